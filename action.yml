@@ -1,0 +1,63 @@
+name: cuwheel
+description: Install CUDA, build a wheel, make it load on every user's machine, and prove that it does.
+branding: {icon: package, color: green}
+
+# An empty input leaves the choice to CUWHEEL_* variables and [tool.cuwheel] in the project's pyproject.toml.
+inputs:
+  project:
+    description: The folder with the project's pyproject.toml or setup.py.
+    default: .
+  cuda:
+    description: The CUDA version to build with, such as 13.0, 13.0.2 or latest. Without one, 13.0.
+  components:
+    description: Toolkit components besides the compiler, such as "cublas, cufft". Without any, those that the sources name.
+  arch:
+    description: The GPUs to build for and to check, such as "sm_80, sm_90".
+  driver:
+    description: The oldest driver that the wheel promises, such as 580.
+  output:
+    description: The folder for the wheel. Without one, wheelhouse.
+  fail-on:
+    description: The findings that fail the step, one of error, warning or never. Without one, error.
+  require-gpu:
+    description: If true, fail on a runner with no GPU instead of skipping the tests.
+  test-command:
+    description: A shell command that tests the installed wheel on a GPU. Without one, pytest runs the project's tests folder.
+  find-links:
+    description: Folders of wheels to take dependencies from, one on each line.
+  constraint:
+    description: Constraints files for the wheel's dependencies, one on each line.
+  cache-dir:
+    description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
+  python:
+    description: The Python to build for and to run cuwheel with, 3.10 or later. Its path must hold no space.
+    default: python3
+
+outputs:
+  wheel:
+    description: The full path of the wheel. It is set for a wheel that fails its check too.
+    value: ${{ steps.ship.outputs.wheel }}
+  ok:
+    description: true if every step passed or was skipped, else false.
+    value: ${{ steps.ship.outputs.ok }}
+  report:
+    description: The full path of the JSON report.
+    value: ${{ steps.ship.outputs.report }}
+  cuda-version:
+    description: The exact version of the toolkit.
+    value: ${{ steps.ship.outputs.cuda-version }}
+  cuda-root:
+    description: The toolkit's folder.
+    value: ${{ steps.ship.outputs.cuda-root }}
+
+runs:
+  using: composite
+  steps:
+    - id: ship
+      shell: ${{ inputs.python }} -I {0}
+      env:
+        CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+      run: |
+        import os, runpy, sys
+        sys.argv[1:] = ["--action", "ship"]
+        runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "scripts", "run.py"), run_name="__main__")

@@ -1,0 +1,7 @@
+// Each function takes row-major arrays in host memory, and throws std::runtime_error on failure.
+#pragma once
+
+void matmul(const float *a, const float *b, float *out, int m, int k, int n);
+void linear(const float *x, const float *weight, const float *bias, float *out, int m, int k, int n);
+void leaky_relu(const float *x, float *out, long count, float slope);
+int cublas_property(int which);

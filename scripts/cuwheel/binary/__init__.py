@@ -1,0 +1,1 @@
+"""ELF and PE files and the device code in them, read into small frozen records."""

@@ -1,0 +1,63 @@
+"""The cache folder: records by key, and scratch space on the same disk."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from isal import isal_zlib
+
+from cuwheel import records
+from cuwheel.files import atomic_write
+
+T = TypeVar("T")
+_GZIP = 31
+
+
+def default_root() -> Path:
+    if tool_cache := os.environ.get("RUNNER_TOOL_CACHE"):
+        return Path(tool_cache, "cuwheel")
+    variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
+    return Path(os.environ.get(variable) or Path.home() / ".cache", "cuwheel")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def get(self, shelf: str, key: str, kind: type[T]) -> T | None:
+        """The record, or None if it is absent or damaged, in which case the caller makes it again."""
+        try:
+            text = isal_zlib.decompress(self._path(shelf, key).read_bytes(), _GZIP)
+            return records.load(kind, json.loads(text))
+        except (OSError, ValueError, TypeError, AttributeError, EOFError, isal_zlib.error):
+            return None
+
+    def put(self, shelf: str, key: str, record: object) -> None:
+        with atomic_write(self._path(shelf, key)) as stream:
+            stream.write(isal_zlib.compress(json.dumps(records.dump(record)).encode(), 1, _GZIP))
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for big temporary files. The system's own is often small, or held in memory."""
+        with tempfile.TemporaryDirectory(dir=self.spill) as folder:
+            yield Path(folder)
+
+    @property
+    def spill(self) -> Path:
+        folder = self.root / "tmp"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _path(self, shelf: str, key: str) -> Path:
+        return self.root / shelf / f"{key}.json.gz"

@@ -1,0 +1,53 @@
+"""GPUs, and which device code runs on which."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from cuwheel.catalog import table
+from cuwheel.errors import InputError
+
+_SPELLING = re.compile(r"(?:sm_?|compute_?)?(\d{1,2})\.?(\d)[af]?(?:\+ptx|-real|-virtual)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, order=True)
+class Gpu:
+    sm: int
+    name: str = "GPU"
+    driver: int = 0
+    last_driver: int = 0
+    tegra: bool = False
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.sm}"
+
+    def supported_by(self, driver: int) -> bool:
+        return self.driver <= driver <= (self.last_driver or driver)
+
+    def accepts(self, kind: str, sm: int, suffix: str) -> bool:
+        """Whether machine code (`sass`) or `ptx` for a target can run here."""
+        if sm == self.sm:
+            return True
+        if suffix == "a" or sm > self.sm:
+            return False
+        if kind == "ptx" and not suffix:
+            return True
+        return sm // 10 == self.sm // 10 and not (self.tegra or gpu(sm).tegra)
+
+
+@functools.cache
+def known() -> dict[int, Gpu]:
+    return {sm: Gpu(sm, **entry) for sm, entry in table("gpus").items()}
+
+
+def gpu(sm: int) -> Gpu:
+    return known().get(sm) or Gpu(sm)
+
+
+def parse(text: str) -> Gpu:
+    """`sm_80`, `80`, `8.0` and `8.0+PTX` all name the same GPU."""
+    match = _SPELLING.fullmatch(text.strip())
+    if match is None or int(match[1]) < 3:
+        raise InputError(f"{text!r} is not a GPU architecture; write it as sm_80, 80 or 8.0")
+    return gpu(int(match[1] + match[2]))

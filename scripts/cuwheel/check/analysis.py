@@ -1,0 +1,147 @@
+"""Run every rule on one wheel."""
+
+import fnmatch
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+
+from cuwheel.check import coverage, rules, summary
+from cuwheel.check.rules.packaging import metadata_differs
+from cuwheel.check.study import Study, Subject
+from cuwheel.config import Settings, suggestion
+from cuwheel.deps.environment import Environment
+from cuwheel.deps.resolver import Resolver
+from cuwheel.deps.store import Store, in_parallel
+from cuwheel.deps.uv import UnresolvableError
+from cuwheel.errors import InputError, MachineError
+from cuwheel.remedies import Require
+from cuwheel.results import FAILED, SEVERITIES, SKIPPED, Finding, Step, WheelResult
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.target import Target
+
+
+@dataclass(frozen=True)
+class Analysis:
+    result: WheelResult
+    study: Study | None  # None if the dependencies could not be had
+
+
+class Analyser:
+    """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self._resolvers: dict[Target, Resolver] = {}
+        for ignore in settings.ignore:
+            if ignore.rule not in rules.SUMMARIES:
+                raise InputError(
+                    f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule; {suggestion(ignore.rule, list(rules.SUMMARIES))}"
+                )
+
+    def analyse(
+        self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
+    ) -> Analysis:
+        target = Target.of(wheel.listing, self.settings.platform, self.settings.python_version)
+        subject, result = Subject(wheel, self.settings, target), WheelResult(path, summary.binaries(wheel))
+        findings = [finding for rule in rules.OF_THE_WHEEL for finding in rule(subject)]
+        findings += metadata_differs(wheel.listing, siblings)
+        study: Study | None = None
+        try:
+            study = self._study(subject, _extras(wheel.listing, (*extras, *self.settings.extra)))
+            findings += self._in_environments(study)
+            result.scenarios, result.incomplete = study.scenarios, study.incomplete or None
+            result.dependencies = {name: str(release.version) for name, release in study.environment.releases.items()}
+            result.tree = summary.tree(study.baseline)
+        except MachineError as error:
+            study, result.incomplete = None, [f"its dependencies cannot be had: {error}"]
+        result.grid = coverage.grid(subject.alone.own, target.machine, subject.gpus, subject.driver)
+        result.requires = summary.requires(subject, study, result.grid)
+        self.file(findings, result)
+        return Analysis(result, study)
+
+    def file(self, findings: list[Finding], result: WheelResult) -> None:
+        """Add findings to a result: each once, the gravest first, and those that the settings silence apart."""
+        distinct: dict[tuple[object, ...], Finding] = {}
+        for finding in sorted([*result.findings, *findings], key=lambda finding: SEVERITIES.index(finding.severity)):
+            distinct.setdefault(_key(finding), finding)
+        result.findings = []
+        for finding in distinct.values():
+            ignores = (
+                i
+                for i in self.settings.ignore
+                if i.rule == finding.rule and fnmatch.fnmatchcase(finding.binary or "", i.binary)
+            )
+            if ignore := next(ignores, None):
+                result.silenced.append(replace(finding, silenced=ignore.reason))
+            else:
+                result.findings.append(finding)
+
+    def _study(self, subject: Subject, extras: tuple[str, ...]) -> Study:
+        if subject.target not in self._resolvers:
+            self._resolvers[subject.target] = Resolver(self.store, subject.target)
+        return Study(subject, Environment.newest(self._resolvers[subject.target], subject.wheel, extras))
+
+    def _in_environments(self, study: Study) -> list[Finding]:
+        if study.environment.skipped and any(outcome.required for outcome in study.baseline.outcomes):
+            study.incomplete.append(
+                f"{', '.join(study.environment.skipped)} has no wheel, and may provide what is missing"
+            )
+        study.baseline  # noqa: B018 - without this trial there is nothing to go on, so its failure is not one scenario's
+        findings = [
+            finding for rule in (*rules.OF_AN_ENVIRONMENT, *rules.OF_THE_PLAIN_INSTALL) for finding in rule(study)
+        ]
+        known = {(_key(finding), finding.severity) for finding in findings}
+        return findings + [
+            finding for finding in self._with_each_extra(study) if (_key(finding), finding.severity) not in known
+        ]
+
+    def _with_each_extra(self, plain: Study) -> Iterator[Finding]:
+        chosen = plain.environment.extras
+        extras = [extra for extra in plain.subject.wheel.listing.extras if extra not in chosen]
+
+        def resolve(extra: str) -> Study | MachineError:
+            try:
+                return self._study(plain.subject, (*chosen, extra))
+            except MachineError as error:
+                return error
+
+        for extra, study in zip(extras, in_parallel(resolve, extras, threads=4), strict=True):
+            with plain.scenario(f"extra {extra}") as step:
+                if isinstance(study, UnresolvableError):  # often a `dev` extra, which says nothing of loading
+                    step.status, step.reason = SKIPPED, f"it cannot be installed from wheels: {study}"
+                elif isinstance(study, MachineError):
+                    raise study
+                else:
+                    yield from _of_extra(extra, study, plain, step)
+
+
+def _of_extra(extra: str, study: Study, plain: Study, step: Step) -> Iterator[Finding]:
+    def loading(one: Study) -> dict[str, str]:
+        return {
+            name: f"{facts.listing.filename} {one.environment.allowed(name)}"
+            for name, facts in one.environment.relevant_facts().items()
+        }
+
+    for rule in rules.OF_AN_ENVIRONMENT if loading(study) != loading(plain) else (rules.packaging.file_collision,):
+        for finding in rule(study):
+            remedies = tuple(replace(r, extra=extra) if isinstance(r, Require) else r for r in finding.remedies)
+            yield replace(finding, message=f"[{extra}] {finding.message}", remedies=remedies)
+    plain.incomplete += (f"extra {extra}, {reason}" for reason in study.incomplete)
+    if any(scenario.status == FAILED for scenario in study.scenarios):
+        step.status = FAILED
+
+
+def _extras(listing: Listing, names: Iterable[str]) -> tuple[str, ...]:
+    extras = tuple(sorted(set(map(canonicalize_name, names))))
+    for extra in extras:
+        if extra not in listing.extras:
+            hint = suggestion(extra, list(listing.extras)) if listing.extras else "it has none"
+            raise InputError(f"{listing.filename} has no extra {extra!r}; {hint}")
+    return extras
+
+
+def _key(finding: Finding) -> tuple[object, ...]:
+    bounds = tuple(remedy.package for remedy in finding.remedies if isinstance(remedy, Require))
+    return finding.rule, finding.binary, finding.library, bounds

@@ -1,0 +1,81 @@
+"""GPUs and drivers that the device code does not serve. One usable variant of a library is enough."""
+
+from collections.abc import Iterator
+
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.gpus import Gpu
+from cuwheel.check import coverage, majors
+from cuwheel.check.coverage import ANY_DRIVER, FAILS
+from cuwheel.check.study import Subject
+from cuwheel.results import ERROR, NOTE, WARNING, Finding
+
+
+def missing_arch(subject: Subject) -> Iterator[Finding]:
+    for group in coverage.with_device_code(subject.alone.own):
+        lacking = [gpu for gpu in subject.gpus if coverage.wheel_verdict([group], gpu, ANY_DRIVER) == FAILS]
+        if lacking:
+            file = group[-1]
+            worst = next(
+                f
+                for f in coverage.general_kernels(file.binary)
+                if not any(lacking[0].accepts(i.kind, i.sm, i.suffix) for i in f.images)
+            )
+            whose = "It has" if len(coverage.kernels(file.binary)) == 1 else "Some of its kernels have"
+            message = (
+                f"On {_named(lacking)}, a launch fails: no kernel image is available."
+                f" {whose} only {', '.join(dict.fromkeys(image.name for image in worst.images))}."
+            )
+            fix = f"compile for {', '.join(gpu.arch for gpu in lacking)}, or include PTX for an older target"
+            yield Finding("missing-arch", ERROR, file.member, None, message, fix)
+
+
+def ptx_too_new(subject: Subject) -> Iterator[Finding]:
+    candidates = subject.gpus or [gpu for gpu in gpus.known().values() if not gpu.tegra]
+    for group in coverage.with_device_code(subject.alone.own):
+        needed = {}
+        for gpu in candidates:
+            floors = [floor for file in group if (floor := _jit_floor(file.binary, gpu)) is not None]
+            promised = subject.driver or max(gpu.driver, min(_promised(file.binary) for file in group))
+            if floors and min(floors) > promised and (subject.gpus or gpu.supported_by(promised)):
+                needed[gpu] = min(floors), promised
+        if needed:
+            floor, promised = max(floor for floor, _ in needed.values()), min(driver for _, driver in needed.values())
+            isa = ", ".join(sorted({image.isa for image in group[0].binary.images if image.isa}))
+            message = (
+                f"On {_named(list(needed))} with driver {promised}, a launch fails: only PTX serves there,"
+                f" and ISA {isa} needs {releases.describe_driver(floor)}."
+            )
+            fix = "add machine code for those GPUs, or build with an older CUDA of the same major"
+            yield Finding("ptx-too-new", ERROR if subject.driver else WARNING, group[0].member, None, message, fix)
+
+
+def _jit_floor(binary: Binary, gpu: Gpu) -> int | None:
+    """The driver that its PTX needs on `gpu`: 0 if none is used, None if some fatbin does not serve it at all."""
+    floors = [
+        coverage.ptx_floor(f, gpu) for f in coverage.general_kernels(binary) if not coverage.has_machine_code(f, gpu)
+    ]
+    return None if None in floors else max(filter(None, floors), default=0)
+
+
+def _promised(binary: Binary) -> int:
+    """What users expect without being told: any driver of its CUDA major."""
+    return releases.major_floor(majors.major_of(binary) or 0)
+
+
+def driver_floor(subject: Subject) -> Iterator[Finding]:
+    for group in coverage.with_device_code(subject.alone.own):
+        file = min(group, key=lambda file: coverage.floor(file.binary))
+        floor, promised = coverage.floor(file.binary), subject.driver or _promised(file.binary)
+        if floor > promised:
+            if floor == _promised(file.binary):
+                reason, fix = f"it is built with CUDA {majors.major_of(file.binary)}", "build with an older CUDA"
+            else:
+                reason, fix = "its device code is compressed with Zstandard", "compile with --compress-mode=speed"
+            message = f"With driver {promised}, its kernels do not load: {reason}, which needs {releases.describe_driver(floor)}."
+            fix += f", or promise driver {floor}"
+            yield Finding("driver-floor", ERROR if subject.driver else NOTE, file.member, None, message, fix)
+
+
+def _named(some: list[Gpu]) -> str:
+    return ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in some)

@@ -1,0 +1,119 @@
+"""Faults of a single file."""
+
+from collections.abc import Iterator
+
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import libraries, platforms
+from cuwheel.check.study import Study, Subject
+from cuwheel.check.wording import PATCH, chain, nearest_own
+from cuwheel.loader.site import File
+from cuwheel.remedies import ClearStack, Retag, UseSystemDriver
+from cuwheel.results import ERROR, WARNING, Finding
+from cuwheel.wheel import tagging
+from cuwheel.wheel.target import machine_of
+
+_STACK = "With glibc 2.41 or later, {} does not load: it asks for an executable stack."
+
+
+def corrupt_binary(subject: Subject) -> Iterator[Finding]:
+    fix = "rebuild it, and check the tools that edit or strip it after linking"
+    for member, binary in subject.wheel.binaries.items():
+        if binary.defects:
+            yield Finding("corrupt-binary", ERROR, member, None, f"The file is damaged: {binary.defects[0]}.", fix)
+        for library in sorted({need.library for need in binary.version_needs} - set(binary.needs)):
+            if not library.startswith("ld-linux"):
+                message = (
+                    f"It requires symbol versions of {library}, which it no longer links, so ld.so aborts the process."
+                )
+                yield Finding("corrupt-binary", ERROR, member, library, message, fix)
+
+
+def executable_stack(subject: Subject) -> Iterator[Finding]:
+    for file in subject.alone.own:
+        if file.binary.executable_stack and not file.binary.executable:
+            fix = f"{PATCH}, or link with -Wl,-z,noexecstack"
+            yield Finding(
+                "executable-stack",
+                ERROR,
+                file.member,
+                None,
+                _STACK.format(file.name),
+                fix,
+                remedies=(ClearStack(file.member),),
+            )
+
+
+def executable_stack_in_dependency(study: Study) -> Iterator[Finding]:
+    site = study.baseline.site
+    for loaded in study.baseline.loaded:
+        if loaded.file.binary.executable_stack and not site.is_own(loaded.file) and (own := nearest_own(loaded, site)):
+            name, fix = loaded.file.name, f"require a version of {loaded.file.package} that does not"
+            yield Finding(
+                "executable-stack", ERROR, own.member, name, _STACK.format(name), fix, chain(loaded, "", None, site)
+            )
+
+
+def bundled_driver(subject: Subject) -> Iterator[Finding]:
+    wrappers = {wrapped.wrapper for wrapped in subject.wheel.wrapped}
+    for file in subject.alone.own:
+        if file.member not in wrappers and (library := _driver_in(file)):
+            message = (
+                f"This is a copy or stub of the driver's {library}. It must match the user's kernel module exactly,"
+                " so CUDA fails to start for nearly everyone."
+            )
+            remedies = (UseSystemDriver(file.member, library),) if file.binary.format == "elf" else ()
+            yield Finding("bundled-driver", ERROR, file.member, library, message, PATCH, remedies=remedies)
+
+
+def _driver_in(file: File) -> str | None:
+    named = (libraries.driver_named(name) for name in (file.name, file.binary.soname))
+    return next(filter(None, named), None) or ("libcuda.so.1" if _has_driver_interface(file.binary) else None)
+
+
+def _has_driver_interface(binary: Binary) -> bool:
+    """A project's own forwarder has it too, but opens libcuda and none of the driver's inner libraries."""
+    forwards = any(name.startswith("libcuda.so") for name in binary.mentions)
+    inner = any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions)
+    return binary.format == "elf" and binary.defines("cuInit") and (inner or not forwards)
+
+
+def wrong_platform_tag(subject: Subject) -> Iterator[Finding]:
+    tags, binaries = subject.wheel.listing.platforms, subject.wheel.binaries
+    machines = {binary.machine for binary in binaries.values()} - {"unknown"}
+    retag = (Retag(tagging.true_tag(binaries.values(), *machines)),) if machines in ({"x86_64"}, {"aarch64"}) else ()
+    promised = min(filter(None, map(platforms.promised_glibc, tags)), default=None)
+    for member, binary in binaries.items():
+        other = next((tag for tag in tags if machine_of(tag) != binary.machine), None)
+        if other and binary.machine != "unknown":
+            message = f"It is built for {binary.machine}, and the tag {other} has it installed on other machines."
+            mendable = retag if other == "any" and binary.format == "elf" else ()
+            fix = PATCH if mendable else "build for the tag's machine, or correct the tag"
+            yield Finding("wrong-platform-tag", ERROR, member, None, message, fix, remedies=mendable)
+        elif promised:
+            yield from _too_new(member, binary, max(promised, platforms.oldest_glibc()), retag)
+
+
+def _too_new(member: str, binary: Binary, promised: tuple[int, ...], retag: tuple[Retag, ...]) -> Iterator[Finding]:
+    """A newer C++ runtime is only a risk: conda and developer toolsets bring their own."""
+    excess = [
+        (version.startswith("GLIBC_"), level, version)
+        for level, version in tagging.system_versions(binary)
+        if level > promised
+    ]
+    if excess:
+        glibc, _, version = max(excess)
+        message = f"The tag admits systems with glibc {promised[0]}.{promised[1]}, where it does not load: {version} is not found."
+        fix = (
+            f"build on an older system, or run {PATCH} to set the true tag"
+            if glibc
+            else "link the C++ runtime statically, or raise the tag"
+        )
+        yield Finding(
+            "wrong-platform-tag",
+            ERROR if glibc else WARNING,
+            member,
+            None,
+            message,
+            fix,
+            remedies=retag if glibc else (),
+        )

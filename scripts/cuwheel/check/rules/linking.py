@@ -1,0 +1,167 @@
+"""What goes wrong when the newest allowed versions are installed on a clean machine."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cuwheel.catalog import libraries, numbers, releases
+from cuwheel.check import majors, wording
+from cuwheel.check.rules.shadowing import displaced
+from cuwheel.check.study import Study, judge
+from cuwheel.check.wording import PATCH, failure, sentence
+from cuwheel.loader.process import NOT_FOUND
+from cuwheel.loader.site import File, Site
+from cuwheel.loader.trial import NO_SUBLIBRARY, NOT_INSTALLED, Outcome
+from cuwheel.remedies import Preload, Remedy, Require
+from cuwheel.results import ERROR, Finding
+
+
+def load_failures(study: Study) -> Iterator[Finding]:
+    with study.scenario("newest versions") as step:
+        site = study.baseline.site
+        for outcome in judge(step, study.baseline.outcomes):
+            if outcome.fault.kind in (NOT_FOUND, NOT_INSTALLED):
+                yield other_major(outcome, site) or _absent(outcome, site)
+            elif outcome.fault.kind == NO_SUBLIBRARY:
+                yield _missing_sublibrary(outcome, site)
+            elif not displaced(study.baseline, outcome.fault.importer, outcome.fault.library, outcome.fault.provider):
+                yield _missing_symbol(outcome, site)
+
+
+def finding(rule: str, outcome: Outcome, site: Site, message: str, fix: str, *remedies: Remedy) -> Finding:
+    fault = outcome.fault
+    blamed, chain = wording.blamed(outcome, site), wording.fault_chain(fault, site)
+    return Finding(
+        rule, wording.severity(outcome), blamed, fault.library or None, sentence(message), fix, chain, None, remedies
+    )
+
+
+def _absent(outcome: Outcome, site: Site) -> Finding:
+    fault, name = outcome.fault, outcome.fault.library.rpartition("/")[2]
+    machine = outcome.attempt.process.machine.machine
+    provider = next((file for file in site.named(name) if file.binary.machine == machine), None)
+    if provider:
+        holder = "the wheel" if site.is_own(provider) else provider.package
+        message = f"{failure(outcome)}. It is in {holder}, at {provider.member}, but nothing leads the loader there."
+        remedies = wording.reach(fault.importer, fault.library, provider, site)
+        fix = PATCH if remedies else f"load {provider.member} by its full path, or add its folder to the DLL search"
+        return finding("unreachable-library", outcome, site, message, fix, *remedies)
+    message = f"{failure(outcome)}. It is not in the wheel, in any dependency, or part of the platform."
+    if not outcome.required:
+        message += " The package's import does not depend on it, so it may be optional."
+    if require := _nvidia_requirement(outcome, site):
+        remedies_if_required = (require,) if outcome.required else ()
+        return finding(
+            "missing-library",
+            outcome,
+            site,
+            message,
+            f"depend on {require.package}" + f" ({PATCH} does)" * outcome.required,
+            *remedies_if_required,
+        )
+    fix = "depend on a wheel that provides it, or copy it into this one with auditwheel"
+    return finding("missing-library", outcome, site, message, fix)
+
+
+def _nvidia_requirement(outcome: Outcome, site: Site) -> Require | None:
+    library, own = libraries.identify(outcome.fault.library), wording.nearest_own(outcome.fault.importer, site)
+    if library is None or libraries.is_renamed(outcome.fault.library):
+        return None
+    fitting = library.majors or None
+    known = [majors.major_of(file.binary) for file in ([own] if own else []) + site.own]
+    major = next((m for m in known if m and (not fitting or m in fitting)), max(fitting) if fitting else None)
+    if major is None:
+        return None
+    package = library.component.package(major)
+    if library.component.addon:
+        return Require(package, *((str(library.version), str(library.version + 1)) if library.version else ()))
+    if major < libraries.FIRST_WITHOUT_SUFFIX:
+        return Require(package)
+    first = releases.first_version(package, f"{major}.0")  # without the suffix, only a bound keeps the major
+    return Require(package, first, str(numbers(first)[0] + 1)) if first else Require(package)
+
+
+def other_major(outcome: Outcome, site: Site) -> Finding | None:
+    """The finding for a CUDA library that is absent because the dependencies give another major of it."""
+    wanted = libraries.identify(outcome.fault.library)
+    if wanted is None or not wanted.majors or site.named(outcome.fault.library):
+        return None
+    for file in site.installed:
+        other = libraries.identify(file.name)
+        if (
+            other
+            and other.name == wanted.name
+            and other.majors
+            and other.majors != wanted.majors
+            and not site.is_own(file)
+        ):
+            need = "/".join(map(str, sorted(wanted.majors)))
+            message = (
+                f"{failure(outcome)}. That is CUDA {need}'s, and the dependencies give CUDA"
+                f" {majors.provided_major(file, site)}: {_release(file, site)} has {file.name}."
+            )
+            fix = f"bound the dependencies so that they give CUDA {need}, or build for the CUDA that they give"
+            return finding("mixed-cuda-majors", outcome, site, message, fix)
+    return None
+
+
+def mixed_providers(study: Study) -> Iterator[Finding]:
+    """Some SONAMEs span majors, so a library of the wrong major can load."""
+    site = study.baseline.site
+    for link in study.baseline.links:
+        importer = link.importer.file
+        if link.provider and site.is_own(importer) and not site.is_own(link.provider.file):
+            built, given = majors.linked_majors(importer.binary), majors.provided_major(link.provider.file, site)
+            if built and given and given not in built:
+                message = (
+                    f"It is linked with CUDA {min(built)}, and gets {link.name} from {_release(link.provider.file, site)},"
+                    f" which is for CUDA {given}."
+                )
+                fix = f"depend on NVIDIA's packages for CUDA {min(built)} only"
+                chain = wording.chain(link.importer, link.name, link.provider, site)
+                yield Finding("mixed-cuda-majors", ERROR, importer.member, link.name, message, fix, chain)
+
+
+def _release(file: File, site: Site) -> str:
+    return f"{file.package} {site.wheels[file.package].listing.version}"
+
+
+def _missing_symbol(outcome: Outcome, site: Site) -> Finding:
+    fault = outcome.fault
+    provider = fault.provider.file if fault.provider else None
+    lacking = "No loaded library defines it."
+    if provider:
+        lacking = f"{provider.name} in {'the wheel' if site.is_own(provider) else _release(provider, site)} lacks it."
+    fix = "link the library that defines it, or require the version that the wheel was built against"
+    if any("cxx11" in symbol or "RKSs" in symbol for symbol in fault.symbols):
+        fix = "build with the _GLIBCXX_USE_CXX11_ABI value and the version of the library that users get"
+    return finding("missing-symbol", outcome, site, f"{failure(outcome)}. {lacking}", fix)
+
+
+def _missing_sublibrary(outcome: Outcome, site: Site) -> Finding:
+    """An error in an optional module too: the library that loads is there to be used."""
+    fault = outcome.fault
+    assert fault.importer is not None
+    opener, part = fault.importer.file, next(iter(site.named(fault.library)), None)
+    message = f"{opener.name} loads, and {failure(outcome)} when it opens that at run time."
+    remedies: tuple[Remedy, ...] = ()
+    fix = f"ship {fault.library} with it, under that name, or depend on NVIDIA's package instead of copying it"
+    if part and (site.is_own(opener) or _inherits(opener)):
+        remedies, fix = (
+            tuple(replace(r, link=False) for r in wording.reach(fault.importer, fault.library, part, site)),
+            PATCH,
+        )
+    if part and not (remedies and _descends_from_own(outcome, site)):
+        remedies, fix = (Preload((part.member,)),), f"{PATCH} --preloader"
+    return replace(finding("missing-sublibrary", outcome, site, message, fix, *remedies), severity=ERROR)
+
+
+def _inherits(file: File) -> bool:
+    return file.binary.runpath is None
+
+
+def _descends_from_own(outcome: Outcome, site: Site) -> bool:
+    """DT_RPATH passes down through needs, and not through dlopen."""
+    loaded = outcome.fault.importer
+    while loaded and not site.is_own(loaded.file):
+        loaded = loaded.parent
+    return loaded is not None

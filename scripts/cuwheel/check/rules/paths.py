@@ -1,0 +1,114 @@
+"""Search paths that are dangerous, or that nothing uses."""
+
+import posixpath
+from collections.abc import Iterator
+
+from cuwheel.catalog import libraries
+from cuwheel.check.study import Study, Subject
+from cuwheel.check.wording import PATCH, some
+from cuwheel.loader.glibc import ORIGIN, expand
+from cuwheel.loader.process import Link, Process
+from cuwheel.loader.site import SITE_PACKAGES, File, Site, place
+from cuwheel.remedies import DropPaths
+from cuwheel.results import NOTE, WARNING, Finding
+
+
+def unsafe_rpath(subject: Subject) -> Iterator[Finding]:
+    for file in subject.alone.own:
+        dangers: dict[str, list[str]] = {}
+        for entry in dict.fromkeys(file.binary.search_path):
+            if danger := _danger(entry, file, subject.alone):
+                dangers.setdefault(danger, []).append(entry)
+        if dangers:
+            listed = "; ".join(
+                f"{len(entries)} {danger} ({some([e or repr(e) for e in entries], 2)})"
+                for danger, entries in dangers.items()
+            )
+            message = f"A library that is not the declared one can be loaded through these entries of its search path: {listed}."
+            drop = DropPaths(file.member, tuple(entry for entries in dangers.values() for entry in entries))
+            yield Finding("unsafe-rpath", WARNING, file.member, None, message, PATCH, remedies=(drop,))
+
+
+def _danger(entry: str, file: File, site: Site) -> str | None:
+    if "stubs" in entry.split("/"):
+        return "to a stubs folder"
+    if entry.startswith("/"):
+        return "absolute"
+    if not ORIGIN.match(entry):
+        return "relative to the working directory"
+    folder = _folder(entry, file)
+    own = any(other.folder == folder for other in site.own)  # a .data folder installs outside site-packages
+    return None if own or f"{folder}/".startswith(f"{SITE_PACKAGES}/") else "outside site-packages"
+
+
+def _folder(entry: str, file: File) -> str:
+    return posixpath.normpath(expand(entry, file))
+
+
+def needless_rpath(study: Study) -> Iterator[Finding]:
+    contents: dict[str, list[str]] = {}
+    for listing in study.environment.listings.values():
+        for folder, _, name in (place(member).rpartition("/") for member in listing.libraries):
+            contents.setdefault(folder, []).append(name)
+    for file in study.baseline.site.own:
+        entries = [
+            e
+            for e in dict.fromkeys(file.binary.search_path)
+            if ORIGIN.match(e) and "/nvidia/" in f"{_folder(e, file)}/"
+        ]
+        entries = [entry for entry in entries if _folder(entry, file) != file.folder]
+        if not entries:
+            continue
+        process = study.baseline.new_process()
+        process.open(file)
+        alone = [link for links in process.links.values() for link in links]
+        used = _used(process, file, [*alone, *study.baseline.links])
+        opened = _opened_through(process, file)
+        spare = [e for e in entries if e not in used and not _may_serve(_folder(e, file), contents, opened, file)]
+        if spare:
+            message = f"Nothing that it loads uses {len(spare)} of its CUDA search paths: {some(spare, 2)}."
+            yield Finding(
+                "needless-rpath",
+                NOTE,
+                file.member,
+                None,
+                message,
+                PATCH,
+                remedies=(DropPaths(file.member, tuple(spare)),),
+            )
+
+
+def _used(process: Process, file: File, links: list[Link]) -> set[str]:
+    """The entries that lead to a needed library, or would if it were not loaded already."""
+    through = (link for link in links if link.provider and any(step.file is file for step in link.importer.chain))
+    found = (process.search(link.name, link.importer) for link in through)
+    return {one.entry for one in found if one and one.owner is file}
+
+
+def _opened_through(process: Process, file: File) -> set[str]:
+    """The names, up to `.so`, that dlopen may look for along this binary's search path."""
+    heirs = [
+        loaded.file
+        for loaded in process.loaded.values()
+        if file.binary.runpath is None and loaded.file.binary.runpath is None
+        if not (
+            loaded.file.package == file.package and set(loaded.file.binary.search_path) >= set(file.binary.search_path)
+        )
+    ]
+    return {name.partition(".so")[0] for opener in (file, *heirs) for name in opener.binary.mentions}
+
+
+def _may_serve(folder: str, contents: dict[str, list[str]], opened: set[str], file: File) -> bool:
+    """Whether a run-time dlopen may rely on a folder, or it may hold a needed library in another environment."""
+    if not folder.startswith(SITE_PACKAGES):
+        return False
+    if any("%" in name for name in opened):
+        return True
+    if folder in contents:
+        return any(name.partition(".so")[0] in opened for name in contents[folder])
+    wanted = filter(None, map(libraries.identify, (*file.binary.needs, *(f"{name}.so" for name in opened))))
+    parts = folder.replace("_", "-").split("/")
+    return any(
+        library.component.base.removeprefix("nvidia-") in parts or libraries.labelled_major(parts[-2])
+        for library in wanted
+    )

@@ -1,0 +1,139 @@
+"""Another copy of a library that wins over the declared one."""
+
+from collections.abc import Iterator
+
+from cuwheel.catalog import libraries, releases
+from cuwheel.check import versions, wording
+from cuwheel.check.study import Study, judge
+from cuwheel.check.wording import PATCH, failure, sentence
+from cuwheel.deps.release import Release
+from cuwheel.loader.process import ALREADY_LOADED, LIBRARY_PATH, NOT_FOUND, Link, Loaded
+from cuwheel.loader.site import GLOBAL_CUDA, File
+from cuwheel.loader.trial import Outcome, Trial
+from cuwheel.remedies import Preload, Remedy
+from cuwheel.results import ERROR, SKIPPED, WARNING, Finding
+
+
+def global_cuda(study: Study) -> Iterator[Finding]:
+    """Plant the declared libraries themselves to see which can be shadowed, then fetch old ones for those only."""
+    with study.scenario("an old global CUDA") as step:
+        if study.subject.target.system == "windows":
+            step.status, step.reason = SKIPPED, "not modelled for Windows wheels"
+            return
+        names = (
+            file
+            for file in study.baseline.site.installed
+            if libraries.identify(file.name) and not libraries.is_renamed(file.name)
+        )
+        declared = {file.name: file for file in reversed(list(names))}
+        exposed = (
+            _from_global(study.trial(planted=map(_planted, declared.values())), any_importer=True) if declared else []
+        )
+        unreachable = {outcome.fault.key for outcome in study.baseline.outcomes}
+        for package in dict.fromkeys(declared[link.name].package for link in exposed):
+            files = [file for file in declared.values() if file.package == package]
+            links = _from_global(trial := study.trial(planted=map(_planted, files)))
+            old, faults = None, []
+            if links and (old := _oldest(study, declared[links[0].name])):
+                facts = study.environment.resolver.store.facts(old)
+                copies = (_planted(File(member, "", member, binary)) for member, binary in facts.binaries.items())
+                faults = judge(step, study.new_faults(study.trial(planted=copies)))
+            for link in links:
+                if (NOT_FOUND, link.importer.file.package, link.importer.file.name, link.name) in unreachable:
+                    continue  # that is the finding, and its cure is the same
+                yield _shadowed(link, declared[link.name], trial, old, faults)
+
+
+def _planted(file: File) -> File:
+    return File(f"{GLOBAL_CUDA}/{file.name}", "", file.name, file.binary)
+
+
+def _from_global(trial: Trial, any_importer: bool = False) -> list[Link]:
+    """The first need of each library that LD_LIBRARY_PATH met."""
+    links = (link for link in trial.links if link.found and link.found.how == LIBRARY_PATH)
+    return list(
+        {
+            (link.importer.file.path, link.name): link for link in links if any_importer or link.importer.file.package
+        }.values()
+    )
+
+
+def _oldest(study: Study, declared: File) -> Release | None:
+    """The oldest release that has a library of the same name. It may belong to an earlier CUDA major."""
+    library, resolver = libraries.identify(declared.name), study.environment.resolver
+    assert library is not None
+    packages = [library.component.package(major) for major in sorted(library.majors)]
+    current = study.environment.releases.get(declared.package)
+    for package in dict.fromkeys([*packages, *([declared.package] if current else [])]):
+        candidates = [
+            r
+            for r in resolver.releases(package)
+            if not (current and r.name == current.name and r.version >= current.version)
+        ]
+        if found := versions.holding(candidates, [declared.name], resolver.store):
+            return found[0]
+    return None
+
+
+def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, faults: list[Outcome]) -> Finding:
+    site, importer = trial.site, link.importer.file
+    broken = next((o for o in faults if _hits(o, link)), None)
+    own = wording.nearest_own(link.importer, site)
+    remedies: tuple[Remedy, ...] = wording.reach(link.importer, link.name, declared, site) or (
+        Preload((declared.member,)),
+    )
+    fix = PATCH if own else f"load {link.name} by its full path before {importer.name}, or run {PATCH} --preloader"
+    severity = WARNING
+    message = f"A CUDA on LD_LIBRARY_PATH wins over the {link.name} of {declared.package}. No older one lacks a symbol."
+    if old is None:
+        message = message.replace("No older one lacks a symbol.", "No older release was found to compare with.")
+    elif broken:
+        release = releases.release_of(old.name, str(old.version))
+        message = f"With {f'CUDA {release}' if release else old} on LD_LIBRARY_PATH, {failure(broken)}"
+        # Between two libraries of one dependency, loaded by that dependency's own layout, the fault is not this wheel's.
+        severity = WARNING if own is None and importer.package == declared.package else ERROR
+    chain = wording.chain(link.importer, link.name, link.provider, site)
+    return Finding(
+        "shadowable-library", severity, own.member if own else None, link.name, message, fix, chain, None, remedies
+    )
+
+
+def _hits(outcome: Outcome, link: Link) -> bool:
+    fault = outcome.fault
+    return fault.library == link.name or (
+        not fault.library and bool(fault.importer) and fault.key[2] == link.importer.file.name
+    )
+
+
+def displaced(trial: Trial, importer: Loaded | None, name: str, provider: Loaded | None) -> File | None:
+    """The file that `importer` would have found, if another of the same SONAME had not been loaded first."""
+    if importer is None or provider is None:
+        return None
+    found = trial.new_process().search(name, importer)
+    other = found.file if found else None
+    return other if other and other is not provider.file and other.package != provider.file.package else None
+
+
+def earlier_copy(study: Study) -> Iterator[Finding]:
+    trial = study.baseline
+    for link in trial.links:
+        if not (link.provider and link.found and link.found.how == ALREADY_LOADED):
+            continue
+        broken = next((o for o in trial.outcomes if o.fault.key[2:] == (link.importer.file.name, link.name)), None)
+        declared = (
+            displaced(trial, link.importer, link.name, link.provider)
+            if broken or libraries.identify(link.name)
+            else None
+        )
+        if declared and declared.binary != link.provider.file.binary:
+            winner, own = link.provider.file, wording.nearest_own(link.importer, trial.site)
+            message = f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of {declared.package}."
+            yield Finding(
+                "shadowable-library",
+                ERROR if broken else WARNING,
+                own.member if own else None,
+                link.name,
+                f"{sentence(failure(broken))}. {message}" if broken else message,
+                f"use the same {link.name} as {winner.package}, or give the copy a SONAME of its own",
+                wording.chain(link.importer, link.name, link.provider, trial.site),
+            )

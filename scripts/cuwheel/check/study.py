@@ -1,0 +1,103 @@
+"""A wheel in one environment, with the trials that the rules draw on."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cuwheel.catalog import gpus, releases
+from cuwheel.config import Settings
+from cuwheel.deps.environment import Environment
+from cuwheel.errors import MachineError
+from cuwheel.loader.process import NO_SYMBOL, Machine
+from cuwheel.loader.site import GLOBAL_CUDA, File, Site
+from cuwheel.loader.trial import Outcome, Stated, Trial
+from cuwheel.results import FAILED, SKIPPED, Step
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.target import Target
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What the rules know that needs no dependency."""
+
+    wheel: WheelFacts
+    settings: Settings
+    target: Target
+
+    @cached_property
+    def alone(self) -> Site:
+        return Site([self.wheel])
+
+    @cached_property
+    def gpus(self) -> list[gpus.Gpu]:
+        return sorted(set(map(gpus.parse, self.settings.arch)))
+
+    @cached_property
+    def driver(self) -> int | None:
+        return releases.parse_driver(self.settings.driver) if self.settings.driver else None
+
+
+@dataclass
+class Study:
+    subject: Subject
+    environment: Environment
+    scenarios: list[Step] = field(default_factory=list)
+    incomplete: list[str] = field(default_factory=list)
+    lowest: dict[str, str] = field(default_factory=dict)
+    _everything: bool = False
+
+    @cached_property
+    def baseline(self) -> Trial:
+        """The newest versions, on a machine with a driver and no other CUDA."""
+        trial = self.trial()
+        if any(outcome.fault.kind == NO_SYMBOL for outcome in trial.outcomes):
+            self._everything = True  # a package imported earlier may offer the symbol to all, with no link to show it
+            trial = self.trial()
+        return trial
+
+    def trial(
+        self,
+        environment: Environment | None = None,
+        *,
+        split: bool = False,
+        planted: Iterable[File] = (),
+        driver: bool = True,
+    ) -> Trial:
+        environment, settings, planted = environment or self.environment, self.subject.settings, list(planted)
+        dependencies = environment.relevant_facts(self._everything or bool(settings.import_first or settings.preload))
+        site = Site([environment.root, *dependencies.values()], split, planted)
+        machine = Machine(self.subject.target.machine, (GLOBAL_CUDA,) if planted else (), driver)
+        return Trial.run(site, machine, Stated(settings.import_first, settings.preload, settings.optional))
+
+    def new_faults(self, trial: Trial) -> list[Outcome]:
+        known = {outcome.fault.key: set(outcome.fault.symbols) for outcome in self.baseline.outcomes}
+        return [
+            o for o in trial.outcomes if o.fault.key not in known or not known[o.fault.key].issuperset(o.fault.symbols)
+        ]
+
+    @cached_property
+    def providers(self) -> list[str]:
+        """The dependencies whose libraries are loaded."""
+        packages = dict.fromkeys(loaded.file.package for loaded in self.baseline.loaded)
+        return [name for name in packages if name in self.environment.releases]
+
+    @contextlib.contextmanager
+    def scenario(self, name: str) -> Iterator[Step]:
+        """Record that a scenario was tried. If a wheel that it needs cannot be had, the check is incomplete."""
+        step, start = Step(name), time.monotonic()
+        self.scenarios.append(step)
+        try:
+            yield step
+        except MachineError as error:
+            step.status, step.reason = SKIPPED, str(error)
+            self.incomplete.append(f"{name}: {error}")
+        step.seconds = round(time.monotonic() - start, 2)
+
+
+def judge(step: Step, faults: list[Outcome]) -> list[Outcome]:
+    """Mark a scenario as failed if the wheel does not work in it."""
+    if any(outcome.required for outcome in faults):
+        step.status = FAILED
+    return faults

@@ -1,0 +1,45 @@
+"""The `cuwheel` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from cuwheel.cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = vars(parser().parse_args(argv))
+    return guarded(lambda: _run(flags))
+
+
+def guarded(work: Callable[[], int]) -> int:
+    """Run `work` for its exit code, and end quietly on Ctrl-C, a cancelled job or a closed pipe."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = work()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("cuwheel: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code
+
+
+def _run(flags: Mapping[str, Any]) -> int:
+    from cuwheel import report
+    from cuwheel.cli.commands import execute
+
+    result, format_name = execute(flags)
+    report.write(result, format_name, tree=flags["command"] == "check")
+    if result.error:
+        sys.stdout.flush()
+        report.write_error(result.error)
+    return result.exit_code

@@ -1,0 +1,120 @@
+"""The commands and their flags. This imports nothing heavy, so that --help starts at once."""
+
+import argparse
+from typing import Any
+
+from cuwheel import __version__
+
+_LIST: dict[str, Any] = {"action": "append"}
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "--format": ("text, json, markdown or sarif", {"metavar": "FORMAT"}),
+    "--cache-dir": ("where toolkits, downloads and facts are kept", {"metavar": "DIR"}),
+    "--verbose": ("show the output of the tools that cuwheel runs", _SWITCH),
+    "--index-url": ("the package index, instead of pip's or uv's", {"metavar": "URL"}),
+    "--extra-index-url": ("one more package index", {"metavar": "URL", **_LIST}),
+    "--find-links": ("a folder or page of wheels", {"metavar": "DIR", **_LIST}),
+    "--no-index": ("use only --find-links and the cache", _SWITCH),
+    "--constraint": ("a pip constraints file for the wheel's dependencies", {"metavar": "FILE", **_LIST}),
+    "--extra": ("take the wheel as installed with this extra", {"metavar": "NAME", **_LIST}),
+    "--platform": ("the platform to fetch a requirement for, such as manylinux_2_28_aarch64", {"metavar": "TAG"}),
+    "--python-version": ("the Python to fetch a requirement for, such as 3.12", {"metavar": "V"}),
+    "--output": ("the folder for the wheel (default: wheelhouse)", {"metavar": "DIR"}),
+    "--cuda": ("the CUDA version to build with (default: 13.0)", {"metavar": "V"}),
+    "--components": ("toolkit components besides the compiler, such as cublas,cufft", {"metavar": "A,B", **_LIST}),
+    "--source": ("where the toolkit comes from: auto or pypi", {"metavar": "SOURCE"}),
+    "--majors": (
+        "the CUDA majors that the wheel may run with; only the build's own is accepted",
+        {"metavar": "N", **_LIST},
+    ),
+    "--arch": ("GPUs that the wheel must serve, such as sm_80,sm_90", {"metavar": "LIST", **_LIST}),
+    "--driver": ("the oldest driver that the wheel promises, such as 535", {"metavar": "V"}),
+    "--fail-on": ("what makes the exit code 1: error (the default), warning or never", {"metavar": "LEVEL"}),
+    "--no-lowest": ("skip the search for the lowest working versions, which downloads old releases", _SWITCH),
+    "--against": ("report what is lost since this wheel", {"metavar": "OLD_WHEEL", "default": ""}),
+    "--dry-run": ("print the edits and write nothing", _SWITCH),
+    "--bounds": (
+        "build (the default): at least the build's CUDA; symbols: the oldest with every symbol",
+        {"metavar": "KIND"},
+    ),
+    "--relax": ("with --bounds symbols, also widen the bounds that the wheel declares", _SWITCH),
+    "--preloader": ("add Python code that loads the libraries that no search path can reach", _SWITCH),
+    "--binary": ("limit explicit edits to the members that match", {"metavar": "PATTERN", **_LIST}),
+    "--set-rpath": ("explicit edit: set DT_RPATH; an empty value removes the search path", {"metavar": "PATH"}),
+    "--set-runpath": ("explicit edit: set DT_RUNPATH", {"metavar": "PATH"}),
+    "--add-needed": ("explicit edit: need one more library", {"metavar": "NAME", **_LIST}),
+    "--remove-needed": ("explicit edit: stop needing a library", {"metavar": "NAME", **_LIST}),
+    "--replace-needed": ("explicit edit: need NEW instead of OLD", {"metavar": ("OLD", "NEW"), "nargs": 2, **_LIST}),
+    "--clear-execstack": ("explicit edit: stop asking for an executable stack", _SWITCH),
+    "--require-gpu": ("fail if there is no GPU, instead of skipping the tests", _SWITCH),
+    "--test-command": ("a shell command that tests the installed wheel on a GPU", {"metavar": "CMD"}),
+    "--test-requires": ("a package that the test command needs", {"metavar": "REQUIREMENT", **_LIST}),
+}
+_SHORT = {"--output": "-o", "--verbose": "-v", "--constraint": "-c"}
+_COMMON = "--format --cache-dir --verbose --index-url --extra-index-url --find-links --no-index"
+_RESOLVING = "--constraint --extra"
+_FETCHING = "--platform --python-version"
+_CHECKING = "--arch --driver --fail-on"
+_BUILDING = "--output --cuda --components --source"
+_MENDING = "--bounds --relax --preloader"
+_EXPLICIT = "--binary --set-rpath --set-runpath --add-needed --remove-needed --replace-needed --clear-execstack"
+_TESTING = "--require-gpu --test-command --test-requires"
+_WHEEL = "a file, a folder, a glob, or a requirement such as torch==2.5.1"
+
+# name -> what it does, its argument, what that is, and its flags
+COMMANDS = {
+    "ship": (
+        "run the whole pipeline: toolkit, build, wrap, patch, check and smoke",
+        "PROJECT",
+        "a folder with a pyproject.toml or setup.py",
+        f"{_BUILDING} --majors {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest {_TESTING}",
+    ),
+    "toolkit install": (
+        "install a CUDA toolkit into the cache",
+        "V",
+        "13, 13.0, 13.0.2 or latest",
+        "--components --source",
+    ),
+    "build": (
+        "build a project's wheel with a chosen CUDA",
+        "PROJECT",
+        "a folder with a pyproject.toml or setup.py",
+        _BUILDING,
+    ),
+    "wrap": ("make a wheel open cuBLAS at its first call", "WHEEL", _WHEEL, f"--output --majors {_FETCHING}"),
+    "patch": (
+        "mend what check finds, or make explicit edits",
+        "WHEEL",
+        f"{_WHEEL}; for explicit edits, also a bare ELF file",
+        f"--output --dry-run {_MENDING} {_EXPLICIT} {_RESOLVING} {_FETCHING} {_CHECKING}",
+    ),
+    "check": (
+        "predict where a wheel will and will not load",
+        "WHEEL",
+        _WHEEL,
+        f"{_CHECKING} --against --no-lowest {_RESOLVING} {_FETCHING}",
+    ),
+    "smoke": (
+        "install a wheel in a new environment, import it and test it",
+        "WHEEL",
+        _WHEEL,
+        f"{_TESTING} {_RESOLVING}",
+    ),
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="cuwheel", description="Ship CUDA wheels that load on every user's machine.")
+    top.add_argument("--version", action="version", version=f"cuwheel {__version__}")
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+    for name, (purpose, argument, meaning, flags) in COMMANDS.items():
+        first, _, second = name.partition(" ")
+        command = commands.add_parser(first, help=purpose, description=purpose, allow_abbrev=False)
+        if second:
+            actions = command.add_subparsers(metavar="ACTION", required=True)
+            command = actions.add_parser(second, help=purpose, description=purpose, allow_abbrev=False)
+        command.set_defaults(command=name)
+        command.add_argument("subjects", metavar=argument, help=meaning, nargs="+" if argument == "WHEEL" else 1)
+        for flag in f"{flags} {_COMMON}".split():
+            command.add_argument(*filter(None, (_SHORT.get(flag), flag)), help=_FLAGS[flag][0], **_FLAGS[flag][1])
+    return top

@@ -1,0 +1,68 @@
+"""Run a command, and turn whatever stops it into a result. A step is imported only when it is used."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cuwheel import config
+from cuwheel.cli import progress
+from cuwheel.errors import CuwheelError, MachineError
+from cuwheel.process import redact
+from cuwheel.results import Result
+
+
+def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
+    """The result, and the format that the user wants it in."""
+    result = Result()
+    format_name = flags.get("format") if flags.get("format") in config.CHOICES["format"] else "text"
+    try:
+        settings = config.load(flags, Path(flags["subjects"][0]) if flags["command"] in ("ship", "build") else Path())
+        format_name = settings.format
+        with progress.shown(bool(flags.get("verbose"))):
+            _dispatch(flags, settings, result)
+    except CuwheelError as error:
+        result.error, result.exit_code = redact(str(error)), error.exit_code
+    except OSError as error:
+        result.error = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        result.exit_code = MachineError.exit_code
+    return result, str(format_name)
+
+
+def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
+    subjects = flags["subjects"]
+    match flags["command"]:
+        case "ship":
+            from cuwheel.ship import ship
+
+            ship(Path(subjects[0]), settings, result)
+        case "toolkit install":
+            from cuwheel.toolkit import install
+
+            install(subjects[0], settings.components, settings, result)
+        case "build":
+            from cuwheel.ship import toolkit_and_build
+
+            toolkit_and_build(Path(subjects[0]), Path(settings.output), settings, result)
+        case "wrap":
+            from cuwheel.wrap import wrap
+
+            wrap(subjects, Path(settings.output), settings, result)
+        case "patch":
+            from cuwheel.patch import Explicit, patch
+
+            patch(
+                subjects,
+                Path(settings.output),
+                settings,
+                result,
+                bool(flags.get("dry_run")),
+                Explicit.from_flags(flags),
+            )
+        case "check":
+            from cuwheel.check import check
+
+            check(subjects, settings, result, flags["against"])
+        case "smoke":
+            from cuwheel.smoke import smoke
+
+            smoke(subjects, settings, result)

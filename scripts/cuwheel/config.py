@@ -1,0 +1,180 @@
+"""Settings: flags first, then CUWHEEL_* variables, then [tool.cuwheel] in pyproject.toml."""
+
+import dataclasses
+import difflib
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cuwheel.cache import Cache, default_root
+from cuwheel.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CHOICES = {
+    "format": ("text", "json", "markdown", "sarif"),
+    "fail_on": ("error", "warning", "never"),
+    "bounds": ("build", "symbols"),
+    "source": ("auto", "pypi"),
+}
+# Settings that hold paths. A path may contain spaces, and one in a file is relative to that file.
+_PATHS = ("cache_dir", "output", "find_links", "constraint")
+_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+@dataclass(frozen=True)
+class Ignore:
+    """Silences one rule, for the binaries that match a pattern."""
+
+    rule: str
+    reason: str
+    binary: str = "*"
+
+
+@dataclass(frozen=True)
+class Settings:
+    format: str = "text"
+    cache_dir: str = ""
+    output: str = "wheelhouse"
+    # Where dependencies come from, and for which machine.
+    index_url: str = ""
+    extra_index_url: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    no_index: bool = False
+    constraint: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    platform: str = ""
+    python_version: str = ""
+    # toolkit, build and wrap
+    cuda: str = "13.0"
+    components: tuple[str, ...] = ()
+    source: str = "auto"
+    majors: tuple[str, ...] = ()
+    # check
+    arch: tuple[str, ...] = ()
+    driver: str = ""
+    fail_on: str = "error"
+    no_lowest: bool = False
+    import_first: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    ignore: tuple[Ignore, ...] = ()
+    # patch
+    bounds: str = "build"
+    preloader: bool = False
+    relax: bool = False
+    # smoke
+    require_gpu: bool = False
+    test_command: str = ""
+    test_requires: tuple[str, ...] = ()
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(Path(self.cache_dir).expanduser().absolute() if self.cache_dir else default_root())
+
+
+_DEFAULTS = {f.name: f.default for f in dataclasses.fields(Settings)}
+
+
+def load(flags: Mapping[str, Any], folder: Path = Path()) -> Settings:
+    """Merge the three sources. `flags` holds None for what was not given."""
+    values = _from_file(folder / "pyproject.toml")
+    for name in _DEFAULTS.keys() - {"ignore"}:
+        variable = f"CUWHEEL_{name.upper()}"
+        if flags.get(name) is not None:
+            values[name] = _convert(name, flags[name], f"--{name.replace('_', '-')}")
+        elif text := os.environ.get(variable, "").strip():
+            values[name] = _convert(name, text, variable)
+    return Settings(**values)
+
+
+def read_text(path: Path) -> str:
+    """A text file as editors and PowerShell save it."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source} is not valid TOML: {error}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), str(path))
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), known, 1)
+    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    tools = read_toml(path).get("tool", {}) if path.is_file() else {}
+    table = tools.get("cuwheel", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: tool.cuwheel must be a table")
+    values = {}
+    for key, value in table.items():
+        name, where = key.lower().replace("-", "_"), f"{path}: tool.cuwheel.{key}"
+        if name not in _DEFAULTS:
+            known = [name.replace("_", "-") for name in _DEFAULTS]
+            raise InputError(f"{where} is not a setting; {suggestion(key, known)}")
+        values[name] = _ignores(value, where) if name == "ignore" else _convert(name, value, where)
+        if name in _PATHS:
+            values[name] = _beside(path.parent, values[name])
+    return values
+
+
+def _beside(folder: Path, value: str | tuple[str, ...]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_beside(folder, item) for item in value)
+    return value if "://" in value else str(folder / os.path.expanduser(value))
+
+
+def _convert(name: str, value: Any, where: str) -> Any:
+    default = _DEFAULTS[name]
+    if isinstance(default, bool):
+        if str(value).lower() not in _BOOLEANS:
+            raise InputError(f"{where} must be true or false, not {value!r}")
+        return _BOOLEANS[str(value).lower()]
+    if isinstance(default, tuple):
+        separators = r"[\r\n]" if name in (*_PATHS, "test_requires") else r"[\s,;]"
+        texts = [_text(item, where) for item in (value if isinstance(value, list) else [value])]
+        return tuple(word.strip() for text in texts for word in re.split(separators, text) if word.strip())
+    text = _text(value, where)
+    if name in CHOICES and text.lower() not in CHOICES[name]:
+        raise InputError(f"{where} cannot be {text!r}; {suggestion(text, list(CHOICES[name]))}")
+    return text.lower() if name in CHOICES else text
+
+
+def _text(value: Any, where: str) -> str:
+    if isinstance(value, float):
+        raise InputError(f"{where}: put {value} in quotes, since as numbers 12.1 and 12.10 are the same")
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError(f"{where} must be text, not {value!r}")
+    return str(value).strip()
+
+
+def _ignores(entries: Any, where: str) -> tuple[Ignore, ...]:
+    shape = f"{where}: each entry needs a `rule` and a `reason`, and may have a `binary` pattern"
+    try:
+        ignores = tuple(Ignore(**{key.lower(): _text(v, where) for key, v in entry.items()}) for entry in entries)
+    except (TypeError, AttributeError):
+        raise InputError(shape) from None
+    if not all(ignore.rule and ignore.reason for ignore in ignores):
+        raise InputError(shape)
+    return ignores

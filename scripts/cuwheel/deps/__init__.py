@@ -1,0 +1,1 @@
+"""Which wheels a user can end up with, and the facts of each."""

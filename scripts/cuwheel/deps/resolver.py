@@ -1,0 +1,145 @@
+"""Ask which releases exist, and which of them an installer would pick. Answers are kept for use offline."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from cuwheel.cache import digest
+from cuwheel.config import parse_toml
+from cuwheel.deps import index
+from cuwheel.deps.release import Release, Releases
+from cuwheel.deps.store import Store
+from cuwheel.deps.uv import UnresolvableError
+from cuwheel.errors import InputError
+from cuwheel.wheel.target import Target, allows_python
+
+_ANSWERS = "answers-1"
+_SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`")
+
+
+def unmarked(requirement: Requirement) -> str:
+    """The requirement as text, without its marker."""
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{requirement.name}{extras}" + (f" @ {requirement.url}" if requirement.url else str(requirement.specifier))
+
+
+def is_exact(allowed: SpecifierSet) -> bool:
+    return any(clause.operator in ("==", "===") and not clause.version.endswith("*") for clause in allowed)
+
+
+class Resolver:
+    def __init__(self, store: Store, target: Target) -> None:
+        self.store, self.target = store, target
+        self.constraints = target.active(_constraints(store))
+        self._wheels: dict[str, list[index.Link]] = {}
+        self._resolved: dict[str, Releases] = {}
+
+    def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
+        """The newest versions that fit, without `root`, which the caller has."""
+        wanted = sorted({unmarked(r) for r in requirements if canonicalize_name(r.name) != root})
+        limits = sorted({*map(unmarked, self.constraints), *pins})
+        key = digest("resolve", self.target, wanted, limits, root)
+        if wanted and key not in self._resolved:
+            try:
+                self._resolved[key] = self._ask_uv(wanted, limits, root)
+                self.store.cache.put(_ANSWERS, key, self._resolved[key])
+            except UnresolvableError:
+                known = self.store.cache.get(_ANSWERS, key, Releases) if self.store.uv.offline else None
+                if known is None:
+                    raise
+                self._resolved[key] = known
+        return self._resolved.get(key, Releases(()))
+
+    def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
+        """The best wheel of each version for the target, oldest first."""
+        allowed = allowed or SpecifierSet()
+        fitting = [
+            (rank, link)
+            for link in self._links(name)
+            if (is_exact(allowed) or not link.yanked) and allows_python(link.requires_python, self.target.python)
+            if (rank := self.target.rank(link.filename)) is not None
+        ]
+        offered = (Release.at(link.url, link.sha256) for _, link in sorted(fitting, key=lambda pair: pair[0]))
+        best = {release.version: release for release in reversed(list(offered))}
+        found = [best[version] for version in sorted(allowed.filter(best))]
+        return self._or_remembered(digest("releases", self.target, name, str(allowed)), found)
+
+    def siblings(self, release: Release) -> list[Release]:
+        """One wheel for each other platform of the same version."""
+        same = (
+            Release.at(link.url, link.sha256)
+            for link in self._links(release.name)
+            if f"-{release.version}-" in link.filename
+        )
+        by_platform = {other.filename.rpartition("-")[2]: other for other in same}
+        by_platform.pop(release.filename.rpartition("-")[2], None)
+        return self._or_remembered(digest("siblings", release.key), list(by_platform.values()))
+
+    def _links(self, name: str) -> list[index.Link]:
+        if name not in self._wheels:
+            self._wheels[name] = index.links(name, self.store.uv.sources, self.store.client)
+        return self._wheels[name]
+
+    def _or_remembered(self, key: str, found: list[Release]) -> list[Release]:
+        if found:
+            self.store.cache.put(_ANSWERS, key, Releases(tuple(found)))
+        elif self.store.uv.offline and (known := self.store.cache.get(_ANSWERS, key, Releases)):
+            return list(known.items)
+        return found
+
+    def _ask_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
+        flags = (
+            "--format=pylock.toml",
+            f"--python-platform={self.target.triple}",
+            f"--python-version={self.target.python}",
+        )
+        skipped: list[str] = []
+        while True:
+            files = {"--constraints": "\n".join(limits), "--excludes": "\n".join([root, *skipped])}
+            try:
+                lock = parse_toml(self.store.uv.compile(wanted, *flags, files=files), "uv's answer")
+                break
+            except UnresolvableError as error:  # an sdist is never built, so its package is left out
+                source_only = set(_SOURCE_ONLY.findall(str(error))) - set(skipped)
+                if not source_only:
+                    raise
+                skipped += sorted(source_only)
+        releases = []
+        for package in lock.get("packages", []):
+            files_of = package.get("wheels") or [package.get("archive", {})]
+            links = [_link(file) for file in files_of if file]
+            ranked = [
+                (rank, link)
+                for link in links
+                if link.filename.endswith(".whl") and (rank := self.target.rank(link.filename)) is not None
+            ]
+            if ranked:
+                releases.append(Release.at(min(ranked)[1].url, min(ranked)[1].sha256))
+            else:
+                skipped.append(package["name"])
+        return Releases(tuple(releases), tuple(skipped))
+
+
+def _link(file: dict[str, Any]) -> index.Link:
+    return index.Link(
+        file.get("url") or Path(file["path"]).absolute().as_uri(), file.get("hashes", {}).get("sha256", "")
+    )
+
+
+def _constraints(store: Store) -> list[Requirement]:
+    found = []
+    for path, text in zip(store.settings.constraint, store.uv.constraints, strict=True):
+        for number, line in enumerate(text.splitlines(), 1):
+            entry = re.sub(r"(^|\s)(#|--hash\b).*|\\\s*$", "", line).strip()
+            if not entry or entry.startswith("--"):
+                continue
+            try:
+                found.append(Requirement(entry))
+            except InvalidRequirement:
+                raise InputError(f"{path}, line {number}: {entry!r} is not a constraint such as torch==2.5.1") from None
+    return found

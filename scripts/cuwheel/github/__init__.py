@@ -1,0 +1,1 @@
+"""GitHub Actions: inputs in; outputs, annotations and a step summary out."""

@@ -1,0 +1,44 @@
+"""Run a command as an action. The launcher starts this for `--action COMMAND`."""
+
+import json
+import os
+import sys
+import tempfile
+
+from cuwheel import cli, report
+from cuwheel.cli.commands import execute
+from cuwheel.github import runner
+from cuwheel.report import machine, markdown
+from cuwheel.results import Result
+
+
+def run(command: str) -> int:
+    inputs = json.loads(os.environ.pop("CUWHEEL_ACTION_INPUTS", "{}"))
+    flags = {name.replace("-", "_"): str(value).strip() or None for name, value in inputs.items() if value is not None}
+    verbose = os.environ.get("RUNNER_DEBUG") == "1"
+    with runner.commands_stopped():
+        result, _ = execute(
+            {**flags, "command": command, "subjects": [flags.get("project") or "."], "verbose": verbose}
+        )
+        report.write(result, "text")
+    runner.annotate(result)
+    runner.append_summary(markdown.render(result))
+    runner.set_outputs(_outputs(result))
+    return result.exit_code
+
+
+def _outputs(result: Result) -> dict[str, str]:
+    descriptor, path = tempfile.mkstemp(".json", "cuwheel-", os.environ.get("RUNNER_TEMP"))
+    with open(descriptor, "w", encoding="utf-8") as stream:
+        stream.write(machine.as_json(result))
+    return {
+        "ok": json.dumps(result.exit_code == 0),
+        "report": path,
+        "wheel": os.path.abspath(result.wheels[0].path) if result.wheels else "",
+        "cuda-version": result.toolkit.version if result.toolkit else "",
+        "cuda-root": result.toolkit.root if result.toolkit else "",
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(cli.guarded(lambda: run(sys.argv[1])))

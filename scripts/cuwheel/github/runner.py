@@ -1,0 +1,60 @@
+"""Speak to the runner, through workflow commands and its files. Whatever came from a user stays text."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+
+from cuwheel.report.phrases import printable
+from cuwheel.results import ERROR, NOTE, SKIPPED, WARNING, Result
+
+_COMMANDS = {ERROR: "error", WARNING: "warning", NOTE: "notice"}
+_MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
+_LARGEST_SUMMARY = 1 << 20
+
+
+@contextlib.contextmanager
+def commands_stopped() -> Iterator[None]:
+    """While this holds, the runner obeys nothing that a build or a wheel prints."""
+    token = secrets.token_hex(16)
+    print(f"::stop-commands::{token}", flush=True)
+    try:
+        yield
+    finally:
+        print(f"::{token}::", flush=True)
+
+
+def annotate(result: Result) -> None:
+    notes = [(ERROR, "cuwheel", result.error)] if result.error else []
+    for wheel in result.wheels:
+        notes += [(ERROR, "the check is incomplete", reason) for reason in wheel.incomplete or ()]
+        for finding in wheel.findings:
+            message = "\n".join(filter(None, (finding.message, " -> ".join(finding.chain), f"fix: {finding.fix}")))
+            notes.append((finding.severity, f"{finding.rule} {finding.binary or ''}".strip(), message))
+    if not result.exit_code:
+        notes += [(NOTE, f"{step.name} was skipped", step.reason) for step in result.steps if step.status == SKIPPED]
+    for severity, command in _COMMANDS.items():
+        for _, title, message in [note for note in notes if note[0] == severity][:_MOST_ANNOTATIONS]:
+            print(f"::{command} title={_escaped(title).replace(':', '%3A').replace(',', '%2C')}::{_escaped(message)}")
+
+
+def _escaped(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def append_summary(text: str) -> None:
+    data, ending = text.encode(), "\n\nThis summary is cut short. The JSON report has everything.\n"
+    if len(data) > _LARGEST_SUMMARY:
+        text = data[: _LARGEST_SUMMARY - len(ending)].rpartition(b"\n")[0].decode() + ending
+    _append("GITHUB_STEP_SUMMARY", text)
+
+
+def set_outputs(outputs: Mapping[str, str]) -> None:
+    delimiter = secrets.token_hex(16)
+    _append("GITHUB_OUTPUT", "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in outputs.items()))
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8", errors="backslashreplace", newline="\n") as stream:
+            stream.write(text)

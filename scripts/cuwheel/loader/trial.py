@@ -1,0 +1,214 @@
+"""Use a wheel as its users would: import it, then load each binary that the import left alone."""
+
+import fnmatch
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cuwheel.binary.facts import Symbols
+from cuwheel.catalog import libraries
+from cuwheel.loader import variants
+from cuwheel.loader.glibc import Glibc, unresolved
+from cuwheel.loader.process import NO_SYMBOL, Fault, Link, Loaded, Machine, Process
+from cuwheel.loader.runner import ON_DEMAND, Attempt, Runner
+from cuwheel.loader.site import File, Site
+from cuwheel.loader.windows import Windows
+from cuwheel.wheel.facts import Wrapped
+from cuwheel.wheel.python import script
+
+NO_SUBLIBRARY, NOT_INSTALLED = "no-sublibrary", "not-installed"
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the settings say about loading, where the code cannot be read."""
+
+    import_first: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fault, and whether it stops the wheel from working."""
+
+    fault: Fault
+    required: bool
+    attempt: Attempt
+
+
+@dataclass
+class Trial:
+    site: Site
+    machine: Machine
+    stated: Stated = field(default_factory=Stated)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @classmethod
+    def run(cls, site: Site, machine: Machine, stated: Stated) -> "Trial":
+        trial = cls(site, machine, stated)
+        imports = {root: trial._import(root) for root in site.root.script.roots}
+        for group in trial._unloaded():
+            trial._load_on_demand(group, imports)
+        by_process = {attempt.process: attempt for attempt in sorted(trial.attempts, key=lambda attempt: -attempt.tier)}
+        trial.attempts += [trial._first_calls(attempt) for attempt in by_process.values()]
+        return trial
+
+    @cached_property
+    def chosen(self) -> list[Attempt]:
+        """The attempts, less the variants that do not matter: failing ones if any works, else all but the closest."""
+        by_family: dict[str, dict[File, int]] = {}
+        for attempt in self.attempts:
+            if attempt.target:
+                faults = by_family.setdefault(variants.family(attempt.target), {})
+                faults[attempt.target] = max(faults.get(attempt.target, 0), len(attempt.faults))
+        dropped = set()
+        for faults in by_family.values():
+            best = min(reversed(faults), key=faults.__getitem__)
+            dropped |= {file for file, count in faults.items() if count and file is not best}
+        return [attempt for attempt in self.attempts if attempt.target not in dropped]
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """Loads of the most pressing kind that the wheel has are required. The rest may be optional features."""
+        own = [attempt.tier for attempt in self.chosen if attempt.target and self.site.is_own(attempt.target)]
+        found: dict[tuple[str, ...], Outcome] = {}
+        for attempt in sorted(self.chosen, key=lambda attempt: attempt.tier):
+            member = attempt.target.member if attempt.target else ""
+            required = attempt.tier <= min(own, default=ON_DEMAND)
+            required = required and not any(fnmatch.fnmatchcase(member, pattern) for pattern in self.stated.optional)
+            for fault in attempt.faults:
+                found.setdefault(fault.key, Outcome(fault, required, attempt))
+        return list(found.values())
+
+    @cached_property
+    def links(self) -> list[Link]:
+        """Every need that was looked up."""
+        processes = dict.fromkeys(attempt.process for attempt in self.chosen)
+        found = {id(link): link for process in processes for links in process.links.values() for link in links}
+        return list(found.values())
+
+    @cached_property
+    def loaded(self) -> list[Loaded]:
+        return list(dict.fromkeys(loaded for attempt in self.chosen for loaded in attempt.process.loaded.values()))
+
+    def new_process(self) -> Process:
+        windows = self.site.root.listing.platforms[0].startswith("win")
+        return (Windows if windows else Glibc)(self.site, self.machine)
+
+    def _start(self) -> Runner:
+        runner, name = Runner(self.new_process()), self.site.root.listing.name
+        for module in self.stated.import_first:
+            runner.import_module(module)
+        for pattern in self.stated.preload:
+            runner.run([script.Step(script.OPEN, (pattern,), shared=True)], name)
+        return runner
+
+    def _import(self, root: str) -> Runner:
+        runner = self._start()
+        runner.import_module(root)
+        self.attempts += runner.attempts
+        return runner
+
+    def _unloaded(self) -> Iterator[list[File]]:
+        """Extension modules first, then the libraries that nothing needs, then whatever is still left."""
+        modules = set(self.site.root.script.extensions.values())
+        needed = {name.lower().rpartition("/")[2] for file in self.site.own for name in file.binary.needs}
+        usable = [file for file in self.site.own if file.binary.machine == self.machine.machine]
+
+        def order(group: list[File]) -> tuple[bool, bool]:
+            return group[0].name.lower() in needed, group[0].member not in modules
+
+        for group in sorted(variants.grouped(usable), key=order):
+            seen = {path for process in {attempt.process for attempt in self.attempts} for path in process.loaded}
+            if not any(file.path in seen for file in group):
+                yield group
+
+    def _load_on_demand(self, group: list[File], imports: dict[str, Runner]) -> None:
+        for file in group:
+            if file.binary.executable:
+                runner = Runner(self.new_process(), ON_DEMAND)
+                runner.open(file, shared=True)
+            else:
+                runner = self._after_import(file, imports).branch(ON_DEMAND)
+                self._approach(runner, file)
+                if not any(attempt.target is file for attempt in runner.attempts):
+                    runner.open(file)
+            self.attempts += runner.attempts
+
+    def _after_import(self, file: File, imports: dict[str, Runner]) -> Runner:
+        """The import of the package that holds the file or, for one outside all, that loads the most."""
+        dotted = file.member.replace("/", ".")
+        holder = next((runner for root, runner in imports.items() if dotted.startswith(f"{root}.")), None)
+        return holder or max(imports.values(), key=lambda runner: len(runner.process.loaded), default=self._start())
+
+    def _approach(self, runner: Runner, file: File) -> None:
+        """Run the code that would come before `file` is loaded."""
+        code, name = self.site.root.script, self.site.root.listing.name
+        module = next((module for module, member in code.extensions.items() if member == file.member), "")
+        runner.import_module(module.rpartition(".")[0])
+        wanted = self._closure(file)
+        for step in script.flatten(step for steps in code.functions.values() for step in steps):
+            offered = runner.targets(step, name) if step.kind in (script.OPEN, script.FIND) else []
+            for library in (
+                other for other in offered if other.name.lower() in wanted and other.path not in runner.process.loaded
+            ):
+                if step.kind == script.FIND:
+                    runner.find(library)
+                else:
+                    runner.open(library, step.shared)
+            if step.kind == script.ADD_DIRECTORY:
+                runner.run([step], name)
+        for importer, steps in code.modules.items():
+            if importer not in runner.process.imported and any(
+                step.names == (module,)
+                if step.kind == script.IMPORT
+                else step.kind == script.OPEN and file in runner.targets(step, name)
+                for step in script.flatten(steps)
+            ):
+                runner.import_module(importer)
+                return
+
+    def _closure(self, file: File) -> set[str]:
+        names = list(file.binary.needs)
+        for name in names:
+            names += [need for other in self.site.named(name) for need in other.binary.needs if need not in names]
+        return {name.lower() for name in names}
+
+    def _first_calls(self, attempt: Attempt) -> Attempt:
+        """What shows only at the first call: the libraries that NVIDIA's libraries and the wrapper open."""
+        process, faults = attempt.process.fork(), []
+        queue = list(process.loaded.values())
+        for loaded in queue:
+            binary = loaded.file.binary
+            for name in libraries.opened_by(
+                binary.soname or loaded.file.name, binary.version_definitions, binary.mentions
+            ):
+                faults += self._open_part(process, loaded, name)
+            wheel = self.site.wheels.get(loaded.file.package)
+            for wrapped in (w for w in (wheel.wrapped if wheel else ()) if w.wrapper == loaded.file.member):
+                faults += self._open_wrapped(process, loaded, wrapped)
+            queue += [other for other in process.loaded.values() if other not in queue]
+        return replace(attempt, faults=tuple(faults), process=process, first_call=True)
+
+    def _open_part(self, process: Process, caller: Loaded, pattern: str) -> list[Fault]:
+        names = sorted({file.name for file in self.site.installed if fnmatch.fnmatchcase(file.name, pattern)}) or [
+            pattern
+        ]
+        name = next((name for name in names if process.find(name, caller)), None)
+        if name is None:
+            return [Fault(NO_SUBLIBRARY, caller, names[0])]
+        return process.open(name, caller)
+
+    def _open_wrapped(self, process: Process, wrapper: Loaded, wrapped: Wrapped) -> list[Fault]:
+        """The wrapper opens by full path, a library's own needs first, as cuda-pathfinder does."""
+        runner = Runner(process)
+        for file in self.site.named(wrapped.library)[:1]:
+            runner.find(file, shared=False)
+        provider = process.names.get(wrapped.library)
+        if provider is None:
+            return [Fault(NOT_INSTALLED, wrapper, wrapped.library)]
+        faults = [fault for attempt in runner.attempts for fault in attempt.faults]
+        if names := unresolved(Symbols.of(wrapped.symbols), [provider.file.binary]):
+            faults.append(Fault(NO_SYMBOL, wrapper, wrapped.library, tuple(sorted(names)), provider))
+        return faults

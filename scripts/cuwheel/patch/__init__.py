@@ -1,0 +1,70 @@
+"""`cuwheel patch`: mend what check finds."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cuwheel import check
+from cuwheel.check import summary
+from cuwheel.check.analysis import Analyser
+from cuwheel.config import Settings
+from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.store import Store
+from cuwheel.errors import InputError
+from cuwheel.patch.explicit import Explicit, is_elf
+from cuwheel.patch.mend import mend
+from cuwheel.results import Result, WheelResult, counted
+from cuwheel.wheel import rewrite
+from cuwheel.wheel.archive import Archive
+
+__all__ = ["Explicit", "patch"]
+log = logging.getLogger(__name__)
+
+
+def patch(
+    wheels: Sequence[str],
+    folder: Path,
+    settings: Settings,
+    result: Result,
+    dry_run: bool = False,
+    explicit: Explicit | None = None,
+) -> None:
+    """With `explicit`, make those edits only. Otherwise the findings that are left set the exit code."""
+    with result.step("patch") as step:
+        check.validate(settings)
+        if settings.relax and settings.bounds != "symbols":
+            raise InputError("--relax goes with --bounds symbols")
+        bare = [argument for argument in wheels if is_elf(argument)]
+        if bare and explicit is None:
+            raise InputError(f"{bare[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath")
+        store = Store(settings)
+        analyser = Analyser(replace(settings, no_lowest=not settings.relax), store)
+        located = locate([argument for argument in wheels if argument not in bare], store)
+        result.wheels = [explicit.edit_file(Path(path), folder, settings.cache, dry_run) for path in bare if explicit]
+        for wheel in located:
+            result.wheels.append(_patch_one(wheel, folder, analyser, dry_run, explicit))
+        check.conclude(result, step, settings)
+        edits = counted(sum(len(wheel.edits or ()) for wheel in result.wheels), "edit")
+        step.reason = f"{edits}{' planned, none written' * dry_run}" + ("" if explicit else f"; left: {step.reason}")
+
+
+def _patch_one(
+    wheel: Located, folder: Path, analyser: Analyser, dry_run: bool, explicit: Explicit | None
+) -> WheelResult:
+    rewrite.destination_for(wheel.path, folder, wheel.path.name)
+    facts = analyser.store.facts(wheel.release)
+    if any(binary.format != "elf" for binary in facts.binaries.values()):
+        raise InputError(f"{wheel.path.name} is a Windows wheel, and patch edits only Linux wheels")
+    if explicit:
+        plan = explicit.plan(facts)
+        patched = WheelResult(str(wheel.path), summary.binaries(plan.facts()))
+    else:
+        plan, analysis = mend(facts, str(wheel.path), wheel.extras, analyser)
+        patched = replace(analysis.result, scenarios=None, requires=None, grid=None)
+    patched.edits = plan.edits()
+    if not dry_run:
+        log.info("writing %s", plan.filename)
+        archive = Archive(wheel.path)
+        patched.path = str(rewrite.write(archive, facts, plan.rewrite(archive), folder, analyser.settings.cache))
+    return patched

@@ -1,0 +1,69 @@
+"""The report for a step summary or a pull request."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from cuwheel.report import phrases
+from cuwheel.results import Result, WheelResult
+
+
+def render(result: Result, tree: bool = True) -> str:
+    blocks = [f"## cuwheel {'failed' if result.exit_code else 'passed'}"]
+    if result.error:
+        blocks.append(_fenced(result.error))
+    if result.steps:
+        blocks.append(
+            _table(
+                ["step", "status", "seconds", "details"],
+                ([s.name, s.status, f"{s.seconds:.1f}", s.reason] for s in result.steps),
+            )
+        )
+    for wheel in result.wheels:
+        blocks += _wheel(wheel, tree)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _wheel(wheel: WheelResult, tree: bool) -> Iterator[str]:
+    yield f"### {_text(os.path.basename(wheel.path))}"
+    tables: list[tuple[list[str], list[list[str]]]] = [
+        (
+            ["severity", "rule", "binary", "what happens", "fix"],
+            [
+                [f.severity, f.rule, f.binary or "", "\n".join([f.message, " -> ".join(f.chain)]).strip(), f.fix]
+                for f in wheel.findings
+            ],
+        ),
+        (["silenced", "binary", "reason"], [[f.rule, f.binary or "", f.silenced or ""] for f in wheel.silenced]),
+        (["needs", ""], [list(pair) for pair in phrases.requirements(wheel.requires)] if wheel.requires else []),
+        phrases.compact(wheel.grid) if wheel.grid else ([], []),
+        (["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits or ()]),
+        (["mapped", "from"], [[one.path, phrases.origin(one)] for one in wheel.libraries or ()]),
+        (
+            ["tried with", "result", "details"],
+            [[step.name, step.status, step.reason] for step in wheel.scenarios or ()],
+        ),
+    ]
+    if not wheel.findings:
+        yield "No findings."
+    yield from (_table(headings, rows) for headings, rows in tables if rows)
+    if tree and (lines := "\n".join(phrases.tree_lines(wheel.tree or ()))):
+        yield f"<details><summary>What loads what</summary>\n\n{_fenced(lines)}\n\n</details>"
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(_text, row))} |" for row in (headings, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:]])
+
+
+def _text(text: str) -> str:
+    """Escape whatever Markdown would act on. An underscore inside a word is safe, and frequent."""
+    escaped = re.sub(
+        r"[\\`*\[\]<>|&$~@#!]|(?<![^\W_])_|_(?![^\W_])", lambda match: f"\\{match[0]}", phrases.printable(text)
+    )
+    return escaped.replace("\n", "<br>")
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in ["", *re.findall("`+", text)]))
+    return f"{fence}\n{phrases.printable(text)}\n{fence}"

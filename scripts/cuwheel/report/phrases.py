@@ -1,0 +1,55 @@
+"""Wording that the text and Markdown reports share."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from cuwheel.results import GridRow, Mapped, Node, Requires
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Names come from the wheel, and must not steer a terminal or a GitHub runner."""
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
+
+
+def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
+    if requires.cuda:
+        verdict = {True: ", and uses no newer symbol", False: "", None: ""}[requires.runs_on_older_minor]
+        built = f" (built with {requires.built_with}{verdict})" if requires.built_with else ""
+        yield "CUDA", f"{requires.cuda} or a later {requires.cuda.partition('.')[0]}.x{built}"
+    elif requires.built_with:
+        yield "CUDA", f"built with {requires.built_with}; the oldest that works was not worked out"
+    if requires.driver:
+        yield "driver", f"{requires.driver} or later"
+    if requires.gpus:
+        yield "GPUs", ", ".join(requires.gpus)
+    if requires.packages:
+        yield "lowest", ", ".join(f"{name} {version}" for name, version in requires.packages.items())
+
+
+def tree_lines(nodes: Iterable[Node], indent: str = "") -> Iterator[str]:
+    """A binary that loads nothing more is left out at the top level, where there may be hundreds."""
+    for node in nodes:
+        if indent or node.needs or node.origin != "this wheel":
+            yield f"{indent}{node.name} ({', '.join(filter(None, (node.origin, node.how)))})"
+            yield from tree_lines(node.needs, indent + "  ")
+
+
+def compact(grid: list[GridRow]) -> tuple[list[str], list[list[str]]]:
+    """The grid's headings and rows, with neighbouring drivers that agree in one column."""
+    spans: list[list[str]] = []
+    for driver in grid[0].drivers:
+        if spans and all(row.drivers[driver] == row.drivers[spans[-1][0]] for row in grid):
+            spans[-1].append(driver)
+        else:
+            spans.append([driver])
+    headings = [span[0] if len(span) == 1 else f"{span[0]}-{span[-1]}" for span in spans]
+    return ["GPU", *headings], [
+        [f"{row.generation} ({row.arch})", *(row.drivers[span[0]] for span in spans)] for row in grid
+    ]
+
+
+def origin(library: Mapped) -> str:
+    return f"{library.package} {library.version}" if library.package else "outside the environment"

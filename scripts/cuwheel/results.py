@@ -1,0 +1,158 @@
+"""What a command returns. The field names are those of the JSON output, so none may be renamed."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cuwheel.errors import CuwheelError
+from cuwheel.remedies import Remedy
+
+log = logging.getLogger(__name__)
+ERROR, WARNING, NOTE = "error", "warning", "note"
+SEVERITIES = (ERROR, WARNING, NOTE)
+PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: str
+    binary: str | None
+    library: str | None
+    message: str
+    fix: str
+    chain: tuple[str, ...] = ()
+    silenced: str | None = None  # the reason that the settings give
+    remedies: tuple[Remedy, ...] = field(default=(), metadata={"private": True})
+
+
+@dataclass
+class Step:
+    name: str
+    status: str = PASSED
+    reason: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str
+    root: str
+    source: str
+    components: dict[str, str]
+
+
+@dataclass(frozen=True)
+class BinarySummary:
+    path: str
+    needs: tuple[str, ...]
+    sass: tuple[str, ...]
+    ptx: tuple[str, ...]
+    ptx_isa: tuple[str, ...]
+    search_path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A library in the dependency tree."""
+
+    name: str
+    origin: str  # the package that provides it, or "not found"
+    how: str
+    needs: "tuple[Node, ...]" = ()
+
+
+@dataclass(frozen=True)
+class Requires:
+    """What the binaries really need, as opposed to what the wheel declares."""
+
+    built_with: str | None = None
+    cuda: str | None = None
+    runs_on_older_minor: bool | None = None
+    driver: int | None = None
+    gpus: tuple[str, ...] = ()
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GridRow:
+    arch: str
+    generation: str
+    drivers: dict[str, str]  # driver branch -> native, JIT, fails or n/a
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str
+    change: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A CUDA library that a real process had loaded."""
+
+    name: str
+    path: str
+    package: str | None
+    version: str | None
+
+
+@dataclass
+class WheelResult:
+    path: str
+    binaries: list[BinarySummary] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    silenced: list[Finding] = field(default_factory=list)
+    incomplete: list[str] | None = None
+    scenarios: list[Step] | None = None
+    dependencies: dict[str, str] | None = None
+    tree: list[Node] | None = None
+    requires: Requires | None = None
+    grid: list[GridRow] | None = None
+    lost: list[str] | None = None
+    edits: list[Edit] | None = None
+    libraries: list[Mapped] | None = None
+
+    def fails(self, level: str) -> bool:
+        counted = {ERROR: (ERROR,), WARNING: (ERROR, WARNING)}.get(level, ())
+        return any(finding.severity in counted for finding in self.findings)
+
+
+@dataclass
+class Result:
+    steps: list[Step] = field(default_factory=list)
+    toolkit: Toolkit | None = None
+    wheels: list[WheelResult] = field(default_factory=list)
+    error: str | None = None
+    exit_code: int = 0
+
+    @contextlib.contextmanager
+    def step(self, name: str) -> Iterator[Step]:
+        """Time a step and record it, also when it raises."""
+        step, start = Step(name), time.monotonic()
+        self.steps.append(step)
+        log.info("%s", name, extra={"step": name})
+        try:
+            yield step
+        except (CuwheelError, OSError) as error:
+            step.status, step.reason = FAILED, str(error).partition("\n")[0]
+            raise
+        finally:
+            step.seconds = round(time.monotonic() - start, 2)
+
+    def fail(self, step: Step, reason: str, exit_code: int = 1) -> None:
+        step.status, step.reason = FAILED, reason
+        self.exit_code = max(self.exit_code, exit_code)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun if number == 1 else noun[:-1] + 'ies' if noun.endswith('y') else noun + 's'}"
+
+
+def tally(wheels: list[WheelResult]) -> str:
+    """`1 error, 2 notes`."""
+    severities = [finding.severity for wheel in wheels for finding in wheel.findings]
+    return ", ".join(counted(severities.count(s), s) for s in SEVERITIES if s in severities) or "no findings"

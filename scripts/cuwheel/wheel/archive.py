@@ -1,0 +1,123 @@
+"""Read a wheel's zip."""
+
+import contextlib
+import io
+import struct
+import tempfile
+import zipfile
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+from typing import IO, BinaryIO, TypeVar
+
+from isal import isal_zlib
+
+from cuwheel.errors import InputError
+
+B = TypeVar("B", bytes, memoryview)
+_CHUNK = 1 << 18  # small enough to stay in the processor's cache between inflating, summing and writing
+_IN_MEMORY = 8 << 20
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+
+
+def members_of(stream: Path | IO[bytes], name: str) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(stream)
+    except (zipfile.BadZipFile, UnicodeDecodeError, NotImplementedError):
+        raise InputError(f"{name} is not a wheel: it is no zip archive, or it is cut short") from None
+
+
+def index(archive: zipfile.ZipFile, name: str) -> dict[str, zipfile.ZipInfo]:
+    """The files of an archive by path. Names that could escape or overwrite are refused."""
+    members: dict[str, zipfile.ZipInfo] = {}
+    for info in archive.infolist():
+        path = info.filename.replace("\\", "/")
+        if path.startswith("/") or "/../" in f"/{path}/" or path[1:2] == ":":
+            raise InputError(f"{name} is damaged: the member {path!r} would be installed outside its folder")
+        if path in members:
+            raise InputError(f"{name} is damaged: it holds {path!r} twice")
+        if not path.endswith("/"):
+            members[path] = info
+    return members
+
+
+class Archive:
+    """A wheel on disk. Each read opens the file anew, so threads can share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with members_of(path, str(path)) as archive:
+                self.members = index(archive, str(path))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+    def read(self, member: str) -> bytes:
+        return b"".join(self.chunks(member))
+
+    def head(self, member: str, size: int) -> bytes:
+        with contextlib.closing(self._inflate(member, 1024)) as chunks:
+            return next(chunks, b"")[:size]
+
+    def chunks(self, member: str) -> Iterator[bytes]:
+        return self.checked(member, self._inflate(member, _CHUNK))
+
+    def checked(self, member: str, content: Iterable[B]) -> Iterator[B]:
+        """Pass the member's content on, and compare it with its size and CRC."""
+        info, crc, size = self.members[member], 0, 0
+        for chunk in content:
+            crc, size = isal_zlib.crc32(chunk, crc), size + len(chunk)
+            if size > info.file_size:
+                break
+            yield chunk
+        if (crc, size) != (info.CRC, info.file_size):
+            raise self.damaged(member, "does not match its checksum")
+
+    def stored(self, member: str, start: int = 0, end: int | None = None, step: int = _CHUNK) -> Iterator[bytes]:
+        """The member's bytes as they lie in the zip, still compressed."""
+        info = self.members[member]
+        left = (info.compress_size if end is None else end) - start
+        with self.path.open("rb", buffering=0) as stream:
+            stream.seek(max(info.header_offset, 0))
+            magic, name, extra = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
+            if magic != b"PK\3\4" or info.flag_bits & 1:
+                raise self.damaged(member, "is encrypted, or is not where the zip's directory says")
+            stream.seek(name + extra + start, io.SEEK_CUR)
+            while left:
+                if not (data := stream.read(min(left, step))):
+                    raise self.damaged(member, "is cut short")
+                left -= len(data)
+                yield data
+
+    @contextlib.contextmanager
+    def seekable(self, member: str, spill: Path) -> Iterator[BinaryIO]:
+        """The member as a file: in memory if it is small, else in the folder `spill`."""
+        if self.members[member].file_size <= _IN_MEMORY:
+            yield io.BytesIO(self.read(member))
+            return
+        with tempfile.TemporaryFile(dir=spill) as stream:
+            stream.writelines(self.chunks(member))
+            yield stream
+
+    def extract(self, member: str, destination: Path) -> None:
+        with destination.open("wb") as stream:
+            stream.writelines(self.chunks(member))
+
+    def damaged(self, member: str, problem: str) -> InputError:
+        return InputError(f"{self.path} is damaged: {member} {problem}")
+
+    def _inflate(self, member: str, step: int) -> Generator[bytes, None, None]:
+        method = self.members[member].compress_type
+        if method == zipfile.ZIP_STORED:
+            yield from self.stored(member, step=step)
+            return
+        if method != zipfile.ZIP_DEFLATED:
+            raise InputError(f"{self.path}: {member} uses zip method {method}; a wheel must be stored or deflated")
+        inflater = isal_zlib.decompressobj(-15)
+        try:
+            for stored in self.stored(member, step=step):
+                data = stored
+                while not inflater.eof and (chunk := inflater.decompress(data, 4 * step)):
+                    yield chunk
+                    data = inflater.unconsumed_tail
+        except isal_zlib.error:
+            raise self.damaged(member, "cannot be decompressed") from None

@@ -1,0 +1,94 @@
+"""Everything that cuwheel keeps of a wheel, read in one pass."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuwheel import records
+from cuwheel.binary import elf, pe
+from cuwheel.binary.facts import Binary
+from cuwheel.wheel import listing as listings
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.python import Script, read_script
+
+WRAP_RECORD = "cuwheel-wrap.json"
+# Reading the first bytes of ten thousand headers and modules would take longer than reading the binaries.
+_NEVER_BINARY = (
+    ".py",
+    ".pyi",
+    ".pyx",
+    ".pxd",
+    ".h",
+    ".hpp",
+    ".cuh",
+    ".inl",
+    ".c",
+    ".cpp",
+    ".cu",
+    ".txt",
+    ".json",
+    ".a",
+)
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """One library that a generated wrapper opens at the first call."""
+
+    wrapper: str  # the wrapper's member
+    library: str  # the SONAME that it stands in for
+    symbols: tuple[str, ...]
+    importers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class WrapRecord:
+    schema: int = 1
+    libraries: tuple[Wrapped, ...] = ()
+
+
+@dataclass(frozen=True)
+class WheelFacts:
+    listing: Listing
+    binaries: dict[str, Binary] = field(default_factory=dict)
+    script: Script = field(default_factory=Script)
+    wrapped: tuple[Wrapped, ...] = ()
+
+
+def listing_of(archive: Archive) -> Listing:
+    return listings.read(archive.path.name, archive.members, archive.read)
+
+
+def read(archive: Archive, spill: Path) -> WheelFacts:
+    listing = listing_of(archive)
+    windows = listing.platforms[0].startswith("win")
+    members = [member for member in archive.members if _is_binary(archive, member, windows)]
+
+    def describe(member: str) -> Binary | None:
+        with archive.seekable(member, spill) as stream:
+            return pe.read(stream) if windows else elf.read(stream)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:  # inflating releases the GIL
+        largest_first = sorted(members, key=lambda member: -archive.members[member].file_size)
+        pending = {member: pool.submit(describe, member) for member in largest_first}
+        script = read_script(archive, members, windows)
+        binaries = {member: binary for member in members if (binary := pending[member].result())}
+    return WheelFacts(listing, binaries, script, _wrapped(archive, f"{listing.dist_info}/{WRAP_RECORD}"))
+
+
+def _is_binary(archive: Archive, member: str, windows: bool) -> bool:
+    if windows:
+        return member.lower().endswith(pe.SUFFIXES)
+    return not member.endswith(_NEVER_BINARY) and archive.head(member, 4) == elf.MAGIC
+
+
+def _wrapped(archive: Archive, member: str) -> tuple[Wrapped, ...]:
+    if member not in archive.members:
+        return ()
+    try:
+        return records.load(WrapRecord, json.loads(archive.read(member))).libraries
+    except (ValueError, TypeError, AttributeError):
+        raise archive.damaged(member, "is not what cuwheel wrap writes") from None

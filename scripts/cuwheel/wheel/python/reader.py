@@ -1,0 +1,146 @@
+"""Turn a wheel's modules into a `Script`."""
+
+import ast
+import contextlib
+import posixpath
+import re
+import warnings
+from collections.abc import Collection, Iterator
+
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.listing import installed_path
+from cuwheel.wheel.python import script
+from cuwheel.wheel.python.calls import LOAD_WORDS
+from cuwheel.wheel.python.interpreter import Interpreter
+from cuwheel.wheel.python.script import Script, Step, flatten, lineage
+from cuwheel.wheel.python.values import Code, Scope, Value
+
+# A package loads its binaries early, and parsing all of a big one takes seconds. Past this much source, a module
+# that names no loading function is read for its unconditional imports alone.
+_PARSE_BUDGET = 600_000
+_LARGEST_DATA_FILE = 100_000
+_IMPORT_LINES = re.compile(rb"\n(?:from [\w.]+ import \([^)]*\)|from [\w.]+ import [\w, *]+|import [\w., ]+)")
+_EXTENSION = re.compile(r"(?P<module>(?:\w+/)*\w+)(?:\.(?:cpython-[\w-]+|cp\d[\w-]+|abi3))?\.(?:so|pyd)")
+_MODULE = re.compile(r"(?P<module>(?:\w+/)*\w+)\.py")
+_QUOTED = re.compile(r"[\w.+*/-]+")
+_WORDS = [
+    word.encode()
+    for word in ("DLL", "LoadLibrary", "dlopen", "load_library", "ExtensionFileLoader", "load_nvidia_", "add_dll_")
+]
+_LOADS = (script.OPEN, script.SEARCH, script.FIND, script.ADD_DIRECTORY)
+
+
+def read_script(archive: Archive, binaries: Collection[str], windows: bool) -> Script:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the wheel's code, such as its invalid escapes
+        return _Reader(archive, binaries, windows).read()
+
+
+class _Reader(Interpreter):
+    def __init__(self, archive: Archive, binaries: Collection[str], windows: bool) -> None:
+        super().__init__(windows)
+        self.archive = archive
+        self.extensions = _by_module(_EXTENSION, binaries)
+        self.members = _by_module(_MODULE, archive.members)
+        self.sources = {module: archive.read(member) for module, member in self.members.items()}
+        self.loaders = {module for module, text in self.sources.items() if any(word in text for word in _WORDS)}
+        self.names = {parent for module in (*self.members, *self.extensions) for parent in lineage(module)}
+        self.scopes: dict[str, Scope] = {}
+        self.modules: dict[str, tuple[Step, ...]] = {}
+        self.budget = _PARSE_BUDGET
+
+    def read(self) -> Script:
+        importable = {*self.members, *self.extensions}
+        roots = sorted(module for module in importable if importable.isdisjoint(lineage(module)[:-1]))
+        for module in (*roots, *sorted(self.loaders)):
+            self.visit(module)
+        for module in self._importers_of_unseen_extensions():
+            self.visit(module)
+        uncalled = [code for code in self.defined if code.scope.module in self.loaders and code.node not in self.calls]
+        functions = {
+            f"{code.scope.module}.{code.node.name}": self._steps_of(code) for code in uncalled if _may_load(code)
+        }
+        return Script(
+            tuple(roots),
+            {module: steps for module, steps in self.modules.items() if steps},
+            {name: steps for name, steps in functions.items() if any(step.kind in _LOADS for step in flatten(steps))},
+            self.extensions,
+        )
+
+    def owns(self, module: str) -> bool:
+        return module in self.names
+
+    def visit(self, module: str) -> Scope | None:
+        if module not in self.scopes:
+            for name in lineage(module):
+                if name in self.members and name not in self.scopes:
+                    self._run_module(name)
+        return self.scopes.get(module)
+
+    def data_strings(self, value: Value, scope: Scope) -> Value:
+        folder = posixpath.dirname(scope.member)
+        members = (posixpath.join(folder, text.lstrip("*/")) for text in value.texts)
+        small = [
+            m for m in members if m in self.archive.members and self.archive.members[m].file_size < _LARGEST_DATA_FILE
+        ]
+        return Value(tuple(word for m in small for word in _QUOTED.findall(self.archive.read(m).decode("latin-1"))))
+
+    def _run_module(self, module: str) -> None:
+        member = self.members[module]
+        package = module if member.endswith("/__init__.py") else module.rpartition(".")[0]
+        names = {
+            "__name__": Value.of(module),
+            "__package__": Value.of(package),
+            "__file__": Value((script.BESIDE,), computed=True),
+        }
+        self.scopes[module] = Scope(module, package, member, names)
+        certain, self.certain = self.certain, True
+        with contextlib.suppress(RecursionError):
+            self.modules[module] = self.capture(self._parse(module), self.scopes[module])
+        self.certain = certain
+
+    def _parse(self, module: str) -> list[ast.stmt]:
+        text = self.sources[module]
+        if module in self.loaders or self.budget > 0:
+            self.budget -= len(text)
+            with contextlib.suppress(SyntaxError, ValueError):  # perhaps written for a newer Python
+                return ast.parse(text).body
+        statements: list[ast.stmt] = []
+        for line in _IMPORT_LINES.findall(b"\n" + text):
+            with contextlib.suppress(SyntaxError, ValueError):
+                statements += ast.parse(line).body
+        return statements
+
+    def _importers_of_unseen_extensions(self) -> Iterator[str]:
+        seen = {
+            step.names[0] for steps in self.modules.values() for step in flatten(steps) if step.kind == script.IMPORT
+        }
+        words = {module.rpartition(".")[2].encode() for module in self.extensions.keys() - seen}
+        for module, text in self.sources.items():
+            if module not in self.scopes and any(word in text for word in words):
+                yield module
+
+    def _steps_of(self, code: Code) -> tuple[Step, ...]:
+        self.steps = []
+        with contextlib.suppress(RecursionError):
+            self.invoke(code, [], {})
+        return tuple(dict.fromkeys(self.steps))
+
+
+def _may_load(code: Code) -> bool:
+    """Whether a function calls a loading function, itself or through a helper of its module with "load" in its name."""
+    for node in ast.walk(code.node):
+        if isinstance(node, ast.Call):
+            name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+            if name in LOAD_WORDS or ("load" in name and code.scope.lookup(name).code):
+                return True
+    return False
+
+
+def _by_module(pattern: re.Pattern[str], members: Collection[str]) -> dict[str, str]:
+    matches = (
+        (pattern.fullmatch(installed_path(member)), member)
+        for member in members
+        if member.endswith((".py", ".so", ".pyd"))
+    )
+    return {match["module"].removesuffix("/__init__").replace("/", "."): member for match, member in matches if match}

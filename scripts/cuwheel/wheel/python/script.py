@@ -1,0 +1,47 @@
+"""The outline of a package's Python code: only the steps that bear on loading binaries."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+IMPORT = "import"  # names: one dotted module name
+OPEN = "open"  # dlopen by a path that the code works out. names: patterns for the file; hints: for its folders
+SEARCH = "search"  # dlopen by a bare name, which the loader looks for
+FIND = "find"  # cuda-pathfinder. names: its library names, or "*" if the code does not show which
+ADD_DIRECTORY = "add-directory"  # os.add_dll_directory. hints: patterns for the folders
+CALL = "call"  # names: another wheel's top-level package, and a function in it
+ATTEMPT = "attempt"  # `rescue` runs if `body` fails
+
+BESIDE = "<__file__>"  # among the hints: the path starts from the package's own folder
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str
+    names: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    shared: bool = False  # RTLD_GLOBAL
+    certain: bool = True  # False under a condition that cannot be decided
+    source: str = ""  # the member whose code this is
+    body: "tuple[Step, ...]" = ()
+    rescue: "tuple[Step, ...]" = ()
+    fatal: bool = False  # for an attempt: the handler raises again
+
+
+@dataclass(frozen=True)
+class Script:
+    roots: tuple[str, ...] = ()  # what a user imports: the outermost packages and modules
+    modules: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # what importing each module does
+    functions: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # those that no import calls
+    extensions: dict[str, str] = field(default_factory=dict)  # module name -> member
+
+
+def flatten(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from flatten((*step.body, *step.rescue))
+
+
+def lineage(module: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c` for `a.b.c`."""
+    parts = module.split(".")
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]

@@ -1,0 +1,139 @@
+"""Make the environment that run.py and test.py use. Standard library only.
+
+The environment is a virtual one, named after the locks. Each lock installs into a folder of its own, the first
+time that a command needs it, and appears by one rename. So jobs may start at once, and be killed at any point.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import venv
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().parent
+LOCKS = SCRIPTS / "locks"
+# The heavy dependencies, by the commands that use them. `check` reads Windows wheels with LIEF.
+_NEEDS = {"ship": ("lief", "ziglang"), "wrap": ("lief", "ziglang"), "patch": ("lief",), "check": ("lief",)}
+_START = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+class SetupError(Exception):
+    pass
+
+
+def run_cuwheel(arguments: Sequence[str]) -> int:
+    """`--action COMMAND` is how the actions start a command: its inputs are then in the environment."""
+    module = "cuwheel.github" if arguments[:1] == ["--action"] else "cuwheel"
+    arguments = arguments[module != "cuwheel" :]
+    command = [
+        _python(("core", *_NEEDS.get(arguments[0] if arguments else "", ()))),
+        "-I",
+        "-c",
+        _START,
+        str(SCRIPTS),
+        module,
+    ]
+    if sys.platform == "win32":
+        return subprocess.call([*command, *arguments])
+    os.execv(command[0], [*command, *arguments])
+
+
+def run_tests(arguments: Sequence[str]) -> int:
+    if arguments[:1] != ["--lint"]:
+        return run_tool("test", "-m", "pytest", *arguments)
+    checks = (
+        ("-m", "ruff", "check"),
+        ("-m", "ruff", "format", "--check"),
+        ("-m", "mypy"),
+        ("-c", "from importlinter.cli import lint_imports_command as main; main()"),
+    )
+    return max(run_tool("lint", *check) for check in checks)
+
+
+def run_tool(group: str, *arguments: str) -> int:
+    """Run Python in the checkout, with all of cuwheel's dependencies and those of one development group."""
+    python = _python(("core", "lief", "ziglang", group))
+    return subprocess.call([python, *arguments], cwd=SCRIPTS.parent, env={**os.environ, "PYTHONPATH": str(SCRIPTS)})
+
+
+def _python(groups: Sequence[str]) -> str:
+    try:
+        return str(environment(groups))
+    except (SetupError, OSError) as error:
+        print(f"cuwheel: error: its environment could not be set up: {error}", file=sys.stderr)
+        raise SystemExit(3) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+def cache_root() -> Path:
+    """As cuwheel.cache.default_root, which cannot be imported before its dependencies are installed."""
+    if chosen := os.environ.get("CUWHEEL_CACHE_DIR", "").strip():
+        return Path(chosen).expanduser().absolute()
+    user = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return Path(os.environ.get("RUNNER_TOOL_CACHE") or user or Path.home() / ".cache", "cuwheel")
+
+
+def environment(groups: Sequence[str]) -> Path:
+    """The environment's Python, with these locks installed."""
+    locks = {lock.stem: lock.read_text("utf-8") for lock in sorted(LOCKS.glob("*.txt"))}
+    identity = repr((locks, sys.version, sys.base_prefix))
+    root = cache_root() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    if not root.exists():
+        with _appearing(root) as fresh:
+            venv.EnvBuilder(symlinks=sys.platform != "win32").create(fresh)
+            scheme = "nt" if sys.platform == "win32" else "posix_prefix"
+            site = Path(sysconfig.get_path("purelib", scheme, {"base": str(fresh)}))
+            site.mkdir(parents=True, exist_ok=True)
+            (site / "locks.pth").write_text(
+                "".join(f"{os.path.relpath(fresh / 'locks' / name, site)}\n" for name in locks)
+            )
+    for group in groups:
+        if not (root / "locks" / group).exists():
+            print(f"[setup] installing {group}", file=sys.stderr, flush=True)
+            with _appearing(root / "locks" / group) as fresh:
+                _install(LOCKS / f"{group}.txt", fresh)
+    return root / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+@contextlib.contextmanager
+def _appearing(folder: Path) -> Iterator[Path]:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        yield Path(scratch, "new")
+        try:
+            Path(scratch, "new").rename(folder)
+        except OSError:
+            if not folder.exists():  # otherwise another job was faster
+                raise
+
+
+def _install(lock: Path, folder: Path) -> None:
+    """With pip, so that the user's index, proxy and certificate settings apply."""
+    flags = ("--quiet", "--require-hashes", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check")
+    neutral = {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_CONSTRAINT": os.devnull}
+    command = [sys.executable, *_pip(), "install", *flags, "--target", str(folder), "-r", str(lock)]
+    done = subprocess.run(
+        command, env=os.environ | neutral, capture_output=True, errors="replace", check=False, text=True
+    )
+    if done.returncode:
+        raise SetupError("pip failed:\n" + "\n".join(done.stderr.strip().splitlines()[-8:]))
+
+
+def _pip() -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return ["-m", "pip"]
+    bundled = Path(
+        sysconfig.get_config_var("WHEEL_PKG_DIR") or Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
+    )
+    for wheel in bundled.glob("pip-*.whl"):
+        return [str(wheel / "pip")]
+    raise SetupError(f"{sys.executable} has no pip; install it, on Debian or Ubuntu as the package python3-pip")

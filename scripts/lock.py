@@ -1,0 +1,44 @@
+#!/usr/bin/env python3
+"""Write scripts/locks/ anew from pyproject.toml. Needs Python 3.11 or later, and uv on PATH."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+SCRIPTS = Path(__file__).resolve().parent
+HEAVY = ("lief", "ziglang")
+HEADER = "# Written by scripts/lock.py.\n"
+
+
+def resolved(requirements: list[str]) -> dict[str, str]:
+    """Each package's entries, with hashes and no address."""
+    flags = ("--universal", "--python-version=3.10", "--generate-hashes", "--no-header", "--no-annotate", "--quiet")
+    text = subprocess.check_output(["uv", "pip", "compile", "-", *flags], input="\n".join(requirements), text=True)
+    entries: dict[str, str] = {}
+    for entry in re.split(r"(?m)^(?=\w)", text)[1:]:
+        entries[entry.partition("==")[0]] = entries.get(entry.partition("==")[0], "") + entry
+    return entries
+
+
+def main() -> None:
+    """All groups are resolved together, so that they can share one environment."""
+    project = tomllib.loads((SCRIPTS.parent / "pyproject.toml").read_text("utf-8"))
+    run_time, groups = project["project"]["dependencies"], project["dependency-groups"]
+    everything = resolved([*run_time, *(line for group in groups.values() for line in group)])
+    core = resolved(run_time).keys()
+    locks = {"core": core - HEAVY, **{name: {name} for name in HEAVY}}
+    locks |= {name: resolved(group).keys() - core for name, group in groups.items()}
+    for name, packages in locks.items():
+        (SCRIPTS / "locks" / f"{name}.txt").write_text(
+            HEADER + "".join(everything[package] for package in sorted(packages))
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+#!/usr/bin/env python3
+"""Run cuwheel from a checkout, in a cached environment that is locked by hash."""
+
+import os
+import sys
+
+if sys.version_info[:2] < (3, 10):
+    sys.stderr.write("cuwheel: error: Python 3.10 or later is needed, and this is %s\n" % sys.version.split()[0])
+    sys.exit(3)
+
+if __name__ == "__main__":
+    sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+    import launcher
+
+    sys.exit(launcher.run_cuwheel(sys.argv[1:]))
