@@ -43,7 +43,7 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
     ]
     if sys.platform == "win32":
         return subprocess.call([*command, *arguments])
-    os.execv(command[0], [*command, *arguments])
+    return os.execv(command[0], [*command, *arguments])
 
 
 def run_tests(arguments: Sequence[str]) -> int:

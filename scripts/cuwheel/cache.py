@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from cuwheel import records
 from cuwheel.files import atomic_write
@@ -40,7 +40,7 @@ class Cache:
         try:
             text = isal_zlib.decompress(self._path(shelf, key).read_bytes(), _GZIP)
             return records.load(kind, json.loads(text))
-        except (OSError, ValueError, TypeError, AttributeError, EOFError, isal_zlib.error):
+        except (OSError, ValueError, TypeError, AttributeError, EOFError, igzip_lib.IsalError):
             return None
 
     def put(self, shelf: str, key: str, record: object) -> None:

@@ -127,7 +127,7 @@ def _from_file(path: Path) -> dict[str, Any]:
     table = tools.get("cuwheel", {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
         raise InputError(f"{path}: tool.cuwheel must be a table")
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         name, where = key.lower().replace("-", "_"), f"{path}: tool.cuwheel.{key}"
         if name not in _DEFAULTS:

@@ -155,7 +155,7 @@ class Layout:
         """Each defined version's number, whether it is the file's base version, and its name and parents."""
         for at in self._chain(DT_VERDEF, 16):
             flags, number, count, step = self.source.unpack("<2xHHH4xI", at, "version definition")
-            names, entry = [], at
+            names, entry = list[int](), at
             while step and len(names) < max(count, 1):
                 entry += step
                 name, step = self.source.unpack("<II", entry, "version definition")

@@ -12,6 +12,7 @@ _INTERPRETER = re.compile(r"_?Py")
 _RELR = ("GLIBC_ABI_DT_RELR", (2, 36))
 
 
+@functools.cache
 def is_system(name: str) -> bool:
     """Whether every machine with a GPU has this library, from its operating system or its driver."""
     if is_driver(name):

@@ -121,7 +121,7 @@ def _of_extra(extra: str, study: Study, plain: Study, step: Step) -> Iterator[Fi
     def loading(one: Study) -> dict[str, str]:
         return {
             name: f"{facts.listing.filename} {one.environment.allowed(name)}"
-            for name, facts in one.environment.relevant_facts().items()
+            for name, facts in one.dependencies(one.environment).items()
         }
 
     for rule in rules.OF_AN_ENVIRONMENT if loading(study) != loading(plain) else (rules.packaging.file_collision,):

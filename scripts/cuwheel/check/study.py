@@ -9,6 +9,7 @@ from functools import cached_property
 from cuwheel.catalog import gpus, releases
 from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment
+from cuwheel.deps.relevance import relevant
 from cuwheel.errors import MachineError
 from cuwheel.loader.process import NO_SYMBOL, Machine
 from cuwheel.loader.site import GLOBAL_CUDA, File, Site
@@ -47,6 +48,7 @@ class Study:
     incomplete: list[str] = field(default_factory=list)
     lowest: dict[str, str] = field(default_factory=dict)
     _everything: bool = False
+    _dependencies: dict[tuple[object, ...], dict[str, WheelFacts]] = field(default_factory=dict)
 
     @cached_property
     def baseline(self) -> Trial:
@@ -66,10 +68,17 @@ class Study:
         driver: bool = True,
     ) -> Trial:
         environment, settings, planted = environment or self.environment, self.subject.settings, list(planted)
-        dependencies = environment.relevant_facts(self._everything or bool(settings.import_first or settings.preload))
+        dependencies = self.dependencies(environment)
         site = Site([environment.root, *dependencies.values()], split, planted)
         machine = Machine(self.subject.target.machine, (GLOBAL_CUDA,) if planted else (), driver)
         return Trial.run(site, machine, Stated(settings.import_first, settings.preload, settings.optional))
+
+    def dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
+        settings, key = self.subject.settings, (self._everything, *environment.releases.values())
+        if key not in self._dependencies:
+            stated = (*settings.import_first, *settings.preload)
+            self._dependencies[key] = relevant(environment, stated, self._everything or bool(settings.import_first))
+        return self._dependencies[key]
 
     def new_faults(self, trial: Trial) -> list[Outcome]:
         known = {outcome.fault.key: set(outcome.fault.symbols) for outcome in self.baseline.outcomes}

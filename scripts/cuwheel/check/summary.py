@@ -59,8 +59,11 @@ def tree(trial: Trial) -> list[Node]:
 
 
 def requires(subject: Subject, study: Study | None, grid: list[GridRow]) -> Requires:
-    """Of the variants of a library, the one that asks least counts."""
-    groups = variants.grouped(subject.alone.own)
+    """Of the variants of a library that load, the one that asks least counts."""
+    usable = {loaded.file.member for loaded in study.baseline.loaded} if study else set()
+    groups = [
+        [file for file in group if file.member in usable] or group for group in variants.grouped(subject.alone.own)
+    ]
     built = max(
         (min((majors.built_with(file.binary) for file in group), key=numbers) for group in groups),
         key=numbers,

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, Fault, Loaded
+from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, UNVERSIONED, Fault, Loaded
 from cuwheel.loader.runner import GUARDED, IMPORTED
 from cuwheel.loader.site import File, Site
 from cuwheel.loader.trial import Outcome
@@ -34,7 +34,7 @@ def failure(outcome: Outcome) -> str:
 def cause(fault: Fault) -> str:
     if fault.kind == NO_SYMBOL:
         return f"undefined symbol {some(fault.symbols)}"
-    if fault.kind == NO_VERSION:
+    if fault.kind in (NO_VERSION, UNVERSIONED):
         return f"{fault.library} has no symbol version {fault.symbols[0]}"
     return f"{fault.library} is not found"
 

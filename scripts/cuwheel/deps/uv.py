@@ -1,6 +1,7 @@
 """Run uv with the user's sources, whether they were set for cuwheel, for uv or for pip."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ class Uv:
                 check=False,
             )
         if done.returncode:
-            reason = process.redact(" ".join(done.stderr.translate(dict.fromkeys(map(ord, "×╰├─▶│"))).split()))
+            reason = process.redact(" ".join(re.sub(r"[\u00d7\u2500-\u25ff]", "", done.stderr).split()))
             raise (UnresolvableError if "No solution found" in reason else MachineError)(reason.removeprefix("error: "))
         return done.stdout
 

@@ -1,11 +1,12 @@
 """glibc's ld.so: its search order, and how it binds symbols and their versions."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from cuwheel.binary.facts import Binary, Symbols
 from cuwheel.catalog import platforms
-from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, Fault, Found, Loaded, Process
+from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, UNVERSIONED, Fault, Found, Loaded, Process
 from cuwheel.loader.site import File
 
 ORIGIN = re.compile(r"\$ORIGIN(?![A-Za-z0-9_])|\$\{ORIGIN\}")
@@ -34,6 +35,14 @@ def _serves(exports: Symbols, version: str, provider: Binary) -> bool:
     return not exports.hidden or exports.version in (provider.version_definitions or ())[1:2]
 
 
+def _aborts(imports: Symbols, named: Binary, providers: list[Binary]) -> bool:
+    """Before glibc 2.41, ld.so aborts if a versioned import binds to its library and that has no version table."""
+    if named.versioned:
+        return False
+    left = unresolved(imports, itertools.takewhile(lambda binary: binary is not named, providers))
+    return any(left & exports.names for exports in named.exports)
+
+
 class Glibc(Process):
     def answers_to(self, file: File) -> str:
         return file.binary.soname
@@ -42,8 +51,10 @@ class Glibc(Process):
         if "/" in name:
             file = self._file(expand(name, importer.file) if importer else name)
             return Found(file, "DT_NEEDED path") if file else None
-        for how, owner, entry in self.search_order(importer) if name not in _ALWAYS_LOADED else ():
-            if file := self._file(f"{expand(entry, owner) if owner else entry or '.'}/{name}" if entry else name):
+        for how, owner, entry in (
+            self.search_order(importer) if name in self.site.file_names and name not in _ALWAYS_LOADED else ()
+        ):
+            if file := self._file(f"{expand(entry, owner) if owner else entry}/{name}" if entry else name):
                 return Found(file, how, owner, entry)
         return self.from_system(name)
 
@@ -69,14 +80,16 @@ class Glibc(Process):
             failed = {fault.library for fault in faults if fault.importer is importer}
             for imports in importer.file.binary.imports:
                 provider = self._provider(importer, imports.library)
-                if imports.library:  # what is asked of the system is the platform tag's business
-                    names = (
-                        unresolved(imports, providers) if provider and imports.library not in failed else frozenset()
-                    )
-                else:  # with a library missing, there is no telling which of these it would have defined
+                if not imports.library:  # with a library missing, there is no telling which of these it would define
                     names = platforms.not_from_system(unresolved(imports, providers), system) if whole else frozenset()
+                    provider = self._only_provider(importer)
+                elif provider and imports.library not in failed:
+                    names = unresolved(imports, providers)
+                    if _aborts(imports, provider.file.binary, providers):
+                        faults.append(Fault(UNVERSIONED, importer, imports.library, (imports.version,), provider))
+                else:  # what is asked of the system is the platform tag's business
+                    continue
                 if names:
-                    provider = provider or self._only_provider(importer)
                     library = imports.library or (provider.file.name if provider else "")
                     faults.append(Fault(NO_SYMBOL, importer, library, tuple(sorted(names)), provider))
         return faults
@@ -96,15 +109,6 @@ class Glibc(Process):
     def _versions(self, importer: Loaded) -> Iterator[Fault]:
         for need in importer.file.binary.version_needs:
             provider = self._provider(importer, need.library)
-            if provider is None or need.weak:
-                continue
-            defined = provider.file.binary.version_definitions
-            if defined is not None and need.version not in defined:
+            defined = provider.file.binary.version_definitions if provider else None
+            if defined is not None and need.version not in defined and not need.weak:
                 yield Fault(NO_VERSION, importer, need.library, (need.version,), provider)
-            elif not provider.file.binary.versioned and self._binds_to(importer, need.version, provider):
-                # A library with no version table at all makes ld.so abort when such a symbol binds to it.
-                yield Fault(NO_VERSION, importer, need.library, (need.version,), provider)
-
-    def _binds_to(self, importer: Loaded, version: str, provider: Loaded) -> bool:
-        imports = (group for group in importer.file.binary.imports if group.version == version)
-        return any(unresolved(group, [provider.file.binary]) != group.names for group in imports)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from cuwheel.catalog import libraries, platforms
 from cuwheel.loader.site import File, Site
 
-NOT_FOUND, NO_VERSION, NO_SYMBOL = "not-found", "no-version", "no-symbol"
+NOT_FOUND, NO_VERSION, NO_SYMBOL, UNVERSIONED = "not-found", "no-version", "no-symbol", "unversioned"
 BY_PATH, ALREADY_LOADED, SYSTEM, LIBRARY_PATH = "by path", "already loaded", "system", "LD_LIBRARY_PATH"
 P = TypeVar("P", bound="Process")
 
@@ -42,7 +42,7 @@ class Fault:
     kind: str
     importer: Loaded | None  # None if Python code asked for the library
     library: str
-    symbols: tuple[str, ...] = ()  # for NO_VERSION, the version
+    symbols: tuple[str, ...] = ()  # for NO_VERSION and UNVERSIONED, the version
     provider: Loaded | None = None
     source: str = ""  # the Python file that asked
 

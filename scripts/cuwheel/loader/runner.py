@@ -1,15 +1,12 @@
 """Play a package's `Script` against a process."""
 
-import fnmatch
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from cuwheel.catalog import libraries
-from cuwheel.loader import variants
+from cuwheel.loader import targets, variants
 from cuwheel.loader.process import Fault, Process
 from cuwheel.loader.site import File, Site
-from cuwheel.wheel.listing import installed_path
 from cuwheel.wheel.python import script
 from cuwheel.wheel.python.script import Step
 
@@ -25,12 +22,14 @@ class Attempt:
     faults: tuple[Fault, ...]
     tier: int
     process: Process  # what was loaded afterwards, or later
+    by: str  # the package whose code made it
     first_call: bool = False  # the faults show only when the target is used
 
 
 @dataclass
 class Runner:
     process: Process
+    package: str  # whose code is running
     tier: int = IMPORTED
     attempts: list[Attempt] = field(default_factory=list)
 
@@ -39,7 +38,7 @@ class Runner:
         return self.process.site
 
     def branch(self, tier: int) -> "Runner":
-        return Runner(self.process.fork(), max(tier, self.tier))
+        return Runner(self.process.fork(), self.package, max(tier, self.tier))
 
     def import_module(self, module: str) -> None:
         if module in self.process.imported:
@@ -58,6 +57,11 @@ class Runner:
                     break
 
     def run(self, steps: Iterable[Step], package: str) -> None:
+        caller, self.package = self.package, package
+        self._run(steps, package)
+        self.package = caller
+
+    def _run(self, steps: Iterable[Step], package: str) -> None:
         for step in steps:
             if step.kind == script.IMPORT:
                 self.import_module(step.names[0])
@@ -66,18 +70,20 @@ class Runner:
             elif step.kind == script.CALL:
                 self._call(*step.names)
             elif step.kind == script.ADD_DIRECTORY:
-                self.process.folders += self._folders(step, package)
+                self.process.folders += targets.folders(step, package, self.site)
             elif step.kind == script.SEARCH:
-                self._search(step, package)
+                self._search(step)
             elif step.kind == script.FIND:
-                for file in self.targets(step, package) if "*" not in step.names else ():
+                for file in targets.files(step, package, self.site) if "*" not in step.names else ():
                     self.find(file)
             else:
-                for group in variants.grouped(self.targets(step, package)):
+                for group in variants.grouped(targets.files(step, package, self.site)):
                     self.open_one_of(group, step.shared)
 
     def open(self, file: File, shared: bool = False) -> None:
-        self.attempts.append(Attempt(file, tuple(self.process.open(file, shared=shared)), self.tier, self.process))
+        self.attempts.append(
+            Attempt(file, tuple(self.process.open(file, shared=shared)), self.tier, self.process, self.package)
+        )
 
     def open_one_of(self, group: list[File], shared: bool = False) -> None:
         """Each variant is tried in a process of its own, since only one of them is ever loaded."""
@@ -98,57 +104,16 @@ class Runner:
                 self.find(needed, shared, (*seen, file))
         self.open(file, shared)
 
-    def targets(self, step: Step, package: str) -> list[File]:
-        """The files that an OPEN or FIND step would load, in order."""
-        if step.kind == script.FIND:
-            known = ((file, libraries.identify(file.name)) for file in self.site.installed)
-            return [
-                file
-                for file, library in known
-                if library
-                and {"*", library.name} & set(step.names)
-                and file.name == (file.binary.soname or file.name)
-                and ".alt." not in file.name
-            ]
-        found: list[File] = []
-        for pattern in step.names:
-            if not re.search(r"\w", re.sub(r"\.so|\.dll|\[.*?\]", "", pattern)):  # `*.so` alone names no file
-                pattern_files = [
-                    f
-                    for f in self.site.installed
-                    if step.hints and f.package != package and _spelt(f.member, step.hints)
-                ]
-            else:
-                pattern_files = [f for f in self.site.installed if self._reachable(f, step, package)]
-            matches = [
-                file for file in pattern_files if fnmatch.fnmatchcase(file.name, pattern) and not file.binary.executable
-            ]
-            found += [file for file in matches if file.package == package] or matches
-        return list(dict.fromkeys(found))
-
-    def _reachable(self, file: File, step: Step, package: str) -> bool:
-        """Code that spells out a dependency's top folder is taken to spell out the whole path."""
-        if file.package == package:
-            return True
-        if self.site.split and script.BESIDE in step.hints:
-            return False
-        return file.member.partition("/")[0] not in step.hints or _spelt(file.member, step.hints)
-
-    def _folders(self, step: Step, package: str) -> list[str]:
-        files = (
-            file for file in self.site.installed if file.package == package or self._reachable(file, step, package)
-        )
-        own = step.source.rpartition("/")[0].split("/")
-        return [file.folder for file in files if _spelt(file.member, (*step.hints, *own))]
-
-    def _search(self, step: Step, package: str) -> None:
+    def _search(self, step: Step) -> None:
         """Trying names until one loads is common, so an absent library counts only if the code insists on it."""
         for name in step.names:
             found = self.process.find(name, None)
             if found or (step.certain and len(step.names) == 1 and (libraries.identify(name) or self.site.named(name))):
                 faults = self.process.open(name, shared=step.shared)
                 faults = [replace(fault, source=step.source) if fault.importer is None else fault for fault in faults]
-                self.attempts.append(Attempt(found.file if found else None, tuple(faults), self.tier, self.process))
+                self.attempts.append(
+                    Attempt(found.file if found else None, tuple(faults), self.tier, self.process, self.package)
+                )
 
     def _call(self, top: str, function: str) -> None:
         for package, wheel in self.site.wheels.items():
@@ -184,8 +149,3 @@ def _replaces(rescue: list[Attempt], body: list[Attempt]) -> bool:
         for attempt in body
         if attempt.faults
     )
-
-
-def _spelt(member: str, hints: tuple[str, ...]) -> bool:
-    folders = installed_path(member).split("/")[:-1]
-    return all(any(fnmatch.fnmatchcase(folder, hint) for hint in hints) for folder in folders)

@@ -1,7 +1,7 @@
 """The files of an environment, as they would lie on a user's disk."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,6 +40,7 @@ class Site:
     def __init__(self, wheels: Iterable[WheelFacts], split: bool = False, loose: Iterable[File] = ()) -> None:
         self.wheels = {wheel.listing.name: wheel for wheel in wheels}
         self.split = split
+        self._walked: dict[str, str | None] = {}
         self.files = {file.path: file for file in loose}
         for name, wheel in reversed(self.wheels.items()):
             for member, binary in wheel.binaries.items():
@@ -73,8 +74,12 @@ class Site:
         """As the kernel walks it: `a/missing/../b` leads nowhere. A relative path depends on the user, so is None."""
         if not path.startswith("/"):
             return None
-        if "/.." not in path:
-            return posixpath.normpath(path)
+        folder, _, name = path.rpartition("/")
+        if folder not in self._walked:
+            self._walked[folder] = self._walk(folder)
+        return None if self._walked[folder] is None else f"{self._walked[folder]}/{name}"
+
+    def _walk(self, path: str) -> str | None:
         current = ""
         for part in path.split("/"):
             if part == "..":
@@ -83,13 +88,17 @@ class Site:
                 current = current.rpartition("/")[0]
             elif part not in ("", "."):
                 current += f"/{part}"
-        return current or "/"
+        return current
+
+    @cached_property
+    def file_names(self) -> set[str]:
+        return {file.name for file in self.files.values()}
 
     @cached_property
     def folders(self) -> set[str]:
         deepest = {file.folder for file in self.files.values()}
         for name, wheel in self.wheels.items():
-            deepest.update(self.path(name, f"{folder}/").rstrip("/") for folder in wheel.listing.folders)
+            deepest.update(self._folders_of(name, wheel))
         found: set[str] = set()
         for path in deepest:
             folder = path
@@ -97,6 +106,11 @@ class Site:
                 found.add(folder)
                 folder = folder.rpartition("/")[0]
         return found
+
+    def _folders_of(self, package: str, wheel: WheelFacts) -> Iterator[str]:
+        base = self.path(package, "")
+        for folder in wheel.listing.folders:
+            yield posixpath.normpath(f"{base}/{folder}") if folder[:1] in ("", ".") else f"{base}/{folder}"
 
     @cached_property
     def _by_name(self) -> dict[str, list[File]]:

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from cuwheel.binary.facts import Symbols
 from cuwheel.catalog import libraries
-from cuwheel.loader import variants
+from cuwheel.loader import targets, variants
 from cuwheel.loader.glibc import Glibc, unresolved
 from cuwheel.loader.process import NO_SYMBOL, Fault, Link, Loaded, Machine, Process
-from cuwheel.loader.runner import ON_DEMAND, Attempt, Runner
+from cuwheel.loader.runner import IMPORTED, ON_DEMAND, Attempt, Runner
 from cuwheel.loader.site import File, Site
 from cuwheel.loader.windows import Windows
 from cuwheel.wheel.facts import Wrapped
@@ -75,7 +75,7 @@ class Trial:
         found: dict[tuple[str, ...], Outcome] = {}
         for attempt in sorted(self.chosen, key=lambda attempt: attempt.tier):
             member = attempt.target.member if attempt.target else ""
-            required = attempt.tier <= min(own, default=ON_DEMAND)
+            required = attempt.tier <= (min(own, default=ON_DEMAND) if self.is_own(attempt) else IMPORTED)
             required = required and not any(fnmatch.fnmatchcase(member, pattern) for pattern in self.stated.optional)
             for fault in attempt.faults:
                 found.setdefault(fault.key, Outcome(fault, required, attempt))
@@ -92,12 +92,17 @@ class Trial:
     def loaded(self) -> list[Loaded]:
         return list(dict.fromkeys(loaded for attempt in self.chosen for loaded in attempt.process.loaded.values()))
 
+    def is_own(self, attempt: Attempt) -> bool:
+        """Whether the wheel's own code or binary is at work, rather than a dependency's import."""
+        return attempt.by == self.site.root.listing.name or bool(attempt.target and self.site.is_own(attempt.target))
+
     def new_process(self) -> Process:
         windows = self.site.root.listing.platforms[0].startswith("win")
         return (Windows if windows else Glibc)(self.site, self.machine)
 
     def _start(self) -> Runner:
-        runner, name = Runner(self.new_process()), self.site.root.listing.name
+        name = self.site.root.listing.name
+        runner = Runner(self.new_process(), name)
         for module in self.stated.import_first:
             runner.import_module(module)
         for pattern in self.stated.preload:
@@ -127,7 +132,7 @@ class Trial:
     def _load_on_demand(self, group: list[File], imports: dict[str, Runner]) -> None:
         for file in group:
             if file.binary.executable:
-                runner = Runner(self.new_process(), ON_DEMAND)
+                runner = Runner(self.new_process(), file.package, ON_DEMAND)
                 runner.open(file, shared=True)
             else:
                 runner = self._after_import(file, imports).branch(ON_DEMAND)
@@ -149,7 +154,7 @@ class Trial:
         runner.import_module(module.rpartition(".")[0])
         wanted = self._closure(file)
         for step in script.flatten(step for steps in code.functions.values() for step in steps):
-            offered = runner.targets(step, name) if step.kind in (script.OPEN, script.FIND) else []
+            offered = targets.files(step, name, self.site) if step.kind in (script.OPEN, script.FIND) else []
             for library in (
                 other for other in offered if other.name.lower() in wanted and other.path not in runner.process.loaded
             ):
@@ -163,7 +168,7 @@ class Trial:
             if importer not in runner.process.imported and any(
                 step.names == (module,)
                 if step.kind == script.IMPORT
-                else step.kind == script.OPEN and file in runner.targets(step, name)
+                else step.kind == script.OPEN and file in targets.files(step, name, self.site)
                 for step in script.flatten(steps)
             ):
                 runner.import_module(importer)
@@ -202,7 +207,7 @@ class Trial:
 
     def _open_wrapped(self, process: Process, wrapper: Loaded, wrapped: Wrapped) -> list[Fault]:
         """The wrapper opens by full path, a library's own needs first, as cuda-pathfinder does."""
-        runner = Runner(process)
+        runner = Runner(process, wrapper.file.package)
         for file in self.site.named(wrapped.library)[:1]:
             runner.find(file, shared=False)
         provider = process.names.get(wrapped.library)

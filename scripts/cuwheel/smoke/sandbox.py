@@ -33,7 +33,7 @@ class Sandbox:
     def install(self, requirements: Sequence[str]) -> None:
         constraints = self.folder / "constraints.txt"
         constraints.write_text("\n".join(self.uv.constraints), "utf-8")
-        arguments = ("--python", self.python, "--constraints", constraints.as_uri(), *requirements)
+        arguments = ("--python", str(self.python), "--constraints", constraints.as_uri(), *requirements)
         if (outcome := self.uv.run("pip", "install", *arguments)).code:
             raise MachineError(f"the environment to test in could not be installed:\n{outcome.tail(8)}")
 

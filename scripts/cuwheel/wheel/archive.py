@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import IO, BinaryIO, TypeVar
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
 
@@ -119,5 +119,5 @@ class Archive:
                 while not inflater.eof and (chunk := inflater.decompress(data, 4 * step)):
                     yield chunk
                     data = inflater.unconsumed_tail
-        except isal_zlib.error:
+        except igzip_lib.IsalError:
             raise self.damaged(member, "cannot be decompressed") from None

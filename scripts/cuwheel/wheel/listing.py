@@ -59,8 +59,15 @@ class Listing:
         return {installed_path(member): content for member, content in self.files.items()}
 
     @cached_property
+    def top_level(self) -> set[str]:
+        """The names that `import` finds in it."""
+        return {
+            path.partition("/")[0].partition(".")[0] for path in self.installed if not path.startswith(self.dist_info)
+        }
+
+    @cached_property
     def folders(self) -> set[str]:
-        return {member.rpartition("/")[0] for member in self.files}
+        return {member.rpartition("/")[0] for member in self.installed}
 
     @cached_property
     def requirements(self) -> list[Requirement]:

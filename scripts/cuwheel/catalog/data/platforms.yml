@@ -17,8 +17,11 @@ linux:
     libnsl.so.1: [yp, nis_]
     libmvec.so.1: [_ZGV]
     libatomic.so.1: [__atomic_]
-    libgcc_s.so.1: [_Unwind_, __gcc_personality, '__[a-z]+[sdtx][ifc]\d?$']
-    libstdc++.so.6: ['_Z(T[VIST]|GV)?N?K?(S[tsabiod]|9__gnu_cxx|10__cxxabiv1)', '_Z(n[wa]|d[la])', __cxa_, __gxx_, __dynamic_cast]
+    libgcc_s.so.1: [_Unwind_, __gcc_personality, __emutls_, '__(de)?register_frame', '__cpu_', '__[a-z]+[sdtxhb][ifc]\d?$']
+    libstdc++.so.6:
+      - '_Z(T[CISTV]|T[chv][n\d_]+|GV|GTt)?N?V?K?(S[tsabiod]|\d+__(gnu_|cxxabiv1))'
+      - '_Z(T[IS]P?K?(D\w+|[a-z])$|n[wa]|d[la])'
+      - '__(cxa_|gxx_|dynamic_cast|once_proxy|atomic_flag)'
     libz.so.1: [inflate, deflate, compress, uncompress, crc32, adler32, gz, zlib, zError, get_crc_table]
     libexpat.so.1: [XML_]
     libX11.so.6: [_?X]

@@ -1,11 +1,13 @@
 """Faults of a single file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries, platforms
 from cuwheel.check.study import Study, Subject
 from cuwheel.check.wording import PATCH, chain, nearest_own
+from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.remedies import ClearStack, Retag, UseSystemDriver
 from cuwheel.results import ERROR, WARNING, Finding
@@ -82,6 +84,7 @@ def wrong_platform_tag(subject: Subject) -> Iterator[Finding]:
     machines = {binary.machine for binary in binaries.values()} - {"unknown"}
     retag = (Retag(tagging.true_tag(binaries.values(), *machines)),) if machines in ({"x86_64"}, {"aarch64"}) else ()
     promised = min(filter(None, map(platforms.promised_glibc, tags)), default=None)
+    excess: dict[str, Finding | None] = {}
     for member, binary in binaries.items():
         other = next((tag for tag in tags if machine_of(tag) != binary.machine), None)
         if other and binary.machine != "unknown":
@@ -90,7 +93,12 @@ def wrong_platform_tag(subject: Subject) -> Iterator[Finding]:
             fix = PATCH if mendable else "build for the tag's machine, or correct the tag"
             yield Finding("wrong-platform-tag", ERROR, member, None, message, fix, remedies=mendable)
         elif promised:
-            yield from _too_new(member, binary, max(promised, platforms.oldest_glibc()), retag)
+            excess[member] = next(_too_new(member, binary, max(promised, platforms.oldest_glibc()), retag), None)
+    for group in variants.grouped(subject.alone.own):
+        found = [finding for file in group if (finding := excess.get(file.member))]
+        yield from (
+            found if len(found) == len(group) else (replace(one, severity=WARNING, remedies=()) for one in found)
+        )
 
 
 def _too_new(member: str, binary: Binary, promised: tuple[int, ...], retag: tuple[Retag, ...]) -> Iterator[Finding]:

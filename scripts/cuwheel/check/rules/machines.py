@@ -17,7 +17,11 @@ from cuwheel.results import NOTE, WARNING, Finding
 def split_install(study: Study) -> Iterator[Finding]:
     with study.scenario("split site-packages") as step:
         trial = study.trial(split=True) if study.providers else study.baseline
-        faults = [o for o in judge(step, study.new_faults(trial)) if o.required and o.fault.kind == NOT_FOUND]
+        faults = [
+            o
+            for o in judge(step, study.new_faults(trial))
+            if o.required and o.fault.kind == NOT_FOUND and trial.is_own(o.attempt)
+        ]
         if faults:
             message = f"Where each wheel has a folder of its own, as under Bazel or Nix, {failure(faults[0])}."
             preload = Preload(tuple(file.member for file in _needs_first(study.baseline)))
@@ -52,7 +56,7 @@ def driver_link(study: Study) -> Iterator[Finding]:
         for outcome in judge(step, study.new_faults(trial)):
             target = outcome.attempt.target
             module = target is not None and target.binary.defines(f"PyInit_{target.name.partition('.')[0]}")
-            if outcome.fault.importer and (outcome.required or module):
+            if outcome.fault.importer and not outcome.attempt.first_call and (outcome.required or module):
                 message = f"On a machine with no NVIDIA driver, {failure(outcome)}."
                 fix = "open the driver with dlopen, or take its functions from cudaGetDriverEntryPoint"
                 yield replace(finding("driver-link", outcome, trial.site, message, fix), severity=WARNING)

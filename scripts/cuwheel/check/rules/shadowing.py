@@ -82,7 +82,7 @@ def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, fau
     remedies: tuple[Remedy, ...] = wording.reach(link.importer, link.name, declared, site) or (
         Preload((declared.member,)),
     )
-    fix = PATCH if own else f"load {link.name} by its full path before {importer.name}, or run {PATCH} --preloader"
+    fix = PATCH if own else f"load {link.name} by its full path before {importer.name}; {PATCH} --preloader does"
     severity = WARNING
     message = f"A CUDA on LD_LIBRARY_PATH wins over the {link.name} of {declared.package}. No older one lacks a symbol."
     if old is None:
@@ -90,8 +90,9 @@ def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, fau
     elif broken:
         release = releases.release_of(old.name, str(old.version))
         message = f"With {f'CUDA {release}' if release else old} on LD_LIBRARY_PATH, {failure(broken)}"
-        # Between two libraries of one dependency, loaded by that dependency's own layout, the fault is not this wheel's.
-        severity = WARNING if own is None and importer.package == declared.package else ERROR
+        # A fault in a dependency's own import, or between two libraries of one dependency, is that one's to mend.
+        ours = own or (trial.is_own(broken.attempt) and importer.package != declared.package)
+        severity = ERROR if ours else WARNING
     chain = wording.chain(link.importer, link.name, link.provider, site)
     return Finding(
         "shadowable-library", severity, own.member if own else None, link.name, message, fix, chain, None, remedies

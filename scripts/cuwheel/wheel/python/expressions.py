@@ -47,10 +47,9 @@ class Expressions(abc.ABC):
                 return self.attribute(self.evaluate(owner, scope), name, scope)
             case ast.Call():
                 return self.call(node, scope)
-            case ast.JoinedStr(values=parts):
-                return _joined(
-                    [self.evaluate(getattr(part, "value", part) if _is_field(part) else part, scope) for part in parts]
-                )
+            case ast.JoinedStr(values=pieces):
+                inner = (piece.value if isinstance(piece, ast.FormattedValue) else piece for piece in pieces)
+                return _joined([self.evaluate(piece, scope) for piece in inner])
             case ast.BinOp():
                 return self._binary(node, scope)
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.IfExp():
@@ -61,8 +60,8 @@ class Expressions(abc.ABC):
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 for generator in node.generators:
                     self.assign(generator.target, merge([self.evaluate(generator.iter, scope)]), scope)
-            case ast.NamedExpr(target=target, value=inner):
-                self.assign(target, value := self.evaluate(inner, scope), scope)
+            case ast.NamedExpr(target=target, value=assigned):
+                self.assign(target, value := self.evaluate(assigned, scope), scope)
                 return value
             case ast.Lambda():
                 return Value()
@@ -128,7 +127,7 @@ class Expressions(abc.ABC):
         return Value()
 
     def _either(self, node: ast.BoolOp, scope: Scope) -> Value:
-        decisive, undecided = isinstance(node.op, ast.Or), []
+        decisive, undecided = isinstance(node.op, ast.Or), list[Value]()
         for operand in node.values:
             value = self.evaluate(operand, scope)
             if value.truth is decisive:
@@ -138,10 +137,6 @@ class Expressions(abc.ABC):
             if value.truth is None:
                 undecided.append(value)
         return merge([*undecided, value]) if undecided else value
-
-
-def _is_field(node: ast.AST) -> bool:
-    return isinstance(node, ast.FormattedValue)
 
 
 def formatted(template: str, arguments: list[Value]) -> Value:

@@ -87,7 +87,8 @@ class Interpreter(Expressions):
         if method in ("append", "extend", "add", "update", "insert") and isinstance(node.func, ast.Attribute):
             self.assign(node.func.value, merge(arguments), scope, certain=False)
         elif name in ("open", "read_text", "read_bytes", "get_data"):
-            return merge([flowing, self.data_strings(flowing, scope)])
+            content = self.data_strings(flowing, scope)
+            return content if content.texts else flowing
         elif name == "import_module" and arguments:
             self._import_by_name(arguments[0], scope)
         elif name in ("walk", "rglob"):

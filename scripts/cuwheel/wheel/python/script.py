@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 IMPORT = "import"  # names: one dotted module name
 OPEN = "open"  # dlopen by a path that the code works out. names: patterns for the file; hints: for its folders
@@ -33,6 +34,11 @@ class Script:
     modules: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # what importing each module does
     functions: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # those that no import calls
     extensions: dict[str, str] = field(default_factory=dict)  # module name -> member
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Every step of every module, in no order."""
+        return list(flatten(step for steps in self.modules.values() for step in steps))
 
 
 def flatten(steps: Iterable[Step]) -> Iterator[Step]:

@@ -1,0 +1,118 @@
+import functools
+import http.server
+import json
+import os
+import signal
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cuwheel import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @functools.cached_property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def wheel(self):
+        return self.json["wheels"][0]
+
+    @property
+    def path(self):
+        return Path(self.wheel["path"])
+
+    def findings(self, rule):
+        return [finding for finding in self.wheel["findings"] if finding["rule"] == rule]
+
+    @property
+    def found(self):
+        """Errors and warnings, as `error[rule]`."""
+        return sorted({f"{f['severity']}[{f['rule']}]" for f in self.wheel["findings"] if f["severity"] != "note"})
+
+    def step(self, name):
+        return next(step for step in self.json["steps"] if step["name"] == name)
+
+
+def unavailable(reason):
+    """A missing tool skips a test on a developer's machine, and fails it in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def _no_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR"]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cuwheel(capfd):
+    """Run the command line, with the user's own cache and index. The format is JSON unless one is given."""
+
+    def run(*arguments):
+        handler = signal.getsignal(signal.SIGTERM)
+        capfd.readouterr()
+        try:
+            code = cli.main([*map(str, arguments), *([] if "--format" in arguments else ["--format", "json"])])
+        except SystemExit as error:
+            code = error.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        return Ran(code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def links(tmp_path):
+    (tmp_path / "links").mkdir()
+    return tmp_path / "links"
+
+
+@pytest.fixture
+def offline(cuwheel, links, tmp_path, monkeypatch):
+    """Run it with an empty cache, and no packages but those in `links`."""
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    return lambda *arguments: cuwheel(
+        *arguments, "--no-index", "--find-links", links, "--cache-dir", tmp_path / "cache"
+    )
+
+
+@pytest.fixture
+def serve():
+    """Start an HTTP server on loopback with this handler, and return its address."""
+    servers = []
+
+    def start(handler):
+        servers.append(server := http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return f"127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="session")
+def toolkit():
+    """CUDA 13.0 from PyPI. Never the machine's own."""
+    from cuwheel.config import load
+    from cuwheel.results import Result
+    from cuwheel.toolkit import install
+
+    return Path(install("13.0", ["cublas"], load({}), Result()).root)

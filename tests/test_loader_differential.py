@@ -1,0 +1,18 @@
+"""The model against glibc's own ld.so."""
+
+import collections
+import shutil
+
+import graphs
+import pytest
+
+
+@pytest.mark.parametrize("cases", [200, pytest.param(2000, marks=pytest.mark.slow)])
+def test_the_same_files_and_the_same_failures(tmp_path, cases):
+    builder, outcomes = graphs.Builder(tmp_path), collections.Counter()
+    for seed in range(cases):
+        outcomes.update(graphs.compare(seed, builder, root := tmp_path / "case" / "site"))
+        shutil.rmtree(root)
+    print(dict(outcomes))
+    assert outcomes["loaded"] > cases / 2
+    assert all(outcomes[kind] > cases / 100 for kind in ("not-found", "no-version", "no-symbol"))
