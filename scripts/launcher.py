@@ -48,19 +48,19 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
 
 def run_tests(arguments: Sequence[str]) -> int:
     if arguments[:1] != ["--lint"]:
-        return run_tool("test", "-m", "pytest", *arguments)
+        return run_tool(["test"], "-m", "pytest", *arguments)
     checks = (
         ("-m", "ruff", "check"),
         ("-m", "ruff", "format", "--check"),
         ("-m", "mypy"),
         ("-c", "from importlinter.cli import lint_imports_command as main; main()"),
     )
-    return max(run_tool("lint", *check) for check in checks)
+    return max(run_tool(["lint"], *check) for check in checks)
 
 
-def run_tool(group: str, *arguments: str) -> int:
-    """Run Python in the checkout, with all of cuwheel's dependencies and those of one development group."""
-    python = _python(("core", "lief", "ziglang", group))
+def run_tool(groups: Sequence[str], *arguments: str) -> int:
+    """Run Python in the checkout, with all of cuwheel's dependencies and those of some development groups."""
+    python = _python(("core", "lief", "ziglang", *groups))
     return subprocess.call([python, *arguments], cwd=SCRIPTS.parent, env={**os.environ, "PYTHONPATH": str(SCRIPTS)})
 
 

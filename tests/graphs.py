@@ -9,14 +9,13 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from kit import sh
-
 from cuwheel.binary import elf
 from cuwheel.binary.layout import DT_RUNPATH, PT_DYNAMIC, Layout
 from cuwheel.binary.source import Source
 from cuwheel.loader.glibc import Glibc
 from cuwheel.loader.process import NO_SYMBOL, NO_VERSION, NOT_FOUND, Machine
 from cuwheel.loader.site import File, Site
+from kit import sh
 
 FOLDERS = ("a", "b", "a/deep", "c", "global")
 DT_AUDIT = 0x6FFFFEFC

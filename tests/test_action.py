@@ -8,14 +8,14 @@ import sys
 
 import pytest
 import yaml
-from conftest import unavailable
-from kit import ROOT, sh
-from tools import conda_program
 
+from conftest import unavailable
 from cuwheel import config
 from cuwheel.cache import default_root
 from cuwheel.github import runner
 from cuwheel.results import Finding, Result, WheelResult
+from kit import ROOT, sh
+from tools import conda_program
 
 WORKFLOW = """
 on: push

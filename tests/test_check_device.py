@@ -2,14 +2,14 @@
 
 import struct
 
-import cuobjdump
 import pytest
-from kernels import compiled
-from kit import wheel
 
+import cuobjdump
 from cuwheel.binary import fatbin
 from cuwheel.catalog import gpus, releases
 from cuwheel.errors import InputError
+from kernels import compiled
+from kit import wheel
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_which_code_runs_where(image, runs, fails):
 def _with_isa(data, major, minor):
     """The PTX entry's header, as a later nvcc would write it."""
     data = bytearray(data)
-    at = data.rindex(fatbin._START) + 16
+    at = data.rindex(fatbin.START) + 16
     while struct.unpack_from("<H", data, at)[0] != 1:
         at += sum(struct.unpack_from("<IQ", data, at + 4))
     struct.pack_into("<HH", data, at + 24, minor, major)
@@ -103,7 +103,7 @@ def test_zstandard_raises_the_floor_of_cuda_12(offline, toolkit, tmp_path):
 
 def test_a_damaged_fatbin_is_corrupt(offline, toolkit, tmp_path):
     data = compiled(toolkit, "sm_80")
-    at = data.rindex(fatbin._START) + 16 + 8
+    at = data.rindex(fatbin.START) + 16 + 8
     path = wheel(tmp_path, "demo", files={"demo/liba.so": data[:at] + b"\xff" * 8 + data[at + 8 :]})
     assert offline("check", path).found == ["error[corrupt-binary]"]
 

@@ -4,10 +4,10 @@ import struct
 import sys
 
 import pytest
-import samples
-from kit import extension, import_error, library, nvidia, package, sh, wheel
 
+import samples
 from cuwheel.catalog import platforms
+from kit import extension, import_error, library, nvidia, package, sh, wheel
 
 ZIG = (sys.executable, "-m", "ziglang", "cc", "-target")
 NEW_GLIBC = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"  # GLIBC_2.34

@@ -1,6 +1,7 @@
 """The rules about loading. Each fault has a healthy twin, and the real loader confirms both."""
 
 import pytest
+
 import samples
 from kit import EXTENSION, extension, import_error, library, nvidia, package, python, unpack, wheel
 from samples import TO_CUBLAS, cublas, cublas_wheels, cusparse_wheels, global_cuda, uses_cublas, uses_cusparse

@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+
 from kit import import_error, wheel
 from samples import cublas, uses_cublas
 

@@ -7,11 +7,11 @@ import sys
 import zipfile
 
 import pytest
-from kit import EXTENSION, ROOT, extension, library, package, sh, wheel
 
 from cuwheel import config
 from cuwheel.check.rules import SUMMARIES
 from cuwheel.cli.arguments import _FLAGS, COMMANDS
+from kit import EXTENSION, ROOT, extension, library, package, sh, wheel
 
 NAME = "demo-1.0-py3-none-linux_x86_64.whl"
 

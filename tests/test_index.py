@@ -10,9 +10,10 @@ import re
 import tarfile
 
 import pytest
+from packaging.utils import canonicalize_name
+
 import samples
 from kit import extension, library, package, wheel
-from packaging.utils import canonicalize_name
 
 
 @pytest.fixture

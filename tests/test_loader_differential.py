@@ -3,8 +3,9 @@
 import collections
 import shutil
 
-import graphs
 import pytest
+
+import graphs
 
 
 @pytest.mark.parametrize("cases", [200, pytest.param(2000, marks=pytest.mark.slow)])

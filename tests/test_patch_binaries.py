@@ -5,9 +5,9 @@ import struct
 import sys
 
 import pytest
-from kit import EXTENSION, dynamic, extension, library, member, package, python, sh
 
 from cuwheel.binary import relink
+from kit import EXTENSION, dynamic, extension, library, member, package, python, sh
 
 LINKERS = {
     "bfd": {"flags": ("-fuse-ld=bfd",)},
@@ -166,7 +166,7 @@ def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypa
 
     monkeypatch.setattr(relink, "relink", faulty)
     if damage == "bss":
-        monkeypatch.setattr(relink, "_restore_bss", lambda *_: None)
+        monkeypatch.setattr(relink, "tidy", lambda *_: None)
     ran = offline("patch", path, "-o", "new", "--set-rpath", LONG)
     assert (ran.code, "nothing was written" in ran.err, damage == "code" or said in ran.err) == (1, True, True), ran.err
     assert not list(tmp_path.glob("new/*"))

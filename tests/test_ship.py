@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from kit import MAPS, ROOT, dynamic, python, sh, unpack
 from uv import find_uv_bin
 
 from cuwheel.build import environment, project
 from cuwheel.cache import default_root
+from kit import MAPS, ROOT, dynamic, python, sh, unpack
 
 GEMM = ROOT / "examples/gemm"
 

@@ -1,6 +1,7 @@
 """smoke, on a machine with no GPU and with a stand-in for the driver."""
 
 import pytest
+
 import samples
 from kit import extension, library, package
 

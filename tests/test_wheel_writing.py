@@ -12,14 +12,14 @@ import zipfile
 import zlib
 
 import pytest
-from conftest import unavailable
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import EXTENSION, ROOT, extension, package, python, record_hash, sh, wheel
 from uv import find_uv_bin
 
+from conftest import unavailable
 from cuwheel.wheel import rewrite, splice, zipwriter
 from cuwheel.wheel.archive import Archive
+from kit import EXTENSION, ROOT, extension, package, python, record_hash, sh, wheel
 
 NEEDS_PATCH = {"runpath": "/build/machine"}
 

@@ -1,6 +1,7 @@
 """The wrapper, against a small stand-in for cuBLAS whose functions show what they were given."""
 
 import pytest
+
 from kit import EXTENSION, MAPS, dynamic, extension, library, package, python, sh, unpack, wheel
 
 LT = library("libcublasLt.so.13", defines=("cublasLtCreate",), version="libcublasLt.so.13")

@@ -21,9 +21,9 @@ _NAME_END = re.compile(rb"\.so(?:\.[\w%]*)*(?![\w])")
 _CHUNK, _LONGEST_NAME = 1 << 22, 100
 
 
-def read(stream: BinaryIO) -> Binary | None:
+def read(file: BinaryIO | Source) -> Binary | None:
     """None for what ld.so never loads: object files, cubins and static programs."""
-    source, machine = Source(stream), "unknown"
+    source, machine = file if isinstance(file, Source) else Source(file), "unknown"
     try:
         bits, order, kind, number = source.unpack("<4xBB10xHH", 0, "header")
         if order == 2:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from cuwheel.binary.facts import Fatbin, Image
 from cuwheel.binary.source import DamagedError, Source
 
-_START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
+START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
 _ENTRY = "<H2xIQI4xHHI8xQ8xQ"
+ENTRY_SIZE = struct.calcsize(_ENTRY)
 _KINDS = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_PROBE = 32 << 20  # an image that is larger has kernels
@@ -32,9 +33,9 @@ def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[
     """The offset of each fatbin in a region. Unless `strict`, the region holds other data too."""
     at, window = start, 64
     while at + 16 <= end:
-        found = source.read(at, min(window, end - at), "device code").find(_START)
+        found = source.read(at, min(window, end - at), "device code").find(START)
         if found < 0:
-            at, window = at + window - len(_START) + 1, min(window * 16, 1 << 22)
+            at, window = at + window - len(START) + 1, min(window * 16, 1 << 22)
             continue
         at += found
         (size,) = source.unpack("<Q", at + 8, "device code")
@@ -44,7 +45,7 @@ def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[
         elif strict:
             raise DamagedError(f"the fatbin at {at:#x} runs past the end of its section")
         else:
-            at += len(_START)
+            at += len(START)
 
 
 def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
@@ -63,7 +64,7 @@ def _entries(source: Source, offset: int) -> Iterator[_Entry]:
     end = at + source.unpack("<Q", offset + 8, "device code")[0]
     while at < end:
         kind, header, size, packed, minor, major, sm, flags, full = source.unpack(_ENTRY, at, "device code")
-        if header < struct.calcsize(_ENTRY) or at + header + size > end:
+        if header < ENTRY_SIZE or at + header + size > end:
             raise DamagedError(f"the fatbin at {offset:#x} has an entry of impossible size")
         if kind in _KINDS:
             suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY else ""
@@ -82,7 +83,7 @@ def _probe(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
     machine_code = [entry for entry in by_size if entry.image.kind == "sass"]
     release = ""
     for entry in dict.fromkeys(((machine_code or by_size)[0], by_size[-1])):
-        if entry.size > _LARGEST_PROBE:
+        if entry.size > _LARGEST_PROBE or entry.offset in source.holes:
             return True, release
         data = _payload(source, entry)
         release = release or _release(data)

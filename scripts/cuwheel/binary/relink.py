@@ -1,14 +1,12 @@
 """Make a change with LIEF, which can grow the file."""
 
-import struct
 from pathlib import Path
 
 import lief
 
-from cuwheel.binary import layout as elf
 from cuwheel.binary.change import Change
-from cuwheel.binary.layout import Layout
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import DamagedError
+from cuwheel.binary.tidy import tidy
 
 _TAG = lief.ELF.DynamicEntry.TAG
 
@@ -28,7 +26,7 @@ def relink(source: Path, destination: Path, change: Change) -> None:
     if change.clear_stack:
         _clear_stack(binary)
     binary.write(str(destination))
-    _restore_bss(source, destination)
+    tidy(source, destination)
 
 
 def _set_needs(binary: lief.ELF.Binary, change: Change) -> None:
@@ -55,24 +53,3 @@ def _clear_stack(binary: lief.ELF.Binary) -> None:
             raise DamagedError("LIEF cannot add a segment to it")
         stack.type = kind.GNU_STACK
     stack.flags = flags.R | flags.W
-
-
-def _restore_bss(source: Path, destination: Path) -> None:
-    """Put the headers of sections such as .bss back inside their segment.
-
-    When LIEF 1.0 adds a segment it moves them as if they had content. The file still loads, but a later `strip`
-    rebuilds the segments from the sections, and cuts .bss off.
-    """
-    with source.open("rb") as old_stream, destination.open("r+b") as stream:
-        old, new = Layout(Source(old_stream)), Layout(Source(stream))
-        before, after = dict(old.sections), dict(new.sections)
-        code = next(
-            (name for name, section in old.sections if section.flags & elf.SHF_EXECINSTR and name in after), None
-        )
-        if code is None:
-            return
-        moved, shifted = after[code].address - before[code].address, after[code].offset - before[code].offset
-        for number, (name, section) in enumerate(new.sections):
-            if section.type == elf.SHT_NOBITS and section.flags & elf.SHF_ALLOC and name in before:
-                stream.seek(new.sections_at + number * elf.SECTION_SIZE + 16)
-                stream.write(struct.pack("<QQ", before[name].address + moved, before[name].offset + shifted))

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Container
 from typing import Any, BinaryIO
 
 
@@ -10,8 +11,9 @@ class DamagedError(Exception):
 
 
 class Source:
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BinaryIO, holes: Container[int] = ()) -> None:
         self.stream = stream
+        self.holes = holes  # the offsets of fatbin images that were left out of the file
         self.size = stream.seek(0, os.SEEK_END)
 
     def read(self, offset: int, size: int, what: str) -> bytes:

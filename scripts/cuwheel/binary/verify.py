@@ -61,7 +61,7 @@ def _checksum(stream: BinaryIO, offset: int, size: int) -> int:
 
 def _by_sections(file: ELFFile, stream: BinaryIO) -> Snapshot:
     """Writable data holds addresses, which a shift rewrites, so only its place and size are compared."""
-    sections = [section for section in file.iter_sections() if section["sh_flags"] & _ALLOC]
+    sections = [section for section in file.iter_sections() if section["sh_flags"] & _ALLOC and section["sh_size"]]
     ordinary = [section for section in sections if section["sh_type"] in _ORDINARY and section.name != ".interp"]
     base = min((section["sh_addr"] for section in ordinary), default=0)
     contents = {}

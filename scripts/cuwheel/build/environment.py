@@ -1,6 +1,7 @@
 """The variables under which a build finds the chosen toolkit, and no other."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -34,4 +35,5 @@ def for_build(root: Path, gpus: Sequence[Gpu], inherited: Mapping[str, str]) -> 
 
 def _is_only_cuda(folder: Path) -> bool:
     """A toolkit's folder, as opposed to a general prefix, such as conda's, that the build may need for more."""
-    return "cuda" in str(folder).lower() and any(any(folder.glob(sign)) for sign in _SIGNS_OF_CUDA)
+    named = any(re.fullmatch(r"cuda(-?toolkit)?[-_]?[\d.]*", part.lower()) for part in folder.parts)
+    return named and any(any(folder.glob(sign)) for sign in _SIGNS_OF_CUDA)

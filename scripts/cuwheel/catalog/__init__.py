@@ -15,6 +15,7 @@ def table(name: str) -> Any:
     return yaml.load((DATA / f"{name}.yml").read_text("utf-8"), loader)
 
 
+@functools.cache
 def numbers(version: str) -> tuple[int, ...]:
     """`12.10` as (12, 10), for comparing. Parts that are not numbers are dropped."""
     return tuple(int(part) for part in version.split(".") if part.isdecimal())

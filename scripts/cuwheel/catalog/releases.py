@@ -1,5 +1,6 @@
 """CUDA releases, and the drivers that go with them."""
 
+import functools
 import re
 
 from cuwheel.catalog import numbers, table
@@ -26,6 +27,7 @@ def zstd_floor() -> int:
     return int(table("releases")["zstd_driver"])
 
 
+@functools.cache
 def ptx_floor(isa: str) -> int:
     """The first driver that compiles PTX of this version."""
     entries = table("releases")["releases"].values()

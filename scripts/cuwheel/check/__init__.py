@@ -7,9 +7,10 @@ from cuwheel.check import summary
 from cuwheel.check.analysis import Analyser
 from cuwheel.config import Settings
 from cuwheel.deps.locate import Located, locate
-from cuwheel.deps.store import Store, in_parallel
+from cuwheel.deps.store import Store
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import WARNING, Finding, Result, Step, WheelResult, tally
+from cuwheel.threads import in_parallel
 
 
 def check(wheels: Iterable[str], settings: Settings, result: Result, against: str = "") -> None:
@@ -49,7 +50,7 @@ def _check_one(wheel: Located, together: list[Located], analyser: Analyser) -> W
     store = analyser.store
     others = [*wheel.siblings, *(other.release for other in together if other is not wheel)]
     siblings = [listing for listing in in_parallel(store.listing, others) if listing]
-    return analyser.analyse(store.facts(wheel.release), str(wheel.path), wheel.extras, siblings).result
+    return analyser.analyse(analyser.facts(wheel), str(wheel.path), wheel.extras, siblings).result
 
 
 def _counterpart(wheel: Located, old: list[Located]) -> Located:

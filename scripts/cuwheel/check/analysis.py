@@ -1,22 +1,27 @@
 """Run every rule on one wheel."""
 
+import contextlib
 import fnmatch
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
 
+from cuwheel.catalog import libraries
 from cuwheel.check import coverage, rules, summary
 from cuwheel.check.rules.packaging import metadata_differs
 from cuwheel.check.study import Study, Subject
 from cuwheel.config import Settings, suggestion
-from cuwheel.deps.environment import Environment
+from cuwheel.deps.environment import Environment, requirements_of
+from cuwheel.deps.locate import Located
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store, in_parallel
+from cuwheel.deps.store import Store
 from cuwheel.deps.uv import UnresolvableError
-from cuwheel.errors import InputError, MachineError
+from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.remedies import Require
 from cuwheel.results import FAILED, SEVERITIES, SKIPPED, Finding, Step, WheelResult
+from cuwheel.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.target import Target
@@ -78,10 +83,32 @@ class Analyser:
             else:
                 result.findings.append(finding)
 
+    def _look_ahead(self, listing: Listing, extras: Iterable[str]) -> None:
+        """Start asking the index now, so that waiting for it overlaps with reading the wheel."""
+        resolver = self._resolver(Target.of(listing, self.settings.platform, self.settings.python_version))
+        chosen = _extras(listing, (*extras, *self.settings.extra))
+
+        def resolve(more: tuple[str, ...]) -> None:
+            with contextlib.suppress(CuwheelError, OSError):  # asked again, and reported, where the answer is needed
+                answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
+                nvidias = [release.name for release in answer.items if libraries.component_of(release.name)]
+                in_parallel(resolver.releases, nvidias if not more and not self.settings.no_lowest else ())
+
+        wanted = [(), *((extra,) for extra in listing.extras if extra not in chosen)]
+        threading.Thread(target=in_parallel, args=(resolve, wanted, 4), daemon=True).start()
+
+    def facts(self, wheel: Located) -> WheelFacts:
+        if listing := self.store.listing(wheel.release):
+            self._look_ahead(listing, wheel.extras)
+        return self.store.facts(wheel.release)
+
+    def _resolver(self, target: Target) -> Resolver:
+        if target not in self._resolvers:
+            self._resolvers[target] = Resolver(self.store, target)
+        return self._resolvers[target]
+
     def _study(self, subject: Subject, extras: tuple[str, ...]) -> Study:
-        if subject.target not in self._resolvers:
-            self._resolvers[subject.target] = Resolver(self.store, subject.target)
-        return Study(subject, Environment.newest(self._resolvers[subject.target], subject.wheel, extras))
+        return Study(subject, Environment.newest(self._resolver(subject.target), subject.wheel, extras))
 
     def _in_environments(self, study: Study) -> list[Finding]:
         if study.environment.skipped and any(outcome.required for outcome in study.baseline.outcomes):
@@ -101,18 +128,12 @@ class Analyser:
         chosen = plain.environment.extras
         extras = [extra for extra in plain.subject.wheel.listing.extras if extra not in chosen]
 
-        def resolve(extra: str) -> Study | MachineError:
-            try:
-                return self._study(plain.subject, (*chosen, extra))
-            except MachineError as error:
-                return error
-
-        for extra, study in zip(extras, in_parallel(resolve, extras, threads=4), strict=True):
+        for extra in extras:
             with plain.scenario(f"extra {extra}") as step:
-                if isinstance(study, UnresolvableError):  # often a `dev` extra, which says nothing of loading
-                    step.status, step.reason = SKIPPED, f"it cannot be installed from wheels: {study}"
-                elif isinstance(study, MachineError):
-                    raise study
+                try:
+                    study = self._study(plain.subject, (*chosen, extra))
+                except UnresolvableError as error:  # often a `dev` extra, which says nothing of loading
+                    step.status, step.reason = SKIPPED, f"it cannot be installed from wheels: {error}"
                 else:
                     yield from _of_extra(extra, study, plain, step)
 

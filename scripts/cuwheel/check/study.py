@@ -66,11 +66,12 @@ class Study:
         split: bool = False,
         planted: Iterable[File] = (),
         driver: bool = True,
+        binds: bool = True,
     ) -> Trial:
         environment, settings, planted = environment or self.environment, self.subject.settings, list(planted)
         dependencies = self.dependencies(environment)
         site = Site([environment.root, *dependencies.values()], split, planted)
-        machine = Machine(self.subject.target.machine, (GLOBAL_CUDA,) if planted else (), driver)
+        machine = Machine(self.subject.target.machine, (GLOBAL_CUDA,) if planted else (), driver, binds)
         return Trial.run(site, machine, Stated(settings.import_first, settings.preload, settings.optional))
 
     def dependencies(self, environment: Environment) -> dict[str, WheelFacts]:

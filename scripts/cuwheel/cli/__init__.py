@@ -1,5 +1,6 @@
 """The `cuwheel` command."""
 
+import gc
 import io
 import os
 import signal
@@ -21,6 +22,8 @@ def guarded(work: Callable[[], int]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.setswitchinterval(0.0005)  # threads that inflate need the GIL often, and only for a moment
+    gc.set_threshold(100_000)  # facts are many small objects with no cycles
     try:
         code = work()
         sys.stdout.flush()

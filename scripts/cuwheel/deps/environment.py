@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import in_parallel
+from cuwheel.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 
@@ -36,7 +36,7 @@ class Environment:
         cls, resolver: Resolver, root: WheelFacts, extras: Iterable[str] = (), pins: Iterable[str] = ()
     ) -> "Environment":
         extras = tuple(extras)
-        answer = resolver.resolve(_requirements(resolver, root.listing, extras), root.listing.name, pins)
+        answer = resolver.resolve(requirements_of(resolver, root.listing, extras), root.listing.name, pins)
         return cls(resolver, root, extras, {release.name: release for release in answer.items}, answer.skipped)
 
     def with_version(self, release: Release) -> "Environment":
@@ -61,12 +61,21 @@ class Environment:
 
     @property
     def edges(self) -> dict[str, list[Edge]]:
-        """For each package, who requires it."""
+        """For each package, who requires it. More becomes known as listings are added."""
+        if len(self.listings) not in self._edges:
+            self._edges[len(self.listings)] = self._find_edges()
+        return self._edges[len(self.listings)]
+
+    @cached_property
+    def _edges(self) -> dict[int, dict[str, list[Edge]]]:
+        return {}
+
+    def _find_edges(self) -> dict[str, list[Edge]]:
         edges: dict[str, list[Edge]] = {}
         queue: list[tuple[Listing, Iterable[str]]] = [(self.root.listing, self.extras)]
         seen = set()
         for listing, extras in queue:
-            for requirement in _requirements(self.resolver, listing, extras):
+            for requirement in requirements_of(self.resolver, listing, extras):
                 name = canonicalize_name(requirement.name)
                 edges.setdefault(name, []).append(Edge(listing.name, requirement))
                 if name in self.listings and (key := (name, frozenset(requirement.extras))) not in seen:
@@ -95,7 +104,7 @@ class Environment:
         )
 
 
-def _requirements(resolver: Resolver, listing: Listing, extras: Iterable[str]) -> list[Requirement]:
+def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str]) -> list[Requirement]:
     """A wheel's requirements with these extras, following those that name the wheel itself."""
     wanted = set(extras)
     while True:

@@ -51,7 +51,9 @@ class Release:
 
 @dataclass(frozen=True)
 class Releases:
-    """An answer of the index, kept for use without it."""
+    """An answer of the index."""
 
     items: tuple[Release, ...]
     skipped: tuple[str, ...] = ()  # packages that have no wheel
+    sources: str = ""  # a digest of where the question went
+    asked: float = 0.0

@@ -7,7 +7,7 @@ from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries, platforms
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.release import Release
-from cuwheel.deps.store import in_parallel
+from cuwheel.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.python import script
 

@@ -1,4 +1,4 @@
-"""Ask which releases exist, and which of them an installer would pick. Answers are kept for use offline."""
+"""Ask which releases exist, and which of them an installer would pick."""
 
 import re
 from collections.abc import Iterable
@@ -12,13 +12,14 @@ from packaging.utils import canonicalize_name
 from cuwheel.cache import digest
 from cuwheel.config import parse_toml
 from cuwheel.deps import index
+from cuwheel.deps.answers import Answers
 from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import Store
 from cuwheel.deps.uv import UnresolvableError
 from cuwheel.errors import InputError
+from cuwheel.threads import Once
 from cuwheel.wheel.target import Target, allows_python
 
-_ANSWERS = "answers-1"
 _SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`")
 
 
@@ -36,61 +37,52 @@ class Resolver:
     def __init__(self, store: Store, target: Target) -> None:
         self.store, self.target = store, target
         self.constraints = target.active(_constraints(store))
-        self._wheels: dict[str, list[index.Link]] = {}
-        self._resolved: dict[str, Releases] = {}
+        self.answers = Answers(store.cache, store.uv)
+        self._wheels = Once[list[index.Link]]()
+        self._resolved = Once[Releases]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
         """The newest versions that fit, without `root`, which the caller has."""
         wanted = sorted({unmarked(r) for r in requirements if canonicalize_name(r.name) != root})
         limits = sorted({*map(unmarked, self.constraints), *pins})
         key = digest("resolve", self.target, wanted, limits, root)
-        if wanted and key not in self._resolved:
-            try:
-                self._resolved[key] = self._ask_uv(wanted, limits, root)
-                self.store.cache.put(_ANSWERS, key, self._resolved[key])
-            except UnresolvableError:
-                known = self.store.cache.get(_ANSWERS, key, Releases) if self.store.uv.offline else None
-                if known is None:
-                    raise
-                self._resolved[key] = known
-        return self._resolved.get(key, Releases(()))
+
+        def ask() -> Releases:
+            return self.answers.get(key, lambda: self._ask_uv(wanted, limits, root))
+
+        return self._resolved.get(key, ask) if wanted else Releases(())
 
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
         """The best wheel of each version for the target, oldest first."""
         allowed = allowed or SpecifierSet()
-        fitting = [
-            (rank, link)
-            for link in self._links(name)
-            if (is_exact(allowed) or not link.yanked) and allows_python(link.requires_python, self.target.python)
-            if (rank := self.target.rank(link.filename)) is not None
-        ]
-        offered = (Release.at(link.url, link.sha256) for _, link in sorted(fitting, key=lambda pair: pair[0]))
-        best = {release.version: release for release in reversed(list(offered))}
-        found = [best[version] for version in sorted(allowed.filter(best))]
-        return self._or_remembered(digest("releases", self.target, name, str(allowed)), found)
+
+        def ask() -> Releases:
+            fitting = [
+                (rank, link)
+                for link in self._links(name)
+                if (is_exact(allowed) or not link.yanked) and allows_python(link.requires_python, self.target.python)
+                if (rank := self.target.rank(link.filename)) is not None
+            ]
+            offered = (Release.at(link.url, link.sha256) for _, link in sorted(fitting, reverse=True))
+            best = {release.version: release for release in offered}
+            return Releases(tuple(best[version] for version in sorted(allowed.filter(best))))
+
+        key = digest("releases", self.target, name, str(allowed))
+        return list(self._resolved.get(key, lambda: self.answers.get(key, ask)).items)
 
     def siblings(self, release: Release) -> list[Release]:
         """One wheel for each other platform of the same version."""
-        same = (
-            Release.at(link.url, link.sha256)
-            for link in self._links(release.name)
-            if f"-{release.version}-" in link.filename
-        )
-        by_platform = {other.filename.rpartition("-")[2]: other for other in same}
-        by_platform.pop(release.filename.rpartition("-")[2], None)
-        return self._or_remembered(digest("siblings", release.key), list(by_platform.values()))
+
+        def ask() -> Releases:
+            same = (link for link in self._links(release.name) if f"-{release.version}-" in link.filename)
+            by_platform = {link.filename.rpartition("-")[2]: link for link in same}
+            by_platform.pop(release.filename.rpartition("-")[2], None)
+            return Releases(tuple(Release.at(link.url, link.sha256) for link in by_platform.values()))
+
+        return list(self.answers.get(digest("siblings", release.key), ask).items)
 
     def _links(self, name: str) -> list[index.Link]:
-        if name not in self._wheels:
-            self._wheels[name] = index.links(name, self.store.uv.sources, self.store.client)
-        return self._wheels[name]
-
-    def _or_remembered(self, key: str, found: list[Release]) -> list[Release]:
-        if found:
-            self.store.cache.put(_ANSWERS, key, Releases(tuple(found)))
-        elif self.store.uv.offline and (known := self.store.cache.get(_ANSWERS, key, Releases)):
-            return list(known.items)
-        return found
+        return self._wheels.get(name, lambda: index.links(name, self.store.uv.sources, self.store.client))
 
     def _ask_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
         flags = (

@@ -2,13 +2,9 @@
 
 import logging
 import os
-import threading
 import zipfile
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from cuwheel.config import Settings
 from cuwheel.deps.http import Client, NoRangesError, RemoteFile
@@ -16,6 +12,7 @@ from cuwheel.deps.release import Release, local_path
 from cuwheel.deps.uv import Uv
 from cuwheel.errors import MachineError
 from cuwheel.files import atomic_write
+from cuwheel.threads import Once
 from cuwheel.wheel import archive as archives
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
@@ -24,18 +21,8 @@ from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-R = TypeVar("R")
 # A shelf's number rises when its records change meaning. Older records are then read again from their wheels.
 _FACTS, _LISTINGS = "facts-1", "listings-1"
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int = 8) -> list[R]:
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class Store:
@@ -43,9 +30,8 @@ class Store:
         self.settings = settings
         self.cache = settings.cache
         self.uv = Uv(settings)
-        self._facts: dict[str, WheelFacts] = {}
-        self._listings: dict[str, Listing | None] = {}
-        self._reading: dict[str, threading.Lock] = {}
+        self._facts = Once[WheelFacts]()
+        self._listings = Once[Listing | None]()
 
     @cached_property
     def client(self) -> Client:
@@ -53,29 +39,17 @@ class Store:
 
     def facts(self, release: Release) -> WheelFacts:
         """Downloads the wheel if its facts are not known, and does not keep it."""
-        with self._reading.setdefault(release.key, threading.Lock()):
-            if release.key not in self._facts:
-                facts = self.cache.get(_FACTS, release.key, WheelFacts)
-                if facts is None:
-                    facts = self._read(release)
-                    self.remember(release, facts)
-                self._facts[release.key] = facts
-        return self._facts[release.key]
-
-    def remember(self, release: Release, facts: WheelFacts) -> None:
-        self.cache.put(_FACTS, release.key, facts)
-        self.cache.put(_LISTINGS, release.key, facts.listing)
+        return self._facts.get(
+            release.key, lambda: self.cache.get(_FACTS, release.key, WheelFacts) or self._read(release)
+        )
 
     def listing(self, release: Release) -> Listing | None:
         """The file list and requirements. None if only a whole download would give them."""
-        if release.key in self._facts:
-            return self._facts[release.key].listing
-        if release.key not in self._listings:
-            listing = self.cache.get(_LISTINGS, release.key, Listing)
-            if listing is None and (listing := self._peek(release)):
-                self.cache.put(_LISTINGS, release.key, listing)
-            self._listings[release.key] = listing
-        return self._listings[release.key]
+        if facts := self._facts.known(release.key):
+            return facts.listing
+        return self._listings.get(
+            release.key, lambda: self.cache.get(_LISTINGS, release.key, Listing) or self._peek(release)
+        )
 
     def file(self, release: Release) -> Path:
         """The wheel itself, downloaded into the cache if it is remote."""
@@ -93,7 +67,10 @@ class Store:
             if not path.exists():
                 self._download(release, path := folder / release.filename)
             log.info("reading %s", release.filename)
-            return wheel_facts.read(Archive(path), folder)
+            facts = wheel_facts.read(Archive(path), folder)
+        self.cache.put(_FACTS, release.key, facts)
+        self.cache.put(_LISTINGS, release.key, facts.listing)
+        return facts
 
     def _download(self, release: Release, path: Path) -> None:
         self._require_reachable(release)
@@ -116,6 +93,8 @@ class Store:
         try:
             with archives.members_of(RemoteFile(self.client, release.location), release.filename) as archive:
                 members = archives.index(archive, release.filename)
-                return listings.read(release.filename, members, lambda member: archive.read(members[member]))
+                listing = listings.read(release.filename, members, lambda member: archive.read(members[member]))
         except (NoRangesError, zipfile.BadZipFile):
             return None
+        self.cache.put(_LISTINGS, release.key, listing)
+        return listing

@@ -32,6 +32,7 @@ class Sources:
 class Uv:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.program = find_uv_bin()
         self.pip = pipconfig.read()
         self.no_index = settings.no_index or self.pip.get("no-index", "").lower() in _TRUE
         self.offline = self.no_index or os.environ.get("UV_OFFLINE", "").lower() in _TRUE  # uv may use its own cache
@@ -85,7 +86,7 @@ class Uv:
     def compile(self, requirements: list[str], *flags: str, files: Mapping[str, str] | None = None) -> str:
         """`uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
         with self.settings.cache.scratch() as folder:
-            command = [find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
+            command = [self.program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
             for flag, text in (files or {}).items():
                 (folder / flag).write_text(text, "utf-8")
                 command.append(f"{flag}={(folder / flag).as_uri()}")
@@ -106,5 +107,5 @@ class Uv:
     def run(
         self, *arguments: str | Path, env: Mapping[str, str] | None = None, sources: bool = True
     ) -> process.Outcome:
-        command = [find_uv_bin(), *arguments, "--color=never", *(self.source_flags if sources else ())]
+        command = [self.program, *arguments, "--color=never", *(self.source_flags if sources else ())]
         return process.run(command, env=dict(env or os.environ) | self.variables)

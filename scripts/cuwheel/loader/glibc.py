@@ -22,7 +22,7 @@ def unresolved(imports: Symbols, providers: Iterable[Binary]) -> frozenset[str]:
     """The imports that none of `providers` defines."""
     names = imports.names
     for provider in providers:
-        for exports in provider.exports:
+        for exports in provider.exports if names else ():
             if names and _serves(exports, imports.version, provider):
                 names -= exports.names
     return names
@@ -84,7 +84,7 @@ class Glibc(Process):
                     names = platforms.not_from_system(unresolved(imports, providers), system) if whole else frozenset()
                     provider = self._only_provider(importer)
                 elif provider and imports.library not in failed:
-                    names = unresolved(imports, providers)
+                    names = unresolved(imports, [provider.file.binary, *providers])
                     if _aborts(imports, provider.file.binary, providers):
                         faults.append(Fault(UNVERSIONED, importer, imports.library, (imports.version,), provider))
                 else:  # what is asked of the system is the platform tag's business

@@ -68,6 +68,7 @@ class Machine:
     machine: str
     library_path: tuple[str, ...] = ()
     driver: bool = True
+    binds: bool = True  # False if only the search matters, which is much faster
 
 
 class Process(abc.ABC):
@@ -109,7 +110,7 @@ class Process(abc.ABC):
                     faults.append(Fault(NOT_FOUND, importer, link.name))
                 elif link.provider and link.provider not in scope:
                     scope.append(link.provider)
-        faults += self.bind(list(self.loaded.values())[before:], scope)
+        faults += self.bind(list(self.loaded.values())[before:], scope) if self.machine.binds else ()
         if shared:
             self.shared += [loaded for loaded in scope if loaded not in self.shared]
         return faults

@@ -96,9 +96,9 @@ class Trial:
         """Whether the wheel's own code or binary is at work, rather than a dependency's import."""
         return attempt.by == self.site.root.listing.name or bool(attempt.target and self.site.is_own(attempt.target))
 
-    def new_process(self) -> Process:
+    def new_process(self, binds: bool = True) -> Process:
         windows = self.site.root.listing.platforms[0].startswith("win")
-        return (Windows if windows else Glibc)(self.site, self.machine)
+        return (Windows if windows else Glibc)(self.site, self.machine if binds else replace(self.machine, binds=False))
 
     def _start(self) -> Runner:
         name = self.site.root.listing.name
@@ -164,13 +164,11 @@ class Trial:
                     runner.open(library, step.shared)
             if step.kind == script.ADD_DIRECTORY:
                 runner.run([step], name)
-        for importer, steps in code.modules.items():
-            if importer not in runner.process.imported and any(
-                step.names == (module,)
-                if step.kind == script.IMPORT
-                else step.kind == script.OPEN and file in targets.files(step, name, self.site)
-                for step in script.flatten(steps)
-            ):
+        for importer, step in code.loading:
+            direct = (
+                step.names == (module,) if step.kind == script.IMPORT else file in targets.files(step, name, self.site)
+            )
+            if direct and importer not in runner.process.imported:
                 runner.import_module(importer)
                 return
 

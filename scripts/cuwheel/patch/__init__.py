@@ -53,7 +53,7 @@ def _patch_one(
     wheel: Located, folder: Path, analyser: Analyser, dry_run: bool, explicit: Explicit | None
 ) -> WheelResult:
     rewrite.destination_for(wheel.path, folder, wheel.path.name)
-    facts = analyser.store.facts(wheel.release)
+    facts = analyser.store.facts(wheel.release) if explicit else analyser.facts(wheel)
     if any(binary.format != "elf" for binary in facts.binaries.values()):
         raise InputError(f"{wheel.path.name} is a Windows wheel, and patch edits only Linux wheels")
     if explicit:

@@ -3,11 +3,10 @@
 import contextlib
 import io
 import struct
-import tempfile
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import IO, BinaryIO, TypeVar
+from typing import IO, TypeVar
 
 from isal import igzip_lib, isal_zlib
 
@@ -15,7 +14,6 @@ from cuwheel.errors import InputError
 
 B = TypeVar("B", bytes, memoryview)
 _CHUNK = 1 << 18  # small enough to stay in the processor's cache between inflating, summing and writing
-_IN_MEMORY = 8 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
@@ -87,16 +85,6 @@ class Archive:
                     raise self.damaged(member, "is cut short")
                 left -= len(data)
                 yield data
-
-    @contextlib.contextmanager
-    def seekable(self, member: str, spill: Path) -> Iterator[BinaryIO]:
-        """The member as a file: in memory if it is small, else in the folder `spill`."""
-        if self.members[member].file_size <= _IN_MEMORY:
-            yield io.BytesIO(self.read(member))
-            return
-        with tempfile.TemporaryFile(dir=spill) as stream:
-            stream.writelines(self.chunks(member))
-            yield stream
 
     def extract(self, member: str, destination: Path) -> None:
         with destination.open("wb") as stream:

@@ -1,20 +1,25 @@
 """Everything that cuwheel keeps of a wheel, read in one pass."""
 
+import io
 import json
-import os
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from cuwheel import records
-from cuwheel.binary import elf, pe
+from cuwheel.binary import elf, pe, sieve
 from cuwheel.binary.facts import Binary
+from cuwheel.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.python import Script, read_script
 
 WRAP_RECORD = "cuwheel-wrap.json"
+_IN_MEMORY = 8 << 20
 # Reading the first bytes of ten thousand headers and modules would take longer than reading the binaries.
 _NEVER_BINARY = (
     ".py",
@@ -68,14 +73,18 @@ def read(archive: Archive, spill: Path) -> WheelFacts:
     members = [member for member in archive.members if _is_binary(archive, member, windows)]
 
     def describe(member: str) -> Binary | None:
-        with archive.seekable(member, spill) as stream:
-            return pe.read(stream) if windows else elf.read(stream)
+        if windows or archive.members[member].file_size <= _IN_MEMORY:
+            return (pe.read if windows else elf.read)(io.BytesIO(archive.read(member)))
+        with tempfile.TemporaryFile(dir=spill) as stream:
+            return elf.read(sieve.sift(archive.chunks(member), stream))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:  # inflating releases the GIL
-        largest_first = sorted(members, key=lambda member: -archive.members[member].file_size)
-        pending = {member: pool.submit(describe, member) for member in largest_first}
-        script = read_script(archive, members, windows)
-        binaries = {member: binary for member in members if (binary := pending[member].result())}
+    # The largest binary sets the pace, so it gets a core to itself. Inflating releases the GIL.
+    order = sorted(members, key=lambda member: -archive.members[member].file_size)
+    jobs: list[Callable[[], Any]] = [partial(describe, member) for member in order]
+    jobs.insert(1, partial(read_script, archive, members, windows))
+    results = in_parallel(lambda job: job(), jobs, CORES)
+    script, described = results.pop(min(1, len(order))), dict(zip(order, results, strict=True))
+    binaries = {member: described[member] for member in members if described[member]}
     return WheelFacts(listing, binaries, script, _wrapped(archive, f"{listing.dist_info}/{WRAP_RECORD}"))
 
 

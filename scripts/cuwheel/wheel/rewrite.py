@@ -5,11 +5,9 @@ import copy
 import csv
 import hashlib
 import io
-import os
 import shutil
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from cuwheel.binary.change import Change
 from cuwheel.cache import Cache
 from cuwheel.errors import InputError
 from cuwheel.files import atomic_write
+from cuwheel.threads import CORES, in_parallel
 from cuwheel.wheel import splice
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
@@ -80,8 +79,8 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
 def _edit_all(archive: Archive, facts: WheelFacts, changes: dict[str, Change], scratch: Path) -> dict[str, Packed]:
     from cuwheel.binary.edit import edit
 
-    def one(number: int, member: str) -> Packed:
-        path = scratch / str(number)
+    def one(member: str) -> Packed:
+        path = scratch / str(members.index(member))
         boundaries = splice.extract(archive, member, path)
         changed = edit(path, facts.binaries[member], changes[member], member)
         packed = splice.pack(archive, member, path, boundaries, changed)
@@ -89,11 +88,7 @@ def _edit_all(archive: Archive, facts: WheelFacts, changes: dict[str, Change], s
         return packed
 
     members = sorted(changes, key=lambda member: -archive.members[member].file_size)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
-    try:
-        return dict(zip(members, pool.map(one, range(len(members)), members), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return dict(zip(members, in_parallel(one, members, CORES), strict=True))
 
 
 def _info(archive: Archive, member: str, dist_info: str, packed: Packed) -> zipfile.ZipInfo:

@@ -14,13 +14,13 @@ from cuwheel.check.study import Study, judge
 from cuwheel.check.wording import PATCH, failure
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import is_exact
-from cuwheel.deps.store import in_parallel
 from cuwheel.deps.uv import UnresolvableError
 from cuwheel.loader.process import NOT_FOUND
 from cuwheel.loader.site import Site
 from cuwheel.loader.trial import Outcome
 from cuwheel.remedies import Require
 from cuwheel.results import ERROR, NOTE, SKIPPED, Finding
+from cuwheel.threads import in_parallel
 
 _WRONG_MAJOR = "the newest versions give another CUDA major"
 

@@ -16,7 +16,7 @@ from cuwheel.results import NOTE, WARNING, Finding
 
 def split_install(study: Study) -> Iterator[Finding]:
     with study.scenario("split site-packages") as step:
-        trial = study.trial(split=True) if study.providers else study.baseline
+        trial = study.trial(split=True, binds=False) if study.providers else study.baseline
         faults = [
             o
             for o in judge(step, study.new_faults(trial))
@@ -52,7 +52,7 @@ def driver_link(study: Study) -> Iterator[Finding]:
     """A library that is opened only on demand may link the driver: that is the usual cure."""
     with study.scenario("no driver") as step:
         linked = any(libraries.is_driver(link.name) for link in study.baseline.links)
-        trial = study.trial(driver=False) if linked else study.baseline
+        trial = study.trial(driver=False, binds=False) if linked else study.baseline
         for outcome in judge(step, study.new_faults(trial)):
             target = outcome.attempt.target
             module = target is not None and target.binary.defines(f"PyInit_{target.name.partition('.')[0]}")

@@ -59,7 +59,7 @@ def needless_rpath(study: Study) -> Iterator[Finding]:
         entries = [entry for entry in entries if _folder(entry, file) != file.folder]
         if not entries:
             continue
-        process = study.baseline.new_process()
+        process = study.baseline.new_process(binds=False)
         process.open(file)
         alone = [link for links in process.links.values() for link in links]
         used = _used(process, file, [*alone, *study.baseline.links])

@@ -27,12 +27,14 @@ def global_cuda(study: Study) -> Iterator[Finding]:
         )
         declared = {file.name: file for file in reversed(list(names))}
         exposed = (
-            _from_global(study.trial(planted=map(_planted, declared.values())), any_importer=True) if declared else []
+            _from_global(study.trial(planted=map(_planted, declared.values()), binds=False), any_importer=True)
+            if declared
+            else []
         )
         unreachable = {outcome.fault.key for outcome in study.baseline.outcomes}
         for package in dict.fromkeys(declared[link.name].package for link in exposed):
             files = [file for file in declared.values() if file.package == package]
-            links = _from_global(trial := study.trial(planted=map(_planted, files)))
+            links = _from_global(trial := study.trial(planted=map(_planted, files), binds=False))
             old, faults = None, []
             if links and (old := _oldest(study, declared[links[0].name])):
                 facts = study.environment.resolver.store.facts(old)

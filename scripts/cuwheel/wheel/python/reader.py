@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.listing import installed_path
 from cuwheel.wheel.python import script
-from cuwheel.wheel.python.calls import LOAD_WORDS
 from cuwheel.wheel.python.interpreter import Interpreter
+from cuwheel.wheel.python.pruning import pruned
 from cuwheel.wheel.python.script import Script, Step, flatten, lineage
 from cuwheel.wheel.python.values import Code, Scope, Value
 
@@ -22,11 +22,9 @@ _LARGEST_DATA_FILE = 100_000
 _IMPORT_LINES = re.compile(rb"\n(?:from [\w.]+ import \([^)]*\)|from [\w.]+ import [\w, *]+|import [\w., ]+)")
 _EXTENSION = re.compile(r"(?P<module>(?:\w+/)*\w+)(?:\.(?:cpython-[\w-]+|cp\d[\w-]+|abi3))?\.(?:so|pyd)")
 _MODULE = re.compile(r"(?P<module>(?:\w+/)*\w+)\.py")
+_HELPER_CALL = re.compile(rb"(?<!def )\b(\w*load\w*)\(")
 _QUOTED = re.compile(r"[\w.+*/-]+")
-_WORDS = [
-    word.encode()
-    for word in ("DLL", "LoadLibrary", "dlopen", "load_library", "ExtensionFileLoader", "load_nvidia_", "add_dll_")
-]
+_WORDS = (b"DLL(", b"CDLL", b"LoadLibrary", b"dlopen(", b"load_library", b"FileLoader(", b"load_nvidia_", b"add_dll_")
 _LOADS = (script.OPEN, script.SEARCH, script.FIND, script.ADD_DIRECTORY)
 
 
@@ -44,6 +42,7 @@ class _Reader(Interpreter):
         self.members = _by_module(_MODULE, archive.members)
         self.sources = {module: archive.read(member) for module, member in self.members.items()}
         self.loaders = {module for module, text in self.sources.items() if any(word in text for word in _WORDS)}
+        self.lines = {module: self.sources[module].splitlines() for module in self.loaders}
         self.names = {parent for module in (*self.members, *self.extensions) for parent in lineage(module)}
         self.scopes: dict[str, Scope] = {}
         self.modules: dict[str, tuple[Step, ...]] = {}
@@ -58,11 +57,11 @@ class _Reader(Interpreter):
             self.visit(module)
         uncalled = [code for code in self.defined if code.scope.module in self.loaders and code.node not in self.calls]
         functions = {
-            f"{code.scope.module}.{code.node.name}": self._steps_of(code) for code in uncalled if _may_load(code)
+            f"{code.scope.module}.{code.node.name}": self._steps_of(code) for code in uncalled if self._may_load(code)
         }
         return Script(
             tuple(roots),
-            {module: steps for module, steps in self.modules.items() if steps},
+            pruned(self.modules, roots, self.extensions),
             {name: steps for name, steps in functions.items() if any(step.kind in _LOADS for step in flatten(steps))},
             self.extensions,
         )
@@ -105,8 +104,10 @@ class _Reader(Interpreter):
             self.budget -= len(text)
             with contextlib.suppress(SyntaxError, ValueError):  # perhaps written for a newer Python
                 return ast.parse(text).body
+        with contextlib.suppress(SyntaxError, ValueError):
+            return ast.parse(b"".join(_IMPORT_LINES.findall(b"\n" + text))).body
         statements: list[ast.stmt] = []
-        for line in _IMPORT_LINES.findall(b"\n" + text):
+        for line in _IMPORT_LINES.findall(b"\n" + text):  # some of them are prose in a docstring
             with contextlib.suppress(SyntaxError, ValueError):
                 statements += ast.parse(line).body
         return statements
@@ -120,21 +121,18 @@ class _Reader(Interpreter):
             if module not in self.scopes and any(word in text for word in words):
                 yield module
 
+    def _may_load(self, code: Code) -> bool:
+        """Whether a function names a loading function, or calls a helper with "load" in its name."""
+        lines = self.lines[code.scope.module][code.node.lineno - 1 : code.node.end_lineno]
+        text = b"".join(lines)
+        helpers = (name.decode() for name in _HELPER_CALL.findall(text)) if b"load" in text else ()
+        return any(word in text for word in _WORDS) or any(code.scope.lookup(name).code for name in helpers)
+
     def _steps_of(self, code: Code) -> tuple[Step, ...]:
         self.steps = []
         with contextlib.suppress(RecursionError):
             self.invoke(code, [], {})
         return tuple(dict.fromkeys(self.steps))
-
-
-def _may_load(code: Code) -> bool:
-    """Whether a function calls a loading function, itself or through a helper of its module with "load" in its name."""
-    for node in ast.walk(code.node):
-        if isinstance(node, ast.Call):
-            name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            if name in LOAD_WORDS or ("load" in name and code.scope.lookup(name).code):
-                return True
-    return False
 
 
 def _by_module(pattern: re.Pattern[str], members: Collection[str]) -> dict[str, str]:

@@ -36,6 +36,16 @@ class Script:
     extensions: dict[str, str] = field(default_factory=dict)  # module name -> member
 
     @cached_property
+    def loading(self) -> list[tuple[str, Step]]:
+        """The steps that import an extension module or open a file, each with its module."""
+        steps = ((module, step) for module, steps in self.modules.items() for step in flatten(steps))
+        return [
+            (m, step)
+            for m, step in steps
+            if step.kind == OPEN or (step.kind == IMPORT and step.names[0] in self.extensions)
+        ]
+
+    @cached_property
     def steps(self) -> list[Step]:
         """Every step of every module, in no order."""
         return list(flatten(step for steps in self.modules.values() for step in steps))

@@ -1,0 +1,45 @@
+"""Waiting for several things at once."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from cuwheel.errors import CuwheelError
+
+T = TypeVar("T")
+R = TypeVar("R")
+CORES = min(os.cpu_count() or 1, 4)  # for inflating; each thread may hold a big binary's tables
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int = 8) -> list[R]:
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Once(Generic[T]):
+    """Results by key. Each is worked out once, however many threads ask, and so is a failure."""
+
+    def __init__(self) -> None:
+        self._results: dict[str, T] = {}
+        self._failures: dict[str, CuwheelError] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def get(self, key: str, make: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key in self._failures:
+                raise self._failures[key]
+            if key not in self._results:
+                try:
+                    self._results[key] = make()
+                except CuwheelError as error:
+                    self._failures[key] = error
+                    raise
+            return self._results[key]
+
+    def known(self, key: str) -> T | None:
+        return self._results.get(key)
