@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory() as scratch:
         {
             "unpack, patchelf, pack": script,
             "patch, wheel not seen before": median(cost(*patch, as_new(wheel)) for _ in range(3)),
-            "patch, after a check": median(cost(*patch, wheel) for _ in range(3)),
+            "patch, after a check": cost(*patch, wheel),
         }
     )
     growth = (folder / "out" / wheel.name).stat().st_size / wheel.stat().st_size - 1

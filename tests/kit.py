@@ -131,7 +131,10 @@ def python(code, *sites, interpreter=sys.executable, **env):
     )
 
 
-MAPS = "\nprint(*sorted({line.split(None, 5)[-1].strip() for line in open('/proc/self/maps') if '.so' in line}), sep='\\n')"
+MAPS = (
+    "\nprint(*sorted({line.split(None, 5)[-1].strip() for line in open('/proc/self/maps') if '.so' in"
+    " line}), sep='\\n')"
+)
 
 
 def import_error(tmp_path, *wheels, code="import demo", **env):

@@ -41,7 +41,8 @@ jobs:
 ISOLATED = """
 import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
-up = [name for _, name in socket.if_nameindex() if struct.unpack("16sH22x", fcntl.ioctl(socket.socket(), 0x8913, struct.pack("40s", name.encode())))[1] & 1]
+flags = lambda name: fcntl.ioctl(socket.socket(), 0x8913, struct.pack("40s", name.encode()))[16]
+up = [name for _, name in socket.if_nameindex() if flags(name) & 1]
 assert up == ["lo"], up
 os.execv(sys.argv[1], sys.argv[1:])
 """

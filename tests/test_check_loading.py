@@ -89,7 +89,10 @@ def test_missing_symbol_in_a_host_of_another_abi(offline, links, tmp_path, offer
 
 
 def test_weak_symbols_and_those_of_the_system_are_not_missing(offline, tmp_path):
-    code = "extern int absent(void) __attribute__((weak)); double sin(double); double f(double x) { return absent ? absent() : sin(x); }"
+    code = (
+        "extern int absent(void) __attribute__((weak)); double sin(double);"
+        " double f(double x) { return absent ? absent() : sin(x); }"
+    )
     path = package(tmp_path, extension(code=code, flags=("-nostdlib",)))
     assert (offline("check", path).found, import_error(tmp_path, path)) == ([], "")
 
@@ -217,7 +220,10 @@ def test_an_unbounded_framework_changes_major(offline, links, tmp_path, major, b
 
 def test_one_usable_variant_is_enough(offline, links, tmp_path):
     _framework(links, "1.0", 12)
-    init = "import ctypes, os, framework\nctypes.CDLL(os.path.join(os.path.dirname(__file__), f'libops_cuda{framework.v}.so'))"
+    init = (
+        "import ctypes, os, framework\n"
+        "ctypes.CDLL(os.path.join(os.path.dirname(__file__), f'libops_cuda{framework.v}.so'))"
+    )
 
     def check(*majors):
         files = {

@@ -13,10 +13,14 @@ WORKING = {
     "pathlib": "ctypes.cdll.LoadLibrary(str(pathlib.Path(SITE) / 'nvidia/cublas/lib' / 'libcublas.so.12'))",
     "alias": "from ctypes import CDLL as load\nload(SITE + '/nvidia/cublas/lib/libcublas.so.12')",
     "glob": "for path in glob.glob(f'{SITE}/nvidia/*/lib/libcublas.so.*'):\n    ctypes.CDLL(path)",
-    "every file": "for path in glob.glob(os.path.join(SITE, 'nvidia', 'cublas', 'lib', '*.so*')):\n    ctypes.CDLL(path)",
+    "every file": (
+        "for path in glob.glob(os.path.join(SITE, 'nvidia', 'cublas', 'lib', '*.so*')):\n    ctypes.CDLL(path)"
+    ),
     "formatted": "for name in ('cublas',):\n    ctypes.CDLL('%s/nvidia/%s/lib/lib%s.so.12' % (SITE, name, name))",
     "format": "ctypes.CDLL(os.path.join(SITE, 'nvidia/{0}/lib/lib{0}.so.{1}'.format('cublas', 12)))",
-    "namespace": "import nvidia.cublas.lib\nctypes.CDLL(os.path.join(nvidia.cublas.lib.__path__[0], 'libcublas.so.12'))",
+    "namespace": (
+        "import nvidia.cublas.lib\nctypes.CDLL(os.path.join(nvidia.cublas.lib.__path__[0], 'libcublas.so.12'))"
+    ),
     "function": f"def preload():\n    {LOAD}\npreload()",
     "class": f"class Loader:\n    def __init__(self):\n        self.go()\n    def go(self):\n        {LOAD}\nLoader()",
     "submodule": "from .helper import preload\npreload()",
@@ -36,7 +40,9 @@ BROKEN = {
     "returns first": f"def preload():\n    if platform.system() != 'Windows':\n        return\n    {LOAD}\npreload()",
     "behind a variable": f"if os.environ.get('DEMO_PRELOAD'):\n    {LOAD}",
     "type checking": f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {LOAD}",
-    "wrong folder": "for path in glob.glob(os.path.join(SITE, 'nvidia', 'cu13', 'lib', 'libcublas.so.*')):\n    ctypes.CDLL(path)",
+    "wrong folder": (
+        "for path in glob.glob(os.path.join(SITE, 'nvidia', 'cu13', 'lib', 'libcublas.so.*')):\n    ctypes.CDLL(path)"
+    ),
     "bare name": "ctypes.CDLL('libcublas.so.12')",
     "imported, not called": "import lazy",
 }

@@ -48,7 +48,10 @@ def test_the_grid_agrees_with_a_launch(gpu, request, offline, tmp_path, units):
     path = wheel(tmp_path, "demo", files={"demo/liba.so": compiled(request.getfixturevalue("toolkit"), *units)})
     ran = offline("check", path, "--arch", arch, "--driver", cuda)
     row = next(row["drivers"] for row in ran.wheel["grid"] if row["arch"] == arch)
-    launch = f"import ctypes; a = ctypes.CDLL('{unpack(tmp_path / 'site', path)}/demo/liba.so'); print(max(getattr(a, f'launch{{n}}')() for n in range({len(units)})))"
+    launch = (
+        f"import ctypes; a = ctypes.CDLL('{unpack(tmp_path / 'site', path)}/demo/liba.so');"
+        f" print(max(getattr(a, f'launch{{n}}')() for n in range({len(units)})))"
+    )
     runs, runs_without_jit = (
         python(launch, **DRIVER, CUDA_DISABLE_PTX_JIT=off, CUDA_CACHE_DISABLE=1).stdout == "0\n" for off in (0, 1)
     )

@@ -22,7 +22,11 @@ LINKERS = {
 CODE = """
 static char big[1 << 20]; __thread int local = 3; static int four = 4; int *volatile pointer = &four; static int ready;
 __attribute__((constructor)) static void start(void) { ready = 10; }
-int compute(void) { volatile char *end = big + sizeof big - 1; *end = 20; return *end + local + *pointer + ready + entry(); }
+int compute(void) {
+    volatile char *end = big + sizeof big - 1;
+    *end = 20;
+    return *end + local + *pointer + ready + entry();
+}
 """
 LONG = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"
 EDITS = {

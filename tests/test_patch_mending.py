@@ -144,7 +144,10 @@ def _built_with_12_6():
         + bytes(35)
     )
     data = bytes.fromhex("50ed55ba01001000") + (128).to_bytes(8, "little") + entry + image
-    return f'__attribute__((section(".nv_fatbin"), used, aligned(8))) const unsigned char fatbin[] = {{{",".join(map(str, data))}}};'
+    return (
+        '__attribute__((section(".nv_fatbin"), used, aligned(8))) const unsigned char fatbin[] ='
+        f" {{{','.join(map(str, data))}}};"
+    )
 
 
 @pytest.mark.parametrize(

@@ -228,6 +228,7 @@ def test_device_code_equals_cuobjdumps(tmp_path, requirement):
         for name in archive.namelist():
             if (data := archive.read(name)).startswith(b"\x7fELF"):
                 (path := tmp_path / "binary").write_bytes(data)
-                assert (images := cuobjdump.parsed(path)) == cuobjdump.listed(path), name
+                images = cuobjdump.parsed(path)
+                assert images == cuobjdump.listed(path), name
                 with_code += any(images)
     assert with_code

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from uv import find_uv_bin
 
 from conftest import unavailable
+from cuwheel.binary.edit import Difference
 from cuwheel.wheel import rewrite, splice, zipwriter
 from cuwheel.wheel.archive import Archive
 from kit import EXTENSION, ROOT, extension, package, python, record_hash, sh, wheel
@@ -113,13 +114,22 @@ def test_splicing_gives_the_edited_bytes(big, tmp_path_factory, edits):
     for start, end in ranges:
         content[start:end] = bytes(byte ^ 0x55 for byte in data[start:end])
     path.write_bytes(content)
-    packed = splice.pack(archive, "big.bin", path, boundaries, ranges)
+    packed = splice.pack(archive, "big.bin", path, boundaries, Difference(ranges))
     assert zlib.decompress(b"".join(rewrite._bytes(archive, "big.bin", packed)), -15) == content
     assert packed.crc == zlib.crc32(content)
     assert (
         len(edits) > 1
         or sum(len(piece) for piece in packed.pieces if isinstance(piece, range)) > packed.stored_size / 3
     )
+
+
+def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_path):
+    (tmp_path / "ballast").write_bytes(noise(6_000_000))
+    path = package(tmp_path, extension(code=f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'))
+    out = offline("patch", path, "-o", "out", "--set-rpath", "x" * 500).path
+    old, new = (b"".join(Archive(one).stored(f"demo/{EXTENSION}")) for one in (path, out))
+    assert old[len(old) // 2 :][:100_000] in new
+    assert_valid(out)
 
 
 def _command(path, tmp_path, output):
@@ -159,7 +169,10 @@ def test_a_kill_while_writing_leaves_nothing(tmp_path, ending):
 def test_a_full_disk_leaves_nothing(tmp_path, full):
     ballast = f'__attribute__((used)) static const char ballast[] = "{random.Random(0).randbytes(400_000).hex()}";'
     path = package(tmp_path, extension(code=ballast, **NEEDS_PATCH))
-    script = f'mkdir -p out cache && mount -t tmpfs -o size=200k tmpfs {full} || exit 99; "$@"; code=$?; ls -A out; exit $code'
+    script = (
+        f'mkdir -p out cache && mount -t tmpfs -o size=200k tmpfs {full} || exit 99; "$@"; code=$?;'
+        " ls -A out; exit $code"
+    )
     done = subprocess.run(
         ["unshare", "-rm", "sh", "-c", script, "-", *_command(path, tmp_path, "out")],
         env=_env(),

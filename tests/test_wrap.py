@@ -5,7 +5,10 @@ import pytest
 from kit import EXTENSION, MAPS, dynamic, extension, library, package, python, sh, unpack, wheel
 
 LT = library("libcublasLt.so.13", defines=("cublasLtCreate",), version="libcublasLt.so.13")
-SUM = "double cublasSum(long a, long b, long c, long d, long e, long f, long g, double h, double i, double j, double k, double l, double m, double n, double o, double p)"
+SUM = (
+    "double cublasSum(long a, long b, long c, long d, long e, long f, long g, double h, double i,"
+    " double j, double k, double l, double m, double n, double o, double p)"
+)
 USER = f"""
 {SUM}; const char *cublasGetStatusString(int); int cublasCreate_v2(void), cublasLtCreate(void);
 double sum(void) {{ return cublasSum({", ".join(str(n) for n in range(1, 17))}); }}
@@ -13,12 +16,18 @@ const char *text(void) {{ return cublasGetStatusString(1); }}
 int create(void) {{ return cublasCreate_v2(); }}
 int create_lt(void) {{ return cublasLtCreate(); }}
 """
-CALL = "import ctypes, demo\ncore = ctypes.CDLL(demo._core.__file__)\ncore.sum.restype = ctypes.c_double\ncore.text.restype = ctypes.c_char_p\n"
+CALL = (
+    "import ctypes, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
+    "core.sum.restype = ctypes.c_double\ncore.text.restype = ctypes.c_char_p\n"
+)
 
 
 def blas(answer=0):
     weighted = " + ".join(f"{10 ** (n // 4)} * {name}" for n, name in enumerate("abcdefghijklmnop"))
-    code = f'{SUM} {{ return {weighted}; }} const char *cublasGetStatusString(int s) {{ return "real"; }} int cublasCreate_v2(void) {{ return {answer}; }}'
+    code = (
+        f'{SUM} {{ return {weighted}; }} const char *cublasGetStatusString(int s) {{ return "real";'
+        f" }} int cublasCreate_v2(void) {{ return {answer}; }}"
+    )
     return library("libcublas.so.13", links=(LT,), version="libcublas.so.13", code=code, runpath="$ORIGIN")
 
 
@@ -83,7 +92,10 @@ def test_the_order_of_the_search(site, tmp_path):
 
 def test_threads_may_race_to_the_first_call(site):
     install(site / "nvidia/cu13/lib", 7)
-    code = "from concurrent.futures import ThreadPoolExecutor as P\nprint(set(P(16).map(lambda _: core.create(), range(200))))"
+    code = (
+        "from concurrent.futures import ThreadPoolExecutor as P\n"
+        "print(set(P(16).map(lambda _: core.create(), range(200))))"
+    )
     assert python(CALL + code, site).stdout == "{7}\n"
 
 

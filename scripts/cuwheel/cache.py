@@ -43,9 +43,12 @@ class Cache:
         except (OSError, ValueError, TypeError, AttributeError, EOFError, igzip_lib.IsalError):
             return None
 
+    def has(self, shelf: str, key: str) -> bool:
+        return self._path(shelf, key).exists()
+
     def put(self, shelf: str, key: str, record: object) -> None:
         with atomic_write(self._path(shelf, key)) as stream:
-            stream.write(isal_zlib.compress(json.dumps(records.dump(record)).encode(), 1, _GZIP))
+            stream.write(isal_zlib.compress(json.dumps(records.dump(record)).encode(), 0, _GZIP))
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 def dump(value: Any) -> Any:
     """Plain data for `value`. Fields marked `metadata={"private": True}` are left out."""
+    if isinstance(value, str | int):
+        return value
     if dataclasses.is_dataclass(value):
         fields = (f.name for f in dataclasses.fields(value) if not f.metadata.get("private"))
         return {name: dump(getattr(value, name)) for name in fields}

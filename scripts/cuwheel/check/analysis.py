@@ -42,7 +42,8 @@ class Analyser:
         for ignore in settings.ignore:
             if ignore.rule not in rules.SUMMARIES:
                 raise InputError(
-                    f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule; {suggestion(ignore.rule, list(rules.SUMMARIES))}"
+                    f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule;"
+                    f" {suggestion(ignore.rule, list(rules.SUMMARIES))}"
                 )
 
     def analyse(
@@ -91,8 +92,10 @@ class Analyser:
         def resolve(more: tuple[str, ...]) -> None:
             with contextlib.suppress(CuwheelError, OSError):  # asked again, and reported, where the answer is needed
                 answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
-                nvidias = [release.name for release in answer.items if libraries.component_of(release.name)]
-                in_parallel(resolver.releases, nvidias if not more and not self.settings.no_lowest else ())
+                nvidias = [release for release in answer.items if libraries.component_of(release.name) and not more]
+                in_parallel(resolver.releases, (release.name for release in nvidias if not self.settings.no_lowest))
+                for release in nvidias:
+                    self.store.warm(release)
 
         wanted = [(), *((extra,) for extra in listing.extras if extra not in chosen)]
         threading.Thread(target=in_parallel, args=(resolve, wanted, 4), daemon=True).start()

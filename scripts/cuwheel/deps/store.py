@@ -43,6 +43,11 @@ class Store:
             release.key, lambda: self.cache.get(_FACTS, release.key, WheelFacts) or self._read(release)
         )
 
+    def warm(self, release: Release) -> None:
+        """Load the facts if the cache has them, for a caller that will soon ask."""
+        if self.cache.has(_FACTS, release.key):
+            self.facts(release)
+
     def listing(self, release: Release) -> Listing | None:
         """The file list and requirements. None if only a whole download would give them."""
         if facts := self._facts.known(release.key):
@@ -69,7 +74,6 @@ class Store:
             log.info("reading %s", release.filename)
             facts = wheel_facts.read(Archive(path), folder)
         self.cache.put(_FACTS, release.key, facts)
-        self.cache.put(_LISTINGS, release.key, facts.listing)
         return facts
 
     def _download(self, release: Release, path: Path) -> None:
@@ -85,6 +89,8 @@ class Store:
             raise MachineError(f"{release} is not in the cache, and --no-index forbids fetching it")
 
     def _peek(self, release: Release) -> Listing | None:
+        if self.cache.has(_FACTS, release.key):
+            return self.facts(release).listing
         if (path := local_path(release.location)) and path.exists():
             return wheel_facts.listing_of(Archive(path))
         if self.uv.offline:

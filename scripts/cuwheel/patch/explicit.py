@@ -10,6 +10,7 @@ from typing import Any
 from cuwheel.binary import change as changes
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
+from cuwheel.binary.edit import edit
 from cuwheel.binary.facts import Binary
 from cuwheel.cache import Cache
 from cuwheel.errors import InputError
@@ -61,8 +62,6 @@ class Explicit:
         return plan
 
     def edit_file(self, path: Path, folder: Path, cache: Cache, dry_run: bool) -> WheelResult:
-        from cuwheel.binary.edit import edit
-
         with path.open("rb") as stream:
             binary = elf.read(stream)
         if binary is None or binary.defects:

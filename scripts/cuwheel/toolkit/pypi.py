@@ -42,7 +42,8 @@ def resolve(version: str, components: Sequence[str], store: Store) -> dict[str, 
     for component in components:
         if component not in listing.extras:
             raise InputError(
-                f"CUDA {offered[-1].version} has no component {component!r}; {suggestion(component, list(listing.extras))}"
+                f"CUDA {offered[-1].version} has no component {component!r};"
+                f" {suggestion(component, list(listing.extras))}"
             )
     try:
         releases = resolver.resolve([Requirement(f"{META}[{','.join(components)}]{wanted}")]).items

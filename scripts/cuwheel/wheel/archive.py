@@ -11,9 +11,11 @@ from typing import IO, TypeVar
 from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
+from cuwheel.threads import ahead
 
 B = TypeVar("B", bytes, memoryview)
-_CHUNK = 1 << 18  # small enough to stay in the processor's cache between inflating, summing and writing
+_CHUNK = 1 << 20
+_GIANT = 1 << 29  # such a member sets the pace, so its thread does nothing but inflate
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
@@ -57,7 +59,8 @@ class Archive:
             return next(chunks, b"")[:size]
 
     def chunks(self, member: str) -> Iterator[bytes]:
-        return self.checked(member, self._inflate(member, _CHUNK))
+        content = self._inflate(member, _CHUNK)
+        return self.checked(member, ahead(content) if self.members[member].file_size > _GIANT else content)
 
     def checked(self, member: str, content: Iterable[B]) -> Iterator[B]:
         """Pass the member's content on, and compare it with its size and CRC."""
@@ -100,12 +103,14 @@ class Archive:
             return
         if method != zipfile.ZIP_DEFLATED:
             raise InputError(f"{self.path}: {member} uses zip method {method}; a wheel must be stored or deflated")
-        inflater = isal_zlib.decompressobj(-15)
+        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+        most = min(4 * step, self.members[member].file_size + 1)
         try:
             for stored in self.stored(member, step=step):
                 data = stored
-                while not inflater.eof and (chunk := inflater.decompress(data, 4 * step)):
-                    yield chunk
-                    data = inflater.unconsumed_tail
+                while not inflater.eof and (data or not inflater.needs_input):
+                    chunk, data = inflater.decompress(data, most), b""
+                    if chunk:
+                        yield chunk
         except igzip_lib.IsalError:
             raise self.damaged(member, "cannot be decompressed") from None

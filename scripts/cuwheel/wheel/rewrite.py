@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuwheel.binary.change import Change
+from cuwheel.binary.edit import edit
 from cuwheel.cache import Cache
 from cuwheel.errors import InputError
 from cuwheel.files import atomic_write
@@ -77,13 +78,11 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
 
 
 def _edit_all(archive: Archive, facts: WheelFacts, changes: dict[str, Change], scratch: Path) -> dict[str, Packed]:
-    from cuwheel.binary.edit import edit
-
     def one(member: str) -> Packed:
         path = scratch / str(members.index(member))
         boundaries = splice.extract(archive, member, path)
-        changed = edit(path, facts.binaries[member], changes[member], member)
-        packed = splice.pack(archive, member, path, boundaries, changed)
+        difference = edit(path, facts.binaries[member], changes[member], member)
+        packed = splice.pack(archive, member, path, boundaries, difference)
         path.unlink()
         return packed
 

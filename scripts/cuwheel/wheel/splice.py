@@ -12,6 +12,7 @@ from typing import BinaryIO
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
+from cuwheel.binary.edit import Difference
 from cuwheel.errors import StepError
 from cuwheel.wheel import blocks
 from cuwheel.wheel.archive import Archive
@@ -55,15 +56,15 @@ def extract(archive: Archive, member: str, destination: Path) -> list[Boundary]:
     return boundaries
 
 
-def pack(
-    archive: Archive, member: str, edited: Path, boundaries: list[Boundary], changed: list[tuple[int, int]] | None
-) -> Packed:
-    """`changed` has the edited byte ranges in order, or is None if content has moved."""
+def pack(archive: Archive, member: str, edited: Path, boundaries: list[Boundary], difference: Difference) -> Packed:
+    boundaries = [boundaries[0], *(Boundary(stored, plain + difference.shift) for stored, plain in boundaries[1:])]
     size, old_end = edited.stat().st_size, archive.members[member].compress_size
     pieces: list[range | Path | bytes] = []
     kept_from: int | None = 0
     with edited.open("rb") as plain:
-        for number, (cut, resume) in enumerate(_gaps(boundaries, changed or [(0, size)], size)):
+        for number, (cut, resume) in enumerate(
+            _gaps(boundaries, difference.ranges if len(boundaries) > 1 and difference.ranges else [(0, size)], size)
+        ):
             piece = edited.with_name(f"{edited.name}.{number}")
             _deflate(plain, cut.plain, resume.plain if resume else None, piece)
             following = archive.stored(member, resume.stored, step=WINDOW) if resume else iter(())
@@ -88,7 +89,8 @@ def _gaps(
         cut, at = boundaries[bisect.bisect_right(places, start) - 1], bisect.bisect_left(places, end + WINDOW)
         resume = boundaries[at] if at < len(places) and places[at] < size else None
         if gaps and (gaps[-1][1] is None or gaps[-1][1].plain >= cut.plain):
-            cut = gaps.pop()[0]
+            cut, earlier = gaps.pop()
+            resume = max(resume, earlier) if resume and earlier else None  # one range may lie inside another
         gaps.append((cut, resume))
     return gaps
 

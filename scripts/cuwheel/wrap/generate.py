@@ -59,7 +59,8 @@ def _tables(family: Family, project: str) -> str:
         facts["returns_number"], "return_zero"
     )
     rows = (
-        f"    {{{_quoted(f.name)}, {family.sonames.index(f.library)}, (void *){fallbacks.get(f.name, 'return_status')}}},"
+        f"    {{{_quoted(f.name)}, {family.sonames.index(f.library)}, (void"
+        f" *){fallbacks.get(f.name, 'return_status')}}},"
         for f in family.functions
     )
     package = component.package(family.major)

@@ -39,16 +39,19 @@ def families(wheel: WheelFacts) -> list[Family]:
             if (
                 library
                 and library.version
-                and name == f"lib{library.name}.so.{library.version}"
                 and name not in shipped
+                and name in _sonames(library.component.name, library.version).values()
             ):
-                if library.name in table("wrapping").get(library.component.name, {}).get("libraries", ()):
-                    links.setdefault((library.component.name, library.version), {}).setdefault(member, []).append(name)
+                links.setdefault((library.component.name, library.version), {}).setdefault(member, []).append(name)
     return [_family(wheel, component, major, importers) for (component, major), importers in sorted(links.items())]
 
 
+def _sonames(component: str, major: int) -> dict[str, str]:
+    return {name: f"lib{name}.so.{major}" for name in table("wrapping").get(component, {}).get("libraries", ())}
+
+
 def _family(wheel: WheelFacts, component: str, major: int, importers: dict[str, list[str]]) -> Family:
-    sonames = {name: f"lib{name}.so.{major}" for name in table("wrapping")[component]["libraries"]}
+    sonames = _sonames(component, major)
     functions: dict[str, Function] = {}
     for member in importers:
         for group in wheel.binaries[member].imports:
@@ -61,7 +64,8 @@ def _family(wheel: WheelFacts, component: str, major: int, importers: dict[str, 
                     continue
                 if not _SYMBOL.fullmatch(symbol) or not _VERSION.fullmatch(group.version or library):
                     raise StepError(
-                        f"{member} imports {symbol!r} of version {group.version!r} from {library}, which is no C function"
+                        f"{member} imports {symbol!r} of version {group.version!r} from {library}, which is no C"
+                        " function"
                     )
                 if group.version or symbol not in functions:
                     functions[symbol] = Function(symbol, library, group.version or library)

@@ -72,7 +72,10 @@ def driver_floor(subject: Subject) -> Iterator[Finding]:
                 reason, fix = f"it is built with CUDA {majors.major_of(file.binary)}", "build with an older CUDA"
             else:
                 reason, fix = "its device code is compressed with Zstandard", "compile with --compress-mode=speed"
-            message = f"With driver {promised}, its kernels do not load: {reason}, which needs {releases.describe_driver(floor)}."
+            message = (
+                f"With driver {promised}, its kernels do not load:"
+                f" {reason}, which needs {releases.describe_driver(floor)}."
+            )
             fix += f", or promise driver {floor}"
             yield Finding("driver-floor", ERROR if subject.driver else NOTE, file.member, None, message, fix)
 

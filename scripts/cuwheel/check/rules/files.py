@@ -110,7 +110,10 @@ def _too_new(member: str, binary: Binary, promised: tuple[int, ...], retag: tupl
     ]
     if excess:
         glibc, _, version = max(excess)
-        message = f"The tag admits systems with glibc {promised[0]}.{promised[1]}, where it does not load: {version} is not found."
+        message = (
+            f"The tag admits systems with glibc {promised[0]}.{promised[1]}, where it does not load:"
+            f" {version} is not found."
+        )
         fix = (
             f"build on an older system, or run {PATCH} to set the true tag"
             if glibc

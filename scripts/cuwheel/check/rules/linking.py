@@ -113,7 +113,8 @@ def mixed_providers(study: Study) -> Iterator[Finding]:
             built, given = majors.linked_majors(importer.binary), majors.provided_major(link.provider.file, site)
             if built and given and given not in built:
                 message = (
-                    f"It is linked with CUDA {min(built)}, and gets {link.name} from {_release(link.provider.file, site)},"
+                    f"It is linked with CUDA {min(built)}, and gets {link.name} from"
+                    f" {_release(link.provider.file, site)},"
                     f" which is for CUDA {given}."
                 )
                 fix = f"depend on NVIDIA's packages for CUDA {min(built)} only"

@@ -38,7 +38,10 @@ def file_collision(study: Study) -> Iterator[Finding]:
         ]
         if clashes:
             clashes.sort(key=lambda path: ".so" not in path)
-            message = f"{first.name} and {second.name} install different files at {some(clashes, 2)}. Whichever is installed last wins."
+            message = (
+                f"{first.name} and {second.name} install different files at {some(clashes, 2)}."
+                " Whichever is installed last wins."
+            )
             name = clashes[0].rpartition("/")[2]
             yield Finding("file-collision", ERROR, clashes[0], name, message, "depend on only one of them")
 

@@ -1,6 +1,8 @@
 """Search paths that are dangerous, or that nothing uses."""
 
+import fnmatch
 import posixpath
+import re
 from collections.abc import Iterator
 
 from cuwheel.catalog import libraries
@@ -24,7 +26,10 @@ def unsafe_rpath(subject: Subject) -> Iterator[Finding]:
                 f"{len(entries)} {danger} ({some([e or repr(e) for e in entries], 2)})"
                 for danger, entries in dangers.items()
             )
-            message = f"A library that is not the declared one can be loaded through these entries of its search path: {listed}."
+            message = (
+                "A library that is not the declared one can be loaded through these entries of its search path:"
+                f" {listed}."
+            )
             drop = DropPaths(file.member, tuple(entry for entries in dangers.values() for entry in entries))
             yield Finding("unsafe-rpath", WARNING, file.member, None, message, PATCH, remedies=(drop,))
 
@@ -102,10 +107,9 @@ def _may_serve(folder: str, contents: dict[str, list[str]], opened: set[str], fi
     """Whether a run-time dlopen may rely on a folder, or it may hold a needed library in another environment."""
     if not folder.startswith(SITE_PACKAGES):
         return False
-    if any("%" in name for name in opened):
-        return True
     if folder in contents:
-        return any(name.partition(".so")[0] in opened for name in contents[folder])
+        patterns = [re.sub(r"%\w", "*", name) for name in opened]  # lib%s.so may be anything
+        return any(fnmatch.filter((name.partition(".so")[0] for name in contents[folder]), one) for one in patterns)
     wanted = filter(None, map(libraries.identify, (*file.binary.needs, *(f"{name}.so" for name in opened))))
     parts = folder.replace("_", "-").split("/")
     return any(

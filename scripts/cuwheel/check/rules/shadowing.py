@@ -130,7 +130,10 @@ def earlier_copy(study: Study) -> Iterator[Finding]:
         )
         if declared and declared.binary != link.provider.file.binary:
             winner, own = link.provider.file, wording.nearest_own(link.importer, trial.site)
-            message = f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of {declared.package}."
+            message = (
+                f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of"
+                f" {declared.package}."
+            )
             yield Finding(
                 "shadowable-library",
                 ERROR if broken else WARNING,

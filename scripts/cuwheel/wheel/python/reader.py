@@ -10,19 +10,22 @@ from collections.abc import Collection, Iterator
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.listing import installed_path
 from cuwheel.wheel.python import script
+from cuwheel.wheel.python.calls import LOAD_WORDS
 from cuwheel.wheel.python.interpreter import Interpreter
 from cuwheel.wheel.python.pruning import pruned
 from cuwheel.wheel.python.script import Script, Step, flatten, lineage
 from cuwheel.wheel.python.values import Code, Scope, Value
 
-# A package loads its binaries early, and parsing all of a big one takes seconds. Past this much source, a module
-# that names no loading function is read for its unconditional imports alone.
+# A package loads its binaries early, and parsing all of a big one takes seconds. Past this much source, a module is
+# read only for its unconditional imports and for the blocks that name a loading function. Once every extension
+# module has been reached, the others are not read at all.
 _PARSE_BUDGET = 600_000
+_SMALL_LOADER = 20_000  # read whole in any case
+_BLOCK_START = re.compile(rb"\n(?=def |class |try:|if |for |with |\w+ = |[\w.]+\()")
 _LARGEST_DATA_FILE = 100_000
 _IMPORT_LINES = re.compile(rb"\n(?:from [\w.]+ import \([^)]*\)|from [\w.]+ import [\w, *]+|import [\w., ]+)")
 _EXTENSION = re.compile(r"(?P<module>(?:\w+/)*\w+)(?:\.(?:cpython-[\w-]+|cp\d[\w-]+|abi3))?\.(?:so|pyd)")
 _MODULE = re.compile(r"(?P<module>(?:\w+/)*\w+)\.py")
-_HELPER_CALL = re.compile(rb"(?<!def )\b(\w*load\w*)\(")
 _QUOTED = re.compile(r"[\w.+*/-]+")
 _WORDS = (b"DLL(", b"CDLL", b"LoadLibrary", b"dlopen(", b"load_library", b"FileLoader(", b"load_nvidia_", b"add_dll_")
 _LOADS = (script.OPEN, script.SEARCH, script.FIND, script.ADD_DIRECTORY)
@@ -42,10 +45,10 @@ class _Reader(Interpreter):
         self.members = _by_module(_MODULE, archive.members)
         self.sources = {module: archive.read(member) for module, member in self.members.items()}
         self.loaders = {module for module, text in self.sources.items() if any(word in text for word in _WORDS)}
-        self.lines = {module: self.sources[module].splitlines() for module in self.loaders}
         self.names = {parent for module in (*self.members, *self.extensions) for parent in lineage(module)}
         self.scopes: dict[str, Scope] = {}
         self.modules: dict[str, tuple[Step, ...]] = {}
+        self.unseen = {module for module in self.extensions if not module.rpartition(".")[2].startswith("lib")}
         self.budget = _PARSE_BUDGET
 
     def read(self) -> Script:
@@ -70,6 +73,7 @@ class _Reader(Interpreter):
         return module in self.names
 
     def visit(self, module: str) -> Scope | None:
+        self.unseen.discard(module)
         if module not in self.scopes:
             for name in lineage(module):
                 if name in self.members and name not in self.scopes:
@@ -99,40 +103,44 @@ class _Reader(Interpreter):
         self.certain = certain
 
     def _parse(self, module: str) -> list[ast.stmt]:
-        text = self.sources[module]
-        if module in self.loaders or self.budget > 0:
+        text, loader = self.sources[module], module in self.loaders
+        if self.budget > 0 or (loader and (len(text) < _SMALL_LOADER or "." not in module)):
             self.budget -= len(text)
-            with contextlib.suppress(SyntaxError, ValueError):  # perhaps written for a newer Python
-                return ast.parse(text).body
-        with contextlib.suppress(SyntaxError, ValueError):
-            return ast.parse(b"".join(_IMPORT_LINES.findall(b"\n" + text))).body
-        statements: list[ast.stmt] = []
-        for line in _IMPORT_LINES.findall(b"\n" + text):  # some of them are prose in a docstring
-            with contextlib.suppress(SyntaxError, ValueError):
-                statements += ast.parse(line).body
-        return statements
+            if (statements := _parsed(text)) is not None:  # else perhaps written for a newer Python
+                return statements
+        if not (loader or any(name.partition(".")[0] == module.partition(".")[0] for name in self.unseen)):
+            return []
+        pieces = _IMPORT_LINES.findall(b"\n" + text)
+        pieces += (
+            [block for block in _BLOCK_START.split(text) if any(word in block for word in _WORDS)] if loader else []
+        )
+        whole = _parsed(b"\n".join(pieces)) if not loader else None
+        return whole if whole is not None else [statement for piece in pieces for statement in _parsed(piece) or ()]
 
     def _importers_of_unseen_extensions(self) -> Iterator[str]:
-        seen = {
-            step.names[0] for steps in self.modules.values() for step in flatten(steps) if step.kind == script.IMPORT
-        }
-        words = {module.rpartition(".")[2].encode() for module in self.extensions.keys() - seen}
+        words = {module.rpartition(".")[2].encode() for module in self.unseen}
         for module, text in self.sources.items():
             if module not in self.scopes and any(word in text for word in words):
                 yield module
 
     def _may_load(self, code: Code) -> bool:
-        """Whether a function names a loading function, or calls a helper with "load" in its name."""
-        lines = self.lines[code.scope.module][code.node.lineno - 1 : code.node.end_lineno]
-        text = b"".join(lines)
-        helpers = (name.decode() for name in _HELPER_CALL.findall(text)) if b"load" in text else ()
-        return any(word in text for word in _WORDS) or any(code.scope.lookup(name).code for name in helpers)
+        """Whether a function calls a loading function, or a helper with "load" in its name."""
+        calls = (node.func for node in ast.walk(code.node) if isinstance(node, ast.Call))
+        names = {getattr(function, "attr", None) or getattr(function, "id", "") for function in calls}
+        return any(name in LOAD_WORDS or ("load" in name and code.scope.lookup(name).code) for name in names)
 
     def _steps_of(self, code: Code) -> tuple[Step, ...]:
         self.steps = []
         with contextlib.suppress(RecursionError):
             self.invoke(code, [], {})
         return tuple(dict.fromkeys(self.steps))
+
+
+def _parsed(text: bytes) -> list[ast.stmt] | None:
+    try:
+        return ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return None
 
 
 def _by_module(pattern: re.Pattern[str], members: Collection[str]) -> dict[str, str]:
