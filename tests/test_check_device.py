@@ -1,11 +1,13 @@
 """Device code from real nvcc: reading it, and the rules about GPUs and drivers."""
 
+import io
 import struct
+from dataclasses import replace
 
 import pytest
 
 import cuobjdump
-from cuwheel.binary import fatbin
+from cuwheel.binary import elf, fatbin, sieve
 from cuwheel.catalog import gpus, releases
 from cuwheel.errors import InputError
 from kernels import compiled
@@ -32,6 +34,18 @@ def test_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
     assert cuobjdump.parsed(path)[1] == {("80", "9.0"), ("100f", "9.0")}
 
 
+@pytest.mark.parametrize("chunk", [7, 4096, 1 << 20])
+def test_leaving_kernels_out_of_the_spill_file_changes_no_fact(toolkit, tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(sieve, "_SMALL", 2500)
+    monkeypatch.setattr(sieve, "_SAMPLE", 0)
+    data = compiled(toolkit, "sm_80 sm_90", "sm_80")
+    with (tmp_path / "spill").open("w+b") as stream:
+        source = sieve.sift((data[at : at + chunk] for at in range(0, len(data), chunk)), stream)
+        sifted, whole = elf.read(source), elf.read(io.BytesIO(data))
+    assert (len(source.holes), source.size) == (3, len(data))
+    assert (sifted.images, replace(sifted, fatbins=())) == (whole.images, replace(whole, fatbins=()))
+
+
 def test_the_fatbin_that_nvcc_adds_has_no_kernel(check):
     ran = check(["compute_80"], flags=["--arch", "sm_90"])
     assert (ran.found, ran.wheel["binaries"][0]["sass"], ran.wheel["binaries"][0]["ptx"]) == ([], [], ["compute_80"])
@@ -49,6 +63,8 @@ def test_each_binary_and_each_fatbin_is_judged_alone(check):
 
 def test_a_fast_path_for_one_architecture_is_not_asked_to_serve_others(check):
     assert check(["sm_80 sm_90", "sm_90a"], flags=["--arch", "80,90"]).found == []
+    assert check(["sm_75 sm_80 sm_90", "sm_75", "sm_80", "sm_90"], flags=["--arch", "75,80,90"]).found == []
+    assert check(["sm_80", "sm_90"], flags=["--arch", "80"]).found == ["error[missing-arch]"]
     assert check(["sm_90a"], flags=["--arch", "80"]).found == ["error[missing-arch]"]
 
 

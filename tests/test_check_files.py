@@ -128,11 +128,12 @@ def test_file_collision(offline, links, tmp_path, second, found):
     assert offline("check", package(tmp_path, extension(), ["nvidia-nccl-cu12", "nvidia-nccl-cu13"])).found == found
 
 
+@pytest.mark.parametrize("platform", ["win_amd64", "macosx_11_0_arm64"])
 @pytest.mark.parametrize(("other", "found"), [([], ["warning[metadata-differs]"]), (["Lib_Foo >= 1"], [])])
-def test_metadata_differs(offline, links, tmp_path, other, found):
+def test_metadata_differs(offline, links, tmp_path, other, found, platform):
     wheel(links, "lib-foo", tag="py3-none-any")
     wheel(tmp_path / "dist", "demo", requires=["lib-foo>=1"])
-    wheel(tmp_path / "dist", "demo", requires=other, tag="py3-none-win_amd64")
+    wheel(tmp_path / "dist", "demo", requires=other, tag=f"py3-none-{platform}")
     assert offline("check", tmp_path / "dist").found == found
 
 

@@ -169,6 +169,17 @@ def test_a_dependency_with_a_runpath_ignores_the_wheels_rpath(offline, links, tm
     assert "nvJitLink_12_4" in import_error(tmp_path, path, made["cusparse"], made["12.6.85"], LD_LIBRARY_PATH=old)
 
 
+def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_path):
+    provider = cublas_wheels(links)["12.6.0.22"]
+    init = "import ctypes\ntry: ctypes.CDLL('libcublas.so.12')\nexcept OSError: pass\nfrom . import _core"
+    path = uses_cublas(tmp_path, "cublasNew", ["nvidia-cublas-cu12>=12.4"], init, rpath=TO_CUBLAS)
+    old = global_cuda(tmp_path, libcublas=cublas("cublasOld"))
+    assert offline("check", path).found == ["error[shadowable-library]"]
+    assert "cublasNew" in import_error(tmp_path, path, provider, LD_LIBRARY_PATH=old)
+    patched = offline("patch", path, "--preloader")
+    assert (patched.found, import_error(tmp_path, patched.path, provider, LD_LIBRARY_PATH=old)) == ([], "")
+
+
 def test_a_copy_loaded_earlier_wins(offline, links, tmp_path):
     provider = cublas_wheels(links)["12.6.0.22"]
     init = "import ctypes, pathlib\nctypes.CDLL(str(pathlib.Path(__file__).parent / 'libcublas-0123abcd.so.12'))"

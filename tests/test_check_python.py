@@ -83,6 +83,14 @@ def test_cuda_pathfinder_finds_pips_libraries(offline, links, tmp_path):
     assert offline("check", uses_cublas(tmp_path, init=init.format("cufft"))).found == ["error[unreachable-library]"]
 
 
+def test_a_preload_is_found_late_in_a_big_package(offline, links, tmp_path):
+    wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {"nvidia/cublas/lib/libcublas.so.12": cublas()})
+    files = {"demo/big.py": "x = 1\n" * 110_000, "demo/ops.py": "from . import helper\nfrom . import _core"}
+    for body, found in ((LOAD, []), ("pass", ["error[unreachable-library]"])):
+        files["demo/helper.py"] = HEAD + "y = 2\n" * 5000 + f"try:\n    {body}\nexcept OSError:\n    pass\n"
+        assert offline("check", uses_cublas(tmp_path, init="from . import big, ops", files=files)).found == found
+
+
 def test_the_code_is_never_run_and_need_not_parse(offline, tmp_path):
     files = {
         "demo/__init__.py": f"open({str(tmp_path / 'ran')!r}, 'w')\nfrom . import odd, deep",

@@ -11,6 +11,7 @@ from cuwheel.deps.store import Store
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import WARNING, Finding, Result, Step, WheelResult, tally
 from cuwheel.threads import in_parallel
+from cuwheel.wheel.target import Target
 
 
 def check(wheels: Iterable[str], settings: Settings, result: Result, against: str = "") -> None:
@@ -30,7 +31,8 @@ def check(wheels: Iterable[str], settings: Settings, result: Result, against: st
 
 
 def validate(settings: Settings) -> None:
-    """Refuse a bad --arch or --driver before any slow work."""
+    """Refuse a bad flag before any slow work."""
+    Target.chosen(settings.platform, settings.python_version)
     for arch in settings.arch:
         gpus.parse(arch)
     if settings.driver:

@@ -3,8 +3,9 @@
 import contextlib
 import fnmatch
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from packaging.utils import canonicalize_name
 
@@ -24,7 +25,7 @@ from cuwheel.results import FAILED, SEVERITIES, SKIPPED, Finding, Step, WheelRes
 from cuwheel.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
-from cuwheel.wheel.target import Target
+from cuwheel.wheel.target import Target, has_cuda
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Analyser:
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
     ) -> Analysis:
+        if not has_cuda(platform := wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
+            other = WheelResult(path, scenarios=[Step("loading", SKIPPED, f"CUDA is not modelled for {platform}")])
+            self.file(list(metadata_differs(wheel.listing, siblings)), other)
+            return Analysis(other, None)
         target = Target.of(wheel.listing, self.settings.platform, self.settings.python_version)
         subject, result = Subject(wheel, self.settings, target), WheelResult(path, summary.binaries(wheel))
         findings = [finding for rule in rules.OF_THE_WHEEL for finding in rule(subject)]
@@ -90,18 +95,23 @@ class Analyser:
         chosen = _extras(listing, (*extras, *self.settings.extra))
 
         def resolve(more: tuple[str, ...]) -> None:
-            with contextlib.suppress(CuwheelError, OSError):  # asked again, and reported, where the answer is needed
-                answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
-                nvidias = [release for release in answer.items if libraries.component_of(release.name) and not more]
-                in_parallel(resolver.releases, (release.name for release in nvidias if not self.settings.no_lowest))
-                for release in nvidias:
-                    self.store.warm(release)
+            answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
+            nvidias = [release for release in answer.items if libraries.component_of(release.name) and not more]
+            in_parallel(resolver.releases, (release.name for release in nvidias if not self.settings.no_lowest))
+            for release in nvidias:
+                self.store.warm(release)
+
+        def quietly(work: Callable[[], object]) -> None:
+            """A failure is met again, and reported, where the answer is needed. RuntimeError: Python is exiting."""
+            with contextlib.suppress(CuwheelError, OSError, RuntimeError):
+                work()
 
         wanted = [(), *((extra,) for extra in listing.extras if extra not in chosen)]
-        threading.Thread(target=in_parallel, args=(resolve, wanted, 4), daemon=True).start()
+        jobs = [partial(resolve, more) for more in wanted]
+        threading.Thread(target=quietly, args=(partial(in_parallel, quietly, jobs, 4),), daemon=True).start()
 
     def facts(self, wheel: Located) -> WheelFacts:
-        if listing := self.store.listing(wheel.release):
+        if (listing := self.store.listing(wheel.release)) and has_cuda(listing.platforms[0]):
             self._look_ahead(listing, wheel.extras)
         return self.store.facts(wheel.release)
 

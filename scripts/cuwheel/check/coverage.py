@@ -13,6 +13,7 @@ from cuwheel.results import GridRow
 NATIVE, JIT, FAILS, UNSUPPORTED = "native", "JIT", "fails", "n/a"
 _BEST_FIRST = (NATIVE, JIT, FAILS)
 ANY_DRIVER = 10_000
+_SERIES = 3  # one or two such fatbins are more likely a target that was built with the wrong flags
 
 
 def kernels(binary: Binary) -> list[Fatbin]:
@@ -37,11 +38,16 @@ def has_machine_code(fatbin: Fatbin, gpu: Gpu) -> bool:
 
 
 def general_kernels(binary: Binary) -> list[Fatbin]:
-    """Its fatbins, less those built for one architecture alone beside general ones.
+    """Its fatbins, less the fast paths that it chooses among at run time.
 
-    Code for `sm_90a` only, in a binary that serves other GPUs too, is a fast path that is chosen at run time.
+    Those are code for `sm_90a` or the like beside general code, and a series of fatbins for one architecture each
+    beside one that serves them all, as cuSPARSE has.
     """
     general = [fatbin for fatbin in kernels(binary) if not all(image.suffix for image in fatbin.images)]
+    singles = [fatbin for fatbin in general if len(fatbin.images) == 1 and fatbin.images[0].kind == "sass"]
+    series = {fatbin.images[0].sm for fatbin in singles}
+    if len(series) >= _SERIES and any(series <= {image.sm for image in fatbin.images} for fatbin in general):
+        general = [fatbin for fatbin in general if fatbin not in singles]
     return general or kernels(binary)
 
 

@@ -11,7 +11,7 @@ from cuwheel.report.phrases import printable
 class _Handler(logging.Handler):
     def __init__(self, show: Callable[[str], None]) -> None:
         super().__init__()
-        self.show, self.step = show, ""
+        self.show, self.step = show, "cuwheel"
 
     def emit(self, record: logging.LogRecord) -> None:
         self.step = getattr(record, "step", self.step)

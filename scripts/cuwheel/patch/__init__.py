@@ -17,6 +17,7 @@ from cuwheel.patch.mend import mend
 from cuwheel.results import Result, WheelResult, counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.target import has_cuda
 
 __all__ = ["Explicit", "patch"]
 log = logging.getLogger(__name__)
@@ -54,8 +55,8 @@ def _patch_one(
 ) -> WheelResult:
     rewrite.destination_for(wheel.path, folder, wheel.path.name)
     facts = analyser.store.facts(wheel.release) if explicit else analyser.facts(wheel)
-    if any(binary.format != "elf" for binary in facts.binaries.values()):
-        raise InputError(f"{wheel.path.name} is a Windows wheel, and patch edits only Linux wheels")
+    if not has_cuda(tag := facts.listing.platforms[0]) or tag.startswith("win"):
+        raise InputError(f"{wheel.path.name} is for {tag}, and patch edits only wheels for x86-64 and aarch64 Linux")
     if explicit:
         plan = explicit.plan(facts)
         patched = WheelResult(str(wheel.path), summary.binaries(plan.facts()))

@@ -23,6 +23,15 @@ def machine_of(text: str) -> str | None:
     return next((machine for word, machine in _MACHINES.items() if word in text.lower()), None)
 
 
+def _system_of(name: str) -> str | None:
+    return "windows" if re.search(r"(?<!dar)win", name) else "linux" if re.search(r"(?<!musl)linux", name) else None
+
+
+def has_cuda(platform_tag: str) -> bool:
+    """Whether wheels with this tag can be installed where CUDA runs."""
+    return platform_tag == "any" or bool(_system_of(platform_tag) and machine_of(platform_tag))
+
+
 def allows_python(specifier: str, python: str) -> bool:
     try:
         return SpecifierSet(specifier).contains(f"{python}.99")
@@ -40,10 +49,11 @@ class Target:
     @classmethod
     def chosen(cls, platform_name: str = "", python: str = "") -> "Target":
         """From --platform and --python-version, with this machine's values for what they leave out."""
-        name = (platform_name or f"{sys.platform}_{platform.machine()}").lower()
-        system = "windows" if re.search(r"(?<!dar)win", name) else "linux" if "linux" in name else None
-        machine = machine_of(name) or (machine_of(platform.machine()) if name in ("linux", "windows") else None)
-        if system is None or machine is None or "musl" in name:
+        host = "windows" if sys.platform == "win32" else "linux"  # from macOS, Linux wheels are meant
+        name = (platform_name or host).lower()
+        name += f"_{platform.machine().lower()}" if name in ("linux", "windows") else ""
+        system, machine = _system_of(name), machine_of(name)
+        if system is None or machine is None:
             examples = "manylinux_2_28_x86_64, manylinux_2_28_aarch64 or win_amd64"
             raise InputError(f"{name!r} is not a platform that has CUDA wheels; give one such as {examples}")
         match = re.fullmatch(r"(?:cp|py)?3\.?(\d+)(?:\.\d+)?", python or f"3.{sys.version_info.minor}")

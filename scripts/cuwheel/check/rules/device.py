@@ -8,6 +8,7 @@ from cuwheel.catalog.gpus import Gpu
 from cuwheel.check import coverage, majors
 from cuwheel.check.coverage import ANY_DRIVER, FAILS
 from cuwheel.check.study import Subject
+from cuwheel.loader import variants
 from cuwheel.results import ERROR, NOTE, WARNING, Finding
 
 
@@ -64,7 +65,7 @@ def _promised(binary: Binary) -> int:
 
 
 def driver_floor(subject: Subject) -> Iterator[Finding]:
-    for group in coverage.with_device_code(subject.alone.own):
+    for group in variants.grouped(file for file in subject.alone.own if coverage.floor(file.binary)):
         file = min(group, key=lambda file: coverage.floor(file.binary))
         floor, promised = coverage.floor(file.binary), subject.driver or _promised(file.binary)
         if floor > promised:
@@ -73,8 +74,7 @@ def driver_floor(subject: Subject) -> Iterator[Finding]:
             else:
                 reason, fix = "its device code is compressed with Zstandard", "compile with --compress-mode=speed"
             message = (
-                f"With driver {promised}, its kernels do not load:"
-                f" {reason}, which needs {releases.describe_driver(floor)}."
+                f"With driver {promised}, CUDA fails to start: {reason}, which needs {releases.describe_driver(floor)}."
             )
             fix += f", or promise driver {floor}"
             yield Finding("driver-floor", ERROR if subject.driver else NOTE, file.member, None, message, fix)

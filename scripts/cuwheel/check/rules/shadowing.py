@@ -7,11 +7,11 @@ from cuwheel.check import versions, wording
 from cuwheel.check.study import Study, judge
 from cuwheel.check.wording import PATCH, failure, sentence
 from cuwheel.deps.release import Release
-from cuwheel.loader.process import ALREADY_LOADED, LIBRARY_PATH, NOT_FOUND, Link, Loaded
+from cuwheel.loader.process import ALREADY_LOADED, NOT_FOUND, Link, Loaded
 from cuwheel.loader.site import GLOBAL_CUDA, File
 from cuwheel.loader.trial import Outcome, Trial
 from cuwheel.remedies import Preload, Remedy
-from cuwheel.results import ERROR, SKIPPED, WARNING, Finding
+from cuwheel.results import ERROR, SKIPPED, WARNING, Finding, Step
 
 
 def global_cuda(study: Study) -> Iterator[Finding]:
@@ -20,44 +20,44 @@ def global_cuda(study: Study) -> Iterator[Finding]:
         if study.subject.target.system == "windows":
             step.status, step.reason = SKIPPED, "not modelled for Windows wheels"
             return
-        names = (
-            file
-            for file in study.baseline.site.installed
-            if libraries.identify(file.name) and not libraries.is_renamed(file.name)
-        )
-        declared = {file.name: file for file in reversed(list(names))}
-        exposed = (
-            _from_global(study.trial(planted=map(_planted, declared.values()), binds=False), any_importer=True)
-            if declared
-            else []
-        )
-        unreachable = {outcome.fault.key for outcome in study.baseline.outcomes}
-        for package in dict.fromkeys(declared[link.name].package for link in exposed):
-            files = [file for file in declared.values() if file.package == package]
-            links = _from_global(trial := study.trial(planted=map(_planted, files), binds=False))
-            old, faults = None, []
-            if links and (old := _oldest(study, declared[links[0].name])):
-                facts = study.environment.resolver.store.facts(old)
-                copies = (_planted(File(member, "", member, binary)) for member, binary in facts.binaries.items())
-                faults = judge(step, study.new_faults(study.trial(planted=copies)))
-            for link in links:
-                if (NOT_FOUND, link.importer.file.package, link.importer.file.name, link.name) in unreachable:
-                    continue  # that is the finding, and its cure is the same
-                yield _shadowed(link, declared[link.name], trial, old, faults)
+        for files in _exposed(study):
+            yield from _with_old_copies(study, files, step)
+
+
+def _exposed(study: Study) -> list[list[File]]:
+    """NVIDIA's libraries of each package that has one which LD_LIBRARY_PATH can shadow."""
+    installed = reversed(study.baseline.site.installed)
+    declared = {f.name: f for f in installed if libraries.identify(f.name) and not libraries.is_renamed(f.name)}
+    trial = study.trial(planted=map(_planted, declared.values()), binds=False) if declared else study.baseline
+    packages = dict.fromkeys(declared[loaded.file.name].package for loaded in trial.loaded if not loaded.file.package)
+    return [[file for file in declared.values() if file.package == package] for package in packages]
+
+
+def _with_old_copies(study: Study, files: list[File], step: Step) -> Iterator[Finding]:
+    declared, trial = {file.name: file for file in files}, study.trial(planted=map(_planted, files), binds=False)
+    # For a library that is not found at all, that is the finding, and its cure is the same.
+    absent = {outcome.fault.key[1:] for outcome in study.baseline.outcomes if outcome.fault.kind == NOT_FOUND}
+    links = [link for link in trial.links if _is_shadowed(link) and link.name in declared]
+    links = [link for link in links if (link.importer.file.package, link.importer.file.name, link.name) not in absent]
+    faults = []
+    if old := _oldest(study, declared[links[0].name]) if links else None:
+        facts = study.environment.resolver.store.facts(old)
+        copies = (_planted(File(member, "", member, binary)) for member, binary in facts.binaries.items())
+        faults = judge(step, study.new_faults(study.trial(planted=copies)))
+    for link in links:
+        yield _shadowed(link, declared[link.name], trial, old, faults)
 
 
 def _planted(file: File) -> File:
     return File(f"{GLOBAL_CUDA}/{file.name}", "", file.name, file.binary)
 
 
-def _from_global(trial: Trial, any_importer: bool = False) -> list[Link]:
-    """The first need of each library that LD_LIBRARY_PATH met."""
-    links = (link for link in trial.links if link.found and link.found.how == LIBRARY_PATH)
-    return list(
-        {
-            (link.importer.file.path, link.name): link for link in links if any_importer or link.importer.file.package
-        }.values()
-    )
+def _is_shadowed(link: Link) -> bool:
+    """Whether this need led to the global copy, or met one that Python code had opened by its bare name."""
+    provider = link.provider
+    if provider is None or provider.file.package or not link.importer.file.package:
+        return False
+    return provider.parent is link.importer or len(provider.chain) == 1
 
 
 def _oldest(study: Study, declared: File) -> Release | None:
@@ -81,15 +81,16 @@ def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, fau
     site, importer = trial.site, link.importer.file
     broken = next((o for o in faults if _hits(o, link)), None)
     own = wording.nearest_own(link.importer, site)
-    remedies: tuple[Remedy, ...] = wording.reach(link.importer, link.name, declared, site) or (
-        Preload((declared.member,)),
+    by_name = link.found is not None and link.found.how == ALREADY_LOADED
+    remedies: tuple[Remedy, ...] = () if by_name else wording.reach(link.importer, link.name, declared, site)
+    fix = PATCH if remedies else f"load {link.name} by its full path first; {PATCH} --preloader does"
+    remedies = remedies or (Preload((declared.member,)),)
+    evidence = "No older one lacks a symbol." if old else "No older release was found to compare with."
+    severity, message = (
+        WARNING,
+        f"A CUDA on LD_LIBRARY_PATH wins over the {link.name} of {declared.package}. {evidence}",
     )
-    fix = PATCH if own else f"load {link.name} by its full path before {importer.name}; {PATCH} --preloader does"
-    severity = WARNING
-    message = f"A CUDA on LD_LIBRARY_PATH wins over the {link.name} of {declared.package}. No older one lacks a symbol."
-    if old is None:
-        message = message.replace("No older one lacks a symbol.", "No older release was found to compare with.")
-    elif broken:
+    if old and broken:
         release = releases.release_of(old.name, str(old.version))
         message = f"With {f'CUDA {release}' if release else old} on LD_LIBRARY_PATH, {failure(broken)}"
         # A fault in a dependency's own import, or between two libraries of one dependency, is that one's to mend.
