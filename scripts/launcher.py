@@ -53,7 +53,7 @@ def run_tests(arguments: Sequence[str]) -> int:
         ("-m", "ruff", "check"),
         ("-m", "ruff", "format", "--check"),
         ("-m", "mypy"),
-        ("-c", "from importlinter.cli import lint_imports_command as main; main()"),
+        ("-c", "from importlinter.cli import lint_imports_command as main; main()", "--no-logo"),
     )
     return max(run_tool(["lint"], *check) for check in checks)
 

@@ -40,7 +40,7 @@ class Cache:
         try:
             text = isal_zlib.decompress(self._path(shelf, key).read_bytes(), _GZIP)
             return records.load(kind, json.loads(text))
-        except (OSError, ValueError, TypeError, AttributeError, EOFError, igzip_lib.IsalError):
+        except (OSError, ValueError, TypeError, AttributeError, EOFError, igzip_lib.IsalError):  # type: ignore[misc]
             return None
 
     def has(self, shelf: str, key: str) -> bool:

@@ -112,5 +112,5 @@ class Archive:
                     chunk, data = inflater.decompress(data, most), b""
                     if chunk:
                         yield chunk
-        except igzip_lib.IsalError:
+        except igzip_lib.IsalError:  # type: ignore[misc]  # its stub declares an instance
             raise self.damaged(member, "cannot be decompressed") from None
