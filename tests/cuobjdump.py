@@ -11,11 +11,13 @@ def _program():
     return next(file.locate() for file in importlib.metadata.files("nvidia-cuda-cuobjdump") if file.name == "cuobjdump")
 
 
-def listed(path):
+def listed(path, program=None):
     """Machine code as {"90a"} and PTX as {("80", "8.4")}. cuobjdump does not show `f` for machine code."""
-    done = subprocess.run([_program(), "--list-elf", path], capture_output=True, text=True, check=False)
+    program = program or _program()
+    done = subprocess.run([program, "--list-elf", path], capture_output=True, text=True, check=False)
+    assert "Invalid ELF" not in done.stderr
     sass, ptx = set(re.findall(r"sm_(\d+a?)\.cubin", done.stdout)), set()
-    with subprocess.Popen([_program(), "--dump-ptx", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dump:
+    with subprocess.Popen([program, "--dump-ptx", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dump:
         for line in dump.stdout:
             if line.startswith(b".version "):
                 version = line.split()[1].decode()

@@ -5,13 +5,15 @@ import shutil
 
 import pytest
 
+WEAK_IMPORTS_THAT_ABORT = (260, 792, 934)  # too rare for the small sample to meet
+
 import graphs
 
 
 @pytest.mark.parametrize("cases", [200, pytest.param(2000, marks=pytest.mark.slow)])
 def test_the_same_files_and_the_same_failures(tmp_path, cases):
     builder, outcomes = graphs.Builder(tmp_path), collections.Counter()
-    for seed in range(cases):
+    for seed in sorted({*range(cases), *WEAK_IMPORTS_THAT_ABORT}):
         outcomes.update(graphs.compare(seed, builder, root := tmp_path / "case" / "site"))
         shutil.rmtree(root)
     print(dict(outcomes))

@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+from tools import conda_program
 from uv import find_uv_bin
 
 import cuobjdump
@@ -223,12 +224,12 @@ def test_each_edit_on_bitsandbytes_survives_strip(cuwheel, install, tmp_path, fl
     ],
 )
 def test_device_code_equals_cuobjdumps(tmp_path, requirement):
-    with_code = 0
+    with_code, program = 0, conda_program("cuda-cuobjdump=12.9", "cuobjdump")  # 13 gives up on some cubins of 12.1
     with zipfile.ZipFile(fetched(requirement)) as archive:
         for name in archive.namelist():
             if (data := archive.read(name)).startswith(b"\x7fELF"):
                 (path := tmp_path / "binary").write_bytes(data)
                 images = cuobjdump.parsed(path)
-                assert images == cuobjdump.listed(path), name
+                assert images == cuobjdump.listed(path, program), name
                 with_code += any(images)
     assert with_code

@@ -123,6 +123,25 @@ def test_splicing_gives_the_edited_bytes(big, tmp_path_factory, edits):
     )
 
 
+def test_edits_a_few_blocks_apart(tmp_path):
+    data, deflater, stream = bytearray(b"0123456789" * 60_000), zlib.compressobj(wbits=-15), b""
+    for at in range(0, len(data), 20_000):
+        stream += deflater.compress(data[at : at + 20_000]) + deflater.flush(zlib.Z_SYNC_FLUSH)
+    with (tmp_path / "x.zip").open("wb") as file:
+        info, writer, stream = zipfile.ZipInfo("x"), zipwriter.ZipWriter(file), stream + deflater.flush()
+        info.compress_type, info.CRC, info.file_size, info.compress_size = 8, zlib.crc32(data), len(data), len(stream)
+        writer.add("x", info, [stream])
+        writer.close()
+    archive, ranges = Archive(tmp_path / "x.zip"), [(at, at + 1) for at in range(5, len(data), 60_000)]
+    boundaries = splice.extract(archive, "x", tmp_path / "x")
+    for at, _ in ranges:
+        data[at] = 0
+    (tmp_path / "x").write_bytes(data)
+    packed = splice.pack(archive, "x", tmp_path / "x", boundaries, Difference(ranges))
+    assert zlib.decompress(b"".join(rewrite._bytes(archive, "x", packed)), -15) == data
+    assert len(packed.pieces) > len(ranges)
+
+
 def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_path):
     (tmp_path / "ballast").write_bytes(noise(6_000_000))
     path = package(tmp_path, extension(code=f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'))

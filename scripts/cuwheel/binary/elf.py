@@ -86,7 +86,7 @@ def _symbols(layout: Layout) -> tuple[tuple[Symbols, ...], tuple[Symbols, ...], 
     versions = [(1,)] * len(symbols)
     if elf.DT_VERSYM in layout.tags:
         versions = layout.source.table("<H", layout.offset(layout.tags[elf.DT_VERSYM]), len(symbols), "symbol versions")
-    wanted: dict[int, list[bytes]] = defaultdict(list)
+    wanted: dict[tuple[int, bool], list[bytes]] = defaultdict(list)
     offered: dict[int, list[bytes]] = defaultdict(list)
     strings, opens = layout.strings, False
     for (start, info, section), (version,) in zip(symbols, versions, strict=True):
@@ -97,13 +97,15 @@ def _symbols(layout: Layout) -> tuple[tuple[Symbols, ...], tuple[Symbols, ...], 
             offered[max(version, 1)].append(name)
             continue
         opens = opens or name == b"dlopen"
-        if info >> 4 != _WEAK:
-            wanted[max(version & ~_HIDDEN, 1)].append(name)
+        wanted[max(version & ~_HIDDEN, 1), info >> 4 == _WEAK].append(name)
     required = {
         need.number: (layout.string(need.version), layout.string(need.library)) for need in layout.requirements()
     }
     defined = {number: layout.string(names[0]) for number, base, names in layout.definitions() if not base}
-    imports = (Symbols(_text(names), *required.get(number, ("", ""))) for number, names in sorted(wanted.items()))
+    imports = (
+        Symbols(_text(names), *required.get(number, ("", "")), weak=weak)
+        for (number, weak), names in sorted(wanted.items())
+    )
     exports = (
         Symbols(_text(names), defined.get(number & ~_HIDDEN, ""), hidden=bool(number & _HIDDEN))
         for number, names in sorted(offered.items())

@@ -13,10 +13,11 @@ class Symbols:
     version: str = ""
     library: str = ""  # for imports: the library that the version requirement names
     hidden: bool = False  # for exports: `name@V` rather than the default, `name@@V`
+    weak: bool = False  # for imports: they may stay undefined
 
     @classmethod
-    def of(cls, names: Iterable[str], version: str = "", library: str = "", hidden: bool = False) -> "Symbols":
-        return cls("\n".join(names), version, library, hidden)
+    def of(cls, names: Iterable[str], version: str = "", library: str = "") -> "Symbols":
+        return cls("\n".join(names), version, library)
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -63,7 +64,7 @@ class Binary:
     needs: tuple[str, ...] = ()
     rpath: tuple[str, ...] | None = None
     runpath: tuple[str, ...] | None = None
-    imports: tuple[Symbols, ...] = ()  # weak ones are left out: they cannot fail
+    imports: tuple[Symbols, ...] = ()
     exports: tuple[Symbols, ...] = ()
     version_needs: tuple[VersionNeed, ...] = ()
     version_definitions: tuple[str, ...] | None = None  # None without DT_VERDEF

@@ -60,7 +60,7 @@ class Search:
             assert link.provider is not None
             met = found.setdefault(link.provider.file.name, [])
             for group in link.importer.file.binary.imports:
-                if group.library in ("", link.name):
+                if group.library in ("", link.name) and not group.weak:
                     met.append(Symbols.of(group.names - unresolved(group, [link.provider.file.binary]), group.version))
         first = next(loaded.file.name for loaded in trial.loaded if loaded.file.package == package)
         return found or {first: []}

@@ -89,7 +89,7 @@ class Glibc(Process):
                         faults.append(Fault(UNVERSIONED, importer, imports.library, (imports.version,), provider))
                 else:  # what is asked of the system is the platform tag's business
                     continue
-                if names:
+                if names and not imports.weak:
                     library = imports.library or (provider.file.name if provider else "")
                     faults.append(Fault(NO_SYMBOL, importer, library, tuple(sorted(names)), provider))
         return faults

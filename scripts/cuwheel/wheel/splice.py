@@ -61,14 +61,14 @@ def pack(archive: Archive, member: str, edited: Path, boundaries: list[Boundary]
     size, old_end = edited.stat().st_size, archive.members[member].compress_size
     pieces: list[range | Path | bytes] = []
     kept_from: int | None = 0
+    gaps = _gaps(boundaries, difference.ranges if len(boundaries) > 1 and difference.ranges else [(0, size)], size)
+    next_cuts = [*(cut.plain for cut, _ in gaps[1:]), size]
     with edited.open("rb") as plain:
-        for number, (cut, resume) in enumerate(
-            _gaps(boundaries, difference.ranges if len(boundaries) > 1 and difference.ranges else [(0, size)], size)
-        ):
+        for number, ((cut, resume), next_cut) in enumerate(zip(gaps, next_cuts, strict=True)):
             piece = edited.with_name(f"{edited.name}.{number}")
             _deflate(plain, cut.plain, resume.plain if resume else None, piece)
             following = archive.stored(member, resume.stored, step=WINDOW) if resume else iter(())
-            _check_seam(plain, cut.plain, min(resume.plain + WINDOW, size) if resume else size, piece, following)
+            _check_seam(plain, cut.plain, min(resume.plain + WINDOW, next_cut) if resume else size, piece, following)
             pieces += [range(kept_from or 0, cut.stored), piece]
             kept_from = resume.stored if resume else None
         digest, crc = hashlib.sha256(), 0
@@ -118,7 +118,7 @@ def _check_seam(plain: BinaryIO, start: int, end: int, piece: Path, following: I
     plain.seek(start)
     with piece.open("rb") as stream:
         for data in itertools.chain(iter(lambda: stream.read(WINDOW), b""), following):
-            output = inflater.decompress(data)
+            output = inflater.decompress(data)[: end - plain.tell()]  # past `end`, the next edit may begin
             if output != plain.read(len(output)):
                 break
             if plain.tell() >= end:
