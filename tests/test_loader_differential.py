@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-WEAK_IMPORTS_THAT_ABORT = (260, 792, 934)  # too rare for the small sample to meet
-
 import graphs
+
+WEAK_IMPORTS_THAT_ABORT = (260, 792, 934)  # too rare for the small sample to meet
 
 
 @pytest.mark.parametrize("cases", [200, pytest.param(2000, marks=pytest.mark.slow)])

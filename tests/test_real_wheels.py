@@ -7,7 +7,6 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from tools import conda_program
 from uv import find_uv_bin
 
 import cuobjdump
@@ -15,6 +14,7 @@ from cuwheel import config
 from cuwheel.deps.locate import locate
 from cuwheel.deps.store import Store
 from kit import MAPS, dynamic, member, python, sh
+from tools import conda_program
 
 pytestmark = pytest.mark.slow
 PYTHON = ("--python-version", "3.11")
