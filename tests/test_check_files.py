@@ -54,7 +54,7 @@ def test_bundled_driver(offline, tmp_path, name):
 
 
 def test_a_forwarder_to_the_driver_is_no_driver(offline, tmp_path):
-    code = 'void *dlopen(const char *, int); int cuInit(void) { return !dlopen("libcuda.so.1", 2); }'
+    code = "void *dlopen(const char *, int); char name[99]; int cuInit(void) { return !dlopen(name, 2); }"
     assert offline("check", package(tmp_path, extension(code=code))).found == []
 
 

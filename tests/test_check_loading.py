@@ -169,6 +169,16 @@ def test_a_dependency_with_a_runpath_ignores_the_wheels_rpath(offline, links, tm
     assert "nvJitLink_12_4" in import_error(tmp_path, path, made["cusparse"], made["12.6.85"], LD_LIBRARY_PATH=old)
 
 
+def test_each_binary_is_judged_by_what_it_takes_from_the_old_cuda(offline, links, tmp_path):
+    cublas_wheels(links)
+    files = {
+        f"demo/lib{n}.so": library(calls=(f"cublas{n}",), links=(cublas(),), runpath=TO_CUBLAS) for n in ("Old", "New")
+    }
+    ran = offline("check", wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12>=12.4"]))
+    found = {finding["binary"]: finding["severity"] for finding in ran.findings("shadowable-library")}
+    assert found == {"demo/libNew.so": "error", "demo/libOld.so": "warning"}
+
+
 def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_path):
     provider = cublas_wheels(links)["12.6.0.22"]
     init = "import ctypes\ntry: ctypes.CDLL('libcublas.so.12')\nexcept OSError: pass\nfrom . import _core"

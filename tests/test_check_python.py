@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from kit import import_error, wheel
+from kit import import_error, library, wheel
 from samples import cublas, uses_cublas
 
 LOAD = "ctypes.CDLL(os.path.join(SITE, 'nvidia', 'cublas', 'lib', 'libcublas.so.12'))"
@@ -74,6 +74,18 @@ def test_a_submodule_may_do_the_loading(offline, links, tmp_path):
     provider = wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {"nvidia/cublas/lib/libcublas.so.12": cublas()})
     path = uses_cublas(tmp_path, init="", files={"demo/ops.py": f"{HEAD}{LOAD}\nfrom . import _core"})
     assert (offline("check", path).found, import_error(tmp_path, path, provider, code="import demo.ops")) == ([], "")
+
+
+@pytest.mark.parametrize("first", ["import inner; inner.load_library()", "pass"])
+def test_a_library_wheel_is_loaded_by_its_own_function(offline, links, tmp_path, first):
+    code = HEAD + "def load_library():\n    {}\n    ctypes.CDLL(os.path.join(SITE, '{}', 'lib{}.so'))"
+    inner = library("libinner.so")
+    files = {"inner/__init__.py": code.format("pass", "inner", "inner"), "inner/libinner.so": inner}
+    provider = wheel(links, "inner", files=files)
+    files = {"demo/__init__.py": code.format(first, "demo", "demo"), "demo/libdemo.so": library(links=(inner,))}
+    path = wheel(tmp_path, "demo", files=files, requires=["inner"])
+    fails = bool(import_error(tmp_path, path, provider, code="import demo; demo.load_library()"))
+    assert (fails, offline("check", path).found) == (first == "pass", ["error[unreachable-library]"] * fails)
 
 
 def test_cuda_pathfinder_finds_pips_libraries(offline, links, tmp_path):

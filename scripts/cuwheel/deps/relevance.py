@@ -86,7 +86,8 @@ def _unlisted_candidate(environment: Environment, wanted: _Wanted) -> list[str]:
 
 
 def _imports(wheel: WheelFacts) -> set[str]:
-    return {step.names[0].partition(".")[0] for step in wheel.script.steps if step.kind == script.IMPORT}
+    later = script.flatten(step for steps in wheel.script.functions.values() for step in steps)
+    return {step.names[0].partition(".")[0] for step in (*wheel.script.steps, *later) if step.kind == script.IMPORT}
 
 
 def _wanted_by_import(wheel: WheelFacts) -> Iterator[str]:

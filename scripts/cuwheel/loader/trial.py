@@ -152,6 +152,23 @@ class Trial:
         code, name = self.site.root.script, self.site.root.listing.name
         module = next((module for module, member in code.extensions.items() if member == file.member), "")
         runner.import_module(module.rpartition(".")[0])
+        self._preload_lazily(runner, file)
+        for importer, step in code.loading:
+            direct = step.names == (module,) if step.kind == script.IMPORT else self._opens(step, file)
+            if direct and importer not in runner.process.imported:
+                runner.import_module(importer)
+                return
+        for steps in code.functions.values():
+            if any(self._opens(step, file) for step in script.flatten(steps)):
+                runner.run(steps, name)
+                return
+
+    def _opens(self, step: script.Step, file: File) -> bool:
+        return step.kind == script.OPEN and file in targets.files(step, file.package, self.site)
+
+    def _preload_lazily(self, runner: Runner, file: File) -> None:
+        """A function that the import does not call is taken to run in time, if it loads what `file` needs."""
+        code, name = self.site.root.script, file.package
         wanted = self._closure(file)
         for step in script.flatten(step for steps in code.functions.values() for step in steps):
             offered = targets.files(step, name, self.site) if step.kind in (script.OPEN, script.FIND) else []
@@ -164,13 +181,6 @@ class Trial:
                     runner.open(library, step.shared)
             if step.kind == script.ADD_DIRECTORY:
                 runner.run([step], name)
-        for importer, step in code.loading:
-            direct = (
-                step.names == (module,) if step.kind == script.IMPORT else file in targets.files(step, name, self.site)
-            )
-            if direct and importer not in runner.process.imported:
-                runner.import_module(importer)
-                return
 
     def _closure(self, file: File) -> set[str]:
         names = list(file.binary.needs)

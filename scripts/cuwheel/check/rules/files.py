@@ -73,8 +73,8 @@ def _driver_in(file: File) -> str | None:
 
 
 def _has_driver_interface(binary: Binary) -> bool:
-    """A project's own forwarder has it too, but opens libcuda and none of the driver's inner libraries."""
-    forwards = any(name.startswith("libcuda.so") for name in binary.mentions)
+    """A project's own forwarder has it too, but looks functions up at run time and knows no inner library."""
+    forwards = any(not group.names.isdisjoint(("dlopen", "dlsym")) for group in binary.imports)
     inner = any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions)
     return binary.format == "elf" and binary.defines("cuInit") and (inner or not forwards)
 

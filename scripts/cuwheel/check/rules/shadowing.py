@@ -103,9 +103,11 @@ def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, fau
 
 
 def _hits(outcome: Outcome, link: Link) -> bool:
+    """Whether a fault comes of this need: it is the importer's own, or lies in a copy that the importer brought in."""
     fault = outcome.fault
-    return fault.library == link.name or (
-        not fault.library and bool(fault.importer) and fault.key[2] == link.importer.file.name
+    involved = [fault.importer, fault.provider.parent if fault.provider else None]
+    return fault.library in ("", link.name) and any(
+        one and one.file.path == link.importer.file.path for one in involved
     )
 
 
