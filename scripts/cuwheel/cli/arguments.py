@@ -79,7 +79,7 @@ COMMANDS = {
         "build a project's wheel with a chosen CUDA",
         "PROJECT",
         "a folder with a pyproject.toml or setup.py",
-        _BUILDING,
+        f"{_BUILDING} --arch",
     ),
     "wrap": ("make a wheel open cuBLAS at its first call", "WHEEL", _WHEEL, f"--output --majors {_FETCHING}"),
     "patch": (
