@@ -1,6 +1,6 @@
 # GPUs by compute capability.
-# Source: NVIDIA's CUDA C++ Programming Guide ("Compute Capabilities") and the release notes of the first CUDA
-# that has each target.
+# A GPU's drivers are taken to be those of the first and last CUDA release that has its target (see releases.yml).
+# They have not been compared with NVIDIA's lists of supported products.
 #
 #   driver       the first branch that supports it; 450 stands for any that CUDA 11 runs on
 #   last_driver  the last one, if support has ended
