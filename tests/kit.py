@@ -10,6 +10,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from uv import find_uv_bin
+
+from cuwheel.cache import default_root
+
 ROOT = Path(__file__).resolve().parent.parent
 LINUX = "py3-none-linux_x86_64"
 EXTENSION = "_core.abi3.so"
@@ -118,6 +122,13 @@ def unpack(site, *wheels):
     for path in wheels:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(site)
+    return site
+
+
+def uv_install(site, *requirements):
+    """Install from the index into a folder, through the cache that cuwheel's own uv uses."""
+    flags = ("--python", sys.executable, "--cache-dir", default_root() / "uv", "--target", site)
+    sh(find_uv_bin(), "pip", "install", *flags, *requirements)
     return site
 
 

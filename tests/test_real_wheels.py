@@ -7,13 +7,12 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from uv import find_uv_bin
 
 import cuobjdump
 from cuwheel import config
 from cuwheel.deps.locate import locate
 from cuwheel.deps.store import Store
-from kit import MAPS, dynamic, member, python, sh
+from kit import MAPS, dynamic, member, python, sh, uv_install
 from tools import conda_program
 
 pytestmark = pytest.mark.slow
@@ -37,20 +36,7 @@ def install(tmp_path):
         pytest.skip("these wheels are tested with Python 3.11")
 
     def run(name, *requirements):
-        cache = config.load({}).cache.root / "uv"
-        sh(
-            find_uv_bin(),
-            "pip",
-            "install",
-            "--python",
-            sys.executable,
-            "--cache-dir",
-            cache,
-            "--target",
-            name,
-            *requirements,
-        )
-        return tmp_path / name
+        return uv_install(tmp_path / name, *requirements)
 
     yield run
     shutil.rmtree(tmp_path)

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from cuwheel.build import environment, project
 from cuwheel.cache import default_root
-from kit import MAPS, ROOT, dynamic, python, sh, unpack
+from kit import MAPS, ROOT, dynamic, python, sh, unpack, uv_install
 
 GEMM = ROOT / "examples/gemm"
 
@@ -61,19 +61,7 @@ def shipped(tmp_path_factory):
 def site(shipped, tmp_path_factory):
     """The wheel and NumPy, without cuBLAS."""
     folder = unpack(tmp_path_factory.mktemp("site"), shipped["wheels"][0]["path"])
-    sh(
-        find_uv_bin(),
-        "pip",
-        "install",
-        "--python",
-        sys.executable,
-        "--target",
-        folder,
-        "--cache-dir",
-        default_root() / "uv",
-        "numpy",
-    )
-    return folder
+    return uv_install(folder, "numpy")
 
 
 def test_every_step_is_reported(shipped):

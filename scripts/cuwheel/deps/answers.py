@@ -11,6 +11,7 @@ from cuwheel.cache import Cache, digest
 from cuwheel.deps.http import without_credentials
 from cuwheel.deps.release import Release, Releases, local_path
 from cuwheel.deps.uv import UnresolvableError, Uv
+from cuwheel.threads import Once
 
 _SHELF = "answers-1"
 _FRESH = 600  # seconds; PyPI lets its pages be cached as long
@@ -20,8 +21,12 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class Answers:
     def __init__(self, cache: Cache, uv: Uv) -> None:
         self.cache, self.uv = cache, uv
+        self._given = Once[Releases]()
 
     def get(self, key: str, ask: Callable[[], Releases]) -> Releases:
+        return self._given.get(key, lambda: self._kept_or_asked(key, ask))
+
+    def _kept_or_asked(self, key: str, ask: Callable[[], Releases]) -> Releases:
         known = self.cache.get(_SHELF, key, Releases)
         if known and self._is_fresh(known):
             return known

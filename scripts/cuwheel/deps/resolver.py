@@ -39,18 +39,13 @@ class Resolver:
         self.constraints = target.active(_constraints(store))
         self.answers = Answers(store.cache, store.uv)
         self._wheels = Once[list[index.Link]]()
-        self._resolved = Once[Releases]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
         """The newest versions that fit, without `root`, which the caller has."""
         wanted = sorted({unmarked(r) for r in requirements if canonicalize_name(r.name) != root})
         limits = sorted({*map(unmarked, self.constraints), *pins})
         key = digest("resolve", self.target, wanted, limits, root)
-
-        def ask() -> Releases:
-            return self.answers.get(key, lambda: self._ask_uv(wanted, limits, root))
-
-        return self._resolved.get(key, ask) if wanted else Releases(())
+        return self.answers.get(key, lambda: self._ask_uv(wanted, limits, root)) if wanted else Releases(())
 
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
         """The best wheel of each version for the target, oldest first."""
@@ -67,8 +62,7 @@ class Resolver:
             best = {release.version: release for release in offered}
             return Releases(tuple(best[version] for version in sorted(allowed.filter(best))))
 
-        key = digest("releases", self.target, name, str(allowed))
-        return list(self._resolved.get(key, lambda: self.answers.get(key, ask)).items)
+        return list(self.answers.get(digest("releases", self.target, name, str(allowed)), ask).items)
 
     def siblings(self, release: Release) -> list[Release]:
         """One wheel for each other platform of the same version."""
