@@ -11,6 +11,8 @@ import pytest
 from hypothesis import settings
 
 from cuwheel import cli
+from cuwheel.cache import default_root
+from kit import package
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -116,3 +118,29 @@ def toolkit():
     from cuwheel.toolkit import install
 
     return Path(install("13.0", ["cublas"], load({}), Result()).root)
+
+
+@pytest.fixture(scope="session")
+def zig_cache():
+    """Building glibc's stubs takes zig ten seconds, so tests with a cache of their own borrow this part."""
+    (default_root() / "zig").mkdir(parents=True, exist_ok=True)
+    return default_root() / "zig"
+
+
+@pytest.fixture(scope="session")
+def wrap_once(tmp_path_factory):
+    """The wrapped wheel of a package with this extension module."""
+    from cuwheel.config import Settings
+    from cuwheel.results import Result
+    from cuwheel.wrap import wrap
+
+    wheels = {}
+
+    def wrapped(binary, files=None):
+        if binary not in wheels:
+            folder, result = tmp_path_factory.mktemp("wrapped"), Result()
+            wrap([str(package(folder, binary, files=files))], folder / "out", Settings(no_index=True), result)
+            wheels[binary] = result.wheels[0].path
+        return wheels[binary]
+
+    return wrapped

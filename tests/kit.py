@@ -138,7 +138,12 @@ def python(code, *sites, interpreter=sys.executable, **env):
     prologue = f"import sys; sys.path[:0] = {list(map(str, sites))!r}\n"
     command = [str(interpreter), "-I", "-B", *(["-S"] if sites else []), "-c", prologue + code]
     return subprocess.run(
-        command, env=clean | {k: str(v) for k, v in env.items()}, capture_output=True, text=True, check=False
+        command,
+        env=clean | {k: str(v) for k, v in env.items()},
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=300,
     )
 
 

@@ -1,140 +1,313 @@
-"""The wrapper, against a small stand-in for cuBLAS whose functions show what they were given."""
+"""What `wrap` decides and writes: the verdict, cudart, the metadata and the record."""
+
+import json
+import zipfile
 
 import pytest
 
-from kit import EXTENSION, MAPS, dynamic, extension, library, package, python, sh, unpack, wheel
+from cuwheel.catalog import abi
+from kit import EXTENSION, MAPS, dynamic, extension, library, member, nvidia, package, python, unpack, uv_install, wheel
+from standins import caller, pip_install, pip_path, standin
 
-LT = library("libcublasLt.so.13", defines=("cublasLtCreate",), version="libcublasLt.so.13")
-SUM = (
-    "double cublasSum(long a, long b, long c, long d, long e, long f, long g, double h, double i,"
-    " double j, double k, double l, double m, double n, double o, double p)"
-)
-USER = f"""
-{SUM}; const char *cublasGetStatusString(int); int cublasCreate_v2(void), cublasLtCreate(void);
-double sum(void) {{ return cublasSum({", ".join(str(n) for n in range(1, 17))}); }}
-const char *text(void) {{ return cublasGetStatusString(1); }}
-int create(void) {{ return cublasCreate_v2(); }}
-int create_lt(void) {{ return cublasLtCreate(); }}
-"""
-CALL = (
-    "import ctypes, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
-    "core.sum.restype = ctypes.c_double\ncore.text.restype = ctypes.c_char_p\n"
-)
-
-
-def blas(answer=0):
-    weighted = " + ".join(f"{10 ** (n // 4)} * {name}" for n, name in enumerate("abcdefghijklmnop"))
-    code = (
-        f'{SUM} {{ return {weighted}; }} const char *cublasGetStatusString(int s) {{ return "real";'
-        f" }} int cublasCreate_v2(void) {{ return {answer}; }}"
-    )
-    return library("libcublas.so.13", links=(LT,), version="libcublas.so.13", code=code, runpath="$ORIGIN")
-
-
-def install(folder, answer=0):
-    folder.mkdir(parents=True)
-    (folder / "libcublas.so.13").write_bytes(blas(answer))
-    (folder / "libcublasLt.so.13").write_bytes(LT)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def zig_cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("zig")
+CORE = "import ctypes, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
+VERSION = "int cudaRuntimeGetVersion(int *); int runtime(void) { int v = 0; cudaRuntimeGetVersion(&v); return v; }"
 
 
 @pytest.fixture
 def wrap(offline, tmp_path, zig_cache):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
-    return lambda path, folder="out", *flags: offline("wrap", path, "-o", folder, *flags)
+    return lambda path, *flags, folder="out": offline("wrap", path, "-o", folder, *flags)
 
 
-@pytest.fixture
-def original(tmp_path):
-    return package(tmp_path, extension(links=[blas(), LT], code=USER), ["nvidia-cublas"])
+def using(folder, soname, *functions, requires=(), **options):
+    return package(folder, extension(*functions, links=[nvidia(soname, *functions)]), requires, **options)
 
 
-@pytest.fixture
-def site(wrap, original, tmp_path):
-    return unpack(tmp_path / "site", wrap(original).path)
+def headers(path, name):
+    lines = member(path, "demo-1.0.dist-info/METADATA").decode().splitlines()
+    return [line.partition(": ")[2] for line in lines if line.startswith(f"{name}: ")]
 
 
-def test_cublas_is_opened_at_the_first_call_with_every_argument(site):
-    folder = install(site / "nvidia/cu13/lib")
-    assert not [name for name in dynamic(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name]
-    assert "libcublas" not in python("import demo" + MAPS, site).stdout
-    lines = python(
-        CALL + "print(core.sum(), core.sum(), core.text(), core.create_lt())" + MAPS, site
-    ).stdout.splitlines()
-    total = float(sum(10 ** (n // 4) * (n + 1) for n in range(16)))
-    assert lines[0] == f"{total} {total} b'real' 1"
-    assert {f"{folder}/libcublas.so.13", f"{folder}/libcublasLt.so.13"} <= set(lines)
+@pytest.mark.parametrize(
+    ("soname", "function", "majors", "refused", "said"),
+    [
+        ("libcusparse.so.11", "cusparseScsrsv2_solve", "11,12", 12, "cusparseScsrsv2_solve was removed in CUDA 12"),
+        ("libcublas.so.12", "cublasSgemm_v2_64", "11,12", 11, "cublasSgemm_v2_64 does not exist in CUDA 11"),
+        ("libnvrtc.so.12", "nvrtcGetNVVM", "12,13", 13, "nvrtcGetNVVM was removed in CUDA 13"),
+        ("libnvJitLink.so.12", "__nvJitLinkCreate_12_6", "11,12", 11, "CUDA 11 has no nvJitLink"),
+        ("libcublas.so.12", "cublasSecret", "12,13", 13, "cublasSecret is not in cuwheel's catalog of CUDA 12"),
+        ("libcublas.so.13", "cublasCreate_v2", "13,14", 14, "catalog does not have cublas of CUDA 14"),
+        ("libcublas.so.14", "cublasCreate_v2", "13,14", 13, "catalog does not have cublas of CUDA 14"),
+        (
+            "libcublasLt.so.11",
+            "cublasLtMatmulPreferenceInit_internal",
+            "11,12",
+            12,
+            "takes cublasLtMatmulPreferenceOpaque_t, which is `size 80 align 8 {0:u64[10]}` in cublasLt 11.11.3.6 and",
+        ),
+    ],
+)
+def test_an_unsafe_major_is_refused_by_name_and_left_out_by_default(
+    wrap, tmp_path, soname, function, majors, refused, said
+):
+    built = using(tmp_path, soname, function)
+    ran = wrap(built, "--majors", majors)
+    (finding,) = ran.findings("abi-mismatch")
+    assert (ran.code, finding["binary"], finding["library"]) == (1, f"demo/{EXTENSION}", soname)
+    assert (said in finding["message"], (tmp_path / "out").exists()) == (True, False)
+    (report,) = wrap(built).wheel["wrapping"]
+    assert (refused in report["majors"], report["built_for"] in report["majors"]) == (False, True)
 
 
-def test_without_cublas_a_call_fails_with_its_status_and_one_message(site):
-    done = python(CALL + "print(core.create(), core.create(), core.text())", site)
-    assert (done.returncode, done.stdout) == (0, "1 1 b'the CUDA library could not be loaded'\n")
-    assert done.stderr.count("pip install 'nvidia-cublas==13.*'") == 1
-    assert f"{site}/nvidia/cu13/lib: not there" in done.stderr
+def test_one_unsafe_wheel_stops_all_from_being_written(wrap, tmp_path):
+    using(tmp_path / "in", "libcusparse.so.11", "cusparseCreate", name="fine")
+    using(tmp_path / "in", "libcusparse.so.11", "cusparseScsrsv2_solve", name="unsafe")
+    assert (wrap(tmp_path / "in", "--majors", "11,12").code, (tmp_path / "out").exists()) == (1, False)
 
 
-def test_the_order_of_the_search(site, tmp_path):
-    places = {"loaded": "", "other": "nvidia/cu13/lib", "conda": "lib", "home": "lib64", "system": ""}
-    folders = [install(tmp_path / name / rest, answer) for answer, (name, rest) in enumerate(places.items(), 10)]
-    env = {"CONDA_PREFIX": tmp_path / "conda", "CUDA_HOME": tmp_path / "home", "LD_LIBRARY_PATH": tmp_path / "system"}
-    first = f"import ctypes; ctypes.CDLL('{folders[0]}/libcublasLt.so.13')\n"
-    for answer, folder in enumerate(folders, 10):
-        assert python(first + CALL + "print(core.create())", site, tmp_path / "other", **env).stdout == f"{answer}\n"
-        (folder / "libcublas.so.13").unlink()
-        first = ""
+def test_removed_enumerators_are_listed(wrap, tmp_path):
+    built = using(tmp_path, "libcusparse.so.11", "cusparseCreate", "cusparseSpMV")
+    (report,) = wrap(built, "--majors", "11,12").wheel["wrapping"]
+    removed = ["CUSPARSE_COOMV_ALG", "CUSPARSE_CSRMV_ALG1", "CUSPARSE_CSRMV_ALG2", "CUSPARSE_MV_ALG_DEFAULT"]
+    assert (report["majors"], report["removed_enumerators"]) == ([11, 12], {"12": removed})
+    assert "CUSPARSE_CSRMV_ALG2" in wrap(built, "--format", "text").out
 
 
-def test_threads_may_race_to_the_first_call(site):
-    install(site / "nvidia/cu13/lib", 7)
-    code = (
-        "from concurrent.futures import ThreadPoolExecutor as P\n"
-        "print(set(P(16).map(lambda _: core.create(), range(200))))"
-    )
-    assert python(CALL + code, site).stdout == "{7}\n"
-
-
-def test_the_wrapper_needs_only_an_old_glibc(site):
-    (wrapper,) = site.glob("demo.libs/*")
-    versions = {word for word in sh("readelf", "-VW", wrapper).split() if word.startswith("GLIBC_")}
-    assert max(int(version.split(".")[1]) for version in versions) <= 17
-
-
-def test_wrapping_is_reproducible_and_twice_changes_nothing(wrap, original):
-    first, second = wrap(original, "one"), wrap(original, "two")
-    again = wrap(first.path, "three")
-    assert first.path.read_bytes() == second.path.read_bytes() == again.path.read_bytes()
-    assert again.step("wrap")["status"] == "skipped"
-
-
-def test_check_and_smoke_understand_a_wrapped_wheel(wrap, offline, original, links):
-    path = wrap(original).path
-    files = {"nvidia/cu13/lib/libcublasLt.so.13": LT, "nvidia/cu13/lib/libcublas.so.13": blas()}
-    wheel(links, "nvidia-cublas", "13.1.0.3", files)
-    assert offline("check", path).wheel["findings"] == []
-    mapped = offline("smoke", path).wheel["libraries"]
-    assert [(one["name"], one["package"], one["version"]) for one in mapped] == [
-        (f"lib{n}.so.13", "nvidia-cublas", "13.1.0.3") for n in ("cublas", "cublasLt")
+def test_prototypes_structs_and_enum_values_each_decide_the_verdict():
+    """NVIDIA has changed no prototype of these libraries yet, so this catalog is made up."""
+    releases = {"a": {"major": 1, "version": "1.0"}, "b": {"major": 2, "version": "2.0"}}
+    functions = {
+        "wider": {"i32(i32)": "a", "i32(i64)": "b"},
+        "nested": {"i32(outer*)": "ab"},
+        "renumbered": {"i32(mode)": "ab"},
+        "same": {"i32(handle*)": "ab"},
+    }
+    structs = {"outer": {"{0:inner*}": "ab"}, "inner": {"{0:i32}": "a", "{0:f32}": "b"}}
+    catalog = abi.Abi("x", releases, functions, structs, {"mode.FAST": {"0": "a", "1": "b"}})
+    assert [catalog.difference(name, 1, 2) for name in functions] == [
+        "wider is `i32(i32)` in x 1.0 and `i32(i64)` in x 2.0",
+        "nested takes inner, which is `{0:i32}` in x 1.0 and `{0:f32}` in x 2.0",
+        "renumbered takes FAST, which is `0` in x 1.0 and `1` in x 2.0",
+        "",
     ]
-    wheel(
-        links,
-        "nvidia-cublas",
-        "13.0.0.19",
-        files | {"nvidia/cu13/lib/libcublas.so.13": library("libcublas.so.13", version="libcublas.so.13")},
+
+
+def test_a_library_whose_variable_is_imported_stays_linked(wrap, tmp_path):
+    fft = standin("cufft", 12, code="int cufftTable = 5;")
+    code = caller("cufft", "cublas") + "extern int cufftTable; int table(void) { return cufftTable; }"
+    built = package(tmp_path, extension(links=[fft, standin("cublas", 12)], code=code), ["nvidia-cufft-cu12"])
+    assert "cufftTable is a variable" in wrap(built, "--majors", "12,13").findings("abi-mismatch")[0]["message"]
+    ran = wrap(built)
+    assert ("libcufft.so.11" in ran.wheel["binaries"][0]["needs"], ran.wheel["wrapping"][0]["majors"]) == (True, [12])
+    assert "nvidia-cufft-cu12" in headers(ran.path, "Requires-Dist")
+
+
+@pytest.mark.parametrize(("requires", "major"), [([], 12), (["nvidia-cusparse"], 13), (["nvidia-cusparse-cu12"], 12)])
+def test_requirements_tell_the_major_where_the_soname_does_not(wrap, tmp_path, requires, major):
+    ran = wrap(using(tmp_path, "libcusparse.so.12", "cusparseCreate", requires=requires))
+    assert ran.wheel["wrapping"][0]["built_for"] == major
+
+
+@pytest.mark.parametrize(
+    ("flags", "hard"),
+    [
+        ([], []),
+        (["--default-major", "build"], ['nvidia-cublas-cu12>=12.4; os_name == "posix"']),
+        (["--default-major", "cu13"], ['nvidia-cublas<14,>=13; os_name == "posix"']),
+    ],
+)
+def test_wrapped_requirements_become_extras(wrap, tmp_path, flags, hard):
+    others = ["numpy", "nvidia-cudnn-cu12", 'pytest; extra == "test"']
+    requires = [*others, 'nvidia-cublas-cu12>=12.4; os_name == "posix"']
+    built = using(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=requires, extras=["test"])
+    path = wrap(built, "--majors", "12,13", *flags).path
+    assert sorted(headers(path, "Requires-Dist")) == sorted(
+        [
+            *others,
+            *hard,
+            'nvidia-cublas-cu12>=12.4; os_name == "posix" and extra == "cu12"',
+            'nvidia-cublas<14,>=13; os_name == "posix" and extra == "cu13"',
+        ]
     )
-    assert offline("check", path).found == ["error[loose-bound]"]
+    assert headers(path, "Provides-Extra") == ["test", "cu12", "cu13"]
 
 
-def test_other_majors_are_refused(wrap, original, tmp_path):
-    assert (wrap(original, "out", "--majors", "12,13").code, (tmp_path / "out").exists()) == (2, False)
+def test_only_the_wrapped_parts_of_the_toolkit_package_move(wrap, tmp_path):
+    built = using(tmp_path, "libcufft.so.11", "cufftCreate", requires=["cuda-toolkit[cufft,npp]==12.*"])
+    assert headers(wrap(built, "--majors", "12").path, "Requires-Dist") == [
+        "cuda-toolkit[npp]==12.*",
+        'cuda-toolkit[cufft]==12.*; extra == "cu12"',
+    ]
+
+
+def test_an_extra_asks_for_a_release_that_has_every_import(wrap, tmp_path):
+    built = using(tmp_path, "libcublas.so.13", "cublasSgemmGroupedBatched")
+    assert 'nvidia-cublas-cu12>=12.9.3.13; extra == "cu12"' in headers(wrap(built).path, "Requires-Dist")
+
+
+def test_a_package_that_python_code_loads_stays_required(wrap, tmp_path):
+    init = "import ctypes\nctypes.CDLL('libcublas.so.12')\nfrom . import _core\n"
+    built = using(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"], init=init)
+    assert "nvidia-cublas-cu12" in headers(wrap(built).path, "Requires-Dist")
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--majors", "twelve"], "not a CUDA major"),
+        (["--majors", "12", "--default-major", "13"], "would run with 12"),
+        (["--wrap-only", "*.dll"], "no binary that matches"),
+    ],
+)
+def test_bad_flags(wrap, tmp_path, flags, said):
+    ran = wrap(using(tmp_path, "libcublas.so.12", "cublasCreate_v2"), *flags)
+    assert (ran.code, said in ran.err, (tmp_path / "out").exists()) == (2, True, False)
 
 
 def test_a_symbol_that_is_no_c_name_never_reaches_the_compiler(wrap, tmp_path):
-    binary = extension(links=[blas(), LT], code=USER).replace(b"cublasSum", b'cublas"\\x')
-    ran = wrap(package(tmp_path, binary))
+    binary = extension("cublasSum", links=[nvidia("libcublas.so.13", "cublasSum")])
+    ran = wrap(package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x')))
     assert (ran.code, "no C function" in ran.err) == (1, True)
+
+
+def test_wrapping_is_reproducible_and_twice_changes_nothing(wrap, tmp_path):
+    built = using(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
+    first, second = (wrap(built, "--majors", "12,13", folder=folder) for folder in ("one", "two"))
+    again = wrap(first.path, "--majors", "12,13", folder="three")
+    assert first.path.read_bytes() == second.path.read_bytes() == again.path.read_bytes()
+    assert again.step("wrap")["status"] == "skipped"
+    assert "wrapped already" in wrap(first.path, "--majors", "11,12").err
+
+
+def test_a_binary_that_relies_on_anothers_link_still_works(wrap, tmp_path):
+    inner = library("libinner.so", calls=("cublasCreate_v2",), links=(standin("cublas", 12),))
+    binary = extension(links=[inner], code=caller("cublasLt"), runpath="$ORIGIN")
+    site = unpack(tmp_path / "site", wrap(package(tmp_path, binary, files={"demo/libinner.so": inner})).path)
+    pip_install(site, "cublas", 13)
+    assert python(CORE + "print(core.use_cublasLt())", site).stdout == "1300\n"
+
+
+def sharing_cudart(folder, soname):
+    """The extension reads the error that a call in another binary left in the runtime."""
+    cudart = nvidia(soname, "cudaRuntimeGetVersion", "cudaGetLastError", "cudaFree")
+    inner = library("libinner.so", links=(cudart,), code="int cudaFree(void *); int fail(void) { return cudaFree(0); }")
+    code = (
+        f"{VERSION} int fail(void), cudaGetLastError(void); int shared(void) {{ return fail() == cudaGetLastError(); }}"
+    )
+    binary = extension(links=[inner, cudart], code=code, runpath="$ORIGIN")
+    major = soname.split(".")[2]
+    requirement = "nvidia-cuda-runtime" + f"-cu{major}" * (major != "13")
+    return package(folder, binary, [requirement], files={"demo/libinner.so": inner})
+
+
+@pytest.mark.parametrize(
+    ("soname", "said"),
+    [("libcudart.so.11.0", "copied"), ("libcudart.so.12", "linked into"), ("libcudart.so.13", "linked into")],
+)
+def test_cudart_stays_private_and_of_the_builds_major(cuwheel, tmp_path, soname, said):
+    ran = cuwheel("wrap", sharing_cudart(tmp_path, soname), "-o", "out")
+    site, major = unpack(tmp_path / "site", ran.path), int(soname.split(".")[2])
+    other = tmp_path / "other.so"
+    other.write_bytes(
+        library(code="int cudaRuntimeGetVersion(int *v) { return *v = 99000; }", version="libcudart.so.99")
+    )
+    lines = python(
+        f"import ctypes; ctypes.CDLL('{other}', ctypes.RTLD_GLOBAL)\n{CORE}print(core.runtime(), core.shared()){MAPS}",
+        site,
+    ).stdout.splitlines()
+    version, shared = map(int, lines[0].split())
+    assert [path for path in lines if "libcudart" in path and not path.startswith(f"{site}/demo.libs/")] == []
+    assert (version // 1000 or 11, shared, said in ran.wheel["wrapping"][0]["cudart"]) == (major, 1, True)
+    (licence,) = site.glob("demo-1.0.dist-info/licenses/NVIDIA-cudart-*.txt")
+    assert b"NVIDIA" in licence.read_bytes()
+    assert [line for line in headers(ran.path, "Requires-Dist") if "extra" not in line] == []
+    assert cuwheel("check", ran.path).found == []
+
+
+def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_path):
+    site = unpack(tmp_path / "site", cuwheel("wrap", sharing_cudart(tmp_path, "libcudart.so.12"), "-o", "out").path)
+    (tmp_path / "old.so").write_bytes(nvidia("libcudart.so.12", "cudaFree", "cudaGetLastError"))
+    done = python(f"import ctypes; ctypes.CDLL('{tmp_path}/old.so', ctypes.RTLD_GLOBAL); import demo", site)
+    assert (done.returncode, "it has no cudaRuntimeGetVersion" in done.stderr) == (0, True)
+
+
+def test_with_no_cudart_to_be_had_it_stays_linked_and_required(wrap, tmp_path):
+    ran = wrap(sharing_cudart(tmp_path, "libcudart.so.12"))
+    assert "stays linked" in ran.wheel["wrapping"][0]["cudart"]
+    assert headers(ran.path, "Requires-Dist") == ["nvidia-cuda-runtime-cu12"]
+
+
+def test_a_selection_cannot_split_binaries_that_share_cudart(wrap, tmp_path):
+    ran = wrap(sharing_cudart(tmp_path, "libcudart.so.12"), "--wrap-only", "libinner.so")
+    assert (ran.code, "select both or neither" in ran.err) == (2, True)
+
+
+def test_builds_for_each_cuda_keep_their_names_and_the_redundant_are_reported(wrap, tmp_path):
+    def build(major, *functions):
+        return library(defines=functions, calls=("cublasCreate_v2",), links=(standin("cublas", major),))
+
+    files = {
+        "demo/libx_cuda118.so": build(11, "run", "legacy"),
+        "demo/libx_cuda126.so": build(12, "run", "fast"),
+        "demo/libx_cuda130.so": build(13, "run", "fast"),
+    }
+    built = wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu11"])
+    ran = wrap(built, "--majors", "12,13")
+    assert [report["majors"] for report in ran.wheel["wrapping"]] == [[11, 12, 13], [12, 13], [12, 13]]
+    assert ran.wheel["redundant"] == [{"binary": "demo/libx_cuda130.so", "replaced_by": "demo/libx_cuda126.so"}]
+    one = wrap(built, "--wrap-only", "*_cuda126.so", folder="one").path
+    changed = [name for name, content in files.items() if member(one, name) != content]
+    assert (changed, "nvidia-cublas-cu11" in headers(one, "Requires-Dist")) == (["demo/libx_cuda126.so"], True)
+
+
+def publish_cublas(links, major, version, **options):
+    files = {pip_path(name, major): standin(name, major, **options) for name in ("cublasLt", "cublas")}
+    wheel(links, "nvidia-cublas" + "-cu12" * (major == 12), version, files)
+
+
+def test_check_and_smoke_understand_a_wrapped_wheel(wrap, offline, links, tmp_path):
+    path = wrap(
+        package(tmp_path, extension(links=[standin("cublas", 12)], code=caller("cublas"))), "--majors", "12,13"
+    ).path
+    publish_cublas(links, 12, "12.8.4.1")
+    publish_cublas(links, 13, "13.1.0.3")
+    ran = offline("check", path)
+    assert (ran.wheel["findings"], ran.wheel["requires"]["majors"]) == ([], [12, 13])
+    mapped = offline("smoke", path, "--extra", "cu12").wheel["libraries"]
+    assert [(one["name"], one["package"]) for one in mapped] == [
+        (f"lib{name}.so.12", "nvidia-cublas-cu12") for name in ("cublas", "cublasLt")
+    ]
+    assert offline("smoke", path).step("smoke")["status"] == "passed"
+    publish_cublas(links, 13, "13.0.0.19", entry=False)
+    (finding,) = offline("check", path).findings("loose-bound")
+    assert finding["message"].startswith("[cu13] With nvidia-cublas 13.0.0.19")
+    patched = offline("patch", path, "-o", "patched").path
+    assert 'nvidia-cublas<14,>=13.1.0.3; extra == "cu13"' in headers(patched, "Requires-Dist")
+
+
+def test_a_record_without_majors_still_opens(wrap, offline, links, tmp_path):
+    """The first format had only these four fields, and went with hard requirements."""
+    path = wrap(using(tmp_path, "libcublas.so.13", "cublasCreate_v2"), "--majors", "13").path
+    with zipfile.ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if "dist-info" not in name}
+    (entry,) = json.loads(member(path, "demo-1.0.dist-info/cuwheel-wrap.json"))["libraries"]
+    old = {"schema": 1, "libraries": [{key: entry[key] for key in ("wrapper", "library", "symbols", "importers")}]}
+    files["demo-1.0.dist-info/cuwheel-wrap.json"] = json.dumps(old)
+    publish_cublas(links, 13, "13.1.0.3")
+    assert offline("check", wheel(tmp_path / "a", "demo", files=files)).found == ["error[missing-library]"]
+    assert offline("check", wheel(tmp_path / "b", "demo", files=files, requires=["nvidia-cublas"])).found == []
+
+
+def test_one_binary_reaches_real_cublas_11_12_and_13(wrap, tmp_path):
+    code = "int cublasGetProperty(int, int *); int major(void) { int v = 0; cublasGetProperty(0, &v); return v; }"
+    binary = extension(links=[standin("cublas", 12)], code=code)
+    site = unpack(tmp_path / "site", wrap(package(tmp_path, binary), "--majors", "11,12,13").path)
+    assert not [name for name in dynamic(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name]
+    for major, pin in {11: "-cu11==11.11.3.6", 12: "-cu12==12.6.4.1", 13: "==13.1.0.3"}.items():
+        real = uv_install(tmp_path / str(major), f"nvidia-cublas{pin}")
+        lines = python(f"{CORE}print(core.major()){MAPS}", site, real).stdout.splitlines()
+        assert (lines[0], [path for path in lines if "libcublas." in path]) == (
+            str(major),
+            [str(real / pip_path("cublas", major))],
+        )

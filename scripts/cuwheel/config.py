@@ -57,6 +57,8 @@ class Settings:
     components: tuple[str, ...] = ()
     source: str = "auto"
     majors: tuple[str, ...] = ()
+    default_major: str = ""
+    wrap_only: tuple[str, ...] = ()
     # check
     arch: tuple[str, ...] = ()
     driver: str = ""
@@ -152,7 +154,7 @@ def _convert(name: str, value: Any, where: str) -> Any:
             raise InputError(f"{where} must be true or false, not {value!r}")
         return _BOOLEANS[str(value).lower()]
     if isinstance(default, tuple):
-        separators = r"[\r\n]" if name in (*_PATHS, "test_requires") else r"[\s,;]"
+        separators = r"[\r\n]" if name in (*_PATHS, "test_requires", "wrap_only") else r"[\s,;]"
         texts = [_text(item, where) for item in (value if isinstance(value, list) else [value])]
         return tuple(word.strip() for text in texts for word in re.split(separators, text) if word.strip())
     text = _text(value, where)

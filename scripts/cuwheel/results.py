@@ -74,6 +74,7 @@ class Requires:
     driver: int | None = None
     gpus: tuple[str, ...] = ()
     packages: dict[str, str] = field(default_factory=dict)
+    majors: tuple[int, ...] = ()  # those that its wrapper chooses among
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,26 @@ class Mapped:
     version: str | None
 
 
+@dataclass(frozen=True)
+class Wrapping:
+    """One wrapper, and the verdict on its ABI. The tables are by CUDA major."""
+
+    wrapper: str | None
+    built_for: int | None
+    majors: tuple[int, ...]
+    binaries: tuple[str, ...]
+    libraries: tuple[str, ...]
+    cudart: str | None
+    refused: dict[str, tuple[str, ...]]
+    removed_enumerators: dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Redundant:
+    binary: str
+    replaced_by: str
+
+
 @dataclass
 class WheelResult:
     path: str
@@ -115,6 +136,8 @@ class WheelResult:
     lost: list[str] | None = None
     edits: list[Edit] | None = None
     libraries: list[Mapped] | None = None
+    wrapping: list[Wrapping] | None = None
+    redundant: list[Redundant] | None = None
 
     def fails(self, level: str) -> bool:
         counted = {ERROR: (ERROR,), WARNING: (ERROR, WARNING)}.get(level, ())

@@ -16,6 +16,7 @@ MAGIC = b"\x7fELF"
 _MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 _DEVICE_MACHINES = (190, 224, 247)  # CUDA, AMD GPUs and BPF: data, to the host's loader
 _LOCAL, _WEAK, _HIDDEN, _PAGE = 0, 2, 0x8000, 0x1000
+_DATA = (1, 5, 6)  # STT_OBJECT, STT_COMMON and STT_TLS
 _NAME_START = re.compile(rb"lib[\w%+.-]*\Z")
 _NAME_END = re.compile(rb"\.so(?:\.[\w%]*)*(?![\w])")
 _CHUNK, _LONGEST_NAME = 1 << 22, 100
@@ -38,6 +39,12 @@ def read(file: BinaryIO | Source) -> Binary | None:
         return _describe(layout, machine) if dynamic and dynamic.size else None
     except DamagedError as error:
         return Binary("elf", machine, defects=(str(error),))
+
+
+def imported_variables(file: BinaryIO) -> set[str]:
+    """The imports that are data rather than functions."""
+    layout = Layout(Source(file))
+    return {layout.string(name) for name, info, section in layout.symbols if not section and info & 15 in _DATA}
 
 
 def _describe(layout: Layout, machine: str) -> Binary:

@@ -68,7 +68,7 @@ def release_of(package: str, version: str) -> str:
     component, major = component_of(package), package_major(package, version)
     if component is None or component.addon or major is None:
         return ""
-    firsts = _first_versions(component.name, major)
+    firsts = first_versions(component.name, major)
     if not firsts:
         return ".".join(map(str, (*numbers(version), 0)[:2])) if numbers(version)[0] == major else ""
     reached = [release for release, first in firsts.items() if numbers(first) <= numbers(version)]
@@ -80,13 +80,14 @@ def first_version(package: str, release: str) -> str:
     component = component_of(package)
     if component is None or component.addon:
         return ""
-    firsts = _first_versions(component.name, numbers(release)[0])
+    firsts = first_versions(component.name, numbers(release)[0])
     if not firsts:
         return "" if component.sonames else release
     return next((first for known, first in reversed(firsts.items()) if numbers(known) <= numbers(release)), "")
 
 
-def _first_versions(component: str, major: int) -> dict[str, str]:
+def first_versions(component: str, major: int) -> dict[str, str]:
+    """By release of a major: the version of a component that came with it. Empty if it is numbered as CUDA is."""
     return {
         release: entry["libraries"][component]
         for release, entry in table("releases")["releases"].items()

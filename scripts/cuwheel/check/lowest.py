@@ -9,6 +9,7 @@ from cuwheel.catalog import releases
 from cuwheel.check import versions
 from cuwheel.check.study import Study
 from cuwheel.deps.release import Release
+from cuwheel.loader import wrappers
 from cuwheel.loader.glibc import unresolved
 
 
@@ -54,8 +55,8 @@ class Search:
         ]
         found: dict[str, list[Symbols]] = {}
         for wrapped in trial.site.root.wrapped:
-            if any(file.package == package for file in trial.site.named(wrapped.library)):
-                found.setdefault(wrapped.library, []).append(Symbols.of(wrapped.symbols))
+            for file in (file for file in wrappers.candidates(wrapped, trial.site) if file.package == package):
+                found.setdefault(file.name, []).append(Symbols.of(wrapped.symbols))
         for link in links:
             assert link.provider is not None
             met = found.setdefault(link.provider.file.name, [])

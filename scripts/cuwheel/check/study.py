@@ -72,7 +72,9 @@ class Study:
         dependencies = self.dependencies(environment)
         site = Site([environment.root, *dependencies.values()], split, planted)
         machine = Machine(self.subject.target.machine, (GLOBAL_CUDA,) if planted else (), driver, binds)
-        return Trial.run(site, machine, Stated(settings.import_first, settings.preload, settings.optional))
+        return Trial.run(
+            site, machine, Stated(settings.import_first, settings.preload, settings.optional, environment.extras)
+        )
 
     def dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
         settings, key = self.subject.settings, (self._everything, *environment.releases.values())

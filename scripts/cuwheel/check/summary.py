@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cuwheel.catalog import libraries, numbers, releases
 from cuwheel.check import coverage, majors
 from cuwheel.check.study import Study, Subject
-from cuwheel.loader import variants
+from cuwheel.loader import variants, wrappers
 from cuwheel.loader.process import ALREADY_LOADED, Link, Loaded
 from cuwheel.loader.trial import Trial
 from cuwheel.results import BinarySummary, GridRow, Node, Requires, WheelResult
@@ -83,13 +83,14 @@ def requires(subject: Subject, study: Study | None, grid: list[GridRow]) -> Requ
         driver=max(driver, releases.major_floor(numbers(cuda)[0]) if cuda else 0) or None,
         gpus=tuple(row.arch for row in grid if set(row.drivers.values()) & set(WORKS)),
         packages=dict(sorted(lowest.items())),
+        majors=tuple(sorted({int(major) for wrapped in subject.wheel.wrapped for major in wrapped.spans})),
     )
 
 
 def _directly_used(study: Study) -> set[str]:
     site = study.baseline.site
     linked = (link.provider.file for link in study.baseline.links if link.provider and site.is_own(link.importer.file))
-    wrapped = (file for one in site.root.wrapped for file in site.named(one.library))
+    wrapped = (file for one in site.root.wrapped for file in wrappers.candidates(one, site))
     return {
         file.package for file in (*linked, *wrapped) if not site.is_own(file) and libraries.component_of(file.package)
     }

@@ -24,9 +24,11 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--components": ("toolkit components besides the compiler, such as cublas,cufft", {"metavar": "A,B", **_LIST}),
     "--source": ("where the toolkit comes from: auto or pypi", {"metavar": "SOURCE"}),
     "--majors": (
-        "the CUDA majors that the wheel may run with; only the build's own is accepted",
-        {"metavar": "N", **_LIST},
+        "the CUDA majors to run with, such as 12,13 (default: all that are safe)",
+        {"metavar": "LIST", **_LIST},
     ),
+    "--default-major": ("the major whose packages stay required without an extra: 12, build or none", {"metavar": "N"}),
+    "--wrap-only": ("wrap only the binaries that match", {"metavar": "PATTERN", **_LIST}),
     "--arch": ("GPUs that the wheel must serve, such as sm_80,sm_90", {"metavar": "LIST", **_LIST}),
     "--driver": ("the oldest driver that the wheel promises, such as 535", {"metavar": "V"}),
     "--fail-on": ("what makes the exit code 1: error (the default), warning or never", {"metavar": "LEVEL"}),
@@ -56,6 +58,7 @@ _RESOLVING = "--constraint --extra"
 _FETCHING = "--platform --python-version"
 _CHECKING = "--arch --driver --fail-on"
 _BUILDING = "--output --cuda --components --source"
+_WRAPPING = "--majors --default-major --wrap-only"
 _MENDING = "--bounds --relax --preloader"
 _EXPLICIT = "--binary --set-rpath --set-runpath --add-needed --remove-needed --replace-needed --clear-execstack"
 _TESTING = "--require-gpu --test-command --test-requires"
@@ -67,7 +70,7 @@ COMMANDS = {
         "run the whole pipeline: toolkit, build, wrap, patch, check and smoke",
         "PROJECT",
         "a folder with a pyproject.toml or setup.py",
-        f"{_BUILDING} --majors {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest {_TESTING}",
+        f"{_BUILDING} {_WRAPPING} {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest {_TESTING}",
     ),
     "toolkit install": (
         "install a CUDA toolkit into the cache",
@@ -81,7 +84,12 @@ COMMANDS = {
         "a folder with a pyproject.toml or setup.py",
         f"{_BUILDING} --arch",
     ),
-    "wrap": ("make a wheel open cuBLAS at its first call", "WHEEL", _WHEEL, f"--output --majors {_FETCHING}"),
+    "wrap": (
+        "make a wheel open CUDA's libraries at the first call, in any safe major",
+        "WHEEL",
+        _WHEEL,
+        f"--output {_WRAPPING} {_FETCHING}",
+    ),
     "patch": (
         "mend what check finds, or make explicit edits",
         "WHEEL",

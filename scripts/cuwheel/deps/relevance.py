@@ -93,7 +93,7 @@ def _imports(wheel: WheelFacts) -> set[str]:
 def _wanted_by_import(wheel: WheelFacts) -> Iterator[str]:
     for binary in wheel.binaries.values():
         yield from _wanted_by(binary)
-    yield from (wrapped.library for wrapped in wheel.wrapped)
+    yield from (soname for wrapped in wheel.wrapped for soname in wrapped.spans.values())
     for step in wheel.script.steps:
         if step.kind in (script.OPEN, script.SEARCH):
             yield from (name for name in step.names if libraries.identify(name))

@@ -34,7 +34,7 @@ def _outputs(result: Result) -> dict[str, str]:
     return {
         "ok": json.dumps(result.exit_code == 0),
         "report": path,
-        "wheel": os.path.abspath(result.wheels[0].path) if result.wheels else "",
+        "wheel": next((os.path.abspath(wheel.path) for wheel in result.wheels if os.path.isfile(wheel.path)), ""),
         "cuda-version": result.toolkit.version if result.toolkit else "",
         "cuda-root": result.toolkit.root if result.toolkit else "",
     }

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cuwheel.binary.facts import Symbols
 from cuwheel.catalog import libraries
-from cuwheel.loader import targets, variants
-from cuwheel.loader.glibc import Glibc, unresolved
-from cuwheel.loader.process import NO_SYMBOL, Fault, Link, Loaded, Machine, Process
+from cuwheel.loader import targets, variants, wrappers
+from cuwheel.loader.glibc import Glibc
+from cuwheel.loader.process import Fault, Link, Loaded, Machine, Process
 from cuwheel.loader.runner import IMPORTED, ON_DEMAND, Attempt, Runner
 from cuwheel.loader.site import File, Site
 from cuwheel.loader.windows import Windows
-from cuwheel.wheel.facts import Wrapped
 from cuwheel.wheel.python import script
 
-NO_SUBLIBRARY, NOT_INSTALLED = "no-sublibrary", "not-installed"
+NO_SUBLIBRARY = "no-sublibrary"
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Stated:
     import_first: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # those that the wheel is installed with
 
 
 @dataclass(frozen=True)
@@ -199,8 +198,10 @@ class Trial:
             ):
                 faults += self._open_part(process, loaded, name)
             wheel = self.site.wheels.get(loaded.file.package)
-            for wrapped in (w for w in (wheel.wrapped if wheel else ()) if w.wrapper == loaded.file.member):
-                faults += self._open_wrapped(process, loaded, wrapped)
+            for wrapped in (
+                w for w in (wheel.wrapped if wheel else ()) if w.wrapper == loaded.file.member and w.opened
+            ):
+                faults += wrappers.open_wrapped(process, loaded, wrapped, self.stated.extras)
             queue += [other for other in process.loaded.values() if other not in queue]
         return replace(attempt, faults=tuple(faults), process=process, first_call=True)
 
@@ -212,16 +213,3 @@ class Trial:
         if name is None:
             return [Fault(NO_SUBLIBRARY, caller, names[0])]
         return process.open(name, caller)
-
-    def _open_wrapped(self, process: Process, wrapper: Loaded, wrapped: Wrapped) -> list[Fault]:
-        """The wrapper opens by full path, a library's own needs first, as cuda-pathfinder does."""
-        runner = Runner(process, wrapper.file.package)
-        for file in self.site.named(wrapped.library)[:1]:
-            runner.find(file, shared=False)
-        provider = process.names.get(wrapped.library)
-        if provider is None:
-            return [Fault(NOT_INSTALLED, wrapper, wrapped.library)]
-        faults = [fault for attempt in runner.attempts for fault in attempt.faults]
-        if names := unresolved(Symbols.of(wrapped.symbols), [provider.file.binary]):
-            faults.append(Fault(NO_SYMBOL, wrapper, wrapped.library, tuple(sorted(names)), provider))
-        return faults

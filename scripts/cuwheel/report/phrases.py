@@ -1,9 +1,10 @@
 """Wording that the text and Markdown reports share."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from cuwheel.results import GridRow, Mapped, Node, Requires
+from cuwheel.check.wording import some
+from cuwheel.results import GridRow, Mapped, Node, Requires, WheelResult
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -15,7 +16,10 @@ def printable(text: str) -> str:
 
 
 def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
-    if requires.cuda:
+    if len(requires.majors) > 1:
+        built = f" (built with {requires.built_with})" if requires.built_with else ""
+        yield "CUDA", f"{_either(requires.majors)}, chosen at the first call{built}"
+    elif requires.cuda:
         verdict = {True: ", and uses no newer symbol", False: "", None: ""}[requires.runs_on_older_minor]
         built = f" (built with {requires.built_with}{verdict})" if requires.built_with else ""
         yield "CUDA", f"{requires.cuda} or a later {requires.cuda.partition('.')[0]}.x{built}"
@@ -27,6 +31,25 @@ def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
         yield "GPUs", ", ".join(requires.gpus)
     if requires.packages:
         yield "lowest", ", ".join(f"{name} {version}" for name, version in requires.packages.items())
+
+
+def _either(majors: Sequence[int]) -> str:
+    return " or ".join(filter(None, (", ".join(map(str, majors[:-1])), *map(str, majors[-1:]))))
+
+
+def wrapping(wheel: WheelResult) -> Iterator[str]:
+    for one in wheel.wrapping or ():
+        if one.libraries:
+            built = f", built for CUDA {one.built_for}" if one.built_for else ""
+            yield f"{', '.join(one.libraries)}{built}: runs with CUDA {_either(one.majors)}"
+        yield from filter(None, [one.cudart])
+        yield from (f"not CUDA {major}: {some(reasons)}" for major, reasons in one.refused.items())
+        for major, names in one.removed_enumerators.items():
+            if int(major) > (one.built_for or 0):
+                yield f"CUDA {major} removed enumerators, whose use a binary does not show: {some(names, 30)}"
+            else:
+                yield f"CUDA {major} lacks newer enumerators, whose use a binary does not show: {some(names)}"
+    yield from (f"{one.binary} is now redundant: {one.replaced_by} can replace it" for one in wheel.redundant or ())
 
 
 def tree_lines(nodes: Iterable[Node], indent: str = "") -> Iterator[str]:

@@ -49,6 +49,7 @@ def _wheel(wheel: WheelResult, tree: bool) -> Iterator[Line]:
     sections = {
         "loads": list(phrases.tree_lines(wheel.tree or ())) if tree else [],
         "needs": [f"{name}: {text}" for name, text in phrases.requirements(wheel.requires)] if wheel.requires else [],
+        "wrapped": list(phrases.wrapping(wheel)),
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         "mapped": [f"{one.path} ({phrases.origin(one)})" for one in wheel.libraries or ()],
         "not tried": [f"{step.name}: {step.reason}" for step in wheel.scenarios or () if step.status == "skipped"],

@@ -61,6 +61,10 @@ class _Run:
         modules = [root for root in facts.script.roots if _is_importable(root, facts)]
         wrappers = sorted({str(self.sandbox.site / wrapped.wrapper) for wrapped in facts.wrapped})
         outcome, report = self.sandbox.probe({"modules": modules, "wrappers": wrappers}, _IMPORT_LIMIT)
+        spans = [int(major) for wrapped in facts.wrapped if wrapped.optional for major in wrapped.majors]
+        if report.get("absent") and spans and not extras:
+            self.sandbox.install([f"{facts.listing.name}[cu{max(spans)}] @ {wheel.path.absolute().as_uri()}"])
+            outcome, report = self.sandbox.probe({"modules": modules, "wrappers": wrappers}, _IMPORT_LIMIT)
         self._note_mapped(report.get("mapped", ()))
         if outcome.code or "absent" not in report:
             cause = report.get("error") or f"Python {outcome.ending}\n{outcome.tail()}"

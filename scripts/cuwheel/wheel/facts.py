@@ -41,12 +41,25 @@ _NEVER_BINARY = (
 
 @dataclass(frozen=True)
 class Wrapped:
-    """One library that a generated wrapper opens at the first call."""
+    """One library that a generated wrapper stands in for."""
 
     wrapper: str  # the wrapper's member
     library: str  # the SONAME that it stands in for
     symbols: tuple[str, ...]
     importers: tuple[str, ...] = ()
+    majors: dict[str, str] = field(default_factory=dict)  # CUDA major -> its SONAME there, the newest first
+    default: str = ""  # the major that the wheel's hard requirements are meant to give
+    opened: bool = True  # False for the driver, for cudart, and for a library that is never called
+
+    @property
+    def spans(self) -> dict[str, str]:
+        """`majors`. A record without them is of a wrapper for cuBLAS of the build's major alone."""
+        return self.majors or ({self.library.rpartition(".")[2]: self.library} if self.opened else {})
+
+    @property
+    def optional(self) -> bool:
+        """Whether it is left to the user to choose an extra, or to have CUDA already."""
+        return bool(self.majors) and not self.default
 
 
 @dataclass(frozen=True)

@@ -1,97 +1,69 @@
-"""`cuwheel wrap`: after linking, point a wheel's cuBLAS imports at a library that opens cuBLAS at the first call."""
+"""`cuwheel wrap`: after linking, point a wheel's CUDA imports at a library that opens CUDA at the first call."""
 
-import json
-import logging
-import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel import records
-from cuwheel.binary import change as changes
-from cuwheel.binary.change import Change
 from cuwheel.check import summary
 from cuwheel.config import Settings
-from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.locate import locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
-from cuwheel.loader.site import place
-from cuwheel.results import SKIPPED, Edit, Result, WheelResult, counted
+from cuwheel.results import SKIPPED, Result, WheelResult, counted, tally
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
-from cuwheel.wheel.facts import WRAP_RECORD, WheelFacts, Wrapped, WrapRecord
-from cuwheel.wheel.rewrite import Rewrite
-from cuwheel.wrap.generate import generate
-from cuwheel.wrap.imports import Family, families
-
-log = logging.getLogger(__name__)
-_REASON = "opens the library at the first call"
+from cuwheel.wrap.plan import Plan, Request
+from cuwheel.wrap.redundancy import redundant
 
 
-def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result) -> None:
+def request_of(settings: Settings, shipping: bool = False) -> Request:
+    """Unless it is given majors, `ship` keeps the author's requirements hard, and spans no older major."""
+    majors = tuple(sorted({_major(text, "--majors") for text in settings.majors}))
+    default = settings.default_major.lower() or ("build" if shipping and not majors else "none")
+    if default not in ("build", "none"):
+        default = str(_major(default, "--default-major", ", build or none"))
+    return Request(majors, shipping, default, not settings.default_major, settings.wrap_only)
+
+
+def _major(text: str, flag: str, more: str = "") -> int:
+    match = re.fullmatch(r"(?:cu(?:da)?)?([1-9][0-9])(?:\.?x)?", text.lower())
+    if match is None:
+        raise InputError(f"{flag}: {text!r} is not a CUDA major; give one such as 12{more}")
+    return int(match[1])
+
+
+def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result, shipping: bool = False) -> None:
+    """Every wheel is judged before any is written."""
     with result.step("wrap") as step:
-        store, wrapped = Store(settings), list[Family]()
-        result.wheels = []
-        for wheel in locate(wheels, store):
-            facts = store.facts(wheel.release)
-            found = _accepted(facts, settings)
-            result.wheels.append(_wrap_one(wheel, facts, found, folder, store))
-            wrapped += found
-        names = ", ".join(dict.fromkeys(name for family in wrapped for name in family.sonames))
-        step.reason = f"{counted(sum(len(family.functions) for family in wrapped), 'function')} of {names}"
-        if not wrapped:
-            step.status, step.reason = SKIPPED, "no binary links cuBLAS or cuBLASLt"
+        store, request = Store(settings), replace(request_of(settings, shipping), toolkit=result.toolkit)
+        plans = [Plan(Archive(one.path), store.facts(one.release), request, store) for one in locate(wheels, store)]
+        result.wheels = [
+            WheelResult(str(plan.archive.path), summary.binaries(plan.wheel), list(plan.refusals())) for plan in plans
+        ]
+        if any(wheel.findings for wheel in result.wheels):
+            result.fail(step, f"{tally(result.wheels)}; nothing was written")
+            return
+        for plan in plans:
+            rewrite.destination_for(plan.archive.path, folder, plan.rewrite.filename)
+            plan.make()
+        result.wheels = [_write(plan, folder) for plan in plans]
+        reports = [report for plan in plans for report in plan.reports]
+        functions = counted(sum(len(unit.functions) for plan in plans for unit in plan.units), "function")
+        majors = ", ".join(map(str, sorted({major for report in reports for major in report.majors})))
+        step.reason = f"{functions}, for CUDA {majors}"
+        if not any(plan.edits for plan in plans):
+            step.status, step.reason = SKIPPED, "no binary links a library that the wrapper can stand in for"
 
 
-def _accepted(facts: WheelFacts, settings: Settings) -> list[Family]:
-    name, found = facts.listing.filename, families(facts)
-    if any(binary.format != "elf" for binary in facts.binaries.values()):
-        raise InputError(f"{name} is a Windows wheel, and wrap handles only Linux wheels")
-    if any(facts.binaries[member].machine != "x86_64" for family in found for member in family.importers):
-        raise InputError(f"{name} is not for x86-64, the only machine that wrap handles")
-    built = {str(family.major) for family in found}
-    if found and (others := [major for major in settings.majors if major not in built]):
-        raise InputError(
-            f"--majors {others[0]}: {name} is built for CUDA {', '.join(sorted(built))}, and wrap does not span majors"
-        )
-    return found
-
-
-def _wrap_one(wheel: Located, facts: WheelFacts, found: list[Family], folder: Path, store: Store) -> WheelResult:
-    listing = facts.listing
-    plan, record, edits = Rewrite(listing.filename), list(facts.wrapped), []
-    for family in found:
-        log.info("generating the wrapper for %s", ", ".join(family.sonames))
-        soname, content = generate(family, listing.name, store.cache)
-        wrapper = f"{listing.name.replace('-', '_')}.libs/{soname}"
-        plan.files[wrapper] = content
-        edits.append(Edit(wrapper, f"add it, with {counted(len(family.functions), 'function')}", _REASON))
-        for member, linked in family.importers.items():
-            plan.binaries[member] = _redirected(facts, member, plan.binaries.get(member, Change()), linked, wrapper)
-        for library in family.sonames:
-            symbols = tuple(function.name for function in family.functions if function.library == library)
-            record.append(Wrapped(wrapper, library, symbols, tuple(family.importers)))
-    if found:
-        plan.files[f"{listing.dist_info}/{WRAP_RECORD}"] = json.dumps(
-            records.dump(WrapRecord(libraries=tuple(record))), indent=1
-        ).encode()
-    edits += [
-        Edit(m, text, _REASON)
-        for m, change in plan.binaries.items()
-        for text in changes.describe(facts.binaries[m], change)
-    ]
-    path = rewrite.write(Archive(wheel.path), facts, plan, folder, store.cache)
-    return WheelResult(str(path), summary.binaries(store.facts(Release.at(str(path)))), edits=edits)
-
-
-def _redirected(facts: WheelFacts, member: str, change: Change, linked: Iterable[str], wrapper: str) -> Change:
-    binary = change.applied(facts.binaries[member])
-    folder, soname = posixpath.split(place(wrapper))
-    entry = f"$ORIGIN/{posixpath.relpath(folder, posixpath.dirname(place(member)))}"
-    return replace(
-        change,
-        rename=change.rename | dict.fromkeys(linked, soname),
-        search_path=tuple(dict.fromkeys((entry, *binary.search_path))),
-        runpath=binary.runpath is not None,
+def _write(plan: Plan, folder: Path) -> WheelResult:
+    path = rewrite.write(plan.archive, plan.wheel, plan.rewrite, folder, plan.store.cache)
+    spans = {m: plan.spans(unit) for unit in plan.units for m in unit.links if not plan.linked(m)}
+    return WheelResult(
+        str(path),
+        summary.binaries(plan.store.facts(Release.at(str(path)))),
+        edits=plan.edits,
+        wrapping=plan.reports or None,
+        redundant=list(redundant(plan.wheel, spans)) or None,
     )

@@ -1,90 +1,43 @@
-"""Generate and compile the wrapper for one family of libraries."""
+"""Compile a wrapper, for any machine and an old glibc."""
 
+import hashlib
 import os
-import shutil
+import re
 import sys
 from pathlib import Path
 
 from cuwheel import process
 from cuwheel.cache import Cache, digest
-from cuwheel.catalog import libraries, table
-from cuwheel.errors import MachineError
-from cuwheel.wrap.imports import Family
+from cuwheel.errors import MachineError, StepError
+from cuwheel.wrap.tables import Tables
 
-_HERE = Path(__file__).parent
-_SOURCES = ("runtime.c", "x86_64.S")
-# Zig links against an old glibc, so the wrapper never raises the wheel's floor.
-_FLAGS = ("-target", "x86_64-linux-gnu.2.17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-s", "-g0", "-ldl")
+MACHINES = ("x86_64", "aarch64")
+_RUNTIME = Path(__file__).parent / "runtime"
+_FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-s", "-g0", "-ldl", "-Wl,-z,nodelete", "-Wl,-z,defs")
 
 
-def generate(family: Family, project: str, cache: Cache) -> tuple[str, bytes]:
+def generate(tables: Tables, glibc: int, cudart: bytes, cache: Cache) -> tuple[str, bytes]:
     """The wrapper's SONAME and content. The name is unique, as a process holds one library of each SONAME."""
-    files = {
-        "tables.h": _tables(family, project),
-        "functions.inc": _trampolines(family),
-        "versions.map": _versions(family),
-    }
-    soname = f"libcuwheel_{digest(files, [(_HERE / name).read_text('utf-8') for name in _SOURCES])[:12]}.so"
+    machine = tables.unit.machine
+    fixed = [*sorted(_RUNTIME.glob("*.[ch]")), _RUNTIME / f"{machine}.S"]
+    files = {path.name: path.read_text("utf-8") for path in fixed} | tables.files()
+    soname = f"libcuwheel_{digest(files, glibc, hashlib.sha256(cudart).hexdigest())[:12]}.so"
+    inputs = [name for name in files if name.endswith((".c", ".S"))]
     with cache.scratch() as folder:
         for name, text in files.items():
-            (folder / name).write_text(text, "utf-8")
-        for name in _SOURCES:
-            shutil.copyfile(_HERE / name, folder / name)
-        link = (f"-Wl,-soname,{soname}", "-Wl,--version-script=versions.map", "-Wl,-z,nodelete", "-o", soname)
+            (folder / name).write_text(text, "utf-8", newline="\n")
+        if cudart:
+            (folder / "libcudart_static.a").write_bytes(cudart)
+            inputs += ["libcudart_static.a", "-lpthread", "-lrt"]
+        link = (f"-Wl,-soname,{soname}", "-Wl,--version-script=versions.map", "-o", soname)
         caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.root / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
-        outcome = process.run(
-            [sys.executable, "-m", "ziglang", "cc", *_SOURCES, *_FLAGS, *link], env=os.environ | caches, cwd=folder
-        )
+        compiler = (sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-gnu.2.{glibc}")
+        command = [*compiler, *inputs, *_FLAGS, *link]
+        outcome = process.run(command, env=os.environ | caches, cwd=folder)
+        if "UnableToSpawnSelf" in outcome.output:  # zig 0.17 cannot start its linker with certain numbers of arguments
+            outcome = process.run([*command, "-Wl,-u,cuwheel_bind_all"], env=os.environ | caches, cwd=folder)
+        if absent := re.search(r"undefined symbol: (_*cuda\w+)", outcome.output):
+            raise StepError(f"the wheel imports {absent[1]}, which CUDA {tables.unit.major}'s static cudart lacks")
         if outcome.code:
             raise MachineError(f"the wrapper could not be compiled:\n{outcome.tail()}")
         return soname, (folder / soname).read_bytes()
-
-
-def _quoted(text: str) -> str:
-    """A C string. Anything but plain characters is written in octal."""
-    return (
-        '"'
-        + "".join(
-            chr(b) if chr(b).isascii() and (chr(b).isalnum() or chr(b) in "._-/ =*'") else f"\\{b:03o}"
-            for b in text.encode()
-        )
-        + '"'
-    )
-
-
-def _tables(family: Family, project: str) -> str:
-    facts, component = table("wrapping")[family.component.name], family.component
-    suffixed = family.major < libraries.FIRST_WITHOUT_SUFFIX
-    fallbacks = dict.fromkeys(facts["returns_text"], "return_text") | dict.fromkeys(
-        facts["returns_number"], "return_zero"
-    )
-    rows = (
-        f"    {{{_quoted(f.name)}, {family.sonames.index(f.library)}, (void"
-        f" *){fallbacks.get(f.name, 'return_status')}}},"
-        for f in family.functions
-    )
-    package = component.package(family.major)
-    lines = [
-        f"#define PROJECT {_quoted(project)}",
-        f"#define PACKAGE {_quoted(package if suffixed else repr(f'{package}=={family.major}.*'))}",
-        f"#define PIP_FOLDER {_quoted(f'nvidia/{component.name}/lib' if suffixed else f'nvidia/cu{family.major}/lib')}",
-        f"#define FAILURE_STATUS {facts['status']}",
-        f"static const char *const libraries[] = {{{', '.join(map(_quoted, family.sonames))}}};",
-        "static const struct function functions[] = {",
-        *rows,
-        "};",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _trampolines(family: Family) -> str:
-    return "".join(f"trampoline {function.name}, {number}\n" for number, function in enumerate(family.functions))
-
-
-def _versions(family: Family) -> str:
-    """Imports keep their symbol versions, or any library in the global scope could capture them."""
-    names: dict[str, list[str]] = {version: [] for version in family.versions}
-    for function in family.functions:
-        names.setdefault(function.version, []).append(f"{function.name};")
-    nodes = [f"{version} {{ {'global: ' * bool(symbols)}{' '.join(symbols)} }};" for version, symbols in names.items()]
-    return "\n".join([*nodes, "CUWHEEL_1 { global: cuwheel_bind_all; local: *; };"]) + "\n"

@@ -1,87 +1,192 @@
-"""Which of a wheel's imports the wrapper takes over."""
+"""Which of a wheel's imports the wrapper takes over, and which binaries share one wrapper."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from cuwheel.catalog import libraries, table
-from cuwheel.errors import StepError
+from packaging.utils import canonicalize_name
+
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import abi, libraries, numbers, releases, wrapping
+from cuwheel.catalog.wrapping import DRIVER
+from cuwheel.check import majors
+from cuwheel.errors import InputError, StepError
 from cuwheel.wheel.facts import WheelFacts
 
+CUDART = "cudart"
+_PREFIXES = {DRIVER: "cu[A-Z]", CUDART: "(__)?cuda[A-Z]"}
 _SYMBOL, _VERSION = re.compile(r"[A-Za-z_]\w*", re.ASCII), re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 
 
 @dataclass(frozen=True, order=True)
 class Function:
-    name: str
-    library: str  # its SONAME
+    symbol: str  # as it is imported
+    library: str  # a wrappable library's name, DRIVER or CUDART
     version: str
+    weak: bool = False
+
+    @property
+    def name(self) -> str:
+        return abi.unversioned(self.symbol)
 
 
-@dataclass(frozen=True)
-class Family:
-    """Libraries of one CUDA major that are opened together, and who calls what in them."""
+@dataclass
+class Unit:
+    """What one wrapper stands in for: the libraries of one CUDA major, for all the binaries that link them."""
 
-    component: libraries.Component
-    major: int
-    sonames: tuple[str, ...]  # in the order of opening
-    functions: tuple[Function, ...]
-    importers: dict[str, tuple[str, ...]]  # member -> the SONAMEs that it links
-    versions: tuple[str, ...]  # the symbol versions that they require
+    machine: str
+    major: int  # 0 if only the driver is linked, and nothing else tells
+    links: dict[str, dict[str, str]] = field(default_factory=dict)  # member -> library -> SONAME
+    functions: list[Function] = field(default_factory=list)
+    built_with: str = ""  # the newest release that compiled any of their device code
+    data: dict[str, str] = field(default_factory=dict)  # library -> a variable of it that is imported
 
+    @property
+    def sonames(self) -> dict[str, str]:
+        return {library: soname for linked in self.links.values() for library, soname in linked.items()}
 
-def families(wheel: WheelFacts) -> list[Family]:
-    """A library that the wheel ships itself is left alone."""
-    shipped = {member.rpartition("/")[2] for member in wheel.binaries}
-    links: dict[tuple[str, int], dict[str, list[str]]] = {}
-    for member, binary in wheel.binaries.items():
-        for name in binary.needs:
-            library = libraries.identify(name)
-            if (
-                library
-                and library.version
-                and name not in shipped
-                and name in _sonames(library.component.name, library.version).values()
-            ):
-                links.setdefault((library.component.name, library.version), {}).setdefault(member, []).append(name)
-    return [_family(wheel, component, major, importers) for (component, major), importers in sorted(links.items())]
+    @property
+    def called(self) -> list[str]:
+        """The wrappable libraries that have a function in use, each after those that it needs."""
+        return [name for name in wrapping.wrappable() if any(one.library == name for one in self.functions)]
 
+    def names(self, library: str) -> list[str]:
+        return sorted({one.name for one in self.functions if one.library == library})
 
-def _sonames(component: str, major: int) -> dict[str, str]:
-    return {name: f"lib{name}.so.{major}" for name in table("wrapping").get(component, {}).get("libraries", ())}
+    def leave_linked(self, library: str) -> None:
+        kept = {m: {k: v for k, v in linked.items() if k != library} for m, linked in self.links.items()}
+        self.links = {member: linked for member, linked in kept.items() if linked}
+        self.functions = [one for one in self.functions if one.library != library]
 
 
-def _family(wheel: WheelFacts, component: str, major: int, importers: dict[str, list[str]]) -> Family:
-    sonames = _sonames(component, major)
-    functions: dict[str, Function] = {}
-    for member in importers:
-        for group in wheel.binaries[member].imports:
-            for symbol in sorted(group.names):
-                # An unversioned import does not say whose it is, but its prefix does.
-                library = group.library or next(
-                    (soname for name, soname in sonames.items() if symbol.startswith(name)), ""
+def library_of(soname: str) -> str | None:
+    """What the wrapper would call this library. A copy that a repair tool renamed belongs to its wheel."""
+    known = None if libraries.is_renamed(soname) or ".alt." in soname else libraries.identify(soname)
+    if known and known.version and (known.name in wrapping.wrappable() or known.name == CUDART):
+        return known.name
+    return DRIVER if soname == DRIVER else None
+
+
+@dataclass
+class Survey:
+    wheel: WheelFacts
+    variables: Callable[[str], Collection[str]]  # the data symbols that a member imports
+
+    def units(self, selected: Collection[str]) -> list[Unit]:
+        units: dict[tuple[str, int], Unit] = {}
+        for member in selected:
+            machine, own = self.wheel.binaries[member].machine, self._major(member)
+            for library, soname in self._links(member).items():
+                fitting = known.majors if (known := libraries.identify(soname)) else ()
+                major = own if own in fitting or not fitting else min(fitting)
+                unit = units.setdefault((machine, major), Unit(machine, major))
+                unit.links.setdefault(member, {})[library] = soname
+        for unit in units.values():
+            self._refuse_to_split_cudart(unit)
+            self._collect(unit)
+        return [units[key] for key in sorted(units)]
+
+    def _links(self, member: str) -> dict[str, str]:
+        """A library that the wheel ships itself is left alone."""
+        needs = (name for name in self.wheel.binaries[member].needs if name not in self._by_name)
+        return {library: name for name in needs if (library := library_of(name))}
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {member.rpartition("/")[2]: member for member in self.wheel.binaries}
+
+    def _major(self, member: str) -> int:
+        """Some SONAMEs span majors. Then its device code decides, or the rest of the wheel, or its imports."""
+        binary = self.wheel.binaries[member]
+        fitting = majors.linked_majors(binary)
+        told = [
+            major for major in (*numbers(majors.built_with(binary))[:1], *self._hints) if major in (fitting or [major])
+        ]
+        return next(iter([*told, *(m for m in sorted(fitting) if _all_exist(binary, m)), *sorted(fitting)]), 0)
+
+    @cached_property
+    def _hints(self) -> list[int]:
+        listing = self.wheel.listing
+        linked = [majors.linked_majors(binary) for binary in self.wheel.binaries.values()]
+        required = [canonicalize_name(r.name) for r in listing.requirements if "extra" not in str(r.marker)]
+        found = [
+            *(min(one) for one in linked if len(one) == 1),
+            *map(libraries.labelled_major, (listing.name, listing.version.local or "")),
+            *(releases.package_major(name, "0") for name in required),
+        ]
+        return [major for major in found if major]
+
+    def _descendants(self, member: str) -> list[str]:
+        """It, and the wheel's own libraries that it loads."""
+        found = [member]
+        for one in found:
+            needs = (self._by_name.get(name) for name in self.wheel.binaries[one].needs)
+            found += [need for need in needs if need and need not in found]
+        return found
+
+    def _refuse_to_split_cudart(self, unit: Unit) -> None:
+        """Kernels are registered with one runtime, so binaries that call each other must stay on the same."""
+        soname = unit.sonames.get(CUDART)
+        for member in self.wheel.binaries if soname else ():
+            users = [one for one in self._descendants(member) if soname in self.wheel.binaries[one].needs]
+            left = [one for one in users if one not in unit.links]
+            if left and len(left) < len(users):
+                taken = next(one for one in users if one in unit.links)
+                raise InputError(
+                    f"{taken} and {left[0]} are loaded together and share {soname}; select both or neither"
                 )
-                if library not in sonames.values():
-                    continue
-                if not _SYMBOL.fullmatch(symbol) or not _VERSION.fullmatch(group.version or library):
+
+    def _collect(self, unit: Unit) -> None:
+        functions: dict[tuple[str, str], Function] = {}
+        for member in self.wheel.binaries:
+            if unit.links.keys().isdisjoint(self._descendants(member)):
+                continue
+            for function in self._imports(member, unit):
+                if not _SYMBOL.fullmatch(function.symbol) or not _VERSION.fullmatch(function.version):
                     raise StepError(
-                        f"{member} imports {symbol!r} of version {group.version!r} from {library}, which is no C"
-                        " function"
+                        f"{member} imports {function.symbol!r} of version {function.version!r}, which is no C function"
                     )
-                if group.version or symbol not in functions:
-                    functions[symbol] = Function(symbol, library, group.version or library)
-    order = list(sonames.values())
-    used = [
-        *(function.library for function in functions.values()),
-        *(name for names in importers.values() for name in names),
-    ]
-    versions = {
-        need.version for member in importers for need in wheel.binaries[member].version_needs if need.library in order
-    }
-    return Family(
-        libraries.components()[component],
-        major,
-        tuple(order[: max(map(order.index, used)) + 1]),
-        tuple(sorted(functions.values())),
-        {member: tuple(names) for member, names in importers.items()},
-        tuple(sorted(version for version in versions if _VERSION.fullmatch(version))),
+                if not function.weak or (function.symbol, function.version) not in functions:
+                    functions[function.symbol, function.version] = function
+                if _may_be_data(function) and function.symbol in self.variables(member):
+                    unit.data.setdefault(function.library, function.symbol)
+        unit.functions = sorted(functions.values())
+        built = (majors.built_with(self.wheel.binaries[member]) for member in unit.links)
+        unit.built_with = max((one for one in built if numbers(one)[:1] == (unit.major,)), key=numbers, default="")
+        for library in unit.data:
+            unit.leave_linked(library)
+
+    def _imports(self, member: str, unit: Unit) -> Iterator[Function]:
+        """An unversioned import does not say whose it is. It may even be met through another binary's needs."""
+        linked = {soname: library for library, soname in unit.links.get(member, {}).items()}
+        reached = dict(unit.sonames)
+        for known in (wrapping.wrappable()[name] for name in unit.sonames if name in wrapping.wrappable()):
+            needed = known.needed(unit.major) if unit.major in known.sonames else ()
+            reached = {name: wrapping.wrappable()[name].soname(unit.major) for name in needed} | reached
+        for group in self.wheel.binaries[member].imports:
+            if group.library in linked:
+                yield from (Function(name, linked[group.library], group.version, group.weak) for name in group.names)
+            for library, soname in reached.items() if not group.version else ():
+                prefix = re.compile(_PREFIXES.get(library) or wrapping.wrappable()[library].prefix)
+                for name in filter(prefix.match, group.names):
+                    if not any(binary.defines(name) for binary in self.wheel.binaries.values()):
+                        yield Function(name, library, soname, group.weak)
+
+
+def _may_be_data(function: Function) -> bool:
+    """The driver and cudart export only functions. Looking costs a second reading of the binary."""
+    return function.library in wrapping.wrappable() and function.name not in abi.of(function.library).functions
+
+
+def _all_exist(binary: Binary, major: int) -> bool:
+    catalogs = (
+        (abi.of(library), group.names)
+        for group in binary.imports
+        if (library := library_of(group.library)) in wrapping.wrappable()
+    )
+    return all(
+        catalog.has(name, catalog.letters(major))
+        for catalog, names in catalogs
+        for name in names & catalog.functions.keys()
     )

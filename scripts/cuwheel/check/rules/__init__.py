@@ -48,5 +48,6 @@ SUMMARIES = {
     "missing-arch": "A requested GPU has no usable code.",
     "ptx-too-new": "A GPU is served only by PTX that the promised driver cannot compile.",
     "driver-floor": "The device code needs a newer driver than promised.",
+    "abi-mismatch": "wrap was asked to span CUDA majors in which an import is gone or differs.",
     "lost-support": "The wheel runs on less than the release that it is compared with.",
 }

@@ -10,7 +10,8 @@ from cuwheel.check.study import Study, judge
 from cuwheel.check.wording import PATCH, failure, sentence
 from cuwheel.loader.process import NOT_FOUND
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.trial import NO_SUBLIBRARY, NOT_INSTALLED, Outcome
+from cuwheel.loader.trial import NO_SUBLIBRARY, Outcome
+from cuwheel.loader.wrappers import NOT_INSTALLED
 from cuwheel.remedies import Preload, Remedy, Require
 from cuwheel.results import ERROR, Finding
 
@@ -39,7 +40,7 @@ def _absent(outcome: Outcome, site: Site) -> Finding:
     fault, name = outcome.fault, outcome.fault.library.rpartition("/")[2]
     machine = outcome.attempt.process.machine.machine
     provider = next((file for file in site.named(name) if file.binary.machine == machine), None)
-    if provider:
+    if provider and fault.kind != NOT_INSTALLED:
         holder = "the wheel" if site.is_own(provider) else provider.package
         message = f"{failure(outcome)}. It is in {holder}, at {provider.member}, but nothing leads the loader there."
         remedies = wording.reach(fault.importer, fault.library, provider, site)
@@ -68,6 +69,8 @@ def _nvidia_requirement(outcome: Outcome, site: Site) -> Require | None:
         return None
     fitting = library.majors or None
     known = [majors.major_of(file.binary) for file in ([own] if own else []) + site.own]
+    if outcome.fault.kind == NOT_INSTALLED:
+        known = [int(outcome.fault.symbols[0])]
     major = next((m for m in known if m and (not fitting or m in fitting)), max(fitting) if fitting else None)
     if major is None:
         return None

@@ -1,6 +1,6 @@
-/* Trampolines for x86-64. "functions.inc" is generated, and has a `trampoline NAME, NUMBER` line for each function.
+/* Trampolines for x86-64. "functions.inc" is generated, and has a `trampoline` or `forward` line for each function.
  *
- * A call costs one indirect jump. Its slot first leads to `bind`, which keeps every register that can carry an
+ * A call costs one indirect jump. Its slot first leads to `first_call`, which keeps every register that can carry an
  * argument and leaves the stack as it was, so no prototype is needed.
  */
         .macro trampoline name, number
@@ -12,11 +12,26 @@
         .cfi_startproc
         jmp *cuwheel_slots+8*\number(%rip)
 1:      mov $\number, %r11d
-        jmp bind
+        jmp first_call
         .cfi_endproc
         .size \name, .-\name
         .data
         .quad 1b
+        .endm
+
+/* The static cudart's symbols are hidden, so each is exported under a versioned name that leads to it. */
+        .macro forward name, number
+        .text
+        .globl cuwheel_forward_\number
+        .type cuwheel_forward_\number, @function
+        .p2align 4
+cuwheel_forward_\number:
+        .cfi_startproc
+        jmp \name
+        .cfi_endproc
+        .size cuwheel_forward_\number, .-cuwheel_forward_\number
+        .data
+        .quad 0
         .endm
 
         .data
@@ -28,7 +43,7 @@ cuwheel_slots:
 
         .text
         .hidden cuwheel_bind
-bind:
+first_call:
         .cfi_startproc
         sub $184, %rsp
         .cfi_adjust_cfa_offset 184

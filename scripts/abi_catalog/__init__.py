@@ -1,0 +1,1 @@
+"""Builds the ABI catalog. scripts/abi.py starts it."""

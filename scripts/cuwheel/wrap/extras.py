@@ -1,0 +1,148 @@
+"""Turn the requirements on what was wrapped into one extra for each CUDA major."""
+
+import copy
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cuwheel.catalog import abi, libraries, numbers, releases, wrapping
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.python import script
+from cuwheel.wrap.imports import Unit
+
+_META = "cuda-toolkit"  # its extras are named as the components are
+
+
+def needed(unit: Unit, major: int) -> dict[str, Requirement]:
+    """By component: the packages that hold the unit's libraries in a major, in versions that have its imports."""
+    floors: dict[str, list[str]] = {}
+    for name in unit.called:
+        floors.setdefault(wrapping.wrappable()[name].component.name, []).append(_floor(unit, name, major))
+    found = {}
+    for library in (wrapping.wrappable()[name] for name in unit.called):
+        floor, bounds = max(floors[library.component.name], key=numbers), []
+        if major >= libraries.FIRST_WITHOUT_SUFFIX and major in library.sonames:  # only a bound keeps the major
+            floor = floor or library.span(major)[0]
+            bounds.append(f"<{library.span(major)[1]}")
+        bounds += [f">={floor}"] * bool(floor)
+        found[library.component.name] = Requirement(library.component.package(major) + ",".join(bounds))
+    return found
+
+
+def _floor(unit: Unit, name: str, major: int) -> str:
+    """Empty if the major's first release will do."""
+    catalog, library = abi.of(name), wrapping.wrappable()[name]
+    floor = catalog.first_version(major, unit.names(name))
+    if floor == catalog.first_version(major):
+        return library.unversioned_from if numbers(library.unversioned_from)[:1] == (major,) else ""
+    if major == unit.major and unit.built_with:
+        return releases.first_version(library.component.package(major), unit.built_with) or floor
+    return floor
+
+
+def advice(unit: Unit, major: int) -> str:
+    """The arguments of `pip install`, quoted for a shell."""
+    return " ".join(f"'{one}'" if one.specifier else str(one) for one in needed(unit, major).values())
+
+
+def opened_by_python(wheel: WheelFacts) -> set[str]:
+    """The components that the wheel's Python code imports or loads itself, and so cannot do without."""
+    steps = [*wheel.script.steps, *script.flatten(s for steps in wheel.script.functions.values() for s in steps)]
+    words = {
+        word.removeprefix("lib").removeprefix("cuda_")
+        for step in steps
+        if step.kind != script.IMPORT or step.names[0].startswith("nvidia.")
+        for text in (*step.names, *step.hints)
+        for word in re.findall(r"\w+", text.lower())
+    }
+    return {
+        name
+        for name, component in libraries.components().items()
+        if words & {*map(str.lower, component.libraries), component.base.rpartition("-")[2]}
+    }
+
+
+@dataclass
+class Metadata:
+    """The wheel's requirements and extras, as they are edited."""
+
+    listing: Listing
+    lines: list[str] = field(init=False)
+    extras: list[str] = field(init=False)
+    moved: dict[str, Requirement] = field(default_factory=dict)  # by component: what used to be required
+
+    def __post_init__(self) -> None:
+        self.lines, self.extras = list(self.listing.requires), list(self.listing.extras)
+
+    def loosen(self, components: Collection[str], built: int, keep: int | None) -> None:
+        """Move the hard requirements on these components into the extra of their major. Those of `keep` stay too."""
+        lines: list[str] = []
+        for line in self.lines:
+            requirement = Requirement(line)
+            taken = set() if _extra_of(requirement) else _components(requirement) & set(components)
+            if not taken:
+                lines.append(line)
+                continue
+            major, part, rest = _major(requirement, built), copy.copy(requirement), copy.copy(requirement)
+            if canonicalize_name(requirement.name) == _META:
+                part.extras, rest.extras = taken, requirement.extras - taken
+            self.moved |= dict.fromkeys(taken, part)
+            lines += [line] if major == keep else [str(rest)] if rest.extras and rest.extras != part.extras else []
+            lines.append(self._under(part, wrapping.extra(major)))
+        self.lines = list(dict.fromkeys(lines))
+
+    def provide(self, wanted: dict[str, Requirement], extra: str) -> None:
+        """Add what is not there yet to an extra or, without one, to the hard requirements."""
+        for component, requirement in wanted.items():
+            if component not in set(self._present(extra)):
+                added = copy.copy(requirement)
+                added.marker = self.moved[component].marker if component in self.moved else None
+                self.lines.append(self._under(added, extra))
+
+    def _present(self, extra: str) -> Iterator[str]:
+        for requirement in map(Requirement, self.lines):
+            if _extra_of(requirement) == extra:
+                yield from _components(requirement)
+
+    def _under(self, requirement: Requirement, extra: str) -> str:
+        marked = copy.copy(requirement)
+        if extra:
+            marked.marker = Marker(f"({requirement.marker}) and " * bool(requirement.marker) + f'extra == "{extra}"')
+            self.extras += [extra] * (extra not in self.extras)
+        return str(marked)
+
+
+def strictest(tables: Iterable[dict[str, Requirement]]) -> dict[str, Requirement]:
+    """One requirement for each component, from those of several units."""
+    found: dict[str, Requirement] = {}
+    for table in tables:
+        for component, requirement in table.items():
+            found[component] = max(found.get(component, requirement), requirement, key=_lowest)
+    return found
+
+
+def _lowest(requirement: Requirement) -> tuple[int, ...]:
+    floors = (numbers(one.version) for one in requirement.specifier if one.operator in (">=", ">", "==", "~="))
+    return max(floors, default=())
+
+
+def _extra_of(requirement: Requirement) -> str:
+    match = re.search(r'extra == "([^"]*)"', str(requirement.marker))
+    return canonicalize_name(match[1]) if match else ""
+
+
+def _components(requirement: Requirement) -> set[str]:
+    name = canonicalize_name(requirement.name)
+    return set(requirement.extras) if name == _META else {c.name for c in [libraries.component_of(name)] if c}
+
+
+def _major(requirement: Requirement, built: int) -> int:
+    name, lowest = canonicalize_name(requirement.name), _lowest(requirement)
+    if name == _META:
+        return lowest[0] if lowest else built
+    return releases.package_major(name, ".".join(map(str, lowest or (0,)))) or built
