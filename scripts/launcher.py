@@ -18,8 +18,12 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parent
 LOCKS = SCRIPTS / "locks"
-# The heavy dependencies, by the commands that use them. `check` reads Windows wheels with LIEF.
-_NEEDS = {"ship": ("lief", "ziglang"), "wrap": ("lief", "ziglang"), "patch": ("lief",), "check": ("lief",)}
+# The heavy dependencies, by the commands that use them. `check` reads Windows wheels with LIEF. Those that only
+# some runs need are asked for by cuwheel/heavy.py.
+_NEEDS = {
+    **dict.fromkeys(("ship", "repair", "wrap"), ("lief", "ziglang")),
+    **dict.fromkeys(("build", "patch", "check"), ("lief",)),
+}
 _START = (
     "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 )
@@ -60,7 +64,7 @@ def run_tests(arguments: Sequence[str]) -> int:
 
 def run_tool(groups: Sequence[str], *arguments: str) -> int:
     """Run Python in the checkout, with all of cuwheel's dependencies and those of some development groups."""
-    python = _python(("core", "lief", "ziglang", *groups))
+    python = _python(("core", "lief", "ziglang", "py-rattler", "auditwheel", *groups))
     return subprocess.call([python, *arguments], cwd=SCRIPTS.parent, env={**os.environ, "PYTHONPATH": str(SCRIPTS)})
 
 
@@ -99,9 +103,14 @@ def environment(groups: Sequence[str]) -> Path:
     for group in groups:
         if not (root / "locks" / group).exists():
             print(f"[setup] installing {group}", file=sys.stderr, flush=True)
-            with _appearing(root / "locks" / group) as fresh:
-                _install(LOCKS / f"{group}.txt", fresh)
+            _add(root / "locks" / group)
     return root / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def _add(folder: Path) -> None:
+    """Install the lock that the folder is named after."""
+    with _appearing(folder) as fresh:
+        _install(LOCKS / f"{folder.name}.txt", fresh)
 
 
 @contextlib.contextmanager
@@ -137,3 +146,10 @@ def _pip() -> list[str]:
     for wheel in bundled.glob("pip-*.whl"):
         return [str(wheel / "pip")]
     raise SetupError(f"{sys.executable} has no pip; install it, on Debian or Ubuntu as the package python3-pip")
+
+
+if __name__ == "__main__":
+    try:
+        _add(Path(sys.argv[1]))
+    except (SetupError, OSError) as failure:
+        sys.exit(str(failure))

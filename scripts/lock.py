@@ -12,7 +12,12 @@ else:
     import tomli as tomllib
 
 SCRIPTS = Path(__file__).resolve().parent
-HEAVY = ("lief", "ziglang")
+HEAVY = {
+    "lief": {"lief"},
+    "ziglang": {"ziglang"},
+    "py-rattler": {"py-rattler"},
+    "auditwheel": {"auditwheel", "patchelf"},
+}
 HEADER = "# Written by scripts/lock.py.\n"
 
 
@@ -32,7 +37,7 @@ def main() -> None:
     run_time, groups = project["project"]["dependencies"], project["dependency-groups"]
     everything = resolved([*run_time, *(line for group in groups.values() for line in group)])
     core = resolved(run_time).keys()
-    locks = {"core": core - HEAVY, **{name: {name} for name in HEAVY}}
+    locks = {"core": core - set().union(*HEAVY.values()), **HEAVY}
     locks |= {name: resolved(group).keys() - core for name, group in groups.items()}
     for name, packages in locks.items():
         (SCRIPTS / "locks" / f"{name}.txt").write_text(

@@ -53,11 +53,19 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_mirror(tmp_path_factory):
+    """An empty folder in the place of NVIDIA's server, which no test may dial."""
+    os.environ["CUWHEEL_MIRROR"] = str(folder := tmp_path_factory.mktemp("mirror"))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def _no_settings(monkeypatch, tmp_path):
+def _no_settings(monkeypatch, tmp_path, no_mirror):
     for name in [name for name in os.environ if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR"]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUWHEEL_MIRROR", str(no_mirror))
 
 
 @pytest.fixture

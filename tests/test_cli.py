@@ -66,7 +66,7 @@ def test_a_file_that_is_no_wheel(offline, tmp_path, command, kind):
         (["check", "x", "--constraint", "absent.txt"], "cannot read absent.txt"),
         (["check", "x", "--platform", "macosx_11_0_arm64"], "not a platform that has CUDA wheels"),
         (["toolkit", "install", "thirteen"], "not a CUDA version"),
-        (["toolkit", "install", "12.6"], "only from CUDA 13 on"),
+        (["toolkit", "install", "11.7"], "the oldest that can is 11.8"),
     ],
 )
 def test_bad_input(offline, tmp_path, arguments, said):

@@ -11,6 +11,8 @@ import pytest
 from uv import find_uv_bin
 
 from cuwheel.build import environment, project
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.compiler import Compiler
 from cuwheel.cache import default_root
 from kit import MAPS, ROOT, dynamic, python, sh, unpack, uv_install
 
@@ -159,7 +161,13 @@ def test_only_cuda_folders_leave_the_search_paths(tmp_path):
     for folder in ("cuda-12/lib64", "conda/lib"):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "libcudart.so.12").touch()
-    env = environment.for_build(tmp_path, [], {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"})
+    env = environment.for_build(
+        tmp_path,
+        tmp_path,
+        Architectures(()),
+        Compiler(""),
+        {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"},
+    )
     assert env["LIBRARY_PATH"] == f"{tmp_path}/conda/lib"
 
 

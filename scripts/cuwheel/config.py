@@ -22,10 +22,12 @@ CHOICES = {
     "format": ("text", "json", "markdown", "sarif"),
     "fail_on": ("error", "warning", "never"),
     "bounds": ("build", "symbols"),
-    "source": ("auto", "pypi"),
+    "shell": ("sh", "fish", "powershell", "cmd"),
 }
+DEFAULT_CUDA = "13.0"
+SOURCES = ("pypi", "conda", "redist", "local")  # `auto` is the first three
 # Settings that hold paths. A path may contain spaces, and one in a file is relative to that file.
-_PATHS = ("cache_dir", "output", "find_links", "constraint")
+_PATHS = ("cache_dir", "output", "find_links", "constraint", "build_constraint", "mirror", "local", "lock")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
@@ -53,9 +55,20 @@ class Settings:
     platform: str = ""
     python_version: str = ""
     # toolkit, build and wrap
-    cuda: str = "13.0"
+    cuda: str = ""  # DEFAULT_CUDA, unless a lock says
     components: tuple[str, ...] = ()
     source: str = "auto"
+    mirror: str = ""
+    conda_channel: str = ""
+    local: tuple[str, ...] = ()
+    lock: str = ""
+    shell: str = "powershell" if sys.platform == "win32" else "sh"
+    pythons: tuple[str, ...] = ()
+    host_compiler: str = "auto"
+    manylinux: str = ""
+    config_setting: tuple[str, ...] = ()
+    build_constraint: tuple[str, ...] = ()
+    no_build_isolation: bool = False
     majors: tuple[str, ...] = ()
     default_major: str = ""
     wrap_only: tuple[str, ...] = ()
@@ -76,6 +89,11 @@ class Settings:
     require_gpu: bool = False
     test_command: str = ""
     test_requires: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        names = (name for word in self.source.split(",") for name in (SOURCES[:3] if word == "auto" else [word]))
+        return tuple(dict.fromkeys(names))
 
     @property
     def cache(self) -> Cache:
@@ -144,7 +162,7 @@ def _from_file(path: Path) -> dict[str, Any]:
 def _beside(folder: Path, value: str | tuple[str, ...]) -> Any:
     if isinstance(value, tuple):
         return tuple(_beside(folder, item) for item in value)
-    return value if "://" in value else str(folder / os.path.expanduser(value))
+    return value if "://" in value or not value else str(folder / os.path.expanduser(value))
 
 
 def _convert(name: str, value: Any, where: str) -> Any:
@@ -154,13 +172,28 @@ def _convert(name: str, value: Any, where: str) -> Any:
             raise InputError(f"{where} must be true or false, not {value!r}")
         return _BOOLEANS[str(value).lower()]
     if isinstance(default, tuple):
-        separators = r"[\r\n]" if name in (*_PATHS, "test_requires", "wrap_only") else r"[\s,;]"
+        separators = (
+            r"[\r\n,]"
+            if name == "pythons"
+            else r"[\r\n]"
+            if name in (*_PATHS, "test_requires", "wrap_only", "config_setting")
+            else r"[\s,;]"
+        )
         texts = [_text(item, where) for item in (value if isinstance(value, list) else [value])]
         return tuple(word.strip() for text in texts for word in re.split(separators, text) if word.strip())
+    if name == "source":
+        return _sources(_convert("components", value, where), where)
     text = _text(value, where)
     if name in CHOICES and text.lower() not in CHOICES[name]:
         raise InputError(f"{where} cannot be {text!r}; {suggestion(text, list(CHOICES[name]))}")
     return text.lower() if name in CHOICES else text
+
+
+def _sources(words: tuple[str, ...], where: str) -> str:
+    for word in words:
+        if word.lower() not in ("auto", *SOURCES):
+            raise InputError(f"{where} cannot be {word!r}; {suggestion(word, ['auto', *SOURCES])}")
+    return ",".join(words).lower() or "auto"
 
 
 def _text(value: Any, where: str) -> str:

@@ -43,19 +43,34 @@ def _give_name(stream: BinaryIO, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold an exclusive lock on `path`. The system releases it if the process dies."""
+def locked(path: Path, shared: bool = False) -> Iterator[None]:
+    """Hold a lock on `path`. The system releases it if the process dies. Windows has no shared locks."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as stream:
-        if sys.platform == "win32":
-            import msvcrt
-
-            while True:  # LK_LOCK gives up after ten seconds
-                with contextlib.suppress(OSError):
-                    msvcrt.locking(stream.fileno(), msvcrt.LK_LOCK, 1)
-                    break
-        else:
-            import fcntl
-
-            fcntl.flock(stream, fcntl.LOCK_EX)
+        while not _acquire(stream, shared, wait=True):
+            pass
         yield
+
+
+@contextlib.contextmanager
+def try_locked(path: Path) -> Iterator[bool]:
+    """The same, exclusive and without waiting. It gives False if another process has the lock."""
+    with path.open("ab") as stream:
+        yield _acquire(stream, shared=False, wait=False)
+
+
+def _acquire(stream: BinaryIO, shared: bool, wait: bool) -> bool:
+    if sys.platform == "win32":
+        import msvcrt
+
+        with contextlib.suppress(OSError):  # LK_LOCK gives up after ten seconds
+            if not shared:
+                msvcrt.locking(stream.fileno(), msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
+            return True
+    else:
+        import fcntl
+
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(stream, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            return True
+    return False

@@ -45,6 +45,15 @@ class Toolkit:
 
 
 @dataclass(frozen=True)
+class Available:
+    """A CUDA release that can be installed."""
+
+    version: str
+    sources: tuple[str, ...]
+    installed: tuple[str, ...]  # its roots in the cache
+
+
+@dataclass(frozen=True)
 class BinarySummary:
     path: str
     needs: tuple[str, ...]
@@ -149,6 +158,10 @@ class Result:
     steps: list[Step] = field(default_factory=list)
     toolkit: Toolkit | None = None
     wheels: list[WheelResult] = field(default_factory=list)
+    available: list[Available] | None = None
+    environment: dict[str, str] | None = None
+    lock: str | None = None
+    removed: list[str] | None = None
     error: str | None = None
     exit_code: int = 0
 
@@ -173,6 +186,11 @@ class Result:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun if number == 1 else noun[:-1] + 'ies' if noun.endswith('y') else noun + 's'}"
+
+
+def some(names: tuple[str, ...] | list[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def tally(wheels: list[WheelResult]) -> str:

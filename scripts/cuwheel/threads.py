@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 from cuwheel.errors import CuwheelError
@@ -13,11 +13,19 @@ R = TypeVar("R")
 CORES = min(os.cpu_count() or 1, 4)  # for inflating; each thread may hold a big binary's tables
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int = 8) -> list[R]:
+def in_parallel(
+    work: Callable[[T], R], items: Iterable[T], threads: int = 8, stop: threading.Event | None = None
+) -> list[R]:
+    """`stop` is set at the first failure or on Ctrl-C, for long work that can end early."""
     pool = ThreadPoolExecutor(threads)
     try:
-        return list(pool.map(work, items))
+        futures = [pool.submit(work, item) for item in items]
+        for future in wait(futures, return_when=FIRST_EXCEPTION).done if stop else ():
+            future.result()
+        return [future.result() for future in futures]
     finally:
+        if stop:
+            stop.set()
         pool.shutdown(cancel_futures=True)
 
 

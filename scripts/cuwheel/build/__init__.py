@@ -1,43 +1,90 @@
-"""`cuwheel build`: a project's wheel, through its own PEP 517 backend."""
+"""`cuwheel build`: a project's wheels, through its own PEP 517 backend."""
 
+import contextlib
 import logging
 import os
 import re
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from cuwheel import process
-from cuwheel.build import environment
-from cuwheel.catalog import gpus, libraries, platforms
-from cuwheel.check import summary
-from cuwheel.config import Settings
+from cuwheel.build import compiler, environment, pythons
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.finish import finish, glibc_of
+from cuwheel.build.pythons import Python
+from cuwheel.config import Settings, read_text
 from cuwheel.deps.uv import Uv
-from cuwheel.errors import MachineError, StepError
-from cuwheel.results import Result, Toolkit, WheelResult
-from cuwheel.wheel import facts as wheel_facts
-from cuwheel.wheel import metadata, rewrite, tagging
-from cuwheel.wheel.archive import Archive
-from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.rewrite import Rewrite
+from cuwheel.errors import InputError, MachineError, StepError
+from cuwheel.files import locked
+from cuwheel.results import Result, Toolkit
+from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
 _NETWORK = re.compile(r"Failed to (fetch|download)|No space left on device")
 _DIAGNOSIS = re.compile(r"\berror\b|Error|undefined reference", re.IGNORECASE)
 
 
-def build(project: Path, toolkit: Toolkit, folder: Path, settings: Settings, result: Result) -> None:
-    with result.step("build") as step, settings.cache.scratch() as scratch:
-        log.info("building %s with CUDA %s", project, toolkit.version)
-        env = environment.for_build(Path(toolkit.root), sorted(set(map(gpus.parse, settings.arch))), os.environ)
-        arguments = ("--wheel", "--no-create-gitignore", "--python", process.base_python(), "--out-dir", scratch)
-        outcome = Uv(settings).run("build", *arguments, project.absolute(), env=env)
-        if outcome.code:
-            kind = MachineError if _NETWORK.search(outcome.output) else StepError
-            raise kind(f"the build of {project} failed; --verbose shows all of its output\n{_excerpt(outcome.output)}")
-        archive = Archive(next(scratch.glob("*.whl")))
-        facts = wheel_facts.read(archive, scratch)
-        path = rewrite.write(archive, facts, _with_true_tag(archive, facts), folder, settings.cache)
-        result.wheels = [WheelResult(str(path), summary.binaries(facts), edits=[])]
-        step.reason = path.name
+@dataclass
+class Built:
+    architectures: tuple[str, ...] = ()
+    pythons: list[str] = field(default_factory=list)  # the one that each wheel was built for
+
+
+def validate(settings: Settings) -> None:
+    """Refuse a bad flag before any slow work."""
+    if sys.platform != "linux":
+        raise MachineError("wheels can be built on Linux only")
+    glibc_of(settings)
+    for path in settings.build_constraint:
+        read_text(Path(path))
+    if odd := next((one for one in settings.config_setting if "=" not in one), None):
+        raise InputError(f"--config-setting {odd}: write it as KEY=VALUE")
+
+
+def build(project: Path, toolkit: Toolkit, folder: Path, settings: Settings, result: Result) -> Built:
+    """A Python that an earlier wheel serves, as an abi3 one does, gets no build of its own."""
+    root = Path(toolkit.root)
+    with result.step("build") as step, contextlib.ExitStack() as held:
+        held.enter_context(locked(root.with_name(f"{root.name}.lock"), shared=True))  # against `toolkit prune`
+        scratch = held.enter_context(settings.cache.scratch())
+        architectures, interpreters = Architectures.of(settings.arch, toolkit), pythons.find(settings, held)
+        host = held.enter_context(compiler.chosen(toolkit, glibc_of(settings), settings, scratch))
+        env = environment.for_build(root, project, architectures, host, os.environ)
+        built, result.wheels = Built(architectures.names), []
+        for number, python in enumerate(interpreters):
+            if any(_serves(Path(wheel.path), python) for wheel in result.wheels):
+                continue
+            log.info(
+                "building %s for Python %s with CUDA %s and %s",
+                project,
+                python.version,
+                toolkit.version,
+                host.description,
+            )
+            wheel = _run_backend(project, python, env, scratch / str(number), settings)
+            result.wheels.append(finish(wheel, folder, settings, [root, settings.cache.root]))
+            built.pythons.append(python.path)
+        step.reason = f"{', '.join(Path(wheel.path).name for wheel in result.wheels)}, with {host.description}"
+    return built
+
+
+def _serves(wheel: Path, python: Python) -> bool:
+    """A free-threaded Python takes no abi3 wheel."""
+    if python.free_threaded:
+        return wheel.name.split("-")[-3:-1] == ["py3", "none"]
+    return Target.chosen(python=python.version).rank(wheel.name) is not None
+
+
+def _run_backend(project: Path, python: Python, env: dict[str, str], folder: Path, settings: Settings) -> Path:
+    flags = [f"--config-setting={one}" for one in settings.config_setting]
+    flags += [f"--build-constraints={Path(path).absolute().as_uri()}" for path in settings.build_constraint]
+    flags += ["--no-build-isolation"] * settings.no_build_isolation
+    arguments = ("--wheel", "--no-create-gitignore", "--python", python.path, "--out-dir", str(folder), *flags)
+    outcome = Uv(settings).run("build", *arguments, project.absolute(), env=env)
+    if outcome.code:
+        kind = MachineError if _NETWORK.search(outcome.output) else StepError
+        raise kind(f"the build of {project} failed; --verbose shows all of its output\n{_excerpt(outcome.output)}")
+    return next(folder.glob("*.whl"))
 
 
 def _excerpt(output: str, length: int = 30) -> str:
@@ -46,22 +93,3 @@ def _excerpt(output: str, length: int = 30) -> str:
     first = next((at for at, line in enumerate(lines) if _DIAGNOSIS.search(line)), len(lines))
     start = max(min(first - 3, len(lines) - length), 0)
     return "\n".join(f"  {line}" for line in lines[start : start + length])
-
-
-def _with_true_tag(archive: Archive, facts: WheelFacts) -> Rewrite:
-    """Package indexes refuse `linux_x86_64`. A wheel that needs only the platform and CUDA gets its manylinux tag."""
-    listing, binaries = facts.listing, facts.binaries.values()
-    own = {member.rpartition("/")[2] for member in facts.binaries}
-    foreign = [
-        n
-        for binary in binaries
-        for n in binary.needs
-        if not (n in own or platforms.is_system(n) or libraries.identify(n))
-    ]
-    if foreign or not listing.platforms[0].startswith("linux_"):
-        return Rewrite(listing.filename)
-    name = metadata.retagged_name(
-        listing.filename, tagging.true_tag(binaries, listing.platforms[0].removeprefix("linux_"))
-    )
-    member = f"{listing.dist_info}/WHEEL"
-    return Rewrite(name, files={member: metadata.with_tags_of(archive.read(member), name)})

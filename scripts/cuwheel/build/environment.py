@@ -2,10 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
-from cuwheel.catalog.gpus import Gpu
+from cuwheel.build import project as projects
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.compiler import Compiler
+from cuwheel.toolkit import variables
 
 _SEARCH_PATHS = (
     "LD_LIBRARY_PATH",
@@ -16,21 +21,38 @@ _SEARCH_PATHS = (
     "CMAKE_PREFIX_PATH",
 )
 _SIGNS_OF_CUDA = ("libcudart.so*", "cuda_runtime.h", "bin/nvcc")
-_ROOTS = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+_ZIP_EPOCH = "315532800"  # 1980, the earliest date that a zip can hold
 
 
-def for_build(root: Path, gpus: Sequence[Gpu], inherited: Mapping[str, str]) -> dict[str, str]:
-    env = {**inherited, **dict.fromkeys(_ROOTS, str(root)), "CUDACXX": str(root / "bin" / "nvcc")}
-    env["PATH"] = os.pathsep.join([str(root / "bin"), inherited.get("PATH", os.defpath)])
+def for_build(
+    root: Path, project: Path, architectures: Architectures, host: Compiler, inherited: Mapping[str, str]
+) -> dict[str, str]:
+    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, **_compiler_cache(root, inherited), **inherited}
+    env |= variables.roots(root) | host.variables | architectures.variables
+    env["PATH"] = os.pathsep.join(
+        [*map(str, filter(None, [host.folder])), str(root / "bin"), inherited.get("PATH", os.defpath)]
+    )
     for name in _SEARCH_PATHS:
         if kept := [
             folder for folder in env.pop(name, "").split(os.pathsep) if folder and not _is_only_cuda(Path(folder))
         ]:
             env[name] = os.pathsep.join(kept)
-    if gpus:
-        env["CUDAARCHS"] = ";".join([*(f"{gpu.sm}-real" for gpu in gpus[:-1]), str(gpus[-1].sm)])
-        env["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{gpu.sm // 10}.{gpu.sm % 10}" for gpu in gpus) + "+PTX"
+    if architectures.names and not projects.chooses_architectures(project):
+        env["NVCC_APPEND_FLAGS"] = " ".join([*env.get("NVCC_APPEND_FLAGS", "").split(), *architectures.nvcc_flags])
     return env
+
+
+def _compiler_cache(root: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+    """sccache or ccache, for CMake and for torch's builder. The user's own values win over these."""
+    found = (shutil.which(name, path=inherited.get("PATH")) for name in ("sccache", "ccache"))
+    if not (program := next(filter(None, found), None)):
+        return {}
+    return {
+        **{f"CMAKE_{language}_COMPILER_LAUNCHER": program for language in ("C", "CXX", "CUDA")},
+        "PYTORCH_NVCC": shlex.join([program, str(root / "bin" / "nvcc")]),
+        "CCACHE_NOHASHDIR": "1",  # a backend builds in a new folder each time
+        "CCACHE_COMPILERCHECK": "%compiler% --version",
+    }
 
 
 def _is_only_cuda(folder: Path) -> bool:

@@ -10,6 +10,11 @@ from cuwheel.config import read_toml
 from cuwheel.errors import InputError
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".cmake", "CMakeLists.txt")
+_BUILD_FILES = ("CMakeLists.txt", "Makefile", ".mk", "meson.build", "build.rs", ".bzl", ".py", ".sh", ".toml", ".cfg")
+_ARCHITECTURES = re.compile(
+    rb"-gencode|--generate-code|-arch[= ]+(sm_|compute_|all|native)|--gpu-architecture|cpp_extension"
+)
+_TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")  # these include three libraries' headers
 _NOT_SOURCE = re.compile(r"\..*|build|dist|wheelhouse|node_modules|site-packages")
 _USE = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
 
@@ -23,7 +28,9 @@ def require(project: Path) -> None:
 
 def components(project: Path) -> list[str]:
     """The toolkit's libraries whose headers or CMake targets the sources name."""
-    words = {word.decode().lower() for path in _sources(project) for word in _USE.findall(path.read_bytes())}
+    texts = [path.read_bytes() for path in _files(project, _SOURCES)]
+    words = {word.decode().lower() for text in texts for word in _USE.findall(text)}
+    words |= {"cublas", "cusolver", "cusparse"} if any(_TORCHS_CUDA.search(text) for text in texts) else set()
     return sorted(
         name
         for name, component in libraries.components().items()
@@ -32,10 +39,18 @@ def components(project: Path) -> list[str]:
     )
 
 
-def _sources(project: Path) -> Iterator[Path]:
+def chooses_architectures(project: Path) -> bool:
+    """Whether its build gives nvcc architectures by itself, as CMake and torch's builder do."""
+    return any(
+        path.name == "CMakeLists.txt" or _ARCHITECTURES.search(path.read_bytes())
+        for path in _files(project, _BUILD_FILES)
+    )
+
+
+def _files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
     for folder, children, names in os.walk(project):
         children[:] = [child for child in children if not _NOT_SOURCE.fullmatch(child)]
-        yield from (path for name in names if name.endswith(_SOURCES) and (path := Path(folder, name)).is_file())
+        yield from (path for name in names if name.endswith(endings) and (path := Path(folder, name)).is_file())
 
 
 def test_requirements(project: Path) -> list[str]:

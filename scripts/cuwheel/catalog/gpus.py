@@ -2,12 +2,14 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cuwheel.catalog import table
 from cuwheel.errors import InputError
 
-_SPELLING = re.compile(r"(?:sm_?|compute_?)?(\d{1,2})\.?(\d)[af]?(?:\+ptx|-real|-virtual)?", re.IGNORECASE)
+ALL_MAJOR = "all-major"
+_SPELLING = re.compile(r"(?:sm_?|compute_?)?(\d{1,2})\.?(\d)([af]?)(?:\+ptx|-real|-virtual)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, order=True)
@@ -51,3 +53,15 @@ def parse(text: str) -> Gpu:
     if match is None or int(match[1]) < 3:
         raise InputError(f"{text!r} is not a GPU architecture; write it as sm_80, 80 or 8.0")
     return gpu(int(match[1] + match[2]))
+
+
+def suffix(text: str) -> str:
+    """The `a` of `sm_90a`, or nothing."""
+    match = _SPELLING.fullmatch(text.strip())
+    return match[3].lower() if match else ""
+
+
+def all_major(offered: Iterable[int]) -> list[Gpu]:
+    """The first GPU of each generation, of those that have drivers and are no Jetson."""
+    firsts = {sm // 10: gpu(sm) for sm in sorted(offered, reverse=True) if sm >= min(known()) and not gpu(sm).tegra}
+    return sorted(firsts.values())

@@ -33,7 +33,7 @@ def check(wheels: Iterable[str], settings: Settings, result: Result, against: st
 def validate(settings: Settings) -> None:
     """Refuse a bad flag before any slow work."""
     Target.chosen(settings.platform, settings.python_version)
-    for arch in settings.arch:
+    for arch in (arch for arch in settings.arch if arch.lower() != gpus.ALL_MAJOR):
         gpus.parse(arch)
     if settings.driver:
         releases.parse_driver(settings.driver)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cuwheel.catalog import gpus, releases
+from cuwheel.catalog import gpus, numbers, releases, table
+from cuwheel.check import majors
 from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.relevance import relevant
@@ -33,7 +34,12 @@ class Subject:
 
     @cached_property
     def gpus(self) -> list[gpus.Gpu]:
-        return sorted(set(map(gpus.parse, self.settings.arch)))
+        named = {gpus.parse(text) for text in self.settings.arch if text.lower() != gpus.ALL_MAJOR}
+        if gpus.ALL_MAJOR in map(str.lower, self.settings.arch):
+            built = max((numbers(majors.built_with(file.binary)) for file in self.alone.own), default=())
+            lists = [sms for release, sms in table("toolkit")["all_major"].items() if numbers(release) <= built]
+            named |= set(map(gpus.gpu, lists[-1] if lists else ()))
+        return sorted(named)
 
     @cached_property
     def driver(self) -> int | None:

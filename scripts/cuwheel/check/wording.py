@@ -7,14 +7,9 @@ from cuwheel.loader.runner import GUARDED, IMPORTED
 from cuwheel.loader.site import File, Site
 from cuwheel.loader.trial import Outcome
 from cuwheel.remedies import Reach
-from cuwheel.results import ERROR, WARNING
+from cuwheel.results import ERROR, WARNING, some
 
 PATCH = "cuwheel patch"
-
-
-def some(names: tuple[str, ...] | list[str], most: int = 3) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def failure(outcome: Outcome) -> str:

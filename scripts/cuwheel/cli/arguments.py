@@ -22,7 +22,19 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--output": ("the folder for the wheel (default: wheelhouse)", {"metavar": "DIR"}),
     "--cuda": ("the CUDA version to build with (default: 13.0)", {"metavar": "V"}),
     "--components": ("toolkit components besides the compiler, such as cublas,cufft", {"metavar": "A,B", **_LIST}),
-    "--source": ("where the toolkit comes from: auto or pypi", {"metavar": "SOURCE"}),
+    "--source": ("where the toolkit comes from: auto, or a list of pypi, conda, redist and local", {"metavar": "LIST"}),
+    "--mirror": ("a copy of NVIDIA's archives and their manifests", {"metavar": "URL_OR_DIR"}),
+    "--conda-channel": ("a mirror of conda-forge", {"metavar": "URL_OR_DIR"}),
+    "--local": ("for the local source: a toolkit, an environment or a folder of archives", {"metavar": "DIR", **_LIST}),
+    "--lock": ("the toolkit's lock file", {"metavar": "FILE"}),
+    "--shell": ("sh, fish, powershell or cmd", {"metavar": "SHELL"}),
+    "--max-size": ("the most disk for toolkits to keep (default: 10G)", {"metavar": "SIZE", "default": "10G"}),
+    "--pythons": ("the Pythons to build for, as versions or paths (default: this one)", {"metavar": "LIST", **_LIST}),
+    "--host-compiler": ("auto, system, conda or the path of a C++ compiler", {"metavar": "WHICH"}),
+    "--manylinux": ("build against this glibc, such as 2_28, and tag the wheel so", {"metavar": "LEVEL"}),
+    "--config-setting": ("a setting for the build backend", {"metavar": "KEY=VALUE", **_LIST}),
+    "--build-constraint": ("a pip constraints file for the build's requirements", {"metavar": "FILE", **_LIST}),
+    "--no-build-isolation": ("build with the packages that the Python has", _SWITCH),
     "--majors": (
         "the CUDA majors to run with, such as 12,13 (default: all that are safe)",
         {"metavar": "LIST", **_LIST},
@@ -34,7 +46,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--fail-on": ("what makes the exit code 1: error (the default), warning or never", {"metavar": "LEVEL"}),
     "--no-lowest": ("skip the search for the lowest working versions, which downloads old releases", _SWITCH),
     "--against": ("report what is lost since this wheel", {"metavar": "OLD_WHEEL", "default": ""}),
-    "--dry-run": ("print the edits and write nothing", _SWITCH),
+    "--dry-run": ("say what would be done, and change nothing", _SWITCH),
     "--bounds": (
         "build (the default): at least the build's CUDA; symbols: the oldest with every symbol",
         {"metavar": "KIND"},
@@ -52,19 +64,25 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--test-command": ("a shell command that tests the installed wheel on a GPU", {"metavar": "CMD"}),
     "--test-requires": ("a package that the test command needs", {"metavar": "REQUIREMENT", **_LIST}),
 }
-_SHORT = {"--output": "-o", "--verbose": "-v", "--constraint": "-c"}
+_SHORT = {"--output": "-o", "--verbose": "-v", "--constraint": "-c", "--pythons": "--python", "--config-setting": "-C"}
 _COMMON = "--format --cache-dir --verbose --index-url --extra-index-url --find-links --no-index"
 _RESOLVING = "--constraint --extra"
 _FETCHING = "--platform --python-version"
 _CHECKING = "--arch --driver --fail-on"
-_BUILDING = "--output --cuda --components --source"
+_SOURCING = "--source --mirror --conda-channel --local"
+_BUILDING = (
+    f"--output --cuda --components {_SOURCING} --lock --pythons --host-compiler --manylinux --config-setting"
+    " --build-constraint --no-build-isolation"
+)
 _WRAPPING = "--majors --default-major --wrap-only"
 _MENDING = "--bounds --relax --preloader"
 _EXPLICIT = "--binary --set-rpath --set-runpath --add-needed --remove-needed --replace-needed --clear-execstack"
 _TESTING = "--require-gpu --test-command --test-requires"
+_VERSION = "12, 12.6, 12.6.3 or latest"
+_GROUPS = {"toolkit": "install and manage CUDA toolkits"}
 _WHEEL = "a file, a folder, a glob, or a requirement such as torch==2.5.1"
 
-# name -> what it does, its argument, what that is, and its flags
+# name -> what it does, its argument (in brackets if it is optional), what that is, and its flags
 COMMANDS = {
     "ship": (
         "run the whole pipeline: toolkit, build, wrap, patch, check and smoke",
@@ -74,15 +92,40 @@ COMMANDS = {
     ),
     "toolkit install": (
         "install a CUDA toolkit into the cache",
-        "V",
-        "13, 13.0, 13.0.2 or latest",
-        "--components --source",
+        "[V]",
+        f"{_VERSION}; not needed with --lock",
+        f"--components {_SOURCING} --lock --platform",
     ),
+    "toolkit list": (
+        "list the CUDA releases that can be installed",
+        "[V]",
+        "only those that match",
+        f"{_SOURCING} --platform",
+    ),
+    "toolkit lock": (
+        "record a toolkit's exact files and hashes",
+        "V",
+        _VERSION,
+        f"--components {_SOURCING} --lock --platform",
+    ),
+    "toolkit env": (
+        "print the variables that lead a shell to a toolkit, installing it if need be",
+        "[V]",
+        _VERSION,
+        f"--shell --components {_SOURCING} --lock",
+    ),
+    "toolkit prune": ("remove the toolkits that were used longest ago", "", "", "--max-size --dry-run"),
     "build": (
         "build a project's wheel with a chosen CUDA",
         "PROJECT",
         "a folder with a pyproject.toml or setup.py",
         f"{_BUILDING} --arch",
+    ),
+    "repair": (
+        "vendor, tag, wrap, patch and check a wheel that was built elsewhere",
+        "WHEEL",
+        "a file, a folder or a glob",
+        f"--output --manylinux {_WRAPPING} {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest",
     ),
     "wrap": (
         "make a wheel open CUDA's libraries at the first call, in any safe major",
@@ -115,14 +158,19 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="cuwheel", description="Ship CUDA wheels that load on every user's machine.")
     top.add_argument("--version", action="version", version=f"cuwheel {__version__}")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
+    parents = {"": commands}
     for name, (purpose, argument, meaning, flags) in COMMANDS.items():
-        first, _, second = name.partition(" ")
-        command = commands.add_parser(first, help=purpose, description=purpose, allow_abbrev=False)
-        if second:
-            actions = command.add_subparsers(metavar="ACTION", required=True)
-            command = actions.add_parser(second, help=purpose, description=purpose, allow_abbrev=False)
-        command.set_defaults(command=name)
-        command.add_argument("subjects", metavar=argument, help=meaning, nargs="+" if argument == "WHEEL" else 1)
+        group, _, word = name.rpartition(" ")
+        if group not in parents:
+            parent = commands.add_parser(group, help=_GROUPS[group], description=_GROUPS[group], allow_abbrev=False)
+            parents[group] = parent.add_subparsers(metavar="ACTION", required=True)
+        command = parents[group].add_parser(word, help=purpose, description=purpose, allow_abbrev=False)
+        command.set_defaults(command=name, subjects=[])
+        if argument.startswith("["):
+            command.add_argument("subject", metavar=argument.strip("[]"), help=meaning, nargs="?", default="")
+        elif argument:
+            command.add_argument("subjects", metavar=argument, help=meaning, nargs="+" if argument == "WHEEL" else 1)
         for flag in f"{flags} {_COMMON}".split():
-            command.add_argument(*filter(None, (_SHORT.get(flag), flag)), help=_FLAGS[flag][0], **_FLAGS[flag][1])
+            spellings, (text, options) = filter(None, (_SHORT.get(flag), flag)), _FLAGS[flag]
+            command.add_argument(*spellings, help=text, **{"dest": flag[2:].replace("-", "_"), **options})
     return top

@@ -17,7 +17,9 @@ def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
     format_name = flags.get("format") if flags.get("format") in config.CHOICES["format"] else "text"
     try:
         settings = config.load(flags, Path(flags["subjects"][0]) if flags["command"] in ("ship", "build") else Path())
-        format_name = settings.format
+        format_name = (
+            settings.shell if (flags["command"], settings.format) == ("toolkit env", "text") else settings.format
+        )
         with progress.shown(bool(flags.get("verbose"))):
             _dispatch(flags, settings, result)
     except CuwheelError as error:
@@ -35,10 +37,10 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
             from cuwheel.ship import ship
 
             ship(Path(subjects[0]), settings, result)
-        case "toolkit install":
-            from cuwheel.toolkit import install
+        case "repair":
+            from cuwheel.ship import repair
 
-            install(subjects[0], settings.components, settings, result)
+            repair(subjects, settings, result)
         case "build":
             from cuwheel.ship import toolkit_and_build
 
@@ -66,3 +68,21 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
             from cuwheel.smoke import smoke
 
             smoke(subjects, settings, result)
+        case command:
+            _toolkit(command.removeprefix("toolkit "), flags, settings, result)
+
+
+def _toolkit(action: str, flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
+    from cuwheel import toolkit
+
+    version = flags.get("subject") or next(iter(flags["subjects"]), "")
+    if action in ("list", "lock"):
+        from cuwheel.toolkit import remote
+
+        (remote.list_releases if action == "list" else remote.write_lock)(version, settings, result)
+    elif action == "prune":
+        toolkit.prune(flags["max_size"], bool(flags["dry_run"]), settings, result)
+    elif action == "env":
+        toolkit.environment(version or settings.cuda, settings, result)
+    else:
+        toolkit.install(version or settings.cuda, settings.components, settings, result)

@@ -22,11 +22,19 @@ from cuwheel.process import redact
 
 T = TypeVar("T")
 _TRIES, _BUSY = 4, (408, 429, 500, 502, 503, 504)
-_READ_AHEAD = 1 << 16
+_READ_AHEAD, _LONGEST_PAUSE = 1 << 16, 60
 
 
 class NotFoundError(MachineError):
     """The server has no such page."""
+
+
+class RefusedError(MachineError):
+    """The server gave another answer that trying again would not change."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class NoRangesError(Exception):
@@ -47,29 +55,30 @@ class Client:
         }
 
     def fetch(
-        self, url: str, use: Callable[[http.client.HTTPResponse], T], headers: Mapping[str, str] | None = None
+        self,
+        url: str,
+        use: Callable[[http.client.HTTPResponse], T],
+        headers: Mapping[str, str] | Callable[[], Mapping[str, str]] | None = None,
     ) -> T:
         """`use` the response, from the start again if the connection drops or the server is busy."""
-        request = urllib.request.Request(without_credentials(url), headers={"User-Agent": "cuwheel", **(headers or {})})
         address = urllib.parse.urlsplit(url)
-        if login := self._login(address.hostname):  # never passed on to where a redirect leads
-            request.add_unredirected_header(
-                "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
-            )
         insecure = self.environment.get("UV_INSECURE_HOST", "").split()
         opener = self._unverified if address.hostname in insecure or address.netloc in insecure else self._opener
         shown = redact(url.partition("?")[0])
         for attempt in range(_TRIES):
+            request, pause = self._request(url, headers() if callable(headers) else headers or {}), 0.2 * 3**attempt
             try:
                 with opener.open(request, timeout=float(self.environment.get("UV_HTTP_TIMEOUT") or 60)) as response:
                     return use(response)
             except urllib.error.HTTPError as error:
                 error.close()
                 problem = f"the server answered {error.code}"
+                if error.code == 404:
+                    raise NotFoundError(f"cannot fetch {shown}: {problem}") from None
                 if error.code not in _BUSY:
-                    raise (NotFoundError if error.code == 404 else MachineError)(
-                        f"cannot fetch {shown}: {problem}"
-                    ) from None
+                    raise RefusedError(f"cannot fetch {shown}: {problem}", error.code) from None
+                if (asked := error.headers.get("Retry-After", "")).isdecimal():
+                    pause = min(int(asked), _LONGEST_PAUSE)
             except (
                 urllib.error.URLError,
                 http.client.HTTPException,
@@ -79,8 +88,25 @@ class Client:
             ) as error:
                 problem = str(getattr(error, "reason", error))
             if attempt < _TRIES - 1:
-                time.sleep(0.2 * 3**attempt)
+                time.sleep(pause)
         raise MachineError(f"cannot fetch {shown}: {problem}")
+
+    def _request(self, url: str, headers: Mapping[str, str]) -> urllib.request.Request:
+        request = urllib.request.Request(without_credentials(url), headers={"User-Agent": "cuwheel", **headers})
+        if login := self._login(urllib.parse.urlsplit(url).hostname):  # never passed on to where a redirect leads
+            request.add_unredirected_header(
+                "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
+            )
+        return request
+
+    def size(self, url: str) -> int:
+        """Of a file, without fetching it. 0 if the server does not say."""
+
+        def read(response: http.client.HTTPResponse) -> int:
+            total = response.headers.get("Content-Range", "").rpartition("/")[2]
+            return int(total) if total.isdecimal() else response.length or 0
+
+        return self.fetch(url, read, {"Range": "bytes=0-0"})
 
     def download(self, url: str, sha256: str, stream: IO[bytes]) -> None:
         def save(response: http.client.HTTPResponse) -> str:

@@ -54,7 +54,7 @@ class Resolver:
         def ask() -> Releases:
             fitting = [
                 (rank, link)
-                for link in self._links(name)
+                for link in self.links(name)
                 if (is_exact(allowed) or not link.yanked) and allows_python(link.requires_python, self.target.python)
                 if (rank := self.target.rank(link.filename)) is not None
             ]
@@ -68,14 +68,14 @@ class Resolver:
         """One wheel for each other platform of the same version."""
 
         def ask() -> Releases:
-            same = (link for link in self._links(release.name) if f"-{release.version}-" in link.filename)
+            same = (link for link in self.links(release.name) if f"-{release.version}-" in link.filename)
             by_platform = {link.filename.rpartition("-")[2]: link for link in same}
             by_platform.pop(release.filename.rpartition("-")[2], None)
             return Releases(tuple(Release.at(link.url, link.sha256) for link in by_platform.values()))
 
         return list(self.answers.get(digest("siblings", release.key), ask).items)
 
-    def _links(self, name: str) -> list[index.Link]:
+    def links(self, name: str) -> list[index.Link]:
         return self._wheels.get(name, lambda: index.links(name, self.store.uv.sources, self.store.client))
 
     def _ask_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:

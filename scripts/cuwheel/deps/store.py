@@ -35,7 +35,8 @@ class Store:
 
     @cached_property
     def client(self) -> Client:
-        return Client(os.environ | self.uv.variables, (*self.uv.sources.indexes, *self.uv.sources.links))
+        places = (*self.uv.sources.indexes, *self.uv.sources.links)
+        return Client(os.environ | self.uv.variables, (*places, self.settings.mirror, self.settings.conda_channel))
 
     def facts(self, release: Release) -> WheelFacts:
         """Downloads the wheel if its facts are not known, and does not keep it."""

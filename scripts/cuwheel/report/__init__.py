@@ -1,16 +1,19 @@
-"""A result as text, JSON, Markdown or SARIF."""
+"""A result as text, JSON, Markdown, SARIF or lines for a shell."""
 
 import sys
 
+from cuwheel.config import CHOICES
 from cuwheel.results import Result
 
 
 def write(result: Result, format_name: str, tree: bool = False) -> None:
     """Print to standard output. With `tree`, text and Markdown show the dependency tree."""
-    from cuwheel.report import machine, markdown, text
+    from cuwheel.report import machine, markdown, shell, text
 
     if format_name == "text":
         text.write(result, tree)
+    elif format_name in CHOICES["shell"]:
+        sys.stdout.write(shell.render(result.environment or {}, format_name))
     elif format_name == "markdown":
         sys.stdout.write(markdown.render(result, tree))
     else:

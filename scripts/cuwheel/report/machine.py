@@ -6,7 +6,6 @@ import urllib.parse
 from typing import Any
 
 from cuwheel import __version__, records
-from cuwheel.check.rules import SUMMARIES
 from cuwheel.results import Finding, Result, WheelResult
 
 SCHEMA = 1
@@ -25,6 +24,8 @@ def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_sarif(result: Result) -> str:
+    from cuwheel.check.rules import SUMMARIES  # slow to import, and the other formats do without
+
     results = [
         _sarif_result(wheel, finding) for wheel in result.wheels for finding in (*wheel.findings, *wheel.silenced)
     ]

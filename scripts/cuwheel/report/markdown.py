@@ -19,6 +19,9 @@ def render(result: Result, tree: bool = True) -> str:
                 ([s.name, s.status, f"{s.seconds:.1f}", s.reason] for s in result.steps),
             )
         )
+    if result.available:
+        rows = ([one.version, ", ".join(one.sources), "\n".join(one.installed)] for one in result.available)
+        blocks.append(_table(["CUDA", "sources", "installed"], rows))
     for wheel in result.wheels:
         blocks += _wheel(wheel, tree)
     return "\n\n".join(blocks) + "\n"

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from cuwheel.check.wording import some
-from cuwheel.results import GridRow, Mapped, Node, Requires, WheelResult
+from cuwheel.results import GridRow, Mapped, Node, Requires, WheelResult, some
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

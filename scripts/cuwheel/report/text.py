@@ -1,9 +1,8 @@
 """The report for a terminal."""
 
+import os
+import sys
 from collections.abc import Iterator
-
-from rich.console import Console
-from rich.text import Text
 
 from cuwheel.report import phrases
 from cuwheel.results import Finding, Result, WheelResult
@@ -20,6 +19,14 @@ Line = list[tuple[str, str]]  # pieces of text, each with its style
 
 
 def write(result: Result, tree: bool) -> None:
+    if not sys.stdout.isatty() and not os.environ.get("FORCE_COLOR"):  # importing rich takes longer than some commands
+        sys.stdout.writelines(
+            f"{''.join(phrases.printable(text) for text, _ in line)}\n" for line in _lines(result, tree)
+        )
+        return
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(soft_wrap=True, highlight=False)
     for line in _lines(result, tree):
         console.print(Text.assemble(*((phrases.printable(text), style) for text, style in line)))
@@ -41,6 +48,12 @@ def _lines(result: Result, tree: bool) -> Iterator[Line]:
         ]
     if result.toolkit and not result.wheels and not result.error:
         yield _plain(result.toolkit.root)
+    for release in result.available or ():
+        yield [
+            (f"{release.version:8}", "bold"),
+            (f" {', '.join(release.sources):20} {' '.join(release.installed)}".rstrip(), ""),
+        ]
+    yield from map(_plain, [*(result.removed or ()), *filter(None, [result.lock])])
     yield from (_plain(wheel.path) for wheel in result.wheels if wheel.edits is not None)
 
 

@@ -1,55 +1,93 @@
-"""`cuwheel ship`: the whole pipeline."""
+"""`cuwheel ship`: the whole pipeline. `cuwheel repair`: its middle, for a wheel that was built elsewhere."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel import check
-from cuwheel.build import build
+from cuwheel import build, check
+from cuwheel.build import Built
 from cuwheel.build import project as projects
-from cuwheel.config import Settings
+from cuwheel.build.finish import finish
+from cuwheel.config import DEFAULT_CUDA, Settings
+from cuwheel.deps.locate import locate
+from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
 from cuwheel.patch import patch
-from cuwheel.results import SKIPPED, Result, Step
+from cuwheel.results import SKIPPED, Result, Step, counted
 from cuwheel.smoke import Tests, smoke
 from cuwheel.toolkit import install
+from cuwheel.wheel.rewrite import destination_for
 from cuwheel.wrap import request_of, wrap
 
 STEPS = ("toolkit", "build", "wrap", "patch", "check", "smoke", "gpu-test")
 
 
-def toolkit_and_build(project: Path, folder: Path, settings: Settings, result: Result) -> None:
-    projects.require(project)
+def _validate(settings: Settings) -> None:
     check.validate(settings)
+    build.validate(settings)
     request_of(settings)
     if Path(settings.output).is_file():
         raise InputError(f"the output folder {settings.output} is a file")
-    toolkit = install(settings.cuda, settings.components or projects.components(project), settings, result)
-    build(project, toolkit, folder, settings, result)
+
+
+def toolkit_and_build(project: Path, folder: Path, settings: Settings, result: Result) -> Built:
+    projects.require(project)
+    _validate(settings)
+    version = settings.cuda or ("" if settings.lock else DEFAULT_CUDA)
+    components = settings.components or projects.components(project)
+    toolkit = install(version, components, replace(settings, platform=""), result)
+    return build.build(project, toolkit, folder, settings, result)
 
 
 def ship(project: Path, settings: Settings, result: Result) -> None:
-    """The wheel is written once it is patched, so that one which fails its check can still be looked at."""
-    try:
-        with settings.cache.scratch() as scratch:
-            try:
-                toolkit_and_build(project, scratch / "built", settings, result)
-                wrap([result.wheels[0].path], scratch / "wrapped", settings, result, shipping=True)
-                wrapped = result.wheels[0]
-                if result.exit_code:  # only its name is left of the wheel, for the findings to stand under
-                    wrapped.path = Path(wrapped.path).name
-                    return
-                patch([wrapped.path], Path(settings.output), replace(settings, fail_on="never"), result)
-            finally:
-                result.wheels = [wheel for wheel in result.wheels if not wheel.path.startswith(str(scratch))]
-        patched = result.wheels[0]
-        check.check([patched.path], settings, result)
-        result.wheels[0].edits = [*(wrapped.edits or ()), *(patched.edits or ())]
-        result.wheels[0].wrapping, result.wheels[0].redundant = wrapped.wrapping, wrapped.redundant
-        if result.exit_code == 0:
-            smoke([patched.path], settings, result, _tests(project))
-    finally:
-        ran = [step.name for step in result.steps]
-        result.steps += [Step(name, SKIPPED, f"{ran[-1]} failed") for name in STEPS if ran and name not in ran]
+    with _staging(settings, result, STEPS) as scratch:
+        built = toolkit_and_build(project, scratch / "built", settings, result)
+        _mend(scratch, replace(settings, arch=built.architectures), result)
+        for wheel, python in zip(list(result.wheels), built.pythons, strict=True) if result.exit_code == 0 else ():
+            smoke([wheel.path], settings, result, _tests(project), python)
+
+
+def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
+    _validate(settings)
+    with _staging(settings, result, ("vendor", "wrap", "patch", "check")) as scratch:
+        with result.step("vendor") as step:
+            located = locate(wheels, Store(settings))
+            result.wheels = [finish(wheel.path, scratch / "vendored", settings) for wheel in located]
+            for wheel, finished in zip(located, result.wheels, strict=True):
+                destination_for(wheel.path, Path(settings.output), Path(finished.path).name)
+            step.reason = f"{counted(sum(len(wheel.edits or ()) for wheel in result.wheels), 'library')} copied in"
+        _mend(scratch, settings, result)
+
+
+@contextlib.contextmanager
+def _staging(settings: Settings, result: Result, steps: Sequence[str]) -> Iterator[Path]:
+    """A folder for the wheels between the steps. Afterwards the result names none of them, and every step."""
+    with settings.cache.scratch() as scratch:
+        try:
+            yield scratch
+        finally:
+            staged = [wheel for wheel in result.wheels if wheel.path.startswith(str(scratch))]
+            for wheel in staged:
+                wheel.path, wheel.edits = Path(wheel.path).name, None  # for its findings to stand under
+            result.wheels = [wheel for wheel in result.wheels if wheel.findings or wheel not in staged]
+            ran = [step.name for step in result.steps]
+            result.steps += [Step(name, SKIPPED, f"{ran[-1]} failed") for name in steps if ran and name not in ran]
+
+
+def _mend(scratch: Path, settings: Settings, result: Result) -> None:
+    """Wrap, patch and check. A wheel is written once it is patched, so that one which fails can still be looked at."""
+    stages = [result.wheels]
+    wrap([wheel.path for wheel in result.wheels], scratch / "wrapped", settings, result, shipping=True)
+    if result.exit_code:
+        return
+    stages.append(result.wheels)
+    patch([wheel.path for wheel in result.wheels], Path(settings.output), replace(settings, fail_on="never"), result)
+    stages.append(result.wheels)
+    check.check([wheel.path for wheel in result.wheels], settings, result)
+    for wheel, built, wrapped, patched in zip(result.wheels, *stages, strict=True):
+        wheel.edits = [edit for stage in (built, wrapped, patched) for edit in stage.edits or ()]
+        wheel.wrapping, wheel.redundant = wrapped.wrapping, wrapped.redundant
 
 
 def _tests(project: Path) -> Tests | None:

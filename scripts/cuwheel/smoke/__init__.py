@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuwheel import process
 from cuwheel.check import summary
 from cuwheel.config import Settings
 from cuwheel.deps.locate import Located, locate
@@ -27,18 +28,20 @@ class Tests:
     requires: tuple[str, ...]
 
 
-def smoke(wheels: Iterable[str], settings: Settings, result: Result, tests: Tests | None = None) -> None:
+def smoke(
+    wheels: Iterable[str], settings: Settings, result: Result, tests: Tests | None = None, python: str = ""
+) -> None:
     store = Store(settings)
     for wheel in locate(wheels, store):
         facts = store.facts(wheel.release)
-        if Target.chosen().rank(wheel.path.name) is None:
+        if not python and Target.chosen().rank(wheel.path.name) is None:
             raise InputError(f"{wheel.path.name} cannot be installed on this machine with this Python")
         tested = next((one for one in result.wheels if one.path == str(wheel.path)), None)
         if tested is None:
             result.wheels.append(tested := WheelResult(str(wheel.path), summary.binaries(facts)))
         with settings.cache.scratch() as folder:
             with result.step("smoke") as step:
-                run = _Run(Sandbox(folder, store.uv), settings, result, tested)
+                run = _Run(Sandbox(folder, store.uv, python or process.base_python()), settings, result, tested)
                 imported = run.install_and_import(wheel, facts, step)
             with result.step("gpu-test") as step:
                 if imported:

@@ -20,13 +20,11 @@ _LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
 
 
 class Sandbox:
-    def __init__(self, folder: Path, uv: Uv) -> None:
+    def __init__(self, folder: Path, uv: Uv, python: str) -> None:
         self.folder, self.uv = folder.resolve(), uv
         self.prefix = self.folder / "environment"
         self.python = self.prefix / "bin" / "python"
-        if (
-            outcome := uv.run("venv", "--no-project", "--python", process.base_python(), self.prefix, sources=False)
-        ).code:
+        if (outcome := uv.run("venv", "--no-project", "--python", python, self.prefix, sources=False)).code:
             raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
         self.site = next(self.prefix.glob("lib/*/site-packages"))
 

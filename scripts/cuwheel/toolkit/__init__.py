@@ -1,85 +1,61 @@
-"""`cuwheel toolkit install`: a CUDA toolkit in the cache, without root."""
+"""`cuwheel toolkit`: a CUDA toolkit in the cache, without root.
 
-import json
+Whatever asks a source is imported only when it is needed, so that finding a cached toolkit takes no time.
+"""
+
+import os
 import platform
-import re
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 
-from cuwheel import records
-from cuwheel.cache import digest
-from cuwheel.catalog import libraries, numbers
 from cuwheel.config import Settings
-from cuwheel.deps.store import Store
-from cuwheel.errors import InputError, MachineError
-from cuwheel.files import locked
-from cuwheel.results import Result, Toolkit
-from cuwheel.toolkit import layout, pypi
+from cuwheel.errors import InputError
+from cuwheel.results import Result, Toolkit, counted
+from cuwheel.toolkit import components as names
+from cuwheel.toolkit import shelf as shelves
+from cuwheel.toolkit import variables
+from cuwheel.toolkit.components import Wanted
+from cuwheel.toolkit.shelf import Shelf
 
-_MANIFEST = "cuwheel-toolkit.json"
+
+def shelf_of(settings: Settings) -> Shelf:
+    system, machine = "linux", platform.machine()
+    if settings.platform or sys.platform != "linux":
+        from cuwheel.wheel.target import Target
+
+        target = Target.chosen(settings.platform)
+        system, machine = target.system, target.machine
+    return Shelf(settings.cache.root / "toolkits", machine if system == "linux" else f"{system}-{machine}")
 
 
 def install(version: str, components: Iterable[str], settings: Settings, result: Result) -> Toolkit:
+    """With a lock, the version may be left out. If it is given, the lock must match it."""
     with result.step("toolkit") as step:
-        version = _parse(version)
-        if sys.platform != "linux":
-            raise MachineError("toolkits can be installed on Linux only")
-        wanted = sorted({*pypi.COMPILER, *(component.lower() for component in components)})
-        shelf = settings.cache.root / "toolkits" / platform.machine()
-        # `13` and `latest` ask what is newest. A named release that is here already needs no network.
-        cached = _cached(shelf, version, wanted) if "." in version or settings.no_index else None
-        result.toolkit = cached or _fetch(shelf, version, wanted, Store(settings))
-        step.reason = f"CUDA {result.toolkit.version} from {'the cache' if cached else 'PyPI'}"
+        if not version and not settings.lock:
+            raise InputError("give a CUDA version such as 12.6, or --lock")
+        leading, wanted, shelf = names.parse_version(version or "latest"), Wanted.of(components), shelf_of(settings)
+        # `13` and `latest` ask what is newest, and a local folder may have changed. A named release needs no network.
+        settled = ("." in leading or settings.no_index) and not settings.lock and "local" not in settings.sources
+        installed, how = shelf.find(leading, wanted, settings.sources) if settled else None, "the cache"
+        if installed is None:
+            from cuwheel.toolkit import remote
+
+            installed, how = remote.install(leading, wanted, settings)
+        shelves.mark_used(Path(installed.root), wanted.groups)
+        result.toolkit = installed.toolkit
+        step.reason = f"CUDA {installed.version} from {how}"
     return result.toolkit
 
 
-def _parse(text: str) -> str:
-    """The version's leading numbers, or nothing for the latest."""
-    version = text.strip().lower().removeprefix("v")
-    if version == "latest":
-        return ""
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", version):
-        raise InputError(f"{text!r} is not a CUDA version; give one such as 13, 13.0, 13.0.2 or latest")
-    if numbers(version)[0] < libraries.FIRST_WITHOUT_SUFFIX:
-        raise InputError(
-            f"CUDA {version} cannot be installed: NVIDIA's PyPI packages hold a compiler only from CUDA 13 on"
-        )
-    return version
+def environment(version: str, settings: Settings, result: Result) -> None:
+    result.environment = variables.for_shell(install(version, settings.components, settings, result), os.environ)
 
 
-def _installed(shelf: Path) -> Iterator[Toolkit]:
-    for manifest in sorted(shelf.glob(f"*/{_MANIFEST}")):
-        try:
-            yield replace(records.load(Toolkit, json.loads(manifest.read_bytes())), root=str(manifest.parent))
-        except (ValueError, TypeError, AttributeError):
-            continue
+def prune(max_size: str, dry_run: bool, settings: Settings, result: Result) -> None:
+    from cuwheel.toolkit import pruning
 
-
-def _cached(shelf: Path, version: str, components: list[str]) -> Toolkit | None:
-    prefix = numbers(version)
-    fitting = (
-        one
-        for one in _installed(shelf)
-        if numbers(one.version)[: len(prefix)] == prefix and one.components.keys() >= set(components)
-    )
-    return max(fitting, key=lambda one: numbers(one.version), default=None)
-
-
-def _fetch(shelf: Path, version: str, components: list[str], store: Store) -> Toolkit:
-    releases = pypi.resolve(version, components, store)
-    exact = ".".join(map(str, (*releases[pypi.META].version.release, 0, 0)[:3]))
-    parts = {name: str(release.version) for name, release in sorted(releases.items()) if name != pypi.META}
-    root = shelf / f"{exact}-{digest(parts)[:8]}"
-    toolkit = Toolkit(exact, str(root), "pypi", parts)
-    with locked(root.with_name(f"{root.name}.lock")):
-        if toolkit not in _installed(shelf):
-            with store.cache.scratch() as scratch:
-                tree = pypi.unpack(releases, scratch, store)
-                layout.complete(tree)
-                (tree / _MANIFEST).write_text(json.dumps(records.dump(replace(toolkit, root="")), indent=2))
-                if root.exists():  # damaged; it goes with the scratch folder
-                    root.rename(scratch / "damaged")
-                tree.rename(root)
-    return toolkit
+    with result.step("prune") as step:
+        result.removed, before, after = pruning.prune(shelf_of(settings).top, pruning.parse_size(max_size), dry_run)
+        done = f"{'would remove' if dry_run else 'removed'} {counted(len(result.removed), 'toolkit')}"
+        step.reason = f"{done}; {after / 1e6:.0f} of {before / 1e6:.0f} MB left"

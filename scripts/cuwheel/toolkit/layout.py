@@ -1,51 +1,107 @@
-"""Turn the files of NVIDIA's wheels into the tree that build systems expect of a CUDA toolkit."""
+"""Put unpacked parts together into the tree that build systems expect of a CUDA toolkit.
 
+Every link is relative, so the tree can be moved. The same parts always give the same tree.
+"""
+
+import json
+import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from cuwheel import process
+from cuwheel.binary import stub
 from cuwheel.errors import MachineError
+from cuwheel.toolkit.unpack import LINKS
+from cuwheel.wheel.target import Target
+
+_STUB_STATUS = 34  # CUDA_ERROR_STUB_LIBRARY
+_PROFILE = {
+    "TOP": "= $(_HERE_)/..",
+    "CICC_PATH": "= $(TOP)/nvvm/bin",
+    "NVVMIR_LIBRARY_DIR": "= $(TOP)/nvvm/libdevice",
+    "LD_LIBRARY_PATH": "+= $(TOP)/lib:",
+    "PATH": "+= $(CICC_PATH):$(_HERE_):",
+    "INCLUDES": '+= "-I$(TOP)/include" $(_SPACE_)',
+    "SYSTEM_INCLUDES": '+= "-isystem" "$(TOP)/include/cccl" $(_SPACE_)',
+    "LIBRARIES": '=+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"',
+}
 
 
-def complete(root: Path) -> None:
-    """Every link is relative, so the tree can be moved."""
-    (root / "lib64").symlink_to("lib")
-    for library in sorted((root / "lib").glob("lib*.so.*")):
-        link = library.with_name(library.name.partition(".so.")[0] + ".so")
-        if not link.exists():
-            link.symlink_to(library.name)
-    _make_driver_stub(root)
+def assemble(parts: Sequence[Path], root: Path, target: Target) -> None:
+    """Files are shared with the parts where the file system allows. If two parts have one, the first wins."""
+    links: dict[str, str] = {}
+    root.mkdir(parents=True)
+    for part in parts:
+        links = json.loads((part / LINKS).read_bytes()) | links
+        for folder, _, names in os.walk(part):
+            destination = root / Path(folder).relative_to(part)
+            destination.mkdir(exist_ok=True)
+            for name in (name for name in names if name != LINKS and not (destination / name).exists()):
+                _share(Path(folder, name), destination / name)
+    for name, goal in sorted(links.items(), key=lambda pair: pair[1] in links):
+        _link(root, name, goal, copy=target.system == "windows")
+    if not (root / "include" / "cuda_runtime.h").is_file() or not any(root.glob("bin/nvcc*")):
+        raise MachineError("the components that were fetched hold no nvcc or no cuda_runtime.h")
+    if target.system == "linux":
+        _complete(root, target.machine)
 
 
-def _make_driver_stub(root: Path) -> None:
-    """A libcuda.so to link against, with every function that cuda.h declares. It is never loaded."""
-    header = (root / "include" / "cuda.h").read_text("utf-8", "replace")
-    names = set(re.findall(r"CUresult\s+CUDAAPI\s+(cu\w+)\s*\(", header))
-    names |= set(re.findall(r"#\s*define\s+cu\w+\s+(?:__CUDA_API_PT\w\w\()?(cu\w+)", header))
-    for kind, name in re.findall(r"__CUDA_API_(PTDS|PTSZ)\((cu\w+)\)", header):
-        names.add(f"{name}_{kind.lower()}")
-    stubs = root / "lib" / "stubs"
-    stubs.mkdir(exist_ok=True)
-    source = stubs / "libcuda.c"
-    source.write_text(
-        "".join(f"int {name}(void) {{ return 34; }}\n" for name in sorted(names))
-    )  # CUDA_ERROR_STUB_LIBRARY
-    compiler = next(filter(None, map(shutil.which, ("cc", "gcc", "c++", "g++", "clang"))), None)
-    if compiler is None:
-        raise MachineError("no C++ compiler is on PATH, and nvcc needs one; install g++")
-    command = [
-        compiler,
-        "-x",
-        "c",
-        source.name,
-        "-shared",
-        "-fPIC",
-        "-nostdlib",
-        "-Wl,-soname,libcuda.so.1",
-        "-o",
-        "libcuda.so",
+def _share(source: Path, destination: Path) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy(source, destination)
+
+
+def _link(root: Path, name: str, goal: str, copy: bool = False) -> None:
+    """Neither end may pass through another link to a folder, since `..` would then mean something else."""
+    path, target = root / name, root / goal
+    through = [
+        parent for end in (path, target) for parent in end.parents if root in parent.parents and parent.is_symlink()
     ]
-    if (outcome := process.run(command, cwd=stubs)).code:
-        raise MachineError(f"{compiler} cannot build a shared library:\n{outcome.tail()}")
-    source.unlink()
+    if through or os.path.lexists(path) or not target.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not copy:
+        path.symlink_to(os.path.relpath(target, path.parent))
+    elif target.is_file():
+        _share(target, path)
+
+
+def _complete(root: Path, machine: str) -> None:
+    (root / "lib").mkdir(exist_ok=True)
+    _link(root, "lib64", "lib")
+    for library in sorted((root / "lib").glob("lib*.so.*")):
+        _link(root, f"lib/{library.name.partition('.so.')[0]}.so", f"lib/{library.name}")
+    _link(root, "nvvm/lib64/libnvvm.so", "lib/libnvvm.so")
+    profile = root / "bin" / "nvcc.profile"
+    if not profile.is_file() or re.search(r"TOP\s*=.*_TARGET_DIR_|\.\./\.\./", profile.read_text("utf-8", "replace")):
+        lines = (
+            f"{key} {text}\n"
+            for key, text in _PROFILE.items()
+            if "cccl" not in text or (root / "include/cccl").is_dir()
+        )
+        _replace(profile, "".join(lines).encode())  # conda's is patched for its own layout
+    if not (root / "lib/stubs/libcuda.so").is_file():
+        _replace(
+            root / "lib/stubs/libcuda.so", stub.library("libcuda.so.1", _driver_functions(root), machine, _STUB_STATUS)
+        )
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A file of the tree may be the part's own, so it is never written in place."""
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
+    path.chmod(0o644)
+
+
+def _driver_functions(root: Path) -> list[str]:
+    """Every function that the driver's headers declare, under each name that their macros give it."""
+    headers = [path for path in root.glob("include/cuda*.h") if re.fullmatch(r"cuda([A-Z]\w*)?\.h", path.name)]
+    text = "".join(path.read_text("utf-8", "replace") for path in headers)
+    names = set(re.findall(r"CUresult\s+CUDAAPI\s+(cu\w+)\s*\(", text))
+    names |= set(re.findall(r"#\s*define\s+cu\w+\s+(?:__CUDA_API_PT\w\w\()?(cu\w+)", text))
+    names |= {f"{name}_{kind.lower()}" for kind, name in re.findall(r"__CUDA_API_(PTDS|PTSZ)\((cu\w+)\)", text)}
+    return sorted(names)

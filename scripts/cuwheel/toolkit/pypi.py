@@ -1,82 +1,101 @@
-"""The toolkit from NVIDIA's packages on PyPI. They hold a compiler from CUDA 13 on."""
+"""NVIDIA's packages on PyPI. They hold a compiler from CUDA 13 on, and libraries from 11.8."""
 
-import logging
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from cuwheel.catalog import libraries
-from cuwheel.config import suggestion
+from cuwheel.catalog import libraries, numbers
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
-from cuwheel.deps.uv import UnresolvableError
-from cuwheel.errors import InputError, MachineError
-from cuwheel.wheel.target import Target
+from cuwheel.errors import MachineError
+from cuwheel.threads import in_parallel
+from cuwheel.toolkit import components
+from cuwheel.toolkit.components import Wanted
+from cuwheel.toolkit.source import Artifact, Offer, Source, newest_first, no_release
 
-log = logging.getLogger(__name__)
-META = "cuda-toolkit"
-# nvcc's own requirements are unbounded, and it cannot compile with a newer nvvm. Naming each part pins them all.
-COMPILER = ("nvcc", "cudart", "cccl", "crt", "nvvm")
+_META = "cuda-toolkit"  # each of its extras pins a component's packages
 
 
-def resolve(version: str, components: Sequence[str], store: Store) -> dict[str, Release]:
-    """The newest toolkit that matches and can be installed, by component. META is among them."""
-    target = Target.chosen()
-    resolver = Resolver(store, target)
-    resolver.constraints = []  # those are for the wheel's dependencies
-    wanted = SpecifierSet(f"=={version}.*" if version else f">={libraries.FIRST_WITHOUT_SUFFIX}")
-    offered = resolver.releases(META, wanted)
-    if not offered:
-        known = ", ".join(
-            dict.fromkeys(f"{r.version.major}.{r.version.minor}" for r in resolver.releases(META, SpecifierSet(">=13")))
-        )
-        if not known:
-            raise MachineError(f"the package index has no {META}, and no CUDA {version} is in the cache")
-        raise InputError(f"there is no CUDA {version} on the package index; it has {known}")
-    listing = store.listing(offered[-1]) or store.facts(offered[-1]).listing
-    for component in components:
-        if component not in listing.extras:
-            raise InputError(
-                f"CUDA {offered[-1].version} has no component {component!r};"
-                f" {suggestion(component, list(listing.extras))}"
+class Pypi(Source):
+    name = "pypi"
+
+    @cached_property
+    def _resolver(self) -> Resolver:
+        return Resolver(self.store, self.target)
+
+    @cached_property
+    def _metas(self) -> dict[str, Release]:
+        offered = self._resolver.releases(_META)
+        if not offered:
+            raise MachineError(f"the package index has no {_META}")
+        return {".".join(map(str, (*one.version.release, 0, 0)[:3])): one for one in offered}
+
+    def versions(self) -> list[str]:
+        return [one for one in newest_first(self._metas) if _has_compiler(one)]
+
+    def offer(self, version: str, wanted: Wanted) -> Offer:
+        """A release may pin a file that was yanked. Then an earlier one is tried."""
+        first: Offer | None = None
+        for release in newest_first(self._metas, version):
+            offer, whole = self._offer(
+                release, wanted if _has_compiler(release) else wanted.without(components.compiler())
             )
-    try:
-        releases = resolver.resolve([Requirement(f"{META}[{','.join(components)}]{wanted}")]).items
-    except UnresolvableError as error:
-        raise MachineError(f"CUDA {version or 'latest'} cannot be installed from the package index: {error}") from None
-    # An extra also brings what its component needs, so a package is named after the smallest extra that has it.
-    groups = {extra: target.active(listing.requirements, [extra]) for extra in listing.extras}
-    names = {
-        canonicalize_name(r.name): extra
-        for extra in sorted(groups, key=lambda e: -len(groups[e]))
-        for r in groups[extra]
-    }
-    return {names.get(canonicalize_name(release.name), release.name): release for release in releases}
+            if whole:
+                return offer
+            first = first or offer
+        if first is None:
+            raise no_release(version, self.versions())
+        return first
+
+    def _offer(self, version: str, wanted: Wanted) -> tuple[Offer, bool]:
+        """Also whether every package that the release names for these components can be had."""
+        listing = self.store.listing(self._metas[version]) or self.store.facts(self._metas[version]).listing
+        extras = {components.canonical(extra): extra for extra in listing.extras if extra != "all"}
+        chosen = [extras[name] for name in wanted.names if name in extras]
+        pins = {canonicalize_name(r.name): r for r in self.target.active(listing.requirements, chosen)}
+        addons = [self._addon(name, version, wanted) for name in wanted.names if _is_addon(name)]
+        found = in_parallel(lambda one: self._artifact(one, version), [*pins.values(), *addons])
+        known = (*extras, *filter(_is_addon, libraries.components()))
+        return Offer(version, tuple(filter(None, found)), known), all(found[: len(pins)])
+
+    def _addon(self, name: str, version: str, wanted: Wanted) -> Requirement:
+        pin = f"=={wanted.pins[name]}.*" if name in wanted.pins else ""
+        return Requirement(libraries.components()[name].package(numbers(version)[0]) + pin)
+
+    def _artifact(self, requirement: Requirement, cuda: str) -> Artifact | None:
+        """Where a range is allowed, as for nvJitLink, the release's own version is taken if it is there."""
+        offered = self._resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
+        own = [one for one in offered if components.matches(str(one.version), components.minor_of(cuda))]
+        if not offered:
+            return None
+        release = (own or offered)[-1]
+        component = components.canonical(release.name)
+        return Artifact(
+            component,
+            self.name,
+            release.name,
+            str(release.version),
+            release.filename,
+            release.sha256,
+            0,
+            release.location,
+        )
+
+    def find(self, artifact: Artifact) -> Artifact:
+        offered = self._resolver.releases(artifact.package, SpecifierSet(f"=={artifact.version}"))
+        links = [one.location for one in offered if one.filename == artifact.file]
+        links = links or [link.url for link in self._resolver.links(artifact.package) if link.filename == artifact.file]
+        if not links:
+            raise MachineError(f"the package index no longer has {artifact.file}")
+        return replace(artifact, location=links[0])
 
 
-def unpack(releases: dict[str, Release], folder: Path, store: Store) -> Path:
-    """Install into `folder`, verifying each hash that the index gives. Returns the toolkit's root."""
-    log.info("installing %s", ", ".join(name for name in releases if name != META))
-    hashed = all(release.sha256 for release in releases.values())
-    lines = (f"{r.name}=={r.version}" + f" --hash=sha256:{r.sha256}" * hashed for r in releases.values())
-    (folder / "lock.txt").write_text("\n".join(lines))
-    outcome = store.uv.run(
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build",
-        "--python",
-        sys.executable,
-        "--target",
-        folder / "site",
-        "-r",
-        (folder / "lock.txt").as_uri(),
-    )
-    if outcome.code:
-        raise MachineError(f"the toolkit could not be installed:\n{outcome.tail(8)}")
-    return folder / "site" / "nvidia" / f"cu{releases[META].version.major}"
+def _has_compiler(version: str) -> bool:
+    return numbers(version)[0] >= libraries.FIRST_WITHOUT_SUFFIX
+
+
+def _is_addon(name: str) -> bool:
+    return name in libraries.components() and libraries.components()[name].addon

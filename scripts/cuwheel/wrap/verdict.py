@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cuwheel.catalog import abi, wrapping
-from cuwheel.check.wording import some
-from cuwheel.results import ERROR, Finding
+from cuwheel.results import ERROR, Finding, some
 from cuwheel.wrap.imports import Unit
 
 RULE = "abi-mismatch"

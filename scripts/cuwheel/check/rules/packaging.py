@@ -8,9 +8,8 @@ from packaging.utils import canonicalize_name
 from cuwheel.catalog import libraries
 from cuwheel.check import majors
 from cuwheel.check.study import Study, Subject
-from cuwheel.check.wording import some
 from cuwheel.loader import variants
-from cuwheel.results import ERROR, WARNING, Finding
+from cuwheel.results import ERROR, WARNING, Finding, some
 from cuwheel.wheel.listing import Listing, installed_path
 
 

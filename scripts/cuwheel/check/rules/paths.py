@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from cuwheel.catalog import libraries
 from cuwheel.check.study import Study, Subject
-from cuwheel.check.wording import PATCH, some
+from cuwheel.check.wording import PATCH
 from cuwheel.loader.glibc import ORIGIN, expand
 from cuwheel.loader.process import Link, Process
 from cuwheel.loader.site import SITE_PACKAGES, File, Site, place
 from cuwheel.remedies import DropPaths
-from cuwheel.results import NOTE, WARNING, Finding
+from cuwheel.results import NOTE, WARNING, Finding, some
 
 
 def unsafe_rpath(subject: Subject) -> Iterator[Finding]:

@@ -1,0 +1,136 @@
+"""Make a freshly built wheel fit to leave the machine: its other libraries inside it, and its true tag."""
+
+import importlib.util
+import logging
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cuwheel import heavy, process
+from cuwheel.binary import elf
+from cuwheel.binary.change import Change
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import libraries, numbers, platforms
+from cuwheel.check import summary
+from cuwheel.config import Settings
+from cuwheel.errors import InputError, StepError
+from cuwheel.results import Edit, WheelResult
+from cuwheel.wheel import facts as wheel_facts
+from cuwheel.wheel import metadata, rewrite, tagging
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.rewrite import Rewrite
+
+log = logging.getLogger(__name__)
+
+
+def glibc_of(settings: Settings) -> tuple[int, ...] | None:
+    """What --manylinux asks for. A manylinux image names its own level."""
+    text = settings.manylinux.lower() or re.sub(r"^(?!manylinux).*", "", os.environ.get("AUDITWHEEL_PLAT", ""))
+    if not text:
+        return None
+    level = platforms.promised_glibc(f"{text}_") or numbers(re.sub(r"^manylinux_?", "", text).replace("_", "."))
+    level = platforms.promised_glibc(f"manylinux{text}_") or level
+    if len(level) != 2 or level[0] != 2 or level < platforms.oldest_glibc():
+        raise InputError(f"--manylinux {text}: give a glibc version from 2_17 on, such as 2_28")
+    return level
+
+
+def finish(built: Path, folder: Path, settings: Settings, private: Sequence[Path] = ()) -> WheelResult:
+    """Search paths into the `private` folders, which mean nothing on another machine, are dropped."""
+    with settings.cache.scratch() as scratch:
+        archive, edits = Archive(built), list[Edit]()
+        facts = wheel_facts.read(archive, scratch)
+        if facts.listing.platforms[0].startswith(("linux_", "manylinux")):
+            found, absent = _foreign(facts, [*private, settings.cache.root])
+            if found:
+                archive = Archive(_vendor(built, absent, scratch))
+                before, facts = facts, wheel_facts.read(archive, scratch)
+                edits = [
+                    Edit(member, "add it", "no dependency provides it")
+                    for member in facts.binaries
+                    if member not in before.binaries
+                ]
+        plan = _with_true_tag(archive, facts, glibc_of(settings))
+        for member, binary in facts.binaries.items():
+            kept = tuple(entry for entry in binary.search_path if not _is_within(entry, private))
+            if kept != binary.search_path and not binary.defects:
+                plan.binaries[member] = Change(kept, runpath=binary.runpath is not None)
+        path = rewrite.write(archive, facts, plan, folder, settings.cache)
+        binaries = {member: plan.binaries.get(member, Change()).applied(one) for member, one in facts.binaries.items()}
+        return WheelResult(str(path), summary.binaries(WheelFacts(facts.listing, binaries)), edits=edits)
+
+
+def _is_within(entry: str, folders: Sequence[Path]) -> bool:
+    return os.path.isabs(entry) and any(Path(entry).resolve().is_relative_to(folder.resolve()) for folder in folders)
+
+
+def _is_cudas(name: str) -> bool:
+    return bool(libraries.identify(name) or libraries.driver_named(name) or re.match(r"libnvidia-|libnvvm\.", name))
+
+
+def _foreign(facts: WheelFacts, private: Sequence[Path]) -> tuple[set[str], set[str]]:
+    """The needed libraries to copy in, and those to leave out: CUDA's, and those that a Python package provides."""
+    own = {member.rpartition("/")[2] for member in facts.binaries}
+    found, absent, queue = set[str](), set[str](), list(facts.binaries.values())
+    for binary in queue:
+        for name in (n for n in binary.needs if n not in {*own, *found, *absent}):
+            system = platforms.is_system(name) and not _is_cudas(name)
+            path = (
+                None if system or _is_cudas(name) or name.startswith("libpython") else next(_copies(name, binary), None)
+            )
+            if path and "site-packages" not in path.parts and not _is_within(str(path), private):
+                found.add(name)
+                with path.open("rb") as stream:
+                    queue += filter(None, [elf.read(stream)])
+            elif not system:
+                absent.add(name)
+    return found, absent
+
+
+def _copies(name: str, binary: Binary) -> Iterator[Path]:
+    """Where this machine's loader would find it."""
+    folders = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+    yield from (Path(folder, name) for folder in folders if os.path.isabs(folder) and Path(folder, name).is_file())
+    if ldconfig := shutil.which("ldconfig", path=f"/sbin:/usr/sbin:{os.environ.get('PATH', '')}"):
+        yield from map(
+            Path, re.findall(rf"\s{re.escape(name)} \(.*(?:64).*\) => (.*)", process.run([ldconfig, "-p"]).output)
+        )
+
+
+def _vendor(built: Path, leave_out: set[str], scratch: Path) -> Path:
+    heavy.require("auditwheel", "auditwheel")
+    log.info("copying other libraries into the wheel")
+    spec = importlib.util.find_spec("auditwheel")
+    site = Path(spec.origin or "").parent.parent if spec else Path()
+    programs = [str(site / "bin"), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]  # for patchelf
+    env = {k: v for k, v in os.environ.items() if k != "AUDITWHEEL_PLAT"} | {"PATH": os.pathsep.join(programs)}
+    start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('auditwheel', run_name='__main__')"
+    flags = ["--wheel-dir", str(scratch / "vendored"), *(f"--exclude={name}" for name in sorted(leave_out))]
+    outcome = process.run([sys.executable, "-c", start, site, "repair", *flags, built], env=env)
+    if outcome.code:
+        raise StepError(f"auditwheel could not copy the libraries that {built.name} needs into it:\n{outcome.tail(8)}")
+    return next((scratch / "vendored").glob("*.whl"))
+
+
+def _with_true_tag(archive: Archive, facts: WheelFacts, promised: tuple[int, ...] | None) -> Rewrite:
+    """Package indexes refuse `linux_x86_64`. The tag is the level that was asked for, or the oldest that is true."""
+    listing, binaries = facts.listing, facts.binaries.values()
+    match = re.fullmatch(r"(?:many)?linux.*?_(x86_64|aarch64)", listing.platforms[0])
+    if match is None or not binaries:
+        return Rewrite(listing.filename)
+    tag = tagging.true_tag(binaries, match[1])
+    if promised and (platforms.promised_glibc(tag) or ()) > promised:
+        member, (_, version) = max(
+            ((member, need) for member, binary in facts.binaries.items() for need in tagging.system_versions(binary)),
+            key=lambda pair: pair[1],
+        )
+        raise StepError(f"{member} needs {version}, which manylinux_{promised[0]}_{promised[1]} does not have")
+    name = metadata.retagged_name(
+        listing.filename, f"manylinux_{promised[0]}_{promised[1]}_{match[1]}" if promised else tag
+    )
+    member = f"{listing.dist_info}/WHEEL"
+    return Rewrite(name, files={member: metadata.with_tags_of(archive.read(member), name)})

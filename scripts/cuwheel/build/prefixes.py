@@ -1,0 +1,31 @@
+"""Programs from conda-forge, in the cache beside the toolkits."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from cuwheel.cache import digest
+from cuwheel.config import Settings
+from cuwheel.deps.conda import Channel
+from cuwheel.files import locked
+from cuwheel.wheel.target import Target
+
+_DONE = "cuwheel-installed"
+
+
+@contextlib.contextmanager
+def installed(
+    specs: Sequence[str], settings: Settings, finish: Callable[[Path], None] = lambda _: None
+) -> Iterator[Path]:
+    """A conda environment cannot be moved, so a file marks it as whole. `toolkit prune` spares it while it is held."""
+    prefix = settings.cache.root / "toolkits" / "programs" / f"{specs[0].split()[0]}-{digest(specs)[:8]}"
+    with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
+        with locked(prefix.with_name(f"{prefix.name}.install")):
+            if not (prefix / _DONE).exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+                Channel(settings, Target.chosen()).install(specs, prefix)
+                finish(prefix)
+                (prefix / _DONE).touch()
+        prefix.with_name(f"{prefix.name}.used").touch()
+        yield prefix

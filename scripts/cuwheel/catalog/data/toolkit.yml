@@ -1,0 +1,45 @@
+# The parts of a CUDA toolkit. A component needs no entry here to be installed: its name is found in each source.
+# Sources: NVIDIA's redistrib manifests for 11.8 to 13.0, its apt and Windows package names, and conda-forge's packages.
+oldest: "11.8"
+compiler: [nvcc, cudart, cccl]
+# Older releases keep these inside nvcc, so they are taken where a source has them.
+split_from_nvcc: [crt, nvvm]
+# Other names, as they are once prefixes such as `lib` and suffixes such as `-dev` are gone.
+aliases:
+  compiler: nvcc
+  runtime: cudart
+  cudadevrt: cudart
+  cudart-static: cudart
+  driver: cudart # its stub always comes
+  thrust: cccl
+  cub: cccl
+  cudacxx: cccl
+  cublaslt: cublas
+  nvtoolsext: nvtx
+  nvtx3: nvtx
+  cusparse-lt: cusparselt
+  compute-sanitizer: sanitizer
+  cu++filt: cuxxfilt
+  nvml-dev: nvml
+# What must be there to link with it. CUDA 11 has no nvJitLink, so these too are taken where a source has them.
+needs:
+  cusparse: [nvjitlink]
+  cusolver: [cublas, cusparse]
+  cudss: [cublas]
+  cutensor: [cublas]
+  cusparselt: [cusparse]
+# Each stands for those of its members that the source has.
+groups:
+  libraries: [cublas, cufft, cufile, curand, cusolver, cusparse, npp, nvfatbin, nvjitlink, nvjpeg, nvrtc, opencl]
+  command-line-tools: [cuobjdump, cupti, cuxxfilt, nvdisasm, nvprune, nvtx, sanitizer]
+  minimal-build: [profiler]
+  toolkit: [libraries, command-line-tools, culibos, nvml, profiler, visual-studio-integration]
+  all: [toolkit]
+# Add-ons, which NVIDIA publishes in folders of their own.
+products: [cudnn, cudss, cusparselt, cutensor, nccl, nvshmem]
+# What `all-major` stands for, from this release on, as in nvcc. A build asks its own nvcc instead.
+all_major:
+  "11.0": [50, 60, 70, 80]
+  "11.8": [50, 60, 70, 80, 90]
+  "12.8": [50, 60, 70, 80, 90, 100, 120]
+  "13.0": [75, 80, 90, 100, 120]

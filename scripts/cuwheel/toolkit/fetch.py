@@ -1,0 +1,134 @@
+"""Turn chosen files into an installed toolkit. Any number of processes may do so at once, and be killed."""
+
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuwheel import records
+from cuwheel.cache import digest
+from cuwheel.deps.http import Client
+from cuwheel.deps.release import local_path
+from cuwheel.errors import MachineError
+from cuwheel.files import locked
+from cuwheel.results import counted
+from cuwheel.threads import in_parallel
+from cuwheel.toolkit import layout, shelf, unpack
+from cuwheel.toolkit.download import Progress, download, mismatch
+from cuwheel.toolkit.shelf import Installed, Shelf
+from cuwheel.toolkit.source import Artifact, Offer
+from cuwheel.wheel.target import Target
+
+log = logging.getLogger(__name__)
+_GROWTH = 4  # an archive and what it unpacks to, over its size. nvcc's come nearest, at 3.9.
+
+
+@dataclass
+class Fetcher:
+    shelf: Shelf
+    target: Target
+    client: Callable[[], Client]
+    downloaded: int = 0  # bytes
+
+    def install(self, offer: Offer, locate: Callable[[Artifact], Artifact] = lambda artifact: artifact) -> Installed:
+        """`locate` gives a locked file its address. It is asked only about those that are not in the cache."""
+        with locked(self.shelf.top / "prune.lock", shared=True):
+            artifacts = self.parts(offer, locate)
+            hashes = tuple(one.sha256 for one in artifacts)
+            source = ",".join(
+                dict.fromkeys(one.source for one in sorted(artifacts, key=lambda one: one.component != "nvcc"))
+            )
+            record = Installed(offer.version, "", source, offer.components, hashes)
+            root = self.shelf.folder / f"{offer.version}-{digest(records.dump(record))[:8]}"
+
+            def assemble(tree: Path) -> None:
+                layout.assemble([self._part(one) for one in artifacts], tree, self.target)
+                (tree / shelf.MANIFEST).write_text(json.dumps(records.dump(record), indent=2), "utf-8")
+
+            self._once(root, f"{self.shelf.platform}-{root.name}", lambda: shelf.read(root) is not None, assemble)
+            return replace(record, root=str(root))
+
+    def parts(self, offer: Offer, locate: Callable[[Artifact], Artifact]) -> list[Artifact]:
+        """Unpack what is not unpacked yet. Returns the artifacts in a fixed order, each with its hash."""
+        lacking = in_parallel(
+            lambda one: self.sized(locate(one)), [one for one in offer.artifacts if not self._has(one)]
+        )
+        self._require_space(lacking)
+        remote = [one for one in lacking if not one.members and not local_path(one.location)]
+        progress = Progress(sum(one.size for one in remote))
+        if lacking:
+            log.info("fetching %s, %d MB", counted(len(lacking), "file"), sum(one.size for one in lacking) / 1e6)
+        largest_first = sorted(lacking, key=lambda one: -one.size)
+        done = in_parallel(lambda one: self._unpack(one, progress), largest_first, stop=progress.stopped)
+        self.downloaded += progress.done
+        return sorted(
+            [*done, *(one for one in offer.artifacts if one.file not in {d.file for d in done})],
+            key=lambda one: one.file,
+        )
+
+    def sized(self, artifact: Artifact) -> Artifact:
+        path = None if artifact.members else local_path(artifact.location)
+        if path and not path.is_file():
+            raise MachineError(f"{path} does not exist, though its source lists it")
+        if artifact.size or artifact.members:
+            return artifact
+        return replace(artifact, size=path.stat().st_size if path else self.client().size(artifact.location))
+
+    def _part(self, artifact: Artifact) -> Path:
+        return self.shelf.top / "parts" / artifact.sha256
+
+    def _has(self, artifact: Artifact) -> bool:
+        return bool(artifact.sha256) and (self._part(artifact) / unpack.LINKS).is_file()
+
+    def _require_space(self, artifacts: list[Artifact]) -> None:
+        needed, free = (
+            sum(one.size * (1 if one.members else _GROWTH) for one in artifacts),
+            shutil.disk_usage(self.shelf.top).free,
+        )
+        if needed > free:
+            raise MachineError(
+                f"the toolkit needs about {needed / 1e6:.0f} MB, and {self.shelf.top} has {free / 1e6:.0f} MB free;"
+                " run cuwheel toolkit prune, or choose another --cache-dir"
+            )
+
+    def _unpack(self, artifact: Artifact, progress: Progress) -> Artifact:
+        name = artifact.sha256 or digest(artifact.file)
+        saved = self.shelf.top / "partial" / f"{name}.download"
+        with locked(saved.with_suffix(".download.lock")):
+            if self._has(artifact):  # another process was first
+                return artifact
+            archive = Path() if artifact.members else local_path(artifact.location)
+            if archive is None:
+                actual, archive = download(artifact, saved, self.client(), progress), saved
+            else:
+                actual = (
+                    artifact.sha256 if artifact.members else unpack.hash_of(replace(artifact, location=str(archive)))
+                )
+            if actual != (artifact.sha256 or actual):
+                raise mismatch(artifact, actual)
+            artifact = replace(artifact, sha256=actual)
+            self._once(
+                self._part(artifact),
+                actual,
+                lambda: self._has(artifact),
+                lambda tree: unpack.unpack(artifact, archive, tree),
+            )
+            saved.unlink(missing_ok=True)
+        return artifact
+
+    def _once(self, folder: Path, name: str, is_whole: Callable[[], bool], make: Callable[[Path], None]) -> None:
+        """Make a folder under another name and rename it. What a killed process left is cleared first."""
+        tree = self.shelf.top / "partial" / name
+        with locked(tree.with_name(f"{name}.lock")):
+            if is_whole():
+                return
+            for leftover in (tree, folder):
+                shutil.rmtree(leftover, ignore_errors=True)
+            try:
+                make(tree)
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                tree.rename(folder)
+            finally:
+                shutil.rmtree(tree, ignore_errors=True)

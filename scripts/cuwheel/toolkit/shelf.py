@@ -1,0 +1,86 @@
+"""The installed toolkits in the cache.
+
+toolkits/<machine>/<version>-<id>/   a toolkit. It appears by one rename, so it is whole or absent.
+toolkits/parts/<sha256>/             an unpacked archive, whose files the toolkits share
+toolkits/partial/                    downloads and trees that are under way, each under its lock
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuwheel import records
+from cuwheel.catalog import numbers
+from cuwheel.results import Toolkit
+from cuwheel.toolkit import components
+from cuwheel.toolkit.components import Wanted
+
+MANIFEST = "cuwheel-toolkit.json"
+
+
+@dataclass(frozen=True)
+class Installed:
+    """The content of a toolkit's MANIFEST."""
+
+    version: str
+    root: str
+    source: str
+    components: dict[str, str]
+    parts: tuple[str, ...] = field(default=())  # their hashes
+
+    @property
+    def toolkit(self) -> Toolkit:
+        return Toolkit(self.version, self.root, self.source, self.components)
+
+
+def read(root: Path) -> Installed | None:
+    """None if it is absent or damaged."""
+    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+        if any(root.glob("bin/nvcc*")):
+            return records.load(Installed, json.loads((root / MANIFEST).read_bytes()) | {"root": str(root)})
+    return None
+
+
+def mark_used(root: Path, groups: Collection[str] = ()) -> None:
+    """Beside the tree, which stays as it was made: when it was last used, and the groups that it was fetched for."""
+    with contextlib.suppress(OSError):  # a cache may be shared read-only
+        with used_file(root).open("a", encoding="utf-8") as stream:
+            stream.writelines(f"{group}\n" for group in set(groups) - _groups(root))
+        os.utime(used_file(root))
+
+
+def used_file(root: Path) -> Path:
+    return root.with_name(f"{root.name}.used")
+
+
+def _groups(root: Path) -> set[str]:
+    with contextlib.suppress(OSError, ValueError):
+        return set(used_file(root).read_text("utf-8").split())
+    return set()
+
+
+@dataclass(frozen=True)
+class Shelf:
+    top: Path
+    platform: str  # the machine alone for Linux
+
+    @property
+    def folder(self) -> Path:
+        return self.top / self.platform
+
+    def __iter__(self) -> Iterator[Installed]:
+        return filter(None, (read(manifest.parent) for manifest in sorted(self.folder.glob(f"*/{MANIFEST}"))))
+
+    def find(self, version: str, wanted: Wanted, sources: Collection[str]) -> Installed | None:
+        """The newest that has all that is wanted, and of those the smallest."""
+        fitting = (
+            one
+            for one in self
+            if components.matches(one.version, version) and set(one.source.split(",")) <= set(sources)
+            if all(name in one.components and wanted.allows(name, one.components[name]) for name in wanted.required)
+            if not wanted.groups or set(wanted.groups) <= _groups(Path(one.root))
+        )
+        return max(fitting, key=lambda one: (numbers(one.version), -len(one.components)), default=None)
