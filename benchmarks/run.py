@@ -1,15 +1,16 @@
 #!/usr/bin/env python3
-"""Run a benchmark in the locked environment: `python3 benchmarks/run.py check` or `patch`."""
+"""Run a benchmark in the locked environment: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke`."""
 
 import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+SCRIPTS = {"check": "torch_check", "patch": "torch_patch", "wrap": "wrapper", "toolkit": "toolkits", "smoke": "kernels"}
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["check"], ["patch"]):
+    if not sys.argv[1:] or sys.argv[1] not in SCRIPTS:
         sys.exit(__doc__)
     sys.path.insert(0, str(HERE.parent / "scripts"))
     import launcher
 
-    sys.exit(launcher.run_tool(["bench", "test"], str(HERE / f"torch_{sys.argv[1]}.py")))
+    sys.exit(launcher.run_tool(["bench", "test"], str(HERE / f"{SCRIPTS[sys.argv[1]]}.py"), *sys.argv[2:]))

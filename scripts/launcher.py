@@ -51,6 +51,8 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
 
 
 def run_tests(arguments: Sequence[str]) -> int:
+    if arguments[:1] == ["--prepare"]:
+        return run_tool(["test"], "tests/prepared.py", *map(os.path.abspath, arguments[1:]))
     if arguments[:1] != ["--lint"]:
         return run_tool(["test"], "-m", "pytest", *arguments)
     checks = (

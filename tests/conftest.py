@@ -12,10 +12,18 @@ from hypothesis import settings
 
 from cuwheel import cli
 from cuwheel.cache import default_root
-from kit import package
+from kit import package, python
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}  # containers mount the driver there
+_QUERY = """
+import ctypes
+cuda, major, minor, version = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+assert not (cuda.cuInit(0) or cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0))
+cuda.cuDriverGetVersion(ctypes.byref(version))
+print(f"sm_{major.value}{minor.value} {version.value // 1000}.{version.value % 1000 // 10}")
+"""
 
 
 @dataclass
@@ -152,3 +160,12 @@ def wrap_once(tmp_path_factory):
         return wheels[binary]
 
     return wrapped
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Its architecture, and its driver's CUDA version."""
+    done = python(_QUERY, **DRIVER)
+    if done.returncode:
+        pytest.skip("no NVIDIA GPU")
+    return done.stdout.split()

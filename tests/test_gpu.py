@@ -1,30 +1,13 @@
 """The grid against real launches. Skips without a GPU."""
 
-import os
-
 import pytest
 
+from conftest import DRIVER
 from cuwheel.catalog import releases
 from kernels import compiled
 from kit import python, unpack, wheel
 
 pytestmark = pytest.mark.gpu
-DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}  # containers mount the driver there
-_QUERY = """
-import ctypes
-cuda, major, minor, version = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-assert not (cuda.cuInit(0) or cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0))
-cuda.cuDriverGetVersion(ctypes.byref(version))
-print(f"sm_{major.value}{minor.value} {version.value // 1000}.{version.value % 1000 // 10}")
-"""
-
-
-@pytest.fixture(scope="module")
-def gpu():
-    done = python(_QUERY, **DRIVER)
-    if done.returncode:
-        pytest.skip("no NVIDIA GPU")
-    return done.stdout.split()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from cuwheel import process
 from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.compiler import Compiler
@@ -21,6 +22,7 @@ _SEARCH_PATHS = (
     "CMAKE_PREFIX_PATH",
 )
 _SIGNS_OF_CUDA = ("libcudart.so*", "cuda_runtime.h", "bin/nvcc")
+_PATH_FLAG = "--orig_src_path_name"
 _ZIP_EPOCH = "315532800"  # 1980, the earliest date that a zip can hold
 
 
@@ -37,9 +39,21 @@ def for_build(
             folder for folder in env.pop(name, "").split(os.pathsep) if folder and not _is_only_cuda(Path(folder))
         ]:
             env[name] = os.pathsep.join(kept)
-    if architectures.names and not projects.chooses_architectures(project):
-        env["NVCC_APPEND_FLAGS"] = " ".join([*env.get("NVCC_APPEND_FLAGS", "").split(), *architectures.nvcc_flags])
-    return env
+    flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_without_paths(root, project, env)]
+    flags += architectures.nvcc_flags if not projects.chooses_architectures(project) else []
+    return env | ({"NVCC_APPEND_FLAGS": " ".join(flags)} if flags else {})
+
+
+def _without_paths(root: Path, project: Path, env: Mapping[str, str]) -> list[str]:
+    """nvcc puts a hash of a source's full path into the names of its private kernels, unless it is given another path.
+
+    The file's name goes in too, and keeps the sources apart if no two share one.
+    """
+    nvcc = root / "bin" / "nvcc"
+    if projects.repeats_cuda_names(project) or not nvcc.exists():
+        return []
+    steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env).output
+    return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")] if _PATH_FLAG in steps else []
 
 
 def _compiler_cache(root: Path, inherited: Mapping[str, str]) -> dict[str, str]:

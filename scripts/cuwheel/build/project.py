@@ -47,6 +47,11 @@ def chooses_architectures(project: Path) -> bool:
     )
 
 
+def repeats_cuda_names(project: Path) -> bool:
+    names = [path.name for path in _files(project, (".cu",))]
+    return len(set(names)) < len(names)
+
+
 def _files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
     for folder, children, names in os.walk(project):
         children[:] = [child for child in children if not _NOT_SOURCE.fullmatch(child)]

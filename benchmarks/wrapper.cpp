@@ -1,0 +1,36 @@
+// The binary that the wrapper's benchmark links with cuBLAS, once directly and once wrapped.
+#include <cublas_v2.h>
+#include <cuda_runtime.h>
+
+#include <chrono>
+
+template <typename Work> static double nanoseconds(long count, Work work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / count;
+}
+
+// cuBLAS's cheapest function, so that the trampoline is as large a share as it can be.
+extern "C" double call(long count) {
+    return nanoseconds(count, [&] {
+        for (long i = 0; i < count; i++) cublasGetCudartVersion();
+    });
+}
+
+// Negative without a GPU.
+extern "C" double gemm(int n, long count) {
+    static cublasHandle_t handle;
+    static float *data;
+    const size_t most = 4096 * 4096;
+    const float one = 1, zero = 0;
+    if (!data && (cudaMalloc(&data, 3 * most * sizeof *data) || cudaMemset(data, 0, 3 * most * sizeof *data))) return -1;
+    if (!handle && cublasCreate(&handle)) return -1;
+    int failed = 0;
+    const double each = nanoseconds(count, [&] {
+        for (long i = 0; i < count; i++)
+            failed |= cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, data, n, data + most, n, &zero,
+                                  data + 2 * most, n);
+        failed |= cudaDeviceSynchronize();
+    });
+    return failed ? -1 : each;
+}

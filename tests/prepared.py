@@ -1,0 +1,65 @@
+"""What the GPU tests need built. A GPU machine with no network takes these from a folder that another has filled.
+
+python3 scripts/test.py --prepare DIR                        on any machine
+CUWHEEL_PREPARED=DIR python3 scripts/test.py -m gpu          on the GPU machine
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from cuwheel.cache import default_root
+from kit import ROOT, sh
+
+FOLDER = os.environ.get("CUWHEEL_PREPARED")
+RECIPES = {}
+
+
+def recipe(make):
+    RECIPES[make.__name__] = make
+    return make
+
+
+def get(name, parent):
+    """The recipe's folder, made under `parent` unless it was prepared."""
+    folder = Path(FOLDER or parent, name).absolute()
+    if not folder.exists():
+        RECIPES[name](folder)
+    return folder
+
+
+def cuwheel(*arguments):
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    return json.loads(sh(sys.executable, "-m", "cuwheel", *arguments, "--format", "json", env=env))
+
+
+@recipe
+def examples(folder):
+    """Both examples, built with CUDA 12 and wrapped."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in ("gemm", "sparse"):
+            project = shutil.copytree(ROOT / "examples" / name, Path(scratch, name))
+            cuwheel("build", project, "--cuda", "12.6", "--source", "conda", "--arch", "80", "-o", f"{scratch}/built")
+        cuwheel("wrap", f"{scratch}/built", "--majors", "12,13", "-o", folder)
+
+
+@recipe
+def bitsandbytes(folder):
+    """Wrapped, with only the three libraries that are compared. The one for CUDA 13 is left as it was."""
+    with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
+        only = [word for version in (118, 128) for word in ("--wrap-only", f"*_cuda{version}.so")]
+        ran = cuwheel("wrap", "bitsandbytes==0.50.2", "--platform", "manylinux_2_28_x86_64", *only, "-o", scratch)
+        folder.mkdir(parents=True)
+        with zipfile.ZipFile(ran["wheels"][0]["path"]) as old, zipfile.ZipFile(folder / "package.zip", "w") as new:
+            for name in old.namelist():
+                if "/libbitsandbytes_" not in name or name.endswith(("cuda118.so", "cuda128.so", "cuda130.so")):
+                    new.writestr(name, old.read(name), zipfile.ZIP_LZMA)
+
+
+if __name__ == "__main__":
+    for title in RECIPES:
+        print(get(title, sys.argv[1]))
