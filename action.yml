@@ -8,11 +8,25 @@ inputs:
     description: The folder with the project's pyproject.toml or setup.py.
     default: .
   cuda:
-    description: The CUDA version to build with, such as 13.0, 13.0.2 or latest. Without one, 13.0.
+    description: The CUDA version to build with, such as 12.6, 13.0.2 or latest. Without one, 13.0.
   components:
     description: Toolkit components besides the compiler, such as "cublas, cufft". Without any, those that the sources name.
+  source:
+    description: Where the toolkit comes from. Either auto, or a list of pypi, conda, redist and local.
+  mirror:
+    description: An address or a folder with a copy of NVIDIA's archives and their manifests.
+  lock:
+    description: A file that cuwheel toolkit lock wrote. Exactly its files are installed.
+  pythons:
+    description: The Pythons to build for, such as "3.11, 3.12". Without any, the one that runs cuwheel.
+  manylinux:
+    description: The glibc to build against, such as 2_28. It needs no container.
+  majors:
+    description: The CUDA majors that the wheel must run with, such as "12, 13".
+  default-major:
+    description: The major whose packages stay required without an extra. One such as 12, or build, or none.
   arch:
-    description: The GPUs to build for and to check, such as "sm_80, sm_90".
+    description: The GPUs to build for and to check, such as "sm_80, sm_90" or all-major.
   driver:
     description: The oldest driver that the wheel promises, such as 580.
   output:
@@ -35,8 +49,11 @@ inputs:
 
 outputs:
   wheel:
-    description: The full path of the wheel. It is set for a wheel that fails its check too.
+    description: The full path of the first wheel. It is set for a wheel that fails its check too.
     value: ${{ steps.ship.outputs.wheel }}
+  wheels:
+    description: The full paths of all the wheels, one on each line.
+    value: ${{ steps.ship.outputs.wheels }}
   ok:
     description: true if every step passed or was skipped, else false.
     value: ${{ steps.ship.outputs.ok }}

@@ -24,6 +24,7 @@ _NEEDS = {
     **dict.fromkeys(("ship", "repair", "wrap"), ("lief", "ziglang")),
     **dict.fromkeys(("build", "patch", "check"), ("lief",)),
 }
+_IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile")
 _START = (
     "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 )
@@ -54,7 +55,7 @@ def run_tests(arguments: Sequence[str]) -> int:
     if arguments[:1] == ["--prepare"]:
         return run_tool(["test"], "tests/prepared.py", *map(os.path.abspath, arguments[1:]))
     if arguments[:1] != ["--lint"]:
-        return run_tool(["test"], "-m", "pytest", *arguments)
+        return run_tool(["test"], "-m", "pytest", *(arguments or _IN_PARALLEL))
     checks = (
         ("-m", "ruff", "check"),
         ("-m", "ruff", "format", "--check"),

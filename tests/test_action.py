@@ -1,21 +1,19 @@
-"""The root action, run by act in a network namespace that has loopback alone."""
+"""The actions, run by act."""
 
 import json
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
 import yaml
 
-from conftest import unavailable
+from acting import act
 from cuwheel import config
-from cuwheel.cache import default_root
-from cuwheel.github import runner
+from cuwheel.github import runner, setup_cuda
 from cuwheel.results import Finding, Result, WheelResult
+from cuwheel.toolkit.components import Wanted
 from kit import ROOT, sh
-from tools import conda_program
 
 WORKFLOW = """
 on: push
@@ -37,64 +35,63 @@ jobs:
           REPORT: ${{{{ steps.ship.outputs.report }}}}
         run: printf %s "$OUTPUTS" > "$KEEP/outputs.json"; cp "$WHEEL" "$KEEP"; cp "$REPORT" "$KEEP/report.json"
 """
-# Brings loopback up without iproute2, refuses to go on if the namespace has any other interface, then starts act.
-ISOLATED = """
-import fcntl, os, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
-flags = lambda name: fcntl.ioctl(socket.socket(), 0x8913, struct.pack("40s", name.encode()))[16]
-up = [name for _, name in socket.if_nameindex() if flags(name) & 1]
-assert up == ["lo"], up
-os.execv(sys.argv[1], sys.argv[1:])
+SETUP = """
+on: push
+jobs:
+  cuda:
+    runs-on: builder
+    steps:
+      - id: cuda
+        uses: cuwheel/cuwheel/actions/setup-cuda@v1
+        with:
+          cuda: 12.6.3
+          method: network
+          sub-packages: '["nvcc", "cudart-dev", "thrust"]'
+          non-cuda-sub-packages: '["libnvjitlink-dev"]'
+          python: {python}
+      - shell: sh
+        env:
+          OUTPUTS: ${{{{ toJSON(steps.cuda.outputs) }}}}
+        run: printf %s "$OUTPUTS" > "$KEEP/outputs.json"; env > "$KEEP/env"; nvcc --version > "$KEEP/nvcc"
 """
 
 
 @pytest.fixture
-def act(tmp_path):
-    if subprocess.run(["unshare", "-rn", "true"], check=False).returncode:
-        unavailable("no network namespace can be made, and act must not run outside one")
-    program, repository = conda_program("act", "act"), tmp_path / "repository"
-    library = shutil.copytree(
-        ROOT, tmp_path / "library", ignore=shutil.ignore_patterns(".git", ".*_cache", ".venv", "__pycache__")
-    )
-    project = shutil.copytree(ROOT / "examples/gemm", repository / "my project")
-    (repository / ".github/workflows").mkdir(parents=True)
-    (repository / ".github/workflows/wheel.yml").write_text(
-        WORKFLOW.format(project=project, python=sys._base_executable)
-    )
-    sh("git", "init", "-q", cwd=repository)
-    # The namespace has no network, so the same command fills the caches first.
+def shipping(tmp_path):
+    project = shutil.copytree(ROOT / "examples/gemm", tmp_path / "repository/my project")
     sh(sys._base_executable, ROOT / "scripts/run.py", "ship", project, "--arch", "90", "-o", tmp_path / "warm")
 
     def run():
-        variables = {
-            "UV_OFFLINE": 1,
-            "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_root(),
-            "KEEP": tmp_path,
-        }
-        flags = [f"--env={name}={value}" for name, value in variables.items()]
-        flags += [
-            "-P",
-            "builder=-self-hosted",
-            "--container-daemon-socket",
-            "-",
-            "--action-offline-mode",
-            "--no-cache-server",
-            "--json",
-        ]
-        flags += ["--local-repository", f"cuwheel/cuwheel@v1={library}", "--action-cache-path", tmp_path / "act"]
-        env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-        command = ["unshare", "-rn", sys.executable, "-c", ISOLATED, program, *flags]
-        done = subprocess.run(
-            command, cwd=repository, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
-        )
+        done = act(project.parent, WORKFLOW.format(project=project, python=sys._base_executable), KEEP=tmp_path)
         assert (tmp_path / "outputs.json").exists(), done.stdout
         return done, json.loads((tmp_path / "outputs.json").read_text())
 
     return run, project
 
 
-def test_one_step_gets_a_wheel_and_a_broken_wheel_fails_the_job(act, tmp_path):
-    run, project = act
+def test_setup_cuda_gives_the_usual_actions_outputs_and_variables(tmp_path):
+    sh(sys._base_executable, ROOT / "scripts/run.py", "toolkit", "install", "12.6.3", "--components", "nvjitlink")
+    done = act(tmp_path / "repository", SETUP.format(python=sys._base_executable), KEEP=tmp_path)
+    assert done.returncode == 0, done.stdout
+    outputs = json.loads((tmp_path / "outputs.json").read_text())
+    env = dict(line.partition("=")[::2] for line in (tmp_path / "env").read_text().splitlines())
+    root = outputs["CUDA_PATH"]
+    assert (outputs["cuda"], "release 12.6" in (tmp_path / "nvcc").read_text()) == ("12.6.3", True)
+    assert [env[name] for name in ("CUDA_HOME", "CUDA_PATH", env["CUDA_PATH_VX_Y"], "CUDA_PATH_V12_6")] == [root] * 4
+    assert env["PATH"].split(":")[0] == f"{root}/bin"
+    folders = env["LD_LIBRARY_PATH"].split(":")
+    assert (folders[0], [one for one in folders if not one or "stubs" in one]) == (f"{root}/lib64", [])
+    assert os.path.exists(f"{root}/lib64/libnvJitLink.so")
+    assert ("::notice title=the input method is" in done.stdout, "use-github-cache is" in done.stdout) == (True, False)
+
+
+def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
+    assert setup_cuda.flags({"sub_packages": "[]"})["components"] is None
+    assert {"cublas", "cufft", "cuobjdump"} <= set(Wanted.of(setup_cuda.flags({})["fallbacks"]["components"]).names)
+
+
+def test_one_step_gets_a_wheel_and_a_broken_wheel_fails_the_job(shipping, tmp_path):
+    run, project = shipping
     done, outputs = run()
     assert (done.returncode, outputs["ok"], outputs["cuda-version"][:4]) == (0, "true", "13.0"), done.stdout
     assert (tmp_path / os.path.basename(outputs["wheel"])).stat().st_size > 100_000

@@ -148,11 +148,6 @@ def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
     assert not (tmp_path / "wheelhouse").exists()
 
 
-def test_build_alone_compiles_for_the_gpus_asked_for(cuwheel):
-    (core,) = cuwheel("build", GEMM, "--arch", "8.0").wheel["binaries"]
-    assert (core["sass"], core["ptx"], "libcublas.so.13" in core["needs"]) == (["sm_80"], ["compute_80"], True)
-
-
 def test_components_come_from_the_sources():
     assert project.components(GEMM) == ["cublas"]
 

@@ -1,6 +1,7 @@
 """Run a command, and turn whatever stops it into a result. A step is imported only when it is used."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,8 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
 def _toolkit(action: str, flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
     from cuwheel import toolkit
 
+    fallbacks = {} if settings.lock else flags.get("fallbacks", {})
+    settings = replace(settings, **{name: value for name, value in fallbacks.items() if not getattr(settings, name)})
     version = flags.get("subject") or next(iter(flags["subjects"]), "")
     if action in ("list", "lock"):
         from cuwheel.toolkit import remote

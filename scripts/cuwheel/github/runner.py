@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cuwheel.report.phrases import printable
 from cuwheel.results import ERROR, NOTE, SKIPPED, WARNING, Result
@@ -35,7 +35,15 @@ def annotate(result: Result) -> None:
         notes += [(NOTE, f"{step.name} was skipped", step.reason) for step in result.steps if step.status == SKIPPED]
     for severity, command in _COMMANDS.items():
         for _, title, message in [note for note in notes if note[0] == severity][:_MOST_ANNOTATIONS]:
-            print(f"::{command} title={_escaped(title).replace(':', '%3A').replace(',', '%2C')}::{_escaped(message)}")
+            _annotation(command, title, message)
+
+
+def notice(title: str, message: str) -> None:
+    _annotation("notice", title, message)
+
+
+def _annotation(command: str, title: str, message: str) -> None:
+    print(f"::{command} title={_escaped(title).replace(':', '%3A').replace(',', '%2C')}::{_escaped(message)}")
 
 
 def _escaped(text: str) -> str:
@@ -50,8 +58,21 @@ def append_summary(text: str) -> None:
 
 
 def set_outputs(outputs: Mapping[str, str]) -> None:
+    _append("GITHUB_OUTPUT", _assignments(outputs))
+
+
+def set_variables(variables: Mapping[str, str]) -> None:
+    _append("GITHUB_ENV", _assignments(variables))
+
+
+def add_to_path(folders: Sequence[str]) -> None:
+    """The runner puts each in front, so the last line comes first."""
+    _append("GITHUB_PATH", "".join(f"{folder}\n" for folder in reversed(folders) if "\n" not in folder))
+
+
+def _assignments(values: Mapping[str, str]) -> str:
     delimiter = secrets.token_hex(16)
-    _append("GITHUB_OUTPUT", "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in outputs.items()))
+    return "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in values.items())
 
 
 def _append(variable: str, text: str) -> None:

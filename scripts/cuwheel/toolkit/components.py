@@ -8,7 +8,7 @@ from cuwheel.catalog import numbers, table
 from cuwheel.errors import InputError
 
 STATIC = "-static"
-_PREFIX = re.compile(r"^(nvidia-)?(cuda-)?(lib)?")
+_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib)?")  # the driver itself is not its stub
 _SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
 _REQUEST = re.compile(r"([a-z][a-z0-9+._-]*)(?:==?([0-9]+(?:\.[0-9]+)*)(?:\.\*)?)?")
 
