@@ -5,7 +5,13 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SCRIPTS = {"check": "torch_check", "patch": "torch_patch", "wrap": "wrapper", "toolkit": "toolkits", "smoke": "kernels"}
+SCRIPTS = {
+    "check": "torch_check",
+    "patch": "torch_patch",
+    "wrap": "wrapper",
+    "toolkit": "toolkits",
+    "smoke": "torch_kernels",
+}
 
 if __name__ == "__main__":
     if not sys.argv[1:] or sys.argv[1] not in SCRIPTS:

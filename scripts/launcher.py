@@ -46,6 +46,7 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
         str(SCRIPTS),
         module,
     ]
+    os.environ["CUWHEEL_STARTED_BY"] = sys.executable  # doctor looks at this one's packages, not at cuwheel's own
     if sys.platform == "win32":
         return subprocess.call([*command, *arguments])
     return os.execv(command[0], [*command, *arguments])

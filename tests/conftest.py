@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from cuwheel import cli
 from cuwheel.cache import default_root
-from kit import package, python
+from kit import ROOT, library, package, python
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -169,3 +169,20 @@ def gpu():
     if done.returncode:
         pytest.skip("no NVIDIA GPU")
     return done.stdout.split()
+
+
+@pytest.fixture
+def fake_driver(tmp_path_factory, monkeypatch):
+    """Put fake_driver.c on the search path, with its settings: `gpus="90"` sets FAKE_GPUS. Returns its folder."""
+    folder = tmp_path_factory.mktemp("driver")
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        (folder / name).write_bytes(library(name, code=(ROOT / "tests/fake_driver.c").read_text()))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def install(gpus="90", **more):
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+        for name, value in {"gpus": gpus, **more}.items():
+            monkeypatch.setenv(f"FAKE_{name.upper()}", str(value))
+        return folder
+
+    return install

@@ -33,6 +33,7 @@ def compiled(toolkit, *units, flags=()):
         sh(
             toolkit / "bin/nvcc",
             "-shared",
+            *(codes if "-rdc=true" in flags else ()),
             *(f"{number}.o" for number in range(len(units))),
             "-o",
             "out.so",

@@ -13,10 +13,25 @@ import zipfile
 from pathlib import Path
 
 from cuwheel.cache import default_root
-from kit import ROOT, sh
+from kernels import compiled
+from kit import ROOT, extension, nvidia, package, sh, wheel
 
 FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}
+# For each library of a wheel, the targets of each of its fatbins. The first fatbin's kernel is the one launched.
+KERNELS = {
+    "hopper": [["sm_90"]],
+    "older": [["sm_80"]],
+    "newer": [["sm_100"]],
+    "ptx": [["compute_80"]],
+    "newest ptx": [["compute_80"]],
+    "newest machine code": [["sm_90"]],
+    "sm_90a": [["sm_90a"]],
+    "one bad among good": [["sm_90"], ["sm_80"], ["sm_80 compute_80"]],
+    "a fast path for another gpu": [["sm_80 sm_90", "sm_100a"]],
+    "relocatable": [["sm_90 compute_90", "sm_90 compute_90"]],
+    "relocatable and older": [["sm_80"]],
+}
 
 
 def recipe(make):
@@ -58,6 +73,27 @@ def bitsandbytes(folder):
             for name in old.namelist():
                 if "/libbitsandbytes_" not in name or name.endswith(("cuda118.so", "cuda128.so", "cuda130.so")):
                     new.writestr(name, old.read(name), zipfile.ZIP_LZMA)
+
+
+@recipe
+def kernels(folder):
+    roots = {
+        version: Path(cuwheel("toolkit", "install", version, "--source", "pypi")["toolkit"]["root"])
+        for version in ("13.0", "latest")
+    }
+    for case, libraries in KERNELS.items():
+        root, flags = roots["latest" if case.startswith("newest") else "13.0"], ("-rdc=true",) * ("relocatable" in case)
+        files = {f"demo/lib{at}.so": compiled(root, *units, flags=flags) for at, units in enumerate(libraries)}
+        wheel(folder / case, "demo", files={"demo/__init__.py": "", **files})
+
+
+@recipe
+def unpatched(folder):
+    """A wheel that declares cudart and has no path to it, that wheel patched, and cudart's."""
+    runtime = nvidia("libcudart.so.13", "cudaGetLastError")
+    built = package(folder, extension("cudaGetLastError", links=[runtime]), ["nvidia-cuda-runtime==13.0.96"])
+    cuwheel("patch", built, "-o", folder / "patched")
+    sh(sys.executable, "-m", "pip", "download", "nvidia-cuda-runtime==13.0.96", "-d", folder)
 
 
 if __name__ == "__main__":

@@ -68,9 +68,10 @@ def site(shipped, tmp_path_factory):
 
 def test_every_step_is_reported(shipped):
     statuses = {step["name"]: step["status"] for step in shipped["steps"]}
-    on_gpu = statuses.pop("gpu-test")
-    assert statuses == dict.fromkeys(("toolkit", "build", "wrap", "patch", "check", "smoke"), "passed")
-    assert on_gpu == ("passed" if Path("/dev/nvidiactl").exists() else "skipped")
+    on_gpu = {statuses.pop(name) for name in ("runner", "kernels", "gpu-test")}
+    anywhere = ("toolkit", "build", "wrap", "patch", "check", "smoke", "libraries", "old-cuda", "lowest", "prediction")
+    assert statuses == dict.fromkeys(anywhere, "passed")
+    assert on_gpu == {"passed" if Path("/dev/nvidiactl").exists() else "skipped"}
     assert (shipped["toolkit"]["version"][:5], shipped["toolkit"]["source"], shipped["wheels"][0]["findings"]) == (
         "13.0.",
         "pypi",
@@ -144,7 +145,7 @@ def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
     (broken / "src/module.cpp").write_text("int x = undeclared_name;")
     ran = cuwheel("ship", broken, "--arch", "90")
     assert (ran.code, ran.err.count("cuwheel: error:"), "undeclared_name" in ran.err) == (1, 1, True)
-    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 5]
+    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 11]
     assert not (tmp_path / "wheelhouse").exists()
 
 

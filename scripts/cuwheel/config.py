@@ -19,7 +19,7 @@ else:
     import tomli as tomllib
 
 CHOICES = {
-    "format": ("text", "json", "markdown", "sarif"),
+    "format": ("text", "json", "markdown", "sarif", "junit"),
     "fail_on": ("error", "warning", "never"),
     "bounds": ("build", "symbols"),
     "shell": ("sh", "fish", "powershell", "cmd"),
@@ -27,7 +27,7 @@ CHOICES = {
 DEFAULT_CUDA = "13.0"
 SOURCES = ("pypi", "conda", "redist", "local")  # `auto` is the first three
 # Settings that hold paths. A path may contain spaces, and one in a file is relative to that file.
-_PATHS = ("cache_dir", "output", "find_links", "constraint", "build_constraint", "mirror", "local", "lock")
+_PATHS = ("cache_dir", "output", "find_links", "constraint", "build_constraint", "mirror", "local", "lock", "junit")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
@@ -89,6 +89,11 @@ class Settings:
     require_gpu: bool = False
     test_command: str = ""
     test_requires: tuple[str, ...] = ()
+    no_old_cuda: bool = False
+    import_timeout: int = 300
+    test_timeout: int = 3600
+    jit_seconds: int = 60
+    junit: str = ""
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -171,6 +176,10 @@ def _convert(name: str, value: Any, where: str) -> Any:
         if str(value).lower() not in _BOOLEANS:
             raise InputError(f"{where} must be true or false, not {value!r}")
         return _BOOLEANS[str(value).lower()]
+    if isinstance(default, int):
+        if not re.fullmatch(r"[0-9]{1,7}", str(value).strip()) or (name.endswith("timeout") and not int(value)):
+            raise InputError(f"{where} must be a whole number of seconds, not {value!r}")
+        return int(value)
     if isinstance(default, tuple):
         separators = (
             r"[\r\n,]"

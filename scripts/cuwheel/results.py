@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cuwheel.errors import CuwheelError
@@ -111,6 +111,62 @@ class Mapped:
 
 
 @dataclass(frozen=True)
+class GpuFound:
+    index: int
+    name: str
+    arch: str = ""
+    total_mib: int | None = None
+    free_mib: int | None = None
+
+    def __str__(self) -> str:
+        memory = f"{self.free_mib} of {self.total_mib} MiB free" if self.total_mib else ""
+        return f"{self.name} ({', '.join(filter(None, (self.arch, memory)))})".removesuffix(" ()")
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The machine's driver and GPUs."""
+
+    driver: str | None
+    cuda: str | None  # the newest that the driver supports
+    gpus: tuple[GpuFound, ...]
+    visible_devices: str | None
+    problem: str | None  # why there is no GPU
+    sick: bool  # it should have one
+
+    def __str__(self) -> str:
+        if not self.gpus:
+            return f"{'sick' if self.sick else 'no GPU'}: {self.problem}"
+        driver = ", ".join(filter(None, (self.driver and f"driver {self.driver}", self.cuda and f"CUDA {self.cuda}")))
+        visible = f"CUDA_VISIBLE_DEVICES={self.visible_devices}" if self.visible_devices else ""
+        return "; ".join(filter(None, (", ".join(map(str, self.gpus)), driver, visible)))
+
+
+@dataclass(frozen=True)
+class KernelsLoaded:
+    """One binary's device code on one GPU."""
+
+    binary: str
+    gpu: str
+    fatbins: int
+    kernels: int | None  # None if the driver cannot count them
+    by_jit: int  # fatbins
+    failed: tuple[str, ...]  # the names of the first kernels that did not load
+    left_out: dict[str, int]  # why, and how many fatbins
+    seconds: float
+
+
+@dataclass(frozen=True)
+class System:
+    """What doctor says of the environment."""
+
+    python: str
+    platform: str
+    variables: dict[str, str]
+    packages: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Wrapping:
     """One wrapper, and the verdict on its ABI. The tables are by CUDA major."""
 
@@ -145,6 +201,8 @@ class WheelResult:
     lost: list[str] | None = None
     edits: list[Edit] | None = None
     libraries: list[Mapped] | None = None
+    kernels: list[KernelsLoaded] | None = None
+    operations: list[Step] | None = None
     wrapping: list[Wrapping] | None = None
     redundant: list[Redundant] | None = None
 
@@ -158,6 +216,8 @@ class Result:
     steps: list[Step] = field(default_factory=list)
     toolkit: Toolkit | None = None
     wheels: list[WheelResult] = field(default_factory=list)
+    runner: Runner | None = None
+    system: System | None = None
     available: list[Available] | None = None
     environment: dict[str, str] | None = None
     lock: str | None = None
@@ -178,6 +238,16 @@ class Result:
             raise
         finally:
             step.seconds = round(time.monotonic() - start, 2)
+
+    @contextlib.contextmanager
+    def owing(self, names: Sequence[str]) -> Iterator[None]:
+        """Those of these steps that have not run by the end are reported as skipped."""
+        try:
+            yield
+        finally:
+            ran = [step.name for step in self.steps]
+            cause = next((step.name for step in reversed(self.steps) if step.status == FAILED), "")
+            self.steps += [Step(name, SKIPPED, f"{cause} failed") for name in names if cause and name not in ran]
 
     def fail(self, step: Step, reason: str, exit_code: int = 1) -> None:
         step.status, step.reason = FAILED, reason

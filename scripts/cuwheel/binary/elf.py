@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from cuwheel.binary import fatbin
 from cuwheel.binary import layout as elf
-from cuwheel.binary.facts import Binary, Symbols, VersionNeed
+from cuwheel.binary.facts import Binary, Image, Symbols, VersionNeed
 from cuwheel.binary.layout import Layout
 from cuwheel.binary.source import DamagedError, Source
 
@@ -45,6 +45,27 @@ def imported_variables(file: BinaryIO) -> set[str]:
     """The imports that are data rather than functions."""
     layout = Layout(Source(file))
     return {layout.string(name) for name, info, section in layout.symbols if not section and info & 15 in _DATA}
+
+
+def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+    """The offset, size and images of each fatbin that has machine code or PTX."""
+    layout = Layout(Source(file))
+    for offset in _fatbin_offsets(layout):
+        size, images = fatbin.outline(layout.source, offset)
+        yield from [(offset, size, images)] if images else []
+
+
+def glance(path: str) -> tuple[list[str], bool]:
+    """What a file needs, and whether it has device code, without reading its symbols. Nothing for any other file."""
+    try:
+        with open(path, "rb") as stream:
+            if stream.read(6) != MAGIC + b"\2\1":
+                return [], False
+            layout = Layout(Source(stream))
+            needs = [layout.string(value) for tag, value in layout.dynamic if tag == elf.DT_NEEDED]
+            return needs, any(title == ".nv_fatbin" for title, _ in layout.sections)
+    except (OSError, DamagedError):
+        return [], False
 
 
 def _describe(layout: Layout, machine: str) -> Binary:

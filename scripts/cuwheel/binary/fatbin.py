@@ -18,6 +18,8 @@ ENTRY_SIZE = struct.calcsize(_ENTRY)
 _KINDS = {1: "ptx", 2: "sass"}
 _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 _LARGEST_PROBE = 32 << 20  # an image that is larger has kernels
+# What PTX takes from outside, other than the driver's own functions.
+_UNDEFINED = re.compile(rb"\.extern\s+\.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__assertfail)\w")
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
 
 
@@ -57,6 +59,21 @@ def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
         if entries and not (images in found and found[images].has_kernels):
             found[images] = Fatbin(images, *_probe(source, entries))
     return tuple(found.values())
+
+
+def outline(source: Source, offset: int) -> tuple[int, tuple[Image, ...]]:
+    """A fatbin's size and images."""
+    size = 16 + source.unpack("<Q", offset + 8, "device code")[0]
+    return size, tuple(dict.fromkeys(entry.image for entry in _entries(source, offset)))
+
+
+def kernel_names(source: Source, offset: int) -> tuple[list[str], bool]:
+    """As they are mangled. Also whether the code is relocatable, and so needs linking before it can be loaded."""
+    entry = max(_entries(source, offset), key=lambda entry: (entry.image.kind == "sass", entry.size))
+    data = _payload(source, entry)
+    names = re.findall(rb"\0\.text\.([^\0]+)" if entry.image.kind == "sass" else rb"\.entry\s+([\w$]+)", data)
+    relocatable = data[16:18] == b"\1\0" if entry.image.kind == "sass" else _UNDEFINED.search(data) is not None
+    return [name.decode("utf-8", "replace") for name in dict.fromkeys(names)], relocatable
 
 
 def _entries(source: Source, offset: int) -> Iterator[_Entry]:

@@ -4,7 +4,6 @@ import importlib.util
 import logging
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from cuwheel.catalog import libraries, numbers, platforms
 from cuwheel.check import summary
 from cuwheel.config import Settings
 from cuwheel.errors import InputError, StepError
+from cuwheel.loader.disk import loader_cache
 from cuwheel.results import Edit, WheelResult
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import metadata, rewrite, tagging
@@ -95,10 +95,7 @@ def _copies(name: str, binary: Binary) -> Iterator[Path]:
     """Where this machine's loader would find it."""
     folders = [*binary.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
     yield from (Path(folder, name) for folder in folders if os.path.isabs(folder) and Path(folder, name).is_file())
-    if ldconfig := shutil.which("ldconfig", path=f"/sbin:/usr/sbin:{os.environ.get('PATH', '')}"):
-        yield from map(
-            Path, re.findall(rf"\s{re.escape(name)} \(.*(?:64).*\) => (.*)", process.run([ldconfig, "-p"]).output)
-        )
+    yield from map(Path, loader_cache().get(name, ()))
 
 
 def _vendor(built: Path, leave_out: set[str], scratch: Path) -> Path:

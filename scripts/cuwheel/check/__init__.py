@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.check import summary
+from cuwheel.check import filing, summary
 from cuwheel.check.analysis import Analyser
 from cuwheel.config import Settings
 from cuwheel.deps.locate import Located, locate
@@ -25,7 +25,7 @@ def check(wheels: Iterable[str], settings: Settings, result: Result, against: st
             new.lost = summary.losses(_check_one(_counterpart(wheel, old), [], analyser), new)
             fix = "restore it, or say so in the release notes"
             message = f"Compared with {_counterpart(wheel, old).path.name}, {'; '.join(new.lost)}."
-            analyser.file([Finding("lost-support", WARNING, None, None, message, fix)] if new.lost else [], new)
+            filing.file([Finding("lost-support", WARNING, None, None, message, fix)] if new.lost else [], new, settings)
         result.wheels = checked
         conclude(result, step, settings)
 

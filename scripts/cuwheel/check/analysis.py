@@ -1,7 +1,6 @@
 """Run every rule on one wheel."""
 
 import contextlib
-import fnmatch
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from functools import partial
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries
-from cuwheel.check import coverage, rules, summary
+from cuwheel.check import coverage, filing, rules, summary
 from cuwheel.check.rules.packaging import metadata_differs
 from cuwheel.check.study import Study, Subject
 from cuwheel.config import Settings, suggestion
@@ -21,7 +20,7 @@ from cuwheel.deps.store import Store
 from cuwheel.deps.uv import UnresolvableError
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.remedies import Require
-from cuwheel.results import FAILED, SEVERITIES, SKIPPED, Finding, Step, WheelResult
+from cuwheel.results import FAILED, SKIPPED, Finding, Step, WheelResult
 from cuwheel.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
@@ -40,19 +39,14 @@ class Analyser:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
         self._resolvers: dict[Target, Resolver] = {}
-        for ignore in settings.ignore:
-            if ignore.rule not in rules.SUMMARIES:
-                raise InputError(
-                    f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule;"
-                    f" {suggestion(ignore.rule, list(rules.SUMMARIES))}"
-                )
+        filing.validate(settings)
 
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
     ) -> Analysis:
         if not has_cuda(platform := wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
             other = WheelResult(path, scenarios=[Step("loading", SKIPPED, f"CUDA is not modelled for {platform}")])
-            self.file(list(metadata_differs(wheel.listing, siblings)), other)
+            filing.file(metadata_differs(wheel.listing, siblings), other, self.settings)
             return Analysis(other, None)
         target = Target.of(wheel.listing, self.settings.platform, self.settings.python_version)
         subject, result = Subject(wheel, self.settings, target), WheelResult(path, summary.binaries(wheel))
@@ -69,25 +63,8 @@ class Analyser:
             study, result.incomplete = None, [f"its dependencies cannot be had: {error}"]
         result.grid = coverage.grid(subject.alone.own, target.machine, subject.gpus, subject.driver)
         result.requires = summary.requires(subject, study, result.grid)
-        self.file(findings, result)
+        filing.file(findings, result, self.settings)
         return Analysis(result, study)
-
-    def file(self, findings: list[Finding], result: WheelResult) -> None:
-        """Add findings to a result: each once, the gravest first, and those that the settings silence apart."""
-        distinct: dict[tuple[object, ...], Finding] = {}
-        for finding in sorted([*result.findings, *findings], key=lambda finding: SEVERITIES.index(finding.severity)):
-            distinct.setdefault(_key(finding), finding)
-        result.findings = []
-        for finding in distinct.values():
-            ignores = (
-                i
-                for i in self.settings.ignore
-                if i.rule == finding.rule and fnmatch.fnmatchcase(finding.binary or "", i.binary)
-            )
-            if ignore := next(ignores, None):
-                result.silenced.append(replace(finding, silenced=ignore.reason))
-            else:
-                result.findings.append(finding)
 
     def _look_ahead(self, listing: Listing, extras: Iterable[str]) -> None:
         """Start asking the index now, so that waiting for it overlaps with reading the wheel."""
@@ -132,9 +109,9 @@ class Analyser:
         findings = [
             finding for rule in (*rules.OF_AN_ENVIRONMENT, *rules.OF_THE_PLAIN_INSTALL) for finding in rule(study)
         ]
-        known = {(_key(finding), finding.severity) for finding in findings}
+        known = {(filing.key(finding), finding.severity) for finding in findings}
         return findings + [
-            finding for finding in self._with_each_extra(study) if (_key(finding), finding.severity) not in known
+            finding for finding in self._with_each_extra(study) if (filing.key(finding), finding.severity) not in known
         ]
 
     def _with_each_extra(self, plain: Study) -> Iterator[Finding]:
@@ -174,8 +151,3 @@ def _extras(listing: Listing, names: Iterable[str]) -> tuple[str, ...]:
             hint = suggestion(extra, list(listing.extras)) if listing.extras else "it has none"
             raise InputError(f"{listing.filename} has no extra {extra!r}; {hint}")
     return extras
-
-
-def _key(finding: Finding) -> tuple[object, ...]:
-    bounds = tuple(remedy.package for remedy in finding.remedies if isinstance(remedy, Require))
-    return finding.rule, finding.binary, finding.library, bounds

@@ -3,7 +3,9 @@
 import bisect
 from collections.abc import Callable, Collection, Sequence
 
+from cuwheel.catalog import libraries
 from cuwheel.deps.release import Release
+from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import Store
 
 
@@ -27,3 +29,19 @@ def holding(releases: Sequence[Release], names: Collection[str], store: Store) -
 
     first = first_working(releases, holds)
     return releases[releases.index(first) :] if first else []
+
+
+def oldest_with(name: str, current: Release | None, resolver: Resolver) -> Release | None:
+    """The oldest release, before `current`, that has one of NVIDIA's libraries. It may be of an earlier CUDA major."""
+    library = libraries.identify(name)
+    assert library is not None
+    packages = [library.component.package(major) for major in sorted(library.majors)]
+    for package in dict.fromkeys([*packages, *([current.name] if current else [])]):
+        older = [
+            r
+            for r in resolver.releases(package)
+            if not (current and r.name == current.name and r.version >= current.version)
+        ]
+        if found := holding(older, [name], resolver.store):
+            return found[0]
+    return None

@@ -4,7 +4,7 @@ import posixpath
 
 from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, UNVERSIONED, Fault, Loaded
 from cuwheel.loader.runner import GUARDED, IMPORTED
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import GLOBAL_CUDA, File, Site
 from cuwheel.loader.trial import Outcome
 from cuwheel.remedies import Reach
 from cuwheel.results import ERROR, WARNING, some
@@ -69,7 +69,8 @@ def fault_chain(fault: Fault, site: Site) -> tuple[str, ...]:
 def label(loaded: Loaded, site: Site) -> str:
     if site.is_own(loaded.file):
         return loaded.file.name
-    return f"{loaded.file.name} ({loaded.file.package or LIBRARY_PATH})"
+    outside = LIBRARY_PATH if loaded.file.folder == GLOBAL_CUDA else loaded.file.folder
+    return f"{loaded.file.name} ({loaded.file.package or outside})"
 
 
 def reach(importer: Loaded | None, name: str, provider: File, site: Site) -> tuple[Reach, ...]:

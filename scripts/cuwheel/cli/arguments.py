@@ -8,7 +8,7 @@ from cuwheel import __version__
 _LIST: dict[str, Any] = {"action": "append"}
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "--format": ("text, json, markdown or sarif", {"metavar": "FORMAT"}),
+    "--format": ("text, json, markdown, sarif or junit", {"metavar": "FORMAT"}),
     "--cache-dir": ("where toolkits, downloads and facts are kept", {"metavar": "DIR"}),
     "--verbose": ("show the output of the tools that cuwheel runs", _SWITCH),
     "--index-url": ("the package index, instead of pip's or uv's", {"metavar": "URL"}),
@@ -44,7 +44,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--arch": ("GPUs that the wheel must serve, such as sm_80,sm_90", {"metavar": "LIST", **_LIST}),
     "--driver": ("the oldest driver that the wheel promises, such as 535", {"metavar": "V"}),
     "--fail-on": ("what makes the exit code 1: error (the default), warning or never", {"metavar": "LEVEL"}),
-    "--no-lowest": ("skip the search for the lowest working versions, which downloads old releases", _SWITCH),
+    "--no-lowest": ("skip what is tried with the lowest versions, which downloads old releases", _SWITCH),
     "--against": ("report what is lost since this wheel", {"metavar": "OLD_WHEEL", "default": ""}),
     "--dry-run": ("say what would be done, and change nothing", _SWITCH),
     "--bounds": (
@@ -61,6 +61,12 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--replace-needed": ("explicit edit: need NEW instead of OLD", {"metavar": ("OLD", "NEW"), "nargs": 2, **_LIST}),
     "--clear-execstack": ("explicit edit: stop asking for an executable stack", _SWITCH),
     "--require-gpu": ("fail if there is no GPU, instead of skipping the tests", _SWITCH),
+    "--no-old-cuda": ("skip the import with an old CUDA on the search path, which downloads one", _SWITCH),
+    "--import-timeout": ("how long an import may take (default: 300)", {"metavar": "SECONDS"}),
+    "--test-timeout": ("how long the tests may take (default: 3600)", {"metavar": "SECONDS"}),
+    "--jit-seconds": ("how long to compile PTX on each GPU (default: 60)", {"metavar": "SECONDS"}),
+    "--junit": ("also write the report to this file, as JUnit XML", {"metavar": "FILE"}),
+    "--python": ("the Python, or the folder, of an existing environment", {"metavar": "PYTHON", "default": ""}),
     "--test-command": ("a shell command that tests the installed wheel on a GPU", {"metavar": "CMD"}),
     "--test-requires": ("a package that the test command needs", {"metavar": "REQUIREMENT", **_LIST}),
 }
@@ -77,7 +83,9 @@ _BUILDING = (
 _WRAPPING = "--majors --default-major --wrap-only"
 _MENDING = "--bounds --relax --preloader"
 _EXPLICIT = "--binary --set-rpath --set-runpath --add-needed --remove-needed --replace-needed --clear-execstack"
-_TESTING = "--require-gpu --test-command --test-requires"
+_TESTING = (
+    "--require-gpu --test-command --test-requires --no-old-cuda --import-timeout --test-timeout --jit-seconds --junit"
+)
 _VERSION = "12, 12.6, 12.6.3 or latest"
 _GROUPS = {"toolkit": "install and manage CUDA toolkits"}
 _WHEEL = "a file, a folder, a glob, or a requirement such as torch==2.5.1"
@@ -146,10 +154,16 @@ COMMANDS = {
         f"{_CHECKING} --against --no-lowest {_RESOLVING} {_FETCHING}",
     ),
     "smoke": (
-        "install a wheel in a new environment, import it and test it",
+        "install a wheel in a new environment, import it, load its kernels and try its libraries",
         "WHEEL",
-        _WHEEL,
-        f"{_TESTING} {_RESOLVING}",
+        f"{_WHEEL}; with --python, also an installed package",
+        f"--python {_TESTING} --no-lowest --fail-on {_RESOLVING}",
+    ),
+    "doctor": (
+        "say why an installed package does not load, and what cures it",
+        "[PACKAGE]",
+        "its name or its module; without one, all that use CUDA",
+        "--python --extra --import-timeout",
     ),
 }
 

@@ -8,19 +8,21 @@ from typing import Any
 from cuwheel import config
 from cuwheel.cli import progress
 from cuwheel.errors import CuwheelError, MachineError
+from cuwheel.files import atomic_write
 from cuwheel.process import redact
 from cuwheel.results import Result
 
 
 def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
     """The result, and the format that the user wants it in."""
-    result = Result()
+    result, junit = Result(), ""
     format_name = flags.get("format") if flags.get("format") in config.CHOICES["format"] else "text"
     try:
         settings = config.load(flags, Path(flags["subjects"][0]) if flags["command"] in ("ship", "build") else Path())
         format_name = (
             settings.shell if (flags["command"], settings.format) == ("toolkit env", "text") else settings.format
         )
+        junit = settings.junit if flags["command"] in ("smoke", "ship") else ""
         with progress.shown(bool(flags.get("verbose"))):
             _dispatch(flags, settings, result)
     except CuwheelError as error:
@@ -28,7 +30,20 @@ def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
     except OSError as error:
         result.error = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         result.exit_code = MachineError.exit_code
+    if junit:
+        _write_junit(result, Path(junit))
     return result, str(format_name)
+
+
+def _write_junit(result: Result, path: Path) -> None:
+    from cuwheel.report import junit
+
+    try:
+        with atomic_write(path) as stream:
+            stream.write(junit.render(result).encode())
+    except OSError as error:
+        result.error = result.error or f"cannot write {path}: {error.strerror}"
+        result.exit_code = MachineError.exit_code
 
 
 def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
@@ -68,7 +83,11 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
         case "smoke":
             from cuwheel.smoke import smoke
 
-            smoke(subjects, settings, result)
+            smoke(subjects, settings, result, python=flags["python"])
+        case "doctor":
+            from cuwheel.doctor import doctor
+
+            doctor(flags["subject"], flags["python"], settings, result)
         case command:
             _toolkit(command.removeprefix("toolkit "), flags, settings, result)
 

@@ -16,8 +16,8 @@ from cuwheel.threads import Once
 from cuwheel.wheel import archive as archives
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
-from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.installed import open_archive
 from cuwheel.wheel.listing import Listing
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class Store:
             if not path.exists():
                 self._download(release, path := folder / release.filename)
             log.info("reading %s", release.filename)
-            facts = wheel_facts.read(Archive(path), folder)
+            facts = wheel_facts.read(open_archive(path), folder)
         self.cache.put(_FACTS, release.key, facts)
         return facts
 
@@ -93,7 +93,7 @@ class Store:
         if self.cache.has(_FACTS, release.key):
             return self.facts(release).listing
         if (path := local_path(release.location)) and path.exists():
-            return wheel_facts.listing_of(Archive(path))
+            return wheel_facts.listing_of(open_archive(path))
         if self.uv.offline:
             return None
         self._require_reachable(release)

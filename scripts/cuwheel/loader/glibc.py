@@ -52,11 +52,12 @@ class Glibc(Process):
             file = self._file(expand(name, importer.file) if importer else name)
             return Found(file, "DT_NEEDED path") if file else None
         for how, owner, entry in (
-            self.search_order(importer) if name in self.site.file_names and name not in _ALWAYS_LOADED else ()
+            self.search_order(importer) if self.site.may_have(name) and name not in _ALWAYS_LOADED else ()
         ):
             if file := self._file(f"{expand(entry, owner) if owner else entry}/{name}" if entry else name):
                 return Found(file, how, owner, entry)
-        return self.from_system(name)
+        cached = (Found(file, "the loader's cache") for file in map(self._file, self.site.system_paths(name)) if file)
+        return self.from_system(name) or next(cached, None)
 
     def search_order(self, importer: Loaded | None) -> Iterator[tuple[str, File | None, str]]:
         runpath = importer.file.binary.runpath if importer else None
@@ -96,7 +97,7 @@ class Glibc(Process):
 
     def _file(self, path: str) -> File | None:
         """ld.so passes over a file for another machine."""
-        file = self.site.files.get(self.site.normalise(path) or "")
+        file = self.site.file_at(path)
         return file if file and file.binary.machine == self.machine.machine else None
 
     def _provider(self, importer: Loaded, name: str) -> Loaded | None:

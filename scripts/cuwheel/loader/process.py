@@ -69,6 +69,7 @@ class Machine:
     library_path: tuple[str, ...] = ()
     driver: bool = True
     binds: bool = True  # False if only the search matters, which is much faster
+    preload: tuple[str, ...] = ()  # LD_PRELOAD
 
 
 class Process(abc.ABC):

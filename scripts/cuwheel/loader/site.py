@@ -70,6 +70,17 @@ class Site:
         """The installed files of this name. Windows ignores letter case."""
         return self._by_name.get(name.lower() if name.lower().endswith(".dll") else name, [])
 
+    def may_have(self, name: str) -> bool:
+        """False if no folder has a file of this name, which saves the search."""
+        return name in self.file_names
+
+    def file_at(self, path: str) -> File | None:
+        return self.files.get(self.normalise(path) or "")
+
+    def system_paths(self, name: str) -> list[str]:
+        """Where ld.so looks last. A clean machine has only the platform's own libraries there."""
+        return []
+
     def normalise(self, path: str) -> str | None:
         """As the kernel walks it: `a/missing/../b` leads nowhere. A relative path depends on the user, so is None."""
         if not path.startswith("/"):

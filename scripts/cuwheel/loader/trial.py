@@ -102,6 +102,8 @@ class Trial:
     def _start(self) -> Runner:
         name = self.site.root.listing.name
         runner = Runner(self.new_process(), name)
+        for library in self.machine.preload:
+            runner.process.open(library, shared=True)
         for module in self.stated.import_first:
             runner.import_module(module)
         for pattern in self.stated.preload:

@@ -1,4 +1,4 @@
-"""A result as text, JSON, Markdown, SARIF or lines for a shell."""
+"""A result as text, JSON, Markdown, SARIF, JUnit XML or lines for a shell."""
 
 import sys
 
@@ -14,6 +14,10 @@ def write(result: Result, format_name: str, tree: bool = False) -> None:
         text.write(result, tree)
     elif format_name in CHOICES["shell"]:
         sys.stdout.write(shell.render(result.environment or {}, format_name))
+    elif format_name == "junit":
+        from cuwheel.report import junit
+
+        sys.stdout.write(junit.render(result))
     elif format_name == "markdown":
         sys.stdout.write(markdown.render(result, tree))
     else:

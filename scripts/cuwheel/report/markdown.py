@@ -19,6 +19,8 @@ def render(result: Result, tree: bool = True) -> str:
                 ([s.name, s.status, f"{s.seconds:.1f}", s.reason] for s in result.steps),
             )
         )
+    if result.system:
+        blocks.append(_table(["environment", ""], phrases.system(result.system)))
     if result.available:
         rows = ([one.version, ", ".join(one.sources), "\n".join(one.installed)] for one in result.available)
         blocks.append(_table(["CUDA", "sources", "installed"], rows))
@@ -42,6 +44,20 @@ def _wheel(wheel: WheelResult, tree: bool) -> Iterator[str]:
         phrases.compact(wheel.grid) if wheel.grid else ([], []),
         (["wrapped"], [[line] for line in phrases.wrapping(wheel)]),
         (["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits or ()]),
+        (
+            ["device code", "GPU", "fatbins", "kernels", "left out"],
+            [
+                [
+                    k.binary,
+                    k.gpu,
+                    str(k.fatbins),
+                    str(k.kernels or ""),
+                    ", ".join(f"{n} {w}" for w, n in k.left_out.items()),
+                ]
+                for k in wheel.kernels or ()
+            ],
+        ),
+        (["operation in", "result", "details"], [[one.name, one.status, one.reason] for one in wheel.operations or ()]),
         (["mapped", "from"], [[one.path, phrases.origin(one)] for one in wheel.libraries or ()]),
         (
             ["tried with", "result", "details"],

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from cuwheel.results import GridRow, Mapped, Node, Requires, WheelResult, some
+from cuwheel import __version__
+from cuwheel.results import GridRow, Mapped, Node, Requires, System, WheelResult, some
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -51,6 +52,16 @@ def wrapping(wheel: WheelResult) -> Iterator[str]:
     yield from (f"{one.binary} is now redundant: {one.replaced_by} can replace it" for one in wheel.redundant or ())
 
 
+def system(facts: System) -> Iterator[tuple[str, str]]:
+    yield from (
+        ("cuwheel", __version__),
+        ("Python", facts.python),
+        ("platform", facts.platform),
+        *facts.variables.items(),
+    )
+    yield from facts.packages.items()
+
+
 def tree_lines(nodes: Iterable[Node], indent: str = "") -> Iterator[str]:
     """A binary that loads nothing more is left out at the top level, where there may be hundreds."""
     for node in nodes:
@@ -74,4 +85,8 @@ def compact(grid: list[GridRow]) -> tuple[list[str], list[list[str]]]:
 
 
 def origin(library: Mapped) -> str:
-    return f"{library.package} {library.version}" if library.package else "outside the environment"
+    return (
+        f"{library.package} {library.version}"
+        if library.package
+        else ", ".join(filter(None, (library.version, "outside the environment")))
+    )

@@ -37,6 +37,9 @@ def _plain(text: str = "") -> Line:
 
 
 def _lines(result: Result, tree: bool) -> Iterator[Line]:
+    if result.system:
+        yield from (_plain(f"{name}: {text}") for name, text in phrases.system(result.system))
+        yield _plain()
     for wheel in result.wheels:
         yield from _wheel(wheel, tree)
     width = max((len(step.name) for step in result.steps), default=0)

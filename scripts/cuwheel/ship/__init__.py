@@ -14,13 +14,14 @@ from cuwheel.deps.locate import locate
 from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
 from cuwheel.patch import patch
-from cuwheel.results import SKIPPED, Result, Step, counted
+from cuwheel.results import Result, counted
+from cuwheel.smoke import STEPS as SMOKE_STEPS
 from cuwheel.smoke import Tests, smoke
 from cuwheel.toolkit import install
 from cuwheel.wheel.rewrite import destination_for
 from cuwheel.wrap import request_of, wrap
 
-STEPS = ("toolkit", "build", "wrap", "patch", "check", "smoke", "gpu-test")
+STEPS = ("toolkit", "build", "wrap", "patch", "check", *SMOKE_STEPS)
 
 
 def _validate(settings: Settings) -> None:
@@ -45,7 +46,7 @@ def ship(project: Path, settings: Settings, result: Result) -> None:
         built = toolkit_and_build(project, scratch / "built", settings, result)
         _mend(scratch, replace(settings, arch=built.architectures), result)
         for wheel, python in zip(list(result.wheels), built.pythons, strict=True) if result.exit_code == 0 else ():
-            smoke([wheel.path], settings, result, _tests(project), python)
+            smoke([wheel.path], settings, result, _tests(project), base=python)
 
 
 def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
@@ -63,7 +64,7 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
 @contextlib.contextmanager
 def _staging(settings: Settings, result: Result, steps: Sequence[str]) -> Iterator[Path]:
     """A folder for the wheels between the steps. Afterwards the result names none of them, and every step."""
-    with settings.cache.scratch() as scratch:
+    with settings.cache.scratch() as scratch, result.owing(steps):
         try:
             yield scratch
         finally:
@@ -71,8 +72,6 @@ def _staging(settings: Settings, result: Result, steps: Sequence[str]) -> Iterat
             for wheel in staged:
                 wheel.path, wheel.edits = Path(wheel.path).name, None  # for its findings to stand under
             result.wheels = [wheel for wheel in result.wheels if wheel.findings or wheel not in staged]
-            ran = [step.name for step in result.steps]
-            result.steps += [Step(name, SKIPPED, f"{ran[-1]} failed") for name in steps if ran and name not in ran]
 
 
 def _mend(scratch: Path, settings: Settings, result: Result) -> None:

@@ -1,82 +1,92 @@
-"""A new virtual environment that holds the wheel and its declared dependencies, and nothing else."""
+"""The Python environment under test: a new one with only what the wheel declares, or one that the user names."""
 
-import importlib.metadata
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from cuwheel import process
-from cuwheel.catalog import libraries
-from cuwheel.deps.uv import Uv
-from cuwheel.errors import MachineError
-from cuwheel.results import Mapped
-from cuwheel.smoke import probe
+from cuwheel.deps.installation import Installation
+from cuwheel.deps.store import Store
+from cuwheel.errors import InputError, MachineError
+from cuwheel.machine.asking import Asker
+from cuwheel.machine.probes import watcher
 
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
 
 
+@dataclass
 class Sandbox:
-    def __init__(self, folder: Path, uv: Uv, python: str) -> None:
-        self.folder, self.uv = folder.resolve(), uv
-        self.prefix = self.folder / "environment"
-        self.python = self.prefix / "bin" / "python"
-        if (outcome := uv.run("venv", "--no-project", "--python", python, self.prefix, sources=False)).code:
+    store: Store
+    python: str
+    env: dict[str, str]
+    new: bool = False
+    isolated: bool = True
+    system: str = field(default="", init=False)  # its machine and C library, once `look` has asked
+
+    @classmethod
+    def create(cls, folder: Path, store: Store, base: str) -> "Sandbox":
+        outcome = store.uv.run("venv", "--no-project", "--python", base, folder.resolve(), sources=False)
+        if outcome.code:
             raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
-        self.site = next(self.prefix.glob("lib/*/site-packages"))
+        python = str(folder.resolve() / "bin" / "python")
+        return cls(store, python, _env_for(python) | {"VIRTUAL_ENV": str(folder.resolve())}, new=True)
 
-    def install(self, requirements: Sequence[str]) -> None:
-        constraints = self.folder / "constraints.txt"
-        constraints.write_text("\n".join(self.uv.constraints), "utf-8")
-        arguments = ("--python", str(self.python), "--constraints", constraints.as_uri(), *requirements)
-        if (outcome := self.uv.run("pip", "install", *arguments)).code:
-            raise MachineError(f"the environment to test in could not be installed:\n{outcome.tail(8)}")
+    @classmethod
+    def given(cls, python: str, store: Store, as_it_is: bool = False) -> "Sandbox":
+        """`python` may be an environment's folder. With `as_it_is`, PYTHONPATH and the user's own packages count."""
+        path = os.path.expanduser(python)
+        program = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+        if program is None:
+            raise InputError(f"--python {python}: there is no such Python")
+        program = os.path.abspath(program)
+        return cls(store, program, dict(os.environ) if as_it_is else _env_for(program), isolated=not as_it_is)
 
-    def probe(self, request: dict[str, Any], timeout: float) -> tuple[process.Outcome, dict[str, Any]]:
-        """Run the probe outside any source tree. The report is empty if the process died."""
-        outcome, reports = self._run(
-            [self.python, "-I", Path(probe.__file__), json.dumps(request)], self.folder, timeout
-        )
-        return outcome, reports[0] if reports else {}
+    @property
+    def asker(self) -> Asker:
+        return Asker(self.store.cache, self.python, self.env, self.isolated)
 
-    def test(self, command: Sequence[str] | str, cwd: Path | None, timeout: float) -> tuple[process.Outcome, list[str]]:
-        """Run a command with this environment first on PATH. Also returns the files that its Pythons mapped."""
-        shutil.copyfile(probe.__file__, self.site / "_cuwheel_probe.py")
-        (self.site / "_cuwheel_probe.pth").write_text("import _cuwheel_probe\n")
-        outcome, reports = self._run(command, cwd or self.folder, timeout)
-        return outcome, [path for report in reports for path in report["mapped"]]
+    def look(self) -> Installation:
+        reply = self.asker.ask("python", 120)
+        if "paths" not in reply.facts:
+            raise InputError(
+                f"{self.python} is not a Python of version 3.8 or later that runs: {reply.outcome.tail(1)}"
+            )
+        self.system = reply.facts["system"]
+        return Installation(self.store, reply.facts["version"], tuple(reply.facts["paths"]))
 
-    def cuda_libraries(self, paths: Iterable[str]) -> list[Mapped]:
-        """The CUDA libraries among mapped files, each with the package that installed it."""
-        owners = {
-            str(Path(str(file.locate())).resolve()): distribution
-            for distribution in importlib.metadata.distributions(path=[str(self.site)])
-            for file in distribution.files or ()
-            if ".so" in file.name
-        }
-        found = []
-        for path in sorted(set(paths)):
-            name, owner = os.path.basename(path), owners.get(path)
-            if libraries.identify(name) or libraries.driver_named(name):
-                found.append(Mapped(name, path, owner.name if owner else None, owner.version if owner else None))
-        return found
+    def install(self, requirements: Sequence[str], *flags: str, constrained: bool = True) -> None:
+        with self.store.cache.scratch() as folder:
+            constraints = folder / "constraints.txt"
+            constraints.write_text("\n".join(self.store.uv.constraints * constrained), "utf-8")
+            arguments = ("--python", self.python, "--constraints", constraints.as_uri(), *flags, *requirements)
+            if (outcome := self.store.uv.run("pip", "install", *arguments)).code:
+                raise MachineError(f"the environment to test in could not be installed:\n{outcome.tail(8)}")
 
-    def _run(
-        self, command: Sequence[str | Path] | str, cwd: Path, timeout: float
-    ) -> tuple[process.Outcome, list[dict[str, Any]]]:
-        reports = Path(tempfile.mkdtemp(dir=self.folder))
-        env = {key: value for key, value in os.environ.items() if key not in _LEAKS}
-        env["PATH"] = os.pathsep.join([str(self.python.parent), env.get("PATH", os.defpath)])
-        env |= {
-            probe.REPORTS: str(reports),
-            "VIRTUAL_ENV": str(self.prefix),
-            "PYTHONSAFEPATH": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-        outcome = process.run(command, env=env, cwd=cwd, timeout=timeout)
-        return outcome, [
-            json.loads(text) for path in sorted(reports.iterdir()) if (text := path.read_text("utf-8")).endswith("}")
-        ]
+    def test(self, command: Sequence[str] | str, cwd: Path | None, limit: float) -> tuple[process.Outcome, list[str]]:
+        """Run a command with this environment first on PATH. In a new one, also return what its Pythons mapped."""
+        for site in Path(self.python).parent.parent.glob("lib/*/site-packages") if self.new else ():
+            shutil.copyfile(watcher.__file__, site / "_cuwheel_watcher.py")
+            (site / "_cuwheel_watcher.pth").write_text("import _cuwheel_watcher\n")
+        with self.store.cache.scratch() as folder:
+            reports = Path(tempfile.mkdtemp(dir=folder))
+            env = self.env | {watcher.REPORTS: str(reports), "PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
+            outcome = process.run(command, env=env, cwd=cwd or folder, timeout=limit, thorough=True)
+            texts = (path.read_text("utf-8") for path in sorted(reports.iterdir()))
+            return outcome, [path for text in texts if text.endswith("]") for path in json.loads(text)]
+
+
+def _env_for(python: str, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
+    env = {key: value for key, value in inherited.items() if key not in _LEAKS}
+    path = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
+    return env | {"PATH": path, "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def users_pythons() -> list[str]:
+    """Where a user who names a package and no Python may have it: the one that started cuwheel, or an active one."""
+    prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    active = (os.path.join(prefix, "bin", "python") for prefix in prefixes)
+    return list(dict.fromkeys([process.started_python(), *filter(os.path.exists, active)]))

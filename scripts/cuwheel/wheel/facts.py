@@ -15,6 +15,7 @@ from cuwheel.binary.facts import Binary
 from cuwheel.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.installed import InstalledArchive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.python import Script, read_script
 
@@ -86,6 +87,9 @@ def read(archive: Archive, spill: Path) -> WheelFacts:
     members = [member for member in archive.members if _is_binary(archive, member, windows)]
 
     def describe(member: str) -> Binary | None:
+        if isinstance(archive, InstalledArchive):
+            with archive.file(member).open("rb") as installed:
+                return (pe.read if windows else elf.read)(installed)
         if windows or archive.members[member].file_size <= _IN_MEMORY:
             return (pe.read if windows else elf.read)(io.BytesIO(archive.read(member)))
         with tempfile.TemporaryFile(dir=spill) as stream:

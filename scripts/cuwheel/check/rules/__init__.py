@@ -50,4 +50,11 @@ SUMMARIES = {
     "driver-floor": "The device code needs a newer driver than promised.",
     "abi-mismatch": "wrap was asked to span CUDA majors in which an import is gone or differs.",
     "lost-support": "The wheel runs on less than the release that it is compared with.",
+    "import-failed": "A real import fails, crashes or hangs.",
+    "global-library": "A real import took a CUDA library from outside the environment.",
+    "bad-device-code": "The driver cannot load a fatbin that is meant for the GPU.",
+    "kernels-left-out": "Compiling the PTX took longer than was allowed.",
+    "library-failed": "A small operation in a CUDA library fails or gives a wrong answer.",
+    "check-disagrees": "What happened is not what check's model predicts.",
+    "test-failed": "The test command fails, crashes or hangs.",
 }

@@ -49,7 +49,7 @@ def _absent(outcome: Outcome, site: Site) -> Finding:
     message = f"{failure(outcome)}. It is not in the wheel, in any dependency, or part of the platform."
     if not outcome.required:
         message += " The package's import does not depend on it, so it may be optional."
-    if require := _nvidia_requirement(outcome, site):
+    if require := nvidia_requirement(outcome, site):
         remedies_if_required = (require,) if outcome.required else ()
         return finding(
             "missing-library",
@@ -63,7 +63,7 @@ def _absent(outcome: Outcome, site: Site) -> Finding:
     return finding("missing-library", outcome, site, message, fix)
 
 
-def _nvidia_requirement(outcome: Outcome, site: Site) -> Require | None:
+def nvidia_requirement(outcome: Outcome, site: Site) -> Require | None:
     library, own = libraries.identify(outcome.fault.library), wording.nearest_own(outcome.fault.importer, site)
     if library is None or libraries.is_renamed(outcome.fault.library):
         return None

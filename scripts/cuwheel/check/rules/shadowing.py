@@ -40,7 +40,8 @@ def _with_old_copies(study: Study, files: list[File], step: Step) -> Iterator[Fi
     links = [link for link in trial.links if _is_shadowed(link) and link.name in declared]
     links = [link for link in links if (link.importer.file.package, link.importer.file.name, link.name) not in absent]
     faults = []
-    if old := _oldest(study, declared[links[0].name]) if links else None:
+    current = study.environment.releases.get(files[0].package)
+    if old := versions.oldest_with(links[0].name, current, study.environment.resolver) if links else None:
         facts = study.environment.resolver.store.facts(old)
         copies = (_planted(File(member, "", member, binary)) for member, binary in facts.binaries.items())
         faults = judge(step, study.new_faults(study.trial(planted=copies)))
@@ -58,23 +59,6 @@ def _is_shadowed(link: Link) -> bool:
     if provider is None or provider.file.package or not link.importer.file.package:
         return False
     return provider.parent is link.importer or len(provider.chain) == 1
-
-
-def _oldest(study: Study, declared: File) -> Release | None:
-    """The oldest release that has a library of the same name. It may belong to an earlier CUDA major."""
-    library, resolver = libraries.identify(declared.name), study.environment.resolver
-    assert library is not None
-    packages = [library.component.package(major) for major in sorted(library.majors)]
-    current = study.environment.releases.get(declared.package)
-    for package in dict.fromkeys([*packages, *([declared.package] if current else [])]):
-        candidates = [
-            r
-            for r in resolver.releases(package)
-            if not (current and r.name == current.name and r.version >= current.version)
-        ]
-        if found := versions.holding(candidates, [declared.name], resolver.store):
-            return found[0]
-    return None
 
 
 def _shadowed(link: Link, declared: File, trial: Trial, old: Release | None, faults: list[Outcome]) -> Finding:

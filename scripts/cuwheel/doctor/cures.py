@@ -1,0 +1,170 @@
+"""Explain the model's faults to a package's user, each with the command that cures it."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from cuwheel.catalog import libraries, numbers, releases, wrapping
+from cuwheel.check import actual, wording
+from cuwheel.check.rules.linking import nvidia_requirement
+from cuwheel.deps.resolver import unmarked
+from cuwheel.loader.process import LIBRARY_PATH, NOT_FOUND
+from cuwheel.loader.site import File
+from cuwheel.loader.trial import NO_SUBLIBRARY, Outcome, Trial
+from cuwheel.loader.wrappers import NOT_INSTALLED
+from cuwheel.results import ERROR, NOTE, Finding, Runner
+from cuwheel.smoke.loading import Loading, Package
+
+
+@dataclass
+class Cures:
+    package: Package
+    loading: Loading
+    trial: Trial
+    runner: Runner
+
+    def findings(self) -> Iterator[Finding]:
+        """Of faults that the real import did not meet, only those that show at a first call are kept."""
+        failure = self.loading.failure
+        outcomes = actual.import_faults(self.trial) if not self.loading.imported else []
+        later = (one for one in self.trial.outcomes if one.required and one.fault.kind != NOT_INSTALLED)
+        outcomes = outcomes or [one for one in later if failure or one.attempt.first_call]
+        explained = {finding.fix: finding for finding in map(self._explain, reversed(outcomes))}
+        yield from reversed(explained.values())
+        if failure and not explained:
+            yield Finding("import-failed", ERROR, None, None, wording.sentence(failure).strip(), self._last_resort())
+        for member, why in self.loading.not_loaded.items() if not failure else ():
+            message = f"This optional part does not load: {why}"
+            yield Finding("missing-library", NOTE, member, None, message, "nothing, unless you use that part")
+        for one in self.package.from_outside(self.loading.mapped) if not failure else ():
+            message = f"{one.message.partition(' A machine')[0]} That works here."
+            yield Finding(one.rule, NOTE, None, one.library, message, "nothing, while that CUDA stays as it is")
+
+    def _pip(self, *arguments: str) -> str:
+        return shlex.join([self.package.sandbox.python, "-m", "pip", "install", *arguments])
+
+    def _unmet(self, name: str = "") -> list[str]:
+        """The requirements that are not met, on one package or on any."""
+        unmet = self.package.installation.unmet(self.package.name, self.package.extras)
+        return list(dict.fromkeys(unmarked(one) for _, one in unmet if name in ("", canonicalize_name(one.name))))
+
+    def _last_resort(self) -> str:
+        facts = self.package.facts
+        majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}
+        usable = [major for major in majors if not self.runner.cuda or major <= numbers(self.runner.cuda)[0]]
+        if unmet := self._unmet():
+            return self._pip(*unmet)
+        if self.loading.absent and majors:
+            extra = wrapping.extra(max(usable or majors))
+            return (
+                self._pip(f"{self.package.name}[{extra}]=={facts.listing.version}")
+                if usable
+                else "upgrade the NVIDIA driver"
+            )
+        return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
+
+    def _explain(self, outcome: Outcome) -> Finding:
+        fault, site = outcome.fault, self.trial.site
+        rule, cause, fix = self._absent(outcome) if fault.kind in (NOT_FOUND, NO_SUBLIBRARY) else self._lacking(outcome)
+        message = f"{wording.sentence(wording.failure(outcome))}. {cause}"
+        return Finding(
+            rule,
+            ERROR,
+            wording.blamed(outcome, site),
+            fault.library or None,
+            message,
+            fix,
+            wording.fault_chain(fault, site),
+        )
+
+    def _installed_copy(self, name: str) -> File | None:
+        return next(iter(self.trial.site.named(os.path.basename(name))), None)
+
+    def _absent(self, outcome: Outcome) -> tuple[str, str, str]:
+        name, installation = outcome.fault.library, self.package.installation
+        if libraries.is_driver(name):
+            return (
+                "driver-link",
+                "That is the NVIDIA driver's.",
+                "install the NVIDIA driver; in a container, pass --gpus all",
+            )
+        if copy := self._installed_copy(name):
+            return "unreachable-library", f"{copy.package} has it, but nothing leads the loader there.", _in_front(copy)
+        if owner := next((one for path, one in installation.owners.items() if os.path.basename(path) == name), None):
+            fix = self._pip("--force-reinstall", "--no-deps", f"{owner}=={installation.releases[owner].version}")
+            return "missing-library", f"{owner} installed it, and it has been removed since.", fix
+        needed = nvidia_requirement(outcome, self.trial.site)
+        if unmet := self._unmet(needed.package) or self._unmet() if needed else self._unmet():
+            return "missing-library", "A package that is required is absent, or of another version.", self._pip(*unmet)
+        if needed:
+            bounds = ",".join(
+                filter(None, (needed.lowest and f">={needed.lowest}", needed.below and f"<{needed.below}"))
+            )
+            return "missing-library", "No installed package has it.", self._pip(needed.package + bounds)
+        return "missing-library", "No installed package has it.", f"install the system's package for {name}"
+
+    def _lacking(self, outcome: Outcome) -> tuple[str, str, str]:
+        fault, installation = outcome.fault, self.package.installation
+        if fault.provider is None:
+            return "missing-symbol", "No loaded library defines it.", self._last_resort()
+        file, how = fault.provider.file, fault.provider.found.how
+        copy = self._installed_copy(fault.library or file.name)
+        if copy and not file.package:
+            cause = (
+                f"{file.path}, found through {how}, is too old and hides the one of"
+                f" {installation.releases[copy.package]}."
+            )
+            rest = [
+                one
+                for one in os.environ.get(LIBRARY_PATH, "").split(":")
+                if one and os.path.realpath(one) != file.folder
+            ]
+            dropped = f"export {LIBRARY_PATH}={shlex.quote(':'.join(rest))}" if rest else f"unset {LIBRARY_PATH}"
+            preloaded = file.name in os.environ.get("LD_PRELOAD", "")
+            reached = how == LIBRARY_PATH and self._is_reached_without(file)
+            return (
+                "shadowable-library",
+                cause,
+                "unset LD_PRELOAD" if preloaded else dropped if reached else _in_front(copy),
+            )
+        holder = str(installation.releases[file.package]) if file.package else file.path
+        if unmet := self._unmet(file.package) if file.package else []:
+            return "loose-bound", f"{holder} is installed, and is not the version that is required.", self._pip(*unmet)
+        if needed := nvidia_requirement(outcome, self.trial.site):
+            package = file.package if libraries.component_of(file.package) else needed.package
+            bounds = ",".join(filter(None, (self._floor(package, outcome), needed.below and f"<{needed.below}")))
+            cure = self._pip("--upgrade", package + bounds)
+            return (
+                "loose-bound",
+                f"{holder} is too old.",
+                cure if file.package else f"{cure}, and take {file.folder} off the search path",
+            )
+        fix = self._pip("--upgrade", *filter(None, (file.package, self.package.name)))
+        return "missing-symbol", f"{holder} is not the version that it was built against.", fix
+
+    def _floor(self, package: str, outcome: Outcome) -> str:
+        """The release that the importer itself came with."""
+        importer = outcome.fault.importer.file.package if outcome.fault.importer else ""
+        version = self.package.installation.releases[importer].version if importer else ""
+        first = (
+            releases.first_version(package, release) if (release := releases.release_of(importer, str(version))) else ""
+        )
+        return f">={first}" if first else ""
+
+    def _is_reached_without(self, hiding: File) -> bool:
+        """Whether taking its folder off the path is enough, by the model."""
+        kept = (one for one in os.environ.get(LIBRARY_PATH, "").split(":") if os.path.realpath(one) != hiding.folder)
+        package, driver = self.package, self.trial.machine.driver
+        trial = actual.predict(
+            package.installation, package.name, package.extras, {LIBRARY_PATH: ":".join(kept)}, driver
+        )
+        return not actual.import_faults(trial) and not any(
+            os.path.exists(f"{hiding.folder}/{one}") for one in libraries.driver_libraries()
+        )
+
+
+def _in_front(copy: File) -> str:
+    return f"export {LIBRARY_PATH}={shlex.quote(copy.folder)}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"

@@ -1,0 +1,63 @@
+"""A site on the real disk: installed packages where they are, and whatever else a search path leads to."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from cuwheel import process
+from cuwheel.binary import elf
+from cuwheel.loader.site import File, Site
+from cuwheel.wheel.facts import WheelFacts
+
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+
+def loader_cache() -> dict[str, list[str]]:
+    """The files that ld.so.cache has under each name."""
+    ldconfig = shutil.which("ldconfig", path=f"/sbin:/usr/sbin:{os.environ.get('PATH', '')}")
+    found: dict[str, list[str]] = {}
+    for name, path in re.findall(r"\t(\S+) \(.*\) => (.*)", process.run([ldconfig, "-p"]).output if ldconfig else ""):
+        found.setdefault(name, []).append(path)
+    return found
+
+
+class DiskSite(Site):
+    def __init__(self, wheels: Iterable[WheelFacts], homes: Mapping[str, str]) -> None:
+        self.homes = homes
+        self._others: dict[str, File | None] = {}
+        super().__init__(wheels)
+
+    def path(self, package: str, member: str) -> str:
+        return os.path.normpath(os.path.join(self.homes[package], member))
+
+    def may_have(self, name: str) -> bool:
+        return True
+
+    def file_at(self, path: str) -> File | None:
+        if not os.path.isabs(path) or not os.path.isfile(path):
+            return None
+        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        real = os.path.realpath(path)
+        if known := self.files.get(path) or self.files.get(real):
+            return known
+        if real not in self._others:
+            self._others[real] = _read(path)
+        return self._others[real]
+
+    def system_paths(self, name: str) -> list[str]:
+        return [*self._cache.get(name, ()), *(f"{folder}/{name}" for folder in _DEFAULT_FOLDERS)]
+
+    @cached_property
+    def _cache(self) -> dict[str, list[str]]:
+        return loader_cache()
+
+
+def _read(path: str) -> File | None:
+    try:
+        with open(path, "rb") as stream:
+            binary = elf.read(stream) if stream.read(4) == elf.MAGIC else None
+    except OSError:
+        return None
+    return File(path, "", os.path.basename(path), binary) if binary else None

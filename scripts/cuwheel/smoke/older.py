@@ -1,0 +1,57 @@
+"""The older software that a user may have: a global CUDA, and the lowest versions that the wheel allows."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cuwheel.catalog import libraries, releases
+from cuwheel.check import versions
+from cuwheel.deps.resolver import Resolver, unmarked
+from cuwheel.results import Mapped
+from cuwheel.smoke.loading import Package
+
+
+def plant(package: Package, mapped: Sequence[Mapped], folder: Path) -> tuple[list[str], str]:
+    """Install the oldest release of each NVIDIA package in use. Returns them, and LD_LIBRARY_PATH with them first."""
+    installation = package.installation
+    resolver = Resolver(installation.store, installation.target)
+    oldest = {
+        versions.oldest_with(one.name, installation.releases[one.package], resolver)
+        for one in {one.package: one for one in reversed(mapped)}.values()
+        if one.package and libraries.component_of(one.package)
+    }
+    pins = sorted(f"{release.name}=={release.version}" for release in oldest if release)
+    if pins:
+        package.sandbox.install(pins, "--no-deps", "--target", str(folder), constrained=False)
+    folders = sorted({str(path.parent) for path in folder.resolve().rglob("lib*.so*")})
+    return pins, os.pathsep.join(filter(None, [*folders, package.sandbox.env.get("LD_LIBRARY_PATH")]))
+
+
+def lowest_requirements(package: Package, mapped: Sequence[Mapped]) -> list[str]:
+    """What to install at its lowest: the wheel's requirements that have a floor, and the packages whose CUDA it loads.
+
+    Without a floor, the lowest NumPy that has a wheel says nothing of the package.
+    """
+    installation, providers = package.installation, {one.package for one in mapped} - {None, package.name}
+    direct = [
+        unmarked(one)
+        for parent, one in installation.requirements(package.name, package.extras)
+        if parent == package.name and canonicalize_name(one.name) != package.name and _has_floor(one)
+    ]
+    resolver = Resolver(installation.store, installation.target)
+    for name in sorted(name for name in providers if name and libraries.component_of(name)):
+        major = releases.package_major(name, str(installation.releases[name].version))
+        same = (
+            one
+            for one in resolver.releases(name)
+            if one.version.major and releases.package_major(name, str(one.version)) == major
+        )
+        direct += [f"{name}>={first.version}" for first in [next(same, None)] if first]
+    return direct
+
+
+def _has_floor(requirement: Requirement) -> bool:
+    return any(clause.operator in (">=", ">", "~=", "==") for clause in requirement.specifier)

@@ -1,0 +1,46 @@
+"""Compare a real import with what check's model says of the same environment."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from cuwheel.catalog import libraries
+from cuwheel.check import actual, wording
+from cuwheel.loader.runner import IMPORTED
+from cuwheel.loader.trial import Trial
+from cuwheel.smoke.loading import Loading
+
+_LOADERS_WORDS = ("undefined symbol", "cannot open shared object", "version `")
+
+
+def predict(loading: Loading, driver: bool, more: Mapping[str, str] | None = None) -> Trial:
+    package = loading.package
+    return actual.predict(
+        package.installation, package.name, package.extras, {**package.sandbox.env, **(more or {})}, driver
+    )
+
+
+def disagreements(loading: Loading, trial: Trial) -> Iterator[str]:
+    """The model speaks only of the loader, so it is not blamed for an error in Python code."""
+    faults, error = actual.import_faults(trial), loading.reply.facts.get("error", "")
+    if faults and loading.imported:
+        yield f"the import was predicted to fail ({wording.cause(faults[0].fault)}), and worked"
+    elif not faults and any(words in error for words in _LOADERS_WORDS):
+        yield f"the import was predicted to work, and failed: {error}"
+    expected: dict[libraries.Library, set[str]] = {}
+    for loaded in (one for a in trial.chosen if a.tier == IMPORTED for one in a.process.loaded.values()):
+        if library := libraries.identify(loaded.file.name):
+            expected.setdefault(library, set()).add(os.path.realpath(loaded.file.path))
+    for one in loading.at_import if loading.imported and not faults else ():
+        if (library := libraries.identify(one.name)) in expected and one.path not in expected[library]:
+            yield f"{min(expected[library])} was predicted, and {one.path} was loaded"
+
+
+def blamed(trial: Trial) -> tuple[str | None, str | None, tuple[str, ...]]:
+    """The binary, the library and the chain of the model's first required fault, as check would report them."""
+    for outcome in (outcome for outcome in trial.outcomes if outcome.required):
+        return (
+            wording.blamed(outcome, trial.site),
+            outcome.fault.library or None,
+            wording.fault_chain(outcome.fault, trial.site),
+        )
+    return None, None, ()

@@ -1,0 +1,238 @@
+"""The steps of smoke for one wheel."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cuwheel.check import filing
+from cuwheel.config import Settings
+from cuwheel.errors import MachineError
+from cuwheel.machine import runner as runners
+from cuwheel.results import (
+    ERROR,
+    FAILED,
+    PASSED,
+    SKIPPED,
+    WARNING,
+    Finding,
+    Result,
+    Runner,
+    Step,
+    WheelResult,
+    counted,
+    some,
+)
+from cuwheel.smoke import kernels, older, operations, prediction
+from cuwheel.smoke.loading import Loading, Package
+from cuwheel.smoke.setting_up import Subject
+
+log = logging.getLogger(__name__)
+_ALWAYS_FATAL = ("import-failed", "test-failed")  # whatever --fail-on says
+
+
+@dataclass(frozen=True)
+class Tests:
+    """What to run on the GPU when the settings name no command."""
+
+    command: tuple[str, ...]
+    requires: tuple[str, ...]
+
+
+class SkipError(Exception):
+    """A step cannot run, and says why."""
+
+
+@dataclass
+class Run:
+    subject: Subject
+    folder: Path
+    settings: Settings
+    runner: Runner
+    result: Result
+    wheel: WheelResult
+    tests: Tests | None
+    loading: Loading = field(init=False)
+    disagreements: list[str] = field(default_factory=list)
+    compared: int = 0
+
+    def all_steps(self) -> None:
+        steps: dict[str, Callable[[Step], None]] = {
+            "smoke": self.install_and_import,
+            "kernels": self.load_kernels,
+            "libraries": self.judge_operations,
+            "old-cuda": self.with_old_cuda,
+            "lowest": self.at_lowest,
+            "prediction": self.compare,
+            "gpu-test": self.test,
+        }
+        for name, work in steps.items():
+            with self.result.step(name) as step:
+                try:
+                    if name not in ("smoke", "prediction") and self.loading.failure:
+                        raise SkipError("the wheel does not load")
+                    work(step)
+                except SkipError as reason:
+                    step.status, step.reason = SKIPPED, str(reason)
+
+    def install_and_import(self, step: Step) -> None:
+        gpu = next(iter(runners.distinct(self.runner)), None)
+        self.loading = self.subject.install(self.folder / "environment").load(gpu=gpu, operate=True)
+        for package in self.subject.with_libraries(self.loading, self.runner):
+            self.loading = package.load(gpu=gpu, operate=True)
+        loading, package = self.loading, self.loading.package
+        self.wheel.libraries = loading.mapped
+        mapped = ", ".join(one.name for one in loading.mapped) or "no CUDA library"
+        step.reason = f"imported {', '.join(package.modules) or 'nothing, as it has no module'}; mapped {mapped}"
+        step.reason += f"; with the extra {', '.join(package.extras)}" * bool(package.extras)
+        where = "In a new environment" if package.sandbox.new else f"With {package.sandbox.python}"
+        findings = self._failure("import-failed", where, loading, "cuwheel check may name the cause")
+        findings += loading.from_outside()
+        self.wheel.scenarios = [*(self.wheel.scenarios or ()), *self._optional_binaries()] or None
+        self._report(step, [*findings, *loading.driver_too_old(self.runner)])
+
+    def _optional_binaries(self) -> Iterable[Step]:
+        left = self.loading.not_loaded.items()
+        return (Step(f"loading {member}", SKIPPED, why) for member, why in left if not self.loading.is_required(member))
+
+    def load_kernels(self, step: Step) -> None:
+        package = self.loading.package
+        if not any(file.binary.fatbins for file in package.files):
+            raise SkipError("it has no device code")
+        self._require_gpu()
+        findings, self.wheel.kernels = list[Finding](), []
+        for gpu in runners.distinct(self.runner):
+            if not gpu.arch:
+                raise SkipError("the driver does not say which GPU it has")
+            test = kernels.KernelTest(package.files, gpu, package.sandbox.asker, self.settings)
+            if problem := test.run():
+                raise SkipError(problem)
+            self.wheel.kernels += test.reports()
+            findings += test.findings(self.loading.own_at_import)
+            if branch := runners.driver_branch(self.runner):
+                self.disagreements += test.disagreements(int(branch))
+        step.reason = kernels.summary(self.wheel.kernels)
+        if not any(report.fatbins for report in self.wheel.kernels):
+            step.status = SKIPPED
+        self._report(step, findings)
+
+    def judge_operations(self, step: Step) -> None:
+        """They ran in the process that imported the package, so through the very copies that it loaded."""
+        if not (tried := operations.verdicts(self.loading)):
+            raise SkipError("it loads no CUDA library")
+        self.wheel.operations = tried
+        step.status, step.reason = (
+            PASSED if any(one.status == PASSED for one in tried) else SKIPPED,
+            operations.summary(tried),
+        )
+        self._report(step, list(operations.findings(tried)))
+
+    def with_old_cuda(self, step: Step) -> None:
+        if self.settings.no_old_cuda:
+            raise SkipError("--no-old-cuda was given")
+        package, folder = self.loading.package, self.folder / "old"
+        try:
+            pins, path = older.plant(package, self.loading.mapped, folder)
+        except MachineError as error:
+            raise SkipError(f"no older CUDA can be had: {_gist(error)}") from None
+        if not pins:
+            raise SkipError("no older release of a CUDA library that it loads from a package can be had")
+        more, where = {"LD_LIBRARY_PATH": path}, f"With {some(pins)} on LD_LIBRARY_PATH"
+        loading = package.load(more)
+        step.reason = f"with {some(pins)} on LD_LIBRARY_PATH"
+        findings = self._failure("shadowable-library", where, loading, "cuwheel patch", more)
+        taken = [one.name for one in loading.mapped if one.path.startswith(str(folder.resolve()))]
+        if taken and not findings and not any(one.rule == "shadowable-library" for one in self.wheel.findings):
+            message = f"{where}, it works, but with the old {some(taken)} instead of its dependencies'."
+            findings.append(Finding("shadowable-library", WARNING, None, taken[0], message, "cuwheel patch"))
+        self._report(step, findings)
+
+    def at_lowest(self, step: Step) -> None:
+        package = self.loading.package
+        if self.settings.no_lowest or not package.sandbox.new:
+            raise SkipError("--no-lowest was given" if self.settings.no_lowest else "the environment is taken as it is")
+        try:
+            if not (lowest := older.lowest_requirements(package, self.loading.mapped)):
+                raise SkipError("it declares no lowest version")
+            sandbox = self.subject.new_sandbox(self.folder / "lowest")
+            sandbox.install(
+                [self.subject.requirement(package.extras), *lowest], "--resolution=lowest-direct", "--no-build"
+            )
+        except MachineError as error:
+            raise SkipError(f"the lowest versions cannot be installed: {_gist(error)}") from None
+        before, low = package.installation.releases, Package(sandbox, sandbox.look(), package.name, package.extras)
+        changed = [
+            str(one)
+            for name, one in low.installation.releases.items()
+            if name not in before or one.version != before[name].version
+        ]
+        if not changed:
+            raise SkipError("the lowest versions that can be had are the ones that were tested")
+        step.reason = f"with {some(changed, 5)}"
+        where = f"With {some(changed, 5)}, which the requirements allow"
+        self._report(
+            step, self._failure("loose-bound", where, low.load(), "raise the bounds; cuwheel patch does for CUDA's")
+        )
+
+    def compare(self, step: Step) -> None:
+        step.reason = f"check's model agrees with {counted(self.compared, 'import')}" + " and the kernels" * bool(
+            self.wheel.kernels
+        )
+        if self.disagreements:
+            step.reason = f"check's model disagrees: {self.disagreements[0]}"
+            message = f"For this wheel, check cannot be relied on: {'; '.join(self.disagreements)}."
+            fix = "state what its code does with import-first or preload, or report this to cuwheel"
+            self._report(step, [Finding("check-disagrees", WARNING, None, None, message, fix)])
+
+    def test(self, step: Step) -> None:
+        self._require_gpu()
+        gpu, package = self.runner.gpus[0].name, self.loading.package
+        command = self.settings.test_command or (self.tests.command if self.tests else None)
+        if command is None:
+            raise SkipError(f"there are no tests to run on the {gpu}; give --test-command")
+        if requires := [*self.settings.test_requires, *(self.tests.requires if self.tests else ())]:
+            package.sandbox.install(requires)
+            package = replace(package, installation=package.sandbox.look())
+        log.info("testing on the %s", gpu)
+        outcome, paths = package.sandbox.test(
+            command, Path.cwd() if self.settings.test_command else None, self.settings.test_timeout
+        )
+        known = {one.path: one for one in self.wheel.libraries or ()}
+        more = package.describe(set(paths) - known.keys(), {})
+        self.wheel.libraries = sorted([*known.values(), *more], key=lambda one: one.path)
+        step.reason = f"on the {gpu}: {outcome.tail(1).strip('= ') or 'the command succeeded'}"
+        findings = list(package.from_outside(more))
+        if outcome.code:
+            message = f"On the {gpu}, the test command {outcome.ending}.\n{outcome.tail(40)}".strip()
+            findings.insert(0, Finding("test-failed", ERROR, None, None, message, "see the output above"))
+        self._report(step, findings)
+
+    def _require_gpu(self) -> None:
+        if not self.runner.gpus:
+            raise SkipError(f"no GPU: {self.runner.problem}")
+
+    def _failure(
+        self, rule: str, where: str, loading: Loading, fix: str, more: Mapping[str, str] | None = None
+    ) -> list[Finding]:
+        """Every real import is also compared with the model, which may know the binary at fault."""
+        trial = prediction.predict(loading, bool(self.runner.cuda or self.runner.gpus), more)
+        self.disagreements += (
+            f"{where[0].lower()}{where[1:]}, {one}" for one in prediction.disagreements(loading, trial)
+        )
+        self.compared += 1
+        if not loading.failure:
+            return []
+        binary, library, chain = prediction.blamed(trial)
+        return [Finding(rule, ERROR, binary, library, f"{where}, {loading.failure}".strip(), fix, chain)]
+
+    def _report(self, step: Step, findings: list[Finding]) -> None:
+        for finding in filing.file(findings, self.wheel, self.settings):
+            if finding.rule in _ALWAYS_FATAL or WheelResult("", findings=[finding]).fails(self.settings.fail_on):
+                self.result.fail(step, finding.message.partition("\n")[0])
+                return
+            if finding.severity == ERROR:
+                step.status, step.reason = FAILED, finding.message.partition("\n")[0]
+
+
+def _gist(error: MachineError) -> str:
+    return " ".join(str(error).partition("\n")[2].split() or str(error).split())[:300]

@@ -1,0 +1,106 @@
+"""Get from a WHEEL argument to a package that is installed in the environment under test."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cuwheel import process
+from cuwheel.catalog import numbers, wrapping
+from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.store import Store
+from cuwheel.errors import CuwheelError, InputError, MachineError
+from cuwheel.results import Runner
+from cuwheel.smoke.loading import Loading, Package
+from cuwheel.smoke.sandbox import Sandbox, users_pythons
+from cuwheel.wheel.target import Target
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A wheel to install, or a package that is installed already."""
+
+    store: Store
+    wheel: Located | None = None
+    installed: Package | None = None
+    python: str = ""  # the environment to install into
+    base: str = ""  # or the Python to make a new one from
+
+    @property
+    def path(self) -> str:
+        if self.installed:
+            return self.installed.installation.releases[self.installed.name].location
+        return str(self.wheel.path) if self.wheel else ""
+
+    def requirement(self, extras: tuple[str, ...]) -> str:
+        assert self.wheel is not None
+        return f"{self.wheel.release.name}[{','.join(extras)}] @ {self.wheel.path.absolute().as_uri()}"
+
+    def new_sandbox(self, folder: Path) -> Sandbox:
+        return Sandbox.create(folder, self.store, self.base or process.base_python())
+
+    def install(self, folder: Path) -> Package:
+        if self.installed:
+            return self.installed
+        assert self.wheel is not None
+        log.info("installing %s", self.wheel.path.name)
+        name, extras = self.wheel.release.name, (*self.wheel.extras, *self.store.settings.extra)
+        sandbox = Sandbox.given(self.python, self.store) if self.python else self.new_sandbox(folder)
+        if (
+            not self.base
+            and (Target.chosen() if sandbox.new else sandbox.look().target).rank(self.wheel.path.name) is None
+        ):
+            raise InputError(f"{self.wheel.path.name} cannot be installed on this machine with this Python")
+        sandbox.install([self.requirement(extras)], f"--reinstall-package={name}")
+        return Package(sandbox, sandbox.look(), name, extras)
+
+    def with_libraries(self, loading: Loading, runner: Runner) -> Iterator[Package]:
+        """If a wrapped wheel leaves CUDA to an extra and found none of its own: with the newest that can be had."""
+        package = loading.package
+        majors = {int(major) for wrapped in package.facts.wrapped if wrapped.optional for major in wrapped.majors}
+        foreign = any(
+            one.package is None and not one.name.startswith(("libcuda.", "libnvidia-")) for one in loading.mapped
+        )
+        chosen = any(wrapping.extra(major) in package.extras for major in majors)
+        if chosen or not package.sandbox.new or not (loading.absent or foreign):
+            return
+        for major in sorted((m for m in majors if not runner.cuda or m <= numbers(runner.cuda)[0]), reverse=True):
+            extras = (*package.extras, wrapping.extra(major))
+            with contextlib.suppress(MachineError):
+                package.sandbox.install([self.requirement(extras)])
+                yield replace(package, installation=package.sandbox.look(), extras=extras)
+                return
+
+
+def subjects(argument: str, store: Store, python: str, base: str) -> list[Subject]:
+    """A requirement is tested as installed if the given Python has it. Without one, only if no index has it."""
+    if python and (found := _installed(argument, store, [python])):
+        return [Subject(store, installed=found)]
+    try:
+        return [Subject(store, wheel, python=python, base=base) for wheel in locate([argument], store)]
+    except CuwheelError:
+        if python or not (found := _installed(argument, store, users_pythons())):
+            raise
+        log.info("no index has %s, so the copy that %s has is tested", argument, found.sandbox.python)
+        return [Subject(store, installed=found)]
+
+
+def _installed(argument: str, store: Store, pythons: list[str]) -> Package | None:
+    try:
+        requirement = Requirement(argument)
+    except InvalidRequirement:
+        return None
+    if argument.endswith(".whl") or (os.path.isdir(argument) and any(Path(argument).glob("*.whl"))):
+        return None
+    for sandbox in (Sandbox.given(python, store) for python in pythons):
+        installation = sandbox.look()
+        name = installation.named(requirement.name)
+        if name and requirement.specifier.contains(installation.releases[name].version, prereleases=True):
+            return Package(sandbox, installation, name, (*sorted(requirement.extras), *store.settings.extra))
+    return None
