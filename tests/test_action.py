@@ -106,21 +106,19 @@ def test_one_step_gets_a_wheel_and_a_broken_wheel_fails_the_job(shipping, tmp_pa
     assert "## cuwheel failed" in done.stdout
 
 
-def test_the_action_is_valid_and_its_inputs_are_settings():
-    sh(sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.github-actions", ROOT / "action.yml")
-    sh(
-        sys.executable,
-        "-m",
-        "check_jsonschema",
-        "--builtin-schema",
-        "vendor.github-workflows",
-        *ROOT.glob(".github/workflows/*.yml"),
-    )
-    action = yaml.safe_load((ROOT / "action.yml").read_text())
-    assert {name.replace("-", "_") for name in action["inputs"]} - config._DEFAULTS.keys() == {"project", "python"}
+@pytest.mark.parametrize(
+    ("folder", "others"),
+    [(".", {"project"}), ("actions/setup-cuda", {"sub_packages", "non_cuda_sub_packages", *setup_cuda._MEANINGLESS})],
+)
+def test_an_action_is_valid_and_its_inputs_are_settings(folder, others):
+    validate = (sys.executable, "-m", "check_jsonschema", "--builtin-schema")
+    sh(*validate, "vendor.github-actions", ROOT / folder / "action.yml")
+    sh(*validate, "vendor.github-workflows", *ROOT.glob(".github/workflows/*.yml"))
+    action = yaml.safe_load((ROOT / folder / "action.yml").read_text())
+    assert {name.replace("-", "_") for name in action["inputs"]} - config._DEFAULTS.keys() == {"python", *others}
     assert all("${{" not in step["run"] for step in action["runs"]["steps"])
     manual = (ROOT / "docs/action.md").read_text()
-    assert [name for name in (*action["inputs"], *action["outputs"]) if f"| `{name}` |" not in manual] == []
+    assert [name for name in (*action["inputs"], *action["outputs"]) if f"`{name}`" not in manual] == []
 
 
 def test_users_text_cannot_become_a_command_or_an_output(capsys, tmp_path, monkeypatch):

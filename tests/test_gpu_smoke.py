@@ -20,7 +20,7 @@ for path in sorted(pathlib.Path({!r}).glob("demo/*.so")):
     library = ctypes.CDLL(str(path))
     print(f"demo/{{path.name}}", library.launch0())
 """
-RULES = {"209": "missing-arch", "222": "ptx-too-new"}
+RULES = {"209": "missing-arch", "222": "ptx-too-new", "500": "missing-arch"}  # 500 is what relocatable code gives
 
 
 @pytest.fixture(scope="module")

@@ -88,10 +88,16 @@ def test_every_spelling_names_one_component(name, spellings):
     assert set(map(components.canonical, spellings.split())) == {name}
 
 
-def test_all_of_nvidias_manifests_are_read():
-    paths = sorted((ROOT.parent / "shared/redist").glob("*/redistrib_*.json"))
-    if not paths:
-        unavailable("NVIDIA's manifests are not in ../shared/redist")
+@pytest.fixture
+def manifests():
+    """NVIDIA's own, which are no part of the repository, so a checkout on GitHub has none."""
+    if not (folder := ROOT.parent / "shared/redist").is_dir():
+        (pytest.skip if os.environ.get("GITHUB_ACTIONS") else unavailable)("NVIDIA's manifests are not in ../shared")
+    return folder
+
+
+def test_all_of_nvidias_manifests_are_read(manifests):
+    paths = sorted(manifests.glob("*/redistrib_*.json"))
     for path in paths:
         entries = manifest.read(path.read_bytes(), path.name)
         assert len(entries) == path.read_text().count('"relative_path"'), path
@@ -102,11 +108,8 @@ def test_all_of_nvidias_manifests_are_read():
     assert len(paths) == 43
 
 
-def test_real_manifests_lock_only_what_is_needed_for_each_platform(toolkit_of, tmp_path, monkeypatch):
-    folder = ROOT.parent / "shared/redist/cuda"
-    if not folder.is_dir():
-        unavailable("NVIDIA's manifests are not in ../shared/redist")
-    monkeypatch.setattr("cuwheel.toolkit.fetch.Fetcher.sized", lambda _, artifact: artifact)  # it has no archives
+def test_real_manifests_lock_only_what_is_needed_for_each_platform(toolkit_of, manifests, tmp_path):
+    folder = manifests / "cuda"
     platforms = "linux_x86_64,linux_aarch64,win_amd64"
     for version, expected in {
         "11.8": "cuda_cccl cuda_cudart cuda_nvcc cudnn libcusparse",
@@ -179,6 +182,11 @@ def test_a_wrong_hash_is_never_installed(toolkit_of, served, mirror, tmp_path):
     archive.write_bytes(archive.read_bytes()[:-1] + b"x")
     for place in (served()[0], mirror):
         assert_clean_failure(toolkit_of("install", "12.6", mirror=place), 3, f"{archive.name} has SHA-256", tmp_path)
+
+
+def test_an_archive_that_a_folder_lacks(toolkit_of, mirror, tmp_path):
+    next(mirror.glob("cuda_cccl/*/*")).unlink()
+    assert_clean_failure(toolkit_of("install", "12.6"), 3, "archive.tar.xz: No such file", tmp_path)
 
 
 def test_a_dropped_connection_is_resumed(toolkit_of, served):

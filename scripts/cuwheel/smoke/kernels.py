@@ -20,7 +20,7 @@ from cuwheel.loader.site import File
 from cuwheel.machine.asking import Asker
 from cuwheel.results import ERROR, NOTE, WARNING, Finding, GpuFound, KernelsLoaded, counted, some
 
-_NO_CODE, _PTX_TOO_NEW, _CRASHED = 209, 222, -1
+_NO_CODE, _PTX_TOO_NEW, _NOT_FOUND, _CRASHED = 209, 222, 500, -1
 _RUNNERS_FAULT = {2: "is out of memory", 221: "has no PTX compiler", 223: "has its PTX compiler switched off"}
 _ARCH_IN_NAME = re.compile(r"(?<![a-z])(sm|compute)_?\d{2,3}[af]?(?![a-z0-9])", re.IGNORECASE)
 _MOST_NAMES = 50
@@ -34,6 +34,7 @@ class _Job:
     offset: int
     size: int
     images: tuple[Image, ...]
+    native: bool  # these two say what is expected of it
     jit: bool
     status: int | None = None  # None if it was not tried
     kernels: int | None = None
@@ -53,8 +54,8 @@ class KernelTest:
         with open(file.path, "rb") as stream:
             for offset, size, images in elf.fatbins_in(stream):
                 one = Fatbin(images, True)
-                jit = not coverage.has_machine_code(one, gpu) and coverage.ptx_floor(one, gpu) is not None
-                yield _Job(file, offset, size, images, jit)
+                native = coverage.has_machine_code(one, gpu)
+                yield _Job(file, offset, size, images, native, not native and coverage.ptx_floor(one, gpu) is not None)
 
     def run(self) -> str:
         """Returns why nothing could be tried, or nothing. Of the PTX, the smallest of each kind goes first."""
@@ -88,6 +89,8 @@ class KernelTest:
         job.status, job.kernels, job.seconds = event["status"], event["kernels"], event["seconds"]
         if job.status in _RUNNERS_FAULT:
             raise self._sick(f"{_RUNNERS_FAULT[job.status]} (error {job.status})")
+        if not (job.native or job.jit) and (job.status == _NOT_FOUND or (job.status, job.kernels) == (0, 0)):
+            job.status = _NO_CODE  # what the driver makes of relocatable code that was linked for other GPUs
 
     def _sick(self, problem: str) -> MachineError:
         return MachineError(f"the runner is sick: the {self.gpu.name} {problem}")

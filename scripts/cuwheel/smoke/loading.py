@@ -104,7 +104,7 @@ class Package:
             name, owner = os.path.basename(path), self.installation.owners.get(path)
             if libraries.identify(name) or libraries.driver_named(name):
                 in_name = re.search(r"\.so\.(\d+\.[\d.]+)$", name)
-                own = versions.get(path) or (in_name[1] if in_name else None)
+                own = max(versions.get(path, ""), in_name[1] if in_name else "", key=len) or None
                 found.append(
                     Mapped(name, path, owner, str(self.installation.releases[owner].version) if owner else own)
                 )

@@ -69,11 +69,9 @@ class Fetcher:
         )
 
     def sized(self, artifact: Artifact) -> Artifact:
-        path = None if artifact.members else local_path(artifact.location)
-        if path and not path.is_file():
-            raise MachineError(f"{path} does not exist, though its source lists it")
         if artifact.size or artifact.members:
             return artifact
+        path = local_path(artifact.location)
         return replace(artifact, size=path.stat().st_size if path else self.client().size(artifact.location))
 
     def _part(self, artifact: Artifact) -> Path:

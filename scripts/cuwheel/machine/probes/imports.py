@@ -60,7 +60,7 @@ def _load(group: dict[str, Any]) -> str:
                 importlib.import_module(group["module"])
             return ""
         except BaseException as error:
-            problem = f"{type(error).__name__}: {error}"
+            problem = f"{type(error).__name__}: {error}".partition("\n")[0]
     return problem
 
 
