@@ -11,13 +11,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import CUWHEEL, cost, median, show
+from measure import CUWHEEL, cost, median
 
 from cuwheel import config
 from cuwheel.build import prefixes
 from cuwheel.toolkit import manifest
 
 settings = config.load({})
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile cuwheel anew
 
 
 def locked(version, *flags):
@@ -57,11 +58,8 @@ def compare(micromamba, folder, *flags):
     rows = dict(zip(("micromamba, cold", "cuwheel, cold"), map(median, zip(*pairs, strict=True)), strict=True))
     rows["cuwheel, cached"] = median(cost(*ours) for _ in range(11))
     print(f"\nCUDA 12.6 {' '.join(flags)}")
-    show(rows)
-    print(
-        f"cached: {rows['cuwheel, cached'].wall:.3f} s,"
-        f" {rows['cuwheel, cached'].wall / rows['cuwheel, cold'].wall:.1%} of cold"
-    )
+    for name, one in rows.items():
+        print(f"{name}: {one.wall:.2f} s, {one.wall / rows['cuwheel, cold'].wall:.1%} of cuwheel's cold")
 
 
 for path in map(Path, sys.argv[1:]):

@@ -8,11 +8,14 @@ from cuwheel.results import Result
 
 def write(result: Result, format_name: str, tree: bool = False) -> None:
     """Print to standard output. With `tree`, text and Markdown show the dependency tree."""
-    from cuwheel.report import machine, markdown, shell, text
-
     if format_name == "text":
+        from cuwheel.report import text
+
         text.write(result, tree)
-    elif format_name in CHOICES["shell"]:
+        return
+    from cuwheel.report import machine, markdown, shell
+
+    if format_name in CHOICES["shell"]:
         sys.stdout.write(shell.render(result.environment or {}, format_name))
     elif format_name == "junit":
         from cuwheel.report import junit
