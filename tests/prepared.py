@@ -6,6 +6,7 @@ CUWHEEL_PREPARED=DIR python3 scripts/test.py -m gpu          on the GPU machine
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -13,11 +14,16 @@ import zipfile
 from pathlib import Path
 
 from cuwheel.cache import default_root
+from cuwheel.catalog import abi
+from cuwheel.machine.probes import operations
 from kernels import compiled
 from kit import ROOT, extension, nvidia, package, sh, wheel
+from projects import torch_extension
+from standins import soname
 
 FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}
+FAMILIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
 # For each library of a wheel, the targets of each of its fatbins. The first fatbin's kernel is the one launched.
 KERNELS = {
     "hopper": [["sm_90"]],
@@ -85,6 +91,28 @@ def kernels(folder):
         root, flags = roots["latest" if case.startswith("newest") else "13.0"], ("-rdc=true",) * ("relocatable" in case)
         files = {f"demo/lib{at}.so": compiled(root, *units, flags=flags) for at, units in enumerate(libraries)}
         wheel(folder / case, "demo", files={"demo/__init__.py": "", **files})
+
+
+@recipe
+def families(folder):
+    """A wrapper for CUDA 12 with every function that smoke's operations call in the wrappable libraries."""
+    called = set(re.findall(r"library\.(\w+)", Path(operations.__file__).read_text()))
+    links = {
+        nvidia(soname(name, 12), *functions): functions
+        for name in FAMILIES
+        if (functions := sorted(called & abi.of(name).functions.keys()))
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        built = package(scratch, extension(*(name for names in links.values() for name in names), links=links))
+        cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
+
+
+@recipe
+def doubler(folder):
+    """A torch extension, built and repaired."""
+    with tempfile.TemporaryDirectory() as scratch:
+        cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", f"{scratch}/built")
+        cuwheel("repair", f"{scratch}/built", "--no-lowest", "-o", folder)
 
 
 @recipe

@@ -10,6 +10,7 @@ import pytest
 from cuwheel.build.architectures import Architectures
 from cuwheel.results import Toolkit
 from kit import ROOT, dynamic, extension, library, nvidia, package, python, sh, unpack, uv_install
+from projects import project, torch_extension
 from tools import conda_program
 
 SETUP = """
@@ -38,40 +39,11 @@ PyMODINIT_FUNC PyInit_plain() {
     return module;
 }
 """
-TORCH = """
-from setuptools import setup
-from torch.utils.cpp_extension import BuildExtension, CUDAExtension
-
-module = CUDAExtension("doubler._C", ["op.cu"], libraries=["cublas"])
-setup(packages=["doubler"], ext_modules=[module], cmdclass={"build_ext": BuildExtension})
-"""
-OPERATOR = """
-#include <Python.h>
-#include <ATen/core/Tensor.h>
-#include <ATen/cuda/CUDAContext.h>
-#include <torch/library.h>
-__global__ void kernel(float *x) { x[threadIdx.x] *= 2; }
-void twice(const at::Tensor &x) {
-    cublasSetMathMode(at::cuda::getCurrentCUDABlasHandle(), CUBLAS_DEFAULT_MATH);
-    kernel<<<1, x.numel(), 0, at::cuda::getCurrentCUDAStream()>>>(x.data_ptr<float>());
-}
-TORCH_LIBRARY(doubler, m) { m.def("twice", twice); }
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C"};
-PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&definition); }
-"""
-
-
-def project(folder, **files):
-    for name, text in files.items():
-        path = folder / ".".join(name.rsplit("_", 1))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    return folder
 
 
 @pytest.fixture
 def plain(tmp_path):
-    return project(tmp_path / "plain", setup_py=SETUP, plain_cu=PLAIN)
+    return project(tmp_path / "plain", {"setup.py": SETUP, "plain.cu": PLAIN})
 
 
 @pytest.fixture
@@ -189,14 +161,7 @@ def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tm
 
 @pytest.mark.slow
 def test_a_torch_extension_ships(cuwheel, tmp_path):
-    metadata = (
-        '[build-system]\nrequires = ["setuptools", "ninja", "torch==2.11.0"]\nbuild-backend = "setuptools.build_meta"\n'
-        '[project]\nname = "doubler"\nversion = "1"\ndependencies = ["torch==2.11.0", "numpy"]\n'
-    )
-    folder = project(tmp_path / "doubler", setup_py=TORCH, op_cu=OPERATOR, pyproject_toml=metadata)
-    (folder / "doubler").mkdir()
-    (folder / "doubler/__init__.py").write_text("import torch\nfrom . import _C\n")
-    ran = cuwheel("ship", folder, "--arch", "90", "--no-lowest")
+    ran = cuwheel("ship", torch_extension(tmp_path / "doubler"), "--arch", "90", "--no-lowest")
     assert (ran.code, ran.step("smoke")["status"], ran.wheel["binaries"][0]["sass"]) == (0, "passed", ["sm_90"]), (
         ran.out
     )

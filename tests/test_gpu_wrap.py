@@ -49,6 +49,25 @@ def test_examples_built_with_cuda_12_give_right_answers(cuda13, tmp_path_factory
     assert re.search(r"^\d+ passed", output, re.MULTILINE)
 
 
+def test_every_family_computes_through_the_wrapper(cuda13, tmp_path):
+    site = unpack(tmp_path / "site", *prepared.get("families", tmp_path).glob("*.whl"))
+    code = (
+        "import demo, sys; from cuwheel.machine.probes import operations as o; gpu = o.Gpu(0, '')\n"
+        "for name in sys.argv[2:]: print(o._try(o._ON_GPU[name], sys.argv[1], gpu)[0])"
+    )
+    output = run("-c", code, *site.glob("demo.libs/*"), *prepared.FAMILIES, sites=[site, ROOT / "scripts", *cuda13])
+    assert output.split() == ["passed"] * len(prepared.FAMILIES)
+
+
+def test_a_torch_extension_shares_torchs_handle_and_stream(cuda13, tmp_path):
+    site = unpack(tmp_path / "site", *prepared.get("doubler", tmp_path).glob("*.whl"))
+    code = (
+        "import doubler, torch\nwith torch.cuda.stream(torch.cuda.Stream()):\n"
+        "    x = torch.arange(3.0, device='cuda'); torch.ops.doubler.twice(x); print(x.tolist())"
+    )
+    assert (run("-c", code, sites=[site, *cuda13]), len(list(site.glob("doubler.libs/*")))) == ("[0.0, 2.0, 4.0]\n", 1)
+
+
 def test_bitsandbytes_for_cuda_11_and_12_matches_its_own_cuda_13_build(cuda13, tmp_path):
     site = unpack(tmp_path / "site", prepared.get("bitsandbytes", tmp_path) / "package.zip")
     script = ROOT / "tests/bitsandbytes_results.py"

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 import mirrors
+from cuwheel import config
+from cuwheel.deps.conda import Channel
+from cuwheel.wheel.target import Target
 from kit import dynamic, sh
 from tools import conda_prefix
 
@@ -116,3 +119,20 @@ def test_toolkits_for_other_platforms(cuwheel, platform, nvcc, library, machine)
     root = Path(cuwheel("toolkit", "install", "13.0", "--platform", platform).json["toolkit"]["root"])
     for path in (root / "bin" / nvcc, root / library):
         assert machine in sh("readelf", "-h", path) if machine else path.read_bytes()[:2] in (b"MZ", b"!<")
+
+
+def test_a_mirror_of_conda_forge_is_used_and_verified(cuwheel, serve, tmp_path):
+    """It has conda-forge's real records, and none of their files."""
+    records = Channel(config.load({}), Target.chosen()).solve(["cuda-version 12.6.*", "cuda-nvcc-impl"])
+    for subdir in ("noarch", "linux-64"):
+        (tmp_path / "channel" / subdir).mkdir(parents=True)
+        packages = {one.file_name: json.loads(one.to_json()) for one in records if one.subdir == subdir}
+        (tmp_path / "channel" / subdir / "repodata.json").write_text(json.dumps({"packages.conda": packages}))
+        for name in packages:
+            (tmp_path / "channel" / subdir / name).write_text("not the package")
+    address = f"http://{serve(mirrors.handler(tmp_path / 'channel', []))}"
+    for place, said in {"channel": "has SHA-256", address: "has SHA-256", f"{address}/absent": "conda: "}.items():
+        ran = cuwheel(
+            "toolkit", "install", "12.6", "--source", "conda", "--conda-channel", place, "--cache-dir", "cache"
+        )
+        assert (ran.code, said in ran.err) == (3, True), ran.err

@@ -1,13 +1,15 @@
 """What `wrap` decides and writes: the verdict, cudart, the metadata and the record."""
 
 import json
+import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from cuwheel.catalog import abi
 from kit import EXTENSION, MAPS, dynamic, extension, library, member, nvidia, package, python, unpack, uv_install, wheel
-from standins import caller, pip_install, pip_path, standin
+from standins import ENTRY, caller, driver, pip_install, pip_path, standin
 
 CORE = "import ctypes, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
 VERSION = "int cudaRuntimeGetVersion(int *); int runtime(void) { int v = 0; cudaRuntimeGetVersion(&v); return v; }"
@@ -144,6 +146,26 @@ def test_only_the_wrapped_parts_of_the_toolkit_package_move(wrap, tmp_path):
 def test_an_extra_asks_for_a_release_that_has_every_import(wrap, tmp_path):
     built = using(tmp_path, "libcublas.so.13", "cublasSgemmGroupedBatched")
     assert 'nvidia-cublas-cu12>=12.9.3.13; extra == "cu12"' in headers(wrap(built).path, "Requires-Dist")
+
+
+@pytest.mark.parametrize(
+    ("soname", "function", "requires"),
+    [
+        ("libcublas.so.10", "cublasCreate_v2", []),
+        ("libcublas.so.14", "cublasCreate_v2", ['nvidia-cublas<15,>=14; extra == "cu14"']),
+    ],
+)
+def test_a_major_outside_the_catalog_is_wrapped_for_itself(wrap, tmp_path, soname, function, requires):
+    ran = wrap(using(tmp_path, soname, function))
+    site, folder = unpack(tmp_path / "site", ran.path), tmp_path / "cuda"
+    folder.mkdir()
+    (folder / soname).write_bytes(nvidia(soname, function))
+    assert python(f"{CORE}print(core.entry()){MAPS}", site, CUWHEEL_USE=folder).stdout.count(str(folder / soname)) == 1
+    assert headers(ran.path, "Requires-Dist") == requires
+
+
+def test_an_nvrtc_with_the_soname_of_one_release_stays_linked(wrap, tmp_path):
+    assert wrap(using(tmp_path, "libnvrtc.so.11.1", "nvrtcVersion")).step("wrap")["status"] == "skipped"
 
 
 def test_a_package_that_python_code_loads_stays_required(wrap, tmp_path):
@@ -311,3 +333,35 @@ def test_one_binary_reaches_real_cublas_11_12_and_13(wrap, tmp_path):
             str(major),
             [str(real / pip_path("cublas", major))],
         )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("major", [11, 12, 13])
+def test_each_real_library_is_known_by_its_own_version(wrap, tmp_path, major):
+    """With every major installed, so that those which share a SONAME must be told apart."""
+    names = [name for name in ENTRY if major > 11 or name != "nvJitLink"]
+    binary = extension(links=[standin(name, 12) for name in names], code=caller(*names))
+    site = unpack(tmp_path / "site", wrap(package(tmp_path, binary)).path)
+    packages = [
+        f"nvidia-{name}{suffix}"
+        for name in ("cusolver", "cusparse", "cufft", "curand", "cuda-nvrtc")
+        for suffix in ("-cu11", "-cu12", "")
+    ]
+    real = uv_install(tmp_path / "real", *packages)
+    bind = f"import ctypes, demo; print(ctypes.CDLL('{next(site.glob('demo.libs/*'))}').cuwheel_bind_all()){MAPS}"
+    lines = python(bind, site, real, LD_LIBRARY_PATH=driver(tmp_path / "driver", major * 1000)).stdout.splitlines()
+    mapped = {path for path in lines if path.startswith(str(real)) and "builtins" not in path}
+    assert (lines[0], mapped) == ("0", {str(real / pip_path(name, major)) for name in names})
+    shutil.rmtree(real)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "machine"), [("0.50.2", "x86_64"), ("0.46.1", "aarch64")])
+def test_bitsandbytes_is_wrapped_whole_and_check_finds_no_error(cuwheel, version, machine):
+    ran = cuwheel("wrap", f"bitsandbytes=={version}", "--platform", f"manylinux_2_28_{machine}", "-o", "out")
+    needs = {name for binary in ran.wheel["binaries"] for name in binary["needs"]}
+    assert [name for name in needs if name.startswith(("libcublas", "libcusparse", "libcudart."))] == []
+    assert all(13 in report["majors"] for report in ran.wheel["wrapping"])
+    Path("pins.txt").write_text("torch==2.11.0")
+    checked = cuwheel("check", ran.path, "--no-lowest", "--constraint", "pins.txt")
+    assert [one for one in checked.wheel["findings"] if one["severity"] == "error"] == []

@@ -42,7 +42,8 @@ def chosen(toolkit: Toolkit, glibc: tuple[int, ...] | None, settings: Settings, 
     ):
         limits = {}
     too_new = glibc is not None and numbers(platform.libc_ver()[1]) > glibc
-    usual = next(filter(None, (os.environ.get("CUDAHOSTCXX"), os.environ.get("CXX"))), "g++").split()[-1]
+    words = (os.environ.get("CUDAHOSTCXX") or os.environ.get("CXX") or "").split()
+    usual = next((word for word in words if not word.startswith("-") and not word.endswith("ccache")), "g++")
     if choice not in ("auto", "system", "conda"):
         yield _named(choice, limits, toolkit, scratch)
         return
@@ -55,7 +56,8 @@ def chosen(toolkit: Toolkit, glibc: tuple[int, ...] | None, settings: Settings, 
         name, problem = _judge(usual, limits, toolkit)
         others = (f"g++-{version}" for version in range(limits.get("gcc", 0), _OLDEST_GCC - 1, -1))
         if not problem:
-            yield Compiler(name)
+            alone = usual != "g++" and _judge("g++", limits, toolkit)[1]  # nvcc would still take that one
+            yield _named(usual, limits, toolkit, scratch) if alone else Compiler(name)
             return
         if other := next((one for one in others if not _judge(one, limits, toolkit)[1]), None):
             yield _named(other, limits, toolkit, scratch)

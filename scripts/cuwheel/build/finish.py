@@ -120,6 +120,9 @@ def _with_true_tag(archive: Archive, facts: WheelFacts, promised: tuple[int, ...
     if match is None or not binaries:
         return Rewrite(listing.filename)
     tag = tagging.true_tag(binaries, match[1])
+    stated = min(filter(None, map(platforms.promised_glibc, listing.platforms)), default=())
+    if not promised and stated >= (platforms.promised_glibc(tag) or ()):  # the backend's own tag is true
+        return Rewrite(listing.filename)
     if promised and (platforms.promised_glibc(tag) or ()) > promised:
         member, (_, version) = max(
             ((member, need) for member, binary in facts.binaries.items() for need in tagging.system_versions(binary)),

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -87,7 +86,7 @@ class Channel:
             if not type(error).__module__.startswith("rattler") and not isinstance(error, RuntimeError | ValueError):
                 raise
             lines = redact(str(error)).strip().splitlines() or [type(error).__name__]
-            if isinstance(error, sys.modules["rattler"].exceptions.SolverError):
+            if type(error).__name__ == "SolverError":
                 raise UnresolvableError(
                     lines[0].partition("because of: ")[2].partition(" because ")[0] or lines[0]
                 ) from None

@@ -41,7 +41,7 @@ def wrapping(wheel: WheelResult) -> Iterator[str]:
     for one in wheel.wrapping or ():
         if one.libraries:
             built = f", built for CUDA {one.built_for}" if one.built_for else ""
-            yield f"{', '.join(one.libraries)}{built}: runs with CUDA {_either(one.majors)}"
+            yield f"{', '.join(one.libraries)}{built}: works with the libraries of CUDA {_either(one.majors)}"
         yield from filter(None, [one.cudart])
         yield from (f"not CUDA {major}: {some(reasons)}" for major, reasons in one.refused.items())
         for major, names in one.removed_enumerators.items():

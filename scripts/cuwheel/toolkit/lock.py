@@ -40,6 +40,8 @@ def read(path: Path) -> dict[str, Offer]:
         offers = {name: Offer(one.version, one.files, also=one.also) for name, one in platforms.items()}
         if all(_is_sound(offer) for offer in offers.values()):
             return offers
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not a lock: at line {error.lineno}, it is not JSON") from None
     except (ValueError, TypeError, AttributeError, KeyError):
         pass
     raise InputError(f"{path} is not a lock as cuwheel toolkit lock writes it")

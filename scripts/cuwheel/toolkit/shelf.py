@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel import records
@@ -22,14 +22,10 @@ MANIFEST = "cuwheel-toolkit.json"
 
 
 @dataclass(frozen=True)
-class Installed:
+class Installed(Toolkit):
     """The content of a toolkit's MANIFEST."""
 
-    version: str
-    root: str
-    source: str
-    components: dict[str, str]
-    parts: tuple[str, ...] = field(default=())  # their hashes
+    parts: tuple[str, ...] = ()  # their hashes
 
     @property
     def toolkit(self) -> Toolkit:

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import abi, libraries, numbers, releases, wrapping
+from cuwheel.wheel import metadata
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.python import script
@@ -26,7 +27,10 @@ def needed(unit: Unit, major: int) -> dict[str, Requirement]:
     found = {}
     for library in (wrapping.wrappable()[name] for name in unit.called):
         floor, bounds = max(floors[library.component.name], key=numbers), []
-        if major >= libraries.FIRST_WITHOUT_SUFFIX and major in library.sonames:  # only a bound keeps the major
+        if major < wrapping.majors()[0]:  # NVIDIA has no packages for it
+            continue
+        # Without a suffix, only a bound keeps the major.
+        if major >= libraries.FIRST_WITHOUT_SUFFIX and (major in library.sonames or not library.versions):
             floor = floor or library.span(major)[0]
             bounds.append(f"<{library.span(major)[1]}")
         bounds += [f">={floor}"] * bool(floor)
@@ -50,7 +54,20 @@ def advice(unit: Unit, major: int) -> str:
     return " ".join(f"'{one}'" if one.specifier else str(one) for one in needed(unit, major).values())
 
 
-def opened_by_python(wheel: WheelFacts) -> set[str]:
+def freed(wheel: WheelFacts, before: Iterable[libraries.Library], after: Iterable[libraries.Library]) -> set[str]:
+    """The components that the import no longer needs, from the libraries that were linked and that still are."""
+    gone, kept = ({library.component.name for library in linked} for linked in (before, after))
+    return _with_needs(gone) - _with_needs(kept | _opened_by_python(wheel))
+
+
+def _with_needs(components: set[str]) -> set[str]:
+    """These, and the components that their libraries link in any major."""
+    known = wrapping.wrappable()
+    present = (library for library in known.values() if library.component.name in components)
+    return components | {known[n].component.name for one in present for n in one.needed(wrapping.majors()[-1])}
+
+
+def _opened_by_python(wheel: WheelFacts) -> set[str]:
     """The components that the wheel's Python code imports or loads itself, and so cannot do without."""
     steps = [*wheel.script.steps, *script.flatten(s for steps in wheel.script.functions.values() for s in steps)]
     words = {
@@ -103,6 +120,16 @@ class Metadata:
                 added = copy.copy(requirement)
                 added.marker = self.moved[component].marker if component in self.moved else None
                 self.lines.append(self._under(added, extra))
+
+    def changes(self) -> list[str]:
+        before = self.listing.requires
+        dropped = (f"stop requiring {line}" for line in before if line not in self.lines)
+        return [*dropped, *(f"require {line}" for line in self.lines if line not in before)]
+
+    def applied(self, text: bytes) -> bytes:
+        return metadata.with_field(
+            metadata.with_field(text, "Requires-Dist", self.lines), "Provides-Extra", self.extras
+        )
 
     def _present(self, extra: str) -> Iterator[str]:
         for requirement in map(Requirement, self.lines):

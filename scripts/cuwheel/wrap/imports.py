@@ -1,5 +1,6 @@
 """Which of a wheel's imports the wrapper takes over, and which binaries share one wrapper."""
 
+import itertools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -80,6 +81,8 @@ class Survey:
             for library, soname in self._links(member).items():
                 fitting = known.majors if (known := libraries.identify(soname)) else ()
                 major = own if own in fitting or not fitting else min(fitting)
+                if _is_odd(library, soname, major):
+                    continue
                 unit = units.setdefault((machine, major), Unit(machine, major))
                 unit.links.setdefault(member, {})[library] = soname
         for unit in units.values():
@@ -152,6 +155,9 @@ class Survey:
                 if _may_be_data(function) and function.symbol in self.variables(member):
                     unit.data.setdefault(function.library, function.symbol)
         unit.functions = sorted(functions.values())
+        for first, second in itertools.pairwise(unit.functions):
+            if first.symbol == second.symbol:
+                raise StepError(f"{first.symbol} is imported both as of {first.version} and as of {second.version}")
         built = (majors.built_with(self.wheel.binaries[member]) for member in unit.links)
         unit.built_with = max((one for one in built if numbers(one)[:1] == (unit.major,)), key=numbers, default="")
         for library in unit.data:
@@ -172,6 +178,12 @@ class Survey:
                 for name in filter(prefix.match, group.names):
                     if not any(binary.defines(name) for binary in self.wheel.binaries.values()):
                         yield Function(name, library, soname, group.weak)
+
+
+def _is_odd(library: str, soname: str, major: int) -> bool:
+    """NVRTC had a SONAME for each release before 11.2. Those stay linked."""
+    known = wrapping.wrappable().get(library)
+    return known is not None and major in known.sonames and soname != known.soname(major)
 
 
 def _may_be_data(function: Function) -> bool:

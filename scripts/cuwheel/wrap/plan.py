@@ -18,7 +18,6 @@ from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
 from cuwheel.loader.site import place
 from cuwheel.results import Edit, Finding, Toolkit, Wrapping, counted
-from cuwheel.wheel import metadata
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WRAP_RECORD, WheelFacts, Wrapped, WrapRecord
 from cuwheel.wheel.rewrite import Rewrite
@@ -217,12 +216,13 @@ class Plan:
 
     def _move_requirements(self, default: int | None) -> None:
         listing, edited = self.wheel.listing, extras.Metadata(self.wheel.listing)
-        before = {
-            known.component.name for m in self.rewrite.binaries for known in _identified(self.wheel.binaries[m].needs)
-        }
-        after = {known.component.name for member in self.wheel.binaries for known in self.linked(member)}
-        freed = _with_needs(before) - _with_needs(after | extras.opened_by_python(self.wheel))
-        edited.loosen(freed, max(unit.major for unit in self.units), default)
+        before = (name for member in self.rewrite.binaries for name in self.wheel.binaries[member].needs)
+        after = (known for member in self.wheel.binaries for known in self.linked(member))
+        edited.loosen(
+            extras.freed(self.wheel, filter(None, map(libraries.identify, before)), after),
+            max(unit.major for unit in self.units),
+            default,
+        )
         for major in sorted({major for unit in self.units for major in self.spans(unit)}):
             wanted = extras.strictest(extras.needed(unit, major) for unit in self.units if major in self.spans(unit))
             edited.provide(wanted, wrapping.extra(major))
@@ -230,25 +230,7 @@ class Plan:
                 edited.provide(
                     {k: v for k, v in wanted.items() if k in edited.moved or not self.request.only_declared}, ""
                 )
-        if edited.lines == list(listing.requires):
-            return
-        member = f"{listing.dist_info}/METADATA"
-        text = metadata.with_field(self.archive.read(member), "Requires-Dist", edited.lines)
-        self.rewrite.files[member] = metadata.with_field(text, "Provides-Extra", edited.extras)
-        self.edits += (
-            Edit(member, f"stop requiring {line}", _CHOICE) for line in listing.requires if line not in edited.lines
-        )
-        self.edits += (
-            Edit(member, f"require {line}", _CHOICE) for line in edited.lines if line not in listing.requires
-        )
-
-
-def _identified(sonames: Collection[str]) -> list[libraries.Library]:
-    return list(filter(None, map(libraries.identify, sonames)))
-
-
-def _with_needs(components: set[str]) -> set[str]:
-    """These, and the components that their libraries link in any major."""
-    known = wrapping.wrappable()
-    present = (library for library in known.values() if library.component.name in components)
-    return components | {known[n].component.name for one in present for n in one.needed(wrapping.majors()[-1])}
+        if changed := edited.changes():
+            member = f"{listing.dist_info}/METADATA"
+            self.rewrite.files[member] = edited.applied(self.archive.read(member))
+            self.edits += (Edit(member, change, _CHOICE) for change in changed)
