@@ -68,8 +68,8 @@ def site(shipped, tmp_path_factory):
 
 def test_every_step_is_reported(shipped):
     statuses = {step["name"]: step["status"] for step in shipped["steps"]}
-    on_gpu = {statuses.pop(name) for name in ("runner", "kernels", "gpu-test")}
-    anywhere = ("toolkit", "build", "wrap", "patch", "check", "smoke", "libraries", "old-cuda", "lowest", "prediction")
+    on_gpu = {statuses.pop(name) for name in ("runner", "kernels", "libraries", "gpu-test")}
+    anywhere = ("toolkit", "build", "wrap", "patch", "check", "smoke", "old-cuda", "lowest", "prediction")
     assert statuses == dict.fromkeys(anywhere, "passed")
     assert on_gpu == {"passed" if Path("/dev/nvidiactl").exists() else "skipped"}
     assert (shipped["toolkit"]["version"][:5], shipped["toolkit"]["source"], shipped["wheels"][0]["findings"]) == (

@@ -159,6 +159,12 @@ def test_only_what_is_asked_for_is_fetched_and_nothing_twice(toolkit_of, served)
     assert (root_of(toolkit_of("install", "12.6", "--components", "cublas", mirror=address)), requests) == (more, [])
 
 
+def test_no_python_needs_to_be_on_the_path(toolkit_of, served, monkeypatch):
+    monkeypatch.setenv("PATH", os.devnull)
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    root_of(toolkit_of("install", "12.6", mirror=served()[0]))
+
+
 def test_a_server_that_lists_nothing_is_asked_by_name(toolkit_of, served):
     assert toolkit_of("install", "12.6", mirror=served(listing=False)[0]).json["toolkit"]["version"] == "12.6.3"
 

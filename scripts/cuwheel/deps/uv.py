@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,6 +88,7 @@ class Uv:
         """`uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
         with self.settings.cache.scratch() as folder:
             command = [self.program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
+            command.append(f"--python={sys.executable}")  # there may be none on PATH
             for flag, text in (files or {}).items():
                 (folder / flag).write_text(text, "utf-8")
                 command.append(f"{flag}={(folder / flag).as_uri()}")
