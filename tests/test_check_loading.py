@@ -324,3 +324,10 @@ def test_a_dependency_cycle_ends(offline, links, tmp_path):
     wheel(links, "a", requires=["b"])
     wheel(links, "b", requires=["a", "demo"])
     assert offline("check", package(tmp_path, extension(), ["a"])).wheel["dependencies"] == {"a": "1.0", "b": "1.0"}
+
+
+@pytest.mark.parametrize(("sibling", "found"), [("cuda128", []), ("plain", ["error[missing-library]"])])
+def test_a_build_for_another_vendor_beside_one_for_cuda_need_not_load(offline, tmp_path, sibling, found):
+    rocm = library(calls=("hipblasCreate",), links=(library("libhipblas.so.3", defines=("hipblasCreate",)),))
+    files = {"demo/__init__.py": "", "demo/libx_rocm72.so": rocm, f"demo/libx_{sibling}.so": library()}
+    assert offline("check", wheel(tmp_path, "demo", files=files)).found == found

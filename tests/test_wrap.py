@@ -342,26 +342,26 @@ def test_each_real_library_is_known_by_its_own_version(wrap, tmp_path, major):
     names = [name for name in ENTRY if major > 11 or name != "nvJitLink"]
     binary = extension(links=[standin(name, 12) for name in names], code=caller(*names))
     site = unpack(tmp_path / "site", wrap(package(tmp_path, binary)).path)
-    packages = [
-        f"nvidia-{name}{suffix}"
-        for name in ("cusolver", "cusparse", "cufft", "curand", "cuda-nvrtc")
-        for suffix in ("-cu11", "-cu12", "")
-    ]
-    real = uv_install(tmp_path / "real", *packages)
+    packages = [f"nvidia-{name}" for name in ("cusolver", "cusparse", "cufft", "curand", "cuda-nvrtc")]
+    real = {
+        number: uv_install(tmp_path / f"real/{number}", *(name + suffix for name in packages))
+        for number, suffix in {11: "-cu11", 12: "-cu12", 13: ""}.items()
+    }
     bind = f"import ctypes, demo; print(ctypes.CDLL('{next(site.glob('demo.libs/*'))}').cuwheel_bind_all()){MAPS}"
-    lines = python(bind, site, real, LD_LIBRARY_PATH=driver(tmp_path / "driver", major * 1000)).stdout.splitlines()
-    mapped = {path for path in lines if path.startswith(str(real)) and "builtins" not in path}
-    assert (lines[0], mapped) == ("0", {str(real / pip_path(name, major)) for name in names})
-    shutil.rmtree(real)
+    lines = python(
+        bind, site, *real.values(), LD_LIBRARY_PATH=driver(tmp_path / "driver", major * 1000)
+    ).stdout.splitlines()
+    mapped = {path for path in lines if "/real/" in path and "builtins" not in path}
+    assert (lines[0], mapped) == ("0", {str(real[major] / pip_path(name, major)) for name in names})
+    shutil.rmtree(tmp_path / "real")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "machine"), [("0.50.2", "x86_64"), ("0.46.1", "aarch64")])
-def test_bitsandbytes_is_wrapped_whole_and_check_finds_no_error(cuwheel, version, machine):
+def test_bitsandbytes_is_wrapped_whole_and_patch_leaves_no_finding(cuwheel, version, machine):
     ran = cuwheel("wrap", f"bitsandbytes=={version}", "--platform", f"manylinux_2_28_{machine}", "-o", "out")
     needs = {name for binary in ran.wheel["binaries"] for name in binary["needs"]}
     assert [name for name in needs if name.startswith(("libcublas", "libcusparse", "libcudart."))] == []
     assert all(13 in report["majors"] for report in ran.wheel["wrapping"])
     Path("pins.txt").write_text("torch==2.11.0")
-    checked = cuwheel("check", ran.path, "--no-lowest", "--constraint", "pins.txt")
-    assert [one for one in checked.wheel["findings"] if one["severity"] == "error"] == []
+    assert cuwheel("patch", ran.path, "--constraint", "pins.txt", "-o", "patched").found == []

@@ -36,7 +36,8 @@ class Cures:
         yield from reversed(explained.values())
         if failure and not explained:
             yield Finding("import-failed", ERROR, None, None, wording.sentence(failure).strip(), self._last_resort())
-        for member, why in self.loading.not_loaded.items() if not failure else ():
+        optional = {member: why for member, why in self.loading.not_loaded.items() if wrapping.DRIVER not in why}
+        for member, why in optional.items() if not failure else ():  # the runner's line tells of an absent driver
             message = f"This optional part does not load: {why}"
             yield Finding("missing-library", NOTE, member, None, message, "nothing, unless you use that part")
         for one in self.package.from_outside(self.loading.mapped) if not failure else ():

@@ -61,7 +61,7 @@ class Trial:
             if attempt.target:
                 faults = by_family.setdefault(variants.family(attempt.target), {})
                 faults[attempt.target] = max(faults.get(attempt.target, 0), len(attempt.faults))
-        dropped = set()
+        dropped = variants.for_other_vendors(self.site.own)
         for faults in by_family.values():
             best = min(reversed(faults), key=faults.__getitem__)
             dropped |= {file for file, count in faults.items() if count and file is not best}
