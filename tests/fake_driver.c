@@ -3,7 +3,7 @@
  * FAKE_GPUS      compute capabilities, such as "90,90,80"      FAKE_CUDA  cuDriverGetVersion's answer
  * FAKE_INIT      what cuInit returns                           FAKE_NVML  what nvmlInit returns
  * FAKE_CONTEXT   what creating a context returns               FAKE_JIT   milliseconds to compile one PTX image
- * FAKE_LOAD      what loading a module returns; -1 crashes
+ * FAKE_LOAD      what loading a module returns; -1 crashes      FAKE_FREE  the first GPU's free MiB
  * Device memory is the host's. It runs no kernel.
  */
 #include <stdint.h>
@@ -89,5 +89,6 @@ int nvmlSystemGetDriverVersion(char *text, unsigned size) { return snprintf(text
 int nvmlDeviceGetCount_v2(unsigned *out) { return *out = list(getenv("FAKE_GPUS"), (int[8]){0}), 0; }
 int nvmlDeviceGetHandleByPciBusId_v2(const char *id, long *device) { return *device = 1 + strtol(id + 5, 0, 16), 0; }
 int nvmlDeviceGetMemoryInfo(long device, unsigned long long *memory) {
-    return memory[0] = 80ull << 30, memory[1] = (unsigned long long)device << 30, memory[2] = memory[0] - memory[1], 0;
+    return memory[0] = 80ull << 30, memory[1] = 1ull * device * number("FAKE_FREE", 1024) << 20,
+           memory[2] = memory[0] - memory[1], 0;
 }

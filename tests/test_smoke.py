@@ -68,6 +68,7 @@ def test_without_a_gpu_the_rest_is_skipped_not_passed(offline, fake_driver, plai
         ({"init": 100, "nvml": 18}, "of different versions"),
         ({"init": 100}, "NVML sees a GPU"),
         ({"init": 999}, "does not start (error 999)"),
+        ({"free": 100}, "too little memory on the Fake 90 (sm_90, 100 of 81920 MiB free)"),
         ({}, "it has a GPU, and the driver's library cannot be loaded"),
     ],
 )
@@ -78,6 +79,15 @@ def test_a_sick_runner_is_not_blamed_on_the_wheel(offline, fake_driver, plain, s
     ran = offline("smoke", plain)
     assert (ran.code, said in ran.err, ran.wheel["findings"]) == (3, True, [])
     assert list(statuses(ran).values()) == ["failed", *["skipped"] * 7]
+
+
+def test_a_wheel_that_links_the_driver_is_not_failed_for_the_lack_of_one(offline, fake_driver, tmp_path):
+    path = package(tmp_path, extension("cuInit", links=[samples.driver()]))
+    if not Path("/dev/nvidiactl").exists():
+        ran = offline("smoke", path)
+        assert (ran.code, ran.found, statuses(ran)["smoke"]) == (0, ["warning[driver-link]"], "skipped")
+    fake_driver()
+    assert statuses(offline("smoke", path))["smoke"] == "passed"
 
 
 def test_the_toolkits_own_stub_is_recognised(offline, toolkit, plain, tmp_path, monkeypatch):

@@ -1,7 +1,10 @@
 """Loading real nvcc's fatbins through a fake driver. test_gpu_smoke.py does the same on a GPU."""
 
+import re
+
 import pytest
 
+from cuwheel.binary.fatbin import START
 from kernels import compiled
 from kit import wheel
 
@@ -92,3 +95,12 @@ def test_trouble_is_laid_on_the_wheel_or_on_the_runner(smoke, fake_driver, troub
     fake_driver("90", **trouble)
     ran = smoke(a=["sm_90"])
     assert (ran.code, said in ran.step("kernels")["reason"]) == (code, True)
+
+
+def test_device_code_that_cannot_be_read_is_not_taken_for_none(offline, fake_driver, toolkit, tmp_path):
+    fake_driver("90")
+    damaged = re.sub(
+        re.escape(START) + b".{8}", lambda _: START + b"\xff" * 8, compiled(toolkit, "sm_90"), flags=re.DOTALL
+    )
+    ran = offline("smoke", wheel(tmp_path, "demo", files={"demo/liba.so": damaged}))
+    assert (ran.code, ran.found, ran.step("kernels")["status"]) == (1, ["error[corrupt-binary]"], "failed")

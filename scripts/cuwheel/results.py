@@ -131,11 +131,11 @@ class Runner:
     cuda: str | None  # the newest that the driver supports
     gpus: tuple[GpuFound, ...]
     visible_devices: str | None
-    problem: str | None  # why there is no GPU
+    problem: str | None  # why there is no GPU to use
     sick: bool  # it should have one
 
     def __str__(self) -> str:
-        if not self.gpus:
+        if self.sick or not self.gpus:
             return f"{'sick' if self.sick else 'no GPU'}: {self.problem}"
         driver = ", ".join(filter(None, (self.driver and f"driver {self.driver}", self.cuda and f"CUDA {self.cuda}")))
         visible = f"CUDA_VISIBLE_DEVICES={self.visible_devices}" if self.visible_devices else ""

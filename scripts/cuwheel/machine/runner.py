@@ -2,6 +2,7 @@
 
 import glob
 import os
+from dataclasses import replace
 from typing import Any
 
 from cuwheel import records
@@ -12,6 +13,7 @@ from cuwheel.machine.asking import Asker
 from cuwheel.results import GpuFound, Runner
 
 _LIMIT = 120  # seconds; starting a driver that is not persistent can take ten for each GPU
+_LEAST_FREE = 512  # MiB; with less, a context or a library's handle may not fit, and the wheel would be blamed
 _NO_DEVICE, _NVML_MISMATCH = 100, 18
 _MISMATCH = "the driver's library and its kernel module are of different versions; reboot, or reinstall the driver"
 _SICKNESSES = {
@@ -32,7 +34,10 @@ def inspect(cache: Cache) -> Runner:
     if "done" not in facts:
         sick, problem = True, f"asking the driver, Python {reply.outcome.ending}"
     cuda = f"{facts['cuda'] // 1000}.{facts['cuda'] % 1000 // 10}" if facts.get("cuda") else None
-    return Runner(facts.get("driver"), cuda, gpus, visible, problem, sick)
+    runner = Runner(facts.get("driver"), cuda, gpus, visible, problem, sick)
+    if full := next((gpu for gpu in distinct(runner) if gpu.total_mib and (gpu.free_mib or 0) < _LEAST_FREE), None):
+        return replace(runner, sick=True, problem=f"other processes have left too little memory on the {full}")
+    return runner
 
 
 def _diagnose(facts: dict[str, Any], visible: str | None) -> tuple[bool, str]:

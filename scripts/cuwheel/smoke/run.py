@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuwheel.check import filing
+from cuwheel.catalog.wrapping import DRIVER
+from cuwheel.check import filing, study
+from cuwheel.check.rules.files import corrupt_binary
 from cuwheel.config import Settings
 from cuwheel.errors import MachineError
 from cuwheel.machine import runner as runners
@@ -69,7 +71,7 @@ class Run:
         for name, work in steps.items():
             with self.result.step(name) as step:
                 try:
-                    if name not in ("smoke", "prediction") and self.loading.failure:
+                    if name not in ("smoke", "kernels", "prediction") and self.loading.failure:
                         raise SkipError("the wheel does not load")
                     work(step)
                 except SkipError as reason:
@@ -87,6 +89,10 @@ class Run:
         step.reason += f"; with the extra {', '.join(package.extras)}" * bool(package.extras)
         where = "In a new environment" if package.sandbox.new else f"With {package.sandbox.python}"
         findings = self._failure("import-failed", where, loading, "cuwheel check may name the cause")
+        if findings and not self.runner.cuda and f"{DRIVER}: cannot open" in loading.failure:
+            fix = "test it on a GPU; cuwheel wrap lets it load without the driver"
+            findings = [replace(findings[0], rule="driver-link", severity=WARNING, fix=fix)]
+            step.status, step.reason = SKIPPED, "it links the driver, and this machine has none"
         findings += loading.from_outside()
         self.wheel.scenarios = [*(self.wheel.scenarios or ()), *self._optional_binaries()] or None
         self._report(step, [*findings, *loading.driver_too_old(self.runner)])
@@ -97,6 +103,9 @@ class Run:
 
     def load_kernels(self, step: Step) -> None:
         package = self.loading.package
+        if damaged := list(corrupt_binary(study.Subject(package.facts, self.settings, package.installation.target))):
+            self._report(step, damaged)
+            return
         if not any(file.binary.fatbins for file in package.files):
             raise SkipError("it has no device code")
         self._require_gpu()
@@ -121,10 +130,8 @@ class Run:
         if not (tried := operations.verdicts(self.loading)):
             raise SkipError("it loads no CUDA library")
         self.wheel.operations = tried
-        step.status, step.reason = (
-            PASSED if any(one.status == PASSED for one in tried) else SKIPPED,
-            operations.summary(tried),
-        )
+        step.status = PASSED if any(one.status == PASSED for one in tried) else SKIPPED
+        step.reason = operations.summary(tried)
         self._report(step, list(operations.findings(tried)))
 
     def with_old_cuda(self, step: Step) -> None:
@@ -175,9 +182,8 @@ class Run:
         )
 
     def compare(self, step: Step) -> None:
-        step.reason = f"check's model agrees with {counted(self.compared, 'import')}" + " and the kernels" * bool(
-            self.wheel.kernels
-        )
+        step.reason = f"check's model agrees with {counted(self.compared, 'import')}"
+        step.reason += " and the kernels" * bool(self.wheel.kernels)
         if self.disagreements:
             step.reason = f"check's model disagrees: {self.disagreements[0]}"
             message = f"For this wheel, check cannot be relied on: {'; '.join(self.disagreements)}."
