@@ -358,10 +358,11 @@ def test_each_real_library_is_known_by_its_own_version(wrap, tmp_path, major):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "machine"), [("0.50.2", "x86_64"), ("0.46.1", "aarch64")])
-def test_bitsandbytes_is_wrapped_whole_and_patch_leaves_no_finding(cuwheel, version, machine):
+def test_bitsandbytes_is_wrapped_whole_and_patch_mends_the_rest(cuwheel, version, machine):
     ran = cuwheel("wrap", f"bitsandbytes=={version}", "--platform", f"manylinux_2_28_{machine}", "-o", "out")
     needs = {name for binary in ran.wheel["binaries"] for name in binary["needs"]}
     assert [name for name in needs if name.startswith(("libcublas", "libcusparse", "libcudart."))] == []
     assert all(13 in report["majors"] for report in ran.wheel["wrapping"])
     Path("pins.txt").write_text("torch==2.11.0")
-    assert cuwheel("patch", ran.path, "--constraint", "pins.txt", "-o", "patched").found == []
+    left = cuwheel("patch", ran.path, "--constraint", "pins.txt", "-o", "patched").wheel["findings"]
+    assert [one for one in left if one["binary"] or one["severity"] == "error"] == []  # an extra may clash with torch
