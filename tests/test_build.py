@@ -152,7 +152,9 @@ def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tm
     for name, content in {"libcuda.so.1": driver, "libcufft.so.11": fft, "libhelper.so.1": helper}.items():
         (system / name).write_bytes(content)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(system))
-    ran = offline("repair", package(tmp_path, extension("help", "cufftCreate", links=[helper, fft])), "--majors", "12")
+    ran = offline(
+        "repair", package(tmp_path, extension("help", "cufftCreate", links=[helper, fft])), "--majors", "12,13"
+    )
     assert (ran.code, ran.path.name.endswith("-manylinux_2_17_x86_64.whl")) == (0, True), ran.out
     site = unpack(tmp_path / "site", ran.path)
     assert sorted(path.name[:9] for path in site.glob("demo.libs/*")) == ["libcuwhee", "libhelper"]

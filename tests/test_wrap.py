@@ -135,6 +135,19 @@ def test_wrapped_requirements_become_extras(wrap, tmp_path, flags, hard):
     assert headers(path, "Provides-Extra") == ["test", "cu12", "cu13"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "majors", "hard"),
+    [([], [12, 13], True), (["--majors", "12"], [12], True), (["--majors", "12,13"], [12, 13], False)],
+)
+def test_the_pipeline_keeps_requirements_hard_unless_told_to_span(wrap, offline, links, tmp_path, flags, majors, hard):
+    publish_cublas(links, 12, "12.8.4.1")
+    ran = offline(
+        "repair", using(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"]), *flags
+    )
+    assert (ran.code, ran.wheel["wrapping"][0]["majors"]) == (0, majors)
+    assert ("nvidia-cublas-cu12" in headers(ran.path, "Requires-Dist")) == hard
+
+
 def test_only_the_wrapped_parts_of_the_toolkit_package_move(wrap, tmp_path):
     built = using(tmp_path, "libcufft.so.11", "cufftCreate", requires=["cuda-toolkit[cufft,npp]==12.*"])
     assert headers(wrap(built, "--majors", "12").path, "Requires-Dist") == [

@@ -19,9 +19,10 @@ from cuwheel.wrap.redundancy import redundant
 
 
 def request_of(settings: Settings, shipping: bool = False) -> Request:
-    """Unless it is given majors, `ship` keeps the author's requirements hard, and spans no older major."""
+    """`ship` keeps the author's requirements hard unless it is given several majors, and spans no older one unasked."""
     majors = tuple(sorted({_major(text, "--majors") for text in settings.majors}))
-    default = settings.default_major.lower() or ("build" if shipping and not majors else "none")
+    kept = str(majors[0]) if majors else "build"
+    default = settings.default_major.lower() or (kept if shipping and len(majors) <= 1 else "none")
     if default not in ("build", "none"):
         default = str(_major(default, "--default-major", ", build or none"))
     return Request(majors, shipping, default, not settings.default_major, settings.wrap_only)
