@@ -89,7 +89,6 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
     ran = cuwheel("build", plain, "--cuda", "12.6", "--host-compiler", "system")
     assert (ran.code, "g++ is gcc 99, and CUDA 12.6.3 takes gcc up to 13" in ran.err) == (3, True)
     assert cuwheel("build", plain, "--cuda", "12.6").step("build")["reason"].endswith("with conda-forge's gcc 13")
-    shutil.rmtree(plain / "build")
     path = cuwheel("build", plain, "--cuda", "12.6", "--manylinux", "2_28", "-o", "old").path
     (binary,) = unpack(tmp_path / "site", path).glob("*.so")
     assert path.name.endswith("-manylinux_2_28_x86_64.whl")
@@ -100,6 +99,20 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
     )
     shown = " ".join(sh(sys.executable, "-m", "auditwheel", "show", path).split())
     assert int(shown.partition('following platform tag: "manylinux_2_')[2].partition("_")[0]) <= 28
+
+
+def test_what_a_build_with_another_cuda_left_behind_is_not_reused(cuwheel, tmp_path):
+    setup = (
+        "import os; from setuptools import Extension, setup\n"
+        "setup(name='v', ext_modules=[Extension('v', ['v.c'], [os.environ['CUDA_HOME'] + '/include'])])"
+    )
+    folder = project(tmp_path / "v", {"setup.py": setup, "v.c": "#include <cuda.h>\nint cuda = CUDA_VERSION;"})
+    for version, number in {"12.6": 12060, "13.0": 13000}.items():
+        (binary,) = unpack(tmp_path / version, cuwheel("build", folder, "--cuda", version).path).glob("*.so")
+        assert (
+            python(f"import ctypes as c; print(c.c_int.in_dll(c.CDLL('{binary}'), 'cuda').value)").stdout
+            == f"{number}\n"
+        )
 
 
 def test_a_manylinux_images_level_is_a_promise(cuwheel, plain, monkeypatch):

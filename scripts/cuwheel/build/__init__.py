@@ -50,6 +50,9 @@ def build(project: Path, toolkit: Toolkit, folder: Path, settings: Settings, res
         architectures, interpreters = Architectures.of(settings.arch, toolkit), pythons.find(settings, held)
         host = held.enter_context(compiler.chosen(toolkit, glibc_of(settings), settings, scratch))
         env = environment.for_build(root, project, architectures, host, os.environ)
+        # setuptools would reuse what an earlier build left in the project, even if that was with another CUDA.
+        (scratch / "setuptools.cfg").write_text("[build_ext]\nforce = 1\n", "utf-8")
+        env.setdefault("DIST_EXTRA_CONFIG", str(scratch / "setuptools.cfg"))
         built, result.wheels = Built(architectures.names), []
         for number, python in enumerate(interpreters):
             if any(_serves(Path(wheel.path), python) for wheel in result.wheels):
