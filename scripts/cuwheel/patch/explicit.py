@@ -1,6 +1,5 @@
 """Edits that the user spells out, as with patchelf."""
 
-import fnmatch
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -49,14 +48,7 @@ class Explicit:
     def plan(self, wheel: WheelFacts) -> Plan:
         plan = Plan.empty(wheel)
         for pattern in self.patterns or ("*",):
-            members = [
-                m
-                for m in wheel.binaries
-                if any(fnmatch.fnmatchcase(name, pattern) for name in (m, m.rpartition("/")[2]))
-            ]
-            if not members:
-                raise InputError(f"{wheel.listing.filename} has no binary that matches {pattern!r}")
-            for member in members:
+            for member in wheel.matching(pattern):
                 plan.binaries[member] = self._for(wheel.binaries[member])
                 plan.because(member, REASON)
         return plan

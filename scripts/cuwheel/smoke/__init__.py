@@ -31,13 +31,8 @@ def smoke(
     store = Store(settings)
     chosen = {one.path: one for argument in wheels for one in subjects(argument, store, python, base)}
     for subject in chosen.values():
-        release = (
-            subject.installed.installation.releases[subject.installed.name]
-            if subject.installed
-            else subject.wheel and subject.wheel.release
-        )
-        if release and not any(wheel.path == subject.path for wheel in result.wheels):
-            result.wheels.append(WheelResult(subject.path, summary.binaries(store.facts(release))))
+        if not any(wheel.path == subject.path for wheel in result.wheels):
+            result.wheels.append(WheelResult(subject.path, summary.binaries(store.facts(subject.release))))
     with result.owing(STEPS):
         runner = result.runner or _look_at_runner(settings, result)
         for wheel in [wheel for wheel in result.wheels if wheel.path in chosen]:

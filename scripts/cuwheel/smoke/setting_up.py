@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from cuwheel import process
 from cuwheel.catalog import numbers, wrapping
 from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.release import Release
 from cuwheel.deps.store import Store
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.results import Runner
@@ -33,10 +34,15 @@ class Subject:
     base: str = ""  # or the Python to make a new one from
 
     @property
-    def path(self) -> str:
+    def release(self) -> Release:
         if self.installed:
-            return self.installed.installation.releases[self.installed.name].location
-        return str(self.wheel.path) if self.wheel else ""
+            return self.installed.installation.releases[self.installed.name]
+        assert self.wheel is not None
+        return self.wheel.release
+
+    @property
+    def path(self) -> str:
+        return str(self.wheel.path) if self.wheel else self.release.location
 
     def requirement(self, extras: tuple[str, ...]) -> str:
         assert self.wheel is not None

@@ -22,7 +22,7 @@ from cuwheel.toolkit.source import Artifact, Offer
 from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
-_GROWTH = 4  # an archive and what it unpacks to, over its size. nvcc's come nearest, at 3.9.
+_GROWTH = 4  # an estimate: an archive and what it unpacks to, over its size
 
 
 @dataclass

@@ -38,15 +38,12 @@ class _Session:
 def install(version: str, wanted: Wanted, settings: Settings) -> tuple[Installed, str]:
     """Also returns where it came from, in words."""
     session = _Session(settings)
-    offer = (
-        _locked(Path(settings.lock), session.platform, version, wanted)
-        if settings.lock
-        else session.choose(version, wanted)
-    )
     if settings.lock:
+        offer = _locked(Path(settings.lock), session.platform, version, wanted)
         sources = {one.name: one for one in session.sources(tuple({one.source for one in offer.artifacts}))}
         installed = session.fetcher.install(offer, lambda artifact: sources[artifact.source].find(artifact))
     else:
+        offer = session.choose(version, wanted)
         installed = session.fetcher.install(offer)
     how = f"{installed.source}; {session.fetcher.downloaded / 1e6:.0f} MB downloaded"
     unverified = sum(not one.sha256 for one in offer.artifacts)

@@ -1,5 +1,6 @@
 """Everything that cuwheel keeps of a wheel, read in one pass."""
 
+import fnmatch
 import io
 import json
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 from cuwheel import records
 from cuwheel.binary import elf, pe, sieve
 from cuwheel.binary.facts import Binary
+from cuwheel.errors import InputError
 from cuwheel.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
@@ -75,6 +77,13 @@ class WheelFacts:
     binaries: dict[str, Binary] = field(default_factory=dict)
     script: Script = field(default_factory=Script)
     wrapped: tuple[Wrapped, ...] = ()
+
+    def matching(self, pattern: str) -> list[str]:
+        """The binaries whose path or name matches a user's pattern. There must be one."""
+        members = [m for m in self.binaries if any(fnmatch.fnmatchcase(n, pattern) for n in (m, m.rpartition("/")[2]))]
+        if not members:
+            raise InputError(f"{self.listing.filename} has no binary that matches {pattern!r}")
+        return members
 
 
 def listing_of(archive: Archive) -> Listing:

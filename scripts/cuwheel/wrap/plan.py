@@ -1,6 +1,5 @@
 """Work out everything that wrapping changes in one wheel."""
 
-import fnmatch
 import hashlib
 import json
 import logging
@@ -66,7 +65,7 @@ class Plan:
 
     def refusals(self) -> Iterator[Finding]:
         """Only majors that were asked for can be refused."""
-        for unit in self.units:
+        for unit in self.units if self.request.majors else ():
             imports = {
                 member: {abi.unversioned(name) for group in binary.imports for name in group.names}
                 for member, binary in self.wheel.binaries.items()
@@ -101,16 +100,7 @@ class Plan:
         return [known for name in needs if not libraries.is_renamed(name) and (known := libraries.identify(name))]
 
     def _selected(self) -> list[str]:
-        chosen: set[str] = set()
-        for pattern in self.request.patterns:
-            matching = {
-                m
-                for m in self.wheel.binaries
-                if any(fnmatch.fnmatchcase(n, pattern) for n in (m, posixpath.basename(m)))
-            }
-            if not matching:
-                raise InputError(f"{self.wheel.listing.filename} has no binary that matches {pattern!r}")
-            chosen |= matching
+        chosen = {member for pattern in self.request.patterns for member in self.wheel.matching(pattern)}
         return [member for member in self.wheel.binaries if member in chosen or not self.request.patterns]
 
     def _variables(self, member: str) -> Collection[str]:
