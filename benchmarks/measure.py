@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CUWHEEL = (sys.executable, "-m", "cuwheel")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile its program anew
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,21 @@ def median(costs):
     return runs[len(runs) // 2] + Cost(0, 0, max(run.megabytes for run in runs))
 
 
+def in_turns(rounds, *runs):
+    """The median of each. A shared machine's speed drifts, and this way all see the same drift."""
+    return [median(costs) for costs in zip(*([run() for run in runs] for _ in range(rounds)), strict=True)]
+
+
 def torch_wheel():
     """torch 2.5.1, with the facts of its dependencies left in the cache."""
     command = [*CUWHEEL, "check", "torch==2.5.1", "--python-version", "3.11", "--fail-on", "never", "--format", "json"]
     return Path(json.loads(subprocess.check_output(command))["wheels"][0]["path"])
 
 
-def as_new(wheel):
-    """A local wheel's facts are kept under its identity on disk, so after this cuwheel has never seen it."""
+def unseen(wheel, *command):
+    """A local wheel's facts are kept under its identity on disk, so once it is touched cuwheel has never seen it."""
     wheel.touch()
-    return wheel
+    return cost(*command, wheel)
 
 
 def show(rows):

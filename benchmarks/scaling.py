@@ -5,9 +5,10 @@ import random
 import sys
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
-from measure import CUWHEEL, as_new, cost, median
+from measure import CUWHEEL, in_turns, unseen
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
@@ -61,7 +62,7 @@ for name, make in {"members": members, "binaries": binaries, "bytes": content}.i
         with multiprocessing.get_context("fork").Pool(1) as pool:  # a child's peak memory starts from this process's
             wheels = pool.starmap(make, [(Path(scratch, str(scale)), scale) for scale in (1, 10)])
         for command in (("check",), ("patch", "-o", Path(scratch, "out"))):
-            a, b = (median([cost(*CUWHEEL, *command, as_new(wheel), *flags) for _ in range(3)]) for wheel in wheels)
+            a, b = in_turns(5, *(partial(unseen, wheel, *CUWHEEL, *command, *flags) for wheel in wheels))
             times = (
                 f"{a.cpu:.1f}, {b.cpu:.1f} | {b.cpu / a.cpu:.1f} | {a.wall:.1f}, {b.wall:.1f} | {b.wall / a.wall:.1f}"
             )

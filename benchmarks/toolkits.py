@@ -11,14 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import CUWHEEL, cost, median
+from measure import CUWHEEL, cost, in_turns, median
 
 from cuwheel import config
 from cuwheel.build import prefixes
 from cuwheel.toolkit import manifest
 
 settings = config.load({})
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile cuwheel anew
 
 
 def locked(version, *flags):
@@ -54,12 +53,7 @@ def compare(micromamba, folder, *flags):
         shutil.rmtree(folder, ignore_errors=True)
         return cost(*command)
 
-    pairs = [(cold(theirs), cold(ours)) for _ in range(5)]
-    rows = dict(zip(("micromamba, cold", "cuwheel, cold"), map(median, zip(*pairs, strict=True)), strict=True))
-    rows["cuwheel, cached"] = median(cost(*ours) for _ in range(11))
-    print(f"\nCUDA 12.6 {' '.join(flags)}")
-    for name, one in rows.items():
-        print(f"{name}: {one.wall:.2f} s, {one.wall / rows['cuwheel, cold'].wall:.1%} of cuwheel's cold")
+    return *in_turns(5, lambda: cold(theirs), lambda: cold(ours)), median(cost(*ours) for _ in range(11))
 
 
 for path in map(Path, sys.argv[1:]):
@@ -75,5 +69,7 @@ for path in map(Path, sys.argv[1:]):
     print(f"CUDA {version}: {default / 1e6:.0f} of {whole / 1e6:.0f} MB, {default / whole:.1%}")
 
 with prefixes.installed(["micromamba"], settings) as prefix, settings.cache.scratch() as scratch:
-    for more in ((), ("--components", "cublas")):
-        compare(prefix / "bin/micromamba", scratch / "cold", *more)
+    print("| seconds | micromamba, cold | cuwheel, cold | cuwheel, cached |\n|---|---|---|---|")
+    for name, more in {"the compiler": (), "with cuBLAS": ("--components", "cublas")}.items():
+        costs = compare(prefix / "bin/micromamba", scratch / "cold", *more)
+        print(f"| {name} |", *(f"{one.wall:.2f} |" for one in costs), flush=True)

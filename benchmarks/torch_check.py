@@ -2,15 +2,14 @@
 
 import sys
 
-from measure import CUWHEEL, as_new, cost, median, show, torch_wheel
+from measure import CUWHEEL, cost, in_turns, show, torch_wheel, unseen
 
 wheel = torch_wheel()
 check = (*CUWHEEL, "check", "--fail-on", "never")
-show(
-    {
-        "auditwheel show": cost(sys.executable, "-m", "auditwheel", "show", wheel),
-        "check, wheel not seen before": median(cost(*check, as_new(wheel)) for _ in range(3)),
-        "check, repeated": median(cost(*check, wheel) for _ in range(5)),
-        "check, repeated with --no-index": median(cost(*check, wheel, "--no-index") for _ in range(5)),
-    }
-)
+runs = {
+    "auditwheel show": lambda: cost(sys.executable, "-m", "auditwheel", "show", wheel),
+    "check, wheel not seen before": lambda: unseen(wheel, *check),
+    "check, repeated": lambda: cost(*check, wheel),
+    "check, repeated with --no-index": lambda: cost(*check, wheel, "--no-index"),
+}
+show(dict(zip(runs, in_turns(5, *runs.values()), strict=True)))

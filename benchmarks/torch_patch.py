@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import CUWHEEL, as_new, cost, median, show, torch_wheel
+from measure import CUWHEEL, cost, median, show, torch_wheel, unseen
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from tools import conda_program
@@ -34,7 +34,7 @@ with tempfile.TemporaryDirectory() as scratch:
     show(
         {
             "unpack, patchelf, pack": script,
-            "patch, wheel not seen before": median(cost(*patch, as_new(wheel)) for _ in range(3)),
+            "patch, wheel not seen before": median(unseen(wheel, *patch) for _ in range(3)),
             "patch, after a check": cost(*patch, wheel),
         }
     )
