@@ -5,10 +5,30 @@ branding: {icon: package, color: green}
 # An empty input leaves the choice to CUWHEEL_* variables and [tool.cuwheel] in the project's pyproject.toml.
 inputs:
   project:
-    description: The folder with the project's pyproject.toml or setup.py.
+    description: The folder with the project's pyproject.toml or setup.py, an sdist, or a requirement whose sdist is fetched.
     default: .
   cuda:
-    description: The CUDA version to build with, such as 12.6, 13.0.2 or latest. Without one, 13.0.
+    description: The CUDA version to build with, such as 12.6, 13.0.2 or latest. Without one, that of torch, or else 13.0.
+  torch:
+    description: The torch to build against, such as 2.9, 2.9.1 or latest. The wheel will require it.
+  torch-index-url:
+    description: The address of PyTorch's index or of a mirror, for a build of torch that PyPI lacks.
+  cpu-only:
+    description: If true, build without CUDA.
+  build-requires:
+    description: More packages for the build, one on each line.
+  build-environment:
+    description: Variables for the build as KEY=VALUE, one on each line. A value may use placeholders such as {cuda}.
+  before-build:
+    description: A shell command to run in the project's folder before each build.
+  jobs:
+    description: How many compilers to run at once. Without a number, as many as the cores and the memory allow.
+  force-arch:
+    description: If true, arch overrules the architectures that the build itself names.
+  label:
+    description: The wheel's local version, such as cu{cuda_nodot}torch{torch}.
+  name-suffix:
+    description: What to add to the package's name, such as cu{cuda_major}.
   components:
     description: Toolkit components besides the compiler, such as "cublas, cufft". Without any, those that the sources name.
   source:

@@ -55,8 +55,9 @@ def unavailable(reason):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_mirror(tmp_path_factory):
-    """An empty folder in the place of NVIDIA's server, which no test may dial."""
-    os.environ["CUWHEEL_MIRROR"] = str(folder := tmp_path_factory.mktemp("mirror"))
+    """An empty folder in the place of NVIDIA's and PyTorch's servers, which no test may dial."""
+    folder = tmp_path_factory.mktemp("mirror")
+    os.environ["CUWHEEL_MIRROR"] = os.environ["CUWHEEL_TORCH_INDEX_URL"] = str(folder)
     return folder
 
 
@@ -66,6 +67,7 @@ def _no_settings(monkeypatch, tmp_path, no_mirror):
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUWHEEL_MIRROR", str(no_mirror))
+    monkeypatch.setenv("CUWHEEL_TORCH_INDEX_URL", str(no_mirror))
 
 
 @pytest.fixture
@@ -126,6 +128,15 @@ def toolkit():
     from cuwheel.toolkit import install
 
     return Path(install("13.0", ["cublas"], load({}), Result()).root)
+
+
+@pytest.fixture
+def offline_build(offline, toolkit, zig_cache, tmp_path):
+    """As `offline`, with the toolkits and zig's stubs of the user's cache."""
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/toolkits").symlink_to(toolkit.parent.parent)
+    (tmp_path / "cache/zig").symlink_to(zig_cache)
+    return offline
 
 
 @pytest.fixture(scope="session")

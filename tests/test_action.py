@@ -16,6 +16,7 @@ from cuwheel.results import Finding, Result, WheelResult
 from cuwheel.toolkit.components import Wanted
 from hub import TOKEN, Hub
 from kit import ROOT, extension, package, sh
+from projects import plain_gemm
 from releases import publish_cublas, publish_demo
 
 pytest_plugins = ["acting"]
@@ -82,7 +83,7 @@ SWEEP = """
 
 @pytest.fixture
 def project(repository, tmp_path):
-    folder = shutil.copytree(ROOT / "examples/gemm", repository.path / "my project")
+    folder = plain_gemm(repository.path / "my project")
     launch("ship", folder, "--arch", "90", "-o", tmp_path / "warm")
     return folder
 
@@ -111,7 +112,7 @@ def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
 
 
 def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_path):
-    project = shutil.copytree(ROOT / "examples/gemm", repository.path / "my project")
+    project = plain_gemm(repository.path / "my project")
     with (project / "src/module.cpp").open("a") as source:
         source.write('extern "C" int never_defined(); extern "C" int broken() { return never_defined(); }')
     launch("ship", project, "--arch", "90", "-o", tmp_path / "warm", code=1)  # it looks for the symbol in numpy too

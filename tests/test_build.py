@@ -10,7 +10,7 @@ import pytest
 from cuwheel.build.architectures import Architectures
 from cuwheel.results import Toolkit
 from kit import ROOT, dynamic, extension, library, nvidia, package, python, sh, unpack, uv_install
-from projects import project, torch_extension
+from projects import plain_gemm, project, torch_extension
 from tools import conda_program
 
 SETUP = """
@@ -71,14 +71,14 @@ def test_the_setuptools_example_ships_and_reaches_real_libraries_of_both_majors(
 
 def test_two_builds_in_different_folders_are_identical_and_ccache_is_used(cuwheel, tmp_path, monkeypatch):
     ccache = conda_program("ccache", "ccache")
-    first = cuwheel("build", shutil.copytree(ROOT / "examples/gemm", "one"), "--arch", "8.0", "-o", "first")
+    first = cuwheel("build", plain_gemm("one"), "--arch", "8.0", "-o", "first")
     (core,) = first.wheel["binaries"]
     assert (core["sass"], core["ptx"], core["search_path"]) == (["sm_80"], ["compute_80"], [])
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/ccache").symlink_to(ccache)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
-    second = cuwheel("build", shutil.copytree(ROOT / "examples/gemm", "far/away two"), "--arch", "8.0", "-o", "second")
+    second = cuwheel("build", plain_gemm("far/away two"), "--arch", "8.0", "-o", "second")
     assert first.path.read_bytes() == second.path.read_bytes()
     assert "cache_miss\t0\n" not in sh(ccache, "--print-stats").replace("_cache_miss", "")
 

@@ -14,14 +14,15 @@ from cuwheel.build import environment, project
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.compiler import Compiler
 from cuwheel.cache import default_root
-from kit import MAPS, ROOT, dynamic, python, sh, unpack, uv_install
+from kit import MAPS, ROOT, dynamic, member, python, sh, unpack, uv_install
+from projects import plain_gemm
 
 GEMM = ROOT / "examples/gemm"
 
 
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory):
-    """Shipped by the launcher, beside a decoy CUDA that breaks whatever uses it."""
+    """Shipped as the README says, beside a decoy CUDA that breaks whatever uses it."""
     folder = tmp_path_factory.mktemp("ship with spaces")
     decoy = folder / "cuda"
     for name in (
@@ -69,12 +70,12 @@ def site(shipped, tmp_path_factory):
 def test_every_step_is_reported(shipped):
     statuses = {step["name"]: step["status"] for step in shipped["steps"]}
     on_gpu = {statuses.pop(name) for name in ("runner", "kernels", "libraries", "gpu-test")}
-    anywhere = ("toolkit", "build", "wrap", "patch", "check", "smoke", "old-cuda", "lowest", "prediction")
+    anywhere = ("toolkit", "build", "wrap", "patch", "check", "smoke", "majors", "old-cuda", "lowest", "prediction")
     assert statuses == dict.fromkeys(anywhere, "passed")
     assert on_gpu == {"passed" if Path("/dev/nvidiactl").exists() else "skipped"}
     assert (shipped["toolkit"]["version"][:5], shipped["toolkit"]["source"], shipped["wheels"][0]["findings"]) == (
-        "13.0.",
-        "pypi",
+        "12.8.",
+        "conda",
         [],
     )
 
@@ -83,7 +84,28 @@ def test_cublas_came_from_its_wheel(shipped):
     mapped = {
         one["name"]: one["package"] for one in shipped["wheels"][0]["libraries"] if one["name"].startswith("libcublas")
     }
-    assert mapped == {"libcublas.so.13": "nvidia-cublas", "libcublasLt.so.13": "nvidia-cublas"}
+    assert mapped == {
+        "libcublas.so.12": "nvidia-cublas-cu12",
+        "libcublasLt.so.12": "nvidia-cublas-cu12",
+        "libcublas.so.13": "nvidia-cublas",
+        "libcublasLt.so.13": "nvidia-cublas",
+    }
+
+
+def test_the_example_shows_the_headline(shipped):
+    (wheel,) = shipped["wheels"]
+    assert wheel["path"].endswith("-cp310-abi3-manylinux_2_28_x86_64.whl")
+    assert wheel["requires"]["majors"] == [12, 13]
+    assert wheel["binaries"][0]["sass"] == ["sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_120"]
+    assert os.listdir(Path(wheel["path"]).parent) == [Path(wheel["path"]).name]
+
+
+def test_each_extra_has_a_lower_bound(shipped):
+    text = member(shipped["wheels"][0]["path"], "gemm-0.1.0.dist-info/METADATA").decode()
+    assert [line for line in text.splitlines() if "nvidia" in line] == [
+        'Requires-Dist: nvidia-cublas-cu12>=12.8.3.14; extra == "cu12"',
+        'Requires-Dist: nvidia-cublas<14,>=13.0.0.19; extra == "cu13"',
+    ]
 
 
 def test_the_extension_links_no_cuda_and_keeps_no_build_path(shipped, site):
@@ -141,11 +163,11 @@ def test_a_toolkit_that_does_not_exist(cuwheel, arguments, said):
 
 
 def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
-    broken = shutil.copytree(GEMM, tmp_path / "broken")
+    broken = plain_gemm(tmp_path / "broken")
     (broken / "src/module.cpp").write_text("int x = undeclared_name;")
     ran = cuwheel("ship", broken, "--arch", "90")
     assert (ran.code, ran.err.count("cuwheel: error:"), "undeclared_name" in ran.err) == (1, 1, True)
-    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 11]
+    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 12]
     assert not (tmp_path / "wheelhouse").exists()
 
 
@@ -157,14 +179,14 @@ def test_only_cuda_folders_leave_the_search_paths(tmp_path):
     for folder in ("cuda-12/lib64", "conda/lib"):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "libcudart.so.12").touch()
-    env = environment.for_build(
+    env = environment.for_cuda(
         tmp_path,
         tmp_path,
         Architectures(()),
         Compiler(""),
         {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"},
     )
-    assert env["LIBRARY_PATH"] == f"{tmp_path}/conda/lib"
+    assert env["LIBRARY_PATH"] == f"{tmp_path}/lib64:{tmp_path}/lib64/stubs:{tmp_path}/conda/lib"
 
 
 @pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
@@ -204,7 +226,7 @@ def test_pip_installs_a_cuwheel_that_ships(shipped, tmp_path, origin):
     )
     shutil.rmtree(source)
     done = subprocess.run(
-        ["env/bin/cuwheel", "ship", shutil.copytree(GEMM, "gemm"), "--arch", "90"],
+        ["env/bin/cuwheel", "ship", plain_gemm("gemm"), "--arch", "90"],
         env=env,
         capture_output=True,
         text=True,

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 import mirrors
-from conftest import unavailable
 from cuwheel.files import locked
 from cuwheel.toolkit import components, manifest
 from kit import ROOT, sh, unpack, wheel
@@ -102,7 +101,7 @@ def test_every_spelling_names_one_component(name, spellings):
 def manifests():
     """NVIDIA's own, which are no part of the repository, so a checkout on GitHub has none."""
     if not (folder := ROOT.parent / "shared/redist").is_dir():
-        (pytest.skip if os.environ.get("GITHUB_ACTIONS") else unavailable)("NVIDIA's manifests are not in ../shared")
+        pytest.skip("NVIDIA's manifests are not in ../shared")
     return folder
 
 

@@ -37,6 +37,12 @@ inputs:
     description: Folders of wheels to take dependencies from, one on each line.
   constraint:
     description: Constraints files for the wheel's dependencies, one on each line.
+  cuda:
+    description: The CUDA version that the wheels were built with, where their binaries do not say.
+  torch:
+    description: The torch that the wheels were built against, such as 2.9. It is taken for that CUDA version.
+  torch-index-url:
+    description: The address of PyTorch's index or of a mirror, for a build of torch that PyPI lacks.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:

@@ -25,6 +25,8 @@ inputs:
     description: The Python to fetch a requirement and resolve dependencies for, such as 3.12.
   find-links:
     description: Folders of wheels to take dependencies from, one on each line.
+  cuda:
+    description: The CUDA version that the wheels were built with, where their binaries do not say.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:

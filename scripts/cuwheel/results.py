@@ -35,6 +35,19 @@ class Step:
     status: str = PASSED
     reason: str = ""
     seconds: float = 0.0
+    shown: bool = field(default=False, compare=False, metadata={"private": True})  # printed as it ended
+
+
+@dataclass(frozen=True)
+class Torch:
+    """The torch that a wheel was built against."""
+
+    version: str
+    cuda: str | None
+    cxx11_abi: bool | None  # None if it is not known, as for a wheel that was built elsewhere
+    stable_abi: bool
+    requirement: str
+    index: str | None  # where users get this build, if not from the package index
 
 
 @dataclass(frozen=True)
@@ -207,6 +220,7 @@ class WheelResult:
     wrapping: list[Wrapping] | None = None
     redundant: list[Redundant] | None = None
     cell: str | None = None  # in a merged report, the id of the job that it is from
+    torch: Torch | None = None
 
     def fails(self, level: str) -> bool:
         counted = {ERROR: (ERROR,), WARNING: (ERROR, WARNING)}.get(level, ())
@@ -229,13 +243,15 @@ class Result:
     sweep: list[Swept] | None = None
     error: str | None = None
     exit_code: int = 0
+    log: str | None = None  # the file with all that the build printed
+    kept: list[str] | None = None  # wheels that were built and not finished
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[Step]:
         """Time a step and record it, also when it raises."""
         step, start = Step(name), time.monotonic()
         self.steps.append(step)
-        log.info("%s", name, extra={"step": name})
+        log.info("%s", name, extra={"started": step})
         try:
             yield step
         except (CuwheelError, OSError) as error:
@@ -243,6 +259,7 @@ class Result:
             raise
         finally:
             step.seconds = round(time.monotonic() - start, 2)
+        log.info("%s", name, extra={"ended": step})
 
     @contextlib.contextmanager
     def owing(self, names: Sequence[str]) -> Iterator[None]:

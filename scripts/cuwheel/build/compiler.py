@@ -34,10 +34,12 @@ class Compiler:
 
 
 @contextlib.contextmanager
-def chosen(toolkit: Toolkit, glibc: tuple[int, ...] | None, settings: Settings, scratch: Path) -> Iterator[Compiler]:
+def chosen(
+    toolkit: Toolkit | None, glibc: tuple[int, ...] | None, settings: Settings, scratch: Path
+) -> Iterator[Compiler]:
     """With `glibc`, it must link against that version or an older one."""
-    limits, choice = _limits(Path(toolkit.root)), settings.host_compiler
-    limits = limits if is_checked() else {}
+    limits = _limits(Path(toolkit.root)) if toolkit and is_checked() else {}
+    choice = settings.host_compiler
     too_new = glibc is not None and numbers(platform.libc_ver()[1]) > glibc
     words = (os.environ.get("CUDAHOSTCXX") or os.environ.get("CXX") or "").split()
     usual = next((word for word in words if not word.startswith("-") and not word.endswith("ccache")), "g++")
@@ -80,11 +82,11 @@ def _limits(root: Path) -> dict[str, int]:
     return ({"gcc": int(gcc[1])} if gcc else {}) | ({"clang": int(clang[1]) - 1} if clang else {})
 
 
-def _judge(program: str, limits: Mapping[str, int], toolkit: Toolkit) -> tuple[str, str]:
+def _judge(program: str, limits: Mapping[str, int], toolkit: Toolkit | None) -> tuple[str, str]:
     """Its name and version, and what is wrong with it."""
     if shutil.which(program) is None:
         return program, f"the C++ compiler {program} is not installed"
-    outcome = process.run([program, "-x", "c++", "-dM", "-E", os.devnull], timeout=120)
+    outcome = process.run([program, "-x", "c++", "-dM", "-E", os.devnull], timeout=120, logged=False)
     found = (
         (kind, re.search(rf"#define {macro} (\d+)", outcome.output))
         for kind, macro in (("clang", "__clang_major__"), ("gcc", "__GNUC__"))
@@ -93,12 +95,12 @@ def _judge(program: str, limits: Mapping[str, int], toolkit: Toolkit) -> tuple[s
     if outcome.code or not kind:
         return program, f"{program} cannot compile C++"
     name = f"{kind} {version}"
-    if version > limits.get(kind, version):
+    if toolkit and version > limits.get(kind, version):
         return name, f"{program} is {name}, and CUDA {toolkit.version} takes {kind} up to {limits[kind]}"
     return name, f"{program} is {name}, which is too old" if kind == "gcc" and version < _OLDEST_GCC - 1 else ""
 
 
-def _named(program: str, limits: Mapping[str, int], toolkit: Toolkit, scratch: Path) -> Compiler:
+def _named(program: str, limits: Mapping[str, int], toolkit: Toolkit | None, scratch: Path) -> Compiler:
     name, problem = _judge(program, limits, toolkit)
     if problem:
         raise InputError(f"--host-compiler: {problem}")
@@ -138,7 +140,7 @@ def _from_conda(
             ) from None
         tools = f"{prefix}/bin/{machine}-conda-linux-gnu"
         flags = [*_STATIC, "-idirafter", str(_python_headers(scratch))]
-        version = process.run([f"{tools}-g++", "-dumpversion"]).output.strip().partition(".")[0]
+        version = process.run([f"{tools}-g++", "-dumpversion"], logged=False).output.strip().partition(".")[0]
         compiler = _shims(f"conda-forge's gcc {version}", [f"{tools}-gcc", *flags], [f"{tools}-g++", *flags], scratch)
         for name in _BINUTILS:
             (scratch / "compiler" / name).symlink_to(f"{tools}-{name}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from cuwheel.binary import pe
 from cuwheel.binary.facts import Binary
 from cuwheel.build.repairer import repaired
-from cuwheel.catalog import libraries, platforms
+from cuwheel.catalog import libraries, platforms, torch
 from cuwheel.config import Settings
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import Store
@@ -54,6 +54,8 @@ def _may_be_copied(name: str) -> bool:
     """The Visual C++ runtime may. Some of CUDA's DLLs have no number in their names, or one of another form."""
     cudas = (library for component in libraries.components().values() for library in component.libraries)
     if re.match(rf"({'|'.join(map(re.escape, cudas))}|nvvm|nvapi|nvcuvid|nvEncodeAPI)(64)?[_.]", name, re.IGNORECASE):
+        return False
+    if torch.is_library(name):
         return False
     return platforms.is_redistributable(name) or not (platforms.is_system(name) or platforms.is_debug_runtime(name))
 

@@ -6,13 +6,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuwheel import process
+from cuwheel.build import nvcc_shim, toolkit_view
 from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.compiler import Compiler
+from cuwheel.build.nvcc_shim import Mode
 from cuwheel.toolkit import variables
 
 _SEARCH_PATHS = (
@@ -24,27 +26,91 @@ _SEARCH_PATHS = (
     "CMAKE_PREFIX_PATH",
     *(("INCLUDE", "LIB") if sys.platform == "win32" else ()),
 )
-_SIGNS_OF_CUDA = ("libcudart.so*", "cudart.lib", "cuda_runtime.h", "bin/nvcc", "bin/nvcc.exe")
+_SIGNS_OF_CUDA = ("libcudart.so*", "cudart.lib", "cuda_runtime.h", "nvcc", "nvcc.exe", "bin/nvcc", "bin/nvcc.exe")
 _PATH_FLAG = "--orig_src_path_name"
 _ZIP_EPOCH = "315532800"  # 1980, the earliest date that a zip can hold
+_TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
+# Relative, and as deep as `build`, since scripts reach their sources from it by `../..`.
+SETUPTOOLS_FOLDER = ".cuwheel-build"
 
 
-def for_build(
+def for_cuda(
     root: Path, project: Path, architectures: Architectures, host: Compiler, inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, **_compiler_cache(root, inherited), **inherited}
-    env |= variables.roots(root) | host.variables | architectures.variables
-    env["PATH"] = os.pathsep.join(
-        [*map(str, filter(None, [host.folder])), *variables.folders(root)["PATH"], inherited.get("PATH", os.defpath)]
-    )
-    for name in _SEARCH_PATHS:
-        if kept := [
-            folder for folder in env.pop(name, "").split(os.pathsep) if folder and not _is_only_cuda(Path(folder))
-        ]:
-            env[name] = os.pathsep.join(kept)
+    """Return the environment of a build with the toolkit, or the view of it, at `root`."""
+    env = _without_other_cuda(host, inherited)
+    env = _nvcc_launcher(root, architectures, inherited) | env
+    env |= variables.roots(root)
+    env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
+    env |= architectures.variables
+    env.setdefault("TORCH_CUDA_ARCH_LIST", architectures.for_torch)  # torch would ask the build machine's GPU
+    env |= _cmake_toolchain(architectures.mode.value, architectures.for_cmake, inherited)
+    _prepend(env, "PATH", variables.folders(root)["PATH"])
+    if sys.platform != "win32":
+        _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
     flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_without_paths(root, project, env)]
-    flags += architectures.nvcc_flags if not projects.chooses_architectures(project) else []
-    return env | ({"NVCC_APPEND_FLAGS": " ".join(flags)} if flags else {})
+    if sys.platform == "win32" and not projects.chooses_architectures(project):  # elsewhere the shim adds them
+        flags += architectures.nvcc_flags
+    if flags:
+        env["NVCC_APPEND_FLAGS"] = " ".join(flags)
+    return env
+
+
+def for_cpu(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment of a build that finds no toolkit and no GPU, as far as variables can hide them."""
+    env = _without_other_cuda(host, inherited)
+    for name in (*variables.roots(Path()), "CUDAHOME"):
+        env.pop(name, None)
+        env.pop(name.upper(), None)
+    env["PATH"] = _without_cuda_folders(env["PATH"])
+    env |= {"FORCE_CUDA": "0", "CUDA_VISIBLE_DEVICES": "-1"}
+    return env | _cmake_toolchain("cpu-only", "", inherited)
+
+
+def for_jobs(jobs: int) -> dict[str, str]:
+    """Return the variables that limit torch's builder, CMake and cargo."""
+    return dict.fromkeys(_JOB_VARIABLES, str(jobs))
+
+
+def for_a_fresh_start(scratch: Path, config_settings: Sequence[str]) -> dict[str, str]:
+    """Return the variables that keep a backend from reusing an earlier build, which may be of another CUDA."""
+    setuptools = scratch / "setuptools.cfg"
+    setuptools.write_text(f"[build]\nbuild_base = {SETUPTOOLS_FOLDER}\n[build_ext]\nforce = 1\n", "utf-8")
+    env = {"DIST_EXTRA_CONFIG": str(setuptools), "CARGO_TARGET_DIR": str(scratch / "cargo")}
+    if not any("build-dir=" in setting for setting in config_settings):  # the variable would win over the user's
+        env["SKBUILD_BUILD_DIR"] = str(scratch / "cmake")
+    return env
+
+
+def _without_other_cuda(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
+    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, "PATH": os.defpath, **_compiler_cache(inherited), **inherited}
+    env |= host.variables
+    if host.folder:
+        _prepend(env, "PATH", [str(host.folder)])
+    for name in _SEARCH_PATHS:
+        if kept := _without_cuda_folders(env.pop(name, "")):
+            env[name] = kept
+    return env
+
+
+def _without_cuda_folders(search_path: str) -> str:
+    folders = search_path.split(os.pathsep)
+    return os.pathsep.join(folder for folder in folders if folder and not _is_only_cuda(Path(folder)))
+
+
+def _prepend(env: dict[str, str], name: str, folders: Sequence[str]) -> None:
+    env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
+
+
+def _cmake_toolchain(mode: str, architectures: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that make CMake read toolchain.cmake, and that it reads."""
+    return {
+        "CMAKE_TOOLCHAIN_FILE": _TOOLCHAIN.as_posix(),
+        "CUWHEEL_CMAKE_USERS_TOOLCHAIN": inherited.get("CMAKE_TOOLCHAIN_FILE", ""),
+        "CUWHEEL_CMAKE_MODE": mode,
+        "CUWHEEL_CMAKE_ARCHITECTURES": architectures,
+    }
 
 
 def _without_paths(root: Path, project: Path, env: Mapping[str, str]) -> list[str]:
@@ -55,23 +121,47 @@ def _without_paths(root: Path, project: Path, env: Mapping[str, str]) -> list[st
     nvcc = root / "bin" / "nvcc"
     if projects.repeats_cuda_names(project) or not nvcc.exists():  # as on Windows, where this is untried
         return []
-    steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env).output
+    steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env, logged=False).output
     return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")] if _PATH_FLAG in steps else []
 
 
-def _compiler_cache(root: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """sccache or ccache, for CMake and for torch's builder. The user's own values win over these."""
-    # On Windows, a ccache on PATH is most often the old one that comes with Perl, which cannot run nvcc.
-    names, join = (
-        (["sccache"], subprocess.list2cmdline) if sys.platform == "win32" else (["sccache", "ccache"], shlex.join)
-    )
-    if not (program := next(filter(None, (shutil.which(name, path=inherited.get("PATH")) for name in names)), None)):
+def _cache_program(inherited: Mapping[str, str]) -> str:
+    """Return sccache or ccache. On Windows, a ccache on PATH is most often Perl's old one, which cannot run nvcc."""
+    names = ["sccache"] if sys.platform == "win32" else ["sccache", "ccache"]
+    for name in names:
+        if program := shutil.which(name, path=inherited.get("PATH")):
+            return program
+    return ""
+
+
+def _compiler_cache(inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that make CMake use a compiler cache. The user's own values win over these."""
+    program = _cache_program(inherited)
+    if not program:
         return {}
     return {
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": program for language in ("C", "CXX", "CUDA")},
-        "PYTORCH_NVCC": join([program, str(variables.nvcc(root))]),
         "CCACHE_NOHASHDIR": "1",  # a backend builds in a new folder each time
         "CCACHE_COMPILERCHECK": "%compiler% --version",
+    }
+
+
+def _nvcc_launcher(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that put a compiler cache, or on Windows the shim, between torch's builder and nvcc."""
+    nvcc = variables.nvcc(root)
+    program = _cache_program(inherited)
+    if sys.platform == "win32" and architectures.mode is Mode.FORCE:
+        command = toolkit_view.shim_command(Path(nvcc_shim.__file__), nvcc, architectures)
+        return {"PYTORCH_NVCC": subprocess.list2cmdline(command)}
+    if not program:
+        return {}
+    if sys.platform == "win32":
+        return {"PYTORCH_NVCC": subprocess.list2cmdline([program, str(nvcc)])}
+    # The cache sees a command line before the shim has changed it. The shim's text tells what it will add.
+    return {
+        "PYTORCH_NVCC": shlex.join([program, str(nvcc)]),
+        "CCACHE_EXTRAFILES": str(nvcc),
+        "SCCACHE_EXTRAFILES": str(nvcc),
     }
 
 

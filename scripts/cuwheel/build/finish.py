@@ -3,20 +3,23 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary
-from cuwheel.build import dlls
+from cuwheel.build import dlls, identity, torch_abi
+from cuwheel.build.identity import Identity
 from cuwheel.build.repairer import repaired
 from cuwheel.catalog import libraries, numbers, platforms
+from cuwheel.catalog import torch as torch_catalog
 from cuwheel.check import summary
 from cuwheel.config import Settings
+from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError, StepError
 from cuwheel.loader.disk import loader_cache
-from cuwheel.results import Edit, WheelResult
+from cuwheel.results import Edit, Torch, WheelResult
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import metadata, rewrite, tagging
 from cuwheel.wheel.archive import Archive
@@ -36,16 +39,33 @@ def glibc_of(settings: Settings) -> tuple[int, ...] | None:
     return level
 
 
-def finish(built: Path, folder: Path, settings: Settings, private: Sequence[Path] = ()) -> WheelResult:
-    """Search paths into the `private` folders, which mean nothing on another machine, are dropped."""
+def finish(
+    built: Path,
+    folder: Path,
+    settings: Settings,
+    private: Sequence[Path] = (),
+    named: Identity | None = None,
+    torch: TorchBuild | None = None,
+) -> WheelResult:
+    """Write the finished wheel into `folder`. `torch` is the one that it was built against.
+
+    Search paths into the `private` folders, which mean nothing on another machine, are dropped.
+    """
     with settings.cache.scratch() as scratch:
-        archive, edits = Archive(built), list[Edit]()
+        archive = Archive(built)
         facts = wheel_facts.read(archive, scratch)
-        if (vendored := _vendor(built, facts, settings, [*private, settings.cache.root], scratch)) != built:
+        requires, torch_used = _with_torch(facts, torch)
+        renaming, edits = identity.planned(archive, facts.listing, named or Identity(), requires)
+        if edits:
+            built = rewrite.write(archive, facts, renaming, scratch / "named", settings.cache)
+            archive = Archive(built)
+            facts = wheel_facts.read(archive, scratch)
+        of_torch = torch.libraries if torch and torch_used else frozenset()
+        if (vendored := _vendor(built, facts, settings, [*private, settings.cache.root], of_torch, scratch)) != built:
             archive = Archive(vendored)
             before, facts = facts, wheel_facts.read(archive, scratch)
             added = (member for member in facts.binaries if member not in before.binaries)
-            edits = [Edit(member, "add it", "no dependency provides it") for member in added]
+            edits += [Edit(member, "add it", "no dependency provides it") for member in added]
         plan = _with_true_tag(archive, facts, glibc_of(settings))
         for member, binary in facts.binaries.items():
             kept = tuple(entry for entry in binary.search_path if not _is_within(entry, private))
@@ -53,15 +73,40 @@ def finish(built: Path, folder: Path, settings: Settings, private: Sequence[Path
                 plan.binaries[member] = Change(kept, runpath=binary.runpath is not None)
         path = rewrite.write(archive, facts, plan, folder, settings.cache)
         binaries = {member: plan.binaries.get(member, Change()).applied(one) for member, one in facts.binaries.items()}
-        return WheelResult(str(path), summary.binaries(WheelFacts(facts.listing, binaries)), edits=edits)
+        summaries = summary.binaries(WheelFacts(facts.listing, binaries))
+        return WheelResult(str(path), summaries, edits=edits, torch=torch_used)
 
 
-def _vendor(built: Path, facts: WheelFacts, settings: Settings, private: Sequence[Path], scratch: Path) -> Path:
+def _with_torch(facts: WheelFacts, torch: TorchBuild | None) -> tuple[list[str], Torch | None]:
+    """Return the wheel's requirements with the torch that it works with, and the report on that torch."""
+    interface = torch_abi.of(facts) if torch else torch_abi.Interface.NONE
+    if torch is None or interface is torch_abi.Interface.NONE:
+        return list(facts.listing.requires), None
+    report = Torch(
+        version=torch.version,
+        cuda=torch.cuda or None,
+        cxx11_abi=None,
+        stable_abi=interface is torch_abi.Interface.STABLE,
+        requirement=f"{torch_catalog.PACKAGE}{torch_abi.allowed_versions(interface, torch.version)}",
+        index=torch.index or None,
+    )
+    return torch_abi.with_requirement(facts.listing.requires, interface, torch.version), report
+
+
+def _vendor(
+    built: Path,
+    facts: WheelFacts,
+    settings: Settings,
+    private: Sequence[Path],
+    of_torch: Collection[str],
+    scratch: Path,
+) -> Path:
+    """Return the wheel with the libraries that it needs copied in. Those that torch has are left to torch."""
     if facts.listing.platforms[0].startswith("win"):
         return dlls.vendor(built, facts, settings, lambda path: _is_private(path, private), scratch)
     if not facts.listing.platforms[0].startswith(("linux_", "manylinux")):
         return built
-    found, absent = _foreign(facts, private)
+    found, absent = _foreign(facts, private, of_torch)
     return repaired("auditwheel", built, (), absent, {}, scratch) if found else built
 
 
@@ -77,19 +122,18 @@ def _is_cudas(name: str) -> bool:
     return bool(libraries.identify(name) or libraries.driver_named(name) or re.match(r"libnvidia-|libnvvm\.", name))
 
 
-def _foreign(facts: WheelFacts, private: Sequence[Path]) -> tuple[set[str], set[str]]:
+def _foreign(facts: WheelFacts, private: Sequence[Path], of_torch: Collection[str]) -> tuple[set[str], set[str]]:
     """The needed libraries to copy in, and those to leave out: CUDA's, and those that a Python package provides."""
     own = {member.rpartition("/")[2] for member in facts.binaries}
     cached = functools.cache(loader_cache)
     found, absent, queue = set[str](), set[str](), list(facts.binaries.values())
     for binary in queue:
         for name in (n for n in binary.needs if n not in {*own, *found, *absent}):
-            system = platforms.is_system(name) and not _is_cudas(name)
-            path = (
-                None
-                if system or _is_cudas(name) or name.startswith("libpython")
-                else next(_copies(name, binary, cached), None)
-            )
+            left_to_others = _is_cudas(name) or name in of_torch or torch_catalog.is_library(name)
+            system = platforms.is_system(name) and not left_to_others
+            path = None
+            if not (system or left_to_others or name.startswith("libpython")):
+                path = next(_copies(name, binary, cached), None)
             if path and not _is_private(path, private):
                 found.add(name)
                 with path.open("rb") as stream:

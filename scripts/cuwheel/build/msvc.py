@@ -50,21 +50,24 @@ class Toolset:
         return f"MSVC {self.version}"
 
 
-def choose(toolkit: Toolkit, choice: str, env: Mapping[str, str], checked: bool, studio_major: int = 0) -> Toolset:
+def choose(
+    toolkit: Toolkit | None, choice: str, env: Mapping[str, str], checked: bool, studio_major: int = 0
+) -> Toolset:
     """That of the developer prompt if it fits, or else the newest. `choice` may name a version or a cl.exe.
 
     With `studio_major`, it must be part of that Visual Studio.
     """
-    accepted, found = _accepted(Path(toolkit.root)) if checked else _ANY, list(_installed(env))
+    accepted = _accepted(Path(toolkit.root)) if toolkit and checked else _ANY
+    found = list(_installed(env))
     named = _named(choice, found)
     offered = [one for one in named or found if studio_major in (0, one.studio_major)]
     active = os.path.join(env.get("VCTOOLSINSTALLDIR", ""), "bin", "Hostx64", "x64", "cl.exe")
     if fitting := [one for one in offered if one.number in accepted]:
         return max(fitting, key=lambda one: (one.compiler == Path(active), not one.preview, numbers(one.version)))
-    limits = f"CUDA {toolkit.version} takes MSVC 14.{accepted[0] - 1900} to 14.{accepted[-1] - 1900}"
-    if not offered:
+    if not offered or toolkit is None:
         absent = f"Visual Studio {studio_major}, which the CMake generator names," if studio_major else "Visual Studio"
         raise MachineError(f"no {absent} with a C++ compiler was found; {_CURE}")
+    limits = f"CUDA {toolkit.version} takes MSVC 14.{accepted[0] - 1900} to 14.{accepted[-1] - 1900}"
     listed = ", ".join(dict.fromkeys(one.version for one in offered))
     if named:
         raise InputError(f"--host-compiler: {limits}, and {choice} is {listed}")
@@ -98,7 +101,9 @@ def _installed(env: Mapping[str, str]) -> Iterator[Toolset]:
     """Those that vswhere knows, Build Tools included, and those of the developer prompt's own folder."""
     fixed = Path(env.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe")
     if program := fixed if fixed.is_file() else shutil.which("vswhere", path=env.get("PATH")):
-        outcome = process.run([program, "-products", "*", "-prerelease", "-format", "json", "-utf8"], timeout=120)
+        outcome = process.run(
+            [program, "-products", "*", "-prerelease", "-format", "json", "-utf8"], timeout=120, logged=False
+        )
         try:
             studios = [
                 (Path(one["installationPath"]), numbers(one["installationVersion"])[0], bool(one.get("isPrerelease")))

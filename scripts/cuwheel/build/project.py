@@ -7,9 +7,13 @@ from pathlib import Path
 
 from cuwheel.catalog import libraries
 from cuwheel.errors import InputError
+from cuwheel.toolkit import components as component_names
 from cuwheel.typed import is_utf16, read_toml
 
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".cmake", "CMakeLists.txt")
+_SOURCES = (
+    *(".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"),
+    *(".pyx", ".pxd", ".cmake", "CMakeLists.txt"),
+)
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", ".mk", "meson.build", "build.rs", ".bzl", ".py", ".sh", ".toml", ".cfg")
 _ARCHITECTURES = re.compile(
     rb"-gencode|--generate-code|-arch[= ]+(sm_|compute_|all|native)|--gpu-architecture|cpp_extension"
@@ -17,6 +21,7 @@ _ARCHITECTURES = re.compile(
 _TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")  # these include three libraries' headers
 _NOT_SOURCE = re.compile(r"\..*|build|dist|wheelhouse|node_modules|site-packages")
 _USE = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
+_HEADER = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
 
 
 def require(project: Path) -> None:
@@ -39,6 +44,18 @@ def components(project: Path) -> list[str]:
         if not component.addon
         and any(word.startswith(library.lower()) for library in component.libraries for word in words)
     )
+
+
+def optional_components(project: Path) -> list[str]:
+    """Return the toolkit's components whose headers the sources include, such as the profiler's. No add-on is one."""
+    headers = {header.decode() for path in _files(project, _SOURCES) for header in _HEADER.findall(path.read_bytes())}
+    found = set(filter(None, map(component_names.with_header, headers)))
+    return sorted(name for name in found if not component_names.is_addon(name))
+
+
+def cuda_sources(project: Path) -> list[str]:
+    """Return the project's `.cu` files, by their paths within it."""
+    return sorted(path.relative_to(project).as_posix() for path in _files(project, (".cu",)))
 
 
 def chooses_architectures(project: Path) -> bool:

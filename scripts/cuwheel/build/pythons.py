@@ -99,7 +99,7 @@ def _ask(path: str) -> Python | None:
     with contextlib.suppress(OSError):
         if path and (
             match := re.search(
-                r"cuwheel (\S+) (\d) (\d) True", process.run([path, "-I", "-c", _ASK], timeout=60).output
+                r"cuwheel (\S+) (\d) (\d) True", process.run([path, "-I", "-c", _ASK], timeout=60, logged=False).output
             )
         ):
             return Python(os.path.abspath(path), match[1], match[2] == "1", match[3] == "1")

@@ -10,6 +10,11 @@ from cuwheel.errors import InputError
 _OLDEST_BRANCH = 400
 
 
+def known() -> list[str]:
+    """Return the CUDA releases of the table, such as 12.6, oldest first."""
+    return list(table("releases")["releases"])
+
+
 def driver_branches() -> list[int]:
     return sorted({entry["driver"] for entry in table("releases")["releases"].values() if "driver" in entry})
 

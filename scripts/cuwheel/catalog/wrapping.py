@@ -56,6 +56,13 @@ def wrappable() -> dict[str, Wrappable]:
     }
 
 
+def with_needs(components: set[str]) -> set[str]:
+    """Return these components, and those that their libraries link in any major."""
+    known = wrappable()
+    present = (library for library in known.values() if library.component.name in components)
+    return components | {known[name].component.name for one in present for name in one.needed(majors()[-1])}
+
+
 def driver(windows: bool) -> str:
     return WINDOWS_DRIVER if windows else DRIVER
 

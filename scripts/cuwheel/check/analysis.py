@@ -38,8 +38,9 @@ class Analysis:
 class Analyser:
     """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, tries_older_torch: bool = True) -> None:
         self.settings, self.store = settings, store
+        self._tries_older_torch = tries_older_torch and not settings.no_lowest
         self._resolvers: dict[Target, Resolver] = {}
         filing.validate(settings)
 
@@ -51,7 +52,8 @@ class Analyser:
             filing.file(metadata_differs(wheel.listing, siblings), other, self.settings)
             return Analysis(other, None)
         target = Target.of(wheel.listing, self.settings.platform, self.settings.python_version)
-        subject, result = Subject(wheel, self.settings, target), WheelResult(path, summary.binaries(wheel))
+        subject = Subject(wheel, self.settings, target, self._tries_older_torch)
+        result = WheelResult(path, summary.binaries(wheel))
         findings = [finding for rule in rules.OF_THE_WHEEL for finding in rule(subject)]
         findings += metadata_differs(wheel.listing, siblings)
         study: Study | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuwheel.catalog import gpus, numbers, releases, table
-from cuwheel.check import majors
+from cuwheel.check import majors, torch_only
 from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.relevance import relevant
@@ -27,6 +27,7 @@ class Subject:
     wheel: WheelFacts
     settings: Settings
     target: Target
+    tries_older_torch: bool = True  # each release tried is a download of gigabytes
 
     @cached_property
     def alone(self) -> Site:
@@ -107,9 +108,13 @@ class Study:
 
     @cached_property
     def providers(self) -> list[str]:
-        """The dependencies whose libraries are loaded."""
+        """The dependencies whose libraries are loaded, less those that only torch uses."""
         packages = dict.fromkeys(loaded.file.package for loaded in self.baseline.loaded)
-        return [name for name in packages if name in self.environment.releases]
+        return [name for name in packages if name in self.environment.releases and name not in self.only_for_torch]
+
+    @cached_property
+    def only_for_torch(self) -> set[str]:
+        return torch_only.packages(self.subject.wheel, self.environment.releases)
 
     @contextlib.contextmanager
     def scenario(self, name: str) -> Iterator[Step]:

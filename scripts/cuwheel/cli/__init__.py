@@ -49,7 +49,8 @@ def _run(flags: Mapping[str, Any]) -> int:
     from cuwheel.cli.commands import execute
 
     result, format_name = execute(flags)
-    report.write(result, format_name, tree=flags["command"] == "check")
+    brief = flags["command"] in ("ship", "build") and not flags["verbose"]
+    report.write(result, format_name, tree=flags["command"] == "check", brief=brief)
     if result.error:
         sys.stdout.flush()
         report.write_error(result.error)

@@ -20,7 +20,20 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--platform": ("the platform to fetch a requirement for, such as manylinux_2_28_aarch64", {"metavar": "TAG"}),
     "--python-version": ("the Python to fetch a requirement for, such as 3.12", {"metavar": "V"}),
     "--output": ("the folder for the wheel (default: wheelhouse)", {"metavar": "DIR"}),
-    "--cuda": ("the CUDA version to build with (default: 13.0)", {"metavar": "V"}),
+    "--cuda": ("the CUDA version of the build (default: that of torch, or else 13.0)", {"metavar": "V"}),
+    "--torch": ("the torch of the build: 2.9, 2.9.1 or latest", {"metavar": "V"}),
+    "--torch-index-url": ("PyTorch's index or a mirror, for a torch that PyPI lacks", {"metavar": "URL_OR_DIR"}),
+    "--build-requires": ("one more package for the build", {"metavar": "REQ", **_LIST}),
+    "--build-environment": (
+        "a variable for the build; it may use {cuda} and others",
+        {"metavar": "KEY=VALUE", **_LIST},
+    ),
+    "--before-build": ("a shell command to run in the project's folder before each build", {"metavar": "CMD"}),
+    "--jobs": ("how many compilers to run at once (default: what the cores and memory allow)", {"metavar": "N"}),
+    "--force-arch": ("let --arch overrule the architectures that the build itself names", _SWITCH),
+    "--cpu-only": ("build without CUDA", _SWITCH),
+    "--label": ("the wheel's local version, such as cu{cuda_nodot}torch{torch}", {"metavar": "TEMPLATE"}),
+    "--name-suffix": ("what to add to the package's name, such as cu{cuda_major}", {"metavar": "TEMPLATE"}),
     "--components": ("toolkit components besides the compiler, such as cublas,cufft", {"metavar": "A,B", **_LIST}),
     "--source": ("where the toolkit comes from: auto, or a list of pypi, conda, redist and local", {"metavar": "LIST"}),
     "--mirror": ("a copy of NVIDIA's archives and their manifests", {"metavar": "URL_OR_DIR"}),
@@ -96,9 +109,11 @@ _RESOLVING = "--constraint --extra"
 _FETCHING = "--platform --python-version"
 _CHECKING = "--arch --driver --fail-on"
 _SOURCING = "--source --mirror --conda-channel --local"
+_BUILT_WITH = "--cuda --torch --torch-index-url"
 _BUILDING = (
-    f"--output --cuda --components {_SOURCING} --lock --pythons --host-compiler --manylinux --config-setting"
-    " --build-constraint --no-build-isolation"
+    f"--output {_BUILT_WITH} --cpu-only --components {_SOURCING} --lock --pythons --host-compiler --manylinux"
+    " --config-setting --build-requires --build-constraint --no-build-isolation --build-environment --before-build"
+    " --jobs --force-arch --label --name-suffix"
 )
 _WRAPPING = "--majors --default-major --wrap-only --drop-signature"
 _MENDING = "--bounds --relax --preloader"
@@ -109,6 +124,7 @@ _TESTING = (
 _CELL = "--project --with-python --with-cuda"
 _VERSION = "12, 12.6, 12.6.3 or latest"
 _GROUPS = {"toolkit": "install and manage CUDA toolkits"}
+_PROJECT = "a folder with a pyproject.toml or setup.py, an sdist, or a requirement such as pycuda==2026.1"
 _WHEEL = "a file, a folder, a glob, or a requirement such as torch==2.5.1"
 
 # name -> what it does, its argument (in brackets if it is optional), what that is, and its flags
@@ -116,7 +132,7 @@ COMMANDS = {
     "ship": (
         "run the whole pipeline: toolkit, build, wrap, patch, check and smoke",
         "PROJECT",
-        "a folder with a pyproject.toml or setup.py",
+        _PROJECT,
         f"{_BUILDING} {_WRAPPING} {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest {_TESTING}",
     ),
     "toolkit install": (
@@ -147,38 +163,39 @@ COMMANDS = {
     "build": (
         "build a project's wheel with a chosen CUDA",
         "PROJECT",
-        "a folder with a pyproject.toml or setup.py",
-        f"{_BUILDING} --arch",
+        _PROJECT,
+        f"{_BUILDING} --arch --fail-on",
     ),
     "repair": (
         "vendor, tag, wrap, patch and check a wheel that was built elsewhere",
         "WHEEL",
         "a file, a folder or a glob",
-        f"--output --manylinux {_WRAPPING} {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest",
+        f"--output {_BUILT_WITH} --manylinux {_WRAPPING} {_MENDING} {_RESOLVING} {_CHECKING} --no-lowest",
     ),
     "wrap": (
         "make a wheel open CUDA's libraries at the first call, in any safe major",
         "WHEEL",
         _WHEEL,
-        f"--output {_WRAPPING} {_FETCHING} --project",
+        f"--output --cuda {_WRAPPING} {_FETCHING} --project",
     ),
     "patch": (
         "mend what check finds, or make explicit edits",
         "WHEEL",
         f"{_WHEEL}; for explicit edits, also a bare ELF or PE file",
-        f"--output --dry-run {_MENDING} {_EXPLICIT} --drop-signature {_RESOLVING} {_FETCHING} {_CHECKING} --project",
+        f"--output --dry-run {_MENDING} {_EXPLICIT} --drop-signature {_RESOLVING} {_FETCHING} {_CHECKING} --project"
+        f" {_BUILT_WITH}",
     ),
     "check": (
         "predict where a wheel will and will not load",
         "WHEEL",
         _WHEEL,
-        f"{_CHECKING} --against --no-lowest {_RESOLVING} {_FETCHING} --project",
+        f"{_CHECKING} --against --no-lowest {_RESOLVING} {_FETCHING} --project {_BUILT_WITH}",
     ),
     "smoke": (
         "install a wheel in a new environment, import it, load its kernels and try its libraries",
         "WHEEL",
         f"{_WHEEL}; with --python, also an installed package",
-        f"--python {_CELL} {_TESTING} --no-lowest --fail-on {_RESOLVING}",
+        f"--python {_CELL} {_TESTING} --no-lowest --fail-on {_RESOLVING} {_BUILT_WITH}",
     ),
     "doctor": (
         "say why an installed package does not load, and what cures it",

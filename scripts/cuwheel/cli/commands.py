@@ -1,5 +1,8 @@
 """Run a command, and turn whatever stops it into a result. A step is imported only when it is used."""
 
+import contextlib
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +13,11 @@ from cuwheel.cli import progress
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.files import atomic_write
 from cuwheel.process import redact
+from cuwheel.report import phrases
 from cuwheel.results import Result
+
+_BUILDING = ("ship", "build")
+_OF_SEVERAL_STEPS = (*_BUILDING, "repair", "smoke")
 
 
 def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
@@ -23,8 +30,20 @@ def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
             settings.shell if (flags["command"], settings.format) == ("toolkit env", "text") else settings.format
         )
         junit = settings.junit if flags["command"] in ("smoke", "ship", "sweep") else ""
-        with progress.shown(bool(flags.get("verbose"))):
-            _dispatch(flags, settings, result)
+        step_lines = None
+        if flags["command"] in _OF_SEVERAL_STEPS:
+            step_lines = sys.stdout if format_name == "text" else sys.stderr
+        with progress.shown(bool(flags.get("verbose")), step_lines), contextlib.ExitStack() as held:
+            if flags["command"] in _BUILDING:
+                _build(flags, settings, result)
+            else:
+                _dispatch(flags, _with_torch(flags, settings, held), result)
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:  # no report follows
+        for path in result.kept or ():
+            print(phrases.printable(phrases.kept(path)), file=sys.stderr)
+        raise
     except CuwheelError as error:
         result.error, result.exit_code = redact(str(error)), error.exit_code
     except OSError as error:
@@ -42,8 +61,8 @@ def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
 
 def _project(flags: Mapping[str, Any]) -> Path:
     """The folder whose pyproject.toml holds the settings."""
-    if flags["command"] in ("ship", "build"):
-        return Path(flags["subjects"][0])
+    if flags["command"] in _BUILDING:
+        return Path(os.path.expanduser(flags["subjects"][0]))
     if not (folder := Path(flags.get("project") or "")).is_dir():
         raise InputError(f"the project {folder} is not a folder")
     return folder
@@ -60,21 +79,42 @@ def _write_junit(result: Result, path: Path) -> None:
         result.exit_code = MachineError.exit_code
 
 
+def _build(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
+    """Run `ship` or `build`. An sdist is unpacked here, as it may have settings of its own."""
+    from cuwheel import ship
+    from cuwheel.build import sdist
+
+    ship.validate(settings)
+    with sdist.project_folder(flags["subjects"][0], settings, result) as project:
+        if project != _project(flags):
+            settings = config.load(flags, project, temporary=True)
+        if flags["command"] == "ship":
+            ship.ship(project, settings, result)
+        else:
+            ship.toolkit_and_build(project, Path(settings.output), settings, result)
+
+
+def _with_torch(flags: Mapping[str, Any], settings: config.Settings, held: contextlib.ExitStack) -> config.Settings:
+    """Return the settings with the torch of --torch pinned, for the commands that install or resolve it."""
+    if not settings.torch or flags["command"] not in ("patch", "check", "smoke") or flags.get("python"):
+        return settings
+    from cuwheel.ship import torch_pin
+
+    cell = replace(
+        settings,
+        cuda=flags.get("with_cuda") or settings.cuda,
+        python_version=(flags.get("with_python") or "").removesuffix("t") or settings.python_version,
+    )
+    return held.enter_context(torch_pin.pinned(settings, torch_pin.named_by(cell)))
+
+
 def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
     subjects = flags["subjects"]
     match flags["command"]:
-        case "ship":
-            from cuwheel.ship import ship
-
-            ship(Path(subjects[0]), settings, result)
         case "repair":
             from cuwheel.ship import repair
 
             repair(subjects, settings, result)
-        case "build":
-            from cuwheel.ship import toolkit_and_build
-
-            toolkit_and_build(Path(subjects[0]), Path(settings.output), settings, result)
         case "wrap":
             from cuwheel.wrap import wrap
 

@@ -1,11 +1,11 @@
-"""List a package's wheels, through the simple repository API or in a folder."""
+"""List a package's files, through the simple repository API or in a folder."""
 
 import contextlib
 import html.parser
 import http.client
 import json
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cuwheel.deps.http import Client, NotFoundError
@@ -29,21 +29,24 @@ class Link(NamedTuple):
         return urllib.parse.unquote(urllib.parse.urlsplit(self.url).path).rpartition("/")[2]
 
 
-def links(name: str, sources: Sources, client: Client) -> list[Link]:
-    found = [link for place in sources.links for link in _page(place, client) if _is_wheel_of(link, name)]
-    for index in sources.indexes:
-        page = list(_page(f"{index.rstrip('/')}/{name}/", client))
-        found += (link for link in page if _is_wheel_of(link, name))
-        if page and sources.first_wins:
-            break
-    return found
-
-
 def _is_wheel_of(link: Link, name: str) -> bool:
     """A variant is left out, as an installer takes one only when a plugin tells it to."""
     with contextlib.suppress(InputError):
         return (parse_name(link.filename).name, parse_name(link.filename).variant) == (name, "")
     return False
+
+
+def links(
+    name: str, sources: Sources, client: Client, is_wanted: Callable[[Link, str], bool] = _is_wheel_of
+) -> list[Link]:
+    """Return a package's wheels, or the files of another kind that `is_wanted` accepts."""
+    found = [link for place in sources.links for link in _page(place, client) if is_wanted(link, name)]
+    for index in sources.indexes:
+        page = list(_page(f"{index.rstrip('/')}/{name}/", client))
+        found += (link for link in page if is_wanted(link, name))
+        if page and sources.first_wins:
+            break
+    return found
 
 
 def _page(location: str, client: Client) -> Iterator[Link]:
@@ -56,7 +59,7 @@ def _page(location: str, client: Client) -> Iterator[Link]:
     if page.is_file():
         yield from _Anchors(page.absolute().as_uri(), page.read_text("utf-8", "replace")).links
     if path.is_dir():
-        yield from (Link(wheel.absolute().as_uri()) for wheel in sorted(path.glob("*.whl")))
+        yield from (Link(file.absolute().as_uri()) for file in sorted(path.iterdir()))
 
 
 def _read_page(response: http.client.HTTPResponse) -> list[Link]:

@@ -50,7 +50,8 @@ class Store:
     @cached_property
     def client(self) -> Client:
         places = (*self.uv.sources.indexes, *self.uv.sources.links)
-        return Client(os.environ | self.uv.variables, (*places, self.settings.mirror, self.settings.conda_channel))
+        mirrors = (self.settings.mirror, self.settings.conda_channel, self.settings.torch_index_url)
+        return Client(os.environ | self.uv.variables, (*places, *mirrors))
 
     def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
         """Downloads the wheel if its facts are not known, and does not keep it.

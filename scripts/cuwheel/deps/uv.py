@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -110,7 +110,11 @@ class Uv:
         return done.stdout
 
     def run(
-        self, *arguments: str | Path, env: Mapping[str, str] | None = None, sources: bool = True
+        self,
+        *arguments: str | Path,
+        env: Mapping[str, str] | None = None,
+        sources: bool = True,
+        on_line: Callable[[str], None] | None = None,
     ) -> process.Outcome:
         command = [self.program, *arguments, "--color=never", *(self.source_flags if sources else ())]
-        return process.run(command, env=dict(env or os.environ) | self.variables)
+        return process.run(command, env=dict(env or os.environ) | self.variables, on_line=on_line)

@@ -21,7 +21,7 @@ from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.target import has_cuda
 
-__all__ = ["Explicit", "patch"]
+__all__ = ["Explicit", "patch", "validate"]
 log = logging.getLogger(__name__)
 
 
@@ -36,13 +36,12 @@ def patch(
     """With `explicit`, make those edits only. Otherwise the findings that are left set the exit code."""
     with result.step("patch") as step:
         check.validate(settings)
-        if settings.relax and settings.bounds != "symbols":
-            raise InputError("--relax goes with --bounds symbols")
+        validate(settings)
         bare = [argument for argument in wheels if _is_binary(argument)]
         if bare and explicit is None:
             raise InputError(f"{bare[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath")
         store = Store(settings)
-        analyser = Analyser(replace(settings, no_lowest=not settings.relax), store)
+        analyser = Analyser(replace(settings, no_lowest=not settings.relax), store, tries_older_torch=False)
         located = locate([argument for argument in wheels if argument not in bare], store)
         result.wheels = [explicit.edit_file(Path(path), folder, settings, dry_run) for path in bare if explicit]
         for wheel in located:
@@ -50,6 +49,11 @@ def patch(
         check.conclude(result, step, settings)
         edits = counted(sum(len(wheel.edits or ()) for wheel in result.wheels), "edit")
         step.reason = f"{edits}{' planned, none written' * dry_run}" + ("" if explicit else f"; left: {step.reason}")
+
+
+def validate(settings: Settings) -> None:
+    if settings.relax and settings.bounds != "symbols":
+        raise InputError("--relax goes with --bounds symbols")
 
 
 def _is_binary(argument: str) -> bool:

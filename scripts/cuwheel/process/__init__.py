@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -95,14 +95,25 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     thorough: bool = False,
+    logged: bool = True,
+    on_line: Callable[[str], None] | None = None,
 ) -> Outcome:
     """Run `command`, a shell line if it is a string, with both output streams captured as one.
 
     Its process group is ended afterwards. With `thorough`, and always on Windows, so are the daemons that left it.
+    Output that is only an answer to cuwheel is not `logged`. `on_line` gets each line as it comes.
     """
     lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
+
+    def take(line: str) -> None:
+        lines.append(line)
+        if logged:
+            log.debug("%s", line.rstrip())
+        if on_line:
+            on_line(line)
+
     with _started(command, os.environ if env is None else env, cwd, thorough) as child:
-        reader = threading.Thread(target=_collect, args=(child.stdout, lines), daemon=True)
+        reader = threading.Thread(target=_collect, args=(child.stdout, take), daemon=True)
         reader.start()
         ended = _wait(child, timeout)
     child.wait()
@@ -119,11 +130,10 @@ def _wait(child: "subprocess.Popen[bytes]", timeout: float | None = None) -> boo
     return child.returncode is not None
 
 
-def _collect(stream: IO[bytes], lines: collections.deque[str]) -> None:
+def _collect(stream: IO[bytes], take: Callable[[str], None]) -> None:
     with io.TextIOWrapper(stream, "utf-8", "surrogateescape") as text:
-        for line in (redact(_mended(line)) for line in text):
-            lines.append(line)
-            log.debug("%s", line.rstrip())
+        for line in text:
+            take(redact(_mended(line)))
 
 
 def _mended(line: str) -> str:

@@ -6,12 +6,15 @@ from cuwheel.config import CHOICES
 from cuwheel.results import Result
 
 
-def write(result: Result, format_name: str, tree: bool = False) -> None:
-    """Print to standard output. With `tree`, text and Markdown show the dependency tree."""
+def write(result: Result, format_name: str, tree: bool = False, brief: bool = False) -> None:
+    """Print to standard output. With `tree`, text and Markdown show the dependency tree.
+
+    With `brief`, text leaves out the edits and the libraries that were loaded.
+    """
     if format_name == "text":
         from cuwheel.report import text
 
-        text.write(result, tree)
+        text.write(result, tree, brief)
         return
     from cuwheel.report import machine, markdown, shell
 

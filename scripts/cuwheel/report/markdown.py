@@ -46,7 +46,7 @@ def _wheel(wheel: WheelResult, tree: bool) -> Iterator[str]:
             ],
         ),
         (["silenced", "binary", "reason"], [[f.rule, f.binary or "", f.silenced or ""] for f in wheel.silenced]),
-        (["needs", ""], [list(pair) for pair in phrases.requirements(wheel.requires)] if wheel.requires else []),
+        (["needs", ""], [list(pair) for pair in phrases.needs(wheel)]),
         phrases.compact(wheel.grid) if wheel.grid else ([], []),
         (["wrapped"], [[line] for line in phrases.wrapping(wheel)]),
         (["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits or ()]),

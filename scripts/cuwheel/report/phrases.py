@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
 from cuwheel.process import redact
-from cuwheel.results import GridRow, Mapped, Node, Requires, System, WheelResult, some
+from cuwheel.results import GridRow, Mapped, Node, Requires, System, Torch, WheelResult, some
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -32,6 +32,30 @@ def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
         yield "GPUs", ", ".join(requires.gpus)
     if requires.packages:
         yield "lowest", ", ".join(f"{name} {version}" for name, version in requires.packages.items())
+
+
+def torch(used: Torch) -> str:
+    """Return the torch that a wheel was built against, and what the wheel requires of it."""
+    facts = [f"CUDA {used.cuda}" if used.cuda else "CPU"]
+    if used.cxx11_abi is not None:
+        facts.append("C++11 ABI" if used.cxx11_abi else "pre-C++11 ABI")
+    interface = "the stable ABI" if used.stable_abi else "the C++ interface"
+    text = f"{used.requirement}, as it uses {interface} of {used.version} ({', '.join(facts)})"
+    if used.index:
+        text += f"; users install that build with --index-url {used.index}"
+    return text
+
+
+def kept(path: str) -> str:
+    return f"the wheel as it was built is kept, for cuwheel repair: {path}"
+
+
+def needs(wheel: WheelResult) -> list[tuple[str, str]]:
+    """Return what a wheel needs of a user's machine, by topic."""
+    topics = list(requirements(wheel.requires)) if wheel.requires else []
+    if wheel.torch:
+        topics.append(("torch", torch(wheel.torch)))
+    return topics
 
 
 def _either(majors: Sequence[int]) -> str:

@@ -12,6 +12,7 @@ from cuwheel.build import pythons
 from cuwheel.catalog import libraries, numbers, releases, wrapping
 from cuwheel.config import Settings
 from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.pinning import constrained
 from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
 from cuwheel.results import SKIPPED, Mapped, Result, some
@@ -51,14 +52,6 @@ def smoke_with(wheels: Sequence[str], settings: Settings, result: Result, trying
                 )
     if release:
         _confirm(release, result)
-
-
-@contextlib.contextmanager
-def constrained(settings: Settings, lines: Sequence[str]) -> Iterator[Settings]:
-    """The settings, with these constraints besides the user's."""
-    with settings.cache.scratch() as folder:
-        (folder / "constraints.txt").write_text("\n".join(lines), "utf-8")
-        yield replace(settings, constraint=(*settings.constraint, str(folder / "constraints.txt")))
 
 
 def pins(release: str) -> Iterator[Requirement]:

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries, releases
-from cuwheel.check import versions
+from cuwheel.check import torch_only, versions
 from cuwheel.deps.resolver import Resolver, unmarked
 from cuwheel.files import rename
 from cuwheel.results import Mapped
@@ -28,10 +28,11 @@ def plant(package: Package, mapped: Sequence[Mapped], folder: Path) -> Planted:
     """Install the oldest release of each NVIDIA package in use, as a global CUDA."""
     installation = package.installation
     resolver = Resolver(installation.store, installation.target)
+    only_for_torch = torch_only.packages(package.facts, installation.releases)
     oldest = {
         versions.oldest_with(one.name, installation.releases[one.package], resolver)
         for one in {one.package: one for one in reversed(mapped)}.values()
-        if one.package and libraries.component_of(one.package)
+        if one.package and libraries.component_of(one.package) and one.package not in only_for_torch
     }
     pins = sorted(f"{release.name}=={release.version}" for release in oldest if release)
     if pins:
@@ -60,6 +61,7 @@ def lowest_requirements(package: Package, mapped: Sequence[Mapped]) -> list[str]
     Without a floor, the lowest NumPy that has a wheel says nothing of the package.
     """
     installation, providers = package.installation, {one.package for one in mapped} - {None, package.name}
+    providers -= torch_only.packages(package.facts, installation.releases)
     direct = [
         unmarked(one)
         for parent, one in installation.requirements(package.name, package.extras)

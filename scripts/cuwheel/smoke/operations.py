@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cuwheel.catalog import libraries
-from cuwheel.results import ERROR, FAILED, PASSED, SKIPPED, Finding, Step
+from cuwheel.results import ERROR, FAILED, PASSED, SKIPPED, Finding, Step, some
 from cuwheel.smoke.loading import Loading
 
 
@@ -27,7 +27,7 @@ def summary(steps: Sequence[Step]) -> str:
         groups.setdefault(
             (step.reason or "the right answer") if step.status == PASSED else f"skipped, as {step.reason}", []
         ).append(step.name)
-    return "; ".join(f"{', '.join(names)}: {outcome}" for outcome, names in groups.items())
+    return "; ".join(f"{some(names)}: {outcome}" for outcome, names in groups.items())
 
 
 def findings(steps: Sequence[Step]) -> Iterator[Finding]:

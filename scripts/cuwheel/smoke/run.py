@@ -1,11 +1,12 @@
 """The steps of smoke for one wheel."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuwheel.catalog import libraries
+from cuwheel.catalog import libraries, numbers, torch, wrapping
 from cuwheel.catalog.wrapping import DRIVER
 from cuwheel.check import filing, study
 from cuwheel.check.rules.files import corrupt_binary
@@ -19,6 +20,7 @@ from cuwheel.results import (
     SKIPPED,
     WARNING,
     Finding,
+    Mapped,
     Result,
     Runner,
     Step,
@@ -26,7 +28,7 @@ from cuwheel.results import (
     counted,
     some,
 )
-from cuwheel.smoke import kernels, older, operations, prediction
+from cuwheel.smoke import kernels, majors, older, operations, prediction
 from cuwheel.smoke.loading import Loading, Package
 from cuwheel.smoke.setting_up import Subject
 
@@ -57,12 +59,14 @@ class Run:
     loading: Loading = field(init=False)
     disagreements: list[str] = field(default_factory=list)
     compared: int = 0
+    other_majors: dict[int, Package] = field(default_factory=dict)  # each in an environment of its own
 
     def all_steps(self) -> None:
         steps: dict[str, Callable[[Step], None]] = {
             "smoke": self.install_and_import,
             "kernels": self.load_kernels,
             "libraries": self.judge_operations,
+            "majors": self.with_each_major,
             "old-cuda": self.with_old_cuda,
             "lowest": self.at_lowest,
             "prediction": self.compare,
@@ -84,7 +88,7 @@ class Run:
             self.loading = package.load(gpu=gpu, operate=True)
         loading, package = self.loading, self.loading.package
         self.wheel.libraries = loading.mapped
-        mapped = ", ".join(one.name for one in loading.mapped) or "no CUDA library"
+        mapped = some([one.name for one in loading.mapped], 4) or "no CUDA library"
         step.reason = f"imported {', '.join(package.modules) or 'nothing, as it has no module'}; mapped {mapped}"
         step.reason += f"; with the extra {', '.join(package.extras)}" * bool(package.extras)
         where = "In a new environment" if package.sandbox.new else f"With {package.sandbox.python}"
@@ -133,6 +137,66 @@ class Run:
         step.status = PASSED if any(one.status == PASSED for one in tried) else SKIPPED
         step.reason = operations.summary(tried)
         self._report(step, list(operations.findings(tried)))
+
+    def with_each_major(self, step: Step) -> None:
+        """Install, import and try the wheel with each other CUDA major that it spans."""
+        tried = majors.loaded(self.loading.mapped)
+        not_tried = []
+        findings = []
+        for major in self._spanned_majors():
+            if major in tried:
+                continue
+            try:
+                findings += self._with_major(major)
+                tried.add(major)
+            except SkipError as reason:
+                not_tried.append(Step(f"CUDA {major}", SKIPPED, str(reason)))
+        self.wheel.scenarios = [*(self.wheel.scenarios or ()), *not_tried] or None
+        if not (self.other_majors or findings):
+            raise SkipError("; ".join(f"{one.name}: {one.reason}" for one in not_tried) or "each was tried already")
+        step.reason = f"with the libraries of CUDA {' and '.join(map(str, sorted(tried)))}"
+        self._report(step, findings)
+
+    def _spanned_majors(self) -> list[int]:
+        package = self.loading.package
+        spanned = majors.spanned(package.facts)
+        if len(spanned) < 2:
+            raise SkipError("it does not choose among CUDA majors")
+        if not package.sandbox.new:
+            raise SkipError("the environment is taken as it is")
+        if torch.PACKAGE in package.installation.releases:
+            raise SkipError("torch decides its CUDA major")
+        asked = {*self.subject.extras, wrapping.extra(os.environ.get(majors.USE, ""))}
+        if chosen := [major for major in spanned if wrapping.extra(major) in asked]:
+            raise SkipError(f"CUDA {chosen[0]} was asked for")
+        return spanned
+
+    def _with_major(self, major: int) -> list[Finding]:
+        if self.runner.cuda and major > numbers(self.runner.cuda)[0]:
+            raise SkipError(f"the driver runs only CUDA {self.runner.cuda}")
+        extras = (*self.subject.extras, wrapping.extra(major))
+        log.info("installing it with the extra %s", extras[-1])
+        sandbox = self.subject.new_sandbox(self.subject.folder / extras[-1])
+        sandbox.env[majors.USE] = str(major)  # its hard requirements may bring a newer one too
+        try:
+            sandbox.install([self.subject.requirement(extras)])
+        except MachineError as error:
+            raise SkipError(f"its packages cannot be installed: {_gist(error)}") from None
+        package = Package(sandbox, sandbox.look(), self.loading.package.name, extras)
+        loading = package.load(gpu=next(iter(runners.distinct(self.runner)), None), operate=True)
+        self._add_libraries(loading.mapped)
+        where = f"With the extra {extras[-1]}"
+        findings = self._failure("import-failed", where, loading, f"leave {major} out of --majors")
+        if findings:
+            return findings
+        self.other_majors[major] = package
+        tried = [replace(one, name=f"{one.name} of CUDA {major}") for one in operations.verdicts(loading)]
+        self.wheel.operations = [*(self.wheel.operations or ()), *tried] or None
+        return [*loading.from_outside(), *operations.findings(tried)]
+
+    def _add_libraries(self, mapped: Iterable[Mapped]) -> None:
+        known = {one.path: one for one in (*mapped, *(self.wheel.libraries or ()))}
+        self.wheel.libraries = sorted(known.values(), key=lambda one: one.path)
 
     def with_old_cuda(self, step: Step) -> None:
         if self.settings.no_old_cuda:
@@ -191,26 +255,33 @@ class Run:
 
     def test(self, step: Step) -> None:
         self._require_gpu()
-        gpu, package = self.runner.gpus[0].name, self.loading.package
+        gpu = self.runner.gpus[0].name
         command = self.settings.test_command or (self.tests.command if self.tests else None)
         if command is None:
             raise SkipError(f"there are no tests to run on the {gpu}; give --test-command")
+        step.reason, findings = self._test_in(self.loading.package, command, f"the {gpu}")
+        for major, package in self.other_majors.items():
+            outcome, more = self._test_in(package, command, f"the {gpu} with CUDA {major}")
+            step.reason += f"; {outcome}"
+            findings += more
+        self._report(step, findings)
+
+    def _test_in(self, package: Package, command: Sequence[str] | str, place: str) -> tuple[str, list[Finding]]:
+        """Run the tests in one environment, and return how they ended with the findings."""
         if requires := [*self.settings.test_requires, *(self.tests.requires if self.tests else ())]:
             package.sandbox.install(requires)
             package = replace(package, installation=package.sandbox.look())
-        log.info("testing on the %s", gpu)
+        log.info("testing on %s", place)
         outcome, paths = package.sandbox.test(
             command, Path.cwd() if self.settings.test_command else None, self.settings.test_timeout
         )
-        known = {one.path: one for one in self.wheel.libraries or ()}
-        more = package.describe(set(paths) - known.keys(), {})
-        self.wheel.libraries = sorted([*known.values(), *more], key=lambda one: one.path)
-        step.reason = f"on the {gpu}: {outcome.tail(1).strip('= ') or 'the command succeeded'}"
+        more = package.describe(set(paths) - {one.path for one in self.wheel.libraries or ()}, {})
+        self._add_libraries(more)
         findings = list(package.from_outside(more))
         if outcome.code:
-            message = f"On the {gpu}, the test command {outcome.ending}.\n{outcome.tail(40)}".strip()
+            message = f"On {place}, the test command {outcome.ending}.\n{outcome.tail(40)}".strip()
             findings.insert(0, Finding("test-failed", ERROR, None, None, message, "see the output above"))
-        self._report(step, findings)
+        return f"on {place}: {outcome.tail(1).strip('= ') or 'the command succeeded'}", findings
 
     def _require_gpu(self) -> None:
         if not self.runner.gpus:

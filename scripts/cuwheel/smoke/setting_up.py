@@ -47,6 +47,11 @@ class Subject:
     def path(self) -> str:
         return str(self.wheel.path) if self.wheel else self.release.location
 
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """Return those that the user asked for."""
+        return (*(self.wheel.extras if self.wheel else ()), *self.store.settings.extra)
+
     def requirement(self, extras: tuple[str, ...]) -> str:
         assert self.wheel is not None
         path = self.wheel.path.absolute()
@@ -63,7 +68,7 @@ class Subject:
             return self.installed
         assert self.wheel is not None
         log.info("installing %s", self.wheel.path.name)
-        name, extras = self.wheel.release.name, (*self.wheel.extras, *self.store.settings.extra)
+        name, extras = self.wheel.release.name, self.extras
         sandbox = Sandbox.given(self.python, self.store) if self.python else self.new_sandbox(folder)
         if (
             not self.base
@@ -74,9 +79,18 @@ class Subject:
         return Package(sandbox, sandbox.look(), name, extras)
 
     def with_libraries(self, loading: Loading, runner: Runner) -> Iterator[Package]:
-        """If a wrapped wheel leaves CUDA to an extra and found none of its own: with the newest that can be had."""
+        """If a wrapped wheel leaves CUDA to an extra and found none of its own: with the newest that can be had.
+
+        The libraries of a binary that the import does not need may be left to an extra too.
+        """
         package = loading.package
-        majors = {int(major) for wrapped in package.facts.wrapped if wrapped.optional for major in wrapped.majors}
+        imported = {file.member for file in loading.own_at_import}
+        left_to_extras = (
+            wrapped
+            for wrapped in package.facts.wrapped
+            if wrapped.optional or (imported and wrapped.wrapper not in imported)
+        )
+        majors = {int(major) for wrapped in left_to_extras for major in wrapped.spans}
         foreign = any(one.package is None and not libraries.driver_named(one.name) for one in loading.mapped)
         chosen = any(wrapping.extra(major) in package.extras for major in majors)
         if chosen or not package.sandbox.new or not (loading.absent or foreign):
@@ -98,7 +112,7 @@ def subjects(argument: str, store: Store, python: str, base: str) -> list[Subjec
     except CuwheelError:
         if python or not (found := _installed(argument, store, users_pythons())):
             raise
-        log.info("no index has %s, so the copy that %s has is tested", argument, found.sandbox.python)
+        log.warning("no index has %s, so the copy that %s has is tested", argument, found.sandbox.python)
         return [Subject(store, installed=found)]
 
 

@@ -13,13 +13,14 @@ from cuwheel.cache import digest
 from cuwheel.config import Settings
 from cuwheel.deps.environment import requirements_of
 from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.pinning import constrained
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import Store
 from cuwheel.errors import MachineError
 from cuwheel.jobs import Swept
 from cuwheel.process import redact
 from cuwheel.results import FAILED, Result
-from cuwheel.ship.pinned import Trying, constrained, smoke_with
+from cuwheel.ship.pinned import Trying, smoke_with
 from cuwheel.sweep import history
 from cuwheel.sweep.blame import Inquiry
 from cuwheel.wheel.listing import Listing

@@ -3,6 +3,7 @@
 Whatever asks a source is imported only when it is needed, so that finding a cached toolkit takes no time.
 """
 
+import logging
 import os
 import platform
 import sys
@@ -10,13 +11,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cuwheel.config import Settings
-from cuwheel.errors import InputError
+from cuwheel.errors import CuwheelError, InputError
 from cuwheel.results import Result, Toolkit, counted
 from cuwheel.toolkit import components as names
 from cuwheel.toolkit import shelf as shelves
 from cuwheel.toolkit import variables
 from cuwheel.toolkit.components import Wanted
-from cuwheel.toolkit.shelf import Shelf
+from cuwheel.toolkit.shelf import Installed, Shelf
+
+log = logging.getLogger(__name__)
 
 
 def shelf_of(settings: Settings) -> Shelf:
@@ -29,23 +32,54 @@ def shelf_of(settings: Settings) -> Shelf:
     return Shelf(settings.cache.root / "toolkits", machine if system == "linux" else f"{system}-{machine}")
 
 
-def install(version: str, components: Iterable[str], settings: Settings, result: Result) -> Toolkit:
-    """With a lock, the version may be left out. If it is given, the lock must match it."""
+def install(
+    version: str, components: Iterable[str], settings: Settings, result: Result, optional: Iterable[str] = ()
+) -> Toolkit:
+    """With a lock, the version may be left out. If it is given, the lock must match it.
+
+    The `optional` components are left out if the toolkit cannot be had with them.
+    """
     with result.step("toolkit") as step:
         if not version and not settings.lock:
             raise InputError("give a CUDA version such as 12.6, or --lock")
-        leading, wanted, shelf = names.parse_version(version or "latest"), Wanted.of(components), shelf_of(settings)
-        # `13` and `latest` ask what is newest, and a local folder may have changed. A named release needs no network.
-        settled = ("." in leading or settings.no_index) and not settings.lock and "local" not in settings.sources
-        installed, how = shelf.find(leading, wanted, settings.sources) if settled else None, "the cache"
-        if installed is None:
-            from cuwheel.toolkit import remote
-
-            installed, how = remote.install(leading, wanted, settings)
+        leading = names.parse_version(version or "latest")
+        required = Wanted.of(components := list(components))
+        wanted = Wanted.of([*components, *optional])
+        try:
+            installed, how = _find_or_fetch(leading, wanted, settings)
+        except CuwheelError as error:
+            if wanted == required:
+                raise
+            log.info("trying with fewer components: %s", error)
+            installed, how = _find_or_fetch(leading, required, settings)
+        shelves.add_targets(Path(installed.root), shelf_of(settings).platform)
         shelves.mark_used(Path(installed.root), wanted.groups)
         result.toolkit = installed.toolkit
         step.reason = f"CUDA {installed.version} from {how}"
     return result.toolkit
+
+
+def _find_or_fetch(leading: str, wanted: Wanted, settings: Settings) -> tuple[Installed, str]:
+    """Return the toolkit, and where it came from in words."""
+    # `13` and `latest` ask what is newest, and a local folder may have changed. A named release needs no network.
+    settled = ("." in leading or settings.no_index) and not settings.lock and "local" not in settings.sources
+    if settled and (installed := shelf_of(settings).find(leading, wanted, settings.sources)):
+        return installed, "the cache"
+    from cuwheel.toolkit import remote
+
+    return remote.install(leading, wanted, settings)
+
+
+def release_of(version: str, settings: Settings) -> str:
+    """Return the release that `install` would take for a version such as 13 or latest, or for the lock."""
+    leading = names.parse_version(version or "latest")
+    if "." in leading and not settings.lock:
+        return leading
+    if settings.no_index and (installed := shelf_of(settings).find(leading, Wanted.of(()), settings.sources)):
+        return installed.version
+    from cuwheel.toolkit import remote
+
+    return remote.release_of(leading, settings)
 
 
 def environment(version: str, settings: Settings, result: Result) -> None:

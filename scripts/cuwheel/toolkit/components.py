@@ -1,10 +1,11 @@
 """One name for each component, whichever of its many spellings is used."""
 
+import fnmatch
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cuwheel.catalog import numbers, table
+from cuwheel.catalog import libraries, numbers, table
 from cuwheel.errors import InputError
 
 STATIC = "-static"
@@ -28,6 +29,26 @@ def compiler() -> list[str]:
 
 def is_addon(name: str) -> bool:
     return name.removesuffix(STATIC) in table("toolkit")["products"]
+
+
+def with_header(header: str) -> str:
+    """Return the component that has a header, such as `profiler` for cudaProfiler.h, or an empty string."""
+    name = header.rpartition("/")[2]
+    for component, patterns in table("toolkit")["headers"].items():
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+            return str(component)
+    return ""
+
+
+def with_library(library: str) -> str:
+    """Return the component that has a library, named as after a linker's -l, or an empty string."""
+    name, is_static, _ = library.partition("_static")
+    if component := table("toolkit")["link_libraries"].get(name):
+        return str(component)
+    known = libraries.identify(f"lib{name}.so")
+    if known is None or known.component.name in compiler():
+        return ""
+    return known.component.name + (STATIC if is_static else "")
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,10 @@ class Fetcher:
         self._require_space(lacking)
         remote = [one for one in lacking if not one.members and not local_path(one.location)]
         progress = Progress(sum(one.size for one in remote))
-        if lacking:
-            log.info("fetching %s, %d MB", counted(len(lacking), "file"), sum(one.size for one in lacking) / 1e6)
+        if remote:
+            log.info("fetching %s, %d MB", counted(len(remote), "file"), progress.total / 1e6)
+        elif lacking:
+            log.info("unpacking %s", counted(len(lacking), "local file"))
         largest_first = sorted(lacking, key=lambda one: -one.size)
         done = in_parallel(lambda one: self._unpack(one, progress), largest_first, stop=progress.stopped)
         self.downloaded += progress.done

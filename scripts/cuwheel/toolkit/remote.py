@@ -50,6 +50,13 @@ def install(version: str, wanted: Wanted, settings: Settings) -> tuple[Installed
     return installed, how + f"; the source gave no hash for {counted(unverified, 'file')}" * bool(unverified)
 
 
+def release_of(version: str, settings: Settings) -> str:
+    session = _Session(settings)
+    if settings.lock:
+        return _locked(Path(settings.lock), session.platform, version, Wanted.of(())).version
+    return session.choose(version, Wanted.of(())).version
+
+
 def _locked(path: Path, platform: str, version: str, wanted: Wanted) -> Offer:
     offers = lock.read(path)
     if platform not in offers:

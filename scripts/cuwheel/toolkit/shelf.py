@@ -8,6 +8,7 @@ toolkits/partial/                    downloads and trees that are under way, eac
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from cuwheel.toolkit import components
 from cuwheel.toolkit.components import Wanted
 
 MANIFEST = "cuwheel-toolkit.json"
+_TARGETS = {"aarch64": "sbsa"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,20 @@ def read(root: Path) -> Installed | None:
 
 def is_whole(root: Path) -> bool:
     return read(root) is not None and inventory.is_whole(long(root))
+
+
+def add_targets(root: Path, platform: str) -> None:
+    """Add `targets/x86_64-linux`, where meson looks for a Linux toolkit's files.
+
+    It is made here and not with the tree, so that the toolkits which are in a cache already get it too.
+    """
+    if platform.startswith("windows") or sys.platform == "win32":
+        return
+    folder = root / "targets" / f"{_TARGETS.get(platform, platform)}-linux"
+    for name in ("include", "lib"):
+        with contextlib.suppress(OSError):  # it is there already, or the cache is shared read-only
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(f"../../{name}")
 
 
 def mark_used(root: Path, groups: Collection[str] = ()) -> None:

@@ -35,6 +35,11 @@ class Rewrite:
     binaries: dict[str, Change] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)  # new or replaced
     removed: set[str] = field(default_factory=set)
+    renamed: dict[str, str] = field(default_factory=dict)  # top folders; the fields above use the old names
+
+    def new_name(self, member: str) -> str:
+        folder, slash, rest = member.partition("/")
+        return self.renamed.get(folder, folder) + slash + rest
 
 
 def destination_for(source: Path, folder: Path, filename: str) -> Path:
@@ -64,18 +69,18 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
         stale = {record, f"{record}.jws", f"{record}.p7s", *rewrite.removed}
         members = [member for member in dict.fromkeys((*archive.members, *sorted(packed))) if member not in stale]
         members.sort(key=lambda member: member.startswith(f"{dist_info}/"))
-        packed[record] = Packed.of(_record(archive, record, members, packed))
+        packed[record] = Packed.of(_record(archive, record, members, packed, rewrite))
         with atomic_write(destination) as stream:
             writer = ZipWriter(stream)
             for member in (*members, record):
                 if member in packed:
                     writer.add(
-                        member,
+                        rewrite.new_name(member),
                         _info(archive, member, dist_info, packed[member]),
                         _bytes(archive, member, packed[member]),
                     )
                 else:
-                    writer.add(member, archive.members[member], archive.stored(member))
+                    writer.add(rewrite.new_name(member), archive.members[member], archive.stored(member))
             writer.close()
     return destination
 
@@ -114,7 +119,7 @@ def _bytes(archive: Archive, member: str, packed: Packed) -> Iterator[bytes]:
             yield from archive.stored(member, piece.start, piece.stop)
 
 
-def _record(archive: Archive, record: str, members: list[str], packed: dict[str, Packed]) -> bytes:
+def _record(archive: Archive, record: str, members: list[str], packed: dict[str, Packed], rewrite: Rewrite) -> bytes:
     """An untouched member keeps its line if that has a strong hash and the right size. Any other is hashed."""
     text = archive.read(record).decode("utf-8", "replace") if record in archive.members else ""
     old: dict[str, list[str]] = {}
@@ -124,12 +129,13 @@ def _record(archive: Archive, record: str, members: list[str], packed: dict[str,
     writer = csv.writer(output, lineterminator="\n")
     for member in members:
         size = packed[member].size if member in packed else archive.members[member].file_size
+        name = rewrite.new_name(member)
         if member not in packed and member in old and old[member][2] == str(size):
-            writer.writerow(old[member])
+            writer.writerow([name, *old[member][1:]])
             continue
         digest = packed[member].sha256 if member in packed else _sha256(archive, member)
-        writer.writerow([member, "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("="), size])
-    writer.writerow([record, "", ""])
+        writer.writerow([name, "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("="), size])
+    writer.writerow([rewrite.new_name(record), "", ""])
     return output.getvalue().encode()
 
 

@@ -21,11 +21,14 @@ _META = "cuda-toolkit"  # its extras are named as the components are
 _DLL_NUMBERS = re.compile(r"(64_|_\d{3}_)[\d_]*$")
 
 
-def needed(unit: Unit, major: int) -> dict[str, Requirement]:
-    """By component: the packages that hold the unit's libraries in a major, in versions that have its imports."""
+def needed(unit: Unit, major: int, kind: str = "build") -> dict[str, Requirement]:
+    """By component: the packages that hold the unit's libraries in a major, in versions that have its imports.
+
+    `kind` is the value of --bounds.
+    """
     floors: dict[str, list[str]] = {}
     for name in unit.called:
-        floors.setdefault(wrapping.wrappable()[name].component.name, []).append(_floor(unit, name, major))
+        floors.setdefault(wrapping.wrappable()[name].component.name, []).append(_floor(unit, name, major, kind))
     found = {}
     for library in (wrapping.wrappable()[name] for name in unit.called):
         floor, bounds = max(floors[library.component.name], key=numbers), []
@@ -33,41 +36,38 @@ def needed(unit: Unit, major: int) -> dict[str, Requirement]:
             continue
         # Without a suffix, only a bound keeps the major.
         if major >= libraries.FIRST_WITHOUT_SUFFIX and (major in library.sonames or not library.versions):
-            floor = floor or library.span(major)[0]
             bounds.append(f"<{library.span(major)[1]}")
-        bounds += [f">={floor}"] * bool(floor)
+        bounds.append(f">={floor}")
         found[library.component.name] = Requirement(library.component.package(major) + ",".join(bounds))
     return found
 
 
-def _floor(unit: Unit, name: str, major: int) -> str:
-    """Empty if the major's first release will do."""
-    catalog, library = abi.of(name), wrapping.wrappable()[name]
-    floor = catalog.first_version(major, unit.names(name))
-    if floor == catalog.first_version(major):
-        return library.unversioned_from if numbers(library.unversioned_from)[:1] == (major,) else ""
-    if major == unit.major and unit.built_with:
-        return releases.first_version(library.component.package(major), unit.built_with) or floor
-    return floor
+def _floor(unit: Unit, name: str, major: int, kind: str) -> str:
+    """Return the oldest version of a library in a major that has the unit's imports.
+
+    In the build's own major it is the build's version, unless symbols are all that count and the first has them all.
+    """
+    catalog = abi.of(name)
+    library = wrapping.wrappable()[name]
+    first = catalog.first_version(major) or library.span(major)[0]
+    floors = [first, catalog.first_version(major, unit.names(name))]
+    if major == unit.major and unit.built_with and (kind == "build" or max(floors, key=numbers) != first):
+        floors.append(releases.first_version(library.component.package(major), unit.built_with))
+    if numbers(library.unversioned_from)[:1] == (major,):
+        floors.append(library.unversioned_from)
+    return max(floors, key=numbers)
 
 
-def advice(unit: Unit, major: int) -> str:
+def advice(unit: Unit, major: int, kind: str = "build") -> str:
     """The arguments of `pip install`, quoted for a shell."""
     quote = '"' if unit.windows else "'"
-    return " ".join(f"{quote}{one}{quote}" if one.specifier else str(one) for one in needed(unit, major).values())
+    return " ".join(f"{quote}{one}{quote}" for one in needed(unit, major, kind).values())
 
 
 def freed(wheel: WheelFacts, before: Iterable[libraries.Library], after: Iterable[libraries.Library]) -> set[str]:
     """The components that the import no longer needs, from the libraries that were linked and that still are."""
     gone, kept = ({library.component.name for library in linked} for linked in (before, after))
-    return _with_needs(gone) - _with_needs(kept | _opened_by_python(wheel))
-
-
-def _with_needs(components: set[str]) -> set[str]:
-    """These, and the components that their libraries link in any major."""
-    known = wrapping.wrappable()
-    present = (library for library in known.values() if library.component.name in components)
-    return components | {known[n].component.name for one in present for n in one.needed(wrapping.majors()[-1])}
+    return wrapping.with_needs(gone) - wrapping.with_needs(kept | _opened_by_python(wheel))
 
 
 def _opened_by_python(wheel: WheelFacts) -> set[str]:
@@ -123,6 +123,8 @@ class Metadata:
                 added = copy.copy(requirement)
                 added.marker = self.moved[component].marker if component in self.moved else None
                 self.lines.append(self._under(added, extra))
+            elif extra:
+                self.lines = [_with_floor(line, requirement, extra) for line in self.lines]
 
     def changes(self) -> list[str]:
         before = self.listing.requires
@@ -153,6 +155,18 @@ class Metadata:
             marked.marker = Marker(f"({requirement.marker}) and " * bool(requirement.marker) + f'extra == "{extra}"')
             self.extras += [extra] * (extra not in self.extras)
         return str(marked)
+
+
+def _with_floor(line: str, wanted: Requirement, extra: str) -> str:
+    """Return a line with the wanted lower bound, if it names that package under that extra and has none."""
+    declared = Requirement(line)
+    is_same = canonicalize_name(declared.name) == canonicalize_name(wanted.name) and _extra_of(declared) == extra
+    if not is_same or declared.url or _lowest(declared):
+        return line
+    floor = ".".join(map(str, _lowest(wanted)))
+    if declared.specifier.contains(floor):
+        declared.specifier &= wanted.specifier
+    return str(declared)
 
 
 def strictest(tables: Iterable[dict[str, Requirement]]) -> dict[str, Requirement]:

@@ -6,10 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from packaging.utils import canonicalize_name
-
 from cuwheel.binary.facts import Binary
-from cuwheel.catalog import abi, libraries, numbers, releases, wrapping
+from cuwheel.catalog import abi, libraries, numbers, wrapping
 from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
 from cuwheel.check import majors
 from cuwheel.errors import InputError, StepError
@@ -43,6 +41,7 @@ class Unit:
     built_with: str = ""  # the newest release that compiled any of their device code
     data: dict[str, str] = field(default_factory=dict)  # library -> a variable or an ordinal of it that is imported
     windows: bool = False
+    candidates: tuple[int, ...] = ()  # if the build's major is not known: those that it may be. `major` is the oldest.
 
     @property
     def sonames(self) -> dict[str, str]:
@@ -93,6 +92,8 @@ def _spelt(dll: str) -> str:
 class Survey:
     wheel: WheelFacts
     variables: Callable[[str], Collection[str]]  # the data symbols that a member imports
+    stated_cuda: str = ""  # the version that the user or the toolkit says that it was built with
+    toolkit_release: str = ""  # such as 12.6, if cuwheel has just built it
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
@@ -105,13 +106,17 @@ class Survey:
     def units(self, selected: Collection[str]) -> list[Unit]:
         units: dict[tuple[str, int], Unit] = {}
         for member in selected:
-            machine, own = self.binaries[member].machine, self._major(member)
+            machine = self.binaries[member].machine
+            candidates = self._majors(member)
+            own = min(candidates, default=0)
             for library, soname in self._links(member).items():
                 fitting = known.majors if (known := libraries.identify(soname)) else ()
                 major = own if own in fitting or not fitting else min(fitting)
                 if _is_odd(library, soname, major, self.windows):
                     continue
                 unit = units.setdefault((machine, major), Unit(machine, major, windows=self.windows))
+                if len(candidates) > 1 and major == own:
+                    unit.candidates = tuple(sorted({*unit.candidates, *candidates}))
                 unit.links.setdefault(member, {})[library] = soname
         for unit in units.values():
             self._refuse_to_split_cudart(unit)
@@ -128,26 +133,21 @@ class Survey:
         names = {member.rpartition("/")[2]: member for member in self.binaries}
         return {_spelt(name): member for name, member in names.items()} if self.windows else names
 
-    def _major(self, member: str) -> int:
-        """Some SONAMEs span majors. Then its device code decides, or the rest of the wheel, or its imports."""
+    def _majors(self, member: str) -> list[int]:
+        """Return the CUDA major that a binary was built for, or all that it may have been.
+
+        Some SONAMEs span majors. Then its device code decides, or the rest of the wheel, or its imports.
+        """
         binary = self.binaries[member]
         fitting = majors.linked_majors(binary)
-        told = [
-            major for major in (*numbers(majors.built_with(binary))[:1], *self._hints) if major in (fitting or [major])
-        ]
-        return next(iter([*told, *(m for m in sorted(fitting) if _all_exist(binary, m)), *sorted(fitting)]), 0)
+        for major in (*numbers(majors.built_with(binary))[:1], *self._hints):
+            if major in fitting or not fitting:
+                return [major]
+        return [major for major in sorted(fitting) if _all_exist(binary, major)] or sorted(fitting)
 
     @cached_property
     def _hints(self) -> list[int]:
-        listing = self.wheel.listing
-        linked = [majors.linked_majors(binary) for binary in self.binaries.values()]
-        required = [canonicalize_name(r.name) for r in listing.requirements if "extra" not in str(r.marker)]
-        found = [
-            *(min(one) for one in linked if len(one) == 1),
-            *map(libraries.labelled_major, (listing.name, listing.version.local or "")),
-            *(releases.package_major(name, "0") for name in required),
-        ]
-        return [major for major in found if major]
+        return majors.hints(self.wheel, self.stated_cuda)
 
     def _descendants(self, member: str) -> list[str]:
         """It, and the wheel's own libraries that it loads."""
@@ -187,7 +187,8 @@ class Survey:
         for first, second in itertools.pairwise(unit.functions):
             if first.symbol == second.symbol:
                 raise StepError(f"{first.symbol} is imported both as of {first.version} and as of {second.version}")
-        built = (majors.built_with(self.binaries[member]) for member in unit.links)
+        built = [majors.built_with(self.binaries[member]) for member in unit.links]
+        built = list(filter(None, built)) or [self.toolkit_release]
         unit.built_with = max((one for one in built if numbers(one)[:1] == (unit.major,)), key=numbers, default="")
         for library in unit.data:
             unit.leave_linked(library)

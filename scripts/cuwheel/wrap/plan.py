@@ -53,7 +53,10 @@ class Plan:
     def __post_init__(self) -> None:
         name = self.wheel.listing.filename
         self.rewrite = Rewrite(name)
-        self.units = Survey(self.wheel, cache(self._variables)).units(self._selected())
+        toolkit = self.request.toolkit
+        release = ".".join(toolkit.version.split(".")[:2]) if toolkit else ""
+        survey = Survey(self.wheel, cache(self._variables), release or self.store.settings.cuda, release)
+        self.units = survey.units(self._selected())
         for unit in self.units:
             system = "Windows" if unit.windows else "Linux"
             if unit.machine not in MACHINES[system]:
@@ -64,6 +67,11 @@ class Plan:
             listed = ", ".join(map(str, sorted(spanned)))
             raise InputError(f"{name} is wrapped already, for CUDA {listed}; give the wheel as it was built")
         self.spans = {unit: self._safe_majors(unit) for unit in self.units}
+        for unit in self.units:
+            needs_major = self.request.default == "build" and not self.request.only_declared
+            if unit.candidates and (needs_major or not (self.spans[unit] or self.request.majors)):
+                listed = " or ".join(map(str, unit.candidates))
+                raise InputError(f"{name} may be built with CUDA {listed}, and nothing in it says which; give --cuda")
 
     def refusals(self) -> Iterator[Finding]:
         """Only majors that were asked for can be refused."""
@@ -117,6 +125,8 @@ class Plan:
         users = [unit for unit in self.units if unit.called]
         if self.request.default == "none" or not users:
             return None
+        if self.request.default == "build" and any(unit.candidates for unit in users):
+            return None
         major = max(unit.major for unit in users) if self.request.default == "build" else int(self.request.default)
         if not any(major in self.spans[unit] for unit in users):
             listed = ", ".join(map(str, sorted({one for unit in users for one in self.spans[unit]})))
@@ -137,7 +147,7 @@ class Plan:
         self.reports.append(
             Wrapping(
                 wrapper=next(iter(wrappers.values()), None),
-                built_for=unit.major or None,
+                built_for=None if unit.candidates else unit.major or None,
                 majors=tuple(sorted(spans)),
                 binaries=tuple(unit.links),
                 libraries=tuple(unit.sonames.values()),
@@ -158,7 +168,7 @@ class Plan:
 
     def _generate(self, unit: Unit, static_cudart: bytes) -> tuple[str, bytes]:
         spans = self.spans[unit]
-        advice = {major: extras.advice(unit, major) for major in spans}
+        advice = {major: extras.advice(unit, major, self.store.settings.bounds) for major in spans}
         tables = Tables(unit, spans, self.wheel.listing.name, advice, placing.homes(unit.links))
         if unit.windows:
             return for_windows(tables, self.store.cache)
@@ -230,7 +240,8 @@ class Plan:
             default,
         )
         for major in sorted({major for unit in self.units for major in self.spans[unit]}):
-            wanted = extras.strictest(extras.needed(unit, major) for unit in self.units if major in self.spans[unit])
+            units = [unit for unit in self.units if major in self.spans[unit]]
+            wanted = extras.strictest(extras.needed(unit, major, self.store.settings.bounds) for unit in units)
             edited.provide(wanted, wrapping.extra(major))
             if major == default:
                 edited.provide(

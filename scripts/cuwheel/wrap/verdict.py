@@ -1,7 +1,7 @@
 """The CUDA majors in which a unit's imports are the same as in the one that it was built for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuwheel.catalog import abi, wrapping
 from cuwheel.results import ERROR, Finding, some
@@ -18,8 +18,17 @@ class Obstacle:
 
 
 def obstacles(unit: Unit, major: int) -> list[Obstacle]:
-    """None for the unit's own major. The driver and the private cudart are the same in all."""
-    return [] if major == unit.major else list(_obstacles(unit, major))
+    """None for the unit's own major. The driver and the private cudart are the same in all.
+
+    If the unit's major is not known, a major must be safe from each that it may be.
+    """
+    found = (
+        obstacle
+        for built in unit.candidates or [unit.major]
+        if built != major
+        for obstacle in _obstacles(replace(unit, major=built), major)
+    )
+    return list(dict.fromkeys(found))
 
 
 def _obstacles(unit: Unit, major: int) -> Iterator[Obstacle]:

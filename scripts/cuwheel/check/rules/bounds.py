@@ -6,7 +6,7 @@ from functools import partial
 
 from packaging.specifiers import SpecifierSet
 
-from cuwheel.catalog import libraries
+from cuwheel.catalog import libraries, torch
 from cuwheel.check import versions
 from cuwheel.check.lowest import Search
 from cuwheel.check.rules.linking import finding, other_major
@@ -19,10 +19,11 @@ from cuwheel.loader.process import NOT_FOUND
 from cuwheel.loader.site import Site
 from cuwheel.loader.trial import Outcome
 from cuwheel.remedies import Require
-from cuwheel.results import ERROR, NOTE, SKIPPED, Finding
+from cuwheel.results import ERROR, NOTE, SKIPPED, Finding, Step
 from cuwheel.threads import in_parallel
 
 _WRONG_MAJOR = "the newest versions give another CUDA major"
+_NO_OLDER_TORCH = "each is a large download; cuwheel check tries them, unless it is given --no-lowest"
 
 
 def loose_bound(study: Study) -> Iterator[Finding]:
@@ -34,6 +35,10 @@ def loose_bound(study: Study) -> Iterator[Finding]:
         environment = study.environment
         for name in environment.lineage(study.providers):
             current, allowed = environment.releases[name], environment.allowed(name)
+            if name == torch.PACKAGE and not study.subject.tries_older_torch:
+                if not is_exact(allowed):
+                    study.scenarios.append(Step("older releases of torch", SKIPPED, _NO_OLDER_TORCH))
+                continue
             older = (
                 []
                 if is_exact(allowed)
@@ -68,7 +73,9 @@ def _works(study: Study, release: Release) -> bool:
 def _too_loose(oldest: Release, first: Release, site: Site, faults: list[Outcome]) -> Finding:
     outcome = min(faults, key=lambda outcome: not outcome.required)
     remedy = Require(first.name, str(first.version))
-    fix = f"require {first.name}>={first.version}, the first version that works ({PATCH} does)"
+    fix = f"require {first.name}>={first.version}, the first version that works"
+    if first.name != torch.PACKAGE:
+        fix += f" ({PATCH} does)"
     message = f"With {oldest}, which the requirements allow, {failure(outcome)}"
     rule = "mixed-cuda-majors" if other_major(outcome, site) else "loose-bound"
     found = finding(rule, outcome, site, message, fix, remedy)

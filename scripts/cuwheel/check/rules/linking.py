@@ -22,7 +22,7 @@ def load_failures(study: Study) -> Iterator[Finding]:
         site = study.baseline.site
         for outcome in judge(step, study.baseline.outcomes):
             if outcome.fault.kind in (NOT_FOUND, NOT_INSTALLED):
-                yield other_major(outcome, site) or _absent(outcome, site)
+                yield other_major(outcome, site) or _absent(outcome, site, study.subject.settings.cuda)
             elif outcome.fault.kind == NO_SUBLIBRARY:
                 yield _missing_sublibrary(outcome, site)
             elif outcome.fault.kind == DAMAGED:
@@ -39,7 +39,7 @@ def finding(rule: str, outcome: Outcome, site: Site, message: str, fix: str, *re
     )
 
 
-def _absent(outcome: Outcome, site: Site) -> Finding:
+def _absent(outcome: Outcome, site: Site, stated_cuda: str) -> Finding:
     fault, name = outcome.fault, outcome.fault.library.rpartition("/")[2]
     machine = outcome.attempt.process.machine.machine
     provider = next((file for file in site.named(name) if file.binary.machine == machine), None)
@@ -55,18 +55,18 @@ def _absent(outcome: Outcome, site: Site) -> Finding:
     message = f"{failure(outcome)}. It is not in the wheel, in any dependency, or part of the platform."
     if not outcome.required:
         message += " The package's import does not depend on it, so it may be optional."
-    if require := nvidia_requirement(outcome, site):
-        remedies_if_required = (require,) if outcome.required else ()
-        return finding(
-            "missing-library",
-            outcome,
-            site,
-            message,
-            f"depend on {require.package}" + f" ({PATCH} does)" * outcome.required,
-            *remedies_if_required,
-        )
+    if require := nvidia_requirement(outcome, site, stated_cuda):
+        fix = f"depend on {require.package}"
+        if outcome.required:
+            return finding("missing-library", outcome, site, message, f"{fix} ({PATCH} does)", require)
+        if fault.kind == NOT_INSTALLED:
+            fix += f", as --default-major {fault.symbols[0]} does, or leave it to an extra with --default-major none"
+        return finding("missing-library", outcome, site, message, fix)
     tool = "delvewheel" if outcome.attempt.process.machine.windows else "auditwheel"
     fix = f"depend on a wheel that provides it, or copy it into this one with {tool}"
+    if (library := libraries.identify(name)) and len(library.majors) > 1 and not libraries.is_renamed(name):
+        message += f" CUDA {' and '.join(map(str, sorted(library.majors)))} each have that name."
+        fix = f"say which CUDA it was built with, as {PATCH} --cuda {max(library.majors)} does"
     if platforms.is_debug_runtime(name):
         fix = "make a release build: only a developer's machine has the debug runtime"
     return finding("missing-library", outcome, site, message, fix)
@@ -80,15 +80,22 @@ def _damaged_dependency(outcome: Outcome, site: Site) -> Iterator[Finding]:
         yield finding("corrupt-binary", outcome, site, message, f"require another version of {file.package}")
 
 
-def nvidia_requirement(outcome: Outcome, site: Site) -> Require | None:
+def nvidia_requirement(outcome: Outcome, site: Site, stated_cuda: str = "") -> Require | None:
+    """Return the requirement on NVIDIA's package for a missing library, or None if its CUDA major is not known."""
     library, own = libraries.identify(outcome.fault.library), wording.nearest_own(outcome.fault.importer, site)
     if library is None or libraries.is_renamed(outcome.fault.library):
         return None
-    fitting = library.majors or None
-    known = [majors.major_of(file.binary) for file in ([own] if own else []) + site.own]
+    fitting = set(library.majors)
+    known = majors.hints(site.root, stated_cuda)
+    if own:
+        linked = majors.linked_majors(own.binary)
+        fitting = (fitting & linked or fitting) if fitting else set(linked)
+        known[:0] = numbers(majors.built_with(own.binary))[:1]
     if outcome.fault.kind == NOT_INSTALLED:
         known = [int(outcome.fault.symbols[0])]
-    major = next((m for m in known if m and (not fitting or m in fitting)), max(fitting) if fitting else None)
+    if len(fitting) == 1:
+        known += fitting
+    major = next((one for one in known if one in fitting or not fitting), None)
     if major is None:
         return None
     package = library.component.package(major)

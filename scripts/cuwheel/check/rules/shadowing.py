@@ -29,7 +29,8 @@ def _exposed(study: Study, folder: str) -> list[list[File]]:
     declared = {name: file for name, file in declared.items() if not libraries.is_of_one_release(name)}
     trial = study.trial(planted=_planted(declared.values(), folder), binds=False) if declared else study.baseline
     packages = dict.fromkeys(declared[loaded.file.name].package for loaded in trial.loaded if not loaded.file.package)
-    return [[file for file in declared.values() if file.package == package] for package in packages]
+    used = [package for package in packages if package not in study.only_for_torch]
+    return [[file for file in declared.values() if file.package == package] for package in used]
 
 
 def _with_old_copies(study: Study, files: list[File], folder: str, step: Step) -> Iterator[Finding]:

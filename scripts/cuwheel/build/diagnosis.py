@@ -1,0 +1,114 @@
+"""Find the first real error in a build's output, and the fix for it where that is known."""
+
+import re
+from collections.abc import Sequence
+
+from cuwheel.toolkit import components as component_names
+
+_ERROR = re.compile(
+    "|".join(
+        (
+            r"^\S.*?(:\d+(:\d+)?:|\(\d+(,\d+)?\) ?:) (fatal |catastrophic )?(error|ERROR)\b",  # compilers and meson
+            r"^(nvcc|ptxas|nvlink|fatbinary|cicc)\b.*\b(fatal|error) *:",
+            r"^\S+ ?: (fatal )?error\b",  # a compiler's driver, and MSVC's linker
+            r": undefined reference to |: multiple definition of |: cannot find -l",
+            r"^CMake Error\b",
+            r"^ERROR: ",
+            r"^(?P<exception>[\w.]*(Error|Exception))(: |$)",
+            r"^error(\[E\d+\])?: ",  # rustc and setuptools
+            r"^Killed$|: (command )?not found$",
+        )
+    )
+)
+# What a build tool adds after the compiler has spoken.
+_AFTERMATH = re.compile(
+    r"ninja: build stopped|g?make(\[\d+\])?: \*\*\*|Traceback \(most recent|\[\d+/\d+\] |FAILED: |\*\*\* CMake"
+    r"|error: (command |Failed to build)|compilation terminated|\d+ errors? detected|-- Configuring incomplete"
+    r"|A full log can be found|\s*(\u00d7|hint:|\u251c|\u2570)"
+)
+_CONTEXT = re.compile(r"In file included from |\s+from \S+:\d+|\S+: In (function|member|instantiation|constructor)")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_MOST_LINES = 12
+_MOST_CHARACTERS = 300
+
+_MISSING_HEADER = re.compile(r"error: ([\w./+-]+): No such file|'([\w./+-]+)' file not found|include file: '(.+?)'")
+_MISSING_LIBRARY = re.compile(
+    r"cannot find -l([\w+-]+)|unable to find library -l([\w+-]+)|cannot open (?:input )?file '([\w+-]+)\.lib'"
+    r"|CUDA::(\w+)|requested CUDA module '([\w+-]+)'|library '([\w+-]+)' not found"
+)
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
+_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|Unknown CUDA arch|not defined for option 'gpu-architecture'")
+_OUT_OF_MEMORY = re.compile(r"^Killed$|Killed signal|died due to signal 9|out of (heap )?memory", re.MULTILINE)
+
+
+def excerpt(output: str) -> list[str]:
+    """Return the first error with the lines that explain it, or the end of the output if none is recognised."""
+    lines = _COLOUR.sub("", output).strip().splitlines()
+    for at, line in enumerate(lines):
+        if error := _ERROR.search(line):
+            chosen = _exception(lines, at) if error["exception"] else _diagnostic(lines, at)
+            break
+    else:
+        chosen = lines[-_MOST_LINES:]
+    return [_shortened(line) for line in chosen if line.strip()]
+
+
+def fix(output: str, components: Sequence[str]) -> str:
+    """Return what cures the first error, or an empty string. `components` are those that were asked for."""
+    text = "\n".join(excerpt(output))
+    if lacking := _lacking_component(text):
+        name, component = lacking
+        if component in map(component_names.canonical, components):
+            return f"{name} is part of {component}, and this source's copy lacks it; try another --source"
+        return f"{name} is in the component {component}; give --components {','.join([*components, component])}"
+    if module := _MISSING_MODULE.search(text):
+        if module[1] == "torch":
+            return "give --torch with a version, such as --torch 2.9"
+        return f"give the package that has {module[1]} with --build-requires"
+    if _ARCHITECTURE.search(text):
+        return "the build names an architecture that this CUDA or torch lacks; give --arch with --force-arch"
+    if _OUT_OF_MEMORY.search(text):
+        return "a compiler may have run out of memory; give fewer --jobs"
+    return ""
+
+
+def _exception(lines: list[str], at: int) -> list[str]:
+    """Return a Python exception, and the last frame of its traceback."""
+    frames = [number for number in range(max(at - 6, 0), at) if lines[number].startswith('  File "')]
+    start = frames[-1] if frames else at
+    return [*lines[start:at], *_until_aftermath(lines, at)]
+
+
+def _diagnostic(lines: list[str], at: int) -> list[str]:
+    """Return a compiler's error, with the includes or the function that it is in."""
+    start = at
+    while start > max(at - 3, 0) and _CONTEXT.match(lines[start - 1]):
+        start -= 1
+    return [*lines[start:at], *_until_aftermath(lines, at)]
+
+
+def _until_aftermath(lines: list[str], at: int) -> list[str]:
+    chosen = [lines[at]]
+    for line in lines[at + 1 : at + _MOST_LINES]:
+        if _AFTERMATH.match(line) or "warning" in line.lower():
+            break
+        chosen.append(line)
+    return chosen
+
+
+def _shortened(line: str) -> str:
+    if len(line) <= _MOST_CHARACTERS:
+        return line
+    half = _MOST_CHARACTERS // 2
+    return f"{line[:half]} ... {line[-half:]}"
+
+
+def _lacking_component(text: str) -> tuple[str, str] | None:
+    """Return the header or library that is missing, and the toolkit's component that has it."""
+    lookups = ((_MISSING_HEADER, component_names.with_header), (_MISSING_LIBRARY, component_names.with_library))
+    for pattern, lookup in lookups:
+        for match in pattern.finditer(text):
+            name = next(filter(None, match.groups()))
+            if component := lookup(name):
+                return name, component
+    return None

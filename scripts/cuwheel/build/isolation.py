@@ -1,0 +1,97 @@
+"""A virtual environment for a build that needs more than its backend declares: torch, other packages or a command."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyproject_hooks
+from packaging.requirements import Requirement
+
+from cuwheel import process
+from cuwheel.build import pyproject
+from cuwheel.build.build_log import BuildLog
+from cuwheel.deps.torch_builds import TorchBuild
+from cuwheel.deps.uv import Uv
+from cuwheel.errors import InputError, MachineError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BuildEnvironment:
+    folder: Path
+    uv: Uv
+    constraints: Sequence[str]  # files
+    torch: TorchBuild | None
+    build_log: BuildLog
+
+    @property
+    def python(self) -> str:
+        return process.python_in(self.folder)
+
+    def create(self, base_python: str) -> None:
+        outcome = self.uv.run("venv", "--no-project", "--python", base_python, self.folder, sources=False)
+        if outcome.code:
+            raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
+
+    def activated(self, env: Mapping[str, str]) -> dict[str, str]:
+        path = os.pathsep.join([os.path.dirname(self.python), env["PATH"]])
+        return {**env, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
+
+    def install(self, requirements: Iterable[Requirement], env: Mapping[str, str]) -> None:
+        """Install packages. The chosen torch takes the place of any requirement on torch."""
+        wanted = [str(one) for one in requirements if not (self.torch and pyproject.is_torch(one))]
+        flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
+        if self.torch:
+            wanted.append(self.torch.pin)
+            flags += [f"--find-links={page}" for page in self.torch.pages]
+        if not wanted:
+            return
+        log.info("installing the build's requirements")
+        arguments = ("pip", "install", "--python", self.python, *flags, *wanted)
+        outcome = self.uv.run(*arguments, env=env, on_line=self.build_log.add)
+        if outcome.code:
+            kind = InputError if "No solution found" in outcome.output else MachineError
+            raise kind(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")
+
+    def install_backend(self, project: Path, config_settings: Sequence[str], env: Mapping[str, str]) -> None:
+        """Install what `build-system.requires` names, and then what the backend asks for."""
+        system = pyproject.build_system(project)
+        self.install(system.requires, env)
+
+        def run_hook(
+            cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+        ) -> None:
+            hook_env = {**env, **(extra_environ or {})}
+            self.build_log.run("the build", cmd, hook_env, project)
+
+        try:
+            backend = pyproject_hooks.BuildBackendHookCaller(
+                str(project), system.backend, system.backend_path, runner=run_hook, python_executable=self.python
+            )
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the backend's own, which the build will put into the log
+                asked = backend.get_requires_for_build_wheel(_as_table(config_settings))
+        except (pyproject_hooks.BackendUnavailable, ValueError) as error:
+            raise InputError(f"the build backend {system.backend} cannot be loaded: {error}") from None
+        self.install(pyproject.requirements(asked, f"the backend {system.backend}"), env)
+
+    def require_same_torch(self) -> None:
+        """Refuse to go on if --before-build has put another torch in the place of the chosen one."""
+        found = [path.stem.removeprefix("torch-") for path in self.folder.glob("**/site-packages/torch-*.dist-info")]
+        if self.torch and found and self.torch.version not in found:
+            raise InputError(
+                f"--before-build replaced torch {self.torch.version} by {found[0]}; choose it with --torch and --cuda"
+            )
+
+
+def _as_table(config_settings: Sequence[str]) -> dict[str, str | list[str]]:
+    """Return KEY=VALUE settings as a backend takes them: a list for a key that is repeated."""
+    lists: dict[str, list[str]] = {}
+    for setting in config_settings:
+        key, _, value = setting.partition("=")
+        lists.setdefault(key.strip(), []).append(value.strip())
+    return {key: values if len(values) > 1 else values[0] for key, values in lists.items()}

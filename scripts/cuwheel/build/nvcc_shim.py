@@ -1,0 +1,81 @@
+"""Run nvcc with the architectures that cuwheel was asked for.
+
+A build calls this in the place of nvcc, as `python nvcc_shim.py NVCC MODE ARCHITECTURES ARGUMENTS...`.
+It runs outside cuwheel's environment, so it imports only the standard library.
+"""
+
+import enum
+import os
+import subprocess
+import sys
+
+
+class Mode(str, enum.Enum):
+    """Which calls of nvcc get cuwheel's architectures. Each mode covers those of the one before it too."""
+
+    NATIVE = "native"  # those that ask for the build machine's GPU
+    DEFAULT = "default"  # those that name no architecture
+    FORCE = "force"  # all
+
+
+_ARCHITECTURE_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
+# The word after one of these is another program's option, even if it looks like one of nvcc's.
+_FORWARDING_OPTIONS = ("-Xcompiler", "-Xlinker", "-Xptxas", "-Xnvlink", "-Xfatbin", "-Xcicc", "-Xcudafe")
+# These write one image or preprocess, and nvcc refuses several architectures for that.
+_SINGLE_IMAGE_OPTIONS = {
+    *("-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"),
+    *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM", "--generate-nonsystem-dependencies"),
+}
+
+
+def gencode_flags(architectures: list[str], kind: str = "sm") -> list[str]:
+    """Return nvcc's flags for machine code for each architecture, and PTX for the last."""
+    codes = [(name, kind) for name in architectures]
+    if kind == "sm":
+        codes += [(name, "compute") for name in architectures[-1:]]
+    return [f"-gencode=arch=compute_{name},code={code}_{name}" for name, code in codes]
+
+
+def rewritten(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
+    """Return nvcc's arguments with the architectures put in, if the mode covers this call."""
+    others, named = _split(arguments)
+    is_native = "native" in named
+    if _SINGLE_IMAGE_OPTIONS.intersection(others):
+        if is_native:
+            return [*others, f"-arch=sm_{architectures[0]}"]
+        return arguments
+    if not (is_native or mode is Mode.FORCE or (mode is Mode.DEFAULT and not named)):
+        return arguments
+    if any("lto_" in value for value in named):  # objects for link-time optimisation must stay so
+        return [*others, *gencode_flags(architectures, "lto")]
+    return [*others, *gencode_flags(architectures)]
+
+
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Return the arguments that do not name architectures, and the values of those that do."""
+    others = []
+    named = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        option, equals, value = argument.partition("=")
+        if argument in _FORWARDING_OPTIONS:
+            others += [argument, next(remaining, "")]
+        elif option not in _ARCHITECTURE_OPTIONS:
+            others.append(argument)
+        elif equals:
+            named.append(value)
+        else:
+            named.append(next(remaining, ""))
+    return others, named
+
+
+def main() -> None:
+    nvcc, mode, architectures, *arguments = sys.argv[1:]
+    command = [nvcc, *rewritten(arguments, Mode(mode), architectures.split(","))]
+    if sys.platform == "win32":
+        sys.exit(subprocess.call(command))
+    os.execv(nvcc, command)
+
+
+if __name__ == "__main__":
+    main()

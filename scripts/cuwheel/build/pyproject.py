@@ -1,0 +1,88 @@
+"""What a project declares about its build: the backend, its requirements, and whether one of them is torch."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from cuwheel.catalog import torch
+from cuwheel.errors import InputError
+from cuwheel.process import redact
+from cuwheel.typed import read_toml
+
+# What PEP 517 and PEP 518 give a project that names neither.
+_DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
+
+
+@dataclass(frozen=True)
+class BuildSystem:
+    requires: list[Requirement]
+    backend: str
+    backend_path: list[str]
+
+
+def table(project: Path, *keys: str) -> dict[str, Any]:
+    """Return a table of the project's pyproject.toml, or an empty one."""
+    path = project / "pyproject.toml"
+    found = read_toml(path) if path.is_file() else {}
+    for key in keys:
+        found = found.get(key, {})
+        if not isinstance(found, dict):
+            raise InputError(f"{path}: {key} must be a table")
+    return found
+
+
+def build_system(project: Path) -> BuildSystem:
+    declared = table(project, "build-system")
+    where = f"{project / 'pyproject.toml'}: build-system"
+    return BuildSystem(
+        requires=requirements(_strings(declared.get("requires", _DEFAULT_REQUIRES), f"{where}.requires"), where),
+        backend=str(declared.get("build-backend", _DEFAULT_BACKEND)),
+        backend_path=_strings(declared.get("backend-path", []), f"{where}.backend-path"),
+    )
+
+
+def dependencies(project: Path) -> list[Requirement]:
+    """Return the requirements that the wheel will have, as far as pyproject.toml states them."""
+    where = f"{project / 'pyproject.toml'}: project.dependencies"
+    return requirements(_strings(table(project, "project").get("dependencies", []), where), where)
+
+
+def requirements(lines: Iterable[str], where: str) -> list[Requirement]:
+    parsed = []
+    for line in lines:
+        try:
+            parsed.append(Requirement(line))
+        except InvalidRequirement:
+            raise InputError(f"{where}: {redact(line)!r} is not a requirement; write one as numpy>=2") from None
+    return parsed
+
+
+def is_torch(requirement: Requirement) -> bool:
+    return canonicalize_name(requirement.name) == torch.PACKAGE
+
+
+def setup_imports_torch(project: Path) -> bool:
+    """Return whether setup.py imports torch at its top level, outside any `try` or `if`, and so cannot do without."""
+    try:
+        module = ast.parse((project / "setup.py").read_bytes())
+    except (OSError, SyntaxError, ValueError):  # it may be absent, or for a later Python
+        return False
+    imported = []
+    for statement in module.body:
+        if isinstance(statement, ast.Import):
+            imported += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            imported.append(statement.module or "")
+    return any(name.partition(".")[0] == torch.PACKAGE for name in imported)
+
+
+def _strings(value: object, where: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise InputError(f"{where} must be a list of strings")
+    return value

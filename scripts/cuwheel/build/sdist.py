@@ -1,0 +1,116 @@
+"""Turn a PROJECT argument into a folder: the one that it names, or an unpacked source distribution."""
+
+import contextlib
+import gzip
+import logging
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
+from packaging.version import Version
+
+from cuwheel.build.workspace import plain_scratch
+from cuwheel.config import Settings
+from cuwheel.deps import index
+from cuwheel.deps.download import Progress, Remote, download
+from cuwheel.deps.release import local_path
+from cuwheel.deps.resolver import is_exact
+from cuwheel.deps.store import Store
+from cuwheel.errors import InputError, MachineError
+from cuwheel.results import Result
+
+log = logging.getLogger(__name__)
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+
+
+@contextlib.contextmanager
+def project_folder(argument: str, settings: Settings, result: Result) -> Iterator[Path]:
+    """Yield the project's folder. An sdist is unpacked into one that lasts as long as the context."""
+    path = Path(os.path.expanduser(argument))
+    if path.is_dir():
+        yield path
+        return
+    with plain_scratch(settings.cache) as scratch:
+        with result.step("source") as step:
+            if not path.exists():
+                path = _fetch(_requirement(argument), Store(settings), scratch)
+            folder = _unpack(path, scratch / "source")
+            step.reason = path.name
+        yield folder
+
+
+def _requirement(argument: str) -> Requirement:
+    missing = InputError(f"the project {argument} does not exist, and is not a requirement such as pycuda==2026.1")
+    if argument.lower().endswith((*_ARCHIVE_SUFFIXES, ".whl", ".toml", ".py")) and "@" not in argument:
+        raise missing
+    try:
+        requirement = Requirement(argument)
+    except InvalidRequirement:
+        raise missing from None
+    if requirement.url:
+        raise InputError(f"{requirement.name} is named by an address; download or clone it, and give its path")
+    if requirement.extras:
+        extras = ",".join(sorted(requirement.extras))
+        raise InputError(f"a build has no extras; leave out [{extras}], and test with them by --extra {extras}")
+    return requirement
+
+
+def _fetch(requirement: Requirement, store: Store, folder: Path) -> Path:
+    """Return the newest sdist that the requirement allows, downloaded into `folder` unless it is a local file."""
+    name = canonicalize_name(requirement.name)
+    offered: dict[Version, index.Link] = {}
+    for link in index.links(name, store.uv.sources, store.client, _is_sdist_of):
+        if is_exact(requirement.specifier) or not link.yanked:
+            offered.setdefault(parse_sdist_filename(link.filename)[1], link)
+    if not offered:
+        raise InputError(f"the project {requirement} does not exist as a folder or a file, and no index has its sdist")
+    allowed = sorted(requirement.specifier.filter(offered))
+    if not allowed:
+        newest = ", ".join(map(str, sorted(offered)[-5:]))
+        raise InputError(f"no index has an sdist of {requirement}; the newest are {newest}")
+    link = offered[allowed[-1]]
+    if path := local_path(link.url):
+        return path
+    log.info("downloading %s", link.filename)
+    path = folder / link.filename
+    download(Remote(link.filename, link.url, link.sha256), path, store.client, Progress())
+    return path
+
+
+def _is_sdist_of(link: index.Link, name: str) -> bool:
+    if re.search(r"[\\/:]", link.filename):
+        return False
+    try:
+        return parse_sdist_filename(link.filename)[0] == name
+    except InvalidSdistFilename:
+        return False
+
+
+def _unpack(archive: Path, folder: Path) -> Path:
+    """Unpack an sdist, and return the folder of its project. No member can land outside `folder`."""
+    if not archive.name.lower().endswith(_ARCHIVE_SUFFIXES):
+        raise InputError(f"{archive} is not a project; give its folder, or an sdist such as name-1.0.tar.gz")
+    if not hasattr(tarfile, "data_filter"):
+        raise MachineError("this Python cannot unpack an sdist safely; update it, or unpack the sdist yourself")
+    folder.mkdir()
+    try:
+        if archive.name.lower().endswith(".zip"):
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+        else:
+            with tarfile.open(archive) as tarred:
+                tarred.extractall(folder, filter="data")
+    except _DAMAGED as error:
+        reason = str(error).partition("\n")[0].rstrip(":")
+        raise InputError(f"{archive.name} cannot be unpacked: {reason}") from None
+    for candidate in (folder, *sorted(folder.iterdir())):
+        if (candidate / "pyproject.toml").is_file() or (candidate / "setup.py").is_file():
+            return candidate
+    raise InputError(f"{archive.name} is not an sdist: it has no pyproject.toml or setup.py")

@@ -1,0 +1,97 @@
+"""Fill in placeholders such as `{cuda}` in a label, a variable or a shell command."""
+
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+
+from cuwheel.errors import InputError
+from cuwheel.typed import suggestion
+
+# `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}|\{(\{\w+\})\}")
+_NEEDS_CUDA = "a CUDA build, and this is --cpu-only"
+_NEEDS_TORCH = "a build against torch; give --torch"
+_NEEDS = {
+    "cuda": _NEEDS_CUDA,
+    "cuda_major": _NEEDS_CUDA,
+    "cuda_nodot": _NEEDS_CUDA,
+    "torch": _NEEDS_TORCH,
+    "torch_nodot": _NEEDS_TORCH,
+    "cxx11_abi": _NEEDS_TORCH,
+    "arch": "--arch",
+}
+
+
+@dataclass(frozen=True)
+class Placeholders:
+    """The values for one build. One that the build does not have is empty."""
+
+    project: str
+    python: str
+    cuda: str = ""
+    torch: str = ""
+    cxx11_abi: bool = True
+    arch: tuple[str, ...] = ()
+
+    def fill(self, template: str, setting: str) -> str:
+        """Return the template with its placeholders replaced. An unknown one is an error of `setting`."""
+
+        def value(match: re.Match[str]) -> str:
+            return match[2] or self._value(match[1], setting)
+
+        return _PLACEHOLDER.sub(value, template)
+
+    def fill_command(self, command: str, setting: str) -> str:
+        """Return a shell command with its placeholders replaced and quoted. Other braces are left to the shell."""
+
+        def value(match: re.Match[str]) -> str:
+            if match[1] not in self._values:
+                return match[0]
+            return _quoted(self._value(match[1], setting), _open_quote(command[: match.start()]))
+
+        return _PLACEHOLDER.sub(value, command)
+
+    def _value(self, name: str, setting: str) -> str:
+        if name not in self._values:
+            raise InputError(f"{setting}: {{{name}}} is not a placeholder; {suggestion(name, list(self._values))}")
+        if not self._values[name]:
+            raise InputError(f"{setting}: {{{name}}} needs {_NEEDS[name]}")
+        return self._values[name]
+
+    @property
+    def _values(self) -> dict[str, str]:
+        return {
+            "cuda": self.cuda,
+            "cuda_major": self.cuda.partition(".")[0],
+            "cuda_nodot": self.cuda.replace(".", ""),
+            "torch": self.torch,
+            "torch_nodot": self.torch.replace(".", ""),
+            "cxx11_abi": str(self.cxx11_abi).upper() if self.torch else "",
+            "python": self.python,
+            "arch": ";".join(self.arch),
+            "project": self.project,
+        }
+
+
+def _open_quote(command: str) -> str:
+    """Return the quotation mark that is still open at the end of a command, if any."""
+    if sys.platform == "win32":
+        return '"' * (command.count('"') % 2)
+    closed = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|[^'"\\]"""
+    match = re.match(f"(?:{closed})*", command, re.DOTALL)
+    assert match is not None
+    return command[match.end() : match.end() + 1]
+
+
+def _quoted(value: str, open_quote: str) -> str:
+    """Return a value as the shell reads it back, within the quotation marks that the user has typed."""
+    if sys.platform == "win32":
+        if open_quote or re.fullmatch(r"[\w.]+", value):
+            return value
+        return f'"{value}"'
+    if open_quote == "'":
+        return value.replace("'", r"'\''")
+    if open_quote == '"':
+        return re.sub(r'[$`"\\]', r"\\\g<0>", value)
+    return shlex.quote(value)

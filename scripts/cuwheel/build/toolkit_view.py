@@ -1,0 +1,63 @@
+"""The toolkit as a build sees it: a folder of links to it, in which `bin/nvcc` is the shim.
+
+Build scripts call `$CUDA_HOME/bin/nvcc` as often as `nvcc`, so a shim on PATH alone would be passed by. nvcc finds its
+headers and libraries from the path that it was called by, so a view with a plain path also hides a space in the path
+of the cache.
+"""
+
+import contextlib
+import shlex
+import sys
+from pathlib import Path
+
+from cuwheel import process
+from cuwheel.build import nvcc_shim
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.workspace import is_plain
+from cuwheel.cache import Cache, digest
+from cuwheel.files import remove_tree, rename
+
+_REAL_NVCC = "nvcc-real"
+_SHIM = "nvcc_shim.py"
+
+
+def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path) -> Path:
+    """Return the view of a toolkit. Windows has none, as a script cannot stand in for nvcc.exe.
+
+    Its path is the same for each build with these architectures, as a build folder that is kept may record it.
+    """
+    if sys.platform == "win32":
+        return root
+    shim = Path(nvcc_shim.__file__).read_text("utf-8")
+    key = digest(root, architectures.names, architectures.mode, process.base_python(), shim)
+    parent = cache.root / "views" if is_plain(cache.root) else scratch
+    view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
+    fresh = scratch / "view"
+    (fresh / "bin").mkdir(parents=True)
+    for entry in (*root.iterdir(), *(root / "bin").iterdir()):
+        if entry not in (root / "bin", root / "bin" / "nvcc"):
+            (fresh / entry.relative_to(root)).symlink_to(entry)
+    (fresh / "bin" / _REAL_NVCC).symlink_to(root / "bin" / "nvcc")
+    (fresh / "bin" / _SHIM).write_text(shim, "utf-8")
+    command = shim_command(view / "bin" / _SHIM, view / "bin" / _REAL_NVCC, architectures)
+    (fresh / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
+    (fresh / "bin" / "nvcc").chmod(0o755)
+    if _entries(view) != _entries(fresh):
+        remove_tree(view)
+        parent.mkdir(exist_ok=True)
+        with contextlib.suppress(OSError):  # another build has just made the same
+            rename(fresh, view)
+    remove_tree(fresh)
+    return view
+
+
+def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[str]:
+    """Return the command that stands for nvcc."""
+    python = [process.base_python(), "-I", "-S"]
+    return [*python, str(shim), str(nvcc), architectures.mode.value, ",".join(architectures.names)]
+
+
+def _entries(view: Path) -> dict[str, int]:
+    """Return the size of each file and link, by which a damaged view is told from a whole one."""
+    paths = (*view.glob("*"), *view.glob("bin/*"))
+    return {str(path.relative_to(view)): path.lstat().st_size for path in paths if path.name != "bin"}

@@ -1,0 +1,77 @@
+"""Which of torch's interfaces a wheel uses, and so which versions of torch it must require."""
+
+import enum
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cuwheel.build.pyproject import is_torch
+from cuwheel.catalog import torch
+from cuwheel.wheel.facts import WheelFacts
+
+_STABLE_PREFIX = "aoti_torch_"
+
+
+class Interface(enum.Enum):
+    NONE = enum.auto()
+    STABLE = enum.auto()  # only the C functions that every later torch keeps
+    CXX = enum.auto()  # changes with each minor release
+
+
+def of(wheel: WheelFacts) -> Interface:
+    binaries = wheel.binaries.values()
+    imported = {name for binary in binaries for group in (*binary.imports, *binary.delayed) for name in group.names}
+    imported -= {name for binary in binaries for group in binary.exports for name in group.names}
+    if any(map(torch.is_cxx_symbol, imported)):
+        return Interface.CXX
+    links_torch = any(torch.is_library(name) for binary in binaries for name in binary.all_needs)
+    if links_torch or any(name.startswith(_STABLE_PREFIX) for name in imported):
+        return Interface.STABLE
+    return Interface.NONE
+
+
+def allowed_versions(interface: Interface, built_against: str) -> SpecifierSet:
+    """Return the minor release of the build or, for the stable ABI, that and every later one."""
+    version = Version(built_against)
+    minor = f"{version.major}.{version.minor}"
+    if interface is Interface.CXX:
+        return SpecifierSet(f"=={minor}.*")
+    if version.is_prerelease:
+        return SpecifierSet(f">={minor}.0.dev0")
+    return SpecifierSet(f">={minor}")
+
+
+def with_requirement(lines: Sequence[str], interface: Interface, built_against: str) -> list[str]:
+    """Return a wheel's requirements with torch held to the versions that it works with.
+
+    The author's own limits stay if they are stricter and allow the torch of the build.
+    """
+    allowed = allowed_versions(interface, built_against)
+    edited = []
+    is_required = False
+    for line in lines:
+        requirement = Requirement(line)
+        if not is_torch(requirement) or requirement.url:
+            edited.append(line)
+            continue
+        is_required = is_required or requirement.marker is None
+        requirement.specifier = allowed & _stricter(requirement.specifier, interface, Version(built_against))
+        edited.append(str(requirement))
+    if not is_required:
+        edited.append(f"{torch.PACKAGE}{allowed}")
+    return edited
+
+
+def _stricter(declared: SpecifierSet, interface: Interface, version: Version) -> SpecifierSet:
+    """Return the clauses that shut out some version which the interface would allow, and not the build's own."""
+    first = f"{version.major}.{version.minor}.0"
+    last = f"{version.major}.{version.minor}.999" if interface is Interface.CXX else "999"
+    kept = []
+    for clause in declared:
+        if not clause.contains(version, prereleases=True):
+            continue
+        if clause.operator == "!=" or not (clause.contains(first) and clause.contains(last)):
+            kept.append(str(clause))
+    return SpecifierSet(",".join(kept))

@@ -1,0 +1,107 @@
+"""Compare the wheel that a build made with what was asked of it."""
+
+import re
+from collections.abc import Iterator
+
+from cuwheel.binary.facts import Binary
+from cuwheel.build import torch_abi
+from cuwheel.catalog import libraries, numbers
+from cuwheel.check import majors
+from cuwheel.results import ERROR, WARNING, Finding, some
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.facts import WheelFacts
+
+_DEVICE_SOURCES = (".cu", ".cuh")
+_DEVICE_CODE = (".ptx", ".cubin", ".fatbin", ".ltoir")
+# The calls by which Python code compiles CUDA source text, in NVRTC's bindings, CuPy, PyCUDA and torch.
+_COMPILES_TEXT = re.compile(rb"nvrtc\w*[(.]|\b(RawKernel|RawModule|SourceModule|load_inline)\(")
+# What code that compiles the files of its own wheel is bound to say.
+_COMPILES_FILES = re.compile(rb"\.cu[\"']|\bcpp_extension\b|[\"']nvcc[\"']")
+_STALE = "remove what earlier builds left in the project, and any fixed path to a toolkit in its build files"
+
+
+def cpu_fallback(archive: Archive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool) -> Iterator[Finding]:
+    """Report a wheel with no trace of CUDA, from a project that has these `.cu` files."""
+    if not sources or any(map(uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
+        return
+    message = f"The project has {some(sources)}, and the wheel has no device code and links no CUDA library."
+    fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
+    yield Finding("cpu-fallback", ERROR if cuda_was_asked else WARNING, None, None, message, fix)
+
+
+def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
+    """Report each binary of a --cpu-only build that has device code or links CUDA."""
+    for member, binary in wheel.binaries.items():
+        if binary.images or _cuda_names(binary.all_needs):
+            message = "--cpu-only was given, and this binary has device code or links CUDA."
+            fix = "switch CUDA off with --build-environment or --config-setting"
+            yield Finding("wrong-cuda", ERROR, member, None, message, fix)
+
+
+def wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
+    """Report each binary that another CUDA made.
+
+    Beside binaries that this toolkit did make, it may be one that the project ships prebuilt, so it is a warning.
+    """
+    release = ".".join(toolkit_version.split(".")[:2])
+    others = {member: _other_cuda(binary, release) for member, binary in wheel.binaries.items()}
+    made_here = any(uses_cuda(wheel.binaries[member]) for member, other in others.items() if not other)
+    for member, other in others.items():
+        if other:
+            is_mixed = release in _compilers(wheel.binaries[member])
+            severity = ERROR if is_mixed or not made_here else WARNING
+            message = f"The toolkit is CUDA {release}, and this binary {other}."
+            yield Finding("wrong-cuda", severity, member, None, message, _STALE)
+
+
+def unknown_torch(wheel: WheelFacts) -> Iterator[Finding]:
+    """Report a wheel that uses torch's C++ interface, from a build whose torch cuwheel did not choose."""
+    if torch_abi.of(wheel) is torch_abi.Interface.CXX:
+        message = "It works only with the minor release of torch that it was built against, and that one is not known."
+        yield Finding("unknown-torch", WARNING, None, None, message, "give --torch, so that the wheel can require it")
+
+
+def uses_cuda(binary: Binary) -> bool:
+    """Return whether a binary has device code, or links or opens CUDA's libraries or the driver."""
+    return bool(binary.fatbins or _cuda_names((*binary.all_needs, *binary.mentions)))
+
+
+def _cuda_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if libraries.identify(name) or libraries.driver_named(name)]
+
+
+def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
+    members = list(wheel.listing.files)
+    if any(member.endswith(_DEVICE_CODE) for member in members):
+        return True
+    if not wheel.binaries and any(member.endswith(".cu") for member in members):
+        return True
+    has_sources = any(member.endswith(_DEVICE_SOURCES) for member in members)
+    for member in members:
+        if member.endswith(".py"):
+            code = archive.read(member)
+            if _COMPILES_TEXT.search(code) or (has_sources and _COMPILES_FILES.search(code)):
+                return True
+    return False
+
+
+def _compilers(binary: Binary) -> set[str]:
+    """Return the CUDA releases that its device code names."""
+    return {fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with}
+
+
+def _other_cuda(binary: Binary, release: str) -> str:
+    """Return how a binary shows another CUDA than `release`, or an empty string.
+
+    A static library may bring code from another minor, so that counts only if none is from this release.
+    """
+    major = numbers(release)[0]
+    linked = majors.linked_majors(binary)
+    if linked and major not in linked:
+        return f"links the libraries of CUDA {' or '.join(map(str, sorted(linked)))}"
+    compilers = _compilers(binary)
+    if release in compilers:
+        compilers = {one for one in compilers if numbers(one)[0] != major}
+    if compilers:
+        return f"has device code from CUDA {', '.join(sorted(compilers, key=numbers))}"
+    return ""

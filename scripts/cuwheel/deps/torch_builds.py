@@ -1,0 +1,251 @@
+"""Choose a build of torch: the package index's own, or one for another CUDA from PyTorch's index."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from cuwheel.catalog import libraries, numbers, releases, table, torch
+from cuwheel.deps import index
+from cuwheel.deps.http import RefusedError
+from cuwheel.deps.release import Release, local_path
+from cuwheel.deps.resolver import Resolver
+from cuwheel.deps.store import Store
+from cuwheel.deps.uv import Sources
+from cuwheel.errors import CuwheelError, InputError, MachineError
+from cuwheel.threads import in_parallel
+from cuwheel.wheel.target import Target
+
+log = logging.getLogger(__name__)
+_FORBIDDEN = 403  # how PyTorch's index answers for a page that it lacks
+_PLATFORM_WITH_CUDA = "linux_x86_64"  # PyPI's builds for Windows have none
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    version: str  # as its wheel has it: 2.9.1, or 2.9.1+cu126
+    cuda: str  # such as 12.6; empty for a CPU build
+    index: str = ""  # the part of PyTorch's index that has it; empty if the package index does
+    libraries: frozenset[str] = frozenset()  # the file names of the libraries in its wheel
+
+    def __str__(self) -> str:
+        kind = f"CUDA {self.cuda}" if self.cuda else "the CPU"
+        origin = f", from {self.index}" if self.index else ""
+        return f"torch {self.version} for {kind}{origin}"
+
+    @property
+    def minor(self) -> str:
+        return _minor(self.version)
+
+    @property
+    def pin(self) -> str:
+        """Return a requirement on this build alone. With `==`, 2.9.1 would let 2.9.1+cpu in too."""
+        return f"{torch.PACKAGE}==={self.version}"
+
+    @property
+    def pages(self) -> tuple[str, ...]:
+        """Return the pages that an installer needs as --find-links. Its dependencies come from the package index."""
+        if not self.index:
+            return ()
+        return (f"{self.index}/{torch.PACKAGE}/",)
+
+
+def specifier(text: str) -> SpecifierSet:
+    """Return the versions that a value of --torch stands for."""
+    version = torch.parse_version(text)
+    if not version:
+        return SpecifierSet()
+    return SpecifierSet(f"=={version}.*")
+
+
+def address(torch_index_url: str, cuda: str) -> str:
+    """Return the part of PyTorch's index, or of a folder that mirrors it, that has the builds for a CUDA release."""
+    if folder := local_path(torch_index_url):
+        torch_index_url = folder.absolute().as_uri()
+    return f"{torch_index_url.rstrip('/')}/{torch.label_of_cuda(cuda)}"
+
+
+class TorchFinder:
+    """Finds builds that have a wheel for this machine and for each of some Python versions."""
+
+    def __init__(self, store: Store, torch_index_url: str, pythons: Sequence[str], platform: str = "") -> None:
+        self._store = store
+        self._pythons = list(dict.fromkeys(pythons))
+        self._targets = [Target.chosen(platform, python) for python in self._pythons]
+        self._resolvers = [Resolver(store, target) for target in self._targets]
+        self._index_url = torch_index_url
+
+    def for_cuda(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
+        """Return the newest allowed torch, built for `cuda`: a release, a major, or empty for that of PyPI's build."""
+        offered = self._newest_offered(allowed)
+        cuda = cuda or self._default_cuda(offered)
+        for release in offered:
+            if _is_within(self._cuda_of(release), cuda):
+                return self._build(release)
+        minor = _minor(str(offered[0].version))
+        within_minor = allowed & f"=={minor}.*"
+        try:
+            for candidate in _cuda_releases(cuda):
+                if build := self._from_torch_index(within_minor, candidate):
+                    return build
+            existing = self._cudas_on_torch_index(within_minor)
+        except MachineError as error:
+            raise self._unreachable(minor, cuda, offered, error) from None
+        raise self._no_such_pair(minor, cuda, [*existing, *map(self._cuda_of, offered)])
+
+    def for_cuda_major(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
+        """Return the newest allowed torch on the package index that has `cuda`'s major, or else as `for_cuda`."""
+        major = cuda.partition(".")[0]
+        for release in self._offered(allowed):
+            if _is_within(self._cuda_of(release), major):
+                return self._build(release)
+        return self.for_cuda(allowed, cuda)
+
+    def for_cpu(self, allowed: SpecifierSet) -> TorchBuild:
+        """Return the newest allowed torch without CUDA. A CUDA build serves too, if that is all there is."""
+        offered = self._newest_offered(allowed)
+        for release in offered:
+            if not self._cuda_of(release):
+                return self._build(release)
+        try:
+            build = self._from_torch_index(SpecifierSet(f"=={offered[0].version.public}"), "")
+        except MachineError as error:
+            log.warning("taking a CUDA build of torch, as PyTorch's index cannot be asked: %s", error)
+            build = None
+        return build or self._build(offered[0])
+
+    def _offered(self, allowed: SpecifierSet) -> list[Release]:
+        """Return the package index's wheels, newest first. Within a version, the one with no label comes first."""
+        first, *others = (resolver.releases(torch.PACKAGE, allowed) for resolver in self._resolvers)
+        for other in others:
+            versions = {release.version for release in other}
+            first = [release for release in first if release.version in versions]
+        return sorted(first, key=_preference, reverse=True)
+
+    def _newest_offered(self, allowed: SpecifierSet) -> list[Release]:
+        offered = self._offered(allowed)
+        if not offered:
+            minors = {_minor(str(release.version)) for release in self._offered(SpecifierSet())}
+            there = f"it has {_listed(minors)}" if minors else "it has none"
+            raise InputError(f"the package index has no torch{allowed} for {self._platform}; {there}")
+        return [release for release in offered if release.version.public == offered[0].version.public]
+
+    def _default_cuda(self, offered: Sequence[Release]) -> str:
+        for release in offered:
+            if cuda := self._cuda_of(release):
+                return cuda
+        version = offered[0].version.public
+        linux = Target.chosen(_PLATFORM_WITH_CUDA, self._pythons[0])
+        for release in Resolver(self._store, linux).releases(torch.PACKAGE, SpecifierSet(f"=={version}")):
+            if cuda := self._cuda_of(release, linux):
+                return cuda
+        raise InputError(f"the package index has no CUDA build of torch {version}; give --cuda, or --cpu-only")
+
+    def _cuda_of(self, release: Release, target: Target | None = None) -> str:
+        """Return the CUDA release in its label, or else that of the CUDA runtime that it requires."""
+        if release.version.local:
+            return torch.cuda_of_label(release.version.local)
+        listing = self._store.listing(release) or self._store.facts(release).listing
+        for requirement in (target or self._targets[0]).active(listing.requirements):
+            name = canonicalize_name(requirement.name)
+            component = libraries.component_of(name)
+            if name == "cuda-toolkit" or (component and component.name == "cudart"):
+                floors = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
+                if floors:
+                    return _minor(floors[0])
+        return ""
+
+    def _build(self, release: Release, index_url: str = "") -> TorchBuild:
+        listing = self._store.listing(release) or self._store.facts(release).listing
+        names = frozenset(member.rpartition("/")[2] for member in listing.libraries)
+        return TorchBuild(str(release.version), self._cuda_of(release), index_url, names)
+
+    def _from_torch_index(self, allowed: SpecifierSet, cuda: str) -> TorchBuild | None:
+        offered = self._on_torch_index(allowed, cuda)
+        if not offered:
+            return None
+        return self._build(offered[-1], address(self._index_url, cuda))
+
+    def _cudas_on_torch_index(self, allowed: SpecifierSet) -> list[str]:
+        candidates = _cuda_releases("")
+        answers = in_parallel(lambda cuda: self._on_torch_index(allowed, cuda), candidates)
+        return [cuda for cuda, offered in zip(candidates, answers, strict=True) if offered]
+
+    def _on_torch_index(self, allowed: SpecifierSet, cuda: str) -> list[Release]:
+        """Return its wheels for one CUDA release, oldest first."""
+        if self._store.uv.no_index and not local_path(self._index_url):
+            raise MachineError("--no-index was given")
+        sources = Sources(indexes=(address(self._index_url, cuda),), links=(), first_wins=True)
+        try:
+            links = index.links(torch.PACKAGE, sources, self._store.client)
+        except RefusedError as error:
+            if error.status != _FORBIDDEN:
+                raise
+            return []
+        wheels = [Release.at(link.url, link.sha256) for link in links if not link.yanked]
+        by_version = [
+            {wheel.version: wheel for wheel in wheels if target.rank(wheel.filename) is not None}
+            for target in self._targets
+        ]
+        versions = set(by_version[0]).intersection(*by_version[1:])
+        return [by_version[0][version] for version in sorted(allowed.filter(versions))]
+
+    def _unreachable(self, minor: str, cuda: str, offered: Sequence[Release], error: MachineError) -> CuwheelError:
+        """Return the error for a build that PyTorch's index was needed for. The table may show that there is none."""
+        known = torch.known_builds().get(minor, [])
+        if known and not any(_is_within(one, cuda) for one in known):
+            return self._no_such_pair(minor, cuda, known)
+        message = f"torch {minor} for CUDA {cuda} comes from PyTorch's index, which cannot be asked: {error}"
+        message += "\n  fix: name a mirror of it with --torch-index-url"
+        if at_hand := self._cuda_of(offered[0]):
+            message += f", or take the package index's build with --cuda {at_hand}"
+        return MachineError(message)
+
+    def _no_such_pair(self, minor: str, cuda: str, existing: Sequence[str]) -> InputError:
+        message = f"torch {minor} has no build for CUDA {cuda} on {self._platform}."
+        if cudas := set(filter(None, existing)):
+            message += f" It has builds for CUDA {_listed(cudas)}."
+        others = {
+            version
+            for version, known in torch.known_builds().items()
+            if version != minor and any(_is_within(one, cuda) for one in known)
+        }
+        if others:
+            message += f" CUDA {cuda} has builds of torch {_listed(others)}."
+        return InputError(message)
+
+    @property
+    def _platform(self) -> str:
+        target = self._targets[0]
+        return f"{target.system.title()} {target.machine} with Python {' and '.join(self._pythons)}"
+
+
+def _preference(release: Release) -> tuple[Version, bool, tuple[int, ...]]:
+    label = release.version.local or ""
+    return Version(release.version.public), not label, numbers(torch.cuda_of_label(label))
+
+
+def _cuda_releases(cuda: str) -> list[str]:
+    """Return the releases that `cuda` may stand for, newest first: itself, those of a major, or all."""
+    if "." in cuda:
+        return [_minor(cuda)]
+    oldest = numbers(table("toolkit")["oldest"])
+    known = [release for release in releases.known() if numbers(release) >= oldest]
+    return [release for release in reversed(known) if _is_within(release, cuda)]
+
+
+def _is_within(release: str, wanted: str) -> bool:
+    """Return whether a CUDA release such as 12.6 is the one wanted. That may be a major, or have a patch number."""
+    leading = numbers(wanted)[:2]
+    return bool(release) and numbers(release)[: len(leading)] == leading
+
+
+def _minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def _listed(versions: set[str]) -> str:
+    return ", ".join(sorted(versions, key=numbers))

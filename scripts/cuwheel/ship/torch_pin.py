@@ -1,0 +1,36 @@
+"""Make patch, check and smoke use the torch that a wheel was built against."""
+
+import contextlib
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from cuwheel.config import Settings
+from cuwheel.deps import torch_builds
+from cuwheel.deps.pinning import constrained
+from cuwheel.deps.store import Store
+from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
+from cuwheel.toolkit.components import parse_version
+from cuwheel.wheel.target import Target
+
+
+def named_by(settings: Settings) -> TorchBuild | None:
+    """Return the torch that --torch and --cuda name, for a wheel that is built already."""
+    if not settings.torch:
+        return None
+    allowed = torch_builds.specifier(settings.torch)
+    python = Target.chosen(settings.platform, settings.python_version).python
+    finder = TorchFinder(Store(settings), settings.torch_index_url, [python], settings.platform)
+    if settings.cpu_only:
+        return finder.for_cpu(allowed)
+    return finder.for_cuda(allowed, parse_version(settings.cuda or "latest"))
+
+
+@contextlib.contextmanager
+def pinned(settings: Settings, torch: TorchBuild | None) -> Iterator[Settings]:
+    """Yield the settings with torch held to one build, unless that is a private one which no index can have."""
+    if torch is None or (settings.no_build_isolation and not torch.index and Version(torch.version).local):
+        yield settings
+        return
+    with constrained(settings, [torch.pin], torch.pages) as held:
+        yield held
