@@ -2,6 +2,8 @@
 
 python3 scripts/test.py --prepare DIR                        on any machine
 CUWHEEL_PREPARED=DIR python3 scripts/test.py -m gpu          on the GPU machine
+
+The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
 """
 
 import json
@@ -23,6 +25,7 @@ from standins import soname
 
 FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}
+FOR_TORCH = ("--torch", "2.11", "--arch", "90")
 FAMILIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
 # For each library of a wheel, the targets of each of its fatbins. The first fatbin's kernel is the one launched.
 KERNELS = {
@@ -123,6 +126,22 @@ def doubler(folder):
     with tempfile.TemporaryDirectory() as scratch:
         cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", f"{scratch}/built")
         cuwheel("repair", f"{scratch}/built", "--no-lowest", "-o", folder)
+
+
+@recipe
+def rmsnorm(folder):
+    cuwheel("ship", ROOT / "examples/rmsnorm", "--manylinux", "2_28", "-o", folder)
+
+
+@recipe
+def torch_scatter(folder):
+    cuwheel("ship", "torch-scatter==2.1.2", *FOR_TORCH, "-o", folder)
+
+
+@recipe
+def causal_conv1d(folder):
+    no_download = ("--build-environment", "CAUSAL_CONV1D_FORCE_BUILD=TRUE")
+    cuwheel("ship", "causal-conv1d==1.7.0", *FOR_TORCH, "--force-arch", *no_download, "-o", folder)
 
 
 @recipe

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,12 @@ MODULE = """
 #include <cublas_v2.h>
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
 PyMODINIT_FUNC PyInit_demo(void) { int major; cublasGetProperty(0, &major); return PyModule_Create(&definition); }
+"""
+USES_NUMPY = """
+#include <Python.h>
+#include <numpy/arrayobject.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
+PyMODINIT_FUNC PyInit_demo(void) { import_array(); return PyModule_Create(&definition); }
 """
 # One target takes the project's default, and the other names its own.
 CMAKE = """
@@ -254,6 +261,18 @@ def test_links_to_another_major_fail_the_build(offline_build, cuda_project):
     package(cuda_project, extension("cublasCreate_v2", links=[nvidia("libcublas.so.12", "cublasCreate_v2")]))
     ran = offline_build("build", cuda_project)
     assert (ran.code, "links the libraries of CUDA 12" in ran.findings("wrong-cuda")[0]["message"]) == (1, True)
+
+
+@pytest.mark.parametrize("numpy", ["numpy", "numpy<2"] if sys.version_info < (3, 13) else ["numpy"])
+def test_a_module_that_uses_numpys_c_api_requires_it(cuwheel, tmp_path, numpy):
+    setup = (
+        "import numpy; from setuptools import Extension, setup\n"
+        "setup(name='demo', version='1', ext_modules=[Extension('demo', ['module.c'], [numpy.get_include()])])"
+    )
+    folder = project(tmp_path / "demo", {"setup.py": setup, "module.c": USES_NUMPY})
+    ran = cuwheel("ship", folder, "--cpu-only", "--build-requires", numpy)
+    assert (ran.code, ran.step("smoke")["status"]) == (0, "passed"), ran.out
+    assert f"Requires-Dist: {numpy}\n" in member(ran.path, "demo-1.dist-info/METADATA").decode()
 
 
 def test_setuptools_packs_nothing_that_an_earlier_build_left(cuwheel, tmp_path):

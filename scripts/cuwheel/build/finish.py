@@ -9,7 +9,7 @@ from pathlib import Path
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary
-from cuwheel.build import dlls, identity, torch_abi
+from cuwheel.build import dlls, identity, numpy_api, torch_abi
 from cuwheel.build.identity import Identity
 from cuwheel.build.repairer import repaired
 from cuwheel.catalog import libraries, numbers, platforms
@@ -49,12 +49,16 @@ def finish(
 ) -> WheelResult:
     """Write the finished wheel into `folder`. `torch` is the one that it was built against.
 
+    `named` is given for a wheel that cuwheel has built. Only such a one is made to require NumPy.
+
     Search paths into the `private` folders, which mean nothing on another machine, are dropped.
     """
     with settings.cache.scratch() as scratch:
         archive = Archive(built)
         facts = wheel_facts.read(archive, scratch)
         requires, torch_used = _with_torch(facts, torch)
+        if named and (numpy := numpy_api.undeclared_requirement(archive, facts)):
+            requires.append(numpy)
         renaming, edits = identity.planned(archive, facts.listing, named or Identity(), requires)
         if edits:
             built = rewrite.write(archive, facts, renaming, scratch / "named", settings.cache)

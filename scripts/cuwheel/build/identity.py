@@ -1,4 +1,4 @@
-"""Edit what a built wheel says it is: the label of its version, its name, and the torch that it requires."""
+"""Edit what a built wheel says it is: the label of its version, its name, and its requirements."""
 
 import re
 from dataclasses import dataclass
