@@ -24,6 +24,8 @@ def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
         verdict = {True: ", and uses no newer symbol", False: "", None: ""}[requires.runs_on_older_minor]
         built = f" (built with {requires.built_with}{verdict})" if requires.built_with else ""
         yield "CUDA", f"{requires.cuda} or a later {requires.cuda.partition('.')[0]}.x{built}"
+    elif requires.majors:
+        yield "CUDA", f"{requires.majors[0]}, whose libraries the extra cu{requires.majors[0]} installs"
     elif requires.built_with:
         yield "CUDA", f"built with {requires.built_with}; the oldest that works was not worked out"
     if requires.driver:
