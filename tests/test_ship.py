@@ -104,7 +104,7 @@ def test_each_extra_has_a_lower_bound(shipped):
     text = member(shipped["wheels"][0]["path"], "gemm-0.1.0.dist-info/METADATA").decode()
     assert [line for line in text.splitlines() if "nvidia" in line] == [
         'Requires-Dist: nvidia-cublas-cu12>=12.8.3.14; extra == "cu12"',
-        'Requires-Dist: nvidia-cublas<14,>=13.0.0.19; extra == "cu13"',
+        'Requires-Dist: nvidia-cublas<14,>=13; extra == "cu13"',
     ]
 
 
@@ -167,7 +167,7 @@ def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
     (broken / "src/module.cpp").write_text("int x = undeclared_name;")
     ran = cuwheel("ship", broken, "--arch", "90")
     assert (ran.code, ran.err.count("cuwheel: error:"), "undeclared_name" in ran.err) == (1, 1, True)
-    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 12]
+    assert [step["status"] for step in ran.json["steps"]] == ["passed", "failed", *["skipped"] * 11]
     assert not (tmp_path / "wheelhouse").exists()
 
 

@@ -105,7 +105,7 @@ def test_a_library_whose_variable_is_imported_stays_linked(wrap, tmp_path):
     assert "nvidia-cufft-cu12" in headers(ran.path, "Requires-Dist")
 
 
-@pytest.mark.parametrize(("requires", "major"), [([], 12), (["nvidia-cusparse"], 13), (["nvidia-cusparse-cu12"], 12)])
+@pytest.mark.parametrize(("requires", "major"), [([], None), (["nvidia-cusparse"], 13), (["nvidia-cusparse-cu12"], 12)])
 def test_requirements_tell_the_major_where_the_soname_does_not(wrap, tmp_path, requires, major):
     ran = wrap(using(tmp_path, "libcusparse.so.12", "cusparseCreate", requires=requires))
     assert ran.wheel["wrapping"][0]["built_for"] == major

@@ -53,7 +53,8 @@ def test_requirements_become_extras_unless_they_are_for_linux_or_python_loads_th
     requires = ['nvidia-cublas-cu12>=12.4; sys_platform == "linux"', "nvidia-cufft-cu12", "nvidia-cuda-nvrtc-cu12"]
     init = "import ctypes\nctypes.CDLL('nvrtc64_120_0.dll')\nfrom . import _core\n"
     path = wrap(using(tmp_path, linking("cublas", "cufft", "nvrtc"), requires, init=init), "--majors", "12").path
-    extra = [f'nvidia-{name}-cu12; extra == "cu12"' for name in ("cublas", "cufft", "cuda-nvrtc")]
+    floors = {"cublas": "12.0.1.189", "cufft": "11.0.0.21", "cuda-nvrtc": "12.0.76"}
+    extra = [f'nvidia-{name}-cu12>={floor}; extra == "cu12"' for name, floor in floors.items()]
     assert sorted(headers(path, "Requires-Dist")) == sorted([requires[0], requires[2], *extra])
 
 

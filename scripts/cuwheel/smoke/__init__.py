@@ -14,7 +14,7 @@ from cuwheel.smoke.run import Run, Tests
 from cuwheel.smoke.setting_up import subjects
 
 __all__ = ["STEPS", "Tests", "smoke"]
-STEPS = ("runner", "smoke", "kernels", "libraries", "majors", "old-cuda", "lowest", "prediction", "gpu-test")
+STEPS = ("runner", "smoke", "kernels", "libraries", "old-cuda", "lowest", "prediction", "gpu-test")
 
 
 def smoke(

@@ -72,6 +72,8 @@ class Run:
             "prediction": self.compare,
             "gpu-test": self.test,
         }
+        if len(majors.spanned(self.subject.store.facts(self.subject.release))) < 2:
+            del steps["majors"]
         for name, work in steps.items():
             with self.result.step(name) as step:
                 try:
@@ -160,8 +162,6 @@ class Run:
     def _spanned_majors(self) -> list[int]:
         package = self.loading.package
         spanned = majors.spanned(package.facts)
-        if len(spanned) < 2:
-            raise SkipError("it does not choose among CUDA majors")
         if not package.sandbox.new:
             raise SkipError("the environment is taken as it is")
         if torch.PACKAGE in package.installation.releases:

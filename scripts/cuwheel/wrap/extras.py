@@ -49,9 +49,13 @@ def _floor(unit: Unit, name: str, major: int, kind: str) -> str:
     """
     catalog = abi.of(name)
     library = wrapping.wrappable()[name]
-    first = catalog.first_version(major) or library.span(major)[0]
-    floors = [first, catalog.first_version(major, unit.names(name))]
-    if major == unit.major and unit.built_with and (kind == "build" or max(floors, key=numbers) != first):
+    with_imports = catalog.first_version(major, unit.names(name))
+    first_has_them = with_imports == catalog.first_version(major)
+    floors = [with_imports]
+    # From CUDA 13 on, the catalog starts at a major's first release. Before, a package may have older ones.
+    if not with_imports or (first_has_them and major >= libraries.FIRST_WITHOUT_SUFFIX):
+        floors = [library.span(major)[0]]
+    if major == unit.major and unit.built_with and (kind == "build" or not first_has_them):
         floors.append(releases.first_version(library.component.package(major), unit.built_with))
     if numbers(library.unversioned_from)[:1] == (major,):
         floors.append(library.unversioned_from)
