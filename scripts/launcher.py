@@ -63,7 +63,7 @@ def run_tests(arguments: Sequence[str]) -> int:
     if arguments[:1] == ["--prepare"]:
         return run_tool(["test"], "tests/prepared.py", *map(os.path.abspath, arguments[1:]))
     if arguments[:1] != ["--lint"]:
-        return run_tool(["test"], "-m", "pytest", *(arguments or _IN_PARALLEL))
+        return run_tool(["test"], "-m", "pytest", *_IN_PARALLEL, *arguments)
     checks = (
         ("-m", "ruff", "check"),
         ("-m", "ruff", "format", "--check"),

@@ -18,7 +18,8 @@ HEAVY = {
     "py-rattler": {"py-rattler"},
     "auditwheel": {"auditwheel", "patchelf"},
 }
-ON_DEMAND = ("delvewheel", "ghapi")  # each is locked with the packages that nothing else needs
+# These are locked with the packages that nothing else needs.
+ON_DEMAND = {"delvewheel": ("delvewheel",), "ghapi": ("ghapi", "httpx2")}
 HEADER = "# Written by scripts/lock.py.\n"
 
 
@@ -38,11 +39,11 @@ def main() -> None:
     run_time, groups = project["project"]["dependencies"], project["dependency-groups"]
     everything = resolved([*run_time, *(line for group in groups.values() for line in group)])
     core = resolved(run_time).keys()
-    always = resolved([line for line in run_time if not line.startswith(ON_DEMAND)]).keys()
+    on_demand = tuple(name for names in ON_DEMAND.values() for name in names)
+    always = resolved([line for line in run_time if not line.startswith(on_demand)]).keys()
     locks = {"core": always - set().union(*HEAVY.values()), **HEAVY}
-    locks |= {
-        name: resolved([line for line in run_time if line.startswith(name)]).keys() - always for name in ON_DEMAND
-    }
+    for lock, names in ON_DEMAND.items():
+        locks[lock] = resolved([line for line in run_time if line.startswith(names)]).keys() - always
     locks |= {name: resolved(group).keys() - core for name, group in groups.items()}
     for name, packages in locks.items():
         (SCRIPTS / "locks" / f"{name}.txt").write_text(

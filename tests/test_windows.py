@@ -24,7 +24,7 @@ time.sleep(0.3)
 def test_the_portable_tests_pass(wine, tmp_path):
     wine.provide("lief", "ziglang", "py-rattler", "auditwheel", "delvewheel", "ghapi", "test")
     flags = ("-q", "-p", "no:cacheprovider", "--tb=short", "--basetemp", tmp_path / "with spaces")
-    done = wine.run(wine.interpreter, ROOT / "scripts" / "test.py", *flags, timeout=600)
+    done = wine.run(wine.interpreter, ROOT / "scripts" / "test.py", "-n0", *flags, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 20
 

@@ -47,6 +47,8 @@ inputs:
     description: The GPUs to build for, such as "sm_80, sm_90" or all-major.
   output:
     description: The folder for the wheel. Without one, wheelhouse.
+  fail-on:
+    description: The findings that fail the step, one of error, warning or never. Without one, error.
   find-links:
     description: Folders of wheels to take dependencies from, one on each line.
   report-file:
