@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import unavailable
 from cuwheel.build import diagnosis, nvcc_shim
 from cuwheel.build.nvcc_shim import Mode
 from cuwheel.toolkit import components
@@ -33,6 +34,16 @@ USES_NUMPY = """
 #include <numpy/arrayobject.h>
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
 PyMODINIT_FUNC PyInit_demo(void) { import_array(); return PyModule_Create(&definition); }
+"""
+# cargo runs this again only if kernel.cu changes, whichever nvcc is on PATH.
+BUILD_RS = """
+fn main() {
+    let out = std::env::var("OUT_DIR").unwrap();
+    let flags = ["-lib", "-Xcompiler=-fPIC", "kernel.cu", "-o", &format!("{out}/libkernel.a")];
+    assert!(std::process::Command::new("nvcc").args(flags).status().unwrap().success());
+    println!("cargo:rerun-if-changed=kernel.cu\\ncargo:rustc-link-search={out}");
+    for library in ["kernel", "cudart_static", "stdc++"] { println!("cargo:rustc-link-lib={library}"); }
+}
 """
 # One target takes the project's default, and the other names its own.
 CMAKE = """
@@ -145,7 +156,9 @@ def test_a_space_in_the_caches_path_does_not_reach_the_build(cuwheel, script, to
     cache = tmp_path / "a cache, with spaces"
     copy = os.link if toolkit.stat().st_dev == tmp_path.stat().st_dev else shutil.copy2
     shutil.copytree(toolkit, cache / "toolkits/x86_64" / toolkit.name, symlinks=True, copy_function=copy)
-    ran = cuwheel("build", script, "--cache-dir", cache, "--host-compiler", shutil.which("g++"), "--arch", "90")
+    (cache / "conda").symlink_to(toolkit.parents[2] / "conda")  # its downloads
+    (cache / "conda").resolve().mkdir(exist_ok=True)
+    ran = cuwheel("build", script, "--cache-dir", cache, "--manylinux", "2_28", "--arch", "90")
     assert (ran.code, ran.json["toolkit"]["root"].startswith(str(cache))) == (0, True), ran.err
     (binary,) = ran.wheel["binaries"]
     assert (binary["sass"], binary["search_path"], "libcudart.so.13" in binary["needs"]) == (["sm_90"], [], True)
@@ -239,6 +252,12 @@ def test_compiling_at_run_time_is_no_fallback(offline_build, cuda_project, files
     assert (ran.code, ran.found) == (0, [])
 
 
+def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_build, cuda_project):
+    package(cuda_project, extension("cudaFree", links=[nvidia("libcudart.so.13", "cudaFree")]))
+    ran = offline_build("build", cuda_project, "--arch", "90")
+    assert (ran.code, ran.found) == (0, ["warning[cpu-fallback]"])
+
+
 def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda_project, toolkit, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(toolkit))
     wheel(cuda_project, "demo", files={"demo/liba.so": compiled(toolkit, "sm_90")})
@@ -255,6 +274,23 @@ def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
     assert ran.wheel["findings"][0]["message"].endswith("CUDA 12.6, and this binary has device code from CUDA 13.0.")
     env = seen(cuda_project)["env"]
     assert [name for name in ("CARGO_TARGET_DIR", "SKBUILD_BUILD_DIR") if os.path.exists(env[name])] == []
+
+
+@pytest.mark.slow
+def test_maturin_compiles_again_for_another_cuda(cuwheel, tmp_path):
+    if not shutil.which("cargo"):
+        unavailable("cargo is not installed")
+    files = {
+        "pyproject.toml": pyproject("maturin", "maturin") + "[tool.maturin]\nbindings = 'bin'\n",
+        "Cargo.toml": "[package]\nname = 'demo'\nversion = '1.0.0'\nedition = '2021'\n",
+        "build.rs": BUILD_RS,
+        "src/main.rs": 'extern "C" { fn launch(); }\nfn main() { unsafe { launch() } }',
+        "kernel.cu": KERNEL,
+    }
+    folder = project(tmp_path / "demo", files)
+    for cuda, isa in {"13.0": "9.0", "12.6": "8.5"}.items():
+        ran = cuwheel("build", folder, "--cuda", cuda, "--arch", "86", "--build-environment", "CARGO_NET_OFFLINE=true")
+        assert (ran.code, machine_code(ran), ran.wheel["binaries"][0]["ptx_isa"]) == (0, {"demo": ["sm_86"]}, [isa])
 
 
 def test_links_to_another_major_fail_the_build(offline_build, cuda_project):

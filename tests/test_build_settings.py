@@ -68,7 +68,7 @@ def test_a_placeholder_stays_text_in_a_shell(command):
 
 def test_a_shells_own_braces_are_left_alone():
     command = "echo ${cuda} {a,b} | awk '{print}'"
-    assert Placeholders("p", "3.12", cuda="13.0").fill_command(command, "") == command
+    assert Placeholders("p", "3.12", cuda="13.0").fill_command(command + " {{cuda}}", "") == command + " {cuda}"
 
 
 def test_the_first_failing_line_of_before_build_ends_it(offline_build, demo, links):
@@ -201,6 +201,9 @@ def test_each_python_is_built_and_checked_with_its_own_overrides(offline_build, 
         (["--build-requires", "numpy 2"], "", "is not a requirement"),
         (["--build-requires", "absent"], "", "requirements cannot be installed"),
         (["--build-requires", "numpy", "--no-build-isolation"], "", "does not go with"),
+        (["--before-build", "echo {cdua}"], "", "did you mean cuda?"),
+        (["--manylinux", "2_82"], "", "no system has such a glibc"),
+        ([], "[[tool.cuwheel.overrides]]\nselect.python = '311'", "such as 3.12"),
         (["--jobs", "0"], "", "from 1 on"),
         (["--force-arch"], "", "--force-arch needs --arch"),
         (["--torch", "two"], "", "is not a torch version"),

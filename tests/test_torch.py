@@ -161,6 +161,11 @@ def test_without_pytorchs_index_the_table_says_what_exists(offline_build, extens
     assert (ran.code, "--torch-index-url, or take the package index's build with --cuda 12.8" in ran.err) == (3, True)
 
 
+def test_a_mirror_with_no_torch_is_not_taken_for_proof(offline_build, extension_project, no_mirror):
+    ran = offline_build("build", extension_project("2.11"), "--torch", "2.11", "--cuda", "12.8")
+    assert (ran.code, f"{no_mirror} has no build of torch 2.11 at all" in ran.err) == (3, True)
+
+
 def test_which_build_is_chosen(offline, links, published, tmp_path):
     store = Store(Settings(no_index=True, find_links=(str(links),), cache_dir=str(tmp_path / "cache")))
 

@@ -173,7 +173,10 @@ class _Builder:
         findings: list[Finding] = []
         if self.toolkit:
             cuda_was_asked = bool(settings.cuda or settings.arch or settings.torch)
-            findings += verify.cpu_fallback(archive, wheel, projects.cuda_sources(self.project), cuda_was_asked)
+            sources = projects.cuda_sources(self.project)
+            findings += verify.cpu_fallback(archive, wheel, sources, cuda_was_asked)
+            if settings.arch:
+                findings += verify.no_device_code(archive, wheel, sources)
             findings += verify.wrong_cuda(wheel, self.toolkit.version)
         else:
             findings += verify.unwanted_cuda(wheel)

@@ -16,6 +16,7 @@ from cuwheel.build import prefixes
 from cuwheel.catalog import numbers
 from cuwheel.config import Settings
 from cuwheel.errors import InputError, MachineError
+from cuwheel.files import atomic_write
 from cuwheel.results import Toolkit
 
 log = logging.getLogger(__name__)
@@ -147,12 +148,19 @@ def _from_conda(
         yield compiler
 
 
-def _drop_rpath(prefix: Path) -> None:
-    """conda's gcc gives every binary a search path into its own folder."""
+def _drop_rpath(prefix: Path) -> bool:
+    """Stop conda's gcc from giving every binary a search path into its own folder. Return whether it did so.
+
+    The path is not quoted, so a space in it would also break every link.
+    """
+    changed = False
     for specs in prefix.glob("lib/gcc/*/*/specs"):
-        text = re.sub(r" -rpath +" + re.escape(str(prefix)) + r"/lib\b", "", specs.read_text("utf-8"))
-        specs.unlink()  # it is linked with the package's own copy
-        specs.write_text(text, "utf-8")
+        text, count = re.subn(r"-rpath +[^%{}\n]*/" + re.escape(prefix.name) + r"/lib\b", "", specs.read_text("utf-8"))
+        if count:
+            with atomic_write(specs) as stream:  # the old file is linked with the package's own copy
+                stream.write(text.encode())
+            changed = True
+    return changed
 
 
 def _python_headers(scratch: Path) -> Path:

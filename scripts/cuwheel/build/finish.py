@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.rewrite import Rewrite
 
+_NEWEST_GLIBC = (2, 50)  # beyond this and the build machine's own, a level is taken for a slip
+
 
 def glibc_of(settings: Settings) -> tuple[int, ...] | None:
     """What --manylinux asks for. A manylinux image names its own level."""
@@ -36,6 +39,8 @@ def glibc_of(settings: Settings) -> tuple[int, ...] | None:
     level = platforms.promised_glibc(f"manylinux{text}_") or level
     if len(level) != 2 or level[0] != 2 or level < platforms.oldest_glibc():
         raise InputError(f"--manylinux {text}: give a glibc version from 2_17 on, such as 2_28")
+    if level > max(_NEWEST_GLIBC, numbers(platform.libc_ver()[1])):
+        raise InputError(f"--manylinux {text}: no system has such a glibc; give a version such as 2_28")
     return level
 
 

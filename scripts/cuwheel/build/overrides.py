@@ -12,7 +12,8 @@ from cuwheel.wheel.target import Target
 
 _SYSTEMS = ["linux", "linux-x86_64", "linux-aarch64", "windows"]
 _ABSENT = ("none", "cpu")  # these select a build without CUDA, or without torch
-_PLAIN_VERSION = re.compile(r"(?P<number>[0-9]+(\.[0-9]+)?)(\.[*x])?(?P<free_threaded>t?)")
+_EXAMPLES = {"cuda": "12, 12.8 or >=12.8", "torch": "2.9 or >=2.8,<2.11", "python": "3.12, 3.13t or >=3.12"}
+_PLAIN_VERSION = re.compile(r"(?P<number>[0-9]{1,2}(\.[0-9]+)?)(\.[*x])?(?P<free_threaded>t?)")
 
 
 @dataclass(frozen=True)
@@ -73,5 +74,7 @@ def _choice_matches(axis: str, choice: str, combination: Combination) -> bool:
     try:
         allowed = SpecifierSet(choice)
     except InvalidSpecifier:
-        raise InputError(f"{where} cannot be {choice!r}; give a major, a minor, or a range such as >=2.8,<3") from None
+        raise InputError(
+            f"{where} cannot be {choice!r}; give a major, a minor, or a range, such as {_EXAMPLES[axis]}"
+        ) from None
     return bool(version) and allowed.contains(version)

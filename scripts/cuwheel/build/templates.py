@@ -1,5 +1,6 @@
 """Fill in placeholders such as `{cuda}` in a label, a variable or a shell command."""
 
+import difflib
 import re
 import shlex
 import sys
@@ -10,6 +11,7 @@ from cuwheel.typed import suggestion
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}|\{(\{\w+\})\}")
+_CLOSE = 0.75  # two swapped letters of `cuda` are as alike as this
 _NEEDS_CUDA = "a CUDA build, and this is --cpu-only"
 _NEEDS_TORCH = "a build against torch; give --torch"
 _NEEDS = {
@@ -43,11 +45,17 @@ class Placeholders:
         return _PLACEHOLDER.sub(value, template)
 
     def fill_command(self, command: str, setting: str) -> str:
-        """Return a shell command with its placeholders replaced and quoted. Other braces are left to the shell."""
+        """Return a shell command with its placeholders replaced and quoted.
+
+        Other braces are left to the shell, unless they look like a misspelt placeholder.
+        """
 
         def value(match: re.Match[str]) -> str:
-            if match[1] not in self._values:
+            name = match[1] or match[2].strip("{}")
+            if not difflib.get_close_matches(name, self._values, cutoff=_CLOSE):
                 return match[0]
+            if match[2]:
+                return match[2]
             return _quoted(self._value(match[1], setting), _open_quote(command[: match.start()]))
 
         return _PLACEHOLDER.sub(value, command)

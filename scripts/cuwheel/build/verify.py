@@ -29,6 +29,18 @@ def cpu_fallback(archive: Archive, wheel: WheelFacts, sources: list[str], cuda_w
     yield Finding("cpu-fallback", ERROR if cuda_was_asked else WARNING, None, None, message, fix)
 
 
+def no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
+    """Report a wheel that links CUDA and has none of the code that --arch asked for."""
+    binaries = wheel.binaries.values()
+    if not sources or not any(map(uses_cuda, binaries)) or any(binary.fatbins for binary in binaries):
+        return
+    names = [name for binary in binaries for name in (*binary.all_needs, *binary.mentions)]
+    if any("nvrtc" in name for name in names) or _compiles_at_run_time(archive, wheel):
+        return
+    message = f"--arch was given and the project has {some(sources)}, but the wheel has no device code."
+    yield Finding("cpu-fallback", WARNING, None, None, message, "see in the build's log whether nvcc was called")
+
+
 def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
     """Report each binary of a --cpu-only build that has device code or links CUDA."""
     for member, binary in wheel.binaries.items():

@@ -22,7 +22,9 @@ def packages(wheel: WheelFacts, installed: Collection[str]) -> set[str]:
 
 def _used_components(wheel: WheelFacts) -> set[str]:
     """Return the components that the wheel links or opens, and those that they do."""
-    names = [name for binary in wheel.binaries.values() for name in (*binary.all_needs, *binary.mentions)]
+    wrappers = {wrapped.wrapper for wrapped in wheel.wrapped}  # their record says what they open
+    binaries = [binary for member, binary in wheel.binaries.items() if member not in wrappers]
+    names = [name for binary in binaries for name in (*binary.all_needs, *binary.mentions)]
     names += [name for wrapped in wheel.wrapped if wrapped.opened for name in wrapped.spans.values()]
     later = script.flatten(step for steps in wheel.script.functions.values() for step in steps)
     names += [name for step in (*wheel.script.steps, *later) for name in step.names]

@@ -75,8 +75,8 @@ class _Progress(logging.Handler):
 
     def _end(self, step: Step) -> None:
         """Print a step's line. The report gathers those that were skipped."""
-        self._step = None
         self.stop_spinner()
+        self._step = None
         if self._step_lines and step.status != SKIPPED:
             text.write_step(step, self._step_lines)
             step.shown = self._step_lines is sys.stdout

@@ -92,6 +92,8 @@ class TorchFinder:
                 if build := self._from_torch_index(within_minor, candidate):
                     return build
             existing = self._cudas_on_torch_index(within_minor)
+            if not existing:
+                raise MachineError(f"{self._index_url} has no build of torch {minor} at all for {self._platform}")
         except MachineError as error:
             raise self._unreachable(minor, cuda, offered, error) from None
         raise self._no_such_pair(minor, cuda, [*existing, *map(self._cuda_of, offered)])
@@ -198,7 +200,7 @@ class TorchFinder:
         known = torch.known_builds().get(minor, [])
         if known and not any(_is_within(one, cuda) for one in known):
             return self._no_such_pair(minor, cuda, known)
-        message = f"torch {minor} for CUDA {cuda} comes from PyTorch's index, which cannot be asked: {error}"
+        message = f"torch {minor} for CUDA {cuda} comes from PyTorch's index, and cannot be had: {error}"
         message += "\n  fix: name a mirror of it with --torch-index-url"
         if at_hand := self._cuda_of(offered[0]):
             message += f", or take the package index's build with --cuda {at_hand}"

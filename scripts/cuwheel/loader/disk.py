@@ -23,7 +23,9 @@ def loader_cache() -> dict[str, list[str]]:
     """The files that ld.so.cache has under each name."""
     ldconfig = shutil.which("ldconfig", path=f"/sbin:/usr/sbin:{os.environ.get('PATH', '')}")
     found: dict[str, list[str]] = {}
-    for name, path in re.findall(r"\t(\S+) \(.*\) => (.*)", process.run([ldconfig, "-p"]).output if ldconfig else ""):
+    for name, path in re.findall(
+        r"\t(\S+) \(.*\) => (.*)", process.run([ldconfig, "-p"], logged=False).output if ldconfig else ""
+    ):
         found.setdefault(name, []).append(path)
     return found
 

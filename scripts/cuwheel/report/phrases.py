@@ -49,7 +49,7 @@ def torch(used: Torch) -> str:
 
 
 def kept(path: str) -> str:
-    return f"the wheel as it was built is kept, for cuwheel repair: {path}"
+    return f"the wheel is kept as it was built: {path}"
 
 
 def needs(wheel: WheelResult) -> list[tuple[str, str]]:

@@ -57,6 +57,8 @@ def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result
         functions = counted(sum(len(unit.functions) for plan in plans for unit in plan.units), "function")
         majors = ", ".join(map(str, sorted({major for report in reports for major in report.majors})))
         step.reason = f"{functions}, for CUDA {majors}"
+        if not any(unit.called for plan in plans for unit in plan.units):
+            step.reason = f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
         if not any(plan.edits for plan in plans):
             step.status, step.reason = SKIPPED, "no binary links a library that the wrapper can stand in for"
 

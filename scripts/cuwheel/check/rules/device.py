@@ -28,7 +28,7 @@ def missing_arch(subject: Subject) -> Iterator[Finding]:
                 f" {whose} only {', '.join(dict.fromkeys(image.name for image in worst.images))}."
             )
             fix = f"compile for {', '.join(gpu.arch for gpu in lacking)}, or include PTX for an older target"
-            fix += "; ship's --force-arch overrules a build's own list"
+            fix += "; if the build names its own list, --force-arch overrules that"
             yield Finding("missing-arch", ERROR, file.member, None, message, fix)
 
 
