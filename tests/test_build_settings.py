@@ -71,6 +71,13 @@ def test_a_shells_own_braces_are_left_alone():
     assert Placeholders("p", "3.12", cuda="13.0").fill_command(command + " {{cuda}}", "") == command + " {cuda}"
 
 
+def test_without_isolation_before_build_has_the_chosen_python(offline_build, demo, tmp_path):
+    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    flags = ("--python", "env/bin/python", "--no-build-isolation", "--before-build", "command -v python > which")
+    assert offline_build("build", folder := demo(), *flags).code == 0
+    assert (folder / "which").read_text() == f"{tmp_path}/env/bin/python\n"
+
+
 def test_the_first_failing_line_of_before_build_ends_it(offline_build, demo, links):
     wheel(links, "pip")
     folder = demo()

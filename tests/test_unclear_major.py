@@ -71,6 +71,17 @@ def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_bui
     assert ran.findings("import-failed")[0]["message"].startswith("With the extra cu12")
 
 
+def test_on_a_gpu_the_tests_run_with_each_major(offline_build, curand, tmp_path, fake_driver):
+    fake_driver()
+    path = offline_build("wrap", curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
+    flags = ("--fail-on", "never", "--no-old-cuda", "--no-lowest", "--test-command", 'test "$CUWHEEL_USE" != 12')
+    ran = offline_build("smoke", path, *flags)
+    assert (ran.code, ran.step("gpu-test")["reason"]) == (
+        1,
+        "On the Fake 90 with CUDA 12, the test command exited with 1.",
+    )
+
+
 def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build, curand, tmp_path):
     optional = library(calls=("curandCreateGenerator",), links=(standins.standin("curand", 13),), module="_gpu")
     package(folder := recording(tmp_path / "demo"), extension(), files={"demo/_gpu.abi3.so": optional})

@@ -1,6 +1,7 @@
 """Build one wheel, for one Python, through the project's PEP 517 backend."""
 
 import logging
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -60,6 +61,8 @@ class Backend:
             python = isolated.python
             env = isolated.activated(env)
             isolated.install([_NINJA] if self.torch else [], env)
+        elif self.settings.before_build:  # so that its `python` is the one that builds
+            env["PATH"] = os.pathsep.join([os.path.dirname(python), env["PATH"]])
         if self.torch:
             cxx11_abi = torch_choice.ask(python, env, self.scratch).cxx11_abi
             self.placeholders = replace(self.placeholders, cxx11_abi=cxx11_abi)
