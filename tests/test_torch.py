@@ -217,6 +217,12 @@ def test_without_isolation_the_pythons_own_torch_must_be_the_one(offline_build, 
     assert requirements(offline_build("build", *flags, "--torch", "latest").path) == ["torch==2.12.*"]
 
 
+def test_before_build_may_not_replace_the_chosen_torch(offline_build, extension_project):
+    command = 'cd "$VIRTUAL_ENV"/lib/*/site-packages; mv torch-2.11.0.dist-info torch-2.12.0.dist-info'
+    ran = offline_build("build", extension_project("2.11"), "--torch", "2.11", "--before-build", command)
+    assert (ran.code, "replaced torch 2.11.0 by 2.12.0" in ran.err) == (2, True)
+
+
 def test_a_wheel_that_does_not_link_torch_keeps_its_requirements(offline_build, tmp_path):
     wheel(folder := recording(tmp_path / "demo"), "demo", requires=["torch>=2"])
     ran = offline_build("build", folder, "--torch", "2.11")

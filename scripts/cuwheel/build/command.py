@@ -1,7 +1,6 @@
 """Build a project's wheel for each Python, compare it with what was asked, and finish it."""
 
 import contextlib
-import logging
 import os
 import sys
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from cuwheel.build.overrides import Combination
 from cuwheel.build.pythons import Python
 from cuwheel.build.templates import Placeholders
 from cuwheel.build.workspace import plain_scratch
+from cuwheel.catalog import minor_of
 from cuwheel.check import filing, summary
 from cuwheel.check.rules.device import missing_arch
 from cuwheel.check.study import Subject
@@ -25,14 +25,12 @@ from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
 from cuwheel.files import locked, remove_tree
 from cuwheel.results import Finding, Result, Step, Toolkit, WheelResult
-from cuwheel.toolkit.components import canonical, compiler, minor_of
+from cuwheel.toolkit.components import canonical, compiler
 from cuwheel.toolkit.windows import INTEGRATION_COMPONENT
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
-
-log = logging.getLogger(__name__)
 
 
 @dataclass

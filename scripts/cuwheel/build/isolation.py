@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,9 +34,7 @@ class BuildEnvironment:
         return process.python_in(self.folder)
 
     def create(self, base_python: str) -> None:
-        outcome = self.uv.run("venv", "--no-project", "--python", base_python, self.folder, sources=False)
-        if outcome.code:
-            raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
+        self.uv.create_environment(self.folder, base_python)
 
     def activated(self, env: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join([os.path.dirname(self.python), env["PATH"]])
@@ -81,7 +80,8 @@ class BuildEnvironment:
 
     def require_same_torch(self) -> None:
         """Refuse to go on if --before-build has put another torch in the place of the chosen one."""
-        found = [path.stem.removeprefix("torch-") for path in self.folder.glob("**/site-packages/torch-*.dist-info")]
+        site = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
+        found = [path.stem.removeprefix("torch-") for path in self.folder.glob(f"{site}/torch-*.dist-info")]
         if self.torch and found and self.torch.version not in found:
             raise InputError(
                 f"--before-build replaced torch {self.torch.version} by {found[0]}; choose it with --torch and --cuda"

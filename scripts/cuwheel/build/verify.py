@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
-from cuwheel.catalog import libraries, numbers
+from cuwheel.catalog import libraries, minor_of, numbers
 from cuwheel.check import majors
 from cuwheel.results import ERROR, WARNING, Finding, some
 from cuwheel.wheel.archive import Archive
@@ -55,7 +55,7 @@ def wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
 
     Beside binaries that this toolkit did make, it may be one that the project ships prebuilt, so it is a warning.
     """
-    release = ".".join(toolkit_version.split(".")[:2])
+    release = minor_of(toolkit_version)
     others = {member: _other_cuda(binary, release) for member, binary in wheel.binaries.items()}
     made_here = any(uses_cuda(wheel.binaries[member]) for member, other in others.items() if not other)
     for member, other in others.items():

@@ -19,3 +19,8 @@ def table(name: str) -> Any:
 def numbers(version: str) -> tuple[int, ...]:
     """`12.10` as (12, 10), for comparing. Parts that are not numbers are dropped."""
     return tuple(int(part) for part in version.split(".") if part.isdecimal())
+
+
+def minor_of(version: str) -> str:
+    """Return `12.6` for `12.6.3`."""
+    return ".".join(map(str, numbers(version)[:2]))

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cuwheel.catalog import libraries, numbers, releases, table, torch
+from cuwheel.catalog import libraries, minor_of, numbers, releases, table, torch
 from cuwheel.deps import index
 from cuwheel.deps.http import RefusedError
 from cuwheel.deps.release import Release, local_path
@@ -38,7 +38,7 @@ class TorchBuild:
 
     @property
     def minor(self) -> str:
-        return _minor(self.version)
+        return minor_of(self.version)
 
     @property
     def pin(self) -> str:
@@ -85,7 +85,7 @@ class TorchFinder:
         for release in offered:
             if _is_within(self._cuda_of(release), cuda):
                 return self._build(release)
-        minor = _minor(str(offered[0].version))
+        minor = minor_of(str(offered[0].version))
         within_minor = allowed & f"=={minor}.*"
         try:
             for candidate in _cuda_releases(cuda):
@@ -130,7 +130,7 @@ class TorchFinder:
     def _newest_offered(self, allowed: SpecifierSet) -> list[Release]:
         offered = self._offered(allowed)
         if not offered:
-            minors = {_minor(str(release.version)) for release in self._offered(SpecifierSet())}
+            minors = {minor_of(str(release.version)) for release in self._offered(SpecifierSet())}
             there = f"it has {_listed(minors)}" if minors else "it has none"
             raise InputError(f"the package index has no torch{allowed} for {self._platform}; {there}")
         return [release for release in offered if release.version.public == offered[0].version.public]
@@ -157,7 +157,7 @@ class TorchFinder:
             if name == "cuda-toolkit" or (component and component.name == "cudart"):
                 floors = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
                 if floors:
-                    return _minor(floors[0])
+                    return minor_of(floors[0])
         return ""
 
     def _build(self, release: Release, index_url: str = "") -> TorchBuild:
@@ -233,7 +233,7 @@ def _preference(release: Release) -> tuple[Version, bool, tuple[int, ...]]:
 def _cuda_releases(cuda: str) -> list[str]:
     """Return the releases that `cuda` may stand for, newest first: itself, those of a major, or all."""
     if "." in cuda:
-        return [_minor(cuda)]
+        return [minor_of(cuda)]
     oldest = numbers(table("toolkit")["oldest"])
     known = [release for release in releases.known() if numbers(release) >= oldest]
     return [release for release in reversed(known) if _is_within(release, cuda)]
@@ -243,10 +243,6 @@ def _is_within(release: str, wanted: str) -> bool:
     """Return whether a CUDA release such as 12.6 is the one wanted. That may be a major, or have a patch number."""
     leading = numbers(wanted)[:2]
     return bool(release) and numbers(release)[: len(leading)] == leading
-
-
-def _minor(version: str) -> str:
-    return ".".join(version.split(".")[:2])
 
 
 def _listed(versions: set[str]) -> str:

@@ -109,6 +109,11 @@ class Uv:
             raise (UnresolvableError if "No solution found" in reason else MachineError)(reason.removeprefix("error: "))
         return done.stdout
 
+    def create_environment(self, folder: Path, base_python: str) -> None:
+        outcome = self.run("venv", "--no-project", "--python", base_python, folder, sources=False)
+        if outcome.code:
+            raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
+
     def run(
         self,
         *arguments: str | Path,

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cuwheel.build import pythons
-from cuwheel.catalog import libraries, numbers, releases, wrapping
+from cuwheel.catalog import libraries, minor_of, numbers, releases, wrapping
 from cuwheel.config import Settings
 from cuwheel.deps.locate import Located, locate
 from cuwheel.deps.pinning import constrained
@@ -18,7 +18,8 @@ from cuwheel.errors import InputError
 from cuwheel.results import SKIPPED, Mapped, Result, some
 from cuwheel.ship import tests_of
 from cuwheel.smoke import smoke
-from cuwheel.toolkit.components import minor_of, parse_version
+from cuwheel.smoke.majors import USE
+from cuwheel.toolkit.components import parse_version
 from cuwheel.wheel.target import Target
 
 
@@ -84,14 +85,14 @@ def _fitting(wheels: list[Located], python: pythons.Python) -> list[Located]:
 @contextlib.contextmanager
 def _using(major: str) -> Iterator[None]:
     """A wrapper would otherwise take the newest major that is installed."""
-    if not major or "CUWHEEL_USE" in os.environ:
+    if not major or USE in os.environ:
         yield
         return
-    os.environ["CUWHEEL_USE"] = major
+    os.environ[USE] = major
     try:
         yield
     finally:
-        del os.environ["CUWHEEL_USE"]
+        del os.environ[USE]
 
 
 def _confirm(release: str, result: Result) -> None:

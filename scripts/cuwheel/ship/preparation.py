@@ -12,14 +12,14 @@ from cuwheel.build import project as projects
 from cuwheel.build.overrides import Combination
 from cuwheel.build.pythons import Python
 from cuwheel.build.templates import Placeholders
-from cuwheel.catalog import numbers, wrapping
+from cuwheel.catalog import minor_of, numbers, wrapping
 from cuwheel.check import filing
 from cuwheel.config import DEFAULT_CUDA, Settings
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.deps.uv import Uv
 from cuwheel.errors import InputError
 from cuwheel.results import SKIPPED, Result, Toolkit
-from cuwheel.toolkit.components import minor_of, parse_version
+from cuwheel.toolkit.components import parse_version
 from cuwheel.wrap import request_of
 
 

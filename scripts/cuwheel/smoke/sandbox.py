@@ -30,9 +30,7 @@ class Sandbox:
 
     @classmethod
     def create(cls, folder: Path, store: Store, base: str) -> "Sandbox":
-        outcome = store.uv.run("venv", "--no-project", "--python", base, folder.resolve(), sources=False)
-        if outcome.code:
-            raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
+        store.uv.create_environment(folder.resolve(), base)
         python = process.python_in(folder.resolve())
         return cls(store, python, _env_for(python) | {"VIRTUAL_ENV": str(folder.resolve())}, new=True)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cuwheel.catalog import numbers, table
+from cuwheel.catalog import minor_of, numbers, table
 from cuwheel.deps.store import Store
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.toolkit import components
@@ -80,7 +80,7 @@ class Chooser:
             if not (rest := self.wanted.without({*have, *table("toolkit")["split_from_nvcc"]})).names:
                 break
             offer = compiler if source is first else self._ask(source, compiler.version, rest)
-            offer = offer or self._ask(source, components.minor_of(compiler.version), rest)
+            offer = offer or self._ask(source, minor_of(compiler.version), rest)
             artifacts += [one for one in offer.artifacts if one.component not in have] if offer else []
             also += offer.also if offer else ()
         return Offer(compiler.version, tuple(artifacts), also=tuple(also))
@@ -93,7 +93,7 @@ class Chooser:
                 f"CUDA {release} has no component {unknown[0]!r}; {suggestion(unknown[0], sorted(self.known))}"
             )
         real = not self.version or any(
-            components.matches(one, components.minor_of(self.version)) for one in table("releases")["releases"]
+            components.matches(one, minor_of(self.version)) for one in table("releases")["releases"]
         )
         if self.failed and (real or len(self.failed) == len(self.sources)):
             return MachineError(f"CUDA {self.version or 'latest'} cannot be installed:{reasons}")

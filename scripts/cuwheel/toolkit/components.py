@@ -112,7 +112,3 @@ def parse_version(text: str) -> str:
     if numbers(version) < numbers(oldest)[: len(numbers(version))]:
         raise InputError(f"CUDA {version} cannot be installed: the oldest that can is {oldest}")
     return ".".join(map(str, numbers(version)))
-
-
-def minor_of(version: str) -> str:
-    return ".".join(map(str, numbers(version)[:2]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cuwheel.catalog import libraries, numbers
+from cuwheel.catalog import libraries, minor_of, numbers
 from cuwheel.deps.conda import Channel
 from cuwheel.deps.uv import UnresolvableError
 from cuwheel.toolkit import components
@@ -43,10 +43,10 @@ class Conda(Source):
             for version, table in pins.items()
             if table.get("cuda-nvcc") in compilers
         }
-        return {components.minor_of(version): [] for version in compilers} | exact
+        return {minor_of(version): [] for version in compilers} | exact
 
     def versions(self) -> list[str]:
-        named = {components.minor_of(one) for one in self._releases if len(numbers(one)) > 2}
+        named = {minor_of(one) for one in self._releases if len(numbers(one)) > 2}
         return newest_first(one for one in self._releases if one not in named)
 
     def offer(self, version: str, wanted: Wanted) -> Offer:
@@ -86,9 +86,7 @@ class Conda(Source):
 
     def _solve(self, release: str, specs: Sequence[str]) -> "list[RepoDataRecord] | None":
         try:
-            return self._channel.solve(
-                [f"{_RELEASE} {components.minor_of(release)}.*", *specs], self._releases[release]
-            )
+            return self._channel.solve([f"{_RELEASE} {minor_of(release)}.*", *specs], self._releases[release])
         except UnresolvableError:
             return None
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from cuwheel.catalog import numbers
+from cuwheel.catalog import minor_of, numbers
 from cuwheel.errors import InputError, MachineError
 from cuwheel.toolkit import components, survey, unpack
 from cuwheel.toolkit.components import STATIC, Wanted
@@ -68,7 +68,7 @@ def _usual_places() -> Iterator[str]:
 
 def _best(holding: Holding, name: str, release: str, wanted: Wanted, any_release: bool) -> list[Artifact]:
     """The files of the version nearest to the release. With `any_release`, a wrong one is refused later."""
-    minor, major = components.minor_of(release), str(numbers(release)[0])
+    minor, major = minor_of(release), str(numbers(release)[0])
     offered = [one for one in holding.artifacts if one.component == name and wanted.allows(name, one.version)]
     if not any_release:
         exact = name in components.compiler() and name != "cccl"

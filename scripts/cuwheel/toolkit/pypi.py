@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from cuwheel.catalog import libraries, numbers
+from cuwheel.catalog import libraries, minor_of, numbers
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.errors import MachineError
@@ -68,7 +68,7 @@ class Pypi(Source):
     def _artifact(self, requirement: Requirement, cuda: str) -> Artifact | None:
         """Where a range is allowed, as for nvJitLink, the release's own version is taken if it is there."""
         offered = self._resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
-        own = [one for one in offered if components.matches(str(one.version), components.minor_of(cuda))]
+        own = [one for one in offered if components.matches(str(one.version), minor_of(cuda))]
         if not offered:
             return None
         release = (own or offered)[-1]

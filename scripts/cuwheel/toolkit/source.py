@@ -4,7 +4,7 @@ import abc
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cuwheel.catalog import libraries, numbers, releases, table
+from cuwheel.catalog import libraries, minor_of, numbers, releases, table
 from cuwheel.deps.store import Store
 from cuwheel.errors import CuwheelError
 from cuwheel.toolkit import components
@@ -87,8 +87,8 @@ def newest_first(versions: Iterable[str], leading: str = "") -> list[str]:
 def no_release(version: str, offered: Iterable[str]) -> NoReleaseError:
     """It names the patch releases of the same minor or, if there are none, the minors."""
     known = newest_first(offered)[::-1]
-    near = [one for one in known if components.minor_of(one) == components.minor_of(version)]
-    listed = ", ".join(near or dict.fromkeys(map(components.minor_of, known)))
+    near = [one for one in known if minor_of(one) == minor_of(version)]
+    listed = ", ".join(near or dict.fromkeys(map(minor_of, known)))
     return NoReleaseError(f"it has {listed}" if listed else "it has no CUDA")
 
 
@@ -107,4 +107,4 @@ def release_of(component: str, version: str) -> str:
         return str(numbers(version)[0])
     if reached and known and (known.sonames or numbers(reached[-1])[0] == numbers(version)[0]):
         return reached[-1]
-    return components.minor_of(version)
+    return minor_of(version)

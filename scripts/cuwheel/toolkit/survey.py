@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from cuwheel import process
-from cuwheel.catalog import libraries, releases, table
+from cuwheel.catalog import libraries, minor_of, releases, table
 from cuwheel.errors import CuwheelError
 from cuwheel.toolkit import components, manifest, windows
 from cuwheel.toolkit.conda import is_cudas
@@ -109,15 +109,11 @@ def _toolkit(root: Path) -> Holding:
     for name, members in sorted(groups.items()):
         known = libraries.components().get(name)
         versions = [match[1] for member in members if (match := re.search(r"\.so\.(\d+\.\d+[\d.]+)$", member))]
-        usual = releases.first_version(known.base, components.minor_of(release)) if known else ""
-        version = (
-            release
-            if name == "nvcc"
-            else stated.get(name) or next(iter(versions), usual or components.minor_of(release))
-        )
+        usual = releases.first_version(known.base, minor_of(release)) if known else ""
+        version = release if name == "nvcc" else stated.get(name) or next(iter(versions), usual or minor_of(release))
         size = sum(os.lstat(path).st_size for path in members.values())
         if name in components.compiler() or any("/lib/" not in member for member in members):
-            cuda = components.minor_of(release)
+            cuda = minor_of(release)
             artifacts.append(
                 Artifact(name, "local", name, version, f"{name}.folder", size=size, cuda=cuda, members=members)
             )

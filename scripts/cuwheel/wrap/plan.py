@@ -11,7 +11,7 @@ from cuwheel.binary import change as changes
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import refuse_signed
-from cuwheel.catalog import abi, libraries, platforms, wrapping
+from cuwheel.catalog import abi, libraries, minor_of, platforms, wrapping
 from cuwheel.deps.store import Store
 from cuwheel.errors import InputError
 from cuwheel.results import Edit, Finding, Toolkit, Wrapping, counted
@@ -54,7 +54,7 @@ class Plan:
         name = self.wheel.listing.filename
         self.rewrite = Rewrite(name)
         toolkit = self.request.toolkit
-        release = ".".join(toolkit.version.split(".")[:2]) if toolkit else ""
+        release = minor_of(toolkit.version) if toolkit else ""
         survey = Survey(self.wheel, cache(self._variables), release or self.store.settings.cuda, release)
         self.units = survey.units(self._selected())
         for unit in self.units:
