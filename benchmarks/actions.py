@@ -9,9 +9,12 @@ from pathlib import Path
 from measure import cost, median
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT))
 
-from kit import extension, package  # noqa: E402
+from tests.support.kit import (  # noqa: E402
+    extension,
+    package,
+)
 
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from measure import CUWHEEL, in_turns, unseen
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-import samples
-from kit import extension, library, package
+from tests.support import samples
+from tests.support.kit import extension, library, package
 
 SOURCE = "import os\n\n\ndef function(value):\n    return os.path.join(value, 'a')\n" * 30
 

@@ -11,14 +11,14 @@ from measure import cost
 
 from cuwheel import config
 from cuwheel.binary import elf
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
+from cuwheel.host import runner
+from cuwheel.host.sandbox import Sandbox
 from cuwheel.loader.site import File
-from cuwheel.machine import runner
 from cuwheel.smoke import kernels
-from cuwheel.smoke.sandbox import Sandbox
 
 settings = config.load({})
-sandbox = Sandbox.given(sys.argv[1] if sys.argv[1:] else sys.executable, Store(settings))
+sandbox = Sandbox.given(sys.argv[1] if sys.argv[1:] else sys.executable, WheelStore(settings))
 path = sandbox.look().home("torch") / "torch/lib/libtorch_cuda.so"
 gpu = runner.inspect(settings.cache).gpus[0]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from measure import CUWHEEL, cost, median, show, torch_wheel, unseen
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-from tools import conda_program
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from tests.support.tools import conda_program
 
 
 def patchelf_arguments(change):

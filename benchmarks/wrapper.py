@@ -21,10 +21,10 @@ IMPORT = (
 
 def prepare(folder):
     """Returns cuBLAS's folder."""
-    sys.path.insert(0, str(HERE.parent / "tests"))
+    sys.path.insert(0, str(HERE.parent))
     from cuwheel import config, toolkit, wrap
     from cuwheel.results import Result
-    from kit import sh, unpack, wheel
+    from tests.support.kit import sh, unpack, wheel
 
     settings, result, direct = config.load({}), Result(), folder / "direct.so"
     root = Path(toolkit.install("13.0", ["cublas"], settings, result).root)

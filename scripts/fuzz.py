@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fuzz one of the parsers in tests/fuzzing.py with Atheris: `python3 scripts/fuzz.py NAME FOLDER [SECONDS]`.
+"""Fuzz one of the parsers in tests/support/fuzzing.py with Atheris: `python3 scripts/fuzz.py NAME FOLDER [SECONDS]`.
 
 FOLDER keeps the corpus, and gets a file for each crash.
 """
@@ -13,5 +13,7 @@ if __name__ == "__main__":
     import launcher
 
     sys.exit(
-        launcher.run_tool(["test", "fuzz"], "tests/fuzzer.py", sys.argv[1], os.path.abspath(sys.argv[2]), *sys.argv[3:])
+        launcher.run_tool(
+            ["test", "fuzz"], "-m", "tests.support.fuzzer", sys.argv[1], os.path.abspath(sys.argv[2]), *sys.argv[3:]
+        )
     )

@@ -20,7 +20,7 @@ from pathlib import Path
 SCRIPTS = Path(__file__).resolve().parent
 LOCKS = SCRIPTS / "locks"
 # The heavy dependencies, by the commands that use them. Those that only some runs need are asked for by
-# cuwheel/heavy.py.
+# cuwheel/util/optional_deps.py.
 _NEEDS = {
     **dict.fromkeys(("ship", "repair", "wrap"), ("lief", "ziglang")),
     **dict.fromkeys(("build", "patch"), ("lief",)),
@@ -49,19 +49,21 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
     ]
     os.environ["CUWHEEL_STARTED_BY"] = sys.executable  # doctor looks at this one's packages, not at cuwheel's own
     if sys.platform == "win32":
-        from cuwheel.process import jobs
+        from cuwheel.util import windows_job
 
         # Windows has no exec. Ctrl-C is left to the child, which gets it too, and the child ends if this process does.
         for number in (signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, lambda *_: None)
-        with jobs.holding(child := subprocess.Popen([*command, *arguments], creationflags=jobs.SUSPENDED)):
+        with windows_job.holding(
+            child := subprocess.Popen([*command, *arguments], creationflags=windows_job.SUSPENDED)
+        ):
             return child.wait()
     return os.execv(command[0], [*command, *arguments])
 
 
 def run_tests(arguments: Sequence[str]) -> int:
     if arguments[:1] == ["--prepare"]:
-        return run_tool(["test"], "tests/prepared.py", *map(os.path.abspath, arguments[1:]))
+        return run_tool(["test"], "-m", "tests.support.prepared", *map(os.path.abspath, arguments[1:]))
     if arguments[:1] != ["--lint"]:
         return run_tool(["test"], "-m", "pytest", *_IN_PARALLEL, *arguments)
     checks = (
@@ -127,7 +129,7 @@ def environment(groups: Sequence[str]) -> Path:
 
 
 def _is_whole(folder: Path) -> bool:
-    from cuwheel import files, inventory
+    from cuwheel.storage import files, inventory
 
     return inventory.is_whole(files.long(folder), unrecorded=False)
 
@@ -141,7 +143,7 @@ def _add(folder: Path) -> None:
 @contextlib.contextmanager
 def _appearing(folder: Path) -> Iterator[Path]:
     """It takes the place of a damaged one."""
-    from cuwheel import files, inventory
+    from cuwheel.storage import files, inventory
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".partial-"))
@@ -165,7 +167,7 @@ def _appearing(folder: Path) -> Iterator[Path]:
 
 def _install(lock: Path, folder: Path) -> None:
     """With pip, so that the user's index, proxy and certificate settings apply."""
-    from cuwheel import files
+    from cuwheel.storage import files
 
     flags = ["--quiet", "--require-hashes", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check"]
     flags += ["--no-compile"] * (sys.platform == "win32")  # making a file is slow there, and few modules are used

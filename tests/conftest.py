@@ -11,12 +11,12 @@ import pytest
 from hypothesis import settings
 
 from cuwheel import cli
-from cuwheel.cache import default_root
-from kit import ROOT, Ran, library, package, python
+from cuwheel.storage.cache import default_root
+from tests.support.kit import DRIVER, ROOT, Ran, library, package, python
+from tests.support.tools import unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}  # containers mount the driver there
 _QUERY = """
 import ctypes
 cuda, major, minor, version = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
@@ -46,11 +46,6 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
-
-
-def unavailable(reason):
-    """A missing tool skips a test on a developer's machine, and fails it in CI."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -168,7 +163,7 @@ def wrap_once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wine():
     """Windows Python under Wine: see wine.py."""
-    from wine import prepared
+    from tests.support.wine import prepared
 
     if not shutil.which("wine"):
         unavailable("Wine is not installed")
@@ -198,7 +193,7 @@ def fake_driver(tmp_path_factory, monkeypatch):
     """Put fake_driver.c on the search path, with its settings: `gpus="90"` sets FAKE_GPUS. Returns its folder."""
     folder = tmp_path_factory.mktemp("driver")
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / name).write_bytes(library(name, code=(ROOT / "tests/fake_driver.c").read_text()))
+        (folder / name).write_bytes(library(name, code=(ROOT / "tests/support/fake_driver.c").read_text()))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     def install(gpus="90", **more):

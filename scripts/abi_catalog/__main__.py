@@ -11,15 +11,17 @@ from packaging.specifiers import SpecifierSet
 
 from abi_catalog.headers import Facts
 from cuwheel import config
-from cuwheel.catalog import DATA, libraries, releases, wrapping
-from cuwheel.deps.http import RemoteFile
-from cuwheel.deps.release import Release, local_path
+from cuwheel.catalog import libraries, releases, wrapping
+from cuwheel.catalog.tables import DATA
+from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
-from cuwheel.threads import in_parallel
+from cuwheel.deps.store import WheelStore
+from cuwheel.remote.http import RemoteFile
+from cuwheel.remote.urls import local_path
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
-store = Store(config.load({}))
+store = WheelStore(config.load({}))
 resolver = Resolver(store, Target.chosen("manylinux_2_39_x86_64"))
 # The packages that hold what a library's header includes.
 _INCLUDED = ("nvidia-cuda-runtime", "nvidia-cuda-nvcc", "nvidia-cuda-crt")

@@ -11,7 +11,7 @@ from cuwheel.binary.facts import Binary
 from cuwheel.binary.layout import SHT_NOBITS, Layout
 from cuwheel.binary.source import DamagedError, Source
 from cuwheel.errors import InputError, StepError
-from cuwheel.files import rename
+from cuwheel.storage.files import rename
 
 _GRAIN, _MOST_ALIGNMENT = 1 << 16, 1 << 26
 

@@ -13,9 +13,9 @@ import subprocess
 import sys
 from typing import IO, Any, cast
 
-from cuwheel import threads
 from cuwheel.binary.source import DamagedError
 from cuwheel.errors import MachineError
+from cuwheel.util import threads
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from cuwheel.binary.isolated import serve; serve()"
 _GIB = 1 << 30

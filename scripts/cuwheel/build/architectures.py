@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel import process
 from cuwheel.build.nvcc_shim import Mode, gencode_flags
 from cuwheel.catalog import gpus
 from cuwheel.errors import InputError, MachineError
+from cuwheel.host import toolkit_variables
 from cuwheel.results import Toolkit
-from cuwheel.toolkit import variables
+from cuwheel.util import process
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Architectures:
     @classmethod
     def of(cls, asked: Sequence[str], toolkit: Toolkit, force: bool = False) -> "Architectures":
         """Check the architectures against this nvcc. If none is asked for, `native` will stand for all-major."""
-        nvcc = variables.nvcc(Path(toolkit.root))
+        nvcc = toolkit_variables.nvcc(Path(toolkit.root))
         offered = _offered(nvcc)
         names = set()
         for text in asked or [gpus.ALL_MAJOR]:

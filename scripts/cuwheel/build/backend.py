@@ -12,12 +12,12 @@ from packaging.requirements import Requirement
 from cuwheel.build import environment, parallelism, pyproject, torch_choice
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.isolation import BuildEnvironment
-from cuwheel.build.pythons import Python
 from cuwheel.build.templates import Placeholders
 from cuwheel.config import Settings
 from cuwheel.deps.torch_builds import TorchBuild
-from cuwheel.deps.uv import Uv
-from cuwheel.files import remove_tree
+from cuwheel.host.pythons import Python
+from cuwheel.remote.uv import Uv
+from cuwheel.storage.files import remove_tree
 
 log = logging.getLogger(__name__)
 _NINJA = Requirement("ninja")  # without it, torch's builder compiles one file at a time

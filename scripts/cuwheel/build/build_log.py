@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from cuwheel import process
 from cuwheel.build import diagnosis
-from cuwheel.cache import Cache
 from cuwheel.errors import CuwheelError, MachineError, StepError
-from cuwheel.files import remove_tree
+from cuwheel.storage.cache import Cache
+from cuwheel.storage.files import remove_tree
+from cuwheel.util import process
 
 log = logging.getLogger(__name__)
 _KEPT_SECONDS = 14 * 24 * 3600
@@ -46,7 +46,7 @@ class BuildLog:
         if outcome.code:
             raise self.failure(what, outcome)
 
-    def failure(self, what: str, outcome: process.Outcome) -> CuwheelError:
+    def failure(self, what: str, outcome: process.ProcessResult) -> CuwheelError:
         """Return the error for a failed command: its first real error, a fix if one is known, and this file's path."""
         lines = [f"{what} failed:"]
         lines += [f"  {line}" for line in diagnosis.excerpt(outcome.output) or [f"it {outcome.ending}"]]

@@ -6,27 +6,28 @@ import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuwheel.build import build_log, generators, overrides, pythons, toolchain, torch_choice, validation, verify
+from cuwheel.analysis import summary
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.rules.device import missing_arch
+from cuwheel.build import build_log, generators, overrides, toolchain, torch_choice, validation, verify
 from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.backend import Backend
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.finish import finish
 from cuwheel.build.overrides import Combination
-from cuwheel.build.pythons import Python
 from cuwheel.build.templates import Placeholders
 from cuwheel.build.workspace import plain_scratch
-from cuwheel.catalog import minor_of
-from cuwheel.check import filing, summary
-from cuwheel.check.rules.device import missing_arch
-from cuwheel.check.study import Subject
+from cuwheel.catalog.components import INTEGRATION_COMPONENT, canonical, compiler
+from cuwheel.catalog.versions import minor_of
 from cuwheel.config import Settings
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
-from cuwheel.files import locked, remove_tree
+from cuwheel.host import pythons
+from cuwheel.host.pythons import Python
 from cuwheel.results import Finding, Result, Step, Toolkit, WheelResult
-from cuwheel.toolkit.components import canonical, compiler
-from cuwheel.toolkit.windows import INTEGRATION_COMPONENT
+from cuwheel.storage.files import locked, remove_tree
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.name import parse_name
@@ -182,7 +183,7 @@ class _Builder:
             findings += verify.unknown_torch(wheel)
         if self.check_architectures:
             asked = replace(settings, arch=self.job.architectures.asked)
-            findings += missing_arch(Subject(wheel, asked, Target.chosen()))
+            findings += missing_arch(WheelContext(wheel, asked, Target.chosen()))
         judged = WheelResult(raw.name, summary.binaries(wheel))
-        filing.file(findings, judged, settings)
+        add_findings(findings, judged, settings)
         return judged

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cuwheel import process
-from cuwheel.build import prefixes
-from cuwheel.catalog import numbers
+from cuwheel.catalog.versions import numbers
 from cuwheel.config import Settings
 from cuwheel.errors import InputError, MachineError
-from cuwheel.files import atomic_write
+from cuwheel.host import conda_prefixes
 from cuwheel.results import Toolkit
+from cuwheel.storage.files import atomic_write
+from cuwheel.util import process
 
 log = logging.getLogger(__name__)
 _SYSROOT = (2, 28)
@@ -134,7 +134,7 @@ def _from_conda(
     ]
     with contextlib.ExitStack() as stack:
         try:
-            prefix = stack.enter_context(prefixes.installed(specs, settings, _drop_rpath))
+            prefix = stack.enter_context(conda_prefixes.installed(specs, settings, _drop_rpath))
         except MachineError as error:
             raise MachineError(
                 f"{problem + ', and ' * bool(problem)}conda-forge's compiler cannot be had: {error}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cuwheel.toolkit import components as component_names
+from cuwheel.catalog import components as component_names
 
 _ERROR = re.compile(
     "|".join(

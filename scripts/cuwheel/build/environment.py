@@ -9,13 +9,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cuwheel import process
 from cuwheel.build import nvcc_shim, toolkit_view
 from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.compiler import Compiler
 from cuwheel.build.nvcc_shim import Mode
-from cuwheel.toolkit import variables
+from cuwheel.host import toolkit_variables
+from cuwheel.util import process
 
 _SEARCH_PATHS = (
     "LD_LIBRARY_PATH",
@@ -41,12 +41,12 @@ def for_cuda(
     """Return the environment of a build with the toolkit, or the view of it, at `root`."""
     env = _without_other_cuda(host, inherited)
     env = _nvcc_launcher(root, architectures, inherited) | env
-    env |= variables.roots(root)
+    env |= toolkit_variables.roots(root)
     env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
     env |= architectures.variables
     env.setdefault("TORCH_CUDA_ARCH_LIST", architectures.for_torch)  # torch would ask the build machine's GPU
     env |= _cmake_toolchain(architectures.mode.value, architectures.for_cmake, inherited)
-    _prepend(env, "PATH", variables.folders(root)["PATH"])
+    _prepend(env, "PATH", toolkit_variables.folders(root)["PATH"])
     if sys.platform != "win32":
         _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
     flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_without_paths(root, project, env)]
@@ -60,7 +60,7 @@ def for_cuda(
 def for_cpu(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the environment of a build that finds no toolkit and no GPU, as far as variables can hide them."""
     env = _without_other_cuda(host, inherited)
-    for name in (*variables.roots(Path()), "CUDAHOME"):
+    for name in (*toolkit_variables.roots(Path()), "CUDAHOME"):
         env.pop(name, None)
         env.pop(name.upper(), None)
     env["PATH"] = _without_cuda_folders(env["PATH"])
@@ -148,7 +148,7 @@ def _compiler_cache(inherited: Mapping[str, str]) -> dict[str, str]:
 
 def _nvcc_launcher(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that put a compiler cache, or on Windows the shim, between torch's builder and nvcc."""
-    nvcc = variables.nvcc(root)
+    nvcc = toolkit_variables.nvcc(root)
     program = _cache_program(inherited)
     if sys.platform == "win32" and architectures.mode is Mode.FORCE:
         command = toolkit_view.shim_command(Path(nvcc_shim.__file__), nvcc, architectures)

@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+from cuwheel.analysis import summary
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary
 from cuwheel.build import dlls, identity, numpy_api, torch_abi
 from cuwheel.build.identity import Identity
 from cuwheel.build.repairer import repaired
-from cuwheel.catalog import libraries, numbers, platforms
+from cuwheel.catalog import libraries, platforms
 from cuwheel.catalog import torch as torch_catalog
-from cuwheel.check import summary
+from cuwheel.catalog.versions import numbers
 from cuwheel.config import Settings
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError, StepError

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cuwheel.build.msvc import Toolset
-from cuwheel.catalog import numbers
+from cuwheel.catalog.components import INTEGRATION, INTEGRATION_COMPONENT
+from cuwheel.catalog.versions import numbers
 from cuwheel.config import Settings
 from cuwheel.errors import InputError
-from cuwheel.toolkit.windows import INTEGRATION, INTEGRATION_COMPONENT
 
 _STUDIO = re.compile(r"Visual Studio (\d\d) 20\d\d")
 _PLATFORM_TOOLSETS = {1: "v141", 2: "v142", 3: "v143", 4: "v143"}  # by the tens of MSVC's minor; from 14.50 on, v145

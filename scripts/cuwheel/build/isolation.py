@@ -11,12 +11,12 @@ from pathlib import Path
 import pyproject_hooks
 from packaging.requirements import Requirement
 
-from cuwheel import process
 from cuwheel.build import pyproject
 from cuwheel.build.build_log import BuildLog
 from cuwheel.deps.torch_builds import TorchBuild
-from cuwheel.deps.uv import Uv
 from cuwheel.errors import InputError, MachineError
+from cuwheel.remote.uv import Uv
+from cuwheel.util import process
 
 log = logging.getLogger(__name__)
 

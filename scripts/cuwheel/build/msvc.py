@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel import process
-from cuwheel.catalog import numbers
+from cuwheel.catalog.versions import numbers
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
+from cuwheel.util import process
 
 _ANY = range(1900, 10_000)
 _CURE = 'add "MSVC ... C++ x64/x86 build tools" and a Windows SDK in the Visual Studio Installer'

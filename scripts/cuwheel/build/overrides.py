@@ -7,7 +7,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cuwheel.config import Override, Settings
 from cuwheel.errors import InputError
-from cuwheel.typed import suggestion
+from cuwheel.util.text import suggestion
 from cuwheel.wheel.target import Target
 
 _SYSTEMS = ["linux", "linux-x86_64", "linux-aarch64", "windows"]

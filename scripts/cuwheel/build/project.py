@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from cuwheel.catalog import components as component_names
 from cuwheel.catalog import libraries
 from cuwheel.errors import InputError
-from cuwheel.toolkit import components as component_names
-from cuwheel.typed import is_utf16, read_toml
+from cuwheel.util.text import is_utf16, read_toml
 
 _SOURCES = (
     *(".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"),

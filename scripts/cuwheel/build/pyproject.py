@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import torch
 from cuwheel.errors import InputError
-from cuwheel.process import redact
-from cuwheel.typed import read_toml
+from cuwheel.util.redaction import redact
+from cuwheel.util.text import read_toml
 
 # What PEP 517 and PEP 518 give a project that names neither.
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from cuwheel import heavy, process
 from cuwheel.errors import StepError
+from cuwheel.util import optional_deps, process
 
 log = logging.getLogger(__name__)
 _START = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
@@ -18,7 +18,7 @@ def repaired(
     tool: str, built: Path, flags: Sequence[str], leave_out: Iterable[str], more: Mapping[str, str], scratch: Path
 ) -> Path:
     """`more` is added to the environment. delvewheel writes nothing for a wheel that it has repaired before."""
-    heavy.require(tool, tool)
+    optional_deps.require(tool, tool)
     log.info("copying other libraries into the wheel")
     spec = importlib.util.find_spec(tool)
     site = Path(spec.origin or "").parent.parent if spec else Path()

@@ -17,12 +17,12 @@ from packaging.version import Version
 
 from cuwheel.build.workspace import plain_scratch
 from cuwheel.config import Settings
-from cuwheel.deps import index
-from cuwheel.deps.download import Progress, Remote, download
-from cuwheel.deps.release import local_path
 from cuwheel.deps.resolver import is_exact
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
+from cuwheel.remote import index
+from cuwheel.remote.download import Progress, Remote, download
+from cuwheel.remote.urls import local_path
 from cuwheel.results import Result
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def project_folder(argument: str, settings: Settings, result: Result) -> Iterato
     with plain_scratch(settings.cache) as scratch:
         with result.step("source") as step:
             if not path.exists():
-                path = _fetch(_requirement(argument), Store(settings), scratch)
+                path = _fetch(_requirement(argument), WheelStore(settings), scratch)
             folder = _unpack(path, scratch / "source")
             step.reason = path.name
         yield folder
@@ -62,7 +62,7 @@ def _requirement(argument: str) -> Requirement:
     return requirement
 
 
-def _fetch(requirement: Requirement, store: Store, folder: Path) -> Path:
+def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
     """Return the newest sdist that the requirement allows, downloaded into `folder` unless it is a local file."""
     name = canonicalize_name(requirement.name)
     offered: dict[Version, index.Link] = {}

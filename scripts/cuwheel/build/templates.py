@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 
 from cuwheel.errors import InputError
-from cuwheel.typed import suggestion
+from cuwheel.util.text import suggestion
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}|\{(\{\w+\})\}")

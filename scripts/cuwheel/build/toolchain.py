@@ -12,8 +12,8 @@ from cuwheel.build.architectures import Architectures
 from cuwheel.build.compiler import Compiler
 from cuwheel.build.finish import glibc_of
 from cuwheel.config import Settings
+from cuwheel.host import toolkit_variables
 from cuwheel.results import Toolkit
-from cuwheel.toolkit import variables
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,4 @@ def _msvc(project: Path, toolkit: Toolkit | None, settings: Settings, scratch: P
     if toolkit is None:
         return Compiler(str(toolset)), env
     env = generators.with_generator(env, generator, toolset, Path(toolkit.root))
-    return Compiler(str(toolset), variables.versioned(toolkit)), env
+    return Compiler(str(toolset), toolkit_variables.versioned(toolkit)), env

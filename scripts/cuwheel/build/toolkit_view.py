@@ -10,12 +10,12 @@ import shlex
 import sys
 from pathlib import Path
 
-from cuwheel import process
 from cuwheel.build import nvcc_shim
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.workspace import is_plain
-from cuwheel.cache import Cache, digest
-from cuwheel.files import remove_tree, rename
+from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.files import remove_tree, rename
+from cuwheel.util import process
 
 _REAL_NVCC = "nvcc-real"
 _SHIM = "nvcc_shim.py"

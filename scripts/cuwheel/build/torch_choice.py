@@ -9,15 +9,17 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cuwheel import process
 from cuwheel.build import pyproject
-from cuwheel.build.pythons import Python
-from cuwheel.catalog import numbers, torch
+from cuwheel.catalog import torch
+from cuwheel.catalog.versions import LATEST, numbers
 from cuwheel.config import Settings
-from cuwheel.deps import constraints, torch_builds
-from cuwheel.deps.store import Store
+from cuwheel.deps import torch_builds
+from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
 from cuwheel.errors import InputError, MachineError
+from cuwheel.host.pythons import Python
+from cuwheel.remote import constraints
+from cuwheel.util import process
 from cuwheel.wheel.target import Target
 
 _MARK = "cuwheel:"
@@ -55,13 +57,13 @@ def choose(project: Path, settings: Settings, pythons: Sequence[Python], cuda: s
     """
     if settings.no_build_isolation:
         return _already_installed(settings, pythons, cuda)
-    store = Store(settings)
+    store = WheelStore(settings)
     lines = [line for path in settings.build_constraint for line in constraints.read(Path(path))]
     limits = constraints.requirements([*lines, *store.uv.constraints])
     limits += pyproject.requirements(settings.build_requires, "--build-requires")
     if not settings.torch:
         limits += [*pyproject.build_system(project).requires, *pyproject.dependencies(project)]
-    allowed = torch_builds.specifier(settings.torch or torch.LATEST)
+    allowed = torch_builds.specifier(settings.torch or LATEST)
     for requirement in _on_torch(limits, pythons):
         allowed &= requirement.specifier
     finder = TorchFinder(store, settings.torch_index_url, [python.version for python in pythons])
@@ -91,7 +93,7 @@ def _already_installed(settings: Settings, pythons: Sequence[Python], cuda: str)
     if any(other.version != build.version for other in builds):
         raise InputError(f"{has}; the other Pythons must have the same")
     release = Version(build.version).base_version
-    if release not in torch_builds.specifier(settings.torch or torch.LATEST):
+    if release not in torch_builds.specifier(settings.torch or LATEST):
         raise InputError(f"{has}, and --torch is {settings.torch}")
     if not build.cuda and not settings.cpu_only and (cuda or settings.torch):
         raise InputError(f"{has}, a build without CUDA; install one with CUDA, or give --cpu-only")

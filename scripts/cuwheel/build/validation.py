@@ -8,10 +8,10 @@ from cuwheel.build import pyproject
 from cuwheel.build.finish import glibc_of
 from cuwheel.build.identity import Identity
 from cuwheel.build.templates import Placeholders
-from cuwheel.catalog import torch
+from cuwheel.catalog.versions import parse_torch
 from cuwheel.config import Settings
-from cuwheel.deps import constraints
 from cuwheel.errors import InputError, MachineError
+from cuwheel.remote import constraints
 
 # Every placeholder has a value here, so only a misspelt one is refused.
 _ANY_BUILD = Placeholders(project="project", python="3.12", cuda="13.0", torch="2.9", arch=("90",))
@@ -26,7 +26,7 @@ def validate(settings: Settings) -> None:
     if odd := next((one for one in settings.config_setting if "=" not in one), None):
         raise InputError(f"--config-setting {odd}: write it as KEY=VALUE")
     if settings.torch:
-        torch.parse_version(settings.torch)
+        parse_torch(settings.torch)
     pyproject.requirements(settings.build_requires, "--build-requires")
     if settings.build_requires and settings.no_build_isolation:
         raise InputError("--no-build-isolation installs nothing, so it does not go with --build-requires")

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from cuwheel.analysis import majors
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
-from cuwheel.catalog import libraries, minor_of, numbers
-from cuwheel.check import majors
-from cuwheel.results import ERROR, WARNING, Finding, some
+from cuwheel.catalog import libraries
+from cuwheel.catalog.versions import minor_of, numbers
+from cuwheel.results import Finding, Severity
+from cuwheel.util.text import abbreviated
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 
@@ -24,9 +26,9 @@ def cpu_fallback(archive: Archive, wheel: WheelFacts, sources: list[str], cuda_w
     """Report a wheel with no trace of CUDA, from a project that has these `.cu` files."""
     if not sources or any(map(uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
         return
-    message = f"The project has {some(sources)}, and the wheel has no device code and links no CUDA library."
+    message = f"The project has {abbreviated(sources)}, and the wheel has no device code and links no CUDA library."
     fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
-    yield Finding("cpu-fallback", ERROR if cuda_was_asked else WARNING, None, None, message, fix)
+    yield Finding("cpu-fallback", Severity.ERROR if cuda_was_asked else Severity.WARNING, None, None, message, fix)
 
 
 def no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
@@ -37,8 +39,10 @@ def no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> I
     names = [name for binary in binaries for name in (*binary.all_needs, *binary.mentions)]
     if any("nvrtc" in name for name in names) or _compiles_at_run_time(archive, wheel):
         return
-    message = f"--arch was given and the project has {some(sources)}, but the wheel has no device code."
-    yield Finding("cpu-fallback", WARNING, None, None, message, "see in the build's log whether nvcc was called")
+    message = f"--arch was given and the project has {abbreviated(sources)}, but the wheel has no device code."
+    yield Finding(
+        "cpu-fallback", Severity.WARNING, None, None, message, "see in the build's log whether nvcc was called"
+    )
 
 
 def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
@@ -47,7 +51,7 @@ def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
         if binary.images or _cuda_names(binary.all_needs):
             message = "--cpu-only was given, and this binary has device code or links CUDA."
             fix = "switch CUDA off with --build-environment or --config-setting"
-            yield Finding("wrong-cuda", ERROR, member, None, message, fix)
+            yield Finding("wrong-cuda", Severity.ERROR, member, None, message, fix)
 
 
 def wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
@@ -61,7 +65,7 @@ def wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
     for member, other in others.items():
         if other:
             is_mixed = release in _compilers(wheel.binaries[member])
-            severity = ERROR if is_mixed or not made_here else WARNING
+            severity = Severity.ERROR if is_mixed or not made_here else Severity.WARNING
             message = f"The toolkit is CUDA {release}, and this binary {other}."
             yield Finding("wrong-cuda", severity, member, None, message, _STALE)
 
@@ -70,7 +74,9 @@ def unknown_torch(wheel: WheelFacts) -> Iterator[Finding]:
     """Report a wheel that uses torch's C++ interface, from a build whose torch cuwheel did not choose."""
     if torch_abi.of(wheel) is torch_abi.Interface.CXX:
         message = "It works only with the minor release of torch that it was built against, and that one is not known."
-        yield Finding("unknown-torch", WARNING, None, None, message, "give --torch, so that the wheel can require it")
+        yield Finding(
+            "unknown-torch", Severity.WARNING, None, None, message, "give --torch, so that the wheel can require it"
+        )
 
 
 def uses_cuda(binary: Binary) -> bool:

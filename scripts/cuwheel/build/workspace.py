@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuwheel.cache import Cache
-from cuwheel.files import remove_tree
+from cuwheel.storage.cache import Cache
+from cuwheel.storage.files import remove_tree
 
 
 def is_plain(path: Path) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuwheel.catalog import DATA
+from cuwheel.catalog.tables import DATA
 
 Facts = dict[str, dict[str, str]]  # name -> fact -> releases
 # The library allocates these, unless the caller passes its own to an initialiser. Only then does their size matter.

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cuwheel.catalog import numbers, table
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import numbers
 from cuwheel.errors import InputError
 
 ALL_MAJOR = "all-major"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cuwheel.catalog import table
+from cuwheel.catalog.tables import table
 
 # auditwheel and its kin put a hash into the name of a vendored copy: libnvrtc-1a2b3c4d.so.12
 _ELF_NAME = re.compile(

@@ -5,8 +5,9 @@ import functools
 import re
 from collections.abc import Iterable
 
-from cuwheel.catalog import DATA, numbers, table
 from cuwheel.catalog.libraries import driver_libraries, is_driver
+from cuwheel.catalog.tables import DATA, table
+from cuwheel.catalog.versions import numbers
 
 _INTERPRETER = re.compile(r"_?Py")
 _RELR = ("GLIBC_ABI_DT_RELR", (2, 36))

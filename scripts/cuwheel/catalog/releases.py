@@ -3,8 +3,9 @@
 import functools
 import re
 
-from cuwheel.catalog import numbers, table
 from cuwheel.catalog.libraries import FIRST_WITHOUT_SUFFIX, component_of, labelled_major
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import numbers
 from cuwheel.errors import InputError
 
 _OLDEST_BRANCH = 400

@@ -3,21 +3,9 @@
 import functools
 import re
 
-from cuwheel.catalog import table
-from cuwheel.errors import InputError
+from cuwheel.catalog.tables import table
 
 PACKAGE = "torch"
-LATEST = "latest"
-
-
-def parse_version(text: str) -> str:
-    """Return a version such as `2.9` or `2.9.1`, or an empty string for the latest."""
-    version = text.strip().lower().removeprefix("v")
-    if version == LATEST:
-        return ""
-    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}", version):
-        raise InputError(f"{text!r} is not a torch version; give one such as 2.9, 2.9.1 or latest")
-    return version
 
 
 def cuda_of_label(label: str) -> str:

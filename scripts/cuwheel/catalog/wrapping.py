@@ -3,7 +3,8 @@
 import functools
 from dataclasses import dataclass, field
 
-from cuwheel.catalog import libraries, table
+from cuwheel.catalog import libraries
+from cuwheel.catalog.tables import table
 
 DRIVER, WINDOWS_DRIVER = "libcuda.so.1", "nvcuda.dll"
 

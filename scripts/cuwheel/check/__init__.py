@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
+from cuwheel.analysis import summary
+from cuwheel.analysis.analyser import Analyser
+from cuwheel.analysis.findings import add_findings
 from cuwheel.catalog import gpus, releases
-from cuwheel.check import filing, summary
-from cuwheel.check.analysis import Analyser
 from cuwheel.config import Settings
-from cuwheel.deps.locate import Located, locate
-from cuwheel.deps.store import Store
+from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
-from cuwheel.results import WARNING, Finding, Result, Step, WheelResult, tally
-from cuwheel.threads import in_parallel
+from cuwheel.results import Finding, Result, Severity, Step, WheelResult, tally
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
@@ -18,7 +19,7 @@ from cuwheel.wheel.target import Target
 def check(wheels: Iterable[str], settings: Settings, result: Result, against: str = "") -> None:
     with result.step("check") as step:
         validate(settings)
-        store = Store(settings)
+        store = WheelStore(settings)
         analyser, located = Analyser(settings, store), locate(wheels, store)
         old = locate([against], store) if against else []
         checked = [_check_one(wheel, located, analyser) for wheel in located]
@@ -26,7 +27,9 @@ def check(wheels: Iterable[str], settings: Settings, result: Result, against: st
             new.lost = summary.losses(_check_one(_counterpart(wheel, old), [], analyser), new)
             fix = "restore it, or say so in the release notes"
             message = f"Compared with {_counterpart(wheel, old).path.name}, {'; '.join(new.lost)}."
-            filing.file([Finding("lost-support", WARNING, None, None, message, fix)] if new.lost else [], new, settings)
+            add_findings(
+                [Finding("lost-support", Severity.WARNING, None, None, message, fix)] if new.lost else [], new, settings
+            )
         result.wheels = checked
         conclude(result, step, settings)
 
@@ -49,14 +52,14 @@ def conclude(result: Result, step: Step, settings: Settings) -> None:
         result.fail(step, step.reason)
 
 
-def _check_one(wheel: Located, together: list[Located], analyser: Analyser) -> WheelResult:
+def _check_one(wheel: LocatedWheel, together: list[LocatedWheel], analyser: Analyser) -> WheelResult:
     store = analyser.store
     others = [*wheel.siblings, *(other.release for other in together if other is not wheel)]
     siblings = [listing for listing in in_parallel(store.listing, others) if listing]
     return analyser.analyse(analyser.facts(wheel), str(wheel.path), wheel.extras, siblings).result
 
 
-def _counterpart(wheel: Located, old: list[Located]) -> Located:
+def _counterpart(wheel: LocatedWheel, old: list[LocatedWheel]) -> LocatedWheel:
     """The old wheel to compare with: the only one, or the one with the same tags."""
     same = [one for one in old if parse_name(one.path.name).kind == parse_name(wheel.path.name).kind]
     if len(old) > 1 and len(same) != 1:

@@ -45,13 +45,13 @@ def guarded(work: Callable[[], int]) -> int:
 
 
 def _run(flags: Mapping[str, Any]) -> int:
-    from cuwheel import report
+    from cuwheel import render
     from cuwheel.cli.commands import execute
 
     result, format_name = execute(flags)
     brief = flags["command"] in ("ship", "build") and not flags["verbose"]
-    report.write(result, format_name, tree=flags["command"] == "check", brief=brief)
+    render.write(result, format_name, tree=flags["command"] == "check", brief=brief)
     if result.error:
         sys.stdout.flush()
-        report.write_error(result.error)
+        render.write_error(result.error)
     return result.exit_code

@@ -11,10 +11,10 @@ from typing import Any
 from cuwheel import config
 from cuwheel.cli import progress
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.files import atomic_write
-from cuwheel.process import redact
-from cuwheel.report import phrases
+from cuwheel.render import phrases
 from cuwheel.results import Result
+from cuwheel.storage.files import atomic_write
+from cuwheel.util.redaction import redact
 
 _BUILDING = ("ship", "build")
 _OF_SEVERAL_STEPS = (*_BUILDING, "repair", "smoke")
@@ -69,7 +69,7 @@ def _project(flags: Mapping[str, Any]) -> Path:
 
 
 def _write_junit(result: Result, path: Path) -> None:
-    from cuwheel.report import junit
+    from cuwheel.render import junit
 
     try:
         with atomic_write(path) as stream:

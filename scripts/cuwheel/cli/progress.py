@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, TextIO
 
-from cuwheel.report import text
-from cuwheel.report.phrases import printable
-from cuwheel.results import SKIPPED, Step
+from cuwheel.render import text
+from cuwheel.render.phrases import printable
+from cuwheel.results import Status, Step
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -77,7 +77,7 @@ class _Progress(logging.Handler):
         """Print a step's line. The report gathers those that were skipped."""
         self.stop_spinner()
         self._step = None
-        if self._step_lines and step.status != SKIPPED:
+        if self._step_lines and step.status != Status.SKIPPED:
             text.write_step(step, self._step_lines)
             step.shown = self._step_lines is sys.stdout
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.threads import in_parallel
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 

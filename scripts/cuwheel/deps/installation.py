@@ -10,10 +10,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cuwheel.cache import digest
 from cuwheel.deps.release import Release
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
+from cuwheel.storage.cache import digest
 from cuwheel.wheel import installed
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
@@ -24,7 +24,7 @@ from cuwheel.wheel.target import Target
 class Installation:
     """Each distribution is a release whose location is its .dist-info folder."""
 
-    store: Store
+    store: WheelStore
     python: str  # its version
     paths: tuple[str, ...]
 

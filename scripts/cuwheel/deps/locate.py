@@ -11,14 +11,14 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedWheel:
     """A wheel that the user named."""
 
     release: Release
@@ -27,30 +27,30 @@ class Located:
     siblings: tuple[Release, ...] = ()  # the same version for other platforms, if it came from an index
 
     @classmethod
-    def at(cls, path: Path) -> "Located":
+    def at(cls, path: Path) -> "LocatedWheel":
         if not path.is_file():
             raise InputError(f"{path} is not a wheel: it is not a file")
         parse_name(path.name)
         return cls(Release.at(str(path)), path)
 
 
-def locate(arguments: Iterable[str], store: Store) -> list[Located]:
+def locate(arguments: Iterable[str], store: WheelStore) -> list[LocatedWheel]:
     found = [wheel for argument in arguments for wheel in _one(argument, store)]
     return list({wheel.release.key: wheel for wheel in found}.values())
 
 
-def _one(argument: str, store: Store) -> list[Located]:
+def _one(argument: str, store: WheelStore) -> list[LocatedWheel]:
     path = Path(os.path.expanduser(argument))
     if argument and path.is_dir():
         wheels = sorted(path.glob("*.whl"))
         if not wheels:
             raise InputError(f"the folder {argument} holds no .whl file")
-        return [Located.at(wheel) for wheel in wheels]
+        return [LocatedWheel.at(wheel) for wheel in wheels]
     if argument and path.exists():
-        return [Located.at(path)]
+        return [LocatedWheel.at(path)]
     if matches := sorted(glob.glob(str(path), recursive=True) if argument else []):
         wheels = [Path(match) for match in matches if match.endswith(".whl")]
-        return [Located.at(wheel) for wheel in wheels or [Path(matches[0])]]
+        return [LocatedWheel.at(wheel) for wheel in wheels or [Path(matches[0])]]
     try:
         requirement = Requirement(argument)
     except InvalidRequirement:
@@ -60,7 +60,7 @@ def _one(argument: str, store: Store) -> list[Located]:
     return [_from_index(requirement, store)]
 
 
-def _from_index(requirement: Requirement, store: Store) -> Located:
+def _from_index(requirement: Requirement, store: WheelStore) -> LocatedWheel:
     target = Target.chosen(store.settings.platform, store.settings.python_version)
     resolver, name = Resolver(store, target), canonicalize_name(requirement.name)
     releases = resolver.releases(name, requirement.specifier)
@@ -70,4 +70,4 @@ def _from_index(requirement: Requirement, store: Store) -> Located:
             f" {target.system} {target.machine} and Python {target.python}"
         )
     extras = tuple(sorted(map(canonicalize_name, requirement.extras)))
-    return Located(releases[-1], store.file(releases[-1]), extras, tuple(resolver.siblings(releases[-1])))
+    return LocatedWheel(releases[-1], store.file(releases[-1]), extras, tuple(resolver.siblings(releases[-1])))

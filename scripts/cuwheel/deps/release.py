@@ -4,19 +4,12 @@ import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from packaging.version import Version
 
-from cuwheel.cache import digest
-from cuwheel.deps.http import without_credentials
+from cuwheel.remote.urls import local_path, without_credentials
+from cuwheel.storage.cache import digest
 from cuwheel.wheel.name import parse_name
-
-
-def local_path(location: str) -> Path | None:
-    if location.startswith("file:"):
-        return Path(urllib.request.url2pathname(urllib.parse.urlsplit(location).path))
-    return None if "://" in location else Path(location)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries, platforms
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.release import Release
-from cuwheel.threads import in_parallel
+from cuwheel.importscan import script
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.python import script
 
 
 class _Wanted:

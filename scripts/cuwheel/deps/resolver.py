@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from cuwheel.cache import digest
-from cuwheel.deps import constraints, index
-from cuwheel.deps.answers import Answers
+from cuwheel.deps.index_cache import IndexCache
 from cuwheel.deps.release import Release, Releases
-from cuwheel.deps.store import Store
-from cuwheel.deps.uv import UnresolvableError
-from cuwheel.threads import Once
-from cuwheel.typed import parse_toml
+from cuwheel.deps.store import WheelStore
+from cuwheel.remote import constraints, index
+from cuwheel.remote.uv import UnresolvableError
+from cuwheel.storage.cache import digest
+from cuwheel.util.text import parse_toml
+from cuwheel.util.threads import Once
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target, allows_python
 
@@ -34,10 +34,10 @@ def is_exact(allowed: SpecifierSet) -> bool:
 
 
 class Resolver:
-    def __init__(self, store: Store, target: Target) -> None:
+    def __init__(self, store: WheelStore, target: Target) -> None:
         self.store, self.target = store, target
         self.constraints = target.active(constraints.requirements(store.uv.constraints))
-        self.answers = Answers(store.cache, store.uv)
+        self.answers = IndexCache(store.cache, store.uv)
         self._wheels = Once[list[index.Link]]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:

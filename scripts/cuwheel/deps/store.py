@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from cuwheel.config import Settings
-from cuwheel.deps.download import Progress, Remote, download
-from cuwheel.deps.http import Client, NoRangesError, RemoteFile
-from cuwheel.deps.release import Release, local_path
-from cuwheel.deps.uv import Uv
+from cuwheel.deps.release import Release
 from cuwheel.errors import InputError, MachineError
-from cuwheel.files import long, rename
-from cuwheel.threads import Once
+from cuwheel.remote.download import Progress, Remote, download
+from cuwheel.remote.http import Client, NoRangesError, RemoteFile
+from cuwheel.remote.urls import local_path
+from cuwheel.remote.uv import Uv
+from cuwheel.storage.files import long, rename
+from cuwheel.util.threads import Once
 from cuwheel.wheel import directory
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
@@ -39,7 +40,7 @@ def _stamp(path: Path) -> str:
     return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
 
 
-class Store:
+class WheelStore:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.cache = settings.cache

@@ -8,15 +8,18 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cuwheel.catalog import libraries, minor_of, numbers, releases, table, torch
-from cuwheel.deps import index
-from cuwheel.deps.http import RefusedError
-from cuwheel.deps.release import Release, local_path
+from cuwheel.catalog import libraries, releases, torch
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of, numbers, parse_torch
+from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
-from cuwheel.deps.uv import Sources
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.threads import in_parallel
+from cuwheel.remote import index
+from cuwheel.remote.http import RefusedError
+from cuwheel.remote.urls import local_path
+from cuwheel.remote.uv import Sources
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
@@ -55,7 +58,7 @@ class TorchBuild:
 
 def specifier(text: str) -> SpecifierSet:
     """Return the versions that a value of --torch stands for."""
-    version = torch.parse_version(text)
+    version = parse_torch(text)
     if not version:
         return SpecifierSet()
     return SpecifierSet(f"=={version}.*")
@@ -71,7 +74,7 @@ def address(torch_index_url: str, cuda: str) -> str:
 class TorchFinder:
     """Finds builds that have a wheel for this machine and for each of some Python versions."""
 
-    def __init__(self, store: Store, torch_index_url: str, pythons: Sequence[str], platform: str = "") -> None:
+    def __init__(self, store: WheelStore, torch_index_url: str, pythons: Sequence[str], platform: str = "") -> None:
         self._store = store
         self._pythons = list(dict.fromkeys(pythons))
         self._targets = [Target.chosen(platform, python) for python in self._pythons]

@@ -5,22 +5,23 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cuwheel.analysis import as_installed, summary
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.findings import add_findings, validate_ignores
+from cuwheel.analysis.rules import device
 from cuwheel.binary import elf, pe
 from cuwheel.catalog import libraries
-from cuwheel.check import actual, filing, summary
-from cuwheel.check.rules import device
-from cuwheel.check.study import Subject
 from cuwheel.config import Settings
 from cuwheel.deps.installation import Installation
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.doctor import privacy
 from cuwheel.doctor.cures import Cures
 from cuwheel.errors import InputError, MachineError
-from cuwheel.machine import runner as runners
-from cuwheel.results import ERROR, FAILED, SKIPPED, Finding, Result, Runner, System, WheelResult, tally
-from cuwheel.smoke.loading import Package
-from cuwheel.smoke.sandbox import Sandbox, users_pythons
-from cuwheel.typed import suggestion
+from cuwheel.host import runner as runners
+from cuwheel.host.loading import Package
+from cuwheel.host.sandbox import Sandbox, users_pythons
+from cuwheel.results import Finding, Result, Runner, Severity, Status, System, WheelResult, tally
+from cuwheel.util.text import suggestion
 
 # Only these are ever shown.
 _VARIABLES = (
@@ -38,9 +39,9 @@ def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
     """Without a name, every package that uses CUDA. The result is fit to publish, also if this raises."""
     if sys.platform not in ("linux", "win32"):
         raise MachineError("doctor runs on Linux and Windows only")
-    filing.validate(settings)
+    validate_ignores(settings)
     try:
-        sandbox, installation, names = _find(name, [python] if python else users_pythons(), Store(settings))
+        sandbox, installation, names = _find(name, [python] if python else users_pythons(), WheelStore(settings))
         result.system = System(
             f"{installation.python} ({sandbox.python})",
             sandbox.system,
@@ -57,20 +58,20 @@ def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
             if runner.sick:
                 result.fail(step, step.reason, MachineError.exit_code)
             elif not runner.gpus:
-                step.status = SKIPPED
+                step.status = Status.SKIPPED
         with result.step("doctor") as step:
             result.wheels = [
                 _examine(Package(sandbox, installation, one, settings.extra), runner, settings) for one in names
             ]
-            ill = [wheel for wheel in result.wheels if wheel.fails(ERROR)]
+            ill = [wheel for wheel in result.wheels if wheel.fails(Severity.ERROR)]
             step.reason = f"all is well: {', '.join(names)} can be loaded" + "; nothing was tried on a GPU" * (
                 not runner.gpus
             )
             if ill:
                 result.fail(step, tally(result.wheels))
             elif not names:
-                step.status, step.reason = SKIPPED, "no installed package uses CUDA"
-            elif result.steps[0].status == FAILED:
+                step.status, step.reason = Status.SKIPPED, "no installed package uses CUDA"
+            elif result.steps[0].status == Status.FAILED:
                 step.reason = f"{', '.join(names)} can be loaded, and the driver is at fault"
     except (InputError, MachineError) as error:
         raise type(error)(privacy.scrubber()(str(error))) from None
@@ -78,7 +79,7 @@ def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
         privacy.scrub(result)
 
 
-def _find(name: str, pythons: list[str], store: Store) -> tuple[Sandbox, Installation, list[str]]:
+def _find(name: str, pythons: list[str], store: WheelStore) -> tuple[Sandbox, Installation, list[str]]:
     """The first of these Pythons that has the package."""
     seen = []
     for sandbox in (Sandbox.given(python, store, as_it_is=True) for python in pythons):
@@ -116,18 +117,20 @@ def _cuda_users(installation: Installation) -> Iterator[str]:
 def _examine(package: Package, runner: Runner, settings: Settings) -> WheelResult:
     """The model explains, and a real import has the last word on whether anything is wrong."""
     installation, loading = package.installation, package.load()
-    trial = actual.predict(installation, package.name, package.extras, os.environ, bool(runner.cuda or runner.gpus))
+    trial = as_installed.predict(
+        installation, package.name, package.extras, os.environ, bool(runner.cuda or runner.gpus)
+    )
     wheel = WheelResult(
         installation.releases[package.name].location, summary.binaries(package.facts), libraries=loading.mapped
     )
     findings = list(Cures(package, loading, trial, runner).findings())
-    filing.file([*findings, *_device_findings(package, runner, settings)], wheel, settings)
+    add_findings([*findings, *_device_findings(package, runner, settings)], wheel, settings)
     return wheel
 
 
 def _device_findings(package: Package, runner: Runner, settings: Settings) -> Iterator[Finding]:
     archs, driver = tuple(gpu.arch for gpu in runner.gpus if gpu.arch), runners.driver_branch(runner)
-    subject = Subject(package.facts, replace(settings, arch=archs, driver=driver), package.installation.target)
+    subject = WheelContext(package.facts, replace(settings, arch=archs, driver=driver), package.installation.target)
     cures = (
         (
             device.driver_floor,

@@ -7,43 +7,48 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from cuwheel.catalog import libraries, numbers, platforms, releases, wrapping
-from cuwheel.check import actual, wording
-from cuwheel.check.rules.linking import nvidia_requirement
+from cuwheel.analysis import as_installed, messages
+from cuwheel.analysis.rules.linking import nvidia_requirement
+from cuwheel.catalog import libraries, platforms, releases, wrapping
+from cuwheel.catalog.versions import numbers
 from cuwheel.deps.resolver import unmarked
 from cuwheel.doctor import windows
+from cuwheel.host.loading import Loading, Package
 from cuwheel.loader.process import DAMAGED, LIBRARY_PATH, NOT_FOUND
+from cuwheel.loader.simulation import NO_SUBLIBRARY, LoadFailure, LoadSimulation
 from cuwheel.loader.site import File
-from cuwheel.loader.trial import NO_SUBLIBRARY, Outcome, Trial
 from cuwheel.loader.wrappers import NOT_INSTALLED
-from cuwheel.results import ERROR, NOTE, Finding, Runner
-from cuwheel.smoke.loading import Loading, Package
+from cuwheel.results import Finding, Runner, Severity
 
 
 @dataclass
 class Cures:
     package: Package
     loading: Loading
-    trial: Trial
+    trial: LoadSimulation
     runner: Runner
 
     def findings(self) -> Iterator[Finding]:
         """Of faults that the real import did not meet, only those that show at a first call are kept."""
         failure = self.loading.failure
-        outcomes = actual.import_faults(self.trial) if not self.loading.imported else []
+        outcomes = as_installed.import_faults(self.trial) if not self.loading.imported else []
         later = (one for one in self.trial.outcomes if one.required and one.fault.kind != NOT_INSTALLED)
         outcomes = outcomes or [one for one in later if failure or one.attempt.first_call]
         explained = {finding.fix: finding for finding in map(self._explain, reversed(outcomes))}
         yield from reversed(explained.values())
         if failure and not explained:
-            yield Finding("import-failed", ERROR, None, None, wording.sentence(failure).strip(), self._last_resort())
+            yield Finding(
+                "import-failed", Severity.ERROR, None, None, messages.sentence(failure).strip(), self._last_resort()
+            )
         optional = {member: why for member, why in self.loading.not_loaded.items() if wrapping.DRIVER not in why}
         for member, why in optional.items() if not failure else ():  # the runner's line tells of an absent driver
             message = f"This optional part does not load: {why}"
-            yield Finding("missing-library", NOTE, member, None, message, "nothing, unless you use that part")
+            yield Finding("missing-library", Severity.NOTE, member, None, message, "nothing, unless you use that part")
         for one in self.package.from_outside(self.loading.mapped) if not failure else ():
             message = f"{one.message.partition(' A machine')[0]} That works here."
-            yield Finding(one.rule, NOTE, None, one.library, message, "nothing, while that CUDA stays as it is")
+            yield Finding(
+                one.rule, Severity.NOTE, None, one.library, message, "nothing, while that CUDA stays as it is"
+            )
 
     def _pip(self, *arguments: str) -> str:
         join = windows.command if self.trial.machine.windows else shlex.join
@@ -74,25 +79,25 @@ class Cures:
             )
         return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
 
-    def _explain(self, outcome: Outcome) -> Finding:
+    def _explain(self, outcome: LoadFailure) -> Finding:
         fault, site = outcome.fault, self.trial.site
         kinds = {NOT_FOUND: self._absent, NO_SUBLIBRARY: self._absent, DAMAGED: self._damaged}
         rule, cause, fix = kinds.get(fault.kind, self._lacking)(outcome)
-        message = f"{wording.sentence(wording.failure(outcome))}. {cause}"
+        message = f"{messages.sentence(messages.failure(outcome))}. {cause}"
         return Finding(
             rule,
-            ERROR,
-            wording.blamed(outcome, site),
+            Severity.ERROR,
+            messages.blamed(outcome, site),
             fault.library or None,
             message,
             fix,
-            wording.fault_chain(fault, site),
+            messages.fault_chain(fault, site),
         )
 
     def _installed_copy(self, name: str) -> File | None:
         return next(iter(self.trial.site.named(os.path.basename(name))), None)
 
-    def _absent(self, outcome: Outcome) -> tuple[str, str, str]:
+    def _absent(self, outcome: LoadFailure) -> tuple[str, str, str]:
         name, installation = outcome.fault.library, self.package.installation
         if libraries.is_driver(name):
             return (
@@ -120,14 +125,14 @@ class Cures:
         source = "program that has" if self.trial.machine.windows else "system's package for"
         return "missing-library", "No installed package has it.", f"install the {source} {name}"
 
-    def _damaged(self, outcome: Outcome) -> tuple[str, str, str]:
+    def _damaged(self, outcome: LoadFailure) -> tuple[str, str, str]:
         assert outcome.fault.importer is not None
         file = outcome.fault.importer.file
         if file.package:
             return "corrupt-binary", f"{file.package} installed it.", self._reinstall(file.package)
         return "corrupt-binary", "No package installed it.", f"remove or replace {file.path}"
 
-    def _lacking(self, outcome: Outcome) -> tuple[str, str, str]:
+    def _lacking(self, outcome: LoadFailure) -> tuple[str, str, str]:
         fault, installation = outcome.fault, self.package.installation
         if fault.provider is None:
             return "missing-symbol", "No loaded library defines it.", self._last_resort()
@@ -167,7 +172,7 @@ class Cures:
         rest = [one for one in folders if one and os.path.realpath(one) != hiding.folder]
         return f"export {LIBRARY_PATH}={shlex.quote(':'.join(rest))}" if rest else f"unset {LIBRARY_PATH}"
 
-    def _floor(self, package: str, outcome: Outcome) -> str:
+    def _floor(self, package: str, outcome: LoadFailure) -> str:
         """The release that the importer itself came with."""
         importer = outcome.fault.importer.file.package if outcome.fault.importer else ""
         version = self.package.installation.releases[importer].version if importer else ""
@@ -180,10 +185,10 @@ class Cures:
         """Whether taking its folder off the path is enough, by the model."""
         kept = (one for one in os.environ.get(LIBRARY_PATH, "").split(":") if os.path.realpath(one) != hiding.folder)
         package, driver = self.package, self.trial.machine.driver
-        trial = actual.predict(
+        trial = as_installed.predict(
             package.installation, package.name, package.extras, {LIBRARY_PATH: ":".join(kept)}, driver
         )
-        return not actual.import_faults(trial) and not any(
+        return not as_installed.import_faults(trial) and not any(
             os.path.exists(f"{hiding.folder}/{one}") for one in libraries.driver_libraries()
         )
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from cuwheel.process import redact
 from cuwheel.results import Result
+from cuwheel.util.redaction import redact
 
 _SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)(KEY|PAT|PASS|DSN)($|_)|APIKEY", re.IGNORECASE)
 _SHORTEST = 6  # hiding a value such as `1` would garble the rest

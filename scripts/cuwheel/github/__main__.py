@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cuwheel import cli, report
+from cuwheel import cli, render
 from cuwheel.cli.commands import execute
 from cuwheel.errors import CuwheelError, MachineError
-from cuwheel.files import atomic_write
 from cuwheel.github import inputs, runner, setup_cuda
-from cuwheel.report import machine, markdown
-from cuwheel.results import Result
+from cuwheel.render import machine, markdown
+from cuwheel.results import Result, Severity
+from cuwheel.storage.files import atomic_write
 
 
 def run(action: str) -> int:
@@ -25,7 +25,7 @@ def run(action: str) -> int:
         except CuwheelError as error:
             result, outputs = Result(error=str(error), exit_code=error.exit_code), {}
         saved = _save(result, given) if action != "track" else ""
-        report.write(result, "text")
+        render.write(result, "text")
     runner.annotate(result)
     runner.append_summary(markdown.render(result))
     if action == "setup-cuda":
@@ -68,10 +68,10 @@ def _save(result: Result, given: Mapping[str, str]) -> str:
         path = given.get("report_file") or Path(
             tempfile.mkdtemp("", "cuwheel-", os.environ.get("RUNNER_TEMP")), "report.json"
         )
-        for name, render in ((given.get("sarif_file"), machine.as_sarif), (path, machine.as_json)):
+        for name, as_text in ((given.get("sarif_file"), machine.as_sarif), (path, machine.as_json)):
             if name:
                 with atomic_write(Path(name)) as stream:
-                    stream.write(render(result).encode())
+                    stream.write(as_text(result).encode())
     except OSError as error:
         result.error, result.exit_code = f"cannot write {error.filename}: {error.strerror}", MachineError.exit_code
         return ""
@@ -89,8 +89,8 @@ def outputs_of(result: Result, report_path: str) -> dict[str, str]:
         "report": report_path,
         "wheel": next(iter(wheels), ""),
         "wheels": "\n".join(wheels),
-        "errors": str(severities.count("error")),
-        "warnings": str(severities.count("warning")),
+        "errors": str(severities.count(Severity.ERROR)),
+        "warnings": str(severities.count(Severity.WARNING)),
         "majors": ", ".join(map(str, sorted(majors))),
         "gpu": next((gpu.arch for gpu in (result.runner.gpus if result.runner else ())), ""),
         "culprits": "\n".join(sorted(culprits)),

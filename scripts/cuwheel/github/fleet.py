@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from cuwheel.errors import CuwheelError
-from cuwheel.github.api import Api, RefusedError
 from cuwheel.plan import Host
-from cuwheel.results import PASSED, SKIPPED, Step, counted, some
+from cuwheel.remote.github_api import Api, RefusedError
+from cuwheel.results import Status, Step
+from cuwheel.util.text import abbreviated, counted
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Fleet:
         wanted = {label.lower() for label in host.labels}
         fitting = [one for one in self._runners if wanted <= {label["name"].lower() for label in one["labels"]}]
         if fitting and not any(one["status"] == "online" for one in fitting):
-            return f"its runner is offline: {some([one['name'] for one in fitting])}"
+            return f"its runner is offline: {abbreviated([one['name'] for one in fitting])}"
         if not fitting and self._complete and "self-hosted" in wanted:
             return f"no runner has the labels {', '.join(host.labels)}"
         return ""
@@ -41,7 +42,9 @@ class Fleet:
         self._complete = not refusals
         online = f"{counted(sum(one['status'] == 'online' for one in found), 'runner')} online of {len(found)}"
         known = bool(found) or self._complete
-        self.step = Step("runners", PASSED if known else SKIPPED, "; ".join([*[online] * known, *refusals]))
+        self.step = Step(
+            "runners", Status.PASSED if known else Status.SKIPPED, "; ".join([*[online] * known, *refusals])
+        )
         return found
 
     def _ask(self, api: Api) -> tuple[list[Any], list[str]]:

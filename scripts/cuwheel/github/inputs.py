@@ -7,7 +7,7 @@ from typing import Any
 
 from cuwheel.cli.arguments import COMMANDS, defaults, is_switch
 from cuwheel.errors import InputError
-from cuwheel.typed import boolean
+from cuwheel.util.text import boolean
 
 # The input that gives each command its argument, where that is not `wheels`.
 SUBJECTS = {"ship": "project", "build": "project", "plan": "file", "report": "reports"}

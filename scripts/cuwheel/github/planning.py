@@ -5,15 +5,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from cuwheel import records
 from cuwheel.cli.commands import execute
 from cuwheel.errors import CuwheelError, InputError
-from cuwheel.github.api import Api
 from cuwheel.github.event import Event
 from cuwheel.github.fleet import Fleet
 from cuwheel.plan.spec import SECTIONS
-from cuwheel.results import SKIPPED, Result
-from cuwheel.typed import boolean
+from cuwheel.remote.github_api import Api
+from cuwheel.results import Result, Status
+from cuwheel.util import serialize
+from cuwheel.util.text import boolean
 
 
 def run(flags: Mapping[str, Any]) -> tuple[Result, dict[str, str]]:
@@ -27,7 +27,7 @@ def run(flags: Mapping[str, Any]) -> tuple[Result, dict[str, str]]:
     if fleet.step:
         result.steps.append(fleet.step)
     outputs = dict.fromkeys(("build", "smoke", "last-run"), "")
-    for name, jobs in records.dump(result.matrix).items() if result.matrix else ():
+    for name, jobs in serialize.dump(result.matrix).items() if result.matrix else ():
         outputs[name] = (
             json.dumps(jobs, separators=(",", ":")) if jobs["include"] else ""
         )  # GitHub fails on an empty one
@@ -53,7 +53,7 @@ def _last_run(artifact: str, token: str, result: Result) -> str:
                 if str(run["id"]) != os.environ.get("GITHUB_RUN_ID")
             ]
             step.reason = f"from run {max(runs)}" if runs else f"no earlier run left the artifact {artifact}"
-            step.status = step.status if runs else SKIPPED
+            step.status = step.status if runs else Status.SKIPPED
             return str(max(runs, default=""))
     except CuwheelError as error:
         result.error, result.exit_code = f"the last sweep cannot be found: {error}", error.exit_code

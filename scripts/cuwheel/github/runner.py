@@ -5,11 +5,11 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
-from cuwheel.jobs import NOT_RUN
-from cuwheel.report.phrases import printable
-from cuwheel.results import ERROR, FAILED, NOTE, SKIPPED, WARNING, Result
+from cuwheel.render.phrases import printable
+from cuwheel.results import Result, Severity, Status
+from cuwheel.results.matrix import NOT_RUN
 
-_COMMANDS = {ERROR: "error", WARNING: "warning", NOTE: "notice"}
+_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 _MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
 _LARGEST_SUMMARY = 1 << 20
 
@@ -26,23 +26,34 @@ def commands_stopped() -> Iterator[None]:
 
 
 def annotate(result: Result) -> None:
-    notes = [(ERROR, "cuwheel", result.error)] if result.error else []
+    notes = [(Severity.ERROR, "cuwheel", result.error)] if result.error else []
     for wheel in result.wheels:
-        notes += [(ERROR, "the check is incomplete", reason) for reason in wheel.incomplete or ()]
+        notes += [(Severity.ERROR, "the check is incomplete", reason) for reason in wheel.incomplete or ()]
         for finding in wheel.findings:
             message = "\n".join(filter(None, (finding.message, " -> ".join(finding.chain), f"fix: {finding.fix}")))
             notes.append((finding.severity, f"{finding.rule} {finding.binary or ''}".strip(), message))
-    for cell in (cell for cell in result.cells or () if cell.status in (FAILED, NOT_RUN)):
-        severity = ERROR if result.exit_code and (cell.required or cell.status == FAILED) else WARNING
+    for cell in (cell for cell in result.cells or () if cell.status in (Status.FAILED, NOT_RUN)):
+        severity = (
+            Severity.ERROR if result.exit_code and (cell.required or cell.status == Status.FAILED) else Severity.WARNING
+        )
         notes.append((severity, f"{cell.column} ({cell}): {cell.status}", cell.reason))
     causes = {problem.cause: entry.subject for entry in result.sweep or () for problem in entry.problems}
     notes[:0] = [
-        (ERROR if result.exit_code else WARNING, f"{subject} is broken", why) for why, subject in causes.items()
+        (Severity.ERROR if result.exit_code else Severity.WARNING, f"{subject} is broken", why)
+        for why, subject in causes.items()
     ]
-    if result.exit_code and not any(note[0] == ERROR for note in notes):
-        notes += [(ERROR, f"{step.name} failed", step.reason) for step in result.steps if step.status == FAILED]
+    if result.exit_code and not any(note[0] == Severity.ERROR for note in notes):
+        notes += [
+            (Severity.ERROR, f"{step.name} failed", step.reason)
+            for step in result.steps
+            if step.status == Status.FAILED
+        ]
     if not result.exit_code:
-        notes += [(NOTE, f"{step.name} was skipped", step.reason) for step in result.steps if step.status == SKIPPED]
+        notes += [
+            (Severity.NOTE, f"{step.name} was skipped", step.reason)
+            for step in result.steps
+            if step.status == Status.SKIPPED
+        ]
     for severity, command in _COMMANDS.items():
         for _, title, message in [note for note in notes if note[0] == severity][:_MOST_ANNOTATIONS]:
             _annotation(command, title, message)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cuwheel.github import runner
+from cuwheel.host import toolkit_variables
 from cuwheel.results import Result
-from cuwheel.toolkit import variables
 
 # That action's defaults. A lock, a CUWHEEL_* variable or pyproject.toml goes before them.
 _FALLBACKS = {"cuda": "13.2.0", "components": ("toolkit",)}
@@ -36,9 +36,9 @@ def conclude(inputs: Mapping[str, Any], result: Result) -> dict[str, str]:
             runner.notice(f"the input {name.replace('_', '-')} is ignored", f"It has no meaning here: {reason}.")
     if result.toolkit is None:
         return {}
-    every = variables.for_shell(result.toolkit, os.environ)
+    every = toolkit_variables.for_shell(result.toolkit, os.environ)
     runner.set_variables(
         {k: v for k, v in every.items() if k.startswith(("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH"))}
     )
-    runner.add_to_path(variables.folders(Path(result.toolkit.root))["PATH"])
+    runner.add_to_path(toolkit_variables.folders(Path(result.toolkit.root))["PATH"])
     return {"cuda": result.toolkit.version, "CUDA_PATH": result.toolkit.root}

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cuwheel.cache import digest
 from cuwheel.errors import CuwheelError
 from cuwheel.github import event
-from cuwheel.github.api import Api, RefusedError
-from cuwheel.jobs import Swept
-from cuwheel.report import markdown, matrix
-from cuwheel.results import SKIPPED, Result, counted, some
+from cuwheel.remote.github_api import Api, RefusedError
+from cuwheel.render import markdown, matrix
+from cuwheel.results import Result, Status
+from cuwheel.results.matrix import Swept
+from cuwheel.storage.cache import digest
+from cuwheel.util.text import abbreviated, counted
 
 LABEL = "cuwheel-sweep"
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
@@ -29,7 +30,7 @@ def track(result: Result, name: str, token: str) -> str:
                 number, step.reason = _Tracker(Api(token), name, result.sweep or []).settle()
             except RefusedError as error:
                 step.status, step.reason = (
-                    SKIPPED,
+                    Status.SKIPPED,
                     f"{error}; the repository needs issues, and the token `issues: write`",
                 )
                 return ""
@@ -100,7 +101,7 @@ class _Tracker:
 
     def _texts(self, broken: Sequence[Swept], marks: set[str]) -> dict[str, str]:
         culprits = sorted({problem.culprit for entry in broken for problem in entry.problems} - {""})
-        bounds = markdown.escaped(some([one.replace("==", "<") for one in culprits], 10))
+        bounds = markdown.escaped(abbreviated([one.replace("==", "<") for one in culprits], 10))
         head = f"<!-- cuwheel-sweep {_short(self.name)} {' '.join(sorted(marks))} -->"
         foot = [f"Until it is mended, users can install with {bounds}."] * bool(culprits)
         foot += [f"The sweep keeps this issue, and closes it when everything passes again.{_link()}"]
@@ -122,8 +123,10 @@ class _Tracker:
 
 def _title(broken: Sequence[Swept]) -> str:
     culprits = sorted({problem.culprit.replace("==", " ") for entry in broken for problem in entry.problems} - {""})
-    names = some(sorted({entry.subject.partition(" (")[0] for entry in broken}))
-    return " ".join((f"{some(culprits)} broke {names}" if culprits else f"The sweep found {names} broken").split())
+    names = abbreviated(sorted({entry.subject.partition(" (")[0] for entry in broken}))
+    return " ".join(
+        (f"{abbreviated(culprits)} broke {names}" if culprits else f"The sweep found {names} broken").split()
+    )
 
 
 def _by_bot(issue: Any) -> bool:

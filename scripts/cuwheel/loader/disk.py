@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from cuwheel import process
 from cuwheel.binary import elf, pe
 from cuwheel.loader.site import File, Site
+from cuwheel.util import process
 from cuwheel.wheel.facts import WheelFacts
 
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")

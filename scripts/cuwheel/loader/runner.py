@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from cuwheel.catalog import libraries
+from cuwheel.importscan import generated, script
+from cuwheel.importscan.script import Step
 from cuwheel.loader import targets, variants
 from cuwheel.loader.process import Fault, Process
 from cuwheel.loader.site import File, Site
-from cuwheel.wheel.python import generated, script
-from cuwheel.wheel.python.script import Step
 
 # How much a load matters, from most to least.
 IMPORTED, GUARDED, ON_DEMAND = 0, 1, 2

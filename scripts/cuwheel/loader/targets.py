@@ -4,10 +4,10 @@ import fnmatch
 import re
 
 from cuwheel.catalog import libraries
+from cuwheel.importscan import script
+from cuwheel.importscan.script import Step
 from cuwheel.loader.site import File, Site, windows_path
 from cuwheel.wheel.listing import installed_path
-from cuwheel.wheel.python import script
-from cuwheel.wheel.python.script import Step
 
 
 def files(step: Step, package: str, site: Site) -> list[File]:

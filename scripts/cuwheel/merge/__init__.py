@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel import records
+from cuwheel.analysis import sweep_history
 from cuwheel.errors import InputError
-from cuwheel.jobs import BUILD, DROPPED, NOT_RUN, PLANNED, Cell, SmokeJob, Swept
 from cuwheel.merge import cells as verdicts
-from cuwheel.results import FAILED, PASSED, Result, counted, some
-from cuwheel.sweep import history
-from cuwheel.typed import read_text
+from cuwheel.results import Result, Status
+from cuwheel.results.matrix import BUILD, DROPPED, NOT_RUN, PLANNED, Cell, SmokeJob, Swept
+from cuwheel.util import serialize
+from cuwheel.util.text import abbreviated, counted, read_text
 
 PLAN = "plan.json"
 
@@ -29,15 +29,15 @@ def merge(folder: Path, result: Result, state: str = "", release: bool = False, 
         jobs = {job.id: job for job in plan.matrix.smoke.include}
         result.cells = [verdicts.judged(cell, jobs.get(cell.id), reports) for cell in plan.cells]
         for cell in result.cells:
-            if (report := reports[cell.id]) and (cell.column == BUILD or cell.status == FAILED):
+            if (report := reports[cell.id]) and (cell.column == BUILD or cell.status == Status.FAILED):
                 result.wheels += (verdicts.brief(wheel, cell) for wheel in report.wheels)
         if state:
-            result.sweep = list(_swept(result.cells, jobs, reports, history.read(Path(state))))
-            history.write(Path(state), result.sweep)
+            result.sweep = list(_swept(result.cells, jobs, reports, sweep_history.read(Path(state))))
+            sweep_history.write(Path(state), result.sweep)
         statuses = [cell.status for cell in result.cells]
-        counts = ((statuses.count(status), status) for status in (PASSED, FAILED, NOT_RUN, DROPPED))
+        counts = ((statuses.count(status), status) for status in (Status.PASSED, Status.FAILED, NOT_RUN, DROPPED))
         step.reason = ", ".join(f"{number} {status}" for number, status in counts if number)
-        if any(cell.status == FAILED or (cell.status == NOT_RUN and cell.required) for cell in result.cells):
+        if any(cell.status == Status.FAILED or (cell.status == NOT_RUN and cell.required) for cell in result.cells):
             result.fail(step, step.reason)
         elif unfinished := _unfinished(needs):
             result.fail(step, f"{step.reason}; but the job {unfinished}")
@@ -50,7 +50,7 @@ def read(path: Path) -> Result:
         data = json.loads(read_text(path))
         if data["schema"] != 1:
             raise InputError(f"{path} has schema {data['schema']!r:.20}; a later cuwheel wrote it")
-        return records.load(Result, {"exit_code": int(not data["ok"]), **data})
+        return serialize.load(Result, {"exit_code": int(not data["ok"]), **data})
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path} is not a JSON report of cuwheel's") from None
 
@@ -80,7 +80,9 @@ def _judge_release(result: Result, reports: dict[str, Result | None]) -> None:
         step.reason = f"{counted(len(names), 'wheel')}, each with a name of its own"
         if twice := sorted({name for name in names if names.count(name) > 1}):
             cure = "set `build: once`, or give each CUDA its own package name"
-            result.fail(step, f"several builds made {some(twice)}, and an index takes one file of a name; {cure}")
+            result.fail(
+                step, f"several builds made {abbreviated(twice)}, and an index takes one file of a name; {cure}"
+            )
 
 
 def _swept(
@@ -92,7 +94,7 @@ def _swept(
         if report and report.sweep:
             yield from (replace(entry, cell=cell.id) for entry in report.sweep)
         elif report and cell.id not in jobs:
-            yield history.compared(verdicts.of_build(cell, report), next(iter(before), None))
+            yield sweep_history.compared(verdicts.of_build(cell, report), next(iter(before), None))
         else:
             unknown = Swept(cell.id, str(cell), "", {}, {})
             yield from (replace(entry, cured=(), unknown=cell.reason or NOT_RUN) for entry in before or [unknown])

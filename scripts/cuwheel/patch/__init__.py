@@ -6,17 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import check
+from cuwheel.analysis import summary
+from cuwheel.analysis.analyser import Analyser
+from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.binary import elf, pe
 from cuwheel.binary.edit import refuse_signed
-from cuwheel.check import filing, summary
-from cuwheel.check.analysis import Analyser
 from cuwheel.config import Settings
-from cuwheel.deps.locate import Located, locate
-from cuwheel.deps.store import Store
+from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.patch.explicit import Explicit
 from cuwheel.patch.mend import mend
-from cuwheel.results import Result, WheelResult, counted
+from cuwheel.results import Result, WheelResult
+from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.target import has_cuda
@@ -40,7 +42,7 @@ def patch(
         bare = [argument for argument in wheels if _is_binary(argument)]
         if bare and explicit is None:
             raise InputError(f"{bare[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath")
-        store = Store(settings)
+        store = WheelStore(settings)
         analyser = Analyser(replace(settings, no_lowest=not settings.relax), store, tries_older_torch=False)
         located = locate([argument for argument in wheels if argument not in bare], store)
         result.wheels = [explicit.edit_file(Path(path), folder, settings, dry_run) for path in bare if explicit]
@@ -64,13 +66,13 @@ def _is_binary(argument: str) -> bool:
 
 
 def _patch_one(
-    wheel: Located, folder: Path, analyser: Analyser, dry_run: bool, explicit: Explicit | None
+    wheel: LocatedWheel, folder: Path, analyser: Analyser, dry_run: bool, explicit: Explicit | None
 ) -> WheelResult:
     rewrite.destination_for(wheel.path, folder, wheel.path.name)
     facts = analyser.store.facts(wheel.release) if explicit else analyser.facts(wheel)
     if not has_cuda(tag := facts.listing.platforms[0]):
         raise InputError(f"{wheel.path.name} is for {tag}, and patch edits only wheels for 64-bit Linux and Windows")
-    filing.refuse_damaged(facts, analyser.settings)
+    refuse_damaged(facts, analyser.settings)
     if explicit:
         plan = explicit.plan(facts)
         patched = WheelResult(str(wheel.path), summary.binaries(plan.facts()))

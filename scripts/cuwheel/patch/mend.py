@@ -12,15 +12,26 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from cuwheel.analysis import majors
+from cuwheel.analysis.analyser import Analyser, Analysis
+from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.binary.change import Change
-from cuwheel.catalog import numbers, releases
-from cuwheel.check import majors
-from cuwheel.check.analysis import Analyser, Analysis
-from cuwheel.check.study import Study
+from cuwheel.catalog import releases
+from cuwheel.catalog.versions import numbers
 from cuwheel.errors import MachineError
 from cuwheel.patch import requirements
 from cuwheel.patch.plan import Plan
-from cuwheel.remedies import ClearStack, DropPaths, FindDlls, Preload, Reach, Remedy, Require, Retag, UseSystemDriver
+from cuwheel.results.fixes import (
+    AutoFix,
+    ClearStack,
+    DropPaths,
+    FindDlls,
+    Preload,
+    Reach,
+    Require,
+    Retag,
+    UseSystemDriver,
+)
 from cuwheel.wheel import dll_loader, metadata
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
@@ -28,7 +39,7 @@ from cuwheel.wheel.listing import installed_path
 
 def mend(wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser) -> tuple[Plan, Analysis]:
     """The plan, and the check of the wheel as it will be."""
-    plan, tried = Plan.empty(wheel), set[Remedy]()
+    plan, tried = Plan.empty(wheel), set[AutoFix]()
     while True:
         analysis = analyser.analyse(plan.facts(), path, extras)
         if analysis.study is None:
@@ -50,10 +61,10 @@ def mend(wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser
 
 
 class _Mender:
-    def __init__(self, plan: Plan, study: Study) -> None:
+    def __init__(self, plan: Plan, study: EnvironmentContext) -> None:
         self.plan, self.study, self.settings = plan, study, study.subject.settings
 
-    def may(self, remedy: Remedy, rule: str) -> bool:
+    def may(self, remedy: AutoFix, rule: str) -> bool:
         if isinstance(remedy, FindDlls):
             return (self.settings.preloader or rule != "split-install") and bool(self._hosts)
         if isinstance(remedy, Preload):
@@ -62,7 +73,7 @@ class _Mender:
             return self.settings.relax or not remedy.widen
         return isinstance(remedy, Retag) or not self.plan.original.binaries[remedy.binary].defects
 
-    def apply(self, remedy: Remedy, rule: str) -> None:
+    def apply(self, remedy: AutoFix, rule: str) -> None:
         plan = self.plan
         match remedy:
             case Reach():

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from cuwheel.binary import change as changes
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary
+from cuwheel.importscan import generated, script
 from cuwheel.results import Edit
 from cuwheel.wheel import dll_loader, metadata, preloader
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
-from cuwheel.wheel.python import generated, script
 from cuwheel.wheel.rewrite import Rewrite
 
 

@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cuwheel.catalog import libraries
-from cuwheel.remedies import Require
+from cuwheel.results.fixes import Require
 from cuwheel.wheel.target import Target
 
 

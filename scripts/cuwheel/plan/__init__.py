@@ -7,12 +7,13 @@ from pathlib import Path
 import yaml
 
 from cuwheel.errors import InputError
-from cuwheel.jobs import BUILD, CPU, DROPPED, NOT_RUN, Builds, Matrix, Smokes
 from cuwheel.plan import document, limits, points, project, spec, systems
 from cuwheel.plan.board import Board
 from cuwheel.plan.document import Value
 from cuwheel.plan.spec import Host, Spec
-from cuwheel.results import Result, counted
+from cuwheel.results import Result
+from cuwheel.results.matrix import BUILD, CPU, DROPPED, NOT_RUN, Builds, Matrix, Smokes
+from cuwheel.util.text import counted
 
 __all__ = ["Host", "Occasion", "plan"]
 FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
-from cuwheel.catalog import numbers
-from cuwheel.jobs import BUILD, CPU, DROPPED, NOT_RUN, PLANNED, BuildJob, Cell, Job, SmokeJob
+from cuwheel.catalog.versions import numbers
 from cuwheel.plan import limits
 from cuwheel.plan.points import Build, Point
 from cuwheel.plan.spec import LATEST, Host, Runner, Spec, slug
+from cuwheel.results.matrix import BUILD, CPU, DROPPED, NOT_RUN, PLANNED, BuildJob, Cell, Job, SmokeJob
 
 
 @dataclass

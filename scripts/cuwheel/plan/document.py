@@ -9,7 +9,7 @@ from typing import TypeVar
 import yaml
 
 from cuwheel.errors import InputError
-from cuwheel.typed import boolean, read_text, suggestion
+from cuwheel.util.text import boolean, read_text, suggestion
 
 T = TypeVar("T")
 _NOTHING = ("", "~", "null", "Null", "NULL")

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from cuwheel.catalog import gpus, numbers, releases, table
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import numbers
 from cuwheel.plan import systems
 from cuwheel.plan.spec import Runner
 from cuwheel.wheel.target import allows_python

@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from cuwheel.catalog import numbers
+from cuwheel.catalog.versions import numbers, starts_with
 from cuwheel.plan import limits
 from cuwheel.plan.spec import LATEST, Pattern, Runner, Spec
-from cuwheel.toolkit.components import matches
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def _product(spec: Spec, pattern: Pattern) -> Iterator[Point]:
 
 
 def _matches(pattern: Pattern, point: Point) -> bool:
-    cuda = any(one == point.cuda or (one != LATEST and matches(point.cuda, one)) for one in pattern.cuda)
+    cuda = any(one == point.cuda or (one != LATEST and starts_with(point.cuda, one)) for one in pattern.cuda)
     return (
         (cuda or not pattern.cuda)
         and point.os in (pattern.os or [point.os])

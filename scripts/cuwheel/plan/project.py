@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import config
-from cuwheel.catalog import numbers
+from cuwheel.catalog.versions import numbers, parse_cuda
+from cuwheel.deps import toolkit_lock
 from cuwheel.plan.spec import LATEST, Spec, parse_arch
-from cuwheel.toolkit import components, lock
-from cuwheel.typed import read_toml
+from cuwheel.util.text import read_toml
 from cuwheel.wheel.target import allows_python
 from cuwheel.wrap import request_of
 
@@ -44,9 +44,11 @@ def requires_python(spec: Spec) -> str:
 
 def _cudas(settings: config.Settings, majors: tuple[int, ...]) -> tuple[str, ...]:
     """The one that the project builds with, and the later majors that it wraps for."""
-    locked = next((offer.version for offer in lock.read(Path(settings.lock)).values()), "") if settings.lock else ""
+    locked = (
+        next((offer.version for offer in toolkit_lock.read(Path(settings.lock)).values()), "") if settings.lock else ""
+    )
     own = settings.cuda or locked or str(next(iter(majors), config.DEFAULT_CUDA))
-    first = components.parse_version(own) or LATEST
+    first = parse_cuda(own) or LATEST
     return (first, *(str(major) for major in majors if first != LATEST and major > numbers(first)[0]))
 
 

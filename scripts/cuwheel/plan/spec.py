@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.versions import parse_cuda
 from cuwheel.errors import InputError
-from cuwheel.jobs import BUILD, CPU
 from cuwheel.plan import systems
 from cuwheel.plan.document import Value
-from cuwheel.toolkit import components
-from cuwheel.typed import suggestion
+from cuwheel.results.matrix import BUILD, CPU
+from cuwheel.util.text import suggestion
 
 T = TypeVar("T")
 LATEST = "latest"
@@ -117,7 +117,7 @@ def _choice(table: Mapping[str, Value], key: str, choices: tuple[str, ...]) -> s
 
 
 def _cuda(text: str) -> str:
-    return components.parse_version(re.sub(r"(?i)^cu(da)?(?=\d\d(\.|$))|\.x$", "", text)) or LATEST
+    return parse_cuda(re.sub(r"(?i)^cu(da)?(?=\d\d(\.|$))|\.x$", "", text)) or LATEST
 
 
 def _python(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cuwheel.errors import InputError
-from cuwheel.typed import suggestion
+from cuwheel.util.text import suggestion
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import build, check
+from cuwheel.analysis.findings import add_findings
 from cuwheel.build import Built, sdist
 from cuwheel.build import project as projects
 from cuwheel.build.finish import finish
-from cuwheel.check import filing
 from cuwheel.config import Settings
 from cuwheel.deps.locate import locate
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.patch import patch
-from cuwheel.results import Result, WheelResult, counted
+from cuwheel.results import Result, WheelResult
 from cuwheel.ship import preparation, torch_pin
 from cuwheel.ship.preparation import validate
 from cuwheel.smoke import STEPS as SMOKE_STEPS
 from cuwheel.smoke import Tests, smoke
+from cuwheel.util.text import counted
 from cuwheel.wheel.rewrite import destination_for
 from cuwheel.wrap import wrap
 
@@ -64,7 +65,7 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
         torch_pin.pinned(settings, torch) as held,
     ):
         with result.step("vendor") as step:
-            located = locate(wheels, Store(settings))
+            located = locate(wheels, WheelStore(settings))
             result.wheels = [finish(wheel.path, scratch / "vendored", held, torch=torch) for wheel in located]
             for wheel, finished in zip(located, result.wheels, strict=True):
                 destination_for(wheel.path, Path(settings.output), Path(finished.path).name)
@@ -136,7 +137,7 @@ def _mend(scratch: Path, settings: Settings, result: Result) -> None:
         wheel.wrapping = as_wrapped.wrapping
         wheel.redundant = as_wrapped.redundant
         wheel.torch = as_built.torch
-        filing.file([*as_built.findings, *as_built.silenced], wheel, settings)
+        add_findings([*as_built.findings, *as_built.silenced], wheel, settings)
 
 
 def tests_of(project: Path) -> Tests | None:

@@ -8,18 +8,19 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from cuwheel.build import pythons
-from cuwheel.catalog import libraries, minor_of, numbers, releases, wrapping
+from cuwheel.catalog import libraries, releases, wrapping
+from cuwheel.catalog.versions import minor_of, numbers, parse_cuda
 from cuwheel.config import Settings
-from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.pinning import constrained
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.results import SKIPPED, Mapped, Result, some
+from cuwheel.host import pythons
+from cuwheel.results import Mapped, Result, Status
 from cuwheel.ship import tests_of
 from cuwheel.smoke import smoke
 from cuwheel.smoke.majors import USE
-from cuwheel.toolkit.components import parse_version
+from cuwheel.util.text import abbreviated
 from cuwheel.wheel.target import Target
 
 
@@ -33,7 +34,7 @@ class Trying:
 
 def smoke_with(wheels: Sequence[str], settings: Settings, result: Result, trying: Trying) -> None:
     tests = tests_of(Path(trying.project)) if trying.project else None
-    release = minor_of(parse_version(trying.cuda or "latest"))
+    release = minor_of(parse_cuda(trying.cuda or "latest"))
     if not (trying.python or release):
         smoke(wheels, settings, result, tests, trying.environment)
         return
@@ -43,7 +44,7 @@ def smoke_with(wheels: Sequence[str], settings: Settings, result: Result, trying
         python = pythons.find(replace(settings, pythons=(trying.python,) * bool(trying.python)), held)[0]
         settings = replace(settings, python_version=python.version)
         settings = held.enter_context(constrained(settings, list(map(str, pins(release)))))
-        store = Store(settings)
+        store = WheelStore(settings)
         for wheel in _fitting(locate(wheels, store), python):
             facts, major = store.facts(wheel.release), release.partition(".")[0]
             extras = {*settings.extra, *wheel.extras, *({wrapping.extra(major)} & set(facts.listing.extras))}
@@ -67,7 +68,7 @@ def pins(release: str) -> Iterator[Requirement]:
             yield Requirement(f"{package}=={release}.*")
 
 
-def _fitting(wheels: list[Located], python: pythons.Python) -> list[Located]:
+def _fitting(wheels: list[LocatedWheel], python: pythons.Python) -> list[LocatedWheel]:
     """A build's folder may hold a wheel for each of several Pythons."""
     tag = f"-cp{python.version.replace('.', '')}t-"
     fitting = [
@@ -77,7 +78,7 @@ def _fitting(wheels: list[Located], python: pythons.Python) -> list[Located]:
         and ("-none-" in wheel.path.name or python.free_threaded == (tag in wheel.path.name))
     ]
     if not fitting:
-        names = some([wheel.path.name for wheel in wheels])
+        names = abbreviated([wheel.path.name for wheel in wheels])
         raise InputError(f"{names} cannot be installed on this machine with Python {python.version}")
     return fitting
 
@@ -107,8 +108,8 @@ def _confirm(release: str, result: Result) -> None:
     with result.step("with-cuda") as step:
         mapped = [one for wheel in result.wheels for one in wheel.libraries or ()]
         nvidias = [one for one in mapped if libraries.component_of(one.package or "")]
-        step.reason = f"{some(sorted({f'{one.package} {one.version}' for one in nvidias}))}, of CUDA {release}"
+        step.reason = f"{abbreviated(sorted({f'{one.package} {one.version}' for one in nvidias}))}, of CUDA {release}"
         if others := sorted({f"{one.package} {one.version}" for one in nvidias if not belongs(one)}):
-            result.fail(step, f"CUDA {release} was asked for, and the wheel loaded {some(others)}")
+            result.fail(step, f"CUDA {release} was asked for, and the wheel loaded {abbreviated(others)}")
         elif not nvidias:
-            step.status, step.reason = SKIPPED, "it loaded no library of NVIDIA's packages"
+            step.status, step.reason = Status.SKIPPED, "it loaded no library of NVIDIA's packages"

@@ -7,19 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import build, check, patch, toolkit
-from cuwheel.build import overrides, pyproject, pythons, torch_choice, validation
+from cuwheel.analysis.findings import validate_ignores
+from cuwheel.build import overrides, pyproject, torch_choice, validation
 from cuwheel.build import project as projects
 from cuwheel.build.overrides import Combination
-from cuwheel.build.pythons import Python
 from cuwheel.build.templates import Placeholders
-from cuwheel.catalog import minor_of, numbers, wrapping
-from cuwheel.check import filing
+from cuwheel.catalog import wrapping
+from cuwheel.catalog.versions import minor_of, numbers, parse_cuda
 from cuwheel.config import DEFAULT_CUDA, Settings
 from cuwheel.deps.torch_builds import TorchBuild
-from cuwheel.deps.uv import Uv
 from cuwheel.errors import InputError
-from cuwheel.results import SKIPPED, Result, Toolkit
-from cuwheel.toolkit.components import parse_version
+from cuwheel.host import pythons
+from cuwheel.host.pythons import Python
+from cuwheel.remote.uv import Uv
+from cuwheel.results import Result, Status, Toolkit
 from cuwheel.wrap import request_of
 
 
@@ -28,14 +29,14 @@ def validate(settings: Settings) -> None:
     overrides.validate(settings)
     for one in (settings, *(overrides.with_override(settings, override) for override in settings.overrides)):
         check.validate(one)
-        filing.validate(one)
+        validate_ignores(one)
         build.validate(one)
         Uv(one)  # this reads the constraints
         request_of(one)
         pyproject.requirements(one.test_requires, "--test-requires")
     patch.validate(settings)
     if settings.cuda:
-        parse_version(settings.cuda)
+        parse_cuda(settings.cuda)
     output = Path(settings.output).absolute()
     existing = next(folder for folder in (output, *output.parents) if folder.exists())
     if not existing.is_dir():
@@ -59,7 +60,7 @@ def torch_and_toolkit(project: Path, settings: Settings, result: Result) -> tupl
                 step.reason = str(torch)
     if settings.cpu_only:
         with result.step("toolkit") as step:
-            step.status, step.reason = SKIPPED, "--cpu-only was given"
+            step.status, step.reason = Status.SKIPPED, "--cpu-only was given"
         return torch, None
     version = _toolkit_version(settings, cuda, torch)
     per_python = list(_settings_of_each(project, settings, version, torch, interpreters))
@@ -75,7 +76,7 @@ def _asked_cuda(settings: Settings) -> str:
         return ""
     if settings.lock:
         return toolkit.release_of(settings.cuda, replace(settings, platform=""))
-    return parse_version(settings.cuda or "latest")
+    return parse_cuda(settings.cuda or "latest")
 
 
 def _toolkit_version(settings: Settings, cuda: str, torch: TorchBuild | None) -> str:
@@ -112,7 +113,7 @@ def _validate_majors(settings: Settings, version: str, torch: TorchBuild | None)
         raise InputError(f"--default-major is {request.default}, which is not among --majors")
     if torch and torch.cuda and numbers(torch.cuda)[0] not in request.majors:
         raise InputError(f"torch {torch.version} is for CUDA {torch.cuda}, and --majors leaves that out")
-    own = numbers(parse_version(version or "latest"))[:1]
+    own = numbers(parse_cuda(version or "latest"))[:1]
     for major in request.majors:
         if own and major not in (*wrapping.majors(), *own):
             raise InputError(f"--majors: cuwheel does not know CUDA {major}")

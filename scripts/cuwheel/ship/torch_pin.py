@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from cuwheel.catalog.versions import parse_cuda
 from cuwheel.config import Settings
 from cuwheel.deps import torch_builds
 from cuwheel.deps.pinning import constrained
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
-from cuwheel.toolkit.components import parse_version
 from cuwheel.wheel.target import Target
 
 
@@ -20,10 +20,10 @@ def named_by(settings: Settings) -> TorchBuild | None:
         return None
     allowed = torch_builds.specifier(settings.torch)
     python = Target.chosen(settings.platform, settings.python_version).python
-    finder = TorchFinder(Store(settings), settings.torch_index_url, [python], settings.platform)
+    finder = TorchFinder(WheelStore(settings), settings.torch_index_url, [python], settings.platform)
     if settings.cpu_only:
         return finder.for_cpu(allowed)
-    return finder.for_cuda(allowed, parse_version(settings.cuda or "latest"))
+    return finder.for_cuda(allowed, parse_cuda(settings.cuda or "latest"))
 
 
 @contextlib.contextmanager

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cuwheel.check import filing, summary
+from cuwheel.analysis import summary
+from cuwheel.analysis.findings import validate_ignores
 from cuwheel.config import Settings
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.machine import runner as runners
-from cuwheel.results import SKIPPED, Result, Runner, WheelResult
+from cuwheel.host import runner as runners
+from cuwheel.results import Result, Runner, Status, WheelResult
 from cuwheel.smoke.run import Run, Tests
 from cuwheel.smoke.setting_up import subjects
 
@@ -28,8 +29,8 @@ def smoke(
     """`python` is an environment to test in. `base` is the Python to make a new one from."""
     if sys.platform not in ("linux", "win32"):
         raise MachineError("smoke runs on Linux and Windows only")
-    filing.validate(settings)
-    store = Store(settings)
+    validate_ignores(settings)
+    store = WheelStore(settings)
     chosen = {one.path: one for argument in wheels for one in subjects(argument, store, python, base)}
     for subject in chosen.values():
         if not any(wheel.path == subject.path for wheel in result.wheels):
@@ -51,5 +52,5 @@ def _look_at_runner(settings: Settings, result: Result) -> Runner:
             raise MachineError(f"a GPU is required, and {runner.problem}")
         step.reason = str(runner)
         if not runner.gpus:
-            step.status = SKIPPED
+            step.status = Status.SKIPPED
     return runner

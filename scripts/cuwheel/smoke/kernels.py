@@ -6,17 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cuwheel.analysis import coverage
 from cuwheel.binary import elf, fatbin, pe
 from cuwheel.binary.facts import Fatbin, Image
 from cuwheel.binary.source import DamagedError, Source
 from cuwheel.catalog import gpus
-from cuwheel.check import coverage
 from cuwheel.config import Settings
 from cuwheel.errors import MachineError
+from cuwheel.host.asking import Asker
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
-from cuwheel.machine.asking import Asker
-from cuwheel.results import ERROR, NOTE, WARNING, Finding, GpuFound, KernelsLoaded, counted, some
+from cuwheel.results import Finding, GpuFound, KernelsLoaded, Severity
+from cuwheel.util.text import abbreviated, counted
 
 _NO_CODE, _PTX_TOO_NEW, _NOT_FOUND, _CRASHED = 209, 222, 500, -1
 _RUNNERS_FAULT = {2: "is out of memory", 221: "has no PTX compiler", 223: "has its PTX compiler switched off"}
@@ -141,7 +142,9 @@ class KernelTest:
                 optional = self.settings.is_optional(file.member)
                 for status in dict.fromkeys(job.status for job in self.failed(file)):
                     yield self._finding(
-                        file, [j for j in self.failed(file) if j.status == status], WARNING if optional else ERROR
+                        file,
+                        [j for j in self.failed(file) if j.status == status],
+                        Severity.WARNING if optional else Severity.ERROR,
                     )
         if untried := [job for job in self.jobs if job.status is None]:
             message = (
@@ -149,10 +152,10 @@ class KernelTest:
                 f" compiled within {self.settings.jit_seconds} s. Users wait as long at the first launch."
             )
             fix = f"compile for {self.gpu.arch}, or raise --jit-seconds"
-            yield Finding("kernels-left-out", NOTE, untried[0].file.member, self.gpu.arch, message, fix)
+            yield Finding("kernels-left-out", Severity.NOTE, untried[0].file.member, self.gpu.arch, message, fix)
 
-    def _finding(self, file: File, jobs: list[_Job], severity: str) -> Finding:
-        names = some([name for job in jobs for name in job.names], 5) or "its kernels"
+    def _finding(self, file: File, jobs: list[_Job], severity: Severity) -> Finding:
+        names = abbreviated([name for job in jobs for name in job.names], 5) or "its kernels"
         images = list(dict.fromkeys(image for job in jobs for image in job.images))
         where, status = f"On the {self.gpu.name} ({self.gpu.arch})", jobs[0].status
         if status == _NO_CODE:

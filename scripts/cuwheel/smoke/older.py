@@ -9,12 +9,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from cuwheel.analysis import release_search, torch_only
 from cuwheel.catalog import libraries, releases
-from cuwheel.check import torch_only, versions
 from cuwheel.deps.resolver import Resolver, unmarked
-from cuwheel.files import rename
+from cuwheel.host.loading import Package
 from cuwheel.results import Mapped
-from cuwheel.smoke.loading import Package
+from cuwheel.storage.files import rename
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def plant(package: Package, mapped: Sequence[Mapped], folder: Path) -> Planted:
     resolver = Resolver(installation.store, installation.target)
     only_for_torch = torch_only.packages(package.facts, installation.releases)
     oldest = {
-        versions.oldest_with(one.name, installation.releases[one.package], resolver)
+        release_search.oldest_with(one.name, installation.releases[one.package], resolver)
         for one in {one.package: one for one in reversed(mapped)}.values()
         if one.package and libraries.component_of(one.package) and one.package not in only_for_torch
     }

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping
 
+from cuwheel.analysis import as_installed, messages
 from cuwheel.catalog import libraries
-from cuwheel.check import actual, wording
+from cuwheel.host.loading import Loading
 from cuwheel.loader.runner import IMPORTED
-from cuwheel.loader.trial import Trial
-from cuwheel.smoke.loading import Loading
+from cuwheel.loader.simulation import LoadSimulation
 
 _LOADERS_WORDS = ("undefined symbol", "cannot open shared object", "version `")
 _WINDOWS_WORDS = ("DLL load failed", "Could not find module", "[WinError 126]", "[WinError 127]", "[WinError 193]")
@@ -17,18 +17,18 @@ def is_windows_loaders(error: str) -> bool:
     return any(words in error for words in _WINDOWS_WORDS)
 
 
-def predict(loading: Loading, driver: bool, more: Mapping[str, str] | None = None) -> Trial:
+def predict(loading: Loading, driver: bool, more: Mapping[str, str] | None = None) -> LoadSimulation:
     package = loading.package
-    return actual.predict(
+    return as_installed.predict(
         package.installation, package.name, package.extras, {**package.sandbox.env, **(more or {})}, driver
     )
 
 
-def disagreements(loading: Loading, trial: Trial) -> Iterator[str]:
+def disagreements(loading: Loading, trial: LoadSimulation) -> Iterator[str]:
     """The model speaks only of the loader, so it is not blamed for an error in Python code."""
-    faults, error = actual.import_faults(trial), loading.reply.facts.get("error", "")
+    faults, error = as_installed.import_faults(trial), loading.reply.facts.get("error", "")
     if faults and loading.imported:
-        yield f"the import was predicted to fail ({wording.cause(faults[0].fault)}), and worked"
+        yield f"the import was predicted to fail ({messages.cause(faults[0].fault)}), and worked"
     elif not faults and (is_windows_loaders(error) or any(words in error for words in _LOADERS_WORDS)):
         yield f"the import was predicted to work, and failed: {error}"
     expected: dict[libraries.Library, set[str]] = {}
@@ -40,18 +40,18 @@ def disagreements(loading: Loading, trial: Trial) -> Iterator[str]:
             yield f"{min(expected[library])} was predicted, and {one.path} was loaded"
 
 
-def explanation(loading: Loading, trial: Trial) -> str:
+def explanation(loading: Loading, trial: LoadSimulation) -> str:
     """A line to add to an error of Windows' loader, which names neither the DLL nor the function that it missed."""
     faults = [outcome.fault for outcome in trial.outcomes if outcome.required]
-    return f"\nBy check's model: {wording.cause(faults[0])}" if faults and is_windows_loaders(loading.failure) else ""
+    return f"\nBy check's model: {messages.cause(faults[0])}" if faults and is_windows_loaders(loading.failure) else ""
 
 
-def blamed(trial: Trial) -> tuple[str | None, str | None, tuple[str, ...]]:
+def blamed(trial: LoadSimulation) -> tuple[str | None, str | None, tuple[str, ...]]:
     """The binary, the library and the chain of the model's first required fault, as check would report them."""
     for outcome in (outcome for outcome in trial.outcomes if outcome.required):
         return (
-            wording.blamed(outcome, trial.site),
+            messages.blamed(outcome, trial.site),
             outcome.fault.library or None,
-            wording.fault_chain(outcome.fault, trial.site),
+            messages.fault_chain(outcome.fault, trial.site),
         )
     return None, None, ()

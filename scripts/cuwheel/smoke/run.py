@@ -6,31 +6,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuwheel.catalog import libraries, numbers, torch, wrapping
+from cuwheel.analysis import context
+from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.rules.files import corrupt_binary
+from cuwheel.catalog import libraries, torch, wrapping
+from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import DRIVER
-from cuwheel.check import filing, study
-from cuwheel.check.rules.files import corrupt_binary
 from cuwheel.config import Settings
 from cuwheel.errors import MachineError
-from cuwheel.machine import runner as runners
-from cuwheel.results import (
-    ERROR,
-    FAILED,
-    PASSED,
-    SKIPPED,
-    WARNING,
-    Finding,
-    Mapped,
-    Result,
-    Runner,
-    Step,
-    WheelResult,
-    counted,
-    some,
-)
+from cuwheel.host import runner as runners
+from cuwheel.host.loading import Loading, Package
+from cuwheel.results import Finding, Mapped, Result, Runner, Severity, Status, Step, WheelResult
 from cuwheel.smoke import kernels, majors, older, operations, prediction
-from cuwheel.smoke.loading import Loading, Package
 from cuwheel.smoke.setting_up import Subject
+from cuwheel.util.text import abbreviated, counted
 
 log = logging.getLogger(__name__)
 _ALWAYS_FATAL = ("import-failed", "test-failed")  # whatever --fail-on says
@@ -81,7 +70,7 @@ class Run:
                         raise SkipError("the wheel does not load")
                     work(step)
                 except SkipError as reason:
-                    step.status, step.reason = SKIPPED, str(reason)
+                    step.status, step.reason = Status.SKIPPED, str(reason)
 
     def install_and_import(self, step: Step) -> None:
         gpu = next(iter(runners.distinct(self.runner)), None)
@@ -90,26 +79,32 @@ class Run:
             self.loading = package.load(gpu=gpu, operate=True)
         loading, package = self.loading, self.loading.package
         self.wheel.libraries = loading.mapped
-        mapped = some([one.name for one in loading.mapped], 4) or "no CUDA library"
+        mapped = abbreviated([one.name for one in loading.mapped], 4) or "no CUDA library"
         step.reason = f"imported {', '.join(package.modules) or 'nothing, as it has no module'}; mapped {mapped}"
         step.reason += f"; with the extra {', '.join(package.extras)}" * bool(package.extras)
         where = "In a new environment" if package.sandbox.new else f"With {package.sandbox.python}"
         findings = self._failure("import-failed", where, loading, "cuwheel check may name the cause")
         if findings and not self.runner.cuda and _lacks_driver(findings[0]):
             fix = "test it on a GPU; cuwheel wrap lets it load without the driver"
-            findings = [replace(findings[0], rule="driver-link", severity=WARNING, fix=fix)]
-            step.status, step.reason = SKIPPED, "it links the driver, and this machine has none"
+            findings = [replace(findings[0], rule="driver-link", severity=Severity.WARNING, fix=fix)]
+            step.status, step.reason = Status.SKIPPED, "it links the driver, and this machine has none"
         findings += loading.from_outside()
         self.wheel.scenarios = [*(self.wheel.scenarios or ()), *self._optional_binaries()] or None
         self._report(step, [*findings, *loading.driver_too_old(self.runner)])
 
     def _optional_binaries(self) -> Iterable[Step]:
         left = self.loading.not_loaded.items()
-        return (Step(f"loading {member}", SKIPPED, why) for member, why in left if not self.loading.is_required(member))
+        return (
+            Step(f"loading {member}", Status.SKIPPED, why)
+            for member, why in left
+            if not self.loading.is_required(member)
+        )
 
     def load_kernels(self, step: Step) -> None:
         package = self.loading.package
-        if damaged := list(corrupt_binary(study.Subject(package.facts, self.settings, package.installation.target))):
+        if damaged := list(
+            corrupt_binary(context.WheelContext(package.facts, self.settings, package.installation.target))
+        ):
             self._report(step, damaged)
             return
         if not any(file.binary.fatbins for file in package.files):
@@ -128,7 +123,7 @@ class Run:
                 self.disagreements += test.disagreements(int(branch))
         step.reason = kernels.summary(self.wheel.kernels)
         if not any(report.fatbins for report in self.wheel.kernels):
-            step.status = SKIPPED
+            step.status = Status.SKIPPED
         self._report(step, findings)
 
     def judge_operations(self, step: Step) -> None:
@@ -136,7 +131,7 @@ class Run:
         if not (tried := operations.verdicts(self.loading)):
             raise SkipError("it loads no CUDA library")
         self.wheel.operations = tried
-        step.status = PASSED if any(one.status == PASSED for one in tried) else SKIPPED
+        step.status = Status.PASSED if any(one.status == Status.PASSED for one in tried) else Status.SKIPPED
         step.reason = operations.summary(tried)
         self._report(step, list(operations.findings(tried)))
 
@@ -152,7 +147,7 @@ class Run:
                 findings += self._with_major(major)
                 tried.add(major)
             except SkipError as reason:
-                not_tried.append(Step(f"CUDA {major}", SKIPPED, str(reason)))
+                not_tried.append(Step(f"CUDA {major}", Status.SKIPPED, str(reason)))
         self.wheel.scenarios = [*(self.wheel.scenarios or ()), *not_tried] or None
         if not (self.other_majors or findings):
             raise SkipError("; ".join(f"{one.name}: {one.reason}" for one in not_tried) or "each was tried already")
@@ -208,13 +203,13 @@ class Run:
             raise SkipError(f"no older CUDA can be had: {_gist(error)}") from None
         if not old.pins:
             raise SkipError("no older release of a CUDA library that it loads from a package can be had")
-        step.reason, where = (f"{word} {some(old.pins)} {old.place}" for word in ("with", "With"))
+        step.reason, where = (f"{word} {abbreviated(old.pins)} {old.place}" for word in ("with", "With"))
         loading = package.load(old.variables)
         findings = self._failure("shadowable-library", where, loading, "cuwheel patch", old.variables)
         taken = [one.name for one in loading.mapped if one.path.startswith(str(folder.resolve()))]
         if taken and not findings and not any(one.rule == "shadowable-library" for one in self.wheel.findings):
-            message = f"{where}, it works, but with the old {some(taken)} instead of its dependencies'."
-            findings.append(Finding("shadowable-library", WARNING, None, taken[0], message, "cuwheel patch"))
+            message = f"{where}, it works, but with the old {abbreviated(taken)} instead of its dependencies'."
+            findings.append(Finding("shadowable-library", Severity.WARNING, None, taken[0], message, "cuwheel patch"))
         self._report(step, findings)
 
     def at_lowest(self, step: Step) -> None:
@@ -238,8 +233,8 @@ class Run:
         ]
         if not changed:
             raise SkipError("the lowest versions that can be had are the ones that were tested")
-        step.reason = f"with {some(changed, 5)}"
-        where = f"With {some(changed, 5)}, which the requirements allow"
+        step.reason = f"with {abbreviated(changed, 5)}"
+        where = f"With {abbreviated(changed, 5)}, which the requirements allow"
         self._report(
             step, self._failure("loose-bound", where, low.load(), "raise the bounds; cuwheel patch does for CUDA's")
         )
@@ -251,7 +246,7 @@ class Run:
             step.reason = f"check's model disagrees: {self.disagreements[0]}"
             message = f"For this wheel, check cannot be relied on: {'; '.join(self.disagreements)}."
             fix = "state what its code does with import-first or preload, or report this to cuwheel"
-            self._report(step, [Finding("check-disagrees", WARNING, None, None, message, fix)])
+            self._report(step, [Finding("check-disagrees", Severity.WARNING, None, None, message, fix)])
 
     def test(self, step: Step) -> None:
         self._require_gpu()
@@ -280,7 +275,7 @@ class Run:
         findings = list(package.from_outside(more))
         if outcome.code:
             message = f"On {place}, the test command {outcome.ending}.\n{outcome.tail(40)}".strip()
-            findings.insert(0, Finding("test-failed", ERROR, None, None, message, "see the output above"))
+            findings.insert(0, Finding("test-failed", Severity.ERROR, None, None, message, "see the output above"))
         return f"on {place}: {outcome.tail(1).strip('= ') or 'the command succeeded'}", findings
 
     def _require_gpu(self) -> None:
@@ -300,15 +295,15 @@ class Run:
             return []
         binary, library, chain = prediction.blamed(trial)
         message = f"{where}, {loading.failure}".strip() + prediction.explanation(loading, trial)
-        return [Finding(rule, ERROR, binary, library, message, fix, chain)]
+        return [Finding(rule, Severity.ERROR, binary, library, message, fix, chain)]
 
     def _report(self, step: Step, findings: list[Finding]) -> None:
-        for finding in filing.file(findings, self.wheel, self.settings):
+        for finding in add_findings(findings, self.wheel, self.settings):
             if finding.rule in _ALWAYS_FATAL or WheelResult("", findings=[finding]).fails(self.settings.fail_on):
                 self.result.fail(step, finding.message.partition("\n")[0])
                 return
-            if finding.severity == ERROR:
-                step.status, step.reason = FAILED, finding.message.partition("\n")[0]
+            if finding.severity == Severity.ERROR:
+                step.status, step.reason = Status.FAILED, finding.message.partition("\n")[0]
 
 
 def _lacks_driver(failure: Finding) -> bool:

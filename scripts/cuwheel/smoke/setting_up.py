@@ -10,15 +10,16 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cuwheel import process
-from cuwheel.catalog import libraries, numbers, wrapping
-from cuwheel.deps.locate import Located, locate
+from cuwheel.catalog import libraries, wrapping
+from cuwheel.catalog.versions import numbers
+from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.release import Release
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
+from cuwheel.host.loading import Loading, Package
+from cuwheel.host.sandbox import Sandbox, users_pythons
 from cuwheel.results import Runner
-from cuwheel.smoke.loading import Loading, Package
-from cuwheel.smoke.sandbox import Sandbox, users_pythons
+from cuwheel.util import process
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
@@ -29,8 +30,8 @@ log = logging.getLogger(__name__)
 class Subject:
     """A wheel to install, or a package that is installed already."""
 
-    store: Store
-    wheel: Located | None = None
+    store: WheelStore
+    wheel: LocatedWheel | None = None
     installed: Package | None = None
     python: str = ""  # the environment to install into
     base: str = ""  # or the Python to make a new one from
@@ -103,7 +104,7 @@ class Subject:
                 return
 
 
-def subjects(argument: str, store: Store, python: str, base: str) -> list[Subject]:
+def subjects(argument: str, store: WheelStore, python: str, base: str) -> list[Subject]:
     """A requirement is tested as installed if the given Python has it. Without one, only if no index has it."""
     if python and (found := _installed(argument, store, [python])):
         return [Subject(store, installed=found)]
@@ -116,7 +117,7 @@ def subjects(argument: str, store: Store, python: str, base: str) -> list[Subjec
         return [Subject(store, installed=found)]
 
 
-def _installed(argument: str, store: Store, pythons: list[str]) -> Package | None:
+def _installed(argument: str, store: WheelStore, pythons: list[str]) -> Package | None:
     try:
         requirement = Requirement(argument)
     except InvalidRequirement:

@@ -9,20 +9,20 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from cuwheel import check
-from cuwheel.cache import digest
+from cuwheel.analysis import sweep_history
 from cuwheel.config import Settings
 from cuwheel.deps.environment import requirements_of
-from cuwheel.deps.locate import Located, locate
+from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.pinning import constrained
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.jobs import Swept
-from cuwheel.process import redact
-from cuwheel.results import FAILED, Result
+from cuwheel.results import Result, Status
+from cuwheel.results.matrix import Swept
 from cuwheel.ship.pinned import Trying, smoke_with
-from cuwheel.sweep import history
+from cuwheel.storage.cache import digest
 from cuwheel.sweep.blame import Inquiry
+from cuwheel.util.redaction import redact
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
@@ -34,32 +34,32 @@ def sweep(
     """With `trying`, each wheel is smoke-tested as well as checked. A state may hold other cells, which are kept."""
     check.validate(settings)
     path = Path(state or settings.cache.root / "sweeps" / f"{digest(wheels, settings.platform)[:16]}.json")
-    earlier = history.read(path)
+    earlier = sweep_history.read(path)
     settings = replace(settings, no_lowest=True, no_old_cuda=True)  # old releases do not change
     if trying and trying.python:
         settings = replace(settings, python_version=trying.python.removesuffix("t"))
-    store, result.sweep = Store(settings), []
+    store, result.sweep = WheelStore(settings), []
     for wheel in locate(wheels, store):
         patient = _Patient(wheel, store, trying)
         outcome = patient.examine()
         now = patient.entry(cell, outcome)
         before = next((one for one in earlier if (one.cell, one.subject) == (cell, now.subject)), None)
-        result.sweep.append(history.compared(now, before, Inquiry(patient.attempt, patient.between).explain))
+        result.sweep.append(sweep_history.compared(now, before, Inquiry(patient.attempt, patient.between).explain))
         result.steps += outcome.steps
         result.wheels += outcome.wheels
         result.runner = result.runner or outcome.runner
         result.error, result.exit_code = result.error or outcome.error, max(result.exit_code, outcome.exit_code)
     with result.step("sweep") as step:
-        history.write(path, [*(one for one in earlier if one.cell != cell), *result.sweep])
-        step.reason = history.summary(result.sweep)
+        sweep_history.write(path, [*(one for one in earlier if one.cell != cell), *result.sweep])
+        step.reason = sweep_history.summary(result.sweep)
         if any(one.problems or one.unknown for one in result.sweep):
-            step.status = FAILED
+            step.status = Status.FAILED
 
 
 @dataclass
 class _Patient:
-    wheel: Located
-    store: Store
+    wheel: LocatedWheel
+    store: WheelStore
     trying: Trying | None
 
     def examine(self, pins: Sequence[str] = ()) -> Result:
@@ -75,17 +75,22 @@ class _Patient:
 
     def attempt(self, pins: Sequence[str]) -> set[str] | None:
         outcome = self.examine(pins)
-        found = {problem.key for problem in history.problems(outcome, self.store.settings.fail_on)}
+        found = {problem.key for problem in sweep_history.problems(outcome, self.store.settings.fail_on)}
         return None if outcome.exit_code == MachineError.exit_code else found
 
     def entry(self, cell: str, outcome: Result) -> Swept:
         python, _, platform, variant = parse_name(self.wheel.path.name).kind
         system = f"{self._resolver.target.system}-{self._resolver.target.machine}" if has_cuda(platform) else platform
         name = self.wheel.release.name + f"[{','.join(self.wheel.extras)}]" * bool(self.wheel.extras)
-        problems = history.problems(outcome, self.store.settings.fail_on)
+        problems = sweep_history.problems(outcome, self.store.settings.fail_on)
         versions = self._dependencies() if has_cuda(platform) else {}
-        subject, machine = f"{name} ({', '.join(filter(None, (python, system, variant)))})", history.machine(outcome)
-        return Swept(cell, subject, self.wheel.path.name, versions, machine, problems, unknown=history.doubt(outcome))
+        subject, machine = (
+            f"{name} ({', '.join(filter(None, (python, system, variant)))})",
+            sweep_history.machine(outcome),
+        )
+        return Swept(
+            cell, subject, self.wheel.path.name, versions, machine, problems, unknown=sweep_history.doubt(outcome)
+        )
 
     def between(self, name: str, good: str, bad: str) -> list[str]:
         with contextlib.suppress(MachineError, InvalidVersion):

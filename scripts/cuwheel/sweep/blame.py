@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from cuwheel.jobs import Problem, Swept
+from cuwheel.results.matrix import Problem, Swept
 
 log = logging.getLogger(__name__)
 _MOST_SUSPECTS = 12

@@ -10,26 +10,27 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.versions import parse_cuda
 from cuwheel.config import Settings
 from cuwheel.errors import CuwheelError, InputError
-from cuwheel.results import Result, Toolkit, counted
-from cuwheel.toolkit import components as names
-from cuwheel.toolkit import shelf as shelves
-from cuwheel.toolkit import variables
-from cuwheel.toolkit.components import Wanted
-from cuwheel.toolkit.shelf import Installed, Shelf
+from cuwheel.host import toolkit_variables
+from cuwheel.results import Result, Toolkit
+from cuwheel.toolkit import cache as shelves
+from cuwheel.toolkit.cache import Installed, ToolkitCache
+from cuwheel.util.text import counted
 
 log = logging.getLogger(__name__)
 
 
-def shelf_of(settings: Settings) -> Shelf:
+def shelf_of(settings: Settings) -> ToolkitCache:
     system, machine = "linux", platform.machine()
     if settings.platform or sys.platform != "linux":
         from cuwheel.wheel.target import Target
 
         target = Target.chosen(settings.platform)
         system, machine = target.system, target.machine
-    return Shelf(settings.cache.root / "toolkits", machine if system == "linux" else f"{system}-{machine}")
+    return ToolkitCache(settings.cache.root / "toolkits", machine if system == "linux" else f"{system}-{machine}")
 
 
 def install(
@@ -42,7 +43,7 @@ def install(
     with result.step("toolkit") as step:
         if not version and not settings.lock:
             raise InputError("give a CUDA version such as 12.6, or --lock")
-        leading = names.parse_version(version or "latest")
+        leading = parse_cuda(version or "latest")
         required = Wanted.of(components := list(components))
         wanted = Wanted.of([*components, *optional])
         try:
@@ -72,7 +73,7 @@ def _find_or_fetch(leading: str, wanted: Wanted, settings: Settings) -> tuple[In
 
 def release_of(version: str, settings: Settings) -> str:
     """Return the release that `install` would take for a version such as 13 or latest, or for the lock."""
-    leading = names.parse_version(version or "latest")
+    leading = parse_cuda(version or "latest")
     if "." in leading and not settings.lock:
         return leading
     if settings.no_index and (installed := shelf_of(settings).find(leading, Wanted.of(()), settings.sources)):
@@ -83,7 +84,9 @@ def release_of(version: str, settings: Settings) -> str:
 
 
 def environment(version: str, settings: Settings, result: Result) -> None:
-    result.environment = variables.for_shell(install(version, settings.components, settings, result), os.environ)
+    result.environment = toolkit_variables.for_shell(
+        install(version, settings.components, settings, result), os.environ
+    )
 
 
 def prune(max_size: str, dry_run: bool, settings: Settings, result: Result) -> None:

@@ -4,23 +4,25 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cuwheel.catalog import minor_of, numbers, table
-from cuwheel.deps.store import Store
+from cuwheel.catalog import components
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.deps.store import WheelStore
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.toolkit import components
-from cuwheel.toolkit.components import Wanted
 from cuwheel.toolkit.conda import Conda
 from cuwheel.toolkit.local import Local
 from cuwheel.toolkit.pypi import Pypi
 from cuwheel.toolkit.redist import Redist
-from cuwheel.toolkit.source import Artifact, NoReleaseError, Offer, Source, release_of
-from cuwheel.typed import suggestion
+from cuwheel.toolkit.source import NoReleaseError, Source, release_of
+from cuwheel.util.text import suggestion
 from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
 
 
-def sources(names: Sequence[str], store: Store, target: Target) -> list[Source]:
+def sources(names: Sequence[str], store: WheelStore, target: Target) -> list[Source]:
     kinds: dict[str, type[Source]] = {kind.name: kind for kind in (Pypi, Conda, Redist, Local)}
     return [kinds[name](store, target) for name in names]
 
@@ -93,7 +95,7 @@ class Chooser:
                 f"CUDA {release} has no component {unknown[0]!r}; {suggestion(unknown[0], sorted(self.known))}"
             )
         real = not self.version or any(
-            components.matches(one, minor_of(self.version)) for one in table("releases")["releases"]
+            starts_with(one, minor_of(self.version)) for one in table("releases")["releases"]
         )
         if self.failed and (real or len(self.failed) == len(self.sources)):
             return MachineError(f"CUDA {self.version or 'latest'} cannot be installed:{reasons}")

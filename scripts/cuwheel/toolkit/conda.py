@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cuwheel.catalog import libraries, minor_of, numbers
-from cuwheel.deps.conda import Channel
-from cuwheel.deps.uv import UnresolvableError
-from cuwheel.toolkit import components
-from cuwheel.toolkit.components import STATIC, Wanted
-from cuwheel.toolkit.source import Artifact, Offer, Source, newest_first, no_release
+from cuwheel.catalog import components, libraries
+from cuwheel.catalog.components import STATIC, Wanted
+from cuwheel.catalog.versions import minor_of, numbers
+from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.remote.conda import Channel
+from cuwheel.remote.uv import UnresolvableError
+from cuwheel.toolkit.source import Source, newest_first, no_release
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cuwheel import inventory, records
-from cuwheel.cache import digest
-from cuwheel.deps.download import Progress, Remote, download, mismatch
-from cuwheel.deps.http import Client
-from cuwheel.deps.release import local_path
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import MachineError
-from cuwheel.files import locked, long, remove_tree, rename
-from cuwheel.results import counted
-from cuwheel.threads import in_parallel
-from cuwheel.toolkit import layout, shelf, unpack
-from cuwheel.toolkit.shelf import Installed, Shelf
-from cuwheel.toolkit.source import Artifact, Offer
+from cuwheel.remote.download import Progress, Remote, download, mismatch
+from cuwheel.remote.http import Client
+from cuwheel.remote.urls import local_path
+from cuwheel.storage import inventory
+from cuwheel.storage.cache import digest
+from cuwheel.storage.files import locked, long, remove_tree, rename
+from cuwheel.toolkit import cache, layout, unpack
+from cuwheel.toolkit.cache import Installed, ToolkitCache
+from cuwheel.util import serialize
+from cuwheel.util.text import counted
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _GROWTH = 4  # an estimate: an archive and what it unpacks to, over its size
 
 @dataclass
 class Fetcher:
-    shelf: Shelf
+    shelf: ToolkitCache
     target: Target
     client: Callable[[], Client]
     downloaded: int = 0  # bytes
@@ -41,14 +42,14 @@ class Fetcher:
                 dict.fromkeys(one.source for one in sorted(artifacts, key=lambda one: one.component != "nvcc"))
             )
             record = Installed(offer.version, "", source, offer.components, hashes, self.shelf.layout)
-            identity = {key: value for key, value in records.dump(record).items() if (key, value) != ("layout", 0)}
+            identity = {key: value for key, value in serialize.dump(record).items() if (key, value) != ("layout", 0)}
             root = self.shelf.folder / f"{offer.version}-{digest(identity)[:8]}"
 
             def assemble(tree: Path) -> None:
                 layout.assemble([self._part(one) for one in artifacts], tree, self.target)
-                (tree / shelf.MANIFEST).write_text(json.dumps(records.dump(record), indent=2), "utf-8")
+                (tree / cache.MANIFEST).write_text(json.dumps(serialize.dump(record), indent=2), "utf-8")
 
-            self._once(root, f"{self.shelf.platform}-{root.name}", lambda: shelf.is_whole(root), assemble)
+            self._once(root, f"{self.shelf.platform}-{root.name}", lambda: cache.is_whole(root), assemble)
             return replace(record, root=str(root))
 
     def parts(self, offer: Offer, locate: Callable[[Artifact], Artifact]) -> list[Artifact]:

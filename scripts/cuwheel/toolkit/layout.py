@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cuwheel import inventory
 from cuwheel.binary import stub
 from cuwheel.errors import MachineError
+from cuwheel.storage import inventory
 from cuwheel.toolkit import windows
 from cuwheel.toolkit.unpack import LINKS
 from cuwheel.wheel.target import Target

@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from cuwheel.catalog import minor_of, numbers
+from cuwheel.catalog import components
+from cuwheel.catalog.components import STATIC, Wanted
+from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
-from cuwheel.toolkit import components, survey, unpack
-from cuwheel.toolkit.components import STATIC, Wanted
-from cuwheel.toolkit.source import Artifact, NoReleaseError, Offer, Source, newest_first
+from cuwheel.toolkit import survey, unpack
+from cuwheel.toolkit.source import NoReleaseError, Source, newest_first
 from cuwheel.toolkit.survey import Holding
 
 
@@ -72,7 +74,7 @@ def _best(holding: Holding, name: str, release: str, wanted: Wanted, any_release
     offered = [one for one in holding.artifacts if one.component == name and wanted.allows(name, one.version)]
     if not any_release:
         exact = name in components.compiler() and name != "cccl"
-        offered = [one for one in offered if not one.cuda or components.matches(one.cuda, minor if exact else major)]
+        offered = [one for one in offered if not one.cuda or starts_with(one.cuda, minor if exact else major)]
     best = max(offered, key=lambda one: (one.cuda == minor, one.cuda[:2] == major, numbers(one.version)), default=None)
     return [one for one in offered if best and (one.version, one.cuda) == (best.version, best.cuda)]
 

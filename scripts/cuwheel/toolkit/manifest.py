@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from cuwheel.deps.toolkit_files import is_relative
 from cuwheel.errors import MachineError
 
 NAME = re.compile(r"redistrib_([0-9]+(?:\.[0-9]+)+)\.json")
@@ -45,8 +46,3 @@ def _entry(package: str, version: str, platform: str, variant: str, file: dict[s
     return Entry(
         package, version, platform, variant.removeprefix("cuda"), path, sha256, int(size) if size.isdecimal() else 0
     )
-
-
-def is_relative(path: str) -> bool:
-    """Whether it stays inside the folder that it starts from, on any system."""
-    return not re.search(r"^/|[\\:\0]|(^|/)\.\.(/|$)", path)

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cuwheel.errors import InputError
-from cuwheel.files import locked, long, remove_tree, rename, try_locked
-from cuwheel.toolkit import shelf
+from cuwheel.storage.files import locked, long, remove_tree, rename, try_locked
+from cuwheel.toolkit import cache
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
@@ -53,17 +53,17 @@ def _discard(folder: Path, top: Path) -> bool:
             raise
         return False
     remove_tree(trash / folder.name)
-    shelf.used_file(folder).unlink(missing_ok=True)
+    cache.used_file(folder).unlink(missing_ok=True)
     return True
 
 
 def _parts_of(folder: Path) -> list[Path]:
-    installed = shelf.read(folder)
+    installed = cache.read(folder)
     return [folder.parent.parent / "parts" / part for part in installed.parts] if installed else []
 
 
 def _last_used(folder: Path) -> float:
-    return max(path.stat().st_mtime for path in (folder, shelf.used_file(folder)) if path.exists())
+    return max(path.stat().st_mtime for path in (folder, cache.used_file(folder)) if path.exists())
 
 
 def _files(folders: Iterable[Path]) -> dict[int, int]:

@@ -7,14 +7,15 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from cuwheel.catalog import libraries, minor_of, numbers
+from cuwheel.catalog import components, libraries
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.versions import minor_of, numbers, starts_with
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import MachineError
-from cuwheel.threads import in_parallel
-from cuwheel.toolkit import components
-from cuwheel.toolkit.components import Wanted
-from cuwheel.toolkit.source import Artifact, Offer, Source, newest_first, no_release
+from cuwheel.toolkit.source import Source, newest_first, no_release
+from cuwheel.util.threads import in_parallel
 
 _META = "cuda-toolkit"  # each of its extras pins a component's packages
 
@@ -68,7 +69,7 @@ class Pypi(Source):
     def _artifact(self, requirement: Requirement, cuda: str) -> Artifact | None:
         """Where a range is allowed, as for nvJitLink, the release's own version is taken if it is there."""
         offered = self._resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
-        own = [one for one in offered if components.matches(str(one.version), minor_of(cuda))]
+        own = [one for one in offered if starts_with(str(one.version), minor_of(cuda))]
         if not offered:
             return None
         release = (own or offered)[-1]

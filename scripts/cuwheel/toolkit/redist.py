@@ -7,16 +7,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from cuwheel.catalog import numbers, table
-from cuwheel.deps.http import NotFoundError, RefusedError
-from cuwheel.deps.release import local_path
+from cuwheel.catalog import components
+from cuwheel.catalog.components import STATIC, Wanted
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import numbers, starts_with
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
-from cuwheel.process import redact
-from cuwheel.threads import in_parallel
-from cuwheel.toolkit import components, manifest
-from cuwheel.toolkit.components import STATIC, Wanted
+from cuwheel.remote.http import NotFoundError, RefusedError
+from cuwheel.remote.urls import local_path
+from cuwheel.toolkit import manifest
 from cuwheel.toolkit.manifest import Entry
-from cuwheel.toolkit.source import Artifact, Offer, Source, newest_first, no_release
+from cuwheel.toolkit.source import Source, newest_first, no_release
+from cuwheel.util.redaction import redact
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
 _NVIDIA = "https://developer.download.nvidia.com/compute/cuda/redist"
@@ -102,7 +105,7 @@ class Redist(Source):
             versions = [
                 one
                 for one in self._listed(base) or [guessed] * bool(pin)
-                if components.matches(one, ".".join(pin.split(".")[:3]))
+                if starts_with(one, ".".join(pin.split(".")[:3]))
             ]
             for version in sorted(versions, key=numbers, reverse=True):
                 for entry in self._entries(base, version):

@@ -3,18 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel.catalog import numbers
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.versions import numbers, parse_cuda, starts_with
 from cuwheel.config import Settings
-from cuwheel.deps.store import Store
+from cuwheel.deps import toolkit_lock
+from cuwheel.deps.store import WheelStore
+from cuwheel.deps.toolkit_files import Offer
 from cuwheel.errors import InputError, MachineError
-from cuwheel.files import locked
-from cuwheel.results import SKIPPED, Available, Result, counted
-from cuwheel.threads import in_parallel
-from cuwheel.toolkit import choose, components, lock, shelf_of
-from cuwheel.toolkit.components import Wanted
+from cuwheel.results import Available, Result, Status
+from cuwheel.storage.files import locked
+from cuwheel.toolkit import choose, shelf_of
+from cuwheel.toolkit.cache import Installed
 from cuwheel.toolkit.fetch import Fetcher
-from cuwheel.toolkit.shelf import Installed
-from cuwheel.toolkit.source import Offer, Source, newest_first
+from cuwheel.toolkit.source import Source, newest_first
+from cuwheel.util.text import counted
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
 LOCK = "cuwheel-toolkit.lock"
@@ -22,7 +25,7 @@ LOCK = "cuwheel-toolkit.lock"
 
 class _Session:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.store, self.target = settings, Store(settings), Target.chosen(settings.platform)
+        self.settings, self.store, self.target = settings, WheelStore(settings), Target.chosen(settings.platform)
         self.platform = f"{self.target.system}-{self.target.machine}"
         self.fetcher = Fetcher(shelf_of(settings), self.target, lambda: self.store.client)
 
@@ -58,11 +61,11 @@ def release_of(version: str, settings: Settings) -> str:
 
 
 def _locked(path: Path, platform: str, version: str, wanted: Wanted) -> Offer:
-    offers = lock.read(path)
+    offers = toolkit_lock.read(path)
     if platform not in offers:
         raise InputError(f"{path} has {', '.join(offers) or 'nothing'}, and not {platform}; lock again with --platform")
     offer = offers[platform]
-    if not components.matches(offer.version, version):
+    if not starts_with(offer.version, version):
         raise InputError(f"{path} locks CUDA {offer.version}, and {version} was asked for")
     if lacking := [
         n for n in wanted.required if n not in offer.components or not wanted.allows(n, offer.components[n])
@@ -74,16 +77,16 @@ def _locked(path: Path, platform: str, version: str, wanted: Wanted) -> Offer:
 def write_lock(version: str, settings: Settings, result: Result) -> None:
     """The platform may be a list. Only a file whose source gives no hash is downloaded."""
     with result.step("lock") as step:
-        path, leading, offers = Path(settings.lock or LOCK), components.parse_version(version), {}
+        path, leading, offers = Path(settings.lock or LOCK), parse_cuda(version), {}
         if path.exists():
-            lock.read(path)  # any other file is not overwritten
+            toolkit_lock.read(path)  # any other file is not overwritten
         for session in (_Session(replace(settings, platform=name)) for name in settings.platform.split(",")):
             offer = session.choose(leading, Wanted.of(settings.components))
             with locked(session.fetcher.shelf.top / "prune.lock", shared=True):
                 unhashed = Offer(offer.version, tuple(one for one in offer.artifacts if not one.sha256))
                 files = [*session.fetcher.parts(unhashed, lambda one: one), *(a for a in offer.artifacts if a.sha256)]
             offers[session.platform] = replace(offer, artifacts=tuple(in_parallel(session.fetcher.sized, files)))
-        lock.write(path, offers)
+        toolkit_lock.write(path, offers)
         result.lock = str(path)
         step.reason = "; ".join(
             f"CUDA {o.version} for {name}, {counted(len(o.artifacts), 'file')}" for name, o in offers.items()
@@ -92,22 +95,22 @@ def write_lock(version: str, settings: Settings, result: Result) -> None:
 
 def list_releases(version: str, settings: Settings, result: Result) -> None:
     """A source that cannot be asked is reported as skipped."""
-    session, leading = _Session(settings), components.parse_version(version or "latest")
+    session, leading = _Session(settings), parse_cuda(version or "latest")
     found: dict[str, list[str]] = {}
     for source in session.sources(settings.sources):
         with result.step(source.name) as step:
             try:
                 versions = newest_first(source.versions(), leading)
             except MachineError as error:
-                step.status, step.reason = SKIPPED, str(error)
+                step.status, step.reason = Status.SKIPPED, str(error)
                 continue
             step.reason = counted(len(versions), "release")
             for one in versions:
                 found.setdefault(one, []).append(source.name)
-    installed = [one for one in session.fetcher.shelf if components.matches(one.version, leading)]
+    installed = [one for one in session.fetcher.shelf if starts_with(one.version, leading)]
     result.available = [
         Available(one, tuple(found.get(one, ())), tuple(kept.root for kept in installed if kept.version == one))
         for one in sorted({*found, *(kept.version for kept in installed)}, key=numbers, reverse=True)
     ]
-    if all(step.status == SKIPPED for step in result.steps) and not installed:
+    if all(step.status == Status.SKIPPED for step in result.steps) and not installed:
         raise MachineError("no source could be asked")

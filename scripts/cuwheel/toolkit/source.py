@@ -2,66 +2,25 @@
 
 import abc
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
-from cuwheel.catalog import libraries, minor_of, numbers, releases, table
-from cuwheel.deps.store import Store
+from cuwheel.catalog import components, libraries, releases
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.deps.store import WheelStore
+from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import CuwheelError
-from cuwheel.toolkit import components
-from cuwheel.toolkit.components import Wanted
 from cuwheel.wheel.target import Target
-
-_PRIVATE = {"private": True}
 
 
 class NoReleaseError(CuwheelError):
     """The source answered, and has no such CUDA."""
 
 
-@dataclass(frozen=True)
-class Artifact:
-    """One file to install. A lock holds these, without the private fields."""
-
-    component: str
-    source: str
-    package: str
-    version: str
-    file: str  # its name, or its path within the source
-    sha256: str = ""
-    size: int = 0
-    location: str = field(default="", metadata=_PRIVATE)  # a URL or a path
-    cuda: str = field(default="", metadata=_PRIVATE)  # the release or the major that it is for, if known
-    members: dict[str, str] = field(default_factory=dict, metadata=_PRIVATE)  # if it is installed files: name -> path
-
-    @property
-    def filename(self) -> str:
-        return self.file.rpartition("/")[2]
-
-    def __str__(self) -> str:
-        return f"{self.component} {self.version} from {self.source}"
-
-
-@dataclass(frozen=True)
-class Offer:
-    """What a source has of the wanted components, for one release."""
-
-    version: str
-    artifacts: tuple[Artifact, ...]
-    known: tuple[str, ...] = ()  # the components that it has there, for a suggestion
-    also: tuple[str, ...] = ()  # static libraries that are inside another component's file
-
-    @property
-    def components(self) -> dict[str, str]:
-        versions = {one.component: one.version for one in self.artifacts}
-        return dict(
-            sorted((versions | {name: versions[name.removesuffix(components.STATIC)] for name in self.also}).items())
-        )
-
-
 class Source(abc.ABC):
     name: str
 
-    def __init__(self, store: Store, target: Target) -> None:
+    def __init__(self, store: WheelStore, target: Target) -> None:
         self.store, self.target = store, target
 
     @abc.abstractmethod
@@ -80,7 +39,7 @@ class Source(abc.ABC):
 def newest_first(versions: Iterable[str], leading: str = "") -> list[str]:
     """Those that match, and are not too old to install."""
     oldest = numbers(table("toolkit")["oldest"])
-    fitting = {one for one in versions if components.matches(one, leading) and numbers(one) >= oldest}
+    fitting = {one for one in versions if starts_with(one, leading) and numbers(one) >= oldest}
     return sorted(fitting, key=numbers, reverse=True)
 
 

@@ -11,13 +11,17 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cuwheel import process
-from cuwheel.catalog import libraries, minor_of, releases, table
+from cuwheel.catalog import components, libraries, releases
+from cuwheel.catalog.components import INTEGRATION, INTEGRATION_COMPONENT
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of, starts_with
+from cuwheel.deps.toolkit_files import Artifact
 from cuwheel.errors import CuwheelError
-from cuwheel.toolkit import components, manifest, windows
+from cuwheel.toolkit import manifest
 from cuwheel.toolkit.conda import is_cudas
 from cuwheel.toolkit.redist import platform_of
-from cuwheel.toolkit.source import Artifact, release_of
+from cuwheel.toolkit.source import release_of
+from cuwheel.util import process
 from cuwheel.wheel.target import Target
 
 _ARCHIVES = (
@@ -43,7 +47,7 @@ class Holding:
     @property
     def compilers(self) -> list[str]:
         minors = {one.cuda for one in self.artifacts if one.component == "nvcc"}
-        return sorted(self.label if components.matches(self.label, minor) else minor for minor in minors)
+        return sorted(self.label if starts_with(self.label, minor) else minor for minor in minors)
 
 
 def look_at(place: Path, target: Target) -> Holding:
@@ -138,7 +142,7 @@ def _files(root: Path) -> Iterator[tuple[str, str]]:
         "include": "include",
         "nvvm": "nvvm",
         "lib": "lib64" if (root / "lib64").is_dir() else "lib",
-        windows.INTEGRATION: windows.INTEGRATION,
+        INTEGRATION: INTEGRATION,
     }
     for name, folder in folders.items():
         for parent, _, files in os.walk(root / folder):
@@ -151,8 +155,8 @@ def _files(root: Path) -> Iterator[tuple[str, str]]:
 def _component_of(name: str) -> str:
     if _CCCL.match(name):
         return "cccl"
-    if name.startswith(windows.INTEGRATION):
-        return windows.INTEGRATION_COMPONENT
+    if name.startswith(INTEGRATION):
+        return INTEGRATION_COMPONENT
     stem = name.rpartition("/")[2].lower().removeprefix("lib")
     if name.startswith("bin/") and (tool := components.canonical(stem.removesuffix(".exe"))) in _TOOLS:
         return tool

@@ -23,10 +23,9 @@ from typing import IO
 import zstandard
 
 from cuwheel.catalog import libraries
+from cuwheel.deps.toolkit_files import Artifact, is_relative
 from cuwheel.errors import InputError, MachineError
-from cuwheel.threads import CORES, in_parallel
-from cuwheel.toolkit.manifest import is_relative
-from cuwheel.toolkit.source import Artifact
+from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel.archive import Archive
 
 LINKS = "cuwheel-links.json"

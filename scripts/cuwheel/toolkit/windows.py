@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuwheel.binary import implib, pe
+from cuwheel.catalog.components import INTEGRATION
 
-INTEGRATION = "extras/visual_studio_integration"  # where CMake looks, given the toolset `cuda=<root>`
-INTEGRATION_COMPONENT = "visual-studio-integration"
 _FOLDERS = {"x86_64": "x64", "aarch64": "arm64"}
 _MOVES = (
     (r"include/targets/[^/]+/", "include/"),  # conda's

@@ -12,7 +12,7 @@ from typing import TypeVar
 from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
-from cuwheel.threads import ahead, end_if_interrupted
+from cuwheel.util.threads import ahead, end_if_interrupted
 from cuwheel.wheel import directory
 
 B = TypeVar("B", bytes, memoryview)

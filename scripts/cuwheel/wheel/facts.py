@@ -11,17 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from cuwheel import records
 from cuwheel.binary import elf, pe, sieve
 from cuwheel.binary.facts import Binary
 from cuwheel.errors import InputError
-from cuwheel.threads import CORES, in_parallel
+from cuwheel.importscan import Script, read_script
+from cuwheel.util import serialize
+from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.installed import InstalledArchive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.python import Script, read_script
 
 WRAP_RECORD = "cuwheel-wrap.json"
 _IN_MEMORY = 8 << 20
@@ -148,6 +148,6 @@ def _wrapped(archive: Archive, member: str) -> tuple[Wrapped, ...]:
     if member not in archive.members:
         return ()
     try:
-        return records.load(WrapRecord, json.loads(archive.read(member))).libraries
+        return serialize.load(WrapRecord, json.loads(archive.read(member))).libraries
     except (ValueError, TypeError, RecursionError):
         raise archive.damaged(member, "is not what cuwheel wrap writes") from None

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
-from cuwheel.cache import Cache
 from cuwheel.errors import InputError
-from cuwheel.files import atomic_write
-from cuwheel.threads import CORES, in_parallel
+from cuwheel.storage.cache import Cache
+from cuwheel.storage.files import atomic_write
+from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import splice
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts

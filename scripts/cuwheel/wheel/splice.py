@@ -14,7 +14,7 @@ from zlib_ng import zlib_ng
 
 from cuwheel.binary.edit import Difference
 from cuwheel.errors import StepError
-from cuwheel.threads import end_if_interrupted
+from cuwheel.util.threads import end_if_interrupted
 from cuwheel.wheel import blocks
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.blocks import Boundary

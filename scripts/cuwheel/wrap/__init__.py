@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel.check import filing, summary
+from cuwheel.analysis import summary
+from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.config import Settings
 from cuwheel.deps.locate import locate
 from cuwheel.deps.release import Release
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.results import SKIPPED, Result, WheelResult, counted, tally
+from cuwheel.results import Result, Status, WheelResult, tally
+from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
 from cuwheel.wrap.plan import Plan, Request
@@ -38,10 +40,10 @@ def _major(text: str, flag: str, more: str = "") -> int:
 def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result, shipping: bool = False) -> None:
     """Every wheel is judged before any is written."""
     with result.step("wrap") as step:
-        store, request = Store(settings), replace(request_of(settings, shipping), toolkit=result.toolkit)
+        store, request = WheelStore(settings), replace(request_of(settings, shipping), toolkit=result.toolkit)
         located = locate(wheels, store)
         for one in located:
-            filing.refuse_damaged(store.facts(one.release), settings)
+            refuse_damaged(store.facts(one.release), settings)
         plans = [Plan(Archive(one.path), store.facts(one.release), request, store) for one in located]
         result.wheels = [
             WheelResult(str(plan.archive.path), summary.binaries(plan.wheel), list(plan.refusals())) for plan in plans
@@ -60,7 +62,7 @@ def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result
         if not any(unit.called for plan in plans for unit in plan.units):
             step.reason = f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
         if not any(plan.edits for plan in plans):
-            step.status, step.reason = SKIPPED, "no binary links a library that the wrapper can stand in for"
+            step.status, step.reason = Status.SKIPPED, "no binary links a library that the wrapper can stand in for"
 
 
 def _write(plan: Plan, folder: Path) -> WheelResult:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.binary import pe
-from cuwheel.catalog import libraries, numbers, releases
+from cuwheel.catalog import libraries, releases
+from cuwheel.catalog.versions import numbers
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.store import Store
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import StepError
 from cuwheel.results import Toolkit
 from cuwheel.wheel.archive import Archive
@@ -36,7 +37,7 @@ class Runtime:
         return f"cudart {self.version} is copied into the wheel{self.why}"
 
 
-def find(unit: Unit, store: Store, toolkit: Toolkit | None) -> Runtime | None:
+def find(unit: Unit, store: WheelStore, toolkit: Toolkit | None) -> Runtime | None:
     """Of the unit's major, and no older than its build. None if neither the toolkit nor the index offers one."""
     if toolkit and (runtime := _from_toolkit(unit, toolkit)):
         return runtime
@@ -77,7 +78,7 @@ def _suits(version: str, unit: Unit) -> bool:
     return numbers(version)[:1] == (unit.major,) and numbers(version) >= numbers(unit.built_with)
 
 
-def _fitting(unit: Unit, store: Store) -> Iterator[Release]:
+def _fitting(unit: Unit, store: WheelStore) -> Iterator[Release]:
     """The build's own minor first, so that the choice stays the same as releases appear. Else the newest first."""
     package = libraries.components()[CUDART].package(unit.major)
     offered = Resolver(store, Target.chosen("win_amd64" if unit.windows else f"linux_{unit.machine}")).releases(package)

@@ -9,11 +9,12 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cuwheel.catalog import abi, libraries, numbers, releases, wrapping
+from cuwheel.catalog import abi, libraries, releases, wrapping
+from cuwheel.catalog.versions import numbers
+from cuwheel.importscan import script
 from cuwheel.wheel import metadata
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
-from cuwheel.wheel.python import script
 from cuwheel.wheel.target import Target
 from cuwheel.wrap.imports import Unit
 

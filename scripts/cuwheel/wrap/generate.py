@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuwheel import process
-from cuwheel.cache import Cache, digest
 from cuwheel.errors import MachineError, StepError
-from cuwheel.process import Outcome
+from cuwheel.storage.cache import Cache, digest
+from cuwheel.util import process
+from cuwheel.util.process import ProcessResult
 from cuwheel.wrap.tables import Tables
 
 MACHINES = {"Linux": ("x86_64", "aarch64"), "Windows": ("x86_64",)}
@@ -76,11 +76,11 @@ def _written(files: dict[str, str], cache: Cache) -> Iterator[Path]:
         yield folder
 
 
-def _zig(arguments: list[str], folder: Path, cache: Cache) -> Outcome:
+def _zig(arguments: list[str], folder: Path, cache: Cache) -> ProcessResult:
     caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.root / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
     return process.run([sys.executable, "-m", "ziglang", *arguments], env=os.environ | caches, cwd=folder)
 
 
-def _check(outcome: Outcome) -> None:
+def _check(outcome: ProcessResult) -> None:
     if outcome.code:
         raise MachineError(f"the wrapper could not be compiled:\n{outcome.tail()}")

@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from cuwheel.analysis import majors
 from cuwheel.binary.facts import Binary
-from cuwheel.catalog import abi, libraries, numbers, wrapping
+from cuwheel.catalog import abi, libraries, wrapping
+from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
-from cuwheel.check import majors
 from cuwheel.errors import InputError, StepError
 from cuwheel.wheel.facts import WheelFacts
 

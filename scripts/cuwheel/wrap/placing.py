@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary
+from cuwheel.importscan import script
 from cuwheel.loader.site import place, windows_path
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.python import script
 
 _PREFIX, _SITE = "../../", "/Lib/site-packages"  # the ways from site-packages to the environment, and back
 

@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from cuwheel import records
 from cuwheel.binary import change as changes
 from cuwheel.binary import elf
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import refuse_signed
-from cuwheel.catalog import abi, libraries, minor_of, platforms, wrapping
-from cuwheel.deps.store import Store
+from cuwheel.catalog import abi, libraries, platforms, wrapping
+from cuwheel.catalog.versions import minor_of
+from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.results import Edit, Finding, Toolkit, Wrapping, counted
+from cuwheel.results import Edit, Finding, Toolkit, Wrapping
+from cuwheel.util import serialize
+from cuwheel.util.text import counted
 from cuwheel.wheel import dll_loader
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WRAP_RECORD, WheelFacts, Wrapped, WrapRecord
@@ -45,7 +47,7 @@ class Plan:
     archive: Archive
     wheel: WheelFacts
     request: Request
-    store: Store
+    store: WheelStore
     units: list[Unit] = field(init=False)
     edits: list[Edit] = field(default_factory=list)
     reports: list[Wrapping] = field(default_factory=list)
@@ -98,7 +100,7 @@ class Plan:
             record += self._wrap(unit, default)
         refuse_signed(self.wheel.binaries, self.rewrite.binaries, self.store.settings.drop_signature)
         if record != list(self.wheel.wrapped):
-            text = json.dumps(records.dump(WrapRecord(libraries=tuple(record))), indent=1)
+            text = json.dumps(serialize.dump(WrapRecord(libraries=tuple(record))), indent=1)
             self.rewrite.files[f"{self.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
         for member, change in self.rewrite.binaries.items():
             self.edits += (Edit(member, text, _LAZY) for text in changes.describe(self.wheel.binaries[member], change))

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cuwheel.catalog import gpus, numbers, releases
-from cuwheel.check import coverage, majors
+from cuwheel.analysis import coverage, majors
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.versions import numbers
 from cuwheel.loader import variants
 from cuwheel.loader.site import File, Site
 from cuwheel.results import Redundant

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cuwheel.catalog import abi, numbers, releases, wrapping
+from cuwheel.catalog import abi, releases, wrapping
+from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import DRIVER, Wrappable
 from cuwheel.wrap.imports import CUDART, Function, Unit
 

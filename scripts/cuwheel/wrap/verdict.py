@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cuwheel.catalog import abi, wrapping
-from cuwheel.results import ERROR, Finding, some
+from cuwheel.results import Finding, Severity
+from cuwheel.util.text import abbreviated
 from cuwheel.wrap.imports import Unit
 
 RULE = "abi-mismatch"
@@ -59,6 +60,8 @@ def findings(unit: Unit, major: int, imports: dict[str, set[str]]) -> Iterator[F
             used = not names.isdisjoint(unit.names(library))
             reasons = [o.reason for o in blocking if o.library == library and (o.symbol in names if o.symbol else used)]
             if reasons:
-                message = f"It is built for CUDA {unit.major} and cannot run with CUDA {major}: {some(reasons, 8)}."
+                message = (
+                    f"It is built for CUDA {unit.major} and cannot run with CUDA {major}: {abbreviated(reasons, 8)}."
+                )
                 fix = f"leave {major} out of --majors, or stop using what differs"
-                yield Finding(RULE, ERROR, member, unit.file_name(library), message, fix)
+                yield Finding(RULE, Severity.ERROR, member, unit.file_name(library), message, fix)

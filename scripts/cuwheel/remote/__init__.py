@@ -1,0 +1,1 @@
+"""Clients for package indexes, conda-forge and GitHub's API."""

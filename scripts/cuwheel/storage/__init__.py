@@ -1,0 +1,1 @@
+"""The cache folder, and files that appear whole or not at all."""

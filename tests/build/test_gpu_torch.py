@@ -1,0 +1,71 @@
+"""Torch extensions that cuwheel built compute right answers. Skips without a GPU, or without torch 2.11."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import prepared
+from tests.support.kit import ROOT, sh, unpack
+
+pytestmark = pytest.mark.gpu
+SCATTER = """
+import torch, torch_scatter
+x = torch.randn(10_000, 33, device="cuda", requires_grad=True)
+index = torch.randint(100, (10_000,), device="cuda").sort().values
+pointers = torch.searchsorted(index, torch.arange(101, device="cuda"))
+groups = [x[index == number] for number in range(100)]
+largest = torch.stack([group.amax(0) for group in groups])
+means = torch.stack([group.mean(0) for group in groups])
+torch.testing.assert_close(torch_scatter.scatter_max(x, index, 0)[0], largest)
+torch.testing.assert_close(torch_scatter.segment_coo(x, index, reduce="mean"), means)
+torch.testing.assert_close(torch_scatter.segment_csr(x, pointers, reduce="max"), largest)
+ours = torch.autograd.grad(torch_scatter.segment_csr(x, pointers, reduce="mean").square().sum(), x)
+torch.testing.assert_close(ours, torch.autograd.grad(means.square().sum(), x))
+"""
+CONVOLUTION = """
+import torch
+from causal_conv1d import causal_conv1d_fn
+torch.backends.cudnn.allow_tf32 = False
+x, weight, bias = (torch.randn(*shape, device="cuda", requires_grad=True) for shape in ((2, 64, 300), (64, 4), (64,)))
+ours = causal_conv1d_fn(x, weight, bias, activation="silu")
+theirs = torch.nn.functional.silu(torch.nn.functional.conv1d(x, weight[:, None], bias, padding=3, groups=64)[..., :300])
+torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+gradients = [torch.autograd.grad(y.sum(), (x, weight, bias)) for y in (ours, theirs)]
+torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+"""
+
+
+@pytest.fixture
+def smoke(gpu, cuwheel, tmp_path):
+    """Test a wheel in an environment that also sees this Python's packages, which no network is needed for."""
+    torch = importlib.util.find_spec("torch")
+    if torch is None or not list(Path(torch.origin).parent.parent.glob("torch-2.11.*")):
+        pytest.skip("this Python has no torch 2.11")
+
+    def run(recipe, package, command):
+        sh(sys.executable, "-m", "venv", "--without-pip", "env")
+        site = next(tmp_path.glob("env/lib/*/site-packages"))
+        (site / "more.pth").write_text(f"{Path(torch.origin).parent.parent}\n{Path(pytest.__file__).parent.parent}")
+        unpack(site, *prepared.get(recipe, tmp_path).glob("*.whl"))
+        ran = cuwheel("smoke", package, "--python", "env", "--no-index", "--no-old-cuda", "--test-command", command)
+        assert (ran.code, ran.step("kernels")["status"], ran.step("gpu-test")["status"]) == (0, "passed", "passed"), (
+            ran.out
+        )
+
+    return run
+
+
+def test_the_example_passes_its_tests(smoke):
+    smoke("rmsnorm", "rmsnorm-example", f"python -m pytest -q -p no:cacheprovider {ROOT}/examples/rmsnorm/tests")
+
+
+def test_torch_scatter_agrees_with_torch(smoke):
+    Path("compare.py").write_text(SCATTER)
+    smoke("torch_scatter", "torch-scatter", "python compare.py")
+
+
+def test_causal_conv1d_agrees_with_torch(smoke):
+    Path("compare.py").write_text(CONVOLUTION)
+    smoke("causal_conv1d", "causal-conv1d", "python compare.py")
