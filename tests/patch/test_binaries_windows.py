@@ -1,7 +1,6 @@
 """Explicit edits to PE files. binutils reads the results, Wine loads them, and its imagehlp checks their sums."""
 
 import re
-import struct
 from pathlib import Path
 
 import lief
@@ -10,6 +9,7 @@ import pytest
 from cuwheel.binary import isolated, reimport
 from tests.support import dlls
 from tests.support.kit import member, sh, unpack
+from tests.support.pe_files import imported, signed
 
 LONG = "a_name_that_is_longer_than_the_old_one.dll"
 USED = {"used.dll": ["first", "#5"], "spare.dll": ["spare"]}
@@ -25,17 +25,6 @@ stated, true = ctypes.c_ulong(), ctypes.c_ulong()
 assert not ctypes.windll.imagehlp.MapFileAndCheckSumW(path, ctypes.byref(stated), ctypes.byref(true))
 print(stated.value == true.value != 0)
 """
-
-
-def imported(path):
-    return re.findall(r"DLL Name: (.+)", sh("objdump", "-p", path))
-
-
-def signed(content):
-    """With a certificate table where signtool puts it. Nothing here reads the certificate itself."""
-    data = bytearray(content + bytes(-len(content) % 8))
-    struct.pack_into("<II", data, data.index(b"PE\0\0") + 168, len(data), 24)
-    return bytes(data + struct.pack("<IHH", 24, 0x200, 2) + b"certificate here")
 
 
 def user(**options):
