@@ -68,7 +68,7 @@ for path in map(Path, sys.argv[1:]):
     default = sum(file["size"] for file in locked(version, "--mirror", path.parent))
     print(f"CUDA {version}: {default / 1e6:.0f} of {whole / 1e6:.0f} MB, {default / whole:.1%}")
 
-with conda_prefixes.installed(["micromamba"], settings) as prefix, settings.cache.scratch() as scratch:
+with conda_prefixes.installed(["micromamba"], settings.index_options) as prefix, settings.cache.scratch() as scratch:
     print("| seconds | micromamba, cold | cuwheel, cold | cuwheel, cached |\n|---|---|---|---|")
     for name, more in {"the compiler": (), "with cuBLAS": ("--components", "cublas")}.items():
         costs = compare(prefix / "bin/micromamba", scratch / "cold", *more)

@@ -18,7 +18,7 @@ from cuwheel.loader.site import File
 from cuwheel.smoke import kernels
 
 settings = config.load({})
-sandbox = Sandbox.given(sys.argv[1] if sys.argv[1:] else sys.executable, WheelStore(settings))
+sandbox = Sandbox.given(sys.argv[1] if sys.argv[1:] else sys.executable, WheelStore(settings.index_options))
 path = sandbox.look().home("torch") / "torch/lib/libtorch_cuda.so"
 gpu = runner.inspect(settings.cache).gpus[0]
 

@@ -21,7 +21,7 @@ from cuwheel.remote.urls import local_path
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
-store = WheelStore(config.load({}))
+store = WheelStore(config.load({}).index_options)
 resolver = Resolver(store, Target.chosen("manylinux_2_39_x86_64"))
 # The packages that hold what a library's header includes.
 _INCLUDED = ("nvidia-cuda-runtime", "nvidia-cuda-nvcc", "nvidia-cuda-crt")

@@ -296,7 +296,7 @@ def test_a_damaged_dll_gets_one_error(offline, links, tmp_path, keep):
 def test_facts_from_before_delay_imports_were_read_are_not_trusted(offline, tmp_path):
     path = dlls.package(tmp_path, dlls.extension(delays={CUBLAS: ["f"]}))
     release = Release.at(str(path))
-    facts = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")})).facts(release)
+    facts = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).index_options).facts(release)
     stale = replace(facts, binaries={name: replace(binary, delayed=()) for name, binary in facts.binaries.items()})
     config.load({"cache_dir": str(tmp_path / "cache")}).cache.put("facts-1", release.key, stale)
     assert offline("check", path).found == ["error[missing-library]"]

@@ -167,7 +167,9 @@ def test_a_mirror_with_no_torch_is_not_taken_for_proof(offline_build, extension_
 
 
 def test_which_build_is_chosen(offline, links, published, tmp_path):
-    store = WheelStore(Settings(no_index=True, find_links=(str(links),), cache_dir=str(tmp_path / "cache")))
+    store = WheelStore(
+        Settings(no_index=True, find_links=(str(links),), cache_dir=str(tmp_path / "cache")).index_options
+    )
 
     def chosen(how, allowed, *cuda, platform=""):
         build = getattr(TorchFinder(store, str(published), ["3.12"], platform), how)(SpecifierSet(allowed), *cuda)

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import zipfile
-from dataclasses import replace
 
 import pytest
 
@@ -47,7 +46,7 @@ def errors(ran):
 
 
 def fetched(requirement):
-    return locate([requirement], WheelStore(replace(config.load({}), python_version="3.11")))[0].path
+    return locate([requirement], WheelStore(config.load({}).index_options), python_version="3.11")[0].path
 
 
 def test_torch_2_5_1_is_shadowed_and_patch_cures_it(check, cuwheel, install):

@@ -11,16 +11,8 @@ import pytest
 from cuwheel import config
 from cuwheel.analysis.rules import SUMMARIES
 from cuwheel.cli.arguments import _FLAGS, COMMANDS
+from tests.support.errors import NAME, assert_one_error
 from tests.support.kit import EXTENSION, ROOT, extension, library, package, sh, wheel
-
-NAME = "demo-1.0-py3-none-linux_x86_64.whl"
-
-
-def assert_one_error(ran, code, said):
-    errors = [line for line in ran.err.splitlines() if line.startswith("cuwheel: error:")]
-    assert (ran.code, len(errors), ran.json["ok"]) == (code, 1, False), ran.err
-    assert said in errors[0]
-    assert said in ran.json["error"]
 
 
 def _zip(path, *members):

@@ -14,7 +14,7 @@ from cuwheel.catalog.versions import numbers, parse_cuda, starts_with
 from cuwheel.deps import toolkit_lock
 from cuwheel.errors import InputError
 from cuwheel.wheel.name import parse_name
-from tests.cli.test_cli import assert_one_error
+from tests.support.errors import assert_one_error
 from tests.support.kit import wheel
 
 pytestmark = pytest.mark.portable

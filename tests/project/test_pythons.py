@@ -21,7 +21,7 @@ def test_the_locks_have_wheels(version, platform):
     locks = [lock for lock in (ROOT / "scripts/locks").iterdir() if lock.stem not in ("abi", "bench", "fuzz")]
     pins = [line.rstrip("\\ ") for lock in locks for line in re.findall(r"(?m)^\w.*", lock.read_text())]
     target = (f"--python-version={version}", f"--python-platform={platform}")
-    assert "lief==" in Uv(Settings()).compile(pins, "--no-deps", *target)
+    assert "lief==" in Uv(Settings().index_options).compile(pins, "--no-deps", *target)
 
 
 def test_the_launcher_checks_a_wheel_and_python_has_no_complaint(version, links, tmp_path):

@@ -9,7 +9,9 @@ from cuwheel.host import conda_prefixes
 
 
 def conda_prefix(package):
-    with conda_prefixes.installed([package.replace("=", " ") + ".*" * ("=" in package)], config.load({})) as prefix:
+    with conda_prefixes.installed(
+        [package.replace("=", " ") + ".*" * ("=" in package)], config.load({}).index_options
+    ) as prefix:
         return prefix
 
 

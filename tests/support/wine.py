@@ -177,7 +177,7 @@ def _install_python(folder):
 
     import rattler
 
-    channel = Channel(config.load({}), Target.chosen("win_amd64"))
+    channel = Channel(config.load({}).index_options, Target.chosen("win_amd64"))
     options = {"platform": rattler.Subdir("win-64"), "execute_link_scripts": False, "show_progress": False}
     asyncio.run(rattler.install(channel.solve([_PYTHON]), folder, channel.cache / "packages", **options))
 

@@ -123,7 +123,7 @@ def test_toolkits_for_other_platforms(cuwheel, platform, nvcc, library, machine)
 
 def test_a_mirror_of_conda_forge_is_used_and_verified(cuwheel, serve, tmp_path):
     """It has conda-forge's real records, and none of their files."""
-    records = Channel(config.load({}), Target.chosen()).solve(["cuda-version 12.6.*", "cuda-nvcc-impl"])
+    records = Channel(config.load({}).index_options, Target.chosen()).solve(["cuda-version 12.6.*", "cuda-nvcc-impl"])
     for subdir in ("noarch", "linux-64"):
         (tmp_path / "channel" / subdir).mkdir(parents=True)
         packages = {one.file_name: json.loads(one.to_json()) for one in records if one.subdir == subdir}

@@ -9,8 +9,8 @@ import pytest
 
 from cuwheel.binary import elf
 from cuwheel.wheel import directory
-from tests.cli.test_cli import NAME, assert_one_error
 from tests.support import dlls, standins
+from tests.support.errors import NAME, assert_one_error
 from tests.support.fuzzing import fatbin_of
 from tests.support.kit import EXTENSION, extension, import_error, library, member, package, record_hash, wheel
 

@@ -11,9 +11,9 @@ from packaging.utils import canonicalize_name
 from cuwheel.analysis import coverage, rules, summary
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.findings import add_findings, finding_key, validate_ignores
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules.packaging import metadata_differs
 from cuwheel.catalog import libraries
-from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment, requirements_of
 from cuwheel.deps.locate import LocatedWheel
 from cuwheel.deps.resolver import Resolver
@@ -39,11 +39,11 @@ class Analysis:
 class Analyser:
     """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
 
-    def __init__(self, settings: Settings, store: WheelStore, tries_older_torch: bool = True) -> None:
-        self.settings, self.store = settings, store
-        self._tries_older_torch = tries_older_torch and not settings.no_lowest
+    def __init__(self, options: CheckOptions, store: WheelStore, tries_older_torch: bool = True) -> None:
+        self.options, self.store = options, store
+        self._tries_older_torch = tries_older_torch and not options.no_lowest
         self._resolvers: dict[Target, Resolver] = {}
-        validate_ignores(settings)
+        validate_ignores(options.ignore)
 
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
@@ -52,16 +52,16 @@ class Analyser:
             other = WheelResult(
                 path, scenarios=[Step("loading", Status.SKIPPED, f"CUDA is not modelled for {platform}")]
             )
-            add_findings(metadata_differs(wheel.listing, siblings), other, self.settings)
+            add_findings(metadata_differs(wheel.listing, siblings), other, self.options.ignore)
             return Analysis(other, None)
-        target = Target.of(wheel.listing, self.settings.platform, self.settings.python_version)
-        subject = WheelContext(wheel, self.settings, target, self._tries_older_torch)
+        target = Target.of(wheel.listing, self.options.platform, self.options.python_version)
+        subject = WheelContext(wheel, self.options, target, self._tries_older_torch)
         result = WheelResult(path, summary.binaries(wheel))
         findings = [finding for rule in rules.OF_THE_WHEEL for finding in rule(subject)]
         findings += metadata_differs(wheel.listing, siblings)
         study: EnvironmentContext | None = None
         try:
-            study = self._study(subject, _extras(wheel.listing, (*extras, *self.settings.extra)))
+            study = self._study(subject, _extras(wheel.listing, (*extras, *self.options.extra)))
             findings += self._in_environments(study)
             result.scenarios, result.incomplete = study.scenarios, study.incomplete or None
             result.dependencies = {name: str(release.version) for name, release in study.environment.releases.items()}
@@ -70,18 +70,18 @@ class Analyser:
             study, result.incomplete = None, [f"its dependencies cannot be had: {error}"]
         result.grid = coverage.grid(subject.alone.own, target.machine, subject.gpus, subject.driver)
         result.requires = summary.requires(subject, study, result.grid)
-        add_findings(findings, result, self.settings)
+        add_findings(findings, result, self.options.ignore)
         return Analysis(result, study)
 
     def _look_ahead(self, listing: Listing, extras: Iterable[str]) -> None:
         """Start asking the index now, so that waiting for it overlaps with reading the wheel."""
-        resolver = self._resolver(Target.of(listing, self.settings.platform, self.settings.python_version))
-        chosen = _extras(listing, (*extras, *self.settings.extra))
+        resolver = self._resolver(Target.of(listing, self.options.platform, self.options.python_version))
+        chosen = _extras(listing, (*extras, *self.options.extra))
 
         def resolve(more: tuple[str, ...]) -> None:
             answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
             nvidias = [release for release in answer.items if libraries.component_of(release.name) and not more]
-            in_parallel(resolver.releases, (release.name for release in nvidias if not self.settings.no_lowest))
+            in_parallel(resolver.releases, (release.name for release in nvidias if not self.options.no_lowest))
             for release in nvidias:
                 self.store.warm(release)
 
@@ -98,7 +98,7 @@ class Analyser:
         if (listing := self.store.listing(wheel.release)) and has_cuda(listing.platforms[0]):
             self._look_ahead(listing, wheel.extras)
         pure = parse_name(wheel.release.filename).platform == "any"
-        return self.store.facts(wheel.release, pure and Target.chosen(self.settings.platform).windows)
+        return self.store.facts(wheel.release, pure and Target.chosen(self.options.platform).windows)
 
     def _resolver(self, target: Target) -> Resolver:
         if target not in self._resolvers:

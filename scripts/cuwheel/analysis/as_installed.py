@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.relevance import relevant
@@ -16,7 +15,7 @@ from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
 
 
 def predict(
-    installation: Installation, name: str, extras: Iterable[str], env: Mapping[str, str], driver: bool
+    installation: Installation, name: str, extras: Iterable[str], env: Mapping[str, str], driver: bool, hints: LoadHints
 ) -> LoadSimulation:
     store, releases = installation.store, dict(installation.releases)
     environment = Environment(
@@ -26,9 +25,9 @@ def predict(
         releases,
     )
     machine = (_windows if installation.target.windows else _linux)(installation, env, driver)
-    trial = _trial(installation, environment, machine, store.settings, everything=bool(store.settings.import_first))
+    trial = _trial(installation, environment, machine, hints, everything=bool(hints.import_first))
     if any(outcome.fault.kind == NO_SYMBOL and not outcome.fault.provider for outcome in trial.outcomes):
-        return _trial(installation, environment, machine, store.settings, everything=True)
+        return _trial(installation, environment, machine, hints, everything=True)
     return trial
 
 
@@ -63,15 +62,15 @@ def _folders(entries: Iterable[str]) -> tuple[str, ...]:
 
 
 def _trial(
-    installation: Installation, environment: Environment, machine: Machine, settings: Settings, everything: bool
+    installation: Installation, environment: Environment, machine: Machine, hints: LoadHints, everything: bool
 ) -> LoadSimulation:
     wheels = [
         environment.root,
-        *relevant(environment, (*settings.import_first, *settings.preload), everything).values(),
+        *relevant(environment, (*hints.import_first, *hints.preload), everything).values(),
     ]
     site = DiskSite(wheels, {wheel.listing.name: str(installation.home(wheel.listing.name)) for wheel in wheels})
     return LoadSimulation.run(
-        site, machine, LoadHints(settings.import_first, settings.preload, settings.optional, environment.extras)
+        site, machine, LoadHints(hints.import_first, hints.preload, hints.optional, environment.extras)
     )
 
 

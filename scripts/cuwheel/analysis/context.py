@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuwheel.analysis import majors, torch_only
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.tables import table
 from cuwheel.catalog.versions import numbers
-from cuwheel.config import Settings
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.relevance import relevant
 from cuwheel.errors import MachineError
@@ -27,7 +27,7 @@ class WheelContext:
     """What the rules know that needs no dependency."""
 
     wheel: WheelFacts
-    settings: Settings
+    options: CheckOptions
     target: Target
     tries_older_torch: bool = True  # each release tried is a download of gigabytes
 
@@ -37,8 +37,8 @@ class WheelContext:
 
     @cached_property
     def gpus(self) -> list[gpus.Gpu]:
-        named = {gpus.parse(text) for text in self.settings.arch if text.lower() != gpus.ALL_MAJOR}
-        if gpus.ALL_MAJOR in map(str.lower, self.settings.arch):
+        named = {gpus.parse(text) for text in self.options.arch if text.lower() != gpus.ALL_MAJOR}
+        if gpus.ALL_MAJOR in map(str.lower, self.options.arch):
             built = max((numbers(majors.built_with(file.binary)) for file in self.alone.own), default=())
             lists = [sms for release, sms in table("toolkit")["all_major"].items() if numbers(release) <= built]
             named |= set(map(gpus.gpu, lists[-1] if lists else ()))
@@ -46,7 +46,7 @@ class WheelContext:
 
     @cached_property
     def driver(self) -> int | None:
-        return releases.parse_driver(self.settings.driver) if self.settings.driver else None
+        return releases.parse_driver(self.options.driver) if self.options.driver else None
 
 
 @dataclass
@@ -78,7 +78,7 @@ class EnvironmentContext:
         binds: bool = True,
         redistributable: bool = True,
     ) -> LoadSimulation:
-        environment, settings, planted = environment or self.environment, self.subject.settings, list(planted)
+        environment, options, planted = environment or self.environment, self.subject.options, list(planted)
         dependencies = self.dependencies(environment)
         site = Site([environment.root, *dependencies.values()], split, planted)
         outside, target = (GLOBAL_CUDA,) if planted else (), self.subject.target
@@ -92,14 +92,14 @@ class EnvironmentContext:
                 redistributable=redistributable,
             )
         return LoadSimulation.run(
-            site, machine, LoadHints(settings.import_first, settings.preload, settings.optional, environment.extras)
+            site, machine, LoadHints(options.import_first, options.preload, options.optional, environment.extras)
         )
 
     def dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
-        settings, key = self.subject.settings, (self._everything, *environment.releases.values())
+        options, key = self.subject.options, (self._everything, *environment.releases.values())
         if key not in self._dependencies:
-            stated = (*settings.import_first, *settings.preload)
-            self._dependencies[key] = relevant(environment, stated, self._everything or bool(settings.import_first))
+            stated = (*options.import_first, *options.preload)
+            self._dependencies[key] = relevant(environment, stated, self._everything or bool(options.import_first))
         return self._dependencies[key]
 
     def new_faults(self, trial: LoadSimulation) -> list[LoadFailure]:

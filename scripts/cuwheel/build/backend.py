@@ -84,7 +84,7 @@ class Backend:
         """Return an environment of cuwheel's own, unless uv's will do or the user wants none."""
         if not self._has_own_environment:
             return None
-        uv = Uv(self.settings)
+        uv = Uv(self.settings.index_options)
         return BuildEnvironment(self.scratch / "env", uv, self.settings.build_constraint, self.torch, self.build_log)
 
     @property
@@ -119,7 +119,9 @@ class Backend:
             flags.append("--no-build-isolation")
         log.info("compiling for Python %s", self.python.version)
         arguments = ("--wheel", "--no-create-gitignore", "--python", python, "--out-dir", str(folder), *flags)
-        outcome = Uv(self.settings).run("build", *arguments, self.project, env=env, on_line=self.build_log.add)
+        outcome = Uv(self.settings.index_options).run(
+            "build", *arguments, self.project, env=env, on_line=self.build_log.add
+        )
         if outcome.code:
             raise self.build_log.failure("the build", outcome)
         return next(folder.glob("*.whl"))

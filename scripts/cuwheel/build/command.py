@@ -9,6 +9,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules.device import missing_arch
 from cuwheel.build import build_log, generators, overrides, toolchain, torch_choice, validation, verify
 from cuwheel.build import project as projects
@@ -75,7 +76,7 @@ def build(
         if toolkit:
             root = Path(toolkit.root)
             held.enter_context(locked(root.with_name(f"{root.name}.lock"), shared=True))  # against `toolkit prune`
-        interpreters = pythons.find(settings, held)
+        interpreters = pythons.find(settings.pythons, settings.index_options, held)
         if torch is None and torch_choice.is_needed(project, settings, interpreters):
             torch = torch_choice.choose(project, settings, interpreters, toolkit.version if toolkit else "")
         jobs = [_plan(project, toolkit, torch, python, settings) for python in interpreters]
@@ -182,8 +183,8 @@ class _Builder:
         if self.torch is None:
             findings += verify.unknown_torch(wheel)
         if self.check_architectures:
-            asked = replace(settings, arch=self.job.architectures.asked)
+            asked = CheckOptions(arch=self.job.architectures.asked, driver=settings.driver)
             findings += missing_arch(WheelContext(wheel, asked, Target.chosen()))
         judged = WheelResult(raw.name, summary.binaries(wheel))
-        add_findings(findings, judged, settings)
+        add_findings(findings, judged, settings.ignore)
         return judged

@@ -134,7 +134,7 @@ def _from_conda(
     ]
     with contextlib.ExitStack() as stack:
         try:
-            prefix = stack.enter_context(conda_prefixes.installed(specs, settings, _drop_rpath))
+            prefix = stack.enter_context(conda_prefixes.installed(specs, settings.index_options, _drop_rpath))
         except MachineError as error:
             raise MachineError(
                 f"{problem + ', and ' * bool(problem)}conda-forge's compiler cannot be had: {error}"

@@ -82,7 +82,7 @@ def _entries(folder: str) -> list[str]:
 
 def _provided(facts: WheelFacts, settings: Settings) -> set[str]:
     """The names of the files in the packages that the wheel requires, with the extras of the settings."""
-    store, target = WheelStore(settings), Target.of(facts.listing, python=settings.python_version)
+    store, target = WheelStore(settings.index_options), Target.of(facts.listing, python=settings.python_version)
     wanted = target.active(facts.listing.requirements, settings.extra)
     releases = Resolver(store, target).resolve(wanted, facts.listing.name).items
     listings = (store.listing(release) or store.facts(release, on_windows=True).listing for release in releases)

@@ -8,7 +8,7 @@ from pathlib import Path
 from cuwheel.catalog import components as component_names
 from cuwheel.catalog import libraries
 from cuwheel.errors import InputError
-from cuwheel.util.text import is_utf16, read_toml
+from cuwheel.util.text import is_utf16
 
 _SOURCES = (
     *(".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"),
@@ -75,12 +75,3 @@ def _files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
     for folder, children, names in os.walk(project):
         children[:] = [child for child in children if not _NOT_SOURCE.fullmatch(child)]
         yield from (path for name in names if name.endswith(endings) and (path := Path(folder, name)).is_file())
-
-
-def test_requirements(project: Path) -> list[str]:
-    """Those of its `test` or `tests` extra or dependency group."""
-    data = read_toml(project / "pyproject.toml") if (project / "pyproject.toml").is_file() else {}
-    tables = (data.get("project", {}).get("optional-dependencies", {}), data.get("dependency-groups", {}))
-    return [
-        line for table in tables for name in ("test", "tests") for line in table.get(name, ()) if isinstance(line, str)
-    ]

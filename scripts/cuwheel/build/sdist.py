@@ -40,7 +40,7 @@ def project_folder(argument: str, settings: Settings, result: Result) -> Iterato
     with plain_scratch(settings.cache) as scratch:
         with result.step("source") as step:
             if not path.exists():
-                path = _fetch(_requirement(argument), WheelStore(settings), scratch)
+                path = _fetch(_requirement(argument), WheelStore(settings.index_options), scratch)
             folder = _unpack(path, scratch / "source")
             step.reason = path.name
         yield folder

@@ -57,7 +57,7 @@ def choose(project: Path, settings: Settings, pythons: Sequence[Python], cuda: s
     """
     if settings.no_build_isolation:
         return _already_installed(settings, pythons, cuda)
-    store = WheelStore(settings)
+    store = WheelStore(settings.index_options)
     lines = [line for path in settings.build_constraint for line in constraints.read(Path(path))]
     limits = constraints.requirements([*lines, *store.uv.constraints])
     limits += pyproject.requirements(settings.build_requires, "--build-requires")

@@ -97,3 +97,11 @@ def parse_torch(text: str) -> str:
     if not _TORCH.fullmatch(version):
         raise InputError(f"{text!r} is not a torch version; give one such as 2.9, 2.9.1 or latest")
     return version
+
+
+def parse_default_major(text: str) -> str:
+    """Return a value of --default-major as `12`, `build` or `none`, or an empty string if none is given."""
+    word = text.lower()
+    if word in ("", "build", "none"):
+        return word
+    return str(parse_cuda_major(word, "--default-major", ", build or none"))

@@ -5,51 +5,49 @@ from collections.abc import Iterable
 from cuwheel.analysis import summary
 from cuwheel.analysis.analyser import Analyser
 from cuwheel.analysis.findings import add_findings
-from cuwheel.catalog import gpus, releases
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.catalog import gpus as gpus
+from cuwheel.catalog import releases as releases
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.store import WheelStore
-from cuwheel.errors import InputError, MachineError
-from cuwheel.results import Finding, Result, Severity, Step, WheelResult, tally
+from cuwheel.errors import InputError
+from cuwheel.errors import MachineError as MachineError
+from cuwheel.results import Finding, Result, Severity, WheelResult
+from cuwheel.results import Step as Step
+from cuwheel.results import tally as tally
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.target import Target
+from cuwheel.wheel.target import Target as Target
 
 
-def check(wheels: Iterable[str], settings: Settings, result: Result, against: str = "") -> None:
+def check(
+    wheels: Iterable[str],
+    settings: Settings,
+    result: Result | None = None,
+    against: str = "",
+    store: WheelStore | None = None,
+) -> Result:
+    result = result or Result()
     with result.step("check") as step:
-        validate(settings)
-        store = WheelStore(settings)
-        analyser, located = Analyser(settings, store), locate(wheels, store)
-        old = locate([against], store) if against else []
+        options = settings.select(CheckOptions)
+        options.validate()
+        store = store or WheelStore(settings.index_options)
+        analyser, located = Analyser(options, store), locate(wheels, store, settings.platform, settings.python_version)
+        old = locate([against], store, settings.platform, settings.python_version) if against else []
         checked = [_check_one(wheel, located, analyser) for wheel in located]
         for wheel, new in zip(located, checked, strict=True) if old else ():
             new.lost = summary.losses(_check_one(_counterpart(wheel, old), [], analyser), new)
             fix = "restore it, or say so in the release notes"
             message = f"Compared with {_counterpart(wheel, old).path.name}, {'; '.join(new.lost)}."
             add_findings(
-                [Finding("lost-support", Severity.WARNING, None, None, message, fix)] if new.lost else [], new, settings
+                [Finding("lost-support", Severity.WARNING, None, None, message, fix)] if new.lost else [],
+                new,
+                settings.ignore,
             )
         result.wheels = checked
-        conclude(result, step, settings)
-
-
-def validate(settings: Settings) -> None:
-    """Refuse a bad flag before any slow work."""
-    Target.chosen(settings.platform, settings.python_version)
-    for arch in (arch for arch in settings.arch if arch.lower() != gpus.ALL_MAJOR):
-        gpus.parse(arch)
-    if settings.driver:
-        releases.parse_driver(settings.driver)
-
-
-def conclude(result: Result, step: Step, settings: Settings) -> None:
-    """Set the step's status and the exit code from the findings."""
-    step.reason = tally(result.wheels)
-    if reasons := [reason for wheel in result.wheels for reason in wheel.incomplete or ()]:
-        result.fail(step, f"the check is incomplete: {reasons[0]}", MachineError.exit_code)
-    elif any(wheel.fails(settings.fail_on) for wheel in result.wheels):
-        result.fail(step, step.reason)
+        result.judge_findings(step, settings.fail_on)
+    return result
 
 
 def _check_one(wheel: LocatedWheel, together: list[LocatedWheel], analyser: Analyser) -> WheelResult:

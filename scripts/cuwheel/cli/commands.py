@@ -1,12 +1,11 @@
 """Run a command, and turn whatever stops it into a result. A step is imported only when it is used."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cuwheel import config
 from cuwheel.cli import progress
@@ -15,6 +14,9 @@ from cuwheel.render import phrases
 from cuwheel.results import Result
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.redaction import redact
+
+if TYPE_CHECKING:
+    from cuwheel.deps.store import WheelStore
 
 _BUILDING = ("ship", "build")
 _OF_SEVERAL_STEPS = (*_BUILDING, "repair", "smoke")
@@ -33,11 +35,11 @@ def execute(flags: Mapping[str, Any]) -> tuple[Result, str]:
         step_lines = None
         if flags["command"] in _OF_SEVERAL_STEPS:
             step_lines = sys.stdout if format_name == "text" else sys.stderr
-        with progress.shown(bool(flags.get("verbose")), step_lines), contextlib.ExitStack() as held:
+        with progress.shown(bool(flags.get("verbose")), step_lines):
             if flags["command"] in _BUILDING:
                 _build(flags, settings, result)
             else:
-                _dispatch(flags, _with_torch(flags, settings, held), result)
+                _dispatch(flags, settings, result)
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:  # no report follows
@@ -94,10 +96,10 @@ def _build(flags: Mapping[str, Any], settings: config.Settings, result: Result) 
             ship.toolkit_and_build(project, Path(settings.output), settings, result)
 
 
-def _with_torch(flags: Mapping[str, Any], settings: config.Settings, held: contextlib.ExitStack) -> config.Settings:
+def _with_torch(flags: Mapping[str, Any], settings: config.Settings) -> "WheelStore | None":
     """Return the settings with the torch of --torch pinned, for the commands that install or resolve it."""
     if not settings.torch or flags["command"] not in ("patch", "check", "smoke") or flags.get("python"):
-        return settings
+        return None
     from cuwheel.ship import torch_pin
 
     cell = replace(
@@ -105,7 +107,7 @@ def _with_torch(flags: Mapping[str, Any], settings: config.Settings, held: conte
         cuda=flags.get("with_cuda") or settings.cuda,
         python_version=(flags.get("with_python") or "").removesuffix("t") or settings.python_version,
     )
-    return held.enter_context(torch_pin.pinned(settings, torch_pin.named_by(cell)))
+    return torch_pin.pinned(settings, torch_pin.named_by(cell))
 
 
 def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
@@ -129,11 +131,12 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
                 result,
                 bool(flags.get("dry_run")),
                 Explicit.from_flags(flags),
+                _with_torch(flags, settings),
             )
         case "check":
             from cuwheel.check import check
 
-            check(subjects, settings, result, flags["against"])
+            check(subjects, settings, result, flags["against"], _with_torch(flags, settings))
         case "smoke" | "sweep":
             _test(flags, settings, result)
         case "plan":
@@ -155,11 +158,11 @@ def _dispatch(flags: Mapping[str, Any], settings: config.Settings, result: Resul
 
 
 def _test(flags: Mapping[str, Any], settings: config.Settings, result: Result) -> None:
-    from cuwheel.ship.pinned import Trying, smoke_with
+    from cuwheel.smoke import SmokeOptions, smoke_cell
 
-    trying = Trying(flags["project"], flags.get("python", ""), flags["with_python"], flags["with_cuda"])
+    trying = SmokeOptions(flags["project"], flags.get("python", ""), flags["with_python"], flags["with_cuda"])
     if flags["command"] == "smoke":
-        smoke_with(flags["subjects"], settings, result, trying)
+        smoke_cell(flags["subjects"], settings, result, trying, _with_torch(flags, settings))
         return
     from cuwheel.sweep import sweep
 

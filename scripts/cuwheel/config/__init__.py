@@ -9,12 +9,17 @@ import urllib.parse
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError
 from cuwheel.storage.cache import Cache, default_root
 from cuwheel.util.text import boolean, read_toml, suggestion
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+T = TypeVar("T", bound="DataclassInstance")
 CHOICES = {
     "format": ("text", "json", "markdown", "sarif", "junit"),
     "fail_on": ("error", "warning", "never"),
@@ -133,6 +138,15 @@ class Settings:
 
     def is_optional(self, member: str) -> bool:
         return any(fnmatch.fnmatchcase(member, pattern) for pattern in self.optional)
+
+    def select(self, options_class: "type[T]") -> "T":
+        """Return a dataclass of options, with each field taken from the setting of the same name."""
+        names = [field.name for field in dataclasses.fields(options_class)]
+        return options_class(**{name: getattr(self, name) for name in names})
+
+    @property
+    def index_options(self) -> IndexOptions:
+        return self.select(IndexOptions)
 
     @property
     def cache(self) -> Cache:

@@ -34,12 +34,15 @@ class LocatedWheel:
         return cls(Release.at(str(path)), path)
 
 
-def locate(arguments: Iterable[str], store: WheelStore) -> list[LocatedWheel]:
-    found = [wheel for argument in arguments for wheel in _one(argument, store)]
+def locate(
+    arguments: Iterable[str], store: WheelStore, platform: str = "", python_version: str = ""
+) -> list[LocatedWheel]:
+    """`platform` and `python_version` choose among the wheels of a requirement."""
+    found = [wheel for argument in arguments for wheel in _one(argument, store, platform, python_version)]
     return list({wheel.release.key: wheel for wheel in found}.values())
 
 
-def _one(argument: str, store: WheelStore) -> list[LocatedWheel]:
+def _one(argument: str, store: WheelStore, platform: str, python_version: str) -> list[LocatedWheel]:
     path = Path(os.path.expanduser(argument))
     if argument and path.is_dir():
         wheels = sorted(path.glob("*.whl"))
@@ -57,11 +60,10 @@ def _one(argument: str, store: WheelStore) -> list[LocatedWheel]:
         requirement = None
     if requirement is None or requirement.url or argument.lower().endswith((".whl", ".zip", ".gz", ".so", ".txt")):
         raise InputError(f"'{argument}' matches no file, and is not a requirement such as torch==2.5.1")
-    return [_from_index(requirement, store)]
+    return [_from_index(requirement, store, Target.chosen(platform, python_version))]
 
 
-def _from_index(requirement: Requirement, store: WheelStore) -> LocatedWheel:
-    target = Target.chosen(store.settings.platform, store.settings.python_version)
+def _from_index(requirement: Requirement, store: WheelStore, target: Target) -> LocatedWheel:
     resolver, name = Resolver(store, target), canonicalize_name(requirement.name)
     releases = resolver.releases(name, requirement.specifier)
     if not releases:

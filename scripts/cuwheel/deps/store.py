@@ -5,10 +5,12 @@ import logging
 import os
 import zipfile
 import zlib
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from cuwheel.config import Settings
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.deps.release import Release
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import Progress, Remote, download
@@ -41,17 +43,29 @@ def _stamp(path: Path) -> str:
 
 
 class WheelStore:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.cache = settings.cache
-        self.uv = Uv(settings)
+    def __init__(self, options: IndexOptions) -> None:
+        self.options = options
+        self.cache = options.cache
+        self.uv = Uv(options)
         self._facts = Once[WheelFacts]()
         self._listings = Once[Listing | None]()
+
+    def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
+        """Return a store with more constraints, and more pages of wheels, that shares what this one has read."""
+        store = self.with_options(replace(self.options, find_links=(*self.options.find_links, *pages)))
+        store.uv.constraints = [*self.uv.constraints, *constraints]
+        return store
+
+    def with_options(self, options: IndexOptions) -> "WheelStore":
+        store = WheelStore(options)
+        store._facts = self._facts
+        store._listings = self._listings
+        return store
 
     @cached_property
     def client(self) -> Client:
         places = (*self.uv.sources.indexes, *self.uv.sources.links)
-        mirrors = (self.settings.mirror, self.settings.conda_channel, self.settings.torch_index_url)
+        mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
         return Client(os.environ | self.uv.variables, (*places, *mirrors))
 
     def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:

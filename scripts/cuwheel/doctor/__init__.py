@@ -8,6 +8,7 @@ from dataclasses import replace
 from cuwheel.analysis import as_installed, summary
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.findings import add_findings, validate_ignores
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import device
 from cuwheel.binary import elf, pe
 from cuwheel.catalog import libraries
@@ -18,7 +19,7 @@ from cuwheel.doctor import privacy
 from cuwheel.doctor.cures import Cures
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import runner as runners
-from cuwheel.host.loading import Package
+from cuwheel.host.loading import ImportOptions, Package
 from cuwheel.host.sandbox import Sandbox, users_pythons
 from cuwheel.results import Finding, Result, Runner, Severity, Status, System, WheelResult, tally
 from cuwheel.util.text import suggestion
@@ -35,13 +36,16 @@ _VARIABLES = (
 )
 
 
-def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
+def doctor(name: str, python: str, settings: Settings, result: Result | None = None) -> Result:
     """Without a name, every package that uses CUDA. The result is fit to publish, also if this raises."""
+    result = result or Result()
     if sys.platform not in ("linux", "win32"):
         raise MachineError("doctor runs on Linux and Windows only")
-    validate_ignores(settings)
+    validate_ignores(settings.ignore)
     try:
-        sandbox, installation, names = _find(name, [python] if python else users_pythons(), WheelStore(settings))
+        sandbox, installation, names = _find(
+            name, [python] if python else users_pythons(), WheelStore(settings.index_options)
+        )
         result.system = System(
             f"{installation.python} ({sandbox.python})",
             sandbox.system,
@@ -61,7 +65,12 @@ def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
                 step.status = Status.SKIPPED
         with result.step("doctor") as step:
             result.wheels = [
-                _examine(Package(sandbox, installation, one, settings.extra), runner, settings) for one in names
+                _examine(
+                    Package(sandbox, installation, one, settings.extra, settings.select(ImportOptions)),
+                    runner,
+                    settings.select(CheckOptions),
+                )
+                for one in names
             ]
             ill = [wheel for wheel in result.wheels if wheel.fails(Severity.ERROR)]
             step.reason = f"all is well: {', '.join(names)} can be loaded" + "; nothing was tried on a GPU" * (
@@ -77,6 +86,7 @@ def doctor(name: str, python: str, settings: Settings, result: Result) -> None:
         raise type(error)(privacy.scrubber()(str(error))) from None
     finally:
         privacy.scrub(result)
+    return result
 
 
 def _find(name: str, pythons: list[str], store: WheelStore) -> tuple[Sandbox, Installation, list[str]]:
@@ -114,23 +124,23 @@ def _cuda_users(installation: Installation) -> Iterator[str]:
                 break
 
 
-def _examine(package: Package, runner: Runner, settings: Settings) -> WheelResult:
+def _examine(package: Package, runner: Runner, options: CheckOptions) -> WheelResult:
     """The model explains, and a real import has the last word on whether anything is wrong."""
     installation, loading = package.installation, package.load()
     trial = as_installed.predict(
-        installation, package.name, package.extras, os.environ, bool(runner.cuda or runner.gpus)
+        installation, package.name, package.extras, os.environ, bool(runner.cuda or runner.gpus), package.options.hints
     )
     wheel = WheelResult(
         installation.releases[package.name].location, summary.binaries(package.facts), libraries=loading.mapped
     )
     findings = list(Cures(package, loading, trial, runner).findings())
-    add_findings([*findings, *_device_findings(package, runner, settings)], wheel, settings)
+    add_findings([*findings, *_device_findings(package, runner, options)], wheel, options.ignore)
     return wheel
 
 
-def _device_findings(package: Package, runner: Runner, settings: Settings) -> Iterator[Finding]:
+def _device_findings(package: Package, runner: Runner, options: CheckOptions) -> Iterator[Finding]:
     archs, driver = tuple(gpu.arch for gpu in runner.gpus if gpu.arch), runners.driver_branch(runner)
-    subject = WheelContext(package.facts, replace(settings, arch=archs, driver=driver), package.installation.target)
+    subject = WheelContext(package.facts, replace(options, arch=archs, driver=driver), package.installation.target)
     cures = (
         (
             device.driver_floor,

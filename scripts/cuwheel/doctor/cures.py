@@ -186,7 +186,12 @@ class Cures:
         kept = (one for one in os.environ.get(LIBRARY_PATH, "").split(":") if os.path.realpath(one) != hiding.folder)
         package, driver = self.package, self.trial.machine.driver
         trial = as_installed.predict(
-            package.installation, package.name, package.extras, {LIBRARY_PATH: ":".join(kept)}, driver
+            package.installation,
+            package.name,
+            package.extras,
+            {LIBRARY_PATH: ":".join(kept)},
+            driver,
+            package.options.hints,
         )
         return not as_installed.import_faults(trial) and not any(
             os.path.exists(f"{hiding.folder}/{one}") for one in libraries.driver_libraries()

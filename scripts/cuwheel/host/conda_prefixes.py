@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from cuwheel.config import Settings
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.remote.conda import Channel
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import digest
@@ -16,18 +16,18 @@ _DONE = "cuwheel-installed"
 
 @contextlib.contextmanager
 def installed(
-    specs: Sequence[str], settings: Settings, adjust: Callable[[Path], bool] = lambda _: False
+    specs: Sequence[str], options: IndexOptions, adjust: Callable[[Path], bool] = lambda _: False
 ) -> Iterator[Path]:
     """A conda environment cannot be moved, so a file marks it as whole. `toolkit prune` spares it while it is held.
 
     `adjust` edits it where that is still needed, and returns whether it did.
     """
-    prefix = settings.cache.root / "toolkits" / "programs" / f"{specs[0].split()[0]}-{digest(specs)[:8]}"
+    prefix = options.cache.root / "toolkits" / "programs" / f"{specs[0].split()[0]}-{digest(specs)[:8]}"
     with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
         with locked(prefix.with_name(f"{prefix.name}.install")):
             if not ((prefix / _DONE).exists() and inventory.is_whole(long(prefix))):
                 remove_tree(prefix)
-                Channel(settings, Target.chosen()).install(specs, prefix)
+                Channel(options, Target.chosen()).install(specs, prefix)
                 adjust(prefix)
                 inventory.record(long(prefix))
                 (prefix / _DONE).touch()

@@ -1,5 +1,6 @@
 """Really import an installed package, and say what was mapped and where it came from."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,10 +18,28 @@ from cuwheel.host.asking import Reply
 from cuwheel.host.sandbox import Sandbox
 from cuwheel.loader import variants
 from cuwheel.loader.disk import DiskSite
+from cuwheel.loader.simulation import LoadHints
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, GpuFound, Mapped, Runner, Severity
 from cuwheel.util.text import counted
 from cuwheel.wheel.facts import WheelFacts
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """What a real import needs of the settings. Each field has the name of its setting."""
+
+    import_timeout: int
+    import_first: tuple[str, ...]
+    preload: tuple[str, ...]
+    optional: tuple[str, ...]  # patterns for the binaries that need not load
+
+    @property
+    def hints(self) -> LoadHints:
+        return LoadHints(self.import_first, self.preload, self.optional)
+
+    def is_optional(self, member: str) -> bool:
+        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self.optional)
 
 
 @dataclass(frozen=True)
@@ -30,7 +49,8 @@ class Package:
     sandbox: Sandbox
     installation: Installation
     name: str
-    extras: tuple[str, ...] = ()
+    extras: tuple[str, ...]
+    options: ImportOptions
 
     @cached_property
     def facts(self) -> WheelFacts:
@@ -59,7 +79,7 @@ class Package:
         wrappers = {wrapped.wrapper for wrapped in self.facts.wrapped}
         reply = self.sandbox.asker.ask(
             "imports",
-            self.installation.store.settings.import_timeout,
+            self.options.import_timeout,
             more,
             modules=self.modules,
             wrappers=[os.path.realpath(file.path) for file in self.files if file.member in wrappers],
@@ -172,7 +192,7 @@ class Loading:
 
     def is_required(self, member: str) -> bool:
         """If the import loads none of the wheel's binaries, the ones that are loaded later are its whole point."""
-        return not (self.own_at_import or self.package.installation.store.settings.is_optional(member))
+        return not (self.own_at_import or self.package.options.is_optional(member))
 
     @property
     def failure(self) -> str:

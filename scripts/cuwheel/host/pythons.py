@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.catalog.versions import numbers
-from cuwheel.config import Settings
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import conda_prefixes
 from cuwheel.util import process
@@ -31,13 +31,13 @@ class Python:
     has_headers: bool = True
 
 
-def find(settings: Settings, held: contextlib.ExitStack) -> list[Python]:
+def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStack) -> list[Python]:
     """Oldest first, so that an abi3 wheel is built for the oldest."""
-    found = [_one(text, settings, held) for text in settings.pythons or [process.base_python()]]
+    found = [_one(text, options, held) for text in wanted or [process.base_python()]]
     return sorted(dict.fromkeys(found), key=lambda python: numbers(python.version))
 
 
-def _one(text: str, settings: Settings, held: contextlib.ExitStack) -> Python:
+def _one(text: str, options: IndexOptions, held: contextlib.ExitStack) -> Python:
     match = _VERSION.fullmatch(text.lower())
     if match is None or not 8 <= int(match[1]) < 100:
         if python := _ask(shutil.which(os.path.expanduser(text)) or ""):
@@ -49,7 +49,7 @@ def _one(text: str, settings: Settings, held: contextlib.ExitStack) -> Python:
             return python
     specs = [f"python {version}.*" + " *_cp*t" * bool(suffix)]
     try:
-        python_of_conda = _ask(process.python_in(held.enter_context(conda_prefixes.installed(specs, settings))))
+        python_of_conda = _ask(process.python_in(held.enter_context(conda_prefixes.installed(specs, options))))
     except MachineError as error:
         raise MachineError(
             f"Python {text} with its headers is not installed, and conda-forge's cannot be had: {error}"

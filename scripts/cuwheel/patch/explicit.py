@@ -12,10 +12,10 @@ from cuwheel.binary import elf, pe
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit, refuse_signed
 from cuwheel.binary.facts import Binary
-from cuwheel.config import Settings
 from cuwheel.errors import InputError
 from cuwheel.patch.plan import Plan
 from cuwheel.results import Edit, WheelResult
+from cuwheel.storage.cache import Cache
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.rewrite import copy_file, destination_for
 
@@ -56,7 +56,7 @@ class Explicit:
                 plan.because(member, REASON)
         return plan
 
-    def edit_file(self, path: Path, folder: Path, settings: Settings, dry_run: bool) -> WheelResult:
+    def edit_file(self, path: Path, folder: Path, cache: Cache, drop_signature: bool, dry_run: bool) -> WheelResult:
         with path.open("rb") as stream:
             binary = (pe.read if stream.read(2) == pe.MAGIC else elf.read)(stream)
         if binary is None or binary.defects:
@@ -64,11 +64,11 @@ class Explicit:
                 f"{path} cannot be edited: {binary.defects[0] if binary else 'it is not dynamically linked'}"
             )
         change, destination = self._for(binary, str(path)), destination_for(path, folder, path.name)
-        refuse_signed({str(path): binary}, {str(path): change}, settings.drop_signature)
+        refuse_signed({str(path): binary}, {str(path): change}, drop_signature)
         edits = [Edit(path.name, text, REASON) for text in changes.describe(binary, change)]
         if dry_run:
             return WheelResult(str(path), edits=edits)
-        with settings.cache.scratch() as scratch:
+        with cache.scratch() as scratch:
             shutil.copyfile(path, copy := scratch / "binary")
             if edits:
                 edit(copy, binary, change, str(path))

@@ -5,7 +5,7 @@ plan is applied to the wheel's facts and checked again, until nothing more can b
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,14 +37,26 @@ from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
 
 
-def mend(wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser) -> tuple[Plan, Analysis]:
+@dataclass(frozen=True)
+class PatchOptions:
+    """What patch needs of the settings. Each field has the name of its setting."""
+
+    bounds: str
+    preloader: bool
+    relax: bool
+    drop_signature: bool
+
+
+def mend(
+    wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser, options: PatchOptions
+) -> tuple[Plan, Analysis]:
     """The plan, and the check of the wheel as it will be."""
     plan, tried = Plan.empty(wheel), set[AutoFix]()
     while True:
         analysis = analyser.analyse(plan.facts(), path, extras)
         if analysis.study is None:
             raise MachineError(f"nothing was written, because {(analysis.result.incomplete or [''])[0]}")
-        mender = _Mender(plan, analysis.study)
+        mender = _Mender(plan, analysis.study, options)
         pending = [
             (f.rule, remedy)
             for f in analysis.result.findings
@@ -61,16 +73,16 @@ def mend(wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser
 
 
 class _Mender:
-    def __init__(self, plan: Plan, study: EnvironmentContext) -> None:
-        self.plan, self.study, self.settings = plan, study, study.subject.settings
+    def __init__(self, plan: Plan, study: EnvironmentContext, options: PatchOptions) -> None:
+        self.plan, self.study, self.options = plan, study, options
 
     def may(self, remedy: AutoFix, rule: str) -> bool:
         if isinstance(remedy, FindDlls):
-            return (self.settings.preloader or rule != "split-install") and bool(self._hosts)
+            return (self.options.preloader or rule != "split-install") and bool(self._hosts)
         if isinstance(remedy, Preload):
-            return self.settings.preloader and bool(self.plan.packages)
+            return self.options.preloader and bool(self.plan.packages)
         if isinstance(remedy, Require):
-            return self.settings.relax or not remedy.widen
+            return self.options.relax or not remedy.widen
         return isinstance(remedy, Retag) or not self.plan.original.binaries[remedy.binary].defects
 
     def apply(self, remedy: AutoFix, rule: str) -> None:
@@ -142,7 +154,7 @@ class _Mender:
     def _safe(self, require: Require) -> Require:
         """Raise the bound to the CUDA of the build: symbols do not show what an older library does differently."""
         built = min(filter(None, map(majors.built_with, self.plan.original.binaries.values())), key=numbers, default="")
-        floor = releases.first_version(require.package, built) if built and self.settings.bounds == "build" else ""
+        floor = releases.first_version(require.package, built) if built and self.options.bounds == "build" else ""
         if not floor or Version(floor) <= Version(require.lowest or "0"):
             return require
         environment = self.study.environment

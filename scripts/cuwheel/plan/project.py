@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import config
-from cuwheel.catalog.versions import numbers, parse_cuda
+from cuwheel.catalog.versions import numbers, parse_cuda, parse_cuda_major, parse_default_major
 from cuwheel.deps import toolkit_lock
 from cuwheel.plan.spec import LATEST, Spec, parse_arch
 from cuwheel.util.text import read_toml
 from cuwheel.wheel.target import allows_python
-from cuwheel.wrap import request_of
 
 _PYTHONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9", "3.8")  # the first that the project allows is its default
 # How scikit-build-core, setuptools, meson-python, py-build-cmake and PyO3 are told to build one wheel for many Pythons.
@@ -24,7 +23,8 @@ _FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml")
 def completed(spec: Spec) -> Spec:
     """With what the matrix file leaves out taken from [tool.cuwheel] and the build's settings."""
     settings, allowed = config.load({}, Path(spec.project)), requires_python(spec)
-    majors = request_of(settings).majors
+    majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
+    parse_default_major(settings.default_major)  # refused here, before any job starts
     versions = tuple(text for text in settings.pythons if re.fullmatch(r"3\.\d+t?", text))
     return replace(
         spec,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cuwheel.config import Settings
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import MachineError
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.util import optional_deps
@@ -21,16 +21,16 @@ _SUBDIRS = {("linux", "x86_64"): "linux-64", ("linux", "aarch64"): "linux-aarch6
 
 
 class Channel:
-    def __init__(self, settings: Settings, target: Target) -> None:
-        if settings.no_index and not settings.conda_channel:
+    def __init__(self, options: IndexOptions, target: Target) -> None:
+        if options.no_index and not options.conda_channel:
             raise MachineError("--no-index keeps conda-forge from being asked")
         optional_deps.require("rattler", "py-rattler")
         import rattler
 
-        self.cache = settings.cache.root / "conda"
+        self.cache = options.cache.root / "conda"
         self.subdir = _SUBDIRS.get((target.system, target.machine), "win-arm64")
         self.platforms: list[Any] = [self.subdir, "noarch"]
-        name = settings.conda_channel or "conda-forge"
+        name = options.conda_channel or "conda-forge"
         self.channel = self._guarded(
             lambda: rattler.Channel(Path(name).absolute().as_uri() if os.path.isdir(name) else name)
         )

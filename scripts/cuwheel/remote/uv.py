@@ -11,7 +11,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from cuwheel.config import Settings
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote import constraints, pipconfig
 from cuwheel.util import process
@@ -33,21 +33,21 @@ class Sources:
 
 
 class Uv:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, options: IndexOptions) -> None:
+        self.options = options
         self.program = find_uv_bin()
         self.pip = pipconfig.read()
-        self.no_index = settings.no_index or self.pip.get("no-index", "").lower() in _TRUE
+        self.no_index = options.no_index or self.pip.get("no-index", "").lower() in _TRUE
         self.offline = self.no_index or os.environ.get("UV_OFFLINE", "").lower() in _TRUE  # uv may use its own cache
-        for link in settings.find_links:
+        for link in options.find_links:
             if "://" not in link and not os.path.exists(link):
                 raise InputError(f"--find-links {link}: there is no such folder")
-        self.constraints = [line for path in settings.constraint for line in constraints.read(Path(path))]
+        self.constraints = [line for path in options.constraint for line in constraints.read(Path(path))]
 
     @cached_property
     def variables(self) -> dict[str, str]:
         """What to add to the environment. Addresses travel here, so that no password is on a command line."""
-        pip, settings = self.pip, self.settings
+        pip, options = self.pip, self.options
         from_pip = {
             "UV_DEFAULT_INDEX": "" if "UV_INDEX_URL" in os.environ else pip.get("index-url", ""),
             "UV_EXTRA_INDEX_URL": " ".join(pip.get("extra-index-url", "").split()),
@@ -58,19 +58,19 @@ class Uv:
             "HTTPS_PROXY": pip.get("proxy", ""),
             "HTTP_PROXY": pip.get("proxy", ""),
             "UV_HTTP_TIMEOUT": pip.get("timeout", pip.get("default-timeout", "")).partition(".")[0],
-            "UV_CACHE_DIR": str(settings.cache.root / "uv"),
+            "UV_CACHE_DIR": str(options.cache.root / "uv"),
             "UV_LINK_MODE": "hardlink",
             "UV_PYTHON_DOWNLOADS": "never",
             "UV_PROJECT": Path.cwd().anchor if is_utf16(Path("pyproject.toml")) else "",  # uv would stop at it
         }
-        from_flags = {"UV_DEFAULT_INDEX": settings.index_url, "UV_INDEX": " ".join(settings.extra_index_url)}
+        from_flags = {"UV_DEFAULT_INDEX": options.index_url, "UV_INDEX": " ".join(options.extra_index_url)}
         variables = {key: value for key, value in from_pip.items() if value and key not in os.environ}
         return variables | {key: value for key, value in from_flags.items() if value}
 
     @cached_property
     def source_flags(self) -> list[str]:
         inherited = [link for link in self.pip.get("find-links", "").split() if "://" in link or os.path.exists(link)]
-        links = [link if "://" in link else os.path.abspath(link) for link in (*self.settings.find_links, *inherited)]
+        links = [link if "://" in link else os.path.abspath(link) for link in (*self.options.find_links, *inherited)]
         return [*(f"--find-links={link}" for link in links), *(["--no-index"] if self.no_index else [])]
 
     @cached_property
@@ -89,7 +89,7 @@ class Uv:
 
     def compile(self, requirements: list[str], *flags: str, files: Mapping[str, str] | None = None) -> str:
         """`uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
-        with self.settings.cache.scratch() as folder:
+        with self.options.cache.scratch() as folder:
             command = [self.program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
             command.append(f"--python={sys.executable}")  # there may be none on PATH
             for flag, text in (files or {}).items():

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cuwheel.errors import CuwheelError
+from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.results.fixes import AutoFix
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.util.enums import StrEnum
@@ -288,6 +288,15 @@ class Result:
             ran = [step.name for step in self.steps]
             cause = next((step.name for step in reversed(self.steps) if step.status == Status.FAILED), "")
             self.steps += [Step(name, Status.SKIPPED, f"{cause} failed") for name in names if cause and name not in ran]
+
+    def judge_findings(self, step: Step, fail_on: str) -> None:
+        """Set a step's status, and the exit code, from the findings on the wheels."""
+        step.reason = tally(self.wheels)
+        gaps = [reason for wheel in self.wheels for reason in wheel.incomplete or ()]
+        if gaps:
+            self.fail(step, f"the check is incomplete: {gaps[0]}", MachineError.exit_code)
+        elif any(wheel.fails(fail_on) for wheel in self.wheels):
+            self.fail(step, step.reason)
 
     def fail(self, step: Step, reason: str, exit_code: int = 1) -> None:
         step.status, step.reason = Status.FAILED, reason

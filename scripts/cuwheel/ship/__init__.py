@@ -9,7 +9,6 @@ from pathlib import Path
 from cuwheel import build, check
 from cuwheel.analysis.findings import add_findings
 from cuwheel.build import Built, sdist
-from cuwheel.build import project as projects
 from cuwheel.build.finish import finish
 from cuwheel.config import Settings
 from cuwheel.deps.locate import locate
@@ -20,7 +19,7 @@ from cuwheel.results import Result, WheelResult
 from cuwheel.ship import preparation, torch_pin
 from cuwheel.ship.preparation import validate
 from cuwheel.smoke import STEPS as SMOKE_STEPS
-from cuwheel.smoke import Tests, smoke
+from cuwheel.smoke import smoke, tests_of
 from cuwheel.util.text import counted
 from cuwheel.wheel.rewrite import destination_for
 from cuwheel.wrap import wrap
@@ -53,8 +52,7 @@ def ship(project: Path, settings: Settings, result: Result) -> None:
             if result.exit_code:
                 return
             for wheel, python, own in zip(list(result.wheels), built.pythons, each, strict=True):
-                with torch_pin.pinned(own, torch) as held:
-                    smoke([wheel.path], held, result, tests_of(source), base=python)
+                smoke([wheel.path], own, result, tests_of(source), base=python, store=torch_pin.pinned(own, torch))
 
 
 def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
@@ -62,16 +60,15 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result) -> None:
     torch = torch_pin.named_by(settings)
     with (
         _staging(settings, result, ("vendor", "wrap", "patch", "check")) as scratch,
-        torch_pin.pinned(settings, torch) as held,
     ):
         with result.step("vendor") as step:
-            located = locate(wheels, WheelStore(settings))
-            result.wheels = [finish(wheel.path, scratch / "vendored", held, torch=torch) for wheel in located]
+            located = locate(wheels, WheelStore(settings.index_options), settings.platform, settings.python_version)
+            result.wheels = [finish(wheel.path, scratch / "vendored", settings, torch=torch) for wheel in located]
             for wheel, finished in zip(located, result.wheels, strict=True):
                 destination_for(wheel.path, Path(settings.output), Path(finished.path).name)
             added = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == "add it"]
             step.reason = f"{counted(len(added), 'library')} copied in"
-        _mend(scratch, held, result)
+        _mend(scratch, settings, result, torch_pin.pinned(settings, torch))
 
 
 @contextlib.contextmanager
@@ -114,36 +111,32 @@ def _mend_each(scratch: Path, each: Sequence[Settings], torch: TorchBuild | None
     for settings, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
         result.wheels = [wheel for _, wheel in group]
         try:
-            with torch_pin.pinned(settings, torch) as held:
-                _mend(scratch, held, result)
+            _mend(scratch, settings, result, torch_pin.pinned(settings, torch))
         finally:
             finished += result.wheels
             result.wheels = list(finished)
 
 
-def _mend(scratch: Path, settings: Settings, result: Result) -> None:
+def _mend(scratch: Path, settings: Settings, result: Result, store: WheelStore) -> None:
     """Wrap, patch and check. A wheel is written once it is patched, so that one which fails can still be looked at."""
     built = result.wheels
-    wrap([wheel.path for wheel in built], scratch / "wrapped", settings, result, shipping=True)
+    wrap([wheel.path for wheel in built], scratch / "wrapped", settings, result, shipping=True, store=store)
     wrapped = result.wheels
     if any(wheel.findings for wheel in wrapped):
         return
-    patch([wheel.path for wheel in wrapped], Path(settings.output), replace(settings, fail_on="never"), result)
+    patch(
+        [wheel.path for wheel in wrapped],
+        Path(settings.output),
+        replace(settings, fail_on="never"),
+        result,
+        store=store,
+    )
     patched = result.wheels
-    check.check([wheel.path for wheel in patched], settings, result)
+    check.check([wheel.path for wheel in patched], settings, result, store=store)
     for wheel, *stages in zip(result.wheels, built, wrapped, patched, strict=True):
         as_built, as_wrapped, _ = stages
         wheel.edits = [edit for stage in stages for edit in stage.edits or ()]
         wheel.wrapping = as_wrapped.wrapping
         wheel.redundant = as_wrapped.redundant
         wheel.torch = as_built.torch
-        add_findings([*as_built.findings, *as_built.silenced], wheel, settings)
-
-
-def tests_of(project: Path) -> Tests | None:
-    folder = next((project / name for name in ("tests", "test") if (project / name).is_dir()), None)
-    if folder is None:
-        return None
-    # `append` keeps a source tree beside the tests from shadowing the installed package.
-    command = ("pytest", "-q", "-p", "no:cacheprovider", "--import-mode=append", str(folder.absolute()))
-    return Tests(command, ("pytest", *projects.test_requirements(project)))
+        add_findings([*as_built.findings, *as_built.silenced], wheel, settings.ignore)

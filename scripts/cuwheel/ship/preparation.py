@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel import build, check, patch, toolkit
+from cuwheel import build, patch, toolkit
 from cuwheel.analysis.findings import validate_ignores
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.build import overrides, pyproject, torch_choice, validation
 from cuwheel.build import project as projects
 from cuwheel.build.overrides import Combination
@@ -28,10 +29,10 @@ def validate(settings: Settings) -> None:
     """Refuse a bad setting of any step before any slow work, also in an override that this run would not reach."""
     overrides.validate(settings)
     for one in (settings, *(overrides.with_override(settings, override) for override in settings.overrides)):
-        check.validate(one)
-        validate_ignores(one)
+        one.select(CheckOptions).validate()
+        validate_ignores(one.ignore)
         build.validate(one)
-        Uv(one)  # this reads the constraints
+        Uv(one.index_options)  # this reads the constraints
         request_of(one)
         pyproject.requirements(one.test_requires, "--test-requires")
     patch.validate(settings)
@@ -51,7 +52,7 @@ def torch_and_toolkit(project: Path, settings: Settings, result: Result) -> tupl
     validate(settings)
     pyproject.build_system(project)
     with contextlib.ExitStack() as held:
-        interpreters = pythons.find(settings, held)
+        interpreters = pythons.find(settings.pythons, settings.index_options, held)
         cuda = _asked_cuda(settings)
         torch = None
         if torch_choice.is_needed(project, settings, interpreters):

@@ -1,14 +1,10 @@
 """Make patch, check and smoke use the torch that a wheel was built against."""
 
-import contextlib
-from collections.abc import Iterator
-
 from packaging.version import Version
 
 from cuwheel.catalog.versions import parse_cuda
 from cuwheel.config import Settings
 from cuwheel.deps import torch_builds
-from cuwheel.deps.pinning import constrained
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
 from cuwheel.wheel.target import Target
@@ -20,17 +16,15 @@ def named_by(settings: Settings) -> TorchBuild | None:
         return None
     allowed = torch_builds.specifier(settings.torch)
     python = Target.chosen(settings.platform, settings.python_version).python
-    finder = TorchFinder(WheelStore(settings), settings.torch_index_url, [python], settings.platform)
+    finder = TorchFinder(WheelStore(settings.index_options), settings.torch_index_url, [python], settings.platform)
     if settings.cpu_only:
         return finder.for_cpu(allowed)
     return finder.for_cuda(allowed, parse_cuda(settings.cuda or "latest"))
 
 
-@contextlib.contextmanager
-def pinned(settings: Settings, torch: TorchBuild | None) -> Iterator[Settings]:
-    """Yield the settings with torch held to one build, unless that is a private one which no index can have."""
+def pinned(settings: Settings, torch: TorchBuild | None) -> WheelStore:
+    """Return a store with torch held to one build, unless that is a private one which no index can have."""
+    store = WheelStore(settings.index_options)
     if torch is None or (settings.no_build_isolation and not torch.index and Version(torch.version).local):
-        yield settings
-        return
-    with constrained(settings, [torch.pin], torch.pages) as held:
-        yield held
+        return store
+    return store.pinned([torch.pin], torch.pages)

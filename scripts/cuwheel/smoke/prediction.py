@@ -20,7 +20,12 @@ def is_windows_loaders(error: str) -> bool:
 def predict(loading: Loading, driver: bool, more: Mapping[str, str] | None = None) -> LoadSimulation:
     package = loading.package
     return as_installed.predict(
-        package.installation, package.name, package.extras, {**package.sandbox.env, **(more or {})}, driver
+        package.installation,
+        package.name,
+        package.extras,
+        {**package.sandbox.env, **(more or {})},
+        driver,
+        package.options.hints,
     )
 
 

@@ -1,13 +1,13 @@
 """The steps of smoke for one wheel."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuwheel.analysis import context
 from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules.files import corrupt_binary
 from cuwheel.catalog import libraries, torch, wrapping
 from cuwheel.catalog.versions import numbers
@@ -103,7 +103,7 @@ class Run:
     def load_kernels(self, step: Step) -> None:
         package = self.loading.package
         if damaged := list(
-            corrupt_binary(context.WheelContext(package.facts, self.settings, package.installation.target))
+            corrupt_binary(context.WheelContext(package.facts, CheckOptions(), package.installation.target))
         ):
             self._report(step, damaged)
             return
@@ -161,7 +161,7 @@ class Run:
             raise SkipError("the environment is taken as it is")
         if torch.PACKAGE in package.installation.releases:
             raise SkipError("torch decides its CUDA major")
-        asked = {*self.subject.extras, wrapping.extra(os.environ.get(majors.USE, ""))}
+        asked = {*self.subject.extras, wrapping.extra(package.sandbox.env.get(majors.USE, ""))}
         if chosen := [major for major in spanned if wrapping.extra(major) in asked]:
             raise SkipError(f"CUDA {chosen[0]} was asked for")
         return spanned
@@ -177,7 +177,7 @@ class Run:
             sandbox.install([self.subject.requirement(extras)])
         except MachineError as error:
             raise SkipError(f"its packages cannot be installed: {_gist(error)}") from None
-        package = Package(sandbox, sandbox.look(), self.loading.package.name, extras)
+        package = Package(sandbox, sandbox.look(), self.loading.package.name, extras, self.subject.options)
         loading = package.load(gpu=next(iter(runners.distinct(self.runner)), None), operate=True)
         self._add_libraries(loading.mapped)
         where = f"With the extra {extras[-1]}"
@@ -225,7 +225,10 @@ class Run:
             )
         except MachineError as error:
             raise SkipError(f"the lowest versions cannot be installed: {_gist(error)}") from None
-        before, low = package.installation.releases, Package(sandbox, sandbox.look(), package.name, package.extras)
+        before, low = (
+            package.installation.releases,
+            Package(sandbox, sandbox.look(), package.name, package.extras, package.options),
+        )
         changed = [
             str(one)
             for name, one in low.installation.releases.items()
@@ -298,7 +301,7 @@ class Run:
         return [Finding(rule, Severity.ERROR, binary, library, message, fix, chain)]
 
     def _report(self, step: Step, findings: list[Finding]) -> None:
-        for finding in add_findings(findings, self.wheel, self.settings):
+        for finding in add_findings(findings, self.wheel, self.settings.ignore):
             if finding.rule in _ALWAYS_FATAL or WheelResult("", findings=[finding]).fails(self.settings.fail_on):
                 self.result.fail(step, finding.message.partition("\n")[0])
                 return

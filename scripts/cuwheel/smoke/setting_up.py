@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -16,7 +16,7 @@ from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.host.loading import Loading, Package
+from cuwheel.host.loading import ImportOptions, Loading, Package
 from cuwheel.host.sandbox import Sandbox, users_pythons
 from cuwheel.results import Runner
 from cuwheel.util import process
@@ -31,6 +31,9 @@ class Subject:
     """A wheel to install, or a package that is installed already."""
 
     store: WheelStore
+    options: ImportOptions
+    asked_extras: tuple[str, ...] = ()  # by --extra
+    variables: dict[str, str] = field(default_factory=dict)  # to set in each new environment
     wheel: LocatedWheel | None = None
     installed: Package | None = None
     python: str = ""  # the environment to install into
@@ -51,7 +54,7 @@ class Subject:
     @property
     def extras(self) -> tuple[str, ...]:
         """Return those that the user asked for."""
-        return (*(self.wheel.extras if self.wheel else ()), *self.store.settings.extra)
+        return (*(self.wheel.extras if self.wheel else ()), *self.asked_extras)
 
     def requirement(self, extras: tuple[str, ...]) -> str:
         assert self.wheel is not None
@@ -62,7 +65,9 @@ class Subject:
         return f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}"
 
     def new_sandbox(self, folder: Path) -> Sandbox:
-        return Sandbox.create(folder, self.store, self.base or process.base_python())
+        sandbox = Sandbox.create(folder, self.store, self.base or process.base_python())
+        sandbox.env = self.variables | sandbox.env
+        return sandbox
 
     def install(self, folder: Path) -> Package:
         if self.installed:
@@ -77,7 +82,7 @@ class Subject:
         ):
             raise InputError(f"{self.wheel.path.name} cannot be installed on this machine with this Python")
         sandbox.install([self.requirement(extras)], f"--reinstall-package={name}")
-        return Package(sandbox, sandbox.look(), name, extras)
+        return Package(sandbox, sandbox.look(), name, extras, self.options)
 
     def with_libraries(self, loading: Loading, runner: Runner) -> Iterator[Package]:
         """If a wrapped wheel leaves CUDA to an extra and found none of its own: with the newest that can be had.
@@ -104,29 +109,33 @@ class Subject:
                 return
 
 
-def subjects(argument: str, store: WheelStore, python: str, base: str) -> list[Subject]:
+def subjects(argument: str, blank: Subject, platform: str, python_version: str) -> list[Subject]:
     """A requirement is tested as installed if the given Python has it. Without one, only if no index has it."""
-    if python and (found := _installed(argument, store, [python])):
-        return [Subject(store, installed=found)]
+    store = blank.store
+    python = blank.python
+    if python and (found := _installed(argument, blank, [python])):
+        return [replace(blank, installed=found, python="", base="")]
     try:
-        return [Subject(store, wheel, python=python, base=base) for wheel in locate([argument], store)]
+        return [replace(blank, wheel=wheel) for wheel in locate([argument], store, platform, python_version)]
     except CuwheelError:
-        if python or not (found := _installed(argument, store, users_pythons())):
+        if python or not (found := _installed(argument, blank, users_pythons())):
             raise
         log.warning("no index has %s, so the copy that %s has is tested", argument, found.sandbox.python)
-        return [Subject(store, installed=found)]
+        return [replace(blank, installed=found, python="", base="")]
 
 
-def _installed(argument: str, store: WheelStore, pythons: list[str]) -> Package | None:
+def _installed(argument: str, blank: Subject, pythons: list[str]) -> Package | None:
     try:
         requirement = Requirement(argument)
     except InvalidRequirement:
         return None
     if argument.endswith(".whl") or (os.path.isdir(argument) and any(Path(argument).glob("*.whl"))):
         return None
-    for sandbox in (Sandbox.given(python, store) for python in pythons):
+    for sandbox in (Sandbox.given(python, blank.store) for python in pythons):
         installation = sandbox.look()
         name = installation.named(requirement.name)
         if name and requirement.specifier.contains(installation.releases[name].version, prereleases=True):
-            return Package(sandbox, installation, name, (*sorted(requirement.extras), *store.settings.extra))
+            return Package(
+                sandbox, installation, name, (*sorted(requirement.extras), *blank.asked_extras), blank.options
+            )
     return None

@@ -10,16 +10,16 @@ from packaging.version import InvalidVersion, Version
 
 from cuwheel import check
 from cuwheel.analysis import sweep_history
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.config import Settings
 from cuwheel.deps.environment import requirements_of
 from cuwheel.deps.locate import LocatedWheel, locate
-from cuwheel.deps.pinning import constrained
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Swept
-from cuwheel.ship.pinned import Trying, smoke_with
+from cuwheel.smoke import SmokeOptions, smoke_cell
 from cuwheel.storage.cache import digest
 from cuwheel.sweep.blame import Inquiry
 from cuwheel.util.redaction import redact
@@ -29,18 +29,24 @@ from cuwheel.wheel.target import Target, has_cuda
 
 
 def sweep(
-    wheels: Sequence[str], settings: Settings, result: Result, state: str, cell: str, trying: Trying | None
-) -> None:
+    wheels: Sequence[str],
+    settings: Settings,
+    result: Result | None = None,
+    state: str = "",
+    cell: str = "",
+    trying: SmokeOptions | None = None,
+) -> Result:
     """With `trying`, each wheel is smoke-tested as well as checked. A state may hold other cells, which are kept."""
-    check.validate(settings)
+    result = result or Result()
+    settings.select(CheckOptions).validate()
     path = Path(state or settings.cache.root / "sweeps" / f"{digest(wheels, settings.platform)[:16]}.json")
     earlier = sweep_history.read(path)
     settings = replace(settings, no_lowest=True, no_old_cuda=True)  # old releases do not change
     if trying and trying.python:
         settings = replace(settings, python_version=trying.python.removesuffix("t"))
-    store, result.sweep = WheelStore(settings), []
-    for wheel in locate(wheels, store):
-        patient = _Patient(wheel, store, trying)
+    store, result.sweep = WheelStore(settings.index_options), []
+    for wheel in locate(wheels, store, settings.platform, settings.python_version):
+        patient = _Patient(wheel, settings, store, trying)
         outcome = patient.examine()
         now = patient.entry(cell, outcome)
         before = next((one for one in earlier if (one.cell, one.subject) == (cell, now.subject)), None)
@@ -54,35 +60,38 @@ def sweep(
         step.reason = sweep_history.summary(result.sweep)
         if any(one.problems or one.unknown for one in result.sweep):
             step.status = Status.FAILED
+    return result
 
 
 @dataclass
 class _Patient:
     wheel: LocatedWheel
+    settings: Settings
     store: WheelStore
-    trying: Trying | None
+    trying: SmokeOptions | None
 
     def examine(self, pins: Sequence[str] = ()) -> Result:
-        result, settings = Result(), self.store.settings
-        with constrained(replace(settings, extra=self._extras), pins) as settings:
-            try:
-                check.check([str(self.wheel.path)], settings, result)
-                if self.trying:
-                    smoke_with([str(self.wheel.path)], settings, result, self.trying)
-            except MachineError as error:
-                result.error, result.exit_code = redact(str(error)), error.exit_code
+        result = Result()
+        settings = replace(self.settings, extra=self._extras)
+        store = self.store.pinned(pins)
+        try:
+            check.check([str(self.wheel.path)], settings, result, store=store)
+            if self.trying:
+                smoke_cell([str(self.wheel.path)], settings, result, self.trying, store)
+        except MachineError as error:
+            result.error, result.exit_code = redact(str(error)), error.exit_code
         return result
 
     def attempt(self, pins: Sequence[str]) -> set[str] | None:
         outcome = self.examine(pins)
-        found = {problem.key for problem in sweep_history.problems(outcome, self.store.settings.fail_on)}
+        found = {problem.key for problem in sweep_history.problems(outcome, self.settings.fail_on)}
         return None if outcome.exit_code == MachineError.exit_code else found
 
     def entry(self, cell: str, outcome: Result) -> Swept:
         python, _, platform, variant = parse_name(self.wheel.path.name).kind
         system = f"{self._resolver.target.system}-{self._resolver.target.machine}" if has_cuda(platform) else platform
         name = self.wheel.release.name + f"[{','.join(self.wheel.extras)}]" * bool(self.wheel.extras)
-        problems = sweep_history.problems(outcome, self.store.settings.fail_on)
+        problems = sweep_history.problems(outcome, self.settings.fail_on)
         versions = self._dependencies() if has_cuda(platform) else {}
         subject, machine = (
             f"{name} ({', '.join(filter(None, (python, system, variant)))})",
@@ -110,7 +119,7 @@ class _Patient:
 
     @property
     def _extras(self) -> tuple[str, ...]:
-        return (*self.store.settings.extra, *self.wheel.extras)
+        return (*self.settings.extra, *self.wheel.extras)
 
     @cached_property
     def _listing(self) -> Listing:
@@ -118,5 +127,5 @@ class _Patient:
 
     @cached_property
     def _resolver(self) -> Resolver:
-        settings = self.store.settings
+        settings = self.settings
         return Resolver(self.store, Target.of(self._listing, settings.platform, settings.python_version))

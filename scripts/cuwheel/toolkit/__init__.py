@@ -9,6 +9,7 @@ import platform
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cuwheel.catalog.components import Wanted
 from cuwheel.catalog.versions import parse_cuda
@@ -19,6 +20,9 @@ from cuwheel.results import Result, Toolkit
 from cuwheel.toolkit import cache as shelves
 from cuwheel.toolkit.cache import Installed, ToolkitCache
 from cuwheel.util.text import counted
+
+if TYPE_CHECKING:
+    from cuwheel.deps.store import WheelStore
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +38,12 @@ def shelf_of(settings: Settings) -> ToolkitCache:
 
 
 def install(
-    version: str, components: Iterable[str], settings: Settings, result: Result, optional: Iterable[str] = ()
+    version: str,
+    components: Iterable[str],
+    settings: Settings,
+    result: Result,
+    optional: Iterable[str] = (),
+    store: "WheelStore | None" = None,
 ) -> Toolkit:
     """With a lock, the version may be left out. If it is given, the lock must match it.
 
@@ -47,12 +56,12 @@ def install(
         required = Wanted.of(components := list(components))
         wanted = Wanted.of([*components, *optional])
         try:
-            installed, how = _find_or_fetch(leading, wanted, settings)
+            installed, how = _find_or_fetch(leading, wanted, settings, store)
         except CuwheelError as error:
             if wanted == required:
                 raise
             log.info("trying with fewer components: %s", error)
-            installed, how = _find_or_fetch(leading, required, settings)
+            installed, how = _find_or_fetch(leading, required, settings, store)
         shelves.add_targets(Path(installed.root), shelf_of(settings).platform)
         shelves.mark_used(Path(installed.root), wanted.groups)
         result.toolkit = installed.toolkit
@@ -60,7 +69,9 @@ def install(
     return result.toolkit
 
 
-def _find_or_fetch(leading: str, wanted: Wanted, settings: Settings) -> tuple[Installed, str]:
+def _find_or_fetch(
+    leading: str, wanted: Wanted, settings: Settings, store: "WheelStore | None" = None
+) -> tuple[Installed, str]:
     """Return the toolkit, and where it came from in words."""
     # `13` and `latest` ask what is newest, and a local folder may have changed. A named release needs no network.
     settled = ("." in leading or settings.no_index) and not settings.lock and "local" not in settings.sources
@@ -68,10 +79,10 @@ def _find_or_fetch(leading: str, wanted: Wanted, settings: Settings) -> tuple[In
         return installed, "the cache"
     from cuwheel.toolkit import remote
 
-    return remote.install(leading, wanted, settings)
+    return remote.install(leading, wanted, settings, store)
 
 
-def release_of(version: str, settings: Settings) -> str:
+def release_of(version: str, settings: Settings, store: "WheelStore | None" = None) -> str:
     """Return the release that `install` would take for a version such as 13 or latest, or for the lock."""
     leading = parse_cuda(version or "latest")
     if "." in leading and not settings.lock:
@@ -80,7 +91,7 @@ def release_of(version: str, settings: Settings) -> str:
         return installed.version
     from cuwheel.toolkit import remote
 
-    return remote.release_of(leading, settings)
+    return remote.release_of(leading, settings, store)
 
 
 def environment(version: str, settings: Settings, result: Result) -> None:

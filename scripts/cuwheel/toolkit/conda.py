@@ -26,7 +26,7 @@ class Conda(Source):
 
     @cached_property
     def _channel(self) -> Channel:
-        return Channel(self.store.settings, self.target)
+        return Channel(self.store.options, self.target)
 
     @cached_property
     def _releases(self) -> dict[str, list[str]]:

@@ -23,7 +23,7 @@ class Local(Source):
 
     @cached_property
     def _holdings(self) -> list[Holding]:
-        settings = self.store.settings
+        settings = self.store.options
         for folder in settings.local:
             if not os.path.isdir(folder):
                 raise InputError(f"--local {folder}: there is no such folder")

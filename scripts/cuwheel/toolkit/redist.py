@@ -37,7 +37,7 @@ class Redist(Source):
 
     @cached_property
     def _mirror(self) -> str:
-        mirror = (self.store.settings.mirror or _NVIDIA).rstrip("/") or "/"
+        mirror = (self.store.options.mirror or _NVIDIA).rstrip("/") or "/"
         if (folder := local_path(mirror)) and not folder.is_dir():
             raise InputError(f"--mirror {mirror}: there is no such folder")
         if not folder and not re.match("https?://", mirror):

@@ -24,8 +24,12 @@ LOCK = "cuwheel-toolkit.lock"
 
 
 class _Session:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.store, self.target = settings, WheelStore(settings), Target.chosen(settings.platform)
+    def __init__(self, settings: Settings, store: WheelStore | None = None) -> None:
+        self.settings, self.store, self.target = (
+            settings,
+            store or WheelStore(settings.index_options),
+            Target.chosen(settings.platform),
+        )
         self.platform = f"{self.target.system}-{self.target.machine}"
         self.fetcher = Fetcher(shelf_of(settings), self.target, lambda: self.store.client)
 
@@ -38,9 +42,9 @@ class _Session:
         )
 
 
-def install(version: str, wanted: Wanted, settings: Settings) -> tuple[Installed, str]:
+def install(version: str, wanted: Wanted, settings: Settings, store: WheelStore | None) -> tuple[Installed, str]:
     """Also returns where it came from, in words."""
-    session = _Session(settings)
+    session = _Session(settings, store)
     if settings.lock:
         offer = _locked(Path(settings.lock), session.platform, version, wanted)
         sources = {one.name: one for one in session.sources(tuple({one.source for one in offer.artifacts}))}
@@ -53,8 +57,8 @@ def install(version: str, wanted: Wanted, settings: Settings) -> tuple[Installed
     return installed, how + f"; the source gave no hash for {counted(unverified, 'file')}" * bool(unverified)
 
 
-def release_of(version: str, settings: Settings) -> str:
-    session = _Session(settings)
+def release_of(version: str, settings: Settings, store: WheelStore | None) -> str:
+    session = _Session(settings, store)
     if settings.lock:
         return _locked(Path(settings.lock), session.platform, version, Wanted.of(())).version
     return session.choose(version, Wanted.of(())).version

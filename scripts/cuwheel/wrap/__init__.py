@@ -1,17 +1,17 @@
 """`cuwheel wrap`: after linking, point a wheel's CUDA imports at a library that opens CUDA at the first call."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
+from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
 from cuwheel.config import Settings
 from cuwheel.deps.locate import locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
-from cuwheel.errors import InputError
+from cuwheel.errors import InputError as InputError
 from cuwheel.results import Result, Status, WheelResult, tally
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
@@ -22,35 +22,46 @@ from cuwheel.wrap.redundancy import redundant
 
 def request_of(settings: Settings, shipping: bool = False) -> Request:
     """`ship` keeps the author's requirements hard unless it is given several majors, and spans no older one unasked."""
-    majors = tuple(sorted({_major(text, "--majors") for text in settings.majors}))
+    majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
     kept = str(majors[0]) if majors else "build"
-    default = settings.default_major.lower() or (kept if shipping and len(majors) <= 1 else "none")
-    if default not in ("build", "none"):
-        default = str(_major(default, "--default-major", ", build or none"))
-    return Request(majors, shipping, default, not settings.default_major, settings.wrap_only)
+    default = parse_default_major(settings.default_major) or (kept if shipping and len(majors) <= 1 else "none")
+    return Request(
+        majors,
+        shipping,
+        default,
+        not settings.default_major,
+        settings.wrap_only,
+        cuda=settings.cuda,
+        bounds=settings.bounds,
+        drop_signature=settings.drop_signature,
+    )
 
 
-def _major(text: str, flag: str, more: str = "") -> int:
-    match = re.fullmatch(r"(?:cu(?:da)?)?([1-9][0-9])(?:\.?x)?", text.lower())
-    if match is None:
-        raise InputError(f"{flag}: {text!r} is not a CUDA major; give one such as 12{more}")
-    return int(match[1])
-
-
-def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result, shipping: bool = False) -> None:
+def wrap(
+    wheels: Iterable[str],
+    folder: Path,
+    settings: Settings,
+    result: Result | None = None,
+    shipping: bool = False,
+    store: WheelStore | None = None,
+) -> Result:
     """Every wheel is judged before any is written."""
+    result = result or Result()
     with result.step("wrap") as step:
-        store, request = WheelStore(settings), replace(request_of(settings, shipping), toolkit=result.toolkit)
-        located = locate(wheels, store)
+        store, request = (
+            store or WheelStore(settings.index_options),
+            replace(request_of(settings, shipping), toolkit=result.toolkit),
+        )
+        located = locate(wheels, store, settings.platform, settings.python_version)
         for one in located:
-            refuse_damaged(store.facts(one.release), settings)
+            refuse_damaged(store.facts(one.release), settings.ignore)
         plans = [Plan(Archive(one.path), store.facts(one.release), request, store) for one in located]
         result.wheels = [
             WheelResult(str(plan.archive.path), summary.binaries(plan.wheel), list(plan.refusals())) for plan in plans
         ]
         if any(wheel.findings for wheel in result.wheels):
             result.fail(step, f"{tally(result.wheels)}; nothing was written")
-            return
+            return result
         for plan in plans:
             rewrite.destination_for(plan.archive.path, folder, plan.rewrite.filename)
             plan.make()
@@ -63,6 +74,7 @@ def wrap(wheels: Iterable[str], folder: Path, settings: Settings, result: Result
             step.reason = f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
         if not any(plan.edits for plan in plans):
             step.status, step.reason = Status.SKIPPED, "no binary links a library that the wrapper can stand in for"
+    return result
 
 
 def _write(plan: Plan, folder: Path) -> WheelResult:

@@ -40,6 +40,9 @@ class Request:
     only_declared: bool = False  # the default major adds no requirement that the author did not have
     patterns: tuple[str, ...] = ()
     toolkit: Toolkit | None = None
+    cuda: str = ""  # what the wheel is said to be built with, if there is no toolkit
+    bounds: str = "build"
+    drop_signature: bool = False
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Plan:
         self.rewrite = Rewrite(name)
         toolkit = self.request.toolkit
         release = minor_of(toolkit.version) if toolkit else ""
-        survey = Survey(self.wheel, cache(self._variables), release or self.store.settings.cuda, release)
+        survey = Survey(self.wheel, cache(self._variables), release or self.request.cuda, release)
         self.units = survey.units(self._selected())
         for unit in self.units:
             system = "Windows" if unit.windows else "Linux"
@@ -98,7 +101,7 @@ class Plan:
         record, default = list(self.wheel.wrapped), self._default()
         for unit in self.units:
             record += self._wrap(unit, default)
-        refuse_signed(self.wheel.binaries, self.rewrite.binaries, self.store.settings.drop_signature)
+        refuse_signed(self.wheel.binaries, self.rewrite.binaries, self.request.drop_signature)
         if record != list(self.wheel.wrapped):
             text = json.dumps(serialize.dump(WrapRecord(libraries=tuple(record))), indent=1)
             self.rewrite.files[f"{self.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
@@ -170,7 +173,7 @@ class Plan:
 
     def _generate(self, unit: Unit, static_cudart: bytes) -> tuple[str, bytes]:
         spans = self.spans[unit]
-        advice = {major: extras.advice(unit, major, self.store.settings.bounds) for major in spans}
+        advice = {major: extras.advice(unit, major, self.request.bounds) for major in spans}
         tables = Tables(unit, spans, self.wheel.listing.name, advice, placing.homes(unit.links))
         if unit.windows:
             return for_windows(tables, self.store.cache)
@@ -243,7 +246,7 @@ class Plan:
         )
         for major in sorted({major for unit in self.units for major in self.spans[unit]}):
             units = [unit for unit in self.units if major in self.spans[unit]]
-            wanted = extras.strictest(extras.needed(unit, major, self.store.settings.bounds) for unit in units)
+            wanted = extras.strictest(extras.needed(unit, major, self.request.bounds) for unit in units)
             edited.provide(wanted, wrapping.extra(major))
             if major == default:
                 edited.provide(

@@ -85,9 +85,9 @@ def _too_loose(oldest: Release, first: Release, site: Site, faults: list[LoadFai
 def over_pinned(study: EnvironmentContext) -> Iterator[Finding]:
     """Finds the lowest working version of each of NVIDIA's packages, and compares the declared bounds with it."""
     with study.scenario("lowest working versions") as step:
-        if study.subject.settings.no_lowest or _has_wrong_major(study):
+        if study.subject.options.no_lowest or _has_wrong_major(study):
             step.status = Status.SKIPPED
-            step.reason = "--no-lowest was given" if study.subject.settings.no_lowest else _WRONG_MAJOR
+            step.reason = "--no-lowest was given" if study.subject.options.no_lowest else _WRONG_MAJOR
             return
         environment, root = study.environment, study.subject.wheel.listing.name
         names = [name for name in study.providers if libraries.component_of(name)]

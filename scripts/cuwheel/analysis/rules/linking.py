@@ -23,7 +23,7 @@ def load_failures(study: EnvironmentContext) -> Iterator[Finding]:
         site = study.baseline.site
         for outcome in judge(step, study.baseline.outcomes):
             if outcome.fault.kind in (NOT_FOUND, NOT_INSTALLED):
-                yield other_major(outcome, site) or _absent(outcome, site, study.subject.settings.cuda)
+                yield other_major(outcome, site) or _absent(outcome, site, study.subject.options.cuda)
             elif outcome.fault.kind == NO_SUBLIBRARY:
                 yield _missing_sublibrary(outcome, site)
             elif outcome.fault.kind == DAMAGED:
