@@ -1,1 +1,1 @@
-"""Builds the ABI catalog. scripts/abi.py starts it."""
+"""Build the ABI catalog of NVIDIA's libraries from their headers. scripts/abi.py starts this package."""

@@ -1,15 +1,19 @@
-"""Fetch the headers of each release, read them, and write one file for each library."""
+"""Fetch the headers of each CUDA library's releases, read them, and write a JSON file of the catalog for each library.
+
+There each release has a letter, and each fact is stored once, with the letters of the releases that it holds in.
+"""
 
 import json
+import string
 import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from abi_catalog.headers import Facts
+from abi_catalog.headers import Declarations
 from cuwheel import config
 from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.catalog.tables import DATA
@@ -21,79 +25,114 @@ from cuwheel.remote.urls import local_path
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
-store = WheelStore(config.load({}).index_options)
-resolver = Resolver(store, Target.chosen("manylinux_2_39_x86_64"))
-# The packages that hold what a library's header includes.
-_INCLUDED = ("nvidia-cuda-runtime", "nvidia-cuda-nvcc", "nvidia-cuda-crt")
+_PLATFORM = "manylinux_2_39_x86_64"
+_INCLUDED_PACKAGES = ("nvidia-cuda-runtime", "nvidia-cuda-nvcc", "nvidia-cuda-crt")  # whose headers the others include
+# The two releases of each major that are read, as indexes into a list of them.
+_FIRST = 0
+_LATEST = -1
 
 
-def offered(base: str, major: int) -> list[Release]:
-    name = f"{base}-cu{major}" if major < libraries.FIRST_WITHOUT_SUFFIX else base
-    found = resolver.releases(name, SpecifierSet(">=10"))
-    return [one for one in found if releases.package_major(name, str(one.version)) in (major, None)]
+class ReleaseHeaders(NamedTuple):
+    """What the headers of one release of a library declare."""
+
+    library: str
+    major: int
+    release: Release
+    declarations: Declarations
 
 
-def extract(release: Release, folder: Path) -> None:
-    with zipfile.ZipFile(local_path(release.location) or RemoteFile(store.client, release.location)) as archive:
-        for member in archive.infolist():
-            name = member.filename.partition("/include/")[2]
-            if name and not member.is_dir() and ".." not in name and "/nvvm/" not in member.filename:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(archive.read(member))
+def main() -> None:
+    """Write the catalog into the folder that the command line names, or else into cuwheel's own data."""
+    output_folder = DATA / "abi"
+    if len(sys.argv) > 1:
+        output_folder = Path(sys.argv[1])
+    store = WheelStore(config.load({}).index_options)
+    resolver = Resolver(store, Target.chosen(_PLATFORM))
+
+    headers_by_library: dict[str, list[ReleaseHeaders]] = {}
+    for major in wrapping.majors():
+        for position in (_FIRST, _LATEST):
+            for headers in _read_libraries(major, position, store, resolver):
+                headers_by_library.setdefault(headers.library, []).append(headers)
+    for library, of_each_release in headers_by_library.items():
+        _write_catalog(output_folder / f"{library}.json", _merge_releases(of_each_release))
 
 
-def read_release(major: int, end: int) -> Iterator[tuple[str, Release, Facts]]:
-    """`end` is 0 for the major's first release, and -1 for its latest."""
+def _read_libraries(major: int, position: int, store: WheelStore, resolver: Resolver) -> Iterator[ReleaseHeaders]:
+    """Yield the headers of each wrappable library, from the release at this position among those of a major."""
     present = [library for library in wrapping.wrappable().values() if major in library.sonames]
-    chosen = {library.name: offered(library.component.base, major)[end] for library in present}
-    included = [found[end] for base in _INCLUDED if (found := offered(base, major))]
-    included += offered("nvidia-cuda-cccl", major)[-1:]  # early packages lack <nv/target>
-    with store.cache.scratch() as folder:
-        in_parallel(lambda release: extract(release, folder), {*chosen.values(), *included})
-        for library in present:
-            print(f"CUDA {major}: {library.name} from {chosen[library.name]}", file=sys.stderr)
-            facts = Facts()
-            for unit in library.headers:
-                facts.read(unit, folder, library.prefix)
-            yield library.name, chosen[library.name], facts
-
-
-def merged(read: list[tuple[int, Release, Facts]]) -> dict[str, Any]:
-    """Each fact once, with the releases in which it holds as a string of their positions."""
-    tables: dict[str, dict[str, dict[str, str]]] = {"functions": {}, "structs": {}, "enumerators": {}}
-    for position, (_, _, facts) in enumerate(read):
-        values = {f"{enum}.{name}": str(value) for enum, pairs in facts.enums.items() for name, value in pairs.items()}
-        for table, entries in zip(tables.values(), (facts.functions, facts.structs, values), strict=True):
-            for name, fact in entries.items():
-                table.setdefault(name, {}).setdefault(fact, "")
-                table[name][fact] += chr(ord("a") + position)
-    names = {
-        chr(ord("a") + position): {"major": major, "package": release.name, "version": str(release.version)}
-        for position, (major, release, _) in enumerate(read)
+    release_by_library = {
+        library.name: _list_releases(library.component.base, major, resolver)[position] for library in present
     }
-    return {"releases": names, **tables}
+    to_extract = set(release_by_library.values())
+    for package in _INCLUDED_PACKAGES:
+        offered = _list_releases(package, major, resolver)
+        if offered:
+            to_extract.add(offered[position])
+    to_extract.update(_list_releases("nvidia-cuda-cccl", major, resolver)[_LATEST:])  # early ones lack <nv/target>
+
+    with store.cache.scratch() as include_folder:
+        in_parallel(lambda release: _extract_headers(release, include_folder, store), to_extract)
+        for library in present:
+            release = release_by_library[library.name]
+            print(f"CUDA {major}: {library.name} from {release}", file=sys.stderr)
+            declarations = Declarations()
+            for header_names in library.headers:
+                declarations.read(header_names, include_folder, library.prefix)
+            yield ReleaseHeaders(library.name, major, release, declarations)
 
 
-def write(path: Path, catalog: dict[str, Any]) -> None:
-    """One entry on a line, so that a new release gives a readable diff."""
-    sections = (
-        f'"{title}":{{\n'
-        + ",\n".join(f'"{key}":{json.dumps(table[key], separators=(",", ":"))}' for key in sorted(table))
-        + "\n}"
-        for title, table in catalog.items()
-    )
+def _list_releases(base_name: str, major: int, resolver: Resolver) -> list[Release]:
+    """Return a package's releases for a major, oldest first. `base_name` is its name without a suffix like `-cu12`."""
+    package = base_name
+    if major < libraries.FIRST_WITHOUT_SUFFIX:
+        package += f"-cu{major}"
+    offered = resolver.releases(package, SpecifierSet(">=10"))  # lower versions are placeholders
+    return [release for release in offered if releases.package_major(package, str(release.version)) in (major, None)]
+
+
+def _extract_headers(release: Release, include_folder: Path, store: WheelStore) -> None:
+    """Copy what a wheel has under `include/` into a folder, and download nothing else of it."""
+    wheel_file = local_path(release.location) or RemoteFile(store.client, release.location)
+    with zipfile.ZipFile(wheel_file) as archive:
+        for member in archive.infolist():
+            header_name = member.filename.partition("/include/")[2]
+            if not header_name or member.is_dir() or ".." in header_name or "/nvvm/" in member.filename:
+                continue
+            path = include_folder / header_name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(archive.read(member))
+
+
+def _merge_releases(of_each_release: list[ReleaseHeaders]) -> dict[str, Any]:
+    """Return one library's catalog: a table of its releases, and three of name -> fact -> letters."""
+    catalog: dict[str, Any] = {"releases": {}, "functions": {}, "structs": {}, "enumerators": {}}
+    for letter, headers in zip(string.ascii_lowercase, of_each_release, strict=False):
+        release = headers.release
+        catalog["releases"][letter] = {"major": headers.major, "package": release.name, "version": str(release.version)}
+        _add_facts(catalog["functions"], headers.declarations.functions, letter)
+        _add_facts(catalog["structs"], headers.declarations.structs, letter)
+        for enum, values in headers.declarations.enums.items():
+            _add_facts(catalog["enumerators"], {f"{enum}.{name}": str(value) for name, value in values.items()}, letter)
+    return catalog
+
+
+def _add_facts(table: dict[str, dict[str, str]], facts_by_name: dict[str, str], letter: str) -> None:
+    """Note in a table that these facts hold in the release with this letter."""
+    for name, fact in facts_by_name.items():
+        letters_by_fact = table.setdefault(name, {})
+        letters_by_fact[fact] = letters_by_fact.get(fact, "") + letter
+
+
+def _write_catalog(path: Path, catalog: dict[str, Any]) -> None:
+    """Write a catalog as JSON with one entry on a line, so that a new release gives a readable diff."""
+    sections = []
+    for title, table in catalog.items():
+        entries = [f'"{name}":{json.dumps(table[name], separators=(",", ":"))}' for name in sorted(table)]
+        sections.append(f'"{title}":{{\n' + ",\n".join(entries) + "\n}")
     path.parent.mkdir(exist_ok=True)
     path.write_text("{" + ",\n".join(sections) + "}\n", "utf-8")
 
 
-def main() -> None:
-    read: dict[str, list[tuple[int, Release, Facts]]] = {}
-    for major in wrapping.majors():
-        for end in (0, -1):
-            for name, release, facts in read_release(major, end):
-                read.setdefault(name, []).append((major, release, facts))
-    for name, entries in read.items():
-        write(Path(sys.argv[1] if sys.argv[1:] else DATA / "abi", f"{name}.json"), merged(entries))
-
-
-main()
+if __name__ == "__main__":
+    main()

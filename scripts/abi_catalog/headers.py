@@ -1,4 +1,8 @@
-"""Read prototypes, struct layouts and enum values from C headers, with libclang."""
+"""Read prototypes, struct layouts and enum values from C headers, with libclang.
+
+A type is spelt as the ABI sees it, without typedefs or const, and a number by its width: `i32(char*,u64)`. So two
+releases of a library agree on a spelling exactly when a call compiled for one fits the other.
+"""
 
 import re
 import subprocess
@@ -11,61 +15,86 @@ from clang.cindex import CursorKind, Diagnostic, Index, LinkageKind, Translation
 
 from cuwheel.catalog.abi import unversioned
 
+# libclang has no annotations.
+ClangType = Any
+Cursor = Any
+
 _FLOATS = (TypeKind.FLOAT, TypeKind.DOUBLE, TypeKind.LONGDOUBLE)
 _UNSIGNED = (TypeKind.BOOL, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG)
 _SIGNED = (TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG)
+_NUMBER_PREFIXES = dict.fromkeys(_FLOATS, "f") | dict.fromkeys(_UNSIGNED, "u") | dict.fromkeys(_SIGNED, "i")
+_BITS_PER_BYTE = 8
 
 
 @dataclass
-class Facts:
-    """Types are spelt as the ABI sees them: without typedefs or const, and numbers by their width."""
+class Declarations:
+    """What the headers of one release of a library declare, each by its name."""
 
-    functions: dict[str, str] = field(default_factory=dict)
-    structs: dict[str, str] = field(default_factory=dict)
-    enums: dict[str, dict[str, int]] = field(default_factory=dict)
+    functions: dict[str, str] = field(default_factory=dict)  # the prototype
+    structs: dict[str, str] = field(default_factory=dict)  # the layout
+    enums: dict[str, dict[str, int]] = field(default_factory=dict)  # each enumerator's value
 
-    def read(self, headers: Sequence[str], folder: Path, prefix: str) -> None:
-        """Add the C functions whose names match `prefix`, and every enum that these headers themselves declare."""
-        for cursor in _declarations(_parse(headers, folder).cursor):
+    def read(self, headers: Sequence[str], include_folder: Path, function_prefix: str) -> None:
+        """Add the C functions whose names match a prefix, their types, and each enum of these headers themselves."""
+        for cursor in _top_level_declarations(_parse(headers, include_folder)):
             if cursor.kind == CursorKind.ENUM_DECL and Path(cursor.location.file.name).name in headers:
-                self.spell(cursor.type)
-            elif _is_exported(cursor) and re.match(prefix, cursor.spelling):
-                self.functions[unversioned(cursor.spelling)] = self.spell(cursor.type)
+                self._spell(cursor.type)  # which records it
+            elif _is_exported_c_function(cursor) and re.match(function_prefix, cursor.spelling):
+                self.functions[unversioned(cursor.spelling)] = self._spell(cursor.type)
 
-    def spell(self, declared: Any) -> str:
-        kind = declared.get_canonical()
-        if kind.kind in (TypeKind.POINTER, TypeKind.LVALUEREFERENCE):
-            return f"{self.spell(kind.get_pointee())}*"
-        if kind.kind == TypeKind.INCOMPLETEARRAY:
-            return f"{self.spell(kind.element_type)}*"
-        if kind.kind == TypeKind.CONSTANTARRAY:
-            return f"{self.spell(kind.element_type)}[{kind.element_count}]"
-        if kind.kind == TypeKind.FUNCTIONPROTO:
-            arguments = [*map(self.spell, kind.argument_types()), *["..."] * kind.is_function_variadic()]
-            return f"{self.spell(kind.get_result())}({','.join(arguments)})"
-        if kind.kind == TypeKind.ENUM:
-            return self._enum(kind)
-        if kind.kind == TypeKind.RECORD:
-            return self._struct(kind)
-        if kind.kind in (*_FLOATS, *_UNSIGNED, *_SIGNED):
-            return f"{'f' if kind.kind in _FLOATS else 'u' if kind.kind in _UNSIGNED else 'i'}{kind.get_size() * 8}"
-        return _name(kind)
+    def _spell(self, declared_type: ClangType) -> str:
+        """Return a type's spelling, and record the structs and enums that it leads to."""
+        canonical = declared_type.get_canonical()
+        kind = canonical.kind
+        if kind in (TypeKind.POINTER, TypeKind.LVALUEREFERENCE):
+            return f"{self._spell(canonical.get_pointee())}*"
+        if kind == TypeKind.INCOMPLETEARRAY:
+            return f"{self._spell(canonical.element_type)}*"
+        if kind == TypeKind.CONSTANTARRAY:
+            return f"{self._spell(canonical.element_type)}[{canonical.element_count}]"
+        if kind == TypeKind.FUNCTIONPROTO:
+            return self._spell_prototype(canonical)
+        if kind == TypeKind.ENUM:
+            return self._record_enum(canonical)
+        if kind == TypeKind.RECORD:
+            return self._record_struct(canonical)
+        if kind in _NUMBER_PREFIXES:
+            return f"{_NUMBER_PREFIXES[kind]}{canonical.get_size() * _BITS_PER_BYTE}"
+        return _type_name(canonical)
 
-    def _enum(self, kind: Any) -> str:
-        members = kind.get_declaration().get_children()
-        values = {one.spelling: one.enum_value for one in members if one.kind == CursorKind.ENUM_CONSTANT_DECL}
-        name = _name(kind) or f"enum_of_{next(iter(values))}"
+    def _spell_prototype(self, function: ClangType) -> str:
+        arguments = [self._spell(argument) for argument in function.argument_types()]
+        if function.is_function_variadic():
+            arguments.append("...")
+        result = self._spell(function.get_result())
+        return f"{result}({','.join(arguments)})"
+
+    def _record_enum(self, enum: ClangType) -> str:
+        """Record an enum's values, and return its name. One without a name is called after its first enumerator."""
+        values = {}
+        for child in enum.get_declaration().get_children():
+            if child.kind == CursorKind.ENUM_CONSTANT_DECL:
+                values[child.spelling] = child.enum_value
+        name = _type_name(enum)
+        if not name:
+            name = f"enum_of_{next(iter(values))}"
         self.enums[name] = values
         return name
 
-    def _struct(self, kind: Any) -> str:
-        """An incomplete struct is a handle, and has no layout. FILE is the C library's business."""
-        name = _name(kind)
-        if kind.get_size() < 0 or name in self.structs or name == "_IO_FILE":
+    def _record_struct(self, struct: ClangType) -> str:
+        """Record the layout of a struct or a union, and return its name. For one without a name, return the layout."""
+        name = _type_name(struct)
+        is_handle = struct.get_size() < 0  # it is incomplete, and so has no layout
+        is_file = name == "_IO_FILE"  # which is the C library's business
+        if is_handle or is_file or name in self.structs:
             return name
+
         self.structs[name] = ""  # it may point to itself
-        fields = " ".join(f"{one.get_field_offsetof() // 8}:{self.spell(one.type)}" for one in kind.get_fields())
-        layout = f"size {kind.get_size()} align {kind.get_align()} {{{fields}}}"
+        members = []
+        for member in struct.get_fields():
+            offset = member.get_field_offsetof() // _BITS_PER_BYTE
+            members.append(f"{offset}:{self._spell(member.type)}")
+        layout = f"size {struct.get_size()} align {struct.get_align()} {{{' '.join(members)}}}"
         if not name:
             del self.structs[name]
             return layout
@@ -73,37 +102,40 @@ class Facts:
         return name
 
 
-def _name(kind: Any) -> str:
-    spelling = re.sub(r"\b(const|volatile|restrict|struct|union|enum)\b", "", kind.spelling).strip()
-    return "" if "(" in spelling else spelling  # an unnamed type is spelt with its place in the file
+def _type_name(clang_type: ClangType) -> str:
+    """Return a type's name without qualifiers, or an empty string if it has none."""
+    spelling = re.sub(r"\b(const|volatile|restrict|struct|union|enum)\b", "", clang_type.spelling).strip()
+    if "(" in spelling:  # clang spells an unnamed type with its place in the file, in parentheses
+        return ""
+    return spelling
 
 
-def _parse(headers: Sequence[str], folder: Path) -> Any:
-    """As C++, because some functions are declared only there."""
-    builtin = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+def _parse(headers: Sequence[str], include_folder: Path) -> Cursor:
+    """Parse headers together, and return the root. They are read as C++, as some functions are declared only there."""
+    compiler_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
     source = "".join(f"#include <{header}>\n" for header in headers)
     unit = Index.create().parse(
         "unit.cpp",
-        ["-std=c++17", f"-I{folder}", f"-I{folder}/cccl", "-idirafter", builtin],
-        [("unit.cpp", source)],
-        TranslationUnit.PARSE_SKIP_FUNCTION_BODIES,
+        args=["-std=c++17", f"-I{include_folder}", f"-I{include_folder}/cccl", "-idirafter", compiler_headers],
+        unsaved_files=[("unit.cpp", source)],
+        options=TranslationUnit.PARSE_SKIP_FUNCTION_BODIES,
     )
-    if errors := [str(one) for one in unit.diagnostics if one.severity >= Diagnostic.Error]:
-        raise SystemExit(f"{', '.join(headers)} cannot be read: {errors[0]}")
-    return unit
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= Diagnostic.Error:
+            raise SystemExit(f"{', '.join(headers)} cannot be read: {diagnostic}")
+    return unit.cursor
 
 
-def _declarations(parent: Any) -> Iterator[Any]:
+def _top_level_declarations(parent: Cursor) -> Iterator[Cursor]:
+    """Yield what is declared directly in `parent`, or in its `extern "C"` blocks."""
     for cursor in parent.get_children():
         if cursor.kind in (CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL):
-            yield from _declarations(cursor)
+            yield from _top_level_declarations(cursor)
         else:
             yield cursor
 
 
-def _is_exported(cursor: Any) -> bool:
-    return bool(
-        cursor.kind == CursorKind.FUNCTION_DECL
-        and cursor.linkage == LinkageKind.EXTERNAL
-        and cursor.mangled_name == cursor.spelling
-    )
+def _is_exported_c_function(cursor: Cursor) -> bool:
+    if cursor.kind != CursorKind.FUNCTION_DECL or cursor.linkage != LinkageKind.EXTERNAL:
+        return False
+    return bool(cursor.mangled_name == cursor.spelling)
