@@ -1,46 +1,72 @@
-"""Of a wheel's builds of one library for several CUDA versions, those that another can now replace."""
+"""Of a wheel's builds of one library for several CUDA versions, find those that another can replace once wrapped."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from cuwheel.analysis import coverage, majors
+from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.versions import numbers
 from cuwheel.loader import variants
 from cuwheel.loader.site import File, Site
 from cuwheel.results import Redundant
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wrap.spec import ORDINAL_PREFIX, UNKNOWN_MAJOR
 
-_RANKS = (coverage.FAILS, coverage.JIT, coverage.NATIVE)
-
-
-def redundant(wheel: WheelFacts, spans: Mapping[str, Sequence[int]]) -> Iterator[Redundant]:
-    """`wheel` is as it was before wrapping. `spans` gives the majors of each binary that now needs no CUDA by name."""
-    for group in variants.grouped(Site([wheel]).own):
-        kept = sorted(group, key=lambda file: numbers(majors.built_with(file.binary)))
-        gone = []
-        for file in list(kept):
-            if any(other is not file and _replaces(other, file, spans) for other in kept):
-                kept.remove(file)
-                gone.append(file)
-        for file in gone:
-            if heir := next((other for other in kept if _replaces(other, file, spans)), None):
-                yield Redundant(file.member, heir.member)
+_WORST_TO_BEST = (coverage.FAILS, coverage.JIT, coverage.NATIVE)  # how device code can serve a GPU
+# Ordinals, and the mangled C++ names of GCC and MSVC. Most of those are of templates, and differ with the compiler.
+_IGNORED_EXPORT_PREFIXES = ("_", "?", ORDINAL_PREFIX)
 
 
-def _replaces(new: File, old: File, spans: Mapping[str, Sequence[int]]) -> bool:
-    """It runs with the other's libraries, has its C functions, and serves each GPU and driver at least as well."""
-    wanted = spans.get(old.member) or [majors.major_of(old.binary) or 0]
-    if not set(wanted) <= set(spans.get(new.member, ())) or not _interface(old) <= _interface(new):
+def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequence[int]]) -> Iterator[Redundant]:
+    """Yield each build that can be dropped, with one that stays and replaces it.
+
+    `wheel` is as it was before wrapping. `majors_by_member` has the CUDA majors that each binary now runs with, for
+    those that no longer link any CUDA library.
+    """
+    for builds in variants.grouped(Site([wheel]).own):
+        oldest_first = sorted(builds, key=lambda file: numbers(majors.built_with(file.binary)))
+        kept = list(oldest_first)
+        dropped = []
+        for build in oldest_first:
+            if _find_replacement(build, kept, majors_by_member):
+                kept.remove(build)
+                dropped.append(build)
+        for build in dropped:
+            replacement = _find_replacement(build, kept, majors_by_member)
+            if replacement:
+                yield Redundant(build.member, replaced_by=replacement.member)
+
+
+def _find_replacement(old: File, candidates: list[File], majors_by_member: Mapping[str, Sequence[int]]) -> File | None:
+    """Return the first other build that runs with a build's majors, has its C functions, and serves its GPUs."""
+    old_majors = majors_by_member.get(old.member) or [majors.major_of(old.binary) or UNKNOWN_MAJOR]
+    for new in candidates:
+        if new is old or not set(old_majors).issubset(majors_by_member.get(new.member, ())):
+            continue
+        if _c_exports(old.binary) <= _c_exports(new.binary) and _serves_as_well(new.binary, old.binary):
+            return new
+    return None
+
+
+def _serves_as_well(new: Binary, old: Binary) -> bool:
+    """Return whether one binary's device code serves each GPU, with each driver, at least as well as another's."""
+    if coverage.floor(new) > coverage.floor(old):
         return False
-    return coverage.floor(new.binary) <= coverage.floor(old.binary) and all(
-        _RANKS.index(coverage.verdict(new.binary, gpu, driver))
-        >= _RANKS.index(coverage.verdict(old.binary, gpu, driver))
-        for gpu in gpus.known().values()
-        for driver in releases.driver_branches()
-        if gpu.supported_by(driver) and (old.binary.machine == "aarch64" or not gpu.tegra)
-    )
+    for gpu in gpus.known().values():
+        if gpu.tegra and old.machine != "aarch64":
+            continue
+        for driver in releases.driver_branches():
+            if not gpu.supported_by(driver):
+                continue
+            new_rank = _WORST_TO_BEST.index(coverage.verdict(new, gpu, driver))
+            old_rank = _WORST_TO_BEST.index(coverage.verdict(old, gpu, driver))
+            if new_rank < old_rank:
+                return False
+    return True
 
 
-def _interface(file: File) -> set[str]:
-    """Ordinals and C++ names are left out: most are instances of templates, and differ with the compiler."""
-    return {name for group in file.binary.exports for name in group.names if not name.startswith(("_", "?", "#"))}
+def _c_exports(binary: Binary) -> set[str]:
+    names: set[str] = set()
+    for group in binary.exports:
+        names.update(name for name in group.names if not name.startswith(_IGNORED_EXPORT_PREFIXES))
+    return names

@@ -1,221 +1,293 @@
-/* Choose one major, and one file for each library, for a group of libraries that work together. */
+/* Choose one CUDA major, and one file for each library, for a group of libraries that must work together.
+ *
+ * The search backtracks. It opens a copy of the first library, checks it, and goes on to the next library. Where the
+ * rest cannot be found to go with a copy, it closes that copy and tries the next place's.
+ *
+ * In the order of importance, it prefers: a stricter `enum strictness`; a major that the process has loaded a library
+ * of; places in an earlier `enum tier`; a newer major.
+ */
 #include "wrapper.h"
 
-static const struct choice *published[LIBRARIES]; /* by the first library of each group; never freed */
-
-struct attempt {
-    struct search *search;
-    struct choice choice;
-    enum tier farthest; /* no place after this is used */
-    unsigned required;  /* the rest are opened first only so that these find them */
-    unsigned tried;     /* those of which a copy suited, though the rest failed with it */
-    int whole;
+/* How much the search demands. Each is tried only after the one before it has failed. */
+enum strictness {
+    REQUIRE_WHOLE_GROUP,     /* every library of the group that the wheel imports, with every imported function */
+    REQUIRE_CALLED_LIBRARY,  /* the library that was called, with every imported function */
+    ALLOW_MISSING_FUNCTIONS, /* at last, a library that lacks a function may still serve the other calls */
+    STRICTNESS_COUNT,
 };
 
-void *open_driver(void) {
-    static void *driver;
-    void *handle = __atomic_load_n(&driver, __ATOMIC_ACQUIRE);
-    if (!handle && (handle = load(DRIVER_NAME))) __atomic_store_n(&driver, handle, __ATOMIC_RELEASE);
-    return handle;
-}
+/* The terms of the present try, and what it has found so far. */
+struct attempt {
+    struct search *search;
+    struct choice *choice;
+    int called; /* the library that the wheel is calling */
+    enum strictness strictness;
+    enum tier last_tier;   /* no place of a later tier is used */
+    library_set required;  /* the other libraries are opened first only so that these find them */
+    library_set dead_ends; /* the libraries of which a copy was usable, though the rest could not be found with it */
+};
 
-/* The newest major that the driver runs, or INT_MAX if there is none to ask. This does not initialise it. */
-static int driver_major(void) {
-    void *driver = open_driver(), *ask = driver ? symbol(driver, "cuDriverGetVersion") : NULL;
-    int version = 0;
-    return ask && ((int (*)(int *))ask)(&version) == 0 && version > 0 ? version / 1000 : INT_MAX;
-}
-
-static int may_use(const struct search *search, int major) {
-    return search->forced ? majors[major].number == search->forced : majors[major].number <= driver_major();
-}
-
-/* The one to advise, or -1 if none may be used. */
-int best_major(const struct search *search) {
-    for (int major = 0; major < MAJORS; major++)
-        if (may_use(search, major)) return major;
-    return -1;
-}
-
-/* The libraries of `set` that have a file in a tier, or in a nearer one too with `or_nearer`. */
-static unsigned present(const struct search *search, unsigned set, int major, enum tier tier, int or_nearer) {
+/* Return those of `candidates` that have a file in a place from `first_tier` to `last_tier`. Nothing is loaded. */
+static library_set libraries_with_files(const struct search *search, library_set candidates, int major,
+                                        enum tier first_tier, enum tier last_tier) {
     char path[PATH_MAX];
-    unsigned found = 0;
-    EACH(library, set) {
-        const struct edition *edition = &libraries[library].editions[major];
-        for (const struct place *place = search->places; edition->soname && place < search->places + search->count;
-             place++)
-            if ((place->tier == tier || (or_nearer && place->tier < tier)) && locate(place, edition, path))
-                found |= BIT(library);
-    }
-    return found;
-}
-
-/* Whether the process has one of these already, in this major. Its name alone may not tell. */
-static int is_loaded(unsigned set, int major) {
-    int found = 0;
-    EACH(library, set) {
-        const char *soname = libraries[library].editions[major].soname;
-        void *handle = soname ? load_if_loaded(soname) : NULL;
-        if (!handle) continue;
-        found |= is_of_major(ask_version(handle, library, major), library, major);
-        unload(handle);
-    }
-    return found;
-}
-
-static void note_at(struct search *search, const struct place *place, const char *path, const char *outcome) {
-    if (strchr(path, *SLASH))
-        note(search, "%s: %s", path, outcome);
-    else
-        note(search, "%s in %s: %s", path, place->prefix, outcome);
-}
-
-static int extend(struct attempt *attempt, unsigned wanted);
-
-/* Take one place's copy of a library, if it suits and the rest can be found to go with it. */
-static int extend_from(struct attempt *attempt, const struct place *place, int library, unsigned rest) {
-    struct choice *choice = &attempt->choice;
-    char path[PATH_MAX], fault[256];
-    if (!locate(place, &libraries[library].editions[choice->major], path)) return 0;
-    void *handle = load(path);
-    if (!handle) return note_at(attempt->search, place, path, why_not_loaded(fault)), 0;
-    choice->handles[library] = handle;
-    choice->versions[library] = ask_version(handle, library, choice->major);
-    if (!judge(choice, library, attempt->whole, fault, sizeof fault))
-        note_at(attempt->search, place, path, fault);
-    else if (extend(attempt, rest))
-        return 1;
-    else
-        attempt->tried |= BIT(library);
-    choice->handles[library] = NULL;
-    unload(handle);
-    return 0;
-}
-
-/* Add the libraries of `wanted` to the choice, each after those that it needs, going back on a dead end. */
-static int extend(struct attempt *attempt, unsigned wanted) {
-    if (!wanted) return 1;
-    struct search *search = attempt->search;
-    int library = __builtin_ctz(wanted);
-    unsigned rest = wanted & ~BIT(library), needs = libraries[library].editions[attempt->choice.major].needs;
-    void *neighbour = libraries[library].beside && needs ? attempt->choice.handles[__builtin_ctz(needs)] : NULL;
-    char folder[PATH_MAX];
-    if (neighbour && folder_of(neighbour, folder)) {
-        const struct place near[] = {{LOADED, "the process", ""}, {PIP, folder, ""}};
-        for (int i = search->places[0].tier != LOADED; i < 2; i++)
-            if (extend_from(attempt, &near[i], library, rest)) return 1;
-    } else {
-        for (int i = 0; i < search->count && search->places[i].tier <= attempt->farthest; i++)
-            if (extend_from(attempt, &search->places[i], library, rest)) return 1;
-    }
-    if (attempt->required & BIT(library)) return 0;
-    int quiet = (attempt->tried & BIT(library)) != 0; /* going without it would only add misleading notes */
-    search->muted += quiet;
-    int found = extend(attempt, rest);
-    search->muted -= quiet;
-    return found;
-}
-
-/* What a call into `called` must open. First that is all that the wheel imports of its group, and then the least. */
-static unsigned required_for(const struct search *search, int called, int major, int least) {
-    unsigned imported = 0;
-    EACH(library, libraries[called].group) imported |= libraries[library].imported ? BIT(library) : 0;
-    return least ? BIT(called) | present(search, imported & libraries[called].not_older_than, major, PROGRAMS, 1)
-                 : imported;
-}
-
-/* Try one major with the places up to `attempt->farthest`, if the last of them adds anything. */
-static int try_major(struct attempt *attempt, int called, int major, int least) {
-    const struct search *search = attempt->search;
-    unsigned wanted = 0, held = 0, beside = 0;
-    attempt->choice.major = major;
-    EACH(library, ~0u) held |= attempt->choice.handles[library] ? BIT(library) : 0;
-    attempt->required = required_for(search, called, major, least) & ~held;
-    EACH(library, attempt->required) {
-        wanted |= BIT(library) | libraries[library].editions[major].needs;
-        beside |= libraries[library].beside ? BIT(library) : 0;
-    }
-    wanted &= ~held;
-    unsigned near = present(search, attempt->required, major, attempt->farthest, 1);
-    if (attempt->farthest == LOADED && is_loaded(wanted | held, major))
-        near |= beside; /* in no place, but next to one */
-    if (near != attempt->required) return 0;
-    return (attempt->farthest == LOADED || present(search, wanted, major, attempt->farthest, 0)) &&
-           extend(attempt, wanted);
-}
-
-/* The nearest places win, and among them the newest major. A major that the process has loaded goes before all. */
-static int choose(struct attempt *attempt, int called, int fixed) {
-    const struct search *search = attempt->search;
-    int loaded[MAJORS];
-    for (int major = 0; major < MAJORS; major++)
-        loaded[major] = search->places[0].tier == LOADED && is_loaded(libraries[called].group, major);
-    for (int pass = 0; pass < 3; pass++) {
-        attempt->whole = pass < 2; /* at last, a library that lacks a function may still serve the other calls */
-        for (int in_process = 1; in_process >= 0; in_process--)
-            for (attempt->farthest = LOADED; attempt->farthest < TIERS; attempt->farthest++)
-                for (int major = 0; major < MAJORS; major++)
-                    if (loaded[major] == in_process && (fixed < 0 ? may_use(search, major) : major == fixed) &&
-                        try_major(attempt, called, major, pass > 0))
-                        return 1;
-    }
-    return 0;
-}
-
-static void note_absences(struct search *search, int called, int fixed) {
-    char path[PATH_MAX];
-    for (int major = 0; major < MAJORS; major++) {
-        const struct edition *edition = &libraries[called].editions[major];
-        if (fixed >= 0 && major != fixed)
-            note(search, "CUDA %d: related libraries of CUDA %d are in use", majors[major].number,
-                 majors[fixed].number);
-        else if (!may_use(search, major) && search->forced)
-            note(search, "CUDA %d: CUWHEEL_USE asks for CUDA %d", majors[major].number, search->forced);
-        else if (!may_use(search, major))
-            note(search, "CUDA %d: the driver runs only CUDA %d and older", majors[major].number, driver_major());
-        else
-            for (const struct place *place = search->places; place < search->places + search->count; place++)
-                if (place->tier != LOADED && !locate(place, edition, path)) note_at(search, place, path, "not there");
-    }
-}
-
-/* Open what a library opens by name and may fail to find, and say what was taken. */
-static void adopt(struct search *search, const struct choice *choice, int library) {
-    char folder[PATH_MAX] = "", name[64], path[PATH_MAX];
-    const char *companion = libraries[library].companion;
-    unsigned major = choice->versions[library] / 1000000, minor = choice->versions[library] / 1000 % 1000;
-    if (folder_of(choice->handles[library], folder) && companion &&
-        snprintf(name, sizeof name, companion, major, minor) > 0 &&
-        snprintf(path, sizeof path, "%s" SLASH "%s", folder, name) < PATH_MAX)
-        load(path);
-    note(search, "%s" SLASH "%s: loaded, version %u.%u.%u, for CUDA %d", folder,
-         libraries[library].editions[choice->major].soname, major, minor, choice->versions[library] % 1000,
-         majors[choice->major].number);
-}
-
-void *open_library(int called, struct search *search) {
-    const struct choice **slot = &published[__builtin_ctz(libraries[called].group)];
-    const struct choice *before = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-    while (!before || !before->handles[called]) {
-        struct attempt attempt = {.search = search, .choice = before ? *before : (struct choice){0}};
-        struct choice *after = malloc(sizeof *after);
-        if (!search->count) list_places(search);
-        if (!after || !choose(&attempt, called, before ? before->major : -1)) {
-            free(after);
-            const struct choice *now = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-            if (now == before) return note_absences(search, called, before ? before->major : -1), NULL;
-            before = now;
+    library_set found = 0;
+    FOR_EACH_LIBRARY(library, candidates) {
+        const struct variant *variant = &libraries[library].variants[major];
+        if (!variant->soname) {
             continue;
         }
-        *after = attempt.choice;
-        unsigned fresh = 0;
-        EACH(library, ~0u) fresh |= after->handles[library] && !(before && before->handles[library]) ? BIT(library) : 0;
-        EACH(library, fresh) adopt(search, after, library);
-        if (__atomic_compare_exchange_n(slot, &before, after, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-            return after->handles[called];
-        EACH(library, fresh) unload(after->handles[library]); /* another thread was first, and `before` is its choice */
-        free(after);
+        for (int index = 0; index < search->place_count; index++) {
+            const struct place *place = &search->places[index];
+            bool is_in_range = first_tier <= place->tier && place->tier <= last_tier;
+            if (is_in_range && find_in_place(place, variant, path)) {
+                found |= LIBRARY_BIT(library);
+            }
+        }
     }
-    return before->handles[called];
+    return found;
+}
+
+/* Return whether the process has loaded one of `candidates` in this major.
+ *
+ * Two majors may share a soname, so the library is asked for its version.
+ */
+static bool is_any_loaded(library_set candidates, int major) {
+    bool found = false;
+    FOR_EACH_LIBRARY(library, candidates) {
+        const char *soname = libraries[library].variants[major].soname;
+        if (!soname) {
+            continue;
+        }
+        void *handle = handle_if_loaded(soname);
+        if (!handle) {
+            continue;
+        }
+        unsigned version = query_version(handle, library, major);
+        if (version_suits_major(version, library, major)) {
+            found = true;
+        }
+        unload_library(handle);
+    }
+    return found;
+}
+
+/* Return whether libraries that the process has loaded may be taken. Not so if CUWHEEL_USE names folders. */
+static bool may_take_loaded(const struct search *search) {
+    return search->places[0].tier == TIER_LOADED;
+}
+
+/* Return whether the library that was just put into the choice may stay. If not, write why into `reason`. */
+static bool is_usable(const struct attempt *attempt, int library, char reason[REASON_SIZE]) {
+    if (!is_compatible(attempt->choice, library, reason)) {
+        return false;
+    }
+    if (attempt->strictness == ALLOW_MISSING_FUNCTIONS) {
+        return true;
+    }
+    return has_every_function(attempt->choice->handles[library], library, reason);
+}
+
+static bool add_libraries(struct attempt *attempt, library_set wanted);
+
+/* Add one place's copy of a library to the choice, and then the `remaining` libraries. On failure, undo that. */
+static bool add_from_place(struct attempt *attempt, const struct place *place, int library, library_set remaining) {
+    struct choice *choice = attempt->choice;
+    char path[PATH_MAX];
+    char reason[REASON_SIZE];
+    if (!find_in_place(place, &libraries[library].variants[choice->major], path)) {
+        return false;
+    }
+    void *handle = load_library(path);
+    if (!handle) {
+        log_file(attempt->search, place, path, last_load_error(reason));
+        return false;
+    }
+
+    choice->handles[library] = handle;
+    choice->versions[library] = query_version(handle, library, choice->major);
+    if (is_usable(attempt, library, reason)) {
+        if (add_libraries(attempt, remaining)) {
+            return true;
+        }
+        attempt->dead_ends |= LIBRARY_BIT(library);
+    } else {
+        log_file(attempt->search, place, path, reason);
+    }
+    choice->handles[library] = NULL;
+    unload_library(handle);
+    return false;
+}
+
+/* Get the folder that a library must come from, if it must be beside a dependency that has been chosen. */
+static bool get_required_folder(const struct choice *choice, int library, char folder[PATH_MAX]) {
+    library_set dependencies = libraries[library].variants[choice->major].dependencies;
+    if (!libraries[library].beside_dependency || !dependencies) {
+        return false;
+    }
+    void *dependency = choice->handles[FIRST_LIBRARY(dependencies)];
+    return dependency && get_library_folder(dependency, folder);
+}
+
+/* Add a library to the choice from the first place whose copy the `remaining` libraries can be added to. */
+static bool add_from_any_place(struct attempt *attempt, int library, library_set remaining) {
+    const struct search *search = attempt->search;
+    char required_folder[PATH_MAX];
+    if (get_required_folder(attempt->choice, library, required_folder)) {
+        if (may_take_loaded(search) && add_from_place(attempt, &PLACE_LOADED, library, remaining)) {
+            return true;
+        }
+        const struct place beside_dependency = {.tier = TIER_PIP, .root = required_folder, .subfolder = ""};
+        return add_from_place(attempt, &beside_dependency, library, remaining);
+    }
+
+    for (int index = 0; index < search->place_count; index++) {
+        const struct place *place = &search->places[index];
+        if (place->tier > attempt->last_tier) {
+            break;
+        }
+        if (add_from_place(attempt, place, library, remaining)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Add the `wanted` libraries to the choice, each after its dependencies. One that is not required may be left out. */
+static bool add_libraries(struct attempt *attempt, library_set wanted) {
+    if (!wanted) {
+        return true;
+    }
+    int library = FIRST_LIBRARY(wanted);
+    library_set remaining = wanted & ~LIBRARY_BIT(library);
+    if (add_from_any_place(attempt, library, remaining)) {
+        return true;
+    }
+    if (attempt->required & LIBRARY_BIT(library)) {
+        return false;
+    }
+
+    /* Go on without it. If a copy of it was usable, the lines that this would add to the log would only mislead. */
+    struct search *search = attempt->search;
+    bool was_muted = search->log_is_muted;
+    if (attempt->dead_ends & LIBRARY_BIT(library)) {
+        search->log_is_muted = true;
+    }
+    bool succeeded = add_libraries(attempt, remaining);
+    search->log_is_muted = was_muted;
+    return succeeded;
+}
+
+/* Return the libraries that the attempt must end up with in a major.
+ *
+ * The least is the called library, and those installed ones that the wheel imports and that it may not be older than.
+ */
+static library_set required_libraries(const struct attempt *attempt, int major) {
+    const struct library *called = &libraries[attempt->called];
+    library_set imported = 0;
+    FOR_EACH_LIBRARY(library, called->group) {
+        if (libraries[library].imported) {
+            imported |= LIBRARY_BIT(library);
+        }
+    }
+    if (attempt->strictness == REQUIRE_WHOLE_GROUP) {
+        return imported;
+    }
+    library_set producers = imported & called->not_older_than;
+    library_set installed = libraries_with_files(attempt->search, producers, major, TIER_LOADED, TIER_COUNT - 1);
+    return LIBRARY_BIT(attempt->called) | installed;
+}
+
+/* Return the libraries that a choice has. */
+library_set chosen_libraries(const struct choice *choice) {
+    library_set chosen = 0;
+    FOR_EACH_LIBRARY(library, ALL_LIBRARIES) {
+        if (choice->handles[library]) {
+            chosen |= LIBRARY_BIT(library);
+        }
+    }
+    return chosen;
+}
+
+/* Try to complete the choice in one major, from the places up to `attempt->last_tier`.
+ *
+ * Nothing is loaded unless every required library has a file there.
+ */
+static bool try_major(struct attempt *attempt, int major) {
+    const struct search *search = attempt->search;
+    enum tier last_tier = attempt->last_tier;
+    library_set already_chosen = chosen_libraries(attempt->choice);
+    attempt->choice->major = major;
+    attempt->required = required_libraries(attempt, major) & ~already_chosen;
+
+    library_set wanted = attempt->required;
+    library_set beside_dependencies = 0;
+    FOR_EACH_LIBRARY(library, attempt->required) {
+        wanted |= libraries[library].variants[major].dependencies;
+        if (libraries[library].beside_dependency) {
+            beside_dependencies |= LIBRARY_BIT(library);
+        }
+    }
+    wanted &= ~already_chosen;
+
+    library_set available = libraries_with_files(search, attempt->required, major, TIER_LOADED, last_tier);
+    if (last_tier == TIER_LOADED && is_any_loaded(wanted | already_chosen, major)) {
+        available |= beside_dependencies; /* in none of the places, but perhaps next to a library that is loaded */
+    }
+    if (available != attempt->required) {
+        return false;
+    }
+    if (last_tier != TIER_LOADED && !libraries_with_files(search, wanted, major, last_tier, last_tier)) {
+        return false; /* this tier adds nothing to those that have been tried */
+    }
+    return add_libraries(attempt, wanted);
+}
+
+/* Return whether a major may be tried: the group's own if it has one, or else any that may be used. */
+static bool may_try_major(const struct search *search, int major, int fixed_major) {
+    if (fixed_major != NO_MAJOR) {
+        return major == fixed_major;
+    }
+    return may_use_major(search, major);
+}
+
+/* Try the majors that `candidates` marks, taking in one more tier each time. Within a tier the newest major wins. */
+static bool try_majors(struct attempt *attempt, const bool candidates[MAJOR_COUNT], int fixed_major) {
+    for (enum tier tier = TIER_LOADED; tier < TIER_COUNT; tier++) {
+        attempt->last_tier = tier;
+        for (int major = 0; major < MAJOR_COUNT; major++) {
+            if (!candidates[major] || !may_try_major(attempt->search, major, fixed_major)) {
+                continue;
+            }
+            if (try_major(attempt, major)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Open the `called` library and those that go with it, and add them to `choice`. Return whether that succeeded.
+ *
+ * `choice` comes with what the group has opened before, and `fixed_major` is the major of that, or NO_MAJOR.
+ */
+bool choose_libraries(struct search *search, int called, int fixed_major, struct choice *choice) {
+    bool loaded_majors[MAJOR_COUNT];
+    bool other_majors[MAJOR_COUNT];
+    for (int major = 0; major < MAJOR_COUNT; major++) {
+        loaded_majors[major] = may_take_loaded(search) && is_any_loaded(libraries[called].group, major);
+        other_majors[major] = !loaded_majors[major];
+    }
+
+    struct attempt attempt = {.search = search, .choice = choice, .called = called};
+    for (enum strictness strictness = REQUIRE_WHOLE_GROUP; strictness < STRICTNESS_COUNT; strictness++) {
+        attempt.strictness = strictness;
+        if (try_majors(&attempt, loaded_majors, fixed_major)) {
+            return true;
+        }
+        if (try_majors(&attempt, other_majors, fixed_major)) {
+            return true;
+        }
+    }
+    return false;
 }

@@ -1,112 +1,207 @@
-/* Where the wrapper looks, and its notes on what it found there. */
+/* List the places where the wrapper looks for CUDA libraries, and tell whether a place has one. */
 #include "wrapper.h"
 
+enum { MAX_DIGITS_OF_MAJOR = 4 }; /* a longer number in CUWHEEL_USE is the name of a folder */
+
+/* Where libraries are kept below the root of a CUDA toolkit, and below that of a conda environment. */
+static const char *const toolkit_subfolders[] = {TOOLKIT_SUBFOLDERS, NULL};
+static const char *const conda_subfolders[] = {CONDA_SUBFOLDERS, NULL};
+
+/* Return whether a folder is among the sites. */
+static bool has_site(const struct sites *sites, const char *folder) {
+    for (int index = 0; index < sites->count; index++) {
+        if (strcmp(sites->folders[index], folder) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Add a folder to the sites, unless it is NULL, is there already or has no room. The string is kept or freed. */
 void add_site(struct sites *sites, char *folder) {
-    int wanted = folder && sites->count < MOST_SITES;
-    for (int i = 0; wanted && i < sites->count; i++) wanted = strcmp(sites->folders[i], folder) != 0;
-    if (wanted)
-        sites->folders[sites->count++] = folder;
-    else
+    if (!folder || sites->count >= MAX_SITES || has_site(sites, folder)) {
         free(folder);
+        return;
+    }
+    sites->folders[sites->count] = folder;
+    sites->count++;
 }
 
-static int holds(const char *folder, const char *name) {
+/* Return whether FOLDER/NAME exists. */
+static bool folder_contains(const char *folder, const char *name) {
     char path[PATH_MAX];
-    return snprintf(path, sizeof path, "%s" SLASH "%s", folder, name) < PATH_MAX && exists(path);
+    int length = snprintf(path, sizeof path, "%s" SLASH "%s", folder, name);
+    return length < PATH_MAX && path_exists(path);
 }
 
-static void add(struct search *search, enum tier tier, const char *prefix, const char *folder) {
-    if (prefix && *prefix && search->count < (int)(sizeof search->places / sizeof *search->places))
-        search->places[search->count++] = (struct place){tier, prefix, folder};
+/* Add a place to the search, if there is room. An empty root, as from a variable that is not set, adds none. */
+static void add_place(struct search *search, enum tier tier, const char *root, const char *subfolder) {
+    if (!root || !root[0] || search->place_count >= MAX_PLACES) {
+        return;
+    }
+    search->places[search->place_count] = (struct place){.tier = tier, .root = root, .subfolder = subfolder};
+    search->place_count++;
 }
 
-/* Add those of `folders` that exist, or only the first of them. Returns whether any does. */
-static int add_existing(struct search *search, enum tier tier, const char *root, const char *const *folders) {
-    int found = 0;
-    for (; *folders && (!found || SPREADS_LIBRARIES); folders++)
-        if (holds(root, *folders)) add(search, tier, root, *folders), found = 1;
+/* Add the folders into which pip installs NVIDIA's libraries below a site-packages. */
+static void add_pip_place(struct search *search, const char *site_packages) {
+    add_place(search, TIER_PIP, site_packages, NULL);
+}
+
+/* Add the first of `subfolders` that exists, or on Windows all that do. Return whether any does. */
+static bool add_existing_subfolders(struct search *search, enum tier tier, const char *root,
+                                    const char *const *subfolders) {
+    bool found = false;
+    for (int index = 0; subfolders[index]; index++) {
+        if (!folder_contains(root, subfolders[index])) {
+            continue;
+        }
+        add_place(search, tier, root, subfolders[index]);
+        found = true;
+        if (!LIBRARIES_SPAN_SUBFOLDERS) {
+            break;
+        }
+    }
     return found;
 }
 
-/* If none of `folders` exists, the first stands in the notes. */
-static void add_root(struct search *search, enum tier tier, const char *root, const char *const *folders) {
-    if (!add_existing(search, tier, root, folders)) add(search, tier, root, folders[0]);
-}
-
-static const char *const in_toolkit[] = {TOOLKIT_FOLDERS, NULL}, *const in_conda[] = {CONDA_FOLDERS, NULL};
-
-/* CUWHEEL_USE holds a major, folders, or both, separated as in PATH. */
-static void read_override(struct search *search) {
-    char *rest;
-    variable("CUWHEEL_USE", search->use, sizeof search->use);
-    for (char *word = strtok_r(search->use, SEPARATOR, &rest); word; word = strtok_r(NULL, SEPARATOR, &rest))
-        if (word[strspn(word, "0123456789")] == 0 && strlen(word) < 5) {
-            search->forced = atoi(word);
-        } else {
-            add(search, PIP, word, "");
-            add_existing(search, PIP, word, in_toolkit);
-            if (holds(word, "nvidia")) add(search, PIP, word, NULL);
-        }
-}
-
-static int holds_any(const char *folder) {
-    EACH(library, ~0u)
-        for (int major = 0; major < MAJORS; major++)
-            if (libraries[library].editions[major].soname && holds(folder, libraries[library].editions[major].soname))
-                return 1;
-    return 0;
-}
-
-/* The absolute folders on Windows' PATH that have one of the libraries. */
-static void add_programs(struct search *search) {
-    char *rest, *folder;
-    int before = search->count;
-    variable("PATH", search->programs, sizeof search->programs);
-    for (folder = strtok_r(search->programs, ";\"", &rest); folder; folder = strtok_r(NULL, ";\"", &rest))
-        if ((folder[1] == ':' || strspn(folder, SLASH) == 2) && holds_any(folder)) add(search, PROGRAMS, folder, "");
-    if (search->count == before) note(search, "PATH: no folder has one of the libraries");
-}
-
-void list_places(struct search *search) {
-    read_override(search);
-    if (search->count) return;
-    const struct sites *sites = known_sites();
-    add(search, LOADED, "the process", "");
-    for (int i = 0; i < sites->count; i++)
-        if (i == 0 || holds(sites->folders[i], "nvidia")) add(search, PIP, sites->folders[i], NULL);
-    if (sites->prefix && holds(sites->prefix, "conda-meta")) add_root(search, CONDA, sites->prefix, in_conda);
-    add_root(search, CONDA, variable("CONDA_PREFIX", search->roots[0], PATH_MAX), in_conda);
-    add_root(search, HOME, variable("CUDA_HOME", search->roots[1], PATH_MAX), in_toolkit);
-    add_root(search, PATH, variable("CUDA_PATH", search->roots[2], PATH_MAX), in_toolkit);
-    add(search, SYSTEM, SYSTEM_PLACE, "");
-    if (PROGRAMS_SIZE > 1) add_programs(search);
-}
-
-/* Whether the place has a file of this library's name, without loading it. `path` is what to give to `load`. */
-int locate(const struct place *place, const struct edition *edition, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "%s", edition->soname);
-    if (place->tier == LOADED) {
-        void *handle = load_if_loaded(path);
-        if (handle) unload(handle);
-        return handle != NULL;
+/* Add a toolkit or a conda environment. If none of `subfolders` exists the first is added, so that the log names it. */
+static void add_installation(struct search *search, enum tier tier, const char *root, const char *const *subfolders) {
+    if (!add_existing_subfolders(search, tier, root, subfolders)) {
+        add_place(search, tier, root, subfolders[0]);
     }
-    if (place->tier == SYSTEM) return is_on_search_path(path);
-    const char *folder = place->folder ? place->folder : edition->pip_folder;
-    int length =
-        snprintf(path, PATH_MAX, "%s" SLASH "%s%s%s", place->prefix, folder, *folder ? SLASH : "", edition->soname);
-    return length < PATH_MAX && exists(path);
 }
 
-/* Each line once, however often the search comes back to a place. */
-void note(struct search *search, const char *format, ...) {
-    char line[PATH_MAX + 512] = "  ", trace[64];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line + 2, sizeof line - 3, format, arguments);
-    va_end(arguments);
-    strcat(line, "\n");
-    if (search->muted || strstr(search->log, line)) return;
-    if (strlen(search->log) + strlen(line) < sizeof search->log) strcat(search->log, line);
-    variable("CUWHEEL_TRACE", trace, sizeof trace);
-    if (strcmp(trace, "") != 0 && strcmp(trace, "0") != 0) say("cuwheel: %s", line + 2);
+/* Return whether an entry of CUWHEEL_USE is a CUDA major, such as 12, and not a folder. */
+static bool is_major_number(const char *entry) {
+    size_t length = strlen(entry);
+    return strspn(entry, "0123456789") == length && length <= MAX_DIGITS_OF_MAJOR;
+}
+
+/* Read CUWHEEL_USE, which holds a major, folders, or both, separated as in PATH.
+ *
+ * A folder may have the libraries itself, be the root of a toolkit, or be a site-packages.
+ */
+static void read_cuwheel_use(struct search *search) {
+    read_variable("CUWHEEL_USE", search->cuwheel_use, sizeof search->cuwheel_use);
+    char *unread;
+    char *entry = strtok_r(search->cuwheel_use, PATH_SEPARATOR, &unread);
+    for (; entry; entry = strtok_r(NULL, PATH_SEPARATOR, &unread)) {
+        if (is_major_number(entry)) {
+            search->forced_major_number = atoi(entry);
+            continue;
+        }
+        add_place(search, TIER_PIP, entry, "");
+        add_existing_subfolders(search, TIER_PIP, entry, toolkit_subfolders);
+        if (folder_contains(entry, "nvidia")) {
+            add_pip_place(search, entry);
+        }
+    }
+}
+
+/* Return whether a folder has any of the libraries, of any major. */
+static bool contains_any_library(const char *folder) {
+    FOR_EACH_LIBRARY(library, ALL_LIBRARIES) {
+        for (int major = 0; major < MAJOR_COUNT; major++) {
+            const char *soname = libraries[library].variants[major].soname;
+            if (soname && folder_contains(folder, soname)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Return whether a Windows path starts with a drive letter, or with the two backslashes of a network path. */
+static bool is_absolute_on_windows(const char *path) {
+    return path[1] == ':' || strspn(path, SLASH) == 2;
+}
+
+/* Add the absolute folders on Windows' PATH that have one of the libraries. */
+static void add_windows_path(struct search *search) {
+    static const char delimiters[] = ";\""; /* an entry may be in quotes */
+    int earlier_count = search->place_count;
+    read_variable("PATH", search->windows_path, sizeof search->windows_path);
+    char *unread;
+    char *folder = strtok_r(search->windows_path, delimiters, &unread);
+    for (; folder; folder = strtok_r(NULL, delimiters, &unread)) {
+        if (is_absolute_on_windows(folder) && contains_any_library(folder)) {
+            add_place(search, TIER_WINDOWS_PATH, folder, "");
+        }
+    }
+    if (search->place_count == earlier_count) {
+        log_line(search, "PATH: no folder has one of the libraries");
+    }
+}
+
+/* Add the places that Python knows of: its site-packages, and the conda environment that it belongs to. */
+static void add_python_places(struct search *search) {
+    const struct sites *sites = known_sites();
+    for (int index = 0; index < sites->count; index++) {
+        bool is_wheels_own = index == 0; /* which is always added, so that the log names it */
+        if (is_wheels_own || folder_contains(sites->folders[index], "nvidia")) {
+            add_pip_place(search, sites->folders[index]);
+        }
+    }
+    if (sites->base_prefix && folder_contains(sites->base_prefix, "conda-meta")) {
+        add_installation(search, TIER_CONDA, sites->base_prefix, conda_subfolders);
+    }
+}
+
+/* Fill in the places of a search, in the order of preference. If CUWHEEL_USE names folders, there are no others. */
+void list_places(struct search *search) {
+    read_cuwheel_use(search);
+    if (search->place_count) {
+        return;
+    }
+    add_place(search, TIER_LOADED, PLACE_LOADED.root, "");
+    add_python_places(search);
+
+    read_variable("CONDA_PREFIX", search->conda_prefix, sizeof search->conda_prefix);
+    add_installation(search, TIER_CONDA, search->conda_prefix, conda_subfolders);
+    read_variable("CUDA_HOME", search->cuda_home, sizeof search->cuda_home);
+    add_installation(search, TIER_CUDA_HOME, search->cuda_home, toolkit_subfolders);
+    read_variable("CUDA_PATH", search->cuda_path, sizeof search->cuda_path);
+    add_installation(search, TIER_CUDA_PATH, search->cuda_path, toolkit_subfolders);
+
+    add_place(search, TIER_SYSTEM, SYSTEM_PLACE_NAME, "");
+    if (PATH_HAS_LIBRARIES) {
+        add_windows_path(search);
+    }
+}
+
+/* Return whether the process has loaded a library of this name. */
+static bool is_loaded(const char *soname) {
+    void *handle = handle_if_loaded(soname);
+    if (!handle) {
+        return false;
+    }
+    unload_library(handle);
+    return true;
+}
+
+/* Return whether a place has a file of this library's name, and leave nothing loaded.
+ *
+ * Either way, `path` is set to what `load_library` would be given: a full path, or the bare name.
+ */
+bool find_in_place(const struct place *place, const struct variant *variant, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s", variant->soname);
+    if (place->tier == TIER_LOADED) {
+        return is_loaded(path);
+    }
+    if (place->tier == TIER_SYSTEM) {
+        return is_unloaded_on_search_path(path);
+    }
+
+    const char *subfolder = place->subfolder;
+    if (!subfolder) {
+        subfolder = variant->pip_folder;
+    }
+    int length;
+    if (subfolder[0]) {
+        length = snprintf(path, PATH_MAX, "%s" SLASH "%s" SLASH "%s", place->root, subfolder, variant->soname);
+    } else {
+        length = snprintf(path, PATH_MAX, "%s" SLASH "%s", place->root, variant->soname);
+    }
+    return length < PATH_MAX && path_exists(path);
 }

@@ -1,9 +1,13 @@
-/* The C library, and what things are called on Linux. */
+/* What the wrapper's runtime needs on Linux: the C library's headers, and the names and folders of this system.
+ *
+ * windows/system.h defines the same macros.
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +15,17 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define SLASH "/"
-#define SEPARATOR ":"
+#define PATH_SEPARATOR ":"
 #define DRIVER_NAME "libcuda.so.1"
-#define TOOLKIT_FOLDERS "lib64", "lib"
-#define CONDA_FOLDERS "lib"
-#define SPREADS_LIBRARIES 0 /* over several of those folders */
-#define SYSTEM_PLACE "the system's library path"
-#define PROGRAMS_SIZE 1 /* PATH has no libraries */
+
+/* Where libraries are kept below the root of a CUDA toolkit, and below that of a conda environment. */
+#define TOOLKIT_SUBFOLDERS "lib64", "lib"
+#define CONDA_SUBFOLDERS "lib"
+#define LIBRARIES_SPAN_SUBFOLDERS false /* the first that exists has them all */
+
+/* What messages call the places in which the loader looks for a bare name. */
+#define SYSTEM_PLACE_NAME "the system's library path"
+
+/* $PATH is for programs alone, so a search needs no room for a copy of it. */
+#define PATH_HAS_LIBRARIES false
+#define WINDOWS_PATH_SIZE 1

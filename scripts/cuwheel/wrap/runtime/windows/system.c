@@ -1,154 +1,227 @@
-/* The loader and the files, on Windows. */
+/* The wrapper's access to the loader, files, environment and stderr on Windows. linux/system.c is its twin. */
 #include "wrapper.h"
 
-enum { UTF8 = 65001, STANDARD_ERROR = -12, STANDARD_SNPRINTF = 2, NO_DIALOGS = 0x8001, MOST_IN_VARIABLE = 32768 };
-enum { OWN_FOLDER = 0x100, DEFAULT_FOLDERS = 0x1000 }; /* for LoadLibraryExW */
-enum { SYSTEM_MESSAGE_IN_ONE_LINE = 0x12ff, IMPORT_DIRECTORY = 1, SHORT_PATH = 248 };
+/* The Windows SDK's constants, under its names. */
+enum {
+    STD_ERROR_HANDLE = -12,
+    SEM_FAILCRITICALERRORS = 0x1,
+    SEM_NOOPENFILEERRORBOX = 0x8000,
+    LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR = 0x100,
+    LOAD_LIBRARY_SEARCH_DEFAULT_DIRS = 0x1000,
+    FORMAT_MESSAGE_MAX_WIDTH_MASK = 0xff, /* the message is not broken into lines */
+    FORMAT_MESSAGE_IGNORE_INSERTS = 0x200,
+    FORMAT_MESSAGE_FROM_SYSTEM = 0x1000,
+    IMAGE_DIRECTORY_ENTRY_IMPORT = 1,
+};
+#define INVALID_FILE_ATTRIBUTES (~0u)
+
+enum {
+    TEB_PEB_OFFSET = 0x60,          /* where a thread's environment block points to that of its process */
+    PEB_LOADER_LOCK_OFFSET = 0x110, /* where that points to the loader lock */
+    MAX_MESSAGE_LENGTH = 16384,
+};
+
+/* IMAGE_IMPORT_DESCRIPTOR: what a DLL imports from one other. An RVA is an offset from the DLL's handle. */
+struct import_descriptor {
+    unsigned lookup_table_rva;
+    unsigned time_stamp;
+    unsigned forwarder_chain;
+    unsigned name_rva; /* 0 in the descriptor that ends the table */
+    unsigned address_table_rva;
+};
+
 int _fltused; /* the compiler refers to this wherever there is floating point */
 
-int vsnprintf(char *text, size_t size, const char *format, va_list arguments) {
-    return __stdio_common_vsprintf(STANDARD_SNPRINTF, text, size, format, NULL, arguments);
+/* Return whether this thread may load a DLL now. It may not while it holds the loader lock, as in DllMain. */
+bool may_load_now(void) {
+    char *process_environment_block;
+    __asm__("movq %%gs:%c1, %0" : "=r"(process_environment_block) : "i"(TEB_PEB_OFFSET));
+    void *loader_lock = *(void **)(process_environment_block + PEB_LOADER_LOCK_OFFSET);
+    return !RtlIsCriticalSectionLockedByThread(loader_lock);
 }
 
-int snprintf(char *text, size_t size, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(text, size, format, arguments);
-    va_end(arguments);
-    return length;
-}
+/* Load a DLL by its path or bare name. Under the loader lock, only one that is loaded already can be had.
+ *
+ * Neither the DLL nor what it needs is ever taken from the working folder, and a failure shows no dialog.
+ */
+void *load_library(const char *path) {
+    if (!may_load_now()) {
+        return handle_if_loaded(path);
+    }
+    WCHAR buffer[PATH_MAX];
+    WCHAR *api_path = to_api_path(path, buffer);
+    if (!api_path) {
+        return NULL;
+    }
+    unsigned flags = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
+    if (strchr(path, '\\')) {
+        flags |= LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR;
+    }
 
-int narrow(const wide *text, char *buffer, size_t size) {
-    return WideCharToMultiByte(UTF8, 0, text, -1, buffer, (int)size, NULL, NULL) || (*buffer = 0);
-}
-
-static int widen(const char *text, wide *buffer, int size) {
-    return MultiByteToWideChar(UTF8, 0, text, -1, buffer, size);
-}
-
-/* Where in `buffer` the absolute path starts, or NULL. A long one gets the prefix that lifts the limit. */
-static wide *absolute(const wide *path, wide buffer[PATH_MAX]) {
-    wide *full = buffer + 6;
-    unsigned length = GetFullPathNameW(path, PATH_MAX - 6, full, NULL);
-    if (!length || length >= PATH_MAX - 6) return NULL;
-    if (length < SHORT_PATH || full[2] == '?') return full;
-    return full[0] == '\\' ? memcpy(buffer, u"\\\\?\\UNC", 14) : memcpy(buffer + 2, u"\\\\?\\", 8);
-}
-
-char *full_path_of(const wide *path) {
-    wide buffer[PATH_MAX], *full = absolute(path, buffer);
-    char text[PATH_MAX];
-    return full && narrow(full, text, sizeof text) ? _strdup(text) : NULL;
-}
-
-/* A path or a bare name, as Windows takes it. */
-static wide *spell(const char *path, wide buffer[PATH_MAX]) {
-    wide given[PATH_MAX];
-    if (!strchr(path, '\\')) return widen(path, buffer, PATH_MAX) ? buffer : NULL;
-    return widen(path, given, PATH_MAX) ? absolute(given, buffer) : NULL;
-}
-
-/* Not while this thread holds the loader's lock, to which the process environment block points. */
-int may_load(void) {
-    void **environment;
-    __asm__("movq %%gs:0x60, %0" : "=r"(environment));
-    return !RtlIsCriticalSectionLockedByThread(environment[0x110 / sizeof(void *)]);
-}
-
-/* Neither the library nor what it needs is ever taken from the working folder. */
-void *load(const char *path) {
-    if (!may_load()) return load_if_loaded(path);
-    wide buffer[PATH_MAX], *name = spell(path, buffer);
-    unsigned mode = 0, flags = DEFAULT_FOLDERS | (strchr(path, '\\') ? OWN_FOLDER : 0);
-    SetThreadErrorMode(NO_DIALOGS, &mode);
-    void *handle = name ? LoadLibraryExW(name, NULL, flags) : NULL;
-    unsigned error = GetLastError();
-    SetThreadErrorMode(mode, NULL);
-    SetLastError(error);
+    unsigned old_error_mode = 0;
+    SetThreadErrorMode(SEM_FAILCRITICALERRORS | SEM_NOOPENFILEERRORBOX, &old_error_mode);
+    void *handle = LoadLibraryExW(api_path, NULL, flags);
+    unsigned load_error = GetLastError();
+    SetThreadErrorMode(old_error_mode, NULL);
+    SetLastError(load_error);
     return handle;
 }
 
-void *load_if_loaded(const char *soname) {
-    wide buffer[PATH_MAX], *name = spell(soname, buffer);
+/* Return a handle to a DLL if the process has loaded it. Never load it. */
+void *handle_if_loaded(const char *soname) {
+    WCHAR buffer[PATH_MAX];
+    WCHAR *api_path = to_api_path(soname, buffer);
     void *handle = NULL;
-    return name && GetModuleHandleExW(0, name, &handle) ? handle : NULL;
+    if (!api_path || !GetModuleHandleExW(0, api_path, &handle)) {
+        return NULL;
+    }
+    return handle;
 }
 
-void unload(void *handle) { FreeLibrary(handle); }
+/* Give up the reference that a handle holds. */
+void unload_library(void *handle) {
+    FreeLibrary(handle);
+}
 
-const char *why_not_loaded(char buffer[256]) {
+/* Return why the last `load_library` failed. The text may be written into `buffer`. */
+const char *last_load_error(char buffer[REASON_SIZE]) {
     unsigned error = GetLastError();
-    wide message[80] = {0};
-    int length = snprintf(buffer, 256, "error %u: ", error);
-    if (!may_load()) return "it cannot be loaded under the loader's lock";
-    FormatMessageW(SYSTEM_MESSAGE_IN_ONE_LINE, NULL, error, 0, message, sizeof message / sizeof *message, NULL);
-    narrow(message, buffer + length, 256 - length);
+    if (!may_load_now()) {
+        return "it cannot be loaded under the loader's lock";
+    }
+    WCHAR message[80] = {0};
+    unsigned flags = FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK;
+    FormatMessageW(flags, NULL, error, 0, message, ARRAY_LENGTH(message), NULL);
+    int prefix_length = snprintf(buffer, REASON_SIZE, "error %u: ", error);
+    to_utf8(message, buffer + prefix_length, REASON_SIZE - prefix_length);
     return buffer;
 }
 
-/* Windows does not tell which folders have been added to the process, so this tries. */
-int is_on_search_path(const char *soname) {
-    void *before = load_if_loaded(soname), *handle = before ? before : load(soname);
-    if (handle) unload(handle);
-    return handle && !before;
+/* Return whether the loader would find a DLL by its bare name, and has not loaded it yet.
+ *
+ * Windows does not tell which folders have been added to the process, so this loads the DLL and unloads it again.
+ */
+bool is_unloaded_on_search_path(const char *soname) {
+    void *handle = handle_if_loaded(soname);
+    if (handle) {
+        unload_library(handle);
+        return false;
+    }
+    handle = load_library(soname);
+    if (!handle) {
+        return false;
+    }
+    unload_library(handle);
+    return true;
 }
 
-void *symbol(void *handle, const char *name) { return GetProcAddress(handle, name); }
-
-/* Two loaded DLLs may have one name, so this goes by the address that the first import was bound to. */
-void *linked(void *handle, const char *soname) {
-    unsigned size;
-    const struct {
-        unsigned lookups, stamp, chain, name, addresses;
-    } *entry = RtlImageDirectoryEntryToData(handle, 1, IMPORT_DIRECTORY, &size);
-    void *owner = NULL;
-    for (; soname && entry && entry->name && !owner; entry++)
-        if (_stricmp((char *)handle + entry->name, soname) == 0)
-            GetModuleHandleExW(BY_ADDRESS | UNCOUNTED, *(void **)((char *)handle + entry->addresses), &owner);
-    return owner;
+/* Return the address of one of a DLL's exports. */
+void *find_symbol(void *handle, const char *name) {
+    return GetProcAddress(handle, name);
 }
 
-int folder_of(void *handle, char folder[PATH_MAX]) {
-    wide path[PATH_MAX];
+/* Return the handle of the DLL that the loader has bound a DLL's imports from `soname` to. It holds no reference.
+ *
+ * Two loaded DLLs may have one name, so this goes by the address that the first of those imports was bound to.
+ */
+void *dependency_handle(void *handle, const char *soname) {
+    const bool is_mapped_as_image = true;
+    unsigned table_size;
+    const struct import_descriptor *descriptor =
+        RtlImageDirectoryEntryToData(handle, is_mapped_as_image, IMAGE_DIRECTORY_ENTRY_IMPORT, &table_size);
+    if (!soname || !descriptor) {
+        return NULL;
+    }
+
+    char *image = handle;
+    unsigned flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    for (; descriptor->name_rva; descriptor++) {
+        if (_stricmp(image + descriptor->name_rva, soname) != 0) {
+            continue;
+        }
+        void **bound_addresses = (void **)(image + descriptor->address_table_rva);
+        void *dependency = NULL;
+        GetModuleHandleExW(flags, bound_addresses[0], &dependency);
+        if (dependency) {
+            return dependency;
+        }
+    }
+    return NULL;
+}
+
+/* Get the folder that a DLL was loaded from. */
+bool get_library_folder(void *handle, char folder[PATH_MAX]) {
+    WCHAR path[PATH_MAX];
     unsigned length = GetModuleFileNameW(handle, path, PATH_MAX);
-    char *slash = length && length < PATH_MAX && narrow(path, folder, PATH_MAX) ? strrchr(folder, '\\') : NULL;
-    if (slash) *slash = 0;
-    return slash != NULL;
+    if (length == 0 || length >= PATH_MAX || !to_utf8(path, folder, PATH_MAX)) {
+        return false;
+    }
+    char *last_backslash = strrchr(folder, '\\');
+    if (!last_backslash) {
+        return false;
+    }
+    *last_backslash = '\0';
+    return true;
 }
 
-int exists(const char *path) {
-    wide buffer[PATH_MAX], *name = spell(path, buffer);
-    return name && GetFileAttributesW(name) != ~0u;
+/* Return whether a file or a folder exists. */
+bool path_exists(const char *path) {
+    WCHAR buffer[PATH_MAX];
+    WCHAR *api_path = to_api_path(path, buffer);
+    return api_path && GetFileAttributesW(api_path) != INVALID_FILE_ATTRIBUTES;
 }
 
-const char *variable(const char *name, char *buffer, size_t size) {
-    wide key[32], *value = malloc(MOST_IN_VARIABLE * sizeof *value);
-    *buffer = 0;
-    if (value && widen(name, key, 32) &&
-        GetEnvironmentVariableW(key, value, MOST_IN_VARIABLE) - 1 < MOST_IN_VARIABLE - 1)
-        narrow(value, buffer, size);
+/* Copy an environment variable into `buffer`. One that is not set, or does not fit, gives an empty string. */
+void read_variable(const char *name, char *buffer, size_t size) {
+    buffer[0] = '\0';
+    WCHAR utf16_name[32];
+    if (!to_utf16(name, utf16_name, ARRAY_LENGTH(utf16_name))) {
+        return;
+    }
+    WCHAR *value = malloc(MAX_VARIABLE_LENGTH * sizeof *value);
+    if (!value) {
+        return;
+    }
+    unsigned length = GetEnvironmentVariableW(utf16_name, value, MAX_VARIABLE_LENGTH);
+    if (0 < length && length < MAX_VARIABLE_LENGTH) {
+        to_utf8(value, buffer, size);
+    }
     free(value);
-    return buffer;
 }
 
-/* A console takes any text, whatever its code page. A pipe or a file gets UTF-8. */
-void say(const char *format, ...) {
-    enum { MOST = 16384 };
+/* Print a message on stderr. A console gets UTF-16, which shows whatever its code page. A pipe or a file gets UTF-8. */
+void print_error(const char *format, ...) {
     struct {
-        char text[MOST];
-        wide spelt[MOST];
+        char utf8[MAX_MESSAGE_LENGTH];
+        WCHAR utf16[MAX_MESSAGE_LENGTH];
     } *message = malloc(sizeof *message);
-    if (!message) return;
+    if (!message) {
+        return;
+    }
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message->text, MOST, format, arguments);
+    vsnprintf(message->utf8, MAX_MESSAGE_LENGTH, format, arguments);
     va_end(arguments);
-    void *stream = GetStdHandle(STANDARD_ERROR);
-    unsigned length = widen(message->text, message->spelt, MOST), written;
-    if (!length || !WriteConsoleW(stream, message->spelt, length - 1, &written, NULL))
-        WriteFile(stream, message->text, (unsigned)strlen(message->text), &written, NULL);
+
+    void *stream = GetStdHandle(STD_ERROR_HANDLE);
+    unsigned length_with_nul = to_utf16(message->utf8, message->utf16, MAX_MESSAGE_LENGTH);
+    unsigned written;
+    bool went_to_console = false;
+    if (length_with_nul) {
+        went_to_console = WriteConsoleW(stream, message->utf16, length_with_nul - 1, &written, NULL);
+    }
+    if (!went_to_console) {
+        WriteFile(stream, message->utf8, (unsigned)strlen(message->utf8), &written, NULL);
+    }
     free(message);
 }
 
-unsigned save_error(void) { return GetLastError(); }
-void restore_error(unsigned saved) { SetLastError(saved); }
+/* Return this thread's last error, for `restore_error_state`. */
+unsigned save_error_state(void) {
+    return GetLastError();
+}
+
+/* Set this thread's last error back to what it was before a search. */
+void restore_error_state(unsigned saved) {
+    SetLastError(saved);
+}

@@ -1,22 +1,41 @@
-/* Trampolines for Windows on x86-64. "functions.inc" is generated, and has a `trampoline` line for each function.
+/* The functions that a wrapper exports, for Windows on x86-64.
  *
- * A call costs one indirect jump. Its slot first leads to `first_call`, which keeps every register that can carry an
- * argument and leaves the stack as it was, so no prototype is needed. Windows unwinds through tables alone, so
- * each function has an entry in them.
+ * generated_sources.py writes "functions.inc". It has a `trampoline` line for each function, with the function's name
+ * and its index in the table `functions`. Each line also adds one address, its slot, to the array `cuwheel_slots`.
+ *
+ * A trampoline jumps to the address in its slot, so a call of a bound function costs one indirect jump. At first the
+ * slot leads to `first_call`, which has bind.c fill it. That keeps every register that can carry an argument and leaves
+ * the stack as it was, so no prototype is needed.
+ *
+ * Windows unwinds the stack through tables alone, so the `.seh_` directives give each function an entry in them.
  */
-        .macro trampoline name, number
+#define SLOT_SIZE 8
+
+/* The stack frame of `first_call`. Its first 32 bytes are the shadow space, which belongs to the function that it
+ * calls. With the return address it is a multiple of 16 bytes, as a call needs.
+ */
+#define XMM_SIZE 16
+#define SAVED_XMM 32 /* xmm0 to xmm3 */
+#define SAVED_RCX 96
+#define SAVED_RDX 104
+#define SAVED_R8 112
+#define SAVED_R9 120
+#define FRAME_SIZE 136
+
+/* Define a function that is bound at its first call. */
+        .macro trampoline name, index
         .text
         .globl \name
         .p2align 4
 \name:
         .seh_proc \name
         .seh_endprologue
-        jmp *cuwheel_slots+8*\number(%rip)
-1:      mov $\number, %eax
+        jmp *cuwheel_slots+SLOT_SIZE*\index(%rip)
+1:      mov $\index, %eax /* reached only while it is unbound; rax carries no argument */
         jmp first_call
         .seh_endproc
         .data
-        .quad 1b
+        .quad 1b /* its slot, which starts out leading to the label above */
         .endm
 
         .data
@@ -25,28 +44,36 @@
 cuwheel_slots:
 #include "functions.inc"
 
+/* Bind the function whose index is in eax, and jump to it with the caller's arguments. */
         .text
 first_call:
         .seh_proc first_call
-        sub $136, %rsp /* the first 32 bytes are the callee's */
-        .seh_stackalloc 136
+        /* Save the argument registers. */
+        sub $(FRAME_SIZE), %rsp
+        .seh_stackalloc FRAME_SIZE
         .seh_endprologue
-        .irp n, 0, 1, 2, 3
-        movups %xmm\n, 32+16*\n(%rsp)
+        .irp number, 0, 1, 2, 3
+        movups %xmm\number, SAVED_XMM+XMM_SIZE*\number(%rsp)
         .endr
-        mov %rcx, 96(%rsp)
-        mov %rdx, 104(%rsp)
-        mov %r8, 112(%rsp)
-        mov %r9, 120(%rsp)
+        mov %rcx, SAVED_RCX(%rsp)
+        mov %rdx, SAVED_RDX(%rsp)
+        mov %r8, SAVED_R8(%rsp)
+        mov %r9, SAVED_R9(%rsp)
+
+        /* rax = cuwheel_bind(index) */
         mov %eax, %ecx
         call cuwheel_bind
-        .irp n, 0, 1, 2, 3
-        movups 32+16*\n(%rsp), %xmm\n
+
+        /* Restore the argument registers. */
+        .irp number, 0, 1, 2, 3
+        movups SAVED_XMM+XMM_SIZE*\number(%rsp), %xmm\number
         .endr
-        mov 96(%rsp), %rcx
-        mov 104(%rsp), %rdx
-        mov 112(%rsp), %r8
-        mov 120(%rsp), %r9
-        add $136, %rsp
+        mov SAVED_RCX(%rsp), %rcx
+        mov SAVED_RDX(%rsp), %rdx
+        mov SAVED_R8(%rsp), %r8
+        mov SAVED_R9(%rsp), %r9
+        add $(FRAME_SIZE), %rsp
+
+        /* The function returns straight to the trampoline's caller. */
         rex64 jmp *%rax /* the prefix tells the unwinder that this ends an epilogue */
         .seh_endproc

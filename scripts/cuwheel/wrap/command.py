@@ -1,0 +1,128 @@
+"""`cuwheel wrap`: after linking, point a wheel's CUDA imports at a library that opens CUDA at the first call.
+
+That library, the wrapper, is generated for each wheel. With it the wheel imports on a machine without CUDA, and may run
+with the libraries of several CUDA majors.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cuwheel.analysis import summary
+from cuwheel.analysis.findings import refuse_damaged
+from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
+from cuwheel.config import Settings
+from cuwheel.deps.locate import locate
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from cuwheel.results import Result, Status, Toolkit, WheelResult, tally
+from cuwheel.util.text import counted
+from cuwheel.wheel import rewrite
+from cuwheel.wheel.archive import Archive
+from cuwheel.wrap.editing import WrappedWheel, apply_plan
+from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
+from cuwheel.wrap.planning import WrapPlan, find_refusals, plan_wheel
+from cuwheel.wrap.redundancy import find_redundant_builds
+from cuwheel.wrap.spec import WrapperSpec
+
+
+def wrap(
+    wheels: Iterable[str],
+    folder: Path,
+    settings: Settings,
+    result: Result | None = None,
+    shipping: bool = False,
+    store: WheelStore | None = None,
+) -> Result:
+    """Write a wrapped copy of each of `wheels` into a folder. If any of them is refused, none is written.
+
+    `shipping` selects the defaults of `ship` and `repair`, which `wrap_options` describes.
+    """
+    result = result or Result()
+    with result.step("wrap") as step:
+        store = store or WheelStore(settings.index_options)
+        options = wrap_options(settings, shipping=shipping, toolkit=result.toolkit)
+        located = locate(wheels, store, settings.platform, settings.python_version)
+        for wheel in located:
+            refuse_damaged(store.facts(wheel.release), settings.ignore)
+        plans = [plan_wheel(Archive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located]
+
+        result.wheels = [_judge(plan) for plan in plans]
+        if any(wheel.findings for wheel in result.wheels):
+            result.fail(step, f"{tally(result.wheels)}; nothing was written")
+            return result
+
+        wrapped_wheels = []
+        for plan in plans:
+            # This refuses a bad destination before the slow part.
+            rewrite.destination_for(plan.archive.path, folder, plan.wheel.listing.filename)
+            wrapped_wheels.append(apply_plan(plan, store))
+        result.wheels = [_write(wrapped, folder, store) for wrapped in wrapped_wheels]
+
+        if any(wrapped.edits for wrapped in wrapped_wheels):
+            step.reason = _summarise(wrapped_wheels)
+        else:
+            step.status = Status.SKIPPED
+            step.reason = "no binary links a library that the wrapper can stand in for"
+    return result
+
+
+def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit | None = None) -> WrapOptions:
+    """Read the settings of `wrap`.
+
+    With `shipping`, the author's requirements stay hard unless several majors are asked for, and no major before the
+    build's is spanned unasked.
+    """
+    majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
+    return WrapOptions(
+        majors=majors,
+        skip_older_majors=shipping,
+        default_major=parse_default_major(settings.default_major) or _implied_default_major(majors, shipping=shipping),
+        add_requirements=bool(settings.default_major),
+        only=settings.wrap_only,
+        toolkit=toolkit,
+        stated_cuda=settings.cuda,
+        bound_at_build=settings.bounds == "build",
+        drop_signature=settings.drop_signature,
+    )
+
+
+def _implied_default_major(majors: tuple[int, ...], *, shipping: bool) -> str:
+    """Return the value of --default-major when the user gives none."""
+    if not shipping or len(majors) > 1:
+        return NO_DEFAULT_MAJOR
+    if majors:
+        return str(majors[0])
+    return MAJOR_OF_BUILD
+
+
+def _judge(plan: WrapPlan) -> WheelResult:
+    """Describe a wheel as it was given, with a finding for each reason to refuse it."""
+    return WheelResult(str(plan.archive.path), summary.binaries(plan.wheel), findings=list(find_refusals(plan)))
+
+
+def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResult:
+    """Write a wrapped wheel into a folder, and describe it."""
+    plan = wrapped.plan
+    path = rewrite.write(plan.archive, plan.wheel, wrapped.rewrite, folder, store.cache)
+    written_facts = store.facts(Release.at(str(path)))
+    redundant = list(find_redundant_builds(plan.wheel, wrapped.majors_of_unlinked_binaries()))
+    return WheelResult(
+        str(path),
+        summary.binaries(written_facts),
+        edits=wrapped.edits,
+        wrapping=wrapped.reports or None,
+        redundant=redundant or None,
+    )
+
+
+def _summarise(wrapped_wheels: Sequence[WrappedWheel]) -> str:
+    """Return a line such as `12 functions, for CUDA 12, 13`."""
+    specs: list[WrapperSpec] = []
+    majors: set[int] = set()
+    for wrapped in wrapped_wheels:
+        specs += wrapped.plan.specs
+        majors |= wrapped.plan.all_majors
+    functions = counted(sum(len(spec.functions) for spec in specs), "function")
+    if not any(spec.called_libraries for spec in specs):
+        return f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
+    return f"{functions}, for CUDA {', '.join(map(str, sorted(majors)))}"

@@ -1,0 +1,50 @@
+"""Recognise the CUDA libraries that a wrapper can stand in for by the names under which a binary links them."""
+
+from dataclasses import replace
+
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import libraries, wrapping
+from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
+from cuwheel.wrap.spec import CUDART
+
+
+def wrappable_library_of(soname: str) -> str | None:
+    """Return `cublas` for libcublas.so.12, or CUDART or DRIVER. Return None for what no wrapper stands in for."""
+    if soname in (DRIVER, WINDOWS_DRIVER):
+        return DRIVER
+    # A copy that a repair tool renamed belongs to its wheel, and an `.alt.` build is not the one that is catalogued.
+    if libraries.is_renamed(soname) or ".alt." in soname:
+        return None
+    library = libraries.identify(soname)
+    if library is None or not library.version:
+        return None
+    if library.name in wrapping.wrappable() or library.name == CUDART:
+        return library.name
+    return None
+
+
+def is_soname_of_one_release(library: str, soname: str, major: int, *, windows: bool) -> bool:
+    """Return whether a SONAME differs from that of its whole major, as NVRTC's did before 11.2. It stays linked."""
+    wrappable = wrapping.wrappable().get(library)
+    if wrappable is None or major not in wrappable.sonames:
+        return False
+    return soname != wrappable.soname(major, windows)
+
+
+def normalise_imports(binary: Binary) -> Binary:
+    """Return a DLL with its delay imports among the others, and one spelling for each name. ELF needs no change."""
+    if binary.format != "pe":
+        return binary
+    groups = (*binary.imports, *binary.delayed)
+    imports = tuple(replace(group, library=normalise_dll_name(group.library)) for group in groups)
+    needs = tuple(dict.fromkeys(group.library for group in imports))
+    return replace(binary, needs=needs, imports=imports, delayed=())
+
+
+def normalise_dll_name(name: str) -> str:
+    """Return a DLL's name as NVIDIA spells it if it is of a wrappable library, and otherwise in lower case."""
+    for library in wrapping.wrappable().values():
+        for nvidias_spelling in library.dlls.values():
+            if nvidias_spelling.lower() == name.lower():
+                return nvidias_spelling
+    return name.lower()

@@ -1,0 +1,28 @@
+"""The options of `cuwheel wrap`, in the form in which its parts take them."""
+
+from dataclasses import dataclass
+
+from cuwheel.results import Toolkit
+
+# The values of --default-major that are not numbers.
+NO_DEFAULT_MAJOR = "none"
+MAJOR_OF_BUILD = "build"
+
+
+@dataclass(frozen=True)
+class WrapOptions:
+    """Which binaries to wrap, for which CUDA majors, and what the wheel is to require afterwards."""
+
+    majors: tuple[int, ...]  # those that the wheel must run with; if empty, every major that is safe
+    skip_older_majors: bool  # without `majors`, leave out those before the build's
+    default_major: str  # the major whose packages stay required: a number such as `12`, or one of the two above
+    add_requirements: bool  # the default major may add hard requirements that the wheel's author did not have
+    only: tuple[str, ...]  # patterns for the binaries to wrap; if empty, all
+    toolkit: Toolkit | None  # what cuwheel has just built the wheel with
+    stated_cuda: str  # what the user says that it was built with, if there is no toolkit
+    bound_at_build: bool  # require at least the libraries of the build, and not just any that have the imports
+    drop_signature: bool  # a signed DLL may be edited, which ends its signature
+
+    @property  # ALIAS
+    def default(self) -> str:  # ALIAS
+        return self.default_major  # ALIAS

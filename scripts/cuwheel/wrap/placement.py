@@ -1,0 +1,111 @@
+"""Decide where in a wheel the wrapper and cudart's copy go, and how a binary is led to them.
+
+A member is a file's path in the wheel.
+"""
+
+import glob
+import posixpath
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from cuwheel.binary.change import Change
+from cuwheel.binary.facts import Binary
+from cuwheel.importscan import script
+from cuwheel.loader.site import place, windows_path
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.facts import WheelFacts
+
+# On Windows, the way from site-packages to the root of its environment, and the way back.
+_SITE_PACKAGES_TO_ROOT = "../../"
+_ROOT_TO_SITE_PACKAGES = "/Lib/site-packages"
+
+
+def member_for(wheel: WheelFacts, user: str, file_name: str) -> str:
+    """Return the member to add a library as, so that the binary `user` can link it.
+
+    A DLL has no search path, so each folder gets a copy: what led the loader to `user` leads it there too. A process
+    takes the first copy for all, as they have one name.
+    """
+    if wheel.binaries[user].format == "pe":
+        return posixpath.join(posixpath.dirname(user), file_name)
+    return f"{wheel.listing.name.replace('-', '_')}.libs/{file_name}"
+
+
+def wrapper_folders(users: Iterable[str]) -> dict[str, str]:
+    """Return what a Windows wrapper needs to find site-packages from the folder of any of its copies.
+
+    Each key is how the path of such a folder ends once it is installed. Its value is what to put in the place of that.
+    """
+    replacements = {}
+    for user in users:
+        folder = posixpath.dirname(windows_path(user))  # from site-packages
+        path_suffix = f"/{folder.removeprefix(_SITE_PACKAGES_TO_ROOT)}".rstrip("/")
+        if folder.startswith(_SITE_PACKAGES_TO_ROOT):
+            replacements[path_suffix] = _ROOT_TO_SITE_PACKAGES
+        else:
+            replacements[path_suffix] = ""
+    return replacements
+
+
+def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable[str]) -> list[str]:
+    """Return a glob pattern for one copy of each added DLL, or none if the loader will find them by itself.
+
+    It may not if the wheel loads one of its own DLLs by a path, with flags that leave that DLL's folder unsearched.
+    """
+    paths = [path for path in map(windows_path, added_members) if path.endswith(".dll")]
+    if not paths:
+        return []
+    if not _python_passes_winmode(archive, wheel.script) and not _binary_loads_another(wheel):
+        return []
+    path_by_name = {posixpath.basename(path): path for path in paths}
+    return [glob.escape(path) for path in path_by_name.values()]
+
+
+def _python_passes_winmode(archive: Archive, code: script.Script) -> bool:
+    """Return whether Python code gives LoadLibraryEx flags of its own. Their value may not be known, so any counts."""
+    steps = list(code.steps)
+    for function_steps in code.functions.values():
+        steps += script.flatten(function_steps)
+    loads = [step for step in steps if step.kind == script.OPEN]
+    if any(step.winmode is not None for step in loads):
+        return True
+    source_files = {step.source for step in loads} & archive.members.keys()
+    return any(b"winmode" in archive.read(source_file) for source_file in source_files)
+
+
+def _binary_loads_another(wheel: WheelFacts) -> bool:
+    """Return whether a binary calls LoadLibrary and holds the name of another of the wheel's binaries."""
+    members_by_name = {posixpath.basename(member).lower(): member for member in wheel.binaries}
+    for member, binary in wheel.binaries.items():
+        for name in binary.mentions:
+            mentioned = members_by_name.get(name.lower())
+            if mentioned is not None and mentioned != member:
+                return True
+    return False
+
+
+def redirect_elf(binary: Binary, change: Change, sonames: Collection[str], target: str, member: str) -> Change:
+    """Extend the change of the ELF binary `member`, so that it links the member `target` instead of `sonames`."""
+    changed = change.applied(binary)
+    target_folder, target_soname = posixpath.split(place(target))
+    own_folder = posixpath.dirname(place(member))
+    way_to_target = f"$ORIGIN/{posixpath.relpath(target_folder, own_folder)}"
+    return replace(
+        change,
+        rename=change.rename | dict.fromkeys(sonames, target_soname),
+        search_path=tuple(dict.fromkeys((way_to_target, *changed.search_path))),
+        runpath=changed.runpath is not None,
+    )
+
+
+def redirect_dll(binary: Binary, change: Change, sonames: Collection[str], target: str, export: str) -> Change:
+    """Extend the change of a DLL, so that it imports from the member `target` instead of `sonames`.
+
+    Windows does not look beside a binary for a delay import. So a binary that has only those also gets a plain import
+    of `export`, which is any function of the target, and that loads the target with it.
+    """
+    target_name = posixpath.basename(target)
+    change = replace(change, rename=change.rename | dict.fromkeys(sonames, target_name))
+    if target_name in change.applied(binary).needs:
+        return change
+    return replace(change, add=(*change.add, target_name), anchors=change.anchors | {target_name: export})

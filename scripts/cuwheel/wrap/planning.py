@@ -1,0 +1,170 @@
+"""Decide, before anything is compiled, which wrappers a wheel gets and which CUDA majors each of them spans.
+
+A wrapper spans the majors whose libraries it will accept at run time.
+"""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from cuwheel.binary import elf
+from cuwheel.catalog import abi, wrapping
+from cuwheel.catalog.versions import minor_of
+from cuwheel.errors import InputError
+from cuwheel.results import Finding
+from cuwheel.storage.cache import Cache
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wrap import abi_verdict
+from cuwheel.wrap.compilation import SUPPORTED_MACHINES
+from cuwheel.wrap.linked_names import normalise_imports
+from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
+from cuwheel.wrap.spec import UNKNOWN_MAJOR, WrapperSpec
+from cuwheel.wrap.survey import BinarySurvey
+
+
+@dataclass(frozen=True)
+class WrapPlan:
+    """A wheel as it was given, and the wrappers that it is to get."""
+
+    archive: Archive
+    wheel: WheelFacts
+    options: WrapOptions
+    specs: list[WrapperSpec]  # one for each wrapper
+    majors: dict[WrapperSpec, list[int]]  # those that each spans, newest first
+
+    @property
+    def all_majors(self) -> set[int]:
+        """Return the majors that any of the wrappers spans."""
+        return set().union(*self.majors.values())
+
+
+def plan_wheel(archive: Archive, wheel: WheelFacts, options: WrapOptions, cache: Cache) -> WrapPlan:
+    """Return a wheel's plan. Raise InputError if the options cannot be met, for a reason other than its ABI."""
+
+    @functools.cache
+    def read_imported_variables(member: str) -> Collection[str]:
+        with cache.scratch() as folder:
+            archive.extract(member, folder / "binary")
+            with (folder / "binary").open("rb") as stream:
+                return elf.imported_variables(stream)
+
+    toolkit_release = ""
+    if options.toolkit:
+        toolkit_release = minor_of(options.toolkit.version)
+    survey = BinarySurvey(wheel, read_imported_variables, toolkit_release or options.stated_cuda, toolkit_release)
+    specs = survey.find_specs(_select_members(wheel, options.only))
+
+    file_name = wheel.listing.filename
+    for spec in specs:
+        _refuse_unsupported_machine(spec, file_name)
+    if not specs:
+        _refuse_to_add_majors(wheel, options.majors)
+    majors = {spec: _safe_majors(spec, options, is_only_wrapper=len(specs) == 1) for spec in specs}
+    for spec in specs:
+        _refuse_doubtful_major(spec, majors[spec], options, file_name)
+    return WrapPlan(archive, wheel, options, specs, majors)
+
+
+def find_refusals(plan: WrapPlan) -> Iterator[Finding]:
+    """Yield why the majors that the user asked for are not safe. Any other unsafe major is simply not spanned."""
+    if not plan.options.majors:
+        return
+    for spec in plan.specs:
+        # Other binaries may be to blame too: one that relies on these links, or whose library stays linked.
+        blames_any_binary = len(plan.specs) == 1 or spec.unwrappable_imports
+        imports_by_member = {
+            member: _imported_names(plan.wheel, member)
+            for member in plan.wheel.binaries
+            if blames_any_binary or member in spec.links
+        }
+        for major in plan.options.majors:
+            yield from abi_verdict.mismatch_findings(spec, major, imports_by_member)
+
+
+def choose_default_major(plan: WrapPlan) -> int | None:
+    """Return the major whose packages the wheel is to require outright, or None if each is left to an extra."""
+    asked = plan.options.default_major
+    calling_specs = [spec for spec in plan.specs if spec.called_libraries]
+    if asked == NO_DEFAULT_MAJOR or not calling_specs:
+        return None
+    if asked != MAJOR_OF_BUILD:
+        major = int(asked)
+    elif any(spec.possible_majors for spec in calling_specs):
+        return None
+    else:
+        major = max(spec.major for spec in calling_specs)
+
+    spanned: set[int] = set()
+    for spec in calling_specs:
+        spanned.update(plan.majors[spec])
+    if major not in spanned:
+        file_name = plan.wheel.listing.filename
+        raise InputError(f"the default major is {major}, and {file_name} would run with {_list_majors(spanned)}")
+    return major
+
+
+def _select_members(wheel: WheelFacts, patterns: tuple[str, ...]) -> list[str]:
+    """Return the binaries that match any of the patterns, or all if there are none, in the wheel's order."""
+    if not patterns:
+        return list(wheel.binaries)
+    matching: set[str] = set()
+    for pattern in patterns:
+        matching.update(wheel.matching(pattern))
+    return [member for member in wheel.binaries if member in matching]
+
+
+def _safe_majors(spec: WrapperSpec, options: WrapOptions, *, is_only_wrapper: bool) -> list[int]:
+    """Return the majors that a wrapper is to span, newest first."""
+    if options.majors:
+        candidates = set(options.majors)
+        if not is_only_wrapper:  # in a wheel with a build for each major, each build keeps its own
+            candidates.add(spec.major)
+    else:
+        candidates = {spec.major, *wrapping.majors()}
+        if options.skip_older_majors:
+            candidates = {major for major in candidates if major >= spec.major}
+    candidates.discard(UNKNOWN_MAJOR)
+    return sorted((major for major in candidates if not abi_verdict.find_obstacles(spec, major)), reverse=True)
+
+
+def _refuse_unsupported_machine(spec: WrapperSpec, file_name: str) -> None:
+    system = "Windows" if spec.windows else "Linux"
+    if spec.machine not in SUPPORTED_MACHINES[system]:
+        supported = " and ".join(SUPPORTED_MACHINES[system])
+        raise InputError(f"{file_name} is built for {spec.machine}, and on {system} wrap handles only {supported}")
+
+
+def _refuse_to_add_majors(wheel: WheelFacts, asked_majors: tuple[int, ...]) -> None:
+    """Refuse a wheel that is wrapped already, if it does not span all the majors that are now asked for."""
+    spanned: set[int] = set()
+    for wrapped in wheel.wrapped:
+        spanned.update(map(int, wrapped.spans))
+    if spanned and not spanned.issuperset(asked_majors):
+        raise InputError(
+            f"{wheel.listing.filename} is wrapped already, for CUDA {_list_majors(spanned)};"
+            " give the wheel as it was built"
+        )
+
+
+def _refuse_doubtful_major(spec: WrapperSpec, safe_majors: list[int], options: WrapOptions, file_name: str) -> None:
+    """Refuse binaries whose build's major is in doubt, if the outcome depends on which it is."""
+    if not spec.possible_majors:
+        return
+    must_require_build_major = options.default_major == MAJOR_OF_BUILD and options.add_requirements
+    has_no_major = not safe_majors and not options.majors
+    if must_require_build_major or has_no_major:
+        possible = " or ".join(map(str, spec.possible_majors))
+        raise InputError(f"{file_name} may be built with CUDA {possible}, and nothing in it says which; give --cuda")
+
+
+def _imported_names(wheel: WheelFacts, member: str) -> set[str]:
+    """Return the names of all that a binary imports, as the ABI catalog spells them."""
+    names: set[str] = set()
+    for group in normalise_imports(wheel.binaries[member]).imports:
+        names.update(map(abi.unversioned, group.names))
+    return names
+
+
+def _list_majors(majors: set[int]) -> str:
+    return ", ".join(map(str, sorted(majors)))

@@ -1,0 +1,78 @@
+/* The tables that describe one wheel's wrapper: its CUDA majors, its libraries and the functions that it exports.
+ *
+ * generated_sources.py writes their contents as "tables.c", and their sizes as "sizes.h". Throughout the runtime, a
+ * `library` is an index into `libraries`, and a `major` is an index into `majors`, not a number such as 12.
+ */
+#pragma once
+#include "sizes.h" /* MAJOR_COUNT, LIBRARY_COUNT and FUNCTION_COUNT, each at least 1 */
+
+/* A version is packed into one number, so that versions compare as numbers do: 12.8.4 is 12008004. */
+#define VERSION(major, minor, patch) ((major) * 1000000u + (minor) * 1000u + (patch))
+#define VERSION_MAJOR(version) ((version) / 1000000u)
+#define VERSION_MINOR(version) ((version) / 1000u % 1000u)
+#define VERSION_PATCH(version) ((version) % 1000u)
+
+/* A set of libraries has one bit for each index into `libraries`. */
+typedef unsigned library_set;
+#define LIBRARY_BIT(library) (1u << (library))
+#define ALL_LIBRARIES (~0u)
+#define FIRST_LIBRARY(set) __builtin_ctz(set) /* of a set that is not empty */
+#define FOR_EACH_LIBRARY(library, set)                        \
+    for (int library = 0; library < LIBRARY_COUNT; library++) \
+        if ((set) & LIBRARY_BIT(library))
+
+/* The values of `function.library` for a function that is in none of `libraries`. */
+enum {
+    IN_DRIVER = LIBRARY_COUNT,
+    IN_CUDART,     /* which is linked into the wrapper statically */
+    IN_NO_LIBRARY, /* the placeholder in a table that would be empty */
+};
+
+/* A CUDA major that the wheel can run on. */
+struct major {
+    int number;                /* such as 12 */
+    const char *pip_arguments; /* what to give `pip install` to get its libraries */
+};
+
+/* A library as one CUDA major ships it. */
+struct variant {
+    const char *soname;       /* its file name, or NULL if this major has no such library */
+    const char *pip_folder;   /* where NVIDIA's package puts it, below site-packages */
+    unsigned min_version;     /* the library's own version must be at least this, */
+    unsigned version_limit;   /* and less than this */
+    library_set dependencies; /* what it may link, directly or not */
+};
+
+/* From `first_version` of a library on, that library belongs to the CUDA release `cuda_version`. */
+struct release {
+    unsigned first_version;
+    unsigned cuda_version;
+};
+
+/* A CUDA library that the wheel calls, or that one of those links. */
+struct library {
+    const char *version_function; /* the name of the function that gives its version */
+    bool version_is_property;     /* that function is like cublasGetProperty, and not like nvrtcVersion */
+    const char *companion_format; /* the name of a library that it opens itself, as a format of its major and minor */
+    bool beside_dependency;       /* it must come from the folder of its first dependency, as cuBLAS from cuBLASLt's */
+    bool imported;                /* the wheel calls it */
+    library_set group;            /* itself, and the libraries that must be of one major with it */
+    library_set not_older_than;   /* the libraries whose output it reads, as nvJitLink reads NVRTC's */
+    const struct release *releases; /* oldest first and ended by zeros; NULL if it is numbered as CUDA is */
+    struct variant variants[MAJOR_COUNT];
+};
+
+/* A function that the wheel imports and the wrapper exports. */
+struct function {
+    const char *symbol;         /* as the wheel imports it */
+    const char *symbol_version; /* the ELF symbol version of that import */
+    const char *name;           /* as the library defines it */
+    int library;                /* an index into `libraries`, or one of the IN_ values above */
+    bool weak;                  /* the import is weak, so a library need not have it */
+    void *fallback;             /* called instead if the library or the function is absent */
+};
+
+extern const char project[];                          /* the wheel's name, with which each message begins */
+extern const struct major majors[MAJOR_COUNT];        /* newest first */
+extern const struct library libraries[LIBRARY_COUNT]; /* each after its dependencies */
+extern const struct function functions[FUNCTION_COUNT];
