@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cuwheel.binary.fatbin import START
-from cuwheel.host import runner
+from cuwheel.host import gpu_health
 from cuwheel.host.probes import driver
 from tests.support.kernels import compiled
 from tests.support.kit import wheel
@@ -112,6 +112,10 @@ def test_the_drivers_numbers_are_those_of_its_header(toolkit):
     header = dict(re.findall(r"(?m)^\s*(CU\w+)\s*=\s*(\d+)", (toolkit / "include/cuda.h").read_text()))
     errors = "STUB_LIBRARY DEVICE_UNAVAILABLE INVALID_DEVICE SYSTEM_NOT_READY SYSTEM_DRIVER_MISMATCH"
     errors += " COMPAT_NOT_SUPPORTED_ON_DEVICE NO_DEVICE"
-    assert [*runner._SICKNESSES, runner._NO_DEVICE] == [int(header[f"CUDA_ERROR_{name}"]) for name in errors.split()]
+    numbers = [*gpu_health._DRIVER_PROBLEMS, gpu_health.CUDA_ERROR_NO_DEVICE]
+    assert numbers == [int(header[f"CUDA_ERROR_{name}"]) for name in errors.split()]
     capability = [int(header[f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"]) for part in ("MAJOR", "MINOR")]
-    assert capability == [driver._MAJOR, driver._MINOR]
+    assert capability == [
+        driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+        driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+    ]

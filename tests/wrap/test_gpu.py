@@ -53,7 +53,7 @@ def test_every_family_computes_through_the_wrapper(cuda13, tmp_path):
     site = unpack(tmp_path / "site", *prepared.get("families", tmp_path).glob("*.whl"))
     code = (
         "import demo, sys; from cuwheel.host.probes import operations as o; gpu = o.Gpu(0, '')\n"
-        "for name in sys.argv[2:]: print(o._try(o._ON_GPU[name], sys.argv[1], gpu)[0])"
+        "for name in sys.argv[2:]: print(o.try_library(name, sys.argv[1], gpu)[0])"
     )
     output = run("-c", code, *site.glob("demo.libs/*"), *prepared.FAMILIES, sites=[site, ROOT / "scripts", *cuda13])
     assert output.split() == ["passed"] * len(prepared.FAMILIES)

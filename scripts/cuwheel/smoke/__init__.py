@@ -1,8 +1,11 @@
 """`cuwheel smoke`: install a wheel, import it and, with a GPU, load its kernels and try its libraries."""
 
-from cuwheel.smoke.cell import SmokeOptions, smoke_cell
-from cuwheel.smoke.command import STEPS, smoke
-from cuwheel.smoke.project_tests import tests_of
-from cuwheel.smoke.run import Tests
+from cuwheel.smoke.cell import SmokeOptions
+from cuwheel.smoke.command import STEPS, smoke, smoke_cell
+from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
 
-__all__ = ["STEPS", "SmokeOptions", "Tests", "smoke", "smoke_cell", "tests_of"]
+Tests = ProjectTests  # the name under which it was released
+tests_of = find_project_tests  # ALIAS
+
+__all__ = ["STEPS", "ProjectTests", "SmokeOptions", "Tests", "find_project_tests", "smoke", "smoke_cell"]
+__all__ += ["tests_of"]  # ALIAS

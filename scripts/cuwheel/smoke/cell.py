@@ -1,99 +1,99 @@
-"""`cuwheel smoke` for one cell of a matrix: with one Python, and with the libraries of one CUDA release."""
+"""Hold a smoke test to one cell of a test matrix: to one Python, and to the libraries of one CUDA release."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
-from cuwheel.catalog import libraries, releases, wrapping
-from cuwheel.catalog.versions import minor_of, numbers, parse_cuda
-from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, locate
-from cuwheel.deps.store import WheelStore
+from cuwheel.catalog import libraries, releases
+from cuwheel.catalog.versions import numbers
+from cuwheel.deps.locate import LocatedWheel
 from cuwheel.errors import InputError
-from cuwheel.host import pythons
-from cuwheel.results import Mapped, Result, Status
-from cuwheel.smoke.command import smoke
-from cuwheel.smoke.project_tests import tests_of
+from cuwheel.host.pythons import Python
+from cuwheel.results import Mapped, Status
+from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.util.text import abbreviated
 from cuwheel.wheel.target import Target
 
 
 @dataclass(frozen=True)
 class SmokeOptions:
-    project: str = ""  # whose tests to run
-    environment: str = ""  # to test in, instead of a new one
-    python: str = ""
-    cuda: str = ""
+    """The flags of `cuwheel smoke` that are not settings."""
+
+    project: str = ""  # the folder of the project whose tests to run
+    environment: str = ""  # an environment to test in, instead of a new one
+    python: str = ""  # the version of Python to make the new one with
+    cuda: str = ""  # the CUDA release, such as 12.6, or the major, whose libraries to install
 
 
-def smoke_cell(
-    wheels: Sequence[str], settings: Settings, result: Result, trying: SmokeOptions, store: WheelStore | None = None
-) -> None:
-    tests = tests_of(Path(trying.project)) if trying.project else None
-    release = minor_of(parse_cuda(trying.cuda or "latest"))
-    if not (trying.python or release):
-        smoke(wheels, settings, result, tests, trying.environment, store=store)
+def pins_for_release(cuda_release: str) -> Iterator[Requirement]:
+    """Yield the versions of NVIDIA's packages that came with a release such as 12.6. A major alone needs no pins."""
+    if "." not in cuda_release:
         return
-    if trying.environment:
-        raise InputError("--with-python and --with-cuda need a new environment, so they do not go with --python")
-    with contextlib.ExitStack() as held:
-        python = pythons.find((trying.python,) * bool(trying.python), settings.index_options, held)[0]
-        settings = replace(settings, python_version=python.version)
-        store = (store or WheelStore(settings.index_options)).pinned(list(map(str, pins(release))))
-        for wheel in _fitting(locate(wheels, store, settings.platform, settings.python_version), python):
-            facts, major = store.facts(wheel.release), release.partition(".")[0]
-            extras = {*settings.extra, *wheel.extras, *({wrapping.extra(major)} & set(facts.listing.extras))}
-            with_extras = replace(settings, extra=tuple(sorted(extras)))
-            held_major = major if facts.wrapped else ""
-            smoke([str(wheel.path)], with_extras, result, tests, base=python.path, store=store, major=held_major)
-    if release:
-        _confirm(release, result)
+    major = numbers(cuda_release)[0]
+    for component in libraries.components().values():
+        package = component.package(major)
+        first_version = releases.first_version(package, cuda_release)
+        if not first_version:
+            continue
+        first_of_each_release = releases.first_versions(component.name, major).values()
+        if not first_of_each_release:  # the package is numbered as CUDA is
+            yield Requirement(f"{package}=={cuda_release}.*")
+            continue
+        later_versions = [version for version in first_of_each_release if numbers(version) > numbers(first_version)]
+        if later_versions:
+            yield Requirement(f"{package}>={first_version},<{later_versions[0]}")
+        else:
+            yield Requirement(f"{package}>={first_version}")
 
 
-def pins(release: str) -> Iterator[Requirement]:
-    """The versions of NVIDIA's packages that came with a release such as 12.6. A major alone needs none."""
-    for component in libraries.components().values() if "." in release else ():
-        package = component.package(numbers(release)[0])
-        firsts = releases.first_versions(component.name, numbers(release)[0]).values()
-        if (first := releases.first_version(package, release)) and firsts:
-            later = [version for version in firsts if numbers(version) > numbers(first)]
-            yield Requirement(f"{package}>={first}" + "".join(f",<{version}" for version in later[:1]))
-        elif first:
-            yield Requirement(f"{package}=={release}.*")
-
-
-def _fitting(wheels: list[LocatedWheel], python: pythons.Python) -> list[LocatedWheel]:
-    """A build's folder may hold a wheel for each of several Pythons."""
-    tag = f"-cp{python.version.replace('.', '')}t-"
-    fitting = [
-        wheel
-        for wheel in wheels
-        if Target.chosen(python=python.version).rank(wheel.path.name.replace(tag, f"{tag[:-2]}-")) is not None
-        and ("-none-" in wheel.path.name or python.free_threaded == (tag in wheel.path.name))
-    ]
-    if not fitting:
+def select_wheels_for(python: Python, wheels: list[LocatedWheel]) -> list[LocatedWheel]:
+    """Return the wheels that a Python can install. A build's folder may hold one for each of several Pythons."""
+    installable = [wheel for wheel in wheels if _can_install(python, wheel.path.name)]
+    if not installable:
         names = abbreviated([wheel.path.name for wheel in wheels])
         raise InputError(f"{names} cannot be installed on this machine with Python {python.version}")
-    return fitting
+    return installable
 
 
-def _confirm(release: str, result: Result) -> None:
-    """A wheel may require another CUDA outright, and the run then says nothing of this one."""
-    limits = {pin.name: pin.specifier for pin in pins(release)}
+def _can_install(python: Python, wheel_name: str) -> bool:
+    """Return whether a Python takes a wheel's tags. A Target knows no free threading, so that is compared apart."""
+    abi_tag = f"cp{python.version.replace('.', '')}"
+    free_threaded_tag = f"-{abi_tag}t-"
+    name_with_gil = wheel_name.replace(free_threaded_tag, f"-{abi_tag}-")
+    if Target.chosen(python=python.version).rank(name_with_gil) is None:
+        return False
+    if "-none-" in wheel_name:
+        return True
+    return python.free_threaded == (free_threaded_tag in wheel_name)
 
-    def belongs(one: Mapped) -> bool:
-        name, version = one.package or "", one.version or "0"
-        same_major = releases.package_major(name, version) == numbers(release)[0]
-        return same_major and (name not in limits or limits[name].contains(version, prereleases=True))
 
-    with result.step("with-cuda") as step:
-        mapped = [one for wheel in result.wheels for one in wheel.libraries or ()]
-        nvidias = [one for one in mapped if libraries.component_of(one.package or "")]
-        step.reason = f"{abbreviated(sorted({f'{one.package} {one.version}' for one in nvidias}))}, of CUDA {release}"
-        if others := sorted({f"{one.package} {one.version}" for one in nvidias if not belongs(one)}):
-            result.fail(step, f"CUDA {release} was asked for, and the wheel loaded {abbreviated(others)}")
-        elif not nvidias:
-            step.status, step.reason = Status.SKIPPED, "it loaded no library of NVIDIA's packages"
+def confirm_release(cuda_release: str, loaded_libraries: Iterable[Mapped]) -> StepOutcome:
+    """Run the step `with-cuda`: check that the libraries from NVIDIA's packages were of the release that was asked for.
+
+    A wheel may require another CUDA outright, and the run then says nothing of this one.
+    """
+    from_nvidia = [loaded for loaded in loaded_libraries if libraries.component_of(loaded.package or "")]
+    if not from_nvidia:
+        return StepOutcome.skipped("it loaded no library of NVIDIA's packages")
+    pins = {pin.name: pin.specifier for pin in pins_for_release(cuda_release)}
+    major = numbers(cuda_release)[0]
+    strays = [loaded for loaded in from_nvidia if not _is_of_release(loaded, major, pins)]
+    if strays:
+        reason = f"CUDA {cuda_release} was asked for, and the wheel loaded {_list_packages(strays)}"
+        return StepOutcome(reason, Status.FAILED)
+    return StepOutcome(f"{_list_packages(from_nvidia)}, of CUDA {cuda_release}")
+
+
+def _is_of_release(loaded: Mapped, major: int, pins: Mapping[str, SpecifierSet]) -> bool:
+    """Return whether a library's package is of a major, and within its pin if it has one."""
+    package = loaded.package or ""
+    version = loaded.version or "0"
+    if releases.package_major(package, version) != major:
+        return False
+    return package not in pins or pins[package].contains(version, prereleases=True)
+
+
+def _list_packages(loaded_libraries: list[Mapped]) -> str:
+    return abbreviated(sorted({f"{loaded.package} {loaded.version}" for loaded in loaded_libraries}))

@@ -1,65 +1,142 @@
-"""`cuwheel smoke`: install a wheel, import it and, with a GPU, load its kernels and try its libraries."""
+"""`cuwheel smoke`: install a wheel, import it and, with a GPU, load its kernels and try its libraries.
 
+Each step is a function of another module, and returns a `StepOutcome`. This one runs them in order, and records their
+outcomes in the result.
+"""
+
+import contextlib
 import sys
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from cuwheel.analysis import summary
-from cuwheel.analysis.findings import validate_ignores
+from cuwheel.analysis.findings import add_findings, validate_ignores
+from cuwheel.catalog import wrapping
+from cuwheel.catalog.versions import LATEST, minor_of, parse_cuda
 from cuwheel.config import Settings
+from cuwheel.deps.locate import locate
 from cuwheel.deps.store import WheelStore
-from cuwheel.errors import MachineError
-from cuwheel.host import runner as runners
-from cuwheel.host.loading import ImportOptions
-from cuwheel.results import Result, Runner, Status, WheelResult
-from cuwheel.smoke import majors
-from cuwheel.smoke.run import Run, Tests
-from cuwheel.smoke.setting_up import Subject, subjects
+from cuwheel.errors import InputError, MachineError
+from cuwheel.host import pythons
+from cuwheel.host.gpu_health import inspect_runner
+from cuwheel.host.installed_package import ImportOptions, InstalledPackage
+from cuwheel.host.real_import import RealImport
+from cuwheel.results import Finding, Mapped, Result, Runner, Severity, Status, Step, WheelResult
+from cuwheel.smoke import (
+    cell,
+    gpu_test_step,
+    import_step,
+    kernel_step,
+    library_step,
+    lowest_step,
+    majors_step,
+    old_cuda_step,
+    prediction,
+)
+from cuwheel.smoke.cell import SmokeOptions
+from cuwheel.smoke.fatbin_loading import KernelOptions
+from cuwheel.smoke.outcome import StepOutcome
+from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
+from cuwheel.smoke.under_test import InstallOptions, PackageUnderTest, find_packages_to_test
 
+# The steps that every run reports. `majors` and `with-cuda` are reported only where they apply.
 STEPS = ("runner", "smoke", "kernels", "libraries", "old-cuda", "lowest", "prediction", "gpu-test")
+_ALWAYS_FATAL_RULES = ("import-failed", "test-failed")  # whatever --fail-on says
+_DOES_NOT_LOAD = "the wheel does not load"
 
 
 def smoke(
     wheels: Iterable[str],
     settings: Settings,
     result: Result | None = None,
-    tests: Tests | None = None,
+    tests: ProjectTests | None = None,
     python: str = "",
     base: str = "",
     store: WheelStore | None = None,
     major: str = "",
 ) -> Result:
-    """`python` is an environment to test in. `base` is the Python to make a new one from.
+    """Smoke-test each of `wheels`: paths, folders or requirements.
 
-    `major` holds a wrapped wheel to one CUDA major, unless the user's CUWHEEL_USE does.
+    `tests` are run on the GPU if the settings name no test command. `python` is an environment to test in, and `base`
+    is the Python to make a new one from. `major` holds a wrapped wheel to one CUDA major, unless the user's own
+    CUWHEEL_USE does.
     """
     result = result or Result()
     if sys.platform not in ("linux", "win32"):
         raise MachineError("smoke runs on Linux and Windows only")
     validate_ignores(settings.ignore)
     store = store or WheelStore(settings.index_options)
-    variables = {majors.USE: major} if major else {}
-    blank = Subject(store, settings.select(ImportOptions), settings.extra, variables, python=python, base=base)
-    chosen = {
-        one.path: one
-        for argument in wheels
-        for one in subjects(argument, blank, settings.platform, settings.python_version)
-    }
-    for subject in chosen.values():
-        if not any(wheel.path == subject.path for wheel in result.wheels):
-            result.wheels.append(WheelResult(subject.path, summary.binaries(store.facts(subject.release))))
+    variables = {}
+    if major:
+        variables[majors_step.MAJOR_VARIABLE] = major
+    install_options = InstallOptions(
+        store,
+        settings.select(ImportOptions),
+        extras=settings.extra,
+        existing_python=python,
+        base_python=base,
+        variables=variables,
+    )
+
+    packages_by_path = {}
+    for argument in wheels:
+        for package in find_packages_to_test(argument, install_options, settings.platform, settings.python_version):
+            packages_by_path[package.path] = package
+    for path, package in packages_by_path.items():
+        if not any(wheel.path == path for wheel in result.wheels):  # an earlier command may have added it
+            result.wheels.append(WheelResult(path, summary.binaries(store.facts(package.release))))
+
     with result.owing(STEPS):
-        runner = result.runner or _look_at_runner(settings, result)
-        for wheel in [wheel for wheel in result.wheels if wheel.path in chosen]:
-            with settings.cache.scratch() as folder:
-                Run(replace(chosen[wheel.path], folder=folder), settings, runner, result, wheel, tests).all_steps()
+        runner = result.runner or _run_runner_step(settings, result)
+        for wheel in result.wheels:
+            if wheel.path not in packages_by_path:
+                continue
+            with settings.cache.scratch() as scratch:
+                under_test = replace(packages_by_path[wheel.path], scratch=scratch)
+                _WheelRun(under_test, tests, runner, settings, result, wheel).run_steps()
     return result
 
 
-def _look_at_runner(settings: Settings, result: Result) -> Runner:
-    """A sick runner stops everything, since no result from it could be trusted."""
+def smoke_cell(
+    wheels: Sequence[str], settings: Settings, result: Result, options: SmokeOptions, store: WheelStore | None = None
+) -> None:
+    """Run `smoke` as the command line does: with a project's tests, and with the Python and CUDA of a matrix's cell."""
+    tests = None
+    if options.project:
+        tests = find_project_tests(Path(options.project))
+    cuda_release = minor_of(parse_cuda(options.cuda or LATEST))  # empty for the latest
+    if not options.python and not cuda_release:
+        smoke(wheels, settings, result, tests, python=options.environment, store=store)
+        return
+    if options.environment:
+        raise InputError("--with-python and --with-cuda need a new environment, so they do not go with --python")
+
+    major = cuda_release.partition(".")[0]
+    asked_pythons = (options.python,) if options.python else ()
+    with contextlib.ExitStack() as cleanup:
+        python = pythons.find(asked_pythons, settings.index_options, cleanup)[0]
+        settings = replace(settings, python_version=python.version)
+        store = store or WheelStore(settings.index_options)
+        store = store.pinned([str(pin) for pin in cell.pins_for_release(cuda_release)])
+        located = locate(wheels, store, settings.platform, settings.python_version)
+        for wheel in cell.select_wheels_for(python, located):
+            facts = store.facts(wheel.release)
+            extras = {*settings.extra, *wheel.extras}
+            if wrapping.extra(major) in facts.listing.extras:
+                extras.add(wrapping.extra(major))
+            with_extras = replace(settings, extra=tuple(sorted(extras)))
+            wrapper_major = major if facts.wrapped else ""
+            smoke([str(wheel.path)], with_extras, result, tests, base=python.path, store=store, major=wrapper_major)
+    if cuda_release:
+        _run_with_cuda_step(cuda_release, result)
+
+
+def _run_runner_step(settings: Settings, result: Result) -> Runner:
+    """Describe this machine. One whose GPU should work and does not ends the run, as no result could be trusted."""
     with result.step("runner") as step:
-        result.runner = runner = runners.inspect(settings.cache)
+        runner = inspect_runner(settings.cache)
+        result.runner = runner
         if runner.sick:
             raise MachineError(f"the runner is sick: {runner.problem}")
         if not runner.gpus and settings.require_gpu:
@@ -68,3 +145,120 @@ def _look_at_runner(settings: Settings, result: Result) -> Runner:
         if not runner.gpus:
             step.status = Status.SKIPPED
     return runner
+
+
+def _run_with_cuda_step(cuda_release: str, result: Result) -> None:
+    """Fail the run if the wheels loaded the libraries of another CUDA release than the one that was asked for."""
+    with result.step("with-cuda") as step:
+        loaded_libraries: list[Mapped] = []
+        for wheel in result.wheels:
+            loaded_libraries += wheel.libraries or ()
+        outcome = cell.confirm_release(cuda_release, loaded_libraries)
+        step.status = outcome.status
+        step.reason = outcome.reason
+        if outcome.status == Status.FAILED:
+            result.fail(step, outcome.reason)
+
+
+@dataclass
+class _WheelRun:
+    """The steps for one wheel, and the place in the result where their outcomes go."""
+
+    under_test: PackageUnderTest
+    tests: ProjectTests | None
+    runner: Runner
+    settings: Settings
+    result: Result
+    wheel: WheelResult
+    outcomes: list[StepOutcome] = field(default_factory=list)  # of the steps so far
+    with_other_majors: dict[int, InstalledPackage] = field(default_factory=dict)  # what the step `majors` installed
+
+    def run_steps(self) -> None:
+        """Run every step after `runner`. Those that need the package to load are skipped if it does not."""
+        with self.result.step("smoke") as step:
+            first_import = import_step.install_and_import(self.under_test, self.runner)
+            self._record(step, import_step.judge_first_import(first_import, self.runner))
+
+        later_steps = {
+            "kernels": self._load_kernels,
+            "libraries": library_step.judge_libraries,
+            "majors": self._try_other_majors,
+            "old-cuda": self._import_with_old_cuda,
+            "lowest": self._import_at_lowest,
+            "prediction": self._summarise_comparisons,
+            "gpu-test": self._run_gpu_tests,
+        }
+        facts = self.under_test.options.store.facts(self.under_test.release)
+        if len(majors_step.spanned_majors(facts)) < 2:
+            del later_steps["majors"]
+        for name, run_step in later_steps.items():
+            with self.result.step(name) as step:
+                if first_import.failure and name not in ("kernels", "prediction"):
+                    self._record(step, StepOutcome.skipped(_DOES_NOT_LOAD))
+                else:
+                    self._record(step, run_step(first_import))
+
+    def _load_kernels(self, real_import: RealImport) -> StepOutcome:
+        return kernel_step.load_kernels(real_import, self.runner, self.settings.select(KernelOptions))
+
+    def _try_other_majors(self, real_import: RealImport) -> StepOutcome:
+        tried = majors_step.try_other_majors(self.under_test, real_import, self.runner, self.wheel.operations or ())
+        self.with_other_majors = tried.packages
+        return tried.outcome
+
+    def _import_with_old_cuda(self, real_import: RealImport) -> StepOutcome:
+        if self.settings.no_old_cuda:
+            return StepOutcome.skipped("--no-old-cuda was given")
+        is_reported = any(finding.rule == old_cuda_step.RULE for finding in self.wheel.findings)
+        folder = self.under_test.scratch / "old"
+        return old_cuda_step.import_with_old_cuda(real_import, self.runner, folder, shadowing_is_reported=is_reported)
+
+    def _import_at_lowest(self, real_import: RealImport) -> StepOutcome:
+        if self.settings.no_lowest:
+            return StepOutcome.skipped("--no-lowest was given")
+        return lowest_step.import_at_lowest(self.under_test, real_import, self.runner)
+
+    def _summarise_comparisons(self, real_import: RealImport) -> StepOutcome:
+        return prediction.summarise_comparisons(self.outcomes, has_kernels=bool(self.wheel.kernels))
+
+    def _run_gpu_tests(self, real_import: RealImport) -> StepOutcome:
+        return gpu_test_step.run_gpu_tests(
+            real_import.package,
+            self.with_other_majors,
+            self.runner,
+            self.settings.select(gpu_test_step.GpuTestOptions),
+            self.tests,
+            known_libraries=self.wheel.libraries or [],
+        )
+
+    def _record(self, step: Step, outcome: StepOutcome) -> None:
+        """Put an outcome into its step and into the wheel's result."""
+        self.outcomes.append(outcome)
+        step.status = outcome.status
+        step.reason = outcome.reason
+        if outcome.libraries is not None:
+            self.wheel.libraries = outcome.libraries
+        if outcome.kernels is not None:
+            self.wheel.kernels = outcome.kernels
+        if outcome.operations is not None:
+            self.wheel.operations = outcome.operations
+        self.wheel.scenarios = [*(self.wheel.scenarios or ()), *outcome.skipped_scenarios] or None
+        if outcome.runner_error:
+            raise outcome.runner_error
+        self._record_findings(step, outcome.findings)
+
+    def _record_findings(self, step: Step, findings: list[Finding]) -> None:
+        """Add findings to the wheel. An error that is not silenced fails the step, and a fatal finding the run."""
+        for finding in add_findings(findings, self.wheel, self.settings.ignore):
+            first_line = finding.message.partition("\n")[0]
+            if self._is_fatal(finding):
+                self.result.fail(step, first_line)
+                return
+            if finding.severity == Severity.ERROR:
+                step.status = Status.FAILED
+                step.reason = first_line
+
+    def _is_fatal(self, finding: Finding) -> bool:
+        if finding.rule in _ALWAYS_FATAL_RULES:
+            return True
+        return WheelResult("", findings=[finding]).fails(self.settings.fail_on)

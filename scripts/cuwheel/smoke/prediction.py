@@ -1,62 +1,137 @@
-"""Compare a real import with what check's model says of the same environment."""
+"""Compare a real import with what check's model of the loader predicts for the same environment.
+
+The model serves in two ways. It names the binary at fault when an import fails, which the loader's own error may not.
+And where it turns out wrong, the step `prediction` warns that `cuwheel check` cannot be relied on for this wheel.
+"""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from cuwheel.analysis import as_installed, messages
 from cuwheel.catalog import libraries
-from cuwheel.host.loading import Loading
+from cuwheel.host.real_import import RealImport
 from cuwheel.loader.runner import IMPORTED
 from cuwheel.loader.simulation import LoadSimulation
+from cuwheel.results import Finding, Runner, Severity
+from cuwheel.smoke.outcome import StepOutcome
+from cuwheel.util.text import counted
 
-_LOADERS_WORDS = ("undefined symbol", "cannot open shared object", "version `")
-_WINDOWS_WORDS = ("DLL load failed", "Could not find module", "[WinError 126]", "[WinError 127]", "[WinError 193]")
+# An error with one of these in it comes from the system's loader, and not from Python code.
+_LINUX_LOADER_PHRASES = ("undefined symbol", "cannot open shared object", "version `")
+_WINDOWS_LOADER_PHRASES = (
+    "DLL load failed",
+    "Could not find module",
+    "[WinError 126]",
+    "[WinError 127]",
+    "[WinError 193]",
+)
 
 
-def is_windows_loaders(error: str) -> bool:
-    return any(words in error for words in _WINDOWS_WORDS)
+def judge_import(
+    real_import: RealImport,
+    runner: Runner,
+    *,
+    circumstances: str,
+    rule: str,
+    fix: str,
+    extra_variables: Mapping[str, str] | None = None,
+) -> StepOutcome:
+    """Return an outcome with a finding of `rule` if the import failed, and with where the model disagrees with it.
 
-
-def predict(loading: Loading, driver: bool, more: Mapping[str, str] | None = None) -> LoadSimulation:
-    package = loading.package
-    return as_installed.predict(
-        package.installation,
-        package.name,
-        package.extras,
-        {**package.sandbox.env, **(more or {})},
-        driver,
-        package.options.hints,
+    `circumstances` opens each message, as in `In a new environment`. `extra_variables` are those that the import had.
+    """
+    package = real_import.package
+    variables = {**package.environment.variables, **(extra_variables or {})}
+    has_driver = bool(runner.cuda or runner.gpus)
+    simulation = as_installed.predict(
+        package.installation, package.name, package.extras, variables, has_driver, package.options.hints
     )
 
+    mid_sentence = circumstances[0].lower() + circumstances[1:]
+    disagreements = [f"{mid_sentence}, {text}" for text in _find_disagreements(real_import, simulation)]
+    outcome = StepOutcome(imports_compared=1, disagreements=disagreements)
+    if real_import.failure:
+        message = f"{circumstances}, {real_import.failure}".strip()
+        finding = Finding(rule, Severity.ERROR, None, None, message, fix)
+        outcome.findings.append(_with_predicted_cause(finding, real_import, simulation))
+    return outcome
 
-def disagreements(loading: Loading, trial: LoadSimulation) -> Iterator[str]:
-    """The model speaks only of the loader, so it is not blamed for an error in Python code."""
-    faults, error = as_installed.import_faults(trial), loading.reply.facts.get("error", "")
-    if faults and loading.imported:
-        yield f"the import was predicted to fail ({messages.cause(faults[0].fault)}), and worked"
-    elif not faults and (is_windows_loaders(error) or any(words in error for words in _LOADERS_WORDS)):
+
+def summarise_comparisons(outcomes: Sequence[StepOutcome], *, has_kernels: bool) -> StepOutcome:
+    """Run the step `prediction`: say whether the model agreed with all that the earlier steps saw."""
+    disagreements: list[str] = []
+    for outcome in outcomes:
+        disagreements += outcome.disagreements
+    if disagreements:
+        message = f"For this wheel, check cannot be relied on: {'; '.join(disagreements)}."
+        fix = "state what its code does with import-first or preload, or report this to cuwheel"
+        finding = Finding("check-disagrees", Severity.WARNING, None, None, message, fix)
+        return StepOutcome(f"check's model disagrees: {disagreements[0]}", findings=[finding])
+
+    imports_compared = sum(outcome.imports_compared for outcome in outcomes)
+    reason = f"check's model agrees with {counted(imports_compared, 'import')}"
+    if has_kernels:
+        reason += " and the kernels"
+    return StepOutcome(reason)
+
+
+def is_windows_loader_error(error: str) -> bool:
+    """Return whether an error's text comes from Windows' loader."""
+    return any(phrase in error for phrase in _WINDOWS_LOADER_PHRASES)
+
+
+def _is_loader_error(error: str) -> bool:
+    return is_windows_loader_error(error) or any(phrase in error for phrase in _LINUX_LOADER_PHRASES)
+
+
+def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
+    """Yield each way in which the model was wrong. It speaks only of the loader, not of errors in Python code."""
+    predicted_failures = as_installed.import_faults(simulation)
+    if predicted_failures:
+        if real_import.succeeded:
+            cause = messages.cause(predicted_failures[0].fault)
+            yield f"the import was predicted to fail ({cause}), and worked"
+        return
+
+    error = real_import.report.values.get("error", "")
+    if _is_loader_error(error):
         yield f"the import was predicted to work, and failed: {error}"
-    expected: dict[libraries.Library, set[str]] = {}
-    for loaded in (one for a in trial.chosen if a.tier == IMPORTED for one in a.process.loaded.values()):
-        if library := libraries.identify(loaded.file.name):
-            expected.setdefault(library, set()).add(os.path.realpath(loaded.file.path))
-    for one in loading.at_import if loading.imported and not faults else ():
-        if (library := libraries.identify(one.name)) in expected and one.path not in expected[library]:
-            yield f"{min(expected[library])} was predicted, and {one.path} was loaded"
+    if not real_import.succeeded:
+        return
+
+    predicted_paths = _predicted_library_paths(simulation)
+    for loaded in real_import.libraries_at_import:
+        library = libraries.identify(loaded.name)
+        if library in predicted_paths and loaded.path not in predicted_paths[library]:
+            yield f"{min(predicted_paths[library])} was predicted, and {loaded.path} was loaded"
 
 
-def explanation(loading: Loading, trial: LoadSimulation) -> str:
-    """A line to add to an error of Windows' loader, which names neither the DLL nor the function that it missed."""
-    faults = [outcome.fault for outcome in trial.outcomes if outcome.required]
-    return f"\nBy check's model: {messages.cause(faults[0])}" if faults and is_windows_loaders(loading.failure) else ""
+def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Library, set[str]]:
+    """Return the real paths from which the model expects the import to load each CUDA library."""
+    paths: dict[libraries.Library, set[str]] = {}
+    for attempt in simulation.chosen:
+        if attempt.tier != IMPORTED:
+            continue
+        for loaded in attempt.process.loaded.values():
+            library = libraries.identify(loaded.file.name)
+            if library:
+                paths.setdefault(library, set()).add(os.path.realpath(loaded.file.path))
+    return paths
 
 
-def blamed(trial: LoadSimulation) -> tuple[str | None, str | None, tuple[str, ...]]:
-    """The binary, the library and the chain of the model's first required fault, as check would report them."""
-    for outcome in (outcome for outcome in trial.outcomes if outcome.required):
-        return (
-            messages.blamed(outcome, trial.site),
-            outcome.fault.library or None,
-            messages.fault_chain(outcome.fault, trial.site),
-        )
-    return None, None, ()
+def _with_predicted_cause(finding: Finding, real_import: RealImport, simulation: LoadSimulation) -> Finding:
+    """Add the binary, the library and the chain of the model's first fatal failure, as check would report them."""
+    failure = next((failure for failure in simulation.outcomes if failure.required), None)
+    if failure is None:
+        return finding
+    message = finding.message
+    if is_windows_loader_error(real_import.failure):  # which names neither the DLL nor the function that it missed
+        message += f"\nBy check's model: {messages.cause(failure.fault)}"
+    return replace(
+        finding,
+        binary=messages.blamed(failure, simulation.site),
+        library=failure.fault.library or None,
+        chain=messages.fault_chain(failure.fault, simulation.site),
+        message=message,
+    )

@@ -1,24 +1,41 @@
 """Find a project's own tests, to run on the GPU."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.smoke.run import Tests
 from cuwheel.util.text import read_toml
 
 
-def tests_of(project: Path) -> Tests | None:
-    folder = next((project / name for name in ("tests", "test") if (project / name).is_dir()), None)
-    if folder is None:
-        return None
-    # `append` keeps a source tree beside the tests from shadowing the installed package.
-    command = ("pytest", "-q", "-p", "no:cacheprovider", "--import-mode=append", str(folder.absolute()))
-    return Tests(command, ("pytest", *test_requirements(project)))
+@dataclass(frozen=True)
+class ProjectTests:
+    """What to run on the GPU when the settings name no test command."""
+
+    command: tuple[str, ...]
+    requires: tuple[str, ...]  # the packages to install first
 
 
-def test_requirements(project: Path) -> list[str]:
-    """Those of its `test` or `tests` extra or dependency group."""
-    data = read_toml(project / "pyproject.toml") if (project / "pyproject.toml").is_file() else {}
-    tables = (data.get("project", {}).get("optional-dependencies", {}), data.get("dependency-groups", {}))
-    return [
-        line for table in tables for name in ("test", "tests") for line in table.get(name, ()) if isinstance(line, str)
-    ]
+def find_project_tests(project: Path) -> ProjectTests | None:
+    """Return how to run pytest on a project's folder `tests` or `test`, or None if it has neither."""
+    for name in ("tests", "test"):
+        folder = project / name
+        if folder.is_dir():
+            # `append` keeps a source tree beside the tests from shadowing the installed package.
+            command = ("pytest", "-q", "-p", "no:cacheprovider", "--import-mode=append", str(folder.absolute()))
+            return ProjectTests(command, requires=("pytest", *_read_test_requirements(project)))
+    return None
+
+
+def _read_test_requirements(project: Path) -> list[str]:
+    """Return the requirements of the project's extras and dependency groups that are named `test` or `tests`."""
+    path = project / "pyproject.toml"
+    if not path.is_file():
+        return []
+    pyproject = read_toml(path)
+    extras = pyproject.get("project", {}).get("optional-dependencies", {})
+    groups = pyproject.get("dependency-groups", {})
+    requirements = []
+    for table in (extras, groups):
+        for name in ("test", "tests"):
+            # A group's entry may also be a table that includes another group.
+            requirements += [entry for entry in table.get(name, ()) if isinstance(entry, str)]
+    return requirements

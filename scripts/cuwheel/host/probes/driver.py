@@ -1,4 +1,13 @@
-"""Ask the driver and NVML about the GPUs. This creates no context."""
+"""The probe that asks the NVIDIA driver, and its management library NVML, about the GPUs. It creates no context.
+
+Its events:
+    driver, nvml_gpus   the driver's version and the number of GPUs, as NVML gives them
+    nvml_status         instead, the status that NVML failed with, or None if it is absent
+    no_library          why the driver's library cannot be loaded; nothing follows
+    library, cuda       that library's path, and the newest CUDA that it runs, such as 12080
+    gpus                the fields of a `results.GpuFound` for each GPU
+    status              instead, the status that the driver failed with
+"""
 
 from __future__ import annotations
 
@@ -6,121 +15,106 @@ import contextlib
 import ctypes
 import os
 import sys
-from ctypes import byref, c_int, c_void_p
 from typing import Any, Callable
 
-from .watcher import mapped
+from .cuda_api import DRIVER_LIBRARY, CudaError, Library, int_output_of, status_of
+from .watcher import mapped_libraries
 
-# On Windows the driver is in System32, where cudart takes it from. Older drivers keep NVML in a folder of its own.
-_IN_SYSTEM32 = 0x800
-_CRASH = 0xC0000005 - 2**32  # os.kill makes this the exit code there
-if sys.platform == "win32":
-    _DRIVER = "nvcuda.dll"
-    _NVML = ["nvml.dll", os.path.expandvars(r"%ProgramW6432%\NVIDIA Corporation\NVSMI\nvml.dll")]
-else:
-    _DRIVER, _NVML = "libcuda.so.1", ["libnvidia-ml.so.1"]
-_MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
+CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+_MEBIBYTE = 1024 * 1024
 
 
-class Failed(Exception):  # noqa: N818
-    def __init__(self, function: str, status: int) -> None:
-        super().__init__(f"{function} returned {status}")
-        self.status = status
+class _NvmlMemory(ctypes.Structure):
+    """NVML's nvmlMemory_t, in bytes."""
 
-
-class Library:
-    """Every function returns 0 for success, or raises Failed. An absent one raises AttributeError."""
-
-    def __init__(self, name: str, loaded: bool = False) -> None:
-        """With `loaded`, `name` is the path of a library that the process has already."""
-        if sys.platform == "win32":
-            self.raw = ctypes.CDLL(name, winmode=None if os.path.isabs(name) else _IN_SYSTEM32)
-        else:
-            self.raw = ctypes.CDLL(name, os.RTLD_NOLOAD if loaded else ctypes.DEFAULT_MODE)
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        function = self.raw[name]
-
-        def call(*arguments: Any) -> None:
-            try:
-                status = function(*arguments)
-            except OSError as crash:  # only on Windows does ctypes catch one. The process is not fit to go on.
-                print(f"{name} crashed: {crash}", file=sys.stderr, flush=True)
-                os.kill(os.getpid(), _CRASH)
-                raise
-            if status:
-                raise Failed(name, status)
-
-        return call
-
-
-def made(function: Callable[..., None], *arguments: Any, kind: Any = c_void_p) -> Any:
-    """What a function stores through its first argument."""
-    result = kind()
-    function(byref(result), *arguments)
-    return result
-
-
-def enter(index: int) -> Library:
-    """The driver, with that GPU's primary context current. cudart and the libraries use the same one."""
-    cuda = Library(_DRIVER)
-    cuda.cuInit(0)
-    cuda.cuCtxSetCurrent(made(cuda.cuDevicePrimaryCtxRetain, made(cuda.cuDeviceGet, index, kind=c_int)))
-    return cuda
-
-
-def _text(function: Callable[..., None], *arguments: Any) -> str:
-    buffer = ctypes.create_string_buffer(256)
-    function(buffer, len(buffer), *arguments)
-    return buffer.value.decode(errors="replace")
-
-
-def _nvml(emit: Callable[..., None]) -> Library | None:
-    try:
-        try:
-            nvml = Library(_NVML[0])
-        except OSError:
-            nvml = Library(_NVML[-1])
-        nvml.nvmlInit_v2()
-        emit(
-            driver=_text(nvml.nvmlSystemGetDriverVersion), nvml_gpus=made(nvml.nvmlDeviceGetCount_v2, kind=c_int).value
-        )
-    except (OSError, AttributeError, Failed) as error:
-        emit(nvml_status=getattr(error, "status", None))
-        return None
-    return nvml
-
-
-def _gpu(cuda: Library, nvml: Library | None, index: int) -> dict[str, Any]:
-    device = made(cuda.cuDeviceGet, index, kind=c_int)
-    facts: dict[str, Any] = {"index": index, "name": _text(cuda.cuDeviceGetName, device)}
-    with contextlib.suppress(AttributeError):
-        facts["arch"] = "sm_" + "".join(
-            str(made(cuda.cuDeviceGetAttribute, a, device, kind=c_int).value) for a in (_MAJOR, _MINOR)
-        )
-    with contextlib.suppress(AttributeError, Failed):  # a MIG instance may not be told its GPU's memory
-        if nvml:
-            handle, memory = c_void_p(), (ctypes.c_ulonglong * 3)()
-            nvml.nvmlDeviceGetHandleByPciBusId_v2(_text(cuda.cuDeviceGetPCIBusId, device).encode(), byref(handle))
-            nvml.nvmlDeviceGetMemoryInfo(handle, memory)
-            facts.update(total_mib=memory[0] >> 20, free_mib=memory[1] >> 20)
-    return facts
+    _fields_ = (("total", ctypes.c_ulonglong), ("free", ctypes.c_ulonglong), ("used", ctypes.c_ulonglong))
 
 
 def run(emit: Callable[..., None]) -> None:
-    nvml = _nvml(emit)
+    """Report the driver and its GPUs, or why there are none."""
+    nvml = _start_nvml(emit)
     try:
-        cuda = Library(_DRIVER)
+        driver = Library(DRIVER_LIBRARY)
     except OSError as error:
         emit(no_library=str(error))
         return
-    paths = (path for path in mapped() if os.path.basename(path).lower().startswith(("libcuda.so", "nvcuda.dll")))
-    emit(library=next(paths, _DRIVER))
+    emit(library=_driver_path())
+    with contextlib.suppress(AttributeError, CudaError):
+        emit(cuda=int_output_of(driver.cuDriverGetVersion))
     try:
-        with contextlib.suppress(AttributeError, Failed):
-            emit(cuda=made(cuda.cuDriverGetVersion, kind=c_int).value)
-        cuda.cuInit(0)
-        count = made(cuda.cuDeviceGetCount, kind=c_int).value if hasattr(cuda, "cuDeviceGetCount") else 1
-        emit(gpus=[_gpu(cuda, nvml, index) for index in range(count)])
-    except Failed as error:
+        driver.cuInit(0)
+        gpus = [_describe_gpu(driver, nvml, index) for index in range(_count_gpus(driver))]
+    except CudaError as error:
         emit(status=error.status)
+        return
+    emit(gpus=gpus)
+
+
+def _open_nvml() -> Library:
+    if sys.platform == "win32":
+        try:
+            return Library("nvml.dll")
+        except OSError:  # older drivers keep it in a folder of its own
+            return Library(os.path.expandvars(r"%ProgramW6432%\NVIDIA Corporation\NVSMI\nvml.dll"))
+    return Library("libnvidia-ml.so.1")
+
+
+def _start_nvml(emit: Callable[..., None]) -> Library | None:
+    """Report what NVML says of the driver, and return NVML if it works."""
+    try:
+        nvml = _open_nvml()
+        nvml.nvmlInit_v2()
+        driver_version = _text_output_of(nvml.nvmlSystemGetDriverVersion)
+        gpu_count = int_output_of(nvml.nvmlDeviceGetCount_v2)
+    except (OSError, AttributeError, CudaError) as error:
+        emit(nvml_status=status_of(error))
+        return None
+    emit(driver=driver_version, nvml_gpus=gpu_count)
+    return nvml
+
+
+def _driver_path() -> str:
+    """Return the path of the driver's library that is loaded, or else its bare name."""
+    for path in mapped_libraries():
+        if os.path.basename(path).lower().startswith(("libcuda.so", "nvcuda.dll")):
+            return path
+    return DRIVER_LIBRARY
+
+
+def _count_gpus(driver: Library) -> int:
+    """Return the number of GPUs. A driver that starts, and has no function to count them, is taken to have one."""
+    if not hasattr(driver, "cuDeviceGetCount"):
+        return 1
+    return int_output_of(driver.cuDeviceGetCount)
+
+
+def _describe_gpu(driver: Library, nvml: Library | None, index: int) -> dict[str, Any]:
+    """Return a GPU's name and, where they can be had, its architecture and its memory."""
+    device = int_output_of(driver.cuDeviceGet, index)
+    gpu: dict[str, Any] = {"index": index, "name": _text_output_of(driver.cuDeviceGetName, device)}
+    with contextlib.suppress(AttributeError):
+        major = int_output_of(driver.cuDeviceGetAttribute, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+        minor = int_output_of(driver.cuDeviceGetAttribute, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+        gpu["arch"] = f"sm_{major}{minor}"
+    if nvml:
+        with contextlib.suppress(AttributeError, CudaError):  # a MIG instance may not be told its GPU's memory
+            memory = _memory_of(nvml, pci_bus_id=_text_output_of(driver.cuDeviceGetPCIBusId, device))
+            gpu["total_mib"] = memory.total // _MEBIBYTE
+            gpu["free_mib"] = memory.free // _MEBIBYTE
+    return gpu
+
+
+def _memory_of(nvml: Library, pci_bus_id: str) -> _NvmlMemory:
+    device = ctypes.c_void_p()
+    nvml.nvmlDeviceGetHandleByPciBusId_v2(pci_bus_id.encode(), ctypes.byref(device))
+    memory = _NvmlMemory()
+    nvml.nvmlDeviceGetMemoryInfo(device, ctypes.byref(memory))
+    return memory
+
+
+def _text_output_of(function: Callable[..., None], *arguments: Any) -> str:
+    """Call a function whose first two arguments are a buffer and its size, and return the text that it stores."""
+    buffer = ctypes.create_string_buffer(256)
+    function(buffer, len(buffer), *arguments)
+    return buffer.value.decode(errors="replace")

@@ -1,17 +1,28 @@
-"""Import a package, bind its wrappers, and try the CUDA libraries that it loaded."""
+"""The probe that imports a package, loads the rest of its CUDA binaries, and tries the CUDA libraries that they use.
+
+Its events, in order:
+    importing            the module that is about to be imported
+    error or imported    how the imports ended, with `mapped`: the libraries in the process. Nothing follows an error.
+    loading, not_loaded  the binary that is being loaded after the import, and {binary: why} for one that fails
+    absent               how many functions the wrappers of `cuwheel wrap` cannot find
+    mapped_later         the libraries in the process after all that
+    versions             {path: the version that a CUDA library gives}
+Those of operations.py follow.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import importlib
 import os
 import re
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from . import operations
-from .driver import Failed, Library
-from .watcher import mapped
+from .cuda_api import CudaError, Library
+from .watcher import mapped_libraries
+
+_VERSION_PROPERTIES = (0, 1, 2)  # CUDA's MAJOR_VERSION, MINOR_VERSION and PATCH_LEVEL
 
 
 def run(
@@ -23,60 +34,127 @@ def run(
     gpu: dict[str, Any] | None,
     operate: bool,
 ) -> None:
-    """`later` holds the binaries that a user may load after the import. Of each group, one is enough."""
+    """Import `modules`, and report what that loads.
+
+    `wrappers` are the paths of the package's wrappers. `later` holds the binaries that a user may load after the
+    import, each with its `member` in the wheel, the `paths` of its builds, of which one is enough, and its `module`
+    if it is an extension. `asked_by` names the function that gives each library's version. With `operate`, each
+    library is given a small computation, on `gpu` if there is one.
+    """
     for module in modules:
         emit(importing=module)
         try:
             importlib.import_module(module)
         except BaseException as error:
-            emit(error=f"{type(error).__name__}: {error}", mapped=mapped())
+            emit(error=_describe(error), mapped=mapped_libraries())
             return
-    emit(imported=True, mapped=mapped())
-    for group in later:
-        if set(mapped()).isdisjoint(group["paths"]):
-            emit(loading=group["member"])
-            problem = _load(group)
-            emit(loading=None, not_loaded={group["member"]: problem} if problem else {})
-    now = mapped()
-    emit(absent=sum(ctypes.CDLL(path).cuwheel_bind_all() for path in wrappers if path in now))
-    emit(mapped_later=mapped())
-    known = {name.lower(): name for name in (*asked_by, *operations.NAMES)}
-    libraries = [(known[_stem(path)], path) for path in mapped() if _stem(path) in known]
-    emit(versions={path: _version(path, asked_by[name]) for name, path in libraries if name in asked_by})
+    emit(imported=True, mapped=mapped_libraries())
+
+    for binary in later:
+        _load_unless_loaded(emit, binary)
+    emit(absent=_bind_wrappers(wrappers))
+    emit(mapped_later=mapped_libraries())
+
+    libraries = _mapped_cuda_libraries([*asked_by, *operations.LIBRARY_NAMES])
+    emit(versions={path: _query_version(path, asked_by[name]) for name, path in libraries if name in asked_by})
     if operate:
         operations.run(emit, libraries, gpu)
 
 
-def _stem(path: str) -> str:
-    """`cublaslt` for libcublasLt.so.12 and for cublasLt64_12.dll."""
-    name = os.path.basename(path).lower()
-    match = re.match(r"([a-z_-]+?)(?:64)?_\d" if name.endswith(".dll") else r"lib(\w+)", name)
-    return match[1] if match else ""
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
-def _load(group: dict[str, Any]) -> str:
-    """As `from package import module` does, since a package may prepare for that in its __getattr__."""
-    problem = ""
-    for path in group["paths"] if not group["module"] else [""]:
+def _load_unless_loaded(emit: Callable[..., None], binary: dict[str, Any]) -> None:
+    """Load one entry of `later`, and report how that went."""
+    if not set(mapped_libraries()).isdisjoint(binary["paths"]):
+        return
+    emit(loading=binary["member"])
+    not_loaded = {}
+    try:
+        if binary["module"]:
+            _import_from_parent(binary["module"])
+        else:
+            _load_any(binary["paths"])
+    except BaseException as error:
+        first_line = _describe(error).partition("\n")[0]
+        not_loaded[binary["member"]] = first_line
+    emit(loading=None, not_loaded=not_loaded)
+
+
+def _import_from_parent(module: str) -> None:
+    """Import as `from package import module` does, since a package may prepare for that in its __getattr__."""
+    package, _, name = module.rpartition(".")
+    if package and hasattr(importlib.import_module(package), name):
+        return
+    importlib.import_module(module)
+
+
+def _load_any(paths: list[str]) -> None:
+    """Load the first of these libraries that loads. If none does, raise the error of the last."""
+    for path in paths[:-1]:
         try:
-            parent, _, name = group["module"].rpartition(".")
-            if path:
-                ctypes.CDLL(path)
-            elif not (parent and hasattr(importlib.import_module(parent), name)):
-                importlib.import_module(group["module"])
-            return ""
-        except BaseException as error:
-            problem = f"{type(error).__name__}: {error}".partition("\n")[0]
-    return problem
+            ctypes.CDLL(path)
+        except Exception:
+            continue
+        return
+    ctypes.CDLL(paths[-1])
 
 
-def _version(path: str, asked_by: dict[str, str]) -> str:
-    with contextlib.suppress(OSError, AttributeError, Failed):
-        library, parts = Library(path, loaded=True), [ctypes.c_int() for _ in range(3)]
+def _bind_wrappers(wrappers: list[str]) -> int:
+    """Have each wrapper that is loaded bind all its functions, and return how many were not found."""
+    mapped = mapped_libraries()
+    return sum(ctypes.CDLL(path).cuwheel_bind_all() for path in wrappers if path in mapped)
+
+
+def _mapped_cuda_libraries(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the name and the path of each mapped library that has one of these names."""
+    names_by_stem = {name.lower(): name for name in names}
+    libraries = []
+    for path in mapped_libraries():
+        name = names_by_stem.get(_library_stem(path))
+        if name:
+            libraries.append((name, path))
+    return libraries
+
+
+def _library_stem(path: str) -> str:
+    """Return `cublaslt` for libcublasLt.so.12 and for cublasLt64_12.dll."""
+    file_name = os.path.basename(path).lower()
+    if file_name.endswith(".dll"):
+        match = re.match(r"([a-z_-]+?)(?:64)?_\d", file_name)
+    else:
+        match = re.match(r"lib(\w+)", file_name)
+    if match is None:
+        return ""
+    return match[1]
+
+
+def _query_version(path: str, asked_by: dict[str, str]) -> str:
+    """Return the version that a loaded library gives, or an empty string.
+
+    `asked_by` is {"pair": a function like nvrtcVersion} or {"property": a function like cublasGetProperty}.
+    """
+    try:
+        library = Library(path, already_loaded=True)
         if "pair" in asked_by:
-            getattr(library, asked_by["pair"])(ctypes.byref(parts[0]), ctypes.byref(parts[1]))
-            return f"{parts[0].value}.{parts[1].value}"
-        for number, part in enumerate(parts):
-            getattr(library, asked_by["property"])(number, ctypes.byref(part))
-        return ".".join(str(part.value) for part in parts)
-    return ""
+            return _version_from_pair(getattr(library, asked_by["pair"]))
+        return _version_from_properties(getattr(library, asked_by["property"]))
+    except (OSError, AttributeError, CudaError):
+        return ""
+
+
+def _version_from_pair(get_version: Callable[..., None]) -> str:
+    major = ctypes.c_int()
+    minor = ctypes.c_int()
+    get_version(ctypes.byref(major), ctypes.byref(minor))
+    return f"{major.value}.{minor.value}"
+
+
+def _version_from_properties(get_property: Callable[..., None]) -> str:
+    parts = []
+    for version_property in _VERSION_PROPERTIES:
+        part = ctypes.c_int()
+        get_property(version_property, ctypes.byref(part))
+        parts.append(str(part.value))
+    return ".".join(parts)

@@ -1,4 +1,11 @@
-"""Give fatbins to the driver, on one GPU."""
+"""The probe that has the driver load fatbins, the containers of device code, on one GPU. No kernel is launched.
+
+Its events:
+    no_context, status                 why the GPU cannot be used; nothing follows
+    started                            the number of the job that is about to be loaded
+    number, status, kernels, seconds   how that job went: the driver's status, and how many kernels it has if known
+    out_of_time                        the time for compiling PTX is spent, and the process ends
+"""
 
 from __future__ import annotations
 
@@ -10,41 +17,66 @@ import threading
 import time
 from typing import Any, Callable
 
-from .driver import Failed, enter, made
+from .cuda_api import CudaError, Library, open_driver_on, output_of, status_of
+
+_CUDA_SUCCESS = 0
+_SIGKILL = 9  # Windows has no such signal, and takes it for the exit code
 
 
 def run(emit: Callable[..., None], gpu: int, jobs: list[dict[str, Any]], jit_seconds: float) -> None:
-    """Jobs that need compiling come last. The driver cannot be interrupted, so their time limit ends the process."""
+    """Load each job's fatbin, which is at `offset` in the file `path`, on the GPU of this index.
+
+    The jobs marked `jit`, whose PTX the driver must compile, come last and have `jit_seconds` between them. The driver
+    cannot be interrupted, so that limit ends the process.
+    """
     try:
-        cuda = enter(gpu)
-        load = cuda.cuModuleLoadData
-    except (Failed, AttributeError) as error:
-        emit(no_context=str(error), status=getattr(error, "status", None))
+        driver = open_driver_on(gpu)
+        load_module = driver.cuModuleLoadData
+    except (CudaError, AttributeError) as error:
+        emit(no_context=str(error), status=status_of(error))
         return
-    images: dict[str, mmap.mmap] = {}
 
     def give_up() -> None:
         emit(out_of_time=True)
-        os.kill(os.getpid(), 9)  # an exit would wait for the driver
+        os.kill(os.getpid(), _SIGKILL)  # an exit would wait for the driver
 
-    timer = threading.Timer(jit_seconds, give_up)
-    timer.daemon = True
+    jit_timer = threading.Timer(jit_seconds, give_up)
+    jit_timer.daemon = True
+    files: dict[str, mmap.mmap] = {}
     for job in jobs:
-        if job["path"] not in images:
-            with open(job["path"], "rb") as stream:
-                images[job["path"]] = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
-        if job["jit"] and timer.ident is None:
-            timer.start()
+        path = job["path"]
+        if path not in files:
+            files[path] = _map_file(path)
+        timer_is_started = jit_timer.ident is not None
+        if job["jit"] and not timer_is_started:
+            jit_timer.start()
+
         emit(started=job["number"])
-        start, status, count = time.monotonic(), 0, None
+        start_time = time.monotonic()
+        fatbin = ctypes.byref(ctypes.c_char.from_buffer(files[path], job["offset"]))
         try:
-            module = made(load, ctypes.byref(ctypes.c_char.from_buffer(images[job["path"]], job["offset"])))
-        except Failed as error:
+            module = output_of(load_module, fatbin)
+        except CudaError as error:
             status = error.status
+            kernel_count = None
         else:
-            with contextlib.suppress(AttributeError, Failed):  # drivers before 550 cannot count
-                count = made(cuda.cuModuleGetFunctionCount, module, kind=ctypes.c_uint).value
-            with contextlib.suppress(AttributeError, Failed):
-                cuda.cuModuleUnload(module)
-        emit(number=job["number"], status=status, kernels=count, seconds=time.monotonic() - start)
-    timer.cancel()
+            status = _CUDA_SUCCESS
+            kernel_count = _count_kernels(driver, module)
+            with contextlib.suppress(AttributeError, CudaError):
+                driver.cuModuleUnload(module)
+        emit(number=job["number"], status=status, kernels=kernel_count, seconds=time.monotonic() - start_time)
+    jit_timer.cancel()
+
+
+def _map_file(path: str) -> mmap.mmap:
+    """Map a file as copy-on-write, since ctypes takes the address only of memory that can be written."""
+    with open(path, "rb") as stream:
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+
+
+def _count_kernels(driver: Library, module: ctypes.c_void_p) -> int | None:
+    """Return how many kernels a loaded module has, or None. Drivers before 550 cannot count them."""
+    try:
+        return int(output_of(driver.cuModuleGetFunctionCount, module, ctype=ctypes.c_uint).value)
+    except (AttributeError, CudaError):
+        return None

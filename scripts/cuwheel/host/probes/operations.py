@@ -1,193 +1,222 @@
-"""One small computation with a known answer for each of NVIDIA's libraries.
+"""Give each of NVIDIA's libraries that is loaded one small computation with a known answer: its "operation".
 
-Each returns what it got, and what is right. The numbers that stand for enumerators are the same in CUDA 11, 12 and 13.
-The process ends soon, so nothing is freed.
+The imports probe calls `run`. Its events are `operating`, the path of the library that is being tried, and then
+`operated`, {path: (status, reason)}, where the status is passed, failed or skipped.
 """
 
 from __future__ import annotations
 
 import ctypes
 import re
-from ctypes import byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any, Callable, Sequence, Tuple
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint, c_uint64
+from typing import Any, Callable
 
-from .driver import Failed, Library, enter, made
+from . import compilers
+from .cuda_api import CudaError, Library, output_of
+from .gpu import Answer, Gpu
 
-Answer = Tuple[Sequence[float], Sequence[float]]
-ONE, ZERO = byref(c_float(1)), byref(c_float(0))
-# Two matrices and their product, by columns.
-LEFT, RIGHT, PRODUCT = [1, 3, 2, 4], [5, 7, 6, 8], [19, 43, 22, 50]
-KERNEL = b'extern "C" __global__ void answer(int *out) { *out = 42; }'
-PTX = b""".version 7.0
-.target sm_75
-.address_size 64
-.visible .entry answer(.param .u64 out) {
-    .reg .b64 address;
-    ld.param.u64 address, [out];
-    st.u32 [address], 42;
-    ret;
-}
-"""
+# From NVIDIA's headers. The values are the same in CUDA 11, 12 and 13.
+CUDA_R_32F = 0
+CUBLAS_OP_N = 0
+CUBLAS_COMPUTE_32F = 68
+CUBLAS_FILL_MODE_LOWER = 0
+CUDNN_DATA_FLOAT = 0
+CUDNN_TENSOR_NCHW = 0
+CUFFT_C2C = 0x29
+CUFFT_FORWARD = -1
+CURAND_RNG_QUASI_SOBOL32 = 201
+CUSPARSE_INDEX_32I = 2
+CUSPARSE_INDEX_BASE_ZERO = 0
+CUSPARSE_OPERATION_NON_TRANSPOSE = 0
+CUSPARSE_SPMV_ALG_DEFAULT = 0
+NCCL_FLOAT32 = 7
+NCCL_SUM = 0
 
-
-class Gpu:
-    def __init__(self, index: int, arch: str) -> None:
-        self.cuda, self.arch = enter(index), arch
-
-    def put(self, values: Sequence[float], kind: Any = c_float) -> c_void_p:
-        host = (kind * len(values))(*values)
-        pointer: c_void_p = made(self.cuda.cuMemAlloc_v2, c_size_t(ctypes.sizeof(host)))
-        self.cuda.cuMemcpyHtoD_v2(pointer, host, c_size_t(ctypes.sizeof(host)))
-        return pointer
-
-    def get(self, pointer: c_void_p, count: int, kind: Any = c_float) -> list[float]:
-        host = (kind * count)()
-        self.cuda.cuCtxSynchronize()
-        self.cuda.cuMemcpyDtoH_v2(host, pointer, c_size_t(ctypes.sizeof(host)))
-        return list(host)
-
-    def launch(self, image: Any) -> Answer:
-        out = self.put([0], c_int)
-        kernel = made(self.cuda.cuModuleGetFunction, made(self.cuda.cuModuleLoadData, image), b"answer")
-        self.cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, (c_void_p * 1)(ctypes.addressof(out)), None)
-        return self.get(out, 1, c_int), [42]
+# The scalars of `alpha * product + beta * result`.
+_ALPHA = byref(c_float(1))
+_BETA = byref(c_float(0))
+# Two 2x2 matrices and their product, by columns.
+_ORDER = 2
+_LEFT = [1, 3, 2, 4]
+_RIGHT = [5, 7, 6, 8]
+_PRODUCT = [19, 43, 22, 50]
+_DEFAULT_STREAM = None
+_TOLERANCE = 1e-4
 
 
 def cudart(library: Library, gpu: Gpu) -> Answer:
-    pointer = made(library.cudaMalloc, c_size_t(4))
-    library.cudaMemset(pointer, 7, c_size_t(4))
-    return gpu.get(pointer, 1, c_int), [0x07070707]
+    """Allocate an int, and set each of its bytes."""
+    size = c_size_t(ctypes.sizeof(c_int))
+    result = output_of(library.cudaMalloc, size)
+    library.cudaMemset(result, 0x07, size)
+    return Answer(actual=gpu.download(result, 1, c_int), expected=[0x07070707])
 
 
 def cublas(library: Library, gpu: Gpu) -> Answer:
-    out = gpu.put([0] * 4)
+    """Multiply two matrices."""
+    result = gpu.upload([0, 0, 0, 0])
+    handle = output_of(library.cublasCreate_v2)
+    left = gpu.upload(_LEFT)
+    right = gpu.upload(_RIGHT)
+    dimensions = (_ORDER, _ORDER, _ORDER)  # m, n and k
+    stride = _ORDER  # each matrix's leading dimension
     library.cublasSgemm_v2(
-        made(library.cublasCreate_v2), 0, 0, 2, 2, 2, ONE, gpu.put(LEFT), 2, gpu.put(RIGHT), 2, ZERO, out, 2
+        handle, CUBLAS_OP_N, CUBLAS_OP_N, *dimensions, _ALPHA, left, stride, right, stride, _BETA, result, stride
     )
-    return gpu.get(out, 4), PRODUCT
+    return Answer(actual=gpu.download(result, 4), expected=_PRODUCT)
 
 
 def cublas_lt(library: Library, gpu: Gpu) -> Answer:
-    out, handle = gpu.put([0] * 4), made(library.cublasLtCreate)
-    how = made(library.cublasLtMatmulDescCreate, 68, 0)  # CUBLAS_COMPUTE_32F, CUDA_R_32F
-    shape = made(library.cublasLtMatrixLayoutCreate, 0, c_uint64(2), c_uint64(2), c_int64(2))
-    operands = (gpu.put(LEFT), shape, gpu.put(RIGHT), shape, ZERO, out, shape, out, shape)
-    library.cublasLtMatmul(handle, how, ONE, *operands, None, None, c_size_t(0), None)
-    return gpu.get(out, 4), PRODUCT
+    """Multiply two matrices."""
+    result = gpu.upload([0, 0, 0, 0])
+    handle = output_of(library.cublasLtCreate)
+    descriptor = output_of(library.cublasLtMatmulDescCreate, CUBLAS_COMPUTE_32F, CUDA_R_32F)
+    rows = columns = c_uint64(_ORDER)
+    stride = c_int64(_ORDER)
+    layout = output_of(library.cublasLtMatrixLayoutCreate, CUDA_R_32F, rows, columns, stride)
+    factors = (gpu.upload(_LEFT), layout, gpu.upload(_RIGHT), layout)
+    in_place = (result, layout, result, layout)
+    default_algorithm = None
+    no_workspace = (None, c_size_t(0))
+    library.cublasLtMatmul(
+        handle, descriptor, _ALPHA, *factors, _BETA, *in_place, default_algorithm, *no_workspace, _DEFAULT_STREAM
+    )
+    return Answer(actual=gpu.download(result, 4), expected=_PRODUCT)
 
 
 def cusparse(library: Library, gpu: Gpu) -> Answer:
-    out, size, handle = gpu.put([0, 0]), c_size_t(), made(library.cusparseCreate)
-    rows = (gpu.put([0, 2, 3], c_int), gpu.put([0, 2, 1], c_int), gpu.put([1, 2, 3]))
-    matrix = made(library.cusparseCreateCsr, c_int64(2), c_int64(3), c_int64(3), *rows, 2, 2, 0, 0)  # 32-bit indices
-    x, y = (made(library.cusparseCreateDnVec, c_int64(n), data, 0) for n, data in ((3, gpu.put([4, 5, 6])), (2, out)))
-    library.cusparseSpMV_bufferSize(handle, 0, ONE, matrix, x, ZERO, y, 0, 0, byref(size))
-    library.cusparseSpMV(handle, 0, ONE, matrix, x, ZERO, y, 0, 0, gpu.put([0] * (size.value // 4 + 1)))
-    return gpu.get(out, 2), [16, 15]
+    """Multiply the sparse matrix [[1, 0, 2], [0, 3, 0]] by a vector."""
+    result = gpu.upload([0, 0])
+    handle = output_of(library.cusparseCreate)
+    rows = c_int64(2)
+    columns = c_int64(3)
+    nonzeros = c_int64(3)
+    row_offsets = gpu.upload([0, 2, 3], c_int)
+    column_indexes = gpu.upload([0, 2, 1], c_int)
+    values = gpu.upload([1, 2, 3])
+    types = (CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F)
+    matrix = output_of(library.cusparseCreateCsr, rows, columns, nonzeros, row_offsets, column_indexes, values, *types)
+    vector = output_of(library.cusparseCreateDnVec, columns, gpu.upload([4, 5, 6]), CUDA_R_32F)
+    result_vector = output_of(library.cusparseCreateDnVec, rows, result, CUDA_R_32F)
+
+    operands = (CUSPARSE_OPERATION_NON_TRANSPOSE, _ALPHA, matrix, vector, _BETA, result_vector)
+    workspace_bytes = c_size_t()
+    library.cusparseSpMV_bufferSize(handle, *operands, CUDA_R_32F, CUSPARSE_SPMV_ALG_DEFAULT, byref(workspace_bytes))
+    workspace = gpu.upload([0] * (workspace_bytes.value // ctypes.sizeof(c_float) + 1))
+    library.cusparseSpMV(handle, *operands, CUDA_R_32F, CUSPARSE_SPMV_ALG_DEFAULT, workspace)
+    return Answer(actual=gpu.download(result, 2), expected=[16, 15])
 
 
 def cufft(library: Library, gpu: Gpu) -> Answer:
-    data = gpu.put([1, 0, 2, 0, 3, 0, 4, 0])
-    library.cufftExecC2C(made(library.cufftPlan1d, 4, 0x29, 1, kind=c_int), data, data, -1)  # complex, forward
-    return gpu.get(data, 8), [10, 0, -2, 2, -2, 0, -2, -2]
+    """Transform four complex numbers, in place."""
+    data = gpu.upload([1, 0, 2, 0, 3, 0, 4, 0])
+    length = 4
+    batches = 1
+    plan = output_of(library.cufftPlan1d, length, CUFFT_C2C, batches, ctype=c_int)
+    library.cufftExecC2C(plan, data, data, CUFFT_FORWARD)
+    return Answer(actual=gpu.download(data, 8), expected=[10, 0, -2, 2, -2, 0, -2, -2])
 
 
 def curand(library: Library, gpu: Gpu) -> Answer:
-    out = gpu.put([1] * 4, c_uint)
-    library.curandGenerate(made(library.curandCreateGenerator, 201), out, c_size_t(4))  # Sobol's sequence
-    return [value / 2**32 for value in gpu.get(out, 4, c_uint)], [0, 0.5, 0.75, 0.25]
+    """Generate the first four numbers of Sobol's sequence."""
+    result = gpu.upload([1, 1, 1, 1], c_uint)
+    generator = output_of(library.curandCreateGenerator, CURAND_RNG_QUASI_SOBOL32)
+    library.curandGenerate(generator, result, c_size_t(4))
+    fractions = [value / 2**32 for value in gpu.download(result, 4, c_uint)]
+    return Answer(actual=fractions, expected=[0, 0.5, 0.75, 0.25])
 
 
 def cusolver(library: Library, gpu: Gpu) -> Answer:
-    """Cholesky's factor, in the lower triangle."""
-    matrix, size, handle = gpu.put([4, 2, 2, 10]), c_int(), made(library.cusolverDnCreate)
-    library.cusolverDnSpotrf_bufferSize(handle, 0, 2, matrix, 2, byref(size))
-    library.cusolverDnSpotrf(handle, 0, 2, matrix, 2, gpu.put([0] * (size.value + 1)), size, gpu.put([0], c_int))
-    factor = gpu.get(matrix, 4)
-    return [factor[0], factor[1], factor[3]], [2, 1, 3]
+    """Compute a matrix's Cholesky factor, which takes the place of its lower triangle."""
+    matrix = gpu.upload([4, 2, 2, 10])
+    handle = output_of(library.cusolverDnCreate)
+    stride = _ORDER
+    operands = (CUBLAS_FILL_MODE_LOWER, _ORDER, matrix, stride)
+    workspace_length = c_int()
+    library.cusolverDnSpotrf_bufferSize(handle, *operands, byref(workspace_length))
+    workspace = gpu.upload([0] * (workspace_length.value + 1))
+    failure_info = gpu.upload([0], c_int)
+    library.cusolverDnSpotrf(handle, *operands, workspace, workspace_length, failure_info)
+    top_left, bottom_left, _, bottom_right = gpu.download(matrix, 4)
+    return Answer(actual=[top_left, bottom_left, bottom_right], expected=[2, 1, 3])
 
 
 def cudnn(library: Library, gpu: Gpu) -> Answer:
-    data, shape = gpu.put([1, 2, 3, 4]), made(library.cudnnCreateTensorDescriptor)
-    library.cudnnSetTensor4dDescriptor(shape, 0, 0, 1, 1, 2, 2)
-    library.cudnnScaleTensor(made(library.cudnnCreate), shape, data, byref(c_float(3)))
-    return gpu.get(data, 4), [3, 6, 9, 12]
+    """Multiply a tensor by 3, in place."""
+    data = gpu.upload([1, 2, 3, 4])
+    descriptor = output_of(library.cudnnCreateTensorDescriptor)
+    shape = (1, 1, 2, 2)
+    library.cudnnSetTensor4dDescriptor(descriptor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, *shape)
+    handle = output_of(library.cudnnCreate)
+    library.cudnnScaleTensor(handle, descriptor, data, byref(c_float(3)))
+    return Answer(actual=gpu.download(data, 4), expected=[3, 6, 9, 12])
 
 
 def nccl(library: Library, gpu: Gpu) -> Answer:
-    out, alone = gpu.put([0, 0]), made(library.ncclCommInitAll, 1, None)
-    library.ncclAllReduce(gpu.put([5, 6]), out, c_size_t(2), 7, 0, alone, None)  # the sum of floats
-    answer = gpu.get(out, 2)
-    library.ncclCommDestroy(alone)
-    return answer, [5, 6]
+    """Sum an array over a communicator that has this GPU alone."""
+    result = gpu.upload([0, 0])
+    gpu_count = 1
+    communicator = output_of(library.ncclCommInitAll, gpu_count, None)
+    data = gpu.upload([5, 6])
+    library.ncclAllReduce(data, result, c_size_t(2), NCCL_FLOAT32, NCCL_SUM, communicator, _DEFAULT_STREAM)
+    sums = gpu.download(result, 2)
+    library.ncclCommDestroy(communicator)
+    return Answer(actual=sums, expected=[5, 6])
 
 
-def nvrtc(library: Library, gpu: Gpu | None) -> Answer:
-    """Machine code if it knows the GPU, since its PTX may be too new for the driver."""
-    program, count = made(library.nvrtcCreateProgram, KERNEL, b"answer.cu", 0, None, None), c_int()
-    library.nvrtcGetNumSupportedArchs(byref(count))
-    known = (c_int * count.value)()
-    library.nvrtcGetSupportedArchs(known)
-    arch = gpu.arch if gpu else f"sm_{known[-1]}"
-    native = int(arch[3:]) in known
-    library.nvrtcCompileProgram(
-        program, 1, (c_char_p * 1)(f"-arch={arch if native else f'compute_{known[0]}'}".encode())
-    )
-    kind = "CUBIN" if native else "PTX"
-    return _run_image(getattr(library, f"nvrtcGet{kind}Size"), getattr(library, f"nvrtcGet{kind}"), program, gpu)
+_COMPILERS = {"nvrtc": compilers.nvrtc, "nvJitLink": compilers.nvjitlink}  # these need no GPU
+OPERATIONS: dict[str, Callable[[Library, Any], Answer]] = {
+    "cudart": cudart,
+    "cublas": cublas,
+    "cublasLt": cublas_lt,
+    "cusparse": cusparse,
+    "cufft": cufft,
+    "curand": curand,
+    "cusolver": cusolver,
+    "cudnn": cudnn,
+    "nccl": nccl,
+    **_COMPILERS,
+}
+LIBRARY_NAMES = tuple(OPERATIONS)
 
 
-def nvjitlink(library: Library, gpu: Gpu | None) -> Answer:
-    def function(name: str) -> Callable[..., None]:
-        """Before 12.3 it has only versioned names."""
-        return library.__getattr__(
-            f"nvJitLink{name}" if hasattr(library, "nvJitLinkCreate") else f"__nvJitLink{name}_12_0"
-        )
-
-    linker = made(function("Create"), 1, (c_char_p * 1)(f"-arch={gpu.arch if gpu else 'sm_80'}".encode()))
-    function("AddData")(linker, 2, PTX, c_size_t(len(PTX) + 1), b"answer.ptx")  # NVJITLINK_INPUT_PTX
-    function("Complete")(linker)
-    return _run_image(function("GetLinkedCubinSize"), function("GetLinkedCubin"), linker, gpu)
-
-
-def _run_image(get_size: Callable[..., None], get: Callable[..., None], handle: c_void_p, gpu: Gpu | None) -> Answer:
-    """Without a GPU, the answer is that it made an ELF file."""
-    size = c_size_t()
-    get_size(handle, byref(size))
-    image = ctypes.create_string_buffer(size.value)
-    get(handle, image)
-    return gpu.launch(image) if gpu else (list(image.raw[:4]), list(b"\x7fELF"))
-
-
-_ON_GPU = {one.__name__: one for one in (cudart, cublas, cusparse, cufft, curand, cusolver, cudnn, nccl)}
-_ON_GPU["cublasLt"] = cublas_lt
-_ANYWHERE = {"nvrtc": nvrtc, "nvJitLink": nvjitlink}
-NAMES = (*_ON_GPU, *_ANYWHERE)
-
-
-def run(emit: Callable[..., None], libraries: list[tuple[str, str]], gpu: dict[str, Any] | None) -> None:
-    """`libraries` holds the name and path of everything that is mapped."""
-    device, reason = None, "it needs a GPU"
-    chosen = [(name, path) for name, path in libraries if name in NAMES and "-builtins" not in path]
-    if gpu and chosen:
+def run(emit: Callable[..., None], libraries: list[tuple[str, str]], gpu_found: dict[str, Any] | None) -> None:
+    """Try each of the loaded `libraries`, given by name and path, that has an operation."""
+    to_try = [(name, path) for name, path in libraries if name in OPERATIONS and "-builtins" not in path]
+    gpu = None
+    why_no_gpu = "it needs a GPU"
+    if gpu_found and to_try:
         try:
-            device = Gpu(gpu["index"], gpu["arch"])
-        except (Failed, AttributeError) as error:
-            reason = f"the GPU cannot be used: {error}"
-    for name, path in chosen:
+            gpu = Gpu(gpu_found["index"], gpu_found["arch"])
+        except (CudaError, AttributeError) as error:
+            why_no_gpu = f"the GPU cannot be used: {error}"
+
+    for name, path in to_try:
         emit(operating=path)
-        operation: Any = _ANYWHERE.get(name) or (device and _ON_GPU[name])
-        emit(operating=None, operated={path: _try(operation, path, device) if operation else ("skipped", reason)})
+        outcome = ("skipped", why_no_gpu)
+        if gpu or name in _COMPILERS:
+            outcome = try_library(name, path, gpu)
+        emit(operating=None, operated={path: outcome})
 
 
-def _try(operation: Callable[[Library, Gpu | None], Answer], path: str, gpu: Gpu | None) -> tuple[str, str]:
+def try_library(name: str, path: str, gpu: Gpu | None) -> tuple[str, str]:
+    """Run one loaded library's operation, and return its status and the reason for that."""
     try:
-        got, right = operation(Library(path, loaded=True), gpu)
-    except Failed as error:
+        actual, expected = OPERATIONS[name](Library(path, already_loaded=True), gpu)
+    except CudaError as error:
         return "failed", str(error)
     except (AttributeError, OSError) as error:
-        named = re.search(r"function '(\w+)' not found|(\S*)$", str(error))  # as Windows and Linux put it
-        return "skipped", f"{named and (named[1] or named[2])} is absent"
-    if all(abs(one - other) < 1e-4 for one, other in zip(got, right)):
-        return "passed", "" if gpu else "compiled, and not run"
-    return "failed", f"it computed {list(got)} instead of {list(right)}"
+        return "skipped", f"{_absent_name(error)} is absent"
+    if not all(abs(value - wanted) < _TOLERANCE for value, wanted in zip(actual, expected)):
+        return "failed", f"it computed {list(actual)} instead of {list(expected)}"
+    if gpu is None:
+        return "passed", "compiled, and not run"
+    return "passed", ""
+
+
+def _absent_name(error: Exception) -> str:
+    """Return the name that ctypes could not find. Windows puts it in quotes, and Linux at the end of the message."""
+    quoted = re.search(r"function '(\w+)' not found", str(error))
+    if quoted:
+        return quoted[1]
+    return re.split(r"\s", str(error))[-1]

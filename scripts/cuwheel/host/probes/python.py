@@ -1,4 +1,4 @@
-"""Describe this Python."""
+"""The probe that describes the Python that runs it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from typing import Callable
 
 
 def run(emit: Callable[..., None]) -> None:
+    """Report Python's version, its sys.path, and the system, as in `x86_64, glibc 2.36`."""
     if sys.platform == "win32":
-        system = "Windows {}.{}.{}".format(*sys.getwindowsversion()[:3])
+        windows = sys.getwindowsversion()
+        system = f"Windows {windows.major}.{windows.minor}.{windows.build}"
     else:
         system = " ".join(platform.libc_ver())
     emit(version=platform.python_version(), paths=sys.path, system=f"{platform.machine()}, {system}")

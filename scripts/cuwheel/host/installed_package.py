@@ -1,0 +1,162 @@
+"""A package that is installed in the environment under test: its modules, its binaries and its CUDA libraries."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING  # ALIAS
+
+from packaging.utils import canonicalize_name
+
+from cuwheel.catalog import libraries
+from cuwheel.deps.installation import Installation
+from cuwheel.host.python_environment import PythonEnvironment
+from cuwheel.loader.disk import DiskSite
+from cuwheel.loader.simulation import LoadHints
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Mapped, Severity
+from cuwheel.wheel.facts import WheelFacts
+
+if TYPE_CHECKING:  # ALIAS
+    from cuwheel.host.real_import import RealImport  # ALIAS
+
+_VERSION_IN_FILE_NAME = re.compile(r"\.so\.(\d+\.[\d.]+)$")  # as in libcublas.so.12.8.4.1
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """What a real import needs of the settings. Each field has the name of its setting."""
+
+    import_timeout: int
+    import_first: tuple[str, ...]
+    preload: tuple[str, ...]
+    optional: tuple[str, ...]  # patterns for the binaries that need not load
+
+    @property
+    def hints(self) -> LoadHints:
+        """Return these options as the model of the loader takes them."""
+        return LoadHints(self.import_first, self.preload, self.optional)
+
+    def is_optional(self, member: str) -> bool:
+        """Return whether the user has said that a binary, given by its path in the wheel, need not load."""
+        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self.optional)
+
+
+@dataclass(frozen=True)
+class InstalledPackage:
+    """A distribution in the environment under test."""
+
+    environment: PythonEnvironment
+    installation: Installation  # all that the environment has
+    name: str
+    extras: tuple[str, ...]  # those that it was installed with
+    options: ImportOptions
+
+    @cached_property
+    def facts(self) -> WheelFacts:
+        """Return what reading its files tells, as for a wheel."""
+        return self.installation.store.facts(self.installation.releases[self.name])
+
+    @cached_property
+    def files(self) -> list[File]:
+        """Return its own binaries, with their paths on disk."""
+        site_packages = str(self.installation.home(self.name))
+        return DiskSite([self.facts], {self.name: site_packages}).own
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Return the top-level modules that a user would import."""
+        script = self.facts.script
+        return [root for root in script.roots if root not in script.extensions or self.is_extension_module(root)]
+
+    def is_extension_module(self, module: str) -> bool:
+        """Return whether a binary that is named like this extension module is one, and not a plain library."""
+        binary = self.facts.binaries.get(self.facts.script.extensions[module])
+        init_function = f"PyInit_{module.rpartition('.')[2]}"
+        return binary is not None and binary.defines(init_function)
+
+    def describe_libraries(self, paths: Iterable[str], reported_versions: Mapping[str, str]) -> list[Mapped]:
+        """Return the CUDA libraries among the files that a process had mapped, sorted by path.
+
+        Each has the version of the package that owns it. For one that no package owns, `reported_versions` may have the
+        version that the library gave when it was asked.
+        """
+        described = []
+        for path in sorted(set(paths)):
+            name = os.path.basename(path)
+            if not (libraries.identify(name) or libraries.driver_named(name)):
+                continue
+            owner = self.installation.owners.get(path)
+            version: str | None
+            if owner:
+                version = str(self.installation.releases[owner].version)
+            else:
+                version = _most_exact_version(name, reported_versions.get(path, ""))
+            described.append(Mapped(name, path, owner, version))
+        return described
+
+    def global_library_findings(self, mapped: Iterable[Mapped], *, required: bool = True) -> Iterator[Finding]:
+        """Yield a finding for each CUDA library that came from outside the environment's packages.
+
+        `required` says that the package cannot work without loading them.
+        """
+        for loaded in mapped:
+            library = libraries.identify(loaded.name)
+            if loaded.package is not None or library is None:
+                continue
+            provider = self._providers.get((library.name, library.version))
+            if provider:
+                severity = Severity.ERROR if required else Severity.WARNING
+                message = f"{loaded.path} was loaded, although {provider} provides that library."
+                fix = "cuwheel patch"
+            else:
+                severity = Severity.WARNING
+                if self._is_left_to_user(loaded.name) or not self.environment.is_new:
+                    severity = Severity.NOTE
+                message = (
+                    f"{loaded.path} was loaded, and no dependency provides it. A machine without that CUDA will fail."
+                )
+                fix = "depend on NVIDIA's package for it"
+            yield Finding("global-library", severity, None, loaded.name, message, fix)
+
+    def _is_left_to_user(self, file_name: str) -> bool:
+        """Return whether the wheel is wrapped so that its user chooses where this library comes from."""
+        sonames: list[str] = []
+        for wrapped in self.facts.wrapped:
+            if wrapped.optional:
+                sonames += wrapped.spans.values()
+        return any(file_name.lower().startswith(soname.lower()) for soname in sonames)
+
+    @cached_property
+    def _providers(self) -> dict[tuple[str, int | None], str]:
+        """Return which of this package and its dependencies has each CUDA library, by name and SONAME version."""
+        requirements = self.installation.requirements(self.name, self.extras)
+        names = {self.name, *(canonicalize_name(requirement.name) for _, requirement in requirements)}
+        providers = {}
+        for name in sorted(names & self.installation.releases.keys()):
+            for member in self.installation.listing(name).libraries:
+                library = libraries.identify(os.path.basename(member))
+                if library and not libraries.is_renamed(member):
+                    providers[library.name, library.version] = name
+        return providers
+
+    @property  # ALIAS
+    def sandbox(self) -> PythonEnvironment:  # ALIAS
+        return self.environment  # ALIAS
+
+    def load(self) -> "RealImport":  # ALIAS
+        from cuwheel.host.real_import import run_import  # ALIAS
+
+        return run_import(self)  # ALIAS
+
+    from_outside = global_library_findings  # ALIAS
+
+
+def _most_exact_version(file_name: str, reported_version: str) -> str | None:
+    """Return the longer of the version that a library gave and the one in its file's name, or None without either."""
+    match = _VERSION_IN_FILE_NAME.search(file_name)
+    if match and len(match[1]) > len(reported_version):
+        return match[1]
+    return reported_version or None

@@ -1,0 +1,55 @@
+"""A GPU for the computations of operations.py and compilers.py: copy arrays to and from it, and launch a kernel.
+
+The process ends soon, so nothing is freed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import c_float, c_int, c_size_t, c_void_p
+from typing import Any, NamedTuple, Sequence
+
+from .cuda_api import open_driver_on, output_of
+
+
+class Answer(NamedTuple):
+    """What a computation gave, and what it should have given."""
+
+    actual: Sequence[float]
+    expected: Sequence[float]
+
+
+class Gpu:
+    """One GPU, with its primary context current. `arch` is its architecture, such as `sm_90`."""
+
+    def __init__(self, index: int, arch: str) -> None:
+        self.driver = open_driver_on(index)
+        self.arch = arch
+
+    def upload(self, values: Sequence[float], ctype: Any = c_float) -> c_void_p:
+        """Copy values into a new array on the GPU, and return its address."""
+        host_array = (ctype * len(values))(*values)
+        size = c_size_t(ctypes.sizeof(host_array))
+        device_array: c_void_p = output_of(self.driver.cuMemAlloc_v2, size)
+        self.driver.cuMemcpyHtoD_v2(device_array, host_array, size)
+        return device_array
+
+    def download(self, device_array: c_void_p, count: int, ctype: Any = c_float) -> list[float]:
+        """Wait for the GPU, and return the first `count` values of an array on it."""
+        host_array = (ctype * count)()
+        self.driver.cuCtxSynchronize()
+        self.driver.cuMemcpyDtoH_v2(host_array, device_array, c_size_t(ctypes.sizeof(host_array)))
+        return list(host_array)
+
+    def launch(self, image: Any, kernel_name: bytes) -> list[float]:
+        """Run a kernel of a cubin or of PTX in one thread, and return the one int that it stores in its argument."""
+        result = self.upload([0], c_int)
+        module = output_of(self.driver.cuModuleLoadData, image)
+        kernel = output_of(self.driver.cuModuleGetFunction, module, kernel_name)
+        grid = (1, 1, 1)
+        block = (1, 1, 1)
+        shared_bytes = 0
+        stream = None
+        arguments = (c_void_p * 1)(ctypes.addressof(result))
+        self.driver.cuLaunchKernel(kernel, *grid, *block, shared_bytes, stream, arguments, None)
+        return self.download(result, 1, c_int)

@@ -1,0 +1,161 @@
+"""The Python environment under test: a new one with only what the wheel declares, or one that the user names."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from cuwheel.deps.installation import Installation
+from cuwheel.deps.store import WheelStore
+from cuwheel.errors import InputError, MachineError
+from cuwheel.host.probes import watcher
+from cuwheel.host.probing import ProbeRunner
+from cuwheel.util import process
+
+# Through these, cuwheel's own environment would leak into the one under test.
+_LEAKING_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
+_PROBE_TIMEOUT = 120  # seconds
+_WATCHER_MODULE = "_cuwheel_watcher"
+
+
+class WatchedRun(NamedTuple):
+    """How a command ended, and the paths of the shared libraries that the Pythons which it started had mapped."""
+
+    process: process.ProcessResult
+    mapped_paths: list[str]
+
+
+@dataclass
+class PythonEnvironment:
+    """A Python interpreter with its packages, and the environment variables to run it with."""
+
+    store: WheelStore
+    python: str  # the interpreter's path
+    variables: dict[str, str]
+    is_new: bool = False  # cuwheel made it, and so may install into it whatever it likes
+    isolated: bool = True  # PYTHONPATH and the user's own site-packages are ignored
+    system: str = field(default="", init=False)  # its machine and C library, once `read_installation` has run
+
+    @classmethod
+    def create(cls, folder: Path, store: WheelStore, base_python: str) -> "PythonEnvironment":
+        """Make an empty virtual environment in a folder."""
+        root = folder.resolve()
+        store.uv.create_environment(root, base_python)
+        python = process.python_in(root)
+        variables = _isolated_variables(python) | {"VIRTUAL_ENV": str(root)}
+        return cls(store, python, variables, is_new=True)
+
+    @classmethod
+    def existing(cls, python: str, store: WheelStore, *, isolated: bool = True) -> "PythonEnvironment":
+        """Return the environment that the user names by an interpreter's path, its name on PATH, or its folder."""
+        path = os.path.expanduser(python)
+        if os.path.isdir(path):
+            path = process.python_in(path)
+        interpreter = shutil.which(path)
+        if interpreter is None:
+            raise InputError(f"--python {python}: there is no such Python")
+        interpreter = os.path.abspath(interpreter)
+        if isolated:
+            return cls(store, interpreter, _isolated_variables(interpreter))
+        return cls(store, interpreter, dict(os.environ), isolated=False)
+
+    @property
+    def probes(self) -> ProbeRunner:
+        """Return what runs probes in this environment."""
+        return ProbeRunner(self.store.cache, self.python, self.variables, self.isolated)
+
+    def read_installation(self) -> Installation:
+        """Ask the interpreter for its version and sys.path, and return what is installed there now."""
+        report = self.probes.run("python", _PROBE_TIMEOUT)
+        if "paths" not in report.values:
+            last_line = report.process.tail(1)
+            raise InputError(f"{self.python} is not a Python of version 3.8 or later that runs: {last_line}")
+        self.system = report.values["system"]
+        return Installation(self.store, report.values["version"], tuple(report.values["paths"]))
+
+    def install(self, requirements: Sequence[str], *uv_flags: str, constrained: bool = True) -> None:
+        """Install requirements with uv. If `constrained`, the run's constraints and pins apply."""
+        constraints = ""
+        if constrained:
+            constraints = "\n".join(self.store.uv.constraints)
+        with self.store.cache.scratch() as folder:
+            constraints_file = folder / "constraints.txt"
+            constraints_file.write_text(constraints, "utf-8")
+            arguments = ("--python", self.python, "--constraints", constraints_file.as_uri(), *uv_flags, *requirements)
+            finished = self.store.uv.run("pip", "install", *arguments)
+        if finished.code:
+            raise MachineError(f"the environment to test in could not be installed:\n{finished.tail(8)}")
+
+    def run_watched(self, command: Sequence[str] | str, cwd: Path | None, timeout: float) -> WatchedRun:
+        """Run a command with this environment first on PATH, in `cwd` or else in an empty folder.
+
+        Only in a new environment is it known which libraries the command's Pythons mapped.
+        """
+        if self.is_new:
+            self._install_watcher()
+        with self.store.cache.scratch() as folder:
+            reports_folder = Path(tempfile.mkdtemp(dir=folder))
+            variables = self.variables | {
+                watcher.REPORTS_VARIABLE: str(reports_folder),
+                "PYTHONFAULTHANDLER": "1",
+                "PYTHONUNBUFFERED": "1",
+            }
+            finished = process.run(command, env=variables, cwd=cwd or folder, timeout=timeout, thorough=True)
+            return WatchedRun(finished, _read_watcher_reports(reports_folder))
+
+    def _install_watcher(self) -> None:
+        """Have every Python of this environment import probes/watcher.py, which lists its libraries at exit."""
+        pattern = "lib/*/site-packages"
+        if sys.platform == "win32":
+            pattern = "Lib/site-packages"
+        root = Path(self.python).parent.parent
+        for site_packages in root.glob(pattern):
+            shutil.copyfile(watcher.__file__, site_packages / f"{_WATCHER_MODULE}.py")
+            (site_packages / f"{_WATCHER_MODULE}.pth").write_text(f"import {_WATCHER_MODULE}\n")
+
+    @classmethod  # ALIAS
+    def given(cls, python: str, store: WheelStore, as_it_is: bool = False) -> "PythonEnvironment":  # ALIAS
+        return cls.existing(python, store, isolated=not as_it_is)  # ALIAS
+
+    look = read_installation  # ALIAS
+    asker = probes  # ALIAS
+
+
+def _read_watcher_reports(folder: Path) -> list[str]:
+    """Return the paths in all the JSON lists that the watcher wrote into a folder."""
+    paths = []
+    for report in sorted(folder.iterdir()):
+        text = report.read_text("utf-8")
+        is_complete = text.endswith("]")  # a process may be killed while it writes
+        if is_complete:
+            paths += json.loads(text)
+    return paths
+
+
+def _isolated_variables(python: str) -> dict[str, str]:
+    """Return this process's variables, without those that leak, and with a Python's programs first on PATH."""
+    variables = {name: value for name, value in os.environ.items() if name not in _LEAKING_VARIABLES}
+    folders = [os.path.dirname(python)]
+    scripts = Path(python).parent / "Scripts"  # where a Windows Python that is not virtual keeps its programs
+    if scripts.is_dir():
+        folders.append(str(scripts))
+    folders.append(variables.get("PATH", os.defpath))
+    return variables | {"PATH": os.pathsep.join(folders), "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def find_users_pythons() -> list[str]:
+    """Return the Pythons that may have a package which the user names alone.
+
+    Those are the one that started cuwheel, and those of the active virtual and conda environments.
+    """
+    pythons = [process.started_python()]
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        prefix = os.environ.get(variable)
+        if prefix and os.path.exists(process.python_in(prefix)):
+            pythons.append(process.python_in(prefix))
+    return list(dict.fromkeys(pythons))

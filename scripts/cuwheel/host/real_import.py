@@ -1,0 +1,189 @@
+"""Import an installed package in a real process, and say how that went and which CUDA libraries it mapped.
+
+After the import, the probe (probes/imports.py) also loads the package's other binaries that link CUDA, as a user may.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from cuwheel.analysis import majors
+from cuwheel.catalog import libraries, releases, wrapping
+from cuwheel.catalog.versions import numbers
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.probing import ProbeReport
+from cuwheel.loader import variants
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, GpuFound, Mapped, Runner, Severity
+from cuwheel.util.text import counted
+
+
+@dataclass(frozen=True)
+class RealImport:
+    """What happened when a package was imported in a real process."""
+
+    package: InstalledPackage
+    report: ProbeReport
+
+    @property
+    def succeeded(self) -> bool:
+        """Return whether the import statements worked. `failure` also covers what came after them."""
+        return "imported" in self.report.values
+
+    @property
+    def unbound_function_count(self) -> int:
+        """Return for how many functions the package's wrappers found no library."""
+        return int(self.report.values.get("absent", 0))
+
+    @cached_property
+    def libraries_at_import(self) -> list[Mapped]:
+        """Return the CUDA libraries that the import itself mapped."""
+        return self._describe(self.report.values.get("mapped", []))
+
+    @cached_property
+    def libraries(self) -> list[Mapped]:
+        """Return the CUDA libraries that were mapped in the end, with those of the binaries that were loaded later."""
+        reported = self.report.values
+        return self._describe(reported.get("mapped_later") or reported.get("mapped", []))
+
+    def _describe(self, paths: list[str]) -> list[Mapped]:
+        return self.package.describe_libraries(paths, self.report.values.get("versions", {}))
+
+    @cached_property
+    def binaries_at_import(self) -> list[File]:
+        """Return the package's own binaries that the import loaded."""
+        mapped_paths = set(self.report.values.get("mapped", ()))
+        return [file for file in self.package.files if os.path.realpath(file.path) in mapped_paths]
+
+    @property
+    def not_loaded(self) -> dict[str, str]:
+        """Return the binaries that could not be loaded after the import, each with why."""
+        reasons = dict(self.report.values.get("not_loaded", {}))
+        crashed_in = self.report.values.get("loading")
+        if crashed_in:
+            reasons[crashed_in] = self.report.describe_exit()
+        return reasons
+
+    def is_required(self, member: str) -> bool:
+        """Return whether a binary that is loaded after the import must load.
+
+        If the import loads none of the package's binaries, those that are loaded later are its whole point.
+        """
+        return not self.binaries_at_import and not self.package.options.is_optional(member)
+
+    @property
+    def failure(self) -> str:
+        """Return why the package cannot be used, or an empty string if it can."""
+        reported = self.report.values
+        if not self.succeeded:
+            error = reported.get("error") or self.report.describe_exit()
+            return f"importing {reported.get('importing', 'it')} fails: {error}"
+        for member, reason in self.not_loaded.items():
+            if self.is_required(member):
+                return f"{member} does not load: {reason}"
+        if self.unbound_function_count:
+            functions = counted(self.unbound_function_count, "wrapped function")
+            return f"{functions} cannot be bound.\n{self.report.process.tail()}"
+        # A crash in an optional binary, or in a library's operation, is laid on that and not on the package.
+        crash_has_culprit = reported.get("loading") or reported.get("operating")
+        if self.report.process.code and not crash_has_culprit:
+            return f"after the import, {self.report.describe_exit()}"
+        return ""
+
+    def global_library_findings(self) -> Iterator[Finding]:
+        """Yield a finding for each CUDA library that came from outside the environment's packages.
+
+        If only an optional binary took it, that is no error: the package may prepare for loading that binary.
+        """
+        wrapped_libraries: set[libraries.Library | None] = set()
+        for wrapped in self.package.facts.wrapped:
+            wrapped_libraries.update(map(libraries.identify, wrapped.spans.values()))
+        for loaded in self.libraries:
+            required = (
+                loaded in self.libraries_at_import
+                or not self.binaries_at_import
+                or libraries.identify(loaded.name) in wrapped_libraries
+            )
+            yield from self.package.global_library_findings([loaded], required=required)
+
+    def driver_floor_findings(self, runner: Runner) -> Iterator[Finding]:
+        """Yield a finding for each binary that is built with a newer CUDA major than the runner's driver runs.
+
+        Of a library's builds for several CUDA versions, the one that the import chose must suit, or else any.
+        """
+        if not runner.gpus or not runner.cuda:
+            return
+        driver_major = numbers(runner.cuda)[0]
+        for builds in variants.grouped(self.package.files):
+            in_use = [file for file in builds if file in self.binaries_at_import] or builds
+            built_major = min(majors.major_of(file.binary) or 0 for file in in_use)
+            if built_major <= driver_major:
+                continue
+            message = f"It is built with CUDA {built_major}, and the runner's driver runs only CUDA {runner.cuda}."
+            needed_driver = releases.describe_driver(releases.major_floor(built_major))
+            fix = f"build with CUDA {driver_major}, or test with {needed_driver}"
+            yield Finding("driver-floor", Severity.ERROR, in_use[0].member, None, message, fix)
+
+    imported = succeeded  # ALIAS
+    absent = unbound_function_count  # ALIAS
+
+    @property  # ALIAS
+    def mapped(self) -> list[Mapped]:  # ALIAS
+        return self.libraries  # ALIAS
+
+
+def run_import(
+    package: InstalledPackage,
+    extra_variables: Mapping[str, str] | None = None,
+    *,
+    try_libraries: bool = False,
+    gpu: GpuFound | None = None,
+) -> RealImport:
+    """Import a package in a new process of its environment.
+
+    With `try_libraries`, each CUDA library that it maps is then given a small computation, on `gpu` if there is one.
+    """
+    wrapper_members = {wrapped.wrapper for wrapped in package.facts.wrapped}
+    wrappers = [file for file in package.files if file.member in wrapper_members]
+    report = package.environment.probes.run(
+        "imports",
+        package.options.import_timeout,
+        extra_variables,
+        modules=package.modules,
+        wrappers=[os.path.realpath(file.path) for file in wrappers],
+        later=list(_binaries_to_load_later(package, wrappers)),
+        asked_by={name: library.asked_by for name, library in wrapping.wrappable().items()},
+        gpu=asdict(gpu) if gpu else None,
+        operate=try_libraries,
+    )
+    return RealImport(package, report)
+
+
+def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> Iterator[dict[str, Any]]:
+    """Yield the probe's entry for each binary that it is to load after the import. A library's builds share one."""
+    extensions = package.facts.script.extensions
+    modules_by_member = {member: name for name, member in extensions.items() if package.is_extension_module(name)}
+    for builds in variants.grouped(_top_level_cuda_binaries(package.files, wrappers)):
+        module = ""
+        if len(builds) == 1:
+            module = modules_by_member.get(builds[0].member, "")
+        paths = [os.path.realpath(file.path) for file in reversed(builds)]
+        yield {"member": builds[-1].member, "paths": paths, "module": module}
+
+
+def _top_level_cuda_binaries(files: list[File], wrappers: list[File]) -> list[File]:
+    """Return the libraries that link CUDA, directly or through another of `files`, and that none of `files` links."""
+    linked_names: set[str] = set()  # in lower case, as Windows knows no case
+    for file in files:
+        linked_names.update(name.lower() for name in file.binary.needs)
+
+    cuda_users = {file.name.lower() for file in wrappers}
+    linked_first = sorted(files, key=lambda file: file.name.lower() not in linked_names)
+    for file in linked_first:
+        if any(name.lower() in cuda_users or libraries.identify(name) for name in file.binary.needs):
+            cuda_users.add(file.name.lower())
+
+    top_level_names = cuda_users - linked_names
+    return [file for file in files if file.name.lower() in top_level_names and not file.binary.executable]

@@ -1,0 +1,101 @@
+"""The step `gpu-test`: run the user's test command, or else the project's own tests, on the GPU."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.results import Finding, Mapped, Runner, Severity
+from cuwheel.smoke.outcome import StepOutcome, merge_libraries
+from cuwheel.smoke.project_tests import ProjectTests
+
+log = logging.getLogger(__name__)
+_FAILURE_OUTPUT_LINES = 40
+
+
+@dataclass(frozen=True)
+class GpuTestOptions:
+    """What this step needs of the settings. Each field has the name of its setting."""
+
+    test_command: str
+    test_requires: tuple[str, ...]
+    test_timeout: int
+
+
+@dataclass(frozen=True)
+class _TestCommand:
+    """The tests to run in each environment."""
+
+    command: Sequence[str] | str  # a string is for the shell
+    requires: list[str]
+    cwd: Path | None  # None for an empty folder
+    timeout: int
+
+
+def run_gpu_tests(
+    package: InstalledPackage,
+    with_other_majors: Mapping[int, InstalledPackage],
+    runner: Runner,
+    options: GpuTestOptions,
+    project_tests: ProjectTests | None,
+    known_libraries: list[Mapped],
+) -> StepOutcome:
+    """Run the step: in the package's first environment, and then in that of each other CUDA major.
+
+    `known_libraries` are the CUDA libraries that earlier steps saw. Only those that the tests add are judged.
+    """
+    if not runner.gpus:
+        return StepOutcome.skipped_without_gpu(runner)
+    gpu_name = runner.gpus[0].name
+    tests = _choose_command(options, project_tests)
+    if tests is None:
+        return StepOutcome.skipped(f"there are no tests to run on the {gpu_name}; give --test-command")
+
+    packages_by_place = {f"the {gpu_name}": package}
+    for major, other_package in with_other_majors.items():
+        packages_by_place[f"the {gpu_name} with CUDA {major}"] = other_package
+
+    reasons = []
+    findings = []
+    for place, package_there in packages_by_place.items():
+        outcome = _run_in_environment(tests, package_there, place, known_libraries)
+        reasons.append(outcome.reason)
+        findings += outcome.findings
+        known_libraries = merge_libraries(known_libraries, outcome.libraries or ())
+    return StepOutcome("; ".join(reasons), findings=findings, libraries=known_libraries)
+
+
+def _choose_command(options: GpuTestOptions, project_tests: ProjectTests | None) -> _TestCommand | None:
+    """Return the user's command, which runs in the working folder, or else the project's tests, or None."""
+    requires = list(options.test_requires)
+    if project_tests:
+        requires += project_tests.requires
+    if options.test_command:
+        return _TestCommand(options.test_command, requires, Path.cwd(), options.test_timeout)
+    if project_tests:
+        return _TestCommand(project_tests.command, requires, None, options.test_timeout)
+    return None
+
+
+def _run_in_environment(
+    tests: _TestCommand, package: InstalledPackage, place: str, known_libraries: list[Mapped]
+) -> StepOutcome:
+    """Run the tests in one package's environment, which messages call `place`. Return only the libraries they add."""
+    if tests.requires:
+        package.environment.install(tests.requires)
+        package = replace(package, installation=package.environment.read_installation())
+    log.info("testing on %s", place)
+    finished, mapped_paths = package.environment.run_watched(tests.command, tests.cwd, tests.timeout)
+
+    findings = []
+    if finished.code:
+        message = f"On {place}, the test command {finished.ending}.\n{finished.tail(_FAILURE_OUTPUT_LINES)}".strip()
+        findings.append(Finding("test-failed", Severity.ERROR, None, None, message, "see the output above"))
+    new_paths = set(mapped_paths) - {library.path for library in known_libraries}
+    new_libraries = package.describe_libraries(new_paths, reported_versions={})
+    findings += package.global_library_findings(new_libraries)
+
+    last_line = finished.tail(1).strip("= ")  # pytest puts its summary between rows of equals signs
+    reason = f"on {place}: {last_line or 'the command succeeded'}"
+    return StepOutcome(reason, findings=findings, libraries=new_libraries)

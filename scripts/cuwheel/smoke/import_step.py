@@ -1,0 +1,116 @@
+"""The step `smoke`, which comes first: install the package and import it."""
+
+from dataclasses import replace
+
+from cuwheel.catalog import libraries, wrapping
+from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.wrapping import DRIVER
+from cuwheel.errors import MachineError
+from cuwheel.host.gpu_health import first_gpu
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.real_import import RealImport, run_import
+from cuwheel.results import Finding, Runner, Severity, Status, Step
+from cuwheel.smoke import prediction
+from cuwheel.smoke.outcome import StepOutcome
+from cuwheel.smoke.under_test import PackageUnderTest
+from cuwheel.util.text import abbreviated
+
+
+def install_and_import(under_test: PackageUnderTest, runner: Runner) -> RealImport:
+    """Install the package, import it, and give each CUDA library that it maps a small computation.
+
+    A wrapped wheel may leave its CUDA libraries to an extra such as `cu12`. If it then finds none in its environment,
+    it is imported once more, with such an extra installed.
+    """
+    gpu = first_gpu(runner)
+    first_import = run_import(under_test.install(), try_libraries=True, gpu=gpu)
+    with_libraries = _install_cuda_extra(under_test, first_import, runner)
+    if with_libraries is None:
+        return first_import
+    return run_import(with_libraries, try_libraries=True, gpu=gpu)
+
+
+def _install_cuda_extra(
+    under_test: PackageUnderTest, first_import: RealImport, runner: Runner
+) -> InstalledPackage | None:
+    """Install the extra of the newest CUDA major that can be had. Return None if none is needed, or none installs."""
+    package = first_import.package
+    majors = _majors_left_to_extras(first_import)
+    user_chose_major = any(wrapping.extra(major) in package.extras for major in majors)
+    if user_chose_major or not package.environment.is_new or not _lacks_own_libraries(first_import):
+        return None
+
+    for major in sorted(majors, reverse=True):
+        if runner.cuda and major > numbers(runner.cuda)[0]:
+            continue
+        extras = (*package.extras, wrapping.extra(major))
+        try:
+            package.environment.install([under_test.requirement(extras)])
+            return under_test.as_installed_in(package.environment, extras)
+        except MachineError:
+            continue
+    return None
+
+
+def _majors_left_to_extras(real_import: RealImport) -> set[int]:
+    """Return the majors of the wrapped libraries that the wheel does not require.
+
+    The libraries of a wrapper that the import does not load may be left to an extra too.
+    """
+    imported_members = {file.member for file in real_import.binaries_at_import}
+    majors: set[int] = set()
+    for wrapped in real_import.package.facts.wrapped:
+        is_loaded_later = imported_members and wrapped.wrapper not in imported_members
+        if wrapped.optional or is_loaded_later:
+            majors.update(map(int, wrapped.spans))
+    return majors
+
+
+def _lacks_own_libraries(real_import: RealImport) -> bool:
+    """Return whether a wrapper found no library, or a CUDA library came from outside the environment."""
+    if real_import.unbound_function_count:
+        return True
+    return any(loaded.package is None and not libraries.driver_named(loaded.name) for loaded in real_import.libraries)
+
+
+def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
+    """Return the step's outcome. A package that links the driver is not failed on a machine that has none."""
+    environment = real_import.package.environment
+    circumstances = "In a new environment" if environment.is_new else f"With {environment.python}"
+    outcome = prediction.judge_import(
+        real_import, runner, circumstances=circumstances, rule="import-failed", fix="cuwheel check may name the cause"
+    )
+    outcome.reason = _describe(real_import)
+    outcome.libraries = real_import.libraries
+
+    if outcome.findings and not runner.cuda and _is_for_lack_of_driver(outcome.findings[0]):
+        fix = "test it on a GPU; cuwheel wrap lets it load without the driver"
+        outcome.findings = [replace(outcome.findings[0], rule="driver-link", severity=Severity.WARNING, fix=fix)]
+        outcome.status = Status.SKIPPED
+        outcome.reason = "it links the driver, and this machine has none"
+    outcome.findings += real_import.global_library_findings()
+    outcome.findings += real_import.driver_floor_findings(runner)
+
+    for member, reason in real_import.not_loaded.items():
+        if not real_import.is_required(member):
+            outcome.skipped_scenarios.append(Step(f"loading {member}", Status.SKIPPED, reason))
+    return outcome
+
+
+def _describe(real_import: RealImport) -> str:
+    """Return a line on what was imported, and which CUDA libraries that mapped."""
+    package = real_import.package
+    modules = ", ".join(package.modules) or "nothing, as it has no module"
+    mapped = abbreviated([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
+    description = f"imported {modules}; mapped {mapped}"
+    if package.extras:
+        description += f"; with the extra {', '.join(package.extras)}"
+    return description
+
+
+def _is_for_lack_of_driver(failure: Finding) -> bool:
+    """Return whether an import failed because the driver's library is absent."""
+    if prediction.is_windows_loader_error(failure.message):
+        # Windows does not say which DLL it missed, so the library that check's model names is believed.
+        return libraries.is_driver(failure.library or "")
+    return f"{DRIVER}: cannot open" in failure.message

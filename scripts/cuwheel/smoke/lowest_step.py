@@ -1,0 +1,98 @@
+"""The step `lowest`: import the package with the lowest versions of its dependencies that its requirements allow."""
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cuwheel.analysis import torch_only
+from cuwheel.catalog import libraries, releases
+from cuwheel.deps.installation import Installation
+from cuwheel.deps.resolver import Resolver, unmarked
+from cuwheel.errors import MachineError
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.real_import import RealImport, run_import
+from cuwheel.results import Runner
+from cuwheel.smoke import prediction
+from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error
+from cuwheel.smoke.under_test import PackageUnderTest
+from cuwheel.util.text import abbreviated
+
+_LOWER_BOUND_OPERATORS = (">=", ">", "~=", "==")
+
+
+def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, runner: Runner) -> StepOutcome:
+    """Run the step, in a new environment."""
+    package = first_import.package
+    if not package.environment.is_new:
+        return StepOutcome.skipped(ENVIRONMENT_IS_FIXED)
+    try:
+        # uv takes the lowest version only of what is named on its command line.
+        to_lower = [*_requirements_with_lower_bounds(package), *_loaded_nvidia_packages(first_import)]
+        if not to_lower:
+            return StepOutcome.skipped("it declares no lowest version")
+        environment = under_test.create_environment("lowest")
+        requirements = [under_test.requirement(package.extras), *to_lower]
+        environment.install(requirements, "--resolution=lowest-direct", "--no-build")
+    except MachineError as error:
+        return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
+
+    at_lowest = under_test.as_installed_in(environment, package.extras)
+    changed = _changed_releases(package.installation, at_lowest.installation)
+    if not changed:
+        return StepOutcome.skipped("the lowest versions that can be had are the ones that were tested")
+    versions = abbreviated(changed, 5)
+    outcome = prediction.judge_import(
+        run_import(at_lowest),
+        runner,
+        circumstances=f"With {versions}, which the requirements allow",
+        rule="loose-bound",
+        fix="raise the bounds; cuwheel patch does for CUDA's",
+    )
+    outcome.reason = f"with {versions}"
+    return outcome
+
+
+def _requirements_with_lower_bounds(package: InstalledPackage) -> list[str]:
+    """Return the package's own requirements that have a lower bound.
+
+    The others are left alone: the oldest NumPy that has a wheel says nothing of the package.
+    """
+    bounded = []
+    for required_by, requirement in package.installation.requirements(package.name, package.extras):
+        is_on_itself = canonicalize_name(requirement.name) == package.name
+        if required_by == package.name and not is_on_itself and _has_lower_bound(requirement):
+            bounded.append(unmarked(requirement))
+    return bounded
+
+
+def _has_lower_bound(requirement: Requirement) -> bool:
+    return any(clause.operator in _LOWER_BOUND_OPERATORS for clause in requirement.specifier)
+
+
+def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
+    """Return a requirement on each NVIDIA package that a library came from, down to its first release in that major."""
+    package = real_import.package
+    installation = package.installation
+    names = {loaded.package for loaded in real_import.libraries if loaded.package}
+    names -= {package.name, *torch_only.packages(package.facts, installation.releases)}
+
+    resolver = Resolver(installation.store, installation.target)
+    requirements = []
+    for name in sorted(names):
+        if not libraries.component_of(name):
+            continue
+        installed_major = releases.package_major(name, str(installation.releases[name].version))
+        for release in resolver.releases(name):
+            is_placeholder = release.version.major == 0
+            if not is_placeholder and releases.package_major(name, str(release.version)) == installed_major:
+                requirements.append(f"{name}>={release.version}")
+                break
+    return requirements
+
+
+def _changed_releases(before: Installation, after: Installation) -> list[str]:
+    """Return each release that `after` has and `before` does not, as its name and version."""
+    return [
+        str(release)
+        for name, release in after.releases.items()
+        if name not in before.releases or release.version != before.releases[name].version
+    ]

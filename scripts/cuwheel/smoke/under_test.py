@@ -1,0 +1,163 @@
+"""Get from a WHEEL argument of `cuwheel smoke` to a package that is installed in an environment to test in."""
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from cuwheel.errors import CuwheelError, InputError
+from cuwheel.host.installed_package import ImportOptions, InstalledPackage
+from cuwheel.host.python_environment import PythonEnvironment, find_users_pythons
+from cuwheel.util import process
+from cuwheel.wheel.name import parse_name
+from cuwheel.wheel.target import Target
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class InstallOptions:
+    """Where and how the wheels of one run are installed."""
+
+    store: WheelStore
+    import_options: ImportOptions
+    extras: tuple[str, ...] = ()  # those of --extra
+    existing_python: str = ""  # the environment to install into, if not a new one
+    base_python: str = ""  # the Python to make new environments from, if not the default one
+    variables: Mapping[str, str] = field(default_factory=dict)  # to set in each new one, unless the user has set them
+
+
+@dataclass(frozen=True)
+class PackageUnderTest:
+    """What one round of smoke's steps tests: a wheel to install, or else a package that is installed already."""
+
+    options: InstallOptions
+    wheel: LocatedWheel | None = None
+    already_installed: InstalledPackage | None = None
+    scratch: Path = Path()  # a folder for its environments, once it is being tested
+
+    @property
+    def release(self) -> Release:
+        """Return its name, its version and its location."""
+        if self.already_installed:
+            return self.already_installed.installation.releases[self.already_installed.name]
+        assert self.wheel is not None
+        return self.wheel.release
+
+    @property
+    def path(self) -> str:
+        """Return the path that stands for it in the result: the wheel's, or that of its installed metadata."""
+        if self.wheel:
+            return str(self.wheel.path)
+        return self.release.location
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """Return the extras that the user asked for, in the argument or with --extra."""
+        if self.wheel:
+            return (*self.wheel.extras, *self.options.extras)
+        return self.options.extras
+
+    def requirement(self, extras: tuple[str, ...]) -> str:
+        """Return the requirement that makes uv install the wheel with these extras."""
+        assert self.wheel is not None
+        path = self.wheel.path.absolute()
+        name = parse_name(path.name)
+        if name.variant:  # uv takes no variant label, so it gets a copy under the plain name
+            plain_copy = self.scratch / name.plain
+            if not plain_copy.exists():
+                shutil.copyfile(path, plain_copy)
+            path = plain_copy
+        return f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}"
+
+    def create_environment(self, folder_name: str) -> PythonEnvironment:
+        """Make an empty environment in the scratch folder."""
+        base_python = self.options.base_python or process.base_python()
+        environment = PythonEnvironment.create(self.scratch / folder_name, self.options.store, base_python)
+        environment.variables = {**self.options.variables, **environment.variables}
+        return environment
+
+    def as_installed_in(self, environment: PythonEnvironment, extras: tuple[str, ...]) -> InstalledPackage:
+        """Return the package as it is in an environment that it has just been installed into."""
+        installation = environment.read_installation()
+        return InstalledPackage(environment, installation, self.release.name, extras, self.options.import_options)
+
+    def install(self) -> InstalledPackage:
+        """Install the wheel with the user's extras, into the user's environment or a new one."""
+        if self.already_installed:
+            return self.already_installed
+        assert self.wheel is not None
+        file_name = self.wheel.path.name
+        log.info("installing %s", file_name)
+        if self.options.existing_python:
+            environment = PythonEnvironment.existing(self.options.existing_python, self.options.store)
+        else:
+            environment = self.create_environment("environment")
+        # Whoever chose a base Python has matched the wheel to it.
+        if not self.options.base_python and not _is_installable(file_name, environment):
+            raise InputError(f"{file_name} cannot be installed on this machine with this Python")
+        environment.install([self.requirement(self.extras)], f"--reinstall-package={self.release.name}")
+        return self.as_installed_in(environment, self.extras)
+
+
+def _is_installable(wheel_name: str, environment: PythonEnvironment) -> bool:
+    """Return whether an environment takes a wheel's tags. A new one is of the Python that runs cuwheel."""
+    target = Target.chosen() if environment.is_new else environment.read_installation().target
+    return target.rank(wheel_name) is not None
+
+
+def find_packages_to_test(
+    argument: str, options: InstallOptions, platform: str, python_version: str
+) -> list[PackageUnderTest]:
+    """Return what an argument names: a wheel, a folder of wheels, or a requirement.
+
+    A requirement is tested as it is installed if the environment that the user names has it. If the user names none,
+    an installed copy is tested only when no index has the requirement.
+    """
+    if options.existing_python:
+        installed = _find_installed(argument, options, [options.existing_python])
+        if installed:
+            return [PackageUnderTest(options, already_installed=installed)]
+    try:
+        wheels = locate([argument], options.store, platform, python_version)
+    except CuwheelError:
+        if options.existing_python:
+            raise
+        installed = _find_installed(argument, options, find_users_pythons())
+        if installed is None:
+            raise
+        log.warning("no index has %s, so the copy that %s has is tested", argument, installed.environment.python)
+        return [PackageUnderTest(options, already_installed=installed)]
+    return [PackageUnderTest(options, wheel=wheel) for wheel in wheels]
+
+
+def _find_installed(argument: str, options: InstallOptions, pythons: list[str]) -> InstalledPackage | None:
+    """Return the package that meets a requirement, in the first of these Pythons that has one."""
+    try:
+        requirement = Requirement(argument)
+    except InvalidRequirement:
+        return None
+    if _names_wheel_files(argument):
+        return None
+    for python in pythons:
+        environment = PythonEnvironment.existing(python, options.store)
+        installation = environment.read_installation()
+        name = installation.named(requirement.name)
+        if name and requirement.specifier.contains(installation.releases[name].version, prereleases=True):
+            extras = (*sorted(requirement.extras), *options.extras)
+            return InstalledPackage(environment, installation, name, extras, options.import_options)
+    return None
+
+
+def _names_wheel_files(argument: str) -> bool:
+    """Return whether an argument is a wheel or a folder of wheels. Either may also read as a requirement."""
+    if argument.endswith(".whl"):
+        return True
+    return os.path.isdir(argument) and any(Path(argument).glob("*.whl"))
