@@ -7,13 +7,19 @@ FOLDER keeps the corpus, and gets a file for each crash.
 import os
 import sys
 
-if __name__ == "__main__":
-    if len(sys.argv) < 3:
+_DEPENDENCY_GROUPS = ["test", "fuzz"]
+
+
+def main(arguments: list[str]) -> int:
+    """Run the fuzzer in the development environment, and return its exit code."""
+    if len(arguments) < 2:
         sys.exit(__doc__)
     import launcher
 
-    sys.exit(
-        launcher.run_tool(
-            ["test", "fuzz"], "-m", "tests.support.fuzzer", sys.argv[1], os.path.abspath(sys.argv[2]), *sys.argv[3:]
-        )
-    )
+    target_name, folder, *seconds = arguments
+    absolute_folder = os.path.abspath(folder)  # the fuzzer runs in the checkout's root
+    return launcher.run_tool(_DEPENDENCY_GROUPS, "-m", "tests.support.fuzzer", target_name, absolute_folder, *seconds)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -12,8 +12,11 @@ from cuwheel.binary.facts import Forward
 from tests.support import dlls
 from tests.support.kernels import compiled
 
+INT3 = 0xCC  # what the linker pads code with
 
-def sample(machine="x86_64"):
+
+def sample_dll(machine="x86_64"):
+    """Return a DLL with every kind of import and export."""
     return dlls.dll(
         "sample.dll",
         defines=["f @3", "hidden @9 NONAME", "g=other.h @4", "k=my.lib.dll.#2 @5"],
@@ -24,69 +27,99 @@ def sample(machine="x86_64"):
     )
 
 
-def read(data):
-    return pe.read(io.BytesIO(data))
+def read(content):
+    """Return the facts of a PE file in memory."""
+    return pe.read(io.BytesIO(content))
 
 
-def tables(groups):
+def functions_by_dll(groups):
+    """Return the names in cuwheel's groups of imports, by DLL."""
     return {group.library: set(group.names) for group in groups}
 
 
-def by_lief(libraries):
-    return {one.name: {f"#{e.ordinal}" if e.is_ordinal else e.name for e in one.entries} for one in libraries}
+def functions_by_dll_in_lief(descriptors):
+    """Return the names in LIEF's import descriptors, by DLL."""
+    functions = {}
+    for descriptor in descriptors:
+        entries = descriptor.entries
+        functions[descriptor.name] = {f"#{entry.ordinal}" if entry.is_ordinal else entry.name for entry in entries}
+    return functions
 
 
-def assert_as_lief_reads(data):
-    binary, image = read(data), lief.PE.parse(data)
-    assert (tables(binary.imports), tables(binary.delayed)) == (by_lief(image.imports), by_lief(image.delay_imports))
-    entries = image.get_export().entries
-    assert binary.exports[0].names == {name for e in entries for name in (e.name, f"#{e.ordinal}") if name}
-    return binary
+def assert_lief_agrees(binary, content):
+    """Assert that LIEF finds the same imports, delay imports and exports in a file as cuwheel did."""
+    image = lief.PE.parse(content)
+    assert functions_by_dll(binary.imports) == functions_by_dll_in_lief(image.imports)
+    assert functions_by_dll(binary.delayed) == functions_by_dll_in_lief(image.delay_imports)
+    exports = list(image.get_export().entries)
+    names = {export.name for export in exports if export.name}
+    ordinals = {f"#{export.ordinal}" for export in exports}
+    assert binary.exports[0].names == names | ordinals
+
+
+def device_code_of(content, reader):
+    """Return the bytes of all the fatbins in a binary. `reader` is `elf` or `pe`."""
+    locations = reader.fatbins_in(io.BytesIO(content))
+    return b"".join(content[offset : offset + size] for offset, size, _ in locations)
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64", "i686"])
 def test_the_same_tables_as_lief(machine):
-    binary = assert_as_lief_reads(sample(machine))
-    assert (binary.machine, binary.linked_as, binary.needs[:2]) == (machine, "sample.dll", ("First.DLL", "second.dll"))
+    content = sample_dll(machine)
+    binary = read(content)
+    assert_lief_agrees(binary, content)
+    assert binary.machine == machine
+    assert binary.linked_as == "sample.dll"
+    assert binary.needs[:2] == ("First.DLL", "second.dll")
     assert {Forward("g", "other.dll", "h"), Forward("#5", "my.lib.dll", "#2")} < set(binary.forwards)
-    assert ("part64_9.dll" in binary.mentions) == bool(binary.delayed)  # only the delay helper calls LoadLibrary
+    calls_load_library = bool(binary.delayed)  # only the helper for delay imports does
+    assert ("part64_9.dll" in binary.mentions) == calls_load_library
 
 
 def test_microsofts_own_files(wine):
     for name in ("python3.dll", "python311.dll", "vcruntime140.dll", "msvcp140.dll"):
-        binary = assert_as_lief_reads((wine.interpreter.parent / name).read_bytes())
-        assert (len(binary.forwards) > 1000) == (name == "python3.dll")
+        content = (wine.interpreter.parent / name).read_bytes()
+        binary = read(content)
+        assert_lief_agrees(binary, content)
+        has_many_forwarders = len(binary.forwards) > 1000
+        assert has_many_forwarders == (name == "python3.dll")
 
 
 def test_every_truncation_is_a_defect():
-    whole = sample()
-    assert [size for size in range(len(whole)) if not read(whole[:size]).defects] == []
+    content = sample_dll()
+    sizes_without_defect = [size for size in range(len(content)) if not read(content[:size]).defects]
+    assert sizes_without_defect == []
 
 
 def test_no_change_of_bytes_raises():
-    rng, whole, damaged = random.Random(0), sample(), 0
-    places = [at for at, byte in enumerate(whole) if byte not in (0, 0xCC)]
+    rng = random.Random(0)
+    content = sample_dll()
+    meaningful_offsets = [offset for offset, byte in enumerate(content) if byte not in (0, INT3)]
+    damaged_count = 0
     for _ in range(3000):
-        data = bytearray(whole)
-        for at in rng.sample(places, 3):
-            data[at : at + 4] = struct.pack(
-                "<I", rng.choice((0, 1, 0x2000, 0x7FFFFFFF, 0xFFFFFFFF, rng.getrandbits(14)))
-            )
-        binary = read(data)
-        damaged += bool(binary and binary.defects)
-    assert 500 < damaged < 2900
+        changed = bytearray(content)
+        for offset in rng.sample(meaningful_offsets, 3):
+            value = rng.choice((0, 1, 0x2000, 0x7FFFFFFF, 0xFFFFFFFF, rng.getrandbits(14)))
+            changed[offset : offset + 4] = struct.pack("<I", value)
+        binary = read(changed)
+        if binary and binary.defects:
+            damaged_count += 1
+    assert 500 < damaged_count < 2900
 
 
 @pytest.mark.parametrize("padding", [0, 9 << 20], ids=("in memory", "through the disk"))
 def test_device_code(offline, toolkit, tmp_path, padding):
-    library = compiled(toolkit, "sm_80 compute_80")
-    code = b"".join(library[at : at + size] for at, size, _ in elf.fatbins_in(io.BytesIO(library)))
-    (tmp_path / "code").write_bytes(code + bytes(padding))
-    include = f'__asm__(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/code\\"");'
-    path = dlls.package(tmp_path, binary := dlls.extension(code=include))
-    ran = offline("check", path, "--arch", "sm_75,sm_90")
-    assert [ran.wheel["binaries"][0][key] for key in ("sass", "ptx")] == [["sm_80"], ["compute_80"]]
-    assert [("sm_75" in one["message"], "sm_90" in one["message"]) for one in ran.findings("missing-arch")] == [
-        (True, False)
-    ]
-    assert b"".join(binary[at : at + size] for at, size, _ in pe.fatbins_in(io.BytesIO(binary))) == code
+    device_code = device_code_of(compiled(toolkit, "sm_80 compute_80"), elf)
+    (tmp_path / "code").write_bytes(device_code + bytes(padding))
+    include_device_code = f'__asm__(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/code\\"");'
+    extension = dlls.extension(code=include_device_code)
+
+    ran = offline("check", dlls.package(tmp_path, extension), "--arch", "sm_75,sm_90")
+
+    summary = ran.wheel["binaries"][0]
+    assert summary["sass"] == ["sm_80"]
+    assert summary["ptx"] == ["compute_80"]
+    (finding,) = ran.findings("missing-arch")
+    assert "sm_75" in finding["message"]
+    assert "sm_90" not in finding["message"]
+    assert device_code_of(extension, pe) == device_code

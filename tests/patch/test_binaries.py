@@ -1,4 +1,4 @@
-"""Every edit, on the output of every linker: the result must work before and after `strip`."""
+"""Every edit to an ELF file, on the output of every linker: the result must work before and after `strip`."""
 
 import shutil
 import struct
@@ -6,8 +6,17 @@ import sys
 
 import pytest
 
-from cuwheel.binary import isolated, relink
+from cuwheel.binary import lief_worker
+from cuwheel.binary.elf import lief_edit, lief_fixups
+from tests.support.elf_files import without_section_headers
 from tests.support.kit import EXTENSION, dynamic, extension, library, member, package, python, sh
+
+PT_NULL = 0
+PT_GNU_STACK = 0x6474E551
+READ_WRITE = 6
+READ_WRITE_EXECUTE = 7
+FILE_HEADER_SIZE = 64
+PROGRAM_HEADER_SIZE = 56
 
 LINKERS = {
     "bfd": {"flags": ("-fuse-ld=bfd",)},
@@ -28,158 +37,201 @@ int compute(void) {
     return *end + local + *pointer + ready + entry();
 }
 """
-LONG = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"
-EDITS = {
-    "shorter path": (["--set-rpath", "$ORIGIN"], {"RPATH": ["$ORIGIN"], "RUNPATH": []}),
-    "longer path": (["--set-rpath", LONG], {"RPATH": [LONG], "RUNPATH": []}),
-    "runpath": (["--set-runpath", LONG], {"RPATH": [], "RUNPATH": [LONG]}),
-    "no path": (["--set-rpath", ""], {"RPATH": [], "RUNPATH": []}),
-    "add": (
-        [
-            f"--add-needed=lib{name}"
-            for name in ("m.so.6", "dl.so.2", "rt.so.1", "util.so.1", "resolv.so.2", "anl.so.1")
-        ],
-        {},
-    ),
-    "replace": (["--replace-needed", "libused.so", "libused-under-a-longer-name.so"], {}),
-    "replace, same size": (["--replace-needed", "libused.so", "libsame.so"], {}),
-    "remove": (["--remove-needed", "libspare.so"], {}),
-    "remove, with versions": (["--remove-needed", "libused.so", "--add-needed", "libplain.so"], {}),
-    "stack": (["--clear-execstack"], {}),
+RIGHT_ANSWER = "39"
+LONG_PATH = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"
+SYSTEM_LIBRARIES = ("libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1", "libresolv.so.2", "libanl.so.1")
+EDIT_FLAGS = {
+    "shorter path": ["--set-rpath", "$ORIGIN"],
+    "longer path": ["--set-rpath", LONG_PATH],
+    "runpath": ["--set-runpath", LONG_PATH],
+    "no path": ["--set-rpath", ""],
+    "add": [f"--add-needed={name}" for name in SYSTEM_LIBRARIES],
+    "replace": ["--replace-needed", "libused.so", "libused-under-a-longer-name.so"],
+    "replace, same size": ["--replace-needed", "libused.so", "libsame.so"],
+    "remove": ["--remove-needed", "libspare.so"],
+    "remove, with versions": ["--remove-needed", "libused.so", "--add-needed", "libplain.so"],
+    "stack": ["--clear-execstack"],
+}
+SEARCH_PATHS_AFTER = {
+    "shorter path": {"RPATH": ["$ORIGIN"], "RUNPATH": []},
+    "longer path": {"RPATH": [LONG_PATH], "RUNPATH": []},
+    "runpath": {"RPATH": [], "RUNPATH": [LONG_PATH]},
+    "no path": {"RPATH": [], "RUNPATH": []},
+}
+NO_LONGER_NEEDED = {
+    "replace": "libused.so",
+    "replace, same size": "libused.so",
+    "remove": "libspare.so",
+    "remove, with versions": "libused.so",
 }
 
 
-def used(soname="libused.so", version="USED_1"):
+def used_library(soname="libused.so", version="USED_1"):
+    """Return a library that defines the function `used`."""
     return library(soname, defines=("used",), version=version)
 
 
 @pytest.fixture
 def folder(tmp_path):
-    (folder := tmp_path / "out").mkdir()
+    """Return an output folder that holds every library that an edited file may need."""
+    folder = tmp_path / "out"
+    folder.mkdir()
     for name in ("libused.so", "libused-under-a-longer-name.so", "libsame.so"):
-        (folder / name).write_bytes(used(name))
-    (folder / "libplain.so").write_bytes(used("libplain.so", None))
+        (folder / name).write_bytes(used_library(name))
+    (folder / "libplain.so").write_bytes(used_library("libplain.so", version=None))
     (folder / "libspare.so").write_bytes(library("libspare.so"))
     return folder
 
 
-def subject(tmp_path, linker="bfd", stack="noexecstack"):
-    options = LINKERS[linker] | {"flags": (*LINKERS[linker]["flags"], f"-Wl,-z,{stack}")}
+def library_to_edit(tmp_path, linker="bfd"):
+    """Write a library that calls libused.so, and needs libspare.so for nothing. Return its path."""
+    options = LINKERS[linker] | {"flags": (*LINKERS[linker]["flags"], "-Wl,-z,noexecstack")}
     content = library(
         "libx.so",
         calls=("used",),
-        links=(used(), library("libspare.so")),
+        links=(used_library(), library("libspare.so")),
         code=CODE,
         runpath="/some/old/build/folder",
         **options,
     )
-    (tmp_path / "libx.so").write_bytes(content)
-    return tmp_path / "libx.so"
+    path = tmp_path / "libx.so"
+    path.write_bytes(content)
+    return path
 
 
-def computes(path):
+def answer_of(path):
+    """Load the library and return what its `compute` gives, or else why that failed."""
     done = python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).compute())", LD_LIBRARY_PATH=path.parent)
     return done.stdout.strip() or done.stderr or done.returncode
 
 
-def with_stack_header(path, kind=None, flags=None):
-    data = bytearray(path.read_bytes())
-    at = next(at for at in range(64, 1000, 56) if struct.unpack_from("<I", data, at)[0] == 0x6474E551)
-    struct.pack_into("<II", data, at, 0x6474E551 if kind is None else kind, flags or 6)
-    path.write_bytes(data)
-    return path
+def assert_works_before_and_after_strip(path):
+    """Assert that the library gives the right answer, and still does once it is stripped."""
+    assert answer_of(path) == RIGHT_ANSWER
+    sh("strip", path)
+    assert answer_of(path) == RIGHT_ANSWER
+
+
+def overwrite_stack_header(path, segment_type=PT_GNU_STACK, flags=READ_WRITE):
+    """Set the type and flags of a library's PT_GNU_STACK header."""
+    content = bytearray(path.read_bytes())
+    header_offsets = range(FILE_HEADER_SIZE, 1000, PROGRAM_HEADER_SIZE)
+    offset = next(offset for offset in header_offsets if struct.unpack_from("<I", content, offset) == (PT_GNU_STACK,))
+    struct.pack_into("<II", content, offset, segment_type, flags)
+    path.write_bytes(content)
 
 
 @pytest.mark.parametrize("linker", LINKERS)
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", EDIT_FLAGS)
 def test_an_edit_survives_strip(offline, tmp_path, folder, linker, edit):
-    flags, expected = EDITS[edit]
-    path = with_stack_header(subject(tmp_path, linker), flags=7) if edit == "stack" else subject(tmp_path, linker)
-    ran = offline("patch", path, "-o", folder, *flags)
-    assert (ran.code, bool(ran.wheel["edits"])) == (0, True), ran.err
+    path = library_to_edit(tmp_path, linker)
+    if edit == "stack":
+        overwrite_stack_header(path, flags=READ_WRITE_EXECUTE)
+
+    ran = offline("patch", path, "-o", folder, *EDIT_FLAGS[edit])
+
+    assert ran.code == 0, ran.err
+    assert ran.wheel["edits"]
     tags = dynamic(ran.path)
-    assert {tag: tags[tag] for tag in expected} == expected
-    assert not {
-        "libused.so" if edit.startswith(("replace", "remove,")) else "",
-        "libspare.so" if edit == "remove" else "",
-    } & set(tags["NEEDED"])
+    for tag, expected in SEARCH_PATHS_AFTER.get(edit, {}).items():
+        assert tags[tag] == expected
+    assert "" not in tags["NEEDED"]
+    if edit in NO_LONGER_NEEDED:
+        assert NO_LONGER_NEEDED[edit] not in tags["NEEDED"]
     assert "RWE" not in sh("readelf", "-lW", ran.path)
-    assert computes(ran.path) == "39"
-    sh("strip", ran.path)
-    assert computes(ran.path) == "39"
+    assert_works_before_and_after_strip(ran.path)
 
 
 @pytest.mark.parametrize("linker", LINKERS)
 def test_a_missing_stack_header_is_added(offline, tmp_path, folder, linker):
-    ran = offline("patch", with_stack_header(subject(tmp_path, linker), kind=0), "-o", folder, "--clear-execstack")
+    path = library_to_edit(tmp_path, linker)
+    overwrite_stack_header(path, segment_type=PT_NULL)
+    ran = offline("patch", path, "-o", folder, "--clear-execstack")
     assert "GNU_STACK" in sh("readelf", "-lW", ran.path), ran.err
-    assert computes(ran.path) == "39"
-    sh("strip", ran.path)
-    assert computes(ran.path) == "39"
+    assert_works_before_and_after_strip(ran.path)
 
 
 def test_a_file_can_grow_twice(offline, tmp_path, folder):
-    first = offline("patch", subject(tmp_path), "-o", tmp_path / "first", "--set-rpath", LONG).path
-    second = offline("patch", first, "-o", folder, "--set-rpath", LONG * 20, *EDITS["add"][0]).path
-    sh("strip", second)
-    assert computes(second) == "39"
+    grown_once = offline("patch", library_to_edit(tmp_path), "-o", tmp_path / "first", "--set-rpath", LONG_PATH).path
+    grown_twice = offline("patch", grown_once, "-o", folder, "--set-rpath", LONG_PATH * 20, *EDIT_FLAGS["add"]).path
+    sh("strip", grown_twice)
+    assert answer_of(grown_twice) == RIGHT_ANSWER
 
 
 def test_an_edit_with_room_moves_nothing(offline, tmp_path, folder):
-    path = subject(tmp_path)
+    path = library_to_edit(tmp_path)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "$ORIGIN", "--add-needed", "libm.so.6").path
     assert edited.stat().st_size == path.stat().st_size
     assert dynamic(edited)["NEEDED"][-1] == "libm.so.6"
 
 
 def test_a_symbol_that_shares_the_end_of_the_path_keeps_its_name(offline, tmp_path, folder):
-    (path := tmp_path / "libx.so").write_bytes(library(defines=("compute",), runpath="/build/compute"))
-    assert path.read_bytes()[:4096].count(b"compute\0") == 1
-    assert computes(offline("patch", path, "-o", folder, "--set-rpath", "/a/b/c/d/e").path) == "1"
+    content = library(defines=("compute",), runpath="/build/compute")
+    assert content[:4096].count(b"compute\0") == 1
+    path = tmp_path / "libx.so"
+    path.write_bytes(content)
+    edited = offline("patch", path, "-o", folder, "--set-rpath", "/a/b/c/d/e").path
+    assert answer_of(edited) == "1"
 
 
-@pytest.mark.parametrize("path", ["$ORIGIN", LONG])
-def test_a_file_without_section_headers_is_edited_or_refused(offline, tmp_path, folder, path):
-    data = (file := subject(tmp_path)).read_bytes()
-    file.write_bytes(data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:])
-    ran = offline("patch", file, "-o", folder, "--set-rpath", path)
-    assert computes(ran.path) == "39" if path == "$ORIGIN" or ran.code == 0 else "nothing was written" in ran.err
+@pytest.mark.parametrize("search_path", ["$ORIGIN", LONG_PATH])
+def test_a_file_without_section_headers_is_edited_or_refused(offline, tmp_path, folder, search_path):
+    """An edit that fits in place must succeed."""
+    path = library_to_edit(tmp_path)
+    path.write_bytes(without_section_headers(path.read_bytes()))
+    ran = offline("patch", path, "-o", folder, "--set-rpath", search_path)
+    if search_path == "$ORIGIN" or ran.code == 0:
+        assert answer_of(ran.path) == RIGHT_ANSWER
+    else:
+        assert "nothing was written" in ran.err
 
 
 def test_an_aarch64_file_grows(offline, tmp_path, folder):
     compiler = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O1")
-    (path := tmp_path / "libx.so").write_bytes(library("libx.so", code=CODE, compiler=compiler))
-    edited = offline("patch", path, "-o", folder, "--set-rpath", LONG).path
-    loads = [line.split() for line in sh("readelf", "-lW", edited).splitlines() if "LOAD" in line]
-    assert dynamic(edited)["RPATH"] == [LONG]
-    assert all((int(load[2], 16) - int(load[1], 16)) % 0x10000 == 0 for load in loads), "it must load with 64 KiB pages"
+    path = tmp_path / "libx.so"
+    path.write_bytes(library("libx.so", code=CODE, compiler=compiler))
+
+    edited = offline("patch", path, "-o", folder, "--set-rpath", LONG_PATH).path
+
+    assert dynamic(edited)["RPATH"] == [LONG_PATH]
+    load_lines = [line for line in sh("readelf", "-lW", edited).splitlines() if "LOAD" in line]
+    for line in load_lines:
+        _, offset, address, *_ = line.split()
+        assert (int(address, 16) - int(offset, 16)) % 0x10000 == 0, "it must load with 64 KiB pages"
 
 
 @pytest.mark.parametrize(
-    ("damage", "said"), [("bss", ".bss changed"), ("code", ".text changed"), ("nothing done", "DT_RPATH")]
+    ("damage", "message"), [("bss", ".bss changed"), ("code", ".text changed"), ("nothing done", "DT_RPATH")]
 )
-def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypatch, damage, said):
-    path, real = subject(tmp_path), relink.relink
-
-    def faulty(source, destination, change):
-        real(source, destination, change)
+def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypatch, damage, message):
+    def write_faulty_edit(_binary_format, source, destination, change):
+        lief_edit.write_edited(source, destination, change)
         if damage == "code":
-            destination.write_bytes(destination.read_bytes().replace(b"\xc3", b"\xcc"))
+            destination.write_bytes(destination.read_bytes().replace(b"\xc3", b"\xcc"))  # ret becomes int3
         elif damage == "nothing done":
             shutil.copyfile(source, destination)
 
-    monkeypatch.setattr(isolated, "call", lambda _, *arguments: faulty(*arguments))
+    monkeypatch.setattr(lief_worker, "write_edited", write_faulty_edit)
     if damage == "bss":
-        monkeypatch.setattr(relink, "tidy", lambda *_: None)
-    ran = offline("patch", path, "-o", "new", "--set-rpath", LONG)
-    assert (ran.code, "nothing was written" in ran.err, damage == "code" or said in ran.err) == (1, True, True), ran.err
+        monkeypatch.setattr(lief_fixups, "apply", lambda *_: None)
+
+    ran = offline("patch", library_to_edit(tmp_path), "-o", "new", "--set-rpath", LONG_PATH)
+
+    assert ran.code == 1, ran.err
+    assert "nothing was written" in ran.err
+    if damage != "code":  # that damages other sections too, and only the first is named
+        assert message in ran.err
     assert not list(tmp_path.glob("new/*"))
 
 
 def test_explicit_edits_in_a_wheel_touch_only_what_matches(offline, tmp_path):
     other = library("libother.so")
     path = package(tmp_path, extension(), ["not-available"], files={"demo/libother.so": other})
+
     ran = offline("patch", path, "-o", "out", "--binary", "_core*", "--set-rpath", "$ORIGIN/x")
-    assert (ran.code, [edit["file"] for edit in ran.wheel["edits"]]) == (0, [f"demo/{EXTENSION}"])
+    assert ran.code == 0
+    assert [edit["file"] for edit in ran.wheel["edits"]] == [f"demo/{EXTENSION}"]
     assert member(ran.path, "demo/libother.so") == other
-    assert offline("patch", path, "-o", "out", "--binary", "nothing*", "--set-rpath", "x").code == 2
+
+    without_match = offline("patch", path, "-o", "out", "--binary", "nothing*", "--set-rpath", "x")
+    assert without_match.code == 2

@@ -1,36 +1,63 @@
-"""What NVIDIA's own tool finds in a binary."""
+"""List the device code in an ELF file twice, for comparing: with NVIDIA's cuobjdump, and with cuwheel's own reader.
+
+Both give two sets. Machine code is listed by architecture, as in `{"90a"}`. PTX is listed by architecture and version,
+as in `{("80", "8.4")}`. cuobjdump does not show the suffix `f` for machine code, so neither does.
+"""
 
 import importlib.metadata
 import re
 import subprocess
 
 from cuwheel.binary import elf
+from cuwheel.binary.facts import ImageKind
+
+_CUBIN_ARCHITECTURE = re.compile(r"sm_(\d+a?)\.cubin")
 
 
-def _program():
-    return next(file.locate() for file in importlib.metadata.files("nvidia-cuda-cuobjdump") if file.name == "cuobjdump")
+def list_with_cuobjdump(path, program=None):
+    """Return the machine code and the PTX that cuobjdump finds. The default `program` is the tests' own copy."""
+    program = program or _find_cuobjdump()
+    return _list_machine_code(path, program), _list_ptx(path, program)
 
 
-def listed(path, program=None):
-    """Machine code as {"90a"} and PTX as {("80", "8.4")}. cuobjdump does not show `f` for machine code."""
-    program = program or _program()
+def list_with_cuwheel(path):
+    """Return the machine code and the PTX that cuwheel finds."""
+    with open(path, "rb") as stream:
+        fatbins = elf.read(stream).fatbins
+    machine_code = set()
+    ptx = set()
+    for fatbin in fatbins:
+        for image in fatbin.images:
+            if image.kind == ImageKind.SASS:
+                machine_code.add(f"{image.sm}{image.suffix.strip('f')}")
+            else:
+                ptx.add((f"{image.sm}{image.suffix}", image.isa))
+    return machine_code, ptx
+
+
+listed = list_with_cuobjdump  # ALIAS
+parsed = list_with_cuwheel  # ALIAS
+
+
+def _find_cuobjdump():
+    files = importlib.metadata.files("nvidia-cuda-cuobjdump")
+    return next(file.locate() for file in files if file.name == "cuobjdump")
+
+
+def _list_machine_code(path, program):
     done = subprocess.run([program, "--list-elf", path], capture_output=True, text=True, check=False)
     assert "Invalid ELF" not in done.stderr
-    sass, ptx = set(re.findall(r"sm_(\d+a?)\.cubin", done.stdout)), set()
+    return set(_CUBIN_ARCHITECTURE.findall(done.stdout))
+
+
+def _list_ptx(path, program):
+    """Read the two directives that open each PTX file. The dump is streamed, since it may take gigabytes."""
+    ptx = set()
     with subprocess.Popen([program, "--dump-ptx", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dump:
         for line in dump.stdout:
             if line.startswith(b".version "):
                 version = line.split()[1].decode()
             elif line.startswith(b".target "):
-                ptx.add((line.split()[1].decode().removeprefix("sm_").rstrip(","), version))
-    return sass, ptx
-
-
-def parsed(path):
-    """The same, from cuwheel's reader."""
-    with open(path, "rb") as stream:
-        images = [image for fatbin in elf.read(stream).fatbins for image in fatbin.images]
-    return (
-        {f"{image.sm}{image.suffix.strip('f')}" for image in images if image.kind == "sass"},
-        {(f"{image.sm}{image.suffix}", image.isa) for image in images if image.kind == "ptx"},
-    )
+                architecture = line.split()[1].decode().removeprefix("sm_").rstrip(",")
+                ptx.add((architecture, version))
+    return ptx

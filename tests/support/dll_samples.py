@@ -1,4 +1,4 @@
-"""Stand-ins for NVIDIA's Windows packages, and what Wine makes of a set of wheels."""
+"""Small stand-ins for NVIDIA's Windows packages, a package that uses them, and a way to run wheels under Wine."""
 
 import tempfile
 from pathlib import Path
@@ -7,66 +7,103 @@ from tests.support import dlls
 from tests.support.kit import unpack
 from tests.support.wine import MODULES
 
-CUBLAS, CUBLAS_FOLDER = "cublas64_12.dll", "nvidia/cublas/bin"
-REQUIRES = ["nvidia-cublas-cu12>=12.4"]
-IMPORT = "from . import _core\n"
+CUBLAS = "cublas64_12.dll"
+CUBLAS_FOLDER = "nvidia/cublas/bin"
+REQUIRES = ["nvidia-cublas-cu12>=12.4"]  # a true requirement for the package of `uses_cublas`
+
+# Pieces of Python code for that package's __init__.py.
 PROLOGUE = "import ctypes, glob, os, pathlib, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
-FOLDER = "os.path.join(SITE, 'nvidia', 'cublas', 'bin')"
-ADD = f"os.add_dll_directory({FOLDER})\n"
+FOLDER = "os.path.join(SITE, 'nvidia', 'cublas', 'bin')"  # an expression for cuBLAS's folder
+ADD = f"os.add_dll_directory({FOLDER})\n"  # makes Windows search that folder
+IMPORT = "from . import _core\n"
+
+# Code that imports the package, calls its extension module and prints the answer.
 CALL = "import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).entry())"
-_OPENER = """
+
+_SITE_NAME = "the site"  # with a space, which nothing may trip over
+_OPEN_DLL_TEMPLATE = """
 __declspec(dllimport) void *LoadLibraryA(const char *);
 __declspec(dllexport) int compile(void) {{ return LoadLibraryA("{0}") != 0; }}
 """
 
 
 def cublas(new=True):
-    return dlls.dll(CUBLAS, defines=["cublasOld", *["cublasNew"] * new])
+    """Return a cuBLAS DLL that has `cublasOld` and, if it is `new`, `cublasNew`."""
+    functions = ["cublasOld"]
+    if new:
+        functions.append("cublasNew")
+    return dlls.dll(CUBLAS, defines=functions)
 
 
 def cublas_wheels(links):
-    """12.4 brings cublasNew. Returns the wheel that has it."""
+    """Write cuBLAS 12.0 and 12.4 into the folder `links`. Return the path of 12.4, which brings `cublasNew`."""
     dlls.wheel(links, "nvidia-cublas-cu12", "12.0.1.189", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas(new=False)})
     return dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()})
 
 
 def uses_cublas(folder, first="", requires=REQUIRES, delayed=False, **options):
-    """A package that runs `first` and then imports its extension module."""
-    table = {CUBLAS: ["cublasNew"]}
-    binary = dlls.extension(delays=table) if delayed else dlls.extension(table)
-    return dlls.package(folder, binary, requires, **{"init": f"{PROLOGUE}{first}\n{IMPORT}", **options})
+    """Write a wheel whose package runs the code `first`, and then imports an extension module that calls `cublasNew`.
+
+    With `delayed`, that call is a delay import. Return the wheel's path.
+    """
+    imports = {CUBLAS: ["cublasNew"]}
+    binary = dlls.extension(delays=imports) if delayed else dlls.extension(imports)
+    options.setdefault("init", f"{PROLOGUE}{first}\n{IMPORT}")
+    return dlls.package(folder, binary, requires, **options)
 
 
 def nvrtc_wheel(links, minor=4):
-    """As the real one does, it opens its builtins with no flags, under a name that changes with each release."""
-    builtins = f"nvrtc-builtins64_12{minor}.dll"
-    uses = {"KERNEL32.dll": ["LoadLibraryA"]}
-    nvrtc = dlls.dll("nvrtc64_120_0.dll", defines=["nvrtcVersion"], code=_OPENER.format(builtins), uses=uses)
-    files = {"nvrtc64_120_0.dll": nvrtc, builtins: dlls.dll(builtins)}
-    files = {f"nvidia/cuda_nvrtc/bin/{name}": content for name, content in files.items()}
+    """Write NVRTC 12.`minor` into the folder `links`, and return its path.
+
+    As the real one does, it opens its builtins with no flags, under a name that changes with each release. Its
+    function `compile` returns 1 if that works.
+    """
+    builtins_name = f"nvrtc-builtins64_12{minor}.dll"
+    nvrtc = dlls.dll(
+        "nvrtc64_120_0.dll",
+        defines=["nvrtcVersion"],
+        code=_OPEN_DLL_TEMPLATE.format(builtins_name),
+        uses={"KERNEL32.dll": ["LoadLibraryA"]},
+    )
+    files = {
+        "nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll": nvrtc,
+        f"nvidia/cuda_nvrtc/bin/{builtins_name}": dlls.dll(builtins_name),
+    }
     return dlls.wheel(links, "nvidia-cuda-nvrtc-cu12", f"12.{minor}.99", files)
 
 
 def old_cuda(folder):
-    """A toolkit's root, with the cuBLAS of 12.0."""
-    (folder / "cuda" / "bin").mkdir(parents=True, exist_ok=True)
-    (folder / "cuda" / "bin" / CUBLAS).write_bytes(cublas(new=False))
-    return folder / "cuda"
+    """Make a CUDA toolkit in `folder` that has only the cuBLAS of 12.0, and return its root."""
+    root = folder / "cuda"
+    (root / "bin").mkdir(parents=True, exist_ok=True)
+    (root / "bin" / CUBLAS).write_bytes(cublas(new=False))
+    return root
 
 
-class Tried:
-    """Code that ran under Wine with these wheels installed, together or each in a folder of its own."""
+class WineRun:
+    """The outcome of running Python code under Wine, with some wheels installed.
+
+    With `split`, each wheel is in a site-packages of its own. Other keywords are environment variables.
+    """
 
     def __init__(self, wine, tmp_path, *wheels, code=CALL, split=False, **env):
         root = Path(tempfile.mkdtemp(dir=tmp_path))
-        sites = [
-            unpack(root / (f"[{number}]" if split else "all") / "the site", path) for number, path in enumerate(wheels)
-        ]
-        self.done = wine.python(f"{code}\n{MODULES}", *sites, **env)
+        sites = []
+        for number, path in enumerate(wheels):
+            parent = f"[{number}]" if split else "all"
+            sites.append(unpack(root / parent / _SITE_NAME, path))
+        self.done = wine.python(f"{code}\n{MODULES}", *sites, **env)  # MODULES prints the path of each loaded DLL
         self.works = self.done.returncode == 0
-        self.printed = self.done.stdout.partition("\n")[0]
+        self.printed = self.done.stdout.partition("\n")[0]  # the first line
 
     def origins(self, name):
-        """The folder of each loaded DLL of this name, from site-packages if it is installed."""
-        paths = (line.replace("\\", "/").rpartition("/") for line in self.done.stdout.splitlines())
-        return [folder.rpartition("/the site/")[2] for folder, _, last in paths if last.lower() == name.lower()]
+        """Return the folder of each loaded DLL of this name, relative to site-packages if it is in one."""
+        folders = []
+        for line in self.done.stdout.splitlines():
+            folder, _, filename = line.replace("\\", "/").rpartition("/")
+            if filename.lower() == name.lower():
+                folders.append(folder.rpartition(f"/{_SITE_NAME}/")[2])
+        return folders
+
+
+Tried = WineRun  # ALIAS

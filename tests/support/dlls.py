@@ -1,4 +1,7 @@
-"""Build small Windows DLLs, extension modules and wheels for real, with zig's clang and lld-link."""
+"""Build small Windows DLLs, extension modules and wheels for real, with zig's clang and lld-link.
+
+A function that is imported by ordinal is written as `#7`.
+"""
 
 import functools
 import tempfile
@@ -11,8 +14,9 @@ from tests.support import kit
 WINDOWS = "py3-none-win_amd64"
 EXTENSION = "_core.pyd"
 ZIG = Path(ziglang.__file__).with_name("zig")
-_MACHINES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
-_MODULE = """
+_LINKER_MACHINES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
+# The least that Python needs of an extension module, without its headers.
+_MODULE_TEMPLATE = """
 __declspec(dllimport) void *PyModule_Create2(void *, int);
 static struct {{ long long head[5]; const char *name, *doc; long long size; void *rest[5]; }}
     module = {{{{1}}, "{0}", 0, -1}};
@@ -35,8 +39,20 @@ void *__delayLoadHelper2(const unsigned *entry, void **slot) {
 """
 
 
-def dll(name, *, defines=("entry",), imports=None, delays=None, uses=None, module=None, code="", flags=(), **more):
-    """A DLL's bytes. Each function in `defines` returns 1 more than the sum of all in `imports` and `delays`.
+def dll(
+    name,
+    *,
+    defines=("entry",),
+    imports=None,
+    delays=None,
+    uses=None,
+    module=None,
+    code="",
+    flags=(),
+    main=False,
+    machine="x86_64",
+):
+    """Return a DLL's bytes. Each function in `defines` returns 1 more than the sum of all in `imports` and `delays`.
 
     `defines` holds lines of a .def file: `f`, `f @7`, `f @7 NONAME`, or a forwarder such as `f=other.g`.
     `imports` and `delays` map a DLL's name to functions: `f`, or `#7` for an ordinal. That DLL need not exist.
@@ -44,66 +60,103 @@ def dll(name, *, defines=("entry",), imports=None, delays=None, uses=None, modul
     `module` makes it an extension module of that name. With `main`, `code` defines DllMain. `flags` go to the linker.
     There is no C runtime. `machine` is x86_64, aarch64 or i686.
     """
-    tables = [tuple((key, tuple(names)) for key, names in (table or {}).items()) for table in (imports, delays, uses)]
-    return _build(name, tuple(defines), *tables, module, code, tuple(flags), **more)
-
-
-@functools.cache
-def _build(name, defines, imports, delays, uses, module, code, flags, main=False, machine="x86_64"):
+    delay_imports = _as_pairs(delays)
+    called_imports = (*_as_pairs(imports), *delay_imports)
+    all_imports = [*called_imports, *_as_pairs(uses)]
     if module:
-        uses, code = (*uses, ("python3.dll", ("PyModule_Create2",))), _MODULE.format(module) + code
-    if delays:
-        uses = (*uses, ("KERNEL32.dll", ("LoadLibraryExA", "GetProcAddress", "RaiseException")))
+        code = _MODULE_TEMPLATE.format(module) + code
+        all_imports.append(("python3.dll", ("PyModule_Create2",)))
+    if delay_imports:
         code = _DELAY_HELPER + code
-    calls = [_symbol(library, function) for library, functions in (*imports, *delays) for function in functions]
-    source = "".join(f"__declspec(dllimport) int {call}(void);\n" for call in calls)
-    total = "1" + "".join(f" + {call}()" for call in calls)
-    source += "".join(f"int {line.split()[0]}(void) {{ return {total}; }}\n" for line in defines if "=" not in line)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "source.c").write_text(f"int _fltused;\n{source}{code}")
-        Path(folder, "exports.def").write_text(_definitions(name, defines))
-        options = ("-target", f"{machine}-windows-msvc", "-O1", "-ffreestanding", "-mno-stack-arg-probe")
-        kit.sh(ZIG, "clang", *options, "-c", "source.c", "-o", "source.obj", cwd=folder)
-        command = [ZIG, "lld-link", "/dll", "/nodefaultlib", "/brepro", "/opt:noref", "/def:exports.def", "source.obj"]
-        command += ["/entry:DllMain" if main else "/noentry", f"/out:{name}", *flags]
-        for number, (library, functions) in enumerate((*imports, *delays, *uses)):
-            Path(folder, f"link{number}.lib").write_bytes(import_library(library, functions, machine))
-            command.append(f"link{number}.lib")
-        kit.sh(*command, *(f"/delayload:{library}" for library, _ in delays), cwd=folder)
-        return Path(folder, name).read_bytes()
+        all_imports.append(("KERNEL32.dll", ("LoadLibraryExA", "GetProcAddress", "RaiseException")))
+    source = "int _fltused;\n" + _define_functions(defines, called_imports) + code
+    entry_flag = "/entry:DllMain" if main else "/noentry"
+    linker_flags = (entry_flag, f"/out:{name}", *flags, *(f"/delayload:{library}" for library, _ in delay_imports))
+    return _compile_and_link(name, source, tuple(defines), tuple(all_imports), linker_flags, machine)
 
 
 @functools.cache
 def import_library(name, functions, machine="x86_64"):
-    lines = [f"{_symbol(name, f)} @{f[1:]} NONAME" if f.startswith("#") else f for f in functions]
+    """Return the bytes of the .lib file that lld-link makes for a tuple of a DLL's functions."""
+    exports = []
+    for function in functions:
+        if function.startswith("#"):
+            exports.append(f"{_c_name(name, function)} @{function.removeprefix('#')} NONAME")
+        else:
+            exports.append(function)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "in.def").write_text(_definitions(name, lines))
-        kit.sh(ZIG, "lld-link", "/lib", f"/machine:{_MACHINES[machine]}", "/def:in.def", "/out:out.lib", cwd=folder)
+        Path(folder, "in.def").write_text(_def_file(name, exports))
+        machine_flag = f"/machine:{_LINKER_MACHINES[machine]}"
+        kit.sh(ZIG, "lld-link", "/lib", machine_flag, "/def:in.def", "/out:out.lib", cwd=folder)
         return Path(folder, "out.lib").read_bytes()
 
 
-def _symbol(library, function):
-    return f"ordinal{function[1:]}_{library.encode().hex()}" if function.startswith("#") else function
-
-
-def _definitions(name, lines):
-    return "\n".join([f'LIBRARY "{name}"', "EXPORTS", *lines, ""])
-
-
 def extension(imports=None, **options):
+    """Return the bytes of the extension module `_core`. The options are those of `dll`."""
     return dll(EXTENSION, imports=imports, module="_core", **options)
 
 
 def wheel(folder, name, version="1.0", files=None, requires=(), tag=WINDOWS, **options):
+    """Write a wheel for Windows into a folder, and return its path."""
     return kit.wheel(folder, name, version, files, requires, tag, **options)
 
 
 def package(folder, binary, requires=(), init="from . import _core\n", files=None, name="demo", **options):
-    """A wheel whose import loads one extension module."""
+    """Write a wheel whose `import demo` loads the extension module `binary`, and return its path."""
     members = {"demo/__init__.py": init, f"demo/{EXTENSION}": binary, **(files or {})}
     return wheel(folder, name, files=members, requires=requires, **options)
 
 
 def installed(site, *requirements):
-    """Real wheels for Windows, from the index."""
+    """Install real wheels for Windows from the index into the folder `site`, and return that."""
     return kit.uv_install(site, "--python-platform=windows", "--python-version=3.11", *requirements)
+
+
+def _as_pairs(functions_by_dll):
+    """Return a mapping of DLLs to functions as nested tuples, which can be a cache's key."""
+    if not functions_by_dll:
+        return ()
+    return tuple((library, tuple(functions)) for library, functions in functions_by_dll.items())
+
+
+def _define_functions(exports, called_imports):
+    """Return C code that defines each export, but for the forwarders, as 1 plus a call of each import."""
+    callees = []
+    for library, functions in called_imports:
+        callees += [_c_name(library, function) for function in functions]
+    lines = [f"__declspec(dllimport) int {callee}(void);\n" for callee in callees]
+    total = "1" + "".join(f" + {callee}()" for callee in callees)
+    for export in exports:
+        if "=" not in export:
+            lines.append(f"int {export.split()[0]}(void) {{ return {total}; }}\n")
+    return "".join(lines)
+
+
+@functools.cache
+def _compile_and_link(name, source, exports, imports, linker_flags, machine):
+    """Return the bytes of the DLL that is built from this C code."""
+    compiler_flags = ("-target", f"{machine}-windows-msvc", "-O1", "-ffreestanding", "-mno-stack-arg-probe")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "source.c").write_text(source)
+        kit.sh(ZIG, "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
+
+        Path(folder, "exports.def").write_text(_def_file(name, exports))
+        command = [ZIG, "lld-link", "/dll", "/nodefaultlib", "/brepro", "/opt:noref", "/def:exports.def", "source.obj"]
+        command += linker_flags
+        for number, (library, functions) in enumerate(imports):
+            Path(folder, f"link{number}.lib").write_bytes(import_library(library, functions, machine))
+            command.append(f"link{number}.lib")
+        kit.sh(*command, cwd=folder)
+        return Path(folder, name).read_bytes()
+
+
+def _c_name(library, function):
+    """Return the name by which C code calls an import. An ordinal gets one that no other DLL's has."""
+    if function.startswith("#"):
+        return f"ordinal{function.removeprefix('#')}_{library.encode().hex()}"
+    return function
+
+
+def _def_file(name, exports):
+    """Return the text of a module-definition file."""
+    return "\n".join([f'LIBRARY "{name}"', "EXPORTS", *exports, ""])

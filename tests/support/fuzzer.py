@@ -1,4 +1,7 @@
-"""What scripts/fuzz.py runs. It goes on after a crash, and keeps one input for each place that raised."""
+"""Fuzz one target of `fuzzing` with Atheris. scripts/fuzz.py runs this module, with its own arguments.
+
+The run goes on after a crash, and keeps one input for each line of cuwheel that raised.
+"""
 
 import hashlib
 import sys
@@ -11,25 +14,45 @@ import atheris
 with atheris.instrument_imports(include=["cuwheel"]):
     from tests.support.fuzzing import TARGETS
 
-name, folder, seconds = sys.argv[1], Path(sys.argv[2]), (sys.argv[3:] or ["600"])[0]
-run, seeds = TARGETS[name]
-(corpus := folder / name).mkdir(parents=True, exist_ok=True)
-for number, seed in enumerate(seeds()):
-    (corpus / f"seed-{number}").write_bytes(seed)
+
+def fuzz(target_name, folder, seconds="600"):
+    """Fuzz a target for this long. `folder` gets the corpus and the inputs that crash."""
+    folder = Path(folder)
+    target = TARGETS[target_name]
+    corpus = folder / target_name
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(target.seeds()):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    libfuzzer_flags = [
+        f"-max_total_time={seconds}",
+        "-timeout=20",
+        "-rss_limit_mb=2048",
+        f"-artifact_prefix={folder}/{target_name}-",
+    ]
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def try_input(data):
+            try:
+                target.accepts(data, Path(scratch))
+            except Exception as error:
+                keep_crash(data, error, target_name, folder)
+
+        atheris.Setup([sys.argv[0], str(corpus), *libfuzzer_flags], try_input)
+        atheris.Fuzz()
 
 
-def one(data):
-    try:
-        run(data, Path(scratch))
-    except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "cuwheel" in frame.filename]
-        place = f"{type(error).__name__} at {Path(frames[-1].filename).name}:{frames[-1].lineno}"
-        if not (kept := folder / f"crash-{name}-{hashlib.sha256(place.encode()).hexdigest()[:8]}").exists():
-            kept.write_bytes(data)
-            print(f"CRASH {place}: {error!s:.200} ({kept})", flush=True)
+def keep_crash(data, error, target_name, folder):
+    """Save and report an input, unless an earlier one raised the same type of error at the same line."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "cuwheel" in frame.filename]
+    innermost = frames[-1]
+    location = f"{type(error).__name__} at {Path(innermost.filename).name}:{innermost.lineno}"
+    location_hash = hashlib.sha256(location.encode()).hexdigest()[:8]
+    path = folder / f"crash-{target_name}-{location_hash}"
+    if not path.exists():
+        path.write_bytes(data)
+        print(f"CRASH {location}: {error!s:.200} ({path})", flush=True)
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    limits = (f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=2048", f"-artifact_prefix={folder}/{name}-")
-    atheris.Setup([sys.argv[0], str(corpus), *limits], one)
-    atheris.Fuzz()
+if __name__ == "__main__":
+    fuzz(*sys.argv[1:4])

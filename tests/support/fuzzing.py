@@ -1,22 +1,25 @@
-"""Each parser that we wrote as a function of bytes, with sound input to start from.
+"""The fuzz targets: each of cuwheel's own parsers as a function of bytes, with sound inputs, or seeds, to start from.
 
-A parser may return, or raise one of cuwheel's own errors. Anything else is a crash.
+A parser may return, or raise one of cuwheel's own errors. Anything else is a crash. scripts/fuzz.py fuzzes one target
+for minutes, and tests/wheel/test_properties.py gives each a short round.
 """
 
 import contextlib
 import io
 import json
-import struct
 import tempfile
 import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel import config, merge, render
 from cuwheel.analysis import sweep_history
-from cuwheel.binary import elf, fatbin, inplace, pe, sieve
+from cuwheel.binary import elf, fatbin, pe, sparse_copy
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
-from cuwheel.binary.layout import Layout
+from cuwheel.binary.elf import in_place
+from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import DamagedError, Source
 from cuwheel.catalog import components, gpus, libraries, releases
 from cuwheel.catalog.versions import parse_cuda
@@ -34,129 +37,17 @@ from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 from tests.support import dlls, samples
+from tests.support.elf_files import CUBIN, LZ4, PTX, ZSTD, fatbin_of
 from tests.support.kit import ROOT, extension, library, package
 
-TARGETS = {}
-_FAULTS = (CuwheelError, DamagedError)
+_EXPECTED_ERRORS = (CuwheelError, DamagedError)
 
-
-def target(seeds):
-    def register(parse):
-        def run(data, folder):
-            """Whether the parser took it."""
-            try:
-                parse(data, folder)
-            except _FAULTS:
-                return False
-            return True
-
-        TARGETS[parse.__name__.strip("_")] = run, seeds
-        return parse
-
-    return register
-
-
-def saved(path, data):
-    path.write_bytes(data)
-    return path
-
-
-def _wheels():
-    with tempfile.TemporaryDirectory() as folder:
-        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            files = {"demo/\u00e9.txt": "x" * 99, "demo-1.0.dist-info/cuwheel-wrap.json": '{"libraries": []}'}
-            yield package(folder, b"\x7fELF", ["a>=1; extra == 'b'"], files=files, method=method).read_bytes()
-        with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive, archive.open("a", "w", force_zip64=True) as file:
-            file.write(b"x")
-        yield stream.getvalue()
-
-
-@target(_wheels)
-def wheel(data, folder):
-    archive = Archive(saved(folder / "demo-1.0-py3-none-any.whl", data))
-    listing = facts.read(archive, folder).listing
-    Target.of(listing).active(listing.requirements, listing.extras)
-
-
-_METADATA = b"""Requires-Python: >=3.8,!=3.9.*
+_METADATA_SEED = b"""Requires-Python: >=3.8,!=3.9.*
 Requires-Dist: a[b]>=1,<2; python_version ~= "3.8" and (extra == 'c' or "x" in platform_release)
 Requires-Dist: d @ file:///d.whl ; os_name != "nt"
 Provides-Extra: c
 """
-
-
-@target(lambda: [_METADATA])
-def metadata(data, folder):
-    """A zip's checksums keep changed bytes from getting this far."""
-    (info := zipfile.ZipInfo()).CRC = 0
-    listing = listings.read("a-1-py3-none-any.whl", {"a-1.dist-info/METADATA": info}, lambda _: data)
-    Target.of(listing).active(listing.requirements, listing.extras)
-
-
-def _elves():
-    small = ("-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none")
-    yield extension("cublasOld", links=[samples.cublas()], runpath="$ORIGIN/a", flags=small, version="V")
-    yield library(
-        "liba.so", flags=(*small, "-Wl,--hash-style=sysv"), code='void *dlopen(); void f() { dlopen("libb.so"); }'
-    )
-
-
-@target(_elves)
-def elf_(data, folder):
-    if (binary := elf.read(io.BytesIO(data))) and not binary.defects and binary.machine == "x86_64":
-        list(elf.fatbins_in(io.BytesIO(data)))
-        elf.imported_variables(io.BytesIO(data))
-        change = Change(("$ORIGIN",), remove=binary.needs[:1], clear_stack=True)
-        inplace.patches(Layout(Source(io.BytesIO(data))), change)
-    elf.read(sieve.sift([data[:100], data[100:]], io.BytesIO()))
-
-
-def _dlls():
-    yield dlls.dll(
-        "a.dll", defines=["f", "g @7 NONAME", "h=b.f"], imports={"b.dll": ["f", "#3"]}, delays={"c.dll": ["k"]}
-    )
-
-
-@target(_dlls)
-def pe_(data, folder):
-    pe.read(io.BytesIO(data))
-    list(pe.fatbins_in(io.BytesIO(data)))
-
-
-@target(lambda: (*_elves(), *_dlls()))
-def edits(data, folder):
-    """What a sound-looking file does to LIEF and to the verifier."""
-    binary = (pe.read if data[:2] == pe.MAGIC else elf.read)(io.BytesIO(data))
-    if binary and binary.machine == "x86_64":
-        rename = dict.fromkeys(binary.needs[:1], "a_name_for_which_there_is_no_room.dll")
-        edit(saved(folder / "binary", data), binary, Change(add=("other.dll",), rename=rename), "binary")
-
-
-def fatbin_of(kind, payload, flags=0, full=0):
-    entry = struct.pack("<H2xIQI4xHHI8xQ8xQ", kind, 64, len(payload), len(payload), 0, 8, 90, flags, full) + payload
-    return fatbin.START + struct.pack("<Q", len(entry)) + entry
-
-
-def _fatbins():
-    import cramjam
-    import zstandard
-
-    ptx, cubin = b"Cuda compilation tools, release 12.6\n.entry k(", b"\x7fELF\2\1\1\x33\7" + bytes(20) + b"\0.text.k\0"
-    yield fatbin_of(1, ptx) + fatbin_of(2, cubin)
-    yield fatbin_of(1, bytes(cramjam.lz4.compress_block(ptx, store_size=False)), 0x2000, len(ptx))
-    yield fatbin_of(2, zstandard.compress(cubin), 0x8000, len(cubin))
-
-
-@target(_fatbins)
-def fatbin_(data, folder):
-    source = sieve.sift([data], io.BytesIO())
-    offsets = list(fatbin.find(source, 0, source.size, strict=False))
-    fatbin.read(source, offsets)
-    for offset, _, _ in fatbin.outlines(source, offsets):
-        fatbin.kernel_names(source, offset)
-
-
-_LOADER = b"""
+_PYTHON_SEED = b"""
 import ctypes, glob, os, sys
 from pathlib import Path
 from . import _core as core, a
@@ -172,52 +63,186 @@ class Finder:
 if sys.platform == "linux" and not os.environ.get("X"):
     with open(__file__) as f: Finder().load(NAMES["x"][-1].format(1).split(".")[0])
 """
+_WORD_SEEDS = (
+    b"sm_90a",
+    b"8.0+PTX",
+    b"535.104.05",
+    b"v12.6.3",
+    b"cudnn=9",
+    b"10G",
+    b"libcublas-0a1b2c3d.so.12",
+    b"cp312",
+    b"a-1+b-2-py3-none-any-c.whl",
+    b"H100",
+)
 
 
-class _Sources(Archive):
-    def __init__(self, data):
-        self.path, self.data = Path("demo.whl"), data
+@dataclass(frozen=True)
+class FuzzTarget:
+    """A parser and its seeds."""
+
+    parse: Callable  # takes the input, and a folder that it may write to
+    seeds: Callable  # returns the sound inputs. Some need a compiler, so they are made only when asked for.
+
+    def accepts(self, data, folder):
+        """Return whether the parser takes the input, or False if it refuses it properly. A crash is raised."""
+        try:
+            self.parse(data, folder)
+        except _EXPECTED_ERRORS:
+            return False
+        return True
+
+
+def _write(path, data):
+    """Write a file, and return its path."""
+    path.write_bytes(data)
+    return path
+
+
+def _evaluate_requirements(listing):
+    """Parse a wheel's requirements and its Requires-Python, and evaluate the markers."""
+    Target.for_wheel(listing).active_requirements(listing.requirements, listing.extras)
+
+
+def _wheel_seeds():
+    """Yield a stored wheel, a deflated one, and a zip with Zip64 records."""
+    files = {"demo/\u00e9.txt": "x" * 99, "demo-1.0.dist-info/cuwheel-wrap.json": '{"libraries": []}'}
+    with tempfile.TemporaryDirectory() as folder:
+        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            yield package(folder, b"\x7fELF", ["a>=1; extra == 'b'"], files=files, method=method).read_bytes()
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive, archive.open("a", "w", force_zip64=True) as file:
+        file.write(b"x")
+    yield stream.getvalue()
+
+
+def _parse_wheel(data, folder):
+    archive = Archive(_write(folder / "demo-1.0-py3-none-any.whl", data))
+    _evaluate_requirements(facts.read(archive, folder).listing)
+
+
+def _parse_metadata(data, _folder):
+    """Parse METADATA outside a zip, whose checksums would keep changed bytes from getting this far."""
+    info = zipfile.ZipInfo()
+    info.CRC = 0
+    _evaluate_requirements(listings.read("a-1-py3-none-any.whl", {"a-1.dist-info/METADATA": info}, lambda _: data))
+
+
+def _elf_seeds():
+    """Yield a library with symbol versions and a search path, and one with the old hash table that calls dlopen."""
+    small = ("-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none")
+    yield extension("cublasOld", links=[samples.cublas()], runpath="$ORIGIN/a", flags=small, version="V")
+    calls_dlopen = 'void *dlopen(); void f() { dlopen("libb.so"); }'
+    yield library("liba.so", flags=(*small, "-Wl,--hash-style=sysv"), code=calls_dlopen)
+
+
+def _parse_elf(data, _folder):
+    binary = elf.read(io.BytesIO(data))
+    if binary and not binary.defects and binary.machine == "x86_64":
+        list(elf.fatbins_in(io.BytesIO(data)))
+        elf.imported_variables(io.BytesIO(data))
+        change = Change(search_path=("$ORIGIN",), remove=binary.needs[:1], clear_stack=True)
+        in_place.patches(ElfLayout(Source(io.BytesIO(data))), change)
+    elf.read(sparse_copy.write([data[:100], data[100:]], io.BytesIO()))
+
+
+def _pe_seeds():
+    """Yield a DLL with every kind of import and export."""
+    exports = ["f", "g @7 NONAME", "h=b.f"]
+    yield dlls.dll("a.dll", defines=exports, imports={"b.dll": ["f", "#3"]}, delays={"c.dll": ["k"]})
+
+
+def _parse_pe(data, _folder):
+    pe.read(io.BytesIO(data))
+    list(pe.fatbins_in(io.BytesIO(data)))
+
+
+def _edit_binary(data, folder):
+    """Put a file that looks sound through LIEF and the verifier."""
+    read = pe.read if data.startswith(pe.MAGIC) else elf.read
+    binary = read(io.BytesIO(data))
+    if binary and binary.machine == "x86_64":
+        rename = dict.fromkeys(binary.needs[:1], "a_name_for_which_there_is_no_room.dll")
+        edit(_write(folder / "binary", data), binary, Change(add=("other.dll",), rename=rename), "binary")
+
+
+def _fatbin_seeds():
+    """Yield fatbins that are not compressed, and one in each kind of compression."""
+    import cramjam
+    import zstandard
+
+    ptx = b"Cuda compilation tools, release 12.6\n.entry k("
+    cubin = b"\x7fELF\2\1\1\x33\7" + bytes(20) + b"\0.text.k\0"
+    yield fatbin_of(PTX, ptx) + fatbin_of(CUBIN, cubin)
+    yield fatbin_of(PTX, bytes(cramjam.lz4.compress_block(ptx, store_size=False)), LZ4, decompressed_size=len(ptx))
+    yield fatbin_of(CUBIN, zstandard.compress(cubin), ZSTD, decompressed_size=len(cubin))
+
+
+def _parse_fatbins(data, _folder):
+    source = sparse_copy.write([data], io.BytesIO())
+    offsets = list(fatbin.find(source, 0, source.size, strict=False))
+    fatbin.read(source, offsets)
+    for offset, _, _ in fatbin.locations(source, offsets):
+        fatbin.kernel_names(source, offset)
+
+
+class _OneSourceArchive(Archive):
+    """A wheel in memory, whose package has this source code and one extension module."""
+
+    def __init__(self, source):
+        self.path = Path("demo.whl")
         self.members = {path: zipfile.ZipInfo(path) for path in ("demo/__init__.py", "demo/_core.so")}
+        self._source = source
 
     def chunks(self, member):
-        return iter([self.data])
+        return iter([self._source])
 
 
-@target(lambda: [_LOADER, (ROOT / "examples/sparse/src/sparse/__init__.py").read_bytes()])
-def python(data, folder):
-    read_script(_Sources(data), ["demo/_core.so"], len(data) % 2 == 0)
+def _python_seeds():
+    """Return modules that load libraries in many ways."""
+    return [_PYTHON_SEED, (ROOT / "examples/sparse/src/sparse/__init__.py").read_bytes()]
 
 
-def _matrices():
-    yield (ROOT / "docs/matrix.md").read_bytes().split(b"```")[1].removeprefix(b"yaml")
+def _scan_python(data, _folder):
+    for_windows = len(data) % 2 == 0  # so that the fuzzer chooses
+    read_script(_OneSourceArchive(data), ["demo/_core.so"], for_windows)
+
+
+def _matrix_seeds():
+    """Yield the first example in the manual, and a matrix file with the keys that it lacks."""
+    first_code_block = (ROOT / "docs/matrix.md").read_bytes().split(b"```")[1]
+    yield first_code_block.removeprefix(b"yaml")
     yield (
         b"cuda: [12, latest]\nbuild: once\narch: 90a all-major\nbuilders: {linux: {labels: a}}\n"
         b"include: [{gpu: 90}]\nsweep:"
     )
 
 
-@target(_matrices)
-def matrix(data, folder):
-    occasion = Occasion(("", "pull-request", "sweep")[len(data) % 3], published=len(data) % 5 == 0)
-    plan(str(saved(folder / "matrix.yml", data)), occasion, Result())
+def _plan_matrix(data, folder):
+    """Plan from a matrix file. The options follow from its length, so that the fuzzer chooses them too."""
+    sections = ("", "pull-request", "sweep")
+    options = Occasion(sections[len(data) % len(sections)], published=len(data) % 5 == 0)
+    plan(str(_write(folder / "matrix.yml", data)), options, Result())
 
 
-def _settings():
+def _settings_seeds():
+    """Yield two pyproject.toml files, and a constraints file."""
     yield b'[tool.cuwheel]\narch = [80, "9.0"]\nlock = "~/a"\ntest-timeout = 5\nrelax = true\nsource = "auto"\n'
     yield b'[[tool.cuwheel.ignore]]\nrule = "a"\nreason = "b"\n'
     yield b'a[b]>=1,<2 ; python_version > "3" \\\n  --hash=sha256:00 # c\n-c other.txt\n--pre\nb @ file:///b.whl\n'
 
 
-@target(_settings)
-def settings(data, folder):
-    path = saved(folder / "pyproject.toml", data)
-    with contextlib.suppress(*_FAULTS):
-        Target.chosen().active(constraints.requirements(constraints.read(path)))
+def _parse_settings(data, folder):
+    """Read the input as a constraints file, and then as pyproject.toml."""
+    path = _write(folder / "pyproject.toml", data)
+    with contextlib.suppress(*_EXPECTED_ERRORS):
+        Target.from_options().active_requirements(constraints.requirements(constraints.read(path)))
     assert config.load({}, folder).sources
 
 
-def _records():
-    file = {
+def _json_seeds():
+    """Yield a toolkit's lock file, one of NVIDIA's manifests, and a report with a plan and a sweep's state."""
+    locked_file = {
         "component": "nvcc",
         "package": "a",
         "version": "1",
@@ -226,47 +251,75 @@ def _records():
         "sha256": "0" * 64,
         "size": 1,
     }
-    problem = {"key": "a", "message": "b", "culprit": "c==1"}
-    swept = {
+    lock = {"schema": 1, "platforms": {"linux-x86_64": {"version": "13.0", "files": [locked_file]}}}
+    download = {"relative_path": "a", "size": "1", "sha256": "0"}
+    nvidia_manifest = {"nvcc": {"version": "1", "linux-x86_64": {"cuda12": download}}}
+    swept_cell = {
         "cell": "a",
         "subject": "b",
         "wheel": "c",
         "dependencies": {"a": "1"},
         "machine": {},
-        "problems": [problem],
+        "problems": [{"key": "a", "message": "b", "culprit": "c==1"}],
     }
-    cell = {"id": "plan", "os": "linux", "cuda": "13", "python": "3.12", "column": "build"}
-    planned = {"matrix": {"build": {"include": []}, "smoke": {"include": []}}, "cells": [cell], "sweep": [swept]}
-    wheels = [{"path": "a.whl", "requires": {"majors": [12], "cuda": "12.6"}}]
-    for record in (
-        {"schema": 1, "platforms": {"linux-x86_64": {"version": "13.0", "files": [file]}}},
-        {"nvcc": {"version": "1", "linux-x86_64": {"cuda12": {"relative_path": "a", "size": "1", "sha256": "0"}}}},
-        {"schema": 1, "ok": False, "steps": [{"name": "a", "status": "failed"}], "wheels": wheels, **planned},
-    ):
+    report = {
+        "schema": 1,
+        "ok": False,
+        "steps": [{"name": "a", "status": "failed"}],
+        "wheels": [{"path": "a.whl", "requires": {"majors": [12], "cuda": "12.6"}}],
+        "matrix": {"build": {"include": []}, "smoke": {"include": []}},
+        "cells": [{"id": "plan", "os": "linux", "cuda": "13", "python": "3.12", "column": "build"}],
+        "sweep": [swept_cell],
+    }
+    for record in (lock, nvidia_manifest, report):
         yield json.dumps(record).encode()
 
 
-@target(_records)
-def records(data, folder):
-    path, result = saved(folder / "plan.json", data), Result()
-    for parse in (toolkit_lock.read, sweep_history.read, lambda _: manifest.read(data, "a")):
-        with contextlib.suppress(*_FAULTS):
-            parse(path)
+def _parse_json_records(data, folder):
+    """Read the input as each kind of JSON file, and render what is made of it as a report."""
+    path = _write(folder / "plan.json", data)
+    with contextlib.suppress(*_EXPECTED_ERRORS):
+        toolkit_lock.read(path)
+    with contextlib.suppress(*_EXPECTED_ERRORS):
+        sweep_history.read(path)
+    with contextlib.suppress(*_EXPECTED_ERRORS):
+        manifest.read(data, "a")
+    result = Result()
     merge.merge(folder, result, str(folder / "state.json"), release=True)
     markdown.render(result)
     with contextlib.redirect_stdout(io.StringIO()):
         render.write(result, "text")
 
 
-_WORDS = "sm_90a 8.0+PTX 535.104.05 v12.6.3 cudnn=9 10G libcublas-0a1b2c3d.so.12 cp312 a-1+b-2-py3-none-any-c.whl H100"
-
-
-@target(lambda: _WORDS.encode().split())
-def words(data, folder):
-    for parse in (
-        *(gpus.parse, gpus.of_product, releases.parse_driver, parse_cuda, pruning.parse_size),
-        *(libraries.identify, parse_name, Target.chosen, lambda text: Target.chosen(python=text)),
-        lambda text: components.Wanted.of([text]),
-    ):
-        with contextlib.suppress(*_FAULTS):
+def _parse_word(data, _folder):
+    """Give the input to each parser of a single word, such as a flag's value."""
+    parsers = (
+        gpus.parse,
+        gpus.of_product,
+        releases.parse_driver,
+        parse_cuda,
+        pruning.parse_size,
+        libraries.identify,
+        parse_name,
+        Target.from_options,
+        lambda word: Target.from_options(python=word),
+        lambda word: components.Wanted.of([word]),
+    )
+    for parse in parsers:
+        with contextlib.suppress(*_EXPECTED_ERRORS):
             parse(data.decode("utf-8", "surrogateescape"))
+
+
+TARGETS = {
+    "wheel": FuzzTarget(_parse_wheel, _wheel_seeds),
+    "metadata": FuzzTarget(_parse_metadata, lambda: [_METADATA_SEED]),
+    "elf": FuzzTarget(_parse_elf, _elf_seeds),
+    "pe": FuzzTarget(_parse_pe, _pe_seeds),
+    "edits": FuzzTarget(_edit_binary, lambda: [*_elf_seeds(), *_pe_seeds()]),
+    "fatbin": FuzzTarget(_parse_fatbins, _fatbin_seeds),
+    "python": FuzzTarget(_scan_python, _python_seeds),
+    "matrix": FuzzTarget(_plan_matrix, _matrix_seeds),
+    "settings": FuzzTarget(_parse_settings, _settings_seeds),
+    "records": FuzzTarget(_parse_json_records, _json_seeds),
+    "words": FuzzTarget(_parse_word, lambda: _WORD_SEEDS),
+}

@@ -9,204 +9,181 @@ import subprocess
 import sys
 import time
 import zipfile
-import zlib
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from uv import find_uv_bin
 
-from cuwheel.binary.edit import Difference
-from cuwheel.wheel import rewrite, splice, zipwriter
+from cuwheel.wheel import zipwriter
 from cuwheel.wheel.archive import Archive
-from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh, wheel
+from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
 from tests.support.tools import unavailable
+from tests.support.zips import compressible_noise
 
-NEEDS_PATCH = {"runpath": "/build/machine"}
-
-
-def noise(size, seed=0):
-    """Compressible, with matches that reach far back."""
-    rng = random.Random(seed)
-    words = [rng.randbytes(rng.randint(2, 9)) for _ in range(3000)]
-    return b"".join(rng.choices(words, k=size // 5))[:size]
+MIB = 1 << 20
+CANNOT_MOUNT = 99  # an exit code of the shell script in one test
 
 
-def assert_valid(path):
+def fixable_wheel(folder, code="", **options):
+    """Write a wheel that patch must rewrite, since its extension module has a build machine's search path."""
+    return package(folder, extension(code=code, runpath="/build/machine"), **options)
+
+
+def assert_record_is_true(path):
+    """Assert that RECORD is the last member, and lists every other in order with its true hash and size."""
     with zipfile.ZipFile(path) as archive:
-        *names, record = archive.namelist()
-        rows = list(csv.reader(io.StringIO(archive.read(record).decode())))
-        assert rows == [[name, record_hash(data := archive.read(name)), str(len(data))] for name in names] + [
-            [record, "", ""]
-        ]
+        *names, record_name = archive.namelist()
+        expected_rows = []
+        for name in names:
+            content = archive.read(name)
+            expected_rows.append([name, record_hash(content), str(len(content))])
+        expected_rows.append([record_name, "", ""])
+        rows = list(csv.reader(io.StringIO(archive.read(record_name).decode())))
+    assert rows == expected_rows
 
 
+def compressed_bytes(path, name):
+    """Return a member as it lies in the zip."""
+    return b"".join(Archive(path).compressed_chunks(name))
+
+
+def modes_and_dates(path):
+    """Return each member's attributes and date."""
+    return {name: (info.external_attr, info.date_time) for name, info in Archive(path).members.items()}
+
+
+def install_with_uv(path, site):
+    """Install a wheel into the folder `site`."""
+    sh(find_uv_bin(), "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, "--target", site, path)
+
+
+def patch_command(path, output, cache):
+    """Return the command that runs patch in a process of its own. It needs `checkout_environment`."""
+    return [sys.executable, "-m", "cuwheel", "patch", path, "-o", output, "--no-index", "--cache-dir", cache]
+
+
+def checkout_environment():
+    """Return an environment in which Python finds this checkout's cuwheel."""
+    return os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+
+
+@pytest.mark.quick
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
 def test_the_output_is_valid_and_reproducible(offline, tmp_path, method):
-    files = {"demo/data, with é.bin": noise(100_000), "demo/empty": b""}
-    path = package(tmp_path, extension(**NEEDS_PATCH), files=files, method=method)
-    first, second = (offline("patch", path, "-o", folder).path for folder in ("one", "with space/two"))
+    files = {"demo/data, with é.bin": compressible_noise(100_000), "demo/empty": b""}
+    original = fixable_wheel(tmp_path, files=files, method=method)
+
+    first = offline("patch", original, "-o", "one").path
+    second = offline("patch", original, "-o", "with space/two").path
+
     assert first.read_bytes() == second.read_bytes()
-    assert_valid(first)
-    old, new = Archive(path), Archive(first)
-    for name in ("demo/data, with é.bin", "demo/__init__.py"):
-        assert b"".join(old.stored(name)) == b"".join(new.stored(name))
-    assert {n: (i.external_attr, i.date_time) for n, i in new.members.items()} == {
-        n: (i.external_attr, i.date_time) for n, i in old.members.items()
-    }
+    assert_record_is_true(first)
+    for untouched in ("demo/data, with é.bin", "demo/__init__.py"):
+        assert compressed_bytes(first, untouched) == compressed_bytes(original, untouched)
+    assert modes_and_dates(first) == modes_and_dates(original)
 
 
 def test_installers_and_twine_accept_it(offline, tmp_path):
-    path = offline("patch", package(tmp_path, extension(**NEEDS_PATCH)), "-o", "out").path
+    path = offline("patch", fixable_wheel(tmp_path), "-o", "out").path
+
     sh(sys.executable, "-m", "twine", "check", "--strict", path)
     sh(sys.executable, "-m", "pip", "install", "--no-index", "--target", "by-pip", path)
-    sh(
-        find_uv_bin(),
-        "pip",
-        "install",
-        "--no-index",
-        "--no-cache",
-        "--python",
-        sys.executable,
-        "--target",
-        "by-uv",
-        path,
-    )
+    install_with_uv(path, "by-uv")
+
     for site in ("by-pip", "by-uv"):
         assert python("import demo", tmp_path / site).returncode == 0
         assert os.access(tmp_path / site / "demo" / EXTENSION, os.X_OK)
 
 
+@pytest.mark.quick
 def test_zip64_records(offline, tmp_path, monkeypatch):
     """With the limits lowered, a small wheel takes every Zip64 path."""
-    monkeypatch.setattr(zipwriter, "LIMIT", 1000)
-    monkeypatch.setattr(zipwriter, "COUNT_LIMIT", 3)
-    path = offline("patch", package(tmp_path, extension(**NEEDS_PATCH)), "-o", "out").path
-    assert b"PK\6\6" in path.read_bytes()
-    assert_valid(path)
+    monkeypatch.setattr(zipwriter, "ZIP64_SIZE", 1000)
+    monkeypatch.setattr(zipwriter, "ZIP64_COUNT", 3)
+
+    path = offline("patch", fixable_wheel(tmp_path), "-o", "out").path
+
+    zip64_end_signature = b"PK\6\6"
+    assert zip64_end_signature in path.read_bytes()
+    assert_record_is_true(path)
 
 
 @pytest.mark.slow
 def test_a_wheel_past_four_gibibytes(offline, tmp_path):
-    path = package(tmp_path, extension(**NEEDS_PATCH), files={f"demo/many/{n}.txt": "" for n in range(66_000)})
-    with zipfile.ZipFile(path, "a") as archive, archive.open("demo/big.txt", "w", force_zip64=True) as stream:
-        stream.writelines(bytes(1 << 20) for _ in range(4100))
-    out = offline("patch", path, "-o", "out").path
-    path.unlink()
-    sh(find_uv_bin(), "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, "--target", "site", out)
-    assert (tmp_path / "site/demo/big.txt").stat().st_size == 4100 << 20
+    original = fixable_wheel(tmp_path, files={f"demo/many/{number}.txt": "" for number in range(66_000)})
+    with zipfile.ZipFile(original, "a") as archive, archive.open("demo/big.txt", "w", force_zip64=True) as stream:
+        stream.writelines(bytes(MIB) for _ in range(4100))
+
+    patched = offline("patch", original, "-o", "out").path
+
+    original.unlink()
+    install_with_uv(patched, "site")
+    assert (tmp_path / "site/demo/big.txt").stat().st_size == 4100 * MIB
     assert python("import demo", tmp_path / "site").returncode == 0
     sh("rm", "-r", "site", "out")
 
 
-@pytest.fixture(scope="module")
-def big(tmp_path_factory):
-    data = noise(2_000_000) + random.Random(1).randbytes(200_000) + noise(2_000_000, 2)
-    return data, Archive(wheel(tmp_path_factory.mktemp("big"), "big", files={"big.bin": data}))
-
-
-@settings(max_examples=30)
-@given(st.lists(st.tuples(st.floats(0, 1), st.integers(1, 5000)), min_size=1, max_size=4))
-def test_splicing_gives_the_edited_bytes(big, tmp_path_factory, edits):
-    (data, archive), path = big, tmp_path_factory.mktemp("splice") / "member"
-    boundaries, content = splice.extract(archive, "big.bin", path), bytearray(data)
-    ranges = sorted((start := int(place * (len(data) - size)), start + size) for place, size in edits)
-    for start, end in ranges:
-        content[start:end] = bytes(byte ^ 0x55 for byte in data[start:end])
-    path.write_bytes(content)
-    packed = splice.pack(archive, "big.bin", path, boundaries, Difference(ranges))
-    assert zlib.decompress(b"".join(rewrite._bytes(archive, "big.bin", packed)), -15) == content
-    assert packed.crc == zlib.crc32(content)
-    assert (
-        len(edits) > 1
-        or sum(len(piece) for piece in packed.pieces if isinstance(piece, range)) > packed.stored_size / 3
-    )
-
-
-def test_edits_a_few_blocks_apart(tmp_path):
-    data, deflater, stream = bytearray(b"0123456789" * 60_000), zlib.compressobj(wbits=-15), b""
-    for at in range(0, len(data), 20_000):
-        stream += deflater.compress(data[at : at + 20_000]) + deflater.flush(zlib.Z_SYNC_FLUSH)
-    with (tmp_path / "x.zip").open("wb") as file:
-        info, writer, stream = zipfile.ZipInfo("x"), zipwriter.ZipWriter(file), stream + deflater.flush()
-        info.compress_type, info.CRC, info.file_size, info.compress_size = 8, zlib.crc32(data), len(data), len(stream)
-        writer.add("x", info, [stream])
-        writer.close()
-    archive, ranges = Archive(tmp_path / "x.zip"), [(at, at + 1) for at in range(5, len(data), 60_000)]
-    boundaries = splice.extract(archive, "x", tmp_path / "x")
-    for at, _ in ranges:
-        data[at] = 0
-    (tmp_path / "x").write_bytes(data)
-    packed = splice.pack(archive, "x", tmp_path / "x", boundaries, Difference(ranges))
-    assert zlib.decompress(b"".join(rewrite._bytes(archive, "x", packed)), -15) == data
-    assert len(packed.pieces) > len(ranges)
-
-
 def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_path):
-    (tmp_path / "ballast").write_bytes(noise(6_000_000))
-    path = package(tmp_path, extension(code=f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'))
-    out = offline("patch", path, "-o", "out", "--set-rpath", "x" * 500).path
-    old, new = (b"".join(Archive(one).stored(f"demo/{EXTENSION}")) for one in (path, out))
-    assert old[len(old) // 2 :][:100_000] in new
-    assert_valid(out)
+    (tmp_path / "ballast").write_bytes(compressible_noise(6_000_000))
+    include_ballast = f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'
+    original = package(tmp_path, extension(code=include_ballast))
+
+    patched = offline("patch", original, "-o", "out", "--set-rpath", "x" * 500).path
+
+    old_bytes = compressed_bytes(original, f"demo/{EXTENSION}")
+    middle = len(old_bytes) // 2
+    assert old_bytes[middle : middle + 100_000] in compressed_bytes(patched, f"demo/{EXTENSION}")
+    assert_record_is_true(patched)
 
 
-def _command(path, tmp_path, output):
-    return [
-        sys.executable,
-        "-m",
-        "cuwheel",
-        "patch",
-        path,
-        "-o",
-        output,
-        "--no-index",
-        "--cache-dir",
-        tmp_path / "cache",
-    ]
-
-
-def _env():
-    return os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
-
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
-def test_a_kill_while_writing_leaves_nothing(tmp_path, ending):
-    path = package(
-        tmp_path, extension(**NEEDS_PATCH), files={"demo/big.txt": bytes(200 << 20)}, method=zipfile.ZIP_STORED
-    )
-    child = subprocess.Popen(_command(path, tmp_path, tmp_path / "out"), env=_env(), stderr=subprocess.PIPE, text=True)
-    while child.poll() is None and not (tmp_path / "out").exists():  # the folder is made as writing begins
+@pytest.mark.parametrize(("signal_number", "exit_status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130)])
+def test_a_kill_while_writing_leaves_nothing(tmp_path, signal_number, exit_status):
+    path = fixable_wheel(tmp_path, files={"demo/big.txt": bytes(200 * MIB)}, method=zipfile.ZIP_STORED)
+    output = tmp_path / "out"
+    command = patch_command(path, output, tmp_path / "cache")
+    child = subprocess.Popen(command, env=checkout_environment(), stderr=subprocess.PIPE, text=True)
+    while child.poll() is None and not output.exists():  # the folder is made as writing begins
         time.sleep(0.001)
     time.sleep(0.01)
-    child.send_signal(ending)
-    assert "Traceback" not in child.communicate()[1]
-    assert (child.returncode, os.listdir(tmp_path / "out")) == (-9 if ending == signal.SIGKILL else 130, [])
+
+    child.send_signal(signal_number)
+
+    _, errors = child.communicate()
+    assert "Traceback" not in errors
+    assert child.returncode == exit_status
+    assert os.listdir(output) == []
 
 
-@pytest.mark.parametrize("full", ["out", "cache"])
-def test_a_full_disk_leaves_nothing(tmp_path, full):
+@pytest.mark.parametrize("full_folder", ["out", "cache"])
+def test_a_full_disk_leaves_nothing(tmp_path, full_folder):
     ballast = f'__attribute__((used)) static const char ballast[] = "{random.Random(0).randbytes(400_000).hex()}";'
-    path = package(tmp_path, extension(code=ballast, **NEEDS_PATCH))
-    script = (
-        f'mkdir -p out cache && mount -t tmpfs -o size=200k tmpfs {full} || exit 99; "$@"; code=$?;'
-        " ls -A out; exit $code"
-    )
-    done = subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, "-", *_command(path, tmp_path, "out")],
-        env=_env(),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode == 99 or "unshare:" in done.stderr:
+    path = fixable_wheel(tmp_path, code=ballast)
+    run_on_small_disk_and_list_output = f"""
+        mkdir -p out cache && mount -t tmpfs -o size=200k tmpfs {full_folder} || exit {CANNOT_MOUNT}
+        "$@"
+        code=$?
+        ls -A out
+        exit $code
+    """
+    command = ["unshare", "-rm", "sh", "-c", run_on_small_disk_and_list_output, "-"]
+    command += patch_command(path, "out", tmp_path / "cache")
+
+    done = subprocess.run(command, env=checkout_environment(), capture_output=True, text=True, check=False)
+
+    if done.returncode == CANNOT_MOUNT or "unshare:" in done.stderr:
         unavailable(f"no small file system can be mounted: {done.stderr}")
-    assert (done.returncode, "No space left on device" in done.stderr, "Traceback" in done.stderr) == (3, True, False)
+    assert done.returncode == 3
+    assert "No space left on device" in done.stderr
+    assert "Traceback" not in done.stderr
     assert ".whl\n" not in done.stdout
     assert "partial" not in done.stdout
 
 
+@pytest.mark.quick
 def test_the_input_is_never_overwritten(offline, tmp_path):
-    path = package(tmp_path, extension(**NEEDS_PATCH))
+    path = fixable_wheel(tmp_path)
     before = path.read_bytes()
-    assert (offline("patch", path, "-o", tmp_path).code, path.read_bytes()) == (2, before)
+
+    ran = offline("patch", path, "-o", tmp_path)
+
+    assert ran.code == 2
+    assert path.read_bytes() == before

@@ -1,92 +1,131 @@
-"""An edit to an ELF file's dynamic section or a PE file's imports, and what the file's facts are afterwards."""
+"""Describe an edit to an ELF file's dynamic section or a PE file's imports, and predict its result.
+
+Nothing here touches a file. `edit` carries a `Change` out.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cuwheel.binary.facts import Binary, Symbols
+from cuwheel.binary.facts import Binary, BinaryFormat, Symbols
+
+_FIRST_ORDINAL = "#1"
 
 
 @dataclass(frozen=True)
 class Change:
-    search_path: tuple[str, ...] | None = None  # None leaves it; empty removes it
-    runpath: bool = False  # write it as DT_RUNPATH, which loses to LD_LIBRARY_PATH
-    add: tuple[str, ...] = ()
-    remove: tuple[str, ...] = ()
-    rename: dict[str, str] = field(default_factory=dict)
-    clear_stack: bool = False
-    # PE: the function to import from a DLL in `add`, as Windows skips one that gives none. The default is ordinal 1.
+    """The edits to make to one binary."""
+
+    search_path: tuple[str, ...] | None = None  # the new DT_RPATH. None leaves it, and an empty one removes it.
+    runpath: bool = False  # write the search path as DT_RUNPATH, which ld.so searches after LD_LIBRARY_PATH
+    add: tuple[str, ...] = ()  # libraries to start needing
+    remove: tuple[str, ...] = ()  # libraries to stop needing
+    rename: dict[str, str] = field(default_factory=dict)  # a needed library -> the one to need in its place
+    clear_stack: bool = False  # stop asking for an executable stack
+    # PE: a DLL in `add` -> the function to import from it, since Windows skips a DLL from which nothing is imported
     anchors: dict[str, str] = field(default_factory=dict)
 
-    def needs(self, before: tuple[str, ...]) -> tuple[str, ...]:
-        kept = (self.rename.get(name, name) for name in before if name not in self.remove)
+    def new_name(self, library: str) -> str:
+        """Return the name by which a library is needed after the change."""
+        return self.rename.get(library, library)
+
+    def new_needs(self, old_needs: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the libraries that a binary needs after the change, in order and each once."""
+        kept = [self.new_name(library) for library in old_needs if library not in self.remove]
         return tuple(dict.fromkeys((*kept, *self.add)))
 
-    def spelt_for(self, binary: Binary) -> "Change":
-        """For a PE file, where letter case does not count: names as the file has them, and only new ones added."""
-        if binary.format != "pe":
+    def function_to_import(self, added_dll: str) -> str:
+        """Return the function to import from a DLL in `add`. The default is the one with ordinal 1."""
+        return self.anchors.get(added_dll, _FIRST_ORDINAL)
+
+    def matching_case_of(self, binary: Binary) -> "Change":
+        """Return the change with DLL names spelt as the binary spells them, since Windows ignores their case.
+
+        DLLs that it needs already are dropped from `add`. A change to an ELF file is returned as it is.
+        """
+        if binary.format != BinaryFormat.PE:
             return self
-        names = dict.fromkeys(group.library for group in (*binary.imports, *binary.delayed))
-        rename, remove = {old.lower(): new for old, new in self.rename.items()}, set(map(str.lower, self.remove))
-        spelt = replace(
+        imported_dlls = [group.library for group in (*binary.imports, *binary.delayed)]
+        lowercase_renames = {old.lower(): new for old, new in self.rename.items()}
+        lowercase_removals = {dll.lower() for dll in self.remove}
+        without_additions = replace(
             self,
             add=(),
-            remove=tuple(name for name in binary.needs if name.lower() in remove),
-            rename={name: rename[name.lower()] for name in names if name.lower() in rename},
+            remove=tuple(dll for dll in binary.needs if dll.lower() in lowercase_removals),
+            rename={dll: lowercase_renames[dll.lower()] for dll in imported_dlls if dll.lower() in lowercase_renames},
         )
-        present = set(map(str.lower, spelt.needs(binary.needs)))
-        return replace(spelt, add=tuple({n.lower(): n for n in self.add if n.lower() not in present}.values()))
+        already_needed = {dll.lower() for dll in without_additions.new_needs(binary.needs)}
+        additions = {dll.lower(): dll for dll in self.add if dll.lower() not in already_needed}
+        return replace(without_additions, add=tuple(additions.values()))
 
-    def anchor(self, name: str) -> str:
-        return self.anchors.get(name, "#1")
+    def apply_to(self, binary: Binary) -> Binary:
+        """Return the facts that the binary will have after the change."""
+        if binary.format == BinaryFormat.PE:
+            return self.matching_case_of(binary)._apply_to_pe(binary)
+        return self._apply_to_elf(binary)
 
-    def applied(self, binary: Binary) -> Binary:
-        return self.spelt_for(binary)._applied_to_pe(binary) if binary.format == "pe" else self._applied_to_elf(binary)
+    applied = apply_to  # ALIAS
 
-    def _applied_to_pe(self, binary: Binary) -> Binary:
-        def renamed(group: Symbols) -> Symbols:
-            return replace(group, library=self.rename.get(group.library, group.library))
-
-        kept = (renamed(group) for group in binary.imports if group.library not in self.remove)
-        added = (Symbols.of([self.anchor(name)], library=name) for name in self.add)
-        delayed = tuple(map(renamed, binary.delayed))
-        after = replace(binary, needs=self.needs(binary.needs), imports=(*kept, *added), delayed=delayed)
-        return replace(after, signed=binary.signed and after == binary)
-
-    def _applied_to_elf(self, binary: Binary) -> Binary:
-        paths = (binary.rpath, binary.runpath)
-        if self.search_path is not None:
-            paths = (None, self.search_path or None) if self.runpath else (self.search_path or None, None)
-        imports = (
-            replace(group, version="", library="")
-            if group.library in self.remove
-            else replace(group, library=self.rename[group.library])
-            if group.library in self.rename
-            else group
-            for group in binary.imports
-        )
-        versions = (need for need in binary.version_needs if need.library not in self.remove)
-        return replace(
+    def _apply_to_pe(self, binary: Binary) -> Binary:
+        kept = [self._with_new_library(group) for group in binary.imports if group.library not in self.remove]
+        added = [Symbols.of([self.function_to_import(dll)], library=dll) for dll in self.add]
+        changed = replace(
             binary,
-            needs=self.needs(binary.needs),
-            rpath=paths[0],
-            runpath=paths[1],
-            imports=tuple(imports),
-            version_needs=tuple(
-                replace(need, library=self.rename.get(need.library, need.library)) for need in versions
-            ),
+            needs=self.new_needs(binary.needs),
+            imports=(*kept, *added),
+            delayed=tuple(self._with_new_library(group) for group in binary.delayed),
+        )
+        keeps_signature = binary.signed and changed == binary
+        return replace(changed, signed=keeps_signature)
+
+    def _apply_to_elf(self, binary: Binary) -> Binary:
+        kept_version_needs = [need for need in binary.version_needs if need.library not in self.remove]
+        changed = replace(
+            binary,
+            needs=self.new_needs(binary.needs),
+            imports=tuple(self._new_elf_imports(group) for group in binary.imports),
+            version_needs=tuple(replace(need, library=self.new_name(need.library)) for need in kept_version_needs),
             executable_stack=binary.executable_stack and not self.clear_stack,
         )
+        if self.search_path is None:
+            return changed
+        new_path = self.search_path or None
+        if self.runpath:
+            return replace(changed, rpath=None, runpath=new_path)
+        return replace(changed, rpath=new_path, runpath=None)
+
+    def _new_elf_imports(self, group: Symbols) -> Symbols:
+        """Return a group of imports after the change. Those of a removed library stay, but lose their version."""
+        if group.library in self.remove:
+            return replace(group, version="", library="")
+        return self._with_new_library(group)
+
+    def _with_new_library(self, group: Symbols) -> Symbols:
+        if group.library not in self.rename:
+            return group  # the same object, so that its cached `names` are kept
+        return replace(group, library=self.rename[group.library])
 
 
 def describe(before: Binary, change: Change) -> Iterator[str]:
-    after, change = change.applied(before), change.spelt_for(before)
-    names = {*before.needs, *(group.library for group in before.delayed)}
-    if (before.rpath, before.runpath) != (after.rpath, after.runpath):
-        tag = "DT_RUNPATH" if change.runpath else "DT_RPATH"
-        yield f"set {tag} to {':'.join(after.search_path)}" if after.search_path else "remove the search path"
-    yield from (f"need {new} instead of {old}" for old, new in change.rename.items() if old in names and old != new)
-    yield from (f"need {name}" for name in change.add if name not in before.needs)
-    yield from (f"stop needing {name}" for name in change.remove if name in before.needs)
+    """Yield a phrase for each thing that the change really alters in this binary, such as `need libm.so.6`."""
+    after = change.apply_to(before)
+    change = change.matching_case_of(before)
+    if before.rpath != after.rpath or before.runpath != after.runpath:
+        if after.search_path:
+            tag = "DT_RUNPATH" if change.runpath else "DT_RPATH"
+            yield f"set {tag} to {':'.join(after.search_path)}"
+        else:
+            yield "remove the search path"
+    delay_loaded = {group.library for group in before.delayed}
+    for old_name, new_name in change.rename.items():
+        is_used = old_name in before.needs or old_name in delay_loaded
+        if is_used and old_name != new_name:
+            yield f"need {new_name} instead of {old_name}"
+    for library in change.add:
+        if library not in before.needs:
+            yield f"need {library}"
+    for library in change.remove:
+        if library in before.needs:
+            yield f"stop needing {library}"
     if before.executable_stack != after.executable_stack:
         yield "clear the executable stack"
     if before.signed != after.signed:

@@ -1,39 +1,64 @@
-"""What cuwheel keeps of a binary. Nothing here needs the file again."""
+"""The records that describe an ELF or PE file, so that nothing has to read the file a second time.
+
+They are stored in the cache under their field names.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from cuwheel.util.enums import StrEnum
+
+
+class BinaryFormat(StrEnum):
+    """The file format of a native binary."""
+
+    ELF = "elf"  # Linux
+    PE = "pe"  # Windows
+
+
+class ImageKind(StrEnum):
+    """The form of a piece of CUDA device code."""
+
+    SASS = "sass"  # machine code for a GPU
+    PTX = "ptx"  # portable assembly, which the driver compiles when it is loaded
+
 
 @dataclass(frozen=True)
 class Symbols:
-    """The symbols of one version. A big library has 100,000, so they stay one string until used."""
+    """A group of imported or exported symbols: those of one ELF symbol version, or those of one DLL."""
 
-    text: str
+    text: str  # the names, one a line. A big library has 100,000, so they stay one string until they are used.
     version: str = ""
-    library: str = ""  # for imports: the library that the version requirement names
+    library: str = ""  # for imports: the library that the version requirement names, or the DLL
     hidden: bool = False  # for exports: `name@V` rather than the default, `name@@V`
     weak: bool = False  # for imports: they may stay undefined
 
     @classmethod
     def of(cls, names: Iterable[str], version: str = "", library: str = "") -> "Symbols":
+        """Make a group from its names."""
         return cls("\n".join(names), version, library)
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(self.text.split("\n")) if self.text else frozenset()
+        """Return the names as a set."""
+        if not self.text:
+            return frozenset()
+        return frozenset(self.text.split("\n"))
 
 
 @dataclass(frozen=True)
 class VersionNeed:
+    """A symbol version that an ELF file requires of a library, such as GLIBC_2.28 of libc.so.6."""
+
     library: str
     version: str
-    weak: bool = False
+    weak: bool = False  # ld.so only warns if it is absent
 
 
 @dataclass(frozen=True)
 class Forward:
-    """An export of a DLL that stands for one of another. Either name may be an ordinal, as `#7`."""
+    """A DLL's export `name` that is forwarded to `symbol` in another DLL. Either may be an ordinal, written `#7`."""
 
     name: str
     library: str
@@ -42,46 +67,50 @@ class Forward:
 
 @dataclass(frozen=True)
 class Image:
-    """One entry of a fatbin: machine code or PTX for one target."""
+    """One entry of a fatbin: machine code or PTX for one GPU architecture."""
 
-    kind: str  # "sass" or "ptx"
-    sm: int
-    suffix: str = ""  # "a" for one architecture only, "f" for its family
-    isa: str = ""  # PTX only
-    zstd: bool = False
+    kind: ImageKind
+    sm: int  # the architecture's number: 90 for sm_90
+    suffix: str = ""  # "a" if it runs on that architecture only, "f" if on its family
+    isa: str = ""  # for PTX: the version of the language, such as 8.4
+    zstd: bool = False  # it is compressed with Zstandard
 
     @property
     def name(self) -> str:
-        return f"{'sm' if self.kind == 'sass' else 'compute'}_{self.sm}{self.suffix}"
+        """Return nvcc's name for it, such as `sm_90a` or `compute_80`."""
+        prefix = "sm" if self.kind == ImageKind.SASS else "compute"
+        return f"{prefix}_{self.sm}{self.suffix}"
 
 
 @dataclass(frozen=True)
 class Fatbin:
-    """All the fatbins of a binary that have the same images."""
+    """All those fatbins of a binary that have the same images. A fatbin is nvcc's container for device code."""
 
     images: tuple[Image, ...]
     has_kernels: bool
-    built_with: str = ""
+    built_with: str = ""  # the CUDA release that compiled it, if it says
 
 
 @dataclass(frozen=True)
 class Binary:
-    format: str  # "elf" or "pe"
-    machine: str
-    executable: bool = False
+    """What a shared library or a program needs, offers and holds."""
+
+    format: BinaryFormat
+    machine: str  # the CPU architecture, such as x86_64
+    executable: bool = False  # a program rather than a library
     soname: str = ""
-    needs: tuple[str, ...] = ()
-    rpath: tuple[str, ...] | None = None
-    runpath: tuple[str, ...] | None = None
+    needs: tuple[str, ...] = ()  # DT_NEEDED, or the DLLs of the import table
+    rpath: tuple[str, ...] | None = None  # None without DT_RPATH
+    runpath: tuple[str, ...] | None = None  # None without DT_RUNPATH
     imports: tuple[Symbols, ...] = ()
     exports: tuple[Symbols, ...] = ()
     version_needs: tuple[VersionNeed, ...] = ()
     version_definitions: tuple[str, ...] | None = None  # None without DT_VERDEF
-    versioned: bool = False  # has DT_VERSYM
+    versioned: bool = False  # it has DT_VERSYM
     executable_stack: bool = False
-    mentions: tuple[str, ...] = ()  # library names among its strings, if it calls dlopen or LoadLibrary
+    mentions: tuple[str, ...] = ()  # the library names among its strings, if it calls dlopen or LoadLibrary
     fatbins: tuple[Fatbin, ...] = ()
-    defects: tuple[str, ...] = ()
+    defects: tuple[str, ...] = ()  # the ways in which the file is damaged, as messages
     delayed: tuple[Symbols, ...] = ()  # PE: imports that are bound at their first call. They are not in `needs`.
     forwards: tuple[Forward, ...] = ()  # PE: these are in `exports` too
     linked_as: str = ""  # PE: the name that the linker gave it, which the loader ignores
@@ -89,20 +118,27 @@ class Binary:
 
     @property
     def search_path(self) -> tuple[str, ...]:
-        """The entries that count. DT_RUNPATH switches DT_RPATH off."""
-        return self.runpath if self.runpath is not None else self.rpath or ()
+        """Return the entries that ld.so uses. It ignores DT_RPATH if there is a DT_RUNPATH."""
+        if self.runpath is not None:
+            return self.runpath
+        return self.rpath or ()
 
     @property
     def all_needs(self) -> tuple[str, ...]:
-        """With the DLLs that are loaded only when a delay import is called or a forwarder is used."""
-        later = (*(group.library for group in self.delayed), *(forward.library for forward in self.forwards))
-        return tuple(dict.fromkeys((*self.needs, *later)))
+        """Return `needs`, and the DLLs that are loaded only when a delay import is called or a forwarder is used."""
+        delay_loaded = [group.library for group in self.delayed]
+        forwarded_to = [forward.library for forward in self.forwards]
+        return tuple(dict.fromkeys((*self.needs, *delay_loaded, *forwarded_to)))
 
     @property
     def images(self) -> list[Image]:
-        """The distinct images of the fatbins that hold kernels."""
-        found = {image for fatbin in self.fatbins if fatbin.has_kernels for image in fatbin.images}
-        return sorted(found, key=lambda image: (image.sm, image.suffix, image.kind, image.isa, image.zstd))
+        """Return the distinct images of the fatbins that hold kernels, the oldest architecture first."""
+        images: set[Image] = set()
+        for fatbin in self.fatbins:
+            if fatbin.has_kernels:
+                images.update(fatbin.images)
+        return sorted(images, key=lambda image: (image.sm, image.suffix, image.kind, image.isa, image.zstd))
 
     def defines(self, name: str) -> bool:
+        """Return whether it exports this symbol. Searching the text is quicker than splitting it into `names`."""
         return any(f"\n{name}\n" in f"\n{group.text}\n" for group in self.exports)

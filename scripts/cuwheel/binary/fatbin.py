@@ -1,7 +1,10 @@
-"""Device code: the fatbins that nvcc embeds, and the targets that each one serves.
+"""Read CUDA device code: the fatbins that nvcc embeds in a binary, and the GPU architectures that each one serves.
 
-NVIDIA does not document the format. The fields here were worked out from nvcc's output, and the tests compare
-them with cuobjdump.
+A fatbin is a 16-byte header and then entries. An entry is a header and then an image, which may be compressed: a cubin
+(an ELF file of GPU machine code, or SASS) or the text of PTX.
+
+NVIDIA does not document the format. The fields here were worked out from nvcc's output, and the tests compare them
+with cuobjdump.
 """
 
 import re
@@ -9,129 +12,204 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cuwheel.binary.facts import Fatbin, Image
+from cuwheel.binary.facts import Fatbin, Image, ImageKind
 from cuwheel.binary.source import DamagedError, Source
 
-START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
-_ENTRY = "<H2xIQI4xHHI8xQ8xQ"
-ENTRY_SIZE = struct.calcsize(_ENTRY)
-_KINDS = {1: "ptx", 2: "sass"}
-_LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
-_LARGEST_PROBE = 32 << 20  # an image that is larger has kernels
-_LARGEST_IMAGE = 1 << 30
-# What PTX takes from outside, other than the driver's own functions.
-_UNDEFINED = re.compile(rb"\.extern\s+\.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__assertfail)\w")
-_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
+HEADER_SIZE = 16
+START = struct.pack("<IHH", 0xBA55ED50, 1, HEADER_SIZE)  # magic, version and header size. The entries' size follows.
+
+_ENTRY_HEADER = "<H2xIQI4xHHI8xQ8xQ"
+MIN_ENTRY_HEADER_SIZE = struct.calcsize(_ENTRY_HEADER)
+_KIND_PTX = 1
+_KIND_CUBIN = 2
+_IMAGE_KINDS = {_KIND_PTX: ImageKind.PTX, _KIND_CUBIN: ImageKind.SASS}
+
+# An entry's flags.
+_LZ4 = 0x2000
+_ZSTD = 0x8000
+_COMPRESSED = _LZ4 | _ZSTD
+_ARCH_SPECIFIC = 0x100000  # as sm_90a
+_FAMILY_SPECIFIC = 0x200000  # as sm_100f
+
+# Offsets in a cubin's ELF header.
+_EI_ABIVERSION = 8
+_E_TYPE = 16
+_E_VERSION = 20
+_ET_REL = b"\1\0"
+
+_FIRST_SEARCH_WINDOW = 64  # the next fatbin nearly always follows at once
+_LARGEST_SEARCH_WINDOW = 1 << 22
+_LARGEST_INSPECTED_IMAGE = 32 << 20  # one that is larger surely has kernels
+_LARGEST_POSSIBLE_IMAGE = 1 << 30
+_WHAT = "device code"  # for errors
+
+_CUBIN_KERNEL = re.compile(rb"\0\.text\.([^\0]+)")
+_PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
+# A function that PTX takes from outside, other than the driver's own.
+_PTX_UNDEFINED_FUNCTION = re.compile(rb"\.extern\s+\.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__assertfail)\w")
+_COMPILER_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
 
 
 class _Entry(NamedTuple):
     image: Image
-    offset: int
+    offset: int  # of the image in the file
     stored_size: int
-    size: int
+    size: int  # after decompression
     flags: int
 
 
 def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[int]:
-    """The offset of each fatbin in a region. Unless `strict`, the region holds other data too."""
-    at, window = start, 64
-    while at + 16 <= end:
-        found = source.read(at, min(window, end - at), "device code").find(START)
-        if found < 0:
-            at, window = at + window - len(START) + 1, min(window * 16, 1 << 22)
+    """Yield the offset of each fatbin between `start` and `end`.
+
+    With `strict`, the region holds only fatbins, and one that overruns it is an error. Without, that is taken for
+    other data which happens to look like a header.
+    """
+    offset = start
+    window = _FIRST_SEARCH_WINDOW
+    while offset + HEADER_SIZE <= end:
+        distance = source.read(offset, min(window, end - offset), _WHAT).find(START)
+        if distance < 0:
+            offset += window - len(START) + 1  # a header may straddle two windows
+            window = min(window * 16, _LARGEST_SEARCH_WINDOW)
             continue
-        at += found
-        (size,) = source.unpack("<Q", at + 8, "device code")
-        if at + 16 + size <= end:
-            yield at
-            at, window = at + 16 + size, 64
+        offset += distance
+        size = _size_of_fatbin(source, offset)
+        if offset + size <= end:
+            yield offset
+            offset += size
+            window = _FIRST_SEARCH_WINDOW
         elif strict:
-            raise DamagedError(f"the fatbin at {at:#x} runs past the end of its section")
+            raise DamagedError(f"the fatbin at {offset:#x} runs past the end of its section")
         else:
-            at += len(START)
+            offset += len(START)
 
 
 def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
-    """One record for each distinct set of images. Only one image of each set is decompressed, as a rule."""
-    found: dict[tuple[Image, ...], Fatbin] = {}
+    """Return one record for each distinct set of images among these fatbins.
+
+    For speed, a set that is known to have kernels is not inspected again. So as a rule only one image of each set is
+    decompressed.
+    """
+    by_images: dict[tuple[Image, ...], Fatbin] = {}
     for offset in offsets:
         entries = list(_entries(source, offset))
-        images = tuple(dict.fromkeys(entry.image for entry in entries))
-        if entries and not (images in found and found[images].has_kernels):
-            found[images] = Fatbin(images, *_probe(source, entries))
-    return tuple(found.values())
+        if not entries:
+            continue
+        images = _distinct_images(entries)
+        known = by_images.get(images)
+        if known is None or not known.has_kernels:
+            has_kernels, release = _inspect(source, entries)
+            by_images[images] = Fatbin(images, has_kernels, release)
+    return tuple(by_images.values())
 
 
-def outlines(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
-    """The offset, size and images of each fatbin that has machine code or PTX."""
+def locations(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+    """Yield the offset, size and images of each of these fatbins that has machine code or PTX."""
     for offset in offsets:
-        if images := tuple(dict.fromkeys(entry.image for entry in _entries(source, offset))):
-            yield offset, 16 + source.unpack("<Q", offset + 8, "device code")[0], images
+        images = _distinct_images(_entries(source, offset))
+        if images:
+            yield offset, _size_of_fatbin(source, offset), images
 
 
 def kernel_names(source: Source, offset: int) -> tuple[list[str], bool]:
-    """As they are mangled. Also whether the code is relocatable, and so needs linking before it can be loaded."""
-    entry = max(_entries(source, offset), key=lambda entry: (entry.image.kind == "sass", entry.size))
-    data = _payload(source, entry)
-    names = re.findall(rb"\0\.text\.([^\0]+)" if entry.image.kind == "sass" else rb"\.entry\s+([\w$]+)", data)
-    relocatable = data[16:18] == b"\1\0" if entry.image.kind == "sass" else _UNDEFINED.search(data) is not None
-    return [name.decode("utf-8", "replace") for name in dict.fromkeys(names)], relocatable
+    """Return the mangled names of a fatbin's kernels, and whether its code is relocatable.
+
+    Relocatable code must be linked before it can be loaded. The largest cubin is read, or else the largest PTX.
+    """
+    entry = max(_entries(source, offset), key=lambda entry: (entry.image.kind == ImageKind.SASS, entry.size))
+    content = _decompress(source, entry)
+    if entry.image.kind == ImageKind.SASS:
+        names = _CUBIN_KERNEL.findall(content)
+        is_relocatable = content.startswith(_ET_REL, _E_TYPE)
+    else:
+        names = _PTX_KERNEL.findall(content)
+        is_relocatable = _PTX_UNDEFINED_FUNCTION.search(content) is not None
+    return [name.decode("utf-8", "replace") for name in dict.fromkeys(names)], is_relocatable
 
 
-def _entries(source: Source, offset: int) -> Iterator[_Entry]:
-    at = offset + 16
-    end = at + source.unpack("<Q", offset + 8, "device code")[0]
-    while at < end:
-        kind, header, size, packed, minor, major, sm, flags, full = source.unpack(_ENTRY, at, "device code")
-        if header < ENTRY_SIZE or at + header + size > end:
-            raise DamagedError(f"the fatbin at {offset:#x} has an entry of impossible size")
-        if kind in _KINDS:
-            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY else ""
-            image = Image(_KINDS[kind], sm, suffix, f"{major}.{minor}" if kind == 1 else "", bool(flags & _ZSTD))
-            sizes = (min(packed, size), full) if flags & (_LZ4 | _ZSTD) else (size, size)
-            yield _Entry(image, at + header, *sizes, flags)
-        at += header + size
+def _size_of_fatbin(source: Source, offset: int) -> int:
+    entries_size: int = source.unpack("<Q", offset + len(START), _WHAT)[0]
+    return HEADER_SIZE + entries_size
 
 
-def _probe(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
-    """Whether a fatbin has kernels, and the CUDA release that compiled it, if it says.
+def _distinct_images(entries: Iterable[_Entry]) -> tuple[Image, ...]:
+    return tuple(dict.fromkeys(entry.image for entry in entries))
 
-    A kernel may be compiled for some targets only, so an empty image is followed by the largest one.
+
+def _entries(source: Source, fatbin_offset: int) -> Iterator[_Entry]:
+    """Yield a fatbin's cubins and PTX. A big library has tens of thousands, so this loop calls no helper."""
+    offset = fatbin_offset + HEADER_SIZE
+    end = fatbin_offset + _size_of_fatbin(source, fatbin_offset)
+    while offset < end:
+        header = source.unpack(_ENTRY_HEADER, offset, _WHAT)
+        kind, header_size, padded_size, compressed_size, isa_minor, isa_major, sm, flags, decompressed_size = header
+        image_offset = offset + header_size
+        offset = image_offset + padded_size
+        if header_size < MIN_ENTRY_HEADER_SIZE or offset > end:
+            raise DamagedError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
+        if kind not in _IMAGE_KINDS:
+            continue
+        suffix = ""
+        if flags & _ARCH_SPECIFIC:
+            suffix = "a"
+        elif flags & _FAMILY_SPECIFIC:
+            suffix = "f"
+        isa = f"{isa_major}.{isa_minor}" if kind == _KIND_PTX else ""
+        image = Image(_IMAGE_KINDS[kind], sm, suffix, isa, bool(flags & _ZSTD))
+        if flags & _COMPRESSED:
+            yield _Entry(image, image_offset, min(compressed_size, padded_size), decompressed_size, flags)
+        else:
+            yield _Entry(image, image_offset, padded_size, padded_size, flags)
+
+
+def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
+    """Return whether a fatbin has kernels, and the CUDA release that compiled it if it says.
+
+    The smallest cubin is the cheapest to read. But a kernel may be compiled for some architectures only, so if that
+    cubin has none, the largest image is read too.
     """
     by_size = sorted(entries, key=lambda entry: entry.size)
-    machine_code = [entry for entry in by_size if entry.image.kind == "sass"]
+    cubins = [entry for entry in by_size if entry.image.kind == ImageKind.SASS]
+    cheapest = (cubins or by_size)[0]
+    largest = by_size[-1]
     release = ""
-    for entry in dict.fromkeys(((machine_code or by_size)[0], by_size[-1])):
-        if entry.size > _LARGEST_PROBE or entry.offset in source.holes:
+    for entry in dict.fromkeys((cheapest, largest)):
+        if entry.size > _LARGEST_INSPECTED_IMAGE or entry.offset in source.holes:
             return True, release
-        data = _payload(source, entry)
-        release = release or _release(data)
-        if (b"\0.text." if entry.image.kind == "sass" else b".entry") in data:
+        content = _decompress(source, entry)
+        if not release:
+            release = _cuda_release(content)
+        kernel_marker = b"\0.text." if entry.image.kind == ImageKind.SASS else b".entry"
+        if kernel_marker in content:
             return True, release
     return False, release
 
 
-def _payload(source: Source, entry: _Entry) -> bytes:
-    data = source.read(entry.offset, entry.stored_size, "device code")
-    if not entry.flags & (_LZ4 | _ZSTD):
-        return data
-    if entry.size > _LARGEST_IMAGE:
+def _decompress(source: Source, entry: _Entry) -> bytes:
+    """Return an entry's image. The two codecs are slow to import, so that waits until one is needed."""
+    stored = source.read(entry.offset, entry.stored_size, _WHAT)
+    if not entry.flags & _COMPRESSED:
+        return stored
+    if entry.size > _LARGEST_POSSIBLE_IMAGE:
         raise DamagedError(f"its {entry.image.name} image at {entry.offset:#x} claims an impossible size")
     import cramjam
     import zstandard
 
     try:
         if entry.flags & _ZSTD:
-            return zstandard.ZstdDecompressor().stream_reader(data).read(entry.size)
-        return bytes(cramjam.lz4.decompress_block(data, output_len=entry.size))
+            return zstandard.ZstdDecompressor().stream_reader(stored).read(entry.size)
+        return bytes(cramjam.lz4.decompress_block(stored, output_len=entry.size))
     except (cramjam.DecompressionError, zstandard.ZstdError, ValueError):
         raise DamagedError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed") from None
 
 
-def _release(image: bytes) -> str:
-    if match := _RELEASE.search(image):
+def _cuda_release(content: bytes) -> str:
+    """Return the CUDA release that an image names as its compiler, or an empty string."""
+    if match := _COMPILER_RELEASE.search(content):
         return match[1].decode()
-    # Older cubins (ABI version 7) keep it in e_version: 124 is CUDA 12.4.
-    if image[:4] == b"\x7fELF" and len(image) > 24 and image[8] == 7 and image[20] >= 100:
-        return f"{image[20] // 10}.{image[20] % 10}"
+    # Older cubins, of ABI version 7, keep it in e_version: 124 is CUDA 12.4.
+    is_cubin = content.startswith(b"\x7fELF") and len(content) > _E_VERSION + 4
+    if is_cubin and content[_EI_ABIVERSION] == 7 and content[_E_VERSION] >= 100:
+        major, minor = divmod(content[_E_VERSION], 10)
+        return f"{major}.{minor}"
     return ""

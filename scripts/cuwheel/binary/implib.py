@@ -1,16 +1,58 @@
-"""Write the import library through which a linker reaches a DLL's functions, as Microsoft's "PE Format" has it."""
+"""Write an import library: the `.lib` file through which a Windows linker reaches a DLL's functions.
 
-import itertools
+It is an `ar` archive. Three small COFF objects open and close the DLL's part of the import table, and each function
+has a short import record. The layouts and names are those of Microsoft's "PE Format".
+"""
+
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# For each machine: its number, and that of the relocation which gives an address relative to the image.
-_MACHINES = {"x86_64": (0x8664, 3), "aarch64": (0xAA64, 2)}
-_EXTERNAL, _STATIC, _SECTION = 2, 3, 104  # storage classes
-_WRITABLE_DATA, _BY_NAME = 0xC0000040, 4
-_LAST_DESCRIPTOR = b"__NULL_IMPORT_DESCRIPTOR"
-_ARCHIVE = b"!<arch>\n"
+from cuwheel.binary.pe.constants import (
+    IMAGE_FILE_MACHINE_AMD64,
+    IMAGE_FILE_MACHINE_ARM64,
+    IMAGE_SCN_CNT_INITIALIZED_DATA,
+    IMAGE_SCN_MEM_READ,
+    IMAGE_SCN_MEM_WRITE,
+)
+
+_IMAGE_REL_AMD64_ADDR32NB = 3
+_IMAGE_REL_ARM64_ADDR32NB = 2
+_IMAGE_SYM_UNDEFINED = 0
+_IMAGE_SYM_CLASS_EXTERNAL = 2
+_IMAGE_SYM_CLASS_STATIC = 3
+_IMAGE_SYM_CLASS_SECTION = 104
+_IMPORT_CODE_BY_NAME = 4  # IMPORT_CODE | IMPORT_NAME << 2
+_WRITABLE_DATA = IMAGE_SCN_CNT_INITIALIZED_DATA | IMAGE_SCN_MEM_READ | IMAGE_SCN_MEM_WRITE
+_ALIGNMENT_SHIFT = 20  # where IMAGE_SCN_ALIGN_* lies in a section's flags
+
+# Fields that are always zero here are written as padding.
+_FILE_HEADER = struct.Struct("<2H4x2I4x")  # machine, section count, symbol table's offset, symbol count
+_SECTION_HEADER = struct.Struct("<8s8x3I4xH2xI")  # name, size, data's offset, relocations' offset and count, flags
+_RELOCATION = struct.Struct("<IIH")  # offset in the section, symbol number, type
+_SYMBOL = struct.Struct("<8s4xH2xBx")  # name, section number, storage class
+_IMPORT_HEADER = struct.Struct("<2xH2xH4xI2xH")  # signature, machine, size of the names, type
+_IMPORT_SIGNATURE = 0xFFFF
+_LONGEST_INLINE_SYMBOL = 8
+_STRING_TABLE_HEADER_SIZE = 4
+
+_IMPORT_DESCRIPTOR_SIZE = 20
+_THUNK_SIZE = 8
+_NULL_DESCRIPTOR_SYMBOL = b"__NULL_IMPORT_DESCRIPTOR"
+
+_ARCHIVE_MAGIC = b"!<arch>\n"
+_LONGEST_INLINE_MEMBER_NAME = 15
+
+
+class _Machine(NamedTuple):
+    number: int
+    rva_relocation: int  # the type of relocation that gives an address relative to the image
+
+
+_MACHINES = {
+    "x86_64": _Machine(IMAGE_FILE_MACHINE_AMD64, _IMAGE_REL_AMD64_ADDR32NB),
+    "aarch64": _Machine(IMAGE_FILE_MACHINE_ARM64, _IMAGE_REL_ARM64_ADDR32NB),
+}
 
 
 class _Section(NamedTuple):
@@ -20,87 +62,158 @@ class _Section(NamedTuple):
     relocations: bytes = b""
 
 
+class _Symbol(NamedTuple):
+    name: bytes
+    section_number: int  # counted from 1
+    storage_class: int
+
+
+class _Member(NamedTuple):
+    """A file in the archive."""
+
+    defined_symbols: list[bytes]
+    content: bytes
+
+
 def library(dll: str, functions: Sequence[str], machine: str) -> bytes:
-    """Three objects that open and close the DLL's part of the import table, and a short record for each function."""
-    (number, relative), name = _MACHINES[machine], dll.encode()
-    stem = name.rpartition(b".")[0]
-    descriptor, last_thunk = b"__IMPORT_DESCRIPTOR_" + stem, b"\x7f" + stem + b"_NULL_THUNK_DATA"
-    # The descriptor's name, lookup table and address table are symbols 2, 3 and 4.
-    relocations = b"".join(struct.pack("<IIH", at, symbol, relative) for at, symbol in ((12, 2), (0, 3), (16, 4)))
-    opening = _object(
-        number,
-        [_Section(b".idata$2", 4, bytes(20), relocations), _Section(b".idata$6", 2, name + b"\0")],
-        [
-            (descriptor, 1, _EXTERNAL),
-            (b".idata$2", 1, _SECTION),
-            (b".idata$6", 2, _STATIC),
-            (b".idata$4", 0, _SECTION),
-            (b".idata$5", 0, _SECTION),
-            (_LAST_DESCRIPTOR, 0, _EXTERNAL),
-            (last_thunk, 0, _EXTERNAL),
-        ],
-    )
-    thunks = [_Section(b".idata$5", 8, bytes(8)), _Section(b".idata$4", 8, bytes(8))]
+    """Return the import library for these functions of a DLL. `machine` is x86_64 or aarch64."""
+    target = _MACHINES[machine]
+    dll_name = dll.encode()
+    dll_stem = dll_name.rpartition(b".")[0]
+    null_thunk_symbol = b"\x7f" + dll_stem + b"_NULL_THUNK_DATA"
     members = [
-        ([descriptor], opening),
-        (
-            [_LAST_DESCRIPTOR],
-            _object(number, [_Section(b".idata$3", 4, bytes(20))], [(_LAST_DESCRIPTOR, 1, _EXTERNAL)]),
-        ),
-        ([last_thunk], _object(number, thunks, [(last_thunk, 1, _EXTERNAL)])),
+        _import_descriptor(target, dll_name, b"__IMPORT_DESCRIPTOR_" + dll_stem, null_thunk_symbol),
+        _null_import_descriptor(target),
+        _null_thunk(target, null_thunk_symbol),
     ]
-    for function in map(str.encode, functions):
-        names = function + b"\0" + name + b"\0"
-        header = struct.pack("<4H2I2H", 0, 0xFFFF, 0, number, 0, len(names), 0, _BY_NAME)
-        members.append(([b"__imp_" + function, function], header + names))
-    return _archive(name, members)
+    members += [_import_record(target, dll_name, function.encode()) for function in functions]
+    return _archive(dll_name, members)
 
 
-def _object(machine: int, sections: Sequence[_Section], symbols: Sequence[tuple[bytes, int, int]]) -> bytes:
-    """A symbol is its name, the number of its section, and its storage class."""
-    headers, body, start = b"", b"", 20 + 40 * len(sections)
-    for name, alignment, data, relocations in sections:
-        at, flags = start + len(body), _WRITABLE_DATA | alignment.bit_length() << 20
-        place = at + len(data) if relocations else 0
-        headers += struct.pack("<8s8x3I4xH2xI", name, len(data), at, place, len(relocations) // 10, flags)
-        body += data + relocations
-    table, strings = b"", b""
-    for name, section, storage in symbols:
-        table += struct.pack(
-            "<8s4xH2xBx", name if len(name) <= 8 else struct.pack("<4xI", 4 + len(strings)), section, storage
+def _import_descriptor(machine: _Machine, dll_name: bytes, symbol: bytes, null_thunk_symbol: bytes) -> _Member:
+    """Return the object with the DLL's entry in the import table. It makes the linker pull in both terminators."""
+    symbols = [
+        _Symbol(symbol, 1, _IMAGE_SYM_CLASS_EXTERNAL),
+        _Symbol(b".idata$2", 1, _IMAGE_SYM_CLASS_SECTION),
+        _Symbol(b".idata$6", 2, _IMAGE_SYM_CLASS_STATIC),  # number 2: the DLL's name
+        _Symbol(b".idata$4", _IMAGE_SYM_UNDEFINED, _IMAGE_SYM_CLASS_SECTION),  # number 3: the lookup table
+        _Symbol(b".idata$5", _IMAGE_SYM_UNDEFINED, _IMAGE_SYM_CLASS_SECTION),  # number 4: the address table
+        _Symbol(_NULL_DESCRIPTOR_SYMBOL, _IMAGE_SYM_UNDEFINED, _IMAGE_SYM_CLASS_EXTERNAL),
+        _Symbol(null_thunk_symbol, _IMAGE_SYM_UNDEFINED, _IMAGE_SYM_CLASS_EXTERNAL),
+    ]
+    relocations = [
+        _RELOCATION.pack(12, 2, machine.rva_relocation),  # the descriptor's Name
+        _RELOCATION.pack(0, 3, machine.rva_relocation),  # its OriginalFirstThunk
+        _RELOCATION.pack(16, 4, machine.rva_relocation),  # its FirstThunk
+    ]
+    sections = [
+        _Section(b".idata$2", alignment=4, data=bytes(_IMPORT_DESCRIPTOR_SIZE), relocations=b"".join(relocations)),
+        _Section(b".idata$6", alignment=2, data=dll_name + b"\0"),
+    ]
+    return _Member([symbol], _coff_object(machine, sections, symbols))
+
+
+def _null_import_descriptor(machine: _Machine) -> _Member:
+    """Return the object that ends the import table."""
+    sections = [_Section(b".idata$3", alignment=4, data=bytes(_IMPORT_DESCRIPTOR_SIZE))]
+    symbols = [_Symbol(_NULL_DESCRIPTOR_SYMBOL, 1, _IMAGE_SYM_CLASS_EXTERNAL)]
+    return _Member([_NULL_DESCRIPTOR_SYMBOL], _coff_object(machine, sections, symbols))
+
+
+def _null_thunk(machine: _Machine, symbol: bytes) -> _Member:
+    """Return the object that ends the DLL's address table and lookup table."""
+    sections = [
+        _Section(b".idata$5", alignment=_THUNK_SIZE, data=bytes(_THUNK_SIZE)),
+        _Section(b".idata$4", alignment=_THUNK_SIZE, data=bytes(_THUNK_SIZE)),
+    ]
+    symbols = [_Symbol(symbol, 1, _IMAGE_SYM_CLASS_EXTERNAL)]
+    return _Member([symbol], _coff_object(machine, sections, symbols))
+
+
+def _import_record(machine: _Machine, dll_name: bytes, function: bytes) -> _Member:
+    names = function + b"\0" + dll_name + b"\0"
+    header = _IMPORT_HEADER.pack(_IMPORT_SIGNATURE, machine.number, len(names), _IMPORT_CODE_BY_NAME)
+    return _Member([b"__imp_" + function, function], header + names)
+
+
+def _coff_object(machine: _Machine, sections: Sequence[_Section], symbols: Sequence[_Symbol]) -> bytes:
+    body_offset = _FILE_HEADER.size + _SECTION_HEADER.size * len(sections)
+    section_table = b""
+    body = b""
+    for section in sections:
+        data_offset = body_offset + len(body)
+        relocations_offset = data_offset + len(section.data) if section.relocations else 0
+        relocation_count = len(section.relocations) // _RELOCATION.size
+        flags = _WRITABLE_DATA | section.alignment.bit_length() << _ALIGNMENT_SHIFT
+        section_table += _SECTION_HEADER.pack(
+            section.name, len(section.data), data_offset, relocations_offset, relocation_count, flags
         )
-        strings += (name + b"\0") * (len(name) > 8)
-    header = struct.pack("<2H4x2I4x", machine, len(sections), start + len(body), len(symbols))
-    return header + headers + body + table + struct.pack("<I", 4 + len(strings)) + strings
+        body += section.data + section.relocations
+    file_header = _FILE_HEADER.pack(machine.number, len(sections), body_offset + len(body), len(symbols))
+    return file_header + section_table + body + _symbol_and_string_tables(symbols)
 
 
-def _archive(name: bytes, members: Sequence[tuple[list[bytes], bytes]]) -> bytes:
-    """Two indexes of the members' symbols come first: one in the members' order, and one sorted."""
-    short = len(name) < 16
-    bodies = [_member(name + b"/" if short else b"/0", content, b"0 0 0 644") for _, content in members]
-    long_names = b"" if short else _member(b"//", _even(name + b"\0", b"\n"), b"")
-    owned = [(symbol, index) for index, (symbols, _) in enumerate(members) for symbol in symbols]
-    in_order = sorted(owned)
-
-    def indexes(offsets: Sequence[int]) -> bytes:
-        count = len(owned)
-        first = struct.pack(f">{count + 1}I", count, *(offsets[index] for _, index in owned))
-        second = struct.pack(f"<{len(members) + 2}I", len(members), *offsets, count)
-        second += struct.pack(f"<{count}H", *(index + 1 for _, index in in_order))
-        return b"".join(
-            _member(b"/", _even(table + b"".join(symbol + b"\0" for symbol, _ in pairs), b"\0"), b"0 0 0 0")
-            for table, pairs in ((first, owned), (second, in_order))
-        )
-
-    start = len(_ARCHIVE + indexes([0] * len(members)) + long_names)
-    offsets = list(itertools.accumulate(map(len, bodies[:-1]), initial=start))
-    return b"".join([_ARCHIVE, indexes(offsets), long_names, *bodies])
+def _symbol_and_string_tables(symbols: Sequence[_Symbol]) -> bytes:
+    symbol_table = b""
+    long_names = b""
+    for symbol in symbols:
+        name_field = symbol.name
+        if len(symbol.name) > _LONGEST_INLINE_SYMBOL:
+            name_field = struct.pack("<4xI", _STRING_TABLE_HEADER_SIZE + len(long_names))
+            long_names += symbol.name + b"\0"
+        symbol_table += _SYMBOL.pack(name_field, symbol.section_number, symbol.storage_class)
+    return symbol_table + struct.pack("<I", _STRING_TABLE_HEADER_SIZE + len(long_names)) + long_names
 
 
-def _member(name: bytes, content: bytes, date_owner_group_mode: bytes) -> bytes:
-    fields = (name, *(date_owner_group_mode.split() or [b""] * 4), b"%d" % len(content))
-    return b"%-16s%-12s%-6s%-6s%-8s%-10s`\n" % fields + _even(content, b"\n")
+def _archive(dll_name: bytes, members: Sequence[_Member]) -> bytes:
+    """Return the archive. Every member is named after the DLL."""
+    if len(dll_name) <= _LONGEST_INLINE_MEMBER_NAME:
+        member_name = dll_name + b"/"
+        long_names = b""
+    else:
+        member_name = b"/0"  # an offset into the long names
+        long_names = _with_member_header(b"//", _padded(dll_name + b"\0", b"\n"), mode=None)
+    stored_members = [_with_member_header(member_name, member.content, mode=b"644") for member in members]
+
+    # The indexes come first and hold the members' offsets. Their size does not depend on those.
+    indexes_size = len(_symbol_indexes(members, [0] * len(members)))
+    offset = len(_ARCHIVE_MAGIC) + indexes_size + len(long_names)
+    member_offsets = []
+    for stored_member in stored_members:
+        member_offsets.append(offset)
+        offset += len(stored_member)
+    return b"".join([_ARCHIVE_MAGIC, _symbol_indexes(members, member_offsets), long_names, *stored_members])
 
 
-def _even(data: bytes, filler: bytes) -> bytes:
-    return data + filler * (len(data) % 2)
+def _symbol_indexes(members: Sequence[_Member], member_offsets: Sequence[int]) -> bytes:
+    """Return the two "linker members", which map symbols to members: one in the members' order, and one sorted."""
+    symbols = []  # each with the index of its member
+    for index, member in enumerate(members):
+        symbols += [(symbol, index) for symbol in member.defined_symbols]
+    count = len(symbols)
+
+    offsets_by_symbol = [member_offsets[index] for _, index in symbols]
+    first = struct.pack(f">{count + 1}I", count, *offsets_by_symbol)
+    first += b"".join(symbol + b"\0" for symbol, _ in symbols)
+
+    symbols.sort()
+    member_numbers = [index + 1 for _, index in symbols]
+    second = struct.pack(f"<{len(members) + 2}I", len(members), *member_offsets, count)
+    second += struct.pack(f"<{count}H", *member_numbers)
+    second += b"".join(symbol + b"\0" for symbol, _ in symbols)
+
+    return b"".join(_with_member_header(b"/", _padded(index, b"\0"), mode=b"0") for index in (first, second))
+
+
+def _with_member_header(name: bytes, content: bytes, mode: bytes | None) -> bytes:
+    """Put an `ar` header before `content`. Its date, owner and group are 0, or blank if it has no `mode`."""
+    zero = b"" if mode is None else b"0"
+    header = b"%-16s%-12s%-6s%-6s%-8s%-10d`\n" % (name, zero, zero, zero, mode or b"", len(content))
+    return header + _padded(content, b"\n")
+
+
+def _padded(data: bytes, filler: bytes) -> bytes:
+    """Return `data` at an even length."""
+    if len(data) % 2:
+        return data + filler
+    return data

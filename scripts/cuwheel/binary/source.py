@@ -1,4 +1,4 @@
-"""Bounds-checked reads from a file that may be damaged or larger than memory."""
+"""Read from a binary that may be damaged or larger than memory, with the bounds of every read checked."""
 
 import os
 import struct
@@ -7,30 +7,48 @@ from typing import Any, BinaryIO
 
 
 class DamagedError(Exception):
-    """The file contradicts itself."""
+    """A binary contradicts itself. The message speaks of the file as "it", and the caller supplies its name."""
 
 
 class Source:
+    """A seekable file of known size.
+
+    Each method takes `what`, the name of the structure that it reads, for the error if that lies outside the file.
+    """
+
     def __init__(self, stream: BinaryIO, holes: Container[int] = ()) -> None:
         self.stream = stream
-        self.holes = holes  # the offsets of fatbin images that were left out of the file
+        self.holes = holes  # the offsets of the fatbin images that `sparse_copy` left out, which read as zeros
         self.size = stream.seek(0, os.SEEK_END)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
+        """Return exactly `size` bytes from `offset`."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise DamagedError(f"its {what} lies past the end of the file")
         self.stream.seek(offset)
         return self.stream.read(size)
 
-    def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))
+    def unpack(self, struct_format: str, offset: int, what: str) -> tuple[Any, ...]:
+        """Return the fields of one structure."""
+        data = self.read(offset, struct.calcsize(struct_format), what)
+        return struct.unpack(struct_format, data)
 
-    def table(self, layout: str, offset: int, count: int, what: str) -> list[tuple[Any, ...]]:
-        return list(struct.iter_unpack(layout, self.read(offset, count * struct.calcsize(layout), what)))
+    def table(self, struct_format: str, offset: int, count: int, what: str) -> list[tuple[Any, ...]]:
+        """Return the fields of each of `count` consecutive structures."""
+        data = self.read(offset, count * struct.calcsize(struct_format), what)
+        return list(struct.iter_unpack(struct_format, data))
 
 
-def string_at(table: bytes, offset: int) -> str:
-    end = table.find(b"\0", offset)
+def as_source(file: BinaryIO | Source) -> Source:
+    """Wrap an open file in a `Source`, unless it is one already."""
+    if isinstance(file, Source):
+        return file
+    return Source(file)
+
+
+def string_at(string_table: bytes, offset: int) -> str:
+    """Return the NUL-terminated string that starts at `offset`."""
+    end = string_table.find(b"\0", offset)
     if end < 0:
         raise DamagedError("a name lies outside its string table")
-    return table[offset:end].decode("utf-8", "surrogateescape")
+    return string_table[offset:end].decode("utf-8", "surrogateescape")

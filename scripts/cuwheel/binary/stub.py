@@ -1,89 +1,188 @@
-"""Write a shared library to link against, with no compiler: every function returns one number."""
+"""Write a stub shared library to link against, with no compiler. Every function in it returns the same number.
+
+The file is a minimal 64-bit ELF library: the header, four program headers, six sections, and the section headers.
+All the functions are names for one piece of code.
+"""
 
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
-_MACHINES = {"x86_64": 62, "aarch64": 183}
-_HEADER, _SEGMENT, _SYMBOL = (
-    struct.Struct("<4sBBB9xHHIQQQIHHHHHH"),
-    struct.Struct("<IIQQQQQQ"),
-    struct.Struct("<IBBHQQ"),
-)
-_SECTION, _TAG = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<QQ")
-_NAMES = (".hash", ".dynsym", ".dynstr", ".text", ".dynamic", ".shstrtab")
-_DYNSYM, _DYNSTR, _TEXT = 2, 3, 4  # their numbers
-_PAGE, _FUNCTION = 0x10000, 0x12
+from cuwheel.binary.elf import constants as elf
+
+_MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64}
+_FILE_HEADER = struct.Struct("<4sBBB9xHHIQQQIHHHHHH")  # Elf64_Ehdr
+_SEGMENT_COUNT = 4
+_DYNAMIC_ENTRY_COUNT = 7
+_LARGEST_PAGE = 0x10000  # aarch64 kernels may use pages of 64 KiB
+_SECTION_ALIGNMENT = 16
+_GLOBAL_FUNCTION = elf.STB_GLOBAL << 4 | elf.STT_FUNC
+
+# Section numbers. Number 0 is the null section.
+_DYNSYM = 2
+_DYNSTR = 3
+_TEXT = 4
+_SHSTRTAB = 6
+
+
+class _SectionKind(NamedTuple):
+    """The fields of a section's header that do not depend on its content."""
+
+    type: int
+    flags: int
+    link: int = 0
+    info: int = 0
+    entry_size: int = 0
+
+
+_SECTIONS = {
+    ".hash": _SectionKind(elf.SHT_HASH, elf.SHF_ALLOC, link=_DYNSYM, entry_size=4),
+    ".dynsym": _SectionKind(elf.SHT_DYNSYM, elf.SHF_ALLOC, link=_DYNSTR, info=1, entry_size=elf.SYMBOL_SIZE),
+    ".dynstr": _SectionKind(elf.SHT_STRTAB, elf.SHF_ALLOC),
+    ".text": _SectionKind(elf.SHT_PROGBITS, elf.SHF_ALLOC | elf.SHF_EXECINSTR),
+    ".dynamic": _SectionKind(
+        elf.SHT_DYNAMIC, elf.SHF_ALLOC | elf.SHF_WRITE, link=_DYNSTR, entry_size=elf.DYNAMIC_ENTRY_SIZE
+    ),
+    ".shstrtab": _SectionKind(elf.SHT_STRTAB, flags=0),
+}
 
 
 def library(soname: str, functions: Sequence[str], machine: str, status: int) -> bytes:
-    code = (
-        struct.pack("<BIB", 0xB8, status, 0xC3)
-        if machine == "x86_64"
-        else struct.pack("<II", 0x52800000 | status << 5, 0xD65F03C0)
-    )
-    strings, offsets = _table([soname, *functions])
-    titles, title_offsets = _table(_NAMES)
-    count = len(functions) + 1
-    chain = struct.pack(f"<III{count}I", 1, count, count - 1, 0, *range(count - 1))  # one bucket holds them all
-    sizes = [len(chain), count * _SYMBOL.size, len(strings), len(code), 7 * _TAG.size, len(titles)]
-    starts = [_HEADER.size + 4 * _SEGMENT.size]
-    for size in sizes:
-        starts.append(-(-(starts[-1] + size) // 16) * 16)
-    hashed, symbols, names, text, dynamic, _, sections = starts
-    tags = ((14, offsets[0]), (4, hashed), (6, symbols), (5, names), (10, len(strings)), (11, _SYMBOL.size), (0, 0))
-    contents = [
-        chain,
-        bytes(_SYMBOL.size) + b"".join(_SYMBOL.pack(at, _FUNCTION, 0, _TEXT, text, len(code)) for at in offsets[1:]),
-        strings,
-        code,
-        b"".join(_TAG.pack(*tag) for tag in tags),
-        titles,
-    ]
-    image = bytearray(
-        _HEADER.pack(
-            b"\x7fELF",
-            2,
-            1,
-            1,
-            3,
-            _MACHINES[machine],
-            1,
-            0,
-            _HEADER.size,
-            sections,
-            0,
-            _HEADER.size,
-            _SEGMENT.size,
-            4,
-            _SECTION.size,
-            7,
-            6,
-        )
-    )
-    writable = (dynamic, dynamic + _PAGE, dynamic + _PAGE, sizes[4], sizes[4])
-    image += _SEGMENT.pack(1, 5, 0, 0, 0, dynamic, dynamic, _PAGE) + _SEGMENT.pack(1, 6, *writable, _PAGE)
-    image += _SEGMENT.pack(2, 6, *writable, 8) + _SEGMENT.pack(0x6474E551, 6, 0, 0, 0, 0, 0, 16)
-    for start, content in zip(starts, [*contents, bytes(_SECTION.size)], strict=True):
-        image += bytes(start - len(image)) + content
-    # For each section: its type, flags, link, info and entry size.
-    kinds = (
-        (5, 2, _DYNSYM, 0, 4),
-        (11, 2, _DYNSTR, 1, 24),
-        (3, 2, 0, 0, 0),
-        (1, 6, 0, 0, 0),
-        (6, 3, _DYNSTR, 0, 16),
-        (3, 0, 0, 0, 0),
-    )
-    for title, start, size, (kind, flags, link, info, entry) in zip(title_offsets, starts, sizes, kinds, strict=False):
-        address = start + _PAGE * (flags & 1) if flags else 0
-        image += _SECTION.pack(title, kind, flags, address, start, size, link, info, 8, entry)
-    return bytes(image)
+    """Return a library for x86_64 or aarch64 whose `functions` all return `status`."""
+    code = _code_that_returns(status, machine)
+    strings, (soname_offset, *function_name_offsets) = _string_table([soname, *functions])
+    section_names, section_name_offsets = _string_table(list(_SECTIONS))
+    symbol_count = len(functions) + 1  # with the null symbol
+
+    # The two tables that hold addresses start as zeros of the right size, since the addresses follow from the sizes.
+    contents = {
+        ".hash": _hash_table(symbol_count),
+        ".dynsym": bytes(symbol_count * elf.SYMBOL_SIZE),
+        ".dynstr": strings,
+        ".text": code,
+        ".dynamic": bytes(_DYNAMIC_ENTRY_COUNT * elf.DYNAMIC_ENTRY_SIZE),
+        ".shstrtab": section_names,
+    }
+    offsets, section_table_offset = _lay_out(contents)
+    contents[".dynsym"] = _symbol_table(function_name_offsets, code_address=offsets[".text"], code_size=len(code))
+    contents[".dynamic"] = _dynamic_section(offsets, soname_offset=soname_offset, strings_size=len(strings))
+
+    file = _file_header(machine, section_table_offset) + _program_headers(offsets[".dynamic"])
+    for name, content in contents.items():
+        file = file.ljust(offsets[name], b"\0") + content
+    file = file.ljust(section_table_offset, b"\0") + bytes(elf.SECTION_HEADER_SIZE)
+    for name, name_offset in zip(_SECTIONS, section_name_offsets, strict=True):
+        file += _section_header(_SECTIONS[name], name_offset, offset=offsets[name], size=len(contents[name]))
+    return file
 
 
-def _table(texts: Sequence[str]) -> tuple[bytes, list[int]]:
-    """A string table, and where each text starts in it."""
-    table, offsets = bytearray(1), []
-    for text in texts:
+def _code_that_returns(status: int, machine: str) -> bytes:
+    if machine == "x86_64":
+        return struct.pack("<BIB", 0xB8, status, 0xC3)  # mov eax, status; ret
+    return struct.pack("<II", 0x52800000 | status << 5, 0xD65F03C0)  # mov w0, status; ret
+
+
+def _string_table(strings: Sequence[str]) -> tuple[bytes, list[int]]:
+    """Return a string table, and the offset of each string in it."""
+    table = bytearray(b"\0")
+    offsets = []
+    for string in strings:
         offsets.append(len(table))
-        table += text.encode() + b"\0"
+        table += string.encode() + b"\0"
     return bytes(table), offsets
+
+
+def _hash_table(symbol_count: int) -> bytes:
+    """Return a DT_HASH table with one bucket, whose chain runs from the last symbol to the first."""
+    bucket_count = 1
+    last_symbol = symbol_count - 1
+    chain = [0, *range(last_symbol)]
+    return struct.pack(f"<III{symbol_count}I", bucket_count, symbol_count, last_symbol, *chain)
+
+
+def _lay_out(contents: dict[str, bytes]) -> tuple[dict[str, int], int]:
+    """Return the file offset of each section, and that of the section headers after them."""
+    offsets = {}
+    offset = _FILE_HEADER.size + _SEGMENT_COUNT * elf.PROGRAM_HEADER_SIZE
+    for name, content in contents.items():
+        offsets[name] = offset
+        offset += len(content)
+        offset += -offset % _SECTION_ALIGNMENT
+    return offsets, offset
+
+
+def _symbol_table(name_offsets: Sequence[int], code_address: int, code_size: int) -> bytes:
+    symbols = [bytes(elf.SYMBOL_SIZE)]
+    for name in name_offsets:
+        symbols.append(struct.pack(elf.SYMBOL, name, _GLOBAL_FUNCTION, elf.STV_DEFAULT, _TEXT, code_address, code_size))
+    return b"".join(symbols)
+
+
+def _dynamic_section(offsets: dict[str, int], soname_offset: int, strings_size: int) -> bytes:
+    """Return the dynamic section. The tables that it names have the same address as file offset."""
+    entries = {
+        elf.DT_SONAME: soname_offset,
+        elf.DT_HASH: offsets[".hash"],
+        elf.DT_SYMTAB: offsets[".dynsym"],
+        elf.DT_STRTAB: offsets[".dynstr"],
+        elf.DT_STRSZ: strings_size,
+        elf.DT_SYMENT: elf.SYMBOL_SIZE,
+        elf.DT_NULL: 0,
+    }
+    return b"".join(struct.pack(elf.DYNAMIC_ENTRY, tag, value) for tag, value in entries.items())
+
+
+def _file_header(machine: str, section_table_offset: int) -> bytes:
+    return _FILE_HEADER.pack(
+        elf.MAGIC,
+        elf.ELFCLASS64,
+        elf.ELFDATA2LSB,
+        elf.EV_CURRENT,
+        elf.ET_DYN,  # e_type
+        _MACHINES[machine],  # e_machine
+        elf.EV_CURRENT,  # e_version
+        0,  # e_entry
+        _FILE_HEADER.size,  # e_phoff
+        section_table_offset,  # e_shoff
+        0,  # e_flags
+        _FILE_HEADER.size,  # e_ehsize
+        elf.PROGRAM_HEADER_SIZE,  # e_phentsize
+        _SEGMENT_COUNT,  # e_phnum
+        elf.SECTION_HEADER_SIZE,  # e_shentsize
+        len(_SECTIONS) + 1,  # e_shnum
+        _SHSTRTAB,  # e_shstrndx
+    )
+
+
+def _program_headers(dynamic_offset: int) -> bytes:
+    """Map all that precedes the dynamic section as code, and that section as writable data, a page further on."""
+    read_write = elf.PF_R | elf.PF_W
+    dynamic_extent = {
+        "offset": dynamic_offset,
+        "address": dynamic_offset + _LARGEST_PAGE,
+        "size": _DYNAMIC_ENTRY_COUNT * elf.DYNAMIC_ENTRY_SIZE,
+    }
+    headers = [
+        _program_header(elf.PT_LOAD, elf.PF_R | elf.PF_X, size=dynamic_offset, alignment=_LARGEST_PAGE),
+        _program_header(elf.PT_LOAD, read_write, **dynamic_extent, alignment=_LARGEST_PAGE),
+        _program_header(elf.PT_DYNAMIC, read_write, **dynamic_extent, alignment=8),
+        _program_header(elf.PT_GNU_STACK, read_write, alignment=16),
+    ]
+    return b"".join(headers)
+
+
+def _program_header(
+    segment_type: int, flags: int, *, offset: int = 0, address: int = 0, size: int = 0, alignment: int
+) -> bytes:
+    return struct.pack(elf.PROGRAM_HEADER, segment_type, flags, offset, address, address, size, size, alignment)
+
+
+def _section_header(kind: _SectionKind, name_offset: int, offset: int, size: int) -> bytes:
+    address = 0
+    if kind.flags & elf.SHF_WRITE:
+        address = offset + _LARGEST_PAGE
+    elif kind.flags & elf.SHF_ALLOC:
+        address = offset
+    alignment = 8
+    fields = (name_offset, kind.type, kind.flags, address, offset, size, kind.link, kind.info, alignment)
+    return struct.pack(elf.SECTION_HEADER, *fields, kind.entry_size)

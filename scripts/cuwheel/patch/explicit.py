@@ -1,104 +1,112 @@
-"""Edits that the user spells out, as with patchelf."""
+"""Explicit edits: those that the user spells out with flags such as --set-rpath, as they would for patchelf."""
 
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from cuwheel.binary import change as changes
-from cuwheel.binary import elf, pe
 from cuwheel.binary.change import Change
-from cuwheel.binary.edit import edit, refuse_signed
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.errors import InputError
-from cuwheel.patch.plan import Plan
-from cuwheel.results import Edit, WheelResult
-from cuwheel.storage.cache import Cache
+from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.rewrite import copy_file, destination_for
 
-REASON = "asked for"
-_DLL = re.compile(r'(?!.*[<>:"/|?*\\])[ -~]{1,255}')
-_FUNCTION = re.compile(r"#[1-9]\d{0,3}|[^\W\d][\w@?$]*|\?[\w@?$]+", re.ASCII)
+EXPLICIT_REASON = "asked for"  # what a report gives as the reason for such an edit
+
+_DLL_NAME = re.compile(r'(?!.*[<>:"/|?*\\])[ -~]{1,255}')  # printable ASCII, less what Windows forbids in a file name
+# An ordinal such as `#7`, a C name, or a C++ name as MSVC mangles it.
+_FUNCTION_NAME = re.compile(r"#[1-9]\d{0,3}|[^\W\d][\w@?$]*|\?[\w@?$]+", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Explicit:
+class ExplicitEdits:
+    """One change, and the binaries to make it to."""
+
     change: Change
-    patterns: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()  # globs for the paths or names of a wheel's binaries. With none, all are meant.
 
     @classmethod
-    def from_flags(cls, flags: Mapping[str, Any]) -> "Explicit | None":
-        if flags["set_rpath"] is not None and flags["set_runpath"] is not None:
-            raise InputError("give --set-rpath or --set-runpath, not both")
-        path = flags["set_runpath"] if flags["set_rpath"] is None else flags["set_rpath"]
+    def from_flags(cls, flags: Mapping[str, Any]) -> "ExplicitEdits | None":
+        """Read the command line's flags. Return None if they ask for no explicit edit."""
         change = Change(
-            search_path=None if path is None else tuple(path.split(":")) if path else (),
+            search_path=_parse_search_path(flags["set_rpath"], flags["set_runpath"]),
             runpath=flags["set_runpath"] is not None,
             add=tuple(flags["add_needed"] or ()),
             remove=tuple(flags["remove_needed"] or ()),
             rename=dict(flags["replace_needed"] or ()),
             clear_stack=bool(flags["clear_execstack"]),
         )
-        if "" in (*change.add, *change.rename.values()):
+        if "" in change.add or "" in change.rename.values():
             raise InputError("a needed library cannot have an empty name")
-        if change == Change() and flags["binary"]:
+        patterns = tuple(flags["binary"] or ())
+        if change != Change():
+            return cls(change, patterns)
+        if patterns:
             raise InputError("--binary limits explicit edits such as --set-rpath, and none was given")
-        return cls(change, tuple(flags["binary"] or ())) if change != Change() else None
+        return None
 
-    def plan(self, wheel: WheelFacts) -> Plan:
-        plan = Plan.empty(wheel)
+    def plan_for(self, wheel: WheelFacts) -> EditPlan:
+        """Return the plan that makes the change to each of the wheel's binaries that a pattern matches."""
+        plan = EditPlan.empty(wheel)
         for pattern in self.patterns or ("*",):
-            for member in wheel.matching(pattern):
-                plan.binaries[member] = self._for(wheel.binaries[member], member)
-                plan.because(member, REASON)
+            for member in wheel.find_binaries(pattern):
+                plan.changes[member] = self.change_for(wheel.binaries[member], member)
+                plan.add_reason(member, EXPLICIT_REASON)
         return plan
 
-    def edit_file(self, path: Path, folder: Path, cache: Cache, drop_signature: bool, dry_run: bool) -> WheelResult:
-        with path.open("rb") as stream:
-            binary = (pe.read if stream.read(2) == pe.MAGIC else elf.read)(stream)
-        if binary is None or binary.defects:
-            raise InputError(
-                f"{path} cannot be edited: {binary.defects[0] if binary else 'it is not dynamically linked'}"
-            )
-        change, destination = self._for(binary, str(path)), destination_for(path, folder, path.name)
-        refuse_signed({str(path): binary}, {str(path): change}, drop_signature)
-        edits = [Edit(path.name, text, REASON) for text in changes.describe(binary, change)]
-        if dry_run:
-            return WheelResult(str(path), edits=edits)
-        with cache.scratch() as scratch:
-            shutil.copyfile(path, copy := scratch / "binary")
-            if edits:
-                edit(copy, binary, change, str(path))
-            copy_file(copy, destination)
-        shutil.copymode(path, destination)
-        return WheelResult(str(destination), edits=edits)
-
-    def _for(self, binary: Binary, name: str) -> Change:
-        if binary.format != "pe":
-            return replace(self.change, clear_stack=self.change.clear_stack and binary.executable_stack)
-        return _for_windows(self.change, binary, name)
+    def change_for(self, binary: Binary, name: str) -> Change:
+        """Return the change as it applies to one binary, or raise if it cannot. `name` is what errors call that."""
+        if binary.format == BinaryFormat.PE:
+            return _change_for_pe(self.change, binary, name)
+        return replace(self.change, clear_stack=self.change.clear_stack and binary.executable_stack)
 
 
-def _for_windows(change: Change, binary: Binary, name: str) -> Change:
-    """A DLL to add may name the function to import from it, as in `other.dll!function`."""
-    if change.search_path is not None or change.clear_stack:
-        flag = "--clear-execstack" if change.clear_stack else "--set-runpath" if change.runpath else "--set-rpath"
-        cure = "leave it out" if change.clear_stack else "without explicit edits, patch adds a loader in its place"
-        raise InputError(f"{flag} is for ELF files, and {name} is a Windows binary; {cure}")
-    added = [text.partition("!") for text in change.add]
-    for dll in (*(dll for dll, _, _ in added), *change.rename.values()):
-        if not _DLL.fullmatch(dll):
+def _parse_search_path(rpath: str | None, runpath: str | None) -> tuple[str, ...] | None:
+    """Return the entries of whichever flag was given, or None if neither was. An empty value has no entries."""
+    if rpath is not None and runpath is not None:
+        raise InputError("give --set-rpath or --set-runpath, not both")
+    text = runpath if rpath is None else rpath
+    if text is None:
+        return None
+    if not text:
+        return ()
+    return tuple(text.split(":"))
+
+
+def _change_for_pe(change: Change, binary: Binary, name: str) -> Change:
+    """Validate a change to a Windows binary, and split each addition such as `other.dll!function` into its parts."""
+    _refuse_elf_edits(change, name)
+    additions = [addition.partition("!") for addition in change.add]
+    added_dlls = tuple(dll for dll, _, _ in additions)
+    for dll in (*added_dlls, *change.rename.values()):
+        if not _DLL_NAME.fullmatch(dll):
             raise InputError(f"{name} cannot need {dll!r}: give a DLL's name in ASCII, with no folder")
-    for dll, mark, function in added:
-        if mark and not _FUNCTION.fullmatch(function):
+
+    functions_by_dll = {}
+    for dll, separator, function in additions:
+        if not separator:
+            continue
+        if not _FUNCTION_NAME.fullmatch(function):
             raise InputError(
                 f"{name} cannot import {function!r} from {dll}: give a function's name, or an ordinal as #7"
             )
+        functions_by_dll[dll] = function
+
+    removed_dlls = {dll.lower() for dll in change.remove}
     for group in binary.delayed:
-        if group.library.lower() in map(str.lower, change.remove):
+        if group.library.lower() in removed_dlls:
             raise InputError(f"{name} loads {group.library} by a delay import, which can be replaced but not removed")
-    anchors = {dll: function for dll, mark, function in added if mark}
-    return replace(change, add=tuple(dll for dll, _, _ in added), anchors=anchors)
+    return replace(change, add=added_dlls, anchors=functions_by_dll)
+
+
+def _refuse_elf_edits(change: Change, name: str) -> None:
+    """Raise if the change sets something that a Windows binary does not have."""
+    if change.clear_stack:
+        flag = "--clear-execstack"
+        advice = "leave it out"
+    elif change.search_path is not None:
+        flag = "--set-runpath" if change.runpath else "--set-rpath"
+        advice = "without explicit edits, patch adds a loader in its place"
+    else:
+        return
+    raise InputError(f"{flag} is for ELF files, and {name} is a Windows binary; {advice}")

@@ -1,1 +1,4 @@
-"""The wheel format: the zip, its metadata and tags, and the facts that cuwheel keeps of one."""
+"""Read and rewrite wheels: the zip, its metadata and tags, and the facts that cuwheel keeps of one.
+
+A member is a file in the zip, named by its path there.
+"""

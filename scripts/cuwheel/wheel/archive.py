@@ -1,6 +1,9 @@
-"""Read a wheel's zip."""
+"""Read the members of a wheel, which are the files in its zip.
 
-import collections
+This does zipfile's job with ISA-L, which inflates several times faster, and can also give a member's bytes while they
+are still compressed.
+"""
+
 import contextlib
 import io
 import struct
@@ -13,22 +16,29 @@ from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
 from cuwheel.util.threads import ahead, end_if_interrupted
-from cuwheel.wheel import directory
+from cuwheel.wheel import zip_directory
 
-B = TypeVar("B", bytes, memoryview)
-_CHUNK = 1 << 20
-_GIANT = 1 << 29  # such a member sets the pace, so its thread does nothing but inflate
-_LARGEST_METADATA, _LARGEST_READ = 1 << 27, 1 << 28
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # all that PyPI takes
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_Chunk = TypeVar("_Chunk", bytes, memoryview)
+
+_MIB = 1 << 20
+_CHUNK_SIZE = _MIB
+_HEAD_CHUNK_SIZE = 1024
+_HUGE_MEMBER_SIZE = 512 * _MIB  # such a member sets the pace, so it gets a thread that does nothing but inflate
+_LARGEST_METADATA = 128 * _MIB
+_LARGEST_WHOLE_READ = 256 * _MIB
+_SUPPORTED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # all that PyPI takes
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of the name and the extra field after it
+_LOCAL_HEADER_SIGNATURE = b"PK\3\4"
+_ENCRYPTED_FLAG = 1
 
 
-def require_small(info: zipfile.ZipInfo, name: str) -> None:
-    """For what is held in memory whole."""
-    limit = _LARGEST_METADATA if ".dist-info/" in info.filename else _LARGEST_READ
+def require_small(info: zipfile.ZipInfo, wheel_name: str) -> None:
+    """Raise if a member is too big to be held in memory whole."""
+    limit = _LARGEST_METADATA if ".dist-info/" in info.filename else _LARGEST_WHOLE_READ
     if info.file_size > limit:
-        how = f"{info.filename} takes {info.file_size >> 20} MiB, and the limit is {limit >> 20}"
-        raise InputError(f"{name} is too big to read: {how}")
+        reason = f"{info.filename} takes {info.file_size // _MIB} MiB, and the limit is {limit // _MIB}"
+        raise InputError(f"{wheel_name} is too big to read: {reason}")
 
 
 class Archive:
@@ -37,78 +47,109 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with path.open("rb") as stream, directory.open_zip(stream, str(path)) as archive:
-                self.members = directory.index(archive, str(path))
+            with path.open("rb") as stream, zip_directory.open_zip(stream, str(path)) as zip_file:
+                self.members = zip_directory.index(zip_file, str(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
 
     def read(self, member: str) -> bytes:
+        """Return a small member's whole content."""
         require_small(self.members[member], str(self.path))
         return b"".join(self.chunks(member))
 
-    def verify(self, members: Iterable[str]) -> None:
-        """Compare these with their checksums, so that damage is found before a copy passes it on."""
-        for member in (one for one in members if self.members[one].compress_type in _METHODS):
-            collections.deque(self.chunks(member), maxlen=0)
-
     def head(self, member: str, size: int) -> bytes:
-        with contextlib.closing(self._inflate(member, 1024)) as chunks:
+        """Return a member's first few bytes, without inflating the rest."""
+        with contextlib.closing(self._inflate(member, _HEAD_CHUNK_SIZE)) as chunks:
             return next(chunks, b"")[:size]
 
     def chunks(self, member: str) -> Iterator[bytes]:
-        content = self._inflate(member, _CHUNK)
-        return self.checked(member, ahead(content) if self.members[member].file_size > _GIANT else content)
-
-    def checked(self, member: str, content: Iterable[B]) -> Iterator[B]:
-        """Pass the member's content on, and compare it with its size and CRC."""
-        info, crc, size = self.members[member], 0, 0
-        for chunk in content:
-            crc, size = isal_zlib.crc32(chunk, crc), size + len(chunk)
-            if size > info.file_size:
-                break
-            yield chunk
-        if (crc, size) != (info.CRC, info.file_size):
-            raise self.damaged(member, "does not match its checksum")
-
-    def stored(self, member: str, start: int = 0, end: int | None = None, step: int = _CHUNK) -> Iterator[bytes]:
-        """The member's bytes as they lie in the zip, still compressed."""
-        info = self.members[member]
-        left = (info.compress_size if end is None else end) - start
-        with self.path.open("rb", buffering=0) as stream:
-            stream.seek(info.header_offset)
-            magic, name, extra = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
-            if magic != b"PK\3\4" or info.flag_bits & 1 or stream.read(name) != directory.written_name(info):
-                raise self.damaged(member, "is encrypted, or is not where the zip's directory says")
-            stream.seek(extra + start, io.SEEK_CUR)
-            while left:
-                end_if_interrupted()
-                if not (data := stream.read(min(left, step))):
-                    raise self.damaged(member, "is cut short")
-                left -= len(data)
-                yield data
+        """Yield a member's content piece by piece, and raise at the end if it does not match its checksum."""
+        content: Iterator[bytes] = self._inflate(member, _CHUNK_SIZE)
+        if self.members[member].file_size > _HUGE_MEMBER_SIZE:
+            content = ahead(content)
+        return self.verify_chunks(member, content)
 
     def extract(self, member: str, destination: Path) -> None:
+        """Write a member's content to a file."""
         with destination.open("wb") as stream:
             stream.writelines(self.chunks(member))
 
-    def damaged(self, member: str, problem: str) -> InputError:
+    def verify(self, members: Iterable[str]) -> None:
+        """Compare these members with their checksums, so that damage is found before a copy passes it on."""
+        for member in members:
+            if self.members[member].compress_type in _SUPPORTED_METHODS:
+                for _ in self.chunks(member):
+                    pass
+
+    def verify_chunks(self, member: str, content: Iterable[_Chunk]) -> Iterator[_Chunk]:
+        """Pass a member's content on, and raise if it has not the size and CRC that the zip's directory states."""
+        info = self.members[member]
+        crc = 0
+        size = 0
+        for chunk in content:
+            crc = isal_zlib.crc32(chunk, crc)
+            size += len(chunk)
+            if size > info.file_size:
+                break
+            yield chunk
+        if crc != info.CRC or size != info.file_size:
+            raise self.damage_error(member, "does not match its checksum")
+
+    def compressed_chunks(
+        self, member: str, start: int = 0, end: int | None = None, chunk_size: int = _CHUNK_SIZE
+    ) -> Iterator[bytes]:
+        """Yield a member's bytes as they lie in the zip. `start` and `end` count those compressed bytes."""
+        if end is None:
+            end = self.members[member].compress_size
+        remaining = end - start
+        with self.path.open("rb", buffering=0) as stream:
+            self._seek_to_data(stream, member)
+            stream.seek(start, io.SEEK_CUR)
+            while remaining:
+                end_if_interrupted()
+                chunk = stream.read(min(remaining, chunk_size))
+                if not chunk:
+                    raise self.damage_error(member, "is cut short")
+                remaining -= len(chunk)
+                yield chunk
+
+    def damage_error(self, member: str, problem: str) -> InputError:
+        """Return the error to raise for a damaged member. `problem` is a predicate, such as "is cut short"."""
         return InputError(f"{self.path} is damaged: {member} {problem}")
 
-    def _inflate(self, member: str, step: int) -> Generator[bytes, None, None]:
-        method = self.members[member].compress_type
-        if method == zipfile.ZIP_STORED:
-            yield from self.stored(member, step=step)
+    def _seek_to_data(self, stream: io.FileIO, member: str) -> None:
+        """Move past a member's local header, which must agree with the zip's directory."""
+        info = self.members[member]
+        stream.seek(info.header_offset)
+        header = stream.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
+        signature, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+        if (
+            signature != _LOCAL_HEADER_SIGNATURE
+            or info.flag_bits & _ENCRYPTED_FLAG
+            or stream.read(name_length) != zip_directory.raw_name(info)
+        ):
+            raise self.damage_error(member, "is encrypted, or is not where the zip's directory says")
+        stream.seek(extra_length, io.SEEK_CUR)
+
+    def _inflate(self, member: str, chunk_size: int) -> Generator[bytes, None, None]:
+        """Yield a member's content, unverified. `chunk_size` is how much of the zip is read at a time."""
+        info = self.members[member]
+        if info.compress_type == zipfile.ZIP_STORED:
+            yield from self.compressed_chunks(member, chunk_size=chunk_size)
             return
-        if method != zipfile.ZIP_DEFLATED:
-            raise InputError(f"{self.path}: {member} uses zip method {method}; a wheel must be stored or deflated")
+        if info.compress_type != zipfile.ZIP_DEFLATED:
+            raise InputError(
+                f"{self.path}: {member} uses zip method {info.compress_type}; a wheel must be stored or deflated"
+            )
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
-        most = min(4 * step, self.members[member].file_size + 1)
+        largest_output = min(4 * chunk_size, info.file_size + 1)  # one byte more shows that the stated size is false
         try:
-            for stored in self.stored(member, step=step):
-                data = stored
-                while not inflater.eof and (data or not inflater.needs_input):
-                    chunk, data = inflater.decompress(data, most), b""
+            for compressed in self.compressed_chunks(member, chunk_size=chunk_size):
+                new_input = compressed
+                while not inflater.eof and (new_input or not inflater.needs_input):
+                    chunk = inflater.decompress(new_input, largest_output)
+                    new_input = b""  # the inflater keeps what it has not used
                     if chunk:
                         yield chunk
         except igzip_lib.IsalError:  # type: ignore[misc]  # its stub declares an instance
-            raise self.damaged(member, "cannot be decompressed") from None
+            raise self.damage_error(member, "cannot be decompressed") from None

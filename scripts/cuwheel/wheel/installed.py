@@ -1,4 +1,4 @@
-"""An installed distribution, read as if it were still a wheel."""
+"""Read an installed distribution as if it were still a wheel. It is named by the path of its .dist-info folder."""
 
 import csv
 import os
@@ -9,48 +9,74 @@ from pathlib import Path
 from cuwheel.errors import InputError
 from cuwheel.wheel.archive import Archive
 
-
-def filename_of(dist_info: Path) -> str:
-    """A name that its wheel could have had."""
-    wheel = dist_info / "WHEEL"
-    lines = wheel.read_text("utf-8", "replace").splitlines() if wheel.is_file() else []
-    tag = next((line[4:].strip() for line in lines if line.startswith("Tag:")), "py3-none-any")
-    name, _, version = dist_info.name.removesuffix(".dist-info").rpartition("-")
-    return f"{name.replace('-', '_')}-{version}-{tag}.whl"
-
-
-def recorded(dist_info: Path) -> list[str]:
-    """Its files in site-packages."""
-    try:
-        rows = csv.reader((dist_info / "RECORD").read_text("utf-8", "replace").splitlines())
-        return [row[0] for row in rows if row and not row[0].startswith(("../", "/")) and not row[0].endswith(".pyc")]
-    except (OSError, csv.Error):
-        return []
+_CHUNK_SIZE = 1 << 20
+_OUTSIDE_SITE_PACKAGES = ("../", "/")  # how the paths of scripts and data files start in RECORD
 
 
 class InstalledArchive(Archive):
-    """Its members are the recorded files that still exist. Their checksums are not known."""
+    """An installed distribution. Its members are the files in its RECORD that still exist. They have no checksums."""
 
     def __init__(self, dist_info: Path) -> None:
-        self.home, self.path, self.members = dist_info.parent, dist_info.with_name(filename_of(dist_info)), {}
-        for member in (*recorded(dist_info), f"{dist_info.name}/METADATA"):
-            if os.path.isfile(path := os.path.join(self.home, member)):
-                self.members[member] = info = zipfile.ZipInfo(member)
-                info.CRC, info.file_size = 0, os.path.getsize(path)
+        self._site_packages = dist_info.parent
+        self.path = dist_info.with_name(filename_of(dist_info))  # no such file exists
+        self.members = {}
+        for member in (*recorded_files(dist_info), f"{dist_info.name}/METADATA"):
+            path = os.path.join(self._site_packages, member)
+            if os.path.isfile(path):
+                info = zipfile.ZipInfo(member)
+                info.CRC = 0
+                info.file_size = os.path.getsize(path)
+                self.members[member] = info
 
     def file(self, member: str) -> Path:
-        return self.home / member
+        """Return where a member is on disk."""
+        return self._site_packages / member
 
     def head(self, member: str, size: int) -> bytes:
+        """Return a member's first few bytes."""
         return next(self.chunks(member, size), b"")
 
-    def chunks(self, member: str, step: int = 1 << 20) -> Iterator[bytes]:
+    def chunks(self, member: str, chunk_size: int = _CHUNK_SIZE) -> Iterator[bytes]:
+        """Yield a member's content piece by piece."""
         try:
             with self.file(member).open("rb") as stream:
-                yield from iter(lambda: stream.read(step), b"")
+                while chunk := stream.read(chunk_size):
+                    yield chunk
         except OSError as error:
             raise InputError(f"cannot read {self.file(member)}: {error.strerror}") from None
 
 
 def open_archive(path: Path) -> Archive:
-    return InstalledArchive(path) if path.is_dir() else Archive(path)
+    """Open a wheel, or an installed distribution if `path` is a folder."""
+    if path.is_dir():
+        return InstalledArchive(path)
+    return Archive(path)
+
+
+def filename_of(dist_info: Path) -> str:
+    """Return a name that the distribution's wheel could have had."""
+    name, _, version = dist_info.name.removesuffix(".dist-info").rpartition("-")
+    return f"{name.replace('-', '_')}-{version}-{_read_first_tag(dist_info)}.whl"
+
+
+def recorded_files(dist_info: Path) -> list[str]:
+    """Return the paths in site-packages that RECORD lists, but for bytecode. An unreadable RECORD lists none."""
+    try:
+        lines = (dist_info / "RECORD").read_text("utf-8", "replace").splitlines()
+        paths = [row[0] for row in csv.reader(lines) if row]
+    except (OSError, csv.Error):
+        return []
+    return [path for path in paths if not path.startswith(_OUTSIDE_SITE_PACKAGES) and not path.endswith(".pyc")]
+
+
+recorded = recorded_files  # ALIAS
+
+
+def _read_first_tag(dist_info: Path) -> str:
+    """Return the first compatibility tag in the WHEEL file, or that of a pure wheel if there is none."""
+    wheel_file = dist_info / "WHEEL"
+    if wheel_file.is_file():
+        for line in wheel_file.read_text("utf-8", "replace").splitlines():
+            if line.startswith("Tag:"):
+                return line.removeprefix("Tag:").strip()
+    return "py3-none-any"

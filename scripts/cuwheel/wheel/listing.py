@@ -1,4 +1,8 @@
-"""What a wheel's zip directory and METADATA say, which can be read without the rest of it."""
+"""Read a wheel's listing: what its zip directory and its METADATA say.
+
+That takes a few small reads, so it can be had of a wheel on an index without downloading the wheel. A member is a file
+in the wheel, named by its path there.
+"""
 
 import email.parser
 import re
@@ -14,69 +18,82 @@ from packaging.version import Version
 from cuwheel.errors import InputError
 from cuwheel.wheel.name import parse_name
 
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-_BINARY_NAME = re.compile(r"\.(so(\.[^/]*)?|dll|pyd)$", re.IGNORECASE)
+_METADATA_MEMBER = re.compile(r"[^/]+\.dist-info/METADATA")
+_LIBRARY_SUFFIX = re.compile(r"\.(so(\.[^/]*)?|dll|pyd)$", re.IGNORECASE)
+# Where each subfolder of a wheel's .data folder is installed, from site-packages in a Linux environment.
+_SCHEME_FOLDERS = {"purelib": "", "platlib": "", "scripts": "../../../bin/", "data": "../../../"}
+_HEADERS_FOLDER = "../../../include/"
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A wheel's name, requirements and files. It is stored in the cache under these field names."""
+
     filename: str
-    dist_info: str
-    requires: tuple[str, ...]
-    extras: tuple[str, ...]
+    dist_info: str  # the name of its .dist-info folder
+    requires: tuple[str, ...]  # its Requires-Dist lines
+    extras: tuple[str, ...]  # their normalised names
     requires_python: str
-    files: dict[str, str]  # member -> CRC and size, to tell whether two wheels hold the same file
+    files: dict[str, str]  # member -> its CRC and size, which tell whether two wheels hold the same file
 
     @cached_property
     def name(self) -> str:
+        """Return the project's normalised name."""
         return parse_name(self.filename).name
 
     @cached_property
     def version(self) -> Version:
+        """Return the version in the file name."""
         return parse_name(self.filename).version
 
     @cached_property
     def platforms(self) -> list[str]:
+        """Return the platform tags in the file name, sorted."""
         return sorted({tag.platform for tag in parse_name(self.filename).tags})
 
     @cached_property
     def libraries(self) -> list[str]:
-        """The members that are named like shared libraries or extension modules."""
-        return [member for member in self.files if _BINARY_NAME.search(member)]
+        """Return the members that are named like shared libraries or extension modules."""
+        return [member for member in self.files if _LIBRARY_SUFFIX.search(member)]
 
     @cached_property
     def installed(self) -> dict[str, str]:
-        """`files`, by where they are installed."""
-        return {installed_path(member): content for member, content in self.files.items()}
+        """Return `files`, keyed by where they are installed, relative to site-packages."""
+        return {installed_path(member): fingerprint for member, fingerprint in self.files.items()}
 
     @cached_property
     def top_level(self) -> set[str]:
-        """The names that `import` finds in it."""
-        return {
-            path.partition("/")[0].partition(".")[0] for path in self.installed if not path.startswith(self.dist_info)
-        }
+        """Return the top-level names that `import` finds in the wheel."""
+        entries = {path.partition("/")[0] for path in self.installed if not path.startswith(self.dist_info)}
+        return {entry.partition(".")[0] for entry in entries}
 
     @cached_property
     def folders(self) -> set[str]:
-        return {member.rpartition("/")[0] for member in self.installed}
+        """Return the folders that directly hold an installed file, relative to site-packages."""
+        return {path.rpartition("/")[0] for path in self.installed}
 
     @cached_property
     def requirements(self) -> list[Requirement]:
+        """Return `requires`, parsed."""
         try:
             return [Requirement(line) for line in self.requires]
         except (InvalidRequirement, RecursionError) as error:
             raise InputError(f"{self.filename} declares a requirement that cannot be read: {error}") from None
 
 
-def read(filename: str, members: dict[str, zipfile.ZipInfo], content: Callable[[str], bytes]) -> Listing:
-    found = [member for member in members if _METADATA.fullmatch(member)]
-    if len(found) != 1:
-        raise InputError(f"{filename} is not a wheel: it has {len(found) or 'no'} .dist-info/METADATA files")
-    parse_name(filename)
-    headers = email.parser.HeaderParser().parsestr(content(found[0]).decode("utf-8-sig", "replace"))
+def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callable[[str], bytes]) -> Listing:
+    """Return the listing of a wheel with these members. `read_member` is called for METADATA alone."""
+    metadata_members = [member for member in members if _METADATA_MEMBER.fullmatch(member)]
+    if len(metadata_members) != 1:
+        count = len(metadata_members) or "no"
+        raise InputError(f"{filename} is not a wheel: it has {count} .dist-info/METADATA files")
+    (metadata_member,) = metadata_members
+    parse_name(filename)  # this refuses a name that is no wheel's
+    metadata = read_member(metadata_member).decode("utf-8-sig", "replace")
+    headers = email.parser.HeaderParser().parsestr(metadata)
     return Listing(
         filename=filename,
-        dist_info=found[0].split("/")[0],
+        dist_info=metadata_member.partition("/")[0],
         requires=tuple(" ".join(line.split()) for line in headers.get_all("Requires-Dist", [])),
         extras=tuple(canonicalize_name(extra.strip()) for extra in headers.get_all("Provides-Extra", [])),
         requires_python=headers.get("Requires-Python", "").strip(),
@@ -85,10 +102,9 @@ def read(filename: str, members: dict[str, zipfile.ZipInfo], content: Callable[[
 
 
 def installed_path(member: str) -> str:
-    """Where a member lands, relative to site-packages in a Linux environment."""
-    top, _, rest = member.partition("/")
-    if not top.endswith(".data"):
+    """Return where a member is installed, relative to site-packages in a Linux environment."""
+    top_folder, _, path_in_folder = member.partition("/")
+    if not top_folder.endswith(".data"):
         return member
-    scheme, _, rest = rest.partition("/")
-    folders = {"purelib": "", "platlib": "", "scripts": "../../../bin/", "data": "../../../"}
-    return folders.get(scheme, "../../../include/") + rest
+    scheme, _, path_in_scheme = path_in_folder.partition("/")
+    return _SCHEME_FOLDERS.get(scheme, _HEADERS_FOLDER) + path_in_scheme

@@ -1,27 +1,47 @@
-"""Edit METADATA and WHEEL, leaving every other line as it is."""
+"""Change one field of a wheel's METADATA or WHEEL file, and leave every other byte as it is.
+
+Both files are e-mail headers, and METADATA may have a description after them. The `email` package would reformat them.
+"""
 
 import re
 from collections.abc import Sequence
 
 from cuwheel.wheel.name import parse_name
 
+_LINE_END_BEFORE_BLANK_LINE = re.compile(rb"\n(?=\r?\n)")
+_VALUE_WITH_CONTINUATION_LINES = rb":.*\n(?:[ \t].*\n)*"
+
 
 def with_field(text: bytes, name: str, values: Sequence[str]) -> bytes:
-    """Replace all the lines of a header field. They go where the first one was, or else at the headers' end."""
-    newline = b"\r\n" if b"\r\n" in text.partition(b"\n")[0] + b"\n" else b"\n"
-    blank = re.search(rb"\n(?=\r?\n)", text)
-    head, body = (text[: blank.end()], text[blank.end() :]) if blank else (text.rstrip(b"\r\n") + newline, b"")
-    field = re.compile(rb"(?im)^" + re.escape(name.encode()) + rb":.*\n(?:[ \t].*\n)*")
-    first = field.search(head)
-    at = first.start() if first else len(head)
-    lines = b"".join(f"{name}: {value}".encode() + newline for value in values)
-    return head[:at] + lines + field.sub(b"", head[at:]) + body
+    """Return the file with one line for each of `values`, in place of all the lines of the field `name`.
+
+    The new lines go where the field first stood, or else at the end of the headers.
+    """
+    first_line = text.partition(b"\n")[0]
+    newline = b"\r\n" if first_line.endswith(b"\r") else b"\n"
+    headers, body = _split_off_body(text, newline)
+    field = re.compile(rb"(?im)^" + re.escape(name.encode()) + _VALUE_WITH_CONTINUATION_LINES)
+    first_occurrence = field.search(headers)
+    position = first_occurrence.start() if first_occurrence else len(headers)
+    new_lines = b"".join(f"{name}: {value}".encode() + newline for value in values)
+    later_headers = field.sub(b"", headers[position:])
+    return headers[:position] + new_lines + later_headers + body
+
+
+def with_tags_of(wheel_file: bytes, filename: str) -> bytes:
+    """Return the content of a WHEEL file with the tags that a wheel's file name has."""
+    tags = sorted(str(tag) for tag in parse_name(filename).tags)
+    return with_field(wheel_file, "Tag", tags)
 
 
 def retagged_name(filename: str, platform: str) -> str:
+    """Return a wheel's file name with another platform tag."""
     return parse_name(filename).for_platform(platform)
 
 
-def with_tags_of(text: bytes, filename: str) -> bytes:
-    """The WHEEL file for a wheel of this name."""
-    return with_field(text, "Tag", sorted(map(str, parse_name(filename).tags)))
+def _split_off_body(text: bytes, newline: bytes) -> tuple[bytes, bytes]:
+    """Return the headers, which end in a newline, and the rest, which is empty or starts with the blank line."""
+    end_of_headers = _LINE_END_BEFORE_BLANK_LINE.search(text)
+    if end_of_headers is None:
+        return text.rstrip(b"\r\n") + newline, b""
+    return text[: end_of_headers.end()], text[end_of_headers.end() :]

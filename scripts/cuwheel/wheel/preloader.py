@@ -1,9 +1,16 @@
-"""A generated module that loads libraries by their full path when a package is imported."""
+"""Generate the preloader: a module that loads libraries by their full paths when a package is imported.
+
+An RPATH reaches only the site-packages that the wheel itself is in. The preloader searches all of `sys.path`.
+
+`importscan` recognises the generated text, and published wheels hold it, so the template must not change.
+"""
 
 import ast
+import codecs
 import re
 import tokenize
 import warnings
+from collections.abc import Iterable
 
 from cuwheel.errors import StepError
 
@@ -32,37 +39,73 @@ def _preload():
 
 _preload()
 '''
+_ITEM_LINE = re.compile(rb"(?m)^    ('.*'),$")  # a line of FILES
 
 
-def source(files: list[str], previous: bytes = b"") -> bytes:
-    """The module, which keeps the files of the one that it replaces."""
-    earlier = [ast.literal_eval(line.decode()) for line in re.findall(rb"(?m)^    ('.*'),$", previous)]
-    return _TEMPLATE.format(files="".join(f"    {file!a},\n" for file in dict.fromkeys((*earlier, *files)))).encode()
+def generate_module(files: list[str], old_module: bytes = b"") -> bytes:
+    """Return the preloader for these paths. It keeps those of `old_module`, the preloader that it replaces."""
+    old_files = [ast.literal_eval(literal.decode()) for literal in _ITEM_LINE.findall(old_module)]
+    return _TEMPLATE.format(files=format_items([*old_files, *files])).encode()
 
 
-def hooked(text: bytes, member: str, statement: str = f"from . import {MODULE}") -> bytes:
-    """A module that runs `statement` first, after its docstring and `__future__` imports. No other byte changes."""
+def format_items(items: Iterable[str]) -> str:
+    """Return the lines of a tuple of strings in a generated module, with each string once."""
+    return "".join(f"    {item!a},\n" for item in dict.fromkeys(items))
+
+
+def insert_import(source: bytes, member: str, statement: str = f"from . import {MODULE}") -> bytes:
+    """Return a module's source with an import as its first statement, after any docstring and `__future__` imports.
+
+    No other byte changes, and a module that has the import already is returned as it is. `member` names it in errors.
+    """
+    tree = _parse(source, member)
+    for node in tree.body:
+        if isinstance(node, ast.Import | ast.ImportFrom) and ast.unparse(node) == statement:
+            return source
+    byte_order_mark = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
+    lines = source.removeprefix(byte_order_mark).splitlines(keepends=True)
+    newline = b"\r\n" if b"\r\n" in source else b"\n"
+
+    first_statement = _first_ordinary_statement(tree)
+    if first_statement is None:
+        if lines and not source.endswith(b"\n"):
+            source += newline
+        return source + statement.encode() + newline
+
+    decorators = getattr(first_statement, "decorator_list", ())
+    line_index = min(node.lineno for node in (first_statement, *decorators)) - 1
+    line = lines[line_index]
+    encoding, _ = tokenize.detect_encoding(iter(lines).__next__)
+    split_offset = _offset_of_column(line, first_statement.col_offset, encoding)
+    follows_a_semicolon = bool(line[:split_offset].strip())
+    separator = b"; " if follows_a_semicolon else newline
+    lines[line_index] = line[:split_offset] + statement.encode() + separator + line[split_offset:]
+    return byte_order_mark + b"".join(lines)
+
+
+def _parse(source: bytes, member: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(text)
+            return ast.parse(source)
     except (SyntaxError, ValueError) as error:
         raise StepError(f"the preloader cannot be added, as this Python cannot parse {member}: {error}") from None
-    if any(isinstance(node, ast.Import | ast.ImportFrom) and ast.unparse(node) == statement for node in tree.body):
-        return text
-    body = tree.body[ast.get_docstring(tree) is not None :]
-    first = next(
-        (node for node in body if not (isinstance(node, ast.ImportFrom) and node.module == "__future__")), None
-    )
-    mark = b"\xef\xbb\xbf" if text.startswith(b"\xef\xbb\xbf") else b""
-    lines = text[len(mark) :].splitlines(keepends=True)
-    newline = b"\r\n" if b"\r\n" in text else b"\n"
-    if first is None:
-        return text + (newline if lines and not text.endswith(b"\n") else b"") + statement.encode() + newline
-    at = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
-    # After a semicolon the column is not 0, and it counts the bytes of UTF-8 whatever the file's encoding is.
-    encoding = tokenize.detect_encoding(iter(lines).__next__)[0]
-    before = lines[at].decode(encoding, "replace").encode()[: first.col_offset].decode().encode(encoding, "replace")
-    added = statement.encode() + (b"; " if before.strip() else newline)
-    lines[at] = lines[at][: len(before)] + added + lines[at][len(before) :]
-    return mark + b"".join(lines)
+
+
+def _first_ordinary_statement(tree: ast.Module) -> ast.stmt | None:
+    """Return the first statement that is neither the docstring nor a `__future__` import."""
+    statements = tree.body
+    if ast.get_docstring(tree) is not None:
+        statements = statements[1:]
+    for node in statements:
+        is_future_import = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+        if not is_future_import:
+            return node
+    return None
+
+
+def _offset_of_column(line: bytes, column: int, encoding: str) -> int:
+    """Return where in a line a column is. `ast` counts the bytes of UTF-8, whatever the file's encoding is."""
+    line_in_utf8 = line.decode(encoding, "replace").encode()
+    text_before = line_in_utf8[:column].decode()
+    return len(text_before.encode(encoding, "replace"))

@@ -1,15 +1,12 @@
-"""Write a changed copy of a wheel: atomically, reproducibly, and with a true RECORD."""
+"""Write a changed copy of a wheel: whole or not at all, reproducibly, and with a true RECORD.
 
-import base64
-import contextlib
+A member is a file in the wheel, named by its path there. Those that do not change are copied without being inflated.
+"""
+
 import copy
-import csv
-import hashlib
-import io
-import re
 import shutil
+import stat
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,30 +16,36 @@ from cuwheel.errors import InputError
 from cuwheel.storage.cache import Cache
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.threads import CORES, in_parallel
-from cuwheel.wheel import splice
+from cuwheel.wheel import record, splice
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.splice import Packed
+from cuwheel.wheel.record import RecordRow
+from cuwheel.wheel.splice import DeflatedContent
 from cuwheel.wheel.zipwriter import ZipWriter
 
-_STRONG = re.compile(r"sha(256|384|512)=")
-_UNIX, _REGULAR = 3, 0o100000
+_COPY_CHUNK_SIZE = 1 << 20
+_MADE_ON_UNIX = 3  # as a member's `create_system`. Then the upper half of `external_attr` is its mode.
+_MODE_SHIFT = 16
 
 
 @dataclass
 class Rewrite:
-    filename: str
-    binaries: dict[str, Change] = field(default_factory=dict)
-    files: dict[str, bytes] = field(default_factory=dict)  # new or replaced
-    removed: set[str] = field(default_factory=set)
-    renamed: dict[str, str] = field(default_factory=dict)  # top folders; the fields above use the old names
+    """The changes to make to a wheel. Members go by their old paths here, even if their folder is renamed."""
+
+    filename: str  # of the new wheel
+    binaries: dict[str, Change] = field(default_factory=dict)  # member -> the edit to make to it
+    files: dict[str, bytes] = field(default_factory=dict)  # a new or replaced member -> its content
+    removed: set[str] = field(default_factory=set)  # the members to leave out
+    renamed: dict[str, str] = field(default_factory=dict)  # a top-level folder -> its new name
 
     def new_name(self, member: str) -> str:
+        """Return a member's path in the new wheel."""
         folder, slash, rest = member.partition("/")
         return self.renamed.get(folder, folder) + slash + rest
 
 
 def destination_for(source: Path, folder: Path, filename: str) -> Path:
+    """Return the path to write to. Raise if `folder` is a file, or if writing there would overwrite `source`."""
     destination = folder / filename
     if folder.exists() and not folder.is_dir():
         raise InputError(f"the output folder {folder} is a file")
@@ -52,95 +55,90 @@ def destination_for(source: Path, folder: Path, filename: str) -> Path:
 
 
 def copy_file(source: Path, destination: Path) -> None:
-    with source.open("rb") as old, atomic_write(destination) as new:
-        shutil.copyfileobj(old, new, 1 << 20)
+    """Copy a file's content, so that `destination` is whole or absent."""
+    with source.open("rb") as source_stream, atomic_write(destination) as destination_stream:
+        shutil.copyfileobj(source_stream, destination_stream, _COPY_CHUNK_SIZE)
 
 
 def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
+    """Write the changed wheel into `folder`, and return its path. The cache lends the space for editing binaries."""
     destination = destination_for(archive.path, folder, rewrite.filename)
     if not (rewrite.binaries or rewrite.files or rewrite.removed):
         copy_file(archive.path, destination)
         return destination
+    dist_info = facts.listing.dist_info
+    record_member = f"{dist_info}/RECORD"
     with cache.scratch() as scratch:
-        packed = {member: Packed.of(content) for member, content in rewrite.files.items()}
-        packed |= _edit_all(archive, facts, rewrite.binaries, scratch)
-        dist_info = facts.listing.dist_info
-        record = f"{dist_info}/RECORD"
-        stale = {record, f"{record}.jws", f"{record}.p7s", *rewrite.removed}
-        members = [member for member in dict.fromkeys((*archive.members, *sorted(packed))) if member not in stale]
-        members.sort(key=lambda member: member.startswith(f"{dist_info}/"))
-        packed[record] = Packed.of(_record(archive, record, members, packed, rewrite))
+        new_contents = {member: DeflatedContent.of(content) for member, content in rewrite.files.items()}
+        new_contents |= _edit_binaries(archive, facts, rewrite.binaries, scratch)
+        members = _order_members([*archive.members, *sorted(new_contents)], rewrite.removed, dist_info)
+        new_record = _make_record(archive, record_member, members, new_contents, rewrite)
+        new_contents[record_member] = DeflatedContent.of(new_record)
+
         with atomic_write(destination) as stream:
             writer = ZipWriter(stream)
-            for member in (*members, record):
-                if member in packed:
-                    writer.add(
-                        rewrite.new_name(member),
-                        _info(archive, member, dist_info, packed[member]),
-                        _bytes(archive, member, packed[member]),
-                    )
+            for member in (*members, record_member):
+                if member in new_contents:
+                    info = _make_zip_info(archive, member, new_contents[member], dist_info)
+                    chunks = new_contents[member].compressed_chunks(archive, member)
                 else:
-                    writer.add(rewrite.new_name(member), archive.members[member], archive.stored(member))
+                    info = archive.members[member]
+                    chunks = archive.compressed_chunks(member)
+                writer.add(rewrite.new_name(member), info, chunks)
             writer.close()
     return destination
 
 
-def _edit_all(archive: Archive, facts: WheelFacts, changes: dict[str, Change], scratch: Path) -> dict[str, Packed]:
-    def one(number: int) -> Packed:
-        member, path = members[number], scratch / str(number)
+def _edit_binaries(
+    archive: Archive, facts: WheelFacts, changes: dict[str, Change], scratch: Path
+) -> dict[str, DeflatedContent]:
+    """Extract, edit and compress each binary, several at a time and the largest first."""
+    members = sorted(changes, key=lambda member: -archive.members[member].file_size)
+    scratch_paths = {member: scratch / str(number) for number, member in enumerate(members)}
+
+    def edit_member(member: str) -> DeflatedContent:
+        path = scratch_paths[member]
         boundaries = splice.extract(archive, member, path)
         difference = edit(path, facts.binaries[member], changes[member], member)
-        packed = splice.pack(archive, member, path, boundaries, difference)
+        content = splice.recompress(archive, member, path, boundaries, difference)
         path.unlink()
-        return packed
+        return content
 
-    members = sorted(changes, key=lambda member: -archive.members[member].file_size)
-    return dict(zip(members, in_parallel(one, range(len(members)), CORES), strict=True))
-
-
-def _info(archive: Archive, member: str, dist_info: str, packed: Packed) -> zipfile.ZipInfo:
-    """An edited member keeps its date and mode. A new one takes METADATA's date."""
-    info = copy.copy(archive.members.get(member) or archive.members[f"{dist_info}/METADATA"])
-    if member not in archive.members:
-        info.create_system, info.external_attr = _UNIX, (_REGULAR | (0o755 if ".so" in member else 0o644)) << 16
-    info.compress_type, info.CRC = zipfile.ZIP_DEFLATED, packed.crc
-    info.file_size, info.compress_size = packed.size, packed.stored_size
-    return info
+    return dict(zip(members, in_parallel(edit_member, members, CORES), strict=True))
 
 
-def _bytes(archive: Archive, member: str, packed: Packed) -> Iterator[bytes]:
-    for piece in packed.pieces:
-        if isinstance(piece, bytes):
-            yield piece
-        elif isinstance(piece, Path):
-            with piece.open("rb") as stream:
-                yield from iter(lambda: stream.read(1 << 20), b"")
-        else:
-            yield from archive.stored(member, piece.start, piece.stop)
+def _order_members(members: list[str], removed: set[str], dist_info: str) -> list[str]:
+    """Return the members to write, each once and those of .dist-info last. RECORD and its signatures are left out."""
+    left_out = {f"{dist_info}/RECORD", f"{dist_info}/RECORD.jws", f"{dist_info}/RECORD.p7s", *removed}
+    kept = [member for member in dict.fromkeys(members) if member not in left_out]
+    return sorted(kept, key=lambda member: member.startswith(f"{dist_info}/"))
 
 
-def _record(archive: Archive, record: str, members: list[str], packed: dict[str, Packed], rewrite: Rewrite) -> bytes:
-    """An untouched member keeps its line if that has a strong hash and the right size. Any other is hashed."""
-    text = archive.read(record).decode("utf-8", "replace") if record in archive.members else ""
-    old: dict[str, list[str]] = {}
-    with contextlib.suppress(csv.Error):  # the specification forbids md5 and sha1
-        old = {row[0]: row for row in csv.reader(text.splitlines()) if len(row) == 3 and _STRONG.match(row[1])}
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
+def _make_record(
+    archive: Archive, record_member: str, members: list[str], new_contents: dict[str, DeflatedContent], rewrite: Rewrite
+) -> bytes:
+    old_rows = record.read_rows(archive, record_member)
+    rows = []
     for member in members:
-        size = packed[member].size if member in packed else archive.members[member].file_size
-        name = rewrite.new_name(member)
-        if member not in packed and member in old and old[member][2] == str(size):
-            writer.writerow([name, *old[member][1:]])
-            continue
-        digest = packed[member].sha256 if member in packed else _sha256(archive, member)
-        writer.writerow([name, "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("="), size])
-    writer.writerow([rewrite.new_name(record), "", ""])
-    return output.getvalue().encode()
+        if member in new_contents:
+            row = RecordRow.from_digest(member, new_contents[member].sha256, new_contents[member].size)
+        else:
+            row = record.row_of_untouched_member(archive, member, old_rows)
+        rows.append(RecordRow(rewrite.new_name(member), row.hash, row.size))
+    return record.format_rows(rows, rewrite.new_name(record_member))
 
 
-def _sha256(archive: Archive, member: str) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in archive.chunks(member):
-        digest.update(chunk)
-    return digest.digest()
+def _make_zip_info(archive: Archive, member: str, content: DeflatedContent, dist_info: str) -> zipfile.ZipInfo:
+    """Return a member's zip entry. An edited member keeps its date and mode, and a new one takes METADATA's date."""
+    if member in archive.members:
+        info = copy.copy(archive.members[member])
+    else:
+        info = copy.copy(archive.members[f"{dist_info}/METADATA"])
+        permissions = 0o755 if ".so" in member else 0o644
+        info.create_system = _MADE_ON_UNIX
+        info.external_attr = (stat.S_IFREG | permissions) << _MODE_SHIFT
+    info.compress_type = zipfile.ZIP_DEFLATED
+    info.CRC = content.crc
+    info.file_size = content.size
+    info.compress_size = content.compressed_size
+    return info

@@ -1,4 +1,4 @@
-"""The platform tag that a wheel's binaries really need."""
+"""Work out the manylinux tag that a wheel's binaries really need, from the symbol versions that they require."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,13 +7,22 @@ from cuwheel.catalog import platforms
 
 
 def system_versions(binary: Binary) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Each symbol version that the binary needs of the system, with the oldest manylinux level that has it."""
+    """Yield each symbol version that a binary needs of the system, after the glibc of the oldest manylinux that has it.
+
+    An example is `((2, 34), "GLIBC_2.34")`.
+    """
     for need in binary.version_needs:
-        if platforms.is_system(need.library) and not need.weak and (level := platforms.glibc_for(need.version)):
-            yield level, need.version
+        if need.weak or not platforms.is_system(need.library):
+            continue
+        glibc = platforms.glibc_for(need.version)
+        if glibc:
+            yield glibc, need.version
 
 
 def true_tag(binaries: Iterable[Binary], machine: str) -> str:
-    levels = [level for binary in binaries for level, _ in system_versions(binary)]
-    major, minor = max([platforms.oldest_glibc(), *levels])
+    """Return the oldest manylinux tag whose systems have every symbol version that the binaries need."""
+    needed_glibcs = [platforms.oldest_glibc()]
+    for binary in binaries:
+        needed_glibcs += [glibc for glibc, _ in system_versions(binary)]
+    major, minor = max(needed_glibcs)
     return f"manylinux_{major}_{minor}_{machine}"

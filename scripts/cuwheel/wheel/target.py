@@ -1,4 +1,7 @@
-"""The machine and Python that a wheel is installed for."""
+"""Describe a target: the system, machine and Python that wheels are installed for. It need not be this machine.
+
+A target tells which wheels install on it, and which requirements' markers hold there.
+"""
 
 import platform
 import re
@@ -12,126 +15,218 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cuwheel.catalog import platforms
+from cuwheel.catalog.versions import PythonVersion, numbers
 from cuwheel.errors import InputError
+from cuwheel.util.enums import StrEnum
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 
-_MACHINES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_MACHINES_BY_SPELLING = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_WINDOWS_MACHINE_NAMES = {"x86_64": "AMD64", "aarch64": "ARM64"}
+_WINDOWS_PLATFORM = re.compile(r"(?<!dar)win")
+_GLIBC_LINUX_PLATFORM = re.compile(r"(?<!musl)linux")
+
+# Minor versions of glibc 2.
 _NEWEST_GLIBC = 39
+_OLDEST_MANYLINUX_GLIBC = 5
+
+_LEGACY_LINUX_TAGS = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
+_PYTHON_MINORS = range(6, 30)  # those that a wheel may be for
+_TAGS_FOR_EVERY_PYTHON_3 = ("py3", "cp3")
 
 
-def machine_of(text: str) -> str | None:
-    return next((machine for word, machine in _MACHINES.items() if word in text.lower()), None)
+class OperatingSystem(StrEnum):
+    """A system that CUDA runs on."""
 
-
-def _system_of(name: str) -> str | None:
-    return "windows" if re.search(r"(?<!dar)win", name) else "linux" if re.search(r"(?<!musl)linux", name) else None
-
-
-def has_cuda(platform_tag: str) -> bool:
-    """Whether wheels with this tag can be installed where CUDA runs."""
-    return platform_tag == "any" or bool(_system_of(platform_tag) and machine_of(platform_tag))
-
-
-def allows_python(specifier: str, python: str) -> bool:
-    try:
-        return SpecifierSet(specifier).contains(f"{python}.99")
-    except InvalidSpecifier:
-        return True
+    LINUX = "linux"
+    WINDOWS = "windows"
 
 
 @dataclass(frozen=True)
 class Target:
-    system: str  # "linux" or "windows"
-    machine: str
-    python: str
-    glibc: int = _NEWEST_GLIBC
+    """A platform and a version of CPython."""
+
+    system: OperatingSystem
+    machine: str  # x86_64 or aarch64
+    python: str  # such as 3.12
+    glibc: int = _NEWEST_GLIBC  # the minor version: 28 for glibc 2.28
 
     @classmethod
-    def chosen(cls, platform_name: str = "", python: str = "") -> "Target":
-        """From --platform and --python-version, with this machine's values for what they leave out."""
-        host = "windows" if sys.platform == "win32" else "linux"  # from macOS, Linux wheels are meant
-        name = (platform_name or host).lower()
-        name += f"_{platform.machine().lower()}" if name in ("linux", "windows") else ""
-        system, machine = _system_of(name), machine_of(name)
+    def from_options(cls, platform_name: str = "", python: str = "") -> "Target":
+        """Make the target of --platform and --python-version, with this machine's values for what they leave out."""
+        platform_name = _complete_platform_name(platform_name)
+        system = _system_of(platform_name)
+        machine = machine_of(platform_name)
         if system is None or machine is None:
             examples = "manylinux_2_28_x86_64, manylinux_2_28_aarch64 or win_amd64"
-            raise InputError(f"{name!r} is not a platform that has CUDA wheels; give one such as {examples}")
-        match = re.fullmatch(r"(?:cp|py)?3\.?(\d+)(?:\.\d+)?", python or f"3.{sys.version_info.minor}")
-        if match is None:
-            raise InputError(f"{python!r} is not a Python version; give one such as 3.12")
-        return cls(system, machine, f"3.{match[1]}", (platforms.promised_glibc(name) or (2, _NEWEST_GLIBC))[1])
+            raise InputError(f"{platform_name!r} is not a platform that has CUDA wheels; give one such as {examples}")
+        python_version = _parse_python_option(python)
+        glibc = platforms.promised_glibc(platform_name) or (2, _NEWEST_GLIBC)
+        return cls(system, machine, python_version.dotted, glibc=glibc[1])
 
     @classmethod
-    def of(cls, listing: Listing, platform_name: str = "", python: str = "") -> "Target":
-        """The newest system that the wheel installs on, with the Python nearest to the one asked for."""
-        tag = listing.platforms[0]
-        asked = cls.chosen(platform_name if tag == "any" else tag, python)
-        wanted = int(asked.python.split(".")[1])
+    def for_wheel(cls, listing: Listing, platform_name: str = "", python: str = "") -> "Target":
+        """Make the newest system that a wheel installs on, with the Python that it allows nearest to `python`.
+
+        `platform_name` counts only for a wheel that is for any platform.
+        """
+        if listing.platforms[0] != "any":
+            platform_name = listing.platforms[0]
+        requested = cls.from_options(platform_name, python)
         wheel_tags = parse_name(listing.filename).tags
-        for minor in sorted(range(6, 30), key=lambda minor: (abs(minor - wanted), -minor)):
-            if allows_python(listing.requires_python, f"3.{minor}") and any(_fits(t, minor) for t in wheel_tags):
-                return cls(asked.system, asked.machine, f"3.{minor}")
-        return cls(asked.system, asked.machine, asked.python)
+        requested_minor = requested._python_minor
+        nearest_first = sorted(_PYTHON_MINORS, key=lambda minor: (abs(minor - requested_minor), -minor))
+        for minor in nearest_first:
+            is_allowed = allows_python(listing.requires_python, f"3.{minor}")
+            if is_allowed and any(_tag_allows_python(tag, minor) for tag in wheel_tags):
+                return cls(requested.system, requested.machine, f"3.{minor}")
+        return cls(requested.system, requested.machine, requested.python)
+
+    chosen = from_options  # ALIAS
+    of = for_wheel  # ALIAS
 
     @property
     def windows(self) -> bool:
-        return self.system == "windows"
+        """Return whether the system is Windows."""
+        return self.system == OperatingSystem.WINDOWS
 
     @property
     def triple(self) -> str:
-        """As uv's --python-platform spells it."""
-        if self.system == "windows":
+        """Return the platform as uv's --python-platform spells it."""
+        if self.windows:
             return f"{self.machine}-pc-windows-msvc"
         return f"{self.machine}-manylinux_2_{_NEWEST_GLIBC}"
 
     def rank(self, filename: str) -> int | None:
-        """Lower is better; None if the wheel does not install here."""
-        return min((self._ranks[tag] for tag in parse_name(filename).tags if tag in self._ranks), default=None)
+        """Return how well a wheel's tags fit, where lower is better, or None if the wheel does not install here."""
+        ranks = [self._ranks_by_tag[tag] for tag in parse_name(filename).tags if tag in self._ranks_by_tag]
+        return min(ranks, default=None)
 
-    def active(self, requirements: Iterable[Requirement], extras: Iterable[str] = ()) -> list[Requirement]:
-        """The requirements whose markers hold here."""
-        environments = [{**self._markers, "extra": extra} for extra in ("", *extras)]
-        return [requirement for requirement in requirements if _holds(requirement, environments)]
+    def active_requirements(self, requirements: Iterable[Requirement], extras: Iterable[str] = ()) -> list[Requirement]:
+        """Return the requirements whose markers hold here, when these extras are asked for."""
+        environments = [{**self._marker_environment, "extra": extra} for extra in ("", *extras)]
+        return [requirement for requirement in requirements if _marker_holds_in_any(requirement, environments)]
+
+    active = active_requirements  # ALIAS
+
+    @property
+    def _python_minor(self) -> int:
+        return numbers(self.python)[1]
 
     @cached_property
-    def _markers(self) -> dict[str, str]:
-        windows = self.system == "windows"
-        return {
-            "os_name": "nt" if windows else "posix",
-            "sys_platform": "win32" if windows else "linux",
-            "platform_system": self.system.title(),
-            "platform_machine": {"x86_64": "AMD64", "aarch64": "ARM64"}[self.machine] if windows else self.machine,
+    def _marker_environment(self) -> dict[str, str]:
+        environment = {
+            "os_name": "posix",
+            "sys_platform": "linux",
+            "platform_system": "Linux",
+            "platform_machine": self.machine,
             "python_version": self.python,
             "python_full_version": f"{self.python}.0",
             "implementation_name": "cpython",
             "platform_python_implementation": "CPython",
         }
+        if self.windows:
+            environment["os_name"] = "nt"
+            environment["sys_platform"] = "win32"
+            environment["platform_system"] = "Windows"
+            environment["platform_machine"] = _WINDOWS_MACHINE_NAMES[self.machine]
+        return environment
 
     @cached_property
-    def _ranks(self) -> dict[tags.Tag, int]:
-        if self.system == "windows":
-            names = ["win_amd64" if self.machine == "x86_64" else "win_arm64"]
-        else:
-            levels = [f"manylinux_2_{minor}" for minor in range(self.glibc, 4, -1)]
-            names = [
-                f"{name}_{self.machine}" for name in (*levels, "manylinux2014", "manylinux2010", "manylinux1", "linux")
-            ]
-        version, cpython = (3, int(self.python.split(".")[1])), "cp" + self.python.replace(".", "")
-        ordered = [*tags.cpython_tags(version, [cpython], names), *tags.compatible_tags(version, cpython, names)]
-        return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
+    def _ranks_by_tag(self) -> dict[tags.Tag, int]:
+        """Number every tag that installs here, in pip's order of preference."""
+        version = (3, self._python_minor)
+        interpreter = f"cp3{self._python_minor}"
+        platform_tags = self._platform_tags()
+        best_first = [
+            *tags.cpython_tags(version, abis=[interpreter], platforms=platform_tags),
+            *tags.compatible_tags(version, interpreter, platform_tags),
+        ]
+        ranks: dict[tags.Tag, int] = {}
+        for rank, tag in enumerate(best_first):
+            ranks.setdefault(tag, rank)
+        return ranks
+
+    def _platform_tags(self) -> list[str]:
+        """Return the platform tags that install here, the best first."""
+        if self.windows:
+            return [f"win_{_WINDOWS_MACHINE_NAMES[self.machine].lower()}"]
+        glibc_minors = reversed(range(_OLDEST_MANYLINUX_GLIBC, self.glibc + 1))
+        manylinux_tags = [f"manylinux_2_{minor}" for minor in glibc_minors]
+        return [f"{tag}_{self.machine}" for tag in (*manylinux_tags, *_LEGACY_LINUX_TAGS)]
 
 
-def _holds(requirement: Requirement, environments: list[dict[str, str]]) -> bool:
+def machine_of(platform_name: str) -> str | None:
+    """Return `x86_64` or `aarch64` for a platform tag or the like, or None if it names neither."""
+    for spelling, machine in _MACHINES_BY_SPELLING.items():
+        if spelling in platform_name.lower():
+            return machine
+    return None
+
+
+def has_cuda(platform_tag: str) -> bool:
+    """Return whether wheels with this tag can be installed where CUDA runs."""
+    if platform_tag == "any":
+        return True
+    return _system_of(platform_tag) is not None and machine_of(platform_tag) is not None
+
+
+def allows_python(requires_python: str, python: str) -> bool:
+    """Return whether a Requires-Python allows the last release of a Python such as `3.12`. A broken one allows all."""
     try:
-        return requirement.marker is None or any(map(requirement.marker.evaluate, environments))
+        return SpecifierSet(requires_python).contains(f"{python}.99")
+    except InvalidSpecifier:
+        return True
+
+
+def _system_of(platform_name: str) -> OperatingSystem | None:
+    if _WINDOWS_PLATFORM.search(platform_name):
+        return OperatingSystem.WINDOWS
+    if _GLIBC_LINUX_PLATFORM.search(platform_name):
+        return OperatingSystem.LINUX
+    return None
+
+
+def _complete_platform_name(platform_name: str) -> str:
+    """Return the name in lower case. An empty one gets this machine's system, and a bare system gets its CPU."""
+    if not platform_name:
+        platform_name = "windows" if sys.platform == "win32" else "linux"  # from macOS, Linux wheels are meant
+    if platform_name.lower() in ("linux", "windows"):
+        platform_name += f"_{platform.machine()}"
+    return platform_name.lower()
+
+
+def _parse_python_option(text: str) -> PythonVersion:
+    """Return the version that --python-version gives, or this Python's if it is empty.
+
+    The option takes `3.12`, `3.12.4`, `312`, `cp312` and `py312`, spelt just so. No target is free-threaded.
+    """
+    if not text:
+        return PythonVersion(sys.version_info.minor)
+    version = PythonVersion.parse(text)
+    has_other_spelling = text != text.strip().lower() or text.startswith("python")
+    if version is None or version.free_threaded or has_other_spelling:
+        raise InputError(f"{text!r} is not a Python version; give one such as 3.12")
+    return version
+
+
+def _tag_allows_python(tag: tags.Tag, minor: int) -> bool:
+    """Return whether a wheel with this tag installs on CPython 3.`minor`."""
+    if tag.interpreter in _TAGS_FOR_EVERY_PYTHON_3:
+        return True
+    version = PythonVersion.parse(tag.interpreter)
+    if version is None or version.free_threaded or not tag.interpreter.startswith(_TAGS_FOR_EVERY_PYTHON_3):
+        return False
+    is_for_one_version = tag.interpreter.startswith("cp") and tag.abi != "abi3"
+    if is_for_one_version:
+        return minor == version.minor
+    return minor >= version.minor
+
+
+def _marker_holds_in_any(requirement: Requirement, environments: list[dict[str, str]]) -> bool:
+    if requirement.marker is None:
+        return True
+    try:
+        return any(requirement.marker.evaluate(environment) for environment in environments)
     except (ValueError, KeyError):
         raise InputError(f"the requirement {str(requirement)!r} has a marker that cannot be evaluated") from None
-
-
-def _fits(tag: tags.Tag, minor: int) -> bool:
-    match = re.fullmatch(r"(cp|py)3(\d*)", tag.interpreter)
-    if match is None:
-        return False
-    exact = match[1] == "cp" and tag.abi != "abi3"
-    return minor == int(match[2] or minor) if exact else minor >= int(match[2] or 0)

@@ -1,0 +1,28 @@
+"""Find which parts of a file an edit changed, so that a wheel's writer need compress only those again."""
+
+import os
+from typing import BinaryIO, NamedTuple
+
+_BLOCK_SIZE = 1 << 16
+
+
+class Difference(NamedTuple):
+    """How an edited file relates to the original: outside `ranges`, it has the old bytes, `shift` bytes further on."""
+
+    ranges: list[tuple[int, int]]  # the start and end of each changed part of the edited file, sorted
+    shift: int = 0
+
+
+def compare(original: BinaryIO, edited: BinaryIO, shift: int) -> Difference:
+    """Compare two files block by block, given that the edit inserted `shift` bytes near the front.
+
+    The front and the last byte always count as changed.
+    """
+    size = edited.seek(0, os.SEEK_END)
+    ranges = [(0, shift + 1), (size - 1, size)]
+    original.seek(0)
+    edited.seek(shift)
+    for offset in range(shift, size, _BLOCK_SIZE):
+        if original.read(_BLOCK_SIZE) != edited.read(_BLOCK_SIZE):
+            ranges.append((offset, offset + _BLOCK_SIZE))
+    return Difference(sorted(ranges), shift)

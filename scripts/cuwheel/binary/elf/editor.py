@@ -1,0 +1,69 @@
+"""Edit an ELF file: in place if it has room for the change, and otherwise with LIEF, which can grow it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cuwheel.binary import difference, lief_worker
+from cuwheel.binary.change import Change
+from cuwheel.binary.difference import Difference
+from cuwheel.binary.elf import in_place, verify
+from cuwheel.binary.elf.constants import SHT_NOBITS
+from cuwheel.binary.elf.layout import ElfLayout
+from cuwheel.binary.facts import Binary, BinaryFormat
+from cuwheel.binary.source import DamagedError, Source
+from cuwheel.storage.files import rename
+
+_LARGEST_ALIGNMENT = 1 << 26
+
+
+def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
+    """Edit the file, whose facts are `before`. Return which bytes changed, and the problems that verifying found."""
+    with path.open("rb") as stream:
+        anomaly = next(_header_anomalies(ElfLayout(Source(stream))), None)
+    if anomaly:
+        raise DamagedError(anomaly)
+    snapshot = verify.take_snapshot(path)
+    changed_bytes = _edit_in_place(path, change)
+    if changed_bytes is None:
+        changed_bytes = _edit_with_lief(path, change)
+    return changed_bytes, verify.problems(path, snapshot, expected=change.apply_to(before))
+
+
+def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
+    """Yield the impossible values in fields that ld.so never reads, but that LIEF and pyelftools would believe."""
+    file_size = layout.source.size
+    for segment in layout.segments:
+        if segment.offset + segment.size > file_size or segment.alignment > _LARGEST_ALIGNMENT:
+            yield f"its segment at {segment.address:#x} has an impossible place or alignment"
+    for name, section in layout.sections:
+        is_past_the_end = section.type != SHT_NOBITS and section.offset + section.size > file_size
+        if is_past_the_end or section.alignment > _LARGEST_ALIGNMENT:
+            yield f"its section {name!r} has an impossible place or alignment"
+
+
+def _edit_in_place(path: Path, change: Change) -> Difference | None:
+    """Overwrite the bytes that must change. If there is no room, leave the file alone and return None."""
+    with path.open("r+b") as stream:
+        patches = in_place.patches(ElfLayout(Source(stream)), change)
+        if patches is None:
+            return None
+        for offset, data in patches:
+            stream.seek(offset)
+            stream.write(data)
+    return Difference(sorted((offset, offset + len(data)) for offset, data in patches))
+
+
+def _edit_with_lief(path: Path, change: Change) -> Difference:
+    """Replace the file by LIEF's copy. LIEF makes room at the front, so most of a big file only moves."""
+    grown_path = path.with_name(f"{path.name}.grown")
+    lief_worker.write_edited(BinaryFormat.ELF, path, grown_path, change)
+    with path.open("rb") as original, grown_path.open("rb") as grown:
+        old_offset = _offset_of_largest_segment(ElfLayout(Source(original)))
+        new_offset = _offset_of_largest_segment(ElfLayout(Source(grown)))
+        changed_bytes = difference.compare(original, grown, shift=max(new_offset - old_offset, 0))
+    rename(grown_path, path)
+    return changed_bytes
+
+
+def _offset_of_largest_segment(layout: ElfLayout) -> int:
+    return max(layout.segments, key=lambda segment: segment.size).offset

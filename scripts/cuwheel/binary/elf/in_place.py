@@ -1,0 +1,177 @@
+"""Work out how to change an ELF file without moving a byte, where it has room for the change.
+
+There often is room. Linkers leave spare DT_NULL slots in the dynamic section, and a search path or a library name that
+is dropped frees its place in the string table.
+"""
+
+import os
+import struct
+from collections.abc import Collection
+from typing import NamedTuple
+
+from cuwheel.binary.change import Change
+from cuwheel.binary.elf import constants as elf
+from cuwheel.binary.elf.layout import ElfLayout
+
+_SEARCH_PATH_TAGS = (elf.DT_RPATH, elf.DT_RUNPATH)
+_EDITED_TAGS = (elf.DT_NEEDED, *_SEARCH_PATH_TAGS)
+# The other tags whose value is a string.
+_OTHER_STRING_TAGS = (elf.DT_SONAME, elf.DT_CONFIG, elf.DT_DEPAUDIT, elf.DT_AUDIT, elf.DT_AUXILIARY, elf.DT_FILTER)
+_P_FLAGS_OFFSET = 4  # in a program header
+_VN_FILE_OFFSET = 4  # in an Elf64_Verneed
+
+
+class Patch(NamedTuple):
+    """Bytes to write at an offset in a file."""
+
+    offset: int
+    data: bytes
+
+
+class _NoRoomError(Exception):
+    """The change cannot be made in place."""
+
+
+def patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
+    """Return the bytes to overwrite, or None if the file has to grow."""
+    try:
+        candidates = [*_stack_patches(layout, change), *_dynamic_patches(layout, change)]
+    except _NoRoomError:
+        return None
+    return [patch for patch in candidates if layout.source.read(patch.offset, len(patch.data), "edit") != patch.data]
+
+
+def _stack_patches(layout: ElfLayout, change: Change) -> list[Patch]:
+    if not change.clear_stack:
+        return []
+    stack = layout.segment(elf.PT_GNU_STACK)
+    if stack is None:
+        raise _NoRoomError
+    header_offset = layout.segment_table_offset + layout.segments.index(stack) * elf.PROGRAM_HEADER_SIZE
+    return [Patch(header_offset + _P_FLAGS_OFFSET, struct.pack("<I", stack.flags & ~elf.PF_X))]
+
+
+def _dynamic_patches(layout: ElfLayout, change: Change) -> list[Patch]:
+    """Return the patches to the dynamic section, to the library names of version requirements, and to the strings."""
+    versioned_libraries = {}  # the offset of an Elf64_Verneed -> the library that it is to name
+    for requirement in layout.version_requirements():
+        library = layout.string(requirement.library_name)
+        if library in change.remove:
+            raise _NoRoomError  # the version table has to be rebuilt
+        versioned_libraries[requirement.record_offset] = change.new_name(library)
+    new_entries = _new_string_entries(layout, change)
+    wanted_strings = {text for _, text in new_entries} | set(versioned_libraries.values())
+    string_offsets, string_patches = _place_strings(layout, wanted_strings)
+
+    dynamic_patch = _dynamic_section_patch(layout, [(tag, string_offsets[text]) for tag, text in new_entries])
+    version_patches = [
+        Patch(record_offset + _VN_FILE_OFFSET, struct.pack("<I", string_offsets[library]))
+        for record_offset, library in versioned_libraries.items()
+    ]
+    return [dynamic_patch, *version_patches, *string_patches]
+
+
+def _new_string_entries(layout: ElfLayout, change: Change) -> list[tuple[int, str]]:
+    """Return the tag and text of each DT_NEEDED, DT_RPATH and DT_RUNPATH that the file is to have."""
+    entries = [(elf.DT_NEEDED, library) for library in change.new_needs(layout.needed())]
+    if change.search_path is None:
+        entries += [(tag, layout.string(value)) for tag, value in layout.dynamic if tag in _SEARCH_PATH_TAGS]
+    elif change.search_path:
+        tag = elf.DT_RUNPATH if change.runpath else elf.DT_RPATH
+        entries.append((tag, ":".join(change.search_path)))
+    return entries
+
+
+def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]) -> Patch:
+    """Return the dynamic section with these entries in place of its DT_NEEDED, DT_RPATH and DT_RUNPATH."""
+    segment = layout.segment(elf.PT_DYNAMIC)
+    assert segment is not None
+    entries = _merged_in_order(layout.dynamic, new_entries)
+    if (len(entries) + 1) * elf.DYNAMIC_ENTRY_SIZE > segment.size:  # a DT_NULL must follow them
+        raise _NoRoomError
+    table = b"".join(struct.pack(elf.DYNAMIC_ENTRY, tag, value) for tag, value in entries)
+    slots_to_overwrite = max(len(entries), len(layout.dynamic)) + 1
+    size = min(slots_to_overwrite * elf.DYNAMIC_ENTRY_SIZE, segment.size)
+    return Patch(layout.file_offset(segment.address), table.ljust(size, b"\0"))
+
+
+def _merged_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Put the new needs and search paths in the slots of the old, so that an unchanged table keeps its bytes."""
+    pending_needs = [(tag, value) for tag, value in new_entries if tag == elf.DT_NEEDED]
+    pending_paths = [(tag, value) for tag, value in new_entries if tag in _SEARCH_PATH_TAGS]
+    merged = []
+    for tag, value in old_entries:
+        if tag not in _EDITED_TAGS:
+            merged.append((tag, value))
+            continue
+        pending = pending_needs if tag == elf.DT_NEEDED else pending_paths
+        if pending:
+            merged.append(pending.pop(0))
+    return [*merged, *pending_needs, *pending_paths]
+
+
+def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[Patch]]:
+    """Return an offset in the string table for each wanted string, and the patches that put the new ones there.
+
+    New strings take the space of the library names and search paths that are no longer wanted, the longest first.
+    What is left of that space is zeroed.
+    """
+    editable = {value for tag, value in layout.dynamic if tag in _EDITED_TAGS}
+    editable |= {requirement.library_name for requirement in layout.version_requirements()}
+    offsets = {}
+    freed: dict[int, bytearray] = {}  # the offset of an unwanted string -> what is to be written there
+    for offset in sorted(editable):
+        text = layout.string(offset)
+        if text in wanted:
+            offsets[text] = offset
+        else:
+            freed[offset] = bytearray()
+    table_offset = layout.table_offset(elf.DT_STRTAB)
+    capacities = _capacities(layout, freed, kept=offsets.values())
+
+    for text in sorted(wanted - offsets.keys(), key=lambda text: (-len(text), text)):
+        encoded = os.fsencode(text) + b"\0"
+        with_room = [offset for offset, content in freed.items() if len(content) + len(encoded) <= capacities[offset]]
+        if not with_room:
+            raise _NoRoomError
+        offset = with_room[0]
+        offsets[text] = offset + len(freed[offset])
+        freed[offset] += encoded
+
+    string_patches = [
+        Patch(table_offset + offset, bytes(content.ljust(capacities[offset], b"\0")))
+        for offset, content in freed.items()
+    ]
+    return offsets, string_patches
+
+
+def _capacities(layout: ElfLayout, freed: Collection[int], kept: Collection[int]) -> dict[int, int]:
+    """Return how many bytes may be overwritten at each freed offset of the string table.
+
+    Linkers let names share their endings. So a string is free only up to where another begins, and not at all if it
+    is itself the end of another.
+    """
+    if not freed:
+        return {}  # this saves reading the symbol table
+    in_use = _other_string_offsets(layout).union(kept)
+    capacities = {}
+    for start in freed:
+        start_of_longest = layout.strings.rfind(b"\0", 0, start) + 1
+        end = layout.strings.find(b"\0", start) + 1
+        free_until = end
+        for offset in range(start_of_longest, end):
+            if offset in in_use or (offset < start and offset in freed):
+                free_until = offset
+                break
+        capacities[start] = max(free_until - start, 0)
+    return capacities
+
+
+def _other_string_offsets(layout: ElfLayout) -> set[int]:
+    """Return where each string starts that no edit changes."""
+    offsets = {name_offset for name_offset, _, _ in layout.symbols}
+    offsets.update(value for tag, value in layout.dynamic if tag in _OTHER_STRING_TAGS)
+    offsets.update(requirement.version_name for requirement in layout.version_requirements())
+    for definition in layout.version_definitions():
+        offsets.update(definition.names)
+    return offsets

@@ -1,0 +1,73 @@
+"""Change an ELF file with LIEF, which can grow it. This runs in the process that `lief_worker` starts."""
+
+from pathlib import Path
+
+import lief
+
+from cuwheel.binary.change import Change
+from cuwheel.binary.elf import lief_fixups
+from cuwheel.binary.source import DamagedError
+
+_Tag = lief.ELF.DynamicEntry.TAG
+_SegmentType = lief.ELF.Segment.TYPE
+_SegmentFlags = lief.ELF.Segment.FLAGS
+
+
+def write_edited(source: Path, destination: Path, change: Change) -> None:
+    """Write a changed copy of `source` to `destination`."""
+    lief.logging.disable()
+    binary = lief.ELF.parse(str(source))  # with any parser option off, LIEF writes a broken file and gives no error
+    if binary is None:
+        raise DamagedError("LIEF cannot read it")
+    _set_needs(binary, change)
+    if change.search_path is not None:
+        _set_search_path(binary, change.search_path, as_runpath=change.runpath)
+    if change.clear_stack:
+        _clear_executable_stack(binary)
+    binary.write(str(destination))
+    lief_fixups.apply(source, destination)
+
+
+def _set_needs(binary: lief.ELF.Binary, change: Change) -> None:
+    """Change DT_NEEDED and the version requirements together. ld.so aborts on a requirement of a library not needed."""
+    for library in change.remove:
+        binary.remove_version_requirement(library)
+    for requirement in binary.symbols_version_requirement:
+        requirement.name = change.new_name(requirement.name)
+    old_needs = tuple(str(library) for library in binary.libraries)
+    binary.remove(_Tag.NEEDED)
+    for library in reversed(change.new_needs(old_needs)):  # LIEF puts each at the front
+        binary.add_library(library)
+
+
+def _set_search_path(binary: lief.ELF.Binary, search_path: tuple[str, ...], as_runpath: bool) -> None:
+    binary.remove(_Tag.RPATH)
+    binary.remove(_Tag.RUNPATH)
+    if not search_path:
+        return
+    text = ":".join(search_path)
+    if as_runpath:
+        binary.add(lief.ELF.DynamicEntryRunPath(text))
+    else:
+        binary.add(lief.ELF.DynamicEntryRpath(text))
+
+
+def _clear_executable_stack(binary: lief.ELF.Binary) -> None:
+    stack = binary.get(_SegmentType.GNU_STACK)
+    if stack is None:
+        stack = _spare_segment(binary)
+        stack.type = _SegmentType.GNU_STACK
+    stack.flags = _SegmentFlags.R | _SegmentFlags.W
+
+
+def _spare_segment(binary: lief.ELF.Binary) -> lief.ELF.Segment:
+    """Return a program header that can be put to another use: a PT_NOTE, which no loader reads, or else a new one."""
+    note = binary.get(_SegmentType.NOTE)
+    if note is not None:
+        return note
+    template = lief.ELF.Segment()
+    template.type = _SegmentType.NOTE
+    added = binary.add(template)
+    if added is None:
+        raise DamagedError("LIEF cannot add a segment to it")
+    return added

@@ -1,0 +1,79 @@
+"""Read an ELF file's dynamic symbols, and group them by symbol version."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from cuwheel.binary.elf.constants import DT_VERSYM, STB_LOCAL, STB_WEAK, VER_NDX_GLOBAL, VERSYM_HIDDEN
+from cuwheel.binary.elf.layout import ElfLayout
+from cuwheel.binary.facts import Symbols
+
+_LONG_NAME = 256  # shorter names cannot add up to much, so they are not charged to the layout's limit on text
+
+
+class DynamicSymbols(NamedTuple):
+    """What an ELF file imports and exports."""
+
+    imports: tuple[Symbols, ...]
+    exports: tuple[Symbols, ...]
+    imports_dlopen: bool
+
+
+def read(layout: ElfLayout) -> DynamicSymbols:
+    """Return the file's global and weak symbols."""
+    symbols = layout.symbols
+    versions = _version_numbers(layout, len(symbols))
+    imported: dict[tuple[int, bool], list[bytes]] = defaultdict(list)  # by version number, and whether they are weak
+    exported: dict[int, list[bytes]] = defaultdict(list)  # by version number, with its VERSYM_HIDDEN bit
+    imports_dlopen = False
+    strings = layout.strings
+    # This runs for each of up to 100,000 symbols, so it calls no helper and decodes no name.
+    for (name_offset, info, section_number), (version,) in zip(symbols, versions, strict=True):
+        binding = info >> 4
+        if not name_offset or binding == STB_LOCAL:
+            continue
+        name = strings[name_offset : strings.find(b"\0", name_offset)]
+        if len(name) > _LONG_NAME:
+            layout.charge(len(name))
+        if section_number:
+            exported[max(version, VER_NDX_GLOBAL)].append(name)
+            continue
+        if name == b"dlopen":
+            imports_dlopen = True
+        imported[max(version & ~VERSYM_HIDDEN, VER_NDX_GLOBAL), binding == STB_WEAK].append(name)
+    return DynamicSymbols(_import_groups(layout, imported), _export_groups(layout, exported), imports_dlopen)
+
+
+def _version_numbers(layout: ElfLayout, symbol_count: int) -> list[tuple[Any, ...]]:
+    """Return each symbol's version number, in a tuple of its own."""
+    if DT_VERSYM not in layout.tags:
+        return [(VER_NDX_GLOBAL,)] * symbol_count
+    return layout.source.table("<H", layout.table_offset(DT_VERSYM), symbol_count, "symbol versions")
+
+
+def _import_groups(layout: ElfLayout, imported: dict[tuple[int, bool], list[bytes]]) -> tuple[Symbols, ...]:
+    required = {}
+    for requirement in layout.version_requirements():
+        version = layout.string(requirement.version_name)
+        library = layout.string(requirement.library_name)
+        required[requirement.number] = (version, library)
+    groups = []
+    for (number, is_weak), names in sorted(imported.items()):
+        version, library = required.get(number, ("", ""))
+        groups.append(Symbols(_as_lines(names), version=version, library=library, weak=is_weak))
+    return tuple(groups)
+
+
+def _export_groups(layout: ElfLayout, exported: dict[int, list[bytes]]) -> tuple[Symbols, ...]:
+    defined = {}
+    for definition in layout.version_definitions():
+        if not definition.is_base:
+            defined[definition.number] = layout.string(definition.names[0])
+    groups = []
+    for number, names in sorted(exported.items()):
+        version = defined.get(number & ~VERSYM_HIDDEN, "")
+        groups.append(Symbols(_as_lines(names), version=version, hidden=bool(number & VERSYM_HIDDEN)))
+    return tuple(groups)
+
+
+def _as_lines(names: list[bytes]) -> str:
+    return b"\n".join(names).decode("utf-8", "surrogateescape")

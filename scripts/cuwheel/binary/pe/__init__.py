@@ -1,0 +1,11 @@
+"""PE, the format of Windows' DLLs and programs.
+
+The reader is exported here. `editor` is imported on its own, by the commands that edit.
+"""
+
+from cuwheel.binary.pe.constants import MAGIC, SUFFIXES
+from cuwheel.binary.pe.reader import fatbins_in, module_name, read, read_needs
+
+__all__ = ["MAGIC", "SUFFIXES", "fatbins_in", "module_name", "read", "read_needs"]
+
+glance = read_needs  # ALIAS

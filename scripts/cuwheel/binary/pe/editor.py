@@ -1,0 +1,36 @@
+"""Edit the imports of a PE file. LIEF always writes the new file, and pefile verifies it."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from cuwheel.binary import difference, lief_worker
+from cuwheel.binary.change import Change
+from cuwheel.binary.difference import Difference
+from cuwheel.binary.facts import Binary, BinaryFormat
+from cuwheel.binary.pe.layout import PeLayout
+from cuwheel.binary.source import DamagedError, Source
+from cuwheel.storage.files import rename
+
+
+def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
+    """Edit the file, whose facts are `before`. Return which bytes changed, and the problems that verifying found."""
+    from cuwheel.binary.pe import verify  # pefile is slow to import, and is installed only along with LIEF
+
+    anomalies = verify.header_anomalies(path)
+    if anomalies:
+        raise DamagedError(anomalies[0])
+    exact_change = change.matching_case_of(before)
+    edited_path = path.with_name(f"{path.name}.edited")
+    lief_worker.write_edited(BinaryFormat.PE, path, edited_path, exact_change)
+    with path.open("rb") as original, edited_path.open("rb") as edited:
+        # The sections move on in the file if the headers need more room.
+        shift = _offset_of_first_section(edited) - _offset_of_first_section(original)
+        problems = verify.problems(original, edited, exact_change.remove, expected=change.apply_to(before))
+        changed_bytes = difference.compare(original, edited, shift=max(shift, 0))
+    rename(edited_path, path)
+    return changed_bytes, problems
+
+
+def _offset_of_first_section(stream: BinaryIO) -> int:
+    sections = PeLayout(Source(stream)).sections
+    return min((section.offset for section in sections if section.size), default=0)

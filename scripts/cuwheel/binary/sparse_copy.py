@@ -1,0 +1,123 @@
+"""Copy an ELF file from a stream to a sparse file on disk, leaving out the bulk of its device code.
+
+A zip member can only be read from front to back, and an ELF file says at its end where its tables are. So a big one
+is read through a temporary file. Most of a CUDA library is kernels that cuwheel never reads. Those are skipped with a
+seek, which leaves holes in the file and every other byte at its true offset.
+"""
+
+import io
+import os
+import struct
+import sys
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from cuwheel.binary import fatbin
+from cuwheel.binary.elf.constants import PAGE_SIZE, PF_W, PF_X, PT_LOAD
+from cuwheel.binary.elf.layout import ElfLayout
+from cuwheel.binary.source import DamagedError, Source
+
+_SMALL = 1 << 17  # an image up to this size is kept: it may have no kernel, which only its content tells
+_SAMPLE = 1 << 24  # this many bytes of the first images are kept whatever their size, to tell which CUDA compiled them
+_LARGEST_ENTRY_HEADER = 1 << 12
+_FATBIN_HEADER = struct.Struct("<8xQ")  # the size of all its entries
+_ENTRY_SIZES = struct.Struct("<4xIQ")  # the sizes of an entry's header and of its image
+
+
+def write(chunks: Iterable[bytes], destination: BinaryIO) -> Source:
+    """Write the file that `chunks` make up to `destination`, and return a `Source` that knows its holes."""
+    copier = _StreamCopier(chunks, destination)
+    holes: set[int] = set()
+    image_bytes_seen = 0
+    for start, end in _regions_to_search(copier.peek(PAGE_SIZE)):
+        copier.advance(start - destination.tell())
+        while copier.copy_until(fatbin.START, end):
+            image_bytes_seen = _copy_fatbin(copier, holes, image_bytes_seen)
+    copier.advance(sys.maxsize)
+    destination.truncate()  # this gives the file its full size if it ends in a hole
+    return Source(destination, holes)
+
+
+def _regions_to_search(first_page: bytes) -> list[tuple[int, int]]:
+    """Return the start and end of each segment that may hold fatbins: the read-only ones, less those of code alone."""
+    try:
+        segments = ElfLayout(Source(io.BytesIO(first_page))).segments
+    except DamagedError:
+        return [(0, sys.maxsize)]
+    read_only = [segment for segment in segments if segment.type == PT_LOAD and not segment.flags & PF_W]
+    not_executable = [segment for segment in read_only if not segment.flags & PF_X]
+    constants_are_apart_from_code = any(segment.offset for segment in not_executable)
+    candidates = not_executable if constants_are_apart_from_code else read_only
+    return sorted((segment.offset, segment.offset + segment.size) for segment in candidates)
+
+
+def _copy_fatbin(copier: "_StreamCopier", holes: set[int], image_bytes_seen: int) -> int:
+    """Copy the fatbin that comes next, and add the offset of each image that is skipped to `holes`.
+
+    Return `image_bytes_seen` plus the size of its images.
+    """
+    (remaining,) = _FATBIN_HEADER.unpack(copier.peek(fatbin.HEADER_SIZE))
+    copier.advance(fatbin.HEADER_SIZE)
+    while remaining:
+        header_size, image_size = _ENTRY_SIZES.unpack(copier.peek(_ENTRY_SIZES.size))
+        is_header = fatbin.MIN_ENTRY_HEADER_SIZE <= header_size <= _LARGEST_ENTRY_HEADER
+        if not is_header or header_size + image_size > remaining:
+            break
+        copier.advance(header_size)
+        keep = image_size <= _SMALL or image_bytes_seen < _SAMPLE
+        if not keep:
+            holes.add(copier.destination.tell())
+        copier.advance(image_size, write=keep)
+        remaining -= header_size + image_size
+        image_bytes_seen += image_size
+    return image_bytes_seen
+
+
+class _StreamCopier:
+    """Moves bytes from chunks of any size to a file, and can look ahead at them."""
+
+    def __init__(self, chunks: Iterable[bytes], destination: BinaryIO) -> None:
+        self.destination = destination
+        self._chunks = iter(chunks)
+        self._buffer = b""
+        self._position = 0  # of the first byte in the buffer that is not yet copied
+
+    def peek(self, size: int) -> bytes:
+        """Return the next bytes without copying them. Past the end they are zeros."""
+        while len(self._buffer) - self._position < size:
+            if not self._read_chunk():
+                break
+        return self._buffer[self._position : self._position + size].ljust(size, b"\0")
+
+    def advance(self, size: int, write: bool = True) -> None:
+        """Copy up to `size` bytes. Without `write`, leave a hole in their place."""
+        while size > 0:
+            if self._position >= len(self._buffer) and not self._read_chunk():
+                return
+            step = min(size, len(self._buffer) - self._position)
+            if write:
+                self.destination.write(memoryview(self._buffer)[self._position : self._position + step])
+            else:
+                self.destination.seek(step, os.SEEK_CUR)
+            self._position += step
+            size -= step
+
+    def copy_until(self, marker: bytes, end: int) -> bool:
+        """Copy everything before the next `marker`, and return True. Give up at about the file offset `end`."""
+        while (marker_position := self._buffer.find(marker, self._position)) < 0:
+            # The buffer's last bytes stay, since the marker may straddle two chunks.
+            self.advance(max(len(self._buffer) - self._position - len(marker), 0))
+            if self.destination.tell() >= end or not self._read_chunk():
+                return False
+        self.advance(marker_position - self._position)
+        return True
+
+    def _read_chunk(self) -> bool:
+        """Add the next chunk to the buffer, and return whether there was one."""
+        chunk = next(self._chunks, b"")
+        self._buffer = self._buffer[self._position :] + chunk
+        self._position = 0
+        return bool(chunk)
+
+
+sift = write  # ALIAS

@@ -1,0 +1,61 @@
+"""The record that `cuwheel wrap` leaves in a wheel's .dist-info, of the CUDA libraries that it wrapped.
+
+A wrapper is a generated library that takes a CUDA library's place among a binary's needs, and opens the real one when
+it is first called. Published wheels hold this record as JSON, so its field names must not change.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+from cuwheel.util import serialize
+from cuwheel.wheel.archive import Archive
+
+WRAP_RECORD = "cuwheel-wrap.json"
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """One library that a wrapper stands in for."""
+
+    wrapper: str  # the wrapper's path in the wheel
+    library: str  # the SONAME that it stands in for
+    symbols: tuple[str, ...]  # those that the wheel imports from the library
+    importers: tuple[str, ...] = ()  # the paths of the binaries that import them
+    majors: dict[str, str] = field(default_factory=dict)  # CUDA major -> the library's SONAME there, the newest first
+    default: str = ""  # the major that the wheel's requirements give when no extra is chosen
+    opened: bool = True  # False for the driver, for cudart, and for a library that is never called
+
+    @property
+    def sonames_by_major(self) -> dict[str, str]:
+        """Return the SONAME that the wrapper opens for each CUDA major that it serves."""
+        if self.majors or not self.opened:
+            return self.majors
+        # Older records have no `majors`. They are of a wrapper for cuBLAS of the build's major alone.
+        major = self.library.rpartition(".")[2]
+        return {major: self.library}
+
+    spans = sonames_by_major  # ALIAS
+
+    @property
+    def optional(self) -> bool:
+        """Return whether it is left to the user to choose an extra, or to have CUDA already."""
+        return bool(self.majors) and not self.default
+
+
+@dataclass(frozen=True)
+class WrapRecord:
+    """The content of the record's file."""
+
+    schema: int = 1
+    libraries: tuple[Wrapped, ...] = ()
+
+
+def read_wrapped_libraries(archive: Archive, dist_info: str) -> tuple[Wrapped, ...]:
+    """Return the libraries in a wheel's record, or none if it has no record."""
+    member = f"{dist_info}/{WRAP_RECORD}"
+    if member not in archive.members:
+        return ()
+    try:
+        return serialize.load(WrapRecord, json.loads(archive.read(member))).libraries
+    except (ValueError, TypeError, RecursionError):
+        raise archive.damage_error(member, "is not what cuwheel wrap writes") from None

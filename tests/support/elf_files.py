@@ -1,0 +1,39 @@
+"""Alter ELF files without cuwheel's own code, and make device code to put in them."""
+
+import struct
+
+# The kinds of a fatbin's entry, and its flags for compression.
+PTX = 1
+CUBIN = 2
+LZ4 = 0x2000
+ZSTD = 0x8000
+
+_FATBIN_START = bytes.fromhex("50ed55ba01001000")
+_ENTRY_HEADER = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
+_E_SHOFF = 40
+_E_SHNUM = 60  # e_shstrndx follows it
+
+
+def without_section_headers(content):
+    """Return a 64-bit ELF file whose header names no section headers, as `sstrip` leaves it."""
+    stripped = bytearray(content)
+    struct.pack_into("<Q", stripped, _E_SHOFF, 0)
+    struct.pack_into("<HH", stripped, _E_SHNUM, 0, 0)
+    return bytes(stripped)
+
+
+def fatbin_of(kind, image, flags=0, decompressed_size=0, sm=90):
+    """Return a fatbin with one entry, which claims PTX ISA 8.0."""
+    isa_major = 8
+    isa_minor = 0
+    size = len(image)
+    header = _ENTRY_HEADER.pack(
+        kind, _ENTRY_HEADER.size, size, size, isa_minor, isa_major, sm, flags, decompressed_size
+    )
+    return _FATBIN_START + struct.pack("<Q", len(header) + size) + header + image
+
+
+def source_that_embeds(fatbin):
+    """Return C code that puts these bytes where nvcc puts device code."""
+    values = ", ".join(str(byte) for byte in fatbin)
+    return f'__attribute__((section(".nv_fatbin"), used, aligned(8))) const unsigned char fatbin[] = {{{values}}};'

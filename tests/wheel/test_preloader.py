@@ -1,0 +1,34 @@
+"""Putting the import of the preloader into a package's source."""
+
+import ast
+
+import pytest
+
+from cuwheel.wheel import preloader
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"",
+        b"# a comment",
+        b'"""Doc."""',
+        b'\xef\xbb\xbf"""Doc."""\r\nx = 1\r\n',
+        b"#!/usr/bin/python\n# coding: latin-1\nx = '\xe9'\n",
+        b'"""Doc."""; x = 1\n',
+        b"from __future__ import (\n    annotations,\n)\n@staticmethod\ndef f(): ...\n",
+    ],
+)
+def test_the_preloader_is_the_first_statement_and_disturbs_nothing(source):
+    before = ast.parse(source)
+
+    after = ast.parse(preloader.insert_import(source, "x.py"))
+
+    position = next(index for index, node in enumerate(after.body) if "_cuwheel_preload" in ast.dump(node))
+    for earlier in after.body[:position]:
+        assert isinstance(earlier, ast.Expr) or earlier.module == "__future__"
+    assert ast.get_docstring(after) == ast.get_docstring(before)
+    del after.body[position]
+    assert ast.dump(after) == ast.dump(before)

@@ -1,0 +1,144 @@
+"""Sound wheels in the unusual forms that other tools give them: every command must take them."""
+
+import io
+import zipfile
+
+import pytest
+
+from tests.support import standins
+from tests.support.elf_files import without_section_headers
+from tests.support.kit import EXTENSION, extension, import_error, library, member, package, record_hash, wheel
+from tests.support.zips import repack
+
+CORE = f"demo/{EXTENSION}"
+DATA_FILE = "demo/donn\u00e9es \u6570.txt"
+# Where the byte with the UTF-8 flag is, from the signature of a local header and of a directory entry.
+UTF8_FLAG_OFFSETS = {b"PK\3\4": 7, b"PK\1\2": 9}
+UTF8_FLAG = 8
+
+
+class Pipe(io.BytesIO):
+    """A stream that cannot seek. zipfile then writes each member's sizes after it, in a data descriptor."""
+
+    def seek(self, *_):
+        raise OSError
+
+
+def package_that_needs_cublas(folder, binary, **options):
+    """Write a wheel with this extension module and a data file whose name is not ASCII."""
+    return package(folder, binary, ["nvidia-cublas-cu12"], files={DATA_FILE: "text"}, **options)
+
+
+def clear_utf8_flags(path):
+    """Leave the names in UTF-8 with nothing to say so, as older Info-ZIP writes them."""
+    content = bytearray(path.read_bytes())
+    for signature, flag_offset in UTF8_FLAG_OFFSETS.items():
+        offset = content.find(signature)
+        while offset >= 0:
+            content[offset + flag_offset] &= ~UTF8_FLAG
+            offset = content.find(signature, offset + 1)
+    path.write_bytes(content)
+    return path
+
+
+def add_comment(path):
+    """Give the zip a comment. Its last two bytes are the comment's length."""
+    path.write_bytes(path.read_bytes()[:-2] + b"\4\0note")
+    return path
+
+
+def rename(path, old, new):
+    """Replace a part of the wheel's file name."""
+    return path.rename(path.with_name(path.name.replace(old, new)))
+
+
+def rebuild_with_local_version(path):
+    """Write the same package with a version that has a local part."""
+    return package_that_needs_cublas(path.parent, member(path, CORE), version="1.0+cu126.post")
+
+
+def rebuild_without_section_headers(path):
+    """Write the same package with its extension module stripped of section headers."""
+    return package_that_needs_cublas(path.parent, without_section_headers(member(path, CORE)))
+
+
+# Each takes a plain wheel's path, and returns the path of the wheel in that form.
+FORMS = {
+    "zip64": lambda path: repack(path, zip64=True),
+    "stored": lambda path: repack(path, method=zipfile.ZIP_STORED),
+    "data descriptors": lambda path: repack(path, stream=Pipe()),
+    "zip64 data descriptors": lambda path: repack(path, stream=Pipe(), zip64=True),
+    "backslashes": lambda path: repack(path, rename=lambda name: name.replace("/", "\\")),
+    "leading dots": lambda path: repack(path, rename="./{}".format),
+    "folder entries": lambda path: repack(path, first_members={"demo/": b""}),
+    "unflagged UTF-8": clear_utf8_flags,
+    "a comment": add_comment,
+    "a build tag": lambda path: rename(path, "-py3", "-7b-py3"),
+    "a variant label": lambda path: rename(path, ".whl", "-cu12.6.whl"),
+    "a build tag and a variant label": lambda path: rename(
+        path, "-py3-none-linux_x86_64", "-1-py3-none-linux_x86_64-null"
+    ),
+    "a local version": rebuild_with_local_version,
+    "no section headers": rebuild_without_section_headers,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, links, tmp_path, zig_cache, form):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/zig").symlink_to(zig_cache)
+    cublas_files = {
+        standins.pip_path("cublas", 12): standins.standin("cublas", 12, runpath="$ORIGIN"),
+        standins.pip_path("cublasLt", 12): standins.standin("cublasLt", 12),
+    }
+    cublas = wheel(links, "nvidia-cublas-cu12", "12.8.4.1", cublas_files)
+    binary = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
+    path = FORMS[form](package_that_needs_cublas(tmp_path / "my wheels [1]", binary))
+
+    assert offline("check", path).found == ["error[unreachable-library]"]
+
+    patched = offline("patch", path, "-o", "out \u00e9")
+    assert patched.code == 0, patched.err
+    assert patched.path.name == path.name
+    assert import_error(tmp_path, patched.path, cublas) == ""
+    name, version, *_ = path.name.split("-")
+    record = member(patched.path, f"{name}-{version}.dist-info/RECORD").decode()
+    assert f"{DATA_FILE},{record_hash(b'text')},4" in record
+    assert member(patched.path, DATA_FILE) == b"text"
+
+    smoked = offline("smoke", patched.path, "--no-lowest", "--no-old-cuda")
+    assert smoked.code == 0, smoked.err
+    assert {loaded["package"] for loaded in smoked.wheel["libraries"]} == {"nvidia-cublas-cu12"}
+
+    wrapped = offline("wrap", path, "-o", "wrapped")
+    assert wrapped.code == 0, wrapped.err
+    assert wrapped.path.name == path.name
+    assert import_error(tmp_path, wrapped.path) == ""
+    assert "libcublas.so.12" not in str(wrapped.wheel["binaries"][0]["needs"])
+
+
+@pytest.mark.quick
+def test_a_new_tag_keeps_the_build_tag_and_the_label(offline, tmp_path):
+    needs_glibc_2_34 = extension(code="int pthread_create(); void *f = pthread_create;")
+    path = package(tmp_path, needs_glibc_2_34, tag="py3-none-manylinux2014_x86_64")
+    path = path.rename("demo-1.0-2-py3-none-manylinux2014_x86_64-cu12.whl")
+
+    assert offline("patch", path).path.name == "demo-1.0-2-py3-none-manylinux_2_34_x86_64-cu12.whl"
+
+
+def test_cycles_of_requirements_extras_libraries_and_imports_end(offline, links, tmp_path):
+    wheel(links, "one", requires=["two[a]"])
+    wheel(links, "two", requires=["one", "demo", 'two[a]; extra == "a"'], extras=["a"])
+    liba = library("liba.so", defines=("a",), links=(library("libb.so"),), runpath="$ORIGIN")
+    libb = library("libb.so", links=(liba,), runpath="$ORIGIN")
+    path = package(
+        tmp_path,
+        extension("a", links=[liba], runpath="$ORIGIN"),
+        requires=["one", 'demo[y]; extra == "x"', 'demo[x]; extra == "y"'],
+        init="from . import again, _core",
+        files={"demo/liba.so": liba, "demo/libb.so": libb, "demo/again.py": "import demo"},
+        extras=["x", "y"],
+    )
+
+    for command in ("check", "wrap", "patch", "smoke"):
+        assert offline(command, path).code == 0, command
