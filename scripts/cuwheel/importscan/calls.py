@@ -1,63 +1,217 @@
-"""Recognise the calls that load a library."""
+"""Evaluate function calls without running them, and record those that load a library or import a module.
 
-import re
+This is the second of the three layers of the interpreter, between `expressions` and `statements`. A function of the
+wheel's own is followed into its body. Of any other, the result is taken to hold the strings of its arguments.
+"""
+
+import abc
+import ast
+import sys
 from dataclasses import replace
 
-from cuwheel.importscan import script
-from cuwheel.importscan.script import Step
-from cuwheel.importscan.values import Value, merge
+from cuwheel.importscan import load_calls
+from cuwheel.importscan.expressions import ExpressionEvaluator
+from cuwheel.importscan.script import FROM_PATH, ScriptStep, StepKind
+from cuwheel.importscan.strings import format_template
+from cuwheel.importscan.values import UNKNOWN, Function, Scope, Value, merge
 
-OPENERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "OleDLL", "dlopen", "load_library", "ExtensionFileLoader")
-_FLAGLESS, _FLAGGED = ("LoadLibraryA", "LoadLibraryW"), ("LoadLibraryExA", "LoadLibraryExW")
-ADDERS = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryA", "SetDllDirectoryW")
-LOAD_WORDS = (*OPENERS, *_FLAGLESS, *_FLAGGED, *ADDERS, "load_nvidia_dynamic_lib")
-_ON_PATH = {script.PATH, script.CUDA_PATH, script.PREFIX, "bin", "x64"}
-_LIBRARY_FILE = re.compile(r"\.so\b|\.dll\b|\.pyd\b|^lib\w.*\*", re.IGNORECASE)
-_STEM = re.compile(r"\w[\w+-]*")
-
-
-def loading_step(function: str, arguments: list[Value], mode: Value, source: str) -> Step | None:
-    """The step for a call to one of LOAD_WORDS."""
-    target = merge(arguments if function in ("load_library", "ExtensionFileLoader") else arguments[:1])
-    parts = _parts(target)
-    if function == "load_nvidia_dynamic_lib":
-        return Step(script.FIND, parts if parts and not target.computed else ("*",), source=source)
-    if function in ADDERS:
-        return Step(script.ADD_DIRECTORY, hints=parts, source=source)
-    shared = "RTLD_GLOBAL" in mode.texts
-    files = tuple(part for part in parts if _LIBRARY_FILE.search(part))
-    if files and not target.computed and parts == target.texts and len(arguments) < 2 + (function != "load_library"):
-        return Step(script.SEARCH, files, shared=shared, source=source)
-    if not files:  # a helper adds the suffix: load_library(find("_C"))
-        files = tuple(f"{prefix}{part}.*" for part in parts if _STEM.fullmatch(part) for prefix in ("", "lib"))
-    hints = tuple(part for part in parts if part not in files)
-    return Step(script.OPEN, files, hints, shared, source=source) if files else None
+_MAX_CALL_DEPTH = 10
+_MAX_CALLS_PER_FUNCTION = 40
+_CONVERSIONS = ("str", "list", "tuple", "sorted", "reversed", "bool")
+_METHODS_THAT_ADD_ITEMS = ("append", "extend", "add", "update", "insert")
+_FUNCTIONS_THAT_READ_FILES = ("open", "read_text", "read_bytes", "get_data")
+# On Windows, what each of these functions adds to the hints of a path.
+_HINT_ADDED_ON_WINDOWS = {"listdir": "*", "iterdir": "*", "scandir": "*", "find_library": FROM_PATH}
 
 
-def windows_step(function: str, arguments: list[Value], keywords: dict[str, Value], source: str) -> Step | None:
-    """The same on Windows, where `.dll` may be left out and flags choose the search."""
-    flags = Value.of(0) if function in _FLAGLESS else keywords.get("winmode", Value())
-    if function in _FLAGGED:
-        flags, arguments = merge(arguments[2:]) if len(arguments) != 3 else arguments[2], arguments[:1]
-    name = arguments[0].constant if arguments and function.endswith(("DLL", "Library", *_FLAGLESS, *_FLAGGED)) else None
-    if isinstance(name, str) and _STEM.fullmatch(name):
-        arguments = [Value.of(f"{name}.dll")]
-    step = loading_step(function, arguments, Value(), source)
-    if step is None or step.kind not in (script.OPEN, script.SEARCH):
-        return step
-    if _ON_PATH.issuperset(step.hints) and {script.PATH, script.CUDA_PATH} & set(step.hints):
-        names = tuple(name.replace(".*", ".dll") for name in step.names)
-        return Step(script.SEARCH, names, certain=False, source=source, winmode=0)
-    return replace(step, winmode=flags.constant) if isinstance(flags.constant, int) else step
+class CallEvaluator(ExpressionEvaluator):
+    """Evaluates calls, and collects the steps that they make in `steps`."""
+
+    def __init__(self, windows: bool) -> None:
+        super().__init__(windows)
+        self.steps: list[ScriptStep] = []
+        self.certain = True  # False while the code is under a condition that cannot be decided
+        self.call_counts: dict[ast.FunctionDef, int] = {}
+        self.call_stack: list[ast.FunctionDef] = []
+
+    @abc.abstractmethod
+    def run_block(self, block: list[ast.stmt], scope: Scope) -> bool:
+        """Interpret statements. Return whether the block certainly exits before its end, as by `return`."""
+
+    @abc.abstractmethod
+    def load_module(self, module: str) -> Scope | None:
+        """Interpret a module and its parent packages, once. Return its scope, or None if the wheel lacks its source."""
+
+    @abc.abstractmethod
+    def is_in_wheel(self, module: str) -> bool:
+        """Return whether the wheel has a module or package of this dotted name."""
+
+    @abc.abstractmethod
+    def strings_in_data_files(self, path: Value, scope: Scope) -> Value:
+        """Return the strings in the wheel's data files that `path` may name."""
+
+    def record(self, step: ScriptStep) -> None:
+        """Append a step, marked as uncertain if the code may not be reached."""
+        if not self.certain:
+            step = replace(step, certain=False)
+        self.steps.append(step)
+
+    def import_module(self, module: str) -> None:
+        """Record an import and follow it, unless it is of the standard library."""
+        if module.partition(".")[0] not in sys.stdlib_module_names:
+            self.record(ScriptStep(StepKind.IMPORT, (module,)))
+            self.load_module(module)
+
+    def find_own_attribute(self, owner: Value, name: str, scope: Scope) -> Value | None:
+        """Return a variable of one of the wheel's modules, or an attribute that this module sets on any object."""
+        if not owner.dotted_name:
+            return scope.module_scope.variables.get(f".{name}")
+        if not self.is_in_wheel(owner.dotted_name):
+            return None
+        module_scope = self.load_module(owner.dotted_name)
+        if module_scope is None:
+            return None
+        return module_scope.variables.get(name)
+
+    def call_function(self, function: Function, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        """Interpret a function of the wheel's own, and return what it may return."""
+        node = function.node
+        call_count = self.call_counts.get(node, 0) + 1
+        self.call_counts[node] = call_count
+        is_recursive = node in self.call_stack
+        if is_recursive or len(self.call_stack) >= _MAX_CALL_DEPTH or call_count > _MAX_CALLS_PER_FUNCTION:
+            return merge([*arguments, *keywords.values()], computed=True)
+
+        parameters = self._bind_parameters(function, arguments, keywords)
+        scope = replace(function.scope, variables=parameters, parent=function.scope, return_values=[])
+        self.call_stack.append(node)
+        try:
+            self.run_block(node.body, scope)
+        finally:
+            self.call_stack.pop()
+        if len(scope.return_values) == 1:
+            return scope.return_values[0]
+        return merge(scope.return_values)
+
+    def evaluate_call(self, node: ast.Call, scope: Scope) -> Value:
+        """Return the value of a call, and record the step that it makes, if any."""
+        if isinstance(node.func, ast.Attribute):
+            receiver = self.evaluate(node.func.value, scope)
+            name = node.func.attr
+            callee = self.evaluate_attribute(receiver, name, scope)
+        else:
+            receiver = Value()
+            callee = self.evaluate(node.func, scope)
+            name = callee.dotted_name.rpartition(".")[2]
+        arguments = [self.evaluate(argument, scope) for argument in node.args]
+        keywords = {keyword.arg or "": self.evaluate(keyword.value, scope) for keyword in node.keywords}
+
+        if callee.function:
+            return self.call_function(callee.function, arguments, keywords)
+        if known := self._result_of_known_function(callee.dotted_name, name, receiver, arguments):
+            return known
+
+        inputs = merge([receiver, *arguments, *keywords.values()], computed=True)
+        if name in _METHODS_THAT_ADD_ITEMS and isinstance(node.func, ast.Attribute):
+            self.assign(node.func.value, merge(arguments), scope, overwrite=False)
+        elif name in _FUNCTIONS_THAT_READ_FILES:
+            content = self.strings_in_data_files(inputs, scope)
+            if content.strings:
+                return content
+        elif name == "import_module" and arguments:
+            self._import_by_name(arguments[0], scope)
+        elif hint := self._hint_added_by(name, arguments):
+            return merge([inputs, Value((hint,))])
+        elif name in load_calls.LOAD_FUNCTIONS and (arguments or name != "load_library"):
+            self._record_load(name, arguments, keywords, scope.member)
+        elif "." in callee.dotted_name:  # a bare `package.load_library()` comes here too
+            self._record_call_into_other_wheel(callee.dotted_name.partition(".")[0], name)
+        return inputs
+
+    def _bind_parameters(
+        self, function: Function, arguments: list[Value], keywords: dict[str, Value]
+    ) -> dict[str, Value]:
+        """Return the value of each parameter in a call."""
+        signature = function.node.args
+        positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+        keyword_only = [parameter.arg for parameter in signature.kwonlyargs]
+        parameters = dict.fromkeys((*positional, *keyword_only), Value())
+        for name, default in zip(reversed(positional), reversed(signature.defaults), strict=False):
+            parameters[name] = self.evaluate(default, function.scope)
+        passed_by_caller = positional[1:] if function.takes_self else positional
+        parameters.update(zip(passed_by_caller, arguments, strict=False))
+        parameters.update(keywords)
+        if signature.vararg:
+            parameters[signature.vararg.arg] = merge(arguments[len(positional) :])
+        return parameters
+
+    def _result_of_known_function(
+        self, dotted_name: str, name: str, receiver: Value, arguments: list[Value]
+    ) -> Value | None:
+        """Return the result of the few standard functions that are modelled, or None for any other."""
+        if dotted_name == "platform.system":
+            return Value.of("Windows" if self.windows else "Linux")
+        if dotted_name in ("os.getenv", "os.environ.get"):
+            return self._evaluate_getenv(arguments)
+        if dotted_name in _CONVERSIONS and len(arguments) == 1:
+            return arguments[0]
+        if name in ("items", "values", "keys"):
+            return merge([receiver])
+        if isinstance(receiver.constant, str):
+            return _result_of_string_method(receiver.constant, name, arguments)
+        return None
+
+    def _evaluate_getenv(self, arguments: list[Value]) -> Value:
+        """Evaluate `os.getenv` for a user who has set nothing."""
+        if arguments:
+            variable = self.read_environment_variable(arguments[0])
+            if variable:
+                return variable
+        if len(arguments) > 1:
+            return arguments[1]
+        return Value.of(None)
+
+    def _hint_added_by(self, name: str, arguments: list[Value]) -> str | None:
+        """Return the pattern or marker for the folders that a function which looks for files may add to a path."""
+        if name in ("walk", "rglob"):
+            return "**" if self.windows else "*"
+        if not self.windows:
+            return None
+        if name in ("join", "glob") and _count_wildcard_folders(arguments) > 1:
+            return "**"  # each string is kept once, so the place of a second star is lost
+        return _HINT_ADDED_ON_WINDOWS.get(name)
+
+    def _import_by_name(self, name: Value, scope: Scope) -> None:
+        """Follow `importlib.import_module(name)`. A name that is only a guess must be one of the wheel's own."""
+        if name.computed:
+            return
+        for string in name.strings:
+            module = scope.package + string if string.startswith(".") else string
+            if "*" not in module and (name.constant is not UNKNOWN or self.is_in_wheel(module)):
+                self.import_module(module)
+
+    def _record_load(self, name: str, arguments: list[Value], keywords: dict[str, Value], member: str) -> None:
+        make_step = load_calls.make_windows_step if self.windows else load_calls.make_linux_step
+        if step := make_step(name, arguments, keywords, member):
+            self.record(step)
+
+    def _record_call_into_other_wheel(self, package: str, function_name: str) -> None:
+        if package not in sys.stdlib_module_names and not self.is_in_wheel(package):
+            self.record(ScriptStep(StepKind.CALL, (package, function_name)))
 
 
-def path_step(value: Value, source: str) -> Step:
-    """For a new value of PATH. What comes first in it tells at which end the folders go."""
-    entries = (entry for text in value.texts for entry in text.split(";") if entry != "*" or ";" not in text)
-    parts = _parts(Value(tuple(entries)))
-    kind = script.APPEND_PATH if parts[:1] == (script.PATH,) else script.PREPEND_PATH
-    return Step(kind, hints=tuple(part for part in parts if part != script.PATH), source=source)
+def _result_of_string_method(string: str, method: str, arguments: list[Value]) -> Value | None:
+    """Return the result of a method of a constant string, or None if it is not modelled."""
+    if method == "format":
+        return format_template(string, arguments)
+    if method == "lower":
+        return Value.of(string.lower())
+    if method == "startswith" and arguments and arguments[0].constant is not UNKNOWN:
+        return Value.of(string.startswith(arguments[0].strings))
+    return None
 
 
-def _parts(value: Value) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(part for text in value.texts for part in re.split(r"[\\/]+", text) if part))
+def _count_wildcard_folders(arguments: list[Value]) -> int:
+    """Count the components of a glob pattern that are just `*`."""
+    patterns = (argument.constant for argument in arguments if isinstance(argument.constant, str))
+    return sum(pattern.replace("\\", "/").split("/").count("*") for pattern in patterns)

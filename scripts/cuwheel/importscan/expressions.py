@@ -1,14 +1,19 @@
-"""Evaluate an expression to the strings that may flow out of it, and decide the conditions that can be decided."""
+"""Evaluate Python expressions without running them.
+
+The result is a `Value`: the strings that may flow out of the expression, and its constant value where that is known,
+which decides conditions such as `sys.platform == "linux"`. This is the first of the three layers of the interpreter;
+`calls` adds function calls, and `statements` the rest.
+"""
 
 import abc
 import ast
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from cuwheel.importscan import script
+from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH
+from cuwheel.importscan.strings import concatenate, format_template
 from cuwheel.importscan.values import UNKNOWN, Scope, Value, merge
 
 _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
@@ -19,14 +24,16 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.In: lambda left, right: left in right,
     ast.NotIn: lambda left, right: left not in right,
 }
-_VARIABLES = {"PATH": script.PATH, "CUDA_PATH": script.CUDA_PATH, "CUDA_HOME": script.CUDA_PATH}
-PLACEHOLDER = re.compile(r"%[sd]|\{\w*\}")
+# The environment variables through which a Windows user's own CUDA comes in. Any other is taken to be unset.
+_MARKER_OF_VARIABLE = {"PATH": FROM_PATH, "CUDA_PATH": FROM_CUDA_PATH, "CUDA_HOME": FROM_CUDA_PATH}
 
 
-class Expressions(abc.ABC):
+class ExpressionEvaluator(abc.ABC):
+    """Evaluates expressions as they would come out on Linux or on Windows."""
+
     def __init__(self, windows: bool) -> None:
         self.windows = windows
-        self.known: dict[str, object] = {
+        self._known_constants: dict[str, object] = {
             "sys.platform": "win32" if windows else "linux",
             "os.name": "nt" if windows else "posix",
             "typing.TYPE_CHECKING": False,
@@ -34,40 +41,44 @@ class Expressions(abc.ABC):
         }
 
     @abc.abstractmethod
-    def call(self, node: ast.Call, scope: Scope) -> Value: ...
+    def evaluate_call(self, node: ast.Call, scope: Scope) -> Value:
+        """Return the value of a call."""
 
     @abc.abstractmethod
-    def member(self, owner: Value, name: str, scope: Scope) -> Value | None:
-        """An attribute that the wheel's own code defines."""
+    def find_own_attribute(self, owner: Value, name: str, scope: Scope) -> Value | None:
+        """Return `owner.name` if the wheel's own code defines it."""
 
     def evaluate(self, node: ast.AST, scope: Scope) -> Value:
+        """Return an expression's value. This runs for every node, so the commonest kinds come first."""
         match node:
             case ast.Constant(value=constant):
                 return Value.of(constant)
             case ast.Name(id=name):
                 return scope.lookup(name)
             case ast.Attribute(value=owner, attr=name):
-                return self.attribute(self.evaluate(owner, scope), name, scope)
+                return self.evaluate_attribute(self.evaluate(owner, scope), name, scope)
             case ast.Call():
-                return self.call(node, scope)
-            case ast.JoinedStr(values=pieces):
-                inner = (piece.value if isinstance(piece, ast.FormattedValue) else piece for piece in pieces)
-                return _joined([self.evaluate(piece, scope) for piece in inner])
+                return self.evaluate_call(node, scope)
+            case ast.JoinedStr():
+                return self._evaluate_f_string(node, scope)
             case ast.BinOp():
-                return self._binary(node, scope)
+                return self._evaluate_binary_operator(node, scope)
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.IfExp():
-                return self._condition(node, scope)
-            case ast.Subscript(value=owner):
-                whole = self.evaluate(owner, scope)
-                return self.variable_in(node, scope) or Value(whole.texts, computed=whole.computed)
+                return self._evaluate_condition(node, scope)
+            case ast.Subscript():
+                return self._evaluate_subscript(node, scope)
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 for generator in node.generators:
-                    self.assign(generator.target, merge([self.evaluate(generator.iter, scope)]), scope)
-            case ast.NamedExpr(target=target, value=assigned):
-                self.assign(target, value := self.evaluate(assigned, scope), scope)
+                    any_item = merge([self.evaluate(generator.iter, scope)])
+                    self.assign(generator.target, any_item, scope)
+            case ast.NamedExpr(target=target, value=expression):
+                value = self.evaluate(expression, scope)
+                self.assign(target, value, scope)
                 return value
             case ast.Lambda():
                 return Value()
+
+        # Anything else, a comprehension included, holds the strings of its parts.
         parts = [
             self.evaluate(child, scope)
             for child in ast.iter_child_nodes(node)
@@ -77,102 +88,117 @@ class Expressions(abc.ABC):
             return replace(merge(parts), constant=tuple(part.constant for part in parts))
         return merge(parts)
 
-    def variable(self, name: Value) -> Value | None:
-        """The variables through which a Windows user's own CUDA comes in. Any other is taken to be unset."""
-        mark = _VARIABLES.get(name.constant.upper()) if self.windows and isinstance(name.constant, str) else None
-        return Value((mark,), computed=True) if mark else None
-
-    def variable_in(self, node: ast.AST, scope: Scope) -> Value | None:
-        """For `os.environ["PATH"]` and its kin."""
-        match node:
-            case ast.Subscript(value=ast.Name() | ast.Attribute() as owner, slice=ast.Constant(value=name)):
-                found = self.variable(Value.of(name))
-                return found if found and self.evaluate(owner, scope).dotted == "os.environ" else None
-        return None
-
-    def attribute(self, owner: Value, name: str, scope: Scope) -> Value:
-        dotted = f"{owner.dotted}.{name}" if owner.dotted else ""
-        if dotted in self.known:
-            return Value.of(self.known[dotted])
-        if own := self.member(owner, name, scope):
-            return own
+    def evaluate_attribute(self, owner: Value, name: str, scope: Scope) -> Value:
+        """Return the value of `owner.name`."""
+        dotted_name = f"{owner.dotted_name}.{name}" if owner.dotted_name else ""
+        if dotted_name in self._known_constants:
+            return Value.of(self._known_constants[dotted_name])
+        if defined := self.find_own_attribute(owner, name, scope):
+            return defined
         if name in ("__file__", "__path__"):  # nvidia.cublas.lib.__path__ spells out its folders
-            return Value(tuple(owner.dotted.split(".")), computed=True)
-        return Value(
-            (*owner.texts, name) if name.startswith("RTLD_") else owner.texts, computed=owner.computed, dotted=dotted
-        )
+            return Value(tuple(owner.dotted_name.split(".")), computed=True)
+        strings = owner.strings
+        if name.startswith("RTLD_"):  # a flag of dlopen travels as its name
+            strings = (*strings, name)
+        return Value(strings, computed=owner.computed, dotted_name=dotted_name)
 
-    def assign(self, target: ast.AST, value: Value, scope: Scope, certain: bool = True) -> None:
+    def assign(self, target: ast.AST, value: Value, scope: Scope, overwrite: bool = True) -> None:
+        """Store a value. Without `overwrite`, a variable keeps its earlier strings too."""
         match target:
             case ast.Name(id=name):
-                before = None if certain else scope.names.get(name)
-                scope.names[name] = merge([before, value]) if before and not (value.code or value.dotted) else value
-            case ast.Attribute(attr=name):  # attributes of all objects share one name space
-                scope.outermost.names[f".{name}"] = merge([scope.lookup(f".{name}"), value])
-            case ast.Subscript(value=owner):
-                self.assign(owner, merge([value]), scope, certain=False)
-            case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                for part in targets:
-                    self.assign(part, merge([value]), scope, certain)
+                earlier = None if overwrite else scope.variables.get(name)
+                if earlier and not (value.function or value.dotted_name):
+                    value = merge([earlier, value])
+                scope.variables[name] = value
+            case ast.Attribute(attr=name):  # the attributes of all objects share one namespace
+                scope.module_scope.variables[f".{name}"] = merge([scope.lookup(f".{name}"), value])
+            case ast.Subscript(value=container):
+                self.assign(container, merge([value]), scope, overwrite=False)
+            case ast.Tuple(elts=elements) | ast.List(elts=elements):
+                for element in elements:
+                    self.assign(element, merge([value]), scope, overwrite)
 
-    def _binary(self, node: ast.BinOp, scope: Scope) -> Value:
-        left, right = self.evaluate(node.left, scope), self.evaluate(node.right, scope)
+    def read_environment_variable(self, name: Value) -> Value | None:
+        """Return a value that marks an environment variable's content, or None if it is taken to be unset."""
+        if not self.windows or not isinstance(name.constant, str):
+            return None
+        marker = _MARKER_OF_VARIABLE.get(name.constant.upper())
+        if marker is None:
+            return None
+        return Value((marker,), computed=True)
+
+    def evaluate_environ_item(self, node: ast.AST, scope: Scope) -> Value | None:
+        """Return what `read_environment_variable` does, if the node is of the form `os.environ["PATH"]`."""
+        match node:
+            case ast.Subscript(value=ast.Name() | ast.Attribute() as mapping, slice=ast.Constant(value=name)):
+                variable = self.read_environment_variable(Value.of(name))
+                if variable and self.evaluate(mapping, scope).dotted_name == "os.environ":
+                    return variable
+        return None
+
+    def _evaluate_f_string(self, node: ast.JoinedStr, scope: Scope) -> Value:
+        parts = []
+        for piece in node.values:
+            expression = piece.value if isinstance(piece, ast.FormattedValue) else piece
+            parts.append(self.evaluate(expression, scope))
+        return concatenate(parts)
+
+    def _evaluate_subscript(self, node: ast.Subscript, scope: Scope) -> Value:
+        container = self.evaluate(node.value, scope)
+        if variable := self.evaluate_environ_item(node, scope):
+            return variable
+        return Value(container.strings, computed=container.computed)
+
+    def _evaluate_binary_operator(self, node: ast.BinOp, scope: Scope) -> Value:
+        left = self.evaluate(node.left, scope)
+        right = self.evaluate(node.right, scope)
         if isinstance(node.op, ast.Add) and (isinstance(left.constant, str) or isinstance(right.constant, str)):
-            return _joined([left, right])
+            return concatenate([left, right])
         if isinstance(node.op, ast.Mod) and isinstance(left.constant, str):
-            return formatted(left.constant, [right])
-        return merge([left, right], computed=isinstance(node.op, ast.Div))
+            return format_template(left.constant, [right])
+        joins_paths = isinstance(node.op, ast.Div)
+        return merge([left, right], computed=joins_paths)
 
-    def _condition(self, node: ast.Compare | ast.BoolOp | ast.UnaryOp | ast.IfExp, scope: Scope) -> Value:
-        if isinstance(node, ast.IfExp):
-            truth = self.evaluate(node.test, scope).truth
-            if truth is not None:
-                return self.evaluate(node.body if truth else node.orelse, scope)
-            return merge([self.evaluate(node.body, scope), self.evaluate(node.orelse, scope)])
+    def _evaluate_condition(self, node: ast.Compare | ast.BoolOp | ast.UnaryOp | ast.IfExp, scope: Scope) -> Value:
+        if isinstance(node, ast.Compare):
+            return self._evaluate_comparison(node, scope)
+        if isinstance(node, ast.BoolOp):
+            return self._evaluate_and_or(node, scope)
         if isinstance(node, ast.UnaryOp):
             truth = self.evaluate(node.operand, scope).truth
-            return Value.of(not truth) if isinstance(node.op, ast.Not) and truth is not None else Value()
-        if isinstance(node, ast.BoolOp):
-            return self._either(node, scope)
-        left, right = self.evaluate(node.left, scope).constant, self.evaluate(node.comparators[0], scope).constant
-        try:
-            if left is not UNKNOWN and right is not UNKNOWN and len(node.ops) == 1:
-                return Value.of(_COMPARISONS[type(node.ops[0])](left, right))
-        except (KeyError, TypeError):
-            pass
-        return Value()
+            if isinstance(node.op, ast.Not) and truth is not None:
+                return Value.of(not truth)
+            return Value()
+        truth = self.evaluate(node.test, scope).truth
+        if truth is None:
+            return merge([self.evaluate(node.body, scope), self.evaluate(node.orelse, scope)])
+        branch = node.body if truth else node.orelse
+        return self.evaluate(branch, scope)
 
-    def _either(self, node: ast.BoolOp, scope: Scope) -> Value:
-        decisive, undecided = isinstance(node.op, ast.Or), list[Value]()
+    def _evaluate_comparison(self, node: ast.Compare, scope: Scope) -> Value:
+        left = self.evaluate(node.left, scope).constant
+        right = self.evaluate(node.comparators[0], scope).constant
+        compare = _COMPARISONS.get(type(node.ops[0]))
+        if compare is None or left is UNKNOWN or right is UNKNOWN or len(node.ops) > 1:
+            return Value()
+        try:
+            return Value.of(compare(left, right))
+        except TypeError:
+            return Value()
+
+    def _evaluate_and_or(self, node: ast.BoolOp, scope: Scope) -> Value:
+        """Evaluate operands until one is known to short-circuit. Those of unknown truth may be the result too."""
+        is_or = isinstance(node.op, ast.Or)
+        undecided: list[Value] = []
         for operand in node.values:
             value = self.evaluate(operand, scope)
-            if value.truth is decisive:
-                return (
-                    replace(merge([*undecided, value]), constant=UNKNOWN if decisive else False) if undecided else value
-                )
             if value.truth is None:
                 undecided.append(value)
-        return merge([*undecided, value]) if undecided else value
-
-
-def formatted(template: str, arguments: list[Value]) -> Value:
-    """`template % arguments` or `template.format(...)`."""
-    pieces = [Value.of(piece) for piece in PLACEHOLDER.split(template)]
-    filler = arguments[0] if len(pieces) == 2 and len(arguments) == 1 else merge(arguments)
-    return _joined([part for piece in pieces for part in (filler, piece)][1:])
-
-
-def _joined(parts: list[Value]) -> Value:
-    """Concatenation. With one unknown part, each string that it may be gives a text of its own."""
-    unknown = [part for part in parts if part.pattern == "*"]
-    text = "".join(part.pattern for part in parts)
-    if not unknown:
-        return Value.of(text)
-    inner = merge(unknown)
-    if len(unknown) == 1 and inner.texts and not inner.computed:
-        return merge(
-            Value.of("".join(one if part is unknown[0] else part.pattern for part in parts)) for one in inner.texts
-        )
-    if parts[0] is unknown[0] and parts[0].texts and text.startswith(("*/", "*\\")):
-        text = script.PREFIX + text[1:]
-    return merge([inner, Value((text,))], computed="/" in text or "\\" in text)
+            elif value.truth == is_or:
+                break
+        if not undecided:
+            return value
+        merged = merge([*undecided, value])
+        if not is_or and value.truth is False:  # `unknown and False` is false either way
+            return replace(merged, constant=False)
+        return merged

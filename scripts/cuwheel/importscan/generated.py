@@ -1,32 +1,47 @@
-"""The loader that `cuwheel patch` puts into a Windows wheel. Its two lists say exactly what it does."""
+"""Read the DLL loader module that `cuwheel patch` generates into a Windows wheel.
+
+Its code is not interpreted like other modules, because its two lists say exactly what it does: SEARCH_BESIDE names
+the files whose folders it adds to the DLL search, and LOAD has patterns for the files that it loads.
+"""
 
 import ast
 from collections.abc import Iterable
 
-from cuwheel.importscan import script
-from cuwheel.importscan.script import Step
+from cuwheel.importscan.script import ScriptStep, StepKind
 
 MODULE = "_cuwheel_dlls"
 
 
 def is_loader(module: str) -> bool:
+    """Return whether a dotted name is that of a generated loader."""
     return module.rpartition(".")[2].startswith(MODULE)
 
 
-def lists(text: bytes) -> tuple[list[str], list[str]]:
-    """The files whose folders it adds, and the patterns for the files that it loads."""
+def read_lists(source: bytes) -> tuple[list[str], list[str]]:
+    """Return a loader's SEARCH_BESIDE and LOAD. Both are empty if its source cannot be read."""
     try:
-        found = {
-            node.targets[0].id: [str(item) for item in ast.literal_eval(node.value)]
-            for node in ast.parse(text).body
-            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
-            if isinstance(node.value, ast.Tuple)
-        }
+        lists = _top_level_tuples(source)
     except (SyntaxError, ValueError, TypeError):
-        found = {}
-    return found.get("SEARCH_BESIDE", []), found.get("LOAD", [])
+        return [], []
+    return lists.get("SEARCH_BESIDE", []), lists.get("LOAD", [])
 
 
-def steps(beside: Iterable[str], load: Iterable[str]) -> tuple[Step, ...]:
-    added = (Step(script.ADD_DIRECTORY, (path,)) for path in beside)
-    return (*added, *(Step(script.PRELOAD, (path,)) for path in load))
+def make_steps(search_beside: Iterable[str], load: Iterable[str]) -> tuple[ScriptStep, ...]:
+    """Return what a loader with these two lists does."""
+    add_directories = [ScriptStep(StepKind.ADD_DIRECTORY, (path,)) for path in search_beside]
+    preloads = [ScriptStep(StepKind.PRELOAD, (pattern,)) for pattern in load]
+    return (*add_directories, *preloads)
+
+
+def _top_level_tuples(source: bytes) -> dict[str, list[str]]:
+    """Return the items of each `NAME = (...)` in a module."""
+    tuples = {}
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name), *_], value=ast.Tuple() as items):
+                tuples[name] = [str(item) for item in ast.literal_eval(items)]
+    return tuples
+
+
+lists = read_lists  # ALIAS
+steps = make_steps  # ALIAS

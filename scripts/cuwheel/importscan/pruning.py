@@ -1,67 +1,98 @@
-"""Drop the steps that cannot matter. A big package has ten thousand imports, and is played many times."""
+"""Drop the steps of a wheel's outline that cannot affect what is loaded.
+
+These are repeated imports, and imports of modules that load nothing. A big package has ten thousand of them, and its
+outline is replayed many times.
+"""
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from cuwheel.importscan import script
-from cuwheel.importscan.script import Step, lineage
+from cuwheel.importscan.script import ScriptStep, StepKind, with_parent_packages
 
-Modules = dict[str, tuple[Step, ...]]
-_Done = ChainMap[object, None]  # a set that can branch without being copied
+StepsByModule = dict[str, tuple[ScriptStep, ...]]
+# The modules that were imported and the calls that were made so far. It is a set that can branch without a copy.
+_AlreadyDone = ChainMap[object, None]
 
 
-def pruned(modules: Modules, roots: Iterable[str], extensions: Collection[str]) -> Modules:
-    """A root package is always imported before its modules, so whatever its import does need not be done again."""
-    result: Modules = {}
-    packages: dict[str, Modules] = {root: {} for root in roots}
-    for name, steps in modules.items():
-        for root in packages.keys() & lineage(name):
-            packages[root][name] = steps
-    for root, inside in packages.items():
-        pruner = _Pruner(root, inside, extensions)
+def prune(modules: StepsByModule, roots: Iterable[str], extensions: Collection[str]) -> StepsByModule:
+    """Return the modules that affect loading, each with only the steps that do."""
+    modules_by_root: dict[str, StepsByModule] = {root: {} for root in roots}
+    for module, steps in modules.items():
+        for root in modules_by_root.keys() & with_parent_packages(module):
+            modules_by_root[root][module] = steps
+
+    pruned: StepsByModule = {}
+    for root, package_modules in modules_by_root.items():
+        pruned |= _PackagePruner(root, package_modules, extensions).prune_package()
+    return pruned
+
+
+class _PackagePruner:
+    """Prunes the modules of one top-level package."""
+
+    def __init__(self, root: str, modules: StepsByModule, extensions: Collection[str]) -> None:
+        self._root = root
+        self._modules = modules
+        self._extensions = extensions
+        self._pruned: StepsByModule = {}
+
+    def prune_package(self) -> StepsByModule:
+        """Return the package's modules that have steps left, or all of them if its imports nest too deeply."""
+        done = _AlreadyDone()
         try:
-            pruner.visit(root, done := _Done())
+            self._follow_import(self._root, done)
         except RecursionError:
-            result |= inside
-            continue
-        for name in inside.keys() - pruner.kept.keys():
-            pruner.kept[name] = pruner.prune(inside[name], done.new_child(), follow=False)
-        result |= {name: pruner.kept[name] for name in sorted(pruner.kept) if pruner.kept[name]}
-    return result
+            return self._modules
+        # The root is always imported before its modules, so they need not repeat what its import does.
+        for module in self._modules.keys() - self._pruned.keys():
+            self._pruned[module] = self._prune_steps(self._modules[module], done.new_child(), follow_imports=False)
+        return {module: steps for module, steps in sorted(self._pruned.items()) if steps}
 
+    def _follow_import(self, module: str, done: _AlreadyDone) -> bool:
+        """Prune a module and its parent packages. Return whether importing it at this point does anything."""
+        has_effect = False
+        for name in with_parent_packages(module):
+            if name in done:
+                continue
+            done[name] = None
+            if name in self._modules and name not in self._pruned:
+                self._pruned[name] = self._modules[name]  # stands in while an import cycle is open
+                self._pruned[name] = self._prune_steps(self._modules[name], done, follow_imports=True)
+            if self._pruned.get(name):
+                has_effect = True
+        return has_effect
 
-class _Pruner:
-    def __init__(self, root: str, modules: Modules, extensions: Collection[str]) -> None:
-        self.root, self.modules, self.extensions = root, modules, extensions
-        self.kept: Modules = {}
-
-    def visit(self, module: str, done: _Done) -> bool:
-        """Returns whether importing it now does anything."""
-        matters = False
-        for name in lineage(module):
-            if name not in done:
-                done[name] = None
-                if name in self.modules and name not in self.kept:
-                    self.kept[name] = self.modules[name]  # stands in while an import cycle is open
-                    self.kept[name] = self.prune(self.modules[name], done)
-                matters = matters or bool(self.kept.get(name))
-        return matters
-
-    def prune(self, steps: Iterable[Step], done: _Done, follow: bool = True) -> tuple[Step, ...]:
+    def _prune_steps(
+        self, steps: Iterable[ScriptStep], done: _AlreadyDone, follow_imports: bool
+    ) -> tuple[ScriptStep, ...]:
+        """Return the steps that matter. This is one function because it recurses once for each nested import."""
         kept = []
         for step in steps:
-            if step.kind == script.ATTEMPT:
-                rescue = self.prune(step.rescue, done.new_child(), follow=False)
-                if body := self.prune(step.body, done, follow):
+            if step.kind == StepKind.ATTEMPT:
+                rescue = self._prune_steps(step.rescue, done.new_child(), follow_imports=False)
+                body = self._prune_steps(step.body, done, follow_imports)
+                if body:
                     kept.append(replace(step, body=body, rescue=rescue))
-            elif step.kind not in (script.IMPORT, script.CALL) or step.names[0] in self.extensions:
-                if step.kind == script.IMPORT and follow:
-                    self.visit(step.names[0], done)
+            elif self._is_always_kept(step):
+                if step.kind == StepKind.IMPORT and follow_imports:
+                    self._follow_import(step.names[0], done)
                 kept.append(step)
-            elif step.kind == script.CALL or self.root not in lineage(step.names[0]):
-                kept += [step] * (step.names not in done)
+            elif self._leaves_package(step):
+                if step.names not in done:
+                    kept.append(step)
                 done[step.names] = None
-            elif self.visit(step.names[0], done) if follow else step.names[0] not in done:
+            elif follow_imports:
+                if self._follow_import(step.names[0], done):
+                    kept.append(step)
+            elif step.names[0] not in done:
                 kept.append(step)
         return tuple(kept)
+
+    def _is_always_kept(self, step: ScriptStep) -> bool:
+        """Return whether a step itself loads a binary or changes the search for one."""
+        return step.kind not in (StepKind.IMPORT, StepKind.CALL) or step.names[0] in self._extensions
+
+    def _leaves_package(self, step: ScriptStep) -> bool:
+        """Return whether an import or a call runs another package's code, whose effect is not known here."""
+        return step.kind == StepKind.CALL or self._root not in with_parent_packages(step.names[0])

@@ -1,4 +1,10 @@
-"""Turn a wheel's modules into a `Script`."""
+"""Turn a wheel's Python modules into a `Script`, the outline of what they import and load.
+
+This file chooses which modules are interpreted, and how much of each. A package loads its binaries early, and parsing
+all of a big one takes seconds. So once a budget of source is spent, a module is read only for its unconditional
+imports and for the blocks that name a loading function. Once every extension module has been reached, the modules that
+name no loading function are not read at all.
+"""
 
 import ast
 import contextlib
@@ -7,183 +13,212 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 
-from cuwheel.importscan import generated, script
-from cuwheel.importscan.calls import LOAD_WORDS
-from cuwheel.importscan.interpreter import Interpreter
-from cuwheel.importscan.pruning import pruned
-from cuwheel.importscan.script import Script, Step, flatten, lineage
-from cuwheel.importscan.values import Code, Scope, Value
+from cuwheel.importscan import generated, parsing, pruning
+from cuwheel.importscan.load_calls import LOAD_FUNCTIONS
+from cuwheel.importscan.script import (
+    FROM_MODULE_FOLDER,
+    SEARCH_PATH_KINDS,
+    Script,
+    ScriptStep,
+    StepKind,
+    flatten,
+    with_parent_packages,
+    without_repeats,
+)
+from cuwheel.importscan.sources import ModuleSources, find_extension_modules
+from cuwheel.importscan.statements import Interpreter
+from cuwheel.importscan.values import Function, Scope, Value
 from cuwheel.wheel.archive import Archive
-from cuwheel.wheel.listing import installed_path
 
-# A package loads its binaries early, and parsing all of a big one takes seconds. Past this much source, a module is
-# read only for its unconditional imports and for the blocks that name a loading function. Once every extension
-# module has been reached, the others are not read at all.
-_PARSE_BUDGET = 600_000
-_LARGEST_PARSE, _KEPT_SOURCE, _LARGEST_SOURCE = 1 << 21, 1 << 23, 1 << 26  # a syntax tree takes 100 times its text
-_SMALL_LOADER = 20_000  # read whole in any case
-_BLOCK_START = re.compile(rb"\n(?=def |class |try:|if |for |with |\w+ = |[\w.]+\()")
-_LARGEST_DATA_FILE = 100_000
-_IMPORT_LINES = re.compile(rb"\n(?:from [\w.]+ import \([^)]*\)|from [\w.]+ import [\w, *]+|import [\w., ]+)")
-_EXTENSION = re.compile(r"(?P<module>(?:\w+/)*\w+)(?:\.(?:cpython-[\w-]+|cp\d[\w-]+|abi3[\w-]*))?\.(?:so|(?i:pyd))")
-_MODULE = re.compile(r"(?P<module>(?:\w+/)*\w+)\.py")
-_QUOTED = re.compile(r"[\w.+*/-]+")
-_WORDS = (b"DLL(", b"CDLL", b"LoadLibrary", b"dlopen(", b"load_library", b"FileLoader(", b"load_nvidia_", b"add_dll_")
-_WINDOWS_WORDS = (b"DllDirectory", b'environ["PATH"]', b"environ['PATH']")
-_NAMESPACE = re.compile(rb"(?m)^[^#\n]*\b(?:extend_path\(__path__|declare_namespace\(__name__)")
-_NAMESPACE_MODULES = ("pkgutil", "pkg_resources", "__future__")
-_LOADS = (script.OPEN, script.SEARCH, script.FIND, *script.SETS_FOLDERS)
+_PARSE_BUDGET_BYTES = 600_000
+_MAX_PARSED_BYTES = 2 << 20  # a syntax tree takes 100 times the memory of its source
+_SMALL_MODULE_BYTES = 20_000  # one that names a loading function is parsed whole, whatever is left of the budget
+_MAX_DATA_FILE_BYTES = 100_000
+_MANY_WORDS = 30  # searching a source for each of so many words is slower than splitting it once
+_STRING_IN_DATA_FILE = re.compile(r"[\w.+*/-]+")
+
+# A module whose source has none of these is taken to load no library itself.
+_LOAD_WORDS = (
+    b"DLL(",
+    b"CDLL",
+    b"LoadLibrary",
+    b"dlopen(",
+    b"load_library",
+    b"FileLoader(",
+    b"load_nvidia_",
+    b"add_dll_",
+)
+_WINDOWS_LOAD_WORDS = (*_LOAD_WORDS, b"DllDirectory", b'environ["PATH"]', b"environ['PATH']")
+_LOADING_KINDS = (StepKind.OPEN, StepKind.SEARCH, StepKind.FIND, *SEARCH_PATH_KINDS)
 
 
 def read_script(archive: Archive, binaries: Collection[str], windows: bool) -> Script:
+    """Return the outline of a wheel's Python code, as it runs on Linux or on Windows. `binaries` are members."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the wheel's code, such as its invalid escapes
-        return _Reader(archive, binaries, windows).read()
+        return _WheelInterpreter(archive, binaries, windows).read_script()
 
 
-class _Reader(Interpreter):
+class _WheelInterpreter(Interpreter):
+    """Interprets the modules of one wheel."""
+
     def __init__(self, archive: Archive, binaries: Collection[str], windows: bool) -> None:
         super().__init__(windows)
-        self.archive = archive
-        self.extensions = _by_module(_EXTENSION, binaries)
-        self.members = _by_module(_MODULE, archive.members)
-        self.words = (*_WORDS, *(_WINDOWS_WORDS if windows else ()))
-        self.kept, self.room = dict[str, bytes](), _KEPT_SOURCE
-        texts = ((module, self._source(module)) for module in self.members)
-        self.loaders = {module for module, text in texts if any(word in text for word in self.words)}
-        self.names = {parent for module in (*self.members, *self.extensions) for parent in lineage(module)}
-        self.scopes: dict[str, Scope] = {}
-        self.modules: dict[str, tuple[Step, ...]] = {}
-        self.unseen = {module for module in self.extensions if not module.rpartition(".")[2].startswith("lib")}
-        self.budget = _PARSE_BUDGET
-
-    def read(self) -> Script:
-        packages = (module for module, member in self.members.items() if member.endswith("/__init__.py"))
-        namespaces = sorted(name for name in packages if self.windows and self._only_declares_namespace(name))
-        importable = {*self.members, *self.extensions} - set(namespaces)
-        roots = sorted(module for module in importable if importable.isdisjoint(lineage(module)[:-1]))
-        for module in (*roots, *sorted(self.loaders)):
-            self.visit(module)
-        for module in self._importers_of_unseen_extensions():
-            self.visit(module)
-        uncalled = [code for code in self.defined if code.scope.module in self.loaders and code.node not in self.calls]
-        functions = {
-            f"{code.scope.module}.{code.node.name}": self._steps_of(code) for code in uncalled if self._may_load(code)
+        self._archive = archive
+        self._sources = ModuleSources(archive)
+        self._extensions = find_extension_modules(binaries)
+        self._load_words = _WINDOWS_LOAD_WORDS if windows else _LOAD_WORDS
+        self._loading_modules = {module for module in self._sources.members if self._names_loading_function(module)}
+        modules = (*self._sources.members, *self._extensions)
+        self._modules_and_packages = {name for module in modules for name in with_parent_packages(module)}
+        # A binary such as `libfoo.so` has a name that could be imported, but it is a plain library.
+        self._unreached_extensions = {
+            module for module in self._extensions if not module.rpartition(".")[2].startswith("lib")
         }
-        return Script(
-            tuple(roots),
-            pruned(self.modules, roots, self.extensions),
-            {name: steps for name, steps in functions.items() if any(step.kind in _LOADS for step in flatten(steps))},
-            self.extensions,
-        )
+        self._scopes: dict[str, Scope] = {}
+        self._steps_by_module: dict[str, tuple[ScriptStep, ...]] = {}
+        self._parse_budget = _PARSE_BUDGET_BYTES
 
-    def owns(self, module: str) -> bool:
-        return module in self.names
+    def read_script(self) -> Script:
+        """Interpret the outermost modules, then those that may load a library or import an extension module."""
+        roots = self._find_roots()
+        for module in (*roots, *sorted(self._loading_modules)):
+            self.load_module(module)
+        for module in self._modules_naming_unreached_extensions():
+            self.load_module(module)
+        functions = self._uncalled_loading_functions()
+        modules = pruning.prune(self._steps_by_module, roots, self._extensions)
+        return Script(roots=tuple(roots), modules=modules, functions=functions, extensions=self._extensions)
 
-    def visit(self, module: str) -> Scope | None:
-        self.unseen.discard(module)
-        if module not in self.scopes:
-            for name in lineage(module):
-                if name in self.members and name not in self.scopes:
+    def is_in_wheel(self, module: str) -> bool:
+        """Return whether the wheel has a module or package of this dotted name."""
+        return module in self._modules_and_packages
+
+    def load_module(self, module: str) -> Scope | None:
+        """Interpret a module and its parent packages, once. Return its scope, or None if the wheel lacks its source."""
+        self._unreached_extensions.discard(module)
+        if module not in self._scopes:
+            for name in with_parent_packages(module):
+                if name in self._sources.members and name not in self._scopes:
                     self._run_module(name)
-        return self.scopes.get(module)
+        return self._scopes.get(module)
 
-    def data_strings(self, value: Value, scope: Scope) -> Value:
+    def strings_in_data_files(self, path: Value, scope: Scope) -> Value:
+        """Return the words in the small files that `path` may name, taken from the folder of the running module."""
         folder = posixpath.dirname(scope.member)
-        members = (posixpath.join(folder, text.lstrip("?*/")) for text in value.texts)
-        small = [
-            m for m in members if m in self.archive.members and self.archive.members[m].file_size < _LARGEST_DATA_FILE
-        ]
-        return Value(tuple(word for m in small for word in _QUOTED.findall(self.archive.read(m).decode("latin-1"))))
+        words = []
+        for string in path.strings:
+            member = posixpath.join(folder, string.lstrip("?*/"))
+            if member in self._archive.members and self._archive.members[member].file_size < _MAX_DATA_FILE_BYTES:
+                words += _STRING_IN_DATA_FILE.findall(self._archive.read(member).decode("latin-1"))
+        return Value(tuple(words))
 
-    def _source(self, module: str) -> bytes:
-        """What there is no room to keep is inflated again, so that memory does not grow with the wheel."""
-        if module in self.kept:
-            return self.kept[module]
-        member = self.members[module]
-        text = self.archive.read(member) if self.archive.members[member].file_size <= _LARGEST_SOURCE else b""
-        if len(text) <= self.room:
-            self.kept[module], self.room = text, self.room - len(text)
-        return text
+    def _names_loading_function(self, module: str) -> bool:
+        source = self._sources.read(module)
+        return any(word in source for word in self._load_words)
+
+    def _find_roots(self) -> list[str]:
+        """Return the outermost packages and modules."""
+        importable = {*self._sources.members, *self._extensions}
+        if self.windows:
+            # Wheels share a namespace package's `__init__.py`, so the packages below it are the roots.
+            importable -= {module for module in self._sources.members if self._only_declares_namespace(module)}
+        return sorted(module for module in importable if importable.isdisjoint(with_parent_packages(module)[:-1]))
+
+    def _only_declares_namespace(self, module: str) -> bool:
+        return self._sources.is_package(module) and parsing.only_declares_namespace(self._sources.read(module))
 
     def _run_module(self, module: str) -> None:
-        member = self.members[module]
-        package = module if member.endswith("/__init__.py") else module.rpartition(".")[0]
-        names = {
+        scope = self._new_module_scope(module)
+        self._scopes[module] = scope
+        if generated.is_loader(module):
+            search_beside, load = generated.read_lists(self._sources.read(module))
+            self._steps_by_module[module] = generated.make_steps(search_beside, load)
+            return
+        was_certain = self.certain
+        self.certain = True
+        with contextlib.suppress(RecursionError):
+            statements = self._parse_module(module)
+            self._steps_by_module[module] = self.steps_of_block(statements, scope)
+        self.certain = was_certain
+
+    def _new_module_scope(self, module: str) -> Scope:
+        package = module if self._sources.is_package(module) else module.rpartition(".")[0]
+        variables = {
             "__name__": Value.of(module),
             "__package__": Value.of(package),
-            "__file__": Value((script.BESIDE,), computed=True),
+            "__file__": Value((FROM_MODULE_FOLDER,), computed=True),
         }
-        self.scopes[module] = Scope(module, package, member, names)
-        if generated.is_loader(module):
-            self.modules[module] = generated.steps(*generated.lists(self._source(module)))
-            return
-        certain, self.certain = self.certain, True
-        with contextlib.suppress(RecursionError):
-            self.modules[module] = self.capture(self._parse(module), self.scopes[module])
-        self.certain = certain
+        return Scope(module=module, package=package, member=self._sources.members[module], variables=variables)
 
-    def _only_declares_namespace(self, package: str) -> bool:
-        """As pkgutil and pkg_resources do it. Wheels share such a file, so the packages below it are the roots."""
-        statements = _parsed(self._source(package)) if _NAMESPACE.search(self._source(package)) else None
-        nodes = (node for statement in statements or () for node in ast.walk(statement))
-        return bool(statements) and all(map(_fits_a_namespace, nodes))
-
-    def _parse(self, module: str) -> list[ast.stmt]:
-        text, loader = self._source(module), module in self.loaders
-        wanted = self.budget > 0 or (loader and (len(text) < _SMALL_LOADER or "." not in module))
-        if wanted and len(text) < _LARGEST_PARSE:
-            self.budget -= len(text)
-            if (statements := _parsed(text)) is not None:  # else perhaps written for a newer Python
+    def _parse_module(self, module: str) -> list[ast.stmt]:
+        """Return as much of a module as is worth parsing."""
+        source = self._sources.read(module)
+        if self._is_worth_parsing_whole(module, len(source)):
+            self._parse_budget -= len(source)
+            statements = parsing.parse(source)
+            if statements is not None:
                 return statements
-        if not (loader or any(name.partition(".")[0] == module.partition(".")[0] for name in self.unseen)):
-            return []
-        pieces = _IMPORT_LINES.findall(b"\n" + text)
-        pieces += (
-            [block for block in _BLOCK_START.split(text) if any(word in block for word in self.words)] if loader else []
-        )
-        whole = _parsed(b"\n".join(pieces)) if not loader else None
-        return whole if whole is not None else [statement for piece in pieces for statement in _parsed(piece) or ()]
+        if module in self._loading_modules:
+            return parsing.parse_imports_and_blocks(source, self._load_words)
+        top_package = module.partition(".")[0]
+        if any(extension.partition(".")[0] == top_package for extension in self._unreached_extensions):
+            return parsing.parse_imports(source)
+        return []
 
-    def _importers_of_unseen_extensions(self) -> Iterator[str]:
-        words = {module.rpartition(".")[2].encode() for module in self.unseen}
-        for module in (module for module in self.members if words and module not in self.scopes):
-            text = self._source(module)  # searching for each of many words is slower than splitting it once
-            if any(word in text for word in words) if len(words) < 30 else words & set(re.findall(rb"\w+", text)):
+    def _is_worth_parsing_whole(self, module: str, size: int) -> bool:
+        if size >= _MAX_PARSED_BYTES:
+            return False
+        if self._parse_budget > 0:
+            return True
+        is_top_level = "." not in module
+        return module in self._loading_modules and (size < _SMALL_MODULE_BYTES or is_top_level)
+
+    def _modules_naming_unreached_extensions(self) -> Iterator[str]:
+        """Yield the modules that may import such an extension. It is lazy, to skip those that are loaded meanwhile."""
+        names = {extension.rpartition(".")[2].encode() for extension in self._unreached_extensions}
+        if not names:
+            return
+        for module in self._sources.members:
+            if module not in self._scopes and _contains_any(self._sources.read(module), names):
                 yield module
 
-    def _may_load(self, code: Code) -> bool:
-        """Whether a function calls a loading function, or a helper with "load" in its name."""
-        calls = (node.func for node in ast.walk(code.node) if isinstance(node, ast.Call))
-        names = {getattr(function, "attr", None) or getattr(function, "id", "") for function in calls}
-        return any(name in LOAD_WORDS or ("load" in name and code.scope.lookup(name).code) for name in names)
+    def _uncalled_loading_functions(self) -> dict[str, tuple[ScriptStep, ...]]:
+        """Return the steps of each function that loads a library and that no import calls, by dotted name."""
+        uncalled = [
+            function
+            for function in self.top_level_functions
+            if function.scope.module in self._loading_modules and function.node not in self.call_counts
+        ]
+        steps_by_name = {}
+        for function in filter(_may_load_library, uncalled):
+            steps_by_name[f"{function.scope.module}.{function.node.name}"] = self._steps_of_function(function)
+        return {name: steps for name, steps in steps_by_name.items() if _has_loading_step(steps)}
 
-    def _steps_of(self, code: Code) -> tuple[Step, ...]:
+    def _steps_of_function(self, function: Function) -> tuple[ScriptStep, ...]:
         self.steps = []
         with contextlib.suppress(RecursionError):
-            self.invoke(code, [], {})
-        return script.distinct(self.steps)
+            self.call_function(function, arguments=[], keywords={})
+        return without_repeats(self.steps)
 
 
-def _fits_a_namespace(node: ast.AST) -> bool:
-    if isinstance(node, ast.ImportFrom):
-        return node.module in _NAMESPACE_MODULES
-    if isinstance(node, ast.Import):
-        return all(alias.name in _NAMESPACE_MODULES for alias in node.names)
-    return not isinstance(node, ast.FunctionDef | ast.ClassDef)
+def _contains_any(source: bytes, words: set[bytes]) -> bool:
+    if len(words) < _MANY_WORDS:
+        return any(word in source for word in words)
+    return not words.isdisjoint(re.findall(rb"\w+", source))
 
 
-def _parsed(text: bytes) -> list[ast.stmt] | None:
-    try:
-        return ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # the last two for code that is nested too deeply
-        return None
+def _may_load_library(function: Function) -> bool:
+    """Return whether a function calls a loading function, or one of the wheel's own with "load" in its name."""
+    for node in ast.walk(function.node):
+        match node:
+            case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
+                if name in LOAD_FUNCTIONS:
+                    return True
+                if "load" in name and function.scope.lookup(name).function:
+                    return True
+    return False
 
 
-def _by_module(pattern: re.Pattern[str], members: Collection[str]) -> dict[str, str]:
-    matches = (
-        (pattern.fullmatch(installed_path(member)), member)
-        for member in members
-        if member.lower().endswith((".py", ".so", ".pyd"))
-    )
-    return {match["module"].removesuffix("/__init__").replace("/", "."): member for match, member in matches if match}
+def _has_loading_step(steps: tuple[ScriptStep, ...]) -> bool:
+    return any(step.kind in _LOADING_KINDS for step in flatten(steps))

@@ -1,83 +1,133 @@
-"""The outline of a package's Python code: only the steps that bear on loading binaries."""
+"""An outline of a wheel's Python code, which keeps only what affects the loading of binaries.
+
+Each module is reduced to a sequence of steps, such as "import this" or "dlopen that". A `Script` holds them for a
+whole wheel. Scripts are stored in the cache, and `cuwheel.loader` replays them against a model of the system's loader.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-IMPORT = "import"  # names: one dotted module name
-OPEN = "open"  # dlopen by a path that the code works out. names: patterns for the file; hints: for its folders
-SEARCH = "search"  # dlopen by a bare name, which the loader looks for
-FIND = "find"  # cuda-pathfinder. names: its library names, or "*" if the code does not show which
-PRELOAD = "preload"  # by cuwheel's loader, unless that name is loaded. names: one pattern for a path under sys.path
-ADD_DIRECTORY = "add-directory"  # os.add_dll_directory. hints: patterns for the folders, or names: a file in the folder
-REMOVE_DIRECTORY = "remove-directory"  # the end of `with os.add_dll_directory(...)`
-PREPEND_PATH, APPEND_PATH = "prepend-path", "append-path"  # on Windows. hints: patterns for the folders
-SETS_FOLDERS = (ADD_DIRECTORY, REMOVE_DIRECTORY, PREPEND_PATH, APPEND_PATH)
-CALL = "call"  # names: another wheel's top-level package, and a function in it
-ATTEMPT = "attempt"  # `rescue` runs if `body` fails
+from cuwheel.util.enums import StrEnum
 
-BESIDE = "<__file__>"  # among the hints: the path starts from the package's own folder
-PREFIX = "?*"  # among the hints: a star that only stands for the start of the path, which the other hints spell
-PATH, CUDA_PATH = "<PATH>", "<CUDA_PATH>"  # among the hints, on Windows: it starts from that variable
+
+class StepKind(StrEnum):
+    """What a step does. Each comment says what the step's `names` and `hints` then hold."""
+
+    # An import. names: one dotted module name.
+    IMPORT = "import"
+    # dlopen by a path that the code computes. names: patterns for the file. hints: patterns for its folders.
+    OPEN = "open"
+    # dlopen by a bare name, which the loader looks for. names: the names that it may be given.
+    SEARCH = "search"
+    # A load through cuda-pathfinder. names: its library names, or "*" if the code does not show which.
+    FIND = "find"
+    # A load by cuwheel's own loader, unless that name is loaded. names: one pattern for a path under sys.path.
+    PRELOAD = "preload"
+    # os.add_dll_directory. hints: patterns for the folders, or else names: a file in the folder.
+    ADD_DIRECTORY = "add-directory"
+    # The end of `with os.add_dll_directory(...)`.
+    REMOVE_DIRECTORY = "remove-directory"
+    # Changes to PATH on Windows. hints: patterns for the folders.
+    PREPEND_PATH = "prepend-path"
+    APPEND_PATH = "append-path"
+    # A call into another wheel. names: its top-level package, and a function in that.
+    CALL = "call"
+    # A `try` statement: the step's `rescue` runs if its `body` fails.
+    ATTEMPT = "attempt"
+
+
+# The kinds that change where Windows looks for DLLs.
+SEARCH_PATH_KINDS = (StepKind.ADD_DIRECTORY, StepKind.REMOVE_DIRECTORY, StepKind.PREPEND_PATH, StepKind.APPEND_PATH)
+
+# These markers stand among a step's hints, and say where its path starts.
+FROM_MODULE_FOLDER = "<__file__>"  # in the package's own folder
+FROM_PATH = "<PATH>"  # on Windows: in that environment variable
+FROM_CUDA_PATH = "<CUDA_PATH>"  # on Windows: in that environment variable
+FROM_OTHER_HINTS = "?*"  # a star that stands only for the start of the path, which the other hints spell out
 
 
 @dataclass(frozen=True)
-class Step:
-    kind: str
+class ScriptStep:
+    """One action of Python code that affects loading."""
+
+    kind: StepKind
     names: tuple[str, ...] = ()
-    hints: tuple[str, ...] = ()
-    shared: bool = False  # RTLD_GLOBAL
+    hints: tuple[str, ...] = ()  # the strings that went into a path, apart from the file's name
+    shared: bool = False  # whether the library is opened with RTLD_GLOBAL
     certain: bool = True  # False under a condition that cannot be decided
-    source: str = ""  # the member whose code this is
-    body: "tuple[Step, ...]" = ()
-    rescue: "tuple[Step, ...]" = ()
-    fatal: bool = False  # for an attempt: the handler raises again
+    source: str = ""  # the wheel's member that holds the code
+    body: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `try` block
+    rescue: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `except` blocks
+    fatal: bool = False  # for ATTEMPT: whether the handlers raise again
     winmode: int | None = None  # the flags of LoadLibraryEx, where they are not Python's
 
 
 @dataclass(frozen=True)
 class Script:
+    """The steps of all of a wheel's Python code."""
+
     roots: tuple[str, ...] = ()  # what a user imports: the outermost packages and modules
-    modules: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # what importing each module does
-    functions: dict[str, tuple[Step, ...]] = field(default_factory=dict)  # those that no import calls
-    extensions: dict[str, str] = field(default_factory=dict)  # module name -> member
+    # By dotted name: what importing each module does, and what each function does that no import calls.
+    modules: dict[str, tuple[ScriptStep, ...]] = field(default_factory=dict)
+    functions: dict[str, tuple[ScriptStep, ...]] = field(default_factory=dict)
+    extensions: dict[str, str] = field(default_factory=dict)  # extension module's name -> the wheel's member
 
     @cached_property
-    def loading(self) -> list[tuple[str, Step]]:
-        """The steps that import an extension module or open a file, each with its module."""
-        steps = ((module, step) for module, steps in self.modules.items() for step in flatten(steps))
-        return [
-            (m, step)
-            for m, step in steps
-            if step.kind == OPEN or (step.kind == IMPORT and step.names[0] in self.extensions)
-        ]
+    def loading_steps(self) -> list[tuple[str, ScriptStep]]:
+        """Return the steps that import an extension module or open a file, each after the name of its module."""
+        loading_steps = []
+        for module, steps in self.modules.items():
+            for step in flatten(steps):
+                imports_extension = step.kind == StepKind.IMPORT and step.names[0] in self.extensions
+                if imports_extension or step.kind == StepKind.OPEN:
+                    loading_steps.append((module, step))
+        return loading_steps
+
+    @property  # ALIAS
+    def loading(self) -> list[tuple[str, ScriptStep]]:  # ALIAS
+        return self.loading_steps  # ALIAS
 
     @cached_property
-    def steps(self) -> list[Step]:
-        """Every step of every module, in no order."""
-        return list(flatten(step for steps in self.modules.values() for step in steps))
+    def steps(self) -> list[ScriptStep]:
+        """Return every step of every module, in no particular order."""
+        return [step for steps in self.modules.values() for step in flatten(steps)]
+
+    @cached_property
+    def function_steps(self) -> list[ScriptStep]:
+        """Return every step of the functions that no import calls."""
+        return [step for steps in self.functions.values() for step in flatten(steps)]
 
 
-def flatten(steps: Iterable[Step]) -> Iterator[Step]:
+def flatten(steps: Iterable[ScriptStep]) -> Iterator[ScriptStep]:
+    """Yield each step, followed by those nested in it."""
     for step in steps:
         yield step
         yield from flatten((*step.body, *step.rescue))
 
 
-def distinct(steps: Iterable[Step]) -> tuple[Step, ...]:
-    """Without repeats, except that a folder can be added again once it was removed."""
-    kept: list[Step] = []
-    seen: set[Step] = set()
+def without_repeats(steps: Iterable[ScriptStep]) -> tuple[ScriptStep, ...]:
+    """Return the first of each equal step, except that a folder can be added again once it was removed."""
+    kept: list[ScriptStep] = []
+    seen: set[ScriptStep] = set()
     for step in steps:
-        if step.kind == REMOVE_DIRECTORY:
-            seen.discard(replace(step, kind=ADD_DIRECTORY))
-        if step not in seen or step.kind == REMOVE_DIRECTORY:
+        if step.kind == StepKind.REMOVE_DIRECTORY:
+            seen.discard(replace(step, kind=StepKind.ADD_DIRECTORY))
             kept.append(step)
-        seen.add(step)
+        elif step not in seen:
+            seen.add(step)
+            kept.append(step)
     return tuple(kept)
 
 
-def lineage(module: str) -> list[str]:
-    """`a`, `a.b` and `a.b.c` for `a.b.c`."""
+def with_parent_packages(module: str) -> list[str]:
+    """Return `a`, `a.b` and `a.b.c` for `a.b.c`, which is the order in which Python imports them."""
     parts = module.split(".")
-    return [".".join(parts[: count + 1]) for count in range(len(parts))]
+    return [".".join(parts[: index + 1]) for index in range(len(parts))]
+
+
+IMPORT = StepKind.IMPORT  # ALIAS
+OPEN = StepKind.OPEN  # ALIAS
+SEARCH = StepKind.SEARCH  # ALIAS
+lineage = with_parent_packages  # ALIAS
+Step = ScriptStep  # ALIAS

@@ -1,0 +1,142 @@
+"""Turn a call that loads a library, such as `ctypes.CDLL(path)`, or that changes the DLL search, into a `ScriptStep`.
+
+Functions are recognised by the last part of their name alone, whichever module or object they are taken from.
+"""
+
+import re
+from dataclasses import replace
+
+from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_OTHER_HINTS, FROM_PATH, ScriptStep, StepKind
+from cuwheel.importscan.values import Value, merge
+
+_CTYPES_OPENERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "OleDLL")
+_WIN32_OPENERS_WITHOUT_FLAGS = ("LoadLibraryA", "LoadLibraryW")
+_WIN32_OPENERS_WITH_FLAGS = ("LoadLibraryExA", "LoadLibraryExW")
+_OPENERS_THAT_ADD_DOT_DLL = (*_CTYPES_OPENERS, *_WIN32_OPENERS_WITHOUT_FLAGS, *_WIN32_OPENERS_WITH_FLAGS)
+_OPENERS_WITH_PATH_IN_ANY_ARGUMENT = ("load_library", "ExtensionFileLoader")
+_DIRECTORY_ADDERS = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryA", "SetDllDirectoryW")
+_CUDA_PATHFINDER = "load_nvidia_dynamic_lib"
+LOAD_FUNCTIONS = (
+    *_OPENERS_THAT_ADD_DOT_DLL,
+    "dlopen",
+    *_OPENERS_WITH_PATH_IN_ANY_ARGUMENT,
+    *_DIRECTORY_ADDERS,
+    _CUDA_PATHFINDER,
+)
+
+_HINTS_OF_A_GLOBAL_CUDA = {FROM_PATH, FROM_CUDA_PATH, FROM_OTHER_HINTS, "bin", "x64"}
+_LIBRARY_FILE_NAME = re.compile(r"\.so\b|\.dll\b|\.pyd\b|^lib\w.*\*", re.IGNORECASE)
+_NAME_WITHOUT_SUFFIX = re.compile(r"\w[\w+-]*")
+
+
+def make_linux_step(
+    function: str, arguments: list[Value], keywords: dict[str, Value], source: str
+) -> ScriptStep | None:
+    """Return the step for a call to one of LOAD_FUNCTIONS, or None if the code does not show what it loads.
+
+    `source` is the wheel's member that makes the call.
+    """
+    mode = merge([*arguments[1:], *keywords.values()])
+    return _make_common_step(function, arguments, source, rtld_global="RTLD_GLOBAL" in mode.strings)
+
+
+def make_windows_step(
+    function: str, arguments: list[Value], keywords: dict[str, Value], source: str
+) -> ScriptStep | None:
+    """Do as `make_linux_step` for Windows, where `.dll` may be left out and flags choose the search."""
+    winmode = _load_library_flags(function, arguments, keywords)
+    if function in _WIN32_OPENERS_WITH_FLAGS:
+        arguments = arguments[:1]
+    if arguments and function in _OPENERS_THAT_ADD_DOT_DLL:
+        name = arguments[0].constant
+        if isinstance(name, str) and _NAME_WITHOUT_SUFFIX.fullmatch(name):
+            arguments = [Value.of(f"{name}.dll")]
+
+    step = _make_common_step(function, arguments, source, rtld_global=False)
+    if step is None or step.kind not in (StepKind.OPEN, StepKind.SEARCH):
+        return step
+    if _looks_in_global_cuda(step):  # which amounts to a search of PATH
+        names = tuple(name.replace(".*", ".dll") for name in step.names)
+        return ScriptStep(StepKind.SEARCH, names, certain=False, source=source, winmode=0)
+    return replace(step, winmode=winmode)
+
+
+def make_path_change_step(new_path: Value, source: str) -> ScriptStep:
+    """Return the step for an assignment to PATH. What comes first in the value tells at which end the folders go."""
+    entries = []
+    for string in new_path.strings:
+        if ";" in string:
+            entries += [entry for entry in string.split(";") if entry != "*"]
+        else:
+            entries.append(string)
+    components = _path_components(tuple(entries))
+    hints = tuple(component for component in components if component != FROM_PATH)
+    if components[:1] == (FROM_PATH,):
+        return ScriptStep(StepKind.APPEND_PATH, hints=hints, source=source)
+    return ScriptStep(StepKind.PREPEND_PATH, hints=hints, source=source)
+
+
+def _make_common_step(function: str, arguments: list[Value], source: str, rtld_global: bool) -> ScriptStep | None:
+    """Return the step for a call, as far as it is the same on both systems."""
+    path_arguments = arguments if function in _OPENERS_WITH_PATH_IN_ANY_ARGUMENT else arguments[:1]
+    path = merge(path_arguments)
+    components = _path_components(path.strings)
+
+    if function == _CUDA_PATHFINDER:
+        if components and not path.computed:
+            return ScriptStep(StepKind.FIND, components, source=source)
+        return ScriptStep(StepKind.FIND, ("*",), source=source)
+    if function in _DIRECTORY_ADDERS:
+        return ScriptStep(StepKind.ADD_DIRECTORY, hints=components, source=source)
+
+    file_names = tuple(component for component in components if _LIBRARY_FILE_NAME.search(component))
+    is_bare_name = not path.computed and components == path.strings and not _passes_folder(function, arguments)
+    if file_names and is_bare_name:
+        return ScriptStep(StepKind.SEARCH, file_names, shared=rtld_global, source=source)
+    if not file_names:
+        file_names = _patterns_with_any_suffix(components)
+    if not file_names:
+        return None
+    hints = tuple(component for component in components if component not in file_names)
+    return ScriptStep(StepKind.OPEN, file_names, hints, shared=rtld_global, source=source)
+
+
+def _passes_folder(function: str, arguments: list[Value]) -> bool:
+    """Return whether a call has more arguments than a name and, where the function takes one, a mode."""
+    if function == "load_library":
+        return len(arguments) > 1
+    return len(arguments) > 2
+
+
+def _patterns_with_any_suffix(components: tuple[str, ...]) -> tuple[str, ...]:
+    """Return patterns for a file whose suffix is added by a helper, as in `load_library(find("_C"))`."""
+    patterns = []
+    for component in components:
+        if _NAME_WITHOUT_SUFFIX.fullmatch(component):
+            patterns += [f"{component}.*", f"lib{component}.*"]
+    return tuple(patterns)
+
+
+def _load_library_flags(function: str, arguments: list[Value], keywords: dict[str, Value]) -> int | None:
+    """Return the flags that LoadLibraryEx gets, or None if they are Python's own or are not known."""
+    if function in _WIN32_OPENERS_WITHOUT_FLAGS:
+        return 0
+    if function not in _WIN32_OPENERS_WITH_FLAGS:
+        flags = keywords.get("winmode", Value()).constant
+    elif len(arguments) == 3:  # LoadLibraryExW(name, file, flags)
+        flags = arguments[2].constant
+    else:
+        return None
+    return flags if isinstance(flags, int) else None
+
+
+def _looks_in_global_cuda(step: ScriptStep) -> bool:
+    """Return whether a path is made of PATH or CUDA_PATH, and of nothing but a toolkit's usual folders."""
+    starts_from_variable = FROM_PATH in step.hints or FROM_CUDA_PATH in step.hints
+    return starts_from_variable and _HINTS_OF_A_GLOBAL_CUDA.issuperset(step.hints)
+
+
+def _path_components(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Split paths at slashes of either kind, and return each component once, in order."""
+    components = (component for path in paths for component in re.split(r"[\\/]+", path))
+    return tuple(dict.fromkeys(filter(None, components)))
