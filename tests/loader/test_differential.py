@@ -1,4 +1,4 @@
-"""The model against glibc's own ld.so, and against Wine's loader."""
+"""Compare the models with glibc's own ld.so and with Wine's loader, on random graphs of libraries."""
 
 import collections
 import shutil
@@ -7,27 +7,38 @@ import pytest
 
 from tests.support import dll_graphs, graphs
 
-WEAK_IMPORTS_THAT_ABORT = (260, 792, 934)  # too rare for the small sample to meet
+SEEDS_WHERE_A_WEAK_IMPORT_ABORTS = (260, 792, 934)  # too rare for the small sample to meet
+CASES_PER_WINE_PROCESS = 100
+CASES_PER_POOL_OF_DLLS = 200
 
 
-@pytest.mark.parametrize("cases", [200, pytest.param(2000, marks=pytest.mark.slow)])
-def test_the_same_files_and_the_same_failures(tmp_path, cases):
-    builder, outcomes = graphs.Builder(tmp_path), collections.Counter()
-    for seed in sorted({*range(cases), *WEAK_IMPORTS_THAT_ABORT}):
-        outcomes.update(graphs.compare(seed, builder, root := tmp_path / "case" / "site"))
-        shutil.rmtree(root)
-    print(dict(outcomes))
-    assert outcomes["loaded"] > cases / 2
-    assert all(outcomes[kind] > cases / 100 for kind in ("not-found", "no-version", "no-symbol"))
-
-
-@pytest.mark.parametrize("cases", [200, pytest.param(4000, marks=pytest.mark.slow)])
-def test_the_same_dlls_and_the_same_failures_as_under_wine(wine, tmp_path, cases):
+@pytest.mark.parametrize("case_count", [200, pytest.param(2000, marks=pytest.mark.slow)])
+def test_the_same_files_and_the_same_failures(tmp_path, case_count):
+    linker = graphs.Linker(tmp_path)
+    root = tmp_path / "case" / "site"
     outcomes = collections.Counter()
-    with wine.private(tmp_path / "prefix") as private:
-        for first in range(0, cases, 100):
-            pool = dll_graphs.pool(first // 200, versions=5)
-            outcomes.update(dll_graphs.compare(private, range(first, first + 100), pool, tmp_path / "cases"))
-    print(dict(outcomes))
-    assert outcomes["loaded"] > cases / 2
-    assert all(outcomes[kind] > cases / 50 for kind in ("not-found", "unbound", "delay-failed"))
+
+    for seed in sorted({*range(case_count), *SEEDS_WHERE_A_WEAK_IMPORT_ABORTS}):
+        outcomes.update(graphs.compare(seed, linker, root))
+        shutil.rmtree(root)
+
+    print(*(f"{outcome}: {count}" for outcome, count in outcomes.items()), sep=", ")
+    assert outcomes["loaded"] > case_count / 2
+    for failure in ("not-found", "no-version", "no-symbol"):
+        assert outcomes[failure] > case_count / 100
+
+
+@pytest.mark.parametrize("case_count", [200, pytest.param(4000, marks=pytest.mark.slow)])
+def test_the_same_dlls_and_the_same_failures_as_under_wine(wine, tmp_path, case_count):
+    outcomes = collections.Counter()
+
+    with wine.private(tmp_path / "prefix") as private_wine:
+        for first_seed in range(0, case_count, CASES_PER_WINE_PROCESS):
+            seeds = range(first_seed, first_seed + CASES_PER_WINE_PROCESS)
+            pool = dll_graphs.build_pool(first_seed // CASES_PER_POOL_OF_DLLS, versions=5)
+            outcomes.update(dll_graphs.compare(private_wine, seeds, pool, tmp_path / "cases"))
+
+    print(*(f"{outcome}: {count}" for outcome, count in outcomes.items()), sep=", ")
+    assert outcomes["loaded"] > case_count / 2
+    for failure in ("not-found", "unbound", "delay-failed"):
+        assert outcomes[failure] > case_count / 50

@@ -1,63 +1,89 @@
 """Random graphs of DLLs, loaded by Wine and by the model.
 
-The DLLs come from a pool that is linked once. A case lays some of them out in folders, in any letter case, and opens a
-few. Names that are in the pool several times stand for the versions of one library. Each case has names of its
-own, so that one process can play hundreds: Wine can hang when it unloads DLLs after a failed load.
+The DLLs come from a pool that is linked once, which has several builds under each name, as versions of one library. A
+case lays some of them out in folders, in any letter case, and opens a few. Each case has names of its own, so that one
+process can play hundreds: Wine can hang when it unloads DLLs after a failed load.
+
+Each open has two steps: the load, and then the binding of its delay imports. A step's outcome is "loaded",
+"not-found", "unbound" for a missing export, or "delay-failed".
 """
 
 import json
 import random
 import re
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from cuwheel.binary import pe
-from cuwheel.loader.process import NO_SYMBOL, NOT_FOUND, Machine
+from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.windows import Windows
+from cuwheel.loader.windows import WindowsProcess
 from tests.support import dlls
 
-NAMES = [f"graph{letter}.dll" for letter in "abcdef"]  # each imports only later ones
-FOLDERS = ("home", "added", "path1", "path2", "nowhere")
-WINMODES = (None, None, None, 0, 0x8, 0x100, 0x400, 0x500, 0x800, 0x1000)
+_STEMS = [f"graph{letter}" for letter in "abcdef"]  # each imports only later ones
+_FOLDERS = ("home", "added", "path1", "path2", "nowhere")
+_FOLDERS_ON_PATH = ("path1", "path2")
+# Flags of LoadLibraryEx, where None stands for Python's own. Those for the DLL's own folder need a path.
+_WINMODES_FOR_A_PATH = (None, None, None, 0, 0x8, 0x100, 0x400, 0x500, 0x800, 0x1000)
+_WINMODES_FOR_A_NAME = (None, 0, 0x400, 0x800)
 # Wine binds a missing export to a stub, so the bound addresses are looked at: a stub lies in no module.
-_PLAY = """
+_PLAY_CASES = """
 import ctypes, json, os, struct
-from ctypes import c_void_p, c_wchar_p, byref, string_at
-k32 = ctypes.WinDLL("kernel32", use_last_error=True)
-k32.GetModuleHandleW.restype = k32.LoadLibraryExA.restype = k32.GetProcAddress.restype = c_void_p
+from ctypes import c_void_p, byref, string_at
 
-def number(address, layout="<I"):
+kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+for function in (kernel32.GetModuleHandleW, kernel32.LoadLibraryExA, kernel32.GetProcAddress):
+    function.restype = c_void_p
+
+PE_HEADER_POINTER = 60
+DATA_DIRECTORIES = 136  # from the PE header
+IMPORTS = {"directory": 1, "size": 20, "name_field": 12}
+DELAY_IMPORTS = {"directory": 13, "size": 32, "name_field": 4}
+THUNKS_FIELD = 16  # of an import: the bound addresses. Of a delay import: the names.
+FROM_ADDRESS_WITHOUT_REFERENCE = 6
+
+def read_number(address, layout="<I"):
     return struct.unpack(layout, string_at(address, struct.calcsize(layout)))[0]
 
-def descriptors(base, directory, size, name):
-    at = number(base + number(base + 60) + 136 + 8 * directory)
-    while at and number(base + at + name):
-        yield base + at, string_at(base + number(base + at + name))
-        at += size
+def read_descriptors(base, directory, size, name_field):
+    header = base + read_number(base + PE_HEADER_POINTER)
+    offset = read_number(header + DATA_DIRECTORIES + 8 * directory)
+    while offset and read_number(base + offset + name_field):
+        dll_name = string_at(base + read_number(base + offset + name_field))
+        yield dll_name, read_thunks(base + read_number(base + offset + THUNKS_FIELD))
+        offset += size
 
-def thunks(address):
-    while number(address, "<Q"):
-        yield number(address, "<Q")
+def read_thunks(address):
+    while read_number(address, "<Q"):
+        yield read_number(address, "<Q")
         address += 8
 
-def loaded(names):
-    found = {}
+def find_loaded(names):
+    handles_by_path = {}
     for name in names:
-        if handle := k32.GetModuleHandleW(name):
-            k32.GetModuleFileNameW(c_void_p(handle), text := ctypes.create_unicode_buffer(1024), 1024)
-            found[text.value.lower()] = handle
-    return found
+        if handle := kernel32.GetModuleHandleW(name):
+            path = ctypes.create_unicode_buffer(1024)
+            kernel32.GetModuleFileNameW(c_void_p(handle), path, len(path))
+            handles_by_path[path.value.lower()] = handle
+    return handles_by_path
 
 def has_stub(base):
-    slots = (slot for at, _ in descriptors(base, 1, 20, 12) for slot in thunks(base + number(at + 16)))
-    return not all(k32.GetModuleHandleExW(6, c_void_p(slot), byref(c_void_p())) for slot in slots)
+    for _, addresses in read_descriptors(base, **IMPORTS):
+        for address in addresses:
+            if not kernel32.GetModuleHandleExW(FROM_ADDRESS_WITHOUT_REFERENCE, c_void_p(address), byref(c_void_p())):
+                return True
+    return False
 
-def bind_delayed(base):
-    for at, name in descriptors(base, 13, 32, 4):
-        if not (library := k32.LoadLibraryExA(name, None, 0)):
+def bind_delay_imports(base):
+    for dll_name, thunks in read_descriptors(base, **DELAY_IMPORTS):
+        library = kernel32.LoadLibraryExA(dll_name, None, 0)
+        if not library:
             return False
-        for thunk in thunks(base + number(at + 16)):
-            if not k32.GetProcAddress(c_void_p(library), c_void_p(thunk & 0xFFFF if thunk >> 63 else base + thunk + 2)):
+        for thunk in thunks:
+            is_ordinal = thunk >> 63
+            symbol = thunk & 0xFFFF if is_ordinal else base + thunk + 2
+            if not kernel32.GetProcAddress(c_void_p(library), c_void_p(symbol)):
                 return False
     return True
 
@@ -69,11 +95,14 @@ def play(case):
             yield "not-found", None
             return
         for step in ("open", "delayed"):
-            bound = step == "open" or bind_delayed(base)
-            if not bound or any(map(has_stub, loaded(case["names"]).values())):
-                yield "unbound" if bound else "delay-failed", None
+            if step == "delayed" and not bind_delay_imports(base):
+                yield "delay-failed", None
                 return
-            yield "loaded", sorted(loaded(case["names"]))
+            loaded = find_loaded(case["names"])
+            if any(map(has_stub, loaded.values())):
+                yield "unbound", None
+                return
+            yield "loaded", sorted(loaded)
 
 os.add_dll_directory(os.path.abspath("added"))
 for case in json.load(open("cases.json")):
@@ -81,123 +110,179 @@ for case in json.load(open("cases.json")):
 """
 
 
+class _Open(NamedTuple):
+    """One call of LoadLibraryEx."""
+
+    target: Path | str  # a file, or a bare name
+    winmode: int | None
+
+
 @dataclass
-class Case:
-    root: object
-    names: list
-    files: list
-    opens: list
+class _Case:
+    root: Path  # holds the folders
+    names: list[str]
+    files: list[Path]
+    opens: list[_Open]
 
 
-def pool(seed, versions):
-    """For each name, some DLLs that differ in what they export, import, delay and forward."""
+class _PredictedStep(NamedTuple):
+    failures: set[str]  # the outcomes that Wine may report; empty if the step succeeds
+    loaded_paths: set[str]
+
+
+def build_pool(seed, versions):
+    """Return for each name some DLLs that differ in what they export, import, delay and forward."""
     rng = random.Random(seed)
-    return {name: [_dll(rng, at) for _ in range(versions)] for at, name in enumerate(NAMES)}
+    return [[_build_dll(rng, stem) for _ in range(versions)] for stem in _STEMS]
 
 
-def _dll(rng, at):
-    def symbols(name):
-        return rng.sample([f"{name[:6]}_old", f"{name[:6]}_old", f"{name[:6]}_new", "#1", "#7"], 1)
-
-    stem, later = NAMES[at][:6], NAMES[at + 1 :]
-    defines = [f"{stem}_old @1", *[f"{stem}_hidden @7 NONAME"] * (rng.random() < 0.8)]
-    if later and rng.random() < 0.4:
-        target = rng.choice(later)
-        defines.append(f"{stem}_new={_spelling(rng, target[:6])}.{symbols(target)[0]} @2")
+def _build_dll(rng, stem):
+    later_stems = _STEMS[_STEMS.index(stem) + 1 :]
+    exports = [f"{stem}_old @1"]
+    if rng.random() < 0.8:
+        exports.append(f"{stem}_hidden @7 NONAME")
+    if later_stems and rng.random() < 0.4:
+        target = rng.choice(later_stems)
+        exports.append(f"{stem}_new={_draw_spelling(rng, target)}.{_draw_symbol(rng, target)} @2")  # a forwarder
     elif rng.random() < 0.7:
-        defines.append(f"{stem}_new @2")
-    used = rng.sample(later, min(len(later), rng.choice((1, 1, 2, 2, 3))))
-    delayed = used[:1] if rng.random() < 0.5 else []
-    imports, delays = (
-        {_spelling(rng, n): symbols(n) for n in used if (n in delayed) == late} for late in (False, True)
-    )
-    return dlls.dll(NAMES[at], defines=defines, imports=imports, delays=delays)
+        exports.append(f"{stem}_new @2")
+
+    need_count = min(len(later_stems), rng.choice((1, 1, 2, 2, 3)))
+    needed = rng.sample(later_stems, need_count)
+    delayed = needed[:1] if rng.random() < 0.5 else []
+    imports = _draw_imports(rng, [other for other in needed if other not in delayed])
+    delays = _draw_imports(rng, delayed)
+    return dlls.dll(f"{stem}.dll", defines=exports, imports=imports, delays=delays)
 
 
-def _spelling(rng, name):
+def _draw_imports(rng, stems):
+    return {_draw_spelling(rng, f"{stem}.dll"): [_draw_symbol(rng, stem)] for stem in stems}
+
+
+def _draw_symbol(rng, stem):
+    """Return a name or an ordinal that some builds of a DLL export."""
+    return rng.choice([f"{stem}_old", f"{stem}_old", f"{stem}_new", "#1", "#7"])
+
+
+def _draw_spelling(rng, name):
     return rng.choice((name, name, name.upper(), name.title()))
 
 
-def lay_out(seed, built, root, system32):
-    rng, files, stem = random.Random(seed), {}, f"g{seed:04}"
-    names = [name.replace("graph", stem) for name in NAMES]
-    for name, versions in zip(names, built.values(), strict=True):
-        folders = [root / folder for folder in FOLDERS if rng.random() < 0.55] + [system32] * (rng.random() < 0.4)
-        files |= {folder / _spelling(rng, name): rng.choice(versions) for folder in folders}
-    for path, content in files.items():
-        path.write_bytes(re.sub(b"(?i)(g)raph", lambda match: match[1] + stem[1:].encode(), content))
-    opens = []
-    for name in rng.sample(names[:4], 3):
-        copies = [path for path in files if path.name.lower() == name]
-        if copies and rng.random() < 0.75:
-            opens.append((rng.choice(copies), rng.choice(WINMODES)))
-        else:  # flags for the DLL's own folder need a path
-            opens.append((rng.choice((_spelling(rng, name), name[:6])), rng.choice((None, 0, 0x400, 0x800))))
-    return Case(root, names, list(files), opens)
+def _lay_out_case(seed, pool, root, system32):
+    """Write a seed's DLLs, renamed from `grapha.dll` to the equally long `g0012a.dll`, and return the case."""
+    rng = random.Random(seed)
+    number = f"{seed:04}"
+    names = [f"{stem.replace('graph', f'g{number}')}.dll" for stem in _STEMS]
+    files = []
+    for name, builds in zip(names, pool, strict=True):
+        folders = [root / folder for folder in _FOLDERS if rng.random() < 0.55]
+        if rng.random() < 0.4:
+            folders.append(system32)
+        for folder in folders:
+            path = folder / _draw_spelling(rng, name)
+            path.write_bytes(re.sub(b"(?i)(?<=g)raph", number.encode(), rng.choice(builds)))
+            files.append(path)
+    opens = [_draw_open(rng, name, files) for name in rng.sample(names[:4], 3)]
+    return _Case(root, names, files, opens)
 
 
-def by_model(case, system32):
-    """For each step, the outcomes that Wine may report and the files that are loaded afterwards. Trims `case.opens`."""
-    site = Site([], loose=(File(str(path), "", path.name, _read(path)) for path in case.files))
-    path = (f"{case.root}/path1", f"{case.root}/path2")
-    process, steps = Windows(site, Machine("x86_64", path, windows=True, system_path=(str(system32),))), []
-    process.folders.append(f"{case.root}/added")
-    for target, winmode in list(case.opens):
-        file = site.files.get(str(target))
-        if file and process.names.get(file.name.lower(), file) is not file:
-            case.opens.remove((target, winmode))  # which of two loaded copies a name means is not defined
+def _draw_open(rng, name, files):
+    copies = [path for path in files if path.name.lower() == name]
+    if copies and rng.random() < 0.75:
+        return _Open(rng.choice(copies), rng.choice(_WINMODES_FOR_A_PATH))
+    bare_name = rng.choice((_draw_spelling(rng, name), name.removesuffix(".dll")))
+    return _Open(bare_name, rng.choice(_WINMODES_FOR_A_NAME))
+
+
+def _run_in_model(case, system32):
+    """Return the steps up to the first that fails. Remove from `case.opens` each one whose result is not defined."""
+    site = Site([], loose=map(_read_file, case.files))
+    path_variable = tuple(f"{case.root}/{folder}" for folder in _FOLDERS_ON_PATH)
+    process = WindowsProcess(site, Machine("x86_64", path_variable, windows=True, system_folders=(str(system32),)))
+    process.dll_directories.append(f"{case.root}/added")
+
+    steps = []
+    for call in list(case.opens):
+        file = site.files.get(str(call.target))
+        if file and process.loaded_as(file.name):
+            case.opens.remove(call)  # which of two loaded copies a name means is not defined
             continue
-        faults = process.open(file or target, winmode=winmode)
-        steps.append(({_as_wine_reports(fault) for fault in faults}, set(process.loaded)))
-        if not faults:
-            faults = process.call_delayed(process.names[process.canonical(file.name if file else target)])
-            steps.append(({"delay-failed", "unbound"} if faults else set(), set(process.loaded)))
+        faults = process.open(file or call.target, winmode=call.winmode)
+        steps.append(_PredictedStep(set(map(_outcome_in_wine, faults)), set(process.loaded)))
         if faults:
             break
+        opened = process.loaded_as(file.name if file else call.target)
+        if process.call_delay_imports(opened):
+            steps.append(_PredictedStep({"delay-failed", "unbound"}, set(process.loaded)))
+            break
+        steps.append(_PredictedStep(set(), set(process.loaded)))
     return steps
 
 
-def _as_wine_reports(fault):
-    """It takes a forwarder that leads nowhere for a missing export, and a missing DLL comes before that."""
-    chain = [*(fault.importer.chain if fault.importer else ())]
-    forwarded = any(one.opener for one in chain) or (chain and fault.library not in chain[-1].file.binary.needs)
-    return "unbound" if fault.kind == NO_SYMBOL or forwarded else NOT_FOUND
+def _outcome_in_wine(fault):
+    """Return how Wine reports a fault. It takes a forwarder that leads nowhere for a missing export."""
+    if fault.kind == FaultKind.NO_SYMBOL:
+        return "unbound"
+    if fault.importer is None:
+        return "not-found"
+    is_below_forwarder = any(ancestor.opener for ancestor in fault.importer.chain)
+    is_forwarders_dll = fault.library not in fault.importer.file.binary.needs
+    if is_below_forwarder or is_forwarders_dll:
+        return "unbound"
+    return "not-found"
 
 
-def _read(path):
+def _read_file(path):
     with path.open("rb") as stream:
-        return pe.read(stream)
+        return File(str(path), package="", member=path.name, binary=pe.read(stream))
 
 
-def compare(wine, seeds, built, folder):
-    """Asserts that the two agree, and yields the outcome of each step."""
-    for name in FOLDERS:
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    cases = [lay_out(seed, built, folder, wine.system32) for seed in seeds]
-    predictions = [by_model(case, wine.system32) for case in cases]
-    requests = [
-        {
-            "names": case.names,
-            "opens": [(name if isinstance(name, str) else wine.path(name), winmode) for name, winmode in case.opens],
-        }
-        for case in cases
-    ]
-    (folder / "cases.json").write_text(json.dumps(requests))
+def _run_in_wine(wine, cases, root):
+    """Return for each case its steps, each as its outcome and the paths that are loaded afterwards or None."""
+    requests = []
+    for case in cases:
+        opens = []
+        for call in case.opens:
+            target = wine.path(call.target) if isinstance(call.target, Path) else call.target
+            opens.append((target, call.winmode))
+        requests.append({"names": case.names, "opens": opens})
+    (root / "cases.json").write_text(json.dumps(requests))
     # PATH is set from the start: for a forwarder that GetProcAddress meets, Wine ignores later changes.
-    path = ";".join(wine.path(folder / name) for name in ("path1", "path2"))
-    done = wine.run(wine.interpreter, "-I", "-S", "-c", _PLAY, cwd=folder, WINEPATH=path)
+    path_variable = ";".join(wine.path(root / folder) for folder in _FOLDERS_ON_PATH)
+    done = wine.run(wine.interpreter, "-I", "-S", "-c", _PLAY_CASES, cwd=root, WINEPATH=path_variable)
     assert done.returncode == 0, done.stderr
-    for seed, predicted, line in zip(seeds, predictions, done.stdout.splitlines(), strict=True):
-        for (outcomes, files), (outcome, mapped) in zip(predicted, json.loads(line), strict=True):
-            expected = {NOT_FOUND} if NOT_FOUND in outcomes else outcomes or {"loaded"}
-            assert outcome in expected, f"seed {seed}: Wine says {outcome}, the model {outcomes}"
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def compare(wine, seeds, pool, root):
+    """Assert that Wine and the model agree on each seed's case, and return the outcome of every step."""
+    for folder in _FOLDERS:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    cases = [_lay_out_case(seed, pool, root, wine.system32) for seed in seeds]
+    predictions = [_run_in_model(case, wine.system32) for case in cases]
+    observations = _run_in_wine(wine, cases, root)
+
+    outcomes = []
+    for seed, predicted_steps, real_steps in zip(seeds, predictions, observations, strict=True):
+        for predicted, (outcome, mapped) in zip(predicted_steps, real_steps, strict=True):
+            assert outcome in _allowed_outcomes(predicted), (
+                f"seed {seed}: Wine says {outcome}, the model {predicted.failures}"
+            )
             if mapped is not None:
-                assert set(map(_tail, mapped)) == set(map(_tail, files)), f"seed {seed}"
-            yield outcome
-    for path in (path for case in cases for path in case.files):
-        path.unlink()
+                assert _folders_and_names(mapped) == _folders_and_names(predicted.loaded_paths), f"seed {seed}"
+            outcomes.append(outcome)
+    for case in cases:
+        for path in case.files:
+            path.unlink()
+    return outcomes
 
 
-def _tail(path):
-    """The folder and the name."""
-    return tuple(path.lower().replace("\\", "/").split("/")[-2:])
+def _allowed_outcomes(predicted):
+    if "not-found" in predicted.failures:  # Wine finds every DLL before it binds any
+        return {"not-found"}
+    return predicted.failures or {"loaded"}
+
+
+def _folders_and_names(paths):
+    """Return the last two parts of each path, which are the same in Wine's spelling and in the host's."""
+    return {tuple(path.lower().replace("\\", "/").split("/")[-2:]) for path in paths}

@@ -1,6 +1,11 @@
-"""Random graphs of libraries, linked for real, and what ld.so and the model each make of them."""
+"""Random graphs of ELF libraries, linked for real, and what ld.so and the model each make of them.
 
-import functools
+A case has a few libraries, each named by a letter: `libp.so` exports `p0` and `p1`. Each has copies in several folders,
+which differ in their exports, needs and search paths. The case then makes a few dlopen calls. A seed decides all of it,
+so a change to the order of the random draws changes what each seed stands for.
+"""
+
+import enum
 import os
 import random
 import re
@@ -8,18 +13,27 @@ import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cuwheel.binary import elf
 from cuwheel.binary.layout import DT_RUNPATH, PT_DYNAMIC, Layout
 from cuwheel.binary.source import Source
-from cuwheel.loader.glibc import Glibc
-from cuwheel.loader.process import NO_SYMBOL, NO_VERSION, NOT_FOUND, Machine
+from cuwheel.catalog.versions import numbers
+from cuwheel.loader.glibc import GlibcProcess
+from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.site import File, Site
 from tests.support.kit import sh
 
-FOLDERS = ("a", "b", "a/deep", "c", "global")
-DT_AUDIT = 0x6FFFFEFC
-DRIVER = r"""
+_FOLDERS = ("a", "b", "a/deep", "c", "global")
+_DT_AUDIT = 0x6FFFFEFC
+_DYNAMIC_ENTRY_SIZE = 16
+_E_MACHINE_OFFSET = 18
+_EM_AARCH64 = 183
+_ABORT = ("abort",)  # the failure in which ld.so ends the process
+_FIRST_GLIBC_THAT_DOES_NOT_ABORT = (2, 41)
+_THIS_GLIBC = numbers(os.confstr("CS_GNU_LIBC_VERSION").split()[1])
+# For each dlopen call on its command line, this prints the error and then the mapped files, with tabs between.
+_DLOPEN_PROGRAM = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -41,206 +55,333 @@ int main(int count, char **words) {  /* triples: the file whose code calls dlope
 """
 
 
-@dataclass(frozen=True)
-class Interface:
-    """A library's name and exports: (symbol, version, hidden)."""
+class _Export(NamedTuple):
+    symbol: str
+    version: str = ""
+    hidden: bool = False  # `symbol@version` rather than the default, `symbol@@version`
+
+
+class _Import(NamedTuple):
+    symbol: str
+    weak: bool
+
+
+class _Interface(NamedTuple):
+    """What a library offers to those that link it."""
 
     soname: str
-    exports: tuple
+    exports: tuple[_Export, ...]
 
 
-class Builder:
+class _SearchTags(enum.Enum):
+    """The search paths that a library has."""
+
+    NONE = enum.auto()
+    RPATH = enum.auto()
+    RUNPATH = enum.auto()
+    BOTH = enum.auto()
+
+
+class _DlopenCall(NamedTuple):
+    caller: str  # the path of the library whose code makes it, or "" for the program
+    name: str  # a path or a bare name
+    mode: str  # "local" or "global"
+
+
+@dataclass
+class _Case:
+    files: list[Path]
+    library_path: list[str]  # LD_LIBRARY_PATH
+    calls: list[_DlopenCall]
+
+
+class Linker:
+    """Makes libraries from assembly in a scratch folder, and the program that opens them."""
+
     def __init__(self, folder):
-        self.folder, self.count = folder, 0
-        (folder / "driver.c").write_text(DRIVER)
-        sh("gcc", folder / "driver.c", "-o", folder / "driver", "-ldl")
+        self._folder = folder
+        self._stubs = {}
+        self.dlopen_program = folder / "driver"
+        (folder / "driver.c").write_text(_DLOPEN_PROGRAM)
+        sh("gcc", folder / "driver.c", "-o", self.dlopen_program, "-ldl")
 
-    def link(self, interface, output, imports=(), stubs=(), flags=(), opens=False):
-        lines = [
-            ".text",
-            ".globl open_from_here",
-            "open_from_here: push %rax",
-            *(["call dlopen@PLT"] * opens),
-            "pop %rdx",
-            "ret",
-        ]
-        for number, (symbol, version, hidden) in enumerate(interface.exports):
-            name = f"{symbol}_{number}" if version else symbol
-            lines += [f".globl {name}", f".type {name}, @function", f"{name}: ret"]
-            lines += [f".symver {name}, {symbol}{'@' if hidden else '@@'}{version}"] * bool(version)
-        lines += [".data", *(f"{f'.weak {symbol};' * weak} .quad {symbol}" for symbol, weak in imports), ""]
-        sh("as", "-o", self.folder / "x.o", input="\n".join(lines))
-        if versions := sorted({version for _, version, _ in interface.exports if version}):
-            (self.folder / "x.map").write_text("".join(f"{version} {{}};" for version in versions))
-            flags = (*flags, f"--version-script={self.folder / 'x.map'}")
-        soname = ["-soname", interface.soname] if interface.soname else []
-        sh("ld", "-shared", "-z", "noexecstack", "-o", output, self.folder / "x.o", *soname, *stubs, *flags)
+    def link(self, interface, output, imports=(), needs=(), flags=(), calls_dlopen=False):
+        """Write a library. `needs` are the interfaces of the libraries that it is linked against."""
+        arguments = [self._make_stub(need) for need in needs]
+        arguments += flags
+        if interface.soname:
+            arguments = ["-soname", interface.soname, *arguments]
+        if versions := sorted({export.version for export in interface.exports if export.version}):
+            version_script = self._folder / "x.map"
+            version_script.write_text("".join(f"{version} {{}};" for version in versions))
+            arguments.append(f"--version-script={version_script}")
+        object_file = self._folder / "x.o"
+        sh("as", "-o", object_file, input=_write_assembly(interface.exports, imports, calls_dlopen))
+        sh("ld", "-shared", "-z", "noexecstack", "-o", output, object_file, *arguments)
 
-    @functools.cache  # noqa: B019
-    def stub(self, interface):
-        """The library as it was when others were linked against it."""
-        self.count += 1
-        self.link(interface, path := self.folder / f"stub{self.count}.so")
+    def _make_stub(self, interface):
+        """Return the path of a library as it was when others were linked against it."""
+        if interface not in self._stubs:
+            self._stubs[interface] = self._folder / f"stub{len(self._stubs) + 1}.so"
+            self.link(interface, self._stubs[interface])
+        return self._stubs[interface]
+
+
+def _write_assembly(exports, imports, calls_dlopen):
+    lines = [".text", ".globl open_from_here", "open_from_here: push %rax"]
+    if calls_dlopen:
+        lines.append("call dlopen@PLT")
+    lines += ["pop %rdx", "ret"]
+    for number, export in enumerate(exports):
+        label = f"{export.symbol}_{number}" if export.version else export.symbol
+        lines += [f".globl {label}", f".type {label}, @function", f"{label}: ret"]
+        if export.version:
+            separator = "@" if export.hidden else "@@"
+            lines.append(f".symver {label}, {export.symbol}{separator}{export.version}")
+    lines.append(".data")
+    for imported in imports:
+        if imported.weak:
+            lines.append(f".weak {imported.symbol}")
+        lines.append(f".quad {imported.symbol}")
+    return "\n".join(lines) + "\n"
+
+
+class _CaseGenerator:
+    """Draws one case, and links its libraries under `root`."""
+
+    def __init__(self, seed, linker, root):
+        self._random = random.Random(seed)
+        self._linker = linker
+        self._root = root
+        self._letters = "pqrstu"[: self._random.randint(2, 6)]
+        # What each library looked like when the others were linked against it.
+        self._interfaces = {}
+        for letter in self._letters:
+            self._interfaces[letter] = _Interface(f"lib{letter}.so", self._draw_complete_exports(letter))
+
+    def generate(self):
+        """Write the libraries, and return the case."""
+        loadable = []
+        for position, letter in enumerate(self._letters):
+            copy_count = self._random.choice([1, 2, 2, 3])
+            for folder in self._random.sample(_FOLDERS, copy_count):
+                path = self._write_copy(letter, folder)
+                if self._chance(0.04) and position > 1:
+                    _mark_as_aarch64(path)
+                else:
+                    loadable.append(path)
+        folders = self._random.choice([[], ["global"], ["global", "c"], ["c", "b", "a"]])
+        library_path = [str(self._root / folder) for folder in folders]
+        return _Case(sorted(self._root.rglob("*.so")), library_path, self._draw_calls(loadable))
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+    def _draw_versions(self, letter):
+        """Return none, one or two names of symbol versions."""
+        count = self._random.choice([0, 0, 1, 2])
+        return [f"{letter.upper()}_{number + 1}" for number in range(count)]
+
+    def _draw_complete_exports(self, letter):
+        versions = self._draw_versions(letter) or [""]
+        return (_Export(f"{letter}0", versions[0]), _Export(f"{letter}1", versions[-1]))
+
+    def _draw_changed_exports(self, letter):
+        """Return the exports of another release, which may lack a symbol or have it in another version."""
+        versions = self._draw_versions(letter)
+        symbols = [symbol for symbol in (f"{letter}0", f"{letter}1") if self._chance(0.9)]
+        if not versions:
+            return tuple(_Export(symbol) for symbol in symbols)
+        exports = []
+        for symbol in symbols:
+            version = self._random.choice([*versions * 3, ""])
+            exports.append(_Export(symbol, version, hidden=bool(version) and self._chance(0.2)))
+        return tuple(exports)
+
+    def _write_copy(self, letter, folder):
+        """Link one copy of a library, and return its path."""
+        path = self._root / folder / f"lib{letter}.so"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        interface = self._draw_interface(letter)
+        needed_letters = self._draw_needs(letter)
+        needs = [self._interfaces[needed] for needed in needed_letters]
+        if needs and self._chance(0.05) and not any(export.version for export in needs[0].exports):
+            needs[0] = needs[0]._replace(soname=f"$ORIGIN/{needs[0].soname}")  # a DT_NEEDED that is a path
+        imports = self._draw_imports(letter, needed_letters)
+
+        tags = self._random.choice(
+            [_SearchTags.NONE, *[_SearchTags.RPATH] * 3, *[_SearchTags.RUNPATH] * 2, _SearchTags.BOTH]
+        )
+        flags = self._draw_search_path_flags(tags, folder)
+        flags.append(f"--hash-style={self._random.choice(['gnu', 'gnu', 'sysv'])}")
+        self._linker.link(interface, path, imports, needs, flags, calls_dlopen=True)
+        if tags is _SearchTags.BOTH:
+            _retag_audit_as_runpath(path)
         return path
 
+    def _draw_interface(self, letter):
+        exports = self._interfaces[letter].exports if self._chance(0.7) else self._draw_changed_exports(letter)
+        other_letter = self._random.choice(self._letters.replace(letter, ""))
+        if self._chance(0.1):  # it also defines another library's symbol
+            exports += (_Export(f"{other_letter}1"),)
+        any_soname = f"lib{self._random.choice(self._letters)}.so"
+        soname = self._random.choice([*[f"lib{letter}.so"] * 8, "", any_soname])
+        return _Interface(soname, exports)
 
-def _exports(rng, letter, complete):
-    style = rng.choice(["plain", "plain", "one", "two"])
-    symbols = [f"{letter}{n}" for n in range(2) if complete or rng.random() < 0.9]
-    if style == "plain":
-        return tuple((symbol, "", False) for symbol in symbols)
-    versions = [f"{letter.upper()}_1", f"{letter.upper()}_2"][: 1 + (style == "two")]
-    if complete:
-        return tuple((symbol, versions[n % len(versions)], False) for n, symbol in enumerate(symbols))
-    return tuple(
-        (symbol, version := rng.choice([*versions * 3, ""]), bool(version) and rng.random() < 0.2) for symbol in symbols
-    )
+    def _draw_needs(self, letter):
+        """Return the letters of the libraries that one needs. They are mostly later ones, so that cycles are rare."""
+        earlier, _, later = self._letters.partition(letter)
+        candidates = later if self._chance(0.85) else earlier + later
+        count = min(len(candidates), self._random.choice([0, 1, 1, 2, 3]))
+        return self._random.sample(candidates, count)
 
-
-def _search_path(rng, root, folder):
-    def entry():
-        target = rng.choice(FOLDERS)
-        relative = os.path.relpath(root / target, root / folder)
-        spellings = [f"$ORIGIN/{relative}"] * 5 + [
-            f"${{ORIGIN}}/{relative}/",
-            str(root / target),
-            f"$ORIGIN/absent/../{relative}",
+    def _draw_imports(self, letter, needed_letters):
+        """Return symbols of the needed libraries and, rarely, of one that is not linked."""
+        used_letters = [
+            other for other in self._letters if other in needed_letters or (other != letter and self._chance(0.04))
         ]
-        return rng.choice([*spellings, f"$ORIGIN/../{relative}"])
+        imports = []
+        for other in used_letters:
+            for symbol in (f"{other}0", f"{other}1"):
+                if self._chance(0.7):
+                    imports.append(_Import(symbol, weak=self._chance(0.15)))
+        return imports
 
-    return ":".join(entry() for _ in range(rng.randint(1, 5)))
+    def _draw_search_path_flags(self, tags, folder):
+        first_path = self._draw_search_path(folder)
+        second_path = self._draw_search_path(folder)
+        if tags is _SearchTags.NONE:
+            return []
+        if tags is _SearchTags.RUNPATH:
+            return ["-rpath", first_path, "--enable-new-dtags"]
+        flags = ["-rpath", first_path, "--disable-new-dtags"]
+        if tags is _SearchTags.BOTH:
+            flags += ["--audit", second_path]
+        return flags
+
+    def _draw_search_path(self, folder):
+        entry_count = self._random.randint(1, 5)
+        return ":".join(self._draw_search_entry(folder) for _ in range(entry_count))
+
+    def _draw_search_entry(self, folder):
+        """Return an entry that leads from `folder` to another, in one of several spellings, or that just fails to."""
+        target = self._root / self._random.choice(_FOLDERS)
+        relative = os.path.relpath(target, self._root / folder)
+        usual = [f"$ORIGIN/{relative}"] * 5
+        unusual = [f"${{ORIGIN}}/{relative}/", str(target), f"$ORIGIN/absent/../{relative}", f"$ORIGIN/../{relative}"]
+        return self._random.choice([*usual, *unusual])
+
+    def _draw_calls(self, loadable):
+        calls = []
+        for _ in range(self._random.randint(1, 4)):
+            if self._chance(0.3):  # by a bare name, from a library that was opened earlier if there is one
+                opened_paths = [call.name for call in calls if "/" in call.name]
+                caller = self._random.choice(opened_paths or [""])
+                name = f"lib{self._random.choice(self._letters)}.so"
+            else:
+                caller = ""
+                name = str(self._random.choice(loadable))
+            calls.append(_DlopenCall(caller, name, mode=self._random.choice(["local", "local", "global"])))
+        return calls
 
 
-def _give_both_tags(path):
-    """No linker writes both, so a DT_AUDIT that carries the second path is retagged."""
+def _mark_as_aarch64(path):
+    with path.open("r+b") as stream:
+        stream.seek(_E_MACHINE_OFFSET)
+        stream.write(struct.pack("<H", _EM_AARCH64))
+
+
+def _retag_audit_as_runpath(path):
+    """Give a library both DT_RPATH and DT_RUNPATH, which no linker does, from a DT_AUDIT that holds the second."""
     with path.open("r+b") as stream:
         layout = Layout(Source(stream))
-        slot = [tag for tag, _ in layout.dynamic].index(DT_AUDIT)
-        stream.seek(layout.segment(PT_DYNAMIC).offset + 16 * slot)
+        slot = [tag for tag, _ in layout.dynamic].index(_DT_AUDIT)
+        stream.seek(layout.segment(PT_DYNAMIC).offset + _DYNAMIC_ENTRY_SIZE * slot)
         stream.write(struct.pack("<q", DT_RUNPATH))
 
 
-def generate(seed, builder, root):
-    """Returns the files, LD_LIBRARY_PATH, and the dlopen calls as (caller, name, mode)."""
-    rng = random.Random(seed)
-    letters = "pqrstu"[: rng.randint(2, 6)]
-    linked = {letter: Interface(f"lib{letter}.so", _exports(rng, letter, True)) for letter in letters}
-    files = []
-    for at, letter in enumerate(letters):
-        for folder in rng.sample(FOLDERS, rng.choice([1, 2, 2, 3])):
-            (root / folder).mkdir(parents=True, exist_ok=True)
-            path = root / folder / f"lib{letter}.so"
-            exports = linked[letter].exports if rng.random() < 0.7 else _exports(rng, letter, False)
-            exports += ((f"{rng.choice(letters.replace(letter, ''))}1", "", False),) * (rng.random() < 0.1)
-            soname = rng.choice([path.name] * 8 + ["", f"lib{rng.choice(letters)}.so"])
-            others = letters[at + 1 :] if rng.random() < 0.85 else letters.replace(letter, "")
-            needs = rng.sample(others, min(len(others), rng.choice([0, 1, 1, 2, 3])))
-            stubs = [linked[other] for other in needs]
-            if stubs and rng.random() < 0.05 and not any(version for _, version, _ in stubs[0].exports):
-                stubs[0] = Interface(f"$ORIGIN/{stubs[0].soname}", stubs[0].exports)
-            used = [other for other in letters if other in needs or (other != letter and rng.random() < 0.04)]
-            imports = [(f"{other}{n}", rng.random() < 0.15) for other in used for n in range(2) if rng.random() < 0.7]
-            tag = rng.choice(["", "rpath", "rpath", "rpath", "runpath", "runpath", "both"])
-            flags = [
-                "-rpath",
-                _search_path(rng, root, folder),
-                f"--{'en' if tag == 'runpath' else 'dis'}able-new-dtags",
-            ] * bool(tag)
-            flags += ["--audit", _search_path(rng, root, folder)] * (tag == "both")
-            flags.append(f"--hash-style={rng.choice(['gnu', 'gnu', 'sysv'])}")
-            builder.link(Interface(soname, exports), path, imports, list(map(builder.stub, stubs)), flags, opens=True)
-            if tag == "both":
-                _give_both_tags(path)
-            if rng.random() < 0.04 and at > 1:
-                path.write_bytes((data := path.read_bytes())[:18] + b"\xb7\0" + data[20:])  # for aarch64
-            else:
-                files.append(path)
-    library_path = [str(root / folder) for folder in rng.choice([[], ["global"], ["global", "c"], ["c", "b", "a"]])]
-    calls = []
-    for _ in range(rng.randint(1, 4)):
-        by_name = rng.random() < 0.3
-        caller = rng.choice([name for _, name, _ in calls if "/" in name] or [""]) if by_name else ""
-        calls.append(
-            (
-                caller,
-                f"lib{rng.choice(letters)}.so" if by_name else str(rng.choice(files)),
-                rng.choice(["local", "local", "global"]),
-            )
-        )
-    return sorted(root.rglob("*.so")), library_path, calls
-
-
-def by_ld_so(builder, root, library_path, calls):
-    """For each call: the failure or None, and the files that are mapped afterwards, in order."""
-    env = {"LD_LIBRARY_PATH": ":".join(library_path)} if library_path else {}
-    words = [word for call in calls for word in call]
-    done = subprocess.run([builder.folder / "driver", *words], env=env, capture_output=True, text=True, check=False)
+def _run_with_ld_so(case, program, root):
+    """Return for each call its failure or None, and the files that are mapped afterwards, in order."""
+    env = {}
+    if case.library_path:
+        env["LD_LIBRARY_PATH"] = ":".join(case.library_path)
+    arguments = [word for call in case.calls for word in call]
+    done = subprocess.run([program, *arguments], env=env, capture_output=True, text=True, check=False)
     results = []
     for line in done.stdout.splitlines():
         error, *mapped = line.split("\t")
-        results.append((_failure(error), [os.path.normpath(path) for path in mapped if path.startswith(str(root))]))
+        mapped_in_case = [os.path.normpath(path) for path in mapped if path.startswith(str(root))]
+        results.append((_parse_dlerror(error), mapped_in_case))
     if done.returncode:
         assert "check_match" in done.stderr, done.stderr
-        results.append((("abort",), None))
+        results.append((_ABORT, None))
     return results
 
 
-def _failure(error):
-    if match := re.fullmatch(r"(.+?): cannot open shared object file.*", error):
-        return NOT_FOUND, os.path.basename(match[1])
-    if match := re.fullmatch(r".+: version `(\w+)' not found \(required by (.+)\)", error):
-        return NO_VERSION, os.path.normpath(match[2]), match[1]
-    if match := re.fullmatch(r"(.+): undefined symbol: (\w+).*", error):
-        return NO_SYMBOL, os.path.normpath(match[1]), match[2]
+def _parse_dlerror(error):
+    """Return a failure as a tuple of its kind and what it names, or None for no error."""
+    if match := re.fullmatch(r"(?P<library>.+?): cannot open shared object file.*", error):
+        return FaultKind.NOT_FOUND, os.path.basename(match["library"])
+    if match := re.fullmatch(r".+: version `(?P<version>\w+)' not found \(required by (?P<importer>.+)\)", error):
+        return FaultKind.NO_VERSION, os.path.normpath(match["importer"]), match["version"]
+    if match := re.fullmatch(r"(?P<importer>.+): undefined symbol: (?P<symbol>\w+).*", error):
+        return FaultKind.NO_SYMBOL, os.path.normpath(match["importer"]), match["symbol"]
     assert not error, error
     return None
 
 
-def by_model(files, library_path, calls):
-    """For each call: the failures that ld.so may report first, and the files that are mapped afterwards."""
-
-    def record(path):
-        with path.open("rb") as stream:
-            return File(str(path), "", path.name, elf.read(stream))
-
-    site = Site([], loose=map(record, files))
-    process, results = Glibc(site, Machine("x86_64", tuple(library_path))), []
-    for caller, name, mode in calls:
-        attempt = process.fork()
-        faults = attempt.open(site.files.get(name, name), attempt.loaded.get(caller), mode == "global")
-        process = process if faults else attempt
-        results.append((_first(faults), list(process.loaded)))
+def _run_in_model(case):
+    """Return for each call the failures that ld.so may report first, and the files that are mapped afterwards."""
+    site = Site([], loose=map(_read_file, case.files))
+    process = GlibcProcess(site, Machine("x86_64", tuple(case.library_path)))
+    results = []
+    for call in case.calls:
+        fork = process.fork()
+        target = site.files.get(call.name, call.name)
+        faults = fork.open(target, fork.loaded.get(call.caller), rtld_global=call.mode == "global")
+        if not faults:  # a dlopen that fails unloads all that it loaded
+            process = fork
+        results.append((_possible_first_failures(faults), list(process.loaded)))
     return results
 
 
-def _first(faults):
-    """Libraries are found, then versions checked, each in a fixed order. Symbols come last, in any order."""
-    if faults and faults[0].kind == NOT_FOUND:
-        return {(NOT_FOUND, os.path.basename(faults[0].library))}
-    if faults and faults[0].kind == NO_VERSION:
-        return {(NO_VERSION, faults[0].importer.file.path, faults[0].symbols[0])}
-    return {
-        (NO_SYMBOL, fault.importer.file.path, symbol) if fault.kind == NO_SYMBOL else ("abort",)
-        for fault in faults
-        for symbol in fault.symbols
-    }
+def _read_file(path):
+    with path.open("rb") as stream:
+        return File(str(path), package="", member=path.name, binary=elf.read(stream))
 
 
-def compare(seed, builder, root: Path):
-    """Asserts that the two agree, and returns the kinds of outcome that the case had."""
-    files, library_path, calls = generate(seed, builder, root)
-    kinds = []
-    for (failure, mapped), (predicted, loaded) in zip(
-        by_ld_so(builder, root, library_path, calls), by_model(files, library_path, calls), strict=False
-    ):
-        if predicted == {("abort",)} and failure is None and _GLIBC >= (2, 41):
-            break  # newer loaders let that pass
-        assert failure in predicted if failure else not predicted, (
-            f"seed {seed}: ld.so says {failure}, the model {predicted}"
-        )
+def _possible_first_failures(faults):
+    """Return what ld.so may report. It finds libraries and checks versions in a fixed order, and symbols in any."""
+    if not faults:
+        return set()
+    first = faults[0]
+    if first.kind == FaultKind.NOT_FOUND:
+        return {(FaultKind.NOT_FOUND, os.path.basename(first.library))}
+    if first.kind == FaultKind.NO_VERSION:
+        return {(FaultKind.NO_VERSION, first.importer.file.path, first.symbols[0])}
+    failures = set()
+    for fault in faults:
+        if fault.kind == FaultKind.NO_SYMBOL:
+            failures.update((FaultKind.NO_SYMBOL, fault.importer.file.path, symbol) for symbol in fault.symbols)
+        else:
+            failures.add(_ABORT)
+    return failures
+
+
+def compare(seed, linker, root):
+    """Assert that ld.so and the model agree on a seed's case. Return "loaded" or the kind of failure for each call."""
+    case = _CaseGenerator(seed, linker, root).generate()
+    real_results = _run_with_ld_so(case, linker.dlopen_program, root)
+    outcomes = []
+    for (failure, mapped), (predicted, loaded) in zip(real_results, _run_in_model(case), strict=False):
+        if predicted == {_ABORT} and failure is None and _THIS_GLIBC >= _FIRST_GLIBC_THAT_DOES_NOT_ABORT:
+            break
+        disagreement = f"seed {seed}: ld.so says {failure}, the model {predicted}"
+        if failure:
+            assert failure in predicted, disagreement
+            outcomes.append(failure[0])
+        else:
+            assert not predicted, disagreement
+            outcomes.append("loaded")
         assert mapped in (loaded, None), f"seed {seed}"
-        kinds.append(failure[0] if failure else "loaded")
-    return kinds
-
-
-_GLIBC = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2]))
+    return outcomes

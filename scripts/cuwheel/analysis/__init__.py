@@ -1,1 +1,1 @@
-"""The rules, and the scenarios in which they load a wheel. Several commands build on this."""
+"""The rules, and the scenarios in which they load a wheel. Several commands build on this; start at `analyser`."""

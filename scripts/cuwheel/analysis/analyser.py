@@ -1,29 +1,24 @@
-"""Run every rule on one wheel."""
+"""Run every rule on a wheel: by itself, with its dependencies, and then with each of its extras."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from packaging.utils import canonicalize_name
 
-from cuwheel.analysis import coverage, rules, summary
-from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis import coverage, prefetch, rule_registry, summary
+from cuwheel.analysis.context import EnvironmentContext, WheelContext, judge_scenario, skip_scenario
 from cuwheel.analysis.findings import add_findings, finding_key, validate_ignores
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.rules.packaging import metadata_differs
-from cuwheel.catalog import libraries
-from cuwheel.deps.environment import Environment, requirements_of
+from cuwheel.analysis.rules import metadata_differs
+from cuwheel.deps.environment import Environment
 from cuwheel.deps.locate import LocatedWheel
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
-from cuwheel.errors import CuwheelError, InputError, MachineError
+from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.results import Finding, Status, Step, WheelResult
-from cuwheel.results.fixes import Require
+from cuwheel.results.fixes import AutoFix, Require
 from cuwheel.util.text import suggestion
-from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
@@ -32,130 +27,167 @@ from cuwheel.wheel.target import Target, has_cuda
 
 @dataclass(frozen=True)
 class Analysis:
+    """The report on one wheel, and the environment that it was checked in."""
+
     result: WheelResult
-    study: EnvironmentContext | None  # None if the dependencies could not be had
+    context: EnvironmentContext | None  # None if the dependencies could not be had
+
+    @property  # ALIAS
+    def study(self) -> EnvironmentContext | None:  # ALIAS
+        return self.context  # ALIAS
 
 
 class Analyser:
     """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
 
     def __init__(self, options: CheckOptions, store: WheelStore, tries_older_torch: bool = True) -> None:
-        self.options, self.store = options, store
+        self.options = options
+        self.store = store
         self._tries_older_torch = tries_older_torch and not options.no_lowest
         self._resolvers: dict[Target, Resolver] = {}
         validate_ignores(options.ignore)
 
+    def read_facts(self, wheel: LocatedWheel) -> WheelFacts:
+        """Read a wheel's binaries and code, and meanwhile start asking the index for its dependencies."""
+        listing = self.store.listing(wheel.release)
+        if listing and has_cuda(listing.platforms[0]):
+            resolver = self._resolver_for(self._target_of(listing))
+            extras = self._choose_extras(listing, wheel.extras)
+            prefetch.start(resolver, listing, extras, lists_older_releases=not self.options.no_lowest)
+        is_pure_python = parse_name(wheel.release.filename).platform == "any"
+        reads_as_windows = is_pure_python and Target.chosen(self.options.platform).windows
+        return self.store.facts(wheel.release, reads_as_windows)
+
+    facts = read_facts  # ALIAS
+
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
     ) -> Analysis:
-        if not has_cuda(platform := wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
-            other = WheelResult(
-                path, scenarios=[Step("loading", Status.SKIPPED, f"CUDA is not modelled for {platform}")]
-            )
-            add_findings(metadata_differs(wheel.listing, siblings), other, self.options.ignore)
-            return Analysis(other, None)
-        target = Target.of(wheel.listing, self.options.platform, self.options.python_version)
-        subject = WheelContext(wheel, self.options, target, self._tries_older_torch)
-        result = WheelResult(path, summary.binaries(wheel))
-        findings = [finding for rule in rules.OF_THE_WHEEL for finding in rule(subject)]
-        findings += metadata_differs(wheel.listing, siblings)
-        study: EnvironmentContext | None = None
+        """Check a wheel that is installed with `extras`. `siblings` are the wheels that are published with it."""
+        if not has_cuda(wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
+            return Analysis(self._compare_metadata_only(wheel.listing, path, siblings), context=None)
+
+        target = self._target_of(wheel.listing)
+        wheel_context = WheelContext(wheel, self.options, target, self._tries_older_torch, siblings)
+        result = WheelResult(path, summary.describe_binaries(wheel))
+        findings = [finding for check in rule_registry.load_wheel_checks() for finding in check(wheel_context)]
+
+        context: EnvironmentContext | None
         try:
-            study = self._study(subject, _extras(wheel.listing, (*extras, *self.options.extra)))
-            findings += self._in_environments(study)
-            result.scenarios, result.incomplete = study.scenarios, study.incomplete or None
-            result.dependencies = {name: str(release.version) for name, release in study.environment.releases.items()}
-            result.tree = summary.tree(study.baseline)
+            context = self._resolve_environment(wheel_context, self._choose_extras(wheel.listing, extras))
+            findings += self._check_with_dependencies(context)
+            result.scenarios = context.scenarios
+            result.incomplete = context.incomplete or None
+            result.dependencies = {name: str(release.version) for name, release in context.environment.releases.items()}
+            result.tree = summary.make_tree(context.baseline)
         except MachineError as error:
-            study, result.incomplete = None, [f"its dependencies cannot be had: {error}"]
-        result.grid = coverage.grid(subject.alone.own, target.machine, subject.gpus, subject.driver)
-        result.requires = summary.requires(subject, study, result.grid)
+            context = None
+            result.incomplete = [f"its dependencies cannot be had: {error}"]
+
+        result.grid = coverage.make_grid(
+            wheel_context.site.own, target.machine, wheel_context.requested_gpus, wheel_context.promised_driver
+        )
+        result.requires = summary.find_real_requirements(wheel_context, context, result.grid)
         add_findings(findings, result, self.options.ignore)
-        return Analysis(result, study)
+        return Analysis(result, context)
 
-    def _look_ahead(self, listing: Listing, extras: Iterable[str]) -> None:
-        """Start asking the index now, so that waiting for it overlaps with reading the wheel."""
-        resolver = self._resolver(Target.of(listing, self.options.platform, self.options.python_version))
-        chosen = _extras(listing, (*extras, *self.options.extra))
+    def _compare_metadata_only(self, listing: Listing, path: str, siblings: Sequence[Listing]) -> WheelResult:
+        skipped = Step("loading", Status.SKIPPED, f"CUDA is not modelled for {listing.platforms[0]}")
+        result = WheelResult(path, scenarios=[skipped])
+        add_findings(metadata_differs.compare_with_siblings(listing, siblings), result, self.options.ignore)
+        return result
 
-        def resolve(more: tuple[str, ...]) -> None:
-            answer = resolver.resolve(requirements_of(resolver, listing, (*chosen, *more)), listing.name)
-            nvidias = [release for release in answer.items if libraries.component_of(release.name) and not more]
-            in_parallel(resolver.releases, (release.name for release in nvidias if not self.options.no_lowest))
-            for release in nvidias:
-                self.store.warm(release)
+    def _target_of(self, listing: Listing) -> Target:
+        return Target.of(listing, self.options.platform, self.options.python_version)
 
-        def quietly(work: Callable[[], object]) -> None:
-            """A failure is met again, and reported, where the answer is needed. RuntimeError: Python is exiting."""
-            with contextlib.suppress(CuwheelError, OSError, RuntimeError):
-                work()
-
-        wanted = [(), *((extra,) for extra in listing.extras if extra not in chosen)]
-        jobs = [partial(resolve, more) for more in wanted]
-        threading.Thread(target=quietly, args=(partial(in_parallel, quietly, jobs, 4),), daemon=True).start()
-
-    def facts(self, wheel: LocatedWheel) -> WheelFacts:
-        if (listing := self.store.listing(wheel.release)) and has_cuda(listing.platforms[0]):
-            self._look_ahead(listing, wheel.extras)
-        pure = parse_name(wheel.release.filename).platform == "any"
-        return self.store.facts(wheel.release, pure and Target.chosen(self.options.platform).windows)
-
-    def _resolver(self, target: Target) -> Resolver:
+    def _resolver_for(self, target: Target) -> Resolver:
         if target not in self._resolvers:
             self._resolvers[target] = Resolver(self.store, target)
         return self._resolvers[target]
 
-    def _study(self, subject: WheelContext, extras: tuple[str, ...]) -> EnvironmentContext:
-        return EnvironmentContext(subject, Environment.newest(self._resolver(subject.target), subject.wheel, extras))
-
-    def _in_environments(self, study: EnvironmentContext) -> list[Finding]:
-        if study.environment.skipped and any(outcome.required for outcome in study.baseline.outcomes):
-            study.incomplete.append(
-                f"{', '.join(study.environment.skipped)} has no wheel, and may provide what is missing"
-            )
-        study.baseline  # noqa: B018 - without this trial there is nothing to go on, so its failure is not one scenario's
-        findings = [
-            finding for rule in (*rules.OF_AN_ENVIRONMENT, *rules.OF_THE_PLAIN_INSTALL) for finding in rule(study)
-        ]
-        known = {(finding_key(finding), finding.severity) for finding in findings}
-        return findings + [
-            finding for finding in self._with_each_extra(study) if (finding_key(finding), finding.severity) not in known
-        ]
-
-    def _with_each_extra(self, plain: EnvironmentContext) -> Iterator[Finding]:
-        chosen = plain.environment.extras
-        extras = [extra for extra in plain.subject.wheel.listing.extras if extra not in chosen]
-
+    def _choose_extras(self, listing: Listing, named_with_wheel: Iterable[str]) -> tuple[str, ...]:
+        """Return the extras of `wheel[extra]` and of --extra together. Refuse one that the wheel does not have."""
+        extras = tuple(sorted({canonicalize_name(extra) for extra in (*named_with_wheel, *self.options.extra)}))
         for extra in extras:
-            with plain.scenario(f"extra {extra}") as step:
+            if extra not in listing.extras:
+                hint = suggestion(extra, list(listing.extras)) if listing.extras else "it has none"
+                raise InputError(f"{listing.filename} has no extra {extra!r}; {hint}")
+        return extras
+
+    def _resolve_environment(self, wheel_context: WheelContext, extras: tuple[str, ...]) -> EnvironmentContext:
+        resolver = self._resolver_for(wheel_context.target)
+        return EnvironmentContext(wheel_context, Environment.newest(resolver, wheel_context.wheel, extras))
+
+    def _check_with_dependencies(self, plain: EnvironmentContext) -> list[Finding]:
+        """Return the findings for the plain install, and then those that only another extra adds."""
+        # Without the baseline there is nothing to go on, so it is made here, where no scenario catches its errors.
+        baseline = plain.baseline
+        without_wheels = plain.environment.skipped
+        if without_wheels and any(failure.required for failure in baseline.failures):
+            plain.incomplete.append(f"{', '.join(without_wheels)} has no wheel, and may provide what is missing")
+
+        findings = list(_check_environment(plain))
+        for check in rule_registry.load_plain_install_checks():
+            findings += check(plain)
+
+        known = {(finding_key(finding), finding.severity) for finding in findings}
+        for finding in self._check_other_extras(plain):
+            if (finding_key(finding), finding.severity) not in known:
+                findings.append(finding)
+        return findings
+
+    def _check_other_extras(self, plain: EnvironmentContext) -> Iterator[Finding]:
+        """Try each extra that the plain install lacks, as a scenario of its own."""
+        installed_extras = plain.environment.extras
+        for extra in plain.wheel_context.wheel.listing.extras:
+            if extra in installed_extras:
+                continue
+            with plain.scenario(f"extra {extra}") as scenario:
                 try:
-                    study = self._study(plain.subject, (*chosen, extra))
+                    with_extra = self._resolve_environment(plain.wheel_context, (*installed_extras, extra))
                 except UnresolvableError as error:  # often a `dev` extra, which says nothing of loading
-                    step.status, step.reason = Status.SKIPPED, f"it cannot be installed from wheels: {error}"
-                else:
-                    yield from _of_extra(extra, study, plain, step)
+                    skip_scenario(scenario, f"it cannot be installed from wheels: {error}")
+                    continue
+                for finding in _check_what_extra_changes(with_extra, plain):
+                    yield _attribute_to_extra(finding, extra)
+                plain.incomplete += [f"extra {extra}, {reason}" for reason in with_extra.incomplete]
+                if any(tried.status == Status.FAILED for tried in with_extra.scenarios):
+                    scenario.status = Status.FAILED
 
 
-def _of_extra(extra: str, study: EnvironmentContext, plain: EnvironmentContext, step: Step) -> Iterator[Finding]:
-    def loading(one: EnvironmentContext) -> dict[str, str]:
-        return {
-            name: f"{facts.listing.filename} {one.environment.allowed(name)}"
-            for name, facts in one.dependencies(one.environment).items()
-        }
-
-    for rule in rules.OF_AN_ENVIRONMENT if loading(study) != loading(plain) else (rules.packaging.file_collision,):
-        for finding in rule(study):
-            remedies = tuple(replace(r, extra=extra) if isinstance(r, Require) else r for r in finding.remedies)
-            yield replace(finding, message=f"[{extra}] {finding.message}", remedies=remedies)
-    plain.incomplete += (f"extra {extra}, {reason}" for reason in study.incomplete)
-    if any(scenario.status == Status.FAILED for scenario in study.scenarios):
-        step.status = Status.FAILED
+def _check_environment(context: EnvironmentContext) -> Iterator[Finding]:
+    """Yield the findings for the loads that fail with the newest versions, and then those of the other rules."""
+    failure_checks = rule_registry.load_failure_checks()
+    with context.scenario("newest versions") as scenario:
+        judge_scenario(scenario, context.baseline.failures)
+        for failure in context.baseline.failures:
+            for check_failure in failure_checks:
+                yield from check_failure(context, failure)
+    for check in rule_registry.load_environment_checks():
+        yield from check(context)
 
 
-def _extras(listing: Listing, asked: Iterable[str]) -> tuple[str, ...]:
-    extras = tuple(sorted(set(map(canonicalize_name, asked))))
-    for extra in extras:
-        if extra not in listing.extras:
-            hint = suggestion(extra, list(listing.extras)) if listing.extras else "it has none"
-            raise InputError(f"{listing.filename} has no extra {extra!r}; {hint}")
-    return extras
+def _check_what_extra_changes(with_extra: EnvironmentContext, plain: EnvironmentContext) -> Iterator[Finding]:
+    if _describe_loaded_dependencies(with_extra) != _describe_loaded_dependencies(plain):
+        yield from _check_environment(with_extra)
+        return
+    for check in rule_registry.load_environment_checks(only_for_every_extra=True):
+        yield from check(with_extra)
+
+
+def _describe_loaded_dependencies(context: EnvironmentContext) -> dict[str, str]:
+    """Return the wheel and the allowed versions of each dependency that can affect loading."""
+    environment = context.environment
+    dependencies = context.read_dependencies(environment)
+    return {name: f"{facts.listing.filename} {environment.allowed(name)}" for name, facts in dependencies.items()}
+
+
+def _attribute_to_extra(finding: Finding, extra: str) -> Finding:
+    """Name the extra in a finding's message, and make any requirement that fixes it a part of that extra."""
+    auto_fixes: list[AutoFix] = []
+    for auto_fix in finding.remedies:
+        if isinstance(auto_fix, Require):
+            auto_fixes.append(replace(auto_fix, extra=extra))
+        else:
+            auto_fixes.append(auto_fix)
+    return replace(finding, message=f"[{extra}] {finding.message}", remedies=tuple(auto_fixes))

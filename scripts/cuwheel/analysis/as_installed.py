@@ -1,81 +1,96 @@
-"""check's model, applied to an environment as it is: its packages, its variables and its loader cache."""
+"""Apply check's model of the loader to a real environment: its packages, its variables and its ld.so.cache."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.relevance import relevant
 from cuwheel.deps.resolver import Resolver
-from cuwheel.loader.disk import DiskSite, slashed
-from cuwheel.loader.process import NO_SYMBOL, Machine
-from cuwheel.loader.runner import IMPORTED
+from cuwheel.host.disk import DiskSite, with_forward_slashes
+from cuwheel.loader.attempts import Tier
+from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
+
+_LD_LIBRARY_PATH_SEPARATOR = re.compile("[:;]")
+_STANDARD_LIBRARY_ZIP = re.compile(r"python\d+t?\.zip$", re.IGNORECASE)
 
 
 def predict(
     installation: Installation, name: str, extras: Iterable[str], env: Mapping[str, str], driver: bool, hints: LoadHints
 ) -> LoadSimulation:
-    store, releases = installation.store, dict(installation.releases)
-    environment = Environment(
-        Resolver(store, installation.target),
-        store.facts(releases.pop(name), installation.target.windows),
-        tuple(extras),
-        releases,
-    )
-    machine = (_windows if installation.target.windows else _linux)(installation, env, driver)
-    trial = _trial(installation, environment, machine, hints, everything=bool(hints.import_first))
-    if any(outcome.fault.kind == NO_SYMBOL and not outcome.fault.provider for outcome in trial.outcomes):
-        return _trial(installation, environment, machine, hints, everything=True)
-    return trial
+    """Simulate using the installed distribution `name`, in a process whose environment variables are `env`.
+
+    `driver` says whether NVIDIA's driver is there.
+    """
+    store = installation.store
+    target = installation.target
+    dependencies = dict(installation.releases)
+    wheel = store.facts(dependencies.pop(name), target.windows)
+    environment = Environment(Resolver(store, target), wheel, tuple(extras), dependencies)
+    describe_machine = _describe_windows_machine if target.windows else _describe_linux_machine
+    machine = describe_machine(installation, env, has_driver=driver)
+
+    simulation = _simulate(installation, environment, machine, hints, reads_every_package=bool(hints.import_first))
+    faults = [failure.fault for failure in simulation.failures]
+    if any(fault.kind == FaultKind.NO_SYMBOL and not fault.provider for fault in faults):
+        # A package that is imported earlier may offer the symbol to all, with no link to show it.
+        return _simulate(installation, environment, machine, hints, reads_every_package=True)
+    return simulation
 
 
-def _linux(installation: Installation, env: Mapping[str, str], driver: bool) -> Machine:
+def import_failures(simulation: LoadSimulation) -> list[LoadFailure]:
+    """Return the failures that stop the import itself, rather than a later load or call."""
+    return [
+        failure
+        for failure in simulation.failures
+        if failure.required and failure.attempt.tier == Tier.IMPORTED and not failure.attempt.at_first_call
+    ]
+
+
+def _describe_linux_machine(installation: Installation, env: Mapping[str, str], has_driver: bool) -> Machine:
     return Machine(
         installation.target.machine,
-        _folders(re.split("[:;]", env.get("LD_LIBRARY_PATH", ""))),
-        driver,
+        library_path=_absolute_folders(_LD_LIBRARY_PATH_SEPARATOR.split(env.get("LD_LIBRARY_PATH", ""))),
+        has_driver=has_driver,
         preload=tuple(env.get("LD_PRELOAD", "").replace(":", " ").split()),
     )
 
 
-def _windows(installation: Installation, env: Mapping[str, str], driver: bool) -> Machine:
-    """The Visual C++ runtime is looked for like any other DLL. Python's own zip on sys.path lies beside python.exe."""
+def _describe_windows_machine(installation: Installation, env: Mapping[str, str], has_driver: bool) -> Machine:
     env = {name.upper(): value for name, value in env.items()}
-    toolkits = filter(None, map(env.get, ("CUDA_PATH", "CUDA_HOME")))
-    zips = (path for path in installation.paths if re.search(r"python\d+t?\.zip$", path, re.IGNORECASE))
+    toolkit_folders = []
+    for variable in ("CUDA_PATH", "CUDA_HOME"):
+        if toolkit := env.get(variable):
+            toolkit_folders += [os.path.join(toolkit, "bin"), os.path.join(toolkit, "bin/x64")]
+    # The standard library's zip on sys.path lies beside the real python.exe.
+    python_folders = [os.path.dirname(path) for path in installation.paths if _STANDARD_LIBRARY_ZIP.search(path)]
+    system32 = os.path.join(env.get("SYSTEMROOT", "C:/Windows"), "System32")
     return Machine(
         installation.target.machine,
-        _folders(folder.strip('"') for folder in env.get("PATH", "").split(";")),
-        driver,
+        library_path=_absolute_folders(folder.strip('"') for folder in env.get("PATH", "").split(";")),
+        has_driver=has_driver,
         windows=True,
-        program_path=_folders(map(os.path.dirname, zips)),
-        system_path=_folders([os.path.join(env.get("SYSTEMROOT", "C:/Windows"), "System32")]),
-        toolkit_path=_folders(os.path.join(root, folder) for root in toolkits for folder in ("bin", "bin/x64")),
-        redistributable=False,
+        python_folders=_absolute_folders(python_folders),
+        system_folders=_absolute_folders([system32]),
+        toolkit_folders=_absolute_folders(toolkit_folders),
+        has_redistributable=False,  # so the Visual C++ runtime is looked for like any other DLL
     )
 
 
-def _folders(entries: Iterable[str]) -> tuple[str, ...]:
-    return tuple(slashed(os.path.abspath(entry)) for entry in entries if entry)
+def _absolute_folders(entries: Iterable[str]) -> tuple[str, ...]:
+    return tuple(with_forward_slashes(os.path.abspath(entry)) for entry in entries if entry)
 
 
-def _trial(
-    installation: Installation, environment: Environment, machine: Machine, hints: LoadHints, everything: bool
+def _simulate(
+    installation: Installation, environment: Environment, machine: Machine, hints: LoadHints, reads_every_package: bool
 ) -> LoadSimulation:
-    wheels = [
-        environment.root,
-        *relevant(environment, (*hints.import_first, *hints.preload), everything).values(),
-    ]
-    site = DiskSite(wheels, {wheel.listing.name: str(installation.home(wheel.listing.name)) for wheel in wheels})
-    return LoadSimulation.run(
-        site, machine, LoadHints(hints.import_first, hints.preload, hints.optional, environment.extras)
-    )
+    named_in_settings = (*hints.import_first, *hints.preload)
+    wheels = [environment.root, *relevant(environment, named_in_settings, reads_every_package).values()]
+    homes = {wheel.listing.name: str(installation.home(wheel.listing.name)) for wheel in wheels}
+    return LoadSimulation.run(DiskSite(wheels, homes), machine, replace(hints, extras=environment.extras))
 
 
-def import_faults(trial: LoadSimulation) -> list[LoadFailure]:
-    """Those that stop the import itself."""
-    return [
-        one for one in trial.outcomes if one.required and one.attempt.tier == IMPORTED and not one.attempt.first_call
-    ]
+import_faults = import_failures  # ALIAS

@@ -1,12 +1,17 @@
-"""A wheel in one environment, with the trials that the rules draw on."""
+"""What a rule is given: a wheel by itself, or a wheel with one choice of its dependencies.
+
+A "site" is a model of installed binaries, and its "own" are those of the wheel being checked. A "simulation" imports
+the wheel there and loads all its binaries. A "scenario" is one kind of user's setup that is tried, such as a machine
+with no driver, and the report lists each as passed, failed or skipped.
+"""
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cuwheel.analysis import majors, torch_only
+from cuwheel.analysis import cuda_majors, torch_only
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.tables import table
@@ -14,125 +19,169 @@ from cuwheel.catalog.versions import numbers
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.relevance import relevant
 from cuwheel.errors import MachineError
-from cuwheel.loader.process import NO_SYMBOL, Machine
+from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
-from cuwheel.loader.site import GLOBAL_CUDA, SYSTEM_FOLDER, File, Site
+from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
 from cuwheel.results import Status, Step
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.target import Target
 
 
 @dataclass(frozen=True)
 class WheelContext:
-    """What the rules know that needs no dependency."""
+    """What is known of a wheel without fetching any dependency."""
 
     wheel: WheelFacts
     options: CheckOptions
-    target: Target
+    target: Target  # the platform and Python that it is checked for
     tries_older_torch: bool = True  # each release tried is a download of gigabytes
+    siblings: Sequence[Listing] = ()  # the other wheels that are checked or published with it
 
     @cached_property
-    def alone(self) -> Site:
+    def site(self) -> Site:
+        """Return a site in which only this wheel is installed."""
         return Site([self.wheel])
 
     @cached_property
-    def gpus(self) -> list[gpus.Gpu]:
-        named = {gpus.parse(text) for text in self.options.arch if text.lower() != gpus.ALL_MAJOR}
+    def requested_gpus(self) -> list[gpus.Gpu]:
+        """Return the GPUs of --arch, which the wheel must serve."""
+        requested = {gpus.parse(arch) for arch in self.options.arch if arch.lower() != gpus.ALL_MAJOR}
         if gpus.ALL_MAJOR in map(str.lower, self.options.arch):
-            built = max((numbers(majors.built_with(file.binary)) for file in self.alone.own), default=())
-            lists = [sms for release, sms in table("toolkit")["all_major"].items() if numbers(release) <= built]
-            named |= set(map(gpus.gpu, lists[-1] if lists else ()))
-        return sorted(named)
+            requested.update(self._gpus_of_all_major())
+        return sorted(requested)
 
     @cached_property
-    def driver(self) -> int | None:
-        return releases.parse_driver(self.options.driver) if self.options.driver else None
+    def promised_driver(self) -> int | None:
+        """Return the driver branch of --driver, which is the oldest that the wheel must work with."""
+        if not self.options.driver:
+            return None
+        return releases.parse_driver(self.options.driver)
+
+    def _gpus_of_all_major(self) -> list[gpus.Gpu]:
+        """Return what `-arch=all-major` means to the nvcc that compiled the wheel."""
+        built_with = max((numbers(cuda_majors.compiler_release(file.binary)) for file in self.site.own), default=())
+        current_sms = []
+        for first_release, sms in table("toolkit")["all_major"].items():  # the oldest first
+            if numbers(first_release) <= built_with:
+                current_sms = sms
+        return [gpus.gpu(sm) for sm in current_sms]
 
 
 @dataclass
 class EnvironmentContext:
-    subject: WheelContext
+    """A wheel with the newest versions of its dependencies, and a record of what the rules have tried with it."""
+
+    wheel_context: WheelContext
     environment: Environment
     scenarios: list[Step] = field(default_factory=list)
-    incomplete: list[str] = field(default_factory=list)
-    lowest: dict[str, str] = field(default_factory=dict)
-    _everything: bool = False
-    _dependencies: dict[tuple[object, ...], dict[str, WheelFacts]] = field(default_factory=dict)
+    incomplete: list[str] = field(default_factory=list)  # why some scenarios could not be tried
+    lowest_versions: dict[str, str] = field(default_factory=dict)  # the oldest that works, of each NVIDIA package
+    _reads_every_dependency: bool = False  # rather than only those that the wheel's needs lead to
+    _dependencies_by_releases: dict[tuple[object, ...], dict[str, WheelFacts]] = field(default_factory=dict)
 
     @cached_property
     def baseline(self) -> LoadSimulation:
-        """The newest versions, on a machine with a driver and no other CUDA."""
-        trial = self.trial()
-        if any(outcome.fault.kind == NO_SYMBOL for outcome in trial.outcomes):
-            self._everything = True  # a package imported earlier may offer the symbol to all, with no link to show it
-            trial = self.trial()
-        return trial
+        """Return the simulation with the newest versions, on a machine that has a driver and no other CUDA."""
+        simulation = self.simulate()
+        if any(failure.fault.kind == FaultKind.NO_SYMBOL for failure in simulation.failures):
+            # A package that is imported earlier may offer the symbol to all, with no link to show it.
+            self._reads_every_dependency = True
+            simulation = self.simulate()
+        return simulation
 
-    def trial(
+    def simulate(
         self,
         environment: Environment | None = None,
         *,
         split: bool = False,
-        planted: Iterable[File] = (),
-        driver: bool = True,
-        binds: bool = True,
-        redistributable: bool = True,
+        global_files: Iterable[File] = (),
+        has_driver: bool = True,
+        has_redistributable: bool = True,
+        binds_symbols: bool = True,
     ) -> LoadSimulation:
-        environment, options, planted = environment or self.environment, self.subject.options, list(planted)
-        dependencies = self.dependencies(environment)
-        site = Site([environment.root, *dependencies.values()], split, planted)
-        outside, target = (GLOBAL_CUDA,) if planted else (), self.subject.target
-        machine = Machine(target.machine, outside, driver, binds)
-        if target.windows:  # NVIDIA's installer sets both PATH and CUDA_PATH
+        """Simulate using the wheel in a setup that differs from the baseline by these arguments.
+
+        With `split`, each wheel has a site-packages to itself. `global_files` belong to no wheel, and put the folder
+        of a global CUDA on the search path. Without `binds_symbols`, libraries are only found, which is much faster.
+        """
+        environment = environment or self.environment
+        global_files = list(global_files)
+        wheels = [environment.root, *self.read_dependencies(environment).values()]
+        site = Site(wheels, split=split, loose=global_files)
+
+        target = self.wheel_context.target
+        global_folders = (GLOBAL_CUDA_FOLDER,) if global_files else ()
+        machine = Machine(target.machine, global_folders, has_driver=has_driver, binds_symbols=binds_symbols)
+        if target.windows:
             machine = replace(
                 machine,
                 windows=True,
-                system_path=(SYSTEM_FOLDER,),
-                toolkit_path=outside,
-                redistributable=redistributable,
+                system_folders=(SYSTEM32_FOLDER,),
+                toolkit_folders=global_folders,  # NVIDIA's installer sets both PATH and CUDA_PATH
+                has_redistributable=has_redistributable,
             )
-        return LoadSimulation.run(
-            site, machine, LoadHints(options.import_first, options.preload, options.optional, environment.extras)
-        )
 
-    def dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
-        options, key = self.subject.options, (self._everything, *environment.releases.values())
-        if key not in self._dependencies:
-            stated = (*options.import_first, *options.preload)
-            self._dependencies[key] = relevant(environment, stated, self._everything or bool(options.import_first))
-        return self._dependencies[key]
+        options = self.wheel_context.options
+        hints = LoadHints(options.import_first, options.preload, options.optional, environment.extras)
+        return LoadSimulation.run(site, machine, hints)
 
-    def new_faults(self, trial: LoadSimulation) -> list[LoadFailure]:
-        known = {outcome.fault.key: set(outcome.fault.symbols) for outcome in self.baseline.outcomes}
-        return [
-            o for o in trial.outcomes if o.fault.key not in known or not known[o.fault.key].issuperset(o.fault.symbols)
-        ]
+    def read_dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
+        """Return the facts of those dependencies that can affect loading, by name. This may download them."""
+        key = (self._reads_every_dependency, *environment.releases.values())
+        if key not in self._dependencies_by_releases:
+            options = self.wheel_context.options
+            named_in_settings = (*options.import_first, *options.preload)
+            reads_everything = self._reads_every_dependency or bool(options.import_first)
+            self._dependencies_by_releases[key] = relevant(environment, named_in_settings, reads_everything)
+        return self._dependencies_by_releases[key]
+
+    def new_failures(self, simulation: LoadSimulation) -> list[LoadFailure]:
+        """Return a simulation's failures that the baseline does not have, or has with fewer symbols."""
+        known_symbols = {failure.fault.key: set(failure.fault.symbols) for failure in self.baseline.failures}
+        new = []
+        for failure in simulation.failures:
+            symbols = known_symbols.get(failure.fault.key)
+            if symbols is None or not symbols.issuperset(failure.fault.symbols):
+                new.append(failure)
+        return new
 
     @cached_property
-    def providers(self) -> list[str]:
-        """The dependencies whose libraries are loaded, less those that only torch uses."""
+    def library_providers(self) -> list[str]:
+        """Return the dependencies whose libraries are loaded, apart from those that only torch uses."""
         packages = dict.fromkeys(loaded.file.package for loaded in self.baseline.loaded)
         return [name for name in packages if name in self.environment.releases and name not in self.only_for_torch]
 
     @cached_property
     def only_for_torch(self) -> set[str]:
-        return torch_only.packages(self.subject.wheel, self.environment.releases)
+        """Return the packages of NVIDIA's that are installed only because torch needs them."""
+        return torch_only.find_packages(self.wheel_context.wheel, self.environment.releases)
 
     @contextlib.contextmanager
     def scenario(self, name: str) -> Iterator[Step]:
         """Record that a scenario was tried. If a wheel that it needs cannot be had, the check is incomplete."""
-        step, start = Step(name), time.monotonic()
+        step = Step(name)
         self.scenarios.append(step)
+        start = time.monotonic()
         try:
             yield step
         except MachineError as error:
-            step.status, step.reason = Status.SKIPPED, str(error)
+            skip_scenario(step, str(error))
             self.incomplete.append(f"{name}: {error}")
         step.seconds = round(time.monotonic() - start, 2)
 
+    @property  # ALIAS
+    def subject(self) -> WheelContext:  # ALIAS
+        return self.wheel_context  # ALIAS
 
-def judge(step: Step, faults: list[LoadFailure]) -> list[LoadFailure]:
-    """Mark a scenario as failed if the wheel does not work in it."""
-    if any(outcome.required for outcome in faults):
-        step.status = Status.FAILED
-    return faults
+
+def judge_scenario(scenario: Step, failures: list[LoadFailure]) -> None:
+    """Mark a scenario as failed if one of its failures stops the wheel from working."""
+    if any(failure.required for failure in failures):
+        scenario.status = Status.FAILED
+
+
+def skip_scenario(scenario: Step, reason: str) -> None:
+    """Mark a scenario as not tried."""
+    scenario.status = Status.SKIPPED
+    scenario.reason = reason

@@ -1,93 +1,152 @@
-"""Which GPUs and drivers a wheel's device code runs on."""
+"""Work out which GPUs and drivers a wheel's device code runs on.
+
+Device code comes in fatbins. Each holds images of the same kernels: machine code (SASS) for some architectures, and
+PTX that a new enough driver compiles just in time. A driver is given as its branch, such as 580. "Variants" are builds
+of one library for several CUDA versions, of which a package picks one at run time.
+"""
 
 from collections.abc import Iterable
 
-from cuwheel.analysis import majors
+from cuwheel.analysis import cuda_majors
 from cuwheel.binary.facts import Binary, Fatbin
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.gpus import Gpu
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.results import GridRow
+from cuwheel.util.enums import StrEnum
 
-NATIVE, JIT, FAILS, UNSUPPORTED = "native", "JIT", "fails", "n/a"
-_BEST_FIRST = (NATIVE, JIT, FAILS)
-ANY_DRIVER = 10_000
-_SERIES = 3  # one or two such fatbins are more likely a target that was built with the wrong flags
+ANY_DRIVER = 10_000  # a branch that is new enough for everything
+# One or two fatbins for a single architecture are more likely a target that was built with the wrong flags.
+_FEWEST_FAST_PATHS_IN_A_SERIES = 3
 
 
-def kernels(binary: Binary) -> list[Fatbin]:
+class GpuSupport(StrEnum):
+    """How device code runs on one GPU with one driver. The values are shown in the report's grid."""
+
+    NATIVE = "native"
+    JIT = "JIT"
+    FAILS = "fails"
+    NOT_APPLICABLE = "n/a"  # that driver does not support that GPU
+
+
+_BEST_FIRST = (GpuSupport.NATIVE, GpuSupport.JIT, GpuSupport.FAILS)
+
+
+def fatbins_with_kernels(binary: Binary) -> list[Fatbin]:
+    """Return a binary's fatbins, apart from those without kernels, such as the one that nvcc adds when it links."""
     return [fatbin for fatbin in binary.fatbins if fatbin.has_kernels]
 
 
-def floor(binary: Binary) -> int:
-    """The oldest driver that can load its device code and run its CUDA runtime."""
-    major = majors.major_of(binary)
-    compressed = any(image.zstd for image in binary.images)
-    return max(releases.major_floor(major) if major else 0, releases.zstd_floor() if compressed else 0)
+def general_fatbins(binary: Binary) -> list[Fatbin]:
+    """Return the fatbins that must run on every GPU, which leaves out fast paths that are chosen at run time.
+
+    A fast path is code for `sm_90a` or the like beside general code. So is each of a series of fatbins for one
+    architecture each, beside one that serves them all, as cuSPARSE has.
+    """
+    with_kernels = fatbins_with_kernels(binary)
+    general = [fatbin for fatbin in with_kernels if not all(image.suffix for image in fatbin.images)]
+    series = [fatbin for fatbin in general if len(fatbin.images) == 1 and fatbin.images[0].kind == "sass"]
+    series_sms = {fatbin.images[0].sm for fatbin in series}
+    is_long_series = len(series_sms) >= _FEWEST_FAST_PATHS_IN_A_SERIES
+    if is_long_series and any(series_sms <= _target_sms(fatbin) for fatbin in general):
+        general = [fatbin for fatbin in general if fatbin not in series]
+    return general or with_kernels
 
 
-def ptx_floor(fatbin: Fatbin, gpu: Gpu) -> int | None:
-    """The oldest driver that compiles this fatbin for `gpu`, or None if it has no PTX that fits."""
+def oldest_driver(binary: Binary) -> int:
+    """Return the oldest driver that can load a binary's device code and run its CUDA runtime, or 0 if any can."""
+    oldest = 0
+    if major := cuda_majors.major_of(binary):
+        oldest = releases.major_floor(major)
+    if any(image.zstd for image in binary.images):
+        oldest = max(oldest, releases.zstd_floor())
+    return oldest
+
+
+def oldest_driver_of_major(binary: Binary) -> int:
+    """Return the oldest driver for a binary's CUDA major, which users expect to do unless they are told otherwise."""
+    return releases.major_floor(cuda_majors.major_of(binary) or 0)
+
+
+def oldest_driver_for_ptx(fatbin: Fatbin, gpu: Gpu) -> int | None:
+    """Return the oldest driver that compiles a fatbin for a GPU, or None if the fatbin has no PTX that fits."""
     fitting = (image for image in fatbin.images if image.kind == "ptx" and gpu.accepts("ptx", image.sm, image.suffix))
     return min((releases.ptx_floor(image.isa) for image in fitting), default=None)
 
 
 def has_machine_code(fatbin: Fatbin, gpu: Gpu) -> bool:
+    """Return whether a fatbin runs on a GPU without being compiled."""
     return any(image.kind == "sass" and gpu.accepts("sass", image.sm, image.suffix) for image in fatbin.images)
 
 
-def general_kernels(binary: Binary) -> list[Fatbin]:
-    """Its fatbins, less the fast paths that it chooses among at run time.
-
-    Those are code for `sm_90a` or the like beside general code, and a series of fatbins for one architecture each
-    beside one that serves them all, as cuSPARSE has.
-    """
-    general = [fatbin for fatbin in kernels(binary) if not all(image.suffix for image in fatbin.images)]
-    singles = [fatbin for fatbin in general if len(fatbin.images) == 1 and fatbin.images[0].kind == "sass"]
-    series = {fatbin.images[0].sm for fatbin in singles}
-    if len(series) >= _SERIES and any(series <= {image.sm for image in fatbin.images} for fatbin in general):
-        general = [fatbin for fatbin in general if fatbin not in singles]
-    return general or kernels(binary)
+def judge_binary(binary: Binary, gpu: Gpu, driver: int) -> GpuSupport:
+    """Return how a binary runs on a GPU, which is as well as its worst fatbin does."""
+    if driver < oldest_driver(binary):
+        return GpuSupport.FAILS
+    verdicts = (_judge_fatbin(fatbin, gpu, driver) for fatbin in general_fatbins(binary))
+    return max(verdicts, key=_BEST_FIRST.index, default=GpuSupport.NATIVE)
 
 
-def verdict(binary: Binary, gpu: Gpu, driver: int) -> str:
-    """That of its worst fatbin."""
-
-    def of(fatbin: Fatbin) -> str:
-        if has_machine_code(fatbin, gpu):
-            return NATIVE
-        return JIT if (ptx_floor(fatbin, gpu) or ANY_DRIVER + 1) <= driver else FAILS
-
-    return (
-        FAILS
-        if driver < floor(binary)
-        else max(map(of, general_kernels(binary)), key=_BEST_FIRST.index, default=NATIVE)
-    )
+def judge_variants(group: list[File], gpu: Gpu, driver: int) -> GpuSupport:
+    """Return how a library runs on a GPU, which is as well as its best variant does."""
+    return min((judge_binary(file.binary, gpu, driver) for file in group), key=_BEST_FIRST.index)
 
 
-def with_device_code(files: Iterable[File]) -> list[list[File]]:
-    """The binaries that have kernels, with the variants of one library together."""
-    return variants.grouped(file for file in files if kernels(file.binary))
+def group_files_with_kernels(files: Iterable[File]) -> list[list[File]]:
+    """Return the binaries that have kernels, with the variants of one library together."""
+    return variants.group_by_family(file for file in files if fatbins_with_kernels(file.binary))
 
 
-def wheel_verdict(groups: list[list[File]], gpu: Gpu, driver: int) -> str:
-    """That of its worst binary, where the best variant stands for all."""
-    best = (min((verdict(file.binary, gpu, driver) for file in group), key=_BEST_FIRST.index) for group in groups)
-    return max(best, key=_BEST_FIRST.index)
+def name_gpus(some_gpus: Iterable[Gpu]) -> str:
+    """Return a list of GPUs for a message: `Ampere (sm_80), Hopper (sm_90)`."""
+    return ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in some_gpus)
 
 
-def grid(files: Iterable[File], machine: str, asked: Iterable[Gpu] = (), driver: int | None = None) -> list[GridRow]:
-    groups = with_device_code(files)
+def make_grid(
+    files: Iterable[File], machine: str, requested_gpus: Iterable[Gpu] = (), promised_driver: int | None = None
+) -> list[GridRow]:
+    """Return how a wheel's files run on each known GPU with each driver, or no rows if they have no kernels."""
+    groups = group_files_with_kernels(files)
     if not groups:
         return []
-    drivers = sorted({*releases.driver_branches(), *([driver] if driver else [])})
-    rows = sorted({*(gpu for gpu in gpus.known().values() if machine == "aarch64" or not gpu.tegra), *asked})
-    return [
-        GridRow(
-            gpu.arch,
-            gpu.name,
-            {str(d): wheel_verdict(groups, gpu, d) if gpu.supported_by(d) else UNSUPPORTED for d in drivers},
-        )
-        for gpu in rows
-    ]
+    drivers = set(releases.driver_branches())
+    if promised_driver:
+        drivers.add(promised_driver)
+    known_gpus = [gpu for gpu in gpus.known().values() if machine == "aarch64" or not gpu.tegra]
+
+    rows = []
+    for gpu in sorted({*known_gpus, *requested_gpus}):
+        cells: dict[str, str] = {str(driver): _judge_wheel(groups, gpu, driver) for driver in sorted(drivers)}
+        rows.append(GridRow(gpu.arch, gpu.name, cells))
+    return rows
+
+
+def _target_sms(fatbin: Fatbin) -> set[int]:
+    return {image.sm for image in fatbin.images}
+
+
+def _judge_fatbin(fatbin: Fatbin, gpu: Gpu, driver: int) -> GpuSupport:
+    if has_machine_code(fatbin, gpu):
+        return GpuSupport.NATIVE
+    needed_driver = oldest_driver_for_ptx(fatbin, gpu)
+    if needed_driver and needed_driver <= driver:
+        return GpuSupport.JIT
+    return GpuSupport.FAILS
+
+
+def _judge_wheel(groups: list[list[File]], gpu: Gpu, driver: int) -> GpuSupport:
+    """Return how a wheel runs on a GPU, which is as well as its worst library does."""
+    if not gpu.supported_by(driver):
+        return GpuSupport.NOT_APPLICABLE
+    return max((judge_variants(group, gpu, driver) for group in groups), key=_BEST_FIRST.index)
+
+
+NATIVE = GpuSupport.NATIVE  # ALIAS
+JIT = GpuSupport.JIT  # ALIAS
+FAILS = GpuSupport.FAILS  # ALIAS
+kernels = fatbins_with_kernels  # ALIAS
+general_kernels = general_fatbins  # ALIAS
+floor = oldest_driver  # ALIAS
+ptx_floor = oldest_driver_for_ptx  # ALIAS
+verdict = judge_binary  # ALIAS

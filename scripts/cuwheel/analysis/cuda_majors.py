@@ -1,4 +1,4 @@
-"""Which CUDA a binary was built for."""
+"""Work out which CUDA a binary was built for. A "major" is the first number of a CUDA release: 12 for 12.4."""
 
 from packaging.utils import canonicalize_name
 
@@ -10,47 +10,70 @@ from cuwheel.wheel.facts import WheelFacts
 
 
 def linked_majors(binary: Binary) -> frozenset[int]:
-    """The majors that have every CUDA library that it links. Empty if it links none that tells."""
-    sets = [library.majors for library in map(libraries.identify, binary.all_needs) if library and library.majors]
-    return frozenset.intersection(*sets) if sets else frozenset()
+    """Return the majors that have every CUDA library that a binary links, or none if no library's name tells."""
+    linked_libraries = map(libraries.identify, binary.all_needs)
+    majors_of_each = [library.majors for library in linked_libraries if library and library.majors]
+    if not majors_of_each:
+        return frozenset()
+    return frozenset.intersection(*majors_of_each)
 
 
-def built_with(binary: Binary) -> str:
-    """The release that compiled its device code, as `12.4`. Empty if it has none."""
-    stated = [fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with]
-    from_ptx = [releases.release_of_ptx(image.isa) for fatbin in binary.fatbins for image in fatbin.images if image.isa]
-    return max(stated or from_ptx, key=numbers, default="")
+def compiler_release(binary: Binary) -> str:
+    """Return the CUDA release that compiled a binary's device code, such as `12.4`, or "" if it has no such code."""
+    recorded = [fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with]
+    if recorded:
+        return max(recorded, key=numbers)
+    images = [image for fatbin in binary.fatbins for image in fatbin.images]
+    implied_by_ptx = [releases.release_of_ptx(image.isa) for image in images if image.isa]
+    return max(implied_by_ptx, key=numbers, default="")
+
+
+def compiler_major(binary: Binary) -> int | None:
+    """Return the major that compiled a binary's device code, or None if it has no such code."""
+    return _first_number(compiler_release(binary))
 
 
 def major_of(binary: Binary) -> int | None:
-    """Its CUDA major, by its links or else by its device code. The oldest, where several fit."""
-    linked, built = linked_majors(binary), numbers(built_with(binary))[:1]
-    return built[0] if built and (not linked or built[0] in linked) else min(linked, default=None)
+    """Return a binary's major: that of its device code if its links allow that, or else the oldest that they do."""
+    linked = linked_majors(binary)
+    compiled = compiler_major(binary)
+    if compiled is not None and (not linked or compiled in linked):
+        return compiled
+    return min(linked, default=None)
 
 
-def hints(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
+def likely_majors(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
     """Return the majors that a wheel points to, the surest first, for a binary whose own links fit several.
 
-    `stated_cuda` is the version that the user or the toolkit says that it was built with.
+    `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
     """
     listing = wheel.listing
-    linked = [linked_majors(binary) for binary in wheel.binaries.values()]
-    required = [canonicalize_name(r.name) for r in listing.requirements if "extra" not in str(r.marker)]
-    found = [
-        *(min(majors) for majors in linked if len(majors) == 1),
-        *(major for binary in wheel.binaries.values() for major in numbers(built_with(binary))[:1]),
-        *map(libraries.labelled_major, (listing.name, listing.version.local or "")),
-        *numbers(stated_cuda.lower().removeprefix("v"))[:1],
-        *(releases.package_major(name, "0") for name in required),
-    ]
-    return [major for major in found if major]
+    clues: list[int | None] = []
+    for binary in wheel.binaries.values():
+        linked = linked_majors(binary)
+        if len(linked) == 1:
+            clues += linked
+    clues += map(compiler_major, wheel.binaries.values())
+    clues.append(libraries.labelled_major(listing.name))
+    clues.append(libraries.labelled_major(listing.version.local or ""))
+    clues.append(_first_number(stated_cuda.lower().removeprefix("v")))
+    for requirement in listing.requirements:
+        if "extra" not in str(requirement.marker):
+            # The version is not known, so only a name such as nvidia-cublas-cu12 tells.
+            clues.append(releases.package_major(canonicalize_name(requirement.name), "0"))
+    return [major for major in clues if major]
 
 
-def provided_major(file: File, site: Site) -> int | None:
-    """The major of one of NVIDIA's libraries, by the package that holds it or else by its name."""
-    listing, library = site.wheels[file.package].listing, libraries.identify(file.name)
+def major_of_nvidia_library(file: File, site: Site) -> int | None:
+    """Return the major of an installed library of NVIDIA's, by its name or else by the package that holds it."""
+    library = libraries.identify(file.name)
     if library is None:
         return None
     if len(library.majors) == 1:
         return min(library.majors)
+    listing = site.wheels[file.package].listing
     return releases.package_major(listing.name, str(listing.version))
+
+
+def _first_number(version: str) -> int | None:
+    return next(iter(numbers(version)), None)

@@ -1,10 +1,11 @@
-"""Add findings to a result: each once, the gravest first, and those that the settings silence apart."""
+"""Add findings to a wheel's result: each once, the gravest first, and those that the settings silence apart."""
 
 import fnmatch
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from cuwheel.analysis.rules import SUMMARIES
+from cuwheel.analysis import rule_registry
 from cuwheel.config import Ignore
 from cuwheel.errors import InputError, StepError
 from cuwheel.results import Finding, Severity, WheelResult
@@ -12,41 +13,63 @@ from cuwheel.results.fixes import Require
 from cuwheel.util.text import suggestion
 from cuwheel.wheel.facts import WheelFacts
 
+_GRAVEST_FIRST = list(Severity)
+
+
+class FindingKey(NamedTuple):
+    """What two findings share if they are about the same problem."""
+
+    rule: str
+    binary: str | None
+    library: str | None
+    packages_to_require: tuple[str, ...]
+
+
+def finding_key(finding: Finding) -> FindingKey:
+    """Return what identifies a finding, whatever its wording and severity."""
+    packages = tuple(auto_fix.package for auto_fix in finding.remedies if isinstance(auto_fix, Require))
+    return FindingKey(finding.rule, finding.binary, finding.library, packages)
+
 
 def validate_ignores(ignored: Sequence[Ignore]) -> None:
+    """Refuse settings that silence a rule which does not exist."""
     for ignore in ignored:
-        if ignore.rule not in SUMMARIES:
-            raise InputError(
-                f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule; {suggestion(ignore.rule, list(SUMMARIES))}"
-            )
+        rule_names = rule_registry.list_names()
+        if ignore.rule not in rule_names:
+            hint = suggestion(ignore.rule, list(rule_names))
+            raise InputError(f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule; {hint}")
 
 
 def add_findings(findings: Iterable[Finding], result: WheelResult, ignored: Sequence[Ignore]) -> list[Finding]:
-    """Returns those of `findings` that are not silenced."""
-    heard, silenced = [], set(map(finding_key, result.silenced))
+    """Add each finding to the result's `findings` or `silenced`. Return those that are not silenced."""
+    reported = []
+    silenced_keys = set(map(finding_key, result.silenced))
     for finding in findings:
-        ignores = (i for i in ignored if i.rule == finding.rule and fnmatch.fnmatchcase(finding.binary or "", i.binary))
-        if (ignore := next(ignores, None)) is None:
-            heard.append(finding)
-        elif finding_key(finding) not in silenced:
-            silenced.add(finding_key(finding))
+        ignore = _find_ignore(finding.rule, finding.binary, ignored)
+        if ignore is None:
+            reported.append(finding)
+        elif finding_key(finding) not in silenced_keys:
+            silenced_keys.add(finding_key(finding))
             result.silenced.append(replace(finding, silenced=ignore.reason))
-    distinct: dict[tuple[object, ...], Finding] = {}
-    for finding in sorted([*result.findings, *heard], key=lambda finding: list(Severity).index(finding.severity)):
-        distinct.setdefault(finding_key(finding), finding)
-    result.findings = list(distinct.values())
-    return heard
+
+    gravest_by_key: dict[FindingKey, Finding] = {}
+    for finding in sorted([*result.findings, *reported], key=lambda finding: _GRAVEST_FIRST.index(finding.severity)):
+        gravest_by_key.setdefault(finding_key(finding), finding)
+    result.findings = list(gravest_by_key.values())
+    return reported
 
 
 def refuse_damaged(wheel: WheelFacts, ignored: Sequence[Ignore]) -> None:
-    """Nothing is made from a wheel with a binary that cannot be read, unless the settings silence that."""
+    """Raise an error if a wheel has a binary that cannot be read, unless the settings silence that."""
     for member, binary in wheel.binaries.items():
-        finding = Finding("corrupt-binary", Severity.ERROR, member, None, "", "")
-        if binary.defects and add_findings([finding], WheelResult(""), ignored):
-            name = wheel.listing.filename
-            raise StepError(f"{name} is damaged, so nothing was written: {member}: {binary.defects[0]}")
+        if binary.defects and _find_ignore("corrupt-binary", member, ignored) is None:
+            filename = wheel.listing.filename
+            raise StepError(f"{filename} is damaged, so nothing was written: {member}: {binary.defects[0]}")
 
 
-def finding_key(finding: Finding) -> tuple[object, ...]:
-    bounds = tuple(remedy.package for remedy in finding.remedies if isinstance(remedy, Require))
-    return finding.rule, finding.binary, finding.library, bounds
+def _find_ignore(rule: str, member: str | None, ignored: Sequence[Ignore]) -> Ignore | None:
+    """Return the first setting that silences a rule for a file of the wheel."""
+    for ignore in ignored:
+        if ignore.rule == rule and fnmatch.fnmatchcase(member or "", ignore.binary):
+            return ignore
+    return None

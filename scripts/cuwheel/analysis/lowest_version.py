@@ -1,67 +1,101 @@
-"""The lowest version of one of NVIDIA's packages that has every symbol in use."""
+"""Find the lowest version of one of NVIDIA's packages that has every symbol which a wheel uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from cuwheel.analysis import release_search
-from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.binary.facts import Symbols
 from cuwheel.catalog import releases
 from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
 from cuwheel.loader import wrappers
-from cuwheel.loader.glibc import unresolved
+from cuwheel.loader.glibc import undefined_symbols
+from cuwheel.loader.records import Link
+from cuwheel.loader.simulation import LoadSimulation
 
 
 @dataclass
-class Search:
-    study: EnvironmentContext
-    current: Release
-    offered: Sequence[Release]
+class LowestVersionSearch:
+    """The search among the releases of one package."""
+
+    simulation: LoadSimulation  # what the wheel loads with the `installed` release
+    store: WheelStore
+    installed: Release
+    available: Sequence[Release]  # all that the index has, the oldest first
 
     @cached_property
-    def same_major(self) -> list[Release]:
-        major = releases.package_major(self.current.name, str(self.current.version))
-        return [r for r in self.offered if releases.package_major(r.name, str(r.version)) == major]
+    def same_major_releases(self) -> list[Release]:
+        """Return the available releases that belong to the same CUDA major as the installed one."""
+        major = _cuda_major(self.installed)
+        return [release for release in self.available if _cuda_major(release) == major]
 
     @cached_property
     def lowest(self) -> Release:
-        older = [release for release in self.same_major if release.version < self.current.version]
-        candidates = release_search.holding(older, self.libraries, self.study.environment.resolver.store)
-        return release_search.first_working(candidates, self.works) or self.current
+        """Return the oldest release of that major that has every symbol. It is the installed one if no older has."""
+        older = [release for release in self.same_major_releases if release.version < self.installed.version]
+        candidates = release_search.releases_with_libraries(older, self.used_libraries, self.store)
+        return release_search.find_first_working(candidates, self.has_every_symbol) or self.installed
 
     @property
-    def libraries(self) -> list[str]:
-        return list(self._imports)
+    def used_libraries(self) -> list[str]:
+        """Return the file names of the package's libraries that are in use."""
+        return list(self._symbols_by_library)
 
-    def works(self, release: Release) -> bool:
-        facts = self.study.environment.resolver.store.facts(release)
-        binaries = {member.rpartition("/")[2]: binary for member, binary in facts.binaries.items()}
-        return all(
-            name in binaries and not any(unresolved(group, [binaries[name]]) for group in imports)
-            for name, imports in self._imports.items()
-        )
+    def has_every_symbol(self, release: Release) -> bool:
+        """Return whether a release has each library and symbol that is in use. This may download it."""
+        binaries = self.store.facts(release).binaries
+        binaries_by_name = {member.rpartition("/")[2]: binary for member, binary in binaries.items()}
+        for name, symbol_groups in self._symbols_by_library.items():
+            if name not in binaries_by_name:
+                return False
+            if any(undefined_symbols(symbols, [binaries_by_name[name]]) for symbols in symbol_groups):
+                return False
+        return True
 
     @cached_property
-    def _imports(self) -> dict[str, list[Symbols]]:
-        """By library: what the wheel takes from it or, if the wheel does not use the package, other dependencies.
-
-        An older release of those dependencies would need less, so they do not count against the wheel.
-        """
-        trial, package = self.study.baseline, self.current.name
-        links = [link for link in trial.all_links if link.provider and link.provider.file.package == package]
-        links = [link for link in links if trial.site.is_own(link.importer.file)] or [
-            link for link in links if link.importer.file.package != package
-        ]
-        found: dict[str, list[Symbols]] = {}
-        for wrapped in trial.site.root.wrapped:
-            for file in (file for file in wrappers.candidates(wrapped, trial.site) if file.package == package):
-                found.setdefault(file.name, []).append(Symbols.of(wrapped.symbols))
-        for link in links:
+    def _symbols_by_library(self) -> dict[str, list[Symbols]]:
+        """Return the symbols that are taken from each of the package's libraries, by its file name."""
+        site = self.simulation.site
+        package = self.installed.name
+        symbols_by_library: dict[str, list[Symbols]] = {}
+        for wrapped in site.root.wrapped:  # the libraries that a wrapper from `cuwheel wrap` opens
+            for file in wrappers.find_candidates(wrapped, site):
+                if file.package == package:
+                    symbols_by_library.setdefault(file.name, []).append(Symbols.of(wrapped.symbols))
+        for link in self._links_into_package():
             assert link.provider is not None
-            met = found.setdefault(link.provider.file.name, [])
-            for group in (*link.importer.file.binary.imports, *link.importer.file.binary.delayed):
-                if group.library in ("", link.name) and not group.weak:
-                    met.append(Symbols.of(group.names - unresolved(group, [link.provider.file.binary]), group.version))
-        first = next(loaded.file.name for loaded in trial.loaded if loaded.file.package == package)
-        return found or {first: []}
+            symbols_by_library.setdefault(link.provider.file.name, []).extend(_symbols_bound_through(link))
+        if symbols_by_library:
+            return symbols_by_library
+        # Only Python code opens the package's libraries, so all that is known is that one must be there.
+        first_loaded = next(loaded.file for loaded in self.simulation.loaded if loaded.file.package == package)
+        return {first_loaded.name: []}
+
+    def _links_into_package(self) -> list[Link]:
+        """Return the wheel's needs that the package meets or, if the wheel has none, those of other dependencies.
+
+        An older release of those dependencies would need less, so they do not count beside the wheel's own.
+        """
+        package = self.installed.name
+        links = [link for link in self.simulation.all_links if link.provider and link.provider.file.package == package]
+        from_wheel = [link for link in links if self.simulation.site.is_own(link.importer.file)]
+        if from_wheel:
+            return from_wheel
+        return [link for link in links if link.importer.file.package != package]
+
+
+def _cuda_major(release: Release) -> int | None:
+    return releases.package_major(release.name, str(release.version))
+
+
+def _symbols_bound_through(link: Link) -> list[Symbols]:
+    """Return the symbols that a binary cannot do without, and that this one of its libraries defines."""
+    assert link.provider is not None
+    importer = link.importer.file.binary
+    bound = []
+    for imports in (*importer.imports, *importer.delayed):
+        if imports.library in ("", link.name) and not imports.weak:
+            defined = imports.names - undefined_symbols(imports, [link.provider.file.binary])
+            bound.append(Symbols.of(defined, imports.version))
+    return bound

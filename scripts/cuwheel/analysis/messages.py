@@ -1,115 +1,119 @@
-"""Phrases that several rules share."""
+"""Put a failed load into words, for the findings of several rules and commands.
 
-import glob
-import posixpath
+A site's "own" binaries are those of the wheel being checked. A "chain" is the line of binaries from one of those down
+to a library, each of which loaded the next.
+"""
 
-from cuwheel.catalog import platforms
-from cuwheel.loader.process import DAMAGED, LIBRARY_PATH, NO_SYMBOL, NO_VERSION, UNVERSIONED, Fault, Loaded
-from cuwheel.loader.runner import GUARDED, IMPORTED
-from cuwheel.loader.simulation import LoadFailure
-from cuwheel.loader.site import GLOBAL_CUDA, SYSTEM_FOLDER, File, Site, windows_path
-from cuwheel.results import Severity
-from cuwheel.results.fixes import FindDlls, Reach
+from cuwheel.loader.attempts import LoadFailure, Tier
+from cuwheel.loader.records import Fault, FaultKind, Link, LoadedBinary
+from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
 from cuwheel.util.text import abbreviated
 
-PATCH = "cuwheel patch"
+PATCH = "cuwheel patch"  # the fix for a finding that this command can deal with
 
 
-def failure(outcome: LoadFailure) -> str:
-    """`the import fails: undefined symbol x`."""
-    attempt, fault = outcome.attempt, outcome.fault
-    if attempt.first_call:
-        what = "the first call fails"
-    elif attempt.tier == IMPORTED or attempt.target is None:
-        what = "the import fails"
+def describe_failure(failure: LoadFailure) -> str:
+    """Return what the user sees go wrong, and why: `the import fails: undefined symbol x`."""
+    attempt = failure.attempt
+    if attempt.at_first_call:
+        symptom = "the first call fails"
+    elif attempt.tier == Tier.IMPORTED or attempt.target is None:
+        symptom = "the import fails"
+    elif attempt.tier == Tier.GUARDED:
+        symptom = f"{attempt.target.name} does not load, and the import hides that"
     else:
-        what = f"{attempt.target.name} does not load" + (
-            ", and the import hides that" if attempt.tier == GUARDED else ""
-        )
-    return f"{what}: {cause(fault)}"
+        symptom = f"{attempt.target.name} does not load"
+    return f"{symptom}: {describe_fault(failure.fault)}"
 
 
-def cause(fault: Fault) -> str:
-    if fault.kind == NO_SYMBOL:
+def describe_fault(fault: Fault) -> str:
+    """Return the loader's complaint: `libfoo.so is not found`."""
+    if fault.kind == FaultKind.NO_SYMBOL:
         return f"undefined symbol {abbreviated(fault.symbols)}"
-    if fault.kind in (NO_VERSION, UNVERSIONED):
+    if fault.kind in (FaultKind.NO_VERSION, FaultKind.UNVERSIONED):
         return f"{fault.library} has no symbol version {fault.symbols[0]}"
-    if fault.kind == DAMAGED:
+    if fault.kind == FaultKind.DAMAGED:
         return f"{fault.library} is damaged: {fault.symbols[0]}"
     return f"{fault.library} is not found"
 
 
-def sentence(text: str) -> str:
-    """Capitalise a phrase, unless it starts with a file's name."""
-    return "T" + text[1:] if text.startswith("the ") else text
+def capitalise(text: str) -> str:
+    """Capitalise a leading "the". Any other first word may be a file's name, and stays as it is."""
+    if text.startswith("the "):
+        return "T" + text[1:]
+    return text
 
 
-def severity(outcome: LoadFailure) -> Severity:
-    return Severity.ERROR if outcome.required else Severity.WARNING
+def name_release(file: File, site: Site) -> str:
+    """Return the name and version of the package that installed a file."""
+    return f"{file.package} {site.wheels[file.package].listing.version}"
 
 
-def nearest_own(loaded: Loaded | None, site: Site) -> File | None:
-    """The last binary of the wheel's own on the way to `loaded`."""
-    return next((link.file for link in reversed(loaded.chain) if site.is_own(link.file)), None) if loaded else None
+def name_global_location(file: File) -> str:
+    """Return where a file lies that no package installed: a search path's name, or else its folder."""
+    if file.folder == SYSTEM32_FOLDER:
+        return "System32"
+    if file.folder != GLOBAL_CUDA_FOLDER:
+        return file.folder
+    if file.binary.format == "pe":
+        return "PATH"
+    return "LD_LIBRARY_PATH"
 
 
-def blamed(outcome: LoadFailure, site: Site) -> str | None:
-    """The member to report: the wheel's nearest binary, or its Python file."""
-    own = nearest_own(outcome.fault.importer, site)
-    return own.member if own else outcome.fault.source or None
+def nearest_own_binary(loaded: LoadedBinary | None, site: Site) -> File | None:
+    """Return the last of the wheel's own binaries on the way to `loaded`, which may be that one itself."""
+    if loaded is None:
+        return None
+    for ancestor in reversed(loaded.chain):
+        if site.is_own(ancestor.file):
+            return ancestor.file
+    return None
 
 
-def chain(importer: Loaded | None, library: str, provider: Loaded | None, site: Site) -> tuple[str, ...]:
-    """From the wheel's nearest binary down to the library."""
-    links = importer.chain if importer else []
-    start = max((at for at, link in enumerate(links) if site.is_own(link.file)), default=0)
-    last = [label(provider, site)] if provider else [f"{library} (not found)"] if library else []
-    return (*(label(link, site) for link in links[start:]), *last)
+def member_to_blame(failure: LoadFailure, site: Site) -> str | None:
+    """Return the wheel's file to report: its nearest binary, or else the Python file that asked for the library."""
+    if own_binary := nearest_own_binary(failure.fault.importer, site):
+        return own_binary.member
+    return failure.fault.source or None
+
+
+def chain_to(loaded: LoadedBinary | None, site: Site) -> tuple[str, ...]:
+    """Return the labels of the chain from the wheel's nearest binary down to `loaded`."""
+    if loaded is None:
+        return ()
+    ancestors = loaded.chain
+    own_positions = [position for position, ancestor in enumerate(ancestors) if site.is_own(ancestor.file)]
+    start = max(own_positions, default=0)
+    return tuple(_label(ancestor.file, site) for ancestor in ancestors[start:])
+
+
+def link_chain(link: Link, site: Site) -> tuple[str, ...]:
+    """Return the labels of the chain that ends with the library which met a need."""
+    return _chain_to_library(link.importer, link.name, link.provider, site)
 
 
 def fault_chain(fault: Fault, site: Site) -> tuple[str, ...]:
-    return chain(fault.importer, fault.library, fault.provider, site)
+    """Return the labels of the chain that ends with the library at fault."""
+    return _chain_to_library(fault.importer, fault.library, fault.provider, site)
 
 
-def label(loaded: Loaded, site: Site) -> str:
-    if site.is_own(loaded.file):
-        return loaded.file.name
-    return f"{loaded.file.name} ({loaded.file.package or outside(loaded.file)})"
+def _chain_to_library(
+    importer: LoadedBinary | None, name: str, provider: LoadedBinary | None, site: Site
+) -> tuple[str, ...]:
+    labels = chain_to(importer, site)
+    if provider:
+        return (*labels, _label(provider.file, site))
+    if name:
+        return (*labels, f"{name} (not found)")
+    return labels
 
 
-def outside(file: File) -> str:
-    """Where a file lies that no package installed."""
-    variable = "PATH" if file.binary.format == "pe" else LIBRARY_PATH
-    return {GLOBAL_CUDA: variable, SYSTEM_FOLDER: "System32"}.get(file.folder, file.folder)
+def _label(file: File, site: Site) -> str:
+    """Return a file's name, with where it comes from unless that is the wheel."""
+    if site.is_own(file):
+        return file.name
+    return f"{file.name} ({file.package or name_global_location(file)})"
 
 
-def find_dlls(provider: File, site: Site, load: bool, name: str = "") -> FindDlls:
-    """The edit that leads Windows to `provider` and to what that needs. `name` is a pattern to use for its own name."""
-    order: list[File] = []
-
-    def visit(file: File, path: tuple[File, ...]) -> None:
-        if file not in order and file not in path:
-            for copies in filter(None, (site.named(n) for n in file.binary.needs if not platforms.is_system(n))):
-                visit(min(copies, key=lambda copy: copy.folder != file.folder), (*path, file))
-            order.append(file)
-
-    visit(provider, ())
-    paths = [glob.escape(windows_path(file.member)) for file in order]
-    return FindDlls((*paths[:-1], posixpath.join(posixpath.dirname(paths[-1]), name) if name else paths[-1]), load)
-
-
-def reach(importer: Loaded | None, name: str, provider: File, site: Site) -> tuple[Reach, ...]:
-    """The edit that leads `importer` to `provider`, if a binary of the wheel's own is in a position to."""
-    own = nearest_own(importer, site)
-    if own is None or importer is None or own.binary.format != "elf" or "/" in name:
-        return ()
-    folder = posixpath.relpath(provider.folder, own.folder)
-    return (
-        Reach(
-            own.member,
-            name,
-            "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}",
-            provider.package,
-            own is not importer.file,
-        ),
-    )
+cause = describe_fault  # ALIAS
+blamed = member_to_blame  # ALIAS

@@ -1,4 +1,4 @@
-"""Search a package's releases with few downloads."""
+"""Search a package's releases with few downloads. Every sequence of releases here has the oldest first."""
 
 import bisect
 from collections.abc import Callable, Collection, Sequence
@@ -9,39 +9,53 @@ from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 
 
-def first_working(releases: Sequence[Release], works: Callable[[Release], bool]) -> Release | None:
-    """The oldest release that works, given that all after it do too.
+def find_first_working(releases: Sequence[Release], works: Callable[[Release], bool]) -> Release | None:
+    """Return the oldest release that works, by bisection, which takes for granted that all after it work too."""
+    if not releases:
+        return None
+    if works(releases[0]):  # the oldest is tried first, because most wheels use nothing new
+        return releases[0]
+    position = bisect.bisect_left(releases, True, lo=1, key=works)
+    if position == len(releases):
+        return None
+    return releases[position]
 
-    The oldest is tried first, because most wheels use nothing new.
-    """
-    if not releases or works(releases[0]):
-        return releases[0] if releases else None
-    at = bisect.bisect_left(releases, True, 1, key=works)
-    return releases[at] if at < len(releases) else None
 
+def releases_with_libraries(
+    releases: Sequence[Release], names: Collection[str], store: WheelStore
+) -> Sequence[Release]:
+    """Return the releases from the first that has libraries of all these file names. File lists are enough to tell."""
 
-def holding(releases: Sequence[Release], names: Collection[str], store: WheelStore) -> Sequence[Release]:
-    """The releases from the first that has files of all these names. File lists are enough to tell."""
-
-    def holds(release: Release) -> bool:
+    def has_libraries(release: Release) -> bool:
         listing = store.listing(release) or store.facts(release).listing
         return {member.rpartition("/")[2] for member in listing.libraries}.issuperset(names)
 
-    first = first_working(releases, holds)
-    return releases[releases.index(first) :] if first else []
+    first = find_first_working(releases, has_libraries)
+    if first is None:
+        return []
+    return releases[releases.index(first) :]
 
 
-def oldest_with(name: str, current: Release | None, resolver: Resolver) -> Release | None:
-    """The oldest release, before `current`, that has one of NVIDIA's libraries. It may be of an earlier CUDA major."""
+def find_oldest_with_library(name: str, current: Release | None, resolver: Resolver) -> Release | None:
+    """Return the oldest release, before `current`, that has NVIDIA's library of this file name.
+
+    Some names span CUDA majors, so the release may be of the package for an earlier major.
+    """
     library = libraries.identify(name)
     assert library is not None
     packages = [library.component.package(major) for major in sorted(library.majors)]
-    for package in dict.fromkeys([*packages, *([current.name] if current else [])]):
-        older = [
-            r
-            for r in resolver.releases(package)
-            if not (current and r.name == current.name and r.version >= current.version)
-        ]
-        if found := holding(older, [name], resolver.store):
-            return found[0]
+    if current:
+        packages.append(current.name)
+    for package in dict.fromkeys(packages):
+        older = [release for release in resolver.releases(package) if not _is_at_least(release, current)]
+        if with_library := releases_with_libraries(older, [name], resolver.store):
+            return with_library[0]
     return None
+
+
+def _is_at_least(release: Release, current: Release | None) -> bool:
+    """Return whether a release is `current`, or a later one of the same package."""
+    return current is not None and release.name == current.name and release.version >= current.version
+
+
+oldest_with = find_oldest_with_library  # ALIAS

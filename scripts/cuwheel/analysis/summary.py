@@ -1,123 +1,165 @@
-"""What a report says of a wheel besides its findings."""
+"""Work out what a report says of a wheel besides its findings: its binaries, what they load, and what they require.
 
-from collections.abc import Iterator
+"Variants" are builds of one library for several CUDA versions, of which a package picks one at run time.
+"""
 
-from cuwheel.analysis import coverage, majors
+from cuwheel.analysis import coverage, cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.coverage import GpuSupport
+from cuwheel.analysis.messages import name_release
 from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import numbers
 from cuwheel.loader import variants, wrappers
-from cuwheel.loader.process import ALREADY_LOADED, Link, Loaded
+from cuwheel.loader.records import FoundBy, Link, LoadedBinary
 from cuwheel.loader.simulation import LoadSimulation
-from cuwheel.results import BinarySummary, GridRow, Node, Requires, WheelResult
+from cuwheel.loader.site import File
+from cuwheel.results import BinarySummary, GridRow, Node, Requires
 from cuwheel.wheel.facts import WheelFacts
 
-WORKS = (coverage.NATIVE, coverage.JIT)
 
-
-def binaries(wheel: WheelFacts) -> list[BinarySummary]:
-    return [
-        BinarySummary(
-            path=member,
-            needs=binary.needs,
-            sass=tuple(dict.fromkeys(image.name for image in binary.images if image.kind == "sass")),
-            ptx=tuple(dict.fromkeys(image.name for image in binary.images if image.kind == "ptx")),
-            ptx_isa=tuple(sorted({image.isa for image in binary.images if image.isa}, key=numbers)),
-            search_path=binary.search_path,
+def describe_binaries(wheel: WheelFacts) -> list[BinarySummary]:
+    """Return what each of a wheel's binaries links, where it searches, and which GPUs it has code for."""
+    summaries = []
+    for member, binary in wheel.binaries.items():
+        images = binary.images
+        summaries.append(
+            BinarySummary(
+                path=member,
+                needs=binary.needs,
+                sass=tuple(dict.fromkeys(image.name for image in images if image.kind == "sass")),
+                ptx=tuple(dict.fromkeys(image.name for image in images if image.kind == "ptx")),
+                ptx_isa=tuple(sorted({image.isa for image in images if image.isa}, key=numbers)),
+                search_path=binary.search_path,
+            )
         )
-        for member, binary in wheel.binaries.items()
-    ]
+    return summaries
 
 
-def tree(trial: LoadSimulation) -> list[Node]:
-    """Each library under the binary that first needed it. System libraries are left out, except the driver."""
-    links: dict[Loaded, list[Link]] = {}
-    for link in trial.links:
-        links.setdefault(link.importer, []).append(link)
-    openers: dict[Loaded | None, list[Loaded]] = {}
-    for one in trial.loaded:
-        openers.setdefault(one.opener, []).append(one)
-    seen: set[str] = set()
+def make_tree(simulation: LoadSimulation) -> list[Node]:
+    """Return each loaded library under the binary that first needed it. Of the system's, only the driver is shown."""
+    return _TreeBuilder(simulation).make_roots()
 
-    def node(loaded: Loaded, how: str) -> Node:
-        seen.add(loaded.file.path)
-        opened = (node(other, "at run time") for other in openers.get(loaded, ()) if other.file.path not in seen)
-        version = trial.site.wheels[loaded.file.package].listing.version
-        origin = "this wheel" if trial.site.is_own(loaded.file) else f"{loaded.file.package} {version}"
-        return Node(loaded.file.name, origin, how, (*needs(loaded), *opened))
 
-    def needs(loaded: Loaded) -> Iterator[Node]:
-        for link in links.get(loaded, ()):
+class _TreeBuilder:
+    """Builds the tree of a simulation's libraries, in which each file stands once."""
+
+    def __init__(self, simulation: LoadSimulation) -> None:
+        self._simulation = simulation
+        self._shown_paths: set[str] = set()
+        self._links_by_importer: dict[LoadedBinary, list[Link]] = {}
+        for link in simulation.links:
+            self._links_by_importer.setdefault(link.importer, []).append(link)
+        self._opened_by: dict[LoadedBinary | None, list[LoadedBinary]] = {}
+        for loaded in simulation.loaded:
+            self._opened_by.setdefault(loaded.opener, []).append(loaded)
+
+    def make_roots(self) -> list[Node]:
+        """Return a node for each binary that Python itself opened."""
+        roots = []
+        for loaded in self._simulation.loaded:
+            if len(loaded.chain) == 1 and not self._is_shown(loaded):
+                roots.append(self._make_node(loaded, loaded.found.how))
+        return roots
+
+    def _is_shown(self, loaded: LoadedBinary) -> bool:
+        return loaded.file.path in self._shown_paths
+
+    def _make_node(self, loaded: LoadedBinary, how_found: str) -> Node:
+        self._shown_paths.add(loaded.file.path)
+        children = []
+        for link in self._links_by_importer.get(loaded, ()):
             if link.found is None:
-                yield Node(link.name, "not found", "")
-            elif libraries.is_driver(link.name) and not link.provider:
-                yield Node(link.name, "the driver", link.found.how)
-            elif link.provider and link.found.how != ALREADY_LOADED and link.provider.file.path not in seen:
-                yield node(link.provider, link.found.how)
+                children.append(Node(link.name, origin="not found", how=""))
+            elif link.provider is None:
+                if libraries.is_driver(link.name):
+                    children.append(Node(link.name, origin="the driver", how=link.found.how))
+            elif link.found.how != FoundBy.ALREADY_LOADED and not self._is_shown(link.provider):
+                children.append(self._make_node(link.provider, link.found.how))
+        for opened in self._opened_by.get(loaded, ()):
+            if not self._is_shown(opened):
+                children.append(self._make_node(opened, "at run time"))
 
-    return [node(one, one.found.how) for one in trial.loaded if len(one.chain) == 1 and one.file.path not in seen]
+        site = self._simulation.site
+        origin = "this wheel" if site.is_own(loaded.file) else name_release(loaded.file, site)
+        return Node(loaded.file.name, origin, how_found, tuple(children))
 
 
-def requires(subject: WheelContext, study: EnvironmentContext | None, grid: list[GridRow]) -> Requires:
-    """Of the variants of a library that load, the one that asks least counts."""
-    usable = {loaded.file.member for loaded in study.baseline.loaded} if study else set()
-    groups = [
-        [file for file in group if file.member in usable] or group for group in variants.grouped(subject.alone.own)
-    ]
-    built = max(
-        (min((majors.built_with(file.binary) for file in group), key=numbers) for group in groups),
-        key=numbers,
-        default="",
-    )
-    major = max((min(majors.major_of(file.binary) or 0 for file in group) for group in groups), default=0)
-    driver = max((min(coverage.floor(file.binary) for file in group) for group in groups), default=0)
-    lowest = study.lowest if study else {}
-    direct = _directly_used(study) if study else set()
-    known = study is not None and not study.incomplete and direct <= lowest.keys() and not _lacks_cuda(study)
-    floors = [releases.release_of(name, version) for name, version in lowest.items() if name in direct]
-    cuda = max([f"{major}.0" if major else "", *floors], key=numbers) if known else ""
+def find_real_requirements(
+    wheel_context: WheelContext, context: EnvironmentContext | None, grid: list[GridRow]
+) -> Requires:
+    """Return the CUDA, driver, GPUs and packages that a wheel's binaries need, whatever the wheel declares.
+
+    `context` is None if the dependencies could not be had.
+    """
+    built_with = ""
+    major = 0
+    driver = 0
+    for group in _group_usable_variants(wheel_context, context):
+        # Of a library's variants the one that asks least counts, and of the libraries the one that asks most.
+        builds = [file.binary for file in group]
+        built_with = max(built_with, min(map(cuda_majors.compiler_release, builds), key=numbers), key=numbers)
+        major = max(major, min(cuda_majors.major_of(binary) or 0 for binary in builds))
+        driver = max(driver, min(map(coverage.oldest_driver, builds)))
+
+    cuda = _find_oldest_cuda(context, major) if context else ""
+    runs_on_older_minor = None
+    if cuda:
+        driver = max(driver, releases.major_floor(numbers(cuda)[0]))
+        if built_with:
+            runs_on_older_minor = numbers(cuda) < numbers(built_with)
+
+    lowest_versions = context.lowest_versions if context else {}
+    wrapped_majors = {int(spanned) for wrapped in wheel_context.wheel.wrapped for spanned in wrapped.spans}
     return Requires(
-        built_with=built or None,
+        built_with=built_with or None,
         cuda=cuda or None,
-        runs_on_older_minor=numbers(cuda) < numbers(built) if cuda and built else None,
-        driver=max(driver, releases.major_floor(numbers(cuda)[0]) if cuda else 0) or None,
-        gpus=tuple(row.arch for row in grid if set(row.drivers.values()) & set(WORKS)),
-        packages=dict(sorted(lowest.items())),
-        majors=tuple(sorted({int(major) for wrapped in subject.wheel.wrapped for major in wrapped.spans})),
+        runs_on_older_minor=runs_on_older_minor,
+        driver=driver or None,
+        gpus=tuple(row.arch for row in grid if _runs_with_some_driver(row)),
+        packages=dict(sorted(lowest_versions.items())),
+        majors=tuple(sorted(wrapped_majors)),
     )
 
 
-def _directly_used(study: EnvironmentContext) -> set[str]:
-    site = study.baseline.site
-    links = study.baseline.all_links
-    linked = (link.provider.file for link in links if link.provider and site.is_own(link.importer.file))
-    wrapped = (file for one in site.root.wrapped for file in wrappers.candidates(one, site))
-    return {
-        file.package for file in (*linked, *wrapped) if not site.is_own(file) and libraries.component_of(file.package)
-    }
+def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentContext | None) -> list[list[File]]:
+    """Return the variants of each of the wheel's libraries: those that load, or all of them if none does."""
+    loaded_members = set()
+    if context:
+        loaded_members = {loaded.file.member for loaded in context.baseline.loaded}
+    groups = []
+    for group in variants.group_by_family(wheel_context.site.own):
+        usable = [file for file in group if file.member in loaded_members]
+        groups.append(usable or group)
+    return groups
 
 
-def _lacks_cuda(study: EnvironmentContext) -> bool:
-    return any(outcome.required and libraries.identify(outcome.fault.library) for outcome in study.baseline.outcomes)
+def _find_oldest_cuda(context: EnvironmentContext, major: int) -> str:
+    """Return the oldest CUDA release whose libraries serve the wheel, or "" if the check could not tell."""
+    used_packages = _directly_used_nvidia_packages(context.baseline)
+    if context.incomplete or not used_packages <= context.lowest_versions.keys() or _lacks_cuda(context.baseline):
+        return ""
+    lower_bounds = [f"{major}.0" if major else ""]
+    for package, version in context.lowest_versions.items():
+        if package in used_packages:
+            lower_bounds.append(releases.release_of(package, version))
+    return max(lower_bounds, key=numbers)
 
 
-def losses(old: WheelResult, new: WheelResult) -> list[str]:
-    """What worked with the old wheel and does not with the new."""
-    lost = []
-    before, after = old.requires or Requires(), new.requires or Requires()
-    if gone := [arch for arch in before.gpus if arch not in after.gpus]:
-        lost.append(f"GPUs {', '.join(gone)} have no usable code any more")
-    if before.driver and after.driver and after.driver > before.driver:
-        lost.append(f"the oldest driver rises from {before.driver} to {after.driver}")
-    if before.cuda and after.cuda and numbers(after.cuda) > numbers(before.cuda):
-        lost.append(f"the oldest CUDA rises from {before.cuda} to {after.cuda}")
-    elif before.cuda and after.cuda and numbers(after.cuda)[0] < numbers(before.cuda)[0]:
-        lost.append(f"CUDA {before.cuda} is replaced by {after.cuda}")
-    rows = {row.arch: row.drivers for row in new.grid or ()}
-    for row in (row for row in old.grid or () if row.arch in after.gpus):
-        still = {driver: rows[row.arch].get(driver) for driver in row.drivers if int(driver) >= (after.driver or 0)}
-        if failing := [
-            driver for driver, cell in still.items() if row.drivers[driver] in WORKS and cell == coverage.FAILS
-        ]:
-            lost.append(f"{row.arch} stops working with drivers {failing[0]} to {failing[-1]}")
-    return lost
+def _directly_used_nvidia_packages(simulation: LoadSimulation) -> set[str]:
+    """Return NVIDIA's packages whose libraries the wheel's own binaries link, or its wrappers open."""
+    site = simulation.site
+    files = [link.provider.file for link in simulation.all_links if link.provider and site.is_own(link.importer.file)]
+    for wrapped in site.root.wrapped:
+        files += wrappers.find_candidates(wrapped, site)
+    return {file.package for file in files if not site.is_own(file) and libraries.component_of(file.package)}
+
+
+def _lacks_cuda(simulation: LoadSimulation) -> bool:
+    return any(failure.required and libraries.identify(failure.fault.library) for failure in simulation.failures)
+
+
+def _runs_with_some_driver(row: GridRow) -> bool:
+    return any(support in (GpuSupport.NATIVE, GpuSupport.JIT) for support in row.drivers.values())
+
+
+binaries = describe_binaries  # ALIAS

@@ -1,24 +1,18 @@
-"""`cuwheel check`: predict where a wheel will and will not load, without running it."""
+"""The entry function of `cuwheel check`: find the wheels, run the rules on each, and judge the findings."""
 
 from collections.abc import Iterable
 
-from cuwheel.analysis import summary
 from cuwheel.analysis.analyser import Analyser
 from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.catalog import gpus as gpus
-from cuwheel.catalog import releases as releases
+from cuwheel.analysis.rules import lost_support
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.errors import MachineError as MachineError
-from cuwheel.results import Finding, Result, Severity, WheelResult
-from cuwheel.results import Step as Step
-from cuwheel.results import tally as tally
+from cuwheel.results import Result, WheelResult
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.target import Target as Target
 
 
 def check(
@@ -28,38 +22,56 @@ def check(
     against: str = "",
     store: WheelStore | None = None,
 ) -> Result:
+    """Check wheels, given as files, folders or requirements, and return the result with their findings.
+
+    `against` names an earlier release in the same way. What worked with that and no longer does is a finding too.
+    """
     result = result or Result()
     with result.step("check") as step:
         options = settings.select(CheckOptions)
         options.validate()
         store = store or WheelStore(settings.index_options)
-        analyser, located = Analyser(options, store), locate(wheels, store, settings.platform, settings.python_version)
-        old = locate([against], store, settings.platform, settings.python_version) if against else []
-        checked = [_check_one(wheel, located, analyser) for wheel in located]
-        for wheel, new in zip(located, checked, strict=True) if old else ():
-            new.lost = summary.losses(_check_one(_counterpart(wheel, old), [], analyser), new)
-            fix = "restore it, or say so in the release notes"
-            message = f"Compared with {_counterpart(wheel, old).path.name}, {'; '.join(new.lost)}."
-            add_findings(
-                [Finding("lost-support", Severity.WARNING, None, None, message, fix)] if new.lost else [],
-                new,
-                settings.ignore,
-            )
-        result.wheels = checked
+        analyser = Analyser(options, store)
+        new_wheels = locate(wheels, store, options.platform, options.python_version)
+        old_wheels = []
+        if against:
+            old_wheels = locate([against], store, options.platform, options.python_version)
+
+        wheel_results = [_check_wheel(wheel, analyser, checked_together=new_wheels) for wheel in new_wheels]
+        if old_wheels:
+            for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):
+                _add_losses(wheel_result, _find_counterpart(wheel, old_wheels), analyser)
+
+        result.wheels = wheel_results
         result.judge_findings(step, settings.fail_on)
     return result
 
 
-def _check_one(wheel: LocatedWheel, together: list[LocatedWheel], analyser: Analyser) -> WheelResult:
-    store = analyser.store
-    others = [*wheel.siblings, *(other.release for other in together if other is not wheel)]
-    siblings = [listing for listing in in_parallel(store.listing, others) if listing]
-    return analyser.analyse(analyser.facts(wheel), str(wheel.path), wheel.extras, siblings).result
+def _check_wheel(wheel: LocatedWheel, analyser: Analyser, checked_together: list[LocatedWheel]) -> WheelResult:
+    """Run the rules on one wheel. Its metadata is compared with that of the wheels published or checked with it."""
+    other_releases = [*wheel.siblings, *(other.release for other in checked_together if other is not wheel)]
+    siblings = [listing for listing in in_parallel(analyser.store.listing, other_releases) if listing]
+    facts = analyser.read_facts(wheel)
+    return analyser.analyse(facts, str(wheel.path), wheel.extras, siblings).result
 
 
-def _counterpart(wheel: LocatedWheel, old: list[LocatedWheel]) -> LocatedWheel:
-    """The old wheel to compare with: the only one, or the one with the same tags."""
-    same = [one for one in old if parse_name(one.path.name).kind == parse_name(wheel.path.name).kind]
-    if len(old) > 1 and len(same) != 1:
-        raise InputError(f"--against names {len(old)} wheels, and not exactly one has the tags of {wheel.path.name}")
-    return (same or old)[0]
+def _find_counterpart(wheel: LocatedWheel, old_wheels: list[LocatedWheel]) -> LocatedWheel:
+    """Return the old wheel to compare with: the only one, or the one with the same tags."""
+    if len(old_wheels) == 1:
+        return old_wheels[0]
+    tags = parse_name(wheel.path.name).kind
+    same_tags = [old for old in old_wheels if parse_name(old.path.name).kind == tags]
+    if len(same_tags) != 1:
+        raise InputError(
+            f"--against names {len(old_wheels)} wheels, and not exactly one has the tags of {wheel.path.name}"
+        )
+    return same_tags[0]
+
+
+def _add_losses(new_result: WheelResult, old_wheel: LocatedWheel, analyser: Analyser) -> None:
+    """Check an old wheel, and record in the new one's result what it no longer supports."""
+    old_result = _check_wheel(old_wheel, analyser, checked_together=[])
+    new_result.lost = lost_support.list_losses(old_result, new_result)
+    if new_result.lost:
+        finding = lost_support.report_losses(new_result.lost, old_wheel.path.name)
+        add_findings([finding], new_result, analyser.options.ignore)

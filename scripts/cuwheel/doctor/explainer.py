@@ -1,202 +1,252 @@
-"""Explain the model's faults to a package's user, each with the command that cures it."""
+"""Explain a load that fails to a package's user, with the command that fixes it.
+
+The "importer" is the binary that needs a library, and the "provider" is the copy of that library which was loaded.
+"""
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from cuwheel.analysis import as_installed, messages
-from cuwheel.analysis.rules.linking import nvidia_requirement
+from cuwheel.analysis import as_installed, auto_fixes, messages
 from cuwheel.catalog import libraries, platforms, releases, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.deps.resolver import unmarked
-from cuwheel.doctor import windows
+from cuwheel.doctor import windows_fixes
 from cuwheel.host.loading import Loading, Package
-from cuwheel.loader.process import DAMAGED, LIBRARY_PATH, NOT_FOUND
-from cuwheel.loader.simulation import NO_SUBLIBRARY, LoadFailure, LoadSimulation
+from cuwheel.loader.records import Fault, FaultKind, FoundBy, LoadedBinary
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File
-from cuwheel.loader.wrappers import NOT_INSTALLED
 from cuwheel.results import Finding, Runner, Severity
 
 
+class _Explanation(NamedTuple):
+    """Why a load fails, and what to do about it."""
+
+    rule: str
+    cause: str  # a sentence that follows the loader's complaint
+    fix: str
+
+
 @dataclass
-class Cures:
+class FailureExplainer:
+    """Explains the failures that the model of the loader foresees for one installed package."""
+
     package: Package
-    loading: Loading
-    trial: LoadSimulation
-    runner: Runner
+    real_import: Loading
+    simulation: LoadSimulation
+    runner: Runner  # this machine's driver and GPUs
+    variables: Mapping[str, str]  # its environment variables
 
-    def findings(self) -> Iterator[Finding]:
-        """Of faults that the real import did not meet, only those that show at a first call are kept."""
-        failure = self.loading.failure
-        outcomes = as_installed.import_faults(self.trial) if not self.loading.imported else []
-        later = (one for one in self.trial.outcomes if one.required and one.fault.kind != NOT_INSTALLED)
-        outcomes = outcomes or [one for one in later if failure or one.attempt.first_call]
-        explained = {finding.fix: finding for finding in map(self._explain, reversed(outcomes))}
-        yield from reversed(explained.values())
-        if failure and not explained:
-            yield Finding(
-                "import-failed", Severity.ERROR, None, None, messages.sentence(failure).strip(), self._last_resort()
-            )
-        optional = {member: why for member, why in self.loading.not_loaded.items() if wrapping.DRIVER not in why}
-        for member, why in optional.items() if not failure else ():  # the runner's line tells of an absent driver
-            message = f"This optional part does not load: {why}"
-            yield Finding("missing-library", Severity.NOTE, member, None, message, "nothing, unless you use that part")
-        for one in self.package.from_outside(self.loading.mapped) if not failure else ():
-            message = f"{one.message.partition(' A machine')[0]} That works here."
-            yield Finding(
-                one.rule, Severity.NOTE, None, one.library, message, "nothing, while that CUDA stays as it is"
-            )
-
-    def _pip(self, *arguments: str) -> str:
-        join = windows.command if self.trial.machine.windows else shlex.join
-        return join([self.package.sandbox.python, "-m", "pip", "install", *arguments])
-
-    def _reinstall(self, name: str) -> str:
-        return self._pip(
-            "--force-reinstall", "--no-deps", f"{name}=={self.package.installation.releases[name].version}"
+    def explain(self, failure: LoadFailure) -> Finding:
+        """Return the error to report for one of the simulation's failures."""
+        fault = failure.fault
+        if fault.kind in (FaultKind.NOT_FOUND, FaultKind.NO_SUBLIBRARY):
+            explanation = self._explain_absent_library(fault)
+        elif fault.kind == FaultKind.DAMAGED:
+            explanation = self._explain_damaged_file(fault)
+        else:
+            explanation = self._explain_absent_symbol(fault)
+        symptom = messages.capitalise(messages.describe_failure(failure))
+        return Finding(
+            explanation.rule,
+            Severity.ERROR,
+            binary=messages.member_to_blame(failure, self.simulation.site),
+            library=fault.library or None,
+            message=f"{symptom}. {explanation.cause}",
+            fix=explanation.fix,
+            chain=messages.fault_chain(fault, self.simulation.site),
         )
 
-    def _unmet(self, name: str = "") -> list[str]:
-        """The requirements that are not met, on one package or on any."""
-        unmet = self.package.installation.unmet(self.package.name, self.package.extras)
-        return list(dict.fromkeys(unmarked(one) for _, one in unmet if name in ("", canonicalize_name(one.name))))
-
-    def _last_resort(self) -> str:
+    def suggest_general_fix(self) -> str:
+        """Return what to try when no library is to blame."""
+        if unmet := self._list_unmet_requirements():
+            return self._pip_install(*unmet)
         facts = self.package.facts
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}
-        usable = [major for major in majors if not self.runner.cuda or major <= numbers(self.runner.cuda)[0]]
-        if unmet := self._unmet():
-            return self._pip(*unmet)
-        if self.loading.absent and majors:
-            extra = wrapping.extra(max(usable or majors))
-            return (
-                self._pip(f"{self.package.name}[{extra}]=={facts.listing.version}")
-                if usable
-                else "upgrade the NVIDIA driver"
-            )
-        return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
+        if not (self.real_import.absent and majors):
+            return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
+        # A wrapper from `cuwheel wrap` found no CUDA. The wheel has an extra for each major that it supports.
+        if self.runner.cuda:
+            newest_for_driver = numbers(self.runner.cuda)[0]
+            majors = {major for major in majors if major <= newest_for_driver}
+        if not majors:
+            return "upgrade the NVIDIA driver"
+        return self._pip_install(f"{self.package.name}[{wrapping.extra(max(majors))}]=={facts.listing.version}")
 
-    def _explain(self, outcome: LoadFailure) -> Finding:
-        fault, site = outcome.fault, self.trial.site
-        kinds = {NOT_FOUND: self._absent, NO_SUBLIBRARY: self._absent, DAMAGED: self._damaged}
-        rule, cause, fix = kinds.get(fault.kind, self._lacking)(outcome)
-        message = f"{messages.sentence(messages.failure(outcome))}. {cause}"
-        return Finding(
-            rule,
-            Severity.ERROR,
-            messages.blamed(outcome, site),
-            fault.library or None,
-            message,
-            fix,
-            messages.fault_chain(fault, site),
-        )
-
-    def _installed_copy(self, name: str) -> File | None:
-        return next(iter(self.trial.site.named(os.path.basename(name))), None)
-
-    def _absent(self, outcome: LoadFailure) -> tuple[str, str, str]:
-        name, installation = outcome.fault.library, self.package.installation
+    def _explain_absent_library(self, fault: Fault) -> _Explanation:
+        name = fault.library
         if libraries.is_driver(name):
-            return (
-                "driver-link",
-                "That is the NVIDIA driver's.",
-                "install the NVIDIA driver; in a container, pass --gpus all",
-            )
+            fix = "install the NVIDIA driver; in a container, pass --gpus all"
+            return _Explanation("driver-link", "That is the NVIDIA driver's.", fix)
         if platforms.is_redistributable(name):
-            return "missing-library", "That is a part of the Visual C++ runtime.", windows.REDISTRIBUTABLE
-        if copy := self._installed_copy(name):
-            load = outcome.fault.legacy or outcome.fault.kind == NO_SUBLIBRARY
-            fix = windows.reach(copy, load) if self.trial.machine.windows else _in_front(copy)
-            return "unreachable-library", f"{copy.package} has it, but nothing leads the loader there.", fix
-        owners = {os.path.normcase(os.path.basename(path)): one for path, one in installation.owners.items()}
-        if owner := owners.get(os.path.normcase(name)):
-            return "missing-library", f"{owner} installed it, and it has been removed since.", self._reinstall(owner)
-        needed = nvidia_requirement(outcome, self.trial.site)
-        if unmet := self._unmet(needed.package) or self._unmet() if needed else self._unmet():
-            return "missing-library", "A package that is required is absent, or of another version.", self._pip(*unmet)
+            cause = "That is a part of the Visual C++ runtime."
+            return _Explanation("missing-library", cause, windows_fixes.INSTALL_REDISTRIBUTABLE)
+        if copy := self._find_installed_copy(name):
+            cause = f"{copy.package} has it, but nothing leads the loader there."
+            return _Explanation("unreachable-library", cause, self._lead_loader_to(copy, fault))
+        if owner := self._find_recorded_owner(name):
+            cause = f"{owner} installed it, and it has been removed since."
+            return _Explanation("missing-library", cause, self._pip_reinstall(owner))
+        return self._explain_absent_package(fault)
+
+    def _explain_absent_package(self, fault: Fault) -> _Explanation:
+        """Explain a library that no installed package has, or ever had."""
+        needed = auto_fixes.require_nvidia_package(fault, self.simulation.site)
+        unmet = self._list_unmet_requirements(on_package=needed.package) if needed else []
+        unmet = unmet or self._list_unmet_requirements()
+        if unmet:
+            cause = "A package that is required is absent, or of another version."
+            return _Explanation("missing-library", cause, self._pip_install(*unmet))
+
         if needed:
-            bounds = ",".join(
-                filter(None, (needed.lowest and f">={needed.lowest}", needed.below and f"<{needed.below}"))
-            )
-            return "missing-library", "No installed package has it.", self._pip(needed.package + bounds)
-        source = "program that has" if self.trial.machine.windows else "system's package for"
-        return "missing-library", "No installed package has it.", f"install the {source} {name}"
+            fix = self._pip_install(_format_requirement(needed.package, needed.lowest, needed.below))
+        elif self.simulation.machine.windows:
+            fix = f"install the program that has {fault.library}"
+        else:
+            fix = f"install the system's package for {fault.library}"
+        return _Explanation("missing-library", "No installed package has it.", fix)
 
-    def _damaged(self, outcome: LoadFailure) -> tuple[str, str, str]:
-        assert outcome.fault.importer is not None
-        file = outcome.fault.importer.file
+    def _explain_damaged_file(self, fault: Fault) -> _Explanation:
+        assert fault.importer is not None
+        file = fault.importer.file
         if file.package:
-            return "corrupt-binary", f"{file.package} installed it.", self._reinstall(file.package)
-        return "corrupt-binary", "No package installed it.", f"remove or replace {file.path}"
+            return _Explanation("corrupt-binary", f"{file.package} installed it.", self._pip_reinstall(file.package))
+        return _Explanation("corrupt-binary", "No package installed it.", f"remove or replace {file.path}")
 
-    def _lacking(self, outcome: LoadFailure) -> tuple[str, str, str]:
-        fault, installation = outcome.fault, self.package.installation
+    def _explain_absent_symbol(self, fault: Fault) -> _Explanation:
         if fault.provider is None:
-            return "missing-symbol", "No loaded library defines it.", self._last_resort()
-        file, how = fault.provider.file, fault.provider.found.how
-        if platforms.is_redistributable(file.name) and not file.package:
-            return "missing-symbol", f"{file.path} is of an older Visual C++ runtime.", windows.REDISTRIBUTABLE
-        copy = self._installed_copy(fault.library or file.name)
-        if copy and not file.package:
-            cause = (
-                f"{file.path}, found through {how}, is too old and hides the one of"
-                f" {installation.releases[copy.package]}."
-            )
-            return "shadowable-library", cause, self._unhide(copy, file, how)
-        holder = str(installation.releases[file.package]) if file.package else file.path
-        if unmet := self._unmet(file.package) if file.package else []:
-            return "loose-bound", f"{holder} is installed, and is not the version that is required.", self._pip(*unmet)
-        if needed := nvidia_requirement(outcome, self.trial.site):
-            package = file.package if libraries.component_of(file.package) else needed.package
-            bounds = ",".join(filter(None, (self._floor(package, outcome), needed.below and f"<{needed.below}")))
-            cure = self._pip("--upgrade", package + bounds)
-            return (
-                "loose-bound",
-                f"{holder} is too old.",
-                cure if file.package else f"{cure}, and take {file.folder} off the search path",
-            )
-        fix = self._pip("--upgrade", *filter(None, (file.package, self.package.name)))
-        return "missing-symbol", f"{holder} is not the version that it was built against.", fix
+            return _Explanation("missing-symbol", "No loaded library defines it.", self.suggest_general_fix())
+        provider = fault.provider.file
+        if provider.package:
+            return self._explain_wrong_version(fault, provider)
+        if platforms.is_redistributable(provider.name):
+            cause = f"{provider.path} is of an older Visual C++ runtime."
+            return _Explanation("missing-symbol", cause, windows_fixes.INSTALL_REDISTRIBUTABLE)
+        if hidden := self._find_installed_copy(fault.library or provider.name):
+            release = self.package.installation.releases[hidden.package]
+            search_path = fault.provider.found.how
+            cause = f"{provider.path}, found through {search_path}, is too old and hides the one of {release}."
+            return _Explanation("shadowable-library", cause, self._unhide(hidden, hidden_by=fault.provider))
+        return self._explain_wrong_version(fault, provider)
 
-    def _unhide(self, copy: File, hiding: File, how: str) -> str:
-        if self.trial.machine.windows:
-            return windows.reach(copy, load=True)
-        if hiding.name in os.environ.get("LD_PRELOAD", ""):
+    def _explain_wrong_version(self, fault: Fault, provider: File) -> _Explanation:
+        """Explain a provider that lacks a symbol, where no better copy is installed."""
+        origin = provider.path
+        if provider.package:
+            origin = str(self.package.installation.releases[provider.package])
+            if unmet := self._list_unmet_requirements(on_package=provider.package):
+                cause = f"{origin} is installed, and is not the version that is required."
+                return _Explanation("loose-bound", cause, self._pip_install(*unmet))
+
+        if needed := auto_fixes.require_nvidia_package(fault, self.simulation.site):
+            package = provider.package if libraries.component_of(provider.package) else needed.package
+            lowest = self._version_released_with(fault.importer, package)
+            fix = self._pip_install("--upgrade", _format_requirement(package, lowest, needed.below))
+            if not provider.package:
+                fix += f", and take {provider.folder} off the search path"
+            return _Explanation("loose-bound", f"{origin} is too old.", fix)
+
+        packages = filter(None, (provider.package, self.package.name))
+        cause = f"{origin} is not the version that it was built against."
+        return _Explanation("missing-symbol", cause, self._pip_install("--upgrade", *packages))
+
+    def _version_released_with(self, importer: LoadedBinary | None, package: str) -> str:
+        """Return a package's version in the CUDA release that the importer comes from, or "" if it is from none."""
+        if importer is None:
+            return ""
+        importers_package = importer.file.package
+        version = self.package.installation.releases[importers_package].version if importers_package else ""
+        cuda_release = releases.release_of(importers_package, str(version))
+        if not cuda_release:
+            return ""
+        return releases.first_version(package, cuda_release)
+
+    def _lead_loader_to(self, copy: File, fault: Fault) -> str:
+        """Return the command that makes the loader find an installed library."""
+        if not self.simulation.machine.windows:
+            return _prepend_to_library_path(copy.folder)
+        if fault.legacy_search or fault.kind == FaultKind.NO_SUBLIBRARY:  # these ignore add_dll_directory
+            return windows_fixes.load_before_import(copy.path)
+        return windows_fixes.add_directory_before_import(copy.folder)
+
+    def _unhide(self, hidden: File, hidden_by: LoadedBinary) -> str:
+        """Return the command that makes a package's library win over a copy from outside."""
+        if self.simulation.machine.windows:
+            return windows_fixes.load_before_import(hidden.path)
+        if hidden_by.file.name in self.variables.get("LD_PRELOAD", ""):
             return "unset LD_PRELOAD"
-        if how != LIBRARY_PATH or not self._is_reached_without(hiding):
-            return _in_front(copy)
-        folders = os.environ.get(LIBRARY_PATH, "").split(":")
-        rest = [one for one in folders if one and os.path.realpath(one) != hiding.folder]
-        return f"export {LIBRARY_PATH}={shlex.quote(':'.join(rest))}" if rest else f"unset {LIBRARY_PATH}"
+        if hidden_by.found.how != FoundBy.LD_LIBRARY_PATH:
+            return _prepend_to_library_path(hidden.folder)
 
-    def _floor(self, package: str, outcome: LoadFailure) -> str:
-        """The release that the importer itself came with."""
-        importer = outcome.fault.importer.file.package if outcome.fault.importer else ""
-        version = self.package.installation.releases[importer].version if importer else ""
-        first = (
-            releases.first_version(package, release) if (release := releases.release_of(importer, str(version))) else ""
+        bad_folder = hidden_by.file.folder
+        entries = self.variables.get("LD_LIBRARY_PATH", "").split(":")
+        remaining_path = ":".join(entry for entry in entries if entry and os.path.realpath(entry) != bad_folder)
+        if not self._imports_with_library_path(remaining_path) or _holds_driver(bad_folder):
+            return _prepend_to_library_path(hidden.folder)
+        if remaining_path:
+            return f"export LD_LIBRARY_PATH={shlex.quote(remaining_path)}"
+        return "unset LD_LIBRARY_PATH"
+
+    def _imports_with_library_path(self, library_path: str) -> bool:
+        """Return whether, by the model, the import works with this value of LD_LIBRARY_PATH."""
+        simulation = as_installed.predict(
+            self.package.installation,
+            self.package.name,
+            self.package.extras,
+            env={"LD_LIBRARY_PATH": library_path},
+            driver=self.simulation.machine.has_driver,
+            hints=self.package.options.hints,
         )
-        return f">={first}" if first else ""
+        return not as_installed.import_failures(simulation)
 
-    def _is_reached_without(self, hiding: File) -> bool:
-        """Whether taking its folder off the path is enough, by the model."""
-        kept = (one for one in os.environ.get(LIBRARY_PATH, "").split(":") if os.path.realpath(one) != hiding.folder)
-        package, driver = self.package, self.trial.machine.driver
-        trial = as_installed.predict(
-            package.installation,
-            package.name,
-            package.extras,
-            {LIBRARY_PATH: ":".join(kept)},
-            driver,
-            package.options.hints,
-        )
-        return not as_installed.import_faults(trial) and not any(
-            os.path.exists(f"{hiding.folder}/{one}") for one in libraries.driver_libraries()
-        )
+    def _find_installed_copy(self, library: str) -> File | None:
+        copies = self.simulation.site.files_named(os.path.basename(library))
+        return copies[0] if copies else None
+
+    def _find_recorded_owner(self, file_name: str) -> str | None:
+        """Return the package whose RECORD lists a file of this name, whether or not the file is still there."""
+        owners = self.package.installation.owners
+        owners_by_name = {os.path.normcase(os.path.basename(path)): owner for path, owner in owners.items()}
+        return owners_by_name.get(os.path.normcase(file_name))
+
+    def _list_unmet_requirements(self, on_package: str = "") -> list[str]:
+        """Return the requirements that the environment does not meet: those on one package, or on any."""
+        unmet = []
+        for _, requirement in self.package.installation.unmet(self.package.name, self.package.extras):
+            if not on_package or canonicalize_name(requirement.name) == on_package:
+                unmet.append(unmarked(requirement))
+        return list(dict.fromkeys(unmet))
+
+    def _pip_install(self, *arguments: str) -> str:
+        """Return a `pip install` command for the environment, quoted for its shell."""
+        words = [self.package.sandbox.python, "-m", "pip", "install", *arguments]
+        if self.simulation.machine.windows:
+            return windows_fixes.quote_command(words)
+        return shlex.join(words)
+
+    def _pip_reinstall(self, name: str) -> str:
+        version = self.package.installation.releases[name].version
+        return self._pip_install("--force-reinstall", "--no-deps", f"{name}=={version}")
 
 
-def _in_front(copy: File) -> str:
-    return f"export {LIBRARY_PATH}={shlex.quote(copy.folder)}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
+def _format_requirement(package: str, lowest: str, below: str) -> str:
+    """Return `package>=lowest,<below`, without a bound that is empty."""
+    bounds = []
+    if lowest:
+        bounds.append(f">={lowest}")
+    if below:
+        bounds.append(f"<{below}")
+    return package + ",".join(bounds)
+
+
+def _prepend_to_library_path(folder: str) -> str:
+    """Return the shell command that puts a folder first on LD_LIBRARY_PATH, whether or not that is set."""
+    return f"export LD_LIBRARY_PATH={shlex.quote(folder)}" + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+
+
+def _holds_driver(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{name}") for name in libraries.driver_libraries())

@@ -1,24 +1,38 @@
-"""The cures that differ on Windows. No variable steers Python's DLL search, so a search is mended from Python."""
+"""Word the fixes that differ on Windows. No variable steers Python's DLL search there, so those fixes are code."""
 
 import json
 import os
 import re
 
-from cuwheel.loader.site import File
-
-REDISTRIBUTABLE = "install the latest Microsoft Visual C++ Redistributable"
-
-
-def command(words: list[str]) -> str:
-    """For the Command Prompt. No Windows path holds a quote."""
-    return " ".join(word if re.fullmatch(r"[\w-]+", word) else f'"{word}"' for word in words)
+INSTALL_REDISTRIBUTABLE = "install the latest Microsoft Visual C++ Redistributable"
+_NEEDS_NO_QUOTES = re.compile(r"[\w-]+")
 
 
-def reach(copy: File, load: bool) -> str:
-    """A DLL that is loaded wins over every folder, also for the searches that ignore add_dll_directory."""
-    path = copy.path if load else copy.folder
+def quote_command(words: list[str]) -> str:
+    """Return a command line for the Command Prompt. Nothing is escaped, as no Windows path holds a quote."""
+    return " ".join(map(_quote_word, words))
+
+
+def add_directory_before_import(folder: str) -> str:
+    """Return the advice to add a folder to Python's DLL search."""
+    return f"before the import, run: import os; os.add_dll_directory({_path_as_python(folder)})"
+
+
+def load_before_import(dll_path: str) -> str:
+    """Return the advice to load a DLL, which then wins in every search, also those that ignore add_dll_directory."""
+    return f"before the import, run: import ctypes, os; ctypes.CDLL({_path_as_python(dll_path)})"
+
+
+def _quote_word(word: str) -> str:
+    if _NEEDS_NO_QUOTES.fullmatch(word):
+        return word
+    return f'"{word}"'
+
+
+def _path_as_python(path: str) -> str:
+    """Return a Python expression for a path."""
     literal = json.dumps(path, ensure_ascii=False)
-    if os.path.normcase(path).startswith(os.path.normcase(os.path.expanduser("~"))):
-        literal = f"os.path.expandvars({literal})"  # the report will have a variable in the home's place
-    code = f"import ctypes, os; ctypes.CDLL({literal})" if load else f"import os; os.add_dll_directory({literal})"
-    return f"before the import, run: {code}"
+    home = os.path.expanduser("~")
+    if os.path.normcase(path).startswith(os.path.normcase(home)):
+        return f"os.path.expandvars({literal})"  # the report will have %USERPROFILE% in the home's place
+    return literal

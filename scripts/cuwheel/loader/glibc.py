@@ -1,12 +1,18 @@
-"""glibc's ld.so: its search order, and how it binds symbols and their versions."""
+"""A model of glibc's ld.so: its search order, and how it binds symbols and their versions.
+
+A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
+its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
+"""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from cuwheel.binary.facts import Binary, Symbols
 from cuwheel.catalog import platforms
-from cuwheel.loader.process import LIBRARY_PATH, NO_SYMBOL, NO_VERSION, UNVERSIONED, Fault, Found, Loaded, Process
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, LoadedBinary
 from cuwheel.loader.site import File
 
 ORIGIN = re.compile(r"\$ORIGIN(?![A-Za-z0-9_])|\$\{ORIGIN\}")
@@ -14,102 +20,173 @@ ORIGIN = re.compile(r"\$ORIGIN(?![A-Za-z0-9_])|\$\{ORIGIN\}")
 _ALWAYS_LOADED = ("libc.so.6", "libm.so.6")
 
 
-def expand(entry: str, file: File) -> str:
-    return ORIGIN.sub(lambda _: file.folder, entry)
+class _LookupScope(NamedTuple):
+    """Where the symbols of one dlopen are looked up."""
+
+    binaries: list[Binary]  # in the order of lookup
+    system_libraries: set[str]  # the names of those that the platform provides, whose symbols are not recorded
+    is_complete: bool  # False if a needed library was not found
 
 
-def unresolved(imports: Symbols, providers: Iterable[Binary]) -> frozenset[str]:
-    """The imports that none of `providers` defines."""
-    names = imports.names
-    for provider in providers:
-        for exports in provider.exports if names else ():
-            if names and _serves(exports, imports.version, provider):
-                names -= exports.names
-    return names
+class GlibcProcess(Process):
+    """A process on Linux."""
 
-
-def _serves(exports: Symbols, version: str, provider: Binary) -> bool:
-    if version:
-        return exports.version == version or not (exports.version or exports.hidden)
-    # An unversioned reference takes the default version, or the oldest one even if that is hidden.
-    return not exports.hidden or exports.version in (provider.version_definitions or ())[1:2]
-
-
-def _aborts(imports: Symbols, named: Binary, providers: list[Binary]) -> bool:
-    """Before glibc 2.41, ld.so aborts if a versioned import binds to its library and that has no version table."""
-    if named.versioned:
-        return False
-    left = unresolved(imports, itertools.takewhile(lambda binary: binary is not named, providers))
-    return any(left & exports.names for exports in named.exports)
-
-
-class Glibc(Process):
-    def answers_to(self, file: File) -> str:
+    def registered_name(self, file: File) -> str:
+        """Return the file's SONAME."""
         return file.binary.soname
 
-    def search(self, name: str, importer: Loaded | None) -> Found | None:
+    def search(self, name: str, importer: LoadedBinary | None) -> FoundLibrary | None:
+        """Look in the RPATHs, LD_LIBRARY_PATH, the RUNPATH and the system's folders, in that order."""
         if "/" in name:
-            file = self._file(expand(name, importer.file) if importer else name)
-            return Found(file, "DT_NEEDED path") if file else None
-        for how, owner, entry in (
-            self.search_order(importer) if self.site.may_have(name) and name not in _ALWAYS_LOADED else ()
-        ):
-            if file := self._file(f"{expand(entry, owner) if owner else entry}/{name}" if entry else name):
-                return Found(file, how, owner, entry)
-        cached = (Found(file, "the loader's cache") for file in map(self._file, self.site.system_paths(name)) if file)
-        return self.from_system(name) or next(cached, None)
+            return self._find_by_path(name, importer)
+        if self.site.may_have(name) and name not in _ALWAYS_LOADED:
+            for how, owner, entry in self._search_path(importer):
+                if file := self._loadable_file(_path_in_entry(name, entry, owner)):
+                    return FoundLibrary(file, how, owner, entry)
+        if from_system := self.find_in_system(name):
+            return from_system
+        for path in self.site.system_paths(name):
+            if file := self._loadable_file(path):
+                return FoundLibrary(file, FoundBy.LD_SO_CACHE)
+        return None
 
-    def search_order(self, importer: Loaded | None) -> Iterator[tuple[str, File | None, str]]:
-        runpath = importer.file.binary.runpath if importer else None
-        ancestor = importer if runpath is None else None
-        while ancestor:
-            if ancestor.file.binary.runpath is None:
-                yield from (("RPATH", ancestor.file, entry) for entry in ancestor.file.binary.rpath or ())
-            ancestor = ancestor.parent
-        yield from ((LIBRARY_PATH, None, folder) for folder in self.machine.library_path)
-        if importer:
-            yield from (("RUNPATH", importer.file, entry) for entry in runpath or ())
-
-    def bind(self, fresh: list[Loaded], scope: list[Loaded]) -> list[Fault]:
-        faults = [fault for importer in fresh for fault in self._versions(importer)]
-        everything = [*self.shared, *scope]
-        links = [link for loaded in everything for link in self.links[loaded.file.path]]
-        system = {link.name for link in links if link.found and not link.provider}
-        whole = all(link.found for loaded in scope for link in self.links[loaded.file.path])
-        providers = [loaded.file.binary for loaded in everything]
-        for importer in reversed(fresh):
-            failed = {fault.library for fault in faults if fault.importer is importer}
+    def bind(self, newly_loaded: list[LoadedBinary], local_scope: list[LoadedBinary]) -> list[Fault]:
+        """Check the symbol versions of all, and then relocate them, the last loaded first."""
+        faults = [fault for importer in newly_loaded for fault in self._find_missing_versions(importer)]
+        scope = self._lookup_scope(local_scope)
+        for importer in reversed(newly_loaded):
+            lacking_a_version = {fault.library for fault in faults if fault.importer is importer}
             for imports in importer.file.binary.imports:
-                provider = self._provider(importer, imports.library)
-                if not imports.library:  # with a library missing, there is no telling which of these it would define
-                    names = platforms.not_from_system(unresolved(imports, providers), system) if whole else frozenset()
-                    provider = self._only_provider(importer)
-                elif provider and imports.library not in failed:
-                    names = unresolved(imports, [provider.file.binary, *providers])
-                    if _aborts(imports, provider.file.binary, providers):
-                        faults.append(Fault(UNVERSIONED, importer, imports.library, (imports.version,), provider))
-                else:  # what is asked of the system is the platform tag's business
-                    continue
-                if names and not imports.weak:
-                    library = imports.library or (provider.file.name if provider else "")
-                    faults.append(Fault(NO_SYMBOL, importer, library, tuple(sorted(names)), provider))
+                if not imports.library:
+                    faults += self._bind_unversioned(importer, imports, scope)
+                elif imports.library not in lacking_a_version:
+                    faults += self._bind_versioned(importer, imports, scope)
         return faults
 
-    def _file(self, path: str) -> File | None:
-        """ld.so passes over a file for another machine."""
+    def _find_by_path(self, path: str, importer: LoadedBinary | None) -> FoundLibrary | None:
+        if importer:
+            path = expand_origin(path, importer.file)
+        if file := self._loadable_file(path):
+            return FoundLibrary(file, FoundBy.NEEDED_PATH)
+        return None
+
+    def _search_path(self, importer: LoadedBinary | None) -> Iterator[tuple[FoundBy, File | None, str]]:
+        """Yield each entry to search, after its kind and the binary that it belongs to."""
+        runpath = importer.file.binary.runpath if importer else None
+        if runpath is None:  # a binary with DT_RUNPATH neither uses nor lends any DT_RPATH
+            ancestor = importer
+            while ancestor:
+                binary = ancestor.file.binary
+                if binary.rpath and binary.runpath is None:
+                    for entry in binary.rpath:
+                        yield FoundBy.RPATH, ancestor.file, entry
+                ancestor = ancestor.parent
+        for folder in self.machine.library_path:
+            yield FoundBy.LD_LIBRARY_PATH, None, folder
+        if importer and runpath:
+            for entry in runpath:
+                yield FoundBy.RUNPATH, importer.file, entry
+
+    def _loadable_file(self, path: str) -> File | None:
+        """Return the file at a path, unless it is for another architecture, which ld.so passes over."""
         file = self.site.file_at(path)
-        return file if file and file.binary.machine == self.machine.machine else None
+        if file and file.binary.machine == self.machine.architecture:
+            return file
+        return None
 
-    def _provider(self, importer: Loaded, name: str) -> Loaded | None:
-        return next((link.provider for link in self.links[importer.file.path] if link.name == name), None)
+    def _lookup_scope(self, local_scope: list[LoadedBinary]) -> _LookupScope:
+        visible = [*self.global_scope, *local_scope]
+        links = [link for loaded in visible for link in self.links[loaded.file.path]]
+        return _LookupScope(
+            binaries=[loaded.file.binary for loaded in visible],
+            system_libraries={link.name for link in links if link.found and not link.provider},
+            is_complete=all(link.found for loaded in local_scope for link in self.links[loaded.file.path]),
+        )
 
-    def _only_provider(self, importer: Loaded) -> Loaded | None:
+    def _find_missing_versions(self, importer: LoadedBinary) -> Iterator[Fault]:
+        for need in importer.file.binary.version_needs:
+            provider = self._provider_of(importer, need.library)
+            if provider is None or need.weak:
+                continue
+            defined = provider.file.binary.version_definitions
+            if defined is not None and need.version not in defined:
+                yield Fault(FaultKind.NO_VERSION, importer, need.library, (need.version,), provider)
+
+    def _bind_unversioned(self, importer: LoadedBinary, imports: Symbols, scope: _LookupScope) -> Iterator[Fault]:
+        """Check symbols that name no library, and so may come from any."""
+        # With a library missing, there is no telling which of these it would define.
+        if imports.weak or not scope.is_complete:
+            return
+        undefined = platforms.not_from_system(undefined_symbols(imports, scope.binaries), scope.system_libraries)
+        if undefined:
+            provider = self._only_provider(importer)
+            library = provider.file.name if provider else ""
+            yield Fault(FaultKind.NO_SYMBOL, importer, library, tuple(sorted(undefined)), provider)
+
+    def _bind_versioned(self, importer: LoadedBinary, imports: Symbols, scope: _LookupScope) -> Iterator[Fault]:
+        """Check symbols whose version requirement names a library."""
+        provider = self._provider_of(importer, imports.library)
+        if provider is None:  # what is asked of the system is the platform tag's business
+            return
+        if _aborts_for_lack_of_versions(imports, provider.file.binary, scope.binaries):
+            yield Fault(FaultKind.UNVERSIONED, importer, imports.library, (imports.version,), provider)
+        undefined = undefined_symbols(imports, [provider.file.binary, *scope.binaries])
+        if undefined and not imports.weak:
+            yield Fault(FaultKind.NO_SYMBOL, importer, imports.library, tuple(sorted(undefined)), provider)
+
+    def _provider_of(self, importer: LoadedBinary, name: str) -> LoadedBinary | None:
+        for link in self.links[importer.file.path]:
+            if link.name == name:
+                return link.provider
+        return None
+
+    def _only_provider(self, importer: LoadedBinary) -> LoadedBinary | None:
+        """Return the library to blame for an undefined symbol, if the importer needs just one beside the system's."""
         providers = [link.provider for link in self.links[importer.file.path] if link.provider]
         return providers[0] if len(providers) == 1 else None
 
-    def _versions(self, importer: Loaded) -> Iterator[Fault]:
-        for need in importer.file.binary.version_needs:
-            provider = self._provider(importer, need.library)
-            defined = provider.file.binary.version_definitions if provider else None
-            if defined is not None and need.version not in defined and not need.weak:
-                yield Fault(NO_VERSION, importer, need.library, (need.version,), provider)
+
+def expand_origin(entry: str, file: File) -> str:
+    """Replace $ORIGIN in an entry of a file's search path with that file's folder."""
+    return ORIGIN.sub(lambda _: file.folder, entry)
+
+
+def undefined_symbols(imports: Symbols, providers: Iterable[Binary]) -> frozenset[str]:
+    """Return the imports that none of `providers` defines. It stops early, as listing a library's exports is slow."""
+    undefined = imports.names
+    for provider in providers:
+        for exports in provider.exports:
+            if not undefined:
+                return undefined
+            if _version_matches(exports, imports.version, provider):
+                undefined -= exports.names
+    return undefined
+
+
+def _path_in_entry(name: str, entry: str, owner: File | None) -> str:
+    if not entry:  # an empty entry means the working directory
+        return name
+    folder = expand_origin(entry, owner) if owner else entry
+    return f"{folder}/{name}"
+
+
+def _version_matches(exports: Symbols, wanted_version: str, provider: Binary) -> bool:
+    if wanted_version:
+        return exports.version == wanted_version or not (exports.version or exports.hidden)
+    # An unversioned reference takes the default version, or the oldest one even if that is hidden.
+    if not exports.hidden:
+        return True
+    definitions = provider.version_definitions or ()
+    return exports.version in definitions[1:2]  # the first definition is the library's own name
+
+
+def _aborts_for_lack_of_versions(imports: Symbols, named_library: Binary, scope: list[Binary]) -> bool:
+    """Return whether a versioned import binds to the library that it names, although that has no version table.
+
+    Before glibc 2.41, ld.so then aborts.
+    """
+    if named_library.versioned:
+        return False
+    looked_up_earlier = itertools.takewhile(lambda binary: binary is not named_library, scope)
+    still_undefined = undefined_symbols(imports, looked_up_earlier)
+    return any(still_undefined & exports.names for exports in named_library.exports)

@@ -1,258 +1,148 @@
-"""Use a wheel as its users would: import it, then load each binary that the import left alone."""
+"""Simulate using a wheel in one environment on one machine, and say what is loaded and which failures matter.
+
+This is the entry to the `loader` package. `usage` makes the loads, and this file judges them. A "site" is the
+environment's binaries, and its "own" are those of the wheel being checked. An "attempt" is one dlopen by Python code,
+and its "tier" says whether the import makes it. A "link" is one library that a binary needs, with what provided it.
+"""
 
 import fnmatch
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuwheel.catalog import libraries
-from cuwheel.importscan import script
-from cuwheel.loader import targets, variants, wrappers
-from cuwheel.loader.glibc import Glibc
-from cuwheel.loader.process import NOT_FOUND, Fault, Link, Loaded, Machine, Process
-from cuwheel.loader.runner import IMPORTED, ON_DEMAND, Attempt, Runner
+from cuwheel.loader import usage, variants
+from cuwheel.loader.attempts import Attempt, LoadFailure, Tier
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault, FaultKey, FaultKind, Link, LoadedBinary, Machine
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.windows import NO_FLAGS, Windows
+from cuwheel.loader.usage import LoadHints
 
-NO_SUBLIBRARY = "no-sublibrary"
-
-
-@dataclass(frozen=True)
-class LoadHints:
-    """What the settings say about loading, where the code cannot be read."""
-
-    import_first: tuple[str, ...] = ()
-    preload: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    extras: tuple[str, ...] = ()  # those that the wheel is installed with
-
-
-@dataclass(frozen=True)
-class LoadFailure:
-    """A fault, and whether it stops the wheel from working."""
-
-    fault: Fault
-    required: bool
-    attempt: Attempt
+__all__ = ["LoadFailure", "LoadHints", "LoadSimulation"]
 
 
 @dataclass
 class LoadSimulation:
+    """The result of importing a wheel and loading each of its binaries, in a model of the system's loader."""
+
     site: Site
     machine: Machine
-    stated: LoadHints = field(default_factory=LoadHints)
-    attempts: list[Attempt] = field(default_factory=list)
+    hints: LoadHints
+    attempts: list[Attempt]
 
     @classmethod
-    def run(cls, site: Site, machine: Machine, stated: LoadHints) -> "LoadSimulation":
-        trial = cls(site, machine, stated)
-        imports = {root: trial._import(root) for root in site.root.script.roots}
-        for group in trial._unloaded():
-            trial._load_on_demand(group, imports)
-        by_process = {attempt.process: attempt for attempt in sorted(trial.attempts, key=lambda attempt: -attempt.tier)}
-        trial.attempts += [trial._first_calls(attempt) for attempt in by_process.values()]
-        return trial
+    def run(cls, site: Site, machine: Machine, hints: LoadHints) -> "LoadSimulation":
+        """Simulate using the site's first wheel."""
+        return cls(site, machine, hints, usage.attempt_every_load(site, machine, hints))
 
     @cached_property
-    def chosen(self) -> list[Attempt]:
-        """The attempts, less the variants that do not matter: failing ones if any works, else all but the closest."""
-        by_family: dict[str, dict[File, int]] = {}
-        for attempt in self.attempts:
-            if attempt.target:
-                faults = by_family.setdefault(variants.family(attempt.target), {})
-                faults[attempt.target] = max(faults.get(attempt.target, 0), len(attempt.faults))
-        dropped = variants.for_other_vendors(self.site.own)
-        for faults in by_family.values():
-            best = min(reversed(faults), key=faults.__getitem__)
-            dropped |= {file for file, count in faults.items() if count and file is not best}
-        return [attempt for attempt in self.attempts if attempt.target not in dropped]
+    def relevant_attempts(self) -> list[Attempt]:
+        """Return the attempts, apart from those at builds of a library that the package would not pick."""
+        not_picked = variants.builds_for_other_vendors(self.site.own) | _failing_variants_not_picked(self.attempts)
+        return [attempt for attempt in self.attempts if attempt.target not in not_picked]
 
     @cached_property
-    def outcomes(self) -> list[LoadFailure]:
-        """Loads of the most pressing kind that the wheel has are required. The rest may be optional features."""
-        own = [attempt.tier for attempt in self.chosen if attempt.target and self.site.is_own(attempt.target)]
-        found: dict[tuple[str, ...], LoadFailure] = {}
-        for attempt in sorted(self.chosen, key=lambda attempt: attempt.tier):
-            member = attempt.target.member if attempt.target else ""
-            required = attempt.tier <= (min(own, default=ON_DEMAND) if self.is_own(attempt) else IMPORTED)
-            required = required and not any(fnmatch.fnmatchcase(member, pattern) for pattern in self.stated.optional)
+    def failures(self) -> list[LoadFailure]:
+        """Return each fault once, marked as required if it stops the wheel from working."""
+        failures: dict[FaultKey, LoadFailure] = {}
+        for attempt in sorted(self.relevant_attempts, key=lambda attempt: attempt.tier):
             for fault in attempt.faults:
-                found.setdefault(
-                    fault.key, LoadFailure(fault, required and not self._is_uncertain(fault, attempt), attempt)
-                )
-        return list(found.values())
+                required = self._is_required(attempt) and not self._is_harmless_delay_import(fault, attempt)
+                failures.setdefault(fault.key, LoadFailure(fault, required, attempt))
+        return list(failures.values())
 
     @cached_property
     def links(self) -> list[Link]:
-        """Every need that was looked up."""
-        groups = {id(links): links for process in self._processes for links in process.links.values()}
-        return [link for links in groups.values() for link in links]
+        """Return every need that was looked up when a binary was loaded."""
+        # A forked process shares the tuples of its parent, and each should count once.
+        distinct = {id(links): links for process in self._processes for links in process.links.values()}
+        return [link for links in distinct.values() for link in links]
 
     @cached_property
     def all_links(self) -> list[Link]:
-        """Also those that Windows looks up later: delay imports, forwarders and the parts of NVIDIA's libraries."""
-        late = (link for process in self._processes for link in process.late)
-        distinct = {(link.importer.file, link.name, link.provider and link.provider.file): link for link in late}
-        return [*self.links, *distinct.values()]
+        """Return `links`, and those that Windows looks up later: delay imports, forwarders and sublibraries."""
+        late_links = {}
+        for process in self._processes:
+            for link in process.late_links:
+                provider_file = link.provider.file if link.provider else None
+                late_links[link.importer.file, link.name, provider_file] = link
+        return [*self.links, *late_links.values()]
 
     @cached_property
-    def loaded(self) -> list[Loaded]:
+    def loaded(self) -> list[LoadedBinary]:
+        """Return what any of the processes loaded."""
         return list(dict.fromkeys(loaded for process in self._processes for loaded in process.loaded.values()))
+
+    def is_own(self, attempt: Attempt) -> bool:
+        """Return whether the wheel's own code or binary is at work, rather than a dependency's import."""
+        if attempt.calling_package == self.site.root.listing.name:
+            return True
+        return attempt.target is not None and self.site.is_own(attempt.target)
+
+    def new_process(self, binds_symbols: bool = True) -> Process:
+        """Return a process on the same site and machine that has loaded nothing."""
+        if binds_symbols:
+            return usage.new_process(self.site, self.machine)
+        return usage.new_process(self.site, replace(self.machine, binds_symbols=False))
 
     @cached_property
     def _processes(self) -> list[Process]:
-        return list(dict.fromkeys(attempt.process for attempt in self.chosen))
-
-    def is_own(self, attempt: Attempt) -> bool:
-        """Whether the wheel's own code or binary is at work, rather than a dependency's import."""
-        return attempt.by == self.site.root.listing.name or bool(attempt.target and self.site.is_own(attempt.target))
-
-    def new_process(self, binds: bool = True) -> Process:
-        machine = self.machine if binds else replace(self.machine, binds=False)
-        return (Windows if machine.windows else Glibc)(self.site, machine)
-
-    def _is_uncertain(self, fault: Fault, attempt: Attempt) -> bool:
-        """Whether a delay import that is not found may be harmless."""
-        if fault.importer is None or fault.kind != NOT_FOUND:
-            return False
-        file, first, copies = fault.importer.file, fault.importer.chain[0].file, self.site.named(fault.library)
-        if not any(imports.library == fault.library for imports in file.binary.delayed):
-            return False
-        if not copies:  # this is the usual way to use a DLL that may be absent, though not for a wheel's own CUDA
-            return not (self.site.is_own(file) and libraries.identify(fault.library))
-        # No Python code opens it, so the compiled code that does may well have loaded its neighbour first.
-        unseen = attempt.tier == ON_DEMAND and not first.name.lower().endswith(".pyd")
-        return unseen and any(copy.folder == file.folder for copy in copies)
-
-    def _start(self) -> Runner:
-        name = self.site.root.listing.name
-        runner = Runner(self.new_process(), name)
-        for library in self.machine.preload:
-            runner.process.open(library, shared=True)
-        for module in self.stated.import_first:
-            runner.import_module(module)
-        for pattern in self.stated.preload:
-            runner.run([script.Step(script.OPEN, (pattern,), shared=True)], name)
-        return runner
-
-    def _import(self, root: str) -> Runner:
-        runner = self._start()
-        runner.import_module(root)
-        self.attempts += runner.attempts
-        return runner
-
-    def _unloaded(self) -> Iterator[list[File]]:
-        """Extension modules first, then the libraries that nothing needs, then whatever is still left."""
-        needed = {name.lower().rpartition("/")[2] for file in self.site.own for name in file.binary.all_needs}
-        usable = [file for file in self.site.own if file.binary.machine == self.machine.machine]
-
-        def order(group: list[File]) -> tuple[bool, bool]:
-            return group[0].name.lower() in needed, group[0].member not in self._modules
-
-        seen, counted = set[str](), 0
-        for group in sorted(variants.grouped(usable), key=order):
-            seen.update(*{id(one.process): one.process.loaded for one in self.attempts[counted:]}.values())
-            counted = len(self.attempts)
-            if not any(file.path in seen for file in group):
-                yield group
-
-    def _load_on_demand(self, group: list[File], imports: dict[str, Runner]) -> None:
-        for file in group:
-            if file.binary.executable:
-                runner = Runner(self.new_process(), file.package, ON_DEMAND)
-                runner.open(file, shared=True)
-            else:
-                runner = self._after_import(file, imports).branch(ON_DEMAND)
-                self._approach(runner, file)
-                if not any(attempt.target is file for attempt in runner.attempts):
-                    runner.open(file)
-            self.attempts += runner.attempts
-
-    def _after_import(self, file: File, imports: dict[str, Runner]) -> Runner:
-        """The import of the package that holds the file or, for one outside all, that loads the most."""
-        dotted = file.member.replace("/", ".")
-        holder = next((runner for root, runner in imports.items() if dotted.startswith(f"{root}.")), None)
-        return holder or max(imports.values(), key=lambda runner: len(runner.process.loaded), default=self._start())
-
-    def _approach(self, runner: Runner, file: File) -> None:
-        """Run the code that would come before `file` is loaded."""
-        code, name = self.site.root.script, self.site.root.listing.name
-        module = self._modules.get(file.member, "")
-        runner.import_module(module.rpartition(".")[0])
-        self._preload_lazily(runner, file)
-        for importer, step in code.loading:
-            direct = step.names == (module,) if step.kind == script.IMPORT else self._opens(step, file)
-            if direct and importer not in runner.process.imported:
-                runner.import_module(importer)
-                return
-        for steps in code.functions.values():
-            if any(self._opens(step, file) for step in script.flatten(steps)):
-                runner.run(steps, name)
-                return
+        return list(dict.fromkeys(attempt.process for attempt in self.relevant_attempts))
 
     @cached_property
-    def _modules(self) -> dict[str, str]:
-        """The wheel's extension modules, by their members."""
-        return {member: module for module, member in self.site.root.script.extensions.items()}
-
-    def _opens(self, step: script.Step, file: File) -> bool:
-        return step.kind == script.OPEN and file in targets.files(step, file.package, self.site)
-
-    def _preload_lazily(self, runner: Runner, file: File) -> None:
-        """A function that the import does not call is taken to run in time, if it loads what `file` needs."""
-        code, name = self.site.root.script, file.package
-        wanted = self._closure(file)
-        for step in script.flatten(step for steps in code.functions.values() for step in steps):
-            offered = targets.files(step, name, self.site) if step.kind in (script.OPEN, script.FIND) else []
-            for library in (
-                other for other in offered if other.name.lower() in wanted and other.path not in runner.process.loaded
-            ):
-                if step.kind == script.FIND:
-                    runner.pathfind(library)
-                else:
-                    runner.open(library, step.shared, step.winmode)
-            if step.kind in script.SETS_FOLDERS:
-                runner.run([step], name)
-
-    def _closure(self, file: File) -> set[str]:
-        names = list(file.binary.all_needs)
-        for name in names:
-            for binary in (other.binary for other in self.site.named(name)):
-                parts = libraries.opened_by(binary.linked_as, None, binary.mentions)  # on Windows only
-                names += [need for need in (*binary.needs, *parts) if need not in names]
-        return {name.lower() for name in names}
-
-    def _first_calls(self, attempt: Attempt) -> Attempt:
-        """What shows only at the first call: delay imports, and what NVIDIA's libraries and the wrapper open."""
-        queue, faults = [one for one in attempt.process.loaded.values() if self._opens_later(one.file)], []
-        process = attempt.process.fork() if queue else attempt.process
-        for loaded in queue:
-            binary, before = loaded.file.binary, len(process.loaded)
-            faults += process.call_delayed(loaded)
-            for name in libraries.opened_by(
-                binary.soname or binary.linked_as or loaded.file.name, binary.version_definitions, binary.mentions
-            ):
-                faults += self._open_part(process, loaded, name)
-            wheel = self.site.wheels.get(loaded.file.package)
-            for wrapped in (
-                w for w in (wheel.wrapped if wheel else ()) if w.wrapper == loaded.file.member and w.opened
-            ):
-                faults += wrappers.open_wrapped(process, loaded, wrapped, self.stated.extras)
-            queue += process.loaded_since(before)
-        return replace(attempt, faults=tuple(faults), process=process, first_call=True)
-
-    def _opens_later(self, file: File) -> bool:
-        return bool(file.binary.delayed or file.binary.mentions) or file.member in self._wrappers
-
-    @cached_property
-    def _wrappers(self) -> set[str]:
-        return {wrapped.wrapper for wheel in self.site.wheels.values() for wrapped in wheel.wrapped}
-
-    def _open_part(self, process: Process, caller: Loaded, pattern: str) -> list[Fault]:
-        names = sorted({file.name for file in self.site.installed if fnmatch.fnmatchcase(file.name, pattern)}) or [
-            pattern
+    def _first_tier_with_own_binary(self) -> Tier:
+        tiers = [
+            attempt.tier for attempt in self.relevant_attempts if attempt.target and self.site.is_own(attempt.target)
         ]
-        name = next((name for name in names if process.locate(name, caller, NO_FLAGS)), None)
-        if name is None:
-            return [Fault(NO_SUBLIBRARY, caller, names[0])]
-        return process.open(name, caller, winmode=NO_FLAGS)
+        return min(tiers, default=Tier.ON_DEMAND)
+
+    def _is_required(self, attempt: Attempt) -> bool:
+        """Return whether the wheel is useless if this load fails.
+
+        If its import loads a binary of its own, later loads may be optional features. If it loads all its binaries
+        later, those are what it is for. A dependency's load is required only if the import fails with it.
+        """
+        member = attempt.target.member if attempt.target else ""
+        if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
+            return False
+        if self.is_own(attempt):
+            return attempt.tier <= self._first_tier_with_own_binary
+        return attempt.tier == Tier.IMPORTED
+
+    def _is_harmless_delay_import(self, fault: Fault, attempt: Attempt) -> bool:
+        """Return whether a fault is a delay import that is not found, and that may well do no harm."""
+        if fault.importer is None or fault.kind != FaultKind.NOT_FOUND:
+            return False
+        importer = fault.importer.file
+        if not any(imports.library == fault.library for imports in importer.binary.delayed):
+            return False
+        copies = self.site.files_named(fault.library)
+        if not copies:
+            # This is the usual way to use a DLL that may be absent, though not for a wheel's own CUDA.
+            return not (self.site.is_own(importer) and libraries.identify(fault.library))
+        # If no Python code opens it, the compiled code that does may well have loaded its neighbour first.
+        first_opened = fault.importer.chain[0].file
+        opened_by_compiled_code = attempt.tier == Tier.ON_DEMAND and not first_opened.name.lower().endswith(".pyd")
+        return opened_by_compiled_code and any(copy.folder == importer.folder for copy in copies)
+
+    @property  # ALIAS
+    def chosen(self) -> list[Attempt]:  # ALIAS
+        return self.relevant_attempts  # ALIAS
+
+    @property  # ALIAS
+    def outcomes(self) -> list[LoadFailure]:  # ALIAS
+        return self.failures  # ALIAS
+
+
+def _failing_variants_not_picked(attempts: list[Attempt]) -> set[File]:
+    """Return each library's failing variants if one works, and otherwise all but the one with the fewest faults."""
+    fault_counts_by_family: dict[str, dict[File, int]] = {}
+    for attempt in attempts:
+        if attempt.target:
+            fault_counts = fault_counts_by_family.setdefault(variants.family_of(attempt.target), {})
+            fault_counts[attempt.target] = max(fault_counts.get(attempt.target, 0), len(attempt.faults))
+
+    not_picked: set[File] = set()
+    for fault_counts in fault_counts_by_family.values():
+        best = min(reversed(fault_counts), key=fault_counts.__getitem__)  # of equals, the last
+        not_picked.update(file for file, count in fault_counts.items() if count and file is not best)
+    return not_picked

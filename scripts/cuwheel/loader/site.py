@@ -1,4 +1,7 @@
-"""The files of an environment, as they would lie on a user's disk."""
+"""A model of the binaries in a Python environment, at the paths where installing its wheels would put them.
+
+Nothing is installed: the paths are made up, under /environment, and have forward slashes for Windows too.
+"""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -12,31 +15,37 @@ from cuwheel.wheel.listing import installed_path
 
 PREFIX = "/environment"
 SITE_PACKAGES = f"{PREFIX}/lib/python/site-packages"
-GLOBAL_CUDA, SYSTEM_FOLDER = "/global-cuda/lib", "/Windows/System32"
+GLOBAL_CUDA_FOLDER = "/global-cuda/lib"  # stands for a toolkit on LD_LIBRARY_PATH, or on Windows' PATH
+SYSTEM32_FOLDER = "/Windows/System32"
 
 
 @dataclass(frozen=True, eq=False)
 class File:
+    """A binary at a path."""
+
     path: str
-    package: str  # empty for a file outside any wheel
-    member: str
+    package: str  # the distribution that installed it; empty for a file outside any wheel
+    member: str  # its path inside the wheel
     binary: Binary
 
     @property
     def name(self) -> str:
+        """Return the last part of its path."""
         return self.path.rpartition("/")[2]
 
     @property
     def folder(self) -> str:
+        """Return the path of the folder that it is in."""
         return self.path.rpartition("/")[0]
 
 
-def place(member: str, folder: str = SITE_PACKAGES) -> str:
-    return posixpath.normpath(f"{folder}/{installed_path(member)}")
+def install_location(member: str, site_packages: str = SITE_PACKAGES) -> str:
+    """Return the absolute path at which a wheel's member is installed."""
+    return posixpath.normpath(f"{site_packages}/{installed_path(member)}")
 
 
 def windows_path(member: str) -> str:
-    """Where a member lands on Windows, relative to site-packages, which lies one folder less deep there."""
+    """Return where a member is installed on Windows, relative to site-packages, which is one folder less deep there."""
     path = installed_path(member)
     if ".data/scripts/" in member and path.startswith("../"):
         return path.replace("../../../bin/", "../../Scripts/", 1)
@@ -44,104 +53,127 @@ def windows_path(member: str) -> str:
 
 
 class Site:
-    """The first wheel is the one being checked. With `split`, each wheel has a site-packages of its own."""
+    """The binaries of a set of installed wheels.
+
+    The first wheel is the one being checked, called the root, and its binaries are the site's "own". With `split`,
+    each wheel has a site-packages to itself, as under Bazel or Nix. `loose` files belong to no wheel.
+    """
 
     def __init__(self, wheels: Iterable[WheelFacts], split: bool = False, loose: Iterable[File] = ()) -> None:
         self.wheels = {wheel.listing.name: wheel for wheel in wheels}
         self.split = split
-        self._walked: dict[str, str | None] = {}
         self.files = {file.path: file for file in loose}
-        for name, wheel in reversed(self.wheels.items()):
+        self._resolved_folders: dict[str, str | None] = {}
+        for package, wheel in reversed(self.wheels.items()):  # so that the earlier wheel wins a path that two have
             for member, binary in wheel.binaries.items():
-                self.files[self.path(name, member)] = File(self.path(name, member), name, member, binary)
+                path = self.path(package, member)
+                self.files[path] = File(path, package, member, binary)
 
     @property
     def root(self) -> WheelFacts:
+        """Return the wheel being checked."""
         return next(iter(self.wheels.values()))
 
     @cached_property
     def own(self) -> list[File]:
-        """The binaries of the wheel being checked."""
+        """Return the binaries of the wheel being checked."""
         return [file for file in self.files.values() if self.is_own(file)]
 
     @cached_property
     def installed(self) -> list[File]:
-        """The binaries of all wheels, those of the wheel being checked first."""
-        return [*self.own, *(file for file in self.files.values() if file.package and not self.is_own(file))]
+        """Return the binaries of all wheels, those of the wheel being checked first."""
+        of_dependencies = [file for file in self.files.values() if file.package and not self.is_own(file)]
+        return [*self.own, *of_dependencies]
 
     def is_own(self, file: File) -> bool:
+        """Return whether a file comes from the wheel being checked."""
         return file.package == self.root.listing.name
 
     def path(self, package: str, member: str) -> str:
-        return place(member, f"/{package}{SITE_PACKAGES}" if self.split else SITE_PACKAGES)
+        """Return the path at which a member of one of the wheels is installed."""
+        if self.split:
+            return install_location(member, f"/{package}{SITE_PACKAGES}")
+        return install_location(member)
 
-    def named(self, name: str) -> list[File]:
-        """The installed files of this name. Windows ignores letter case."""
-        return self._by_name.get(name.lower() if name.lower().endswith(pe.SUFFIXES) else name, [])
+    def files_named(self, name: str) -> list[File]:
+        """Return the installed files of this name. For a DLL, letter case is ignored."""
+        if name.lower().endswith(pe.SUFFIXES):
+            name = name.lower()
+        return self._installed_by_name.get(name, [])
 
     def dll_in(self, folder: str, name: str) -> File | None:
-        return self._caseless.get(f"{folder}/{name}".lower())
+        """Return the file of this name in a folder, ignoring letter case."""
+        return self._files_by_lowercase_path.get(f"{folder}/{name}".lower())
 
     def may_have(self, name: str) -> bool:
-        """False if no folder has a file of this name, which saves the search."""
-        return name in self.file_names
+        """Return False if no folder has a file of this name, which saves searching for it."""
+        return name in self._file_names
 
     def file_at(self, path: str) -> File | None:
-        return self.files.get(self.normalise(path) or "")
-
-    def system_paths(self, name: str) -> list[str]:
-        """Where ld.so looks last. A clean machine has only the platform's own libraries there."""
-        return []
-
-    def normalise(self, path: str) -> str | None:
-        """As the kernel walks it: `a/missing/../b` leads nowhere. A relative path depends on the user, so is None."""
+        """Return the file that a path leads to. A relative path depends on the user, so it leads to none."""
         if not path.startswith("/"):
             return None
         folder, _, name = path.rpartition("/")
-        if folder not in self._walked:
-            self._walked[folder] = self._walk(folder)
-        return None if self._walked[folder] is None else f"{self._walked[folder]}/{name}"
+        if folder not in self._resolved_folders:
+            self._resolved_folders[folder] = self._resolve_folder(folder)
+        resolved_folder = self._resolved_folders[folder]
+        if resolved_folder is None:
+            return None
+        return self.files.get(f"{resolved_folder}/{name}")
 
-    def _walk(self, path: str) -> str | None:
+    def system_paths(self, name: str) -> list[str]:
+        """Return where ld.so looks last for a name. A clean machine has only the platform's own libraries there."""
+        return []
+
+    def _resolve_folder(self, path: str) -> str | None:
+        """Follow `.` and `..` as the kernel does, for which `a/missing/../b` leads nowhere."""
         current = ""
-        for part in path.split("/"):
-            if part == "..":
-                if current and current not in self.folders:
+        for component in path.split("/"):
+            if component == "..":
+                if current and current not in self._existing_folders:
                     return None
                 current = current.rpartition("/")[0]
-            elif part not in ("", "."):
-                current += f"/{part}"
+            elif component not in ("", "."):
+                current += f"/{component}"
         return current
 
     @cached_property
-    def file_names(self) -> set[str]:
+    def _existing_folders(self) -> set[str]:
+        """Return every folder that holds a file of any kind, and all the folders above those."""
+        with_files = {file.folder for file in self.files.values()}
+        for package, wheel in self.wheels.items():
+            with_files.update(self._folders_of(package, wheel))
+        existing: set[str] = set()
+        for path in with_files:
+            folder = path
+            while folder and folder not in existing:
+                existing.add(folder)
+                folder = folder.rpartition("/")[0]
+        return existing
+
+    def _folders_of(self, package: str, wheel: WheelFacts) -> Iterator[str]:
+        site_packages = self.path(package, "")
+        for folder in wheel.listing.folders:
+            path = f"{site_packages}/{folder}"
+            if folder[:1] in ("", "."):  # no other needs normalising, and a wheel may have thousands
+                path = posixpath.normpath(path)
+            yield path
+
+    @cached_property
+    def _file_names(self) -> set[str]:
         return {file.name for file in self.files.values()}
 
     @cached_property
-    def folders(self) -> set[str]:
-        deepest = {file.folder for file in self.files.values()}
-        for name, wheel in self.wheels.items():
-            deepest.update(self._folders_of(name, wheel))
-        found: set[str] = set()
-        for path in deepest:
-            folder = path
-            while folder and folder not in found:
-                found.add(folder)
-                folder = folder.rpartition("/")[0]
-        return found
-
-    def _folders_of(self, package: str, wheel: WheelFacts) -> Iterator[str]:
-        base = self.path(package, "")
-        for folder in wheel.listing.folders:
-            yield posixpath.normpath(f"{base}/{folder}") if folder[:1] in ("", ".") else f"{base}/{folder}"
-
-    @cached_property
-    def _caseless(self) -> dict[str, File]:
+    def _files_by_lowercase_path(self) -> dict[str, File]:
         return {path.lower(): file for path, file in self.files.items()}
 
     @cached_property
-    def _by_name(self) -> dict[str, list[File]]:
-        found: dict[str, list[File]] = {}
+    def _installed_by_name(self) -> dict[str, list[File]]:
+        by_name: dict[str, list[File]] = {}
         for file in self.installed:
-            found.setdefault(file.name.lower() if file.binary.format == "pe" else file.name, []).append(file)
-        return found
+            name = file.name.lower() if file.binary.format == "pe" else file.name
+            by_name.setdefault(name, []).append(file)
+        return by_name
+
+
+place = install_location  # ALIAS

@@ -1,4 +1,7 @@
-"""Binaries that are one library built for several CUDA versions, of which a package picks one at run time."""
+"""Recognise variants: builds of one library for several CUDA versions, of which a package picks one at run time.
+
+`libfoo_cuda118.so` and `libfoo_cuda126.so` are two variants. Together they are a family, here `libfoo_cuda*.so`.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -6,25 +9,35 @@ from collections.abc import Collection, Iterable
 from cuwheel.catalog import libraries
 from cuwheel.loader.site import File
 
-_CUDA_VERSION = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
-_VENDOR = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl)[-_.]?[\d._]*?(?=[-_/]|\.\D)")
+_CUDA_VERSION_IN_PATH = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
+_OTHER_VENDOR_IN_PATH = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl)[-_.]?[\d._]*?(?=[-_/]|\.\D)")
 
 
-def family(file: File) -> str:
-    """The same for all variants of a library, and the member itself for any other binary."""
-    return file.member if libraries.identify(file.name) else _CUDA_VERSION.sub(r"\1*", file.member)
+def family_of(file: File) -> str:
+    """Return a name that all variants of a library share. For any other binary, it is its path in the wheel."""
+    if libraries.identify(file.name):  # NVIDIA's own libraries have no variants
+        return file.member
+    return _CUDA_VERSION_IN_PATH.sub(r"\1*", file.member)
 
 
-def for_other_vendors(files: Collection[File]) -> set[File]:
-    """The builds for AMD's or Intel's GPUs that stand beside builds for CUDA. No CUDA user loads them."""
-    families = {family(file) for file in files}
-    return {
-        file for file in files if (as_cuda := _VENDOR.sub("cuda*", file.member)) != file.member and as_cuda in families
-    }
-
-
-def grouped(files: Iterable[File]) -> list[list[File]]:
+def group_by_family(files: Iterable[File]) -> list[list[File]]:
+    """Group the variants of each library. Any other binary is a group by itself."""
     groups: dict[tuple[str, str], list[File]] = {}
     for file in files:
-        groups.setdefault((file.package, family(file)), []).append(file)
+        groups.setdefault((file.package, family_of(file)), []).append(file)
     return list(groups.values())
+
+
+def builds_for_other_vendors(files: Collection[File]) -> set[File]:
+    """Return the builds for AMD's or Intel's GPUs that stand beside builds for CUDA. No CUDA user loads them."""
+    families = {family_of(file) for file in files}
+    other_builds = set()
+    for file in files:
+        cuda_family = _OTHER_VENDOR_IN_PATH.sub("cuda*", file.member)
+        if cuda_family != file.member and cuda_family in families:
+            other_builds.add(file)
+    return other_builds
+
+
+grouped = group_by_family  # ALIAS
+family = family_of  # ALIAS

@@ -1,8 +1,11 @@
-"""Windows' loader: where it looks for a DLL, and how it binds imports, ordinals and forwarders.
+"""A model of Windows' loader: where it looks for a DLL, and how it binds imports, ordinals and forwarders.
 
 The flags of a LoadLibraryEx call set the search for that DLL and for all that it needs. Python 3.8 and later ask for
 the DLL's folder, python.exe's, those of add_dll_directory and System32. A call with no flags, which is what delay
-imports and NVIDIA's libraries make, gets python.exe's folder, System32 and PATH instead.
+imports and NVIDIA's libraries make, gets the legacy search instead: python.exe's folder, System32 and PATH.
+
+A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
+its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
 """
 
 from collections.abc import Iterator
@@ -11,127 +14,207 @@ from dataclasses import replace
 from cuwheel.binary import pe
 from cuwheel.binary.facts import Forward, Symbols
 from cuwheel.catalog import platforms
-from cuwheel.loader.process import DAMAGED, NO_SYMBOL, SYSTEM, Fault, Found, Link, Loaded, Machine, Process
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, Link, LoadedBinary, Machine
 from cuwheel.loader.site import File, Site
 
-_ADDED, _IN_SYSTEM32 = "add_dll_directory", "System32"
-NO_FLAGS, _ALTERED_PATH = 0, 0x8
-_ITS_FOLDER, _PROGRAM, _USER_FOLDERS, _SYSTEM32, _DEFAULT_FOLDERS = 0x100, 0x200, 0x400, 0x800, 0x1000
-_PYTHONS = _DEFAULT_FOLDERS | _ITS_FOLDER
+# The flags of LoadLibraryEx.
+NO_FLAGS = 0
+LOAD_WITH_ALTERED_SEARCH_PATH = 0x8
+LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR = 0x100
+LOAD_LIBRARY_SEARCH_APPLICATION_DIR = 0x200
+LOAD_LIBRARY_SEARCH_USER_DIRS = 0x400
+LOAD_LIBRARY_SEARCH_SYSTEM32 = 0x800
+LOAD_LIBRARY_SEARCH_DEFAULT_DIRS = 0x1000
+
+_IMPLIED_BY_DEFAULT_DIRS = (
+    LOAD_LIBRARY_SEARCH_APPLICATION_DIR | LOAD_LIBRARY_SEARCH_USER_DIRS | LOAD_LIBRARY_SEARCH_SYSTEM32
+)
+_FLAGS_OF_PYTHON = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
 
 
-class Windows(Process):
+class WindowsProcess(Process):
+    """A process on Windows."""
+
     def __init__(self, site: Site, machine: Machine) -> None:
-        super().__init__(
-            site, replace(machine, binds=True)
-        )  # a forwarder loads a DLL, so binding is part of the search
-        self._flags, self._folder = _PYTHONS, ""  # of the LoadLibraryEx call in progress
+        # A forwarder loads a DLL, so binding is part of the search and cannot be left out.
+        super().__init__(site, replace(machine, binds_symbols=True))
+        # These describe the LoadLibraryEx call in progress.
+        self._flags = _FLAGS_OF_PYTHON
+        self._dll_folder = ""  # empty if it was given a bare name
 
-    def canonical(self, name: str) -> str:
+    def canonical_name(self, name: str) -> str:
+        """Return a name in lower case, with the suffix that Windows would add."""
         return pe.module_name(name).lower()
 
-    def answers_to(self, file: File) -> str:
+    def registered_name(self, file: File) -> str:
+        """Return the file's name, since a DLL has nothing like a SONAME."""
         return file.name
 
     def open(
-        self, target: File | str, caller: Loaded | None = None, shared: bool = False, winmode: int | None = None
+        self,
+        target: File | str,
+        caller: LoadedBinary | None = None,
+        rtld_global: bool = False,
+        winmode: int | None = None,
     ) -> list[Fault]:
-        self._begin(target, winmode)
-        faults = self._open(target, caller)
-        return faults if self._flags & (_USER_FOLDERS | _DEFAULT_FOLDERS) else [replace(f, legacy=True) for f in faults]
+        """Open a file or a name as LoadLibraryEx does, and return every fault."""
+        self._begin_call(target, winmode)
+        faults = self._open_within_call(target, caller)
+        if self._flags & (LOAD_LIBRARY_SEARCH_USER_DIRS | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS):
+            return faults
+        return _mark_as_legacy(faults)
 
-    def locate(self, name: str, caller: Loaded | None = None, winmode: int | None = None) -> Found | None:
-        self._begin(name, winmode)
+    def would_open(
+        self, name: str, caller: LoadedBinary | None = None, winmode: int | None = None
+    ) -> FoundLibrary | None:
+        """Return what `open` would take for a name, without loading it."""
+        self._begin_call(name, winmode)
         return self.find(name, caller)
 
-    def call_delayed(self, importer: Loaded) -> list[Fault]:
+    def would_find_on_disk(self, name: str, importer: LoadedBinary) -> FoundLibrary | None:
+        """Return what a need would lead to if nothing were loaded, when Python opens the importer's first ancestor."""
+        self._begin_call(importer.chain[0].file, winmode=None)
+        return self.search(name, importer)
+
+    def call_delay_imports(self, importer: LoadedBinary) -> list[Fault]:
         """Call every delay import, as Microsoft's helper binds it: LoadLibraryEx with no flags, and GetProcAddress."""
         faults = []
         for imports in importer.file.binary.delayed:
             faults += self.open(imports.library, importer, winmode=NO_FLAGS)
-            if provider := self.names.get(self.canonical(imports.library)):
-                faults += (replace(fault, legacy=True) for fault in self._bind(importer, imports, provider))
+            if provider := self.loaded_as(imports.library):
+                faults += _mark_as_legacy(self._bind_imports(importer, imports, provider))
         return faults
 
-    def find(self, name: str, importer: Loaded | None) -> Found | None:
-        return Found(None, SYSTEM) if platforms.is_known_dll(pe.module_name(name)) else super().find(name, importer)
+    def find(self, name: str, importer: LoadedBinary | None) -> FoundLibrary | None:
+        """Look for a needed DLL. One of the KnownDLLs always comes from the system."""
+        if platforms.is_known_dll(pe.module_name(name)):
+            return FoundLibrary(None, FoundBy.SYSTEM)
+        return super().find(name, importer)
 
-    def search(self, name: str, importer: Loaded | None) -> Found | None:
+    def search(self, name: str, importer: LoadedBinary | None) -> FoundLibrary | None:
+        """Look in the folders that the flags of the call in progress select."""
+        file_name = pe.module_name(name)
         for how, folders in self._search_order():
-            if how == _IN_SYSTEM32 and (found := self.from_system(pe.module_name(name))):
-                return found
-            files = dict.fromkeys(self.site.dll_in(folder, pe.module_name(name)) for folder in folders)
-            usable = [file for file in files if file and file.binary.machine in (self.machine.machine, "unknown")]
-            if usable and how == _ADDED:  # in no set order, so a CUDA from outside may win
-                first = min(usable, key=lambda file: bool(file.package))
-                return Found(first, how, rival=next((file for file in usable if file.binary != first.binary), None))
-            if usable:
-                return Found(usable[0], how)
+            if how == FoundBy.SYSTEM32:
+                from_system = self.find_in_system(file_name)
+                if from_system:
+                    return from_system
+            candidates = self._loadable_files(file_name, folders)
+            if not candidates:
+                continue
+            if how == FoundBy.ADD_DLL_DIRECTORY:
+                return _worst_case_of_added_directories(candidates)
+            return FoundLibrary(candidates[0], how)
         return None
 
-    def would_find(self, name: str, importer: Loaded) -> Found | None:
-        self._begin(importer.chain[0].file, None)
-        return self.search(name, importer)
+    def find_in_system(self, name: str) -> FoundLibrary | None:
+        """Look among the system's DLLs, which may or may not include the Visual C++ runtime."""
+        if platforms.is_redistributable(name) and not self.machine.has_redistributable:
+            return None
+        return super().find_in_system(name)
 
-    def from_system(self, name: str) -> Found | None:
-        absent = platforms.is_redistributable(name) and not self.machine.redistributable
-        return None if absent else super().from_system(name)
-
-    def bind(self, fresh: list[Loaded], scope: list[Loaded]) -> list[Fault]:
-        faults = [
-            Fault(DAMAGED, one, one.file.name, one.file.binary.defects) for one in fresh if one.file.binary.defects
-        ]
-        for importer in fresh:
+    def bind(self, newly_loaded: list[LoadedBinary], local_scope: list[LoadedBinary]) -> list[Fault]:
+        """Report the damaged files, and then check each import against the one DLL that it names."""
+        faults = []
+        for loaded in newly_loaded:
+            if defects := loaded.file.binary.defects:
+                faults.append(Fault(FaultKind.DAMAGED, loaded, loaded.file.name, defects))
+        for importer in newly_loaded:
             providers = {link.name: link.provider for link in self.links[importer.file.path]}
             for imports in importer.file.binary.imports:
                 if provider := providers[imports.library]:
-                    faults += self._bind(importer, imports, provider)
+                    faults += self._bind_imports(importer, imports, provider)
         return faults
 
-    def _begin(self, target: File | str, winmode: int | None) -> None:
-        """A program finds its DLLs as if its own folder were Python's."""
-        file = target if isinstance(target, File) else None
-        usual = _ALTERED_PATH if file and file.binary.executable else _PYTHONS
-        self._flags, self._folder = usual if winmode is None else winmode, file.folder if file else ""
+    def _begin_call(self, target: File | str, winmode: int | None) -> None:
+        """Set the flags and the folder for the searches that follow."""
+        self._dll_folder = target.folder if isinstance(target, File) else ""
+        if winmode is not None:
+            self._flags = winmode
+        elif isinstance(target, File) and target.binary.executable:
+            # A program finds its DLLs as if its own folder were Python's.
+            self._flags = LOAD_WITH_ALTERED_SEARCH_PATH
+        else:
+            self._flags = _FLAGS_OF_PYTHON
 
-    def _open(self, target: File | str, caller: Loaded | None) -> list[Fault]:
+    def _open_within_call(self, target: File | str, caller: LoadedBinary | None) -> list[Fault]:
+        """Open with the flags that are set. Where a DLL asks for a name, record that as a late link."""
         if caller is None or isinstance(target, File):
             return super().open(target, caller)
-        found, faults = self.find(target, caller), super().open(target, caller)
-        self.late.append(Link(caller, target, found, self.loaded[found.file.path] if found and found.file else None))
+        found = self.find(target, caller)
+        faults = super().open(target, caller)
+        provider = None
+        if found and found.file:
+            provider = self.loaded[found.file.path]
+        self.late_links.append(Link(caller, target, found, provider))
         return faults
 
-    def _search_order(self) -> Iterator[tuple[str, tuple[str, ...]]]:
-        flags, machine = self._flags, self.machine
-        if flags & _DEFAULT_FOLDERS:
-            flags |= _PROGRAM | _USER_FOLDERS | _SYSTEM32
-        legacy = not flags & (_ITS_FOLDER | _PROGRAM | _USER_FOLDERS | _SYSTEM32)
-        altered = bool(legacy and flags & _ALTERED_PATH and self._folder)
-        if altered or (flags & _ITS_FOLDER and self._folder):
-            yield "its folder", (self._folder,)
-        if flags & _PROGRAM or (legacy and not altered):
-            yield "Python's folder", machine.program_path
-        if flags & _USER_FOLDERS:
-            yield _ADDED, tuple(reversed(self.folders))
-        if legacy or flags & _SYSTEM32:
-            yield _IN_SYSTEM32, machine.system_path
-        if legacy:
-            yield "PATH", tuple(self.path)
+    def _search_order(self) -> Iterator[tuple[FoundBy, tuple[str, ...]]]:
+        """Yield each stage of the search, with its folders."""
+        flags = self._flags
+        if flags & LOAD_LIBRARY_SEARCH_DEFAULT_DIRS:
+            flags |= _IMPLIED_BY_DEFAULT_DIRS
+        if not flags & (LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | _IMPLIED_BY_DEFAULT_DIRS):
+            yield from self._legacy_search_order()
+            return
+        if flags & LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR and self._dll_folder:
+            yield FoundBy.DLL_FOLDER, (self._dll_folder,)
+        if flags & LOAD_LIBRARY_SEARCH_APPLICATION_DIR:
+            yield FoundBy.PYTHON_FOLDER, self.machine.python_folders
+        if flags & LOAD_LIBRARY_SEARCH_USER_DIRS:
+            yield FoundBy.ADD_DLL_DIRECTORY, tuple(reversed(self.dll_directories))
+        if flags & LOAD_LIBRARY_SEARCH_SYSTEM32:
+            yield FoundBy.SYSTEM32, self.machine.system_folders
 
-    def _bind(
-        self, importer: Loaded, imports: Symbols, provider: Loaded, seen: tuple[Forward, ...] = ()
+    def _legacy_search_order(self) -> Iterator[tuple[FoundBy, tuple[str, ...]]]:
+        if self._flags & LOAD_WITH_ALTERED_SEARCH_PATH and self._dll_folder:
+            yield FoundBy.DLL_FOLDER, (self._dll_folder,)
+        else:
+            yield FoundBy.PYTHON_FOLDER, self.machine.python_folders
+        yield FoundBy.SYSTEM32, self.machine.system_folders
+        yield FoundBy.PATH, tuple(self.path_variable)
+
+    def _loadable_files(self, file_name: str, folders: tuple[str, ...]) -> list[File]:
+        """Return the files of this name in the folders, apart from those for another architecture."""
+        files = dict.fromkeys(self.site.dll_in(folder, file_name) for folder in folders)
+        return [file for file in files if file and file.binary.machine in (self.machine.architecture, "unknown")]
+
+    def _bind_imports(
+        self, importer: LoadedBinary, imports: Symbols, provider: LoadedBinary, followed: tuple[Forward, ...] = ()
     ) -> list[Fault]:
-        """A forwarder's DLL is loaded only if that export is imported."""
+        """Check imports against a DLL, and follow the forwarders among them. `followed` are those that led here.
+
+        A forwarder's DLL is loaded only if that export is imported.
+        """
         binary = provider.file.binary
-        used = [forward for forward in binary.forwards if forward.name in imports.names]
-        names = imports.names.difference(*(exports.names for exports in binary.exports))
-        names |= {forward.name for forward in used if forward in seen}  # a circle
-        absent = Fault(NO_SYMBOL, importer, imports.library, tuple(sorted(names)), provider)
-        faults = [absent] if names and not binary.defects else []
-        for library in dict.fromkeys(forward.library for forward in used if forward not in seen):
-            onward = [forward for forward in used if forward.library == library and forward not in seen]
-            faults += self._open(library, provider)
-            if target := self.names.get(self.canonical(library)):
-                wanted = Symbols.of((forward.symbol for forward in onward), library=library)
-                faults += self._bind(provider, wanted, target, (*seen, *onward))
+        undefined = imports.names.difference(*(exports.names for exports in binary.exports))
+        forwards_by_library: dict[str, list[Forward]] = {}
+        for forward in binary.forwards:
+            if forward.name not in imports.names:
+                continue
+            if forward in followed:  # the forwarders form a cycle
+                undefined |= {forward.name}
+            else:
+                forwards_by_library.setdefault(forward.library, []).append(forward)
+
+        faults = []
+        if undefined and not binary.defects:
+            faults.append(Fault(FaultKind.NO_SYMBOL, importer, imports.library, tuple(sorted(undefined)), provider))
+        for library, forwards in forwards_by_library.items():
+            faults += self._open_within_call(library, provider)
+            if next_provider := self.loaded_as(library):
+                forwarded = Symbols.of((forward.symbol for forward in forwards), library=library)
+                faults += self._bind_imports(provider, forwarded, next_provider, (*followed, *forwards))
         return faults
+
+
+def _worst_case_of_added_directories(candidates: list[File]) -> FoundLibrary:
+    """Choose a copy from outside any wheel if there is one: add_dll_directory's folders have no set order."""
+    chosen = min(candidates, key=lambda file: bool(file.package))
+    different = [file for file in candidates if file.binary != chosen.binary]
+    return FoundLibrary(chosen, FoundBy.ADD_DLL_DIRECTORY, other_candidate=different[0] if different else None)
+
+
+def _mark_as_legacy(faults: list[Fault]) -> list[Fault]:
+    return [replace(fault, legacy_search=True) for fault in faults]

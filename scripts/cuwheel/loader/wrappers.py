@@ -1,53 +1,88 @@
-"""What a wrapper that `cuwheel wrap` generated does at the first call, as far as installed packages go."""
+"""A model of what a wrapper that `cuwheel wrap` generated does at its first call.
+
+The wrapper stands in for one of NVIDIA's libraries, and opens the real one, of any CUDA major that it supports, when
+a function is first called. Only its search among the installed packages is modelled.
+"""
 
 from collections.abc import Collection
 
 from cuwheel.binary.facts import Symbols
 from cuwheel.catalog import libraries, releases, wrapping
-from cuwheel.loader.glibc import unresolved
-from cuwheel.loader.process import NO_SYMBOL, Fault, Loaded, Process
-from cuwheel.loader.runner import Runner
+from cuwheel.loader.glibc import undefined_symbols
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
+from cuwheel.loader.script_runner import ScriptRunner
 from cuwheel.loader.site import File, Site
 from cuwheel.wheel.facts import Wrapped
 
-NOT_INSTALLED = "not-installed"  # the fault's `symbols` hold the major that should have been there
+
+def find_candidates(wrapped: Wrapped, site: Site) -> list[File]:
+    """Return the installed files that the wrapper accepts for a library, those of the newest major first."""
+    accepted = []
+    for major, soname in wrapped.spans.items():
+        for file in site.files_named(soname):
+            version = site.wheels[file.package].listing.version
+            package_major = releases.package_major(file.package, str(version))
+            if package_major is None or package_major == int(major):
+                accepted.append(file)
+    return accepted
 
 
-def candidates(wrapped: Wrapped, site: Site) -> list[File]:
-    """The installed files that the wrapper accepts, of the newest major first."""
-    return [
-        file
-        for major, soname in wrapped.spans.items()
-        for file in site.named(soname)
-        if releases.package_major(file.package, str(site.wheels[file.package].listing.version)) in (int(major), None)
-    ]
+def open_wrapped(process: Process, wrapper: LoadedBinary, wrapped: Wrapped, extras: Collection[str]) -> list[Fault]:
+    """Open the real library as the wrapper does, by full path and after its own needs, and return the faults.
 
+    If the wheel is installed with the extra for a major, that major is the one to try.
+    """
+    requested_majors = [major for major in wrapped.spans if wrapping.extra(major) in extras]
+    library = _choose_library(process, wrapped, requested_majors)
+    if library is None:
+        return _report_not_installed(wrapper, wrapped, requested_majors)
 
-def open_wrapped(process: Process, wrapper: Loaded, wrapped: Wrapped, extras: Collection[str]) -> list[Fault]:
-    """It opens by full path, a library's own needs first. With an extra for a major, that major is the one to try."""
-    asked = [major for major in wrapped.spans if wrapping.extra(major) in extras]
-    preferred = {process.canonical(wrapped.spans[major]) for major in asked}
-    files = sorted(
-        candidates(wrapped, process.site),
-        key=lambda file: (process.canonical(file.name) not in preferred, file.path not in process.loaded),
-    )
-    if not files:
-        major = next(iter([*asked, wrapped.default or next(iter(wrapped.spans))]))
-        return [] if wrapped.optional and not asked else [Fault(NOT_INSTALLED, wrapper, wrapped.spans[major], (major,))]
-    runner = Runner(process, wrapper.file.package)
-    for file in (files[0], *_companions(files[0], process.site)):
-        runner.find(file, shared=False)
-    provider = process.loaded.get(files[0].path) or process.names[process.canonical(files[0].name)]
+    runner = ScriptRunner(process, wrapper.file.package)
+    for file in (library, *_find_companions(library, process.site)):
+        runner.open_after_its_needs(file, rtld_global=False)
     faults = [fault for attempt in runner.attempts for fault in attempt.faults]
-    if names := unresolved(Symbols.of(wrapped.symbols), [provider.file.binary]):
-        faults.append(Fault(NO_SYMBOL, wrapper, provider.file.name, tuple(sorted(names)), provider))
+
+    provider = process.loaded.get(library.path)
+    if provider is None:  # another copy was loaded already
+        provider = process.loaded_by_name[process.canonical_name(library.name)]
+    undefined = undefined_symbols(Symbols.of(wrapped.symbols), [provider.file.binary])
+    if undefined:
+        faults.append(Fault(FaultKind.NO_SYMBOL, wrapper, provider.file.name, tuple(sorted(undefined)), provider))
     return faults
 
 
-def _companions(file: File, site: Site) -> list[File]:
-    known = libraries.identify(file.name)
-    library = wrapping.wrappable().get(known.name) if known else None
-    prefix = library and (library.windows_companion if file.binary.format == "pe" else library.companion)
-    return [
-        other for other in site.installed if prefix and other.folder == file.folder and other.name.startswith(prefix)
-    ]
+def _choose_library(process: Process, wrapped: Wrapped, requested_majors: list[str]) -> File | None:
+    """Prefer a requested major, then a file that is loaded already, and then the newest major."""
+    requested_names = {process.canonical_name(wrapped.spans[major]) for major in requested_majors}
+
+    def preference(file: File) -> tuple[bool, bool]:
+        is_requested = process.canonical_name(file.name) in requested_names
+        return is_requested, file.path in process.loaded
+
+    return max(find_candidates(wrapped, process.site), key=preference, default=None)
+
+
+def _report_not_installed(wrapper: LoadedBinary, wrapped: Wrapped, requested_majors: list[str]) -> list[Fault]:
+    """Return the fault for an absent library, or none if the wheel leaves installing it to the user."""
+    if requested_majors:
+        major = requested_majors[0]
+    elif wrapped.optional:
+        return []
+    else:
+        major = wrapped.default or next(iter(wrapped.spans))
+    return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.spans[major], (major,))]
+
+
+def _find_companions(file: File, site: Site) -> list[File]:
+    """Return the files beside a library that the wrapper opens with it."""
+    library = libraries.identify(file.name)
+    if library is None:
+        return []
+    wrappable = wrapping.wrappable().get(library.name)
+    if wrappable is None:
+        return []
+    prefix = wrappable.windows_companion if file.binary.format == "pe" else wrappable.companion
+    if not prefix:
+        return []
+    return [other for other in site.installed if other.folder == file.folder and other.name.startswith(prefix)]

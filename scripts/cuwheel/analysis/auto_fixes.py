@@ -1,0 +1,97 @@
+"""Work out the edits with which `cuwheel patch` gets a library installed, or leads the loader to it.
+
+A site's "own" binaries are those of the wheel being checked. The "importer" is the binary that needs a library, and the
+"provider" is the installed file that it should get.
+"""
+
+import glob
+import posixpath
+
+from cuwheel.analysis import cuda_majors
+from cuwheel.analysis.messages import nearest_own_binary
+from cuwheel.catalog import libraries, platforms, releases
+from cuwheel.catalog.versions import numbers
+from cuwheel.loader.ordering import sort_dependencies_first
+from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
+from cuwheel.loader.site import File, Site, windows_path
+from cuwheel.results.fixes import FindDlls, Reach, Require
+
+
+def reach_through_rpath(importer: LoadedBinary | None, name: str, provider: File, site: Site) -> tuple[Reach, ...]:
+    """Return the edit that makes the need `name` lead to the provider, or none if no ELF file of the wheel's can."""
+    own_binary = nearest_own_binary(importer, site)
+    if importer is None or own_binary is None or own_binary.binary.format != "elf":
+        return ()
+    if "/" in name:  # no search path applies to a need that is a path
+        return ()
+    folder = posixpath.relpath(provider.folder, own_binary.folder)
+    entry = "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
+    is_needed_by_dependency = own_binary is not importer.file
+    return (Reach(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
+
+
+def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") -> FindDlls:
+    """Return the edit that leads Windows to a DLL and to all that it needs.
+
+    With `load` they are loaded, and otherwise their folders are searched. `name_pattern` replaces the DLL's own name.
+    """
+
+    def installed_needs(dll: File) -> list[File]:
+        needs = []
+        for name in dll.binary.needs:
+            copies = site.files_named(name)
+            if copies and not platforms.is_system(name):
+                neighbours = [copy for copy in copies if copy.folder == dll.folder]
+                needs.append((neighbours or copies)[0])
+        return needs
+
+    dlls = sort_dependencies_first([provider], installed_needs)
+    patterns = [glob.escape(windows_path(dll.member)) for dll in dlls]
+    if name_pattern:
+        patterns[-1] = posixpath.join(posixpath.dirname(patterns[-1]), name_pattern)
+    return FindDlls(tuple(patterns), load)
+
+
+def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> Require | None:
+    """Return the requirement on NVIDIA's package for a fault's library, or None if none is known to have it.
+
+    `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
+    """
+    library = libraries.identify(fault.library)
+    if library is None or libraries.is_renamed(fault.library):
+        return None
+    major = _choose_major(library, fault, site, stated_cuda)
+    if major is None:
+        return None
+
+    package = library.component.package(major)
+    if library.component.addon:  # such as cuDNN, whose versions are its own
+        if library.version:
+            return Require(package, lowest=str(library.version), below=str(library.version + 1))
+        return Require(package)
+    if major < libraries.FIRST_WITHOUT_SUFFIX:
+        return Require(package)
+    # With no suffix such as -cu12 in the package's name, only a bound keeps the major.
+    if first_version := releases.first_version(package, f"{major}.0"):
+        return Require(package, lowest=first_version, below=str(numbers(first_version)[0] + 1))
+    return Require(package)
+
+
+def _choose_major(library: libraries.Library, fault: Fault, site: Site, stated_cuda: str) -> int | None:
+    """Return the CUDA major whose copy of a library the wheel wants, or None if nothing tells."""
+    possible = set(library.majors)  # empty if its name allows any
+    likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)
+    if own_binary := nearest_own_binary(fault.importer, site):
+        linked = cuda_majors.linked_majors(own_binary.binary)
+        if not possible:
+            possible = set(linked)
+        elif possible & linked:
+            possible &= linked
+        compiled = cuda_majors.compiler_major(own_binary.binary)
+        if compiled is not None:
+            likeliest_first.insert(0, compiled)
+    if fault.kind == FaultKind.NOT_INSTALLED:  # a wrapper's fault names the major that it wanted
+        likeliest_first = [int(fault.symbols[0])]
+    if len(possible) == 1:
+        likeliest_first += possible
+    return next((major for major in likeliest_first if not possible or major in possible), None)

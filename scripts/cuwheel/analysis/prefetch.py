@@ -1,0 +1,51 @@
+"""Ask the index about a wheel's dependencies in the background, so that the wait overlaps with reading the wheel.
+
+Nothing is returned: the answers land in the caches of the resolver and its store.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from cuwheel.catalog import libraries
+from cuwheel.deps.environment import requirements_of
+from cuwheel.deps.release import Release
+from cuwheel.deps.resolver import Resolver
+from cuwheel.errors import CuwheelError
+from cuwheel.util.threads import in_parallel
+from cuwheel.wheel.listing import Listing
+
+_RESOLUTIONS_AT_ONCE = 4
+
+
+def start(resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_older_releases: bool) -> None:
+    """Start resolving a wheel's requirements: with `extras`, and with each of its other extras on top of those."""
+    jobs: list[Callable[[], object]] = [partial(_fetch_plain_install, resolver, listing, extras, lists_older_releases)]
+    for extra in listing.extras:
+        if extra not in extras:
+            jobs.append(partial(_resolve, resolver, listing, (*extras, extra)))
+    run_all_jobs = partial(in_parallel, _run_quietly, jobs, _RESOLUTIONS_AT_ONCE)
+    threading.Thread(target=_run_quietly, args=(run_all_jobs,), daemon=True).start()
+
+
+def _resolve(resolver: Resolver, listing: Listing, extras: tuple[str, ...]) -> list[Release]:
+    return list(resolver.resolve(requirements_of(resolver, listing, extras), listing.name).items)
+
+
+def _fetch_plain_install(
+    resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_older_releases: bool
+) -> None:
+    """Resolve the requirements, and warm the cache for NVIDIA's packages among them, which the rules will read."""
+    releases = _resolve(resolver, listing, extras)
+    nvidia_releases = [release for release in releases if libraries.component_of(release.name)]
+    if lists_older_releases:
+        in_parallel(resolver.releases, [release.name for release in nvidia_releases])
+    for release in nvidia_releases:
+        resolver.store.warm(release)
+
+
+def _run_quietly(job: Callable[[], object]) -> None:
+    """Run a job and drop its failure, which is met again and reported where the answer is needed."""
+    with contextlib.suppress(CuwheelError, OSError, RuntimeError):  # RuntimeError: Python is exiting
+        job()

@@ -1,0 +1,78 @@
+"""What a file in `analysis/rules/` declares. A rule is a kind of finding that users can look up and silence by name."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from cuwheel.analysis import messages
+from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.loader.site import Site
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import AutoFix
+
+WheelCheck = Callable[[WheelContext], Iterable[Finding]]
+EnvironmentCheck = Callable[[EnvironmentContext], Iterable[Finding]]
+FailureCheck = Callable[[EnvironmentContext, LoadFailure], Iterable[Finding]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """A rule's name and summary, and the functions with which `check` looks for it.
+
+    Most rules have one such function. A rule that only other commands report has none.
+    """
+
+    name: str  # that of its file, with hyphens
+    summary: str  # one sentence, which SARIF reports show
+
+    # Looks at the wheel alone, so it runs even when the dependencies cannot be had.
+    check_wheel: WheelCheck | None = None
+    # Looks at the wheel with its dependencies, and again with each extra that changes what is loaded.
+    check_environment: EnvironmentCheck | None = None
+    # The same, and is called for each load that fails with the newest versions on a clean machine.
+    check_failure: FailureCheck | None = None
+    # Looks at the wheel with its dependencies once, with only the extras that the user named.
+    check_plain_install: EnvironmentCheck | None = None
+    # Makes `check_environment` run for the extras that change nothing about loading, too.
+    runs_for_every_extra: bool = False
+
+    def make_finding(
+        self,
+        severity: Severity,
+        message: str,
+        fix: str,
+        *,
+        binary: str | None = None,
+        library: str | None = None,
+        chain: tuple[str, ...] = (),
+        auto_fixes: Iterable[AutoFix] = (),
+    ) -> Finding:
+        """Return a finding of this rule.
+
+        `binary` is the wheel's file that it is about, and `chain` leads from that to the `library` at fault. `fix`
+        tells the maintainer what to do, and `auto_fixes` are the edits that `cuwheel patch` can make instead.
+        """
+        return Finding(self.name, severity, binary, library, message, fix, chain, remedies=tuple(auto_fixes))
+
+    def report_failure(
+        self,
+        failure: LoadFailure,
+        site: Site,
+        message: str,
+        fix: str,
+        *,
+        severity: Severity | None = None,
+        auto_fixes: Iterable[AutoFix] = (),
+    ) -> Finding:
+        """Return a finding about a load that fails. By default it is an error, or a warning if the load is optional."""
+        if severity is None:
+            severity = Severity.ERROR if failure.required else Severity.WARNING
+        return self.make_finding(
+            severity,
+            messages.capitalise(message),
+            fix,
+            binary=messages.member_to_blame(failure, site),
+            library=failure.fault.library or None,
+            chain=messages.fault_chain(failure.fault, site),
+            auto_fixes=auto_fixes,
+        )

@@ -1,0 +1,64 @@
+"""The rule `bundled-driver`: the wheel holds a copy of the NVIDIA driver's library, or the toolkit's stub of it."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import libraries
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import UseSystemDriver
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each copy. A wrapper from `cuwheel wrap` has the driver's functions too, and is none."""
+    wrapper_members = {wrapped.wrapper for wrapped in context.wheel.wrapped}
+    for file in context.site.own:
+        if file.member in wrapper_members:
+            continue
+        if driver_name := _identify_driver_library(file):
+            message = (
+                f"This is a copy or stub of the driver's {driver_name}. It must match the user's kernel module exactly,"
+                " so CUDA fails to start for nearly everyone."
+            )
+            yield RULE.make_finding(
+                Severity.ERROR,
+                message,
+                fix=PATCH,
+                binary=file.member,
+                library=driver_name,
+                auto_fixes=[UseSystemDriver(file.member, driver_name)],
+            )
+
+
+def _identify_driver_library(file: File) -> str | None:
+    """Return the name of the driver's library that a file is a copy of, judging by its names or else its exports."""
+    for name in (file.name, file.binary.soname, file.binary.linked_as):
+        if driver_name := libraries.driver_named(name):
+            return driver_name
+    if not _implements_driver(file.binary):
+        return None
+    if file.binary.format == "pe":
+        return "nvcuda.dll"
+    return "libcuda.so.1"
+
+
+def _implements_driver(binary: Binary) -> bool:
+    """Return whether a binary has the driver's functions, and is not a project's own forwarder to them."""
+    if not binary.defines("cuInit"):
+        return False
+    # The real driver opens libraries as a forwarder does, but only it knows of this one.
+    if any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions):
+        return True
+    return not _may_forward_to_driver(binary)
+
+
+def _may_forward_to_driver(binary: Binary) -> bool:
+    if binary.format == "pe":
+        return any(name.lower() == "nvcuda.dll" for name in (*binary.mentions, *binary.all_needs))
+    return any("dlopen" in imports.names or "dlsym" in imports.names for imports in binary.imports)
+
+
+RULE = Rule(name="bundled-driver", summary="The driver library or its stub is in the wheel.", check_wheel=check_wheel)

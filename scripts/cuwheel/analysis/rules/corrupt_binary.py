@@ -1,0 +1,44 @@
+"""The rule `corrupt-binary`: a binary of the wheel or of a dependency is damaged."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.messages import describe_failure, name_release
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.results import Finding, Severity
+
+_REBUILD = "rebuild it, and check the tools that edit or strip it after linking"
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each binary that cannot be read, or that requires symbol versions of a library which it does not link."""
+    for member, binary in context.wheel.binaries.items():
+        if binary.defects:
+            message = f"The file is damaged: {binary.defects[0]}."
+            yield RULE.make_finding(Severity.ERROR, message, _REBUILD, binary=member)
+
+        unlinked = {need.library for need in binary.version_needs} - set(binary.needs)
+        for library in sorted(unlinked):
+            if library.startswith("ld-linux"):  # the loader itself is always there
+                continue
+            message = (
+                f"It requires symbol versions of {library}, which it no longer links, so ld.so aborts the process."
+            )
+            yield RULE.make_finding(Severity.ERROR, message, _REBUILD, binary=member, library=library)
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a load that fails on a dependency's damaged file. One of the wheel's own has a finding already."""
+    if failure.fault.kind != FaultKind.DAMAGED:
+        return
+    assert failure.fault.importer is not None
+    damaged = failure.fault.importer.file
+    site = context.baseline.site
+    if not site.is_own(damaged):
+        message = f"{describe_failure(failure)}. It comes from {name_release(damaged, site)}."
+        yield RULE.report_failure(failure, site, message, fix=f"require another version of {damaged.package}")
+
+
+RULE = Rule(name="corrupt-binary", summary="A binary is damaged.", check_wheel=check_wheel, check_failure=check_failure)

@@ -1,0 +1,42 @@
+"""The rule `driver-floor`: a binary needs a newer NVIDIA driver than the wheel promises to work with.
+
+A driver is given as its branch, such as 580. Without --driver, users expect any driver of the binary's CUDA major to
+do. Where a library is built for several CUDA versions, one build that works is enough.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import coverage, cuda_majors
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import releases
+from cuwheel.loader import variants
+from cuwheel.results import Finding, Severity
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each such library: as an error with --driver, and otherwise as a note."""
+    severity = Severity.ERROR if context.promised_driver else Severity.NOTE
+    cuda_files = [file for file in context.site.own if coverage.oldest_driver(file.binary)]
+    for builds in variants.group_by_family(cuda_files):
+        file = min(builds, key=lambda build: coverage.oldest_driver(build.binary))
+        needed_driver = coverage.oldest_driver(file.binary)
+        oldest_of_major = coverage.oldest_driver_of_major(file.binary)
+        promised_driver = context.promised_driver or oldest_of_major
+        if needed_driver <= promised_driver:
+            continue
+
+        if needed_driver == oldest_of_major:
+            reason = f"it is built with CUDA {cuda_majors.major_of(file.binary)}"
+            fix = "build with an older CUDA"
+        else:
+            reason = "its device code is compressed with Zstandard"
+            fix = "compile with --compress-mode=speed"
+        message = (
+            f"With driver {promised_driver}, CUDA fails to start: {reason},"
+            f" which needs {releases.describe_driver(needed_driver)}."
+        )
+        yield RULE.make_finding(severity, message, fix=f"{fix}, or promise driver {needed_driver}", binary=file.member)
+
+
+RULE = Rule(name="driver-floor", summary="The device code needs a newer driver than promised.", check_wheel=check_wheel)

@@ -1,0 +1,43 @@
+"""The rule `driver-link`: the NVIDIA driver is linked at load time, so a machine without one cannot even import."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.messages import describe_failure
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.results import Finding, Severity
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Take the driver away, and warn of each import that then fails."""
+    with context.scenario("no driver") as scenario:
+        if not any(libraries.is_driver(link.name) for link in context.baseline.links):
+            return
+        simulation = context.simulate(has_driver=False, binds_symbols=False)
+        failures = context.new_failures(simulation)
+        judge_scenario(scenario, failures)
+        for failure in filter(_breaks_an_import, failures):
+            message = f"On a machine with no NVIDIA driver, {describe_failure(failure)}."
+            if simulation.machine.windows:
+                fix = f"link with /DELAYLOAD:{failure.fault.library}, or use cudaGetDriverEntryPoint"
+            else:
+                fix = "open the driver with dlopen, or take its functions from cudaGetDriverEntryPoint"
+            yield RULE.report_failure(failure, simulation.site, message, fix, severity=Severity.WARNING)
+
+
+def _breaks_an_import(failure: LoadFailure) -> bool:
+    """Return whether a binary's link to the driver stops the package, or an extension module, from loading.
+
+    A plain library that is opened only on demand may link the driver: that is the usual fix.
+    """
+    if failure.fault.importer is None or failure.attempt.at_first_call:
+        return False
+    if failure.required:
+        return True
+    opened = failure.attempt.target
+    return opened is not None and opened.binary.defines(f"PyInit_{opened.name.partition('.')[0]}")
+
+
+RULE = Rule(name="driver-link", summary="The driver is linked at load time.", check_plain_install=check_plain_install)

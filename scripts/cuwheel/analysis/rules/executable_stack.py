@@ -1,0 +1,50 @@
+"""The rule `executable-stack`: a library asks for an executable stack, which dlopen refuses since glibc 2.41."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
+from cuwheel.analysis.rule import Rule
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import ClearStack
+
+_MESSAGE = "With glibc 2.41 or later, {name} does not load: it asks for an executable stack."
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each such library of the wheel's own. A program may have an executable stack."""
+    for file in context.site.own:
+        if file.binary.executable_stack and not file.binary.executable:
+            yield RULE.make_finding(
+                Severity.ERROR,
+                _MESSAGE.format(name=file.name),
+                fix=f"{PATCH}, or link with -Wl,-z,noexecstack",
+                binary=file.member,
+                auto_fixes=[ClearStack(file.member)],
+            )
+
+
+def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report each such library of a dependency that one of the wheel's own binaries loads."""
+    site = context.baseline.site
+    for loaded in context.baseline.loaded:
+        library = loaded.file
+        if not library.binary.executable_stack or site.is_own(library):
+            continue
+        if own_binary := nearest_own_binary(loaded, site):
+            yield RULE.make_finding(
+                Severity.ERROR,
+                _MESSAGE.format(name=library.name),
+                fix=f"require a version of {library.package} that does not",
+                binary=own_binary.member,
+                library=library.name,
+                chain=chain_to(loaded, site),
+            )
+
+
+RULE = Rule(
+    name="executable-stack",
+    summary="A library asks for an executable stack.",
+    check_wheel=check_wheel,
+    check_environment=check_environment,
+)

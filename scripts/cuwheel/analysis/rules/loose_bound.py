@@ -1,0 +1,91 @@
+"""The rule `loose-bound`: the newest versions work, and an older one that the requirements allow does not."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from cuwheel.analysis import release_search
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario, skip_scenario
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major, find_copy_of_other_major
+from cuwheel.analysis.rule import Rule
+from cuwheel.analysis.rules import mixed_cuda_majors
+from cuwheel.catalog import torch
+from cuwheel.deps.release import Release
+from cuwheel.deps.resolver import is_exact
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.loader.site import Site
+from cuwheel.remote.uv import UnresolvableError
+from cuwheel.results import Finding, Severity, Status, Step
+from cuwheel.results.fixes import Require
+
+_WHY_NO_OLDER_TORCH = "each is a large download; cuwheel check tries them, unless it is given --no-lowest"
+
+
+def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
+    """Try each package on the way to a loaded library, in turn, at the oldest version that the newest others allow."""
+    with context.scenario("each dependency at its oldest") as scenario:
+        if fails_for_other_major(context.baseline):
+            skip_scenario(scenario, WRONG_MAJOR_REASON)
+            return
+        for package in context.environment.lineage(context.library_providers):
+            if is_exact(context.environment.allowed(package)):
+                continue
+            if package == torch.PACKAGE and not context.wheel_context.tries_older_torch:
+                context.scenarios.append(Step("older releases of torch", Status.SKIPPED, _WHY_NO_OLDER_TORCH))
+            elif finding := _try_oldest_version(context, package, scenario):
+                yield finding
+
+
+def _try_oldest_version(context: EnvironmentContext, package: str, scenario: Step) -> Finding | None:
+    """Report a package's oldest installable release if it fails, together with the first that works."""
+    environment = context.environment
+    newest = environment.releases[package]
+    allowed = environment.resolver.releases(package, environment.allowed(package))
+    older = [release for release in allowed if release.version < newest.version]
+    for position, release in enumerate(older):
+        simulation = _simulate_with(context, release)
+        if simulation is None:
+            continue
+        failures = context.new_failures(simulation)
+        if not failures:
+            return None
+        judge_scenario(scenario, failures)
+        first_working = release_search.find_first_working(older[position:], partial(_works, context))
+        return _report(release, first_working or newest, failures, simulation.site)
+    return None
+
+
+def _simulate_with(context: EnvironmentContext, release: Release) -> LoadSimulation | None:
+    """Simulate using the wheel with this release, or return None if no user can install the two together."""
+    try:
+        return context.simulate(context.environment.with_version(release))
+    except UnresolvableError:
+        return None
+
+
+def _works(context: EnvironmentContext, release: Release) -> bool:
+    simulation = _simulate_with(context, release)
+    return simulation is not None and not context.new_failures(simulation)
+
+
+def _report(oldest: Release, first_working: Release, failures: list[LoadFailure], site: Site) -> Finding:
+    worst = max(failures, key=lambda failure: failure.required)
+    message = f"With {oldest}, which the requirements allow, {describe_failure(worst)}"
+    fix = f"require {first_working.name}>={first_working.version}, the first version that works"
+    if first_working.name != torch.PACKAGE:
+        fix += f" ({PATCH} does)"
+    raise_bound = Require(first_working.name, lowest=str(first_working.version))
+
+    # An optional binary may do without a library, but not get one that is too old for it.
+    is_optional = worst.fault.kind == FaultKind.NOT_FOUND and not worst.required
+    severity = Severity.WARNING if is_optional else Severity.ERROR
+    rule = mixed_cuda_majors.RULE if find_copy_of_other_major(worst.fault, site) else RULE
+    return rule.report_failure(worst, site, message, fix, severity=severity, auto_fixes=[raise_bound])
+
+
+RULE = Rule(
+    name="loose-bound",
+    summary="A version that the requirements allow does not work.",
+    check_environment=check_environment,
+)

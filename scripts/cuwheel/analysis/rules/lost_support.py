@@ -1,0 +1,52 @@
+"""The rule `lost-support`: a wheel runs on fewer GPUs, drivers or CUDA releases than an earlier one did.
+
+It compares the results for two wheels, so `cuwheel check --against` calls it once both are checked.
+"""
+
+from cuwheel.analysis.coverage import GpuSupport
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog.versions import numbers
+from cuwheel.results import Finding, GridRow, Requires, Severity, WheelResult
+
+
+def list_losses(old: WheelResult, new: WheelResult) -> list[str]:
+    """Return a phrase for each thing that worked with the old wheel and does not with the new."""
+    before = old.requires or Requires()
+    after = new.requires or Requires()
+    losses = []
+    if dropped_gpus := [arch for arch in before.gpus if arch not in after.gpus]:
+        losses.append(f"GPUs {', '.join(dropped_gpus)} have no usable code any more")
+    if before.driver and after.driver and after.driver > before.driver:
+        losses.append(f"the oldest driver rises from {before.driver} to {after.driver}")
+    if before.cuda and after.cuda:
+        if numbers(after.cuda) > numbers(before.cuda):
+            losses.append(f"the oldest CUDA rises from {before.cuda} to {after.cuda}")
+        elif numbers(after.cuda)[0] < numbers(before.cuda)[0]:
+            losses.append(f"CUDA {before.cuda} is replaced by {after.cuda}")
+
+    new_rows = {row.arch: row for row in new.grid or ()}
+    for old_row in old.grid or ():
+        if old_row.arch not in after.gpus:
+            continue
+        if drivers := _find_dropped_drivers(old_row, new_rows[old_row.arch], oldest_driver=after.driver or 0):
+            losses.append(f"{old_row.arch} stops working with drivers {drivers[0]} to {drivers[-1]}")
+    return losses
+
+
+def report_losses(losses: list[str], old_filename: str) -> Finding:
+    """Return the one finding for all that was lost since the wheel of this name."""
+    message = f"Compared with {old_filename}, {'; '.join(losses)}."
+    return RULE.make_finding(Severity.WARNING, message, fix="restore it, or say so in the release notes")
+
+
+def _find_dropped_drivers(old_row: GridRow, new_row: GridRow, oldest_driver: int) -> list[str]:
+    """Return the drivers that one GPU no longer works with. Those before `oldest_driver` are a loss of their own."""
+    dropped = []
+    for driver, old_support in old_row.drivers.items():
+        worked = old_support in (GpuSupport.NATIVE, GpuSupport.JIT)
+        if worked and int(driver) >= oldest_driver and new_row.drivers.get(driver) == GpuSupport.FAILS:
+            dropped.append(driver)
+    return dropped
+
+
+RULE = Rule(name="lost-support", summary="The wheel runs on less than the release that it is compared with.")

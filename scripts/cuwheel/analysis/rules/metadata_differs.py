@@ -1,0 +1,48 @@
+"""The rule `metadata-differs`: two wheels of one release declare different requirements."""
+
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.rule import Rule
+from cuwheel.results import Finding, Severity
+from cuwheel.util.text import abbreviated
+from cuwheel.wheel.listing import Listing
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Compare the wheel with those that are checked or published with it."""
+    return compare_with_siblings(context.wheel.listing, context.siblings)
+
+
+def compare_with_siblings(listing: Listing, siblings: Sequence[Listing]) -> Iterator[Finding]:
+    """Report the first sibling that has the wheel's name and version, and other requirements."""
+    for sibling in siblings:
+        if sibling.name != listing.name or sibling.version != listing.version:
+            continue
+        differences = _normalise_requirements(listing) ^ _normalise_requirements(sibling)
+        if differences:
+            message = (
+                f"{sibling.filename} declares other requirements: {abbreviated(sorted(differences))}."
+                " Lock tools read one wheel of a release, so users of the other get the wrong dependencies."
+            )
+            fix = "declare the same in every wheel, with environment markers"
+            yield RULE.make_finding(Severity.WARNING, message, fix)
+            return
+
+
+def _normalise_requirements(listing: Listing) -> set[str]:
+    """Return a wheel's requirements as text, each with its package's name in canonical form."""
+    normalised = set()
+    for requirement in listing.requirements:
+        after_name = str(requirement).removeprefix(requirement.name)
+        normalised.add(canonicalize_name(requirement.name) + after_name)
+    return normalised
+
+
+RULE = Rule(
+    name="metadata-differs",
+    summary="Wheels of one release declare different requirements.",
+    check_wheel=check_wheel,
+)

@@ -1,0 +1,52 @@
+"""The rule `missing-arch`: a GPU of --arch has neither machine code nor PTX that it can run.
+
+Device code comes in fatbins, each with images of the same kernels for several targets. Where a library is built for
+several CUDA versions, one build that serves the GPU is enough.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import coverage
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.coverage import ANY_DRIVER, GpuSupport
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Fatbin
+from cuwheel.catalog.gpus import Gpu
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Severity
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each library that fails on a requested GPU, however new the driver is."""
+    for builds in coverage.group_files_with_kernels(context.site.own):
+        unserved_gpus = [
+            gpu
+            for gpu in context.requested_gpus
+            if coverage.judge_variants(builds, gpu, ANY_DRIVER) == GpuSupport.FAILS
+        ]
+        if unserved_gpus:
+            yield _report(builds[-1], unserved_gpus)
+
+
+def _report(file: File, unserved_gpus: list[Gpu]) -> Finding:
+    fatbins = coverage.general_fatbins(file.binary)
+    failing_fatbin = next(fatbin for fatbin in fatbins if not _has_image_for(fatbin, unserved_gpus[0]))
+    targets = ", ".join(dict.fromkeys(image.name for image in failing_fatbin.images))
+
+    message = f"On {coverage.name_gpus(unserved_gpus)}, a launch fails: no kernel image is available."
+    if len(coverage.fatbins_with_kernels(file.binary)) == 1:
+        message += f" It has only {targets}."
+    else:
+        message += f" Some of its kernels have only {targets}."
+    fix = (
+        f"compile for {', '.join(gpu.arch for gpu in unserved_gpus)}, or include PTX for an older target;"
+        " if the build names its own list, --force-arch overrules that"
+    )
+    return RULE.make_finding(Severity.ERROR, message, fix, binary=file.member)
+
+
+def _has_image_for(fatbin: Fatbin, gpu: Gpu) -> bool:
+    return any(gpu.accepts(image.kind, image.sm, image.suffix) for image in fatbin.images)
+
+
+RULE = Rule(name="missing-arch", summary="A requested GPU has no usable code.", check_wheel=check_wheel)

@@ -1,0 +1,89 @@
+"""The rule `missing-library`: a needed library is not in the wheel, in a dependency or on the platform."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import auto_fixes
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy, is_library_absent
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries, platforms
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.loader.site import Site
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import Require
+from cuwheel.util.text import abbreviated
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a library that is not found, unless a copy is installed, which other rules explain better."""
+    site = context.baseline.site
+    if not is_library_absent(failure.fault):
+        return
+    if find_copy_of_other_major(failure.fault, site) or find_unreached_copy(failure, site):
+        return
+    message = f"{describe_failure(failure)}. It is not in the wheel, in any dependency, or part of the platform."
+    if not failure.required:
+        message += " The package's import does not depend on it, so it may be optional."
+    requirement = auto_fixes.require_nvidia_package(failure.fault, site, context.wheel_context.options.cuda)
+    if requirement:
+        yield _report_with_known_package(failure, site, message, requirement)
+    else:
+        yield _report_with_unknown_package(failure, site, message)
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """On Windows, report that the wheel needs the Visual C++ redistributable.
+
+    Most machines have it from some other program, so this is only a warning, and one finding stands for all its DLLs.
+    """
+    if not context.wheel_context.target.windows:
+        return
+    with context.scenario("no Visual C++ redistributable") as scenario:
+        if not any(platforms.is_redistributable(link.name) for link in context.baseline.all_links):
+            return
+        simulation = context.simulate(has_redistributable=False)
+        failures = [
+            failure
+            for failure in context.new_failures(simulation)
+            if failure.fault.importer and simulation.site.is_own(failure.fault.importer.file)
+        ]
+        judge_scenario(scenario, failures)
+        if failures:
+            worst = max(failures, key=lambda failure: failure.required)
+            dll_names = sorted({failure.fault.library.lower() for failure in failures})
+            message = f"On a machine without the Visual C++ redistributable, {describe_failure(worst)}."
+            fix = f"copy {abbreviated(dll_names)} into the wheel, as cuwheel repair and delvewheel do, or link with /MT"
+            yield RULE.report_failure(worst, simulation.site, message, fix, severity=Severity.WARNING)
+
+
+def _report_with_known_package(failure: LoadFailure, site: Site, message: str, requirement: Require) -> Finding:
+    fix = f"depend on {requirement.package}"
+    if failure.required:
+        return RULE.report_failure(failure, site, message, f"{fix} ({PATCH} does)", auto_fixes=[requirement])
+    if failure.fault.kind == FaultKind.NOT_INSTALLED:  # a wrapper from `cuwheel wrap` wanted this CUDA major
+        major = failure.fault.symbols[0]
+        fix += f", as --default-major {major} does, or leave it to an extra with --default-major none"
+    return RULE.report_failure(failure, site, message, fix)
+
+
+def _report_with_unknown_package(failure: LoadFailure, site: Site, message: str) -> Finding:
+    name = failure.fault.library.rpartition("/")[2]
+    tool = "delvewheel" if failure.attempt.process.machine.windows else "auditwheel"
+    fix = f"depend on a wheel that provides it, or copy it into this one with {tool}"
+    library = libraries.identify(name)
+    if library and len(library.majors) > 1 and not libraries.is_renamed(name):
+        message += f" CUDA {' and '.join(map(str, sorted(library.majors)))} each have that name."
+        fix = f"say which CUDA it was built with, as {PATCH} --cuda {max(library.majors)} does"
+    if platforms.is_debug_runtime(name):
+        fix = "make a release build: only a developer's machine has the debug runtime"
+    return RULE.report_failure(failure, site, message, fix)
+
+
+RULE = Rule(
+    name="missing-library",
+    summary="A needed library is not in the wheel, in a dependency or on the platform.",
+    check_failure=check_failure,
+    check_plain_install=check_plain_install,
+)

@@ -1,0 +1,85 @@
+"""The rule `missing-sublibrary`: one of NVIDIA's libraries loads, and cannot find a part that it opens at run time.
+
+That library is the "opener", and the part is its "sublibrary", such as NVRTC's builtins or an engine of cuDNN.
+"""
+
+import fnmatch
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cuwheel.analysis import auto_fixes
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries
+from cuwheel.loader.records import FaultKind, LoadedBinary
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.loader.site import File, Site
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import AutoFix, Preload
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a sublibrary that is not found, as an error in an optional module too: the opener is there to be used."""
+    fault = failure.fault
+    if fault.kind != FaultKind.NO_SUBLIBRARY:
+        return
+    opener = fault.importer
+    assert opener is not None
+    site = context.baseline.site
+    sublibrary = next(iter(site.files_named(fault.library)), None)
+
+    message = f"{opener.file.name} loads, and {describe_failure(failure)} when it opens that at run time."
+    edits: list[AutoFix]
+    if sublibrary is None:
+        edits = []
+        fix = f"ship {fault.library} with it, under that name, or depend on NVIDIA's package instead of copying it"
+    elif sublibrary.binary.format == "pe":
+        message += " It searches PATH, and neither its own folder nor those of add_dll_directory."
+        name_pattern = _pattern_for_its_kind(sublibrary, opener.file)
+        edits = [auto_fixes.reach_dll(sublibrary, site, load=True, name_pattern=name_pattern)]
+        fix = PATCH
+    elif rpath_edits := _extend_rpath(opener, fault.library, sublibrary, site):
+        edits = rpath_edits
+        fix = PATCH
+    else:
+        edits = [Preload((sublibrary.member,))]
+        fix = f"{PATCH} --preloader"
+    yield RULE.report_failure(failure, site, message, fix, severity=Severity.ERROR, auto_fixes=edits)
+
+
+def _pattern_for_its_kind(sublibrary: File, opener: File) -> str:
+    """Return a pattern for all such DLLs, as their names and number change between releases, or "" if none is known."""
+    library = libraries.identify(sublibrary.name)
+    if library is None or opener.folder != sublibrary.folder:
+        return ""
+    for kind in library.component.opens:
+        if fnmatch.fnmatchcase(library.name, kind):
+            return f"{kind.removesuffix('*')}*.dll"
+    return ""
+
+
+def _extend_rpath(opener: LoadedBinary, name: str, sublibrary: File, site: Site) -> list[AutoFix]:
+    """Return the edit to the wheel's RPATH that leads the opener to its sublibrary, or none if it would not use it."""
+    if not _uses_rpath_of_wheel(opener, site):
+        return []
+    return [replace(edit, link=False) for edit in auto_fixes.reach_through_rpath(opener, name, sublibrary, site)]
+
+
+def _uses_rpath_of_wheel(opener: LoadedBinary, site: Site) -> bool:
+    """Return whether a binary is the wheel's own, or inherits the DT_RPATH of one that is."""
+    if site.is_own(opener.file):
+        return True
+    if opener.file.binary.runpath is not None:
+        return False
+    ancestor = opener.parent  # DT_RPATH passes down through DT_NEEDED, and not through dlopen
+    while ancestor and not site.is_own(ancestor.file):
+        ancestor = ancestor.parent
+    return ancestor is not None
+
+
+RULE = Rule(
+    name="missing-sublibrary",
+    summary="A library cannot find what it opens at run time.",
+    check_failure=check_failure,
+)

@@ -1,0 +1,44 @@
+"""The rule `missing-symbol`: every library loads, and an imported symbol or symbol version is in none of them."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.messages import describe_failure, name_release
+from cuwheel.analysis.other_copies import find_displaced_copy
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.results import Finding
+
+_SYMBOL_FAULTS = (FaultKind.NO_SYMBOL, FaultKind.NO_VERSION, FaultKind.UNVERSIONED)
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a symbol that cannot be bound, unless the wrong copy was loaded first, which is `shadowable-library`."""
+    fault = failure.fault
+    if fault.kind not in _SYMBOL_FAULTS:
+        return
+    if find_displaced_copy(context.baseline, fault.importer, fault.library, fault.provider):
+        return
+
+    site = context.baseline.site
+    if fault.provider is None:
+        cause = "No loaded library defines it."
+    elif site.is_own(fault.provider.file):
+        cause = f"{fault.provider.file.name} in the wheel lacks it."
+    else:
+        cause = f"{fault.provider.file.name} in {name_release(fault.provider.file, site)} lacks it."
+
+    if any(map(_depends_on_cxx_abi, fault.symbols)):
+        fix = "build with the _GLIBCXX_USE_CXX11_ABI value and the version of the library that users get"
+    else:
+        fix = "link the library that defines it, or require the version that the wheel was built against"
+    yield RULE.report_failure(failure, site, f"{describe_failure(failure)}. {cause}", fix)
+
+
+def _depends_on_cxx_abi(symbol: str) -> bool:
+    """Return whether a mangled name is of libstdc++'s new ABI, or takes a `std::string` of its old one."""
+    return "cxx11" in symbol or "RKSs" in symbol
+
+
+RULE = Rule(name="missing-symbol", summary="A library loads and lacks an imported symbol.", check_failure=check_failure)

@@ -1,0 +1,86 @@
+"""The rule `mixed-cuda-majors`: the binaries are built for one CUDA major, and the name or a dependency gives another.
+
+A "major" is the first number of a CUDA release: 12 for 12.4. The rule `loose-bound` reports under this name too, where
+it is an older version of a dependency that gives the other major.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import cuda_majors
+from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.messages import describe_failure, link_chain, name_release
+from cuwheel.analysis.other_copies import find_copy_of_other_major, is_library_absent
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries
+from cuwheel.loader import variants
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.results import Finding, Severity
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each library that links another major than the wheel's name or version says, as in `demo-cu12`."""
+    listing = context.wheel.listing
+    named_major = libraries.labelled_major(listing.name) or libraries.labelled_major(listing.version.local or "")
+    if not named_major:
+        return
+    for builds in variants.group_by_family(context.site.own):  # of one library, for several CUDA versions
+        majors_of_each = [cuda_majors.linked_majors(file.binary) for file in builds]
+        if all(majors and named_major not in majors for majors in majors_of_each):
+            linked_major = min(majors_of_each[0])
+            message = f"The wheel's name says CUDA {named_major}, and this binary is linked with CUDA {linked_major}."
+            yield RULE.make_finding(
+                Severity.ERROR, message, fix="correct the name or the build", binary=builds[0].member
+            )
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a CUDA library that is absent because the dependencies give another major of it."""
+    site = context.baseline.site
+    if not is_library_absent(failure.fault):
+        return
+    other_copy = find_copy_of_other_major(failure.fault, site)
+    if other_copy is None:
+        return
+    wanted = libraries.identify(failure.fault.library)
+    assert wanted is not None
+    wanted_majors = "/".join(map(str, sorted(wanted.majors)))
+    given_major = cuda_majors.major_of_nvidia_library(other_copy, site)
+    message = (
+        f"{describe_failure(failure)}. That is CUDA {wanted_majors}'s, and the dependencies give CUDA {given_major}:"
+        f" {name_release(other_copy, site)} has {other_copy.name}."
+    )
+    fix = f"bound the dependencies so that they give CUDA {wanted_majors}, or build for the CUDA that they give"
+    yield RULE.report_failure(failure, site, message, fix)
+
+
+def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report a library of the wrong major that does load, as it can where a SONAME spans several majors."""
+    site = context.baseline.site
+    for link in context.baseline.all_links:
+        importer = link.importer.file
+        if link.provider is None or not site.is_own(importer) or site.is_own(link.provider.file):
+            continue
+        linked_majors = cuda_majors.linked_majors(importer.binary)
+        given_major = cuda_majors.major_of_nvidia_library(link.provider.file, site)
+        if linked_majors and given_major and given_major not in linked_majors:
+            message = (
+                f"It is linked with CUDA {min(linked_majors)}, and gets {link.name} from"
+                f" {name_release(link.provider.file, site)}, which is for CUDA {given_major}."
+            )
+            yield RULE.make_finding(
+                Severity.ERROR,
+                message,
+                fix=f"depend on NVIDIA's packages for CUDA {min(linked_majors)} only",
+                binary=importer.member,
+                library=link.name,
+                chain=link_chain(link, site),
+            )
+
+
+RULE = Rule(
+    name="mixed-cuda-majors",
+    summary="The binaries need one CUDA major, and the dependencies or the label give another.",
+    check_wheel=check_wheel,
+    check_failure=check_failure,
+    check_environment=check_environment,
+)

@@ -1,0 +1,65 @@
+"""The rule `over-pinned`: the wheel's bound on one of NVIDIA's packages shuts out versions that have every symbol."""
+
+from collections.abc import Iterator
+
+from packaging.specifiers import SpecifierSet
+
+from cuwheel.analysis.context import EnvironmentContext, skip_scenario
+from cuwheel.analysis.lowest_version import LowestVersionSearch
+from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries
+from cuwheel.deps.environment import Environment
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import Require
+from cuwheel.util.threads import in_parallel
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Find each package's lowest working version, record that for the report, and compare the bounds with it."""
+    with context.scenario("lowest working versions") as scenario:
+        if context.wheel_context.options.no_lowest:
+            skip_scenario(scenario, "--no-lowest was given")
+            return
+        if fails_for_other_major(context.baseline):
+            skip_scenario(scenario, WRONG_MAJOR_REASON)
+            return
+        environment = context.environment
+        resolver = environment.resolver
+        packages = [package for package in context.library_providers if libraries.component_of(package)]
+        releases_of_each = in_parallel(resolver.releases, packages)
+        for package, available in zip(packages, releases_of_each, strict=True):
+            search = LowestVersionSearch(context.baseline, resolver.store, environment.releases[package], available)
+            context.lowest_versions[package] = str(search.lowest.version)
+            if finding := _check_bounds(package, _declared_bounds(package, environment), search):
+                yield finding
+
+
+def _declared_bounds(package: str, environment: Environment) -> SpecifierSet:
+    """Return the versions of a package that the wheel's own requirements allow, whatever its dependencies say."""
+    wheel_name = environment.root.listing.name
+    own_edges = [edge for edge in environment.edges.get(package, ()) if edge.parent == wheel_name]
+    return SpecifierSet(",".join(str(edge.requirement.specifier) for edge in own_edges))
+
+
+def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearch) -> Finding | None:
+    """Report bounds that shut out the lowest working release, or the newest of the same CUDA major."""
+    lowest = search.lowest
+    newest = search.same_major_releases[-1:]  # none if the index does not list the package
+    for release in (lowest, *newest):
+        if release.version not in bounds and search.has_every_symbol(release):
+            return RULE.make_finding(
+                Severity.NOTE,
+                f"{package}{bounds} shuts out {release.version}, which has every symbol that the wheel uses.",
+                fix=f"if its behaviour is known to suit, require {package}>={lowest.version}",
+                library=search.used_libraries[0],
+                auto_fixes=[Require(package, lowest=str(lowest.version), widen=True)],
+            )
+    return None
+
+
+RULE = Rule(
+    name="over-pinned",
+    summary="A bound shuts out versions that have every symbol.",
+    check_plain_install=check_plain_install,
+)

@@ -1,0 +1,83 @@
+"""The rule `ptx-too-new`: a GPU is served only by PTX, and the promised driver is too old to compile that.
+
+A driver is given as its branch, such as 580. Where a library is built for several CUDA versions, one build that works
+is enough.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cuwheel.analysis import coverage
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.gpus import Gpu
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Severity
+
+
+class _Shortfall(NamedTuple):
+    """A GPU on which a library's PTX needs a newer driver than users may have."""
+
+    gpu: Gpu
+    needed_driver: int
+    promised_driver: int
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each such library, for the GPUs of --arch or else for all but Tegra. With --driver it is an error."""
+    candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.known().values() if not gpu.tegra]
+    severity = Severity.ERROR if context.promised_driver else Severity.WARNING
+    for builds in coverage.group_files_with_kernels(context.site.own):
+        shortfalls = list(filter(None, (_find_shortfall(builds, gpu, context) for gpu in candidate_gpus)))
+        if shortfalls:
+            yield _report(builds[0], shortfalls, severity)
+
+
+def _find_shortfall(builds: list[File], gpu: Gpu, context: WheelContext) -> _Shortfall | None:
+    needed_by_each = [_oldest_driver_for_jit(file.binary, gpu) for file in builds]
+    needed_driver = min((driver for driver in needed_by_each if driver is not None), default=0)
+
+    promised_driver = context.promised_driver
+    if not promised_driver:  # users then expect any driver of the CUDA major to do, if it knows their GPU
+        oldest_of_major = min(coverage.oldest_driver_of_major(file.binary) for file in builds)
+        promised_driver = max(gpu.driver, oldest_of_major)
+
+    gpu_matters = bool(context.requested_gpus) or gpu.supported_by(promised_driver)
+    if gpu_matters and needed_driver > promised_driver:
+        return _Shortfall(gpu, needed_driver, promised_driver)
+    return None
+
+
+def _oldest_driver_for_jit(binary: Binary, gpu: Gpu) -> int | None:
+    """Return the driver that a binary's PTX needs on a GPU: 0 if none is used, None if some kernels have no code."""
+    oldest = 0
+    for fatbin in coverage.general_fatbins(binary):
+        if coverage.has_machine_code(fatbin, gpu):
+            continue
+        driver = coverage.oldest_driver_for_ptx(fatbin, gpu)
+        if driver is None:
+            return None
+        oldest = max(oldest, driver)
+    return oldest
+
+
+def _report(file: File, shortfalls: list[_Shortfall], severity: Severity) -> Finding:
+    gpu_names = coverage.name_gpus(shortfall.gpu for shortfall in shortfalls)
+    needed_driver = max(shortfall.needed_driver for shortfall in shortfalls)
+    promised_driver = min(shortfall.promised_driver for shortfall in shortfalls)
+    isa_versions = ", ".join(sorted({image.isa for image in file.binary.images if image.isa}))
+    message = (
+        f"On {gpu_names} with driver {promised_driver}, a launch fails: only PTX serves there,"
+        f" and ISA {isa_versions} needs {releases.describe_driver(needed_driver)}."
+    )
+    fix = "add machine code for those GPUs, or build with an older CUDA of the same major"
+    return RULE.make_finding(severity, message, fix, binary=file.member)
+
+
+RULE = Rule(
+    name="ptx-too-new",
+    summary="A GPU is served only by PTX that the promised driver cannot compile.",
+    check_wheel=check_wheel,
+)

@@ -1,0 +1,274 @@
+"""The rule `shadowable-library`: another copy of a library wins over the one that the wheel's requirements provide.
+
+That one is the "declared" copy. A "global" copy belongs to no wheel: it is part of a CUDA on LD_LIBRARY_PATH or PATH,
+or lies in System32. A "link" is one library that a binary (its "importer") needs, with the file (its "provider") that
+was loaded for it.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cuwheel.analysis import auto_fixes, messages, release_search
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.other_copies import find_displaced_copy
+from cuwheel.analysis.rule import Rule
+from cuwheel.catalog import libraries, releases
+from cuwheel.deps.release import Release
+from cuwheel.loader.records import FaultKind, FoundBy, Link
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File
+from cuwheel.results import Finding, Severity, Step
+from cuwheel.results.fixes import AutoFix, Preload
+
+
+@dataclass(frozen=True)
+class _OldCuda:
+    """The oldest release of a package, and what goes wrong when its libraries are the global copies."""
+
+    release: Release
+    failures: list[LoadFailure]
+
+
+def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report the three ways in which the declared copy can lose."""
+    yield from _check_global_cuda(context)
+    yield from _check_copies_loaded_earlier(context.baseline)
+    yield from _check_unordered_dll_directories(context.baseline)
+
+
+def _check_global_cuda(context: EnvironmentContext) -> Iterator[Finding]:
+    """Pose the declared libraries as global ones to see which can be shadowed, and fetch old ones for those only."""
+    global_folders = [GLOBAL_CUDA_FOLDER]
+    if context.wheel_context.target.windows:
+        global_folders.append(SYSTEM32_FOLDER)
+    with context.scenario("an old global CUDA") as scenario:
+        for folder in global_folders:
+            for package_files in _find_shadowable_packages(context, folder):
+                yield from _check_package(context, package_files, folder, scenario)
+
+
+def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -> list[list[File]]:
+    """Return NVIDIA's libraries of each package that has one which a copy in the global folder can shadow."""
+    installed = reversed(context.baseline.site.installed)  # so that the first of each name stays
+    declared_by_name = {file.name: file for file in installed if _may_have_older_namesake(file.name)}
+    if not declared_by_name:
+        return []
+    global_files = _copy_into(global_folder, declared_by_name.values())
+    simulation = context.simulate(global_files=global_files, binds_symbols=False)
+    loaded_global_names = [loaded.file.name for loaded in simulation.loaded if not loaded.file.package]
+
+    files_of_each_package = []
+    for package in dict.fromkeys(declared_by_name[name].package for name in loaded_global_names):
+        if package not in context.only_for_torch:
+            files_of_each_package.append([file for file in declared_by_name.values() if file.package == package])
+    return files_of_each_package
+
+
+def _may_have_older_namesake(name: str) -> bool:
+    """Return whether a file's name is that of a library of NVIDIA's in more than one CUDA release."""
+    return bool(libraries.identify(name)) and not libraries.is_renamed(name) and not libraries.is_of_one_release(name)
+
+
+def _copy_into(global_folder: str, files: Iterable[File]) -> list[File]:
+    return [File(f"{global_folder}/{file.name}", package="", member=file.name, binary=file.binary) for file in files]
+
+
+def _check_package(
+    context: EnvironmentContext, package_files: list[File], global_folder: str, scenario: Step
+) -> Iterator[Finding]:
+    """Report each link that a global copy of one package's libraries takes over."""
+    simulation = context.simulate(global_files=_copy_into(global_folder, package_files), binds_symbols=False)
+    shadowed = _find_shadowed_links(simulation, package_files, context.baseline)
+    if not shadowed:
+        return
+    _, first_declared = shadowed[0]
+    old_cuda = _try_oldest_release(context, first_declared, global_folder)
+    if old_cuda:
+        judge_scenario(scenario, old_cuda.failures)
+    for link, declared in shadowed:
+        yield _report_global_copy(link, declared, simulation, old_cuda)
+
+
+def _find_shadowed_links(
+    simulation: LoadSimulation, package_files: list[File], baseline: LoadSimulation
+) -> list[tuple[Link, File]]:
+    """Return each link that got a global copy, with the one of `package_files` that it should have got."""
+    # For a library that is not found at all, that is the finding, and its fix is the same.
+    never_found = {
+        (key.importer_package, key.importer_name, key.library)
+        for key in (failure.fault.key for failure in baseline.failures)
+        if key.kind in (FaultKind.NOT_FOUND, FaultKind.NO_SUBLIBRARY)
+    }
+    package_paths = {file.path for file in package_files}
+    shadowed = []
+    for link in filter(_gets_global_copy, simulation.all_links):
+        importer = link.importer.file
+        declared_copies = [file for file in simulation.site.files_named(link.name) if file.path in package_paths]
+        if declared_copies and (importer.package, importer.name, link.name) not in never_found:
+            shadowed.append((link, declared_copies[-1]))
+    return shadowed
+
+
+def _gets_global_copy(link: Link) -> bool:
+    """Return whether a wheel's binary brought in a global copy, or met one that Python opened by its bare name."""
+    provider = link.provider
+    if provider is None or provider.file.package or not link.importer.file.package:
+        return False
+    loaded_by = provider.parent or provider.opener
+    return loaded_by is link.importer or loaded_by is None
+
+
+def _try_oldest_release(context: EnvironmentContext, declared: File, global_folder: str) -> _OldCuda | None:
+    """Simulate using the wheel with the oldest release of a library as the global CUDA, if there is an older one."""
+    resolver = context.environment.resolver
+    installed = context.environment.releases.get(declared.package)
+    release = release_search.find_oldest_with_library(declared.name, installed, resolver)
+    if release is None:
+        return None
+    binaries = resolver.store.facts(release).binaries
+    old_files = [File(path=member, package="", member=member, binary=binary) for member, binary in binaries.items()]
+    simulation = context.simulate(global_files=_copy_into(global_folder, old_files))
+    return _OldCuda(release, context.new_failures(simulation))
+
+
+def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, old_cuda: _OldCuda | None) -> Finding:
+    assert link.provider is not None
+    global_copy = link.provider.file
+    preposition = "in" if global_copy.folder == SYSTEM32_FOLDER else "on"
+    where = f"{preposition} {messages.name_global_location(global_copy)}"
+    own_binary = messages.nearest_own_binary(link.importer, simulation.site)
+
+    severity = Severity.WARNING
+    message = f"A CUDA {where} wins over the {link.name} of {declared.package}."
+    if old_cuda is None:
+        message += " No older release was found to compare with."
+    elif failure := _find_failure_through(link, old_cuda.failures):
+        message = f"With {_name_cuda_of(old_cuda.release)} {where}, {describe_failure(failure)}"
+        # A fault in a dependency's own import, or between two libraries of one dependency, is that one's to fix.
+        is_between_packages = link.importer.file.package != declared.package
+        if own_binary or (simulation.is_own(failure.attempt) and is_between_packages):
+            severity = Severity.ERROR
+    else:
+        message += " No older one lacks a symbol."
+
+    fix, edits = _make_declared_copy_win(link, declared, simulation)
+    return RULE.make_finding(
+        severity,
+        message,
+        fix,
+        binary=own_binary.member if own_binary else None,
+        library=link.name,
+        chain=messages.link_chain(link, simulation.site),
+        auto_fixes=edits,
+    )
+
+
+def _find_failure_through(link: Link, failures: list[LoadFailure]) -> LoadFailure | None:
+    """Return the first failure that comes of a link: it is the importer's own, or in a copy that it brought in."""
+    for failure in failures:
+        fault = failure.fault
+        if fault.library not in ("", link.name):
+            continue
+        involved = [fault.importer]
+        if fault.provider:
+            involved.append(fault.provider.parent)
+        if any(binary and binary.file.path == link.importer.file.path for binary in involved):
+            return failure
+    return None
+
+
+def _name_cuda_of(release: Release) -> str:
+    """Return the CUDA release that a package's release is part of, as `CUDA 12.0`, or else its own name."""
+    if cuda := releases.release_of(release.name, str(release.version)):
+        return f"CUDA {cuda}"
+    return str(release)
+
+
+def _make_declared_copy_win(link: Link, declared: File, simulation: LoadSimulation) -> tuple[str, list[AutoFix]]:
+    """Return the advice to the maintainer, and the edits that `cuwheel patch` would make."""
+    if simulation.machine.windows:
+        return PATCH, [auto_fixes.reach_dll(declared, simulation.site, load=True)]
+    was_searched_for = link.found is None or link.found.how != FoundBy.ALREADY_LOADED
+    if was_searched_for:
+        rpath_edits = auto_fixes.reach_through_rpath(link.importer, link.name, declared, simulation.site)
+        if rpath_edits:
+            return PATCH, list(rpath_edits)
+    return f"load {link.name} by its full path first; {PATCH} --preloader does", [Preload((declared.member,))]
+
+
+def _check_copies_loaded_earlier(simulation: LoadSimulation) -> Iterator[Finding]:
+    """Report each link that another package's different copy meets, because that was loaded first."""
+    for link in simulation.all_links:
+        if not (link.provider and link.found and link.found.how == FoundBy.ALREADY_LOADED):
+            continue
+        failure = _find_failure_of(link, simulation.failures)
+        if failure is None and not libraries.identify(link.name):  # only for CUDA is the mere risk worth a warning
+            continue
+        declared = find_displaced_copy(simulation, link.importer, link.name, link.provider)
+        if declared and declared.binary != link.provider.file.binary:
+            yield _report_earlier_copy(link, declared, failure, simulation)
+
+
+def _find_failure_of(link: Link, failures: list[LoadFailure]) -> LoadFailure | None:
+    """Return the first failure between a link's importer and its library."""
+    for failure in failures:
+        key = failure.fault.key
+        if key.importer_name == link.importer.file.name and key.library == link.name:
+            return failure
+    return None
+
+
+def _report_earlier_copy(
+    link: Link, declared: File, failure: LoadFailure | None, simulation: LoadSimulation
+) -> Finding:
+    assert link.provider is not None
+    winner = link.provider.file
+    severity = Severity.WARNING
+    message = (
+        f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of {declared.package}."
+    )
+    if failure:
+        severity = Severity.ERROR
+        message = f"{messages.capitalise(describe_failure(failure))}. {message}"
+    kind_of_name = "name" if simulation.machine.windows else "SONAME"
+    own_binary = messages.nearest_own_binary(link.importer, simulation.site)
+    return RULE.make_finding(
+        severity,
+        message,
+        fix=f"use the same {link.name} as {winner.package}, or give the copy a {kind_of_name} of its own",
+        binary=own_binary.member if own_binary else None,
+        library=link.name,
+        chain=messages.link_chain(link, simulation.site),
+    )
+
+
+def _check_unordered_dll_directories(simulation: LoadSimulation) -> Iterator[Finding]:
+    """Report each DLL of which two folders of add_dll_directory have different copies."""
+    for link in simulation.all_links:
+        if not (link.provider and link.found and link.found.other_candidate):
+            continue
+        own_binary = messages.nearest_own_binary(link.importer, simulation.site)
+        if own_binary is None:
+            continue
+        first = link.provider.file
+        second = link.found.other_candidate
+        message = (
+            f"Windows may take {first.member} of {first.package} or {second.member} of {second.package}, which differ:"
+            " the folders of add_dll_directory are searched in no set order."
+        )
+        yield RULE.make_finding(
+            Severity.WARNING,
+            message,
+            fix="load the right one by its full path first, or give the copy a name of its own",
+            binary=own_binary.member,
+            library=link.name,
+            chain=messages.link_chain(link, simulation.site),
+        )
+
+
+RULE = Rule(
+    name="shadowable-library",
+    summary="A global CUDA, or a copy loaded earlier, wins over the declared library.",
+    check_environment=check_environment,
+)

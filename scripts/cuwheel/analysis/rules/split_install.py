@@ -1,0 +1,73 @@
+"""The rule `split-install`: the wheel loads only when its dependencies are in the same site-packages folder."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import auto_fixes
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.loader.site import File, Site
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import AutoFix, Preload
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Give each wheel a folder of its own, and note the first library that this wheel then fails to find."""
+    with context.scenario("split site-packages") as scenario:
+        if not context.library_providers:
+            return
+        simulation = context.simulate(split=True, binds_symbols=False)
+        new_failures = context.new_failures(simulation)
+        judge_scenario(scenario, new_failures)
+        failures = [
+            failure
+            for failure in new_failures
+            if failure.required and failure.fault.kind == FaultKind.NOT_FOUND and simulation.is_own(failure.attempt)
+        ]
+        if not failures:
+            return
+
+        if simulation.machine.windows:
+            edits = _reach_each_dll(failures, simulation.site)
+        else:
+            edits = [Preload(tuple(file.member for file in _list_libraries_to_preload(context.baseline)))]
+        message = f"Where each wheel has a folder of its own, as under Bazel or Nix, {describe_failure(failures[0])}."
+        fix = f"{PATCH} --preloader"
+        yield RULE.report_failure(failures[0], simulation.site, message, fix, severity=Severity.NOTE, auto_fixes=edits)
+
+
+def _reach_each_dll(failures: list[LoadFailure], site: Site) -> list[AutoFix]:
+    edits: list[AutoFix] = []
+    for failure in failures:
+        if copies := site.files_named(failure.fault.library):
+            edits.append(auto_fixes.reach_dll(copies[0], site, load=failure.fault.legacy_search))
+    return edits
+
+
+def _list_libraries_to_preload(simulation: LoadSimulation) -> list[File]:
+    """Return the dependencies' libraries that the wheel's binaries need, each after those that it needs itself."""
+    site = simulation.site
+    unvisited_needs: dict[File, list[File]] = {}
+    for link in simulation.links:
+        if link.provider and not site.is_own(link.provider.file):
+            unvisited_needs.setdefault(link.importer.file, []).append(link.provider.file)
+    ordered: list[File] = []
+
+    def visit(file: File) -> None:
+        for needed in unvisited_needs.pop(file, []):
+            visit(needed)
+        if not site.is_own(file) and file not in ordered:
+            ordered.append(file)
+
+    for own_binary in site.own:
+        visit(own_binary)
+    return ordered
+
+
+RULE = Rule(
+    name="split-install",
+    summary="The wheel loads only when its dependencies share its folder.",
+    check_plain_install=check_plain_install,
+)

@@ -1,0 +1,49 @@
+"""The rule `unreachable-library`: a needed library is installed, but nothing leads the loader to it."""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis import auto_fixes
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.records import Fault
+from cuwheel.loader.simulation import LoadFailure
+from cuwheel.results import Finding
+from cuwheel.results.fixes import AutoFix
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a library that is not found although a file of its name is installed."""
+    site = context.baseline.site
+    fault = failure.fault
+    copy = find_unreached_copy(failure, site)
+    if copy is None or find_copy_of_other_major(fault, site):
+        return
+
+    holder = "the wheel" if site.is_own(copy) else copy.package
+    message = f"{describe_failure(failure)}. It is in {holder}, at {copy.member}, but nothing leads the loader there."
+    edits: tuple[AutoFix, ...]
+    if copy.binary.format == "pe" and not _is_in_program(fault):
+        edits = (auto_fixes.reach_dll(copy, site, load=fault.legacy_search),)
+        if fault.legacy_search:
+            message += " This search ignores add_dll_directory."
+    else:
+        edits = auto_fixes.reach_through_rpath(fault.importer, fault.library, copy, site)
+
+    fix = PATCH
+    if not edits:
+        fix = f"load {copy.member} by its full path, or add its folder to the DLL search"
+    yield RULE.report_failure(failure, site, message, fix, auto_fixes=edits)
+
+
+def _is_in_program(fault: Fault) -> bool:
+    """Return whether a fault is in a program's own process, where no Python code can change the search."""
+    return fault.importer is not None and fault.importer.chain[0].file.binary.executable
+
+
+RULE = Rule(
+    name="unreachable-library",
+    summary="A needed library is installed, but nothing leads the loader to it.",
+    check_failure=check_failure,
+)

@@ -1,0 +1,58 @@
+"""The rule `unsafe-rpath`: an entry of a binary's RPATH or RUNPATH leads outside the installed packages."""
+
+import posixpath
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.glibc import ORIGIN, expand_origin
+from cuwheel.loader.site import SITE_PACKAGES, File, Site
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import DropPaths
+from cuwheel.util.text import abbreviated
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each binary that has such entries, with the entries grouped by what is wrong with them."""
+    for file in context.site.own:
+        entries_by_danger: dict[str, list[str]] = {}
+        for entry in dict.fromkeys(file.binary.search_path):
+            if danger := _describe_danger(entry, file, context.site):
+                entries_by_danger.setdefault(danger, []).append(entry)
+        if entries_by_danger:
+            yield _report(file, entries_by_danger)
+
+
+def _describe_danger(entry: str, file: File, site: Site) -> str | None:
+    """Return what is wrong with an entry of a file's search path, or None if it is safe."""
+    if "stubs" in entry.split("/"):
+        return "to a stubs folder"
+    if entry.startswith("/"):
+        return "absolute"
+    if not ORIGIN.match(entry):
+        return "relative to the working directory"
+    folder = posixpath.normpath(expand_origin(entry, file))
+    if f"{folder}/".startswith(f"{SITE_PACKAGES}/"):
+        return None
+    if any(own.folder == folder for own in site.own):  # a wheel's .data folder installs outside site-packages
+        return None
+    return "outside site-packages"
+
+
+def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
+    descriptions = []
+    unsafe_entries = []
+    for danger, entries in entries_by_danger.items():
+        examples = abbreviated([entry or "''" for entry in entries], 2)
+        descriptions.append(f"{len(entries)} {danger} ({examples})")
+        unsafe_entries += entries
+    message = (
+        "A library that is not the declared one can be loaded through these entries of its search path:"
+        f" {'; '.join(descriptions)}."
+    )
+    drop_entries = DropPaths(file.member, tuple(unsafe_entries))
+    return RULE.make_finding(Severity.WARNING, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
+
+
+RULE = Rule(name="unsafe-rpath", summary="A search path leads outside the installed packages.", check_wheel=check_wheel)

@@ -1,0 +1,166 @@
+"""The rule `wrong-platform-tag`: the wheel's tag has it installed where one of its binaries cannot be used.
+
+That may be on another architecture, on a system with too old a glibc, or for another Python.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import platforms
+from cuwheel.catalog.versions import PythonVersion
+from cuwheel.importscan import Script, StepKind
+from cuwheel.loader import variants
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import Retag
+from cuwheel.wheel import tagging
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.name import parse_name
+from cuwheel.wheel.target import machine_of
+
+_DLL_OF_ONE_PYTHON = re.compile(r"python(?P<version>3\d+t?)\.dll", re.IGNORECASE)
+# The name of an extension module that not every Python looks for, such as `_core.cpython-312-x86_64-linux-gnu.so`.
+_TAGGED_MODULE_FILE = re.compile(r"(?P<stem>.*)\.(?P<tag>(?:cpython-|cp\d|abi3[t-])[\w-]*)\.(?:so|pyd)")
+_SUFFIXES_OF_EVERY_PYTHON = (".abi3.so", ".so", ".pyd", ".py")
+_FIRST_MINOR_WITH_MORE_ABI3_SUFFIXES = 15  # .abi3t.so, and .abi3-x86_64-linux-gnu.so
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Compare each binary with the tag's platform, and then with its Pythons."""
+    yield from _check_platform(context)
+    yield from _check_python_dlls(context.wheel)
+    yield from _check_abi3_module_names(context.wheel)
+
+
+def _check_platform(context: WheelContext) -> Iterator[Finding]:
+    """Report the binaries for another architecture, and then those that need a newer system than is promised."""
+    wheel = context.wheel
+    retag = _retag_truthfully(wheel)
+    promised_glibc = min(filter(None, map(platforms.promised_glibc, wheel.listing.platforms)), default=None)
+    too_new_by_member: dict[str, Finding] = {}
+    for member, binary in wheel.binaries.items():
+        if wrong_tag := _find_tag_of_other_machine(binary, wheel.listing.platforms):
+            yield _report_other_machine(member, binary, wrong_tag, retag)
+        elif promised_glibc:
+            oldest_glibc = max(promised_glibc, platforms.oldest_glibc())
+            if finding := _check_system_versions(member, binary, oldest_glibc, retag):
+                too_new_by_member[member] = finding
+
+    for group in variants.group_by_family(context.site.own):  # the builds of one library for several CUDA versions
+        findings = [too_new_by_member[file.member] for file in group if file.member in too_new_by_member]
+        if len(findings) == len(group):
+            yield from findings
+        else:  # another build of that library loads
+            yield from (replace(finding, severity=Severity.WARNING, remedies=()) for finding in findings)
+
+
+def _retag_truthfully(wheel: WheelFacts) -> tuple[Retag, ...]:
+    """Return the edit that gives a wheel its true Linux tag, or none if its binaries have no one such tag."""
+    machines = {binary.machine for binary in wheel.binaries.values()} - {"unknown"}
+    if machines not in ({"x86_64"}, {"aarch64"}):
+        return ()
+    return (Retag(tagging.true_tag(wheel.binaries.values(), machines.pop())),)
+
+
+def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str | None:
+    if binary.machine == "unknown":
+        return None
+    if binary.format == "pe":
+        # Windows runs a 32-bit program, though no 64-bit process can load a 32-bit DLL.
+        is_32_bit_program = binary.executable and binary.machine == "i686"
+        if is_32_bit_program or binary.defects:
+            return None
+    return next((tag for tag in platform_tags if machine_of(tag) != binary.machine), None)
+
+
+def _report_other_machine(member: str, binary: Binary, tag: str, retag: tuple[Retag, ...]) -> Finding:
+    message = f"It is built for {binary.machine}, and the tag {tag} has it installed on other machines."
+    if retag and tag == "any" and binary.format == "elf":
+        return RULE.make_finding(Severity.ERROR, message, fix=PATCH, binary=member, auto_fixes=retag)
+    fix = "build for the tag's machine, or correct the tag"
+    return RULE.make_finding(Severity.ERROR, message, fix, binary=member)
+
+
+def _check_system_versions(
+    member: str, binary: Binary, oldest_glibc: tuple[int, ...], retag: tuple[Retag, ...]
+) -> Finding | None:
+    """Report the newest symbol version that a binary needs, and that a system with `oldest_glibc` lacks."""
+    too_new = [(glibc, version) for glibc, version in tagging.system_versions(binary) if glibc > oldest_glibc]
+    if not too_new:
+        return None
+    of_glibc_itself = [(glibc, version) for glibc, version in too_new if version.startswith("GLIBC_")]
+    _, version = max(of_glibc_itself or too_new)
+    message = (
+        f"The tag admits systems with glibc {oldest_glibc[0]}.{oldest_glibc[1]}, where it does not load:"
+        f" {version} is not found."
+    )
+    if of_glibc_itself:
+        fix = f"build on an older system, or run {PATCH} to set the true tag"
+        return RULE.make_finding(Severity.ERROR, message, fix, binary=member, auto_fixes=retag)
+    # A newer C++ runtime is only a risk: conda and developer toolsets bring their own.
+    fix = "link the C++ runtime statically, or raise the tag"
+    return RULE.make_finding(Severity.WARNING, message, fix, binary=member)
+
+
+def _check_python_dlls(wheel: WheelFacts) -> Iterator[Finding]:
+    """Report each Windows binary that links the DLL of one Python version, when the tag admits others."""
+    abis = {tag.abi for tag in parse_name(wheel.listing.filename).tags}
+    if "none" in abis:
+        return
+    for member, binary in wheel.binaries.items():
+        for dll in binary.needs:
+            match = _DLL_OF_ONE_PYTHON.fullmatch(dll)
+            if match and abis != {f"cp{match['version'].lower()}"}:
+                message = f"It needs {dll}, and the tag {'.'.join(sorted(abis))} has it installed for other Pythons."
+                fix = "link python3.lib for the stable ABI, or correct the tag"
+                yield RULE.make_finding(Severity.ERROR, message, fix, binary=member, library=dll)
+
+
+def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
+    """Report each extension module of an abi3 wheel whose file name some Python of the tag does not look for."""
+    oldest_minor = _oldest_abi3_minor(wheel.listing.filename)
+    if oldest_minor is None:
+        return
+    always_imported = _find_always_imported_modules(wheel.script)
+    builds_by_stem = Counter(match["stem"] for match in map(_TAGGED_MODULE_FILE.fullmatch, wheel.binaries) if match)
+    for module, member in wheel.script.extensions.items():
+        match = _TAGGED_MODULE_FILE.fullmatch(member)
+        if match is None:
+            continue
+        if match["tag"].startswith("abi3") and oldest_minor >= _FIRST_MINOR_WITH_MORE_ABI3_SUFFIXES:
+            continue
+        if any(match["stem"] + suffix in wheel.listing.files for suffix in _SUFFIXES_OF_EVERY_PYTHON):
+            continue
+        breaks_import = module in always_imported and builds_by_stem[match["stem"]] == 1
+        severity = Severity.ERROR if breaks_import else Severity.WARNING
+        right_suffix = ".abi3.so" if member.endswith(".so") else ".pyd"
+        message = f"The tag has it installed for Python 3.{oldest_minor} and later, and not all look for that name."
+        fix = f"end its name in {right_suffix} alone, or correct the tag"
+        yield RULE.make_finding(severity, message, fix, binary=member)
+
+
+def _oldest_abi3_minor(filename: str) -> int | None:
+    """Return 10 for a wheel that is tagged `cp310-abi3`, and None for one that is not for the stable ABI."""
+    abi3_tags = [tag for tag in parse_name(filename).tags if tag.abi == "abi3" and tag.interpreter.startswith("cp")]
+    pythons = [PythonVersion.parse(tag.interpreter) for tag in abi3_tags]
+    return min((python.minor for python in pythons if python and not python.free_threaded), default=None)
+
+
+def _find_always_imported_modules(script: Script) -> set[str]:
+    """Return the top-level modules, and those that the wheel's code imports outside any condition or `try`."""
+    modules = set(script.roots)
+    for steps in script.modules.values():
+        modules.update(step.names[0] for step in steps if step.kind == StepKind.IMPORT and step.certain)
+    return modules
+
+
+RULE = Rule(
+    name="wrong-platform-tag",
+    summary="The tag promises an older system, or another machine, than the binaries need.",
+    check_wheel=check_wheel,
+)

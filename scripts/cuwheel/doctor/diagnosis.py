@@ -1,0 +1,112 @@
+"""Diagnose one installed package.
+
+A real import has the last word on whether anything is wrong, and check's model of the loader explains why.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from cuwheel.analysis import as_installed, messages, summary
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.rules import driver_floor, missing_arch, ptx_too_new
+from cuwheel.catalog import wrapping
+from cuwheel.doctor.explainer import FailureExplainer
+from cuwheel.host import runner as runners
+from cuwheel.host.loading import Loading, Package
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.results import Finding, Runner, Severity, WheelResult
+
+
+def diagnose(package: Package, runner: Runner, options: CheckOptions, variables: Mapping[str, str]) -> WheelResult:
+    """Import a package, and return what is wrong with it on this machine.
+
+    `runner` describes the machine's driver and GPUs, and `variables` are its environment variables.
+    """
+    real_import = package.load()
+    has_driver = bool(runner.cuda or runner.gpus)
+    simulation = as_installed.predict(
+        package.installation, package.name, package.extras, variables, has_driver, package.options.hints
+    )
+    explainer = FailureExplainer(package, real_import, simulation, runner, variables)
+
+    findings = _explain_failures(real_import, simulation, explainer)
+    if not real_import.failure:
+        findings += _note_harmless_oddities(package, real_import)
+    findings += _check_device_code(package, runner, options)
+
+    location = package.installation.releases[package.name].location
+    wheel = WheelResult(location, summary.describe_binaries(package.facts), libraries=real_import.mapped)
+    add_findings(findings, wheel, options.ignore)
+    return wheel
+
+
+def _explain_failures(real_import: Loading, simulation: LoadSimulation, explainer: FailureExplainer) -> list[Finding]:
+    """Return one error for each distinct fix or, if the model foresees nothing, the real import's own error."""
+    # Of the failures that share a fix, the first is reported, in the place of the last.
+    failures = _select_failures(real_import, simulation)
+    findings_by_fix = {finding.fix: finding for finding in map(explainer.explain, reversed(failures))}
+    if real_import.failure and not findings_by_fix:
+        message = messages.capitalise(real_import.failure).strip()
+        fix = explainer.suggest_general_fix()
+        return [Finding("import-failed", Severity.ERROR, binary=None, library=None, message=message, fix=fix)]
+    return list(reversed(findings_by_fix.values()))
+
+
+def _select_failures(real_import: Loading, simulation: LoadSimulation) -> list[LoadFailure]:
+    """Return the model's failures that the real import bears out, or could not have met."""
+    if not real_import.imported:
+        at_import = as_installed.import_failures(simulation)
+        if at_import:
+            return at_import
+    required = [
+        failure for failure in simulation.failures if failure.required and failure.fault.kind != FaultKind.NOT_INSTALLED
+    ]
+    if real_import.failure:
+        return required
+    return [failure for failure in required if failure.attempt.at_first_call]
+
+
+def _note_harmless_oddities(package: Package, real_import: Loading) -> Iterator[Finding]:
+    """Yield notes for a package that works: on optional parts that do not load, and on a CUDA from outside."""
+    for member, error in real_import.not_loaded.items():
+        if wrapping.DRIVER in error:  # the runner's own line tells of an absent driver
+            continue
+        yield Finding(
+            "missing-library",
+            Severity.NOTE,
+            binary=member,
+            library=None,
+            message=f"This optional part does not load: {error}",
+            fix="nothing, unless you use that part",
+        )
+    for finding in package.from_outside(real_import.mapped):
+        what_was_loaded = finding.message.partition(" A machine")[0]  # the rest is a warning to the maintainer
+        yield Finding(
+            finding.rule,
+            Severity.NOTE,
+            binary=None,
+            library=finding.library,
+            message=f"{what_was_loaded} That works here.",
+            fix="nothing, while that CUDA stays as it is",
+        )
+
+
+def _check_device_code(package: Package, runner: Runner, options: CheckOptions) -> Iterator[Finding]:
+    """Run check's rules for this machine's GPUs and driver. Yield each rule's first finding, with a user's fix."""
+    archs = tuple(gpu.arch for gpu in runner.gpus if gpu.arch)
+    driver = runners.driver_branch(runner)
+    if not archs or not driver:
+        return
+    context = WheelContext(package.facts, replace(options, arch=archs, driver=driver), package.installation.target)
+    older_build = f"a build of {package.name} for CUDA {runner.cuda} or older"
+    fix_by_check = {
+        driver_floor.check_wheel: f"upgrade the NVIDIA driver, or install {older_build}",
+        missing_arch.check_wheel: f"install a build of {package.name} that supports {', '.join(dict.fromkeys(archs))}",
+        ptx_too_new.check_wheel: "upgrade the NVIDIA driver",
+    }
+    for check, fix in fix_by_check.items():
+        if finding := next(check(context), None):
+            yield replace(finding, fix=fix)

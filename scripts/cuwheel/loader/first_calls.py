@@ -1,0 +1,70 @@
+"""Model the loads that happen only when a function of a loaded binary is first called.
+
+These are Windows' delay imports, the parts that NVIDIA's libraries open at run time ("sublibraries", such as cuDNN's
+engines), and the libraries that a wrapper from `cuwheel wrap` opens.
+"""
+
+import fnmatch
+from collections.abc import Collection
+from dataclasses import replace
+
+from cuwheel.catalog import libraries
+from cuwheel.loader import wrappers
+from cuwheel.loader.attempts import Attempt
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
+from cuwheel.loader.site import File, Site
+from cuwheel.loader.windows import NO_FLAGS
+
+
+class FirstCalls:
+    """Makes the first calls in processes of one site. `extras` are those that the wheel is installed with."""
+
+    def __init__(self, site: Site, extras: Collection[str]) -> None:
+        self._site = site
+        self._extras = extras
+        self._wrapper_members = {wrapped.wrapper for wheel in site.wheels.values() for wrapped in wheel.wrapped}
+
+    def call_after(self, attempt: Attempt) -> Attempt:
+        """Call into every binary of an attempt's process, in a copy of it, and return that as one more attempt."""
+        pending = [loaded for loaded in attempt.process.loaded.values() if self._may_load_later(loaded.file)]
+        process = attempt.process.fork() if pending else attempt.process
+        faults = []
+        for loaded in pending:  # which grows meanwhile
+            count_before = len(process.loaded)
+            faults += process.call_delay_imports(loaded)
+            faults += self._open_sublibraries(process, loaded)
+            faults += self._open_wrapped_libraries(process, loaded)
+            pending += process.loaded_since(count_before)
+        return replace(attempt, faults=tuple(faults), process=process, at_first_call=True)
+
+    def _may_load_later(self, file: File) -> bool:
+        return bool(file.binary.delayed or file.binary.mentions) or file.member in self._wrapper_members
+
+    def _open_sublibraries(self, process: Process, opener: LoadedBinary) -> list[Fault]:
+        binary = opener.file.binary
+        original_name = binary.soname or binary.linked_as or opener.file.name
+        faults = []
+        for pattern in libraries.opened_by(original_name, binary.version_definitions, binary.mentions):
+            faults += self._open_sublibrary(process, opener, pattern)
+        return faults
+
+    def _open_sublibrary(self, process: Process, opener: LoadedBinary, name_pattern: str) -> list[Fault]:
+        """Open the first installed name that matches the pattern and that the opener can find."""
+        names = sorted({file.name for file in self._site.installed if fnmatch.fnmatchcase(file.name, name_pattern)})
+        if not names:
+            names = [name_pattern]
+        for name in names:
+            if process.would_open(name, opener, winmode=NO_FLAGS):
+                return process.open(name, opener, winmode=NO_FLAGS)
+        return [Fault(FaultKind.NO_SUBLIBRARY, opener, names[0])]
+
+    def _open_wrapped_libraries(self, process: Process, loaded: LoadedBinary) -> list[Fault]:
+        wheel = self._site.wheels.get(loaded.file.package)
+        if wheel is None:
+            return []
+        faults = []
+        for wrapped in wheel.wrapped:
+            if wrapped.wrapper == loaded.file.member and wrapped.opened:
+                faults += wrappers.open_wrapped(process, loaded, wrapped, self._extras)
+        return faults

@@ -1,0 +1,215 @@
+"""Replay the outline of Python code that `importscan` made, against a model of a process.
+
+Each step that would load a binary is carried out in the model, and recorded as an `Attempt`. An attempt's
+"tier" says how much its failure matters, and a "site" is the binaries of all the installed wheels.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from cuwheel.catalog import libraries
+from cuwheel.importscan import generated
+from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH, ScriptStep, StepKind, with_parent_packages
+from cuwheel.loader import step_targets, variants
+from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Fault
+from cuwheel.loader.site import File, Site
+
+
+@dataclass
+class ScriptRunner:
+    """Runs steps in one process, and collects the loads that they attempt."""
+
+    process: Process
+    package: str  # the distribution whose code is running
+    tier: Tier = Tier.IMPORTED
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def site(self) -> Site:
+        """Return the files that the process can load."""
+        return self.process.site
+
+    def fork(self, tier: Tier) -> "ScriptRunner":
+        """Return a runner with a copy of the process and no attempts yet. Its loads matter no more than this one's."""
+        return ScriptRunner(self.process.fork(), self.package, max(tier, self.tier))
+
+    def import_module(self, module: str) -> None:
+        """Import a module and its parent packages, each from the first wheel that has it, unless that is done."""
+        if module in self.process.imported:
+            return
+        for name in with_parent_packages(module):
+            if name in self.process.imported:
+                continue
+            self.process.imported.add(name)
+            # This loop is not a method of its own, because each nested import deepens the stack by these calls.
+            for package, wheel in self.site.wheels.items():
+                if extension := self._extension_file(package, wheel.script.extensions.get(name)):
+                    # In a patched Windows wheel, a generated loader may run before a top-level extension module.
+                    self.run(wheel.script.modules.get(f"{name}.{generated.MODULE}", ()), package)
+                    self.open(extension)
+                    break
+                if name in wheel.script.modules:
+                    self.run(wheel.script.modules[name], package)
+                    break
+
+    def run(self, steps: Iterable[ScriptStep], package: str) -> None:
+        """Run steps as code of the distribution `package`."""
+        calling_package = self.package
+        self.package = package
+        for step in steps:
+            self._run_step(step)
+        self.package = calling_package
+
+    def open(self, file: File, rtld_global: bool = False, winmode: int | None = None) -> None:
+        """Open a file by its full path."""
+        faults = self.process.open(file, rtld_global=rtld_global, winmode=winmode)
+        self._record(file, faults)
+
+    def open_after_its_needs(self, file: File, rtld_global: bool, needed_by: tuple[File, ...] = ()) -> None:
+        """Open a file after those of NVIDIA's libraries that it needs, unless a copy of it is loaded already."""
+        if self.process.loaded_as(self.process.registered_name(file)) or file in needed_by:
+            return
+        for name in filter(libraries.identify, file.binary.needs):
+            if copies := self.site.files_named(name):
+                self.open_after_its_needs(copies[0], rtld_global, (*needed_by, file))
+        self.open(file, rtld_global)
+
+    def open_with_pathfinder(self, file: File) -> None:
+        """Load a file as cuda-pathfinder does.
+
+        On Windows, that also lets a DLL which opens others find them, through both add_dll_directory and PATH.
+        """
+        count_before = len(self.attempts)
+        self.open_after_its_needs(file, rtld_global=True)
+        opened = [attempt.target for attempt in self.attempts[count_before:] if attempt.target]
+        for dll in (file, *opened):
+            library = libraries.identify(dll.name)
+            if library and library.component.opens:
+                self.process.dll_directories.append(dll.folder)
+                self.process.path_variable.append(dll.folder)
+
+    def _run_step(self, step: ScriptStep) -> None:
+        match step.kind:
+            case StepKind.IMPORT:
+                self.import_module(step.names[0])
+            case StepKind.ATTEMPT:
+                self._run_try_statement(step)
+            case StepKind.CALL:
+                top_package, function = step.names
+                self._call_function(top_package, function)
+            case StepKind.OPEN:
+                for group in variants.group_by_family(step_targets.find_files(step, self.package, self.site)):
+                    self._open_variants(group, step)
+            case StepKind.SEARCH:
+                self._open_by_name(step)
+            case StepKind.FIND:
+                if "*" not in step.names:
+                    for file in step_targets.find_files(step, self.package, self.site):
+                        self.open_with_pathfinder(file)
+            case StepKind.PRELOAD:
+                for file in step_targets.find_dlls(step.names[0], self.site):
+                    if not self.process.loaded_as(file.name):
+                        self.open(file)
+            case _:
+                self._change_dll_search(step)
+
+    def _record(self, target: File | None, faults: list[Fault]) -> None:
+        self.attempts.append(Attempt(target, tuple(faults), self.tier, self.process, self.package))
+
+    def _extension_file(self, package: str, member: str | None) -> File | None:
+        if not member:
+            return None
+        return self.site.files.get(self.site.path(package, member))
+
+    def _open_variants(self, group: list[File], step: ScriptStep) -> None:
+        """Try each variant of a library in a process of its own, since only one of them is ever loaded."""
+        if len(group) == 1:
+            self.open(group[0], step.shared, step.winmode)
+            return
+        for file in group:
+            runner = self.fork(self.tier)
+            runner.open(file, step.shared, step.winmode)
+            self.attempts += runner.attempts
+
+    def _open_by_name(self, step: ScriptStep) -> None:
+        for name in step.names:
+            found = self.process.would_open(name, winmode=step.winmode)
+            if found is None and not self._insists_on(name, step):
+                continue
+            faults = self.process.open(name, rtld_global=step.shared, winmode=step.winmode)
+            faults = [_with_source(fault, step.source) for fault in faults]
+            self._record(found.file if found else None, faults)
+
+    def _insists_on(self, name: str, step: ScriptStep) -> bool:
+        """Return whether it is a failure that a name is not found. Trying names until one loads is common."""
+        if not step.certain or len(step.names) > 1:
+            return False
+        return bool(libraries.identify(name) or self.site.files_named(name))
+
+    def _change_dll_search(self, step: ScriptStep) -> None:
+        """Run a step that changes PATH or the folders of add_dll_directory."""
+        process = self.process
+        folders = step_targets.find_folders(step, self.package, self.site)
+        if FROM_CUDA_PATH in step.hints:
+            folders += process.machine.toolkit_folders
+        if step.kind == StepKind.PREPEND_PATH:
+            process.path_variable[:0] = folders
+            return
+        if step.kind == StepKind.APPEND_PATH:
+            process.path_variable += folders
+            return
+
+        if FROM_PATH in step.hints:
+            folders += process.path_variable
+        if step.kind == StepKind.ADD_DIRECTORY:
+            process.dll_directories += folders
+            return
+        for folder in folders:
+            if folder in process.dll_directories:
+                process.dll_directories.remove(folder)
+
+    def _call_function(self, top_package: str, function: str) -> None:
+        """Run, once, each function of this name anywhere under a top-level package."""
+        for package, wheel in self.site.wheels.items():
+            for dotted_name, steps in wheel.script.functions.items():
+                matches = dotted_name.startswith(f"{top_package}.") and dotted_name.endswith(f".{function}")
+                if matches and dotted_name not in self.process.imported:
+                    self.process.imported.add(dotted_name)
+                    self.run(steps, package)
+
+    def _run_try_statement(self, step: ScriptStep) -> None:
+        """Run the body. If it fails and the handler makes up for that, go on with the handler's process instead."""
+        tier = self.tier if step.fatal else Tier.GUARDED
+        taken = self.fork(tier)
+        taken.run(step.body, self.package)
+        if step.rescue and _any_failed(taken.attempts):
+            handler = self.fork(tier)
+            handler.run(step.rescue, self.package)
+            if _handler_makes_up_for_body(handler.attempts, taken.attempts):
+                taken = handler
+        self.process = taken.process
+        # Failing to find a bare name is what such a handler is written for.
+        self.attempts += [attempt for attempt in taken.attempts if attempt.target or step.fatal]
+
+
+def _with_source(fault: Fault, python_file: str) -> Fault:
+    """Blame the Python file for a fault that no binary is to blame for."""
+    if fault.importer is None:
+        return replace(fault, source=python_file)
+    return fault
+
+
+def _any_failed(attempts: list[Attempt]) -> bool:
+    return any(attempt.faults for attempt in attempts)
+
+
+def _handler_makes_up_for_body(handler: list[Attempt], body: list[Attempt]) -> bool:
+    """Return whether a handler loads what the body could not. Falling back to a CPU build does not count."""
+    if not handler or _any_failed(handler):
+        return False
+    loaded_names = {loaded.file.name for attempt in handler for loaded in attempt.process.loaded.values()}
+    loaded_families = {variants.family_of(attempt.target) for attempt in handler if attempt.target}
+    failed_files = [attempt.target for attempt in body if attempt.faults and attempt.target]
+    return all(file.name in loaded_names or variants.family_of(file) in loaded_families for file in failed_files)

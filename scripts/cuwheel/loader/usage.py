@@ -1,0 +1,176 @@
+"""Use a wheel in the model as its users would, and record each load that this attempts.
+
+First each top-level package is imported, in a process of its own. Then each binary that no import loaded is loaded
+"on demand", after the code that would come before it. Last, the first calls are made in every process.
+
+A "site" is the environment's binaries, and its "root" is the wheel being checked. A "script" is the outline of a
+wheel's Python code, as a sequence of steps such as "import this" or "dlopen that".
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cuwheel.catalog import libraries
+from cuwheel.importscan.script import SEARCH_PATH_KINDS, ScriptStep, StepKind, flatten
+from cuwheel.loader import step_targets, variants
+from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.first_calls import FirstCalls
+from cuwheel.loader.glibc import GlibcProcess
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import Machine
+from cuwheel.loader.script_runner import ScriptRunner
+from cuwheel.loader.site import File, Site
+from cuwheel.loader.windows import WindowsProcess
+
+
+@dataclass(frozen=True)
+class LoadHints:
+    """What the settings say about loading, for what cannot be read from the code."""
+
+    import_first: tuple[str, ...] = ()  # modules that users import before the wheel's own
+    preload: tuple[str, ...] = ()  # patterns for libraries that are loaded before the import
+    optional: tuple[str, ...] = ()  # patterns for the wheel's binaries that it can do without
+    extras: tuple[str, ...] = ()  # those that the wheel is installed with
+
+
+def new_process(site: Site, machine: Machine) -> Process:
+    """Return a process of the machine's system that has loaded nothing."""
+    if machine.windows:
+        return WindowsProcess(site, machine)
+    return GlibcProcess(site, machine)
+
+
+def attempt_every_load(site: Site, machine: Machine, hints: LoadHints) -> list[Attempt]:
+    """Return every load that using the site's first wheel leads to, in order."""
+    return _WheelUser(site, machine, hints).use_wheel()
+
+
+class _WheelUser:
+    """Imports a wheel's packages and loads its binaries."""
+
+    def __init__(self, site: Site, machine: Machine, hints: LoadHints) -> None:
+        self._site = site
+        self._machine = machine
+        self._hints = hints
+        self._package = site.root.listing.name
+        self._script = site.root.script
+        self._module_of_member = {member: module for module, member in self._script.extensions.items()}
+        self._runner_after_import: dict[str, ScriptRunner] = {}  # by top-level module
+        self._attempts: list[Attempt] = []
+
+    def use_wheel(self) -> list[Attempt]:
+        """Go through the three stages, and return their attempts."""
+        for root in self._script.roots:
+            runner = self._start_python()
+            runner.import_module(root)
+            self._attempts += runner.attempts
+            self._runner_after_import[root] = runner
+
+        for group in self._find_unloaded_groups():
+            for file in group:
+                self._attempts += self._load_on_demand(file)
+
+        # The first calls in a process count as much as its most important load.
+        least_important_first = sorted(self._attempts, key=lambda attempt: attempt.tier, reverse=True)
+        most_important_by_process = {attempt.process: attempt for attempt in least_important_first}
+        first_calls = FirstCalls(self._site, self._hints.extras)
+        return [*self._attempts, *map(first_calls.call_after, most_important_by_process.values())]
+
+    def _start_python(self) -> ScriptRunner:
+        """Return a runner that has done all that comes before importing the wheel."""
+        runner = ScriptRunner(new_process(self._site, self._machine), self._package)
+        for library in self._machine.preload:
+            runner.process.open(library, rtld_global=True)
+        for module in self._hints.import_first:
+            runner.import_module(module)
+        for pattern in self._hints.preload:
+            runner.run([ScriptStep(StepKind.OPEN, (pattern,), shared=True)], self._package)
+        return runner
+
+    def _find_unloaded_groups(self) -> Iterator[list[File]]:
+        """Yield the wheel's binaries that nothing has loaded, with the variants of one library together.
+
+        Extension modules come first, then the libraries that nothing needs, and then whatever is still left. It is
+        lazy, since loading one group may load later ones.
+        """
+        needed_names = {name.lower().rpartition("/")[2] for file in self._site.own for name in file.binary.all_needs}
+        loadable = [file for file in self._site.own if file.binary.machine == self._machine.architecture]
+
+        def load_order(group: list[File]) -> tuple[bool, bool]:
+            is_needed = group[0].name.lower() in needed_names
+            is_extension = group[0].member in self._module_of_member
+            return is_needed, not is_extension
+
+        loaded_paths: set[str] = set()
+        attempts_seen = 0
+        for group in sorted(variants.group_by_family(loadable), key=load_order):
+            for process in {attempt.process for attempt in self._attempts[attempts_seen:]}:
+                loaded_paths.update(process.loaded)
+            attempts_seen = len(self._attempts)
+            if not any(file.path in loaded_paths for file in group):
+                yield group
+
+    def _load_on_demand(self, file: File) -> list[Attempt]:
+        if file.binary.executable:  # a program runs in a process of its own
+            runner = ScriptRunner(new_process(self._site, self._machine), file.package, Tier.ON_DEMAND)
+            runner.open(file, rtld_global=True)
+            return runner.attempts
+        runner = self._import_that_precedes(file).fork(Tier.ON_DEMAND)
+        self._run_code_leading_to(file, runner)
+        if not any(attempt.target is file for attempt in runner.attempts):
+            runner.open(file)
+        return runner.attempts
+
+    def _import_that_precedes(self, file: File) -> ScriptRunner:
+        """Return the import of the package that holds a file or, for one outside all, the one that loads the most."""
+        dotted_path = file.member.replace("/", ".")
+        for root, runner in self._runner_after_import.items():
+            if dotted_path.startswith(f"{root}."):
+                return runner
+        if not self._runner_after_import:
+            return self._start_python()
+        return max(self._runner_after_import.values(), key=lambda runner: len(runner.process.loaded))
+
+    def _run_code_leading_to(self, file: File, runner: ScriptRunner) -> None:
+        """Import the file's package, and run the first module or function that loads the file."""
+        extension_name = self._module_of_member.get(file.member, "")
+        runner.import_module(extension_name.rpartition(".")[0])
+        self._run_lazy_preloads(file, runner)
+        for module, step in self._script.loading_steps:
+            imports_file = step.kind == StepKind.IMPORT and step.names == (extension_name,)
+            if (imports_file or self._step_opens_file(step, file)) and module not in runner.process.imported:
+                runner.import_module(module)
+                return
+        for steps in self._script.functions.values():
+            if any(self._step_opens_file(step, file) for step in flatten(steps)):
+                runner.run(steps, self._package)
+                return
+
+    def _step_opens_file(self, step: ScriptStep, file: File) -> bool:
+        return step.kind == StepKind.OPEN and file in step_targets.find_files(step, file.package, self._site)
+
+    def _run_lazy_preloads(self, file: File, runner: ScriptRunner) -> None:
+        """Take the functions that no import calls to run in time, as far as they load what a file needs."""
+        needed_names = self._transitive_needs(file)
+        for step in self._script.function_steps:
+            if step.kind in SEARCH_PATH_KINDS:
+                runner.run([step], file.package)
+            if step.kind not in (StepKind.OPEN, StepKind.FIND):
+                continue
+            for library in step_targets.find_files(step, file.package, self._site):
+                if library.name.lower() not in needed_names or library.path in runner.process.loaded:
+                    continue
+                if step.kind == StepKind.FIND:
+                    runner.open_with_pathfinder(library)
+                else:
+                    runner.open(library, step.shared, step.winmode)
+
+    def _transitive_needs(self, file: File) -> set[str]:
+        """Return, in lower case, the names of all that a file needs directly or through other installed files."""
+        names = list(file.binary.all_needs)
+        for name in names:  # which grows meanwhile
+            for provider in self._site.files_named(name):
+                binary = provider.binary
+                sublibraries = libraries.opened_by(binary.linked_as, None, binary.mentions)  # on Windows only
+                names += [need for need in (*binary.needs, *sublibraries) if need not in names]
+        return {name.lower() for name in names}
