@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.binary import elf
-from cuwheel.binary.layout import DT_RUNPATH, PT_DYNAMIC, Layout
+from cuwheel.binary.elf.constants import DT_RUNPATH, PT_DYNAMIC
+from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import Source
 from cuwheel.catalog.versions import numbers
 from cuwheel.loader.glibc import GlibcProcess
@@ -294,7 +295,7 @@ def _mark_as_aarch64(path):
 def _retag_audit_as_runpath(path):
     """Give a library both DT_RPATH and DT_RUNPATH, which no linker does, from a DT_AUDIT that holds the second."""
     with path.open("r+b") as stream:
-        layout = Layout(Source(stream))
+        layout = ElfLayout(Source(stream))
         slot = [tag for tag, _ in layout.dynamic].index(_DT_AUDIT)
         stream.seek(layout.segment(PT_DYNAMIC).offset + _DYNAMIC_ENTRY_SIZE * slot)
         stream.write(struct.pack("<q", DT_RUNPATH))

@@ -55,7 +55,7 @@ class Analyser:
             extras = self._choose_extras(listing, wheel.extras)
             prefetch.start(resolver, listing, extras, lists_older_releases=not self.options.no_lowest)
         is_pure_python = parse_name(wheel.release.filename).platform == "any"
-        reads_as_windows = is_pure_python and Target.chosen(self.options.platform).windows
+        reads_as_windows = is_pure_python and Target.from_options(self.options.platform).windows
         return self.store.facts(wheel.release, reads_as_windows)
 
     facts = read_facts  # ALIAS
@@ -98,7 +98,7 @@ class Analyser:
         return result
 
     def _target_of(self, listing: Listing) -> Target:
-        return Target.of(listing, self.options.platform, self.options.python_version)
+        return Target.for_wheel(listing, self.options.platform, self.options.python_version)
 
     def _resolver_for(self, target: Target) -> Resolver:
         if target not in self._resolvers:

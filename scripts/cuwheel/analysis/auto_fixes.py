@@ -9,6 +9,7 @@ import posixpath
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.messages import nearest_own_binary
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries, platforms, releases
 from cuwheel.catalog.versions import numbers
 from cuwheel.loader.ordering import sort_dependencies_first
@@ -20,7 +21,7 @@ from cuwheel.results.fixes import FindDlls, Reach, Require
 def reach_through_rpath(importer: LoadedBinary | None, name: str, provider: File, site: Site) -> tuple[Reach, ...]:
     """Return the edit that makes the need `name` lead to the provider, or none if no ELF file of the wheel's can."""
     own_binary = nearest_own_binary(importer, site)
-    if importer is None or own_binary is None or own_binary.binary.format != "elf":
+    if importer is None or own_binary is None or own_binary.binary.format != BinaryFormat.ELF:
         return ()
     if "/" in name:  # no search path applies to a need that is a path
         return ()

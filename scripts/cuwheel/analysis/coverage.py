@@ -8,7 +8,7 @@ of one library for several CUDA versions, of which a package picks one at run ti
 from collections.abc import Iterable
 
 from cuwheel.analysis import cuda_majors
-from cuwheel.binary.facts import Binary, Fatbin
+from cuwheel.binary.facts import Binary, Fatbin, ImageKind
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.gpus import Gpu
 from cuwheel.loader import variants
@@ -46,7 +46,7 @@ def general_fatbins(binary: Binary) -> list[Fatbin]:
     """
     with_kernels = fatbins_with_kernels(binary)
     general = [fatbin for fatbin in with_kernels if not all(image.suffix for image in fatbin.images)]
-    series = [fatbin for fatbin in general if len(fatbin.images) == 1 and fatbin.images[0].kind == "sass"]
+    series = [fatbin for fatbin in general if len(fatbin.images) == 1 and fatbin.images[0].kind == ImageKind.SASS]
     series_sms = {fatbin.images[0].sm for fatbin in series}
     is_long_series = len(series_sms) >= _FEWEST_FAST_PATHS_IN_A_SERIES
     if is_long_series and any(series_sms <= _target_sms(fatbin) for fatbin in general):
@@ -71,13 +71,19 @@ def oldest_driver_of_major(binary: Binary) -> int:
 
 def oldest_driver_for_ptx(fatbin: Fatbin, gpu: Gpu) -> int | None:
     """Return the oldest driver that compiles a fatbin for a GPU, or None if the fatbin has no PTX that fits."""
-    fitting = (image for image in fatbin.images if image.kind == "ptx" and gpu.accepts("ptx", image.sm, image.suffix))
+    fitting = (
+        image
+        for image in fatbin.images
+        if image.kind == ImageKind.PTX and gpu.accepts(image.kind, image.sm, image.suffix)
+    )
     return min((releases.ptx_floor(image.isa) for image in fitting), default=None)
 
 
 def has_machine_code(fatbin: Fatbin, gpu: Gpu) -> bool:
     """Return whether a fatbin runs on a GPU without being compiled."""
-    return any(image.kind == "sass" and gpu.accepts("sass", image.sm, image.suffix) for image in fatbin.images)
+    return any(
+        image.kind == ImageKind.SASS and gpu.accepts(image.kind, image.sm, image.suffix) for image in fatbin.images
+    )
 
 
 def judge_binary(binary: Binary, gpu: Gpu, driver: int) -> GpuSupport:

@@ -4,6 +4,7 @@ A site's "own" binaries are those of the wheel being checked. A "chain" is the l
 to a library, each of which loaded the next.
 """
 
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.loader.attempts import LoadFailure, Tier
 from cuwheel.loader.records import Fault, FaultKind, Link, LoadedBinary
 from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
@@ -55,7 +56,7 @@ def name_global_location(file: File) -> str:
         return "System32"
     if file.folder != GLOBAL_CUDA_FOLDER:
         return file.folder
-    if file.binary.format == "pe":
+    if file.binary.format == BinaryFormat.PE:
         return "PATH"
     return "LD_LIBRARY_PATH"
 

@@ -25,7 +25,7 @@ class CheckOptions:
 
     def validate(self) -> None:
         """Refuse a platform, Python, architecture or driver that cannot be read, before any slow work."""
-        Target.chosen(self.platform, self.python_version)
+        Target.from_options(self.platform, self.python_version)
         for arch in self.arch:
             if arch.lower() != gpus.ALL_MAJOR:
                 gpus.parse(arch)

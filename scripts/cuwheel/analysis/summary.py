@@ -7,6 +7,7 @@ from cuwheel.analysis import coverage, cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.messages import name_release
+from cuwheel.binary.facts import ImageKind
 from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import numbers
 from cuwheel.loader import variants, wrappers
@@ -26,8 +27,8 @@ def describe_binaries(wheel: WheelFacts) -> list[BinarySummary]:
             BinarySummary(
                 path=member,
                 needs=binary.needs,
-                sass=tuple(dict.fromkeys(image.name for image in images if image.kind == "sass")),
-                ptx=tuple(dict.fromkeys(image.name for image in images if image.kind == "ptx")),
+                sass=tuple(dict.fromkeys(image.name for image in images if image.kind == ImageKind.SASS)),
+                ptx=tuple(dict.fromkeys(image.name for image in images if image.kind == ImageKind.PTX)),
                 ptx_isa=tuple(sorted({image.isa for image in images if image.isa}, key=numbers)),
                 search_path=binary.search_path,
             )
@@ -109,7 +110,7 @@ def find_real_requirements(
             runs_on_older_minor = numbers(cuda) < numbers(built_with)
 
     lowest_versions = context.lowest_versions if context else {}
-    wrapped_majors = {int(spanned) for wrapped in wheel_context.wheel.wrapped for spanned in wrapped.spans}
+    wrapped_majors = {int(spanned) for wrapped in wheel_context.wheel.wrapped for spanned in wrapped.sonames_by_major}
     return Requires(
         built_with=built_with or None,
         cuda=cuda or None,

@@ -42,7 +42,7 @@ def _list_library_names(wheel: WheelFacts) -> list[str]:
             names += (*binary.all_needs, *binary.mentions)
     for wrapped in wheel.wrapped:
         if wrapped.opened:
-            names += wrapped.spans.values()
+            names += wrapped.sonames_by_major.values()
     for step in (*wheel.script.steps, *wheel.script.function_steps):
         names += step.names
     return names

@@ -59,8 +59,8 @@ def _find_counterpart(wheel: LocatedWheel, old_wheels: list[LocatedWheel]) -> Lo
     """Return the old wheel to compare with: the only one, or the one with the same tags."""
     if len(old_wheels) == 1:
         return old_wheels[0]
-    tags = parse_name(wheel.path.name).kind
-    same_tags = [old for old in old_wheels if parse_name(old.path.name).kind == tags]
+    tags = parse_name(wheel.path.name).tags_and_variant
+    same_tags = [old for old in old_wheels if parse_name(old.path.name).tags_and_variant == tags]
     if len(same_tags) != 1:
         raise InputError(
             f"--against names {len(old_wheels)} wheels, and not exactly one has the tags of {wheel.path.name}"

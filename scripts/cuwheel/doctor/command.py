@@ -9,12 +9,12 @@ from cuwheel.analysis.options import CheckOptions
 from cuwheel.config import Settings
 from cuwheel.deps.store import WheelStore
 from cuwheel.doctor.diagnosis import diagnose
-from cuwheel.doctor.installed_packages import FoundPackages, find_packages, is_nvidia_package
+from cuwheel.doctor.discovery import FoundPackages, find_packages, is_nvidia_package
 from cuwheel.doctor.privacy import Scrubber
 from cuwheel.errors import InputError, MachineError
-from cuwheel.host import runner as runners
-from cuwheel.host.loading import ImportOptions, Package
-from cuwheel.host.sandbox import users_pythons
+from cuwheel.host import gpu_health
+from cuwheel.host.installed_package import ImportOptions, InstalledPackage
+from cuwheel.host.python_environment import find_users_pythons
 from cuwheel.results import Result, Runner, Severity, Status, System, tally
 
 # No other environment variable is ever shown.
@@ -41,7 +41,7 @@ def doctor(name: str, python: str, settings: Settings, result: Result | None = N
     validate_ignores(settings.ignore)
     scrubber = Scrubber(os.environ)
     try:
-        pythons = [python] if python else users_pythons()
+        pythons = [python] if python else find_users_pythons()
         packages = find_packages(name, pythons, WheelStore(settings.index_options))
         result.system = _describe_system(packages)
         runner = _inspect_runner(settings, result)
@@ -60,8 +60,8 @@ def _describe_system(packages: FoundPackages) -> System:
         if name in packages.names or is_nvidia_package(name):
             versions[name] = str(release.version)
     return System(
-        python=f"{packages.installation.python} ({packages.sandbox.python})",
-        platform=packages.sandbox.system,
+        python=f"{packages.installation.python} ({packages.environment.python})",
+        platform=packages.environment.system,
         variables={variable: os.environ[variable] for variable in _SHOWN_VARIABLES if variable in os.environ},
         packages=versions,
     )
@@ -70,7 +70,7 @@ def _describe_system(packages: FoundPackages) -> System:
 def _inspect_runner(settings: Settings, result: Result) -> Runner:
     """Look at this machine's driver and GPUs, as the step `runner`."""
     with result.step("runner") as step:
-        runner = runners.inspect(settings.cache)
+        runner = gpu_health.inspect_runner(settings.cache)
         result.runner = runner
         step.reason = str(runner)
         if runner.sick:
@@ -87,7 +87,9 @@ def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settin
         check_options = settings.select(CheckOptions)
         wheels = []
         for name in packages.names:
-            package = Package(packages.sandbox, packages.installation, name, settings.extra, import_options)
+            package = InstalledPackage(
+                packages.environment, packages.installation, name, settings.extra, import_options
+            )
             wheels.append(diagnose(package, runner, check_options, os.environ))
         result.wheels = wheels
 

@@ -13,19 +13,22 @@ from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import driver_floor, missing_arch, ptx_too_new
 from cuwheel.catalog import wrapping
 from cuwheel.doctor.explainer import FailureExplainer
-from cuwheel.host import runner as runners
-from cuwheel.host.loading import Loading, Package
+from cuwheel.host import gpu_health
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.real_import import RealImport, run_import
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.results import Finding, Runner, Severity, WheelResult
 
 
-def diagnose(package: Package, runner: Runner, options: CheckOptions, variables: Mapping[str, str]) -> WheelResult:
+def diagnose(
+    package: InstalledPackage, runner: Runner, options: CheckOptions, variables: Mapping[str, str]
+) -> WheelResult:
     """Import a package, and return what is wrong with it on this machine.
 
     `runner` describes the machine's driver and GPUs, and `variables` are its environment variables.
     """
-    real_import = package.load()
+    real_import = run_import(package)
     has_driver = bool(runner.cuda or runner.gpus)
     simulation = as_installed.predict(
         package.installation, package.name, package.extras, variables, has_driver, package.options.hints
@@ -38,12 +41,14 @@ def diagnose(package: Package, runner: Runner, options: CheckOptions, variables:
     findings += _check_device_code(package, runner, options)
 
     location = package.installation.releases[package.name].location
-    wheel = WheelResult(location, summary.describe_binaries(package.facts), libraries=real_import.mapped)
+    wheel = WheelResult(location, summary.describe_binaries(package.facts), libraries=real_import.libraries)
     add_findings(findings, wheel, options.ignore)
     return wheel
 
 
-def _explain_failures(real_import: Loading, simulation: LoadSimulation, explainer: FailureExplainer) -> list[Finding]:
+def _explain_failures(
+    real_import: RealImport, simulation: LoadSimulation, explainer: FailureExplainer
+) -> list[Finding]:
     """Return one error for each distinct fix or, if the model foresees nothing, the real import's own error."""
     # Of the failures that share a fix, the first is reported, in the place of the last.
     failures = _select_failures(real_import, simulation)
@@ -55,9 +60,9 @@ def _explain_failures(real_import: Loading, simulation: LoadSimulation, explaine
     return list(reversed(findings_by_fix.values()))
 
 
-def _select_failures(real_import: Loading, simulation: LoadSimulation) -> list[LoadFailure]:
+def _select_failures(real_import: RealImport, simulation: LoadSimulation) -> list[LoadFailure]:
     """Return the model's failures that the real import bears out, or could not have met."""
-    if not real_import.imported:
+    if not real_import.succeeded:
         at_import = as_installed.import_failures(simulation)
         if at_import:
             return at_import
@@ -69,7 +74,7 @@ def _select_failures(real_import: Loading, simulation: LoadSimulation) -> list[L
     return [failure for failure in required if failure.attempt.at_first_call]
 
 
-def _note_harmless_oddities(package: Package, real_import: Loading) -> Iterator[Finding]:
+def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) -> Iterator[Finding]:
     """Yield notes for a package that works: on optional parts that do not load, and on a CUDA from outside."""
     for member, error in real_import.not_loaded.items():
         if wrapping.DRIVER in error:  # the runner's own line tells of an absent driver
@@ -82,7 +87,7 @@ def _note_harmless_oddities(package: Package, real_import: Loading) -> Iterator[
             message=f"This optional part does not load: {error}",
             fix="nothing, unless you use that part",
         )
-    for finding in package.from_outside(real_import.mapped):
+    for finding in package.global_library_findings(real_import.libraries):
         what_was_loaded = finding.message.partition(" A machine")[0]  # the rest is a warning to the maintainer
         yield Finding(
             finding.rule,
@@ -94,10 +99,10 @@ def _note_harmless_oddities(package: Package, real_import: Loading) -> Iterator[
         )
 
 
-def _check_device_code(package: Package, runner: Runner, options: CheckOptions) -> Iterator[Finding]:
+def _check_device_code(package: InstalledPackage, runner: Runner, options: CheckOptions) -> Iterator[Finding]:
     """Run check's rules for this machine's GPUs and driver. Yield each rule's first finding, with a user's fix."""
     archs = tuple(gpu.arch for gpu in runner.gpus if gpu.arch)
-    driver = runners.driver_branch(runner)
+    driver = gpu_health.driver_branch(runner)
     if not archs or not driver:
         return
     context = WheelContext(package.facts, replace(options, arch=archs, driver=driver), package.installation.target)

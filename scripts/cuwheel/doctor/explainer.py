@@ -16,7 +16,8 @@ from cuwheel.catalog import libraries, platforms, releases, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.deps.resolver import unmarked
 from cuwheel.doctor import windows_fixes
-from cuwheel.host.loading import Loading, Package
+from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.real_import import RealImport
 from cuwheel.loader.records import Fault, FaultKind, FoundBy, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File
@@ -35,8 +36,8 @@ class _Explanation(NamedTuple):
 class FailureExplainer:
     """Explains the failures that the model of the loader foresees for one installed package."""
 
-    package: Package
-    real_import: Loading
+    package: InstalledPackage
+    real_import: RealImport
     simulation: LoadSimulation
     runner: Runner  # this machine's driver and GPUs
     variables: Mapping[str, str]  # its environment variables
@@ -67,7 +68,7 @@ class FailureExplainer:
             return self._pip_install(*unmet)
         facts = self.package.facts
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}
-        if not (self.real_import.absent and majors):
+        if not (self.real_import.unbound_function_count and majors):
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
         # A wrapper from `cuwheel wrap` found no CUDA. The wheel has an extra for each major that it supports.
         if self.runner.cuda:
@@ -223,7 +224,7 @@ class FailureExplainer:
 
     def _pip_install(self, *arguments: str) -> str:
         """Return a `pip install` command for the environment, quoted for its shell."""
-        words = [self.package.sandbox.python, "-m", "pip", "install", *arguments]
+        words = [self.package.environment.python, "-m", "pip", "install", *arguments]
         if self.simulation.machine.windows:
             return windows_fixes.quote_command(words)
         return shlex.join(words)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuwheel.binary import pe
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
 
@@ -171,7 +171,7 @@ class Site:
     def _installed_by_name(self) -> dict[str, list[File]]:
         by_name: dict[str, list[File]] = {}
         for file in self.installed:
-            name = file.name.lower() if file.binary.format == "pe" else file.name
+            name = file.name.lower() if file.binary.format == BinaryFormat.PE else file.name
             by_name.setdefault(name, []).append(file)
         return by_name
 

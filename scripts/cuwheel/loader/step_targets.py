@@ -9,6 +9,7 @@ import fnmatch
 import re
 from collections.abc import Iterable
 
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries
 from cuwheel.importscan.script import FROM_MODULE_FOLDER, FROM_OTHER_HINTS, ScriptStep, StepKind
 from cuwheel.loader.ordering import sort_dependencies_first
@@ -52,7 +53,7 @@ def _is_found_by_pathfinder(file: File, wanted: tuple[str, ...]) -> bool:
 
 def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site: Site) -> list[File]:
     """Return the libraries that one of an OPEN step's patterns means."""
-    windows = bool(site.installed) and site.installed[0].binary.format == "pe"
+    windows = bool(site.installed) and site.installed[0].binary.format == BinaryFormat.PE
     regex = re.compile(fnmatch.translate(name_pattern), re.IGNORECASE if windows else 0)
     matches = [file for file in site.installed if regex.match(file.name) and not file.binary.executable]
     names_a_file = _names_a_file(name_pattern)

@@ -6,20 +6,20 @@ a function is first called. Only its search among the installed packages is mode
 
 from collections.abc import Collection
 
-from cuwheel.binary.facts import Symbols
+from cuwheel.binary.facts import BinaryFormat, Symbols
 from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.loader.glibc import undefined_symbols
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.script_runner import ScriptRunner
 from cuwheel.loader.site import File, Site
-from cuwheel.wheel.facts import Wrapped
+from cuwheel.wheel.wrap_record import Wrapped
 
 
 def find_candidates(wrapped: Wrapped, site: Site) -> list[File]:
     """Return the installed files that the wrapper accepts for a library, those of the newest major first."""
     accepted = []
-    for major, soname in wrapped.spans.items():
+    for major, soname in wrapped.sonames_by_major.items():
         for file in site.files_named(soname):
             version = site.wheels[file.package].listing.version
             package_major = releases.package_major(file.package, str(version))
@@ -33,7 +33,7 @@ def open_wrapped(process: Process, wrapper: LoadedBinary, wrapped: Wrapped, extr
 
     If the wheel is installed with the extra for a major, that major is the one to try.
     """
-    requested_majors = [major for major in wrapped.spans if wrapping.extra(major) in extras]
+    requested_majors = [major for major in wrapped.sonames_by_major if wrapping.extra(major) in extras]
     library = _choose_library(process, wrapped, requested_majors)
     if library is None:
         return _report_not_installed(wrapper, wrapped, requested_majors)
@@ -54,7 +54,7 @@ def open_wrapped(process: Process, wrapper: LoadedBinary, wrapped: Wrapped, extr
 
 def _choose_library(process: Process, wrapped: Wrapped, requested_majors: list[str]) -> File | None:
     """Prefer a requested major, then a file that is loaded already, and then the newest major."""
-    requested_names = {process.canonical_name(wrapped.spans[major]) for major in requested_majors}
+    requested_names = {process.canonical_name(wrapped.sonames_by_major[major]) for major in requested_majors}
 
     def preference(file: File) -> tuple[bool, bool]:
         is_requested = process.canonical_name(file.name) in requested_names
@@ -70,8 +70,8 @@ def _report_not_installed(wrapper: LoadedBinary, wrapped: Wrapped, requested_maj
     elif wrapped.optional:
         return []
     else:
-        major = wrapped.default or next(iter(wrapped.spans))
-    return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.spans[major], (major,))]
+        major = wrapped.default or next(iter(wrapped.sonames_by_major))
+    return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.sonames_by_major[major], (major,))]
 
 
 def _find_companions(file: File, site: Site) -> list[File]:
@@ -82,7 +82,7 @@ def _find_companions(file: File, site: Site) -> list[File]:
     wrappable = wrapping.wrappable().get(library.name)
     if wrappable is None:
         return []
-    prefix = wrappable.windows_companion if file.binary.format == "pe" else wrappable.companion
+    prefix = wrappable.windows_companion if file.binary.format == BinaryFormat.PE else wrappable.companion
     if not prefix:
         return []
     return [other for other in site.installed if other.folder == file.folder and other.name.startswith(prefix)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.messages import PATCH
 from cuwheel.analysis.rule import Rule
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import libraries
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
@@ -40,7 +40,7 @@ def _identify_driver_library(file: File) -> str | None:
             return driver_name
     if not _implements_driver(file.binary):
         return None
-    if file.binary.format == "pe":
+    if file.binary.format == BinaryFormat.PE:
         return "nvcuda.dll"
     return "libcuda.so.1"
 
@@ -56,7 +56,7 @@ def _implements_driver(binary: Binary) -> bool:
 
 
 def _may_forward_to_driver(binary: Binary) -> bool:
-    if binary.format == "pe":
+    if binary.format == BinaryFormat.PE:
         return any(name.lower() == "nvcuda.dll" for name in (*binary.mentions, *binary.all_needs))
     return any("dlopen" in imports.names or "dlsym" in imports.names for imports in binary.imports)
 

@@ -11,6 +11,7 @@ from cuwheel.analysis import auto_fixes
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries
 from cuwheel.loader.records import FaultKind, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure
@@ -34,7 +35,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     if sublibrary is None:
         edits = []
         fix = f"ship {fault.library} with it, under that name, or depend on NVIDIA's package instead of copying it"
-    elif sublibrary.binary.format == "pe":
+    elif sublibrary.binary.format == BinaryFormat.PE:
         message += " It searches PATH, and neither its own folder nor those of add_dll_directory."
         name_pattern = _pattern_for_its_kind(sublibrary, opener.file)
         edits = [auto_fixes.reach_dll(sublibrary, site, load=True, name_pattern=name_pattern)]

@@ -7,6 +7,7 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy
 from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.loader.records import Fault
 from cuwheel.loader.simulation import LoadFailure
 from cuwheel.results import Finding
@@ -24,7 +25,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     holder = "the wheel" if site.is_own(copy) else copy.package
     message = f"{describe_failure(failure)}. It is in {holder}, at {copy.member}, but nothing leads the loader there."
     edits: tuple[AutoFix, ...]
-    if copy.binary.format == "pe" and not _is_in_program(fault):
+    if copy.binary.format == BinaryFormat.PE and not _is_in_program(fault):
         edits = (auto_fixes.reach_dll(copy, site, load=fault.legacy_search),)
         if fault.legacy_search:
             message += " This search ignores add_dll_directory."

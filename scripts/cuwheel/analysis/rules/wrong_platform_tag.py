@@ -11,7 +11,7 @@ from dataclasses import replace
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.messages import PATCH
 from cuwheel.analysis.rule import Rule
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import platforms
 from cuwheel.catalog.versions import PythonVersion
 from cuwheel.importscan import Script, StepKind
@@ -70,7 +70,7 @@ def _retag_truthfully(wheel: WheelFacts) -> tuple[Retag, ...]:
 def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str | None:
     if binary.machine == "unknown":
         return None
-    if binary.format == "pe":
+    if binary.format == BinaryFormat.PE:
         # Windows runs a 32-bit program, though no 64-bit process can load a 32-bit DLL.
         is_32_bit_program = binary.executable and binary.machine == "i686"
         if is_32_bit_program or binary.defects:
@@ -80,7 +80,7 @@ def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str 
 
 def _report_other_machine(member: str, binary: Binary, tag: str, retag: tuple[Retag, ...]) -> Finding:
     message = f"It is built for {binary.machine}, and the tag {tag} has it installed on other machines."
-    if retag and tag == "any" and binary.format == "elf":
+    if retag and tag == "any" and binary.format == BinaryFormat.ELF:
         return RULE.make_finding(Severity.ERROR, message, fix=PATCH, binary=member, auto_fixes=retag)
     fix = "build for the tag's machine, or correct the tag"
     return RULE.make_finding(Severity.ERROR, message, fix, binary=member)

@@ -7,14 +7,14 @@ from cuwheel.catalog import libraries
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.host.sandbox import Sandbox
+from cuwheel.host.python_environment import PythonEnvironment
 from cuwheel.util.text import suggestion
 
 
 class FoundPackages(NamedTuple):
     """Some packages of one Python environment."""
 
-    sandbox: Sandbox  # runs code in that environment
+    environment: PythonEnvironment  # runs code in that environment
     installation: Installation  # all that is installed there
     names: list[str]  # the distributions to look at
 
@@ -25,16 +25,16 @@ def find_packages(name: str, pythons: list[str], store: WheelStore) -> FoundPack
     A named package that none of them has is an error. Otherwise the last Python is returned, with no names.
     """
     for python in pythons:
-        sandbox = Sandbox.given(python, store, as_it_is=True)
-        installation = sandbox.look()
+        environment = PythonEnvironment.existing(python, store, isolated=False)
+        installation = environment.read_installation()
         if names := _select_distributions(name, installation):
-            return FoundPackages(sandbox, installation, names)
+            return FoundPackages(environment, installation, names)
     if not name:
-        return FoundPackages(sandbox, installation, names=[])
+        return FoundPackages(environment, installation, names=[])
     hint = suggestion(name, list(installation.releases))
     if not hint.endswith("?"):  # no name is close, and the list of all would not help
         hint = "give the Python that has it with --python"
-    raise InputError(f"{name} is not installed for {sandbox.python}; {hint}")
+    raise InputError(f"{name} is not installed for {environment.python}; {hint}")
 
 
 def is_nvidia_package(name: str) -> bool:
@@ -63,8 +63,8 @@ def _find_cuda_users(installation: Installation) -> list[str]:
 
 def _uses_cuda(path: str, windows: bool) -> bool:
     """Return whether a binary has device code, or links CUDA or a wrapper from `cuwheel wrap`. Little is read of it."""
-    glance = pe.glance if windows else elf.glance
-    needs, has_device_code = glance(path)
+    read_needs = pe.read_needs if windows else elf.read_needs
+    needs, has_device_code = read_needs(path)
     if has_device_code:
         return True
     return any(libraries.identify(name) or libraries.is_driver(name) or "cuwheel_" in name for name in needs)
