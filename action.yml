@@ -7,74 +7,112 @@ inputs:
   project:
     description: The folder with the project's pyproject.toml or setup.py, an sdist, or a requirement whose sdist is fetched.
     default: .
-  cuda:
-    description: The CUDA version to build with, such as 12.6, 13.0.2 or latest. Without one, that of torch, or else 13.0.
-  torch:
-    description: The torch to build against, such as 2.9, 2.9.1 or latest. The wheel will require it.
-  torch-index-url:
-    description: The address of PyTorch's index or of a mirror, for a build of torch that PyPI lacks.
-  cpu-only:
-    description: If true, build without CUDA.
-  build-requires:
-    description: More packages for the build, one on each line.
-  build-environment:
-    description: Variables for the build as KEY=VALUE, one on each line. A value may use placeholders such as {cuda}.
-  before-build:
-    description: A shell command to run in the project's folder before each build.
-  jobs:
-    description: How many compilers to run at once. Without a number, as many as the cores and the memory allow.
-  force-arch:
-    description: If true, arch overrules the architectures that the build itself names.
-  label:
-    description: The wheel's local version, such as cu{cuda_nodot}torch{torch}.
-  name-suffix:
-    description: What to add to the package's name, such as cu{cuda_major}.
-  components:
-    description: Toolkit components besides the compiler, such as "cublas, cufft". Without any, those that the sources name.
-  source:
-    description: Where the toolkit comes from. Either auto, or a list of pypi, conda, redist and local.
-  mirror:
-    description: An address or a folder with a copy of NVIDIA's archives and their manifests.
-  lock:
-    description: A file that cuwheel toolkit lock wrote. Exactly its files are installed.
-  pythons:
-    description: The Pythons to build for, such as "3.11, 3.12". Without any, the one that runs cuwheel.
-  manylinux:
-    description: The glibc to build against, such as 2_28. It needs no container.
-  config-setting:
-    description: KEY=VALUE for the build backend, one on each line.
-  majors:
-    description: The CUDA majors that the wheel must run with, such as "12, 13".
-  default-major:
-    description: The major whose packages stay required without an extra. One such as 12, or build, or none.
-  bounds:
-    description: The lower bounds to give NVIDIA's packages. Either build, the default, or symbols.
-  arch:
-    description: The GPUs to build for and to check, such as "sm_80, sm_90" or all-major.
-  driver:
-    description: The oldest driver that the wheel promises, such as 580.
-  output:
-    description: The folder for the wheel. Without one, wheelhouse.
-  fail-on:
-    description: The findings that fail the step, one of error, warning or never. Without one, error.
-  no-lowest:
-    description: If true, skip what is tried with the lowest versions, which downloads old releases.
-  no-old-cuda:
-    description: If true, skip the import with an old CUDA on the search path.
-  require-gpu:
-    description: If true, fail on a runner with no GPU instead of skipping the tests.
-  test-command:
-    description: A shell command that tests the installed wheel on a GPU. Without one, pytest runs the project's tests folder.
-  find-links:
-    description: Folders of wheels to take dependencies from, one on each line.
-  constraint:
-    description: Constraints files for the wheel's dependencies, one on each line.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to build for and to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  output:
+    description: "The folder for the wheel. Default: wheelhouse."
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  constraint:
+    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+  extra:
+    description: "Take the wheel as installed with these extras."
+  cuda:
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+  components:
+    description: "Toolkit components besides the compiler, such as cublas,cufft. Default: for a build, those that the sources name."
+  source:
+    description: "auto, or a list of the sources pypi, conda, redist and local. Default: auto."
+  mirror:
+    description: "For redist: an address or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
+  conda-channel:
+    description: "An address or a folder that mirrors conda-forge. Default: conda-forge."
+  local:
+    description: "For local: toolkits, environments or folders of archives. Give one on each line. Default: the usual places."
+  lock:
+    description: "The toolkit's lock file; without it, toolkit lock writes cuwheel-toolkit.lock."
+  pythons:
+    description: "The Pythons to build for, as versions or paths. Default: the one that runs cuwheel."
+  host-compiler:
+    description: "auto, system, conda, the path of a C++ compiler or, on Windows, an MSVC version. Default: auto."
+  manylinux:
+    description: "The glibc to build against and to promise, such as 2_28; no effect on Windows."
+  config-setting:
+    description: "Settings for the build backend, as KEY=VALUE. Give one on each line."
+  build-constraint:
+    description: "pip constraints files for the build's requirements. Give one on each line."
+  no-build-isolation:
+    description: "Build with the packages that the Python has. Give true or false."
+  torch:
+    description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  build-requires:
+    description: "More packages for the build. Give one on each line."
+  build-environment:
+    description: "Variables for the build, as KEY=VALUE or a TOML table; they may use placeholders. Give one on each line."
+  before-build:
+    description: "A shell command to run in the project's folder before each build."
+  jobs:
+    description: "How many compilers to run at once. Default: what the cores and the memory allow."
+  force-arch:
+    description: "Let arch overrule the architectures that the build itself names. Give true or false."
+  cpu-only:
+    description: "Build without CUDA. Give true or false."
+  label:
+    description: "The wheel's local version, such as cu{cuda_nodot}torch{torch}."
+  name-suffix:
+    description: "What to add to the package's name, such as cu{cuda_major}."
+  majors:
+    description: "The CUDA majors that the wheel must run with, such as 12,13. Default: all that are safe."
+  default-major:
+    description: "The major whose packages stay required without an extra: 12, build or none."
+  wrap-only:
+    description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
+  bounds:
+    description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
+  relax:
+    description: "With bounds symbols, also widen the bounds that the wheel declares. Give true or false."
+  preloader:
+    description: "Add Python code that loads the libraries which no search path can reach. Give true or false."
+  drop-signature:
+    description: "Edit a signed Windows binary, which loses its signature. Give true or false."
+  arch:
+    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+  driver:
+    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+  fail-on:
+    description: "What makes the exit code 1: error, warning or never. Default: error."
+  no-lowest:
+    description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
+  require-gpu:
+    description: "Fail if there is no GPU, instead of skipping the tests. Give true or false."
+  test-command:
+    description: "A shell command that tests the installed wheel on a GPU. Default: pytest, on the project's tests folder."
+  test-requires:
+    description: "Packages that the test command needs. Give one on each line."
+  no-old-cuda:
+    description: "Skip the import with an old CUDA on the search path, which downloads one. Give true or false."
+  import-timeout:
+    description: "The seconds that an import may take. Default: 300."
+  test-timeout:
+    description: "The seconds that the tests may take. Default: 3600."
+  jit-seconds:
+    description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
+  junit:
+    description: "A file to write the report to as well, as JUnit XML."
+  # End of what scripts/generate.py writes.
 
 outputs:
   wheel:

@@ -9,40 +9,48 @@ inputs:
     required: true
   project:
     description: The folder whose pyproject.toml has the settings. Without one, the workspace.
-  arch:
-    description: The GPUs that the wheel must serve, such as "sm_80, sm_90" or all-major.
-  driver:
-    description: The oldest driver that the wheel promises, such as 580.
-  fail-on:
-    description: The findings that fail the step, one of error, warning or never. Without one, error.
   against:
     description: An older wheel or a requirement. What has been lost since it is reported.
-  no-lowest:
-    description: If true, skip what is tried with the lowest versions, which downloads old releases.
-  platform:
-    description: The platform to fetch a requirement for, such as win_amd64.
-  python-version:
-    description: The Python to fetch a requirement and resolve dependencies for, such as 3.12.
-  extra:
-    description: The extras to take the wheel as installed with.
-  find-links:
-    description: Folders of wheels to take dependencies from, one on each line.
-  constraint:
-    description: Constraints files for the wheel's dependencies, one on each line.
   sarif-file:
     description: A file to write the findings to as SARIF, for code scanning.
-  cuda:
-    description: The CUDA version that the wheels were built with, where their binaries do not say.
-  torch:
-    description: The torch that the wheels were built against, such as 2.9. It is taken for that CUDA version.
-  torch-index-url:
-    description: The address of PyTorch's index or of a mirror, for a build of torch that PyPI lacks.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  constraint:
+    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+  extra:
+    description: "Take the wheel as installed with these extras."
+  platform:
+    description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
+  python-version:
+    description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
+  cuda:
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+  torch:
+    description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  arch:
+    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+  driver:
+    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+  fail-on:
+    description: "What makes the exit code 1: error, warning or never. Default: error."
+  no-lowest:
+    description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
+  # End of what scripts/generate.py writes.
 
 outputs:
   ok:

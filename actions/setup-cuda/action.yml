@@ -11,12 +11,6 @@ inputs:
     description: More components, as a JSON array such as ["nvcc", "cudart-dev"].
   non-cuda-sub-packages:
     description: More components, as a JSON array such as ["libcublas-dev"].
-  source:
-    description: Where the toolkit comes from. Either auto, or a list of pypi, conda, redist and local.
-  mirror:
-    description: An address or a folder with a copy of NVIDIA's archives and their manifests.
-  lock:
-    description: A file that cuwheel toolkit lock wrote. Exactly its files are installed.
   cache-dir:
     description: Where toolkits are kept. Without one, the runner's tool cache.
   python:
@@ -31,6 +25,28 @@ inputs:
     description: Has no meaning here.
   log-file-suffix:
     description: Has no meaning here.
+  # scripts/generate.py writes what follows, from the table of options.
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  platform:
+    description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
+  source:
+    description: "auto, or a list of the sources pypi, conda, redist and local. Default: auto."
+  mirror:
+    description: "For redist: an address or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
+  conda-channel:
+    description: "An address or a folder that mirrors conda-forge. Default: conda-forge."
+  local:
+    description: "For local: toolkits, environments or folders of archives. Give one on each line. Default: the usual places."
+  lock:
+    description: "The toolkit's lock file; without it, toolkit lock writes cuwheel-toolkit.lock."
+  # End of what scripts/generate.py writes.
 
 outputs:
   cuda:

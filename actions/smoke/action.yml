@@ -15,38 +15,52 @@ inputs:
     description: The CUDA release whose libraries to test with, such as 12 or 12.6. Without one, the newest that the wheel allows.
   environment:
     description: An existing environment to test in, by its folder or its Python. Without one, a new one.
-  require-gpu:
-    description: If true, fail on a runner with no GPU instead of skipping the tests.
-  test-command:
-    description: A shell command that tests the installed wheel on a GPU. Without one, pytest runs the project's tests folder.
-  test-requires:
-    description: Packages that the test command needs, one on each line.
-  fail-on:
-    description: The findings that fail the step, one of error, warning or never. Without one, error.
-  no-lowest:
-    description: If true, skip what is tried with the lowest versions, which downloads old releases.
-  no-old-cuda:
-    description: If true, skip the import with an old CUDA on the search path.
-  extra:
-    description: The extras to take the wheel as installed with.
-  find-links:
-    description: Folders of wheels to take dependencies from, one on each line.
-  constraint:
-    description: Constraints files for the wheel's dependencies, one on each line.
-  junit:
-    description: A file to write the report to as JUnit XML.
-  cuda:
-    description: The CUDA version that the wheels were built with, where their binaries do not say.
-  torch:
-    description: The torch that the wheels were built against, such as 2.9. It is taken for that CUDA version.
-  torch-index-url:
-    description: The address of PyTorch's index or of a mirror, for a build of torch that PyPI lacks.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  constraint:
+    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+  extra:
+    description: "Take the wheel as installed with these extras."
+  cuda:
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+  torch:
+    description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  fail-on:
+    description: "What makes the exit code 1: error, warning or never. Default: error."
+  no-lowest:
+    description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
+  require-gpu:
+    description: "Fail if there is no GPU, instead of skipping the tests. Give true or false."
+  test-command:
+    description: "A shell command that tests the installed wheel on a GPU. Default: pytest, on the project's tests folder."
+  test-requires:
+    description: "Packages that the test command needs. Give one on each line."
+  no-old-cuda:
+    description: "Skip the import with an old CUDA on the search path, which downloads one. Give true or false."
+  import-timeout:
+    description: "The seconds that an import may take. Default: 300."
+  test-timeout:
+    description: "The seconds that the tests may take. Default: 3600."
+  jit-seconds:
+    description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
+  junit:
+    description: "A file to write the report to as well, as JUnit XML."
+  # End of what scripts/generate.py writes.
 
 outputs:
   ok:

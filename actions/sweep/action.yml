@@ -19,28 +19,6 @@ inputs:
     description: The Python version to test with, such as 3.12. Without one, the Python that runs cuwheel.
   with-cuda:
     description: The CUDA release whose libraries to test with, such as 12 or 12.6. Without one, the newest that the wheel allows.
-  require-gpu:
-    description: If true, fail on a runner with no GPU instead of skipping the tests.
-  test-command:
-    description: A shell command that tests the installed wheel on a GPU. Without one, pytest runs the project's tests folder.
-  test-requires:
-    description: Packages that the test command needs, one on each line.
-  arch:
-    description: The GPUs that the wheel must serve, such as "sm_80, sm_90" or all-major.
-  driver:
-    description: The oldest driver that the wheel promises, such as 580.
-  fail-on:
-    description: The findings that fail the step, one of error, warning or never. Without one, error.
-  platform:
-    description: The platform to fetch a requirement for, such as win_amd64.
-  python-version:
-    description: The Python to fetch a requirement and resolve dependencies for, such as 3.12.
-  extra:
-    description: The extras to take the wheel as installed with.
-  find-links:
-    description: Folders of wheels to take dependencies from, one on each line.
-  constraint:
-    description: Constraints files for the wheel's dependencies, one on each line.
   token:
     description: A token that may write issues. With one, a tracking issue is kept.
   name:
@@ -52,6 +30,46 @@ inputs:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  constraint:
+    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+  extra:
+    description: "Take the wheel as installed with these extras."
+  platform:
+    description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
+  python-version:
+    description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
+  arch:
+    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+  driver:
+    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+  fail-on:
+    description: "What makes the exit code 1: error, warning or never. Default: error."
+  require-gpu:
+    description: "Fail if there is no GPU, instead of skipping the tests. Give true or false."
+  test-command:
+    description: "A shell command that tests the installed wheel on a GPU. Default: pytest, on the project's tests folder."
+  test-requires:
+    description: "Packages that the test command needs. Give one on each line."
+  no-old-cuda:
+    description: "Skip the import with an old CUDA on the search path, which downloads one. Give true or false."
+  import-timeout:
+    description: "The seconds that an import may take. Default: 300."
+  test-timeout:
+    description: "The seconds that the tests may take. Default: 3600."
+  jit-seconds:
+    description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
+  junit:
+    description: "A file to write the report to as well, as JUnit XML."
+  # End of what scripts/generate.py writes.
 
 outputs:
   ok:

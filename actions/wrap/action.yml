@@ -9,30 +9,38 @@ inputs:
     required: true
   project:
     description: The folder whose pyproject.toml has the settings. Without one, the workspace.
-  output:
-    description: The folder for the wheel. Without one, wheelhouse.
-  majors:
-    description: The CUDA majors that the wheel must run with, such as "12, 13".
-  default-major:
-    description: The major whose packages stay required without an extra. One such as 12, or build, or none.
-  wrap-only:
-    description: Patterns for the binaries to wrap, one on each line. Without any, all.
-  drop-signature:
-    description: If true, edit a signed Windows binary, which loses its signature.
-  platform:
-    description: The platform to fetch a requirement for, such as win_amd64.
-  python-version:
-    description: The Python to fetch a requirement and resolve dependencies for, such as 3.12.
-  find-links:
-    description: Folders of wheels to take dependencies from, one on each line.
-  cuda:
-    description: The CUDA version that the wheels were built with, where their binaries do not say.
   report-file:
     description: The file for the JSON report. Without one, a new one in the runner's temporary folder.
   cache-dir:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  output:
+    description: "The folder for the wheel. Default: wheelhouse."
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  platform:
+    description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
+  python-version:
+    description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
+  cuda:
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+  majors:
+    description: "The CUDA majors that the wheel must run with, such as 12,13. Default: all that are safe."
+  default-major:
+    description: "The major whose packages stay required without an extra: 12, build or none."
+  wrap-only:
+    description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
+  drop-signature:
+    description: "Edit a signed Windows binary, which loses its signature. Give true or false."
+  # End of what scripts/generate.py writes.
 
 outputs:
   wheel:

@@ -1,4 +1,4 @@
-"""One error class per exit code. The front layer catches them, once."""
+"""One error class for each exit code. The front layer catches them, in cli/execution.py."""
 
 
 class CuwheelError(Exception):

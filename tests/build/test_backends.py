@@ -149,7 +149,7 @@ OURS = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=comput
     ],
 )
 def test_the_shim_changes_only_architectures(mode, given, wanted):
-    assert nvcc_shim.rewritten(given.split(), mode, ["90"]) == wanted.split()
+    assert nvcc_shim.rewrite_arguments(given.split(), mode, ["90"]) == wanted.split()
 
 
 def test_a_space_in_the_caches_path_does_not_reach_the_build(cuwheel, script, toolkit, tmp_path):
@@ -213,7 +213,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
 def test_each_tools_error_is_recognised(output, first, fix):
     output = f"checking for errors\n{output}\nninja: build stopped\nRuntimeError: it failed"
     assert diagnosis.excerpt(output)[0].startswith(first)
-    assert (fix in diagnosis.fix(output, []), bool(diagnosis.fix(output, []))) == (True, bool(fix))
+    assert (fix in diagnosis.suggest_fix(output, []), bool(diagnosis.fix(output, []))) == (True, bool(fix))
 
 
 @pytest.fixture

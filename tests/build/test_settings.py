@@ -14,7 +14,7 @@ import pytest
 
 from cuwheel import config
 from cuwheel.build import overrides, parallelism
-from cuwheel.build.overrides import Combination
+from cuwheel.build.overrides import BuildVersions
 from cuwheel.build.templates import Placeholders
 from tests.support.indexes import index_of
 from tests.support.kit import ROOT, extension, member, package, sh, uv_install, wheel
@@ -150,26 +150,26 @@ label = "windows"
 @pytest.mark.parametrize(
     ("combination", "label"),
     [
-        (Combination("13.0", "", "3.10"), "base"),
-        (Combination("12.6", "", "3.10"), "twelve"),
-        (Combination("12.6", "2.10", "3.10"), "torch"),
-        (Combination("12.6", "2.11", "3.10"), "twelve"),
-        (Combination("13.0", "2.9", "3.1"), "base"),
-        (Combination("13.0", "2.9", "3.13"), "base"),
-        (Combination("13.0", "2.9", "3.13", free_threaded=True), "torch"),
-        (Combination("", "", "3.12"), "cpu"),
+        (BuildVersions("13.0", "", "3.10"), "base"),
+        (BuildVersions("12.6", "", "3.10"), "twelve"),
+        (BuildVersions("12.6", "2.10", "3.10"), "torch"),
+        (BuildVersions("12.6", "2.11", "3.10"), "twelve"),
+        (BuildVersions("13.0", "2.9", "3.1"), "base"),
+        (BuildVersions("13.0", "2.9", "3.13"), "base"),
+        (BuildVersions("13.0", "2.9", "3.13", free_threaded=True), "torch"),
+        (BuildVersions("", "", "3.12"), "cpu"),
     ],
 )
 def test_overrides_are_selected_by_system_cuda_torch_and_python(tmp_path, combination, label):
     (tmp_path / "pyproject.toml").write_text(OVERRIDES)
-    assert overrides.applied(config.load({}, tmp_path), combination).label == label
+    assert overrides.apply_matching(config.load({}, tmp_path), combination).label == label
 
 
 def test_a_flag_wins_over_an_override_and_variables_add_up(tmp_path):
     (tmp_path / "pyproject.toml").write_text(OVERRIDES)
 
     def settings(**flags):
-        applied = overrides.applied(config.load(flags, tmp_path), Combination("12.6", "", "3.12"))
+        applied = overrides.apply_matching(config.load(flags, tmp_path), BuildVersions("12.6", "", "3.12"))
         return applied.label, dict(entry.split("=") for entry in applied.build_environment)
 
     assert settings() == ("twelve", {"A": "twelve", "B": "base"})

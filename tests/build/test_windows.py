@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from cuwheel.build import generators, msvc
-from cuwheel.config import Settings
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import pythons
 from cuwheel.results import Toolkit
@@ -51,10 +50,10 @@ def test_a_broken_or_absent_visual_studio_is_one_clear_error(env, tmp_path):
     toolset = msvc.choose(toolkit, "auto", env, True)
     (toolset.studio / "Kits/ucrt/stdio.h").unlink()
     with pytest.raises(MachineError, match="has no Windows SDK"):
-        msvc.activated(toolset, env, tmp_path)
+        msvc.activate(toolset, env, tmp_path)
     shutil.rmtree(toolset.compiler.parents[3] / "include")
     with pytest.raises(MachineError, match=r"(?s)did not set up MSVC 14\.44.*was not found\.$"):
-        msvc.activated(toolset, env, tmp_path)
+        msvc.activate(toolset, env, tmp_path)
     next(tmp_path.rglob("vswhere.exe.all")).unlink()
     with pytest.raises(MachineError, match="exited with 87, and did not list"):
         msvc.choose(toolkit, "auto", env, True)
@@ -66,12 +65,12 @@ def test_a_broken_or_absent_visual_studio_is_one_clear_error(env, tmp_path):
 def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(env, tmp_path, caplog):
     env["PIP_INDEX_URL"] = "http://name:secret@127.0.0.1/"
     caplog.set_level("DEBUG")
-    prompt = msvc.activated(msvc.choose(toolkit_below(tmp_path, 1950), "14.39", env, True), env, tmp_path)
+    prompt = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1950), "14.39", env, True), env, tmp_path)
     assert (prompt["PIP_INDEX_URL"], "PIP_INDEX_URL" in caplog.text) == (env["PIP_INDEX_URL"], False)
     prompt["INCLUDE"] += r";C:\mine"
-    same = msvc.activated(msvc.choose(toolkit_below(tmp_path, 1950), "auto", prompt, True), prompt, tmp_path)
+    same = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1950), "auto", prompt, True), prompt, tmp_path)
     assert (same["INCLUDE"], same["PATH"]) == (prompt["INCLUDE"], prompt["PATH"])
-    other = msvc.activated(msvc.choose(toolkit_below(tmp_path, 1930), "auto", prompt, True), prompt, tmp_path)
+    other = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1930), "auto", prompt, True), prompt, tmp_path)
     assert [("14.29" in other[name], "14.39" in other[name]) for name in ("PATH", "INCLUDE", "LIB")] == [
         (True, False)
     ] * 3
@@ -87,11 +86,11 @@ def test_a_python_is_found_in_a_runners_tool_cache(tmp_path, monkeypatch):
 def test_the_generator_is_ninja_unless_another_is_named(tmp_path):
     studio = "Visual Studio 17 2022"
     project(tmp_path, {"pyproject.toml": f"# not {studio}\n"})
-    assert generators.asked_for(tmp_path, Settings(), {}) == "Ninja"
-    assert generators.asked_for(tmp_path, Settings(), {"CMAKE_GENERATOR": "NMake Makefiles"}) == "NMake Makefiles"
-    assert generators.asked_for(tmp_path, Settings(config_setting=(f"cmake.args=-G{studio}",)), {}) == studio
+    assert generators.requested_generator(tmp_path, (), {}) == "Ninja"
+    assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "NMake Makefiles"}) == "NMake Makefiles"
+    assert generators.requested_generator(tmp_path, [f"cmake.args=-G{studio}"], {}) == studio
     project(tmp_path, {"pyproject.toml": f'[tool.scikit-build]\ncmake.args = ["-G", "{studio}"]\n'})
-    assert generators.asked_for(tmp_path, Settings(), {"CMAKE_GENERATOR": "Ninja"}) == studio
+    assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "Ninja"}) == studio
 
 
 def test_visual_studios_generator_is_led_to_the_toolkit_and_the_toolset(tmp_path):

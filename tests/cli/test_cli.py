@@ -10,7 +10,9 @@ import pytest
 
 from cuwheel import config
 from cuwheel.analysis.rules import SUMMARIES
-from cuwheel.cli.arguments import _FLAGS, COMMANDS
+from cuwheel.cli.arguments import Arguments
+from cuwheel.config.choices import Command
+from cuwheel.config.option import options_of
 from tests.support.errors import NAME, assert_one_error
 from tests.support.kit import EXTENSION, ROOT, extension, library, package, sh, wheel
 
@@ -154,9 +156,10 @@ def test_help_imports_nothing_heavy():
 def test_the_manual_covers_every_rule_flag_and_setting():
     rules, reference = ((ROOT / "docs" / name).read_text() for name in ("rules.md", "reference.md"))
     assert re.findall(r"(?m)^## `(.+)`", rules) == list(SUMMARIES)
-    settings = [name.replace("_", "-") for name in config._DEFAULTS]
-    assert [word for word in (*_FLAGS, *settings) if not re.search(f"`(--)?{word}[` ]", reference)] == []
-    assert [name for name in COMMANDS if f"cuwheel {name}" not in reference] == []
+    keys = [option.key for table in (config.Settings, Arguments) for option in options_of(table).values()]
+    settings_page = (ROOT / "docs/settings.md").read_text()
+    assert [key for key in keys if not re.search(f"`(--)?{key}`", settings_page)] == []
+    assert [name for name in Command if f"cuwheel {name}" not in reference] == []
 
 
 def test_the_locks_hold_hashes_and_no_address():

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from cuwheel.catalog.components import Wanted
-from cuwheel.github import inputs, runner, setup_cuda
+from cuwheel.config.choices import Command
+from cuwheel.github import annotations, inputs, runner, setup_cuda
 from cuwheel.results import Finding, Result, WheelResult
 from tests.support import samples
 from tests.support.acting import launch
@@ -107,8 +108,8 @@ def test_setup_cuda_gives_the_usual_actions_outputs_and_variables(repository, tm
 
 
 def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
-    assert setup_cuda.flags({"sub_packages": "[]"})["components"] is None
-    assert {"cublas", "cufft", "cuobjdump"} <= set(Wanted.of(setup_cuda.flags({})["fallbacks"]["components"]).names)
+    assert setup_cuda.named_components({"sub_packages": "[]"}) == []
+    assert {"cublas", "cufft", "cuobjdump"} <= set(Wanted.of(setup_cuda.DEFAULT_COMPONENTS).names)
 
 
 def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_path):
@@ -193,14 +194,14 @@ def test_in_a_container_with_no_shell_no_root_and_a_tool_cache_that_is_not_its_o
     ],
 )
 def test_the_list_of_wheels(text, wheels):
-    assert inputs.flags("check", {"wheels": text})["subjects"] == wheels
+    assert inputs.to_invocation(Command.CHECK, {"wheels": text}).operands == wheels
 
 
 def test_users_text_cannot_become_a_command_or_an_output(capsys, tmp_path, monkeypatch):
     findings = [
         Finding("missing-library", "error", "a::b,c", None, "100%\n::set-output name=x::y\r##[error]", "fix")
     ] * 12
-    runner.annotate(Result(wheels=[WheelResult("x.whl", findings=findings)], exit_code=1))
+    annotations.annotate(Result(wheels=[WheelResult("x.whl", findings=findings)], exit_code=1))
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 10
     assert (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.github import inputs, planning, tracking
+from cuwheel.github import planning, tracking
 from cuwheel.remote import github_api
 from cuwheel.results import Result
 from cuwheel.results.matrix import Problem, Swept
@@ -109,7 +109,7 @@ def test_a_read_only_token_is_reported_and_a_wrong_one_fails(hub):
 
 def plan(runner="labels: [self-hosted, H100]", **given):
     Path("matrix.yml").write_text(f"runners: [{{gpu: 90, {runner}}}]")
-    return planning.run(inputs.flags("plan", {"file": "matrix.yml", **given}))
+    return planning.run_plan({"file": "matrix.yml", **given})
 
 
 def absence(runner="labels: [self-hosted, H100]", token=TOKEN):

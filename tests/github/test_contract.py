@@ -10,9 +10,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cuwheel.cli.arguments import defaults
+import generated_files
+from cuwheel.cli.arguments import flags_of
+from cuwheel.config import Settings
+from cuwheel.config.choices import Command
+from cuwheel.config.option import options_of
 from cuwheel.github import inputs, setup_cuda
-from cuwheel.github.__main__ import outputs_of
+from cuwheel.github.actions import common_outputs
 from cuwheel.results import Result
 from cuwheel.results.matrix import BuildJob, SmokeJob
 from tests.support.acting import STAND_INS
@@ -32,7 +36,7 @@ OWN_INPUTS = {
         "cuda",
         "sub-packages",
         "non-cuda-sub-packages",
-        *(n.replace("_", "-") for n in setup_cuda._MEANINGLESS),
+        *(n.replace("_", "-") for n in setup_cuda.IGNORED_INPUTS),
     },
 }
 OWN_OUTPUTS = {
@@ -62,8 +66,14 @@ def section(page, title):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_an_actions_inputs_are_its_commands_flags(name):
     action = load(ACTIONS[name])
-    flags = {flag.replace("_", "-") for flag in defaults("toolkit install" if name == "setup-cuda" else name)}
-    known = {*flags, *EVERY, *OWN_INPUTS.get(name, ()), inputs.SUBJECTS.get(name, "wheels"), *inputs.RENAMED}
+    flags = {option.key for option in flags_of(Command("toolkit install" if name == "setup-cuda" else name))}
+    known = {
+        *flags,
+        *EVERY,
+        *OWN_INPUTS.get(name, ()),
+        inputs.OPERAND_INPUTS.get(name, "wheels"),
+        *inputs.RENAMED_INPUTS,
+    }
     assert action["inputs"].keys() - known == set()
     source = "".join(
         path.read_text() for name in ("github", "cli") for path in ROOT.glob(f"scripts/cuwheel/{name}/*.py")
@@ -80,7 +90,7 @@ def test_an_actions_expressions_name_what_exists(name):
     steps = {step["id"]: step for step in action["runs"]["steps"]}
     assert set(re.findall(r"\binputs\.([\w-]+)", text)) <= action["inputs"].keys()
     for step, output in re.findall(r"steps\.([\w-]+)\.outputs\.([\w-]+)", text):
-        assert (step in steps, output in {*outputs_of(Result(), ""), *OWN_OUTPUTS.get(step, ())}) == (True, True)
+        assert (step in steps, output in {*common_outputs(Result(), ""), *OWN_OUTPUTS.get(step, ())}) == (True, True)
     assert all(output["value"].endswith(f".outputs.{key} }}}}") for key, output in action["outputs"].items())
     assert f'sys.argv[1:] = ["{name}"]' in action["runs"]["steps"][0]["run"]
     for step in steps.values():
@@ -91,12 +101,19 @@ def test_an_actions_expressions_name_what_exists(name):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_the_manual_has_each_input_and_output_and_no_other(name):
     action, text = load(ACTIONS[name]), section("action.md", name)
+    settings = {"inputs": {option.key for option in options_of(Settings).values()}, "outputs": set()}
     for kind in ("inputs", "outputs"):
         listed = re.search(rf"(?ms)^{kind.title()}: (.*?)\.$", text)[1]
-        assert sorted(re.findall("`(.*?)`", listed)) == sorted(action[kind].keys() - EVERY - {"cache-dir"})
+        assert sorted(re.findall("`(.*?)`", listed)) == sorted(action[kind].keys() - EVERY - settings[kind])
     described = section("action.md", "Inputs and outputs") + text.partition("Inputs:")[0]
-    described += re.sub("`--", "`", (ROOT / "docs/reference.md").read_text())
+    described += re.sub("`--", "`", (ROOT / "docs/settings.md").read_text())
     assert [key for key in (*action["inputs"], *action["outputs"]) if not re.search(f"`{key}[` ]", described)] == []
+
+
+def test_what_is_made_from_the_table_of_options_is_current():
+    """Each setting is thus an input of its commands' actions. If this fails, run scripts/generate.py."""
+    expected = generated_files.expected_texts()
+    assert [path for path, text in expected.items() if path.read_text("utf-8") != text] == []
 
 
 def test_the_root_action_is_actions_ship():

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from cuwheel.build.finish import finish
+from cuwheel.build.options import FinishOptions
 from cuwheel.config import Settings
+from cuwheel.deps.store import WheelStore
 from tests.patch.test_binaries_windows import signed
 from tests.support import dlls
 from tests.support.kit import unpack
@@ -63,9 +65,10 @@ def test_cudas_dlls_and_those_of_installed_packages_are_never_copied(on_path, tm
     on_path("bin", {name: dlls.dll(name) for name in (*cudas, "msvcp140.dll")})
     on_path("site-packages/torch/lib", {"c10.dll": dlls.dll("c10.dll")})
     binary = dlls.extension({name: ["#1"] for name in (*cudas, "c10.dll", "MSVCP140.dll")})
-    done = finish(dlls.package(tmp_path, binary), tmp_path / "out", Settings(no_index=True))
+    store = WheelStore(Settings(no_index=True).index_options)
+    done = finish(dlls.package(tmp_path, binary), tmp_path / "out", FinishOptions(), store)
     assert copied(done.path) == ["msvcp140"]
-    assert finish(Path(done.path), tmp_path / "again", Settings(no_index=True)).edits == []
+    assert finish(Path(done.path), tmp_path / "again", FinishOptions(), store).edits == []
 
 
 def test_a_namespace_stays_one(offline, wine, on_path, tmp_path):

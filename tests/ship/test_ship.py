@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from cuwheel.build import environment, project
 from cuwheel.build.architectures import Architectures
-from cuwheel.build.compiler import Compiler
+from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.storage.cache import default_root
 from tests.support.kit import MAPS, ROOT, dynamic, member, python, sh, unpack, uv_install
 from tests.support.projects import plain_gemm
@@ -172,7 +172,7 @@ def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
 
 
 def test_components_come_from_the_sources():
-    assert project.components(GEMM) == ["cublas"]
+    assert project.required_components(GEMM) == ["cublas"]
 
 
 def test_only_cuda_folders_leave_the_search_paths(tmp_path):
@@ -183,7 +183,7 @@ def test_only_cuda_folders_leave_the_search_paths(tmp_path):
         tmp_path,
         tmp_path,
         Architectures(()),
-        Compiler(""),
+        HostCompiler(""),
         {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"},
     )
     assert env["LIBRARY_PATH"] == f"{tmp_path}/lib64:{tmp_path}/lib64/stubs:{tmp_path}/conda/lib"

@@ -8,7 +8,11 @@ import json
 import sys
 
 from cuwheel import config, errors, results
-from cuwheel.cli.arguments import parser
+
+try:
+    from cuwheel.cli.parser import make_parser
+except ImportError:  # where the last release has it
+    from cuwheel.cli.arguments import parser as make_parser
 
 FUNCTIONS = [
     "cli.main",
@@ -71,7 +75,7 @@ if __name__ == "__main__":
     names = [*FUNCTIONS, *CLASSES, *classes_of(results), *classes_of(errors)]
     interface = {
         "file": config.__file__,
-        "flags": dict(flags(parser())),
+        "flags": dict(flags(make_parser())),
         "settings": dataclasses.asdict(config.Settings()),
         "python": {name: parameters(named(name)) for name in names},
     }

@@ -73,7 +73,7 @@ def test_a_file_is_replaced_once_its_reader_has_closed_it(tmp_path):
 
 
 def test_a_file_that_stays_open_is_named_unless_it_is_the_caches(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PATIENCE", 0.1)
+    monkeypatch.setattr(files, "_RENAME_WAIT_SECONDS", 0.1)
     cache, record = Cache(tmp_path), Toolkit("13.0", "", "pypi", {})
     cache.put("shelf", "key", record)
     (path,) = tmp_path.glob("shelf/*")
@@ -129,10 +129,14 @@ def test_a_program_is_found_on_the_path_that_it_is_given(monkeypatch):
     assert outcome.output.strip().endswith(str(python.parent))
 
 
-def test_output_and_pips_settings_may_be_in_the_systems_code_page(tmp_path, monkeypatch):
+def test_output_is_text_whatever_its_bytes():
+    assert process.run([*PYTHON, "print('\\xe9'); print('\\u4e16')"]).output == "\xe9\n\u4e16\n"
+    code = "import sys; sys.stdout.buffer.write(b'\\xe9\\r\\n' + '\\u4e16\\n'.encode())"
+    assert process.run([*PYTHON, code]).output == "\ufffd\n\u4e16\n"
+
+
+def test_pips_settings_may_be_in_the_systems_code_page(tmp_path, monkeypatch):
     encoding = "mbcs" if WINDOWS else "utf-8"
-    code = f"import sys; sys.stdout.buffer.write('\\xe9\\r\\n'.encode({encoding!r}) + '\\u4e16\\n'.encode())"
-    assert process.run([*PYTHON, code]).output == "\xe9\n\u4e16\n"
     (tmp_path / "pip.ini").write_text("[global]\ncache-dir = caf\xe9", encoding)
     monkeypatch.setenv("PIP_CONFIG_FILE", "pip.ini")
     assert pipconfig.read()["cache-dir"] == "caf\xe9"

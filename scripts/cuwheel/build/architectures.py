@@ -15,24 +15,26 @@ from cuwheel.util import process
 
 @dataclass(frozen=True)
 class Architectures:
-    """Machine code for each, and PTX for the newest."""
+    """The GPU architectures of a build. It is to have machine code for each, and PTX for the newest."""
 
     names: tuple[str, ...]  # such as 80 and 90a, oldest first
-    mode: Mode = Mode.DEFAULT
+    mode: Mode = Mode.DEFAULT  # how far they overrule the build's own
 
     @classmethod
     def of(cls, asked: Sequence[str], toolkit: Toolkit, force: bool = False) -> "Architectures":
         """Check the architectures against this nvcc. If none is asked for, `native` will stand for all-major."""
         nvcc = toolkit_variables.nvcc(Path(toolkit.root))
-        offered = _offered(nvcc)
+        offered = _list_gpu_codes(nvcc)
         names = set()
         for text in asked or [gpus.ALL_MAJOR]:
             if text.lower() == gpus.ALL_MAJOR:
                 names |= {str(gpu.sm) for gpu in gpus.all_major(offered)}
                 continue
-            name = f"{gpus.parse(text).sm}{gpus.suffix(text)}"
-            if gpus.parse(text).sm not in offered or (gpus.suffix(text) and not _accepts(nvcc, name)):
-                listed = ", ".join(f"sm_{sm}" for sm in offered)
+            sm = gpus.parse(text).sm
+            suffix = gpus.suffix(text)
+            name = f"{sm}{suffix}"
+            if sm not in offered or (suffix and not _nvcc_accepts(nvcc, name)):
+                listed = ", ".join(f"sm_{number}" for number in offered)
                 raise InputError(f"CUDA {toolkit.version} cannot compile for sm_{name}; its nvcc has {listed}")
             names.add(name)
         oldest_first = tuple(sorted(names, key=lambda name: (int(name.rstrip("af")), name)))
@@ -51,10 +53,13 @@ class Architectures:
 
     @property
     def for_cmake(self) -> str:
-        return ";".join([*(f"{name}-real" for name in self.names[:-1]), *self.names[-1:]])
+        """Return them as a value of CMAKE_CUDA_ARCHITECTURES, such as `80-real;90`. `-real` means no PTX."""
+        without_ptx = [f"{name}-real" for name in self.names[:-1]]
+        return ";".join([*without_ptx, *self.names[-1:]])
 
     @property
     def for_torch(self) -> str:
+        """Return them as a value of TORCH_CUDA_ARCH_LIST, such as `8.0;9.0+PTX`."""
         dotted = (re.sub(r"(\d[af]?)$", r".\1", name) for name in self.names)
         return ";".join(dotted) + "+PTX"
 
@@ -67,10 +72,12 @@ class Architectures:
 
     @property
     def nvcc_flags(self) -> list[str]:
+        """Return nvcc's -gencode flags for those that were asked for."""
         return gencode_flags(list(self.asked))
 
 
-def _offered(nvcc: Path) -> list[int]:
+def _list_gpu_codes(nvcc: Path) -> list[int]:
+    """Return the numbers of the architectures that nvcc compiles for."""
     outcome = process.run([nvcc, "--list-gpu-code"], logged=False)
     offered = sorted(set(map(int, re.findall(r"sm_(\d+)", outcome.output))))
     if outcome.code or not offered:
@@ -78,5 +85,6 @@ def _offered(nvcc: Path) -> list[int]:
     return offered
 
 
-def _accepts(nvcc: Path, name: str) -> bool:
+def _nvcc_accepts(nvcc: Path, name: str) -> bool:
+    """Return whether nvcc takes a name with a suffix, such as 90a. Only its --help lists those."""
     return f"sm_{name}'" in process.run([nvcc, "--help"], logged=False).output

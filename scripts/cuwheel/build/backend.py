@@ -1,4 +1,4 @@
-"""Build one wheel, for one Python, through the project's PEP 517 backend."""
+"""Run a project's PEP 517 build backend for one job, through `uv build`."""
 
 import logging
 import os
@@ -12,10 +12,11 @@ from packaging.requirements import Requirement
 from cuwheel.build import environment, parallelism, pyproject, torch_choice
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.isolation import BuildEnvironment
+from cuwheel.build.job import Job
 from cuwheel.build.templates import Placeholders
-from cuwheel.config import Settings
-from cuwheel.deps.torch_builds import TorchBuild
-from cuwheel.host.pythons import Python
+from cuwheel.build.toolchain import prepare_toolchain
+from cuwheel.build.workspace import plain_scratch
+from cuwheel.deps.store import WheelStore
 from cuwheel.remote.uv import Uv
 from cuwheel.storage.files import remove_tree
 
@@ -24,104 +25,130 @@ _NINJA = Requirement("ninja")  # without it, torch's builder compiles one file a
 _PIP = Requirement("pip")  # so that `pip install` in --before-build means this environment
 
 
-@dataclass
-class Backend:
-    """One build. Its `placeholders` learn torch's C++ ABI once that is installed."""
+@dataclass(frozen=True)
+class RawWheel:
+    """A wheel as the backend wrote it, with what became known while it was built."""
 
-    project: Path
-    python: Python
-    settings: Settings
-    torch: TorchBuild | None
-    placeholders: Placeholders
-    build_log: BuildLog
-    scratch: Path
+    path: Path  # in a folder of its own, beside the build's log
+    compiler: str  # a description of the host compiler
+    placeholders: Placeholders  # the job's, now with the C++ ABI of the installed torch
+    scratch: Path  # the build's temporary folder, which is gone, and which a binary's search path may still name
 
-    def build_wheel(self, toolchain: Mapping[str, str], folder: Path) -> Path:
-        """Return the wheel, which the backend writes into `folder`. `toolchain` is the environment of the compilers."""
-        jobs = self.settings.jobs or parallelism.default_jobs(with_torch=self.torch is not None)
-        env = environment.for_a_fresh_start(self.scratch, self.settings.config_setting)
-        env |= environment.for_jobs(jobs)
-        env |= toolchain
-        if self.settings.jobs:  # the flag wins over the caller's variables, and the default does not
-            env |= environment.for_jobs(jobs)
-        leftovers = self.project / environment.SETUPTOOLS_FOLDER
-        remove_tree(leftovers)
+
+def run_backend(job: Job, store: WheelStore, build_log: BuildLog) -> RawWheel:
+    """Set up the compilers and the build's requirements, and build the job's wheel."""
+    folder_name = f"python{job.python.version}"
+    if job.python.free_threaded:
+        folder_name += "t"
+    with plain_scratch(store.cache) as scratch, prepare_toolchain(job, store.options, scratch) as toolchain:
+        run = _BackendRun(job, store.uv, build_log, scratch)
+        path = run.build_wheel(toolchain.env, build_log.path.parent / folder_name)
+    return RawWheel(path, toolchain.description, run.placeholders, scratch)
+
+
+class _BackendRun:
+    """One run of the backend. uv isolates the build, unless it needs more than the backend declares."""
+
+    def __init__(self, job: Job, uv: Uv, build_log: BuildLog, scratch: Path) -> None:
+        self.placeholders = job.placeholders
+        self._job = job
+        self._options = job.options
+        self._uv = uv
+        self._build_log = build_log
+        self._scratch = scratch
+        self._parallel_jobs = job.options.jobs or parallelism.default_jobs(with_torch=job.torch is not None)
+        self._own_environment: BuildEnvironment | None = None
+        needs_more = job.torch or job.options.build_requires or job.options.before_build
+        if needs_more and not job.options.no_build_isolation:
+            self._own_environment = BuildEnvironment(
+                scratch / "env", uv, job.options.build_constraint, job.torch, build_log
+            )
+
+    def build_wheel(self, toolchain_env: Mapping[str, str], folder: Path) -> Path:
+        """Return the wheel, which the backend writes into `folder`."""
+        env = environment.for_a_fresh_start(self._scratch, self._options.config_setting)
+        env |= environment.for_jobs(self._parallel_jobs)
+        env |= toolchain_env
+        if self._options.jobs:  # the flag wins over the caller's variables, and the default does not
+            env |= environment.for_jobs(self._parallel_jobs)
+        setuptools_folder = self._job.project / environment.SETUPTOOLS_FOLDER
+        remove_tree(setuptools_folder)
         try:
-            python, env = self._prepare(env, jobs)
-            return self._run_uv_build(python, env, jobs, folder)
+            if self._own_environment:
+                env = self._prepare_own_environment(self._own_environment, env)
+                return self._run_uv_build(self._own_environment.python, env, folder)
+            env = self._prepare_given_python(env)
+            return self._run_uv_build(self._job.python.path, env, folder)
         finally:
-            remove_tree(leftovers)
+            remove_tree(setuptools_folder)
 
-    def _prepare(self, env: dict[str, str], jobs: int) -> tuple[str, dict[str, str]]:
-        """Install what the build needs and run --before-build. Return the Python and the variables to build with."""
-        python = self.python.path
-        isolated = self._environment()
-        if isolated:
-            isolated.create(python)
-            python = isolated.python
-            env = isolated.activated(env)
-            isolated.install([_NINJA] if self.torch else [], env)
-        elif self.settings.before_build:  # so that its `python` is the one that builds
-            env["PATH"] = os.pathsep.join([os.path.dirname(python), env["PATH"]])
-        if self.torch:
-            cxx11_abi = torch_choice.ask(python, env, self.scratch).cxx11_abi
-            self.placeholders = replace(self.placeholders, cxx11_abi=cxx11_abi)
-        for entry in self.settings.build_environment:
-            name, _, value = entry.partition("=")
-            env[name.upper() if sys.platform == "win32" else name] = self.placeholders.fill(value, name)
-        if isolated:
-            more = pyproject.requirements(self.settings.build_requires, "--build-requires")
-            if self.settings.before_build:
-                more.append(_PIP)
-            isolated.install(more, env)
+    def _prepare_own_environment(self, venv: BuildEnvironment, env: dict[str, str]) -> dict[str, str]:
+        """Install what the build needs and run --before-build. Return the variables to build with."""
+        venv.create(self._job.python.path)
+        env = venv.activate(env)
+        if self._job.torch:
+            venv.install([_NINJA], env)  # torch itself comes with every install
+        env |= self._users_variables(venv.python, env)
+        requirements = pyproject.parse_requirements(self._options.build_requires, "--build-requires")
+        if self._options.before_build:
+            requirements.append(_PIP)
+        venv.install(requirements, env)
         self._run_before_build(env)
-        if isolated:
-            isolated.require_same_torch()
-            isolated.install_backend(self.project, self._config_settings(jobs), env)
-        return python, env
+        venv.require_same_torch()
+        venv.install_backend(self._job.project, self._config_settings(), env)
+        return env
 
-    def _environment(self) -> BuildEnvironment | None:
-        """Return an environment of cuwheel's own, unless uv's will do or the user wants none."""
-        if not self._has_own_environment:
-            return None
-        uv = Uv(self.settings.index_options)
-        return BuildEnvironment(self.scratch / "env", uv, self.settings.build_constraint, self.torch, self.build_log)
+    def _prepare_given_python(self, env: dict[str, str]) -> dict[str, str]:
+        """Run --before-build with the job's Python as it is. Return the variables to build with."""
+        python = self._job.python.path
+        if self._options.before_build:  # so that its `python` is the one that builds
+            env["PATH"] = os.pathsep.join([os.path.dirname(python), env["PATH"]])
+        env |= self._users_variables(python, env)
+        self._run_before_build(env)
+        return env
 
-    @property
-    def _has_own_environment(self) -> bool:
-        needs_more = bool(self.torch or self.settings.build_requires or self.settings.before_build)
-        return needs_more and not self.settings.no_build_isolation
+    def _users_variables(self, python: str, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables of --build-environment. The installed torch is first asked for {cxx11_abi}."""
+        if self._job.torch:
+            installed_torch = torch_choice.inspect_installed(python, env, self._scratch)
+            self.placeholders = replace(self.placeholders, cxx11_abi=installed_torch.cxx11_abi)
+        variables = {}
+        for entry in self._options.build_environment:
+            name, _, template = entry.partition("=")
+            value = self.placeholders.fill(template, name)
+            if sys.platform == "win32":
+                name = name.upper()
+            variables[name] = value
+        return variables
 
     def _run_before_build(self, env: Mapping[str, str]) -> None:
         """Run the command in the project's folder. Of several lines, the first that fails ends it."""
-        if not self.settings.before_build:
+        if not self._options.before_build:
             return
-        command = self.placeholders.fill_command(self.settings.before_build, "--before-build")
+        command = self.placeholders.fill_command(self._options.before_build, "--before-build")
         if sys.platform == "win32":
             command = " && ".join(line for line in command.splitlines() if line.strip())
         else:
             command = f"set -e\n{command}"
         log.info("running --before-build")
-        self.build_log.run("--before-build", command, env, self.project)
+        self._build_log.run("--before-build", command, env, self._job.project)
 
-    def _config_settings(self, jobs: int) -> list[str]:
+    def _config_settings(self) -> list[str]:
         """Return the user's settings for the backend, and the jobs for meson, which reads no variable for that."""
-        given = list(self.settings.config_setting)
-        is_meson = pyproject.build_system(self.project).backend == "mesonpy"
-        if is_meson and not any(one.startswith("compile-args=-j") for one in given):
-            given.append(f"compile-args=-j{jobs}")
-        return given
+        config_settings = list(self._options.config_setting)
+        is_meson = pyproject.build_system(self._job.project).backend == "mesonpy"
+        if is_meson and not any(setting.startswith("compile-args=-j") for setting in config_settings):
+            config_settings.append(f"compile-args=-j{self._parallel_jobs}")
+        return config_settings
 
-    def _run_uv_build(self, python: str, env: Mapping[str, str], jobs: int, folder: Path) -> Path:
-        flags = [f"--config-setting={one}" for one in self._config_settings(jobs)]
-        flags += [f"--build-constraints={Path(path).absolute().as_uri()}" for path in self.settings.build_constraint]
-        if self.settings.no_build_isolation or self._has_own_environment:
+    def _run_uv_build(self, python: str, env: Mapping[str, str], folder: Path) -> Path:
+        flags = ["--wheel", "--no-create-gitignore", "--python", python, "--out-dir", str(folder)]
+        flags += [f"--config-setting={setting}" for setting in self._config_settings()]
+        flags += [f"--build-constraints={Path(path).absolute().as_uri()}" for path in self._options.build_constraint]
+        if self._options.no_build_isolation or self._own_environment:
             flags.append("--no-build-isolation")
-        log.info("compiling for Python %s", self.python.version)
-        arguments = ("--wheel", "--no-create-gitignore", "--python", python, "--out-dir", str(folder), *flags)
-        outcome = Uv(self.settings.index_options).run(
-            "build", *arguments, self.project, env=env, on_line=self.build_log.add
-        )
+        log.info("compiling for Python %s", self._job.python.version)
+        outcome = self._uv.run("build", *flags, self._job.project, env=env, on_line=self._build_log.add)
         if outcome.code:
-            raise self.build_log.failure("the build", outcome)
+            raise self._build_log.failure("the build", outcome)
         return next(folder.glob("*.whl"))

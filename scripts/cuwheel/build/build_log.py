@@ -11,14 +11,13 @@ from typing import TextIO
 
 from cuwheel.build import diagnosis
 from cuwheel.errors import CuwheelError, MachineError, StepError
-from cuwheel.storage.cache import Cache
-from cuwheel.storage.files import remove_tree
+from cuwheel.storage.cache import Cache, remove_older_folders
 from cuwheel.util import process
 
 log = logging.getLogger(__name__)
 _KEPT_SECONDS = 14 * 24 * 3600
-_COUNTER = re.compile(r"\s*\[ *(\d+/\d+|\d+%)\] ")  # ninja's and make's
-_SOURCE = re.compile(r"(?:^|\s)-c\s+\S*?([\w.+-]+\.(?:cu|cpp|cxx|cc|c))(?:\s|$)")
+_PROGRESS_COUNTER = re.compile(r"\s*\[ *(\d+/\d+|\d+%)\] ")  # ninja's [3/40] and make's [ 7%]
+_COMPILED_SOURCE = re.compile(r"(?:^|\s)-c\s+\S*?([\w.+-]+\.(?:cu|cpp|cxx|cc|c))(?:\s|$)")
 _NETWORK_OR_DISK = re.compile(r"Failed to (fetch|download)|No space left on device|not enough space on the disk")
 
 
@@ -35,37 +34,34 @@ class BuildLog:
         with contextlib.suppress(OSError, ValueError):  # a full disk fails the build too, and that error says more
             self._stream.write(line)
             self._stream.flush()
-        if counter := _COUNTER.match(line):
+        if counter := _PROGRESS_COUNTER.match(line):
             log.info("compiling, %s", counter[1].replace("/", " of "), extra={"echo": True})
-        elif source := _SOURCE.search(line):
+        elif source := _COMPILED_SOURCE.search(line):
             log.info("compiling %s", source[1], extra={"echo": True})
 
-    def run(self, what: str, command: Sequence[str] | str, env: Mapping[str, str], folder: Path) -> None:
-        """Run a command as part of the build, and raise an error if it fails."""
+    def run(self, name: str, command: Sequence[str] | str, env: Mapping[str, str], folder: Path) -> None:
+        """Run a command as part of the build, and raise an error that calls it `name` if it fails."""
         outcome = process.run(command, env=env, cwd=folder, on_line=self.add)
         if outcome.code:
-            raise self.failure(what, outcome)
+            raise self.failure(name, outcome)
 
-    def failure(self, what: str, outcome: process.ProcessResult) -> CuwheelError:
+    def failure(self, name: str, outcome: process.ProcessResult) -> CuwheelError:
         """Return the error for a failed command: its first real error, a fix if one is known, and this file's path."""
-        lines = [f"{what} failed:"]
+        lines = [f"{name} failed:"]
         lines += [f"  {line}" for line in diagnosis.excerpt(outcome.output) or [f"it {outcome.ending}"]]
-        if fix := diagnosis.fix(outcome.output, self._components):
+        if fix := diagnosis.suggest_fix(outcome.output, self._components):
             lines.append(f"fix: {fix}")
         lines.append(f"the whole log: {self.path}")
-        kind = MachineError if _NETWORK_OR_DISK.search(outcome.output) else StepError
-        return kind("\n".join(lines))
+        error_class = MachineError if _NETWORK_OR_DISK.search(outcome.output) else StepError
+        return error_class("\n".join(lines))
 
 
 @contextlib.contextmanager
-def opened(cache: Cache, project: Path, components: Sequence[str]) -> Iterator[BuildLog]:
+def open_log(cache: Cache, project: Path, components: Sequence[str]) -> Iterator[BuildLog]:
     """Yield a new log. `components` are those that were asked of the toolkit, which a fix must repeat."""
     parent = cache.root / "builds"
     parent.mkdir(parents=True, exist_ok=True)
-    for old in parent.iterdir():
-        with contextlib.suppress(OSError):
-            if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
-                remove_tree(old)
+    remove_older_folders(parent, _KEPT_SECONDS)
     name = re.sub(r"[^\w.-]", "_", project.resolve().name)[:40]
     folder = Path(tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=parent))
     with (folder / "build.log").open("w", encoding="utf-8") as stream:

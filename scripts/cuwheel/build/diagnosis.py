@@ -26,6 +26,7 @@ _AFTERMATH = re.compile(
     r"|error: (command |Failed to build)|compilation terminated|\d+ errors? detected|-- Configuring incomplete"
     r"|A full log can be found|\s*(\u00d7|hint:|\u251c|\u2570)"
 )
+# What a compiler prints before an error, to say where it is.
 _CONTEXT = re.compile(r"In file included from |\s+from \S+:\d+|\S+: In (function|member|instantiation|constructor)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _MOST_LINES = 12
@@ -37,24 +38,30 @@ _MISSING_LIBRARY = re.compile(
     r"|CUDA::(\w+)|requested CUDA module '([\w+-]+)'|library '([\w+-]+)' not found"
 )
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
-_ARCHITECTURE = re.compile(r"Unsupported gpu architecture|Unknown CUDA arch|not defined for option 'gpu-architecture'")
+_UNKNOWN_ARCHITECTURE = re.compile(
+    r"Unsupported gpu architecture|Unknown CUDA arch|not defined for option 'gpu-architecture'"
+)
 _OUT_OF_MEMORY = re.compile(r"^Killed$|Killed signal|died due to signal 9|out of (heap )?memory", re.MULTILINE)
 
 
 def excerpt(output: str) -> list[str]:
     """Return the first error with the lines that explain it, or the end of the output if none is recognised."""
     lines = _COLOUR.sub("", output).strip().splitlines()
-    for at, line in enumerate(lines):
+    chosen = lines[-_MOST_LINES:]
+    for error_index, line in enumerate(lines):
         if error := _ERROR.search(line):
-            chosen = _exception(lines, at) if error["exception"] else _diagnostic(lines, at)
+            start = (
+                _start_of_last_frame(lines, error_index)
+                if error["exception"]
+                else _start_of_context(lines, error_index)
+            )
+            chosen = [*lines[start:error_index], *_until_aftermath(lines, error_index)]
             break
-    else:
-        chosen = lines[-_MOST_LINES:]
-    return [_shortened(line) for line in chosen if line.strip()]
+    return [_shorten(line) for line in chosen if line.strip()]
 
 
-def fix(output: str, components: Sequence[str]) -> str:
-    """Return what cures the first error, or an empty string. `components` are those that were asked for."""
+def suggest_fix(output: str, components: Sequence[str]) -> str:
+    """Return advice for the first error, or an empty string. `components` are those that were asked for."""
     text = "\n".join(excerpt(output))
     if lacking := _lacking_component(text):
         name, component = lacking
@@ -65,38 +72,38 @@ def fix(output: str, components: Sequence[str]) -> str:
         if module[1] == "torch":
             return "give --torch with a version, such as --torch 2.9"
         return f"give the package that has {module[1]} with --build-requires"
-    if _ARCHITECTURE.search(text):
+    if _UNKNOWN_ARCHITECTURE.search(text):
         return "the build names an architecture that this CUDA or torch lacks; give --arch with --force-arch"
     if _OUT_OF_MEMORY.search(text):
         return "a compiler may have run out of memory; give fewer --jobs"
     return ""
 
 
-def _exception(lines: list[str], at: int) -> list[str]:
-    """Return a Python exception, and the last frame of its traceback."""
-    frames = [number for number in range(max(at - 6, 0), at) if lines[number].startswith('  File "')]
-    start = frames[-1] if frames else at
-    return [*lines[start:at], *_until_aftermath(lines, at)]
+def _start_of_last_frame(lines: list[str], error_index: int) -> int:
+    """Return where the last frame of the traceback before a Python exception starts, if it is near."""
+    frames = [number for number in range(max(error_index - 6, 0), error_index) if lines[number].startswith('  File "')]
+    return frames[-1] if frames else error_index
 
 
-def _diagnostic(lines: list[str], at: int) -> list[str]:
-    """Return a compiler's error, with the includes or the function that it is in."""
-    start = at
-    while start > max(at - 3, 0) and _CONTEXT.match(lines[start - 1]):
+def _start_of_context(lines: list[str], error_index: int) -> int:
+    """Return where the few lines start that name the includes or the function which a compiler's error is in."""
+    start = error_index
+    while start > max(error_index - 3, 0) and _CONTEXT.match(lines[start - 1]):
         start -= 1
-    return [*lines[start:at], *_until_aftermath(lines, at)]
+    return start
 
 
-def _until_aftermath(lines: list[str], at: int) -> list[str]:
-    chosen = [lines[at]]
-    for line in lines[at + 1 : at + _MOST_LINES]:
+def _until_aftermath(lines: list[str], error_index: int) -> list[str]:
+    """Return the error's line and those after it that still belong to it."""
+    chosen = [lines[error_index]]
+    for line in lines[error_index + 1 : error_index + _MOST_LINES]:
         if _AFTERMATH.match(line) or "warning" in line.lower():
             break
         chosen.append(line)
     return chosen
 
 
-def _shortened(line: str) -> str:
+def _shorten(line: str) -> str:
     if len(line) <= _MOST_CHARACTERS:
         return line
     half = _MOST_CHARACTERS // 2

@@ -1,4 +1,7 @@
-"""The variables under which a build finds the chosen toolkit, and no other."""
+"""Make the environment variables under which a build finds the chosen toolkit, and no other.
+
+`inherited` is the environment that the build would otherwise have, and `host` its C++ compiler.
+"""
 
 import os
 import re
@@ -12,22 +15,23 @@ from pathlib import Path
 from cuwheel.build import nvcc_shim, toolkit_view
 from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
-from cuwheel.build.compiler import Compiler
+from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.build.nvcc_shim import Mode
 from cuwheel.host import toolkit_variables
 from cuwheel.util import process
 
-_SEARCH_PATHS = (
+_SEARCH_PATHS: tuple[str, ...] = (
     "LD_LIBRARY_PATH",
     "LIBRARY_PATH",
     "CPATH",
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",
     "CMAKE_PREFIX_PATH",
-    *(("INCLUDE", "LIB") if sys.platform == "win32" else ()),
 )
+if sys.platform == "win32":
+    _SEARCH_PATHS += ("INCLUDE", "LIB")
 _SIGNS_OF_CUDA = ("libcudart.so*", "cudart.lib", "cuda_runtime.h", "nvcc", "nvcc.exe", "bin/nvcc", "bin/nvcc.exe")
-_PATH_FLAG = "--orig_src_path_name"
+_PATH_FLAG = "--orig_src_path_name"  # of the tools that nvcc runs
 _ZIP_EPOCH = "315532800"  # 1980, the earliest date that a zip can hold
 _TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
@@ -36,20 +40,20 @@ SETUPTOOLS_FOLDER = ".cuwheel-build"
 
 
 def for_cuda(
-    root: Path, project: Path, architectures: Architectures, host: Compiler, inherited: Mapping[str, str]
+    root: Path, project: Path, architectures: Architectures, host: HostCompiler, inherited: Mapping[str, str]
 ) -> dict[str, str]:
     """Return the environment of a build with the toolkit, or the view of it, at `root`."""
     env = _without_other_cuda(host, inherited)
-    env = _nvcc_launcher(root, architectures, inherited) | env
+    env = _nvcc_launcher_variables(root, architectures, inherited) | env
     env |= toolkit_variables.roots(root)
     env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
     env |= architectures.variables
     env.setdefault("TORCH_CUDA_ARCH_LIST", architectures.for_torch)  # torch would ask the build machine's GPU
-    env |= _cmake_toolchain(architectures.mode.value, architectures.for_cmake, inherited)
+    env |= _cmake_toolchain_variables(architectures.mode.value, architectures.for_cmake, inherited)
     _prepend(env, "PATH", toolkit_variables.folders(root)["PATH"])
     if sys.platform != "win32":
         _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
-    flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_without_paths(root, project, env)]
+    flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_reproducibility_flags(root, project, env)]
     if sys.platform == "win32" and not projects.chooses_architectures(project):  # elsewhere the shim adds them
         flags += architectures.nvcc_flags
     if flags:
@@ -57,7 +61,7 @@ def for_cuda(
     return env
 
 
-def for_cpu(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
+def for_cpu(host: HostCompiler, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the environment of a build that finds no toolkit and no GPU, as far as variables can hide them."""
     env = _without_other_cuda(host, inherited)
     for name in (*toolkit_variables.roots(Path()), "CUDAHOME"):
@@ -65,7 +69,7 @@ def for_cpu(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
         env.pop(name.upper(), None)
     env["PATH"] = _without_cuda_folders(env["PATH"])
     env |= {"FORCE_CUDA": "0", "CUDA_VISIBLE_DEVICES": "-1"}
-    return env | _cmake_toolchain("cpu-only", "", inherited)
+    return env | _cmake_toolchain_variables("cpu-only", "", inherited)
 
 
 def for_jobs(jobs: int) -> dict[str, str]:
@@ -83,8 +87,9 @@ def for_a_fresh_start(scratch: Path, config_settings: Sequence[str]) -> dict[str
     return env
 
 
-def _without_other_cuda(host: Compiler, inherited: Mapping[str, str]) -> dict[str, str]:
-    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, "PATH": os.defpath, **_compiler_cache(inherited), **inherited}
+def _without_other_cuda(host: HostCompiler, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return the inherited environment with the host compiler, and with no toolkit on its search paths."""
+    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, "PATH": os.defpath, **_compiler_cache_variables(inherited), **inherited}
     env |= host.variables
     if host.folder:
         _prepend(env, "PATH", [str(host.folder)])
@@ -96,14 +101,14 @@ def _without_other_cuda(host: Compiler, inherited: Mapping[str, str]) -> dict[st
 
 def _without_cuda_folders(search_path: str) -> str:
     folders = search_path.split(os.pathsep)
-    return os.pathsep.join(folder for folder in folders if folder and not _is_only_cuda(Path(folder)))
+    return os.pathsep.join(folder for folder in folders if folder and not _is_toolkit_folder(Path(folder)))
 
 
 def _prepend(env: dict[str, str], name: str, folders: Sequence[str]) -> None:
     env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
 
 
-def _cmake_toolchain(mode: str, architectures: str, inherited: Mapping[str, str]) -> dict[str, str]:
+def _cmake_toolchain_variables(mode: str, architectures: str, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that make CMake read toolchain.cmake, and that it reads."""
     return {
         "CMAKE_TOOLCHAIN_FILE": _TOOLCHAIN.as_posix(),
@@ -113,19 +118,22 @@ def _cmake_toolchain(mode: str, architectures: str, inherited: Mapping[str, str]
     }
 
 
-def _without_paths(root: Path, project: Path, env: Mapping[str, str]) -> list[str]:
-    """nvcc puts a hash of a source's full path into the names of its private kernels, unless it is given another path.
+def _reproducibility_flags(root: Path, project: Path, env: Mapping[str, str]) -> list[str]:
+    """Return the flags that make a build the same in any folder.
 
+    nvcc puts a hash of a source's full path into the names of its private kernels, unless it is given another path.
     The file's name goes in too, and keeps the sources apart if no two share one.
     """
     nvcc = root / "bin" / "nvcc"
     if projects.repeats_cuda_names(project) or not nvcc.exists():  # as on Windows, where this is untried
         return []
     steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env, logged=False).output
-    return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")] if _PATH_FLAG in steps else []
+    if _PATH_FLAG not in steps:
+        return []
+    return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")]
 
 
-def _cache_program(inherited: Mapping[str, str]) -> str:
+def _find_compiler_cache(inherited: Mapping[str, str]) -> str:
     """Return sccache or ccache. On Windows, a ccache on PATH is most often Perl's old one, which cannot run nvcc."""
     names = ["sccache"] if sys.platform == "win32" else ["sccache", "ccache"]
     for name in names:
@@ -134,22 +142,24 @@ def _cache_program(inherited: Mapping[str, str]) -> str:
     return ""
 
 
-def _compiler_cache(inherited: Mapping[str, str]) -> dict[str, str]:
+def _compiler_cache_variables(inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that make CMake use a compiler cache. The user's own values win over these."""
-    program = _cache_program(inherited)
+    program = _find_compiler_cache(inherited)
     if not program:
         return {}
     return {
-        **{f"CMAKE_{language}_COMPILER_LAUNCHER": program for language in ("C", "CXX", "CUDA")},
+        "CMAKE_C_COMPILER_LAUNCHER": program,
+        "CMAKE_CXX_COMPILER_LAUNCHER": program,
+        "CMAKE_CUDA_COMPILER_LAUNCHER": program,
         "CCACHE_NOHASHDIR": "1",  # a backend builds in a new folder each time
         "CCACHE_COMPILERCHECK": "%compiler% --version",
     }
 
 
-def _nvcc_launcher(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
+def _nvcc_launcher_variables(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that put a compiler cache, or on Windows the shim, between torch's builder and nvcc."""
     nvcc = toolkit_variables.nvcc(root)
-    program = _cache_program(inherited)
+    program = _find_compiler_cache(inherited)
     if sys.platform == "win32" and architectures.mode is Mode.FORCE:
         command = toolkit_view.shim_command(Path(nvcc_shim.__file__), nvcc, architectures)
         return {"PYTORCH_NVCC": subprocess.list2cmdline(command)}
@@ -165,7 +175,7 @@ def _nvcc_launcher(root: Path, architectures: Architectures, inherited: Mapping[
     }
 
 
-def _is_only_cuda(folder: Path) -> bool:
-    """A toolkit's folder, as opposed to a general prefix, such as conda's, that the build may need for more."""
-    named = any(re.fullmatch(r"cuda(-?toolkit)?[-_]?[\d.]*", part.lower()) for part in folder.parts)
-    return named and any(any(folder.glob(sign)) for sign in _SIGNS_OF_CUDA)
+def _is_toolkit_folder(folder: Path) -> bool:
+    """Return whether it is a toolkit's folder, and not a general prefix such as conda's, which a build may need."""
+    is_named_for_cuda = any(re.fullmatch(r"cuda(-?toolkit)?[-_]?[\d.]*", part.lower()) for part in folder.parts)
+    return is_named_for_cuda and any(any(folder.glob(sign)) for sign in _SIGNS_OF_CUDA)

@@ -20,70 +20,81 @@ _WORDS = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
 
 @dataclass(frozen=True)
 class Identity:
+    """What sets a wheel apart from the same project's wheels for another CUDA or torch."""
+
     label: str = ""  # the local version, such as cu128
-    name_suffix: str = ""
+    name_suffix: str = ""  # what is added to the package's name, such as cu12
 
     @classmethod
     def of(cls, label: str, name_suffix: str) -> "Identity":
         """Check both texts, whose placeholders are filled in. A `+` or `-` in front of them is optional."""
-        label = _words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
-        name_suffix = _words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
+        label = _checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
+        name_suffix = _checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
         return cls(re.sub("[_-]", ".", label), re.sub("[_.]", "-", name_suffix))
 
 
-def planned(archive: Archive, listing: Listing, identity: Identity, requires: list[str]) -> tuple[Rewrite, list[Edit]]:
+def plan_metadata(
+    archive: Archive, listing: Listing, identity: Identity, requires: list[str]
+) -> tuple[Rewrite, list[Edit]]:
     """Return the rewrite that gives a wheel this identity and these requirements, and its description."""
-    member = f"{listing.dist_info}/METADATA"
-    original = archive.read(member)
+    metadata_file = f"{listing.dist_info}/METADATA"
+    original = archive.read(metadata_file)
     old_name = str(BytesHeaderParser().parsebytes(original).get("Name", listing.name)).strip()
-    name = _suffixed(old_name, identity.name_suffix)
-    version = _labelled(listing.version, identity.label)
-    requires = [_for_new_name(line, old_name, name) for line in requires]
+    name = _add_suffix(old_name, identity.name_suffix)
+    version = _add_label(listing.version, identity.label)
+    requires = [_rename_in_requirement(line, old_name, name) for line in requires]
     text = original
     edits = []
     if name != old_name:
         text = metadata.with_field(text, "Name", [name])
-        edits.append(Edit(member, f"rename the package to {name}", "name-suffix"))
+        edits.append(Edit(metadata_file, f"rename the package to {name}", "name-suffix"))
     if version != listing.version:
         text = metadata.with_field(text, "Version", [str(version)])
-        edits.append(Edit(member, f"set the version to {version}", "label"))
+        edits.append(Edit(metadata_file, f"set the version to {version}", "label"))
     is_renamed = bool(edits)
     if added := [line for line in requires if line not in listing.requires]:
         text = metadata.with_field(text, "Requires-Dist", requires)
-        edits += [Edit(member, f"require {line}", "it is built against that") for line in added]
-    rewrite = Rewrite(listing.filename, files={member: text} if edits else {})
+        edits += [Edit(metadata_file, f"require {line}", "it is built against that") for line in added]
+    rewrite = Rewrite(listing.filename)
+    if edits:
+        rewrite.files[metadata_file] = text
     if is_renamed:
         stem = f"{canonicalize_name(name).replace('-', '_')}-{version}"
-        rewrite.filename = f"{stem}-{listing.filename.split('-', 2)[2]}"
+        _old_name, _old_version, tags = listing.filename.split("-", 2)
+        rewrite.filename = f"{stem}-{tags}"
         folders = {path.partition("/")[0] for path in listing.files if "/" in path}
         rewrite.renamed = {folder: f"{stem}.data" for folder in folders if folder.endswith(".data")}
         rewrite.renamed[listing.dist_info] = f"{stem}.dist-info"
     return rewrite, edits
 
 
-def _words(text: str, flag: str, example: str) -> str:
+def _checked_words(text: str, flag: str, example: str) -> str:
+    """Return the text in lower case, and refuse one that could not stand in a version or a name."""
     words = text.lower().replace(";", ".")  # as `{arch}` has them
     if words and not _WORDS.fullmatch(words):
         raise InputError(f"{flag} gives {text!r}; it may have letters and digits with dots between, such as {example}")
     return words
 
 
-def _suffixed(name: str, suffix: str) -> str:
+def _add_suffix(name: str, suffix: str) -> str:
     if not suffix or canonicalize_name(name).endswith(f"-{suffix}"):
         return name
     return f"{name}-{suffix}"
 
 
-def _labelled(version: Version, label: str) -> Version:
+def _add_label(version: Version, label: str) -> Version:
     """Return the version with the label. One that the project gave it, such as a commit's hash, stays in front."""
-    if not label or f".{Version(f'0+{label}').local}." in f".{version.local}.":
+    if not label:
+        return version
+    normalised_label = Version(f"0+{label}").local
+    if f".{normalised_label}." in f".{version.local}.":  # the project has put it there itself
         return version
     if version.local:
         return Version(f"{version}.{label}")
     return Version(f"{version}+{label}")
 
 
-def _for_new_name(line: str, old_name: str, name: str) -> str:
+def _rename_in_requirement(line: str, old_name: str, name: str) -> str:
     """Return a requirement, changed if it is on the package itself, as an extra that gathers others is."""
     requirement = Requirement(line)
     if name == old_name or canonicalize_name(requirement.name) != canonicalize_name(old_name):

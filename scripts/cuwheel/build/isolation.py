@@ -23,26 +23,31 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BuildEnvironment:
+    """A virtual environment that cuwheel fills itself, in place of the one that `uv build` would make."""
+
     folder: Path
     uv: Uv
-    constraints: Sequence[str]  # files
+    constraints: Sequence[str]  # the paths of constraints files
     torch: TorchBuild | None
     build_log: BuildLog
 
     @property
     def python(self) -> str:
+        """Return the path of its interpreter."""
         return process.python_in(self.folder)
 
     def create(self, base_python: str) -> None:
+        """Make the environment, with nothing in it."""
         self.uv.create_environment(self.folder, base_python)
 
-    def activated(self, env: Mapping[str, str]) -> dict[str, str]:
+    def activate(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables as they would be after the environment's `activate` script."""
         path = os.pathsep.join([os.path.dirname(self.python), env["PATH"]])
         return {**env, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
 
     def install(self, requirements: Iterable[Requirement], env: Mapping[str, str]) -> None:
-        """Install packages. The chosen torch takes the place of any requirement on torch."""
-        wanted = [str(one) for one in requirements if not (self.torch and pyproject.is_torch(one))]
+        """Install packages. The chosen torch is always among them, in the place of any requirement on torch."""
+        wanted = [str(needed) for needed in requirements if not (self.torch and pyproject.is_torch(needed))]
         flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
         if self.torch:
             wanted.append(self.torch.pin)
@@ -53,8 +58,8 @@ class BuildEnvironment:
         arguments = ("pip", "install", "--python", self.python, *flags, *wanted)
         outcome = self.uv.run(*arguments, env=env, on_line=self.build_log.add)
         if outcome.code:
-            kind = InputError if "No solution found" in outcome.output else MachineError
-            raise kind(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")
+            error_class = InputError if "No solution installed_versions" in outcome.output else MachineError
+            raise error_class(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")
 
     def install_backend(self, project: Path, config_settings: Sequence[str], env: Mapping[str, str]) -> None:
         """Install what `build-system.requires` names, and then what the backend asks for."""
@@ -76,16 +81,17 @@ class BuildEnvironment:
                 asked = backend.get_requires_for_build_wheel(_as_table(config_settings))
         except (pyproject_hooks.BackendUnavailable, ValueError) as error:
             raise InputError(f"the build backend {system.backend} cannot be loaded: {error}") from None
-        self.install(pyproject.requirements(asked, f"the backend {system.backend}"), env)
+        self.install(pyproject.parse_requirements(asked, f"the backend {system.backend}"), env)
 
     def require_same_torch(self) -> None:
         """Refuse to go on if --before-build has put another torch in the place of the chosen one."""
         site = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
-        found = [path.stem.removeprefix("torch-") for path in self.folder.glob(f"{site}/torch-*.dist-info")]
-        if self.torch and found and self.torch.version not in found:
-            raise InputError(
-                f"--before-build replaced torch {self.torch.version} by {found[0]}; choose it with --torch and --cuda"
-            )
+        installed_versions = [
+            path.stem.removeprefix("torch-") for path in self.folder.glob(f"{site}/torch-*.dist-info")
+        ]
+        if self.torch and installed_versions and self.torch.version not in installed_versions:
+            change = f"--before-build replaced torch {self.torch.version} by {installed_versions[0]}"
+            raise InputError(f"{change}; choose it with --torch and --cuda")
 
 
 def _as_table(config_settings: Sequence[str]) -> dict[str, str | list[str]]:

@@ -1,30 +1,38 @@
-"""On Windows, a toolset of Visual Studio that the toolkit accepts, and the variables under which it runs."""
+"""On Windows, choose an MSVC toolset that the CUDA toolkit accepts, and get the variables under which it runs.
+
+One Visual Studio may hold several toolsets. A developer prompt is a shell in which vcvarsall.bat has set one up.
+"""
 
 import json
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.catalog.versions import numbers
+from cuwheel.build.host_compiler import read_host_config
+from cuwheel.catalog.versions import numbers, starts_with
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
 from cuwheel.util import process
 
-_ANY = range(1900, 10_000)
-_CURE = 'add "MSVC ... C++ x64/x86 build tools" and a Windows SDK in the Visual Studio Installer'
+_MSC_VER_BASE = 1900  # MSVC 14.44 defines _MSC_VER as 1944
+_ANY_MSC_VER = range(_MSC_VER_BASE, 10_000)
+_MSC_VER_LIMITS = re.compile(r"#if _MSC_VER < (?P<first>\d{4}) \|\| _MSC_VER (?P<operator>>=?) (?P<limit>\d{4})")
+_COMPILER_IN_TOOLSET = Path("bin", "Hostx64", "x64", "cl.exe")
+_FOLDERS_FROM_COMPILER_TO_STUDIO = 7  # VC/Tools/MSVC/<version>/bin/Hostx64/x64
+_HOW_TO_INSTALL = 'add "MSVC ... C++ x64/x86 build tools" and a Windows SDK in the Visual Studio Installer'
 # What a developer prompt sets. Left in place, these would make vcvarsall keep parts of that prompt's toolset.
-_OF_A_PROMPT = re.compile(
+_PROMPT_VARIABLE = re.compile(
     r"INCLUDE|EXTERNAL_INCLUDE|LIB|LIBPATH|PLATFORM|DEVENVDIR|VISUALSTUDIOVERSION|UCRTVERSION"
     r"|(__)?VSCMD_\w+|V[CS]\w*(INSTALLDIR|COMNTOOLS)|VCTOOLS\w+|WINDOWSSDK\w+"
 )
 # Paths reach the script as variables, so that nothing in them is taken for syntax. The variables come back in a file:
 # output goes to the log, and `set` would not write Unicode.
-_SCRIPT = """@echo off
-call "%CUWHEEL_VCVARSALL%" x64 -vcvars_ver={}
+_VCVARS_SCRIPT = """@echo off
+call "%CUWHEEL_VCVARSALL%" x64 -vcvars_ver={version}
 if errorlevel 1 exit /b 1
 "%CUWHEEL_PYTHON%" -I -S -c "import json, os; print(json.dumps(dict(os.environ)))" > "%CUWHEEL_ANSWER%"
 """
@@ -32,131 +40,188 @@ if errorlevel 1 exit /b 1
 
 @dataclass(frozen=True)
 class Toolset:
+    """One installed version of MSVC."""
+
     version: str  # such as 14.44.35207
-    studio: Path
+    studio: Path  # the folder of the Visual Studio that it is part of
     studio_major: int = 0  # 17 for Visual Studio 2022
     preview: bool = False
 
     @property
-    def number(self) -> int:
-        """_MSC_VER."""
-        return 1900 + numbers(self.version)[1]
+    def msc_ver(self) -> int:
+        """Return the value of the macro _MSC_VER, which nvcc judges it by."""
+        return _MSC_VER_BASE + numbers(self.version)[1]
 
     @property
     def compiler(self) -> Path:
-        return self.studio / "VC" / "Tools" / "MSVC" / self.version / "bin" / "Hostx64" / "x64" / "cl.exe"
+        """Return the path of its cl.exe for x64."""
+        return self.studio / "VC" / "Tools" / "MSVC" / self.version / _COMPILER_IN_TOOLSET
 
     def __str__(self) -> str:
         return f"MSVC {self.version}"
 
 
 def choose(
-    toolkit: Toolkit | None, choice: str, env: Mapping[str, str], checked: bool, studio_major: int = 0
+    toolkit: Toolkit | None, choice: str, env: Mapping[str, str], check_version: bool, studio_major: int = 0
 ) -> Toolset:
-    """That of the developer prompt if it fits, or else the newest. `choice` may name a version or a cl.exe.
+    """Return the developer prompt's toolset if it fits, or else the newest that does.
 
-    With `studio_major`, it must be part of that Visual Studio.
+    `choice` is the value of --host-compiler, and may name a version or a cl.exe. With `studio_major`, the toolset must
+    be part of that Visual Studio. Without `check_version`, the toolkit's limits do not count.
     """
-    accepted = _accepted(Path(toolkit.root)) if toolkit and checked else _ANY
-    found = list(_installed(env))
-    named = _named(choice, found)
-    offered = [one for one in named or found if studio_major in (0, one.studio_major)]
-    active = os.path.join(env.get("VCTOOLSINSTALLDIR", ""), "bin", "Hostx64", "x64", "cl.exe")
-    if fitting := [one for one in offered if one.number in accepted]:
-        return max(fitting, key=lambda one: (one.compiler == Path(active), not one.preview, numbers(one.version)))
-    if not offered or toolkit is None:
-        absent = f"Visual Studio {studio_major}, which the CMake generator names," if studio_major else "Visual Studio"
-        raise MachineError(f"no {absent} with a C++ compiler was found; {_CURE}")
-    limits = f"CUDA {toolkit.version} takes MSVC 14.{accepted[0] - 1900} to 14.{accepted[-1] - 1900}"
-    listed = ", ".join(dict.fromkeys(one.version for one in offered))
-    if named:
-        raise InputError(f"--host-compiler: {limits}, and {choice} is {listed}")
-    raise MachineError(f"{limits}, and this machine has {listed}; {_CURE}, in a version that fits")
+    accepted = _ANY_MSC_VER
+    if toolkit and check_version:
+        accepted = _accepted_versions(toolkit)
+    candidates = _find_installed(env)
+    is_named = choice not in ("auto", "system")
+    if is_named:
+        candidates = _matching_choice(choice, candidates)
+    if studio_major:
+        candidates = [toolset for toolset in candidates if toolset.studio_major == studio_major]
+    prompts_compiler = Path(env.get("VCTOOLSINSTALLDIR", "")) / _COMPILER_IN_TOOLSET
+
+    def preference(toolset: Toolset) -> tuple[bool, bool, tuple[int, ...]]:
+        return toolset.compiler == prompts_compiler, not toolset.preview, numbers(toolset.version)
+
+    if fitting := [toolset for toolset in candidates if toolset.msc_ver in accepted]:
+        return max(fitting, key=preference)
+    if not candidates or toolkit is None:
+        studio = "Visual Studio"
+        if studio_major:
+            studio += f" {studio_major}, which the CMake generator names,"
+        raise MachineError(f"no {studio} with a C++ compiler was found; {_HOW_TO_INSTALL}")
+    limits = f"CUDA {toolkit.version} takes MSVC 14.{accepted[0] - _MSC_VER_BASE} to 14.{accepted[-1] - _MSC_VER_BASE}"
+    if is_named:
+        raise InputError(f"--host-compiler: {limits}, and {choice} is {_list_versions(candidates)}")
+    has = f"this machine has {_list_versions(candidates)}"
+    raise MachineError(f"{limits}, and {has}; {_HOW_TO_INSTALL}, in a version that fits")
 
 
-def _accepted(root: Path) -> range:
-    """As nvcc's own header states."""
-    header = root / "include" / "crt" / "host_config.h"
-    text = header.read_text("utf-8", "replace") if header.is_file() else ""
-    match = re.search(r"#if _MSC_VER < (\d{4}) \|\| _MSC_VER >(=?) (\d{4})", text)
-    return range(int(match[1]), int(match[3]) + (not match[2])) if match else _ANY
-
-
-def _named(choice: str, found: list[Toolset]) -> list[Toolset]:
-    if choice in ("auto", "system"):
-        return []
-    if re.fullmatch(r"14(\.[0-9]+){1,2}", choice):
-        named = [one for one in found if numbers(one.version)[: len(numbers(choice))] == numbers(choice)]
+def activate(toolset: Toolset, base_env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """Return the whole environment of a build. A developer prompt that has this toolset is taken as it is."""
+    if _is_active(toolset, base_env):
+        env = dict(base_env)
     else:
-        program = Path(shutil.which(choice) or "").absolute()
-        beside = _toolsets(program.parents[7]) if len(program.parents) > 7 else ()
-        named = [one for one in (*found, *beside) if one.compiler == program][:1]
-    if not named:
-        listed = ", ".join(dict.fromkeys(one.version for one in found)) or "none"
-        raise InputError(f"--host-compiler {choice}: give an MSVC version or its x64 cl.exe; this machine has {listed}")
-    return named
-
-
-def _installed(env: Mapping[str, str]) -> Iterator[Toolset]:
-    """Those that vswhere knows, Build Tools included, and those of the developer prompt's own folder."""
-    fixed = Path(env.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe")
-    if program := fixed if fixed.is_file() else shutil.which("vswhere", path=env.get("PATH")):
-        outcome = process.run(
-            [program, "-products", "*", "-prerelease", "-format", "json", "-utf8"], timeout=120, logged=False
-        )
-        try:
-            studios = [
-                (Path(one["installationPath"]), numbers(one["installationVersion"])[0], bool(one.get("isPrerelease")))
-                for one in json.loads(outcome.output.strip() or "[]" * (not outcome.code))
-            ]
-        except (ValueError, KeyError, TypeError, IndexError):
-            raise MachineError(
-                f"{program} {outcome.ending}, and did not list Visual Studio:\n{outcome.tail(8)}"
-            ) from None
-        yield from (toolset for studio in studios for toolset in _toolsets(*studio))
-    if folder := env.get("VSINSTALLDIR"):
-        yield from _toolsets(Path(folder), next(iter(numbers(env.get("VISUALSTUDIOVERSION", ""))), 0))
-
-
-def _toolsets(studio: Path, major: int = 0, preview: bool = False) -> list[Toolset]:
-    """An uninstalled one leaves its folder behind."""
-    versions = (path.name for path in studio.glob("VC/Tools/MSVC/14.*") if re.fullmatch(r"14(\.[0-9]+)+", path.name))
-    return [one for version in sorted(versions) if (one := Toolset(version, studio, major, preview)).compiler.is_file()]
-
-
-def activated(toolset: Toolset, inherited: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """The whole environment of a build. A developer prompt that has this toolset is taken as it is."""
-    env = dict(inherited) if _is_set_up(toolset, inherited) else _after_vcvarsall(toolset, inherited, scratch)
+        env = _run_vcvarsall(toolset, base_env, scratch)
     for name in ("CUDAHOSTCXX", "NVCC_CCBIN"):  # nvcc takes the cl.exe on PATH, and no other
         env.pop(name, None)
-    # Without CC and CXX, CMake would take a MinGW gcc on PATH. The next two keep setuptools from choosing again.
-    env |= {name: "cl" for name in ("CC", "CXX") if "clang-cl" not in env.get(name, "")}
-    env |= {"DISTUTILS_USE_SDK": "1", "MSSDK": "1"}
+    for name in ("CC", "CXX"):  # without these, CMake would take a MinGW gcc on PATH
+        if "clang-cl" not in env.get(name, ""):
+            env[name] = "cl"
+    env |= {"DISTUTILS_USE_SDK": "1", "MSSDK": "1"}  # so that setuptools does not choose again
     # Servers that outlive a compiler end with this build, so no other build may share them.
     env |= {"_MSPDBSRV_ENDPOINT_": secrets.token_hex(8), "MSBUILDDISABLENODEREUSE": "1"}
     # An older nvcc would run vcvars64.bat again, and get the default toolset's headers.
-    return env | {"NVCC_APPEND_FLAGS": f"{env.get('NVCC_APPEND_FLAGS', '')} --use-local-env".strip()}
+    env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --use-local-env".strip()
+    return env
 
 
-def _is_set_up(toolset: Toolset, env: Mapping[str, str]) -> bool:
-    compilers = (Path(folder, "cl.exe") for folder in env.get("PATH", "").split(os.pathsep) if folder)
-    return next(filter(os.path.isfile, compilers), None) == toolset.compiler and "INCLUDE" in env and "LIB" in env
+def _accepted_versions(toolkit: Toolkit) -> range:
+    """Return the values of _MSC_VER that nvcc's own header lets through."""
+    match = _MSC_VER_LIMITS.search(read_host_config(toolkit))
+    if match is None:
+        return _ANY_MSC_VER
+    first_refused = int(match["limit"])
+    if match["operator"] == ">":
+        first_refused += 1
+    return range(int(match["first"]), first_refused)
 
 
-def _after_vcvarsall(toolset: Toolset, inherited: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    env = dict(inherited)
-    if "VSCMD_VER" in env:
-        env = {name: value for name, value in env.items() if not _OF_A_PROMPT.fullmatch(name)}
-        kept = (one for one in env.get("PATH", "").split(os.pathsep) if "\\vc\\tools\\msvc\\" not in one.lower())
-        env["PATH"] = os.pathsep.join(kept)
-    script, answer = toolset.studio / "VC" / "Auxiliary" / "Build" / "vcvarsall.bat", scratch / "msvc.json"
-    ours = {"CUWHEEL_VCVARSALL": str(script), "CUWHEEL_PYTHON": process.base_python(), "CUWHEEL_ANSWER": str(answer)}
-    (scratch / "msvc.bat").write_text(_SCRIPT.format(toolset.version), "ascii", newline="\r\n")
-    shell = [env.get("COMSPEC", "cmd"), "/d", "/v:off", "/c", ".\\msvc.bat"]
-    outcome = process.run(shell, env=env | ours | {"VSCMD_SKIP_SENDTELEMETRY": "1"}, cwd=scratch, timeout=600)
-    after: dict[str, str] = {} if outcome.code else json.loads(answer.read_bytes())
-    if not _is_set_up(toolset, after):  # it may report an error, and still exit with 0
-        raise MachineError(f"{script} did not set up {toolset}:\n{outcome.tail()}")
-    if not any(os.path.isfile(os.path.join(folder, "stdio.h")) for folder in after["INCLUDE"].split(os.pathsep)):
-        raise MachineError(f"{toolset} has no Windows SDK, so nothing can be compiled; {_CURE}")
-    return {name: value for name, value in after.items() if name not in ours}
+def _matching_choice(choice: str, installed: list[Toolset]) -> list[Toolset]:
+    """Return the toolsets that a version or the path of a cl.exe stands for."""
+    if re.fullmatch(r"14(\.[0-9]+){1,2}", choice):
+        matching = [toolset for toolset in installed if starts_with(toolset.version, choice)]
+    else:
+        program = Path(shutil.which(choice) or "").absolute()
+        known = list(installed)
+        if len(program.parents) > _FOLDERS_FROM_COMPILER_TO_STUDIO:  # it may be in a copy that vswhere does not know
+            known += _toolsets_in(program.parents[_FOLDERS_FROM_COMPILER_TO_STUDIO])
+        matching = [toolset for toolset in known if toolset.compiler == program][:1]
+    if not matching:
+        has = f"this machine has {_list_versions(installed) or 'none'}"
+        raise InputError(f"--host-compiler {choice}: give an MSVC version or its x64 cl.exe; {has}")
+    return matching
+
+
+def _list_versions(toolsets: Sequence[Toolset]) -> str:
+    return ", ".join(dict.fromkeys(toolset.version for toolset in toolsets))
+
+
+def _find_installed(env: Mapping[str, str]) -> list[Toolset]:
+    """Return the toolsets that vswhere knows, Build Tools included, and those of the developer prompt's own folder."""
+    toolsets = []
+    usual_path = Path(env.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe")
+    vswhere = str(usual_path) if usual_path.is_file() else shutil.which("vswhere", path=env.get("PATH"))
+    if vswhere:
+        toolsets += _ask_vswhere(vswhere)
+    if folder := env.get("VSINSTALLDIR"):
+        studio_version = numbers(env.get("VISUALSTUDIOVERSION", "")) or (0,)
+        toolsets += _toolsets_in(Path(folder), studio_version[0])
+    return toolsets
+
+
+def _ask_vswhere(vswhere: str) -> list[Toolset]:
+    command = [vswhere, "-products", "*", "-prerelease", "-format", "json", "-utf8"]
+    outcome = process.run(command, timeout=120, logged=False)
+    if outcome.code == 0 and not outcome.output.strip():
+        return []
+    toolsets = []
+    try:
+        for studio in json.loads(outcome.output):
+            major = numbers(studio["installationVersion"])[0]
+            toolsets += _toolsets_in(Path(studio["installationPath"]), major, bool(studio.get("isPrerelease")))
+    except (ValueError, KeyError, TypeError, IndexError):
+        raise MachineError(f"{vswhere} {outcome.ending}, and did not list Visual Studio:\n{outcome.tail(8)}") from None
+    return toolsets
+
+
+def _toolsets_in(studio: Path, studio_major: int = 0, preview: bool = False) -> list[Toolset]:
+    """Return the toolsets of one Visual Studio. An uninstalled one leaves its folder behind, without a compiler."""
+    toolsets = []
+    for folder in sorted(studio.glob("VC/Tools/MSVC/14.*")):
+        toolset = Toolset(folder.name, studio, studio_major, preview)
+        if re.fullmatch(r"14(\.[0-9]+)+", folder.name) and toolset.compiler.is_file():
+            toolsets.append(toolset)
+    return toolsets
+
+
+def _is_active(toolset: Toolset, env: Mapping[str, str]) -> bool:
+    """Return whether the first cl.exe on PATH is this toolset's, and has its headers and libraries set."""
+    for folder in filter(None, env.get("PATH", "").split(os.pathsep)):
+        compiler = Path(folder, "cl.exe")
+        if os.path.isfile(compiler):
+            return compiler == toolset.compiler and "INCLUDE" in env and "LIB" in env
+    return False
+
+
+def _without_prompt(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment without what a developer prompt has set, if it is one."""
+    if "VSCMD_VER" not in env:
+        return dict(env)
+    cleaned = {name: value for name, value in env.items() if not _PROMPT_VARIABLE.fullmatch(name)}
+    folders = env.get("PATH", "").split(os.pathsep)
+    cleaned["PATH"] = os.pathsep.join(folder for folder in folders if "\\vc\\tools\\msvc\\" not in folder.lower())
+    return cleaned
+
+
+def _run_vcvarsall(toolset: Toolset, base_env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """Return the environment that vcvarsall.bat makes for this toolset."""
+    vcvarsall = toolset.studio / "VC" / "Auxiliary" / "Build" / "vcvarsall.bat"
+    answer_file = scratch / "msvc.json"
+    script_arguments = {
+        "CUWHEEL_VCVARSALL": str(vcvarsall),
+        "CUWHEEL_PYTHON": process.base_python(),
+        "CUWHEEL_ANSWER": str(answer_file),
+    }
+    env = _without_prompt(base_env) | script_arguments | {"VSCMD_SKIP_SENDTELEMETRY": "1"}
+    (scratch / "msvc.bat").write_text(_VCVARS_SCRIPT.format(version=toolset.version), "ascii", newline="\r\n")
+    command = [env.get("COMSPEC", "cmd"), "/d", "/v:off", "/c", ".\\msvc.bat"]
+    outcome = process.run(command, env=env, cwd=scratch, timeout=600)
+    new_env: dict[str, str] = {}
+    if outcome.code == 0:
+        new_env = json.loads(answer_file.read_bytes())
+    if not _is_active(toolset, new_env):  # it may report an error, and still exit with 0
+        raise MachineError(f"{vcvarsall} did not set up {toolset}:\n{outcome.tail()}")
+    if not any(os.path.isfile(os.path.join(folder, "stdio.h")) for folder in new_env["INCLUDE"].split(os.pathsep)):
+        raise MachineError(f"{toolset} has no Windows SDK, so nothing can be compiled; {_HOW_TO_INSTALL}")
+    return {name: value for name, value in new_env.items() if name not in script_arguments}

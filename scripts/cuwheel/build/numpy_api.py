@@ -10,8 +10,8 @@ from cuwheel.wheel.facts import WheelFacts
 
 _NUMPY = "numpy"
 # Texts that NumPy's import_array() compiles into a module. pybind11 imports NumPy only on use, and has neither.
-_ANY_NUMPY = b"_ARRAY_API is not PyCapsule object"
-_NUMPY_2 = b"numpy._core._multiarray_umath"
+_TEXT_OF_ANY_NUMPY = b"_ARRAY_API is not PyCapsule object"
+_TEXT_OF_NUMPY_2 = b"numpy._core._multiarray_umath"
 
 
 def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
@@ -19,20 +19,21 @@ def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
     declared = {canonicalize_name(requirement.name) for requirement in wheel.listing.requirements}
     if _NUMPY in declared:
         return ""
-    users = [_texts_in(archive, member) for member in wheel.script.extensions.values()]
-    users = [texts for texts in users if _ANY_NUMPY in texts]
-    if not users:
+    texts_by_module = [_texts_in(archive, member) for member in wheel.script.extensions.values()]
+    texts_by_module = [texts for texts in texts_by_module if _TEXT_OF_ANY_NUMPY in texts]
+    if not texts_by_module:
         return ""
-    if all(_NUMPY_2 in texts for texts in users):
+    if all(_TEXT_OF_NUMPY_2 in texts for texts in texts_by_module):
         return _NUMPY
     return f"{_NUMPY}<2"  # NumPy 2 refuses a module that was built against NumPy 1
 
 
 def _texts_in(archive: Archive, member: str) -> set[bytes]:
+    """Return which of the two texts a binary holds. It is read in chunks, and a text may lie across two."""
     found = set()
     tail = b""
     for chunk in archive.chunks(member):
         window = tail + chunk
-        found |= {text for text in (_ANY_NUMPY, _NUMPY_2) if text in window}
-        tail = window[-len(_ANY_NUMPY) :]
+        found |= {text for text in (_TEXT_OF_ANY_NUMPY, _TEXT_OF_NUMPY_2) if text in window}
+        tail = window[-len(_TEXT_OF_ANY_NUMPY) :]
     return found

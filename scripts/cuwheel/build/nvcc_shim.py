@@ -22,36 +22,46 @@ _ARCHITECTURE_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architec
 # The word after one of these is another program's option, even if it looks like one of nvcc's.
 _FORWARDING_OPTIONS = ("-Xcompiler", "-Xlinker", "-Xptxas", "-Xnvlink", "-Xfatbin", "-Xcicc", "-Xcudafe")
 # These write one image or preprocess, and nvcc refuses several architectures for that.
-_SINGLE_IMAGE_OPTIONS = {
-    *("-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"),
-    *("-E", "--preprocess", "-M", "--generate-dependencies", "-MM", "--generate-nonsystem-dependencies"),
+_IMAGE_OPTIONS = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"}
+_PREPROCESS_OPTIONS = {
+    "-E",
+    "--preprocess",
+    "-M",
+    "--generate-dependencies",
+    "-MM",
+    "--generate-nonsystem-dependencies",
 }
+_SINGLE_ARCHITECTURE_OPTIONS = _IMAGE_OPTIONS | _PREPROCESS_OPTIONS
 
 
-def gencode_flags(architectures: list[str], kind: str = "sm") -> list[str]:
+def gencode_flags(architectures: list[str]) -> list[str]:
     """Return nvcc's flags for machine code for each architecture, and PTX for the last."""
-    codes = [(name, kind) for name in architectures]
-    if kind == "sm":
-        codes += [(name, "compute") for name in architectures[-1:]]
-    return [f"-gencode=arch=compute_{name},code={code}_{name}" for name, code in codes]
+    machine_code = [_gencode(name, "sm") for name in architectures]
+    ptx = [_gencode(name, "compute") for name in architectures[-1:]]
+    return machine_code + ptx
 
 
-def rewritten(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
+def _gencode(architecture: str, code_kind: str) -> str:
+    return f"-gencode=arch=compute_{architecture},code={code_kind}_{architecture}"
+
+
+def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
     """Return nvcc's arguments with the architectures put in, if the mode covers this call."""
-    others, named = _split(arguments)
+    others, named = _split_off_architectures(arguments)
     is_native = "native" in named
-    if _SINGLE_IMAGE_OPTIONS.intersection(others):
+    if _SINGLE_ARCHITECTURE_OPTIONS.intersection(others):
         if is_native:
             return [*others, f"-arch=sm_{architectures[0]}"]
         return arguments
-    if not (is_native or mode is Mode.FORCE or (mode is Mode.DEFAULT and not named)):
+    is_covered = is_native or mode is Mode.FORCE or (mode is Mode.DEFAULT and not named)
+    if not is_covered:
         return arguments
     if any("lto_" in value for value in named):  # objects for link-time optimisation must stay so
-        return [*others, *gencode_flags(architectures, "lto")]
+        return [*others, *(_gencode(name, "lto") for name in architectures)]
     return [*others, *gencode_flags(architectures)]
 
 
-def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+def _split_off_architectures(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Return the arguments that do not name architectures, and the values of those that do."""
     others = []
     named = []
@@ -70,8 +80,9 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def main() -> None:
+    """Run the real nvcc in the place of this process."""
     nvcc, mode, architectures, *arguments = sys.argv[1:]
-    command = [nvcc, *rewritten(arguments, Mode(mode), architectures.split(","))]
+    command = [nvcc, *rewrite_arguments(arguments, Mode(mode), architectures.split(","))]
     if sys.platform == "win32":
         sys.exit(subprocess.call(command))
     os.execv(nvcc, command)

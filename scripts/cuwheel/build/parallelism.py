@@ -1,4 +1,4 @@
-"""How many compilers a build may run at once without running out of memory."""
+"""Work out how many compilers a build may run at once without running out of memory."""
 
 import contextlib
 import ctypes
@@ -19,6 +19,7 @@ def default_jobs(with_torch: bool) -> int:
 
 
 def jobs_for(cores: int, memory: int, with_torch: bool) -> int:
+    """Return the number of jobs for this many cores and bytes of memory."""
     per_job = _MEMORY_PER_TORCH_JOB if with_torch else _MEMORY_PER_JOB
     return max(1, min(cores, memory // per_job))
 

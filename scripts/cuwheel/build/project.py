@@ -1,77 +1,90 @@
-"""What can be told of a project from its files."""
+"""Tell what a project needs and does from a search of its source files, without running any of it."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuwheel.catalog import components as component_names
-from cuwheel.catalog import libraries
+from cuwheel.catalog import components, libraries
 from cuwheel.errors import InputError
 from cuwheel.util.text import is_utf16
 
-_SOURCES = (
-    *(".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl"),
-    *(".pyx", ".pxd", ".cmake", "CMakeLists.txt"),
-)
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
+_SOURCE_SUFFIXES = (*_C_SUFFIXES, ".pyx", ".pxd", ".cmake", "CMakeLists.txt")
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", ".mk", "meson.build", "build.rs", ".bzl", ".py", ".sh", ".toml", ".cfg")
-_ARCHITECTURES = re.compile(
+_SKIPPED_FOLDER = re.compile(r"\..*|build|dist|wheelhouse|node_modules|site-packages")
+_CHOOSES_ARCHITECTURES = re.compile(
     rb"-gencode|--generate-code|-arch[= ]+(sm_|compute_|all|native)|--gpu-architecture|cpp_extension"
 )
-_TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")  # these include three libraries' headers
-_NOT_SOURCE = re.compile(r"\..*|build|dist|wheelhouse|node_modules|site-packages")
-_USE = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
-_HEADER = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
+# The first word of an #include, of a CMake target such as CUDA::cublas, or of Cython's `extern from`.
+_LIBRARY_WORD = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
+_HEADER_PATH = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
+_INCLUDES_TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")
+_INCLUDED_BY_TORCH = {"cublas", "cusolver", "cusparse"}
 
 
-def require(project: Path) -> None:
+def require_project(project: Path) -> None:
+    """Refuse a folder that no build backend could build."""
     if not project.exists():
         raise InputError(f"the project {project} does not exist")
-    if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
+    if not is_project(project):
         raise InputError(f"{project} is not a Python project: it has no pyproject.toml or setup.py")
-    if is_utf16(path := project / "pyproject.toml"):
-        raise InputError(f"{path} is UTF-16, which no build backend reads; save it as UTF-8")
+    if is_utf16(project / "pyproject.toml"):
+        raise InputError(f"{project / 'pyproject.toml'} is UTF-16, which no build backend reads; save it as UTF-8")
 
 
-def components(project: Path) -> list[str]:
-    """The toolkit's libraries whose headers or CMake targets the sources name."""
-    texts = [path.read_bytes() for path in _files(project, _SOURCES)]
-    words = {word.decode().lower() for text in texts for word in _USE.findall(text)}
-    words |= {"cublas", "cusolver", "cusparse"} if any(_TORCHS_CUDA.search(text) for text in texts) else set()
-    return sorted(
-        name
-        for name, component in libraries.components().items()
-        if not component.addon
-        and any(word.startswith(library.lower()) for library in component.libraries for word in words)
-    )
+def is_project(folder: Path) -> bool:
+    """Return whether a folder has a pyproject.toml or a setup.py."""
+    return (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file()
+
+
+def required_components(project: Path) -> list[str]:
+    """Return the toolkit's components with libraries whose headers or CMake targets the sources name."""
+    words = set()
+    for path in _find_files(project, _SOURCE_SUFFIXES):
+        source = path.read_bytes()
+        words |= {word.decode().lower() for word in _LIBRARY_WORD.findall(source)}
+        if _INCLUDES_TORCHS_CUDA.search(source):
+            words |= _INCLUDED_BY_TORCH
+    names = []
+    for component in libraries.components().values():
+        prefixes = tuple(library.lower() for library in component.libraries)
+        if not component.addon and any(word.startswith(prefixes) for word in words):
+            names.append(component.name)
+    return sorted(names)
 
 
 def optional_components(project: Path) -> list[str]:
-    """Return the toolkit's components whose headers the sources include, such as the profiler's. No add-on is one."""
-    headers = {header.decode() for path in _files(project, _SOURCES) for header in _HEADER.findall(path.read_bytes())}
-    found = set(filter(None, map(component_names.with_header, headers)))
-    return sorted(name for name in found if not component_names.is_addon(name))
+    """Return any of the toolkit's own components whose headers the sources include, such as the profiler's."""
+    headers = set()
+    for path in _find_files(project, _SOURCE_SUFFIXES):
+        headers |= {header.decode() for header in _HEADER_PATH.findall(path.read_bytes())}
+    names = set(map(components.with_header, headers))
+    return sorted(name for name in names if name and not components.is_addon(name))
 
 
 def cuda_sources(project: Path) -> list[str]:
     """Return the project's `.cu` files, by their paths within it."""
-    return sorted(path.relative_to(project).as_posix() for path in _files(project, (".cu",)))
-
-
-def chooses_architectures(project: Path) -> bool:
-    """Whether its build gives nvcc architectures by itself, as CMake and torch's builder do."""
-    return any(
-        path.name == "CMakeLists.txt" or _ARCHITECTURES.search(path.read_bytes())
-        for path in _files(project, _BUILD_FILES)
-    )
+    return sorted(path.relative_to(project).as_posix() for path in _find_files(project, (".cu",)))
 
 
 def repeats_cuda_names(project: Path) -> bool:
-    names = [path.name for path in _files(project, (".cu",))]
+    """Return whether two `.cu` files in different folders have the same name."""
+    names = [path.name for path in _find_files(project, (".cu",))]
     return len(set(names)) < len(names)
 
 
-def _files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
-    for folder, children, names in os.walk(project):
-        children[:] = [child for child in children if not _NOT_SOURCE.fullmatch(child)]
-        yield from (path for name in names if name.endswith(endings) and (path := Path(folder, name)).is_file())
+def chooses_architectures(project: Path) -> bool:
+    """Return whether the build gives nvcc architectures by itself, as CMake and torch's builder do."""
+    for path in _find_files(project, _BUILD_FILES):
+        if path.name == "CMakeLists.txt" or _CHOOSES_ARCHITECTURES.search(path.read_bytes()):
+            return True
+    return False
+
+
+def _find_files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(project):
+        subfolders[:] = [name for name in subfolders if not _SKIPPED_FOLDER.fullmatch(name)]
+        for name in names:
+            if name.endswith(endings) and Path(folder, name).is_file():
+                yield Path(folder, name)

@@ -1,4 +1,4 @@
-"""What a project declares about its build: the backend, its requirements, and whether one of them is torch."""
+"""Read what a project declares about its build: the backend, its requirements, and whether one of them is torch."""
 
 import ast
 from collections.abc import Iterable
@@ -21,39 +21,45 @@ _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 
 @dataclass(frozen=True)
 class BuildSystem:
+    """The table [build-system] of a pyproject.toml."""
+
     requires: list[Requirement]
     backend: str
     backend_path: list[str]
 
 
-def table(project: Path, *keys: str) -> dict[str, Any]:
+def read_table(project: Path, *keys: str) -> dict[str, Any]:
     """Return a table of the project's pyproject.toml, or an empty one."""
     path = project / "pyproject.toml"
-    found = read_toml(path) if path.is_file() else {}
+    table = read_toml(path) if path.is_file() else {}
     for key in keys:
-        found = found.get(key, {})
-        if not isinstance(found, dict):
+        table = table.get(key, {})
+        if not isinstance(table, dict):
             raise InputError(f"{path}: {key} must be a table")
-    return found
+    return table
 
 
 def build_system(project: Path) -> BuildSystem:
-    declared = table(project, "build-system")
+    """Return the project's build system, with the standards' defaults for what it leaves out."""
+    declared = read_table(project, "build-system")
     where = f"{project / 'pyproject.toml'}: build-system"
     return BuildSystem(
-        requires=requirements(_strings(declared.get("requires", _DEFAULT_REQUIRES), f"{where}.requires"), where),
+        requires=parse_requirements(
+            _require_strings(declared.get("requires", _DEFAULT_REQUIRES), f"{where}.requires"), where
+        ),
         backend=str(declared.get("build-backend", _DEFAULT_BACKEND)),
-        backend_path=_strings(declared.get("backend-path", []), f"{where}.backend-path"),
+        backend_path=_require_strings(declared.get("backend-path", []), f"{where}.backend-path"),
     )
 
 
 def dependencies(project: Path) -> list[Requirement]:
     """Return the requirements that the wheel will have, as far as pyproject.toml states them."""
     where = f"{project / 'pyproject.toml'}: project.dependencies"
-    return requirements(_strings(table(project, "project").get("dependencies", []), where), where)
+    return parse_requirements(_require_strings(read_table(project, "project").get("dependencies", []), where), where)
 
 
-def requirements(lines: Iterable[str], where: str) -> list[Requirement]:
+def parse_requirements(lines: Iterable[str], where: str) -> list[Requirement]:
+    """Return each line as a requirement. One that is none is an error which names `where`."""
     parsed = []
     for line in lines:
         try:
@@ -64,6 +70,7 @@ def requirements(lines: Iterable[str], where: str) -> list[Requirement]:
 
 
 def is_torch(requirement: Requirement) -> bool:
+    """Return whether a requirement is on torch."""
     return canonicalize_name(requirement.name) == torch.PACKAGE
 
 
@@ -82,7 +89,7 @@ def setup_imports_torch(project: Path) -> bool:
     return any(name.partition(".")[0] == torch.PACKAGE for name in imported)
 
 
-def _strings(value: object, where: str) -> list[str]:
+def _require_strings(value: object, where: str) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise InputError(f"{where} must be a list of strings")
     return value

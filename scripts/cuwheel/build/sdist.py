@@ -1,6 +1,5 @@
-"""Turn a PROJECT argument into a folder: the one that it names, or an unpacked source distribution."""
+"""Fetch and unpack a source distribution (sdist), for a PROJECT operand that is not a folder."""
 
-import contextlib
 import gzip
 import logging
 import os
@@ -8,52 +7,41 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
-from cuwheel.build.workspace import plain_scratch
-from cuwheel.config import Settings
+from cuwheel.build.project import is_project
 from cuwheel.deps.resolver import is_exact
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote import index
 from cuwheel.remote.download import Progress, Remote, download
+from cuwheel.remote.index import Link, find_links
 from cuwheel.remote.urls import local_path
-from cuwheel.results import Result
 
 log = logging.getLogger(__name__)
 _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+_DAMAGED_ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 
-@contextlib.contextmanager
-def project_folder(argument: str, settings: Settings, result: Result) -> Iterator[Path]:
-    """Yield the project's folder. An sdist is unpacked into one that lasts as long as the context."""
+def find_sdist(argument: str, store: WheelStore, download_folder: Path) -> Path:
+    """Return the archive that an argument names: a file, or the newest sdist that a requirement allows."""
     path = Path(os.path.expanduser(argument))
-    if path.is_dir():
-        yield path
-        return
-    with plain_scratch(settings.cache) as scratch:
-        with result.step("source") as step:
-            if not path.exists():
-                path = _fetch(_requirement(argument), WheelStore(settings.index_options), scratch)
-            folder = _unpack(path, scratch / "source")
-            step.reason = path.name
-        yield folder
+    if path.exists():
+        return path
+    return _fetch(_parse_requirement(argument), store, download_folder)
 
 
-def _requirement(argument: str) -> Requirement:
-    missing = InputError(f"the project {argument} does not exist, and is not a requirement such as pycuda==2026.1")
+def _parse_requirement(argument: str) -> Requirement:
+    not_found = InputError(f"the project {argument} does not exist, and is not a requirement such as pycuda==2026.1")
     if argument.lower().endswith((*_ARCHIVE_SUFFIXES, ".whl", ".toml", ".py")) and "@" not in argument:
-        raise missing
+        raise not_found
     try:
         requirement = Requirement(argument)
     except InvalidRequirement:
-        raise missing from None
+        raise not_found from None
     if requirement.url:
         raise InputError(f"{requirement.name} is named by an address; download or clone it, and give its path")
     if requirement.extras:
@@ -65,10 +53,11 @@ def _requirement(argument: str) -> Requirement:
 def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
     """Return the newest sdist that the requirement allows, downloaded into `folder` unless it is a local file."""
     name = canonicalize_name(requirement.name)
-    offered: dict[Version, index.Link] = {}
-    for link in index.links(name, store.uv.sources, store.client, _is_sdist_of):
+    offered: dict[Version, Link] = {}
+    for link in find_links(name, store.uv.sources, store.client, _is_sdist_of):
         if is_exact(requirement.specifier) or not link.yanked:
-            offered.setdefault(parse_sdist_filename(link.filename)[1], link)
+            _name, version = parse_sdist_filename(link.filename)
+            offered.setdefault(version, link)
     if not offered:
         raise InputError(f"the project {requirement} does not exist as a folder or a file, and no index has its sdist")
     allowed = sorted(requirement.specifier.filter(offered))
@@ -84,8 +73,8 @@ def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
     return path
 
 
-def _is_sdist_of(link: index.Link, name: str) -> bool:
-    if re.search(r"[\\/:]", link.filename):
+def _is_sdist_of(link: Link, name: str) -> bool:
+    if re.search(r"[\\/:]", link.filename):  # it is to be saved under that name
         return False
     try:
         return parse_sdist_filename(link.filename)[0] == name
@@ -93,7 +82,7 @@ def _is_sdist_of(link: index.Link, name: str) -> bool:
         return False
 
 
-def _unpack(archive: Path, folder: Path) -> Path:
+def unpack_sdist(archive: Path, folder: Path) -> Path:
     """Unpack an sdist, and return the folder of its project. No member can land outside `folder`."""
     if not archive.name.lower().endswith(_ARCHIVE_SUFFIXES):
         raise InputError(f"{archive} is not a project; give its folder, or an sdist such as name-1.0.tar.gz")
@@ -107,10 +96,10 @@ def _unpack(archive: Path, folder: Path) -> Path:
         else:
             with tarfile.open(archive) as tarred:
                 tarred.extractall(folder, filter="data")
-    except _DAMAGED as error:
+    except _DAMAGED_ARCHIVE_ERRORS as error:
         reason = str(error).partition("\n")[0].rstrip(":")
         raise InputError(f"{archive.name} cannot be unpacked: {reason}") from None
     for candidate in (folder, *sorted(folder.iterdir())):
-        if (candidate / "pyproject.toml").is_file() or (candidate / "setup.py").is_file():
+        if is_project(candidate):
             return candidate
     raise InputError(f"{archive.name} is not an sdist: it has no pyproject.toml or setup.py")

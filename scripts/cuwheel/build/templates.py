@@ -10,10 +10,13 @@ from cuwheel.errors import InputError
 from cuwheel.util.text import suggestion
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}|\{(\{\w+\})\}")
-_CLOSE = 0.75  # two swapped letters of `cuda` are as alike as this
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(?P<name>\w+)\}|\{(?P<escaped>\{\w+\})\}")
+_TYPO_SIMILARITY = 0.75  # two swapped letters of `cuda` are as alike as this
+# Any number of: an escaped character, a whole quoted string, a comment, or a plain character.
+_UP_TO_AN_OPEN_QUOTE = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|[^'"\\])*""", re.DOTALL)
 _NEEDS_CUDA = "a CUDA build, and this is --cpu-only"
 _NEEDS_TORCH = "a build against torch; give --torch"
+# What each placeholder needs to have a value, for the error if it has none.
 _NEEDS = {
     "cuda": _NEEDS_CUDA,
     "cuda_major": _NEEDS_CUDA,
@@ -39,10 +42,10 @@ class Placeholders:
     def fill(self, template: str, setting: str) -> str:
         """Return the template with its placeholders replaced. An unknown one is an error of `setting`."""
 
-        def value(match: re.Match[str]) -> str:
-            return match[2] or self._value(match[1], setting)
+        def replacement(match: re.Match[str]) -> str:
+            return match["escaped"] or self._value(match["name"], setting)
 
-        return _PLACEHOLDER.sub(value, template)
+        return _PLACEHOLDER.sub(replacement, template)
 
     def fill_command(self, command: str, setting: str) -> str:
         """Return a shell command with its placeholders replaced and quoted.
@@ -50,15 +53,15 @@ class Placeholders:
         Other braces are left to the shell, unless they look like a misspelt placeholder.
         """
 
-        def value(match: re.Match[str]) -> str:
-            name = match[1] or match[2].strip("{}")
-            if not difflib.get_close_matches(name, self._values, cutoff=_CLOSE):
+        def replacement(match: re.Match[str]) -> str:
+            name = match["name"] or match["escaped"].strip("{}")
+            if not difflib.get_close_matches(name, self._values, cutoff=_TYPO_SIMILARITY):
                 return match[0]
-            if match[2]:
-                return match[2]
-            return _quoted(self._value(match[1], setting), _open_quote(command[: match.start()]))
+            if match["escaped"]:
+                return match["escaped"]
+            return _quote_for_shell(self._value(match["name"], setting), _open_quote(command[: match.start()]))
 
-        return _PLACEHOLDER.sub(value, command)
+        return _PLACEHOLDER.sub(replacement, command)
 
     def _value(self, name: str, setting: str) -> str:
         if name not in self._values:
@@ -85,14 +88,14 @@ class Placeholders:
 def _open_quote(command: str) -> str:
     """Return the quotation mark that is still open at the end of a command, if any."""
     if sys.platform == "win32":
-        return '"' * (command.count('"') % 2)
-    closed = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|[^'"\\]"""
-    match = re.match(f"(?:{closed})*", command, re.DOTALL)
+        is_open = command.count('"') % 2 == 1
+        return '"' if is_open else ""
+    match = _UP_TO_AN_OPEN_QUOTE.match(command)
     assert match is not None
     return command[match.end() : match.end() + 1]
 
 
-def _quoted(value: str, open_quote: str) -> str:
+def _quote_for_shell(value: str, open_quote: str) -> str:
     """Return a value as the shell reads it back, within the quotation marks that the user has typed."""
     if sys.platform == "win32":
         if open_quote or re.fullmatch(r"[\w.]+", value):

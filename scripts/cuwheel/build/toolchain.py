@@ -1,4 +1,4 @@
-"""Set up the compilers of one build: the toolkit's view, and a host compiler that it accepts."""
+"""Set up the compilers of one build: nvcc, and a host compiler for C and C++ that it accepts."""
 
 import contextlib
 import os
@@ -7,46 +7,52 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.build import compiler, environment, generators, msvc, toolkit_view
-from cuwheel.build.architectures import Architectures
-from cuwheel.build.compiler import Compiler
-from cuwheel.build.finish import glibc_of
-from cuwheel.config import Settings
+from cuwheel.build import environment, generators, host_compiler, manylinux, msvc, toolkit_view
+from cuwheel.build.host_compiler import HostCompiler
+from cuwheel.build.job import Job
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.host import toolkit_variables
-from cuwheel.results import Toolkit
 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The compilers of a build, as the environment variables that lead a backend to them."""
+
     description: str  # of the host compiler
     env: dict[str, str]
 
 
 @contextlib.contextmanager
-def prepared(
-    project: Path, toolkit: Toolkit | None, architectures: Architectures, settings: Settings, scratch: Path
-) -> Iterator[Toolchain]:
-    """Yield the toolchain. Without a toolkit, it is one for a CPU build."""
+def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> Iterator[Toolchain]:
+    """Yield the job's toolchain. A compiler from conda-forge is safe from pruning until the context ends."""
     with contextlib.ExitStack() as held:
-        inherited: Mapping[str, str] = os.environ
+        base_env: Mapping[str, str] = os.environ
         if sys.platform == "win32":
-            host, inherited = _msvc(project, toolkit, settings, scratch)
+            compiler, base_env = _set_up_msvc(job, scratch)
         else:
-            host = held.enter_context(compiler.chosen(toolkit, glibc_of(settings), settings, scratch))
-        if toolkit is None:
-            yield Toolchain(host.description, environment.for_cpu(host, inherited))
-            return
-        view = toolkit_view.create(Path(toolkit.root), architectures, settings.cache, scratch)
-        yield Toolchain(host.description, environment.for_cuda(view, project, architectures, host, inherited))
+            glibc = manylinux.parse_glibc(job.options.manylinux)
+            choosing = host_compiler.choose(job.options.host_compiler, job.toolkit, glibc, index_options, scratch)
+            compiler = held.enter_context(choosing)
+        if job.toolkit is None:
+            env = environment.for_cpu(compiler, base_env)
+        else:
+            cuda_home = toolkit_view.create(Path(job.toolkit.root), job.architectures, index_options.cache, scratch)
+            env = environment.for_cuda(cuda_home, job.project, job.architectures, compiler, base_env)
+        yield Toolchain(compiler.description, env)
 
 
-def _msvc(project: Path, toolkit: Toolkit | None, settings: Settings, scratch: Path) -> tuple[Compiler, dict[str, str]]:
+def _set_up_msvc(job: Job, scratch: Path) -> tuple[HostCompiler, dict[str, str]]:
     """Return MSVC, and the environment that it runs in."""
-    generator = generators.asked_for(project, settings, os.environ)
-    major = generators.studio_major(generator)
-    toolset = msvc.choose(toolkit, settings.host_compiler, os.environ, compiler.is_checked(), major)
-    env = msvc.activated(toolset, os.environ, scratch)
-    if toolkit is None:
-        return Compiler(str(toolset)), env
-    env = generators.with_generator(env, generator, toolset, Path(toolkit.root))
-    return Compiler(str(toolset), toolkit_variables.versioned(toolkit)), env
+    generator = generators.requested_generator(job.project, job.options.config_setting, os.environ)
+    toolset = msvc.choose(
+        job.toolkit,
+        job.options.host_compiler,
+        os.environ,
+        check_version=host_compiler.nvcc_checks_version(),
+        studio_major=generators.studio_major(generator),
+    )
+    env = msvc.activate(toolset, os.environ, scratch)
+    if job.toolkit is None:
+        return HostCompiler(str(toolset)), env
+    env = generators.with_generator(env, generator, toolset, Path(job.toolkit.root))
+    return HostCompiler(str(toolset), toolkit_variables.versioned(job.toolkit)), env

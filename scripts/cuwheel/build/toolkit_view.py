@@ -1,4 +1,6 @@
-"""The toolkit as a build sees it: a folder of links to it, in which `bin/nvcc` is the shim.
+"""Make a view of a toolkit for a build: a folder of links to it, in which `bin/nvcc` is a shim.
+
+The shim, nvcc_shim.py, gives the real nvcc the architectures that were asked for.
 
 Build scripts call `$CUDA_HOME/bin/nvcc` as often as `nvcc`, so a shim on PATH alone would be passed by. nvcc finds its
 headers and libraries from the path that it was called by, so a view with a plain path also hides a space in the path
@@ -32,22 +34,22 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     key = digest(root, architectures.names, architectures.mode, process.base_python(), shim)
     parent = cache.root / "views" if is_plain(cache.root) else scratch
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
-    fresh = scratch / "view"
-    (fresh / "bin").mkdir(parents=True)
+    new_view = scratch / "view"
+    (new_view / "bin").mkdir(parents=True)
     for entry in (*root.iterdir(), *(root / "bin").iterdir()):
         if entry not in (root / "bin", root / "bin" / "nvcc"):
-            (fresh / entry.relative_to(root)).symlink_to(entry)
-    (fresh / "bin" / _REAL_NVCC).symlink_to(root / "bin" / "nvcc")
-    (fresh / "bin" / _SHIM).write_text(shim, "utf-8")
+            (new_view / entry.relative_to(root)).symlink_to(entry)
+    (new_view / "bin" / _REAL_NVCC).symlink_to(root / "bin" / "nvcc")
+    (new_view / "bin" / _SHIM).write_text(shim, "utf-8")
     command = shim_command(view / "bin" / _SHIM, view / "bin" / _REAL_NVCC, architectures)
-    (fresh / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
-    (fresh / "bin" / "nvcc").chmod(0o755)
-    if _entries(view) != _entries(fresh):
+    (new_view / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
+    (new_view / "bin" / "nvcc").chmod(0o755)
+    if _file_sizes(view) != _file_sizes(new_view):
         remove_tree(view)
         parent.mkdir(exist_ok=True)
         with contextlib.suppress(OSError):  # another build has just made the same
-            rename(fresh, view)
-    remove_tree(fresh)
+            rename(new_view, view)
+    remove_tree(new_view)
     return view
 
 
@@ -57,7 +59,7 @@ def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[s
     return [*python, str(shim), str(nvcc), architectures.mode.value, ",".join(architectures.names)]
 
 
-def _entries(view: Path) -> dict[str, int]:
+def _file_sizes(view: Path) -> dict[str, int]:
     """Return the size of each file and link, by which a damaged view is told from a whole one."""
     paths = (*view.glob("*"), *view.glob("bin/*"))
     return {str(path.relative_to(view)): path.lstat().st_size for path in paths if path.name != "bin"}

@@ -1,4 +1,4 @@
-"""Which of torch's interfaces a wheel uses, and so which versions of torch it must require."""
+"""Tell which of torch's interfaces a wheel uses, and so which versions of torch it must require."""
 
 import enum
 from collections.abc import Sequence
@@ -11,19 +11,28 @@ from cuwheel.build.pyproject import is_torch
 from cuwheel.catalog import torch
 from cuwheel.wheel.facts import WheelFacts
 
-_STABLE_PREFIX = "aoti_torch_"
+_STABLE_PREFIX = "aoti_torch_"  # of the functions of torch's stable ABI
 
 
 class Interface(enum.Enum):
+    """The part of torch's libraries that a wheel's binaries call."""
+
     NONE = enum.auto()
     STABLE = enum.auto()  # only the C functions that every later torch keeps
     CXX = enum.auto()  # changes with each minor release
 
 
-def of(wheel: WheelFacts) -> Interface:
+def interface_used_by(wheel: WheelFacts) -> Interface:
+    """Return the interface that the wheel's binaries import symbols of."""
     binaries = wheel.binaries.values()
-    imported = {name for binary in binaries for group in (*binary.imports, *binary.delayed) for name in group.names}
-    imported -= {name for binary in binaries for group in binary.exports for name in group.names}
+    imported: set[str] = set()
+    exported: set[str] = set()
+    for binary in binaries:
+        for group in (*binary.imports, *binary.delayed):
+            imported.update(group.names)
+        for group in binary.exports:
+            exported.update(group.names)
+    imported -= exported  # what one binary of the wheel takes from another
     if any(map(torch.is_cxx_symbol, imported)):
         return Interface.CXX
     links_torch = any(torch.is_library(name) for binary in binaries for name in binary.all_needs)
@@ -50,24 +59,27 @@ def with_requirement(lines: Sequence[str], interface: Interface, built_against: 
     """
     allowed = allowed_versions(interface, built_against)
     edited = []
-    is_required = False
+    is_always_required = False
     for line in lines:
         requirement = Requirement(line)
         if not is_torch(requirement) or requirement.url:
             edited.append(line)
             continue
-        is_required = is_required or requirement.marker is None
-        requirement.specifier = allowed & _stricter(requirement.specifier, interface, Version(built_against))
+        if requirement.marker is None:
+            is_always_required = True
+        requirement.specifier = allowed & _stricter_clauses(requirement.specifier, interface, Version(built_against))
         edited.append(str(requirement))
-    if not is_required:
+    if not is_always_required:
         edited.append(f"{torch.PACKAGE}{allowed}")
     return edited
 
 
-def _stricter(declared: SpecifierSet, interface: Interface, version: Version) -> SpecifierSet:
+def _stricter_clauses(declared: SpecifierSet, interface: Interface, version: Version) -> SpecifierSet:
     """Return the clauses that shut out some version which the interface would allow, and not the build's own."""
-    first = f"{version.major}.{version.minor}.0"
-    last = f"{version.major}.{version.minor}.999" if interface is Interface.CXX else "999"
+    first = f"{version.major}.{version.minor}.0"  # and `last`: the ends of what the interface allows
+    last = "999"
+    if interface is Interface.CXX:
+        last = f"{version.major}.{version.minor}.999"
     kept = []
     for clause in declared:
         if not clause.contains(version, prereleases=True):

@@ -1,51 +1,91 @@
-"""Compare the wheel that a build made with what was asked of it."""
+"""Compare the wheel that a build made with what was asked of it.
+
+A backend may quietly build for the CPU, reuse objects from another CUDA, or leave an architecture out.
+"""
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from cuwheel.analysis import majors
+from cuwheel.analysis import majors, summary
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.findings import add_findings
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.rules.device import missing_arch
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
+from cuwheel.build.job import Job
+from cuwheel.build.project import cuda_sources
 from cuwheel.catalog import libraries
 from cuwheel.catalog.versions import minor_of, numbers
-from cuwheel.results import Finding, Severity
+from cuwheel.results import Finding, Severity, WheelResult
+from cuwheel.storage.cache import Cache
 from cuwheel.util.text import abbreviated
+from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.target import Target
 
-_DEVICE_SOURCES = (".cu", ".cuh")
-_DEVICE_CODE = (".ptx", ".cubin", ".fatbin", ".ltoir")
+_DEVICE_SOURCE_SUFFIXES = (".cu", ".cuh")
+_DEVICE_CODE_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".ltoir")
 # The calls by which Python code compiles CUDA source text, in NVRTC's bindings, CuPy, PyCUDA and torch.
 _COMPILES_TEXT = re.compile(rb"nvrtc\w*[(.]|\b(RawKernel|RawModule|SourceModule|load_inline)\(")
 # What code that compiles the files of its own wheel is bound to say.
 _COMPILES_FILES = re.compile(rb"\.cu[\"']|\bcpp_extension\b|[\"']nvcc[\"']")
-_STALE = "remove what earlier builds left in the project, and any fixed path to a toolkit in its build files"
 
 
-def cpu_fallback(archive: Archive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool) -> Iterator[Finding]:
+def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) -> WheelResult:
+    """Return the findings on the wheel that a job's backend wrote, under its bare file name."""
+    options = job.options
+    archive = Archive(path)
+    with cache.scratch() as scratch:
+        wheel = wheel_facts.read(archive, scratch)
+    findings: list[Finding] = []
+    if job.toolkit:
+        sources = cuda_sources(job.project)
+        cuda_was_asked = bool(options.cuda or options.arch or options.torch)
+        findings += _find_cpu_fallback(archive, wheel, sources, cuda_was_asked)
+        if options.arch:
+            findings += _find_no_device_code(archive, wheel, sources)
+        findings += _find_wrong_cuda(wheel, job.toolkit.version)
+    else:
+        findings += _find_unwanted_cuda(wheel)
+    if job.torch is None:
+        findings += _find_unknown_torch(wheel)
+    if check_architectures:
+        asked = CheckOptions(arch=job.architectures.asked, driver=options.driver)
+        findings += missing_arch(WheelContext(wheel, asked, Target.chosen()))
+    wheel_result = WheelResult(path.name, summary.binaries(wheel))
+    add_findings(findings, wheel_result, options.ignore)
+    return wheel_result
+
+
+def _find_cpu_fallback(
+    archive: Archive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool
+) -> Iterator[Finding]:
     """Report a wheel with no trace of CUDA, from a project that has these `.cu` files."""
-    if not sources or any(map(uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
+    if not sources or any(map(_uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
         return
     message = f"The project has {abbreviated(sources)}, and the wheel has no device code and links no CUDA library."
     fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
-    yield Finding("cpu-fallback", Severity.ERROR if cuda_was_asked else Severity.WARNING, None, None, message, fix)
+    severity = Severity.ERROR if cuda_was_asked else Severity.WARNING
+    yield Finding("cpu-fallback", severity, None, None, message, fix)
 
 
-def no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
+def _find_no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
     """Report a wheel that links CUDA and has none of the code that --arch asked for."""
     binaries = wheel.binaries.values()
-    if not sources or not any(map(uses_cuda, binaries)) or any(binary.fatbins for binary in binaries):
+    if not sources or not any(map(_uses_cuda, binaries)) or any(binary.fatbins for binary in binaries):
         return
     names = [name for binary in binaries for name in (*binary.all_needs, *binary.mentions)]
     if any("nvrtc" in name for name in names) or _compiles_at_run_time(archive, wheel):
         return
     message = f"--arch was given and the project has {abbreviated(sources)}, but the wheel has no device code."
-    yield Finding(
-        "cpu-fallback", Severity.WARNING, None, None, message, "see in the build's log whether nvcc was called"
-    )
+    fix = "see in the build's log whether nvcc was called"
+    yield Finding("cpu-fallback", Severity.WARNING, None, None, message, fix)
 
 
-def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
+def _find_unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
     """Report each binary of a --cpu-only build that has device code or links CUDA."""
     for member, binary in wheel.binaries.items():
         if binary.images or _cuda_names(binary.all_needs):
@@ -54,47 +94,50 @@ def unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
             yield Finding("wrong-cuda", Severity.ERROR, member, None, message, fix)
 
 
-def wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
+def _find_wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
     """Report each binary that another CUDA made.
 
     Beside binaries that this toolkit did make, it may be one that the project ships prebuilt, so it is a warning.
     """
     release = minor_of(toolkit_version)
-    others = {member: _other_cuda(binary, release) for member, binary in wheel.binaries.items()}
-    made_here = any(uses_cuda(wheel.binaries[member]) for member, other in others.items() if not other)
-    for member, other in others.items():
-        if other:
-            is_mixed = release in _compilers(wheel.binaries[member])
-            severity = Severity.ERROR if is_mixed or not made_here else Severity.WARNING
-            message = f"The toolkit is CUDA {release}, and this binary {other}."
-            yield Finding("wrong-cuda", severity, member, None, message, _STALE)
+    evidence = {member: _describe_other_cuda(binary, release) for member, binary in wheel.binaries.items()}
+    toolkit_made_any = any(_uses_cuda(binary) for member, binary in wheel.binaries.items() if not evidence[member])
+    for member, binary in wheel.binaries.items():
+        if not evidence[member]:
+            continue
+        may_be_prebuilt = toolkit_made_any and release not in _compiler_releases(binary)
+        severity = Severity.WARNING if may_be_prebuilt else Severity.ERROR
+        message = f"The toolkit is CUDA {release}, and this binary {evidence[member]}."
+        fix = "remove what earlier builds left in the project, and any fixed path to a toolkit in its build files"
+        yield Finding("wrong-cuda", severity, member, None, message, fix)
 
 
-def unknown_torch(wheel: WheelFacts) -> Iterator[Finding]:
+def _find_unknown_torch(wheel: WheelFacts) -> Iterator[Finding]:
     """Report a wheel that uses torch's C++ interface, from a build whose torch cuwheel did not choose."""
-    if torch_abi.of(wheel) is torch_abi.Interface.CXX:
+    if torch_abi.interface_used_by(wheel) is torch_abi.Interface.CXX:
         message = "It works only with the minor release of torch that it was built against, and that one is not known."
-        yield Finding(
-            "unknown-torch", Severity.WARNING, None, None, message, "give --torch, so that the wheel can require it"
-        )
+        fix = "give --torch, so that the wheel can require it"
+        yield Finding("unknown-torch", Severity.WARNING, None, None, message, fix)
 
 
-def uses_cuda(binary: Binary) -> bool:
+def _uses_cuda(binary: Binary) -> bool:
     """Return whether a binary has device code, or links or opens CUDA's libraries or the driver."""
     return bool(binary.fatbins or _cuda_names((*binary.all_needs, *binary.mentions)))
 
 
 def _cuda_names(names: tuple[str, ...]) -> list[str]:
+    """Return those of the file names that are CUDA's or the driver's libraries."""
     return [name for name in names if libraries.identify(name) or libraries.driver_named(name)]
 
 
 def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
+    """Return whether the wheel ships its kernels as files or as text, so that no binary need hold them."""
     members = list(wheel.listing.files)
-    if any(member.endswith(_DEVICE_CODE) for member in members):
+    if any(member.endswith(_DEVICE_CODE_SUFFIXES) for member in members):
         return True
     if not wheel.binaries and any(member.endswith(".cu") for member in members):
         return True
-    has_sources = any(member.endswith(_DEVICE_SOURCES) for member in members)
+    has_sources = any(member.endswith(_DEVICE_SOURCE_SUFFIXES) for member in members)
     for member in members:
         if member.endswith(".py"):
             code = archive.read(member)
@@ -103,12 +146,12 @@ def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
     return False
 
 
-def _compilers(binary: Binary) -> set[str]:
+def _compiler_releases(binary: Binary) -> set[str]:
     """Return the CUDA releases that its device code names."""
     return {fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with}
 
 
-def _other_cuda(binary: Binary, release: str) -> str:
+def _describe_other_cuda(binary: Binary, release: str) -> str:
     """Return how a binary shows another CUDA than `release`, or an empty string.
 
     A static library may bring code from another minor, so that counts only if none is from this release.
@@ -117,9 +160,9 @@ def _other_cuda(binary: Binary, release: str) -> str:
     linked = majors.linked_majors(binary)
     if linked and major not in linked:
         return f"links the libraries of CUDA {' or '.join(map(str, sorted(linked)))}"
-    compilers = _compilers(binary)
+    compilers = _compiler_releases(binary)
     if release in compilers:
-        compilers = {one for one in compilers if numbers(one)[0] != major}
+        compilers = {other for other in compilers if numbers(other)[0] != major}
     if compilers:
         return f"has device code from CUDA {', '.join(sorted(compilers, key=numbers))}"
     return ""

@@ -1,4 +1,8 @@
-"""One name for each component, whichever of its many spellings is used."""
+"""Name the components of a CUDA toolkit, such as `nvcc` or `cublas`, and work out which ones a request needs.
+
+Each source spells them differently, and `canonical` gives the one name that cuwheel uses. The facts are in
+data/toolkit.yml. An add-on, such as cuDNN, is a component that is released apart from the toolkit.
+"""
 
 import fnmatch
 import re
@@ -10,28 +14,33 @@ from cuwheel.catalog.tables import table
 from cuwheel.catalog.versions import starts_with
 from cuwheel.errors import InputError
 
-STATIC = "-static"
-INTEGRATION = "extras/visual_studio_integration"  # where CMake looks, given the toolset `cuda=<root>`
+STATIC = "-static"  # the suffix of a component that holds another's static libraries
+INTEGRATION = "extras/visual_studio_integration"  # where CMake looks for MSBuild's files, within a toolkit
 INTEGRATION_COMPONENT = "visual-studio-integration"
-_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib)?")  # the driver itself is not its stub
-_SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
-_REQUEST = re.compile(r"([a-z][a-z0-9+._-]*)(?:==?([0-9]+(?:\.[0-9]+)*)(?:\.\*)?)?")
+_PACKAGE_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib)?")  # `nvidia-driver` is not the stub `driver`
+_PACKAGE_SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
+_NUMBERED_ADDON = re.compile(r"^(cudnn|nccl|cutensor|cudss|nvshmem|cusparselt)\d+")  # as in libcudnn9
+_COMPILER_TOOLS = re.compile(r"^(nvcc|crt|nvvm)-tools$")
+_REQUEST = re.compile(r"(?P<name>[a-z][a-z0-9+._-]*)(?:==?(?P<version>[0-9]+(?:\.[0-9]+)*)(?:\.\*)?)?")
 
 
 def canonical(spelling: str) -> str:
-    """`libcublas-dev`, `cublas_dev`, `cublas_12.6` and `nvidia-cublas-cu12` are all `cublas`."""
-    name = _SUFFIX.sub("", _PREFIX.sub("", spelling.lower().replace("_", "-")))
-    name = re.sub(
-        r"^(nvcc|crt|nvvm)-tools$", r"\1", re.sub(r"^(cudnn|nccl|cutensor|cudss|nvshmem|cusparselt)\d+", r"\1", name)
-    )
+    """Return a component's name. `libcublas-dev`, `cublas_12.6` and `nvidia-cublas-cu12` are all `cublas`."""
+    name = spelling.lower().replace("_", "-")
+    name = _PACKAGE_PREFIX.sub("", name)
+    name = _PACKAGE_SUFFIX.sub("", name)
+    name = _NUMBERED_ADDON.sub(r"\1", name)
+    name = _COMPILER_TOOLS.sub(r"\1", name)
     return str(table("toolkit")["aliases"].get(name, name))
 
 
 def compiler() -> list[str]:
+    """Return the components that make up the compiler, which every toolkit has."""
     return [*table("toolkit")["compiler"], *table("toolkit")["split_from_nvcc"]]
 
 
 def is_addon(name: str) -> bool:
+    """Return whether a component is released apart from the toolkit."""
     return name.removesuffix(STATIC) in table("toolkit")["products"]
 
 
@@ -52,50 +61,76 @@ def with_library(library: str) -> str:
     known = libraries.identify(f"lib{name}.so")
     if known is None or known.component.name in compiler():
         return ""
-    return known.component.name + (STATIC if is_static else "")
+    if is_static:
+        return known.component.name + STATIC
+    return known.component.name
 
 
 @dataclass(frozen=True)
 class Wanted:
-    required: tuple[str, ...]
-    optional: tuple[str, ...] = ()  # taken where a source has them
-    groups: tuple[str, ...] = ()
-    pins: dict[str, str] = field(default_factory=dict)  # the leading numbers of a version
+    """The components to install, by their canonical names."""
+
+    required: tuple[str, ...]  # the compiler, and those that the user named
+    optional: tuple[str, ...] = ()  # those that they imply, which are taken where a source has them
+    groups: tuple[str, ...] = ()  # names for several components that the user gave, such as `toolkit`
+    pins: dict[str, str] = field(default_factory=dict)  # by add-on: the leading numbers that its version must have
 
     @classmethod
     def of(cls, spellings: Iterable[str]) -> "Wanted":
-        facts, pins = table("toolkit"), dict[str, str]()
-        named = list(facts["compiler"])
+        """Return what is wanted for a user's list, such as `libcublas-dev` and `cudnn=9.8`."""
+        facts = table("toolkit")
+        named = set(facts["compiler"])
+        pins = {}
         for spelling in spellings:
-            match = _REQUEST.fullmatch(spelling.lower())
-            if match is None or not canonical(match[1]):
-                raise InputError(f"{spelling!r} is not a component; write one as cublas, libcublas-dev or cudnn=9.8")
-            named.append(name := canonical(match[1]))
-            if match[2] and not is_addon(name):
-                raise InputError(
-                    f"{spelling}: only an add-on such as cudnn takes a version; CUDA's decides the others'"
-                )
-            pins |= {name: match[2]} if match[2] else {}
-        reached = list(dict.fromkeys([*named, *facts["split_from_nvcc"]]))
-        for name in reached:
-            static = [name.removesuffix(STATIC), "culibos"] if name.endswith(STATIC) else []
-            reached += [
-                n for n in (*facts["groups"].get(name, ()), *facts["needs"].get(name, ()), *static) if n not in reached
-            ]
-        required = {name for name in named if name not in facts["groups"] and name not in facts["split_from_nvcc"]}
-        optional = set(reached) - required - facts["groups"].keys()
-        return cls(
-            tuple(sorted(required)), tuple(sorted(optional)), tuple(sorted(facts["groups"].keys() & set(named))), pins
-        )
+            name, version = _parse_request(spelling)
+            named.add(name)
+            if version:
+                pins[name] = version
+        groups = named & facts["groups"].keys()
+        required = named - groups - set(facts["split_from_nvcc"])
+        optional = _with_implied([*named, *facts["split_from_nvcc"]]) - required - facts["groups"].keys()
+        return cls(tuple(sorted(required)), tuple(sorted(optional)), tuple(sorted(groups)), pins)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Return the required components and the optional ones."""
         return (*self.required, *self.optional)
 
     def allows(self, name: str, version: str) -> bool:
+        """Return whether this version of a component meets its pin, if it has one."""
         return starts_with(version, self.pins.get(name, ""))
 
     def without(self, names: Iterable[str]) -> "Wanted":
-        gone = set(names)
-        required, optional = (tuple(n for n in group if n not in gone) for group in (self.required, self.optional))
+        """Return what is still wanted once these components have been found."""
+        found = set(names)
+        required = tuple(name for name in self.required if name not in found)
+        optional = tuple(name for name in self.optional if name not in found)
         return Wanted(required, optional, self.groups, self.pins)
+
+
+def _parse_request(spelling: str) -> tuple[str, str]:
+    """Return a component's name, and its version or an empty string."""
+    match = _REQUEST.fullmatch(spelling.lower())
+    if match is None or not canonical(match["name"]):
+        raise InputError(f"{spelling!r} is not a component; write one as cublas, libcublas-dev or cudnn=9.8")
+    name = canonical(match["name"])
+    if match["version"] and not is_addon(name):
+        raise InputError(f"{spelling}: only an add-on such as cudnn takes a version; CUDA's decides the others'")
+    return name, match["version"] or ""
+
+
+def _with_implied(names: list[str]) -> set[str]:
+    """Return these components, the members of the groups among them, and all that any of those need."""
+    facts = table("toolkit")
+    reached = set()
+    pending = list(names)
+    while pending:
+        name = pending.pop()
+        if name in reached:
+            continue
+        reached.add(name)
+        pending += facts["groups"].get(name, ())
+        pending += facts["needs"].get(name, ())
+        if name.endswith(STATIC):
+            pending += [name.removesuffix(STATIC), "culibos"]  # every static library links culibos
+    return reached

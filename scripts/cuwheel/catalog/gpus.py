@@ -1,4 +1,8 @@
-"""GPUs, and which device code runs on which."""
+"""GPU architectures: how they are spelt, which CUDA and drivers serve them, and which device code runs on which.
+
+An architecture's `sm` is its compute capability as one number, such as 86 for 8.6. Its tens are its generation. Code
+may also have a suffix: `a` (sm_90a) runs on that architecture alone, and `f` on its family.
+"""
 
 import functools
 import re
@@ -9,76 +13,98 @@ from cuwheel.catalog.tables import table
 from cuwheel.catalog.versions import numbers
 from cuwheel.errors import InputError
 
-ALL_MAJOR = "all-major"
-_SPELLING = re.compile(r"(?:sm_?|compute_?)?(\d{1,2})\.?(\d)([af]?)(?:\+ptx|-real|-virtual)?", re.IGNORECASE)
-_FIRST_WITH_SUFFIX = {"a": (12, 0), "f": (12, 9)}
+ALL_MAJOR = "all-major"  # nvcc's name for the first architecture of each generation
+_ARCHITECTURE = re.compile(
+    r"(?:sm_?|compute_?)?(?P<major>\d{1,2})\.?(?P<minor>\d)(?P<suffix>[af]?)(?:\+ptx|-real|-virtual)?", re.IGNORECASE
+)
+_OLDEST_GENERATION = 3
+_FIRST_CUDA_WITH_SUFFIX = {"a": (12, 0), "f": (12, 9)}
 
 
 @dataclass(frozen=True, order=True)
 class Gpu:
+    """A GPU architecture, from data/gpus.yml. One that the table lacks has the defaults."""
+
     sm: int
-    name: str = "GPU"
-    driver: int = 0
-    last_driver: int = 0
-    tegra: bool = False
-    cuda: str = "11.0"
-    last_cuda: str = ""
-    products: str = ""
+    name: str = "GPU"  # of its generation, such as Hopper
+    driver: int = 0  # the first driver branch that supports it
+    last_driver: int = 0  # 0 while it is supported
+    tegra: bool = False  # a Jetson or DRIVE part, which shares no machine code with other GPUs
+    cuda: str = "11.0"  # the first release whose nvcc compiles for it
+    last_cuda: str = ""  # empty while nvcc still does
+    products: str = ""  # a regular expression for the names of its cards
 
     @property
     def arch(self) -> str:
+        """Return its name as nvcc writes it, such as `sm_90`."""
         return f"sm_{self.sm}"
 
     def supported_by(self, driver: int) -> bool:
-        return self.driver <= driver <= (self.last_driver or driver)
+        """Return whether a driver branch, such as 535, supports it."""
+        if self.last_driver and driver > self.last_driver:
+            return False
+        return driver >= self.driver
 
     def compiled_by(self, release: str, suffix: str = "") -> bool:
-        """Whether the nvcc of a release, such as 12.6, has this target."""
-        first = max(numbers(self.cuda), _FIRST_WITH_SUFFIX.get(suffix, ()))
-        return first <= numbers(release)[:2] <= numbers(self.last_cuda or release)
+        """Return whether the nvcc of a release, such as 12.6, compiles for it with this suffix."""
+        version = numbers(release)[:2]
+        if self.last_cuda and version > numbers(self.last_cuda):
+            return False
+        return version >= max(numbers(self.cuda), _FIRST_CUDA_WITH_SUFFIX.get(suffix, ()))
 
     def accepts(self, kind: str, sm: int, suffix: str) -> bool:
-        """Whether machine code (`sass`) or `ptx` for a target can run here."""
+        """Return whether code that was compiled for `sm` and `suffix` runs here. `kind` is `sass` or `ptx`."""
         if sm == self.sm:
             return True
         if suffix == "a" or sm > self.sm:
             return False
         if kind == "ptx" and not suffix:
             return True
-        return sm // 10 == self.sm // 10 and not (self.tegra or gpu(sm).tegra)
+        is_same_generation = sm // 10 == self.sm // 10
+        return is_same_generation and not self.tegra and not gpu(sm).tegra
 
 
 @functools.cache
 def known() -> dict[int, Gpu]:
+    """Return the architectures of the table, by `sm`."""
     return {sm: Gpu(sm, **entry) for sm, entry in table("gpus").items()}
 
 
 def gpu(sm: int) -> Gpu:
+    """Return the architecture with this number, whether or not the table has it."""
     return known().get(sm) or Gpu(sm)
 
 
 def parse(text: str) -> Gpu:
-    """`sm_80`, `80`, `8.0` and `8.0+PTX` all name the same GPU."""
-    match = _SPELLING.fullmatch(text.strip())
-    if match is None or int(match[1]) < 3:
+    """Return the architecture that a user named. `sm_80`, `80`, `8.0` and `8.0+PTX` are all the same."""
+    match = _ARCHITECTURE.fullmatch(text.strip())
+    if match is None or int(match["major"]) < _OLDEST_GENERATION:
         raise InputError(f"{text!r} is not a GPU architecture; write it as sm_80, 80 or 8.0")
-    return gpu(int(match[1] + match[2]))
-
-
-def of_product(text: str) -> Gpu | None:
-    """The GPU that a name such as `H100` or `NVIDIA GeForce RTX 4090` stands for."""
-    words = " ".join(re.findall(r"[a-z]*\d+[a-z]*|[a-z]+", re.sub(r"(?<=[rg]tx)(?=\w)", " ", text.lower())))
-    matching = (one for one in known().values() if one.products and re.search(rf"\b({one.products})\b", words))
-    return next(matching, None)
+    return gpu(int(match["major"] + match["minor"]))
 
 
 def suffix(text: str) -> str:
-    """The `a` of `sm_90a`, or nothing."""
-    match = _SPELLING.fullmatch(text.strip())
-    return match[3].lower() if match else ""
+    """Return the `a` of `sm_90a`, or an empty string."""
+    match = _ARCHITECTURE.fullmatch(text.strip())
+    if match is None:
+        return ""
+    return match["suffix"].lower()
+
+
+def of_product(text: str) -> Gpu | None:
+    """Return the architecture of a card such as `H100` or `NVIDIA GeForce RTX 4090`, or None."""
+    spaced = re.sub(r"(?<=[rg]tx)(?=\w)", " ", text.lower())  # rtx4090 is rtx 4090
+    words = " ".join(re.findall(r"[a-z]*\d+[a-z]*|[a-z]+", spaced))
+    for architecture in known().values():
+        if architecture.products and re.search(rf"\b({architecture.products})\b", words):
+            return architecture
+    return None
 
 
 def all_major(offered: Iterable[int]) -> list[Gpu]:
-    """The first GPU of each generation, of those that have drivers and are no Jetson."""
-    firsts = {sm // 10: gpu(sm) for sm in sorted(offered, reverse=True) if sm >= min(known()) and not gpu(sm).tegra}
-    return sorted(firsts.values())
+    """Return the first of each generation among the architectures that an nvcc offers, without Jetsons and relics."""
+    first_by_generation: dict[int, Gpu] = {}
+    for sm in sorted(offered):
+        if sm >= min(known()) and not gpu(sm).tegra:
+            first_by_generation.setdefault(sm // 10, gpu(sm))
+    return list(first_by_generation.values())

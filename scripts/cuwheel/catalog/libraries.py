@@ -1,4 +1,8 @@
-"""Which file is which of NVIDIA's libraries, and which package holds it."""
+"""Tell from a file's name which of NVIDIA's libraries it is, and which package on PyPI holds that library.
+
+The facts are in data/libraries.yml. A repair tool, such as auditwheel or delvewheel, puts a hash into the name of a
+library that it copies into a wheel, and such a name is recognised too.
+"""
 
 import fnmatch
 import functools
@@ -8,7 +12,8 @@ from dataclasses import dataclass
 
 from cuwheel.catalog.tables import table
 
-# auditwheel and its kin put a hash into the name of a vendored copy: libnvrtc-1a2b3c4d.so.12
+FIRST_WITHOUT_SUFFIX = 13  # from this CUDA major on, `nvidia-cublas-cu12` is plain `nvidia-cublas`
+# libnvrtc.so.12, libnvrtc-1a2b3c4d.so.12.6.85, or a pattern such as libcudnn_ops.so.%d
 _ELF_NAME = re.compile(
     r"lib(?P<name>[\w+-]+?)(?:[-.][0-9a-f]{8})*(?:\.alt)?\.so(?:\.(?P<version>\d+))?[\d.%*a-z\[\]-]*"
 )
@@ -17,35 +22,44 @@ _PE_NAME = re.compile(
     r"(?P<name>[a-z_-]+?)(?:(?:64)?_(?:20\d\d[\d.]*|(?P<version>\d\d?)[\d_]*))?(?:\.alt)?(?:-[0-9a-f]{8,32})?\.dll",
     re.IGNORECASE,
 )
-_LABEL = re.compile(r"(?:^|[-_.+])cu(?:da)?[-_]?(1[1-9])(?:\d|x)?(?=$|[-_.])")
-FIRST_WITHOUT_SUFFIX = 13
+_CUDA_LABEL = re.compile(r"(?:^|[-_.+])cu(?:da)?[-_]?(?P<major>1[1-9])(?:\d|x)?(?=$|[-_.])")
+_HASH_IN_NAME = re.compile(r"[-.][0-9a-f]{8,}\.(so|dll)")
+_HASHES_AND_EXTENSION = re.compile(r"([-.][0-9a-f]{8,})*\.(so|dll).*")
 
 
 @dataclass(frozen=True)
 class Component:
+    """Some of NVIDIA's libraries that come in one package, as cuBLAS and cuBLASLt do."""
+
     name: str
-    base: str
-    libraries: tuple[str, ...]
-    addon: bool
-    sonames: tuple[tuple[int, int], ...]
-    opens: tuple[str, ...]
+    base: str  # the package's name, without its -cuNN suffix
+    libraries: tuple[str, ...]  # without `lib` and `.so`
+    addon: bool  # it is released apart from the toolkit, as cuDNN is, so its SONAME says nothing of CUDA's major
+    sonames: tuple[tuple[int, int], ...]  # pairs of a CUDA major and the number in the SONAME; empty if they are equal
+    opens: tuple[str, ...]  # patterns for the libraries that it opens by name at run time, and cannot work without
 
     def package(self, major: int) -> str:
-        return f"{self.base}-cu{major}" if self.addon or major < FIRST_WITHOUT_SUFFIX else self.base
+        """Return the name of its package for a CUDA major."""
+        if self.addon or major < FIRST_WITHOUT_SUFFIX:
+            return f"{self.base}-cu{major}"
+        return self.base
 
     def needs_at_run_time(self, library: str) -> bool:
+        """Return whether it must open the library of this name, such as `nvrtc-builtins`."""
         return any(fnmatch.fnmatchcase(library, pattern) for pattern in self.opens)
 
 
 @dataclass(frozen=True)
 class Library:
-    name: str
+    """One of NVIDIA's libraries, as a file name shows it."""
+
+    name: str  # such as cublasLt
     component: Component
     version: int | None  # the first number of the SONAME
 
     @property
     def majors(self) -> frozenset[int]:
-        """The CUDA majors that have a library of this SONAME. Empty if the name does not tell."""
+        """Return the CUDA majors that have a library of this SONAME. It is empty if the name does not tell."""
         if self.component.addon or self.version is None:
             return frozenset()
         if self.component.sonames:
@@ -55,14 +69,15 @@ class Library:
 
 @functools.cache
 def components() -> dict[str, Component]:
+    """Return every component, by name."""
     return {
         name: Component(
-            name,
-            entry["package"],
-            tuple(entry["libraries"]),
-            entry.get("addon", False),
-            tuple(entry.get("sonames", {}).items()),
-            tuple(entry.get("opens", ())),
+            name=name,
+            base=entry["package"],
+            libraries=tuple(entry["libraries"]),
+            addon=entry.get("addon", False),
+            sonames=tuple(entry.get("sonames", {}).items()),
+            opens=tuple(entry.get("opens", ())),
         )
         for name, entry in table("libraries")["components"].items()
     }
@@ -70,77 +85,93 @@ def components() -> dict[str, Component]:
 
 @functools.cache
 def identify(filename: str) -> Library | None:
-    """The NVIDIA library that a file name or SONAME stands for, also after renaming by a repair tool."""
+    """Return the library that a file name or a SONAME stands for, or None if it is not NVIDIA's."""
     match = _ELF_NAME.fullmatch(filename) or _PE_NAME.fullmatch(filename)
     if match is None:
         return None
+    stem = match["name"].lower()
+    version = int(match["version"]) if match["version"] else None
+    is_unnumbered_dll = filename.lower() == f"{stem}.dll"
     for component in components().values():
+        if is_unnumbered_dll and not component.addon:  # another project's `cublas.dll` is not NVIDIA's
+            continue
         for name in component.libraries:
-            # Only add-ons have DLLs without a number. Another project's `cublas.dll` is not NVIDIA's.
-            if name.lower() == match["name"].lower() and (component.addon or filename.lower() != f"{name.lower()}.dll"):
-                return Library(name, component, int(match["version"]) if match["version"] else None)
+            if name.lower() == stem:
+                return Library(name, component, version)
     return None
 
 
-def identify_binary(soname: str, versions: tuple[str, ...] | None) -> Library | None:
-    """A library's base symbol version is its SONAME at link time, and that survives any renaming."""
-    return next(filter(None, map(identify, (soname, *(versions or ())[:1]))), None)
+def identify_binary(soname: str, symbol_versions: tuple[str, ...] | None) -> Library | None:
+    """Return the library that a binary is. Its first symbol version is its original SONAME, even after a renaming."""
+    library = identify(soname)
+    if library is None and symbol_versions:
+        return identify(symbol_versions[0])
+    return library
 
 
-def opened_by(soname: str, versions: tuple[str, ...] | None, mentions: Iterable[str]) -> list[str]:
-    """The file names that one of NVIDIA's libraries must open at run time, from the names among its strings.
+def opened_by(soname: str, symbol_versions: tuple[str, ...] | None, mentions: Iterable[str]) -> list[str]:
+    """Return the files that one of NVIDIA's libraries must open at run time.
 
-    A name whose version the library fills in itself gets its own version, or `*` if it is another package's.
+    `mentions` are the names of libraries among the binary's strings.
     """
-    library = identify_binary(soname, versions)
-    names = []
+    opener = identify_binary(soname, symbol_versions)
+    if opener is None:
+        return []
+    filenames = []
     for mention in mentions:
-        part = identify(mention)
-        if library and part and part.name != library.name and library.component.needs_at_run_time(part.name):
-            version = library.version if part.component == library.component and part.component.addon else "*"
-            whole = (part.version and "%" not in mention) or mention.endswith(".dll")
-            names.append(mention if whole else f"lib{part.name}.so.{version}")
-    return list(dict.fromkeys(names))
+        opened = identify(mention)
+        if opened is None or opened.name == opener.name or not opener.component.needs_at_run_time(opened.name):
+            continue
+        if mention.endswith(".dll") or (opened.version and "%" not in mention):
+            filenames.append(mention)
+        elif opened.component == opener.component and opened.component.addon:  # it fills in its own version
+            filenames.append(f"lib{opened.name}.so.{opener.version}")
+        else:
+            filenames.append(f"lib{opened.name}.so.*")
+    return list(dict.fromkeys(filenames))
 
 
 def component_of(package: str) -> Component | None:
+    """Return the component that a package such as `nvidia-cublas-cu12` holds, or None if it is not NVIDIA's."""
     base = re.sub(r"-cu\d+$", "", package)
-    return next((component for component in components().values() if component.base == base), None)
+    for component in components().values():
+        if component.base == base:
+            return component
+    return None
 
 
 def labelled_major(label: str) -> int | None:
-    """The major in a package name or a local version: `x-cu12`, `x-cuda12x`, `+cu121`."""
-    match = _LABEL.search(label)
-    return int(match[1]) if match else None
+    """Return the CUDA major in a package's name or a local version: `x-cu12`, `x-cuda12x`, `+cu121`."""
+    if match := _CUDA_LABEL.search(label):
+        return int(match["major"])
+    return None
 
 
 def driver_libraries() -> dict[str, list[str]]:
-    """The driver's libraries, with patterns for their symbols."""
+    """Return the file names of the libraries that come with NVIDIA's driver, each with patterns for its symbols."""
     return dict(table("libraries")["driver"])
 
 
 def is_driver(name: str) -> bool:
+    """Return whether this is the exact name of one of the driver's libraries."""
     return name.lower() in table("libraries")["driver"]
 
 
 def driver_named(filename: str) -> str | None:
-    """The driver library that a file is a copy of, going by its name."""
-    stem = re.sub(r"([-.][0-9a-f]{8,})*\.(so|dll).*", "", filename.lower())
-    return next(
-        (
-            name
-            for name in driver_libraries()
-            if name.partition(".")[0] == stem and (".so" in name) == (".so" in filename)
-        ),
-        None,
-    )
+    """Return the driver's library that a file is a copy of, going by its name, or None."""
+    stem = _HASHES_AND_EXTENSION.sub("", filename.lower())
+    for name in driver_libraries():
+        is_same_system = (".so" in name) == (".so" in filename)
+        if is_same_system and name.partition(".")[0] == stem:
+            return name
+    return None
 
 
 def is_of_one_release(filename: str) -> bool:
-    """Whether a DLL's name has CUDA's minor version too, so that no older CUDA has one of that name."""
+    """Return whether a DLL's name has CUDA's minor version too, so that no older CUDA has one of that name."""
     return filename.lower().startswith("nvrtc-builtins")
 
 
 def is_renamed(filename: str) -> bool:
-    """Whether a repair tool has put a hash into the name."""
-    return re.search(r"[-.][0-9a-f]{8,}\.(so|dll)", filename) is not None
+    """Return whether a repair tool has put a hash into the name."""
+    return _HASH_IN_NAME.search(filename) is not None

@@ -1,4 +1,7 @@
-"""What the user's system provides: the manylinux libraries, and Windows' own DLLs."""
+"""Tell what a user's system provides: the libraries and symbol versions of manylinux, and Windows' own DLLs.
+
+The facts are in data/platforms.yml and data/windows.yml. A glibc version is a tuple such as (2, 28).
+"""
 
 import fnmatch
 import functools
@@ -9,76 +12,100 @@ from cuwheel.catalog.libraries import driver_libraries, is_driver
 from cuwheel.catalog.tables import DATA, table
 from cuwheel.catalog.versions import numbers
 
-_INTERPRETER = re.compile(r"_?Py")
-_RELR = ("GLIBC_ABI_DT_RELR", (2, 36))
+_PYTHON_SYMBOLS = r"_?Py"  # how the names that the interpreter defines begin
+_WINDOWS_SUFFIXES = (".dll", ".drv")
+_MANYLINUX_TAG = re.compile(r"manylinux_(?P<major>\d+)_(?P<minor>\d+)_")
+_RELR_SYMBOL_VERSION = "GLIBC_ABI_DT_RELR"  # it marks packed relocations, and has no number of its own
+_FIRST_GLIBC_WITH_RELR = (2, 36)
 
 
 @functools.cache
 def is_system(name: str) -> bool:
-    """Whether every machine with a GPU has this library, from its operating system or its driver."""
+    """Return whether every machine with a GPU has this library, from its operating system or its driver."""
     if is_driver(name):
         return True
-    if name.lower().endswith((".dll", ".drv")):
-        return _on_windows(name, "known", "system", "newer", "display", "python", "redistributable")
+    if name.lower().endswith(_WINDOWS_SUFFIXES):
+        return _is_in_windows_lists(name, "known", "system", "newer", "display", "python", "redistributable")
     return name in table("platforms")["linux"]["libraries"]
 
 
 def is_known_dll(name: str) -> bool:
-    """Whether Windows takes its own copy, whatever any folder has."""
-    return _on_windows(name, "known")
+    """Return whether it is one of Windows' KnownDLLs, of which the loader takes its own copy whatever a folder has."""
+    return _is_in_windows_lists(name, "known")
 
 
 def is_redistributable(name: str) -> bool:
-    """Whether it is a part of the Visual C++ runtime that Python does not bring."""
-    return _on_windows(name, "redistributable")
+    """Return whether it is a part of the Visual C++ runtime that Python does not bring."""
+    return _is_in_windows_lists(name, "redistributable")
 
 
 def is_debug_runtime(name: str) -> bool:
-    return _on_windows(name, "debug")
+    """Return whether it is a debug build of that runtime, which only machines with Visual Studio have."""
+    return _is_in_windows_lists(name, "debug")
 
 
 @functools.cache
-def _on_windows(name: str, *kinds: str) -> bool:
-    if not name.lower().endswith((".dll", ".drv")):
+def _is_in_windows_lists(name: str, *list_names: str) -> bool:
+    if not name.lower().endswith(_WINDOWS_SUFFIXES):
         return False
     stem = name.lower().removesuffix(".dll")
-    return any(fnmatch.fnmatchcase(stem, pattern) for kind in kinds for pattern in table("windows")[kind])
+    patterns = [pattern for list_name in list_names for pattern in table("windows")[list_name]]
+    return any(fnmatch.fnmatchcase(stem, pattern) for pattern in patterns)
 
 
 def not_from_system(symbols: Iterable[str], libraries: Iterable[str]) -> frozenset[str]:
-    """The unversioned `symbols` that neither Python, glibc nor the named system libraries define."""
-    patterns = table("platforms")["linux"]["libraries"] | driver_libraries()
-    theirs = re.compile("|".join([_INTERPRETER.pattern, *(p for name in libraries for p in patterns.get(name, ()))]))
-    rest = frozenset(symbol for symbol in symbols if not theirs.match(symbol))
-    return rest and rest - _glibc_symbols()
+    """Return the unversioned `symbols` that neither Python, nor glibc, nor any of these system libraries defines."""
+    patterns_by_library = table("platforms")["linux"]["libraries"] | driver_libraries()
+    patterns = [_PYTHON_SYMBOLS]
+    for library in libraries:
+        patterns += patterns_by_library.get(library, ())
+    system_symbol = re.compile("|".join(patterns))
+    remaining = frozenset(symbol for symbol in symbols if not system_symbol.match(symbol))
+    if not remaining:  # glibc's list need not be read
+        return remaining
+    return remaining - _glibc_symbols()
 
 
 @functools.cache
 def _glibc_symbols() -> frozenset[str]:
-    return frozenset((DATA / "glibc-symbols.txt").read_text("utf-8").split("\n", 1)[1].split())
+    _comment, _, names = (DATA / "glibc-symbols.txt").read_text("utf-8").partition("\n")
+    return frozenset(names.split())
 
 
 def promised_glibc(platform_tag: str) -> tuple[int, ...] | None:
-    """The oldest glibc that a tag lets a wheel be installed on. None if it is no manylinux tag."""
-    if match := re.match(r"manylinux_(\d+)_(\d+)_", platform_tag):
-        return int(match[1]), int(match[2])
-    alias = table("platforms")["linux"]["aliases"].get(platform_tag.split("_")[0])
-    return numbers(alias) if alias else None
+    """Return the oldest glibc that a tag lets a wheel be installed on, or None if it is no manylinux tag."""
+    if match := _MANYLINUX_TAG.match(platform_tag):
+        return int(match["major"]), int(match["minor"])
+    legacy_name = platform_tag.partition("_")[0]  # such as manylinux2014
+    if version := table("platforms")["linux"]["aliases"].get(legacy_name):
+        return numbers(version)
+    return None
 
 
 def oldest_glibc() -> tuple[int, ...]:
+    """Return the oldest glibc that cuwheel tags a wheel for."""
     return numbers(table("platforms")["linux"]["oldest_glibc"])
 
 
 def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
-    """The oldest manylinux level that has a symbol version such as GLIBC_2.34 or GLIBCXX_3.4.29."""
-    if symbol_version == _RELR[0]:
-        return _RELR[1]
-    family, _, version = symbol_version.partition("_")
-    policies = table("platforms")["linux"]["policies"]
-    if family == "GLIBC":
-        return numbers(version)[:2] or None
-    levels = [(numbers(glibc), numbers(newest[family])) for glibc, newest in policies.items() if family in newest]
-    if not levels or not numbers(version):
+    """Return the oldest manylinux level that has a symbol version such as GLIBC_2.34 or GLIBCXX_3.4.29.
+
+    It is None for a version that manylinux says nothing of.
+    """
+    if symbol_version == _RELR_SYMBOL_VERSION:
+        return _FIRST_GLIBC_WITH_RELR
+    family, _, version_text = symbol_version.partition("_")
+    version = numbers(version_text)
+    if not version:
         return None
-    return next((glibc for glibc, newest in levels if numbers(version) <= newest), (2, levels[-1][0][1] + 1))
+    if family == "GLIBC":
+        return version[:2]
+    level = None
+    for glibc, newest_versions in table("platforms")["linux"]["policies"].items():
+        if family in newest_versions:
+            level = numbers(glibc)
+            if version <= numbers(newest_versions[family]):
+                return level
+    if level is None:
+        return None
+    return 2, level[1] + 1  # it is newer than any level that the table has

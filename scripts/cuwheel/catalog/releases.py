@@ -1,105 +1,144 @@
-"""CUDA releases, and the drivers that go with them."""
+"""CUDA releases, the drivers that go with them, and the versions of NVIDIA's packages in each.
+
+A release is a major and a minor, such as 12.6. A driver is named by its branch, such as 535, and a floor is the oldest
+branch that can do something. The facts are in data/releases.yml.
+"""
 
 import functools
 import re
+from typing import Any
 
 from cuwheel.catalog.libraries import FIRST_WITHOUT_SUFFIX, component_of, labelled_major
 from cuwheel.catalog.tables import table
 from cuwheel.catalog.versions import numbers
 from cuwheel.errors import InputError
 
-_OLDEST_BRANCH = 400
+_OLDEST_BRANCH = 400  # a smaller number is taken for a CUDA version
+_DRIVER_VERSION = re.compile(r"[rRvV]?(?P<version>\d+(\.\d+)*)")
 
 
 def known() -> list[str]:
-    """Return the CUDA releases of the table, such as 12.6, oldest first."""
-    return list(table("releases")["releases"])
+    """Return the CUDA releases of the table, oldest first."""
+    return list(_entries())
 
 
 def driver_branches() -> list[int]:
-    return sorted({entry["driver"] for entry in table("releases")["releases"].values() if "driver" in entry})
-
-
-def _beyond_the_table() -> int:
-    return driver_branches()[-1] + 1
+    """Return the branches that came with those releases, oldest first."""
+    return sorted({entry["driver"] for entry in _entries().values() if "driver" in entry})
 
 
 def major_floor(major: int) -> int:
+    """Return the oldest driver that runs a CUDA major's machine code, or 0 for a major too old to be known."""
     floors = table("releases")["floors"]
-    return int(floors.get(major, _beyond_the_table() if major > max(floors) else 0))
+    if major > max(floors):
+        return _unknown_newer_branch()
+    return int(floors.get(major, 0))
 
 
 def zstd_floor() -> int:
+    """Return the oldest driver that reads device code which is compressed with Zstandard."""
     return int(table("releases")["zstd_driver"])
 
 
 @functools.cache
 def ptx_floor(isa: str) -> int:
-    """The first driver that compiles PTX of this version."""
-    entries = table("releases")["releases"].values()
-    fitting = (entry["driver"] for entry in entries if "driver" in entry and numbers(entry["ptx"]) >= numbers(isa))
-    return int(next(fitting, _beyond_the_table()))
+    """Return the oldest driver that compiles PTX of this version, such as 8.5."""
+    for entry in _entries().values():
+        if "driver" in entry and numbers(entry["ptx"]) >= numbers(isa):
+            return int(entry["driver"])
+    return _unknown_newer_branch()
 
 
-def release_of_ptx(isa: str) -> str:
-    entries = table("releases")["releases"].items()
-    return str(next((release for release, entry in entries if entry["ptx"] == isa), ""))
+def describe_driver(floor: int) -> str:
+    """Return a floor in words, such as `driver 535`."""
+    if floor == _unknown_newer_branch():
+        return f"a driver newer than {floor - 1}"
+    return f"driver {floor}"
 
 
 def parse_driver(text: str) -> int:
-    """The branch for `535`, `R535`, `535.104.05`, or the CUDA version that nvidia-smi shows, such as `12.2`."""
-    match = re.fullmatch(r"[rRvV]?((\d+)(\.\d+)*)", text.strip())
-    if match and int(match[2]) >= _OLDEST_BRANCH:
-        return int(match[2])
-    release = ".".join(map(str, (*numbers(match[1]), 0)[:2])) if match else ""
-    if branch := table("releases")["releases"].get(release, {}).get("driver"):
-        return int(branch)
+    """Return the branch for `535`, `R535`, `535.104.05`, or the CUDA version that nvidia-smi shows, such as `12.2`."""
+    if match := _DRIVER_VERSION.fullmatch(text.strip()):
+        first_number = numbers(match["version"])[0]
+        if first_number >= _OLDEST_BRANCH:
+            return first_number
+        if branch := _entries().get(_as_release(match["version"]), {}).get("driver"):
+            return int(branch)
     raise InputError(f"{text!r} is not a driver version; give one such as 535 or 535.104.05, or its CUDA, such as 12.2")
 
 
+def release_of_ptx(isa: str) -> str:
+    """Return the first release whose nvcc writes PTX of this version, or an empty string."""
+    for release, entry in _entries().items():
+        if entry["ptx"] == isa:
+            return release
+    return ""
+
+
 def package_major(package: str, version: str) -> int | None:
-    """The CUDA major that one of NVIDIA's packages belongs to."""
+    """Return the CUDA major that a version of one of NVIDIA's packages belongs to, or None for another package."""
     component = component_of(package)
     if component is None:
         return None
     if major := labelled_major(package):
         return major
-    first = numbers(version)[0]
-    by_soname = [major for major, soname in component.sonames if soname == first and major >= FIRST_WITHOUT_SUFFIX]
-    return by_soname[-1] if by_soname else first if first >= FIRST_WITHOUT_SUFFIX else FIRST_WITHOUT_SUFFIX
+    # A package whose name has no major is from CUDA 13 or later. Its version starts with its SONAME's number.
+    first_number = numbers(version)[0]
+    for major, soname_number in reversed(component.sonames):
+        if soname_number == first_number and major >= FIRST_WITHOUT_SUFFIX:
+            return major
+    return max(first_number, FIRST_WITHOUT_SUFFIX)
 
 
 def release_of(package: str, version: str) -> str:
-    """The CUDA release, as `12.4`, that shipped this version of a toolkit package. Empty for other packages."""
-    component, major = component_of(package), package_major(package, version)
+    """Return the release that shipped this version of a toolkit's package, or an empty string for another package."""
+    component = component_of(package)
+    major = package_major(package, version)
     if component is None or component.addon or major is None:
         return ""
-    firsts = first_versions(component.name, major)
-    if not firsts:
-        return ".".join(map(str, (*numbers(version), 0)[:2])) if numbers(version)[0] == major else ""
-    reached = [release for release, first in firsts.items() if numbers(first) <= numbers(version)]
-    return reached[-1] if reached else next(iter(firsts))
+    versions = first_versions(component.name, major)
+    if not versions:  # it is numbered as CUDA is
+        return _as_release(version) if numbers(version)[0] == major else ""
+    for release, first in reversed(versions.items()):
+        if numbers(first) <= numbers(version):
+            return release
+    return next(iter(versions))
 
 
 def first_version(package: str, release: str) -> str:
-    """The version of a toolkit package that came with a CUDA release, or the nearest before it. Empty if unknown."""
+    """Return the version of a toolkit's package in a release, or in the nearest before it. It is empty if unknown."""
     component = component_of(package)
     if component is None or component.addon:
         return ""
-    firsts = first_versions(component.name, numbers(release)[0])
-    if not firsts:
-        return "" if component.sonames else release
-    return next((first for known, first in reversed(firsts.items()) if numbers(known) <= numbers(release)), "")
+    versions = first_versions(component.name, numbers(release)[0])
+    if not versions and not component.sonames:  # it is numbered as CUDA is
+        return release
+    for known_release, first in reversed(versions.items()):
+        if numbers(known_release) <= numbers(release):
+            return first
+    return ""
 
 
 def first_versions(component: str, major: int) -> dict[str, str]:
-    """By release of a major: the version of a component that came with it. Empty if it is numbered as CUDA is."""
-    return {
-        release: entry["libraries"][component]
-        for release, entry in table("releases")["releases"].items()
-        if numbers(release)[0] == major and component in entry.get("libraries", {})
-    }
+    """Return a component's first version in each release of a major. It is empty for one numbered as CUDA is."""
+    versions = {}
+    for release, entry in _entries().items():
+        if numbers(release)[0] == major and component in entry.get("libraries", {}):
+            versions[release] = entry["libraries"][component]
+    return versions
 
 
-def describe_driver(floor: int) -> str:
-    return f"a driver newer than {floor - 1}" if floor == _beyond_the_table() else f"driver {floor}"
+def _entries() -> dict[str, Any]:
+    entries: dict[str, Any] = table("releases")["releases"]
+    return entries
+
+
+def _unknown_newer_branch() -> int:
+    """Return the number that stands for some driver newer than all that the table has."""
+    return driver_branches()[-1] + 1
+
+
+def _as_release(version: str) -> str:
+    """Return `12.6` for `12.6.77`, and `12.0` for `12`."""
+    major, minor, *_ = (*numbers(version), 0)
+    return f"{major}.{minor}"

@@ -1,4 +1,4 @@
-"""The libraries that the wrapper can stand in for, and what they are called in each CUDA major."""
+"""The CUDA libraries that `cuwheel wrap` can make a wheel open at run time, and their names in each CUDA major."""
 
 import functools
 from dataclasses import dataclass, field
@@ -6,72 +6,89 @@ from dataclasses import dataclass, field
 from cuwheel.catalog import libraries
 from cuwheel.catalog.tables import table
 
-DRIVER, WINDOWS_DRIVER = "libcuda.so.1", "nvcuda.dll"
+DRIVER = "libcuda.so.1"
+WINDOWS_DRIVER = "nvcuda.dll"
 
 
 @dataclass(frozen=True, eq=False)
 class Wrappable:
-    """One entry of data/wrapping.yml, which explains the fields."""
+    """A library that the wrapper can stand in for: one entry of data/wrapping.yml."""
 
     name: str
     component: libraries.Component
-    headers: list[list[str]]
-    prefix: str
-    sonames: dict[int, str]
-    dlls: dict[int, str]
-    asked_by: dict[str, str]
-    failure: str
-    versions: dict[int, list[str]] = field(default_factory=dict)
-    needs: dict[str, int] = field(default_factory=dict)
-    beside: bool = False
-    companion: str = ""
+    headers: list[list[str]]  # what scripts/abi.py reads for it; each inner list is one translation unit
+    prefix: str  # a regular expression for the start of its functions' names
+    sonames: dict[int, str]  # by CUDA major: the version in its SONAME
+    dlls: dict[int, str]  # by CUDA major: its name on Windows
+    asked_by: dict[str, str]  # the function that tells its version, under the style of the call: property or pair
+    failure: str  # the enumerator that its functions return when it is absent
+    versions: dict[int, list[str]] = field(default_factory=dict)  # by CUDA major: its `span`, if that is not the major
+    needs: dict[str, int] = field(default_factory=dict)  # each library that it links, with the first major that does
+    beside: bool = False  # it is released with the library that it needs, and both must come from one folder
+    companion: str = ""  # a file that it opens, with its own major and minor appended, and may not find unaided
     windows_companion: str = ""
-    unversioned_from: str = ""
-    not_older_than: list[str] = field(default_factory=list)
+    unversioned_from: str = ""  # before this version, its functions have only names such as __nvJitLinkCreate_12_1
+    not_older_than: list[str] = field(default_factory=list)  # the libraries whose output it reads
 
     def soname(self, major: int, windows: bool = False) -> str:
-        return self.dlls[major] if windows else f"lib{self.name}.so.{self.sonames[major]}"
+        """Return its file name in a CUDA major."""
+        if windows:
+            return self.dlls[major]
+        return f"lib{self.name}.so.{self.sonames[major]}"
 
     def span(self, major: int) -> tuple[str, str]:
-        """Its versions in a major: from the first, and below the second."""
+        """Return its first version in a CUDA major, and the first that is beyond that major."""
         lowest, below = self.versions.get(major, (str(major), str(major + 1)))
         return lowest, below
 
     def pip_folder(self, major: int, windows: bool = False) -> str:
+        """Return the folder within site-packages where NVIDIA's package puts it."""
         if major >= libraries.FIRST_WITHOUT_SUFFIX:
-            return f"nvidia/cu{major}/{'bin/x86_64' if windows else 'lib'}"
-        return f"nvidia/{self.component.base.removeprefix('nvidia-').replace('-', '_')}/{'bin' if windows else 'lib'}"
+            subfolder = "bin/x86_64" if windows else "lib"
+            return f"nvidia/cu{major}/{subfolder}"
+        package_folder = self.component.base.removeprefix("nvidia-").replace("-", "_")
+        subfolder = "bin" if windows else "lib"
+        return f"nvidia/{package_folder}/{subfolder}"
 
     def needed(self, major: int) -> list[str]:
-        """The libraries that it links in a major, and those that they link."""
-        direct = [name for name, since in self.needs.items() if major >= since]
-        return list(dict.fromkeys(n for name in direct for n in (*wrappable()[name].needed(major), name)))
+        """Return the names of the libraries that it links in a major, directly or not, each after its own needs."""
+        names = []
+        for name, first_major in self.needs.items():
+            if major >= first_major:
+                names += [*wrappable()[name].needed(major), name]
+        return list(dict.fromkeys(names))
 
 
 @functools.cache
 def wrappable() -> dict[str, Wrappable]:
-    """By name, each after those that it needs."""
-    return {
-        name: Wrappable(name, **{**entry, "component": libraries.components()[entry["component"]]})
-        for name, entry in table("wrapping").items()
-    }
+    """Return the libraries by name, each after those that it needs."""
+    by_name = {}
+    for name, entry in table("wrapping").items():
+        component = libraries.components()[entry["component"]]
+        by_name[name] = Wrappable(name, **(entry | {"component": component}))
+    return by_name
 
 
 def with_needs(components: set[str]) -> set[str]:
-    """Return these components, and those that their libraries link in any major."""
-    known = wrappable()
-    present = (library for library in known.values() if library.component.name in components)
-    return components | {known[name].component.name for one in present for name in one.needed(majors()[-1])}
-
-
-def driver(windows: bool) -> str:
-    return WINDOWS_DRIVER if windows else DRIVER
+    """Return these components, and those whose libraries they link in any major."""
+    newest_major = majors()[-1]  # a later major only adds links
+    needed = set(components)
+    for library in wrappable().values():
+        if library.component.name in components:
+            needed |= {wrappable()[name].component.name for name in library.needed(newest_major)}
+    return needed
 
 
 def majors() -> list[int]:
+    """Return the CUDA majors that the wrapper knows, oldest first."""
     return sorted({major for library in wrappable().values() for major in library.sonames})
 
 
+def driver(windows: bool) -> str:
+    """Return the file name of the driver's library."""
+    return WINDOWS_DRIVER if windows else DRIVER
+
+
 def extra(major: int | str) -> str:
-    """The extra that installs a wrapped wheel's libraries for a major."""
+    """Return the name of the extra that installs a wrapped wheel's libraries for a major."""
     return f"cu{major}"

@@ -1,6 +1,9 @@
-"""Progress: a line for each step that ends, and what the running step is doing.
+"""Show progress: a line for each step that ends, and what the running step is doing.
 
-In a terminal, that is a spinner. In a log, a line is added now and then for a step that takes long.
+In a terminal, the running step is a spinner. In a log, a line is added now and then for a step that takes long.
+
+The commands report progress through the logger `cuwheel`. INFO says what a step is doing, DEBUG is a line of a tool's
+output, and `Result.step` logs records with the attributes `started` and `ended`.
 """
 
 import contextlib
@@ -18,21 +21,22 @@ from cuwheel.results import Status, Step
 if TYPE_CHECKING:
     from rich.live import Live
 
-_QUIET_SECONDS = 10  # between two lines of progress in a log
-_SILENT_SECONDS = 60  # the same, if there is nothing new to say
+_SECONDS_BETWEEN_LINES = 10  # of progress in a log
+_SECONDS_BETWEEN_REPEATS = 60  # if there is nothing new to say
 
 
-class _Progress(logging.Handler):
-    """Turns cuwheel's log records into lines. `step_lines` is where a step's own line goes as it ends, if anywhere."""
+class _ProgressHandler(logging.Handler):
+    """A handler that turns cuwheel's log records into a spinner or lines on standard error."""
 
-    def __init__(self, verbose: bool, step_lines: TextIO | None) -> None:
+    def __init__(self, verbose: bool, step_stream: TextIO | None) -> None:
         super().__init__()
         self._verbose = verbose
-        self._step_lines = step_lines
-        self._step: Step | None = None
-        self._detail = ""
-        self._printed_detail = ""
-        self._started = self._printed = time.monotonic()
+        self._step_stream = step_stream
+        self._step: Step | None = None  # the one that is running
+        self._activity = ""  # what it last said that it is doing
+        self._printed_activity = ""
+        self._started_at = time.monotonic()
+        self._printed_at = self._started_at
         self._spinner: Live | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -43,11 +47,11 @@ class _Progress(logging.Handler):
         elif record.levelno >= logging.WARNING:
             self._print(record.getMessage())
         elif not self._verbose:
-            self._detail = record.getMessage()
+            self._activity = record.getMessage()
         elif record.levelno == logging.DEBUG:
             self._print(f"  {record.getMessage()}")
-        elif not getattr(record, "echo", False):  # that would repeat a tool's line
-            self._print(f"{self._step.name if self._step else 'cuwheel'}: {record.getMessage()}")
+        elif not getattr(record, "echo", False):  # an echo only repeats a tool's line, which is shown already
+            self._print(f"{self._step_name}: {record.getMessage()}")
 
     def tick(self) -> None:
         """Say what a slow step is doing, unless the spinner or a tool's output shows that."""
@@ -55,43 +59,56 @@ class _Progress(logging.Handler):
         try:
             if self._step is None or self._spinner:
                 return
-            patience = _SILENT_SECONDS if self._detail == self._printed_detail else _QUIET_SECONDS
-            if time.monotonic() - self._printed >= patience:
-                self._printed_detail = self._detail
+            interval = _SECONDS_BETWEEN_LINES
+            if self._activity == self._printed_activity:
+                interval = _SECONDS_BETWEEN_REPEATS
+            if time.monotonic() - self._printed_at >= interval:
+                self._printed_activity = self._activity
                 self._print(f"  {self._status()}")
         finally:
             self.release()
 
     def stop_spinner(self) -> None:
+        """Remove the spinner, if there is one."""
         if self._spinner:
             self._spinner.stop()
             self._spinner = None
 
     def _start(self, step: Step) -> None:
         self._step = step
-        self._detail = self._printed_detail = ""
-        self._started = self._printed = time.monotonic()
+        self._activity = ""
+        self._printed_activity = ""
+        self._started_at = time.monotonic()
+        self._printed_at = self._started_at
         self._start_spinner()
 
     def _end(self, step: Step) -> None:
         """Print a step's line. The report gathers those that were skipped."""
         self.stop_spinner()
         self._step = None
-        if self._step_lines and step.status != Status.SKIPPED:
-            text.write_step(step, self._step_lines)
-            step.shown = self._step_lines is sys.stdout
+        if self._step_stream and step.status != Status.SKIPPED:
+            text.write_step(step, self._step_stream)
+            step.shown = self._step_stream is sys.stdout
+
+    @property
+    def _step_name(self) -> str:
+        return self._step.name if self._step else "cuwheel"
 
     def _status(self) -> str:
-        name = self._step.name if self._step else "cuwheel"
-        return f"{name}, {time.monotonic() - self._started:.0f} s" + (f": {self._detail}" if self._detail else "")
+        """Return a line such as `build, 42 s: compiling kernels.cu`."""
+        status = f"{self._step_name}, {time.monotonic() - self._started_at:.0f} s"
+        if self._activity:
+            status += f": {self._activity}"
+        return status
 
     def _print(self, line: str) -> None:
         self.stop_spinner()
         print(printable(line), file=sys.stderr, flush=True)
-        self._printed = time.monotonic()
+        self._printed_at = time.monotonic()
         self._start_spinner()
 
     def _start_spinner(self) -> None:
+        """Start one if a step is running, standard error is a terminal, and no tool's output is being shown."""
         if self._spinner or self._step is None or self._verbose or not sys.stderr.isatty():
             return
         from rich.console import Console
@@ -113,23 +130,23 @@ class _Progress(logging.Handler):
 
 
 @contextlib.contextmanager
-def shown(verbose: bool, step_lines: TextIO | None = None) -> Iterator[None]:
-    """Show progress on standard error, and write each step's line to `step_lines` as the step ends."""
+def show_progress(verbose: bool, step_stream: TextIO | None = None) -> Iterator[None]:
+    """Show progress on standard error, and write each step's line to `step_stream`, if given, as the step ends."""
     logger = logging.getLogger("cuwheel")
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
-    progress = _Progress(verbose, step_lines)
+    handler = _ProgressHandler(verbose, step_stream)
     done = threading.Event()
 
     def tick_until_done() -> None:
         with contextlib.suppress(OSError):  # standard error is a closed pipe
             while not done.wait(1):
-                progress.tick()
+                handler.tick()
 
-    logger.addHandler(progress)
+    logger.addHandler(handler)
     threading.Thread(target=tick_until_done, daemon=True).start()
     try:
         yield
     finally:
         done.set()
-        logger.removeHandler(progress)
-        progress.stop_spinner()
+        logger.removeHandler(handler)
+        handler.stop_spinner()

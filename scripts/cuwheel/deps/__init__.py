@@ -1,1 +1,1 @@
-"""Which wheels a user can end up with, and the facts of each."""
+"""Which wheels a user can end up with, and what each of them holds."""

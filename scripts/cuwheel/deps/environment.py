@@ -1,4 +1,4 @@
-"""A wheel together with one choice of its dependencies."""
+"""Model what a user would have after installing a wheel: the wheel, and one choice of versions for its dependencies."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from cuwheel.wheel.listing import Listing
 
 @dataclass(frozen=True)
 class Edge:
-    """`parent` requires a package, with these versions."""
+    """An edge of the dependency graph: the package `parent` has this requirement."""
 
     parent: str
     requirement: Requirement
@@ -25,91 +25,98 @@ class Edge:
 
 @dataclass(frozen=True)
 class Environment:
+    """A wheel with its resolved dependencies. Nothing is installed, and packages go by their normalised names."""
+
     resolver: Resolver
-    root: WheelFacts
-    extras: tuple[str, ...]
-    releases: dict[str, Release]
+    root: WheelFacts  # the wheel itself
+    extras: tuple[str, ...]  # those that it is installed with
+    releases: dict[str, Release]  # the chosen wheel of each dependency
     skipped: tuple[str, ...] = ()  # dependencies that have no wheel
 
     @classmethod
     def newest(
         cls, resolver: Resolver, root: WheelFacts, extras: Iterable[str] = (), pins: Iterable[str] = ()
     ) -> "Environment":
+        """Return what a fresh install gives today. `pins` are further constraints, such as `numpy==2.1`."""
         extras = tuple(extras)
-        answer = resolver.resolve(requirements_of(resolver, root.listing, extras), root.listing.name, pins)
-        return cls(resolver, root, extras, {release.name: release for release in answer.items}, answer.skipped)
+        requirements = requirements_of(resolver, root.listing, extras)
+        solution = resolver.resolve(requirements, root.listing.name, pins)
+        releases = {release.name: release for release in solution.items}
+        return cls(resolver, root, extras, releases, solution.skipped)
 
     def with_version(self, release: Release) -> "Environment":
-        """What a user has who installs this version of one dependency. The rest stays new if it can."""
+        """Return what a user has who installs this version of one dependency. The others stay if they can."""
         changed = replace(self, releases={**self.releases, release.name: release})
-        changed._listing(release.name)
-        if all(changed._satisfied(edge.requirement) for edges in changed.edges.values() for edge in edges):
+        if release.name not in changed.listings:  # its own requirements must be known
+            changed.listings[release.name] = self.resolver.facts(release).listing
+        requirements = [edge.requirement for edges in changed.edges.values() for edge in edges]
+        if all(map(changed._satisfies, requirements)):
             return changed
         return Environment.newest(self.resolver, self.root, self.extras, [f"{release.name}=={release.version}"])
 
     def allowed(self, name: str) -> SpecifierSet:
-        """The versions of a package that every requirement on it, and the user's constraints, let in."""
-        limits = [r for r in self.resolver.constraints if canonicalize_name(r.name) == name]
-        requirements = [*(edge.requirement for edge in self.edges.get(name, ())), *limits]
-        return SpecifierSet(",".join(str(r.specifier) for r in requirements if r.specifier))
+        """Return the versions of a package that every requirement on it, and the user's constraints, let in."""
+        requirements = [edge.requirement for edge in self.edges.get(name, ())]
+        requirements += [one for one in self.resolver.constraints if canonicalize_name(one.name) == name]
+        return SpecifierSet(",".join(str(one.specifier) for one in requirements if one.specifier))
+
+    def lineage(self, names: Iterable[str]) -> list[str]:
+        """Return these dependencies, then those that require them, and so on up to the root."""
+        found = list(names)
+        for name in found:  # the list grows while it is walked
+            parents = {edge.parent for edge in self.edges.get(name, ()) if edge.parent in self.releases}
+            found += sorted(parents - set(found))
+        return found
 
     @cached_property
     def listings(self) -> dict[str, Listing]:
-        """Of the dependencies whose file list can be had without downloading them, or that were downloaded."""
-        found = in_parallel(self.resolver.store.listing, self.releases.values())
-        return {name: listing for name, listing in zip(self.releases, found, strict=True) if listing}
+        """Return the listing of each dependency that has one without a download. Callers add those they download."""
+        listings = in_parallel(self.resolver.store.listing, self.releases.values())
+        return {name: listing for name, listing in zip(self.releases, listings, strict=True) if listing}
 
     @property
     def edges(self) -> dict[str, list[Edge]]:
-        """For each package, who requires it. More becomes known as listings are added."""
-        if len(self.listings) not in self._edges:
-            self._edges[len(self.listings)] = self._find_edges()
-        return self._edges[len(self.listings)]
+        """Return the requirements on each package, as far as `listings` shows them."""
+        count = len(self.listings)
+        if count not in self._edges_by_listing_count:
+            self._edges_by_listing_count[count] = self._find_edges()
+        return self._edges_by_listing_count[count]
 
     @cached_property
-    def _edges(self) -> dict[int, dict[str, list[Edge]]]:
+    def _edges_by_listing_count(self) -> dict[int, dict[str, list[Edge]]]:
+        """Return the memo of `edges`, which must be found again whenever a listing has been added."""
         return {}
 
     def _find_edges(self) -> dict[str, list[Edge]]:
         edges: dict[str, list[Edge]] = {}
-        queue: list[tuple[Listing, Iterable[str]]] = [(self.root.listing, self.extras)]
-        seen = set()
-        for listing, extras in queue:
+        to_visit: list[tuple[Listing, Iterable[str]]] = [(self.root.listing, self.extras)]
+        visited = set()
+        for listing, extras in to_visit:
             for requirement in requirements_of(self.resolver, listing, extras):
                 name = canonicalize_name(requirement.name)
                 edges.setdefault(name, []).append(Edge(listing.name, requirement))
-                if name in self.listings and (key := (name, frozenset(requirement.extras))) not in seen:
-                    seen.add(key)
-                    queue.append((self.listings[name], requirement.extras))
+                name_and_extras = (name, frozenset(requirement.extras))
+                if name in self.listings and name_and_extras not in visited:
+                    visited.add(name_and_extras)
+                    to_visit.append((self.listings[name], requirement.extras))
         edges.pop(self.root.listing.name, None)
         return edges
 
-    def lineage(self, names: Iterable[str]) -> list[str]:
-        """These dependencies, and those that bring them in."""
-        edges, found = self.edges, list(names)
-        for name in found:
-            found += sorted({edge.parent for edge in edges.get(name, ())} & self.releases.keys() - set(found))
-        return found
-
-    def _listing(self, name: str) -> Listing:
-        if name not in self.listings:
-            self.listings[name] = self.resolver.facts(self.releases[name]).listing
-        return self.listings[name]
-
-    def _satisfied(self, requirement: Requirement) -> bool:
+    def _satisfies(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
+        if name in self.skipped:
+            return True
         release = self.releases.get(name)
-        return name in self.skipped or bool(
-            release and requirement.specifier.contains(release.version, prereleases=True)
-        )
+        return release is not None and requirement.specifier.contains(release.version, prereleases=True)
 
 
 def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str]) -> list[Requirement]:
-    """A wheel's requirements with these extras, following those that name the wheel itself."""
-    wanted = set(extras)
+    """Return a wheel's requirements with these extras. One may add others: `demo[all]` may require `demo[gpu]`."""
+    extras = set(extras)
     while True:
-        active = resolver.target.active(listing.requirements, wanted)
-        more = {extra for r in active if canonicalize_name(r.name) == listing.name for extra in r.extras}
-        if more <= wanted:
-            return active
-        wanted |= more
+        requirements = resolver.target.active(listing.requirements, extras)
+        on_itself = [one for one in requirements if canonicalize_name(one.name) == listing.name]
+        added_extras = {extra for one in on_itself for extra in one.extras} - extras
+        if not added_extras:
+            return requirements
+        extras |= added_extras

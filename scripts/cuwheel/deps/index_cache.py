@@ -1,4 +1,4 @@
-"""What the index said, kept to save asking again and for use without it."""
+"""Keep the package indexes' answers, to save asking again within minutes, and for use with --no-index."""
 
 import os
 import time
@@ -13,45 +13,69 @@ from cuwheel.remote.uv import UnresolvableError, Uv
 from cuwheel.storage.cache import Cache, digest
 from cuwheel.util.threads import Once
 
-_SHELF = "answers-1"
-_FRESH = 600  # seconds; PyPI lets its pages be cached as long
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_BUCKET = "answers-1"
+_FRESH_SECONDS = 600  # PyPI lets its pages be cached as long
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 class IndexCache:
+    """The answers of the indexes that `uv` is set up with, in memory and on disk."""
+
     def __init__(self, cache: Cache, uv: Uv) -> None:
-        self.cache, self.uv = cache, uv
-        self._given = Once[Releases]()
+        self._cache = cache
+        self._uv = uv
+        self._in_memory = Once[Releases]()
 
     def get(self, key: str, ask: Callable[[], Releases]) -> Releases:
-        return self._given.get(key, lambda: self._kept_or_asked(key, ask))
+        """Return the answer to the question that `key` stands for, calling `ask` unless a fresh one is kept."""
+        return self._in_memory.get(key, lambda: self._load_or_ask(key, ask))
 
-    def _kept_or_asked(self, key: str, ask: Callable[[], Releases]) -> Releases:
-        known = self.cache.get(_SHELF, key, Releases)
-        if known and self._is_fresh(known):
-            return known
+    def _load_or_ask(self, key: str, ask: Callable[[], Releases]) -> Releases:
+        """Return a fresh answer. Offline, a stored one of any age serves when asking gives nothing."""
+        stored = self._cache.get(_BUCKET, key, Releases)
+        if stored and self._is_fresh(stored):
+            return stored
+        offline_fallback = stored if self._uv.offline else None
         try:
             answer = ask()
         except UnresolvableError:
-            if known and self.uv.offline:
-                return known
+            if offline_fallback:
+                return offline_fallback
             raise
-        if known and self.uv.offline and not answer.items:
-            return known
-        self.cache.put(_SHELF, key, replace(answer, sources=self._sources, asked=time.time()))
+        if offline_fallback and not answer.items:
+            return offline_fallback
+        self._cache.put(_BUCKET, key, replace(answer, sources=self._sources_digest, asked=time.time()))
         return answer
 
-    def _is_fresh(self, known: Releases) -> bool:
-        local = (release for release in known.items if local_path(release.location))
-        recent = 0 <= time.time() - known.asked < _FRESH and known.sources == self._sources != ""
-        return recent and all(os.path.exists(one.location) and Release.at(one.location) == one for one in local)
+    def _is_fresh(self, stored: Releases) -> bool:
+        """Return whether an answer is recent, is from today's sources, and names no local file that has changed."""
+        age = time.time() - stored.asked
+        if not 0 <= age < _FRESH_SECONDS:
+            return False
+        if not self._sources_digest or stored.sources != self._sources_digest:
+            return False
+        local_releases = [release for release in stored.items if local_path(release.location)]
+        return all(map(_is_unchanged_on_disk, local_releases))
 
     @cached_property
-    def _sources(self) -> str:
-        """Changes with the sources and with what their folders hold. Empty if asking again costs nothing."""
-        places = [without_credentials(place) for place in (*self.uv.sources.indexes, *self.uv.sources.links)]
-        hosts = [urllib.parse.urlsplit(place).hostname for place in places if not local_path(place)]
-        if not hosts or any(host in _LOOPBACK for host in hosts) or os.environ.get("UV_NO_CACHE"):
+    def _sources_digest(self) -> str:
+        """Return a digest that changes with the sources and with what their folders hold.
+
+        It is empty if stored answers are not to be reused: where asking costs nothing, or UV_NO_CACHE is set.
+        """
+        locations = [without_credentials(location) for location in (*self._uv.sources.indexes, *self._uv.sources.links)]
+        hosts = []
+        folder_times = []
+        for location in locations:
+            path = local_path(location)
+            if path is None:
+                hosts.append(urllib.parse.urlsplit(location).hostname)
+            elif path.exists():
+                folder_times.append(path.stat().st_mtime_ns)
+        if not hosts or any(host in _LOOPBACK_HOSTS for host in hosts) or os.environ.get("UV_NO_CACHE"):
             return ""
-        folders = [path.stat().st_mtime_ns for place in places if (path := local_path(place)) and path.exists()]
-        return digest(places, folders, os.environ.get("UV_EXCLUDE_NEWER"), os.environ.get("UV_PRERELEASE"))
+        return digest(locations, folder_times, os.environ.get("UV_EXCLUDE_NEWER"), os.environ.get("UV_PRERELEASE"))
+
+
+def _is_unchanged_on_disk(release: Release) -> bool:
+    return os.path.exists(release.location) and Release.at(release.location) == release

@@ -1,8 +1,8 @@
-"""What a real Python environment has installed."""
+"""Read what a real Python environment has installed, from its .dist-info folders and without running it."""
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,79 +22,92 @@ from cuwheel.wheel.target import Target
 
 @dataclass(frozen=True)
 class Installation:
-    """Each distribution is a release whose location is its .dist-info folder."""
+    """The packages of one environment, by their normalised names.
+
+    Each is a `Release` whose location is its .dist-info folder, so the store can read it as it would a wheel.
+    """
 
     store: WheelStore
-    python: str  # its version
-    paths: tuple[str, ...]
+    python: str  # its version, such as 3.12
+    paths: tuple[str, ...]  # its sys.path
 
     @cached_property
     def target(self) -> Target:
+        """Return this machine's platform, with the environment's Python."""
         return Target.chosen(python=self.python)
 
     @cached_property
     def releases(self) -> dict[str, Release]:
-        """Of two with one name, the first on sys.path."""
-        found: dict[str, Release] = {}
+        """Return the installed packages. Of two with one name, the first on sys.path counts."""
+        releases: dict[str, Release] = {}
         for folder in dict.fromkeys(os.path.realpath(path) for path in self.paths if path):
             for dist_info in sorted(Path(folder).glob("*.dist-info")):
-                with contextlib.suppress(InputError, OSError):
+                with contextlib.suppress(InputError, OSError):  # a broken one is left out
                     filename = installed.filename_of(dist_info)
-                    if (name := parse_name(filename).name) not in found and (dist_info / "METADATA").is_file():
-                        found[name] = Release(filename, str(dist_info), digest(filename, list(_identity(dist_info))))
-        return found
-
-    def home(self, name: str) -> Path:
-        return Path(self.releases[name].location).parent
-
-    def listing(self, name: str) -> Listing:
-        return self.store.listing(self.releases[name]) or self.store.facts(self.releases[name]).listing
-
-    def named(self, name: str) -> str | None:
-        """The distribution of this name, or else the one that has this module and a binary."""
-        if canonicalize_name(name) in self.releases:
-            return canonicalize_name(name)
-        holders = [one for one in self.releases if name in self.listing(one).top_level]
-        return max(holders, key=lambda one: bool(self.listing(one).libraries), default=None)
-
-    def requirements(self, name: str, extras: Iterable[str] = ()) -> list[tuple[str, Requirement]]:
-        """What it requires, directly or not, each with who requires it."""
-        found: list[tuple[str, Requirement]] = []
-        queue = [(name, frozenset(extras))]
-        for parent, chosen in queue:
-            with contextlib.suppress(InputError):  # another package's broken metadata is not this one's fault
-                for requirement in self.target.active(self.listing(parent).requirements, chosen):
-                    found.append((parent, requirement))
-                    child = (canonicalize_name(requirement.name), frozenset(requirement.extras))
-                    queue += [child] if child[0] in self.releases and child not in queue else []
-        return found
-
-    def unmet(self, name: str, extras: Iterable[str] = ()) -> list[tuple[str, Requirement]]:
-        def is_met(requirement: Requirement) -> bool:
-            release = self.releases.get(canonicalize_name(requirement.name))
-            return release is not None and requirement.specifier.contains(release.version, prereleases=True)
-
-        return [(parent, one) for parent, one in self.requirements(name, extras) if not is_met(one)]
+                    name = parse_name(filename).name
+                    if name not in releases and (dist_info / "METADATA").is_file():
+                        key = digest(filename, _fingerprint(dist_info))
+                        releases[name] = Release(filename, str(dist_info), key)
+        return releases
 
     @cached_property
     def owners(self) -> dict[str, str]:
-        """The distribution of each library, by its real path."""
-        return {
-            os.path.realpath(self.home(name) / member): name
-            for name, release in self.releases.items()
-            for member in installed.recorded(Path(release.location))
-            if _is_library(member)
-        }
+        """Return the package that each installed library belongs to, by the library's real path."""
+        owners = {}
+        for name, release in self.releases.items():
+            for member in filter(_is_library, installed.recorded(Path(release.location))):
+                owners[os.path.realpath(self.home(name) / member)] = name
+        return owners
+
+    def home(self, name: str) -> Path:
+        """Return the folder that a package is installed in, such as site-packages."""
+        return Path(self.releases[name].location).parent
+
+    def listing(self, name: str) -> Listing:
+        """Return a package's file names and requirements."""
+        return self.store.listing_or_download(self.releases[name])
+
+    def named(self, name: str) -> str | None:
+        """Return the package of this name, or else one that has a top-level module of this name, or None."""
+        if canonicalize_name(name) in self.releases:
+            return canonicalize_name(name)
+        with_module = [package for package in self.releases if name in self.listing(package).top_level]
+        with_binaries = [package for package in with_module if self.listing(package).libraries]
+        return next(iter(with_binaries or with_module), None)
+
+    def requirements(self, name: str, extras: Iterable[str] = ()) -> list[tuple[str, Requirement]]:
+        """Return all that a package requires, directly or not, each with the name of the package that requires it."""
+        requirements: list[tuple[str, Requirement]] = []
+        to_visit = [(name, frozenset(extras))]
+        for parent, parent_extras in to_visit:
+            with contextlib.suppress(InputError):  # another package's broken metadata is not this one's fault
+                for requirement in self.target.active(self.listing(parent).requirements, parent_extras):
+                    requirements.append((parent, requirement))
+                    child = canonicalize_name(requirement.name)
+                    child_extras = frozenset(requirement.extras)
+                    if child in self.releases and (child, child_extras) not in to_visit:
+                        to_visit.append((child, child_extras))
+        return requirements
+
+    def unmet(self, name: str, extras: Iterable[str] = ()) -> list[tuple[str, Requirement]]:
+        """Return those of `requirements` that are not installed, or are installed in a version that does not fit."""
+        return [(parent, one) for parent, one in self.requirements(name, extras) if not self._satisfies(one)]
+
+    def _satisfies(self, requirement: Requirement) -> bool:
+        release = self.releases.get(canonicalize_name(requirement.name))
+        return release is not None and requirement.specifier.contains(release.version, prereleases=True)
 
 
 def _is_library(member: str) -> bool:
     return ".so" in member or member.lower().endswith((".dll", ".pyd"))
 
 
-def _identity(dist_info: Path) -> Iterator[object]:
-    """It changes when code does, and is the same for two installs that uv linked from its cache."""
+def _fingerprint(dist_info: Path) -> list[tuple[str, int, int]]:
+    """Return the size and time of each file of code. It is the same for two installs that uv linked from its cache."""
+    entries = []
     for member in (f"{dist_info.name}/METADATA", *installed.recorded(dist_info)):
         if member.endswith((".py", "/METADATA")) or _is_library(member):
             with contextlib.suppress(OSError):
-                status = os.stat(os.path.join(dist_info.parent, member))
-                yield member, status.st_size, status.st_mtime_ns
+                stat = os.stat(os.path.join(dist_info.parent, member))
+                entries.append((member, stat.st_size, stat.st_mtime_ns))
+    return entries

@@ -1,4 +1,4 @@
-"""Turn a WHEEL argument into wheels: a file, a folder, a glob or a requirement."""
+"""Turn a command's WHEEL operands into wheels. Each is a file, a folder, a glob, or a requirement to download."""
 
 import glob
 import os
@@ -16,18 +16,21 @@ from cuwheel.errors import InputError
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
+_FILE_SUFFIXES = (".whl", ".zip", ".gz", ".so", ".txt")  # such a name is a missing file, though it parses as a package
+
 
 @dataclass(frozen=True)
 class LocatedWheel:
-    """A wheel that the user named."""
+    """A wheel that the user named, and that is now on the disk."""
 
     release: Release
     path: Path
-    extras: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()  # those of the requirement that named it
     siblings: tuple[Release, ...] = ()  # the same version for other platforms, if it came from an index
 
     @classmethod
     def at(cls, path: Path) -> "LocatedWheel":
+        """Return the wheel at a path. It must be a file with a wheel's name."""
         if not path.is_file():
             raise InputError(f"{path} is not a wheel: it is not a file")
         parse_name(path.name)
@@ -37,39 +40,53 @@ class LocatedWheel:
 def locate(
     arguments: Iterable[str], store: WheelStore, platform: str = "", python_version: str = ""
 ) -> list[LocatedWheel]:
-    """`platform` and `python_version` choose among the wheels of a requirement."""
-    found = [wheel for argument in arguments for wheel in _one(argument, store, platform, python_version)]
-    return list({wheel.release.key: wheel for wheel in found}.values())
+    """Return the wheels, each once. `platform` and `python_version` choose among the wheels of a requirement."""
+    wheels = []
+    for argument in arguments:
+        if paths := _matching_paths(argument):
+            wheels += [LocatedWheel.at(path) for path in paths]
+        else:
+            requirement = _parse_requirement(argument)
+            wheels.append(_download_newest(requirement, store, Target.chosen(platform, python_version)))
+    return list({wheel.release.key: wheel for wheel in wheels}.values())
 
 
-def _one(argument: str, store: WheelStore, platform: str, python_version: str) -> list[LocatedWheel]:
+def _matching_paths(argument: str) -> list[Path]:
+    """Return the wheels that an argument names as a folder, a file or a glob. It is empty if it is none of these."""
+    if not argument:
+        return []
     path = Path(os.path.expanduser(argument))
-    if argument and path.is_dir():
+    if path.is_dir():
         wheels = sorted(path.glob("*.whl"))
         if not wheels:
             raise InputError(f"the folder {argument} holds no .whl file")
-        return [LocatedWheel.at(wheel) for wheel in wheels]
-    if argument and path.exists():
-        return [LocatedWheel.at(path)]
-    if matches := sorted(glob.glob(str(path), recursive=True) if argument else []):
-        wheels = [Path(match) for match in matches if match.endswith(".whl")]
-        return [LocatedWheel.at(wheel) for wheel in wheels or [Path(matches[0])]]
+        return wheels
+    if path.exists():
+        return [path]
+    matches = sorted(glob.glob(str(path), recursive=True))
+    wheel_matches = [match for match in matches if match.endswith(".whl")]
+    return [Path(match) for match in wheel_matches or matches[:1]]  # the caller says why the one match is no wheel
+
+
+def _parse_requirement(argument: str) -> Requirement:
+    error = InputError(f"'{argument}' matches no file, and is not a requirement such as torch==2.5.1")
     try:
         requirement = Requirement(argument)
     except InvalidRequirement:
-        requirement = None
-    if requirement is None or requirement.url or argument.lower().endswith((".whl", ".zip", ".gz", ".so", ".txt")):
-        raise InputError(f"'{argument}' matches no file, and is not a requirement such as torch==2.5.1")
-    return [_from_index(requirement, store, Target.chosen(platform, python_version))]
+        raise error from None
+    if requirement.url or argument.lower().endswith(_FILE_SUFFIXES):
+        raise error
+    return requirement
 
 
-def _from_index(requirement: Requirement, store: WheelStore, target: Target) -> LocatedWheel:
-    resolver, name = Resolver(store, target), canonicalize_name(requirement.name)
-    releases = resolver.releases(name, requirement.specifier)
+def _download_newest(requirement: Requirement, store: WheelStore, target: Target) -> LocatedWheel:
+    resolver = Resolver(store, target)
+    releases = resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
     if not releases:
         raise InputError(
             f"{requirement} is no file, and no wheel of that name and version exists for"
             f" {target.system} {target.machine} and Python {target.python}"
         )
+    newest = releases[-1]
     extras = tuple(sorted(map(canonicalize_name, requirement.extras)))
-    return LocatedWheel(releases[-1], store.file(releases[-1]), extras, tuple(resolver.siblings(releases[-1])))
+    return LocatedWheel(newest, store.file(newest), extras, tuple(resolver.siblings(newest)))

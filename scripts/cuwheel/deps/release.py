@@ -1,41 +1,44 @@
-"""One wheel that an index or a folder offers."""
+"""A wheel that an index or a folder offers, and a list of them as the cache keeps it."""
 
-import urllib.parse
-import urllib.request
 from dataclasses import dataclass
 from functools import cached_property
 
 from packaging.version import Version
 
-from cuwheel.remote.urls import local_path, without_credentials
+from cuwheel.remote.urls import filename_of, local_path, without_credentials
 from cuwheel.storage.cache import digest
 from cuwheel.wheel.name import parse_name
 
 
 @dataclass(frozen=True)
 class Release:
+    """One wheel file of one version of a package."""
+
     filename: str
     location: str  # a URL or a path
-    key: str  # names the content in the cache
-    sha256: str = ""
+    key: str  # identifies its content, for the cache
+    sha256: str = ""  # empty if the index does not say
 
     @classmethod
     def at(cls, location: str, sha256: str = "") -> "Release":
+        """Return the release at a URL or a path."""
         if path := local_path(location):
             # Hashing a big wheel takes as long as reading it, so a local file is known by its identity on disk.
             stat = path.stat()
             key = digest(path.name, stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns)
             return cls(path.name, str(path.absolute()), key)
         url = without_credentials(location.partition("#")[0])
-        filename = urllib.parse.unquote(urllib.parse.urlsplit(url).path).rpartition("/")[2]
+        filename = filename_of(url)
         return cls(filename, url, digest(filename, sha256 or url), sha256)
 
     @cached_property
     def name(self) -> str:
+        """Return the package's normalised name."""
         return parse_name(self.filename).name
 
     @cached_property
     def version(self) -> Version:
+        """Return the package's version."""
         return parse_name(self.filename).version
 
     def __str__(self) -> str:
@@ -44,9 +47,9 @@ class Release:
 
 @dataclass(frozen=True)
 class Releases:
-    """An answer of the index."""
+    """The answer to one question to the package indexes. The field names are stored in the cache."""
 
     items: tuple[Release, ...]
-    skipped: tuple[str, ...] = ()  # packages that have no wheel
-    sources: str = ""  # a digest of where the question went
-    asked: float = 0.0
+    skipped: tuple[str, ...] = ()  # packages that were left out, as they have no wheel
+    sources: str = ""  # a digest of the indexes that were asked
+    asked: float = 0.0  # when, in seconds since 1970

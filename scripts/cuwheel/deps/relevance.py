@@ -1,4 +1,8 @@
-"""Choose the dependencies that bear on loading. Only those are downloaded."""
+"""Choose the dependencies that bear on how a wheel loads, so that only those are downloaded and read.
+
+A dependency does if it holds a library that is needed, or if it is imported and brings such a holder in. Reading one
+may show that more libraries are needed, so the search goes on in rounds until nothing is new.
+"""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -12,97 +16,139 @@ from cuwheel.importscan import script
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
 
+_DOWNLOAD_THREADS = 2
 
-class _Wanted:
-    """Library names. One of NVIDIA's also stands for its other versions and renamed copies."""
+
+def relevant(environment: Environment, stated: Iterable[str] = (), imported_too: bool = False) -> dict[str, WheelFacts]:
+    """Return the facts of each dependency that may provide a needed library, or whose import may load one.
+
+    `stated` are modules and libraries that the settings name. With `imported_too`, every dependency that is imported
+    and has a binary counts as well.
+    """
+    search = _Search(environment, list(stated), imported_too)
+    while search.run_round():
+        pass
+    return search.facts
+
+
+class _LibraryNames:
+    """A set of libraries' file names. One of NVIDIA's also matches its other versions and its renamed copies."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names: set[str] = set()
-        self.keys: set[str] = set()
+        self._keys: set[str] = set()
         self.add(names)
 
     def add(self, names: Iterable[str]) -> None:
         for name in set(names) - self.names:
             self.names.add(name)
-            self.keys.add(_key(name))
+            self._keys.add(_matching_key(name))
 
-    def __contains__(self, member: str) -> bool:
-        return _key(member.rpartition("/")[2]) in self.keys
-
-
-def _key(name: str) -> str:
-    library = libraries.identify(name)
-    return library.name if library else name.lower() if name.lower().endswith(pe.SUFFIXES) else name
+    def __contains__(self, path: str) -> bool:
+        return _matching_key(path.rpartition("/")[2]) in self._keys
 
 
-def relevant(environment: Environment, stated: Iterable[str] = (), imported_too: bool = False) -> dict[str, WheelFacts]:
-    """The facts of each dependency that may provide a needed library, or whose import may load one.
+class _Search:
+    """The state of the search: what is needed and imported so far, and the dependencies that have been read."""
 
-    `stated` are modules and libraries from the settings. With `imported_too`, so are all that are imported and have
-    a binary.
-    """
-    facts: dict[str, WheelFacts] = {}
-    wanted = _Wanted(
-        (*_wanted_by_import(environment.root), *(name for name in stated if ".so" in name or ".dll" in name.lower()))
-    )
-    imported = {*_imports(environment.root), *(name.partition(".")[0] for name in stated)}
-    while True:
-        listings, before = environment.listings, (len(wanted.names), len(imported))
-        used = {name for name, listing in listings.items() if listing.top_level & imported}
-        providers = [
-            name for name, listing in listings.items() if any(member in wanted for member in listing.libraries)
+    def __init__(self, environment: Environment, stated: list[str], imported_too: bool) -> None:
+        self.facts: dict[str, WheelFacts] = {}
+        self._environment = environment
+        self._imported_too = imported_too
+        self._needed = _LibraryNames(_libraries_loaded_by(environment.root))
+        self._needed.add(name for name in stated if ".so" in name or ".dll" in name.lower())
+        self._imported_modules = _modules_imported_by(environment.root)
+        self._imported_modules |= {name.partition(".")[0] for name in stated}
+
+    def run_round(self) -> bool:
+        """Read the dependencies that are known to matter, and note what they need. Return whether anything is new."""
+        counts_before = self._counts()
+        listings = self._environment.listings
+        imported = {name for name, listing in listings.items() if listing.top_level & self._imported_modules}
+        to_read = self._choose_unread(imported) or self._guess_unlisted()
+        releases = [self._environment.releases[name] for name in to_read]
+        wheels = in_parallel(self._environment.resolver.facts, releases, _DOWNLOAD_THREADS)
+        for name, wheel in zip(to_read, wheels, strict=True):
+            self.facts[name] = wheel
+            listings[name] = wheel.listing
+        for name, wheel in self.facts.items():
+            if name in imported and not libraries.component_of(name):
+                self._needed.add(_libraries_loaded_by(wheel))
+                self._imported_modules |= _modules_imported_by(wheel)
+            needed_binaries = [binary for member, binary in wheel.binaries.items() if member in self._needed]
+            for binary in needed_binaries:
+                self._needed.add(_libraries_needed_by(binary))
+        return bool(to_read) or self._counts() != counts_before
+
+    def _counts(self) -> tuple[int, int]:
+        return len(self._needed.names), len(self._imported_modules)
+
+    def _choose_unread(self, imported: set[str]) -> list[str]:
+        """Return the dependencies that matter, going by their file names, and that have not been read."""
+        listings = self._environment.listings
+        holders = []
+        for name, listing in listings.items():
+            if any(member in self._needed for member in listing.libraries):
+                holders.append(name)
+        chosen = [name for name in self._environment.lineage(holders) if name in holders or name in imported]
+        if self._imported_too:
+            chosen += sorted(name for name in imported if listings[name].libraries)
+        return [name for name in dict.fromkeys(chosen) if name not in self.facts]
+
+    def _guess_unlisted(self) -> list[str]:
+        """If a library is still lacking, return the likeliest of the dependencies whose file names are unknown."""
+        environment = self._environment
+        unlisted = [release for name, release in environment.releases.items() if name not in environment.listings]
+        if not unlisted:
+            return []
+        present = _LibraryNames()
+        for listing in (environment.root.listing, *environment.listings.values()):
+            present.add(member.rpartition("/")[2] for member in listing.libraries)
+        lacking = [
+            name for name in self._needed.names if name not in present and not platforms.is_redistributable(name)
         ]
-        chosen = [name for name in environment.lineage(providers) if name in providers or name in used]
-        chosen += sorted(name for name in used if imported_too and listings[name].libraries)
-        fresh = [name for name in dict.fromkeys(chosen) if name not in facts] or _unlisted_candidate(
-            environment, wanted
-        )
-        loaded = in_parallel(environment.resolver.facts, (environment.releases[name] for name in fresh), threads=2)
-        facts.update(zip(fresh, loaded, strict=True))
-        listings.update((name, facts[name].listing) for name in fresh)
-        for name, wheel in facts.items():
-            if name in used and not libraries.component_of(name):
-                wanted.add(_wanted_by_import(wheel))
-                imported |= _imports(wheel)
-            wanted.add(
-                [need for member, binary in wheel.binaries.items() if member in wanted for need in _wanted_by(binary)]
-            )
-        if not fresh and before == (len(wanted.names), len(imported)):
-            return facts
+        if not lacking:
+            return []
+        stems = [name.lower().removeprefix("lib").partition(".")[0] for name in lacking]
+
+        def likelihood(release: Release) -> tuple[bool, bool]:
+            is_named_alike = any(stem in release.name for stem in stems)
+            is_for_one_platform = not release.filename.endswith("-any.whl")
+            return is_named_alike, is_for_one_platform
+
+        return [max(unlisted, key=likelihood).name]
 
 
-def _unlisted_candidate(environment: Environment, wanted: _Wanted) -> list[str]:
-    """If a library is still lacking, the likeliest of the dependencies whose file list is unknown."""
-    unlisted = [release for name, release in environment.releases.items() if name not in environment.listings]
-    if not unlisted:
-        return []
-    listings = (environment.root.listing, *environment.listings.values())
-    present = _Wanted(member.rpartition("/")[2] for listing in listings for member in listing.libraries)
-    lacking = (name for name in wanted.names if name not in present and not platforms.is_redistributable(name))
-    stems = [name.lower().removeprefix("lib").partition(".")[0] for name in lacking]
-
-    def unlikelihood(release: Release) -> tuple[bool, bool]:
-        return not any(stem in release.name for stem in stems), release.filename.endswith("-any.whl")
-
-    return [min(unlisted, key=unlikelihood).name] if stems else []
+def _matching_key(filename: str) -> str:
+    """Return what two file names must share to count as one library."""
+    if library := libraries.identify(filename):
+        return library.name
+    if filename.lower().endswith(pe.SUFFIXES):
+        return filename.lower()
+    return filename
 
 
-def _imports(wheel: WheelFacts) -> set[str]:
-    later = script.flatten(step for steps in wheel.script.functions.values() for step in steps)
-    return {step.names[0].partition(".")[0] for step in (*wheel.script.steps, *later) if step.kind == script.IMPORT}
+def _modules_imported_by(wheel: WheelFacts) -> set[str]:
+    """Return the top-level modules that a wheel's Python code imports, at once or within a function."""
+    in_functions = script.flatten(step for steps in wheel.script.functions.values() for step in steps)
+    imports = [step for step in (*wheel.script.steps, *in_functions) if step.kind == script.IMPORT]
+    return {step.names[0].partition(".")[0] for step in imports}
 
 
-def _wanted_by_import(wheel: WheelFacts) -> Iterator[str]:
+def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
+    """Yield the libraries that a wheel's binaries need, that its wrappers open, and NVIDIA's that its code opens."""
     for binary in wheel.binaries.values():
-        yield from _wanted_by(binary)
-    yield from (soname for wrapped in wheel.wrapped for soname in wrapped.spans.values())
+        yield from _libraries_needed_by(binary)
+    for wrapper in wheel.wrapped:
+        yield from wrapper.spans.values()
     for step in wheel.script.steps:
         if step.kind in (script.OPEN, script.SEARCH):
-            yield from (name for name in step.names if libraries.identify(name))
+            yield from filter(libraries.identify, step.names)
 
 
-def _wanted_by(binary: Binary) -> Iterator[str]:
-    yield from (
-        posixpath.basename(n) for n in binary.all_needs if not platforms.is_system(n) or platforms.is_redistributable(n)
-    )
+def _libraries_needed_by(binary: Binary) -> Iterator[str]:
+    """Yield the libraries that a binary links or must open, apart from those that every system has."""
+    for name in binary.all_needs:
+        if not platforms.is_system(name) or platforms.is_redistributable(name):
+            yield posixpath.basename(name)
     yield from libraries.opened_by(binary.soname or binary.linked_as, binary.version_definitions, binary.mentions)

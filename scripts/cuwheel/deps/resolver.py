@@ -1,4 +1,4 @@
-"""Ask which releases exist, and which of them an installer would pick."""
+"""Ask the package indexes which wheels exist, and ask uv which of them an installer would pick."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,8 @@ from packaging.utils import canonicalize_name
 from cuwheel.deps.index_cache import IndexCache
 from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import WheelStore
-from cuwheel.remote import constraints, index
+from cuwheel.remote import constraints
+from cuwheel.remote.index import Link, find_links
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.storage.cache import digest
 from cuwheel.util.text import parse_toml
@@ -20,101 +21,129 @@ from cuwheel.util.threads import Once
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target, allows_python
 
-_SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`")
+_ONLY_AN_SDIST = re.compile(r"Wheels are required for `(?P<package>[\w.-]+)`")  # in uv's error
 
 
 def unmarked(requirement: Requirement) -> str:
-    """The requirement as text, without its marker."""
-    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    return f"{requirement.name}{extras}" + (f" @ {requirement.url}" if requirement.url else str(requirement.specifier))
+    """Return a requirement as text, without its environment marker."""
+    text = requirement.name
+    if requirement.extras:
+        text += f"[{','.join(sorted(requirement.extras))}]"
+    if requirement.url:
+        return f"{text} @ {requirement.url}"
+    return f"{text}{requirement.specifier}"
 
 
 def is_exact(allowed: SpecifierSet) -> bool:
+    """Return whether a specifier pins one version. Only then does an installer take a yanked release."""
     return any(clause.operator in ("==", "===") and not clause.version.endswith("*") for clause in allowed)
 
 
 class Resolver:
+    """Finds the wheels for one `target`: a platform and a Python, which need not be this machine's."""
+
     def __init__(self, store: WheelStore, target: Target) -> None:
-        self.store, self.target = store, target
-        self.constraints = target.active(constraints.requirements(store.uv.constraints))
-        self.answers = IndexCache(store.cache, store.uv)
-        self._wheels = Once[list[index.Link]]()
+        self.store = store
+        self.target = target
+        self.constraints = target.active(constraints.requirements(store.uv.constraints))  # the user's
+        self._answers = IndexCache(store.cache, store.uv)
+        self._links = Once[list[Link]]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
-        """The newest versions that fit, without `root`, which the caller has."""
-        wanted = sorted({unmarked(r) for r in requirements if canonicalize_name(r.name) != root})
+        """Return the newest set of wheels that meets the requirements, the user's constraints and `pins`.
+
+        The package `root` is left out, as the caller has its wheel.
+        """
+        wanted = sorted({unmarked(one) for one in requirements if canonicalize_name(one.name) != root})
+        if not wanted:
+            return Releases(())
         limits = sorted({*map(unmarked, self.constraints), *pins})
         key = digest("resolve", self.target, wanted, limits, root)
-        return self.answers.get(key, lambda: self._ask_uv(wanted, limits, root)) if wanted else Releases(())
+        return self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
 
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
-        """The best wheel of each version for the target, oldest first."""
+        """Return the target's best wheel of each allowed version of a package, oldest first."""
         allowed = allowed or SpecifierSet()
-
-        def ask() -> Releases:
-            fitting = [
-                (rank, link)
-                for link in self.links(name)
-                if (is_exact(allowed) or not link.yanked) and allows_python(link.requires_python, self.target.python)
-                if (rank := self.target.rank(link.filename)) is not None
-            ]
-            offered = (Release.at(link.url, link.sha256) for _, link in sorted(fitting, reverse=True))
-            best = {release.version: release for release in offered}
-            return Releases(tuple(best[version] for version in sorted(allowed.filter(best))))
-
-        return list(self.answers.get(digest("releases", self.target, name, str(allowed)), ask).items)
-
-    def facts(self, release: Release) -> WheelFacts:
-        return self.store.facts(release, self.target.windows)
+        key = digest("releases", self.target, name, str(allowed))
+        return list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
 
     def siblings(self, release: Release) -> list[Release]:
-        """One wheel for each other platform of the same version."""
+        """Return one wheel of the same version for each other platform."""
+        key = digest("siblings", release.key)
+        return list(self._answers.get(key, lambda: self._list_siblings(release)).items)
 
-        def ask() -> Releases:
-            same = (link for link in self.links(release.name) if f"-{release.version}-" in link.filename)
-            by_platform = {link.filename.rpartition("-")[2]: link for link in same}
-            by_platform.pop(release.filename.rpartition("-")[2], None)
-            return Releases(tuple(Release.at(link.url, link.sha256) for link in by_platform.values()))
+    def links(self, name: str) -> list[Link]:
+        """Return every wheel of a package, for any platform."""
+        return self._links.get(name, lambda: find_links(name, self.store.uv.sources, self.store.client))
 
-        return list(self.answers.get(digest("siblings", release.key), ask).items)
+    def facts(self, release: Release) -> WheelFacts:
+        """Return what a wheel holds, as the target's system would load it."""
+        return self.store.facts(release, self.target.windows)
 
-    def links(self, name: str) -> list[index.Link]:
-        return self._wheels.get(name, lambda: index.links(name, self.store.uv.sources, self.store.client))
+    def _list_releases(self, name: str, allowed: SpecifierSet) -> Releases:
+        links = [link for link in self.links(name) if allows_python(link.requires_python, self.target.python)]
+        if not is_exact(allowed):
+            links = [link for link in links if not link.yanked]
+        best_by_version = {}
+        for link in reversed(self._installable(links)):  # a better wheel replaces a worse one
+            release = Release.at(link.url, link.sha256)
+            best_by_version[release.version] = release
+        versions = sorted(allowed.filter(best_by_version))
+        return Releases(tuple(best_by_version[version] for version in versions))
 
-    def _ask_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
-        flags = (
-            "--format=pylock.toml",
-            f"--python-platform={self.target.triple}",
-            f"--python-version={self.target.python}",
-        )
-        skipped: list[str] = []
-        while True:
-            files = {"--constraints": "\n".join(limits), "--excludes": "\n".join([root, *skipped])}
-            try:
-                lock = parse_toml(self.store.uv.compile(wanted, *flags, files=files), "uv's answer")
-                break
-            except UnresolvableError as error:  # an sdist is never built, so its package is left out
-                source_only = set(_SOURCE_ONLY.findall(str(error))) - set(skipped)
-                if not source_only:
-                    raise
-                skipped += sorted(source_only)
+    def _list_siblings(self, release: Release) -> Releases:
+        by_platform = {}
+        for link in self.links(release.name):
+            if f"-{release.version}-" in link.filename:
+                by_platform[_platform_part(link.filename)] = link
+        by_platform.pop(_platform_part(release.filename), None)
+        return Releases(tuple(Release.at(link.url, link.sha256) for link in by_platform.values()))
+
+    def _installable(self, links: Iterable[Link]) -> list[Link]:
+        """Return the wheels that the target can install, the one that it prefers first."""
+        ranked = []
+        for link in links:
+            rank = self.target.rank(link.filename) if link.filename.endswith(".whl") else None
+            if rank is not None:
+                ranked.append((rank, link))
+        return [link for _, link in sorted(ranked)]
+
+    def _resolve_with_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
+        lock, skipped = self._lock_without_sdists(wanted, limits, root)
         releases = []
         for package in lock.get("packages", []):
-            files_of = package.get("wheels") or [package.get("archive", {})]
-            links = [_link(file) for file in files_of if file]
-            ranked = [
-                (rank, link)
-                for link in links
-                if link.filename.endswith(".whl") and (rank := self.target.rank(link.filename)) is not None
-            ]
-            if ranked:
-                releases.append(Release.at(min(ranked)[1].url, min(ranked)[1].sha256))
+            files = package.get("wheels") or [package.get("archive")]
+            wheels = self._installable(_link_in_lock(file) for file in files if file)
+            if wheels:
+                releases.append(Release.at(wheels[0].url, wheels[0].sha256))
             else:
                 skipped.append(package["name"])
         return Releases(tuple(releases), tuple(skipped))
 
+    def _lock_without_sdists(self, wanted: list[str], limits: list[str], root: str) -> tuple[dict[str, Any], list[str]]:
+        """Return uv's solution as a pylock.toml, and the packages left out of it because an sdist is never built."""
+        flags = [
+            "--format=pylock.toml",
+            f"--python-platform={self.target.triple}",
+            f"--python-version={self.target.python}",
+        ]
+        skipped: list[str] = []
+        while True:
+            files = {"--constraints": "\n".join(limits), "--excludes": "\n".join([root, *skipped])}
+            try:
+                return parse_toml(self.store.uv.compile(wanted, *flags, files=files), "uv's answer"), skipped
+            except UnresolvableError as error:
+                newly_skipped = set(_ONLY_AN_SDIST.findall(str(error))) - set(skipped)
+                if not newly_skipped:
+                    raise
+                skipped += sorted(newly_skipped)
 
-def _link(file: dict[str, Any]) -> index.Link:
-    return index.Link(
-        file.get("url") or Path(file["path"]).absolute().as_uri(), file.get("hashes", {}).get("sha256", "")
-    )
+
+def _platform_part(filename: str) -> str:
+    return filename.rpartition("-")[2]
+
+
+def _link_in_lock(file: dict[str, Any]) -> Link:
+    """Return the link for an entry of a pylock.toml, which has a `url` or a `path`."""
+    url = file.get("url") or Path(file["path"]).absolute().as_uri()
+    return Link(url, file.get("hashes", {}).get("sha256", ""))

@@ -1,4 +1,11 @@
-"""The facts of any wheel, local or remote: read once, then kept in the cache."""
+"""Get any wheel, local or remote, or what is known of it. Each wheel is read once, and the outcome is cached.
+
+There are three depths, each dearer than the last:
+
+- a `Listing` is a wheel's file names and requirements, which range requests can give without a download
+- its `WheelFacts` add what its binaries link and what its Python code loads, for which it is downloaded and dropped
+- the file itself is kept only for a wheel that is to be edited or installed
+"""
 
 import contextlib
 import logging
@@ -14,7 +21,8 @@ from cuwheel.config.index_options import IndexOptions
 from cuwheel.deps.release import Release
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import Progress, Remote, download
-from cuwheel.remote.http import Client, NoRangesError, RemoteFile
+from cuwheel.remote.http import Client
+from cuwheel.remote.remote_file import NoRangesError, RemoteFile
 from cuwheel.remote.urls import local_path
 from cuwheel.remote.uv import Uv
 from cuwheel.storage.files import long, rename
@@ -28,21 +36,16 @@ from cuwheel.wheel.installed import open_archive
 from cuwheel.wheel.listing import Listing
 
 log = logging.getLogger(__name__)
-# A shelf's number rises when its records change meaning. Older records are then read again from their wheels.
-_FACTS, _LISTINGS = "facts-1", "listings-1"
-_STAMP = ".stamp"
-_WINDOWS_FACTS = "windows-facts-2"  # those on the shelf above lack delay imports and forwarders
-
-
-def _shelf(release: Release, on_windows: bool = False) -> str:
-    return _WINDOWS_FACTS if wheel_facts.is_for_windows(release.filename, on_windows) else _FACTS
-
-
-def _stamp(path: Path) -> str:
-    return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
+# Folders of the cache. A number rises when the records change meaning, so that older ones are read again.
+_LISTINGS_BUCKET = "listings-1"
+_FACTS_BUCKET = "facts-1"
+_WINDOWS_FACTS_BUCKET = "windows-facts-2"  # a Windows wheel's record in facts-1 lacks delay imports and forwarders
+_STAMP_SUFFIX = ".stamp"  # of the file beside a kept wheel, with the size and the time that it had when it was sound
 
 
 class WheelStore:
+    """The wheels of one run, with the clients for the package indexes. It is made once and passed to every step."""
+
     def __init__(self, options: IndexOptions) -> None:
         self.options = options
         self.cache = options.cache
@@ -52,81 +55,112 @@ class WheelStore:
 
     def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
         """Return a store with more constraints, and more pages of wheels, that shares what this one has read."""
-        store = self.with_options(replace(self.options, find_links=(*self.options.find_links, *pages)))
+        store = self._sharing_memory(replace(self.options, find_links=(*self.options.find_links, *pages)))
         store.uv.constraints = [*self.uv.constraints, *constraints]
         return store
 
     def with_options(self, options: IndexOptions) -> "WheelStore":
+        """Return a store for these sources that shares what this one has read. If they are the same, it is this one."""
+        if options == self.options:
+            return self
+        return self._sharing_memory(options)
+
+    @cached_property
+    def client(self) -> Client:
+        """Return the HTTP client, which knows the logins in the addresses of all indexes and mirrors."""
+        indexes = (*self.uv.sources.indexes, *self.uv.sources.links)
+        mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
+        return Client(os.environ | self.uv.variables, (*indexes, *mirrors))
+
+    def listing(self, release: Release) -> Listing | None:
+        """Return a wheel's file names and requirements, or None if only a whole download would give them."""
+        if facts := self._facts.peek(f"{_facts_bucket(release)}/{release.key}"):
+            return facts.listing
+        return self._listings.get(release.key, lambda: self._load_listing(release))
+
+    def listing_or_download(self, release: Release, on_windows: bool = False) -> Listing:
+        """Return a wheel's listing, and download the wheel for it if there is no other way."""
+        return self.listing(release) or self.facts(release, on_windows).listing
+
+    def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
+        """Return what a wheel holds. `on_windows` matters only for a wheel whose tag names no platform."""
+        bucket = _facts_bucket(release, on_windows)
+        return self._facts.get(f"{bucket}/{release.key}", lambda: self._load_facts(release, bucket))
+
+    def warm(self, release: Release) -> None:
+        """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
+        if self.cache.has(_facts_bucket(release), release.key):
+            self.facts(release)
+
+    def file(self, release: Release) -> Path:
+        """Return the wheel itself. A remote one is downloaded into the cache."""
+        if path := self._find_on_disk(release):
+            return path
+        path = self._path_in_cache(release)
+        self._download(release, path)
+        _write_stamp(path)
+        return path
+
+    def _sharing_memory(self, options: IndexOptions) -> "WheelStore":
         store = WheelStore(options)
         store._facts = self._facts
         store._listings = self._listings
         return store
 
-    @cached_property
-    def client(self) -> Client:
-        places = (*self.uv.sources.indexes, *self.uv.sources.links)
-        mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
-        return Client(os.environ | self.uv.variables, (*places, *mirrors))
-
-    def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
-        """Downloads the wheel if its facts are not known, and does not keep it.
-
-        `on_windows` matters only for a wheel whose tag names no platform.
-        """
-        shelf = _shelf(release, on_windows)
-        return self._facts.get(
-            f"{shelf}/{release.key}",
-            lambda: self.cache.get(shelf, release.key, WheelFacts) or self._read(release, shelf),
-        )
-
-    def warm(self, release: Release) -> None:
-        """Load the facts if the cache has them, for a caller that will soon ask."""
-        if self.cache.has(_shelf(release), release.key):
-            self.facts(release)
-
-    def listing(self, release: Release) -> Listing | None:
-        """The file list and requirements. None if only a whole download would give them."""
-        if facts := self._facts.known(f"{_shelf(release)}/{release.key}"):
-            return facts.listing
-        return self._listings.get(
-            release.key, lambda: self.cache.get(_LISTINGS, release.key, Listing) or self._peek(release)
-        )
-
-    def file(self, release: Release) -> Path:
-        """The wheel itself, downloaded into the cache if it is remote."""
-        if path := self._at_hand(release):
-            return path
-        self._download(release, path := self._kept(release))
-        path.with_suffix(_STAMP).write_text(_stamp(path), "utf-8")
-        return path
-
-    def _kept(self, release: Release) -> Path:
+    def _path_in_cache(self, release: Release) -> Path:
         return self.cache.root / "wheels" / release.key[:16] / release.filename
 
-    def _at_hand(self, release: Release) -> Path | None:
-        """A download that has changed on the disk since is read through once, and given up if it is damaged."""
-        path = local_path(release.location) or self._kept(release)
-        if local_path(release.location) or not path.exists():
+    def _find_on_disk(self, release: Release) -> Path | None:
+        """Return a local wheel, or an earlier download of a remote one unless that is damaged."""
+        if path := local_path(release.location):
             return path if path.exists() else None
-        with contextlib.suppress(OSError):
-            if path.with_suffix(_STAMP).read_bytes() == _stamp(path).encode():
-                return path
-        try:
-            (archive := Archive(path)).verify(archive.members)
-        except InputError:
-            return None
-        with contextlib.suppress(OSError):  # a cache may be shared read-only
-            path.with_suffix(_STAMP).write_text(_stamp(path), "utf-8")
-        return path
+        path = self._path_in_cache(release)
+        if path.exists() and _is_sound_download(path):
+            return path
+        return None
 
-    def _read(self, release: Release, shelf: str) -> WheelFacts:
+    def _load_facts(self, release: Release, bucket: str) -> WheelFacts:
+        if facts := self.cache.get(bucket, release.key, WheelFacts):
+            return facts
         with self.cache.scratch() as folder:
-            if (path := self._at_hand(release)) is None:
-                self._download(release, path := folder / release.filename)
+            path = self._find_on_disk(release)
+            if path is None:
+                path = folder / release.filename
+                self._download(release, path)
             log.info("reading %s", release.filename)
-            facts = wheel_facts.read(open_archive(path), folder, shelf == _WINDOWS_FACTS)
-        self.cache.put(shelf, release.key, facts)
+            facts = wheel_facts.read(open_archive(path), folder, bucket == _WINDOWS_FACTS_BUCKET)
+        self.cache.put(bucket, release.key, facts)
         return facts
+
+    def _load_listing(self, release: Release) -> Listing | None:
+        """Return the listing from the cheapest place that has it: the cache, a local file, or range requests."""
+        if listing := self.cache.get(_LISTINGS_BUCKET, release.key, Listing):
+            return listing
+        for on_windows in (False, True):
+            if self.cache.has(_facts_bucket(release, on_windows), release.key):
+                return self.facts(release, on_windows).listing
+        path = local_path(release.location)
+        if path and path.exists():
+            return wheel_facts.listing_of(open_archive(path))
+        if self.uv.offline:
+            return None
+        self._require_reachable(release)
+        try:
+            listing = self._list_remote_wheel(release)
+        except (NoRangesError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):  # a download will say more
+            return None
+        self.cache.put(_LISTINGS_BUCKET, release.key, listing)
+        return listing
+
+    def _list_remote_wheel(self, release: Release) -> Listing:
+        with directory.open_zip(RemoteFile(self.client, release.location), release.filename) as archive:
+            members = directory.index(archive, release.filename)
+
+            def read_member(name: str) -> bytes:
+                require_small(members[name], release.filename)
+                return archive.read(members[name])
+
+            return listings.read(release.filename, members, read_member)
 
     def _download(self, release: Release, path: Path) -> None:
         self._require_reachable(release)
@@ -138,30 +172,38 @@ class WheelStore:
             rename(folder / "wheel", long(path))
 
     def _require_reachable(self, release: Release) -> None:
+        """Raise an error for a wheel that is not on the disk, and that cannot or may not be fetched."""
         if local_path(release.location):
             raise MachineError(f"{release.location} is gone, and its facts are not in the cache")
         if self.uv.offline and all(map(local_path, self.uv.sources.links)):
             raise MachineError(f"{release} is not in the cache, and --no-index forbids fetching it")
 
-    def _peek(self, release: Release) -> Listing | None:
-        for on_windows in (False, True):
-            if self.cache.has(_shelf(release, on_windows), release.key):
-                return self.facts(release, on_windows).listing
-        if (path := local_path(release.location)) and path.exists():
-            return wheel_facts.listing_of(open_archive(path))
-        if self.uv.offline:
-            return None
-        self._require_reachable(release)
-        try:
-            with directory.open_zip(RemoteFile(self.client, release.location), release.filename) as archive:
-                members = directory.index(archive, release.filename)
 
-                def content(member: str) -> bytes:
-                    require_small(members[member], release.filename)
-                    return archive.read(members[member])
+def _facts_bucket(release: Release, on_windows: bool = False) -> str:
+    if wheel_facts.is_for_windows(release.filename, on_windows):
+        return _WINDOWS_FACTS_BUCKET
+    return _FACTS_BUCKET
 
-                listing = listings.read(release.filename, members, content)
-        except (NoRangesError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):  # a download will say more
-            return None
-        self.cache.put(_LISTINGS, release.key, listing)
-        return listing
+
+def _is_sound_download(path: Path) -> bool:
+    """Return whether a kept wheel is undamaged. It is read through only if it has changed since it was stamped."""
+    with contextlib.suppress(OSError):
+        if path.with_suffix(_STAMP_SUFFIX).read_bytes() == _stamp_of(path):
+            return True
+    try:
+        archive = Archive(path)
+        archive.verify(archive.members)
+    except InputError:
+        return False
+    with contextlib.suppress(OSError):  # a cache may be shared read-only
+        _write_stamp(path)
+    return True
+
+
+def _write_stamp(path: Path) -> None:
+    path.with_suffix(_STAMP_SUFFIX).write_bytes(_stamp_of(path))
+
+
+def _stamp_of(path: Path) -> bytes:
+    stat = path.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns}".encode()

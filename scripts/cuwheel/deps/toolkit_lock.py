@@ -1,67 +1,87 @@
-"""The lock file: for each platform, the exact files of a toolkit and their hashes. It holds no address."""
+"""Read and write a toolkit's lock file: for each platform, the exact files and their hashes. It holds no address."""
 
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cuwheel.config import SOURCES
+from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer, is_relative
 from cuwheel.errors import InputError
 from cuwheel.storage.files import atomic_write
 from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
-SCHEMA = 1
+SCHEMA = 1  # the version of the format
+_FIELDS_NEVER_LOCKED = ("location", "cuda", "members")  # a lock says what to install, and may not say from where
 
 
 @dataclass(frozen=True)
-class Locked:
+class _LockedToolkit:
+    """One platform's entry in the file. The fields are those of an `Offer`."""
+
     version: str
     files: tuple[Artifact, ...]
     also: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Lock:
+class _LockFile:
     schema: int
-    platforms: dict[str, Locked]
+    platforms: dict[str, _LockedToolkit]
 
 
 def read(path: Path) -> dict[str, Offer]:
+    """Return the locked toolkit of each platform, such as `linux-x86_64`."""
+    malformed = InputError(f"{path} is not a lock as cuwheel toolkit lock writes it")
     try:
         data = json.loads(read_text(path))
         if isinstance(data.get("schema"), int) and data["schema"] > SCHEMA:
             raise InputError(f"{path} was written by a later cuwheel; upgrade, or lock again")
-        for file in (file for locked in data["platforms"].values() for file in locked["files"]):
-            for key in ("location", "cuda", "members"):  # a lock says what, and never where
-                file.pop(key, None)
-        platforms = serialize.load(Lock, data).platforms
-        offers = {name: Offer(one.version, one.files, also=one.also) for name, one in platforms.items()}
-        if all(_is_sound(offer) for offer in offers.values()):
-            return offers
+        offers = _parse_offers(data)
+        if not all(map(_is_valid_offer, offers.values())):
+            raise malformed
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not a lock: at line {error.lineno}, it is not JSON") from None
     except (ValueError, TypeError, AttributeError, KeyError):
-        pass
-    raise InputError(f"{path} is not a lock as cuwheel toolkit lock writes it")
-
-
-def _is_sound(offer: Offer) -> bool:
-    return bool(re.fullmatch(r"[0-9.]+", offer.version) and "nvcc" in offer.components) and all(
-        re.fullmatch(r"[0-9a-f]{64}", one.sha256)
-        and re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", one.component)
-        and one.source in SOURCES
-        and isinstance(one.size, int)
-        and is_relative(one.file)
-        for one in offer.artifacts
-    )
+        raise malformed from None
+    return offers
 
 
 def write(path: Path, offers: dict[str, Offer]) -> None:
-    platforms = {
-        name: Locked(offer.version, tuple(sorted(offer.artifacts, key=lambda one: one.file)), offer.also)
-        for name, offer in sorted(offers.items())
-    }
+    """Write the toolkit of each platform, in a fixed order."""
+    platforms = {}
+    for platform, offer in sorted(offers.items()):
+        files = sorted(offer.artifacts, key=lambda artifact: artifact.file)
+        platforms[platform] = _LockedToolkit(offer.version, tuple(files), offer.also)
+    text = json.dumps(serialize.dump(_LockFile(SCHEMA, platforms)), indent=2)
     with atomic_write(path) as stream:
-        stream.write(json.dumps(serialize.dump(Lock(SCHEMA, platforms)), indent=2).encode() + b"\n")
+        stream.write(f"{text}\n".encode())
+
+
+def _parse_offers(data: Any) -> dict[str, Offer]:
+    for toolkit in data["platforms"].values():
+        for file in toolkit["files"]:
+            for name in _FIELDS_NEVER_LOCKED:
+                file.pop(name, None)
+    toolkits = serialize.load(_LockFile, data).platforms
+    return {
+        platform: Offer(toolkit.version, toolkit.files, also=toolkit.also) for platform, toolkit in toolkits.items()
+    }
+
+
+def _is_valid_offer(offer: Offer) -> bool:
+    if not re.fullmatch(r"[0-9.]+", offer.version) or "nvcc" not in offer.components:
+        return False
+    return all(map(_is_valid_artifact, offer.artifacts))
+
+
+def _is_valid_artifact(artifact: Artifact) -> bool:
+    """Return whether its fields are safe to make paths from, and its source is one that cuwheel has."""
+    return bool(
+        re.fullmatch(r"[0-9a-f]{64}", artifact.sha256)
+        and re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", artifact.component)
+        and artifact.source in list(ToolkitSource)
+        and is_relative(artifact.file)
+    )

@@ -1,4 +1,8 @@
-"""Choose a build of torch: the package index's own, or one for another CUDA from PyTorch's index."""
+"""Choose a build of torch.
+
+The package index, usually PyPI, has one build of each version. PyTorch's own index has a part for each CUDA release,
+and is asked only if that one build does not fit.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -15,8 +19,8 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.remote import index
 from cuwheel.remote.http import RefusedError
+from cuwheel.remote.index import find_links
 from cuwheel.remote.urls import local_path
 from cuwheel.remote.uv import Sources
 from cuwheel.util.threads import in_parallel
@@ -29,6 +33,8 @@ _PLATFORM_WITH_CUDA = "linux_x86_64"  # PyPI's builds for Windows have none
 
 @dataclass(frozen=True)
 class TorchBuild:
+    """One version of torch, built for one CUDA release or for the CPU."""
+
     version: str  # as its wheel has it: 2.9.1, or 2.9.1+cu126
     cuda: str  # such as 12.6; empty for a CPU build
     index: str = ""  # the part of PyTorch's index that has it; empty if the package index does
@@ -41,6 +47,7 @@ class TorchBuild:
 
     @property
     def minor(self) -> str:
+        """Return its version's first two numbers, such as 2.9."""
         return minor_of(self.version)
 
     @property
@@ -56,7 +63,7 @@ class TorchBuild:
         return (f"{self.index}/{torch.PACKAGE}/",)
 
 
-def specifier(text: str) -> SpecifierSet:
+def parse_specifier(text: str) -> SpecifierSet:
     """Return the versions that a value of --torch stands for."""
     version = parse_torch(text)
     if not version:
@@ -64,7 +71,7 @@ def specifier(text: str) -> SpecifierSet:
     return SpecifierSet(f"=={version}.*")
 
 
-def address(torch_index_url: str, cuda: str) -> str:
+def index_url_for(torch_index_url: str, cuda: str) -> str:
     """Return the part of PyTorch's index, or of a folder that mirrors it, that has the builds for a CUDA release."""
     if folder := local_path(torch_index_url):
         torch_index_url = folder.absolute().as_uri()
@@ -83,11 +90,11 @@ class TorchFinder:
 
     def for_cuda(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
         """Return the newest allowed torch, built for `cuda`: a release, a major, or empty for that of PyPI's build."""
-        offered = self._newest_offered(allowed)
+        offered = self._newest_on_package_index(allowed)
         cuda = cuda or self._default_cuda(offered)
         for release in offered:
             if _is_within(self._cuda_of(release), cuda):
-                return self._build(release)
+                return self._to_build(release)
         minor = minor_of(str(offered[0].version))
         within_minor = allowed & f"=={minor}.*"
         try:
@@ -96,49 +103,51 @@ class TorchFinder:
                     return build
             existing = self._cudas_on_torch_index(within_minor)
             if not existing:
-                raise MachineError(f"{self._index_url} has no build of torch {minor} at all for {self._platform}")
+                raise MachineError(f"{self._index_url} has no build of torch {minor} at all for {self._platform_text}")
         except MachineError as error:
-            raise self._unreachable(minor, cuda, offered, error) from None
-        raise self._no_such_pair(minor, cuda, [*existing, *map(self._cuda_of, offered)])
+            raise self._unreachable_error(minor, cuda, offered, error) from None
+        raise self._no_such_pair_error(minor, cuda, [*existing, *map(self._cuda_of, offered)])
 
     def for_cuda_major(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
         """Return the newest allowed torch on the package index that has `cuda`'s major, or else as `for_cuda`."""
         major = cuda.partition(".")[0]
-        for release in self._offered(allowed):
+        for release in self._on_package_index(allowed):
             if _is_within(self._cuda_of(release), major):
-                return self._build(release)
+                return self._to_build(release)
         return self.for_cuda(allowed, cuda)
 
     def for_cpu(self, allowed: SpecifierSet) -> TorchBuild:
         """Return the newest allowed torch without CUDA. A CUDA build serves too, if that is all there is."""
-        offered = self._newest_offered(allowed)
+        offered = self._newest_on_package_index(allowed)
         for release in offered:
             if not self._cuda_of(release):
-                return self._build(release)
+                return self._to_build(release)
         try:
             build = self._from_torch_index(SpecifierSet(f"=={offered[0].version.public}"), "")
         except MachineError as error:
             log.warning("taking a CUDA build of torch, as PyTorch's index cannot be asked: %s", error)
             build = None
-        return build or self._build(offered[0])
+        return build or self._to_build(offered[0])
 
-    def _offered(self, allowed: SpecifierSet) -> list[Release]:
+    def _on_package_index(self, allowed: SpecifierSet) -> list[Release]:
         """Return the package index's wheels, newest first. Within a version, the one with no label comes first."""
-        first, *others = (resolver.releases(torch.PACKAGE, allowed) for resolver in self._resolvers)
-        for other in others:
-            versions = {release.version for release in other}
-            first = [release for release in first if release.version in versions]
-        return sorted(first, key=_preference, reverse=True)
+        wheels = self._resolvers[0].releases(torch.PACKAGE, allowed)
+        for resolver in self._resolvers[1:]:  # a version must exist for the other Pythons too
+            versions = {release.version for release in resolver.releases(torch.PACKAGE, allowed)}
+            wheels = [release for release in wheels if release.version in versions]
+        return sorted(wheels, key=_preference, reverse=True)
 
-    def _newest_offered(self, allowed: SpecifierSet) -> list[Release]:
-        offered = self._offered(allowed)
+    def _newest_on_package_index(self, allowed: SpecifierSet) -> list[Release]:
+        """Return the package index's builds of the newest allowed version."""
+        offered = self._on_package_index(allowed)
         if not offered:
-            minors = {minor_of(str(release.version)) for release in self._offered(SpecifierSet())}
-            there = f"it has {_listed(minors)}" if minors else "it has none"
-            raise InputError(f"the package index has no torch{allowed} for {self._platform}; {there}")
+            minors = {minor_of(str(release.version)) for release in self._on_package_index(SpecifierSet())}
+            alternatives = f"it has {_join_versions(minors)}" if minors else "it has none"
+            raise InputError(f"the package index has no torch{allowed} for {self._platform_text}; {alternatives}")
         return [release for release in offered if release.version.public == offered[0].version.public]
 
     def _default_cuda(self, offered: Sequence[Release]) -> str:
+        """Return the CUDA release of these builds or, if they have none, of the same version's build for Linux."""
         for release in offered:
             if cuda := self._cuda_of(release):
                 return cuda
@@ -153,7 +162,7 @@ class TorchFinder:
         """Return the CUDA release in its label, or else that of the CUDA runtime that it requires."""
         if release.version.local:
             return torch.cuda_of_label(release.version.local)
-        listing = self._store.listing(release) or self._store.facts(release).listing
+        listing = self._store.listing_or_download(release)
         for requirement in (target or self._targets[0]).active(listing.requirements):
             name = canonicalize_name(requirement.name)
             component = libraries.component_of(name)
@@ -163,72 +172,82 @@ class TorchFinder:
                     return minor_of(floors[0])
         return ""
 
-    def _build(self, release: Release, index_url: str = "") -> TorchBuild:
-        listing = self._store.listing(release) or self._store.facts(release).listing
+    def _to_build(self, release: Release, index_url: str = "") -> TorchBuild:
+        listing = self._store.listing_or_download(release)
         names = frozenset(member.rpartition("/")[2] for member in listing.libraries)
         return TorchBuild(str(release.version), self._cuda_of(release), index_url, names)
 
     def _from_torch_index(self, allowed: SpecifierSet, cuda: str) -> TorchBuild | None:
+        """Return the newest allowed build for a CUDA release on PyTorch's index, or None."""
         offered = self._on_torch_index(allowed, cuda)
         if not offered:
             return None
-        return self._build(offered[-1], address(self._index_url, cuda))
+        return self._to_build(offered[-1], index_url_for(self._index_url, cuda))
 
     def _cudas_on_torch_index(self, allowed: SpecifierSet) -> list[str]:
+        """Return the CUDA releases that PyTorch's index has an allowed build for."""
         candidates = _cuda_releases("")
         answers = in_parallel(lambda cuda: self._on_torch_index(allowed, cuda), candidates)
         return [cuda for cuda, offered in zip(candidates, answers, strict=True) if offered]
 
     def _on_torch_index(self, allowed: SpecifierSet, cuda: str) -> list[Release]:
-        """Return its wheels for one CUDA release, oldest first."""
+        """Return the allowed wheels on PyTorch's index for one CUDA release, oldest first."""
         if self._store.uv.no_index and not local_path(self._index_url):
             raise MachineError("--no-index was given")
-        sources = Sources(indexes=(address(self._index_url, cuda),), links=(), first_wins=True)
+        sources = Sources(indexes=(index_url_for(self._index_url, cuda),), links=(), first_wins=True)
         try:
-            links = index.links(torch.PACKAGE, sources, self._store.client)
+            links = find_links(torch.PACKAGE, sources, self._store.client)
         except RefusedError as error:
             if error.status != _FORBIDDEN:
                 raise
             return []
         wheels = [Release.at(link.url, link.sha256) for link in links if not link.yanked]
-        by_version = [
-            {wheel.version: wheel for wheel in wheels if target.rank(wheel.filename) is not None}
-            for target in self._targets
-        ]
-        versions = set(by_version[0]).intersection(*by_version[1:])
-        return [by_version[0][version] for version in sorted(allowed.filter(versions))]
+        first_target, *other_targets = self._targets
+        by_version = _installable_by_version(wheels, first_target)
+        versions = set(by_version)
+        for target in other_targets:
+            versions &= _installable_by_version(wheels, target).keys()
+        return [by_version[version] for version in sorted(allowed.filter(versions))]
 
-    def _unreachable(self, minor: str, cuda: str, offered: Sequence[Release], error: MachineError) -> CuwheelError:
+    def _unreachable_error(
+        self, minor: str, cuda: str, offered: Sequence[Release], error: MachineError
+    ) -> CuwheelError:
         """Return the error for a build that PyTorch's index was needed for. The table may show that there is none."""
         known = torch.known_builds().get(minor, [])
-        if known and not any(_is_within(one, cuda) for one in known):
-            return self._no_such_pair(minor, cuda, known)
+        if known and not any(_is_within(release, cuda) for release in known):
+            return self._no_such_pair_error(minor, cuda, known)
         message = f"torch {minor} for CUDA {cuda} comes from PyTorch's index, and cannot be had: {error}"
         message += "\n  fix: name a mirror of it with --torch-index-url"
-        if at_hand := self._cuda_of(offered[0]):
-            message += f", or take the package index's build with --cuda {at_hand}"
+        if cuda_on_package_index := self._cuda_of(offered[0]):
+            message += f", or take the package index's build with --cuda {cuda_on_package_index}"
         return MachineError(message)
 
-    def _no_such_pair(self, minor: str, cuda: str, existing: Sequence[str]) -> InputError:
-        message = f"torch {minor} has no build for CUDA {cuda} on {self._platform}."
+    def _no_such_pair_error(self, minor: str, cuda: str, existing: Sequence[str]) -> InputError:
+        """Return the error for a torch that has no build for `cuda`, and has builds for the `existing` releases."""
+        message = f"torch {minor} has no build for CUDA {cuda} on {self._platform_text}."
         if cudas := set(filter(None, existing)):
-            message += f" It has builds for CUDA {_listed(cudas)}."
-        others = {
-            version
-            for version, known in torch.known_builds().items()
-            if version != minor and any(_is_within(one, cuda) for one in known)
-        }
+            message += f" It has builds for CUDA {_join_versions(cudas)}."
+        others = set()
+        for version, its_cudas in torch.known_builds().items():
+            if version != minor and any(_is_within(release, cuda) for release in its_cudas):
+                others.add(version)
         if others:
-            message += f" CUDA {cuda} has builds of torch {_listed(others)}."
+            message += f" CUDA {cuda} has builds of torch {_join_versions(others)}."
         return InputError(message)
 
     @property
-    def _platform(self) -> str:
+    def _platform_text(self) -> str:
+        """Return the system and the Pythons in words, for a message."""
         target = self._targets[0]
         return f"{target.system.title()} {target.machine} with Python {' and '.join(self._pythons)}"
 
 
+def _installable_by_version(wheels: Sequence[Release], target: Target) -> dict[Version, Release]:
+    return {wheel.version: wheel for wheel in wheels if target.rank(wheel.filename) is not None}
+
+
 def _preference(release: Release) -> tuple[Version, bool, tuple[int, ...]]:
+    """Return a sort key: the version, then having no label, then the label's CUDA release."""
     label = release.version.local or ""
     return Version(release.version.public), not label, numbers(torch.cuda_of_label(label))
 
@@ -248,5 +267,5 @@ def _is_within(release: str, wanted: str) -> bool:
     return bool(release) and numbers(release)[: len(leading)] == leading
 
 
-def _listed(versions: set[str]) -> str:
+def _join_versions(versions: set[str]) -> str:
     return ", ".join(sorted(versions, key=numbers))

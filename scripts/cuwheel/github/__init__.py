@@ -1,1 +1,1 @@
-"""GitHub Actions: inputs in; outputs, annotations and a step summary out."""
+"""The Python side of the actions: their inputs and outputs, annotations, and what they ask of GitHub's API."""

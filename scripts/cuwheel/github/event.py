@@ -1,4 +1,4 @@
-"""What started this run."""
+"""Read the GitHub event that started this workflow run, from the runner's variables."""
 
 import json
 import os
@@ -8,46 +8,60 @@ from typing import Any
 
 from cuwheel.util.text import read_text
 
-_PULL_REQUESTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
+_PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
 
 
 @dataclass(frozen=True)
 class Event:
+    """An event's name, such as `push`, and its webhook payload."""
+
     name: str
     payload: Any
 
     @classmethod
     def of_this_run(cls) -> "Event":
-        path = os.environ.get("GITHUB_EVENT_PATH")
-        return cls(os.environ.get("GITHUB_EVENT_NAME", ""), json.loads(read_text(Path(path))) if path else {})
+        """Return the event of this run. Outside GitHub it has no name and an empty payload."""
+        payload = {}
+        if path := os.environ.get("GITHUB_EVENT_PATH"):
+            payload = json.loads(read_text(Path(path)))
+        return cls(os.environ.get("GITHUB_EVENT_NAME", ""), payload)
 
     @property
     def is_pull_request(self) -> bool:
-        return self.name in _PULL_REQUESTS
+        """Return whether it is any of the events of a pull request."""
+        return self.name in _PULL_REQUEST_EVENTS
 
     @property
     def is_from_fork(self) -> bool:
-        """A fork that was deleted is null in the payload, and counts as one too."""
+        """Return whether the code comes from another repository. A fork that was deleted is null, and counts too."""
         if self.is_pull_request:
-            head = self._at("pull_request", "head", "repo", "full_name")
+            head_repository = self._lookup("pull_request", "head", "repo", "full_name")
         elif self.name == "workflow_run":
-            head = self._at("workflow_run", "head_repository", "full_name")
+            head_repository = self._lookup("workflow_run", "head_repository", "full_name")
         else:
             return False
-        return str(head).lower() != os.environ.get("GITHUB_REPOSITORY", "").lower()
+        return str(head_repository).lower() != os.environ.get("GITHUB_REPOSITORY", "").lower()
 
     @property
-    def in_organization(self) -> bool:
-        """A schedule's payload may not say, and then it is worth asking."""
-        return bool(self._at("repository", "owner", "type") != "User")
+    def may_be_in_organization(self) -> bool:
+        """Return False only if a user is known to own the repository. A schedule's payload may not say."""
+        return bool(self._lookup("repository", "owner", "type") != "User")
 
-    def _at(self, *keys: str) -> Any:
+    def _lookup(self, *keys: str) -> Any:
+        """Return the value at a path of keys in the payload, or None."""
         value = self.payload
         for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
+            if not isinstance(value, dict):
+                return None
+            value = value.get(key)
         return value
 
 
-def run_address() -> str:
-    server, repository, run = (os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID"))
-    return f"{server}/{repository}/actions/runs/{run}" if server and repository and run else ""
+def run_url() -> str:
+    """Return the address of this run's page, or an empty string outside GitHub."""
+    server = os.environ.get("GITHUB_SERVER_URL")
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    run_id = os.environ.get("GITHUB_RUN_ID")
+    if not (server and repository and run_id):
+        return ""
+    return f"{server}/{repository}/actions/runs/{run_id}"

@@ -1,43 +1,68 @@
-"""An action's inputs as the flags of its command."""
+"""Turn an action's inputs into a call of its command. An input has the name of the flag that it stands for."""
 
 import json
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from cuwheel.cli.arguments import COMMANDS, defaults, is_switch
+from cuwheel.cli.arguments import Invocation, flags_of
+from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
 from cuwheel.util.text import boolean
 
-# The input that gives each command its argument, where that is not `wheels`.
-SUBJECTS = {"ship": "project", "build": "project", "plan": "file", "report": "reports"}
-# `python` is the interpreter that runs an action, so the flag of that name has another.
-RENAMED = {"environment": "python"}
+# The input that gives a command its operands, where that is not `wheels`.
+OPERAND_INPUTS = {Command.SHIP: "project", Command.BUILD: "project", Command.PLAN: "file", Command.REPORT: "reports"}
+# The input `python` is the interpreter that runs the action, so the flag --python is the input `environment`.
+RENAMED_INPUTS = {"environment": "python"}
+# A comma before a name, and outside brackets. So `a>=1,<2` and `a[x,y]` stay whole.
+_BETWEEN_REQUIREMENTS = re.compile(r",\s*(?=[A-Za-z])(?![^\[]*\])")
 
 
-def read() -> dict[str, str]:
-    """Those that are not empty. They leave the environment, so that no build sees them."""
-    inputs = json.loads(os.environ.pop("CUWHEEL_ACTION_INPUTS", "{}"))
-    texts = {name.lower().replace("-", "_"): str(value).strip() for name, value in inputs.items() if value is not None}
-    return {RENAMED.get(name, name): text for name, text in texts.items() if text and name != "python"}
+def read_inputs() -> dict[str, str]:
+    """Return the inputs that are not empty, under names such as `fail_on`.
+
+    They are taken out of the environment, so that no build sees them.
+    """
+    inputs = {}
+    for key, value in json.loads(os.environ.pop("CUWHEEL_ACTION_INPUTS", "{}")).items():
+        name = key.lower().replace("-", "_")
+        if name != "python" and value is not None and str(value).strip():
+            inputs[RENAMED_INPUTS.get(name, name)] = str(value).strip()
+    return inputs
 
 
-def flags(command: str, inputs: dict[str, str]) -> dict[str, Any]:
-    given = {
-        name: boolean(text, f"the input {name.replace('_', '-')}") if is_switch(name) else text
-        for name, text in inputs.items()
-    }
-    name = SUBJECTS.get(command, "wheels")
-    subjects = [line.strip() for line in inputs.get(name, "." * (name == "project")).splitlines() if line.strip()]
-    if name == "wheels":
-        subjects = [word for line in subjects for word in _requirements(line)]
-    if not subjects and not COMMANDS[command][1].startswith("["):
+def to_invocation(command: Command, inputs: Mapping[str, str]) -> Invocation:
+    """Return the call of a command that an action's inputs stand for."""
+    flags = to_flags(command, inputs)
+    return Invocation.from_flags(command, _operands(command, inputs), flags)
+
+
+def to_flags(command: Command, inputs: Mapping[str, str]) -> dict[str, Any]:
+    """Return the inputs as the values of flags. A job that is re-run with debug logging gets --verbose."""
+    flags: dict[str, Any] = dict(inputs)
+    for option in flags_of(command):
+        if option.name in inputs and option.kind and option.kind.is_switch:
+            flags[option.name] = boolean(inputs[option.name], f"the input {option.key}")
+    flags["verbose"] = os.environ.get("RUNNER_DEBUG") == "1"
+    return flags
+
+
+def _operands(command: Command, inputs: Mapping[str, str]) -> list[str]:
+    """Return the command's operands, which its input has one on each line."""
+    name = OPERAND_INPUTS.get(command, "wheels")
+    lines = [line.strip() for line in inputs.get(name, "").splitlines() if line.strip()]
+    if not lines and name == "project":
+        return ["."]
+    if not lines and command != Command.PLAN:  # plan has a default file
         raise InputError(f"the input {name} is required")
-    verbose = os.environ.get("RUNNER_DEBUG") == "1"
-    subject = {"subjects": subjects, "subject": next(iter(subjects), "")}
-    return {**defaults(command), **given, "command": command, "verbose": verbose, **subject}
+    if name == "wheels":
+        return [wheel for line in lines for wheel in _split_requirements(line)]
+    return lines
 
 
-def _requirements(line: str) -> list[str]:
-    """A dispatch form has one line for a list. A comma before a name parts it; `a>=1,<2` and `a[x,y]` stay whole."""
-    return [line] if os.path.exists(line) else re.split(r",\s*(?=[A-Za-z])(?![^\[]*\])", line)
+def _split_requirements(line: str) -> list[str]:
+    """Split a line at its commas unless it is a path, since the form of a manual run has one line for a whole list."""
+    if os.path.exists(line):
+        return [line]
+    return _BETWEEN_REQUIREMENTS.split(line)

@@ -1,60 +1,88 @@
-"""actions/plan: the event chooses the section, and GitHub's API says which runners are there."""
+"""Run actions/plan. The event chooses the matrix file's section, and GitHub's API says which runners are there."""
 
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from cuwheel.cli.commands import execute
+from cuwheel.cli.arguments import Arguments, Invocation
+from cuwheel.cli.dispatch import plan_options
+from cuwheel.cli.execution import execute
+from cuwheel.config import Settings
+from cuwheel.config.choices import Command
+from cuwheel.config.option import options_of
 from cuwheel.errors import CuwheelError, InputError
 from cuwheel.github.event import Event
-from cuwheel.github.fleet import Fleet
-from cuwheel.plan.spec import SECTIONS
-from cuwheel.remote.github_api import Api
-from cuwheel.results import Result, Status
+from cuwheel.github.inputs import to_invocation
+from cuwheel.github.self_hosted import SelfHostedRunners
+from cuwheel.plan import plan
+from cuwheel.remote.github_api import GitHubApi
+from cuwheel.results import Result
 from cuwheel.util import serialize
 from cuwheel.util.text import boolean
 
 
-def run(flags: Mapping[str, Any]) -> tuple[Result, dict[str, str]]:
+def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
+    """Return the plan, and the action's outputs `build`, `smoke` and `last-run`."""
+    invocation = to_invocation(Command.PLAN, inputs)
     event = Event.of_this_run()
-    section = flags["section"] or "pull-request" * event.is_pull_request
-    if section not in ("", *SECTIONS):
-        raise InputError(f"the input section cannot be {section!r}; the choices are {', '.join(SECTIONS)}")
-    fork = event.is_from_fork and not boolean(flags.get("allow_forks", False), "the input allow-forks")
-    fleet = Fleet(flags.get("runners_token", ""), event.in_organization)
-    result, _ = execute({**flags, "section": section, "fork": fork, "absent": fleet.absent})
-    if fleet.step:
-        result.steps.append(fleet.step)
-    outputs = dict.fromkeys(("build", "smoke", "last-run"), "")
-    for name, jobs in serialize.dump(result.matrix).items() if result.matrix else ():
-        outputs[name] = (
-            json.dumps(jobs, separators=(",", ":")) if jobs["include"] else ""
-        )  # GitHub fails on an empty one
-    if flags.get("last_artifact") and not result.exit_code:
-        outputs["last-run"] = _last_run(flags["last_artifact"], flags.get("token", ""), result)
+    section = _choose_section(invocation.arguments.section, event)
+    is_untrusted_fork = event.is_from_fork and not boolean(inputs.get("allow_forks", False), "the input allow-forks")
+    options = plan_options(replace(invocation.arguments, section=section, fork=is_untrusted_fork))
+    runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
+
+    def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:
+        plan(invocation.operand, options, result, runners.why_unavailable)
+
+    result = execute(invocation, plan_with_runners).result
+    if runners.lookup_step:
+        result.steps.append(runners.lookup_step)
+    outputs = {"build": "", "smoke": "", "last-run": ""}
+    if result.matrix:
+        for name, matrix in serialize.dump(result.matrix).items():
+            if matrix["include"]:  # GitHub fails a job whose matrix is empty, so that output stays empty
+                outputs[name] = json.dumps(matrix, separators=(",", ":"))
+    if inputs.get("last_artifact") and result.exit_code == 0:
+        outputs["last-run"] = _find_last_run(inputs["last_artifact"], inputs.get("token", ""), result)
     return result, outputs
 
 
-def _last_run(artifact: str, token: str, result: Result) -> str:
-    """The newest other run on this branch that left such an artifact. A fork can give its branch any name.
+def _choose_section(section: str, event: Event) -> str:
+    """Return the section that the input names, or else `pull-request` for a pull request."""
+    if not section:
+        return "pull-request" if event.is_pull_request else ""
+    choices = options_of(Arguments)["section"].choices
+    if section not in choices:
+        raise InputError(f"the input section cannot be {section!r}; the choices are {', '.join(choices)}")
+    return section
 
-    If that cannot be asked, the plan fails: a sweep that went on would forget what broke a wheel, and when.
+
+def _find_last_run(artifact_name: str, token: str, result: Result) -> str:
+    """Add the step `history`, and return the id of the newest earlier run that left this artifact, if any.
+
+    If GitHub cannot be asked, the plan fails: a sweep that went on would forget what broke a wheel, and when.
     """
-    here = os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME")
     try:
         with result.step("history") as step:
-            api = Api(token)
-            runs = [
-                run["id"]
-                for one in api.pages(f"/repos/{api.repository}/actions/artifacts", "artifacts", name=artifact)
-                if not one["expired"] and (run := one.get("workflow_run"))
-                if run.get("head_branch") == here and run.get("head_repository_id") == run.get("repository_id")
-                if str(run["id"]) != os.environ.get("GITHUB_RUN_ID")
-            ]
-            step.reason = f"from run {max(runs)}" if runs else f"no earlier run left the artifact {artifact}"
-            step.status = step.status if runs else Status.SKIPPED
-            return str(max(runs, default=""))
+            api = GitHubApi(token)
+            artifacts = api.list_all(f"/repos/{api.repository}/actions/artifacts", "artifacts", name=artifact_name)
+            runs = [artifact.get("workflow_run") for artifact in artifacts if not artifact["expired"]]
+            run_ids = [run["id"] for run in runs if run and _is_other_run_of_this_branch(run)]
+            if not run_ids:
+                step.skip(f"no earlier run left the artifact {artifact_name}")
+                return ""
+            step.reason = f"from run {max(run_ids)}"
+            return str(max(run_ids))
     except CuwheelError as error:
-        result.error, result.exit_code = f"the last sweep cannot be found: {error}", error.exit_code
+        result.error = f"the last sweep cannot be found: {error}"
+        result.exit_code = error.exit_code
         return ""
+
+
+def _is_other_run_of_this_branch(run: Mapping[str, Any]) -> bool:
+    """Return whether the API's record of a run is one. A fork can give its branch any name, so its runs never are."""
+    this_branch = os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME")
+    is_from_fork = run.get("head_repository_id") != run.get("repository_id")
+    is_this_run = str(run["id"]) == os.environ.get("GITHUB_RUN_ID")
+    return run.get("head_branch") == this_branch and not is_from_fork and not is_this_run

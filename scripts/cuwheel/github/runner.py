@@ -1,4 +1,7 @@
-"""Speak to the runner, through workflow commands and its files. Whatever came from a user stays text."""
+"""Speak to GitHub's runner, through workflow commands and the files that it names in GITHUB_* variables.
+
+Text that came from a user or a wheel is escaped, so that the runner never takes it for a command.
+"""
 
 import contextlib
 import os
@@ -6,17 +9,14 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
 from cuwheel.render.phrases import printable
-from cuwheel.results import Result, Severity, Status
-from cuwheel.results.matrix import NOT_RUN
 
-_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
-_MOST_ANNOTATIONS = 10  # of one kind in a step; GitHub drops the rest
-_LARGEST_SUMMARY = 1 << 20
+_MOST_SUMMARY_BYTES = 1 << 20  # GitHub refuses a larger step summary
+_SUMMARY_CUT_NOTICE = "\n\nThis summary is cut short. The JSON report has everything.\n"
 
 
 @contextlib.contextmanager
-def commands_stopped() -> Iterator[None]:
-    """While this holds, the runner obeys nothing that a build or a wheel prints."""
+def workflow_commands_stopped() -> Iterator[None]:
+    """Make the runner ignore workflow commands for a while, so that it obeys nothing that a build or a wheel prints."""
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)
     try:
@@ -25,78 +25,49 @@ def commands_stopped() -> Iterator[None]:
         print(f"::{token}::", flush=True)
 
 
-def annotate(result: Result) -> None:
-    notes = [(Severity.ERROR, "cuwheel", result.error)] if result.error else []
-    for wheel in result.wheels:
-        notes += [(Severity.ERROR, "the check is incomplete", reason) for reason in wheel.incomplete or ()]
-        for finding in wheel.findings:
-            message = "\n".join(filter(None, (finding.message, " -> ".join(finding.chain), f"fix: {finding.fix}")))
-            notes.append((finding.severity, f"{finding.rule} {finding.binary or ''}".strip(), message))
-    for cell in (cell for cell in result.cells or () if cell.status in (Status.FAILED, NOT_RUN)):
-        severity = (
-            Severity.ERROR if result.exit_code and (cell.required or cell.status == Status.FAILED) else Severity.WARNING
-        )
-        notes.append((severity, f"{cell.column} ({cell}): {cell.status}", cell.reason))
-    causes = {problem.cause: entry.subject for entry in result.sweep or () for problem in entry.problems}
-    notes[:0] = [
-        (Severity.ERROR if result.exit_code else Severity.WARNING, f"{subject} is broken", why)
-        for why, subject in causes.items()
-    ]
-    if result.exit_code and not any(note[0] == Severity.ERROR for note in notes):
-        notes += [
-            (Severity.ERROR, f"{step.name} failed", step.reason)
-            for step in result.steps
-            if step.status == Status.FAILED
-        ]
-    if not result.exit_code:
-        notes += [
-            (Severity.NOTE, f"{step.name} was skipped", step.reason)
-            for step in result.steps
-            if step.status == Status.SKIPPED
-        ]
-    for severity, command in _COMMANDS.items():
-        for _, title, message in [note for note in notes if note[0] == severity][:_MOST_ANNOTATIONS]:
-            _annotation(command, title, message)
+def write_annotation(level: str, title: str, message: str) -> None:
+    """Show a message on the run's page. `level` is `error`, `warning` or `notice`."""
+    escaped_title = _escape(title).replace(":", "%3A").replace(",", "%2C")
+    print(f"::{level} title={escaped_title}::{_escape(message)}")
 
 
-def notice(title: str, message: str) -> None:
-    _annotation("notice", title, message)
-
-
-def _annotation(command: str, title: str, message: str) -> None:
-    print(f"::{command} title={_escaped(title).replace(':', '%3A').replace(',', '%2C')}::{_escaped(message)}")
-
-
-def _escaped(text: str) -> str:
-    return printable(text).replace("%", "%25").replace("\n", "%0A")
-
-
-def append_summary(text: str) -> None:
-    data, ending = text.encode(), "\n\nThis summary is cut short. The JSON report has everything.\n"
-    if len(data) > _LARGEST_SUMMARY:
-        text = data[: _LARGEST_SUMMARY - len(ending)].rpartition(b"\n")[0].decode() + ending
-    _append("GITHUB_STEP_SUMMARY", text)
+def append_summary(markdown: str) -> None:
+    """Add to the step's summary, cut at the end of a line if it is too large."""
+    data = markdown.encode()
+    if len(data) > _MOST_SUMMARY_BYTES:
+        whole_lines = data[: _MOST_SUMMARY_BYTES - len(_SUMMARY_CUT_NOTICE)].rpartition(b"\n")[0]
+        markdown = whole_lines.decode() + _SUMMARY_CUT_NOTICE
+    _append_to_file("GITHUB_STEP_SUMMARY", markdown)
 
 
 def set_outputs(outputs: Mapping[str, str]) -> None:
-    _append("GITHUB_OUTPUT", _assignments(outputs))
+    """Set the step's outputs."""
+    _append_to_file("GITHUB_OUTPUT", _format_assignments(outputs))
 
 
 def set_variables(variables: Mapping[str, str]) -> None:
-    _append("GITHUB_ENV", _assignments(variables))
+    """Set environment variables for the job's later steps."""
+    _append_to_file("GITHUB_ENV", _format_assignments(variables))
 
 
 def add_to_path(folders: Sequence[str]) -> None:
-    """The runner puts each in front, so the last line comes first."""
-    _append("GITHUB_PATH", "".join(f"{folder}\n" for folder in reversed(folders) if "\n" not in folder))
+    """Put folders in front of PATH, in this order, for the job's later steps."""
+    lines = [f"{folder}\n" for folder in folders if "\n" not in folder]
+    _append_to_file("GITHUB_PATH", "".join(reversed(lines)))  # the runner puts each line in front of the one before
 
 
-def _assignments(values: Mapping[str, str]) -> str:
+def _escape(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _format_assignments(values: Mapping[str, str]) -> str:
+    """Return the runner's form for values of several lines, with a delimiter that no value can guess."""
     delimiter = secrets.token_hex(16)
     return "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in values.items())
 
 
-def _append(variable: str, text: str) -> None:
+def _append_to_file(variable: str, text: str) -> None:
+    """Append to the file that an environment variable names, if it is set."""
     if path := os.environ.get(variable):
         with open(path, "a", encoding="utf-8", errors="backslashreplace", newline="\n") as stream:
             stream.write(text)

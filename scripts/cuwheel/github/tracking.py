@@ -1,141 +1,193 @@
-"""Keep one issue for a sweep: open while something is broken, and silent while nothing changes."""
+"""Keep one GitHub issue for a sweep: open while a wheel is broken, and silent while nothing changes.
+
+The issue's body starts with a hidden header, `<!-- cuwheel-sweep NAME ID ID ... -->`. NAME is a hash of the sweep's
+name, by which the issue is found again. Each ID stands for a problem that the issue has reported, as `CELL.PROBLEM`
+with a hash for each part.
+"""
 
 import re
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from cuwheel.errors import CuwheelError
-from cuwheel.github import event
-from cuwheel.remote.github_api import Api, RefusedError
+from cuwheel.github.event import run_url
+from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.render import markdown, matrix
-from cuwheel.results import Result, Status
+from cuwheel.results import Result
 from cuwheel.results.matrix import Swept
 from cuwheel.storage.cache import digest
 from cuwheel.util.text import abbreviated, counted
 
 LABEL = "cuwheel-sweep"
-_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_TRUSTED_AUTHORS = ("OWNER", "MEMBER", "COLLABORATOR")
 _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-_MOST_MARKS = 1000
-_RECOVERED = "recovered"
+_LONGEST_TITLE = 250
+_MOST_PROBLEM_IDS = 1000
+_PROBLEM_ID = re.compile(r"\b\w{8}\.\w{8}\b")
+_IDS_IN_HEADER = re.compile(r"(?<=\A<!-- cuwheel-sweep \w{8} )[^>]*")  # with the `--` that follows them
+
+
+class _Update(NamedTuple):
+    """What became of the issue."""
+
+    number: int | None  # None if there is no issue
+    description: str
 
 
 def track(result: Result, name: str, token: str) -> str:
-    """Add the step `issue` to a sweep's result. Returns the issue's number, if there is one."""
+    """Update the issue of the sweep called `name`, and add the step `issue`. Return the issue's number, if any."""
     try:
         with result.step("issue") as step:
             try:
-                number, step.reason = _Tracker(Api(token), name, result.sweep or []).settle()
-            except RefusedError as error:
-                step.status, step.reason = (
-                    Status.SKIPPED,
-                    f"{error}; the repository needs issues, and the token `issues: write`",
-                )
+                update = _TrackingIssue(GitHubApi(token), name, result.sweep or []).update()
+            except AccessDeniedError as error:
+                step.skip(f"{error}; the repository needs issues, and the token `issues: write`")
                 return ""
-            return str(number or "")
+            step.reason = update.description
+            return str(update.number or "")
     except CuwheelError as error:
-        result.error, result.exit_code = result.error or str(error), max(result.exit_code, error.exit_code)
+        result.error = result.error or str(error)
+        result.exit_code = max(result.exit_code, error.exit_code)
         return ""
 
 
-@dataclass
-class _Tracker:
-    """The issue's body starts with a comment that holds the sweep's name and a hash for each problem."""
+class _TrackingIssue:
+    """The issue of one sweep, which may not exist yet. `entries` are what the sweep found, for each wheel and cell."""
 
-    api: Api
-    name: str
-    entries: Sequence[Swept]
+    def __init__(self, api: GitHubApi, sweep_name: str, entries: Sequence[Swept]) -> None:
+        self._api = api
+        self._entries = entries
+        self._broken = [entry for entry in entries if entry.problems]
+        self._issues_path = f"/repos/{api.repository}/issues"
+        self._header_start = f"<!-- cuwheel-sweep {_short_hash(sweep_name)} "
 
-    def settle(self) -> tuple[int | None, str]:
-        broken = [entry for entry in self.entries if entry.problems]
-        issue = self._find(thorough=any(entry.problems or entry.cured for entry in self.entries))
-        told = self._told(issue)
-        now = {f"{_short(entry.cell)}.{_short(entry.subject, one.key)}" for entry in broken for one in entry.problems}
-        unjudged = {_short(entry.cell) for entry in self.entries if entry.unknown}
-        now |= {mark for mark in told if mark.partition(".")[0] in unjudged}  # even if the state was lost
-        now = set(sorted(now)[:_MOST_MARKS])
+    def update(self) -> _Update:
+        """Open, edit, reopen or close the issue, so that it says what is broken now."""
+        has_news = any(entry.problems or entry.cured for entry in self._entries)
+        issue = self._find(also_unlabelled=has_news)
+        reported_ids = _ids_in_header(issue)
+        current_ids = self._current_ids(reported_ids)
+        if issue is None and not current_ids:
+            return _Update(None, "nothing is broken")
         if issue is None:
-            if not now:
-                return None, "nothing is broken"
-            data = {**self._texts(broken, now), "labels": [LABEL]}
-            issue = self.api.call("POST", self._issues, data, done=lambda: self._find(thorough=True))
-            return issue["number"], f"opened #{issue['number']}"
-        number, is_open = issue["number"], issue["state"] == "open"
-        if now == told or (now and not broken):
-            return number, f"#{number} is up to date" if now else "nothing is broken"
-        if not now:
-            body = re.sub(r"(?<=\A<!-- cuwheel-sweep \w{8} )[^>]*", f"{_RECOVERED} --", issue["body"], count=1)
-            self._comment(number, "Everything passes again." * is_open)
-            self._edit(number, body=body, **({"state": "closed", "state_reason": "completed"} if is_open else {}))
-            return number, f"closed #{number}"
-        news = [f"{counted(len(now - told), 'problem')} new"] * bool(now - told)
-        news += [f"{counted(len(told - now), 'problem')} cured"] * bool(told - now)
-        self._comment(
-            number, f"{markdown.escaped(_title(broken))}: {', '.join(news)}. The description has the details."
-        )
-        self._edit(number, **self._texts(broken, now), state="open")
-        return number, f"{'updated' if is_open else 'reopened'} #{number}"
+            return self._open(current_ids)
+        if not current_ids and not reported_ids:
+            return _Update(issue["number"], "nothing is broken")
+        if not current_ids:
+            return self._close(issue)
+        if current_ids == reported_ids or not self._broken:
+            return _Update(issue["number"], f"#{issue['number']} is up to date")
+        return self._report_change(issue, reported_ids, current_ids)
 
-    @property
-    def _issues(self) -> str:
-        return f"/repos/{self.api.repository}/issues"
+    def _current_ids(self, reported_ids: set[str]) -> set[str]:
+        """Return the ids of today's problems. A cell that could not be judged keeps those that the issue has for it."""
+        ids = set()
+        for entry in self._broken:
+            for problem in entry.problems:
+                ids.add(f"{_short_hash(entry.cell)}.{_short_hash(entry.subject, problem.key)}")
+        unjudged_cells = {_short_hash(entry.cell) for entry in self._entries if entry.unknown}
+        ids |= {problem_id for problem_id in reported_ids if problem_id.partition(".")[0] in unjudged_cells}
+        return set(sorted(ids)[:_MOST_PROBLEM_IDS])
 
-    def _find(self, thorough: bool) -> Any:
-        """By its label, which only triagers can set. Without that, among the open issues of insiders and bots."""
-        found = self._ours(self.api.pages(self._issues, labels=LABEL, state="all"))
-        if found is None and thorough:
-            issues = self.api.pages(self._issues, state="open")
-            return self._ours(one for one in issues if one.get("author_association") in _INSIDERS or _by_bot(one))
-        return found
+    def _open(self, problem_ids: set[str]) -> _Update:
+        fields = {"title": self._title()[:_LONGEST_TITLE], "body": self._body(problem_ids), "labels": [LABEL]}
+        issue = self._api.call("POST", self._issues_path, fields, find_created=lambda: self._find(also_unlabelled=True))
+        return _Update(issue["number"], f"opened #{issue['number']}")
 
-    def _ours(self, issues: Iterable[Any]) -> Any:
-        start = f"<!-- cuwheel-sweep {_short(self.name)} "
-        return next(
-            (one for one in issues if "pull_request" not in one and (one["body"] or "").startswith(start)), None
-        )
+    def _close(self, issue: Any) -> _Update:
+        fields = {"body": _IDS_IN_HEADER.sub("recovered --", issue["body"], count=1)}
+        if issue["state"] == "open":
+            self._comment(issue["number"], "Everything passes again.")
+            fields |= {"state": "closed", "state_reason": "completed"}
+        self._edit(issue["number"], fields)
+        return _Update(issue["number"], f"closed #{issue['number']}")
 
-    def _told(self, issue: Any) -> set[str]:
-        return set(re.findall(r"\b\w{8}\.\w{8}\b", issue["body"].partition("-->")[0])) if issue else set()
+    def _report_change(self, issue: Any, reported_ids: set[str], current_ids: set[str]) -> _Update:
+        """Rewrite the issue, and comment on it too, since an edit notifies nobody."""
+        changes = []
+        if new_ids := current_ids - reported_ids:
+            changes.append(f"{counted(len(new_ids), 'problem')} new")
+        if gone_ids := reported_ids - current_ids:
+            changes.append(f"{counted(len(gone_ids), 'problem')} cured")
+        number = issue["number"]
+        title = self._title()
+        self._comment(number, f"{markdown.escaped(title)}: {', '.join(changes)}. The description has the details.")
+        self._edit(number, {"title": title[:_LONGEST_TITLE], "body": self._body(current_ids), "state": "open"})
+        verb = "updated" if issue["state"] == "open" else "reopened"
+        return _Update(number, f"{verb} #{number}")
 
-    def _texts(self, broken: Sequence[Swept], marks: set[str]) -> dict[str, str]:
-        culprits = sorted({problem.culprit for entry in broken for problem in entry.problems} - {""})
-        bounds = markdown.escaped(abbreviated([one.replace("==", "<") for one in culprits], 10))
-        head = f"<!-- cuwheel-sweep {_short(self.name)} {' '.join(sorted(marks))} -->"
-        foot = [f"Until it is mended, users can install with {bounds}."] * bool(culprits)
-        foot += [f"The sweep keeps this issue, and closes it when everything passes again.{_link()}"]
-        table = markdown.table(*matrix.findings([replace(entry, cured=(), unknown="") for entry in broken]))
-        if len(table) > (room := _LONGEST_BODY - len(head) - len("".join(foot))):
+    def _find(self, also_unlabelled: bool) -> Any:
+        """Return the issue or None. Anyone can copy a header, so it must have the label or a trusted author."""
+        issue = self._first_with_header(self._api.list_all(self._issues_path, labels=LABEL, state="all"))
+        if issue is None and also_unlabelled:
+            open_issues = self._api.list_all(self._issues_path, state="open")
+            issue = self._first_with_header(filter(_has_trusted_author, open_issues))
+        return issue
+
+    def _first_with_header(self, issues: Iterable[Any]) -> Any:
+        for issue in issues:
+            if "pull_request" not in issue and (issue["body"] or "").startswith(self._header_start):
+                return issue
+        return None
+
+    def _title(self) -> str:
+        wheels = abbreviated(sorted({entry.subject.partition(" (")[0] for entry in self._broken}))
+        culprits = sorted(culprit.replace("==", " ") for culprit in self._culprits())
+        title = f"The sweep found {wheels} broken"
+        if culprits:
+            title = f"{abbreviated(culprits)} broke {wheels}"
+        return " ".join(title.split())
+
+    def _body(self, problem_ids: set[str]) -> str:
+        header = f"{self._header_start}{' '.join(sorted(problem_ids))} -->"
+        footer = []
+        if bounds := [culprit.replace("==", "<") for culprit in sorted(self._culprits())]:
+            footer.append(f"Until it is mended, users can install with {markdown.escaped(abbreviated(bounds, 10))}.")
+        footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{_link_to_run()}")
+        only_problems = [replace(entry, cured=(), unknown="") for entry in self._broken]
+        table = markdown.table(*matrix.findings(only_problems))
+        room = _LONGEST_BODY - len(header) - len("".join(footer))
+        if len(table) > room:
             table = table[:room].rpartition("\n")[0] + "\n\nThe run's summary has the rest."
-        return {"title": _title(broken)[:250], "body": "\n\n".join([head, table, *foot])}
+        return "\n\n".join([header, table, *footer])
 
-    def _edit(self, number: int, **fields: str) -> None:
-        self.api.call("PATCH", f"{self._issues}/{number}", fields)
+    def _culprits(self) -> set[str]:
+        """Return the releases that are known to have broken a wheel, as `name==version`."""
+        return {problem.culprit for entry in self._broken for problem in entry.problems if problem.culprit}
+
+    def _edit(self, number: int, fields: dict[str, str]) -> None:
+        self._api.call("PATCH", f"{self._issues_path}/{number}", fields)
 
     def _comment(self, number: int, text: str) -> None:
-        """An edit notifies nobody."""
-        path, mark = f"{self._issues}/{number}/comments", f"<!-- {secrets.token_hex(4)} -->"
-        if text:
-            data = {"body": f"{text}{_link()}\n\n{mark}"}
-            self.api.call("POST", path, data, done=lambda: any(mark in one["body"] for one in self.api.pages(path)))
+        """Post a comment, with a hidden token by which a retry can see that it was posted after all."""
+        path = f"{self._issues_path}/{number}/comments"
+        token = f"<!-- {secrets.token_hex(4)} -->"
+
+        def is_posted() -> bool:
+            return any(token in comment["body"] for comment in self._api.list_all(path))
+
+        self._api.call("POST", path, {"body": f"{text}{_link_to_run()}\n\n{token}"}, find_created=is_posted)
 
 
-def _title(broken: Sequence[Swept]) -> str:
-    culprits = sorted({problem.culprit.replace("==", " ") for entry in broken for problem in entry.problems} - {""})
-    names = abbreviated(sorted({entry.subject.partition(" (")[0] for entry in broken}))
-    return " ".join(
-        (f"{abbreviated(culprits)} broke {names}" if culprits else f"The sweep found {names} broken").split()
-    )
+def _ids_in_header(issue: Any) -> set[str]:
+    if issue is None:
+        return set()
+    header = issue["body"].partition("-->")[0]
+    return set(_PROBLEM_ID.findall(header))
 
 
-def _by_bot(issue: Any) -> bool:
-    return bool((issue.get("user") or {}).get("type") == "Bot")
+def _has_trusted_author(issue: Any) -> bool:
+    author = issue.get("user") or {}
+    return issue.get("author_association") in _TRUSTED_AUTHORS or author.get("type") == "Bot"
 
 
-def _link() -> str:
-    return f" See [the run]({address})." if (address := event.run_address()) else ""
+def _link_to_run() -> str:
+    if url := run_url():
+        return f" See [the run]({url})."
+    return ""
 
 
-def _short(*parts: str) -> str:
+def _short_hash(*parts: str) -> str:
     return digest(*parts)[:8]

@@ -1,10 +1,11 @@
-"""Ask conda-forge, or a mirror of it, through rattler."""
+"""Query, solve and install from conda-forge, or a mirror of it, through rattler."""
 
 import asyncio
+import contextlib
 import os
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import MachineError
@@ -14,80 +15,99 @@ from cuwheel.util.redaction import redact
 from cuwheel.wheel.target import Target
 
 if TYPE_CHECKING:
-    from rattler import RepoDataRecord
+    from rattler import GenericVirtualPackage, RepoDataRecord
 
-T = TypeVar("T")
+# conda calls a platform's part of a channel a subdir.
 _SUBDIRS = {("linux", "x86_64"): "linux-64", ("linux", "aarch64"): "linux-aarch64", ("windows", "x86_64"): "win-64"}
 
 
 class Channel:
+    """A conda channel, as the machine `target` sees it."""
+
     def __init__(self, options: IndexOptions, target: Target) -> None:
         if options.no_index and not options.conda_channel:
             raise MachineError("--no-index keeps conda-forge from being asked")
         optional_deps.require("rattler", "py-rattler")
         import rattler
 
-        self.cache = options.cache.root / "conda"
         self.subdir = _SUBDIRS.get((target.system, target.machine), "win-arm64")
-        self.platforms: list[Any] = [self.subdir, "noarch"]
+        self._subdirs: list[Any] = [self.subdir, "noarch"]
+        self.cache = options.cache.root / "conda"
         name = options.conda_channel or "conda-forge"
-        self.channel = self._guarded(
-            lambda: rattler.Channel(Path(name).absolute().as_uri() if os.path.isdir(name) else name)
-        )
-        self.gateway = rattler.Gateway(cache_dir=self.cache / "repodata")
-        systems = (
-            {"__win": "10"}
-            if target.system == "windows"
-            else {"__unix": "0", "__linux": "6", "__glibc": f"2.{target.glibc}"}
-        )
-        self.virtual = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(key), rattler.Version(version), rattler.package.BuildString("0")
-            )
-            for key, version in systems.items()
-        ]
+        if os.path.isdir(name):
+            name = Path(name).absolute().as_uri()
+        with _translating_errors():
+            self._channel = rattler.Channel(name)
+        self._gateway = rattler.Gateway(cache_dir=self.cache / "repodata")
+        self._virtual_packages = _virtual_packages_of(target)
 
     def url(self, path: str) -> str:
-        return f"{self.channel.base_url.rstrip('/')}/{path}"
+        """Return the address of a file in the channel."""
+        return f"{self._channel.base_url.rstrip('/')}/{path}"
 
     def records(self, names: Iterable[str]) -> "list[RepoDataRecord]":
-        found = self._wait(self.gateway.query([self.channel], self.platforms, list(names), recursive=False))
-        return [record for records in found for record in records]
+        """Return every build of these packages."""
+        with _translating_errors():
+            by_subdir = asyncio.run(self._gateway.query([self._channel], self._subdirs, list(names), recursive=False))
+        return [record for records in by_subdir for record in records]
 
     def solve(self, specs: Sequence[str], constraints: Sequence[str] = ()) -> "list[RepoDataRecord]":
+        """Return the packages of an environment that meets the specs. Raise UnresolvableError if there is none."""
         import rattler
 
-        options: dict[str, Any] = {
-            "gateway": self.gateway,
-            "platforms": self.platforms,
-            "virtual_packages": self.virtual,
-        }
-        return self._wait(rattler.solve([self.channel], specs, constraints=constraints, **options))
+        with _translating_errors():
+            solving = rattler.solve(
+                [self._channel],
+                specs,
+                constraints=constraints,
+                gateway=self._gateway,
+                platforms=self._subdirs,
+                virtual_packages=self._virtual_packages,
+            )
+            return asyncio.run(solving)
 
     def install(self, specs: Sequence[str], prefix: Path) -> None:
-        """An environment for this machine. No package's own script is run."""
+        """Make an environment for this very machine. No package's own script is run."""
         import rattler
 
-        self.virtual = [one.into_generic() for one in rattler.VirtualPackage.detect()]
+        self._virtual_packages = [package.into_generic() for package in rattler.VirtualPackage.detect()]
         records = self.solve(specs)
-        self._wait(
-            rattler.install(records, prefix, self.cache / "packages", execute_link_scripts=False, show_progress=False)
-        )
+        package_cache = self.cache / "packages"
+        with _translating_errors():
+            asyncio.run(
+                rattler.install(records, prefix, package_cache, execute_link_scripts=False, show_progress=False)
+            )
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        return self._guarded(lambda: asyncio.run(work))
 
-    @staticmethod
-    def _guarded(work: Callable[[], T]) -> T:
-        """rattler's errors have no common class."""
-        try:
-            return work()
-        except Exception as error:
-            if not type(error).__module__.startswith("rattler") and not isinstance(error, RuntimeError | ValueError):
-                raise
-            lines = redact(str(error)).strip().splitlines() or [type(error).__name__]
-            if type(error).__name__ == "SolverError":
-                raise UnresolvableError(
-                    lines[0].partition("because of: ")[2].partition(" because ")[0] or lines[0]
-                ) from None
-            raise MachineError(": ".join(dict.fromkeys((lines[0], lines[-1].removeprefix("Caused by: "))))) from None
+def _virtual_packages_of(target: Target) -> "list[GenericVirtualPackage]":
+    """Return the virtual packages by which conda describes a machine's system and glibc."""
+    import rattler
+
+    versions = {"__unix": "0", "__linux": "6", "__glibc": f"2.{target.glibc}"}
+    if target.system == "windows":
+        versions = {"__win": "10"}
+    build = rattler.package.BuildString("0")
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+        for name, version in versions.items()
+    ]
+
+
+@contextlib.contextmanager
+def _translating_errors() -> Iterator[None]:
+    """Turn rattler's errors, which have no common class and are long, into short ones of cuwheel's."""
+    try:
+        yield
+    except Exception as error:
+        is_rattlers = type(error).__module__.startswith("rattler") or isinstance(error, RuntimeError | ValueError)
+        if not is_rattlers:
+            raise
+        lines = redact(str(error)).strip().splitlines() or [type(error).__name__]
+        summary = lines[0]
+        if type(error).__name__ == "SolverError":
+            conflict = summary.partition("because of: ")[2].partition(" because ")[0]
+            raise UnresolvableError(conflict or summary) from None
+        root_cause = lines[-1].removeprefix("Caused by: ")
+        if root_cause != summary:
+            summary += f": {root_cause}"
+        raise MachineError(summary) from None

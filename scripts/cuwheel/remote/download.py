@@ -1,109 +1,140 @@
-"""Download a file into the cache, carrying on from where an earlier try stopped, and verify it."""
+"""Download a file, carrying on from where an earlier attempt stopped, and verify its hash."""
 
 import hashlib
-import http.client
 import logging
-import re
 import threading
 import time
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
 from cuwheel.remote.http import Client, RefusedError
 from cuwheel.util.threads import end_if_interrupted
 
+if TYPE_CHECKING:
+    import httpx2
+
 log = logging.getLogger(__name__)
-_STEP, _INTERVAL = 1 << 20, 2.0
+_READ_BYTES = 1 << 20
+_SECONDS_BETWEEN_REPORTS = 2.0
 
 
 class Remote(NamedTuple):
+    """A file to download."""
+
     filename: str
-    location: str
-    sha256: str = ""
-    size: int = 0  # if it is known
+    location: str  # its URL
+    sha256: str = ""  # empty if it is not known
+    size: int = 0  # 0 if it is not known
 
 
 @dataclass
 class Progress:
-    """One line for all downloads, every two seconds."""
+    """The count of bytes that several downloads share. Setting `stopped` ends them all."""
 
-    total: int = 0  # if it is not known, nothing is shown
+    total: int = 0  # 0 if it is not known; then nothing is logged
     done: int = 0
-    shown: float = field(default_factory=time.monotonic)
+    reported_at: float = field(default_factory=time.monotonic)
     stopped: threading.Event = field(default_factory=threading.Event)
 
-    def advance(self, count: int) -> None:
+    def advance(self, byte_count: int) -> None:
+        """Count more bytes, and log the sum now and then. Raise if the downloads are to stop."""
         end_if_interrupted()
         if self.stopped.is_set():
             raise MachineError("the download was stopped")
-        self.done += count
-        if self.total and time.monotonic() - self.shown >= _INTERVAL:
-            self.shown = time.monotonic()
+        self.done += byte_count
+        if self.total and time.monotonic() - self.reported_at >= _SECONDS_BETWEEN_REPORTS:
+            self.reported_at = time.monotonic()
             log.info("downloaded %d of %d MB", min(self.done, self.total) / 1e6, self.total / 1e6)
 
 
 def download(file: Remote, path: Path, client: Client, progress: Progress) -> str:
-    """Returns its hash. The caller holds the lock on `path`, which may have the start of the file already."""
+    """Download a file to `path`, which may hold its start already, and return its SHA-256.
+
+    The caller must keep other processes away from `path`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not file.sha256:  # nothing would show that an earlier start was of the same file
-        path.unlink(missing_ok=True)
-    for inherited in (path.exists(), False):
-        actual = _Transfer(file, path, progress).run(client)
-        if actual == (file.sha256 or actual):
-            return actual
+    if not file.sha256:
+        path.unlink(missing_ok=True)  # nothing would show that an earlier start was of the same file
+        return _Transfer(file, path, progress).run(client)
+    was_resumed = path.exists()
+    actual = _Transfer(file, path, progress).run(client)
+    if actual != file.sha256 and was_resumed:  # the start that was there may be at fault
         path.unlink()
-        if not inherited:  # otherwise what was there may be at fault
-            break
-    raise mismatch(file.filename, actual, file.sha256)
+        actual = _Transfer(file, path, progress).run(client)
+    if actual != file.sha256:
+        path.unlink()
+        raise mismatch(file.filename, actual, file.sha256)
+    return actual
 
 
 def mismatch(filename: str, actual: str, expected: str) -> MachineError:
+    """Return the error for a file whose SHA-256 is wrong."""
     return MachineError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
 
 
 class _Transfer:
+    """The download of one file, with the size and the hash of what is on the disk so far."""
+
     def __init__(self, file: Remote, path: Path, progress: Progress) -> None:
-        self.file, self.path, self.progress = file, path, progress
-        self.digest, self.size = hashlib.sha256(), 0
+        self._file = file
+        self._path = path
+        self._progress = progress
+        self._hash = hashlib.sha256()
+        self._size = 0
         with path.open("a+b") as stream:
             stream.seek(0)
-            while chunk := stream.read(_STEP):
+            while chunk := stream.read(_READ_BYTES):
                 self._count(chunk)
 
     def run(self, client: Client) -> str:
-        """Tries again for as long as each round of tries gets further."""
-        while not (self.size and self.digest.hexdigest() == self.file.sha256):
-            before = self.size
+        """Fetch the rest and return the hash. It is tried again for as long as each round of attempts gets further."""
+        while not self._is_verified():
+            size_before = self._size
             try:
-                client.fetch(self.file.location, self._save, self._headers)
+                client.fetch(self._file.location, self._save, self._range_header)
                 break
             except MachineError as error:
-                if isinstance(error, RefusedError) and error.status == 416 and self.size:
-                    break  # there is no more, and the hash will say whether this is all
-                if self.size <= before or self.progress.stopped.is_set():
+                if self._size and _says_range_is_past_the_end(error):
+                    break  # the hash will say whether this is all
+                if self._size <= size_before or self._progress.stopped.is_set():
                     raise
-        return self.digest.hexdigest()
+        return self._hash.hexdigest()
 
-    def _headers(self) -> dict[str, str]:
-        return {"Range": f"bytes={self.size}-"} if self.size else {}
+    def _is_verified(self) -> bool:
+        return self._size > 0 and self._hash.hexdigest() == self._file.sha256
+
+    def _range_header(self) -> dict[str, str]:
+        if self._size == 0:
+            return {}
+        return {"Range": f"bytes={self._size}-"}
 
     def _count(self, chunk: bytes) -> None:
-        self.digest.update(chunk)
-        self.size += len(chunk)
-        self.progress.advance(len(chunk))
+        self._hash.update(chunk)
+        self._size += len(chunk)
+        self._progress.advance(len(chunk))
 
-    def _save(self, response: http.client.HTTPResponse) -> None:
-        start = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
-        if not (response.status == 206 and start and int(start[1]) == self.size):
-            self.progress.advance(-self.size)
-            self.digest, self.size = hashlib.sha256(), 0
-        with self.path.open("r+b") as stream:
-            stream.truncate(stream.seek(self.size))
-            while not 0 < self.file.size < self.size and (chunk := response.read(_STEP)):
+    def _save(self, response: "httpx2.Response") -> None:
+        """Append a response to the file or, if the server ignored the range, start the file again."""
+        is_partial = response.status_code == HTTPStatus.PARTIAL_CONTENT
+        if not (is_partial and response.headers.get("Content-Range", "").startswith(f"bytes {self._size}-")):
+            self._progress.advance(-self._size)
+            self._hash = hashlib.sha256()
+            self._size = 0
+        with self._path.open("r+b") as stream:
+            stream.seek(self._size)
+            stream.truncate()
+            for chunk in response.iter_raw():
                 stream.write(chunk)
+                stream.flush()  # so that it is not lost if the job is killed
                 self._count(chunk)
-        short = response.length if response.length is not None else self.file.size - self.size
-        if short > 0 and not 0 < self.file.size < self.size:
-            raise ConnectionError("the connection was dropped")
+                if self._file.size and self._size > self._file.size:
+                    return  # it is the wrong file, and may have no end
+        if "Content-Length" not in response.headers and self._size < self._file.size:
+            raise ConnectionError  # without a length, httpx2 cannot tell a dropped connection from the end
+
+
+def _says_range_is_past_the_end(error: MachineError) -> bool:
+    return isinstance(error, RefusedError) and error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE

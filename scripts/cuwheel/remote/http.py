@@ -1,28 +1,37 @@
-"""Fetch from an index with the certificates, proxy and credentials that pip or uv would use."""
+"""Fetch over HTTP through httpx2, with the certificates, proxy and credentials that pip or uv would use.
 
-import base64
+httpx2 is imported at the first request, so that a run which needs only the cache does not wait for it.
+"""
+
 import contextlib
-import http.client
-import io
 import netrc
 import os
-import re
 import ssl
 import time
-import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
-from typing import TypeVar
+from http import HTTPStatus
+from typing import TYPE_CHECKING, TypeVar
 
 from cuwheel.errors import MachineError
 from cuwheel.remote.urls import without_credentials
 from cuwheel.util.redaction import redact
+from cuwheel.util.threads import Once
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from cuwheel.remote.remote_file import RemoteFile  # ALIAS
 
 T = TypeVar("T")
-_TRIES, _BUSY = 4, (408, 429, 500, 502, 503, 504)
-_READ_AHEAD, _LONGEST_PAUSE = 1 << 16, 60
+Headers = Mapping[str, str]
+_ATTEMPTS = 4
+_BUSY_STATUSES = (408, 429, 500, 502, 503, 504)  # worth another attempt
+_LONGEST_WAIT_SECONDS = 60
+_DEFAULT_TIMEOUT_SECONDS = 60
+# Ranges and sizes must count the file's own bytes, so nothing may be compressed on the way.
+_HEADERS = {"User-Agent": "cuwheel", "Accept-Encoding": "identity"}
 
 
 class NotFoundError(MachineError):
@@ -30,145 +39,128 @@ class NotFoundError(MachineError):
 
 
 class RefusedError(MachineError):
-    """The server gave another answer that trying again would not change."""
+    """The server gave an error, other than 404, that trying again would not change."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
-class NoRangesError(Exception):
-    """The server sends only whole files."""
-
-
 class Client:
-    def __init__(self, environment: Mapping[str, str], indexes: Iterable[str]) -> None:
-        self.environment = environment
-        self.logins = {
-            parts.hostname: (urllib.parse.unquote(parts.username), urllib.parse.unquote(parts.password or ""))
-            for parts in map(urllib.parse.urlsplit, indexes)
-            if parts.username
-        }
+    """An HTTP client that tries again when a server is busy or a connection drops.
+
+    `environment` has the network settings under uv's names, such as SSL_CERT_FILE. A login in one of `index_urls` is
+    sent with every request to that host.
+    """
+
+    def __init__(self, environment: Mapping[str, str], index_urls: Iterable[str]) -> None:
+        self._environment = environment
+        self._sessions = Once["httpx2.Client"]()  # by host, as the settings differ from one to another
+        self._logins = {}
+        for url in map(urllib.parse.urlsplit, index_urls):
+            if url.username:
+                self._logins[url.hostname] = (
+                    urllib.parse.unquote(url.username),
+                    urllib.parse.unquote(url.password or ""),
+                )
 
     def fetch(
-        self,
-        url: str,
-        use: Callable[[http.client.HTTPResponse], T],
-        headers: Mapping[str, str] | Callable[[], Mapping[str, str]] | None = None,
+        self, url: str, read: "Callable[[httpx2.Response], T]", headers: Headers | Callable[[], Headers] | None = None
     ) -> T:
-        """`use` the response, from the start again if the connection drops or the server is busy."""
-        address = urllib.parse.urlsplit(url)
-        insecure = self.environment.get("UV_INSECURE_HOST", "").split()
-        opener = self._unverified if address.hostname in insecure or address.netloc in insecure else self._opener
-        shown = redact(url.partition("?")[0])
-        for attempt in range(_TRIES):
-            request, pause = self._request(url, headers() if callable(headers) else headers or {}), 0.2 * 3**attempt
-            try:
-                with opener.open(request, timeout=float(self.environment.get("UV_HTTP_TIMEOUT") or 60)) as response:
-                    return use(response)
-            except urllib.error.HTTPError as error:
-                error.close()
-                problem = f"the server answered {error.code}"
-                if error.code == 404:
-                    raise NotFoundError(f"cannot fetch {shown}: {problem}") from None
-                if error.code not in _BUSY:
-                    raise RefusedError(f"cannot fetch {shown}: {problem}", error.code) from None
-                if (asked := error.headers.get("Retry-After", "")).isdecimal():
-                    pause = min(int(asked), _LONGEST_PAUSE)
-            except (
-                urllib.error.URLError,
-                http.client.HTTPException,
-                ConnectionError,
-                TimeoutError,
-                ssl.SSLError,
-            ) as error:
-                problem = str(getattr(error, "reason", error))
-            if attempt < _TRIES - 1:
-                time.sleep(pause)
-        raise MachineError(f"cannot fetch {shown}: {problem}")
+        """Return what `read` makes of the response to a GET. Each attempt calls it, and `headers`, anew."""
+        import httpx2
 
-    def _request(self, url: str, headers: Mapping[str, str]) -> urllib.request.Request:
-        request = urllib.request.Request(without_credentials(url), headers={"User-Agent": "cuwheel", **headers})
-        if login := self._login(urllib.parse.urlsplit(url).hostname):  # never passed on to where a redirect leads
-            request.add_unredirected_header(
-                "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
-            )
-        return request
+        failure = f"cannot fetch {redact(url.partition('?')[0])}"
+        for attempt in range(_ATTEMPTS):
+            wait_seconds = 0.2 * 3**attempt
+            request_headers = headers() if callable(headers) else headers
+            try:
+                with self._session_for(url).stream(
+                    "GET", without_credentials(url), headers=request_headers
+                ) as response:
+                    return read(response.raise_for_status())
+            except httpx2.HTTPStatusError as error:
+                status = error.response.status_code
+                problem = f"the server answered {status}"
+                if status == HTTPStatus.NOT_FOUND:
+                    raise NotFoundError(f"{failure}: {problem}") from None
+                if status not in _BUSY_STATUSES:
+                    raise RefusedError(f"{failure}: {problem}", status) from None
+                retry_after = error.response.headers.get("Retry-After", "")
+                if retry_after.isdecimal():
+                    wait_seconds = min(int(retry_after), _LONGEST_WAIT_SECONDS)
+            except (httpx2.RemoteProtocolError, httpx2.ReadError, ConnectionError):
+                problem = "the connection was dropped"
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                problem = redact(str(error))
+            if attempt < _ATTEMPTS - 1:
+                time.sleep(wait_seconds)
+        raise MachineError(f"{failure}: {problem}")
 
     def size(self, url: str) -> int:
-        """Of a file, without fetching it. 0 if the server does not say."""
+        """Return the size of a file without fetching it, or 0 if the server does not say."""
 
-        def read(response: http.client.HTTPResponse) -> int:
+        def read_size(response: "httpx2.Response") -> int:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
-            return int(total) if total.isdecimal() else response.length or 0
+            if total.isdecimal():
+                return int(total)
+            return int(response.headers.get("Content-Length", 0))
 
-        return self.fetch(url, read, {"Range": "bytes=0-0"})
+        return self.fetch(url, read_size, {"Range": "bytes=0-0"})
 
-    def _login(self, host: str | None) -> tuple[str, str] | None:
-        if host in self.logins:
-            return self.logins[host]
-        with contextlib.suppress(OSError, netrc.NetrcParseError):
-            if entry := netrc.netrc(self.environment.get("NETRC")).authenticators(host or ""):
-                return entry[0], entry[2] or ""
-        return None
+    def _session_for(self, url: str) -> "httpx2.Client":
+        parts = urllib.parse.urlsplit(without_credentials(url))
+        return self._sessions.get(f"{parts.scheme}://{parts.netloc}", lambda: self._open_session(parts))
 
-    @cached_property
-    def _opener(self) -> urllib.request.OpenerDirector:
-        bundle = self.environment.get("SSL_CERT_FILE", "")
-        return self._build(ssl.create_default_context(cafile=bundle if os.path.isfile(bundle) else None))
-
-    @cached_property
-    def _unverified(self) -> urllib.request.OpenerDirector:
-        context = ssl.create_default_context()
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return self._build(context)
-
-    def _build(self, context: ssl.SSLContext) -> urllib.request.OpenerDirector:
-        if certificate := self.environment.get("SSL_CLIENT_CERT"):
-            context.load_cert_chain(certificate)
-        proxies = {scheme: self.environment.get(f"{scheme.upper()}_PROXY", "") for scheme in ("http", "https")}
-        handler = urllib.request.ProxyHandler({k: v for k, v in proxies.items() if v} | urllib.request.getproxies())
-        return urllib.request.build_opener(handler, urllib.request.HTTPSHandler(context=context))
-
-
-class RemoteFile(io.BytesIO):
-    """Enough of a file for zipfile, over range requests."""
-
-    def __init__(self, client: Client, url: str) -> None:
-        super().__init__()
-        self.client, self.url, self.size, self.position = client, url, 0, 0
-        self.spans: list[tuple[int, bytes]] = []
-        self._fetch(f"-{_READ_AHEAD}")
-
-    def tell(self) -> int:
-        return self.position
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = max(offset + (0, self.position, self.size)[whence], 0)
-        return self.position
-
-    def read(self, size: int | None = -1) -> bytes:
-        start = self.position
-        end = self.size if size is None or size < 0 else min(start + size, self.size)
-        if end <= start:
-            return b""
-        span = next((span for span in self.spans if span[0] <= start and end <= span[0] + len(span[1])), None)
-        first, data = span or self._fetch(f"{start}-{min(max(end, start + _READ_AHEAD), self.size) - 1}")
-        self.position = end
-        return data[start - first : end - first]
-
-    def _fetch(self, span: str) -> tuple[int, bytes]:
-        def keep(response: http.client.HTTPResponse) -> tuple[int, bytes]:
-            match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-            if response.status != 206 or match is None:
-                raise NoRangesError
-            self.size = int(match[2])
-            return int(match[1]), response.read()
+    def _open_session(self, url: urllib.parse.SplitResult) -> "httpx2.Client":
+        """Return a client for one host. httpx2 keeps its login from any other host that a redirect leads to."""
+        import httpx2
 
         try:
-            self.spans.append(self.client.fetch(self.url, keep, {"Range": f"bytes={span}"}))
-        except NotFoundError:
-            raise
-        except MachineError:  # some servers refuse a range that counts from the end
-            raise NoRangesError from None
-        return self.spans[-1]
+            return httpx2.Client(
+                auth=self._login(url),
+                headers=_HEADERS,
+                verify=self._tls_context(url),
+                proxy=self._pips_proxy(url),
+                timeout=float(self._environment.get("UV_HTTP_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS),
+                follow_redirects=True,
+            )
+        except (ValueError, httpx2.InvalidURL) as error:
+            raise MachineError(f"the settings for the proxy or the timeout are wrong: {redact(str(error))}") from None
+
+    def _login(self, url: urllib.parse.SplitResult) -> "tuple[str, str] | httpx2.Auth | None":
+        import httpx2
+
+        if url.hostname in self._logins:
+            return self._logins[url.hostname]
+        with contextlib.suppress(OSError, netrc.NetrcParseError):  # most users have no .netrc
+            return httpx2.NetRCAuth(self._environment.get("NETRC"))
+        return None
+
+    def _tls_context(self, url: urllib.parse.SplitResult) -> ssl.SSLContext:
+        bundle = self._environment.get("SSL_CERT_FILE", "")
+        context = ssl.create_default_context(cafile=bundle if os.path.isfile(bundle) else None)
+        trusted_hosts = self._environment.get("UV_INSECURE_HOST", "").split()
+        if url.hostname in trusted_hosts or url.netloc in trusted_hosts:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if client_certificate := self._environment.get("SSL_CLIENT_CERT"):
+            context.load_cert_chain(client_certificate)
+        return context
+
+    def _pips_proxy(self, url: urllib.parse.SplitResult) -> str | None:
+        """Return the proxy of pip's settings, if it applies. httpx2 finds one in this process's variables itself."""
+        proxy = self._environment.get(f"{url.scheme.upper()}_PROXY")
+        if not proxy or url.scheme in urllib.request.getproxies() or urllib.request.proxy_bypass(url.netloc):
+            return None
+        if "://" not in proxy:
+            return f"http://{proxy}"
+        return proxy
+
+
+def __getattr__(name: str) -> "type[RemoteFile]":  # ALIAS
+    if name != "RemoteFile":  # ALIAS
+        raise AttributeError(name)  # ALIAS
+    from cuwheel.remote.remote_file import RemoteFile  # ALIAS
+
+    return RemoteFile  # ALIAS

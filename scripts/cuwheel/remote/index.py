@@ -1,24 +1,27 @@
-"""List a package's files, through the simple repository API or in a folder."""
+"""List a package's files on package indexes, on --find-links pages and in folders. unearth parses the pages."""
 
-import contextlib
-import html.parser
-import http.client
-import json
-import urllib.parse
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.http import Client, NotFoundError
-from cuwheel.remote.urls import local_path
+from cuwheel.remote.urls import filename_of, local_path
 from cuwheel.remote.uv import Sources
 from cuwheel.util.redaction import redact
 from cuwheel.wheel.name import parse_name
 
+if TYPE_CHECKING:
+    import httpx2
+
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
+_YANKED_WITHOUT_VALUE = re.compile(r"\bdata-yanked(?=\s*>|\s+[^\s=])")  # PEP 592 allows it, and unearth misses it
 
 
 class Link(NamedTuple):
+    """A file that an index or a folder offers."""
+
     url: str
     sha256: str = ""
     requires_python: str = ""
@@ -26,70 +29,72 @@ class Link(NamedTuple):
 
     @property
     def filename(self) -> str:
-        return urllib.parse.unquote(urllib.parse.urlsplit(self.url).path).rpartition("/")[2]
+        """Return the file's name."""
+        return filename_of(self.url)
 
 
-def _is_wheel_of(link: Link, name: str) -> bool:
-    """A variant is left out, as an installer takes one only when a plugin tells it to."""
-    with contextlib.suppress(InputError):
-        return (parse_name(link.filename).name, parse_name(link.filename).variant) == (name, "")
-    return False
-
-
-def links(
-    name: str, sources: Sources, client: Client, is_wanted: Callable[[Link, str], bool] = _is_wheel_of
-) -> list[Link]:
-    """Return a package's wheels, or the files of another kind that `is_wanted` accepts."""
-    found = [link for place in sources.links for link in _page(place, client) if is_wanted(link, name)]
-    for index in sources.indexes:
-        page = list(_page(f"{index.rstrip('/')}/{name}/", client))
-        found += (link for link in page if is_wanted(link, name))
-        if page and sources.first_wins:
-            break
-    return found
-
-
-def _page(location: str, client: Client) -> Iterator[Link]:
-    path = local_path(location)
-    if path is None:
-        with contextlib.suppress(NotFoundError):
-            yield from client.fetch(location, _read_page, _ACCEPT)
-        return
-    page = path / "index.html" if path.is_dir() else path
-    if page.is_file():
-        yield from _Anchors(page.absolute().as_uri(), page.read_text("utf-8", "replace")).links
-    if path.is_dir():
-        yield from (Link(file.absolute().as_uri()) for file in sorted(path.iterdir()))
-
-
-def _read_page(response: http.client.HTTPResponse) -> list[Link]:
-    text = response.read().decode("utf-8", "replace")
-    if "json" not in response.headers.get_content_type():
-        return _Anchors(response.url, text).links
+def is_wheel_of(link: Link, package: str) -> bool:
+    """Return whether a link is to a package's wheel. A variant is not, as an installer takes one only when told to."""
     try:
-        return [
-            Link(
-                urllib.parse.urljoin(response.url, file["url"]),
-                file.get("hashes", {}).get("sha256", ""),
-                file.get("requires-python") or "",
-                bool(file.get("yanked")),
-            )
-            for file in json.loads(text)["files"]
-        ]
-    except (ValueError, KeyError, TypeError):
-        raise MachineError(f"{redact(response.url)} is not a page of a package index") from None
+        wheel_name = parse_name(link.filename)
+    except InputError:
+        return False
+    return wheel_name.name == package and not wheel_name.variant
 
 
-class _Anchors(html.parser.HTMLParser):
-    def __init__(self, base: str, text: str) -> None:
-        super().__init__()
-        self.base = base
-        self.links: list[Link] = []
-        self.feed(text)
+def find_links(
+    package: str, sources: Sources, client: Client, is_wanted: Callable[[Link, str], bool] = is_wheel_of
+) -> list[Link]:
+    """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
+    links = []
+    for location in sources.links:
+        links += _links_at(location, client)
+    for index_url in sources.indexes:
+        on_this_index = _links_at(f"{index_url.rstrip('/')}/{package}/", client)
+        links += on_this_index
+        if on_this_index and sources.first_wins:
+            break
+    return [link for link in links if is_wanted(link, package)]
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = dict(attrs)
-        if tag == "a" and (target := values.get("href")):
-            url, _, fragment = urllib.parse.urljoin(self.base, target).partition("#")
-            sha256 = fragment.removeprefix("sha256=") if fragment.startswith("sha256=") else ""
-            self.links.append(Link(url, sha256, values.get("data-requires-python") or "", "data-yanked" in values))
+
+def _links_at(location: str, client: Client) -> list[Link]:
+    """Return the links on a page, and the files in a folder. One that does not exist has none."""
+    if path := local_path(location):
+        return _local_links(path.absolute())
+    try:
+        return client.fetch(location, _parse_response, _ACCEPT)
+    except NotFoundError:
+        return []
+
+
+def _local_links(path: Path) -> list[Link]:
+    if path.is_dir():
+        files = [Link(file.as_uri()) for file in sorted(path.iterdir())]
+        return [*_local_links(path / "index.html"), *files]
+    if path.is_file():
+        return _parse_page(path.as_uri(), path.read_text("utf-8", "replace"), is_json=False)
+    return []
+
+
+def _parse_response(response: "httpx2.Response") -> list[Link]:
+    text = response.read().decode("utf-8", "replace")
+    return _parse_page(str(response.url), text, is_json="json" in response.headers.get("Content-Type", ""))
+
+
+def _parse_page(url: str, text: str, is_json: bool) -> list[Link]:
+    """Return the links on a page of the simple repository API, in its JSON or its HTML form."""
+    import unearth
+    from unearth import collector
+
+    parse = collector.parse_json_response
+    if not is_json:
+        parse = collector.parse_html_page
+        text = _YANKED_WITHOUT_VALUE.sub('data-yanked=""', text)
+    links = []
+    try:
+        for found in parse(collector.IndexPage(unearth.Link(url), text.encode(), "utf-8", content_type="")):
+            sha256 = (found.hash_option or {}).get("sha256", [""])[0]
+            links.append(Link(found.url_without_fragment, sha256, found.requires_python or "", found.is_yanked))
+    except (ValueError, TypeError, AttributeError):
+        raise MachineError(f"{redact(url)} is not a page of a package index") from None
+    return links

@@ -1,4 +1,4 @@
-"""Run uv with the user's sources, whether they were set for cuwheel, for uv or for pip."""
+"""Run uv with the user's package sources, whether they were set for cuwheel, for uv or for pip."""
 
 import os
 import re
@@ -16,87 +16,81 @@ from cuwheel.errors import InputError, MachineError
 from cuwheel.remote import constraints, pipconfig
 from cuwheel.util import process
 from cuwheel.util.redaction import redact
-from cuwheel.util.text import is_utf16
+from cuwheel.util.text import is_true, is_utf16
 
-_TRUE = ("1", "true", "yes", "on")
+_DECORATION = re.compile(r"[\u00d7\u2500-\u25ff]")  # the crosses, lines and arrows that uv draws in its errors
 
 
 class UnresolvableError(MachineError):
-    """uv found no set of versions that fits."""
+    """No set of versions fits the requirements."""
 
 
 @dataclass(frozen=True)
 class Sources:
+    """The places where packages are looked for."""
+
     indexes: tuple[str, ...]  # in the order of preference
-    links: tuple[str, ...]
-    first_wins: bool  # uv takes a package from the first index that has it; pip looks in all
+    links: tuple[str, ...]  # the folders and pages of --find-links
+    first_wins: bool  # a package comes from the first index that has it, as in uv; pip looks in all
 
 
 class Uv:
+    """The uv program, set up with the user's sources. Making one reads and checks the constraints files."""
+
     def __init__(self, options: IndexOptions) -> None:
         self.options = options
-        self.program = find_uv_bin()
-        self.pip = pipconfig.read()
-        self.no_index = options.no_index or self.pip.get("no-index", "").lower() in _TRUE
-        self.offline = self.no_index or os.environ.get("UV_OFFLINE", "").lower() in _TRUE  # uv may use its own cache
+        self._program = find_uv_bin()
+        self._pip_settings = pipconfig.read()
+        self.no_index = options.no_index or is_true(self._pip_settings.get("no-index", ""))
+        self.offline = self.no_index or is_true(os.environ.get("UV_OFFLINE", ""))  # uv may still use its own cache
         for link in options.find_links:
-            if "://" not in link and not os.path.exists(link):
+            if not _is_url_or_exists(link):
                 raise InputError(f"--find-links {link}: there is no such folder")
         self.constraints = [line for path in options.constraint for line in constraints.read(Path(path))]
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """What to add to the environment. Addresses travel here, so that no password is on a command line."""
-        pip, options = self.pip, self.options
-        from_pip = {
-            "UV_DEFAULT_INDEX": "" if "UV_INDEX_URL" in os.environ else pip.get("index-url", ""),
-            "UV_EXTRA_INDEX_URL": " ".join(pip.get("extra-index-url", "").split()),
-            "UV_INDEX_STRATEGY": "unsafe-best-match" if "extra-index-url" in pip else "",
-            "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
-            "SSL_CERT_FILE": pip.get("cert", os.environ.get("REQUESTS_CA_BUNDLE", "")),
-            "SSL_CLIENT_CERT": pip.get("client-cert", ""),
-            "HTTPS_PROXY": pip.get("proxy", ""),
-            "HTTP_PROXY": pip.get("proxy", ""),
-            "UV_HTTP_TIMEOUT": pip.get("timeout", pip.get("default-timeout", "")).partition(".")[0],
-            "UV_CACHE_DIR": str(options.cache.root / "uv"),
+        """Return what to add to uv's environment. Addresses go here, so that no password is on a command line."""
+        defaults = {
+            **self._pip_settings_as_variables(),
+            "UV_CACHE_DIR": str(self.options.cache.root / "uv"),
             "UV_LINK_MODE": "hardlink",
             "UV_PYTHON_DOWNLOADS": "never",
-            "UV_PROJECT": Path.cwd().anchor if is_utf16(Path("pyproject.toml")) else "",  # uv would stop at it
         }
-        from_flags = {"UV_DEFAULT_INDEX": options.index_url, "UV_INDEX": " ".join(options.extra_index_url)}
-        variables = {key: value for key, value in from_pip.items() if value and key not in os.environ}
-        return variables | {key: value for key, value in from_flags.items() if value}
-
-    @cached_property
-    def source_flags(self) -> list[str]:
-        inherited = [link for link in self.pip.get("find-links", "").split() if "://" in link or os.path.exists(link)]
-        links = [link if "://" in link else os.path.abspath(link) for link in (*self.options.find_links, *inherited)]
-        return [*(f"--find-links={link}" for link in links), *(["--no-index"] if self.no_index else [])]
+        if is_utf16(Path("pyproject.toml")):  # uv would stop at it, so it is sent to look elsewhere
+            defaults["UV_PROJECT"] = Path.cwd().anchor
+        variables = {name: value for name, value in defaults.items() if value and name not in os.environ}
+        if self.options.index_url:
+            variables["UV_DEFAULT_INDEX"] = self.options.index_url
+        if self.options.extra_index_url:
+            variables["UV_INDEX"] = " ".join(self.options.extra_index_url)
+        return variables
 
     @cached_property
     def sources(self) -> Sources:
-        """Where uv would look, its own configuration files included."""
-        lines = [
-            line.split(maxsplit=1) for line in self.compile([], "--emit-index-url", "--emit-find-links").splitlines()
-        ]
-        found = {
-            flag: [line[1] for line in lines if line[:1] == [flag]]
-            for flag in ("--index-url", "--extra-index-url", "--find-links")
-        }
-        indexes = () if self.offline else (*found["--extra-index-url"], *found["--index-url"])
+        """Return where uv would look. uv itself is asked, so that its own configuration files count."""
+        values: dict[str, list[str]] = {"--index-url": [], "--extra-index-url": [], "--find-links": []}
+        for line in self.compile([], "--emit-index-url", "--emit-find-links").splitlines():
+            flag, _, value = line.partition(" ")
+            if flag in values:
+                values[flag].append(value)
+        indexes = (*values["--extra-index-url"], *values["--index-url"])
+        if self.offline:
+            indexes = ()
         strategy = (self.variables | os.environ).get("UV_INDEX_STRATEGY", "first-index")
-        return Sources(indexes, tuple(found["--find-links"]), strategy == "first-index")
+        return Sources(indexes, tuple(values["--find-links"]), first_wins=strategy == "first-index")
 
     def compile(self, requirements: list[str], *flags: str, files: Mapping[str, str] | None = None) -> str:
-        """`uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
+        """Return the output of `uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
+        command = [self._program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
+        command.append(f"--python={sys.executable}")  # there may be none on PATH
         with self.options.cache.scratch() as folder:
-            command = [self.program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", "--color=never"]
-            command.append(f"--python={sys.executable}")  # there may be none on PATH
             for flag, text in (files or {}).items():
-                (folder / flag).write_text(text, "utf-8")
-                command.append(f"{flag}={(folder / flag).as_uri()}")
-            done = subprocess.run(
-                [*command, *self.source_flags, *flags],
+                path = folder / flag
+                path.write_text(text, "utf-8")
+                command.append(f"{flag}={path.as_uri()}")
+            completed = subprocess.run(
+                [*command, *self._source_flags, *flags],
                 input="\n".join(requirements),
                 env=os.environ | self.variables,
                 capture_output=True,
@@ -104,13 +98,12 @@ class Uv:
                 errors="replace",
                 check=False,
             )
-        if done.returncode:
-            reason = redact(" ".join(re.sub(r"[\u00d7\u2500-\u25ff]", "", done.stderr).split()))
-            reason = reason or f"uv {process.ProcessResult(done.returncode, '').ending}"
-            raise (UnresolvableError if "No solution found" in reason else MachineError)(reason.removeprefix("error: "))
-        return done.stdout
+        if completed.returncode:
+            raise _compile_error(completed.returncode, completed.stderr)
+        return completed.stdout
 
     def create_environment(self, folder: Path, base_python: str) -> None:
+        """Make an empty virtual environment."""
         outcome = self.run("venv", "--no-project", "--python", base_python, folder, sources=False)
         if outcome.code:
             raise MachineError(f"a virtual environment could not be made:\n{outcome.tail(8)}")
@@ -122,5 +115,53 @@ class Uv:
         sources: bool = True,
         on_line: Callable[[str], None] | None = None,
     ) -> process.ProcessResult:
-        command = [self.program, *arguments, "--color=never", *(self.source_flags if sources else ())]
+        """Run any uv command. Give `sources=False` for one that takes no --find-links or --no-index."""
+        command = [self._program, *arguments, "--color=never"]
+        if sources:
+            command += self._source_flags
         return process.run(command, env=dict(env or os.environ) | self.variables, on_line=on_line)
+
+    def _pip_settings_as_variables(self) -> dict[str, str]:
+        """Return pip's settings under uv's names for them. One that is not set is empty."""
+        pip = self._pip_settings
+        timeout = pip.get("timeout", pip.get("default-timeout", ""))
+        variables = {
+            "UV_EXTRA_INDEX_URL": " ".join(pip.get("extra-index-url", "").split()),
+            "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+            "SSL_CERT_FILE": pip.get("cert", os.environ.get("REQUESTS_CA_BUNDLE", "")),
+            "SSL_CLIENT_CERT": pip.get("client-cert", ""),
+            "HTTPS_PROXY": pip.get("proxy", ""),
+            "HTTP_PROXY": pip.get("proxy", ""),
+            "UV_HTTP_TIMEOUT": timeout.partition(".")[0],  # uv takes whole seconds
+        }
+        if "UV_INDEX_URL" not in os.environ:  # uv's older name for the same
+            variables["UV_DEFAULT_INDEX"] = pip.get("index-url", "")
+        if "extra-index-url" in pip:
+            variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # as pip chooses among several indexes
+        return variables
+
+    @cached_property
+    def _source_flags(self) -> list[str]:
+        """Return --find-links for cuwheel's and pip's links, and --no-index if that holds."""
+        pips_links = filter(_is_url_or_exists, self._pip_settings.get("find-links", "").split())
+        flags = []
+        for link in (*self.options.find_links, *pips_links):
+            location = link if "://" in link else os.path.abspath(link)
+            flags.append(f"--find-links={location}")
+        if self.no_index:
+            flags.append("--no-index")
+        return flags
+
+
+def _is_url_or_exists(link: str) -> bool:
+    return "://" in link or os.path.exists(link)
+
+
+def _compile_error(exit_code: int, stderr: str) -> MachineError:
+    """Return the error for a failed `uv pip compile`, with uv's explanation on one line."""
+    reason = redact(" ".join(_DECORATION.sub("", stderr).split())).removeprefix("error: ")
+    if not reason:
+        return MachineError(f"uv {process.ProcessResult(exit_code, '').ending}")
+    if "No solution found" in reason:
+        return UnresolvableError(reason)
+    return MachineError(reason)

@@ -2,7 +2,7 @@
 
 import sys
 
-from cuwheel.config import CHOICES
+from cuwheel.config import Shell
 from cuwheel.results import Result
 
 
@@ -18,7 +18,7 @@ def write(result: Result, format_name: str, tree: bool = False, brief: bool = Fa
         return
     from cuwheel.render import machine, markdown, shell
 
-    if format_name in CHOICES["shell"]:
+    if format_name in list(Shell):
         sys.stdout.write(shell.render(result.environment or {}, format_name))
     elif format_name == "junit":
         from cuwheel.render import junit

@@ -7,7 +7,7 @@ from cuwheel.results.matrix import DROPPED, NOT_RUN, PLANNED, Cell, Swept
 
 Table = tuple[list[str], list[list[str]]]
 _WORST_FIRST = (Status.FAILED, NOT_RUN, PLANNED, Status.PASSED, DROPPED)
-MARKS = {Status.FAILED: "\u274c ", NOT_RUN: "\u26a0\ufe0f ", Status.PASSED: "\u2705 "}
+MARKS: dict[str, str] = {Status.FAILED: "\u274c ", NOT_RUN: "\u26a0\ufe0f ", Status.PASSED: "\u2705 "}
 
 
 def grid(cells: Sequence[Cell], marked: bool = False) -> Table:

@@ -1,4 +1,7 @@
-"""What would cure a finding. `check` attaches these, and `patch` carries them out."""
+"""The edits that would fix a finding. A rule of `check` attaches them to its finding, and `patch` makes them.
+
+A `binary` is the path of an ELF or PE file within the wheel.
+"""
 
 from dataclasses import dataclass
 
@@ -9,41 +12,49 @@ class Reach:
 
     binary: str
     library: str
-    folder: str  # as a search path entry, from $ORIGIN
-    package: str  # the wheel that holds the library
-    link: bool = False  # a dependency is what needs it, so `binary` must come to need it too
+    folder: str  # as an entry of a search path, starting with $ORIGIN
+    package: str  # the dependency that holds the library
+    link: bool = False  # only a dependency needs the library, so `binary` must be made to need it too
 
 
 @dataclass(frozen=True)
 class DropPaths:
+    """Remove these entries from a binary's RPATH or RUNPATH."""
+
     binary: str
     entries: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class ClearStack:
+    """Make a binary stop asking for an executable stack."""
+
     binary: str
 
 
 @dataclass(frozen=True)
 class UseSystemDriver:
+    """Remove a bundled copy of a library of NVIDIA's driver, and link the machine's own instead."""
+
     binary: str  # the bundled copy
     library: str  # the driver's own SONAME
 
 
 @dataclass(frozen=True)
 class Require:
-    """Depend on `package`, at `lowest` or later."""
+    """Make the wheel depend on `package`, from the version `lowest` on and before `below`. Empty means no limit."""
 
     package: str
     lowest: str = ""
     below: str = ""
-    extra: str = ""
+    extra: str = ""  # the wheel's extra that the requirement goes under, if any
     widen: bool = False  # this replaces a stricter bound of the author's
 
 
 @dataclass(frozen=True)
 class Retag:
+    """Give the wheel another platform tag."""
+
     platform: str
 
 
@@ -56,10 +67,10 @@ class Preload:
 
 @dataclass(frozen=True)
 class FindDlls:
-    """On Windows, when the package is imported: search the folders of these DLLs, or else load them, in order."""
+    """On Windows, add the folders of these DLLs to the search when the package is imported."""
 
     files: tuple[str, ...]  # patterns for paths from a folder of sys.path
-    load: bool = False
+    load: bool = False  # load the DLLs themselves instead, in order
 
 
 AutoFix = Reach | DropPaths | ClearStack | UseSystemDriver | Require | Retag | Preload | FindDlls

@@ -1,4 +1,4 @@
-"""The name under which `sweep`'s options for smoke were released. Programs may still import it from here."""
+"""Keep the name `ship.pinned.Trying` working. It is what `smoke.SmokeOptions` was called when it was released."""
 
 from cuwheel.smoke import SmokeOptions
 

@@ -1,120 +1,119 @@
-"""What comes before a build: refusing bad settings, choosing torch, and installing the toolkit."""
+"""The steps of `ship` and `build` that come before compiling: get the source, choose torch, and install the toolkit."""
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cuwheel import build, patch, toolkit
-from cuwheel.analysis.findings import validate_ignores
-from cuwheel.analysis.options import CheckOptions
-from cuwheel.build import overrides, pyproject, torch_choice, validation
-from cuwheel.build import project as projects
-from cuwheel.build.overrides import Combination
-from cuwheel.build.templates import Placeholders
-from cuwheel.catalog import wrapping
-from cuwheel.catalog.versions import minor_of, numbers, parse_cuda
+from cuwheel import toolkit
+from cuwheel.build import generators, overrides, pyproject, sdist, torch_choice
+from cuwheel.build.options import BuildOptions
+from cuwheel.build.overrides import BuildVersions
+from cuwheel.build.project import optional_components, require_project, required_components
+from cuwheel.build.workspace import plain_scratch
+from cuwheel.catalog.components import INTEGRATION_COMPONENT
+from cuwheel.catalog.versions import LATEST, parse_cuda
 from cuwheel.config import DEFAULT_CUDA, Settings
+from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
-from cuwheel.errors import InputError
 from cuwheel.host import pythons
 from cuwheel.host.pythons import Python
-from cuwheel.remote.uv import Uv
-from cuwheel.results import Result, Status, Toolkit
-from cuwheel.wrap import request_of
+from cuwheel.results import Result, Toolkit
+from cuwheel.ship.validation import validate, validate_for_build
 
 
-def validate(settings: Settings) -> None:
-    """Refuse a bad setting of any step before any slow work, also in an override that this run would not reach."""
-    overrides.validate(settings)
-    for one in (settings, *(overrides.with_override(settings, override) for override in settings.overrides)):
-        one.select(CheckOptions).validate()
-        validate_ignores(one.ignore)
-        build.validate(one)
-        Uv(one.index_options)  # this reads the constraints
-        request_of(one)
-        pyproject.requirements(one.test_requires, "--test-requires")
-    patch.validate(settings)
-    if settings.cuda:
-        parse_cuda(settings.cuda)
-    output = Path(settings.output).absolute()
-    existing = next(folder for folder in (output, *output.parents) if folder.exists())
-    if not existing.is_dir():
-        raise InputError(f"the output folder {settings.output} is a file" + ", or is in one" * (existing != output))
-    if not os.access(existing, os.W_OK):
-        raise InputError(f"the output folder {settings.output} cannot be written to")
+@contextlib.contextmanager
+def project_folder(argument: str, store: WheelStore, result: Result) -> Iterator[Path]:
+    """Yield the folder of a PROJECT operand. An sdist is fetched and unpacked, for as long as the context lasts."""
+    path = Path(os.path.expanduser(argument))
+    if path.is_dir():
+        yield path
+        return
+    with plain_scratch(store.cache) as scratch:
+        with result.step("source") as step:
+            archive = sdist.find_sdist(argument, store, scratch)
+            folder = sdist.unpack_sdist(archive, scratch / "source")
+            step.reason = archive.name
+        yield folder
 
 
-def torch_and_toolkit(project: Path, settings: Settings, result: Result) -> tuple[TorchBuild | None, Toolkit | None]:
-    """Return the torch to build against, if any, and the toolkit, unless the build is for the CPU."""
-    projects.require(project)
+def prepare_torch_and_toolkit(
+    project: Path, settings: Settings, result: Result, store: WheelStore
+) -> tuple[TorchBuild | None, Toolkit | None]:
+    """Return the torch to build against, if any, and the installed toolkit, unless the build is for the CPU."""
+    require_project(project)
     validate(settings)
-    pyproject.build_system(project)
+    pyproject.build_system(project)  # this raises if the table is malformed
+    settings = replace(settings, platform="")  # the toolkit must run on this machine
+    options = settings.select(BuildOptions)
     with contextlib.ExitStack() as held:
-        interpreters = pythons.find(settings.pythons, settings.index_options, held)
-        cuda = _asked_cuda(settings)
+        interpreters = pythons.find(settings.pythons, store.options, held)
+        asked_cuda = _asked_cuda(settings, store)
         torch = None
-        if torch_choice.is_needed(project, settings, interpreters):
+        if torch_choice.is_needed(project, options, interpreters):
             with result.step("torch") as step:
-                torch = torch_choice.choose(project, settings, interpreters, cuda)
+                torch = torch_choice.choose(project, options, interpreters, asked_cuda, store)
                 step.reason = str(torch)
     if settings.cpu_only:
         with result.step("toolkit") as step:
-            step.status, step.reason = Status.SKIPPED, "--cpu-only was given"
+            step.skip("--cpu-only was given")
         return torch, None
-    version = _toolkit_version(settings, cuda, torch)
-    per_python = list(_settings_of_each(project, settings, version, torch, interpreters))
-    required = [name for one in per_python for name in one.components or projects.components(project)]
-    required += [name for one in per_python for name in build.components(project, one)]
-    optional = [] if all(one.components for one in per_python) else projects.optional_components(project)
-    return torch, toolkit.install(version, required, replace(settings, platform=""), result, optional)
+
+    version = _choose_toolkit_version(settings, asked_cuda, torch)
+    settings_by_python = _settings_of_each_build(project, settings, version, torch, interpreters, store)
+    required = [name for own_settings in settings_by_python for name in _components_of_build(project, own_settings)]
+    optional = []
+    if not all(own_settings.components for own_settings in settings_by_python):
+        optional = optional_components(project)
+    return torch, toolkit.install(version, required, settings, result, optional, store)
 
 
-def _asked_cuda(settings: Settings) -> str:
-    """Return the version of --cuda or of the lock. `latest` leaves the choice to torch, and so is empty."""
+def _asked_cuda(settings: Settings, store: WheelStore) -> str:
+    """Return the version of --cuda or of the lock. It is empty if the choice is left to torch, as with `latest`."""
     if settings.cpu_only:
         return ""
     if settings.lock:
-        return toolkit.release_of(settings.cuda, replace(settings, platform=""))
-    return parse_cuda(settings.cuda or "latest")
+        return toolkit.release_of(settings.cuda, settings, store)
+    return parse_cuda(settings.cuda or LATEST)
 
 
-def _toolkit_version(settings: Settings, cuda: str, torch: TorchBuild | None) -> str:
+def _choose_toolkit_version(settings: Settings, asked_cuda: str, torch: TorchBuild | None) -> str:
+    """Return the version to install. torch's own CUDA is taken unless a lock or a minor version says otherwise."""
     if settings.lock:
         return settings.cuda
-    if torch and torch.cuda and "." not in cuda:
+    if torch and torch.cuda and "." not in asked_cuda:
         return torch.cuda
     return settings.cuda or DEFAULT_CUDA
 
 
-def _settings_of_each(
-    project: Path, settings: Settings, version: str, torch: TorchBuild | None, interpreters: Sequence[Python]
-) -> Iterator[Settings]:
-    """Yield the settings of each Python's build, and refuse those that need what the build will not have."""
-    cuda = DEFAULT_CUDA  # any will do, unless an override asks which
+def _settings_of_each_build(
+    project: Path,
+    settings: Settings,
+    toolkit_version: str,
+    torch: TorchBuild | None,
+    interpreters: Sequence[Python],
+    store: WheelStore,
+) -> list[Settings]:
+    """Return the settings of each Python's build, with its overrides, and refuse those that cannot work."""
+    cuda = DEFAULT_CUDA  # any will do unless an override selects by it, and finding it out may need the network
     if any(axis == "cuda" for override in settings.overrides for axis, _ in override.select):
-        cuda = minor_of(toolkit.release_of(version, replace(settings, platform="")))
-    torch_minor = torch.minor if torch else ""
+        cuda = toolkit.release_of(toolkit_version, settings, store)
+    settings_by_python = []
     for python in interpreters:
-        own = overrides.applied(settings, Combination(cuda, torch_minor, python.version, python.free_threaded))
-        architectures = ("90",) if own.arch else ()
-        validation.identity_of(own, Placeholders(str(project), python.version, cuda, torch_minor, arch=architectures))
-        patch.validate(own)
-        _validate_majors(own, version, torch)
-        yield own
+        versions = BuildVersions.of(cuda, torch, python)
+        own_settings = overrides.apply_matching(settings, versions)
+        validate_for_build(own_settings, project, versions, toolkit_version, torch)
+        settings_by_python.append(own_settings)
+    return settings_by_python
 
 
-def _validate_majors(settings: Settings, version: str, torch: TorchBuild | None) -> None:
-    """Refuse the majors that wrap would refuse for any wheel that the toolkit of this version builds."""
-    request = request_of(settings)
-    if not request.majors:
-        return
-    if request.default.isdecimal() and int(request.default) not in request.majors:
-        raise InputError(f"--default-major is {request.default}, which is not among --majors")
-    if torch and torch.cuda and numbers(torch.cuda)[0] not in request.majors:
-        raise InputError(f"torch {torch.version} is for CUDA {torch.cuda}, and --majors leaves that out")
-    own = numbers(parse_cuda(version or "latest"))[:1]
-    for major in request.majors:
-        if own and major not in (*wrapping.majors(), *own):
-            raise InputError(f"--majors: cuwheel does not know CUDA {major}")
+def _components_of_build(project: Path, settings: Settings) -> list[str]:
+    """Return the components that were asked for, or else that the sources name, and what CMake's generator needs."""
+    components = list(settings.components) or required_components(project)
+    if sys.platform == "win32":
+        generator = generators.requested_generator(project, settings.config_setting, os.environ)
+        if generators.studio_major(generator):
+            components.append(INTEGRATION_COMPONENT)
+    return components

@@ -1,1 +1,3 @@
-"""The cache folder, and files that appear whole or not at all."""
+"""The cache folder, files that appear whole or not at all, and locks between processes."""
+
+from cuwheel.storage import files as files  # ALIAS

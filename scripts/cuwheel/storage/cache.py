@@ -1,4 +1,4 @@
-"""The cache folder: records by key, and scratch space on the same disk."""
+"""The cache folder: dataclass records kept as gzipped JSON under a key, and scratch space on the same disk."""
 
 import contextlib
 import hashlib
@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from isal import igzip_lib, isal_zlib
-
 from cuwheel.storage.files import atomic_write, long, remove_tree
 from cuwheel.util import serialize
 
 T = TypeVar("T")
-_GZIP = 31
-_ABANDONED = 6 * 24 * 3600  # seconds; GitHub ends a self-hosted job after five days
+_GZIP_FORMAT = 31  # as zlib's `wbits`
+_FASTEST_LEVEL = 0  # isal's level 0 does compress
+_ABANDONED_AFTER_SECONDS = 6 * 24 * 3600  # GitHub ends a self-hosted job after five days
 
 
 def default_root() -> Path:
+    """Return the cache's folder: in a GitHub runner's tool cache, or else in the user's cache."""
     if tool_cache := os.environ.get("RUNNER_TOOL_CACHE"):
         return Path(tool_cache, "cuwheel")
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
@@ -30,36 +30,58 @@ def default_root() -> Path:
 
 
 def digest(*parts: object) -> str:
+    """Return a hash of some values, to use as a key."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def remove_older_folders(parent: Path, seconds: float) -> None:
+    """Remove the folders in `parent` that have not changed for this long."""
+    for folder in parent.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > seconds:
+                remove_tree(folder)
 
 
 @dataclass(frozen=True)
 class Cache:
+    """A cache that several jobs may share. A `bucket` is the folder for records of one kind, such as `facts-1`.
+
+    isal is imported on first use, as `cuwheel --help` imports this module.
+    """
+
     root: Path
 
-    def get(self, shelf: str, key: str, kind: type[T]) -> T | None:
-        """The record, or None if it is absent or damaged, in which case the caller makes it again."""
+    def get(self, bucket: str, key: str, record_type: type[T]) -> T | None:
+        """Return a record, or None if it is absent or damaged. The caller then makes it again."""
+        from isal import igzip_lib, isal_zlib
+
         try:
-            text = isal_zlib.decompress(self._path(shelf, key).read_bytes(), _GZIP)
-            return serialize.load(kind, json.loads(text))
+            text = isal_zlib.decompress(self._record_path(bucket, key).read_bytes(), _GZIP_FORMAT)
+            return serialize.load(record_type, json.loads(text))
         except (OSError, ValueError, TypeError, AttributeError, EOFError, igzip_lib.IsalError):  # type: ignore[misc]
             return None
 
-    def has(self, shelf: str, key: str) -> bool:
-        return self._path(shelf, key).exists()
+    def has(self, bucket: str, key: str) -> bool:
+        """Return whether there is a record under this key, without reading it."""
+        return self._record_path(bucket, key).exists()
 
-    def put(self, shelf: str, key: str, record: object) -> None:
+    def put(self, bucket: str, key: str, record: object) -> None:
+        """Store a record."""
+        from isal import isal_zlib
+
+        text = json.dumps(serialize.dump(record))
         try:
-            with atomic_write(self._path(shelf, key)) as stream:
-                stream.write(isal_zlib.compress(json.dumps(serialize.dump(record)).encode(), 0, _GZIP))
+            with atomic_write(self._record_path(bucket, key)) as stream:
+                stream.write(isal_zlib.compress(text.encode(), _FASTEST_LEVEL, _GZIP_FORMAT))
         except PermissionError:
-            if sys.platform != "win32" or not self.has(shelf, key):  # otherwise another job is reading its own
+            # Windows refuses to replace a file that another job is reading. That job's record is as good as this one.
+            if not (sys.platform == "win32" and self.has(bucket, key)):
                 raise
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for big temporary files. The system's own is often small, or held in memory."""
-        self._clear_abandoned()
+        """Yield a temporary folder for big files. The system's own is often small, or held in memory."""
+        remove_older_folders(self.spill, _ABANDONED_AFTER_SECONDS)  # those of processes that were killed outright
         folder = Path(tempfile.mkdtemp(dir=self.spill))
         try:
             yield folder
@@ -68,16 +90,10 @@ class Cache:
 
     @property
     def spill(self) -> Path:
+        """Return the folder that temporary files go into, making it if need be."""
         folder = self.root / "tmp"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def _clear_abandoned(self) -> None:
-        """A process that was killed outright could not remove its own. No job lasts this long."""
-        for folder in self.spill.iterdir():
-            with contextlib.suppress(OSError):
-                if time.time() - folder.stat().st_mtime > _ABANDONED:
-                    remove_tree(folder)
-
-    def _path(self, shelf: str, key: str) -> Path:
-        return long(self.root / shelf / f"{key}.json.gz")
+    def _record_path(self, bucket: str, key: str) -> Path:
+        return long(self.root / bucket / f"{key}.json.gz")

@@ -1,29 +1,41 @@
-"""Tell whether a folder in the cache has lost files, or parts of them. The launcher uses this too."""
+"""Tell whether a folder in the cache has lost files, or parts of them, from a list of their sizes kept inside it.
+
+The launcher uses this before any dependency is installed, so it imports only the standard library.
+"""
 
 import json
 import os
 from pathlib import Path
 
 NAME = "cuwheel-inventory.json"
-_EDITED = (".h", ".hpp", ".cuh", ".profile")  # people patch these on purpose, so any size but none will do
+_EDITABLE_SUFFIXES = (".h", ".hpp", ".cuh", ".profile")  # people patch these on purpose, so any size but 0 will do
 
 
 def record(folder: Path) -> None:
+    """Write the inventory of a folder into it."""
     sizes = {}
-    for parent, children, names in os.walk(folder):
-        children[:] = sorted(child for child in children if child != "__pycache__")
-        for path in (os.path.join(parent, name) for name in sorted(names) if name != NAME):
-            sizes[os.path.relpath(path, folder).replace(os.sep, "/")] = os.lstat(path).st_size
+    for parent, folder_names, file_names in os.walk(folder):
+        folder_names[:] = sorted(name for name in folder_names if name != "__pycache__")
+        for name in sorted(file_names):
+            if name != NAME:
+                path = os.path.join(parent, name)
+                sizes[os.path.relpath(path, folder).replace(os.sep, "/")] = os.lstat(path).st_size
     (folder / NAME).write_text(json.dumps(sizes), "utf-8")
 
 
 def is_whole(folder: Path, unrecorded: bool = True) -> bool:
-    """`unrecorded` is the answer for a folder with no inventory, as earlier releases made them."""
+    """Return whether each file of the inventory is there with its size.
+
+    `unrecorded` is the answer for a folder that has no inventory, as earlier releases made them.
+    """
     if not os.path.exists(folder / NAME):
         return unrecorded
+    prefix = f"{folder}{os.sep}"  # joining strings is much faster than joining paths, for thousands of files
     try:
-        sizes, top = json.loads((folder / NAME).read_bytes()), f"{folder}{os.sep}"
-        found = ((name, size, os.lstat(top + name.replace("/", os.sep)).st_size) for name, size in sizes.items())
-        return all(now == size or (now and name.endswith(_EDITED)) for name, size, now in found)
+        for name, recorded_size in json.loads((folder / NAME).read_bytes()).items():
+            size = os.lstat(prefix + name.replace("/", os.sep)).st_size
+            if size != recorded_size and not (size > 0 and name.endswith(_EDITABLE_SUFFIXES)):
+                return False
     except (OSError, ValueError, AttributeError):
         return False
+    return True

@@ -1,4 +1,8 @@
-"""Dependencies that only some runs of a step need. Under the launcher they are installed at that moment."""
+"""Make sure of a dependency that only some runs need, such as rattler.
+
+scripts/launcher.py runs cuwheel in an environment with a folder for each lock file of scripts/locks. There, a missing
+dependency is installed at the moment it is needed. After a plain `pip install`, it must be there already.
+"""
 
 import importlib
 import importlib.util
@@ -18,20 +22,24 @@ _LAUNCHER = Path(__file__).resolve().parents[2] / "launcher.py"
 
 
 def require(module: str, lock: str) -> None:
-    """`lock` is the name of its file in scripts/locks."""
-    folder = Path(sys.prefix, "locks", lock)
-    launched = folder.parent.is_dir() and _LAUNCHER.is_file()
-    if module in sys.modules or (
-        inventory.is_whole(long(folder), False) if launched else importlib.util.find_spec(module)
-    ):
+    """Make `module` importable. `lock` is the name of its package, and of the lock file that installs it."""
+    if module in sys.modules:
         return
-    if not launched:
+    folder = Path(sys.prefix, "locks", lock)
+    is_under_launcher = folder.parent.is_dir() and _LAUNCHER.is_file()
+    if is_under_launcher:
+        if not inventory.is_whole(long(folder), unrecorded=False):
+            _install(folder)
+    elif importlib.util.find_spec(module) is None:
         raise MachineError(f"this needs the package {lock}; install it with pip")
-    log.info("installing %s", lock)
-    done = subprocess.run(
-        [process.base_python(), "-I", _LAUNCHER, folder], capture_output=True, text=True, errors="replace", check=False
-    )
-    if done.returncode:
-        raise MachineError(f"{lock} could not be installed: {redact(done.stderr.strip())}")
+
+
+def _install(folder: Path) -> None:
+    """Have the launcher install the lock that the folder is named after, and put the folder on sys.path."""
+    log.info("installing %s", folder.name)
+    command = [process.base_python(), "-I", str(_LAUNCHER), str(folder)]
+    completed = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if completed.returncode:
+        raise MachineError(f"{folder.name} could not be installed: {redact(completed.stderr.strip())}")
     sys.path.append(str(folder))
     importlib.invalidate_caches()

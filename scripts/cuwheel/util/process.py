@@ -1,31 +1,29 @@
-"""Child processes: their output goes to the log, and none outlives its call."""
+"""Run child processes: their output goes to the log, and none outlives its call. Also find Python interpreters."""
 
 import collections
 import contextlib
 import io
 import logging
 import os
-import secrets
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from cuwheel.util import process_tree
 from cuwheel.util.redaction import redact
-from cuwheel.util.threads import SLICE
-
-if sys.platform == "win32":
-    from cuwheel.util import windows_job
+from cuwheel.util.threads import WAIT_SLICE_SECONDS
 
 log = logging.getLogger(__name__)
-_MOST_LINES = 100_000  # a test that hangs may print without end
-_PIPES: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-_WINDOWS_ENDINGS = {
+_MOST_LINES = 100_000  # of output that are kept, as a test that hangs may print without end
+_SHELL_SIGNAL_CODES = range(129, 160)  # a shell exits with 128 plus the signal that ended its command
+_WINDOWS_CRASH_BIT = 0x80000000
+_WINDOWS_CRASHES = {
     0xC0000005: "an access violation",
     0xC000001D: "an illegal instruction",
     0xC00000FD: "a stack overflow",
@@ -40,48 +38,56 @@ _WINDOWS_ENDINGS = {
 
 
 def base_python() -> str:
-    """The interpreter that the user started, outside cuwheel's own environment."""
+    """Return the interpreter that cuwheel runs on, outside any virtual environment."""
     return str(getattr(sys, "_base_executable", sys.executable))
 
 
 def started_python() -> str:
-    """The same, with its virtual environment if it has one. The launcher passes it on."""
+    """Return the interpreter that the user started, with its virtual environment. The launcher passes it on."""
     return os.environ.get("CUWHEEL_STARTED_BY") or sys.executable
 
 
 def python_in(prefix: str | Path) -> str:
-    """The interpreter of an environment. On Windows only a virtual one keeps it in Scripts."""
+    """Return the interpreter of an environment. On Windows, only a virtual one keeps it in Scripts."""
     if sys.platform != "win32":
         return os.path.join(prefix, "bin", "python")
-    whole = os.path.join(prefix, "python.exe")
-    return whole if os.path.isfile(whole) else os.path.join(prefix, "Scripts", "python.exe")
+    at_top_level = os.path.join(prefix, "python.exe")
+    if os.path.isfile(at_top_level):
+        return at_top_level
+    return os.path.join(prefix, "Scripts", "python.exe")
 
 
 @dataclass(frozen=True)
 class ProcessResult:
-    code: int
+    """How a child process ended, and what it printed on both streams."""
+
+    code: int  # its exit code; on Linux, a negative one is the signal that ended it
     output: str
     timed_out: bool = False
 
     def tail(self, lines: int = 20) -> str:
+        """Return the last lines of the output."""
         return "\n".join(self.output.strip().splitlines()[-lines:])
 
     @property
     def ending(self) -> str:
+        """Return how it ended, as words to follow its name: `exited with 3`."""
         if self.timed_out:
             return "ran past its time limit"
         if sys.platform == "win32":
-            cause = f", for {_WINDOWS_ENDINGS[self.code]}" if self.code in _WINDOWS_ENDINGS else ""
-            return f"was ended with 0x{self.code:08X}{cause}" if self.code >> 31 else f"exited with {self.code}"
-        if self.code < 0:
-            return f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
-        if 128 < self.code < 128 + 32:  # how a shell reports it
-            return f"exited with {self.code}, as after signal {self.code - 128} ({signal.strsignal(self.code - 128)})"
+            if self.code in _WINDOWS_CRASHES:
+                return f"was ended with 0x{self.code:08X}, for {_WINDOWS_CRASHES[self.code]}"
+            if self.code & _WINDOWS_CRASH_BIT:
+                return f"was ended with 0x{self.code:08X}"
+        elif self.code < 0:
+            return f"was ended by {_describe_signal(-self.code)}"
+        elif self.code in _SHELL_SIGNAL_CODES:
+            return f"exited with {self.code}, as after {_describe_signal(self.code - 128)}"
         return f"exited with {self.code}"
 
 
 def run(
-    command: Sequence[str | Path] | str,
+    command: process_tree.CommandLine,
     *,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
@@ -93,94 +99,44 @@ def run(
     """Run `command`, a shell line if it is a string, with both output streams captured as one.
 
     Its process group is ended afterwards. With `thorough`, and always on Windows, so are the daemons that left it.
-    Output that is only an answer to cuwheel is not `logged`. `on_line` gets each line as it comes.
+    Give `logged=False` for output that is only an answer to cuwheel. `on_line` gets each line as it comes.
     """
     lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
 
-    def take(line: str) -> None:
+    def record(line: str) -> None:
         lines.append(line)
         if logged:
             log.debug("%s", line.rstrip())
         if on_line:
             on_line(line)
 
-    with _started(command, os.environ if env is None else env, cwd, thorough) as child:
-        reader = threading.Thread(target=_collect, args=(child.stdout, take), daemon=True)
+    if env is None:
+        env = os.environ
+    with process_tree.running(command, env, cwd, end_daemons=thorough) as child:
+        reader = threading.Thread(target=_read_lines, args=(child.stdout, record), daemon=True)
         reader.start()
-        ended = _wait(child, timeout)
+        ended_in_time = _wait(child, timeout)
     child.wait()
     reader.join(5)  # a daemon that the child started may hold the pipe open
-    return ProcessResult(child.returncode, "".join(lines), not ended)
+    return ProcessResult(child.returncode, "".join(lines), timed_out=not ended_in_time)
 
 
-def _wait(child: "subprocess.Popen[bytes]", timeout: float | None = None) -> bool:
-    """Whether it ended in time."""
+def _wait(child: "subprocess.Popen[bytes]", timeout: float | None) -> bool:
+    """Wait for the child, and return whether it ended in time."""
     start = time.monotonic()
-    while child.returncode is None and (timeout is None or time.monotonic() - start < timeout):
+    while child.returncode is None:
+        if timeout is not None and time.monotonic() - start >= timeout:
+            return False
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(SLICE or timeout)
-    return child.returncode is not None
+            child.wait(WAIT_SLICE_SECONDS or timeout)
+    return True
 
 
-def _collect(stream: IO[bytes], take: Callable[[str], None]) -> None:
-    with io.TextIOWrapper(stream, "utf-8", "surrogateescape") as text:
+def _read_lines(stream: IO[bytes], on_line: Callable[[str], None]) -> None:
+    with io.TextIOWrapper(stream, "utf-8", "replace") as text:
         for line in text:
-            take(redact(_mended(line)))
+            on_line(redact(line))
 
 
-def _mended(line: str) -> str:
-    """On Windows, some programs write UTF-8, and others the system's code page."""
-    data = line.encode("utf-8", "surrogateescape")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("mbcs" if sys.platform == "win32" else "utf-8", "replace")
-
-
-if sys.platform == "win32":
-
-    @contextlib.contextmanager
-    def _started(
-        command: Sequence[str | Path] | str, env: Mapping[str, str], cwd: Path | None, thorough: bool
-    ) -> "Iterator[subprocess.Popen[bytes]]":
-        """Windows would look for the program on this process's PATH, and it knows no case in variables' names."""
-        env = {name.upper(): value for name, value in env.items()}
-        if not isinstance(command, str) and not os.path.dirname(command[0]):
-            found = (Path(folder, f"{command[0]}.exe") for folder in env.get("PATH", "").split(os.pathsep) if folder)
-            command = [next(filter(os.path.isfile, found), command[0]), *command[1:]]
-        flags = windows_job.SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP  # Ctrl-C is for this process to act on
-        child = subprocess.Popen(
-            command, shell=isinstance(command, str), env=env, cwd=cwd, creationflags=flags, **_PIPES
-        )
-        with windows_job.holding(child):
-            yield child
-
-else:
-
-    @contextlib.contextmanager
-    def _started(
-        command: Sequence[str | Path] | str, env: Mapping[str, str], cwd: Path | None, thorough: bool
-    ) -> "Iterator[subprocess.Popen[bytes]]":
-        mark = f"CUWHEEL_JOB_{secrets.token_hex(8)}"
-        env = {**env, mark: "1"} if thorough else env
-        child = subprocess.Popen(
-            command, shell=isinstance(command, str), env=env, cwd=cwd, start_new_session=True, **_PIPES
-        )
-        try:
-            yield child
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-            while thorough and _end_marked(mark):
-                time.sleep(0.01)
-
-    def _end_marked(mark: str) -> bool:
-        """Kill the processes that inherited a variable of this name. Returns whether any could still run."""
-        found = False
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if f"{mark}=".encode() in (folder / "environ").read_bytes():
-                    os.kill(int(folder.name), signal.SIGKILL)
-                    found = found or (folder / "stat").read_text().rpartition(") ")[2][0] in "RS"
-        return found
+def _describe_signal(number: int) -> str:
+    return f"signal {number} ({signal.strsignal(number)})"

@@ -1,7 +1,9 @@
-"""What people type and save: text files in their usual encodings, TOML, yes and no, and a misspelt word."""
+"""Read what people type and save (text files, TOML, yes and no), and word parts of messages for them."""
 
 import difflib
+import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +14,15 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_UTF16 = (b"\xff\xfe", b"\xfe\xff")
-_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_TRUE_WORDS = ("1", "true", "yes", "on")
+_FALSE_WORDS = ("0", "false", "no", "off")
 
 
 def read_text(path: Path) -> str:
-    """A text file as editors and PowerShell save it."""
+    """Return the text of a file as editors and PowerShell save it: UTF-8 or UTF-16, with any byte-order mark."""
     try:
         data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in _UTF16 else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -28,11 +30,12 @@ def read_text(path: Path) -> str:
 
 
 def is_utf16(path: Path) -> bool:
-    return path.is_file() and path.read_bytes()[:2] in _UTF16
+    """Return whether there is a file at `path` that is UTF-16, which other tools refuse."""
+    return path.is_file() and json.detect_encoding(path.read_bytes()).startswith("utf-16")
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
-    """A number with a point stays as it was typed, since 3.10 and 12.10 are versions."""
+    """Return a TOML document. A number with a point stays text, since 3.10 and 12.10 are versions."""
     try:
         return tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
@@ -40,19 +43,29 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Return a TOML file, as `parse_toml` does."""
     return parse_toml(read_text(path), str(path))
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    spellings = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), spellings, 1)
-    return f"did you mean {spellings[close[0]]}?" if close else f"the choices are {', '.join(known)}"
+def is_true(text: str) -> bool:
+    """Return whether a text is one of the words for yes."""
+    return text.strip().lower() in _TRUE_WORDS
 
 
 def boolean(value: object, where: str) -> bool:
-    if (word := str(value).strip().lower()) not in _BOOLEANS:
+    """Return the truth of a word for yes or no. Anything else is an error that names `where`."""
+    if str(value).strip().lower() not in (*_TRUE_WORDS, *_FALSE_WORDS):
         raise InputError(f"{where} must be true or false, not {value!r}")
-    return _BOOLEANS[word]
+    return is_true(str(value))
+
+
+def suggestion(word: str, known: Sequence[str]) -> str:
+    """Return `did you mean X?` for a misspelt word, or else the list of the known ones."""
+    by_lower_case = {name.lower(): name for name in known}
+    close_matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    if close_matches:
+        return f"did you mean {by_lower_case[close_matches[0]]}?"
+    return f"the choices are {', '.join(known)}"
 
 
 def counted(number: int, noun: str) -> str:

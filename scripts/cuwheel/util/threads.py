@@ -1,43 +1,43 @@
-"""Waiting for several things at once."""
+"""Run work on several threads, so that Ctrl-C and the first failure still end it promptly."""
 
 import contextlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 from cuwheel.errors import CuwheelError
 
 T = TypeVar("T")
 R = TypeVar("R")
-CORES = min(os.cpu_count() or 1, 4)  # for inflating; each thread may hold a big binary's tables
+CORES = min(os.cpu_count() or 1, 4)  # how many threads inflate at once; each may hold a big binary's tables
 # Windows does not interrupt a wait for Ctrl-C, so there a long wait is made of short ones.
-SLICE = 0.1 if sys.platform == "win32" else None
+WAIT_SLICE_SECONDS = 0.1 if sys.platform == "win32" else None
+# Ctrl-C reaches only the main thread. These two pass it on to the others.
 _interrupted = threading.Event()
-_endings: set[Callable[[], None]] = set()
+_interrupt_callbacks: set[Callable[[], None]] = set()
 
 
 def in_parallel(
     work: Callable[[T], R], items: Iterable[T], threads: int = 8, stop: threading.Event | None = None
 ) -> list[R]:
-    """`stop` is set at the first failure or on Ctrl-C, for long work that can end early."""
+    """Return the result of `work` for each item, in order, or raise the failure of the first item that has one.
+
+    For long work that can end early, give `stop`. It is set at once on any failure, and on Ctrl-C.
+    """
     pool = ThreadPoolExecutor(threads)
     try:
         futures = [pool.submit(work, item) for item in items]
-        pending = set(futures)
-        while pending:
-            done, pending = wait(pending, SLICE, FIRST_EXCEPTION)
-            if failed := next((future for future in futures if future in done and future.exception()), None):
-                if stop:
-                    failed.result()
-                break
+        failed = _wait_for_all_or_a_failure(futures)
+        if failed and stop:
+            failed.result()  # raise now, since the items before it will end only once `stop` is set
         return [future.result() for future in futures]
     except KeyboardInterrupt:
         _interrupted.set()
-        for end in list(_endings):
-            end()
+        for callback in list(_interrupt_callbacks):
+            callback()
         raise
     finally:
         if stop:
@@ -47,34 +47,45 @@ def in_parallel(
             _interrupted.clear()
 
 
+def _wait_for_all_or_a_failure(futures: list[Future[R]]) -> Future[R] | None:
+    """Return the future that failed, or None once all have succeeded."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, WAIT_SLICE_SECONDS, FIRST_EXCEPTION)
+        for future in futures:
+            if future in done and future.exception():
+                return future
+    return None
+
+
 def end_if_interrupted() -> None:
-    """Ctrl-C reaches only the main thread, which then waits for the others. Long work calls this to end early."""
+    """Raise KeyboardInterrupt if the user has pressed Ctrl-C. Long work on a thread calls this now and then."""
     if _interrupted.is_set():
         raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
-def on_interrupt(end: Callable[[], None]) -> Iterator[None]:
-    """The same for a wait that only `end` can cut short."""
-    _endings.add(end)
+def on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
+    """Have `callback` called on Ctrl-C, for a thread that is in a wait which only the callback can cut short."""
+    _interrupt_callbacks.add(callback)
     try:
         end_if_interrupted()
         yield
     finally:
-        _endings.discard(end)
+        _interrupt_callbacks.discard(callback)
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made by another thread while the caller works on the one before."""
+    """Yield the same items, each made by another thread while the caller works on the one before. None ends them."""
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = pool.submit(next, items, None)
+        next_item = pool.submit(next, items, None)
+        while (item := next_item.result()) is not None:
+            next_item = pool.submit(next, items, None)
             yield item
 
 
 class Once(Generic[T]):
-    """Results by key. Each is worked out once, however many threads ask, and so is a failure."""
+    """A memo of results by key. Each is worked out once however many threads ask, and a failure is remembered too."""
 
     def __init__(self) -> None:
         self._results: dict[str, T] = {}
@@ -82,6 +93,7 @@ class Once(Generic[T]):
         self._locks: dict[str, threading.Lock] = {}
 
     def get(self, key: str, make: Callable[[], T]) -> T:
+        """Return the result for a key, calling `make` if there is none yet."""
         with self._locks.setdefault(key, threading.Lock()):
             if key in self._failures:
                 raise self._failures[key]
@@ -93,5 +105,6 @@ class Once(Generic[T]):
                     raise
             return self._results[key]
 
-    def known(self, key: str) -> T | None:
+    def peek(self, key: str) -> T | None:
+        """Return the result for a key if it has been worked out, without waiting."""
         return self._results.get(key)

@@ -1,4 +1,7 @@
-"""Windows' job objects. A job holds a process and all that it starts, and they end with whoever holds the job."""
+"""Run a process in a Windows job object. A job holds a process and all that it starts, and they end when it closes.
+
+The constants and the layouts are those of the Win32 API.
+"""
 
 import contextlib
 import ctypes
@@ -12,44 +15,52 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-SUSPENDED = 0x4  # a creation flag
-_ACCOUNTING, _LIMITS = 1, 9  # classes of information
-_NO_CRASH_DIALOG, _END_ON_CLOSE = 0x400, 0x2000
-_NO_LOADER_DIALOG = 0x1  # an error mode, which children inherit
-_PATIENCE = 10  # seconds; a process that is stuck in a driver cannot be ended
-_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel.CreateJobObjectW.restype = HANDLE
-_kernel.SetErrorMode(_kernel.GetErrorMode() | _NO_LOADER_DIALOG)
+SUSPENDED = 0x4  # CREATE_SUSPENDED, for subprocess.Popen's `creationflags`
+_BASIC_ACCOUNTING_INFORMATION = 1
+_BASIC_ACCOUNTING_SIZE = 48
+_EXTENDED_LIMIT_INFORMATION = 9
+_EXTENDED_LIMIT_SIZE = 144 if ctypes.sizeof(HANDLE) == 8 else 112
+_LIMIT_DIE_ON_UNHANDLED_EXCEPTION = 0x400  # no dialog after a crash
+_LIMIT_KILL_ON_JOB_CLOSE = 0x2000
+_SEM_FAILCRITICALERRORS = 0x1  # no dialog for a missing DLL; children inherit this error mode
+_SECONDS_TO_END = 10  # a process that is stuck in a driver cannot be ended
+
+_kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+_kernel32.CreateJobObjectW.restype = HANDLE
+_kernel32.SetErrorMode(_kernel32.GetErrorMode() | _SEM_FAILCRITICALERRORS)
 
 
 @contextlib.contextmanager
 def holding(child: "subprocess.Popen[Any]") -> Iterator[None]:
-    """Run a child that was made SUSPENDED. Afterwards, what is left of its tree has ended and closed its files.
+    """Put a child that was made SUSPENDED into a job, and let it run. Afterwards its tree has ended.
 
     No process may leave the job: if any might, all that a virtual environment's Python starts would, unasked.
     """
-    job, handle = HANDLE(_kernel.CreateJobObjectW(None, None)), HANDLE(int(vars(child)["_handle"]))
-    limits = struct.pack("16xI", _END_ON_CLOSE | _NO_CRASH_DIALOG).ljust(
-        144 if ctypes.sizeof(HANDLE) == 8 else 112, b"\0"
-    )
+    job = HANDLE(_kernel32.CreateJobObjectW(None, None))
+    process = HANDLE(int(vars(child)["_handle"]))
+    limit_flags = _LIMIT_KILL_ON_JOB_CLOSE | _LIMIT_DIE_ON_UNHANDLED_EXCEPTION
+    limits = struct.pack("16xI", limit_flags).ljust(_EXTENDED_LIMIT_SIZE, b"\0")
     try:
-        if not (
-            _kernel.SetInformationJobObject(job, _LIMITS, limits, len(limits))
-            and _kernel.AssignProcessToJobObject(job, handle)
-        ):
-            raise ctypes.WinError(ctypes.get_last_error())
-        ctypes.WinDLL("ntdll").NtResumeProcess(handle)
+        _check(_kernel32.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, limits, len(limits)))
+        _check(_kernel32.AssignProcessToJobObject(job, process))
+        ctypes.WinDLL("ntdll").NtResumeProcess(process)
         yield
     finally:
-        _kernel.TerminateJobObject(job, 1)
+        _kernel32.TerminateJobObject(job, 1)
         child.kill()
-        deadline = time.monotonic() + _PATIENCE
-        while _running(job) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while _count_active_processes(job) and time.monotonic() < deadline:  # until their files are closed
             time.sleep(0.01)
-        _kernel.CloseHandle(job)
+        _kernel32.CloseHandle(job)
 
 
-def _running(job: HANDLE) -> int:
-    counts = ctypes.create_string_buffer(48)
-    _kernel.QueryInformationJobObject(job, _ACCOUNTING, counts, len(counts), None)
-    return int(struct.unpack_from("40xI", counts)[0])
+def _check(succeeded: int) -> None:
+    if not succeeded:
+        raise ctypes.WinError(ctypes.get_last_error())
+
+
+def _count_active_processes(job: HANDLE) -> int:
+    accounting = ctypes.create_string_buffer(_BASIC_ACCOUNTING_SIZE)
+    _kernel32.QueryInformationJobObject(job, _BASIC_ACCOUNTING_INFORMATION, accounting, len(accounting), None)
+    (active_processes,) = struct.unpack_from("40xI", accounting)
+    return int(active_processes)

@@ -1,0 +1,80 @@
+"""Install gcc from conda-forge, with a sysroot: the headers and libraries of an old glibc to link against.
+
+That gives a manylinux wheel without a container, and a gcc that is old enough for the toolkit.
+"""
+
+import contextlib
+import platform
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuwheel.config.index_options import IndexOptions
+from cuwheel.host import conda_prefixes
+from cuwheel.storage.files import atomic_write
+from cuwheel.util import process
+
+_DEFAULT_GLIBC = (2, 28)
+# conda's libstdc++ is newer than a user's may be, so it goes into the binary, and stays hidden there.
+_STATIC_RUNTIME = ("-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a")
+_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
+
+
+@dataclass(frozen=True)
+class CondaGcc:
+    """An installed gcc."""
+
+    major: str  # of its version
+    cc: list[str]  # the command that compiles C, with the flags that it needs
+    cxx: list[str]
+    binutils: dict[str, str]  # the path of each tool, by its usual name
+
+
+@contextlib.contextmanager
+def install_conda_gcc(
+    newest_major: int | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, scratch: Path
+) -> Iterator[CondaGcc]:
+    """Yield the newest gcc up to `newest_major`, for `glibc` or an older one. Nothing can prune it meanwhile."""
+    machine = platform.machine()
+    subdir = "linux-64" if machine == "x86_64" else f"linux-{machine}"
+    gcc_spec = f"gxx_impl_{subdir}"
+    if newest_major:
+        gcc_spec += f" <{newest_major + 1}"
+    sysroot_spec = f"sysroot_{subdir} <={'.'.join(map(str, glibc or _DEFAULT_GLIBC))}"
+    with conda_prefixes.installed([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
+        tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
+        flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(scratch))]
+        version = process.run([f"{tool_prefix}-g++", "-dumpversion"], logged=False).output.strip()
+        yield CondaGcc(
+            major=version.partition(".")[0],
+            cc=[f"{tool_prefix}-gcc", *flags],
+            cxx=[f"{tool_prefix}-g++", *flags],
+            binutils={name: f"{tool_prefix}-{name}" for name in _BINUTILS},
+        )
+
+
+def _drop_rpath(prefix: Path) -> bool:
+    """Edit gcc's specs file, so that it gives no binary a search path into its own folder. Return whether it changed.
+
+    That path is not quoted, so a space in it would also break every link.
+    """
+    rpath_flag = re.compile(r"-rpath +[^%{}\n]*/" + re.escape(prefix.name) + r"/lib\b")
+    changed = False
+    for specs_file in prefix.glob("lib/gcc/*/*/specs"):
+        text, count = rpath_flag.subn("", specs_file.read_text("utf-8"))
+        if count:
+            with atomic_write(specs_file) as stream:  # not in place: the old file is a hard link into conda's cache
+                stream.write(text.encode())
+            changed = True
+    return changed
+
+
+def _link_python_headers(scratch: Path) -> Path:
+    """Return a folder of links to Debian's pyconfig.h. It is under /usr/include/<machine>, which a sysroot hides."""
+    folder = scratch / "headers"
+    for headers in Path("/usr/include").glob("*-linux-gnu/python3*"):
+        link = folder / headers.relative_to("/usr/include")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(headers)
+    return folder

@@ -1,0 +1,71 @@
+"""Parse --manylinux, and give a built Linux wheel the manylinux tag that its binaries really meet.
+
+A glibc version is a tuple such as (2, 28), which is the tag manylinux_2_28.
+"""
+
+import os
+import platform
+import re
+
+from cuwheel.catalog import platforms
+from cuwheel.catalog.versions import numbers
+from cuwheel.errors import InputError, StepError
+from cuwheel.wheel import metadata, tagging
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.rewrite import Rewrite
+
+_NEWEST_PLAUSIBLE_GLIBC = (2, 50)  # beyond this and the build machine's own, a version is taken for a slip
+_LINUX_TAG = re.compile(r"(?:many)?linux.*?_(?P<machine>x86_64|aarch64)")
+
+
+def parse_glibc(setting: str) -> tuple[int, ...] | None:
+    """Return the glibc for `2_28`, `2.28`, `2014` or a whole tag. Without one, a manylinux image's, or None."""
+    text = setting.lower()
+    image_tag = os.environ.get("AUDITWHEEL_PLAT", "")
+    if not text and image_tag.startswith("manylinux"):
+        text = image_tag
+    if not text:
+        return None
+    as_legacy_name = platforms.promised_glibc(f"manylinux{text}_")
+    as_tag = platforms.promised_glibc(f"{text}_")
+    as_numbers = numbers(re.sub(r"^manylinux_?", "", text).replace("_", "."))
+    glibc = as_legacy_name or as_tag or as_numbers
+    if len(glibc) != 2 or glibc[0] != 2 or glibc < platforms.oldest_glibc():
+        raise InputError(f"--manylinux {text}: give a glibc version from 2_17 on, such as 2_28")
+    if glibc > max(_NEWEST_PLAUSIBLE_GLIBC, numbers(platform.libc_ver()[1])):
+        raise InputError(f"--manylinux {text}: no system has such a glibc; give a version such as 2_28")
+    return glibc
+
+
+def plan_retag(archive: Archive, wheel: WheelFacts, promised: tuple[int, ...] | None) -> Rewrite:
+    """Return the rewrite that tags a wheel for the `promised` glibc, or else for the oldest that it runs on.
+
+    Package indexes refuse `linux_x86_64`. A wheel for another system, or one whose tag is true, is left as it is.
+    """
+    listing = wheel.listing
+    linux_tag = _LINUX_TAG.fullmatch(listing.platforms[0])
+    if linux_tag is None or not wheel.binaries:
+        return Rewrite(listing.filename)
+    tag = tagging.true_tag(wheel.binaries.values(), linux_tag["machine"])
+    needed = platforms.promised_glibc(tag) or ()
+    if promised:
+        level = f"manylinux_{promised[0]}_{promised[1]}"
+        if needed > promised:
+            member, symbol_version = _newest_symbol_version(wheel)
+            raise StepError(f"{member} needs {symbol_version}, which {level} does not have")
+        tag = f"{level}_{linux_tag['machine']}"
+    else:
+        claimed_by_backend = min(filter(None, map(platforms.promised_glibc, listing.platforms)), default=())
+        if claimed_by_backend >= needed:
+            return Rewrite(listing.filename)
+    filename = metadata.retagged_name(listing.filename, tag)
+    wheel_file = f"{listing.dist_info}/WHEEL"
+    return Rewrite(filename, files={wheel_file: metadata.with_tags_of(archive.read(wheel_file), filename)})
+
+
+def _newest_symbol_version(wheel: WheelFacts) -> tuple[str, str]:
+    """Return the binary that needs the newest glibc, and the symbol version by which it does."""
+    needs = [(member, need) for member, binary in wheel.binaries.items() for need in tagging.system_versions(binary)]
+    member, (_glibc, symbol_version) = max(needs, key=lambda member_and_need: member_and_need[1])
+    return member, symbol_version

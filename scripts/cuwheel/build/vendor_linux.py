@@ -1,0 +1,68 @@
+"""Copy the libraries that a Linux wheel needs into it, with auditwheel: all but CUDA's, torch's and the system's."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from cuwheel.binary import elf
+from cuwheel.binary.facts import Binary
+from cuwheel.build.repair_tool import may_copy_from, run_repair_tool
+from cuwheel.catalog import libraries, platforms, torch
+from cuwheel.loader.disk import loader_cache
+from cuwheel.wheel.facts import WheelFacts
+
+_OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # those that the catalog does not list
+
+
+def vendor(
+    path: Path, wheel: WheelFacts, torch_libraries: Collection[str], excluded_folders: Sequence[Path], scratch: Path
+) -> Path:
+    """Return the new wheel, or `path` itself if there is nothing to copy."""
+    read_loader_cache = functools.cache(loader_cache)  # most wheels never need it
+    seen = {member.rpartition("/")[2] for member in wheel.binaries}
+    left_out = set()
+    has_any_to_copy = False
+    binaries = list(wheel.binaries.values())
+    for binary in binaries:  # each library that is to be copied is appended, as it has needs of its own
+        for name in binary.needs:
+            if name in seen:
+                continue
+            seen.add(name)
+            if _comes_from_elsewhere(name, torch_libraries):
+                left_out.add(name)
+                continue
+            if platforms.is_system(name):
+                continue
+            library = _find_on_this_machine(name, binary, read_loader_cache)
+            if library is None or not may_copy_from(library, excluded_folders):
+                left_out.add(name)
+                continue
+            has_any_to_copy = True
+            with library.open("rb") as stream:
+                if library_binary := elf.read(stream):
+                    binaries.append(library_binary)
+    if not has_any_to_copy:
+        return path
+    return run_repair_tool("auditwheel", path, flags=(), excluded=left_out, variables={}, scratch=scratch)
+
+
+def _comes_from_elsewhere(name: str, torch_libraries: Collection[str]) -> bool:
+    """Return whether users get a library from NVIDIA's packages, the driver, torch or their Python."""
+    if libraries.identify(name) or libraries.driver_named(name) or _OTHER_NVIDIA_LIBRARIES.match(name):
+        return True
+    return name in torch_libraries or torch.is_library(name) or name.startswith("libpython")
+
+
+def _find_on_this_machine(
+    name: str, needed_by: Binary, read_loader_cache: Callable[[], dict[str, list[str]]]
+) -> Path | None:
+    """Return the file that this machine's loader would take for a name, or None."""
+    folders = [*needed_by.search_path, *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+    for folder in filter(os.path.isabs, folders):
+        if Path(folder, name).is_file():
+            return Path(folder, name)
+    if cached_paths := read_loader_cache().get(name):
+        return Path(cached_paths[0])
+    return None

@@ -1,0 +1,194 @@
+"""Call each command's entry function with what the command line gave it.
+
+A command's package is imported only when it is run, as importing them all would slow every start.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cuwheel import config
+from cuwheel.cli.arguments import Arguments, Invocation
+from cuwheel.config import Settings
+from cuwheel.config.choices import Command
+from cuwheel.results import Result
+
+if TYPE_CHECKING:
+    from cuwheel.deps.store import WheelStore
+    from cuwheel.plan import Occasion
+    from cuwheel.smoke import SmokeOptions
+
+
+def dispatch(invocation: Invocation, settings: Settings, result: Result) -> None:
+    """Run the invocation's command, which fills in `result`."""
+    _HANDLERS[invocation.command](invocation, settings, result)
+
+
+def plan_options(arguments: Arguments) -> "Occasion":
+    """Return the flags of `plan` as its entry function takes them."""
+    from cuwheel.plan import Occasion
+
+    axes = {"os": arguments.only_os, "cuda": arguments.only_cuda, "python": arguments.only_python}
+    return Occasion(arguments.section, arguments.fork, arguments.published, axes)
+
+
+def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -> None:
+    """Run `ship` or `build`. An sdist is unpacked here, as it may have settings of its own."""
+    from cuwheel import ship
+    from cuwheel.deps.store import WheelStore
+
+    ship.validate(settings)
+    store = WheelStore(settings.index_options)
+    with ship.project_folder(invocation.operand, store, result) as project:
+        if project != Path(os.path.expanduser(invocation.operand)):
+            settings = config.load(invocation.setting_flags, project, temporary=True)
+            store = store.with_options(settings.index_options)
+        if invocation.command == Command.SHIP:
+            ship.ship(project, settings, result, store)
+        else:
+            ship.toolkit_and_build(project, Path(settings.output), settings, result, store)
+
+
+def _toolkit_install(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel import toolkit
+
+    toolkit.install(invocation.operand or settings.cuda, settings.components, settings, result)
+
+
+def _toolkit_list(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.toolkit import remote
+
+    remote.list_releases(invocation.operand, settings, result)
+
+
+def _toolkit_lock(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.toolkit import remote
+
+    remote.write_lock(invocation.operand, settings, result)
+
+
+def _toolkit_env(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel import toolkit
+
+    toolkit.environment(invocation.operand or settings.cuda, settings, result)
+
+
+def _toolkit_prune(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel import toolkit
+
+    toolkit.prune(invocation.arguments.max_size, invocation.arguments.dry_run, settings, result)
+
+
+def _repair(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.ship import repair
+
+    repair(invocation.operands, settings, result)
+
+
+def _wrap(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.wrap import wrap
+
+    wrap(invocation.operands, Path(settings.output), settings, result)
+
+
+def _patch(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.patch import Explicit, patch
+
+    explicit_edits = Explicit.from_flags(asdict(invocation.arguments))
+    store = _store_with_torch(invocation.arguments, settings)
+    dry_run = invocation.arguments.dry_run
+    patch(invocation.operands, Path(settings.output), settings, result, dry_run, explicit_edits, store)
+
+
+def _check(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.check import check
+
+    store = _store_with_torch(invocation.arguments, settings)
+    check(invocation.operands, settings, result, invocation.arguments.against, store)
+
+
+def _smoke(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.smoke import smoke_cell
+
+    store = _store_with_torch(invocation.arguments, settings)
+    smoke_cell(invocation.operands, settings, result, _smoke_options(invocation.arguments), store)
+
+
+def _doctor(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.doctor import doctor
+
+    doctor(invocation.operand, invocation.arguments.python, settings, result)
+
+
+def _plan(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.plan import plan
+
+    plan(invocation.operand, plan_options(invocation.arguments), result)
+
+
+def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.sweep import sweep
+
+    arguments = invocation.arguments
+    flags = invocation.setting_flags
+    # A flag that only makes sense with --smoke implies it. The same setting in pyproject.toml does not.
+    implies_smoke = [flags.get("require_gpu"), flags.get("test_command"), arguments.with_python, arguments.with_cuda]
+    smoke_options = None
+    if arguments.smoke or any(implies_smoke):
+        smoke_options = _smoke_options(arguments)
+    sweep(invocation.operands, settings, result, arguments.state, arguments.cell, smoke_options)
+
+
+def _report(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.merge import merge
+
+    merge(Path(invocation.operand), result, invocation.arguments.state, invocation.arguments.release)
+
+
+def _smoke_options(arguments: Arguments) -> "SmokeOptions":
+    from cuwheel.smoke import SmokeOptions
+
+    return SmokeOptions(
+        project=arguments.project, environment=arguments.python, python=arguments.with_python, cuda=arguments.with_cuda
+    )
+
+
+def _store_with_torch(arguments: Arguments, settings: Settings) -> "WheelStore | None":
+    """Return a store of wheels that holds torch to the build that --torch names, or None to let the command make one.
+
+    An existing environment has its own torch.
+    """
+    if not settings.torch or arguments.python:
+        return None
+    from cuwheel.deps.store import WheelStore
+    from cuwheel.ship.torch_pin import find_named_torch, pin_torch
+
+    store = WheelStore(settings.index_options)
+    as_tested = replace(
+        settings,
+        cuda=arguments.with_cuda or settings.cuda,
+        python_version=arguments.with_python.removesuffix("t") or settings.python_version,
+    )
+    return pin_torch(store, find_named_torch(as_tested, store), settings.no_build_isolation)
+
+
+_HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
+    Command.SHIP: _ship_or_build,
+    Command.TOOLKIT_INSTALL: _toolkit_install,
+    Command.TOOLKIT_LIST: _toolkit_list,
+    Command.TOOLKIT_LOCK: _toolkit_lock,
+    Command.TOOLKIT_ENV: _toolkit_env,
+    Command.TOOLKIT_PRUNE: _toolkit_prune,
+    Command.BUILD: _ship_or_build,
+    Command.REPAIR: _repair,
+    Command.WRAP: _wrap,
+    Command.PATCH: _patch,
+    Command.CHECK: _check,
+    Command.SMOKE: _smoke,
+    Command.DOCTOR: _doctor,
+    Command.PLAN: _plan,
+    Command.SWEEP: _sweep,
+    Command.REPORT: _report,
+}

@@ -1,0 +1,114 @@
+"""Run a command with its settings and a display of its progress, and turn whatever stops it into a `Result`."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from cuwheel import config
+from cuwheel.cli.arguments import Invocation
+from cuwheel.cli.dispatch import dispatch
+from cuwheel.cli.progress import show_progress
+from cuwheel.config import Format, Settings, Shell
+from cuwheel.config.choices import Command
+from cuwheel.config.sections import BUILDERS, TEST_WHEELS
+from cuwheel.errors import CuwheelError, InputError, MachineError
+from cuwheel.render import phrases
+from cuwheel.results import Result
+from cuwheel.storage.files import atomic_write
+from cuwheel.util.redaction import redact
+
+# These have several steps that take long, so each step's line is printed as soon as it ends.
+_MULTI_STEP_COMMANDS = BUILDERS | {Command.REPAIR, Command.SMOKE}
+
+
+class Execution(NamedTuple):
+    """What a command came to, and how the user wants that printed."""
+
+    result: Result
+    output_format: Format | Shell
+
+
+def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result], object] = dispatch) -> Execution:
+    """Load the settings and call `run`. An action that passes its command more than flags gives its own `run`."""
+    result = Result()
+    output_format: Format | Shell = _format_without_settings(invocation)
+    junit_path = ""
+    try:
+        settings = config.load(invocation.setting_flags, _settings_folder(invocation))
+        output_format = settings.format
+        if invocation.command == Command.TOOLKIT_ENV and settings.format == Format.TEXT:
+            output_format = settings.shell
+        if invocation.command in TEST_WHEELS:
+            junit_path = settings.junit
+        with show_progress(invocation.arguments.verbose, _stream_for_steps(invocation.command, settings.format)):
+            run(invocation, settings, result)
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:  # no report follows, so say now where the built wheels are
+        for path in result.kept or ():
+            print(phrases.printable(phrases.kept(path)), file=sys.stderr)
+        raise
+    except CuwheelError as error:
+        result.error = redact(str(error))
+        result.exit_code = error.exit_code
+    except OSError as error:
+        result.error = _describe_os_error(error)
+        result.exit_code = MachineError.exit_code
+    except RecursionError:  # far beyond what Python could import
+        result.error = (
+            f"{', '.join(invocation.operands)}: its libraries or modules load each other too deeply to follow"
+        )
+        result.exit_code = InputError.exit_code
+    except MemoryError:
+        result.error = "there is too little memory"
+        result.exit_code = MachineError.exit_code
+    if junit_path:
+        _write_junit(result, Path(junit_path))
+    return Execution(result, output_format)
+
+
+def _format_without_settings(invocation: Invocation) -> Format:
+    """Return the format to report in if the settings cannot be loaded: that of the flag, or else text."""
+    try:
+        return Format(invocation.setting_flags.get("format"))
+    except ValueError:
+        return Format.TEXT
+
+
+def _settings_folder(invocation: Invocation) -> Path:
+    """Return the folder whose pyproject.toml holds the settings."""
+    if invocation.command in BUILDERS:
+        return Path(os.path.expanduser(invocation.operand))
+    folder = Path(invocation.arguments.project)
+    if not folder.is_dir():
+        raise InputError(f"the project {folder} is not a folder")
+    return folder
+
+
+def _stream_for_steps(command: Command, output_format: Format) -> TextIO | None:
+    """Return where to print each step's line as it ends, or None to leave them all to the report."""
+    if command not in _MULTI_STEP_COMMANDS:
+        return None
+    if output_format == Format.TEXT:
+        return sys.stdout
+    return sys.stderr
+
+
+def _describe_os_error(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return error.strerror or str(error)
+
+
+def _write_junit(result: Result, path: Path) -> None:
+    """Write the result as JUnit XML. A failure to do so is recorded in the result."""
+    from cuwheel.render import junit
+
+    try:
+        with atomic_write(path) as stream:
+            stream.write(junit.render(result).encode())
+    except OSError as error:
+        result.error = result.error or f"cannot write {path}: {error.strerror}"
+        result.exit_code = MachineError.exit_code

@@ -1,0 +1,145 @@
+"""Make the command line's parser from the tables of options. It imports little, so that --help starts at once."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cuwheel import __version__
+from cuwheel.cli.arguments import Invocation, flags_of
+from cuwheel.config.choices import Command
+from cuwheel.config.option import Option
+from cuwheel.config.sections import SECTIONS
+
+
+@dataclass(frozen=True)
+class Operand:
+    """What a command takes without a flag."""
+
+    metavar: str
+    help: str
+    nargs: int | str = 1  # as argparse has it: "?" for an optional one, "+" for one or more
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What --help says of a command."""
+
+    purpose: str
+    operand: Operand | None = None
+
+
+_CUDA_VERSIONS = "12, 12.6, 12.6.3 or latest"
+_WHEEL_FORMS = "a file, a folder, a glob, or a requirement such as torch==2.5.1"
+_WHEELS = Operand("WHEEL", _WHEEL_FORMS, "+")
+_PROJECT = Operand(
+    "PROJECT", "a folder with a pyproject.toml or setup.py, an sdist, or a requirement such as pycuda==2026.1"
+)
+_GROUP_PURPOSES = {"toolkit": "install and manage CUDA toolkits"}  # for the commands that are two words
+
+USAGES = {
+    Command.SHIP: Usage("run the whole pipeline: toolkit, build, wrap, patch, check and smoke", _PROJECT),
+    Command.TOOLKIT_INSTALL: Usage(
+        "install a CUDA toolkit into the cache", Operand("V", f"{_CUDA_VERSIONS}; not needed with --lock", "?")
+    ),
+    Command.TOOLKIT_LIST: Usage(
+        "list the CUDA releases that can be installed", Operand("V", "only those that match", "?")
+    ),
+    Command.TOOLKIT_LOCK: Usage("record a toolkit's exact files and hashes", Operand("V", _CUDA_VERSIONS)),
+    Command.TOOLKIT_ENV: Usage(
+        "print the variables that lead a shell to a toolkit, installing it if need be",
+        Operand("V", _CUDA_VERSIONS, "?"),
+    ),
+    Command.TOOLKIT_PRUNE: Usage("remove the toolkits that were used longest ago"),
+    Command.BUILD: Usage("build a project's wheel with a chosen CUDA", _PROJECT),
+    Command.REPAIR: Usage(
+        "vendor, tag, wrap, patch and check a wheel that was built elsewhere",
+        Operand("WHEEL", "a file, a folder or a glob", "+"),
+    ),
+    Command.WRAP: Usage("make a wheel open CUDA's libraries at the first call, in any safe major", _WHEELS),
+    Command.PATCH: Usage(
+        "fix what check finds, or make explicit edits",
+        Operand("WHEEL", f"{_WHEEL_FORMS}; for explicit edits, also a bare ELF or PE file", "+"),
+    ),
+    Command.CHECK: Usage("predict where a wheel will and will not load", _WHEELS),
+    Command.SMOKE: Usage(
+        "install a wheel in a new environment, import it, load its kernels and try its libraries",
+        Operand("WHEEL", f"{_WHEEL_FORMS}; with --python, also an installed package", "+"),
+    ),
+    Command.DOCTOR: Usage(
+        "say why an installed package does not load, and what fixes it",
+        Operand("PACKAGE", "its name or its module; without one, all that use CUDA", "?"),
+    ),
+    Command.PLAN: Usage(
+        "work out the jobs that build and test a matrix of systems, CUDA versions and Pythons",
+        Operand("FILE", "the matrix file (default: .github/cuwheel.yml)", "?"),
+    ),
+    Command.SWEEP: Usage("try wheels with today's newest dependencies, and name the release that broke one", _WHEELS),
+    Command.REPORT: Usage(
+        "merge the reports of a matrix's jobs, and judge every cell",
+        Operand("FOLDER", "it holds plan.json, and ID.json for each job"),
+    ),
+}
+
+
+def parse_command_line(argv: Sequence[str] | None) -> Invocation:
+    """Return what the command line asks for. argparse exits after --help or bad usage."""
+    flags = vars(make_parser().parse_args(argv))
+    operands = flags["operands"]
+    if isinstance(operands, str):  # how argparse gives an optional one
+        operands = [operands]
+    return Invocation.from_flags(flags["command"], operands, flags)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command."""
+    parser = argparse.ArgumentParser(prog="cuwheel", description="Ship CUDA wheels that load on every user's machine.")
+    parser.add_argument("--version", action="version", version=f"cuwheel {__version__}")
+    top_level = parser.add_subparsers(metavar="COMMAND", required=True)
+    subparsers = {"": top_level}  # by the word that comes before theirs
+    for command, usage in USAGES.items():
+        group, _, word = command.rpartition(" ")
+        if group not in subparsers:
+            purpose = _GROUP_PURPOSES[group]
+            group_parser = top_level.add_parser(group, help=purpose, description=purpose, allow_abbrev=False)
+            subparsers[group] = group_parser.add_subparsers(metavar="ACTION", required=True)
+        command_parser = subparsers[group].add_parser(
+            word, help=usage.purpose, description=usage.purpose, allow_abbrev=False
+        )
+        _add_arguments(command_parser, command)
+    return parser
+
+
+def _add_arguments(parser: argparse.ArgumentParser, command: Command) -> None:
+    """Give a command's parser its operand, and its flags under the titles of their sections."""
+    parser.set_defaults(command=command, operands=[])
+    operand = USAGES[command].operand
+    if operand:
+        parser.add_argument("operands", metavar=operand.metavar, help=operand.help, nargs=operand.nargs, default=[])
+    options = flags_of(command)
+    for section in SECTIONS:
+        group = parser.add_argument_group(section.title.lower())  # argparse does not show an empty one
+        for option in options:
+            if option.section is section:
+                spellings = filter(None, [option.alias, option.flag])
+                group.add_argument(*spellings, dest=option.name, help=_help_text(option), **_flag_shape(option))
+
+
+def _help_text(option: Option) -> str:
+    text = option.help
+    if option.described_default:
+        text += f" (default: {option.described_default})"
+    return text.replace("`", "").replace("%", "%%")
+
+
+def _flag_shape(option: Option) -> dict[str, Any]:
+    """Return the arguments of `add_argument` that say what follows a flag. One that is not given stays None."""
+    assert option.kind is not None
+    if option.kind.is_switch:
+        return {"action": "store_true", "default": None}
+    shape: dict[str, Any] = {"metavar": option.metavar or None, "choices": option.choices or None}
+    if option.kind.is_list:
+        shape["action"] = "append"
+    if isinstance(option.metavar, tuple):
+        shape["nargs"] = len(option.metavar)
+    return shape

@@ -1,0 +1,80 @@
+"""Run cuwheel as a program: set the process up, run one command, print its result and return its exit code."""
+
+import errno
+import gc
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from cuwheel.cli.arguments import Invocation
+from cuwheel.cli.parser import parse_command_line
+from cuwheel.config.choices import Command
+from cuwheel.config.sections import BUILDERS
+
+# A shell reports a program that a signal ended as 128 plus the signal's number.
+_EXIT_INTERRUPTED = 130
+_EXIT_CLOSED_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line `argv`, or else this process's own, and return the exit code."""
+    invocation = parse_command_line(argv)
+    return run_as_program(lambda: _execute_and_print(invocation))
+
+
+def run_as_program(work: Callable[[], int]) -> int:
+    """Return the exit code of `work`, and end quietly on Ctrl-C, a cancelled job or a closed pipe."""
+    _configure_streams()
+    _treat_signals_as_ctrl_c()
+    sys.setswitchinterval(0.0005)  # threads that inflate a wheel need the GIL often, and only for a moment
+    gc.set_threshold(100_000)  # what is read from a wheel is many small objects with no cycles
+    try:
+        exit_code = work()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("cuwheel: interrupted", file=sys.stderr)
+        return _EXIT_INTERRUPTED
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again as it exits
+        return _EXIT_CLOSED_PIPE
+    return exit_code
+
+
+def _execute_and_print(invocation: Invocation) -> int:
+    from cuwheel import render
+    from cuwheel.cli.execution import execute
+
+    result, output_format = execute(invocation)
+    is_brief = invocation.command in BUILDERS and not invocation.arguments.verbose
+    render.write(result, output_format, tree=invocation.command == Command.CHECK, brief=is_brief)
+    if result.error:
+        sys.stdout.flush()
+        render.write_error(result.error)
+    return result.exit_code
+
+
+def _configure_streams() -> None:
+    """Make any text printable. Windows gives a pipe or a file the system's code page, and reports are UTF-8."""
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def _treat_signals_as_ctrl_c() -> None:
+    """Raise KeyboardInterrupt when a job is cancelled or its terminal closes, so that all is cleaned up."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
+    elif signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # under nohup it is ignored, and stays so
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    if sys.platform == "win32" and error.errno == errno.EINVAL:
+        return True
+    return error.errno == errno.EPIPE

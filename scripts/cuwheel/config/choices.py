@@ -1,0 +1,70 @@
+"""The closed sets of words that settings and the command line choose from."""
+
+from cuwheel.util.enums import StrEnum
+
+
+class Command(StrEnum):
+    """A command, as it is typed after `cuwheel`."""
+
+    SHIP = "ship"
+    TOOLKIT_INSTALL = "toolkit install"
+    TOOLKIT_LIST = "toolkit list"
+    TOOLKIT_LOCK = "toolkit lock"
+    TOOLKIT_ENV = "toolkit env"
+    TOOLKIT_PRUNE = "toolkit prune"
+    BUILD = "build"
+    REPAIR = "repair"
+    WRAP = "wrap"
+    PATCH = "patch"
+    CHECK = "check"
+    SMOKE = "smoke"
+    DOCTOR = "doctor"
+    PLAN = "plan"
+    SWEEP = "sweep"
+    REPORT = "report"
+
+
+class Format(StrEnum):
+    """How a result is printed."""
+
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    SARIF = "sarif"
+    JUNIT = "junit"
+
+
+class FailOn(StrEnum):
+    """The mildest finding that makes a command fail."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NEVER = "never"
+
+
+class Bounds(StrEnum):
+    """How the lowest version of each of NVIDIA's packages is chosen for a wheel's requirements."""
+
+    BUILD = "build"  # the version that came with the build's CUDA
+    SYMBOLS = "symbols"  # the oldest that has every symbol which the wheel uses
+
+
+class Shell(StrEnum):
+    """The shell that `toolkit env` writes variables for."""
+
+    SH = "sh"
+    FISH = "fish"
+    POWERSHELL = "powershell"
+    CMD = "cmd"
+
+
+class ToolkitSource(StrEnum):
+    """Where a CUDA toolkit can come from."""
+
+    PYPI = "pypi"
+    CONDA = "conda"
+    REDIST = "redist"  # NVIDIA's own archives
+    LOCAL = "local"
+
+
+AUTO_SOURCES = (ToolkitSource.PYPI, ToolkitSource.CONDA, ToolkitSource.REDIST)  # what `--source auto` stands for

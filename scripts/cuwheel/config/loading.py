@@ -1,0 +1,92 @@
+"""Fill in `Settings`. A flag wins over a CUWHEEL_* variable, and that over [tool.cuwheel] in pyproject.toml."""
+
+import os
+import urllib.parse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cuwheel.config import pyproject
+from cuwheel.config.option import Option, options_of
+from cuwheel.config.settings import Override, Settings
+from cuwheel.errors import InputError
+
+_OPTIONS = options_of(Settings)
+
+
+def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = False) -> Settings:
+    """Return the settings from `flags`, the environment and the pyproject.toml in `folder`.
+
+    `flags` is by the names of the fields of Settings. It may hold None for what was not given.
+    A `temporary` folder, such as an unpacked sdist, has no say in where cuwheel writes.
+    """
+    from_file = pyproject.read_settings(folder / "pyproject.toml")
+    if temporary:
+        from_file = {name: value for name, value in from_file.items() if not _OPTIONS[name].is_destination}
+    from_user = _merge(_read_variables(flags), _read_flags(flags))
+    values = _merge(from_file, from_user)
+    values["overrides"] = tuple(_subordinate(override, from_user) for override in from_file.get("overrides", ()))
+    for name, value in values.items():
+        if _OPTIONS[name].is_address:
+            _validate_addresses(value, _OPTIONS[name].flag)
+    return Settings(**values)
+
+
+def _read_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for name, option in _OPTIONS.items():
+        if option.kind and flags.get(name) is not None:
+            values[name] = option.kind.parse(flags[name], option.flag)
+    return values
+
+
+def _read_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings in CUWHEEL_* variables. One that a flag replaces is not read, so it may be wrong."""
+    values = {}
+    for name, option in _OPTIONS.items():
+        text = os.environ.get(option.variable, "").strip()
+        is_replaced = flags.get(name) is not None and not _accumulates(option)
+        if option.kind and text and not is_replaced:
+            values[name] = option.kind.parse(text, option.variable)
+    return values
+
+
+def _merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of both. Where both have one, the stronger replaces the weaker or is appended to it."""
+    merged = dict(weaker)
+    for name, value in stronger.items():
+        if _accumulates(_OPTIONS[name]):
+            merged[name] = (*weaker.get(name, ()), *value)
+        else:
+            merged[name] = value
+    return merged
+
+
+def _subordinate(override: Override, from_user: Mapping[str, Any]) -> Override:
+    """Return the override, changed so that it does not win over a flag or a variable."""
+    own_values = dict(override.values)
+    contested = {name: value for name, value in from_user.items() if name in own_values}
+    return Override(override.select, tuple(_merge(own_values, contested).items()))
+
+
+def _accumulates(option: Option) -> bool:
+    return option.kind is not None and option.kind.accumulates
+
+
+def _validate_addresses(value: str | tuple[str, ...], flag: str) -> None:
+    """Refuse a malformed URL. The message leaves it out, as a password that breaks a URL cannot be found and hidden."""
+    addresses = [value] if isinstance(value, str) else value
+    for address in addresses:
+        if address.lower().startswith(("http:", "https:")) and not _is_valid_url(address):
+            raise InputError(f"{flag} is not a valid address; in a password, write / ? # as %2F %3F %23")
+
+
+def _is_valid_url(url: str) -> bool:
+    try:
+        parts = urllib.parse.urlsplit(url)
+        port = parts.port  # this raises if it is no number
+    except ValueError:
+        return False
+    # A password such as 12/ab ends the host early, and `user:12` then looks like a host and its port.
+    has_broken_password = ":" in parts.netloc and "@" in url and not parts.username
+    return bool(parts.hostname) and port != 0 and not has_broken_password

@@ -1,0 +1,111 @@
+"""Read the settings under [tool.cuwheel] in a pyproject.toml. Its keys may be in any letter case."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from cuwheel.config.kinds import parse_text, parse_texts
+from cuwheel.config.option import options_of
+from cuwheel.config.settings import Ignore, Override, Settings
+from cuwheel.errors import InputError
+from cuwheel.util.text import read_toml, suggestion
+
+_OPTIONS = options_of(Settings)
+_SELECTORS = ["os", "cuda", "torch", "python"]  # what an override can choose its builds by
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Return the file's settings, by the names of the fields of Settings. A missing file has none."""
+    if not path.is_file():
+        return {}
+    tables = []
+    for tool_table in _values_of_key(read_toml(path), "tool"):
+        if isinstance(tool_table, dict):
+            tables += _values_of_key(tool_table, "cuwheel")
+    entries: list[tuple[str, Any]] = []
+    for table in tables:
+        if not isinstance(table, dict):
+            raise InputError(f"{path}: tool.cuwheel must be a table")
+        entries += table.items()
+    return _parse_entries(entries, f"{path}: tool.cuwheel", path.parent)
+
+
+def _values_of_key(table: dict[str, Any], name: str) -> list[Any]:
+    """Return the value under each spelling of a key: `tool`, `Tool` or `TOOL`."""
+    return [value for key, value in table.items() if key.lower() == name]
+
+
+def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path) -> dict[str, Any]:
+    """Return the settings in a table's keys and values. Paths are made relative to `folder`."""
+    settings: dict[str, Any] = {}
+    for key, value in entries:
+        name = key.lower().replace("-", "_")
+        where = f"{table_name}.{key}"
+        if name not in _OPTIONS:
+            known = [option.key for option in _OPTIONS.values()]
+            raise InputError(f"{where} is not a setting; {suggestion(key, known)}")
+        if name in settings:
+            raise InputError(f"{where} is given twice, in two spellings")
+        option = _OPTIONS[name]
+        if option.kind:
+            settings[name] = option.kind.parse(value, where)
+        elif name == "ignore":
+            settings[name] = _parse_ignores(value, where)
+        else:
+            settings[name] = _parse_overrides(value, where, folder)
+        if option.is_path:
+            settings[name] = _resolve_paths(settings[name], folder)
+    return settings
+
+
+def _resolve_paths(value: str | tuple[str, ...], folder: Path) -> Any:
+    """Return a path, or each of several, as seen from `folder`. A URL stays as it is."""
+    if isinstance(value, tuple):
+        return tuple(_resolve_paths(item, folder) for item in value)
+    if not value or "://" in value:
+        return value
+    return str(folder / os.path.expanduser(value))
+
+
+def _parse_ignores(tables: Any, where: str) -> tuple[Ignore, ...]:
+    malformed = InputError(f"{where}: each entry needs a `rule` and a `reason`, and may have a `binary` pattern")
+    ignores = []
+    try:
+        for table in tables:
+            fields = {key.lower(): parse_text(value, where) for key, value in table.items()}
+            ignores.append(Ignore(**fields))
+    except (TypeError, AttributeError):  # no list of tables, or a key that is missing or unknown
+        raise malformed from None
+    if not all(ignore.rule and ignore.reason for ignore in ignores):
+        raise malformed
+    return tuple(ignores)
+
+
+def _parse_overrides(tables: Any, where: str, folder: Path) -> tuple[Override, ...]:
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{where} must be a list of tables; start each with [[tool.cuwheel.overrides]]")
+    overrides = []
+    for table in tables:
+        selectors = _parse_selectors(_values_of_key(table, "select"), f"{where}.select")
+        entries = [(key, value) for key, value in table.items() if key.lower() != "select"]
+        settings = _parse_entries(entries, where, folder)
+        for name in settings:
+            if _OPTIONS[name].is_per_run:
+                raise InputError(f"{where} cannot set {_OPTIONS[name].key}, which is the same for a whole run")
+        overrides.append(Override(selectors, tuple(settings.items())))
+    return tuple(overrides)
+
+
+def _parse_selectors(tables: list[Any], where: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """Return each selector of an override's one `select` table, with its choices."""
+    if len(tables) != 1 or not isinstance(tables[0], dict) or not tables[0]:
+        raise InputError(f'{where} must say which builds each is for, as select = {{ os = "linux", cuda = "12" }}')
+    selectors = []
+    for key, value in tables[0].items():
+        if key.lower() not in _SELECTORS:
+            raise InputError(f"{where}.{key} is not a selector; {suggestion(key, _SELECTORS)}")
+        choices = parse_texts(value, f"{where}.{key}")
+        if not choices or not all(choices):
+            raise InputError(f"{where}.{key} is empty")
+        selectors.append((key.lower(), tuple(choices)))
+    return tuple(selectors)

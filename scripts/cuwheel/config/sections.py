@@ -1,0 +1,29 @@
+"""The sections that options are listed in, and the groups of commands that share flags."""
+
+from cuwheel.config.choices import Command
+from cuwheel.config.option import Section
+
+# Groups of commands, by what they do.
+BUILDERS = frozenset({Command.SHIP, Command.BUILD})
+INSTALL_A_TOOLKIT = BUILDERS | {Command.TOOLKIT_INSTALL, Command.TOOLKIT_LOCK, Command.TOOLKIT_ENV}
+WRAP_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.WRAP})
+PATCH_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.PATCH})
+CHECK_WHEELS = PATCH_WHEELS | {Command.CHECK, Command.SWEEP}
+TEST_WHEELS = frozenset({Command.SHIP, Command.SMOKE, Command.SWEEP})
+WRITE_WHEELS = BUILDERS | WRAP_WHEELS | PATCH_WHEELS
+RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
+FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.PATCH, Command.CHECK, Command.SWEEP})
+USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE}
+
+GENERAL = Section("General", frozenset(Command))
+PACKAGES = Section("Packages", frozenset(Command))
+TOOLKIT = Section("The toolkit", INSTALL_A_TOOLKIT | {Command.TOOLKIT_LIST})
+BUILD = Section("Building", BUILDERS)
+WRAP = Section("Wrapping", WRAP_WHEELS)
+PATCH = Section("Patching", PATCH_WHEELS)
+EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})
+CHECK = Section("Checking", CHECK_WHEELS)
+SMOKE = Section("Testing", TEST_WHEELS)
+MATRIX = Section("The matrix and sweeps", {Command.PLAN})
+
+SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX)

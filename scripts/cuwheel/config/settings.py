@@ -1,0 +1,325 @@
+"""The table of settings. Each field of `Settings` is a flag, a CUWHEEL_* variable, a key and an action's input.
+
+Programs may pass the fields by position, so a new one goes last. Run scripts/generate.py after a change.
+"""
+
+import dataclasses
+import fnmatch
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cuwheel.config import kinds, sections
+from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
+from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.option import option
+from cuwheel.config.sections import BUILD, CHECK, GENERAL, PACKAGES, PATCH, SMOKE, TOOLKIT, WRAP
+from cuwheel.storage.cache import Cache, default_root
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Options = TypeVar("Options", bound="DataclassInstance")
+DEFAULT_CUDA = "13.0"
+
+
+@dataclass(frozen=True)
+class Ignore:
+    """An entry of `ignore`, which silences one rule for the binaries that match a pattern."""
+
+    rule: str
+    reason: str
+    binary: str = "*"
+
+
+@dataclass(frozen=True)
+class Override:
+    """An entry of `overrides`: settings for the builds that match each selector, by one of its choices."""
+
+    select: tuple[tuple[str, tuple[str, ...]], ...]  # pairs such as ("cuda", ("12", "13.0"))
+    values: tuple[tuple[str, Any], ...]  # pairs of the name of a field of Settings and its value
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    """Every setting of a run. `config.load` fills it in from flags, variables and pyproject.toml."""
+
+    format: Format = option(
+        GENERAL, kinds.one_of(Format), "`text`, `json`, `markdown`, `sarif` or `junit`",
+        default=Format.TEXT, metavar="FORMAT", is_per_run=True,
+    )
+    cache_dir: str = option(
+        GENERAL, kinds.TEXT, "where toolkits, downloads and facts are kept",
+        metavar="DIR", manual="reference.md#the-cache", is_path=True, is_destination=True, is_per_run=True,
+    )
+    output: str = option(
+        GENERAL, kinds.TEXT, "the folder for the wheel",
+        default="wheelhouse", metavar="DIR", alias="-o", commands=sections.WRITE_WHEELS,
+        is_path=True, is_destination=True, is_per_run=True,
+    )
+    index_url: str = option(
+        PACKAGES, kinds.TEXT, "the package index",
+        default_text="pip's or uv's", metavar="URL", is_address=True, is_per_run=True,
+    )
+    extra_index_url: tuple[str, ...] = option(
+        PACKAGES, kinds.WORDS, "more package indexes, which are asked first",
+        metavar="URL", is_address=True, is_per_run=True,
+    )
+    find_links: tuple[str, ...] = option(
+        PACKAGES, kinds.LINES, "folders or pages of wheels",
+        metavar="DIR", is_path=True, is_address=True, is_per_run=True,
+    )
+    no_index: bool = option(
+        PACKAGES, kinds.SWITCH, "use only `--find-links` and the cache",
+        is_per_run=True,
+    )
+    constraint: tuple[str, ...] = option(
+        PACKAGES, kinds.LINES, "pip constraints files for the wheel's dependencies, with those that they name",
+        metavar="FILE", alias="-c", commands=sections.RESOLVE_DEPENDENCIES, is_path=True,
+    )
+    extra: tuple[str, ...] = option(
+        PACKAGES, kinds.WORDS, "take the wheel as installed with these extras",
+        metavar="NAME", commands=sections.RESOLVE_DEPENDENCIES | {Command.DOCTOR},
+    )
+    platform: str = option(
+        PACKAGES, kinds.TEXT, "the platform to fetch a requirement or a toolkit for, such as `manylinux_2_28_aarch64`",
+        default_text="this machine", metavar="TAG", is_per_run=True,
+        commands=sections.FETCH_FOR_ANY_MACHINE | {Command.TOOLKIT_INSTALL, Command.TOOLKIT_LIST, Command.TOOLKIT_LOCK},
+    )
+    python_version: str = option(
+        PACKAGES, kinds.TEXT, "the Python to fetch a requirement and resolve dependencies for, such as `3.12`",
+        default_text="this Python", metavar="V", commands=sections.FETCH_FOR_ANY_MACHINE, is_per_run=True,
+    )
+    cuda: str = option(
+        TOOLKIT, kinds.TEXT, "the CUDA version that the wheel is built with, such as `12.6`, `13.0.2` or `latest`",
+        default_text=f"for a build, the lock's or torch's, else `{DEFAULT_CUDA}`", metavar="V",
+        commands=sections.USE_TORCH | {Command.WRAP}, is_per_run=True,
+    )
+    components: tuple[str, ...] = option(
+        TOOLKIT, kinds.WORDS, "toolkit components besides the compiler, such as `cublas,cufft`",
+        default_text="for a build, those that the sources name", metavar="A,B", manual="toolkit.md#components",
+        commands=sections.INSTALL_A_TOOLKIT,
+    )
+    source: str = option(
+        TOOLKIT, kinds.TOOLKIT_SOURCES, "`auto`, or a list of the sources `pypi`, `conda`, `redist` and `local`",
+        default="auto", metavar="LIST", manual="toolkit.md#sources", is_per_run=True,
+    )
+    mirror: str = option(
+        TOOLKIT, kinds.TEXT, "for `redist`: an address or a folder with NVIDIA's archives and their manifests",
+        default_text="NVIDIA's server", metavar="URL_OR_DIR", is_path=True, is_address=True, is_per_run=True,
+    )
+    conda_channel: str = option(
+        TOOLKIT, kinds.TEXT, "an address or a folder that mirrors conda-forge",
+        default_text="conda-forge", metavar="URL_OR_DIR", is_address=True, is_per_run=True,
+    )
+    local: tuple[str, ...] = option(
+        TOOLKIT, kinds.LINES, "for `local`: toolkits, environments or folders of archives",
+        default_text="the usual places", metavar="DIR", is_path=True, is_per_run=True,
+    )
+    lock: str = option(
+        TOOLKIT, kinds.TEXT, "the toolkit's lock file; without it, `toolkit lock` writes `cuwheel-toolkit.lock`",
+        metavar="FILE", manual="toolkit.md#locks", commands=sections.INSTALL_A_TOOLKIT, is_path=True, is_per_run=True,
+    )
+    shell: Shell = option(
+        TOOLKIT, kinds.one_of(Shell), "for `toolkit env`: `sh`, `fish`, `powershell`, or `cmd` for a batch file",
+        default=Shell.POWERSHELL if sys.platform == "win32" else Shell.SH, default_text="`sh`, on Windows `powershell`",
+        metavar="SHELL", commands={Command.TOOLKIT_ENV}, is_per_run=True,
+    )
+    pythons: tuple[str, ...] = option(
+        BUILD, kinds.PYTHONS, "the Pythons to build for, as versions or paths",
+        default_text="the one that runs cuwheel", metavar="LIST", alias="--python", manual="ship.md#pythons",
+        is_per_run=True,
+    )
+    host_compiler: str = option(
+        BUILD, kinds.TEXT, "`auto`, `system`, `conda`, the path of a C++ compiler or, on Windows, an MSVC version",
+        default="auto", metavar="WHICH", manual="ship.md#the-host-compiler",
+    )
+    manylinux: str = option(
+        BUILD, kinds.TEXT, "the glibc to build against and to promise, such as `2_28`; no effect on Windows",
+        metavar="LEVEL", commands=sections.BUILDERS | {Command.REPAIR},
+    )
+    config_setting: tuple[str, ...] = option(
+        BUILD, kinds.LINES, "settings for the build backend, as `KEY=VALUE`",
+        metavar="KEY=VALUE", alias="-C",
+    )
+    build_constraint: tuple[str, ...] = option(
+        BUILD, kinds.LINES, "pip constraints files for the build's requirements",
+        metavar="FILE", is_path=True,
+    )
+    no_build_isolation: bool = option(
+        BUILD, kinds.SWITCH, "build with the packages that the Python has",
+        is_per_run=True,
+    )
+    majors: tuple[str, ...] = option(
+        WRAP, kinds.WORDS, "the CUDA majors that the wheel must run with, such as `12,13`",
+        default_text="all that are safe", metavar="LIST", manual="wrap.md#the-verdict",
+    )
+    default_major: str = option(
+        WRAP, kinds.TEXT, "the major whose packages stay required without an extra: `12`, `build` or `none`",
+        metavar="N", manual="wrap.md#requirements",
+    )
+    wrap_only: tuple[str, ...] = option(
+        WRAP, kinds.LINES, "patterns for the binaries to wrap, by path or by name",
+        default_text="all", metavar="PATTERN",
+    )
+    arch: tuple[str, ...] = option(
+        CHECK, kinds.WORDS, "the GPUs to serve, as `sm_80`, `80`, `8.0`, `8.0+PTX`, `sm_90a` or `all-major`",
+        metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD},
+    )
+    driver: str = option(
+        CHECK, kinds.TEXT, "the oldest driver that the wheel promises: `535`, `535.104.05`, or its CUDA, `12.2`",
+        metavar="V",
+    )
+    fail_on: FailOn = option(
+        CHECK, kinds.one_of(FailOn), "what makes the exit code 1: `error`, `warning` or `never`",
+        default=FailOn.ERROR, metavar="LEVEL", commands=sections.CHECK_WHEELS | {Command.BUILD, Command.SMOKE},
+    )
+    no_lowest: bool = option(
+        CHECK, kinds.SWITCH,
+        "skip what downloads old releases: check's search for the lowest working versions, its older releases of torch,"
+        " and smoke's import at the lowest",
+        commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SMOKE},
+    )
+    import_first: tuple[str, ...] = option(
+        CHECK, kinds.WORDS, "modules that are imported before this package's binaries load",
+        commands=(), manual="check.md#how-python-code-is-read",
+    )
+    preload: tuple[str, ...] = option(
+        CHECK, kinds.WORDS, "patterns for the libraries that the package loads by full path, in this order",
+        commands=(), manual="check.md#how-python-code-is-read",
+    )
+    optional: tuple[str, ...] = option(
+        CHECK, kinds.WORDS, "patterns for the binaries whose failure to load is only a warning",
+        commands=(), manual="check.md#how-python-code-is-read",
+    )
+    ignore: tuple[Ignore, ...] = option(
+        CHECK, None, "findings to silence, each with a `rule`, a `reason` and perhaps a `binary` pattern",
+        default=(), commands=(), manual="check.md#how-python-code-is-read",
+    )
+    bounds: Bounds = option(
+        PATCH, kinds.one_of(Bounds),
+        "the lowest versions to require: `build` for the build's CUDA, or `symbols` for the oldest with every symbol",
+        default=Bounds.BUILD, metavar="KIND", manual="patch.md#bounds",
+    )
+    relax: bool = option(
+        PATCH, kinds.SWITCH, "with `--bounds symbols`, also widen the bounds that the wheel declares",
+    )
+    preloader: bool = option(
+        PATCH, kinds.SWITCH, "add Python code that loads the libraries which no search path can reach",
+        manual="patch.md#the-preloader",
+    )
+    drop_signature: bool = option(
+        PATCH, kinds.SWITCH, "edit a signed Windows binary, which loses its signature",
+        commands=sections.WRAP_WHEELS | sections.PATCH_WHEELS,
+    )
+    require_gpu: bool = option(
+        SMOKE, kinds.SWITCH, "fail if there is no GPU, instead of skipping the tests",
+    )
+    test_command: str = option(
+        SMOKE, kinds.TEXT, "a shell command that tests the installed wheel on a GPU",
+        default_text="pytest, on the project's `tests` folder", metavar="CMD",
+    )
+    test_requires: tuple[str, ...] = option(
+        SMOKE, kinds.LINES, "packages that the test command needs",
+        metavar="REQUIREMENT",
+    )
+    no_old_cuda: bool = option(
+        SMOKE, kinds.SWITCH, "skip the import with an old CUDA on the search path, which downloads one",
+    )
+    import_timeout: int = option(
+        SMOKE, kinds.TIMEOUT, "the seconds that an import may take",
+        default=300, metavar="SECONDS", commands=sections.TEST_WHEELS | {Command.DOCTOR},
+    )
+    test_timeout: int = option(
+        SMOKE, kinds.TIMEOUT, "the seconds that the tests may take",
+        default=3600, metavar="SECONDS",
+    )
+    jit_seconds: int = option(
+        SMOKE, kinds.SECONDS, "the seconds to spend compiling PTX, on each model of GPU",
+        default=60, metavar="SECONDS",
+    )
+    junit: str = option(
+        SMOKE, kinds.TEXT, "a file to write the report to as well, as JUnit XML",
+        metavar="FILE", is_path=True, is_destination=True, is_per_run=True,
+    )
+    torch: str = option(
+        BUILD, kinds.TEXT, "the torch that the wheel is built against: `2.9`, `2.9.1` or `latest`",
+        default_text="for a build, what the project needs", metavar="V", manual="torch.md#which-torch",
+        commands=sections.USE_TORCH, is_per_run=True,
+    )
+    torch_index_url: str = option(
+        BUILD, kinds.TEXT, "an address or a folder with torch's builds for each CUDA, for one that PyPI lacks",
+        default="https://download.pytorch.org/whl", default_text="PyTorch's index", metavar="URL_OR_DIR",
+        commands=sections.USE_TORCH, is_path=True, is_address=True, is_per_run=True,
+    )
+    build_requires: tuple[str, ...] = option(
+        BUILD, kinds.LINES, "more packages for the build",
+        metavar="REQ", manual="ship.md#the-build",
+    )
+    build_environment: tuple[str, ...] = option(  # of two with one key, the later counts
+        BUILD, kinds.VARIABLES, "variables for the build, as `KEY=VALUE` or a TOML table; they may use placeholders",
+        metavar="KEY=VALUE", manual="ship.md#placeholders",
+    )
+    before_build: str = option(
+        BUILD, kinds.SHELL_COMMANDS, "a shell command to run in the project's folder before each build",
+        metavar="CMD",
+    )
+    jobs: int = option(
+        BUILD, kinds.COUNT, "how many compilers to run at once",
+        default_text="what the cores and the memory allow", metavar="N",
+    )
+    force_arch: bool = option(
+        BUILD, kinds.SWITCH, "let `--arch` overrule the architectures that the build itself names",
+        manual="ship.md#architectures",
+    )
+    cpu_only: bool = option(
+        BUILD, kinds.SWITCH, "build without CUDA",
+        is_per_run=True,
+    )
+    label: str = option(
+        BUILD, kinds.TEXT, "the wheel's local version, such as `cu{cuda_nodot}torch{torch}`",
+        metavar="TEMPLATE", manual="ship.md#placeholders",
+    )
+    name_suffix: str = option(
+        BUILD, kinds.TEXT, "what to add to the package's name, such as `cu{cuda_major}`",
+        metavar="TEMPLATE", manual="ship.md#placeholders",
+    )
+    overrides: tuple[Override, ...] = option(
+        BUILD, None, "settings for some builds only",
+        default=(), commands=(), manual="ship.md#overrides", is_per_run=True,
+    )
+    # fmt: on
+
+    def select(self, options_class: "type[Options]") -> "Options":
+        """Return a smaller dataclass of options, with each field taken from the setting of the same name."""
+        names = [field.name for field in dataclasses.fields(options_class)]
+        return options_class(**{name: getattr(self, name) for name in names})
+
+    @property
+    def index_options(self) -> IndexOptions:
+        """Return the settings that say where packages come from."""
+        return self.select(IndexOptions)
+
+    @property
+    def cache(self) -> Cache:
+        """Return the cache that `cache_dir` names, or the default one."""
+        if self.cache_dir:
+            return Cache(Path(self.cache_dir).expanduser().absolute())
+        return Cache(default_root())
+
+    @property
+    def sources(self) -> tuple[ToolkitSource, ...]:
+        """Return the toolkit's sources in the order that they are tried, with `auto` spelt out."""
+        sources: list[ToolkitSource] = []
+        for name in self.source.split(","):
+            if name == "auto":
+                sources += AUTO_SOURCES
+            else:
+                sources.append(ToolkitSource(name))
+        return tuple(dict.fromkeys(sources))
+
+    def is_optional(self, member: str) -> bool:
+        """Return whether a pattern of `optional` matches this member of a wheel."""
+        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self.optional)

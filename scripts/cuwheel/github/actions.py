@@ -1,0 +1,142 @@
+"""Run one action's step: read its inputs, run its command, and hand the result to GitHub's runner.
+
+An action is named after its command. The exceptions are `setup-cuda`, and `track`: the second step of the sweep
+action, which gets the token that the first step must not see.
+"""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from cuwheel import render
+from cuwheel.cli.arguments import Invocation
+from cuwheel.cli.execution import execute
+from cuwheel.config import Settings
+from cuwheel.config.choices import Command
+from cuwheel.errors import CuwheelError, MachineError
+from cuwheel.github import annotations, runner, setup_cuda
+from cuwheel.github.inputs import read_inputs, to_invocation
+from cuwheel.render import machine, markdown
+from cuwheel.results import Result, Severity
+from cuwheel.storage.files import atomic_write
+
+_SETUP_CUDA = "setup-cuda"
+_TRACK = "track"
+_Outputs = dict[str, str]
+
+
+def run_action(action: str) -> int:
+    """Run an action, and return its step's exit code."""
+    inputs = read_inputs()
+    report_path = ""
+    with runner.workflow_commands_stopped():
+        try:
+            result, own_outputs = _run_command(action, inputs)
+        except CuwheelError as error:
+            result = Result(error=str(error), exit_code=error.exit_code)
+            own_outputs = {}
+        if action != _TRACK:
+            report_path = _save_reports(result, inputs)
+        render.write(result, "text")
+    annotations.annotate(result)
+    runner.append_summary(markdown.render(result))
+    if action == _SETUP_CUDA:
+        runner.set_outputs(setup_cuda.export_toolkit(inputs, result))
+    else:
+        runner.set_outputs(common_outputs(result, report_path) | own_outputs)
+    return result.exit_code
+
+
+def common_outputs(result: Result, report_path: str) -> _Outputs:
+    """Return every output that a result can give. Each action.yml declares those that apply to it."""
+    wheel_paths = [os.path.abspath(wheel.path) for wheel in result.wheels if os.path.isfile(wheel.path)]
+    severities = [finding.severity for wheel in result.wheels for finding in wheel.findings]
+    majors: set[int] = set()
+    for wheel in result.wheels:
+        for wrapping in wheel.wrapping or ():
+            majors.update(wrapping.majors)
+    problems = [problem for entry in result.sweep or () for problem in entry.problems]
+    culprits = {problem.culprit for problem in problems if problem.culprit}
+    gpus = result.runner.gpus if result.runner else ()
+    return {
+        "ok": json.dumps(result.exit_code == 0),
+        "report": report_path,
+        "wheel": wheel_paths[0] if wheel_paths else "",
+        "wheels": "\n".join(wheel_paths),
+        "errors": str(severities.count(Severity.ERROR)),
+        "warnings": str(severities.count(Severity.WARNING)),
+        "majors": ", ".join(map(str, sorted(majors))),
+        "gpu": gpus[0].arch if gpus else "",
+        "culprits": "\n".join(sorted(culprits)),
+        "cuda-version": result.toolkit.version if result.toolkit else "",
+        "cuda-root": result.toolkit.root if result.toolkit else "",
+    }
+
+
+def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
+    """Return the action's result, and the outputs that only this action has."""
+    if action == _SETUP_CUDA:
+        return setup_cuda.install_toolkit(inputs), {}
+    if action == _TRACK:
+        return _track_saved_sweep(inputs)
+    if action == Command.PLAN:
+        from cuwheel.github.planning import run_plan
+
+        return run_plan(inputs)
+    if action == Command.REPORT:
+        return _run_report(inputs)
+    return execute(to_invocation(Command(action), inputs)).result, {}
+
+
+def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
+    """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue if it was of a sweep."""
+    from cuwheel.merge import merge
+
+    def merge_with_needs(invocation: Invocation, settings: Settings, result: Result) -> None:
+        arguments = invocation.arguments
+        merge(Path(invocation.operand), result, arguments.state, arguments.release, inputs.get("needs", ""))
+
+    result = execute(to_invocation(Command.REPORT, inputs), merge_with_needs).result
+    return result, _update_tracking_issue(result, inputs)
+
+
+def _track_saved_sweep(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
+    """Update the tracking issue from the JSON report that the sweep's step has saved."""
+    from cuwheel.merge import read
+
+    result = Result(sweep=read(Path(os.environ["CUWHEEL_ACTION_REPORT"])).sweep)
+    outputs = _update_tracking_issue(result, inputs)
+    result.sweep = None  # the sweep's own step has shown it
+    return result, outputs
+
+
+def _update_tracking_issue(result: Result, inputs: Mapping[str, str]) -> _Outputs:
+    if not result.sweep or not inputs.get("token"):
+        return {}
+    from cuwheel.github import tracking
+
+    return {"issue": tracking.track(result, inputs.get("name", "cuwheel"), inputs["token"])}
+
+
+def _save_reports(result: Result, inputs: Mapping[str, str]) -> str:
+    """Write SARIF if it is asked for, and the JSON report. Return the JSON's path, or record why there is none."""
+    try:
+        json_path = inputs.get("report_file")
+        if not json_path:
+            folder = tempfile.mkdtemp(prefix="cuwheel-", dir=os.environ.get("RUNNER_TEMP"))
+            json_path = os.path.join(folder, "report.json")
+        if sarif_path := inputs.get("sarif_file"):
+            _write(sarif_path, machine.as_sarif(result))
+        _write(json_path, machine.as_json(result))
+    except OSError as error:
+        result.error = f"cannot write {error.filename}: {error.strerror}"
+        result.exit_code = MachineError.exit_code
+        return ""
+    return os.path.abspath(json_path)
+
+
+def _write(path: str, text: str) -> None:
+    with atomic_write(Path(path)) as stream:
+        stream.write(text.encode())

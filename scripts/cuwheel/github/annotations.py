@@ -1,0 +1,66 @@
+"""Choose what of a result to show as annotations on the page of a GitHub run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cuwheel.github import runner
+from cuwheel.results import Result, Severity, Status
+from cuwheel.results.matrix import NOT_RUN
+
+_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+_MOST_OF_A_LEVEL = 10  # in one step; GitHub drops the rest
+
+
+class _Annotation(NamedTuple):
+    severity: Severity
+    title: str
+    message: str
+
+
+def annotate(result: Result) -> None:
+    """Write the result's annotations, the most telling of each level first."""
+    annotations = list(_for_sweep(result))
+    if result.error:
+        annotations.append(_Annotation(Severity.ERROR, "cuwheel", result.error))
+    annotations += _for_wheels(result)
+    annotations += _for_cells(result)
+    has_error = any(annotation.severity == Severity.ERROR for annotation in annotations)
+    for step in result.steps:
+        if result.failed and not has_error and step.status == Status.FAILED:
+            annotations.append(_Annotation(Severity.ERROR, f"{step.name} failed", step.reason))
+        if not result.failed and step.status == Status.SKIPPED:
+            annotations.append(_Annotation(Severity.NOTE, f"{step.name} was skipped", step.reason))
+    for severity, level in _LEVELS.items():
+        of_this_level = [annotation for annotation in annotations if annotation.severity == severity]
+        for annotation in of_this_level[:_MOST_OF_A_LEVEL]:
+            runner.write_annotation(level, annotation.title, annotation.message)
+
+
+def _for_sweep(result: Result) -> Iterator[_Annotation]:
+    """Yield one for each cause that broke a wheel."""
+    wheel_by_cause = {problem.cause: entry.subject for entry in result.sweep or () for problem in entry.problems}
+    severity = Severity.ERROR if result.failed else Severity.WARNING
+    for cause, wheel in wheel_by_cause.items():
+        yield _Annotation(severity, f"{wheel} is broken", cause)
+
+
+def _for_wheels(result: Result) -> Iterator[_Annotation]:
+    """Yield one for each finding, and for each reason why a check is incomplete."""
+    for wheel in result.wheels:
+        for reason in wheel.incomplete or ():
+            yield _Annotation(Severity.ERROR, "the check is incomplete", reason)
+        for finding in wheel.findings:
+            title = f"{finding.rule} {finding.binary or ''}".strip()
+            lines = [finding.message, " -> ".join(finding.chain), f"fix: {finding.fix}"]
+            yield _Annotation(finding.severity, title, "\n".join(filter(None, lines)))
+
+
+def _for_cells(result: Result) -> Iterator[_Annotation]:
+    """Yield one for each cell of a matrix that failed or did not run."""
+    for cell in result.cells or ():
+        if cell.status not in (Status.FAILED, NOT_RUN):
+            continue
+        severity = Severity.WARNING
+        if result.failed and (cell.required or cell.status == Status.FAILED):
+            severity = Severity.ERROR
+        yield _Annotation(severity, f"{cell.column} ({cell}): {cell.status}", cell.reason)

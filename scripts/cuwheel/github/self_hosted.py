@@ -1,0 +1,89 @@
+"""Look up the self-hosted runners through GitHub's API, since GitHub lets a job that has none wait for 24 hours."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cuwheel.errors import CuwheelError
+from cuwheel.plan import Host
+from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
+from cuwheel.results import Status, Step
+from cuwheel.util.text import abbreviated, counted
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """What GitHub said of the runners."""
+
+    runners: list[Any]  # as the API describes them, each with a name, a status and labels
+    gaps: list[str]  # why some runners may be missing from that list
+
+
+class SelfHostedRunners:
+    """The runners of this repository and of its organization. GitHub is asked once, when a job first needs one."""
+
+    def __init__(self, token: str, may_be_in_organization: bool) -> None:
+        self._token = token
+        self._may_be_in_organization = may_be_in_organization
+        self._lookup: _Lookup | None = None
+
+    def why_unavailable(self, host: Host) -> str:
+        """Return why no runner can take a job for `host`, or an empty string if one can or it cannot be known.
+
+        A busy runner is available, as the job can wait for it.
+        """
+        if host.on_demand:
+            return ""
+        if self._lookup is None:
+            self._lookup = self._look_up()
+        wanted_labels = {label.lower() for label in host.labels}
+        matching = [runner for runner in self._lookup.runners if wanted_labels <= _labels_of(runner)]
+        if matching and not any(map(_is_online, matching)):
+            return f"its runner is offline: {abbreviated([runner['name'] for runner in matching])}"
+        if not matching and not self._lookup.gaps and "self-hosted" in wanted_labels:
+            return f"no runner has the labels {', '.join(host.labels)}"
+        return ""
+
+    @property
+    def lookup_step(self) -> Step | None:
+        """Return the step `runners` for the report, or None if no job needed a self-hosted runner."""
+        if self._lookup is None:
+            return None
+        runners = self._lookup.runners
+        gaps = self._lookup.gaps
+        if gaps and not runners:
+            return Step("runners", Status.SKIPPED, "; ".join(gaps))
+        online = f"{counted(sum(map(_is_online, runners)), 'runner')} online of {len(runners)}"
+        return Step("runners", Status.PASSED, "; ".join([online, *gaps]))
+
+    def _look_up(self) -> _Lookup:
+        if not self._token:
+            return _Lookup(
+                [], ["there is no runners-token to look them up with, so a job may wait for one that is offline"]
+            )
+        try:
+            return self._list_runners(GitHubApi(self._token))
+        except CuwheelError as error:
+            return _Lookup([], [str(error)])
+
+    def _list_runners(self, api: GitHubApi) -> _Lookup:
+        """Ask for the repository's runners and its organization's. A token is often allowed only one of the lists."""
+        owners = [f"repos/{api.repository}"]
+        if self._may_be_in_organization:
+            owners.append(f"orgs/{api.repository.partition('/')[0]}")
+        runners_by_id = {}
+        gaps = []
+        for owner in owners:
+            try:
+                runners = api.list_all(f"/{owner}/actions/runners", "runners")
+                runners_by_id.update({runner["id"]: runner for runner in runners})
+            except AccessDeniedError as error:
+                gaps.append(str(error))
+        return _Lookup(list(runners_by_id.values()), gaps)
+
+
+def _labels_of(runner: Any) -> set[str]:
+    return {label["name"].lower() for label in runner["labels"]}
+
+
+def _is_online(runner: Any) -> bool:
+    return bool(runner["status"] == "online")

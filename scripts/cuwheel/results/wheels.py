@@ -1,0 +1,157 @@
+"""What the commands report of one wheel. The field names are those of the JSON output.
+
+SASS is machine code for one GPU architecture. PTX is portable code that the driver compiles just in time (JIT).
+A fatbin is the container in a binary that holds both.
+"""
+
+from dataclasses import dataclass, field
+
+from cuwheel.config.choices import FailOn
+from cuwheel.results.findings import Finding, Severity
+from cuwheel.results.steps import Step
+
+_FAILING_SEVERITIES: dict[str, tuple[Severity, ...]] = {
+    FailOn.ERROR: (Severity.ERROR,),
+    FailOn.WARNING: (Severity.ERROR, Severity.WARNING),
+}
+
+
+@dataclass(frozen=True)
+class BinarySummary:
+    """An ELF or PE file in the wheel."""
+
+    path: str
+    needs: tuple[str, ...]  # the libraries that it links
+    sass: tuple[str, ...]  # the architectures that it has machine code for
+    ptx: tuple[str, ...]  # those that it has PTX for
+    ptx_isa: tuple[str, ...]  # the versions of the PTX language that it uses
+    search_path: tuple[str, ...]  # its RPATH or RUNPATH
+
+
+@dataclass(frozen=True)
+class Node:
+    """A library in the dependency tree."""
+
+    name: str
+    origin: str  # the package that provides it, or "not found"
+    how: str  # the way by which the loader finds it
+    needs: "tuple[Node, ...]" = ()
+
+
+@dataclass(frozen=True)
+class Requires:
+    """What the binaries really need, as opposed to what the wheel declares."""
+
+    built_with: str | None = None  # a CUDA release
+    cuda: str | None = None  # the oldest release whose libraries will do
+    runs_on_older_minor: bool | None = None  # than the one that it was built with
+    driver: int | None = None  # the oldest branch, such as 535
+    gpus: tuple[str, ...] = ()
+    packages: dict[str, str] = field(default_factory=dict)  # the lowest version of each that works
+    majors: tuple[int, ...] = ()  # the CUDA majors that its wrapper chooses among
+
+
+@dataclass(frozen=True)
+class GridRow:
+    """Whether the wheel's kernels run on one GPU architecture, under each driver."""
+
+    arch: str
+    generation: str  # such as Hopper
+    drivers: dict[str, str]  # by the driver's branch: native, JIT, fails or n/a
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change that was made to a member of the wheel, in words."""
+
+    file: str
+    change: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A CUDA library that a real process had loaded."""
+
+    name: str
+    path: str
+    package: str | None  # None if it is not from an installed package
+    version: str | None
+
+
+@dataclass(frozen=True)
+class KernelsLoaded:
+    """How loading one binary's device code on one GPU went."""
+
+    binary: str
+    gpu: str
+    fatbins: int  # how many loaded
+    kernels: int | None  # how many those hold; None if the driver cannot count them
+    by_jit: int  # how many of the fatbins the driver had to compile
+    failed: tuple[str, ...]  # the names of the first kernels that did not load
+    left_out: dict[str, int]  # how many fatbins were not tried, by the reason
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    """One wrapper, the small library that opens CUDA's libraries for the wheel, and the majors that it serves."""
+
+    wrapper: str | None  # its path in the wheel
+    built_for: int | None  # the CUDA major of the build
+    majors: tuple[int, ...]
+    binaries: tuple[str, ...]  # those that call CUDA through it
+    libraries: tuple[str, ...]  # those that it stands in for
+    cudart: str | None  # how the binaries get the CUDA runtime
+    refused: dict[str, tuple[str, ...]]  # by major: why its ABI is not safe
+    removed_enumerators: dict[str, tuple[str, ...]]  # by major: the enum values that it no longer has
+
+
+@dataclass(frozen=True)
+class Redundant:
+    """A binary that the wheel can drop, since another now serves its CUDA major too."""
+
+    binary: str
+    replaced_by: str
+
+
+@dataclass(frozen=True)
+class Torch:
+    """The torch that a wheel was built against."""
+
+    version: str
+    cuda: str | None
+    cxx11_abi: bool | None  # None if it is not known, as for a wheel that was built elsewhere
+    stable_abi: bool  # the wheel uses only the C interface that later releases keep
+    requirement: str  # what the wheel was made to require
+    index: str | None  # where users get this build, if not from the package index
+
+
+@dataclass
+class WheelResult:
+    """All that is reported of one wheel. A field that no step has filled in is None, and is left out of the JSON."""
+
+    path: str
+    binaries: list[BinarySummary] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    silenced: list[Finding] = field(default_factory=list)
+    incomplete: list[str] | None = None  # why the check could not be finished
+    scenarios: list[Step] | None = None  # the kinds of installation that check tried
+    dependencies: dict[str, str] | None = None  # the newest version of each
+    tree: list[Node] | None = None
+    requires: Requires | None = None
+    grid: list[GridRow] | None = None
+    lost: list[str] | None = None  # the support that is gone since the wheel of --against
+    edits: list[Edit] | None = None
+    libraries: list[Mapped] | None = None
+    kernels: list[KernelsLoaded] | None = None
+    operations: list[Step] | None = None  # a real call into each CUDA library
+    wrapping: list[Wrapping] | None = None
+    redundant: list[Redundant] | None = None
+    cell: str | None = None  # in a merged report, the id of the job that it is from
+    torch: Torch | None = None
+
+    def fails(self, level: str) -> bool:
+        """Return whether a finding is grave enough for this value of the setting `fail-on`."""
+        failing = _FAILING_SEVERITIES.get(level, ())
+        return any(finding.severity in failing for finding in self.findings)

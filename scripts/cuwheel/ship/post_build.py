@@ -1,0 +1,63 @@
+"""The steps after a build that `ship` and `repair` share: wrap, patch and check."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from cuwheel.analysis.findings import add_findings
+from cuwheel.check import check
+from cuwheel.config import FailOn, Settings
+from cuwheel.deps.store import WheelStore
+from cuwheel.patch import patch
+from cuwheel.results import Result, WheelResult
+from cuwheel.storage.cache import Cache
+from cuwheel.wrap import wrap
+
+
+def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, store: WheelStore) -> None:
+    """Run the three commands on the result's wheels. Each replaces those with the wheels that it made or checked.
+
+    A wheel is written to the output once it is patched, so that one which fails its check can still be looked at.
+    """
+    built = result.wheels
+    wrap(_paths(built), staging / "wrapped", settings, result, shipping=True, store=store)
+    wrapped = result.wheels
+    if any(wheel.findings for wheel in wrapped):  # wrap has refused, and has written nothing
+        return
+    never_failing = replace(settings, fail_on=FailOn.NEVER)  # it is for check to judge what is left
+    patch(_paths(wrapped), Path(settings.output), never_failing, result, store=store)
+    patched = result.wheels
+    check(_paths(patched), settings, result, store=store)
+    for final, as_built, as_wrapped, as_patched in zip(result.wheels, built, wrapped, patched, strict=True):
+        final.edits = [edit for stage in (as_built, as_wrapped, as_patched) for edit in stage.edits or ()]
+        final.wrapping = as_wrapped.wrapping
+        final.redundant = as_wrapped.redundant
+        final.torch = as_built.torch
+        add_findings([*as_built.findings, *as_built.silenced], final, settings.ignore)
+
+
+@contextlib.contextmanager
+def staging_folder(cache: Cache, result: Result, also_staged: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary folder for the wheels between two steps.
+
+    If a step fails, the result would name a wheel there or in `also_staged`, which is not one to use. So afterwards
+    such a wheel is dropped from the result or, if it has findings, is listed under its bare file name.
+    """
+    with cache.scratch() as staging:
+        try:
+            yield staging
+        finally:
+            staged_folders = [staging, also_staged or staging]
+            reported = []
+            for wheel in result.wheels:
+                path = Path(wheel.path)
+                if not any(map(path.is_relative_to, staged_folders)):
+                    reported.append(wheel)
+                elif wheel.findings:
+                    reported.append(replace(wheel, path=path.name, edits=None))
+            result.wheels = reported
+
+
+def _paths(wheels: list[WheelResult]) -> list[str]:
+    return [wheel.path for wheel in wheels]

@@ -1,0 +1,41 @@
+"""The entry function of `cuwheel repair`, which finishes wheels that another tool has built."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuwheel.build.finish import VENDORED, finish
+from cuwheel.build.options import FinishOptions
+from cuwheel.config import Settings
+from cuwheel.deps.locate import locate
+from cuwheel.deps.store import WheelStore
+from cuwheel.results import Result
+from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
+from cuwheel.ship.torch_pin import find_named_torch, pin_torch
+from cuwheel.ship.validation import validate
+from cuwheel.util.text import counted
+from cuwheel.wheel.rewrite import destination_for
+
+_STEPS = ("vendor", "wrap", "patch", "check")
+
+
+def repair(wheels: Sequence[str], settings: Settings, result: Result | None = None) -> Result:
+    """Copy in the libraries that wheels need, tag, wrap, patch and check them, and write them to `settings.output`."""
+    result = result or Result()
+    validate(settings)
+    store = WheelStore(settings.index_options)
+    torch = find_named_torch(settings, store)
+    store = pin_torch(store, torch, settings.no_build_isolation)
+    options = settings.select(FinishOptions)
+    with result.expecting_steps(_STEPS), staging_folder(store.cache, result) as staging:
+        with result.step("vendor") as step:
+            originals = locate(wheels, store, settings.platform, settings.python_version)
+            result.wheels = [
+                finish(wheel.path, staging / "vendored", options, store, torch=torch) for wheel in originals
+            ]
+            for original, vendored in zip(originals, result.wheels, strict=True):
+                # This raises if the output would take the original's place.
+                destination_for(original.path, Path(settings.output), Path(vendored.path).name)
+            copied = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == VENDORED]
+            step.reason = f"{counted(len(copied), 'library')} copied in"
+        wrap_patch_and_check(staging, settings, result, store)
+    return result

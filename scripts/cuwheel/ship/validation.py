@@ -1,0 +1,77 @@
+"""Refuse a bad setting of any step of the pipeline, before the first step starts its slow work."""
+
+import os
+from pathlib import Path
+
+from cuwheel import patch
+from cuwheel.analysis.findings import validate_ignores
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.build import overrides, pyproject
+from cuwheel.build.options import BuildOptions
+from cuwheel.build.overrides import BuildVersions
+from cuwheel.build.templates import Placeholders
+from cuwheel.build.validation import fill_identity, validate_build_options
+from cuwheel.catalog import wrapping
+from cuwheel.catalog.versions import LATEST, numbers, parse_cuda
+from cuwheel.config import Settings
+from cuwheel.deps.torch_builds import TorchBuild
+from cuwheel.errors import InputError
+from cuwheel.remote.uv import Uv
+from cuwheel.wrap import request_of
+
+
+def validate(settings: Settings) -> None:
+    """Refuse a setting that is wrong for any build, also in an override that this run would not reach."""
+    overrides.validate_selectors(settings.overrides)
+    with_each_override = [overrides.apply(settings, override) for override in settings.overrides]
+    for variant in (settings, *with_each_override):
+        variant.select(CheckOptions).validate()
+        validate_ignores(variant.ignore)
+        validate_build_options(variant.select(BuildOptions))
+        Uv(variant.index_options)  # this reads the constraints files
+        request_of(variant)  # this parses the majors
+        pyproject.parse_requirements(variant.test_requires, "--test-requires")
+    patch.validate(settings)
+    if settings.cuda:
+        parse_cuda(settings.cuda)
+    _require_writable(settings.output)
+
+
+def validate_for_build(
+    settings: Settings, project: Path, versions: BuildVersions, toolkit_version: str, torch: TorchBuild | None
+) -> None:
+    """Refuse one build's settings if they need what it will not have, such as {torch} in a build without torch."""
+    architectures = ("90",) if settings.arch else ()  # any will do
+    placeholders = Placeholders(str(project), versions.python, versions.cuda, versions.torch, arch=architectures)
+    fill_identity(settings.select(BuildOptions), placeholders)
+    patch.validate(settings)
+    _validate_majors(settings, toolkit_version, torch)
+
+
+def _require_writable(output: str) -> None:
+    """Refuse an output folder that could not be made or written to."""
+    folder = Path(output).absolute()
+    nearest_existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if nearest_existing == folder and not folder.is_dir():
+        raise InputError(f"the output folder {output} is a file")
+    if not nearest_existing.is_dir():
+        raise InputError(f"the output folder {output} is a file, or is in one")
+    if not os.access(nearest_existing, os.W_OK):
+        raise InputError(f"the output folder {output} cannot be written to")
+
+
+def _validate_majors(settings: Settings, toolkit_version: str, torch: TorchBuild | None) -> None:
+    """Refuse the majors that wrap would refuse for any wheel that this toolkit builds."""
+    request = request_of(settings)
+    if not request.majors:
+        return
+    if request.default.isdecimal() and int(request.default) not in request.majors:
+        raise InputError(f"--default-major is {request.default}, which is not among --majors")
+    if torch and torch.cuda and numbers(torch.cuda)[0] not in request.majors:
+        raise InputError(f"torch {torch.version} is for CUDA {torch.cuda}, and --majors leaves that out")
+    version = parse_cuda(toolkit_version or LATEST)
+    if not version:  # the latest may be of any major
+        return
+    for major in request.majors:
+        if major not in wrapping.majors() and major != numbers(version)[0]:
+            raise InputError(f"--majors: cuwheel does not know CUDA {major}")

@@ -1,0 +1,71 @@
+"""Shared and exclusive locks on a file, between processes. The system releases a lock if its process dies."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from cuwheel.storage import files
+
+
+@contextlib.contextmanager
+def locked(path: Path, shared: bool = False) -> Iterator[None]:
+    """Wait for a lock on `path`, and hold it."""
+    files.long(path.parent).mkdir(parents=True, exist_ok=True)
+    with files.long(path).open("ab") as stream, _lock(stream, shared, wait=True):
+        yield
+
+
+@contextlib.contextmanager
+def try_locked(path: Path) -> Iterator[bool]:
+    """Hold an exclusive lock on `path` and yield True, or yield False at once if another process has a lock."""
+    with files.long(path).open("ab") as stream, _lock(stream, shared=False, wait=False) as is_held:
+        yield is_held
+
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+
+    _LOCKFILE_FAIL_IMMEDIATELY = 1
+    _LOCKFILE_EXCLUSIVE_LOCK = 2
+    _ERROR_LOCK_VIOLATION = 33
+
+    @contextlib.contextmanager
+    def _lock(stream: BinaryIO, shared: bool, wait: bool) -> Iterator[bool]:
+        """Lock the file's first byte, and yield whether that was granted."""
+        kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+        overlapped = ctypes.create_string_buffer(32)  # all zeros, for the offset 0
+        flags = _LOCKFILE_FAIL_IMMEDIATELY  # a call that waits would not heed Ctrl-C, so it is polled
+        if not shared:
+            flags |= _LOCKFILE_EXCLUSIVE_LOCK
+        while not kernel32.LockFileEx(handle, flags, 0, 1, 0, overlapped):
+            if ctypes.get_last_error() != _ERROR_LOCK_VIOLATION:
+                raise ctypes.WinError(ctypes.get_last_error())
+            if not wait:
+                yield False
+                return
+            time.sleep(0.05)
+        try:
+            yield True
+        finally:
+            kernel32.UnlockFileEx(handle, 0, 1, 0, overlapped)  # closing the file does so only in Windows' own time
+
+else:
+    import fcntl
+
+    @contextlib.contextmanager
+    def _lock(stream: BinaryIO, shared: bool, wait: bool) -> Iterator[bool]:
+        """Lock the file until it is closed, and yield whether that was granted."""
+        flags = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        if not wait:
+            flags |= fcntl.LOCK_NB
+        try:
+            fcntl.flock(stream, flags)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
