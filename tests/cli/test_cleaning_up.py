@@ -131,7 +131,7 @@ def test_an_interrupted_build_is_ended(tmp_path, toolkit):
 def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
     def stop_the_worker():
         for path in Path("/proc").glob("[0-9]*"):
-            if b"isolated" in _read(path / "cmdline") and f"MARK={tmp_path}\0".encode() in _read(path / "environ"):
+            if b"lief_worker" in _read(path / "cmdline") and f"MARK={tmp_path}\0".encode() in _read(path / "environ"):
                 os.kill(int(path.name), signal.SIGSTOP)
                 return True
         return False

@@ -143,4 +143,4 @@ def test_any_other_word_is_parsed_or_refused(text):
 def test_a_wheels_name_comes_apart_and_together(version, build, label):
     parts = parse_name(filename := f"my_pkg-{version}{build}-py2.py3-none-any{label}.whl")
     assert (parts.name, str(parts.version), parts.variant, len(parts.tags)) == ("my-pkg", version, label[1:], 2)
-    assert (parts.for_platform("any"), parse_name(parts.plain).variant) == (filename, "")
+    assert (parts.for_platform("any"), parse_name(parts.without_variant).variant) == (filename, "")

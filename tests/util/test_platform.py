@@ -13,7 +13,7 @@ import pytest
 
 from cuwheel.remote import pipconfig
 from cuwheel.results import Toolkit
-from cuwheel.storage import files
+from cuwheel.storage import files, locks
 from cuwheel.storage.cache import Cache
 from cuwheel.util import process
 from tests.support.kit import ROOT
@@ -34,7 +34,7 @@ def soon(condition):
 
 
 def is_free():
-    with files.try_locked(Path("lock")) as free:
+    with locks.try_locked(Path("lock")) as free:
         return free
 
 
@@ -50,7 +50,7 @@ def started(code, until="held"):
 
 def test_a_shared_lock_admits_its_like_and_dies_with_its_holder():
     with started(HOLD.format(True)):
-        with files.locked(Path("lock"), shared=True):
+        with locks.locked(Path("lock"), shared=True):
             assert not is_free()
         assert not is_free()
     assert soon(is_free)
@@ -60,7 +60,7 @@ def test_a_shared_lock_waits_for_an_exclusive_one():
     with started(HOLD.format(False)) as holder:
         start = time.monotonic()
         threading.Timer(0.5, holder.kill).start()
-        with files.locked(Path("lock"), shared=True):
+        with locks.locked(Path("lock"), shared=True):
             assert time.monotonic() - start >= 0.45
 
 

@@ -163,5 +163,5 @@ def _components_flag(toolkit: Toolkit | None, settings: Settings) -> list[str]:
 def _is_installable(wheel: Path, python: Python) -> bool:
     """Return whether a wheel that was built for another Python serves this one too."""
     if python.free_threaded:  # it takes no abi3 wheel
-        return parse_name(wheel.name).kind[:2] == ("py3", "none")
-    return Target.chosen(python=python.version).rank(wheel.name) is not None
+        return parse_name(wheel.name).tags_and_variant[:2] == ("py3", "none")
+    return Target.from_options(python=python.version).rank(wheel.name) is not None

@@ -64,8 +64,8 @@ def finish(
         changes = _drop_search_paths(wheel, build_folders)
         last_rewrite.binaries.update(changes)
         path = rewrite.write(archive, wheel, last_rewrite, folder, store.cache)
-        binaries = {member: changes.get(member, Change()).applied(binary) for member, binary in wheel.binaries.items()}
-        summaries = summary.binaries(WheelFacts(wheel.listing, binaries))
+        binaries = {member: changes.get(member, Change()).apply_to(binary) for member, binary in wheel.binaries.items()}
+        summaries = summary.describe_binaries(WheelFacts(wheel.listing, binaries))
         return WheelResult(str(path), summaries, edits=edits, torch=torch_report)
 
 

@@ -58,7 +58,7 @@ class BuildEnvironment:
         arguments = ("pip", "install", "--python", self.python, *flags, *wanted)
         outcome = self.uv.run(*arguments, env=env, on_line=self.build_log.add)
         if outcome.code:
-            error_class = InputError if "No solution installed_versions" in outcome.output else MachineError
+            error_class = InputError if "No solution found" in outcome.output else MachineError
             raise error_class(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")
 
     def install_backend(self, project: Path, config_settings: Sequence[str], env: Mapping[str, str]) -> None:

@@ -75,7 +75,7 @@ def _choice_matches(axis: str, choice: str, versions: BuildVersions) -> bool:
     if axis == "os":
         if choice not in _SYSTEMS:
             raise InputError(f"{refusal}; {suggestion(choice, _SYSTEMS)}")
-        this_machine = Target.chosen()
+        this_machine = Target.from_options()
         return choice in (this_machine.system, f"{this_machine.system}-{this_machine.machine}")
     version: str = getattr(versions, axis)
     if choice in _WORDS_FOR_ABSENT and axis != "python":

@@ -116,5 +116,5 @@ def _requirements_on_torch(requirements: Iterable[Requirement], pythons: Sequenc
     on_torch = list(filter(pyproject.is_torch, requirements))
     active = []
     for python in pythons:
-        active += Target.chosen(python=python.version).active(on_torch)
+        active += Target.from_options(python=python.version).active_requirements(on_torch)
     return active

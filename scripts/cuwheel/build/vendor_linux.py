@@ -10,7 +10,7 @@ from cuwheel.binary import elf
 from cuwheel.binary.facts import Binary
 from cuwheel.build.repair_tool import may_copy_from, run_repair_tool
 from cuwheel.catalog import libraries, platforms, torch
-from cuwheel.loader.disk import loader_cache
+from cuwheel.host.disk import read_ld_so_cache
 from cuwheel.wheel.facts import WheelFacts
 
 _OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # those that the catalog does not list
@@ -20,7 +20,7 @@ def vendor(
     path: Path, wheel: WheelFacts, torch_libraries: Collection[str], excluded_folders: Sequence[Path], scratch: Path
 ) -> Path:
     """Return the new wheel, or `path` itself if there is nothing to copy."""
-    read_loader_cache = functools.cache(loader_cache)  # most wheels never need it
+    read_loader_cache = functools.cache(read_ld_so_cache)  # most wheels never need it
     seen = {member.rpartition("/")[2] for member in wheel.binaries}
     left_out = set()
     has_any_to_copy = False

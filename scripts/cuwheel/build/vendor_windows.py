@@ -49,7 +49,7 @@ def vendor(
     folder.mkdir()
     for dll in to_copy:
         shutil.copyfile(dll, folder / dll.name)
-    namespace_packages = {name for root in wheel.script.roots for name in script.lineage(root)[:-1]}
+    namespace_packages = {name for root in wheel.script.roots for name in script.with_parent_packages(root)[:-1]}
     flags = ["--analyze-existing", "--no-diagnostic", f"--namespace-pkg={os.pathsep.join(sorted(namespace_packages))}"]
     return run_repair_tool("delvewheel", path, flags, left_out, {"PATH": str(folder)}, scratch)
 
@@ -129,8 +129,8 @@ def _files_named(name: str, folder: str) -> list[Path]:
 
 def _files_in_dependencies(wheel: WheelFacts, options: FinishOptions, store: WheelStore) -> set[str]:
     """Return the names of all files in the packages that the wheel requires."""
-    target = Target.of(wheel.listing, python=options.python_version)
-    requirements = target.active(wheel.listing.requirements, options.extra)
+    target = Target.for_wheel(wheel.listing, python=options.python_version)
+    requirements = target.active_requirements(wheel.listing.requirements, options.extra)
     names = set()
     for release in Resolver(store, target).resolve(requirements, wheel.listing.name).items:
         listing = store.listing_or_download(release, on_windows=True)

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuwheel.analysis import majors, summary
+from cuwheel.analysis import cuda_majors, summary
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.rules.device import missing_arch
+from cuwheel.analysis.rules import missing_arch
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
@@ -54,8 +54,8 @@ def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) 
         findings += _find_unknown_torch(wheel)
     if check_architectures:
         asked = CheckOptions(arch=job.architectures.asked, driver=options.driver)
-        findings += missing_arch(WheelContext(wheel, asked, Target.chosen()))
-    wheel_result = WheelResult(path.name, summary.binaries(wheel))
+        findings += missing_arch.check_wheel(WheelContext(wheel, asked, Target.from_options()))
+    wheel_result = WheelResult(path.name, summary.describe_binaries(wheel))
     add_findings(findings, wheel_result, options.ignore)
     return wheel_result
 
@@ -157,7 +157,7 @@ def _describe_other_cuda(binary: Binary, release: str) -> str:
     A static library may bring code from another minor, so that counts only if none is from this release.
     """
     major = numbers(release)[0]
-    linked = majors.linked_majors(binary)
+    linked = cuda_majors.linked_majors(binary)
     if linked and major not in linked:
         return f"links the libraries of CUDA {' or '.join(map(str, sorted(linked)))}"
     compilers = _compiler_releases(binary)

@@ -94,9 +94,9 @@ def _wrap(invocation: Invocation, settings: Settings, result: Result) -> None:
 
 
 def _patch(invocation: Invocation, settings: Settings, result: Result) -> None:
-    from cuwheel.patch import Explicit, patch
+    from cuwheel.patch import ExplicitEdits, patch
 
-    explicit_edits = Explicit.from_flags(asdict(invocation.arguments))
+    explicit_edits = ExplicitEdits.from_flags(asdict(invocation.arguments))
     store = _store_with_torch(invocation.arguments, settings)
     dry_run = invocation.arguments.dry_run
     patch(invocation.operands, Path(settings.output), settings, result, dry_run, explicit_edits, store)

@@ -203,12 +203,12 @@ class Settings:
         "the lowest versions to require: `build` for the build's CUDA, or `symbols` for the oldest with every symbol",
         default=Bounds.BUILD, metavar="KIND", manual="patch.md#bounds",
     )
-    relax: bool = option(
-        PATCH, kinds.SWITCH, "with `--bounds symbols`, also widen the bounds that the wheel declares",
-    )
     preloader: bool = option(
         PATCH, kinds.SWITCH, "add Python code that loads the libraries which no search path can reach",
         manual="patch.md#the-preloader",
+    )
+    relax: bool = option(
+        PATCH, kinds.SWITCH, "with `--bounds symbols`, also widen the bounds that the wheel declares",
     )
     drop_signature: bool = option(
         PATCH, kinds.SWITCH, "edit a signed Windows binary, which loses its signature",

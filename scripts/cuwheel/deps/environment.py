@@ -114,7 +114,7 @@ def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str])
     """Return a wheel's requirements with these extras. One may add others: `demo[all]` may require `demo[gpu]`."""
     extras = set(extras)
     while True:
-        requirements = resolver.target.active(listing.requirements, extras)
+        requirements = resolver.target.active_requirements(listing.requirements, extras)
         on_itself = [one for one in requirements if canonicalize_name(one.name) == listing.name]
         added_extras = {extra for one in on_itself for extra in one.extras} - extras
         if not added_extras:

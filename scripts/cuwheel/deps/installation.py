@@ -34,7 +34,7 @@ class Installation:
     @cached_property
     def target(self) -> Target:
         """Return this machine's platform, with the environment's Python."""
-        return Target.chosen(python=self.python)
+        return Target.from_options(python=self.python)
 
     @cached_property
     def releases(self) -> dict[str, Release]:
@@ -55,7 +55,7 @@ class Installation:
         """Return the package that each installed library belongs to, by the library's real path."""
         owners = {}
         for name, release in self.releases.items():
-            for member in filter(_is_library, installed.recorded(Path(release.location))):
+            for member in filter(_is_library, installed.recorded_files(Path(release.location))):
                 owners[os.path.realpath(self.home(name) / member)] = name
         return owners
 
@@ -81,7 +81,7 @@ class Installation:
         to_visit = [(name, frozenset(extras))]
         for parent, parent_extras in to_visit:
             with contextlib.suppress(InputError):  # another package's broken metadata is not this one's fault
-                for requirement in self.target.active(self.listing(parent).requirements, parent_extras):
+                for requirement in self.target.active_requirements(self.listing(parent).requirements, parent_extras):
                     requirements.append((parent, requirement))
                     child = canonicalize_name(requirement.name)
                     child_extras = frozenset(requirement.extras)
@@ -105,7 +105,7 @@ def _is_library(member: str) -> bool:
 def _fingerprint(dist_info: Path) -> list[tuple[str, int, int]]:
     """Return the size and time of each file of code. It is the same for two installs that uv linked from its cache."""
     entries = []
-    for member in (f"{dist_info.name}/METADATA", *installed.recorded(dist_info)):
+    for member in (f"{dist_info.name}/METADATA", *installed.recorded_files(dist_info)):
         if member.endswith((".py", "/METADATA")) or _is_library(member):
             with contextlib.suppress(OSError):
                 stat = os.stat(os.path.join(dist_info.parent, member))

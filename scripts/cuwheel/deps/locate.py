@@ -47,7 +47,7 @@ def locate(
             wheels += [LocatedWheel.at(path) for path in paths]
         else:
             requirement = _parse_requirement(argument)
-            wheels.append(_download_newest(requirement, store, Target.chosen(platform, python_version)))
+            wheels.append(_download_newest(requirement, store, Target.from_options(platform, python_version)))
     return list({wheel.release.key: wheel for wheel in wheels}.values())
 
 

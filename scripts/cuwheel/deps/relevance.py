@@ -130,8 +130,9 @@ def _matching_key(filename: str) -> str:
 
 def _modules_imported_by(wheel: WheelFacts) -> set[str]:
     """Return the top-level modules that a wheel's Python code imports, at once or within a function."""
-    in_functions = script.flatten(step for steps in wheel.script.functions.values() for step in steps)
-    imports = [step for step in (*wheel.script.steps, *in_functions) if step.kind == script.IMPORT]
+    imports = [
+        step for step in (*wheel.script.steps, *wheel.script.function_steps) if step.kind == script.StepKind.IMPORT
+    ]
     return {step.names[0].partition(".")[0] for step in imports}
 
 
@@ -140,9 +141,9 @@ def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
     for binary in wheel.binaries.values():
         yield from _libraries_needed_by(binary)
     for wrapper in wheel.wrapped:
-        yield from wrapper.spans.values()
+        yield from wrapper.sonames_by_major.values()
     for step in wheel.script.steps:
-        if step.kind in (script.OPEN, script.SEARCH):
+        if step.kind in (script.StepKind.OPEN, script.StepKind.SEARCH):
             yield from filter(libraries.identify, step.names)
 
 

@@ -45,7 +45,7 @@ class Resolver:
     def __init__(self, store: WheelStore, target: Target) -> None:
         self.store = store
         self.target = target
-        self.constraints = target.active(constraints.requirements(store.uv.constraints))  # the user's
+        self.constraints = target.active_requirements(constraints.requirements(store.uv.constraints))  # the user's
         self._answers = IndexCache(store.cache, store.uv)
         self._links = Once[list[Link]]()
 

@@ -27,9 +27,9 @@ from cuwheel.remote.urls import local_path
 from cuwheel.remote.uv import Uv
 from cuwheel.storage.files import long, rename
 from cuwheel.util.threads import Once
-from cuwheel.wheel import directory
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
+from cuwheel.wheel import zip_directory
 from cuwheel.wheel.archive import Archive, require_small
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.installed import open_archive
@@ -153,8 +153,8 @@ class WheelStore:
         return listing
 
     def _list_remote_wheel(self, release: Release) -> Listing:
-        with directory.open_zip(RemoteFile(self.client, release.location), release.filename) as archive:
-            members = directory.index(archive, release.filename)
+        with zip_directory.open_zip(RemoteFile(self.client, release.location), release.filename) as archive:
+            members = zip_directory.index(archive, release.filename)
 
             def read_member(name: str) -> bytes:
                 require_small(members[name], release.filename)

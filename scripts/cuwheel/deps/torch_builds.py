@@ -84,7 +84,7 @@ class TorchFinder:
     def __init__(self, store: WheelStore, torch_index_url: str, pythons: Sequence[str], platform: str = "") -> None:
         self._store = store
         self._pythons = list(dict.fromkeys(pythons))
-        self._targets = [Target.chosen(platform, python) for python in self._pythons]
+        self._targets = [Target.from_options(platform, python) for python in self._pythons]
         self._resolvers = [Resolver(store, target) for target in self._targets]
         self._index_url = torch_index_url
 
@@ -152,7 +152,7 @@ class TorchFinder:
             if cuda := self._cuda_of(release):
                 return cuda
         version = offered[0].version.public
-        linux = Target.chosen(_PLATFORM_WITH_CUDA, self._pythons[0])
+        linux = Target.from_options(_PLATFORM_WITH_CUDA, self._pythons[0])
         for release in Resolver(self._store, linux).releases(torch.PACKAGE, SpecifierSet(f"=={version}")):
             if cuda := self._cuda_of(release, linux):
                 return cuda
@@ -163,7 +163,7 @@ class TorchFinder:
         if release.version.local:
             return torch.cuda_of_label(release.version.local)
         listing = self._store.listing_or_download(release)
-        for requirement in (target or self._targets[0]).active(listing.requirements):
+        for requirement in (target or self._targets[0]).active_requirements(listing.requirements):
             name = canonicalize_name(requirement.name)
             component = libraries.component_of(name)
             if name == "cuda-toolkit" or (component and component.name == "cudart"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cuwheel.github import runner
 from cuwheel.results import Result, Severity, Status
-from cuwheel.results.matrix import NOT_RUN
+from cuwheel.results.matrix import CellStatus
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 _MOST_OF_A_LEVEL = 10  # in one step; GitHub drops the rest
@@ -58,7 +58,7 @@ def _for_wheels(result: Result) -> Iterator[_Annotation]:
 def _for_cells(result: Result) -> Iterator[_Annotation]:
     """Yield one for each cell of a matrix that failed or did not run."""
     for cell in result.cells or ():
-        if cell.status not in (Status.FAILED, NOT_RUN):
+        if cell.status not in (Status.FAILED, CellStatus.NOT_RUN):
             continue
         severity = Severity.WARNING
         if result.failed and (cell.required or cell.status == Status.FAILED):

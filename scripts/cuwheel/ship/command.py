@@ -15,7 +15,7 @@ from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
 from cuwheel.ship.preparation import prepare_torch_and_toolkit, project_folder
 from cuwheel.ship.torch_pin import pin_torch
 from cuwheel.smoke import STEPS as SMOKE_STEPS
-from cuwheel.smoke import smoke, tests_of
+from cuwheel.smoke import find_project_tests, smoke
 
 STEPS = ("toolkit", "build", "wrap", "patch", "check", *SMOKE_STEPS)
 _UNFINISHED = "unfinished"  # the folder, within the output's, for wheels as they were built
@@ -48,7 +48,7 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
                 return result
             for wheel, python, own_settings in zip(list(result.wheels), built.pythons, settings_by_wheel, strict=True):
                 own_store = _store_for(own_settings, torch, store)
-                smoke([wheel.path], own_settings, result, tests_of(source), base=python, store=own_store)
+                smoke([wheel.path], own_settings, result, find_project_tests(source), base=python, store=own_store)
     return result
 
 

@@ -14,7 +14,7 @@ def find_named_torch(settings: Settings, store: WheelStore) -> TorchBuild | None
     if not settings.torch:
         return None
     allowed = parse_specifier(settings.torch)
-    python = Target.chosen(settings.platform, settings.python_version).python
+    python = Target.from_options(settings.platform, settings.python_version).python
     finder = TorchFinder(store, settings.torch_index_url, [python], settings.platform)
     if settings.cpu_only:
         return finder.for_cpu(allowed)

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from cuwheel import patch
 from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.build import overrides, pyproject
@@ -16,8 +15,9 @@ from cuwheel.catalog.versions import LATEST, numbers, parse_cuda
 from cuwheel.config import Settings
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
+from cuwheel.patch import PatchOptions
 from cuwheel.remote.uv import Uv
-from cuwheel.wrap import request_of
+from cuwheel.wrap import wrap_options
 
 
 def validate(settings: Settings) -> None:
@@ -29,9 +29,9 @@ def validate(settings: Settings) -> None:
         validate_ignores(variant.ignore)
         validate_build_options(variant.select(BuildOptions))
         Uv(variant.index_options)  # this reads the constraints files
-        request_of(variant)  # this parses the majors
+        wrap_options(variant)  # this parses the majors
         pyproject.parse_requirements(variant.test_requires, "--test-requires")
-    patch.validate(settings)
+    settings.select(PatchOptions).validate()
     if settings.cuda:
         parse_cuda(settings.cuda)
     _require_writable(settings.output)
@@ -44,7 +44,7 @@ def validate_for_build(
     architectures = ("90",) if settings.arch else ()  # any will do
     placeholders = Placeholders(str(project), versions.python, versions.cuda, versions.torch, arch=architectures)
     fill_identity(settings.select(BuildOptions), placeholders)
-    patch.validate(settings)
+    settings.select(PatchOptions).validate()
     _validate_majors(settings, toolkit_version, torch)
 
 
@@ -62,16 +62,16 @@ def _require_writable(output: str) -> None:
 
 def _validate_majors(settings: Settings, toolkit_version: str, torch: TorchBuild | None) -> None:
     """Refuse the majors that wrap would refuse for any wheel that this toolkit builds."""
-    request = request_of(settings)
-    if not request.majors:
+    options = wrap_options(settings)
+    if not options.majors:
         return
-    if request.default.isdecimal() and int(request.default) not in request.majors:
-        raise InputError(f"--default-major is {request.default}, which is not among --majors")
-    if torch and torch.cuda and numbers(torch.cuda)[0] not in request.majors:
+    if options.default_major.isdecimal() and int(options.default_major) not in options.majors:
+        raise InputError(f"--default-major is {options.default_major}, which is not among --majors")
+    if torch and torch.cuda and numbers(torch.cuda)[0] not in options.majors:
         raise InputError(f"torch {torch.version} is for CUDA {torch.cuda}, and --majors leaves that out")
     version = parse_cuda(toolkit_version or LATEST)
     if not version:  # the latest may be of any major
         return
-    for major in request.majors:
+    for major in options.majors:
         if major not in wrapping.majors() and major != numbers(version)[0]:
             raise InputError(f"--majors: cuwheel does not know CUDA {major}")
