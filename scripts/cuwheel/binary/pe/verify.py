@@ -50,6 +50,11 @@ class _File(NamedTuple):
             return 0, 0
         return directories[number].VirtualAddress, directories[number].Size
 
+    def require_mapped(self, rva: int, what: str) -> None:
+        """Raise unless an address lies in the headers or in a section. pefile would take it for a file offset."""
+        if rva >= self.image.OPTIONAL_HEADER.SizeOfHeaders and self.image.get_section_by_rva(rva) is None:
+            raise DamagedError(f"its {what} lies outside every section")
+
     def entries(self, structure_format: Any, rva: int, what: str) -> Iterator[Any]:
         """Yield consecutive structures in one of pefile's formats, until the caller stops. An RVA of 0 has none.
 
@@ -57,8 +62,7 @@ class _File(NamedTuple):
         """
         if not rva:
             return
-        if rva >= self.image.OPTIONAL_HEADER.SizeOfHeaders and self.image.get_section_by_rva(rva) is None:
-            raise DamagedError(f"its {what} lies outside every section")
+        self.require_mapped(rva, what)
         while True:
             entry = pefile.Structure(structure_format)
             data = self.image.get_data(rva, entry.sizeof())
@@ -152,6 +156,7 @@ def _imported_dlls(file: _File) -> Iterator[_ImportedDll]:
     for descriptor in file.entries(pefile.PE.__IMAGE_IMPORT_DESCRIPTOR_format__, table_rva, "import table"):
         if not descriptor.Name or not descriptor.FirstThunk:
             return
+        file.require_mapped(descriptor.Name, "import table")
         name = file.image.get_string_at_rva(descriptor.Name, pefile.MAX_DLL_LENGTH)
         yield _ImportedDll(name.decode("utf-8", "backslashreplace"), descriptor.FirstThunk)
 
@@ -199,7 +204,8 @@ def _editable_field_rvas(file: _File) -> list[int]:
         rvas.append(descriptor_rva + pe.DELAY_DESCRIPTOR_NAME_OFFSET)
         descriptor_rva += pe.DELAY_DESCRIPTOR_SIZE
     debug_rva, debug_size = file.directory(pe.IMAGE_DIRECTORY_ENTRY_DEBUG)
-    rvas += range(debug_rva + pe.DEBUG_ENTRY_POINTER_OFFSET, debug_rva + debug_size, pe.DEBUG_ENTRY_SIZE)
+    debug_end = debug_rva + min(debug_size, file.source.size)  # a false size would make this list huge
+    rvas += range(debug_rva + pe.DEBUG_ENTRY_POINTER_OFFSET, debug_end, pe.DEBUG_ENTRY_SIZE)
     return rvas
 
 
