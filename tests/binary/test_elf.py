@@ -76,6 +76,7 @@ def test_edits_give_what_readelf_reads_and_ld_so_runs(tmp_path_factory, initial_
     assert done.stdout == "2\n"
 
 
+@pytest.mark.quick
 def test_what_fuzzing_found_in_the_edits(tmp_path):
     """A stack header's offset had LIEF fill gigabytes, and a section's offset had the verifier seek past any file."""
     content = library(defines=("f",))

@@ -63,6 +63,7 @@ def device_code_of(content, reader):
     return b"".join(content[offset : offset + size] for offset, size, _ in locations)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64", "i686"])
 def test_the_same_tables_as_lief(machine):
     content = sample_dll(machine)
@@ -85,6 +86,7 @@ def test_microsofts_own_files(wine):
         assert has_many_forwarders == (name == "python3.dll")
 
 
+@pytest.mark.quick
 def test_every_truncation_is_a_defect():
     content = sample_dll()
     sizes_without_defect = [size for size in range(len(content)) if not read(content[:size]).defects]

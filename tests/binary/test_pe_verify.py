@@ -9,6 +9,7 @@ import pytest
 from cuwheel.binary import pe
 from cuwheel.binary.change import Change
 from cuwheel.binary.pe import lief_edit, verify
+from cuwheel.binary.source import DamagedError
 from tests.support import dlls
 
 pytestmark = pytest.mark.quick
@@ -16,7 +17,9 @@ pytestmark = pytest.mark.quick
 CHANGE = Change(add=("more.dll",), rename={"late.dll": "later_than_before.dll"})
 RESOURCE_DIRECTORY = 2
 IMPORT_DESCRIPTOR_SIZE = 20
-FIRST_THUNK_OFFSET = 16  # in an import descriptor
+# Offsets in an import descriptor.
+NAME_OFFSET = 12
+FIRST_THUNK_OFFSET = 16
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +43,7 @@ def find_problems(original, edited, tmp_path):
     path.write_bytes(edited.write())
     expected = CHANGE.apply_to(pe.read(io.BytesIO(original.read_bytes())))
     with original.open("rb") as original_stream, path.open("rb") as edited_stream:
-        return verify.problems(original_stream, edited_stream, removed_dlls=(), expected=expected)
+        return verify.find_problems(original_stream, edited_stream, removed_dlls=(), expected=expected)
 
 
 def directory_rva(image, name):
@@ -52,6 +55,9 @@ def directory_rva(image, name):
 def add_to_dword(image, rva, amount):
     """Increase the 32-bit field at an address."""
     image.set_bytes_at_rva(rva, struct.pack("<I", image.get_dword_at_rva(rva) + amount))
+
+
+# Each of these spoils an edited DLL in the way that its name says.
 
 
 def misspell_an_import(image):
@@ -123,3 +129,9 @@ def test_a_sound_edit_has_no_problem(original, edited, tmp_path):
 def test_a_spoilt_edit_is_caught(original, edited, tmp_path, spoil, message):
     spoil(edited)
     assert find_problems(original, edited, tmp_path)[0] == message
+
+
+def test_a_dll_name_outside_every_section_is_damage(original, edited, tmp_path):
+    edited.set_dword_at_rva(directory_rva(edited, "IMPORT") + NAME_OFFSET, 0x7FFFFFF0)
+    with pytest.raises(DamagedError, match="its import table lies outside every section"):
+        find_problems(original, edited, tmp_path)

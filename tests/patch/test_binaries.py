@@ -158,6 +158,7 @@ def test_a_file_can_grow_twice(offline, tmp_path, folder):
     assert answer_of(grown_twice) == RIGHT_ANSWER
 
 
+@pytest.mark.quick
 def test_an_edit_with_room_moves_nothing(offline, tmp_path, folder):
     path = library_to_edit(tmp_path)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "$ORIGIN", "--add-needed", "libm.so.6").path
@@ -165,6 +166,7 @@ def test_an_edit_with_room_moves_nothing(offline, tmp_path, folder):
     assert dynamic(edited)["NEEDED"][-1] == "libm.so.6"
 
 
+@pytest.mark.quick
 def test_a_symbol_that_shares_the_end_of_the_path_keeps_its_name(offline, tmp_path, folder):
     content = library(defines=("compute",), runpath="/build/compute")
     assert content[:4096].count(b"compute\0") == 1
@@ -200,6 +202,7 @@ def test_an_aarch64_file_grows(offline, tmp_path, folder):
         assert (int(address, 16) - int(offset, 16)) % 0x10000 == 0, "it must load with 64 KiB pages"
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("damage", "message"), [("bss", ".bss changed"), ("code", ".text changed"), ("nothing done", "DT_RPATH")]
 )

@@ -124,6 +124,7 @@ def test_a_signed_file_is_edited_only_if_its_signature_may_go(cuwheel, tmp_path)
     assert ran.path.read_bytes().endswith(b"payload!")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -161,6 +162,7 @@ def test_a_damaged_file_is_edited_rightly_or_refused_cleanly(cuwheel):
     assert exit_codes == {0, 1, 2}
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("broken_function", "message"),
     [

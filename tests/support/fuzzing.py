@@ -142,7 +142,7 @@ def _parse_elf(data, _folder):
         list(elf.fatbins_in(io.BytesIO(data)))
         elf.imported_variables(io.BytesIO(data))
         change = Change(search_path=("$ORIGIN",), remove=binary.needs[:1], clear_stack=True)
-        in_place.patches(ElfLayout(Source(io.BytesIO(data))), change)
+        in_place.plan_patches(ElfLayout(Source(io.BytesIO(data))), change)
     elf.read(sparse_copy.write([data[:100], data[100:]], io.BytesIO()))
 
 
@@ -182,7 +182,7 @@ def _parse_fatbins(data, _folder):
     source = sparse_copy.write([data], io.BytesIO())
     offsets = list(fatbin.find(source, 0, source.size, strict=False))
     fatbin.read(source, offsets)
-    for offset, _, _ in fatbin.locations(source, offsets):
+    for offset, _, _ in fatbin.locate(source, offsets):
         fatbin.kernel_names(source, offset)
 
 

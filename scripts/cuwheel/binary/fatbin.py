@@ -103,7 +103,7 @@ def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
     return tuple(by_images.values())
 
 
-def locations(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+def locate(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Yield the offset, size and images of each of these fatbins that has machine code or PTX."""
     for offset in offsets:
         images = _distinct_images(_entries(source, offset))

@@ -172,7 +172,7 @@ def _archive(dll_name: bytes, members: Sequence[_Member]) -> bytes:
         long_names = b""
     else:
         member_name = b"/0"  # an offset into the long names
-        long_names = _with_member_header(b"//", _padded(dll_name + b"\0", b"\n"), mode=None)
+        long_names = _with_member_header(b"//", _pad_to_even_length(dll_name + b"\0", b"\n"), mode=None)
     stored_members = [_with_member_header(member_name, member.content, mode=b"644") for member in members]
 
     # The indexes come first and hold the members' offsets. Their size does not depend on those.
@@ -202,17 +202,18 @@ def _symbol_indexes(members: Sequence[_Member], member_offsets: Sequence[int]) -
     second += struct.pack(f"<{count}H", *member_numbers)
     second += b"".join(symbol + b"\0" for symbol, _ in symbols)
 
-    return b"".join(_with_member_header(b"/", _padded(index, b"\0"), mode=b"0") for index in (first, second))
+    indexes = [_pad_to_even_length(index, b"\0") for index in (first, second)]
+    return b"".join(_with_member_header(b"/", index, mode=b"0") for index in indexes)
 
 
 def _with_member_header(name: bytes, content: bytes, mode: bytes | None) -> bytes:
     """Put an `ar` header before `content`. Its date, owner and group are 0, or blank if it has no `mode`."""
     zero = b"" if mode is None else b"0"
     header = b"%-16s%-12s%-6s%-6s%-8s%-10d`\n" % (name, zero, zero, zero, mode or b"", len(content))
-    return header + _padded(content, b"\n")
+    return header + _pad_to_even_length(content, b"\n")
 
 
-def _padded(data: bytes, filler: bytes) -> bytes:
+def _pad_to_even_length(data: bytes, filler: bytes) -> bytes:
     """Return `data` at an even length."""
     if len(data) % 2:
         return data + filler

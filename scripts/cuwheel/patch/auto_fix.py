@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cuwheel.analysis import majors
+from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.analyser import Analyser
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.binary.change import Change
@@ -58,10 +58,10 @@ def plan_fixes(
     applied: set[AutoFix] = set()
     while True:
         analysis = analyser.analyse(plan.predict_facts(), path, extras)
-        if analysis.study is None:  # the wheel's dependencies could not be had
+        if analysis.context is None:  # the wheel's dependencies could not be had
             reasons = analysis.result.incomplete or [""]
             raise MachineError(f"nothing was written, because {reasons[0]}")
-        fixer = _Fixer(plan, analysis.study, options)
+        fixer = _Fixer(plan, analysis.context, options)
         next_fixes = _choose_next_fixes(analysis.result.findings, applied, fixer)
         if not next_fixes:
             return plan, analysis.result
@@ -174,7 +174,7 @@ class _Fixer:
                 self._update_change(member, rule, rename=self._change_so_far(member).rename | renames)
 
     def _require(self, fix: Require, rule: str) -> None:
-        target = self._context.subject.target
+        target = self._context.wheel_context.target
         extras = self._context.environment.extras
         self._plan.requires = requirements.apply_fix(self._plan.requires, fix, target, extras)
         self._plan.add_reason(self._plan.metadata_member, rule)
@@ -200,7 +200,7 @@ class _Fixer:
 
     def _find_oldest_build_cuda(self) -> str:
         """Return the oldest CUDA that any of the wheel's binaries was built with, or an empty string if none says."""
-        versions = [majors.built_with(binary) for binary in self._plan.original.binaries.values()]
+        versions = [cuda_majors.compiler_release(binary) for binary in self._plan.original.binaries.values()]
         return min((version for version in versions if version), key=numbers, default="")
 
     def _retag(self, fix: Retag, rule: str) -> None:

@@ -101,7 +101,7 @@ def _patch_wheel(
         report = replace(checked, scenarios=None, requires=None, grid=None)
     else:
         plan = explicit.plan_for(facts)
-        report = WheelResult(str(wheel.path), summary.binaries(plan.predict_facts()))
+        report = WheelResult(str(wheel.path), summary.describe_binaries(plan.predict_facts()))
     refuse_signed(facts.binaries, plan.changes, drop_signature=options.drop_signature)
     report.edits = plan.describe_edits()
     if not dry_run:
@@ -113,7 +113,7 @@ def _patch_wheel(
 
 def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checked: bool) -> WheelFacts:
     """Return a wheel's facts. Raise if it is for a platform without CUDA, or has a damaged binary."""
-    facts = analyser.facts(wheel) if will_be_checked else analyser.store.facts(wheel.release)
+    facts = analyser.read_facts(wheel) if will_be_checked else analyser.store.facts(wheel.release)
     platform_tag = facts.listing.platforms[0]
     if not has_cuda(platform_tag):
         raise InputError(

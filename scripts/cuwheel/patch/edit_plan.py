@@ -137,11 +137,11 @@ class EditPlan:
         preloader_steps = []
         for path in self.preload:
             *folders, filename = path.split("/")
-            preloader_steps.append(script.Step(script.OPEN, (filename,), tuple(folders)))
+            preloader_steps.append(script.ScriptStep(script.StepKind.OPEN, (filename,), tuple(folders)))
         for package in self._packages_that_preload():
             steps_by_module[package] = (*preloader_steps, *steps_by_module.get(package, ()))
 
-        dll_loader_steps = generated.steps(self.dlls_to_search_beside, self.dlls_to_load)
+        dll_loader_steps = generated.make_steps(self.dlls_to_search_beside, self.dlls_to_load)
         for entry_module in self.entry_modules:
             module = entry_module.module
             if entry_module.is_stand_in:  # the plain name is the extension module's

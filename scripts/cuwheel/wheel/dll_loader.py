@@ -94,7 +94,7 @@ class EntryModule:
         """
         loader_member = self._loader_member()
         old_loader = archive.read(loader_member) if loader_member in archive.members else b""
-        old_search_beside, old_load = generated.lists(old_loader)
+        old_search_beside, old_load = generated.read_lists(old_loader)
         loader = _TEMPLATE.format(
             beside=preloader.format_items([*old_search_beside, *search_beside]),
             load=preloader.format_items([*old_load, *load]),
@@ -161,10 +161,10 @@ def _outermost_modules(wheel: WheelFacts, shared_paths: Container[str]) -> list[
         if path.endswith(".py") and path not in shared_paths:
             modules.add(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
     roots = set(wheel.script.roots)
-    importable = {module for module in modules if not roots.isdisjoint(script.lineage(module))}
+    importable = {module for module in modules if not roots.isdisjoint(script.with_parent_packages(module))}
     outermost = []
     for module in sorted(importable):
-        parent_packages = script.lineage(module)[:-1]
+        parent_packages = script.with_parent_packages(module)[:-1]
         if importable.isdisjoint(parent_packages):
             outermost.append(module)
     return outermost
@@ -172,7 +172,7 @@ def _outermost_modules(wheel: WheelFacts, shared_paths: Container[str]) -> list[
 
 def _opens_a_dll(wheel: WheelFacts, outer_module: str) -> bool:
     """Return whether a module, or one inside it, opens a DLL by itself when it is imported, as with ctypes."""
-    for module, step in wheel.script.loading:
-        if step.kind == script.OPEN and f"{module}.".startswith(f"{outer_module}."):
+    for module, step in wheel.script.loading_steps:
+        if step.kind == script.StepKind.OPEN and f"{module}.".startswith(f"{outer_module}."):
             return True
     return False

@@ -26,7 +26,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
     changed_bytes = _edit_in_place(path, change)
     if changed_bytes is None:
         changed_bytes = _edit_with_lief(path, change)
-    return changed_bytes, verify.problems(path, snapshot, expected=change.apply_to(before))
+    return changed_bytes, verify.find_problems(path, snapshot, expected=change.apply_to(before))
 
 
 def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
@@ -44,7 +44,7 @@ def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
 def _edit_in_place(path: Path, change: Change) -> Difference | None:
     """Overwrite the bytes that must change. If there is no room, leave the file alone and return None."""
     with path.open("r+b") as stream:
-        patches = in_place.patches(ElfLayout(Source(stream)), change)
+        patches = in_place.plan_patches(ElfLayout(Source(stream)), change)
         if patches is None:
             return None
         for offset, data in patches:

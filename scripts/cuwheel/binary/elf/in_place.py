@@ -32,7 +32,7 @@ class _NoRoomError(Exception):
     """The change cannot be made in place."""
 
 
-def patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
+def plan_patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
     """Return the bytes to overwrite, or None if the file has to grow."""
     try:
         candidates = [*_stack_patches(layout, change), *_dynamic_patches(layout, change)]
@@ -86,7 +86,7 @@ def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]
     """Return the dynamic section with these entries in place of its DT_NEEDED, DT_RPATH and DT_RUNPATH."""
     segment = layout.segment(elf.PT_DYNAMIC)
     assert segment is not None
-    entries = _merged_in_order(layout.dynamic, new_entries)
+    entries = _merge_in_order(layout.dynamic, new_entries)
     if (len(entries) + 1) * elf.DYNAMIC_ENTRY_SIZE > segment.size:  # a DT_NULL must follow them
         raise _NoRoomError
     table = b"".join(struct.pack(elf.DYNAMIC_ENTRY, tag, value) for tag, value in entries)
@@ -95,7 +95,7 @@ def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]
     return Patch(layout.file_offset(segment.address), table.ljust(size, b"\0"))
 
 
-def _merged_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Put the new needs and search paths in the slots of the old, so that an unchanged table keeps its bytes."""
     pending_needs = [(tag, value) for tag, value in new_entries if tag == elf.DT_NEEDED]
     pending_paths = [(tag, value) for tag, value in new_entries if tag in _SEARCH_PATH_TAGS]
@@ -127,7 +127,7 @@ def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int],
         else:
             freed[offset] = bytearray()
     table_offset = layout.table_offset(elf.DT_STRTAB)
-    capacities = _capacities(layout, freed, kept=offsets.values())
+    capacities = _measure_free_space(layout, freed, kept=offsets.values())
 
     for text in sorted(wanted - offsets.keys(), key=lambda text: (-len(text), text)):
         encoded = os.fsencode(text) + b"\0"
@@ -145,7 +145,7 @@ def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int],
     return offsets, string_patches
 
 
-def _capacities(layout: ElfLayout, freed: Collection[int], kept: Collection[int]) -> dict[int, int]:
+def _measure_free_space(layout: ElfLayout, freed: Collection[int], kept: Collection[int]) -> dict[int, int]:
     """Return how many bytes may be overwritten at each freed offset of the string table.
 
     Linkers let names share their endings. So a string is free only up to where another begins, and not at all if it

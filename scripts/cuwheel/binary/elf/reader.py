@@ -92,7 +92,7 @@ def imported_variables(file: BinaryIO) -> set[str]:
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
     layout = ElfLayout(Source(file))
-    return fatbin.locations(layout.source, _fatbin_offsets(layout))
+    return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
 def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:

@@ -1,7 +1,7 @@
 """Verify an edit to an ELF file with pyelftools, which shares no code with what made the edit.
 
-`take_snapshot` records, before the edit, what must not change. `problems` compares the edited file with that record,
-and with the facts that the edit was meant to give.
+`take_snapshot` records, before the edit, what must not change. `find_problems` compares the edited file with that
+record, and with the facts that the edit was meant to give.
 """
 
 import struct
@@ -79,7 +79,7 @@ def take_snapshot(path: Path) -> Snapshot:
         raise DamagedError(f"pyelftools cannot read it: {error}") from None
 
 
-def problems(path: Path, before: Snapshot, expected: Binary) -> list[str]:
+def find_problems(path: Path, before: Snapshot, expected: Binary) -> list[str]:
     """Return a message for each way in which the edited file is not as it should be."""
     changes = list(_unintended_changes(before, take_snapshot(path)))
     try:

@@ -16,7 +16,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
     """Edit the file, whose facts are `before`. Return which bytes changed, and the problems that verifying found."""
     from cuwheel.binary.pe import verify  # pefile is slow to import, and is installed only along with LIEF
 
-    anomalies = verify.header_anomalies(path)
+    anomalies = verify.find_header_anomalies(path)
     if anomalies:
         raise DamagedError(anomalies[0])
     exact_change = change.matching_case_of(before)
@@ -25,7 +25,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
     with path.open("rb") as original, edited_path.open("rb") as edited:
         # The sections move on in the file if the headers need more room.
         shift = _offset_of_first_section(edited) - _offset_of_first_section(original)
-        problems = verify.problems(original, edited, exact_change.remove, expected=change.apply_to(before))
+        problems = verify.find_problems(original, edited, exact_change.remove, expected=change.apply_to(before))
         changed_bytes = difference.compare(original, edited, shift=max(shift, 0))
     rename(edited_path, path)
     return changed_bytes, problems

@@ -66,7 +66,7 @@ def read_needs(path: str) -> tuple[list[str], bool]:
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
     layout = PeLayout(Source(file))
-    return fatbin.locations(layout.source, _fatbin_offsets(layout))
+    return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
 def module_name(name: str) -> str:

@@ -78,15 +78,15 @@ class _ImportedDll(NamedTuple):
     address_table_rva: int  # where the loader puts the addresses of its functions, and code reads them
 
 
-def header_anomalies(path: Path) -> list[str]:
+def find_header_anomalies(path: Path) -> list[str]:
     """Return a message for each header value that no linker writes, and that LIEF would believe."""
-    with path.open("rb") as stream, _parsed(stream) as file:
+    with path.open("rb") as stream, _parse_headers(stream) as file:
         return list(_header_anomalies(file))
 
 
-def problems(original: BinaryIO, edited: BinaryIO, removed_dlls: Collection[str], expected: Binary) -> list[str]:
+def find_problems(original: BinaryIO, edited: BinaryIO, removed_dlls: Collection[str], expected: Binary) -> list[str]:
     """Return a message for each way in which the edited file is not as it should be."""
-    with _parsed(original) as before, _parsed(edited) as after:
+    with _parse_headers(original) as before, _parse_headers(edited) as after:
         return [
             *_differences_from_plan(edited, expected),
             *_address_table_problems(before, after, removed_dlls),
@@ -99,7 +99,7 @@ def problems(original: BinaryIO, edited: BinaryIO, removed_dlls: Collection[str]
 
 
 @contextlib.contextmanager
-def _parsed(stream: BinaryIO) -> Iterator[_File]:
+def _parse_headers(stream: BinaryIO) -> Iterator[_File]:
     """Have pefile parse the headers. The file is mapped here, since pefile's own `close` runs a garbage collection."""
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         try:
