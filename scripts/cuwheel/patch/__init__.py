@@ -1,7 +1,6 @@
 """`cuwheel patch`: fix what `cuwheel check` finds, or make the edits that the user spells out."""
 
 from cuwheel.patch.command import patch
-from cuwheel.patch.command import validate as validate  # ALIAS
 from cuwheel.patch.explicit import ExplicitEdits
 from cuwheel.patch.options import PatchOptions
 

@@ -20,10 +20,11 @@ from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import releases
 from cuwheel.catalog.versions import numbers
+from cuwheel.config import Bounds
 from cuwheel.errors import MachineError
 from cuwheel.patch import requirements
 from cuwheel.patch.edit_plan import EditPlan
-from cuwheel.patch.options import Bounds, PatchOptions
+from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Finding, WheelResult
 from cuwheel.results.fixes import (
     AutoFix,

@@ -81,10 +81,6 @@ def patch(
     return result
 
 
-def validate(settings: Settings) -> None:  # ALIAS
-    settings.select(PatchOptions).validate()
-
-
 def _patch_wheel(
     wheel: LocatedWheel,
     folder: Path,

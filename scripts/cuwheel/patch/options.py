@@ -2,22 +2,15 @@
 
 from dataclasses import dataclass
 
+from cuwheel.config import Bounds
 from cuwheel.errors import InputError
-from cuwheel.util.enums import StrEnum
-
-
-class Bounds(StrEnum):
-    """What decides the lowest version in a requirement on a CUDA package."""
-
-    BUILD = "build"  # the CUDA that the wheel was built with
-    SYMBOLS = "symbols"  # the oldest version that has every symbol that the wheel imports
 
 
 @dataclass(frozen=True)
 class PatchOptions:
     """What patch needs of the settings. Each field has the name of its setting, for `Settings.select`."""
 
-    bounds: str  # a value of `Bounds`
+    bounds: Bounds  # what decides the lowest version in a requirement on a CUDA package
     preloader: bool  # code may be added that loads dependencies' libraries from any folder on sys.path
     relax: bool  # a declared requirement may be made wider
     drop_signature: bool  # a signed Windows binary may be edited, which voids its signature
