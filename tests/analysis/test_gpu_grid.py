@@ -1,4 +1,4 @@
-"""The grid against real launches. Skips without a GPU."""
+"""The report's grid of GPUs and drivers: as it is shown, and against real launches where there is a GPU."""
 
 import pytest
 
@@ -6,21 +6,45 @@ from cuwheel.catalog import releases
 from tests.support import prepared
 from tests.support.kit import DRIVER, python, unpack
 
-pytestmark = pytest.mark.gpu
+
+def test_markdown_has_the_grid(check_kernels):
+    markdown = check_kernels(["sm_80 compute_80"], flags=["--format", "markdown"]).out
+
+    rows = [line.strip(" |").split(" | ") for line in markdown.splitlines() if line.startswith("| ")]
+    with_newest_driver = {cells[0]: cells[-1] for cells in rows}
+    assert with_newest_driver["Turing (sm_75)"] == "fails"
+    assert with_newest_driver["Ada (sm_89)"] == "native"
+    assert with_newest_driver["Hopper (sm_90)"] == "JIT"
 
 
-@pytest.mark.parametrize("units", prepared.GRID, ids="+".join)
-def test_the_grid_agrees_with_a_launch(gpu, offline, tmp_path, tmp_path_factory, units):
+def launches_every_kernel(library_path, kernel_count, allows_jit):
+    """Return whether all of a library's kernels run on this machine's GPU."""
+    code = (
+        "import ctypes\n"
+        f"library = ctypes.CDLL('{library_path}')\n"
+        f"print(max(getattr(library, f'launch{{number}}')() for number in range({kernel_count})))"
+    )
+    done = python(code, **DRIVER, CUDA_DISABLE_PTX_JIT=int(not allows_jit), CUDA_CACHE_DISABLE=1)
+    return done.stdout == "0\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fatbins", prepared.GRID, ids="+".join)
+def test_the_grid_agrees_with_a_launch(gpu, offline, tmp_path, tmp_path_factory, fatbins):
     arch, cuda = gpu
-    (path,) = (prepared.get("grid", tmp_path_factory.getbasetemp()) / "+".join(units)).iterdir()
+    (path,) = (prepared.get("grid", tmp_path_factory.getbasetemp()) / "+".join(fatbins)).iterdir()
+    library_path = unpack(tmp_path / "site", path) / "demo/liba.so"
+
     ran = offline("check", path, "--arch", arch, "--driver", cuda)
+    runs = launches_every_kernel(library_path, len(fatbins), allows_jit=True)
+    runs_without_jit = launches_every_kernel(library_path, len(fatbins), allows_jit=False)
+
     row = next(row["drivers"] for row in ran.wheel["grid"] if row["arch"] == arch)
-    launch = (
-        f"import ctypes; a = ctypes.CDLL('{unpack(tmp_path / 'site', path)}/demo/liba.so');"
-        f" print(max(getattr(a, f'launch{{n}}')() for n in range({len(units)})))"
-    )
-    runs, runs_without_jit = (
-        python(launch, **DRIVER, CUDA_DISABLE_PTX_JIT=off, CUDA_CACHE_DISABLE=1).stdout == "0\n" for off in (0, 1)
-    )
-    assert row[str(releases.parse_driver(cuda))] == ("native" if runs_without_jit else "JIT" if runs else "fails")
+    predicted = row[str(releases.parse_driver(cuda))]
+    if runs_without_jit:
+        assert predicted == "native"
+    elif runs:
+        assert predicted == "JIT"
+    else:
+        assert predicted == "fails"
     assert ran.code == (0 if runs else 1)

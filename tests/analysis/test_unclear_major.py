@@ -1,4 +1,4 @@
-"""A wheel whose links fit several CUDA majors: cuRAND has one SONAME in all of them."""
+"""Each command, on a wheel whose links fit several CUDA majors: cuRAND has one SONAME in all of them."""
 
 import pytest
 
@@ -6,85 +6,121 @@ from tests.support import standins
 from tests.support.kit import extension, library, member, nvidia, package, wheel
 from tests.support.projects import recording
 
-VERSIONS = {11: "10.3.0.86", 12: "10.3.7.77", 13: "10.4.0.35"}
+CURAND_RELEASES = {
+    11: ("nvidia-curand-cu11", "10.3.0.86"),
+    12: ("nvidia-curand-cu12", "10.3.7.77"),
+    13: ("nvidia-curand", "10.4.0.35"),
+}
+REQUIREMENT_FOR_CUDA_13 = "nvidia-curand<11,>=10.4.0.35"
 
 
-@pytest.fixture
-def curand(links):
-    for major, version in VERSIONS.items():
-        name = "nvidia-curand" if major == 13 else f"nvidia-curand-cu{major}"
+@pytest.fixture(autouse=True)
+def _curand_of_each_major(links):
+    for major, (name, version) in CURAND_RELEASES.items():
         wheel(links, name, version, {standins.pip_path("curand", major): standins.standin("curand", major)})
 
-    def make(folder, driver=False):
-        libraries = [standins.standin("curand", 13), *[nvidia("libcuda.so.1", "cuInit")] * driver]
-        return package(folder, extension("curandCreateGenerator", links=libraries))
 
-    return make
+def uses_curand(folder, links_driver=False):
+    """Write the wheel `demo`, whose extension module calls cuRAND and declares no requirement."""
+    linked = [standins.standin("curand", 13)]
+    if links_driver:
+        linked.append(nvidia("libcuda.so.1", "cuInit"))
+    return package(folder, extension("curandCreateGenerator", links=linked))
 
 
 def always_required(path):
+    """Return a wheel's requirements that belong to no extra."""
     lines = member(path, "demo-1.0.dist-info/METADATA").decode().splitlines()
     return [line.split()[1].rstrip(";") for line in lines if line.startswith("Requires-Dist") and "extra" not in line]
 
 
-def test_ship_knows_its_toolkit(offline_build, curand, tmp_path):
-    curand(folder := recording(tmp_path / "demo"), driver=True)
-    ran = offline_build("ship", folder)
-    assert (ran.code, ran.wheel["wrapping"][0]["built_for"]) == (0, 13), ran.out
-    assert always_required(ran.path) == ["nvidia-curand<11,>=10.4.0.35"]
+def test_ship_knows_its_toolkit(offline_build, tmp_path):
+    project = recording(tmp_path / "demo")
+    uses_curand(project, links_driver=True)
+
+    ran = offline_build("ship", project)
+
+    assert ran.code == 0, ran.out
+    assert ran.wheel["wrapping"][0]["built_for"] == 13
+    assert always_required(ran.path) == [REQUIREMENT_FOR_CUDA_13]
 
 
-def test_repair_picks_no_major_unless_it_is_told(offline_build, curand, tmp_path):
-    path = curand(tmp_path)
-    ran = offline_build("repair", path)
-    (wrapping,) = ran.wheel["wrapping"]
-    assert (ran.code, wrapping["built_for"], wrapping["majors"], always_required(ran.path)) == (
-        0,
-        None,
-        [11, 12, 13],
-        [],
-    )
+def test_repair_picks_no_major_unless_it_is_told(offline_build, tmp_path):
+    path = uses_curand(tmp_path)
+
+    untold = offline_build("repair", path)
     told = offline_build("repair", path, "--cuda", "13.0", "-o", "told")
-    assert always_required(told.path) == ["nvidia-curand<11,>=10.4.0.35"]
-    ran = offline_build("wrap", path, "--default-major", "build")
-    assert (ran.code, "may be built with CUDA 11 or 12 or 13" in ran.err) == (2, True)
+
+    (wrapping,) = untold.wheel["wrapping"]
+    assert untold.code == 0
+    assert wrapping["built_for"] is None
+    assert wrapping["majors"] == [11, 12, 13]
+    assert always_required(untold.path) == []
+    assert always_required(told.path) == [REQUIREMENT_FOR_CUDA_13]
 
 
-def test_patch_picks_no_major_unless_it_is_told(offline, curand, tmp_path):
-    path = curand(tmp_path)
-    ran = offline("patch", path)
-    assert (ran.code, always_required(ran.path), "--cuda" in ran.findings("missing-library")[0]["fix"]) == (1, [], True)
+def test_wrap_cannot_default_to_the_major_of_the_build(offline_build, tmp_path):
+    ran = offline_build("wrap", uses_curand(tmp_path), "--default-major", "build")
+
+    assert ran.code == 2
+    assert "may be built with CUDA 11 or 12 or 13" in ran.err
+
+
+def test_patch_picks_no_major_unless_it_is_told(offline, tmp_path):
+    path = uses_curand(tmp_path)
+
+    untold = offline("patch", path)
     told = offline("patch", path, "--cuda", "12", "-o", "told")
-    assert (told.code, always_required(told.path)) == (0, ["nvidia-curand-cu12"])
+
+    assert untold.code == 1
+    assert always_required(untold.path) == []
+    assert "--cuda" in untold.findings("missing-library")[0]["fix"]
+    assert told.code == 0
+    assert always_required(told.path) == ["nvidia-curand-cu12"]
 
 
-def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_build, curand, links, tmp_path):
-    path = offline_build("wrap", curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
-    ran = offline_build("smoke", path)
-    assert (ran.code, ran.step("majors")["reason"]) == (0, "with the libraries of CUDA 12 and 13")
-    assert {one["package"] for one in ran.wheel["libraries"]} == {"nvidia-curand", "nvidia-curand-cu12"}
-    assert offline_build("smoke", path, "--extra", "cu13").step("majors")["reason"] == "CUDA 13 was asked for"
-    lacking = standins.standin("curand", 12, entry=False)
-    wheel(links, "nvidia-curand-cu12", "10.3.9.90", {standins.pip_path("curand", 12): lacking})
-    ran = offline_build("smoke", path)
-    assert (ran.code, ran.step("smoke")["status"], ran.step("majors")["status"]) == (1, "passed", "failed")
-    assert ran.findings("import-failed")[0]["message"].startswith("With the extra cu12")
+def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_build, links, tmp_path):
+    path = offline_build("wrap", uses_curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
+
+    healthy = offline_build("smoke", path)
+    with_extra = offline_build("smoke", path, "--extra", "cu13")
+
+    assert healthy.code == 0
+    assert healthy.step("majors")["reason"] == "with the libraries of CUDA 12 and 13"
+    assert {loaded["package"] for loaded in healthy.wheel["libraries"]} == {"nvidia-curand", "nvidia-curand-cu12"}
+    assert with_extra.step("majors")["reason"] == "CUDA 13 was asked for"
+
+    without_the_function = standins.standin("curand", 12, entry=False)
+    wheel(links, "nvidia-curand-cu12", "10.3.9.90", {standins.pip_path("curand", 12): without_the_function})
+    broken = offline_build("smoke", path)
+
+    assert broken.code == 1
+    assert broken.step("smoke")["status"] == "passed"
+    assert broken.step("majors")["status"] == "failed"
+    assert broken.findings("import-failed")[0]["message"].startswith("With the extra cu12")
 
 
-def test_on_a_gpu_the_tests_run_with_each_major(offline_build, curand, tmp_path, fake_driver):
+def test_on_a_gpu_the_tests_run_with_each_major(offline_build, tmp_path, fake_driver):
     fake_driver()
-    path = offline_build("wrap", curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
-    flags = ("--fail-on", "never", "--no-old-cuda", "--no-lowest", "--test-command", 'test "$CUWHEEL_USE" != 12')
-    ran = offline_build("smoke", path, *flags)
-    assert (ran.code, ran.step("gpu-test")["reason"]) == (
-        1,
-        "On the Fake 90 with CUDA 12, the test command exited with 1.",
+    path = offline_build("wrap", uses_curand(tmp_path), "--cuda", "12", "--majors", "12,13").path
+    fails_with_cuda_12 = 'test "$CUWHEEL_USE" != 12'
+
+    ran = offline_build(
+        "smoke", path, "--fail-on", "never", "--no-old-cuda", "--no-lowest", "--test-command", fails_with_cuda_12
     )
 
+    assert ran.code == 1
+    assert ran.step("gpu-test")["reason"] == "On the Fake 90 with CUDA 12, the test command exited with 1."
 
-def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build, curand, tmp_path):
+
+def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build, tmp_path):
     optional = library(calls=("curandCreateGenerator",), links=(standins.standin("curand", 13),), module="_gpu")
-    package(folder := recording(tmp_path / "demo"), extension(), files={"demo/_gpu.abi3.so": optional})
-    ran = offline_build("ship", folder)
-    assert (ran.code, always_required(ran.path), ran.found) == (0, [], ["warning[missing-library]"]), ran.out
+    project = recording(tmp_path / "demo")
+    package(project, extension(), files={"demo/_gpu.abi3.so": optional})
+
+    ran = offline_build("ship", project)
+
+    assert ran.code == 0, ran.out
+    assert ran.found == ["warning[missing-library]"]
+    assert always_required(ran.path) == []
     assert ran.step("smoke")["reason"].endswith("with the extra cu13")

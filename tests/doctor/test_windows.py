@@ -1,40 +1,56 @@
-"""doctor under Wine, on one environment with several packages. Each cure in Python is run, and must work."""
+"""doctor under Wine, on one environment with several packages. Each fix in Python is run, and must work."""
+
+from pathlib import PureWindowsPath
 
 from tests.support import dlls
 from tests.support.dll_samples import ADD, CUBLAS, CUBLAS_FOLDER, IMPORT, PROLOGUE, REQUIRES, cublas_wheels, old_cuda
 from tests.support.kit import ROOT, Ran, unpack
 from tests.support.wine import MODULES
 
-NEEDS = {CUBLAS: ["cublasNew"]}
+CALLS_CUBLAS = {CUBLAS: ["cublasNew"]}
+ADD_CUDA_PATH = "os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))\n"
+RUN_SCRIPT_IN_ARGUMENTS = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
 
-def test_each_fault_is_explained_and_cured(wine, links, tmp_path):
-    cuda_path = "os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))\n"
-    packages = {
-        "healthy": (ADD, dlls.extension(NEEDS), {}),
-        "lost": ("", dlls.extension(NEEDS), {}),
-        "late": (ADD, dlls.extension(delays=NEEDS), {}),
-        "hidden": (ADD + cuda_path, dlls.extension({**NEEDS, "gone.dll": ["f"]}), {}),
-        "cut": (ADD, dlls.extension({**NEEDS, "mine.dll": ["f"]}), {"cut/mine.dll": dlls.dll("mine.dll")[:300]}),
-        "bare": (ADD, dlls.extension({**NEEDS, "mfc140u.dll": ["f"]}), {}),
-        "unrelated": ("", dlls.extension(), {}),
-    }
-    python, site = wine.venv(tmp_path / "home" / "my env"), tmp_path / "home/my env/Lib/site-packages"
-    for name, (first, binary, files) in packages.items():
-        files |= {f"{name}/__init__.py": PROLOGUE + first + IMPORT, f"{name}/_core.pyd": binary}
-        unpack(site, dlls.wheel(tmp_path, name, files=files, requires=REQUIRES))
-    unpack(site, cublas_wheels(links))
-    env = {"CUDA_PATH": old_cuda(tmp_path / "home")}
+def install_packages(site_packages, wheel_folder):
+    """Install one package for each fault that doctor should explain, one healthy one, and one that uses no CUDA."""
+
+    def install(name, first, binary, more_files=None):
+        files = {f"{name}/__init__.py": PROLOGUE + first + IMPORT, f"{name}/_core.pyd": binary, **(more_files or {})}
+        unpack(site_packages, dlls.wheel(wheel_folder, name, files=files, requires=REQUIRES))
+
+    install("healthy", ADD, dlls.extension(CALLS_CUBLAS))
+    install("lost", "", dlls.extension(CALLS_CUBLAS))
+    install("late", ADD, dlls.extension(delays=CALLS_CUBLAS))
+    install("hidden", ADD + ADD_CUDA_PATH, dlls.extension({**CALLS_CUBLAS, "gone.dll": ["f"]}))
+    truncated_dll = {"cut/mine.dll": dlls.dll("mine.dll")[:300]}
+    install("cut", ADD, dlls.extension({**CALLS_CUBLAS, "mine.dll": ["f"]}), truncated_dll)
+    install("bare", ADD, dlls.extension({**CALLS_CUBLAS, "mfc140u.dll": ["f"]}))
+    install("unrelated", "", dlls.extension())
+
+
+def findings_by_package(ran):
+    """Return the findings of each package, whose path in the report is that of its .dist-info folder."""
+    return {PureWindowsPath(wheel["path"]).name.partition("-")[0]: wheel["findings"] for wheel in ran.json["wheels"]}
+
+
+def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
+    home = tmp_path / "home"
+    python = wine.venv(home / "my env")
+    site_packages = home / "my env/Lib/site-packages"
+    install_packages(site_packages, tmp_path)
+    unpack(site_packages, cublas_wheels(links))
+    env = {"CUDA_PATH": old_cuda(home)}
     # Wine sets the home itself, so the Python that starts cuwheel moves it.
-    move = f"import os, runpy, sys; os.environ['USERPROFILE'] = {wine.path(tmp_path / 'home')!r}; "
-    launch = f"{move}del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
-    done = wine.run(
-        wine.interpreter, "-c", launch, ROOT / "scripts/run.py", "doctor", "--python", python, "--format=json", **env
-    )
+    move_home = f"import os; os.environ['USERPROFILE'] = {wine.path(home)!r}; "
+    launcher = [wine.interpreter, "-c", move_home + RUN_SCRIPT_IN_ARGUMENTS, ROOT / "scripts/run.py"]
+
+    done = wine.run(*launcher, "doctor", "--python", python, "--format=json", **env)
+
     ran = Ran(done.returncode, done.stdout, done.stderr)
     assert ran.code == 1, ran.err
-    found = {one["path"].rpartition("\\")[2].partition("-")[0]: one["findings"] for one in ran.json["wheels"]}
-    assert {name: sorted(finding["rule"] for finding in findings) for name, findings in found.items()} == {
+    findings = findings_by_package(ran)
+    assert {name: sorted(finding["rule"] for finding in findings[name]) for name in findings} == {
         "healthy": [],
         "lost": ["unreachable-library"],
         "late": ["unreachable-library"],
@@ -42,15 +58,21 @@ def test_each_fault_is_explained_and_cured(wine, links, tmp_path):
         "cut": ["corrupt-binary"],
         "bare": ["missing-library"],
     }
-    assert (tmp_path.name in ran.out, "%USERPROFILE%" in ran.out) == (False, True)
-    assert "Visual C++ Redistributable" in found["bare"][0]["fix"]
+    assert tmp_path.name not in ran.out
+    assert "%USERPROFILE%" in ran.out
+    assert "Visual C++ Redistributable" in findings["bare"][0]["fix"]
     reinstall = '"%USERPROFILE%\\my env\\Scripts\\python.exe" -m pip install --force-reinstall --no-deps "cut==1.0"'
-    assert found["cut"][0]["fix"] == reinstall
-    (site / "hidden/gone.dll").write_bytes(dlls.dll("gone.dll", defines=["f"]))
-    for name, result in (("lost", "2"), ("late", "2"), ("hidden", "3")):
-        cure = next(one["fix"] for one in found[name] if one["library"] == CUBLAS).partition("run: ")[2]
-        code = f"{move}{cure}; import ctypes, {name}; print(ctypes.CDLL({name}._core.__file__).entry()){MODULES}"
-        cured = wine.python(code, interpreter=python, **env)
-        assert cured.returncode == 0, cured.stderr
-        lines = cured.stdout.replace("\\", "/").splitlines()
-        assert [lines[0], *(line for line in lines if CUBLAS in line)] == [result, f"Z:{site}/{CUBLAS_FOLDER}/{CUBLAS}"]
+    assert findings["cut"][0]["fix"] == reinstall
+
+    (site_packages / "hidden/gone.dll").write_bytes(dlls.dll("gone.dll", defines=["f"]))
+    for name, answer in (("lost", "2"), ("late", "2"), ("hidden", "3")):
+        advice = next(finding["fix"] for finding in findings[name] if finding["library"] == CUBLAS)
+        fix = advice.partition("run: ")[2]
+        call = f"import ctypes, {name}; print(ctypes.CDLL({name}._core.__file__).entry())"
+
+        fixed = wine.python(f"{move_home}{fix}; {call}{MODULES}", interpreter=python, **env)
+
+        assert fixed.returncode == 0, fixed.stderr
+        printed_answer, *loaded_dlls = fixed.stdout.replace("\\", "/").splitlines()
+        assert printed_answer == answer
+        assert [path for path in loaded_dlls if CUBLAS in path] == [f"Z:{site_packages}/{CUBLAS_FOLDER}/{CUBLAS}"]

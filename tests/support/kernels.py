@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.kit import sh
 
-_KERNEL = """
+_SOURCE_TEMPLATE = """
 __global__ void kernel{0}(int *x) {{ *x = 42; }}
 extern "C" int launch{0}() {{
     int *device, host = 0;
@@ -21,22 +21,29 @@ extern "C" int launch{0}() {{
 
 @functools.cache
 def compiled(toolkit, *units, flags=()):
-    """One translation unit, and so one fatbin, for each string of targets such as "sm_80 compute_80".
+    """Return a library with one translation unit, and so one fatbin, for each string such as "sm_80 compute_80".
 
-    `launchN` returns 0 if unit N's kernel runs, else CUDA's error.
+    Its function `launchN` returns 0 if the kernel of unit N runs, and otherwise CUDA's error.
     """
+    nvcc = toolkit / "bin/nvcc"
     with tempfile.TemporaryDirectory() as folder:
+        objects = []
         for number, targets in enumerate(units):
-            Path(folder, f"{number}.cu").write_text(_KERNEL.format(number))
-            codes = [f"-gencode=arch=compute_{target.partition('_')[2]},code={target}" for target in targets.split()]
-            sh(toolkit / "bin/nvcc", "-c", "-Xcompiler=-fPIC", *codes, *flags, f"{number}.cu", cwd=folder)
-        sh(
-            toolkit / "bin/nvcc",
-            "-shared",
-            *(codes if "-rdc=true" in flags else ()),
-            *(f"{number}.o" for number in range(len(units))),
-            "-o",
-            "out.so",
-            cwd=folder,
-        )
+            Path(folder, f"{number}.cu").write_text(_SOURCE_TEMPLATE.format(number))
+            sh(nvcc, "-c", "-Xcompiler=-fPIC", *_gencode_flags(targets), *flags, f"{number}.cu", cwd=folder)
+            objects.append(f"{number}.o")
+
+        link_flags = []
+        if "-rdc=true" in flags:  # relocatable device code is linked for its targets too
+            link_flags = _gencode_flags(units[-1])
+        sh(nvcc, "-shared", *link_flags, *objects, "-o", "out.so", cwd=folder)
         return Path(folder, "out.so").read_bytes()
+
+
+def _gencode_flags(targets):
+    """Return nvcc's flags for a string of targets such as "sm_80 compute_80"."""
+    flags = []
+    for target in targets.split():
+        architecture = target.partition("_")[2]
+        flags.append(f"-gencode=arch=compute_{architecture},code={target}")
+    return flags

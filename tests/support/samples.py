@@ -1,38 +1,55 @@
-"""Stand-ins for NVIDIA's wheels, with their names, layout and search paths, and a few bytes of code."""
+"""Stand-ins for NVIDIA's Linux wheels, with their names, layout and search paths, and a few bytes of code.
 
+A function that is named after a library returns its bytes. `links` is the folder of wheels that a test's index offers.
+"""
+
+from cuwheel.catalog.versions import numbers
 from tests.support.kit import extension, library, nvidia, package, wheel
 
+# Search paths from the package `demo` to NVIDIA's libraries.
 TO_CUBLAS = "$ORIGIN/../nvidia/cublas/lib"
 TO_CUSPARSE = "$ORIGIN/../nvidia/cusparse/lib"
 TO_NVJITLINK = "$ORIGIN/../nvidia/nvjitlink/lib"
+
+CUBLAS_MEMBER = "nvidia/cublas/lib/libcublas.so.12"
+CUBLAS_VERSIONS = ("12.0.1.189", "12.2.1.16", "12.4.2.65", "12.6.0.22")
 NVJITLINK_VERSIONS = ("12.0.76", "12.1.105", "12.3.101", "12.4.99", "12.6.85")
+IMPORT_CORE = "from . import _core\n"
+_OPEN_BUILTINS = """
+void *dlopen(const char *, int);
+int compile(void) { return !!dlopen("libnvrtc-builtins.so.12.4", 2); }
+"""
 
 
 def cublas(*functions):
-    return nvidia("libcublas.so.12", *(functions or ("cublasOld", "cublasNew")))
+    """Return a cuBLAS with these functions, or by default with `cublasOld` and `cublasNew`."""
+    functions = functions or ("cublasOld", "cublasNew")
+    return nvidia("libcublas.so.12", *functions)
 
 
 def cublas_wheels(links):
-    """`cublasNew` appears in 12.4."""
-    made = {}
-    for version in ("12.0.1.189", "12.2.1.16", "12.4.2.65", "12.6.0.22"):
-        content = cublas() if version >= "12.4" else cublas("cublasOld")
-        made[version] = wheel(links, "nvidia-cublas-cu12", version, {"nvidia/cublas/lib/libcublas.so.12": content})
-    return made
+    """Write four releases of cuBLAS, and return their paths by version. `cublasNew` appears in 12.4."""
+    paths = {}
+    for version in CUBLAS_VERSIONS:
+        content = cublas() if numbers(version) >= (12, 4) else cublas("cublasOld")
+        paths[version] = wheel(links, "nvidia-cublas-cu12", version, {CUBLAS_MEMBER: content})
+    return paths
 
 
-def uses_cublas(
-    folder, function="cublasOld", requires=("nvidia-cublas-cu12",), init="from . import _core\n", files=None, **paths
-):
+def uses_cublas(folder, function="cublasOld", requires=("nvidia-cublas-cu12",), init=IMPORT_CORE, files=None, **paths):
+    """Write the wheel `demo`, whose extension module calls cuBLAS. `paths` is its `rpath` or its `runpath`."""
     return package(folder, extension(function, links=[cublas()], **paths), requires, init, files)
 
 
 def nvjitlink(version):
-    """As in the real one, each release adds functions that carry its number."""
-    return nvidia("libnvJitLink.so.12", *(f"nvJitLink_12_{minor}" for minor in range(int(version.split(".")[1]) + 1)))
+    """Return an nvJitLink. As in the real one, each minor release adds functions that carry its number."""
+    newest_minor = numbers(version)[1]
+    functions = [f"nvJitLink_12_{minor}" for minor in range(newest_minor + 1)]
+    return nvidia("libnvJitLink.so.12", *functions)
 
 
 def cusparse():
+    """Return a cuSPARSE that needs nvJitLink 12.4, and finds it through a RUNPATH of its own."""
     return library(
         "libcusparse.so.12",
         defines=("cusparseCreate",),
@@ -44,23 +61,22 @@ def cusparse():
 
 
 def cusparse_wheels(links, needs="nvidia-nvjitlink-cu12"):
-    """cuSPARSE, which needs nvJitLink 12.4 through a RUNPATH of its own, and each nvJitLink by version."""
-    files = {"nvidia/cusparse/lib/libcusparse.so.12": cusparse()}
-    made = {"cusparse": wheel(links, "nvidia-cusparse-cu12", "12.3.1.170", files, [needs])}
+    """Write cuSPARSE, which requires `needs`, and each nvJitLink. Return their paths, as "cusparse" and by version."""
+    cusparse_files = {"nvidia/cusparse/lib/libcusparse.so.12": cusparse()}
+    paths = {"cusparse": wheel(links, "nvidia-cusparse-cu12", "12.3.1.170", cusparse_files, [needs])}
     for version in NVJITLINK_VERSIONS:
-        files = {"nvidia/nvjitlink/lib/libnvJitLink.so.12": nvjitlink(version)}
-        made[version] = wheel(links, "nvidia-nvjitlink-cu12", version, files)
-    return made
+        nvjitlink_files = {"nvidia/nvjitlink/lib/libnvJitLink.so.12": nvjitlink(version)}
+        paths[version] = wheel(links, "nvidia-nvjitlink-cu12", version, nvjitlink_files)
+    return paths
 
 
-def uses_cusparse(
-    folder, requires=("nvidia-cusparse-cu12", "nvidia-nvjitlink-cu12>=12.4.99"), init="from . import _core\n"
-):
+def uses_cusparse(folder, requires=("nvidia-cusparse-cu12", "nvidia-nvjitlink-cu12>=12.4.99"), init=IMPORT_CORE):
+    """Write the wheel `demo`, whose extension module calls cuSPARSE and has an RPATH to it."""
     return package(folder, extension("cusparseCreate", links=[cusparse()], rpath=TO_CUSPARSE), requires, init)
 
 
 def global_cuda(tmp_path, **files):
-    """A folder for LD_LIBRARY_PATH. Keywords are library names without `.so.12`."""
+    """Make a folder for LD_LIBRARY_PATH, and return it. Each keyword is a library's name without `.so.12`."""
     folder = tmp_path / "global"
     folder.mkdir(exist_ok=True)
     for name, content in files.items():
@@ -69,10 +85,10 @@ def global_cuda(tmp_path, **files):
 
 
 def nvrtc(soname="libnvrtc.so.12", **paths):
-    """`compile` returns 1 if it can open its builtins."""
-    code = 'void *dlopen(const char *, int); int compile(void) { return !!dlopen("libnvrtc-builtins.so.12.4", 2); }'
-    return library(soname, version="libnvrtc.so.12", code=code, **paths)
+    """Return an NVRTC whose function `compile` returns 1 if it can open its builtins."""
+    return library(soname, version="libnvrtc.so.12", code=_OPEN_BUILTINS, **paths)
 
 
 def driver():
+    """Return a library with the name and the first functions of NVIDIA's driver."""
     return library("libcuda.so.1", defines=("cuInit", "cuDriverGetVersion"))

@@ -1,0 +1,80 @@
+"""The rule `corrupt-binary`. Where it can, the real loader confirms that the file does not load."""
+
+import struct
+
+import pytest
+
+from cuwheel.binary import fatbin
+from tests.support.kernels import compiled
+from tests.support.kit import extension, import_error, package, sh, wheel
+from tests.support.samples import cublas
+
+CORRUPT = ["error[corrupt-binary]"]
+DT_DEBUG = 21
+# Offsets in a 64-bit ELF file.
+E_SHOFF = 40
+E_PHENTSIZE = 54
+E_SHNUM = 60  # e_shstrndx follows
+SECOND_SEGMENTS_P_OFFSET = 64 + 56 + 8
+
+
+def overwrite(data, offset, replacement):
+    """Return a file's bytes with some of them replaced."""
+    return data[:offset] + replacement + data[offset + len(replacement) :]
+
+
+@pytest.mark.quick
+def test_a_misaligned_segment_is_corrupt(offline, tmp_path):
+    (file_offset,) = struct.unpack_from("<Q", extension(), SECOND_SEGMENTS_P_OFFSET)
+    path = package(tmp_path, overwrite(extension(), SECOND_SEGMENTS_P_OFFSET, struct.pack("<Q", file_offset + 8)))
+
+    assert offline("check", path).found == CORRUPT
+    assert "aligned" in import_error(tmp_path, path)
+
+
+@pytest.mark.quick
+def test_a_wrong_size_of_segment_entries_is_corrupt(offline, tmp_path):
+    """The verifier of edits fails on such a file, so it must be refused before any edit."""
+    path = package(tmp_path, overwrite(extension(), E_PHENTSIZE, bytes([57])))
+
+    assert offline("check", path).found == CORRUPT
+    assert "phentsize" in import_error(tmp_path, path)
+
+
+@pytest.mark.quick
+def test_a_version_requirement_without_its_library_is_corrupt(offline, tmp_path):
+    binary = extension("cublasOld", links=[cublas()])
+    (tmp_path / "x.so").write_bytes(binary)
+    listing = sh("readelf", "-dW", tmp_path / "x.so")
+    first_dt_needed = int(listing.split("offset ")[1].split()[0], 16)
+    path = package(tmp_path, overwrite(binary, first_dt_needed, struct.pack("<q", DT_DEBUG)))
+
+    assert offline("check", path).found == CORRUPT
+    assert import_error(tmp_path, path)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("size", [10, 70, 700, 9000])
+def test_a_truncated_binary_is_corrupt(offline, tmp_path, size):
+    path = package(tmp_path, extension()[:size])
+
+    assert offline("check", path).found == CORRUPT
+
+
+@pytest.mark.quick
+def test_a_binary_needs_no_section_headers(offline, tmp_path):
+    binary = extension("cublasOld", links=[cublas()])
+    binary = overwrite(binary, E_SHOFF, bytes(8))
+    binary = overwrite(binary, E_SHNUM, bytes(4))
+
+    ran = offline("check", package(tmp_path, binary))
+
+    assert ran.findings("missing-library")[0]["library"] == "libcublas.so.12"
+
+
+def test_a_damaged_fatbin_is_corrupt(offline, toolkit, tmp_path):
+    binary = compiled(toolkit, "sm_80")
+    size_of_first_image = binary.rindex(fatbin.START) + fatbin.HEADER_SIZE + 8
+    path = wheel(tmp_path, "demo", files={"demo/liba.so": overwrite(binary, size_of_first_image, b"\xff" * 8)})
+
+    assert offline("check", path).found == CORRUPT

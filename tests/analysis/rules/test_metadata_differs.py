@@ -1,0 +1,17 @@
+"""The rule `metadata-differs`."""
+
+import pytest
+
+from tests.support.kit import wheel
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.mark.parametrize("platform", ["win_amd64", "macosx_11_0_arm64"])
+@pytest.mark.parametrize(("requires", "expected"), [([], ["warning[metadata-differs]"]), (["Lib_Foo >= 1"], [])])
+def test_requirements_are_compared_whatever_their_spelling(offline, links, tmp_path, requires, expected, platform):
+    wheel(links, "lib-foo", tag="py3-none-any")
+    wheel(tmp_path / "dist", "demo", requires=["lib-foo>=1"])
+    wheel(tmp_path / "dist", "demo", requires=requires, tag=f"py3-none-{platform}")
+
+    assert offline("check", tmp_path / "dist").found == expected

@@ -1,0 +1,60 @@
+"""The rule `missing-library`, on Linux."""
+
+import pytest
+
+from tests.support.kit import EXTENSION, extension, import_error, library, package, wheel
+from tests.support.samples import TO_CUBLAS, uses_cublas
+
+pytestmark = pytest.mark.quick
+ERROR = ["error[missing-library]"]
+
+
+def test_the_fix_names_nvidias_package(offline, tmp_path):
+    path = uses_cublas(tmp_path, requires=(), rpath=TO_CUBLAS)
+
+    ran = offline("check", path)
+
+    (finding,) = ran.findings("missing-library")
+    assert ran.code == 1
+    assert finding["severity"] == "error"
+    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["library"] == "libcublas.so.12"
+    assert "nvidia-cublas-cu12" in finding["fix"]
+    assert "libcublas.so.12: cannot open" in import_error(tmp_path, path)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("libz.so.1", []), ("libgomp.so.1", ERROR)])
+def test_only_the_manylinux_libraries_count_as_the_platform(offline, tmp_path, name, expected):
+    path = package(tmp_path, extension(links=[library(name)]))
+
+    assert offline("check", path).found == expected
+
+
+def test_a_module_that_the_import_never_needs_is_optional(offline, tmp_path):
+    files = {"demo/_extra.abi3.so": library(links=(library("libnccl.so.2"),), module="_extra")}
+    path = package(tmp_path, extension(), files=files)
+
+    ran = offline("check", path)
+
+    assert ran.code == 0
+    assert ran.found == ["warning[missing-library]"]
+    assert offline("check", path, "--fail-on", "warning").code == 1
+
+
+def test_no_module_is_optional_if_the_import_loads_none(offline, tmp_path):
+    files = {"demo/_extra.abi3.so": library(links=(library("libnccl.so.2"),), module="_extra")}
+    path = package(tmp_path, extension(), init="", files=files)
+
+    assert offline("check", path).found == ERROR
+
+
+@pytest.mark.parametrize(("sibling", "expected"), [("cuda128", []), ("plain", ERROR)])
+def test_a_build_for_another_vendor_beside_one_for_cuda_need_not_load(offline, tmp_path, sibling, expected):
+    hipblas = library("libhipblas.so.3", defines=("hipblasCreate",))
+    files = {
+        "demo/__init__.py": "",
+        "demo/libx_rocm72.so": library(calls=("hipblasCreate",), links=(hipblas,)),
+        f"demo/libx_{sibling}.so": library(),
+    }
+
+    assert offline("check", wheel(tmp_path, "demo", files=files)).found == expected

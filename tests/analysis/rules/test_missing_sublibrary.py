@@ -1,0 +1,31 @@
+"""The rule `missing-sublibrary`, on Linux. A real call confirms each verdict."""
+
+import pytest
+
+from tests.support.kit import library, python, unpack, wheel
+from tests.support.samples import nvrtc
+
+pytestmark = pytest.mark.quick
+ERROR = ["error[missing-sublibrary]"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rpath", "expected", "compile_returns"),
+    [
+        ("libnvrtc.so.12", None, ERROR, 0),
+        ("libnvrtc-0123abcd.so.12", None, ERROR, 0),
+        ("libnvrtc.so.12", "$ORIGIN", [], 1),
+    ],
+)
+def test_nvrtc_needs_a_path_to_its_builtins(offline, tmp_path, name, rpath, expected, compile_returns):
+    files = {
+        f"rtc/{name}": nvrtc(name, rpath=rpath),
+        "rtc/libnvrtc-builtins.so.12.4": library("libnvrtc-builtins.so.12.4"),
+    }
+    path = wheel(tmp_path, "rtc", files=files)
+    site = unpack(tmp_path / "site", path)
+
+    real_call = python(f"import ctypes; print(ctypes.CDLL('{site}/rtc/{name}').compile())")
+
+    assert offline("check", path).found == expected
+    assert real_call.stdout == f"{compile_returns}\n"

@@ -1,0 +1,62 @@
+"""The rule `mixed-cuda-majors`."""
+
+import pytest
+
+from tests.support.kit import extension, library, nvidia, package, wheel
+from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
+
+pytestmark = pytest.mark.quick
+ERROR = ["error[mixed-cuda-majors]"]
+RUNTIME_PACKAGES = {12: "nvidia-cuda-runtime-cu12", 13: "nvidia-cuda-runtime"}
+RUNTIME_MEMBERS = {12: "nvidia/cuda_runtime/lib/libcudart.so.12", 13: "nvidia/cu13/lib/libcudart.so.13"}
+
+
+def cudart(major):
+    """Return a stand-in for the CUDA runtime."""
+    return nvidia(f"libcudart.so.{major}", "cudaFree")
+
+
+def write_framework(links, version, major):
+    """Write a release of `framework`, which, like torch, requires and preloads the runtime of one CUDA major."""
+    member = RUNTIME_MEMBERS[major]
+    wheel(links, RUNTIME_PACKAGES[major], f"{major}.0.1", {member: cudart(major)})
+    init = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), '../{member}'))"
+    wheel(links, "framework", version, {"framework/__init__.py": init}, [RUNTIME_PACKAGES[major]])
+
+
+@pytest.mark.parametrize(
+    ("major", "bound", "expected"), [(12, "", ERROR), (12, "<2", []), (13, "", ERROR), (13, ">=2", [])]
+)
+def test_an_unbounded_framework_changes_major(offline, links, tmp_path, major, bound, expected):
+    write_framework(links, "1.0", major=12)
+    write_framework(links, "2.0", major=13)
+    binary = extension("cudaFree", links=[cudart(major)])
+    path = package(tmp_path, binary, [f"framework{bound}"], init="import framework\nfrom . import _core")
+
+    assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(("majors", "expected"), [((11, 12, 13), []), ((11, 13), ERROR)])
+def test_one_usable_variant_is_enough(offline, links, tmp_path, majors, expected):
+    write_framework(links, "1.0", major=12)
+    init = (
+        "import ctypes, os, framework\n"
+        "ctypes.CDLL(os.path.join(os.path.dirname(__file__), f'libops_cuda{framework.v}.so'))"
+    )
+    files = {"demo/__init__.py": init}
+    for major in majors:
+        files[f"demo/libops_cuda{major}0.so"] = library(calls=("cudaFree",), links=(cudart(major),))
+    path = wheel(tmp_path, "demo", files=files, requires=["framework"])
+
+    assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "expected"), [("demo-cu13", "1", ERROR), ("demo", "1+cu118", ERROR), ("demo-cuda12x", "1", [])]
+)
+def test_the_label_must_match(offline, links, tmp_path, name, version, expected):
+    cublas_wheels(links)
+    binary = extension("cublasOld", links=[cublas()], rpath=TO_CUBLAS)
+    path = package(tmp_path, binary, ["nvidia-cublas-cu12"], name=name, version=version)
+
+    assert offline("check", path).found == expected

@@ -1,0 +1,39 @@
+"""The rule `ptx-too-new`, with device code from real nvcc."""
+
+import struct
+
+from cuwheel.binary import fatbin
+from tests.support.kernels import compiled
+from tests.support.kit import wheel
+
+# The header of a fatbin's entry starts with its kind, its own size and the size of its image.
+ENTRY_START = struct.Struct("<H2xIQ")
+KIND_PTX = 1
+ISA_OFFSET = 24
+
+
+def with_ptx_isa(binary, major, minor):
+    """Return a library whose PTX entry has the header that a later nvcc would write."""
+    edited = bytearray(binary)
+    entry = edited.rindex(fatbin.START) + fatbin.HEADER_SIZE
+    while True:
+        kind, header_size, image_size = ENTRY_START.unpack_from(edited, entry)
+        if kind == KIND_PTX:
+            break
+        entry += header_size + image_size
+    struct.pack_into("<HH", edited, entry + ISA_OFFSET, minor, major)
+    return bytes(edited)
+
+
+def test_ptx_of_cuda_13_2_needs_its_driver(offline, toolkit, tmp_path):
+    binary = with_ptx_isa(compiled(toolkit, "sm_80 compute_80"), major=9, minor=2)
+    path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
+
+    ran = offline("check", path)
+
+    assert ran.found == ["warning[ptx-too-new]"]
+    hopper = next(row["drivers"] for row in ran.wheel["grid"] if row["arch"] == "sm_90")
+    assert [hopper[driver] for driver in ("470", "575", "590", "595")] == ["n/a", "fails", "fails", "JIT"]
+    assert offline("check", path, "--driver", "580", "--arch", "90").found == ["error[ptx-too-new]"]
+    assert offline("check", path, "--driver", "580", "--arch", "80").found == []
+    assert offline("check", path, "--driver", "13.2", "--arch", "90").found == []

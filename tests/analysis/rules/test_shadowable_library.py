@@ -1,0 +1,92 @@
+"""The rule `shadowable-library`, on Linux. The real loader confirms the verdicts.
+
+In the stand-in for cuBLAS, `cublasOld` is in every release, and `cublasNew` appears in 12.4.
+"""
+
+import pytest
+
+from tests.support.kit import EXTENSION, import_error, library, wheel
+from tests.support.samples import (
+    TO_CUBLAS,
+    cublas,
+    cublas_wheels,
+    cusparse_wheels,
+    global_cuda,
+    nvjitlink,
+    uses_cublas,
+    uses_cusparse,
+)
+
+pytestmark = pytest.mark.quick
+ERROR = ["error[shadowable-library]"]
+NEW_CUBLAS = "nvidia-cublas-cu12>=12.4"
+
+
+@pytest.mark.parametrize(("function", "severity"), [("cublasNew", "error"), ("cublasOld", "warning")])
+def test_a_runpath_loses_to_a_global_cuda(offline, links, tmp_path, function, severity):
+    provider = cublas_wheels(links)["12.6.0.22"]
+    path = uses_cublas(tmp_path, function, [NEW_CUBLAS], runpath=TO_CUBLAS)
+    old_cuda = global_cuda(tmp_path, libcublas=cublas("cublasOld"))
+
+    assert offline("check", path).found == [f"{severity}[shadowable-library]"]
+    assert bool(import_error(tmp_path, path, provider, LD_LIBRARY_PATH=old_cuda)) == (severity == "error")
+
+
+def test_a_dependency_with_a_runpath_ignores_the_wheels_rpath(offline, links, tmp_path):
+    providers = cusparse_wheels(links)
+    path = uses_cusparse(tmp_path)
+    old_cuda = global_cuda(tmp_path, libnvJitLink=nvjitlink("12.1"))
+
+    (finding,) = offline("check", path).findings("shadowable-library")
+    real_error = import_error(tmp_path, path, providers["cusparse"], providers["12.6.85"], LD_LIBRARY_PATH=old_cuda)
+
+    assert finding["severity"] == "error"
+    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["library"] == "libnvJitLink.so.12"
+    assert finding["chain"] == [
+        EXTENSION,
+        "libcusparse.so.12 (nvidia-cusparse-cu12)",
+        "libnvJitLink.so.12 (LD_LIBRARY_PATH)",
+    ]
+    assert "nvJitLink_12_4" in real_error
+
+
+def test_each_binary_is_judged_by_what_it_takes_from_the_old_cuda(offline, links, tmp_path):
+    cublas_wheels(links)
+    files = {
+        "demo/libOld.so": library(calls=("cublasOld",), links=(cublas(),), runpath=TO_CUBLAS),
+        "demo/libNew.so": library(calls=("cublasNew",), links=(cublas(),), runpath=TO_CUBLAS),
+    }
+
+    ran = offline("check", wheel(tmp_path, "demo", files=files, requires=[NEW_CUBLAS]))
+
+    severities = {finding["binary"]: finding["severity"] for finding in ran.findings("shadowable-library")}
+    assert severities == {"demo/libNew.so": "error", "demo/libOld.so": "warning"}
+
+
+def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_path):
+    provider = cublas_wheels(links)["12.6.0.22"]
+    init = "import ctypes\ntry: ctypes.CDLL('libcublas.so.12')\nexcept OSError: pass\nfrom . import _core"
+    path = uses_cublas(tmp_path, "cublasNew", [NEW_CUBLAS], init, rpath=TO_CUBLAS)
+    old_cuda = global_cuda(tmp_path, libcublas=cublas("cublasOld"))
+
+    assert offline("check", path).found == ERROR
+    assert "cublasNew" in import_error(tmp_path, path, provider, LD_LIBRARY_PATH=old_cuda)
+
+    patched = offline("patch", path, "--preloader")
+
+    assert patched.found == []
+    assert import_error(tmp_path, patched.path, provider, LD_LIBRARY_PATH=old_cuda) == ""
+
+
+@pytest.mark.parametrize(("first_line", "expected"), [("import host\n", ERROR), ("", [])])
+def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, first_line, expected):
+    provider = cublas_wheels(links)["12.6.0.22"]
+    host_init = "import ctypes, pathlib\nctypes.CDLL(str(pathlib.Path(__file__).parent / 'libcublas-0123abcd.so.12'))"
+    host_files = {"host/__init__.py": host_init, "host/libcublas-0123abcd.so.12": cublas("cublasOld")}
+    host = wheel(links, "host", files=host_files)
+    init = first_line + "from . import _core"
+    path = uses_cublas(tmp_path, "cublasNew", ["host", NEW_CUBLAS], init, rpath=TO_CUBLAS)
+
+    assert offline("check", path).found == expected
+    assert bool(import_error(tmp_path, path, provider, host)) == bool(expected)

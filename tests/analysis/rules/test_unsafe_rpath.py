@@ -1,0 +1,32 @@
+"""The rule `unsafe-rpath`."""
+
+import pytest
+
+from tests.support.kit import extension, package
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.mark.parametrize(
+    ("runpath", "danger"),
+    [
+        ("/usr/local/cuda/lib64", "absolute"),
+        ("$ORIGIN::$ORIGIN/lib", "working directory"),
+        ("lib", "working directory"),
+        ("$ORIGIN/stubs", "stubs"),
+        ("$ORIGIN/../..", "outside site-packages"),
+    ],
+)
+def test_an_entry_that_leads_outside_is_a_warning(offline, tmp_path, runpath, danger):
+    path = package(tmp_path, extension(runpath=runpath))
+
+    (finding,) = offline("check", path).findings("unsafe-rpath")
+
+    assert finding["severity"] == "warning"
+    assert danger in finding["message"]
+
+
+def test_entries_inside_site_packages_are_safe(offline, tmp_path):
+    path = package(tmp_path, extension(runpath="$ORIGIN:${ORIGIN}/../demo.libs"))
+
+    assert offline("check", path).findings("unsafe-rpath") == []

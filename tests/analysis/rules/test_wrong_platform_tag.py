@@ -1,0 +1,55 @@
+"""The rule `wrong-platform-tag`."""
+
+import sys
+
+import pytest
+
+from tests.support.kit import extension, import_error, package, wheel
+
+pytestmark = pytest.mark.quick
+ERROR = ["error[wrong-platform-tag]"]
+WARNING = ["warning[wrong-platform-tag]"]
+NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
+IMPORT = "from . import _core"
+GUARDED_IMPORT = "try:\n from . import _core\nexcept: pass"
+FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"
+
+
+@pytest.mark.parametrize(
+    ("platform", "expected"),
+    [
+        ("manylinux2014_x86_64", ERROR),
+        ("manylinux_2_28_x86_64", ERROR),
+        ("manylinux_2_34_x86_64", []),
+        ("manylinux_2_34_aarch64", ERROR),
+        ("any", ERROR),
+    ],
+)
+def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, platform, expected):
+    path = package(tmp_path, extension(code=NEEDS_GLIBC_2_34), tag=f"py3-none-{platform}")
+
+    assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(
+    ("suffixes", "init", "tag", "expected"),
+    [
+        (["abi3.so"], IMPORT, "cp310-abi3", []),
+        (["abi3t.so"], IMPORT, "cp310-abi3", ERROR),
+        (["abi3-x86_64-linux-gnu.so"], IMPORT, "cp310-abi3", ERROR),
+        (["abi3t.so"], IMPORT, "cp315-abi3", []),
+        ([FOR_ONE_PYTHON], IMPORT, "cp310-abi3", ERROR),
+        ([FOR_ONE_PYTHON], GUARDED_IMPORT, "cp310-abi3", WARNING),
+        ([FOR_ONE_PYTHON, "abi3.so"], IMPORT, "cp310-abi3", []),
+        ([FOR_ONE_PYTHON, "py"], IMPORT, "cp310-abi3", []),
+    ],
+)
+def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp_path, suffixes, init, tag, expected):
+    files = {"demo/__init__.py": init}
+    for suffix in suffixes:
+        files[f"demo/_core.{suffix}"] = "" if suffix == "py" else extension()
+    path = wheel(tmp_path, "demo", files=files, tag=f"{tag}-linux_x86_64")
+
+    assert offline("check", path).found == expected
+    if sys.version_info < (3, 15) and tag == "cp310-abi3":
+        assert bool(import_error(tmp_path, path)) == (expected == ERROR)

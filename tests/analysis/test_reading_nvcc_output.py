@@ -1,0 +1,42 @@
+"""The rules get the right facts about device code that real nvcc made."""
+
+import io
+from dataclasses import replace
+
+import pytest
+
+from cuwheel.binary import elf, sparse_copy
+from tests.support import cuobjdump
+from tests.support.kernels import compiled
+
+
+@pytest.mark.parametrize(
+    "flags", [("--no-compress",), ("-Xfatbin=-compress-all", "--compress-mode=speed"), ("-Xfatbin=-compress-all",)]
+)
+def test_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
+    path = tmp_path / "x.so"
+    path.write_bytes(compiled(toolkit, "sm_80 compute_80 sm_90a compute_100f sm_100f", flags=flags))
+
+    images = cuobjdump.list_with_cuwheel(path)
+
+    assert images == cuobjdump.list_with_cuobjdump(path)
+    _, ptx = images
+    assert ptx == {("80", "9.0"), ("100f", "9.0")}
+
+
+@pytest.mark.parametrize("chunk_size", [7, 4096, 1 << 20])
+def test_leaving_kernels_out_of_a_sparse_copy_changes_no_fact(toolkit, tmp_path, monkeypatch, chunk_size):
+    monkeypatch.setattr(sparse_copy, "_SMALL", 2500)
+    monkeypatch.setattr(sparse_copy, "_SAMPLE", 0)
+    binary = compiled(toolkit, "sm_80 sm_90", "sm_80")
+    chunks = (binary[start : start + chunk_size] for start in range(0, len(binary), chunk_size))
+
+    with (tmp_path / "copy").open("w+b") as stream:
+        source = sparse_copy.write(chunks, stream)
+        from_copy = elf.read(source)
+    from_original = elf.read(io.BytesIO(binary))
+
+    assert len(source.holes) == 3
+    assert source.size == len(binary)
+    assert from_copy.images == from_original.images
+    assert replace(from_copy, fatbins=()) == replace(from_original, fatbins=())

@@ -1,0 +1,81 @@
+"""Every file in `analysis/rules/` is found as a rule, is run in a fixed order, and has a section in the manual."""
+
+import re
+import sys
+
+import pytest
+
+from cuwheel.analysis import rule_registry, rules
+from tests.support.kit import ROOT, extension, package, python
+
+pytestmark = pytest.mark.quick
+NEW_RULE = """
+from cuwheel.analysis.rule import Rule
+from cuwheel.results import Severity
+
+def check_wheel(context):
+    yield RULE.make_finding(Severity.ERROR, "Something is wrong.", fix="put it right")
+
+RULE = Rule(name="a-new-rule", summary="Something is wrong.", check_wheel=check_wheel)
+"""
+
+
+@pytest.fixture
+def new_rule(tmp_path, monkeypatch):
+    """Add the file `a_new_rule.py` to the package of rules, for one test."""
+    folder = tmp_path / "more rules"
+    folder.mkdir()
+    (folder / "a_new_rule.py").write_text(NEW_RULE)
+    monkeypatch.setattr(rules, "__path__", [*rules.__path__, str(folder)])
+    forget_found_rules()
+    yield
+    forget_found_rules()
+    sys.modules.pop("cuwheel.analysis.rules.a_new_rule", None)
+
+
+def forget_found_rules():
+    """Make the registry look through the package again."""
+    rule_registry.list_names.cache_clear()
+    rule_registry._load_rules.cache_clear()
+
+
+def test_each_rule_is_named_after_its_file_and_has_a_summary():
+    for name in rule_registry.list_names():
+        rule = rule_registry.load_rule(name)
+
+        assert rule.name == name
+        assert rule.summary.endswith(".")
+        assert rules.SUMMARIES[name] == rule.summary
+
+
+def test_each_rule_has_a_section_in_the_manual():
+    manual = (ROOT / "docs/rules.md").read_text("utf-8")
+
+    sections = re.findall(r"(?m)^## `(.+)`", manual)
+
+    assert sections == list(rule_registry.list_names())
+
+
+def test_one_new_file_is_a_rule_that_runs_last_and_can_be_silenced(new_rule, offline, tmp_path):
+    path = package(tmp_path, extension(flags=("-Wl,-z,execstack",)))
+
+    reported = offline("check", path).wheel["findings"]
+    (tmp_path / "pyproject.toml").write_text('[tool.cuwheel]\nignore = [{rule = "a-new-rule", reason = "known"}]')
+    silenced = offline("check", path).wheel["silenced"]
+
+    assert [finding["rule"] for finding in reported] == ["executable-stack", "a-new-rule"]
+    assert [finding["rule"] for finding in silenced] == ["a-new-rule"]
+    assert rules.SUMMARIES["a-new-rule"] == "Something is wrong."
+
+
+def test_the_names_are_known_without_importing_any_rule():
+    code = (
+        f"sys.path.insert(0, {str(ROOT / 'scripts')!r})\n"
+        "from cuwheel.analysis import rule_registry\n"
+        "assert 'missing-library' in rule_registry.list_names()\n"
+        "print([name for name in sys.modules if name.startswith(('cuwheel.analysis.rules.', 'cuwheel.deps'))])"
+    )
+
+    done = python(code)
+
+    assert done.stdout == "[]\n", done.stderr

@@ -1,0 +1,147 @@
+"""What the DLLs of a Windows wheel import and export, and the faults of single files."""
+
+from dataclasses import replace
+
+import pytest
+
+from cuwheel import config
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from tests.support import dlls
+from tests.support.dll_samples import ADD, CUBLAS, CUBLAS_FOLDER, WineRun, cublas, uses_cublas
+
+MISSING = ["error[missing-library]"]
+MAYBE_MISSING = ["warning[missing-library]"]
+FORWARDS_TO_ITSELF = ["f=outer.f"]
+IMPORT_THEN_CALL = "import ctypes, demo; print('in', flush=True); ctypes.CDLL(demo._core.__file__).entry()"
+
+
+@pytest.mark.parametrize(("name", "expected"), [("nvcuda.dll", []), ("extra.dll", MAYBE_MISSING), (CUBLAS, MISSING)])
+def test_a_delayed_dll_that_nobody_has(offline, tmp_path, name, expected):
+    path = dlls.package(tmp_path, dlls.extension(delays={name: ["f"]}))
+
+    assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(
+    ("imported", "exports", "undefined"),
+    [
+        ("f", ["f"], None),
+        ("f", ["F"], "f"),
+        ("#7", ["f @7 NONAME"], None),
+        ("f", ["f @7 NONAME"], "f"),
+        ("#6", ["e @5", "f @7"], "#6"),
+        ("f", ["f=inner.g"], None),
+        ("f", ["f=INNER.#3"], None),
+        ("f", ["f=inner.gone"], "gone"),
+        ("f", FORWARDS_TO_ITSELF, "f"),
+        ("f", ["f", "unused=nowhere.g"], None),
+    ],
+)
+def test_a_missing_export_is_found_although_wine_forgives_it(offline, wine, tmp_path, imported, exports, undefined):
+    files = {
+        "demo/Outer.dll": dlls.dll("outer.dll", defines=exports),
+        "demo/inner.dll": dlls.dll("i.dll", defines=["g @3"]),
+    }
+    path = dlls.package(tmp_path, dlls.extension({"OUTER.dll": [imported]}), files=files)
+
+    ran = offline("check", path)
+
+    assert ran.found == (["error[missing-symbol]"] if undefined else [])
+    assert all(f"undefined symbol {undefined}." in finding["message"] for finding in ran.findings("missing-symbol"))
+    if exports != FORWARDS_TO_ITSELF:  # Wine follows a cycle until its stack is full
+        real = WineRun(wine, tmp_path, path, code=IMPORT_THEN_CALL)
+        assert real.printed == "in"
+        assert real.works == (not undefined)
+
+
+def test_a_forwarder_needs_its_dll(offline, tmp_path):
+    files = {"demo/outer.dll": dlls.dll("outer.dll", defines=["f=nowhere.g"])}
+    path = dlls.package(tmp_path, dlls.extension({"outer.dll": ["f"]}), files=files)
+
+    (finding,) = offline("check", path).findings("missing-library")
+
+    assert finding["binary"] == "demo/outer.dll"
+    assert finding["library"] == "nowhere.dll"
+
+
+@pytest.mark.parametrize(
+    ("name", "vendored", "expected", "words_of_fix"),
+    [
+        ("api-ms-win-crt-heap-l1-1-0.dll", False, [], ""),
+        ("VCRUNTIME140_1.dll", False, [], ""),
+        ("Ws2_32.DLL", False, [], ""),
+        ("MSVCP140.dll", False, MAYBE_MISSING, "delvewheel"),
+        ("MSVCP140.dll", True, [], ""),
+        ("MSVCP140D.dll", False, MISSING, "release build"),
+        ("vcruntime140_1d.dll", False, MISSING, "release build"),
+        ("zlibwapi.dll", False, MISSING, "delvewheel"),
+        ("nvcuda.dll", False, ["warning[driver-link]"], "/DELAYLOAD:nvcuda.dll"),
+        ("cudart64_110.dll", False, MISSING, "nvidia-cuda-runtime-cu11"),
+    ],
+)
+def test_what_the_system_provides(offline, tmp_path, name, vendored, expected, words_of_fix):
+    files = {}
+    if vendored:
+        files[f"demo/{name.lower()}"] = dlls.dll(name, defines=["f"])
+
+    ran = offline("check", dlls.package(tmp_path, dlls.extension({name: ["f"]}), files=files))
+
+    assert ran.found == expected
+    assert all(words_of_fix in finding["fix"] for finding in ran.wheel["findings"])
+
+
+@pytest.mark.parametrize(
+    ("dll_options", "tag", "expected"),
+    [
+        ({"machine": "i686"}, dlls.WINDOWS, ["error[wrong-platform-tag]"]),
+        ({"imports": {"python311.dll": ["f"]}}, "cp39-abi3-win_amd64", ["error[wrong-platform-tag]"]),
+        ({"imports": {"python311.dll": ["f"]}}, "cp311-cp311-win_amd64", []),
+        ({"defines": ["cuInit"]}, dlls.WINDOWS, ["error[bundled-driver]"]),
+        ({"defines": ["cuInit=nvcuda.cuInit"]}, dlls.WINDOWS, []),
+    ],
+)
+def test_faults_of_one_file(offline, tmp_path, dll_options, tag, expected):
+    files = {"demo/x.dll": dlls.dll("x.dll", **dll_options)}
+    path = dlls.package(tmp_path, dlls.extension(), files=files, tag=tag)
+
+    assert offline("check", path).found == expected
+
+
+def test_files_collide_in_any_letter_case(offline, links, tmp_path):
+    dlls.wheel(links, "other", files={"shared/X.dll": dlls.dll("x.dll", defines=["g"])})
+    path = dlls.package(tmp_path, dlls.extension(), ["other"], files={"Shared/x.dll": dlls.dll("x.dll")})
+
+    assert offline("check", path).found == ["error[file-collision]"]
+
+
+@pytest.mark.parametrize("size", [0, 100, 1100])
+def test_a_damaged_dll_of_the_wheel_gets_one_error(offline, tmp_path, size):
+    path = uses_cublas(tmp_path, requires=[], files={f"demo/{CUBLAS}": cublas()[:size]})
+
+    (finding,) = offline("check", path).wheel["findings"]
+
+    assert finding["rule"] == "corrupt-binary"
+    assert finding["binary"] == f"demo/{CUBLAS}"
+
+
+@pytest.mark.parametrize("size", [0, 100, 1100])
+def test_a_damaged_dll_of_a_dependency_is_an_error(offline, links, tmp_path, size):
+    dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()[:size]})
+
+    ran = offline("check", uses_cublas(tmp_path, ADD))
+
+    assert ran.found == ["error[corrupt-binary]"]
+    assert f"{CUBLAS} is damaged" in ran.out
+
+
+def test_facts_from_before_delay_imports_were_read_are_not_trusted(offline, tmp_path):
+    path = dlls.package(tmp_path, dlls.extension(delays={CUBLAS: ["f"]}))
+    release = Release.at(str(path))
+    scratch_store = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).index_options)
+    facts = scratch_store.facts(release)
+    stale_binaries = {member: replace(binary, delayed=()) for member, binary in facts.binaries.items()}
+    cache = config.load({"cache_dir": str(tmp_path / "cache")}).cache
+    cache.put("facts-1", release.key, replace(facts, binaries=stale_binaries))
+
+    assert offline("check", path).found == MISSING
