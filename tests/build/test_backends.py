@@ -213,7 +213,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
 def test_each_tools_error_is_recognised(output, first, fix):
     output = f"checking for errors\n{output}\nninja: build stopped\nRuntimeError: it failed"
     assert diagnosis.excerpt(output)[0].startswith(first)
-    assert (fix in diagnosis.suggest_fix(output, []), bool(diagnosis.fix(output, []))) == (True, bool(fix))
+    assert (fix in diagnosis.suggest_fix(output, []), bool(diagnosis.suggest_fix(output, []))) == (True, bool(fix))
 
 
 @pytest.fixture
