@@ -1,4 +1,4 @@
-"""Loading real nvcc's fatbins through a fake driver. test_gpu_smoke.py does the same on a GPU."""
+"""Loading real nvcc's fatbins through a fake driver. test_gpu.py does the same on a GPU."""
 
 import re
 
@@ -7,115 +7,144 @@ import pytest
 from cuwheel.binary.fatbin import START
 from cuwheel.host import gpu_health
 from cuwheel.host.probes import driver
+from cuwheel.smoke import fatbin_loading
 from tests.support.kernels import compiled
 from tests.support.kit import wheel
 
+# The mangled names of the kernels in a library's first and second fatbin.
+FIRST_KERNEL = "_Z7kernel0Pi"
+SECOND_KERNEL = "_Z7kernel1Pi"
+
 
 @pytest.fixture
-def smoke(offline, toolkit, tmp_path):
-    """Each keyword is a library, and its value the targets of each of its fatbins."""
+def smoke_libraries(offline, toolkit, tmp_path):
+    """Return a function that smoke-tests a new wheel. Each keyword is a library, with each of its fatbins' targets."""
 
     def run(*flags, **libraries):
-        files = {f"demo/lib{name}.so": compiled(toolkit, *units) for name, units in libraries.items()}
+        files = {f"demo/lib{name}.so": compiled(toolkit, *fatbins) for name, fatbins in libraries.items()}
         return offline("smoke", wheel(tmp_path, "demo", files={"demo/__init__.py": "", **files}), *flags)
 
     return run
 
 
 @pytest.mark.parametrize(
-    ("units", "found", "by_jit"),
-    [
-        (["sm_90"], [], 0),
-        (["sm_90a"], [], 0),
-        (["compute_80"], [], 1),
-        (["sm_90", "sm_100a"], [], 0),
-        (["sm_80"], ["error[missing-arch]"], 0),
-        (["sm_100a"], ["error[missing-arch]"], 0),
-    ],
+    ("fatbins", "compiled_by_jit", "for_other_gpus"),
+    [(["sm_90"], 0, 0), (["sm_90a"], 0, 0), (["compute_80"], 1, 0), (["sm_90", "sm_100a"], 0, 1)],
     ids=str,
 )
-def test_the_verdict_for_each_kind_of_code(smoke, fake_driver, units, found, by_jit):
+def test_code_that_suits_the_gpu_passes(smoke_libraries, fake_driver, fatbins, compiled_by_jit, for_other_gpus):
     fake_driver("90")
-    ran = smoke(a=units)
+
+    ran = smoke_libraries(a=fatbins)
+
     (report,) = ran.wheel["kernels"]
-    assert (ran.code, ran.found, report["by_jit"], report["failed"]) == (
-        len(found),
-        found,
-        by_jit,
-        ["_Z7kernel0Pi"] * len(found),
-    )
-    assert report["left_out"].get("meant for other GPUs", 0) == len(units) - 1
+    assert ran.code == 0
+    assert ran.found == []
+    assert report["by_jit"] == compiled_by_jit
+    assert report["failed"] == []
+    assert report["left_out"].get("meant for other GPUs", 0) == for_other_gpus
 
 
-def test_one_bad_binary_and_its_bad_kernel_are_named_on_each_distinct_gpu(smoke, fake_driver):
-    fake_driver("90,80,90")
-    ran = smoke(good=["sm_80 compute_80"], bad=["sm_90", "sm_80"])
-    assert {(one["binary"], one["gpu"]): one["failed"] for one in ran.wheel["kernels"]} == {
-        ("demo/libgood.so", "Fake 80"): [],
-        ("demo/libbad.so", "Fake 80"): ["_Z7kernel0Pi"],
-        ("demo/libgood.so", "Fake 90"): [],
-        ("demo/libbad.so", "Fake 90"): ["_Z7kernel1Pi"],
-    }
-    assert len(ran.wheel["kernels"]) == 4
-    assert [(one["binary"], one["library"]) for one in ran.wheel["findings"]] == [
-        ("demo/libbad.so", f"sm_{n}") for n in (80, 90)
-    ]
-
-
-def test_of_builds_for_each_gpu_one_is_enough(smoke, fake_driver):
+@pytest.mark.parametrize("target", ["sm_80", "sm_100a"])
+def test_code_for_another_gpu_alone_fails(smoke_libraries, fake_driver, target):
     fake_driver("90")
-    assert smoke(x_sm80=["sm_80"], x_sm90=["sm_90"]).found == []
+
+    ran = smoke_libraries(a=[target])
+
+    (report,) = ran.wheel["kernels"]
+    assert ran.code == 1
+    assert ran.found == ["error[missing-arch]"]
+    assert report["by_jit"] == 0
+    assert report["failed"] == [FIRST_KERNEL]
+    assert "meant for other GPUs" not in report["left_out"]
 
 
-def test_ptx_and_a_runtime_that_are_too_new_for_the_driver(smoke, fake_driver):
-    fake_driver("90", cuda=12080)
-    ran = smoke(a=["compute_80"])
-    assert ran.found == ["error[driver-floor]", "error[ptx-too-new]"]
-    assert "the PTX of _Z7kernel0Pi: ISA 9.0 is too new" in ran.findings("ptx-too-new")[0]["message"]
+def test_one_bad_binary_and_its_bad_kernel_are_named_on_each_distinct_gpu(smoke_libraries, fake_driver):
+    fake_driver("90,80,90")
 
+    ran = smoke_libraries(good=["sm_80 compute_80"], bad=["sm_90", "sm_80"])
 
-def test_the_time_for_jit_is_bounded_and_what_was_left_out_is_said(smoke, fake_driver):
-    fake_driver("90", jit=600_000)
-    ran = smoke("--jit-seconds", 1, a=["compute_80"], b=["sm_90"])
-    assert (ran.code, [one["rule"] for one in ran.wheel["findings"]]) == (0, ["kernels-left-out"])
-    assert [(one["fatbins"] > 0, one["left_out"].get("over the time for JIT")) for one in ran.wheel["kernels"]] == [
-        (False, 1),
-        (True, None),
+    reports = ran.wheel["kernels"]
+    assert len(reports) == 4
+    assert {(report["binary"], report["gpu"]): report["failed"] for report in reports} == {
+        ("demo/libgood.so", "Fake 80"): [],
+        ("demo/libbad.so", "Fake 80"): [FIRST_KERNEL],
+        ("demo/libgood.so", "Fake 90"): [],
+        ("demo/libbad.so", "Fake 90"): [SECOND_KERNEL],
+    }
+    assert [(finding["binary"], finding["library"]) for finding in ran.wheel["findings"]] == [
+        ("demo/libbad.so", "sm_80"),
+        ("demo/libbad.so", "sm_90"),
     ]
+
+
+def test_of_builds_for_each_gpu_one_is_enough(smoke_libraries, fake_driver):
+    fake_driver("90")
+
+    assert smoke_libraries(x_sm80=["sm_80"], x_sm90=["sm_90"]).found == []
+
+
+def test_ptx_and_a_runtime_that_are_too_new_for_the_driver(smoke_libraries, fake_driver):
+    fake_driver("90", cuda=12080)
+
+    ran = smoke_libraries(a=["compute_80"])
+
+    assert ran.found == ["error[driver-floor]", "error[ptx-too-new]"]
+    assert f"the PTX of {FIRST_KERNEL}: ISA 9.0 is too new" in ran.findings("ptx-too-new")[0]["message"]
+
+
+def test_the_time_for_jit_is_bounded_and_what_was_left_out_is_said(smoke_libraries, fake_driver):
+    fake_driver("90", jit=600_000)
+
+    ran = smoke_libraries("--jit-seconds", 1, a=["compute_80"], b=["sm_90"])
+
+    with_ptx, with_machine_code = ran.wheel["kernels"]
+    assert ran.code == 0
+    assert [finding["rule"] for finding in ran.wheel["findings"]] == ["kernels-left-out"]
+    assert with_ptx["fatbins"] == 0
+    assert with_ptx["left_out"]["over the time for JIT"] == 1
+    assert with_machine_code["fatbins"] > 0
+    assert "over the time for JIT" not in with_machine_code["left_out"]
 
 
 @pytest.mark.parametrize(
-    ("trouble", "code", "said"),
+    ("driver_settings", "exit_code", "reason"),
     [
-        ({"load": -1}, 1, "the driver crashes or hangs when it loads _Z7kernel0Pi"),
+        ({"load": -1}, 1, f"the driver crashes or hangs when it loads {FIRST_KERNEL}"),
         ({"load": 218}, 1, "fails with error 218"),
         ({"load": 2}, 3, "is out of memory"),
         ({"context": 46}, 3, "cuDevicePrimaryCtxRetain returned 46"),
     ],
 )
-def test_trouble_is_laid_on_the_wheel_or_on_the_runner(smoke, fake_driver, trouble, code, said):
-    fake_driver("90", **trouble)
-    ran = smoke(a=["sm_90"])
-    assert (ran.code, said in ran.step("kernels")["reason"]) == (code, True)
+def test_a_failure_is_blamed_on_the_wheel_or_on_the_runner(
+    smoke_libraries, fake_driver, driver_settings, exit_code, reason
+):
+    fake_driver("90", **driver_settings)
+
+    ran = smoke_libraries(a=["sm_90"])
+
+    assert ran.code == exit_code
+    assert reason in ran.step("kernels")["reason"]
 
 
 def test_device_code_that_cannot_be_read_is_not_taken_for_none(offline, fake_driver, toolkit, tmp_path):
     fake_driver("90")
-    damaged = re.sub(
-        re.escape(START) + b".{8}", lambda _: START + b"\xff" * 8, compiled(toolkit, "sm_90"), flags=re.DOTALL
-    )
+    header_with_size = re.compile(re.escape(START) + b".{8}", re.DOTALL)
+    damaged = header_with_size.sub(lambda _: START + b"\xff" * 8, compiled(toolkit, "sm_90"))
+
     ran = offline("smoke", wheel(tmp_path, "demo", files={"demo/liba.so": damaged}))
-    assert (ran.code, ran.found, ran.step("kernels")["status"]) == (1, ["error[corrupt-binary]"], "failed")
+
+    assert ran.code == 1
+    assert ran.found == ["error[corrupt-binary]"]
+    assert ran.step("kernels")["status"] == "failed"
 
 
-def test_the_drivers_numbers_are_those_of_its_header(toolkit):
-    header = dict(re.findall(r"(?m)^\s*(CU\w+)\s*=\s*(\d+)", (toolkit / "include/cuda.h").read_text()))
-    errors = "STUB_LIBRARY DEVICE_UNAVAILABLE INVALID_DEVICE SYSTEM_NOT_READY SYSTEM_DRIVER_MISMATCH"
-    errors += " COMPAT_NOT_SUPPORTED_ON_DEVICE NO_DEVICE"
-    numbers = [*gpu_health._DRIVER_PROBLEMS, gpu_health.CUDA_ERROR_NO_DEVICE]
-    assert numbers == [int(header[f"CUDA_ERROR_{name}"]) for name in errors.split()]
-    capability = [int(header[f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"]) for part in ("MAJOR", "MINOR")]
-    assert capability == [
-        driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-        driver.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-    ]
+@pytest.mark.parametrize(("module", "constant_count"), [(gpu_health, 7), (driver, 2), (fatbin_loading, 7)])
+def test_the_drivers_constants_are_those_of_its_header(toolkit, module, constant_count):
+    enumerators = re.findall(r"(?m)^\s*(CU\w+)\s*=\s*(\d+)", (toolkit / "include/cuda.h").read_text())
+    header = {name: int(value) for name, value in enumerators}
+
+    constants = {name: value for name, value in vars(module).items() if name.startswith(("CU_", "CUDA_"))}
+
+    assert len(constants) == constant_count
+    assert constants == {name: header[name] for name in constants}

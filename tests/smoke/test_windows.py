@@ -4,144 +4,183 @@ import re
 
 import pytest
 
-from tests.smoke.test_smoke import GEMM
 from tests.support import dlls
 from tests.support.kit import ROOT, sh
+from tests.support.smoke_runs import cublas_gemm_source
 
-CUBLAS, REQUIRES = "cublas64_12.dll", ["nvidia-cublas-cu12>=12.4"]
-ADD = "import os\nos.add_dll_directory({})\nfrom . import _core\n"
-DECLARED = "os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cublas', 'bin')"
-GLOBAL_FIRST = f"os.path.join(os.environ['CUDA_PATH'], 'bin') if 'CUDA_PATH' in os.environ else {DECLARED}"
+CUBLAS = "cublas64_12.dll"
+# Python expressions for the folder in which a package looks for cuBLAS.
+PIP_FOLDER = "os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cublas', 'bin')"
+GLOBAL_CUDA_FIRST = f"os.path.join(os.environ['CUDA_PATH'], 'bin') if 'CUDA_PATH' in os.environ else {PIP_FOLDER}"
 
 
-def exporting(name, code, **options):
-    exports = [f"/export:{function}" for function in re.findall(r"^int ((?:cu|nvml)\w+)", code, re.MULTILINE)]
-    return dlls.dll(name, code=code, flags=exports, **options)
+def init_adding(folder_expression):
+    """Return an `__init__.py` that adds a folder to the DLL search path, and then imports the extension module."""
+    return f"import os\nos.add_dll_directory({folder_expression})\nfrom . import _core\n"
+
+
+def dll_exporting_api(name, code, **options):
+    """Return a DLL that exports each function of `code` whose name starts with `cu` or `nvml`."""
+    functions = re.findall(r"^int ((?:cu|nvml)\w+)", code, re.MULTILINE)
+    return dlls.dll(name, code=code, flags=[f"/export:{function}" for function in functions], **options)
+
+
+def wheel_using_cublas(folder, name, init, **options):
+    """Build a wheel that links and requires cuBLAS."""
+    binary = dlls.extension({CUBLAS.upper(): ["cublasCreate_v2"]})
+    return dlls.package(folder, binary, ["nvidia-cublas-cu12>=12.4"], init, name=name, **options)
+
+
+def kernel_files(toolkit, folder, target):
+    """Return a wheel's files for a DLL with the fatbin that nvcc makes, where nvcc for Windows would put it."""
+    (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 42; }")
+    capability = target.partition("_")[2]
+    sh(toolkit / "bin/nvcc", "-fatbin", f"-gencode=arch=compute_{capability},code={target}", "k.cu", cwd=folder)
+    fatbin_bytes = ",".join(map(str, (folder / "k.fatbin").read_bytes()))
+    attributes = '__declspec(dllexport) __attribute__((section(".nv_fatb"), aligned(8)))'
+    code = f"{attributes} const unsigned char code[] = {{{fatbin_bytes}}};"
+    return {"demo/kernels.dll": dlls.dll("kernels.dll", code=code)}
+
+
+def findings_by_rule(wheel):
+    """Return a wheel's findings by their rules."""
+    return {finding["rule"]: finding for finding in wheel["findings"]}
 
 
 @pytest.fixture(scope="module")
-def with_driver(wine, tmp_path_factory):
-    uses = {
+def wine_with_driver(wine, tmp_path_factory):
+    """Provide a Wine of its own, with the fake driver in System32."""
+    code = (ROOT / "tests/support/fake_driver.c").read_text()
+    imports = {
         "msvcrt.dll": ["getenv", "atoi", "_snprintf", "strtol", "malloc", "memcpy", "memset"],
         "kernel32.dll": ["Sleep"],
     }
-    with wine.private(tmp_path_factory.mktemp("wine") / "prefix") as private:
+    with wine.private(tmp_path_factory.mktemp("wine") / "prefix") as private_wine:
         for name in ("nvcuda.dll", "nvml.dll"):
-            (private.system32 / name).write_bytes(
-                exporting(name, (ROOT / "tests/support/fake_driver.c").read_text(), uses=uses)
-            )
-        yield private
+            (private_wine.system32 / name).write_bytes(dll_exporting_api(name, code, uses=imports))
+        yield private_wine
 
 
 @pytest.fixture
-def smoke(links):
-    """A result for each wheel, by its name. The oldest cuBLAS is a DLL that cannot start, as Wine forgives less."""
-    refuses = "int DllMain(void) { return 0; }"
-    for version, binary in {
-        "12.1.0.26": dlls.dll(CUBLAS, code=refuses, main=True),
-        **dict.fromkeys(("12.4.5.8", "12.6.4.1"), exporting(CUBLAS, GEMM.format("return 0;"))),
-    }.items():
-        dlls.wheel(links, "nvidia-cublas-cu12", version, {f"nvidia/cublas/bin/{CUBLAS}": binary})
+def run_smoke(links):
+    """Return a function that runs smoke in a Wine, and gives the run and each wheel's result by its project's name.
 
-    def run(wine, *arguments, **env):
-        ran = wine.cuwheel("smoke", *arguments, "--no-index", "--find-links", links, **env)
+    Three releases of cuBLAS are published. The oldest is a DLL that refuses to start, since Wine would forgive one
+    that only lacked a function.
+    """
+    refusing = dlls.dll(CUBLAS, code="int DllMain(void) { return 0; }", main=True)
+    working = dll_exporting_api(CUBLAS, cublas_gemm_source("return 0;"))
+    for version, cublas in {"12.1.0.26": refusing, "12.4.5.8": working, "12.6.4.1": working}.items():
+        dlls.wheel(links, "nvidia-cublas-cu12", version, {f"nvidia/cublas/bin/{CUBLAS}": cublas})
+
+    def run(wine, *arguments, **variables):
+        ran = wine.cuwheel("smoke", *arguments, "--no-index", "--find-links", links, **variables)
         assert ran.json.get("wheels"), ran.err
-        return ran, {wine.host(one["path"]).name.partition("-")[0]: one for one in ran.json["wheels"]}
+        return ran, {wine.host(wheel["path"]).name.partition("-")[0]: wheel for wheel in ran.json["wheels"]}
 
     return run
 
 
-def on_cublas(folder, name, init, **options):
-    return dlls.package(
-        folder, dlls.extension({CUBLAS.upper(): ["cublasCreate_v2"]}), REQUIRES, init, name=name, **options
-    )
-
-
-def with_kernels(toolkit, folder, code):
-    """A DLL with the fatbin that nvcc makes, where its Windows build puts one."""
-    (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 42; }")
-    sh(toolkit / "bin/nvcc", "-fatbin", f"-gencode=arch=compute_{code[-2:]},code={code}", "k.cu", cwd=folder)
-    data = ",".join(map(str, (folder / "k.fatbin").read_bytes()))
-    section = '__declspec(dllexport) __attribute__((section(".nv_fatb"), aligned(8)))'
-    return {"demo/kernels.dll": dlls.dll("kernels.dll", code=f"{section} const unsigned char code[] = {{{data}}};")}
-
-
-def found(wheel):
-    return {one["rule"]: one for one in wheel["findings"]}
-
-
-def test_every_step_runs_on_a_gpu(smoke, with_driver, toolkit, tmp_path):
-    good = on_cublas(tmp_path, "good", ADD.format(DECLARED), files=with_kernels(toolkit, tmp_path, "sm_90"))
-    bad = on_cublas(tmp_path, "bad", ADD.format(GLOBAL_FIRST), files=with_kernels(toolkit, tmp_path, "sm_80"))
+def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path):
+    good_kernels = kernel_files(toolkit, tmp_path, "sm_90")
+    bad_kernels = kernel_files(toolkit, tmp_path, "sm_80")
+    good_wheel = wheel_using_cublas(tmp_path, "good", init_adding(PIP_FOLDER), files=good_kernels)
+    bad_wheel = wheel_using_cublas(tmp_path, "bad", init_adding(GLOBAL_CUDA_FIRST), files=bad_kernels)
     command = "python -c \"import demo, ctypes; ctypes.CDLL('nvml.dll'); print('tested', demo.__file__)\""
-    ran, wheels = smoke(with_driver, good, bad, "--require-gpu", "--test-command", command, FAKE_GPUS="90")
-    runner = ran.json["runner"]
-    assert (runner["driver"], runner["cuda"], runner["gpus"][0]["arch"], runner["gpus"][0]["free_mib"]) == (
-        "580.95.05",
-        "13.0",
-        "sm_90",
-        1024,
+
+    ran, wheels = run_smoke(
+        wine_with_driver, good_wheel, bad_wheel, "--require-gpu", "--test-command", command, FAKE_GPUS="90"
     )
+
+    runner = ran.json["runner"]
+    assert runner["driver"] == "580.95.05"
+    assert runner["cuda"] == "13.0"
+    assert runner["gpus"][0]["arch"] == "sm_90"
+    assert runner["gpus"][0]["free_mib"] == 1024
+
+    good = wheels["good"]
     assert [step["status"] for step in ran.json["steps"][:8]] == ["passed"] * 8, ran.json["steps"]
     assert r"environment\Lib\site-packages\demo" in ran.step("gpu-test")["reason"]
     assert "nvidia-cublas-cu12==12.1.0.26 on PATH" in ran.step("old-cuda")["reason"]
     assert "nvidia-cublas-cu12 12.4.5.8" in ran.step("lowest")["reason"]
-    mapped = {one["name"]: one for one in wheels["good"]["libraries"]}
-    assert (mapped[CUBLAS]["package"], mapped[CUBLAS]["version"]) == ("nvidia-cublas-cu12", "12.6.4.1")
-    assert mapped[CUBLAS]["path"].endswith(rf"site-packages\nvidia\cublas\bin\{CUBLAS}")
-    assert with_driver.host(mapped["nvml.dll"]["path"]) == with_driver.system32 / "nvml.dll"
-    assert [(one["name"], one["status"]) for one in wheels["good"]["operations"]] == [(CUBLAS, "passed")]
-    assert (wheels["good"]["kernels"][0]["kernels"], wheels["good"]["findings"]) == (1, [])
-    assert (ran.code, wheels["bad"]["kernels"][0]["failed"]) == (1, ["_Z6kernelPi"])
-    assert {rule: found(wheels["bad"])[rule]["severity"] for rule in ("missing-arch", "shadowable-library")} == {
-        "missing-arch": "error",
-        "shadowable-library": "error",
-    }
+    libraries = {loaded["name"]: loaded for loaded in good["libraries"]}
+    assert libraries[CUBLAS]["package"] == "nvidia-cublas-cu12"
+    assert libraries[CUBLAS]["version"] == "12.6.4.1"
+    assert libraries[CUBLAS]["path"].endswith(rf"site-packages\nvidia\cublas\bin\{CUBLAS}")
+    assert wine_with_driver.host(libraries["nvml.dll"]["path"]) == wine_with_driver.system32 / "nvml.dll"
+    assert [(operation["name"], operation["status"]) for operation in good["operations"]] == [(CUBLAS, "passed")]
+    assert good["kernels"][0]["kernels"] == 1
+    assert good["findings"] == []
+
+    bad = wheels["bad"]
+    assert ran.code == 1
+    assert bad["kernels"][0]["failed"] == ["_Z6kernelPi"]
+    assert findings_by_rule(bad)["missing-arch"]["severity"] == "error"
+    assert findings_by_rule(bad)["shadowable-library"]["severity"] == "error"
 
 
-def test_without_a_driver_the_dll_that_windows_does_not_name_is_named(smoke, wine, tmp_path):
-    lost = on_cublas(tmp_path, "lost", "from . import _core\n")
-    linked = dlls.package(tmp_path, dlls.extension({"nvcuda.dll": ["cuInit"]}), name="linked")
-    ran, wheels = smoke(wine, lost, linked)
-    assert (ran.code, ran.step("runner")["status"], ran.json["runner"]["problem"]) == (
-        1,
-        "skipped",
-        "no NVIDIA driver is installed",
-    )
-    ((rule, failure),) = found(wheels["lost"]).items()
-    assert (rule, failure["binary"], failure["library"].lower()) == ("import-failed", "demo/_core.pyd", CUBLAS)
+def test_without_a_driver_the_dll_that_windows_does_not_name_is_named(run_smoke, wine, tmp_path):
+    cannot_find_cublas = wheel_using_cublas(tmp_path, "lost", init="from . import _core\n")
+    links_driver = dlls.package(tmp_path, dlls.extension({"nvcuda.dll": ["cuInit"]}), name="linked")
+
+    ran, wheels = run_smoke(wine, cannot_find_cublas, links_driver)
+
+    assert ran.code == 1
+    assert ran.step("runner")["status"] == "skipped"
+    assert ran.json["runner"]["problem"] == "no NVIDIA driver is installed"
+
+    (failure,) = findings_by_rule(wheels["lost"]).values()
+    assert failure["rule"] == "import-failed"
+    assert failure["binary"] == "demo/_core.pyd"
+    assert failure["library"].lower() == CUBLAS
     assert re.search(rf"(?is)DLL load failed.*{CUBLAS}", failure["message"])
-    assert [(one["rule"], one["severity"]) for one in wheels["linked"]["findings"]] == [("driver-link", "warning")]
+
+    (warning,) = wheels["linked"]["findings"]
+    assert warning["rule"] == "driver-link"
+    assert warning["severity"] == "warning"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("driver", "rule", "said"),
+    ("driver_variables", "rule", "message"),
     [({"FAKE_JIT": 60_000}, "kernels-left-out", "within 1 s"), ({"FAKE_LOAD": -1}, "bad-device-code", "crashes")],
 )
-def test_a_driver_that_is_slow_or_crashes(smoke, with_driver, toolkit, tmp_path, driver, rule, said):
-    path = dlls.package(tmp_path, dlls.extension(), files=with_kernels(toolkit, tmp_path, "compute_80"))
-    ran, wheels = smoke(with_driver, path, "--jit-seconds", 1, FAKE_GPUS="90", **driver)
-    assert (said in found(wheels["demo"])[rule]["message"], ran.step("kernels")["seconds"] < 30) == (True, True)
+def test_a_driver_that_is_slow_or_crashes(
+    run_smoke, wine_with_driver, toolkit, tmp_path, driver_variables, rule, message
+):
+    built = dlls.package(tmp_path, dlls.extension(), files=kernel_files(toolkit, tmp_path, "compute_80"))
+
+    ran, wheels = run_smoke(wine_with_driver, built, "--jit-seconds", 1, FAKE_GPUS="90", **driver_variables)
+
+    assert message in findings_by_rule(wheels["demo"])[rule]["message"]
+    assert ran.step("kernels")["seconds"] < 30
 
 
 @pytest.mark.slow
-def test_an_import_that_hangs_in_a_named_environment(smoke, wine, tmp_path):
+def test_an_import_that_hangs_in_a_named_environment(run_smoke, wine, tmp_path):
     wine.venv(tmp_path / "an env")
-    path = dlls.package(tmp_path, dlls.extension(), init="import time\ntime.sleep(600)")
-    _, wheels = smoke(wine, path, "--python", tmp_path / "an env", "--import-timeout", 5)
-    assert r'an env\Lib\site-packages\demo\__init__.py", line 2' in found(wheels["demo"])["import-failed"]["message"]
+    built = dlls.package(tmp_path, dlls.extension(), init="import time\ntime.sleep(600)")
+
+    _, wheels = run_smoke(wine, built, "--python", tmp_path / "an env", "--import-timeout", 5)
+
+    message = findings_by_rule(wheels["demo"])["import-failed"]["message"]
+    assert r'an env\Lib\site-packages\demo\__init__.py", line 2' in message
 
 
 @pytest.mark.slow
 def test_real_nvrtc_compiles_only_once_its_builtins_can_be_found(wine, tmp_path):
-    folder = "os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cuda_nvrtc', 'bin')"
+    init = init_adding("os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cuda_nvrtc', 'bin')")
     binary = dlls.extension({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
-    path = dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12==12.6.85"], ADD.format(folder))
-    before = wine.cuwheel("smoke", path, "--no-lowest", "--no-old-cuda")
-    assert (before.found, before.wheel["libraries"][0]["package"]) == (
-        ["error[library-failed]"],
-        "nvidia-cuda-nvrtc-cu12",
-    )
-    after = wine.cuwheel("smoke", wine.cuwheel("patch", path, "-o", tmp_path / "out").path, "--no-lowest")
-    assert (after.code, after.step("libraries")["status"], after.step("old-cuda")["status"]) == (0, "passed", "passed")
+    built = dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12==12.6.85"], init)
+
+    unpatched = wine.cuwheel("smoke", built, "--no-lowest", "--no-old-cuda")
+
+    assert unpatched.found == ["error[library-failed]"]
+    assert unpatched.wheel["libraries"][0]["package"] == "nvidia-cuda-nvrtc-cu12"
+
+    patched_wheel = wine.cuwheel("patch", built, "-o", tmp_path / "out").path
+    patched = wine.cuwheel("smoke", patched_wheel, "--no-lowest")
+
+    assert patched.code == 0
+    assert patched.step("libraries")["status"] == "passed"
+    assert patched.step("old-cuda")["status"] == "passed"

@@ -1,4 +1,6 @@
-"""What the GPU tests need built. A GPU machine with no network takes these from a folder that another has filled.
+"""Build the wheels that the GPU tests need. Each recipe here fills one folder, which has the recipe's name.
+
+A GPU machine with no network takes those folders from another machine, which has prepared them:
 
 python3 scripts/test.py --prepare DIR                        on any machine
 CUWHEEL_PREPARED=DIR python3 scripts/test.py -m gpu          on the GPU machine
@@ -23,12 +25,13 @@ from tests.support.kit import ROOT, extension, nvidia, package, sh, wheel
 from tests.support.projects import torch_extension
 from tests.support.standins import soname
 
-FOLDER = os.environ.get("CUWHEEL_PREPARED")
+PREPARED_FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}
 FOR_TORCH = ("--torch", "2.11", "--arch", "90")
-FAMILIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
-# For each library of a wheel, the targets of each of its fatbins. The first fatbin's kernel is the one launched.
-KERNELS = {
+MATH_LIBRARIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
+# For each case of the recipe `kernels`: the libraries of its wheel, each as the targets of each of its fatbins. The
+# kernel of a library's first fatbin is the one that is launched.
+KERNEL_CASES = {
     "hopper": [["sm_90"]],
     "older": [["sm_80"]],
     "newer": [["sm_100"]],
@@ -41,118 +44,148 @@ KERNELS = {
     "relocatable": [["sm_90 compute_90", "sm_90 compute_90"]],
     "relocatable and older": [["sm_80"]],
 }
-# For each wheel, the targets of each fatbin of its one library.
-GRID = [[targets] for targets in ("sm_90", "sm_90a", "compute_90a", "sm_80", "sm_100", "sm_100f", "compute_80")]
-GRID += [["compute_100"], ["sm_80 compute_80"], ["sm_90", "sm_80"]]
+# For each wheel of the recipe `grid`: the targets of each fatbin of its one library.
+GRID = [
+    ["sm_90"],
+    ["sm_90a"],
+    ["compute_90a"],
+    ["sm_80"],
+    ["sm_100"],
+    ["sm_100f"],
+    ["compute_80"],
+    ["compute_100"],
+    ["sm_80 compute_80"],
+    ["sm_90", "sm_80"],
+]
 
 
-def recipe(make):
-    RECIPES[make.__name__] = make
-    return make
+def recipe(function):
+    """Register a function that fills the folder that it is given."""
+    RECIPES[function.__name__] = function
+    return function
 
 
 def get(name, parent):
-    """The recipe's folder, made under `parent` unless it was prepared."""
-    folder = Path(FOLDER or parent, name).absolute()
+    """Return a recipe's folder. Unless it was prepared, it is under `parent`, and is made at the first call."""
+    folder = Path(PREPARED_FOLDER or parent, name).absolute()
     if not folder.exists():
         RECIPES[name](folder)
     return folder
 
 
-def cuwheel(*arguments):
+def run_cuwheel(*arguments):
+    """Run this checkout's cuwheel in a new process, and return its JSON output. It must succeed."""
     env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
     return json.loads(sh(sys.executable, "-m", "cuwheel", *arguments, "--format", "json", env=env))
 
 
+def install_toolkit(version):
+    """Install a CUDA toolkit from the package index, and return its root."""
+    return Path(run_cuwheel("toolkit", "install", version, "--source", "pypi")["toolkit"]["root"])
+
+
 @recipe
 def examples(folder):
-    """Both examples, built with CUDA 12 and wrapped."""
+    """Build the examples gemm and sparse with CUDA 12, and wrap them."""
     with tempfile.TemporaryDirectory() as scratch:
+        built = Path(scratch, "built")
         for name in ("gemm", "sparse"):
             project = shutil.copytree(ROOT / "examples" / name, Path(scratch, name))
-            cuwheel("build", project, "--cuda", "12.6", "--source", "conda", "--arch", "80", "-o", f"{scratch}/built")
-        cuwheel("wrap", f"{scratch}/built", "--majors", "12,13", "-o", folder)
+            run_cuwheel("build", project, "--cuda", "12.6", "--source", "conda", "--arch", "80", "-o", built)
+        run_cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
 
 
 @recipe
 def bitsandbytes(folder):
-    """Wrapped, with only the three libraries that are compared. The one for CUDA 13 is left as it was."""
+    """Wrap bitsandbytes' builds for CUDA 11.8 and 12.8, and keep only those and the unchanged one for 13.0."""
+    selection = ("--wrap-only", "*_cuda118.so", "--wrap-only", "*_cuda128.so")
+    kept_builds = ("cuda118.so", "cuda128.so", "cuda130.so")
     with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
-        only = [word for version in (118, 128) for word in ("--wrap-only", f"*_cuda{version}.so")]
-        ran = cuwheel("wrap", "bitsandbytes==0.50.2", "--platform", "manylinux_2_28_x86_64", *only, "-o", scratch)
+        platform = ("--platform", "manylinux_2_28_x86_64")
+        result = run_cuwheel("wrap", "bitsandbytes==0.50.2", *platform, *selection, "-o", scratch)
         folder.mkdir(parents=True)
-        with zipfile.ZipFile(ran["wheels"][0]["path"]) as old, zipfile.ZipFile(folder / "package.zip", "w") as new:
-            for name in old.namelist():
-                if "/libbitsandbytes_" not in name or name.endswith(("cuda118.so", "cuda128.so", "cuda130.so")):
-                    new.writestr(name, old.read(name), zipfile.ZIP_LZMA)
+        with zipfile.ZipFile(result["wheels"][0]["path"]) as full, zipfile.ZipFile(folder / "package.zip", "w") as slim:
+            for name in full.namelist():
+                if "/libbitsandbytes_" not in name or name.endswith(kept_builds):
+                    slim.writestr(name, full.read(name), zipfile.ZIP_LZMA)
 
 
 @recipe
 def kernels(folder):
-    roots = {
-        version: Path(cuwheel("toolkit", "install", version, "--source", "pypi")["toolkit"]["root"])
-        for version in ("13.0", "latest")
-    }
-    for case, libraries in KERNELS.items():
-        root, flags = roots["latest" if case.startswith("newest") else "13.0"], ("-rdc=true",) * ("relocatable" in case)
-        files = {f"demo/lib{at}.so": compiled(root, *units, flags=flags) for at, units in enumerate(libraries)}
-        wheel(folder / case, "demo", files={"demo/__init__.py": "", **files})
+    """Build a wheel for each of KERNEL_CASES, in a folder of its own. The case's name chooses how it is compiled."""
+    cuda_13_0 = install_toolkit("13.0")
+    newest_cuda = install_toolkit("latest")
+    for case, libraries in KERNEL_CASES.items():
+        toolkit = newest_cuda if case.startswith("newest") else cuda_13_0
+        flags = ("-rdc=true",) if "relocatable" in case else ()
+        files = {"demo/__init__.py": ""}
+        for number, fatbins in enumerate(libraries):
+            files[f"demo/lib{number}.so"] = compiled(toolkit, *fatbins, flags=flags)
+        wheel(folder / case, "demo", files=files)
 
 
 @recipe
 def grid(folder):
-    root = Path(cuwheel("toolkit", "install", "13.0", "--source", "pypi")["toolkit"]["root"])
-    for units in GRID:
-        wheel(folder / "+".join(units), "demo", files={"demo/liba.so": compiled(root, *units)})
+    """Build a wheel for each row of GRID, in a folder that is named after its targets."""
+    toolkit = install_toolkit("13.0")
+    for fatbins in GRID:
+        wheel(folder / "+".join(fatbins), "demo", files={"demo/liba.so": compiled(toolkit, *fatbins)})
 
 
 @recipe
 def families(folder):
-    """A wrapper for CUDA 12 with every function that smoke's operations call in the wrappable libraries."""
+    """Wrap a wheel for CUDA 12 that imports every function that smoke's operations call in MATH_LIBRARIES."""
     called = set(re.findall(r"library\.(\w+)", Path(operations.__file__).read_text()))
-    links = {
-        nvidia(soname(name, 12), *functions): functions
-        for name in FAMILIES
-        if (functions := sorted(called & abi.of(name).functions.keys()))
-    }
+    imports = []
+    links = []
+    for name in MATH_LIBRARIES:
+        functions = sorted(called & abi.of(name).functions.keys())
+        if functions:
+            imports += functions
+            links.append(nvidia(soname(name, 12), *functions))
     with tempfile.TemporaryDirectory() as scratch:
-        built = package(scratch, extension(*(name for names in links.values() for name in names), links=links))
-        cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
+        built = package(scratch, extension(*imports, links=links))
+        run_cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
 
 
 @recipe
 def doubler(folder):
-    """A torch extension, built and repaired."""
+    """Build and repair a small torch extension."""
     with tempfile.TemporaryDirectory() as scratch:
-        cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", f"{scratch}/built")
-        cuwheel("repair", f"{scratch}/built", "--no-lowest", "-o", folder)
+        built = Path(scratch, "built")
+        run_cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", built)
+        run_cuwheel("repair", built, "--no-lowest", "-o", folder)
 
 
 @recipe
 def rmsnorm(folder):
-    cuwheel("ship", ROOT / "examples/rmsnorm", "--manylinux", "2_28", "-o", folder)
+    """Ship the example that is a torch extension."""
+    run_cuwheel("ship", ROOT / "examples/rmsnorm", "--manylinux", "2_28", "-o", folder)
 
 
 @recipe
 def torch_scatter(folder):
-    cuwheel("ship", "torch-scatter==2.1.2", *FOR_TORCH, "-o", folder)
+    """Ship torch-scatter from its sdist."""
+    run_cuwheel("ship", "torch-scatter==2.1.2", *FOR_TORCH, "-o", folder)
 
 
 @recipe
 def causal_conv1d(folder):
+    """Ship causal-conv1d from its sdist, whose setup.py would rather download a wheel."""
     no_download = ("--build-environment", "CAUSAL_CONV1D_FORCE_BUILD=TRUE")
-    cuwheel("ship", "causal-conv1d==1.7.0", *FOR_TORCH, "--force-arch", *no_download, "-o", folder)
+    run_cuwheel("ship", "causal-conv1d==1.7.0", *FOR_TORCH, "--force-arch", *no_download, "-o", folder)
 
 
 @recipe
 def unpatched(folder):
-    """A wheel that declares cudart and has no path to it, that wheel patched, and cudart's."""
-    runtime = nvidia("libcudart.so.13", "cudaGetLastError")
-    built = package(folder, extension("cudaGetLastError", links=[runtime]), ["nvidia-cuda-runtime==13.0.96"])
-    cuwheel("patch", built, "-o", folder / "patched")
-    sh(sys.executable, "-m", "pip", "download", "nvidia-cuda-runtime==13.0.96", "-d", folder)
+    """Build a wheel that requires cudart and has no search path to it. Add that wheel patched, and cudart's."""
+    requirement = "nvidia-cuda-runtime==13.0.96"
+    cudart = nvidia("libcudart.so.13", "cudaGetLastError")
+    built = package(folder, extension("cudaGetLastError", links=[cudart]), [requirement])
+    run_cuwheel("patch", built, "-o", folder / "patched")
+    sh(sys.executable, "-m", "pip", "download", requirement, "-d", folder)
 
 
 if __name__ == "__main__":
-    for title in RECIPES:
-        print(get(title, sys.argv[1]))
+    for recipe_name in RECIPES:
+        print(get(recipe_name, parent=sys.argv[1]))

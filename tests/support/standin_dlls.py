@@ -1,65 +1,66 @@
-"""What standins.py makes, as Windows DLLs."""
+"""Stand-ins for NVIDIA's libraries on Windows: tiny DLLs with the real names, links and version functions.
+
+Each also has one real function's name, its entry function. That takes nothing, and returns a number, the answer, by
+which a test tells which copy of the library it reached. standins.py has their C code.
+"""
 
 from pathlib import Path
 
-from tests.support import dlls
-from tests.support.standins import EDITIONS, ENTRY, needs, source
+from tests.support import dlls, standins
+from tests.support.standins import ENTRY_FUNCTIONS, PIP_FOLDERS, VARIANTS, write_with_dependencies
 
 EXPORT = "__declspec(dllexport) "
-_ODD_NAMES = {
+_IRREGULAR_NAMES = {
     ("nvrtc", 11): "nvrtc64_112_0.dll",
     ("nvrtc", 12): "nvrtc64_120_0.dll",
     ("nvrtc", 13): "nvrtc64_130_0.dll",
     ("nvJitLink", 12): "nvJitLink_120_0.dll",
     ("nvJitLink", 13): "nvJitLink_130_0.dll",
 }
-_FOLDERS = {"cublasLt": "cublas", "nvrtc": "cuda_nvrtc", "nvJitLink": "nvjitlink"}
 
 
 def file_name(name, major):
-    return _ODD_NAMES.get((name, major), f"{name}64_{EDITIONS[name][major][0]}.dll")
-
-
-def linking(*names, major=12):
-    """For `imports`, `delays` or `uses`: each library's entry function."""
-    return {file_name(name, major): [ENTRY[name]] for name in names}
-
-
-def standin(name, major, code="", **options):
-    links = linking(*needs(name, major), major=major)
-    return dlls.dll(file_name(name, major), imports=links, code=source(name, major, export=EXPORT, **options) + code)
-
-
-def put(folder, name, major, **options):
-    return _write(lambda one: Path(folder, file_name(one, major)), name, major, **options)
+    """Return a library's file name in a major."""
+    regular_name = f"{name}64_{VARIANTS[name][major].soname_version}.dll"
+    return _IRREGULAR_NAMES.get((name, major), regular_name)
 
 
 def pip_path(name, major):
-    folder = "cu13/bin/x86_64" if major == 13 else f"{_FOLDERS.get(name, name)}/bin"
+    """Return where NVIDIA's package puts a library, below site-packages."""
+    folder = "cu13/bin/x86_64" if major == 13 else f"{PIP_FOLDERS.get(name, name)}/bin"
     return f"nvidia/{folder}/{file_name(name, major)}"
 
 
+def linking(*names, major=12):
+    """Return imports of each library's entry function, as `dlls.dll` takes them."""
+    return {file_name(name, major): [ENTRY_FUNCTIONS[name]] for name in names}
+
+
+def standin(name, major, code="", **options):
+    """Return a stand-in's content, with any more C `code` in it. The options are those of `standin_source`."""
+    imports = linking(*standins.dependencies(name, major), major=major)
+    source = standins.standin_source(name, major, export=EXPORT, **options)
+    return dlls.dll(file_name(name, major), imports=imports, code=source + code)
+
+
+def write_standin(folder, name, major, **options):
+    """Write a stand-in and its dependencies into one folder, as a toolkit has them. Return its path."""
+    return write_with_dependencies(lambda each: Path(folder, file_name(each, major)), standin, name, major, **options)
+
+
 def pip_install(site, name, major, **options):
-    return _write(lambda one: Path(site, pip_path(one, major)), name, major, **options)
+    """Write a stand-in and its dependencies where NVIDIA's packages would. Return its path."""
+    return write_with_dependencies(lambda each: Path(site, pip_path(each, major)), standin, name, major, **options)
 
 
-def _write(path_of, name, major, **options):
-    """With what it needs, if that is not there yet."""
-    for need in (need for need in needs(name, major) if not path_of(need).exists()):
-        _write(path_of, need, major, answer=options.get("answer"))
-    path_of(name).parent.mkdir(parents=True, exist_ok=True)
-    path_of(name).write_bytes(standin(name, major, **options))
-    return path_of(name)
+def caller_source(*names):
+    """Return C code that exports `use_<name>` for each library, which calls its entry function."""
+    return standins.caller_source(*names, export=EXPORT)
 
 
-def caller(*names):
-    """C that exports `use_<name>` for each library's entry function."""
-    return "".join(f"int {ENTRY[n]}(void); {EXPORT} int use_{n}(void) {{ return {ENTRY[n]}(); }}\n" for n in names)
-
-
-def driver(folder, version):
-    code = f"{EXPORT} int cuDriverGetVersion(int *v) {{ *v = {version}; return 0; }}"
-    code += f"{EXPORT} int cuInit(int flags) {{ return 40 + flags; }}"
+def write_driver(folder, cuda_version):
+    """Write a stand-in for the driver of a CUDA version such as 12060 into a folder, and return that folder."""
+    code = standins.driver_source(cuda_version, export=EXPORT)
     Path(folder).mkdir(parents=True, exist_ok=True)
     Path(folder, "nvcuda.dll").write_bytes(dlls.dll("nvcuda.dll", code=code))
     return folder

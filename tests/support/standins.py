@@ -1,22 +1,35 @@
-"""Small libraries with the names, links and version functions of NVIDIA's, whose other functions show who answered."""
+"""Stand-ins for NVIDIA's libraries on Linux: tiny ones with the real names, links and version functions.
+
+Each also has one real function's name, its entry function. That takes nothing, and returns a number, the answer, by
+which a test tells which copy of the library it reached.
+"""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.kit import library
 
-# library -> its SONAME version and a real version of it, by CUDA major
-EDITIONS = {
-    "cublasLt": {11: ("11", "11.11.3"), 12: ("12", "12.8.4"), 13: ("13", "13.1.0")},
-    "cublas": {11: ("11", "11.11.3"), 12: ("12", "12.8.4"), 13: ("13", "13.1.0")},
-    "nvrtc": {11: ("11.2", "11.8.0"), 12: ("12", "12.6.0"), 13: ("13", "13.0.0")},
-    "nvJitLink": {12: ("12", "12.6.0"), 13: ("13", "13.0.0")},
-    "cusparse": {11: ("11", "11.7.5"), 12: ("12", "12.5.4"), 13: ("12", "12.6.3")},
-    "cusolver": {11: ("11", "11.4.1"), 12: ("11", "11.7.1"), 13: ("12", "12.0.4")},
-    "cufft": {11: ("10", "10.9.0"), 12: ("11", "11.3.0"), 13: ("12", "12.0.0")},
-    "curand": {11: ("10", "10.3.0"), 12: ("10", "10.3.7"), 13: ("10", "10.4.0")},
+
+class Variant(NamedTuple):
+    """A library as one CUDA major ships it."""
+
+    soname_version: str
+    version: str  # that of a real release
+
+
+# library -> CUDA major -> variant
+VARIANTS = {
+    "cublasLt": {11: Variant("11", "11.11.3"), 12: Variant("12", "12.8.4"), 13: Variant("13", "13.1.0")},
+    "cublas": {11: Variant("11", "11.11.3"), 12: Variant("12", "12.8.4"), 13: Variant("13", "13.1.0")},
+    "nvrtc": {11: Variant("11.2", "11.8.0"), 12: Variant("12", "12.6.0"), 13: Variant("13", "13.0.0")},
+    "nvJitLink": {12: Variant("12", "12.6.0"), 13: Variant("13", "13.0.0")},
+    "cusparse": {11: Variant("11", "11.7.5"), 12: Variant("12", "12.5.4"), 13: Variant("12", "12.6.3")},
+    "cusolver": {11: Variant("11", "11.4.1"), 12: Variant("11", "11.7.1"), 13: Variant("12", "12.0.4")},
+    "cufft": {11: Variant("10", "10.9.0"), 12: Variant("11", "11.3.0"), 13: Variant("12", "12.0.0")},
+    "curand": {11: Variant("10", "10.3.0"), 12: Variant("10", "10.3.7"), 13: Variant("10", "10.4.0")},
 }
-# A real function of each. Here it takes nothing, and returns a number that tells the copies apart.
-ENTRY = {
+LIBRARIES = tuple(VARIANTS)
+ENTRY_FUNCTIONS = {
     "cublasLt": "cublasLtCreate",
     "cublas": "cublasCreate_v2",
     "nvrtc": "nvrtcCreateProgram",
@@ -26,70 +39,105 @@ ENTRY = {
     "cufft": "cufftCreate",
     "curand": "curandCreateGenerator",
 }
-_FOLDERS = {"cublasLt": "cublas", "nvrtc": "cuda_nvrtc", "nvJitLink": "nvjitlink"}
+# Before CUDA 13, each library is in a folder of `nvidia/` that has its name, but for these.
+PIP_FOLDERS = {"cublasLt": "cublas", "nvrtc": "cuda_nvrtc", "nvJitLink": "nvjitlink"}
 
 
 def soname(name, major):
-    return f"lib{name}.so.{EDITIONS[name][major][0]}"
-
-
-def needs(name, major):
-    newer = {"cusparse": ["nvJitLink"], "cusolver": ["cusparse", "cublas"]} if major > 11 else {}
-    return ({"cublas": ["cublasLt"], "cusolver": ["cublas"]} | newer).get(name, [])
-
-
-def source(name, major, answer=None, version=None, entry=True, export=""):
-    """`answer` is what its entry function returns: by default the major times 100."""
-    parts, code = (version or EDITIONS[name][major][1]).split("."), export
-    if name in ("nvrtc", "nvJitLink"):
-        code += f"int {name}Version(int *a, int *b) {{ *a = {parts[0]}; *b = {parts[1]}; return 0; }}"
-    else:
-        code += (
-            f"int {name}GetProperty(int which, int *out) {{ *out = (int[]){{{','.join(parts)}}}[which]; return 0; }}"
-        )
-    return code + f"{export} int {ENTRY[name]}(void) {{ return {major * 100 if answer is None else answer}; }}" * entry
-
-
-def standin(name, major, answer=None, version=None, code="", entry=True, **options):
-    code += source(name, major, answer, version, entry)
-    links = tuple(standin(need, major, **options) for need in needs(name, major))
-    return library(soname(name, major), links=links, version=soname(name, major), code=code, **options)
-
-
-def put(folder, name, major, **options):
-    """Write one into a folder, with what it needs if that is not there yet."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for need in needs(name, major):
-        if not Path(folder, soname(need, major)).exists():
-            put(folder, need, major, answer=options.get("answer"))
-    Path(folder, soname(name, major)).write_bytes(standin(name, major, **options))
-    return Path(folder, soname(name, major))
+    """Return a library's file name in a major."""
+    return f"lib{name}.so.{VARIANTS[name][major].soname_version}"
 
 
 def pip_path(name, major):
-    return f"nvidia/{'cu13' if major == 13 else _FOLDERS.get(name, name)}/lib/{soname(name, major)}"
+    """Return where NVIDIA's package puts a library, below site-packages."""
+    folder = "cu13" if major == 13 else PIP_FOLDERS.get(name, name)
+    return f"nvidia/{folder}/lib/{soname(name, major)}"
 
 
-def pip_install(site, name, major, **options):
-    """The same, into the folders that NVIDIA's packages use."""
-    for need in needs(name, major):
-        if not Path(site, pip_path(need, major)).exists():
-            pip_install(site, need, major, answer=options.get("answer"))
-    path = Path(site, pip_path(name, major))
+def libraries_of(major):
+    """Return the libraries that a major has."""
+    return [name for name in LIBRARIES if major in VARIANTS[name]]
+
+
+def dependencies(name, major):
+    """Return the libraries that a library links directly."""
+    linked = {"cublas": ["cublasLt"], "cusolver": ["cublas"]}
+    if major >= 12:
+        linked |= {"cusparse": ["nvJitLink"], "cusolver": ["cusparse", "cublas"]}
+    return linked.get(name, [])
+
+
+def standin_source(name, major, answer=None, version=None, entry=True, export=""):
+    """Return a stand-in's C code. By default its answer is the major times 100, and its version a real one.
+
+    Without `entry` it lacks the entry function. `export` goes before each function.
+    """
+    parts = (version or VARIANTS[name][major].version).split(".")
+    if name in ("nvrtc", "nvJitLink"):
+        code = f"{export}int {name}Version(int *a, int *b) {{ *a = {parts[0]}; *b = {parts[1]}; return 0; }}"
+    else:
+        array = "(int[]){" + ",".join(parts) + "}"
+        code = f"{export}int {name}GetProperty(int which, int *out) {{ *out = {array}[which]; return 0; }}"
+    if answer is None:
+        answer = major * 100
+    if entry:
+        code += f"{export} int {ENTRY_FUNCTIONS[name]}(void) {{ return {answer}; }}"
+    return code
+
+
+def standin(name, major, answer=None, version=None, code="", entry=True, **build_options):
+    """Return a stand-in's content, with any more C `code` in it."""
+    code += standin_source(name, major, answer, version, entry)
+    links = tuple(standin(dependency, major, **build_options) for dependency in dependencies(name, major))
+    return library(soname(name, major), links=links, version=soname(name, major), code=code, **build_options)
+
+
+def write_with_dependencies(path_of, build, name, major, **options):
+    """Write what `build` makes of a library to `path_of(name)`, and return that path.
+
+    Its dependencies that are not there yet are written too, with the same answer.
+    """
+    for dependency in dependencies(name, major):
+        if not path_of(dependency).exists():
+            write_with_dependencies(path_of, build, dependency, major, answer=options.get("answer"))
+    path = path_of(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(standin(name, major, **options))
+    path.write_bytes(build(name, major, **options))
     return path
 
 
-def caller(*names):
-    """C that exports `use_<name>` for each library's entry function."""
-    return "".join(f"int {ENTRY[n]}(void); int use_{n}(void) {{ return {ENTRY[n]}(); }}\n" for n in names)
+def write_standin(folder, name, major, **options):
+    """Write a stand-in and its dependencies into one folder, as a toolkit has them. Return its path."""
+    return write_with_dependencies(lambda each: Path(folder, soname(each, major)), standin, name, major, **options)
 
 
-def driver(folder, version):
-    code = (
-        f"int cuDriverGetVersion(int *v) {{ *v = {version}; return 0; }} int cuInit(int flags) {{ return 40 + flags; }}"
-    )
+def pip_install(site, name, major, **options):
+    """Write a stand-in and its dependencies where NVIDIA's packages would. Return its path."""
+    return write_with_dependencies(lambda each: Path(site, pip_path(each, major)), standin, name, major, **options)
+
+
+def caller_source(*names, export=""):
+    """Return C code that defines `use_<name>` for each library, which calls its entry function."""
+    code = ""
+    for name in names:
+        function = ENTRY_FUNCTIONS[name]
+        code += f"int {function}(void); {export}int use_{name}(void) {{ return {function}(); }}\n"
+    return code
+
+
+caller = caller_source  # ALIAS
+
+
+def driver_source(cuda_version, export=""):
+    """Return the C code of a driver for a CUDA version such as 12060. Its cuInit returns 40 more than its argument."""
+    return f"""
+        {export}int cuDriverGetVersion(int *version) {{ *version = {cuda_version}; return 0; }}
+        {export}int cuInit(int flags) {{ return 40 + flags; }}
+    """
+
+
+def write_driver(folder, cuda_version):
+    """Write a stand-in for the driver into a folder, and return that folder."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    Path(folder, "libcuda.so.1").write_bytes(library("libcuda.so.1", code=code))
+    Path(folder, "libcuda.so.1").write_bytes(library("libcuda.so.1", code=driver_source(cuda_version)))
     return folder

@@ -1,0 +1,162 @@
+"""smoke's real imports on Linux: the first, the one with an old CUDA, and the one with the lowest versions."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import samples
+from tests.support.kit import EXTENSION, extension, library, nvidia, package, sh, unpack, wheel
+from tests.support.smoke_runs import step_statuses
+
+
+@pytest.mark.parametrize(
+    ("init", "expected_texts"),
+    [
+        ("import absent", ["No module named 'absent'"]),
+        ("print('last words'); import os; os.abort()", ["signal 6 (Aborted)", "last words"]),
+        ("raise SystemExit", ["SystemExit"]),
+        ("import time\ntime.sleep(600)", ['demo/__init__.py", line 2']),
+        (
+            "import atexit, ctypes; atexit.register(ctypes.string_at, 0)",
+            ["after the import, Python was ended by signal 11"],
+        ),
+    ],
+)
+def test_a_failed_import_is_a_finding(offline, tmp_path, init, expected_texts):
+    built = package(tmp_path, extension(), init=init)
+
+    ran = offline("smoke", built, "--import-timeout", 3)
+
+    assert ran.code == 1
+    assert ran.found == ["error[import-failed]"]
+    assert ran.step("gpu-test")["status"] == "skipped"
+    for text in expected_texts:
+        assert text in ran.findings("import-failed")[0]["message"]
+
+
+def test_a_library_that_is_loaded_only_later_must_load_if_it_is_the_only_one(offline, tmp_path):
+    unloadable = {"demo/libx.so": library(calls=("cublasOld",), links=(samples.cublas(),))}
+
+    alone = offline("smoke", wheel(tmp_path / "a", "demo", files={"demo/__init__.py": "", **unloadable}))
+    beside_extension = offline("smoke", package(tmp_path / "b", extension(), files=unloadable))
+
+    assert "demo/libx.so does not load" in alone.findings("import-failed")[0]["message"]
+    assert beside_extension.code == 0
+    assert [scenario["name"] for scenario in beside_extension.wheel["scenarios"]] == ["loading demo/libx.so"]
+
+
+def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, links, tmp_path, monkeypatch):
+    samples.cublas_wheels(links)
+    built = samples.uses_cublas(tmp_path, runpath=samples.TO_CUBLAS)
+
+    (loaded,) = offline("smoke", built).wheel["libraries"]
+
+    assert loaded["package"] == "nvidia-cublas-cu12"
+    assert loaded["version"] == "12.6.0.22"
+
+    gives_version = "int cublasGetProperty(int which, int *out) { *out = (int[]){12, 7, 2}[which]; return 0; }"
+    global_cuda = samples.global_cuda(tmp_path, libcublas=nvidia("libcublas.so.12", "cublasOld", code=gives_version))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(global_cuda))
+    declared = offline("smoke", built)
+    undeclared = offline("smoke", samples.uses_cublas(tmp_path / "other", requires=()))
+
+    assert declared.wheel["libraries"] == [
+        {"name": "libcublas.so.12", "path": f"{global_cuda}/libcublas.so.12", "package": None, "version": "12.7.2"}
+    ]
+    assert declared.code == 1
+    assert declared.found == ["error[global-library]"]
+    assert declared.step("prediction")["status"] == "passed"
+    assert undeclared.code == 0
+    assert undeclared.found == ["warning[global-library]"]
+
+
+def test_an_old_global_cuda_is_tried(offline, links, tmp_path):
+    samples.cusparse_wheels(links, needs="nvidia-nvjitlink-cu12>=12.4.99")
+    built = samples.uses_cusparse(tmp_path)
+
+    ran = offline("smoke", built)
+
+    (finding,) = ran.findings("shadowable-library")
+    assert ran.code == 1
+    assert ran.found == ["error[shadowable-library]"]
+    assert step_statuses(ran)["smoke"] == "passed"
+    assert step_statuses(ran)["old-cuda"] == "failed"
+    assert "nvidia-nvjitlink-cu12==12.0.76" in finding["message"]
+    assert "nvJitLink_12_4" in finding["message"]
+    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["library"] == "libnvJitLink.so.12"
+    assert offline("smoke", built, "--no-old-cuda").code == 0
+    assert offline("smoke", built, "--fail-on", "never").code == 0
+
+    patched = offline("smoke", offline("patch", built, "-o", "out").path)
+
+    assert patched.found == []
+    assert step_statuses(patched)["old-cuda"] == "passed"
+    assert step_statuses(patched)["lowest"] == "passed"
+
+
+def test_the_lowest_versions_are_tried_and_a_finding_can_be_silenced(offline, links, tmp_path):
+    samples.cublas_wheels(links)
+    built = samples.uses_cublas(tmp_path, "cublasNew", rpath=samples.TO_CUBLAS)
+
+    ran = offline("smoke", built)
+
+    assert ran.code == 1
+    assert ran.found == ["error[loose-bound]"]
+    assert step_statuses(ran)["old-cuda"] == "passed"
+    assert "With nvidia-cublas-cu12 12.0.1.189" in ran.findings("loose-bound")[0]["message"]
+
+    Path("pyproject.toml").write_text('[[tool.cuwheel.ignore]]\nrule = "loose-bound"\nreason = "known"\n')
+
+    assert offline("smoke", built).code == 0
+
+
+def test_a_lower_bound_on_any_package_is_tried(offline, links, tmp_path):
+    wheel(links, "helper", "1.0", {"helper.py": ""})
+    wheel(links, "helper", "2.0", {"helper.py": "new = 1"})
+    built = package(tmp_path, extension(), ["helper>=1"], init="from helper import new")
+
+    ran = offline("smoke", built)
+
+    assert ran.found == ["error[loose-bound]"]
+    assert step_statuses(ran)["prediction"] == "passed"
+
+
+def test_a_disagreement_with_the_model_is_reported(offline, links, tmp_path):
+    """The package preloads cuBLAS in a way that is hidden from a reader of its code."""
+    samples.cublas_wheels(links)
+    preload = "import ctypes; ctypes.CDLL(__path__[0] + '/../nvidia/cublas/lib/libcublas.so.12')"
+    init = f"exec(bytes.fromhex('{preload.encode().hex()}'))\nfrom . import _core\n"
+
+    ran = offline("smoke", samples.uses_cublas(tmp_path, init=init), "--no-lowest", "--no-old-cuda")
+
+    assert ran.code == 0
+    assert ran.found == ["warning[check-disagrees]"]
+    assert "predicted to fail (libcublas.so.12 is not found), and worked" in ran.step("prediction")["reason"]
+
+
+def test_an_existing_environment_is_used_as_it_is(offline, links, tmp_path):
+    cublas_wheels = samples.cublas_wheels(links)
+    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    site = unpack(next(tmp_path.glob("env/lib/*/site-packages")), cublas_wheels["12.4.2.65"])
+
+    from_wheel = offline("smoke", samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS), "--python", "env")
+
+    assert from_wheel.code == 0
+    assert from_wheel.wheel["libraries"][0]["version"] == "12.4.2.65"
+    assert step_statuses(from_wheel)["lowest"] == "skipped"
+
+    files_before = sorted(site.rglob("*"))
+    as_installed = offline("smoke", "demo", "--python", "env/bin/python")
+
+    assert as_installed.code == 0
+    assert as_installed.wheel["path"] == str(site / "demo-1.0.dist-info")
+    assert as_installed.wheel["libraries"] == from_wheel.wheel["libraries"]
+    assert sorted(site.rglob("*")) == files_before
+
+
+@pytest.mark.quick
+def test_a_python_that_is_no_program_is_refused(offline):
+    assert offline("smoke", "demo", "--python", os.devnull).code == 2

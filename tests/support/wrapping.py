@@ -1,0 +1,92 @@
+"""What the tests of `cuwheel wrap` share. Their wheels hold the package `demo`, with the extension module `_core`."""
+
+from tests.support import standins
+from tests.support.kit import extension, member, nvidia, package, python, wheel
+
+# Python code after which `core` is the extension module as a library, so that its C functions can be called.
+LOAD_CORE = "import ctypes, os, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
+
+# What each library's entry function returns when the library is absent, in the order of `standins.LIBRARIES`.
+FAILURE_STATUSES = [1, 1, 11, 6, 1, 1, 7, 203]
+
+
+def wheel_calling(folder, soname, *functions, requires=(), **options):
+    """Build a Linux wheel whose extension module imports these functions from a library."""
+    binary = extension(*functions, links=[nvidia(soname, *functions)])
+    return package(folder, binary, requires, **options)
+
+
+def extension_calling(*names, major=12):
+    """Return a Linux extension module that links these stand-ins, and has `use_<name>` to call each."""
+    links = [standins.standin(name, major) for name in names]
+    return extension(links=links, code=standins.caller_source(*names))
+
+
+def publish_cublas(links, major, version, **options):
+    """Put a release of NVIDIA's cuBLAS package for Linux, made of stand-ins, into a folder of wheels."""
+    files = {standins.pip_path(name, major): standins.standin(name, major, **options) for name in ("cublasLt", "cublas")}
+    wheel(links, cublas_package(major), version, files)
+
+
+def cublas_package(major):
+    """Return the name of NVIDIA's cuBLAS package in CUDA 12 or 13."""
+    return {12: "nvidia-cublas-cu12", 13: "nvidia-cublas"}[major]
+
+
+def metadata_values(wheel_path, field):
+    """Return each value of a field of a wheel's METADATA."""
+    lines = member(wheel_path, "demo-1.0.dist-info/METADATA").decode().splitlines()
+    prefix = f"{field}: "
+    return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
+
+
+def requirements_of(wheel_path):
+    """Return a wheel's requirements."""
+    return metadata_values(wheel_path, "Requires-Dist")
+
+
+def hard_requirements_of(wheel_path):
+    """Return those of a wheel's requirements that are under no extra."""
+    return [line for line in requirements_of(wheel_path) if "extra" not in line]
+
+
+def printing_answers(names, before=""):
+    """Return Python code that runs `before`, and then prints what the extension's `use_<name>` returns for each name."""
+    calls = ", ".join(f"core.use_{name}()" for name in names)
+    return f"{before}\n{LOAD_CORE}print({calls})"
+
+
+def read_answers(finished):
+    """Return the numbers that a process printed, and its stderr. It must have succeeded."""
+    assert finished.returncode == 0, finished.stderr
+    return [int(word) for word in finished.stdout.split()], finished.stderr
+
+
+def call_libraries(site, *names, before="", more_sites=(), **variables):
+    """Call `use_<name>` for each name in a new process on Linux. Return the answers, and what went to stderr."""
+    return read_answers(python(printing_answers(names, before), site, *more_sites, **variables))
+
+
+def racing_threads(threads_per_library):
+    """Return Python code in which threads all make their first call at once, and which prints the set of answers.
+
+    cuFFT and cuRAND are left out, as nothing ties their majors to the others'.
+    """
+    names = [name for name in standins.LIBRARIES if name not in ("cufft", "curand")]
+    return f"""{LOAD_CORE}
+import threading
+functions = [getattr(core, f"use_{{name}}") for name in {names * threads_per_library}]
+barrier = threading.Barrier(len(functions))
+answers = set()
+
+def call(function):
+    barrier.wait()
+    answers.add(function())
+
+threads = [threading.Thread(target=call, args=[function]) for function in functions]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+print(answers)
+"""

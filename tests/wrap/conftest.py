@@ -1,0 +1,104 @@
+"""Fixtures for the tests of `cuwheel wrap`."""
+
+import pytest
+
+from cuwheel.config import Settings
+from cuwheel.wrap import wrap
+from tests.support import dlls
+from tests.support.kit import unpack
+from tests.support.standin_dlls import EXPORT, caller_source, linking
+from tests.support.standins import ENTRY_FUNCTIONS, LIBRARIES
+from tests.support.wrapping import extension_calling, printing_answers, read_answers
+
+_CALLS_EVERYTHING = f"""{caller_source(*LIBRARIES)}
+int cuInit(int);
+{EXPORT} int use_driver(void) {{ return cuInit(2); }}
+
+/* Returns 77 if a first call leaves the thread's last error alone. */
+unsigned GetLastError(void);
+void SetLastError(unsigned);
+{EXPORT} int use_error(void) {{ SetLastError(77); use_cufft(); return GetLastError(); }}
+
+/* Calls cuFFT in a new thread, and waits for that. */
+void *CreateThread(void *, long long, void *, void *, int, void *);
+int WaitForSingleObject(void *, int);
+static int answer;
+static int work(void) {{ return answer = use_cufft(); }}
+{EXPORT} int use_worker(void) {{ WaitForSingleObject(CreateThread(0, 0, work, 0, 0, 0), -1); return answer; }}
+"""
+_CALLS_FROM_DLLMAIN = f"""{caller_source("cublas")}
+static int answer;
+int DllMain(void *self, int reason) {{ if (reason == 1) answer = use_cublas(); return 1; }}
+{EXPORT} int answer_in_dllmain(void) {{ return answer; }}
+"""
+
+
+@pytest.fixture
+def run_wrap(offline, tmp_path, zig_cache):
+    """Return a function that runs `cuwheel wrap` offline, and writes into `out` unless another folder is named."""
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/zig").symlink_to(zig_cache)
+
+    def run(wheel_path, *flags, folder="out"):
+        return offline("wrap", wheel_path, "-o", folder, *flags)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def install_wrapped(wrap_once):
+    """Return a function that installs a wrapped Linux wheel, built to call these stand-ins of CUDA 12, into a folder."""
+
+    def install(site, *names):
+        return unpack(site, wrap_once(extension_calling(*names)))
+
+    return install
+
+
+@pytest.fixture(scope="session")
+def wrap_for_windows(tmp_path_factory):
+    """Return a function that makes the wrapped Windows wheel of a package with an extension module."""
+
+    def make(extension_module, **package_options):
+        folder = tmp_path_factory.mktemp("wrapped")
+        built = dlls.package(folder, extension_module, **package_options)
+        return wrap([str(built)], folder / "out", Settings(no_index=True)).wheels[0].path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def windows_wheel_calling_all(wrap_for_windows):
+    """Return a wrapped Windows wheel that is built for CUDA 12, and calls the driver and every library."""
+    imports = linking(*LIBRARIES) | {
+        "KERNEL32.dll": ["GetLastError", "SetLastError", "CreateThread", "WaitForSingleObject"],
+        "nvcuda.dll": ["cuInit"],
+    }
+    return wrap_for_windows(dlls.extension(uses=imports, code=_CALLS_EVERYTHING))
+
+
+@pytest.fixture(scope="session")
+def windows_cublas_wheel(wrap_for_windows):
+    """Return a wrapped Windows wheel with users of cuBLAS in three folders.
+
+    early.dll calls it while it is being loaded, and late.dll has a delay import of it.
+    """
+    files = {
+        "demo/deep/er/plugin.dll": dlls.dll("plugin.dll", uses=linking("cublas"), code=caller_source("cublas")),
+        "demo/deep/er/early.dll": dlls.dll("early.dll", uses=linking("cublas"), code=_CALLS_FROM_DLLMAIN, main=True),
+        "demo/late/late.dll": dlls.dll("late.dll", delays={"CUBLAS64_12.DLL": [ENTRY_FUNCTIONS["cublas"]]}),
+    }
+    core = dlls.extension(uses=linking("cublas", "cublasLt"), code=caller_source("cublas", "cublasLt"))
+    return wrap_for_windows(core, files=files)
+
+
+@pytest.fixture
+def call_under_wine(wine):
+    """Return a function that calls `use_<name>` for each name in a new process, and gives the answers and stderr."""
+
+    def call(site, *names, before="", more_sites=(), dll_folders=(), **variables):
+        for folder in dll_folders:
+            before += f"\nimport os; os.add_dll_directory({wine.path(folder)!r})"
+        return read_answers(wine.python(printing_answers(names, before), site, *more_sites, timeout=60, **variables))
+
+    return call

@@ -1,0 +1,141 @@
+"""Which CUDA majors `wrap` finds safe for a Linux wheel, and how it tells which major the wheel was built for."""
+
+import pytest
+
+from cuwheel.catalog import abi
+from tests.support.kit import EXTENSION, MAPS, extension, nvidia, package, python, unpack
+from tests.support.standins import caller_source, standin
+from tests.support.wrapping import LOAD_CORE, requirements_of, wheel_calling
+
+
+@pytest.mark.parametrize(
+    ("soname", "function", "majors", "unsafe_major", "reason"),
+    [
+        ("libcusparse.so.11", "cusparseScsrsv2_solve", "11,12", 12, "cusparseScsrsv2_solve was removed in CUDA 12"),
+        ("libcublas.so.12", "cublasSgemm_v2_64", "11,12", 11, "cublasSgemm_v2_64 does not exist in CUDA 11"),
+        ("libnvrtc.so.12", "nvrtcGetNVVM", "12,13", 13, "nvrtcGetNVVM was removed in CUDA 13"),
+        ("libnvJitLink.so.12", "__nvJitLinkCreate_12_6", "11,12", 11, "CUDA 11 has no nvJitLink"),
+        ("libcublas.so.12", "cublasSecret", "12,13", 13, "cublasSecret is not in cuwheel's catalog of CUDA 12"),
+        ("libcublas.so.13", "cublasCreate_v2", "13,14", 14, "catalog does not have cublas of CUDA 14"),
+        ("libcublas.so.14", "cublasCreate_v2", "13,14", 13, "catalog does not have cublas of CUDA 14"),
+        (
+            "libcublasLt.so.11",
+            "cublasLtMatmulPreferenceInit_internal",
+            "11,12",
+            12,
+            "takes cublasLtMatmulPreferenceOpaque_t, which is `size 80 align 8 {0:u64[10]}` in cublasLt 11.11.3.6 and",
+        ),
+    ],
+)
+def test_an_unsafe_major_is_refused_if_asked_for_and_otherwise_left_out(
+    run_wrap, tmp_path, soname, function, majors, unsafe_major, reason
+):
+    built = wheel_calling(tmp_path, soname, function)
+
+    refused = run_wrap(built, "--majors", majors)
+
+    (finding,) = refused.findings("abi-mismatch")
+    assert refused.code == 1
+    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["library"] == soname
+    assert reason in finding["message"]
+    assert not (tmp_path / "out").exists()
+
+    (report,) = run_wrap(built).wheel["wrapping"]
+
+    assert unsafe_major not in report["majors"]
+    assert report["built_for"] in report["majors"]
+
+
+@pytest.mark.quick
+def test_one_unsafe_wheel_stops_all_from_being_written(run_wrap, tmp_path):
+    wheel_calling(tmp_path / "in", "libcusparse.so.11", "cusparseCreate", name="fine")
+    wheel_calling(tmp_path / "in", "libcusparse.so.11", "cusparseScsrsv2_solve", name="unsafe")
+
+    ran = run_wrap(tmp_path / "in", "--majors", "11,12")
+
+    assert ran.code == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_removed_enumerators_are_listed(run_wrap, tmp_path):
+    built = wheel_calling(tmp_path, "libcusparse.so.11", "cusparseCreate", "cusparseSpMV")
+
+    (report,) = run_wrap(built, "--majors", "11,12").wheel["wrapping"]
+    as_text = run_wrap(built, "--format", "text").out
+
+    removed = ["CUSPARSE_COOMV_ALG", "CUSPARSE_CSRMV_ALG1", "CUSPARSE_CSRMV_ALG2", "CUSPARSE_MV_ALG_DEFAULT"]
+    assert report["majors"] == [11, 12]
+    assert report["removed_enumerators"] == {"12": removed}
+    assert "CUSPARSE_CSRMV_ALG2" in as_text
+
+
+@pytest.mark.quick
+def test_prototypes_structs_and_enum_values_each_decide_the_verdict():
+    """NVIDIA has changed no prototype of these libraries yet, so this catalog is made up."""
+    releases = {"a": {"major": 1, "version": "1.0"}, "b": {"major": 2, "version": "2.0"}}
+    functions = {
+        "wider": {"i32(i32)": "a", "i32(i64)": "b"},
+        "nested": {"i32(outer*)": "ab"},
+        "renumbered": {"i32(mode)": "ab"},
+        "same": {"i32(handle*)": "ab"},
+    }
+    structs = {"outer": {"{0:inner*}": "ab"}, "inner": {"{0:i32}": "a", "{0:f32}": "b"}}
+    enumerators = {"mode.FAST": {"0": "a", "1": "b"}}
+    catalog = abi.Abi("x", releases, functions, structs, enumerators)
+
+    differences = [catalog.difference(name, 1, 2) for name in functions]
+
+    assert differences == [
+        "wider is `i32(i32)` in x 1.0 and `i32(i64)` in x 2.0",
+        "nested takes inner, which is `{0:i32}` in x 1.0 and `{0:f32}` in x 2.0",
+        "renumbered takes FAST, which is `0` in x 1.0 and `1` in x 2.0",
+        "",
+    ]
+
+
+def test_a_library_whose_variable_is_imported_stays_linked(run_wrap, tmp_path):
+    links = [standin("cufft", 12, code="int cufftTable = 5;"), standin("cublas", 12)]
+    code = caller_source("cufft", "cublas") + "extern int cufftTable; int table(void) { return cufftTable; }"
+    built = package(tmp_path, extension(links=links, code=code), ["nvidia-cufft-cu12"])
+
+    refused = run_wrap(built, "--majors", "12,13")
+    wrapped = run_wrap(built)
+
+    assert "cufftTable is a variable" in refused.findings("abi-mismatch")[0]["message"]
+    assert "libcufft.so.11" in wrapped.wheel["binaries"][0]["needs"]
+    assert wrapped.wheel["wrapping"][0]["majors"] == [12]
+    assert "nvidia-cufft-cu12" in requirements_of(wrapped.path)
+
+
+@pytest.mark.parametrize(("requires", "major"), [([], None), (["nvidia-cusparse"], 13), (["nvidia-cusparse-cu12"], 12)])
+def test_requirements_tell_the_major_where_the_soname_does_not(run_wrap, tmp_path, requires, major):
+    built = wheel_calling(tmp_path, "libcusparse.so.12", "cusparseCreate", requires=requires)
+
+    ran = run_wrap(built)
+
+    assert ran.wheel["wrapping"][0]["built_for"] == major
+
+
+@pytest.mark.parametrize(
+    ("soname", "requirements"),
+    [("libcublas.so.10", []), ("libcublas.so.14", ['nvidia-cublas<15,>=14; extra == "cu14"'])],
+)
+def test_a_major_outside_the_catalog_is_wrapped_for_itself(run_wrap, tmp_path, soname, requirements):
+    cublas = tmp_path / "cuda" / soname
+    cublas.parent.mkdir()
+    cublas.write_bytes(nvidia(soname, "cublasCreate_v2"))
+
+    ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
+    site = unpack(tmp_path / "site", ran.path)
+    called = python(f"{LOAD_CORE}print(core.entry()){MAPS}", site, CUWHEEL_USE=cublas.parent)
+
+    assert called.stdout.count(str(cublas)) == 1
+    assert requirements_of(ran.path) == requirements
+
+
+@pytest.mark.quick
+def test_an_nvrtc_with_the_soname_of_one_release_stays_linked(run_wrap, tmp_path):
+    ran = run_wrap(wheel_calling(tmp_path, "libnvrtc.so.11.1", "nvrtcVersion"))
+
+    assert ran.step("wrap")["status"] == "skipped"

@@ -1,0 +1,141 @@
+"""`cuwheel wrap` on Linux wheels: its flags, what it writes, and what the other commands make of that."""
+
+import json
+import zipfile
+
+import pytest
+
+from tests.support.kit import extension, library, member, nvidia, package, python, unpack, wheel
+from tests.support.standins import caller_source, pip_install, standin
+from tests.support.wrapping import LOAD_CORE, extension_calling, publish_cublas, requirements_of, wheel_calling
+
+RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--majors", "twelve"], "not a CUDA major"),
+        (["--majors", "12", "--default-major", "13"], "would run with 12"),
+        (["--wrap-only", "*.dll"], "no binary that matches"),
+    ],
+)
+def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2")
+
+    ran = run_wrap(built, *flags)
+
+    assert ran.code == 2
+    assert message in ran.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.quick
+def test_a_symbol_that_is_no_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
+    binary = extension("cublasSum", links=[nvidia("libcublas.so.13", "cublasSum")])
+    built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
+
+    ran = run_wrap(built)
+
+    assert ran.code == 1
+    assert "no C function" in ran.err
+
+
+def test_wrapping_is_reproducible_and_twice_changes_nothing(run_wrap, tmp_path):
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
+
+    first = run_wrap(built, "--majors", "12,13", folder="one")
+    second = run_wrap(built, "--majors", "12,13", folder="two")
+    wrapped_twice = run_wrap(first.path, "--majors", "12,13", folder="three")
+    with_another_major = run_wrap(first.path, "--majors", "11,12")
+
+    assert first.path.read_bytes() == second.path.read_bytes() == wrapped_twice.path.read_bytes()
+    assert wrapped_twice.step("wrap")["status"] == "skipped"
+    assert "wrapped already" in with_another_major.err
+
+
+def test_a_binary_that_relies_on_anothers_link_still_works(run_wrap, tmp_path):
+    """The extension module calls cuBLASLt, and only its other library links cuBLAS, which links that."""
+    inner = library("libinner.so", calls=("cublasCreate_v2",), links=(standin("cublas", 12),))
+    binary = extension(links=[inner], code=caller_source("cublasLt"), runpath="$ORIGIN")
+    built = package(tmp_path, binary, files={"demo/libinner.so": inner})
+
+    site = unpack(tmp_path / "site", run_wrap(built).path)
+    pip_install(site, "cublas", 13)
+
+    assert python(LOAD_CORE + "print(core.use_cublasLt())", site).stdout == "1300\n"
+
+
+def test_builds_for_each_cuda_keep_their_names_and_the_redundant_are_reported(run_wrap, tmp_path):
+    def build_for(major, *exports):
+        return library(defines=exports, calls=("cublasCreate_v2",), links=(standin("cublas", major),))
+
+    files = {
+        "demo/libx_cuda118.so": build_for(11, "run", "legacy"),
+        "demo/libx_cuda126.so": build_for(12, "run", "fast"),
+        "demo/libx_cuda130.so": build_for(13, "run", "fast"),
+    }
+    built = wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu11"])
+
+    all_wrapped = run_wrap(built, "--majors", "12,13").wheel
+
+    assert [report["majors"] for report in all_wrapped["wrapping"]] == [[11, 12, 13], [12, 13], [12, 13]]
+    assert all_wrapped["redundant"] == [{"binary": "demo/libx_cuda130.so", "replaced_by": "demo/libx_cuda126.so"}]
+
+    one_wrapped = run_wrap(built, "--wrap-only", "*_cuda126.so", folder="one").path
+
+    changed = [name for name, content in files.items() if member(one_wrapped, name) != content]
+    assert changed == ["demo/libx_cuda126.so"]
+    assert "nvidia-cublas-cu11" in requirements_of(one_wrapped)
+
+
+@pytest.fixture
+def wheel_for_12_and_13(run_wrap, links, tmp_path):
+    """Return a wheel that is wrapped for cuBLAS of CUDA 12 and 13, both of which are published."""
+    wrapped = run_wrap(package(tmp_path, extension_calling("cublas")), "--majors", "12,13").path
+    publish_cublas(links, 12, "12.8.4.1")
+    publish_cublas(links, 13, "13.1.0.3")
+    return wrapped
+
+
+def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(wheel_for_12_and_13, offline, links):
+    checked = offline("check", wheel_for_12_and_13).wheel
+
+    assert checked["findings"] == []
+    assert checked["requires"]["majors"] == [12, 13]
+
+    publish_cublas(links, 13, "13.0.0.19", entry=False)
+    (finding,) = offline("check", wheel_for_12_and_13).findings("loose-bound")
+    patched = offline("patch", wheel_for_12_and_13, "-o", "patched").path
+
+    assert finding["message"].startswith("[cu13] With nvidia-cublas 13.0.0.19")
+    assert 'nvidia-cublas<14,>=13.1.0.3; extra == "cu13"' in requirements_of(patched)
+
+
+def test_smoke_understands_a_wrapped_wheel(wheel_for_12_and_13, offline):
+    with_extra = offline("smoke", wheel_for_12_and_13, "--extra", "cu12")
+    without_extra = offline("smoke", wheel_for_12_and_13)
+
+    assert [(loaded["name"], loaded["package"]) for loaded in with_extra.wheel["libraries"]] == [
+        ("libcublas.so.12", "nvidia-cublas-cu12"),
+        ("libcublasLt.so.12", "nvidia-cublas-cu12"),
+    ]
+    assert without_extra.step("smoke")["status"] == "passed"
+
+
+def test_a_record_without_majors_is_still_understood(run_wrap, offline, links, tmp_path):
+    """The first format had only four fields, and went with hard requirements."""
+    wrapped = run_wrap(wheel_calling(tmp_path, "libcublas.so.13", "cublasCreate_v2"), "--majors", "13").path
+    with zipfile.ZipFile(wrapped) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if "dist-info" not in name}
+    (entry,) = json.loads(member(wrapped, RECORD))["libraries"]
+    old_entry = {field: entry[field] for field in ("wrapper", "library", "symbols", "importers")}
+    files[RECORD] = json.dumps({"schema": 1, "libraries": [old_entry]})
+    publish_cublas(links, 13, "13.1.0.3")
+
+    undeclared = offline("check", wheel(tmp_path / "a", "demo", files=files))
+    declared = offline("check", wheel(tmp_path / "b", "demo", files=files, requires=["nvidia-cublas"]))
+
+    assert undeclared.found == ["error[missing-library]"]
+    assert declared.found == []

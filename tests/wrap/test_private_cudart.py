@@ -1,0 +1,79 @@
+"""How `wrap` gives a Linux wheel a CUDA runtime of its own. Most of these take the real one from the package index."""
+
+import pytest
+
+from tests.support.kit import MAPS, extension, library, nvidia, package, python, unpack
+from tests.support.wrapping import LOAD_CORE, hard_requirements_of, requirements_of
+
+INNER_SOURCE = "int cudaFree(void *); int fail(void) { return cudaFree(0); }"
+EXTENSION_SOURCE = """
+int cudaRuntimeGetVersion(int *);
+int runtime_version(void) { int version = 0; cudaRuntimeGetVersion(&version); return version; }
+
+int fail(void);
+int cudaGetLastError(void);
+int shares_runtime(void) { return fail() == cudaGetLastError(); }
+"""
+RUNTIME_PACKAGES = {11: "nvidia-cuda-runtime-cu11", 12: "nvidia-cuda-runtime-cu12", 13: "nvidia-cuda-runtime"}
+
+
+def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
+    """Build a wheel whose extension module reads the error that a call in another of its binaries left in cudart."""
+    cudart = nvidia(soname, "cudaRuntimeGetVersion", "cudaGetLastError", "cudaFree")
+    inner = library("libinner.so", links=(cudart,), code=INNER_SOURCE)
+    binary = extension(links=[inner, cudart], code=EXTENSION_SOURCE, runpath="$ORIGIN")
+    return package(folder, binary, [RUNTIME_PACKAGES[major]], files={"demo/libinner.so": inner})
+
+
+@pytest.mark.parametrize(
+    ("soname", "major", "description"),
+    [("libcudart.so.11.0", 11, "copied"), ("libcudart.so.12", 12, "linked into"), ("libcudart.so.13", 13, "linked into")],
+)
+def test_cudart_stays_private_and_of_the_builds_major(cuwheel, tmp_path, soname, major, description):
+    rival = tmp_path / "rival.so"
+    rival_source = "int cudaRuntimeGetVersion(int *version) { return *version = 99000; }"
+    rival.write_bytes(library(code=rival_source, version="libcudart.so.99"))
+    load_rival = f"import ctypes; ctypes.CDLL('{rival}', ctypes.RTLD_GLOBAL)\n"
+
+    ran = cuwheel("wrap", wheel_sharing_cudart(tmp_path, soname, major), "-o", "out")
+    site = unpack(tmp_path / "site", ran.path)
+    called = python(f"{load_rival}{LOAD_CORE}print(core.runtime_version(), core.shares_runtime()){MAPS}", site)
+
+    printed, *mapped = called.stdout.splitlines()
+    version, shares_runtime = map(int, printed.split())
+    reported_major = version // 1000 or 11  # CUDA 11's cudart may give no version without a driver
+    assert reported_major == major
+    assert shares_runtime == 1
+    assert [path for path in mapped if "libcudart" in path and not path.startswith(f"{site}/demo.libs/")] == []
+    assert description in ran.wheel["wrapping"][0]["cudart"]
+    (licence,) = site.glob("demo-1.0.dist-info/licenses/NVIDIA-cudart-*.txt")
+    assert b"NVIDIA" in licence.read_bytes()
+    assert hard_requirements_of(ran.path) == []
+    assert cuwheel("check", ran.path).found == []
+
+
+def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_path):
+    site = unpack(tmp_path / "site", cuwheel("wrap", wheel_sharing_cudart(tmp_path), "-o", "out").path)
+    old_cudart = tmp_path / "old.so"
+    old_cudart.write_bytes(nvidia("libcudart.so.12", "cudaFree", "cudaGetLastError"))
+
+    imported = python(f"import ctypes; ctypes.CDLL('{old_cudart}', ctypes.RTLD_GLOBAL); import demo", site)
+
+    assert imported.returncode == 0
+    assert "it has no cudaRuntimeGetVersion" in imported.stderr
+
+
+@pytest.mark.quick
+def test_with_no_cudart_to_be_had_it_stays_linked_and_required(run_wrap, tmp_path):
+    ran = run_wrap(wheel_sharing_cudart(tmp_path))
+
+    assert "stays linked" in ran.wheel["wrapping"][0]["cudart"]
+    assert requirements_of(ran.path) == ["nvidia-cuda-runtime-cu12"]
+
+
+@pytest.mark.quick
+def test_a_selection_cannot_split_binaries_that_share_cudart(run_wrap, tmp_path):
+    ran = run_wrap(wheel_sharing_cudart(tmp_path), "--wrap-only", "libinner.so")
+
+    assert ran.code == 2
+    assert "select both or neither" in ran.err

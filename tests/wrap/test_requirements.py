@@ -1,0 +1,69 @@
+"""How `wrap` turns a Linux wheel's requirements on NVIDIA's packages into one extra for each CUDA major."""
+
+import pytest
+
+from tests.support.wrapping import metadata_values, publish_cublas, requirements_of, wheel_calling
+
+
+@pytest.mark.parametrize(
+    ("flags", "hard_requirements"),
+    [
+        ([], []),
+        (["--default-major", "build"], ['nvidia-cublas-cu12>=12.4; os_name == "posix"']),
+        (["--default-major", "cu13"], ['nvidia-cublas<14,>=13; os_name == "posix"']),
+    ],
+)
+def test_wrapped_requirements_become_extras(run_wrap, tmp_path, flags, hard_requirements):
+    unrelated = ["numpy", "nvidia-cudnn-cu12", 'pytest; extra == "test"']
+    requires = [*unrelated, 'nvidia-cublas-cu12>=12.4; os_name == "posix"']
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=requires, extras=["test"])
+
+    wrapped = run_wrap(built, "--majors", "12,13", *flags).path
+
+    in_extras = [
+        'nvidia-cublas-cu12>=12.4; os_name == "posix" and extra == "cu12"',
+        'nvidia-cublas<14,>=13; os_name == "posix" and extra == "cu13"',
+    ]
+    assert sorted(requirements_of(wrapped)) == sorted([*unrelated, *hard_requirements, *in_extras])
+    assert metadata_values(wrapped, "Provides-Extra") == ["test", "cu12", "cu13"]
+
+
+@pytest.mark.usefixtures("run_wrap")  # for its cache
+@pytest.mark.parametrize(
+    ("flags", "majors", "stays_hard"),
+    [([], [12, 13], True), (["--majors", "12"], [12], True), (["--majors", "12,13"], [12, 13], False)],
+)
+def test_repair_keeps_requirements_hard_unless_told_to_span(offline, links, tmp_path, flags, majors, stays_hard):
+    publish_cublas(links, 12, "12.8.4.1")
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
+
+    ran = offline("repair", built, *flags)
+
+    assert ran.code == 0
+    assert ran.wheel["wrapping"][0]["majors"] == majors
+    assert ("nvidia-cublas-cu12" in requirements_of(ran.path)) == stays_hard
+
+
+def test_only_the_wrapped_parts_of_the_toolkit_package_move(run_wrap, tmp_path):
+    built = wheel_calling(tmp_path, "libcufft.so.11", "cufftCreate", requires=["cuda-toolkit[cufft,npp]==12.*"])
+
+    wrapped = run_wrap(built, "--majors", "12").path
+
+    assert requirements_of(wrapped) == ["cuda-toolkit[npp]==12.*", 'cuda-toolkit[cufft]==12.*; extra == "cu12"']
+
+
+def test_an_extra_asks_for_a_release_that_has_every_import(run_wrap, tmp_path):
+    built = wheel_calling(tmp_path, "libcublas.so.13", "cublasSgemmGroupedBatched")
+
+    wrapped = run_wrap(built).path
+
+    assert 'nvidia-cublas-cu12>=12.9.3.13; extra == "cu12"' in requirements_of(wrapped)
+
+
+def test_a_package_that_python_code_loads_stays_required(run_wrap, tmp_path):
+    init = "import ctypes\nctypes.CDLL('libcublas.so.12')\nfrom . import _core\n"
+    built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"], init=init)
+
+    wrapped = run_wrap(built).path
+
+    assert "nvidia-cublas-cu12" in requirements_of(wrapped)

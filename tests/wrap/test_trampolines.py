@@ -1,0 +1,210 @@
+"""How a Linux wrapper passes calls on in a real process, and what it answers when a library is absent.
+
+The libraries are stand-ins, whose answer is by default their CUDA major times 100.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuwheel.storage.cache import default_root
+from tests.support.kit import EXTENSION, MAPS, dynamic, extension, library, nvidia, package, python, sh, unpack, wheel
+from tests.support.standins import LIBRARIES, caller_source, pip_install, standin, write_driver
+from tests.support.tools import unavailable
+from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, call_libraries, racing_threads
+
+# A function with more integer and more floating-point arguments than there are registers for. Each has its own weight
+# in the sum, so that no mix-up goes unseen.
+SUM_PROTOTYPE = """
+double cublasSum(long a, long b, long c, long d, long e, long f, long g, long h, long i,
+                 double j, double k, double l, double m, double n, double o, double p, double q, double r)
+"""
+WEIGHTED_TERMS = [f"{3**position} * {name}" for position, name in enumerate("abcdefghijklmnopqr")]
+SUM_ARGUMENTS = range(1, 19)
+SUM_DEFINITION = f"{SUM_PROTOTYPE} {{ return {' + '.join(WEIGHTED_TERMS)}; }}"
+SUM_CALLER = f"{SUM_PROTOTYPE}; double sum(void) {{ return cublasSum({', '.join(map(str, SUM_ARGUMENTS))}); }}"
+EXPECTED_SUM = float(sum(3**position * argument for position, argument in enumerate(SUM_ARGUMENTS)))
+
+AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
+AARCH64_COMPILER = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O1", "-s")
+ASKS_CUDART_VERSION = """
+int cudaRuntimeGetVersion(int *);
+int runtime_version(void) { int version; cudaRuntimeGetVersion(&version); return version; }
+"""
+AARCH64_PROGRAM = """
+#include <stdio.h>
+double sum(void);
+int use_cublas(void);
+int runtime_version(void);
+
+int main(void) {
+    printf("%d %d", use_cublas(), runtime_version() / 1000);
+    if (use_cublas() > 1) printf(" %.1f %.1f", sum(), sum());
+}
+"""
+
+
+def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_once, tmp_path):
+    binary = extension(links=[standin("cublas", 13, code=SUM_DEFINITION)], code=SUM_CALLER)
+    site = unpack(tmp_path, wrap_once(binary))
+    cublas = pip_install(site, "cublas", 13, code=SUM_DEFINITION)
+
+    imported = python("import demo" + MAPS, site)
+    called = python(f"{LOAD_CORE}core.sum.restype = ctypes.c_double; print(core.sum(), core.sum()){MAPS}", site)
+
+    assert [name for name in dynamic(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
+    assert "libcublas" not in imported.stdout
+    assert called.stdout.splitlines()[0] == f"{EXPECTED_SUM} {EXPECTED_SUM}"
+    assert str(cublas) in called.stdout
+
+
+def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, monkeypatch):
+    """The wrapper has a real static cudart in it, and runs with Debian's aarch64 glibc."""
+    if not shutil.which("qemu-aarch64") or not (AARCH64_ROOT / "lib/ld-linux-aarch64.so.1").exists():
+        unavailable("needs Debian's qemu-user and libc6-arm64-cross")
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(default_root() / "zig"))
+    cublas = standin("cublas", 12, code=SUM_DEFINITION, compiler=AARCH64_COMPILER)
+    cudart = nvidia("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)
+    code = SUM_CALLER + ASKS_CUDART_VERSION + caller_source("cublas")
+    user = library("libuser.so", links=(cublas, cudart), code=code, compiler=AARCH64_COMPILER)
+    built = wheel(tmp_path, "demo", files={"demo/libuser.so": user}, tag="py3-none-manylinux_2_17_aarch64")
+
+    site = unpack(tmp_path / "site", cuwheel("wrap", built, "-o", "out").path)
+    Path("main.c").write_text(AARCH64_PROGRAM)
+    sh(*AARCH64_COMPILER, "main.c", site / "demo/libuser.so", "-Wl,--allow-shlib-undefined", "-o", "main")
+    run_program = ("qemu-aarch64", "-L", AARCH64_ROOT, "-E", f"LD_LIBRARY_PATH={site}/demo", "./main")
+
+    assert sh(*run_program) == "1 12"
+
+    pip_folder = site / "nvidia/cublas/lib"
+    pip_folder.mkdir(parents=True)
+    (pip_folder / "libcublas.so.12").write_bytes(cublas)
+    (pip_folder / "libcublasLt.so.12").write_bytes(standin("cublasLt", 12, compiler=AARCH64_COMPILER))
+
+    assert sh(*run_program) == f"1200 12 {EXPECTED_SUM} {EXPECTED_SUM}"
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_every_library_is_reached_in_each_major(install_wrapped, tmp_path, major):
+    site = install_wrapped(tmp_path, *LIBRARIES)
+    for name in LIBRARIES:
+        pip_install(site, name, major)
+
+    answers, stderr = call_libraries(site, *LIBRARIES)
+
+    assert answers == [major * 100] * len(LIBRARIES)
+    assert stderr == ""
+
+
+def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_message(install_wrapped, tmp_path):
+    site = install_wrapped(tmp_path, *LIBRARIES)
+
+    statuses, stderr = call_libraries(site, *LIBRARIES, *LIBRARIES)
+
+    assert statuses == FAILURE_STATUSES * 2
+    assert stderr.count("pip install") == 1
+    assert "pip install 'nvidia-cublas<14,>=13' " in stderr
+    assert f"{site}/nvidia/cublas/lib/libcublasLt.so.12: not there" in stderr
+
+
+def test_functions_that_return_no_status_get_harmless_answers(wrap_once, tmp_path):
+    cublas = nvidia("libcublas.so.12", "cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot")
+    code = """
+        const char *cublasGetStatusString(int);
+        long cublasGetCudartVersion(void);
+        double cublasDdot(double);
+        const char *text(void) { return cublasGetStatusString(1); }
+        int numbers(void) { return cublasGetCudartVersion() + cublasDdot(5); }
+    """
+    site = unpack(tmp_path, wrap_once(extension(links=[cublas], code=code)))
+
+    called = python(f"{LOAD_CORE}core.text.restype = ctypes.c_char_p; print(core.text(), core.numbers())", site)
+
+    assert called.stdout == "b'the CUDA library could not be loaded' 0\n"
+
+
+def test_versioned_nvjitlink_imports_reach_any_release(wrap_once, tmp_path):
+    """Before 12.3, nvJitLink has only names with a version in them."""
+    definition = "int __nvJitLinkCreate_12_2(void) { return 122; }"
+    code = "int __nvJitLinkCreate_12_2(void); int use_versioned(void) { return __nvJitLinkCreate_12_2(); }"
+    site = unpack(tmp_path, wrap_once(extension(links=[standin("nvJitLink", 12, code=definition)], code=code)))
+
+    pip_install(site, "nvJitLink", 12).write_bytes(nvidia("libnvJitLink.so.12", code=definition))
+    assert call_libraries(site, "versioned") == ([122], "")
+
+    pip_install(site, "nvJitLink", 13)
+    assert call_libraries(site, "versioned") == ([1300], "")
+
+
+def test_the_driver_is_opened_at_the_first_call_too(wrap_once, tmp_path):
+    code = """
+        int cuInit(int);
+        int cuGetErrorString(int, const char **);
+        int use_init(void) { return cuInit(2); }
+        int use_text(void) { const char *text = 0; cuGetErrorString(3, &text); return text != 0; }
+    """
+    stub = library("libcuda.so.1", defines=("cuInit", "cuGetErrorString"))
+    site = unpack(tmp_path / "site", wrap_once(extension(links=[stub], code=code)))
+
+    answers, stderr = call_libraries(site, "init", "text", "init")
+    with_driver = call_libraries(site, "init", LD_LIBRARY_PATH=write_driver(tmp_path / "driver", 13000))
+
+    assert answers == [3, 1, 3]
+    assert stderr.count("the NVIDIA driver could not be loaded") == 1
+    assert with_driver == ([42], "")
+
+
+def test_threads_that_race_to_the_first_calls_agree_on_one_major(install_wrapped, tmp_path):
+    """CUDA 13 has all but cuSOLVER, so a thread that chose for its own library alone would take 13."""
+    site = install_wrapped(tmp_path / "site", *LIBRARIES)
+    for name in LIBRARIES:
+        pip_install(site, name, 12)
+        if name != "cusolver":
+            pip_install(site, name, 13)
+
+    runs = [python(racing_threads(threads_per_library=4), site) for _ in range(20)]
+
+    assert {(run.stdout, run.stderr) for run in runs} == {("{1200}\n", "")}
+
+
+def test_a_constructor_may_call_while_another_thread_searches(wrap_once, tmp_path):
+    """The constructor runs under the loader's lock, for which the searching thread waits."""
+    cublas = standin("cublas", 12)
+    slow_constructor = """
+        int usleep(int);
+        int answer;
+        __attribute__((constructor)) void on_load(void) { usleep(200000); answer = use_cublas(); }
+    """
+    late = library("liblate.so", links=(cublas,), code=caller_source("cublas") + slow_constructor)
+    opener = "void *dlopen(const char *, int); int open_late(char *path) { return dlopen(path, 2) != 0; }"
+    binary = extension(links=[cublas], code=caller_source("cublas") + opener)
+    site = unpack(tmp_path, wrap_once(binary, files={"demo/liblate.so": late}))
+    pip_install(site, "cublas", 13)
+    script = f"""{LOAD_CORE}
+import signal, threading, time
+signal.alarm(20)  # ends a deadlock
+path = "{site}/demo/liblate.so"
+use_cublas = core.use_cublas  # looking it up takes the loader's lock too
+thread = threading.Thread(target=core.open_late, args=[path.encode()])
+thread.start()
+time.sleep(0.05)
+print(use_cublas())
+thread.join()
+print(ctypes.c_int.in_dll(ctypes.CDLL(path), "answer").value)
+"""
+
+    assert python(script, site).stdout == "1300\n1300\n"
+
+
+@pytest.mark.parametrize("glibc_minor", [12, 17])
+def test_the_wrapper_needs_no_newer_glibc_than_the_tag(cuwheel, tmp_path, glibc_minor):
+    binary = extension("cudaFree", "cufftCreate", links=[nvidia("libcudart.so.12", "cudaFree"), standin("cufft", 12)])
+    built = package(tmp_path, binary, tag=f"py3-none-manylinux_2_{glibc_minor}_x86_64")
+
+    site = unpack(tmp_path / "site", cuwheel("wrap", built, "-o", "out").path)
+
+    (wrapper,) = site.glob("demo.libs/*")
+    versions = {word for word in sh("readelf", "-VW", wrapper).split() if word.startswith("GLIBC_")}
+    assert max(int(version.split(".")[1]) for version in versions) <= glibc_minor

@@ -1,0 +1,181 @@
+"""Which copy of a CUDA library a Windows wrapper chooses in a real process, under Wine.
+
+The libraries are stand-ins. A call's answer tells which copy it reached: by default it is the copy's CUDA major times
+100. A small number is the failure status that the wrapper gives when it finds no library.
+"""
+
+import re
+
+import pytest
+
+from tests.support import dlls
+from tests.support.kit import unpack
+from tests.support.standin_dlls import pip_install, write_driver, write_standin
+from tests.support.standins import LIBRARIES
+from tests.support.wine import MODULES
+from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, racing_threads
+
+CUBLAS_FAILURE = 1
+CUSOLVER_FAILURE = 1
+DRIVER_FAILURE = 3
+CUFFT_FAILURE = 7
+LONG_PATH_PREFIX = "\\\\?\\"
+
+
+@pytest.fixture
+def site(windows_wheel_calling_all, tmp_path):
+    """Return a site-packages with the wheel that calls every library."""
+    return unpack(tmp_path / "site", windows_wheel_calling_all)
+
+
+def test_every_library_is_reached_in_both_layouts_on_any_path_entry(
+    wine, windows_wheel_calling_all, call_under_wine, tmp_path
+):
+    """The names have spaces and letters that no one code page holds, and one path is too long for the plain API."""
+    site = unpack(tmp_path / "sité 包", windows_wheel_calling_all)
+    long_name = "длинный" * 10
+    nvidia_sites = {12: tmp_path / "Ωμέγα 😀", 13: tmp_path / long_name / long_name / long_name / long_name}
+
+    for major, nvidia_site in nvidia_sites.items():
+        installed = [pip_install(nvidia_site, name, major) for name in LIBRARIES]
+
+        answers, trace = call_under_wine(site, *LIBRARIES, more_sites=[nvidia_site], CUWHEEL_TRACE=1)
+
+        loaded = {path.removeprefix(LONG_PATH_PREFIX) for path in re.findall("cuwheel: (.*): loaded", trace)}
+        assert answers == [major * 100] * len(LIBRARIES)
+        assert loaded == set(map(wine.path, installed))
+
+
+def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_message(
+    wine, windows_wheel_calling_all, call_under_wine, tmp_path
+):
+    site = unpack(tmp_path / "sité", windows_wheel_calling_all)
+
+    answers, stderr = call_under_wine(site, *LIBRARIES, "driver", "error")
+
+    callers_last_error = 77
+    assert answers == [*FAILURE_STATUSES, DRIVER_FAILURE, callers_last_error]
+    assert stderr.count("pip install") == 1
+    assert stderr.count("the NVIDIA driver could not be loaded") == 1
+    assert 'pip install "nvidia-cublas<14,>=13" ' in stderr
+    assert wine.path(site / "nvidia/cublas/bin/cublasLt64_12.dll") + ": not there" in stderr
+
+
+def test_the_order_of_the_places_goes_before_the_drivers_major(wine, windows_cublas_wheel, call_under_wine, tmp_path):
+    """The working folder is never among them, even if PATH names it."""
+    site = unpack(tmp_path / "site", windows_cublas_wheel)
+    added_folder = write_driver(tmp_path / "added", 13000)
+    copies_in_order = [
+        write_standin(tmp_path / "loaded", "cublas", 11, answer=10),
+        pip_install(site, "cublas", 11, answer=11),
+        write_standin(tmp_path / "conda/Library/bin", "cublas", 11, answer=12),
+        write_standin(tmp_path / "home/bin", "cublas", 12, answer=13),
+        write_standin(tmp_path / "path/bin/x64", "cublas", 13, answer=14),
+        write_standin(added_folder, "cublas", 12, answer=15),
+        write_standin(tmp_path / "programs", "cublas", 13, answer=16),
+        write_standin(tmp_path, "cublas", 13, answer=17),
+    ]
+    expected_answers = [10, 11, 12, 13, 14, 15, 16, CUBLAS_FAILURE]
+    variables = {"CONDA_PREFIX": tmp_path / "conda", "CUDA_HOME": tmp_path / "home", "CUDA_PATH": tmp_path / "path"}
+    extend_path = f"import os; os.environ['PATH'] += ';.;' + {wine.path(tmp_path / 'programs')!r}\n"
+    preload = f"import ctypes; ctypes.CDLL({wine.path(tmp_path / 'loaded/cublasLt64_11.dll')!r})"
+
+    for expected, copy in zip(expected_answers, copies_in_order, strict=True):
+        answers, _ = call_under_wine(
+            site, "cublas", before=extend_path + preload, dll_folders=[added_folder], cwd=tmp_path, **variables
+        )
+        assert answers == [expected]
+        copy.unlink()
+        preload = ""
+
+
+def test_the_driver_and_the_variables_steer_the_choice(wine, site, call_under_wine, tmp_path):
+    pip_install(site, "cufft", 12)
+    pip_install(site, "cufft", 13)
+    write_standin(tmp_path / "toolkit/bin", "cufft", 12, answer=7)
+    driver_12 = write_driver(tmp_path / "12", 12060)
+    driver_11 = write_driver(tmp_path / "11", 11080)
+    major_and_folders = f"12;{wine.path(tmp_path / 'none')};{wine.path(site)}"
+
+    assert call_under_wine(site, "cufft", "driver", dll_folders=[driver_12]) == ([1200, 42], "")
+    assert call_under_wine(site, "cufft", CUWHEEL_USE=tmp_path / "toolkit") == ([7], "")
+    assert call_under_wine(site, "cufft", CUWHEEL_USE=major_and_folders) == ([1200], "")
+
+    _, stderr = call_under_wine(site, "cufft", dll_folders=[driver_11])
+    assert "Upgrade the NVIDIA driver" in stderr
+
+
+def test_a_library_bound_to_another_majors_dependency_is_refused(wine, site, call_under_wine, tmp_path):
+    """CUDA 13's cuSPARSE is loaded, and has the name that CUDA 12's cuSOLVER asks for."""
+    pip_install(site, "cusolver", 12)
+    assert call_under_wine(site, "cusolver") == ([1200], "")
+
+    (site / "nvidia/cusparse/bin/cusparse64_12.dll").unlink()
+    cusparse_13 = wine.path(write_standin(tmp_path / "other", "cusparse", 13))
+    answers, stderr = call_under_wine(site, "cusolver", before=f"import ctypes; ctypes.CDLL({cusparse_13!r})")
+
+    assert answers == [CUSOLVER_FAILURE]
+    assert "it is bound to another cusparse64_12.dll" in stderr
+
+
+def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine):
+    damaged = pip_install(site, "cufft", 13)
+    damaged.write_bytes(b"MZ")
+    pip_install(site, "cufft", 12)
+
+    answers, trace = call_under_wine(site, "cufft", CUWHEEL_TRACE=1)
+
+    assert answers == [1200]
+    assert f"{wine.path(damaged)}: error 193" in trace
+
+
+def test_nvrtc_gets_its_builtins(wine, site):
+    builtins = pip_install(site, "nvrtc", 12).with_name("nvrtc-builtins64_126.dll")
+    builtins.write_bytes(dlls.dll(builtins.name))
+
+    modules = wine.python(f"{LOAD_CORE}core.use_nvrtc(){MODULES}", site).stdout.splitlines()
+
+    assert wine.path(builtins) in modules
+
+
+@pytest.mark.parametrize(
+    ("dll_class", "in_main_thread", "workers_answer"),
+    [("CDLL", True, 1300), ("CDLL", False, 1300), ("PyDLL", True, 1300), ("PyDLL", False, CUFFT_FAILURE)],
+)
+def test_sys_path_is_known_to_a_thread_that_python_waits_for(
+    wine, site, tmp_path, dll_class, in_main_thread, workers_answer
+):
+    """PyDLL keeps the GIL during a call. Only an import outside the main thread then leaves no moment to read it."""
+    pip_install(tmp_path / "other", "cufft", 13)
+    script = f"""
+import ctypes, threading
+
+def run():
+    import demo
+    core = ctypes.{dll_class}(demo._core.__file__)
+    print(core.use_worker(), core.use_cufft())
+
+if {in_main_thread}:
+    run()
+else:
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+"""
+
+    finished = wine.python(script, site, tmp_path / "other", timeout=60)
+
+    assert finished.returncode == 0
+    assert finished.stdout == f"{workers_answer} 1300\n"
+
+
+def test_threads_that_race_to_the_first_calls_agree_on_one_major(wine, site):
+    """CUDA 13 has all but cuSOLVER, so a thread that chose for its own library alone would take 13."""
+    for name in LIBRARIES:
+        pip_install(site, name, 12)
+        if name != "cusolver":
+            pip_install(site, name, 13)
+
+    runs = [wine.python(racing_threads(threads_per_library=2), site, timeout=60) for _ in range(3)]
+
+    assert {(run.stdout, run.stderr) for run in runs} == {("{1200}\n", "")}

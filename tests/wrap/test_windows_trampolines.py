@@ -1,0 +1,134 @@
+"""Whether a Windows wrapper keeps to the calling convention and to the rules for unwinding. Under Wine."""
+
+import re
+
+from cuwheel.binary import pe
+from tests.support import dlls
+from tests.support.kit import sh, unpack
+from tests.support.standin_dlls import EXPORT, pip_install
+from tests.support.standins import LIBRARIES
+from tests.support.wine import MODULES
+from tests.support.wrapping import LOAD_CORE
+
+# The first four arguments go in integer or floating-point registers by their place, and the rest on the stack.
+SUM_OF_INTEGERS = "double cublasIntegers(long long a, long long b, long long c, long long d, double e, long long f)"
+SUM_OF_REALS = "double cublasReals(double a, double b, double c, double d, long long e, double f)"
+SUM_DEFINITIONS = f"""
+{EXPORT} {SUM_OF_INTEGERS} {{ return a + 3*b + 9*c + 27*d + 81*e + 243*f; }}
+{EXPORT} {SUM_OF_REALS} {{ return a + 3*b + 9*c + 27*d + 81*e + 243*f; }}
+"""
+SUM_CALLERS = f"""
+{SUM_OF_INTEGERS};
+{SUM_OF_REALS};
+{EXPORT} double integers(void) {{ return cublasIntegers(1, 2, 3, 4, 5, 6); }}
+{EXPORT} double reals(void) {{ return cublasReals(1, 2, 3, 4, 5, 6); }}
+"""
+
+WITHOUT_STATUS = ("cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot", "cublasCdotu", "cublasZdotu")
+CALLS_THOSE_WITHOUT_STATUS = f"""
+typedef struct {{ float x, y; }} float2;
+typedef struct {{ double x, y; }} double2;
+const char *cublasGetStatusString(int);
+long long cublasGetCudartVersion(void);
+double cublasDdot(double);
+float2 cublasCdotu(long long);
+double2 cublasZdotu(long long);
+{EXPORT} const char *text(void) {{ return cublasGetStatusString(1); }}
+{EXPORT} int numbers(void) {{ return cublasGetCudartVersion() + cublasDdot(5) + cublasCdotu(7).y + cublasZdotu(7).y; }}
+"""
+
+# A cuBLASLt that records its callers when it is asked for its version. The tests' C has no unwind data, so the frame
+# that the walk starts in is written in assembly.
+RECORDS_CALLERS = f"""
+{EXPORT} void *callers[60];
+int record_callers(void);
+__asm__("record_callers: .seh_proc record_callers; sub $40, %rsp; .seh_stackalloc 40; .seh_endprologue;"
+        "xor %ecx, %ecx; mov $60, %edx; lea callers(%rip), %r8; xor %r9, %r9; call RtlCaptureStackBackTrace;"
+        "xor %eax, %eax; add $40, %rsp; ret; .seh_endproc");
+{EXPORT} int cublasLtGetProperty(int which, int *out) {{ *out = which ? 1 : 13; return record_callers(); }}
+{EXPORT} int cublasLtCreate(void) {{ return 5; }}
+"""
+
+# In what objdump prints.
+FUNCTION_TABLE_ROW = re.compile(r"^ [0-9a-f]{16}:\t(?P<start>\w{16}) (?P<end>\w{16}) \w{16}$", re.MULTILINE)
+INSTRUCTION = re.compile(r"^ +(?P<address>\w+):\t[^\t]+\t(?P<text>.+)$", re.MULTILINE)
+MOVES_STACK = re.compile(r"call|push|sub .*,%rsp")
+
+
+def test_a_library_is_opened_at_the_first_call_with_every_argument(wine, wrap_for_windows, tmp_path):
+    binary = dlls.extension(uses={"cublas64_13.dll": ["cublasIntegers", "cublasReals"]}, code=SUM_CALLERS)
+    site = unpack(tmp_path, wrap_for_windows(binary))
+    cublas = pip_install(site, "cublas", 13, code=SUM_DEFINITIONS)
+    calls = "core.integers.restype = core.reals.restype = ctypes.c_double\n"
+    calls += "print(core.integers(), core.reals(), core.reals())"
+
+    output = wine.python(f"{LOAD_CORE}{MODULES}{calls}{MODULES}", site).stdout
+
+    modules_before, modules_after = output.split("2005.0 2005.0 2005.0\n")
+    assert "cublas64" not in modules_before
+    assert wine.path(cublas) in modules_after.splitlines()
+
+
+def test_functions_that_return_no_status_get_harmless_answers(wine, wrap_for_windows, tmp_path):
+    """Windows returns a small struct as an integer, and a larger one through a hidden argument."""
+    binary = dlls.extension(uses={"cublas64_12.dll": WITHOUT_STATUS}, code=CALLS_THOSE_WITHOUT_STATUS)
+    site = unpack(tmp_path, wrap_for_windows(binary))
+
+    called = wine.python(f"{LOAD_CORE}core.text.restype = ctypes.c_char_p; print(core.text(), core.numbers())", site)
+
+    assert called.stdout == "b'the CUDA library could not be loaded' 0\n"
+
+
+def test_all_code_that_moves_the_stack_has_unwind_data(windows_wheel_calling_all, tmp_path):
+    """Wine forgives its absence, so this goes by binutils' reading of the tables and of the code."""
+    (wrapper,) = unpack(tmp_path, windows_wheel_calling_all).glob("demo/cuwheel_*.dll")
+    tables = sh("objdump", "-p", wrapper)
+    disassembly = sh("objdump", "-d", wrapper)
+
+    covered = [range(int(start, 16), int(end, 16)) for start, end in FUNCTION_TABLE_ROW.findall(tables)]
+    moving_stack = [int(address, 16) for address, text in INSTRUCTION.findall(disassembly) if MOVES_STACK.match(text)]
+    image_base = int(re.search(r"ImageBase\s+(\w+)", tables)[1], 16)
+    exports = [image_base + int(offset, 16) for offset in re.findall(r"(\w+) Export RVA", tables)]
+
+    assert len(exports) == len(LIBRARIES) + len(["cuInit", "cuwheel_bind_all"])
+    assert len(moving_stack) > 100
+    for address in (*moving_stack, *exports):
+        assert any(address in function for function in covered), hex(address)
+
+
+def test_microsofts_c_library_has_what_the_wrapper_imports(wine, windows_wheel_calling_all, tmp_path):
+    """Wine uses its own, and forgives a missing export. Windows Python comes with the real one."""
+    (wrapper,) = unpack(tmp_path, windows_wheel_calling_all).glob("demo/cuwheel_*.dll")
+    with wrapper.open("rb") as stream:
+        imports = {group.library: group.names for group in pe.read(stream).imports}
+    with wine.interpreter.with_name("ucrtbase.dll").open("rb") as stream:
+        (exports,) = pe.read(stream).exports
+
+    assert sorted(imports) == ["KERNEL32.dll", "ntdll.dll", "ucrtbase.dll"]
+    assert imports["ucrtbase.dll"] - exports.names == set()
+
+
+def test_the_stack_can_be_walked_from_inside_the_first_call(wine, windows_cublas_wheel, tmp_path):
+    """With a wrong frame size in the wrapper's unwind data, the walk would not get as far as Python."""
+    site = unpack(tmp_path, windows_cublas_wheel)
+    cublas_lt = pip_install(site, "cublas", 13).with_name("cublasLt64_13.dll")
+    imports = {"ntdll.dll": ["RtlCaptureStackBackTrace"]}
+    cublas_lt.write_bytes(dlls.dll(cublas_lt.name, uses=imports, code=RECORDS_CALLERS))
+    print_each_callers_module = f"""{LOAD_CORE}
+assert core.use_cublasLt() == 5
+callers = (ctypes.c_void_p * 60).in_dll(ctypes.CDLL({cublas_lt.name!r}), "callers")
+kernel32 = ctypes.windll.kernel32
+FROM_ADDRESS_UNCOUNTED = 6
+module = ctypes.c_void_p()
+path = ctypes.create_unicode_buffer(999)
+for address in filter(None, callers):
+    assert kernel32.GetModuleHandleExW(FROM_ADDRESS_UNCOUNTED, ctypes.c_void_p(address), ctypes.byref(module))
+    kernel32.GetModuleFileNameW(module, path, len(path))
+    print(os.path.basename(path.value)[:6])
+"""
+
+    finished = wine.python(print_each_callers_module, site)
+
+    name_starts = list(dict.fromkeys(finished.stdout.split()))
+    assert name_starts[:2] == ["cublas", "cuwhee"], finished.stderr
+    assert "python" in name_starts, finished.stderr
