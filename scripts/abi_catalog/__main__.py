@@ -20,7 +20,7 @@ from cuwheel.catalog.tables import DATA
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
-from cuwheel.remote.http import RemoteFile
+from cuwheel.remote.remote_file import RemoteFile
 from cuwheel.remote.urls import local_path
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
@@ -47,7 +47,7 @@ def main() -> None:
     if len(sys.argv) > 1:
         output_folder = Path(sys.argv[1])
     store = WheelStore(config.load({}).index_options)
-    resolver = Resolver(store, Target.chosen(_PLATFORM))
+    resolver = Resolver(store, Target.from_options(_PLATFORM))
 
     headers_by_library: dict[str, list[ReleaseHeaders]] = {}
     for major in wrapping.majors():

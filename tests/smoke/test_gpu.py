@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.loader.disk import loader_cache
+from cuwheel.host.disk import read_ld_so_cache
 from tests.support import prepared
 from tests.support.kit import DRIVER, ROOT, python, sh, unpack, uv_install
 
@@ -80,7 +80,7 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
     prepared_folder, cuwheel, tmp_path, monkeypatch
 ):
     folder = prepared_folder("unpatched")
-    if "libcudart.so.13" not in loader_cache():
+    if "libcudart.so.13" not in read_ld_so_cache():
         global_cuda = unpack(tmp_path / "global", *folder.glob("nvidia*.whl")) / "nvidia/cu13/lib"
         monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{DRIVER['LD_LIBRARY_PATH']}")
     from_folder = ("--no-index", "--find-links", folder)

@@ -24,7 +24,9 @@ def extension_calling(*names, major=12):
 
 def publish_cublas(links, major, version, **options):
     """Put a release of NVIDIA's cuBLAS package for Linux, made of stand-ins, into a folder of wheels."""
-    files = {standins.pip_path(name, major): standins.standin(name, major, **options) for name in ("cublasLt", "cublas")}
+    files = {
+        standins.pip_path(name, major): standins.standin(name, major, **options) for name in ("cublasLt", "cublas")
+    }
     wheel(links, cublas_package(major), version, files)
 
 
@@ -51,7 +53,7 @@ def hard_requirements_of(wheel_path):
 
 
 def printing_answers(names, before=""):
-    """Return Python code that runs `before`, and then prints what the extension's `use_<name>` returns for each name."""
+    """Return Python code that runs `before`, and prints what the extension's `use_<name>` returns for each name."""
     calls = ", ".join(f"core.use_{name}()" for name in names)
     return f"{before}\n{LOAD_CORE}print({calls})"
 

@@ -47,7 +47,7 @@ def run_wrap(offline, tmp_path, zig_cache):
 
 @pytest.fixture(scope="session")
 def install_wrapped(wrap_once):
-    """Return a function that installs a wrapped Linux wheel, built to call these stand-ins of CUDA 12, into a folder."""
+    """Return a function that installs into a folder a wrapped Linux wheel that calls these stand-ins of CUDA 12."""
 
     def install(site, *names):
         return unpack(site, wrap_once(extension_calling(*names)))

@@ -27,7 +27,11 @@ def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
 
 @pytest.mark.parametrize(
     ("soname", "major", "description"),
-    [("libcudart.so.11.0", 11, "copied"), ("libcudart.so.12", 12, "linked into"), ("libcudart.so.13", 13, "linked into")],
+    [
+        ("libcudart.so.11.0", 11, "copied"),
+        ("libcudart.so.12", 12, "linked into"),
+        ("libcudart.so.13", 13, "linked into"),
+    ],
 )
 def test_cudart_stays_private_and_of_the_builds_major(cuwheel, tmp_path, soname, major, description):
     rival = tmp_path / "rival.so"

@@ -6,21 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING  # ALIAS
 
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries
 from cuwheel.deps.installation import Installation
+from cuwheel.host.disk import DiskSite
 from cuwheel.host.python_environment import PythonEnvironment
-from cuwheel.loader.disk import DiskSite
 from cuwheel.loader.simulation import LoadHints
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Mapped, Severity
 from cuwheel.wheel.facts import WheelFacts
-
-if TYPE_CHECKING:  # ALIAS
-    from cuwheel.host.real_import import RealImport  # ALIAS
 
 _VERSION_IN_FILE_NAME = re.compile(r"\.so\.(\d+\.[\d.]+)$")  # as in libcublas.so.12.8.4.1
 
@@ -126,7 +122,7 @@ class InstalledPackage:
         sonames: list[str] = []
         for wrapped in self.facts.wrapped:
             if wrapped.optional:
-                sonames += wrapped.spans.values()
+                sonames += wrapped.sonames_by_major.values()
         return any(file_name.lower().startswith(soname.lower()) for soname in sonames)
 
     @cached_property
@@ -141,17 +137,6 @@ class InstalledPackage:
                 if library and not libraries.is_renamed(member):
                     providers[library.name, library.version] = name
         return providers
-
-    @property  # ALIAS
-    def sandbox(self) -> PythonEnvironment:  # ALIAS
-        return self.environment  # ALIAS
-
-    def load(self) -> "RealImport":  # ALIAS
-        from cuwheel.host.real_import import run_import  # ALIAS
-
-        return run_import(self)  # ALIAS
-
-    from_outside = global_library_findings  # ALIAS
 
 
 def _most_exact_version(file_name: str, reported_version: str) -> str | None:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from cuwheel.analysis import majors
+from cuwheel.analysis import cuda_majors
 from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.host.installed_package import InstalledPackage
@@ -99,7 +99,7 @@ class RealImport:
         """
         wrapped_libraries: set[libraries.Library | None] = set()
         for wrapped in self.package.facts.wrapped:
-            wrapped_libraries.update(map(libraries.identify, wrapped.spans.values()))
+            wrapped_libraries.update(map(libraries.identify, wrapped.sonames_by_major.values()))
         for loaded in self.libraries:
             required = (
                 loaded in self.libraries_at_import
@@ -116,22 +116,15 @@ class RealImport:
         if not runner.gpus or not runner.cuda:
             return
         driver_major = numbers(runner.cuda)[0]
-        for builds in variants.grouped(self.package.files):
+        for builds in variants.group_by_family(self.package.files):
             in_use = [file for file in builds if file in self.binaries_at_import] or builds
-            built_major = min(majors.major_of(file.binary) or 0 for file in in_use)
+            built_major = min(cuda_majors.major_of(file.binary) or 0 for file in in_use)
             if built_major <= driver_major:
                 continue
             message = f"It is built with CUDA {built_major}, and the runner's driver runs only CUDA {runner.cuda}."
             needed_driver = releases.describe_driver(releases.major_floor(built_major))
             fix = f"build with CUDA {driver_major}, or test with {needed_driver}"
             yield Finding("driver-floor", Severity.ERROR, in_use[0].member, None, message, fix)
-
-    imported = succeeded  # ALIAS
-    absent = unbound_function_count  # ALIAS
-
-    @property  # ALIAS
-    def mapped(self) -> list[Mapped]:  # ALIAS
-        return self.libraries  # ALIAS
 
 
 def run_import(
@@ -165,7 +158,7 @@ def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> 
     """Yield the probe's entry for each binary that it is to load after the import. A library's builds share one."""
     extensions = package.facts.script.extensions
     modules_by_member = {member: name for name, member in extensions.items() if package.is_extension_module(name)}
-    for builds in variants.grouped(_top_level_cuda_binaries(package.files, wrappers)):
+    for builds in variants.group_by_family(_top_level_cuda_binaries(package.files, wrappers)):
         module = ""
         if len(builds) == 1:
             module = modules_by_member.get(builds[0].member, "")

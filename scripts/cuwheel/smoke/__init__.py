@@ -5,7 +5,5 @@ from cuwheel.smoke.command import STEPS, smoke, smoke_cell
 from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
 
 Tests = ProjectTests  # the name under which it was released
-tests_of = find_project_tests  # ALIAS
 
 __all__ = ["STEPS", "ProjectTests", "SmokeOptions", "Tests", "find_project_tests", "smoke", "smoke_cell"]
-__all__ += ["tests_of"]  # ALIAS

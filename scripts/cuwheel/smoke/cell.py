@@ -62,7 +62,7 @@ def _can_install(python: Python, wheel_name: str) -> bool:
     abi_tag = f"cp{python.version.replace('.', '')}"
     free_threaded_tag = f"-{abi_tag}t-"
     name_with_gil = wheel_name.replace(free_threaded_tag, f"-{abi_tag}-")
-    if Target.chosen(python=python.version).rank(name_with_gil) is None:
+    if Target.from_options(python=python.version).rank(name_with_gil) is None:
         return False
     if "-none-" in wheel_name:
         return True

@@ -85,9 +85,9 @@ def smoke(
             packages_by_path[package.path] = package
     for path, package in packages_by_path.items():
         if not any(wheel.path == path for wheel in result.wheels):  # an earlier command may have added it
-            result.wheels.append(WheelResult(path, summary.binaries(store.facts(package.release))))
+            result.wheels.append(WheelResult(path, summary.describe_binaries(store.facts(package.release))))
 
-    with result.owing(STEPS):
+    with result.expecting_steps(STEPS):
         runner = result.runner or _run_runner_step(settings, result)
         for wheel in result.wheels:
             if wheel.path not in packages_by_path:

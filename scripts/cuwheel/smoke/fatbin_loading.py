@@ -10,7 +10,7 @@ from typing import Any
 
 from cuwheel.analysis import coverage
 from cuwheel.binary import elf, fatbin, pe
-from cuwheel.binary.facts import Fatbin, Image
+from cuwheel.binary.facts import BinaryFormat, Fatbin, Image
 from cuwheel.binary.source import DamagedError, Source
 from cuwheel.catalog import gpus
 from cuwheel.errors import MachineError
@@ -101,12 +101,12 @@ def find_fatbins(files: Sequence[File], gpu: GpuFound) -> list[BinaryLoad]:
 
 def _read_fatbins(file: File, gpu: GpuFound) -> Iterator[FatbinLoad]:
     arch = gpus.parse(gpu.arch)
-    reader = pe if file.binary.format == "pe" else elf
+    reader = pe if file.binary.format == BinaryFormat.PE else elf
     with open(file.path, "rb") as stream:
         for offset, size, images in reader.fatbins_in(stream):
-            facts = Fatbin(images, True)
+            facts = Fatbin(images, has_kernels=True)
             has_machine_code = coverage.has_machine_code(facts, arch)
-            needs_jit = not has_machine_code and coverage.ptx_floor(facts, arch) is not None
+            needs_jit = not has_machine_code and coverage.oldest_driver_for_ptx(facts, arch) is not None
             yield FatbinLoad(file, offset, size, images, has_machine_code, needs_jit)
 
 
@@ -193,13 +193,13 @@ def _explain_failures(binary: BinaryLoad) -> None:
     Reading the names takes decompressing, so that stops once enough kernels are named.
     """
     facts = binary.file.binary
-    meant_for_every_gpu = {general.images for general in coverage.general_kernels(facts)}
+    meant_for_every_gpu = {general.images for general in coverage.general_fatbins(facts)}
     named_count = 0
     with open(binary.file.path, "rb") as stream:
         for load in binary.failures:
             lacks_code = load.status == CUDA_ERROR_NO_BINARY_FOR_GPU
             if lacks_code and load.images not in meant_for_every_gpu:
-                has_kernels = any(other.images == load.images for other in coverage.kernels(facts))
+                has_kernels = any(other.images == load.images for other in coverage.fatbins_with_kernels(facts))
                 load.exemption = Exemption.OTHER_GPUS if has_kernels else Exemption.NO_KERNELS
                 continue
             if named_count >= MAX_KERNEL_NAMES:

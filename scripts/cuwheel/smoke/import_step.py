@@ -62,7 +62,7 @@ def _majors_left_to_extras(real_import: RealImport) -> set[int]:
     for wrapped in real_import.package.facts.wrapped:
         is_loaded_later = imported_members and wrapped.wrapper not in imported_members
         if wrapped.optional or is_loaded_later:
-            majors.update(map(int, wrapped.spans))
+            majors.update(map(int, wrapped.sonames_by_major))
     return majors
 
 

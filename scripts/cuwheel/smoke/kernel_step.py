@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from cuwheel.analysis import coverage
 from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.rules.files import corrupt_binary
+from cuwheel.analysis.rules import corrupt_binary
 from cuwheel.binary.facts import Image
 from cuwheel.catalog import gpus
 from cuwheel.errors import MachineError
@@ -29,7 +30,7 @@ _ARCH_IN_FILE_NAME = re.compile(r"(?<![a-z])(sm|compute)_?\d{2,3}[af]?(?![a-z0-9
 def load_kernels(real_import: RealImport, runner: Runner, options: KernelOptions) -> StepOutcome:
     """Run the step. It needs only the installed files, so it runs after a failed import too."""
     package = real_import.package
-    damage = list(corrupt_binary(WheelContext(package.facts, CheckOptions(), package.installation.target)))
+    damage = list(corrupt_binary.check_wheel(WheelContext(package.facts, CheckOptions(), package.installation.target)))
     if damage:
         return StepOutcome(findings=damage)
     if not any(file.binary.fatbins for file in package.files):
@@ -121,7 +122,7 @@ def _failure_findings(binaries: list[BinaryLoad], gpu: GpuFound, real_import: Re
     """
     builds_by_library: dict[str, list[BinaryLoad]] = {}
     for binary in binaries:
-        library = _ARCH_IN_FILE_NAME.sub("*", variants.family(binary.file))
+        library = _ARCH_IN_FILE_NAME.sub("*", variants.family_of(binary.file))
         builds_by_library.setdefault(library, []).append(binary)
 
     for builds in builds_by_library.values():
@@ -183,9 +184,9 @@ def _find_disagreements(binaries: list[BinaryLoad], gpu: GpuFound, driver: int) 
     """Yield a line for each binary of which check's model predicts the opposite, with this GPU and driver branch."""
     for binary in binaries:
         facts = binary.file.binary
-        if binary.untried or driver < coverage.floor(facts):
+        if binary.untried or driver < coverage.oldest_driver(facts):
             continue
-        predicted_to_load = coverage.verdict(facts, gpus.parse(gpu.arch), driver) != coverage.FAILS
+        predicted_to_load = coverage.judge_binary(facts, gpus.parse(gpu.arch), driver) != GpuSupport.FAILS
         opening = f"on the {gpu.name}, the kernels of {binary.file.member} were predicted to"
         if predicted_to_load and binary.failures:
             yield f"{opening} load, and did not"

@@ -73,7 +73,7 @@ def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
     package = real_import.package
     installation = package.installation
     names = {loaded.package for loaded in real_import.libraries if loaded.package}
-    names -= {package.name, *torch_only.packages(package.facts, installation.releases)}
+    names -= {package.name, *torch_only.find_packages(package.facts, installation.releases)}
 
     resolver = Resolver(installation.store, installation.target)
     requirements = []

@@ -39,7 +39,7 @@ def spanned_majors(wheel: WheelFacts) -> list[int]:
     """Return the majors that the wheel's wrappers choose among and that it has an extra for, newest first."""
     majors: set[int] = set()
     for wrapped in wheel.wrapped:
-        majors.update(map(int, wrapped.spans))
+        majors.update(map(int, wrapped.sonames_by_major))
     return sorted((major for major in majors if wrapping.extra(major) in wheel.listing.extras), reverse=True)
 
 

@@ -74,7 +74,7 @@ def import_with_old_cuda(
 def _oldest_pins(real_import: RealImport) -> list[str]:
     """Return a pin on the oldest release of each NVIDIA package that a library was loaded from, but torch's own."""
     installation = real_import.package.installation
-    only_for_torch = torch_only.packages(real_import.package.facts, installation.releases)
+    only_for_torch = torch_only.find_packages(real_import.package.facts, installation.releases)
     first_library_by_package: dict[str, str] = {}
     for loaded in real_import.libraries:
         if loaded.package and libraries.component_of(loaded.package) and loaded.package not in only_for_torch:
@@ -83,7 +83,7 @@ def _oldest_pins(real_import: RealImport) -> list[str]:
     resolver = Resolver(installation.store, installation.target)
     pins = set()
     for name, library_name in first_library_by_package.items():
-        oldest = release_search.oldest_with(library_name, installation.releases[name], resolver)
+        oldest = release_search.find_oldest_with_library(library_name, installation.releases[name], resolver)
         if oldest:
             pins.add(f"{oldest.name}=={oldest.version}")
     return sorted(pins)

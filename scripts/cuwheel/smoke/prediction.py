@@ -11,7 +11,7 @@ from dataclasses import replace
 from cuwheel.analysis import as_installed, messages
 from cuwheel.catalog import libraries
 from cuwheel.host.real_import import RealImport
-from cuwheel.loader.runner import IMPORTED
+from cuwheel.loader.attempts import Tier
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.results import Finding, Runner, Severity
 from cuwheel.smoke.outcome import StepOutcome
@@ -87,10 +87,10 @@ def _is_loader_error(error: str) -> bool:
 
 def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
     """Yield each way in which the model was wrong. It speaks only of the loader, not of errors in Python code."""
-    predicted_failures = as_installed.import_faults(simulation)
+    predicted_failures = as_installed.import_failures(simulation)
     if predicted_failures:
         if real_import.succeeded:
-            cause = messages.cause(predicted_failures[0].fault)
+            cause = messages.describe_fault(predicted_failures[0].fault)
             yield f"the import was predicted to fail ({cause}), and worked"
         return
 
@@ -110,8 +110,8 @@ def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> 
 def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Library, set[str]]:
     """Return the real paths from which the model expects the import to load each CUDA library."""
     paths: dict[libraries.Library, set[str]] = {}
-    for attempt in simulation.chosen:
-        if attempt.tier != IMPORTED:
+    for attempt in simulation.relevant_attempts:
+        if attempt.tier != Tier.IMPORTED:
             continue
         for loaded in attempt.process.loaded.values():
             library = libraries.identify(loaded.file.name)
@@ -122,15 +122,15 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
 
 def _with_predicted_cause(finding: Finding, real_import: RealImport, simulation: LoadSimulation) -> Finding:
     """Add the binary, the library and the chain of the model's first fatal failure, as check would report them."""
-    failure = next((failure for failure in simulation.outcomes if failure.required), None)
+    failure = next((failure for failure in simulation.failures if failure.required), None)
     if failure is None:
         return finding
     message = finding.message
     if is_windows_loader_error(real_import.failure):  # which names neither the DLL nor the function that it missed
-        message += f"\nBy check's model: {messages.cause(failure.fault)}"
+        message += f"\nBy check's model: {messages.describe_fault(failure.fault)}"
     return replace(
         finding,
-        binary=messages.blamed(failure, simulation.site),
+        binary=messages.member_to_blame(failure, simulation.site),
         library=failure.fault.library or None,
         chain=messages.fault_chain(failure.fault, simulation.site),
         message=message,

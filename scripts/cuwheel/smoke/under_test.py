@@ -71,7 +71,7 @@ class PackageUnderTest:
         path = self.wheel.path.absolute()
         name = parse_name(path.name)
         if name.variant:  # uv takes no variant label, so it gets a copy under the plain name
-            plain_copy = self.scratch / name.plain
+            plain_copy = self.scratch / name.without_variant
             if not plain_copy.exists():
                 shutil.copyfile(path, plain_copy)
             path = plain_copy
@@ -109,7 +109,7 @@ class PackageUnderTest:
 
 def _is_installable(wheel_name: str, environment: PythonEnvironment) -> bool:
     """Return whether an environment takes a wheel's tags. A new one is of the Python that runs cuwheel."""
-    target = Target.chosen() if environment.is_new else environment.read_installation().target
+    target = Target.from_options() if environment.is_new else environment.read_installation().target
     return target.rank(wheel_name) is not None
 
 

@@ -2,7 +2,4 @@
 
 from cuwheel.wrap.command import wrap, wrap_options
 
-request_of = wrap_options  # ALIAS
-
 __all__ = ["wrap", "wrap_options"]
-__all__ += ["request_of"]  # ALIAS

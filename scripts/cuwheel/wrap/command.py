@@ -10,11 +10,11 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
-from cuwheel.config import Settings
+from cuwheel.config import Bounds, Settings
 from cuwheel.deps.locate import locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
-from cuwheel.results import Result, Status, Toolkit, WheelResult, tally
+from cuwheel.results import Result, Toolkit, WheelResult, tally
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
@@ -61,8 +61,7 @@ def wrap(
         if any(wrapped.edits for wrapped in wrapped_wheels):
             step.reason = _summarise(wrapped_wheels)
         else:
-            step.status = Status.SKIPPED
-            step.reason = "no binary links a library that the wrapper can stand in for"
+            step.skip("no binary links a library that the wrapper can stand in for")
     return result
 
 
@@ -81,7 +80,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         only=settings.wrap_only,
         toolkit=toolkit,
         stated_cuda=settings.cuda,
-        bound_at_build=settings.bounds == "build",
+        bound_at_build=settings.bounds == Bounds.BUILD,
         drop_signature=settings.drop_signature,
     )
 
@@ -97,7 +96,8 @@ def _implied_default_major(majors: tuple[int, ...], *, shipping: bool) -> str:
 
 def _judge(plan: WrapPlan) -> WheelResult:
     """Describe a wheel as it was given, with a finding for each reason to refuse it."""
-    return WheelResult(str(plan.archive.path), summary.binaries(plan.wheel), findings=list(find_refusals(plan)))
+    refusals = list(find_refusals(plan))
+    return WheelResult(str(plan.archive.path), summary.describe_binaries(plan.wheel), findings=refusals)
 
 
 def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResult:
@@ -108,7 +108,7 @@ def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResul
     redundant = list(find_redundant_builds(plan.wheel, wrapped.majors_of_unlinked_binaries()))
     return WheelResult(
         str(path),
-        summary.binaries(written_facts),
+        summary.describe_binaries(written_facts),
         edits=wrapped.edits,
         wrapping=wrapped.reports or None,
         redundant=redundant or None,

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 
 from cuwheel.binary.change import Change, describe
 from cuwheel.binary.edit import refuse_signed
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries, wrapping
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Edit, Wrapping
 from cuwheel.util import serialize
 from cuwheel.util.text import counted
 from cuwheel.wheel import dll_loader
-from cuwheel.wheel.facts import WRAP_RECORD, Wrapped, WrapRecord
 from cuwheel.wheel.rewrite import Rewrite
+from cuwheel.wheel.wrap_record import WRAP_RECORD, Wrapped, WrapRecord
 from cuwheel.wrap import abi_verdict, compilation, placement, private_cudart, requirements
 from cuwheel.wrap.generated_sources import BIND_ALL, GeneratedSources
 from cuwheel.wrap.metadata_editor import MetadataEditor
@@ -47,7 +48,7 @@ class WrappedWheel:
     def still_linked(self, member: str) -> list[libraries.Library]:
         """Return the CUDA libraries that a binary, once it is changed, takes by name from outside the wheel."""
         change = self.rewrite.binaries.get(member, Change())
-        needs = change.applied(self.plan.wheel.binaries[member]).all_needs
+        needs = change.apply_to(self.plan.wheel.binaries[member]).all_needs
         return _identify_all(soname for soname in needs if not libraries.is_renamed(soname))
 
     def majors_of_unlinked_binaries(self) -> dict[str, list[int]]:
@@ -169,7 +170,7 @@ def _redirect(wrapped: WrappedWheel, member: str, sonames: Collection[str], targ
     """Make a binary link the member `target` instead of these SONAMEs. `export` is any function that `target` has."""
     binary = wrapped.plan.wheel.binaries[member]
     change = wrapped.rewrite.binaries.get(member, Change())
-    if binary.format == "pe":
+    if binary.format == BinaryFormat.PE:
         change = placement.redirect_dll(binary, change, sonames, target, export)
     else:
         change = placement.redirect_elf(binary, change, sonames, target, member)
@@ -238,9 +239,9 @@ def _preload_added_dlls(wrapped: WrappedWheel) -> None:
     patterns = placement.dlls_to_preload(plan.archive, plan.wheel, wrapped.rewrite.files)
     if not patterns:
         return
-    for host in dll_loader.hosts(plan.wheel):
-        wrapped.rewrite.files.update(host.files(plan.archive, [], patterns))
-        wrapped.edits.append(Edit(host.member, f"preload {', '.join(patterns)}", _WHY_PRELOAD))
+    for entry_module in dll_loader.find_entry_modules(plan.wheel):
+        wrapped.rewrite.files.update(entry_module.generate_files(plan.archive, [], patterns))
+        wrapped.edits.append(Edit(entry_module.member, f"preload {', '.join(patterns)}", _WHY_PRELOAD))
 
 
 def _move_requirements_to_extras(wrapped: WrappedWheel, default_major: int | None) -> None:

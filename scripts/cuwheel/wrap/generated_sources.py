@@ -261,7 +261,7 @@ def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
             return "store_text"
         return f"return_{_CUDA_ERROR_NOT_INITIALIZED}"
 
-    return_type = abi.of(function.library).result_of(function.name)  # empty if the function is not known
+    return_type = abi.of(function.library).return_type(function.name)  # empty if the function is not known
     status_type, failure_status = _failure_enumerator(wrapping.wrappable()[function.library])
     if return_type in ("", status_type):
         return f"return_{failure_status}"

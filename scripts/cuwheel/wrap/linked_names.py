@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import libraries, wrapping
 from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
 from cuwheel.wrap.spec import CUDART
@@ -33,7 +33,7 @@ def is_soname_of_one_release(library: str, soname: str, major: int, *, windows: 
 
 def normalise_imports(binary: Binary) -> Binary:
     """Return a DLL with its delay imports among the others, and one spelling for each name. ELF needs no change."""
-    if binary.format != "pe":
+    if binary.format != BinaryFormat.PE:
         return binary
     groups = (*binary.imports, *binary.delayed)
     imports = tuple(replace(group, library=normalise_dll_name(group.library)) for group in groups)

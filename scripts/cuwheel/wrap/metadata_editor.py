@@ -102,8 +102,8 @@ class MetadataEditor:
     def _components_installed_by(self, requirement: Requirement) -> set[str]:
         # The wheels of a release often share requirements that are marked for Linux. Those give Windows nothing.
         if self._listing.platforms[0].startswith("win"):
-            target = Target.of(self._listing)
-            if not target.active([requirement], [_extra_of(requirement)]):
+            target = Target.for_wheel(self._listing)
+            if not target.active_requirements([requirement], [_extra_of(requirement)]):
                 return set()
         if _is_metapackage(requirement):
             return set(requirement.extras)

@@ -22,7 +22,3 @@ class WrapOptions:
     stated_cuda: str  # what the user says that it was built with, if there is no toolkit
     bound_at_build: bool  # require at least the libraries of the build, and not just any that have the imports
     drop_signature: bool  # a signed DLL may be edited, which ends its signature
-
-    @property  # ALIAS
-    def default(self) -> str:  # ALIAS
-        return self.default_major  # ALIAS

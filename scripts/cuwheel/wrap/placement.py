@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from cuwheel.binary.change import Change
-from cuwheel.binary.facts import Binary
-from cuwheel.importscan import script
-from cuwheel.loader.site import place, windows_path
+from cuwheel.binary.facts import Binary, BinaryFormat
+from cuwheel.importscan.script import Script, StepKind
+from cuwheel.loader.site import install_location, windows_path
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 
@@ -26,7 +26,7 @@ def member_for(wheel: WheelFacts, user: str, file_name: str) -> str:
     A DLL has no search path, so each folder gets a copy: what led the loader to `user` leads it there too. A process
     takes the first copy for all, as they have one name.
     """
-    if wheel.binaries[user].format == "pe":
+    if wheel.binaries[user].format == BinaryFormat.PE:
         return posixpath.join(posixpath.dirname(user), file_name)
     return f"{wheel.listing.name.replace('-', '_')}.libs/{file_name}"
 
@@ -61,12 +61,9 @@ def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable
     return [glob.escape(path) for path in path_by_name.values()]
 
 
-def _python_passes_winmode(archive: Archive, code: script.Script) -> bool:
+def _python_passes_winmode(archive: Archive, code: Script) -> bool:
     """Return whether Python code gives LoadLibraryEx flags of its own. Their value may not be known, so any counts."""
-    steps = list(code.steps)
-    for function_steps in code.functions.values():
-        steps += script.flatten(function_steps)
-    loads = [step for step in steps if step.kind == script.OPEN]
+    loads = [step for step in (*code.steps, *code.function_steps) if step.kind == StepKind.OPEN]
     if any(step.winmode is not None for step in loads):
         return True
     source_files = {step.source for step in loads} & archive.members.keys()
@@ -86,9 +83,9 @@ def _binary_loads_another(wheel: WheelFacts) -> bool:
 
 def redirect_elf(binary: Binary, change: Change, sonames: Collection[str], target: str, member: str) -> Change:
     """Extend the change of the ELF binary `member`, so that it links the member `target` instead of `sonames`."""
-    changed = change.applied(binary)
-    target_folder, target_soname = posixpath.split(place(target))
-    own_folder = posixpath.dirname(place(member))
+    changed = change.apply_to(binary)
+    target_folder, target_soname = posixpath.split(install_location(target))
+    own_folder = posixpath.dirname(install_location(member))
     way_to_target = f"$ORIGIN/{posixpath.relpath(target_folder, own_folder)}"
     return replace(
         change,
@@ -106,6 +103,6 @@ def redirect_dll(binary: Binary, change: Change, sonames: Collection[str], targe
     """
     target_name = posixpath.basename(target)
     change = replace(change, rename=change.rename | dict.fromkeys(sonames, target_name))
-    if target_name in change.applied(binary).needs:
+    if target_name in change.apply_to(binary).needs:
         return change
     return replace(change, add=(*change.add, target_name), anchors=change.anchors | {target_name: export})

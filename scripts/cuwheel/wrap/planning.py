@@ -110,7 +110,7 @@ def _select_members(wheel: WheelFacts, patterns: tuple[str, ...]) -> list[str]:
         return list(wheel.binaries)
     matching: set[str] = set()
     for pattern in patterns:
-        matching.update(wheel.matching(pattern))
+        matching.update(wheel.find_binaries(pattern))
     return [member for member in wheel.binaries if member in matching]
 
 
@@ -139,7 +139,7 @@ def _refuse_to_add_majors(wheel: WheelFacts, asked_majors: tuple[int, ...]) -> N
     """Refuse a wheel that is wrapped already, if it does not span all the majors that are now asked for."""
     spanned: set[int] = set()
     for wrapped in wheel.wrapped:
-        spanned.update(map(int, wrapped.spans))
+        spanned.update(map(int, wrapped.sonames_by_major))
     if spanned and not spanned.issuperset(asked_majors):
         raise InputError(
             f"{wheel.listing.filename} is wrapped already, for CUDA {_list_majors(spanned)};"

@@ -91,7 +91,7 @@ def _read_from_toolkit(spec: WrapperSpec, toolkit: Toolkit) -> Cudart | None:
 
 def _read_from_package(release: Release, file_name: str, store: WheelStore) -> Cudart | None:
     """Return the file of this name from a release of NVIDIA's package, if it has that and a licence."""
-    listing = store.listing(release) or store.facts(release).listing
+    listing = store.listing_or_download(release)
     libraries_found = [member for member in listing.files if member.endswith(f"/{file_name}")]
     licences = [member for member in listing.files if _LICENCE_FILE.search(member)]
     if not libraries_found or not licences:
@@ -113,7 +113,7 @@ def _list_suitable_releases(spec: WrapperSpec, store: WheelStore) -> list[Releas
     """
     package = libraries.components()[CUDART].package(spec.major)
     platform = "win_amd64" if spec.windows else f"linux_{spec.machine}"
-    offered = Resolver(store, Target.chosen(platform)).releases(package)
+    offered = Resolver(store, Target.from_options(platform)).releases(package)
     newest_first = [release for release in reversed(offered) if _suits_build(str(release.version), spec)]
     if not spec.built_with:
         return newest_first

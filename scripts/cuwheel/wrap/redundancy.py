@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cuwheel.analysis import coverage, majors
+from cuwheel.analysis import coverage, cuda_majors
+from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.versions import numbers
@@ -12,7 +13,7 @@ from cuwheel.results import Redundant
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap.spec import ORDINAL_PREFIX, UNKNOWN_MAJOR
 
-_WORST_TO_BEST = (coverage.FAILS, coverage.JIT, coverage.NATIVE)  # how device code can serve a GPU
+_WORST_TO_BEST = (GpuSupport.FAILS, GpuSupport.JIT, GpuSupport.NATIVE)  # how device code can serve a GPU
 # Ordinals, and the mangled C++ names of GCC and MSVC. Most of those are of templates, and differ with the compiler.
 _IGNORED_EXPORT_PREFIXES = ("_", "?", ORDINAL_PREFIX)
 
@@ -23,8 +24,8 @@ def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequ
     `wheel` is as it was before wrapping. `majors_by_member` has the CUDA majors that each binary now runs with, for
     those that no longer link any CUDA library.
     """
-    for builds in variants.grouped(Site([wheel]).own):
-        oldest_first = sorted(builds, key=lambda file: numbers(majors.built_with(file.binary)))
+    for builds in variants.group_by_family(Site([wheel]).own):
+        oldest_first = sorted(builds, key=lambda file: numbers(cuda_majors.compiler_release(file.binary)))
         kept = list(oldest_first)
         dropped = []
         for build in oldest_first:
@@ -39,7 +40,7 @@ def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequ
 
 def _find_replacement(old: File, candidates: list[File], majors_by_member: Mapping[str, Sequence[int]]) -> File | None:
     """Return the first other build that runs with a build's majors, has its C functions, and serves its GPUs."""
-    old_majors = majors_by_member.get(old.member) or [majors.major_of(old.binary) or UNKNOWN_MAJOR]
+    old_majors = majors_by_member.get(old.member) or [cuda_majors.major_of(old.binary) or UNKNOWN_MAJOR]
     for new in candidates:
         if new is old or not set(old_majors).issubset(majors_by_member.get(new.member, ())):
             continue
@@ -50,7 +51,7 @@ def _find_replacement(old: File, candidates: list[File], majors_by_member: Mappi
 
 def _serves_as_well(new: Binary, old: Binary) -> bool:
     """Return whether one binary's device code serves each GPU, with each driver, at least as well as another's."""
-    if coverage.floor(new) > coverage.floor(old):
+    if coverage.oldest_driver(new) > coverage.oldest_driver(old):
         return False
     for gpu in gpus.known().values():
         if gpu.tegra and old.machine != "aarch64":
@@ -58,8 +59,8 @@ def _serves_as_well(new: Binary, old: Binary) -> bool:
         for driver in releases.driver_branches():
             if not gpu.supported_by(driver):
                 continue
-            new_rank = _WORST_TO_BEST.index(coverage.verdict(new, gpu, driver))
-            old_rank = _WORST_TO_BEST.index(coverage.verdict(old, gpu, driver))
+            new_rank = _WORST_TO_BEST.index(coverage.judge_binary(new, gpu, driver))
+            old_rank = _WORST_TO_BEST.index(coverage.judge_binary(old, gpu, driver))
             if new_rank < old_rank:
                 return False
     return True

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from cuwheel.catalog import abi, libraries, releases, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import Wrappable
-from cuwheel.importscan import script
+from cuwheel.importscan.script import StepKind
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap.spec import WrapperSpec
 
@@ -106,13 +106,9 @@ def freed_components(
 
 def _components_used_by_python(wheel: WheelFacts) -> set[str]:
     """Return the components that the wheel's Python code imports or loads itself, and so cannot do without."""
-    steps = list(wheel.script.steps)
-    for function_steps in wheel.script.functions.values():
-        steps += script.flatten(function_steps)
-
     mentioned_names = set()
-    for step in steps:
-        if step.kind == script.IMPORT and not step.names[0].startswith("nvidia."):
+    for step in (*wheel.script.steps, *wheel.script.function_steps):
+        if step.kind == StepKind.IMPORT and not step.names[0].startswith("nvidia."):
             continue
         for text in (*step.names, *step.hints):
             for word in re.findall(r"\w+", text.lower()):

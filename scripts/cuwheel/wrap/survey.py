@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuwheel.analysis import majors
-from cuwheel.binary.facts import Binary
+from cuwheel.analysis import cuda_majors
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import abi, libraries, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import DRIVER
@@ -66,7 +66,7 @@ class BinarySurvey:
 
     @cached_property
     def _is_for_windows(self) -> bool:
-        return any(binary.format == "pe" for binary in self._binaries.values())
+        return any(binary.format == BinaryFormat.PE for binary in self._binaries.values())
 
     @cached_property
     def _members_by_file_name(self) -> dict[str, str]:
@@ -78,7 +78,7 @@ class BinarySurvey:
     @cached_property
     def _hinted_majors(self) -> list[int]:
         """Return the majors that the user or the rest of the wheel points to."""
-        return majors.hints(self.wheel, self.stated_cuda)
+        return cuda_majors.likely_majors(self.wheel, self.stated_cuda)
 
     def _add_links(self, member: str, specs: dict[tuple[str, int], WrapperSpec]) -> None:
         """Enter each wrappable library that a member links into the spec of its machine and major."""
@@ -110,8 +110,8 @@ class BinarySurvey:
         majors have all that it imports.
         """
         binary = self._binaries[member]
-        by_sonames = majors.linked_majors(binary)
-        by_device_code = numbers(majors.built_with(binary))[:1]
+        by_sonames = cuda_majors.linked_majors(binary)
+        by_device_code = numbers(cuda_majors.compiler_release(binary))[:1]
         for major in (*by_device_code, *self._hinted_majors):
             if major in by_sonames or not by_sonames:
                 return [major]
@@ -214,7 +214,7 @@ class BinarySurvey:
 
     def _newest_build_release(self, spec: WrapperSpec) -> str:
         """Return the newest release of the spec's major that built one of its binaries, or an empty string."""
-        by_device_code = [majors.built_with(self._binaries[member]) for member in spec.links]
+        by_device_code = [cuda_majors.compiler_release(self._binaries[member]) for member in spec.links]
         releases = [release for release in by_device_code if release] or [self.toolkit_release]
         of_major = [release for release in releases if numbers(release)[:1] == (spec.major,)]
         return max(of_major, key=numbers, default="")
