@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from packaging.utils import canonicalize_name
 
 from cuwheel.analysis import coverage, prefetch, rule_registry, summary
-from cuwheel.analysis.context import EnvironmentContext, WheelContext, judge_scenario, skip_scenario
+from cuwheel.analysis.context import EnvironmentContext, WheelContext, judge_scenario
 from cuwheel.analysis.findings import add_findings, finding_key, validate_ignores
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import metadata_differs
@@ -146,7 +146,7 @@ class Analyser:
                 try:
                     with_extra = self._resolve_environment(plain.wheel_context, (*installed_extras, extra))
                 except UnresolvableError as error:  # often a `dev` extra, which says nothing of loading
-                    skip_scenario(scenario, f"it cannot be installed from wheels: {error}")
+                    scenario.skip(f"it cannot be installed from wheels: {error}")
                     continue
                 for finding in _check_what_extra_changes(with_extra, plain):
                     yield _attribute_to_extra(finding, extra)

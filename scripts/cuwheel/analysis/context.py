@@ -166,7 +166,7 @@ class EnvironmentContext:
         try:
             yield step
         except MachineError as error:
-            skip_scenario(step, str(error))
+            step.skip(str(error))
             self.incomplete.append(f"{name}: {error}")
         step.seconds = round(time.monotonic() - start, 2)
 
@@ -179,9 +179,3 @@ def judge_scenario(scenario: Step, failures: list[LoadFailure]) -> None:
     """Mark a scenario as failed if one of its failures stops the wheel from working."""
     if any(failure.required for failure in failures):
         scenario.status = Status.FAILED
-
-
-def skip_scenario(scenario: Step, reason: str) -> None:
-    """Mark a scenario as not tried."""
-    scenario.status = Status.SKIPPED
-    scenario.reason = reason

@@ -27,7 +27,7 @@ def releases_with_libraries(
     """Return the releases from the first that has libraries of all these file names. File lists are enough to tell."""
 
     def has_libraries(release: Release) -> bool:
-        listing = store.listing(release) or store.facts(release).listing
+        listing = store.listing_or_download(release)
         return {member.rpartition("/")[2] for member in listing.libraries}.issuperset(names)
 
     first = find_first_working(releases, has_libraries)

@@ -15,7 +15,7 @@ from cuwheel.errors import InputError, MachineError
 from cuwheel.host import gpu_health
 from cuwheel.host.installed_package import ImportOptions, InstalledPackage
 from cuwheel.host.python_environment import find_users_pythons
-from cuwheel.results import Result, Runner, Severity, Status, System, tally
+from cuwheel.results import Result, Runner, Severity, System, tally
 
 # No other environment variable is ever shown.
 _SHOWN_VARIABLES = (
@@ -76,7 +76,7 @@ def _inspect_runner(settings: Settings, result: Result) -> Runner:
         if runner.sick:
             result.fail(step, step.reason, MachineError.exit_code)
         elif not runner.gpus:
-            step.status = Status.SKIPPED
+            step.skip(step.reason)
     return runner
 
 
@@ -97,8 +97,7 @@ def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settin
         if any(wheel.fails(Severity.ERROR) for wheel in wheels):
             result.fail(step, tally(wheels))
         elif not packages.names:
-            step.status = Status.SKIPPED
-            step.reason = "no installed package uses CUDA"
+            step.skip("no installed package uses CUDA")
         elif runner.sick:
             step.reason = f"{listed_names} can be loaded, and the driver is at fault"
         elif runner.gpus:

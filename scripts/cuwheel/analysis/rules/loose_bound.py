@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cuwheel.analysis import release_search
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario, skip_scenario
+from cuwheel.analysis.context import EnvironmentContext, judge_scenario
 from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major, find_copy_of_other_major
 from cuwheel.analysis.rule import Rule
@@ -26,7 +26,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Try each package on the way to a loaded library, in turn, at the oldest version that the newest others allow."""
     with context.scenario("each dependency at its oldest") as scenario:
         if fails_for_other_major(context.baseline):
-            skip_scenario(scenario, WRONG_MAJOR_REASON)
+            scenario.skip(WRONG_MAJOR_REASON)
             return
         for package in context.environment.lineage(context.library_providers):
             if is_exact(context.environment.allowed(package)):

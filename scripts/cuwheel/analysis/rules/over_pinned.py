@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 
-from cuwheel.analysis.context import EnvironmentContext, skip_scenario
+from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.lowest_version import LowestVersionSearch
 from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major
 from cuwheel.analysis.rule import Rule
@@ -19,10 +19,10 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Find each package's lowest working version, record that for the report, and compare the bounds with it."""
     with context.scenario("lowest working versions") as scenario:
         if context.wheel_context.options.no_lowest:
-            skip_scenario(scenario, "--no-lowest was given")
+            scenario.skip("--no-lowest was given")
             return
         if fails_for_other_major(context.baseline):
-            skip_scenario(scenario, WRONG_MAJOR_REASON)
+            scenario.skip(WRONG_MAJOR_REASON)
             return
         environment = context.environment
         resolver = environment.resolver
