@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import dll_graphs, graphs
+from tests.support import dll_graphs, graph_cases, graphs
 
 SEEDS_WHERE_A_WEAK_IMPORT_ABORTS = (260, 792, 934)  # too rare for the small sample to meet
 CASES_PER_WINE_PROCESS = 100
@@ -14,7 +14,7 @@ CASES_PER_POOL_OF_DLLS = 200
 
 @pytest.mark.parametrize("case_count", [200, pytest.param(2000, marks=pytest.mark.slow)])
 def test_the_same_files_and_the_same_failures(tmp_path, case_count):
-    linker = graphs.Linker(tmp_path)
+    linker = graph_cases.Linker(tmp_path)
     root = tmp_path / "case" / "site"
     outcomes = collections.Counter()
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from cuwheel.binary import pe
 from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.windows import WindowsProcess
+from cuwheel.loader.windows_loader import WindowsProcess
 from tests.support import dlls
 
 _STEMS = [f"graph{letter}" for letter in "abcdef"]  # each imports only later ones

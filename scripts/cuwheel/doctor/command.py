@@ -8,8 +8,8 @@ from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.config import Settings
 from cuwheel.deps.store import WheelStore
-from cuwheel.doctor.diagnosis import diagnose
 from cuwheel.doctor.discovery import FoundPackages, find_packages, is_nvidia_package
+from cuwheel.doctor.package_diagnosis import diagnose
 from cuwheel.doctor.privacy import Scrubber
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import gpu_health

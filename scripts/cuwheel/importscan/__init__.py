@@ -1,6 +1,6 @@
 """Find out which libraries a wheel's Python code loads, and in which order, without running it."""
 
-from cuwheel.importscan.reader import read_script
 from cuwheel.importscan.script import Script, ScriptStep, StepKind
+from cuwheel.importscan.script_reader import read_script
 
 __all__ = ["Script", "ScriptStep", "StepKind", "read_script"]

@@ -14,7 +14,7 @@ from cuwheel.loader.attempts import Attempt
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.windows import NO_FLAGS
+from cuwheel.loader.windows_loader import NO_FLAGS
 
 
 class FirstCalls:

@@ -1,6 +1,6 @@
 """A model of a process that loads shared libraries: what it has loaded, and why.
 
-This is the part that is the same on all systems. `glibc` and `windows` supply the search and the binding of symbols.
+This is the part that is the same on all systems. `glibc` and `windows_loader` add the search and symbol binding.
 
 A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
 its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.

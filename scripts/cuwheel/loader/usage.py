@@ -20,7 +20,7 @@ from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Machine
 from cuwheel.loader.script_runner import ScriptRunner
 from cuwheel.loader.site import File, Site
-from cuwheel.loader.windows import WindowsProcess
+from cuwheel.loader.windows_loader import WindowsProcess
 
 
 @dataclass(frozen=True)

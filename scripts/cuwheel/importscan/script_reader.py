@@ -13,7 +13,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 
-from cuwheel.importscan import generated, parsing, pruning
+from cuwheel.importscan import generated, parsing, script_pruning
 from cuwheel.importscan.load_calls import LOAD_FUNCTIONS
 from cuwheel.importscan.script import (
     FROM_MODULE_FOLDER,
@@ -87,7 +87,7 @@ class _WheelInterpreter(Interpreter):
         for module in self._modules_naming_unreached_extensions():
             self.load_module(module)
         functions = self._uncalled_loading_functions()
-        modules = pruning.prune(self._steps_by_module, roots, self._extensions)
+        modules = script_pruning.prune(self._steps_by_module, roots, self._extensions)
         return Script(roots=tuple(roots), modules=modules, functions=functions, extensions=self._extensions)
 
     def is_in_wheel(self, module: str) -> bool:
