@@ -1,5 +1,5 @@
 name: cuwheel patch
-description: Mend a wheel's search paths and requirements.
+description: Fix a wheel's search paths and requirements.
 branding: {icon: package, color: green}
 
 # An empty input leaves the choice to CUWHEEL_* variables and [tool.cuwheel] in the project's pyproject.toml.
