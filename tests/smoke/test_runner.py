@@ -58,6 +58,7 @@ def assert_runner_is_sick(ran, message):
     assert list(step_statuses(ran).values()) == ["failed"] + ["skipped"] * 7
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("driver_settings", "message"),
     [
@@ -75,6 +76,7 @@ def test_a_sick_runner_is_not_blamed_on_the_wheel(offline, fake_driver, plain_wh
     assert_runner_is_sick(offline("smoke", plain_wheel), message)
 
 
+@pytest.mark.quick
 def test_a_damaged_driver_library_is_not_blamed_on_the_wheel(offline, fake_driver, plain_wheel):
     driver_folder = fake_driver()
     (driver_folder / "libcuda.so.1").write_bytes(b"\x7fELF, and no more")

@@ -67,6 +67,7 @@ def test_junit_is_written_beside_the_usual_format(offline, fake_driver, plain_wh
     assert "<&" in report.find(".//testcase[@name='test-failed']/failure").text
 
 
+@pytest.mark.quick
 def test_junit_counts_a_sick_runner_as_an_error(offline, fake_driver, plain_wheel):
     fake_driver(init=34)
 

@@ -44,8 +44,9 @@ class Gpu:
     def launch(self, image: Any, kernel_name: bytes) -> list[float]:
         """Run a kernel of a cubin or of PTX in one thread, and return the one int that it stores in its argument."""
         result = self.upload([0], c_int)
+        get_function = self.driver.cuModuleGetFunction  # first, so that a driver which lacks it is given no image
         module = output_of(self.driver.cuModuleLoadData, image)
-        kernel = output_of(self.driver.cuModuleGetFunction, module, kernel_name)
+        kernel = output_of(get_function, module, kernel_name)
         grid = (1, 1, 1)
         block = (1, 1, 1)
         shared_bytes = 0

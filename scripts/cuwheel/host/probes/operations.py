@@ -2,6 +2,9 @@
 
 The imports probe calls `run`. Its events are `operating`, the path of the library that is being tried, and then
 `operated`, {path: (status, reason)}, where the status is passed, failed or skipped.
+
+A library that lacks a function is skipped, and one whose call fails has failed. So some operations look up their main
+function before they create a handle for it.
 """
 
 from __future__ import annotations
@@ -55,14 +58,13 @@ def cudart(library: Library, gpu: Gpu) -> Answer:
 def cublas(library: Library, gpu: Gpu) -> Answer:
     """Multiply two matrices."""
     result = gpu.upload([0, 0, 0, 0])
+    multiply = library.cublasSgemm_v2
     handle = output_of(library.cublasCreate_v2)
     left = gpu.upload(_LEFT)
     right = gpu.upload(_RIGHT)
     dimensions = (_ORDER, _ORDER, _ORDER)  # m, n and k
     stride = _ORDER  # each matrix's leading dimension
-    library.cublasSgemm_v2(
-        handle, CUBLAS_OP_N, CUBLAS_OP_N, *dimensions, _ALPHA, left, stride, right, stride, _BETA, result, stride
-    )
+    multiply(handle, CUBLAS_OP_N, CUBLAS_OP_N, *dimensions, _ALPHA, left, stride, right, stride, _BETA, result, stride)
     return Answer(actual=gpu.download(result, 4), expected=_PRODUCT)
 
 
@@ -112,16 +114,18 @@ def cufft(library: Library, gpu: Gpu) -> Answer:
     data = gpu.upload([1, 0, 2, 0, 3, 0, 4, 0])
     length = 4
     batches = 1
+    transform = library.cufftExecC2C
     plan = output_of(library.cufftPlan1d, length, CUFFT_C2C, batches, ctype=c_int)
-    library.cufftExecC2C(plan, data, data, CUFFT_FORWARD)
+    transform(plan, data, data, CUFFT_FORWARD)
     return Answer(actual=gpu.download(data, 8), expected=[10, 0, -2, 2, -2, 0, -2, -2])
 
 
 def curand(library: Library, gpu: Gpu) -> Answer:
     """Generate the first four numbers of Sobol's sequence."""
     result = gpu.upload([1, 1, 1, 1], c_uint)
+    generate = library.curandGenerate
     generator = output_of(library.curandCreateGenerator, CURAND_RNG_QUASI_SOBOL32)
-    library.curandGenerate(generator, result, c_size_t(4))
+    generate(generator, result, c_size_t(4))
     fractions = [value / 2**32 for value in gpu.download(result, 4, c_uint)]
     return Answer(actual=fractions, expected=[0, 0.5, 0.75, 0.25])
 
@@ -147,8 +151,9 @@ def cudnn(library: Library, gpu: Gpu) -> Answer:
     descriptor = output_of(library.cudnnCreateTensorDescriptor)
     shape = (1, 1, 2, 2)
     library.cudnnSetTensor4dDescriptor(descriptor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, *shape)
+    scale = library.cudnnScaleTensor
     handle = output_of(library.cudnnCreate)
-    library.cudnnScaleTensor(handle, descriptor, data, byref(c_float(3)))
+    scale(handle, descriptor, data, byref(c_float(3)))
     return Answer(actual=gpu.download(data, 4), expected=[3, 6, 9, 12])
 
 
