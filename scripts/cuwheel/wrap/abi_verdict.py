@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from cuwheel.catalog import abi, wrapping
 from cuwheel.results import Finding, Severity
 from cuwheel.util.text import abbreviated
-from cuwheel.wrap.spec import ORDINAL_PREFIX, UNKNOWN_MAJOR, WrapperSpec
+from cuwheel.wrap.wrapper_spec import ORDINAL_PREFIX, UNKNOWN_MAJOR, WrapperSpec
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
 from cuwheel.wrap.editing import WrappedWheel, apply_plan
 from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
-from cuwheel.wrap.planning import WrapPlan, find_refusals, plan_wheel
 from cuwheel.wrap.redundancy import find_redundant_builds
-from cuwheel.wrap.spec import WrapperSpec
+from cuwheel.wrap.wrap_plan import WrapPlan, find_refusals, plan_wheel
+from cuwheel.wrap.wrapper_spec import WrapperSpec
 
 
 def wrap(

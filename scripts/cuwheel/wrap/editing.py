@@ -19,12 +19,12 @@ from cuwheel.util.text import counted
 from cuwheel.wheel import dll_loader
 from cuwheel.wheel.rewrite import Rewrite
 from cuwheel.wheel.wrap_record import WRAP_RECORD, Wrapped, WrapRecord
-from cuwheel.wrap import abi_verdict, compilation, placement, private_cudart, requirements
+from cuwheel.wrap import abi_verdict, compilation, nvidia_packages, placement, private_cudart
 from cuwheel.wrap.generated_sources import BIND_ALL, GeneratedSources
 from cuwheel.wrap.metadata_editor import MetadataEditor
-from cuwheel.wrap.planning import WrapPlan, choose_default_major
 from cuwheel.wrap.private_cudart import Cudart
-from cuwheel.wrap.spec import CUDART, WrapperSpec
+from cuwheel.wrap.wrap_plan import WrapPlan, choose_default_major
+from cuwheel.wrap.wrapper_spec import CUDART, WrapperSpec
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +142,7 @@ def _add_wrapper(wrapped: WrappedWheel, spec: WrapperSpec, static_cudart: bytes,
         majors,
         project=plan.wheel.listing.name,
         pip_arguments={
-            major: requirements.pip_arguments(spec, major, bound_at_build=bound_at_build) for major in majors
+            major: nvidia_packages.pip_arguments(spec, major, bound_at_build=bound_at_build) for major in majors
         },
         wrapper_folders=placement.wrapper_folders(spec.links),
     )
@@ -256,13 +256,13 @@ def _move_requirements_to_extras(wrapped: WrappedWheel, default_major: int | Non
 
     editor = MetadataEditor(plan.wheel.listing)
     editor.move_to_extras(
-        requirements.freed_components(plan.wheel, linked_before, linked_after),
+        nvidia_packages.freed_components(plan.wheel, linked_before, linked_after),
         built_major=max(spec.major for spec in plan.specs),
         default_major=default_major,
     )
     for major in sorted(plan.all_majors):
         specs = [spec for spec in plan.specs if major in plan.majors[spec]]
-        needed = requirements.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
+        needed = nvidia_packages.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
         editor.require(needed, extra=wrapping.extra(major))
         if major == default_major:
             if not plan.options.add_requirements:

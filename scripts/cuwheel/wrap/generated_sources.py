@@ -13,7 +13,7 @@ from functools import cached_property
 from cuwheel.catalog import abi, releases, wrapping
 from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import DRIVER, Wrappable
-from cuwheel.wrap.spec import CUDART, ImportedFunction, WrapperSpec
+from cuwheel.wrap.wrapper_spec import CUDART, ImportedFunction, WrapperSpec
 
 BIND_ALL = "cuwheel_bind_all"  # the one function that every wrapper exports
 

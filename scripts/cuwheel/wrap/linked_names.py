@@ -5,7 +5,7 @@ from dataclasses import replace
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import libraries, wrapping
 from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
-from cuwheel.wrap.spec import CUDART
+from cuwheel.wrap.wrapper_spec import CUDART
 
 
 def wrappable_library_of(soname: str) -> str | None:

@@ -16,7 +16,7 @@ from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.wheel import metadata
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.target import Target
-from cuwheel.wrap.requirements import lower_bound_of
+from cuwheel.wrap.nvidia_packages import lower_bound_of
 
 _METAPACKAGE = "cuda-toolkit"  # it has an extra for each component, as in cuda-toolkit[cublas]
 _EXTRA_IN_MARKER = re.compile(r'extra == "([^"]*)"')

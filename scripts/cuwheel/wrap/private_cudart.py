@@ -20,7 +20,7 @@ from cuwheel.errors import StepError
 from cuwheel.results import Toolkit
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.target import Target
-from cuwheel.wrap.spec import CUDART, WrapperSpec
+from cuwheel.wrap.wrapper_spec import CUDART, WrapperSpec
 
 STATIC_ARCHIVE = "libcudart_static.a"
 _LICENCE_FILE = re.compile(r"licen[cs]e[^/]*$", re.IGNORECASE)

@@ -11,7 +11,7 @@ from cuwheel.loader import variants
 from cuwheel.loader.site import File, Site
 from cuwheel.results import Redundant
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wrap.spec import ORDINAL_PREFIX, UNKNOWN_MAJOR
+from cuwheel.wrap.wrapper_spec import ORDINAL_PREFIX, UNKNOWN_MAJOR
 
 _WORST_TO_BEST = (GpuSupport.FAILS, GpuSupport.JIT, GpuSupport.NATIVE)  # how device code can serve a GPU
 # Ordinals, and the mangled C++ names of GCC and MSVC. Most of those are of templates, and differ with the compiler.

@@ -23,7 +23,7 @@ from cuwheel.wrap.linked_names import (
     normalise_imports,
     wrappable_library_of,
 )
-from cuwheel.wrap.spec import CUDART, ORDINAL_PREFIX, UNKNOWN_MAJOR, ImportedFunction, WrapperSpec
+from cuwheel.wrap.wrapper_spec import CUDART, ORDINAL_PREFIX, UNKNOWN_MAJOR, ImportedFunction, WrapperSpec
 
 # How the functions of these two begin. The catalog has the same for each wrappable library.
 _FUNCTION_PREFIXES = {DRIVER: "cu[A-Z]", CUDART: "(__)?cuda[A-Z]"}

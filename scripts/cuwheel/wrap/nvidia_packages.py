@@ -13,7 +13,7 @@ from cuwheel.catalog.versions import numbers
 from cuwheel.catalog.wrapping import Wrappable
 from cuwheel.importscan.script import StepKind
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wrap.spec import WrapperSpec
+from cuwheel.wrap.wrapper_spec import WrapperSpec
 
 _LOWER_BOUND_OPERATORS = (">=", ">", "==", "~=")
 _DLL_VERSION_SUFFIX = re.compile(r"(64_|_\d{3}_)[\d_]*$")  # as in cublas64_12 and nvJitLink_120_0

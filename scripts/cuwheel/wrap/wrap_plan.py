@@ -16,11 +16,11 @@ from cuwheel.storage.cache import Cache
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap import abi_verdict
+from cuwheel.wrap.binary_survey import BinarySurvey
 from cuwheel.wrap.compilation import SUPPORTED_MACHINES
 from cuwheel.wrap.linked_names import normalise_imports
 from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
-from cuwheel.wrap.spec import UNKNOWN_MAJOR, WrapperSpec
-from cuwheel.wrap.survey import BinarySurvey
+from cuwheel.wrap.wrapper_spec import UNKNOWN_MAJOR, WrapperSpec
 
 
 @dataclass(frozen=True)
