@@ -1,1 +1,1 @@
-"""This machine as it really is: its driver, its GPUs and its Pythons, asked in child processes."""
+"""Find out what this machine really has: its driver, its GPUs and its Pythons, which are asked in child processes."""

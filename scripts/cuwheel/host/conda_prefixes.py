@@ -1,4 +1,7 @@
-"""Programs from conda-forge, in the cache beside the toolkits."""
+"""Install programs from conda-forge, such as a GCC or a Python, into the cache beside the toolkits.
+
+A prefix is the folder of a conda environment. A spec is conda's form of a requirement, such as `python 3.12.*`.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -8,30 +11,43 @@ from cuwheel.config.index_options import IndexOptions
 from cuwheel.remote.conda import Channel
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import digest
-from cuwheel.storage.files import locked, long, remove_tree
+from cuwheel.storage.files import long, remove_tree
+from cuwheel.storage.locks import locked
 from cuwheel.wheel.target import Target
 
-_DONE = "cuwheel-installed"
+# A conda environment cannot be moved, so it cannot appear by a rename. This file, written last, marks it as whole.
+_FINISHED_MARKER = "cuwheel-installed"
+
+Adjuster = Callable[[Path], bool]  # edits a prefix where that is still needed, and returns whether it did
 
 
 @contextlib.contextmanager
-def installed(
-    specs: Sequence[str], options: IndexOptions, adjust: Callable[[Path], bool] = lambda _: False
-) -> Iterator[Path]:
-    """A conda environment cannot be moved, so a file marks it as whole. `toolkit prune` spares it while it is held.
-
-    `adjust` edits it where that is still needed, and returns whether it did.
-    """
-    prefix = options.cache.root / "toolkits" / "programs" / f"{specs[0].split()[0]}-{digest(specs)[:8]}"
+def install_and_hold(specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None = None) -> Iterator[Path]:
+    """Yield a prefix with these packages, installing them if need be. `toolkit prune` spares it meanwhile."""
+    first_package = specs[0].split()[0]
+    prefix = options.cache.root / "toolkits" / "programs" / f"{first_package}-{digest(specs)[:8]}"
     with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
         with locked(prefix.with_name(f"{prefix.name}.install")):
-            if not ((prefix / _DONE).exists() and inventory.is_whole(long(prefix))):
-                remove_tree(prefix)
-                Channel(options, Target.chosen()).install(specs, prefix)
-                adjust(prefix)
+            if not _is_whole(prefix):
+                _install(prefix, specs, options, adjust)
+            elif adjust and adjust(prefix):
                 inventory.record(long(prefix))
-                (prefix / _DONE).touch()
-            elif adjust(prefix):
-                inventory.record(long(prefix))
-        prefix.with_name(f"{prefix.name}.used").touch()
+        prefix.with_name(f"{prefix.name}.used").touch()  # pruning goes by this file's date
         yield prefix
+
+
+def _is_whole(prefix: Path) -> bool:
+    return (prefix / _FINISHED_MARKER).exists() and inventory.is_whole(long(prefix))
+
+
+def _install(prefix: Path, specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None) -> None:
+    """Make a prefix anew, in place of whatever is there."""
+    remove_tree(prefix)
+    Channel(options, Target.from_options()).install(specs, prefix)
+    if adjust:
+        adjust(prefix)
+    inventory.record(long(prefix))
+    (prefix / _FINISHED_MARKER).touch()
+
+
+installed = install_and_hold  # ALIAS

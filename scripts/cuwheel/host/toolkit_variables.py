@@ -1,4 +1,4 @@
-"""The variables that lead to a toolkit."""
+"""Make the environment variables that lead build systems and shells to a CUDA toolkit."""
 
 import os
 from collections.abc import Mapping
@@ -7,34 +7,57 @@ from pathlib import Path
 from cuwheel.catalog.versions import numbers
 from cuwheel.results import Toolkit
 
-_ROOTS = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+# Each build system reads its own.
+_ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 
 
-def nvcc(root: Path) -> Path:
-    return next((path for path in [root / "bin" / "nvcc.exe"] if path.is_file()), root / "bin" / "nvcc")
+def nvcc_path(root: Path) -> Path:
+    """Return the compiler of the toolkit in `root`, whether that is for Windows or for Linux."""
+    windows_program = root / "bin" / "nvcc.exe"
+    if windows_program.is_file():
+        return windows_program
+    return root / "bin" / "nvcc"
 
 
-def roots(root: Path) -> dict[str, str]:
-    return {**dict.fromkeys(_ROOTS, str(root)), "CUDACXX": str(nvcc(root))}
+def root_variables(root: Path) -> dict[str, str]:
+    """Return the variables that name a toolkit's folder, and the one that names its compiler."""
+    variables = dict.fromkeys(_ROOT_VARIABLES, str(root))
+    variables["CUDACXX"] = str(nvcc_path(root))
+    return variables
 
 
-def versioned(toolkit: Toolkit) -> dict[str, str]:
-    """As NVIDIA's installer sets them on Windows. Its MSBuild files read the first."""
-    name = "CUDA_PATH_V{}_{}".format(*numbers(toolkit.version))
+def versioned_variables(toolkit: Toolkit) -> dict[str, str]:
+    """Return the variables, such as CUDA_PATH_V12_6, that NVIDIA's installer sets on Windows for its MSBuild files."""
+    major, minor = numbers(toolkit.version)[:2]
+    name = f"CUDA_PATH_V{major}_{minor}"
     return {name: toolkit.root, "CUDA_PATH_VX_Y": name}
 
 
-def folders(root: Path) -> dict[str, list[str]]:
-    """What goes in front of each search path. Never `lib/stubs`: a stub that is loaded hides the real driver."""
-    programs = [str(path) for path in (root / "bin", root / "bin" / "x64", root / "bin" / "arm64") if path.is_dir()]
-    return {"PATH": programs, **({"LD_LIBRARY_PATH": [str(root / "lib64")]} if (root / "lib64").is_dir() else {})}
+def search_path_folders(root: Path) -> dict[str, list[str]]:
+    """Return the folders to put in front of PATH and, for a Linux toolkit, of LD_LIBRARY_PATH.
+
+    `lib/stubs` is never among them, since a stub that is loaded hides the real driver.
+    """
+    program_folders = (root / "bin", root / "bin" / "x64", root / "bin" / "arm64")
+    folders_by_variable = {"PATH": [str(folder) for folder in program_folders if folder.is_dir()]}
+    if (root / "lib64").is_dir():
+        folders_by_variable["LD_LIBRARY_PATH"] = [str(root / "lib64")]
+    return folders_by_variable
 
 
-def for_shell(toolkit: Toolkit, inherited: Mapping[str, str]) -> dict[str, str]:
-    """No search path gets an empty entry, which would stand for the working folder."""
+def shell_variables(toolkit: Toolkit, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Return all that a shell must set to use a toolkit, with the `inherited` search paths behind the toolkit's."""
     root = Path(toolkit.root)
-    paths = {
-        name: os.pathsep.join(dict.fromkeys(filter(None, [*first, *inherited.get(name, "").split(os.pathsep)])))
-        for name, first in folders(root).items()
-    }
-    return {**roots(root), **versioned(toolkit), **paths}
+    variables = root_variables(root) | versioned_variables(toolkit)
+    for name, own_folders in search_path_folders(root).items():
+        entries = [*own_folders, *inherited.get(name, "").split(os.pathsep)]
+        non_empty = [entry for entry in entries if entry]  # an empty one would stand for the working folder
+        variables[name] = os.pathsep.join(dict.fromkeys(non_empty))
+    return variables
+
+
+nvcc = nvcc_path  # ALIAS
+roots = root_variables  # ALIAS
+versioned = versioned_variables  # ALIAS
+folders = search_path_folders  # ALIAS
+for_shell = shell_variables  # ALIAS

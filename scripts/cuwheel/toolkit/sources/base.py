@@ -1,0 +1,93 @@
+"""What every source of toolkits can do, and the rules about CUDA releases that the sources share.
+
+An offer is the list of files, or artifacts, that a source has for the wanted components in one CUDA release. A version
+prefix is `12`, `12.6`, `12.6.3`, or an empty string for any release.
+"""
+
+import abc
+from collections.abc import Iterable
+
+from cuwheel.catalog import components, libraries, releases
+from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.config.choices import ToolkitSource
+from cuwheel.deps.store import WheelStore
+from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.errors import CuwheelError
+from cuwheel.wheel.target import Target
+
+
+class NoReleaseError(CuwheelError):
+    """The source answered, and has no such CUDA."""
+
+
+class Source(abc.ABC):
+    """A place that has CUDA's components for one platform."""
+
+    name: ToolkitSource
+
+    def __init__(self, store: WheelStore, target: Target) -> None:
+        self.store = store
+        self.target = target
+
+    @abc.abstractmethod
+    def list_releases(self) -> list[str]:
+        """Return the releases for which the source has a compiler, newest first."""
+
+    @abc.abstractmethod
+    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+        """Return an offer from the newest release with this prefix. It may lack components, the compiler among them.
+
+        Raise NoReleaseError if there is no such release, and MachineError if the source cannot be asked.
+        """
+
+    @abc.abstractmethod
+    def locate(self, artifact: Artifact) -> Artifact:
+        """Return an artifact from a lock file, with the location that it has now."""
+
+    def list_matching_releases(self, version_prefix: str) -> list[str]:
+        """Return those of `list_releases` that have this prefix."""
+        return newest_first(self.list_releases(), version_prefix)
+
+    def no_release_error(self, version_prefix: str) -> NoReleaseError:
+        """Return an error that names the source's releases of the same minor or, if there are none, its minors."""
+        oldest_first = list(reversed(newest_first(self.list_releases())))
+        if not oldest_first:
+            return NoReleaseError("it has no CUDA")
+        same_minor = [release for release in oldest_first if minor_of(release) == minor_of(version_prefix)]
+        minors = dict.fromkeys(minor_of(release) for release in oldest_first)
+        return NoReleaseError(f"it has {', '.join(same_minor or minors)}")
+
+
+def newest_first(cuda_releases: Iterable[str], version_prefix: str = "") -> list[str]:
+    """Return the releases that have this prefix and are not too old to install, each once, newest first."""
+    oldest = numbers(table("toolkit")["oldest"])
+    matching = {release for release in cuda_releases if starts_with(release, version_prefix)}
+    installable = [release for release in matching if numbers(release) >= oldest]
+    return sorted(installable, key=numbers, reverse=True)
+
+
+def infer_cuda_release(component: str, version: str) -> str:
+    """Return the CUDA release that a component's version came with, as far as the number tells.
+
+    That is `12.6` for cuFFT 11.3, and only a major for CCCL. For an add-on such as cuDNN, it is an empty string.
+    """
+    if components.is_addon(component):
+        return ""
+    if component == "cccl":  # from 13.3 on, the rest of its number is CCCL's own
+        return str(numbers(version)[0])
+    library = libraries.components().get(component.removesuffix(components.STATIC))
+    if library is None:
+        return minor_of(version)
+
+    reached = []  # (the library's first version in a release, that release), for those up to this version
+    for major in table("releases")["floors"]:
+        for release, first_version in releases.first_versions(library.name, major).items():
+            if numbers(first_version)[:3] <= numbers(version)[:3]:
+                reached.append((numbers(first_version), release))
+    if reached:
+        _, newest_release = max(reached)
+        if library.sonames or numbers(newest_release)[0] == numbers(version)[0]:
+            return newest_release
+    return minor_of(version)

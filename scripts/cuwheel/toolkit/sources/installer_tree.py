@@ -1,0 +1,146 @@
+"""Split a toolkit that NVIDIA's installer made, such as /usr/local/cuda, into its components.
+
+The installer leaves no list of each component's files, so a file is given to a component by its name. A file's name
+here is its path from the toolkit's root, with `lib64` written as `lib`.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cuwheel.catalog import components, libraries, releases
+from cuwheel.catalog.components import INTEGRATION, INTEGRATION_COMPONENT
+from cuwheel.catalog.tables import table
+from cuwheel.catalog.versions import minor_of
+from cuwheel.config.choices import ToolkitSource
+from cuwheel.deps.toolkit_files import Artifact
+from cuwheel.util import process
+
+_CCCL_FILE = re.compile(r"include/(cccl|cub|cuda|nv|thrust)/|lib/cmake/")
+_NVCC_FILE = re.compile(r"bin/|nvvm/|include/(crt/|fatbinary|nvPTXCompiler)|lib/(x64/)?(lib)?nvptxcompiler")
+_NSIGHT_PROGRAM = re.compile(r"nsight|nsys|ncu|computeprof")
+_TOOLS = ("cuobjdump", "cuxxfilt", "gdb", "nvdisasm", "nvprune", "sanitizer", "nvprof", "nvvp")
+_VERSION_IN_LIBRARY_NAME = re.compile(r"\.so\.(\d+\.\d+[\d.]+)$")
+_VERSION_IN_NVCC_OUTPUT = re.compile(r", V(\d+\.\d+\.\d+)")
+_NVCC_TIMEOUT = 60  # seconds
+
+
+def split_into_components(root: Path) -> tuple[list[Artifact], str]:
+    """Return an artifact for each component of a toolkit, and the toolkit's release if it says, such as `12.6.3`."""
+    recorded_versions = _read_version_file(root)
+    recorded_release = recorded_versions.get("cuda", "")
+    compiler_version = _ask_nvcc_for_version(root) or recorded_release
+    if not compiler_version:
+        return [], ""
+    minor = minor_of(compiler_version)
+
+    members_by_component: dict[str, dict[str, str]] = {}
+    for name, path in _list_files(root):
+        members = members_by_component.setdefault(_guess_component(name), {})
+        members[f"toolkit/{name}"] = path  # under one folder, as in NVIDIA's archives
+
+    artifacts = []
+    for component, members in sorted(members_by_component.items()):
+        has_only_libraries = all("/lib/" in member for member in members)
+        if has_only_libraries and component not in components.compiler():
+            continue  # without its headers, nothing can be built with it
+        version = compiler_version
+        if component != "nvcc":
+            version = recorded_versions.get(component) or _guess_version(component, members, minor)
+        artifact = Artifact(
+            component=component,
+            source=ToolkitSource.LOCAL,
+            package=component,
+            version=version,
+            file=f"{component}.folder",
+            size=sum(os.lstat(path).st_size for path in members.values()),
+            cuda=minor,
+            members=members,
+        )
+        artifacts.append(artifact)
+
+    last_number = recorded_release.rpartition(".")[2]
+    if len(last_number) != 1:  # some toolkits give a build number in place of the patch number
+        return artifacts, ""
+    return artifacts, recorded_release
+
+
+def _read_version_file(root: Path) -> dict[str, str]:
+    """Return the version of each component, and of `cuda` itself, from version.json if that is there and sound."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        entries = json.loads((root / "version.json").read_bytes())
+        return {components.canonical(name): str(entry["version"]) for name, entry in entries.items()}
+    return {}
+
+
+def _ask_nvcc_for_version(root: Path) -> str:
+    """Return a version such as `12.6.85`, or an empty string if the toolkit has no nvcc that runs."""
+    programs = [path for path in (root / "bin/nvcc", root / "bin/nvcc.exe") if path.is_file()]
+    if not programs:
+        return ""
+    with contextlib.suppress(OSError):
+        output = process.run([programs[0], "--version"], timeout=_NVCC_TIMEOUT).output
+        match = _VERSION_IN_NVCC_OUTPUT.search(output)
+        if match:
+            return match[1]
+    return ""
+
+
+def _guess_version(component: str, members: Iterable[str], cuda_minor: str) -> str:
+    """Return the version in a library's file name, or else the component's usual one in this CUDA, or else CUDA's."""
+    for member in members:
+        match = _VERSION_IN_LIBRARY_NAME.search(member)
+        if match:
+            return match[1]
+    library = libraries.components().get(component)
+    if library is None:
+        return cuda_minor
+    return releases.first_version(library.base, cuda_minor) or cuda_minor
+
+
+def _list_files(root: Path) -> Iterator[tuple[str, str]]:
+    """Yield each file's name and path. Each folder is walked by itself, as some are often links into `targets`."""
+    folders = {name: root / name for name in ("bin", "include", "nvvm", "lib", INTEGRATION)}
+    if (root / "lib64").is_dir():
+        folders["lib"] = root / "lib64"
+    for folder_name, folder in folders.items():
+        for parent, _, filenames in os.walk(folder):
+            for filename in filenames:
+                path = Path(parent, filename)
+                yield f"{folder_name}/{path.relative_to(folder).as_posix()}", str(path)
+    if (root / "EULA.txt").is_file():
+        yield "LICENSE", str(root / "EULA.txt")
+
+
+def _guess_component(name: str) -> str:
+    """Return the component that a file belongs to. What fits no other is cudart's."""
+    if _CCCL_FILE.match(name):
+        return "cccl"
+    if name.startswith(INTEGRATION):
+        return INTEGRATION_COMPONENT
+    stem = name.rpartition("/")[2].lower().removeprefix("lib")
+    if name.startswith("bin/"):
+        tool = components.canonical(stem.removesuffix(".exe"))
+        if tool in _TOOLS:
+            return tool
+        if _NSIGHT_PROGRAM.match(stem):
+            return "nsight"
+    for library in _list_libraries_longest_first():
+        if stem.startswith(library) or f"/{library}" in name.lower():
+            return library
+    if "profiler_api" in stem:
+        return "profiler"
+    if _NVCC_FILE.match(name) and "cudart" not in stem:
+        return "nvcc"
+    return "cudart"
+
+
+@functools.cache
+def _list_libraries_longest_first() -> list[str]:
+    """Return the components whose files are named after them, so that `cusparselt` is tried before `cusparse`."""
+    names = {*libraries.components(), *table("toolkit")["products"], "nvml"} - {"cudart"}
+    return sorted(names, key=len, reverse=True)
