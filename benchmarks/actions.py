@@ -1,4 +1,4 @@
-"""What an action adds to a job when its environment is in the cache: each on the least work that it can be given."""
+"""Measure what each action adds to a job when its environment is cached, on the least work that it can be given."""
 
 import json
 import os
@@ -6,29 +6,47 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import cost, median
+from measure import measure_command, median_cost, print_table_head, print_table_row
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.support.kit import (  # noqa: E402
-    extension,
-    package,
-)
+from tests.support.kit import ROOT, extension, package
 
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    os.environ["RUNNER_TEMP"] = folder
-    wheel = package(folder, extension()).name
-    work = {
+RUNS = 5
+
+
+def least_inputs_by_action(wheel):
+    """Return each action's inputs, in an order in which `report` finds what `plan` wrote."""
+    return {
         "setup-cuda": {"cuda": "13.0", "components": "nvcc"},
         "plan": {"report-file": "reports/plan.json"},
         "report": {"reports": "reports"},
-        **{name: {"wheels": wheel} for name in ("check", "wrap", "patch", "smoke")},
+        "check": {"wheels": wheel},
+        "wrap": {"wheels": wheel},
+        "patch": {"wheels": wheel},
+        "smoke": {"wheels": wheel},
         "sweep": {"wheels": wheel, "state": "state.json"},
     }
-    print("| action | wall s |\n|---|---|")
-    for name, inputs in work.items():
-        os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps(inputs)
-        step = (sys._base_executable, "-I", ROOT / "scripts/action.py", name)
-        print(f"| {name} | {median([cost(*step, allowed=(0, 1)) for _ in range(6)][1:]).wall:.2f} |")
+
+
+def measure_action(name, inputs):
+    """Return the median cost of an action's step, started as the runner starts it. Findings do not count as failure."""
+    os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps(inputs)
+    step = (sys._base_executable, "-I", ROOT / "scripts/action.py", name)
+    measure_command(*step, allowed_exit_codes=(0, 1))  # to fill the cache
+    return median_cost(measure_command(*step, allowed_exit_codes=(0, 1)) for _ in range(RUNS))
+
+
+def main():
+    """Print a row for each action."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["RUNNER_TEMP"] = folder
+        wheel = package(folder, extension())
+        print_table_head("action", "wall s")
+        for name, inputs in least_inputs_by_action(wheel.name).items():
+            print_table_row(name, f"{measure_action(name, inputs).wall:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,11 +1,11 @@
-"""Time whole commands, and fetch the wheel that both benchmarks use."""
+"""Measure the time and memory of whole commands, for the other benchmarks."""
 
 import json
 import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CUWHEEL = (sys.executable, "-m", "cuwheel")
@@ -14,51 +14,82 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile it
 
 @dataclass(frozen=True)
 class Cost:
-    wall: float
-    cpu: float
+    """What a command took. Adding two gives the cost of running one after the other."""
+
+    wall: float  # seconds
+    cpu: float  # seconds, in user and system mode, with its children
     megabytes: int  # the peak resident size of the largest process
 
     def __add__(self, other):
         return Cost(self.wall + other.wall, self.cpu + other.cpu, max(self.megabytes, other.megabytes))
 
 
-def cost(*command, allowed=(0,)):
+def measure_command(*command, allowed_exit_codes=(0,)):
+    """Run a command with its output discarded, and return its cost. End the benchmark if it fails."""
     os.sync()  # so that no command pays for the writes of the one before
     start = time.monotonic()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in allowed:
+    if child.returncode not in allowed_exit_codes:
         sys.exit(f"{command} exited with {child.returncode}")
-    return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 // 10**6)
+    return Cost(
+        wall=time.monotonic() - start,
+        cpu=usage.ru_utime + usage.ru_stime,
+        megabytes=usage.ru_maxrss * 1024 // 10**6,
+    )
 
 
-def median(costs):
-    """The run of median wall time, with the highest memory of all."""
-    runs = sorted(costs, key=lambda one: one.wall)
-    return runs[len(runs) // 2] + Cost(0, 0, max(run.megabytes for run in runs))
+def measure_on_unseen_wheel(wheel, *command):
+    """Return the cost of a command on a wheel that cuwheel has not read before.
 
-
-def in_turns(rounds, *runs):
-    """The median of each. A shared machine's speed drifts, and this way all see the same drift."""
-    return [median(costs) for costs in zip(*([run() for run in runs] for _ in range(rounds)), strict=True)]
-
-
-def torch_wheel():
-    """torch 2.5.1, with the facts of its dependencies left in the cache."""
-    command = [*CUWHEEL, "check", "torch==2.5.1", "--python-version", "3.11", "--fail-on", "never", "--format", "json"]
-    return Path(json.loads(subprocess.check_output(command))["wheels"][0]["path"])
-
-
-def unseen(wheel, *command):
-    """A local wheel's facts are kept under its identity on disk, so once it is touched cuwheel has never seen it."""
+    A local wheel's facts are cached under its identity on disk, so touching the file makes it new.
+    """
     wheel.touch()
-    return cost(*command, wheel)
+    return measure_command(*command, wheel)
 
 
-def show(rows):
-    """The first row is the baseline."""
-    baseline = next(iter(rows.values()))
-    print("| command | wall s | CPU s | peak MB | speed |\n|---|---|---|---|---|")
-    for name, one in rows.items():
-        print(f"| {name} | {one.wall:.1f} | {one.cpu:.1f} | {one.megabytes} | {baseline.wall / one.wall:.1f}x |")
+def median_cost(costs):
+    """Return the run of median wall time, with the highest memory of all runs."""
+    fastest_first = sorted(costs, key=lambda cost: cost.wall)
+    middle = fastest_first[len(fastest_first) // 2]
+    return replace(middle, megabytes=max(cost.megabytes for cost in fastest_first))
+
+
+def measure_in_turns(measurements, rounds):
+    """Call each of some functions that return a cost, in turns, and return the median cost of each.
+
+    A shared machine's speed drifts, and this way all see the same drift.
+    """
+    costs_by_measurement = [[] for _ in measurements]
+    for _ in range(rounds):
+        for measurement, costs in zip(measurements, costs_by_measurement, strict=True):
+            costs.append(measurement())
+    return [median_cost(costs) for costs in costs_by_measurement]
+
+
+def fetch_torch_wheel():
+    """Return the path of torch 2.5.1's wheel, with the facts of its dependencies left in the cache."""
+    command = [*CUWHEEL, "check", "torch==2.5.1", "--python-version", "3.11", "--fail-on", "never", "--format", "json"]
+    report = json.loads(subprocess.check_output(command))
+    return Path(report["wheels"][0]["path"])
+
+
+def print_table_head(*columns):
+    """Print the first two lines of a Markdown table."""
+    print_table_row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def print_table_row(*cells):
+    """Print a row of a Markdown table at once, as the next may take minutes."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_comparison(costs_by_name):
+    """Print a table of costs, with the speed of each relative to the first."""
+    baseline = next(iter(costs_by_name.values()))
+    print_table_head("command", "wall s", "CPU s", "peak MB", "speed")
+    for name, cost in costs_by_name.items():
+        speed = baseline.wall / cost.wall
+        print_table_row(name, f"{cost.wall:.1f}", f"{cost.cpu:.1f}", cost.megabytes, f"{speed:.1f}x")

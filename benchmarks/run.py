@@ -4,21 +4,28 @@
 import sys
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-SCRIPTS = {
-    "check": "torch_check",
-    "patch": "torch_patch",
-    "wrap": "wrapper",
-    "toolkit": "toolkits",
-    "smoke": "torch_kernels",
-    "action": "actions",
-    "scale": "scaling",
+BENCHMARKS = Path(__file__).resolve().parent
+SCRIPT_BY_NAME = {
+    "check": "torch_check.py",
+    "patch": "torch_patch.py",
+    "wrap": "wrapper.py",
+    "toolkit": "toolkits.py",
+    "smoke": "torch_kernels.py",
+    "action": "actions.py",
+    "scale": "scaling.py",
 }
 
-if __name__ == "__main__":
-    if not sys.argv[1:] or sys.argv[1] not in SCRIPTS:
+
+def main(arguments):
+    """Run the named benchmark in the launcher's environment, and pass it the other arguments."""
+    if not arguments or arguments[0] not in SCRIPT_BY_NAME:
         sys.exit(__doc__)
-    sys.path.insert(0, str(HERE.parent / "scripts"))
+    sys.path.insert(0, str(BENCHMARKS.parent / "scripts"))
     import launcher
 
-    sys.exit(launcher.run_tool(["bench", "test"], str(HERE / f"{SCRIPTS[sys.argv[1]]}.py"), *sys.argv[2:]))
+    script = BENCHMARKS / SCRIPT_BY_NAME[arguments[0]]
+    return launcher.run_tool(["bench", "test"], str(script), *arguments[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,4 +1,7 @@
-"""check and patch on wheels with ten times the members, the binaries or the bytes."""
+"""Measure how check and patch grow on wheels with ten times the members, the binaries or the bytes.
+
+`scaling.py members|binaries|bytes ...` measures only those.
+"""
 
 import multiprocessing
 import random
@@ -8,62 +11,100 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
-from measure import CUWHEEL, in_turns, unseen
+from measure import CUWHEEL, measure_in_turns, measure_on_unseen_wheel, print_table_head, print_table_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.support import samples
 from tests.support.kit import extension, library, package
 
-SOURCE = "import os\n\n\ndef function(value):\n    return os.path.join(value, 'a')\n" * 30
+SCALES = (1, 10)
+ROUNDS = 5
+MODULE_SOURCE = "import os\n\n\ndef function(value):\n    return os.path.join(value, 'a')\n" * 30
 
 
-def members(folder, scale):
-    """Modules and headers in nested folders, as in torch."""
-    files = {f"demo/p{n % 97}/q{n % 89}/m{n}.{('py', 'h', 'dat')[n % 3]}": SOURCE for n in range(10_000 * scale)}
+def make_wheel_of_members(folder, scale):
+    """Make a wheel of modules, headers and data in nested folders, as in torch."""
+    suffixes = ("py", "h", "dat")
+    files = {}
+    for number in range(10_000 * scale):
+        suffix = suffixes[number % len(suffixes)]
+        files[f"demo/p{number % 97}/q{number % 89}/m{number}.{suffix}"] = MODULE_SOURCE
     return package(folder, extension(runpath="/opt"), files=files)
 
 
-def binaries(folder, scale):
-    """Extension modules, half of them imported. Each needs a library of its own and cuBLAS, and needs an edit."""
-    own = library("libown00000.so", defines=("own",))
+def make_wheel_of_binaries(folder, scale):
+    """Make a wheel of extension modules, half of them imported. Each needs its own library, cuBLAS, and an edit."""
+    own_library = library("libown00000.so", defines=("own",))
     module = extension(
-        "own", "cublasOld", links=[own, samples.cublas()], runpath="$ORIGIN:/opt/a/path/with/room/for/another/path"
+        "own",
+        "cublasOld",
+        links=[own_library, samples.cublas()],
+        runpath="$ORIGIN:/opt/a/path/with/room/for/another/path",
     )
-    files, count = {}, 100 * scale
-    for n in range(count):
-        files[f"demo/m{n}/_core.abi3.so"] = module.replace(b"own00000", b"own%05d" % n)
-        files[f"demo/m{n}/libown{n:05}.so"] = own.replace(b"own00000", b"own%05d" % n)
-    init = "".join(f"from .m{n} import _core\n" for n in range(0, count, 2))
-    return package(folder, extension(), ["nvidia-cublas-cu12"], init, files)
+    count = 100 * scale
+    files = {}
+    for number in range(count):
+        name = f"own{number:05}"  # as long as the name that it replaces, so nothing need be compiled again
+        files[f"demo/m{number}/_core.abi3.so"] = module.replace(b"own00000", name.encode())
+        files[f"demo/m{number}/lib{name}.so"] = own_library.replace(b"own00000", name.encode())
+    init = "".join(f"from .m{number} import _core\n" for number in range(0, count, 2))
+    return package(folder, extension(), requires=["nvidia-cublas-cu12"], init=init, files=files)
 
 
-def content(folder, scale):
-    """One library that needs an edit, one data file and some large modules, all of which deflate to about half."""
-    block = random.Random(0).randbytes(1 << 19).hex().encode()
+def make_wheel_of_bytes(folder, scale):
+    """Make a wheel with a library that needs an edit, a data file and large modules. All deflate to about half."""
+    mebibyte = random.Random(0).randbytes(1 << 19).hex().encode()
     path = package(folder, extension())
-    parts = {"libbig.so": (library("libbig.so", runpath="/opt"), 150), "weights.bin": (b"", 40)}
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, (head, megabytes) in parts.items():
-            with archive.open(f"demo/{name}", "w", force_zip64=True) as file:
-                file.writelines([head, *[block] * (megabytes * scale)])
+
+        def add_padded_member(name, start, mebibytes):
+            with archive.open(name, "w", force_zip64=True) as member:
+                member.write(start)
+                for _ in range(mebibytes):
+                    member.write(mebibyte)
+
+        add_padded_member("demo/libbig.so", library("libbig.so", runpath="/opt"), mebibytes=150 * scale)
+        add_padded_member("demo/weights.bin", b"", mebibytes=40 * scale)
         for number in range(10 * scale):
-            archive.writestr(f"demo/table{number}.py", b"DATA = '%s'\n" % block)
+            archive.writestr(f"demo/table{number}.py", b"DATA = '%s'\n" % mebibyte)
     return path
 
 
-print("| ten times the | command | CPU s | ratio | wall s | ratio | peak MB |\n|---|---|---|---|---|---|---|")
-for name, make in {"members": members, "binaries": binaries, "bytes": content}.items():
-    if sys.argv[1:] and name not in sys.argv:
-        continue
-    with tempfile.TemporaryDirectory() as scratch:
-        samples.cublas_wheels(links := Path(scratch, "links"))
-        flags = ("--no-index", "--find-links", links, "--cache-dir", Path(scratch, "cache"), "--fail-on", "never")
-        with multiprocessing.get_context("fork").Pool(1) as pool:  # a child's peak memory starts from this process's
-            wheels = pool.starmap(make, [(Path(scratch, str(scale)), scale) for scale in (1, 10)])
-        for command in (("check",), ("patch", "-o", Path(scratch, "out"))):
-            a, b = in_turns(5, *(partial(unseen, wheel, *CUWHEEL, *command, *flags) for wheel in wheels))
-            times = (
-                f"{a.cpu:.1f}, {b.cpu:.1f} | {b.cpu / a.cpu:.1f} | {a.wall:.1f}, {b.wall:.1f} | {b.wall / a.wall:.1f}"
-            )
-            print(f"| {name} | {command[0]} | {times} | {a.megabytes}, {b.megabytes} |", flush=True)
+WHEEL_MAKERS = {"members": make_wheel_of_members, "binaries": make_wheel_of_binaries, "bytes": make_wheel_of_bytes}
+
+
+def measure_growth(name, scratch):
+    """Print a row for check and one for patch, on a small and a large wheel of one kind."""
+    links = scratch / "links"
+    samples.cublas_wheels(links)
+    flags = ("--no-index", "--find-links", links, "--cache-dir", scratch / "cache", "--fail-on", "never")
+    # The wheels are made in another process, because a child's peak memory starts from this one's.
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        wheels = pool.starmap(WHEEL_MAKERS[name], [(scratch / str(scale), scale) for scale in SCALES])
+
+    for command in (("check",), ("patch", "-o", scratch / "out")):
+        measurements = [partial(measure_on_unseen_wheel, wheel, *CUWHEEL, *command, *flags) for wheel in wheels]
+        small, large = measure_in_turns(measurements, ROUNDS)
+        print_table_row(
+            name,
+            command[0],
+            f"{small.cpu:.1f}, {large.cpu:.1f}",
+            f"{large.cpu / small.cpu:.1f}",
+            f"{small.wall:.1f}, {large.wall:.1f}",
+            f"{large.wall / small.wall:.1f}",
+            f"{small.megabytes}, {large.megabytes}",
+        )
+
+
+def main(requested_names):
+    """Print the table for the requested kinds of wheel, or for all."""
+    print_table_head("ten times the", "command", "CPU s", "ratio", "wall s", "ratio", "peak MB")
+    for name in WHEEL_MAKERS:
+        if not requested_names or name in requested_names:
+            with tempfile.TemporaryDirectory() as scratch:
+                measure_growth(name, Path(scratch))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

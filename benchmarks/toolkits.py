@@ -1,4 +1,4 @@
-"""`cuwheel toolkit install`: cold against micromamba, cached against cold, and its bytes against the whole toolkit's.
+"""Measure `cuwheel toolkit install`: cold against micromamba, cached against cold, and its bytes against all of CUDA's.
 
 `toolkits.py MANIFEST...` takes NVIDIA's redistrib_X.Y.Z.json files for the last of these.
 """
@@ -11,65 +11,80 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import CUWHEEL, cost, in_turns, median
+from measure import CUWHEEL, measure_command, measure_in_turns, median_cost, print_table_head, print_table_row
 
 from cuwheel import config
 from cuwheel.host import conda_prefixes
-from cuwheel.toolkit import manifest
+from cuwheel.toolkit.sources.redist_manifest import MANIFEST_NAME, parse_manifest
 
-settings = config.load({})
+CUDA = "12.6"
+COLD_ROUNDS = 5
+CACHED_RUNS = 11
+FLAGS_BY_ROW = {"the compiler": (), "with cuBLAS": ("--components", "cublas")}
 
 
-def locked(version, *flags):
-    """The files that an install would fetch."""
+def list_files_to_fetch(version, *flags):
+    """Return the entries of a lock for the files that an install would fetch."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [*CUWHEEL, "toolkit", "lock", version, *flags, "--lock", f"{folder}/lock"], check=True, capture_output=True
-        )
-        (platform,) = json.loads(Path(folder, "lock").read_text())["platforms"].values()
+        lock = Path(folder, "lock")
+        subprocess.run([*CUWHEEL, "toolkit", "lock", version, *flags, "--lock", lock], check=True, capture_output=True)
+        (platform,) = json.loads(lock.read_text())["platforms"].values()
         return platform["files"]
 
 
-def compare(micromamba, folder, *flags):
-    """Both start with no cache at all, and micromamba is given the same packages with nothing more."""
-    packages = [f"{file['package']}={file['version']}" for file in locked("12.6", "--source", "conda", *flags)]
-    ours = (*CUWHEEL, "toolkit", "install", "12.6", *flags, "--cache-dir", folder)
-    theirs = (
-        micromamba,
-        "create",
-        "-qy",
-        "--no-deps",
-        "-r",
-        folder,
-        "-p",
-        folder / "env",
-        "-c",
-        "conda-forge",
-        *packages,
-    )
-    os.environ |= {"CONDA_PKGS_DIRS": str(folder / "pkgs"), "XDG_CACHE_HOME": str(folder / "xdg")}
+def is_part_of_toolkit(entry):
+    """Return whether a manifest's archive is of the Linux toolkit, and not of the driver or its tools."""
+    is_cudas = entry.package.startswith(("cuda_", "lib", "nsight")) and "nvidia" not in entry.package
+    return is_cudas and entry.platform == "linux-x86_64"
 
-    def cold(command):
+
+def print_share_of_bytes(manifest):
+    """Print how much of a release's archives a default install fetches."""
+    version = MANIFEST_NAME.fullmatch(manifest.name)[1]
+    entries = parse_manifest(manifest.read_bytes(), manifest.name)
+    whole = sum(entry.size for entry in entries if is_part_of_toolkit(entry))
+    fetched = sum(file["size"] for file in list_files_to_fetch(version, "--mirror", manifest.parent))
+    print(f"CUDA {version}: {fetched / 1e6:.0f} of {whole / 1e6:.0f} MB, {fetched / whole:.1%}")
+
+
+def compare_installs(micromamba, folder, flags):
+    """Return the costs of a cold install by micromamba, of one by cuwheel, and of cuwheel's cached one.
+
+    Both start with no cache at all, and micromamba is given the same packages with nothing more.
+    """
+    files = list_files_to_fetch(CUDA, "--source", "conda", *flags)
+    packages = [f"{file['package']}={file['version']}" for file in files]
+    folder_flags = ("-r", folder, "-p", folder / "env")
+    by_micromamba = (micromamba, "create", "-qy", "--no-deps", *folder_flags, "-c", "conda-forge", *packages)
+    by_cuwheel = (*CUWHEEL, "toolkit", "install", CUDA, *flags, "--cache-dir", folder)
+    os.environ["CONDA_PKGS_DIRS"] = str(folder / "pkgs")
+    os.environ["XDG_CACHE_HOME"] = str(folder / "xdg")
+
+    def measure_cold(command):
         shutil.rmtree(folder, ignore_errors=True)
-        return cost(*command)
+        return measure_command(*command)
 
-    return *in_turns(5, lambda: cold(theirs), lambda: cold(ours)), median(cost(*ours) for _ in range(11))
+    cold = measure_in_turns([lambda: measure_cold(by_micromamba), lambda: measure_cold(by_cuwheel)], COLD_ROUNDS)
+    cached = median_cost(measure_command(*by_cuwheel) for _ in range(CACHED_RUNS))
+    return [*cold, cached]
 
 
-for path in map(Path, sys.argv[1:]):
-    version = manifest.NAME.fullmatch(path.name)[1]
-    whole = sum(
-        entry.size
-        for entry in manifest.read(path.read_bytes(), path.name)
-        if entry.platform == "linux-x86_64"
-        and entry.package.startswith(("cuda_", "lib", "nsight"))
-        and "nvidia" not in entry.package
-    )
-    default = sum(file["size"] for file in locked(version, "--mirror", path.parent))
-    print(f"CUDA {version}: {default / 1e6:.0f} of {whole / 1e6:.0f} MB, {default / whole:.1%}")
+def main(manifests):
+    """Print a line for each manifest, and then the table of times."""
+    settings = config.load({})
+    for manifest in manifests:
+        print_share_of_bytes(Path(manifest))
 
-with conda_prefixes.installed(["micromamba"], settings.index_options) as prefix, settings.cache.scratch() as scratch:
-    print("| seconds | micromamba, cold | cuwheel, cold | cuwheel, cached |\n|---|---|---|---|")
-    for name, more in {"the compiler": (), "with cuBLAS": ("--components", "cublas")}.items():
-        costs = compare(prefix / "bin/micromamba", scratch / "cold", *more)
-        print(f"| {name} |", *(f"{one.wall:.2f} |" for one in costs), flush=True)
+    with (
+        conda_prefixes.install_and_hold(["micromamba"], settings.index_options) as prefix,
+        settings.cache.scratch() as scratch,
+    ):
+        print_table_head("seconds", "micromamba, cold", "cuwheel, cold", "cuwheel, cached")
+        for name, flags in FLAGS_BY_ROW.items():
+            costs = compare_installs(prefix / "bin/micromamba", scratch / "cold", flags)
+            seconds = [f"{cost.wall:.2f}" for cost in costs]
+            print_table_row(name, *seconds)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

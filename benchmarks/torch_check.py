@@ -1,15 +1,32 @@
-"""`cuwheel check` against `auditwheel show`, on torch 2.5.1."""
+"""Measure `cuwheel check` against `auditwheel show`, on torch 2.5.1."""
 
 import sys
 
-from measure import CUWHEEL, cost, in_turns, show, torch_wheel, unseen
+from measure import (
+    CUWHEEL,
+    fetch_torch_wheel,
+    measure_command,
+    measure_in_turns,
+    measure_on_unseen_wheel,
+    print_comparison,
+)
 
-wheel = torch_wheel()
-check = (*CUWHEEL, "check", "--fail-on", "never")
-runs = {
-    "auditwheel show": lambda: cost(sys.executable, "-m", "auditwheel", "show", wheel),
-    "check, wheel not seen before": lambda: unseen(wheel, *check),
-    "check, repeated": lambda: cost(*check, wheel),
-    "check, repeated with --no-index": lambda: cost(*check, wheel, "--no-index"),
-}
-show(dict(zip(runs, in_turns(5, *runs.values()), strict=True)))
+ROUNDS = 5
+
+
+def main():
+    """Print the table."""
+    wheel = fetch_torch_wheel()
+    check = (*CUWHEEL, "check", "--fail-on", "never")
+    measurements = {
+        "auditwheel show": lambda: measure_command(sys.executable, "-m", "auditwheel", "show", wheel),
+        "check, wheel not seen before": lambda: measure_on_unseen_wheel(wheel, *check),
+        "check, repeated": lambda: measure_command(*check, wheel),
+        "check, repeated with --no-index": lambda: measure_command(*check, wheel, "--no-index"),
+    }
+    costs = measure_in_turns(measurements.values(), ROUNDS)
+    print_comparison(dict(zip(measurements, costs, strict=True)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Loading all of libtorch_cuda.so's kernels, against importing torch and running one operation. Needs a GPU.
+"""Measure loading all of libtorch_cuda.so's kernels, against importing torch and running one operation. Needs a GPU.
 
 `torch_kernels.py PYTHON` takes the torch that this Python has.
 """
@@ -7,33 +7,59 @@ import statistics
 import sys
 import time
 
-from measure import cost
+from measure import measure_command
 
 from cuwheel import config
 from cuwheel.binary import elf
 from cuwheel.deps.store import WheelStore
-from cuwheel.host import runner
-from cuwheel.host.sandbox import Sandbox
+from cuwheel.host import gpu_health
+from cuwheel.host.python_environment import PythonEnvironment
 from cuwheel.loader.site import File
-from cuwheel.smoke import kernels
+from cuwheel.smoke import fatbin_loading, kernel_step
+from cuwheel.smoke.fatbin_loading import KernelOptions
 
-settings = config.load({})
-sandbox = Sandbox.given(sys.argv[1] if sys.argv[1:] else sys.executable, WheelStore(settings.index_options))
-path = sandbox.look().home("torch") / "torch/lib/libtorch_cuda.so"
-gpu = runner.inspect(settings.cache).gpus[0]
+ROUNDS = 5
+ONE_OPERATION = "import torch; (torch.ones(8, device='cuda') * 2).sum().item()"
 
 
-def load_all():
-    """Everything that smoke does for this file: reading it, a new process and context, and each fatbin."""
+def load_all_kernels(path, gpu, environment, options):
+    """Do all that smoke does for a library: read it, start a process and a context, and load each fatbin.
+
+    Return the seconds that this took, and smoke's summary of it.
+    """
     start = time.monotonic()
     with path.open("rb") as stream:
-        test = kernels.KernelTest([File(str(path), "torch", path.name, elf.read(stream))], gpu, sandbox.asker, settings)
-    test.run()
-    return time.monotonic() - start, kernels.summary(list(test.reports()))
+        library = File(str(path), "torch", path.name, elf.read(stream))
+    binaries = fatbin_loading.find_fatbins([library], gpu)
+    fatbin_loading.load_fatbins(binaries, gpu, environment.probes, options)
+    seconds = time.monotonic() - start
+
+    reports = [kernel_step.report_binary(binary, gpu) for binary in binaries]
+    return seconds, kernel_step.summarise(reports)
 
 
-operation = "import torch; (torch.ones(8, device='cuda') * 2).sum().item()"
-runs = [(cost(sandbox.python, "-c", operation).wall, *load_all()) for _ in range(5)]
-importing, loading = (statistics.median(run[column] for run in runs) for column in (0, 1))
-print(f"import torch and run one operation: {importing:.2f} s")
-print(f"{runs[0][2]}: {loading:.2f} s, {loading / importing:.2f} of that")
+def main(python=sys.executable):
+    """Print the median time of each, taken in turns."""
+    settings = config.load({})
+    options = settings.select(KernelOptions)
+    environment = PythonEnvironment.existing(python, WheelStore(settings.index_options))
+    path = environment.read_installation().home("torch") / "torch/lib/libtorch_cuda.so"
+    gpu = gpu_health.inspect_runner(settings.cache).gpus[0]
+
+    import_times = []
+    load_times = []
+    summaries = []
+    for _ in range(ROUNDS):
+        import_times.append(measure_command(environment.python, "-c", ONE_OPERATION).wall)
+        seconds, summary = load_all_kernels(path, gpu, environment, options)
+        load_times.append(seconds)
+        summaries.append(summary)
+
+    import_seconds = statistics.median(import_times)
+    load_seconds = statistics.median(load_times)
+    print(f"import torch and run one operation: {import_seconds:.2f} s")
+    print(f"{summaries[0]}: {load_seconds:.2f} s, {load_seconds / import_seconds:.2f} of that")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:2])

@@ -4,24 +4,25 @@
 
 #include <chrono>
 
+// Returns the time that `work` takes, divided by the `count` of things that it does.
 template <typename Work> static double nanoseconds(long count, Work work) {
     const auto start = std::chrono::steady_clock::now();
     work();
     return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / count;
 }
 
-// cuBLAS's cheapest function, so that the trampoline is as large a share as it can be.
+// Returns the mean nanoseconds of cuBLAS's cheapest function, in which the wrapper's jump is the largest share.
 extern "C" double call(long count) {
     return nanoseconds(count, [&] {
         for (long i = 0; i < count; i++) cublasGetCudartVersion();
     });
 }
 
-// Negative without a GPU.
+// Returns the mean nanoseconds of a product of two n by n matrices, or a negative number without a GPU.
 extern "C" double gemm(int n, long count) {
     static cublasHandle_t handle;
     static float *data;
-    const size_t most = 4096 * 4096;
+    const size_t most = 4096 * 4096;  // floats in each of the three matrices
     const float one = 1, zero = 0;
     if (!data && (cudaMalloc(&data, 3 * most * sizeof *data) || cudaMemset(data, 0, 3 * most * sizeof *data))) return -1;
     if (!handle && cublasCreate(&handle)) return -1;

@@ -1,7 +1,7 @@
-"""The wrapper against direct linking: a call, a GEMM and an import.
+"""Measure a binary that `cuwheel wrap` has wrapped against one that links cuBLAS directly: an import, a call, a GEMM.
 
 `wrapper.py DIR` keeps the two binaries in DIR. `wrapper.py DIR CUBLAS_DIR` only measures them, with that cuBLAS and
-the standard library alone, so it runs on a GPU machine that has no network.
+the standard library alone, so it runs on a GPU machine that has no network. Their source is wrapper.cpp.
 """
 
 import ctypes
@@ -10,68 +10,126 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-HERE = Path(__file__).resolve().parent
-IMPORT = (
+BENCHMARKS = Path(__file__).resolve().parent
+DIRECT_BINARY = "direct.so"
+WRAPPED_BINARY = "bench/wrapped.so"
+# Loads the binary in its argument, and prints the milliseconds that this took and the process's peak megabytes.
+IMPORT_PROGRAM = (
     "import ctypes, sys, time; start = time.perf_counter(); ctypes.CDLL(sys.argv[1]); end = time.perf_counter();"
     " print((end - start) * 1e3, next(int(l.split()[1]) for l in open('/proc/self/status') if 'VmHWM' in l) / 1e3)"
 )
+CALLS_PER_ROUND = 2_000_000
+GEMMS_PER_ROUND_BY_SIZE = {64: 1000, 4096: 5}
 
 
-def prepare(folder):
-    """Returns cuBLAS's folder."""
-    sys.path.insert(0, str(HERE.parent))
+class ImportCost(NamedTuple):
+    """What it takes to load a binary into a new Python."""
+
+    milliseconds: float
+    megabytes: float
+
+
+def build_binaries(folder):
+    """Put the direct binary and its wrapped copy into a folder. Return the folder of the cuBLAS that they link."""
+    sys.path.insert(0, str(BENCHMARKS.parent))
     from cuwheel import config, toolkit, wrap
     from cuwheel.results import Result
     from tests.support.kit import sh, unpack, wheel
 
-    settings, result, direct = config.load({}), Result(), folder / "direct.so"
+    settings = config.load({})
+    result = Result()
     root = Path(toolkit.install("13.0", ["cublas"], settings, result).root)
-    sh(root / "bin/nvcc", "-O2", "-shared", "-Xcompiler=-fPIC", HERE / "wrapper.cpp", "-lcublas", "-o", direct)
+    direct = folder / DIRECT_BINARY
+    sh(root / "bin/nvcc", "-O2", "-shared", "-Xcompiler=-fPIC", BENCHMARKS / "wrapper.cpp", "-lcublas", "-o", direct)
     with tempfile.TemporaryDirectory() as scratch:
-        built = wheel(scratch, "bench", files={"bench/wrapped.so": direct.read_bytes()})
-        wrap.wrap([str(built)], Path(scratch, "out"), settings, result)
+        unwrapped = wheel(scratch, "bench", files={WRAPPED_BINARY: direct.read_bytes()})
+        wrap.wrap([str(unwrapped)], Path(scratch, "out"), settings, result)
         unpack(folder, result.wheels[0].path)
     return root / "lib"
 
 
-def alternately(rounds, first, second):
-    """The median of each, taken in turns so that both meet the same noise."""
-    pairs = [(first(), second()) if number % 2 else (second(), first())[::-1] for number in range(rounds)]
-    return [statistics.median(column) for column in zip(*pairs, strict=True)]
+def compare(measure, direct, wrapped, rounds):
+    """Return the medians of `measure(direct)` and `measure(wrapped)`. They take turns to go first, to share noise."""
+    direct_values = []
+    wrapped_values = []
+    for number in range(rounds):
+        if number % 2:
+            direct_values.append(measure(direct))
+            wrapped_values.append(measure(wrapped))
+        else:
+            wrapped_values.append(measure(wrapped))
+            direct_values.append(measure(direct))
+    return statistics.median(direct_values), statistics.median(wrapped_values)
 
 
-def measure(folder, cublas):
-    paths = (folder / "direct.so", folder / "bench/wrapped.so")
-    env = os.environ | {"LD_LIBRARY_PATH": f"{cublas}:{os.environ.get('LD_LIBRARY_PATH', cublas)}"}
+def measure_import(binary, cublas_folder):
+    """Return the cost of loading a binary in a new process."""
+    inherited = os.environ.get("LD_LIBRARY_PATH", cublas_folder)
+    variables = os.environ | {"LD_LIBRARY_PATH": f"{cublas_folder}:{inherited}"}
+    output = subprocess.check_output([sys.executable, "-c", IMPORT_PROGRAM, binary], env=variables)
+    milliseconds, megabytes = output.split()
+    return ImportCost(float(milliseconds), float(megabytes))
 
-    def imported(path, column):
-        return lambda: float(subprocess.check_output([sys.executable, "-c", IMPORT, path], env=env).split()[column])
 
-    rows = {
-        "import, ms": alternately(11, *(imported(path, 0) for path in paths)),
-        "peak memory after the import, MB": alternately(3, *(imported(path, 1) for path in paths)),
-    }
+def load_binary(path):
+    """Load one of the two binaries into this process."""
+    binary = ctypes.CDLL(str(path))
+    binary.call.restype = ctypes.c_double
+    binary.gemm.restype = ctypes.c_double
+    return binary
+
+
+def time_call(binary):
+    """Return the nanoseconds of one call to cuBLAS's cheapest function."""
+    return binary.call(ctypes.c_long(CALLS_PER_ROUND))
+
+
+def time_gemm(binary, size, count):
+    """Return the mean microseconds of some products of square matrices, or a negative number without a GPU."""
+    return binary.gemm(size, ctypes.c_long(count)) / 1e3
+
+
+def print_measurements(folder, cublas_folder):
+    """Measure the two binaries in a folder, and print the table."""
+    paths = (folder / DIRECT_BINARY, folder / WRAPPED_BINARY)
+    rows = {}
+    rows["import, ms"] = compare(lambda path: measure_import(path, cublas_folder).milliseconds, *paths, rounds=11)
+    rows["peak memory after the import, MB"] = compare(
+        lambda path: measure_import(path, cublas_folder).megabytes, *paths, rounds=3
+    )
+
     for name in ("libcublasLt.so.13", "libcublas.so.13"):
-        ctypes.CDLL(str(cublas / name))
-    direct, wrapped = (ctypes.CDLL(str(path)) for path in paths)
-    for function in (direct.call, direct.gemm, wrapped.call, wrapped.gemm):
-        function.restype = ctypes.c_double
-    count = ctypes.c_long(2_000_000)
-    rows["a call, ns"] = alternately(101, lambda: direct.call(count), lambda: wrapped.call(count))
-    for size, repeats in ((64, 1000), (4096, 5)) if min(direct.gemm(64, 1), wrapped.gemm(64, 1)) > 0 else ():
-        times = [lambda one=one, n=size, k=repeats: one.gemm(n, ctypes.c_long(k)) / 1e3 for one in (direct, wrapped)]
-        rows[f"SGEMM of size {size}, us"] = alternately(201, *times)
+        ctypes.CDLL(str(cublas_folder / name))
+    binaries = [load_binary(path) for path in paths]
+    rows["a call, ns"] = compare(time_call, *binaries, rounds=101)
+
+    warm_up_times = [time_gemm(binary, size=64, count=1) for binary in binaries]
+    has_gpu = min(warm_up_times) > 0
+    if has_gpu:
+        for size, count in GEMMS_PER_ROUND_BY_SIZE.items():
+            time_this_gemm = partial(time_gemm, size=size, count=count)
+            rows[f"SGEMM of size {size}, us"] = compare(time_this_gemm, *binaries, rounds=201)
+
     print("| | direct | wrapped | ratio |\n|---|---|---|---|")
-    for name, (one, other) in rows.items():
-        print(f"| {name} | {one:.2f} | {other:.2f} | {other / one:.3f} |")
-    if len(rows) == 3:
+    for name, (direct, wrapped) in rows.items():
+        print(f"| {name} | {direct:.2f} | {wrapped:.2f} | {wrapped / direct:.3f} |")
+    if not has_gpu:
         print("GEMM was skipped: there is no GPU.")
 
 
+def main(binaries_folder="", cublas_folder=""):
+    """Build the binaries unless a cuBLAS is given, and measure them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(binaries_folder or scratch).absolute()
+        folder.mkdir(exist_ok=True)
+        if not cublas_folder:
+            cublas_folder = build_binaries(folder)
+        print_measurements(folder, Path(cublas_folder))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as default:
-        place = Path(sys.argv[1] if sys.argv[1:] else default).absolute()
-        place.mkdir(exist_ok=True)
-        measure(place, Path(sys.argv[2]) if sys.argv[2:] else prepare(place))
+    main(*sys.argv[1:3])

@@ -1,6 +1,7 @@
-"""What every action runs: `action.py COMMAND`, with the inputs in CUWHEEL_ACTION_INPUTS.
+"""Start a command for a GitHub action: `action.py COMMAND`, with the action's inputs as JSON in CUWHEEL_ACTION_INPUTS.
 
-It takes the tokens out of the environment before anything else starts. It must parse on any Python 3, as run.py does.
+The tokens are taken out of the environment before anything else starts, so that no project's or wheel's code sees them.
+This file must parse on any Python 3, so that run.py can say that one is too old.
 """
 
 import contextlib
@@ -10,9 +11,10 @@ import runpy
 import sys
 import tempfile
 
+INPUTS_VARIABLE = "CUWHEEL_ACTION_INPUTS"
 # These run nothing of a project or a wheel, and are the only ones to keep their token inputs.
-API_USERS = ("plan", "report", "track")
-TOKENS = (
+COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track")
+TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
     "GITHUB_JWT_TOKEN",
     "GITHUB_ENTERPRISE_TOKEN",
@@ -24,27 +26,51 @@ TOKENS = (
 )
 
 
-def can_write(folder: str) -> bool:
+def main(command: str) -> None:
+    """Prepare the environment, and hand over to run.py."""
+    inputs = json.loads(os.environ.get(INPUTS_VARIABLE) or "{}")
+    remove_tokens(command, inputs)
+    cache_dir = choose_cache_dir(inputs)
+    if cache_dir:
+        os.environ["CUWHEEL_CACHE_DIR"] = cache_dir  # the launcher's environment goes there too
+
+    sys.argv[1:] = ["--action", command]
+    scripts = os.path.dirname(os.path.abspath(__file__))
+    runpy.run_path(os.path.join(scripts, "run.py"), run_name="__main__")
+
+
+def remove_tokens(command: str, inputs: "dict[str, str]") -> None:
+    """Take the runner's tokens out of the environment, and the token inputs too unless the command needs them."""
+    for name in TOKEN_VARIABLES:
+        os.environ.pop(name, None)
+    if command not in COMMANDS_THAT_CALL_GITHUB:
+        other_inputs = {name: value for name, value in inputs.items() if "token" not in name.lower()}
+        os.environ[INPUTS_VARIABLE] = json.dumps(other_inputs)
+
+
+def choose_cache_dir(inputs: "dict[str, str]") -> str:
+    """Return the folder for cuwheel's cache, or an empty string if cuwheel's own choice will do."""
+    requested = (inputs.get("cache-dir") or "").strip()
+    if requested:
+        return requested
+    tool_cache = os.environ.get("RUNNER_TOOL_CACHE")
+    if not tool_cache or os.environ.get("CUWHEEL_CACHE_DIR"):
+        return ""
+    if try_to_make_writable_folder(os.path.join(tool_cache, "cuwheel")):
+        return ""
+
+    # A container's user often does not own the folders that the runner mounts.
+    in_runner_temp = os.path.join(os.environ.get("RUNNER_TEMP", ""), "cuwheel")
+    if try_to_make_writable_folder(in_runner_temp):
+        return in_runner_temp
+    return tempfile.mkdtemp(prefix="cuwheel-")
+
+
+def try_to_make_writable_folder(folder: str) -> bool:
+    """Make a folder if it is absent, and return whether this user can write to it."""
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
     return os.access(folder, os.W_OK)
-
-
-def main(command: str) -> None:
-    inputs = json.loads(os.environ.get("CUWHEEL_ACTION_INPUTS") or "{}")
-    for name in TOKENS:
-        os.environ.pop(name, None)
-    if command not in API_USERS:
-        os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps({k: v for k, v in inputs.items() if "token" not in k.lower()})
-    tool_cache = os.environ.get("RUNNER_TOOL_CACHE")
-    if (inputs.get("cache-dir") or "").strip():  # the launcher's environment goes there too
-        os.environ["CUWHEEL_CACHE_DIR"] = inputs["cache-dir"].strip()
-    elif tool_cache and not os.environ.get("CUWHEEL_CACHE_DIR") and not can_write(os.path.join(tool_cache, "cuwheel")):
-        # A container's user often does not own the folders that the runner mounts.
-        spare = os.path.join(os.environ.get("RUNNER_TEMP", ""), "cuwheel")
-        os.environ["CUWHEEL_CACHE_DIR"] = spare if can_write(spare) else tempfile.mkdtemp(prefix="cuwheel-")
-    sys.argv[1:] = ["--action", command]
-    runpy.run_path(os.path.join(os.path.dirname(os.path.abspath(__file__)), "run.py"), run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -10,40 +10,82 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parent
 COMMAND = ("check", "torch==2.5.1")
-COLOURS = {"error": "#ff7b72", "warning": "#e3b341", "note": "#79c0ff", "  fix:": "#7ee787", "$": "#ffffff"}
-COLUMNS, LINE = 118, 19
+FINDINGS_SHOWN = 2
+NEEDS_LINE = re.compile(r"(?m)^  needs$|^    (?:CUDA|driver|GPUs): .*")
+
+COLOUR_BY_LINE_START = {
+    "error": "#ff7b72",
+    "warning": "#e3b341",
+    "note": "#79c0ff",
+    "  fix:": "#7ee787",
+    "$": "#ffffff",
+}
+TEXT_COLOUR = "#c9d1d9"
+BACKGROUND_COLOUR = "#0d1117"
+COLUMNS = 118
+# In pixels:
+COLUMN_WIDTH = 8
+ROW_HEIGHT = 19
+SPARE_WIDTH = 24
+SPARE_HEIGHT = 28
+LEFT_MARGIN = 16
+FIRST_BASELINE = 26
 
 
-def lines() -> list[str]:
-    """The report from what the wheel needs to its first two findings, and the last line. `...` marks what is cut."""
-    done = subprocess.run(
-        [sys.executable, SCRIPTS / "run.py", *COMMAND], stdout=subprocess.PIPE, text=True, check=False
-    )
-    head, *findings, last = done.stdout.strip().split("\n\n")
-    needs = re.findall(r"(?m)^  needs$|^    (?:CUDA|driver|GPUs): .*", head)
-    kinds = list({finding.partition("]")[0]: finding for finding in reversed(findings)}.values())[::-1]
-    shown = [f"$ cuwheel {' '.join(COMMAND)}", head.partition("\n")[0], "  ...", *needs, ""]
-    return [*shown, *(line for finding in kinds[:2] for line in (*finding.splitlines(), "")), "...", last]
+def run_check() -> str:
+    """Return the text that the command prints."""
+    command = [sys.executable, str(SCRIPTS / "run.py"), *COMMAND]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
 
 
-def main() -> None:
-    rows = [
-        (part, next((colour for start, colour in COLOURS.items() if line.startswith(start)), "#c9d1d9"))
-        for line in lines()
-        for part in textwrap.wrap(line, COLUMNS, subsequent_indent="  ") or [""]
-    ]
-    width, height = COLUMNS * 8 + 24, len(rows) * LINE + 28
-    texts = (
-        f'<text x="16" y="{26 + number * LINE}" fill="{colour}" xml:space="preserve">{html.escape(text)}</text>\n'
-        for number, (text, colour) in enumerate(rows)
-    )
-    (SCRIPTS.parent / "docs/report.svg").write_text(
+def shorten(report: str) -> list[str]:
+    """Return the lines to show: what the wheel needs, the findings of two rules, and the verdict. `...` marks cuts."""
+    summary, *findings, verdict = report.strip().split("\n\n")
+    wheel_name = summary.partition("\n")[0]
+    lines = [f"$ cuwheel {' '.join(COMMAND)}", wheel_name, "  ...", *NEEDS_LINE.findall(summary), ""]
+    for finding in first_of_each_rule(findings)[:FINDINGS_SHOWN]:
+        lines += [*finding.splitlines(), ""]
+    return [*lines, "...", verdict]
+
+
+def first_of_each_rule(findings: list[str]) -> list[str]:
+    """Return one finding for each heading such as `error[missing-library]`."""
+    by_heading: dict[str, str] = {}
+    for finding in findings:
+        by_heading.setdefault(finding.partition("]")[0], finding)
+    return list(by_heading.values())
+
+
+def choose_colour(line: str) -> str:
+    """Return a line's colour, as a terminal would show it."""
+    for start, colour in COLOUR_BY_LINE_START.items():
+        if line.startswith(start):
+            return colour
+    return TEXT_COLOUR
+
+
+def draw(lines: list[str]) -> str:
+    """Return an SVG picture of a terminal with these lines, the long ones wrapped."""
+    rows: list[str] = []
+    for line in lines:
+        colour = choose_colour(line)
+        for text in textwrap.wrap(line, COLUMNS, subsequent_indent="  ") or [""]:
+            baseline = FIRST_BASELINE + len(rows) * ROW_HEIGHT
+            attributes = f'x="{LEFT_MARGIN}" y="{baseline}" fill="{colour}" xml:space="preserve"'
+            rows.append(f"<text {attributes}>{html.escape(text)}</text>")
+
+    width = COLUMNS * COLUMN_WIDTH + SPARE_WIDTH
+    height = len(rows) * ROW_HEIGHT + SPARE_HEIGHT
+    elements = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="monospace"'
-        ' font-size="13">\n'
-        f'<rect width="{width}" height="{height}" rx="8" fill="#0d1117"/>\n{"".join(texts)}</svg>\n',
-        "utf-8",
-    )
+        ' font-size="13">',
+        f'<rect width="{width}" height="{height}" rx="8" fill="{BACKGROUND_COLOUR}"/>',
+        *rows,
+        "</svg>",
+    ]
+    return "\n".join(elements) + "\n"
 
 
 if __name__ == "__main__":
-    main()
+    picture = draw(shorten(run_check()))
+    (SCRIPTS.parent / "docs/report.svg").write_text(picture, "utf-8")

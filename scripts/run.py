@@ -1,12 +1,15 @@
 #!/usr/bin/env python3
-"""Run cuwheel from a checkout, in a cached environment that is locked by hash."""
+"""Run cuwheel from a checkout, in a cached environment that is locked by hash.
+
+This file must parse on any Python 3, so that it can say that one is too old.
+"""
 
 import os
 import sys
 
 if sys.version_info[:2] < (3, 10):
     sys.stderr.write("cuwheel: error: Python 3.10 or later is needed, and this is %s\n" % sys.version.split()[0])
-    sys.exit(3)
+    sys.exit(3)  # cuwheel's exit code for a fault of the machine
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
