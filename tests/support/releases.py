@@ -1,16 +1,23 @@
-"""A small package and its dependencies, released one version at a time, for a sweep to find."""
+"""A small package and its dependencies, released one version at a time, for a sweep to find.
+
+`links` is a folder of wheels that stands in for a package index.
+"""
 
 from tests.support import samples
 from tests.support.kit import wheel
 
 
 def publish_cublas(links, version, *functions):
+    """Release a cuBLAS that exports these functions, and return its wheel."""
     files = {"nvidia/cublas/lib/libcublas.so.12": samples.cublas(*functions)}
     return wheel(links, "nvidia-cublas-cu12", version, files)
 
 
 def publish_demo(links):
-    """It calls `cublasNew`."""
+    """Release `demo` and a working version of each of its dependencies, and return the wheel of `demo`.
+
+    `demo` calls `cublasNew`, so a cuBLAS without that breaks it. It also requires `bystander`, which it never uses.
+    """
     publish_cublas(links, "12.6.0.22", "cublasOld", "cublasNew")
     wheel(links, "bystander", files={"bystander.py": ""})
     requires = ["bystander", "nvidia-cublas-cu12>=12.6"]

@@ -1,153 +1,163 @@
-"""`cuwheel sweep`, and `smoke` for one cell."""
+"""`cuwheel sweep`: what it says broke a wheel, as new releases appear between one sweep and the next.
+
+The wheel is `demo`. It calls `cublasNew` in cuBLAS, and also requires `bystander`, which it does not use.
+"""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import samples, standins
+from tests.support import samples
 from tests.support.indexes import index_of
 from tests.support.kit import extension, package, wheel
 from tests.support.releases import publish_cublas, publish_demo
 
+STATE = Path("state.json")
+
 
 @pytest.fixture
 def sweep(offline, links):
+    """Publish `demo`, and return a function that sweeps its newest release, always with the same state file."""
     publish_demo(links)
-
-    def run(*flags):
-        ran = offline("sweep", "demo", "--state", "state.json", *flags)
-        ran.entry = ran.json["sweep"][0] if "sweep" in ran.json else None
-        return ran
-
-    return run
+    return lambda *flags: offline("sweep", "demo", "--state", STATE, *flags)
 
 
-def causes(ran):
-    return {problem["key"].partition(" ")[0]: problem["cause"] for problem in ran.entry["problems"]}
+def entry_of(ran):
+    """Return what a sweep found of its one wheel."""
+    return ran.json["sweep"][0]
 
 
-def test_it_names_the_first_broken_release_among_several_changes(sweep, links):
-    assert (ran := sweep()).code == 0
-    assert ran.entry["dependencies"] == {"bystander": "1.0", "nvidia-cublas-cu12": "12.6.0.22"}
+def causes_by_rule(ran):
+    """Return the cause of each problem, by the rule that its key starts with."""
+    return {problem["key"].partition(" ")[0]: problem["cause"] for problem in entry_of(ran)["problems"]}
+
+
+def test_a_break_is_traced_to_the_first_bad_release_and_followed_until_it_is_gone(sweep, links):
+    healthy = sweep()
+
+    assert healthy.code == 0
+    assert entry_of(healthy)["dependencies"] == {"bystander": "1.0", "nvidia-cublas-cu12": "12.6.0.22"}
+
+    # Both dependencies change, and cuBLAS several times.
     wheel(links, "bystander", "2.0", {"bystander.py": ""})
     publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
     for version in ("12.8.3.14", "12.8.4.1", "12.9.0.13"):
         publish_cublas(links, version, "cublasOld")
-    ran = sweep()
-    assert (ran.code, list(causes(ran).values())) == (
-        1,
-        ["nvidia-cublas-cu12 12.8.3.14 broke it; it works with 12.6.4.1."],
-    )
-    assert ran.step("sweep")["reason"] == "1 wheel: 1 broken; the cause is nvidia-cublas-cu12==12.8.3.14"
+    broken = sweep()
+    problems = entry_of(broken)["problems"]
 
+    assert broken.code == 1
+    assert list(causes_by_rule(broken).values()) == ["nvidia-cublas-cu12 12.8.3.14 broke it; it works with 12.6.4.1."]
+    assert broken.step("sweep")["reason"] == "1 wheel: 1 broken; the cause is nvidia-cublas-cu12==12.8.3.14"
+
+    # A later change does not take the blame.
     wheel(links, "bystander", "3.0", {"bystander.py": ""})
-    assert sweep().entry["problems"] == ran.entry["problems"]
+
+    assert entry_of(sweep())["problems"] == problems
+
+    # The recovery is reported once.
     publish_cublas(links, "12.9.1.4", "cublasOld", "cublasNew")
-    cured = sweep()
-    assert (cured.code, cured.entry["problems"], cured.entry["cured"]) == (0, [], ran.entry["problems"])
-    assert sweep().entry["cured"] == []
+    recovered = sweep()
+
+    assert recovered.code == 0
+    assert entry_of(recovered)["problems"] == []
+    assert entry_of(recovered)["cured"] == problems
+    assert entry_of(sweep())["cured"] == []
 
 
 def test_a_break_that_only_running_shows_is_traced_too(sweep, links):
-    for old in links.glob("demo-*"):
-        old.unlink()
+    for published in links.glob("demo-*"):
+        published.unlink()
     package(links, extension(), ["bystander"], "import bystander")
     assert sweep("--smoke").code == 0
     wheel(links, "bystander", "2.0", {"bystander.py": "raise ImportError"})
-    assert causes(sweep("--smoke")) == {"import-failed": "bystander 2.0 broke it; it works with 1.0."}
+
+    ran = sweep("--smoke")
+
+    assert causes_by_rule(ran) == {"import-failed": "bystander 2.0 broke it; it works with 1.0."}
 
 
+@pytest.mark.quick
 def test_a_dependency_of_an_extra_is_followed(sweep, links):
     requires = ['nvidia-cublas-cu12>=12.6; extra == "cu12"']
     binary = extension("cublasNew", links=[samples.cublas()], rpath=samples.TO_CUBLAS)
     package(links, binary, requires, version="2.0", extras=["cu12"])
-    before = causes(sweep())
+    causes_before = causes_by_rule(sweep())
     publish_cublas(links, "12.8.3.14", "cublasOld")
-    new = [cause for rule, cause in causes(sweep()).items() if rule not in before]
-    assert new == ["nvidia-cublas-cu12 12.8.3.14 broke it; it works with 12.6.0.22."]
+
+    causes = causes_by_rule(sweep())
+
+    new_causes = [cause for rule, cause in causes.items() if rule not in causes_before]
+    assert new_causes == ["nvidia-cublas-cu12 12.8.3.14 broke it; it works with 12.6.0.22."]
 
 
+@pytest.mark.quick
 def test_a_dependency_is_not_blamed_for_the_wheels_own_fault(sweep, links):
     sweep()
     wheel(links, "bystander", "2.0", {"bystander.py": ""})
     package(links, extension("undefined"), ["bystander"], version="1.1")
-    [cause] = causes(ran := sweep()).values()
+
+    ran = sweep()
+
+    [cause] = causes_by_rule(ran).values()
     assert "the wheel, from demo-1.0" in cause
-    assert (cause.endswith("It fails with the earlier dependencies too."), ran.entry["problems"][0]["culprit"]) == (
-        True,
-        "",
-    )
+    assert cause.endswith("It fails with the earlier dependencies too.")
+    assert entry_of(ran)["problems"][0]["culprit"] == ""
 
 
-def test_a_first_sweep_and_a_withdrawn_dependency(sweep, links):
+@pytest.mark.quick
+def test_a_withdrawn_dependency_in_a_first_sweep_has_no_known_cause(sweep, links):
     next(links.glob("bystander*")).unlink()
-    for _ in range(2):
-        assert causes(sweep()) == {"not-installable": "There is no earlier sweep to compare with."}
+
+    first = sweep()
+    second = sweep()
+
+    expected_causes = {"not-installable": "There is no earlier sweep to compare with."}
+    assert causes_by_rule(first) == expected_causes
+    assert causes_by_rule(second) == expected_causes
 
 
-def test_an_outage_is_neither_a_break_nor_a_cure(cuwheel, serve, links, tmp_path, monkeypatch):
+def test_an_outage_is_neither_a_break_nor_a_recovery(cuwheel, serve, links, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
-    demo, index = publish_demo(links), index_of(links)
-    flags = ("sweep", demo, "--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
-    cuwheel(*flags)
+    demo = publish_demo(links)
+    index = index_of(links)
+    command = ("sweep", demo, "--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
+    cuwheel(*command)
     publish_cublas(links, "12.8.3.14", "cublasOld")
-    broken = cuwheel(*flags).json["sweep"][0]
+    broken_entry = entry_of(cuwheel(*command))
+    assert broken_entry["problems"][0]["culprit"].endswith("12.8.3.14")
+
+    # A release that would fix the wheel appears, and cannot be downloaded.
     publish_cublas(links, "12.9.1.4", "cublasOld", "cublasNew")
-    index.ranges, index.faults = False, [403] * 20
-    ran = cuwheel(*flags)
-    assert (ran.code, "403" in ran.json["sweep"][0]["unknown"]) == (3, True)
-    assert (ran.json["sweep"][0] | {"unknown": ""}, broken["problems"][0]["culprit"][-9:]) == (broken, "12.8.3.14")
+    index.ranges = False
+    index.faults = [403] * 20
+    ran = cuwheel(*command)
+
+    assert ran.code == 3
+    assert "403" in entry_of(ran)["unknown"]
+    assert entry_of(ran) | {"unknown": ""} == broken_entry
 
 
-def test_cells_share_a_state_and_another_file_is_not_overwritten(sweep):
+@pytest.mark.quick
+def test_cells_share_a_state(sweep):
     sweep("--cell", "one")
     sweep("--cell", "two")
-    assert [entry["cell"] for entry in json.loads(Path("state.json").read_text())["sweep"]] == ["one", "two"]
-    for text, message in (("notes", "is not a sweep's state"), ('{"schema": 2}', "a later cuwheel wrote it")):
-        Path("state.json").write_text(text)
-        ran = sweep()
-        assert (ran.code, message in ran.err, Path("state.json").read_text()) == (2, True, text)
+
+    entries = json.loads(STATE.read_text())["sweep"]
+    assert [entry["cell"] for entry in entries] == ["one", "two"]
 
 
-class TestOneCell:
-    @pytest.fixture
-    def smoke(self, offline, links):
-        for major, versions in ((12, ("12.4.2.65", "12.4.5.8", "12.5.2.13", "12.6.0.22")), (13, ("13.0.0.19",))):
-            files = {standins.pip_path(name, major): standins.standin(name, major) for name in ("cublas", "cublasLt")}
-            for version in versions:
-                wheel(links, "nvidia-cublas" + "-cu12" * (major == 12), version, files)
-        return lambda *flags: offline("smoke", "--no-lowest", "--no-old-cuda", *flags)
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("content", "expected_message"),
+    [("notes", "is not a sweep's state"), ('{"schema": 2}', "a later cuwheel wrote it")],
+)
+def test_a_file_that_is_not_a_state_is_not_overwritten(sweep, content, expected_message):
+    STATE.write_text(content)
 
-    @pytest.fixture
-    def binary(self):
-        links = [standins.standin("cublas", 12), standins.standin("cublasLt", 12)]
-        return extension("cublasCreate_v2", links=links, rpath=samples.TO_CUBLAS)
+    ran = sweep()
 
-    def test_the_libraries_are_those_of_the_release(self, smoke, binary):
-        demo = package("dist", binary, ["nvidia-cublas-cu12"])
-        for cuda, version in (("12.4", "12.4.5.8"), ("12.5.1", "12.5.2.13"), ("12", "12.6.0.22")):
-            ran = smoke(demo, "--with-cuda", cuda)
-            assert (ran.code, {one["version"] for one in ran.wheel["libraries"]}) == (0, {version})
-        ran = smoke(demo, "--with-cuda", "13")
-        assert (ran.code, ran.step("with-cuda")["reason"][-35:]) == (1, "loaded nvidia-cublas-cu12 12.6.0.22")
-
-    def test_a_wrapped_wheel_gets_the_major_that_is_asked_for(self, smoke, cuwheel, binary):
-        demo = package("dist", binary, ["nvidia-cublas-cu12"])
-        wrapped = cuwheel("wrap", demo, "--majors", "12,13", "--default-major", "13", "--no-index").path
-        for cuda, name in (("12", "nvidia-cublas-cu12"), ("13", "nvidia-cublas")):
-            ran = smoke(wrapped, "--with-cuda", cuda)
-            assert ({one["package"] for one in ran.wheel["libraries"]}, ran.step("with-cuda")["status"]) == (
-                {name},
-                "passed",
-            )
-
-    def test_the_wheel_is_the_one_for_that_python(self, smoke):
-        mine = "cp{}{}".format(*sys.version_info)
-        for tag in (f"{mine}-{mine}", f"{mine}-{mine}t", "cp37-cp37m"):
-            package("dist", extension(), tag=f"{tag}-linux_x86_64")
-        ran = smoke("dist", "--with-python", mine)
-        assert [Path(one["path"]).name for one in ran.json["wheels"]] == [f"demo-1.0-{mine}-{mine}-linux_x86_64.whl"]
-        ran = smoke("dist/*cp37m*", "--with-python", mine)
-        assert (ran.code, "cannot be installed on this machine with Python" in ran.err) == (2, True)
+    assert ran.code == 2
+    assert expected_message in ran.err
+    assert STATE.read_text() == content

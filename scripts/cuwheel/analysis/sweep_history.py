@@ -1,114 +1,78 @@
-"""What the last sweep found, and what has changed since."""
+"""Compare what a sweep found with what the sweep before it found: which problems are new, which last, which are gone.
+
+A sweep is a scheduled check of wheels against the newest releases of their dependencies. It makes one entry, a `Swept`,
+for each wheel in each cell of the test matrix.
+"""
 
 import datetime
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from cuwheel.errors import InputError, MachineError
-from cuwheel.results import Result, Severity, WheelResult
+from cuwheel.analysis.sweep_state import read_state as read  # noqa: F401  # ALIAS
 from cuwheel.results.matrix import Problem, Swept
-from cuwheel.storage.files import atomic_write
-from cuwheel.util import serialize
-from cuwheel.util.redaction import redact
-from cuwheel.util.text import abbreviated, counted, read_text
+from cuwheel.util.text import abbreviated
 
-SCHEMA = 1
-_UNSOLVABLE = "No solution found"  # uv's words. That is the wheel's fault, where any other failure is the network's.
-Explain = Callable[[Swept, Swept, list[Problem]], list[Problem]]
+# Takes the current entry, the previous one and the new problems. Returns those problems with a more exact cause.
+CauseFinder = Callable[[Swept, Swept, list[Problem]], list[Problem]]
+_MOST_CHANGES_LISTED = 12
 
 
-def read(path: Path) -> list[Swept]:
-    """A sweep's JSON report is a state too. No file is no history."""
-    if not path.exists():
-        return []
-    try:
-        data = json.loads(read_text(path))
-        if data["schema"] != SCHEMA:
-            raise InputError(f"{path} has schema {data['schema']!r:.20}; a later cuwheel wrote it")
-        return serialize.load(list[Swept], data["sweep"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is not a sweep's state; name another file, or remove it to start anew") from None
+def compare_with_previous(current: Swept, previous: Swept | None, find_causes: CauseFinder | None = None) -> Swept:
+    """Return the current entry with a day and a cause on each problem, and with the problems that are gone.
+
+    A problem keeps its day and its cause for as long as it lasts. A new one's cause is the list of what has changed,
+    unless `find_causes` narrows that down.
+    """
+    if current.unknown:
+        return _carry_over(previous, current)
+
+    previous_problems = {}
+    if previous:
+        previous_problems = {problem.key: problem for problem in previous.problems}
+    today = datetime.datetime.now(datetime.timezone.utc).date().isoformat()
+    cause = _describe_changes(previous, current)
+
+    new_problems = []
+    lasting_problems = []
+    for problem in current.problems:
+        if problem.key in previous_problems:
+            lasting_problems.append(replace(previous_problems[problem.key], message=problem.message))
+        else:
+            new_problems.append(replace(problem, since=today, cause=cause))
+    if new_problems and previous and find_causes:
+        new_problems = find_causes(current, previous, new_problems)
+
+    current_keys = {problem.key for problem in current.problems}
+    gone_problems = [problem for key, problem in previous_problems.items() if key not in current_keys]
+    return replace(current, problems=(*new_problems, *lasting_problems), cured=tuple(gone_problems))
 
 
-def write(path: Path, entries: Sequence[Swept]) -> None:
-    with atomic_write(path) as stream:
-        stream.write(redact(json.dumps({"schema": SCHEMA, "sweep": serialize.dump(entries)}, indent=1)).encode())
+def _carry_over(previous: Swept | None, unjudged: Swept) -> Swept:
+    """Return the entry of a wheel that could not be judged: the previous one, with the reason why there is no newer."""
+    if previous is None:
+        return replace(unjudged, problems=(), dependencies={}, cured=())
+    return replace(previous, cured=(), unknown=unjudged.unknown)
 
 
-def problems(result: Result, fail_on: str) -> tuple[Problem, ...]:
-    found = {
-        problem.key: problem
-        for problem in _problems(result, Severity.WARNING if fail_on == Severity.WARNING else "error")
-    }
-    return tuple(found.values())
-
-
-def _problems(result: Result, level: str) -> Iterator[Problem]:
-    for finding in (finding for wheel in result.wheels for finding in wheel.findings):
-        if WheelResult("", findings=[finding]).fails(level):
-            key = " ".join(filter(None, (finding.rule, finding.binary, finding.library)))
-            yield Problem(key, "\n".join(filter(None, (finding.message, " -> ".join(finding.chain)))))
-    yield from (Problem("not-installable", reason) for reason in _stoppers(result) if _UNSOLVABLE in reason)
-
-
-def doubt(result: Result) -> str:
-    """Why this result says nothing of the wheel: the network failed, or the runner."""
-    reasons = _stoppers(result) if result.exit_code == MachineError.exit_code else []
-    return next((reason for reason in reasons if _UNSOLVABLE not in reason), "")
-
-
-def _stoppers(result: Result) -> list[str]:
-    return [*filter(None, [result.error]), *(reason for wheel in result.wheels for reason in wheel.incomplete or ())]
-
-
-def machine(result: Result) -> dict[str, str]:
-    facts = {
-        "CUDA toolkit": result.toolkit and result.toolkit.version,
-        "driver": result.runner and result.runner.driver,
-    }
-    return {name: value for name, value in facts.items() if value}
-
-
-def compared(now: Swept, before: Swept | None, explain: Explain | None = None) -> Swept:
-    """A problem keeps its day and its cause for as long as it lasts. `explain` may find a new one's cause by trial."""
-    if now.unknown:
-        return replace(before or replace(now, problems=(), dependencies={}), cured=(), unknown=now.unknown)
-    known = {problem.key: problem for problem in before.problems} if before else {}
-    today, cause = datetime.datetime.now(datetime.timezone.utc).date().isoformat(), _cause(now, before)
-    new = [replace(problem, since=today, cause=cause) for problem in now.problems if problem.key not in known]
-    if new and before and explain:
-        new = explain(now, before, new)
-    lasting = [replace(known.pop(one.key), message=one.message) for one in now.problems if one.key in known]
-    return replace(now, problems=(*new, *lasting), cured=tuple(known.values()))
-
-
-def _cause(now: Swept, before: Swept | None) -> str:
-    if before is None or not before.wheel:
+def _describe_changes(previous: Swept | None, current: Swept) -> str:
+    """Return a sentence that lists what has changed since the previous sweep."""
+    if previous is None or not previous.wheel:
         return "There is no earlier sweep to compare with."
-    changed = changes(before.machine | before.dependencies, now.machine | now.dependencies)
-    if before.wheel != now.wheel:
-        changed.insert(0, f"the wheel, from {before.wheel}")
-    return f"Changed since the last sweep: {abbreviated(changed, 12)}." if changed else "No version has changed."
+    changes = []
+    if previous.wheel != current.wheel:
+        changes.append(f"the wheel, from {previous.wheel}")
+    changes += _list_version_changes(previous.machine | previous.dependencies, current.machine | current.dependencies)
+    if not changes:
+        return "No version has changed."
+    return f"Changed since the last sweep: {abbreviated(changes, _MOST_CHANGES_LISTED)}."
 
 
-def changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    if not now:
+def _list_version_changes(old_versions: Mapping[str, str], new_versions: Mapping[str, str]) -> list[str]:
+    """Return a phrase such as `numpy 2.1 to 2.2` for each version that differs."""
+    if not new_versions:  # they could not be found out, which does not mean that all are gone
         return []
-    return [
-        f"{name} {before.get(name, 'absent')} to {now.get(name, 'absent')}"
-        for name in sorted({*before, *now})
-        if before.get(name) != now.get(name)
-    ]
-
-
-def summary(entries: Sequence[Swept]) -> str:
-    counts = {
-        "broken": sum(bool(entry.problems) for entry in entries),
-        "recovered": sum(bool(entry.cured and not entry.problems) for entry in entries),
-        "not judged": sum(bool(entry.unknown) for entry in entries),
-    }
-    culprits = sorted({problem.culprit for entry in entries for problem in entry.problems} - {""})
-    words = ", ".join(f"{number} {what}" for what, number in counts.items() if number) or "none broken"
-    return f"{counted(len(entries), 'wheel')}: {words}" + f"; the cause is {abbreviated(culprits)}" * bool(culprits)
+    changes = []
+    for name in sorted({*old_versions, *new_versions}):
+        if old_versions.get(name) != new_versions.get(name):
+            changes.append(f"{name} {old_versions.get(name, 'absent')} to {new_versions.get(name, 'absent')}")
+    return changes

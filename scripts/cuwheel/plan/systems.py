@@ -1,4 +1,4 @@
-"""The operating systems of a matrix, and GitHub's own runners for them."""
+"""The operating systems that a matrix file can name, and GitHub's own runners for them."""
 
 import re
 from dataclasses import dataclass
@@ -8,33 +8,41 @@ from cuwheel.util.text import suggestion
 
 
 @dataclass(frozen=True)
-class System:
-    hosted: str  # the label of the runner that builds, unless the file names another
-    interpreter: str
+class SystemDefaults:
+    """What the jobs of one system use, unless the matrix file says otherwise."""
+
+    builder_label: str  # the GitHub-hosted runner that builds
+    interpreter: str  # the command of the Python that runs cuwheel
 
 
+LINUX = "linux"
+LINUX_AARCH64 = "linux-aarch64"
+WINDOWS = "windows"
+MACOS = "macos"  # it has no CUDA, and is recognised only so that its cells can be dropped with that reason
 SYSTEMS = {
-    "linux": System("ubuntu-24.04", "python3"),
-    "linux-aarch64": System("ubuntu-24.04-arm", "python3"),
-    "windows": System("windows-2022", "python"),  # its Visual Studio suits the most CUDA releases
+    LINUX: SystemDefaults("ubuntu-24.04", "python3"),
+    LINUX_AARCH64: SystemDefaults("ubuntu-24.04-arm", "python3"),
+    WINDOWS: SystemDefaults("windows-2022", "python"),  # its Visual Studio suits the most CUDA releases
 }
-MACOS = "macos"
-_HOSTED = re.compile(r"ubuntu-(latest|\d\d\.\d\d)(-arm)?|windows-(latest|20\d\d)(-vs20\d\d)?")
+# Regular expressions for the ways to write each system, in lower case and with `-` for `_`.
 _SPELLINGS = {
-    r"(linux|ubuntu)(-(latest|\d\d\.\d\d))?(-(x86-64|x64|amd64))?": "linux",
-    r"(linux|ubuntu)(-(latest|\d\d\.\d\d))?-(arm|arm64|aarch64|sbsa)": "linux-aarch64",
-    r"win(dows)?(-(latest|20\d\d)(-vs20\d\d)?)?(-(x86-64|x64|amd64))?": "windows",
-    r"mac(os)?(-.*)?": MACOS,
+    LINUX: r"(linux|ubuntu)(-(latest|\d\d\.\d\d))?(-(x86-64|x64|amd64))?",
+    LINUX_AARCH64: r"(linux|ubuntu)(-(latest|\d\d\.\d\d))?-(arm|arm64|aarch64|sbsa)",
+    WINDOWS: r"win(dows)?(-(latest|20\d\d)(-vs20\d\d)?)?(-(x86-64|x64|amd64))?",
+    MACOS: r"mac(os)?(-.*)?",
 }
+_GITHUB_LABEL = re.compile(r"ubuntu-(latest|\d\d\.\d\d)(-arm)?|windows-(latest|20\d\d)(-vs20\d\d)?")
 
 
-def parse(text: str) -> str:
-    """A system's name, from that or from the label of one of GitHub's runners."""
+def parse_system(text: str) -> str:
+    """Return a system's standard name, from any spelling of it or from the label of a GitHub-hosted runner."""
     word = text.lower().replace("_", "-")
-    if name := next((name for pattern, name in _SPELLINGS.items() if re.fullmatch(pattern, word)), None):
-        return name
+    for system, spellings in _SPELLINGS.items():
+        if re.fullmatch(spellings, word):
+            return system
     raise InputError(f"{text!r} is not a system that has CUDA wheels; {suggestion(text, list(SYSTEMS))}")
 
 
-def is_hosted(labels: tuple[str, ...]) -> bool:
-    return len(labels) == 1 and _HOSTED.fullmatch(labels[0].lower()) is not None
+def is_github_label(label: str) -> bool:
+    """Return whether a label, such as `ubuntu-22.04`, is that of a GitHub-hosted runner."""
+    return _GITHUB_LABEL.fullmatch(label.lower()) is not None

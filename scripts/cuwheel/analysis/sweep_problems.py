@@ -1,0 +1,68 @@
+"""Take from the report of a build, check or smoke test what a sweep records of it.
+
+A sweep is a scheduled check of wheels against the newest releases of their dependencies. It must tell a problem of the
+wheel's from an outage, a failure of the network or the runner, which says nothing of the wheel.
+"""
+
+from cuwheel.config import FailOn
+from cuwheel.errors import MachineError
+from cuwheel.results import Finding, Result, WheelResult
+from cuwheel.results.matrix import Problem
+
+# uv's words for requirements that cannot be met. That is the wheel's fault, and any other failure is the network's.
+_UNSOLVABLE = "No solution found"
+
+
+def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
+    """Return what is broken, with one problem for each key.
+
+    Errors always count, even if `fail_on` is `never`. Warnings count if it is `warning`.
+    """
+    level = FailOn.WARNING if fail_on == FailOn.WARNING else FailOn.ERROR
+    problems = []
+    for wheel in report.wheels:
+        problems += [_to_problem(finding) for finding in wheel.findings if _fails_at(level, finding)]
+    for reason in _list_interruptions(report):
+        if _UNSOLVABLE in reason:
+            problems.append(Problem("not-installable", reason))
+    last_of_each_key = {problem.key: problem for problem in problems}
+    return tuple(last_of_each_key.values())
+
+
+def find_outage(report: Result) -> str:
+    """Return the failure of the network or the runner that cut the run short, or an empty string if none did."""
+    if report.exit_code != MachineError.exit_code:
+        return ""
+    for reason in _list_interruptions(report):
+        if _UNSOLVABLE not in reason:
+            return reason
+    return ""
+
+
+def read_machine_versions(report: Result) -> dict[str, str]:
+    """Return the versions of the CUDA toolkit and the driver, where the report has them."""
+    versions = {}
+    if report.toolkit and report.toolkit.version:
+        versions["CUDA toolkit"] = report.toolkit.version
+    if report.runner and report.runner.driver:
+        versions["driver"] = report.runner.driver
+    return versions
+
+
+def _fails_at(level: FailOn, finding: Finding) -> bool:
+    return WheelResult("", findings=[finding]).fails(level)
+
+
+def _to_problem(finding: Finding) -> Problem:
+    """Return a finding as a problem. The key leaves out the message, which may change while the problem lasts."""
+    key_parts = [finding.rule, finding.binary, finding.library]
+    lines = [finding.message, " -> ".join(finding.chain)]
+    return Problem(key=" ".join(filter(None, key_parts)), message="\n".join(filter(None, lines)))
+
+
+def _list_interruptions(report: Result) -> list[str]:
+    """Return the error that stopped the run, and each reason why the check of a wheel is incomplete."""
+    reasons = [report.error] if report.error else []
+    for wheel in report.wheels:
+        reasons += wheel.incomplete or ()
+    return reasons

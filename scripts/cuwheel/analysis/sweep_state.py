@@ -1,0 +1,38 @@
+"""Read and write a sweep's state: the JSON file in which it keeps what it found, for the next sweep to compare with.
+
+A sweep is a scheduled check of wheels against the newest releases of their dependencies.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuwheel.errors import InputError
+from cuwheel.results.matrix import Swept
+from cuwheel.storage.files import atomic_write
+from cuwheel.util import serialize
+from cuwheel.util.redaction import redact
+from cuwheel.util.text import read_text
+
+_SCHEMA = 1
+
+
+def read_state(path: Path) -> list[Swept]:
+    """Return the entries of a state file, or none if it does not exist. A sweep's JSON report serves as one too."""
+    if not path.exists():
+        return []
+    try:
+        state = json.loads(read_text(path))
+        if state["schema"] != _SCHEMA:
+            raise InputError(f"{path} has schema {state['schema']!r:.20}; a later cuwheel wrote it")
+        return serialize.load(list[Swept], state["sweep"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not a sweep's state; name another file, or remove it to start anew") from None
+
+
+def write_state(path: Path, entries: Sequence[Swept]) -> None:
+    """Replace a state file. Passwords are left out, since the file is uploaded as an artifact."""
+    state = {"schema": _SCHEMA, "sweep": serialize.dump(entries)}
+    text = redact(json.dumps(state, indent=1))
+    with atomic_write(path) as stream:
+        stream.write(text.encode())

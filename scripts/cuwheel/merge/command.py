@@ -1,0 +1,103 @@
+"""The entry function of `cuwheel report`: judge each cell of a plan by its job's report, and then the whole run.
+
+A cell is one build or test of the matrix that `cuwheel plan` laid out.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuwheel.analysis.sweep_state import read_state, write_state
+from cuwheel.errors import InputError
+from cuwheel.merge.cell_verdicts import fails_the_run, judge_cell
+from cuwheel.merge.job_reports import JobReports, wheel_filename
+from cuwheel.merge.sweep_entries import gather_sweep_entries
+from cuwheel.results import Result, WheelResult
+from cuwheel.results.matrix import BUILD, Cell, CellStatus
+from cuwheel.util.text import abbreviated, counted
+
+_SUMMARY_ORDER = (CellStatus.PASSED, CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.DROPPED)
+_HARMLESS_JOB_RESULTS = ("success", "skipped")  # GitHub's words
+
+
+def merge(
+    folder: Path, result: Result | None = None, state: str = "", release: bool = False, needs: str = ""
+) -> Result:
+    """Merge the reports in `folder`, which holds plan.json and an ID.json from each job, and return the result.
+
+    `state` is a sweep's state file, to be compared with and replaced. With `release`, the built wheels must also be fit
+    to publish together. `needs` is GitHub's context of that name, as JSON.
+    """
+    result = result or Result()
+    with result.step("report") as step:
+        reports = JobReports.from_folder(folder)
+        cells = [judge_cell(cell, reports) for cell in reports.planned_cells]
+        result.cells = cells
+        result.wheels += _collect_wheels(cells, reports)
+        if state:
+            result.sweep = gather_sweep_entries(cells, reports, read_state(Path(state)))
+            write_state(Path(state), result.sweep)
+
+        step.reason = _count_statuses(cells)
+        if any(map(fails_the_run, cells)):
+            result.fail(step, step.reason)
+        elif failed_job := _describe_failed_job(needs):
+            result.fail(step, f"{step.reason}; but the job {failed_job}")
+    if release:
+        _run_release_step(_list_built_filenames(cells, reports), result)
+    return result
+
+
+def _collect_wheels(cells: Sequence[Cell], reports: JobReports) -> list[WheelResult]:
+    """Return the wheels to show: those of every build, and those of each test that failed."""
+    wheels = []
+    for cell in cells:
+        if cell.column == BUILD or cell.status == CellStatus.FAILED:
+            wheels += [_abridge(wheel, cell) for wheel in reports.wheels_of(cell)]
+    return wheels
+
+
+def _abridge(wheel: WheelResult, cell: Cell) -> WheelResult:
+    """Return the main facts of a wheel, marked with its cell. The job's own summary has the rest."""
+    return WheelResult(wheel_filename(wheel), wheel.binaries, wheel.findings, requires=wheel.requires, cell=cell.id)
+
+
+def _count_statuses(cells: Sequence[Cell]) -> str:
+    """Return a line such as `3 passed, 1 not run`."""
+    statuses = [cell.status for cell in cells]
+    return ", ".join(f"{statuses.count(status)} {status}" for status in _SUMMARY_ORDER if status in statuses)
+
+
+def _describe_failed_job(needs: str) -> str:
+    """Return `build ended in failure` for the first job that GitHub says went wrong, or else an empty string.
+
+    The reports alone do not show this. A job can fail after its report is written, and one that is run again can leave
+    its first attempt's report behind.
+    """
+    try:
+        job_results = {name: job["result"] for name, job in json.loads(needs or "{}").items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError("needs must be toJSON(needs)") from None
+    for name, job_result in job_results.items():
+        if job_result not in _HARMLESS_JOB_RESULTS:
+            return f"{name} ended in {job_result}"
+    return ""
+
+
+def _list_built_filenames(cells: Sequence[Cell], reports: JobReports) -> list[str]:
+    filenames: list[str] = []
+    for cell in cells:
+        if cell.column == BUILD:
+            filenames += map(wheel_filename, reports.wheels_of(cell))
+    return filenames
+
+
+def _run_release_step(filenames: list[str], result: Result) -> None:
+    """Fail the run if two builds made wheels of one name, since only one of them could be published."""
+    with result.step("release") as step:
+        step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
+        duplicates = sorted({name for name in filenames if filenames.count(name) > 1})
+        if duplicates:
+            problem = f"several builds made {abbreviated(duplicates)}, and an index takes one file of a name"
+            fix = "set `build: once`, or give each CUDA its own package name"
+            result.fail(step, f"{problem}; {fix}")

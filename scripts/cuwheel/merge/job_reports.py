@@ -1,0 +1,77 @@
+"""Read the JSON reports that the jobs of a workflow leave in one folder.
+
+plan.json is the report of `cuwheel plan`. It lists the cells, each a build or a test. A cell's job leaves ID.json,
+where ID is the id that the cell and its job share.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuwheel.errors import InputError
+from cuwheel.results import Result, WheelResult
+from cuwheel.results.matrix import Cell, CellStatus, SmokeJob
+from cuwheel.util import serialize
+from cuwheel.util.text import read_text
+
+_PLAN_FILE = "plan.json"
+_SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class JobReports:
+    """A plan, and what its jobs reported."""
+
+    planned_cells: list[Cell]  # all the plan's cells, also those that got no job
+    test_jobs: dict[str, SmokeJob]  # by id; the builds are not among them
+    by_id: dict[str, Result | None]  # None for a cell that has no report
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "JobReports":
+        """Read the plan, which must be there, and the report of each job that left one."""
+        plan = read_report(folder / _PLAN_FILE)
+        if plan.error:
+            raise InputError(f"there is no plan: {plan.error}")
+        if plan.matrix is None or plan.cells is None:
+            raise InputError(f"{folder / _PLAN_FILE} is not the JSON report of cuwheel plan")
+        return cls(
+            planned_cells=plan.cells,
+            test_jobs={job.id: job for job in plan.matrix.smoke.include},
+            by_id={cell.id: _read_cell_report(folder, cell) for cell in plan.cells},
+        )
+
+    def wheels_of(self, cell: Cell) -> list[WheelResult]:
+        """Return the wheels in a cell's report, or none if it has no report."""
+        report = self.by_id[cell.id]
+        return report.wheels if report else []
+
+
+def read_report(path: Path) -> Result:
+    """Return the result that a command printed with `--format json`."""
+    try:
+        report = json.loads(read_text(path))
+        if report["schema"] != _SCHEMA:
+            raise InputError(f"{path} has schema {report['schema']!r:.20}; a later cuwheel wrote it")
+        default_exit_code = 0 if report["ok"] else 1
+        return serialize.load(Result, {"exit_code": default_exit_code, **report})
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not a JSON report of cuwheel's") from None
+
+
+def wheel_filename(wheel: WheelResult) -> str:
+    """Return the name of a wheel's file. Its path may be Windows's or Linux's, wherever this runs."""
+    return wheel.path.replace("\\", "/").rpartition("/")[2]
+
+
+def _read_cell_report(folder: Path, cell: Cell) -> Result | None:
+    """Return the report of a cell's job. One that cannot be read becomes a failure of that cell, and of no other."""
+    if cell.status != CellStatus.PLANNED:
+        return None
+    path = folder / f"{os.path.basename(cell.id)}.json"  # an id cannot lead out of the folder
+    if not path.exists():
+        return None
+    try:
+        return read_report(path)
+    except InputError as error:
+        return Result(error=str(error), exit_code=error.exit_code)

@@ -1,0 +1,80 @@
+"""The axes of a matrix: the keys of the matrix file whose lists are multiplied together, as in a GitHub matrix.
+
+To add an axis, give it an entry in `AXES` and a field of the same name in `Combination`. The file's top level, its
+sections, `include`, `exclude` and the overrides then take its key, and each of its values gets builds of its own. What
+is left to write is its default (`project_defaults`) and its place in a cell and a job (`matrix_builder`).
+"""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from cuwheel.catalog.versions import LATEST, PythonVersion, parse_cuda, starts_with
+from cuwheel.errors import InputError
+from cuwheel.plan import systems
+
+AxisValues = Mapping[str, tuple[str, ...]]  # a list of values for each axis, by the axis's key
+_CUDA_DECORATION = re.compile(r"^cu(da)?(?=\d\d(\.|$))|\.x$", re.IGNORECASE)  # as in cu12, cuda12.6 and 12.x
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How the values under one key are read and compared."""
+
+    key: str
+    parse: Callable[[str], str]  # returns the standard spelling of a value, or raises InputError
+    is_covered_by: Callable[[str, str], bool] = operator.eq  # whether a value falls under one that `exclude` lists
+
+
+@dataclass(frozen=True)
+class Combination:
+    """One value from each axis, in its standard spelling. Each field is named after its axis's key."""
+
+    os: str  # such as linux-aarch64
+    cuda: str  # 12, 12.6, 12.6.3 or latest; empty for a published wheel, whose CUDA is not the matrix's to choose
+    python: str  # such as 3.12 or 3.13t
+
+    @property
+    def cuda_major(self) -> str:
+        """Return `12` for CUDA 12.6, and `latest` for the latest."""
+        return self.cuda.partition(".")[0]
+
+    @property
+    def python_version(self) -> PythonVersion:
+        """Return the Python in the form that can be compared."""
+        version = PythonVersion.parse(self.python)
+        assert version is not None  # it was parsed when the axis was read
+        return version
+
+    def value_on(self, axis: Axis) -> str:
+        """Return this combination's value on an axis."""
+        value: str = getattr(self, axis.key)
+        return value
+
+
+def _parse_cuda_value(text: str) -> str:
+    return parse_cuda(_CUDA_DECORATION.sub("", text)) or LATEST
+
+
+def _is_cuda_covered_by(cuda: str, excluded: str) -> bool:
+    """Return whether excluding one version excludes `cuda`. 12 covers every 12.x, and `latest` only itself."""
+    if excluded == LATEST:
+        return cuda == LATEST
+    return starts_with(cuda, excluded)
+
+
+def _parse_python_value(text: str) -> str:
+    version = PythonVersion.parse(text)
+    if version is None or not version.is_build_target:
+        raise InputError(f"{text!r} is not a Python version from 3.8 on; give one such as 3.12 or 3.13t")
+    return str(version)
+
+
+# Jobs are listed in this order: the first axis varies slowest.
+AXES = (
+    Axis("os", systems.parse_system),
+    Axis("cuda", _parse_cuda_value, _is_cuda_covered_by),
+    Axis("python", _parse_python_value),
+)
+AXIS_KEYS = tuple(axis.key for axis in AXES)

@@ -1,0 +1,76 @@
+"""Say why a cell of a matrix can never work, and so is dropped. An empty string means that it can work.
+
+SASS is machine code for one GPU architecture. PTX is portable code, which the driver compiles for a GPU that the wheel
+has no SASS for. A build is taken to have SASS for each of its architectures, and PTX for the newest.
+"""
+
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.tables import table
+from cuwheel.plan import systems
+from cuwheel.plan.axes import Combination
+from cuwheel.plan.matrix_spec import GpuRunner, MatrixSpec
+from cuwheel.plan.nvcc_targets import compilable_archs, release_numbers, release_of
+from cuwheel.plan.shared_builds import SharedBuild
+from cuwheel.wheel.target import allows_python
+
+_FIRST_FREE_THREADED_MINOR = 13
+_NEWER_THAN_ANY_PTX = "99"  # stands for the PTX version of a CUDA release that the catalog lacks
+
+
+def why_combination_is_impossible(combination: Combination, spec: MatrixSpec) -> str:
+    """Return why the project can have no wheel for this system, Python and CUDA."""
+    if combination.os == systems.MACOS:
+        return "macOS has no CUDA"
+    python = combination.python_version
+    if python.free_threaded and python.minor < _FIRST_FREE_THREADED_MINOR:
+        return "free-threaded Pythons begin with 3.13"
+    if not allows_python(spec.requires_python, python.dotted):
+        return f"the project requires Python {spec.requires_python}"
+    if combination.cuda and spec.arch and not compilable_archs(spec.arch, combination.cuda):
+        return f"the nvcc of CUDA {combination.cuda} lacks {', '.join(spec.arch)}"
+    return ""
+
+
+def why_runner_cannot_test(runner: GpuRunner, build: SharedBuild, cuda: str) -> str:
+    """Return why a build's wheel cannot run on a runner, with the libraries of the version `cuda`."""
+    needed_driver = releases.major_floor(release_numbers(cuda)[0])
+    if runner.driver and runner.driver < needed_driver:
+        return f"driver {runner.driver} is too old: CUDA {cuda} needs {releases.describe_driver(needed_driver)}"
+    if not runner.gpu.compiled_by(release_of(cuda)):
+        return f"the nvcc of CUDA {cuda} lacks {runner.gpu.arch}"
+    if not build.arch:  # the build chooses for itself, so there is nothing to judge
+        return ""
+    if _has_sass_for(runner.gpu, build):
+        return ""
+    if not _has_ptx_for(runner.gpu, build):
+        return f"the wheel is built for {', '.join(build.arch)}, which {runner.gpu.arch} cannot run"
+    return _why_driver_cannot_compile_ptx(runner, build.cuda)
+
+
+def _has_sass_for(gpu: gpus.Gpu, build: SharedBuild) -> bool:
+    if gpus.ALL_MAJOR in build.arch and gpu.compiled_by(release_of(build.cuda)):
+        return True
+    return any(gpu.accepts("sass", sm, suffix) for sm, suffix in _list_named_archs(build))
+
+
+def _has_ptx_for(gpu: gpus.Gpu, build: SharedBuild) -> bool:
+    if gpus.ALL_MAJOR in build.arch:
+        return True
+    newest_sm, suffix = max(_list_named_archs(build))
+    return gpu.accepts("ptx", newest_sm, suffix)
+
+
+def _list_named_archs(build: SharedBuild) -> list[tuple[int, str]]:
+    """Return each architecture other than `all-major` as its number and suffix: `sm_90a` as (90, "a")."""
+    return [(gpus.parse(arch).sm, gpus.suffix(arch)) for arch in build.arch if arch != gpus.ALL_MAJOR]
+
+
+def _why_driver_cannot_compile_ptx(runner: GpuRunner, built_with: str) -> str:
+    release_facts = table("releases")["releases"].get(release_of(built_with), {})
+    needed_driver = releases.ptx_floor(release_facts.get("ptx", _NEWER_THAN_ANY_PTX))
+    if runner.driver and runner.driver < needed_driver:
+        return (
+            f"driver {runner.driver} is too old: {runner.gpu.arch} would compile the PTX of CUDA {built_with}, "
+            f"with {releases.describe_driver(needed_driver)}"
+        )
+    return ""

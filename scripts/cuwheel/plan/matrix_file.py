@@ -1,0 +1,138 @@
+"""Parse a matrix file, .github/cuwheel.yml, into a `MatrixSpec`.
+
+The file has a top level and may have sections, such as `pull-request`, whose keys replace those of the top level for
+one kind of workflow run. schemas/cuwheel.schema.json describes the same keys to editors.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from cuwheel.catalog import gpus
+from cuwheel.plan import runner_entries
+from cuwheel.plan.axes import AXES, AXIS_KEYS, AxisValues
+from cuwheel.plan.matrix_spec import BuildStrategy, CellSelector, GpuRunner, MatrixSection, MatrixSpec, PythonAbi
+from cuwheel.plan.yaml_values import YamlValue, read_yaml
+from cuwheel.util.enums import StrEnum
+from cuwheel.util.text import suggestion
+
+T = TypeVar("T")
+Choice = TypeVar("Choice", bound=StrEnum)
+SECTION_KEYS = (*AXIS_KEYS, "arch", "build", "runners", "include", "exclude")
+TOP_LEVEL_KEYS = (*SECTION_KEYS, "project", "abi", "builders", *MatrixSection)
+SELECTOR_KEYS = (*AXIS_KEYS, "runner", "gpu")  # of an entry of `include` or `exclude`
+_TOP_LEVEL = ""  # in place of a section's name
+
+
+def read_spec(path: str, section: str, overrides: Mapping[str, str]) -> MatrixSpec:
+    """Return what a section asks for, or the top level if the file lacks that section. No path is an empty file.
+
+    `overrides` are lists, typed as text, that replace those of the file. A blank one is ignored.
+    """
+    document = read_yaml(Path(path)) if path else YamlValue.from_text("")
+    top_level = document.as_table(TOP_LEVEL_KEYS)
+    # At the top level, `runners` defines the runners. In a section it only chooses among them.
+    runners: tuple[GpuRunner, ...] = ()
+    if "runners" in top_level:
+        runners = runner_entries.parse_gpu_runners(top_level.pop("runners"))
+
+    tables = _lay_sections_over(top_level)
+    # Every section is parsed, so that a mistake in one shows before the day on which it is used.
+    specs = {name: _parse_table(table, runners) for name, table in tables.items()}
+    if section not in tables:
+        section = _TOP_LEVEL
+
+    override_values = {key: YamlValue.from_text(text, key) for key, text in overrides.items() if text.strip()}
+    if not override_values:
+        return specs[section]
+    return replace(_parse_table(tables[section] | override_values, runners), include=())
+
+
+def parse_arch(text: str) -> str:
+    """Return the standard spelling of an entry of `arch`: `sm_90a` for `9.0a`, or `all-major`."""
+    if text.lower() == gpus.ALL_MAJOR:
+        return gpus.ALL_MAJOR
+    return gpus.parse(text).arch + gpus.suffix(text)
+
+
+def _lay_sections_over(top_level: dict[str, YamlValue]) -> dict[str, dict[str, YamlValue]]:
+    """Return the table of the top level, and that of each section with the keys that it inherits, by their names."""
+    # A section is meant to be a smaller set, so it does not get the extra cells.
+    inherited = {key: value for key, value in top_level.items() if key != "include"}
+    tables = {_TOP_LEVEL: top_level}
+    for section in MatrixSection:
+        if section in top_level:
+            tables[section] = inherited | top_level[section].as_table(SECTION_KEYS)
+    return tables
+
+
+def _parse_table(table: Mapping[str, YamlValue], runners: tuple[GpuRunner, ...]) -> MatrixSpec:
+    """Return the spec of the top level or of one section. `runners` are all that the file defines."""
+    for key in AXIS_KEYS:
+        if key in table and not table[key].as_words():
+            raise table[key].make_error("the list is empty, so there is nothing to build")
+    return MatrixSpec(
+        project=table["project"].as_text() if "project" in table else ".",
+        axes=_parse_axes(table),
+        arch=_parse_list(table.get("arch"), parse_arch),
+        build=_parse_choice(table.get("build"), BuildStrategy),
+        abi=_parse_choice(table.get("abi"), PythonAbi),
+        builders=runner_entries.parse_builders(table.get("os"), table.get("builders")),
+        runners=runners,
+        default_runner_names=_parse_runner_choice(table.get("runners"), runners),
+        include=_parse_selectors(table.get("include"), runners),
+        exclude=_parse_selectors(table.get("exclude"), runners),
+    )
+
+
+def _parse_axes(table: Mapping[str, YamlValue]) -> AxisValues:
+    """Return the values of every axis. One that the table leaves out has none."""
+    return {axis.key: _parse_list(table.get(axis.key), axis.parse) for axis in AXES}
+
+
+def _parse_list(value: YamlValue | None, parse_word: Callable[[str], T]) -> tuple[T, ...]:
+    """Return the distinct entries of a list, in order."""
+    if value is None:
+        return ()
+    return tuple(dict.fromkeys(word.parse_with(parse_word) for word in value.as_words()))
+
+
+def _parse_choice(value: YamlValue | None, choices: type[Choice]) -> Choice | None:
+    """Return the member of an enum that a value names, or None if it is left out or blank."""
+    if value is None or not value.as_text():
+        return None
+    word = value.as_text().lower().replace("_", "-")
+    try:
+        return choices(word)
+    except ValueError:
+        raise value.make_error(f"it cannot be {word!r}; {suggestion(word, list(choices))}") from None
+
+
+def _parse_runner_choice(value: YamlValue | None, runners: tuple[GpuRunner, ...]) -> tuple[str, ...]:
+    """Return the names of the runners that a section's `runners` chooses, or of all if it has no such key."""
+    if value is None:
+        return tuple(runner.name for runner in runners)
+    return runner_entries.resolve_runner_names(value, runners)
+
+
+def _parse_selectors(value: YamlValue | None, runners: tuple[GpuRunner, ...]) -> tuple[CellSelector, ...]:
+    """Return the entries of `include` or `exclude`."""
+    if value is None:
+        return ()
+    return tuple(_parse_selector(entry, runners) for entry in value.as_list())
+
+
+def _parse_selector(entry: YamlValue, runners: tuple[GpuRunner, ...]) -> CellSelector:
+    """Return one entry of `include` or `exclude`. With both `runner` and `gpu`, a runner must match both."""
+    table = entry.as_table(SELECTOR_KEYS)
+    if not table:
+        raise entry.make_error(f"an entry needs at least one of {', '.join(SELECTOR_KEYS)}")
+    runner_names = None
+    if "runner" in table:
+        runner_names = runner_entries.resolve_runner_names(table["runner"], runners)
+    named_gpus = _parse_list(table.get("gpu"), runner_entries.parse_gpu)
+    if named_gpus:
+        candidates = [runner for runner in runners if runner_names is None or runner.name in runner_names]
+        runner_names = tuple(runner.name for runner in candidates if runner.gpu in named_gpus)
+    return CellSelector(_parse_axes(table), runner_names)

@@ -1,0 +1,97 @@
+"""What a matrix file, .github/cuwheel.yml, asks for, once it is parsed.
+
+An axis is a key whose list is multiplied with the others, such as `cuda`. A combination has one value from each axis.
+"""
+
+import re
+from dataclasses import dataclass
+
+from cuwheel.catalog import gpus
+from cuwheel.plan import systems
+from cuwheel.plan.axes import AxisValues
+from cuwheel.util.enums import StrEnum
+
+_SLUG_WORD = re.compile(r"[a-z0-9._]+")
+_LONGEST_SLUG = 60
+
+
+class MatrixSection(StrEnum):
+    """A table of the file that replaces keys of the top level, for one kind of workflow run."""
+
+    PULL_REQUEST = "pull-request"
+    SWEEP = "sweep"  # a scheduled run with the newest CUDA and dependencies
+
+
+class BuildStrategy(StrEnum):
+    """The values of the key `build`: how many builds serve the CUDA versions that are listed."""
+
+    EACH_MAJOR = "each-major"  # one for each major, with its newest listed version
+    EACH_VERSION = "each-version"
+    ONCE = "once"  # one with the oldest major, wrapped so that it loads the libraries of the later ones too
+
+
+class PythonAbi(StrEnum):
+    """The values of the key `abi`: which Pythons one wheel of the project serves."""
+
+    CPYTHON = "cpython"  # only the one that it was built for
+    ABI3 = "abi3"  # that one and all later ones, except the free-threaded
+    PY3 = "py3"  # all
+
+
+@dataclass(frozen=True)
+class RunsOn:
+    """The kind of machine that a job runs on."""
+
+    labels: tuple[str, ...]  # as for GitHub's `runs-on`
+    interpreter: str  # the command of the Python that runs cuwheel there
+    on_demand: bool = False  # the runner is registered with GitHub only while it has a job
+
+    @property
+    def is_github_hosted(self) -> bool:
+        """Return whether the labels name one of GitHub's own runners, and not a self-hosted one."""
+        return len(self.labels) == 1 and systems.is_github_label(self.labels[0])
+
+
+@dataclass(frozen=True)
+class GpuRunner:
+    """An entry of `runners`: a machine with a GPU, on which wheels are tested."""
+
+    name: str  # its column in the report
+    runs_on: RunsOn
+    os: str
+    gpu: gpus.Gpu
+    driver: int | None  # the branch, such as 535, if the file gives it
+    optional: bool  # the workflow may pass although this runner's tests did not run
+
+
+@dataclass(frozen=True)
+class CellSelector:
+    """An entry of `include` or `exclude`."""
+
+    axes: AxisValues  # an axis with no values stands for all of its values
+    runner_names: tuple[str, ...] | None  # None if the entry names no runner and no GPU
+
+
+@dataclass(frozen=True)
+class MatrixSpec:
+    """The top level of the file, or one section laid over it.
+
+    What the file leaves out is empty or None, until `project_defaults.fill_in` takes it from the project.
+    """
+
+    project: str  # the project's folder
+    axes: AxisValues
+    arch: tuple[str, ...]  # the GPU architectures to build for; empty leaves the choice to the build
+    build: BuildStrategy | None
+    abi: PythonAbi | None
+    builders: dict[str, RunsOn]  # where the wheels of each system are built
+    runners: tuple[GpuRunner, ...]  # all that the file defines
+    default_runner_names: tuple[str, ...]  # those that test a combination, unless `include` or `exclude` says otherwise
+    include: tuple[CellSelector, ...]
+    exclude: tuple[CellSelector, ...]
+    requires_python: str = ""  # the project's own
+
+
+def slugify(name: str) -> str:
+    """Return a name as it stands in a job's id: `RTX 4090` as `rtx-4090`. Names with one slug count as the same."""
+    return "-".join(_SLUG_WORD.findall(name.lower()))[:_LONGEST_SLUG]

@@ -1,0 +1,122 @@
+"""Fill in what a matrix file leaves out, from the project's [tool.cuwheel] and the settings of its build backend."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuwheel.catalog.versions import LATEST, PythonVersion, numbers, parse_cuda, parse_cuda_major, parse_default_major
+from cuwheel.config import DEFAULT_CUDA
+from cuwheel.deps import toolkit_lock
+from cuwheel.plan import systems
+from cuwheel.plan.matrix_file import parse_arch
+from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, PythonAbi
+from cuwheel.util.text import read_toml
+from cuwheel.wheel.target import allows_python
+
+_PREFERRED_PYTHONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9", "3.8")
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml")
+_COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
+# Regular expressions for the settings that tell a build backend to make one wheel for many Pythons.
+_PY3_SETTING = r"""py[-_]api"?\s*=\s*["'](py2\.)?py3"""  # scikit-build-core
+_ABI3_SETTINGS = (
+    r"""py[-_](limited[-_])?api["']?\s*[=:]\s*["']?cp3""",  # scikit-build-core and setuptools
+    r"limited-api\s*=\s*true",  # meson-python
+    r"abi3-py3",  # PyO3
+    r"python_abi.*abi3",  # py-build-cmake
+)
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    """The settings that bear on a matrix. Each field has the name of its setting, for `Settings.select`."""
+
+    cuda: str  # the version to build with
+    lock: str  # a file that pins the CUDA toolkit
+    majors: tuple[str, ...]  # the CUDA majors that the wheel is wrapped to work with
+    default_major: str
+    pythons: tuple[str, ...]  # versions, or paths of interpreters
+    arch: tuple[str, ...]
+
+
+def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
+    """Return the spec with a value for everything that the matrix file leaves out."""
+    project = Path(spec.project)
+    requires_python = _read_requires_python(project)
+    majors = sorted({parse_cuda_major(text, "--majors") for text in settings.majors})
+    parse_default_major(settings.default_major)  # a bad one is refused here, before any job starts
+
+    axes = dict(spec.axes)
+    axes["os"] = axes["os"] or (systems.LINUX,)
+    axes["cuda"] = axes["cuda"] or _default_cudas(settings, majors)
+    axes["python"] = axes["python"] or _default_pythons(settings.pythons, requires_python)
+    default_strategy = BuildStrategy.ONCE if len(majors) > 1 else BuildStrategy.EACH_MAJOR
+    return replace(
+        spec,
+        axes=axes,
+        arch=spec.arch or tuple(map(parse_arch, settings.arch)),
+        build=spec.build or default_strategy,
+        abi=spec.abi or _guess_abi(project),
+        requires_python=requires_python,
+    )
+
+
+def _read_requires_python(project: Path) -> str:
+    path = project / "pyproject.toml"
+    if not path.is_file():
+        return ""
+    project_table = read_toml(path).get("project")
+    if not isinstance(project_table, dict):
+        return ""
+    return str(project_table.get("requires-python", ""))
+
+
+def _default_cudas(settings: ProjectSettings, majors: Sequence[int]) -> tuple[str, ...]:
+    """Return the CUDA that the project builds with, and then the later majors that it is wrapped for."""
+    locked_cuda = _read_locked_cuda(settings.lock)
+    fallback = str(majors[0]) if majors else DEFAULT_CUDA
+    build_cuda = parse_cuda(settings.cuda or locked_cuda or fallback)
+    if not build_cuda:
+        return (LATEST,)
+    build_major = numbers(build_cuda)[0]
+    later_majors = [str(major) for major in majors if major > build_major]
+    return (build_cuda, *later_majors)
+
+
+def _read_locked_cuda(lock: str) -> str:
+    """Return the version of the first toolkit in a lock file, or an empty string if there is no lock."""
+    if not lock:
+        return ""
+    versions = [toolkit.version for toolkit in toolkit_lock.read(Path(lock)).values()]
+    return versions[0] if versions else ""
+
+
+def _default_pythons(pythons_setting: Sequence[str], requires_python: str) -> tuple[str, ...]:
+    """Return the versions that the setting `pythons` lists, or else the most preferred that the project allows."""
+    listed_versions = tuple(filter(_is_standard_python_version, pythons_setting))
+    if listed_versions:
+        return listed_versions
+    for version in _PREFERRED_PYTHONS:
+        if allows_python(requires_python, version):
+            return (version,)
+    return (_PREFERRED_PYTHONS[0],)
+
+
+def _is_standard_python_version(text: str) -> bool:
+    """Return whether a text is spelt like `3.12` or `3.13t`. A command such as `python3.12` is not."""
+    version = PythonVersion.parse(text)
+    return version is not None and str(version) == text
+
+
+def _guess_abi(project: Path) -> PythonAbi:
+    """Return which Pythons one wheel serves, as the text of the build's files suggests.
+
+    A wrong guess costs only time: one job then builds for several Pythons in turn.
+    """
+    paths = [project / name for name in _BUILD_FILES if (project / name).is_file()]
+    text = "\n".join(_COMMENT_LINE.sub("", path.read_text("utf-8", "replace")) for path in paths)
+    if re.search(_PY3_SETTING, text):
+        return PythonAbi.PY3
+    if any(re.search(setting, text) for setting in _ABI3_SETTINGS):
+        return PythonAbi.ABI3
+    return PythonAbi.CPYTHON

@@ -1,0 +1,159 @@
+"""The entry function of `cuwheel sweep`: test each wheel with its newest dependencies, and compare with the last time.
+
+The state is a file with an entry, a `Swept`, for each wheel that the last sweep tested. A cell is one job of a test
+matrix. Several cells may share a state, so each entry names its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuwheel import check
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.sweep_history import compare_with_previous
+from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
+from cuwheel.analysis.sweep_state import read_state, write_state
+from cuwheel.config import Settings
+from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.store import WheelStore
+from cuwheel.errors import MachineError
+from cuwheel.results import Result, Status
+from cuwheel.results.matrix import Swept
+from cuwheel.smoke import SmokeOptions, smoke_cell
+from cuwheel.storage.cache import digest
+from cuwheel.sweep.bisection import CulpritSearch
+from cuwheel.sweep.swept_wheel import SweptWheel
+from cuwheel.util.redaction import redact
+from cuwheel.util.text import abbreviated, counted
+
+_STATE_NAME_LENGTH = 16
+
+
+def sweep(
+    wheels: Sequence[str],
+    settings: Settings,
+    result: Result | None = None,
+    state: str = "",
+    cell: str = "",
+    trying: SmokeOptions | None = None,
+) -> Result:
+    """Check wheels, given as files, folders or requirements, and return the result with an entry of `sweep` for each.
+
+    `state` is the state file, by default one in the cache. The entries of `cell` in it are replaced, and the others are
+    kept. With the options `trying`, each wheel is smoke-tested as well as checked.
+    """
+    result = result or Result()
+    smoke_options = trying  # the parameter keeps the name under which it was released
+    settings.select(CheckOptions).validate()
+    state_path = Path(state) if state else _default_state_path(wheels, settings)
+    previous_entries = read_state(state_path)
+
+    settings = replace(settings, no_lowest=True, no_old_cuda=True)  # old releases do not change
+    if smoke_options and smoke_options.python:
+        settings = replace(settings, python_version=smoke_options.python.removesuffix("t"))
+    store = WheelStore(settings.index_options)
+
+    result.sweep = []
+    for wheel in locate(wheels, store, settings.platform, settings.python_version):
+        extras = (*settings.extra, *wheel.extras)
+        tester = _WheelTester(wheel, replace(settings, extra=extras), store, smoke_options)
+        swept_wheel = SweptWheel(wheel, extras, store, settings.platform, settings.python_version)
+        report = tester.test()
+        entry = _make_entry(cell, swept_wheel, report, settings.fail_on)
+        search = CulpritSearch(tester.find_problem_keys, swept_wheel.list_versions_between)
+        previous_entry = _find_previous(entry, previous_entries)
+        result.sweep.append(compare_with_previous(entry, previous_entry, search.find_causes))
+        _add_report(result, report)
+
+    with result.step("sweep") as step:
+        entries_of_other_cells = [entry for entry in previous_entries if entry.cell != cell]
+        write_state(state_path, [*entries_of_other_cells, *result.sweep])
+        step.reason = _summarise(result.sweep)
+        if any(entry.problems or entry.unknown for entry in result.sweep):
+            step.status = Status.FAILED
+    return result
+
+
+@dataclass(frozen=True)
+class _WheelTester:
+    """Runs `check` on one wheel, and `smoke` too if there are options for it."""
+
+    wheel: LocatedWheel
+    settings: Settings
+    store: WheelStore
+    smoke_options: SmokeOptions | None
+
+    def test(self, pins: Sequence[str] = ()) -> Result:
+        """Return the report of one test. Dependencies are the newest, except for pins such as `numpy==2.1`."""
+        report = Result()
+        paths = [str(self.wheel.path)]
+        store = self.store.pinned(pins)
+        try:
+            check.check(paths, self.settings, report, store=store)
+            if self.smoke_options:
+                smoke_cell(paths, self.settings, report, self.smoke_options, store)
+        except MachineError as error:  # the other wheels are still swept
+            report.error = redact(str(error))
+            report.exit_code = error.exit_code
+        return report
+
+    def find_problem_keys(self, pins: Sequence[str]) -> set[str] | None:
+        """Test with these pins, and return the keys of the problems, or None if the test could not be finished."""
+        report = self.test(pins)
+        if report.exit_code == MachineError.exit_code:
+            return None
+        return {problem.key for problem in list_problems(report, self.settings.fail_on)}
+
+
+def _default_state_path(wheels: Sequence[str], settings: Settings) -> Path:
+    """Return a file in the cache, which the same arguments find again."""
+    name = digest(wheels, settings.platform)[:_STATE_NAME_LENGTH]
+    return settings.cache.root / "sweeps" / f"{name}.json"
+
+
+def _make_entry(cell: str, wheel: SweptWheel, report: Result, fail_on: str) -> Swept:
+    """Return what today's test found, not yet compared with the last one."""
+    return Swept(
+        cell=cell,
+        subject=wheel.describe(),
+        wheel=wheel.filename,
+        dependencies=wheel.resolve_dependencies(),
+        machine=read_machine_versions(report),
+        problems=list_problems(report, fail_on),
+        unknown=find_outage(report),
+    )
+
+
+def _find_previous(entry: Swept, previous_entries: Sequence[Swept]) -> Swept | None:
+    """Return the last sweep's entry for the same cell, package and platform. The wheel's version may differ."""
+    for previous in previous_entries:
+        if previous.cell == entry.cell and previous.subject == entry.subject:
+            return previous
+    return None
+
+
+def _add_report(result: Result, report: Result) -> None:
+    """Add the report of one wheel's test to the sweep's result."""
+    result.steps += report.steps
+    result.wheels += report.wheels
+    result.runner = result.runner or report.runner
+    result.error = result.error or report.error
+    result.exit_code = max(result.exit_code, report.exit_code)
+
+
+def _summarise(entries: Sequence[Swept]) -> str:
+    """Return a line such as `2 wheels: 1 broken; the cause is numpy==2.2`."""
+    entries_by_verdict = {
+        "broken": [entry for entry in entries if entry.problems],
+        "recovered": [entry for entry in entries if entry.cured and not entry.problems],
+        "not judged": [entry for entry in entries if entry.unknown],
+    }
+    counts = [f"{len(group)} {verdict}" for verdict, group in entries_by_verdict.items() if group]
+    summary = f"{counted(len(entries), 'wheel')}: {', '.join(counts) or 'none broken'}"
+
+    culprits: set[str] = set()
+    for entry in entries:
+        culprits.update(problem.culprit for problem in entry.problems if problem.culprit)
+    if culprits:
+        summary += f"; the cause is {abbreviated(sorted(culprits))}"
+    return summary

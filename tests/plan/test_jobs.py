@@ -1,0 +1,200 @@
+"""The jobs that `cuwheel plan` makes of a matrix file, and the cells that it drops."""
+
+import json
+
+import pytest
+
+from cuwheel.plan import PlanOptions
+from cuwheel.plan import plan as plan_from_python
+from tests.support.kit import ROOT
+from tests.support.plans import FULL_MATRIX, describe_jobs, drop_reasons, list_jobs
+
+pytestmark = [pytest.mark.portable, pytest.mark.quick]
+TWO_MINORS_ON_ONE_RUNNER = "cuda: [12.4, 12.6]\nrunners: {labels: gpu, gpu: A100}\n"
+
+
+def test_each_major_is_built_once_with_the_architectures_that_its_nvcc_has(plan):
+    ran = plan(FULL_MATRIX)
+
+    assert describe_jobs(ran, "build", "os", "cuda", "python", "arch", "bounds") == [
+        "linux 11.8 3.10 sm_70, sm_90",
+        "linux 11.8 3.12 sm_70, sm_90",
+        "linux 12.8 3.10 sm_70, sm_90, sm_120 symbols",
+        "linux 12.8 3.12 sm_70, sm_90, sm_120 symbols",
+        "linux 13.0 3.10 sm_90, sm_120",
+        "linux 13.0 3.12 sm_90, sm_120",
+        "linux-aarch64 13.0 3.12 sm_90, sm_120",
+        "windows 12.8 3.10 sm_70, sm_90, sm_120 symbols",
+        "windows 12.8 3.12 sm_70, sm_90, sm_120 symbols",
+        "windows 13.0 3.10 sm_90, sm_120",
+        "windows 13.0 3.12 sm_90, sm_120",
+    ]
+
+
+def test_every_version_that_can_run_is_tested_and_the_rest_are_dropped(plan):
+    ran = plan(FULL_MATRIX)
+
+    tests = describe_jobs(ran, "smoke", "runner", "cuda", "build")
+    assert [line for line in tests if "3.12" in line] == [
+        "V100 11.8 build-linux-cuda11.8-py3.12",
+        "sm_90 11.8 build-linux-cuda11.8-py3.12",
+        "V100 12.4 build-linux-cuda12.8-py3.12",
+        "sm_90 12.4 build-linux-cuda12.8-py3.12",
+        "V100 12.8 build-linux-cuda12.8-py3.12",
+        "sm_90 12.8 build-linux-cuda12.8-py3.12",
+        "sm_90 13.0 build-linux-cuda13.0-py3.12",
+        "desk 12.8 build-windows-cuda12.8-py3.12",
+    ]
+    assert "V100 3.10" not in describe_jobs(ran, "smoke", "runner", "python")
+    assert drop_reasons(ran) == {
+        "V100 13.0": "driver 535 is too old: CUDA 13.0 needs driver 580",
+        "desk 12.4": "the nvcc of CUDA 12.4 lacks sm_120",
+        "desk 13.0": "driver 570 is too old: CUDA 13.0 needs driver 580",
+    }
+
+
+def test_each_system_is_built_on_a_runner_of_githubs(plan):
+    ran = plan(FULL_MATRIX)
+
+    builders = {job["os"]: (job["runs_on"], job["interpreter"]) for job in list_jobs(ran, "build")}
+    assert builders["linux-aarch64"] == (["ubuntu-24.04-arm"], "python3")
+    assert builders["windows"] == (["windows-2022"], "python")
+
+
+def test_no_two_cells_have_one_id(plan):
+    ids = [cell["id"] for cell in plan(FULL_MATRIX).json["cells"]]
+
+    assert len(set(ids)) == len(ids)
+
+
+def test_a_pull_request_gets_its_own_section(plan):
+    ran = plan(FULL_MATRIX, "--section", "pull-request")
+
+    assert describe_jobs(ran, "smoke", "id") == ["sm_90-linux-cuda13.0-py3.10", "sm_90-linux-cuda13.0-py3.12"]
+
+
+def test_flags_replace_the_lists_of_the_file(plan):
+    ran = plan(FULL_MATRIX, "--only-os", "ubuntu-22.04", "--only-cuda", "12; 13", "--only-python", "3.13")
+
+    assert describe_jobs(ran, "build", "id") == ["build-linux-cuda12-py3.13", "build-linux-cuda13-py3.13"]
+    assert list_jobs(ran, "build")[0]["runs_on"] == ["ubuntu-22.04"]
+
+
+def test_a_sweep_takes_the_newest_of_each_major(plan):
+    ran = plan(TWO_MINORS_ON_ONE_RUNNER, "--section", "sweep")
+
+    assert describe_jobs(ran, "smoke", "runner", "cuda", "gpu") == ["cpu 12", "A100 12 sm_80"]
+
+
+def test_the_latest_cuda_gets_a_build_of_its_own(plan):
+    ran = plan(TWO_MINORS_ON_ONE_RUNNER + "sweep: {cuda: [12, latest], build: once}", "--section", "sweep")
+
+    assert describe_jobs(ran, "build", "cuda", "majors") == ["12 12", "latest"]
+
+
+def test_a_sweep_of_published_wheels_builds_nothing(plan):
+    ran = plan(TWO_MINORS_ON_ONE_RUNNER, "--section", "sweep", "--published")
+
+    assert list_jobs(ran, "build") == []
+    assert describe_jobs(ran, "smoke", "id", "build") == ["cpu-linux-py3.12", "a100-linux-py3.12"]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "pyproject", "expected_builds"),
+    [
+        ("", "", ["13.0 3.12"]),
+        ("", "[project]\nrequires-python = '>=3.13'\n[tool.cuwheel]\ncuda = '12.6'", ["12.6 3.13"]),
+        ("cuda: [12.10, 12.9]\npython: 3.10", "", ["12.10 3.10"]),
+        ("cuda: [12.6, 12, 12.6.3]", "", ["12 3.12"]),
+        ("cuda: [12.6, 12.8]\nbuild: each-version", "", ["12.6 3.12", "12.8 3.12"]),
+        ("cuda: [13, 12.6, 12.4]\nbuild: once", "", ["12.6 3.12 12, 13"]),
+        ("cuda: [12, 13]", "[tool.cuwheel]\nmajors = '12, 13'", ["12 3.12 12, 13"]),
+        ("", "[tool.cuwheel]\ncuda = '12.6'\nmajors = [12, 13]", ["12.6 3.12 12, 13"]),
+        ("cuda: [11.8, 12, 13]\nbuild: once\narch: [80, 120]", "", ["11.8 3.12 11", "12 3.12 12, 13"]),
+        (
+            "python: [3.12, 3.10, 3.13t]",
+            "[tool.scikit-build]\nwheel.py-api = 'cp310'",
+            ["13.0 3.10, 3.12", "13.0 3.13t"],
+        ),
+        ("python: [3.12, 3.13t]", "[tool.scikit-build.wheel]\npy-api = 'py3'", ["13.0 3.12, 3.13t"]),
+        ("python: [3.12, 3.13]", "[tool.meson-python]\nlimited-api = true", ["13.0 3.12, 3.13"]),
+        ("python: [3.12, 3.13]", "# py-api = 'py3'", ["13.0 3.12", "13.0 3.13"]),
+        ("python: [3.12, 3.13]\nabi: py3", "", ["13.0 3.12, 3.13"]),
+    ],
+)
+def test_the_fewest_builds_are_planned(plan, matrix, pyproject, expected_builds):
+    """Each expected build is its CUDA, its Pythons, and the majors that it is wrapped for."""
+    ran = plan(matrix, pyproject=pyproject)
+
+    assert describe_jobs(ran, "build", "cuda", "python", "majors") == expected_builds
+
+
+@pytest.mark.parametrize("example", ["gemm", "sparse"])
+def test_the_examples_are_seen_to_be_abi3(plan, example):
+    quoted_folder = json.dumps(str(ROOT / "examples" / example))
+
+    ran = plan(f"project: {quoted_folder}\npython: [3.9, 3.10, 3.13]")
+
+    assert describe_jobs(ran, "build", "python") == ["3.10, 3.13"]
+    assert set(drop_reasons(ran).values()) == {"the project requires Python >=3.10"}
+
+
+def matrix_with_one_runner(arch, runner_keys):
+    """Return a matrix file that builds for `arch` with CUDA 12.8, and tests on one runner with these keys."""
+    return f"cuda: 12.8\narch: {arch}\nrunners: [{{labels: gpu, {runner_keys}}}]"
+
+
+@pytest.mark.parametrize(
+    ("arch", "runner_keys", "expected_start"),
+    [
+        ("sm_90", "gpu: A100", "the wheel is built for sm_90, which sm_80 cannot run"),
+        ("sm_90a", "gpu: B200", "the wheel is built for sm_90a, which sm_100 cannot run"),
+        ("sm_80", "gpu: H100, driver: 535", "driver 535 is too old: sm_90 would compile the PTX of CUDA 12.8, with"),
+    ],
+)
+def test_a_gpu_that_the_wheel_cannot_serve_is_dropped(plan, arch, runner_keys, expected_start):
+    ran = plan(matrix_with_one_runner(arch, runner_keys))
+
+    [reason] = drop_reasons(ran).values()
+    assert reason.startswith(expected_start)
+    assert list_jobs(ran, "smoke") == []
+
+
+@pytest.mark.parametrize(
+    ("arch", "runner_keys"),
+    [
+        ("sm_80", "gpu: H100, driver: 570"),  # by compiling the PTX
+        ("sm_80", "gpu: L4, driver: 535"),  # as a later GPU of the same generation
+        ("all-major", "gpu: T4, driver: 525"),
+    ],
+)
+def test_a_gpu_that_the_wheel_can_serve_is_tested(plan, arch, runner_keys):
+    ran = plan(matrix_with_one_runner(arch, runner_keys))
+
+    assert drop_reasons(ran) == {}
+    assert len(list_jobs(ran, "smoke")) == 1
+
+
+def matrix_with_runners(count):
+    """Return a matrix file with one build, and this many runners that test it."""
+    entries = [f"- {{labels: gpu, gpu: 90, name: r{number}}}\n" for number in range(count)]
+    return "runners:\n" + "".join(entries)
+
+
+def test_256_jobs_are_allowed(plan):
+    ran = plan(matrix_with_runners(255))
+
+    assert len(list_jobs(ran, "smoke")) == 255
+
+
+def test_257_jobs_are_refused(plan):
+    ran = plan(matrix_with_runners(256))
+
+    assert ran.code == 2
+    assert "257 jobs" in ran.err
+
+
+def test_a_program_gets_the_result_back():
+    result = plan_from_python("", PlanOptions(overrides={"cuda": "12.6"}))
+
+    assert [job.id for job in result.matrix.build.include] == ["build-linux-cuda12.6-py3.12"]

@@ -1,0 +1,32 @@
+"""The facts about GPUs by which `cuwheel plan` drops cells: which nvcc compiles for each, and what cards are called."""
+
+import re
+import sys
+
+import pytest
+
+from cuwheel.catalog import gpus
+from tests.support.kit import sh
+
+pytestmark = pytest.mark.portable
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it runs Linux's nvcc")
+@pytest.mark.parametrize("release", ["12.6", "13.0"])
+def test_the_catalog_has_the_targets_that_nvcc_has(cuwheel, release):
+    root = cuwheel("toolkit", "install", release).json["toolkit"]["root"]
+    nvcc_output = sh(f"{root}/bin/nvcc", "--list-gpu-code")
+
+    offered_by_nvcc = set(map(int, re.findall(r"sm_(\d+)", nvcc_output)))
+    offered_by_catalog = {sm for sm, gpu in gpus.known().items() if gpu.compiled_by(release)}
+
+    assert offered_by_catalog == offered_by_nvcc & gpus.known().keys()
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("name", "sm"),
+    [("NVIDIA H100 80GB HBM3", 90), ("a100-sxm4", 80), ("A10G", 86), ("GeForce RTX4090", 89), ("RTX A6000", 86)],
+)
+def test_a_gpu_is_known_by_the_name_of_its_card(name, sm):
+    assert gpus.of_product(name).sm == sm

@@ -1,0 +1,120 @@
+"""Reading a matrix file: the ways that people save and type one, their mistakes, and the schema that describes it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuwheel.plan import matrix_file, runner_entries, systems
+from cuwheel.plan.matrix_spec import BuildStrategy, PythonAbi
+from tests.support.kit import ROOT, sh
+from tests.support.plans import FULL_MATRIX, describe_jobs
+
+pytestmark = pytest.mark.portable
+SCHEMA_PATH = ROOT / "schemas/cuwheel.schema.json"
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema needs checking only once")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        b"\xef\xbb\xbfcuda: [12.6, 13]\r\npython: [3.10]\r\npull-request:\r\n  os: linux\r\n",
+        "cuda: [12.6, 13]\r\npython: [3.10]\r\n".encode("utf-16"),
+        "CUDA:\t12.6; 13.x\nPython:\n\t- '3.10'\nPull_Request:\n\tOS: Linux",
+        "---\ncuda: |\n  cuda12.6\n  13\npython: cp310 # the oldest\nrunners:\n",
+        "cuda: &all 12.6 13\npython: py3.10\nsweep: {cuda: *all}",
+    ],
+)
+def test_a_file_is_read_as_people_save_it(plan, matrix):
+    ran = plan(matrix)
+
+    assert describe_jobs(ran, "build", "cuda", "python") == ["12.6 3.10", "13 3.10"]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("matrix", "expected_message"),
+    [
+        ("os: linux\n\ncudas: 12", "cuwheel.yml, line 3: 'cudas' is not a key here; did you mean cuda?"),
+        (
+            "runners:\n- labels: a\n  gpu: 90\n  drvier: 1",
+            "line 4: runners: 'drvier' is not a key here; did you mean driver?",
+        ),
+        ("sweep:\n  pyton: 3.12", "line 2: sweep: 'pyton' is not a key here; did you mean python?"),
+        ("cuda: 12\ncuda: 13", "line 2: cuda is given twice"),
+        ("python:\n - 3.12\n - 3.1", "line 3: python: '3.1' is not a Python version"),
+        ("cuda: [10.2]", "line 1: cuda: CUDA 10.2 cannot be installed"),
+        ("os: [linx]", "did you mean linux?"),
+        ("build: onec", "did you mean once?"),
+        ("cuda: []", "line 1: cuda: the list is empty"),
+        ("cuda: {a: b}", "this must be one value"),
+        ("- linux", "this must be a table"),
+        ("cuda: [12\npython: 3", "line 2: this is not valid YAML"),
+        ("cuda: 12\n\x01", "line 2: this is not valid YAML"),
+        ("cuda: " + "[" * 5000, "nested too deeply"),
+        ("runners: [{gpu: 90}]", "it needs `labels`"),
+        ("runners: [{labels: a}]", "a runner needs `gpu`"),
+        ("runners: [{labels: a, gpu: Voodoo}]", "'Voodoo' is not a GPU that cuwheel knows"),
+        ("runners: [{labels: a, gpu: 90, name: build}]", "the name 'build' is taken"),
+        ("runners: [{labels: a, gpu: 90, interpreter: my python}]", "holds a space"),
+        ("runners: [{labels: a, gpu: H100}]\nexclude: [{runner: H10}]", "did you mean H100?"),
+        ("project: gone", "the project gone is not a folder"),
+        ("exclude: [{os: linux}]", "the matrix is empty: every cell is excluded"),
+        ("cuda: 13\narch: sm_70", "the matrix is empty: the nvcc of CUDA 13 lacks sm_70"),
+        ("os: macos-15", "the matrix is empty: macOS has no CUDA"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_mistake_gets_one_error(plan, matrix, expected_message):
+    ran = plan(matrix)
+
+    assert ran.code == 2, ran.err
+    assert expected_message in ran.err
+    assert "matrix" not in ran.json
+
+
+@only_on_linux
+@pytest.mark.quick
+def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
+    schema = json.loads(SCHEMA_PATH.read_text())
+    definitions = schema["definitions"]
+    builder_as_table = definitions["builder"]["anyOf"][1]
+
+    assert set(schema["properties"]) == set(matrix_file.TOP_LEVEL_KEYS)
+    assert set(definitions["section"]["properties"]) == set(matrix_file.SECTION_KEYS)
+    assert set(definitions["pattern"]["properties"]) == set(matrix_file.SELECTOR_KEYS)
+    assert set(definitions["runner"]["properties"]) == set(runner_entries.RUNNER_KEYS)
+    assert set(builder_as_table["properties"]) == set(runner_entries.BUILDER_KEYS)
+    assert definitions["build"]["enum"] == list(BuildStrategy)
+    assert schema["properties"]["abi"]["enum"] == list(PythonAbi)
+    assert list(schema["properties"]["builders"]["properties"]) == list(systems.SYSTEMS)
+
+
+@only_on_linux
+@pytest.mark.quick
+def test_the_manual_names_every_key():
+    manual = (ROOT / "docs/matrix.md").read_text()
+    keys = [
+        *matrix_file.TOP_LEVEL_KEYS,
+        *matrix_file.SECTION_KEYS,
+        *matrix_file.SELECTOR_KEYS,
+        *runner_entries.RUNNER_KEYS,
+        *runner_entries.BUILDER_KEYS,
+    ]
+
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+
+
+@only_on_linux
+def test_the_schema_takes_good_files_and_refuses_a_misspelt_key():
+    Path("good.yml").write_text(FULL_MATRIX)
+    Path("bad.yml").write_text(FULL_MATRIX.replace("driver", "drvier"))
+    validate = [sys.executable, "-m", "check_jsonschema", "--schemafile", SCHEMA_PATH]
+
+    sh(*validate, "good.yml", ROOT / ".github/cuwheel.yml")  # which asserts that it succeeds
+    refusal = subprocess.run([*validate, "bad.yml"], capture_output=True, check=False)
+
+    assert b"drvier" in refusal.stdout
