@@ -1,96 +1,138 @@
-"""The report for a step summary or a pull request."""
+"""Render a result as Markdown, for a GitHub step summary or a pull request.
 
+The report is a series of tables, first for the whole command and then for each wheel. One with no rows is left out.
+"""
+
+import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from cuwheel.render import matrix, phrases
-from cuwheel.results import Result, WheelResult
-
-_SPECIAL = re.compile(r"[\\`*\[\]<>|&$~@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=\bwww)\.")
+from cuwheel.render import matrix_tables, phrases
+from cuwheel.render.markdown_syntax import escape, format_code_block, format_table
+from cuwheel.render.table import Table
+from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Step, WheelResult
 
 
 def render(result: Result, tree: bool = True) -> str:
-    blocks = [f"## cuwheel {'failed' if result.exit_code else 'passed'}"]
+    """Return the report. With `tree`, each wheel's dependency tree is in it, folded."""
+    verdict = "failed" if result.failed else "passed"
+    blocks = [f"## cuwheel {verdict}"]
     if result.error:
-        blocks.append(_fenced(result.error))
-    if result.steps:
-        blocks.append(
-            table(
-                ["step", "status", "seconds", "details"],
-                ([s.name, s.status, f"{s.seconds:.1f}", s.reason] for s in result.steps),
-            )
-        )
-    if result.system:
-        blocks.append(table(["environment", ""], phrases.system(result.system)))
-    if result.available:
-        rows = ([one.version, ", ".join(one.sources), "\n".join(one.installed)] for one in result.available)
-        blocks.append(table(["CUDA", "sources", "installed"], rows))
-    if result.cells:
-        blocks += (table(*one) for one in (matrix.grid(result.cells, True), matrix.reasons(result.cells)) if one[1])
-    if (swept := matrix.findings(result.sweep or ()))[1]:
-        blocks.append(table(*swept))
+        blocks.append(format_code_block(result.error))
+    blocks += _format_filled_tables(_list_command_tables(result))
     for wheel in result.wheels:
-        blocks += _wheel(wheel, tree)
+        blocks += _render_wheel(wheel, tree)
     return "\n\n".join(blocks) + "\n"
 
 
-def _wheel(wheel: WheelResult, tree: bool) -> Iterator[str]:
-    yield f"### {escaped(os.path.basename(wheel.path))}" + (f" ({escaped(wheel.cell)})" if wheel.cell else "")
-    tables: list[tuple[list[str], list[list[str]]]] = [
-        (
-            ["severity", "rule", "binary", "what happens", "fix"],
-            [
-                [f.severity, f.rule, f.binary or "", "\n".join([f.message, " -> ".join(f.chain)]).strip(), f.fix]
-                for f in wheel.findings
-            ],
-        ),
-        (["silenced", "binary", "reason"], [[f.rule, f.binary or "", f.silenced or ""] for f in wheel.silenced]),
-        (["needs", ""], [list(pair) for pair in phrases.needs(wheel)]),
-        phrases.compact(wheel.grid) if wheel.grid else ([], []),
-        (["wrapped"], [[line] for line in phrases.wrapping(wheel)]),
-        (["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits or ()]),
-        (
-            ["device code", "GPU", "fatbins", "kernels", "left out"],
-            [
-                [
-                    k.binary,
-                    k.gpu,
-                    str(k.fatbins),
-                    str(k.kernels or ""),
-                    ", ".join(f"{n} {w}" for w, n in k.left_out.items()),
-                ]
-                for k in wheel.kernels or ()
-            ],
-        ),
-        (["operation in", "result", "details"], [[one.name, one.status, one.reason] for one in wheel.operations or ()]),
-        (["mapped", "from"], [[one.path, phrases.origin(one)] for one in wheel.libraries or ()]),
-        (
-            ["tried with", "result", "details"],
-            [[step.name, step.status, step.reason] for step in wheel.scenarios or ()],
-        ),
-    ]
+def _render_wheel(wheel: WheelResult, with_tree: bool) -> Iterator[str]:
+    """Yield the blocks of one wheel's section."""
+    heading = f"### {escape(os.path.basename(wheel.path))}"
+    if wheel.cell:
+        heading += f" ({escape(wheel.cell)})"
+    yield heading
     if not wheel.findings:
         yield "No findings."
-    yield from (table(headings, rows) for headings, rows in tables if rows)
-    if tree and (lines := "\n".join(phrases.tree_lines(wheel.tree or ()))):
-        yield f"<details><summary>What loads what</summary>\n\n{_fenced(lines)}\n\n</details>"
+    yield from _format_filled_tables(_list_wheel_tables(wheel))
+    if with_tree:
+        tree = "\n".join(phrases.draw_tree(wheel.tree or ()))
+        if tree:
+            yield f"<details><summary>What loads what</summary>\n\n{format_code_block(tree)}\n\n</details>"
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(map(escaped, row))} |" for row in (headings, *rows)]
-    return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:]])
+def _format_filled_tables(tables: Iterable[Table]) -> list[str]:
+    return [format_table(table) for table in tables if table.rows]
 
 
-def escaped(text: str) -> str:
-    """Escape whatever Markdown would act on. An underscore inside a word is safe, and frequent.
+def _list_command_tables(result: Result) -> Iterator[Table]:
+    """Yield the tables that are not about one wheel."""
+    step_rows = [[step.name, step.status, f"{step.seconds:.1f}", step.reason] for step in result.steps]
+    yield Table(["step", "status", "seconds", "details"], step_rows)
+    if result.system:
+        yield Table(["environment", ""], phrases.list_system_facts(result.system))
+    if result.available:
+        yield _tabulate_toolkits(result.available)
+    if result.cells:
+        yield matrix_tables.tabulate_statuses(result.cells, with_emoji=True)
+        yield matrix_tables.tabulate_reasons(result.cells)
+    if result.sweep:
+        yield matrix_tables.tabulate_sweep(result.sweep)
 
-    GitHub finds mentions and references after it has read the escapes, so those get an invisible character.
-    """
-    text = _SPECIAL.sub(lambda match: f"\\{match[0]}", phrases.printable(text))
-    return re.sub(r"(?<!\w)\\@(?=\w)|#(?=\d)|\bGH-(?=\d)", "\\g<0>\u2060", text).replace("\n", "<br>")
+
+def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
+    yield _tabulate_findings(wheel.findings)
+    yield _tabulate_silenced(wheel.silenced)
+    yield Table(["needs", ""], phrases.list_needs(wheel))
+    if wheel.grid:
+        yield _tabulate_gpu_support(wheel.grid)
+    yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
+    if wheel.edits:
+        yield Table(["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits])
+    if wheel.kernels:
+        yield _tabulate_kernels(wheel.kernels)
+    if wheel.operations:
+        yield _tabulate_outcomes("operation in", wheel.operations)
+    if wheel.libraries:
+        library_rows = [[library.path, phrases.describe_origin(library)] for library in wheel.libraries]
+        yield Table(["mapped", "from"], library_rows)
+    if wheel.scenarios:
+        yield _tabulate_outcomes("tried with", wheel.scenarios)
 
 
-def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in ["", *re.findall("`+", text)]))
-    return f"{fence}\n{phrases.printable(text)}\n{fence}"
+def _tabulate_toolkits(releases: Sequence[Available]) -> Table:
+    rows = [[release.version, ", ".join(release.sources), "\n".join(release.installed)] for release in releases]
+    return Table(["CUDA", "sources", "installed"], rows)
+
+
+def _tabulate_findings(findings: Sequence[Finding]) -> Table:
+    rows = []
+    for finding in findings:
+        what_happens = f"{finding.message}\n{' -> '.join(finding.chain)}".strip()
+        rows.append([finding.severity, finding.rule, finding.binary or "", what_happens, finding.fix])
+    return Table(["severity", "rule", "binary", "what happens", "fix"], rows)
+
+
+def _tabulate_silenced(findings: Sequence[Finding]) -> Table:
+    rows = [[finding.rule, finding.binary or "", finding.silenced or ""] for finding in findings]
+    return Table(["silenced", "binary", "reason"], rows)
+
+
+def _tabulate_gpu_support(grid: Sequence[GridRow]) -> Table:
+    """Return how the kernels run on each GPU under each driver. Neighbouring drivers that agree share a column."""
+    driver_ranges = _group_agreeing_drivers(grid)
+    headings = ["GPU"]
+    for drivers in driver_ranges:
+        headings.append(drivers[0] if len(drivers) == 1 else f"{drivers[0]}-{drivers[-1]}")
+    rows = []
+    for gpu in grid:
+        support = [gpu.drivers[drivers[0]] for drivers in driver_ranges]
+        rows.append([f"{gpu.generation} ({gpu.arch})", *support])
+    return Table(headings, rows)
+
+
+def _group_agreeing_drivers(grid: Sequence[GridRow]) -> list[list[str]]:
+    """Return the drivers in runs of neighbours under which every GPU fares the same."""
+
+    def support_under(driver: str) -> list[str]:
+        return [gpu.drivers[driver] for gpu in grid]
+
+    return [list(drivers) for _, drivers in itertools.groupby(grid[0].drivers, key=support_under)]
+
+
+def _tabulate_kernels(loads: Sequence[KernelsLoaded]) -> Table:
+    rows = []
+    for load in loads:
+        left_out = ", ".join(f"{count} {reason}" for reason, count in load.left_out.items())
+        rows.append([load.binary, load.gpu, str(load.fatbins), str(load.kernels or ""), left_out])
+    return Table(["device code", "GPU", "fatbins", "kernels", "left out"], rows)
+
+
+def _tabulate_outcomes(first_heading: str, steps: Sequence[Step]) -> Table:
+    return Table([first_heading, "result", "details"], [[step.name, step.status, step.reason] for step in steps])
+
+
+escaped = escape  # ALIAS
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:  # ALIAS
+    return format_table(Table(headings, rows))  # ALIAS

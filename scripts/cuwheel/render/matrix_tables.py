@@ -1,51 +1,89 @@
-"""Tables of a matrix and of a sweep, for the text and Markdown reports."""
+"""Make the tables of a test matrix and of a sweep, for the text and Markdown reports.
+
+A cell is one build or test of the matrix. A sweep is a scheduled check of wheels against their newest dependencies.
+"""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from cuwheel.results import Status
-from cuwheel.results.matrix import DROPPED, NOT_RUN, PLANNED, Cell, Swept
+from cuwheel.render.table import Table
+from cuwheel.results.matrix import Cell, CellStatus, Swept
 
-Table = tuple[list[str], list[list[str]]]
-_WORST_FIRST = (Status.FAILED, NOT_RUN, PLANNED, Status.PASSED, DROPPED)
-MARKS: dict[str, str] = {Status.FAILED: "\u274c ", NOT_RUN: "\u26a0\ufe0f ", Status.PASSED: "\u2705 "}
+_WORST_FIRST = (CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.PLANNED, CellStatus.PASSED, CellStatus.DROPPED)
+_EMOJI: dict[str, str] = {
+    CellStatus.FAILED: "\N{CROSS MARK}",
+    CellStatus.NOT_RUN: "\N{WARNING SIGN}\N{VARIATION SELECTOR-16}",
+    CellStatus.PASSED: "\N{WHITE HEAVY CHECK MARK}",
+}
+# How much of a problem's message is shown.
+_MOST_MESSAGE_LINES = 6
+_LONGEST_MESSAGE_LINE = 300
 
 
-def grid(cells: Sequence[Cell], marked: bool = False) -> Table:
-    """A row for each OS and CUDA, and a column for each GPU. A place has the worst status among its Pythons."""
-    columns = list(dict.fromkeys(cell.column for cell in cells))
+class _SweepNews(NamedTuple):
+    """One thing that a sweep has to say of a wheel: it is broken, a problem is gone, or it could not be judged."""
+
+    status: str
+    what_happens: str
+    cause: str = ""
+
+
+def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
+    """Return a grid with a row for each OS and CUDA, and a column for the build and for each runner.
+
+    Cells that differ only in their Python share a place in it.
+    """
+    columns = dict.fromkeys(cell.column for cell in cells)
+    cells_by_row: dict[tuple[str, str], list[Cell]] = {}
+    for cell in cells:
+        cells_by_row.setdefault((cell.os, cell.cuda), []).append(cell)
+
     rows = []
-    for system, cuda in dict.fromkeys((cell.os, cell.cuda) for cell in cells):
-        places = ([c.status for c in cells if (c.os, c.cuda, c.column) == (system, cuda, name)] for name in columns)
-        rows.append([system, cuda or "as published", *(_place(statuses, marked) for statuses in places)])
-    return ["OS", "CUDA", *columns], rows
+    for (system, cuda), row_cells in cells_by_row.items():
+        row = [system, cuda or "as published"]
+        for column in columns:
+            statuses = [cell.status for cell in row_cells if cell.column == column]
+            row.append(_describe_worst(statuses, with_emoji))
+        rows.append(row)
+    return Table(["OS", "CUDA", *columns], rows)
 
 
-def _place(statuses: list[str], marked: bool) -> str:
+def _describe_worst(statuses: Sequence[str], with_emoji: bool) -> str:
+    """Return the worst of some statuses, as in `failed 1 of 3` if not all have it."""
     if not statuses:
         return ""
-    worst = next((status for status in _WORST_FIRST if status in statuses), statuses[0])
-    share = f" {statuses.count(worst)} of {len(statuses)}" if statuses.count(worst) < len(statuses) else ""
-    return MARKS.get(worst, "") * marked + worst + share
+    worst = min(statuses, key=_WORST_FIRST.index)
+    text = str(worst)
+    if with_emoji and worst in _EMOJI:
+        text = f"{_EMOJI[worst]} {text}"
+    if statuses.count(worst) < len(statuses):
+        text += f" {statuses.count(worst)} of {len(statuses)}"
+    return text
 
 
-def reasons(cells: Sequence[Cell]) -> Table:
+def tabulate_reasons(cells: Sequence[Cell]) -> Table:
+    """Return a row for each cell that has a reason for its status, or a note."""
     rows = [[str(cell), cell.column, cell.status, cell.reason] for cell in cells if cell.reason]
-    return ["cell", "on", "status", "reason"], rows
+    return Table(["cell", "on", "status", "reason"], rows)
 
 
-def findings(entries: Sequence[Swept]) -> Table:
-    """What is the same in several cells is one row."""
-    places: dict[tuple[str, ...], list[str]] = {}
+def tabulate_sweep(entries: Sequence[Swept]) -> Table:
+    """Return what a sweep found. What is the same for several wheels or cells is one row, with a line for each."""
+    places_by_news: dict[_SweepNews, list[str]] = {}
     for entry in entries:
-        for row in _rows(entry):
-            places.setdefault(row, []).append(" in ".join(filter(None, (entry.subject, entry.cell))))
-    return ["where", "status", "what happens", "cause"], [["\n".join(where), *row] for row, where in places.items()]
+        place = " in ".join(filter(None, (entry.subject, entry.cell)))
+        for news in _list_news(entry):
+            places_by_news.setdefault(news, []).append(place)
+    rows = [["\n".join(places), *news] for news, places in places_by_news.items()]
+    return Table(["where", "status", "what happens", "cause"], rows)
 
 
-def _rows(entry: Swept) -> Iterator[tuple[str, ...]]:
+def _list_news(entry: Swept) -> Iterator[_SweepNews]:
     for problem in entry.problems:
-        message = "\n".join(line[:300] for line in problem.message.splitlines()[:6])
-        yield f"broken since {problem.since}", f"{problem.key}\n{message}", problem.cause
-    yield from (("cured", problem.key, "") for problem in entry.cured)
+        first_lines = problem.message.splitlines()[:_MOST_MESSAGE_LINES]
+        message = "\n".join(line[:_LONGEST_MESSAGE_LINE] for line in first_lines)
+        yield _SweepNews(f"broken since {problem.since}", f"{problem.key}\n{message}", problem.cause)
+    for problem in entry.cured:
+        yield _SweepNews("cured", problem.key)
     if entry.unknown:
-        yield "not judged", entry.unknown.partition("\n")[0], ""
+        yield _SweepNews("not judged", entry.unknown.partition("\n")[0])

@@ -1,120 +1,147 @@
-"""Wording that the text and Markdown reports share."""
+"""Put parts of a result into the words that the text and Markdown reports share. Each format lays them out itself."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
-from cuwheel.results import GridRow, Mapped, Node, Requires, System, Torch, WheelResult
-from cuwheel.util.redaction import redact
+from cuwheel.render.sanitizing import make_printable  # ALIAS
+from cuwheel.results import Mapped, Node, Requires, System, Torch, WheelResult, Wrapping
 from cuwheel.util.text import abbreviated
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_REMOVED_ENUMERATORS = 30  # the maintainer has to search the sources for each, so many are listed
 
 
-def printable(text: str) -> str:
-    """Names come from the wheel, and must not steer a terminal or a GitHub runner. Nor may any show a password."""
-    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), redact(text))
-    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
+def list_needs(wheel: WheelResult) -> list[tuple[str, str]]:
+    """Return what a wheel needs of a user's machine, as pairs such as ("driver", "535 or later")."""
+    needs = {}
+    if requires := wheel.requires:
+        if cuda := _describe_needed_cuda(requires):
+            needs["CUDA"] = cuda
+        if requires.driver:
+            needs["driver"] = f"{requires.driver} or later"
+        if requires.gpus:
+            needs["GPUs"] = ", ".join(requires.gpus)
+        if requires.packages:
+            needs["lowest"] = ", ".join(f"{name} {version}" for name, version in requires.packages.items())
+    if wheel.torch:
+        needs["torch"] = _describe_torch(wheel.torch)
+    return list(needs.items())
 
 
-def requirements(requires: Requires) -> Iterator[tuple[str, str]]:
+def _describe_needed_cuda(requires: Requires) -> str:
+    """Return which CUDA versions a wheel works with, or an empty string if nothing is known."""
     if len(requires.majors) > 1:
-        built = f" (built with {requires.built_with})" if requires.built_with else ""
-        yield "CUDA", f"{_either(requires.majors)}, chosen at the first call{built}"
-    elif requires.cuda:
-        verdict = {True: ", and uses no newer symbol", False: "", None: ""}[requires.runs_on_older_minor]
-        built = f" (built with {requires.built_with}{verdict})" if requires.built_with else ""
-        yield "CUDA", f"{requires.cuda} or a later {requires.cuda.partition('.')[0]}.x{built}"
-    elif requires.majors:
-        yield "CUDA", f"{requires.majors[0]}, whose libraries the extra cu{requires.majors[0]} installs"
-    elif requires.built_with:
-        yield "CUDA", f"built with {requires.built_with}; the oldest that works was not worked out"
-    if requires.driver:
-        yield "driver", f"{requires.driver} or later"
-    if requires.gpus:
-        yield "GPUs", ", ".join(requires.gpus)
-    if requires.packages:
-        yield "lowest", ", ".join(f"{name} {version}" for name, version in requires.packages.items())
+        text = f"{_join_with_or(requires.majors)}, chosen at the first call"
+        if requires.built_with:
+            text += f" (built with {requires.built_with})"
+        return text
+    if requires.cuda:
+        text = f"{requires.cuda} or a later {requires.cuda.partition('.')[0]}.x"
+        if requires.built_with and requires.runs_on_older_minor:
+            text += f" (built with {requires.built_with}, and uses no newer symbol)"
+        elif requires.built_with:
+            text += f" (built with {requires.built_with})"
+        return text
+    if requires.majors:
+        major = requires.majors[0]
+        return f"{major}, whose libraries the extra cu{major} installs"
+    if requires.built_with:
+        return f"built with {requires.built_with}; the oldest that works was not worked out"
+    return ""
 
 
-def torch(used: Torch) -> str:
-    """Return the torch that a wheel was built against, and what the wheel requires of it."""
-    facts = [f"CUDA {used.cuda}" if used.cuda else "CPU"]
-    if used.cxx11_abi is not None:
-        facts.append("C++11 ABI" if used.cxx11_abi else "pre-C++11 ABI")
-    interface = "the stable ABI" if used.stable_abi else "the C++ interface"
-    text = f"{used.requirement}, as it uses {interface} of {used.version} ({', '.join(facts)})"
-    if used.index:
-        text += f"; users install that build with --index-url {used.index}"
+def _describe_torch(torch: Torch) -> str:
+    """Return what a wheel requires of torch, and the torch that it was built against."""
+    build_facts = [f"CUDA {torch.cuda}" if torch.cuda else "CPU"]
+    if torch.cxx11_abi is not None:
+        build_facts.append("C++11 ABI" if torch.cxx11_abi else "pre-C++11 ABI")
+    interface = "the stable ABI" if torch.stable_abi else "the C++ interface"
+    text = f"{torch.requirement}, as it uses {interface} of {torch.version} ({', '.join(build_facts)})"
+    if torch.index:
+        text += f"; users install that build with --index-url {torch.index}"
     return text
 
 
-def kept(path: str) -> str:
-    return f"the wheel is kept as it was built: {path}"
+def describe_wrapping(wheel: WheelResult) -> list[str]:
+    """Return lines on what `cuwheel wrap` did to make a wheel work with the libraries of several CUDA majors."""
+    lines: list[str] = []
+    for wrapping in wheel.wrapping or ():
+        lines += _describe_wrapper(wrapping)
+    for redundant in wheel.redundant or ():
+        lines.append(f"{redundant.binary} is now redundant: {redundant.replaced_by} can replace it")
+    return lines
 
 
-def needs(wheel: WheelResult) -> list[tuple[str, str]]:
-    """Return what a wheel needs of a user's machine, by topic."""
-    topics = list(requirements(wheel.requires)) if wheel.requires else []
-    if wheel.torch:
-        topics.append(("torch", torch(wheel.torch)))
-    return topics
-
-
-def _either(majors: Sequence[int]) -> str:
-    return " or ".join(filter(None, (", ".join(map(str, majors[:-1])), *map(str, majors[-1:]))))
-
-
-def wrapping(wheel: WheelResult) -> Iterator[str]:
-    for one in wheel.wrapping or ():
-        if one.libraries:
-            built = f", built for CUDA {one.built_for}" if one.built_for else ""
-            yield f"{', '.join(one.libraries)}{built}: works with the libraries of CUDA {_either(one.majors)}"
-        yield from filter(None, [one.cudart])
-        yield from (f"not CUDA {major}: {abbreviated(reasons)}" for major, reasons in one.refused.items())
-        for major, names in one.removed_enumerators.items():
-            if int(major) > (one.built_for or 0):
-                yield f"CUDA {major} removed enumerators, whose use a binary does not show: {abbreviated(names, 30)}"
-            else:
-                yield f"CUDA {major} lacks newer enumerators, whose use a binary does not show: {abbreviated(names)}"
-    yield from (f"{one.binary} is now redundant: {one.replaced_by} can replace it" for one in wheel.redundant or ())
-
-
-def system(facts: System) -> Iterator[tuple[str, str]]:
-    yield from (
-        ("cuwheel", __version__),
-        ("Python", facts.python),
-        ("platform", facts.platform),
-        *facts.variables.items(),
-    )
-    yield from facts.packages.items()
-
-
-def tree_lines(nodes: Iterable[Node], indent: str = "") -> Iterator[str]:
-    """A binary that loads nothing more is left out at the top level, where there may be hundreds."""
-    for node in nodes:
-        if indent or node.needs or node.origin != "this wheel":
-            yield f"{indent}{node.name} ({', '.join(filter(None, (node.origin, node.how)))})"
-            yield from tree_lines(node.needs, indent + "  ")
-
-
-def compact(grid: list[GridRow]) -> tuple[list[str], list[list[str]]]:
-    """The grid's headings and rows, with neighbouring drivers that agree in one column."""
-    spans: list[list[str]] = []
-    for driver in grid[0].drivers:
-        if spans and all(row.drivers[driver] == row.drivers[spans[-1][0]] for row in grid):
-            spans[-1].append(driver)
+def _describe_wrapper(wrapping: Wrapping) -> Iterator[str]:
+    """Yield the majors that one wrapper serves, those that it refuses, and what its check of the ABI could not see."""
+    if wrapping.libraries:
+        libraries = ", ".join(wrapping.libraries)
+        if wrapping.built_for:
+            libraries += f", built for CUDA {wrapping.built_for}"
+        yield f"{libraries}: works with the libraries of CUDA {_join_with_or(wrapping.majors)}"
+    if wrapping.cudart:
+        yield wrapping.cudart
+    for major, reasons in wrapping.refused.items():
+        yield f"not CUDA {major}: {abbreviated(reasons)}"
+    for major, enumerators in wrapping.removed_enumerators.items():
+        is_newer_than_build = int(major) > (wrapping.built_for or 0)
+        if is_newer_than_build:
+            names = abbreviated(enumerators, _MOST_REMOVED_ENUMERATORS)
+            yield f"CUDA {major} removed enumerators, whose use a binary does not show: {names}"
         else:
-            spans.append([driver])
-    headings = [span[0] if len(span) == 1 else f"{span[0]}-{span[-1]}" for span in spans]
-    return ["GPU", *headings], [
-        [f"{row.generation} ({row.arch})", *(row.drivers[span[0]] for span in spans)] for row in grid
+            yield f"CUDA {major} lacks newer enumerators, whose use a binary does not show: {abbreviated(enumerators)}"
+
+
+def _join_with_or(majors: Sequence[int]) -> str:
+    """Return `11, 12 or 13`."""
+    words = [str(major) for major in majors]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} or {words[-1]}"
+
+
+def list_system_facts(system: System) -> list[tuple[str, str]]:
+    """Return the environment that `cuwheel doctor` looked at, as pairs of a name and a value."""
+    return [
+        ("cuwheel", __version__),
+        ("Python", system.python),
+        ("platform", system.platform),
+        *system.variables.items(),
+        *system.packages.items(),
     ]
 
 
-def origin(library: Mapped) -> str:
-    return (
-        f"{library.package} {library.version}"
-        if library.package
-        else ", ".join(filter(None, (library.version, "outside the environment")))
-    )
+def draw_tree(roots: Iterable[Node]) -> list[str]:
+    """Return the lines of a dependency tree, indented by depth.
+
+    A binary of the wheel that loads nothing is left out at the top level, where there may be hundreds.
+    """
+    lines: list[str] = []
+    for root in roots:
+        if root.needs or root.origin != "this wheel":
+            lines += _draw_node(root, indent="")
+    return lines
+
+
+def _draw_node(node: Node, indent: str) -> Iterator[str]:
+    details = ", ".join(filter(None, (node.origin, node.how)))
+    yield f"{indent}{node.name} ({details})"
+    for needed in node.needs:
+        yield from _draw_node(needed, indent + "  ")
+
+
+def describe_origin(library: Mapped) -> str:
+    """Return where a library that a real process loaded is from: a package and its version, or somewhere else."""
+    if library.package:
+        return f"{library.package} {library.version}"
+    if library.version:
+        return f"{library.version}, outside the environment"
+    return "outside the environment"
+
+
+def describe_kept_wheel(path: str) -> str:
+    """Return the line that says where to find a wheel that was built and not finished."""
+    return f"the wheel is kept as it was built: {path}"
+
+
+kept = describe_kept_wheel  # ALIAS
+printable = make_printable  # ALIAS

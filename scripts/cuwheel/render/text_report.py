@@ -1,142 +1,184 @@
-"""The report for a terminal."""
+"""Print a result as text for a person to read, which is the default format."""
 
-import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from cuwheel.render import matrix, phrases
-from cuwheel.results import Finding, Result, Status, Step, WheelResult
+from cuwheel.render import matrix_tables, phrases
+from cuwheel.render.table import Table
+from cuwheel.render.terminal import Line, Span, write_lines
+from cuwheel.results import Available, Cell, Finding, Result, Severity, Status, Step, Swept, WheelResult
 
-_STYLES = {
-    "error": "bold red",
-    "warning": "bold yellow",
-    "note": "bold cyan",
-    "passed": "green",
-    "failed": "red",
-    "skipped": "yellow",
-}
-Line = list[tuple[str, str]]  # pieces of text, each with its style
-_STEP_WIDTH = len("prediction")  # the longest name of a step of `ship`
-_DETAILS = ("wrapped", "edits", "mapped")  # the sections that a brief report leaves out
+_SEVERITY_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
+_STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.SKIPPED: "yellow"}
+# A step that is printed as it ends cannot know the names of later ones, so it leaves room for the longest of `ship`.
+_LIVE_NAME_WIDTH = len("prediction")
+_SECTIONS_NOT_IN_BRIEF = ("wrapped", "edits", "mapped")
+_BLANK_LINE = [Span("")]
 
 
 def write(result: Result, tree: bool, brief: bool = False) -> None:
-    _write(_lines(result, tree, brief), sys.stdout)
+    """Print the report to standard output.
+
+    With `tree`, it shows each wheel's dependency tree. With `brief`, it leaves out how a wheel was wrapped and edited,
+    and which libraries it loaded.
+    """
+    write_lines(_report_lines(result, tree, brief), sys.stdout)
 
 
 def write_step(step: Step, stream: TextIO) -> None:
-    """Write the line of a step that has just ended."""
-    _write([_step(step, _STEP_WIDTH, step.reason)], stream)
+    """Write the line of a step that has just ended, while the command goes on."""
+    write_lines([_step_line(step, _LIVE_NAME_WIDTH, step.reason)], stream)
     stream.flush()
 
 
-def _write(lines: Iterable[Line], stream: TextIO) -> None:
-    if not stream.isatty() and not os.environ.get("FORCE_COLOR"):  # importing rich takes longer than some commands
-        stream.writelines(f"{''.join(phrases.printable(text) for text, _ in line)}\n" for line in lines)
-        return
-    from rich.console import Console
-    from rich.text import Text
+def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
+    """Yield the whole report.
 
-    console = Console(file=stream, soft_wrap=True, highlight=False)
-    for line in lines:
-        console.print(Text.assemble(*((phrases.printable(text), style) for text, style in line)))
-
-
-def _plain(text: str = "") -> Line:
-    return [(text, "")]
-
-
-def _lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
-    """Steps that were printed as they ended are continued at the top. Otherwise all come after the wheels."""
-    is_continued = any(step.shown for step in result.steps)
-    if is_continued:
-        yield from _steps(result, _STEP_WIDTH)
-        yield from [_plain()] if result.wheels else []
+    If some steps were printed as they ended, the rest follow them at the top. Otherwise all come after the wheels.
+    """
+    some_steps_are_printed = any(step.shown for step in result.steps)
+    if some_steps_are_printed:
+        yield from _remaining_step_lines(result, _LIVE_NAME_WIDTH)
+        if result.wheels:
+            yield _BLANK_LINE
     if result.system:
-        yield from (_plain(f"{name}: {text}") for name, text in phrases.system(result.system))
-        yield _plain()
+        for name, value in phrases.list_system_facts(result.system):
+            yield [Span(f"{name}: {value}")]
+        yield _BLANK_LINE
     for wheel in result.wheels:
-        yield from _wheel(wheel, tree, brief)
+        yield from _wheel_lines(wheel, tree, brief)
     if result.cells:
-        yield from _columns(*matrix.grid(result.cells))
-        yield from (
-            _plain(f"{status}: {on} ({cell}): {why}") for cell, on, status, why in matrix.reasons(result.cells)[1]
-        )
-    for where, status, what, cause in matrix.findings(result.sweep or ())[1]:
-        yield [(f"{status}: {', '.join(where.splitlines())}", "bold")]
-        yield from (_plain(f"  {line}") for line in (what.partition("\n")[0], cause) if line)
-    if not is_continued:
-        yield from _steps(result, max((len(step.name) for step in result.steps), default=0))
-    yield from (_plain(phrases.kept(path)) for path in result.kept or ())
-    if result.toolkit and not result.wheels and not result.exit_code:
-        yield _plain(result.toolkit.root)
+        yield from _matrix_lines(result.cells)
+    if result.sweep:
+        yield from _sweep_lines(result.sweep)
+    if not some_steps_are_printed:
+        longest_name = max((len(step.name) for step in result.steps), default=0)
+        yield from _remaining_step_lines(result, longest_name)
+    yield from _closing_lines(result)
+
+
+def _closing_lines(result: Result) -> Iterator[Line]:
+    """Yield what the command made, listed or removed. That comes last, where a script can pick it up."""
+    for path in result.kept or ():
+        yield [Span(phrases.describe_kept_wheel(path))]
+    if result.toolkit and not result.wheels and not result.failed:
+        yield [Span(result.toolkit.root)]
     for release in result.available or ():
-        yield [
-            (f"{release.version:8}", "bold"),
-            (f" {', '.join(release.sources):20} {' '.join(release.installed)}".rstrip(), ""),
-        ]
-    yield from map(_plain, [*(result.removed or ()), *filter(None, [result.lock])])
-    yield from (_plain(wheel.path) for wheel in result.wheels if wheel.edits is not None)
+        yield _toolkit_release_line(release)
+    for folder in result.removed or ():
+        yield [Span(folder)]
+    if result.lock:
+        yield [Span(result.lock)]
+    for wheel in result.wheels:
+        if wheel.edits is not None:  # the command makes or edits wheels, and does not only look at them
+            yield [Span(wheel.path)]
 
 
-def _steps(result: Result, width: int) -> Iterator[Line]:
+def _toolkit_release_line(release: Available) -> Line:
+    sources = ", ".join(release.sources)
+    installed_copies = " ".join(release.installed)
+    return [Span(f"{release.version:8}", "bold"), Span(f" {sources:20} {installed_copies}".rstrip())]
+
+
+def _remaining_step_lines(result: Result, name_width: int) -> Iterator[Line]:
     """Yield a line for each step that ran and is not printed yet, and one for each reason for which some did not."""
-    skipped: dict[str, list[str]] = {}
+    first_line_of_error = (result.error or "").partition("\n")[0]
+    skipped_names_by_reason: dict[str, list[str]] = {}
     for step in result.steps:
         if step.status == Status.SKIPPED:
-            skipped.setdefault(step.reason, []).append(step.name)
+            skipped_names_by_reason.setdefault(step.reason, []).append(step.name)
         elif not step.shown:
-            is_the_error = step.reason == (result.error or "").partition("\n")[0]  # which is printed below
-            yield _step(step, width, "" if is_the_error else step.reason)
-    for reason, names in skipped.items():
-        listed = ", ".join(dict.fromkeys(names))
-        yield [(f"{listed:{width}}  ", "bold"), (Status.SKIPPED, _STYLES[Status.SKIPPED]), (f": {reason}", "")]
+            # The error is printed after the report, so the step that it stopped does not repeat it.
+            reason = "" if step.reason == first_line_of_error else step.reason
+            yield _step_line(step, name_width, reason)
+    for reason, names in skipped_names_by_reason.items():
+        distinct_names = ", ".join(dict.fromkeys(names))
+        yield [
+            Span(f"{distinct_names:{name_width}}  ", "bold"),
+            Span(Status.SKIPPED, _STATUS_STYLES[Status.SKIPPED]),
+            Span(f": {reason}"),
+        ]
 
 
-def _step(step: Step, width: int, reason: str) -> Line:
+def _step_line(step: Step, name_width: int, reason: str) -> Line:
     return [
-        (f"{step.name:{width}}  ", "bold"),
-        (f"{step.status:7}", _STYLES[step.status]),
-        (f" {step.seconds:6.1f} s  {reason}".rstrip(), ""),
+        Span(f"{step.name:{name_width}}  ", "bold"),
+        Span(f"{step.status:7}", _STATUS_STYLES[step.status]),
+        Span(f" {step.seconds:6.1f} s  {reason}".rstrip()),
     ]
 
 
-def _columns(headings: list[str], rows: list[list[str]]) -> Iterator[Line]:
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    for row in (headings, *rows):
-        text = "  ".join(word.ljust(width) for word, width in zip(row, widths, strict=True)).rstrip()
-        yield [(text, "bold" if row is headings else "")]
-    yield _plain()
+def _matrix_lines(cells: Sequence[Cell]) -> Iterator[Line]:
+    """Yield the grid of a test matrix, and below it the reason for each cell that has one."""
+    yield from _table_lines(matrix_tables.tabulate_statuses(cells))
+    yield _BLANK_LINE
+    for cell in cells:
+        if cell.reason:
+            yield [Span(f"{cell.status}: {cell.column} ({cell}): {cell.reason}")]
 
 
-def _wheel(wheel: WheelResult, tree: bool, brief: bool) -> Iterator[Line]:
-    yield [(wheel.path.replace("\\", "/").rpartition("/")[2], "bold")]
-    sections = {
-        "loads": list(phrases.tree_lines(wheel.tree or ())) if tree else [],
-        "needs": [f"{name}: {text}" for name, text in phrases.needs(wheel)],
-        "wrapped": list(phrases.wrapping(wheel)),
-        "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
-        "mapped": [f"{one.path} ({phrases.origin(one)})" for one in wheel.libraries or ()],
-        "not tried": [f"{step.name}: {step.reason}" for step in wheel.scenarios or () if step.status == "skipped"],
-        "silenced": [f"{one.rule} {one.binary or ''}: {one.silenced}" for one in wheel.silenced],
-    }
-    for title, lines in sections.items():
-        if lines and not (brief and title in _DETAILS):
-            yield [(f"  {title}", "dim")]
-            yield from (_plain(f"    {line}") for line in lines)
-    yield _plain()
+def _table_lines(table: Table) -> Iterator[Line]:
+    """Yield a table with its columns aligned."""
+    columns = zip(table.headings, *table.rows, strict=True)
+    widths = [max(map(len, column)) for column in columns]
+
+    def align(row: Sequence[str]) -> str:
+        return "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
+
+    yield [Span(align(table.headings), "bold")]
+    for row in table.rows:
+        yield [Span(align(row))]
+
+
+def _sweep_lines(entries: Sequence[Swept]) -> Iterator[Line]:
+    """Yield what a sweep found, with the key of each problem and not its message."""
+    for places, status, what_happens, cause in matrix_tables.tabulate_sweep(entries).rows:
+        yield [Span(f"{status}: {', '.join(places.splitlines())}", "bold")]
+        headline = what_happens.partition("\n")[0]
+        if headline:
+            yield [Span(f"  {headline}")]
+        if cause:
+            yield [Span(f"  {cause}")]
+
+
+def _wheel_lines(wheel: WheelResult, tree: bool, brief: bool) -> Iterator[Line]:
+    """Yield a wheel's name, a short section for each kind of fact about it, and its findings."""
+    filename = wheel.path.replace("\\", "/").rpartition("/")[2]
+    yield [Span(filename, "bold")]
+    for title, lines in _make_wheel_sections(wheel, tree).items():
+        if not lines or (brief and title in _SECTIONS_NOT_IN_BRIEF):
+            continue
+        yield [Span(f"  {title}", "dim")]
+        for line in lines:
+            yield [Span(f"    {line}")]
+    yield _BLANK_LINE
     for finding in wheel.findings:
-        yield from _finding(finding)
+        yield from _finding_lines(finding)
 
 
-def _finding(finding: Finding) -> Iterator[Line]:
+def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]:
+    """Return the lines of each section, by its title."""
+    skipped_scenarios = [scenario for scenario in wheel.scenarios or () if scenario.status == Status.SKIPPED]
+    return {
+        "loads": phrases.draw_tree(wheel.tree or ()) if tree else [],
+        "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
+        "wrapped": phrases.describe_wrapping(wheel),
+        "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
+        "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],
+        "not tried": [f"{scenario.name}: {scenario.reason}" for scenario in skipped_scenarios],
+        "silenced": [f"{finding.rule} {finding.binary or ''}: {finding.silenced}" for finding in wheel.silenced],
+    }
+
+
+def _finding_lines(finding: Finding) -> Iterator[Line]:
     yield [
-        (f"{finding.severity}[{finding.rule}]", _STYLES[finding.severity]),
-        (f" {finding.binary or ''}".rstrip(), "bold"),
+        Span(f"{finding.severity}[{finding.rule}]", _SEVERITY_STYLES[finding.severity]),
+        Span(f" {finding.binary or ''}".rstrip(), "bold"),
     ]
-    yield from (_plain(f"  {line}") for line in finding.message.splitlines())
+    for line in finding.message.splitlines():
+        yield [Span(f"  {line}")]
     if len(finding.chain) > 1:
-        yield [(f"  {' -> '.join(finding.chain)}", "dim")]
-    yield _plain(f"  fix: {finding.fix}")
-    yield _plain()
+        yield [Span(f"  {' -> '.join(finding.chain)}", "dim")]
+    yield [Span(f"  fix: {finding.fix}")]
+    yield _BLANK_LINE

@@ -1,0 +1,3 @@
+from cuwheel.render import matrix_tables  # ALIAS
+
+findings = matrix_tables.tabulate_sweep
