@@ -26,7 +26,7 @@ def judge_cell(cell: Cell, reports: JobReports) -> Cell:
 
 
 def fails_the_run(cell: Cell) -> bool:
-    """Return whether a judged cell makes the whole run fail. One that is not required may stay away, but not fail."""
+    """Return whether a judged cell makes the whole run fail. An optional one may be left unrun, but not fail."""
     if cell.status == CellStatus.NOT_RUN:
         return cell.required
     return cell.status == CellStatus.FAILED
@@ -56,5 +56,6 @@ def _describe_gpu_mismatch(planned_arch: str, report: Result) -> str:
     found_archs = dict.fromkeys(gpu.arch for gpu in gpus)
     if planned_arch in found_archs:
         return ""
-    found = ", ".join(found_archs) if found_archs else "no GPU"
-    return f"its runner has {found}, and the matrix file says {planned_arch}"
+    if not found_archs:
+        return f"its runner has no GPU, and the matrix file says {planned_arch}"
+    return f"its runner has {', '.join(found_archs)}, and the matrix file says {planned_arch}"

@@ -42,7 +42,9 @@ def plan(
             return ""
         if options.fork:
             return _FORK_REFUSAL
-        return absent(runs_on) if absent else ""
+        if absent is None:  # the runners cannot be looked up, so all are taken to be there
+            return ""
+        return absent(runs_on)
 
     with result.step("plan") as step:
         builder = MatrixBuilder(_read_spec(file, options), why_unavailable)

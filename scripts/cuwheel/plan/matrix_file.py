@@ -72,8 +72,11 @@ def _parse_table(table: Mapping[str, YamlValue], runners: tuple[GpuRunner, ...])
     for key in AXIS_KEYS:
         if key in table and not table[key].as_words():
             raise table[key].make_error("the list is empty, so there is nothing to build")
+    project = "."
+    if "project" in table:
+        project = table["project"].as_text()
     return MatrixSpec(
-        project=table["project"].as_text() if "project" in table else ".",
+        project=project,
         axes=_parse_axes(table),
         arch=_parse_list(table.get("arch"), parse_arch),
         build=_parse_choice(table.get("build"), BuildStrategy),

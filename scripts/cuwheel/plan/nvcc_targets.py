@@ -10,7 +10,7 @@ from cuwheel.catalog.versions import minor_of, numbers, starts_with
 def release_of(cuda: str) -> str:
     """Return the newest known release that a version covers: `12.9` for `12`, and `12.6` for `12.6.3`.
 
-    `latest` covers them all. A version that covers none is taken at its word, with a major alone as its first release.
+    `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.
     """
     major_and_minor = minor_of(cuda)
     covered: list[str] = [release for release in table("releases")["releases"] if starts_with(release, major_and_minor)]

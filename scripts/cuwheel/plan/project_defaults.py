@@ -87,8 +87,8 @@ def _read_locked_cuda(lock: str) -> str:
     """Return the version of the first toolkit in a lock file, or an empty string if there is no lock."""
     if not lock:
         return ""
-    versions = [toolkit.version for toolkit in toolkit_lock.read(Path(lock)).values()]
-    return versions[0] if versions else ""
+    versions = (toolkit.version for toolkit in toolkit_lock.read(Path(lock)).values())
+    return next(versions, "")
 
 
 def _default_pythons(pythons_setting: Sequence[str], requires_python: str) -> tuple[str, ...]:

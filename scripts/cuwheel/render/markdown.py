@@ -102,7 +102,10 @@ def _tabulate_gpu_support(grid: Sequence[GridRow]) -> Table:
     driver_ranges = _group_agreeing_drivers(grid)
     headings = ["GPU"]
     for drivers in driver_ranges:
-        headings.append(drivers[0] if len(drivers) == 1 else f"{drivers[0]}-{drivers[-1]}")
+        if len(drivers) == 1:
+            headings.append(drivers[0])
+        else:
+            headings.append(f"{drivers[0]}-{drivers[-1]}")
     rows = []
     for gpu in grid:
         support = [gpu.drivers[drivers[0]] for drivers in driver_ranges]

@@ -51,9 +51,12 @@ def _describe_needed_cuda(requires: Requires) -> str:
 
 def _describe_torch(torch: Torch) -> str:
     """Return what a wheel requires of torch, and the torch that it was built against."""
-    build_facts = [f"CUDA {torch.cuda}" if torch.cuda else "CPU"]
-    if torch.cxx11_abi is not None:
-        build_facts.append("C++11 ABI" if torch.cxx11_abi else "pre-C++11 ABI")
+    device = f"CUDA {torch.cuda}" if torch.cuda else "CPU"
+    build_facts = [device]
+    if torch.cxx11_abi:
+        build_facts.append("C++11 ABI")
+    elif torch.cxx11_abi is not None:
+        build_facts.append("pre-C++11 ABI")
     interface = "the stable ABI" if torch.stable_abi else "the C++ interface"
     text = f"{torch.requirement}, as it uses {interface} of {torch.version} ({', '.join(build_facts)})"
     if torch.index:

@@ -159,9 +159,12 @@ def _wheel_lines(wheel: WheelResult, tree: bool, brief: bool) -> Iterator[Line]:
 
 def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]:
     """Return the lines of each section, by its title."""
+    tree_lines = []
+    if tree:
+        tree_lines = phrases.draw_tree(wheel.tree or ())
     skipped_scenarios = [scenario for scenario in wheel.scenarios or () if scenario.status == Status.SKIPPED]
     return {
-        "loads": phrases.draw_tree(wheel.tree or ()) if tree else [],
+        "loads": tree_lines,
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
         "wrapped": phrases.describe_wrapping(wheel),
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
