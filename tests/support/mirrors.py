@@ -1,4 +1,7 @@
-"""Folders and loopback servers that are laid out as NVIDIA's download server is."""
+"""Make folders that are laid out as NVIDIA's download server or a conda channel is, and serve them on loopback.
+
+An archive's `members` map each file's name to its content: bytes, text, a `Path` to read, or a `Symlink`.
+"""
 
 import hashlib
 import http.server
@@ -7,122 +10,208 @@ import json
 import re
 import tarfile
 import zipfile
+from http import HTTPStatus
 from pathlib import Path
+from typing import NamedTuple
 
-NVCC = "#!/bin/sh\necho 'Cuda compilation tools, release {0}, V{0}.1'\n"
+FAKE_NVCC = "#!/bin/sh\necho 'Cuda compilation tools, release {0}, V{0}.1'\n"  # to format with a version such as 12.6
 
 
-def tar(top, members, compression="xz"):
-    """A member's content is bytes, text or a file to read. `("->", target)` makes a link."""
+class Symlink(NamedTuple):
+    """A member of a tar archive that is a symbolic link."""
+
+    target: str
+
+
+def make_tar(top_folder, members, compression="xz"):
+    """Return a tar archive with its members under one folder. An absolute name is left as it is."""
+    options = {}
+    if compression == "xz":
+        options["preset"] = 0  # the fastest
     stream = io.BytesIO()
-    with tarfile.open(
-        fileobj=stream, mode=f"w:{compression}", **{"preset": 0} if compression == "xz" else {}
-    ) as archive:
+    with tarfile.open(fileobj=stream, mode=f"w:{compression}", **options) as archive:
         for name, content in members.items():
-            info = tarfile.TarInfo(name if name.startswith("/") else f"{top}/{name}")
-            if isinstance(content, tuple):
-                info.type, info.linkname, data = tarfile.SYMTYPE, content[1], b""
+            info = tarfile.TarInfo(name if name.startswith("/") else f"{top_folder}/{name}")
+            info.mode = 0o755 if "bin/" in name else 0o644
+            if isinstance(content, Symlink):
+                info.type = tarfile.SYMTYPE
+                info.linkname = content.target
+                archive.addfile(info)
             else:
-                data = content.read_bytes() if isinstance(content, Path) else content
-                data = data.encode() if isinstance(data, str) else data
-            info.size, info.mode = len(data), 0o755 if "bin/" in name else 0o644
-            archive.addfile(info, io.BytesIO(data))
+                data = _to_bytes(content)
+                info.size = len(data)
+                archive.addfile(info, io.BytesIO(data))
     return stream.getvalue()
 
 
-def zipped(top, members):
+def _to_bytes(content):
+    if isinstance(content, Path):
+        return content.read_bytes()
+    if isinstance(content, str):
+        return content.encode()
+    return content
+
+
+def make_zip(top_folder, members):
+    """Return a zip archive with its members under one folder."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, content in members.items():
-            archive.writestr(f"{top}/{name}", content)
+            archive.writestr(f"{top_folder}/{name}", content)
     return stream.getvalue()
 
 
-def channel(folder, subdir, version, packages):
-    """A conda channel. `packages` maps each name to its members and to the names that it depends on."""
-    records = {}
-    for name, (members, depends) in {"cuda-version": ({}, None), **packages}.items():
-        minor = version.rpartition(".")[0]
-        own, needs = (minor, []) if depends is None else (version, [f"cuda-version {minor}.*", *depends])
-        file, content = f"{name}-{own}-0.tar.bz2", tar(".", members, "bz2")
-        Path(folder, subdir).mkdir(parents=True, exist_ok=True)
-        Path(folder, subdir, file).write_bytes(content)
-        records[file] = {"name": name, "version": own, "build": "0", "build_number": 0, "depends": needs}
-        records[file] |= {"subdir": subdir, "sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}
-    for name, listed in ((subdir, records), ("noarch", {})):
-        Path(folder, name).mkdir(exist_ok=True)
-        Path(folder, name, "repodata.json").write_text(json.dumps({"info": {"subdir": name}, "packages": listed}))
+def make_conda_channel(folder, subdir, version, packages):
+    """Make a channel of one CUDA release. `packages` maps each name to its members and the names that it depends on."""
+    minor = version.rpartition(".")[0]
+    subdir_folder = Path(folder, subdir)
+    subdir_folder.mkdir(parents=True, exist_ok=True)
+    records = _write_conda_package(subdir_folder, "cuda-version", minor, members={}, depends=[])
+    for name, (members, depends) in packages.items():
+        records |= _write_conda_package(subdir_folder, name, version, members, [f"cuda-version {minor}.*", *depends])
+
+    _write_repodata(subdir_folder, records)
+    _write_repodata(Path(folder, "noarch"), {})
     return folder
 
 
+def _write_conda_package(subdir_folder, name, version, members, depends):
+    """Write a package, and return its entry for repodata.json."""
+    filename = f"{name}-{version}-0.tar.bz2"
+    content = make_tar(".", members, "bz2")
+    (subdir_folder / filename).write_bytes(content)
+    record = {
+        "name": name,
+        "version": version,
+        "build": "0",
+        "build_number": 0,
+        "depends": depends,
+        "subdir": subdir_folder.name,
+        "sha256": hashlib.sha256(content).hexdigest(),
+        "size": len(content),
+    }
+    return {filename: record}
+
+
+def _write_repodata(subdir_folder, records):
+    subdir_folder.mkdir(exist_ok=True)
+    repodata = {"info": {"subdir": subdir_folder.name}, "packages": records}
+    (subdir_folder / "repodata.json").write_text(json.dumps(repodata))
+
+
 def publish(folder, release, packages, platform="linux-x86_64", variant=None):
-    """`packages` maps each name to its version and members."""
-    path = Path(folder, f"redistrib_{release}.json")
-    manifest = json.loads(path.read_text()) if path.exists() else {"release_date": "2026-01-01", "later": [1]}
+    """Write archives as NVIDIA does, add them to a release's manifest, and return the folder.
+
+    `packages` maps each name to its version and its members. An add-on has a `variant`, such as `cuda12`.
+    The manifest gets some keys that cuwheel does not know, and must ignore.
+    """
+    manifest_path = Path(folder, f"redistrib_{release}.json")
+    manifest = {"release_date": "2026-01-01", "later": [1]}
+    if manifest_path.exists():
+        manifest = json.loads(manifest_path.read_text())
+
     for name, (version, members) in packages.items():
-        top = f"{name}-{platform}-{version}{f'_{variant}' if variant else ''}-archive"
-        pack, suffix = (zipped, "zip") if platform.startswith("windows") else (tar, "tar.xz")
-        content, relative = pack(top, {"LICENSE": "Terms.", **members}), f"{name}/{platform}/{top}.{suffix}"
-        Path(folder, relative).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, relative).write_bytes(content)
-        file = {"relative_path": relative, "sha256": hashlib.sha256(content).hexdigest(), "size": str(len(content))}
-        entry = manifest.setdefault(name, {"name": name, "version": version, "unknown": {"key": 1}})
-        entry[platform] = {**entry.get(platform, {}), variant: file} if variant else file
-    path.write_text(json.dumps(manifest))
+        label = f"{version}_{variant}" if variant else version
+        archive = _write_redist_archive(folder, name, platform, label, members)
+        package = manifest.setdefault(name, {"name": name, "version": version, "unknown": {"key": 1}})
+        if variant:
+            package.setdefault(platform, {})[variant] = archive
+        else:
+            package[platform] = archive
+    manifest_path.write_text(json.dumps(manifest))
     return Path(folder)
 
 
-def small(folder, release="12.6.3", padding=b"", **more):
-    """A toolkit of a few bytes that has every mark of a real one."""
-    minor = release.rpartition(".")[0]
-    cudart = {
+def _write_redist_archive(folder, name, platform, version_label, members):
+    """Write one of NVIDIA's archives, and return its entry for the manifest."""
+    stem = f"{name}-{platform}-{version_label}-archive"
+    members = {"LICENSE": "Terms.", **members}
+    if platform.startswith("windows"):
+        relative_path = f"{name}/{platform}/{stem}.zip"
+        content = make_zip(stem, members)
+    else:
+        relative_path = f"{name}/{platform}/{stem}.tar.xz"
+        content = make_tar(stem, members)
+    path = Path(folder, relative_path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return {"relative_path": relative_path, "sha256": hashlib.sha256(content).hexdigest(), "size": str(len(content))}
+
+
+def publish_small_toolkit(folder, release="12.6.3", padding=b"", **more_packages):
+    """Publish a toolkit of a few bytes that has every mark of a real one. `padding` is its libcudart's content."""
+    major, minor_number, _ = release.split(".")
+    minor = f"{major}.{minor_number}"
+    version = f"{minor}.1"
+    cudart_members = {
         "include/cuda_runtime.h": "",
         "include/cuda.h": "CUresult CUDAAPI cuInit(unsigned);",
-        f"lib/libcudart.so.{minor}.1": padding,
-        f"lib/libcudart.so.{minor[:2]}": ("->", f"libcudart.so.{minor}.1"),
+        f"lib/libcudart.so.{version}": padding,
+        f"lib/libcudart.so.{major}": Symlink(f"libcudart.so.{version}"),
     }
     packages = {
-        "cuda_nvcc": (f"{minor}.1", {"bin/nvcc": NVCC.format(minor)}),
-        "cuda_cudart": (f"{minor}.1", cudart),
-        "cuda_cccl": (f"{minor}.1", {"include/thrust/version.h": ""}),
+        "cuda_nvcc": (version, {"bin/nvcc": FAKE_NVCC.format(minor)}),
+        "cuda_cudart": (version, cudart_members),
+        "cuda_cccl": (version, {"include/thrust/version.h": ""}),
     }
-    return publish(folder, release, packages | more)
+    return publish(folder, release, packages | more_packages)
 
 
-def handler(folder, requests, mischief=lambda request: False, listing=True):
-    """Serves files with ranges, as RFC 9110 has it. `mischief` may answer a request in its stead."""
+def make_handler(folder, requests, intercept=None, lists_folders=True):
+    """Return a class of HTTP handler that serves a folder's files, with ranges as in RFC 9110.
+
+    Each request's file name and Range header are appended to `requests`. `intercept` is called first with the handler,
+    and returns true if it has answered the request itself.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        @property
+        def file(self):
+            """Return the file or folder that is asked for."""
+            return Path(folder, self.path.lstrip("/"))
+
         def do_GET(self):
             requests.append((self.path.rpartition("/")[2], self.headers.get("Range")))
-            path = Path(folder, self.path.lstrip("/"))
-            if mischief(self):
+            if intercept and intercept(self):
                 return
-            if path.is_dir() and listing:
-                self.answer(200, "".join(f"<a href='{one.name}'>{one.name}</a>" for one in path.iterdir()).encode())
-            elif path.is_file():
+            if self.file.is_file():
                 self.send_file()
+            elif not self.file.is_dir():
+                self.answer(HTTPStatus.NOT_FOUND)
+            elif lists_folders:
+                page = "".join(f"<a href='{path.name}'>{path.name}</a>" for path in self.file.iterdir())
+                self.answer(HTTPStatus.OK, page.encode())
             else:
-                self.answer(403 if path.is_dir() else 404)
+                self.answer(HTTPStatus.FORBIDDEN)
 
-        def send_file(self, most=None):
-            content = Path(folder, self.path.lstrip("/")).read_bytes()
-            span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
-            if span is None:
-                return self.answer(200, content, most=most)
-            start, end = int(span[1]), int(span[2] or len(content) - 1)
-            headers = {"Content-Range": f"bytes {start}-{end}/{len(content)}"}
-            return self.answer(*((206, content[start : end + 1], headers, most) if start < len(content) else (416,)))
+        def send_file(self, drop_after=None):
+            """Answer with the file, or with the range of it that is asked for. Return True."""
+            content = self.file.read_bytes()
+            byte_range = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+            if byte_range is None:
+                return self.answer(HTTPStatus.OK, content, drop_after=drop_after)
+            first = int(byte_range[1])
+            last = int(byte_range[2] or len(content) - 1)
+            if first >= len(content):
+                return self.answer(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
+            headers = {"Content-Range": f"bytes {first}-{last}/{len(content)}"}
+            return self.answer(HTTPStatus.PARTIAL_CONTENT, content[first : last + 1], headers, drop_after)
 
-        def answer(self, status, body=b"", headers=None, most=None):
+        def answer(self, status, body=b"", headers=None, drop_after=None):
+            """Send a response, and return True. With `drop_after`, only so many bytes of the promised body come."""
             self.send_response(status)
-            for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header("Content-Length", str(len(body)))
+            for name, value in (headers or {}).items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body[:most])
+            self.wfile.write(body[:drop_after])
             return True
 
         def log_message(self, *_):
             pass
 
     return Handler
+
+
+small = publish_small_toolkit  # ALIAS
+handler = make_handler  # ALIAS

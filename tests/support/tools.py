@@ -1,4 +1,4 @@
-"""Programs from conda-forge, installed once into the cache."""
+"""Get the programs that tests need from conda-forge. Each is installed once, into the user's cache."""
 
 import os
 
@@ -9,16 +9,25 @@ from cuwheel.host import conda_prefixes
 
 
 def conda_prefix(package):
-    with conda_prefixes.installed(
-        [package.replace("=", " ") + ".*" * ("=" in package)], config.load({}).index_options
-    ) as prefix:
+    """Return the folder of a conda environment with one package, given as `patchelf` or as `python=3.12`."""
+    name, has_version, version = package.partition("=")
+    spec = name
+    if has_version:
+        spec = f"{name} {version}.*"
+    with conda_prefixes.install_and_hold([spec], config.load({}).index_options) as prefix:
         return prefix
 
 
 def conda_program(package, program):
+    """Return the path of a program that a conda package has."""
     return conda_prefix(package) / "bin" / program
 
 
-def unavailable(reason):
-    """A missing tool skips a test on a developer's machine, and fails it in CI."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+def skip_or_fail(reason):
+    """End a test that lacks a tool: skip it on a developer's machine, and fail it in CI."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+unavailable = skip_or_fail  # ALIAS

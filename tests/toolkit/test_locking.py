@@ -1,0 +1,65 @@
+"""Writing a lock with `cuwheel toolkit lock`, and installing from it."""
+
+import json
+
+import pytest
+
+from tests.support import mirrors
+from tests.support.small_toolkits import assert_clean_failure, installed_root, read_tree
+
+LOCK = "cuwheel-toolkit.lock"
+
+
+def test_real_manifests_lock_only_what_is_needed_for_each_platform(run_toolkit, nvidia_manifests, tmp_path):
+    flags = ("--components", "cusparse,cudnn", "--platform", "linux_x86_64,linux_aarch64,win_amd64")
+    packages_by_version = {
+        "11.8": "cuda_cccl cuda_cudart cuda_nvcc cudnn libcusparse",
+        "13": "cuda_cccl cuda_crt cuda_cudart cuda_nvcc cudnn libcusparse libnvjitlink libnvvm",
+    }
+    nvidias_platform_names = {"linux-x86_64": "linux-x86_64", "linux-aarch64": "linux-sbsa"}
+
+    for version, expected_packages in packages_by_version.items():
+        ran = run_toolkit("lock", version, *flags, mirror=nvidia_manifests / "cuda")
+
+        assert ran.code == 0, ran.err
+        platforms = json.loads((tmp_path / LOCK).read_text())["platforms"]
+        for platform, nvidias_name in nvidias_platform_names.items():
+            files = platforms[platform]["files"]
+            assert [file["package"] for file in files] == expected_packages.split()
+            assert all(f"/{nvidias_name}/" in file["file"] for file in files)
+            cudnn = next(file for file in files if file["package"] == "cudnn")
+            assert f"_cuda{version[:2]}-" in cudnn["file"]
+        assert all(file["file"].endswith(".zip") for file in platforms["windows-x86_64"]["files"])
+
+
+def test_a_lock_gives_an_identical_tree_whatever_the_source_has_since(run_toolkit, serve_mirror, mirror, tmp_path):
+    url, _ = serve_mirror()
+    unlocked = installed_root(run_toolkit("install", "12", "--components", "cublas", mirror=url))
+    assert run_toolkit("lock", "12", "--components", "cublas", mirror=url).json["lock"] == LOCK
+    lock_text = (tmp_path / LOCK).read_text()
+    assert "://" not in lock_text
+    assert str(tmp_path) not in lock_text
+
+    mirrors.publish_small_toolkit(mirror, "12.9.0")
+    (mirror / "redistrib_12.6.3.json").unlink()
+    from_lock = installed_root(run_toolkit("install", "--lock", LOCK, cache="other"))
+    assert read_tree(from_lock) == read_tree(unlocked)
+
+    assert "locks CUDA 12.6.3" in run_toolkit("install", "--lock", LOCK, "13").err
+    assert "does not have cufft" in run_toolkit("install", "--lock", LOCK, "--components", "cufft").err
+
+    mirrors.publish_small_toolkit(mirror, padding=b"changed")
+    assert "has SHA-256" in run_toolkit("install", "--lock", LOCK, cache="third").err
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"schema": 1, "platforms": {"linux-x86_64": {"version": "../x", "files": []}}}']
+)
+def test_a_file_that_is_no_lock_is_neither_used_nor_overwritten(run_toolkit, mirror, tmp_path, text):
+    (tmp_path / "x.lock").write_text(text)
+
+    for command in ("install", "lock"):
+        ran = run_toolkit(command, "12.6", "--lock", "x.lock")
+        assert_clean_failure(ran, 2, "x.lock is not a lock", tmp_path)
+
+    assert (tmp_path / "x.lock").read_text() == text

@@ -1,0 +1,51 @@
+"""The functions of `cuwheel.toolkit`, as a program calls them."""
+
+from dataclasses import replace
+
+import pytest
+
+from cuwheel import toolkit
+from cuwheel.config import Settings
+from cuwheel.deps.store import WheelStore
+from cuwheel.results import Result
+from tests.support import mirrors
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.fixture
+def settings(tmp_path):
+    """Return settings for a mirror with a small CUDA 12.6.3, and an empty cache."""
+    mirror = mirrors.publish_small_toolkit(tmp_path / "mirror")
+    return Settings(source="redist", mirror=str(mirror), cache_dir=str(tmp_path / "cache"))
+
+
+def test_install_returns_a_new_result_or_else_the_toolkit(settings):
+    given_result = Result()
+
+    new_result = toolkit.install("12.6", [], settings)
+    installed = toolkit.install("12.6", [], settings, given_result)
+
+    assert installed.version == "12.6.3"
+    assert new_result.toolkit == installed
+    assert given_result.toolkit == installed
+
+
+def test_the_other_commands_return_their_result(settings):
+    assert [release.version for release in toolkit.list_releases("12", settings).available] == ["12.6.3"]
+    assert toolkit.write_lock("12", settings).lock == "cuwheel-toolkit.lock"
+    root = toolkit.make_environment("12", settings).environment["CUDA_HOME"]
+
+    given_result = Result()
+    assert toolkit.prune("0", dry_run=False, settings=settings, result=given_result) is given_result
+    assert given_result.removed == [root]
+
+
+@pytest.mark.parametrize("command", [toolkit.list_releases, toolkit.write_lock, toolkit.make_environment])
+def test_the_store_that_is_passed_is_the_one_asked(settings, tmp_path, command):
+    store = WheelStore(settings.index_options)
+    without_mirror = replace(settings, mirror=str(tmp_path / "absent"))
+
+    result = command("12", without_mirror, store=store)
+
+    assert [step.status for step in result.steps] == ["passed"]

@@ -1,0 +1,43 @@
+"""What an archive of a toolkit cannot do: write or link outside its folder, or hide the real driver."""
+
+import pytest
+
+from tests.support import mirrors
+from tests.support.mirrors import Symlink
+from tests.support.small_toolkits import assert_clean_failure, installed_root
+
+pytestmark = [pytest.mark.portable, pytest.mark.quick]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        pytest.param("../../../../escaped", "x", id="dots"),
+        pytest.param("{tmp_path}/escaped", "x", id="absolute"),
+        pytest.param("lib/up", Symlink("../../.."), id="link"),
+        pytest.param("lib/root", Symlink("/etc"), id="absolute link"),
+    ],
+)
+def test_an_archive_cannot_reach_outside_its_folder(run_toolkit, tmp_path, name, content):
+    members = {name.format(tmp_path=tmp_path): content}
+    mirrors.publish_small_toolkit(tmp_path / "mirror", cuda_cccl=("12.6.1", members))
+
+    ran = run_toolkit("install", "12.6")
+
+    assert_clean_failure(ran, 3, "leads outside its folder", tmp_path)
+    assert list(tmp_path.rglob("escaped")) == []
+
+
+def test_links_cannot_be_chained_to_escape_and_no_driver_is_loadable(run_toolkit, tmp_path):
+    members = {
+        "a/b/up": Symlink("../../bin"),
+        "a/b/up/out": Symlink("../../../include"),
+        "lib/libcuda.so.1": "stub",
+    }
+    mirrors.publish_small_toolkit(tmp_path / "mirror", cuda_cccl=("12.6.1", members))
+
+    root = installed_root(run_toolkit("install", "12.6"))
+
+    assert all(path.resolve().is_relative_to(root) for path in root.rglob("*"))
+    drivers_within_lib = {path.relative_to(root).parts[1:] for path in root.rglob("libcuda.so*")}
+    assert drivers_within_lib == {("stubs", "libcuda.so")}
