@@ -1,3 +1,8 @@
+"""The fixtures that all tests share, and the hooks that choose which tests run on Windows.
+
+Every test runs in an empty temporary folder, and sees none of the developer's CUWHEEL_* variables but the cache's.
+"""
+
 import http.server
 import os
 import re
@@ -12,54 +17,70 @@ from hypothesis import settings
 
 from cuwheel import cli
 from cuwheel.storage.cache import default_root
-from tests.support.kit import DRIVER, ROOT, Ran, library, package, python
+from tests.support.kit import DRIVER, Ran, package, python, write_fake_driver
 from tests.support.tools import unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-_QUERY = """
+
+_WINDOWS_MARK = re.compile(r"mark\.(portable|on_windows)")
+_PRINT_GPU_AND_DRIVER = """
 import ctypes
-cuda, major, minor, version = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-assert not (cuda.cuInit(0) or cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0))
+cuda = ctypes.CDLL("libcuda.so.1")
+major = ctypes.c_int()
+minor = ctypes.c_int()
+version = ctypes.c_int()
+assert cuda.cuInit(0) == 0
+assert cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0) == 0
 cuda.cuDriverGetVersion(ctypes.byref(version))
 print(f"sm_{major.value}{minor.value} {version.value // 1000}.{version.value % 1000 // 10}")
 """
 
 
 def pytest_configure(config):
+    """Register the markers that say on which system a test runs."""
     config.addinivalue_line("markers", "portable: runs on Windows too, as it needs no gcc, no ELF loader and no Wine")
     config.addinivalue_line("markers", "on_windows: runs on Windows alone. From Linux, test_windows.py runs it in Wine")
 
 
 def pytest_ignore_collect(collection_path):
-    """On Windows, the other modules may not even import."""
-    if sys.platform == "win32" and collection_path.match("test_*.py"):
-        return not re.search(r"mark\.(portable|on_windows)", collection_path.read_text("utf-8")) or None
-    return None
+    """On Windows, leave out each module that marks no test for Windows, as such a module may not even import."""
+    if sys.platform != "win32" or not collection_path.match("test_*.py"):
+        return None
+    if _WINDOWS_MARK.search(collection_path.read_text("utf-8")):
+        return None  # False would overrule pytest's other reasons to ignore a file
+    return True
 
 
 def pytest_collection_modifyitems(config, items):
-    def belongs(item):
-        if item.get_closest_marker("on_windows"):
-            return sys.platform == "win32"
-        return sys.platform != "win32" or item.get_closest_marker("portable")
+    """Deselect the tests that are not for this operating system."""
+    config.hook.pytest_deselected(items=[item for item in items if not _runs_on_this_system(item)])
+    items[:] = [item for item in items if _runs_on_this_system(item)]
 
-    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
-    items[:] = filter(belongs, items)
+
+def _runs_on_this_system(item):
+    if item.get_closest_marker("on_windows"):
+        return sys.platform == "win32"
+    if item.get_closest_marker("portable"):
+        return True
+    return sys.platform != "win32"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def no_mirror(tmp_path_factory):
-    """An empty folder in the place of NVIDIA's and PyTorch's servers, which no test may dial."""
+    """Put an empty folder in the place of NVIDIA's and PyTorch's servers, which no test may dial, and return it."""
     folder = tmp_path_factory.mktemp("mirror")
-    os.environ["CUWHEEL_MIRROR"] = os.environ["CUWHEEL_TORCH_INDEX_URL"] = str(folder)
+    os.environ["CUWHEEL_MIRROR"] = str(folder)
+    os.environ["CUWHEEL_TORCH_INDEX_URL"] = str(folder)
     return folder
 
 
 @pytest.fixture(autouse=True)
 def _no_settings(monkeypatch, tmp_path, no_mirror):
-    for name in [name for name in os.environ if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR"]:
-        monkeypatch.delenv(name)
+    """Hide the developer's settings: change to an empty folder, and remove every variable but the cache's."""
+    for name in list(os.environ):
+        if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR":
+            monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUWHEEL_MIRROR", str(no_mirror))
     monkeypatch.setenv("CUWHEEL_TORCH_INDEX_URL", str(no_mirror))
@@ -67,46 +88,76 @@ def _no_settings(monkeypatch, tmp_path, no_mirror):
 
 @pytest.fixture
 def cuwheel(capfd):
-    """Run the command line, with the user's own cache and index. The format is JSON unless one is given."""
+    """Return a function that runs a command line in this process, and returns a `Ran`.
+
+    The command uses the developer's own cache and package index. The format is JSON unless one is given.
+    """
 
     def run(*arguments):
-        handler = signal.getsignal(signal.SIGTERM)
-        capfd.readouterr()
+        argv = [str(argument) for argument in arguments]
+        if "--format" not in argv:
+            argv += ["--format", "json"]
+        sigterm_handler = signal.getsignal(signal.SIGTERM)
+        capfd.readouterr()  # drop what the test has printed so far
         try:
-            code = cli.main([*map(str, arguments), *([] if "--format" in arguments else ["--format", "json"])])
+            code = cli.main(argv)
         except SystemExit as error:
             code = error.code
         finally:
-            signal.signal(signal.SIGTERM, handler)
-        return Ran(code, *capfd.readouterr())
+            signal.signal(signal.SIGTERM, sigterm_handler)
+        captured = capfd.readouterr()
+        return Ran(code, captured.out, captured.err)
 
     return run
 
 
 @pytest.fixture
 def links(tmp_path):
-    (tmp_path / "links").mkdir()
-    return tmp_path / "links"
+    """Return an empty folder for `--find-links`. A test publishes a package by writing its wheel there."""
+    folder = tmp_path / "links"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def no_pip_settings(monkeypatch):
+    """Hide the developer's index and links from cuwheel, which reads pip's settings."""
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    for name in ("PIP_INDEX_URL", "PIP_FIND_LINKS"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
 def offline(cuwheel, links, tmp_path, monkeypatch):
-    """Run it with an empty cache, and no packages but those in `links`."""
+    """Return a function like `cuwheel`, with the empty cache `tmp_path/cache` and no packages but those in `links`."""
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    return lambda *arguments: cuwheel(
-        *arguments, "--no-index", "--find-links", links, "--cache-dir", tmp_path / "cache"
-    )
+
+    def run(*arguments):
+        return cuwheel(*arguments, "--no-index", "--find-links", links, "--cache-dir", tmp_path / "cache")
+
+    return run
+
+
+@pytest.fixture
+def offline_build(offline, toolkit, zig_cache, tmp_path):
+    """Return a function like `offline`, whose cache borrows the toolkits and zig's stubs from the developer's."""
+    cache = tmp_path / "cache"
+    cache.mkdir()
+    (cache / "toolkits").symlink_to(toolkit.parent.parent)
+    (cache / "zig").symlink_to(zig_cache)
+    return offline
 
 
 @pytest.fixture
 def serve():
-    """Start an HTTP server on loopback with this handler, and return its address."""
+    """Return a function that starts an HTTP server on loopback with a handler class, and returns `HOST:PORT`."""
     servers = []
 
     def start(handler):
-        servers.append(server := http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        servers.append(server)
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         return f"127.0.0.1:{server.server_port}"
 
     yield start
@@ -117,7 +168,7 @@ def serve():
 
 @pytest.fixture(scope="session")
 def toolkit():
-    """CUDA 13.0 from PyPI. Never the machine's own."""
+    """Install CUDA 13.0 with cuBLAS from PyPI, and return its root. The machine's own toolkit is never used."""
     from cuwheel.config import load
     from cuwheel.results import Result
     from cuwheel.toolkit import install
@@ -125,55 +176,55 @@ def toolkit():
     return Path(install("13.0", ["cublas"], load({}), Result()).root)
 
 
-@pytest.fixture
-def offline_build(offline, toolkit, zig_cache, tmp_path):
-    """As `offline`, with the toolkits and zig's stubs of the user's cache."""
-    (tmp_path / "cache").mkdir()
-    (tmp_path / "cache/toolkits").symlink_to(toolkit.parent.parent)
-    (tmp_path / "cache/zig").symlink_to(zig_cache)
-    return offline
-
-
 @pytest.fixture(scope="session")
 def zig_cache():
-    """Building glibc's stubs takes zig ten seconds, so tests with a cache of their own borrow this part."""
-    (default_root() / "zig").mkdir(parents=True, exist_ok=True)
-    return default_root() / "zig"
+    """Return zig's folder in the developer's cache.
+
+    Building glibc's stubs takes zig ten seconds, so a test with a cache of its own links to this folder.
+    """
+    folder = default_root() / "zig"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="session")
 def wrap_once(tmp_path_factory):
-    """The wrapped wheel of a package with this extension module."""
+    """Return a function that packs an extension module into a wheel, wraps that, and returns the wrapped wheel's path.
+
+    Each binary is wrapped once a session, with the `files` of the first call.
+    """
     from cuwheel.config import Settings
     from cuwheel.results import Result
     from cuwheel.wrap import wrap
 
-    wheels = {}
+    wheels_by_binary = {}
 
-    def wrapped(binary, files=None):
-        if binary not in wheels:
-            folder, result = tmp_path_factory.mktemp("wrapped"), Result()
-            wrap([str(package(folder, binary, files=files))], folder / "out", Settings(no_index=True), result)
-            wheels[binary] = result.wheels[0].path
-        return wheels[binary]
+    def wrap_binary(binary, files=None):
+        if binary not in wheels_by_binary:
+            folder = tmp_path_factory.mktemp("wrapped")
+            built = package(folder, binary, files=files)
+            result = Result()
+            wrap([str(built)], folder / "out", Settings(no_index=True), result)
+            wheels_by_binary[binary] = result.wheels[0].path
+        return wheels_by_binary[binary]
 
-    return wrapped
+    return wrap_binary
 
 
 @pytest.fixture(scope="session")
 def wine():
-    """Windows Python under Wine: see wine.py."""
-    from tests.support.wine import prepared
+    """Return a running `tests.support.wine.Wine`, which has a Windows Python."""
+    from tests.support.wine import prepare_wine
 
     if not shutil.which("wine"):
         unavailable("Wine is not installed")
-    with prepared().running() as running:
+    with prepare_wine().running() as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def windows_toolkit(wine):
-    """CUDA 13.0 from PyPI, with its smallest library, as cuwheel installs it under Wine."""
+    """Have cuwheel, under Wine, install CUDA 13.0 with its smallest library from PyPI. Return the toolkit's root."""
     ran = wine.cuwheel("toolkit", "install", "13.0", "--components", "nvfatbin", "--source", "pypi")
     assert ran.code == 0, ran.err
     return wine.host(ran.json["toolkit"]["root"])
@@ -181,24 +232,27 @@ def windows_toolkit(wine):
 
 @pytest.fixture(scope="session")
 def gpu():
-    """Its architecture, and its driver's CUDA version."""
-    done = python(_QUERY, **DRIVER)
-    if done.returncode:
+    """Return the first GPU's architecture and its driver's CUDA version, as `["sm_90", "12.8"]`. Skip with no GPU."""
+    done = python(_PRINT_GPU_AND_DRIVER, **DRIVER)
+    if done.returncode != 0:
         pytest.skip("no NVIDIA GPU")
     return done.stdout.split()
 
 
 @pytest.fixture
 def fake_driver(tmp_path_factory, monkeypatch):
-    """Put fake_driver.c on the search path, with its settings: `gpus="90"` sets FAKE_GPUS. Returns its folder."""
+    """Return a function that puts the driver of support/fake_driver.c on LD_LIBRARY_PATH, and returns its folder.
+
+    Each keyword sets one of the fake's variables: `gpus="90"` sets FAKE_GPUS.
+    """
     folder = tmp_path_factory.mktemp("driver")
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / name).write_bytes(library(name, code=(ROOT / "tests/support/fake_driver.c").read_text()))
+    write_fake_driver(folder)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
-    def install(gpus="90", **more):
+    def install(gpus="90", **variables):
         monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
-        for name, value in {"gpus": gpus, **more}.items():
+        monkeypatch.setenv("FAKE_GPUS", str(gpus))
+        for name, value in variables.items():
             monkeypatch.setenv(f"FAKE_{name.upper()}", str(value))
         return folder
 

@@ -10,6 +10,7 @@ from tests.support import prepared
 from tests.support.kit import ROOT, sh, unpack
 
 pytestmark = pytest.mark.gpu
+# Each script compares a package's results and gradients with those of torch's own operations.
 SCATTER = """
 import torch, torch_scatter
 x = torch.randn(10_000, 33, device="cuda", requires_grad=True)
@@ -38,34 +39,44 @@ torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 @pytest.fixture
-def smoke(gpu, cuwheel, tmp_path):
-    """Test a wheel in an environment that also sees this Python's packages, which no network is needed for."""
-    torch = importlib.util.find_spec("torch")
-    if torch is None or not list(Path(torch.origin).parent.parent.glob("torch-2.11.*")):
-        pytest.skip("this Python has no torch 2.11")
+def assert_passes_on_gpu(gpu, cuwheel, tmp_path):
+    """Return a function that smoke-tests a package, built by a recipe of `prepared`, with a test command.
 
-    def run(recipe, package, command):
+    The environment also sees this Python's torch and pytest, so no network is needed.
+    """
+    torch = importlib.util.find_spec("torch")
+    if torch is None:
+        pytest.skip("this Python has no torch 2.11")
+    torch_site = Path(torch.origin).parent.parent
+    if not any(torch_site.glob("torch-2.11.*")):
+        pytest.skip("this Python has no torch 2.11")
+    pytest_site = Path(pytest.__file__).parent.parent
+
+    def smoke(recipe, package, command):
         sh(sys.executable, "-m", "venv", "--without-pip", "env")
         site = next(tmp_path.glob("env/lib/*/site-packages"))
-        (site / "more.pth").write_text(f"{Path(torch.origin).parent.parent}\n{Path(pytest.__file__).parent.parent}")
+        (site / "more.pth").write_text(f"{torch_site}\n{pytest_site}")
         unpack(site, *prepared.get(recipe, tmp_path).glob("*.whl"))
+
         ran = cuwheel("smoke", package, "--python", "env", "--no-index", "--no-old-cuda", "--test-command", command)
-        assert (ran.code, ran.step("kernels")["status"], ran.step("gpu-test")["status"]) == (0, "passed", "passed"), (
-            ran.out
-        )
 
-    return run
+        assert ran.code == 0, ran.out
+        assert ran.step("kernels")["status"] == "passed", ran.out
+        assert ran.step("gpu-test")["status"] == "passed", ran.out
 
-
-def test_the_example_passes_its_tests(smoke):
-    smoke("rmsnorm", "rmsnorm-example", f"python -m pytest -q -p no:cacheprovider {ROOT}/examples/rmsnorm/tests")
+    return smoke
 
 
-def test_torch_scatter_agrees_with_torch(smoke):
+def test_the_example_passes_its_tests(assert_passes_on_gpu):
+    command = f"python -m pytest -q -p no:cacheprovider {ROOT}/examples/rmsnorm/tests"
+    assert_passes_on_gpu("rmsnorm", "rmsnorm-example", command)
+
+
+def test_torch_scatter_agrees_with_torch(assert_passes_on_gpu):
     Path("compare.py").write_text(SCATTER)
-    smoke("torch_scatter", "torch-scatter", "python compare.py")
+    assert_passes_on_gpu("torch_scatter", "torch-scatter", "python compare.py")
 
 
-def test_causal_conv1d_agrees_with_torch(smoke):
+def test_causal_conv1d_agrees_with_torch(assert_passes_on_gpu):
     Path("compare.py").write_text(CONVOLUTION)
-    smoke("causal_conv1d", "causal-conv1d", "python compare.py")
+    assert_passes_on_gpu("causal_conv1d", "causal-conv1d", "python compare.py")

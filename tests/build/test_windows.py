@@ -1,4 +1,8 @@
-"""Building on Windows, with a stand-in for Visual Studio. Nothing here runs a real MSVC."""
+"""Choosing and setting up MSVC, and CMake's generator, for a build on Windows.
+
+Visual Studio is the stand-in of tests/support/studios.py: nothing here runs a real MSVC. A *toolset* is one version of
+MSVC, such as 14.44, whose _MSC_VER is 1944.
+"""
 
 import os
 import shutil
@@ -7,105 +11,134 @@ import pytest
 
 from cuwheel.build import generators, msvc
 from cuwheel.errors import InputError, MachineError
-from cuwheel.host import pythons
 from cuwheel.results import Toolkit
 from tests.support import studios
 from tests.support.projects import project
 
-
-def toolkit_below(folder, limit):
-    """Its header states the first _MSC_VER that it refuses."""
-    project(folder, {"include/crt/host_config.h": f"#if _MSC_VER < 1920 || _MSC_VER >= {limit}\n"})
-    return Toolkit("12.x", str(folder), "local", {})
+VISUAL_STUDIO_2022 = "Visual Studio 17 2022"
 
 
 @pytest.fixture
 def env(tmp_path):
-    studios.install(tmp_path / "Files (x86)")
-    kept = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC")}
-    return kept | {"PROGRAMFILES(X86)": str(tmp_path / "Files (x86)"), "PATH": os.path.dirname(kept["COMSPEC"])}
+    """Install the stand-in for Visual Studio, and return the variables of a plain prompt on that machine."""
+    program_files = tmp_path / "Files (x86)"
+    studios.install(program_files)
+    return {
+        "SYSTEMROOT": os.environ["SYSTEMROOT"],
+        "COMSPEC": os.environ["COMSPEC"],
+        "PROGRAMFILES(X86)": str(program_files),
+        "PATH": os.path.dirname(os.environ["COMSPEC"]),
+    }
+
+
+@pytest.fixture
+def choose_toolset(env, tmp_path):
+    """Return a function that calls `msvc.choose` for a toolkit whose nvcc takes each _MSC_VER below `limit`."""
+
+    def choose(limit, choice="auto", env=env, check_version=True, studio_major=0):
+        project(tmp_path, {"include/crt/host_config.h": f"#if _MSC_VER < 1920 || _MSC_VER >= {limit}\n"})
+        toolkit = Toolkit("12.x", str(tmp_path), "local", {})
+        return msvc.choose(toolkit, choice, env, check_version, studio_major)
+
+    return choose
 
 
 @pytest.mark.on_windows
-def test_the_newest_released_toolset_that_nvcc_accepts_is_chosen(env, tmp_path):
-    def chosen(limit, choice="auto", checked=True, major=0):
-        return msvc.choose(toolkit_below(tmp_path, limit), choice, env, checked, major)
+def test_the_newest_released_toolset_that_nvcc_accepts_is_chosen(choose_toolset):
+    assert choose_toolset(limit=1940).version.startswith("14.39")
+    assert choose_toolset(limit=1950).version.startswith("14.44")
+    assert choose_toolset(limit=1960).version.startswith("14.50")
+    assert choose_toolset(limit=1940, check_version=False).version.startswith("14.50")
+    assert choose_toolset(limit=1960, studio_major=17).version.startswith("14.44")
 
-    assert [chosen(limit).version[:5] for limit in (1940, 1950, 1960)] == ["14.39", "14.44", "14.50"]
-    assert (chosen(1940, checked=False).version[:5], chosen(1960, major=17).version[:5]) == ("14.50", "14.44")
-    assert chosen(1950, str((named := chosen(1950, "14.29")).compiler)) == named
-    for kind, said, arguments in (
-        (MachineError, "takes MSVC 14.20 to 14.28, and this machine has 14.29.30133, ", [1929]),
-        (MachineError, "no Visual Studio 16, which the CMake generator names,", [1950, "auto", True, 16]),
-        (InputError, "takes MSVC 14.20 to 14.49, and 14.50 is 14.50.35717", [1950, "14.50"]),
-        (InputError, "conda: give an MSVC version", [1950, "conda"]),
-    ):
-        with pytest.raises(kind, match=said):
-            chosen(*arguments)
+    by_version = choose_toolset(limit=1950, choice="14.29")
+    by_path = choose_toolset(limit=1950, choice=str(by_version.compiler))
+    assert by_path == by_version
+
+    with pytest.raises(MachineError, match=r"takes MSVC 14\.20 to 14\.28, and this machine has 14\.29\.30133, "):
+        choose_toolset(limit=1929)
+    with pytest.raises(MachineError, match="no Visual Studio 16, which the CMake generator names,"):
+        choose_toolset(limit=1950, studio_major=16)
+    with pytest.raises(InputError, match=r"takes MSVC 14\.20 to 14\.49, and 14\.50 is 14\.50\.35717"):
+        choose_toolset(limit=1950, choice="14.50")
+    with pytest.raises(InputError, match="conda: give an MSVC version"):
+        choose_toolset(limit=1950, choice="conda")
 
 
 @pytest.mark.on_windows
-def test_a_broken_or_absent_visual_studio_is_one_clear_error(env, tmp_path):
-    toolkit = toolkit_below(tmp_path, 1950)
-    toolset = msvc.choose(toolkit, "auto", env, True)
+def test_a_broken_or_absent_visual_studio_is_one_clear_error(choose_toolset, env, tmp_path):
+    toolset = choose_toolset(limit=1950)
+
     (toolset.studio / "Kits/ucrt/stdio.h").unlink()
     with pytest.raises(MachineError, match="has no Windows SDK"):
         msvc.activate(toolset, env, tmp_path)
+
     shutil.rmtree(toolset.compiler.parents[3] / "include")
     with pytest.raises(MachineError, match=r"(?s)did not set up MSVC 14\.44.*was not found\.$"):
         msvc.activate(toolset, env, tmp_path)
+
     next(tmp_path.rglob("vswhere.exe.all")).unlink()
     with pytest.raises(MachineError, match="exited with 87, and did not list"):
-        msvc.choose(toolkit, "auto", env, True)
+        choose_toolset(limit=1950)
+
     with pytest.raises(MachineError, match=r"no Visual Studio with a C\+\+ compiler"):
-        msvc.choose(toolkit, "auto", {"PATH": env["PATH"]}, True)
+        choose_toolset(limit=1950, env={"PATH": env["PATH"]})
 
 
 @pytest.mark.on_windows
-def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(env, tmp_path, caplog):
+def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset, env, tmp_path, caplog):
     env["PIP_INDEX_URL"] = "http://name:secret@127.0.0.1/"
     caplog.set_level("DEBUG")
-    prompt = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1950), "14.39", env, True), env, tmp_path)
-    assert (prompt["PIP_INDEX_URL"], "PIP_INDEX_URL" in caplog.text) == (env["PIP_INDEX_URL"], False)
+
+    prompt = msvc.activate(choose_toolset(limit=1950, choice="14.39"), env, tmp_path)
+
+    assert prompt["PIP_INDEX_URL"] == env["PIP_INDEX_URL"]
+    assert "PIP_INDEX_URL" not in caplog.text
+
     prompt["INCLUDE"] += r";C:\mine"
-    same = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1950), "auto", prompt, True), prompt, tmp_path)
-    assert (same["INCLUDE"], same["PATH"]) == (prompt["INCLUDE"], prompt["PATH"])
-    other = msvc.activate(msvc.choose(toolkit_below(tmp_path, 1930), "auto", prompt, True), prompt, tmp_path)
-    assert [("14.29" in other[name], "14.39" in other[name]) for name in ("PATH", "INCLUDE", "LIB")] == [
-        (True, False)
-    ] * 3
+    kept = msvc.activate(choose_toolset(limit=1950, env=prompt), prompt, tmp_path)
+
+    assert kept["INCLUDE"] == prompt["INCLUDE"]
+    assert kept["PATH"] == prompt["PATH"]
+
+    replaced = msvc.activate(choose_toolset(limit=1930, env=prompt), prompt, tmp_path)
+
+    for name in ("PATH", "INCLUDE", "LIB"):
+        assert "14.29" in replaced[name]
+        assert "14.39" not in replaced[name]
 
 
-@pytest.mark.on_windows
-def test_a_python_is_found_in_a_runners_tool_cache(tmp_path, monkeypatch):
-    project(tmp_path, {"Python/3.9.13/x64/python.exe": ""})
-    monkeypatch.setenv("RUNNER_TOOL_CACHE", str(tmp_path))
-    assert str(tmp_path / "Python/3.9.13/x64/python.exe") in pythons._candidates("3.9", "")
-
-
+@pytest.mark.quick
 def test_the_generator_is_ninja_unless_another_is_named(tmp_path):
-    studio = "Visual Studio 17 2022"
-    project(tmp_path, {"pyproject.toml": f"# not {studio}\n"})
+    project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})
     assert generators.requested_generator(tmp_path, (), {}) == "Ninja"
     assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "NMake Makefiles"}) == "NMake Makefiles"
-    assert generators.requested_generator(tmp_path, [f"cmake.args=-G{studio}"], {}) == studio
-    project(tmp_path, {"pyproject.toml": f'[tool.scikit-build]\ncmake.args = ["-G", "{studio}"]\n'})
-    assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "Ninja"}) == studio
+    assert generators.requested_generator(tmp_path, [f"cmake.args=-G{VISUAL_STUDIO_2022}"], {}) == VISUAL_STUDIO_2022
+
+    project(tmp_path, {"pyproject.toml": f'[tool.scikit-build]\ncmake.args = ["-G", "{VISUAL_STUDIO_2022}"]\n'})
+    assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "Ninja"}) == VISUAL_STUDIO_2022
 
 
+@pytest.mark.quick
 def test_visual_studios_generator_is_led_to_the_toolkit_and_the_toolset(tmp_path):
-    def variables(generator, version):
-        inherited = {"CMAKE_GENERATOR_TOOLSET": "cuda=11.0"}
-        return generators.with_generator(inherited, generator, msvc.Toolset(version, tmp_path), tmp_path)
+    """One folder stands for both Visual Studio and the toolkit."""
 
-    assert variables("Ninja", "14.44.35207") == {"CMAKE_GENERATOR": "Ninja"}
+    def variables_for(generator, msvc_version):
+        inherited = {"CMAKE_GENERATOR_TOOLSET": "cuda=11.0"}
+        return generators.with_generator(inherited, generator, msvc.Toolset(msvc_version, tmp_path), tmp_path)
+
+    assert variables_for("Ninja", "14.44.35207") == {"CMAKE_GENERATOR": "Ninja"}
     with pytest.raises(InputError, match="needs visual-studio-integration"):
-        variables("Visual Studio 17 2022", "14.44.35207")
-    files = {"extras/visual_studio_integration/MSBuildExtensions/CUDA 13.0.props": ""}
-    project(tmp_path, files | {"VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt": "14.44.35207\n"})
-    assert [
-        variables("Visual Studio 17 2022", one)["CMAKE_GENERATOR_TOOLSET"] for one in ("14.44.35207", "14.29.30133")
-    ] == [
-        f"v143,host=x64,cuda={tmp_path}",
-        f"v142,host=x64,cuda={tmp_path},version=14.29.30133",
-    ]
+        variables_for(VISUAL_STUDIO_2022, "14.44.35207")
+
+    files = {
+        "extras/visual_studio_integration/MSBuildExtensions/CUDA 13.0.props": "",
+        "VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt": "14.44.35207\n",
+    }
+    project(tmp_path, files)
+
+    with_default = variables_for(VISUAL_STUDIO_2022, "14.44.35207")
+    with_older = variables_for(VISUAL_STUDIO_2022, "14.29.30133")
+
+    assert with_default["CMAKE_GENERATOR_TOOLSET"] == f"v143,host=x64,cuda={tmp_path}"
+    assert with_older["CMAKE_GENERATOR_TOOLSET"] == f"v142,host=x64,cuda={tmp_path},version=14.29.30133"

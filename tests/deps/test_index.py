@@ -1,7 +1,8 @@
-"""Dependencies from a package index."""
+"""Fetching a wheel's dependencies from a package index on loopback, and keeping what was learnt in the cache."""
 
 import gzip
 import io
+import itertools
 import os
 import tarfile
 
@@ -13,18 +14,20 @@ from tests.support.kit import extension, library, package, wheel
 
 
 @pytest.fixture
-def index(serve, links, monkeypatch):
+def index(serve, links, tmp_path, monkeypatch):
+    """Make `links` the only package index, with an empty cache. Return the handler class, with `host` added to it."""
     handler = index_of(links)
     handler.host = serve(handler)
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_INDEX_URL", f"http://{handler.host}/simple")
-    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(links.parent / "cache"))
+    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
     return handler
 
 
 @pytest.fixture
 def demo(links, tmp_path):
+    """Return a wheel that allows a cuBLAS that is too old for it, and also requires a package that it does not link."""
     samples.cublas_wheels(links)
     wheel(links, "bystander", files={"bystander/libunrelated.so": library("libunrelated.so")})
     return samples.uses_cublas(tmp_path, "cublasNew", ["bystander", "nvidia-cublas-cu12"], rpath=samples.TO_CUBLAS)
@@ -33,8 +36,12 @@ def demo(links, tmp_path):
 @pytest.mark.parametrize("ranges", [True, False])
 def test_only_providers_are_downloaded_once_and_only_their_facts_kept(cuwheel, index, demo, tmp_path, ranges):
     index.ranges = ranges
+
     first = cuwheel("check", demo)
-    assert first.found == cuwheel("check", demo).found == ["error[loose-bound]"]
+    second = cuwheel("check", demo)
+
+    assert first.found == ["error[loose-bound]"]
+    assert second.found == ["error[loose-bound]"]
     assert len(index.downloads) == len(set(index.downloads))
     assert {name.partition("-")[0] for name in index.downloads} == {"nvidia_cublas_cu12"}
     assert not list((tmp_path / "cache").rglob("*.whl"))
@@ -43,71 +50,107 @@ def test_only_providers_are_downloaded_once_and_only_their_facts_kept(cuwheel, i
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_filled_cache_works_without_the_index(cuwheel, index, demo, links, ranges):
     index.ranges = ranges
-    demo = demo.rename(links / demo.name)
+    demo.rename(links / demo.name)
     online = cuwheel("check", "demo==1.0")
     for file in links.iterdir():
         file.unlink()
+
     offline = cuwheel("check", "demo==1.0", "--no-index")
-    assert (offline.code, offline.wheel["findings"]) == (1, online.wheel["findings"])
+
+    assert offline.code == 1
+    assert offline.wheel["findings"] == online.wheel["findings"]
 
 
 def test_a_dependency_that_cannot_be_had_makes_the_check_incomplete(cuwheel, index, tmp_path):
     ran = cuwheel("check", package(tmp_path, extension(runpath="/opt"), ["absent"]))
-    assert (ran.code, ran.json["ok"], ran.found) == (3, False, ["warning[unsafe-rpath]"])
+
+    assert ran.code == 3
+    assert ran.json["ok"] is False
+    assert ran.found == ["warning[unsafe-rpath]"]
     assert "incomplete" in ran.step("check")["reason"]
     assert "absent" in ran.wheel["incomplete"][0]
 
 
-@pytest.mark.parametrize(("faults", "code"), [([429, "dropped", 503], 1), (["altered"], 3), ([404], 3)])
+@pytest.mark.parametrize(
+    ("faults", "code"),
+    [
+        ([429, "dropped", 503], 1),  # the check gets as far as its finding
+        (["altered"], 3),
+        ([404], 3),
+    ],
+)
 def test_a_download_is_retried_and_verified(cuwheel, index, demo, faults, code):
     index.faults = faults
+
     assert cuwheel("check", demo).code == code
 
 
+def test_a_dropped_download_goes_on_where_it_stopped(cuwheel, index, demo):
+    index.faults = ["dropped"] * 9
+
+    ran = cuwheel("check", demo)
+
+    assert ran.found == ["error[loose-bound]"]
+    assert len(index.downloads) == len(set(index.downloads))
+
+
 def test_an_sdist_is_never_built(cuwheel, index, links, tmp_path):
+    sign_of_a_build = tmp_path / "built"
+    setup_py = f"open({str(sign_of_a_build)!r}, 'w')".encode()
+    entry = tarfile.TarInfo("source-1.0/setup.py")
+    entry.size = len(setup_py)
     with tarfile.open(links / "source-1.0.tar.gz", "w:gz") as archive:
-        script = f"open({str(tmp_path / 'built')!r}, 'w')".encode()
-        (info := tarfile.TarInfo("source-1.0/setup.py")).size = len(script)
-        archive.addfile(info, io.BytesIO(script))
-    assert cuwheel("check", package(tmp_path, extension(), ["source"])).code == 0
-    assert cuwheel("check", package(tmp_path, extension(links=[library("libsource.so")]), ["source"])).code == 3
-    assert not (tmp_path / "built").exists()
+        archive.addfile(entry, io.BytesIO(setup_py))
+
+    needs_no_library = cuwheel("check", package(tmp_path, extension(), ["source"]))
+    needs_a_library = cuwheel("check", package(tmp_path, extension(links=[library("libsource.so")]), ["source"]))
+
+    assert needs_no_library.code == 0
+    assert needs_a_library.code == 3
+    assert not sign_of_a_build.exists()
 
 
-@pytest.mark.parametrize("where", ["pip.conf", "uv.toml", "flag"])
-def test_credentials_work_and_stay_out_of_output_and_cache(cuwheel, index, demo, tmp_path, monkeypatch, where):
-    index.login, url = b"user:s3cret", f"http://user:s3cret@{index.host}/simple"
+@pytest.mark.parametrize("given_in", ["pip.conf", "uv.toml", "flag"])
+def test_credentials_work_and_stay_out_of_output_and_cache(cuwheel, index, demo, tmp_path, monkeypatch, given_in):
+    index.login = b"user:s3cret"
+    url = f"http://user:s3cret@{index.host}/simple"
     monkeypatch.delenv("PIP_INDEX_URL")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
-    (tmp_path / where).write_text(
-        {"pip.conf": f"[global]\nindex-url = {url}", "uv.toml": f'index-url = "{url}"'}.get(where, "")
-    )
-    flags = ["--verbose", *(["--index-url", url] if where == "flag" else [])]
-    good, bad = (
-        cuwheel("check", demo, *flags),
-        cuwheel("check", package(tmp_path / "x", extension(), ["absent"]), *flags),
-    )
-    assert (good.found, bad.code) == (["error[loose-bound]"], 3)
-    kept = "".join(gzip.decompress(path.read_bytes()).decode() for path in (tmp_path / "cache").rglob("*.json.gz"))
-    assert "s3cret" not in good.out + good.err + bad.out + bad.err + kept
+    flags = ["--verbose"]
+    if given_in == "pip.conf":
+        (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {url}")
+    elif given_in == "uv.toml":
+        (tmp_path / "uv.toml").write_text(f'index-url = "{url}"')
+    else:
+        flags += ["--index-url", url]
+
+    resolved = cuwheel("check", demo, *flags)
+    unresolved = cuwheel("check", package(tmp_path / "x", extension(), ["absent"]), *flags)
+
+    assert resolved.found == ["error[loose-bound]"]
+    assert unresolved.code == 3
+    assert "s3cret" not in resolved.out + resolved.err + unresolved.out + unresolved.err
+    for entry in (tmp_path / "cache").rglob("*.json.gz"):
+        assert b"s3cret" not in gzip.decompress(entry.read_bytes())
 
 
 def test_a_damaged_cache_entry_is_made_again(cuwheel, index, demo, tmp_path):
-    before = cuwheel("check", demo).wheel["findings"]
-    for number, path in enumerate((tmp_path / "cache").rglob("*.json.gz")):
-        path.write_bytes([path.read_bytes()[:20], gzip.compress(b"[]"), b""][number % 3])
-    assert cuwheel("check", demo).wheel["findings"] == before
+    before = cuwheel("check", demo)
+    damages = itertools.cycle([lambda data: data[:20], lambda _: gzip.compress(b"[]"), lambda _: b""])
+    for entry in (tmp_path / "cache").rglob("*.json.gz"):
+        damage = next(damages)
+        entry.write_bytes(damage(entry.read_bytes()))
+
+    after = cuwheel("check", demo)
+
+    assert after.wheel["findings"] == before.wheel["findings"]
 
 
 def test_a_requirement_is_fetched_for_the_platform_asked_for(cuwheel, index, links):
     for tag in ("cp310-cp310-manylinux_2_28_aarch64", "cp312-cp312-manylinux_2_28_aarch64", "cp312-cp312-win_amd64"):
         wheel(links, "demo", tag=tag)
+
     ran = cuwheel("check", "demo", "--platform", "manylinux_2_28_aarch64", "--python-version", "3.12")
+
     assert ran.path.name == "demo-1.0-cp312-cp312-manylinux_2_28_aarch64.whl"
     assert cuwheel("check", "demo==2").code == 2
-
-
-def test_a_dropped_download_goes_on_where_it_stopped(cuwheel, index, demo):
-    index.faults = ["dropped"] * 9
-    assert cuwheel("check", demo).found == ["error[loose-bound]"]
-    assert len(index.downloads) == len(set(index.downloads))

@@ -25,12 +25,27 @@ jobs:
 """
 
 
-@pytest.mark.parametrize(("case", "errors"), [("hopper", []), ("older", ["missing-arch demo/lib0.so", "test-failed"])])
+@pytest.mark.parametrize(
+    ("case", "errors"),
+    [
+        ("hopper", []),
+        ("older", ["missing-arch demo/lib0.so", "test-failed"]),
+    ],
+)
 def test_smoke_passes_and_fails_a_wheel_for_another_architecture(gpu, repository, tmp_path_factory, case, errors):
+    """`case` is a folder of the prepared wheels, named for the GPUs that its wheel has code for."""
+    architecture, _driver = gpu
     shutil.copytree(prepared.get("kernels", tmp_path_factory.getbasetemp()) / case, repository.path / "dist")
+    should_pass = not errors
+
     run = repository.run(WORKFLOW, **DRIVER)
+
     print(run.summary)
-    assert run.jobs == {"smoke": "failure" if errors else "success"}, run.log
-    assert (run.outputs("smoke")["gpu"], run.outputs("smoke")["errors"]) == (gpu[0], str(len(errors)))
-    assert [title for kind, title, _ in run.annotations if kind == "error"] == errors
-    assert ("| kernels | passed |" in run.summary, "| gpu-test | passed |" in run.summary) == (not errors, not errors)
+    job_result = "success" if should_pass else "failure"
+    assert run.jobs == {"smoke": job_result}, run.log
+    assert run.outputs("smoke")["gpu"] == architecture
+    assert run.outputs("smoke")["errors"] == str(len(errors))
+    assert run.titles("error") == errors
+    for step in ("kernels", "gpu-test"):
+        has_passed = f"| {step} | passed |" in run.summary
+        assert has_passed == should_pass

@@ -1,4 +1,8 @@
-"""The reusable workflows and the starters, run by act from another repository."""
+"""The reusable workflows and the starters, run by act from a user's repository: see tests/support/acting.py.
+
+A *starter* is a file of workflows/, which a user copies and which calls a reusable workflow of .github/workflows/. The
+report has a *cell* for each build and for each test on a runner, in the *column* `build`, `cpu` or the runner's name.
+"""
 
 import json
 import os
@@ -7,15 +11,19 @@ import sys
 
 import pytest
 
-from tests.support.acting import launch, spelt_out
-from tests.support.hub import TOKEN, Hub
+from tests.support.acting import expand_self_references, fill_caches
+from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.indexes import index_of
-from tests.support.kit import ROOT, library
+from tests.support.kit import ROOT, write_fake_driver, write_script
+from tests.support.projects import own_backend_table
 from tests.support.releases import publish_cublas, publish_demo
 
 pytest_plugins = ["tests.support.acting"]
-PYTHON = "{}.{}".format(*sys.version_info)
-# A project that builds in two seconds, with nvcc and no package.
+
+PYTHON = f"3.{sys.version_info.minor}"
+PUSHED_TAG = {"ref": "refs/tags/v1"}
+JOB_TOKEN = {"GITHUB_TOKEN": TOKEN}
+# Builds in two seconds, with nvcc and no package. It fails if a secret has reached its environment.
 BACKEND = """
 import os, subprocess, zipfile
 
@@ -30,173 +38,219 @@ def build_wheel(folder, *_, **__):
         wheel.writestr("tiny-1.0.dist-info/RECORD", "")
     return name
 """
-PROJECT = """
-[build-system]
-requires = []
-build-backend = "backend"
-backend-path = ["."]
-"""
-
-
-def starter(name):
-    return (ROOT / "workflows" / f"{name}.yml").read_text()
-
-
-def gpu_runner(repository, name, arch, driver=580):
-    """A matrix file's entry for a runner whose Python has the fake driver on its search path."""
-    folder = repository.top / name
-    folder.mkdir()
-    for soname in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / soname).write_bytes(library(soname, code=(ROOT / "tests/support/fake_driver.c").read_text()))
-    (folder / "python").write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={folder} FAKE_GPUS={arch} exec python3 "$@"\n')
-    (folder / "python").chmod(0o755)
-    keys = f"name: {name}, labels: [self-hosted, {name}], gpu: sm_{arch}, driver: {driver}"
-    return f"  - {{{keys}, interpreter: {folder}/python}}\n"
 
 
 @pytest.fixture
-def project(repository, toolkit):
-    repository.write("pyproject.toml", PROJECT)
+def github(repository):
+    """Return the `FakeGitHub` that the repository's workflows talk to."""
+    fake = FakeGitHub(repository.serve, repository.artifact_store)
+    repository.env |= fake.env
+    return fake
+
+
+@pytest.fixture
+def project(repository, github, toolkit):
+    """Return the `Repository`, with a tiny CUDA project in it and its toolkit in the cache."""
+    repository.write("pyproject.toml", own_backend_table())
     repository.write("backend.py", BACKEND)
     repository.write("kernel.cu", "__global__ void twice(float *x) { *x *= 2; }")
-    repository.hub = Hub(repository.serve, repository.store)
-    repository.env |= repository.hub.env
     return repository
 
 
-def matrix(repository, *runners, more="arch: [sm_80, sm_90]"):
-    text = f"cuda: [13.0]\npython: [{PYTHON}]\n{more}\nrunners:\n{''.join(runners)}"
+def starter(name):
+    """Return the text of a starter."""
+    return (ROOT / "workflows" / f"{name}.yml").read_text()
+
+
+def reusable(name):
+    """Return the text of a reusable workflow, fit to be started by an event and not by a caller."""
+    return expand_self_references((ROOT / ".github/workflows" / f"{name}.yml").read_text())
+
+
+def gpu_runner(repository, name, arch, declared_arch=None):
+    """Return a matrix file's entry for a runner whose Python sees the fake driver, with a GPU of `arch`."""
+    folder = repository.work_folder / name
+    write_script(folder / "python", f'#!/bin/sh\nLD_LIBRARY_PATH={folder} FAKE_GPUS={arch} exec python3 "$@"\n')
+    write_fake_driver(folder)
+    keys = f"name: {name}, labels: [self-hosted, {name}], gpu: sm_{declared_arch or arch}, driver: 580"
+    return f"  - {{{keys}, interpreter: {folder}/python}}\n"
+
+
+def write_matrix(repository, *runners, more_keys="arch: [sm_80, sm_90]"):
+    """Write a matrix file with CUDA 13.0, this Python, and entries from `gpu_runner`."""
+    text = f"cuda: [13.0]\npython: [{PYTHON}]\n{more_keys}\nrunners:\n{''.join(runners)}"
     repository.write(".github/cuwheel.yml", text)
 
 
-def statuses(run, artifact="cuwheel-report"):
-    return {cell["column"]: (cell["status"], cell["reason"]) for cell in run.report(artifact)["cells"]}
+def job(column, cuda="13.0"):
+    """Return the name of a column's job. A test of a published wheel has no CUDA version."""
+    if cuda is None:
+        return f"{column} (linux, Python {PYTHON})"
+    return f"{column} (linux, CUDA {cuda}, Python {PYTHON})"
 
 
-def job(column, cuda="CUDA 13.0, "):
-    return f"{column} (linux, {cuda}Python {PYTHON})"
-
-
-def own(name):
-    """One of this project's workflows, started by an event and not by a caller."""
-    return spelt_out((ROOT / ".github/workflows" / name).read_text())
+def cells(run):
+    """Return the status and the reason of each cell in a run's report, by column."""
+    return {cell["column"]: (cell["status"], cell["reason"]) for cell in run.report()["cells"]}
 
 
 def test_the_release_starter_builds_once_tests_on_each_gpu_and_publishes(project):
-    matrix(project, gpu_runner(project, "hopper", 90), gpu_runner(project, "volta", 70))
-    run = project.run(starter("release"), "push", {"ref": "refs/tags/v1"}, GH_TOKEN="a secret")
-    names = ("plan", job("build"), job("hopper"), "status", "publish")
-    assert (run.jobs, run.code) == (dict.fromkeys(names, "success"), 0), run.log
-    assert statuses(run) == {
+    write_matrix(project, gpu_runner(project, "hopper", 90), gpu_runner(project, "volta", 70))
+
+    run = project.run(starter("release"), "push", PUSHED_TAG, GH_TOKEN="a secret")
+
+    assert run.jobs == dict.fromkeys(("plan", job("build"), job("hopper"), "status", "publish"), "success"), run.log
+    assert run.code == 0, run.log
+    assert cells(run) == {
         "build": ("passed", ""),
         "hopper": ("passed", ""),
         "volta": ("dropped", "the nvcc of CUDA 13.0 lacks sm_70"),
     }
     assert "| linux | 13.0 | \u2705 passed | \u2705 passed | dropped |" in run.summary
-    [name] = run.files("published")
-    built = run.artifacts / f"cuwheel-wheels-build-linux-cuda13.0-py{PYTHON}" / name
-    assert built.read_bytes() == (run.artifacts / "published" / name).read_bytes()
-    smoked = run.report(f"cuwheel-job-{(cell := f'hopper-linux-cuda13.0-py{PYTHON}')}", f"{cell}.json")["wheels"][0]
-    assert (os.path.basename(smoked["path"]), smoked["kernels"][0]["gpu"]) == (name, "Fake 90")
+
+    (wheel_name,) = run.files("published")
+    built = run.artifacts / f"cuwheel-wheels-build-linux-cuda13.0-py{PYTHON}" / wheel_name
+    assert built.read_bytes() == (run.artifacts / "published" / wheel_name).read_bytes()
+
+    job_id = f"hopper-linux-cuda13.0-py{PYTHON}"
+    tested = run.report(f"cuwheel-job-{job_id}", f"{job_id}.json")["wheels"][0]
+    assert os.path.basename(tested["path"]) == wheel_name
+    assert tested["kernels"][0]["gpu"] == "Fake 90"
 
 
-def test_a_failed_or_offline_cell_stops_a_release(project):
-    """Its file says Ampere, so it is planned. Its GPU is a Turing, which the wheel cannot serve."""
-    wrong = gpu_runner(project, "wrong", 75).replace("sm_75", "sm_80")
-    matrix(project, wrong, gpu_runner(project, "asleep", 90))
-    project.hub.add_runner("box-1", "wrong")
-    project.hub.add_runner("box-2", "asleep", status="offline", owner="orgs/acme")
-    run = project.run(starter("release"), "push", {"ref": "refs/tags/v1"}, "-s", f"RUNNERS_TOKEN={TOKEN}")
-    assert run.jobs == {"plan": "success", job("build"): "success", job("wrong"): "failure", "status": "failure"}, (
-        run.log
-    )
-    assert statuses(run)["asleep"] == ("not run", "its runner is offline: box-2")
-    assert (statuses(run)["wrong"][0], statuses(run)["wrong"][1][:8]) == ("failed", "kernels:")
-    assert (run.code, run.outputs("report")["ok"], TOKEN in run.log) == (1, "false", False)
+def test_a_failed_or_offline_cell_stops_a_release(project, github):
+    """The file says that `wrong` has an Ampere, so it is planned. Its GPU is a Turing, which the wheel cannot serve."""
+    write_matrix(project, gpu_runner(project, "wrong", 75, declared_arch=80), gpu_runner(project, "asleep", 90))
+    github.add_runner("box-1", "wrong")
+    github.add_runner("box-2", "asleep", status="offline", owner="orgs/acme")
+
+    run = project.run(starter("release"), "push", PUSHED_TAG, secrets={"RUNNERS_TOKEN": TOKEN})
+
+    expected_jobs = {"plan": "success", job("build"): "success", job("wrong"): "failure", "status": "failure"}
+    assert run.jobs == expected_jobs, run.log
+    assert cells(run)["asleep"] == ("not run", "its runner is offline: box-2")
+    status, reason = cells(run)["wrong"]
+    assert status == "failed"
+    assert reason.startswith("kernels:")
+    assert run.code == 1
+    assert run.outputs("report")["ok"] == "false"
+    assert TOKEN not in run.log
     assert not (run.artifacts / "published").exists()
 
 
 def test_the_ten_line_caller_keeps_a_fork_off_self_hosted_runners(project):
     assert len(starter("build-and-test").splitlines()) <= 10
-    more = "builders: {linux: [self-hosted, big]}\narch: sm_90\npull-request: {runners: hopper}"
-    matrix(project, gpu_runner(project, "hopper", 90), gpu_runner(project, "ada", 89), more=more)
-    payload = {"pull_request": {"head": {"repo": {"full_name": "stranger/demo"}}}}
-    run = project.run(starter("build-and-test"), "pull_request", payload)
+    more_keys = "builders: {linux: [self-hosted, big]}\narch: sm_90\npull-request: {runners: hopper}"
+    write_matrix(project, gpu_runner(project, "hopper", 90), gpu_runner(project, "ada", 89), more_keys=more_keys)
+    from_a_fork = {"pull_request": {"head": {"repo": {"full_name": "stranger/demo"}}}}
+
+    run = project.run(starter("build-and-test"), "pull_request", from_a_fork)
+
     assert run.jobs == {"plan": "success", job("build"): "success", "status": "failure"}, run.log
     assert json.loads(run.outputs("plan")["build"])["include"][0]["runs_on"] == ["ubuntu-24.04"]
-    assert (list(statuses(run)), statuses(run)["hopper"][0]) == (["build", "hopper"], "not run")
-    assert any(kind == "error" and "allow-forks" in text for kind, _, text in run.annotations)
+    assert list(cells(run)) == ["build", "hopper"]
+    status, _reason = cells(run)["hopper"]
+    assert status == "not run"
+    errors = [annotation.text for annotation in run.annotations if annotation.level == "error"]
+    assert any("allow-forks" in text for text in errors)
 
 
 def test_a_dispatch_overrides_the_file_and_a_failed_build_leaves_its_cells_not_run(project):
-    matrix(project, gpu_runner(project, "hopper", 90))
+    """The compiler's message imitates workflow commands and markup, and none of that may take effect."""
+    write_matrix(project, gpu_runner(project, "hopper", 90))
     project.write("kernel.cu", '#error "::warning::forged ##[warning]forged [a](http://127.0.0.1/) <b>"')
-    run = project.run(own("wheels.yml"), "workflow_dispatch", {"inputs": {"cuda": "13.0.2"}})
-    cuda = "CUDA 13.0.2, "
-    failed = dict.fromkeys((job("build", cuda), job("hopper", cuda), "status"), "failure")
-    assert run.jobs == {"plan": "success", **failed}, run.log
-    assert statuses(run)["hopper"] == ("not run", "its build did not pass")
+
+    run = project.run(reusable("wheels"), "workflow_dispatch", {"inputs": {"cuda": "13.0.2"}})
+
+    assert run.jobs == {
+        "plan": "success",
+        job("build", cuda="13.0.2"): "failure",
+        job("hopper", cuda="13.0.2"): "failure",
+        "status": "failure",
+    }, run.log
+    assert cells(run)["hopper"] == ("not run", "its build did not pass")
     assert "forged" in run.log
-    assert [one for one in run.annotations if one[0] == "warning"] == []
-    assert "<b>" not in re.sub(r"(?s)```.*?```", "", run.summary)
+    assert run.titles("warning") == []
+    outside_code_blocks = re.sub(r"(?s)```.*?```", "", run.summary)
+    assert "<b>" not in outside_code_blocks
 
 
 def test_a_mistake_in_the_file_fails_the_status_with_its_line(project):
     project.write(".github/cuwheel.yml", "os: linux\npyhton: 3.12\n")
+
     run = project.run(starter("build-and-test"))
-    assert (run.jobs["plan"], run.jobs["status"], len(run.jobs)) == ("failure", "failure", 2), run.log
-    assert any("line 2: 'pyhton' is not a key here; did you mean python?" in text for *_, text in run.annotations)
+
+    assert run.jobs == {"plan": "failure", "status": "failure"}, run.log
+    message = "line 2: 'pyhton' is not a key here; did you mean python?"
+    assert any(message in annotation.text for annotation in run.annotations)
 
 
 def test_the_check_only_starter_checks_the_projects_own_build(project):
-    launch("toolkit", "install", "13.0", "--components", "cublas")
-    project.write("pyproject.toml", PROJECT + "[tool.cuwheel]\narch = 'sm_70'")
+    fill_caches("toolkit", "install", "13.0", "--components", "cublas")
+    project.write("pyproject.toml", own_backend_table() + "[tool.cuwheel]\narch = 'sm_70'")
+
     run = project.run(starter("check-only"), "workflow_dispatch", PIP_NO_INDEX=1)
+
     assert run.jobs == {"check": "failure"}, run.log
-    assert ("error", "missing-arch tiny/libkernel.so") in [one[:2] for one in run.annotations]
+    assert "missing-arch tiny/libkernel.so" in run.titles("error")
 
 
-def test_a_sweep_names_the_breaking_release_is_silent_on_a_repeat_and_closes_after_the_cure(project, links):
-    """The starter on a schedule, and then sweep.yml itself by hand."""
-    hub = project.hub
+def test_a_sweep_names_the_breaking_release_is_silent_on_a_repeat_and_closes_after_the_fix(project, github, links):
+    """The starter runs twice on a schedule, and then sweep.yml itself is started twice by hand."""
     project.write(".github/cuwheel.yml", f"python: {PYTHON}")
     project.env |= {"UV_OFFLINE": "0", "CUWHEEL_INDEX_URL": f"http://{project.serve(index_of(links))}/simple"}
     publish_demo(links)
-    caller, token = starter("nightly-sweep").replace("mypackage", "demo"), ("-s", f"GITHUB_TOKEN={TOKEN}")
-    run = project.run(caller, "schedule", {}, *token)
-    assert run.jobs == dict.fromkeys(("plan", job("cpu", ""), "status"), "success"), run.log
-    assert hub.writes == []
+
+    def sweep_on_schedule():
+        return project.run(starter("nightly-sweep").replace("mypackage", "demo"), "schedule", secrets=JOB_TOKEN)
+
+    def sweep_by_hand():
+        return project.run(reusable("sweep"), "workflow_dispatch", {"inputs": {"wheels": "demo"}}, secrets=JOB_TOKEN)
+
+    healthy = sweep_on_schedule()
+
+    assert healthy.jobs == {"plan": "success", job("cpu", cuda=None): "success", "status": "success"}, healthy.log
+    assert github.writes == []
 
     for version in ("12.8.3.14", "12.9.0.13"):
         publish_cublas(links, version, "cublasOld")
-    run = project.run(caller, "schedule", {}, *token)
-    assert run.jobs == {"plan": "success", job("cpu", ""): "failure", "status": "failure"}, run.log
-    assert {key: run.outputs("report")[key] for key in ("culprits", "issue")} == {
-        "culprits": "nvidia-cublas-cu12==12.8.3.14",
-        "issue": "1",
-    }
-    assert (hub.issues[0]["title"], hub.issues[0]["state"]) == ("nvidia-cublas-cu12 12.8.3.14 broke demo", "open")
+    broken = sweep_on_schedule()
 
-    by_hand = (own("sweep.yml"), "workflow_dispatch", {"inputs": {"wheels": "demo"}}, *token)
-    run = project.run(*by_hand)
-    assert (run.outputs("report")["culprits"], len(hub.writes)) == ("nvidia-cublas-cu12==12.8.3.14", 1), run.log
+    assert broken.jobs == {"plan": "success", job("cpu", cuda=None): "failure", "status": "failure"}, broken.log
+    assert broken.outputs("report")["culprits"] == "nvidia-cublas-cu12==12.8.3.14"
+    assert broken.outputs("report")["issue"] == "1"
+    assert github.issues[0]["title"] == "nvidia-cublas-cu12 12.8.3.14 broke demo"
+    assert github.issues[0]["state"] == "open"
+
+    still_broken = sweep_by_hand()
+
+    assert still_broken.outputs("report")["culprits"] == "nvidia-cublas-cu12==12.8.3.14", still_broken.log
+    assert len(github.writes) == 1, still_broken.log
 
     publish_cublas(links, "12.9.1.4", "cublasOld", "cublasNew")
-    run = project.run(*by_hand)
-    assert (run.code, [issue["state"] for issue in hub.issues], len(hub.comments)) == (0, ["closed"], 1), run.log
+    fixed = sweep_by_hand()
+
+    assert fixed.code == 0, fixed.log
+    assert [issue["state"] for issue in github.issues] == ["closed"]
+    assert len(github.comments) == 1
 
 
-def test_a_scheduled_sweep_builds_with_the_newest_cuda_and_reports_a_failed_build(project):
-    newest = json.loads(launch("toolkit", "install", "13", "--format", "json"))["toolkit"]["version"]
-    matrix(project, gpu_runner(project, "hopper", 90))
-    token, cuda = ("-s", f"GITHUB_TOKEN={TOKEN}"), "CUDA 13, "
-    run = project.run(own("sweep.yml"), "schedule", {}, *token)
-    names = ("plan", job("build", cuda), job("cpu", cuda), job("hopper", cuda), "status")
-    assert run.jobs == dict.fromkeys(names, "success"), run.log
-    machines = [entry["machine"] for entry in run.report("cuwheel-sweep-state", "state.json")["sweep"]]
-    assert (machines[0]["CUDA toolkit"][:3], machines[1:]) == (newest[:3], [{}, {"driver": "580.95.05"}])
+def test_a_scheduled_sweep_builds_with_the_newest_cuda_and_reports_a_failed_build(project, github):
+    newest_cuda = json.loads(fill_caches("toolkit", "install", "13", "--format", "json"))["toolkit"]["version"]
+    write_matrix(project, gpu_runner(project, "hopper", 90))
+
+    healthy = project.run(reusable("sweep"), "schedule", secrets=JOB_TOKEN)
+
+    matrix_jobs = [job(column, cuda="13") for column in ("build", "cpu", "hopper")]
+    assert healthy.jobs == dict.fromkeys(("plan", *matrix_jobs, "status"), "success"), healthy.log
+    build, cpu_test, gpu_test = healthy.report("cuwheel-sweep-state", "state.json")["sweep"]
+    assert build["machine"]["CUDA toolkit"][:3] == newest_cuda[:3]
+    assert cpu_test["machine"] == {}
+    assert gpu_test["machine"] == {"driver": "580.95.05"}
 
     project.write("kernel.cu", "#error removed")
-    run = project.run(own("sweep.yml"), "schedule", {}, *token)
-    [issue] = project.hub.issues
-    assert ("build-failed" in issue["body"], "No version has changed" in issue["body"]) == (True, True), run.log
+    broken = project.run(reusable("sweep"), "schedule", secrets=JOB_TOKEN)
+
+    (issue,) = github.issues
+    assert "build-failed" in issue["body"], broken.log
+    assert "No version has changed" in issue["body"], broken.log

@@ -1,8 +1,10 @@
-"""What worked with the last release still works, and what it stored still opens. It is installed from git."""
+"""What worked with the last release still works, and what that release stored still opens.
+
+The release is installed from this repository's history. The fixture `old` runs it, and `new` runs this checkout.
+"""
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,10 +13,10 @@ import yaml
 
 from tests.support import mirrors, standins
 from tests.support.indexes import index_of
-from tests.support.kit import ROOT, Ran, extension, package, python, sh, unpack, uv_install
+from tests.support.kit import ROOT, Ran, extension, package, python, run_captured, sh, unpack, uv_install
 from tests.support.releases import publish_cublas, publish_demo
 
-RELEASE = "baca703"
+RELEASE = "baca703"  # the commit of the last release
 SETTINGS = """
 [tool.cuwheel]
 cuda = 12.6
@@ -32,27 +34,35 @@ runners: [{labels: [self-hosted, gpu], gpu: sm_90}]
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """The folder that the release is installed in. It runs with this checkout's dependencies."""
+def release_site(tmp_path_factory):
+    """Install the release, and return its folder. It runs with this checkout's dependencies."""
     commit = sh("git", "rev-parse", f"{RELEASE}^{{commit}}", cwd=ROOT).strip()
     return uv_install(tmp_path_factory.mktemp("release"), "--no-deps", f"cuwheel @ git+{ROOT.as_uri()}@{commit}")
 
 
-@pytest.fixture(scope="module")
-def interfaces(released):
-    def of(site):
-        found = json.loads(
-            sh(sys.executable, ROOT / "tests/support/interface.py", env=os.environ | {"PYTHONPATH": str(site)})
-        )
-        assert Path(found["file"]).is_relative_to(site)
-        return found
+def read_python_interface(site):
+    """Return what tests/support/interface.py says of the cuwheel in a folder."""
+    env = os.environ | {"PYTHONPATH": str(site)}
+    interface = json.loads(sh(sys.executable, ROOT / "tests/support/interface.py", env=env))
+    assert Path(interface["file"]).is_relative_to(site)
+    return interface
 
-    return of(released), of(ROOT / "scripts")
+
+@pytest.fixture(scope="module")
+def old_interface(release_site):
+    """Return the flags, settings and Python names of the release."""
+    return read_python_interface(release_site)
+
+
+@pytest.fixture(scope="module")
+def new_interface():
+    """Return the flags, settings and Python names of this checkout."""
+    return read_python_interface(ROOT / "scripts")
 
 
 @pytest.fixture
-def both(released, cuwheel, links, tmp_path, zig_cache, monkeypatch):
-    """Run the release and this checkout, with one cache and no packages but those in `links`."""
+def shared_cache(links, tmp_path, zig_cache, monkeypatch):
+    """Set the variables that give both versions one new cache, and no packages but those in `links`."""
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
@@ -61,58 +71,79 @@ def both(released, cuwheel, links, tmp_path, zig_cache, monkeypatch):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
 
-    def old(*arguments):
-        command = [sys.executable, "-m", "cuwheel", *map(str, arguments), "--format", "json"]
-        env = os.environ | {"PYTHONPATH": str(released)}
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+
+@pytest.fixture
+def old(release_site, shared_cache):
+    """Return a function that runs the release's command line, and returns a `Ran`."""
+
+    def run(*arguments):
+        env = os.environ | {"PYTHONPATH": str(release_site)}
+        done = run_captured(sys.executable, "-m", "cuwheel", *arguments, "--format", "json", env=env)
         return Ran(done.returncode, done.stdout, done.stderr)
 
-    return old, cuwheel
+    return run
 
 
-def lost(old, new, where=""):
-    """Return the places where a JSON value is gone or has changed. Times may differ, and fields may be added."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = sorted(old.keys() - {"seconds"})
-        return [place for key in keys for place in lost(old[key], new.get(key, "gone"), f"{where}.{key}")]
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return [place for pair in zip(old, new, strict=True) for place in lost(*pair, f"{where}[]")]
-    return [] if old == new else [f"{where}: {old!r} is now {new!r}"]
+@pytest.fixture
+def new(cuwheel, shared_cache):
+    """Return a function that runs this checkout's command line, and returns a `Ran`."""
+    return cuwheel
+
+
+def find_changes(before, now, location=""):
+    """Return a line for each place where a JSON value is gone or has changed. Times may differ, and fields be added."""
+    changes = []
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in sorted(before.keys() - {"seconds"}):
+            changes += find_changes(before[key], now.get(key, "gone"), f"{location}.{key}")
+    elif isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
+        for item_before, item_now in zip(before, now, strict=True):
+            changes += find_changes(item_before, item_now, f"{location}[]")
+    elif before != now:
+        changes.append(f"{location}: {before!r} is now {now!r}")
+    return changes
 
 
 @pytest.mark.parametrize("part", ["flags", "settings"])
-def test_no_flag_or_setting_is_gone_or_changed(interfaces, part):
-    old, new = interfaces
-    assert len(old[part]) > 40
-    assert lost(old[part], new[part]) == []
+def test_no_flag_or_setting_is_gone_or_changed(old_interface, new_interface, part):
+    assert len(old_interface[part]) > 40
+    assert find_changes(old_interface[part], new_interface[part]) == []
 
 
-def test_each_python_name_takes_what_it_took(interfaces):
+def test_each_python_name_takes_what_it_took(old_interface, new_interface):
     """A parameter may become optional, and more may follow if they are optional."""
-    old, new = interfaces
-    for name, before in old["python"].items():
-        now = new["python"][name]
-        assert [one for one, _ in now[: len(before)]] == [one for one, _ in before], name
-        may_be_left_out = [optional for _, optional in before] + [True] * (len(now) - len(before))
-        assert [one for (one, optional), was in zip(now, may_be_left_out, strict=True) if was and not optional] == []
+    for name, old_parameters in old_interface["python"].items():
+        was_optional = dict(old_parameters)
+        is_optional = dict(new_interface["python"][name])
+
+        assert list(is_optional)[: len(was_optional)] == list(was_optional), name
+        for parameter in is_optional:
+            if parameter not in was_optional or was_optional[parameter]:
+                assert is_optional[parameter], f"{name} now requires {parameter}"
+
+
+def parse_action_interface(text):
+    """Return the default of each input, output and secret of an action or a workflow, and whether it is required."""
+    definition = yaml.load(text, yaml.BaseLoader)
+    if "on" in definition:
+        definition = definition["on"]["workflow_call"]
+    interface = {}
+    for kind in ("inputs", "outputs", "secrets"):
+        for name, entry in definition.get(kind, {}).items():
+            interface[f"{kind} {name}"] = {"default": entry.get("default"), "required": entry.get("required", "false")}
+    return interface
 
 
 def test_no_input_or_output_of_an_action_or_a_workflow_is_gone():
-    def interface(text):
-        data = yaml.load(text, yaml.BaseLoader)
-        data = data["on"]["workflow_call"] if "on" in data else data
-        return {
-            f"{kind} {name}": (one.get("default"), one.get("required", "false"))
-            for kind in ("inputs", "outputs", "secrets")
-            for name, one in data.get(kind, {}).items()
-        }
+    actions = sh("git", "ls-tree", "-r", "--name-only", RELEASE, "action.yml", "actions", cwd=ROOT).split()
 
-    paths = sh("git", "ls-tree", "-r", "--name-only", RELEASE, "action.yml", "actions", cwd=ROOT).split()
-    for path in (*paths, ".github/workflows/wheels.yml", ".github/workflows/sweep.yml"):
-        before = interface(sh("git", "show", f"{RELEASE}:{path}", cwd=ROOT))
-        now = interface((ROOT / path).read_text())
-        assert lost(before, now) == [], path
-        assert [name for name in now.keys() - before.keys() if now[name][1] == "true"] == [], path
+    for path in (*actions, ".github/workflows/wheels.yml", ".github/workflows/sweep.yml"):
+        before = parse_action_interface(sh("git", "show", f"{RELEASE}:{path}", cwd=ROOT))
+        now = parse_action_interface((ROOT / path).read_text())
+
+        assert find_changes(before, now) == [], path
+        added = now.keys() - before.keys()
+        assert [name for name in added if now[name]["required"] == "true"] == [], path
 
 
 @pytest.mark.parametrize(
@@ -120,62 +151,82 @@ def test_no_input_or_output_of_an_action_or_a_workflow_is_gone():
     [("check", "demo"), ("patch", "demo", "--dry-run"), ("check", "absent.whl"), ("plan", "matrix.yml")],
     ids=" ".join,
 )
-def test_settings_and_a_matrix_file_give_the_same_report(both, links, command):
-    old, new = both
+def test_settings_and_a_matrix_file_give_the_same_report(old, new, links, command):
     publish_demo(links)
     publish_cublas(links, "12.8.3.14", "cublasOld")
     Path("pyproject.toml").write_text(SETTINGS)
     Path("matrix.yml").write_text(MATRIX)
-    before, now = old(*command), new(*command)
-    assert (lost(before.json, now.json), now.code) == ([], before.code)
+
+    before = old(*command)
+    now = new(*command)
+
+    assert find_changes(before.json, now.json) == []
+    assert now.code == before.code
 
 
-def test_its_lock_and_its_toolkit_need_no_download(both, tmp_path):
-    old, new = both
-    mirrors.small(mirror := tmp_path / "mirror")
+def test_the_releases_lock_and_toolkit_need_no_download(old, new, tmp_path):
+    mirror = tmp_path / "mirror"
+    mirrors.small(mirror)
     assert old("toolkit", "lock", "12.6", "--source", "redist", "--mirror", mirror).code == 0
-    before = old("toolkit", "install", "--lock", "cuwheel-toolkit.lock", "--mirror", mirror).json["toolkit"]
-    assert new("toolkit", "install", "--lock", "cuwheel-toolkit.lock").json["toolkit"] == before
-    assert new("toolkit", "install", "12.6").json["toolkit"] == before
-    assert Path(before["root"], "targets/x86_64-linux/include/cuda.h").is_file()
+    installed = old("toolkit", "install", "--lock", "cuwheel-toolkit.lock", "--mirror", mirror).json["toolkit"]
+
+    assert new("toolkit", "install", "--lock", "cuwheel-toolkit.lock").json["toolkit"] == installed
+    assert new("toolkit", "install", "12.6").json["toolkit"] == installed
+    assert Path(installed["root"], "targets/x86_64-linux/include/cuda.h").is_file()
 
 
-def test_its_cached_facts_are_not_read_again(both, links, serve, monkeypatch):
-    old, new = both
-    demo, index = publish_demo(links), index_of(links)
-    for name in ("CUWHEEL_NO_INDEX", "CUWHEEL_FIND_LINKS"):
-        monkeypatch.delenv(name)
-    flags = ("check", demo, "--index-url", f"http://{serve(index)}/simple")
-    before, downloads = old(*flags), list(index.downloads)
-    assert (lost(before.json, new(*flags).json), index.downloads, len(downloads)) == ([], downloads, 1)
+def test_the_releases_cached_facts_are_not_read_again(old, new, links, serve, monkeypatch):
+    demo = publish_demo(links)
+    index = index_of(links)
+    monkeypatch.delenv("CUWHEEL_NO_INDEX")
+    monkeypatch.delenv("CUWHEEL_FIND_LINKS")
+    command = ("check", demo, "--index-url", f"http://{serve(index)}/simple")
+    before = old(*command)
+    (only_download,) = index.downloads
+
+    now = new(*command)
+
+    assert find_changes(before.json, now.json) == []
+    assert index.downloads == [only_download]
 
 
-def test_its_sweep_state_still_names_the_release_that_broke_a_wheel(both, links):
-    old, new = both
+def test_the_releases_sweep_state_still_names_what_broke_a_wheel(old, new, links):
     publish_demo(links)
     assert old("sweep", "demo", "--state", "state.json").code == 0
     publish_cublas(links, "12.8.3.14", "cublasOld")
-    (problem,) = new("sweep", "demo", "--state", "state.json").json["sweep"][0]["problems"]
+
+    ran = new("sweep", "demo", "--state", "state.json")
+
+    (problem,) = ran.json["sweep"][0]["problems"]
     assert problem["culprit"] == "nvidia-cublas-cu12==12.8.3.14"
 
 
-def test_its_reports_are_merged(both, links):
-    old, new = both
+def test_the_releases_reports_are_merged(old, new, links):
     Path("matrix.yml").write_text("os: linux\ncuda: 12.6\npython: 3.12")
-    Path("reports").mkdir()
-    Path("reports/plan.json").write_text((plan := old("plan", "matrix.yml")).out)
+    plan = old("plan", "matrix.yml")
     (job,) = plan.json["matrix"]["build"]["include"]
+    Path("reports").mkdir()
+    Path("reports/plan.json").write_text(plan.out)
     Path(f"reports/{job['id']}.json").write_text(old("check", publish_demo(links)).out)
-    before, now = old("report", "reports"), new("report", "reports")
-    assert (lost(before.json, now.json), now.json["cells"][0]["status"]) == ([], "passed")
+
+    before = old("report", "reports")
+    now = new("report", "reports")
+
+    assert find_changes(before.json, now.json) == []
+    assert now.json["cells"][0]["status"] == "passed"
 
 
-def test_a_wheel_that_it_wrapped_is_checked_and_left_as_it_is(both, links, tmp_path):
-    old, new = both
+def test_a_wheel_that_the_release_wrapped_is_checked_and_left_as_it_is(old, new, tmp_path):
     built = package("dist", extension("cublasCreate_v2", links=[standins.standin("cublas", 12)]))
     wrapped = old("wrap", built, "--majors", "12,13").path
-    before, now = old("check", wrapped), new("check", wrapped)
-    assert (lost(before.json, now.json), now.wheel["requires"]["majors"]) == ([], [12, 13])
-    again = new("wrap", wrapped, "-o", "again").path
-    assert again.read_bytes() == wrapped.read_bytes()
-    assert python("import demo", unpack(tmp_path / "site", again)).returncode == 0
+
+    before = old("check", wrapped)
+    now = new("check", wrapped)
+
+    assert find_changes(before.json, now.json) == []
+    assert now.wheel["requires"]["majors"] == [12, 13]
+
+    wrapped_again = new("wrap", wrapped, "-o", "again").path
+
+    assert wrapped_again.read_bytes() == wrapped.read_bytes()
+    assert python("import demo", unpack(tmp_path / "site", wrapped_again)).returncode == 0

@@ -1,137 +1,301 @@
-"""Each command that the manual shows, run as it is written. A new one is run without being listed here."""
+"""The manual is true: each command and each piece of Python that it shows is run as it is written.
+
+A new example is run without being listed here. Most run in the `small_world`, which has small stand-ins under the names
+that the manual uses. Those that call `ship` build the real examples, and are slow.
+"""
 
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from cuwheel import config
+from cuwheel.analysis.rules import SUMMARIES
+from cuwheel.cli.arguments import Arguments
+from cuwheel.config.choices import Command
+from cuwheel.config.option import options_of
 from cuwheel.storage.cache import default_root
 from tests.support import dlls, mirrors, standins
-from tests.support.kit import ROOT, extension, library, package, wheel
+from tests.support.kit import ROOT, extension, library, nvidia, package, run_captured, sh, unpack, wheel, write_script
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.tools import conda_program
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
-CANNOT = {
+# The commands that cannot be run here, each with its reason.
+NOT_RUNNABLE = {
     "python3 scripts/test.py": "it is what runs this",
     r"python scripts\run.py ship examples\gemm": "it needs MSVC",
     "python3 benchmarks/run.py smoke PYTHON": "it needs a GPU",
 }
-CP312 = "cp312-cp312-{}_x86_64".format
+BENCHMARK_COMMANDS = re.findall(r"`(python3 benchmarks/.*?)`", (ROOT / "docs/benchmarks.md").read_text())
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
+OLD_CUDA_FOLDER = "/opt/old"  # the manual's name for a folder on LD_LIBRARY_PATH, which here is under tmp_path
+# As the real torch does, this loads one library that needs those of NVIDIA's packages.
+TORCH_INIT = """
+import ctypes, os
+ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", "libtorch_global_deps.so"), ctypes.RTLD_GLOBAL)
+"""
 
 
-def blocks(page, *kinds):
-    return [text for kind, text in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text()) if kind in kinds]
+class Example(NamedTuple):
+    """A script that the manual shows."""
+
+    page: str
+    shell: str  # sh or powershell
+    script: str
+    shown_output: str = ""
+
+    @property
+    def ships(self):
+        """Whether the script runs `ship`, outside its comments."""
+        return bool(re.search(r"\bship\b", re.sub("#.*", "", self.script)))
 
 
-def commands(page):
-    """A `sh` block is one script. In a `console` block, what follows the command is its output."""
-    found = [("sh", text, "") for text in blocks(page, "sh")]
-    found += [("pwsh", text, "") for text in blocks(page, "powershell")]
-    found += [("sh", *text.removeprefix("$ ").split("\n", 1)) for text in blocks(page, "console")]
-    for shell, text, output in found:
-        lines = [line for line in text.splitlines() if line.partition("#")[0].strip() not in CANNOT]
-        if lines:
-            real = re.search(r"\bship\b", re.sub("#.*", "", text)) or shell == "pwsh"
-            name = f"{page.name}: {lines[0][:40]}"
-            yield pytest.param(shell, "\n".join(lines), output, id=name, marks=[pytest.mark.slow] * bool(real))
+def read_blocks(page, language):
+    """Return the text of each of a page's fenced code blocks in one language."""
+    blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
+    return [text for block_language, text in blocks if block_language == language]
 
 
-def run(script, shell="sh", **env):
-    (folder := Path("bin").absolute()).mkdir(exist_ok=True)
-    (folder / "cuwheel").write_text(f'#!/bin/sh\nPYTHONPATH="{ROOT}/scripts" exec "{sys.executable}" -m cuwheel "$@"\n')
-    (folder / "cuwheel").chmod(0o755)
-    path = os.pathsep.join([str(folder), os.path.dirname(sys._base_executable), os.environ["PATH"]])
-    command = ["sh", "-ec"] if shell == "sh" else [conda_program("powershell", "pwsh"), "-NoProfile", "-Command"]
-    quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
-    env = os.environ | {"PATH": path, "CUWHEEL_SHELL": shell.replace("pwsh", "powershell"), **quiet, **env}
-    return subprocess.run([*command, script], env=env, capture_output=True, text=True, check=False)
+def read_examples():
+    """Yield each `Example`. A `sh` block is one script. A `console` block has a command, and then its output."""
+    for page in PAGES:
+        for shell in ("sh", "powershell"):
+            for block in read_blocks(page, shell):
+                yield Example(page.name, shell, keep_runnable(block))
+        for block in read_blocks(page, "console"):
+            command, output = block.removeprefix("$ ").split("\n", 1)
+            yield Example(page.name, "sh", keep_runnable(command), output)
 
 
-@pytest.fixture
-def world(tmp_path, links, zig_cache, fake_driver):
-    """Small things under the names that the manual uses. test_real_wheels.py has the real torch and bitsandbytes."""
-    fake_driver()
+def keep_runnable(script):
+    """Return a script without the lines that cannot be run here."""
+    lines = [line for line in script.splitlines() if line.partition("#")[0].strip() not in NOT_RUNNABLE]
+    return "\n".join(lines)
+
+
+def as_parameter(example):
+    """Return an example as pytest's parameter. One that needs PowerShell, a large download, is slow."""
+    marks = [pytest.mark.slow] if example.shell == "powershell" else []
+    first_line = example.script.splitlines()[0]
+    return pytest.param(example, id=f"{example.page}: {first_line[:40]}", marks=marks)
+
+
+EXAMPLES = [example for example in read_examples() if example.script]
+
+
+def run_script(script, shell="sh", **variables):
+    """Run a script with this checkout as the command `cuwheel`, and return the `CompletedProcess`."""
+    command_folder = Path("bin").absolute()
+    wrapper = f'#!/bin/sh\nPYTHONPATH="{ROOT}/scripts" exec "{sys.executable}" -m cuwheel "$@"\n'
+    write_script(command_folder / "cuwheel", wrapper)
+    env = os.environ | {
+        "PATH": os.pathsep.join([str(command_folder), os.path.dirname(sys._base_executable), os.environ["PATH"]]),
+        "CUWHEEL_SHELL": shell,
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+        "POWERSHELL_UPDATECHECK": "Off",
+        **variables,
+    }
+    if shell == "powershell":
+        return run_captured(conda_program("powershell", "pwsh"), "-NoProfile", "-Command", script, env=env)
+    return run_captured("sh", "-ec", script, env=env)
+
+
+def find_unprinted_lines(shown, printed):
+    """Return each line of the manual's output that was not printed. `...` stands for any text, and a date for any."""
+    printed_lines = DATE.sub("DAY", printed).splitlines()
+    unprinted = []
+    for line in DATE.sub("DAY", shown).splitlines():
+        pattern = ".*".join(re.escape(piece) for piece in line.split("..."))
+        if not any(re.fullmatch(pattern, candidate) for candidate in printed_lines):
+            unprinted.append(line)
+    return unprinted
+
+
+def write_wheels_and_binaries(links):
+    """Write the wheels and the bare libraries that the examples name."""
     publish_demo(links)
-    torch = wheel(links, "torch", "2.5.1", {"torch/__init__.py": ""})
     wheel(links, "bitsandbytes", tag="py3-none-manylinux_2_28_aarch64")
-    for folder, version, tag in (("dist", "1.0", CP312("manylinux_2_28")), (links, "1.4", "py3-none-linux_x86_64")):
-        package(folder, extension(), name="mypackage", version=version, tag=tag)
-    cublas = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
-    package(".", cublas, name="mypackage", tag=CP312("linux"))
+    package(links, extension(), name="mypackage", version="1.4")
+    package("dist", extension(), name="mypackage", tag="cp312-cp312-manylinux_2_28_x86_64")
+    uses_cublas = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
+    package(".", uses_cublas, name="mypackage", tag="cp312-cp312-linux_x86_64")
     for folder in ("wheelhouse", "old-wheels"):
         package(folder, extension(), name="mypackage", version="0.9")
     Path("libfoo.so").write_bytes(library(links=(library("libbar.so"), library("libunused.so"))))
     Path("foo.dll").write_bytes(dlls.dll("foo.dll", imports={"cublas64_12.dll": ["cublasCreate_v2"]}))
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
-    shutil.unpack_archive(torch, next(Path(".venv").glob("lib/*/site-packages")), "zip")
-    more = {"libcublas": ("12.6.4.1", {"include/cublas_v2.h": ""})}
-    mirrors.small(mirror := tmp_path / "mirror", **more)
-    windows = {name: ("12.6.1", {}) for name in ("cuda_nvcc", "cuda_cudart", "cuda_cccl")}
-    mirrors.publish(mirror, "12.6.3", windows | more, platform="windows-x86_64")
+
+
+def install_torch(links, venv):
+    """Publish a small torch 2.5.1 and the nvJitLink that it needs, and install both in a new virtual environment.
+
+    As in the real one, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
+    """
+    nvjitlink = nvidia("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
+    global_deps = library(
+        "libtorch_global_deps.so",
+        calls=("__nvJitLinkAddData_12_4",),
+        links=(nvjitlink,),
+        runpath="$ORIGIN/../../nvidia/nvjitlink/lib",
+    )
+    torch_files = {"torch/__init__.py": TORCH_INIT, "torch/lib/libtorch_global_deps.so": global_deps}
+    wheels = [
+        wheel(links, "torch", "2.5.1", torch_files, requires=["nvidia-nvjitlink-cu12==12.4.127"]),
+        wheel(links, "nvidia-nvjitlink-cu12", "12.4.127", {"nvidia/nvjitlink/lib/libnvJitLink.so.12": nvjitlink}),
+    ]
+    sh(sys.executable, "-m", "venv", "--without-pip", venv)
+    unpack(next(venv.glob("lib/*/site-packages")), *wheels)
+
+
+def write_mirror(mirror):
+    """Write a small mirror of NVIDIA's archives: CUDA 12.6 with cuBLAS, for Linux and for Windows, and cuDNN."""
+    cublas = {"libcublas": ("12.6.4.1", {"include/cublas_v2.h": ""})}
+    mirrors.small(mirror, **cublas)
+    compiler = {name: ("12.6.1", {}) for name in ("cuda_nvcc", "cuda_cudart", "cuda_cccl")}
+    mirrors.publish(mirror, "12.6.3", compiler | cublas, platform="windows-x86_64")
     mirrors.publish(mirror / "cudnn", "9.8.0", {"cudnn": ("9.8.0.87", {"include/cudnn.h": ""})}, variant="cuda12")
+
+
+@pytest.fixture
+def small_world(tmp_path, links, zig_cache, fake_driver):
+    """Fill the current folder with small things under the manual's names, and return the variables that lead to them.
+
+    tests/check/test_real_wheels.py has the real torch and bitsandbytes.
+    """
+    fake_driver()
+    write_wheels_and_binaries(links)
+    install_torch(links, tmp_path / ".venv")
+    write_mirror(tmp_path / "mirror")
     Path(".github").mkdir()
-    Path(".github/cuwheel.yml").write_text(blocks(ROOT / "docs/matrix.md", "yaml")[0])
+    Path(".github/cuwheel.yml").write_text(read_blocks(ROOT / "docs/matrix.md", "yaml")[0])
     Path("cache").mkdir()
     Path("cache/zig").symlink_to(zig_cache)
-    settings = {"NO_INDEX": 1, "FIND_LINKS": links, "SOURCE": "redist", "MIRROR": mirror, "CACHE_DIR": "cache"}
-    return {f"CUWHEEL_{name}": str(value) for name, value in settings.items()} | {"VIRTUAL_ENV": f"{tmp_path}/.venv"}
+    return {
+        "CUWHEEL_NO_INDEX": "1",
+        "CUWHEEL_FIND_LINKS": str(links),
+        "CUWHEEL_SOURCE": "redist",
+        "CUWHEEL_MIRROR": str(tmp_path / "mirror"),
+        "CUWHEEL_CACHE_DIR": "cache",
+        "VIRTUAL_ENV": str(tmp_path / ".venv"),
+    }
 
 
-@pytest.mark.parametrize(("shell", "script", "output"), [one for page in PAGES for one in commands(page)])
-def test_a_command_of_the_manual(request, links, shell, script, output):
-    if re.search(r"\bship\b", re.sub("#.*", "", script)):
-        for name in ("scripts", "examples"):
-            shutil.copytree(ROOT / name, name)
-        shutil.copytree(ROOT / "examples/gemm", "path/to/project")
-        done = run(script, CUWHEEL_CACHE_DIR=os.environ.get("CUWHEEL_CACHE_DIR") or str(default_root()))
-        assert (done.returncode, done.stdout.strip().endswith(".whl")) == (0, True), done.stdout + done.stderr
-        return
-    env = request.getfixturevalue("world")
-    if " sweep " in script:
+@pytest.mark.parametrize("example", [as_parameter(example) for example in EXAMPLES if not example.ships])
+def test_a_command_of_the_manual(small_world, links, tmp_path, example):
+    script = example.script
+    env = small_world
+    old_cuda = tmp_path / "old"
+    expected_code = 0
+    if " sweep " in script:  # a first sweep passes, and then a release of cuBLAS breaks the wheel
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
-        assert run(script, **env).returncode == 0
+        assert run_script(script, **env).returncode == 0
         publish_cublas(links, "12.8.3.14", "cublasOld")
-    done = run(script + "; $env:CUDA_PATH" * (shell == "pwsh"), shell, **env)
-    assert (done.returncode, bool(done.stdout)) == (int(" sweep " in script), True), done.stdout + done.stderr
-    shown = [re.sub(r"\d{4}-\d\d-\d\d", "DAY", text).splitlines() for text in (output, done.stdout)]
-    assert "torch" in script or [line for line in shown[0] if line not in (*shown[1], "...")] == []
+        expected_code = 1
+    if OLD_CUDA_FOLDER in example.shown_output:  # an old nvJitLink hides the one that torch needs
+        old_cuda.mkdir()
+        (old_cuda / "libnvJitLink.so.12").write_bytes(nvidia("libnvJitLink.so.12", "__nvJitLinkAddData_12_1"))
+        env = env | {"LD_LIBRARY_PATH": str(old_cuda)}
+        expected_code = 1
+    if example.shell == "powershell":  # the example only sets variables
+        script += "; $env:CUDA_PATH"
+
+    done = run_script(script, example.shell, **env)
+
+    assert done.returncode == expected_code, done.stdout + done.stderr
+    assert done.stdout, done.stderr
+    printed = done.stdout.replace(str(old_cuda), OLD_CUDA_FOLDER)
+    assert find_unprinted_lines(example.shown_output, printed) == [], printed
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "command", re.findall(r"`(python3 benchmarks/.*?)`", (ROOT / "docs/benchmarks.md").read_text())
-)
+@pytest.mark.parametrize("example", [as_parameter(example) for example in EXAMPLES if example.ships])
+def test_a_command_of_the_manual_ships_a_real_wheel(example):
+    for name in ("scripts", "examples"):
+        shutil.copytree(ROOT / name, name)
+    shutil.copytree(ROOT / "examples/gemm", "path/to/project")
+
+    done = run_script(example.script, CUWHEEL_CACHE_DIR=os.environ.get("CUWHEEL_CACHE_DIR") or str(default_root()))
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.strip().endswith(".whl"), done.stdout + done.stderr
+
+
+def test_the_python_in_the_manual_runs():
+    """The blocks of docs/python.md, in order. The wheel has one warning, and no dependency to ask an index for."""
+    package("dist", extension(runpath="/opt/elsewhere"))
+    expected_outputs = [
+        "warning unsafe-rpath demo/_core.abi3.so\nwheelhouse/demo-1.0-py3-none-linux_x86_64.whl\n",
+        "2 'absent.whl' matches no file, and is not a requirement such as torch==2.5.1\n",
+    ]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    blocks = read_blocks(ROOT / "docs/python.md", "python")
+
+    outputs = [sh(sys.executable, "-c", block, env=env) for block in blocks]
+
+    assert outputs == expected_outputs
+    assert Path("wheelhouse/demo-1.0-py3-none-linux_x86_64.whl").is_file()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", BENCHMARK_COMMANDS)
 def test_a_benchmark_prints_its_table(command):
-    if command in CANNOT:
-        pytest.skip(CANNOT[command])
-    done = run(f'cd "{ROOT}"; {re.sub(r" .MANIFEST.*", "", command)}')
+    if command in NOT_RUNNABLE:
+        pytest.skip(NOT_RUNNABLE[command])
+    without_optional_argument = re.sub(r" .MANIFEST.*", "", command)
+
+    done = run_script(f'cd "{ROOT}"; {without_optional_argument}')
+
     print(done.stdout)
-    assert (done.returncode, "|---|" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "|---|" in done.stdout, done.stderr
 
 
+@pytest.mark.quick
 def test_the_settings_in_the_manual_are_read(cuwheel):
-    tables = [text for page in PAGES for text in blocks(page, "toml") if "[tool.cuwheel]" in text]
-    for text in tables:
-        Path("pyproject.toml").write_text(text)
-        assert cuwheel("plan").code == 0, text
+    tables = []
+    for page in PAGES:
+        tables += [block for block in read_blocks(page, "toml") if "[tool.cuwheel]" in block]
+
     assert len(tables) > 1
+    for table in tables:
+        Path("pyproject.toml").write_text(table)
+        assert cuwheel("plan").code == 0, table
 
 
+@pytest.mark.quick
+def test_the_manual_covers_every_rule_flag_and_setting():
+    rules_page = (ROOT / "docs/rules.md").read_text()
+    settings_page = (ROOT / "docs/settings.md").read_text()
+    reference_page = (ROOT / "docs/reference.md").read_text()
+    options = [*options_of(config.Settings).values(), *options_of(Arguments).values()]
+
+    assert re.findall(r"(?m)^## `(.+)`", rules_page) == list(SUMMARIES)
+    assert [option.key for option in options if not re.search(f"`(--)?{option.key}`", settings_page)] == []
+    assert [name for name in Command if f"cuwheel {name}" not in reference_page] == []
+
+
+@pytest.mark.quick
 def test_the_readme_shows_the_starter():
-    assert (ROOT / "workflows/build-and-test.yml").read_text() in blocks(ROOT / "README.md", "yaml")
+    assert (ROOT / "workflows/build-and-test.yml").read_text() in read_blocks(ROOT / "README.md", "yaml")
 
 
+def read_anchors(page):
+    """Return the anchors that GitHub makes for a page's headings."""
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.quick
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    def anchors(path):
-        titles = re.findall(r"(?m)^#+ (.*)", path.read_text())
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+    for link in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text()):
+        file_name, _, anchor = link.partition("#")
+        target = page.parent / (file_name or page.name)
 
-    links = (link.partition("#") for link in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text()))
-    targets = [(page.parent / name if name else page, anchor) for name, _, anchor in links]
-    assert [(path, at) for path, at in targets if not path.exists() or (at and at not in anchors(path))] == []
+        assert target.exists(), link
+        if anchor:
+            assert anchor in read_anchors(target), link

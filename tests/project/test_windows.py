@@ -1,4 +1,4 @@
-"""The launcher and the portable tests, with Windows Python under Wine."""
+"""The launcher, an action, and every test marked `portable` or `on_windows`, with Windows Python under Wine."""
 
 import os
 import re
@@ -9,69 +9,97 @@ import pytest
 from tests.support import dlls
 from tests.support.kit import ROOT, wheel
 
-USER = """
+FEWEST_WINDOWS_TESTS = 20  # fewer would mean that some are no longer collected
+# Plays a user at a console: starts the launcher, waits for the file `beat`, ends the launcher, and notes what it said.
+USER_SCRIPT = """
 import ctypes, os, signal, subprocess, time
 signal.signal(signal.SIGINT, lambda *_: None)
-launcher = subprocess.Popen({}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+launcher = subprocess.Popen({command}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 while launcher.poll() is None and not os.path.exists("beat"):
     time.sleep(0.05)
-{}
+{ending}
 print(launcher.communicate()[0], launcher.returncode, sep="", file=open("said", "w"))
 time.sleep(0.3)
+"""
+PRESS_CTRL_C = "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)"
+# A Ctrl-C reaches every process of a console, so that script needs a console of its own.
+RUN_USER_IN_A_CONSOLE = """
+import subprocess, sys
+subprocess.run([sys.executable, 'user.py'], creationflags=subprocess.CREATE_NO_WINDOW)
 """
 
 
 def test_the_portable_tests_pass(wine, tmp_path):
     wine.provide("lief", "ziglang", "py-rattler", "auditwheel", "delvewheel", "ghapi", "test")
     flags = ("-q", "-p", "no:cacheprovider", "--tb=short", "--basetemp", tmp_path / "with spaces")
+
     done = wine.run(wine.interpreter, ROOT / "scripts" / "test.py", "-n0", *flags, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 20
+
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr
+    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= FEWEST_WINDOWS_TESTS
 
 
 def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
-    path = wheel(tmp_path / "caf\xe9 \u4e16", "demo", files={"demo/__init__.py": ""}, tag=dlls.WINDOWS)
+    folder_name = "caf\xe9 \u4e16"
+    existing = wheel(tmp_path / folder_name, "demo", files={"demo/__init__.py": ""}, tag=dlls.WINDOWS)
+    absent = existing.with_name("\u754c.whl")
     assert wine.run(wine.interpreter, "-c", "import sys; print(sys.stdout.encoding)").stdout == "cp1252\n"
-    ran = wine.cuwheel("check", path.with_name("\u754c.whl"), "--no-index", "--format", "text")
-    assert (ran.code, "caf\xe9 \u4e16" in ran.err, "Traceback" in ran.err) == (2, True, False), ran.err
+
+    ran = wine.cuwheel("check", absent, "--no-index", "--format", "text")
+
+    assert ran.code == 2, ran.err
+    assert folder_name in ran.err
+    assert "Traceback" not in ran.err
 
 
 @pytest.mark.parametrize(
-    ("ending", "said"),
+    ("ending", "output_and_exit_code"),
     [
-        ("ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)", "cuwheel: interrupted\n130\n"),
-        pytest.param("launcher.kill()", "\n1\n", marks=pytest.mark.slow),
+        pytest.param(
+            "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)", "cuwheel: interrupted\n130\n", id="Ctrl-C"
+        ),
+        pytest.param("launcher.kill()", "\n1\n", id="a kill", marks=pytest.mark.slow),
     ],
-    ids=["Ctrl-C", "a kill"],
 )
-def test_nothing_outlives_the_launcher(wine, tmp_path, ending, said):
-    """The import under test is four processes down."""
-    beating = f"import time\nwhile True: open({wine.path('beat')!r}, 'a').write('.'); time.sleep(0.05)"
-    path = wheel(tmp_path, "demo", files={"demo/__init__.py": beating}, tag=dlls.WINDOWS)
-    command = [wine.path(wine.interpreter), wine.path(ROOT / "scripts/run.py"), "smoke", wine.path(path), "--no-index"]
-    (tmp_path / "user.py").write_text(USER.format(command, ending))
-    in_a_console = "import subprocess as s; s.run([sys.executable, 'user.py'], creationflags=s.CREATE_NO_WINDOW)"
-    wine.python(in_a_console, timeout=200)
+def test_nothing_outlives_the_launcher(wine, tmp_path, ending, output_and_exit_code):
+    """The import under test is four processes down. For as long as it lives, it makes the file `beat` grow."""
+    heartbeat = f"import time\nwhile True: open({wine.path('beat')!r}, 'a').write('.'); time.sleep(0.05)"
+    demo = wheel(tmp_path, "demo", files={"demo/__init__.py": heartbeat}, tag=dlls.WINDOWS)
+    command = [wine.path(wine.interpreter), wine.path(ROOT / "scripts/run.py"), "smoke", wine.path(demo), "--no-index"]
+    (tmp_path / "user.py").write_text(USER_SCRIPT.format(command=command, ending=ending))
+
+    wine.python(RUN_USER_IN_A_CONSOLE, timeout=200)
+
     beats = os.path.getsize("beat")
     time.sleep(0.3)
-    assert ((tmp_path / "said").read_text().endswith(said), os.path.getsize("beat")) == (True, beats)
+    assert os.path.getsize("beat") == beats
+    assert (tmp_path / "said").read_text().endswith(output_and_exit_code)
 
 
 @pytest.mark.slow
 def test_a_python_without_pip_installs_a_lock_that_holds_pip(wine, tmp_path):
-    (tmp_path / "pip.txt").write_text(
-        re.search(r"(?m)^pip==.*(\n .*)+", (ROOT / "scripts/locks/test.txt").read_text())[0]
-    )
-    done = wine.python("import launcher as l; l._install(l.Path('pip.txt'), l.Path('out'))", ROOT / "scripts")
+    pip_with_its_hashes = re.search(r"(?m)^pip==.*(\n .*)+", (ROOT / "scripts/locks/test.txt").read_text())[0]
+    (tmp_path / "pip.txt").write_text(pip_with_its_hashes)
+    install = "import launcher; from pathlib import Path; launcher._install(Path('pip.txt'), Path('out'))"
+
+    done = wine.python(install, ROOT / "scripts")
+
     assert (tmp_path / "out/pip").is_dir(), done.stderr
 
 
 def test_an_action_runs_with_the_runners_variables(wine, tmp_path):
     (tmp_path / "matrix.yml").write_bytes("os: windows\r\npython: 3.10\r\n".encode("utf-16"))
-    files = {"GITHUB_OUTPUT": tmp_path / "output", "GITHUB_STEP_SUMMARY": tmp_path / "summary", "RUNNER_TEMP": tmp_path}
-    step = (wine.interpreter, "-I", ROOT / "scripts/action.py", "plan")
-    done = wine.run(*step, CUWHEEL_ACTION_INPUTS='{"file": "matrix.yml"}', GITHUB_EVENT_PATH=None, **files)
-    assert (done.returncode, '"runs_on":["windows-2022"]' in (tmp_path / "output").read_text()) == (0, True), (
-        done.stderr
-    )
+    env = {
+        "CUWHEEL_ACTION_INPUTS": '{"file": "matrix.yml"}',
+        "GITHUB_EVENT_PATH": None,
+        "GITHUB_OUTPUT": tmp_path / "output",
+        "GITHUB_STEP_SUMMARY": tmp_path / "summary",
+        "RUNNER_TEMP": tmp_path,
+    }
+
+    done = wine.run(wine.interpreter, "-I", ROOT / "scripts/action.py", "plan", **env)
+
+    assert done.returncode == 0, done.stderr
+    assert '"runs_on":["windows-2022"]' in (tmp_path / "output").read_text()
     assert "| windows | 13.0 | planned |" in (tmp_path / "summary").read_text()

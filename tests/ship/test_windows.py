@@ -7,9 +7,9 @@ import pytest
 
 from tests.support import dlls, studios
 from tests.support.kit import member
-from tests.support.projects import project
+from tests.support.projects import own_backend_table, project
 
-# It stands for a compiler: it notes what a build would see, and hands over a wheel that is made already.
+# Compiles nothing. It records the variables, the cl and the nvcc that a build would see, and hands over a ready wheel.
 BACKEND = """
 import glob, json, os, shutil, subprocess
 def build_wheel(folder, *_, **__):
@@ -17,47 +17,64 @@ def build_wheel(folder, *_, **__):
     json.dump(seen, open("seen.json", "w"))
     return os.path.basename(shutil.copy(glob.glob("*.whl")[0], folder))
 """
-PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
 @pytest.fixture
-def ship(wine, tmp_path):
+def project_folder(tmp_path):
+    """Return a project that has that backend, and a space in its path."""
+    return project(tmp_path / "a project", {"pyproject.toml": own_backend_table(), "backend.py": BACKEND})
+
+
+@pytest.fixture
+def ship(wine, project_folder, tmp_path):
+    """Return a function that ships the project with success, and returns the `Ran`.
+
+    The wheel that is "built" has one requirement, and an extension with `imports`, a list of functions for each DLL.
+    """
+
     def run(imports, requirement, *flags):
         wine.provide("lief", "ziglang", "delvewheel")
-        folder = project(tmp_path / "a project", {"pyproject.toml": PYPROJECT, "backend.py": BACKEND})
-        dlls.package(folder, dlls.extension(imports), [requirement])
-        installer = studios.install(tmp_path / "Files (x86)", wine.path)
-        ran = wine.cuwheel(
-            "ship", folder, "--source", "pypi", *flags, WINEPATH=installer, CUDA_PATH=r"C:\decoy", timeout=900
-        )
+        dlls.package(project_folder, dlls.extension(imports), [requirement])
+        vswhere_folder = studios.install(tmp_path / "Files (x86)", to_windows_path=wine.path)
+        env = {"WINEPATH": vswhere_folder, "CUDA_PATH": r"C:\decoy"}
+        ran = wine.cuwheel("ship", project_folder, "--source", "pypi", *flags, timeout=900, **env)
         assert ran.code == 0, ran.json["steps"]
-        return ran, json.loads((folder / "seen.json").read_text())
+        return ran
 
     return run
 
 
-def test_ship_runs_every_step_under_wine(ship, wine, windows_toolkit):
+def test_ship_runs_every_step_under_wine(ship, project_folder, wine, windows_toolkit):
     flags = ("--components", "nvfatbin", "--arch", "80,90", "--no-lowest", "--no-old-cuda")
-    ran, seen = ship({"nvfatbin_130_0.dll": ["nvFatbinVersion"]}, "nvidia-nvfatbin==13.0.85", *flags)
+
+    ran = ship({"nvfatbin_130_0.dll": ["nvFatbinVersion"]}, "nvidia-nvfatbin==13.0.85", *flags)
+
     assert ran.step("build")["reason"].endswith("win_amd64.whl, with MSVC 14.44.35207")  # by the real host_config.h
-    assert (r"\14.44.35207\bin\HostX64\x64" in seen["cl"], "release 13.0" in seen["nvcc"]) == (True, True)
-    assert {wine.host(seen[name]) for name in ("CUDA_PATH", "CUDA_PATH_V13_0", "CUDATOOLKIT_ROOT")} == {windows_toolkit}
-    assert [seen[name] for name in ("CMAKE_GENERATOR", "CXX", "DISTUTILS_USE_SDK", "CUDAARCHS")] == [
-        "Ninja",
-        "cl",
-        "1",
-        "80-real;90",
-    ]
-    assert [ran.step(name)["status"] for name in ("patch", "check", "smoke", "prediction")] == ["passed"] * 4
-    assert [(one["name"], one["package"]) for one in ran.wheel["libraries"]] == [
-        ("nvfatbin_130_0.dll", "nvidia-nvfatbin")
-    ]
+    recorded = json.loads((project_folder / "seen.json").read_text())
+    assert r"\14.44.35207\bin\HostX64\x64" in recorded["cl"]
+    assert "release 13.0" in recorded["nvcc"]
+    for name in ("CUDA_PATH", "CUDA_PATH_V13_0", "CUDATOOLKIT_ROOT"):
+        assert wine.host(recorded[name]) == windows_toolkit
+    assert recorded["CMAKE_GENERATOR"] == "Ninja"
+    assert recorded["CXX"] == "cl"
+    assert recorded["DISTUTILS_USE_SDK"] == "1"
+    assert recorded["CUDAARCHS"] == "80-real;90"
+
+    for name in ("patch", "check", "smoke", "prediction"):
+        assert ran.step(name)["status"] == "passed"
+    (library,) = ran.wheel["libraries"]
+    assert library["name"] == "nvfatbin_130_0.dll"
+    assert library["package"] == "nvidia-nvfatbin"
     assert ran.path.parent == Path("wheelhouse").resolve()
 
 
 @pytest.mark.slow
 def test_ship_wraps_under_wine_and_reaches_real_cublas(ship):
     flags = ("--components", "cublas", "--no-lowest", "--no-old-cuda")
-    ran, _ = ship({"cublas64_13.dll": ["cublasGetProperty"]}, "nvidia-cublas>=13,<14", *flags)
-    assert (ran.step("wrap")["status"], b"cuwheel_" in member(ran.path, "demo/_core.pyd")) == ("passed", True)
-    assert {one["name"]: one["package"] for one in ran.wheel["libraries"]}["cublas64_13.dll"] == "nvidia-cublas"
+
+    ran = ship({"cublas64_13.dll": ["cublasGetProperty"]}, "nvidia-cublas>=13,<14", *flags)
+
+    assert ran.step("wrap")["status"] == "passed"
+    assert b"cuwheel_" in member(ran.path, "demo/_core.pyd")
+    packages = {library["name"]: library["package"] for library in ran.wheel["libraries"]}
+    assert packages["cublas64_13.dll"] == "nvidia-cublas"

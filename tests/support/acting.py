@@ -1,4 +1,7 @@
-"""Run workflows with act, from a repository of their own, in a network namespace that has loopback alone.
+"""Run workflows with act, the local runner of GitHub Actions, in a network namespace that has loopback alone.
+
+The workflows belong to a user's repository, made for the test, and reach this checkout as `OWNER/cuwheel@COMMIT`.
+A test module gets the fixture `repository` by naming this module in `pytest_plugins`.
 
 PYTEST_DONT_REWRITE: tests import this before they name it as a plugin.
 """
@@ -16,137 +19,210 @@ import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import yaml
 
 from cuwheel.storage.cache import default_root
-from tests.support.kit import ROOT, sh
+from tests.support.kit import ROOT, run_captured, sh
 from tests.support.tools import conda_program, unavailable
 
-LIBRARY = "OWNER/cuwheel@COMMIT"
-ACT = os.environ.get("ACT")  # on a machine with no network, the program's path
-# Brings loopback up without iproute2, refuses to go on if the namespace has any other interface, hands listening
-# sockets out to the test, and starts act.
-ISOLATED = """
-import fcntl, os, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
-flags = lambda name: fcntl.ioctl(socket.socket(), 0x8913, struct.pack("40s", name.encode()))[16]
-up = [name for _, name in socket.if_nameindex() if flags(name) & 1]
-assert up == ["lo"], up
-servers = [socket.create_server(("127.0.0.1", int(port))) for port in sys.argv[2].split()]
-with socket.socket(fileno=int(sys.argv[1])) as out:
-    socket.send_fds(out, [b"."], [server.fileno() for server in servers])
-os.execv(sys.argv[3], sys.argv[3:])
-"""
-# act cannot run the artifact actions, and nothing may be published. These take the same inputs.
+# act cannot run the artifact actions, and nothing may be published. So artifacts.py stands in for these actions, and
+# takes the inputs listed here, which the real ones have too.
 STAND_INS = {
     "actions/upload-artifact": "name path if-no-files-found retention-days compression-level overwrite",
     "actions/download-artifact": "name path pattern merge-multiple run-id github-token",
     "pypa/gh-action-pypi-publish": "packages-dir",
 }
 
+_THIS_REPOSITORY = "OWNER/cuwheel@COMMIT"
+_ACT_PATH = os.environ.get("ACT")  # set on a machine that has no network to install act from
+_FIRST_PORT = 8001
+_HIDDEN_FROM_ACT = ("PYTHONPATH", "GITHUB_", "GH_", "RUNNER_")
+# The first program in the namespace. Its arguments are a socket's descriptor, a list of ports, and act's command line.
+_ENTER_NAMESPACE = """
+import fcntl, os, socket, struct, sys
+SIOCGIFFLAGS = 0x8913
+SIOCSIFFLAGS = 0x8914
+IFF_UP = 0x1
+IFF_RUNNING = 0x40
+
+def is_up(interface):
+    reply = fcntl.ioctl(socket.socket(), SIOCGIFFLAGS, struct.pack("40s", interface.encode()))
+    return reply[16] & IFF_UP
+
+# Bring loopback up without iproute2, and refuse to go on if any other interface is up.
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP | IFF_RUNNING))
+up = [name for _, name in socket.if_nameindex() if is_up(name)]
+assert up == ["lo"], up
+
+# Listen in here, and hand the sockets out to the test, which serves them.
+servers = [socket.create_server(("127.0.0.1", int(port))) for port in sys.argv[2].split()]
+with socket.socket(fileno=int(sys.argv[1])) as to_test:
+    socket.send_fds(to_test, [b"."], [server.fileno() for server in servers])
+os.execv(sys.argv[3], sys.argv[3:])
+"""
+
+
+class Annotation(NamedTuple):
+    """A message that a step gave to the runner, with `::error` or the like."""
+
+    level: str  # error, warning or notice
+    title: str
+    text: str
+
 
 @dataclass
-class Run:
-    code: int
-    records: list
-    artifacts: Path
+class WorkflowRun:
+    """One finished run of act."""
+
+    code: int  # act's exit code
+    records: list  # act's JSON log, one dictionary a line
+    artifacts: Path  # has a folder for each artifact that this run uploaded
 
     @functools.cached_property
     def log(self):
+        """The log as text."""
         return "\n".join(record["msg"].rstrip("\n") for record in self.records)
 
     @property
     def jobs(self):
-        """The result of each job that ran, by its name."""
-        ended = (record for record in self.records if record.get("jobResult") in ("success", "failure"))
-        return {
-            (one.get("matrix") or {}).get("name") or one["jobID"]: one["jobResult"] for one in ended if "jobID" in one
-        }
+        """The result, `success` or `failure`, of each job that ran: by its name in the matrix, or else by its id."""
+        results = {}
+        for record in self.records:
+            if "jobID" in record and record.get("jobResult") in ("success", "failure"):
+                matrix = record.get("matrix") or {}
+                name = matrix.get("name") or record["jobID"]
+                results[name] = record["jobResult"]
+        return results
 
     @property
     def annotations(self):
-        return sorted({(r["command"], r.get("kvPairs", {}).get("title", ""), r["arg"]) for r in self._commands()})
-
-    def _commands(self):
-        return (record for record in self.records if record.get("command") in ("error", "warning", "notice"))
+        """Each distinct `Annotation`, sorted."""
+        annotations = set()
+        for record in self._find_commands("error", "warning", "notice"):
+            title = record.get("kvPairs", {}).get("title", "")
+            annotations.add(Annotation(record["command"], title, record["arg"]))
+        return sorted(annotations)
 
     @property
     def summary(self):
-        return "\n".join(dict.fromkeys(one["content"] for one in self.records if one.get("command") == "summary"))
+        """The job summaries as one text, without repeats."""
+        contents = [record["content"] for record in self._find_commands("summary")]
+        return "\n".join(dict.fromkeys(contents))
 
-    def outputs(self, step):
-        """Of the last step with this id."""
-        return {
-            record["name"]: record["arg"]
-            for record in self.records
-            if record.get("command") == "set-output" and record.get("stepID", [""])[0] == step
-        }
+    def titles(self, level):
+        """Return the titles of the annotations of one level."""
+        return [annotation.title for annotation in self.annotations if annotation.level == level]
+
+    def outputs(self, step_id):
+        """Return the outputs of the step with this id. Where several steps have the id, the last one wins."""
+        records = self._find_commands("set-output")
+        return {record["name"]: record["arg"] for record in records if record.get("stepID", [""])[0] == step_id}
 
     def files(self, artifact):
+        """Return the names of an artifact's files."""
         return sorted(path.name for path in (self.artifacts / artifact).iterdir())
 
     def report(self, artifact="cuwheel-report", name="report.json"):
+        """Return the content of a JSON file in an artifact."""
         return json.loads((self.artifacts / artifact / name).read_text())
+
+    def _find_commands(self, *commands):
+        """Return the log's records of these workflow commands."""
+        return [record for record in self.records if record.get("command") in commands]
 
 
 class Repository:
-    """A user's. There is no network, so the caller fills the caches first."""
+    """A user's git repository, in which workflows are run. They have no network, so the test fills the caches first."""
 
-    def __init__(self, folder, mapped):
-        if subprocess.run(["unshare", "-rn", "true"], check=False).returncode:
+    def __init__(self, work_folder, local_repositories):
+        if subprocess.run(["unshare", "-rn", "true"], check=False).returncode != 0:
             unavailable("no network namespace can be made, and act must not run outside one")
-        self.top, self.path, self.servers, self.env = folder, folder / "repository", {}, {"UV_OFFLINE": "1"}
-        self.store, self.runs, self.mapped = folder / "artifacts", itertools.count(1), mapped
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.git("init", "-q", "-b", "main")
-        self.git("remote", "add", "origin", "https://github.com/acme/demo")
-        self.git("commit", "-q", "--allow-empty", "-m", "Start")
+        self.work_folder = work_folder  # holds the checkout, the artifacts and act's own files
+        self.path = work_folder / "repository"
+        self.artifact_store = work_folder / "artifacts"
+        self.env = {"UV_OFFLINE": "1"}  # variables for every run
+        self._local_repositories = local_repositories
+        self._handlers_by_port = {}
+        self._run_ids = itertools.count(1)
 
-    def git(self, *arguments):
-        sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._git("init", "-q", "-b", "main")
+        self._git("remote", "add", "origin", "https://github.com/acme/demo")
+        self._git("commit", "-q", "--allow-empty", "-m", "Start")
 
     def write(self, name, text):
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / name).write_text(text)
-        return self.path / name
+        """Write a file into the checkout, and return its path."""
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
 
     def serve(self, handler):
-        """Its address inside the namespace."""
-        self.servers[port := 8001 + len(self.servers)] = handler
+        """Serve HTTP with a handler class during each run. Return the `HOST:PORT` that it has inside the namespace."""
+        port = _FIRST_PORT + len(self._handlers_by_port)
+        self._handlers_by_port[port] = handler
         return f"127.0.0.1:{port}"
 
-    def run(self, workflow, event="push", payload=None, *flags, **variables):
-        number = next(self.runs)
-        (self.top / "event.json").write_text(json.dumps(payload or {}))
-        cache = os.environ.get("CUWHEEL_CACHE_DIR") or default_root()
-        env = {"CUWHEEL_CACHE_DIR": cache, "ARTIFACTS": self.store, "GITHUB_RUN_ID": number, **self.env, **variables}
-        command = [ACT or conda_program("act", "act"), event, *flags]
-        command += ["-W", self.write(".github/workflows/test.yml", workflow), "-e", self.top / "event.json"]
-        command += [f"--env={name}={value}" for name, value in env.items()]
-        command += [f"--local-repository={name}={folder}" for name, folder in self.mapped.items()]
-        command += [f"-P{label}=-self-hosted" for label in ("ubuntu-24.04", "self-hosted")]
-        command += ["--container-daemon-socket", "-", "--action-offline-mode", "--no-cache-server", "--json"]
-        code, output = self._isolated([*command, "--action-cache-path", self.top / "act"])
-        records = [json.loads(line) if line.startswith('{"') else {"msg": line} for line in output.splitlines()]
-        return Run(code, records, self.store / str(number))
-
-    def _isolated(self, command):
-        # `python3` is the one that the tests run on, whose launcher environment is in the cache.
-        path = os.pathsep.join([os.path.dirname(sys._base_executable), os.environ["PATH"]])
-        env = {k: v for k, v in os.environ.items() if not re.match("PYTHONPATH|GITHUB_|GH_|RUNNER_", k)} | {
-            "PATH": path
+    def run(self, workflow, event="push", payload=None, secrets=None, **variables):
+        """Run the text of a workflow for an event, and return the `WorkflowRun`. Other keywords set variables."""
+        run_id = next(self._run_ids)
+        workflow_file = self.write(".github/workflows/test.yml", workflow)
+        event_file = self.work_folder / "event.json"
+        event_file.write_text(json.dumps(payload or {}))
+        env = {
+            "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_root(),
+            "ARTIFACTS": self.artifact_store,
+            "GITHUB_RUN_ID": run_id,
+            **self.env,
+            **variables,
         }
-        ours, theirs = socket.socketpair()
-        start = ["unshare", "-rn", sys.executable, "-c", ISOLATED, theirs.fileno(), " ".join(map(str, self.servers))]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "pass_fds": [theirs.fileno()]}
-        with ours, theirs, subprocess.Popen(map(str, [*start, *command]), cwd=self.path, env=env, **options) as child:
-            theirs.close()
-            descriptors = socket.recv_fds(ours, 1, len(self.servers))[1]
-            servers = [_adopt(one, handler) for one, handler in zip(descriptors, self.servers.values(), strict=True)]
+
+        command = [_ACT_PATH or conda_program("act", "act"), event, "-W", workflow_file, "-e", event_file]
+        command += [f"--secret={name}={value}" for name, value in (secrets or {}).items()]
+        command += [f"--env={name}={value}" for name, value in env.items()]
+        command += [f"--local-repository={name}={folder}" for name, folder in self._local_repositories.items()]
+        command += [f"-P{label}=-self-hosted" for label in ("ubuntu-24.04", "self-hosted")]  # with no container
+        command += ["--container-daemon-socket", "-", "--action-offline-mode", "--no-cache-server", "--json"]
+        command += ["--action-cache-path", self.work_folder / "act"]
+        code, output = self._run_in_namespace(command)
+
+        records = [_parse_log_line(line) for line in output.splitlines()]
+        return WorkflowRun(code, records, self.artifact_store / str(run_id))
+
+    def _git(self, *arguments):
+        sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=self.path)
+
+    def _run_in_namespace(self, command):
+        """Run a command with no network but loopback and this repository's servers. Return its exit code and output."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_ACT)}
+        # `python3` is then the one that the tests run on, whose launcher environment is in the cache.
+        env["PATH"] = os.pathsep.join([os.path.dirname(sys._base_executable), os.environ["PATH"]])
+        ports = " ".join(map(str, self._handlers_by_port))
+        handlers = list(self._handlers_by_port.values())
+
+        our_end, childs_end = socket.socketpair()
+        isolated = ["unshare", "-rn", sys.executable, "-c", _ENTER_NAMESPACE, childs_end.fileno(), ports, *command]
+        with (
+            our_end,
+            childs_end,
+            subprocess.Popen(
+                map(str, isolated),
+                cwd=self.path,
+                env=env,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                pass_fds=[childs_end.fileno()],
+            ) as child,
+        ):
+            childs_end.close()
+            descriptors = socket.recv_fds(our_end, 1, len(handlers))[1]
+            servers = [_serve_socket(*pair) for pair in zip(descriptors, handlers, strict=True)]
             try:
-                output = child.communicate(timeout=600)[0]
+                output, _ = child.communicate(timeout=600)
             finally:
                 child.kill()
                 for server in servers:
@@ -155,53 +231,78 @@ class Repository:
         return child.returncode, output
 
 
-def _adopt(descriptor, handler):
+def _parse_log_line(line):
+    if line.startswith('{"'):
+        return json.loads(line)
+    return {"msg": line}
+
+
+def _serve_socket(descriptor, handler):
+    """Serve HTTP in a thread on a socket that is listening already, and return the server."""
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler, bind_and_activate=False)
     server.socket.close()
     server.socket = socket.socket(fileno=descriptor)
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
     return server
 
 
 @pytest.fixture(scope="session")
-def mapped(tmp_path_factory):
-    """The folders that act takes for repositories. It does not know `$/`, so the copy of this one spells that out."""
+def local_repositories(tmp_path_factory):
+    """Return the folder that act takes for each `OWNER/NAME@REF`: a copy of this checkout, and the stand-ins.
+
+    Also install the launcher's environment, which a run could not do for lack of a network.
+    """
     top = tmp_path_factory.mktemp("mapped")
     ignored = shutil.ignore_patterns(".git", ".*_cache", ".venv", ".whl", "__pycache__", "tests", "docs")
-    folders = {LIBRARY: shutil.copytree(ROOT, top / "library", ignore=ignored)}
-    for path in folders[LIBRARY].glob(".github/workflows/*.yml"):
-        path.write_text(spelt_out(path.read_text()))
-    pins = "".join(path.read_text() for path in (*ROOT.glob(".github/workflows/*"), *ROOT.glob("workflows/*")))
-    for name, inputs in STAND_INS.items():
-        step = {
-            "name": "stand in",
-            "shell": f"{sys.executable} -E {{0}}",
-            "env": {"INPUTS": "${{ toJSON(inputs) }}", "STAND_IN": name},
-            "run": (ROOT / "tests/support/artifacts.py").read_text(),
-        }
-        declared = {key: {"description": key} for key in inputs.split()}
-        (folder := top / name).mkdir(parents=True)
-        (folder / "action.yml").write_text(
-            yaml.safe_dump({"name": name, "inputs": declared, "runs": {"using": "composite", "steps": [step]}})
-        )
-        folders[re.search(rf"{name}@\w+", pins)[0]] = folder
-    groups = ["core", "lief"] if ACT else ["core", "lief", "ziglang", "ghapi"]
-    sh(sys._base_executable, "-c", f"import launcher; launcher.environment({groups})", cwd=ROOT / "scripts")
+    checkout = shutil.copytree(ROOT, top / "library", ignore=ignored)
+    for path in checkout.glob(".github/workflows/*.yml"):
+        path.write_text(expand_self_references(path.read_text()))
+    folders = {_THIS_REPOSITORY: checkout}
+
+    workflows = [*ROOT.glob(".github/workflows/*"), *ROOT.glob("workflows/*")]
+    workflow_texts = "".join(path.read_text() for path in workflows)
+    for action in STAND_INS:
+        pinned_name = re.search(rf"{action}@\w+", workflow_texts)[0]
+        folders[pinned_name] = _write_stand_in(top / action, action)
+
+    locks = ["core", "lief"]
+    if not _ACT_PATH:
+        locks += ["ziglang", "ghapi"]
+    sh(sys._base_executable, "-c", f"import launcher; launcher.ensure_environment({locks})", cwd=ROOT / "scripts")
     return folders
 
 
+def _write_stand_in(folder, action):
+    """Write a composite action that runs artifacts.py in the place of `action`, and return its folder."""
+    step = {
+        "name": "stand in",
+        "shell": f"{sys.executable} -E {{0}}",
+        "env": {"INPUTS": "${{ toJSON(inputs) }}", "STAND_IN": action},
+        "run": (ROOT / "tests/support/artifacts.py").read_text(),
+    }
+    definition = {
+        "name": action,
+        "inputs": {name: {"description": name} for name in STAND_INS[action].split()},
+        "runs": {"using": "composite", "steps": [step]},
+    }
+    folder.mkdir(parents=True)
+    (folder / "action.yml").write_text(yaml.safe_dump(definition))
+    return folder
+
+
 @pytest.fixture
-def repository(tmp_path, mapped):
-    return Repository(tmp_path, mapped)
+def repository(tmp_path, local_repositories):
+    """Return an empty `Repository`."""
+    return Repository(tmp_path, local_repositories)
 
 
-def spelt_out(workflow):
+def expand_self_references(workflow):
+    """Return a workflow's text with each `uses: $/PATH`, which act does not know, naming this repository in full."""
     return re.sub(r"uses: \$/(\S+)", r"uses: OWNER/cuwheel/\1@COMMIT", workflow)
 
 
-def launch(*arguments, code=0):
-    """Run cuwheel as an action does, to fill the caches while there is a network."""
-    command = map(str, (sys._base_executable, ROOT / "scripts/run.py", *arguments))
-    done = subprocess.run(list(command), capture_output=True, text=True, check=False)
+def fill_caches(*arguments, code=0):
+    """Run cuwheel through its launcher while there is a network, assert its exit code, and return its output."""
+    done = run_captured(sys._base_executable, ROOT / "scripts/run.py", *arguments)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout

@@ -1,6 +1,7 @@
-"""The script of the stand-ins for the artifact actions and the upload to PyPI, after their own sources.
+"""The script that stands in, under act, for the artifact actions and for the upload to PyPI, after their own sources.
 
-An artifact is the folder $ARTIFACTS/RUN/NAME.
+acting.py makes it the only step of a composite action. STAND_IN names the real action, and INPUTS holds the inputs as
+JSON. An artifact is the folder $ARTIFACTS/RUN/NAME, and `run_folder` is $ARTIFACTS/RUN.
 """
 
 import fnmatch
@@ -13,39 +14,63 @@ import sys
 from pathlib import Path
 
 
-def upload(inputs, run):
-    path = inputs["path"]
-    files = [Path(one) for one in glob.glob(f"{path}/*" if os.path.isdir(path) else path)]
+def upload(inputs, run_folder):
+    """Copy files into a new artifact. As on GitHub, a name that is taken is an error unless `overwrite` is set."""
+    pattern = inputs["path"]
+    if os.path.isdir(pattern):
+        pattern += "/*"
+    files = glob.glob(pattern)
     if not files:
-        sys.exit(inputs["if-no-files-found"] == "error")
+        if inputs["if-no-files-found"] == "error":
+            sys.exit(1)
+        return
+
+    artifact = run_folder / inputs["name"]
     if inputs["overwrite"] == "true":
-        shutil.rmtree(run / inputs["name"], ignore_errors=True)
-    (run / inputs["name"]).mkdir(parents=True)
+        shutil.rmtree(artifact, ignore_errors=True)
+    artifact.mkdir(parents=True)
     for file in files:
-        shutil.copy(file, run / inputs["name"])
+        shutil.copy(file, artifact)
 
 
-def download(inputs, run):
+def download(inputs, run_folder):
+    """Copy the matching artifacts to `path`. With a token, they are those of the run `run-id`."""
     if inputs["github-token"]:
-        run = run.with_name(inputs["run-id"])
-    found = [one for one in run.glob("*") if fnmatch.fnmatchcase(one.name, inputs["name"] or inputs["pattern"] or "*")]
-    if inputs["name"] and not found:
+        run_folder = run_folder.with_name(inputs["run-id"])
+    pattern = inputs["name"] or inputs["pattern"] or "*"
+    artifacts = [folder for folder in run_folder.glob("*") if fnmatch.fnmatchcase(folder.name, pattern)]
+    if inputs["name"] and not artifacts:
         sys.exit(f"Artifact '{inputs['name']}' not found")
-    together = inputs["merge-multiple"] == "true" or len(found) == 1
-    for artifact in found:
-        shutil.copytree(artifact, Path(inputs["path"], "" if together else artifact.name), dirs_exist_ok=True)
+
+    into_one_folder = inputs["merge-multiple"] == "true" or len(artifacts) == 1
+    for artifact in artifacts:
+        destination = Path(inputs["path"])
+        if not into_one_folder:
+            destination /= artifact.name
+        shutil.copytree(artifact, destination, dirs_exist_ok=True)
 
 
-def publish(inputs, run):
+def publish(inputs, run_folder):
+    """Check the distributions with twine, and keep them as the artifact `published`."""
     folder = inputs["packages-dir"] or "dist"
     subprocess.run([sys.executable, "-m", "twine", "check", *glob.glob(f"{folder}/*")], check=True)
-    shutil.copytree(folder, run / "published")
+    shutil.copytree(folder, run_folder / "published")
+
+
+def read_inputs():
+    """Return the action's inputs. act may pass booleans, which become the text that GitHub would pass."""
+    inputs = json.loads(os.environ["INPUTS"])
+    for name, value in inputs.items():
+        if value in (True, False):
+            inputs[name] = str(value).lower()
+    return inputs
 
 
 if __name__ == "__main__":
-    act = {"upload-artifact": upload, "download-artifact": download}.get(os.environ["STAND_IN"].split("/")[1], publish)
-    given = {
-        key: str(value).lower() if value in (True, False) else value
-        for key, value in json.loads(os.environ["INPUTS"]).items()
+    functions = {
+        "actions/upload-artifact": upload,
+        "actions/download-artifact": download,
+        "pypa/gh-action-pypi-publish": publish,
     }
-    act(given, Path(os.environ["ARTIFACTS"], os.environ["GITHUB_RUN_ID"]))
+    stand_in = functions[os.environ["STAND_IN"]]
+    stand_in(read_inputs(), Path(os.environ["ARTIFACTS"], os.environ["GITHUB_RUN_ID"]))

@@ -1,4 +1,4 @@
-"""A package index on loopback, as PEP 503 and RFC 9110 describe one."""
+"""A package index on loopback, with the pages of PEP 503 and the range requests of RFC 9110."""
 
 import base64
 import hashlib
@@ -7,56 +7,92 @@ import re
 
 from packaging.utils import canonicalize_name
 
+_RANGE = re.compile(r"bytes=(?P<first>\d*)-(?P<last>\d*)")
+_BYTES_BEFORE_A_DROP = 100
+
 
 def index_of(links):
-    """A request handler that serves the files of a folder."""
+    """Return a new request handler class that serves the files in the folder `links` under /simple.
 
-    class Index(http.server.BaseHTTPRequestHandler):
-        ranges, login = True, None
-        downloads: list = []  # noqa: RUF012 - the whole files that cuwheel itself asked for
-        faults: list = []  # noqa: RUF012 - what happens to its next downloads
+    A test steers and watches the server through the class's attributes: see `_IndexHandler`.
+    """
+    return type("Index", (_IndexHandler,), {"folder": links, "downloads": [], "faults": []})
 
-        def log_message(self, *_):
-            pass
 
-        def do_HEAD(self):
-            self.do_GET()
+class _IndexHandler(http.server.BaseHTTPRequestHandler):
+    """Serves a page for each project, and the files."""
 
-        def do_GET(self):
-            if self.login and self.headers["Authorization"] != "Basic " + base64.b64encode(self.login).decode():
-                return self.answer(401)
-            name = self.path.strip("/").rpartition("/")[2]
-            if self.path.startswith("/simple/"):
-                files = [f for f in sorted(links.iterdir()) if canonicalize_name(f.name.partition("-")[0]) == name]
-                page = "".join(
-                    f'<a href="/files/{f.name}#sha256={hashlib.sha256(f.read_bytes()).hexdigest()}">{f.name}</a>'
-                    for f in files
-                )
-                return self.answer(200 if files else 404, page.encode(), {"Content-Type": "text/html"})
-            if not (links / name).is_file():
-                return self.answer(404)
-            data = (links / name).read_bytes()
-            if self.ranges and (span := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or "")):
-                start, end = (
-                    (int(span[1]), int(span[2] or len(data) - 1))
-                    if span[1]
-                    else (max(len(data) - int(span[2]), 0), len(data) - 1)
-                )
-                return self.answer(206, data[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(data)}"})
-            if self.headers["User-Agent"] == "cuwheel" and not self.headers["Range"]:
-                self.downloads.append(name)
-                fault = self.faults.pop(0) if self.faults else None
-                if fault == "dropped":
-                    return self.answer(200, data[:100], {"Content-Length": len(data)})
-                if fault:
-                    return self.answer(200, data[::-1]) if fault == "altered" else self.answer(fault)
-            return self.answer(200, data, {"Accept-Ranges": "bytes"} if self.ranges else {})
+    folder = None
+    ranges = True  # whether range requests are honoured
+    login = None  # the b"user:password" that every request must send, if any
+    downloads: list  # the name of each whole file that cuwheel itself, and not uv, asked for
+    faults: list  # what happens to cuwheel's next downloads: "dropped", "altered", or an HTTP status
 
-        def answer(self, status, body=b"", headers=None):
-            self.send_response(status)
-            for key, value in ({"Content-Length": len(body)} | (headers or {})).items():
-                self.send_header(key, str(value))
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
+    def log_message(self, *_):
+        pass
 
-    return Index
+    def do_HEAD(self):
+        self.do_GET()
+
+    def do_GET(self):
+        name = self.path.strip("/").rpartition("/")[2]
+        if self.login and self.headers["Authorization"] != "Basic " + base64.b64encode(self.login).decode():
+            self._send(401)
+        elif self.path.startswith("/simple/"):
+            self._send_project_page(name)
+        elif (self.folder / name).is_file():
+            self._send_file(name)
+        else:
+            self._send(404)
+
+    def _send_project_page(self, project):
+        anchors = []
+        for file in sorted(self.folder.iterdir()):
+            if canonicalize_name(file.name.partition("-")[0]) == project:
+                sha256 = hashlib.sha256(file.read_bytes()).hexdigest()
+                anchors.append(f'<a href="/files/{file.name}#sha256={sha256}">{file.name}</a>')
+        status = 200 if anchors else 404
+        self._send(status, "".join(anchors).encode(), {"Content-Type": "text/html"})
+
+    def _send_file(self, name):
+        data = (self.folder / name).read_bytes()
+        wanted_range = _RANGE.fullmatch(self.headers["Range"] or "")
+        if self.ranges and wanted_range:
+            self._send_range(data, wanted_range["first"], wanted_range["last"])
+            return
+
+        if self.headers["User-Agent"] == "cuwheel" and not self.headers["Range"]:
+            self.downloads.append(name)
+            if self.faults:
+                self._send_fault(self.faults.pop(0), data)
+                return
+
+        headers = {"Accept-Ranges": "bytes"} if self.ranges else {}
+        self._send(200, data, headers)
+
+    def _send_range(self, data, first, last):
+        """Answer `bytes=FIRST-LAST`, `bytes=FIRST-`, or `bytes=-N`, which asks for the last N bytes."""
+        if first:
+            start = int(first)
+            end = int(last or len(data) - 1)
+        else:
+            start = max(len(data) - int(last), 0)
+            end = len(data) - 1
+        self._send(206, data[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(data)}"})
+
+    def _send_fault(self, fault, data):
+        if fault == "dropped":
+            self._send(200, data[:_BYTES_BEFORE_A_DROP], {"Content-Length": len(data)})
+        elif fault == "altered":
+            self._send(200, data[::-1])
+        else:
+            self._send(fault)
+
+    def _send(self, status, body=b"", headers=None):
+        headers = {"Content-Length": len(body), **(headers or {})}
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)

@@ -1,4 +1,8 @@
-"""Print the public interface of the cuwheel on the path, as JSON. test_last_release.py runs this with two of them."""
+"""Print, as JSON, the public interface of whichever cuwheel is on Python's path: flags, settings and Python names.
+
+tests/project/test_last_release.py runs this script with the last release and with this checkout, so it must work with
+both. Names are relative to the package `cuwheel`.
+"""
 
 import argparse
 import dataclasses
@@ -30,7 +34,7 @@ FUNCTIONS = [
     "sweep.sweep",
     "merge.merge",
 ]
-# Those that the functions take or return, apart from the classes of `results` and `errors`.
+# The classes that the functions take or return, apart from the classes of `results` and `errors`.
 CLASSES = [
     "config.Settings",
     "config.Ignore",
@@ -42,41 +46,47 @@ CLASSES = [
 ]
 
 
-def flags(command, name="cuwheel"):
-    """Yield each spelling of each flag of a command and its subcommands, with how many values it takes."""
-    for action in command._actions:
+def describe_flags(parser, command="cuwheel"):
+    """Return the kind of action and the number of values of every flag, under keys such as `cuwheel check --arch`."""
+    flags = {}
+    for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
-            for word, subcommand in action.choices.items():
-                yield from flags(subcommand, f"{name} {word}")
+            for word, subparser in action.choices.items():
+                flags |= describe_flags(subparser, f"{command} {word}")
         else:
             for spelling in action.option_strings or ["ARGUMENT"]:
-                yield f"{name} {spelling}", [type(action).__name__, action.nargs]
+                flags[f"{command} {spelling}"] = [type(action).__name__, action.nargs]
+    return flags
 
 
-def parameters(thing):
-    """Return a function's or a class's parameters in order, each with whether it may be left out."""
-    if inspect.isclass(thing) and issubclass(thing, Exception):
-        return [[f"exit code {thing.exit_code}", False]]
-    return [[one.name, one.default is not one.empty] for one in inspect.signature(thing).parameters.values()]
+def describe_parameters(function_or_class):
+    """Return `[name, is optional]` for each parameter, in order. An error class has its exit code in their place."""
+    if inspect.isclass(function_or_class) and issubclass(function_or_class, Exception):
+        return [[f"exit code {function_or_class.exit_code}", False]]
+    parameters = inspect.signature(function_or_class).parameters.values()
+    return [[parameter.name, parameter.default is not parameter.empty] for parameter in parameters]
 
 
-def named(dotted):
-    module, _, name = dotted.rpartition(".")
+def import_name(dotted_name):
+    """Return the object that a name such as `check.check` stands for."""
+    module, _, name = dotted_name.rpartition(".")
     return getattr(importlib.import_module(f"cuwheel.{module}"), name)
 
 
-def classes_of(module):
+def list_classes(module):
+    """Yield the dotted name of each of cuwheel's own classes that a module exposes."""
+    module_name = module.__name__.removeprefix("cuwheel.")
     for name, value in vars(module).items():
         if inspect.isclass(value) and value.__module__.startswith("cuwheel"):
-            yield f"{module.__name__.removeprefix('cuwheel.')}.{name}"
+            yield f"{module_name}.{name}"
 
 
 if __name__ == "__main__":
-    names = [*FUNCTIONS, *CLASSES, *classes_of(results), *classes_of(errors)]
+    names = [*FUNCTIONS, *CLASSES, *list_classes(results), *list_classes(errors)]
     interface = {
-        "file": config.__file__,
-        "flags": dict(flags(make_parser())),
+        "file": config.__file__,  # shows which cuwheel was imported
+        "flags": describe_flags(make_parser()),
         "settings": dataclasses.asdict(config.Settings()),
-        "python": {name: parameters(named(name)) for name in names},
+        "python": {name: describe_parameters(import_name(name)) for name in names},
     }
     json.dump(interface, sys.stdout)

@@ -1,12 +1,12 @@
-"""Small projects to build."""
+"""Write small Python projects for cuwheel to build. Each function that writes one returns its folder."""
 
 import json
 import shutil
 from pathlib import Path
 
-from tests.support.kit import ROOT
+from tests.support.kit import ROOT, extension, package
 
-TORCH = """
+_TORCH_SETUP_PY = """
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 
@@ -14,7 +14,7 @@ module = CUDAExtension("doubler._C", ["op.cu"], libraries=["cublas"], py_limited
 options = {"bdist_wheel": {"py_limited_api": "cp310"}}
 setup(packages=["doubler"], ext_modules=[module], cmdclass={"build_ext": BuildExtension}, options=options)
 """
-OPERATOR = """
+_TORCH_OPERATOR = """
 #include <Python.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/cuda/CUDAContext.h>
@@ -28,9 +28,7 @@ TORCH_LIBRARY(doubler, m) { m.def("twice", twice); }
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C"};
 PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&definition); }
 """
-
-
-METADATA = """
+_TORCH_PYPROJECT = """
 [build-system]
 requires = ["setuptools", "ninja", "torch==2.11.0"]
 build-backend = "setuptools.build_meta"
@@ -40,24 +38,8 @@ name = "doubler"
 version = "1"
 dependencies = ["torch==2.11.0", "numpy"]
 """
-
-
-def project(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
-
-
-def torch_extension(folder):
-    """`torch.ops.doubler.twice(x)` gives torch's cuBLAS handle to cuBLAS, and launches a kernel on torch's stream."""
-    init = "import torch\nfrom . import _C\n"
-    return project(
-        folder, {"setup.py": TORCH, "op.cu": OPERATOR, "pyproject.toml": METADATA, "doubler/__init__.py": init}
-    )
-
-
-# A backend that compiles nothing: it notes what a build would see, and hands over the wheel in the project's folder.
+# Compiles nothing. It runs build.sh if the project has one, records what a build would see in seen.json, and hands over
+# a wheel that lies in the project's folder: the one for this Python, or else any.
 _RECORDING_BACKEND = """
 import glob, importlib.metadata, json, os, shutil, subprocess, sys
 def build_wheel(folder, config_settings=None, *_):
@@ -70,21 +52,73 @@ def build_wheel(folder, config_settings=None, *_):
     return os.path.basename(shutil.copy(wheels[0], folder))
 """
 
+# CUDA source with one kernel, and a C function that launches it.
+KERNEL = '__global__ void kernel(int *x) { *x = 1; }\nextern "C" void launch() { kernel<<<1, 1>>>(0); }\n'
+
+
+def project(folder, files):
+    """Write text files into a folder. `files` maps each one's relative path to its content."""
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return folder
+
+
+def torch_extension(folder):
+    """Write the project `doubler`, which is built against the real torch.
+
+    Its `torch.ops.doubler.twice(x)` gives torch's cuBLAS handle to cuBLAS, and launches a kernel on torch's stream.
+    """
+    files = {
+        "setup.py": _TORCH_SETUP_PY,
+        "op.cu": _TORCH_OPERATOR,
+        "pyproject.toml": _TORCH_PYPROJECT,
+        "doubler/__init__.py": "import torch\nfrom . import _C\n",
+    }
+    return project(folder, files)
+
+
+def own_backend_table(requires=()):
+    """Return the `[build-system]` table of a project whose build backend is its own backend.py."""
+    return f"[build-system]\nrequires = {json.dumps(requires)}\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+
 
 def recording(folder, settings="", requires=(), files=None):
-    """A project with that backend. `settings` is TOML, and the test puts a wheel into the folder."""
-    system = f"[build-system]\nrequires = {json.dumps(requires)}\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
-    return project(folder, {"pyproject.toml": system + settings, "backend.py": _RECORDING_BACKEND, **(files or {})})
+    """Write a project whose backend compiles nothing, and records the build's environment for `read_recording`.
+
+    The test must put a wheel into the folder, which the backend hands over as the one that it built. `settings` is more
+    text for pyproject.toml, and `requires` lists the build's requirements.
+    """
+    backend_files = {"pyproject.toml": own_backend_table(requires) + settings, "backend.py": _RECORDING_BACKEND}
+    return project(folder, backend_files | (files or {}))
 
 
-def seen(folder):
-    """The variables and the packages of the last build of a `recording` project."""
+def read_recording(folder):
+    """Return what the last build of a `recording` project saw: `env` has its variables, and `packages` its versions."""
     return json.loads((folder / "seen.json").read_text())
 
 
 def plain_gemm(folder):
-    """examples/gemm without its settings, so that it is built quickly: with CUDA 13.0 and this machine's compiler."""
-    folder = Path(shutil.copytree(ROOT / "examples/gemm", folder))
-    text = (folder / "pyproject.toml").read_text().partition("\n# One wheel")[0]
-    (folder / "pyproject.toml").write_text(text)
+    """Copy examples/gemm without its settings, so that it is built quickly: with CUDA 13.0 and this machine's gcc."""
+    shutil.copytree(ROOT / "examples/gemm", folder)
+    pyproject = Path(folder, "pyproject.toml")
+    before_settings, _, _ = pyproject.read_text().partition("\n# One wheel")
+    pyproject.write_text(before_settings)
+    return Path(folder)
+
+
+def demo_project(folder, settings="", requires=(), extras=(), files=None):
+    """Write a `recording` project that already holds its wheel, which has an extension module and the script `tool`.
+
+    `requires` and `extras` go into the wheel's metadata. `settings` and `files` are as for `recording`.
+    """
+    recording(folder, settings, files=files)
+    package(folder, extension(), requires, extras=extras, files={"demo-1.0.data/scripts/tool": "#!python\n"})
     return folder
+
+
+def standard_pyproject(requirement, backend):
+    """Return the pyproject.toml of `demo` 1, which is built by a backend from the package index."""
+    build_system = f"[build-system]\nrequires = ['{requirement}']\nbuild-backend = '{backend}'\n"
+    return build_system + "[project]\nname = 'demo'\nversion = '1'\n"

@@ -1,17 +1,37 @@
-"""A stand-in for Visual Studio, after the manuals of vswhere and of vcvarsall.bat. Its cl.exe is an empty file."""
+"""A stand-in for installations of Visual Studio, after the manuals of vswhere and of vcvarsall.bat.
+
+vswhere.exe and vcvarsall.bat really run, on Windows or under Wine. Each cl.exe is an empty file.
+"""
 
 import functools
 import json
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support import dlls
 from tests.support.kit import sh
 
-# The toolsets of each version, the default one last. `p` marks a preview.
-_STUDIOS = {"17.14": ["14.29.30133", "14.39.33519", "14.44.35207"], "18.0": ["14.50.35717"], "17.15p": ["14.45.100"]}
-# It prints a file that lies beside it. Build Tools and previews are listed only if they are asked for.
-_VSWHERE = r"""
+
+class _Studio(NamedTuple):
+    """One installation of Visual Studio's Build Tools."""
+
+    version: str
+    toolsets: list  # the versions of MSVC, the default one last
+    is_preview: bool = False
+
+
+_STUDIOS = [
+    _Studio("17.14", ["14.29.30133", "14.39.33519", "14.44.35207"]),
+    _Studio("18.0", ["14.50.35717"]),
+    _Studio("17.15", ["14.45.100"], is_preview=True),
+]
+_VSWHERE_IMPORTS = {
+    "msvcrt.dll": ("strstr", "strcat", "fopen", "exit", "fgetc", "putchar", "puts"),
+    "kernel32.dll": ("GetCommandLineA", "GetModuleFileNameA"),
+}
+# Prints vswhere.exe.all if Build Tools and previews are asked for, and otherwise vswhere.exe.ide, which lists nothing.
+_VSWHERE_SOURCE = r"""
 char *GetCommandLineA(void), *strstr(const char *, const char *), *strcat(char *, const char *), path[1000];
 void *fopen(const char *, const char *), exit(int);
 int GetModuleFileNameA(void *, char *, int), fgetc(void *), putchar(int), puts(const char *);
@@ -25,7 +45,7 @@ void start(void) {
     exit(file ? 0 : 87);
 }
 """
-# As the real one, it may report an error and still exit with 0, and it adds to what a prompt has set already.
+# Like the real one, this may report an error and still exit with 0, and it adds to what a prompt has set already.
 _VCVARSALL = r"""@echo off
 echo ** Visual Studio Developer Command Prompt
 set "ROOT=%~dp0..\..\..\"
@@ -46,49 +66,58 @@ echo [ERROR:vcvars.bat] Toolset directory for version '%VCToolsVersion%' was not
 
 
 @functools.cache
-def _vswhere():
-    imports = {
-        "msvcrt.dll": ("strstr", "strcat", "fopen", "exit", "fgetc", "putchar", "puts"),
-        "kernel32.dll": ("GetCommandLineA", "GetModuleFileNameA"),
-    }
+def _compile_vswhere():
+    """Return the bytes of vswhere.exe."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "a.c").write_text(_VSWHERE)
-        for name, functions in imports.items():
-            Path(folder, f"{name}.lib").write_bytes(dlls.import_library(name, functions))
-        sh(
-            dlls.ZIG,
-            "clang",
-            "-target",
-            "x86_64-windows-msvc",
-            "-ffreestanding",
-            "-c",
-            "a.c",
-            "-o",
-            "a.obj",
-            cwd=folder,
-        )
-        flags = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:a.exe")
-        sh(dlls.ZIG, "lld-link", *flags, "a.obj", *(f"{name}.lib" for name in imports), cwd=folder)
+        Path(folder, "a.c").write_text(_VSWHERE_SOURCE)
+        compile_flags = ("-target", "x86_64-windows-msvc", "-ffreestanding")
+        sh(dlls.ZIG, "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
+
+        import_libraries = []
+        for dll_name, functions in _VSWHERE_IMPORTS.items():
+            Path(folder, f"{dll_name}.lib").write_bytes(dlls.import_library(dll_name, functions))
+            import_libraries.append(f"{dll_name}.lib")
+        link_flags = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:a.exe")
+        sh(dlls.ZIG, "lld-link", *link_flags, "a.obj", *import_libraries, cwd=folder)
         return Path(folder, "a.exe").read_bytes()
 
 
-def install(folder, spell=str):
-    """Returns the folder of vswhere.exe, which lies under `folder` as it does under Program Files (x86)."""
-    listed = []
-    for version, toolsets in _STUDIOS.items():
-        root = folder / "Microsoft Visual Studio" / version / "BuildTools \u4e16"
-        files = {"Kits/ucrt/stdio.h": "", "VC/Auxiliary/Build/vcvarsall.bat": _VCVARSALL}
-        files["VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt"] = f"{toolsets[-1]}\n"
-        files["VC/Tools/MSVC/14.49.1/left by an update"] = ""
-        for name in ("bin/Hostx64/x64/cl.exe", "include/vcruntime.h"):
-            files |= {f"VC/Tools/MSVC/{toolset}/{name}": "" for toolset in toolsets}
-        for name, text in files.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text, newline="\r\n")
-        facts = {"installationVersion": f"{version.rstrip('p')}.0.1", "isPrerelease": version.endswith("p")}
-        listed.append({"installationPath": spell(root), **facts})
-    (installer := folder / "Microsoft Visual Studio" / "Installer").mkdir(parents=True)
-    (installer / "vswhere.exe").write_bytes(_vswhere())
-    (installer / "vswhere.exe.all").write_text(json.dumps(listed, indent=2, ensure_ascii=False), "utf-8")
+def install(program_files, to_windows_path=str):
+    """Install every version into a folder that stands for Program Files (x86), and return vswhere.exe's folder.
+
+    A caller on Linux gives `to_windows_path`, so that vswhere prints paths that a program under Wine can open.
+    """
+    top = program_files / "Microsoft Visual Studio"
+    listing = []
+    for studio in _STUDIOS:
+        root = top / studio.version / "BuildTools \u4e16"  # with a character that the usual code page lacks
+        _write_studio(root, studio.toolsets)
+        entry = {
+            "installationPath": to_windows_path(root),
+            "installationVersion": f"{studio.version}.0.1",
+            "isPrerelease": studio.is_preview,
+        }
+        listing.append(entry)
+
+    installer = top / "Installer"
+    installer.mkdir(parents=True)
+    (installer / "vswhere.exe").write_bytes(_compile_vswhere())
+    (installer / "vswhere.exe.all").write_text(json.dumps(listing, indent=2, ensure_ascii=False), "utf-8")
     (installer / "vswhere.exe.ide").write_text("[]")
     return installer
+
+
+def _write_studio(root, toolsets):
+    files = {
+        "Kits/ucrt/stdio.h": "",
+        "VC/Auxiliary/Build/vcvarsall.bat": _VCVARSALL,
+        "VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt": f"{toolsets[-1]}\n",
+        "VC/Tools/MSVC/14.49.1/left by an update": "",
+    }
+    for toolset in toolsets:
+        files[f"VC/Tools/MSVC/{toolset}/bin/Hostx64/x64/cl.exe"] = ""
+        files[f"VC/Tools/MSVC/{toolset}/include/vcruntime.h"] = ""
+    for name, text in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, newline="\r\n")

@@ -5,11 +5,12 @@ Each minor has a C++ symbol of its own, so an extension really loads with that m
 
 import http.server
 
+from tests.support.indexes import index_of
 from tests.support.kit import LINUX, extension, library, nvidia, wheel
 
-STABLE_SYMBOL = "aoti_torch_abi_version"
-TO_TORCH = "$ORIGIN/../torch/lib"
-_INIT = """
+STABLE_SYMBOL = "aoti_torch_abi_version"  # of the stable C ABI, which every minor exports
+TO_TORCH = "$ORIGIN/../torch/lib"  # the search path from a package's extension to torch's libraries
+_INIT_PY = """
 import ctypes, os, types
 ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", "libc10.so"), ctypes.RTLD_GLOBAL)
 version = types.SimpleNamespace(cuda={cuda!r})
@@ -19,36 +20,49 @@ def compiled_with_cxx11_abi():
 
 
 def cxx_symbol(version):
-    """`c10::vXY()` for torch X.Y."""
-    name = "v" + "".join(version.split(".")[:2])
+    """Return the mangled name of `c10::vXY()`, which torch X.Y alone exports."""
+    major, minor = version.split(".")[:2]
+    name = f"v{major}{minor}"
     return f"_ZN3c10{len(name)}{name}Ev"
 
 
 def cudnn():
+    """Return a libcudnn.so.9 that has the function which `c10` calls."""
     return nvidia("libcudnn.so.9", "cudnnCreate")
 
 
 def c10(version, with_cuda=True):
-    """It finds cuDNN by DT_RUNPATH, so a copy on LD_LIBRARY_PATH can shadow that."""
-    cuda = {"calls": ("cudnnCreate",), "links": (cudnn(),), "runpath": "$ORIGIN/../../nvidia/cudnn/lib"}
-    return library("libc10.so", defines=(cxx_symbol(version), STABLE_SYMBOL), **(cuda if with_cuda else {}))
+    """Return torch's libc10.so. With CUDA it finds cuDNN by DT_RUNPATH, which a copy on LD_LIBRARY_PATH can shadow."""
+    exports = (cxx_symbol(version), STABLE_SYMBOL)
+    if not with_cuda:
+        return library("libc10.so", defines=exports)
+    to_cudnn = "$ORIGIN/../../nvidia/cudnn/lib"
+    return library("libc10.so", defines=exports, calls=("cudnnCreate",), links=(cudnn(),), runpath=to_cudnn)
 
 
 def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX):
-    """`cuda` is None for a CPU build."""
+    """Write a wheel of torch into a folder, and return its path. `cuda` is as "12.8", or None for a CPU build."""
     files = {
-        "torch/__init__.py": _INIT.format(cuda=cuda, cxx11_abi=cxx11_abi),
-        "torch/lib/libc10.so": c10(version, bool(cuda)),
+        "torch/__init__.py": _INIT_PY.format(cuda=cuda, cxx11_abi=cxx11_abi),
+        "torch/lib/libc10.so": c10(version, with_cuda=bool(cuda)),
         "torch/lib/libhelper.so.1": library("libhelper.so.1", defines=("help",)),
     }
-    requires = []
-    if cuda:
-        runtime = f"cuda-toolkit=={cuda}.2" if cuda >= "13" else f"nvidia-cuda-runtime-cu12=={cuda}.90"
-        requires = [f'{line}; platform_system == "Linux"' for line in (runtime, "nvidia-cudnn-cu12>=9.1")]
-    return wheel(folder, "torch", version, files, requires, tag=tag)
+    return wheel(folder, "torch", version, files, _cuda_requirements(cuda), tag=tag)
+
+
+def _cuda_requirements(cuda):
+    """Return the requirements by which torch's metadata shows its CUDA version."""
+    if not cuda:
+        return []
+    if cuda.startswith("12."):
+        runtime = f"nvidia-cuda-runtime-cu12=={cuda}.90"
+    else:
+        runtime = f"cuda-toolkit=={cuda}.2"
+    return [f'{requirement}; platform_system == "Linux"' for requirement in (runtime, "nvidia-cudnn-cu12>=9.1")]
 
 
 def publish_dependencies(folder):
+    """Write the wheels that torch and a build against it require, and a cuDNN that is too old for it."""
     for name, version in (("cuda-toolkit", "13.0.2"), ("ninja", "1.0"), ("pip", "1.0")):
         wheel(folder, name, version, tag="py3-none-any")
     for cuda in ("12.6", "12.8"):
@@ -58,11 +72,13 @@ def publish_dependencies(folder):
 
 
 def extension_of(version, stable=False):
-    return extension(STABLE_SYMBOL if stable else cxx_symbol(version), links=[c10(version)])
+    """Return an extension module built against this torch: against its C++ interface, or its stable ABI."""
+    symbol = STABLE_SYMBOL if stable else cxx_symbol(version)
+    return extension(symbol, links=[c10(version)])
 
 
 def index_handler(folder):
-    """Serves `folder/cu126/torch/` as PyTorch's index does: with 403 for whatever it lacks."""
+    """Return a handler class that serves `folder/cu126/torch/` as PyTorch's index does: with 403 for what it lacks."""
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def __init__(self, *arguments):
@@ -72,6 +88,29 @@ def index_handler(folder):
             pass
 
         def send_error(self, code, *_):
-            super().send_error(403 if code == 404 else code)
+            if code == 404:
+                code = 403
+            super().send_error(code)
 
     return Handler
+
+
+def publish_releases(links, pytorch_index):
+    """Write several releases of torch: PyPI's builds into `links`, and those of PyTorch's index into `pytorch_index`.
+
+    PyPI has 2.9.0 and 2.9.1 for CUDA 12.8, 2.11.0 and 2.12.0 for CUDA 13.0, and 2.11.0+cpu. PyTorch's index has 2.9.1
+    for CUDA 12.6, for CUDA 13.0 and for the CPU, all with the old C++ ABI.
+    """
+    publish_dependencies(links)
+    for version, cuda in {"2.9.0": "12.8", "2.9.1": "12.8", "2.11.0": "13.0", "2.12.0": "13.0"}.items():
+        publish(links, version, cuda)
+    publish(links, "2.11.0+cpu", cuda=None)
+    for label, cuda in {"cu126": "12.6", "cu130": "13.0", "cpu": None}.items():
+        publish(pytorch_index / label / "torch", f"2.9.1+{label}", cuda, cxx11_abi=False)
+
+
+def serve_indexes(serve, links, pytorch_index):
+    """Serve both folders of `publish_releases` on loopback, and return the flags that lead cuwheel to them."""
+    package_index_url = f"http://{serve(index_of(links))}/simple"
+    pytorch_index_url = f"http://{serve(index_handler(pytorch_index))}/"
+    return ["--index-url", package_index_url, "--torch-index-url", pytorch_index_url]

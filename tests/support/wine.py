@@ -1,4 +1,7 @@
-"""Windows Python under Wine. The prefix and the interpreter are made once, in the cache.
+"""Run Windows Python, and cuwheel on it, under Wine.
+
+A *prefix* is Wine's folder for one Windows installation: its drive C and its registry. The prefix and the interpreter
+are made once, in cuwheel's cache. The *host* is the Linux machine that runs Wine.
 
 Arguments and variables that are `Path` objects are given to the program as Windows paths; strings go as they are.
 """
@@ -17,121 +20,169 @@ from cuwheel.remote import pipconfig
 from cuwheel.remote.conda import Channel
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import default_root, digest
-from cuwheel.storage.files import locked
+from cuwheel.storage.locks import locked
 from cuwheel.wheel.target import Target
 from tests.support import dlls
 from tests.support.kit import ROOT, Ran, sh, uv_install
 
-WINDOWS = "py3-none-win_amd64"
-_PYTHON = "python 3.11.*"  # later ones abort in shutil.copy2, on a function that Wine 8 lacks
-_OVERRIDES = "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe="  # no dialogs, downloads or desktop files
-# Programs written in Rust, uv and rattler among them, import this function of Windows 10, which came with Wine 8.13.
-_PRNG = "ProcessPrng=advapi32.SystemFunction036"
-_HOST_ONLY = ("LD_", "CUDA", "CONDA", "PYTHON", "PYTEST", "PIP_", "WINE", "XDG_", "VIRTUAL_ENV", "RUNNER_", "SSL_CERT_")
-_HOST_ONLY += ("DISPLAY", "WAYLAND_DISPLAY", "UV_CACHE_DIR")
+WINDOWS = "py3-none-win_amd64"  # a wheel's tag
+# Code to append to that given to `Wine.python`. It prints the path of each loaded module on a line of its own.
 MODULES = """
-import ctypes as _c
-_found, _size, _name = (_c.c_void_p * 2048)(), _c.c_ulong(), _c.create_unicode_buffer(32768)
-_c.windll.kernel32.K32EnumProcessModules(_c.c_void_p(-1), _found, _c.sizeof(_found), _c.byref(_size))
-for _module in _found[: _size.value // 8]:
-    _c.windll.kernel32.GetModuleFileNameW(_c.c_void_p(_module), _name, 32768)
+import ctypes as _ctypes
+_kernel32 = _ctypes.windll.kernel32
+_handles = (_ctypes.c_void_p * 2048)()
+_size = _ctypes.c_ulong()
+_name = _ctypes.create_unicode_buffer(32768)
+_kernel32.K32EnumProcessModules(_ctypes.c_void_p(-1), _handles, _ctypes.sizeof(_handles), _ctypes.byref(_size))
+for _handle in _handles[: _size.value // 8]:
+    _kernel32.GetModuleFileNameW(_ctypes.c_void_p(_handle), _name, 32768)
     print(_name.value)
 """
 
+_PYTHON_SPEC = "python 3.11.*"  # later ones abort in shutil.copy2, on a function that Wine 8 lacks
+_DLL_OVERRIDES = "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe="  # no dialogs, downloads or desktop files
+# Programs written in Rust, uv and rattler among them, import this function of Windows 10, which came with Wine 8.13.
+_PRNG_FORWARDER = "ProcessPrng=advapi32.SystemFunction036"
+# Prefixes of the host's variables that a Windows program must not inherit.
+_HOST_ONLY = (
+    "LD_",
+    "CUDA",
+    "CONDA",
+    "PYTHON",
+    "PYTEST",
+    "PIP_",
+    "WINE",
+    "XDG_",
+    "VIRTUAL_ENV",
+    "RUNNER_",
+    "SSL_CERT_",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "UV_CACHE_DIR",
+)
+_STREAMS = ("stdin", "stdout", "stderr")
+
 
 def windows_path(path):
-    """Wine shows the whole file system as the drive Z."""
+    """Return the Windows path of a file of the host. Wine shows the whole file system as the drive Z."""
     return "Z:" + os.path.abspath(path).replace("/", "\\")
 
 
 @functools.cache
-def _wine():
-    """Debian's has no preloader, so a heap at a random address now and then takes a page that Windows programs need."""
-    fixed = ["setarch", "--addr-no-randomize"]
-    return [*fixed * (subprocess.run([*fixed, "true"], capture_output=True, check=False).returncode == 0), "wine"]
+def _wine_command():
+    """Return the command that starts Wine, with address randomisation turned off where the system allows that.
+
+    Debian's Wine has no preloader, so a heap at a random address now and then takes a page that Windows programs need.
+    """
+    fixed_addresses = ["setarch", "--addr-no-randomize"]
+    if subprocess.run([*fixed_addresses, "true"], capture_output=True, check=False).returncode == 0:
+        return [*fixed_addresses, "wine"]
+    return ["wine"]
 
 
 @dataclass(frozen=True)
 class Wine:
-    home: Path
+    """A prefix, and the Windows Python that runs in it."""
+
+    home: Path  # the folder of the interpreter, of cuwheel's cache, and of the prefix that tests share
     prefix: Path
 
     path = staticmethod(windows_path)
 
     @property
     def interpreter(self):
+        """The host's path of python.exe."""
         return self.home / "python" / "python.exe"
 
     @property
     def cache(self):
-        """cuwheel's cache on that side, the launcher's environment included."""
+        """The cache of cuwheel under Wine, the launcher's environment included."""
         return self.home / "the cache"
 
     @property
     def system32(self):
+        """The host's path of the prefix's System32."""
         return self.prefix / "drive_c" / "windows" / "system32"
 
     def host(self, text):
-        """The file that a Windows path names. Letter case is left as it is."""
+        """Return the host's path of the file that a Windows path names. Letter case is left as it is."""
         path = PureWindowsPath(str(text).removeprefix("\\\\?\\"))
-        parts = (self.prefix, "dosdevices", path.drive.lower(), *path.parts[1:]) if path.drive else path.parts
-        return Path(*parts).resolve()
+        if not path.drive:
+            return Path(*path.parts).resolve()
+        drive = self.prefix / "dosdevices" / path.drive.lower()
+        return drive.joinpath(*path.parts[1:]).resolve()
 
     def environment(self, **env):
-        """PATH cannot be set from outside: WINEPATH is put before it. None removes a variable."""
-        ours = {
+        """Return the variables to start Wine with. Keywords add to them, and None removes one.
+
+        PATH cannot be set from outside: Wine puts WINEPATH before it.
+        """
+        variables = {name: value for name, value in os.environ.items() if not name.startswith(_HOST_ONLY)}
+        variables |= {
             "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": _OVERRIDES,
+            "WINEDLLOVERRIDES": _DLL_OVERRIDES,
             "LC_ALL": "C.UTF-8",
+            "CUWHEEL_CACHE_DIR": self.cache,
         }
-        ours |= {"CUWHEEL_CACHE_DIR": self.cache, **_index_settings()}
-        if mirror := os.environ.get("CUWHEEL_MIRROR"):
-            ours["CUWHEEL_MIRROR"] = mirror if "://" in mirror else Path(mirror)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_HOST_ONLY)}
-        return {name: _text(value) for name, value in (inherited | ours | env).items() if value is not None}
+        variables |= _index_variables()
+        mirror = os.environ.get("CUWHEEL_MIRROR")
+        if mirror and "://" not in mirror:
+            variables["CUWHEEL_MIRROR"] = Path(mirror)
+        variables |= env
+        return {name: _to_argument(value) for name, value in variables.items() if value is not None}
 
     def start(self, *command, cwd=None, **env):
-        """A running program, with three pipes of bytes. Under Wine, Python cannot write to an inherited file."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen([*_wine(), *map(_text, command)], cwd=cwd, env=self.environment(**env), **pipes)
+        """Start a Windows program, and return the `Popen`.
+
+        All three streams are pipes of bytes, because under Wine Python cannot write to an inherited file.
+        """
+        arguments = [_to_argument(word) for word in command]
+        pipes = dict.fromkeys(_STREAMS, subprocess.PIPE)
+        return subprocess.Popen([*_wine_command(), *arguments], cwd=cwd, env=self.environment(**env), **pipes)
 
     def run(self, *command, cwd=None, timeout=300, **env):
-        """Run a Windows program to its end. Its output is read as UTF-8, with plain line ends."""
+        """Run a Windows program, and return the `CompletedProcess`, its output read as UTF-8 with plain line ends."""
         with self.start(*command, cwd=cwd, **env) as child:
             try:
-                streams = child.communicate(timeout=timeout)
+                stdout, stderr = child.communicate(timeout=timeout)
             finally:
                 child.kill()
-        texts = (data.decode("utf-8", "replace").replace("\r\n", "\n") for data in streams)
-        return subprocess.CompletedProcess(command, child.returncode, *texts)
+        return subprocess.CompletedProcess(command, child.returncode, _decode(stdout), _decode(stderr))
 
     def python(self, code, *sites, interpreter=None, **options):
-        """As kit.python. Add MODULES to the code to have the path of each loaded module printed."""
-        prologue = f"import sys; sys.path[:0] = {json.dumps(list(map(_text, sites)))}\n"
-        flags = ("-I", "-X", "utf8", *(["-S"] if sites else []))
+        """Run code in a fresh Python. Given `sites`, it imports only from those folders and the standard library."""
+        folders = [_to_argument(site) for site in sites]
+        prologue = f"import sys; sys.path[:0] = {json.dumps(folders)}\n"
+        flags = ["-I", "-X", "utf8"]
+        if sites:
+            flags.append("-S")
         return self.run(interpreter or self.interpreter, *flags, "-c", prologue + code, **options)
 
     def cuwheel(self, *arguments, interpreter=None, **options):
-        """As the `cuwheel` fixture, through this checkout's launcher. `Ran.path` is this machine's."""
-        arguments += () if "--format" in arguments else ("--format", "json")
+        """Run this checkout's launcher, with JSON unless a format is given. Return a `Ran` with the host's `path`."""
+        if "--format" not in arguments:
+            arguments += ("--format", "json")
         done = self.run(interpreter or self.interpreter, ROOT / "scripts" / "run.py", *arguments, **options)
         return Ran(done.returncode, done.stdout, done.stderr, self.host)
 
     def provide(self, *locks):
-        """Put locks into the launcher's environment from this side. pip would take minutes over them under Wine."""
-        code = "import launcher; print(launcher.environment([]))"
-        folder = self.host(self.python(code, ROOT / "scripts").stdout.strip()).parent.parent / "locks"
+        """Install files of scripts/locks into the launcher's environment, from the host. pip would take minutes."""
+        printed = self.python("import launcher; print(launcher.ensure_environment([]))", ROOT / "scripts").stdout
+        launchers_python = self.host(printed.strip())
+        folder = launchers_python.parent.parent / "locks"
         flags = ("--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--require-hashes", "--no-deps")
         with locked(self.home / "locks.lock"):
-            for name in (name for name in locks if not inventory.is_whole(folder / name, unrecorded=False)):
+            for name in locks:
+                if inventory.is_whole(folder / name, unrecorded=False):
+                    continue
                 shutil.rmtree(folder / name, ignore_errors=True)
-                uv_install(partial := folder / ".partial", *flags, "-r", ROOT / f"scripts/locks/{name}.txt")
+                partial = uv_install(folder / ".partial", *flags, "-r", ROOT / f"scripts/locks/{name}.txt")
                 inventory.record(partial)
                 partial.rename(folder / name)
 
     def venv(self, folder):
-        """The interpreter of an empty virtual environment, whose packages go in `folder`/Lib/site-packages."""
+        """Make an empty virtual environment, and return its interpreter. Packages go in `folder`/Lib/site-packages."""
         done = self.run(self.interpreter, "-m", "venv", "--without-pip", folder)
         assert done.returncode == 0, done.stderr
         return folder / "Scripts" / "python.exe"
@@ -139,61 +190,84 @@ class Wine:
     @contextlib.contextmanager
     def running(self):
         """Keep Wine's server and services up. They take over a second to start, and hold their starter's pipes."""
-        with self.start("cmd") as keeper:
-            assert keeper.stdout.read(1), keeper.stderr.read()
+        with self.start("cmd") as idle_prompt:
+            assert idle_prompt.stdout.read(1), idle_prompt.stderr.read()
             yield self
 
     def private(self, folder):
-        """A context with a prefix of its own in `folder`, for a test that adds to System32 or to Program Files."""
-        shutil.copytree(self.home / "prefix", folder, symlinks=True, copy_function=_link_programs)
+        """Copy the prefix to `folder`, and return `running()` for it: for tests that add to System32 and the like."""
+        shutil.copytree(self.home / "prefix", folder, symlinks=True, copy_function=_link_or_copy)
         return replace(self, prefix=folder).running()
 
 
-def prepared():
-    home = default_root() / "wine" / digest(sh("wine", "--version"), _PYTHON, _PRNG)[:8]
-    made = Wine(home, home / "prefix")
+def prepare_wine():
+    """Return the `Wine` that tests share, after making it if the cache lacks it."""
+    key = digest(sh("wine", "--version"), _PYTHON_SPEC, _PRNG_FORWARDER)[:8]
+    home = default_root() / "wine" / key
+    wine = Wine(home, home / "prefix")
+    finished_marker = home / "whole"
     with locked(home.with_suffix(".lock")):
-        if not (home / "whole").exists():
+        if not finished_marker.exists():
             shutil.rmtree(home, ignore_errors=True)
             home.mkdir()
-            _make(made)
-            (home / "whole").touch()
-    return made
+            _make_prefix_and_python(wine)
+            finished_marker.touch()
+    return wine
 
 
-def _make(wine):
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    with subprocess.Popen([*_wine(), "wineboot", "-i"], env=wine.environment(), **quiet) as boot:
+def _make_prefix_and_python(wine):
+    options = {"env": wine.environment(), **dict.fromkeys(_STREAMS, subprocess.DEVNULL)}
+    with subprocess.Popen([*_wine_command(), "wineboot", "-i"], **options) as boot:
         _install_python(wine.interpreter.parent)
     assert boot.returncode == 0
-    for command in ([*_wine(), "winecfg", "-v", "win10"], ["wineserver", "-w"]):  # its end saves the registry
-        subprocess.run(command, env=wine.environment(), check=True, timeout=120, **quiet)
-    if not (library := wine.system32 / "bcryptprimitives.dll").exists():
-        library.write_bytes(dlls.dll(library.name, defines=[_PRNG]))
+    subprocess.run([*_wine_command(), "winecfg", "-v", "win10"], check=True, timeout=120, **options)
+    subprocess.run(["wineserver", "-w"], check=True, timeout=120, **options)  # the server saves the registry as it ends
+
+    prng_dll = wine.system32 / "bcryptprimitives.dll"
+    if not prng_dll.exists():
+        prng_dll.write_bytes(dlls.dll(prng_dll.name, defines=[_PRNG_FORWARDER]))
 
 
 def _install_python(folder):
+    """Install conda-forge's Python for Windows into a folder."""
     import asyncio
 
     import rattler
 
-    channel = Channel(config.load({}).index_options, Target.chosen("win_amd64"))
+    channel = Channel(config.load({}).index_options, Target.from_options("win_amd64"))
+    records = channel.solve([_PYTHON_SPEC])
     options = {"platform": rattler.Subdir("win-64"), "execute_link_scripts": False, "show_progress": False}
-    asyncio.run(rattler.install(channel.solve([_PYTHON]), folder, channel.cache / "packages", **options))
+    asyncio.run(rattler.install(records, folder, channel.cache / "packages", **options))
 
 
-def _index_settings():
-    """How this machine reaches the registries, which the other side cannot read from pip's files here."""
+def _index_variables():
+    """Return the host's pip settings as variables, because a program under Wine does not read the host's pip.conf."""
     pip = pipconfig.read()
-    found = {f"PIP_{key.upper().replace('-', '_')}": pip.get(key) for key in ("index-url", "proxy", "trusted-host")}
-    if bundle := pip.get("cert") or os.environ.get("SSL_CERT_FILE"):
-        found |= dict.fromkeys(("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"), Path(bundle))
-    return found
+    variables = {
+        "PIP_INDEX_URL": pip.get("index-url"),
+        "PIP_PROXY": pip.get("proxy"),
+        "PIP_TRUSTED_HOST": pip.get("trusted-host"),
+    }
+    certificates = pip.get("cert") or os.environ.get("SSL_CERT_FILE")
+    if certificates:
+        for name in ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+            variables[name] = Path(certificates)
+    return variables
 
 
-def _link_programs(source, target):
-    return (os.symlink if source.endswith((".dll", ".exe", ".drv", ".sys")) else shutil.copy2)(source, target)
+def _link_or_copy(source, target):
+    """Link a program, as programs are large and no test changes them. Copy any other file."""
+    if source.endswith((".dll", ".exe", ".drv", ".sys")):
+        os.symlink(source, target)
+    else:
+        shutil.copy2(source, target)
 
 
-def _text(value):
-    return windows_path(value) if isinstance(value, Path) else str(value)
+def _to_argument(value):
+    if isinstance(value, Path):
+        return windows_path(value)
+    return str(value)
+
+
+def _decode(output):
+    return output.decode("utf-8", "replace").replace("\r\n", "\n")

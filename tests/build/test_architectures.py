@@ -1,0 +1,38 @@
+"""How the chosen GPU architectures reach a build: as variables, and through the shim that rewrites nvcc's arguments."""
+
+import pytest
+
+from cuwheel.build import nvcc_shim
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.nvcc_shim import Mode
+from cuwheel.results import Toolkit
+
+FOR_SM_90 = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=compute_90"
+
+
+def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
+    installed = Toolkit("13.0", str(toolkit), "pypi", {})
+
+    architectures = Architectures.of(["9.0a", "sm_80", "8.0+PTX"], installed)
+
+    assert architectures.variables == {"CUDAARCHS": "80-real;90a", "TORCH_CUDA_ARCH_LIST": "8.0;9.0a+PTX"}
+    assert architectures.nvcc_flags[-1] == "-gencode=arch=compute_90a,code=compute_90a"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("mode", "arguments", "rewritten"),
+    [
+        (Mode.NATIVE, "-c a.cu", "-c a.cu"),
+        (Mode.NATIVE, "-arch native -c a.cu", f"-c a.cu {FOR_SM_90}"),
+        (Mode.DEFAULT, "-c a.cu", f"-c a.cu {FOR_SM_90}"),
+        (Mode.DEFAULT, "-arch=sm_80 a.cu", "-arch=sm_80 a.cu"),
+        (Mode.DEFAULT, "-ptx a.cu", "-ptx a.cu"),
+        (Mode.DEFAULT, "-ptx -arch=native a.cu", "-ptx a.cu -arch=sm_90"),
+        (Mode.FORCE, "--generate-code=arch=compute_80,code=[sm_80] -arch sm_75 -code sm_75 a.cu", f"a.cu {FOR_SM_90}"),
+        (Mode.FORCE, "-Xcompiler -arch=x a.cu", f"-Xcompiler -arch=x a.cu {FOR_SM_90}"),
+        (Mode.FORCE, "-gencode arch=compute_80,code=lto_80 a.cu", "a.cu -gencode=arch=compute_90,code=lto_90"),
+    ],
+)
+def test_the_shim_changes_only_architectures(mode, arguments, rewritten):
+    assert nvcc_shim.rewrite_arguments(arguments.split(), mode, ["90"]) == rewritten.split()

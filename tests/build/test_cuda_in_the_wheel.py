@@ -1,0 +1,104 @@
+"""A build that ends well must still have used the CUDA that was asked for: not none, and not another one.
+
+The projects here compile nothing. Each hands over a wheel that the test has prepared.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.kernels import compiled
+from tests.support.kit import extension, library, nvidia, package, wheel
+from tests.support.projects import KERNEL, read_recording, recording
+
+
+@pytest.fixture
+def cuda_project(tmp_path):
+    """Return a project that has CUDA source. The test puts the wheel that it "builds" into its folder."""
+    return recording(tmp_path / "demo", files={"kernel.cu": KERNEL})
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "findings", "wheels_written"),
+    [
+        (["--cuda", "13.0"], 1, ["error[cpu-fallback]"], 0),
+        (["--arch", "90"], 1, ["error[cpu-fallback]"], 0),
+        ([], 0, ["warning[cpu-fallback]"], 1),
+        (["--cpu-only", "--arch", "90"], 0, [], 1),
+    ],
+)
+def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, code, findings, wheels_written):
+    package(cuda_project, extension(), files={"demo/kernel.cu": KERNEL})
+
+    ran = offline_build("ship", cuda_project, *flags)
+
+    assert ran.code == code
+    assert ran.found == findings
+    assert len(list(Path().glob("wheelhouse/*.whl"))) == wheels_written
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"demo/kernel.cu": KERNEL},
+        {"demo/kernel.ptx": "", "demo/liba.so": library()},
+        {"demo/a.py": "import cupy\nkernel = cupy.RawKernel('', 'a')", "demo/liba.so": library()},
+        {"demo/a.py": "load(sources=['kernel.cu'])", "demo/kernel.cu": KERNEL, "demo/liba.so": library()},
+        {"demo/liba.so": library(code='void *dlopen(); void *f(void) { return dlopen("libnvrtc.so.13", 2); }')},
+    ],
+)
+def test_compiling_at_run_time_is_no_fallback(offline_build, cuda_project, files):
+    wheel(cuda_project, "demo", files=files)
+
+    ran = offline_build("build", cuda_project, "--cuda", "13.0")
+
+    assert ran.code == 0
+    assert ran.found == []
+
+
+def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_build, cuda_project):
+    package(cuda_project, extension("cudaFree", links=[nvidia("libcudart.so.13", "cudaFree")]))
+
+    ran = offline_build("build", cuda_project, "--arch", "90")
+
+    assert ran.code == 0
+    assert ran.found == ["warning[cpu-fallback]"]
+
+
+def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda_project, toolkit, monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", str(toolkit))
+    wheel(cuda_project, "demo", files={"demo/liba.so": compiled(toolkit, "sm_90")})
+
+    ran = offline_build("build", cuda_project, "--cpu-only")
+
+    assert ran.code == 1
+    assert ran.found == ["error[wrong-cuda]"]
+    assert ran.step("toolkit")["status"] == "skipped"
+    env = read_recording(cuda_project)["env"]
+    assert "CUDA_HOME" not in env
+    assert env["FORCE_CUDA"] == "0"
+
+
+def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
+    wheel(cuda_project, "demo", files={"demo/liba.so": compiled(toolkit, "sm_90")})
+    assert cuwheel("build", cuda_project, "--cuda", "13.0").found == []
+
+    ran = cuwheel("build", cuda_project, "--cuda", "12.6", "-o", "second")
+
+    assert ran.code == 1
+    assert ran.found == ["error[wrong-cuda]"]
+    assert not os.path.exists("second")
+    assert ran.wheel["findings"][0]["message"].endswith("CUDA 12.6, and this binary has device code from CUDA 13.0.")
+    env = read_recording(cuda_project)["env"]
+    assert not os.path.exists(env["CARGO_TARGET_DIR"])
+    assert not os.path.exists(env["SKBUILD_BUILD_DIR"])
+
+
+def test_links_to_another_major_fail_the_build(offline_build, cuda_project):
+    package(cuda_project, extension("cublasCreate_v2", links=[nvidia("libcublas.so.12", "cublasCreate_v2")]))
+
+    ran = offline_build("build", cuda_project)
+
+    assert ran.code == 1
+    assert "links the libraries of CUDA 12" in ran.findings("wrong-cuda")[0]["message"]

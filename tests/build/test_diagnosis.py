@@ -1,0 +1,77 @@
+"""What a failed build reports: the first real error in the tools' output, and the flag that would fix it."""
+
+from pathlib import Path
+
+import pytest
+
+from cuwheel.build import diagnosis
+from tests.support.errors import assert_error
+from tests.support.kit import wheel
+from tests.support.projects import recording
+
+
+def test_a_component_comes_from_an_include_and_a_missing_one_is_named(cuwheel, tmp_path):
+    files = {
+        "a.cpp": "#include <cudaProfiler.h>\n",
+        "build.sh": 'g++ -shared -fPIC -I"$CUDA_HOME/include" a.cpp $LIBRARY',
+    }
+    folder = recording(tmp_path / "demo", files=files)
+    wheel(folder, "demo")
+
+    ran = cuwheel("build", folder)
+    assert ran.code == 0, ran.err
+    assert "profiler" in ran.json["toolkit"]["components"]
+
+    missing_library = cuwheel("build", folder, "--build-environment", "LIBRARY=-lnvjpeg")
+    assert_error(missing_library, 1, "nvjpeg is in the component nvjpeg; give --components")
+    assert "profiler,nvjpeg\n" in missing_library.err
+
+    (folder / "a.cpp").write_text("#define HIDDEN <npp.h>\n#include HIDDEN\n")
+    missing_header = cuwheel("build", folder, "--components", "profiler")
+    assert "npp.h is in the component npp; give --components profiler,npp\n" in missing_header.err
+
+
+def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(offline_build, tmp_path):
+    files = {
+        "noise.h": "".join(f'#warning "error: system_error {number} is deprecated"\n' for number in range(100)),
+        "a.cpp": '#include "noise.h"\nint x = undeclared_name;\n#include "noise.h"\n',
+        "build.sh": "g++ -c a.cpp",
+    }
+
+    ran = offline_build("build", recording(tmp_path / "demo", files=files))
+
+    lines = ran.json["error"].splitlines()
+    assert ran.code == 1, ran.err
+    assert lines[1].split()[:2] == ["a.cpp:2:9:", "error:"]
+    assert len(lines) < 8
+    assert lines[-1] == f"the whole log: {ran.json['log']}"
+    assert Path(ran.json["log"]).read_text().count("[-Wcpp]") == 200
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("tool_output", "start_of_excerpt", "part_of_fix"),
+    [
+        ('a.cu(3): warning #177-D: unused\nb.cu(7): error: identifier "x" is undefined', "b.cu(7): error", ""),
+        ("a.cu(1): fatal error C1083: Cannot open include file: 'cufft.h': No such", "a.cu(1)", "--components cufft"),
+        ("LINK : fatal error LNK1181: cannot open input file 'curand.lib'", "LINK", "--components curand"),
+        ("/usr/bin/ld: cannot find -lcublas_static: No such file", "/usr/bin/ld", "--components cublas-static"),
+        ("-- Done\nCMake Error at x:3 (link):\n  links to:\n\n    CUDA::nvml\n", "CMake Error", "--components nvml"),
+        ("meson.build:4:7: ERROR: Couldn't find requested CUDA module 'cusparse'", "meson", "--components cusparse"),
+        ("ModuleNotFoundError: No module named 'Cython'", "ModuleNotFoundError", "--build-requires"),
+        ("ModuleNotFoundError: No module named 'torch'", "ModuleNotFoundError", "--torch"),
+        ("g++: fatal error: Killed signal terminated program cc1plus", "g++", "--jobs"),
+        ("a.c:1:10: fatal error: zlib.h: No such file or directory", "a.c", ""),
+    ],
+)
+def test_each_tools_error_is_recognised(tool_output, start_of_excerpt, part_of_fix):
+    log = f"checking for errors\n{tool_output}\nninja: build stopped\nRuntimeError: it failed"
+
+    excerpt = diagnosis.excerpt(log)
+    fix = diagnosis.suggest_fix(log, [])
+
+    assert excerpt[0].startswith(start_of_excerpt)
+    if part_of_fix:
+        assert part_of_fix in fix
+    else:
+        assert fix == ""

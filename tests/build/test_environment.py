@@ -1,0 +1,46 @@
+"""What a build is given: the toolkit's components, search paths, and the number of parallel jobs."""
+
+import os
+
+import pytest
+
+from cuwheel.build import environment, parallelism, project
+from cuwheel.build.architectures import Architectures
+from cuwheel.build.host_compiler import HostCompiler
+from tests.support.kit import ROOT
+
+pytestmark = pytest.mark.quick
+GIB = 1 << 30
+
+
+def test_components_come_from_the_sources():
+    assert project.required_components(ROOT / "examples/gemm") == ["cublas"]
+
+
+def test_only_cuda_folders_leave_the_search_paths(tmp_path):
+    """A conda environment's folder has a CUDA runtime too, but much else besides."""
+    for folder in ("cuda-12/lib64", "conda/lib"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "libcudart.so.12").touch()
+    inherited = {"LIBRARY_PATH": f"{tmp_path}/cuda-12/lib64:{tmp_path}/conda/lib"}
+
+    env = environment.for_cuda(tmp_path, tmp_path, Architectures(()), HostCompiler(""), inherited)
+
+    assert env["LIBRARY_PATH"] == f"{tmp_path}/lib64:{tmp_path}/lib64/stubs:{tmp_path}/conda/lib"
+
+
+@pytest.mark.parametrize(
+    ("cores", "memory", "with_torch", "jobs"),
+    [
+        (16, 7 * GIB, False, 3),
+        (16, 7 * GIB, True, 1),
+        (2, 99 * GIB, True, 2),
+    ],
+)
+def test_the_default_jobs_fit_the_memory(cores, memory, with_torch, jobs):
+    assert parallelism.jobs_for(cores, memory, with_torch) == jobs
+
+
+@pytest.mark.portable
+def test_this_machine_gets_a_job_or_more():
+    assert 1 <= parallelism.default_jobs(with_torch=False) <= os.cpu_count()

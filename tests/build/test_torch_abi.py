@@ -1,0 +1,22 @@
+"""The requirement on torch that a wheel gets, by the interface of torch that its binaries use."""
+
+import pytest
+
+from cuwheel.build import torch_abi
+from cuwheel.build.torch_abi import Interface
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.mark.parametrize(
+    ("interface", "declared", "expected"),
+    [
+        (Interface.CXX, ["torch>=2.10.0", "numpy"], ["torch==2.11.*", "numpy"]),
+        (Interface.CXX, ["Torch==2.11.1"], ["Torch==2.11.*,==2.11.1"]),
+        (Interface.CXX, ["torch<2.8"], ["torch==2.11.*"]),
+        (Interface.CXX, ['torch; extra == "a"'], ['torch==2.11.*; extra == "a"', "torch==2.11.*"]),
+        (Interface.STABLE, ["torch>=2.4,<3,!=2.12.0"], ["torch!=2.12.0,<3,>=2.11"]),
+    ],
+)
+def test_the_authors_stricter_limits_stay(interface, declared, expected):
+    assert torch_abi.with_requirement(declared, interface, "2.11.1") == expected

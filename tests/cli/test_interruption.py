@@ -1,0 +1,94 @@
+"""A command that gets a signal ends at once, and leaves no process, scratch folder or partial output behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.kit import ROOT, extension, library, package
+from tests.support.projects import own_backend_table, project
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def code_that_hangs(sign):
+    """Return one line of Python that creates the file `sign`, and then sleeps for ten minutes."""
+    return f"import time; open({str(sign)!r}, 'w'); time.sleep(600)"
+
+
+def read_process_file(path):
+    """Return the bytes of a file in /proc, or none if its process has ended or is another user's."""
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def find_started_processes():
+    """Return the /proc folder of this test's command, and of each process that inherited its variable MARK."""
+    mark = f"MARK={os.getcwd()}\0".encode()
+    return [folder for folder in Path("/proc").glob("[0-9]*") if mark in read_process_file(folder / "environ")]
+
+
+def assert_ends_cleanly(arguments, signal_number, is_ready):
+    """Start cuwheel, wait for `is_ready()`, and signal it alone, as a runner does. Assert that nothing is left."""
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "MARK": os.getcwd()}
+    command = [sys.executable, "-m", "cuwheel", *map(str, arguments)]
+
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        while not is_ready():
+            assert child.poll() is None, child.stderr.read()
+            time.sleep(0.01)
+        child.send_signal(signal_number)
+        try:
+            _, stderr = child.communicate(timeout=60)
+        except subprocess.TimeoutExpired:
+            for process in find_started_processes():  # or leaving the `with` would wait for ever
+                os.kill(int(process.name), signal.SIGKILL)
+            raise
+
+    assert child.returncode == 130
+    assert stderr.splitlines()[-1] == "cuwheel: interrupted"
+    assert "Traceback" not in stderr
+    assert os.listdir("cache/tmp") == []
+    assert list(Path().glob("wheelhouse/*")) == []
+    assert find_started_processes() == []
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_import_is_ended(tmp_path, signal_number):
+    importing = tmp_path / "importing"
+    wheel = package(tmp_path, extension(), init=code_that_hangs(importing))
+
+    assert_ends_cleanly(["smoke", wheel, "--no-index"], signal_number, is_ready=importing.exists)
+
+
+def test_an_interrupted_build_is_ended(tmp_path, toolkit):
+    building = tmp_path / "building"
+    backend = f"def build_wheel(*_, **__): {code_that_hangs(building)}"
+    project(tmp_path / "project", {"backend.py": backend, "pyproject.toml": own_backend_table()})
+    Path("cache").mkdir()
+    Path("cache/toolkits").symlink_to(toolkit.parent.parent)
+
+    assert_ends_cleanly(["ship", "project"], signal.SIGINT, is_ready=building.exists)
+
+
+def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
+    def freeze_the_worker():
+        """Stop the process in which the command runs LIEF, and return whether there is one yet."""
+        for process in find_started_processes():
+            if b"lief_worker" in read_process_file(process / "cmdline"):
+                os.kill(int(process.name), signal.SIGSTOP)
+                return True
+        return False
+
+    arguments = ["patch", package(tmp_path, library()), "--no-index", "--set-rpath", "/a/long/path" * 9]
+
+    assert_ends_cleanly(arguments, signal.SIGTERM, is_ready=freeze_the_worker)

@@ -1,0 +1,91 @@
+"""What the command line prints, in each format: JSON, SARIF, text and Markdown, and for --help."""
+
+import re
+import sys
+
+import pytest
+
+from cuwheel.analysis.rules import SUMMARIES
+from tests.support.kit import EXTENSION, ROOT, extension, library, package, run_captured
+
+pytestmark = pytest.mark.quick
+
+LIST_MODULES_AFTER_HELP = """
+import sys
+from cuwheel.cli import main
+try:
+    main(['--help'])
+finally:
+    print(*sys.modules, file=sys.stderr)
+"""
+IGNORE_ENTRIES = """
+[[tool.cuwheel.ignore]]
+rule = "missing-library"
+binary = "demo/_core*"
+reason = "users install it"
+
+[[tool.cuwheel.ignore]]
+rule = "unsafe-rpath"
+binary = "other/*"
+reason = "users install it"
+"""
+
+
+@pytest.fixture
+def faulty_wheel(tmp_path):
+    """Return a wheel with an unsafe search path, and a missing library whose name is full of markup."""
+    return package(tmp_path, extension(links=[library("lib|<b>*x*##[error]\x1b.so")], runpath="/opt"))
+
+
+def test_json_follows_the_contract(offline, faulty_wheel):
+    ran = offline("check", faulty_wheel)
+
+    assert ran.code == 1
+    assert ran.json["schema"] == 1
+    assert ran.json["ok"] is False
+    assert "toolkit" not in ran.json
+    assert ran.json["steps"][0].keys() == {"name", "status", "reason", "seconds"}
+    assert ran.wheel["binaries"][0].keys() >= {"path", "needs", "sass", "ptx"}
+    assert ran.wheel["findings"][0].keys() >= {"rule", "severity", "binary", "library", "message", "fix"}
+    assert offline("check", faulty_wheel, "--fail-on", "never").code == 0
+
+
+def test_a_finding_is_silenced_by_rule_and_binary(offline, faulty_wheel, tmp_path):
+    (tmp_path / "pyproject.toml").write_text(IGNORE_ENTRIES)
+
+    ran = offline("check", faulty_wheel)
+
+    assert ran.code == 0
+    assert ran.found == ["warning[unsafe-rpath]"]
+    assert ran.wheel["silenced"][0]["silenced"] == "users install it"
+
+
+def test_sarif_has_each_finding_and_every_rule(offline, faulty_wheel):
+    (run,) = offline("check", faulty_wheel, "--format", "sarif").json["runs"]
+
+    assert [(result["ruleId"], result["level"]) for result in run["results"]] == [
+        ("missing-library", "error"),
+        ("unsafe-rpath", "warning"),
+    ]
+    assert {rule["id"] for rule in run["tool"]["driver"]["rules"]} == set(SUMMARIES)
+
+
+def test_names_from_a_wheel_stay_text(offline, faulty_wheel):
+    from markdown_it import MarkdownIt
+
+    text = offline("check", faulty_wheel, "--format", "text").out
+    markdown = offline("check", faulty_wheel, "--format", "markdown").out
+
+    assert f"error[missing-library] demo/{EXTENSION}\n" in text
+    assert not re.search(r"##\[|\x1b", text + markdown)
+    html = MarkdownIt().enable("table").render(markdown)
+    assert "lib|&lt;b&gt;*x*" in html
+    assert not re.search("<b>|<em>", html)
+
+
+def test_help_imports_nothing_heavy():
+    done = run_captured(sys.executable, "-c", LIST_MODULES_AFTER_HELP, cwd=ROOT / "scripts")
+
+    assert done.returncode == 0, done.stderr
+    imported = set(done.stderr.split())
+    assert imported.isdisjoint({"lief", "rich", "yaml", "packaging", "isal"})

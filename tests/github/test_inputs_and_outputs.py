@@ -1,0 +1,56 @@
+"""How an action reads its inputs, and how it writes annotations, outputs and the summary for the runner."""
+
+import pytest
+
+from cuwheel.catalog.components import Wanted
+from cuwheel.config.choices import Command
+from cuwheel.github import annotations, inputs, runner, setup_cuda
+from cuwheel.results import Finding, Result, WheelResult
+
+pytestmark = pytest.mark.quick
+
+
+def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
+    assert setup_cuda.named_components({"sub_packages": "[]"}) == []
+    assert {"cublas", "cufft", "cuobjdump"} <= set(Wanted.of(setup_cuda.DEFAULT_COMPONENTS).names)
+
+
+@pytest.mark.parametrize(
+    ("text", "wheels"),
+    [
+        ("a, b==1.0,c[x,y]>=1,<2", ["a", "b==1.0", "c[x,y]>=1,<2"]),
+        ("my wheels/*.whl\r\n\n  dist ", ["my wheels/*.whl", "dist"]),
+    ],
+)
+def test_the_list_of_wheels(text, wheels):
+    assert inputs.to_invocation(Command.CHECK, {"wheels": text}).operands == wheels
+
+
+def test_users_text_cannot_become_a_command_and_annotations_stop_at_githubs_limit(capsys):
+    finding = Finding("missing-library", "error", "a::b,c", None, "100%\n::set-output name=x::y\r##[error]", "fix")
+    result = Result(wheels=[WheelResult("x.whl", findings=[finding] * 12)], exit_code=1)
+
+    annotations.annotate(result)
+
+    lines = capsys.readouterr().out.splitlines()
+    escaped = r"::error title=missing-library a%3A%3Ab%2Cc::100%25%0A: :set-output name=x::y\r## [error]%0Afix: fix"
+    assert len(lines) == 10
+    assert lines[0] == escaped
+
+
+def test_users_text_cannot_become_another_output(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_OUTPUT", str(tmp_path / "output"))
+
+    runner.set_outputs({"wheel": "a\nok=true"})
+
+    first_line, *value, delimiter = (tmp_path / "output").read_text().splitlines()
+    assert first_line == f"wheel<<{delimiter}"
+    assert value == ["a", "ok=true"]
+
+
+def test_a_summary_is_cut_to_githubs_mebibyte(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary"))
+
+    runner.append_summary("é\n" * 1_000_000)
+
+    assert (tmp_path / "summary").stat().st_size <= 1 << 20

@@ -1,0 +1,98 @@
+"""What the plan action asks GitHub: which runners are online, whether a fork started it, and when the last sweep ran.
+
+The API is a fake on loopback.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from cuwheel.github import planning
+from tests.support.fake_github import TOKEN, Fault
+
+SELF_HOSTED_H100 = "labels: [self-hosted, H100]"
+
+
+def plan(runner=SELF_HOSTED_H100, **inputs):
+    """Run the action on a matrix with one GPU runner, whose keys are given as YAML. Return the result and outputs."""
+    Path("matrix.yml").write_text(f"runners: [{{gpu: 90, {runner}}}]")
+    return planning.run_plan({"file": "matrix.yml", **inputs})
+
+
+def why_no_gpu_job(runner=SELF_HOSTED_H100, token=TOKEN):
+    """Return the reason why the runner gets no job, or "" if it gets one."""
+    result, outputs = plan(runner, runners_token=token)
+    reason = result.cells[1].reason
+    assert bool(outputs["smoke"]) != bool(reason)
+    return reason
+
+
+def test_runners_are_looked_up_in_the_repository_and_its_organization(github):
+    assert why_no_gpu_job() == "no runner has the labels self-hosted, H100"
+    assert why_no_gpu_job(f"{SELF_HOSTED_H100}, on-demand: true") == ""
+    assert why_no_gpu_job("labels: larger-gpu") == ""
+
+    for number in range(230):  # more than two pages
+        github.add_runner(f"other-{number}", "t4")
+    github.add_runner("box", "h100", status="offline")
+    assert why_no_gpu_job() == "its runner is offline: box"
+
+    github.add_runner("shared", "linux", "h100", owner="orgs/acme")
+    assert why_no_gpu_job() == ""
+
+
+def test_a_runner_that_cannot_be_looked_up_gets_its_job(github):
+    github.runners["orgs/acme"] = None
+
+    assert why_no_gpu_job() == ""
+    assert why_no_gpu_job(token="expired") == ""
+    assert why_no_gpu_job(token="") == ""
+
+    result, _outputs = plan()
+    assert result.steps[-1].status == "skipped"
+    assert "no runners-token" in result.steps[-1].reason
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("event", "payload", "inputs", "gets_gpu_job"),
+    [
+        ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "Acme/demo"}}}}, {}, True),
+        ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "other/demo"}}}}, {}, False),
+        ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "x/demo"}}}}, {"allow_forks": "true"}, True),
+        ("pull_request_target", {"pull_request": {"head": {"repo": None}}}, {"allow_forks": "false"}, False),
+        ("workflow_run", {"workflow_run": {"head_repository": {"full_name": "other/demo"}}}, {}, False),
+        ("push", {}, {}, True),
+    ],
+)
+def test_only_a_fork_is_kept_off_the_runners(github, monkeypatch, event, payload, inputs, gets_gpu_job):
+    Path("event.json").write_text(json.dumps(payload))
+    monkeypatch.setenv("GITHUB_EVENT_NAME", event)
+    monkeypatch.setenv("GITHUB_EVENT_PATH", "event.json")
+
+    _result, outputs = plan(**inputs)
+
+    assert bool(outputs["smoke"]) == gets_gpu_job
+
+
+def test_the_last_sweep_is_this_branchs_own(github):
+    def find_last_run():
+        result, outputs = plan(last_artifact="state", token=TOKEN)
+        return result.error or outputs["last-run"]
+
+    own_run = {"id": 50, "repository_id": 1, "head_repository_id": 1, "head_branch": "main"}
+    github.other_artifacts = [
+        {"expired": False, "workflow_run": own_run | {"head_repository_id": 2}},
+        {"expired": False, "workflow_run": own_run | {"head_branch": "topic"}},
+        {"expired": False, "workflow_run": None},
+        {"expired": True, "workflow_run": own_run},
+    ]
+    assert find_last_run() == ""
+
+    for run_id in ("3", "7", "9"):  # 9 is the current run
+        (github.artifact_store / run_id / "state").mkdir(parents=True)
+    assert find_last_run() == "7"
+
+    github.faults = [Fault("GET", 500)] * 4
+    assert find_last_run().startswith("the last sweep cannot be found")

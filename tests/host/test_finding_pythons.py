@@ -1,0 +1,15 @@
+"""Where an installed Python of a given version is looked for on Windows."""
+
+import pytest
+
+from cuwheel.catalog.versions import PythonVersion
+from cuwheel.host import pythons
+from tests.support.projects import project
+
+
+@pytest.mark.on_windows
+def test_a_python_is_found_in_a_runners_tool_cache(tmp_path, monkeypatch):
+    project(tmp_path, {"Python/3.9.13/x64/python.exe": ""})
+    monkeypatch.setenv("RUNNER_TOOL_CACHE", str(tmp_path))
+
+    assert str(tmp_path / "Python/3.9.13/x64/python.exe") in pythons._list_candidates(PythonVersion(9))

@@ -1,0 +1,79 @@
+"""Each function in the table of docs/python.md can be called as the table shows, and returns a `Result`.
+
+The call is taken from the table as it is written, and evaluated with a small value under each parameter's name.
+"""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuwheel import config
+from cuwheel.plan import PlanOptions
+from cuwheel.results import Result
+from cuwheel.toolkit import install
+from tests.support.kit import ROOT, extension, package, sh, unpack
+from tests.support.projects import demo_project
+
+# The call that the table shows for each command, such as `cuwheel.wrap.wrap(wheels, folder, settings)`.
+CALLS = dict(re.findall(r"(?m)^\| `([a-z ]+)` \| `(cuwheel\..*?)` \|", (ROOT / "docs/python.md").read_text()))
+
+
+@pytest.fixture
+def settings(offline_build, links, tmp_path):
+    """Return settings with no index, and with the cache of `offline_build`, which has CUDA 13.0."""
+    return config.load({"no_index": True, "find_links": [str(links)], "cache_dir": str(tmp_path / "cache")})
+
+
+@pytest.fixture
+def arguments(settings, tmp_path):
+    """Return a value for each parameter that the table names."""
+    wheel = package(tmp_path / "dist", extension())
+    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    unpack(next(tmp_path.glob("env/lib/*/site-packages")), wheel)
+    Path("matrix.yml").write_text("os: linux\ncuda: 13.0\npython: 3.12")
+    return {
+        "settings": settings,
+        "project": demo_project(tmp_path / "demo"),
+        "wheels": [str(wheel)],
+        "folder": tmp_path / "out",
+        "version": "13.0",
+        "components": ["cublas"],
+        "toolkit": install("13.0", ["cublas"], settings).toolkit,
+        "name": "demo",
+        "python": "env",
+        "file": "matrix.yml",
+        "occasion": PlanOptions(),
+    }
+
+
+def write_reports(cuwheel, folder, wheel):
+    """Write the reports of a plan with one job, and of that job, as a workflow would gather them."""
+    plan = cuwheel("plan", "matrix.yml")
+    (job,) = plan.json["matrix"]["build"]["include"]
+    folder.mkdir()
+    (folder / "plan.json").write_text(plan.out)
+    (folder / f"{job['id']}.json").write_text(cuwheel("check", wheel).out)
+
+
+@pytest.mark.quick
+def test_the_table_is_read_whole():
+    assert len(CALLS) >= 12
+
+
+@pytest.mark.parametrize("command", CALLS)
+def test_a_function_returns_a_result_and_prints_nothing(command, arguments, offline, capfd):
+    if command == "report":
+        write_reports(offline, arguments["folder"], arguments["wheels"][0])
+    module_name, call = re.fullmatch(r"([\w.]+)\.(\w+\(.*\))", CALLS[command]).groups()
+    names = vars(importlib.import_module(module_name)) | arguments
+    capfd.readouterr()
+
+    result = eval(call, names)
+
+    assert isinstance(result, Result)
+    assert not result.failed, result
+    assert result.steps
+    assert capfd.readouterr() == ("", "")

@@ -1,0 +1,98 @@
+"""A password in the address of an index or a mirror is used, and appears in no output, lock, state or cache."""
+
+import base64
+import contextlib
+import gzip
+
+import pytest
+
+from tests.support import mirrors
+from tests.support.errors import assert_error
+from tests.support.indexes import index_of
+from tests.support.kit import extension, package
+from tests.support.releases import publish_demo
+
+PASSWORD = "hunter2-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def require_password(handler, failure_status):
+    """Return a subclass of a request handler that wants the password. With a `failure_status`, it always sends that."""
+
+    class Guarded(handler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):  # noqa: N802
+            _scheme, _, encoded = (self.headers["Authorization"] or "").partition(" ")
+            login = base64.b64decode(encoded).decode()
+            with contextlib.suppress(ConnectionError):
+                if failure_status:
+                    self.send_error(failure_status)
+                elif login != f"me:{PASSWORD}":
+                    self.send_error(401)
+                else:
+                    super().do_GET()
+
+    return Guarded
+
+
+def find_files_with_password(folder):
+    """Yield each file that has the password in its path or its content, apart from rattler's own `repodata`."""
+    for path in folder.rglob("*"):
+        if not path.is_file() or "repodata" in path.parts:
+            continue
+        content = path.read_bytes()
+        if path.suffix == ".gz":
+            content = gzip.decompress(content)
+        if PASSWORD.encode() in content or PASSWORD in str(path):
+            yield path
+
+
+@pytest.mark.usefixtures("no_pip_settings")
+@pytest.mark.parametrize("failure_status", [None, 401, 404])
+def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_path, failure_status):
+    """With servers that want the password and get it, and with ones that fail."""
+
+    def serve_with_password(handler):
+        return f"http://me:{PASSWORD}@{serve(require_password(handler, failure_status))}"
+
+    def succeeds(output_format, *arguments):
+        """Run a command, assert that it does not print the password, and return whether it succeeded."""
+        ran = cuwheel(*arguments, "--verbose", "--format", output_format)
+        assert PASSWORD not in ran.out + ran.err
+        return ran.code == 0
+
+    publish_demo(links)
+    mirror = serve_with_password(mirrors.handler(mirrors.small(tmp_path / "mirror"), []))
+    index = serve_with_password(index_of(links))
+    servers_work = failure_status is None
+
+    lock = ("toolkit", "lock", "12.6", "--source", "redist", "--mirror", mirror)
+    install = ("toolkit", "install", "--lock", "cuwheel-toolkit.lock", "--mirror", mirror)
+    sweep = ("sweep", "demo", "--smoke", "--index-url", f"{index}/simple", "--state", "state.json")
+    assert succeeds("json", *lock) == servers_work
+    assert succeeds("markdown", *install) == servers_work
+    assert succeeds("json", *sweep, "--junit", "junit.xml") == servers_work
+
+    # Neither address exists. They have the password in the path and the query too, where tokens and signatures go.
+    channel = f"{index}/t/{PASSWORD}/channel"
+    signed_links = f"{index}/t/{PASSWORD}/wheels?signature={PASSWORD}"
+    wheel = package("dist", extension(), ["absent"])
+    assert not succeeds("markdown", "toolkit", "install", "12.6", "--source", "conda", "--conda-channel", channel)
+    assert not succeeds("json", "check", wheel, "--no-index", "--find-links", signed_links)
+
+    assert list(find_files_with_password(tmp_path)) == []
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("password", [f"a/{PASSWORD}", f"1#{PASSWORD}", f"[{PASSWORD}"])
+def test_a_password_that_breaks_its_address_is_not_shown(cuwheel, password):
+    ran = cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", f"http://me:{password}@127.0.0.1:1")
+
+    assert_error(ran, 2, "--mirror is not a valid address")
+    assert PASSWORD not in ran.out + ran.err

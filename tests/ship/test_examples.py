@@ -1,0 +1,55 @@
+"""`ship` on examples/sparse, and on extensions built against the real torch. test_ship.py has examples/gemm."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.support.kit import ROOT, python, required_by, sh, uv_install
+from tests.support.projects import torch_extension
+
+# Prints the majors of the NVRTC and the nvJitLink that were loaded, and part of the magic number of their output.
+USE_SPARSE = """
+import sparse
+versions = sparse.versions()
+print(versions['nvrtc'][0], versions['nvJitLink'][0], sparse.machine_code('x', 90)[1:4])
+"""
+
+
+def test_the_setuptools_example_ships_and_reaches_real_libraries_of_both_majors(cuwheel, tmp_path):
+    folder = shutil.copytree(ROOT / "examples/sparse", "sparse")
+
+    ran = cuwheel("ship", folder, "--arch", "80", "--no-lowest")
+
+    assert ran.code == 0, ran.err
+    assert ran.found == []
+    assert ran.json["toolkit"]["version"].startswith("12.6")
+    assert ran.wheel["binaries"][0]["sass"] == ["sm_80"]
+    assert ran.wheel["wrapping"][0]["majors"] == [12, 13]
+    for major in (12, 13):
+        site = uv_install(tmp_path / str(major), f"sparse-example[cu{major}] @ {ran.path.absolute().as_uri()}")
+        assert python(USE_SPARSE, site).stdout == f"{major} {major} b'ELF'\n"
+
+
+@pytest.mark.slow
+def test_a_torch_extension_ships(cuwheel, tmp_path):
+    ran = cuwheel("ship", torch_extension(tmp_path / "doubler"), "--arch", "90", "--no-lowest")
+
+    assert ran.code == 0, ran.out
+    assert ran.step("smoke")["status"] == "passed", ran.out
+    assert ran.wheel["binaries"][0]["sass"] == ["sm_90"]
+    assert "manylinux" in ran.path.name
+    assert [binary["path"] for binary in ran.wheel["binaries"] if "torch" in binary["path"]] == []
+
+
+@pytest.mark.slow
+def test_the_torch_example_ships_and_pip_brings_a_torch_that_imports_it(cuwheel):
+    ran = cuwheel("ship", ROOT / "examples/rmsnorm")
+
+    assert ran.code == 0, ran.out
+    assert ran.found == []
+    assert required_by(ran.path)[:2] == ["numpy", "torch==2.11.*"]
+
+    sh(sys.executable, "-m", "venv", "env")
+    sh("env/bin/python", "-m", "pip", "install", "--no-compile", ran.path)
+    assert python("import rmsnorm", interpreter="env/bin/python").returncode == 0

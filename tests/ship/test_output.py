@@ -1,0 +1,59 @@
+"""What `ship` prints, and what it leaves behind when it is cancelled. The projects here compile nothing."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tests.support.kit import ROOT, extension, package
+from tests.support.projects import demo_project, recording
+
+
+def test_the_built_wheel_outlives_a_cancelled_ship(offline_build, tmp_path):
+    importing = tmp_path / "importing"  # made by the smoke test's import, which then hangs
+    folder = recording(tmp_path / "demo")
+    package(folder, extension(), init=f"import time; open({str(importing)!r}, 'w'); time.sleep(600)")
+    command = [sys.executable, "-m", "cuwheel", "ship", folder, "--no-index", "--cache-dir", tmp_path / "cache"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as child:
+        while child.poll() is None and not importing.exists():
+            time.sleep(0.05)
+        child.send_signal(signal.SIGTERM)
+        _, stderr = child.communicate(timeout=60)
+
+    (kept,) = Path("wheelhouse/unfinished").iterdir()
+    assert child.returncode == 130
+    assert str(kept) in stderr
+    assert offline_build("repair", kept, "-o", "repaired").code == 0
+
+
+def test_text_is_a_line_a_step_and_a_short_result(offline_build, tmp_path):
+    ran = offline_build("ship", demo_project(tmp_path / "demo"), "--format", "text")
+
+    steps, summary, wheel_path = ran.out.strip().split("\n\n")
+    passed_steps = [line.split()[0] for line in steps.splitlines() if " passed " in line]
+    assert passed_steps == ["toolkit", "build", "patch", "check", "smoke", "prediction"]
+    assert "edits" not in summary
+    assert Path(wheel_path).is_file()
+    assert ran.err == ""
+
+
+def test_a_failure_is_said_once_and_verbose_shows_only_the_tools(offline_build, tmp_path):
+    folder = demo_project(tmp_path / "demo", files={"build.sh": "echo 'a.c:1:2: error: it is wrong'; exit 1"})
+
+    plain = offline_build("ship", folder, "--format", "text")
+
+    assert [line.split()[0] for line in plain.out.splitlines()] == ["toolkit", "build", "wrap,"]
+    everything = plain.out + plain.err
+    assert everything.count("it is wrong") == 1
+    assert everything.count("the build failed") == 1
+
+    verbose = offline_build("ship", folder, "--format", "text", "-v")
+
+    assert verbose.err.count("it is wrong") == 2
+    # These would come from cuwheel's own questions to gcc and to nvcc.
+    assert "#define" not in verbose.err
+    assert "sm_90" not in verbose.err

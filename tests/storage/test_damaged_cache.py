@@ -1,0 +1,109 @@
+"""A command notices what is damaged in its cache and makes it again, and clears what a killed job left there."""
+
+import gzip
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support import mirrors
+from tests.support.indexes import index_of
+from tests.support.kit import extension, package
+from tests.support.releases import publish_demo
+
+SECONDS_A_DAY = 86400
+
+
+def cut_short(path):
+    """Drop the second half of a file."""
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2])
+
+
+def empty(path):
+    """Drop all of a file's content."""
+    path.write_bytes(b"")
+
+
+each_damage = pytest.mark.parametrize("damage", [cut_short, empty, Path.unlink])
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def install_toolkit(cuwheel, tmp_path):
+    """Return a function that runs `toolkit install` with a small mirror of NVIDIA's archives."""
+    mirror = mirrors.small(tmp_path / "mirror")
+    return lambda: cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", mirror)
+
+
+@pytest.mark.quick
+@each_damage
+@pytest.mark.parametrize("name", ["bin/nvcc", "cuwheel-toolkit.json", "cuwheel-inventory.json"])
+def test_a_damaged_toolkit_is_made_again(install_toolkit, name, damage):
+    root = Path(install_toolkit().json["toolkit"]["root"])
+    nvcc = (root / "bin/nvcc").read_bytes()
+    damage(root / name)
+
+    ran = install_toolkit()
+
+    assert ran.json["toolkit"]["root"] == str(root)
+    assert (root / "bin/nvcc").read_bytes() == nvcc
+    assert "from the cache" in install_toolkit().step("toolkit")["reason"]
+
+
+@pytest.mark.quick
+def test_a_header_that_the_user_patched_is_left(install_toolkit):
+    header = Path(install_toolkit().json["toolkit"]["root"], "include/cuda_runtime.h")
+    header.write_text("// mine")
+
+    ran = install_toolkit()
+
+    assert ran.code == 0
+    assert header.read_text() == "// mine"
+
+
+@each_damage
+@pytest.mark.usefixtures("no_pip_settings")
+def test_a_damaged_download_or_record_is_made_again(cuwheel, serve, links, damage):
+    demo = publish_demo(links)
+    index_url = f"http://{serve(index_of(links))}/simple"
+    assert cuwheel("patch", "demo", "--index-url", index_url).code == 0
+    for path in (*Path("cache").glob("wheels/*/*.whl"), *Path("cache").glob("*/*.json.gz")):
+        damage(path)
+
+    ran = cuwheel("patch", "demo", "--index-url", index_url, "-o", "again")
+
+    assert ran.code == 0
+    assert ran.path.read_bytes() == Path("wheelhouse", demo.name).read_bytes()
+
+
+@pytest.mark.quick
+def test_a_record_of_the_wrong_shape_is_made_again(offline, tmp_path):
+    wheel = package(tmp_path, extension(runpath="/opt"))
+    before = offline("check", wheel)
+    (record,) = Path("cache/facts-1").iterdir()
+    facts = gzip.decompress(record.read_bytes())
+    record.write_bytes(gzip.compress(facts.replace(b'["/opt"]', b"[7]")))
+
+    after = offline("check", wheel)
+
+    assert before.wheel["findings"] != []
+    assert after.wheel["findings"] == before.wheel["findings"]
+
+
+@pytest.mark.quick
+def test_what_a_killed_job_left_is_cleared_in_time(offline, tmp_path):
+    for name, age_in_days in (("old", 7), ("running", 1)):
+        scratch = Path("cache/tmp", name)
+        (scratch / "files").mkdir(parents=True)
+        last_used = time.time() - age_in_days * SECONDS_A_DAY
+        os.utime(scratch, (last_used, last_used))
+
+    offline("check", package(tmp_path, extension()))
+
+    assert os.listdir("cache/tmp") == ["running"]

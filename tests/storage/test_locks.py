@@ -1,0 +1,41 @@
+"""File locks between processes, on Linux and on Windows."""
+
+import contextlib
+import subprocess
+import threading
+import time
+
+import pytest
+
+from cuwheel.storage import locks
+from tests.support.lock_holders import HELD, LOCK, becomes_true, holder_command, is_lock_free
+
+pytestmark = [pytest.mark.portable, pytest.mark.quick]
+
+
+@contextlib.contextmanager
+def held_by_another_process(shared):
+    """Start a process that holds the lock, yield its `Popen` once it does, and kill it at the end."""
+    with subprocess.Popen(holder_command(shared=shared)) as holder:
+        try:
+            assert becomes_true(HELD.exists)
+            yield holder
+        finally:
+            holder.kill()
+
+
+def test_a_shared_lock_admits_another_and_dies_with_its_holder():
+    with held_by_another_process(shared=True):
+        with locks.locked(LOCK, shared=True):
+            assert not is_lock_free()
+        assert not is_lock_free()
+    assert becomes_true(is_lock_free)
+
+
+def test_a_shared_lock_waits_for_an_exclusive_one():
+    with held_by_another_process(shared=False) as holder:
+        start = time.monotonic()
+        threading.Timer(0.5, holder.kill).start()
+
+        with locks.locked(LOCK, shared=True):
+            assert time.monotonic() - start >= 0.45

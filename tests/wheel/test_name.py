@@ -1,0 +1,27 @@
+"""Parsing a wheel's file name, which may have a build tag and a variant label, and writing it again."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuwheel.wheel.name import parse_name
+
+pytestmark = [pytest.mark.portable, pytest.mark.quick]
+
+
+@given(
+    version=st.sampled_from(["1.0", "2!1rc1+cu126.a"]),
+    build_tag=st.sampled_from(["", "-1", "-20b"]),
+    variant=st.sampled_from(["", "-cu12", "-1.x"]),
+)
+def test_a_wheels_name_comes_apart_and_together(version, build_tag, variant):
+    filename = f"my_pkg-{version}{build_tag}-py2.py3-none-any{variant}.whl"
+
+    parsed = parse_name(filename)
+
+    assert parsed.name == "my-pkg"
+    assert str(parsed.version) == version
+    assert parsed.variant == variant.removeprefix("-")
+    assert len(parsed.tags) == 2
+    assert parsed.for_platform("any") == filename
+    assert parse_name(parsed.without_variant).variant == ""
