@@ -166,7 +166,7 @@ def test_settings_and_a_matrix_file_give_the_same_report(old, new, links, comman
 
 def test_the_releases_lock_and_toolkit_need_no_download(old, new, tmp_path):
     mirror = tmp_path / "mirror"
-    mirrors.small(mirror)
+    mirrors.publish_small_toolkit(mirror)
     assert old("toolkit", "lock", "12.6", "--source", "redist", "--mirror", mirror).code == 0
     installed = old("toolkit", "install", "--lock", "cuwheel-toolkit.lock", "--mirror", mirror).json["toolkit"]
 

@@ -154,7 +154,7 @@ def install_torch(links, venv):
 def write_mirror(mirror):
     """Write a small mirror of NVIDIA's archives: CUDA 12.6 with cuBLAS, for Linux and for Windows, and cuDNN."""
     cublas = {"libcublas": ("12.6.4.1", {"include/cublas_v2.h": ""})}
-    mirrors.small(mirror, **cublas)
+    mirrors.publish_small_toolkit(mirror, **cublas)
     compiler = {name: ("12.6.1", {}) for name in ("cuda_nvcc", "cuda_cudart", "cuda_cccl")}
     mirrors.publish(mirror, "12.6.3", compiler | cublas, platform="windows-x86_64")
     mirrors.publish(mirror / "cudnn", "9.8.0", {"cudnn": ("9.8.0.87", {"include/cudnn.h": ""})}, variant="cuda12")

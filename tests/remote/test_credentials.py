@@ -68,7 +68,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
         return ran.code == 0
 
     publish_demo(links)
-    mirror = serve_with_password(mirrors.handler(mirrors.small(tmp_path / "mirror"), []))
+    mirror = serve_with_password(mirrors.make_handler(mirrors.publish_small_toolkit(tmp_path / "mirror"), []))
     index = serve_with_password(index_of(links))
     servers_work = failure_status is None
 

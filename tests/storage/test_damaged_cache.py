@@ -37,7 +37,7 @@ def _own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def install_toolkit(cuwheel, tmp_path):
     """Return a function that runs `toolkit install` with a small mirror of NVIDIA's archives."""
-    mirror = mirrors.small(tmp_path / "mirror")
+    mirror = mirrors.publish_small_toolkit(tmp_path / "mirror")
     return lambda: cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", mirror)
 
 

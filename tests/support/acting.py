@@ -26,7 +26,7 @@ import yaml
 
 from cuwheel.storage.cache import default_root
 from tests.support.kit import ROOT, run_captured, sh
-from tests.support.tools import conda_program, unavailable
+from tests.support.tools import conda_program, skip_or_fail
 
 # act cannot run the artifact actions, and nothing may be published. So artifacts.py stands in for these actions, and
 # takes the inputs listed here, which the real ones have too.
@@ -139,7 +139,7 @@ class Repository:
 
     def __init__(self, work_folder, local_repositories):
         if subprocess.run(["unshare", "-rn", "true"], check=False).returncode != 0:
-            unavailable("no network namespace can be made, and act must not run outside one")
+            skip_or_fail("no network namespace can be made, and act must not run outside one")
         self.work_folder = work_folder  # holds the checkout, the artifacts and act's own files
         self.path = work_folder / "repository"
         self.artifact_store = work_folder / "artifacts"
