@@ -99,7 +99,7 @@ def test_a_program_is_found_on_the_path_that_it_is_given(monkeypatch):
 
 @pytest.mark.quick
 def test_output_is_text_whatever_its_bytes():
-    print_text = r"print('\xe9'); print('\u4e16')"
+    print_text = r"import sys; sys.stdout.reconfigure(encoding='utf-8'); print('\xe9'); print('\u4e16')"
     write_latin_1_and_utf_8 = r"import sys; sys.stdout.buffer.write(b'\xe9\r\n' + '\u4e16\n'.encode())"
 
     assert process.run(python_command(print_text)).output == "\xe9\n\u4e16\n"
