@@ -44,7 +44,12 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path):
-    """On Windows, leave out each module that marks no test for Windows, as such a module may not even import."""
+    """Keep the folder tests/build, which pytest would pass over for its name.
+
+    On Windows, leave out each module that marks no test for Windows, as such a module may not even import.
+    """
+    if collection_path == Path(__file__).parent / "build":
+        return False
     if sys.platform != "win32" or not collection_path.match("test_*.py"):
         return None
     if _WINDOWS_MARK.search(collection_path.read_text("utf-8")):
