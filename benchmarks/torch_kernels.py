@@ -43,7 +43,7 @@ def main(python=sys.executable):
     settings = config.load({})
     options = settings.select(KernelOptions)
     environment = PythonEnvironment.existing(python, WheelStore(settings.index_options))
-    path = environment.read_installation().home("torch") / "torch/lib/libtorch_cuda.so"
+    path = environment.read_installation().site_folder("torch") / "torch/lib/libtorch_cuda.so"
     gpu = gpu_health.inspect_runner(settings.cache).gpus[0]
 
     import_times = []

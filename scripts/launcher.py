@@ -161,7 +161,7 @@ def _is_whole(folder: Path) -> bool:
     """Return whether a folder was finished, and still has every file that it was made with."""
     from cuwheel.storage import files, inventory
 
-    return inventory.is_whole(files.long(folder), unrecorded=False)
+    return inventory.is_intact(files.long_path(folder), unrecorded=False)
 
 
 def _install_group(folder: Path) -> None:
@@ -181,7 +181,7 @@ def _making_folder(folder: Path) -> Iterator[Path]:
     try:
         new_folder.mkdir()  # a lock may have nothing for this system
         yield new_folder
-        inventory.record(files.long(new_folder))
+        inventory.record(files.long_path(new_folder))
 
         with contextlib.suppress(OSError):
             folder.rmdir()  # succeeds if it only holds the place
@@ -204,7 +204,7 @@ def _install(lock: Path, folder: Path) -> None:
     flags = ["--quiet", "--require-hashes", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check"]
     if sys.platform == "win32":
         flags.append("--no-compile")  # making a file is slow there, and few of the modules are used
-    command = [*_find_pip(), "install", *flags, "--target", str(files.long(folder)), "-r", str(lock)]
+    command = [*_find_pip(), "install", *flags, "--target", str(files.long_path(folder)), "-r", str(lock)]
     # The user's settings for their own installs would get in the way of this one.
     variables = os.environ | {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_CONSTRAINT": os.devnull}
     completed = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace", check=False)
@@ -225,8 +225,6 @@ def _find_pip() -> list[str]:
     # Not `python WHEEL/pip`: on Windows, a program that is named pip will not install pip.
     return [sys.executable, "-c", _RUN_MODULE_FROM_PATH, str(wheel), "pip"]
 
-
-environment = ensure_environment  # ALIAS
 
 if __name__ == "__main__":
     sys.path.insert(0, str(SCRIPTS))

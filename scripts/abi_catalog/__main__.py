@@ -50,7 +50,7 @@ def main() -> None:
     resolver = Resolver(store, Target.from_options(_PLATFORM))
 
     headers_by_library: dict[str, list[ReleaseHeaders]] = {}
-    for major in wrapping.majors():
+    for major in wrapping.known_majors():
         for position in (_FIRST, _LATEST):
             for headers in _read_libraries(major, position, store, resolver):
                 headers_by_library.setdefault(headers.library, []).append(headers)
@@ -60,9 +60,9 @@ def main() -> None:
 
 def _read_libraries(major: int, position: int, store: WheelStore, resolver: Resolver) -> Iterator[ReleaseHeaders]:
     """Yield the headers of each wrappable library, from the release at this position among those of a major."""
-    present = [library for library in wrapping.wrappable().values() if major in library.sonames]
+    present = [library for library in wrapping.wrappable_libraries().values() if major in library.sonames]
     release_by_library = {
-        library.name: _list_releases(library.component.base, major, resolver)[position] for library in present
+        library.name: _list_releases(library.component.base_package, major, resolver)[position] for library in present
     }
     to_extract = set(release_by_library.values())
     for package in _INCLUDED_PACKAGES:
@@ -85,7 +85,7 @@ def _read_libraries(major: int, position: int, store: WheelStore, resolver: Reso
 def _list_releases(base_name: str, major: int, resolver: Resolver) -> list[Release]:
     """Return a package's releases for a major, oldest first. `base_name` is its name without a suffix like `-cu12`."""
     package = base_name
-    if major < libraries.FIRST_WITHOUT_SUFFIX:
+    if major < libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
         package += f"-cu{major}"
     offered = resolver.releases(package, SpecifierSet(">=10"))  # lower versions are placeholders
     return [release for release in offered if releases.package_major(package, str(release.version)) in (major, None)]

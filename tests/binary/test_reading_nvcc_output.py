@@ -26,8 +26,8 @@ def test_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
 
 @pytest.mark.parametrize("chunk_size", [7, 4096, 1 << 20])
 def test_leaving_kernels_out_of_a_sparse_copy_changes_no_fact(toolkit, tmp_path, monkeypatch, chunk_size):
-    monkeypatch.setattr(sparse_copy, "_SMALL", 2500)
-    monkeypatch.setattr(sparse_copy, "_SAMPLE", 0)
+    monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_IMAGE", 2500)
+    monkeypatch.setattr(sparse_copy, "_SAMPLE_BYTES", 0)
     binary = compiled(toolkit, "sm_80 sm_90", "sm_80")
     chunks = (binary[start : start + chunk_size] for start in range(0, len(binary), chunk_size))
 

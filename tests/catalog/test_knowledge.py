@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 from cuwheel.catalog import gpus, libraries, platforms, releases
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 from cuwheel.errors import InputError
 from tests.support.kit import sh
 
@@ -86,7 +86,7 @@ def test_the_catalog_knows_what_the_system_defines(name):
 
 def test_the_catalog_agrees_with_delvewheel_and_with_python(wine):
     known_to_delvewheel = importlib.import_module("delvewheel._dll_list").ignore_names_x64
-    system_dlls = {name if "." in name else f"{name}.dll" for name in table("windows")["system"]}
+    system_dlls = {name if "." in name else f"{name}.dll" for name in load_table("windows")["system"]}
     python_dlls = [path.name for path in wine.interpreter.parent.glob("python*.dll")]
 
     assert system_dlls - known_to_delvewheel == set()

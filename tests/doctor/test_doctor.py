@@ -12,7 +12,7 @@ import pytest
 from tests.support import samples
 from tests.support.kernels import compiled
 from tests.support.kit import ROOT, extension, package, sh, unpack, uv_install, wheel
-from tests.support.standins import caller, pip_path, standin
+from tests.support.standins import caller_source, pip_path, standin
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_library_that_nothing_leads_to(assert_fixed, site_packages, links, tmp
 def test_a_wrapped_wheel_gets_the_extra_for_the_driver(assert_fixed, site_packages, wrap_once, fake_driver, links):
     fake_driver(cuda=12060)
     wheel(links, "nvidia-cufft-cu12", "11.3.0.4", {pip_path("cufft", 12): standin("cufft", 12)})
-    wrapped = wrap_once(extension(links=[standin("cufft", 12)], code=caller("cufft")))
+    wrapped = wrap_once(extension(links=[standin("cufft", 12)], code=caller_source("cufft")))
     unpack(site_packages, shutil.copy(wrapped, links))
     call_cufft = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).use_cufft() == 1200"
 

@@ -18,9 +18,9 @@ def test_the_catalog_has_the_targets_that_nvcc_has(cuwheel, release):
     nvcc_output = sh(f"{root}/bin/nvcc", "--list-gpu-code")
 
     offered_by_nvcc = set(map(int, re.findall(r"sm_(\d+)", nvcc_output)))
-    offered_by_catalog = {sm for sm, gpu in gpus.known().items() if gpu.compiled_by(release)}
+    offered_by_catalog = {sm for sm, gpu in gpus.known_gpus().items() if gpu.compiled_by(release)}
 
-    assert offered_by_catalog == offered_by_nvcc & gpus.known().keys()
+    assert offered_by_catalog == offered_by_nvcc & gpus.known_gpus().keys()
 
 
 @pytest.mark.quick

@@ -11,7 +11,7 @@ import pytest
 
 from cuwheel.errors import MachineError
 from cuwheel.remote import http as cuwheel_http
-from cuwheel.remote.http import Client
+from cuwheel.remote.http import HttpClient
 from cuwheel.remote.index import find_links
 from cuwheel.remote.uv import Sources
 from tests.support.kit import sh
@@ -50,7 +50,7 @@ def answering(status=200, body=b"hello", **headers):
 
 
 def get(url, environment=None, index_urls=()):
-    return Client(environment or {}, index_urls).fetch(url, lambda response: response.read())
+    return HttpClient(environment or {}, index_urls).fetch(url, lambda response: response.read())
 
 
 def test_a_login_does_not_follow_a_redirect_to_another_server(serve):
@@ -126,7 +126,7 @@ JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 
 
 def links_on(host):
-    return find_links("demo", Sources((f"http://{host}/simple",), (), first_wins=True), Client({}, ()))
+    return find_links("demo", Sources((f"http://{host}/simple",), (), first_wins=True), HttpClient({}, ()))
 
 
 @pytest.mark.parametrize(

@@ -35,10 +35,6 @@ def list_with_cuwheel(path):
     return machine_code, ptx
 
 
-listed = list_with_cuobjdump  # ALIAS
-parsed = list_with_cuwheel  # ALIAS
-
-
 def _find_cuobjdump():
     files = importlib.metadata.files("nvidia-cuda-cuobjdump")
     return next(file.locate() for file in files if file.name == "cuobjdump")

@@ -104,6 +104,3 @@ class WineRun:
             if filename.lower() == name.lower():
                 folders.append(folder.rpartition(f"/{_SITE_NAME}/")[2])
         return folders
-
-
-Tried = WineRun  # ALIAS

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel import config, merge, render
-from cuwheel.analysis import sweep_history
+from cuwheel.analysis import sweep_state
 from cuwheel.binary import elf, fatbin, pe, sparse_copy
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
@@ -30,7 +30,8 @@ from cuwheel.plan import Occasion, plan
 from cuwheel.remote import constraints
 from cuwheel.render import markdown
 from cuwheel.results import Result
-from cuwheel.toolkit import manifest, pruning
+from cuwheel.toolkit import cache_pruning
+from cuwheel.toolkit.sources import redist_manifest
 from cuwheel.wheel import facts
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
@@ -281,9 +282,9 @@ def _parse_json_records(data, folder):
     with contextlib.suppress(*_EXPECTED_ERRORS):
         toolkit_lock.read(path)
     with contextlib.suppress(*_EXPECTED_ERRORS):
-        sweep_history.read(path)
+        sweep_state.read_state(path)
     with contextlib.suppress(*_EXPECTED_ERRORS):
-        manifest.read(data, "a")
+        redist_manifest.parse_manifest(data, "a")
     result = Result()
     merge.merge(folder, result, str(folder / "state.json"), release=True)
     markdown.render(result)
@@ -298,12 +299,12 @@ def _parse_word(data, _folder):
         gpus.of_product,
         releases.parse_driver,
         parse_cuda,
-        pruning.parse_size,
+        cache_pruning.parse_size,
         libraries.identify,
         parse_name,
         Target.from_options,
         lambda word: Target.from_options(python=word),
-        lambda word: components.Wanted.of([word]),
+        lambda word: components.WantedComponents.of([word]),
     )
     for parse in parsers:
         with contextlib.suppress(*_EXPECTED_ERRORS):

@@ -8,7 +8,7 @@ import re
 import subprocess
 
 from cuwheel.binary import elf
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader.glibc import GlibcProcess
 from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.site import File, Site
@@ -16,7 +16,7 @@ from tests.support.graph_cases import CaseGenerator
 
 _ABORT = ("abort",)  # the failure in which ld.so ends the process
 _FIRST_GLIBC_THAT_DOES_NOT_ABORT = (2, 41)
-_THIS_GLIBC = numbers(os.confstr("CS_GNU_LIBC_VERSION").split()[1])
+_THIS_GLIBC = version_tuple(os.confstr("CS_GNU_LIBC_VERSION").split()[1])
 
 
 def _run_with_ld_so(case, program, root):

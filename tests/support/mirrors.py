@@ -211,7 +211,3 @@ def make_handler(folder, requests, intercept=None, lists_folders=True):
             pass
 
     return Handler
-
-
-small = publish_small_toolkit  # ALIAS
-handler = make_handler  # ALIAS

@@ -139,7 +139,7 @@ def families(folder):
     imports = []
     links = []
     for name in MATH_LIBRARIES:
-        functions = sorted(called & abi.of(name).functions.keys())
+        functions = sorted(called & abi.load_abi(name).functions.keys())
         if functions:
             imports += functions
             links.append(nvidia(soname(name, 12), *functions))

@@ -3,7 +3,7 @@
 A function that is named after a library returns its bytes. `links` is the folder of wheels that a test's index offers.
 """
 
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from tests.support.kit import extension, library, nvidia, package, wheel
 
 # Search paths from the package `demo` to NVIDIA's libraries.
@@ -31,7 +31,7 @@ def cublas_wheels(links):
     """Write four releases of cuBLAS, and return their paths by version. `cublasNew` appears in 12.4."""
     paths = {}
     for version in CUBLAS_VERSIONS:
-        content = cublas() if numbers(version) >= (12, 4) else cublas("cublasOld")
+        content = cublas() if version_tuple(version) >= (12, 4) else cublas("cublasOld")
         paths[version] = wheel(links, "nvidia-cublas-cu12", version, {CUBLAS_MEMBER: content})
     return paths
 
@@ -43,7 +43,7 @@ def uses_cublas(folder, function="cublasOld", requires=("nvidia-cublas-cu12",), 
 
 def nvjitlink(version):
     """Return an nvJitLink. As in the real one, each minor release adds functions that carry its number."""
-    newest_minor = numbers(version)[1]
+    newest_minor = version_tuple(version)[1]
     functions = [f"nvJitLink_12_{minor}" for minor in range(newest_minor + 1)]
     return nvidia("libnvJitLink.so.12", *functions)
 

@@ -125,9 +125,6 @@ def caller_source(*names, export=""):
     return code
 
 
-caller = caller_source  # ALIAS
-
-
 def driver_source(cuda_version, export=""):
     """Return the C code of a driver for a CUDA version such as 12060. Its cuInit returns 40 more than its argument."""
     return f"""

@@ -28,6 +28,3 @@ def skip_or_fail(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
-
-
-unavailable = skip_or_fail  # ALIAS

@@ -25,7 +25,7 @@ SPELLINGS_BY_COMPONENT = {
 @pytest.mark.quick
 @pytest.mark.parametrize(("name", "spellings"), SPELLINGS_BY_COMPONENT.items())
 def test_every_spelling_names_one_component(name, spellings):
-    assert {components.canonical(spelling) for spelling in spellings.split()} == {name}
+    assert {components.canonical_component(spelling) for spelling in spellings.split()} == {name}
 
 
 @pytest.mark.quick
@@ -39,7 +39,7 @@ def test_all_of_nvidias_manifests_are_read(nvidia_manifests):
         assert len(entries) == path.read_text().count('"relative_path"'), path
         assert all(len(entry.sha256) == 64 and entry.size for entry in entries), path
         packages = {entry.package for entry in entries if entry.platform == "linux-x86_64"}
-        names = {components.canonical(package) for package in packages}
+        names = {components.canonical_component(package) for package in packages}
         assert len(names) == len(packages), path
         product = path.parent.name
         if product == "cuda":

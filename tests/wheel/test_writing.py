@@ -16,7 +16,7 @@ from uv import find_uv_bin
 from cuwheel.wheel import zipwriter
 from cuwheel.wheel.archive import Archive
 from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
-from tests.support.tools import unavailable
+from tests.support.tools import skip_or_fail
 from tests.support.zips import compressible_noise
 
 MIB = 1 << 20
@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, full_folder):
     done = subprocess.run(command, env=checkout_environment(), capture_output=True, text=True, check=False)
 
     if done.returncode == CANNOT_MOUNT or "unshare:" in done.stderr:
-        unavailable(f"no small file system can be mounted: {done.stderr}")
+        skip_or_fail(f"no small file system can be mounted: {done.stderr}")
     assert done.returncode == 3
     assert "No space left on device" in done.stderr
     assert "Traceback" not in done.stderr

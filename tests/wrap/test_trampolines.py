@@ -12,7 +12,7 @@ import pytest
 from cuwheel.storage.cache import default_root
 from tests.support.kit import EXTENSION, MAPS, dynamic, extension, library, nvidia, package, python, sh, unpack, wheel
 from tests.support.standins import LIBRARIES, caller_source, pip_install, standin, write_driver
-from tests.support.tools import unavailable
+from tests.support.tools import skip_or_fail
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, call_libraries, racing_threads
 
 # A function with more integer and more floating-point arguments than there are registers for. Each has its own weight
@@ -63,7 +63,7 @@ def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_once, tm
 def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, monkeypatch):
     """The wrapper has a real static cudart in it, and runs with Debian's aarch64 glibc."""
     if not shutil.which("qemu-aarch64") or not (AARCH64_ROOT / "lib/ld-linux-aarch64.so.1").exists():
-        unavailable("needs Debian's qemu-user and libc6-arm64-cross")
+        skip_or_fail("needs Debian's qemu-user and libc6-arm64-cross")
     monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(default_root() / "zig"))
     cublas = standin("cublas", 12, code=SUM_DEFINITION, compiler=AARCH64_COMPILER)
     cudart = nvidia("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)

@@ -32,10 +32,6 @@ class Analysis:
     result: WheelResult
     context: EnvironmentContext | None  # None if the dependencies could not be had
 
-    @property  # ALIAS
-    def study(self) -> EnvironmentContext | None:  # ALIAS
-        return self.context  # ALIAS
-
 
 class Analyser:
     """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
@@ -57,8 +53,6 @@ class Analyser:
         is_pure_python = parse_name(wheel.release.filename).platform == "any"
         reads_as_windows = is_pure_python and Target.from_options(self.options.platform).windows
         return self.store.facts(wheel.release, reads_as_windows)
-
-    facts = read_facts  # ALIAS
 
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.installation import Installation
-from cuwheel.deps.relevance import relevant
+from cuwheel.deps.relevance import read_relevant_dependencies
 from cuwheel.deps.resolver import Resolver
 from cuwheel.host.disk import DiskSite, with_forward_slashes
 from cuwheel.loader.attempts import Tier
@@ -88,9 +88,9 @@ def _simulate(
     installation: Installation, environment: Environment, machine: Machine, hints: LoadHints, reads_every_package: bool
 ) -> LoadSimulation:
     named_in_settings = (*hints.import_first, *hints.preload)
-    wheels = [environment.root, *relevant(environment, named_in_settings, reads_every_package).values()]
-    homes = {wheel.listing.name: str(installation.home(wheel.listing.name)) for wheel in wheels}
+    wheels = [
+        environment.root,
+        *read_relevant_dependencies(environment, named_in_settings, reads_every_package).values(),
+    ]
+    homes = {wheel.listing.name: str(installation.site_folder(wheel.listing.name)) for wheel in wheels}
     return LoadSimulation.run(DiskSite(wheels, homes), machine, replace(hints, extras=environment.extras))
-
-
-import_faults = import_failures  # ALIAS

@@ -11,14 +11,16 @@ from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.messages import nearest_own_binary
 from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries, platforms, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.site import File, Site, windows_path
-from cuwheel.results.fixes import FindDlls, Reach, Require
+from cuwheel.results.fixes import AddSearchPath, FindDlls, Require
 
 
-def reach_through_rpath(importer: LoadedBinary | None, name: str, provider: File, site: Site) -> tuple[Reach, ...]:
+def reach_through_rpath(
+    importer: LoadedBinary | None, name: str, provider: File, site: Site
+) -> tuple[AddSearchPath, ...]:
     """Return the edit that makes the need `name` lead to the provider, or none if no ELF file of the wheel's can."""
     own_binary = nearest_own_binary(importer, site)
     if importer is None or own_binary is None or own_binary.binary.format != BinaryFormat.ELF:
@@ -28,7 +30,7 @@ def reach_through_rpath(importer: LoadedBinary | None, name: str, provider: File
     folder = posixpath.relpath(provider.folder, own_binary.folder)
     entry = "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
     is_needed_by_dependency = own_binary is not importer.file
-    return (Reach(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
+    return (AddSearchPath(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
 
 
 def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") -> FindDlls:
@@ -70,11 +72,11 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
         if library.version:
             return Require(package, lowest=str(library.version), below=str(library.version + 1))
         return Require(package)
-    if major < libraries.FIRST_WITHOUT_SUFFIX:
+    if major < libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
         return Require(package)
     # With no suffix such as -cu12 in the package's name, only a bound keeps the major.
     if first_version := releases.first_version(package, f"{major}.0"):
-        return Require(package, lowest=first_version, below=str(numbers(first_version)[0] + 1))
+        return Require(package, lowest=first_version, below=str(version_tuple(first_version)[0] + 1))
     return Require(package)
 
 

@@ -14,10 +14,10 @@ from functools import cached_property
 from cuwheel.analysis import cuda_majors, torch_only
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.environment import Environment
-from cuwheel.deps.relevance import relevant
+from cuwheel.deps.relevance import read_relevant_dependencies
 from cuwheel.errors import MachineError
 from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
@@ -60,10 +60,12 @@ class WheelContext:
 
     def _gpus_of_all_major(self) -> list[gpus.Gpu]:
         """Return what `-arch=all-major` means to the nvcc that compiled the wheel."""
-        built_with = max((numbers(cuda_majors.compiler_release(file.binary)) for file in self.site.own), default=())
+        built_with = max(
+            (version_tuple(cuda_majors.compiler_release(file.binary)) for file in self.site.own), default=()
+        )
         current_sms = []
-        for first_release, sms in table("toolkit")["all_major"].items():  # the oldest first
-            if numbers(first_release) <= built_with:
+        for first_release, sms in load_table("toolkit")["all_major"].items():  # the oldest first
+            if version_tuple(first_release) <= built_with:
                 current_sms = sms
         return [gpus.gpu(sm) for sm in current_sms]
 
@@ -133,7 +135,9 @@ class EnvironmentContext:
             options = self.wheel_context.options
             named_in_settings = (*options.import_first, *options.preload)
             reads_everything = self._reads_every_dependency or bool(options.import_first)
-            self._dependencies_by_releases[key] = relevant(environment, named_in_settings, reads_everything)
+            self._dependencies_by_releases[key] = read_relevant_dependencies(
+                environment, named_in_settings, reads_everything
+            )
         return self._dependencies_by_releases[key]
 
     def new_failures(self, simulation: LoadSimulation) -> list[LoadFailure]:
@@ -169,10 +173,6 @@ class EnvironmentContext:
             step.skip(str(error))
             self.incomplete.append(f"{name}: {error}")
         step.seconds = round(time.monotonic() - start, 2)
-
-    @property  # ALIAS
-    def subject(self) -> WheelContext:  # ALIAS
-        return self.wheel_context  # ALIAS
 
 
 def judge_scenario(scenario: Step, failures: list[LoadFailure]) -> None:

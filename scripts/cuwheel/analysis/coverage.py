@@ -119,7 +119,7 @@ def make_grid(
     drivers = set(releases.driver_branches())
     if promised_driver:
         drivers.add(promised_driver)
-    known_gpus = [gpu for gpu in gpus.known().values() if machine == "aarch64" or not gpu.tegra]
+    known_gpus = [gpu for gpu in gpus.known_gpus().values() if machine == "aarch64" or not gpu.tegra]
 
     rows = []
     for gpu in sorted({*known_gpus, *requested_gpus}):
@@ -146,13 +146,3 @@ def _judge_wheel(groups: list[list[File]], gpu: Gpu, driver: int) -> GpuSupport:
     if not gpu.supported_by(driver):
         return GpuSupport.NOT_APPLICABLE
     return max((judge_variants(group, gpu, driver) for group in groups), key=_BEST_FIRST.index)
-
-
-NATIVE = GpuSupport.NATIVE  # ALIAS
-JIT = GpuSupport.JIT  # ALIAS
-FAILS = GpuSupport.FAILS  # ALIAS
-kernels = fatbins_with_kernels  # ALIAS
-general_kernels = general_fatbins  # ALIAS
-floor = oldest_driver  # ALIAS
-ptx_floor = oldest_driver_for_ptx  # ALIAS
-verdict = judge_binary  # ALIAS

@@ -4,7 +4,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader.site import File, Site
 from cuwheel.wheel.facts import WheelFacts
 
@@ -22,10 +22,10 @@ def compiler_release(binary: Binary) -> str:
     """Return the CUDA release that compiled a binary's device code, such as `12.4`, or "" if it has no such code."""
     recorded = [fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with]
     if recorded:
-        return max(recorded, key=numbers)
+        return max(recorded, key=version_tuple)
     images = [image for fatbin in binary.fatbins for image in fatbin.images]
     implied_by_ptx = [releases.release_of_ptx(image.isa) for image in images if image.isa]
-    return max(implied_by_ptx, key=numbers, default="")
+    return max(implied_by_ptx, key=version_tuple, default="")
 
 
 def compiler_major(binary: Binary) -> int | None:
@@ -76,4 +76,4 @@ def major_of_nvidia_library(file: File, site: Site) -> int | None:
 
 
 def _first_number(version: str) -> int | None:
-    return next(iter(numbers(version)), None)
+    return next(iter(version_tuple(version)), None)

@@ -114,7 +114,3 @@ def _label(file: File, site: Site) -> str:
     if site.is_own(file):
         return file.name
     return f"{file.name} ({file.package or name_global_location(file)})"
-
-
-cause = describe_fault  # ALIAS
-blamed = member_to_blame  # ALIAS

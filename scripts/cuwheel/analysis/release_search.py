@@ -56,6 +56,3 @@ def find_oldest_with_library(name: str, current: Release | None, resolver: Resol
 def _is_at_least(release: Release, current: Release | None) -> bool:
     """Return whether a release is `current`, or a later one of the same package."""
     return current is not None and release.name == current.name and release.version >= current.version
-
-
-oldest_with = find_oldest_with_library  # ALIAS

@@ -84,7 +84,6 @@ def list_names() -> tuple[str, ...]:
     """Return the name of every rule, in the manual's order, without importing any."""
     modules = pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)
     names = {module.name.replace("_", "-") for module in modules}
-    names -= {"device", "files"}  # ALIAS
     return (*_sort_names(names.difference(_LISTED_LAST), _LISTED_FIRST), *_LISTED_LAST)
 
 

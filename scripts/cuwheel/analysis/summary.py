@@ -9,7 +9,7 @@ from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.messages import name_release
 from cuwheel.binary.facts import ImageKind
 from cuwheel.catalog import libraries, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader import variants, wrappers
 from cuwheel.loader.records import FoundBy, Link, LoadedBinary
 from cuwheel.loader.simulation import LoadSimulation
@@ -29,7 +29,7 @@ def describe_binaries(wheel: WheelFacts) -> list[BinarySummary]:
                 needs=binary.needs,
                 sass=tuple(dict.fromkeys(image.name for image in images if image.kind == ImageKind.SASS)),
                 ptx=tuple(dict.fromkeys(image.name for image in images if image.kind == ImageKind.PTX)),
-                ptx_isa=tuple(sorted({image.isa for image in images if image.isa}, key=numbers)),
+                ptx_isa=tuple(sorted({image.isa for image in images if image.isa}, key=version_tuple)),
                 search_path=binary.search_path,
             )
         )
@@ -98,16 +98,18 @@ def find_real_requirements(
     for group in _group_usable_variants(wheel_context, context):
         # Of a library's variants the one that asks least counts, and of the libraries the one that asks most.
         builds = [file.binary for file in group]
-        built_with = max(built_with, min(map(cuda_majors.compiler_release, builds), key=numbers), key=numbers)
+        built_with = max(
+            built_with, min(map(cuda_majors.compiler_release, builds), key=version_tuple), key=version_tuple
+        )
         major = max(major, min(cuda_majors.major_of(binary) or 0 for binary in builds))
         driver = max(driver, min(map(coverage.oldest_driver, builds)))
 
     cuda = _find_oldest_cuda(context, major) if context else ""
     runs_on_older_minor = None
     if cuda:
-        driver = max(driver, releases.major_floor(numbers(cuda)[0]))
+        driver = max(driver, releases.major_floor(version_tuple(cuda)[0]))
         if built_with:
-            runs_on_older_minor = numbers(cuda) < numbers(built_with)
+            runs_on_older_minor = version_tuple(cuda) < version_tuple(built_with)
 
     lowest_versions = context.lowest_versions if context else {}
     wrapped_majors = {int(spanned) for wrapped in wheel_context.wheel.wrapped for spanned in wrapped.sonames_by_major}
@@ -143,7 +145,7 @@ def _find_oldest_cuda(context: EnvironmentContext, major: int) -> str:
     for package, version in context.lowest_versions.items():
         if package in used_packages:
             lower_bounds.append(releases.release_of(package, version))
-    return max(lower_bounds, key=numbers)
+    return max(lower_bounds, key=version_tuple)
 
 
 def _directly_used_nvidia_packages(simulation: LoadSimulation) -> set[str]:
@@ -161,6 +163,3 @@ def _lacks_cuda(simulation: LoadSimulation) -> bool:
 
 def _runs_with_some_driver(row: GridRow) -> bool:
     return any(support in (GpuSupport.NATIVE, GpuSupport.JIT) for support in row.drivers.values())
-
-
-binaries = describe_binaries  # ALIAS

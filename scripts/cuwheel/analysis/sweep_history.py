@@ -8,7 +8,6 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from cuwheel.analysis.sweep_state import read_state as read  # noqa: F401  # ALIAS
 from cuwheel.results.matrix import Problem, Swept
 from cuwheel.util.text import abbreviated
 

@@ -46,6 +46,3 @@ def _list_library_names(wheel: WheelFacts) -> list[str]:
     for step in (*wheel.script.steps, *wheel.script.function_steps):
         names += step.names
     return names
-
-
-packages = find_packages  # ALIAS

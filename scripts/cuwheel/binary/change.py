@@ -63,8 +63,6 @@ class Change:
             return self.matching_case_of(binary)._apply_to_pe(binary)
         return self._apply_to_elf(binary)
 
-    applied = apply_to  # ALIAS
-
     def _apply_to_pe(self, binary: Binary) -> Binary:
         kept = [self._with_new_library(group) for group in binary.imports if group.library not in self.remove]
         added = [Symbols.of([self.function_to_import(dll)], library=dll) for dll in self.add]

@@ -25,7 +25,6 @@ from cuwheel.util import threads
 _Worker: TypeAlias = "subprocess.Popen[bytes]"
 
 _WORKER_CODE = "import sys; sys.path[:] = sys.argv[1:]; from cuwheel.binary.lief_worker import serve; serve()"
-_WORKER_CODE += "  # isolated"  # ALIAS
 # Only a worker imports these, and LIEF with them.
 _EDITOR_MODULES = {BinaryFormat.ELF: "cuwheel.binary.elf.lief_edit", BinaryFormat.PE: "cuwheel.binary.pe.lief_edit"}
 _KILLED_BY_SIGKILL = -9

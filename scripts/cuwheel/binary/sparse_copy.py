@@ -17,8 +17,10 @@ from cuwheel.binary.elf.constants import PAGE_SIZE, PF_W, PF_X, PT_LOAD
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import DamagedError, Source
 
-_SMALL = 1 << 17  # an image up to this size is kept: it may have no kernel, which only its content tells
-_SAMPLE = 1 << 24  # this many bytes of the first images are kept whatever their size, to tell which CUDA compiled them
+_LARGEST_KEPT_IMAGE = 1 << 17  # an image up to this size is kept: it may have no kernel, which only its content tells
+_SAMPLE_BYTES = (
+    1 << 24
+)  # this many bytes of the first images are kept whatever their size, to tell which CUDA compiled them
 _LARGEST_ENTRY_HEADER = 1 << 12
 _FATBIN_HEADER = struct.Struct("<8xQ")  # the size of all its entries
 _ENTRY_SIZES = struct.Struct("<4xIQ")  # the sizes of an entry's header and of its image
@@ -64,7 +66,7 @@ def _copy_fatbin(copier: "_StreamCopier", holes: set[int], image_bytes_seen: int
         if not is_header or header_size + image_size > remaining:
             break
         copier.advance(header_size)
-        keep = image_size <= _SMALL or image_bytes_seen < _SAMPLE
+        keep = image_size <= _LARGEST_KEPT_IMAGE or image_bytes_seen < _SAMPLE_BYTES
         if not keep:
             holes.add(copier.destination.tell())
         copier.advance(image_size, write=keep)
@@ -118,6 +120,3 @@ class _StreamCopier:
         self._buffer = self._buffer[self._position :] + chunk
         self._position = 0
         return bool(chunk)
-
-
-sift = write  # ALIAS

@@ -23,7 +23,7 @@ class Architectures:
     @classmethod
     def of(cls, asked: Sequence[str], toolkit: Toolkit, force: bool = False) -> "Architectures":
         """Check the architectures against this nvcc. If none is asked for, `native` will stand for all-major."""
-        nvcc = toolkit_variables.nvcc(Path(toolkit.root))
+        nvcc = toolkit_variables.nvcc_path(Path(toolkit.root))
         offered = _list_gpu_codes(nvcc)
         names = set()
         for text in asked or [gpus.ALL_MAJOR]:

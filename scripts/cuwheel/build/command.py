@@ -157,7 +157,11 @@ def _components_flag(toolkit: Toolkit | None, settings: Settings) -> list[str]:
     """Return the value of --components that gives this toolkit, for advice that adds one to it."""
     if toolkit is None or settings.components:
         return list(settings.components)
-    return sorted(name for name in map(components.canonical, toolkit.components) if name not in components.compiler())
+    return sorted(
+        name
+        for name in map(components.canonical_component, toolkit.components)
+        if name not in components.compiler_components()
+    )
 
 
 def _is_installable(wheel: Path, python: Python) -> bool:

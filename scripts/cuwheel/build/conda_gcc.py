@@ -42,7 +42,7 @@ def install_conda_gcc(
     if newest_major:
         gcc_spec += f" <{newest_major + 1}"
     sysroot_spec = f"sysroot_{subdir} <={'.'.join(map(str, glibc or _DEFAULT_GLIBC))}"
-    with conda_prefixes.installed([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
+    with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
         tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
         flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(scratch))]
         version = process.run([f"{tool_prefix}-g++", "-dumpversion"], logged=False).output.strip()

@@ -65,7 +65,7 @@ def suggest_fix(output: str, components: Sequence[str]) -> str:
     text = "\n".join(excerpt(output))
     if lacking := _lacking_component(text):
         name, component = lacking
-        if component in map(component_names.canonical, components):
+        if component in map(component_names.canonical_component, components):
             return f"{name} is part of {component}, and this source's copy lacks it; try another --source"
         return f"{name} is in the component {component}; give --components {','.join([*components, component])}"
     if module := _MISSING_MODULE.search(text):
@@ -112,7 +112,10 @@ def _shorten(line: str) -> str:
 
 def _lacking_component(text: str) -> tuple[str, str] | None:
     """Return the header or library that is missing, and the toolkit's component that has it."""
-    lookups = ((_MISSING_HEADER, component_names.with_header), (_MISSING_LIBRARY, component_names.with_library))
+    lookups = (
+        (_MISSING_HEADER, component_names.component_with_header),
+        (_MISSING_LIBRARY, component_names.component_with_library),
+    )
     for pattern, lookup in lookups:
         for match in pattern.finditer(text):
             name = next(filter(None, match.groups()))

@@ -45,12 +45,12 @@ def for_cuda(
     """Return the environment of a build with the toolkit, or the view of it, at `root`."""
     env = _without_other_cuda(host, inherited)
     env = _nvcc_launcher_variables(root, architectures, inherited) | env
-    env |= toolkit_variables.roots(root)
+    env |= toolkit_variables.root_variables(root)
     env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
     env |= architectures.variables
     env.setdefault("TORCH_CUDA_ARCH_LIST", architectures.for_torch)  # torch would ask the build machine's GPU
     env |= _cmake_toolchain_variables(architectures.mode.value, architectures.for_cmake, inherited)
-    _prepend(env, "PATH", toolkit_variables.folders(root)["PATH"])
+    _prepend(env, "PATH", toolkit_variables.search_path_folders(root)["PATH"])
     if sys.platform != "win32":
         _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
     flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_reproducibility_flags(root, project, env)]
@@ -64,7 +64,7 @@ def for_cuda(
 def for_cpu(host: HostCompiler, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the environment of a build that finds no toolkit and no GPU, as far as variables can hide them."""
     env = _without_other_cuda(host, inherited)
-    for name in (*toolkit_variables.roots(Path()), "CUDAHOME"):
+    for name in (*toolkit_variables.root_variables(Path()), "CUDAHOME"):
         env.pop(name, None)
         env.pop(name.upper(), None)
     env["PATH"] = _without_cuda_folders(env["PATH"])
@@ -158,7 +158,7 @@ def _compiler_cache_variables(inherited: Mapping[str, str]) -> dict[str, str]:
 
 def _nvcc_launcher_variables(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that put a compiler cache, or on Windows the shim, between torch's builder and nvcc."""
-    nvcc = toolkit_variables.nvcc(root)
+    nvcc = toolkit_variables.nvcc_path(root)
     program = _find_compiler_cache(inherited)
     if sys.platform == "win32" and architectures.mode is Mode.FORCE:
         command = toolkit_view.shim_command(Path(nvcc_shim.__file__), nvcc, architectures)

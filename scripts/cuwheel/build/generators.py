@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuwheel.build.msvc import Toolset
-from cuwheel.catalog.components import INTEGRATION, INTEGRATION_COMPONENT
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.components import INTEGRATION_COMPONENT, INTEGRATION_FOLDER
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError
 
 _VISUAL_STUDIO = re.compile(r"Visual Studio (?P<major>\d\d) 20\d\d")
@@ -42,11 +42,11 @@ def with_generator(env: Mapping[str, str], generator: str, toolset: Toolset, too
     env["CMAKE_GENERATOR"] = generator
     if not studio_major(generator):
         return env
-    if not any(toolkit_root.glob(f"{INTEGRATION}/MSBuildExtensions/CUDA *.props")):
+    if not any(toolkit_root.glob(f"{INTEGRATION_FOLDER}/MSBuildExtensions/CUDA *.props")):
         raise InputError(f"{generator} needs {INTEGRATION_COMPONENT}; add it to the toolkit, or build with Ninja")
     if "," in str(toolkit_root):
         raise InputError(f"CMake cannot name {toolkit_root} in a toolset, for its comma; choose another --cache-dir")
-    platform_toolset = _PLATFORM_TOOLSETS.get(numbers(toolset.version)[1] // 10, _NEWEST_PLATFORM_TOOLSET)
+    platform_toolset = _PLATFORM_TOOLSETS.get(version_tuple(toolset.version)[1] // 10, _NEWEST_PLATFORM_TOOLSET)
     toolset_fields = [platform_toolset, "host=x64", f"cuda={toolkit_root}"]
     if not _is_studios_default(toolset):
         toolset_fields.append(f"version={toolset.version}")

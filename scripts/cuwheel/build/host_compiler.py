@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.build.conda_gcc import install_conda_gcc
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
@@ -53,7 +53,7 @@ def choose(
         yield _use_program(choice, toolkit, scratch)
         return
     problem = ""  # with the machine's own compilers
-    if choice == "auto" and glibc and numbers(platform.libc_ver()[1]) > glibc:
+    if choice == "auto" and glibc and version_tuple(platform.libc_ver()[1]) > glibc:
         problem = f"this machine's glibc is newer than {'.'.join(map(str, glibc))}"
     elif choice != "conda":
         compiler, problem = _find_on_system(toolkit, scratch)

@@ -8,7 +8,7 @@ import platform
 import re
 
 from cuwheel.catalog import platforms
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError, StepError
 from cuwheel.wheel import metadata, tagging
 from cuwheel.wheel.archive import Archive
@@ -29,11 +29,11 @@ def parse_glibc(setting: str) -> tuple[int, ...] | None:
         return None
     as_legacy_name = platforms.promised_glibc(f"manylinux{text}_")
     as_tag = platforms.promised_glibc(f"{text}_")
-    as_numbers = numbers(re.sub(r"^manylinux_?", "", text).replace("_", "."))
+    as_numbers = version_tuple(re.sub(r"^manylinux_?", "", text).replace("_", "."))
     glibc = as_legacy_name or as_tag or as_numbers
     if len(glibc) != 2 or glibc[0] != 2 or glibc < platforms.oldest_glibc():
         raise InputError(f"--manylinux {text}: give a glibc version from 2_17 on, such as 2_28")
-    if glibc > max(_NEWEST_PLAUSIBLE_GLIBC, numbers(platform.libc_ver()[1])):
+    if glibc > max(_NEWEST_PLAUSIBLE_GLIBC, version_tuple(platform.libc_ver()[1])):
         raise InputError(f"--manylinux {text}: no system has such a glibc; give a version such as 2_28")
     return glibc
 

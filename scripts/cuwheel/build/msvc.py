@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.build.host_compiler import read_host_config
-from cuwheel.catalog.versions import numbers, starts_with
+from cuwheel.catalog.versions import starts_with, version_tuple
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
 from cuwheel.util import process
@@ -50,7 +50,7 @@ class Toolset:
     @property
     def msc_ver(self) -> int:
         """Return the value of the macro _MSC_VER, which nvcc judges it by."""
-        return _MSC_VER_BASE + numbers(self.version)[1]
+        return _MSC_VER_BASE + version_tuple(self.version)[1]
 
     @property
     def compiler(self) -> Path:
@@ -81,7 +81,7 @@ def choose(
     prompts_compiler = Path(env.get("VCTOOLSINSTALLDIR", "")) / _COMPILER_IN_TOOLSET
 
     def preference(toolset: Toolset) -> tuple[bool, bool, tuple[int, ...]]:
-        return toolset.compiler == prompts_compiler, not toolset.preview, numbers(toolset.version)
+        return toolset.compiler == prompts_compiler, not toolset.preview, version_tuple(toolset.version)
 
     if fitting := [toolset for toolset in candidates if toolset.msc_ver in accepted]:
         return max(fitting, key=preference)
@@ -155,7 +155,7 @@ def _find_installed(env: Mapping[str, str]) -> list[Toolset]:
     if vswhere:
         toolsets += _ask_vswhere(vswhere)
     if folder := env.get("VSINSTALLDIR"):
-        studio_version = numbers(env.get("VISUALSTUDIOVERSION", "")) or (0,)
+        studio_version = version_tuple(env.get("VISUALSTUDIOVERSION", "")) or (0,)
         toolsets += _toolsets_in(Path(folder), studio_version[0])
     return toolsets
 
@@ -168,7 +168,7 @@ def _ask_vswhere(vswhere: str) -> list[Toolset]:
     toolsets = []
     try:
         for studio in json.loads(outcome.output):
-            major = numbers(studio["installationVersion"])[0]
+            major = version_tuple(studio["installationVersion"])[0]
             toolsets += _toolsets_in(Path(studio["installationPath"]), major, bool(studio.get("isPrerelease")))
     except (ValueError, KeyError, TypeError, IndexError):
         raise MachineError(f"{vswhere} {outcome.ending}, and did not list Visual Studio:\n{outcome.tail(8)}") from None

@@ -59,7 +59,7 @@ def optional_components(project: Path) -> list[str]:
     headers = set()
     for path in _find_files(project, _SOURCE_SUFFIXES):
         headers |= {header.decode() for header in _HEADER_PATH.findall(path.read_bytes())}
-    names = set(map(components.with_header, headers))
+    names = set(map(components.component_with_header, headers))
     return sorted(name for name in names if name and not components.is_addon(name))
 
 

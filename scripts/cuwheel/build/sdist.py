@@ -17,7 +17,7 @@ from cuwheel.build.project import is_project
 from cuwheel.deps.resolver import is_exact
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.download import Progress, Remote, download
+from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.index import Link, find_links
 from cuwheel.remote.urls import local_path
 
@@ -69,7 +69,7 @@ def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
         return path
     log.info("downloading %s", link.filename)
     path = folder / link.filename
-    download(Remote(link.filename, link.url, link.sha256), path, store.client, Progress())
+    download(DownloadSource(link.filename, link.url, link.sha256), path, store.client, DownloadProgress())
     return path
 
 

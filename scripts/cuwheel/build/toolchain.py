@@ -55,4 +55,4 @@ def _set_up_msvc(job: Job, scratch: Path) -> tuple[HostCompiler, dict[str, str]]
     if job.toolkit is None:
         return HostCompiler(str(toolset)), env
     env = generators.with_generator(env, generator, toolset, Path(job.toolkit.root))
-    return HostCompiler(str(toolset), toolkit_variables.versioned(job.toolkit)), env
+    return HostCompiler(str(toolset), toolkit_variables.versioned_variables(job.toolkit)), env

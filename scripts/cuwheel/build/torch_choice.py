@@ -12,7 +12,7 @@ from packaging.version import Version
 from cuwheel.build import pyproject
 from cuwheel.build.options import BuildOptions
 from cuwheel.catalog import torch
-from cuwheel.catalog.versions import LATEST, numbers
+from cuwheel.catalog.versions import LATEST, version_tuple
 from cuwheel.deps import torch_builds
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
@@ -99,7 +99,7 @@ def _already_installed(options: BuildOptions, pythons: Sequence[Python], cuda: s
         raise InputError(f"{fact}, and --torch is {options.torch}")
     if not build.cuda and not options.cpu_only and (cuda or options.torch):
         raise InputError(f"{fact}, a build without CUDA; install one with CUDA, or give --cpu-only")
-    if cuda and numbers(cuda)[0] != numbers(build.cuda)[0]:
+    if cuda and version_tuple(cuda)[0] != version_tuple(build.cuda)[0]:
         raise InputError(f"{fact}, for CUDA {build.cuda}, and --cuda is {cuda}")
     if Version(build.version).local == torch.label_of_cuda(build.cuda):  # such as +cu126, so from PyTorch's index
         return replace(build, index=torch_builds.index_url_for(options.torch_index_url, build.cuda))

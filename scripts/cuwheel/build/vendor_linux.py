@@ -50,7 +50,7 @@ def vendor(
 
 def _comes_from_elsewhere(name: str, torch_libraries: Collection[str]) -> bool:
     """Return whether users get a library from NVIDIA's packages, the driver, torch or their Python."""
-    if libraries.identify(name) or libraries.driver_named(name) or _OTHER_NVIDIA_LIBRARIES.match(name):
+    if libraries.identify(name) or libraries.driver_library_of(name) or _OTHER_NVIDIA_LIBRARIES.match(name):
         return True
     return name in torch_libraries or torch.is_library(name) or name.startswith("libpython")
 

@@ -17,7 +17,7 @@ from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
 from cuwheel.build.project import cuda_sources
 from cuwheel.catalog import libraries
-from cuwheel.catalog.versions import minor_of, numbers
+from cuwheel.catalog.versions import minor_of, version_tuple
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
 from cuwheel.util.text import abbreviated
@@ -127,7 +127,7 @@ def _uses_cuda(binary: Binary) -> bool:
 
 def _cuda_names(names: tuple[str, ...]) -> list[str]:
     """Return those of the file names that are CUDA's or the driver's libraries."""
-    return [name for name in names if libraries.identify(name) or libraries.driver_named(name)]
+    return [name for name in names if libraries.identify(name) or libraries.driver_library_of(name)]
 
 
 def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
@@ -156,13 +156,13 @@ def _describe_other_cuda(binary: Binary, release: str) -> str:
 
     A static library may bring code from another minor, so that counts only if none is from this release.
     """
-    major = numbers(release)[0]
+    major = version_tuple(release)[0]
     linked = cuda_majors.linked_majors(binary)
     if linked and major not in linked:
         return f"links the libraries of CUDA {' or '.join(map(str, sorted(linked)))}"
     compilers = _compiler_releases(binary)
     if release in compilers:
-        compilers = {other for other in compilers if numbers(other)[0] != major}
+        compilers = {other for other in compilers if version_tuple(other)[0] != major}
     if compilers:
-        return f"has device code from CUDA {', '.join(sorted(compilers, key=numbers))}"
+        return f"has device code from CUDA {', '.join(sorted(compilers, key=version_tuple))}"
     return ""

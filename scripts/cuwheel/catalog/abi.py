@@ -62,8 +62,6 @@ class Abi:
         prototype = next(iter(self.functions.get(function, ())), "")
         return prototype.partition("(")[0]
 
-    result_of = return_type  # ALIAS
-
     def enum_of(self, enumerator: str) -> tuple[str, int]:
         """Return the name of the enum that an enumerator belongs to, and its value."""
         key = next(key for key in self.enumerators if key.endswith(f".{enumerator}"))
@@ -164,6 +162,6 @@ def _identifiers(definitions: Iterable[str]) -> list[str]:
 
 
 @functools.cache
-def of(library: str) -> Abi:
+def load_abi(library: str) -> Abi:
     """Return the interface of a library such as `cublas`."""
     return Abi(library, **json.loads((DATA / "abi" / f"{library}.json").read_bytes()))

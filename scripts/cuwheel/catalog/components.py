@@ -1,6 +1,6 @@
 """Name the components of a CUDA toolkit, such as `nvcc` or `cublas`, and work out which ones a request needs.
 
-Each source spells them differently, and `canonical` gives the one name that cuwheel uses. The facts are in
+Each source spells them differently, and `canonical_component` gives the one name that cuwheel uses. The facts are in
 data/toolkit.yml. An add-on, such as cuDNN, is a component that is released apart from the toolkit.
 """
 
@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cuwheel.catalog import libraries
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 from cuwheel.catalog.versions import starts_with
 from cuwheel.errors import InputError
 
-STATIC = "-static"  # the suffix of a component that holds another's static libraries
-INTEGRATION = "extras/visual_studio_integration"  # where CMake looks for MSBuild's files, within a toolkit
+STATIC_SUFFIX = "-static"  # the suffix of a component that holds another's static libraries
+INTEGRATION_FOLDER = "extras/visual_studio_integration"  # where CMake looks for MSBuild's files, within a toolkit
 INTEGRATION_COMPONENT = "visual-studio-integration"
 _PACKAGE_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib)?")  # `nvidia-driver` is not the stub `driver`
 _PACKAGE_SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
@@ -24,50 +24,50 @@ _COMPILER_TOOLS = re.compile(r"^(nvcc|crt|nvvm)-tools$")
 _REQUEST = re.compile(r"(?P<name>[a-z][a-z0-9+._-]*)(?:==?(?P<version>[0-9]+(?:\.[0-9]+)*)(?:\.\*)?)?")
 
 
-def canonical(spelling: str) -> str:
+def canonical_component(spelling: str) -> str:
     """Return a component's name. `libcublas-dev`, `cublas_12.6` and `nvidia-cublas-cu12` are all `cublas`."""
     name = spelling.lower().replace("_", "-")
     name = _PACKAGE_PREFIX.sub("", name)
     name = _PACKAGE_SUFFIX.sub("", name)
     name = _NUMBERED_ADDON.sub(r"\1", name)
     name = _COMPILER_TOOLS.sub(r"\1", name)
-    return str(table("toolkit")["aliases"].get(name, name))
+    return str(load_table("toolkit")["aliases"].get(name, name))
 
 
-def compiler() -> list[str]:
+def compiler_components() -> list[str]:
     """Return the components that make up the compiler, which every toolkit has."""
-    return [*table("toolkit")["compiler"], *table("toolkit")["split_from_nvcc"]]
+    return [*load_table("toolkit")["compiler"], *load_table("toolkit")["split_from_nvcc"]]
 
 
 def is_addon(name: str) -> bool:
     """Return whether a component is released apart from the toolkit."""
-    return name.removesuffix(STATIC) in table("toolkit")["products"]
+    return name.removesuffix(STATIC_SUFFIX) in load_table("toolkit")["products"]
 
 
-def with_header(header: str) -> str:
+def component_with_header(header: str) -> str:
     """Return the component that has a header, such as `profiler` for cudaProfiler.h, or an empty string."""
     name = header.rpartition("/")[2]
-    for component, patterns in table("toolkit")["headers"].items():
+    for component, patterns in load_table("toolkit")["headers"].items():
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
             return str(component)
     return ""
 
 
-def with_library(library: str) -> str:
+def component_with_library(library: str) -> str:
     """Return the component that has a library, named as after a linker's -l, or an empty string."""
     name, is_static, _ = library.partition("_static")
-    if component := table("toolkit")["link_libraries"].get(name):
+    if component := load_table("toolkit")["link_libraries"].get(name):
         return str(component)
     known = libraries.identify(f"lib{name}.so")
-    if known is None or known.component.name in compiler():
+    if known is None or known.component.name in compiler_components():
         return ""
     if is_static:
-        return known.component.name + STATIC
+        return known.component.name + STATIC_SUFFIX
     return known.component.name
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedComponents:
     """The components to install, by their canonical names."""
 
     required: tuple[str, ...]  # the compiler, and those that the user named
@@ -76,9 +76,9 @@ class Wanted:
     pins: dict[str, str] = field(default_factory=dict)  # by add-on: the leading numbers that its version must have
 
     @classmethod
-    def of(cls, spellings: Iterable[str]) -> "Wanted":
+    def of(cls, spellings: Iterable[str]) -> "WantedComponents":
         """Return what is wanted for a user's list, such as `libcublas-dev` and `cudnn=9.8`."""
-        facts = table("toolkit")
+        facts = load_table("toolkit")
         named = set(facts["compiler"])
         pins = {}
         for spelling in spellings:
@@ -100,20 +100,20 @@ class Wanted:
         """Return whether this version of a component meets its pin, if it has one."""
         return starts_with(version, self.pins.get(name, ""))
 
-    def without(self, names: Iterable[str]) -> "Wanted":
+    def without(self, names: Iterable[str]) -> "WantedComponents":
         """Return what is still wanted once these components have been found."""
         found = set(names)
         required = tuple(name for name in self.required if name not in found)
         optional = tuple(name for name in self.optional if name not in found)
-        return Wanted(required, optional, self.groups, self.pins)
+        return WantedComponents(required, optional, self.groups, self.pins)
 
 
 def _parse_request(spelling: str) -> tuple[str, str]:
     """Return a component's name, and its version or an empty string."""
     match = _REQUEST.fullmatch(spelling.lower())
-    if match is None or not canonical(match["name"]):
+    if match is None or not canonical_component(match["name"]):
         raise InputError(f"{spelling!r} is not a component; write one as cublas, libcublas-dev or cudnn=9.8")
-    name = canonical(match["name"])
+    name = canonical_component(match["name"])
     if match["version"] and not is_addon(name):
         raise InputError(f"{spelling}: only an add-on such as cudnn takes a version; CUDA's decides the others'")
     return name, match["version"] or ""
@@ -121,7 +121,7 @@ def _parse_request(spelling: str) -> tuple[str, str]:
 
 def _with_implied(names: list[str]) -> set[str]:
     """Return these components, the members of the groups among them, and all that any of those need."""
-    facts = table("toolkit")
+    facts = load_table("toolkit")
     reached = set()
     pending = list(names)
     while pending:
@@ -131,6 +131,6 @@ def _with_implied(names: list[str]) -> set[str]:
         reached.add(name)
         pending += facts["groups"].get(name, ())
         pending += facts["needs"].get(name, ())
-        if name.endswith(STATIC):
-            pending += [name.removesuffix(STATIC), "culibos"]  # every static library links culibos
+        if name.endswith(STATIC_SUFFIX):
+            pending += [name.removesuffix(STATIC_SUFFIX), "culibos"]  # every static library links culibos
     return reached

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError
 
 ALL_MAJOR = "all-major"  # nvcc's name for the first architecture of each generation
@@ -47,10 +47,10 @@ class Gpu:
 
     def compiled_by(self, release: str, suffix: str = "") -> bool:
         """Return whether the nvcc of a release, such as 12.6, compiles for it with this suffix."""
-        version = numbers(release)[:2]
-        if self.last_cuda and version > numbers(self.last_cuda):
+        version = version_tuple(release)[:2]
+        if self.last_cuda and version > version_tuple(self.last_cuda):
             return False
-        return version >= max(numbers(self.cuda), _FIRST_CUDA_WITH_SUFFIX.get(suffix, ()))
+        return version >= max(version_tuple(self.cuda), _FIRST_CUDA_WITH_SUFFIX.get(suffix, ()))
 
     def accepts(self, kind: str, sm: int, suffix: str) -> bool:
         """Return whether code that was compiled for `sm` and `suffix` runs here. `kind` is `sass` or `ptx`."""
@@ -65,14 +65,14 @@ class Gpu:
 
 
 @functools.cache
-def known() -> dict[int, Gpu]:
+def known_gpus() -> dict[int, Gpu]:
     """Return the architectures of the table, by `sm`."""
-    return {sm: Gpu(sm, **entry) for sm, entry in table("gpus").items()}
+    return {sm: Gpu(sm, **entry) for sm, entry in load_table("gpus").items()}
 
 
 def gpu(sm: int) -> Gpu:
     """Return the architecture with this number, whether or not the table has it."""
-    return known().get(sm) or Gpu(sm)
+    return known_gpus().get(sm) or Gpu(sm)
 
 
 def parse(text: str) -> Gpu:
@@ -95,7 +95,7 @@ def of_product(text: str) -> Gpu | None:
     """Return the architecture of a card such as `H100` or `NVIDIA GeForce RTX 4090`, or None."""
     spaced = re.sub(r"(?<=[rg]tx)(?=\w)", " ", text.lower())  # rtx4090 is rtx 4090
     words = " ".join(re.findall(r"[a-z]*\d+[a-z]*|[a-z]+", spaced))
-    for architecture in known().values():
+    for architecture in known_gpus().values():
         if architecture.products and re.search(rf"\b({architecture.products})\b", words):
             return architecture
     return None
@@ -105,6 +105,6 @@ def all_major(offered: Iterable[int]) -> list[Gpu]:
     """Return the first of each generation among the architectures that an nvcc offers, without Jetsons and relics."""
     first_by_generation: dict[int, Gpu] = {}
     for sm in sorted(offered):
-        if sm >= min(known()) and not gpu(sm).tegra:
+        if sm >= min(known_gpus()) and not gpu(sm).tegra:
             first_by_generation.setdefault(sm // 10, gpu(sm))
     return list(first_by_generation.values())

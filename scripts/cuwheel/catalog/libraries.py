@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 
-FIRST_WITHOUT_SUFFIX = 13  # from this CUDA major on, `nvidia-cublas-cu12` is plain `nvidia-cublas`
+FIRST_MAJOR_WITHOUT_SUFFIX = 13  # from this CUDA major on, `nvidia-cublas-cu12` is plain `nvidia-cublas`
 # libnvrtc.so.12, libnvrtc-1a2b3c4d.so.12.6.85, or a pattern such as libcudnn_ops.so.%d
 _ELF_NAME = re.compile(
     r"lib(?P<name>[\w+-]+?)(?:[-.][0-9a-f]{8})*(?:\.alt)?\.so(?:\.(?P<version>\d+))?[\d.%*a-z\[\]-]*"
@@ -32,7 +32,7 @@ class Component:
     """Some of NVIDIA's libraries that come in one package, as cuBLAS and cuBLASLt do."""
 
     name: str
-    base: str  # the package's name, without its -cuNN suffix
+    base_package: str  # the package's name, without its -cuNN suffix
     libraries: tuple[str, ...]  # without `lib` and `.so`
     addon: bool  # it is released apart from the toolkit, as cuDNN is, so its SONAME says nothing of CUDA's major
     sonames: tuple[tuple[int, int], ...]  # pairs of a CUDA major and the number in the SONAME; empty if they are equal
@@ -40,9 +40,9 @@ class Component:
 
     def package(self, major: int) -> str:
         """Return the name of its package for a CUDA major."""
-        if self.addon or major < FIRST_WITHOUT_SUFFIX:
-            return f"{self.base}-cu{major}"
-        return self.base
+        if self.addon or major < FIRST_MAJOR_WITHOUT_SUFFIX:
+            return f"{self.base_package}-cu{major}"
+        return self.base_package
 
     def needs_at_run_time(self, library: str) -> bool:
         """Return whether it must open the library of this name, such as `nvrtc-builtins`."""
@@ -73,13 +73,13 @@ def components() -> dict[str, Component]:
     return {
         name: Component(
             name=name,
-            base=entry["package"],
+            base_package=entry["package"],
             libraries=tuple(entry["libraries"]),
             addon=entry.get("addon", False),
             sonames=tuple(entry.get("sonames", {}).items()),
             opens=tuple(entry.get("opens", ())),
         )
-        for name, entry in table("libraries")["components"].items()
+        for name, entry in load_table("libraries")["components"].items()
     }
 
 
@@ -135,7 +135,7 @@ def component_of(package: str) -> Component | None:
     """Return the component that a package such as `nvidia-cublas-cu12` holds, or None if it is not NVIDIA's."""
     base = re.sub(r"-cu\d+$", "", package)
     for component in components().values():
-        if component.base == base:
+        if component.base_package == base:
             return component
     return None
 
@@ -149,15 +149,15 @@ def labelled_major(label: str) -> int | None:
 
 def driver_libraries() -> dict[str, list[str]]:
     """Return the file names of the libraries that come with NVIDIA's driver, each with patterns for its symbols."""
-    return dict(table("libraries")["driver"])
+    return dict(load_table("libraries")["driver"])
 
 
 def is_driver(name: str) -> bool:
     """Return whether this is the exact name of one of the driver's libraries."""
-    return name.lower() in table("libraries")["driver"]
+    return name.lower() in load_table("libraries")["driver"]
 
 
-def driver_named(filename: str) -> str | None:
+def driver_library_of(filename: str) -> str | None:
     """Return the driver's library that a file is a copy of, going by its name, or None."""
     stem = _HASHES_AND_EXTENSION.sub("", filename.lower())
     for name in driver_libraries():
@@ -167,7 +167,7 @@ def driver_named(filename: str) -> str | None:
     return None
 
 
-def is_of_one_release(filename: str) -> bool:
+def has_minor_in_name(filename: str) -> bool:
     """Return whether a DLL's name has CUDA's minor version too, so that no older CUDA has one of that name."""
     return filename.lower().startswith("nvrtc-builtins")
 

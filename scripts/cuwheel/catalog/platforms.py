@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 
 from cuwheel.catalog.libraries import driver_libraries, is_driver
-from cuwheel.catalog.tables import DATA, table
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.tables import DATA, load_table
+from cuwheel.catalog.versions import version_tuple
 
 _PYTHON_SYMBOLS = r"_?Py"  # how the names that the interpreter defines begin
 _WINDOWS_SUFFIXES = (".dll", ".drv")
@@ -26,7 +26,7 @@ def is_system(name: str) -> bool:
         return True
     if name.lower().endswith(_WINDOWS_SUFFIXES):
         return _is_in_windows_lists(name, "known", "system", "newer", "display", "python", "redistributable")
-    return name in table("platforms")["linux"]["libraries"]
+    return name in load_table("platforms")["linux"]["libraries"]
 
 
 def is_known_dll(name: str) -> bool:
@@ -49,13 +49,13 @@ def _is_in_windows_lists(name: str, *list_names: str) -> bool:
     if not name.lower().endswith(_WINDOWS_SUFFIXES):
         return False
     stem = name.lower().removesuffix(".dll")
-    patterns = [pattern for list_name in list_names for pattern in table("windows")[list_name]]
+    patterns = [pattern for list_name in list_names for pattern in load_table("windows")[list_name]]
     return any(fnmatch.fnmatchcase(stem, pattern) for pattern in patterns)
 
 
 def not_from_system(symbols: Iterable[str], libraries: Iterable[str]) -> frozenset[str]:
     """Return the unversioned `symbols` that neither Python, nor glibc, nor any of these system libraries defines."""
-    patterns_by_library = table("platforms")["linux"]["libraries"] | driver_libraries()
+    patterns_by_library = load_table("platforms")["linux"]["libraries"] | driver_libraries()
     patterns = [_PYTHON_SYMBOLS]
     for library in libraries:
         patterns += patterns_by_library.get(library, ())
@@ -77,14 +77,14 @@ def promised_glibc(platform_tag: str) -> tuple[int, ...] | None:
     if match := _MANYLINUX_TAG.match(platform_tag):
         return int(match["major"]), int(match["minor"])
     legacy_name = platform_tag.partition("_")[0]  # such as manylinux2014
-    if version := table("platforms")["linux"]["aliases"].get(legacy_name):
-        return numbers(version)
+    if version := load_table("platforms")["linux"]["aliases"].get(legacy_name):
+        return version_tuple(version)
     return None
 
 
 def oldest_glibc() -> tuple[int, ...]:
     """Return the oldest glibc that cuwheel tags a wheel for."""
-    return numbers(table("platforms")["linux"]["oldest_glibc"])
+    return version_tuple(load_table("platforms")["linux"]["oldest_glibc"])
 
 
 def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
@@ -95,16 +95,16 @@ def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
     if symbol_version == _RELR_SYMBOL_VERSION:
         return _FIRST_GLIBC_WITH_RELR
     family, _, version_text = symbol_version.partition("_")
-    version = numbers(version_text)
+    version = version_tuple(version_text)
     if not version:
         return None
     if family == "GLIBC":
         return version[:2]
     level = None
-    for glibc, newest_versions in table("platforms")["linux"]["policies"].items():
+    for glibc, newest_versions in load_table("platforms")["linux"]["policies"].items():
         if family in newest_versions:
-            level = numbers(glibc)
-            if version <= numbers(newest_versions[family]):
+            level = version_tuple(glibc)
+            if version <= version_tuple(newest_versions[family]):
                 return level
     if level is None:
         return None

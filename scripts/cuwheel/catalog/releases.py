@@ -8,16 +8,16 @@ import functools
 import re
 from typing import Any
 
-from cuwheel.catalog.libraries import FIRST_WITHOUT_SUFFIX, component_of, labelled_major
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.libraries import FIRST_MAJOR_WITHOUT_SUFFIX, component_of, labelled_major
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import minor_of, version_tuple
 from cuwheel.errors import InputError
 
 _OLDEST_BRANCH = 400  # a smaller number is taken for a CUDA version
 _DRIVER_VERSION = re.compile(r"[rRvV]?(?P<version>\d+(\.\d+)*)")
 
 
-def known() -> list[str]:
+def known_releases() -> list[str]:
     """Return the CUDA releases of the table, oldest first."""
     return list(_entries())
 
@@ -29,7 +29,7 @@ def driver_branches() -> list[int]:
 
 def major_floor(major: int) -> int:
     """Return the oldest driver that runs a CUDA major's machine code, or 0 for a major too old to be known."""
-    floors = table("releases")["floors"]
+    floors = load_table("releases")["floors"]
     if major > max(floors):
         return _unknown_newer_branch()
     return int(floors.get(major, 0))
@@ -37,14 +37,14 @@ def major_floor(major: int) -> int:
 
 def zstd_floor() -> int:
     """Return the oldest driver that reads device code which is compressed with Zstandard."""
-    return int(table("releases")["zstd_driver"])
+    return int(load_table("releases")["zstd_driver"])
 
 
 @functools.cache
 def ptx_floor(isa: str) -> int:
     """Return the oldest driver that compiles PTX of this version, such as 8.5."""
     for entry in _entries().values():
-        if "driver" in entry and numbers(entry["ptx"]) >= numbers(isa):
+        if "driver" in entry and version_tuple(entry["ptx"]) >= version_tuple(isa):
             return int(entry["driver"])
     return _unknown_newer_branch()
 
@@ -59,7 +59,7 @@ def describe_driver(floor: int) -> str:
 def parse_driver(text: str) -> int:
     """Return the branch for `535`, `R535`, `535.104.05`, or the CUDA version that nvidia-smi shows, such as `12.2`."""
     if match := _DRIVER_VERSION.fullmatch(text.strip()):
-        first_number = numbers(match["version"])[0]
+        first_number = version_tuple(match["version"])[0]
         if first_number >= _OLDEST_BRANCH:
             return first_number
         if branch := _entries().get(_as_release(match["version"]), {}).get("driver"):
@@ -83,11 +83,11 @@ def package_major(package: str, version: str) -> int | None:
     if major := labelled_major(package):
         return major
     # A package whose name has no major is from CUDA 13 or later. Its version starts with its SONAME's number.
-    first_number = numbers(version)[0]
+    first_number = version_tuple(version)[0]
     for major, soname_number in reversed(component.sonames):
-        if soname_number == first_number and major >= FIRST_WITHOUT_SUFFIX:
+        if soname_number == first_number and major >= FIRST_MAJOR_WITHOUT_SUFFIX:
             return major
-    return max(first_number, FIRST_WITHOUT_SUFFIX)
+    return max(first_number, FIRST_MAJOR_WITHOUT_SUFFIX)
 
 
 def release_of(package: str, version: str) -> str:
@@ -98,9 +98,9 @@ def release_of(package: str, version: str) -> str:
         return ""
     versions = first_versions(component.name, major)
     if not versions:  # it is numbered as CUDA is
-        return _as_release(version) if numbers(version)[0] == major else ""
+        return _as_release(version) if version_tuple(version)[0] == major else ""
     for release, first in reversed(versions.items()):
-        if numbers(first) <= numbers(version):
+        if version_tuple(first) <= version_tuple(version):
             return release
     return next(iter(versions))
 
@@ -110,11 +110,11 @@ def first_version(package: str, release: str) -> str:
     component = component_of(package)
     if component is None or component.addon:
         return ""
-    versions = first_versions(component.name, numbers(release)[0])
+    versions = first_versions(component.name, version_tuple(release)[0])
     if not versions and not component.sonames:  # it is numbered as CUDA is
         return release
     for known_release, first in reversed(versions.items()):
-        if numbers(known_release) <= numbers(release):
+        if version_tuple(known_release) <= version_tuple(release):
             return first
     return ""
 
@@ -123,13 +123,13 @@ def first_versions(component: str, major: int) -> dict[str, str]:
     """Return a component's first version in each release of a major. It is empty for one numbered as CUDA is."""
     versions = {}
     for release, entry in _entries().items():
-        if numbers(release)[0] == major and component in entry.get("libraries", {}):
+        if version_tuple(release)[0] == major and component in entry.get("libraries", {}):
             versions[release] = entry["libraries"][component]
     return versions
 
 
 def _entries() -> dict[str, Any]:
-    entries: dict[str, Any] = table("releases")["releases"]
+    entries: dict[str, Any] = load_table("releases")["releases"]
     return entries
 
 
@@ -140,5 +140,4 @@ def _unknown_newer_branch() -> int:
 
 def _as_release(version: str) -> str:
     """Return `12.6` for `12.6.77`, and `12.0` for `12`."""
-    major, minor, *_ = (*numbers(version), 0)
-    return f"{major}.{minor}"
+    return minor_of(f"{version}.0")

@@ -8,7 +8,7 @@ DATA = Path(__file__).parent / "data"
 
 
 @functools.cache
-def table(name: str) -> Any:
+def load_table(name: str) -> Any:
     """Return the contents of data/NAME.yml."""
     import yaml  # only now, as `cuwheel --help` imports this module
 

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 
 PACKAGE = "torch"
 
@@ -25,13 +25,13 @@ def label_of_cuda(cuda: str) -> str:
 
 def known_builds() -> dict[str, list[str]]:
     """Return the CUDA releases of each torch minor that the table has."""
-    return dict(table("torch")["builds"])
+    return dict(load_table("torch")["builds"])
 
 
 def is_library(filename: str) -> bool:
     """Return whether a file name, such as `libc10.so` or `c10.dll`, is one of torch's own libraries."""
     match = re.fullmatch(r"lib(\w+)\.so|(\w+)\.dll", filename.lower())
-    return match is not None and (match[1] or match[2]) in table("torch")["libraries"]
+    return match is not None and (match[1] or match[2]) in load_table("torch")["libraries"]
 
 
 def is_cxx_symbol(symbol: str) -> bool:
@@ -42,7 +42,7 @@ def is_cxx_symbol(symbol: str) -> bool:
 @functools.cache
 def _cxx_symbol() -> re.Pattern[str]:
     """Match a namespace as gcc spells it, `N3c10`, and as MSVC does, `@c10@@`."""
-    namespaces = table("torch")["namespaces"]
+    namespaces = load_table("torch")["namespaces"]
     gcc = "|".join(f"{len(name)}{name}" for name in namespaces)
     msvc = "|".join(namespaces)
     return re.compile(rf"_Z.*N[KRO]*({gcc})|\?.*@({msvc})@@")

@@ -7,7 +7,7 @@ import functools
 import re
 from dataclasses import dataclass
 
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 from cuwheel.errors import InputError
 
 LATEST = "latest"
@@ -19,20 +19,20 @@ _OLDEST_BUILD_PYTHON = 8  # 3.8
 
 
 @functools.cache
-def numbers(version: str) -> tuple[int, ...]:
+def version_tuple(version: str) -> tuple[int, ...]:
     """Return `12.10` as (12, 10), for comparing. Parts that are not numbers are dropped."""
     return tuple(int(part) for part in version.split(".") if part.isdecimal())
 
 
 def minor_of(version: str) -> str:
     """Return `12.6` for `12.6.3`."""
-    return ".".join(map(str, numbers(version)[:2]))
+    return ".".join(map(str, version_tuple(version)[:2]))
 
 
 def starts_with(version: str, prefix: str) -> bool:
     """Return whether `version` begins with the numbers of `prefix`. 12.6.3 starts with 12.6, and with no numbers."""
-    leading = numbers(prefix)
-    return numbers(version)[: len(leading)] == leading
+    leading = version_tuple(prefix)
+    return version_tuple(version)[: len(leading)] == leading
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ def parse_cuda(text: str) -> str:
         return ""
     if not _CUDA.fullmatch(version):
         raise InputError(f"{text!r} is not a CUDA version; give one such as 12, 12.6, 12.6.3 or latest")
-    asked = numbers(version)
-    oldest = table("toolkit")["oldest"]
-    if asked < numbers(oldest)[: len(asked)]:
+    asked = version_tuple(version)
+    oldest = load_table("toolkit")["oldest"]
+    if asked < version_tuple(oldest)[: len(asked)]:
         raise InputError(f"CUDA {version} cannot be installed: the oldest that can is {oldest}")
     return ".".join(map(str, asked))
 

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 from cuwheel.catalog import libraries
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 
 DRIVER = "libcuda.so.1"
 WINDOWS_DRIVER = "nvcuda.dll"
@@ -43,10 +43,10 @@ class Wrappable:
 
     def pip_folder(self, major: int, windows: bool = False) -> str:
         """Return the folder within site-packages where NVIDIA's package puts it."""
-        if major >= libraries.FIRST_WITHOUT_SUFFIX:
+        if major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
             subfolder = "bin/x86_64" if windows else "lib"
             return f"nvidia/cu{major}/{subfolder}"
-        package_folder = self.component.base.removeprefix("nvidia-").replace("-", "_")
+        package_folder = self.component.base_package.removeprefix("nvidia-").replace("-", "_")
         subfolder = "bin" if windows else "lib"
         return f"nvidia/{package_folder}/{subfolder}"
 
@@ -55,15 +55,15 @@ class Wrappable:
         names = []
         for name, first_major in self.needs.items():
             if major >= first_major:
-                names += [*wrappable()[name].needed(major), name]
+                names += [*wrappable_libraries()[name].needed(major), name]
         return list(dict.fromkeys(names))
 
 
 @functools.cache
-def wrappable() -> dict[str, Wrappable]:
+def wrappable_libraries() -> dict[str, Wrappable]:
     """Return the libraries by name, each after those that it needs."""
     by_name = {}
-    for name, entry in table("wrapping").items():
+    for name, entry in load_table("wrapping").items():
         component = libraries.components()[entry["component"]]
         by_name[name] = Wrappable(name, **(entry | {"component": component}))
     return by_name
@@ -71,24 +71,24 @@ def wrappable() -> dict[str, Wrappable]:
 
 def with_needs(components: set[str]) -> set[str]:
     """Return these components, and those whose libraries they link in any major."""
-    newest_major = majors()[-1]  # a later major only adds links
+    newest_major = known_majors()[-1]  # a later major only adds links
     needed = set(components)
-    for library in wrappable().values():
+    for library in wrappable_libraries().values():
         if library.component.name in components:
-            needed |= {wrappable()[name].component.name for name in library.needed(newest_major)}
+            needed |= {wrappable_libraries()[name].component.name for name in library.needed(newest_major)}
     return needed
 
 
-def majors() -> list[int]:
+def known_majors() -> list[int]:
     """Return the CUDA majors that the wrapper knows, oldest first."""
-    return sorted({major for library in wrappable().values() for major in library.sonames})
+    return sorted({major for library in wrappable_libraries().values() for major in library.sonames})
 
 
-def driver(windows: bool) -> str:
+def driver_filename(windows: bool) -> str:
     """Return the file name of the driver's library."""
     return WINDOWS_DRIVER if windows else DRIVER
 
 
-def extra(major: int | str) -> str:
+def extra_for_major(major: int | str) -> str:
     """Return the name of the extra that installs a wrapped wheel's libraries for a major."""
     return f"cu{major}"

@@ -58,21 +58,21 @@ def _toolkit_install(invocation: Invocation, settings: Settings, result: Result)
 
 
 def _toolkit_list(invocation: Invocation, settings: Settings, result: Result) -> None:
-    from cuwheel.toolkit import remote
+    from cuwheel import toolkit
 
-    remote.list_releases(invocation.operand, settings, result)
+    toolkit.list_releases(invocation.operand, settings, result)
 
 
 def _toolkit_lock(invocation: Invocation, settings: Settings, result: Result) -> None:
-    from cuwheel.toolkit import remote
+    from cuwheel import toolkit
 
-    remote.write_lock(invocation.operand, settings, result)
+    toolkit.write_lock(invocation.operand, settings, result)
 
 
 def _toolkit_env(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel import toolkit
 
-    toolkit.environment(invocation.operand or settings.cuda, settings, result)
+    toolkit.make_environment(invocation.operand or settings.cuda, settings, result)
 
 
 def _toolkit_prune(invocation: Invocation, settings: Settings, result: Result) -> None:

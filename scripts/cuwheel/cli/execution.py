@@ -14,7 +14,7 @@ from cuwheel.config import Format, Settings, Shell
 from cuwheel.config.choices import Command
 from cuwheel.config.sections import BUILDERS, TEST_WHEELS
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.render import phrases
+from cuwheel.render import phrases, sanitizing
 from cuwheel.results import Result
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.redaction import redact
@@ -48,7 +48,7 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
         raise
     except KeyboardInterrupt:  # no report follows, so say now where the built wheels are
         for path in result.kept or ():
-            print(phrases.printable(phrases.kept(path)), file=sys.stderr)
+            print(sanitizing.make_printable(phrases.describe_kept_wheel(path)), file=sys.stderr)
         raise
     except CuwheelError as error:
         result.error = redact(str(error))

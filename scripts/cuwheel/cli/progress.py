@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, TextIO
 
-from cuwheel.render import text
-from cuwheel.render.phrases import printable
+from cuwheel.render import text_report
+from cuwheel.render.sanitizing import make_printable
 from cuwheel.results import Status, Step
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class _ProgressHandler(logging.Handler):
         self.stop_spinner()
         self._step = None
         if self._step_stream and step.status != Status.SKIPPED:
-            text.write_step(step, self._step_stream)
+            text_report.write_step(step, self._step_stream)
             step.shown = self._step_stream is sys.stdout
 
     @property
@@ -103,7 +103,7 @@ class _ProgressHandler(logging.Handler):
 
     def _print(self, line: str) -> None:
         self.stop_spinner()
-        print(printable(line), file=sys.stderr, flush=True)
+        print(make_printable(line), file=sys.stderr, flush=True)
         self._printed_at = time.monotonic()
         self._start_spinner()
 
@@ -120,7 +120,7 @@ class _ProgressHandler(logging.Handler):
         spinner = Spinner("dots")
 
         def render() -> Spinner:
-            status = Text(printable(self._status()))
+            status = Text(make_printable(self._status()))
             status.truncate(console.width - 3, overflow="ellipsis")
             spinner.update(text=status)
             return spinner

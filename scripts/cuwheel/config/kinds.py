@@ -14,7 +14,7 @@ from cuwheel.catalog.versions import PythonVersion
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import InputError
 from cuwheel.util.enums import StrEnum
-from cuwheel.util.text import boolean, suggestion
+from cuwheel.util.text import parse_boolean, suggestion
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*=")
 
@@ -125,7 +125,7 @@ def one_of(choices: type[StrEnum]) -> Kind:
 
 
 TEXT = Kind(parse_text)
-SWITCH = Kind(boolean, default=False, is_switch=True, input_hint="Give true or false.")
+SWITCH = Kind(parse_boolean, default=False, is_switch=True, input_hint="Give true or false.")
 COUNT = Kind(_parse_count, default=0)
 SECONDS = Kind(_parse_seconds)
 TIMEOUT = Kind(functools.partial(_parse_seconds, least=1))

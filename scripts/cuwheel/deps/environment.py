@@ -60,7 +60,7 @@ class Environment:
         requirements += [one for one in self.resolver.constraints if canonicalize_name(one.name) == name]
         return SpecifierSet(",".join(str(one.specifier) for one in requirements if one.specifier))
 
-    def lineage(self, names: Iterable[str]) -> list[str]:
+    def with_dependents(self, names: Iterable[str]) -> list[str]:
         """Return these dependencies, then those that require them, and so on up to the root."""
         found = list(names)
         for name in found:  # the list grows while it is walked

@@ -11,7 +11,7 @@ from cuwheel.deps.release import Release, Releases
 from cuwheel.remote.urls import local_path, without_credentials
 from cuwheel.remote.uv import UnresolvableError, Uv
 from cuwheel.storage.cache import Cache, digest
-from cuwheel.util.threads import Once
+from cuwheel.util.threads import OncePerKey
 
 _BUCKET = "answers-1"
 _FRESH_SECONDS = 600  # PyPI lets its pages be cached as long
@@ -24,7 +24,7 @@ class IndexCache:
     def __init__(self, cache: Cache, uv: Uv) -> None:
         self._cache = cache
         self._uv = uv
-        self._in_memory = Once[Releases]()
+        self._in_memory = OncePerKey[Releases]()
 
     def get(self, key: str, ask: Callable[[], Releases]) -> Releases:
         """Return the answer to the question that `key` stands for, calling `ask` unless a fresh one is kept."""

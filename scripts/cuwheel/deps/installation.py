@@ -56,10 +56,10 @@ class Installation:
         owners = {}
         for name, release in self.releases.items():
             for member in filter(_is_library, installed.recorded_files(Path(release.location))):
-                owners[os.path.realpath(self.home(name) / member)] = name
+                owners[os.path.realpath(self.site_folder(name) / member)] = name
         return owners
 
-    def home(self, name: str) -> Path:
+    def site_folder(self, name: str) -> Path:
         """Return the folder that a package is installed in, such as site-packages."""
         return Path(self.releases[name].location).parent
 
@@ -67,7 +67,7 @@ class Installation:
         """Return a package's file names and requirements."""
         return self.store.listing_or_download(self.releases[name])
 
-    def named(self, name: str) -> str | None:
+    def find_package(self, name: str) -> str | None:
         """Return the package of this name, or else one that has a top-level module of this name, or None."""
         if canonicalize_name(name) in self.releases:
             return canonicalize_name(name)

@@ -19,7 +19,9 @@ from cuwheel.wheel.facts import WheelFacts
 _DOWNLOAD_THREADS = 2
 
 
-def relevant(environment: Environment, stated: Iterable[str] = (), imported_too: bool = False) -> dict[str, WheelFacts]:
+def read_relevant_dependencies(
+    environment: Environment, stated: Iterable[str] = (), imported_too: bool = False
+) -> dict[str, WheelFacts]:
     """Return the facts of each dependency that may provide a needed library, or whose import may load one.
 
     `stated` are modules and libraries that the settings name. With `imported_too`, every dependency that is imported
@@ -90,7 +92,7 @@ class _Search:
         for name, listing in listings.items():
             if any(member in self._needed for member in listing.libraries):
                 holders.append(name)
-        chosen = [name for name in self._environment.lineage(holders) if name in holders or name in imported]
+        chosen = [name for name in self._environment.with_dependents(holders) if name in holders or name in imported]
         if self._imported_too:
             chosen += sorted(name for name in imported if listings[name].libraries)
         return [name for name in dict.fromkeys(chosen) if name not in self.facts]

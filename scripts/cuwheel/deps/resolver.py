@@ -17,14 +17,14 @@ from cuwheel.remote.index import Link, find_links
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.storage.cache import digest
 from cuwheel.util.text import parse_toml
-from cuwheel.util.threads import Once
+from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target, allows_python
 
 _ONLY_AN_SDIST = re.compile(r"Wheels are required for `(?P<package>[\w.-]+)`")  # in uv's error
 
 
-def unmarked(requirement: Requirement) -> str:
+def without_marker(requirement: Requirement) -> str:
     """Return a requirement as text, without its environment marker."""
     text = requirement.name
     if requirement.extras:
@@ -47,17 +47,17 @@ class Resolver:
         self.target = target
         self.constraints = target.active_requirements(constraints.requirements(store.uv.constraints))  # the user's
         self._answers = IndexCache(store.cache, store.uv)
-        self._links = Once[list[Link]]()
+        self._links = OncePerKey[list[Link]]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
         """Return the newest set of wheels that meets the requirements, the user's constraints and `pins`.
 
         The package `root` is left out, as the caller has its wheel.
         """
-        wanted = sorted({unmarked(one) for one in requirements if canonicalize_name(one.name) != root})
+        wanted = sorted({without_marker(one) for one in requirements if canonicalize_name(one.name) != root})
         if not wanted:
             return Releases(())
-        limits = sorted({*map(unmarked, self.constraints), *pins})
+        limits = sorted({*map(without_marker, self.constraints), *pins})
         key = digest("resolve", self.target, wanted, limits, root)
         return self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
 

@@ -20,13 +20,13 @@ from pathlib import Path
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.deps.release import Release
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.download import Progress, Remote, download
-from cuwheel.remote.http import Client
+from cuwheel.remote.download import DownloadProgress, DownloadSource, download
+from cuwheel.remote.http import HttpClient
 from cuwheel.remote.remote_file import NoRangesError, RemoteFile
 from cuwheel.remote.urls import local_path
 from cuwheel.remote.uv import Uv
-from cuwheel.storage.files import long, rename
-from cuwheel.util.threads import Once
+from cuwheel.storage.files import long_path, rename
+from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
@@ -50,8 +50,8 @@ class WheelStore:
         self.options = options
         self.cache = options.cache
         self.uv = Uv(options)
-        self._facts = Once[WheelFacts]()
-        self._listings = Once[Listing | None]()
+        self._facts = OncePerKey[WheelFacts]()
+        self._listings = OncePerKey[Listing | None]()
 
     def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
         """Return a store with more constraints, and more pages of wheels, that shares what this one has read."""
@@ -66,11 +66,11 @@ class WheelStore:
         return self._sharing_memory(options)
 
     @cached_property
-    def client(self) -> Client:
+    def client(self) -> HttpClient:
         """Return the HTTP client, which knows the logins in the addresses of all indexes and mirrors."""
         indexes = (*self.uv.sources.indexes, *self.uv.sources.links)
         mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
-        return Client(os.environ | self.uv.variables, (*indexes, *mirrors))
+        return HttpClient(os.environ | self.uv.variables, (*indexes, *mirrors))
 
     def listing(self, release: Release) -> Listing | None:
         """Return a wheel's file names and requirements, or None if only a whole download would give them."""
@@ -166,10 +166,10 @@ class WheelStore:
         self._require_reachable(release)
         log.info("downloading %s", release.filename)
         with self.cache.scratch() as folder:
-            remote = Remote(release.filename, release.location, release.sha256)
-            download(remote, folder / "wheel", self.client, Progress())
-            long(path.parent).mkdir(parents=True, exist_ok=True)
-            rename(folder / "wheel", long(path))
+            remote = DownloadSource(release.filename, release.location, release.sha256)
+            download(remote, folder / "wheel", self.client, DownloadProgress())
+            long_path(path.parent).mkdir(parents=True, exist_ok=True)
+            rename(folder / "wheel", long_path(path))
 
     def _require_reachable(self, release: Release) -> None:
         """Raise an error for a wheel that is not on the disk, and that cannot or may not be fetched."""

@@ -48,7 +48,7 @@ class Offer:
         """Return the version of each component, sorted by name."""
         versions = {artifact.component: artifact.version for artifact in self.artifacts}
         for name in self.also:
-            versions[name] = versions[name.removesuffix(components.STATIC)]
+            versions[name] = versions[name.removesuffix(components.STATIC_SUFFIX)]
         return dict(sorted(versions.items()))
 
 

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cuwheel.catalog import libraries, releases, torch
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import minor_of, numbers, parse_torch
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import minor_of, parse_torch, version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
@@ -249,23 +249,23 @@ def _installable_by_version(wheels: Sequence[Release], target: Target) -> dict[V
 def _preference(release: Release) -> tuple[Version, bool, tuple[int, ...]]:
     """Return a sort key: the version, then having no label, then the label's CUDA release."""
     label = release.version.local or ""
-    return Version(release.version.public), not label, numbers(torch.cuda_of_label(label))
+    return Version(release.version.public), not label, version_tuple(torch.cuda_of_label(label))
 
 
 def _cuda_releases(cuda: str) -> list[str]:
     """Return the releases that `cuda` may stand for, newest first: itself, those of a major, or all."""
     if "." in cuda:
         return [minor_of(cuda)]
-    oldest = numbers(table("toolkit")["oldest"])
-    known = [release for release in releases.known() if numbers(release) >= oldest]
+    oldest = version_tuple(load_table("toolkit")["oldest"])
+    known = [release for release in releases.known_releases() if version_tuple(release) >= oldest]
     return [release for release in reversed(known) if _is_within(release, cuda)]
 
 
 def _is_within(release: str, wanted: str) -> bool:
     """Return whether a CUDA release such as 12.6 is the one wanted. That may be a major, or have a patch number."""
-    leading = numbers(wanted)[:2]
-    return bool(release) and numbers(release)[: len(leading)] == leading
+    leading = version_tuple(wanted)[:2]
+    return bool(release) and version_tuple(release)[: len(leading)] == leading
 
 
 def _join_versions(versions: set[str]) -> str:
-    return ", ".join(sorted(versions, key=numbers))
+    return ", ".join(sorted(versions, key=version_tuple))

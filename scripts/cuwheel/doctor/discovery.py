@@ -45,7 +45,7 @@ def is_nvidia_package(name: str) -> bool:
 def _select_distributions(name: str, installation: Installation) -> list[str]:
     if not name:
         return _find_cuda_users(installation)
-    if distribution := installation.named(name):
+    if distribution := installation.find_package(name):
         return [distribution]
     return []
 

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.analysis import as_installed, auto_fixes, messages
 from cuwheel.catalog import libraries, platforms, releases, wrapping
-from cuwheel.catalog.versions import numbers
-from cuwheel.deps.resolver import unmarked
+from cuwheel.catalog.versions import version_tuple
+from cuwheel.deps.resolver import without_marker
 from cuwheel.doctor import windows_fixes
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport
@@ -72,11 +72,13 @@ class FailureExplainer:
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
         # A wrapper from `cuwheel wrap` found no CUDA. The wheel has an extra for each major that it supports.
         if self.runner.cuda:
-            newest_for_driver = numbers(self.runner.cuda)[0]
+            newest_for_driver = version_tuple(self.runner.cuda)[0]
             majors = {major for major in majors if major <= newest_for_driver}
         if not majors:
             return "upgrade the NVIDIA driver"
-        return self._pip_install(f"{self.package.name}[{wrapping.extra(max(majors))}]=={facts.listing.version}")
+        return self._pip_install(
+            f"{self.package.name}[{wrapping.extra_for_major(max(majors))}]=={facts.listing.version}"
+        )
 
     def _explain_absent_library(self, fault: Fault) -> _Explanation:
         name = fault.library
@@ -219,7 +221,7 @@ class FailureExplainer:
         unmet = []
         for _, requirement in self.package.installation.unmet(self.package.name, self.package.extras):
             if not on_package or canonicalize_name(requirement.name) == on_package:
-                unmet.append(unmarked(requirement))
+                unmet.append(without_marker(requirement))
         return list(dict.fromkeys(unmet))
 
     def _pip_install(self, *arguments: str) -> str:

@@ -18,7 +18,7 @@ from cuwheel.config.choices import Command
 from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.github import annotations, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
-from cuwheel.render import machine, markdown
+from cuwheel.render import json_report, markdown, sarif
 from cuwheel.results import Result, Severity
 from cuwheel.storage.files import atomic_write
 
@@ -104,9 +104,9 @@ def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
 
 def _track_saved_sweep(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
     """Update the tracking issue from the JSON report that the sweep's step has saved."""
-    from cuwheel.merge import read
+    from cuwheel.merge import read_report
 
-    result = Result(sweep=read(Path(os.environ["CUWHEEL_ACTION_REPORT"])).sweep)
+    result = Result(sweep=read_report(Path(os.environ["CUWHEEL_ACTION_REPORT"])).sweep)
     outputs = _update_tracking_issue(result, inputs)
     result.sweep = None  # the sweep's own step has shown it
     return result, outputs
@@ -128,8 +128,8 @@ def _save_reports(result: Result, inputs: Mapping[str, str]) -> str:
             folder = tempfile.mkdtemp(prefix="cuwheel-", dir=os.environ.get("RUNNER_TEMP"))
             json_path = os.path.join(folder, "report.json")
         if sarif_path := inputs.get("sarif_file"):
-            _write(sarif_path, machine.as_sarif(result))
-        _write(json_path, machine.as_json(result))
+            _write(sarif_path, sarif.render(result))
+        _write(json_path, json_report.render(result))
     except OSError as error:
         result.error = f"cannot write {error.filename}: {error.strerror}"
         result.exit_code = MachineError.exit_code

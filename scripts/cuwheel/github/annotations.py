@@ -58,9 +58,9 @@ def _for_wheels(result: Result) -> Iterator[_Annotation]:
 def _for_cells(result: Result) -> Iterator[_Annotation]:
     """Yield one for each cell of a matrix that failed or did not run."""
     for cell in result.cells or ():
-        if cell.status not in (Status.FAILED, CellStatus.NOT_RUN):
+        if cell.status not in (CellStatus.FAILED, CellStatus.NOT_RUN):
             continue
         severity = Severity.WARNING
-        if result.failed and (cell.required or cell.status == Status.FAILED):
+        if result.failed and (cell.required or cell.status == CellStatus.FAILED):
             severity = Severity.ERROR
         yield _Annotation(severity, f"{cell.column} ({cell}): {cell.status}", cell.reason)

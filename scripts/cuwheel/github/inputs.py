@@ -9,7 +9,7 @@ from typing import Any
 from cuwheel.cli.arguments import Invocation, flags_of
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
-from cuwheel.util.text import boolean
+from cuwheel.util.text import parse_boolean
 
 # The input that gives a command its operands, where that is not `wheels`.
 OPERAND_INPUTS = {Command.SHIP: "project", Command.BUILD: "project", Command.PLAN: "file", Command.REPORT: "reports"}
@@ -43,7 +43,7 @@ def to_flags(command: Command, inputs: Mapping[str, str]) -> dict[str, Any]:
     flags: dict[str, Any] = dict(inputs)
     for option in flags_of(command):
         if option.name in inputs and option.kind and option.kind.is_switch:
-            flags[option.name] = boolean(inputs[option.name], f"the input {option.key}")
+            flags[option.name] = parse_boolean(inputs[option.name], f"the input {option.key}")
     flags["verbose"] = os.environ.get("RUNNER_DEBUG") == "1"
     return flags
 

@@ -20,7 +20,7 @@ from cuwheel.plan import plan
 from cuwheel.remote.github_api import GitHubApi
 from cuwheel.results import Result
 from cuwheel.util import serialize
-from cuwheel.util.text import boolean
+from cuwheel.util.text import parse_boolean
 
 
 def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
@@ -28,7 +28,9 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     invocation = to_invocation(Command.PLAN, inputs)
     event = Event.of_this_run()
     section = _choose_section(invocation.arguments.section, event)
-    is_untrusted_fork = event.is_from_fork and not boolean(inputs.get("allow_forks", False), "the input allow-forks")
+    is_untrusted_fork = event.is_from_fork and not parse_boolean(
+        inputs.get("allow_forks", False), "the input allow-forks"
+    )
     options = plan_options(replace(invocation.arguments, section=section, fork=is_untrusted_fork))
     runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
 

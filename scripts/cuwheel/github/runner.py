@@ -8,7 +8,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
-from cuwheel.render.phrases import printable
+from cuwheel.render.sanitizing import make_printable
 
 _MOST_SUMMARY_BYTES = 1 << 20  # GitHub refuses a larger step summary
 _SUMMARY_CUT_NOTICE = "\n\nThis summary is cut short. The JSON report has everything.\n"
@@ -57,7 +57,7 @@ def add_to_path(folders: Sequence[str]) -> None:
 
 
 def _escape(text: str) -> str:
-    return printable(text).replace("%", "%25").replace("\n", "%0A")
+    return make_printable(text).replace("%", "%25").replace("\n", "%0A")
 
 
 def _format_assignments(values: Mapping[str, str]) -> str:

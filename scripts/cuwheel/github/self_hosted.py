@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuwheel.errors import CuwheelError
-from cuwheel.plan import Host
+from cuwheel.plan import RunsOn
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.results import Status, Step
 from cuwheel.util.text import abbreviated, counted
@@ -26,7 +26,7 @@ class SelfHostedRunners:
         self._may_be_in_organization = may_be_in_organization
         self._lookup: _Lookup | None = None
 
-    def why_unavailable(self, host: Host) -> str:
+    def why_unavailable(self, host: RunsOn) -> str:
         """Return why no runner can take a job for `host`, or an empty string if one can or it cannot be known.
 
         A busy runner is available, as the job can wait for it.

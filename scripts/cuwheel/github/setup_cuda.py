@@ -54,9 +54,9 @@ def export_toolkit(inputs: Mapping[str, str], result: Result) -> dict[str, str]:
             runner.write_annotation("notice", title, f"It has no meaning here: {reason}.")
     if result.toolkit is None:
         return {}
-    variables = toolkit_variables.for_shell(result.toolkit, os.environ)
+    variables = toolkit_variables.shell_variables(result.toolkit, os.environ)
     runner.set_variables({name: value for name, value in variables.items() if name.startswith(_EXPORTED_PREFIXES)})
-    runner.add_to_path(toolkit_variables.folders(Path(result.toolkit.root))["PATH"])
+    runner.add_to_path(toolkit_variables.search_path_folders(Path(result.toolkit.root))["PATH"])
     return {"cuda": result.toolkit.version, "CUDA_PATH": result.toolkit.root}
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from cuwheel.errors import CuwheelError
 from cuwheel.github.event import run_url
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
-from cuwheel.render import markdown, matrix
+from cuwheel.render import markdown_syntax, matrix_tables
 from cuwheel.results import Result
 from cuwheel.results.matrix import Swept
 from cuwheel.storage.cache import digest
@@ -113,7 +113,9 @@ class _TrackingIssue:
             changes.append(f"{counted(len(gone_ids), 'problem')} cured")
         number = issue["number"]
         title = self._title()
-        self._comment(number, f"{markdown.escaped(title)}: {', '.join(changes)}. The description has the details.")
+        self._comment(
+            number, f"{markdown_syntax.escape(title)}: {', '.join(changes)}. The description has the details."
+        )
         self._edit(number, {"title": title[:_LONGEST_TITLE], "body": self._body(current_ids), "state": "open"})
         verb = "updated" if issue["state"] == "open" else "reopened"
         return _Update(number, f"{verb} #{number}")
@@ -144,10 +146,12 @@ class _TrackingIssue:
         header = f"{self._header_start}{' '.join(sorted(problem_ids))} -->"
         footer = []
         if bounds := [culprit.replace("==", "<") for culprit in sorted(self._culprits())]:
-            footer.append(f"Until it is mended, users can install with {markdown.escaped(abbreviated(bounds, 10))}.")
+            footer.append(
+                f"Until it is mended, users can install with {markdown_syntax.escape(abbreviated(bounds, 10))}."
+            )
         footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{_link_to_run()}")
         only_problems = [replace(entry, cured=(), unknown="") for entry in self._broken]
-        table = markdown.table(*matrix.findings(only_problems))
+        table = markdown_syntax.format_table(matrix_tables.tabulate_sweep(only_problems))
         room = _LONGEST_BODY - len(header) - len("".join(footer))
         if len(table) > room:
             table = table[:room].rpartition("\n")[0] + "\n\nThe run's summary has the rest."

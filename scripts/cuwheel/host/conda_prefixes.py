@@ -11,7 +11,7 @@ from cuwheel.config.index_options import IndexOptions
 from cuwheel.remote.conda import Channel
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import digest
-from cuwheel.storage.files import long, remove_tree
+from cuwheel.storage.files import long_path, remove_tree
 from cuwheel.storage.locks import locked
 from cuwheel.wheel.target import Target
 
@@ -31,13 +31,13 @@ def install_and_hold(specs: Sequence[str], options: IndexOptions, adjust: Adjust
             if not _is_whole(prefix):
                 _install(prefix, specs, options, adjust)
             elif adjust and adjust(prefix):
-                inventory.record(long(prefix))
+                inventory.record(long_path(prefix))
         prefix.with_name(f"{prefix.name}.used").touch()  # pruning goes by this file's date
         yield prefix
 
 
 def _is_whole(prefix: Path) -> bool:
-    return (prefix / _FINISHED_MARKER).exists() and inventory.is_whole(long(prefix))
+    return (prefix / _FINISHED_MARKER).exists() and inventory.is_intact(long_path(prefix))
 
 
 def _install(prefix: Path, specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None) -> None:
@@ -46,8 +46,5 @@ def _install(prefix: Path, specs: Sequence[str], options: IndexOptions, adjust: 
     Channel(options, Target.from_options()).install(specs, prefix)
     if adjust:
         adjust(prefix)
-    inventory.record(long(prefix))
+    inventory.record(long_path(prefix))
     (prefix / _FINISHED_MARKER).touch()
-
-
-installed = install_and_hold  # ALIAS

@@ -58,7 +58,7 @@ class InstalledPackage:
     @cached_property
     def files(self) -> list[File]:
         """Return its own binaries, with their paths on disk."""
-        site_packages = str(self.installation.home(self.name))
+        site_packages = str(self.installation.site_folder(self.name))
         return DiskSite([self.facts], {self.name: site_packages}).own
 
     @cached_property
@@ -82,7 +82,7 @@ class InstalledPackage:
         described = []
         for path in sorted(set(paths)):
             name = os.path.basename(path)
-            if not (libraries.identify(name) or libraries.driver_named(name)):
+            if not (libraries.identify(name) or libraries.driver_library_of(name)):
                 continue
             owner = self.installation.owners.get(path)
             version: str | None

@@ -105,7 +105,7 @@ class PythonEnvironment:
                 "PYTHONFAULTHANDLER": "1",
                 "PYTHONUNBUFFERED": "1",
             }
-            finished = process.run(command, env=variables, cwd=cwd or folder, timeout=timeout, thorough=True)
+            finished = process.run(command, env=variables, cwd=cwd or folder, timeout=timeout, end_daemons=True)
             return WatchedRun(finished, _read_watcher_reports(reports_folder))
 
     def _install_watcher(self) -> None:
@@ -117,13 +117,6 @@ class PythonEnvironment:
         for site_packages in root.glob(pattern):
             shutil.copyfile(watcher.__file__, site_packages / f"{_WATCHER_MODULE}.py")
             (site_packages / f"{_WATCHER_MODULE}.pth").write_text(f"import {_WATCHER_MODULE}\n")
-
-    @classmethod  # ALIAS
-    def given(cls, python: str, store: WheelStore, as_it_is: bool = False) -> "PythonEnvironment":  # ALIAS
-        return cls.existing(python, store, isolated=not as_it_is)  # ALIAS
-
-    look = read_installation  # ALIAS
-    asker = probes  # ALIAS
 
 
 def _read_watcher_reports(folder: Path) -> list[str]:

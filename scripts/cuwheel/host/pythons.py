@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.catalog.versions import PythonVersion, numbers
+from cuwheel.catalog.versions import PythonVersion, version_tuple
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import conda_prefixes
@@ -43,7 +43,7 @@ def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStac
     """
     requests = wanted or [process.base_python()]
     found = [_find_one(request, options, held) for request in requests]
-    return sorted(dict.fromkeys(found), key=lambda python: numbers(python.version))
+    return sorted(dict.fromkeys(found), key=lambda python: version_tuple(python.version))
 
 
 def _find_one(request: str, options: IndexOptions, held: contextlib.ExitStack) -> Python:
@@ -158,7 +158,3 @@ def _inspect(path: str) -> Python | None:
         free_threaded=match["free_threaded"] == "1",
         has_headers=match["has_headers"] == "1",
     )
-
-
-def _candidates(version: str, suffix: str) -> Iterator[str]:  # ALIAS
-    return _list_candidates(PythonVersion(numbers(version)[1], bool(suffix)))  # ALIAS

@@ -11,7 +11,7 @@ from typing import Any
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.catalog import libraries, releases, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.probing import ProbeReport
 from cuwheel.loader import variants
@@ -115,7 +115,7 @@ class RealImport:
         """
         if not runner.gpus or not runner.cuda:
             return
-        driver_major = numbers(runner.cuda)[0]
+        driver_major = version_tuple(runner.cuda)[0]
         for builds in variants.group_by_family(self.package.files):
             in_use = [file for file in builds if file in self.binaries_at_import] or builds
             built_major = min(cuda_majors.major_of(file.binary) or 0 for file in in_use)
@@ -147,7 +147,7 @@ def run_import(
         modules=package.modules,
         wrappers=[os.path.realpath(file.path) for file in wrappers],
         later=list(_binaries_to_load_later(package, wrappers)),
-        asked_by={name: library.asked_by for name, library in wrapping.wrappable().items()},
+        asked_by={name: library.asked_by for name, library in wrapping.wrappable_libraries().items()},
         gpu=asdict(gpu) if gpu else None,
         operate=try_libraries,
     )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.results import Toolkit
 
 # Each build system reads its own.
@@ -28,7 +28,7 @@ def root_variables(root: Path) -> dict[str, str]:
 
 def versioned_variables(toolkit: Toolkit) -> dict[str, str]:
     """Return the variables, such as CUDA_PATH_V12_6, that NVIDIA's installer sets on Windows for its MSBuild files."""
-    major, minor = numbers(toolkit.version)[:2]
+    major, minor = version_tuple(toolkit.version)[:2]
     name = f"CUDA_PATH_V{major}_{minor}"
     return {name: toolkit.root, "CUDA_PATH_VX_Y": name}
 
@@ -54,10 +54,3 @@ def shell_variables(toolkit: Toolkit, inherited: Mapping[str, str]) -> dict[str,
         non_empty = [entry for entry in entries if entry]  # an empty one would stand for the working folder
         variables[name] = os.pathsep.join(dict.fromkeys(non_empty))
     return variables
-
-
-nvcc = nvcc_path  # ALIAS
-roots = root_variables  # ALIAS
-versioned = versioned_variables  # ALIAS
-folders = search_path_folders  # ALIAS
-for_shell = shell_variables  # ALIAS

@@ -41,7 +41,3 @@ def _top_level_tuples(source: bytes) -> dict[str, list[str]]:
             case ast.Assign(targets=[ast.Name(id=name), *_], value=ast.Tuple() as items):
                 tuples[name] = [str(item) for item in ast.literal_eval(items)]
     return tuples
-
-
-lists = read_lists  # ALIAS
-steps = make_steps  # ALIAS

@@ -84,10 +84,6 @@ class Script:
                     loading_steps.append((module, step))
         return loading_steps
 
-    @property  # ALIAS
-    def loading(self) -> list[tuple[str, ScriptStep]]:  # ALIAS
-        return self.loading_steps  # ALIAS
-
     @cached_property
     def steps(self) -> list[ScriptStep]:
         """Return every step of every module, in no particular order."""
@@ -124,10 +120,3 @@ def with_parent_packages(module: str) -> list[str]:
     """Return `a`, `a.b` and `a.b.c` for `a.b.c`, which is the order in which Python imports them."""
     parts = module.split(".")
     return [".".join(parts[: index + 1]) for index in range(len(parts))]
-
-
-IMPORT = StepKind.IMPORT  # ALIAS
-OPEN = StepKind.OPEN  # ALIAS
-SEARCH = StepKind.SEARCH  # ALIAS
-lineage = with_parent_packages  # ALIAS
-Step = ScriptStep  # ALIAS

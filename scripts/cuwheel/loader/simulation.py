@@ -124,14 +124,6 @@ class LoadSimulation:
         opened_by_compiled_code = attempt.tier == Tier.ON_DEMAND and not first_opened.name.lower().endswith(".pyd")
         return opened_by_compiled_code and any(copy.folder == importer.folder for copy in copies)
 
-    @property  # ALIAS
-    def chosen(self) -> list[Attempt]:  # ALIAS
-        return self.relevant_attempts  # ALIAS
-
-    @property  # ALIAS
-    def outcomes(self) -> list[LoadFailure]:  # ALIAS
-        return self.failures  # ALIAS
-
 
 def _failing_variants_not_picked(attempts: list[Attempt]) -> set[File]:
     """Return each library's failing variants if one works, and otherwise all but the one with the fewest faults."""

@@ -174,6 +174,3 @@ class Site:
             name = file.name.lower() if file.binary.format == BinaryFormat.PE else file.name
             by_name.setdefault(name, []).append(file)
         return by_name
-
-
-place = install_location  # ALIAS

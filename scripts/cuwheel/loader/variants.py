@@ -37,7 +37,3 @@ def builds_for_other_vendors(files: Collection[File]) -> set[File]:
         if cuda_family != file.member and cuda_family in families:
             other_builds.add(file)
     return other_builds
-
-
-grouped = group_by_family  # ALIAS
-family = family_of  # ALIAS

@@ -33,7 +33,7 @@ def open_wrapped(process: Process, wrapper: LoadedBinary, wrapped: Wrapped, extr
 
     If the wheel is installed with the extra for a major, that major is the one to try.
     """
-    requested_majors = [major for major in wrapped.sonames_by_major if wrapping.extra(major) in extras]
+    requested_majors = [major for major in wrapped.sonames_by_major if wrapping.extra_for_major(major) in extras]
     library = _choose_library(process, wrapped, requested_majors)
     if library is None:
         return _report_not_installed(wrapper, wrapped, requested_majors)
@@ -79,7 +79,7 @@ def _find_companions(file: File, site: Site) -> list[File]:
     library = libraries.identify(file.name)
     if library is None:
         return []
-    wrappable = wrapping.wrappable().get(library.name)
+    wrappable = wrapping.wrappable_libraries().get(library.name)
     if wrappable is None:
         return []
     prefix = wrappable.windows_companion if file.binary.format == BinaryFormat.PE else wrappable.companion

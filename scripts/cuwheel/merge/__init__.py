@@ -3,6 +3,4 @@
 from cuwheel.merge.command import merge
 from cuwheel.merge.job_reports import read_report
 
-read = read_report  # ALIAS
-
 __all__ = ["merge", "read_report"]

@@ -19,7 +19,7 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.config import Bounds
 from cuwheel.errors import MachineError
 from cuwheel.patch import requirements
@@ -27,12 +27,12 @@ from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Finding, WheelResult
 from cuwheel.results.fixes import (
+    AddSearchPath,
     AutoFix,
-    ClearStack,
+    ClearExecstack,
     DropPaths,
     FindDlls,
     Preload,
-    Reach,
     Require,
     Retag,
     UseSystemDriver,
@@ -108,11 +108,11 @@ class _Fixer:
     def apply(self, fix: AutoFix, rule: str) -> None:
         """Add a fix's edits to the plan."""
         match fix:
-            case Reach():
+            case AddSearchPath():
                 self._reach_library(fix, rule)
             case DropPaths():
                 self._drop_paths(fix, rule)
-            case ClearStack():
+            case ClearExecstack():
                 self._update_change(fix.binary, rule, clear_stack=True)
             case UseSystemDriver():
                 self._use_system_driver(fix, rule)
@@ -141,7 +141,7 @@ class _Fixer:
         self._plan.changes[member] = replace(self._change_so_far(member), **fields)
         self._plan.add_reason(member, rule)
 
-    def _reach_library(self, fix: Reach, rule: str) -> None:
+    def _reach_library(self, fix: AddSearchPath, rule: str) -> None:
         """Add the library's folder to the binary's DT_RPATH, which ld.so searches before LD_LIBRARY_PATH.
 
         If a dependency with a DT_RUNPATH is what needs the library, ld.so ignores that DT_RPATH. So the binary then
@@ -202,7 +202,7 @@ class _Fixer:
     def _find_oldest_build_cuda(self) -> str:
         """Return the oldest CUDA that any of the wheel's binaries was built with, or an empty string if none says."""
         versions = [cuda_majors.compiler_release(binary) for binary in self._plan.original.binaries.values()]
-        return min((version for version in versions if version), key=numbers, default="")
+        return min((version for version in versions if version), key=version_tuple, default="")
 
     def _retag(self, fix: Retag, rule: str) -> None:
         self._plan.filename = metadata.retagged_name(self._plan.filename, fix.platform)

@@ -5,7 +5,5 @@ from cuwheel.plan.matrix_spec import RunsOn
 from cuwheel.plan.options import PlanOptions
 
 Occasion = PlanOptions  # the name under which it was released
-Host = RunsOn  # ALIAS
 
 __all__ = ["Occasion", "PlanOptions", "RunsOn", "plan"]
-__all__ += ["Host"]  # ALIAS

@@ -5,7 +5,7 @@ has no SASS for. A build is taken to have SASS for each of its architectures, an
 """
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.tables import load_table
 from cuwheel.plan import systems
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.matrix_spec import GpuRunner, MatrixSpec
@@ -66,7 +66,7 @@ def _list_named_archs(build: SharedBuild) -> list[tuple[int, str]]:
 
 
 def _why_driver_cannot_compile_ptx(runner: GpuRunner, built_with: str) -> str:
-    release_facts = table("releases")["releases"].get(release_of(built_with), {})
+    release_facts = load_table("releases")["releases"].get(release_of(built_with), {})
     needed_driver = releases.ptx_floor(release_facts.get("ptx", _NEWER_THAN_ANY_PTX))
     if runner.driver and runner.driver < needed_driver:
         return (

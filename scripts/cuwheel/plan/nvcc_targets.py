@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cuwheel.catalog import gpus
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 
 
 def release_of(cuda: str) -> str:
@@ -13,9 +13,11 @@ def release_of(cuda: str) -> str:
     `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.
     """
     major_and_minor = minor_of(cuda)
-    covered: list[str] = [release for release in table("releases")["releases"] if starts_with(release, major_and_minor)]
+    covered: list[str] = [
+        release for release in load_table("releases")["releases"] if starts_with(release, major_and_minor)
+    ]
     if covered:
-        return max(covered, key=numbers)
+        return max(covered, key=version_tuple)
     if "." in major_and_minor:
         return major_and_minor
     return f"{major_and_minor}.0"
@@ -23,7 +25,7 @@ def release_of(cuda: str) -> str:
 
 def release_numbers(cuda: str) -> tuple[int, ...]:
     """Return the major and the minor of the release that a version stands for."""
-    return numbers(release_of(cuda))
+    return version_tuple(release_of(cuda))
 
 
 def compilable_archs(archs: Sequence[str], cuda: str) -> tuple[str, ...]:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cuwheel.catalog.versions import LATEST, PythonVersion, numbers, parse_cuda, parse_cuda_major, parse_default_major
+from cuwheel.catalog.versions import (
+    LATEST,
+    PythonVersion,
+    parse_cuda,
+    parse_cuda_major,
+    parse_default_major,
+    version_tuple,
+)
 from cuwheel.config import DEFAULT_CUDA
 from cuwheel.deps import toolkit_lock
 from cuwheel.plan import systems
@@ -78,7 +85,7 @@ def _default_cudas(settings: ProjectSettings, majors: Sequence[int]) -> tuple[st
     build_cuda = parse_cuda(settings.cuda or locked_cuda or fallback)
     if not build_cuda:
         return (LATEST,)
-    build_major = numbers(build_cuda)[0]
+    build_major = version_tuple(build_cuda)[0]
     later_majors = [str(major) for major in majors if major > build_major]
     return (build_cuda, *later_majors)
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from cuwheel.catalog.versions import LATEST, numbers
+from cuwheel.catalog.versions import LATEST, version_tuple
 from cuwheel.plan import nvcc_targets
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, PythonAbi
@@ -80,7 +80,7 @@ def _group_by_toolkit(combinations: Iterable[Combination], spec: MatrixSpec) -> 
 
 def _cuda_order(combination: Combination) -> tuple[float, ...]:
     """Return a key to sort by CUDA. A number that is left out means the newest: 12.6.1, then 12.6, 12 and latest."""
-    return (*numbers(combination.cuda), math.inf)
+    return (*version_tuple(combination.cuda), math.inf)
 
 
 def _wheel_kind(combination: Combination, abi: PythonAbi | None) -> Combination:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import yaml
 
 from cuwheel.errors import InputError
-from cuwheel.util.text import boolean, read_text, suggestion
+from cuwheel.util.text import parse_boolean, read_text, suggestion
 
 T = TypeVar("T")
 _NULL_SPELLINGS = ("", "~", "null", "Null", "NULL")
@@ -66,7 +66,7 @@ class YamlValue:
 
     def as_boolean(self) -> bool:
         """Return the truth of a word for yes or no."""
-        return boolean(self.as_text(), self.location)
+        return parse_boolean(self.as_text(), self.location)
 
     def parse_with(self, parse: Callable[[str], T]) -> T:
         """Return what `parse` makes of a scalar. An error of its own gets the location in front."""

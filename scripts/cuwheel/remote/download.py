@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import Client, RefusedError
-from cuwheel.util.threads import end_if_interrupted
+from cuwheel.remote.http import HttpClient, RefusedError
+from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
     import httpx2
@@ -21,7 +21,7 @@ _READ_BYTES = 1 << 20
 _SECONDS_BETWEEN_REPORTS = 2.0
 
 
-class Remote(NamedTuple):
+class DownloadSource(NamedTuple):
     """A file to download."""
 
     filename: str
@@ -31,7 +31,7 @@ class Remote(NamedTuple):
 
 
 @dataclass
-class Progress:
+class DownloadProgress:
     """The count of bytes that several downloads share. Setting `stopped` ends them all."""
 
     total: int = 0  # 0 if it is not known; then nothing is logged
@@ -41,7 +41,7 @@ class Progress:
 
     def advance(self, byte_count: int) -> None:
         """Count more bytes, and log the sum now and then. Raise if the downloads are to stop."""
-        end_if_interrupted()
+        raise_if_interrupted()
         if self.stopped.is_set():
             raise MachineError("the download was stopped")
         self.done += byte_count
@@ -50,7 +50,7 @@ class Progress:
             log.info("downloaded %d of %d MB", min(self.done, self.total) / 1e6, self.total / 1e6)
 
 
-def download(file: Remote, path: Path, client: Client, progress: Progress) -> str:
+def download(file: DownloadSource, path: Path, client: HttpClient, progress: DownloadProgress) -> str:
     """Download a file to `path`, which may hold its start already, and return its SHA-256.
 
     The caller must keep other processes away from `path`.
@@ -66,11 +66,11 @@ def download(file: Remote, path: Path, client: Client, progress: Progress) -> st
         actual = _Transfer(file, path, progress).run(client)
     if actual != file.sha256:
         path.unlink()
-        raise mismatch(file.filename, actual, file.sha256)
+        raise hash_mismatch_error(file.filename, actual, file.sha256)
     return actual
 
 
-def mismatch(filename: str, actual: str, expected: str) -> MachineError:
+def hash_mismatch_error(filename: str, actual: str, expected: str) -> MachineError:
     """Return the error for a file whose SHA-256 is wrong."""
     return MachineError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
 
@@ -78,7 +78,7 @@ def mismatch(filename: str, actual: str, expected: str) -> MachineError:
 class _Transfer:
     """The download of one file, with the size and the hash of what is on the disk so far."""
 
-    def __init__(self, file: Remote, path: Path, progress: Progress) -> None:
+    def __init__(self, file: DownloadSource, path: Path, progress: DownloadProgress) -> None:
         self._file = file
         self._path = path
         self._progress = progress
@@ -89,7 +89,7 @@ class _Transfer:
             while chunk := stream.read(_READ_BYTES):
                 self._count(chunk)
 
-    def run(self, client: Client) -> str:
+    def run(self, client: HttpClient) -> str:
         """Fetch the rest and return the hash. It is tried again for as long as each round of attempts gets further."""
         while not self._is_verified():
             size_before = self._size

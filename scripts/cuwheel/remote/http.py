@@ -17,12 +17,11 @@ from typing import TYPE_CHECKING, TypeVar
 from cuwheel.errors import MachineError
 from cuwheel.remote.urls import without_credentials
 from cuwheel.util.redaction import redact
-from cuwheel.util.threads import Once
+from cuwheel.util.threads import OncePerKey
 
 if TYPE_CHECKING:
     import httpx2
 
-    from cuwheel.remote.remote_file import RemoteFile  # ALIAS
 
 T = TypeVar("T")
 Headers = Mapping[str, str]
@@ -46,7 +45,7 @@ class RefusedError(MachineError):
         self.status = status
 
 
-class Client:
+class HttpClient:
     """An HTTP client that tries again when a server is busy or a connection drops.
 
     `environment` has the network settings under uv's names, such as SSL_CERT_FILE. A login in one of `index_urls` is
@@ -55,7 +54,7 @@ class Client:
 
     def __init__(self, environment: Mapping[str, str], index_urls: Iterable[str]) -> None:
         self._environment = environment
-        self._sessions = Once["httpx2.Client"]()  # by host, as the settings differ from one to another
+        self._sessions = OncePerKey["httpx2.Client"]()  # by host, as the settings differ from one to another
         self._logins = {}
         for url in map(urllib.parse.urlsplit, index_urls):
             if url.username:
@@ -156,11 +155,3 @@ class Client:
         if "://" not in proxy:
             return f"http://{proxy}"
         return proxy
-
-
-def __getattr__(name: str) -> "type[RemoteFile]":  # ALIAS
-    if name != "RemoteFile":  # ALIAS
-        raise AttributeError(name)  # ALIAS
-    from cuwheel.remote.remote_file import RemoteFile  # ALIAS
-
-    return RemoteFile  # ALIAS

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.http import Client, NotFoundError
+from cuwheel.remote.http import HttpClient, NotFoundError
 from cuwheel.remote.urls import filename_of, local_path
 from cuwheel.remote.uv import Sources
 from cuwheel.util.redaction import redact
@@ -43,7 +43,7 @@ def is_wheel_of(link: Link, package: str) -> bool:
 
 
 def find_links(
-    package: str, sources: Sources, client: Client, is_wanted: Callable[[Link, str], bool] = is_wheel_of
+    package: str, sources: Sources, client: HttpClient, is_wanted: Callable[[Link, str], bool] = is_wheel_of
 ) -> list[Link]:
     """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
     links = []
@@ -57,7 +57,7 @@ def find_links(
     return [link for link in links if is_wanted(link, package)]
 
 
-def _links_at(location: str, client: Client) -> list[Link]:
+def _links_at(location: str, client: HttpClient) -> list[Link]:
     """Return the links on a page, and the files in a folder. One that does not exist has none."""
     if path := local_path(location):
         return _local_links(path.absolute())

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import Client, NotFoundError
+from cuwheel.remote.http import HttpClient, NotFoundError
 
 if TYPE_CHECKING:
     import httpx2
@@ -33,7 +33,7 @@ class _Part(NamedTuple):
 class RemoteFile(io.BytesIO):
     """As much of a binary file object as zipfile needs: `tell`, `seek` and `read`."""
 
-    def __init__(self, client: Client, url: str) -> None:
+    def __init__(self, client: HttpClient, url: str) -> None:
         super().__init__()
         self._client = client
         self._url = url

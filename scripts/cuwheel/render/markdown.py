@@ -132,10 +132,3 @@ def _tabulate_kernels(loads: Sequence[KernelsLoaded]) -> Table:
 
 def _tabulate_outcomes(first_heading: str, steps: Sequence[Step]) -> Table:
     return Table([first_heading, "result", "details"], [[step.name, step.status, step.reason] for step in steps])
-
-
-escaped = escape  # ALIAS
-
-
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:  # ALIAS
-    return format_table(Table(headings, rows))  # ALIAS

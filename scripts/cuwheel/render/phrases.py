@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
-from cuwheel.render.sanitizing import make_printable  # ALIAS
 from cuwheel.results import Mapped, Node, Requires, System, Torch, WheelResult, Wrapping
 from cuwheel.util.text import abbreviated
 
@@ -144,7 +143,3 @@ def describe_origin(library: Mapped) -> str:
 def describe_kept_wheel(path: str) -> str:
     """Return the line that says where to find a wheel that was built and not finished."""
     return f"the wheel is kept as it was built: {path}"
-
-
-kept = describe_kept_wheel  # ALIAS
-printable = make_printable  # ALIAS

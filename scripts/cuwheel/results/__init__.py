@@ -1,5 +1,6 @@
 """What a command returns. The field names are those of the JSON output, so none may be renamed."""
 
+from cuwheel.errors import CuwheelError
 from cuwheel.results.findings import Finding, Severity
 from cuwheel.results.fixes import AutoFix
 from cuwheel.results.machine import Available, GpuFound, Runner, System, Toolkit
@@ -25,6 +26,7 @@ __all__ = [
     "Available",
     "BinarySummary",
     "Cell",
+    "CuwheelError",
     "Edit",
     "Finding",
     "GpuFound",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reach:
+class AddSearchPath:
     """Make `binary` find `library` in `folder`, ahead of LD_LIBRARY_PATH."""
 
     binary: str
@@ -26,7 +26,7 @@ class DropPaths:
 
 
 @dataclass(frozen=True)
-class ClearStack:
+class ClearExecstack:
     """Make a binary stop asking for an executable stack."""
 
     binary: str
@@ -73,4 +73,4 @@ class FindDlls:
     load: bool = False  # load the DLLs themselves instead, in order
 
 
-AutoFix = Reach | DropPaths | ClearStack | UseSystemDriver | Require | Retag | Preload | FindDlls
+AutoFix = AddSearchPath | DropPaths | ClearExecstack | UseSystemDriver | Require | Retag | Preload | FindDlls

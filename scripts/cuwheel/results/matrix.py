@@ -15,7 +15,6 @@ class CellStatus(StrEnum):
     FAILED = "failed"
 
 
-PLANNED, DROPPED, NOT_RUN = CellStatus.PLANNED, CellStatus.DROPPED, CellStatus.NOT_RUN  # ALIAS
 # The columns of the grid that are not named after a GPU runner.
 BUILD = "build"
 CPU = "cpu"
@@ -84,7 +83,7 @@ class Cell:
     cuda: str
     python: str
     column: str  # BUILD, CPU or a GPU runner's name
-    status: str = CellStatus.PLANNED
+    status: CellStatus = CellStatus.PLANNED
     reason: str = ""
     required: bool = True  # the whole run fails if this cell does not run
 

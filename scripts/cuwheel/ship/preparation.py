@@ -75,7 +75,7 @@ def _asked_cuda(settings: Settings, store: WheelStore) -> str:
     if settings.cpu_only:
         return ""
     if settings.lock:
-        return toolkit.release_of(settings.cuda, settings, store)
+        return toolkit.resolve_release(settings.cuda, settings, store)
     return parse_cuda(settings.cuda or LATEST)
 
 
@@ -99,7 +99,7 @@ def _settings_of_each_build(
     """Return the settings of each Python's build, with its overrides, and refuse those that cannot work."""
     cuda = DEFAULT_CUDA  # any will do unless an override selects by it, and finding it out may need the network
     if any(axis == "cuda" for override in settings.overrides for axis, _ in override.select):
-        cuda = toolkit.release_of(toolkit_version, settings, store)
+        cuda = toolkit.resolve_release(toolkit_version, settings, store)
     settings_by_python = []
     for python in interpreters:
         versions = BuildVersions.of(cuda, torch, python)

@@ -11,7 +11,7 @@ from cuwheel.build.overrides import BuildVersions
 from cuwheel.build.templates import Placeholders
 from cuwheel.build.validation import fill_identity, validate_build_options
 from cuwheel.catalog import wrapping
-from cuwheel.catalog.versions import LATEST, numbers, parse_cuda
+from cuwheel.catalog.versions import LATEST, parse_cuda, version_tuple
 from cuwheel.config import Settings
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
@@ -67,11 +67,11 @@ def _validate_majors(settings: Settings, toolkit_version: str, torch: TorchBuild
         return
     if options.default_major.isdecimal() and int(options.default_major) not in options.majors:
         raise InputError(f"--default-major is {options.default_major}, which is not among --majors")
-    if torch and torch.cuda and numbers(torch.cuda)[0] not in options.majors:
+    if torch and torch.cuda and version_tuple(torch.cuda)[0] not in options.majors:
         raise InputError(f"torch {torch.version} is for CUDA {torch.cuda}, and --majors leaves that out")
     version = parse_cuda(toolkit_version or LATEST)
     if not version:  # the latest may be of any major
         return
     for major in options.majors:
-        if major not in wrapping.majors() and major != numbers(version)[0]:
+        if major not in wrapping.known_majors() and major != version_tuple(version)[0]:
             raise InputError(f"--majors: cuwheel does not know CUDA {major}")

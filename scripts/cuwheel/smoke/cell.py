@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from cuwheel.catalog import libraries, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.locate import LocatedWheel
 from cuwheel.errors import InputError
 from cuwheel.host.pythons import Python
@@ -31,7 +31,7 @@ def pins_for_release(cuda_release: str) -> Iterator[Requirement]:
     """Yield the versions of NVIDIA's packages that came with a release such as 12.6. A major alone needs no pins."""
     if "." not in cuda_release:
         return
-    major = numbers(cuda_release)[0]
+    major = version_tuple(cuda_release)[0]
     for component in libraries.components().values():
         package = component.package(major)
         first_version = releases.first_version(package, cuda_release)
@@ -41,7 +41,9 @@ def pins_for_release(cuda_release: str) -> Iterator[Requirement]:
         if not first_of_each_release:  # the package is numbered as CUDA is
             yield Requirement(f"{package}=={cuda_release}.*")
             continue
-        later_versions = [version for version in first_of_each_release if numbers(version) > numbers(first_version)]
+        later_versions = [
+            version for version in first_of_each_release if version_tuple(version) > version_tuple(first_version)
+        ]
         if later_versions:
             yield Requirement(f"{package}>={first_version},<{later_versions[0]}")
         else:
@@ -78,7 +80,7 @@ def confirm_release(cuda_release: str, loaded_libraries: Iterable[Mapped]) -> St
     if not from_nvidia:
         return StepOutcome.skipped("it loaded no library of NVIDIA's packages")
     pins = {pin.name: pin.specifier for pin in pins_for_release(cuda_release)}
-    major = numbers(cuda_release)[0]
+    major = version_tuple(cuda_release)[0]
     strays = [loaded for loaded in from_nvidia if not _is_of_release(loaded, major, pins)]
     if strays:
         reason = f"CUDA {cuda_release} was asked for, and the wheel loaded {_list_packages(strays)}"

@@ -123,8 +123,8 @@ def smoke_cell(
         for wheel in cell.select_wheels_for(python, located):
             facts = store.facts(wheel.release)
             extras = {*settings.extra, *wheel.extras}
-            if wrapping.extra(major) in facts.listing.extras:
-                extras.add(wrapping.extra(major))
+            if wrapping.extra_for_major(major) in facts.listing.extras:
+                extras.add(wrapping.extra_for_major(major))
             with_extras = replace(settings, extra=tuple(sorted(extras)))
             wrapper_major = major if facts.wrapped else ""
             smoke([str(wheel.path)], with_extras, result, tests, base=python.path, store=store, major=wrapper_major)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cuwheel.catalog import libraries, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import DRIVER
 from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
@@ -36,14 +36,14 @@ def _install_cuda_extra(
     """Install the extra of the newest CUDA major that can be had. Return None if none is needed, or none installs."""
     package = first_import.package
     majors = _majors_left_to_extras(first_import)
-    user_chose_major = any(wrapping.extra(major) in package.extras for major in majors)
+    user_chose_major = any(wrapping.extra_for_major(major) in package.extras for major in majors)
     if user_chose_major or not package.environment.is_new or not _lacks_own_libraries(first_import):
         return None
 
     for major in sorted(majors, reverse=True):
-        if runner.cuda and major > numbers(runner.cuda)[0]:
+        if runner.cuda and major > version_tuple(runner.cuda)[0]:
             continue
-        extras = (*package.extras, wrapping.extra(major))
+        extras = (*package.extras, wrapping.extra_for_major(major))
         try:
             package.environment.install([under_test.requirement(extras)])
             return under_test.as_installed_in(package.environment, extras)
@@ -70,7 +70,9 @@ def _lacks_own_libraries(real_import: RealImport) -> bool:
     """Return whether a wrapper found no library, or a CUDA library came from outside the environment."""
     if real_import.unbound_function_count:
         return True
-    return any(loaded.package is None and not libraries.driver_named(loaded.name) for loaded in real_import.libraries)
+    return any(
+        loaded.package is None and not libraries.driver_library_of(loaded.name) for loaded in real_import.libraries
+    )
 
 
 def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:

@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 from cuwheel.analysis import torch_only
 from cuwheel.catalog import libraries, releases
 from cuwheel.deps.installation import Installation
-from cuwheel.deps.resolver import Resolver, unmarked
+from cuwheel.deps.resolver import Resolver, without_marker
 from cuwheel.errors import MachineError
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
@@ -60,7 +60,7 @@ def _requirements_with_lower_bounds(package: InstalledPackage) -> list[str]:
     for required_by, requirement in package.installation.requirements(package.name, package.extras):
         is_on_itself = canonicalize_name(requirement.name) == package.name
         if required_by == package.name and not is_on_itself and _has_lower_bound(requirement):
-            bounded.append(unmarked(requirement))
+            bounded.append(without_marker(requirement))
     return bounded
 
 

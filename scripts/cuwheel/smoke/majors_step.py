@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cuwheel.catalog import releases, torch, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
 from cuwheel.host.installed_package import InstalledPackage
@@ -40,7 +40,7 @@ def spanned_majors(wheel: WheelFacts) -> list[int]:
     majors: set[int] = set()
     for wrapped in wheel.wrapped:
         majors.update(map(int, wrapped.sonames_by_major))
-    return sorted((major for major in majors if wrapping.extra(major) in wheel.listing.extras), reverse=True)
+    return sorted((major for major in majors if wrapping.extra_for_major(major) in wheel.listing.extras), reverse=True)
 
 
 def try_other_majors(
@@ -93,9 +93,9 @@ def _why_major_is_fixed(under_test: PackageUnderTest, package: InstalledPackage)
     if torch.PACKAGE in package.installation.releases:
         return "torch decides its CUDA major"
     major_in_variable = package.environment.variables.get(MAJOR_VARIABLE, "")
-    asked_extras = {*under_test.extras, wrapping.extra(major_in_variable)}
+    asked_extras = {*under_test.extras, wrapping.extra_for_major(major_in_variable)}
     for major in spanned_majors(package.facts):
-        if wrapping.extra(major) in asked_extras:
+        if wrapping.extra_for_major(major) in asked_extras:
             return f"CUDA {major} was asked for"
     return ""
 
@@ -108,9 +108,9 @@ def _majors_of(libraries: Iterable[Mapped]) -> set[int]:
 
 def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner) -> InstalledPackage:
     """Install the wheel with a major's extra, in a new environment that holds its wrapper to that major."""
-    if runner.cuda and major > numbers(runner.cuda)[0]:
+    if runner.cuda and major > version_tuple(runner.cuda)[0]:
         raise _MajorUnavailableError(f"the driver runs only CUDA {runner.cuda}")
-    extra = wrapping.extra(major)
+    extra = wrapping.extra_for_major(major)
     extras = (*under_test.extras, extra)
     log.info("installing it with the extra %s", extra)
     environment = under_test.create_environment(folder_name=extra)
@@ -127,7 +127,7 @@ def _judge_major(real_import: RealImport, major: int, runner: Runner) -> StepOut
     outcome = prediction.judge_import(
         real_import,
         runner,
-        circumstances=f"With the extra {wrapping.extra(major)}",
+        circumstances=f"With the extra {wrapping.extra_for_major(major)}",
         rule="import-failed",
         fix=f"leave {major} out of --majors",
     )

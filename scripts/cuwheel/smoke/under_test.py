@@ -149,7 +149,7 @@ def _find_installed(argument: str, options: InstallOptions, pythons: list[str]) 
     for python in pythons:
         environment = PythonEnvironment.existing(python, options.store)
         installation = environment.read_installation()
-        name = installation.named(requirement.name)
+        name = installation.find_package(requirement.name)
         if name and requirement.specifier.contains(installation.releases[name].version, prereleases=True):
             extras = (*sorted(requirement.extras), *options.extras)
             return InstalledPackage(environment, installation, name, extras, options.import_options)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from cuwheel.storage.files import atomic_write, long, remove_tree
+from cuwheel.storage.files import atomic_write, long_path, remove_tree
 from cuwheel.util import serialize
 
 T = TypeVar("T")
@@ -81,19 +81,19 @@ class Cache:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
         """Yield a temporary folder for big files. The system's own is often small, or held in memory."""
-        remove_older_folders(self.spill, _ABANDONED_AFTER_SECONDS)  # those of processes that were killed outright
-        folder = Path(tempfile.mkdtemp(dir=self.spill))
+        remove_older_folders(self.temp_folder, _ABANDONED_AFTER_SECONDS)  # those of processes that were killed outright
+        folder = Path(tempfile.mkdtemp(dir=self.temp_folder))
         try:
             yield folder
         finally:
             remove_tree(folder)
 
     @property
-    def spill(self) -> Path:
+    def temp_folder(self) -> Path:
         """Return the folder that temporary files go into, making it if need be."""
         folder = self.root / "tmp"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def _record_path(self, bucket: str, key: str) -> Path:
-        return long(self.root / bucket / f"{key}.json.gz")
+        return long_path(self.root / bucket / f"{key}.json.gz")

@@ -21,7 +21,7 @@ _DEVICE_PREFIX = "\\\\.\\"
 _SHARE_PREFIX = "\\\\"
 
 
-def long(path: Path) -> Path:
+def long_path(path: Path) -> Path:
     """Return a path in the form that Windows takes at 260 characters or more. Other programs may not understand it."""
     if sys.platform == "win32":
         absolute = os.path.abspath(path)
@@ -38,7 +38,7 @@ def rename(source: Path, destination: Path) -> None:
     deadline = time.monotonic() + _RENAME_WAIT_SECONDS
     while True:
         try:
-            os.replace(long(source), long(destination))
+            os.replace(long_path(source), long_path(destination))
             return
         except PermissionError as error:
             if not _RENAME_WAIT_SECONDS:
@@ -51,7 +51,7 @@ def rename(source: Path, destination: Path) -> None:
 
 def remove_tree(folder: Path) -> None:
     """Remove as much of a folder as can be removed, read-only parts too. Windows keeps a file that is in use."""
-    folder = long(folder)
+    folder = long_path(folder)
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.is_symlink():
         _make_removable(folder)
@@ -72,8 +72,8 @@ def _make_removable(folder: Path) -> None:
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that has no name, or a hidden one. It becomes `path` only if the block ends without an error."""
-    long(path.parent).mkdir(parents=True, exist_ok=True)
-    hidden_path = long(path).with_name(f".{secrets.token_hex(8)}.partial")
+    long_path(path.parent).mkdir(parents=True, exist_ok=True)
+    hidden_path = long_path(path).with_name(f".{secrets.token_hex(8)}.partial")
     nameless_file = _open_nameless(path.parent)
     try:
         with nameless_file or hidden_path.open("x+b") as stream:
@@ -101,7 +101,3 @@ def _link_nameless(stream: BinaryIO, path: Path) -> None:
         os.link(str(stream.fileno()), path, src_dir_fd=descriptors_folder, follow_symlinks=True)
     finally:
         os.close(descriptors_folder)
-
-
-from cuwheel.storage.locks import locked as locked  # noqa: E402  # ALIAS
-from cuwheel.storage.locks import try_locked as try_locked  # noqa: E402  # ALIAS

@@ -13,15 +13,15 @@ from cuwheel.storage import files
 @contextlib.contextmanager
 def locked(path: Path, shared: bool = False) -> Iterator[None]:
     """Wait for a lock on `path`, and hold it."""
-    files.long(path.parent).mkdir(parents=True, exist_ok=True)
-    with files.long(path).open("ab") as stream, _lock(stream, shared, wait=True):
+    files.long_path(path.parent).mkdir(parents=True, exist_ok=True)
+    with files.long_path(path).open("ab") as stream, _lock(stream, shared, wait=True):
         yield
 
 
 @contextlib.contextmanager
 def try_locked(path: Path) -> Iterator[bool]:
     """Hold an exclusive lock on `path` and yield True, or yield False at once if another process has a lock."""
-    with files.long(path).open("ab") as stream, _lock(stream, shared=False, wait=False) as is_held:
+    with files.long_path(path).open("ab") as stream, _lock(stream, shared=False, wait=False) as is_held:
         yield is_held
 
 

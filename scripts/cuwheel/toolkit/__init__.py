@@ -3,6 +3,3 @@
 from cuwheel.toolkit.command import install, list_releases, make_environment, prune, resolve_release, write_lock
 
 __all__ = ["install", "list_releases", "make_environment", "prune", "resolve_release", "write_lock"]
-environment = make_environment  # ALIAS
-release_of = resolve_release  # ALIAS
-__all__ += ["environment", "release_of"]  # ALIAS

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.errors import InputError
-from cuwheel.storage.files import long, remove_tree, rename
+from cuwheel.storage.files import long_path, remove_tree, rename
 from cuwheel.storage.locks import locked, try_locked
 from cuwheel.toolkit import toolkit_cache
 from cuwheel.toolkit.toolkit_cache import ToolkitCache
@@ -112,7 +112,7 @@ def _last_use(folder: Path) -> float:
 def _measure_files(folders: Iterable[Path]) -> _SizesByInode:
     sizes = {}
     for folder in folders:
-        for parent, _, names in os.walk(long(folder)):
+        for parent, _, names in os.walk(long_path(folder)):
             for name in names:
                 with contextlib.suppress(OSError):
                     status = os.lstat(os.path.join(parent, name))

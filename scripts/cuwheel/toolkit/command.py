@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
-from cuwheel.catalog.components import Wanted
-from cuwheel.catalog.versions import LATEST, numbers, parse_cuda, starts_with
+from cuwheel.catalog.components import WantedComponents
+from cuwheel.catalog.versions import LATEST, parse_cuda, starts_with, version_tuple
 from cuwheel.config import Settings
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import CuwheelError, InputError, MachineError
@@ -76,8 +76,8 @@ def install(
             raise InputError("give a CUDA version such as 12.6, or --lock")
         prefix = parse_cuda(version or LATEST)
         required_names = list(components)
-        required = Wanted.of(required_names)
-        wanted = Wanted.of([*required_names, *optional])
+        required = WantedComponents.of(required_names)
+        wanted = WantedComponents.of([*required_names, *optional])
         try:
             installed, origin = _find_or_fetch(prefix, wanted, settings, store)
         except CuwheelError as error:
@@ -99,7 +99,7 @@ def resolve_release(version: str, settings: Settings, store: "WheelStore | None"
     prefix = parse_cuda(version or LATEST)
     if _names_a_minor(prefix) and not settings.lock:
         return prefix
-    compiler_only = Wanted.of(())
+    compiler_only = WantedComponents.of(())
     if settings.no_index:
         installed = _open_cache(settings, settings.platform).find(prefix, compiler_only, settings.sources)
         if installed:
@@ -136,7 +136,7 @@ def list_releases(
             roots_by_release.setdefault(installed.version, []).append(installed.root)
 
     result.available = []
-    for release in sorted({*sources_by_release, *roots_by_release}, key=numbers, reverse=True):
+    for release in sorted({*sources_by_release, *roots_by_release}, key=version_tuple, reverse=True):
         sources = tuple(sources_by_release.get(release, ()))
         roots = tuple(roots_by_release.get(release, ()))
         result.available.append(Available(release, sources, roots))
@@ -166,7 +166,7 @@ def write_lock(
         offers = {}
         for platform_name in settings.platform.split(","):
             installer = _make_installer(settings, platform_name, store)
-            offer = installer.choose_offer(prefix, Wanted.of(settings.components))
+            offer = installer.choose_offer(prefix, WantedComponents.of(settings.components))
             offers[installer.platform_in_lock] = installer.fetcher.add_hashes_and_sizes(offer)
         toolkit_lock.write(path, offers)
 
@@ -209,7 +209,7 @@ def prune(
 
 
 def _find_or_fetch(
-    prefix: str, wanted: Wanted, settings: Settings, store: "WheelStore | None"
+    prefix: str, wanted: WantedComponents, settings: Settings, store: "WheelStore | None"
 ) -> tuple[InstalledToolkit, str]:
     """Return the toolkit, and where it came from in words."""
     if _can_skip_sources(prefix, settings):

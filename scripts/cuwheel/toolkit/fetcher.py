@@ -15,11 +15,11 @@ from pathlib import Path
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import MachineError
-from cuwheel.remote.download import Progress, Remote, download, mismatch
+from cuwheel.remote.download import DownloadProgress, DownloadSource, download, hash_mismatch_error
 from cuwheel.remote.urls import local_path
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import digest
-from cuwheel.storage.files import long, remove_tree, rename
+from cuwheel.storage.files import long_path, remove_tree, rename
 from cuwheel.storage.locks import locked
 from cuwheel.toolkit import toolkit_cache, tree_assembly, unpacking
 from cuwheel.toolkit.toolkit_cache import InstalledToolkit, ToolkitCache
@@ -96,7 +96,7 @@ class Fetcher:
         self._require_space(missing)
 
         downloads = [artifact for artifact in missing if not artifact.members and not local_path(artifact.location)]
-        progress = Progress(sum(artifact.size for artifact in downloads))
+        progress = DownloadProgress(sum(artifact.size for artifact in downloads))
         if downloads:
             log.info("fetching %s, %d MB", counted(len(downloads), "file"), progress.total / 1e6)
         elif missing:
@@ -119,13 +119,13 @@ class Fetcher:
         return replace(artifact, size=self.store.client.size(artifact.location))
 
     def _part_folder(self, artifact: Artifact) -> Path:
-        return long(self.cache.parts_folder / artifact.sha256)
+        return long_path(self.cache.parts_folder / artifact.sha256)
 
     def _is_unpacked(self, artifact: Artifact) -> bool:
         if not artifact.sha256:
             return False
         part = self._part_folder(artifact)
-        return (part / unpacking.LINKS_FILE).is_file() and inventory.is_whole(part)
+        return (part / unpacking.LINKS_FILE).is_file() and inventory.is_intact(part)
 
     def _require_space(self, artifacts: list[Artifact]) -> None:
         """Raise MachineError if the cache's disk seems too full for these artifacts."""
@@ -142,16 +142,16 @@ class Fetcher:
                 " run cuwheel toolkit prune, or choose another --cache-dir"
             )
 
-    def _fetch(self, artifact: Artifact, progress: Progress) -> Artifact:
+    def _fetch(self, artifact: Artifact, progress: DownloadProgress) -> Artifact:
         """Download an artifact if it is remote, verify it and unpack it. Return it with its hash."""
         name = artifact.sha256 or digest(artifact.file)
-        download_path = long(self.cache.partial_folder / f"{name}.download")
+        download_path = long_path(self.cache.partial_folder / f"{name}.download")
         with locked(download_path.with_suffix(".download.lock")):
             if self._is_unpacked(artifact):  # another process was first
                 return artifact
             archive, sha256 = self._obtain_archive(artifact, download_path, progress)
             if artifact.sha256 and sha256 != artifact.sha256:
-                raise mismatch(artifact.filename, sha256, artifact.sha256)
+                raise hash_mismatch_error(artifact.filename, sha256, artifact.sha256)
             verified = replace(artifact, sha256=sha256)
             self._make_folder_once(
                 self._part_folder(verified),
@@ -162,21 +162,21 @@ class Fetcher:
             download_path.unlink(missing_ok=True)
         return verified
 
-    def _obtain_archive(self, artifact: Artifact, download_path: Path, progress: Progress) -> tuple[Path, str]:
+    def _obtain_archive(self, artifact: Artifact, download_path: Path, progress: DownloadProgress) -> tuple[Path, str]:
         """Return an artifact's archive on this machine, and the SHA-256 that it really has."""
         if artifact.members:
             return Path(), artifact.sha256  # there is no archive, and the source has just hashed the files
         path = local_path(artifact.location)
         if path:
             return path, unpacking.hash_file(path)
-        remote = Remote(artifact.filename, artifact.location, artifact.sha256, artifact.size)
+        remote = DownloadSource(artifact.filename, artifact.location, artifact.sha256, artifact.size)
         return download_path, download(remote, download_path, self.store.client, progress)
 
     def _make_folder_once(
         self, folder: Path, partial_name: str, is_whole: Callable[[], bool], fill: Callable[[Path], None]
     ) -> None:
         """Unless `folder` is whole, have `fill` make it under a temporary name, and rename it into place."""
-        partial = long(self.cache.partial_folder / partial_name)
+        partial = long_path(self.cache.partial_folder / partial_name)
         with locked(partial.with_name(f"{partial_name}.lock")):
             if is_whole():
                 return

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.components import WantedComponents
 from cuwheel.catalog.versions import starts_with
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps import toolkit_lock
@@ -59,12 +59,12 @@ class Installer:
         """Return the sources, in the order that they are asked."""
         return [self._open_source(name) for name in self.source_names]
 
-    def choose_offer(self, prefix: str, wanted: Wanted) -> Offer:
+    def choose_offer(self, prefix: str, wanted: WantedComponents) -> Offer:
         """Ask the sources for the newest release with this prefix that has the wanted components."""
         chooser = OfferChooser(self.open_sources(), prefix, wanted)
         return chooser.choose(prefer_one_source=self.prefer_one_source)
 
-    def read_locked_offer(self, lock: Path, prefix: str, wanted: Wanted) -> Offer:
+    def read_locked_offer(self, lock: Path, prefix: str, wanted: WantedComponents) -> Offer:
         """Return a lock file's offer for this platform. Raise InputError if that is not what is asked for."""
         offers = toolkit_lock.read(lock)
         platform = self.platform_in_lock
@@ -79,13 +79,13 @@ class Installer:
             raise InputError(f"{lock} does not have {', '.join(missing)} as asked for; lock again with --components")
         return offer
 
-    def install_newest(self, prefix: str, wanted: Wanted) -> tuple[InstalledToolkit, str]:
+    def install_newest(self, prefix: str, wanted: WantedComponents) -> tuple[InstalledToolkit, str]:
         """Install what `choose_offer` finds. Return the toolkit, and where it came from in words."""
         offer = self.choose_offer(prefix, wanted)
         installed = self.fetcher.install(offer)
         return installed, self._describe_origin(installed, offer)
 
-    def install_locked(self, lock: Path, prefix: str, wanted: Wanted) -> tuple[InstalledToolkit, str]:
+    def install_locked(self, lock: Path, prefix: str, wanted: WantedComponents) -> tuple[InstalledToolkit, str]:
         """Install the files that a lock names. Return the toolkit, and where it came from in words."""
         offer = self.read_locked_offer(lock, prefix, wanted)
         source_names = {artifact.source for artifact in offer.artifacts}
@@ -109,7 +109,7 @@ class Installer:
         return origin
 
 
-def _find_unmet(wanted: Wanted, offer: Offer) -> list[str]:
+def _find_unmet(wanted: WantedComponents, offer: Offer) -> list[str]:
     """Return the required components that an offer lacks, or has in a version that the user's pin rules out."""
     versions = offer.components
     return [name for name in wanted.required if name not in versions or not wanted.allows(name, versions[name])]

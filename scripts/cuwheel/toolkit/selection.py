@@ -7,9 +7,9 @@ import logging
 from collections.abc import Sequence
 
 from cuwheel.catalog import components
-from cuwheel.catalog.components import Wanted
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.catalog.components import WantedComponents
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import CuwheelError, InputError, MachineError
@@ -23,7 +23,7 @@ _PLAUSIBLE_CUDA_MAJORS = range(11, 100)  # a tool with a numbering of its own, s
 class OfferChooser:
     """One search of the sources for a toolkit. What they answer is kept, to explain a failure."""
 
-    def __init__(self, sources: Sequence[Source], version_prefix: str, wanted: Wanted) -> None:
+    def __init__(self, sources: Sequence[Source], version_prefix: str, wanted: WantedComponents) -> None:
         self._sources = sources
         self._version_prefix = version_prefix  # such as `12.6`, or empty for the latest
         self._wanted = wanted
@@ -60,7 +60,7 @@ class OfferChooser:
                 return combined
         raise self._explain_failure(release, missing)
 
-    def _ask(self, source: Source, version_prefix: str, wanted: Wanted) -> Offer | None:
+    def _ask(self, source: Source, version_prefix: str, wanted: WantedComponents) -> Offer | None:
         """Return a source's offer, or None if it has no such release or cannot be reached."""
         if source.name in self._unreachable_sources:
             return None
@@ -83,11 +83,13 @@ class OfferChooser:
     def _complete_from_all_sources(self, compiler_source: Source, compiler_offer: Offer) -> Offer:
         """Take the release and the compiler from one offer, and each other component from the first source with it."""
         release = compiler_offer.version
-        artifacts = [artifact for artifact in compiler_offer.artifacts if artifact.component in components.compiler()]
+        artifacts = [
+            artifact for artifact in compiler_offer.artifacts if artifact.component in components.compiler_components()
+        ]
         fileless_components: list[str] = []  # such as cublas-static, which lies inside cublas's file
         for source in self._sources:
             found = {*fileless_components, *(artifact.component for artifact in artifacts)}
-            still_wanted = self._wanted.without({*found, *table("toolkit")["split_from_nvcc"]})
+            still_wanted = self._wanted.without({*found, *load_table("toolkit")["split_from_nvcc"]})
             if not still_wanted.names:
                 break
             offer: Offer | None = compiler_offer
@@ -101,7 +103,7 @@ class OfferChooser:
     def _explain_failure(self, release: str, missing: list[str]) -> CuwheelError:
         """Blame the input if the answers show that there is no such thing, and otherwise a source that was silent."""
         for name in missing:
-            if name.removesuffix(components.STATIC) not in self._known_components:
+            if name.removesuffix(components.STATIC_SUFFIX) not in self._known_components:
                 hint = suggestion(name, sorted(self._known_components))
                 return InputError(f"CUDA {release} has no component {name!r}; {hint}")
 
@@ -116,7 +118,7 @@ class OfferChooser:
         return InputError(f"there is no CUDA {request} to install:{shortfalls}")
 
 
-def _find_missing(offer: Offer, wanted: Wanted) -> list[str]:
+def _find_missing(offer: Offer, wanted: WantedComponents) -> list[str]:
     """Return the required components that an offer lacks."""
     offered = offer.components
     return [name for name in wanted.required if name not in offered]
@@ -126,7 +128,7 @@ def _is_known_release(version_prefix: str) -> bool:
     """Return whether cuwheel's own list of CUDA releases has one of this major and minor."""
     if not version_prefix:
         return True
-    return any(starts_with(release, minor_of(version_prefix)) for release in table("releases")["releases"])
+    return any(starts_with(release, minor_of(version_prefix)) for release in load_table("releases")["releases"])
 
 
 def _require_compatible(offer: Offer) -> None:
@@ -144,7 +146,7 @@ def _require_compatible(offer: Offer) -> None:
             continue
         if release[0] != nvcc_release[0]:
             raise _conflict(artifact, nvcc, "they are of different CUDA majors")
-        if artifact.component in table("toolkit")["split_from_nvcc"] and release != nvcc_release:
+        if artifact.component in load_table("toolkit")["split_from_nvcc"] and release != nvcc_release:
             raise _conflict(artifact, nvcc, "the parts of the compiler must be of one release")
         if artifact.component == "cudart" and release < nvcc_release:
             raise _conflict(artifact, nvcc, "the runtime must be no older than the compiler")
@@ -160,7 +162,7 @@ def _conflict(artifact: Artifact, other: Artifact, reason: str) -> InputError:
 
 def _release_numbers(artifact: Artifact) -> tuple[int, ...]:
     """Return the CUDA release that an artifact is of, such as (12, 6), or () if its version does not tell."""
-    release = numbers(artifact.cuda or infer_cuda_release(artifact.component, artifact.version))
+    release = version_tuple(artifact.cuda or infer_cuda_release(artifact.component, artifact.version))
     if release and release[0] in _PLAUSIBLE_CUDA_MAJORS:
         return release
     return ()

@@ -16,11 +16,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.catalog.components import Wanted
-from cuwheel.catalog.versions import numbers, starts_with
+from cuwheel.catalog.components import WantedComponents
+from cuwheel.catalog.versions import starts_with, version_tuple
 from cuwheel.results import Toolkit
 from cuwheel.storage import inventory
-from cuwheel.storage.files import long
+from cuwheel.storage.files import long_path
 from cuwheel.util import serialize
 
 RECORD_NAME = "cuwheel-toolkit.json"  # the file in a toolkit's root that holds its `InstalledToolkit`
@@ -88,7 +88,7 @@ class ToolkitCache:
             if installed:
                 yield installed
 
-    def find(self, version_prefix: str, wanted: Wanted, sources: Collection[str]) -> InstalledToolkit | None:
+    def find(self, version_prefix: str, wanted: WantedComponents, sources: Collection[str]) -> InstalledToolkit | None:
         """Return the newest whole toolkit from these sources that has all that is wanted, and of those the smallest."""
         fitting = []
         for installed in self.list_installed():
@@ -98,7 +98,7 @@ class ToolkitCache:
             if is_current and is_from_sources and has_version and _has_components(installed, wanted):
                 fitting.append(installed)
 
-        fitting.sort(key=lambda installed: (numbers(installed.version), -len(installed.components)), reverse=True)
+        fitting.sort(key=lambda installed: (version_tuple(installed.version), -len(installed.components)), reverse=True)
         for installed in fitting:
             if is_whole(Path(installed.root)):
                 return installed
@@ -116,7 +116,7 @@ def read_record(root: Path) -> InstalledToolkit | None:
 
 def is_whole(root: Path) -> bool:
     """Return whether a folder holds a toolkit that still has every file that it was made with."""
-    return read_record(root) is not None and inventory.is_whole(long(root))
+    return read_record(root) is not None and inventory.is_intact(long_path(root))
 
 
 def add_targets_folder(root: Path, platform: str) -> None:
@@ -157,7 +157,7 @@ def _read_groups(root: Path) -> set[str]:
     return set()
 
 
-def _has_components(installed: InstalledToolkit, wanted: Wanted) -> bool:
+def _has_components(installed: InstalledToolkit, wanted: WantedComponents) -> bool:
     """Return whether a toolkit has each required component in an allowed version, and each wanted group."""
     for name in wanted.required:
         if name not in installed.components or not wanted.allows(name, installed.components[name]):

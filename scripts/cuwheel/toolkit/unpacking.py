@@ -217,7 +217,9 @@ def _resolve_link(member: str, link_text: str) -> str:
 
 def _would_hide_driver(name: str) -> bool:
     """Return whether a file is named as one of the driver's libraries, in a folder where the loader may find it."""
-    return bool(libraries.driver_named(posixpath.basename(name))) and not name.startswith(("lib/stubs/", "compat/"))
+    return bool(libraries.driver_library_of(posixpath.basename(name))) and not name.startswith(
+        ("lib/stubs/", "compat/")
+    )
 
 
 def _read_chunks(path: Path | str) -> Iterator[bytes]:

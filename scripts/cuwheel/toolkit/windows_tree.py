@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuwheel.binary import implib, pe
-from cuwheel.catalog.components import INTEGRATION
+from cuwheel.catalog.components import INTEGRATION_FOLDER
 
 _MACHINE_FOLDERS = {"x86_64": "x64", "aarch64": "arm64"}
 # The start of a path in a source's package, and what the installer has in its place. `{}` is the machine's folder.
@@ -14,7 +14,7 @@ _MOVES = (
     (re.compile(r"lib/(x64|arm64)/cmake/"), "lib/cmake/"),  # conda's
     (re.compile(r"lib/(?=[^/]+\.lib$)"), "lib/{}/"),  # conda's
     (re.compile(r"bin/x86_64/"), "bin/x64/"),  # PyPI's
-    (re.compile(r"visual_studio_integration/"), f"{INTEGRATION}/"),  # NVIDIA's archive's
+    (re.compile(r"visual_studio_integration/"), f"{INTEGRATION_FOLDER}/"),  # NVIDIA's archive's
 )
 _CONDAS_INCLUDE_FOLDER = re.compile(rb'include/targets/[^/"\s]+')
 _DLL_NAME = re.compile(r"(?P<library>[\w-]+?)(64)?(_[\d_.]+)?\.dll")  # cublas64_13.dll is of the library cublas

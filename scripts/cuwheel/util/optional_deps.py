@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cuwheel.errors import MachineError
 from cuwheel.storage import inventory
-from cuwheel.storage.files import long
+from cuwheel.storage.files import long_path
 from cuwheel.util import process
 from cuwheel.util.redaction import redact
 
@@ -28,7 +28,7 @@ def require(module: str, lock: str) -> None:
     folder = Path(sys.prefix, "locks", lock)
     is_under_launcher = folder.parent.is_dir() and _LAUNCHER.is_file()
     if is_under_launcher:
-        if not inventory.is_whole(long(folder), unrecorded=False):
+        if not inventory.is_intact(long_path(folder), unrecorded=False):
             _install(folder)
     elif importlib.util.find_spec(module) is None:
         raise MachineError(f"this needs the package {lock}; install it with pip")

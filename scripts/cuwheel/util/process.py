@@ -92,13 +92,13 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     timeout: float | None = None,
-    thorough: bool = False,
+    end_daemons: bool = False,
     logged: bool = True,
     on_line: Callable[[str], None] | None = None,
 ) -> ProcessResult:
     """Run `command`, a shell line if it is a string, with both output streams captured as one.
 
-    Its process group is ended afterwards. With `thorough`, and always on Windows, so are the daemons that left it.
+    Its process group is ended afterwards. With `end_daemons`, and always on Windows, so are the daemons that left it.
     Give `logged=False` for output that is only an answer to cuwheel. `on_line` gets each line as it comes.
     """
     lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
@@ -112,7 +112,7 @@ def run(
 
     if env is None:
         env = os.environ
-    with process_tree.running(command, env, cwd, end_daemons=thorough) as child:
+    with process_tree.running(command, env, cwd, end_daemons=end_daemons) as child:
         reader = threading.Thread(target=_read_lines, args=(child.stdout, record), daemon=True)
         reader.start()
         ended_in_time = _wait(child, timeout)

@@ -52,7 +52,7 @@ def is_true(text: str) -> bool:
     return text.strip().lower() in _TRUE_WORDS
 
 
-def boolean(value: object, where: str) -> bool:
+def parse_boolean(value: object, where: str) -> bool:
     """Return the truth of a word for yes or no. Anything else is an error that names `where`."""
     if str(value).strip().lower() not in (*_TRUE_WORDS, *_FALSE_WORDS):
         raise InputError(f"{where} must be true or false, not {value!r}")

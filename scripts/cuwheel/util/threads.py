@@ -58,7 +58,7 @@ def _wait_for_all_or_a_failure(futures: list[Future[R]]) -> Future[R] | None:
     return None
 
 
-def end_if_interrupted() -> None:
+def raise_if_interrupted() -> None:
     """Raise KeyboardInterrupt if the user has pressed Ctrl-C. Long work on a thread calls this now and then."""
     if _interrupted.is_set():
         raise KeyboardInterrupt
@@ -69,13 +69,13 @@ def on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
     """Have `callback` called on Ctrl-C, for a thread that is in a wait which only the callback can cut short."""
     _interrupt_callbacks.add(callback)
     try:
-        end_if_interrupted()
+        raise_if_interrupted()
         yield
     finally:
         _interrupt_callbacks.discard(callback)
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """Yield the same items, each made by another thread while the caller works on the one before. None ends them."""
     with ThreadPoolExecutor(1) as pool:
         next_item = pool.submit(next, items, None)
@@ -84,7 +84,7 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-class Once(Generic[T]):
+class OncePerKey(Generic[T]):
     """A memo of results by key. Each is worked out once however many threads ask, and a failure is remembered too."""
 
     def __init__(self) -> None:

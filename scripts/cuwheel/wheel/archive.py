@@ -15,7 +15,7 @@ from typing import TypeVar
 from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
-from cuwheel.util.threads import ahead, end_if_interrupted
+from cuwheel.util.threads import raise_if_interrupted, read_ahead
 from cuwheel.wheel import zip_directory
 
 _Chunk = TypeVar("_Chunk", bytes, memoryview)
@@ -66,7 +66,7 @@ class Archive:
         """Yield a member's content piece by piece, and raise at the end if it does not match its checksum."""
         content: Iterator[bytes] = self._inflate(member, _CHUNK_SIZE)
         if self.members[member].file_size > _HUGE_MEMBER_SIZE:
-            content = ahead(content)
+            content = read_ahead(content)
         return self.verify_chunks(member, content)
 
     def extract(self, member: str, destination: Path) -> None:
@@ -106,7 +106,7 @@ class Archive:
             self._seek_to_data(stream, member)
             stream.seek(start, io.SEEK_CUR)
             while remaining:
-                end_if_interrupted()
+                raise_if_interrupted()
                 chunk = stream.read(min(remaining, chunk_size))
                 if not chunk:
                     raise self.damage_error(member, "is cut short")

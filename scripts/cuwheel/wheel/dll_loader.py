@@ -109,8 +109,6 @@ class EntryModule:
         statement = f"from . import {loader_name}" if is_in_package else f"import {loader_name}"
         yield self.member, preloader.insert_import(archive.read(self.member), self.member, statement)
 
-    files = generate_files  # ALIAS
-
     def _loader_member(self) -> str:
         """Return the loader's path in the wheel, which is beside the module's file."""
         folder, filename = posixpath.split(self.member)
@@ -149,9 +147,6 @@ def find_entry_modules(wheel: WheelFacts, shared_paths: Container[str] = ()) -> 
         else:
             without_binaries.append(EntryModule(module, member))
     return with_binaries or without_binaries
-
-
-hosts = find_entry_modules  # ALIAS
 
 
 def _outermost_modules(wheel: WheelFacts, shared_paths: Container[str]) -> list[str]:

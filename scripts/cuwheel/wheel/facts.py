@@ -25,10 +25,6 @@ from cuwheel.wheel.installed import InstalledArchive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 
-WRAP_RECORD = wrap_record.WRAP_RECORD  # ALIAS
-Wrapped = wrap_record.Wrapped  # ALIAS
-WrapRecord = wrap_record.WrapRecord  # ALIAS
-
 _LARGEST_BINARY_IN_MEMORY = 8 << 20
 _WHEEL_FORMAT_MAJOR = re.compile(rb"(?im)^Wheel-Version:\s*(\d{1,9})")
 # Reading the first bytes of ten thousand headers and modules would take longer than reading the binaries.
@@ -69,8 +65,6 @@ class WheelFacts:
         if not members:
             raise InputError(f"{self.listing.filename} has no binary that matches {pattern!r}")
         return members
-
-    matching = find_binaries  # ALIAS
 
 
 def listing_of(archive: Archive) -> Listing:

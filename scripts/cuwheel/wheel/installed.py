@@ -69,9 +69,6 @@ def recorded_files(dist_info: Path) -> list[str]:
     return [path for path in paths if not path.startswith(_OUTSIDE_SITE_PACKAGES) and not path.endswith(".pyc")]
 
 
-recorded = recorded_files  # ALIAS
-
-
 def _read_first_tag(dist_info: Path) -> str:
     """Return the first compatibility tag in the WHEEL file, or that of a pure wheel if there is none."""
     wheel_file = dist_info / "WHEEL"

@@ -46,9 +46,6 @@ class WheelName:
         """Return the parts that tell this wheel from the other wheels of its release."""
         return self.python, self.abi, self.platform, self.variant
 
-    plain = without_variant  # ALIAS
-    kind = tags_and_variant  # ALIAS
-
     def for_platform(self, platform: str) -> str:
         """Return the file name with another platform tag."""
         parts = (self.stem, self.python, self.abi, platform, self.variant)

@@ -19,7 +19,7 @@ from zlib_ng import zlib_ng
 
 from cuwheel.binary.difference import Difference
 from cuwheel.errors import StepError
-from cuwheel.util.threads import end_if_interrupted
+from cuwheel.util.threads import raise_if_interrupted
 from cuwheel.wheel import deflate_blocks
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.deflate_blocks import RAW_DEFLATE, Boundary
@@ -193,7 +193,7 @@ def _read_range(stream: BinaryIO, start: int, end: int | None) -> Iterator[bytes
         chunk = stream.read(size)
         if not chunk:
             return
-        end_if_interrupted()
+        raise_if_interrupted()
         yield chunk
 
 

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cuwheel.catalog import platforms
-from cuwheel.catalog.versions import PythonVersion, numbers
+from cuwheel.catalog.versions import PythonVersion, version_tuple
 from cuwheel.errors import InputError
 from cuwheel.util.enums import StrEnum
 from cuwheel.wheel.listing import Listing
@@ -82,9 +82,6 @@ class Target:
                 return cls(requested.system, requested.machine, f"3.{minor}")
         return cls(requested.system, requested.machine, requested.python)
 
-    chosen = from_options  # ALIAS
-    of = for_wheel  # ALIAS
-
     @property
     def windows(self) -> bool:
         """Return whether the system is Windows."""
@@ -107,11 +104,9 @@ class Target:
         environments = [{**self._marker_environment, "extra": extra} for extra in ("", *extras)]
         return [requirement for requirement in requirements if _marker_holds_in_any(requirement, environments)]
 
-    active = active_requirements  # ALIAS
-
     @property
     def _python_minor(self) -> int:
-        return numbers(self.python)[1]
+        return version_tuple(self.python)[1]
 
     @cached_property
     def _marker_environment(self) -> dict[str, str]:

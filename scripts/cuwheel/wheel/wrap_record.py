@@ -34,8 +34,6 @@ class Wrapped:
         major = self.library.rpartition(".")[2]
         return {major: self.library}
 
-    spans = sonames_by_major  # ALIAS
-
     @property
     def optional(self) -> bool:
         """Return whether it is left to the user to choose an extra, or to have CUDA already."""

@@ -49,11 +49,11 @@ def _unwrappable_obstacles(spec: WrapperSpec) -> Iterator[Obstacle]:
 
 def _library_obstacles(library: str, functions: list[str], built_major: int, major: int) -> Iterator[Obstacle]:
     """Yield why calls of these functions, compiled for `built_major`, are not known to be safe in `major`."""
-    uncatalogued = [number for number in (major, built_major) if number not in wrapping.majors()]
+    uncatalogued = [number for number in (major, built_major) if number not in wrapping.known_majors()]
     if uncatalogued and uncatalogued[0] != UNKNOWN_MAJOR:
         yield Obstacle(library, "", f"cuwheel's catalog does not have {library} of CUDA {uncatalogued[0]}")
         return
-    catalog = abi.of(library)
+    catalog = abi.load_abi(library)
     if not catalog.letters(major):
         yield Obstacle(library, "", f"CUDA {major} has no {library}")
         return
@@ -72,7 +72,7 @@ def find_lost_enumerators(spec: WrapperSpec, major: int) -> list[str]:
         return []
     lost: set[str] = set()
     for library in spec.called_libraries:
-        lost.update(abi.of(library).lost_enumerators(spec.function_names(library), spec.major, major))
+        lost.update(abi.load_abi(library).lost_enumerators(spec.function_names(library), spec.major, major))
     return sorted(lost)
 
 

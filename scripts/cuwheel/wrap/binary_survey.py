@@ -13,7 +13,7 @@ from functools import cached_property
 from cuwheel.analysis import cuda_majors
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import abi, libraries, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import DRIVER
 from cuwheel.errors import InputError, StepError
 from cuwheel.wheel.facts import WheelFacts
@@ -56,7 +56,7 @@ class BinarySurvey:
             spec.unwrappable_imports = {
                 library: symbol
                 for library, symbol in spec.unwrappable_imports.items()
-                if library in wrapping.wrappable()
+                if library in wrapping.wrappable_libraries()
             }
         return [specs[key] for key in sorted(specs)]
 
@@ -111,7 +111,7 @@ class BinarySurvey:
         """
         binary = self._binaries[member]
         by_sonames = cuda_majors.linked_majors(binary)
-        by_device_code = numbers(cuda_majors.compiler_release(binary))[:1]
+        by_device_code = version_tuple(cuda_majors.compiler_release(binary))[:1]
         for major in (*by_device_code, *self._hinted_majors):
             if major in by_sonames or not by_sonames:
                 return [major]
@@ -174,7 +174,10 @@ class BinarySurvey:
         if self._is_for_windows:
             return self._is_ordinal(function)
         # Looking costs a second reading of the binary. The driver and cudart export only functions.
-        if function.library not in wrapping.wrappable() or function.name in abi.of(function.library).functions:
+        if (
+            function.library not in wrapping.wrappable_libraries()
+            or function.name in abi.load_abi(function.library).functions
+        ):
             return False
         return function.symbol in self.read_imported_variables(member)
 
@@ -207,7 +210,7 @@ class BinarySurvey:
             if group.version:
                 continue
             for library, soname in reachable_sonames.items():
-                prefix = re.compile(_FUNCTION_PREFIXES.get(library) or wrapping.wrappable()[library].prefix)
+                prefix = re.compile(_FUNCTION_PREFIXES.get(library) or wrapping.wrappable_libraries()[library].prefix)
                 for name in filter(prefix.match, group.names):
                     if not any(binary.defines(name) for binary in self._binaries.values()):
                         yield ImportedFunction(name, library, version=soname, weak=group.weak)
@@ -216,8 +219,8 @@ class BinarySurvey:
         """Return the newest release of the spec's major that built one of its binaries, or an empty string."""
         by_device_code = [cuda_majors.compiler_release(self._binaries[member]) for member in spec.links]
         releases = [release for release in by_device_code if release] or [self.toolkit_release]
-        of_major = [release for release in releases if numbers(release)[:1] == (spec.major,)]
-        return max(of_major, key=numbers, default="")
+        of_major = [release for release in releases if version_tuple(release)[:1] == (spec.major,)]
+        return max(of_major, key=version_tuple, default="")
 
 
 def _major_of_soname(soname: str, preferred: int) -> int:
@@ -232,9 +235,11 @@ def _reachable_sonames(spec: WrapperSpec) -> dict[str, str]:
     """Return the SONAMEs of the spec's libraries, and before them those of the libraries that they link."""
     sonames = spec.sonames
     for library in spec.sonames:
-        wrappable = wrapping.wrappable().get(library)
+        wrappable = wrapping.wrappable_libraries().get(library)
         if wrappable and spec.major in wrappable.sonames:
-            needed = {name: wrapping.wrappable()[name].soname(spec.major) for name in wrappable.needed(spec.major)}
+            needed = {
+                name: wrapping.wrappable_libraries()[name].soname(spec.major) for name in wrappable.needed(spec.major)
+            }
             sonames = needed | sonames
     return sonames
 
@@ -248,9 +253,9 @@ def _major_has_all_imports(binary: Binary, major: int) -> bool:
     """Return whether a major has each function that a binary imports, of those that the ABI catalog knows."""
     for group in binary.imports:
         library = wrappable_library_of(group.library)
-        if library not in wrapping.wrappable():
+        if library not in wrapping.wrappable_libraries():
             continue
-        catalog = abi.of(library)
+        catalog = abi.load_abi(library)
         known_names = group.names & catalog.functions.keys()
         if not all(catalog.has(name, catalog.letters(major)) for name in known_names):
             return False

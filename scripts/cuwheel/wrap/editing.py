@@ -180,7 +180,7 @@ def _redirect(wrapped: WrappedWheel, member: str, sonames: Collection[str], targ
 def _report(spec: WrapperSpec, majors: list[int], wrapper_by_member: dict[str, str], cudart: str | None) -> Wrapping:
     """Describe a wrapper for the result, with why it does not span the other majors."""
     refused = {}
-    for major in wrapping.majors():
+    for major in wrapping.known_majors():
         if major in majors:
             continue
         obstacles = abi_verdict.find_obstacles(spec, major)
@@ -263,7 +263,7 @@ def _move_requirements_to_extras(wrapped: WrappedWheel, default_major: int | Non
     for major in sorted(plan.all_majors):
         specs = [spec for spec in plan.specs if major in plan.majors[spec]]
         needed = nvidia_packages.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
-        editor.require(needed, extra=wrapping.extra(major))
+        editor.require(needed, extra=wrapping.extra_for_major(major))
         if major == default_major:
             if not plan.options.add_requirements:
                 needed = {component: needed[component] for component in needed if component in editor.moved}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuwheel.catalog import abi, releases, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import DRIVER, Wrappable
 from cuwheel.wrap.wrapper_spec import CUDART, ImportedFunction, WrapperSpec
 
@@ -54,8 +54,8 @@ class GeneratedSources:
         names = set(self.spec.called_libraries)
         for name in self.spec.called_libraries:
             for major in self.majors:
-                names.update(wrapping.wrappable()[name].needed(major))
-        return [library for library in wrapping.wrappable().values() if library.name in names]
+                names.update(wrapping.wrappable_libraries()[name].needed(major))
+        return [library for library in wrapping.wrappable_libraries().values() if library.name in names]
 
     @cached_property
     def _library_indexes(self) -> dict[str, int]:
@@ -137,11 +137,11 @@ class GeneratedSources:
         first_versions = []
         for major in self.majors:
             for cuda_release, version in releases.first_versions(library.component.name, major).items():
-                first_versions.append((numbers(version), cuda_release))
+                first_versions.append((version_tuple(version), cuda_release))
         if not first_versions:
             return "NULL"
         rows = [
-            _c_struct(first_version=_c_version(version), cuda_version=_c_version(numbers(cuda_release)))
+            _c_struct(first_version=_c_version(version), cuda_version=_c_version(version_tuple(cuda_release)))
             for version, cuda_release in sorted(first_versions)
         ]
         return "(const struct release[])" + _c_list([*rows, "{0}"])
@@ -170,11 +170,11 @@ class GeneratedSources:
         version_limit = _NO_VERSION_LIMIT
         if major in library.sonames:
             start_of_major, end_of_major = library.span(major)
-            min_version = _c_version(numbers(start_of_major))
-            version_limit = _c_version(numbers(end_of_major))
+            min_version = _c_version(version_tuple(start_of_major))
+            version_limit = _c_version(version_tuple(end_of_major))
         if major != self.spec.major:
             reported_parts = 3 if "property" in library.asked_by else 2  # a function like nvrtcVersion gives no patch
-            first_catalogued = numbers(abi.of(library.name).first_version(major))
+            first_catalogued = version_tuple(abi.load_abi(library.name).first_version(major))
             min_version = _c_version(first_catalogued[:reported_parts])
         elif major + 1 not in library.sonames:  # nothing is known of where the newest major ends
             version_limit = _NO_VERSION_LIMIT
@@ -249,7 +249,7 @@ class GeneratedSources:
 
 def _failure_enumerator(library: Wrappable) -> tuple[str, int]:
     """Return the name of a library's status enum, and the value that says that the library is absent."""
-    return abi.of(library.name).enum_of(library.failure)
+    return abi.load_abi(library.name).enum_of(library.failure)
 
 
 def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
@@ -261,8 +261,8 @@ def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
             return "store_text"
         return f"return_{_CUDA_ERROR_NOT_INITIALIZED}"
 
-    return_type = abi.of(function.library).return_type(function.name)  # empty if the function is not known
-    status_type, failure_status = _failure_enumerator(wrapping.wrappable()[function.library])
+    return_type = abi.load_abi(function.library).return_type(function.name)  # empty if the function is not known
+    status_type, failure_status = _failure_enumerator(wrapping.wrappable_libraries()[function.library])
     if return_type in ("", status_type):
         return f"return_{failure_status}"
     if return_type == "float2" and not windows:  # Windows returns so small a struct as an integer

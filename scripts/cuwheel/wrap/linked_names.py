@@ -18,14 +18,14 @@ def wrappable_library_of(soname: str) -> str | None:
     library = libraries.identify(soname)
     if library is None or not library.version:
         return None
-    if library.name in wrapping.wrappable() or library.name == CUDART:
+    if library.name in wrapping.wrappable_libraries() or library.name == CUDART:
         return library.name
     return None
 
 
 def is_soname_of_one_release(library: str, soname: str, major: int, *, windows: bool) -> bool:
     """Return whether a SONAME differs from that of its whole major, as NVRTC's did before 11.2. It stays linked."""
-    wrappable = wrapping.wrappable().get(library)
+    wrappable = wrapping.wrappable_libraries().get(library)
     if wrappable is None or major not in wrappable.sonames:
         return False
     return soname != wrappable.soname(major, windows)
@@ -43,7 +43,7 @@ def normalise_imports(binary: Binary) -> Binary:
 
 def normalise_dll_name(name: str) -> str:
     """Return a DLL's name as NVIDIA spells it if it is of a wrappable library, and otherwise in lower case."""
-    for library in wrapping.wrappable().values():
+    for library in wrapping.wrappable_libraries().values():
         for nvidias_spelling in library.dlls.values():
             if nvidias_spelling.lower() == name.lower():
                 return nvidias_spelling

@@ -52,7 +52,7 @@ class MetadataEditor:
                 lines.append(line)
             elif staying:
                 lines.append(str(staying))
-            lines.append(self._put_under_extra(moving, wrapping.extra(major)))
+            lines.append(self._put_under_extra(moving, wrapping.extra_for_major(major)))
             for component in moving_components:
                 self.moved[component] = moving
         self._requires_dist = list(dict.fromkeys(lines))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 
 from cuwheel.catalog import abi, libraries, releases, wrapping
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import Wrappable
 from cuwheel.importscan.script import StepKind
 from cuwheel.wheel.facts import WheelFacts
@@ -24,17 +24,17 @@ def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> 
 
     With `bound_at_build`, the build's own major also takes no version older than the build's.
     """
-    if major < wrapping.majors()[0]:  # NVIDIA has no packages for it
+    if major < wrapping.known_majors()[0]:  # NVIDIA has no packages for it
         return {}
     libraries_by_component: dict[str, list[Wrappable]] = {}
     for name in spec.called_libraries:
-        library = wrapping.wrappable()[name]
+        library = wrapping.wrappable_libraries()[name]
         libraries_by_component.setdefault(library.component.name, []).append(library)
 
     requirements = {}
     for component, called in libraries_by_component.items():
         oldest_versions = [_oldest_version(spec, library, major, bound_at_build=bound_at_build) for library in called]
-        bounds = [f">={max(oldest_versions, key=numbers)}"]
+        bounds = [f">={max(oldest_versions, key=version_tuple)}"]
         library = called[-1]  # any stands for its component
         if _needs_upper_bound(library, major):
             _, version_limit = library.span(major)
@@ -46,7 +46,7 @@ def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> 
 def _needs_upper_bound(library: Wrappable, major: int) -> bool:
     """Return whether only a bound keeps a package to a major, as its name has no `-cu12`, and that bound is known."""
     is_numbered_as_cuda = not library.versions
-    return major >= libraries.FIRST_WITHOUT_SUFFIX and (major in library.sonames or is_numbered_as_cuda)
+    return major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX and (major in library.sonames or is_numbered_as_cuda)
 
 
 def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_at_build: bool) -> str:
@@ -54,11 +54,11 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
 
     In the build's own major it is the build's version, unless only symbols count and the first release has them all.
     """
-    catalog = abi.of(library.name)
+    catalog = abi.load_abi(library.name)
     first_with_imports = catalog.first_version(major, spec.function_names(library.name))
     first_release_has_them = first_with_imports == catalog.first_version(major)
     # From CUDA 13 on, the catalog starts at a major's first release. Before, a package may have older ones.
-    any_release_will_do = first_release_has_them and major >= libraries.FIRST_WITHOUT_SUFFIX
+    any_release_will_do = first_release_has_them and major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX
     if any_release_will_do or not first_with_imports:
         start_of_major, _ = library.span(major)
         lower_bounds = [start_of_major]
@@ -67,9 +67,11 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
 
     if major == spec.major and spec.built_with and (bound_at_build or not first_release_has_them):
         lower_bounds.append(releases.first_version(library.component.package(major), spec.built_with))
-    if numbers(library.unversioned_from)[:1] == (major,):  # an older release lacks the names that the wrapper looks up
+    if version_tuple(library.unversioned_from)[:1] == (
+        major,
+    ):  # an older release lacks the names that the wrapper looks up
         lower_bounds.append(library.unversioned_from)
-    return max(lower_bounds, key=numbers)
+    return max(lower_bounds, key=version_tuple)
 
 
 def combined_requirements(specs: Iterable[WrapperSpec], major: int, *, bound_at_build: bool) -> dict[str, Requirement]:
@@ -91,7 +93,9 @@ def pip_arguments(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> str
 
 def lower_bound_of(requirement: Requirement) -> tuple[int, ...]:
     """Return the numbers of a requirement's lower bound, or an empty tuple if it has none."""
-    bounds = [numbers(clause.version) for clause in requirement.specifier if clause.operator in _LOWER_BOUND_OPERATORS]
+    bounds = [
+        version_tuple(clause.version) for clause in requirement.specifier if clause.operator in _LOWER_BOUND_OPERATORS
+    ]
     return max(bounds, default=())
 
 
@@ -116,7 +120,7 @@ def _components_used_by_python(wheel: WheelFacts) -> set[str]:
 
     used = set()
     for name, component in libraries.components().items():
-        end_of_package_name = component.base.rpartition("-")[2]  # `nvrtc` of nvidia-cuda-nvrtc
+        end_of_package_name = component.base_package.rpartition("-")[2]  # `nvrtc` of nvidia-cuda-nvrtc
         if mentioned_names & {end_of_package_name, *map(str.lower, component.libraries)}:
             used.add(name)
     return used

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cuwheel.binary import pe
 from cuwheel.catalog import libraries, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
@@ -72,7 +72,7 @@ def name_for_copy(spec: WrapperSpec, cudart: Cudart) -> str:
 
 
 def _suits_build(version: str, spec: WrapperSpec) -> bool:
-    return numbers(version)[:1] == (spec.major,) and numbers(version) >= numbers(spec.built_with)
+    return version_tuple(version)[:1] == (spec.major,) and version_tuple(version) >= version_tuple(spec.built_with)
 
 
 def _read_from_toolkit(spec: WrapperSpec, toolkit: Toolkit) -> Cudart | None:
@@ -117,4 +117,4 @@ def _list_suitable_releases(spec: WrapperSpec, store: WheelStore) -> list[Releas
     newest_first = [release for release in reversed(offered) if _suits_build(str(release.version), spec)]
     if not spec.built_with:
         return newest_first
-    return sorted(newest_first, key=lambda release: numbers(releases.release_of(package, str(release.version))))
+    return sorted(newest_first, key=lambda release: version_tuple(releases.release_of(package, str(release.version))))

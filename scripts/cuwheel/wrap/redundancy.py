@@ -6,7 +6,7 @@ from cuwheel.analysis import coverage, cuda_majors
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader import variants
 from cuwheel.loader.site import File, Site
 from cuwheel.results import Redundant
@@ -25,7 +25,7 @@ def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequ
     those that no longer link any CUDA library.
     """
     for builds in variants.group_by_family(Site([wheel]).own):
-        oldest_first = sorted(builds, key=lambda file: numbers(cuda_majors.compiler_release(file.binary)))
+        oldest_first = sorted(builds, key=lambda file: version_tuple(cuda_majors.compiler_release(file.binary)))
         kept = list(oldest_first)
         dropped = []
         for build in oldest_first:
@@ -53,7 +53,7 @@ def _serves_as_well(new: Binary, old: Binary) -> bool:
     """Return whether one binary's device code serves each GPU, with each driver, at least as well as another's."""
     if coverage.oldest_driver(new) > coverage.oldest_driver(old):
         return False
-    for gpu in gpus.known().values():
+    for gpu in gpus.known_gpus().values():
         if gpu.tegra and old.machine != "aarch64":
             continue
         for driver in releases.driver_branches():

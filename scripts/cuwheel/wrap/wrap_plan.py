@@ -121,7 +121,7 @@ def _safe_majors(spec: WrapperSpec, options: WrapOptions, *, is_only_wrapper: bo
         if not is_only_wrapper:  # in a wheel with a build for each major, each build keeps its own
             candidates.add(spec.major)
     else:
-        candidates = {spec.major, *wrapping.majors()}
+        candidates = {spec.major, *wrapping.known_majors()}
         if options.skip_older_majors:
             candidates = {major for major in candidates if major >= spec.major}
     candidates.discard(UNKNOWN_MAJOR)

@@ -55,7 +55,7 @@ class WrapperSpec:
     def called_libraries(self) -> list[str]:
         """Return the wrappable libraries that have a function in use, each after those that it needs."""
         in_use = {function.library for function in self.functions}
-        return [library for library in wrapping.wrappable() if library in in_use]
+        return [library for library in wrapping.wrappable_libraries() if library in in_use]
 
     def function_names(self, library: str) -> list[str]:
         """Return the names of the functions that are imported from a library, sorted."""
@@ -66,7 +66,7 @@ class WrapperSpec:
         major = major or self.major
         if major == self.major and library in self.sonames:
             return self.sonames[library]
-        wrappable = wrapping.wrappable().get(library)
+        wrappable = wrapping.wrappable_libraries().get(library)
         if wrappable and major in wrappable.sonames:
             return wrappable.soname(major, self.windows)
         return ""

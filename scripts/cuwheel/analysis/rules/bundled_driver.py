@@ -36,7 +36,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 def _identify_driver_library(file: File) -> str | None:
     """Return the name of the driver's library that a file is a copy of, judging by its names or else its exports."""
     for name in (file.name, file.binary.soname, file.binary.linked_as):
-        if driver_name := libraries.driver_named(name):
+        if driver_name := libraries.driver_library_of(name):
             return driver_name
     if not _implements_driver(file.binary):
         return None

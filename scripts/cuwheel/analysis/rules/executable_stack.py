@@ -6,7 +6,7 @@ from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
-from cuwheel.results.fixes import ClearStack
+from cuwheel.results.fixes import ClearExecstack
 
 _MESSAGE = "With glibc 2.41 or later, {name} does not load: it asks for an executable stack."
 
@@ -20,7 +20,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
                 _MESSAGE.format(name=file.name),
                 fix=f"{PATCH}, or link with -Wl,-z,noexecstack",
                 binary=file.member,
-                auto_fixes=[ClearStack(file.member)],
+                auto_fixes=[ClearExecstack(file.member)],
             )
 
 

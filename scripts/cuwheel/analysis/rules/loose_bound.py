@@ -28,7 +28,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
         if fails_for_other_major(context.baseline):
             scenario.skip(WRONG_MAJOR_REASON)
             return
-        for package in context.environment.lineage(context.library_providers):
+        for package in context.environment.with_dependents(context.library_providers):
             if is_exact(context.environment.allowed(package)):
                 continue
             if package == torch.PACKAGE and not context.wheel_context.tries_older_torch:

@@ -5,7 +5,7 @@ It compares the results for two wheels, so `cuwheel check --against` calls it on
 
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.rule import Rule
-from cuwheel.catalog.versions import numbers
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.results import Finding, GridRow, Requires, Severity, WheelResult
 
 
@@ -19,9 +19,9 @@ def list_losses(old: WheelResult, new: WheelResult) -> list[str]:
     if before.driver and after.driver and after.driver > before.driver:
         losses.append(f"the oldest driver rises from {before.driver} to {after.driver}")
     if before.cuda and after.cuda:
-        if numbers(after.cuda) > numbers(before.cuda):
+        if version_tuple(after.cuda) > version_tuple(before.cuda):
             losses.append(f"the oldest CUDA rises from {before.cuda} to {after.cuda}")
-        elif numbers(after.cuda)[0] < numbers(before.cuda)[0]:
+        elif version_tuple(after.cuda)[0] < version_tuple(before.cuda)[0]:
             losses.append(f"CUDA {before.cuda} is replaced by {after.cuda}")
 
     new_rows = {row.arch: row for row in new.grid or ()}

@@ -122,7 +122,7 @@ def _may_be_of_use(
     is_for_whole_major = bool(libraries.labelled_major(folder_names[-2]))
     wanted_names = [*file.binary.needs, *(f"{stem}.so" for stem in dlopened_stems)]
     for library in filter(None, map(libraries.identify, wanted_names)):
-        if is_for_whole_major or library.component.base.removeprefix("nvidia-") in folder_names:
+        if is_for_whole_major or library.component.base_package.removeprefix("nvidia-") in folder_names:
             return True
     return False
 

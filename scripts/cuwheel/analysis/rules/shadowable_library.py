@@ -67,7 +67,7 @@ def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -
 
 def _may_have_older_namesake(name: str) -> bool:
     """Return whether a file's name is that of a library of NVIDIA's in more than one CUDA release."""
-    return bool(libraries.identify(name)) and not libraries.is_renamed(name) and not libraries.is_of_one_release(name)
+    return bool(libraries.identify(name)) and not libraries.is_renamed(name) and not libraries.has_minor_in_name(name)
 
 
 def _copy_into(global_folder: str, files: Iterable[File]) -> list[File]:

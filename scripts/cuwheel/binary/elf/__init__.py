@@ -7,5 +7,3 @@ from cuwheel.binary.elf.constants import MAGIC
 from cuwheel.binary.elf.reader import fatbins_in, imported_variables, read, read_needs
 
 __all__ = ["MAGIC", "fatbins_in", "imported_variables", "read", "read_needs"]
-
-glance = read_needs  # ALIAS

@@ -7,5 +7,3 @@ from cuwheel.binary.pe.constants import MAGIC, SUFFIXES
 from cuwheel.binary.pe.reader import fatbins_in, module_name, read, read_needs
 
 __all__ = ["MAGIC", "SUFFIXES", "fatbins_in", "module_name", "read", "read_needs"]
-
-glance = read_needs  # ALIAS

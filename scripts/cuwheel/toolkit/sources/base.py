@@ -8,9 +8,9 @@ import abc
 from collections.abc import Iterable
 
 from cuwheel.catalog import components, libraries, releases
-from cuwheel.catalog.components import Wanted
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.catalog.components import WantedComponents
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.toolkit_files import Artifact, Offer
@@ -36,7 +36,7 @@ class Source(abc.ABC):
         """Return the releases for which the source has a compiler, newest first."""
 
     @abc.abstractmethod
-    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Return an offer from the newest release with this prefix. It may lack components, the compiler among them.
 
         Raise NoReleaseError if there is no such release, and MachineError if the source cannot be asked.
@@ -62,10 +62,10 @@ class Source(abc.ABC):
 
 def newest_first(cuda_releases: Iterable[str], version_prefix: str = "") -> list[str]:
     """Return the releases that have this prefix and are not too old to install, each once, newest first."""
-    oldest = numbers(table("toolkit")["oldest"])
+    oldest = version_tuple(load_table("toolkit")["oldest"])
     matching = {release for release in cuda_releases if starts_with(release, version_prefix)}
-    installable = [release for release in matching if numbers(release) >= oldest]
-    return sorted(installable, key=numbers, reverse=True)
+    installable = [release for release in matching if version_tuple(release) >= oldest]
+    return sorted(installable, key=version_tuple, reverse=True)
 
 
 def infer_cuda_release(component: str, version: str) -> str:
@@ -76,18 +76,18 @@ def infer_cuda_release(component: str, version: str) -> str:
     if components.is_addon(component):
         return ""
     if component == "cccl":  # from 13.3 on, the rest of its number is CCCL's own
-        return str(numbers(version)[0])
-    library = libraries.components().get(component.removesuffix(components.STATIC))
+        return str(version_tuple(version)[0])
+    library = libraries.components().get(component.removesuffix(components.STATIC_SUFFIX))
     if library is None:
         return minor_of(version)
 
     reached = []  # (the library's first version in a release, that release), for those up to this version
-    for major in table("releases")["floors"]:
+    for major in load_table("releases")["floors"]:
         for release, first_version in releases.first_versions(library.name, major).items():
-            if numbers(first_version)[:3] <= numbers(version)[:3]:
-                reached.append((numbers(first_version), release))
+            if version_tuple(first_version)[:3] <= version_tuple(version)[:3]:
+                reached.append((version_tuple(first_version), release))
     if reached:
         _, newest_release = max(reached)
-        if library.sonames or numbers(newest_release)[0] == numbers(version)[0]:
+        if library.sonames or version_tuple(newest_release)[0] == version_tuple(version)[0]:
             return newest_release
     return minor_of(version)

@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cuwheel.catalog import components, libraries
-from cuwheel.catalog.components import STATIC, Wanted
-from cuwheel.catalog.versions import minor_of, numbers
+from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
+from cuwheel.catalog.versions import minor_of, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.remote.conda import Channel
@@ -36,10 +36,12 @@ class CondaSource(Source):
 
     def list_releases(self) -> list[str]:
         """Return the releases with a compiler, newest first. A bare minor is listed only if it has no patch release."""
-        minors_with_patches = {minor_of(release) for release in self._pins_by_release if len(numbers(release)) > 2}
+        minors_with_patches = {
+            minor_of(release) for release in self._pins_by_release if len(version_tuple(release)) > 2
+        }
         return newest_first(release for release in self._pins_by_release if release not in minors_with_patches)
 
-    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the newest matching release that has the required components, as a mirror may lack some packages.
 
         If none has, offer as much as can be had of the newest with a compiler.
@@ -87,7 +89,7 @@ class CondaSource(Source):
                 pins[release] = [f"{package} {version}.*" for package, version in versions.items()]
         return pins
 
-    def _find_specs(self, wanted: Wanted) -> _SpecsByComponent:
+    def _find_specs(self, wanted: WantedComponents) -> _SpecsByComponent:
         """Return the packages to ask for, for each wanted component that the channel knows."""
         compiler_specs = {
             "nvcc": [_NVCC_PACKAGE],
@@ -96,7 +98,9 @@ class CondaSource(Source):
         }
         specs = {name: packages for name, packages in compiler_specs.items() if name in wanted.names}
 
-        guesses = {name: _guess_package_names(name) for name in wanted.names if name not in components.compiler()}
+        guesses = {
+            name: _guess_package_names(name) for name in wanted.names if name not in components.compiler_components()
+        }
         records = self._channel.records(_join_specs(guesses, list(guesses)))
         on_channel = {record.name.normalized for record in records}
         for name, guessed_packages in guesses.items():
@@ -120,7 +124,7 @@ class CondaSource(Source):
     def _can_solve(self, release: str, specs: Sequence[str]) -> bool:
         return self._solve(release, specs) is not None
 
-    def _offer_what_solves(self, release: str, wanted: Wanted, specs: _SpecsByComponent) -> Offer:
+    def _offer_what_solves(self, release: str, wanted: WantedComponents, specs: _SpecsByComponent) -> Offer:
         """Offer each wanted component that can be installed together with those before it."""
         accepted: list[str] = []
         for name in wanted.names:
@@ -139,7 +143,7 @@ class CondaSource(Source):
     def _make_artifact(self, record: "RepoDataRecord") -> Artifact:
         path_in_channel = f"{record.subdir}/{record.file_name}"
         return Artifact(
-            component=components.canonical(record.name.normalized),
+            component=components.canonical_component(record.name.normalized),
             source=self.name,
             package=record.name.normalized,
             version=str(record.version),
@@ -177,7 +181,7 @@ def _join_specs(specs: _SpecsByComponent, component_names: Sequence[str]) -> lis
 
 def _guess_package_names(component: str) -> list[str]:
     """Return the names that a component's package may have, the best first."""
-    if component.endswith(STATIC):
+    if component.endswith(STATIC_SUFFIX):
         return [f"lib{component}", f"cuda-{component}"]
     names = [f"lib{component}-dev", f"cuda-{component}-dev", f"cuda-{component}", f"cuda-{component}-api"]
     if components.is_addon(component) or component.startswith("nsight"):

@@ -97,7 +97,10 @@ def _find_pip_packages(folder: Path) -> Iterator[Artifact]:
 
 def _is_incomplete_wheel(package: str) -> bool:
     """Return whether a package is a part of the compiler from before CUDA 13, which lacks nvcc and static libraries."""
-    return bool(libraries.labelled_major(package)) and components.canonical(package) in components.compiler()
+    return (
+        bool(libraries.labelled_major(package))
+        and components.canonical_component(package) in components.compiler_components()
+    )
 
 
 def _find_conda_packages(prefix: Path) -> Iterator[Artifact]:
@@ -120,7 +123,7 @@ def _make_installed_artifact(
     package: str, version: str, file: str, members: dict[str, str], cuda_major: str
 ) -> Artifact:
     """Describe an installed package. `cuda_major` counts only if the version does not tell which CUDA it is for."""
-    component = components.canonical(package)
+    component = components.canonical_component(package)
     return Artifact(
         component=component,
         source=ToolkitSource.LOCAL,
@@ -150,7 +153,7 @@ def _find_archives(folder: Path, target: Target) -> Iterator[Artifact]:
             package = package.replace("_", "-")
         if _is_incomplete_wheel(package) or package == "cuda-version":
             continue
-        component = components.canonical(package)
+        component = components.canonical_component(package)
         version = name_fields["version"]
         cuda_major = name_fields.get("major") or libraries.labelled_major(package) or ""
         yield Artifact(

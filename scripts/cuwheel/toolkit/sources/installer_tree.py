@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cuwheel.catalog import components, libraries, releases
-from cuwheel.catalog.components import INTEGRATION, INTEGRATION_COMPONENT
-from cuwheel.catalog.tables import table
+from cuwheel.catalog.components import INTEGRATION_COMPONENT, INTEGRATION_FOLDER
+from cuwheel.catalog.tables import load_table
 from cuwheel.catalog.versions import minor_of
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact
@@ -46,7 +46,7 @@ def split_into_components(root: Path) -> tuple[list[Artifact], str]:
     artifacts = []
     for component, members in sorted(members_by_component.items()):
         has_only_libraries = all("/lib/" in member for member in members)
-        if has_only_libraries and component not in components.compiler():
+        if has_only_libraries and component not in components.compiler_components():
             continue  # without its headers, nothing can be built with it
         version = compiler_version
         if component != "nvcc":
@@ -73,7 +73,7 @@ def _read_version_file(root: Path) -> dict[str, str]:
     """Return the version of each component, and of `cuda` itself, from version.json if that is there and sound."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         entries = json.loads((root / "version.json").read_bytes())
-        return {components.canonical(name): str(entry["version"]) for name, entry in entries.items()}
+        return {components.canonical_component(name): str(entry["version"]) for name, entry in entries.items()}
     return {}
 
 
@@ -99,12 +99,12 @@ def _guess_version(component: str, members: Iterable[str], cuda_minor: str) -> s
     library = libraries.components().get(component)
     if library is None:
         return cuda_minor
-    return releases.first_version(library.base, cuda_minor) or cuda_minor
+    return releases.first_version(library.base_package, cuda_minor) or cuda_minor
 
 
 def _list_files(root: Path) -> Iterator[tuple[str, str]]:
     """Yield each file's name and path. Each folder is walked by itself, as some are often links into `targets`."""
-    folders = {name: root / name for name in ("bin", "include", "nvvm", "lib", INTEGRATION)}
+    folders = {name: root / name for name in ("bin", "include", "nvvm", "lib", INTEGRATION_FOLDER)}
     if (root / "lib64").is_dir():
         folders["lib"] = root / "lib64"
     for folder_name, folder in folders.items():
@@ -120,11 +120,11 @@ def _guess_component(name: str) -> str:
     """Return the component that a file belongs to. What fits no other is cudart's."""
     if _CCCL_FILE.match(name):
         return "cccl"
-    if name.startswith(INTEGRATION):
+    if name.startswith(INTEGRATION_FOLDER):
         return INTEGRATION_COMPONENT
     stem = name.rpartition("/")[2].lower().removeprefix("lib")
     if name.startswith("bin/"):
-        tool = components.canonical(stem.removesuffix(".exe"))
+        tool = components.canonical_component(stem.removesuffix(".exe"))
         if tool in _TOOLS:
             return tool
         if _NSIGHT_PROGRAM.match(stem):
@@ -142,5 +142,5 @@ def _guess_component(name: str) -> str:
 @functools.cache
 def _list_libraries_longest_first() -> list[str]:
     """Return the components whose files are named after them, so that `cusparselt` is tried before `cusparse`."""
-    names = {*libraries.components(), *table("toolkit")["products"], "nvml"} - {"cudart"}
+    names = {*libraries.components(), *load_table("toolkit")["products"], "nvml"} - {"cudart"}
     return sorted(names, key=len, reverse=True)

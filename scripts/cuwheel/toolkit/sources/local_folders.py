@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from cuwheel.catalog import components
-from cuwheel.catalog.components import STATIC, Wanted
-from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
@@ -35,7 +35,7 @@ class LocalSource(Source):
             releases += folder.compiler_releases
         return newest_first(releases)
 
-    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the compiler of the first folder that has a matching one, and libraries from any folder.
 
         Without such a compiler, libraries are still offered, to go with another source's.
@@ -47,7 +47,9 @@ class LocalSource(Source):
         artifacts = []
         for name in wanted.names:
             artifacts += self._find_component(name, release, wanted, compiler_folder)
-        static_names = {f"{artifact.component}{STATIC}" for artifact in artifacts if _has_static_libraries(artifact)}
+        static_names = {
+            f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts if _has_static_libraries(artifact)
+        }
         return Offer(
             release,
             tuple(_add_hash(artifact) for artifact in artifacts),
@@ -100,10 +102,10 @@ class LocalSource(Source):
         return ", ".join(descriptions) or "no compiler in the places that were searched"
 
     def _find_component(
-        self, name: str, release: str, wanted: Wanted, compiler_folder: FolderContents | None
+        self, name: str, release: str, wanted: WantedComponents, compiler_folder: FolderContents | None
     ) -> list[Artifact]:
         """Return a component's artifacts from the first folder that has it, starting with the compiler's."""
-        if compiler_folder and name in components.compiler():
+        if compiler_folder and name in components.compiler_components():
             # One of another release is taken too, so that the error can say why it cannot work.
             return _keep_nearest_version(_list_allowed(compiler_folder, name, wanted), release)
         folders = self._folders
@@ -133,7 +135,7 @@ def _list_usual_folders() -> list[str]:
     return folders + [str(root) for root in sorted(installer_roots)]
 
 
-def _list_allowed(folder: FolderContents, name: str, wanted: Wanted) -> list[Artifact]:
+def _list_allowed(folder: FolderContents, name: str, wanted: WantedComponents) -> list[Artifact]:
     """Return a folder's artifacts of one component, in the versions that the user's pin allows."""
     of_component = [artifact for artifact in folder.artifacts if artifact.component == name]
     return [artifact for artifact in of_component if wanted.allows(name, artifact.version)]
@@ -143,9 +145,9 @@ def _suits(artifact: Artifact, release: str) -> bool:
     """Return whether an artifact can go with a release: a part of the compiler by its minor, a library by its major."""
     if not artifact.cuda:
         return True
-    if artifact.component in components.compiler() and artifact.component != "cccl":
+    if artifact.component in components.compiler_components() and artifact.component != "cccl":
         return starts_with(artifact.cuda, minor_of(release))
-    return starts_with(artifact.cuda, str(numbers(release)[0]))
+    return starts_with(artifact.cuda, str(version_tuple(release)[0]))
 
 
 def _keep_nearest_version(artifacts: list[Artifact], release: str) -> list[Artifact]:
@@ -153,10 +155,10 @@ def _keep_nearest_version(artifacts: list[Artifact], release: str) -> list[Artif
     if not artifacts:
         return []
     minor = minor_of(release)
-    major = str(numbers(release)[0])
+    major = str(version_tuple(release)[0])
 
     def nearness(artifact: Artifact) -> tuple[bool, bool, tuple[int, ...]]:
-        return artifact.cuda == minor, artifact.cuda[:2] == major, numbers(artifact.version)
+        return artifact.cuda == minor, artifact.cuda[:2] == major, version_tuple(artifact.version)
 
     nearest = max(artifacts, key=nearness)
     return [artifact for artifact in artifacts if artifact.version == nearest.version and artifact.cuda == nearest.cuda]

@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from cuwheel.catalog import components
-from cuwheel.catalog.components import STATIC, Wanted
-from cuwheel.catalog.tables import table
-from cuwheel.catalog.versions import numbers, starts_with
+from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
+from cuwheel.catalog.tables import load_table
+from cuwheel.catalog.versions import starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
@@ -54,10 +54,12 @@ class RedistSource(Source):
             releases += self._list_manifest_versions(base)
         return newest_first(releases)
 
-    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the archives of the newest matching manifest that is CUDA's own and has this platform."""
         for base, release in self._guess_manifests(version_prefix):
-            entries = {components.canonical(entry.package): entry for entry in self._read_manifest(base, release)}
+            entries = {
+                components.canonical_component(entry.package): entry for entry in self._read_manifest(base, release)
+            }
             # A mirror may keep the add-ons' manifests in the same folder.
             is_of_cuda = any(not components.is_addon(name.partition("-")[0]) for name in entries)
             if is_of_cuda:
@@ -140,7 +142,7 @@ class RedistSource(Source):
                 yield base, version
 
     def _guess_cuda_versions(self, base: str, version_prefix: str) -> list[str]:
-        if len(numbers(version_prefix)) == 3:
+        if len(version_tuple(version_prefix)) == 3:
             return [version_prefix]
         listed = self._list_manifest_versions(base)
         if listed or local_path(base):
@@ -149,32 +151,34 @@ class RedistSource(Source):
         # The server does not list its files, so they are asked for by name.
         minors = [version_prefix]
         if "." not in version_prefix:
-            minors = newest_first(table("releases")["releases"], version_prefix)
+            minors = newest_first(load_table("releases")["releases"], version_prefix)
         guesses = []
         for minor in minors:
             guesses += [f"{minor}.{patch}" for patch in reversed(range(_PATCH_RELEASES_TO_GUESS))]
         return guesses
 
-    def _offer_release(self, base: str, release: str, entries: dict[str, ManifestEntry], wanted: Wanted) -> Offer:
+    def _offer_release(
+        self, base: str, release: str, entries: dict[str, ManifestEntry], wanted: WantedComponents
+    ) -> Offer:
         """Offer the wanted ones of a manifest's `entries`, which are by component, and the wanted add-ons."""
         artifacts = [self._make_artifact(base, entries[name]) for name in wanted.names if name in entries]
-        all_addons = table("toolkit")["products"]
+        all_addons = load_table("toolkit")["products"]
         wanted_addons = [name for name in wanted.names if name in all_addons and name not in entries]
-        cuda_major = numbers(release)[0]
+        cuda_major = version_tuple(release)[0]
         found_addons = in_parallel(lambda name: self._find_addon(name, cuda_major, wanted), wanted_addons)
         artifacts += [artifact for artifact in found_addons if artifact]
 
-        static_names = [f"{artifact.component}{STATIC}" for artifact in artifacts]  # an archive holds those too
+        static_names = [f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts]  # an archive holds those too
         wanted_static_names = tuple(name for name in static_names if name in wanted.names)
         return Offer(release, tuple(artifacts), known=(*entries, *all_addons), also=wanted_static_names)
 
-    def _find_addon(self, name: str, cuda_major: int, wanted: Wanted) -> Artifact | None:
+    def _find_addon(self, name: str, cuda_major: int, wanted: WantedComponents) -> Artifact | None:
         """Return an add-on's newest archive for this CUDA major that the user's pin allows."""
         for base in self._list_bases(name):
             for version in self._guess_addon_versions(base, wanted.pins.get(name, "")):
                 for entry in self._read_manifest(base, version):
                     is_for_major = entry.variant.partition(".")[0] in (str(cuda_major), "")
-                    is_the_addon = components.canonical(entry.package) == name
+                    is_the_addon = components.canonical_component(entry.package) == name
                     if is_the_addon and is_for_major and wanted.allows(name, entry.version):
                         return self._make_artifact(base, entry)
         return None
@@ -187,13 +191,13 @@ class RedistSource(Source):
             padded = [*pin_numbers, "0", "0"]
             versions = [".".join(padded[:3])]
         matching = [version for version in versions if starts_with(version, ".".join(pin_numbers))]
-        return sorted(matching, key=numbers, reverse=True)
+        return sorted(matching, key=version_tuple, reverse=True)
 
     def _make_artifact(self, base: str, entry: ManifestEntry) -> Artifact:
         if not _SHA256.fullmatch(entry.sha256):
             raise MachineError(f"the manifest gives no SHA-256 for {entry.path}, so it cannot be verified")
         return Artifact(
-            component=components.canonical(entry.package),
+            component=components.canonical_component(entry.package),
             source=self.name,
             package=entry.package,
             version=entry.version,

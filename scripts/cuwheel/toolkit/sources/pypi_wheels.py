@@ -12,8 +12,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import components, libraries
-from cuwheel.catalog.components import Wanted
-from cuwheel.catalog.versions import minor_of, numbers, starts_with
+from cuwheel.catalog.components import WantedComponents
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
@@ -34,7 +34,7 @@ class PypiSource(Source):
         """Return the releases whose wheels include a compiler, newest first."""
         return [release for release in newest_first(self._metapackages) if _has_compiler(release)]
 
-    def make_offer(self, version_prefix: str, wanted: Wanted) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the newest matching release whose pinned wheels can all be had, as one may have been yanked.
 
         If there is none such, offer what is left of the newest.
@@ -71,12 +71,12 @@ class PypiSource(Source):
             raise MachineError(f"the package index has no {_METAPACKAGE}")
         return {f"{wheel.version.major}.{wheel.version.minor}.{wheel.version.micro}": wheel for wheel in wheels}
 
-    def _offer_release(self, release: str, wanted: Wanted) -> tuple[Offer, bool]:
+    def _offer_release(self, release: str, wanted: WantedComponents) -> tuple[Offer, bool]:
         """Return one release's offer, and whether every package that it pins for these components can be had."""
         if not _has_compiler(release):
-            wanted = wanted.without(components.compiler())
+            wanted = wanted.without(components.compiler_components())
         metapackage = self.store.listing_or_download(self._metapackages[release])
-        extras = {components.canonical(extra): extra for extra in metapackage.extras if extra != "all"}
+        extras = {components.canonical_component(extra): extra for extra in metapackage.extras if extra != "all"}
         wanted_extras = [extras[name] for name in wanted.names if name in extras]
         requirements = self.target.active_requirements(metapackage.requirements, wanted_extras)
         pinned = {canonicalize_name(requirement.name): requirement for requirement in requirements}
@@ -96,7 +96,7 @@ class PypiSource(Source):
         of_this_release = [wheel for wheel in allowed if starts_with(str(wheel.version), minor_of(cuda_release))]
         wheel = (of_this_release or allowed)[-1]
         return Artifact(
-            component=components.canonical(wheel.name),
+            component=components.canonical_component(wheel.name),
             source=self.name,
             package=wheel.name,
             version=str(wheel.version),
@@ -106,16 +106,16 @@ class PypiSource(Source):
         )
 
 
-def _addon_requirement(name: str, cuda_release: str, wanted: Wanted) -> Requirement:
+def _addon_requirement(name: str, cuda_release: str, wanted: WantedComponents) -> Requirement:
     """Return a requirement such as `nvidia-cudnn-cu12==9.8.*`."""
-    package = libraries.components()[name].package(numbers(cuda_release)[0])
+    package = libraries.components()[name].package(version_tuple(cuda_release)[0])
     if name in wanted.pins:
         return Requirement(f"{package}=={wanted.pins[name]}.*")
     return Requirement(package)
 
 
 def _has_compiler(cuda_release: str) -> bool:
-    return numbers(cuda_release)[0] >= libraries.FIRST_WITHOUT_SUFFIX
+    return version_tuple(cuda_release)[0] >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX
 
 
 def _is_addon(name: str) -> bool:

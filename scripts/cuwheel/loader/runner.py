@@ -1,3 +1,0 @@
-from cuwheel.loader.attempts import Tier  # ALIAS
-
-IMPORTED = Tier.IMPORTED  # ALIAS

@@ -1,3 +1,0 @@
-from cuwheel.render import matrix_tables  # ALIAS
-
-findings = matrix_tables.tabulate_sweep
