@@ -17,7 +17,8 @@ from cuwheel.errors import InputError
 STATIC_SUFFIX = "-static"  # the suffix of a component that holds another's static libraries
 INTEGRATION_FOLDER = "extras/visual_studio_integration"  # where CMake looks for MSBuild's files, within a toolkit
 INTEGRATION_COMPONENT = "visual-studio-integration"
-_PACKAGE_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib)?")  # `nvidia-driver` is not the stub `driver`
+# `nvidia-driver` is not the stub `driver`, and the group `libraries` is no library.
+_PACKAGE_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib(?!raries))?")
 _PACKAGE_SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
 _NUMBERED_ADDON = re.compile(r"^(cudnn|nccl|cutensor|cudss|nvshmem|cusparselt)\d+")  # as in libcudnn9
 _COMPILER_TOOLS = re.compile(r"^(nvcc|crt|nvvm)-tools$")

@@ -1,0 +1,24 @@
+"""The names that stand for several of a toolkit's components."""
+
+import pytest
+
+from cuwheel.catalog.components import WantedComponents, canonical_component
+from cuwheel.catalog.tables import load_table
+
+pytestmark = pytest.mark.quick
+GROUPS = load_table("toolkit")["groups"]
+
+
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("spelling", ["{}", "cuda-{}", "cuda-{}-dev-12-6"])
+def test_a_group_is_known_by_each_of_its_spellings(group, spelling):
+    wanted = WantedComponents.of([spelling.format(group)])
+
+    assert wanted.groups == (group,)
+    assert set(GROUPS[group]) - GROUPS.keys() <= set(wanted.optional)
+
+
+def test_every_member_of_a_group_has_its_own_canonical_name():
+    members = {member for members in GROUPS.values() for member in members}
+
+    assert [member for member in members if canonical_component(member) != member] == []
