@@ -1,4 +1,7 @@
-"""One list of GPU architectures, checked against nvcc and spelt for each kind of build."""
+"""Check a build's GPU architectures against nvcc, and spell them for CMake, torch and nvcc.
+
+Machine code runs on one generation of GPUs. PTX is intermediate code, which the driver compiles for any newer GPU.
+"""
 
 import re
 from collections.abc import Sequence
@@ -18,11 +21,16 @@ class Architectures:
     """The GPU architectures of a build. It is to have machine code for each, and PTX for the newest."""
 
     names: tuple[str, ...]  # such as 80 and 90a, oldest first
-    mode: Mode = Mode.DEFAULT  # how far they overrule the build's own
+    # Which nvcc calls get them: NATIVE (-arch=native), DEFAULT (also no -arch) or FORCE (all).
+    mode: Mode = Mode.DEFAULT
 
     @classmethod
     def of(cls, asked: Sequence[str], toolkit: Toolkit, force: bool = False) -> "Architectures":
-        """Check the architectures against this nvcc. If none is asked for, `native` will stand for all-major."""
+        """Return the asked architectures, or raise an error if this nvcc cannot compile for one of them.
+
+        If none is asked for, use `all-major`, the first architecture of each generation. That list then only replaces a
+        build's `-arch=native`.
+        """
         nvcc = toolkit_variables.nvcc_path(Path(toolkit.root))
         offered = _list_gpu_codes(nvcc)
         names = set()
@@ -46,20 +54,20 @@ class Architectures:
 
     @property
     def asked(self) -> tuple[str, ...]:
-        """Return those that the user named, and so the wheel must have."""
+        """Return the architectures that the user named, which the wheel must therefore have."""
         if self.mode is Mode.NATIVE:
             return ()
         return self.names
 
     @property
     def for_cmake(self) -> str:
-        """Return them as a value of CMAKE_CUDA_ARCHITECTURES, such as `80-real;90`. `-real` means no PTX."""
+        """Return the list as a value of CMAKE_CUDA_ARCHITECTURES, such as `80-real;90`. `-real` means no PTX."""
         without_ptx = [f"{name}-real" for name in self.names[:-1]]
         return ";".join([*without_ptx, *self.names[-1:]])
 
     @property
     def for_torch(self) -> str:
-        """Return them as a value of TORCH_CUDA_ARCH_LIST, such as `8.0;9.0+PTX`."""
+        """Return the list as a value of TORCH_CUDA_ARCH_LIST, such as `8.0;9.0+PTX`."""
         dotted = (re.sub(r"(\d[af]?)$", r".\1", name) for name in self.names)
         return ";".join(dotted) + "+PTX"
 
@@ -72,7 +80,7 @@ class Architectures:
 
     @property
     def nvcc_flags(self) -> list[str]:
-        """Return nvcc's -gencode flags for those that were asked for."""
+        """Return nvcc's -gencode flags for the architectures that were asked for."""
         return gencode_flags(list(self.asked))
 
 
@@ -86,5 +94,5 @@ def _list_gpu_codes(nvcc: Path) -> list[int]:
 
 
 def _nvcc_accepts(nvcc: Path, name: str) -> bool:
-    """Return whether nvcc takes a name with a suffix, such as 90a. Only its --help lists those."""
+    """Return whether nvcc takes a name with a suffix, such as 90a. Only `nvcc --help` lists such names."""
     return f"sm_{name}'" in process.run([nvcc, "--help"], logged=False).output

@@ -1,4 +1,7 @@
-"""Run a project's PEP 517 build backend for one job, through `uv build`."""
+"""Run a project's PEP 517 build backend for one job, through `uv build`.
+
+A job is the build of one wheel, for one Python. The option `jobs` is something else: how many compilers run at once.
+"""
 
 import logging
 import os
@@ -31,8 +34,8 @@ class RawWheel:
 
     path: Path  # in a folder of its own, beside the build's log
     compiler: str  # a description of the host compiler
-    placeholders: Placeholders  # the job's, now with the C++ ABI of the installed torch
-    scratch: Path  # the build's temporary folder, which is gone, and which a binary's search path may still name
+    placeholders: Placeholders  # the values of {cuda} and the like, now with the installed torch's C++ ABI
+    scratch: Path  # the build's temporary folder; it is deleted, but a binary's search path may still name it
 
 
 def run_backend(job: Job, store: WheelStore, build_log: BuildLog) -> RawWheel:
@@ -47,7 +50,11 @@ def run_backend(job: Job, store: WheelStore, build_log: BuildLog) -> RawWheel:
 
 
 class _BackendRun:
-    """One run of the backend. uv isolates the build, unless it needs more than the backend declares."""
+    """One run of the backend.
+
+    Normally uv makes the isolated environment. If the build needs torch, more packages or --before-build, cuwheel makes
+    and fills a virtual environment itself (`_own_environment`).
+    """
 
     def __init__(self, job: Job, uv: Uv, build_log: BuildLog, scratch: Path) -> None:
         self.placeholders = job.placeholders
@@ -69,7 +76,7 @@ class _BackendRun:
         env = environment.for_a_fresh_start(self._scratch, self._options.config_setting)
         env |= environment.for_jobs(self._parallel_jobs)
         env |= toolchain_env
-        if self._options.jobs:  # the flag wins over the caller's variables, and the default does not
+        if self._options.jobs:  # an explicit --jobs wins over inherited variables such as MAX_JOBS
             env |= environment.for_jobs(self._parallel_jobs)
         setuptools_folder = self._job.project / environment.SETUPTOOLS_FOLDER
         remove_tree(setuptools_folder)
@@ -87,7 +94,7 @@ class _BackendRun:
         venv.create(self._job.python.path)
         env = venv.activate(env)
         if self._job.torch:
-            venv.install([_NINJA], env)  # torch itself comes with every install
+            venv.install([_NINJA], env)  # `install` always adds the chosen torch
         env |= self._users_variables(venv.python, env)
         requirements = pyproject.parse_requirements(self._options.build_requires, "--build-requires")
         if self._options.before_build:
@@ -101,7 +108,7 @@ class _BackendRun:
     def _prepare_given_python(self, env: dict[str, str]) -> dict[str, str]:
         """Run --before-build with the job's Python as it is. Return the variables to build with."""
         python = self._job.python.path
-        if self._options.before_build:  # so that its `python` is the one that builds
+        if self._options.before_build:  # so that `python` in that command is the one that builds
             env["PATH"] = os.pathsep.join([os.path.dirname(python), env["PATH"]])
         env |= self._users_variables(python, env)
         self._run_before_build(env)
@@ -122,7 +129,7 @@ class _BackendRun:
         return variables
 
     def _run_before_build(self, env: Mapping[str, str]) -> None:
-        """Run the command in the project's folder. Of several lines, the first that fails ends it."""
+        """Run --before-build in the project's folder. If it has several lines, stop at the first that fails."""
         if not self._options.before_build:
             return
         command = self.placeholders.fill_command(self._options.before_build, "--before-build")
@@ -134,7 +141,7 @@ class _BackendRun:
         self._build_log.run("--before-build", command, env, self._job.project)
 
     def _config_settings(self) -> list[str]:
-        """Return the user's settings for the backend, and the jobs for meson, which reads no variable for that."""
+        """Return the user's settings for the backend, with -j for meson, which reads no variable for parallelism."""
         config_settings = list(self._options.config_setting)
         is_meson = pyproject.build_system(self._job.project).backend == "mesonpy"
         if is_meson and not any(setting.startswith("compile-args=-j") for setting in config_settings):

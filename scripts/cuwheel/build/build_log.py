@@ -22,7 +22,7 @@ _NETWORK_OR_DISK = re.compile(r"Failed to (fetch|download)|No space left on devi
 
 
 class BuildLog:
-    """The log of one run, in a folder of the cache that the backend writes its wheels into too."""
+    """The log file of one build command. Its folder, in the cache, also receives the backend's wheels."""
 
     def __init__(self, path: Path, stream: TextIO, components: Sequence[str]) -> None:
         self.path = path
@@ -30,7 +30,7 @@ class BuildLog:
         self._components = components
 
     def add(self, line: str) -> None:
-        """Write a line of output to the file, and report it as progress if it is that."""
+        """Write a line of output to the file, and report it as progress if it shows a counter or a source file."""
         with contextlib.suppress(OSError, ValueError):  # a full disk fails the build too, and that error says more
             self._stream.write(line)
             self._stream.flush()
@@ -58,7 +58,7 @@ class BuildLog:
 
 @contextlib.contextmanager
 def open_log(cache: Cache, project: Path, components: Sequence[str]) -> Iterator[BuildLog]:
-    """Yield a new log. `components` are those that were asked of the toolkit, which a fix must repeat."""
+    """Yield a new log. `components` is the value of --components, which advice to add a component must repeat."""
     parent = cache.root / "builds"
     parent.mkdir(parents=True, exist_ok=True)
     remove_older_folders(parent, _KEPT_SECONDS)

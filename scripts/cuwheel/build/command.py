@@ -1,4 +1,8 @@
-"""The entry function of `cuwheel build`: build each Python's wheel, compare it with what was asked, and finish it."""
+"""The entry function of `cuwheel build`: build each Python's wheel, compare it with what was asked, and finish it.
+
+To finish a wheel is to give it its label, its requirements, the libraries that it needs and its platform tag. A job is
+the build for one Python, and the `WheelStore` gives access to the package indexes and the cache.
+"""
 
 import contextlib
 import sys
@@ -34,7 +38,7 @@ class Built:
 
     architectures: tuple[str, ...] = ()  # those that the first wheel was asked to serve
     pythons: list[str] = field(default_factory=list)  # the path of the interpreter
-    settings: list[Settings] = field(default_factory=list)  # after the overrides
+    settings: list[Settings] = field(default_factory=list)  # with the matching [[tool.cuwheel.overrides]] applied
 
 
 @overload
@@ -75,7 +79,7 @@ def build(
 ) -> Built | Result:
     """Write a wheel for each Python into `folder`. A Python that an abi3 wheel already serves gets none of its own.
 
-    Without a toolkit, the build is for the CPU. Without `torch`, one is chosen if the project needs it.
+    Without a toolkit, the build is for the CPU. Without `torch`, a torch version is chosen if the project needs it.
     Return a new result or, if `result` is given to be filled in, a `Built`.
     """
     if result is None:
@@ -86,7 +90,7 @@ def build(
     with result.step("build") as step, contextlib.ExitStack() as held:
         store = store or WheelStore(settings.index_options)
         if toolkit:
-            held.enter_context(locked(Path(f"{toolkit.root}.lock"), shared=True))  # against `toolkit prune`
+            held.enter_context(locked(Path(f"{toolkit.root}.lock"), shared=True))  # so that pruning cannot delete it
         interpreters = pythons.find(settings.pythons, store.options, held)
         options = settings.select(BuildOptions)
         if torch is None and torch_choice.is_needed(project, options, interpreters):
@@ -128,7 +132,7 @@ def _run_job(
 ) -> bool:
     """Build one wheel and add it to the result. Return whether it is what was asked for."""
     raw = run_backend(job, store, log)
-    result.kept = [str(raw.path)]  # until it is finished, so that a long build is not lost to a later error
+    result.kept = [str(raw.path)]  # reported to the user if a later error would lose a long build
     verified = verify_wheel(raw.path, job, check_architectures, store.cache)
     if verified.fails(job.options.fail_on):
         result.wheels.append(verified)

@@ -35,7 +35,10 @@ class CondaGcc:
 def install_conda_gcc(
     newest_major: int | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, scratch: Path
 ) -> Iterator[CondaGcc]:
-    """Yield the newest gcc up to `newest_major`, for `glibc` or an older one. Nothing can prune it meanwhile."""
+    """Yield the newest gcc up to `newest_major`, with a sysroot for `glibc` or an older glibc.
+
+    The installation is locked against removal from the cache until the context ends.
+    """
     machine = platform.machine()
     subdir = "linux-64" if machine == "x86_64" else f"linux-{machine}"
     gcc_spec = f"gxx_impl_{subdir}"
@@ -55,9 +58,9 @@ def install_conda_gcc(
 
 
 def _drop_rpath(prefix: Path) -> bool:
-    """Edit gcc's specs file, so that it gives no binary a search path into its own folder. Return whether it changed.
+    """Edit gcc's specs file so that gcc adds no -rpath to its own folder. Return whether the file changed.
 
-    That path is not quoted, so a space in it would also break every link.
+    The specs file does not quote that path, so a space in it would also break every link.
     """
     rpath_flag = re.compile(r"-rpath +[^%{}\n]*/" + re.escape(prefix.name) + r"/lib\b")
     changed = False

@@ -20,7 +20,7 @@ _ERROR = re.compile(
         )
     )
 )
-# What a build tool adds after the compiler has spoken.
+# The lines that a build tool prints after the compiler's error. They add nothing to it.
 _AFTERMATH = re.compile(
     r"ninja: build stopped|g?make(\[\d+\])?: \*\*\*|Traceback \(most recent|\[\d+/\d+\] |FAILED: |\*\*\* CMake"
     r"|error: (command |Failed to build)|compilation terminated|\d+ errors? detected|-- Configuring incomplete"
@@ -61,7 +61,10 @@ def excerpt(output: str) -> list[str]:
 
 
 def suggest_fix(output: str, components: Sequence[str]) -> str:
-    """Return advice for the first error, or an empty string. `components` are those that were asked for."""
+    """Return advice for the first error, or an empty string.
+
+    `components` are the parts of the CUDA toolkit, such as cublas, that were already asked for.
+    """
     text = "\n".join(excerpt(output))
     if lacking := _lacking_component(text):
         name, component = lacking
@@ -94,7 +97,7 @@ def _start_of_context(lines: list[str], error_index: int) -> int:
 
 
 def _until_aftermath(lines: list[str], error_index: int) -> list[str]:
-    """Return the error's line and those after it that still belong to it."""
+    """Return the error's line and the following lines, up to a warning or the build tool's closing remarks."""
     chosen = [lines[error_index]]
     for line in lines[error_index + 1 : error_index + _MOST_LINES]:
         if _AFTERMATH.match(line) or "warning" in line.lower():

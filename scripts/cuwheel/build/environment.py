@@ -1,6 +1,8 @@
 """Make the environment variables under which a build finds the chosen toolkit, and no other.
 
 `inherited` is the environment that the build would otherwise have, and `host` its C++ compiler.
+
+"The shim" is nvcc_shim.py, a script that stands in for nvcc and adds the GPU architectures that were asked for.
 """
 
 import os
@@ -31,18 +33,18 @@ _SEARCH_PATHS: tuple[str, ...] = (
 if sys.platform == "win32":
     _SEARCH_PATHS += ("INCLUDE", "LIB")
 _SIGNS_OF_CUDA = ("libcudart.so*", "cudart.lib", "cuda_runtime.h", "nvcc", "nvcc.exe", "bin/nvcc", "bin/nvcc.exe")
-_PATH_FLAG = "--orig_src_path_name"  # of the tools that nvcc runs
+_PATH_FLAG = "--orig_src_path_name"  # tells the tools that nvcc runs which path to record for a source file
 _ZIP_EPOCH = "315532800"  # 1980, the earliest date that a zip can hold
 _TOOLCHAIN = Path(__file__).with_name("toolchain.cmake")
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
-# Relative, and as deep as `build`, since scripts reach their sources from it by `../..`.
+# Replaces setuptools' `build` folder. It lies at the same depth, since scripts reach their sources from it by `../..`.
 SETUPTOOLS_FOLDER = ".cuwheel-build"
 
 
 def for_cuda(
     root: Path, project: Path, architectures: Architectures, host: HostCompiler, inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    """Return the environment of a build with the toolkit, or the view of it, at `root`."""
+    """Return the environment of a CUDA build. `root` is the toolkit, or a folder of links to it with the shim."""
     env = _without_other_cuda(host, inherited)
     env = _nvcc_launcher_variables(root, architectures, inherited) | env
     env |= toolkit_variables.root_variables(root)
@@ -73,7 +75,7 @@ def for_cpu(host: HostCompiler, inherited: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_jobs(jobs: int) -> dict[str, str]:
-    """Return the variables that limit torch's builder, CMake and cargo."""
+    """Return the variables that limit how many compilers torch's builder, CMake and cargo run at once."""
     return dict.fromkeys(_JOB_VARIABLES, str(jobs))
 
 
@@ -109,7 +111,7 @@ def _prepend(env: dict[str, str], name: str, folders: Sequence[str]) -> None:
 
 
 def _cmake_toolchain_variables(mode: str, architectures: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that make CMake read toolchain.cmake, and that it reads."""
+    """Return the variables that make CMake read toolchain.cmake, and the variables which that file reads."""
     return {
         "CMAKE_TOOLCHAIN_FILE": _TOOLCHAIN.as_posix(),
         "CUWHEEL_CMAKE_USERS_TOOLCHAIN": inherited.get("CMAKE_TOOLCHAIN_FILE", ""),
@@ -122,10 +124,10 @@ def _reproducibility_flags(root: Path, project: Path, env: Mapping[str, str]) ->
     """Return the flags that make a build the same in any folder.
 
     nvcc puts a hash of a source's full path into the names of its private kernels, unless it is given another path.
-    The file's name goes in too, and keeps the sources apart if no two share one.
+    The file's name is hashed too, so a fixed path is safe as long as no two sources have the same name.
     """
     nvcc = root / "bin" / "nvcc"
-    if projects.repeats_cuda_names(project) or not nvcc.exists():  # as on Windows, where this is untried
+    if projects.repeats_cuda_names(project) or not nvcc.exists():  # Windows has nvcc.exe, and is untried
         return []
     steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env, logged=False).output
     if _PATH_FLAG not in steps:
@@ -167,7 +169,7 @@ def _nvcc_launcher_variables(root: Path, architectures: Architectures, inherited
         return {}
     if sys.platform == "win32":
         return {"PYTORCH_NVCC": subprocess.list2cmdline([program, str(nvcc)])}
-    # The cache sees a command line before the shim has changed it. The shim's text tells what it will add.
+    # The cache sees a command line before the shim adds architectures. The shim's file names them, so it is hashed too.
     return {
         "PYTORCH_NVCC": shlex.join([program, str(nvcc)]),
         "CCACHE_EXTRAFILES": str(nvcc),

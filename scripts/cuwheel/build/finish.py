@@ -1,7 +1,9 @@
-"""Make a freshly built wheel fit to leave the machine.
+"""Finish a freshly built wheel, so that it works on other machines.
 
-It gets its label and its requirements on torch and NumPy, the libraries that nothing else provides are copied into it
-(vendored), it gets its true platform tag, and search paths that name the build's folders are dropped.
+The wheel gets its label (a local version such as +cu128), its requirements on torch and NumPy, and its true platform
+tag. Libraries that nothing else provides are copied into it (vendored). Search paths (RPATH) that name the build's
+folders are dropped. `WheelFacts` is what has been read from a wheel: its `listing` of files and requirements, and its
+`binaries`.
 """
 
 from collections.abc import Sequence
@@ -37,7 +39,8 @@ def finish(
     """Write the finished wheel into `folder`. `torch` is the one that it was built against.
 
     `build_folders` mean nothing on another machine, so nothing is copied from them and no search path may name them.
-    `identity` is given for a wheel that cuwheel has built. Only such a wheel is made to require NumPy.
+    `identity`, the label and name suffix, is given only for a wheel that cuwheel has built.
+    Only such a wheel is made to require NumPy.
     """
     with store.cache.scratch() as scratch:
         archive = Archive(built)

@@ -1,4 +1,7 @@
-"""Choose CMake's generator on Windows. Ninja needs nothing but nvcc; Visual Studio's needs NVIDIA's MSBuild files."""
+"""Choose CMake's generator on Windows. Ninja needs nothing but nvcc; Visual Studio's needs NVIDIA's MSBuild files.
+
+A `Toolset` is one installed version of Microsoft's compiler, MSVC. Its `studio` is the folder of its Visual Studio.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -30,7 +30,7 @@ _VERSION_MACROS = {"clang": "__clang_major__", "gcc": "__GNUC__"}  # clang defin
 
 @dataclass(frozen=True)
 class HostCompiler:
-    """A chosen compiler, and what makes a build use it. That is nothing if the build would take it anyway."""
+    """A chosen compiler, and what makes a build use it. The build's default compiler needs no variables or folder."""
 
     description: str  # such as `gcc 12`
     variables: dict[str, str] = field(default_factory=dict)  # CC, CXX and the like
@@ -52,7 +52,7 @@ def choose(
     if choice not in ("auto", "system", "conda"):
         yield _use_program(choice, toolkit, scratch)
         return
-    problem = ""  # with the machine's own compilers
+    problem = ""  # why the machine's own compilers cannot be used
     if choice == "auto" and glibc and version_tuple(platform.libc_ver()[1]) > glibc:
         problem = f"this machine's glibc is newer than {'.'.join(map(str, glibc))}"
     elif choice != "conda":
@@ -112,7 +112,7 @@ def _default_program() -> str:
 
 
 def _newest_accepted(toolkit: Toolkit | None) -> dict[str, int]:
-    """Return the newest major version of `gcc` and of `clang` that the toolkit takes. One with no limit is left out."""
+    """Return the newest major version of `gcc` and of `clang` that the toolkit takes. Omit a family with no limit."""
     if toolkit is None or not nvcc_checks_version():
         return {}
     header = read_host_config(toolkit)
@@ -125,7 +125,7 @@ def _newest_accepted(toolkit: Toolkit | None) -> dict[str, int]:
 
 
 def _probe(program: str, toolkit: Toolkit | None) -> _Probe:
-    """Run a compiler to learn its kind and version, and judge those against the toolkit."""
+    """Run a compiler to learn its kind and version, and check that the toolkit accepts it."""
     if shutil.which(program) is None:
         return _Probe(program, f"the C++ compiler {program} is not installed")
     outcome = process.run([program, "-x", "c++", "-dM", "-E", os.devnull], timeout=120, logged=False)

@@ -1,4 +1,4 @@
-"""Edit what a built wheel says it is: the label of its version, its name, and its requirements."""
+"""Edit a built wheel's metadata: its label (a local version such as +cu128), its name and its requirements."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Identity:
 
     @classmethod
     def of(cls, label: str, name_suffix: str) -> "Identity":
-        """Check both texts, whose placeholders are filled in. A `+` or `-` in front of them is optional."""
+        """Return a validated identity. Placeholders must already be filled in, and a leading `+` or `-` is optional."""
         label = _checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
         name_suffix = _checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
         return cls(re.sub("[_-]", ".", label), re.sub("[_.]", "-", name_suffix))
@@ -36,7 +36,10 @@ class Identity:
 def plan_metadata(
     archive: Archive, listing: Listing, identity: Identity, requires: list[str]
 ) -> tuple[Rewrite, list[Edit]]:
-    """Return the rewrite that gives a wheel this identity and these requirements, and its description."""
+    """Return the rewrite that gives a wheel this identity and these requirements, and the edits to report.
+
+    `listing` holds the wheel's present name, version, files and requirements.
+    """
     metadata_file = f"{listing.dist_info}/METADATA"
     original = archive.read(metadata_file)
     old_name = str(BytesHeaderParser().parsebytes(original).get("Name", listing.name)).strip()
@@ -70,7 +73,7 @@ def plan_metadata(
 
 def _checked_words(text: str, flag: str, example: str) -> str:
     """Return the text in lower case, and refuse one that could not stand in a version or a name."""
-    words = text.lower().replace(";", ".")  # as `{arch}` has them
+    words = text.lower().replace(";", ".")  # the placeholder `{arch}` expands to `80;90`
     if words and not _WORDS.fullmatch(words):
         raise InputError(f"{flag} gives {text!r}; it may have letters and digits with dots between, such as {example}")
     return words
@@ -83,7 +86,7 @@ def _add_suffix(name: str, suffix: str) -> str:
 
 
 def _add_label(version: Version, label: str) -> Version:
-    """Return the version with the label. One that the project gave it, such as a commit's hash, stays in front."""
+    """Return the version with the label. An existing local version, such as a commit's hash, stays in front."""
     if not label:
         return version
     normalised_label = Version(f"0+{label}").local
@@ -95,7 +98,7 @@ def _add_label(version: Version, label: str) -> Version:
 
 
 def _rename_in_requirement(line: str, old_name: str, name: str) -> str:
-    """Return a requirement, changed if it is on the package itself, as an extra that gathers others is."""
+    """Return a requirement, renamed if it is on the package itself, as when `demo[all]` requires `demo[gpu]`."""
     requirement = Requirement(line)
     if name == old_name or canonicalize_name(requirement.name) != canonicalize_name(old_name):
         return line

@@ -1,4 +1,7 @@
-"""A virtual environment for a build that needs more than its backend declares: torch, other packages or a command."""
+"""Make a virtual environment for a build that needs more than its backend declares.
+
+Such a build needs a chosen torch, the packages of --build-requires, or the user's shell command --before-build.
+"""
 
 import logging
 import os
@@ -28,7 +31,7 @@ class BuildEnvironment:
     folder: Path
     uv: Uv
     constraints: Sequence[str]  # the paths of constraints files
-    torch: TorchBuild | None
+    torch: TorchBuild | None  # the exact torch to build against, with the pages that offer its wheels
     build_log: BuildLog
 
     @property
@@ -46,7 +49,7 @@ class BuildEnvironment:
         return {**env, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
 
     def install(self, requirements: Iterable[Requirement], env: Mapping[str, str]) -> None:
-        """Install packages. The chosen torch is always among them, in the place of any requirement on torch."""
+        """Install packages, and always the chosen torch too. It replaces any other requirement on torch."""
         wanted = [str(needed) for needed in requirements if not (self.torch and pyproject.is_torch(needed))]
         flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
         if self.torch:
@@ -77,14 +80,14 @@ class BuildEnvironment:
                 str(project), system.backend, system.backend_path, runner=run_hook, python_executable=self.python
             )
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # the backend's own, which the build will put into the log
+                warnings.simplefilter("ignore")  # the backend repeats its warnings in the build, which logs them
                 asked = backend.get_requires_for_build_wheel(_as_table(config_settings))
         except (pyproject_hooks.BackendUnavailable, ValueError) as error:
             raise InputError(f"the build backend {system.backend} cannot be loaded: {error}") from None
         self.install(pyproject.parse_requirements(asked, f"the backend {system.backend}"), env)
 
     def require_same_torch(self) -> None:
-        """Refuse to go on if --before-build has put another torch in the place of the chosen one."""
+        """Raise an error if --before-build has replaced the chosen torch with another version."""
         site = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
         installed_versions = [
             path.stem.removeprefix("torch-") for path in self.folder.glob(f"{site}/torch-*.dist-info")

@@ -22,7 +22,7 @@ class Job:
     toolkit: Toolkit | None  # None for a build without CUDA
     torch: TorchBuild | None  # None if the project does not need it
     python: Python
-    options: BuildOptions  # with the overrides that match this build
+    options: BuildOptions  # with the matching [[tool.cuwheel.overrides]] applied
     architectures: Architectures
     placeholders: Placeholders  # the values of {cuda} and the like, for the options' templates
 

@@ -15,12 +15,15 @@ from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.rewrite import Rewrite
 
-_NEWEST_PLAUSIBLE_GLIBC = (2, 50)  # beyond this and the build machine's own, a version is taken for a slip
+_NEWEST_PLAUSIBLE_GLIBC = (2, 50)  # a version above both this and the machine's glibc is taken for a typo
 _LINUX_TAG = re.compile(r"(?:many)?linux.*?_(?P<machine>x86_64|aarch64)")
 
 
 def parse_glibc(setting: str) -> tuple[int, ...] | None:
-    """Return the glibc for `2_28`, `2.28`, `2014` or a whole tag. Without one, a manylinux image's, or None."""
+    """Return the glibc for `2_28`, `2.28`, `2014` or a whole tag.
+
+    If the setting is empty, return the glibc of the manylinux container that this runs in, or None outside one.
+    """
     text = setting.lower()
     image_tag = os.environ.get("AUDITWHEEL_PLAT", "")
     if not text and image_tag.startswith("manylinux"):
@@ -65,7 +68,7 @@ def plan_retag(archive: Archive, wheel: WheelFacts, promised: tuple[int, ...] | 
 
 
 def _newest_symbol_version(wheel: WheelFacts) -> tuple[str, str]:
-    """Return the binary that needs the newest glibc, and the symbol version by which it does."""
+    """Return the binary that needs the newest glibc, and the symbol version that causes the need."""
     needs = [(member, need) for member, binary in wheel.binaries.items() for need in tagging.system_versions(binary)]
     member, (_glibc, symbol_version) = max(needs, key=lambda member_and_need: member_and_need[1])
     return member, symbol_version

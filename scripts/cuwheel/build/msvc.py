@@ -44,7 +44,7 @@ class Toolset:
 
     version: str  # such as 14.44.35207
     studio: Path  # the folder of the Visual Studio that it is part of
-    studio_major: int = 0  # 17 for Visual Studio 2022
+    studio_major: int = 0  # 17 for Visual Studio 2022; 0 if unknown
     preview: bool = False
 
     @property
@@ -109,7 +109,7 @@ def activate(toolset: Toolset, base_env: Mapping[str, str], scratch: Path) -> di
         if "clang-cl" not in env.get(name, ""):
             env[name] = "cl"
     env |= {"DISTUTILS_USE_SDK": "1", "MSSDK": "1"}  # so that setuptools does not choose again
-    # Servers that outlive a compiler end with this build, so no other build may share them.
+    # MSVC's PDB server and MSBuild's nodes are killed when this build ends, so no other build may share them.
     env |= {"_MSPDBSRV_ENDPOINT_": secrets.token_hex(8), "MSBUILDDISABLENODEREUSE": "1"}
     # An older nvcc would run vcvars64.bat again, and get the default toolset's headers.
     env["NVCC_APPEND_FLAGS"] = f"{env.get('NVCC_APPEND_FLAGS', '')} --use-local-env".strip()
@@ -176,7 +176,7 @@ def _ask_vswhere(vswhere: str) -> list[Toolset]:
 
 
 def _toolsets_in(studio: Path, studio_major: int = 0, preview: bool = False) -> list[Toolset]:
-    """Return the toolsets of one Visual Studio. An uninstalled one leaves its folder behind, without a compiler."""
+    """Return the toolsets of one Visual Studio. Skip a folder without a compiler, left by an uninstall."""
     toolsets = []
     for folder in sorted(studio.glob("VC/Tools/MSVC/14.*")):
         toolset = Toolset(folder.name, studio, studio_major, preview)
@@ -195,7 +195,7 @@ def _is_active(toolset: Toolset, env: Mapping[str, str]) -> bool:
 
 
 def _without_prompt(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the environment without what a developer prompt has set, if it is one."""
+    """Return the environment without the variables and PATH entries that a developer prompt has set."""
     if "VSCMD_VER" not in env:
         return dict(env)
     cleaned = {name: value for name, value in env.items() if not _PROMPT_VARIABLE.fullmatch(name)}

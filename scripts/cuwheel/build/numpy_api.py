@@ -1,6 +1,6 @@
-"""Require NumPy for a wheel whose extension modules use its C API, and that does not say so.
+"""Add a requirement on NumPy to a wheel whose extension modules use NumPy's C API without declaring it.
 
-Such a module imports NumPy as it loads. Its author seldom notices, as NumPy is there wherever it was built.
+Such a module imports NumPy when it loads. Its author seldom notices, because NumPy is installed where it was built.
 """
 
 from packaging.utils import canonicalize_name
@@ -15,11 +15,12 @@ _TEXT_OF_NUMPY_2 = b"numpy._core._multiarray_umath"
 
 
 def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
-    """Return the requirement to add, or an empty string. One that the author put under an extra is left there."""
+    """Return the requirement to add, or an empty string. Add none if NumPy is declared, even only under an extra."""
     declared = {canonicalize_name(requirement.name) for requirement in wheel.listing.requirements}
     if _NUMPY in declared:
         return ""
-    texts_by_module = [_texts_in(archive, member) for member in wheel.script.extensions.values()]
+    extension_paths = wheel.script.extensions.values()  # `script` is the outline of the wheel's Python modules
+    texts_by_module = [_texts_in(archive, member) for member in extension_paths]
     texts_by_module = [texts for texts in texts_by_module if _TEXT_OF_ANY_NUMPY in texts]
     if not texts_by_module:
         return ""
@@ -29,9 +30,9 @@ def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
 
 
 def _texts_in(archive: Archive, member: str) -> set[bytes]:
-    """Return which of the two texts a binary holds. It is read in chunks, and a text may lie across two."""
+    """Return which of the two marker texts a binary holds."""
     found = set()
-    tail = b""
+    tail = b""  # the end of the previous chunk, since a text may straddle two chunks
     for chunk in archive.chunks(member):
         window = tail + chunk
         found |= {text for text in (_TEXT_OF_ANY_NUMPY, _TEXT_OF_NUMPY_2) if text in window}

@@ -11,17 +11,17 @@ import sys
 
 
 class Mode(str, enum.Enum):
-    """Which calls of nvcc get cuwheel's architectures. Each mode covers those of the one before it too."""
+    """Which calls of nvcc get cuwheel's architectures. Each mode also covers the calls of the modes above it."""
 
-    NATIVE = "native"  # those that ask for the build machine's GPU
-    DEFAULT = "default"  # those that name no architecture
+    NATIVE = "native"  # calls that ask for the build machine's GPU
+    DEFAULT = "default"  # calls that name no architecture
     FORCE = "force"  # all
 
 
 _ARCHITECTURE_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 # The word after one of these is another program's option, even if it looks like one of nvcc's.
 _FORWARDING_OPTIONS = ("-Xcompiler", "-Xlinker", "-Xptxas", "-Xnvlink", "-Xfatbin", "-Xcicc", "-Xcudafe")
-# These write one image or preprocess, and nvcc refuses several architectures for that.
+# With these options nvcc writes one file of device code, or only preprocesses, and so takes only one architecture.
 _IMAGE_OPTIONS = {"-ptx", "--ptx", "-cubin", "--cubin", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"}
 _PREPROCESS_OPTIONS = {
     "-E",
@@ -35,7 +35,10 @@ _SINGLE_ARCHITECTURE_OPTIONS = _IMAGE_OPTIONS | _PREPROCESS_OPTIONS
 
 
 def gencode_flags(architectures: list[str]) -> list[str]:
-    """Return nvcc's flags for machine code for each architecture, and PTX for the last."""
+    """Return nvcc's flags for machine code for each architecture, and PTX for the last.
+
+    PTX is intermediate code, which the driver can compile for newer GPUs.
+    """
     machine_code = [_gencode(name, "sm") for name in architectures]
     ptx = [_gencode(name, "compute") for name in architectures[-1:]]
     return machine_code + ptx
@@ -62,7 +65,7 @@ def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]
 
 
 def _split_off_architectures(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Return the arguments that do not name architectures, and the values of those that do."""
+    """Return the arguments that do not name architectures, and the values of the options that do."""
     others = []
     named = []
     remaining = iter(arguments)

@@ -7,36 +7,36 @@ from cuwheel.config import FailOn, Ignore
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """How to build one wheel, and what it must turn out to be. config/settings.py explains each field."""
+    """How to build one wheel, and what the wheel must contain. An empty value means that the flag was not given."""
 
-    cuda: str
+    cuda: str  # the CUDA version that the user asked for
     cpu_only: bool
-    arch: tuple[str, ...]
-    force_arch: bool
-    driver: str
-    torch: str
+    arch: tuple[str, ...]  # GPU architectures, such as sm_80
+    force_arch: bool  # `arch` overrules the architectures that the build itself names
+    driver: str  # the oldest NVIDIA driver that the wheel promises to run on
+    torch: str  # the torch version to build against
     torch_index_url: str
-    host_compiler: str
-    manylinux: str
-    jobs: int
-    config_setting: tuple[str, ...]
+    host_compiler: str  # auto, system, conda, a compiler's path or an MSVC version
+    manylinux: str  # the glibc to build against, such as 2_28
+    jobs: int  # how many compilers run at once; 0 to decide by cores and memory
+    config_setting: tuple[str, ...]  # KEY=VALUE for the build backend
     build_requires: tuple[str, ...]
     build_constraint: tuple[str, ...]
     no_build_isolation: bool
-    build_environment: tuple[str, ...]
-    before_build: str
-    label: str
-    name_suffix: str
-    fail_on: FailOn
-    ignore: tuple[Ignore, ...]
+    build_environment: tuple[str, ...]  # KEY=VALUE environment variables
+    before_build: str  # a shell command
+    label: str  # a template for the local version, such as cu{cuda_nodot}
+    name_suffix: str  # a template for what is added to the package's name
+    fail_on: FailOn  # the mildest severity of a finding (a fault in the wheel) that fails the build
+    ignore: tuple[Ignore, ...]  # the findings to silence
 
 
 @dataclass(frozen=True)
 class FinishOptions:
     """How to copy libraries into a built wheel and tag it."""
 
-    manylinux: str = ""
-    drop_signature: bool = False
-    # These two say which dependencies the wheel has, so that the DLLs in those are not copied in.
+    manylinux: str = ""  # the glibc to promise, such as 2_28
+    drop_signature: bool = False  # allow editing a signed Windows binary, which loses its signature
+    # These two say which dependencies the wheel has, so that the dependencies' DLLs are not copied in.
     python_version: str = ""
     extra: tuple[str, ...] = ()

@@ -39,12 +39,12 @@ class BuildVersions:
 
 
 def validate_selectors(overrides: tuple[Override, ...]) -> None:
-    """Refuse a selector that cannot be read, also one that this run would not reach."""
+    """Raise an error for a malformed selector, even in an override that matches no build of this run."""
     any_build = BuildVersions("13.0", "2.9", "3.12")
     for override in overrides:
         for axis, choices in override.select:
             for choice in choices:
-                _choice_matches(axis, choice, any_build)
+                _choice_matches(axis, choice, any_build)  # called only so that it can raise
 
 
 def apply_matching(settings: Settings, versions: BuildVersions) -> Settings:
@@ -56,7 +56,7 @@ def apply_matching(settings: Settings, versions: BuildVersions) -> Settings:
 
 
 def apply(settings: Settings, override: Override) -> Settings:
-    """Return the settings with an override's values. Its variables are added to the others, and do not replace them."""
+    """Return the settings with an override's values. `build_environment` is appended to, and not replaced."""
     values = dict(override.values)
     values["build_environment"] = (*settings.build_environment, *values.get("build_environment", ()))
     return replace(settings, **values)

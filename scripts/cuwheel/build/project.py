@@ -1,4 +1,8 @@
-"""Tell what a project needs and does from a search of its source files, without running any of it."""
+"""Tell what a project needs and does from a search of its source files, without running any of it.
+
+A component is a separately installed part of the CUDA toolkit, such as cublas. An add-on is a component that NVIDIA
+releases apart from the toolkit, such as cuDNN.
+"""
 
 import os
 import re
@@ -20,7 +24,7 @@ _CHOOSES_ARCHITECTURES = re.compile(
 _LIBRARY_WORD = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
 _HEADER_PATH = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
 _INCLUDES_TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")
-_INCLUDED_BY_TORCH = {"cublas", "cusolver", "cusparse"}
+_INCLUDED_BY_TORCH = {"cublas", "cusolver", "cusparse"}  # torch's ATen/cuda headers include these libraries' headers
 
 
 def require_project(project: Path) -> None:
@@ -39,7 +43,7 @@ def is_project(folder: Path) -> bool:
 
 
 def required_components(project: Path) -> list[str]:
-    """Return the toolkit's components with libraries whose headers or CMake targets the sources name."""
+    """Return the library components, such as cublas, whose headers or CMake targets the sources name."""
     words = set()
     for path in _find_files(project, _SOURCE_SUFFIXES):
         source = path.read_bytes()
@@ -55,7 +59,7 @@ def required_components(project: Path) -> list[str]:
 
 
 def optional_components(project: Path) -> list[str]:
-    """Return any of the toolkit's own components whose headers the sources include, such as the profiler's."""
+    """Return every component but add-ons whose headers the sources include, even one with no library."""
     headers = set()
     for path in _find_files(project, _SOURCE_SUFFIXES):
         headers |= {header.decode() for header in _HEADER_PATH.findall(path.read_bytes())}

@@ -59,7 +59,7 @@ def dependencies(project: Path) -> list[Requirement]:
 
 
 def parse_requirements(lines: Iterable[str], where: str) -> list[Requirement]:
-    """Return each line as a requirement. One that is none is an error which names `where`."""
+    """Return each line as a requirement. An invalid line raises an error that names `where`."""
     parsed = []
     for line in lines:
         try:
@@ -75,7 +75,7 @@ def is_torch(requirement: Requirement) -> bool:
 
 
 def setup_imports_torch(project: Path) -> bool:
-    """Return whether setup.py imports torch at its top level, outside any `try` or `if`, and so cannot do without."""
+    """Return whether setup.py imports torch at its top level, outside any `try` or `if`, and so requires it."""
     try:
         module = ast.parse((project / "setup.py").read_bytes())
     except (OSError, SyntaxError, ValueError):  # it may be absent, or for a later Python

@@ -39,7 +39,7 @@ def run_repair_tool(
 
 
 def may_copy_from(path: Path, excluded_folders: Sequence[Path]) -> bool:
-    """Return whether a library is the machine's. One in a Python package, or in a build's own folders, is not."""
+    """Return whether a library may be copied into a wheel: it is in no Python package and no excluded folder."""
     return "site-packages" not in path.parts and not is_within(str(path), excluded_folders)
 
 

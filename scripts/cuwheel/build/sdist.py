@@ -74,7 +74,7 @@ def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
 
 
 def _is_sdist_of(link: Link, name: str) -> bool:
-    if re.search(r"[\\/:]", link.filename):  # it is to be saved under that name
+    if re.search(r"[\\/:]", link.filename):  # the name becomes a path on disk, so it must hold no folder
         return False
     try:
         return parse_sdist_filename(link.filename)[0] == name

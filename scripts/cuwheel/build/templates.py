@@ -11,7 +11,7 @@ from cuwheel.util.text import suggestion
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(?P<name>\w+)\}|\{(?P<escaped>\{\w+\})\}")
-_TYPO_SIMILARITY = 0.75  # two swapped letters of `cuda` are as alike as this
+_TYPO_SIMILARITY = 0.75  # difflib's ratio between `cuda` and `cuda` with two letters swapped
 # Any number of: an escaped character, a whole quoted string, a comment, or a plain character.
 _UP_TO_AN_OPEN_QUOTE = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|[^'"\\])*""", re.DOTALL)
 _NEEDS_CUDA = "a CUDA build, and this is --cpu-only"
@@ -30,17 +30,17 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Placeholders:
-    """The values for one build. One that the build does not have is empty."""
+    """The value of each placeholder in one build. A value is empty if the build lacks it, as a CPU build lacks CUDA."""
 
     project: str
     python: str
     cuda: str = ""
     torch: str = ""
-    cxx11_abi: bool = True
+    cxx11_abi: bool = True  # whether torch was compiled with libstdc++'s C++11 ABI
     arch: tuple[str, ...] = ()
 
     def fill(self, template: str, setting: str) -> str:
-        """Return the template with its placeholders replaced. An unknown one is an error of `setting`."""
+        """Return the template with its placeholders replaced. An error for an unknown placeholder names `setting`."""
 
         def replacement(match: re.Match[str]) -> str:
             return match["escaped"] or self._value(match["name"], setting)

@@ -24,7 +24,7 @@ class Toolchain:
 
 @contextlib.contextmanager
 def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> Iterator[Toolchain]:
-    """Yield the job's toolchain. A compiler from conda-forge is safe from pruning until the context ends."""
+    """Yield the job's toolchain. A compiler from conda-forge stays locked in the cache until the context ends."""
     with contextlib.ExitStack() as held:
         base_env: Mapping[str, str] = os.environ
         if sys.platform == "win32":
@@ -36,6 +36,7 @@ def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> I
         if job.toolkit is None:
             env = environment.for_cpu(compiler, base_env)
         else:
+            # The view is a folder of links to the toolkit, whose nvcc adds the job's GPU architectures.
             cuda_home = toolkit_view.create(Path(job.toolkit.root), job.architectures, index_options.cache, scratch)
             env = environment.for_cuda(cuda_home, job.project, job.architectures, compiler, base_env)
         yield Toolchain(compiler.description, env)

@@ -24,15 +24,15 @@ _SHIM = "nvcc_shim.py"
 
 
 def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path) -> Path:
-    """Return the view of a toolkit. Windows has none, as a script cannot stand in for nvcc.exe.
+    """Return the view of a toolkit. On Windows return `root`, as a script cannot stand in for nvcc.exe.
 
-    Its path is the same for each build with these architectures, as a build folder that is kept may record it.
+    Every build with these architectures gets the same path, because a reused build folder may have recorded it.
     """
     if sys.platform == "win32":
         return root
     shim = Path(nvcc_shim.__file__).read_text("utf-8")
     key = digest(root, architectures.names, architectures.mode, process.base_python(), shim)
-    parent = cache.root / "views" if is_plain(cache.root) else scratch
+    parent = cache.root / "views" if is_plain(cache.root) else scratch  # a plain path has no spaces or shell characters
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
     new_view = scratch / "view"
     (new_view / "bin").mkdir(parents=True)
@@ -47,7 +47,7 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     if _file_sizes(view) != _file_sizes(new_view):
         remove_tree(view)
         parent.mkdir(exist_ok=True)
-        with contextlib.suppress(OSError):  # another build has just made the same
+        with contextlib.suppress(OSError):  # another build has just made the same view
             rename(new_view, view)
     remove_tree(new_view)
     return view
@@ -60,6 +60,6 @@ def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[s
 
 
 def _file_sizes(view: Path) -> dict[str, int]:
-    """Return the size of each file and link, by which a damaged view is told from a whole one."""
+    """Return the size of each file and link, so that a damaged view can be recognised."""
     paths = (*view.glob("*"), *view.glob("bin/*"))
     return {str(path.relative_to(view)): path.lstat().st_size for path in paths if path.name != "bin"}

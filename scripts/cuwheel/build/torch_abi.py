@@ -42,7 +42,11 @@ def interface_used_by(wheel: WheelFacts) -> Interface:
 
 
 def allowed_versions(interface: Interface, built_against: str) -> SpecifierSet:
-    """Return the minor release of the build or, for the stable ABI, that and every later one."""
+    """Return the torch versions that the wheel works with.
+
+    For the C++ interface that is the minor release it was built against. The stable ABI also allows every later
+    release.
+    """
     version = Version(built_against)
     minor = f"{version.major}.{version.minor}"
     if interface is Interface.CXX:
@@ -75,8 +79,9 @@ def with_requirement(lines: Sequence[str], interface: Interface, built_against: 
 
 
 def _stricter_clauses(declared: SpecifierSet, interface: Interface, version: Version) -> SpecifierSet:
-    """Return the clauses that shut out some version which the interface would allow, and not the build's own."""
-    first = f"{version.major}.{version.minor}.0"  # and `last`: the ends of what the interface allows
+    """Return the declared clauses that allow the build's `version`, but exclude some that the interface allows."""
+    # `first` and `last` are the ends of the range that the interface allows. 999 stands for no upper limit.
+    first = f"{version.major}.{version.minor}.0"
     last = "999"
     if interface is Interface.CXX:
         last = f"{version.major}.{version.minor}.999"

@@ -1,4 +1,4 @@
-"""Decide whether a project is built against torch, and against which."""
+"""Decide whether a project is built against torch, and choose the torch version and its CUDA variant."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def is_needed(project: Path, options: BuildOptions, pythons: Sequence[Python]) -
     """Return whether torch is asked for, is a requirement of the build, or is imported by setup.py undeclared."""
     if options.torch:
         return True
-    if torch.PACKAGE in pyproject.read_table(project, "tool", "uv", "sources"):  # uv chooses, and only it knows how
+    if torch.PACKAGE in pyproject.read_table(project, "tool", "uv", "sources"):  # the project lets uv choose its torch
         return False
     declared = _requirements_on_torch(_build_requirements(project, options), pythons)
     if any(requirement.url for requirement in declared):
@@ -56,7 +56,7 @@ def choose(project: Path, options: BuildOptions, pythons: Sequence[Python], cuda
     """Return the torch to build against. `cuda` is the version that was asked for, if any.
 
     --torch wins over the project's own requirements, and must have a build for exactly that CUDA release. Without it,
-    the newest torch that they allow is taken, and only its CUDA major must match.
+    the newest torch that the requirements allow is taken, and only its CUDA major must match.
     """
     if options.no_build_isolation:
         return _already_installed(options, pythons, cuda, store.cache)

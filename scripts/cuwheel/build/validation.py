@@ -20,7 +20,7 @@ def validate_build_options(options: BuildOptions) -> None:
     """Raise an error for an option that no build could use."""
     if sys.platform != "linux" and sysconfig.get_platform() != "win-amd64":
         raise MachineError("wheels can be built on Linux, and on Windows with an x64 Python, only")
-    manylinux.parse_glibc(options.manylinux)
+    manylinux.parse_glibc(options.manylinux)  # this and the other parsers are called only so that they can raise
     for path in options.build_constraint:
         constraints.read(Path(path))
     for setting in options.config_setting:
@@ -35,7 +35,10 @@ def validate_build_options(options: BuildOptions) -> None:
 
 
 def fill_identity(options: BuildOptions, placeholders: Placeholders) -> Identity:
-    """Return a wheel's label and name suffix, and refuse any template of the options that cannot be filled in."""
+    """Return a wheel's label (local version) and name suffix, with placeholders such as {cuda} filled in.
+
+    The templates of --build-environment and --before-build are filled in too, only to raise an error for a bad one.
+    """
     for entry in options.build_environment:
         name, _, template = entry.partition("=")
         placeholders.fill(template, f"--build-environment {name}")

@@ -13,13 +13,16 @@ from cuwheel.catalog import libraries, platforms, torch
 from cuwheel.host.disk import read_ld_so_cache
 from cuwheel.wheel.facts import WheelFacts
 
-_OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # those that the catalog does not list
+_OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # NVIDIA's libraries that cuwheel's catalog does not list
 
 
 def vendor(
     path: Path, wheel: WheelFacts, torch_libraries: Collection[str], excluded_folders: Sequence[Path], scratch: Path
 ) -> Path:
-    """Return the new wheel, or `path` itself if there is nothing to copy."""
+    """Return the new wheel, or `path` itself if there is nothing to copy.
+
+    `wheel` is what has been read from `path`. No library is copied from `excluded_folders`.
+    """
     read_loader_cache = functools.cache(read_ld_so_cache)  # most wheels never need it
     seen = {member.rpartition("/")[2] for member in wheel.binaries}
     left_out = set()

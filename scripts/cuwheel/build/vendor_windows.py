@@ -23,7 +23,7 @@ from cuwheel.importscan import script
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
 
-_OTHER_NVIDIA_LIBRARIES = ("nvvm", "nvapi", "nvcuvid", "nvEncodeAPI")  # those that the catalog does not list
+_OTHER_NVIDIA_LIBRARIES = ("nvvm", "nvapi", "nvcuvid", "nvEncodeAPI")  # those missing from cuwheel's catalog
 
 
 class _Dll(NamedTuple):
@@ -49,6 +49,7 @@ def vendor(
     folder.mkdir()
     for dll in to_copy:
         shutil.copyfile(dll, folder / dll.name)
+    # `script.roots` are the wheel's outermost importable modules. Any package above one is a namespace package.
     namespace_packages = {name for root in wheel.script.roots for name in script.with_parent_packages(root)[:-1]}
     flags = ["--analyze-existing", "--no-diagnostic", f"--namespace-pkg={os.pathsep.join(sorted(namespace_packages))}"]
     return run_repair_tool("delvewheel", path, flags, left_out, {"PATH": str(folder)}, scratch)
@@ -104,7 +105,7 @@ def _nvidia_dll_pattern() -> re.Pattern[str]:
 
 
 def _find_on_this_machine(name: str, machine: str) -> _Dll | None:
-    """Return the first sound DLL of this name and CPU on PATH, or None."""
+    """Return the first undamaged DLL of this name and CPU on PATH, or None."""
     folders = os.environ.get("PATH", "").split(os.pathsep)
     if platforms.is_redistributable(name):  # other programs put older copies of the runtime on PATH
         folders.insert(0, os.path.join(os.environ.get("SYSTEMROOT", ""), "System32"))

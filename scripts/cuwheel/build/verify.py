@@ -1,6 +1,10 @@
 """Compare the wheel that a build made with what was asked of it.
 
 A backend may quietly build for the CPU, reuse objects from another CUDA, or leave an architecture out.
+
+Each difference is a finding, with a rule's name, a severity and a fix. Device code is code for the GPU. A binary holds
+it in containers called fatbins, each with an image for each GPU architecture. A binary's `mentions` are the library
+names among its strings, which it may open at run time.
 """
 
 import re
@@ -30,12 +34,12 @@ _DEVICE_SOURCE_SUFFIXES = (".cu", ".cuh")
 _DEVICE_CODE_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".ltoir")
 # The calls by which Python code compiles CUDA source text, in NVRTC's bindings, CuPy, PyCUDA and torch.
 _COMPILES_TEXT = re.compile(rb"nvrtc\w*[(.]|\b(RawKernel|RawModule|SourceModule|load_inline)\(")
-# What code that compiles the files of its own wheel is bound to say.
+# Text that appears in any Python code which compiles CUDA source files from its own wheel.
 _COMPILES_FILES = re.compile(rb"\.cu[\"']|\bcpp_extension\b|[\"']nvcc[\"']")
 
 
 def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) -> WheelResult:
-    """Return the findings on the wheel that a job's backend wrote, under its bare file name."""
+    """Return the findings on the wheel that a job's backend wrote. The result's path is only the file name."""
     options = job.options
     archive = Archive(path)
     with cache.scratch() as scratch:
@@ -95,9 +99,9 @@ def _find_unwanted_cuda(wheel: WheelFacts) -> Iterator[Finding]:
 
 
 def _find_wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Finding]:
-    """Report each binary that another CUDA made.
+    """Report each binary that was built with another CUDA than the toolkit's.
 
-    Beside binaries that this toolkit did make, it may be one that the project ships prebuilt, so it is a warning.
+    If other binaries were built with this toolkit, the project may ship that binary prebuilt, so it is only a warning.
     """
     release = minor_of(toolkit_version)
     evidence = {member: _describe_other_cuda(binary, release) for member, binary in wheel.binaries.items()}
@@ -147,7 +151,7 @@ def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
 
 
 def _compiler_releases(binary: Binary) -> set[str]:
-    """Return the CUDA releases that its device code names."""
+    """Return the CUDA releases that compiled a binary's device code."""
     return {fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with}
 
 

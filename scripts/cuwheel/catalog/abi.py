@@ -5,6 +5,8 @@ release has a letter, `a` for the oldest, and a string of letters stands for a s
 an enumerator maps each definition that it has had to the releases with that definition:
 
     "nvJitLinkComplete": {"nvJitLinkResult(nvJitLink*)": "abcd"}
+
+A CUDA major is the first number of a CUDA version, such as 12. An enumerator is one named value of a C enum.
 """
 
 import functools
@@ -36,7 +38,7 @@ class Abi:
     """The binary interface of one library, in each release that the catalog has."""
 
     library: str
-    releases: dict[str, dict[str, int | str]]  # by letter: its CUDA `major`, its `package` and that one's `version`
+    releases: dict[str, dict[str, int | str]]  # by letter: its CUDA `major`, its `package` and the package's `version`
     functions: dict[str, Definitions]
     structs: dict[str, Definitions]
     enumerators: dict[str, Definitions]  # by `enum.NAME`

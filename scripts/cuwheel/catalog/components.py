@@ -1,6 +1,6 @@
 """Name the components of a CUDA toolkit, such as `nvcc` or `cublas`, and work out which ones a request needs.
 
-Each source spells them differently, and `canonical_component` gives the one name that cuwheel uses. The facts are in
+PyPI, conda-forge and NVIDIA spell them differently, and `canonical_component` gives cuwheel's name. The data is in
 data/toolkit.yml. An add-on, such as cuDNN, is a component that is released apart from the toolkit.
 """
 
@@ -71,25 +71,25 @@ def component_with_library(library: str) -> str:
 class WantedComponents:
     """The components to install, by their canonical names."""
 
-    required: tuple[str, ...]  # the compiler, and those that the user named
-    optional: tuple[str, ...] = ()  # those that they imply, which are taken where a source has them
+    required: tuple[str, ...]  # the compiler, and the components that the user named
+    optional: tuple[str, ...] = ()  # what the required ones imply; installed only if the source has them
     groups: tuple[str, ...] = ()  # names for several components that the user gave, such as `toolkit`
     pins: dict[str, str] = field(default_factory=dict)  # by add-on: the leading numbers that its version must have
 
     @classmethod
     def of(cls, spellings: Iterable[str]) -> "WantedComponents":
         """Return what is wanted for a user's list, such as `libcublas-dev` and `cudnn=9.8`."""
-        facts = load_table("toolkit")
-        named = set(facts["compiler"])
+        table = load_table("toolkit")
+        named = set(table["compiler"])
         pins = {}
         for spelling in spellings:
             name, version = _parse_request(spelling)
             named.add(name)
             if version:
                 pins[name] = version
-        groups = named & facts["groups"].keys()
-        required = named - groups - set(facts["split_from_nvcc"])
-        optional = _with_implied([*named, *facts["split_from_nvcc"]]) - required - facts["groups"].keys()
+        groups = named & table["groups"].keys()
+        required = named - groups - set(table["split_from_nvcc"])
+        optional = _with_implied([*named, *table["split_from_nvcc"]]) - required - table["groups"].keys()
         return cls(tuple(sorted(required)), tuple(sorted(optional)), tuple(sorted(groups)), pins)
 
     @property
@@ -122,7 +122,7 @@ def _parse_request(spelling: str) -> tuple[str, str]:
 
 def _with_implied(names: list[str]) -> set[str]:
     """Return these components, the members of the groups among them, and all that any of those need."""
-    facts = load_table("toolkit")
+    table = load_table("toolkit")
     reached = set()
     pending = list(names)
     while pending:
@@ -130,8 +130,8 @@ def _with_implied(names: list[str]) -> set[str]:
         if name in reached:
             continue
         reached.add(name)
-        pending += facts["groups"].get(name, ())
-        pending += facts["needs"].get(name, ())
+        pending += table["groups"].get(name, ())
+        pending += table["needs"].get(name, ())
         if name.endswith(STATIC_SUFFIX):
             pending += [name.removesuffix(STATIC_SUFFIX), "culibos"]  # every static library links culibos
     return reached

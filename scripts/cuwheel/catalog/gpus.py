@@ -2,6 +2,9 @@
 
 An architecture's `sm` is its compute capability as one number, such as 86 for 8.6. Its tens are its generation. Code
 may also have a suffix: `a` (sm_90a) runs on that architecture alone, and `f` on its family.
+
+Device code is of two kinds: SASS is machine code for one generation, and PTX is intermediate code that the driver
+compiles for the same or a newer GPU. A driver branch is the first number of a driver's version, such as 535.
 """
 
 import functools
@@ -23,15 +26,15 @@ _FIRST_CUDA_WITH_SUFFIX = {"a": (12, 0), "f": (12, 9)}
 
 @dataclass(frozen=True, order=True)
 class Gpu:
-    """A GPU architecture, from data/gpus.yml. One that the table lacks has the defaults."""
+    """A GPU architecture, from data/gpus.yml. An architecture that the table lacks gets the default values."""
 
     sm: int
     name: str = "GPU"  # of its generation, such as Hopper
     driver: int = 0  # the first driver branch that supports it
-    last_driver: int = 0  # 0 while it is supported
+    last_driver: int = 0  # the last driver branch that supports it; 0 while it is still supported
     tegra: bool = False  # a Jetson or DRIVE part, which shares no machine code with other GPUs
     cuda: str = "11.0"  # the first release whose nvcc compiles for it
-    last_cuda: str = ""  # empty while nvcc still does
+    last_cuda: str = ""  # the last release whose nvcc compiles for it; empty while nvcc still does
     products: str = ""  # a regular expression for the names of its cards
 
     @property
@@ -102,7 +105,7 @@ def of_product(text: str) -> Gpu | None:
 
 
 def all_major(offered: Iterable[int]) -> list[Gpu]:
-    """Return the first of each generation among the architectures that an nvcc offers, without Jetsons and relics."""
+    """Return the first architecture of each generation that an nvcc offers, except Jetsons and obsolete GPUs."""
     first_by_generation: dict[int, Gpu] = {}
     for sm in sorted(offered):
         if sm >= min(known_gpus()) and not gpu(sm).tegra:

@@ -1,7 +1,9 @@
 """Tell from a file's name which of NVIDIA's libraries it is, and which package on PyPI holds that library.
 
-The facts are in data/libraries.yml. A repair tool, such as auditwheel or delvewheel, puts a hash into the name of a
+The data is in data/libraries.yml. A repair tool, such as auditwheel or delvewheel, puts a hash into the name of a
 library that it copies into a wheel, and such a name is recognised too.
+
+A CUDA major is the first number of a CUDA version, such as 12.
 """
 
 import fnmatch
@@ -124,7 +126,7 @@ def opened_by(soname: str, symbol_versions: tuple[str, ...] | None, mentions: It
             continue
         if mention.endswith(".dll") or (opened.version and "%" not in mention):
             filenames.append(mention)
-        elif opened.component == opener.component and opened.component.addon:  # it fills in its own version
+        elif opened.component == opener.component and opened.component.addon:  # the opener appends its own version
             filenames.append(f"lib{opened.name}.so.{opener.version}")
         else:
             filenames.append(f"lib{opened.name}.so.*")

@@ -1,6 +1,6 @@
 """Tell what a user's system provides: the libraries and symbol versions of manylinux, and Windows' own DLLs.
 
-The facts are in data/platforms.yml and data/windows.yml. A glibc version is a tuple such as (2, 28).
+The data is in data/platforms.yml and data/windows.yml. A glibc version is a tuple such as (2, 28).
 """
 
 import fnmatch
@@ -30,7 +30,7 @@ def is_system(name: str) -> bool:
 
 
 def is_known_dll(name: str) -> bool:
-    """Return whether it is one of Windows' KnownDLLs, of which the loader takes its own copy whatever a folder has."""
+    """Return whether it is one of Windows' KnownDLLs, which always load from the system whatever a folder holds."""
     return _is_in_windows_lists(name, "known")
 
 
@@ -40,7 +40,7 @@ def is_redistributable(name: str) -> bool:
 
 
 def is_debug_runtime(name: str) -> bool:
-    """Return whether it is a debug build of that runtime, which only machines with Visual Studio have."""
+    """Return whether it is a debug build of the Visual C++ runtime, which only machines with Visual Studio have."""
     return _is_in_windows_lists(name, "debug")
 
 

@@ -1,7 +1,8 @@
 """CUDA releases, the drivers that go with them, and the versions of NVIDIA's packages in each.
 
 A release is a major and a minor, such as 12.6. A driver is named by its branch, such as 535, and a floor is the oldest
-branch that can do something. The facts are in data/releases.yml.
+branch that can do something. The data is in data/releases.yml. PTX is intermediate GPU code, which the
+driver compiles; `isa` is the version of its format.
 """
 
 import functools
@@ -23,7 +24,7 @@ def known_releases() -> list[str]:
 
 
 def driver_branches() -> list[int]:
-    """Return the branches that came with those releases, oldest first."""
+    """Return the branches that came with the known releases, oldest first."""
     return sorted({entry["driver"] for entry in _entries().values() if "driver" in entry})
 
 
@@ -97,7 +98,7 @@ def release_of(package: str, version: str) -> str:
     if component is None or component.addon or major is None:
         return ""
     versions = first_versions(component.name, major)
-    if not versions:  # it is numbered as CUDA is
+    if not versions:  # the package has CUDA's own version numbers
         return _as_release(version) if version_tuple(version)[0] == major else ""
     for release, first in reversed(versions.items()):
         if version_tuple(first) <= version_tuple(version):
@@ -111,7 +112,7 @@ def first_version(package: str, release: str) -> str:
     if component is None or component.addon:
         return ""
     versions = first_versions(component.name, version_tuple(release)[0])
-    if not versions and not component.sonames:  # it is numbered as CUDA is
+    if not versions and not component.sonames:  # the package has CUDA's own version numbers
         return release
     for known_release, first in reversed(versions.items()):
         if version_tuple(known_release) <= version_tuple(release):
@@ -120,7 +121,7 @@ def first_version(package: str, release: str) -> str:
 
 
 def first_versions(component: str, major: int) -> dict[str, str]:
-    """Return a component's first version in each release of a major. It is empty for one numbered as CUDA is."""
+    """Return a component's first version in each release of a major. It is empty if its versions equal CUDA's."""
     versions = {}
     for release, entry in _entries().items():
         if version_tuple(release)[0] == major and component in entry.get("libraries", {}):

@@ -30,7 +30,7 @@ def minor_of(version: str) -> str:
 
 
 def starts_with(version: str, prefix: str) -> bool:
-    """Return whether `version` begins with the numbers of `prefix`. 12.6.3 starts with 12.6, and with no numbers."""
+    """Return whether `version` begins with the numbers of `prefix`. An empty prefix matches every version."""
     leading = version_tuple(prefix)
     return version_tuple(version)[: len(leading)] == leading
 
@@ -58,7 +58,7 @@ class PythonVersion:
 
     @property
     def is_build_target(self) -> bool:
-        """Return whether cuwheel can be asked to build for it. A micro version is a choice that it cannot honour."""
+        """Return whether cuwheel can be asked to build for it. It cannot choose a micro version such as 3.12.4."""
         return self.minor >= _OLDEST_BUILD_PYTHON and not self.has_micro
 
     def __str__(self) -> str:
@@ -100,7 +100,10 @@ def parse_torch(text: str) -> str:
 
 
 def parse_default_major(text: str) -> str:
-    """Return a value of --default-major as `12`, `build` or `none`, or an empty string if none is given."""
+    """Return a value of --default-major as `12`, `build` or `none`, or an empty string if none is given.
+
+    That flag names the CUDA major whose NVIDIA packages a wrapped wheel requires when it is installed without an extra.
+    """
     word = text.lower()
     if word in ("", "build", "none"):
         return word

@@ -1,4 +1,8 @@
-"""The CUDA libraries that `cuwheel wrap` can make a wheel open at run time, and their names in each CUDA major."""
+"""List the CUDA libraries that `cuwheel wrap` supports, with their names in each CUDA major (12, 13 and so on).
+
+`wrap` replaces a wheel's links to these libraries with a small library, the wrapper, which opens them at the first
+call.
+"""
 
 import functools
 from dataclasses import dataclass, field
@@ -20,13 +24,15 @@ class Wrappable:
     prefix: str  # a regular expression for the start of its functions' names
     sonames: dict[int, str]  # by CUDA major: the version in its SONAME
     dlls: dict[int, str]  # by CUDA major: its name on Windows
-    asked_by: dict[str, str]  # the function that tells its version, under the style of the call: property or pair
+    # {style of the call, `property` or `pair`: the function that returns the library's version}.
+    asked_by: dict[str, str]
     failure: str  # the enumerator that its functions return when it is absent
-    versions: dict[int, list[str]] = field(default_factory=dict)  # by CUDA major: its `span`, if that is not the major
+    # By CUDA major: the result of `span`, if its versions do not start with that major.
+    versions: dict[int, list[str]] = field(default_factory=dict)
     needs: dict[str, int] = field(default_factory=dict)  # each library that it links, with the first major that does
     beside: bool = False  # it is released with the library that it needs, and both must come from one folder
-    companion: str = ""  # a file that it opens, with its own major and minor appended, and may not find unaided
-    windows_companion: str = ""
+    companion: str = ""  # a file that it opens, with its version appended to the name, and may fail to find by itself
+    windows_companion: str = ""  # the same on Windows
     unversioned_from: str = ""  # before this version, its functions have only names such as __nvJitLinkCreate_12_1
     not_older_than: list[str] = field(default_factory=list)  # the libraries whose output it reads
 
@@ -37,7 +43,7 @@ class Wrappable:
         return f"lib{self.name}.so.{self.sonames[major]}"
 
     def span(self, major: int) -> tuple[str, str]:
-        """Return its first version in a CUDA major, and the first that is beyond that major."""
+        """Return its first version in a CUDA major, and the first version that belongs to a later major."""
         lowest, below = self.versions.get(major, (str(major), str(major + 1)))
         return lowest, below
 
@@ -51,7 +57,7 @@ class Wrappable:
         return f"nvidia/{package_folder}/{subfolder}"
 
     def needed(self, major: int) -> list[str]:
-        """Return the names of the libraries that it links in a major, directly or not, each after its own needs."""
+        """Return the names of the libraries that it links in a major, directly or not, dependencies first."""
         names = []
         for name, first_major in self.needs.items():
             if major >= first_major:

@@ -1,6 +1,10 @@
-"""The table of the flags that are not settings, and all that one call of a command was given.
+"""Define the flags that are not settings, and `Invocation`, which holds all that one call of a command was given.
 
-These flags describe one call and not a project, so they have no variable and no key in pyproject.toml.
+A setting describes a project, and can also come from a variable or pyproject.toml. These flags describe one call, so
+they have neither. Each field is `option(section of --help, kind of value, help text, ...)`.
+
+`smoke` installs and tests a wheel. `sweep` is the scheduled check of wheels against their newest dependencies. A cell
+is one combination of system, CUDA and Python in a test matrix.
 """
 
 from collections.abc import Mapping, Sequence
@@ -148,4 +152,4 @@ class Invocation:
 def flags_of(command: Command) -> list[Option]:
     """Return the settings and the arguments that a command takes as flags."""
     options = [*options_of(Settings).values(), *options_of(Arguments).values()]
-    return [one for one in options if command in one.commands]
+    return [candidate for candidate in options if command in candidate.commands]

@@ -1,6 +1,8 @@
 """Call each command's entry function with what the command line gave it.
 
 A command's package is imported only when it is run, as importing them all would slow every start.
+
+Each entry function fills in `result`. A `WheelStore` holds the index clients and what has been read of each wheel.
 """
 
 import os
@@ -27,7 +29,10 @@ def dispatch(invocation: Invocation, settings: Settings, result: Result) -> None
 
 
 def plan_options(arguments: Arguments) -> "Occasion":
-    """Return the flags of `plan` as its entry function takes them."""
+    """Return the flags of `plan` as its entry function takes them.
+
+    An `Occasion` says what is being planned, such as a pull request, and which versions replace the matrix file's.
+    """
     from cuwheel.plan import Occasion
 
     axes = {"os": arguments.only_os, "cuda": arguments.only_cuda, "python": arguments.only_python}
@@ -156,9 +161,9 @@ def _smoke_options(arguments: Arguments) -> "SmokeOptions":
 
 
 def _store_with_torch(arguments: Arguments, settings: Settings) -> "WheelStore | None":
-    """Return a store of wheels that holds torch to the build that --torch names, or None to let the command make one.
+    """Return a store that pins torch to the build that --torch names, or None to let the command make a store.
 
-    An existing environment has its own torch.
+    Nothing is pinned for an existing environment (--python), which already has its torch.
     """
     if not settings.torch or arguments.python:
         return None

@@ -24,14 +24,17 @@ _MULTI_STEP_COMMANDS = BUILDERS | {Command.REPAIR, Command.SMOKE}
 
 
 class Execution(NamedTuple):
-    """What a command came to, and how the user wants that printed."""
+    """The result of a command, and the format that the user wants it printed in."""
 
     result: Result
     output_format: Format | Shell
 
 
 def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result], object] = dispatch) -> Execution:
-    """Load the settings and call `run`. An action that passes its command more than flags gives its own `run`."""
+    """Load the settings, call `run`, and record any error in the result.
+
+    A GitHub action passes its own `run` if its command needs more than flags.
+    """
     result = Result()
     output_format: Format | Shell = _format_without_settings(invocation)
     junit_path = ""
@@ -56,7 +59,7 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
     except OSError as error:
         result.error = _describe_os_error(error)
         result.exit_code = MachineError.exit_code
-    except RecursionError:  # far beyond what Python could import
+    except RecursionError:  # the chain is far deeper than Python itself could import
         result.error = (
             f"{', '.join(invocation.operands)}: its libraries or modules load each other too deeply to follow"
         )

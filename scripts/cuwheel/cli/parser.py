@@ -86,7 +86,7 @@ def parse_command_line(argv: Sequence[str] | None) -> Invocation:
     """Return what the command line asks for. argparse exits after --help or bad usage."""
     flags = vars(make_parser().parse_args(argv))
     operands = flags["operands"]
-    if isinstance(operands, str):  # how argparse gives an optional one
+    if isinstance(operands, str):  # argparse gives an optional operand as a string, and not in a list
         operands = [operands]
     return Invocation.from_flags(flags["command"], operands, flags)
 
@@ -96,7 +96,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cuwheel", description="Ship CUDA wheels that load on every user's machine.")
     parser.add_argument("--version", action="version", version=f"cuwheel {__version__}")
     top_level = parser.add_subparsers(metavar="COMMAND", required=True)
-    subparsers = {"": top_level}  # by the word that comes before theirs
+    subparsers = {"": top_level}  # by a command's first word, such as `toolkit`; "" for one-word commands
     for command, usage in USAGES.items():
         group, _, word = command.rpartition(" ")
         if group not in subparsers:
@@ -133,7 +133,7 @@ def _help_text(option: Option) -> str:
 
 
 def _flag_shape(option: Option) -> dict[str, Any]:
-    """Return the arguments of `add_argument` that say what follows a flag. One that is not given stays None."""
+    """Return the arguments of `add_argument` that say what follows a flag. A flag that is not given stays None."""
     assert option.kind is not None
     if option.kind.is_switch:
         return {"action": "store_true", "default": None}

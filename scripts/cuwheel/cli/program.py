@@ -66,7 +66,7 @@ def _configure_streams() -> None:
 
 
 def _treat_signals_as_ctrl_c() -> None:
-    """Raise KeyboardInterrupt when a job is cancelled or its terminal closes, so that all is cleaned up."""
+    """Raise KeyboardInterrupt when a job is cancelled or its terminal closes, so that cleanup code runs."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform == "win32":
         signal.signal(signal.SIGBREAK, signal.default_int_handler)

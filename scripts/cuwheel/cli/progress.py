@@ -1,5 +1,6 @@
 """Show progress: a line for each step that ends, and what the running step is doing.
 
+A step is one stage of a command, such as `toolkit` or `build`.
 In a terminal, the running step is a spinner. In a log, a line is added now and then for a step that takes long.
 
 The commands report progress through the logger `cuwheel`. INFO says what a step is doing, DEBUG is a line of a tool's
@@ -32,8 +33,8 @@ class _ProgressHandler(logging.Handler):
         super().__init__()
         self._verbose = verbose
         self._step_stream = step_stream
-        self._step: Step | None = None  # the one that is running
-        self._activity = ""  # what it last said that it is doing
+        self._step: Step | None = None  # the running step
+        self._activity = ""  # the running step's latest INFO message
         self._printed_activity = ""
         self._started_at = time.monotonic()
         self._printed_at = self._started_at
@@ -83,7 +84,7 @@ class _ProgressHandler(logging.Handler):
         self._start_spinner()
 
     def _end(self, step: Step) -> None:
-        """Print a step's line. The report gathers those that were skipped."""
+        """Print a step's line. Skipped steps are left to the final report."""
         self.stop_spinner()
         self._step = None
         if self._step_stream and step.status != Status.SKIPPED:
@@ -108,7 +109,7 @@ class _ProgressHandler(logging.Handler):
         self._start_spinner()
 
     def _start_spinner(self) -> None:
-        """Start one if a step is running, standard error is a terminal, and no tool's output is being shown."""
+        """Start a spinner if a step is running, standard error is a terminal, and no tool's output is being shown."""
         if self._spinner or self._step is None or self._verbose or not sys.stderr.isatty():
             return
         from rich.console import Console

@@ -35,7 +35,7 @@ class Format(StrEnum):
 
 
 class FailOn(StrEnum):
-    """The mildest finding that makes a command fail."""
+    """The mildest severity of a finding (a fault or risk in a wheel) that makes a command fail."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -63,8 +63,8 @@ class ToolkitSource(StrEnum):
 
     PYPI = "pypi"
     CONDA = "conda"
-    REDIST = "redist"  # NVIDIA's own archives
-    LOCAL = "local"
+    REDIST = "redist"  # the redistributable archives on NVIDIA's download server
+    LOCAL = "local"  # toolkits or archives that are already on this machine
 
 
 AUTO_SOURCES = (ToolkitSource.PYPI, ToolkitSource.CONDA, ToolkitSource.REDIST)  # what `--source auto` stands for

@@ -15,7 +15,7 @@ class IndexOptions:
     find_links: tuple[str, ...]
     no_index: bool
     constraint: tuple[str, ...]  # pip constraints files
-    mirror: str  # of NVIDIA's archives
+    mirror: str  # a URL or folder that replaces NVIDIA's server of toolkit archives
     conda_channel: str
     local: tuple[str, ...]  # folders that hold a toolkit, or its archives
-    torch_index_url: str
+    torch_index_url: str  # where torch's builds for each CUDA are

@@ -24,10 +24,10 @@ class Kind:
     """A type of option: how its value is parsed, and what shape its flag has."""
 
     parse: Callable[[Any, str], Any]  # takes the value, and where it is from
-    default: Any = ""  # unless the option has its own
+    default: Any = ""  # used if the option gives no default
     is_switch: bool = False  # its flag takes no value
     is_list: bool = False  # its flag may be repeated
-    accumulates: bool = False  # the values from all places are added up, and none replaces another
+    accumulates: bool = False  # values from pyproject.toml, variables and flags are concatenated
     input_hint: str = ""  # how to write it as an action's input, which is always one text
 
 

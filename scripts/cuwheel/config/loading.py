@@ -1,4 +1,4 @@
-"""Fill in `Settings`. A flag wins over a CUWHEEL_* variable, and that over [tool.cuwheel] in pyproject.toml."""
+"""Fill in `Settings`. A flag wins over a CUWHEEL_* variable, which wins over [tool.cuwheel] in pyproject.toml."""
 
 import os
 import urllib.parse
@@ -18,7 +18,7 @@ def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = Fals
     """Return the settings from `flags`, the environment and the pyproject.toml in `folder`.
 
     `flags` is by the names of the fields of Settings. It may hold None for what was not given.
-    A `temporary` folder, such as an unpacked sdist, has no say in where cuwheel writes.
+    A `temporary` folder, such as an unpacked sdist, may not set the paths that cuwheel writes to.
     """
     from_file = pyproject.read_settings(folder / "pyproject.toml")
     if temporary:
@@ -41,7 +41,7 @@ def _read_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _read_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings in CUWHEEL_* variables. One that a flag replaces is not read, so it may be wrong."""
+    """Return the settings in CUWHEEL_* variables. A variable that a flag replaces is not even validated."""
     values = {}
     for name, option in _OPTIONS.items():
         text = os.environ.get(option.variable, "").strip()
@@ -63,7 +63,7 @@ def _merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, 
 
 
 def _subordinate(override: Override, from_user: Mapping[str, Any]) -> Override:
-    """Return the override, changed so that it does not win over a flag or a variable."""
+    """Return an override (settings for some builds only), changed so that flags and variables win over it."""
     own_values = dict(override.values)
     contested = {name: value for name, value in from_user.items() if name in own_values}
     return Override(override.select, tuple(_merge(own_values, contested).items()))

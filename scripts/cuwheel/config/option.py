@@ -19,7 +19,7 @@ class Section:
     """A group of options, which --help and the manual list under one title."""
 
     title: str
-    commands: Collection[Command]  # those that take its options as flags, unless an option names its own
+    commands: Collection[Command]  # the commands that take its options, unless an option lists others
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Option:
     kind: Kind | None  # None for a list of tables, which only pyproject.toml can hold
     help: str  # a phrase, with `backticks` around what is typed
     default: Any
-    commands: Collection[Command]  # those that take it as a flag
-    name: str = ""  # of its field, such as fail_on; `options_of` fills this in
+    commands: Collection[Command]  # the commands that take it as a flag
+    name: str = ""  # the name of its field, such as fail_on; `options_of` fills this in
     metavar: str | tuple[str, ...] = ""  # several for a flag that takes several values
     alias: str = ""  # another spelling of its flag, such as -o
     choices: tuple[str, ...] = ()  # for argparse to check; a setting has the kind `one_of` instead
@@ -40,7 +40,7 @@ class Option:
     is_path: bool = False  # in pyproject.toml, it is relative to that file
     is_address: bool = False  # it may be a URL, with a password in it
     is_destination: bool = False  # a path that cuwheel writes to, which a downloaded sdist may not choose
-    is_per_run: bool = False  # all the builds of a run share it, so an override cannot set it
+    is_per_run: bool = False  # all the builds of a run share it, so [[tool.cuwheel.overrides]] cannot set it
 
     @property
     def key(self) -> str:

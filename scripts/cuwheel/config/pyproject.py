@@ -1,4 +1,8 @@
-"""Read the settings under [tool.cuwheel] in a pyproject.toml. Its keys may be in any letter case."""
+"""Read the settings under [tool.cuwheel] in a pyproject.toml. Its keys may be in any letter case.
+
+Two settings are lists of tables. `ignore` silences checks, and each of `overrides` holds settings for only the builds
+that its `select` table matches.
+"""
 
 import os
 from pathlib import Path

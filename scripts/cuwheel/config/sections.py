@@ -3,7 +3,8 @@
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Section
 
-# Groups of commands, by what they do.
+# Groups of commands, by what they do. To wrap is to make a wheel open CUDA's libraries at run time, to patch is to fix
+# what `check` finds, and to smoke-test is to install and run it. A sweep checks it against its newest dependencies.
 BUILDERS = frozenset({Command.SHIP, Command.BUILD})
 INSTALL_A_TOOLKIT = BUILDERS | {Command.TOOLKIT_INSTALL, Command.TOOLKIT_LOCK, Command.TOOLKIT_ENV}
 WRAP_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.WRAP})
@@ -12,9 +13,11 @@ CHECK_WHEELS = PATCH_WHEELS | {Command.CHECK, Command.SWEEP}
 TEST_WHEELS = frozenset({Command.SHIP, Command.SMOKE, Command.SWEEP})
 WRITE_WHEELS = BUILDERS | WRAP_WHEELS | PATCH_WHEELS
 RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
+# These can fetch wheels for another platform or Python.
 FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.PATCH, Command.CHECK, Command.SWEEP})
 USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE}
 
+# Each section has its title in --help, and the commands that take its options by default.
 GENERAL = Section("General", frozenset(Command))
 PACKAGES = Section("Packages", frozenset(Command))
 TOOLKIT = Section("The toolkit", INSTALL_A_TOOLKIT | {Command.TOOLKIT_LIST})

@@ -1,4 +1,11 @@
-"""The table of settings. Each field of `Settings` is a flag, a CUWHEEL_* variable, a key and an action's input.
+"""The table of settings. Each field of `Settings` is a flag, a CUWHEEL_* variable and a pyproject.toml key.
+
+It is also an input of the GitHub actions. Each is `option(section of --help, kind of value, help text, ...)`, where:
+`commands` take it as a flag (none, if empty); `is_path` is relative to pyproject.toml; `is_address` may be a URL;
+`is_destination` is written to; and `is_per_run` is the same for all builds of a run, so no override can set it.
+
+To wrap a wheel is to make it open CUDA's libraries at run time, in any of several majors (12, 13). To patch it is to
+fix the findings of `check`, each of which comes from a named rule. To smoke-test it is to install and run it.
 
 Programs may pass the fields by position, so a new one goes last. Run scripts/generate.py after a change.
 """
@@ -35,7 +42,7 @@ class Ignore:
 
 @dataclass(frozen=True)
 class Override:
-    """An entry of `overrides`: settings for the builds that match each selector, by one of its choices."""
+    """An entry of `overrides`: settings that apply only to the builds which match every selector in `select`."""
 
     select: tuple[tuple[str, tuple[str, ...]], ...]  # pairs such as ("cuda", ("12", "13.0"))
     values: tuple[tuple[str, Any], ...]  # pairs of the name of a field of Settings and its value
@@ -258,7 +265,7 @@ class Settings:
         BUILD, kinds.LINES, "more packages for the build",
         metavar="REQ", manual="ship.md#the-build",
     )
-    build_environment: tuple[str, ...] = option(  # of two with one key, the later counts
+    build_environment: tuple[str, ...] = option(  # if a key is repeated, the last value counts
         BUILD, kinds.VARIABLES, "variables for the build, as `KEY=VALUE` or a TOML table; they may use placeholders",
         metavar="KEY=VALUE", manual="ship.md#placeholders",
     )

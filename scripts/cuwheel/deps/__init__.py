@@ -1,1 +1,1 @@
-"""Which wheels a user can end up with, and what each of them holds."""
+"""Work out which versions of a wheel's dependencies a user can end up with, and read what those wheels hold."""

@@ -1,4 +1,8 @@
-"""Model what a user would have after installing a wheel: the wheel, and one choice of versions for its dependencies."""
+"""Model what a user would have after installing a wheel: the wheel, and one choice of versions for its dependencies.
+
+A `Release` is one wheel of one version of a package. A `Listing` is a wheel's file names and requirements, which can
+often be read without a download. `WheelFacts` is the listing together with what is read from the binaries.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -29,7 +33,7 @@ class Environment:
 
     resolver: Resolver
     root: WheelFacts  # the wheel itself
-    extras: tuple[str, ...]  # those that it is installed with
+    extras: tuple[str, ...]  # the extras that the wheel is installed with
     releases: dict[str, Release]  # the chosen wheel of each dependency
     skipped: tuple[str, ...] = ()  # dependencies that have no wheel
 
@@ -57,8 +61,8 @@ class Environment:
     def allowed(self, name: str) -> SpecifierSet:
         """Return the versions of a package that every requirement on it, and the user's constraints, let in."""
         requirements = [edge.requirement for edge in self.edges.get(name, ())]
-        requirements += [one for one in self.resolver.constraints if canonicalize_name(one.name) == name]
-        return SpecifierSet(",".join(str(one.specifier) for one in requirements if one.specifier))
+        requirements += [other for other in self.resolver.constraints if canonicalize_name(other.name) == name]
+        return SpecifierSet(",".join(str(other.specifier) for other in requirements if other.specifier))
 
     def with_dependents(self, names: Iterable[str]) -> list[str]:
         """Return these dependencies, then those that require them, and so on up to the root."""
@@ -70,7 +74,7 @@ class Environment:
 
     @cached_property
     def listings(self) -> dict[str, Listing]:
-        """Return the listing of each dependency that has one without a download. Callers add those they download."""
+        """Return the dependencies' listings that can be read without a download. Callers may add others to the dict."""
         listings = in_parallel(self.resolver.store.listing, self.releases.values())
         return {name: listing for name, listing in zip(self.releases, listings, strict=True) if listing}
 
@@ -111,12 +115,12 @@ class Environment:
 
 
 def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str]) -> list[Requirement]:
-    """Return a wheel's requirements with these extras. One may add others: `demo[all]` may require `demo[gpu]`."""
+    """Return a wheel's requirements with these extras. Follow an extra that requires another of its extras."""
     extras = set(extras)
     while True:
         requirements = resolver.target.active_requirements(listing.requirements, extras)
-        on_itself = [one for one in requirements if canonicalize_name(one.name) == listing.name]
-        added_extras = {extra for one in on_itself for extra in one.extras} - extras
+        on_itself = [other for other in requirements if canonicalize_name(other.name) == listing.name]
+        added_extras = {extra for other in on_itself for extra in other.extras} - extras
         if not added_extras:
             return requirements
         extras |= added_extras

@@ -1,4 +1,8 @@
-"""Keep the package indexes' answers, to save asking again within minutes, and for use with --no-index."""
+"""Cache the answers of package indexes, to avoid asking again within minutes and to work offline (--no-index).
+
+An answer is a `Releases`: a list of wheels (`items`), such as all versions of a package or the solution of some
+requirements. The sources are the configured indexes and --find-links locations.
+"""
 
 import os
 import time
@@ -13,8 +17,8 @@ from cuwheel.remote.uv import UnresolvableError, Uv
 from cuwheel.storage.cache import Cache, digest
 from cuwheel.util.threads import OncePerKey
 
-_BUCKET = "answers-1"
-_FRESH_SECONDS = 600  # PyPI lets its pages be cached as long
+_BUCKET = "answers-1"  # the folder in the cache; the number is the version of its format
+_FRESH_SECONDS = 600  # as long as PyPI allows its pages to be cached
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
@@ -27,11 +31,11 @@ class IndexCache:
         self._in_memory = OncePerKey[Releases]()
 
     def get(self, key: str, ask: Callable[[], Releases]) -> Releases:
-        """Return the answer to the question that `key` stands for, calling `ask` unless a fresh one is kept."""
+        """Return the answer to the question that `key` stands for, calling `ask` unless a fresh answer is cached."""
         return self._in_memory.get(key, lambda: self._load_or_ask(key, ask))
 
     def _load_or_ask(self, key: str, ask: Callable[[], Releases]) -> Releases:
-        """Return a fresh answer. Offline, a stored one of any age serves when asking gives nothing."""
+        """Return a fresh answer. Offline, fall back on a stored answer of any age if `ask` fails or finds nothing."""
         stored = self._cache.get(_BUCKET, key, Releases)
         if stored and self._is_fresh(stored):
             return stored
@@ -48,7 +52,7 @@ class IndexCache:
         return answer
 
     def _is_fresh(self, stored: Releases) -> bool:
-        """Return whether an answer is recent, is from today's sources, and names no local file that has changed."""
+        """Return whether an answer is recent, came from the same sources, and names no local file that has changed."""
         age = time.time() - stored.asked
         if not 0 <= age < _FRESH_SECONDS:
             return False
@@ -61,7 +65,8 @@ class IndexCache:
     def _sources_digest(self) -> str:
         """Return a digest that changes with the sources and with what their folders hold.
 
-        It is empty if stored answers are not to be reused: where asking costs nothing, or UV_NO_CACHE is set.
+        It is empty if stored answers must not be reused: all sources are folders, one is on localhost, or
+        UV_NO_CACHE is set.
         """
         locations = [without_credentials(location) for location in (*self._uv.sources.indexes, *self._uv.sources.links)]
         hosts = []

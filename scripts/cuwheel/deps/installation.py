@@ -27,7 +27,7 @@ class Installation:
     Each is a `Release` whose location is its .dist-info folder, so the store can read it as it would a wheel.
     """
 
-    store: WheelStore
+    store: WheelStore  # reads and caches each package's listing: its file names and requirements
     python: str  # its version, such as 3.12
     paths: tuple[str, ...]  # its sys.path
 
@@ -38,11 +38,11 @@ class Installation:
 
     @cached_property
     def releases(self) -> dict[str, Release]:
-        """Return the installed packages. Of two with one name, the first on sys.path counts."""
+        """Return the installed packages. If a package is installed twice, the first on sys.path counts."""
         releases: dict[str, Release] = {}
         for folder in dict.fromkeys(os.path.realpath(path) for path in self.paths if path):
             for dist_info in sorted(Path(folder).glob("*.dist-info")):
-                with contextlib.suppress(InputError, OSError):  # a broken one is left out
+                with contextlib.suppress(InputError, OSError):  # a broken .dist-info is left out
                     filename = installed.filename_of(dist_info)
                     name = parse_name(filename).name
                     if name not in releases and (dist_info / "METADATA").is_file():
@@ -68,7 +68,7 @@ class Installation:
         return self.store.listing_or_download(self.releases[name])
 
     def find_package(self, name: str) -> str | None:
-        """Return the package of this name, or else one that has a top-level module of this name, or None."""
+        """Return the package of this name, or else a package with a top-level module of this name, or None."""
         if canonicalize_name(name) in self.releases:
             return canonicalize_name(name)
         with_module = [package for package in self.releases if name in self.listing(package).top_level]
@@ -80,7 +80,7 @@ class Installation:
         requirements: list[tuple[str, Requirement]] = []
         to_visit = [(name, frozenset(extras))]
         for parent, parent_extras in to_visit:
-            with contextlib.suppress(InputError):  # another package's broken metadata is not this one's fault
+            with contextlib.suppress(InputError):  # skip a dependency whose metadata is broken
                 for requirement in self.target.active_requirements(self.listing(parent).requirements, parent_extras):
                     requirements.append((parent, requirement))
                     child = canonicalize_name(requirement.name)
@@ -90,8 +90,8 @@ class Installation:
         return requirements
 
     def unmet(self, name: str, extras: Iterable[str] = ()) -> list[tuple[str, Requirement]]:
-        """Return those of `requirements` that are not installed, or are installed in a version that does not fit."""
-        return [(parent, one) for parent, one in self.requirements(name, extras) if not self._satisfies(one)]
+        """Return the results of `requirements` that are not installed, or are installed in the wrong version."""
+        return [(parent, needed) for parent, needed in self.requirements(name, extras) if not self._satisfies(needed)]
 
     def _satisfies(self, requirement: Requirement) -> bool:
         release = self.releases.get(canonicalize_name(requirement.name))
@@ -103,7 +103,10 @@ def _is_library(member: str) -> bool:
 
 
 def _fingerprint(dist_info: Path) -> list[tuple[str, int, int]]:
-    """Return the size and time of each file of code. It is the same for two installs that uv linked from its cache."""
+    """Return the size and modification time of a package's metadata, Python files and libraries.
+
+    Two installs that uv hard-linked from its cache have the same fingerprint, and so share one cache entry.
+    """
     entries = []
     for member in (f"{dist_info.name}/METADATA", *installed.recorded_files(dist_info)):
         if member.endswith((".py", "/METADATA")) or _is_library(member):

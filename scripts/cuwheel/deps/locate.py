@@ -1,4 +1,7 @@
-"""Turn a command's WHEEL operands into wheels. Each is a file, a folder, a glob, or a requirement to download."""
+"""Turn a command's WHEEL operands into wheels. Each is a file, a folder, a glob, or a requirement to download.
+
+A `Release` describes one wheel file, local or remote. The `WheelStore` downloads and caches wheels.
+"""
 
 import glob
 import os
@@ -25,7 +28,7 @@ class LocatedWheel:
 
     release: Release
     path: Path
-    extras: tuple[str, ...] = ()  # those of the requirement that named it
+    extras: tuple[str, ...] = ()  # the extras in the operand, as in `demo[gpu]`
     siblings: tuple[Release, ...] = ()  # the same version for other platforms, if it came from an index
 
     @classmethod
@@ -33,7 +36,7 @@ class LocatedWheel:
         """Return the wheel at a path. It must be a file with a wheel's name."""
         if not path.is_file():
             raise InputError(f"{path} is not a wheel: it is not a file")
-        parse_name(path.name)
+        parse_name(path.name)  # this raises if it is not a wheel's name
         return cls(Release.at(str(path)), path)
 
 
@@ -52,7 +55,7 @@ def locate(
 
 
 def _matching_paths(argument: str) -> list[Path]:
-    """Return the wheels that an argument names as a folder, a file or a glob. It is empty if it is none of these."""
+    """Return the wheels that an argument names as a folder, a file or a glob. Return [] if it is none of these."""
     if not argument:
         return []
     path = Path(os.path.expanduser(argument))
@@ -65,7 +68,7 @@ def _matching_paths(argument: str) -> list[Path]:
         return [path]
     matches = sorted(glob.glob(str(path), recursive=True))
     wheel_matches = [match for match in matches if match.endswith(".whl")]
-    return [Path(match) for match in wheel_matches or matches[:1]]  # the caller says why the one match is no wheel
+    return [Path(match) for match in wheel_matches or matches[:1]]  # a non-wheel makes the caller raise
 
 
 def _parse_requirement(argument: str) -> Requirement:

@@ -1,4 +1,4 @@
-"""A wheel that an index or a folder offers, and a list of them as the cache keeps it."""
+"""Describe a wheel that an index or a folder offers, and a list of such wheels in the form that the cache stores."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,9 +47,9 @@ class Release:
 
 @dataclass(frozen=True)
 class Releases:
-    """The answer to one question to the package indexes. The field names are stored in the cache."""
+    """The wheels that the package indexes gave for one query. The field names are stored in the cache."""
 
     items: tuple[Release, ...]
     skipped: tuple[str, ...] = ()  # packages that were left out, as they have no wheel
     sources: str = ""  # a digest of the indexes that were asked
-    asked: float = 0.0  # when, in seconds since 1970
+    asked: float = 0.0  # when the indexes were asked, in seconds since 1970

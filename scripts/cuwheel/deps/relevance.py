@@ -1,7 +1,10 @@
-"""Choose the dependencies that bear on how a wheel loads, so that only those are downloaded and read.
+"""Choose the dependencies that affect how a wheel loads, so that only those are downloaded and read.
 
-A dependency does if it holds a library that is needed, or if it is imported and brings such a holder in. Reading one
-may show that more libraries are needed, so the search goes on in rounds until nothing is new.
+A dependency is relevant if it holds a needed library, or if it is imported and depends on a package that holds one.
+Reading a dependency may show that more libraries are needed, so the search runs in rounds until nothing is new.
+
+A wheel's listing is its file names and requirements, which are cheap to get. Its facts need a download, and add its
+binaries and its `script`: the steps, such as imports and library loads, that its Python code takes.
 """
 
 import posixpath
@@ -34,7 +37,7 @@ def read_relevant_dependencies(
 
 
 class _LibraryNames:
-    """A set of libraries' file names. One of NVIDIA's also matches its other versions and its renamed copies."""
+    """A set of libraries' file names. An NVIDIA library also matches its other versions and renamed copies."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names: set[str] = set()
@@ -139,7 +142,10 @@ def _modules_imported_by(wheel: WheelFacts) -> set[str]:
 
 
 def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
-    """Yield the libraries that a wheel's binaries need, that its wrappers open, and NVIDIA's that its code opens."""
+    """Yield the libraries that a wheel's binaries need, and the NVIDIA libraries that it opens at run time.
+
+    They are opened by its Python code or by a wrapper, the small library that `cuwheel wrap` adds to load CUDA.
+    """
     for binary in wheel.binaries.values():
         yield from _libraries_needed_by(binary)
     for wrapper in wheel.wrapped:

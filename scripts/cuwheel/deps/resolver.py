@@ -1,4 +1,7 @@
-"""Ask the package indexes which wheels exist, and ask uv which of them an installer would pick."""
+"""Ask the package indexes which wheels exist, and ask uv which of them an installer would pick.
+
+A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
+"""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +43,7 @@ def is_exact(allowed: SpecifierSet) -> bool:
 
 
 class Resolver:
-    """Finds the wheels for one `target`: a platform and a Python, which need not be this machine's."""
+    """A finder of wheels for one `target`: a platform and a Python, which need not be this machine's."""
 
     def __init__(self, store: WheelStore, target: Target) -> None:
         self.store = store
@@ -54,7 +57,7 @@ class Resolver:
 
         The package `root` is left out, as the caller has its wheel.
         """
-        wanted = sorted({without_marker(one) for one in requirements if canonicalize_name(one.name) != root})
+        wanted = sorted({without_marker(needed) for needed in requirements if canonicalize_name(needed.name) != root})
         if not wanted:
             return Releases(())
         limits = sorted({*map(without_marker, self.constraints), *pins})
@@ -77,7 +80,7 @@ class Resolver:
         return self._links.get(name, lambda: find_links(name, self.store.uv.sources, self.store.client))
 
     def facts(self, release: Release) -> WheelFacts:
-        """Return what a wheel holds, as the target's system would load it."""
+        """Return what a wheel holds, read for the target's operating system."""
         return self.store.facts(release, self.target.windows)
 
     def _list_releases(self, name: str, allowed: SpecifierSet) -> Releases:
@@ -100,7 +103,7 @@ class Resolver:
         return Releases(tuple(Release.at(link.url, link.sha256) for link in by_platform.values()))
 
     def _installable(self, links: Iterable[Link]) -> list[Link]:
-        """Return the wheels that the target can install, the one that it prefers first."""
+        """Return the wheels that the target can install, in the order that it prefers them."""
         ranked = []
         for link in links:
             rank = self.target.rank(link.filename) if link.filename.endswith(".whl") else None

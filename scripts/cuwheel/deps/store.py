@@ -1,6 +1,6 @@
-"""Get any wheel, local or remote, or what is known of it. Each wheel is read once, and the outcome is cached.
+"""Fetch and read wheels, local or remote. Each wheel is read once, and the outcome is cached.
 
-There are three depths, each dearer than the last:
+A `Release` names one wheel file by its URL or path. It can be read at three depths, each more costly than the last:
 
 - a `Listing` is a wheel's file names and requirements, which range requests can give without a download
 - its `WheelFacts` add what its binaries link and what its Python code loads, for which it is downloaded and dropped
@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 _LISTINGS_BUCKET = "listings-1"
 _FACTS_BUCKET = "facts-1"
 _WINDOWS_FACTS_BUCKET = "windows-facts-2"  # a Windows wheel's record in facts-1 lacks delay imports and forwarders
-_STAMP_SUFFIX = ".stamp"  # of the file beside a kept wheel, with the size and the time that it had when it was sound
+# Of a file beside a cached wheel, which records the wheel's size and time when it was last verified.
+_STAMP_SUFFIX = ".stamp"
 
 
 class WheelStore:
@@ -60,14 +61,14 @@ class WheelStore:
         return store
 
     def with_options(self, options: IndexOptions) -> "WheelStore":
-        """Return a store for these sources that shares what this one has read. If they are the same, it is this one."""
+        """Return a store for these sources that shares what this one has read. Return `self` if the options match."""
         if options == self.options:
             return self
         return self._sharing_memory(options)
 
     @cached_property
     def client(self) -> HttpClient:
-        """Return the HTTP client, which knows the logins in the addresses of all indexes and mirrors."""
+        """Return the HTTP client, which knows the logins in the URLs of all indexes and mirrors."""
         indexes = (*self.uv.sources.indexes, *self.uv.sources.links)
         mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
         return HttpClient(os.environ | self.uv.variables, (*indexes, *mirrors))
@@ -93,7 +94,7 @@ class WheelStore:
             self.facts(release)
 
     def file(self, release: Release) -> Path:
-        """Return the wheel itself. A remote one is downloaded into the cache."""
+        """Return the wheel itself. A remote wheel is downloaded into the cache."""
         if path := self._find_on_disk(release):
             return path
         path = self._path_in_cache(release)
@@ -111,7 +112,7 @@ class WheelStore:
         return self.cache.root / "wheels" / release.key[:16] / release.filename
 
     def _find_on_disk(self, release: Release) -> Path | None:
-        """Return a local wheel, or an earlier download of a remote one unless that is damaged."""
+        """Return a local wheel, or an undamaged earlier download of a remote wheel, or else None."""
         if path := local_path(release.location):
             return path if path.exists() else None
         path = self._path_in_cache(release)
@@ -147,7 +148,7 @@ class WheelStore:
         self._require_reachable(release)
         try:
             listing = self._list_remote_wheel(release)
-        except (NoRangesError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):  # a download will say more
+        except (NoRangesError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):  # the caller can download it
             return None
         self.cache.put(_LISTINGS_BUCKET, release.key, listing)
         return listing
@@ -186,7 +187,7 @@ def _facts_bucket(release: Release, on_windows: bool = False) -> str:
 
 
 def _is_sound_download(path: Path) -> bool:
-    """Return whether a kept wheel is undamaged. It is read through only if it has changed since it was stamped."""
+    """Return whether a cached wheel is undamaged. It is verified again only if its size or time has changed."""
     with contextlib.suppress(OSError):
         if path.with_suffix(_STAMP_SUFFIX).read_bytes() == _stamp_of(path):
             return True

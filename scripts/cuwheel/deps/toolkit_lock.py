@@ -1,4 +1,8 @@
-"""Read and write a toolkit's lock file: for each platform, the exact files and their hashes. It holds no address."""
+"""Read and write the lock file of a CUDA toolkit: for each platform, the exact files to install and their hashes.
+
+The file holds no URL or local path, so it works with any mirror. In memory, one platform's toolkit is an `Offer`: a
+CUDA version and its files. Each file is an `Artifact` that holds one component, such as nvcc or cublas.
+"""
 
 import json
 import re
@@ -14,16 +18,17 @@ from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
 SCHEMA = 1  # the version of the format
-_FIELDS_NEVER_LOCKED = ("location", "cuda", "members")  # a lock says what to install, and may not say from where
+# These fields of an `Artifact` are dropped on reading, so that a lock cannot choose a URL or a local path.
+_FIELDS_NEVER_LOCKED = ("location", "cuda", "members")
 
 
 @dataclass(frozen=True)
 class _LockedToolkit:
-    """One platform's entry in the file. The fields are those of an `Offer`."""
+    """One platform's entry in the lock file. The field names are the keys of the JSON."""
 
-    version: str
-    files: tuple[Artifact, ...]
-    also: tuple[str, ...] = ()
+    version: str  # of CUDA
+    files: tuple[Artifact, ...]  # an `Offer` calls these `artifacts`
+    also: tuple[str, ...] = ()  # components with no file of their own: cublas-static, when the cublas file includes it
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def _is_valid_offer(offer: Offer) -> bool:
 
 
 def _is_valid_artifact(artifact: Artifact) -> bool:
-    """Return whether its fields are safe to make paths from, and its source is one that cuwheel has."""
+    """Return whether a file's entry has a SHA-256 and a known source, and names that are safe to use in paths."""
     return bool(
         re.fullmatch(r"[0-9a-f]{64}", artifact.sha256)
         and re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", artifact.component)

@@ -1,7 +1,8 @@
-"""Choose a build of torch.
+"""Choose a build of torch: a version, compiled for one CUDA release (such as 12.6) or for the CPU.
 
-The package index, usually PyPI, has one build of each version. PyTorch's own index has a part for each CUDA release,
-and is asked only if that one build does not fit.
+The package index, usually PyPI, has one build of each version. PyTorch's own index has a sub-index for each CUDA
+release, and is asked only if PyPI's build does not fit. Its wheels have a label, a local version such as +cu126. The
+class `Release` is not a CUDA release: it describes one wheel file.
 """
 
 import logging
@@ -28,7 +29,7 @@ from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
 _FORBIDDEN = 403  # how PyTorch's index answers for a page that it lacks
-_PLATFORM_WITH_CUDA = "linux_x86_64"  # PyPI's builds for Windows have none
+_PLATFORM_WITH_CUDA = "linux_x86_64"  # PyPI's builds for Windows have no CUDA
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class TorchBuild:
 
     version: str  # as its wheel has it: 2.9.1, or 2.9.1+cu126
     cuda: str  # such as 12.6; empty for a CPU build
-    index: str = ""  # the part of PyTorch's index that has it; empty if the package index does
+    index: str = ""  # the URL of PyTorch's sub-index that has it; empty if the package index has it
     libraries: frozenset[str] = frozenset()  # the file names of the libraries in its wheel
 
     def __str__(self) -> str:
@@ -130,7 +131,7 @@ class TorchFinder:
         return build or self._to_build(offered[0])
 
     def _on_package_index(self, allowed: SpecifierSet) -> list[Release]:
-        """Return the package index's wheels, newest first. Within a version, the one with no label comes first."""
+        """Return the package index's wheels, newest first. Within a version, the wheel with no label comes first."""
         wheels = self._resolvers[0].releases(torch.PACKAGE, allowed)
         for resolver in self._resolvers[1:]:  # a version must exist for the other Pythons too
             versions = {release.version for release in resolver.releases(torch.PACKAGE, allowed)}
@@ -159,7 +160,7 @@ class TorchFinder:
         raise InputError(f"the package index has no CUDA build of torch {version}; give --cuda, or --cpu-only")
 
     def _cuda_of(self, release: Release, target: Target | None = None) -> str:
-        """Return the CUDA release in its label, or else that of the CUDA runtime that it requires."""
+        """Return a wheel's CUDA release: from its label, or else from the CUDA runtime that it requires."""
         if release.version.local:
             return torch.cuda_of_label(release.version.local)
         listing = self._store.listing_or_download(release)
@@ -167,9 +168,9 @@ class TorchFinder:
             name = canonicalize_name(requirement.name)
             component = libraries.component_of(name)
             if name == "cuda-toolkit" or (component and component.name == "cudart"):
-                floors = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
-                if floors:
-                    return minor_of(floors[0])
+                lower_bounds = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
+                if lower_bounds:
+                    return minor_of(lower_bounds[0])
         return ""
 
     def _to_build(self, release: Release, index_url: str = "") -> TorchBuild:
@@ -212,7 +213,11 @@ class TorchFinder:
     def _unreachable_error(
         self, minor: str, cuda: str, offered: Sequence[Release], error: MachineError
     ) -> CuwheelError:
-        """Return the error for a build that PyTorch's index was needed for. The table may show that there is none."""
+        """Return the error to raise when PyTorch's index cannot be reached.
+
+        If cuwheel's own table of torch builds shows that this torch has no build for `cuda`, the error says that
+        instead.
+        """
         known = torch.known_builds().get(minor, [])
         if known and not any(_is_within(release, cuda) for release in known):
             return self._no_such_pair_error(minor, cuda, known)
@@ -262,7 +267,7 @@ def _cuda_releases(cuda: str) -> list[str]:
 
 
 def _is_within(release: str, wanted: str) -> bool:
-    """Return whether a CUDA release such as 12.6 is the one wanted. That may be a major, or have a patch number."""
+    """Return whether a CUDA release such as 12.6 matches `wanted`, which may be 12, 12.6 or 12.6.3."""
     leading = version_tuple(wanted)[:2]
     return bool(release) and version_tuple(release)[: len(leading)] == leading
 

@@ -1,7 +1,8 @@
-"""Run one action's step: read its inputs, run its command, and hand the result to GitHub's runner.
+"""Run the Python step of a GitHub action: read its inputs, run its command, and hand the result to the runner.
 
-An action is named after its command. The exceptions are `setup-cuda`, and `track`: the second step of the sweep
-action, which gets the token that the first step must not see.
+An action is named after its command, except `setup-cuda` and `track`. A sweep is the scheduled check of wheels against
+their newest dependencies. `track` is the second step of the sweep action, and updates a GitHub issue with what broke.
+It is separate because it needs a token that the first step must not see.
 """
 
 import json
@@ -50,7 +51,7 @@ def run_action(action: str) -> int:
 
 
 def common_outputs(result: Result, report_path: str) -> _Outputs:
-    """Return every output that a result can give. Each action.yml declares those that apply to it."""
+    """Return every output that a result can give. Each action.yml declares only the outputs that apply."""
     wheel_paths = [os.path.abspath(wheel.path) for wheel in result.wheels if os.path.isfile(wheel.path)]
     severities = [finding.severity for wheel in result.wheels for finding in wheel.findings]
     majors: set[int] = set()
@@ -58,7 +59,7 @@ def common_outputs(result: Result, report_path: str) -> _Outputs:
         for wrapping in wheel.wrapping or ():
             majors.update(wrapping.majors)
     problems = [problem for entry in result.sweep or () for problem in entry.problems]
-    culprits = {problem.culprit for problem in problems if problem.culprit}
+    culprits = {problem.culprit for problem in problems if problem.culprit}  # dependency releases that broke a wheel
     gpus = result.runner.gpus if result.runner else ()
     return {
         "ok": json.dumps(result.exit_code == 0),
@@ -91,7 +92,7 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
 
 
 def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
-    """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue if it was of a sweep."""
+    """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue after a sweep."""
     from cuwheel.merge import merge
 
     def merge_with_needs(invocation: Invocation, settings: Settings, result: Result) -> None:
@@ -108,7 +109,7 @@ def _track_saved_sweep(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
 
     result = Result(sweep=read_report(Path(os.environ["CUWHEEL_ACTION_REPORT"])).sweep)
     outputs = _update_tracking_issue(result, inputs)
-    result.sweep = None  # the sweep's own step has shown it
+    result.sweep = None  # the first step has already reported it
     return result, outputs
 
 

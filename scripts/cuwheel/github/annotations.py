@@ -1,4 +1,8 @@
-"""Choose what of a result to show as annotations on the page of a GitHub run."""
+"""Choose which parts of a result to show as annotations on the page of a GitHub run.
+
+A finding is a fault or risk in a wheel. A sweep is the scheduled check of wheels against their newest dependencies. A
+cell is one build or test in a matrix of systems, CUDA versions and Pythons.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +22,7 @@ class _Annotation(NamedTuple):
 
 
 def annotate(result: Result) -> None:
-    """Write the result's annotations, the most telling of each level first."""
+    """Write the result's annotations, the most informative of each level first."""
     annotations = list(_for_sweep(result))
     if result.error:
         annotations.append(_Annotation(Severity.ERROR, "cuwheel", result.error))
@@ -37,7 +41,7 @@ def annotate(result: Result) -> None:
 
 
 def _for_sweep(result: Result) -> Iterator[_Annotation]:
-    """Yield one for each cause that broke a wheel."""
+    """Yield an annotation for each cause that broke a wheel."""
     wheel_by_cause = {problem.cause: entry.subject for entry in result.sweep or () for problem in entry.problems}
     severity = Severity.ERROR if result.failed else Severity.WARNING
     for cause, wheel in wheel_by_cause.items():
@@ -45,7 +49,7 @@ def _for_sweep(result: Result) -> Iterator[_Annotation]:
 
 
 def _for_wheels(result: Result) -> Iterator[_Annotation]:
-    """Yield one for each finding, and for each reason why a check is incomplete."""
+    """Yield an annotation for each finding, and for each reason why a check is incomplete."""
     for wheel in result.wheels:
         for reason in wheel.incomplete or ():
             yield _Annotation(Severity.ERROR, "the check is incomplete", reason)
@@ -56,7 +60,7 @@ def _for_wheels(result: Result) -> Iterator[_Annotation]:
 
 
 def _for_cells(result: Result) -> Iterator[_Annotation]:
-    """Yield one for each cell of a matrix that failed or did not run."""
+    """Yield an annotation for each cell of a matrix that failed or did not run."""
     for cell in result.cells or ():
         if cell.status not in (CellStatus.FAILED, CellStatus.NOT_RUN):
             continue

@@ -33,7 +33,7 @@ class Event:
 
     @property
     def is_from_fork(self) -> bool:
-        """Return whether the code comes from another repository. A fork that was deleted is null, and counts too."""
+        """Return whether the code comes from another repository. A deleted fork, which is null, counts too."""
         if self.is_pull_request:
             head_repository = self._lookup("pull_request", "head", "repo", "full_name")
         elif self.name == "workflow_run":
@@ -44,7 +44,7 @@ class Event:
 
     @property
     def may_be_in_organization(self) -> bool:
-        """Return False only if a user is known to own the repository. A schedule's payload may not say."""
+        """Return False only if the owner is known to be a personal account. A scheduled run may not say."""
         return bool(self._lookup("repository", "owner", "type") != "User")
 
     def _lookup(self, *keys: str) -> Any:
@@ -58,7 +58,7 @@ class Event:
 
 
 def run_url() -> str:
-    """Return the address of this run's page, or an empty string outside GitHub."""
+    """Return the URL of this run's page, or an empty string outside GitHub."""
     server = os.environ.get("GITHUB_SERVER_URL")
     repository = os.environ.get("GITHUB_REPOSITORY")
     run_id = os.environ.get("GITHUB_RUN_ID")

@@ -49,7 +49,7 @@ def to_flags(command: Command, inputs: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _operands(command: Command, inputs: Mapping[str, str]) -> list[str]:
-    """Return the command's operands, which its input has one on each line."""
+    """Return the command's operands (its positional arguments). The input lists one on each line."""
     name = OPERAND_INPUTS.get(command, "wheels")
     lines = [line.strip() for line in inputs.get(name, "").splitlines() if line.strip()]
     if not lines and name == "project":
@@ -62,7 +62,7 @@ def _operands(command: Command, inputs: Mapping[str, str]) -> list[str]:
 
 
 def _split_requirements(line: str) -> list[str]:
-    """Split a line at its commas unless it is a path, since the form of a manual run has one line for a whole list."""
+    """Split a line at its commas unless it is a path. GitHub's form for a manual run has only one-line fields."""
     if os.path.exists(line):
         return [line]
     return _BETWEEN_REQUIREMENTS.split(line)

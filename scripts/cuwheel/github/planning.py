@@ -1,4 +1,9 @@
-"""Run actions/plan. The event chooses the matrix file's section, and GitHub's API says which runners are there."""
+"""Run actions/plan, which turns the matrix file (.github/cuwheel.yml) into a workflow's build and test jobs.
+
+The event chooses which section of the file applies, and GitHub's API says which self-hosted runners are online. A sweep
+is a scheduled workflow that checks wheels against their newest dependencies. Each sweep uploads its state as a workflow
+artifact, and the next sweep downloads that state to tell what has changed.
+"""
 
 import json
 import os
@@ -24,7 +29,11 @@ from cuwheel.util.text import parse_boolean
 
 
 def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
-    """Return the plan, and the action's outputs `build`, `smoke` and `last-run`."""
+    """Return the plan, and the action's outputs.
+
+    `build` and `smoke` are the JSON matrices of the build jobs and the test jobs. `last-run` is the id of the previous
+    sweep's workflow run, and is looked up only if the input `last-artifact` names the artifact with its state.
+    """
     invocation = to_invocation(Command.PLAN, inputs)
     event = Event.of_this_run()
     section = _choose_section(invocation.arguments.section, event)
@@ -61,9 +70,10 @@ def _choose_section(section: str, event: Event) -> str:
 
 
 def _find_last_run(artifact_name: str, token: str, result: Result) -> str:
-    """Add the step `history`, and return the id of the newest earlier run that left this artifact, if any.
+    """Return the id of the newest earlier workflow run that uploaded this artifact, or an empty string.
 
-    If GitHub cannot be asked, the plan fails: a sweep that went on would forget what broke a wheel, and when.
+    The lookup is reported as the step `history`. If GitHub cannot be asked, the plan fails, because a sweep without its
+    previous state would forget what broke a wheel, and when.
     """
     try:
         with result.step("history") as step:
@@ -83,7 +93,10 @@ def _find_last_run(artifact_name: str, token: str, result: Result) -> str:
 
 
 def _is_other_run_of_this_branch(run: Mapping[str, Any]) -> bool:
-    """Return whether the API's record of a run is one. A fork can give its branch any name, so its runs never are."""
+    """Return whether `run`, a record from the API, is another workflow run on this branch of this repository.
+
+    Runs from forks never count, because a fork can give its branch any name.
+    """
     this_branch = os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME")
     is_from_fork = run.get("head_repository_id") != run.get("repository_id")
     is_this_run = str(run["id"]) == os.environ.get("GITHUB_RUN_ID")

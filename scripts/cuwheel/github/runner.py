@@ -61,7 +61,7 @@ def _escape(text: str) -> str:
 
 
 def _format_assignments(values: Mapping[str, str]) -> str:
-    """Return the runner's form for values of several lines, with a delimiter that no value can guess."""
+    """Return the runner's form for values of several lines, with a random delimiter that no value holds."""
     delimiter = secrets.token_hex(16)
     return "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in values.items())
 

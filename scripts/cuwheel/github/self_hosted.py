@@ -1,4 +1,4 @@
-"""Look up the self-hosted runners through GitHub's API, since GitHub lets a job that has none wait for 24 hours."""
+"""Look up the self-hosted runners through GitHub's API. A job with no available runner would wait for 24 hours."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ class _Lookup:
 
 
 class SelfHostedRunners:
-    """The runners of this repository and of its organization. GitHub is asked once, when a job first needs one."""
+    """The runners of this repository and of its organization. GitHub is asked once, when first needed."""
 
     def __init__(self, token: str, may_be_in_organization: bool) -> None:
         self._token = token
@@ -27,11 +27,11 @@ class SelfHostedRunners:
         self._lookup: _Lookup | None = None
 
     def why_unavailable(self, host: RunsOn) -> str:
-        """Return why no runner can take a job for `host`, or an empty string if one can or it cannot be known.
+        """Return why no runner with the labels of `host` can take a job, or an empty string if one can or may.
 
-        A busy runner is available, as the job can wait for it.
+        A busy runner counts as available, because the job can wait for it.
         """
-        if host.on_demand:
+        if host.on_demand:  # such a runner is registered only while it has a job
             return ""
         if self._lookup is None:
             self._lookup = self._look_up()

@@ -16,7 +16,7 @@ from cuwheel.github.inputs import to_flags
 from cuwheel.host import toolkit_variables
 from cuwheel.results import Result
 
-# That action's defaults. A lock, a CUWHEEL_* variable or pyproject.toml wins over them.
+# That action's defaults. A toolkit lock file, a CUWHEEL_* variable or pyproject.toml wins over them.
 DEFAULT_VERSION = "13.2.0"
 DEFAULT_COMPONENTS = ("toolkit",)
 # That action's inputs which are accepted and do nothing, each with the reason.
@@ -41,7 +41,7 @@ def install_toolkit(inputs: Mapping[str, str]) -> Result:
 
 
 def named_components(inputs: Mapping[str, str]) -> list[str]:
-    """Return the components in all the inputs that can list some."""
+    """Return the toolkit components, such as nvcc or cublas, that any of the inputs lists."""
     lists = [inputs.get(name, "") for name in _COMPONENT_INPUTS]
     return _NAME_IN_A_LIST.findall(" ".join(lists))
 

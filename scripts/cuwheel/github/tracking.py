@@ -1,5 +1,9 @@
 """Keep one GitHub issue for a sweep: open while a wheel is broken, and silent while nothing changes.
 
+A sweep is the scheduled check of wheels against their newest dependencies. It runs in several cells, each a system,
+CUDA and Python. A `Swept` entry is its outcome for one wheel (`subject`) in one cell: the `problems` found, those that
+are `cured`, or in `unknown` the reason why it could not be judged. A culprit is the release that caused a problem.
+
 The issue's body starts with a hidden header, `<!-- cuwheel-sweep NAME ID ID ... -->`. NAME is a hash of the sweep's
 name, by which the issue is found again. Each ID stands for a problem that the issue has reported, as `CELL.PROBLEM`
 with a hash for each part.
@@ -82,7 +86,7 @@ class _TrackingIssue:
         return self._report_change(issue, reported_ids, current_ids)
 
     def _current_ids(self, reported_ids: set[str]) -> set[str]:
-        """Return the ids of today's problems. A cell that could not be judged keeps those that the issue has for it."""
+        """Return the ids of today's problems. A cell that could not be judged keeps its reported ids."""
         ids = set()
         for entry in self._broken:
             for problem in entry.problems:

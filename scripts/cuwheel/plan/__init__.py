@@ -4,6 +4,6 @@ from cuwheel.plan.command import plan
 from cuwheel.plan.matrix_spec import RunsOn
 from cuwheel.plan.options import PlanOptions
 
-Occasion = PlanOptions  # the name under which it was released
+Occasion = PlanOptions  # the public name from earlier releases
 
 __all__ = ["Occasion", "PlanOptions", "RunsOn", "plan"]

@@ -1,8 +1,8 @@
-"""The axes of a matrix: the keys of the matrix file whose lists are multiplied together, as in a GitHub matrix.
+"""Define the axes of a matrix: the keys of .github/cuwheel.yml whose lists are multiplied, as in a GitHub matrix.
 
-To add an axis, give it an entry in `AXES` and a field of the same name in `Combination`. The file's top level, its
-sections, `include`, `exclude` and the overrides then take its key, and each of its values gets builds of its own. What
-is left to write is its default (`project_defaults`) and its place in a cell and a job (`matrix_builder`).
+To add an axis, give it an entry in `AXES` and a field of the same name in `Combination`. Its key is then accepted
+everywhere in the file, and each of its values gets separate builds. Then give it a default in project_defaults.py, and
+add it to the jobs and the report in matrix_builder.py.
 """
 
 import operator
@@ -24,7 +24,7 @@ class Axis:
 
     key: str
     parse: Callable[[str], str]  # returns the standard spelling of a value, or raises InputError
-    is_covered_by: Callable[[str, str], bool] = operator.eq  # whether a value falls under one that `exclude` lists
+    is_covered_by: Callable[[str, str], bool] = operator.eq  # (value, a value in `exclude`) -> is it excluded
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Combination:
     """One value from each axis, in its standard spelling. Each field is named after its axis's key."""
 
     os: str  # such as linux-aarch64
-    cuda: str  # 12, 12.6, 12.6.3 or latest; empty for a published wheel, whose CUDA is not the matrix's to choose
+    cuda: str  # 12, 12.6, 12.6.3 or latest; empty for a wheel from an index, which is already built
     python: str  # such as 3.12 or 3.13t
 
     @property

@@ -1,6 +1,8 @@
 """List the combinations that a matrix file asks for, each with the GPU runners that are to test it.
 
 A combination has one value from each axis, such as linux, CUDA 12.6 and Python 3.12.
+
+`spec` is the parsed matrix file, .github/cuwheel.yml. A selector is one entry of its `include` or `exclude`.
 """
 
 import itertools
@@ -33,7 +35,7 @@ def expand(spec: MatrixSpec) -> RunnersByCombination:
 
 
 def change_cuda(combinations: RunnersByCombination, new_cuda: Callable[[Combination], str]) -> RunnersByCombination:
-    """Give each combination another CUDA. Those that become equal are merged, and keep the runners of all."""
+    """Give each combination another CUDA. Combinations that become equal are merged, with all their runners."""
     merged: RunnersByCombination = {}
     for combination, runners in combinations.items():
         changed = replace(combination, cuda=new_cuda(combination))
@@ -62,7 +64,7 @@ def _runner_names_after_exclusions(combination: Combination, spec: MatrixSpec) -
 
 
 def _matches(selector: CellSelector, combination: Combination) -> bool:
-    """Return whether a combination falls under a selector on each axis for which that lists values."""
+    """Return whether a selector matches a combination. An axis that the selector leaves out matches any value."""
     for axis in AXES:
         value = combination.value_on(axis)
         listed_values = selector.axes[axis.key]

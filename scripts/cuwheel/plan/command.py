@@ -31,11 +31,12 @@ def plan(
 ) -> Result:
     """Plan the jobs of a matrix file, and return the result with its `matrix` and its `cells`.
 
-    An empty `file` stands for the default one. If that does not exist, the plan is one build with the project's own
-    settings. `absent` returns why a self-hosted runner cannot take a job now, or an empty string if it can.
+    An empty `file` stands for .github/cuwheel.yml. If that does not exist, the plan is one build with the project's
+    own settings. `occasion` says what kind of workflow run is planned, such as a fork's pull request.
+    `absent` returns why a self-hosted runner cannot take a job now, or an empty string if it can.
     """
     result = result or Result()
-    options = occasion  # the parameter keeps the name under which it was released
+    options = occasion  # the parameter keeps its public name from earlier releases
 
     def why_unavailable(runs_on: RunsOn) -> str:
         if runs_on.is_github_hosted:
@@ -79,7 +80,7 @@ def _find_default_file() -> str:
 
 
 def _use_github_builders(spec: MatrixSpec) -> MatrixSpec:
-    """Move every build to GitHub's own runners. A fork writes its matrix file, so no other label is known as safe."""
+    """Move every build to GitHub-hosted runners. A fork controls its matrix file, so no other label is trusted."""
     builders = runner_entries.default_builders()
     for system, runs_on in spec.builders.items():
         if runs_on.is_github_hosted:

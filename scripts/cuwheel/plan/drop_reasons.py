@@ -1,5 +1,6 @@
 """Say why a cell of a matrix can never work, and so is dropped. An empty string means that it can work.
 
+A cell is one build or test: a combination of system, CUDA and Python, on one runner. `spec` is the parsed matrix file.
 SASS is machine code for one GPU architecture. PTX is portable code, which the driver compiles for a GPU that the wheel
 has no SASS for. A build is taken to have SASS for each of its architectures, and PTX for the newest.
 """
@@ -33,7 +34,7 @@ def why_combination_is_impossible(combination: Combination, spec: MatrixSpec) ->
 
 def why_runner_cannot_test(runner: GpuRunner, build: SharedBuild, cuda: str) -> str:
     """Return why a build's wheel cannot run on a runner, with the libraries of the version `cuda`."""
-    needed_driver = releases.major_floor(release_numbers(cuda)[0])
+    needed_driver = releases.major_floor(release_numbers(cuda)[0])  # the oldest driver for this CUDA major
     if runner.driver and runner.driver < needed_driver:
         return f"driver {runner.driver} is too old: CUDA {cuda} needs {releases.describe_driver(needed_driver)}"
     if not runner.gpu.compiled_by(release_of(cuda)):

@@ -2,6 +2,9 @@
 
 The report is a grid. Its rows are combinations (of OS, CUDA, Python), and its columns are `build`, `cpu` and the GPU
 runners. A cell is one place in it. A cell is "dropped" if it can never work, and "not run" if it has no machine now.
+
+`spec` is the parsed matrix file. A smoke job tests the wheels of a build job. A sweep is the scheduled check of wheels
+against their newest dependencies.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,7 +23,7 @@ from cuwheel.results.matrix import BUILD, CPU, BuildJob, Builds, Cell, CellStatu
 
 @dataclass
 class MatrixBuilder:
-    """Collects the cells and the jobs of one plan, in the order in which they are reported."""
+    """The cells and the jobs of one plan, collected in the order in which they are reported."""
 
     spec: MatrixSpec
     why_unavailable: Callable[[RunsOn], str]  # why such a machine cannot take a job now; empty if it can
@@ -82,7 +85,7 @@ class MatrixBuilder:
 
     def _add_build(self, build: SharedBuild) -> Cell:
         """Add a build's cell, and its job if it can run. Return the cell."""
-        oldest_python = replace(build.first_combination, python=build.pythons[0])  # which the id is made from
+        oldest_python = replace(build.first_combination, python=build.pythons[0])  # the id names this Python
         cell = replace(_make_cell(oldest_python, BUILD), python=", ".join(build.pythons))
         missing_archs = [arch for arch in self.spec.arch if arch not in build.arch]
         if missing_archs:
@@ -120,7 +123,11 @@ class MatrixBuilder:
         self._smoke_jobs.append(SmokeJob(**asdict(job), build=build_id, runner=cell.column, gpu=gpu))
 
     def _make_build_job(self, cell: Cell, runs_on: RunsOn, build: SharedBuild) -> BuildJob:
-        """Return a build's job. An empty `majors` or `bounds` leaves the project's own setting in force."""
+        """Return a build's job. An empty `majors` or `bounds` leaves the project's own setting in force.
+
+        `majors` are the CUDA majors that the one wheel must run with. `bounds` is `symbols` if the wheel must allow
+        NVIDIA packages older than the build's: it then requires the oldest versions that have every symbol it uses.
+        """
         majors = ""
         if self.spec.build == BuildStrategy.ONCE and LATEST not in build.cuda_majors:
             majors = ", ".join(build.cuda_majors)

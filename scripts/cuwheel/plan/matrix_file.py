@@ -2,6 +2,9 @@
 
 The file has a top level and may have sections, such as `pull-request`, whose keys replace those of the top level for
 one kind of workflow run. schemas/cuwheel.schema.json describes the same keys to editors.
+
+An axis is a key whose list is multiplied with the others: `os`, `cuda` or `python`. A runner is a machine with a GPU
+that tests wheels. A `YamlValue` is a piece of the file that knows its line, for error messages.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,9 +29,10 @@ _TOP_LEVEL = ""  # in place of a section's name
 
 
 def read_spec(path: str, section: str, overrides: Mapping[str, str]) -> MatrixSpec:
-    """Return what a section asks for, or the top level if the file lacks that section. No path is an empty file.
+    """Return what a section asks for, or what the top level asks for if the file lacks that section.
 
-    `overrides` are lists, typed as text, that replace those of the file. A blank one is ignored.
+    An empty `path` is read as an empty file. `overrides` maps an axis to a list, typed as text, that replaces the
+    file's list. A blank override is ignored, and any other also discards the file's `include`.
     """
     document = read_yaml(Path(path)) if path else YamlValue.from_text("")
     top_level = document.as_table(TOP_LEVEL_KEYS)
@@ -38,7 +42,7 @@ def read_spec(path: str, section: str, overrides: Mapping[str, str]) -> MatrixSp
         runners = runner_entries.parse_gpu_runners(top_level.pop("runners"))
 
     tables = _lay_sections_over(top_level)
-    # Every section is parsed, so that a mistake in one shows before the day on which it is used.
+    # Every section is parsed, so that a mistake is reported even in a section that this run does not use.
     specs = {name: _parse_table(table, runners) for name, table in tables.items()}
     if section not in tables:
         section = _TOP_LEVEL
@@ -57,8 +61,8 @@ def parse_arch(text: str) -> str:
 
 
 def _lay_sections_over(top_level: dict[str, YamlValue]) -> dict[str, dict[str, YamlValue]]:
-    """Return the table of the top level, and that of each section with the keys that it inherits, by their names."""
-    # A section is meant to be a smaller set, so it does not get the extra cells.
+    """Return the top-level table and each section's table, by name. A section inherits the top level's keys."""
+    # A section is meant to be a smaller matrix, so it does not inherit the extra combinations of `include`.
     inherited = {key: value for key, value in top_level.items() if key != "include"}
     tables = {_TOP_LEVEL: top_level}
     for section in MatrixSection:
@@ -90,7 +94,7 @@ def _parse_table(table: Mapping[str, YamlValue], runners: tuple[GpuRunner, ...])
 
 
 def _parse_axes(table: Mapping[str, YamlValue]) -> AxisValues:
-    """Return the values of every axis. One that the table leaves out has none."""
+    """Return the values of every axis. An axis that the table leaves out has no values."""
     return {axis.key: _parse_list(table.get(axis.key), axis.parse) for axis in AXES}
 
 
@@ -113,7 +117,7 @@ def _parse_choice(value: YamlValue | None, choices: type[Choice]) -> Choice | No
 
 
 def _parse_runner_choice(value: YamlValue | None, runners: tuple[GpuRunner, ...]) -> tuple[str, ...]:
-    """Return the names of the runners that a section's `runners` chooses, or of all if it has no such key."""
+    """Return the names of the runners that a section's `runners` chooses, or of all runners without that key."""
     if value is None:
         return tuple(runner.name for runner in runners)
     return runner_entries.resolve_runner_names(value, runners)

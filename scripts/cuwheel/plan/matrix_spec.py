@@ -25,16 +25,16 @@ class MatrixSection(StrEnum):
 class BuildStrategy(StrEnum):
     """The values of the key `build`: how many builds serve the CUDA versions that are listed."""
 
-    EACH_MAJOR = "each-major"  # one for each major, with its newest listed version
+    EACH_MAJOR = "each-major"  # one build for each major, such as 12, with its newest listed version
     EACH_VERSION = "each-version"
-    ONCE = "once"  # one with the oldest major, wrapped so that it loads the libraries of the later ones too
+    ONCE = "once"  # one build with the oldest major, which `cuwheel wrap` makes load later majors' libraries too
 
 
 class PythonAbi(StrEnum):
     """The values of the key `abi`: which Pythons one wheel of the project serves."""
 
-    CPYTHON = "cpython"  # only the one that it was built for
-    ABI3 = "abi3"  # that one and all later ones, except the free-threaded
+    CPYTHON = "cpython"  # only the Python that it was built for
+    ABI3 = "abi3"  # that Python and all later ones, except free-threaded builds
     PY3 = "py3"  # all
 
 
@@ -86,10 +86,10 @@ class MatrixSpec:
     abi: PythonAbi | None
     builders: dict[str, RunsOn]  # where the wheels of each system are built
     runners: tuple[GpuRunner, ...]  # all that the file defines
-    default_runner_names: tuple[str, ...]  # those that test a combination, unless `include` or `exclude` says otherwise
+    default_runner_names: tuple[str, ...]  # the runners that test a combination, before `include` and `exclude`
     include: tuple[CellSelector, ...]
     exclude: tuple[CellSelector, ...]
-    requires_python: str = ""  # the project's own
+    requires_python: str = ""  # from the project's pyproject.toml
 
 
 def slugify(name: str) -> str:

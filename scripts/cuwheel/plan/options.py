@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 class PlanOptions:
     """What one run of a workflow asks of the matrix file."""
 
-    section: str = ""  # the file's section to use: `pull-request`, `sweep`, or empty for the top level
+    section: str = ""  # the file's section: `pull-request`, `sweep` (a scheduled run), or empty for the top level
     fork: bool = False  # the run is for a pull request from a fork, whose code must stay off self-hosted runners
     published: bool = False  # the wheels to test come from a package index, so there is nothing to build
     overrides: Mapping[str, str] = field(default_factory=dict)  # lists to replace the file's: {"cuda": "12, 13"}

@@ -1,4 +1,8 @@
-"""Fill in what a matrix file leaves out, from the project's [tool.cuwheel] and the settings of its build backend."""
+"""Fill in what a matrix file leaves out, from the project's [tool.cuwheel] and the settings of its build backend.
+
+The matrix file, .github/cuwheel.yml, lists the systems, CUDA versions and Pythons (its axes) to build and test. To wrap
+a wheel is to make it work with several CUDA majors, such as 12 and 13.
+"""
 
 import re
 from collections.abc import Sequence
@@ -41,7 +45,7 @@ class ProjectSettings:
     cuda: str  # the version to build with
     lock: str  # a file that pins the CUDA toolkit
     majors: tuple[str, ...]  # the CUDA majors that the wheel is wrapped to work with
-    default_major: str
+    default_major: str  # the major whose NVIDIA packages a wrapped wheel installs when no extra is given
     pythons: tuple[str, ...]  # versions, or paths of interpreters
     arch: tuple[str, ...]
 
@@ -51,7 +55,7 @@ def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
     project = Path(spec.project)
     requires_python = _read_requires_python(project)
     majors = sorted({parse_cuda_major(text, "--majors") for text in settings.majors})
-    parse_default_major(settings.default_major)  # a bad one is refused here, before any job starts
+    parse_default_major(settings.default_major)  # called only so that a bad value raises before any job starts
 
     axes = dict(spec.axes)
     axes["os"] = axes["os"] or (systems.LINUX,)

@@ -57,7 +57,7 @@ def parse_gpu_runners(value: YamlValue) -> tuple[GpuRunner, ...]:
 
 
 def parse_gpu(text: str) -> gpus.Gpu:
-    """Return the architecture of a card such as `H100`, or the one that is named, such as `sm_90`."""
+    """Return the GPU architecture for a card's name such as `H100`, or for an architecture's such as `sm_90`."""
     try:
         return gpus.of_product(text) or gpus.parse(text)
     except InputError:
@@ -65,7 +65,7 @@ def parse_gpu(text: str) -> gpus.Gpu:
 
 
 def resolve_runner_names(value: YamlValue, runners: Sequence[GpuRunner]) -> tuple[str, ...]:
-    """Return the names of the runners that a list refers to, by name or by label. Each entry must match some."""
+    """Return the names of the runners that a list refers to, by name or by label. An unknown entry is an error."""
     names: list[str] = []
     for word in value.as_words(_NAME_SEPARATOR):
         text = word.as_text()
@@ -111,7 +111,7 @@ def _parse_gpu_runner(entry: YamlValue, earlier_runners: Sequence[GpuRunner]) ->
 
 
 def _make_default_names(typed_gpu: str, gpu: gpus.Gpu, driver: int | None, position: int) -> list[str]:
-    """Return the names to try for a runner that has none: its GPU, then that with its driver or place in the list."""
+    """Return the names to try for an unnamed runner: `H100`, then `H100-535` (its driver) or `H100-2` (its place)."""
     is_card_name = gpus.of_product(typed_gpu) is not None
     gpu_name = typed_gpu if is_card_name else gpu.arch
     return [gpu_name, f"{gpu_name}-{driver or position}"]

@@ -2,6 +2,8 @@
 
 Only two axes let combinations share a build. One wheel may serve several CUDA versions, as the matrix file's `build`
 says, and several Pythons, as its `abi` says. Combinations that differ on any other axis never share one.
+
+`spec` is the parsed matrix file. To wrap a wheel is to make it load the libraries of later CUDA majors too.
 """
 
 import math
@@ -20,7 +22,7 @@ class SharedBuild:
     """One build, and the combinations that its wheels serve."""
 
     cuda: str  # the version that it is built with
-    arch: tuple[str, ...]  # those of the matrix's GPU architectures that this version compiles for
+    arch: tuple[str, ...]  # the matrix's GPU architectures that this CUDA can compile for
     combinations: list[Combination]  # the oldest CUDA first
 
     @property
@@ -37,7 +39,7 @@ class SharedBuild:
 
     @property
     def cuda_majors(self) -> list[str]:
-        """Return the CUDA majors that it serves, the oldest first. `latest` counts as one."""
+        """Return the CUDA majors that it serves, the oldest first. `latest` counts as a major."""
         return sorted({combination.cuda_major for combination in self.combinations})
 
     @property
@@ -68,7 +70,7 @@ def group_into_builds(combinations: Iterable[Combination], spec: MatrixSpec) -> 
 
 
 def _group_by_toolkit(combinations: Iterable[Combination], spec: MatrixSpec) -> list[list[Combination]]:
-    """Return the groups that one wheel serves without being wrapped. They and their members go oldest CUDA first."""
+    """Return the groups of combinations that one unwrapped wheel serves. Groups and members go oldest CUDA first."""
     groups: dict[tuple[Combination, str], list[Combination]] = {}
     for combination in sorted(combinations, key=_cuda_order):
         cuda = combination.cuda_major
@@ -92,8 +94,8 @@ def _wheel_kind(combination: Combination, abi: PythonAbi | None) -> Combination:
 
 
 def _can_stand_in_for(older_build: SharedBuild, build: SharedBuild) -> bool:
-    """Return whether the older build, once it is wrapped, makes the other needless.
+    """Return whether the older build, once it is wrapped, can replace `build`.
 
-    It does not if it lacks a GPU architecture of the other's, or if the other's major is not known yet.
+    It cannot if it lacks one of `build`'s GPU architectures, or if `build` is for `latest`, whose major is unknown.
     """
     return build.cuda != LATEST and set(build.arch) <= set(older_build.arch)

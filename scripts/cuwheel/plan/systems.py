@@ -18,7 +18,7 @@ class SystemDefaults:
 LINUX = "linux"
 LINUX_AARCH64 = "linux-aarch64"
 WINDOWS = "windows"
-MACOS = "macos"  # it has no CUDA, and is recognised only so that its cells can be dropped with that reason
+MACOS = "macos"  # it has no CUDA, and is recognised only so that the plan can say why it has no jobs
 SYSTEMS = {
     LINUX: SystemDefaults("ubuntu-24.04", "python3"),
     LINUX_AARCH64: SystemDefaults("ubuntu-24.04-arm", "python3"),

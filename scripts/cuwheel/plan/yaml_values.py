@@ -65,11 +65,11 @@ class YamlValue:
         return str(self.node.value).strip()
 
     def as_boolean(self) -> bool:
-        """Return the truth of a word for yes or no."""
+        """Return a word such as `true` or `no` as a bool."""
         return parse_boolean(self.as_text(), self.location)
 
     def parse_with(self, parse: Callable[[str], T]) -> T:
-        """Return what `parse` makes of a scalar. An error of its own gets the location in front."""
+        """Return what `parse` makes of a scalar. If it raises InputError, add the value's location."""
         text = self.as_text()
         try:
             return parse(text)
@@ -117,7 +117,7 @@ def read_yaml(path: Path) -> YamlValue:
     """Return the top value of a YAML file.
 
     Two slips are forgiven: a tab, which YAML forbids in indentation, counts as two spaces, and a no-break space, which
-    text from a web page has, counts as one.
+    text from a web page has, counts as one space.
     """
     typed_text = read_text(path)
     text = typed_text.replace("\t", "  ").replace(_NO_BREAK_SPACE, " ")

@@ -42,7 +42,7 @@ class Channel:
         self._virtual_packages = _virtual_packages_of(target)
 
     def url(self, path: str) -> str:
-        """Return the address of a file in the channel."""
+        """Return the URL of a file in the channel."""
         return f"{self._channel.base_url.rstrip('/')}/{path}"
 
     def records(self, names: Iterable[str]) -> "list[RepoDataRecord]":
@@ -67,7 +67,7 @@ class Channel:
             return asyncio.run(solving)
 
     def install(self, specs: Sequence[str], prefix: Path) -> None:
-        """Make an environment for this very machine. No package's own script is run."""
+        """Make an environment for this machine, whatever `target` was. No install script of a package is run."""
         import rattler
 
         self._virtual_packages = [package.into_generic() for package in rattler.VirtualPackage.detect()]
@@ -95,7 +95,7 @@ def _virtual_packages_of(target: Target) -> "list[GenericVirtualPackage]":
 
 @contextlib.contextmanager
 def _translating_errors() -> Iterator[None]:
-    """Turn rattler's errors, which have no common class and are long, into short ones of cuwheel's."""
+    """Turn rattler's errors, which have no common class and are long, into short cuwheel errors."""
     try:
         yield
     except Exception as error:

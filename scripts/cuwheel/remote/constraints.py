@@ -22,7 +22,7 @@ def requirements(lines: Iterable[str]) -> list[Requirement]:
 
 
 def read(path: Path, included_by: tuple[Path, ...] = ()) -> list[str]:
-    """Return a file's constraints and options, one to a line, with those of the files that it names by -c or -r."""
+    """Return a file's constraints and options, one to a line, including the files that it names by -c or -r."""
     lines = []
     for number, line in _logical_lines(read_text(path)):
         where = f"{path}, line {number}"
@@ -38,7 +38,7 @@ def read(path: Path, included_by: tuple[Path, ...] = ()) -> list[str]:
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each entry with the number of its last line. Lines that end in a backslash are joined to the next."""
     entry = ""
-    for number, line in enumerate([*text.splitlines(), ""], start=1):  # the empty line ends a last backslash
+    for number, line in enumerate([*text.splitlines(), ""], start=1):  # "" flushes a final continued line
         entry += _COMMENT.sub("", line).rstrip()
         if entry.endswith("\\"):
             entry = entry.removesuffix("\\")

@@ -51,17 +51,17 @@ class DownloadProgress:
 
 
 def download(file: DownloadSource, path: Path, client: HttpClient, progress: DownloadProgress) -> str:
-    """Download a file to `path`, which may hold its start already, and return its SHA-256.
+    """Download a file to `path`, resuming if `path` holds its beginning, and return its SHA-256.
 
     The caller must keep other processes away from `path`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     if not file.sha256:
-        path.unlink(missing_ok=True)  # nothing would show that an earlier start was of the same file
+        path.unlink(missing_ok=True)  # without a hash, a partial download cannot be verified
         return _Transfer(file, path, progress).run(client)
     was_resumed = path.exists()
     actual = _Transfer(file, path, progress).run(client)
-    if actual != file.sha256 and was_resumed:  # the start that was there may be at fault
+    if actual != file.sha256 and was_resumed:  # the earlier partial download may be corrupt
         path.unlink()
         actual = _Transfer(file, path, progress).run(client)
     if actual != file.sha256:
@@ -90,7 +90,7 @@ class _Transfer:
                 self._count(chunk)
 
     def run(self, client: HttpClient) -> str:
-        """Fetch the rest and return the hash. It is tried again for as long as each round of attempts gets further."""
+        """Fetch the rest and return the hash. Keep retrying as long as each try adds some bytes."""
         while not self._is_verified():
             size_before = self._size
             try:
@@ -98,7 +98,7 @@ class _Transfer:
                 break
             except MachineError as error:
                 if self._size and _says_range_is_past_the_end(error):
-                    break  # the hash will say whether this is all
+                    break  # the hash will show whether the file is complete
                 if self._size <= size_before or self._progress.stopped.is_set():
                     raise
         return self._hash.hexdigest()

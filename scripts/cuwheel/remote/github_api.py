@@ -14,7 +14,7 @@ from cuwheel.util import optional_deps
 log = logging.getLogger(__name__)
 _ATTEMPTS = 4
 _ITEMS_PER_PAGE = 100
-_LONGEST_WAIT_SECONDS = 600  # a primary rate limit may take an hour to reset, and the job is not kept for that
+_LONGEST_WAIT_SECONDS = 600  # a primary rate limit may take an hour to reset, which is too long to wait
 _SECONDARY_LIMIT_SECONDS = 60
 
 
@@ -23,7 +23,7 @@ class AccessDeniedError(MachineError):
 
 
 class _TemporaryError(Exception):
-    """A request failed in a way that another attempt may not."""
+    """A request failed, and a retry may succeed."""
 
     def __init__(self, problem: str, wait_seconds: float | None = None) -> None:
         super().__init__(problem)
@@ -43,7 +43,7 @@ class GitHubApi:
         optional_deps.require("ghapi", "ghapi")
         from ghapi.core import GhSyncTransport
 
-        # GhApi adds a method for each of 1,200 endpoints to this, and fails to with some releases of fastcore.
+        # Only the transport is used. GhApi adds a method for each endpoint, which fails with some fastcore releases.
         headers = {"Accept": "application/vnd.github+json", "Authorization": f"Bearer {token}", "User-Agent": "cuwheel"}
         self._transport: Any = GhSyncTransport(base_headers=headers, retries=0)  # type: ignore[no-untyped-call]
 
@@ -69,7 +69,8 @@ class GitHubApi:
     ) -> Any:
         """Return the JSON answer to a request, which is tried again while GitHub is busy.
 
-        A POST may take effect and still fail. `find_created` looks for what it made, so that it is not made twice.
+        A POST may take effect and still return an error. So before a retry, `find_created` looks for the object that
+        it may have created, and that object is returned if it exists.
         """
         attempt = 0
         while True:

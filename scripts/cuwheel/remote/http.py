@@ -66,7 +66,7 @@ class HttpClient:
     def fetch(
         self, url: str, read: "Callable[[httpx2.Response], T]", headers: Headers | Callable[[], Headers] | None = None
     ) -> T:
-        """Return what `read` makes of the response to a GET. Each attempt calls it, and `headers`, anew."""
+        """Return what `read` makes of the response to a GET. Each attempt calls `read` and `headers` again."""
         import httpx2
 
         failure = f"cannot fetch {redact(url.partition('?')[0])}"
@@ -112,7 +112,7 @@ class HttpClient:
         return self._sessions.get(f"{parts.scheme}://{parts.netloc}", lambda: self._open_session(parts))
 
     def _open_session(self, url: urllib.parse.SplitResult) -> "httpx2.Client":
-        """Return a client for one host. httpx2 keeps its login from any other host that a redirect leads to."""
+        """Return a client for one host. httpx2 does not send its login to another host after a redirect."""
         import httpx2
 
         try:
@@ -148,7 +148,7 @@ class HttpClient:
         return context
 
     def _pips_proxy(self, url: urllib.parse.SplitResult) -> str | None:
-        """Return the proxy of pip's settings, if it applies. httpx2 finds one in this process's variables itself."""
+        """Return the proxy of pip's settings, if it applies. httpx2 itself reads a proxy in os.environ."""
         proxy = self._environment.get(f"{url.scheme.upper()}_PROXY")
         if not proxy or url.scheme in urllib.request.getproxies() or urllib.request.proxy_bypass(url.netloc):
             return None

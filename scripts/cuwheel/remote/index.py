@@ -34,7 +34,7 @@ class Link(NamedTuple):
 
 
 def is_wheel_of(link: Link, package: str) -> bool:
-    """Return whether a link is to a package's wheel. A variant is not, as an installer takes one only when told to."""
+    """Return whether a link is to a package's wheel. Wheel variants are excluded, as installers skip them by default."""
     try:
         wheel_name = parse_name(link.filename)
     except InputError:
@@ -58,7 +58,7 @@ def find_links(
 
 
 def _links_at(location: str, client: HttpClient) -> list[Link]:
-    """Return the links on a page, and the files in a folder. One that does not exist has none."""
+    """Return the links on a page, and the files in a folder. A missing page or folder has no links."""
     if path := local_path(location):
         return _local_links(path.absolute())
     try:

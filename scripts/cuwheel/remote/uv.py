@@ -35,7 +35,7 @@ class Sources:
 
 
 class Uv:
-    """The uv program, set up with the user's sources. Making one reads and checks the constraints files."""
+    """The uv program, set up with the user's sources. The constructor validates the constraints files."""
 
     def __init__(self, options: IndexOptions) -> None:
         self.options = options
@@ -50,7 +50,7 @@ class Uv:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """Return what to add to uv's environment. Addresses go here, so that no password is on a command line."""
+        """Return what to add to uv's environment. URLs go here, so that no password is on a command line."""
         defaults = {
             **self._pip_settings_as_variables(),
             "UV_CACHE_DIR": str(self.options.cache.root / "uv"),
@@ -115,14 +115,14 @@ class Uv:
         sources: bool = True,
         on_line: Callable[[str], None] | None = None,
     ) -> process.ProcessResult:
-        """Run any uv command. Give `sources=False` for one that takes no --find-links or --no-index."""
+        """Run any uv command. Give `sources=False` for a command that takes no --find-links or --no-index."""
         command = [self._program, *arguments, "--color=never"]
         if sources:
             command += self._source_flags
         return process.run(command, env=dict(env or os.environ) | self.variables, on_line=on_line)
 
     def _pip_settings_as_variables(self) -> dict[str, str]:
-        """Return pip's settings under uv's names for them. One that is not set is empty."""
+        """Return pip's settings under uv's names for them. An unset value is an empty string."""
         pip = self._pip_settings
         timeout = pip.get("timeout", pip.get("default-timeout", ""))
         variables = {
@@ -142,7 +142,7 @@ class Uv:
 
     @cached_property
     def _source_flags(self) -> list[str]:
-        """Return --find-links for cuwheel's and pip's links, and --no-index if that holds."""
+        """Return --find-links for cuwheel's and pip's links, and --no-index if it is set."""
         pips_links = filter(_is_url_or_exists, self._pip_settings.get("find-links", "").split())
         flags = []
         for link in (*self.options.find_links, *pips_links):

@@ -7,7 +7,7 @@ from cuwheel.results import Result
 from cuwheel.util import serialize
 from cuwheel.util.redaction import redact
 
-_SCHEMA = 1
+_SCHEMA = 1  # the version of the JSON format
 
 
 def render(result: Result) -> str:

@@ -1,4 +1,7 @@
-"""Render a result as JUnit XML: a test suite for the command's steps, and one for each wheel's findings."""
+"""Render a result as JUnit XML: a test suite for the command's steps, and one for each wheel's findings.
+
+A step is one stage of a command, such as `build`. A finding is a fault or risk that a rule found in a wheel.
+"""
 
 import os
 import xml.etree.ElementTree as ET
@@ -67,7 +70,7 @@ def _list_step_cases(result: Result) -> list[_TestCase]:
 
 
 def _list_wheel_cases(wheel: WheelResult) -> list[_TestCase]:
-    """Return a case for each finding, and one for each call into a CUDA library that `smoke` tried."""
+    """Return a case for each finding, and one for each call into a CUDA library that `cuwheel smoke` tried."""
     cases = [_case_of_finding(finding) for finding in wheel.findings]
     cases += [_case_of_step(operation) for operation in wheel.operations or ()]
     return cases

@@ -1,6 +1,11 @@
 """Render a result as Markdown, for a GitHub step summary or a pull request.
 
-The report is a series of tables, first for the whole command and then for each wheel. One with no rows is left out.
+The report is a series of tables, first for the whole command and then for each wheel. Empty tables are left out.
+
+A finding is a fault or risk in a wheel. `result.cells` are the builds and tests of a matrix, and `result.sweep` is what
+a scheduled check against the newest dependencies found. Of a wheel, `grid` says which GPUs and drivers run its kernels,
+`operations` are test calls into CUDA's libraries, and `scenarios` are the kinds of installation that were checked. A
+fatbin is a container of GPU code in a binary.
 """
 
 import itertools
@@ -114,7 +119,7 @@ def _tabulate_gpu_support(grid: Sequence[GridRow]) -> Table:
 
 
 def _group_agreeing_drivers(grid: Sequence[GridRow]) -> list[list[str]]:
-    """Return the drivers in runs of neighbours under which every GPU fares the same."""
+    """Return the drivers, with neighbours grouped if every GPU has the same support under them."""
 
     def support_under(driver: str) -> list[str]:
         return [gpu.drivers[driver] for gpu in grid]

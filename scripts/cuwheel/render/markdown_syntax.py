@@ -10,7 +10,7 @@ _NEEDS_BACKSLASH = re.compile(
     r"""
       [\\`*\[\]<>|&$~@#!]
     | (?<![^\W_])_ | _(?![^\W_])    # an underscore at the edge of a word; inside one it is safe, and frequent
-    | :(?=//) | (?<=\bwww)\.        # what makes an address a link
+    | :(?=//) | (?<=\bwww)\.        # what makes a URL a link
     """,
     re.VERBOSE,
 )
@@ -23,7 +23,7 @@ _SHORTEST_FENCE = 3
 def escape(text: str) -> str:
     """Return Markdown that shows as this text, on one line of the source, and that links to and notifies nobody.
 
-    GitHub finds mentions and references after it has read the backslashes, so those get an invisible character too.
+    GitHub finds mentions and references after it has read the backslashes, so an invisible character breaks them.
     """
     text = make_printable(text)
     text = _NEEDS_BACKSLASH.sub(r"\\\g<0>", text)
@@ -42,7 +42,7 @@ def _format_row(values: Sequence[str]) -> str:
 
 
 def format_code_block(text: str) -> str:
-    """Return a fenced block. The fence is longer than any run of backticks in the text, which so cannot end it."""
+    """Return a fenced block. The fence is longer than any run of backticks in the text, so none can end it."""
     longest_run = max(map(len, _BACKTICKS.findall(text)), default=0)
     fence = "`" * max(_SHORTEST_FENCE, longest_run + 1)
     return f"{fence}\n{make_printable(text)}\n{fence}"

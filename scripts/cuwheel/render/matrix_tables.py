@@ -68,7 +68,7 @@ def tabulate_reasons(cells: Sequence[Cell]) -> Table:
 
 
 def tabulate_sweep(entries: Sequence[Swept]) -> Table:
-    """Return what a sweep found. What is the same for several wheels or cells is one row, with a line for each."""
+    """Return what a sweep found. Wheels or cells with the same news share a row."""
     places_by_news: dict[_SweepNews, list[str]] = {}
     for entry in entries:
         place = " in ".join(filter(None, (entry.subject, entry.cell)))
@@ -85,5 +85,5 @@ def _list_news(entry: Swept) -> Iterator[_SweepNews]:
         yield _SweepNews(f"broken since {problem.since}", f"{problem.key}\n{message}", problem.cause)
     for problem in entry.cured:
         yield _SweepNews("cured", problem.key)
-    if entry.unknown:
+    if entry.unknown:  # the reason why it could not be judged
         yield _SweepNews("not judged", entry.unknown.partition("\n")[0])

@@ -1,4 +1,8 @@
-"""Put parts of a result into the words that the text and Markdown reports share. Each format lays them out itself."""
+"""Put parts of a result into the words that the text and Markdown reports share. Each format lays them out itself.
+
+A CUDA major is 12 or 13, say. A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at
+the first call. An enumerator is one named value of a C enum.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -74,7 +78,7 @@ def describe_wrapping(wheel: WheelResult) -> list[str]:
 
 
 def _describe_wrapper(wrapping: Wrapping) -> Iterator[str]:
-    """Yield the majors that one wrapper serves, those that it refuses, and what its check of the ABI could not see."""
+    """Yield lines on the majors that a wrapper serves and refuses, and on enumerators that another major lacks."""
     if wrapping.libraries:
         libraries = ", ".join(wrapping.libraries)
         if wrapping.built_for:

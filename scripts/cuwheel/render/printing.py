@@ -1,4 +1,7 @@
-"""Print a command's result in the format that was asked for. Each format is imported only when it is used."""
+"""Print a command's result in the format that was asked for. Each format is imported only when it is used.
+
+Wrapping, which `brief` hides, is the edit that makes a wheel open CUDA's libraries at run time.
+"""
 
 import sys
 

@@ -1,4 +1,7 @@
-"""Render a result's findings as SARIF 2.1.0, the format that GitHub's code scanning reads."""
+"""Render a result's findings as SARIF 2.1.0, the format that GitHub's code scanning reads.
+
+A finding is a fault or risk in a wheel, and its rule is the named check that found it.
+"""
 
 import json
 import os
@@ -28,7 +31,7 @@ def render(result: Result) -> str:
 
 
 def _describe_tool(used_rules: list[str]) -> dict[str, Any]:
-    """Return cuwheel with all its rules, and any others that are used, as a report of another version may do."""
+    """Return cuwheel with all its rules. A report from another cuwheel version may use unknown rules, so add those."""
     from cuwheel.analysis.rules import SUMMARIES  # slow to import, and only this function needs it
 
     rule_ids = dict.fromkeys([*SUMMARIES, *used_rules])

@@ -18,7 +18,7 @@ Line = list[Span]
 
 
 def write_lines(lines: Iterable[Line], stream: TextIO) -> None:
-    """Write each line, with its text made safe to print. FORCE_COLOR keeps the colours off a terminal too."""
+    """Write each line, with its text made safe to print. FORCE_COLOR gives colour even to a file or a pipe."""
     if stream.isatty() or os.environ.get("FORCE_COLOR"):
         _write_in_colour(lines, stream)
         return

@@ -1,4 +1,9 @@
-"""Print a result as text for a person to read, which is the default format."""
+"""Print a result as text for a person to read, which is the default format.
+
+A step is one stage of a command, and a finding is a fault or risk in a wheel. A cell is one build or test of a matrix.
+A sweep is the scheduled check of wheels against their newest dependencies. Wrapping is the edit that makes a wheel open
+CUDA's libraries at run time, and a scenario is a kind of installation that `check` considers.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -82,7 +87,7 @@ def _toolkit_release_line(release: Available) -> Line:
 
 
 def _remaining_step_lines(result: Result, name_width: int) -> Iterator[Line]:
-    """Yield a line for each step that ran and is not printed yet, and one for each reason for which some did not."""
+    """Yield a line for each step that ran and is not printed yet, and then the skipped steps, grouped by reason."""
     first_line_of_error = (result.error or "").partition("\n")[0]
     skipped_names_by_reason: dict[str, list[str]] = {}
     for step in result.steps:

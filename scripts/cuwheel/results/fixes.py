@@ -1,6 +1,7 @@
-"""The edits that would fix a finding. A rule of `check` attaches them to its finding, and `patch` makes them.
+"""Describe the automatic fixes for findings, the faults in a wheel that `cuwheel check` reports.
 
-A `binary` is the path of an ELF or PE file within the wheel.
+A check attaches these edits to its finding, and `cuwheel patch` makes them. A `binary` is the path of an ELF or PE file
+within the wheel.
 """
 
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ class Toolkit:
     version: str
     root: str  # the folder for CUDA_HOME
     source: str  # where it came from, such as conda
-    components: dict[str, str]  # the version of each
+    components: dict[str, str]  # the version of each part, such as nvcc or cublas
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Available:
     """A CUDA release that can be installed."""
 
     version: str
-    sources: tuple[str, ...]  # those that have it
+    sources: tuple[str, ...]  # the places that offer it, such as pypi or conda
     installed: tuple[str, ...]  # the roots of its copies in the cache
 
 
@@ -48,7 +48,7 @@ class Runner:
     """The NVIDIA driver and the GPUs of the machine that runs the tests."""
 
     driver: str | None
-    cuda: str | None  # the newest that the driver supports
+    cuda: str | None  # the newest CUDA that the driver supports
     gpus: tuple[GpuFound, ...]
     visible_devices: str | None  # the value of CUDA_VISIBLE_DEVICES
     problem: str | None  # why there is no GPU to use
@@ -79,4 +79,4 @@ class System:
     python: str
     platform: str
     variables: dict[str, str]  # the environment variables that bear on loading CUDA
-    packages: dict[str, str]  # the version of each that bears on it
+    packages: dict[str, str]  # the version of each installed package that affects loading CUDA

@@ -1,4 +1,9 @@
-"""A planned matrix of jobs, and what became of it. The field names are those of the JSON output."""
+"""Describe the jobs that `cuwheel plan` makes for a GitHub workflow, and their outcomes.
+
+The report on a matrix is a grid. Each row is a system, CUDA and Python, each column is the build or a test machine, and
+each place in it is a cell. A sweep is a scheduled check of wheels against their newest dependencies. The field names
+are those of the JSON output.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +15,7 @@ class CellStatus(StrEnum):
 
     PLANNED = "planned"
     DROPPED = "dropped"  # the combination cannot exist
-    NOT_RUN = "not run"  # it could, but no runner took it
+    NOT_RUN = "not run"  # the combination is possible, but no runner took its job
     PASSED = "passed"
     FAILED = "failed"
 
@@ -28,28 +33,28 @@ class Job:
     name: str
     runs_on: tuple[str, ...]  # the runner's labels
     interpreter: str  # the Python that runs cuwheel there
-    project: str
-    os: str
-    cuda: str
-    python: str
+    project: str  # the project's folder
+    os: str  # such as linux or windows
+    cuda: str  # the CUDA version to build or test with; empty for a published wheel
+    python: str  # the Python version to test with, or the comma-separated versions to build for
 
 
 @dataclass(frozen=True)
 class BuildJob(Job):
-    """A job that builds wheels. Its own fields are the values of the settings with those names."""
+    """A job that builds wheels. Its extra fields are passed to `cuwheel ship`; an empty one sets nothing."""
 
-    arch: str
-    majors: str
-    bounds: str
+    arch: str  # the GPU architectures to compile for, such as `sm_80, sm_90`
+    majors: str  # the CUDA major versions that the one wheel must run with, such as `12, 13`
+    bounds: str  # `symbols` to require the oldest NVIDIA packages that have every symbol used, not the build's versions
 
 
 @dataclass(frozen=True)
 class SmokeJob(Job):
-    """A job that tests wheels."""
+    """A job that smoke-tests wheels: it installs and imports them and, with a GPU, runs them."""
 
     build: str  # the id of the job whose wheels it takes; empty for published wheels
-    runner: str  # its name in the matrix file
-    gpu: str  # empty for a sweep's job on a CPU
+    runner: str  # the GPU runner's name in the matrix file, or CPU
+    gpu: str  # the GPU's architecture, such as sm_90; empty for a job without a GPU
 
 
 @dataclass(frozen=True)
@@ -98,24 +103,25 @@ class Cell:
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that a sweep, a scheduled check with the newest dependencies, found broken."""
+    """Something that a sweep found broken."""
 
-    key: str  # the same for as long as the problem lasts
+    key: str  # identifies the problem from one sweep to the next
     message: str
     since: str = ""  # the day of the sweep that first found it
     cause: str = ""  # what changed then, in words
-    culprit: str = ""  # the release that brought it, as `name==version`, if trying the releases showed that
+    culprit: str = ""  # the dependency release that caused it, as `name==version`, if a search found it
 
 
 @dataclass(frozen=True)
 class Swept:
     """What a sweep found of one wheel in one cell."""
 
-    cell: str
+    cell: str  # the cell's name
     subject: str  # the wheel's package and platform, which are the same for every version
     wheel: str  # its file name
-    dependencies: dict[str, str]  # the version of each
-    machine: dict[str, str]  # what else the outcome may hang on: the toolkit and the driver
+    dependencies: dict[str, str]  # the installed version of each dependency
+    machine: dict[str, str]  # the versions of the CUDA toolkit and the driver, which also affect the outcome
     problems: tuple[Problem, ...] = ()
-    cured: tuple[Problem, ...] = ()  # those that are gone since the sweep before
-    unknown: str = ""  # why it could not be judged this time. The rest is then from the last sweep that could.
+    cured: tuple[Problem, ...] = ()  # the previous sweep's problems that are gone
+    # The reason why this sweep could not judge the wheel; the other fields are then from the last sweep that could.
+    unknown: str = ""

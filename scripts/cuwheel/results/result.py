@@ -1,4 +1,7 @@
-"""The result of a command, which its entry function fills in. The field names are those of the JSON output."""
+"""The result of a command, which its entry function fills in. The field names are those of the JSON output.
+
+A step is one stage of a command, such as `build`. A finding is a fault or risk in a wheel.
+"""
 
 import contextlib
 import logging
@@ -24,19 +27,19 @@ class Result:
     steps: list[Step] = field(default_factory=list)
     toolkit: Toolkit | None = None
     wheels: list[WheelResult] = field(default_factory=list)
-    runner: Runner | None = None
-    system: System | None = None
+    runner: Runner | None = None  # this machine's driver and GPUs
+    system: System | None = None  # the environment that `doctor` looked at
     available: list[Available] | None = None  # from `toolkit list`
     environment: dict[str, str] | None = None  # the variables of `toolkit env`
     lock: str | None = None  # the file that `toolkit lock` wrote
-    removed: list[str] | None = None  # the folders of `toolkit prune`
-    matrix: Matrix | None = None
-    cells: list[Cell] | None = None
-    sweep: list[Swept] | None = None
+    removed: list[str] | None = None  # the folders that `toolkit prune` deleted
+    matrix: Matrix | None = None  # the GitHub jobs that `plan` made
+    cells: list[Cell] | None = None  # each build and test of that matrix, with its status
+    sweep: list[Swept] | None = None  # what a check against the newest dependencies found
     error: str | None = None  # what stopped the command
     exit_code: int = 0
     log: str | None = None  # the file with all that the build printed
-    kept: list[str] | None = None  # wheels that were built and not finished
+    kept: list[str] | None = None  # wheels kept as they were built, because a later step failed
 
     @property
     def failed(self) -> bool:
@@ -62,7 +65,7 @@ class Result:
 
     @contextlib.contextmanager
     def expecting_steps(self, names: Sequence[str]) -> Iterator[None]:
-        """Expect these steps to run. If a step fails, those that have not run by the end are added as skipped."""
+        """Expect these steps to run. If a step fails, the steps that never ran are added as skipped."""
         try:
             yield
         finally:
@@ -72,10 +75,13 @@ class Result:
                 if failures and name not in names_that_ran:
                     self.steps.append(Step(name, Status.SKIPPED, f"{failures[-1]} failed"))
 
-    owing = expecting_steps  # the name under which it was released
+    owing = expecting_steps  # the public name from earlier releases
 
     def judge_findings(self, step: Step, fail_on: str) -> None:
-        """Set a step's status, and the exit code, from the findings on the wheels."""
+        """Set a step's status, and the exit code, from the findings on the wheels.
+
+        `fail_on` is the mildest severity that fails the step: `error`, `warning` or `never`.
+        """
         step.reason = tally(self.wheels)
         gaps = [reason for wheel in self.wheels for reason in wheel.incomplete or ()]
         if gaps:

@@ -1,7 +1,8 @@
 """What the commands report of one wheel. The field names are those of the JSON output.
 
 SASS is machine code for one GPU architecture. PTX is portable code that the driver compiles just in time (JIT).
-A fatbin is the container in a binary that holds both.
+A fatbin is the container in a binary that holds both. A CUDA major is a version such as 12, and a release is one such
+as 12.6. A finding is a fault or risk in the wheel.
 """
 
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ class BinarySummary:
     path: str
     needs: tuple[str, ...]  # the libraries that it links
     sass: tuple[str, ...]  # the architectures that it has machine code for
-    ptx: tuple[str, ...]  # those that it has PTX for
+    ptx: tuple[str, ...]  # the architectures that it has PTX for
     ptx_isa: tuple[str, ...]  # the versions of the PTX language that it uses
     search_path: tuple[str, ...]  # its RPATH or RUNPATH
 
@@ -44,11 +45,11 @@ class Requires:
 
     built_with: str | None = None  # a CUDA release
     cuda: str | None = None  # the oldest release whose libraries will do
-    runs_on_older_minor: bool | None = None  # than the one that it was built with
+    runs_on_older_minor: bool | None = None  # it works with an older release of its major than `built_with`
     driver: int | None = None  # the oldest branch, such as 535
     gpus: tuple[str, ...] = ()
-    packages: dict[str, str] = field(default_factory=dict)  # the lowest version of each that works
-    majors: tuple[int, ...] = ()  # the CUDA majors that its wrapper chooses among
+    packages: dict[str, str] = field(default_factory=dict)  # the lowest working version of each NVIDIA package
+    majors: tuple[int, ...] = ()  # the CUDA majors that a wrapped wheel chooses among at run time
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class KernelsLoaded:
     binary: str
     gpu: str
     fatbins: int  # how many loaded
-    kernels: int | None  # how many those hold; None if the driver cannot count them
+    kernels: int | None  # how many kernels they hold; None if the driver cannot count them
     by_jit: int  # how many of the fatbins the driver had to compile
     failed: tuple[str, ...]  # the names of the first kernels that did not load
     left_out: dict[str, int]  # how many fatbins were not tried, by the reason
@@ -100,8 +101,8 @@ class Wrapping:
     wrapper: str | None  # its path in the wheel
     built_for: int | None  # the CUDA major of the build
     majors: tuple[int, ...]
-    binaries: tuple[str, ...]  # those that call CUDA through it
-    libraries: tuple[str, ...]  # those that it stands in for
+    binaries: tuple[str, ...]  # the binaries that call CUDA through it
+    libraries: tuple[str, ...]  # the CUDA libraries that it stands in for
     cudart: str | None  # how the binaries get the CUDA runtime
     refused: dict[str, tuple[str, ...]]  # by major: why its ABI is not safe
     removed_enumerators: dict[str, tuple[str, ...]]  # by major: the enum values that it no longer has
@@ -109,7 +110,7 @@ class Wrapping:
 
 @dataclass(frozen=True)
 class Redundant:
-    """A binary that the wheel can drop, since another now serves its CUDA major too."""
+    """A binary that the wheel can drop, since another binary now serves its CUDA major too."""
 
     binary: str
     replaced_by: str
@@ -134,21 +135,21 @@ class WheelResult:
     path: str
     binaries: list[BinarySummary] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    silenced: list[Finding] = field(default_factory=list)
+    silenced: list[Finding] = field(default_factory=list)  # findings that the setting `ignore` matches
     incomplete: list[str] | None = None  # why the check could not be finished
     scenarios: list[Step] | None = None  # the kinds of installation that check tried
-    dependencies: dict[str, str] | None = None  # the newest version of each
-    tree: list[Node] | None = None
+    dependencies: dict[str, str] | None = None  # the newest version of each dependency
+    tree: list[Node] | None = None  # which binary loads which library
     requires: Requires | None = None
     grid: list[GridRow] | None = None
     lost: list[str] | None = None  # the support that is gone since the wheel of --against
     edits: list[Edit] | None = None
     libraries: list[Mapped] | None = None
     kernels: list[KernelsLoaded] | None = None
-    operations: list[Step] | None = None  # a real call into each CUDA library
+    operations: list[Step] | None = None  # the outcome of a test call into each CUDA library
     wrapping: list[Wrapping] | None = None
     redundant: list[Redundant] | None = None
-    cell: str | None = None  # in a merged report, the id of the job that it is from
+    cell: str | None = None  # in the merged report of a matrix, the id of the job that it is from
     torch: Torch | None = None
 
     def fails(self, level: str) -> bool:

@@ -1,4 +1,4 @@
-"""`cuwheel ship`: the whole pipeline. `cuwheel repair`: its middle, for a wheel that was built elsewhere."""
+"""`cuwheel ship` builds, fixes, checks and tests a wheel. `cuwheel repair` fixes and checks one built elsewhere."""
 
 from cuwheel.ship.command import STEPS, ship, toolkit_and_build
 from cuwheel.ship.preparation import project_folder

@@ -1,4 +1,8 @@
-"""The entry function of `cuwheel ship`, which calls the other commands in turn, and that of its first half."""
+"""Run `cuwheel ship`, which calls the other commands in turn, and `cuwheel build`, which stops after building.
+
+After the build, `wrap` makes a wheel open CUDA's libraries at run time, `check` predicts where it would fail to load,
+`patch` fixes those faults, and `smoke` installs and runs it. A `WheelStore` resolves, fetches and caches dependencies.
+"""
 
 import contextlib
 import itertools
@@ -18,7 +22,7 @@ from cuwheel.smoke import STEPS as SMOKE_STEPS
 from cuwheel.smoke import find_project_tests, smoke
 
 STEPS = ("toolkit", "build", "wrap", "patch", "check", *SMOKE_STEPS)
-_UNFINISHED = "unfinished"  # the folder, within the output's, for wheels as they were built
+_UNFINISHED = "unfinished"  # a subfolder of the output, for wheels that are built but not yet wrapped and patched
 
 
 def ship(project: Path, settings: Settings, result: Result | None = None, store: WheelStore | None = None) -> Result:
@@ -63,14 +67,14 @@ def toolkit_and_build(
 
 
 def _store_for(settings: Settings, torch: TorchBuild | None, store: WheelStore) -> WheelStore:
-    """Return the store for one wheel's later steps: with its override's constraints, and the torch of its build."""
+    """Return the store for one wheel's later steps, with that wheel's constraints and the torch of its build."""
     return pin_torch(store.with_options(settings.index_options), torch, settings.no_build_isolation)
 
 
 def _finish_each(
     settings_by_wheel: Sequence[Settings], torch: TorchBuild | None, staging: Path, store: WheelStore, result: Result
 ) -> None:
-    """Wrap, patch and check each wheel of the result. Those with the same settings go through a step together."""
+    """Wrap, patch and check each wheel of the result. Wheels with equal settings go through a step together."""
     pairs = list(zip(settings_by_wheel, result.wheels, strict=True))
     finished: list[WheelResult] = []
     for settings, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
@@ -86,7 +90,7 @@ def _finish_each(
 def _keeping_on_failure(folder: Path, result: Result) -> Iterator[list[WheelResult]]:
     """Yield a list for the wheels that are built into `folder`.
 
-    They are removed if all goes well. Otherwise they stay and the result names them, so that a long build is not lost.
+    The wheels are removed if all goes well. Otherwise they stay and the result names them, so that a long build is not lost.
     """
     built_wheels: list[WheelResult] = []
     succeeded = False
@@ -99,7 +103,7 @@ def _keeping_on_failure(folder: Path, result: Result) -> Iterator[list[WheelResu
         if succeeded:
             for path in paths:
                 path.unlink()
-            with contextlib.suppress(OSError):  # it may hold another run's
+            with contextlib.suppress(OSError):  # the folder may still hold another run's wheels
                 folder.rmdir()
         elif paths:
             result.kept = [*map(str, paths), *(result.kept or ())]

@@ -1,4 +1,4 @@
-"""Keep the name `ship.pinned.Trying` working. It is what `smoke.SmokeOptions` was called when it was released."""
+"""Keep `ship.pinned.Trying` importable. It is the name that `smoke.SmokeOptions` had in earlier releases."""
 
 from cuwheel.smoke import SmokeOptions
 

@@ -1,4 +1,8 @@
-"""The steps after a build that `ship` and `repair` share: wrap, patch and check."""
+"""The steps after a build that `ship` and `repair` share: wrap, patch and check.
+
+`wrap` makes a wheel open CUDA's libraries at run time. `check` reports findings, the faults that would stop it from
+loading. `patch` fixes the findings that it can.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,16 +20,16 @@ from cuwheel.wrap import wrap
 
 
 def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, store: WheelStore) -> None:
-    """Run the three commands on the result's wheels. Each replaces those with the wheels that it made or checked.
+    """Run the three commands on the result's wheels. Each command replaces `result.wheels` with its output.
 
-    A wheel is written to the output once it is patched, so that one which fails its check can still be looked at.
+    A wheel is written to the output once it is patched, so that it can be inspected even if its check fails.
     """
     built = result.wheels
     wrap(_paths(built), staging / "wrapped", settings, result, shipping=True, store=store)
     wrapped = result.wheels
     if any(wheel.findings for wheel in wrapped):  # wrap has refused, and has written nothing
         return
-    never_failing = replace(settings, fail_on=FailOn.NEVER)  # it is for check to judge what is left
+    never_failing = replace(settings, fail_on=FailOn.NEVER)  # check judges the findings that remain
     patch(_paths(wrapped), Path(settings.output), never_failing, result, store=store)
     patched = result.wheels
     check(_paths(patched), settings, result, store=store)
@@ -41,7 +45,7 @@ def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, stor
 def staging_folder(cache: Cache, result: Result, also_staged: Path | None = None) -> Iterator[Path]:
     """Yield a temporary folder for the wheels between two steps.
 
-    If a step fails, the result would name a wheel there or in `also_staged`, which is not one to use. So afterwards
+    If a step fails, the result would name a wheel there or in `also_staged`, which must not be used. So afterwards
     such a wheel is dropped from the result or, if it has findings, is listed under its bare file name.
     """
     with cache.scratch() as staging:

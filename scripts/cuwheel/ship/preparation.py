@@ -1,4 +1,8 @@
-"""The steps of `ship` and `build` that come before compiling: get the source, choose torch, and install the toolkit."""
+"""The steps of `ship` and `build` that come before compiling: get the source, choose torch, and install the toolkit.
+
+A component is one part of the CUDA toolkit, such as cublas. A lock is a file that pins the toolkit's exact files. An
+override is an entry of [[tool.cuwheel.overrides]], with settings for only some builds.
+"""
 
 import contextlib
 import os
@@ -96,8 +100,9 @@ def _settings_of_each_build(
     interpreters: Sequence[Python],
     store: WheelStore,
 ) -> list[Settings]:
-    """Return the settings of each Python's build, with its overrides, and refuse those that cannot work."""
-    cuda = DEFAULT_CUDA  # any will do unless an override selects by it, and finding it out may need the network
+    """Return the settings of each Python's build, with its overrides. Raise an error if any cannot work."""
+    # The real version matters only if an override selects by it, and resolving it may need the network.
+    cuda = DEFAULT_CUDA
     if any(axis == "cuda" for override in settings.overrides for axis, _ in override.select):
         cuda = toolkit.resolve_release(toolkit_version, settings, store)
     settings_by_python = []

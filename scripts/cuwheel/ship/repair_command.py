@@ -1,4 +1,9 @@
-"""The entry function of `cuwheel repair`, which finishes wheels that another tool has built."""
+"""Run `cuwheel repair`, which prepares wheels that another tool has built for release.
+
+Its steps are `vendor` (copy in the libraries that nothing else provides, and set the platform tag), `wrap` (make the
+wheel open CUDA's libraries at run time), `patch` (fix the faults that would stop it from loading) and `check` (report
+the faults that remain).
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,13 +27,15 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
     """Copy in the libraries that wheels need, tag, wrap, patch and check them, and write them to `settings.output`."""
     result = result or Result()
     validate(settings)
-    store = WheelStore(settings.index_options)
+    store = WheelStore(settings.index_options)  # resolves, fetches and caches wheels
+    # With --torch, the dependencies are resolved with the torch that the wheel was built against, and not the newest.
     torch = find_named_torch(settings, store)
     store = pin_torch(store, torch, settings.no_build_isolation)
     options = settings.select(FinishOptions)
     with result.expecting_steps(_STEPS), staging_folder(store.cache, result) as staging:
         with result.step("vendor") as step:
             originals = locate(wheels, store, settings.platform, settings.python_version)
+            # `finish` is the last stage of cuwheel's own builds. It does the vendoring and tagging.
             result.wheels = [
                 finish(wheel.path, staging / "vendored", options, store, torch=torch) for wheel in originals
             ]

@@ -1,4 +1,7 @@
-"""Make patch, check and smoke use the torch that a wheel was built against, and not the newest."""
+"""Make the commands that fix, check and test a wheel use the torch that it was built against, and not the newest.
+
+Those commands resolve dependencies through a `WheelStore`, so the pin is added to the store's constraints.
+"""
 
 from packaging.version import Version
 
@@ -22,10 +25,10 @@ def find_named_torch(settings: Settings, store: WheelStore) -> TorchBuild | None
 
 
 def pin_torch(store: WheelStore, torch: TorchBuild | None, no_build_isolation: bool) -> WheelStore:
-    """Return a store in which every resolution takes this build of torch, if there is one that can be installed."""
+    """Return a store in which every resolution takes this build of torch, if an index has that build."""
     if torch is None:
         return store
-    # Without isolation it is the user's own torch. If that has a label and is not PyTorch's, no index has it.
+    # Without isolation this is the user's installed torch. No index has it if it has a custom local version.
     if no_build_isolation and Version(torch.version).local and not torch.index:
         return store
     return store.pinned([torch.pin], torch.pages)

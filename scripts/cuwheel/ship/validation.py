@@ -1,4 +1,9 @@
-"""Refuse a bad setting of any step of the pipeline, before the first step starts its slow work."""
+"""Refuse a bad setting of any step of the pipeline, before the first step starts its slow work.
+
+Most calls here are made only so that they can raise InputError. An override is an entry of [[tool.cuwheel.overrides]],
+with settings for only some builds. `--majors` are the CUDA major versions, such as 12 and 13, that the step `wrap` must
+make one wheel run with.
+"""
 
 import os
 from pathlib import Path
@@ -41,7 +46,7 @@ def validate_for_build(
     settings: Settings, project: Path, versions: BuildVersions, toolkit_version: str, torch: TorchBuild | None
 ) -> None:
     """Refuse one build's settings if they need what it will not have, such as {torch} in a build without torch."""
-    architectures = ("90",) if settings.arch else ()  # any will do
+    architectures = ("90",) if settings.arch else ()  # any architecture gives {arch} a value
     placeholders = Placeholders(str(project), versions.python, versions.cuda, versions.torch, arch=architectures)
     fill_identity(settings.select(BuildOptions), placeholders)
     settings.select(PatchOptions).validate()

@@ -4,6 +4,6 @@ from cuwheel.smoke.cell import SmokeOptions
 from cuwheel.smoke.command import STEPS, smoke, smoke_cell
 from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
 
-Tests = ProjectTests  # the name under which it was released
+Tests = ProjectTests  # the public name from earlier releases
 
 __all__ = ["STEPS", "ProjectTests", "SmokeOptions", "Tests", "find_project_tests", "smoke", "smoke_cell"]

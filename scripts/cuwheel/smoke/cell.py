@@ -1,4 +1,7 @@
-"""Hold a smoke test to one cell of a test matrix: to one Python, and to the libraries of one CUDA release."""
+"""Restrict a smoke test (installing and running a wheel) to one Python, and to the libraries of one CUDA release.
+
+Such a pair is one cell of a test matrix. A `Mapped` is a library that the test's process had loaded.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ class SmokeOptions:
 
     project: str = ""  # the folder of the project whose tests to run
     environment: str = ""  # an environment to test in, instead of a new one
-    python: str = ""  # the version of Python to make the new one with
+    python: str = ""  # the version of Python to make a new environment with
     cuda: str = ""  # the CUDA release, such as 12.6, or the major, whose libraries to install
 
 
@@ -60,7 +63,7 @@ def select_wheels_for(python: Python, wheels: list[LocatedWheel]) -> list[Locate
 
 
 def _can_install(python: Python, wheel_name: str) -> bool:
-    """Return whether a Python takes a wheel's tags. A Target knows no free threading, so that is compared apart."""
+    """Return whether a Python takes a wheel's tags. `Target` ignores free threading, so that is checked here."""
     abi_tag = f"cp{python.version.replace('.', '')}"
     free_threaded_tag = f"-{abi_tag}t-"
     name_with_gil = wheel_name.replace(free_threaded_tag, f"-{abi_tag}-")
@@ -74,7 +77,7 @@ def _can_install(python: Python, wheel_name: str) -> bool:
 def confirm_release(cuda_release: str, loaded_libraries: Iterable[Mapped]) -> StepOutcome:
     """Run the step `with-cuda`: check that the libraries from NVIDIA's packages were of the release that was asked for.
 
-    A wheel may require another CUDA outright, and the run then says nothing of this one.
+    A wheel's own requirements may force another CUDA, and the test then proves nothing about the asked release.
     """
     from_nvidia = [loaded for loaded in loaded_libraries if libraries.component_of(loaded.package or "")]
     if not from_nvidia:
