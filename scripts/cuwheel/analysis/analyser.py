@@ -1,4 +1,11 @@
-"""Run every rule on a wheel: by itself, with its dependencies, and then with each of its extras."""
+"""Run every rule on a wheel: by itself, with its dependencies, and then with each of its extras.
+
+A rule looks for one kind of fault, and reports each case as a "finding". The "plain install" is the wheel with its
+newest dependencies and only the extras that the user named. The "baseline" is a simulated import of that install on a
+machine with an NVIDIA driver and no other CUDA. A "scenario" is any setup that is simulated.
+
+A wheel's "listing" is its file names and requirements. Its "facts" add what was read from its binaries and code.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,11 +37,11 @@ class Analysis:
     """The report on one wheel, and the environment that it was checked in."""
 
     result: WheelResult
-    context: EnvironmentContext | None  # None if the dependencies could not be had
+    context: EnvironmentContext | None  # None if the dependencies could not be fetched, or the platform has no CUDA
 
 
 class Analyser:
-    """Checks wheels. What it learns of dependencies serves every wheel that it is given."""
+    """Checks wheels, and reuses the resolved dependencies from one wheel to the next."""
 
     def __init__(self, options: CheckOptions, store: WheelStore, tries_older_torch: bool = True) -> None:
         self.options = options
@@ -51,6 +58,7 @@ class Analyser:
             extras = self._choose_extras(listing, wheel.extras)
             prefetch.start(resolver, listing, extras, lists_older_releases=not self.options.no_lowest)
         is_pure_python = parse_name(wheel.release.filename).platform == "any"
+        # A wheel tagged `any` names no system, so --platform decides which branches of its Python code are read.
         reads_as_windows = is_pure_python and Target.from_options(self.options.platform).windows
         return self.store.facts(wheel.release, reads_as_windows)
 
@@ -100,7 +108,7 @@ class Analyser:
         return self._resolvers[target]
 
     def _choose_extras(self, listing: Listing, named_with_wheel: Iterable[str]) -> tuple[str, ...]:
-        """Return the extras of `wheel[extra]` and of --extra together. Refuse one that the wheel does not have."""
+        """Return the extras of `wheel[extra]` and of --extra together. Refuse an extra that the wheel does not have."""
         extras = tuple(sorted({canonicalize_name(extra) for extra in (*named_with_wheel, *self.options.extra)}))
         for extra in extras:
             if extra not in listing.extras:
@@ -113,8 +121,9 @@ class Analyser:
         return EnvironmentContext(wheel_context, Environment.newest(resolver, wheel_context.wheel, extras))
 
     def _check_with_dependencies(self, plain: EnvironmentContext) -> list[Finding]:
-        """Return the findings for the plain install, and then those that only another extra adds."""
-        # Without the baseline there is nothing to go on, so it is made here, where no scenario catches its errors.
+        """Return the findings for the plain install, and then the new findings that each other extra adds."""
+        # Compute the baseline outside any scenario. A scenario would catch a failed download and carry on, but no rule
+        # can work without the baseline.
         baseline = plain.baseline
         without_wheels = plain.environment.skipped
         if without_wheels and any(failure.required for failure in baseline.failures):
@@ -124,9 +133,9 @@ class Analyser:
         for check in rule_registry.load_plain_install_checks():
             findings += check(plain)
 
-        known = {(finding_key(finding), finding.severity) for finding in findings}
+        already_reported = {(finding_key(finding), finding.severity) for finding in findings}
         for finding in self._check_other_extras(plain):
-            if (finding_key(finding), finding.severity) not in known:
+            if (finding_key(finding), finding.severity) not in already_reported:
                 findings.append(finding)
         return findings
 
@@ -150,7 +159,7 @@ class Analyser:
 
 
 def _check_environment(context: EnvironmentContext) -> Iterator[Finding]:
-    """Yield the findings for the loads that fail with the newest versions, and then those of the other rules."""
+    """Yield the findings for the loads that fail with the newest versions, and then those of the environment checks."""
     failure_checks = rule_registry.load_failure_checks()
     with context.scenario("newest versions") as scenario:
         judge_scenario(scenario, context.baseline.failures)
@@ -162,6 +171,7 @@ def _check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _check_what_extra_changes(with_extra: EnvironmentContext, plain: EnvironmentContext) -> Iterator[Finding]:
+    """Run all environment checks if an extra changes what is loaded, and otherwise only those for every extra."""
     if _describe_loaded_dependencies(with_extra) != _describe_loaded_dependencies(plain):
         yield from _check_environment(with_extra)
         return
@@ -177,7 +187,7 @@ def _describe_loaded_dependencies(context: EnvironmentContext) -> dict[str, str]
 
 
 def _attribute_to_extra(finding: Finding, extra: str) -> Finding:
-    """Name the extra in a finding's message, and make any requirement that fixes it a part of that extra."""
+    """Name the extra in a finding's message. If the fix is a new requirement, add that requirement to the extra."""
     auto_fixes: list[AutoFix] = []
     for auto_fix in finding.remedies:
         if isinstance(auto_fix, Require):

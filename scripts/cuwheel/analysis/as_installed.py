@@ -1,4 +1,7 @@
-"""Apply check's model of the loader to a real environment: its packages, its variables and its ld.so.cache."""
+"""Predict what importing an installed package loads, given the real packages, variables and ld.so.cache.
+
+This runs the same model of the system's loader as `cuwheel check`, but on this machine's files. Nothing is imported.
+"""
 
 import os
 import re
@@ -23,7 +26,7 @@ def predict(
 ) -> LoadSimulation:
     """Simulate using the installed distribution `name`, in a process whose environment variables are `env`.
 
-    `driver` says whether NVIDIA's driver is there.
+    `driver` says whether NVIDIA's driver is installed. `hints` are the user's settings about what is loaded first.
     """
     store = installation.store
     target = installation.target
@@ -36,7 +39,7 @@ def predict(
     simulation = _simulate(installation, environment, machine, hints, reads_every_package=bool(hints.import_first))
     faults = [failure.fault for failure in simulation.failures]
     if any(fault.kind == FaultKind.NO_SYMBOL and not fault.provider for fault in faults):
-        # A package that is imported earlier may offer the symbol to all, with no link to show it.
+        # A package that is imported earlier may define the symbol with RTLD_GLOBAL, so retry with all packages.
         return _simulate(installation, environment, machine, hints, reads_every_package=True)
     return simulation
 
@@ -92,5 +95,7 @@ def _simulate(
         environment.root,
         *read_relevant_dependencies(environment, named_in_settings, reads_every_package).values(),
     ]
-    homes = {wheel.listing.name: str(installation.site_folder(wheel.listing.name)) for wheel in wheels}
-    return LoadSimulation.run(DiskSite(wheels, homes), machine, replace(hints, extras=environment.extras))
+    site_packages_by_name = {wheel.listing.name: str(installation.site_folder(wheel.listing.name)) for wheel in wheels}
+    return LoadSimulation.run(
+        DiskSite(wheels, site_packages_by_name), machine, replace(hints, extras=environment.extras)
+    )

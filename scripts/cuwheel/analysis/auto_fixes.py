@@ -1,7 +1,8 @@
 """Work out the edits with which `cuwheel patch` gets a library installed, or leads the loader to it.
 
-A site's "own" binaries are those of the wheel being checked. The "importer" is the binary that needs a library, and the
-"provider" is the installed file that it should get.
+A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. The "importer"
+is the binary that needs a library, and the "provider" is the installed file that it should get. A `Fault` is one reason
+why a load fails. A "major" is the first number of a CUDA release: 12 for 12.4.
 """
 
 import glob
@@ -21,11 +22,14 @@ from cuwheel.results.fixes import AddSearchPath, FindDlls, Require
 def reach_through_rpath(
     importer: LoadedBinary | None, name: str, provider: File, site: Site
 ) -> tuple[AddSearchPath, ...]:
-    """Return the edit that makes the need `name` lead to the provider, or none if no ELF file of the wheel's can."""
+    """Return the RPATH edit that makes the loader find `provider` for the library `name`.
+
+    Return no edit if changing an ELF file of the wheel cannot achieve that.
+    """
     own_binary = nearest_own_binary(importer, site)
     if importer is None or own_binary is None or own_binary.binary.format != BinaryFormat.ELF:
         return ()
-    if "/" in name:  # no search path applies to a need that is a path
+    if "/" in name:  # the loader does not search for a name that is a path
         return ()
     folder = posixpath.relpath(provider.folder, own_binary.folder)
     entry = "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
@@ -56,7 +60,7 @@ def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") ->
 
 
 def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> Require | None:
-    """Return the requirement on NVIDIA's package for a fault's library, or None if none is known to have it.
+    """Return the requirement on NVIDIA's package for a fault's library, or None if no package is known.
 
     `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
     """
@@ -68,21 +72,21 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
         return None
 
     package = library.component.package(major)
-    if library.component.addon:  # such as cuDNN, whose versions are its own
+    if library.component.addon:  # such as cuDNN, whose version numbers are independent of CUDA's
         if library.version:
             return Require(package, lowest=str(library.version), below=str(library.version + 1))
         return Require(package)
     if major < libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
         return Require(package)
-    # With no suffix such as -cu12 in the package's name, only a bound keeps the major.
+    # The package's name has no suffix such as -cu12, so only a version range keeps it within one major.
     if first_version := releases.first_version(package, f"{major}.0"):
         return Require(package, lowest=first_version, below=str(version_tuple(first_version)[0] + 1))
     return Require(package)
 
 
 def _choose_major(library: libraries.Library, fault: Fault, site: Site, stated_cuda: str) -> int | None:
-    """Return the CUDA major whose copy of a library the wheel wants, or None if nothing tells."""
-    possible = set(library.majors)  # empty if its name allows any
+    """Return the CUDA major for which the wheel needs a library, or None if that cannot be determined."""
+    possible = set(library.majors)  # empty if the library's file name implies no major
     likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)
     if own_binary := nearest_own_binary(fault.importer, site):
         linked = cuda_majors.linked_majors(own_binary.binary)
@@ -93,8 +97,8 @@ def _choose_major(library: libraries.Library, fault: Fault, site: Site, stated_c
         compiled = cuda_majors.compiler_major(own_binary.binary)
         if compiled is not None:
             likeliest_first.insert(0, compiled)
-    if fault.kind == FaultKind.NOT_INSTALLED:  # a wrapper's fault names the major that it wanted
-        likeliest_first = [int(fault.symbols[0])]
+    if fault.kind == FaultKind.NOT_INSTALLED:  # a wrapper from `cuwheel wrap` found no library to open
+        likeliest_first = [int(fault.symbols[0])]  # for this kind of fault, `symbols` holds the wanted major
     if len(possible) == 1:
         likeliest_first += possible
     return next((major for major in likeliest_first if not possible or major in possible), None)

@@ -1,8 +1,9 @@
-"""What a rule is given: a wheel by itself, or a wheel with one choice of its dependencies.
+"""Hold what a rule is given: a wheel by itself, or a wheel with one choice of its dependencies.
 
-A "site" is a model of installed binaries, and its "own" are those of the wheel being checked. A "simulation" imports
-the wheel there and loads all its binaries. A "scenario" is one kind of user's setup that is tried, such as a machine
-with no driver, and the report lists each as passed, failed or skipped.
+A rule looks for one kind of fault. A "site" is a model of installed binaries, and its "own" binaries belong to the
+wheel being checked. A "simulation" imports the wheel there and loads all its binaries. A "scenario" is one kind of
+user's setup that is tried, such as a machine with no driver, and the report lists each as passed, failed or skipped. A
+wheel's "facts" are all that was read from it.
 """
 
 import contextlib
@@ -53,7 +54,7 @@ class WheelContext:
 
     @cached_property
     def promised_driver(self) -> int | None:
-        """Return the driver branch of --driver, which is the oldest that the wheel must work with."""
+        """Return the driver branch of --driver, such as 580. It is the oldest that the wheel must work with."""
         if not self.options.driver:
             return None
         return releases.parse_driver(self.options.driver)
@@ -78,16 +79,17 @@ class EnvironmentContext:
     environment: Environment
     scenarios: list[Step] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)  # why some scenarios could not be tried
-    lowest_versions: dict[str, str] = field(default_factory=dict)  # the oldest that works, of each NVIDIA package
-    _reads_every_dependency: bool = False  # rather than only those that the wheel's needs lead to
-    _dependencies_by_releases: dict[tuple[object, ...], dict[str, WheelFacts]] = field(default_factory=dict)
+    # For each NVIDIA package, its oldest version that works.
+    lowest_versions: dict[str, str] = field(default_factory=dict)
+    _reads_every_dependency: bool = False  # if False, only dependencies that may provide a needed library are read
+    _dependencies_by_releases: dict[tuple[object, ...], dict[str, WheelFacts]] = field(default_factory=dict)  # a cache
 
     @cached_property
     def baseline(self) -> LoadSimulation:
         """Return the simulation with the newest versions, on a machine that has a driver and no other CUDA."""
         simulation = self.simulate()
         if any(failure.fault.kind == FaultKind.NO_SYMBOL for failure in simulation.failures):
-            # A package that is imported earlier may offer the symbol to all, with no link to show it.
+            # A package that is imported earlier may define the symbol with RTLD_GLOBAL, so retry with all packages.
             self._reads_every_dependency = True
             simulation = self.simulate()
         return simulation
@@ -106,6 +108,8 @@ class EnvironmentContext:
 
         With `split`, each wheel has a site-packages to itself. `global_files` belong to no wheel, and put the folder
         of a global CUDA on the search path. Without `binds_symbols`, libraries are only found, which is much faster.
+
+        `has_redistributable` says whether the machine has the Visual C++ runtime.
         """
         environment = environment or self.environment
         global_files = list(global_files)
@@ -158,12 +162,12 @@ class EnvironmentContext:
 
     @cached_property
     def only_for_torch(self) -> set[str]:
-        """Return the packages of NVIDIA's that are installed only because torch needs them."""
+        """Return the NVIDIA packages that are installed only because torch needs them."""
         return torch_only.find_packages(self.wheel_context.wheel, self.environment.releases)
 
     @contextlib.contextmanager
     def scenario(self, name: str) -> Iterator[Step]:
-        """Record that a scenario was tried. If a wheel that it needs cannot be had, the check is incomplete."""
+        """Record that a scenario was tried. If a download for it fails, skip it and mark the check as incomplete."""
         step = Step(name)
         self.scenarios.append(step)
         start = time.monotonic()

@@ -3,6 +3,9 @@
 Device code comes in fatbins. Each holds images of the same kernels: machine code (SASS) for some architectures, and
 PTX that a new enough driver compiles just in time. A driver is given as its branch, such as 580. "Variants" are builds
 of one library for several CUDA versions, of which a package picks one at run time.
+
+An "sm" is the number of a GPU architecture: 80 for sm_80. A CUDA "major" is 12 for CUDA 12.4. The "grid" is the
+report's table of GPUs against drivers.
 """
 
 from collections.abc import Iterable
@@ -17,7 +20,8 @@ from cuwheel.results import GridRow
 from cuwheel.util.enums import StrEnum
 
 ANY_DRIVER = 10_000  # a branch that is new enough for everything
-# One or two fatbins for a single architecture are more likely a target that was built with the wrong flags.
+# Fatbins for a single architecture count as fast paths only if they cover this many architectures. With fewer, they are
+# more likely code that was built with the wrong flags.
 _FEWEST_FAST_PATHS_IN_A_SERIES = 3
 
 
@@ -41,8 +45,9 @@ def fatbins_with_kernels(binary: Binary) -> list[Fatbin]:
 def general_fatbins(binary: Binary) -> list[Fatbin]:
     """Return the fatbins that must run on every GPU, which leaves out fast paths that are chosen at run time.
 
-    A fast path is code for `sm_90a` or the like beside general code. So is each of a series of fatbins for one
-    architecture each, beside one that serves them all, as cuSPARSE has.
+    Two kinds of fatbin are taken for fast paths. The first has only targets with a suffix, such as `sm_90a`. The second
+    belongs to a series of fatbins with one architecture each, where another fatbin covers all those architectures.
+    cuSPARSE has such a series.
     """
     with_kernels = fatbins_with_kernels(binary)
     general = [fatbin for fatbin in with_kernels if not all(image.suffix for image in fatbin.images)]
@@ -59,13 +64,13 @@ def oldest_driver(binary: Binary) -> int:
     oldest = 0
     if major := cuda_majors.major_of(binary):
         oldest = releases.major_floor(major)
-    if any(image.zstd for image in binary.images):
+    if any(image.zstd for image in binary.images):  # older drivers cannot decompress Zstandard
         oldest = max(oldest, releases.zstd_floor())
     return oldest
 
 
 def oldest_driver_of_major(binary: Binary) -> int:
-    """Return the oldest driver for a binary's CUDA major, which users expect to do unless they are told otherwise."""
+    """Return the oldest driver for a binary's CUDA major. By default, users expect the wheel to work with it."""
     return releases.major_floor(cuda_majors.major_of(binary) or 0)
 
 
@@ -87,7 +92,7 @@ def has_machine_code(fatbin: Fatbin, gpu: Gpu) -> bool:
 
 
 def judge_binary(binary: Binary, gpu: Gpu, driver: int) -> GpuSupport:
-    """Return how a binary runs on a GPU, which is as well as its worst fatbin does."""
+    """Return how a binary runs on a GPU. The worst result among its fatbins decides."""
     if driver < oldest_driver(binary):
         return GpuSupport.FAILS
     verdicts = (_judge_fatbin(fatbin, gpu, driver) for fatbin in general_fatbins(binary))
@@ -95,7 +100,7 @@ def judge_binary(binary: Binary, gpu: Gpu, driver: int) -> GpuSupport:
 
 
 def judge_variants(group: list[File], gpu: Gpu, driver: int) -> GpuSupport:
-    """Return how a library runs on a GPU, which is as well as its best variant does."""
+    """Return how a library runs on a GPU. The best result among its variants decides."""
     return min((judge_binary(file.binary, gpu, driver) for file in group), key=_BEST_FIRST.index)
 
 
@@ -119,6 +124,7 @@ def make_grid(
     drivers = set(releases.driver_branches())
     if promised_driver:
         drivers.add(promised_driver)
+    # Tegra is ARM only.
     known_gpus = [gpu for gpu in gpus.known_gpus().values() if machine == "aarch64" or not gpu.tegra]
 
     rows = []
@@ -142,7 +148,7 @@ def _judge_fatbin(fatbin: Fatbin, gpu: Gpu, driver: int) -> GpuSupport:
 
 
 def _judge_wheel(groups: list[list[File]], gpu: Gpu, driver: int) -> GpuSupport:
-    """Return how a wheel runs on a GPU, which is as well as its worst library does."""
+    """Return how a wheel runs on a GPU. The worst result among its libraries decides."""
     if not gpu.supported_by(driver):
         return GpuSupport.NOT_APPLICABLE
     return max((judge_variants(group, gpu, driver) for group in groups), key=_BEST_FIRST.index)

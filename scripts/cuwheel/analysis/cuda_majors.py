@@ -1,4 +1,9 @@
-"""Work out which CUDA a binary was built for. A "major" is the first number of a CUDA release: 12 for 12.4."""
+"""Work out which CUDA a binary was built for. A "major" is the first number of a CUDA release: 12 for 12.4.
+
+The evidence is the names of the CUDA libraries that it links, and its device code. Device code is stored in "fatbins",
+which may record their compiler's release. Otherwise the version (`isa`) of their PTX, NVIDIA's intermediate code,
+implies a release.
+"""
 
 from packaging.utils import canonicalize_name
 
@@ -10,7 +15,7 @@ from cuwheel.wheel.facts import WheelFacts
 
 
 def linked_majors(binary: Binary) -> frozenset[int]:
-    """Return the majors that have every CUDA library that a binary links, or none if no library's name tells."""
+    """Return the majors that have every CUDA library that a binary links. The set is empty if no name implies any."""
     linked_libraries = map(libraries.identify, binary.all_needs)
     majors_of_each = [library.majors for library in linked_libraries if library and library.majors]
     if not majors_of_each:
@@ -34,7 +39,7 @@ def compiler_major(binary: Binary) -> int | None:
 
 
 def major_of(binary: Binary) -> int | None:
-    """Return a binary's major: that of its device code if its links allow that, or else the oldest that they do."""
+    """Return the major that compiled a binary if its linked libraries fit that, or else the oldest major they fit."""
     linked = linked_majors(binary)
     compiled = compiler_major(binary)
     if compiled is not None and (not linked or compiled in linked):
@@ -43,9 +48,10 @@ def major_of(binary: Binary) -> int | None:
 
 
 def likely_majors(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
-    """Return the majors that a wheel points to, the surest first, for a binary whose own links fit several.
+    """Return the majors that a wheel was probably built for, the likeliest first.
 
-    `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
+    This helps with a binary whose libraries fit several majors. `stated_cuda` is the version that the user or the
+    toolkit says that the wheel was built with.
     """
     listing = wheel.listing
     clues: list[int | None] = []
@@ -59,7 +65,8 @@ def likely_majors(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
     clues.append(_first_number(stated_cuda.lower().removeprefix("v")))
     for requirement in listing.requirements:
         if "extra" not in str(requirement.marker):
-            # The version is not known, so only a name such as nvidia-cublas-cu12 tells.
+            # "0" is a dummy version, since the real one is not known. Only a name such as nvidia-cublas-cu12 gives a
+            # major.
             clues.append(releases.package_major(canonicalize_name(requirement.name), "0"))
     return [major for major in clues if major]
 

@@ -1,4 +1,8 @@
-"""Add findings to a wheel's result: each once, the gravest first, and those that the settings silence apart."""
+"""Add findings, the faults that rules report, to a wheel's result.
+
+Duplicates are dropped, and the most severe come first. Findings that the `ignore` setting silences go in a separate
+list.
+"""
 
 import fnmatch
 from collections.abc import Iterable, Sequence
@@ -22,7 +26,7 @@ class FindingKey(NamedTuple):
     rule: str
     binary: str | None
     library: str | None
-    packages_to_require: tuple[str, ...]
+    packages_to_require: tuple[str, ...]  # the packages that its automatic fix would add as requirements
 
 
 def finding_key(finding: Finding) -> FindingKey:
@@ -41,7 +45,7 @@ def validate_ignores(ignored: Sequence[Ignore]) -> None:
 
 
 def add_findings(findings: Iterable[Finding], result: WheelResult, ignored: Sequence[Ignore]) -> list[Finding]:
-    """Add each finding to the result's `findings` or `silenced`. Return those that are not silenced."""
+    """Add each finding to the result's `findings` or `silenced`. Return the findings that are not silenced."""
     reported = []
     silenced_keys = set(map(finding_key, result.silenced))
     for finding in findings:

@@ -1,4 +1,8 @@
-"""Find the lowest version of one of NVIDIA's packages that has every symbol which a wheel uses."""
+"""Find the lowest version of one of NVIDIA's packages that has every symbol which a wheel uses.
+
+A `Release` is one version of the package, and its CUDA "major" is 12 for CUDA 12.4. A `Link` joins a binary (the
+"importer") to the library that was loaded for one of its dependencies (the "provider").
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +36,7 @@ class LowestVersionSearch:
 
     @cached_property
     def lowest(self) -> Release:
-        """Return the oldest release of that major that has every symbol. It is the installed one if no older has."""
+        """Return the oldest release of that major that has every symbol, or the installed release if no older does."""
         older = [release for release in self.same_major_releases if release.version < self.installed.version]
         candidates = release_search.releases_with_libraries(older, self.used_libraries, self.store)
         return release_search.find_first_working(candidates, self.has_every_symbol) or self.installed
@@ -68,14 +72,14 @@ class LowestVersionSearch:
             symbols_by_library.setdefault(link.provider.file.name, []).extend(_symbols_bound_through(link))
         if symbols_by_library:
             return symbols_by_library
-        # Only Python code opens the package's libraries, so all that is known is that one must be there.
+        # Only Python code opens the package's libraries. No symbols are known, so just require the first library.
         first_loaded = next(loaded.file for loaded in self.simulation.loaded if loaded.file.package == package)
         return {first_loaded.name: []}
 
     def _links_into_package(self) -> list[Link]:
-        """Return the wheel's needs that the package meets or, if the wheel has none, those of other dependencies.
+        """Return the links from the wheel into the package or, if there are none, the links from other dependencies.
 
-        An older release of those dependencies would need less, so they do not count beside the wheel's own.
+        Other dependencies are only a fallback, because their older releases might need fewer symbols.
         """
         package = self.installed.name
         links = [link for link in self.simulation.all_links if link.provider and link.provider.file.package == package]
@@ -90,12 +94,12 @@ def _cuda_major(release: Release) -> int | None:
 
 
 def _symbols_bound_through(link: Link) -> list[Symbols]:
-    """Return the symbols that a binary cannot do without, and that this one of its libraries defines."""
+    """Return the symbols that a link's importer requires and its provider defines. Weak symbols are left out."""
     assert link.provider is not None
     importer = link.importer.file.binary
     bound = []
     for imports in (*importer.imports, *importer.delayed):
-        if imports.library in ("", link.name) and not imports.weak:
+        if imports.library in ("", link.name) and not imports.weak:  # "" stands for imports that name no library
             defined = imports.names - undefined_symbols(imports, [link.provider.file.binary])
             bound.append(Symbols.of(defined, imports.version))
     return bound

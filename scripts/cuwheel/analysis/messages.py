@@ -1,7 +1,8 @@
 """Put a failed load into words, for the findings of several rules and commands.
 
-A site's "own" binaries are those of the wheel being checked. A "chain" is the line of binaries from one of those down
-to a library, each of which loaded the next.
+A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. A "chain" is a
+sequence of binaries in which each loaded the next. The "importer" is the binary that needs a library, and the
+"provider" is the file that it got.
 """
 
 from cuwheel.binary.facts import BinaryFormat
@@ -10,7 +11,7 @@ from cuwheel.loader.records import Fault, FaultKind, Link, LoadedBinary
 from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
 from cuwheel.util.text import abbreviated
 
-PATCH = "cuwheel patch"  # the fix for a finding that this command can deal with
+PATCH = "cuwheel patch"  # the advice for a finding that this command fixes automatically
 
 
 def describe_failure(failure: LoadFailure) -> str:
@@ -20,7 +21,7 @@ def describe_failure(failure: LoadFailure) -> str:
         symptom = "the first call fails"
     elif attempt.tier == Tier.IMPORTED or attempt.target is None:
         symptom = "the import fails"
-    elif attempt.tier == Tier.GUARDED:
+    elif attempt.tier == Tier.GUARDED:  # loaded inside a `try`
         symptom = f"{attempt.target.name} does not load, and the import hides that"
     else:
         symptom = f"{attempt.target.name} does not load"
@@ -31,6 +32,7 @@ def describe_fault(fault: Fault) -> str:
     """Return the loader's complaint: `libfoo.so is not found`."""
     if fault.kind == FaultKind.NO_SYMBOL:
         return f"undefined symbol {abbreviated(fault.symbols)}"
+    # For the kinds below, `symbols[0]` is not a symbol: it is the missing version, or the file's defect.
     if fault.kind in (FaultKind.NO_VERSION, FaultKind.UNVERSIONED):
         return f"{fault.library} has no symbol version {fault.symbols[0]}"
     if fault.kind == FaultKind.DAMAGED:
@@ -51,7 +53,7 @@ def name_release(file: File, site: Site) -> str:
 
 
 def name_global_location(file: File) -> str:
-    """Return where a file lies that no package installed: a search path's name, or else its folder."""
+    """Return where a file that no package installed is: the name of a search path, or else its folder."""
     if file.folder == SYSTEM32_FOLDER:
         return "System32"
     if file.folder != GLOBAL_CUDA_FOLDER:
@@ -62,7 +64,7 @@ def name_global_location(file: File) -> str:
 
 
 def nearest_own_binary(loaded: LoadedBinary | None, site: Site) -> File | None:
-    """Return the last of the wheel's own binaries on the way to `loaded`, which may be that one itself."""
+    """Return the last of the wheel's own binaries in the chain to `loaded`. That may be `loaded` itself."""
     if loaded is None:
         return None
     for ancestor in reversed(loaded.chain):

@@ -1,4 +1,4 @@
-"""The settings that the rules read."""
+"""Hold the settings that control how a wheel is checked."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,20 @@ from cuwheel.wheel.target import Target
 class CheckOptions:
     """What the analysis needs of the settings. Each field has the name of its setting, for `Settings.select`."""
 
-    platform: str = ""
-    python_version: str = ""
-    extra: tuple[str, ...] = ()
+    platform: str = ""  # the platform to check for, if the wheel's tag leaves a choice
+    python_version: str = ""  # the Python to check for, if the wheel's tag leaves a choice
+    extra: tuple[str, ...] = ()  # the extras to install the wheel with
     cuda: str = ""  # the version that the wheel is said to be built with
     arch: tuple[str, ...] = ()  # the GPUs that it must serve
-    driver: str = ""  # the oldest that it promises
-    no_lowest: bool = False
-    import_first: tuple[str, ...] = ()
-    preload: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    ignore: tuple[Ignore, ...] = ()
+    driver: str = ""  # the oldest NVIDIA driver that it must work with
+    no_lowest: bool = False  # skip the search for the lowest working versions, and the tests with older torch
+    import_first: tuple[str, ...] = ()  # modules that users import before the wheel's own
+    preload: tuple[str, ...] = ()  # patterns for libraries that are loaded before the import
+    optional: tuple[str, ...] = ()  # patterns for the wheel's binaries that it can do without
+    ignore: tuple[Ignore, ...] = ()  # the findings to silence
 
     def validate(self) -> None:
-        """Refuse a platform, Python, architecture or driver that cannot be read, before any slow work."""
+        """Raise if the platform, Python, architecture or driver is invalid. The parsed values are discarded."""
         Target.from_options(self.platform, self.python_version)
         for arch in self.arch:
             if arch.lower() != gpus.ALL_MAJOR:

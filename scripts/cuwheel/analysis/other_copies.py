@@ -1,6 +1,7 @@
-"""Find another installed copy of a library that a load missed, which tells the rules why the load fails.
+"""Find another installed copy of a library that failed to load. Such a copy explains why the load failed.
 
-The "importer" is the binary that needs a library, and the "provider" is the copy that it got.
+The "importer" is the binary that needs a library, and the "provider" is the copy that it got. A `Site` is a model of
+the installed binaries. A CUDA "major" is 12 for CUDA 12.4.
 """
 
 from cuwheel.catalog import libraries
@@ -8,7 +9,7 @@ from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File, Site
 
-WRONG_MAJOR_REASON = "the newest versions give another CUDA major"  # for skipping a scenario
+WRONG_MAJOR_REASON = "the newest versions give another CUDA major"  # why a rule skips trying other versions
 
 
 def is_library_absent(fault: Fault) -> bool:
@@ -17,7 +18,7 @@ def is_library_absent(fault: Fault) -> bool:
 
 
 def find_copy_of_other_major(fault: Fault, site: Site) -> File | None:
-    """Return a dependency's copy of a CUDA library for another CUDA major, if the wanted one is not installed."""
+    """Return a dependency's copy of a CUDA library for another major, if the wanted library is not installed."""
     wanted = libraries.identify(fault.library)
     if wanted is None or not wanted.majors or site.files_named(fault.library):
         return None
@@ -33,7 +34,7 @@ def find_copy_of_other_major(fault: Fault, site: Site) -> File | None:
 def fails_for_other_major(simulation: LoadSimulation) -> bool:
     """Return whether the wheel does not work because its dependencies give another CUDA major.
 
-    Its bounds are then not the first thing to fix, and trying other versions would download a second CUDA.
+    That must be fixed before its version ranges matter, and trying other versions would download a second CUDA.
     """
     required_faults = (failure.fault for failure in simulation.failures if failure.required)
     return any(find_copy_of_other_major(fault, simulation.site) for fault in required_faults)
@@ -55,6 +56,7 @@ def find_displaced_copy(
     if importer is None or provider is None:
         return None
     process = simulation.new_process()
+    # On Windows, search every folder that was given to add_dll_directory, except the folder of the winning copy.
     added_folders = (folder for attempt in simulation.attempts for folder in attempt.process.dll_directories)
     process.dll_directories = [folder for folder in dict.fromkeys(added_folders) if folder != provider.file.folder]
     found = process.would_find_on_disk(name, importer)

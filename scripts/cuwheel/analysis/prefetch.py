@@ -20,7 +20,10 @@ _RESOLUTIONS_AT_ONCE = 4
 
 
 def start(resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_older_releases: bool) -> None:
-    """Start resolving a wheel's requirements: with `extras`, and with each of its other extras on top of those."""
+    """Start resolving a wheel's requirements: once with `extras`, and once more for each other extra added to them.
+
+    With `lists_older_releases`, also fetch the list of all releases of each NVIDIA package.
+    """
     jobs: list[Callable[[], object]] = [partial(_fetch_plain_install, resolver, listing, extras, lists_older_releases)]
     for extra in listing.extras:
         if extra not in extras:
@@ -46,6 +49,6 @@ def _fetch_plain_install(
 
 
 def _run_quietly(job: Callable[[], object]) -> None:
-    """Run a job and drop its failure, which is met again and reported where the answer is needed."""
+    """Run a job and ignore its failure. The code that needs the answer repeats the request and reports the error."""
     with contextlib.suppress(CuwheelError, OSError, RuntimeError):  # RuntimeError: Python is exiting
         job()

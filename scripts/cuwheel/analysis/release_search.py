@@ -10,7 +10,7 @@ from cuwheel.deps.store import WheelStore
 
 
 def find_first_working(releases: Sequence[Release], works: Callable[[Release], bool]) -> Release | None:
-    """Return the oldest release that works, by bisection, which takes for granted that all after it work too."""
+    """Return the oldest release that works. It bisects, so it assumes that all later releases work too."""
     if not releases:
         return None
     if works(releases[0]):  # the oldest is tried first, because most wheels use nothing new
@@ -24,7 +24,7 @@ def find_first_working(releases: Sequence[Release], works: Callable[[Release], b
 def releases_with_libraries(
     releases: Sequence[Release], names: Collection[str], store: WheelStore
 ) -> Sequence[Release]:
-    """Return the releases from the first that has libraries of all these file names. File lists are enough to tell."""
+    """Drop the releases before the first that has all the library files in `names`. Only file lists are read."""
 
     def has_libraries(release: Release) -> bool:
         listing = store.listing_or_download(release)
@@ -39,7 +39,7 @@ def releases_with_libraries(
 def find_oldest_with_library(name: str, current: Release | None, resolver: Resolver) -> Release | None:
     """Return the oldest release, before `current`, that has NVIDIA's library of this file name.
 
-    Some names span CUDA majors, so the release may be of the package for an earlier major.
+    Some file names are the same in CUDA 11 and 12, say, so the release may be of the package for an earlier CUDA.
     """
     library = libraries.identify(name)
     assert library is not None

@@ -1,4 +1,7 @@
-"""What a file in `analysis/rules/` declares. A rule is a kind of finding that users can look up and silence by name."""
+"""Define `Rule`, which each file in `analysis/rules/` declares.
+
+A "finding" is a fault or a risk in a wheel. A rule is a kind of finding, which users can look up and silence by name.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -22,14 +25,14 @@ class Rule:
     Most rules have one such function. A rule that only other commands report has none.
     """
 
-    name: str  # that of its file, with hyphens
+    name: str  # the name of its file, with hyphens for underscores
     summary: str  # one sentence, which SARIF reports show
 
-    # Looks at the wheel alone, so it runs even when the dependencies cannot be had.
+    # Looks at the wheel alone, so it runs even when the dependencies cannot be fetched.
     check_wheel: WheelCheck | None = None
     # Looks at the wheel with its dependencies, and again with each extra that changes what is loaded.
     check_environment: EnvironmentCheck | None = None
-    # The same, and is called for each load that fails with the newest versions on a clean machine.
+    # Runs whenever `check_environment` does, once for each load that fails with the newest dependencies.
     check_failure: FailureCheck | None = None
     # Looks at the wheel with its dependencies once, with only the extras that the user named.
     check_plain_install: EnvironmentCheck | None = None

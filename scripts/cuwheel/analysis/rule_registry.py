@@ -1,7 +1,8 @@
 """Find the rules, which are the files of `analysis/rules/`, and put them in order.
 
-A new rule need not be named here: one that a list below leaves out comes after the others, in alphabetical order.
-The rules are slow to import, so that waits until more than their names is needed.
+A rule looks for one kind of fault in a wheel, with functions called "checks". A new rule need not be named here: a rule
+that a list below leaves out comes after the others, in alphabetical order. Importing the rules is slow, so a rule is
+imported only when more than its name is needed.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 _PACKAGE = "cuwheel.analysis.rules"
 
-# The order of docs/rules.md and of a SARIF report. The rules that come of really running a wheel stay at the end.
+# The order of docs/rules.md and of a SARIF report. The last group holds the rules that come from running a wheel.
 _LISTED_FIRST = (
     "missing-library",
     "unreachable-library",
@@ -56,7 +57,7 @@ _LISTED_LAST = (
     "test-failed",
 )
 
-# The order in which each kind of check runs, and so in which findings of one severity are reported.
+# The order in which each kind of check runs. Findings of equal severity are reported in this order.
 _WHEEL_CHECK_ORDER = (
     "corrupt-binary",
     "executable-stack",

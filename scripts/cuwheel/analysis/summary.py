@@ -1,6 +1,12 @@
 """Work out what a report says of a wheel besides its findings: its binaries, what they load, and what they require.
 
-"Variants" are builds of one library for several CUDA versions, of which a package picks one at run time.
+"Variants" are builds of one library for several CUDA versions, of which a package picks one at run time. A CUDA "major"
+is 12 for CUDA 12.4. Device code comes as "images" of machine code (SASS) or of PTX, which the driver compiles. The
+"grid" says for each GPU and driver whether that code runs.
+
+The "baseline" is a simulated import with the newest dependencies. In it, a "link" joins a binary (the "importer") to
+the library that was loaded for it (the "provider"). A "wrapper" is a library from `cuwheel wrap` that opens one of
+NVIDIA's libraries at the first call.
 """
 
 from cuwheel.analysis import coverage, cuda_majors
@@ -37,12 +43,12 @@ def describe_binaries(wheel: WheelFacts) -> list[BinarySummary]:
 
 
 def make_tree(simulation: LoadSimulation) -> list[Node]:
-    """Return each loaded library under the binary that first needed it. Of the system's, only the driver is shown."""
+    """Return each loaded library under the binary that first needed it. The only system library shown is the driver."""
     return _TreeBuilder(simulation).make_roots()
 
 
 class _TreeBuilder:
-    """Builds the tree of a simulation's libraries, in which each file stands once."""
+    """Builds the tree of a simulation's libraries, in which each file appears once."""
 
     def __init__(self, simulation: LoadSimulation) -> None:
         self._simulation = simulation
@@ -90,13 +96,13 @@ def find_real_requirements(
 ) -> Requires:
     """Return the CUDA, driver, GPUs and packages that a wheel's binaries need, whatever the wheel declares.
 
-    `context` is None if the dependencies could not be had.
+    `context` is None if the dependencies could not be fetched.
     """
     built_with = ""
     major = 0
     driver = 0
     for group in _group_usable_variants(wheel_context, context):
-        # Of a library's variants the one that asks least counts, and of the libraries the one that asks most.
+        # A library needs what its least demanding variant needs. The wheel needs what its most demanding library needs.
         builds = [file.binary for file in group]
         built_with = max(
             built_with, min(map(cuda_majors.compiler_release, builds), key=version_tuple), key=version_tuple
@@ -105,7 +111,7 @@ def find_real_requirements(
         driver = max(driver, min(map(coverage.oldest_driver, builds)))
 
     cuda = _find_oldest_cuda(context, major) if context else ""
-    runs_on_older_minor = None
+    runs_on_older_minor = None  # whether it runs on an older CUDA than it was built with; None if unknown
     if cuda:
         driver = max(driver, releases.major_floor(version_tuple(cuda)[0]))
         if built_with:
@@ -125,7 +131,7 @@ def find_real_requirements(
 
 
 def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentContext | None) -> list[list[File]]:
-    """Return the variants of each of the wheel's libraries: those that load, or all of them if none does."""
+    """Return the variants of each of the wheel's libraries that load, or all its variants if none loads."""
     loaded_members = set()
     if context:
         loaded_members = {loaded.file.member for loaded in context.baseline.loaded}

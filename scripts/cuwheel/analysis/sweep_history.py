@@ -1,7 +1,8 @@
-"""Compare what a sweep found with what the sweep before it found: which problems are new, which last, which are gone.
+"""Compare a sweep's results with the previous sweep's: which problems are new, which remain, and which are gone.
 
 A sweep is a scheduled check of wheels against the newest releases of their dependencies. It makes one entry, a `Swept`,
-for each wheel in each cell of the test matrix.
+for each wheel in each "cell", a combination of system, CUDA and Python. An entry's `unknown` holds the reason if the
+wheel could not be checked, `cured` the problems that are gone, and `machine` the toolkit's and driver's versions.
 """
 
 import datetime
@@ -17,10 +18,10 @@ _MOST_CHANGES_LISTED = 12
 
 
 def compare_with_previous(current: Swept, previous: Swept | None, find_causes: CauseFinder | None = None) -> Swept:
-    """Return the current entry with a day and a cause on each problem, and with the problems that are gone.
+    """Return the current entry with a first date and a cause on each problem, and with the problems that are gone.
 
-    A problem keeps its day and its cause for as long as it lasts. A new one's cause is the list of what has changed,
-    unless `find_causes` narrows that down.
+    A problem keeps its date and its cause for as long as it lasts. The cause of a new problem is the list of what has
+    changed, unless `find_causes` narrows that list down.
     """
     if current.unknown:
         return _carry_over(previous, current)
@@ -47,7 +48,7 @@ def compare_with_previous(current: Swept, previous: Swept | None, find_causes: C
 
 
 def _carry_over(previous: Swept | None, unjudged: Swept) -> Swept:
-    """Return the entry of a wheel that could not be judged: the previous one, with the reason why there is no newer."""
+    """Return the entry for a wheel that could not be checked: the previous entry, plus the reason for the failure."""
     if previous is None:
         return replace(unjudged, problems=(), dependencies={}, cured=())
     return replace(previous, cured=(), unknown=unjudged.unknown)
@@ -68,7 +69,7 @@ def _describe_changes(previous: Swept | None, current: Swept) -> str:
 
 def _list_version_changes(old_versions: Mapping[str, str], new_versions: Mapping[str, str]) -> list[str]:
     """Return a phrase such as `numpy 2.1 to 2.2` for each version that differs."""
-    if not new_versions:  # they could not be found out, which does not mean that all are gone
+    if not new_versions:  # the versions could not be determined, which does not mean that the packages are gone
         return []
     changes = []
     for name in sorted({*old_versions, *new_versions}):

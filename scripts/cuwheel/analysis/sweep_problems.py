@@ -1,7 +1,7 @@
-"""Take from the report of a build, check or smoke test what a sweep records of it.
+"""Extract what a sweep records from the report of a build, a check or a smoke test (a real install and run).
 
-A sweep is a scheduled check of wheels against the newest releases of their dependencies. It must tell a problem of the
-wheel's from an outage, a failure of the network or the runner, which says nothing of the wheel.
+A sweep is a scheduled check of wheels against the newest releases of their dependencies. It must tell a problem in the
+wheel from an "outage": a failure of the network or the CI runner, which says nothing about the wheel.
 """
 
 from cuwheel.config import FailOn
@@ -9,12 +9,12 @@ from cuwheel.errors import MachineError
 from cuwheel.results import Finding, Result, WheelResult
 from cuwheel.results.matrix import Problem
 
-# uv's words for requirements that cannot be met. That is the wheel's fault, and any other failure is the network's.
+# uv's message for requirements that cannot be met. That is the wheel's fault; any other failure is an outage.
 _UNSOLVABLE = "No solution found"
 
 
 def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
-    """Return what is broken, with one problem for each key.
+    """Return what is broken. Problems with the same key (rule, binary and library) are listed once.
 
     Errors always count, even if `fail_on` is `never`. Warnings count if it is `warning`.
     """
@@ -50,6 +50,7 @@ def read_machine_versions(report: Result) -> dict[str, str]:
 
 
 def _fails_at(level: FailOn, finding: Finding) -> bool:
+    """Return whether a finding is at least as severe as `level`."""
     return WheelResult("", findings=[finding]).fails(level)
 
 

@@ -18,7 +18,7 @@ _SCHEMA = 1
 
 
 def read_state(path: Path) -> list[Swept]:
-    """Return the entries of a state file, or none if it does not exist. A sweep's JSON report serves as one too."""
+    """Return the entries of a state file, or [] if it does not exist. A sweep's JSON report is accepted too."""
     if not path.exists():
         return []
     try:

@@ -1,9 +1,10 @@
 """Tell which of NVIDIA's packages a wheel has only because torch needs them.
 
-Their versions and search paths are torch's affair. Trying old releases of them would download gigabytes, and whatever
-came of it, the wheel's maintainer should not edit the wheel for a library that it does not use.
+torch is responsible for their versions and search paths. Trying old releases of them would download gigabytes, and the
+wheel's maintainer should not have to edit the wheel for a library that it does not use.
 
-A "component" is a part of CUDA that NVIDIA publishes as one package, such as cuBLAS.
+A "component" is a part of CUDA that NVIDIA publishes as one package, such as cuBLAS. A "wrapper" is a library from
+`cuwheel wrap` that opens one of NVIDIA's libraries at the first call.
 """
 
 from collections.abc import Collection
@@ -13,7 +14,7 @@ from cuwheel.wheel.facts import WheelFacts
 
 
 def find_packages(wheel: WheelFacts, installed: Collection[str]) -> set[str]:
-    """Return those of the `installed` packages that are NVIDIA's and that the wheel has no use for, beside torch."""
+    """Return the NVIDIA packages among `installed` that the wheel does not use itself, if torch is installed."""
     if torch.PACKAGE not in installed or wheel.listing.name == torch.PACKAGE:
         return set()
     used = _find_used_components(wheel)
@@ -22,7 +23,7 @@ def find_packages(wheel: WheelFacts, installed: Collection[str]) -> set[str]:
 
 
 def _find_used_components(wheel: WheelFacts) -> set[str]:
-    """Return the names of the components that the wheel links or opens, and of those that they need in turn."""
+    """Return the names of the components that the wheel links or opens, and of the components that they need."""
     known_libraries = map(libraries.identify, _list_library_names(wheel))
     direct = {library.component for library in known_libraries if library}
     names = {component.name for component in direct}
@@ -38,11 +39,12 @@ def _list_library_names(wheel: WheelFacts) -> list[str]:
     names: list[str] = []
     wrapper_members = {wrapped.wrapper for wrapped in wheel.wrapped}
     for member, binary in wheel.binaries.items():
-        if member not in wrapper_members:  # for a wrapper from `cuwheel wrap`, its record says what it opens
-            names += (*binary.all_needs, *binary.mentions)
+        if member not in wrapper_members:  # for a wrapper, `wheel.wrapped` says what it opens
+            names += (*binary.all_needs, *binary.mentions)  # `mentions`: library names among its strings
     for wrapped in wheel.wrapped:
         if wrapped.opened:
             names += wrapped.sonames_by_major.values()
+    # `script` is an outline of the wheel's Python code. Its steps name what the code imports and opens.
     for step in (*wheel.script.steps, *wheel.script.function_steps):
         names += step.names
     return names

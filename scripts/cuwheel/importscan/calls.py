@@ -1,7 +1,10 @@
-"""Evaluate function calls without running them, and record those that load a library or import a module.
+"""Evaluate function calls without running them, and record the calls that load a library or import a module.
 
-This is the second of the three layers of the interpreter, between `expressions` and `statements`. A function of the
-wheel's own is followed into its body. Of any other, the result is taken to hold the strings of its arguments.
+This is the second of the three layers of the interpreter, between `expressions` and `statements`. A `Value` holds the
+strings that an expression may contain, and is `computed` if they are only parts of it. A call of one of the wheel's own
+functions is followed into its body. Any other call is assumed to return the strings of its arguments.
+
+Each load or import is recorded as a "step". A step's "hints" are the strings that went into the folders of its path.
 """
 
 import abc
@@ -65,7 +68,7 @@ class CallEvaluator(ExpressionEvaluator):
     def find_own_attribute(self, owner: Value, name: str, scope: Scope) -> Value | None:
         """Return a variable of one of the wheel's modules, or an attribute that this module sets on any object."""
         if not owner.dotted_name:
-            return scope.module_scope.variables.get(f".{name}")
+            return scope.module_scope.variables.get(f".{name}")  # attributes of objects are stored under ".name"
         if not self.is_in_wheel(owner.dotted_name):
             return None
         module_scope = self.load_module(owner.dotted_name)
@@ -108,8 +111,8 @@ class CallEvaluator(ExpressionEvaluator):
 
         if callee.function:
             return self.call_function(callee.function, arguments, keywords)
-        if known := self._result_of_known_function(callee.dotted_name, name, receiver, arguments):
-            return known
+        if modelled_result := self._result_of_known_function(callee.dotted_name, name, receiver, arguments):
+            return modelled_result
 
         inputs = merge([receiver, *arguments, *keywords.values()], computed=True)
         if name in _METHODS_THAT_ADD_ITEMS and isinstance(node.func, ast.Attribute):
@@ -162,7 +165,7 @@ class CallEvaluator(ExpressionEvaluator):
         return None
 
     def _evaluate_getenv(self, arguments: list[Value]) -> Value:
-        """Evaluate `os.getenv` for a user who has set nothing."""
+        """Evaluate `os.getenv`. Variables are taken to be unset, apart from PATH and CUDA's variables on Windows."""
         if arguments:
             variable = self.read_environment_variable(arguments[0])
             if variable:
@@ -172,17 +175,17 @@ class CallEvaluator(ExpressionEvaluator):
         return Value.of(None)
 
     def _hint_added_by(self, name: str, arguments: list[Value]) -> str | None:
-        """Return the pattern or marker for the folders that a function which looks for files may add to a path."""
+        """Return the hint that a function which looks for files adds to a path: a wildcard, or the marker for PATH."""
         if name in ("walk", "rglob"):
             return "**" if self.windows else "*"
         if not self.windows:
             return None
         if name in ("join", "glob") and _count_wildcard_folders(arguments) > 1:
-            return "**"  # each string is kept once, so the place of a second star is lost
+            return "**"  # a value keeps each string once, so two stars must become one pattern for any depth
         return _HINT_ADDED_ON_WINDOWS.get(name)
 
     def _import_by_name(self, name: Value, scope: Scope) -> None:
-        """Follow `importlib.import_module(name)`. A name that is only a guess must be one of the wheel's own."""
+        """Follow `importlib.import_module(name)`. A name that is not a constant must be a module of the wheel."""
         if name.computed:
             return
         for string in name.strings:

@@ -3,6 +3,9 @@
 The result is a `Value`: the strings that may flow out of the expression, and its constant value where that is known,
 which decides conditions such as `sys.platform == "linux"`. This is the first of the three layers of the interpreter;
 `calls` adds function calls, and `statements` the rest.
+
+A value is `computed` if its strings are only parts of it, such as the components of a path. A "marker" is a placeholder
+string that stands for the content of an environment variable.
 """
 
 import abc
@@ -98,7 +101,7 @@ class ExpressionEvaluator(abc.ABC):
         if name in ("__file__", "__path__"):  # nvidia.cublas.lib.__path__ spells out its folders
             return Value(tuple(owner.dotted_name.split(".")), computed=True)
         strings = owner.strings
-        if name.startswith("RTLD_"):  # a flag of dlopen travels as its name
+        if name.startswith("RTLD_"):  # keep a dlopen flag's name as a string, so that the call can see it
             strings = (*strings, name)
         return Value(strings, computed=owner.computed, dotted_name=dotted_name)
 
@@ -128,7 +131,7 @@ class ExpressionEvaluator(abc.ABC):
         return Value((marker,), computed=True)
 
     def evaluate_environ_item(self, node: ast.AST, scope: Scope) -> Value | None:
-        """Return what `read_environment_variable` does, if the node is of the form `os.environ["PATH"]`."""
+        """Return the marker value for a node of the form `os.environ["PATH"]`, or None for any other node."""
         match node:
             case ast.Subscript(value=ast.Name() | ast.Attribute() as mapping, slice=ast.Constant(value=name)):
                 variable = self.read_environment_variable(Value.of(name))
@@ -187,7 +190,7 @@ class ExpressionEvaluator(abc.ABC):
             return Value()
 
     def _evaluate_and_or(self, node: ast.BoolOp, scope: Scope) -> Value:
-        """Evaluate operands until one is known to short-circuit. Those of unknown truth may be the result too."""
+        """Evaluate operands until one is known to short-circuit. Operands of unknown truth may be the result too."""
         is_or = isinstance(node.op, ast.Or)
         undecided: list[Value] = []
         for operand in node.values:

@@ -1,6 +1,10 @@
 """Turn a call that loads a library, such as `ctypes.CDLL(path)`, or that changes the DLL search, into a `ScriptStep`.
 
 Functions are recognised by the last part of their name alone, whichever module or object they are taken from.
+
+The code is not run. Each argument is a `Value`: the strings that it may contain, marked `computed` if they are only
+parts of it. A step has `names` for the file and `hints` for its folders, where a FROM_ marker says how the path starts.
+An OPEN step loads by path, a SEARCH step by bare name, and a FIND step through NVIDIA's cuda-pathfinder.
 """
 
 import re
@@ -43,7 +47,7 @@ def make_linux_step(
 def make_windows_step(
     function: str, arguments: list[Value], keywords: dict[str, Value], source: str
 ) -> ScriptStep | None:
-    """Do as `make_linux_step` for Windows, where `.dll` may be left out and flags choose the search."""
+    """Return the step for a call on Windows, or None. There, `.dll` may be left out and flags choose the search."""
     winmode = _load_library_flags(function, arguments, keywords)
     if function in _WIN32_OPENERS_WITH_FLAGS:
         arguments = arguments[:1]
@@ -55,14 +59,14 @@ def make_windows_step(
     step = _make_common_step(function, arguments, source, rtld_global=False)
     if step is None or step.kind not in (StepKind.OPEN, StepKind.SEARCH):
         return step
-    if _looks_in_global_cuda(step):  # which amounts to a search of PATH
+    if _looks_in_global_cuda(step):  # model that as a search of PATH, which is what flags of 0 select
         names = tuple(name.replace(".*", ".dll") for name in step.names)
         return ScriptStep(StepKind.SEARCH, names, certain=False, source=source, winmode=0)
     return replace(step, winmode=winmode)
 
 
 def make_path_change_step(new_path: Value, source: str) -> ScriptStep:
-    """Return the step for an assignment to PATH. What comes first in the value tells at which end the folders go."""
+    """Return the step for an assignment to PATH. It appends if the value starts with the old PATH, or else prepends."""
     entries = []
     for string in new_path.strings:
         if ";" in string:
@@ -85,7 +89,7 @@ def _make_common_step(function: str, arguments: list[Value], source: str, rtld_g
     if function == _CUDA_PATHFINDER:
         if components and not path.computed:
             return ScriptStep(StepKind.FIND, components, source=source)
-        return ScriptStep(StepKind.FIND, ("*",), source=source)
+        return ScriptStep(StepKind.FIND, ("*",), source=source)  # the code does not show which library
     if function in _DIRECTORY_ADDERS:
         return ScriptStep(StepKind.ADD_DIRECTORY, hints=components, source=source)
 

@@ -2,6 +2,8 @@
 
 Each module is reduced to a sequence of steps, such as "import this" or "dlopen that". A `Script` holds them for a
 whole wheel. Scripts are stored in the cache, and `cuwheel.loader` replays them against a model of the system's loader.
+
+The code is not run, so a computed path is not known. A step keeps the strings that went into it, as "hints".
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,9 +22,10 @@ class StepKind(StrEnum):
     OPEN = "open"
     # dlopen by a bare name, which the loader looks for. names: the names that it may be given.
     SEARCH = "search"
-    # A load through cuda-pathfinder. names: its library names, or "*" if the code does not show which.
+    # A load through NVIDIA's package cuda-pathfinder. names: its library names, or "*" if the code does not show which.
     FIND = "find"
-    # A load by cuwheel's own loader, unless that name is loaded. names: one pattern for a path under sys.path.
+    # A load by the DLL loader that `cuwheel patch` generates, unless a DLL of that name is loaded already. names: one
+    # pattern for a path under sys.path.
     PRELOAD = "preload"
     # os.add_dll_directory. hints: patterns for the folders, or else names: a file in the folder.
     ADD_DIRECTORY = "add-directory"
@@ -44,7 +47,7 @@ SEARCH_PATH_KINDS = (StepKind.ADD_DIRECTORY, StepKind.REMOVE_DIRECTORY, StepKind
 FROM_MODULE_FOLDER = "<__file__>"  # in the package's own folder
 FROM_PATH = "<PATH>"  # on Windows: in that environment variable
 FROM_CUDA_PATH = "<CUDA_PATH>"  # on Windows: in that environment variable
-FROM_OTHER_HINTS = "?*"  # a star that stands only for the start of the path, which the other hints spell out
+FROM_OTHER_HINTS = "?*"  # a wildcard for the start of the path only; the other hints name its folders
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,11 @@ class ScriptStep:
     hints: tuple[str, ...] = ()  # the strings that went into a path, apart from the file's name
     shared: bool = False  # whether the library is opened with RTLD_GLOBAL
     certain: bool = True  # False under a condition that cannot be decided
-    source: str = ""  # the wheel's member that holds the code
+    source: str = ""  # the path, inside the wheel, of the file that holds the code
     body: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `try` block
     rescue: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `except` blocks
     fatal: bool = False  # for ATTEMPT: whether the handlers raise again
-    winmode: int | None = None  # the flags of LoadLibraryEx, where they are not Python's
+    winmode: int | None = None  # the flags of LoadLibraryEx, or None for Python's default flags
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Script:
 
     @cached_property
     def loading_steps(self) -> list[tuple[str, ScriptStep]]:
-        """Return the steps that import an extension module or open a file, each after the name of its module."""
+        """Return (module name, step) for each step that imports an extension module or opens a file."""
         loading_steps = []
         for module, steps in self.modules.items():
             for step in flatten(steps):
@@ -103,7 +106,7 @@ def flatten(steps: Iterable[ScriptStep]) -> Iterator[ScriptStep]:
 
 
 def without_repeats(steps: Iterable[ScriptStep]) -> tuple[ScriptStep, ...]:
-    """Return the first of each equal step, except that a folder can be added again once it was removed."""
+    """Drop repeated steps, except that a folder can be added again after it was removed."""
     kept: list[ScriptStep] = []
     seen: set[ScriptStep] = set()
     for step in steps:

@@ -1,7 +1,8 @@
 """Drop the steps of a wheel's outline that cannot affect what is loaded.
 
-These are repeated imports, and imports of modules that load nothing. A big package has ten thousand of them, and its
-outline is replayed many times.
+The outline reduces each Python module to "steps", such as "import this" or "dlopen that". Repeated imports, and imports
+of modules that load nothing, are dropped. A big package has ten thousand of them, and its outline is replayed many
+times. "Roots" are the top-level packages, and "extensions" are the names of the extension modules.
 """
 
 from collections import ChainMap
@@ -57,7 +58,7 @@ class _PackagePruner:
                 continue
             done[name] = None
             if name in self._modules and name not in self._pruned:
-                self._pruned[name] = self._modules[name]  # stands in while an import cycle is open
+                self._pruned[name] = self._modules[name]  # a placeholder, in case an import cycle comes back here
                 self._pruned[name] = self._prune_steps(self._modules[name], done, follow_imports=True)
             if self._pruned.get(name):
                 has_effect = True
@@ -66,10 +67,10 @@ class _PackagePruner:
     def _prune_steps(
         self, steps: Iterable[ScriptStep], done: _AlreadyDone, follow_imports: bool
     ) -> tuple[ScriptStep, ...]:
-        """Return the steps that matter. This is one function because it recurses once for each nested import."""
+        """Return the steps that matter. It is not split up, to save stack frames when imports nest deeply."""
         kept = []
         for step in steps:
-            if step.kind == StepKind.ATTEMPT:
+            if step.kind == StepKind.ATTEMPT:  # a `try` statement, whose `rescue` is its `except` blocks
                 rescue = self._prune_steps(step.rescue, done.new_child(), follow_imports=False)
                 body = self._prune_steps(step.body, done, follow_imports)
                 if body:

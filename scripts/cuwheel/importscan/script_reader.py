@@ -4,6 +4,9 @@ This file chooses which modules are interpreted, and how much of each. A package
 all of a big one takes seconds. So once a budget of source is spent, a module is read only for its unconditional
 imports and for the blocks that name a loading function. Once every extension module has been reached, the modules that
 name no loading function are not read at all.
+
+Nothing is run. Each module is reduced to "steps", such as "import this" or "dlopen that". A "member" is a file's path
+inside the wheel.
 """
 
 import ast
@@ -32,7 +35,7 @@ from cuwheel.wheel.archive import Archive
 
 _PARSE_BUDGET_BYTES = 600_000
 _MAX_PARSED_BYTES = 2 << 20  # a syntax tree takes 100 times the memory of its source
-_SMALL_MODULE_BYTES = 20_000  # one that names a loading function is parsed whole, whatever is left of the budget
+_SMALL_MODULE_BYTES = 20_000  # a smaller module that names a loading function is parsed whole, despite the budget
 _MAX_DATA_FILE_BYTES = 100_000
 _MANY_WORDS = 30  # searching a source for each of so many words is slower than splitting it once
 _STRING_IN_DATA_FILE = re.compile(r"[\w.+*/-]+")
@@ -53,7 +56,10 @@ _LOADING_KINDS = (StepKind.OPEN, StepKind.SEARCH, StepKind.FIND, *SEARCH_PATH_KI
 
 
 def read_script(archive: Archive, binaries: Collection[str], windows: bool) -> Script:
-    """Return the outline of a wheel's Python code, as it runs on Linux or on Windows. `binaries` are members."""
+    """Return the outline of a wheel's Python code, as it runs on Linux or on Windows.
+
+    `binaries` are the paths of the wheel's binaries inside `archive`.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the wheel's code, such as its invalid escapes
         return _WheelInterpreter(archive, binaries, windows).read_script()
@@ -81,7 +87,7 @@ class _WheelInterpreter(Interpreter):
 
     def read_script(self) -> Script:
         """Interpret the outermost modules, then those that may load a library or import an extension module."""
-        roots = self._find_roots()
+        roots = self._find_roots()  # what a user imports
         for module in (*roots, *sorted(self._loading_modules)):
             self.load_module(module)
         for module in self._modules_naming_unreached_extensions():
@@ -108,6 +114,7 @@ class _WheelInterpreter(Interpreter):
         folder = posixpath.dirname(scope.member)
         words = []
         for string in path.strings:
+            # Drop the wildcards for the unknown start of the path.
             member = posixpath.join(folder, string.lstrip("?*/"))
             if member in self._archive.members and self._archive.members[member].file_size < _MAX_DATA_FILE_BYTES:
                 words += _STRING_IN_DATA_FILE.findall(self._archive.read(member).decode("latin-1"))
@@ -131,12 +138,12 @@ class _WheelInterpreter(Interpreter):
     def _run_module(self, module: str) -> None:
         scope = self._new_module_scope(module)
         self._scopes[module] = scope
-        if generated.is_loader(module):
+        if generated.is_loader(module):  # the DLL loader that `cuwheel patch` generates
             search_beside, load = generated.read_lists(self._sources.read(module))
             self._steps_by_module[module] = generated.make_steps(search_beside, load)
             return
         was_certain = self.certain
-        self.certain = True
+        self.certain = True  # the module's own code is unconditional, even if its import was not
         with contextlib.suppress(RecursionError):
             statements = self._parse_module(module)
             self._steps_by_module[module] = self.steps_of_block(statements, scope)
@@ -175,7 +182,10 @@ class _WheelInterpreter(Interpreter):
         return module in self._loading_modules and (size < _SMALL_MODULE_BYTES or is_top_level)
 
     def _modules_naming_unreached_extensions(self) -> Iterator[str]:
-        """Yield the modules that may import such an extension. It is lazy, to skip those that are loaded meanwhile."""
+        """Yield the modules whose source names an extension module that nothing has imported yet.
+
+        It is lazy, to skip the modules that the caller loads meanwhile.
+        """
         names = {extension.rpartition(".")[2].encode() for extension in self._unreached_extensions}
         if not names:
             return

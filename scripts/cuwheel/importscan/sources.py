@@ -1,4 +1,7 @@
-"""Find the Python modules in a wheel, and read their source with bounded memory."""
+"""Find the Python modules in a wheel, and read their source with bounded memory.
+
+A "member" is a file's path inside the wheel.
+"""
 
 import re
 from collections.abc import Collection
@@ -28,9 +31,10 @@ class ModuleSources:
         return self.members[module].endswith("/__init__.py")
 
     def read(self, module: str) -> bytes:
-        """Return a module's source, or nothing if it is huge.
+        """Return a module's source, or empty bytes if it is huge.
 
-        What the cache has no room for is inflated again each time, so that memory does not grow with the wheel.
+        Source that does not fit in the cache is decompressed again each time, so that memory does not grow with the
+        wheel.
         """
         if module in self._cache:
             return self._cache[module]

@@ -2,6 +2,9 @@
 
 This is the last of the three layers of the interpreter, above `expressions` and `calls`. Where a condition cannot be
 decided, both branches are walked, and their steps are marked as uncertain.
+
+Nothing is run. A "step" is an action such as "import this" or "dlopen that", and a `Value` holds the strings that an
+expression may contain. A `try` statement becomes an ATTEMPT step, whose `rescue` is its `except` blocks.
 """
 
 import ast
@@ -24,10 +27,10 @@ class Interpreter(CallEvaluator):
 
     def __init__(self, windows: bool) -> None:
         super().__init__(windows)
-        self.top_level_functions: list[Function] = []  # those, methods included, that are defined outside any call
+        self.top_level_functions: list[Function] = []  # the functions and methods that are defined outside any call
 
     def run_block(self, block: list[ast.stmt], scope: Scope) -> bool:
-        """Interpret statements up to the first that certainly exits. Return whether there is one."""
+        """Interpret statements up to the first that certainly exits. Return whether any statement does."""
         return any(self._run_statement(statement, scope) for statement in block)
 
     def steps_of_block(self, block: list[ast.stmt], scope: Scope) -> tuple[ScriptStep, ...]:
@@ -60,7 +63,8 @@ class Interpreter(CallEvaluator):
             case ast.AugAssign():
                 self._run_augmented_assignment(node, scope)
             case ast.Expr(value=ast.Yield(value=ast.expr() as expression)):
-                # With a second value, a generator's result is never taken for the constant that it yields.
+                # The extra unknown value keeps a generator's result from being mistaken for the constant that it
+                # yields.
                 scope.return_values += [self.evaluate(expression, scope), Value()]
             case ast.Expr(value=expression):
                 self.evaluate(expression, scope)
@@ -189,7 +193,7 @@ class Interpreter(CallEvaluator):
         return Value(function=function)
 
     def _define_class(self, node: ast.ClassDef, scope: Scope) -> None:
-        """Let the class's name stand for its `__init__`, and store the rest as attributes of any object."""
+        """Bind the class's name to its `__init__`. Store its other members as `.name`, shared by all objects."""
         scope.variables[node.name] = Value()
         attributes = scope.module_scope.variables
         for statement in node.body:
@@ -220,7 +224,7 @@ def _public_variables(module_scope: Scope) -> dict[str, Value]:
 def _loop_values(target: ast.expr, items: Value) -> list[Value]:
     """Return the loop variable's value for each time that a loop's body is walked.
 
-    A loop over a short constant tuple is unrolled. Any other runs once, over all its items together.
+    A loop over a short constant tuple is unrolled. Any other loop runs once, over all its items together.
     """
     any_item = merge([items])
     is_short_tuple = isinstance(items.constant, tuple) and 0 < len(items.constant) <= _MAX_UNROLLED_ITERATIONS

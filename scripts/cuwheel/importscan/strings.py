@@ -1,4 +1,8 @@
-"""Concatenate and format strings of which only some parts are known. In a result, `*` stands for an unknown part."""
+"""Concatenate and format strings of which only some parts are known. In a result, `*` stands for an unknown part.
+
+This is for reading Python code without running it. A `Value` has the `strings` that an expression may contain, and a
+`pattern`: its text if it is a constant, or else `*`. It is `computed` if its strings are only parts of a path.
+"""
 
 import re
 
@@ -23,7 +27,7 @@ def format_template(template: str, arguments: list[Value]) -> Value:
 
 
 def concatenate(parts: list[Value]) -> Value:
-    """Join the parts. With one unknown part, each string that it may be gives a result of its own."""
+    """Join the parts. If just one part is unknown, each string that it may be gives a separate result."""
     unknown_parts = [part for part in parts if part.pattern == "*"]
     pattern = "".join(part.pattern for part in parts)
     if not unknown_parts:
@@ -35,7 +39,7 @@ def concatenate(parts: list[Value]) -> Value:
 
     starts_with_partly_known_folder = parts[0] is unknown_parts[0] and bool(parts[0].strings)
     if starts_with_partly_known_folder and pattern.startswith(("*/", "*\\")):
-        pattern = FROM_OTHER_HINTS + pattern[1:]
+        pattern = FROM_OTHER_HINTS + pattern[1:]  # the star stands only for the folder that the other strings name
     is_path = "/" in pattern or "\\" in pattern
     return merge([unknown, Value((pattern,))], computed=is_path)
 

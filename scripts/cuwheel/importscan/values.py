@@ -1,4 +1,4 @@
-"""What is known of Python values, functions and variables when code is read instead of run."""
+"""Represent what is known of Python values, functions and variables when code is read instead of run."""
 
 import ast
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ class Value:
     constant: Any = UNKNOWN
     computed: bool = False  # it went through a call or a path operator, so it is more than a bare name
     dotted_name: str = ""  # the module or attribute that it refers to, such as `ctypes.CDLL`
-    function: "Function | None" = None  # the function of the wheel's own that it refers to
+    function: "Function | None" = None  # set if it refers to a function that the wheel defines
 
     @classmethod
     def of(cls, constant: object) -> "Value":
@@ -39,14 +39,14 @@ class Value:
 
     @property
     def truth(self) -> bool | None:
-        """Return whether it counts as true in a condition, or None if that is not known."""
+        """Return whether the value counts as true in a condition, or None if that is not known."""
         if self.constant is UNKNOWN:
             return None
         return bool(self.constant)
 
     @property
     def pattern(self) -> str:
-        """Return how it reads inside a longer string, which is `*` if that is not known."""
+        """Return the value's text for use inside a longer string, or `*` if it is not known."""
         if isinstance(self.constant, str | int):
             return str(self.constant)
         return "*"

@@ -1,4 +1,4 @@
-"""The record of one load that Python code attempts, and of how much its failure matters."""
+"""Record one attempt by Python code to load a library, in a model of the system's loader, and how much it matters."""
 
 import enum
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ class Attempt:
     """One dlopen by Python code, and how it went."""
 
     target: File | None  # None for a bare name that was not found, or that the system provides
-    faults: tuple[Fault, ...]
+    faults: tuple[Fault, ...]  # the reasons why it failed; empty if it succeeded
     tier: Tier
-    process: Process  # holds what was loaded by then, and perhaps later
-    calling_package: str  # the distribution whose code made it
+    process: Process  # the modelled process, which later attempts may load more into
+    calling_package: str  # the distribution whose code made the attempt
     at_first_call: bool = False  # the faults show only when a function of the target is called
 
 

@@ -2,6 +2,9 @@
 
 These are Windows' delay imports, the parts that NVIDIA's libraries open at run time ("sublibraries", such as cuDNN's
 engines), and the libraries that a wrapper from `cuwheel wrap` opens.
+
+A "site" is a model of the installed binaries, an "attempt" is one load by Python code, and a `Fault` is one reason why
+a load fails. A wrapper is a small library that stands in for an NVIDIA library and forwards calls to it.
 """
 
 import fnmatch
@@ -18,7 +21,7 @@ from cuwheel.loader.windows_loader import NO_FLAGS
 
 
 class FirstCalls:
-    """Makes the first calls in processes of one site. `extras` are those that the wheel is installed with."""
+    """Simulates the first calls into loaded binaries. `extras` are the extras that the wheel is installed with."""
 
     def __init__(self, site: Site, extras: Collection[str]) -> None:
         self._site = site
@@ -26,11 +29,11 @@ class FirstCalls:
         self._wrapper_members = {wrapped.wrapper for wheel in site.wheels.values() for wrapped in wheel.wrapped}
 
     def call_after(self, attempt: Attempt) -> Attempt:
-        """Call into every binary of an attempt's process, in a copy of it, and return that as one more attempt."""
+        """Call into every binary in a copy of an attempt's process. Return the outcome as a new attempt."""
         pending = [loaded for loaded in attempt.process.loaded.values() if self._may_load_later(loaded.file)]
         process = attempt.process.fork() if pending else attempt.process
         faults = []
-        for loaded in pending:  # which grows meanwhile
+        for loaded in pending:  # the list grows during the loop
             count_before = len(process.loaded)
             faults += process.call_delay_imports(loaded)
             faults += self._open_sublibraries(process, loaded)
@@ -39,6 +42,7 @@ class FirstCalls:
         return replace(attempt, faults=tuple(faults), process=process, at_first_call=True)
 
     def _may_load_later(self, file: File) -> bool:
+        """Return whether a binary has delay imports, has a library's name among its strings, or is a wrapper."""
         return bool(file.binary.delayed or file.binary.mentions) or file.member in self._wrapper_members
 
     def _open_sublibraries(self, process: Process, opener: LoadedBinary) -> list[Fault]:

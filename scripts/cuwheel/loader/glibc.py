@@ -24,7 +24,7 @@ class _LookupScope(NamedTuple):
     """Where the symbols of one dlopen are looked up."""
 
     binaries: list[Binary]  # in the order of lookup
-    system_libraries: set[str]  # the names of those that the platform provides, whose symbols are not recorded
+    system_libraries: set[str]  # the platform's own libraries in scope, whose symbols are not recorded
     is_complete: bool  # False if a needed library was not found
 
 
@@ -51,7 +51,7 @@ class GlibcProcess(Process):
         return None
 
     def bind(self, newly_loaded: list[LoadedBinary], local_scope: list[LoadedBinary]) -> list[Fault]:
-        """Check the symbol versions of all, and then relocate them, the last loaded first."""
+        """Check the symbol versions of the new binaries, and then bind their symbols, the last loaded first."""
         faults = [fault for importer in newly_loaded for fault in self._find_missing_versions(importer)]
         scope = self._lookup_scope(local_scope)
         for importer in reversed(newly_loaded):
@@ -71,9 +71,9 @@ class GlibcProcess(Process):
         return None
 
     def _search_path(self, importer: LoadedBinary | None) -> Iterator[tuple[FoundBy, File | None, str]]:
-        """Yield each entry to search, after its kind and the binary that it belongs to."""
+        """Yield each search path entry in order, as (kind of path, binary that it belongs to, entry)."""
         runpath = importer.file.binary.runpath if importer else None
-        if runpath is None:  # a binary with DT_RUNPATH neither uses nor lends any DT_RPATH
+        if runpath is None:  # DT_RUNPATH turns off DT_RPATH, both the binary's own and its ancestors'
             ancestor = importer
             while ancestor:
                 binary = ancestor.file.binary
@@ -114,7 +114,7 @@ class GlibcProcess(Process):
 
     def _bind_unversioned(self, importer: LoadedBinary, imports: Symbols, scope: _LookupScope) -> Iterator[Fault]:
         """Check symbols that name no library, and so may come from any."""
-        # With a library missing, there is no telling which of these it would define.
+        # If a library is missing, it might have defined these symbols, so they are not reported.
         if imports.weak or not scope.is_complete:
             return
         undefined = platforms.not_from_system(undefined_symbols(imports, scope.binaries), scope.system_libraries)
@@ -126,7 +126,7 @@ class GlibcProcess(Process):
     def _bind_versioned(self, importer: LoadedBinary, imports: Symbols, scope: _LookupScope) -> Iterator[Fault]:
         """Check symbols whose version requirement names a library."""
         provider = self._provider_of(importer, imports.library)
-        if provider is None:  # what is asked of the system is the platform tag's business
+        if provider is None:  # symbols from the system are checked against the platform tag instead
             return
         if _aborts_for_lack_of_versions(imports, provider.file.binary, scope.binaries):
             yield Fault(FaultKind.UNVERSIONED, importer, imports.library, (imports.version,), provider)
@@ -141,7 +141,7 @@ class GlibcProcess(Process):
         return None
 
     def _only_provider(self, importer: LoadedBinary) -> LoadedBinary | None:
-        """Return the library to blame for an undefined symbol, if the importer needs just one beside the system's."""
+        """Return the library to blame for an undefined symbol, if the importer needs only one non-system library."""
         providers = [link.provider for link in self.links[importer.file.path] if link.provider]
         return providers[0] if len(providers) == 1 else None
 
@@ -171,6 +171,7 @@ def _path_in_entry(name: str, entry: str, owner: File | None) -> str:
 
 
 def _version_matches(exports: Symbols, wanted_version: str, provider: Binary) -> bool:
+    """Return whether exports can satisfy an import of a version. "Hidden" is a non-default version: `f@V`."""
     if wanted_version:
         return exports.version == wanted_version or not (exports.version or exports.hidden)
     # An unversioned reference takes the default version, or the oldest one even if that is hidden.

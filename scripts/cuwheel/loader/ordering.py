@@ -1,4 +1,4 @@
-"""Order libraries so that each can be opened by its full path after those that it needs."""
+"""Order libraries so that each can be opened by its full path after the libraries that it needs."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,7 +6,7 @@ from cuwheel.loader.site import File
 
 
 def sort_dependencies_first(files: Iterable[File], needs_of: Callable[[File], Iterable[File]]) -> list[File]:
-    """Return the files and all that they need, each after its own needs. A cycle is cut where it closes."""
+    """Return the files and all that they need, each after its own needs. In a cycle, the closing edge is ignored."""
     ordered: list[File] = []
 
     def visit(file: File, needed_by: tuple[File, ...]) -> None:

@@ -4,6 +4,8 @@ This is the part that is the same on all systems. `glibc` and `windows_loader` a
 
 A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
 its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
+
+A `Site` holds the installed binaries, and a `Machine` describes the rest of the user's system.
 """
 
 import abc
@@ -25,14 +27,15 @@ class Process(abc.ABC):
         self.site = site
         self.machine = machine
         self.loaded: dict[str, LoadedBinary] = {}  # by path, in the order of loading
-        self.loaded_by_name: dict[str, LoadedBinary] = {}  # by each canonical name under which it meets later needs
+        self.loaded_by_name: dict[str, LoadedBinary] = {}  # by the names that later needs can match
         self.links: dict[str, tuple[Link, ...]] = {}  # by the importer's path
         self.global_scope: list[LoadedBinary] = []  # what was opened with RTLD_GLOBAL, and what that needs
         self.imported: set[str] = set()  # the Python modules that were imported, and functions that were called
         # The rest is for Windows only.
         self.dll_directories: list[str] = []  # from add_dll_directory
         self.path_variable = list(machine.library_path)  # PATH, which Python code may change
-        self.late_links: list[Link] = []  # delay imports, forwarders, and what a DLL opens
+        # The links made after loading: delay imports, forwarders, and DLLs that a DLL opens.
+        self.late_links: list[Link] = []
 
     def fork(self: ProcessT) -> ProcessT:
         """Return a copy, in which more can be loaded without changing this process."""
@@ -69,7 +72,7 @@ class Process(abc.ABC):
             found = self.find(name, caller)
         if found is None:
             return [Fault(FaultKind.NOT_FOUND, caller, name)]
-        if found.file is None:
+        if found.file is None:  # the system provides it
             return []
 
         opened = self._register(LoadedBinary(found.file, found, opener=caller), name)
@@ -81,7 +84,7 @@ class Process(abc.ABC):
         return faults
 
     def loaded_since(self, count: int) -> list[LoadedBinary]:
-        """Return what was loaded after the first `count` binaries, without the cost of walking through those."""
+        """Return the binaries that were loaded after the first `count`, without iterating over the earlier ones."""
         newest_first = itertools.islice(reversed(self.loaded.values()), len(self.loaded) - count)
         return list(newest_first)[::-1]
 
@@ -134,11 +137,14 @@ class Process(abc.ABC):
         """Return the name under which a loaded file meets later needs, whatever it was opened as."""
 
     def _load_needs(self, opened: LoadedBinary) -> tuple[list[LoadedBinary], list[Fault]]:
-        """Load all that a binary needs, breadth first. Return it with those, and a fault for each that is absent."""
+        """Load all that a binary needs, breadth first.
+
+        Return the binary followed by its direct and indirect needs, and a fault for each need that is not found.
+        """
         local_scope = [opened]
         in_scope = {opened}
         faults = []
-        for importer in local_scope:  # which grows meanwhile
+        for importer in local_scope:  # the list grows during the loop
             path = importer.file.path
             if path not in self.links:
                 self.links[path] = tuple(self._load_need(importer, name) for name in importer.file.binary.needs)

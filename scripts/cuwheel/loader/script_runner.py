@@ -1,7 +1,9 @@
-"""Replay the outline of Python code that `importscan` made, against a model of a process.
+"""Replay the outline of a wheel's Python code against a model of a process.
 
-Each step that would load a binary is carried out in the model, and recorded as an `Attempt`. An attempt's
-"tier" says how much its failure matters, and a "site" is the binaries of all the installed wheels.
+The outline, `wheel.script`, reduces each module to "steps" such as "import this" or "dlopen that". Each step that would
+load a binary is carried out in the model, and recorded as an `Attempt`. An attempt's "tier" says how much its failure
+matters, and a "site" is the binaries of all the installed wheels. "Variants" are builds of one library for several CUDA
+versions, and together they form a "family".
 """
 
 from collections.abc import Iterable
@@ -32,21 +34,21 @@ class ScriptRunner:
         return self.process.site
 
     def fork(self, tier: Tier) -> "ScriptRunner":
-        """Return a runner with a copy of the process and no attempts yet. Its loads matter no more than this one's."""
+        """Return a runner with a copy of the process and no attempts. It takes the less important of the two tiers."""
         return ScriptRunner(self.process.fork(), self.package, max(tier, self.tier))
 
     def import_module(self, module: str) -> None:
-        """Import a module and its parent packages, each from the first wheel that has it, unless that is done."""
+        """Import a module and its parent packages, each from the first wheel that has it. Skip what is imported."""
         if module in self.process.imported:
             return
         for name in with_parent_packages(module):
             if name in self.process.imported:
                 continue
             self.process.imported.add(name)
-            # This loop is not a method of its own, because each nested import deepens the stack by these calls.
+            # This loop is inline to save a stack frame, since nested imports recurse through this method.
             for package, wheel in self.site.wheels.items():
                 if extension := self._extension_file(package, wheel.script.extensions.get(name)):
-                    # In a patched Windows wheel, a generated loader may run before a top-level extension module.
+                    # `cuwheel patch` may have added a DLL loader module that runs before a top-level extension.
                     self.run(wheel.script.modules.get(f"{name}.{generated.MODULE}", ()), package)
                     self.open(extension)
                     break
@@ -68,7 +70,7 @@ class ScriptRunner:
         self._record(file, faults)
 
     def open_after_its_needs(self, file: File, rtld_global: bool, needed_by: tuple[File, ...] = ()) -> None:
-        """Open a file after those of NVIDIA's libraries that it needs, unless a copy of it is loaded already."""
+        """Open the NVIDIA libraries that a file needs, and then the file. Do nothing if a copy is loaded already."""
         if self.process.loaded_as(self.process.registered_name(file)) or file in needed_by:
             return
         for name in filter(libraries.identify, file.binary.needs):
@@ -77,7 +79,7 @@ class ScriptRunner:
         self.open(file, rtld_global)
 
     def open_with_pathfinder(self, file: File) -> None:
-        """Load a file as cuda-pathfinder does.
+        """Load a file as NVIDIA's package cuda-pathfinder does.
 
         On Windows, that also lets a DLL which opens others find them, through both add_dll_directory and PATH.
         """
@@ -94,21 +96,21 @@ class ScriptRunner:
         match step.kind:
             case StepKind.IMPORT:
                 self.import_module(step.names[0])
-            case StepKind.ATTEMPT:
+            case StepKind.ATTEMPT:  # a `try` statement
                 self._run_try_statement(step)
             case StepKind.CALL:
                 top_package, function = step.names
                 self._call_function(top_package, function)
-            case StepKind.OPEN:
+            case StepKind.OPEN:  # dlopen by a computed path
                 for group in variants.group_by_family(step_targets.find_files(step, self.package, self.site)):
                     self._open_variants(group, step)
-            case StepKind.SEARCH:
+            case StepKind.SEARCH:  # dlopen by a bare name
                 self._open_by_name(step)
-            case StepKind.FIND:
-                if "*" not in step.names:
+            case StepKind.FIND:  # a load through cuda-pathfinder
+                if "*" not in step.names:  # "*" means that the code does not show which library
                     for file in step_targets.find_files(step, self.package, self.site):
                         self.open_with_pathfinder(file)
-            case StepKind.PRELOAD:
+            case StepKind.PRELOAD:  # a load by cuwheel's generated DLL loader
                 for file in step_targets.find_dlls(step.names[0], self.site):
                     if not self.process.loaded_as(file.name):
                         self.open(file)
@@ -126,7 +128,7 @@ class ScriptRunner:
     def _open_variants(self, group: list[File], step: ScriptStep) -> None:
         """Try each variant of a library in a process of its own, since only one of them is ever loaded."""
         if len(group) == 1:
-            self.open(group[0], step.shared, step.winmode)
+            self.open(group[0], step.shared, step.winmode)  # `shared` means RTLD_GLOBAL
             return
         for file in group:
             runner = self.fork(self.tier)
@@ -143,7 +145,7 @@ class ScriptRunner:
             self._record(found.file if found else None, faults)
 
     def _insists_on(self, name: str, step: ScriptStep) -> bool:
-        """Return whether it is a failure that a name is not found. Trying names until one loads is common."""
+        """Return whether failing to find a name counts. It may not, as code often tries names until one loads."""
         if not step.certain or len(step.names) > 1:
             return False
         return bool(libraries.identify(name) or self.site.files_named(name))
@@ -180,8 +182,8 @@ class ScriptRunner:
                     self.run(steps, package)
 
     def _run_try_statement(self, step: ScriptStep) -> None:
-        """Run the body. If it fails and the handler makes up for that, go on with the handler's process instead."""
-        tier = self.tier if step.fatal else Tier.GUARDED
+        """Run the `try` block. If it fails and the `except` block loads a substitute, keep that outcome instead."""
+        tier = self.tier if step.fatal else Tier.GUARDED  # `fatal`: the handlers raise again
         taken = self.fork(tier)
         taken.run(step.body, self.package)
         if step.rescue and _any_failed(taken.attempts):
@@ -190,7 +192,7 @@ class ScriptRunner:
             if _handler_makes_up_for_body(handler.attempts, taken.attempts):
                 taken = handler
         self.process = taken.process
-        # Failing to find a bare name is what such a handler is written for.
+        # Unless it raises again, the `try` is there to hide a bare name that is not found, so drop such attempts.
         self.attempts += [attempt for attempt in taken.attempts if attempt.target or step.fatal]
 
 

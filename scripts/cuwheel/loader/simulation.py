@@ -3,6 +3,9 @@
 This is the entry to the `loader` package. `usage` makes the loads, and this file judges them. A "site" is the
 environment's binaries, and its "own" are those of the wheel being checked. An "attempt" is one dlopen by Python code,
 and its "tier" says whether the import makes it. A "link" is one library that a binary needs, with what provided it.
+
+The wheel's "variants" are builds of one library for several CUDA versions. A "delay import" is a DLL that Windows loads
+only when one of its functions is first called.
 """
 
 import fnmatch
@@ -26,7 +29,7 @@ class LoadSimulation:
 
     site: Site
     machine: Machine
-    hints: LoadHints
+    hints: LoadHints  # the user's settings about what is loaded first, and what is optional
     attempts: list[Attempt]
 
     @classmethod
@@ -36,7 +39,7 @@ class LoadSimulation:
 
     @cached_property
     def relevant_attempts(self) -> list[Attempt]:
-        """Return the attempts, apart from those at builds of a library that the package would not pick."""
+        """Return the attempts, except those that load a variant which the package would not pick."""
         not_picked = variants.builds_for_other_vendors(self.site.own) | _failing_variants_not_picked(self.attempts)
         return [attempt for attempt in self.attempts if attempt.target not in not_picked]
 
@@ -59,7 +62,7 @@ class LoadSimulation:
 
     @cached_property
     def all_links(self) -> list[Link]:
-        """Return `links`, and those that Windows looks up later: delay imports, forwarders and sublibraries."""
+        """Return `links`, plus those that Windows makes later: delay imports, forwarders and DLLs opened by DLLs."""
         late_links = {}
         for process in self._processes:
             for link in process.late_links:
@@ -73,7 +76,7 @@ class LoadSimulation:
         return list(dict.fromkeys(loaded for process in self._processes for loaded in process.loaded.values()))
 
     def is_own(self, attempt: Attempt) -> bool:
-        """Return whether the wheel's own code or binary is at work, rather than a dependency's import."""
+        """Return whether an attempt is made by the wheel's own code, or loads one of the wheel's own binaries."""
         if attempt.calling_package == self.site.root.listing.name:
             return True
         return attempt.target is not None and self.site.is_own(attempt.target)
@@ -98,8 +101,8 @@ class LoadSimulation:
     def _is_required(self, attempt: Attempt) -> bool:
         """Return whether the wheel is useless if this load fails.
 
-        If its import loads a binary of its own, later loads may be optional features. If it loads all its binaries
-        later, those are what it is for. A dependency's load is required only if the import fails with it.
+        If importing the wheel loads one of its own binaries, later loads may be optional features. If the import loads
+        none, the later loads are required. A dependency's load is required only if the import fails with it.
         """
         member = attempt.target.member if attempt.target else ""
         if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
@@ -117,16 +120,17 @@ class LoadSimulation:
             return False
         copies = self.site.files_named(fault.library)
         if not copies:
-            # This is the usual way to use a DLL that may be absent, though not for a wheel's own CUDA.
+            # A delay import is the usual way to use an optional DLL. CUDA libraries that the wheel itself needs are not
+            # optional.
             return not (self.site.is_own(importer) and libraries.identify(fault.library))
-        # If no Python code opens it, the compiled code that does may well have loaded its neighbour first.
+        # If compiled code opens the importer, that code may first have loaded the DLL from the same folder.
         first_opened = fault.importer.chain[0].file
         opened_by_compiled_code = attempt.tier == Tier.ON_DEMAND and not first_opened.name.lower().endswith(".pyd")
         return opened_by_compiled_code and any(copy.folder == importer.folder for copy in copies)
 
 
 def _failing_variants_not_picked(attempts: list[Attempt]) -> set[File]:
-    """Return each library's failing variants if one works, and otherwise all but the one with the fewest faults."""
+    """Return the variants that have faults, except the variant of each library with the fewest faults."""
     fault_counts_by_family: dict[str, dict[File, int]] = {}
     for attempt in attempts:
         if attempt.target:
@@ -135,6 +139,6 @@ def _failing_variants_not_picked(attempts: list[Attempt]) -> set[File]:
 
     not_picked: set[File] = set()
     for fault_counts in fault_counts_by_family.values():
-        best = min(reversed(fault_counts), key=fault_counts.__getitem__)  # of equals, the last
+        best = min(reversed(fault_counts), key=fault_counts.__getitem__)  # in a tie, the last variant wins
         not_picked.update(file for file, count in fault_counts.items() if count and file is not best)
     return not_picked

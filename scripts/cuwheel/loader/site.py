@@ -1,6 +1,8 @@
 """A model of the binaries in a Python environment, at the paths where installing its wheels would put them.
 
 Nothing is installed: the paths are made up, under /environment, and have forward slashes for Windows too.
+
+A "member" is a file's path inside its wheel, and `WheelFacts` is all that was read from a wheel.
 """
 
 import posixpath
@@ -45,7 +47,10 @@ def install_location(member: str, site_packages: str = SITE_PACKAGES) -> str:
 
 
 def windows_path(member: str) -> str:
-    """Return where a member is installed on Windows, relative to site-packages, which is one folder less deep there."""
+    """Return where a member is installed on Windows, relative to site-packages.
+
+    Windows has `Lib/site-packages` where Linux has `lib/python/site-packages`, so a path outside it has one `..` less.
+    """
     path = installed_path(member)
     if ".data/scripts/" in member and path.startswith("../"):
         return path.replace("../../../bin/", "../../Scripts/", 1)
@@ -122,7 +127,7 @@ class Site:
         return self.files.get(f"{resolved_folder}/{name}")
 
     def system_paths(self, name: str) -> list[str]:
-        """Return where ld.so looks last for a name. A clean machine has only the platform's own libraries there."""
+        """Return the paths in ld.so's cache and default folders for a name. Only a real machine's site has any."""
         return []
 
     def _resolve_folder(self, path: str) -> str | None:
@@ -155,7 +160,7 @@ class Site:
         site_packages = self.path(package, "")
         for folder in wheel.listing.folders:
             path = f"{site_packages}/{folder}"
-            if folder[:1] in ("", "."):  # no other needs normalising, and a wheel may have thousands
+            if folder[:1] in ("", "."):  # only these need normalising, which is slow for thousands of folders
                 path = posixpath.normpath(path)
             yield path
 

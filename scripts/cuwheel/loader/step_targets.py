@@ -1,8 +1,10 @@
-"""Work out which installed files or folders a step of Python code means.
+"""Work out which installed files or folders a step of Python code refers to.
 
-The code was not run, so its paths are not known. A step has only patterns for a file's name, and "hints": the other
-strings that went into the path. The hints "spell" a path if each of its folders matches one of them.
-In each function, `package` is the distribution whose code has the step.
+A "step" is one action found in a wheel's source, such as a call of `ctypes.CDLL`. The code was not run, so its paths
+are not known. A step has only patterns for a file's name, and "hints": the other strings that went into the path. The
+hints "spell" a path if each of its folders matches one of them.
+
+A `Site` holds the installed binaries. In each function, `package` is the distribution whose code has the step.
 """
 
 import fnmatch
@@ -20,7 +22,7 @@ _SUFFIX_OR_CHARACTER_CLASS = re.compile(r"\.so|\.dll|\[.*?\]")
 
 
 def find_files(step: ScriptStep, package: str, site: Site) -> list[File]:
-    """Return what an OPEN or FIND step loads, in order."""
+    """Return what a step loads, in order: by a computed path (OPEN), or through NVIDIA's cuda-pathfinder (FIND)."""
     if step.kind == StepKind.FIND:
         return [file for file in site.installed if _is_found_by_pathfinder(file, step.names)]
     matches = (file for pattern in step.names for file in _find_files_matching(pattern, step, package, site))
@@ -65,7 +67,7 @@ def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site
     candidates = []
     if _can_reach_other_wheels(step, site):
         candidates = [file for file in matches if file.package != package]
-    # Code that spells out a dependency's top folder is taken to spell out the whole path, rightly or wrongly.
+    # If the pattern is vague, or the hints name a dependency's top folder, the hints must spell the whole path.
     if not names_a_file or any(file.member.partition("/")[0] in step.hints for file in candidates):
         hints_spell_path = _hints_spell_windows_path if windows else _hints_spell_linux_path
         candidates = [file for file in candidates if hints_spell_path(file, step)]
@@ -81,7 +83,7 @@ def _names_a_file(name_pattern: str) -> bool:
 
 
 def _sort_into_working_order(globbed: list[File]) -> list[File]:
-    """Put each file after those that it needs. A glob has no set order, so code must sort it or try again."""
+    """Put each file after the files that it needs. A glob has no set order, so real code must sort or retry too."""
 
     def needs_among_globbed(file: File) -> Iterable[File]:
         return (other for other in globbed if other.name in file.binary.needs)
@@ -105,7 +107,7 @@ def _hints_spell_windows_path(file: File, step: ScriptStep) -> bool:
     if not folder_names:
         return True
     hints = (*step.hints, *step.source.split("/")[:-1])
-    patterns = [hint.lower() for hint in hints if hint != FROM_OTHER_HINTS]
+    patterns = [hint.lower() for hint in hints if hint != FROM_OTHER_HINTS]  # that marker would match any folder
 
     # `nvidia/*/bin` does not spell `nvidia/cu13/bin/x86_64`: a star that a name follows is not the last folder.
     patterns_for_last_folder = patterns

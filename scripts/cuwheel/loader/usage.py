@@ -1,10 +1,13 @@
-"""Use a wheel in the model as its users would, and record each load that this attempts.
+"""Simulate how users use a wheel, in a model of the system's loader, and record each load that this attempts.
 
-First each top-level package is imported, in a process of its own. Then each binary that no import loaded is loaded
-"on demand", after the code that would come before it. Last, the first calls are made in every process.
+First each top-level package is imported, in a process of its own. Then each binary that no import loaded is loaded "on
+demand", after the code that would come before it. Last, each loaded binary is called once, which triggers the loads
+that wait for a first call.
 
-A "site" is the environment's binaries, and its "root" is the wheel being checked. A "script" is the outline of a
-wheel's Python code, as a sequence of steps such as "import this" or "dlopen that".
+A "site" is the environment's binaries, and `site.root` is the wheel being checked. A "script" is the outline of a
+wheel's Python code, as a sequence of steps such as "import this" or "dlopen that", and `script.roots` are its top-level
+modules. An attempt's "tier" says how much its failure matters. "Variants" are builds of one library for several CUDA
+versions.
 """
 
 from collections.abc import Iterator
@@ -25,12 +28,12 @@ from cuwheel.loader.windows_loader import WindowsProcess
 
 @dataclass(frozen=True)
 class LoadHints:
-    """What the settings say about loading, for what cannot be read from the code."""
+    """The user's settings about loading, which supply what cannot be read from the code."""
 
     import_first: tuple[str, ...] = ()  # modules that users import before the wheel's own
     preload: tuple[str, ...] = ()  # patterns for libraries that are loaded before the import
     optional: tuple[str, ...] = ()  # patterns for the wheel's binaries that it can do without
-    extras: tuple[str, ...] = ()  # those that the wheel is installed with
+    extras: tuple[str, ...] = ()  # the extras that the wheel is installed with
 
 
 def new_process(site: Site, machine: Machine) -> Process:
@@ -70,7 +73,7 @@ class _WheelUser:
             for file in group:
                 self._attempts += self._load_on_demand(file)
 
-        # The first calls in a process count as much as its most important load.
+        # The first calls in a process get the tier of its most important load. In the dict, the last attempt wins.
         least_important_first = sorted(self._attempts, key=lambda attempt: attempt.tier, reverse=True)
         most_important_by_process = {attempt.process: attempt for attempt in least_important_first}
         first_calls = FirstCalls(self._site, self._hints.extras)
@@ -84,6 +87,7 @@ class _WheelUser:
         for module in self._hints.import_first:
             runner.import_module(module)
         for pattern in self._hints.preload:
+            # `shared` means RTLD_GLOBAL.
             runner.run([ScriptStep(StepKind.OPEN, (pattern,), shared=True)], self._package)
         return runner
 
@@ -122,7 +126,7 @@ class _WheelUser:
         return runner.attempts
 
     def _import_that_precedes(self, file: File) -> ScriptRunner:
-        """Return the import of the package that holds a file or, for one outside all, the one that loads the most."""
+        """Return the runner that imported the package which holds a file, or else the runner that loaded the most."""
         dotted_path = file.member.replace("/", ".")
         for root, runner in self._runner_after_import.items():
             if dotted_path.startswith(f"{root}."):
@@ -150,12 +154,15 @@ class _WheelUser:
         return step.kind == StepKind.OPEN and file in step_targets.find_files(step, file.package, self._site)
 
     def _run_lazy_preloads(self, file: File, runner: ScriptRunner) -> None:
-        """Take the functions that no import calls to run in time, as far as they load what a file needs."""
+        """Run the steps that help a file to load, from the functions that no import calls.
+
+        The package is assumed to call those functions before it loads the file.
+        """
         needed_names = self._transitive_needs(file)
         for step in self._script.function_steps:
             if step.kind in SEARCH_PATH_KINDS:
                 runner.run([step], file.package)
-            if step.kind not in (StepKind.OPEN, StepKind.FIND):
+            if step.kind not in (StepKind.OPEN, StepKind.FIND):  # by path, or through cuda-pathfinder
                 continue
             for library in step_targets.find_files(step, file.package, self._site):
                 if library.name.lower() not in needed_names or library.path in runner.process.loaded:
@@ -171,6 +178,7 @@ class _WheelUser:
         for name in names:  # which grows meanwhile
             for provider in self._site.files_named(name):
                 binary = provider.binary
+                # On Windows, add the DLLs that an NVIDIA library opens at run time. `linked_as` is empty elsewhere.
                 sublibraries = libraries.opened_by(binary.linked_as, None, binary.mentions)  # on Windows only
                 names += [need for need in (*binary.needs, *sublibraries) if need not in names]
         return {name.lower() for name in names}

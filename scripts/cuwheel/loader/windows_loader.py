@@ -6,6 +6,9 @@ imports and NVIDIA's libraries make, gets the legacy search instead: python.exe'
 
 A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
 its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
+
+A "forwarder" is an export that refers to a function of another DLL. A "delay import" is loaded only at its first call.
+`winmode` holds the flags of LoadLibraryEx, or None for Python's default flags.
 """
 
 from collections.abc import Iterator
@@ -73,7 +76,7 @@ class WindowsProcess(Process):
         return self.find(name, caller)
 
     def would_find_on_disk(self, name: str, importer: LoadedBinary) -> FoundLibrary | None:
-        """Return what a need would lead to if nothing were loaded, when Python opens the importer's first ancestor."""
+        """Return what a need would lead to if nothing were loaded, when Python opens the first DLL of the chain."""
         self._begin_call(importer.chain[0].file, winmode=None)
         return self.search(name, importer)
 
@@ -133,13 +136,13 @@ class WindowsProcess(Process):
         if winmode is not None:
             self._flags = winmode
         elif isinstance(target, File) and target.binary.executable:
-            # A program finds its DLLs as if its own folder were Python's.
+            # A program searches its own folder first, which is what this flag does for a DLL.
             self._flags = LOAD_WITH_ALTERED_SEARCH_PATH
         else:
             self._flags = _FLAGS_OF_PYTHON
 
     def _open_within_call(self, target: File | str, caller: LoadedBinary | None) -> list[Fault]:
-        """Open with the flags that are set. Where a DLL asks for a name, record that as a late link."""
+        """Open with the current flags. If a DLL asks for a name, record that in `late_links`."""
         if caller is None or isinstance(target, File):
             return super().open(target, caller)
         found = self.find(target, caller)
@@ -183,7 +186,7 @@ class WindowsProcess(Process):
     def _bind_imports(
         self, importer: LoadedBinary, imports: Symbols, provider: LoadedBinary, followed: tuple[Forward, ...] = ()
     ) -> list[Fault]:
-        """Check imports against a DLL, and follow the forwarders among them. `followed` are those that led here.
+        """Check imports against a DLL, and follow the forwarders among them. `followed` are the earlier ones.
 
         A forwarder's DLL is loaded only if that export is imported.
         """

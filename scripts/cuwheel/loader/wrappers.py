@@ -1,7 +1,8 @@
-"""A model of what a wrapper that `cuwheel wrap` generated does at its first call.
+"""Model what a wrapper that `cuwheel wrap` generated does at its first call.
 
-The wrapper stands in for one of NVIDIA's libraries, and opens the real one, of any CUDA major that it supports, when
-a function is first called. Only its search among the installed packages is modelled.
+A wrapper stands in for one of NVIDIA's libraries. When a function is first called, it opens the real library of any
+CUDA major (12 for CUDA 12.4) that it supports. Only its search among the installed packages, the "site", is modelled.
+`Wrapped` is the wheel's record of one such library, and a `Fault` is one reason why a load fails.
 """
 
 from collections.abc import Collection
@@ -31,7 +32,7 @@ def find_candidates(wrapped: Wrapped, site: Site) -> list[File]:
 def open_wrapped(process: Process, wrapper: LoadedBinary, wrapped: Wrapped, extras: Collection[str]) -> list[Fault]:
     """Open the real library as the wrapper does, by full path and after its own needs, and return the faults.
 
-    If the wheel is installed with the extra for a major, that major is the one to try.
+    If the wheel is installed with the extra for a major, such as `cu12`, that major is preferred.
     """
     requested_majors = [major for major in wrapped.sonames_by_major if wrapping.extra_for_major(major) in extras]
     library = _choose_library(process, wrapped, requested_majors)
@@ -71,11 +72,12 @@ def _report_not_installed(wrapper: LoadedBinary, wrapped: Wrapped, requested_maj
         return []
     else:
         major = wrapped.default or next(iter(wrapped.sonames_by_major))
+    # Here `symbols` holds the major.
     return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.sonames_by_major[major], (major,))]
 
 
 def _find_companions(file: File, site: Site) -> list[File]:
-    """Return the files beside a library that the wrapper opens with it."""
+    """Return the files beside a library that the wrapper opens with it, such as NVRTC's builtins."""
     library = libraries.identify(file.name)
     if library is None:
         return []

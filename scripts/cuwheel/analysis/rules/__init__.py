@@ -1,6 +1,6 @@
-"""The rules. Each file is one rule, is named after it, and declares it as `RULE`; see `analysis/rule.py`.
+"""Hold the rules, each of which reports one kind of fault in a wheel. Each file declares one rule as `RULE`.
 
-`SUMMARIES` has each rule's summary by its name. It is made on request, because that imports every rule.
+`SUMMARIES` maps each rule's name to its summary. It is computed on access, because that imports every rule.
 """
 
 from cuwheel.analysis import rule_registry

@@ -1,6 +1,7 @@
-"""The rule `bad-device-code`, which `smoke` reports when it loads a wheel's kernels on a GPU.
+"""The rule `bad-device-code`: the driver cannot load a fatbin, which is a container of compiled GPU kernels.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which tests a wheel on a real GPU, reports it. `cuwheel check` does not look for it. It is declared
+here so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

@@ -13,7 +13,10 @@ from cuwheel.results.fixes import UseSystemDriver
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each copy. A wrapper from `cuwheel wrap` has the driver's functions too, and is none."""
+    """Report each copy of the driver among the wheel's binaries.
+
+    A wrapper, the forwarding library that `cuwheel wrap` adds, exports the driver's functions too, and is skipped.
+    """
     wrapper_members = {wrapped.wrapper for wrapped in context.wheel.wrapped}
     for file in context.site.own:
         if file.member in wrapper_members:
@@ -49,7 +52,7 @@ def _implements_driver(binary: Binary) -> bool:
     """Return whether a binary has the driver's functions, and is not a project's own forwarder to them."""
     if not binary.defines("cuInit"):
         return False
-    # The real driver opens libraries as a forwarder does, but only it knows of this one.
+    # The real driver also calls dlopen, as a forwarder does. Only the real driver names the PTX compiler's library.
     if any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions):
         return True
     return not _may_forward_to_driver(binary)

@@ -1,6 +1,7 @@
-"""The rule `check-disagrees`, which `smoke` reports when it compares a real run with the prediction.
+"""The rule `check-disagrees`: a real import behaves differently from what `cuwheel check` predicts.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which installs and runs a wheel, reports it. It is declared here so that it can be silenced, and
+described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

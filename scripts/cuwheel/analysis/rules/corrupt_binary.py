@@ -30,11 +30,11 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
-    """Report a load that fails on a dependency's damaged file. One of the wheel's own has a finding already."""
+    """Report a load that fails on a dependency's damaged file. `check_wheel` reports the wheel's own files."""
     if failure.fault.kind != FaultKind.DAMAGED:
         return
     assert failure.fault.importer is not None
-    damaged = failure.fault.importer.file
+    damaged = failure.fault.importer.file  # for this kind of fault, the importer is the damaged file itself
     site = context.baseline.site
     if not site.is_own(damaged):
         message = f"{describe_failure(failure)}. It comes from {name_release(damaged, site)}."

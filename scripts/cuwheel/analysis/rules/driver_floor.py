@@ -1,7 +1,8 @@
 """The rule `driver-floor`: a binary needs a newer NVIDIA driver than the wheel promises to work with.
 
-A driver is given as its branch, such as 580. Without --driver, users expect any driver of the binary's CUDA major to
-do. Where a library is built for several CUDA versions, one build that works is enough.
+A driver is given as its branch, such as 580, and a binary's "floor" is the oldest branch that runs it. The promise is
+--driver or, by default, the oldest driver for the binary's CUDA major version. If the wheel has builds of a library for
+several CUDA versions, only the build with the lowest floor counts.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from cuwheel.results import Finding, Severity
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each such library: as an error with --driver, and otherwise as a note."""
+    """Report each library that needs too new a driver: as an error with --driver, and otherwise as a note."""
     severity = Severity.ERROR if context.promised_driver else Severity.NOTE
     cuda_files = [file for file in context.site.own if coverage.oldest_driver(file.binary)]
     for builds in variants.group_by_family(cuda_files):
@@ -29,7 +30,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         if needed_driver == oldest_of_major:
             reason = f"it is built with CUDA {cuda_majors.major_of(file.binary)}"
             fix = "build with an older CUDA"
-        else:
+        else:  # only compression raises the floor above that of the CUDA major version
             reason = "its device code is compressed with Zstandard"
             fix = "compile with --compress-mode=speed"
         message = (

@@ -11,7 +11,10 @@ from cuwheel.results import Finding, Severity
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """Take the driver away, and warn of each import that then fails."""
+    """Simulate a machine with no driver, and warn of each import that fails only there.
+
+    The "baseline" is the same simulation with a driver. "Plain install" means that this is not repeated for each extra.
+    """
     with context.scenario("no driver") as scenario:
         if not any(libraries.is_driver(link.name) for link in context.baseline.links):
             return

@@ -12,7 +12,7 @@ _MESSAGE = "With glibc 2.41 or later, {name} does not load: it asks for an execu
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each such library of the wheel's own. A program may have an executable stack."""
+    """Report each of the wheel's libraries that asks for an executable stack. Programs are allowed to."""
     for file in context.site.own:
         if file.binary.executable_stack and not file.binary.executable:
             yield RULE.make_finding(
@@ -25,7 +25,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
-    """Report each such library of a dependency that one of the wheel's own binaries loads."""
+    """Report each library of a dependency that asks for an executable stack, if a binary of the wheel loads it."""
     site = context.baseline.site
     for loaded in context.baseline.loaded:
         library = loaded.file

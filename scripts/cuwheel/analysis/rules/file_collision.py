@@ -11,7 +11,7 @@ from cuwheel.wheel.listing import Listing, installed_path
 
 
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
-    """Report each pair that collides, among the wheel being checked and its dependencies."""
+    """Report each pair of wheels that collides, among the wheel being checked and its dependencies."""
     checked_wheel = context.wheel_context.wheel.listing
     listings = [checked_wheel, *context.environment.listings.values()]
     ignores_case = context.wheel_context.target.windows
@@ -31,7 +31,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _index_paths(listing: Listing, ignores_case: bool) -> dict[str, str]:
-    """Return the paths that a wheel installs, each under the form in which the file system compares it."""
+    """Return the paths that a wheel installs, keyed by the lower-case path if the file system ignores case."""
     if ignores_case:
         return {path.lower(): path for path in listing.installed}
     return {path: path for path in listing.installed}
@@ -40,7 +40,7 @@ def _index_paths(listing: Listing, ignores_case: bool) -> dict[str, str]:
 def _matters(path: str, listing: Listing, is_checked_wheel: bool) -> bool:
     """Return whether overwriting a wheel's file does harm.
 
-    Between two dependencies only code counts, as NVIDIA's wheels overwrite each other's build notes.
+    Between two dependencies only code counts, because NVIDIA's wheels overwrite each other's build notes.
     """
     if path.endswith(".py") or path in map(installed_path, listing.libraries):
         return True

@@ -1,6 +1,7 @@
-"""The rule `global-library`, which `smoke` and `doctor` report from the files that a real import mapped.
+"""The rule `global-library`: a real import loaded a CUDA library from outside the Python environment.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which installs and runs a wheel, and `cuwheel doctor`, which diagnoses an installed package, report it.
+It is declared here so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

@@ -1,6 +1,7 @@
-"""The rule `import-failed`, which `smoke` and `doctor` report when they really import a package.
+"""The rule `import-failed`: a real import of the package fails, crashes or hangs.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which installs and runs a wheel, and `cuwheel doctor`, which diagnoses an installed package, report it.
+It is declared here so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

@@ -1,6 +1,7 @@
-"""The rule `kernels-left-out`, which `smoke` reports when it runs out of time to load a wheel's kernels.
+"""The rule `kernels-left-out`: some GPU kernels were not tested, because compiling them took too long.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+Kernels in PTX, NVIDIA's intermediate code, are compiled by the driver as they load. `cuwheel smoke`, which tests a
+wheel on a real GPU, reports this rule. It is declared here so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

@@ -1,6 +1,7 @@
-"""The rule `library-failed`, which `smoke` reports when it tries the loaded CUDA libraries on a GPU.
+"""The rule `library-failed`: a CUDA library that the wheel loads, such as cuBLAS, fails a small test operation.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which tests a wheel on a real GPU, reports it. `cuwheel check` does not look for it. It is declared
+here so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

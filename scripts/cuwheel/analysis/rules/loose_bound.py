@@ -1,4 +1,8 @@
-"""The rule `loose-bound`: the newest versions work, and an older one that the requirements allow does not."""
+"""The rule `loose-bound`: the wheel's requirements allow an old version of a dependency with which it fails to load.
+
+Nothing is installed: each version is tried in a simulation of the system's loader. The "baseline" is the simulation
+with the newest versions, and a "scenario" is the entry in the report that says how these tests went.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,8 +27,12 @@ _WHY_NO_OLDER_TORCH = "each is a large download; cuwheel check tries them, unles
 
 
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
-    """Try each package on the way to a loaded library, in turn, at the oldest version that the newest others allow."""
+    """Try the oldest allowed version of each dependency that provides a loaded library, or requires one that does.
+
+    One package is downgraded at a time, and the others stay as new as they can.
+    """
     with context.scenario("each dependency at its oldest") as scenario:
+        # The dependencies give another CUDA major version, such as 13 for 12.
         if fails_for_other_major(context.baseline):
             scenario.skip(WRONG_MAJOR_REASON)
             return
@@ -38,7 +46,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _try_oldest_version(context: EnvironmentContext, package: str, scenario: Step) -> Finding | None:
-    """Report a package's oldest installable release if it fails, together with the first that works."""
+    """Report a package's oldest installable release if it fails, and name the first release that works."""
     environment = context.environment
     newest = environment.releases[package]
     allowed = environment.resolver.releases(package, environment.allowed(package))
@@ -77,9 +85,10 @@ def _report(oldest: Release, first_working: Release, failures: list[LoadFailure]
         fix += f" ({PATCH} does)"
     raise_bound = Require(first_working.name, lowest=str(first_working.version))
 
-    # An optional binary may do without a library, but not get one that is too old for it.
+    # A missing library is only a warning if the load is optional. A library that is too old is always an error.
     is_optional = worst.fault.kind == FaultKind.NOT_FOUND and not worst.required
     severity = Severity.WARNING if is_optional else Severity.ERROR
+    # If the old release brings another CUDA major version, report the failure under the rule for that.
     rule = mixed_cuda_majors.RULE if find_copy_of_other_major(worst.fault, site) else RULE
     return rule.report_failure(worst, site, message, fix, severity=severity, auto_fixes=[raise_bound])
 

@@ -1,6 +1,9 @@
 """The rule `lost-support`: a wheel runs on fewer GPUs, drivers or CUDA releases than an earlier one did.
 
 It compares the results for two wheels, so `cuwheel check --against` calls it once both are checked.
+
+A result's `requires` says what the wheel's binaries really need. Its `grid` has a row for each GPU architecture, which
+says whether the wheel runs there with each driver.
 """
 
 from cuwheel.analysis.coverage import GpuSupport
@@ -34,13 +37,16 @@ def list_losses(old: WheelResult, new: WheelResult) -> list[str]:
 
 
 def report_losses(losses: list[str], old_filename: str) -> Finding:
-    """Return the one finding for all that was lost since the wheel of this name."""
+    """Return a single finding that lists all that was lost since the wheel `old_filename`."""
     message = f"Compared with {old_filename}, {'; '.join(losses)}."
     return RULE.make_finding(Severity.WARNING, message, fix="restore it, or say so in the release notes")
 
 
 def _find_dropped_drivers(old_row: GridRow, new_row: GridRow, oldest_driver: int) -> list[str]:
-    """Return the drivers that one GPU no longer works with. Those before `oldest_driver` are a loss of their own."""
+    """Return the drivers with which one GPU no longer works.
+
+    Drivers before `oldest_driver` are left out, because the rise of the oldest driver is reported separately.
+    """
     dropped = []
     for driver, old_support in old_row.drivers.items():
         worked = old_support in (GpuSupport.NATIVE, GpuSupport.JIT)

@@ -12,12 +12,12 @@ from cuwheel.wheel.listing import Listing
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Compare the wheel with those that are checked or published with it."""
+    """Compare the wheel with its siblings, the other wheels that are checked or published with it."""
     return compare_with_siblings(context.wheel.listing, context.siblings)
 
 
 def compare_with_siblings(listing: Listing, siblings: Sequence[Listing]) -> Iterator[Finding]:
-    """Report the first sibling that has the wheel's name and version, and other requirements."""
+    """Report the first sibling wheel that has the same name and version but different requirements."""
     for sibling in siblings:
         if sibling.name != listing.name or sibling.version != listing.version:
             continue

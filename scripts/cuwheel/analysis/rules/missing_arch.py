@@ -1,7 +1,8 @@
-"""The rule `missing-arch`: a GPU of --arch has neither machine code nor PTX that it can run.
+"""The rule `missing-arch`: the wheel has no code that can run on a GPU which --arch requests.
 
-Device code comes in fatbins, each with images of the same kernels for several targets. Where a library is built for
-several CUDA versions, one build that serves the GPU is enough.
+Device code comes in "fatbins". Each holds "images" of the same kernels for several targets: machine code for one
+architecture, or PTX, which the driver compiles for that architecture or a later one. If the wheel has builds of a
+library for several CUDA versions (its "variants"), only one build must serve the GPU.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""The rule `missing-library`: a needed library is not in the wheel, in a dependency or on the platform."""
+"""The rule `missing-library`: a needed library is not in the wheel, in a dependency or on the platform.
+
+Loading is simulated. The "baseline" is the simulation with the newest dependencies, and its `site` holds the installed
+binaries. A failure is `required` if the wheel cannot work without that load. A CUDA "major" is 12 for CUDA 12.4.
+"""
 
 from collections.abc import Iterator
 
@@ -62,8 +66,8 @@ def _report_with_known_package(failure: LoadFailure, site: Site, message: str, r
     fix = f"depend on {requirement.package}"
     if failure.required:
         return RULE.report_failure(failure, site, message, f"{fix} ({PATCH} does)", auto_fixes=[requirement])
-    if failure.fault.kind == FaultKind.NOT_INSTALLED:  # a wrapper from `cuwheel wrap` wanted this CUDA major
-        major = failure.fault.symbols[0]
+    if failure.fault.kind == FaultKind.NOT_INSTALLED:  # a forwarding library from `cuwheel wrap` found nothing to open
+        major = failure.fault.symbols[0]  # for this kind of fault, `symbols` holds the wanted major
         fix += f", as --default-major {major} does, or leave it to an extra with --default-major none"
     return RULE.report_failure(failure, site, message, fix)
 

@@ -1,6 +1,8 @@
 """The rule `missing-sublibrary`: one of NVIDIA's libraries loads, and cannot find a part that it opens at run time.
 
 That library is the "opener", and the part is its "sublibrary", such as NVRTC's builtins or an engine of cuDNN.
+
+Loading is simulated on a `Site`, a model of the installed binaries. The automatic fixes are edits for `cuwheel patch`.
 """
 
 import fnmatch
@@ -21,7 +23,7 @@ from cuwheel.results.fixes import AutoFix, Preload
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
-    """Report a sublibrary that is not found, as an error in an optional module too: the opener is there to be used."""
+    """Report a sublibrary that is not found. It is an error even if loading the opener is optional."""
     fault = failure.fault
     if fault.kind != FaultKind.NO_SUBLIBRARY:
         return
@@ -50,20 +52,24 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 
 
 def _pattern_for_its_kind(sublibrary: File, opener: File) -> str:
-    """Return a pattern for all such DLLs, as their names and number change between releases, or "" if none is known."""
+    """Return a pattern for a sublibrary and its siblings, such as all of cuDNN's engines, or "" if none is known.
+
+    A pattern is needed because the names and the number of these DLLs change between releases.
+    """
     library = libraries.identify(sublibrary.name)
     if library is None or opener.folder != sublibrary.folder:
         return ""
-    for kind in library.component.opens:
+    for kind in library.component.opens:  # patterns for the names of its sublibraries
         if fnmatch.fnmatchcase(library.name, kind):
             return f"{kind.removesuffix('*')}*.dll"
     return ""
 
 
 def _extend_rpath(opener: LoadedBinary, name: str, sublibrary: File, site: Site) -> list[AutoFix]:
-    """Return the edit to the wheel's RPATH that leads the opener to its sublibrary, or none if it would not use it."""
+    """Return the RPATH edit that leads the opener to its sublibrary, or no edit if the opener would ignore it."""
     if not _uses_rpath_of_wheel(opener, site):
         return []
+    # `link=False`: only extend the search path, and do not add the sublibrary to DT_NEEDED.
     return [replace(edit, link=False) for edit in auto_fixes.reach_through_rpath(opener, name, sublibrary, site)]
 
 

@@ -1,4 +1,8 @@
-"""The rule `missing-symbol`: every library loads, and an imported symbol or symbol version is in none of them."""
+"""The rule `missing-symbol`: every library loads, and an imported symbol or symbol version is in none of them.
+
+Loading is simulated, and the "baseline" is the simulation with the newest dependencies. A fault's "importer" is the
+binary that needs the symbol, and its "provider" is the library that should define it.
+"""
 
 from collections.abc import Iterator
 
@@ -14,7 +18,7 @@ _SYMBOL_FAULTS = (FaultKind.NO_SYMBOL, FaultKind.NO_VERSION, FaultKind.UNVERSION
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
-    """Report a symbol that cannot be bound, unless the wrong copy was loaded first, which is `shadowable-library`."""
+    """Report a symbol that cannot be bound. If the wrong copy was loaded first, leave that to `shadowable-library`."""
     fault = failure.fault
     if fault.kind not in _SYMBOL_FAULTS:
         return
@@ -38,7 +42,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 
 def _depends_on_cxx_abi(symbol: str) -> bool:
     """Return whether a mangled name is of libstdc++'s new ABI, or takes a `std::string` of its old one."""
-    return "cxx11" in symbol or "RKSs" in symbol
+    return "cxx11" in symbol or "RKSs" in symbol  # RKSs is the mangled `const std::string&`
 
 
 RULE = Rule(name="missing-symbol", summary="A library loads and lacks an imported symbol.", check_failure=check_failure)

@@ -1,7 +1,10 @@
-"""The rule `mixed-cuda-majors`: the binaries are built for one CUDA major, and the name or a dependency gives another.
+"""The rule `mixed-cuda-majors`: the binaries need one CUDA major, but the wheel's name or a dependency has another.
 
-A "major" is the first number of a CUDA release: 12 for 12.4. The rule `loose-bound` reports under this name too, where
-it is an older version of a dependency that gives the other major.
+A "major" is the first number of a CUDA release: 12 for 12.4. The rule `loose-bound` reports under this name too, when
+an older version of a dependency brings the other major.
+
+The "baseline" is a simulated import with the newest dependencies. In it, a "link" joins a binary (the "importer") to
+the library that was loaded for it (the "provider").
 """
 
 from collections.abc import Iterator
@@ -23,7 +26,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     named_major = libraries.labelled_major(listing.name) or libraries.labelled_major(listing.version.local or "")
     if not named_major:
         return
-    for builds in variants.group_by_family(context.site.own):  # of one library, for several CUDA versions
+    for builds in variants.group_by_family(context.site.own):  # the builds of one library for several CUDA versions
         majors_of_each = [cuda_majors.linked_majors(file.binary) for file in builds]
         if all(majors and named_major not in majors for majors in majors_of_each):
             linked_major = min(majors_of_each[0])
@@ -54,7 +57,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 
 
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
-    """Report a library of the wrong major that does load, as it can where a SONAME spans several majors."""
+    """Report a library of the wrong major that loads anyway, because several majors use the same SONAME."""
     site = context.baseline.site
     for link in context.baseline.all_links:
         importer = link.importer.file

@@ -2,6 +2,9 @@
 
 A "link" is one library that a binary (its "importer") needs, with the file (its "provider") that was loaded for it.
 An RPATH also serves the binaries that are loaded below its owner, so their links count too.
+
+The links come from the "baseline", a simulated import with the newest dependencies. A library's "stem" is its file name
+up to `.so`.
 """
 
 import fnmatch
@@ -26,7 +29,7 @@ _PRINTF_PLACEHOLDER = re.compile(r"%\w")
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """Report each of the wheel's binaries that has such entries."""
+    """Report each of the wheel's binaries that has unused entries. This is not repeated for each extra."""
     simulation = context.baseline
     library_stems_by_folder = _list_dependency_libraries(context.environment)
     links_below: dict[File, list[Link]] = {}
@@ -83,7 +86,7 @@ def _find_entries_into_nvidia(file: File) -> dict[str, str]:
 
 
 def _find_used_entries(file: File, process: Process, links: list[Link]) -> set[str]:
-    """Return the file's entries that lead to a needed library, or would if that were not loaded already."""
+    """Return the file's entries that lead to a needed library, or would if the library were not loaded already."""
     used_entries = set()
     for link in links:
         if link.provider and any(ancestor.file is file for ancestor in link.importer.chain):
@@ -95,12 +98,14 @@ def _find_used_entries(file: File, process: Process, links: list[Link]) -> set[s
 
 def _find_dlopened_stems(file: File, process: Process) -> set[str]:
     """Return the stems of the libraries that dlopen may look for along a file's search path."""
+    # The binaries whose dlopen calls use the file's search path.
     openers = [file, *(loaded.file for loaded in process.loaded.values() if _relies_on_rpath_of(file, loaded.file))]
+    # `mentions`: library names among its strings.
     return {_stem(name) for opener in openers for name in opener.binary.mentions}
 
 
 def _relies_on_rpath_of(ancestor: File, descendant: File) -> bool:
-    """Return whether a binary inherits its ancestor's search path, and does not have all of that itself."""
+    """Return whether a binary inherits its ancestor's RPATH, and does not have all the same entries itself."""
     if ancestor.binary.runpath is not None or descendant.binary.runpath is not None:
         return False
     has_same_entries = set(descendant.binary.search_path) >= set(ancestor.binary.search_path)
@@ -117,7 +122,8 @@ def _may_be_of_use(
         patterns = [_PRINTF_PLACEHOLDER.sub("*", stem) for stem in dlopened_stems]  # lib%s.so may be anything
         return any(fnmatch.filter(library_stems_by_folder[folder], pattern) for pattern in patterns)
 
-    # No dependency fills the folder, so only its name tells: nvidia/cublas/lib, or nvidia/cu13/lib for any library.
+    # No dependency installs into the folder, so judge by its name. nvidia/cublas/lib is for cuBLAS, and nvidia/cu13/lib
+    # is for any library of CUDA 13.
     folder_names = folder.replace("_", "-").split("/")
     is_for_whole_major = bool(libraries.labelled_major(folder_names[-2]))
     wanted_names = [*file.binary.needs, *(f"{stem}.so" for stem in dlopened_stems)]

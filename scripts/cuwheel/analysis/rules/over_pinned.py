@@ -1,4 +1,9 @@
-"""The rule `over-pinned`: the wheel's bound on one of NVIDIA's packages shuts out versions that have every symbol."""
+"""The rule `over-pinned`: the wheel's requirement on an NVIDIA package excludes versions that would work.
+
+A version is taken to work if its libraries have every symbol that the wheel uses. The "bounds" are the requirement's
+version specifiers, and a CUDA "major" is 12 for CUDA 12.4. The "baseline" is a simulated import with the newest
+dependencies, and a "scenario" is the entry in the report that says whether this check ran.
+"""
 
 from collections.abc import Iterator
 
@@ -16,7 +21,10 @@ from cuwheel.util.threads import in_parallel
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """Find each package's lowest working version, record that for the report, and compare the bounds with it."""
+    """Find each NVIDIA package's lowest working version, record it for the report, and compare the bounds with it.
+
+    "Plain install" means that this runs once, and is not repeated for each extra.
+    """
     with context.scenario("lowest working versions") as scenario:
         if context.wheel_context.options.no_lowest:
             scenario.skip("--no-lowest was given")
@@ -26,6 +34,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             return
         environment = context.environment
         resolver = environment.resolver
+        # Of the dependencies whose libraries are loaded, keep those that are components of CUDA.
         packages = [package for package in context.library_providers if libraries.component_of(package)]
         releases_of_each = in_parallel(resolver.releases, packages)
         for package, available in zip(packages, releases_of_each, strict=True):
@@ -38,6 +47,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 def _declared_bounds(package: str, environment: Environment) -> SpecifierSet:
     """Return the versions of a package that the wheel's own requirements allow, whatever its dependencies say."""
     wheel_name = environment.root.listing.name
+    # An edge is one requirement on the package, and its parent is the distribution that declares it.
     own_edges = [edge for edge in environment.edges.get(package, ()) if edge.parent == wheel_name]
     return SpecifierSet(",".join(str(edge.requirement.specifier) for edge in own_edges))
 
@@ -45,8 +55,8 @@ def _declared_bounds(package: str, environment: Environment) -> SpecifierSet:
 def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearch) -> Finding | None:
     """Report bounds that shut out the lowest working release, or the newest of the same CUDA major."""
     lowest = search.lowest
-    newest = search.same_major_releases[-1:]  # none if the index does not list the package
-    for release in (lowest, *newest):
+    newest_if_any = search.same_major_releases[-1:]  # a list of one, or empty if the index does not list the package
+    for release in (lowest, *newest_if_any):
         if release.version not in bounds and search.has_every_symbol(release):
             return RULE.make_finding(
                 Severity.NOTE,

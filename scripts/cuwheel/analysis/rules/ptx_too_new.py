@@ -1,7 +1,9 @@
-"""The rule `ptx-too-new`: a GPU is served only by PTX, and the promised driver is too old to compile that.
+"""The rule `ptx-too-new`: a GPU is served only by PTX, and the promised driver is too old to compile that PTX.
 
-A driver is given as its branch, such as 580. Where a library is built for several CUDA versions, one build that works
-is enough.
+PTX is NVIDIA's intermediate code, which the driver compiles just in time (JIT), and its version is the "ISA". A
+"fatbin" holds "images" of the same kernels as PTX or machine code. A driver is given as its branch, such as 580, and
+the promised driver is that of --driver. If the wheel has builds of a library for several CUDA versions, only one build
+must work.
 """
 
 from collections.abc import Iterator
@@ -26,7 +28,7 @@ class _Shortfall(NamedTuple):
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each such library, for the GPUs of --arch or else for all but Tegra. With --driver it is an error."""
+    """Report each affected library, for the GPUs of --arch or else for all but NVIDIA's embedded Tegra GPUs."""
     candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.known_gpus().values() if not gpu.tegra]
     severity = Severity.ERROR if context.promised_driver else Severity.WARNING
     for builds in coverage.group_files_with_kernels(context.site.own):
@@ -40,7 +42,7 @@ def _find_shortfall(builds: list[File], gpu: Gpu, context: WheelContext) -> _Sho
     needed_driver = min((driver for driver in needed_by_each if driver is not None), default=0)
 
     promised_driver = context.promised_driver
-    if not promised_driver:  # users then expect any driver of the CUDA major to do, if it knows their GPU
+    if not promised_driver:  # assume the oldest driver that supports both the CUDA major version and the GPU
         oldest_of_major = min(coverage.oldest_driver_of_major(file.binary) for file in builds)
         promised_driver = max(gpu.driver, oldest_of_major)
 
@@ -51,7 +53,10 @@ def _find_shortfall(builds: list[File], gpu: Gpu, context: WheelContext) -> _Sho
 
 
 def _oldest_driver_for_jit(binary: Binary, gpu: Gpu) -> int | None:
-    """Return the driver that a binary's PTX needs on a GPU: 0 if none is used, None if some kernels have no code."""
+    """Return the oldest driver that compiles a binary's PTX for a GPU.
+
+    Return 0 if machine code serves the GPU, and None if some kernels have no code for it at all.
+    """
     oldest = 0
     for fatbin in coverage.general_fatbins(binary):
         if coverage.has_machine_code(fatbin, gpu):

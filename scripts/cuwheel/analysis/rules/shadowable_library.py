@@ -1,8 +1,11 @@
-"""The rule `shadowable-library`: another copy of a library wins over the one that the wheel's requirements provide.
+"""The rule `shadowable-library`: another copy of a library wins over the copy that the wheel's requirements provide.
 
-That one is the "declared" copy. A "global" copy belongs to no wheel: it is part of a CUDA on LD_LIBRARY_PATH or PATH,
-or lies in System32. A "link" is one library that a binary (its "importer") needs, with the file (its "provider") that
-was loaded for it.
+The copy from the requirements is the "declared" copy. A "global" copy belongs to no wheel, so its `package` is empty:
+it is part of a CUDA on LD_LIBRARY_PATH or PATH, or lies in System32. A "link" is one library that a binary (its
+"importer") needs, with the file (its "provider") that was loaded for it.
+
+All loading is simulated. The "baseline" is the simulation with the newest dependencies and no global CUDA, and a
+"scenario" is the entry in the report that says how a test went.
 """
 
 from collections.abc import Iterable, Iterator
@@ -38,7 +41,11 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _check_global_cuda(context: EnvironmentContext) -> Iterator[Finding]:
-    """Pose the declared libraries as global ones to see which can be shadowed, and fetch old ones for those only."""
+    """Report the declared libraries that a global CUDA would shadow.
+
+    The installed libraries first stand in for the global copies, which needs no download. Old releases are fetched only
+    for the packages that turn out to be shadowed.
+    """
     global_folders = [GLOBAL_CUDA_FOLDER]
     if context.wheel_context.target.windows:
         global_folders.append(SYSTEM32_FOLDER)
@@ -49,8 +56,8 @@ def _check_global_cuda(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -> list[list[File]]:
-    """Return NVIDIA's libraries of each package that has one which a copy in the global folder can shadow."""
-    installed = reversed(context.baseline.site.installed)  # so that the first of each name stays
+    """Return the NVIDIA libraries, grouped by package, of each package in which a global copy shadows a library."""
+    installed = reversed(context.baseline.site.installed)  # so that the first file of each name wins in the dict
     declared_by_name = {file.name: file for file in installed if _may_have_older_namesake(file.name)}
     if not declared_by_name:
         return []
@@ -66,7 +73,7 @@ def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -
 
 
 def _may_have_older_namesake(name: str) -> bool:
-    """Return whether a file's name is that of a library of NVIDIA's in more than one CUDA release."""
+    """Return whether an older CUDA release may have an NVIDIA library with the same file name."""
     return bool(libraries.identify(name)) and not libraries.is_renamed(name) and not libraries.has_minor_in_name(name)
 
 
@@ -94,7 +101,7 @@ def _find_shadowed_links(
     simulation: LoadSimulation, package_files: list[File], baseline: LoadSimulation
 ) -> list[tuple[Link, File]]:
     """Return each link that got a global copy, with the one of `package_files` that it should have got."""
-    # For a library that is not found at all, that is the finding, and its fix is the same.
+    # Skip the libraries that are not found even in the baseline. Another rule reports them, with the same fix.
     never_found = {
         (key.importer_package, key.importer_name, key.library)
         for key in (failure.fault.key for failure in baseline.failures)
@@ -111,7 +118,7 @@ def _find_shadowed_links(
 
 
 def _gets_global_copy(link: Link) -> bool:
-    """Return whether a wheel's binary brought in a global copy, or met one that Python opened by its bare name."""
+    """Return whether a wheel's binary got a global copy that it loaded itself, or that Python code opened."""
     provider = link.provider
     if provider is None or provider.file.package or not link.importer.file.package:
         return False
@@ -145,7 +152,7 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
         message += " No older release was found to compare with."
     elif failure := _find_failure_through(link, old_cuda.failures):
         message = f"With {_name_cuda_of(old_cuda.release)} {where}, {describe_failure(failure)}"
-        # A fault in a dependency's own import, or between two libraries of one dependency, is that one's to fix.
+        # It stays a warning if it is a dependency's to fix: a fault in its import, or between two of its libraries.
         is_between_packages = link.importer.file.package != declared.package
         if own_binary or (simulation.is_own(failure.attempt) and is_between_packages):
             severity = Severity.ERROR
@@ -165,7 +172,7 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
 
 
 def _find_failure_through(link: Link, failures: list[LoadFailure]) -> LoadFailure | None:
-    """Return the first failure that comes of a link: it is the importer's own, or in a copy that it brought in."""
+    """Return the first failure that a link causes: in the importer itself, or in a library that the importer loaded."""
     for failure in failures:
         fault = failure.fault
         if fault.library not in ("", link.name):
@@ -198,12 +205,12 @@ def _make_declared_copy_win(link: Link, declared: File, simulation: LoadSimulati
 
 
 def _check_copies_loaded_earlier(simulation: LoadSimulation) -> Iterator[Finding]:
-    """Report each link that another package's different copy meets, because that was loaded first."""
+    """Report each link that gets a different copy from another package, because that copy was loaded first."""
     for link in simulation.all_links:
         if not (link.provider and link.found and link.found.how == FoundBy.ALREADY_LOADED):
             continue
         failure = _find_failure_of(link, simulation.failures)
-        if failure is None and not libraries.identify(link.name):  # only for CUDA is the mere risk worth a warning
+        if failure is None and not libraries.identify(link.name):  # without a failure, warn only for CUDA libraries
             continue
         declared = find_displaced_copy(simulation, link.importer, link.name, link.provider)
         if declared and declared.binary != link.provider.file.binary:

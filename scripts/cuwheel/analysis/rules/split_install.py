@@ -1,4 +1,9 @@
-"""The rule `split-install`: the wheel loads only when its dependencies are in the same site-packages folder."""
+"""The rule `split-install`: the wheel loads only when its dependencies are in the same site-packages folder.
+
+Loading is simulated, and compared with the "baseline", the simulation with one shared folder. A "link" joins a binary
+(the "importer") to the library that was loaded for it (the "provider"). The automatic fix makes the wheel load those
+libraries by their full paths first.
+"""
 
 from collections.abc import Iterator
 
@@ -14,7 +19,7 @@ from cuwheel.results.fixes import AutoFix, Preload
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """Give each wheel a folder of its own, and note the first library that this wheel then fails to find."""
+    """Simulate a separate site-packages for each wheel, and report the first library that is then not found."""
     with context.scenario("split site-packages") as scenario:
         if not context.library_providers:
             return
@@ -39,6 +44,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _reach_each_dll(failures: list[LoadFailure], site: Site) -> list[AutoFix]:
+    """Return the edits that add each missing DLL's folder to the search, or load the DLL if that would be ignored."""
     edits: list[AutoFix] = []
     for failure in failures:
         if copies := site.files_named(failure.fault.library):
@@ -47,7 +53,7 @@ def _reach_each_dll(failures: list[LoadFailure], site: Site) -> list[AutoFix]:
 
 
 def _list_libraries_to_preload(simulation: LoadSimulation) -> list[File]:
-    """Return the dependencies' libraries that the wheel's binaries need, each after those that it needs itself."""
+    """Return the dependencies' libraries that the wheel's binaries need, each after the libraries that it needs."""
     site = simulation.site
     unvisited_needs: dict[File, list[File]] = {}
     for link in simulation.links:

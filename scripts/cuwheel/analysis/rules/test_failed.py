@@ -1,6 +1,7 @@
-"""The rule `test-failed`, which `smoke` reports when it runs the project's own tests.
+"""The rule `test-failed`: the project's own test command fails.
 
-`check` does not look for it. It is declared here so that it can be silenced, and described in a SARIF report.
+`cuwheel smoke`, which installs and runs a wheel, reports it. `cuwheel check` does not look for it. It is declared here
+so that it can be silenced, and described in a SARIF report.
 """
 
 from cuwheel.analysis.rule import Rule

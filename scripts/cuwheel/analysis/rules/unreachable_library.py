@@ -1,4 +1,8 @@
-"""The rule `unreachable-library`: a needed library is installed, but nothing leads the loader to it."""
+"""The rule `unreachable-library`: a needed library is installed, but nothing leads the loader to it.
+
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
+fault's "importer" is the binary that needs the library. The automatic fixes are edits for `cuwheel patch`.
+"""
 
 from collections.abc import Iterator
 
@@ -26,6 +30,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     message = f"{describe_failure(failure)}. It is in {holder}, at {copy.member}, but nothing leads the loader there."
     edits: tuple[AutoFix, ...]
     if copy.binary.format == BinaryFormat.PE and not _is_in_program(fault):
+        # Windows' legacy search ignores added folders, so in that case the DLL itself must be loaded beforehand.
         edits = (auto_fixes.reach_dll(copy, site, load=fault.legacy_search),)
         if fault.legacy_search:
             message += " This search ignores add_dll_directory."

@@ -26,7 +26,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 def _describe_danger(entry: str, file: File, site: Site) -> str | None:
     """Return what is wrong with an entry of a file's search path, or None if it is safe."""
-    if "stubs" in entry.split("/"):
+    if "stubs" in entry.split("/"):  # the CUDA toolkit's `stubs` folder has dummy libraries that are only for linking
         return "to a stubs folder"
     if entry.startswith("/"):
         return "absolute"

@@ -1,6 +1,6 @@
-"""The rule `wrong-platform-tag`: the wheel's tag has it installed where one of its binaries cannot be used.
+"""The rule `wrong-platform-tag`: the wheel's tag lets it be installed where one of its binaries cannot be used.
 
-That may be on another architecture, on a system with too old a glibc, or for another Python.
+That may be on another CPU architecture (a "machine"), on a system with too old a glibc, or for another Python.
 """
 
 import re
@@ -38,7 +38,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 
 def _check_platform(context: WheelContext) -> Iterator[Finding]:
-    """Report the binaries for another architecture, and then those that need a newer system than is promised."""
+    """Report the binaries for another architecture, and then those that need a newer system than the tag promises."""
     wheel = context.wheel
     retag = _retag_truthfully(wheel)
     promised_glibc = min(filter(None, map(platforms.promised_glibc, wheel.listing.platforms)), default=None)
@@ -47,7 +47,7 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
         if wrong_tag := _find_tag_of_other_machine(binary, wheel.listing.platforms):
             yield _report_other_machine(member, binary, wrong_tag, retag)
         elif promised_glibc:
-            oldest_glibc = max(promised_glibc, platforms.oldest_glibc())
+            oldest_glibc = max(promised_glibc, platforms.oldest_glibc())  # older systems are not modelled
             if finding := _check_system_versions(member, binary, oldest_glibc, retag):
                 too_new_by_member[member] = finding
 
@@ -60,7 +60,7 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
 
 
 def _retag_truthfully(wheel: WheelFacts) -> tuple[Retag, ...]:
-    """Return the edit that gives a wheel its true Linux tag, or none if its binaries have no one such tag."""
+    """Return the edit that gives a wheel its true Linux tag, or no edit unless all binaries share one architecture."""
     machines = {binary.machine for binary in wheel.binaries.values()} - {"unknown"}
     if machines not in ({"x86_64"}, {"aarch64"}):
         return ()
@@ -126,7 +126,7 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
     oldest_minor = _oldest_abi3_minor(wheel.listing.filename)
     if oldest_minor is None:
         return
-    always_imported = _find_always_imported_modules(wheel.script)
+    always_imported = _find_always_imported_modules(wheel.script)  # `script` is an outline of its Python code
     builds_by_stem = Counter(match["stem"] for match in map(_TAGGED_MODULE_FILE.fullmatch, wheel.binaries) if match)
     for module, member in wheel.script.extensions.items():
         match = _TAGGED_MODULE_FILE.fullmatch(member)
@@ -152,7 +152,7 @@ def _oldest_abi3_minor(filename: str) -> int | None:
 
 
 def _find_always_imported_modules(script: Script) -> set[str]:
-    """Return the top-level modules, and those that the wheel's code imports outside any condition or `try`."""
+    """Return the top-level modules, and the modules that the wheel's code imports unconditionally outside `try`."""
     modules = set(script.roots)
     for steps in script.modules.values():
         modules.update(step.names[0] for step in steps if step.kind == StepKind.IMPORT and step.certain)
