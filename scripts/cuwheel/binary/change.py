@@ -1,6 +1,9 @@
 """Describe an edit to an ELF file's dynamic section or a PE file's imports, and predict its result.
 
 Nothing here touches a file. `edit` carries a `Change` out.
+
+A `Binary` holds the "facts" that were read from a file. Its `needs` are the libraries that it links, and its imports
+come in "groups", one for each library or symbol version.
 """
 
 from collections.abc import Iterator
@@ -15,11 +18,11 @@ _FIRST_ORDINAL = "#1"
 class Change:
     """The edits to make to one binary."""
 
-    search_path: tuple[str, ...] | None = None  # the new DT_RPATH. None leaves it, and an empty one removes it.
+    search_path: tuple[str, ...] | None = None  # the new DT_RPATH; None leaves it as it is, and () removes it
     runpath: bool = False  # write the search path as DT_RUNPATH, which ld.so searches after LD_LIBRARY_PATH
     add: tuple[str, ...] = ()  # libraries to start needing
     remove: tuple[str, ...] = ()  # libraries to stop needing
-    rename: dict[str, str] = field(default_factory=dict)  # a needed library -> the one to need in its place
+    rename: dict[str, str] = field(default_factory=dict)  # a needed library -> the library to need in its place
     clear_stack: bool = False  # stop asking for an executable stack
     # PE: a DLL in `add` -> the function to import from it, since Windows skips a DLL from which nothing is imported
     anchors: dict[str, str] = field(default_factory=dict)
@@ -34,7 +37,7 @@ class Change:
         return tuple(dict.fromkeys((*kept, *self.add)))
 
     def function_to_import(self, added_dll: str) -> str:
-        """Return the function to import from a DLL in `add`. The default is the one with ordinal 1."""
+        """Return the function to import from a DLL in `add`. The default is the function with ordinal 1."""
         return self.anchors.get(added_dll, _FIRST_ORDINAL)
 
     def matching_case_of(self, binary: Binary) -> "Change":
@@ -92,7 +95,7 @@ class Change:
         return replace(changed, rpath=new_path, runpath=None)
 
     def _new_elf_imports(self, group: Symbols) -> Symbols:
-        """Return a group of imports after the change. Those of a removed library stay, but lose their version."""
+        """Return a group of imports after the change. Imports from a removed library stay, but lose their version."""
         if group.library in self.remove:
             return replace(group, version="", library="")
         return self._with_new_library(group)

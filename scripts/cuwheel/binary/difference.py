@@ -1,4 +1,4 @@
-"""Find which parts of a file an edit changed, so that a wheel's writer need compress only those again."""
+"""Find which parts of a file an edit changed, so that only those parts must be compressed again."""
 
 import os
 from typing import BinaryIO, NamedTuple
@@ -7,7 +7,7 @@ _BLOCK_SIZE = 1 << 16
 
 
 class Difference(NamedTuple):
-    """How an edited file relates to the original: outside `ranges`, it has the old bytes, `shift` bytes further on."""
+    """The changed parts of an edited file. All other bytes are the original's, moved `shift` bytes further on."""
 
     ranges: list[tuple[int, int]]  # the start and end of each changed part of the edited file, sorted
     shift: int = 0

@@ -13,7 +13,7 @@ from cuwheel.errors import InputError, StepError
 
 
 def edit(path: Path, before: Binary, change: Change, name: str) -> Difference:
-    """Edit the file at `path`, whose facts are `before`, and return which of its bytes changed.
+    """Edit the file at `path`, which `before` describes, and return which of its bytes changed.
 
     `path` must be a scratch copy, since a failure may leave it broken. `name` is what errors call the binary.
     """

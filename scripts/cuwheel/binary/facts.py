@@ -1,6 +1,7 @@
-"""The records that describe an ELF or PE file, so that nothing has to read the file a second time.
+"""Define the records that describe an ELF or PE file, so that nothing has to read the file a second time.
 
-They are stored in the cache under their field names.
+They are stored in the cache under their field names. CUDA's code for GPUs, or "device code", is stored in containers
+called "fatbins". Each holds "images" of the same kernels for several GPU architectures.
 """
 
 from collections.abc import Iterable
@@ -26,7 +27,7 @@ class ImageKind(StrEnum):
 
 @dataclass(frozen=True)
 class Symbols:
-    """A group of imported or exported symbols: those of one ELF symbol version, or those of one DLL."""
+    """A group of imported or exported symbols that share one ELF symbol version, or one DLL."""
 
     text: str  # the names, one a line. A big library has 100,000, so they stay one string until they are used.
     version: str = ""
@@ -84,16 +85,16 @@ class Image:
 
 @dataclass(frozen=True)
 class Fatbin:
-    """All those fatbins of a binary that have the same images. A fatbin is nvcc's container for device code."""
+    """A summary of all the fatbins in a binary that have the same set of images."""
 
     images: tuple[Image, ...]
     has_kernels: bool
-    built_with: str = ""  # the CUDA release that compiled it, if it says
+    built_with: str = ""  # the CUDA release that compiled it; empty if that is not recorded
 
 
 @dataclass(frozen=True)
 class Binary:
-    """What a shared library or a program needs, offers and holds."""
+    """A shared library or a program: its dependencies, its symbols and its device code."""
 
     format: BinaryFormat
     machine: str  # the CPU architecture, such as x86_64
@@ -112,7 +113,7 @@ class Binary:
     fatbins: tuple[Fatbin, ...] = ()
     defects: tuple[str, ...] = ()  # the ways in which the file is damaged, as messages
     delayed: tuple[Symbols, ...] = ()  # PE: imports that are bound at their first call. They are not in `needs`.
-    forwards: tuple[Forward, ...] = ()  # PE: these are in `exports` too
+    forwards: tuple[Forward, ...] = ()  # PE: the exports that are forwarded to other DLLs. They are in `exports` too.
     linked_as: str = ""  # PE: the name that the linker gave it, which the loader ignores
     signed: bool = False  # PE: it has an Authenticode signature
 

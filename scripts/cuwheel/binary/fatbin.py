@@ -26,7 +26,7 @@ _IMAGE_KINDS = {_KIND_PTX: ImageKind.PTX, _KIND_CUBIN: ImageKind.SASS}
 
 # An entry's flags.
 _LZ4 = 0x2000
-_ZSTD = 0x8000
+_ZSTD = 0x8000  # this and _LZ4 name the compression
 _COMPRESSED = _LZ4 | _ZSTD
 _ARCH_SPECIFIC = 0x100000  # as sm_90a
 _FAMILY_SPECIFIC = 0x200000  # as sm_100f
@@ -39,13 +39,13 @@ _ET_REL = b"\1\0"
 
 _FIRST_SEARCH_WINDOW = 64  # the next fatbin nearly always follows at once
 _LARGEST_SEARCH_WINDOW = 1 << 22
-_LARGEST_INSPECTED_IMAGE = 32 << 20  # one that is larger surely has kernels
+_LARGEST_INSPECTED_IMAGE = 32 << 20  # a larger image is assumed to have kernels
 _LARGEST_POSSIBLE_IMAGE = 1 << 30
 _WHAT = "device code"  # for errors
 
 _CUBIN_KERNEL = re.compile(rb"\0\.text\.([^\0]+)")
 _PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
-# A function that PTX takes from outside, other than the driver's own.
+# Matches a function that PTX takes from elsewhere, except the functions that the driver provides.
 _PTX_UNDEFINED_FUNCTION = re.compile(rb"\.extern\s+\.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__assertfail)\w")
 _COMPILER_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
 
@@ -61,8 +61,8 @@ class _Entry(NamedTuple):
 def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[int]:
     """Yield the offset of each fatbin between `start` and `end`.
 
-    With `strict`, the region holds only fatbins, and one that overruns it is an error. Without, that is taken for
-    other data which happens to look like a header.
+    With `strict`, the region holds only fatbins, and a fatbin that overruns it is an error. Otherwise such a
+    fatbin is taken for other data which happens to look like a header.
     """
     offset = start
     window = _FIRST_SEARCH_WINDOW
@@ -96,8 +96,8 @@ def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
         if not entries:
             continue
         images = _distinct_images(entries)
-        known = by_images.get(images)
-        if known is None or not known.has_kernels:
+        earlier = by_images.get(images)
+        if earlier is None or not earlier.has_kernels:
             has_kernels, release = _inspect(source, entries)
             by_images[images] = Fatbin(images, has_kernels, release)
     return tuple(by_images.values())
@@ -163,7 +163,7 @@ def _entries(source: Source, fatbin_offset: int) -> Iterator[_Entry]:
 
 
 def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
-    """Return whether a fatbin has kernels, and the CUDA release that compiled it if it says.
+    """Return whether a fatbin has kernels, and the CUDA release that compiled it, or "" if none is recorded.
 
     The smallest cubin is the cheapest to read. But a kernel may be compiled for some architectures only, so if that
     cubin has none, the largest image is read too.
@@ -174,11 +174,13 @@ def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
     largest = by_size[-1]
     release = ""
     for entry in dict.fromkeys((cheapest, largest)):
+        # A "hole" is an image that was left out of a temporary copy of the file because it is large.
         if entry.size > _LARGEST_INSPECTED_IMAGE or entry.offset in source.holes:
             return True, release
         content = _decompress(source, entry)
         if not release:
             release = _cuda_release(content)
+        # A cubin's code section, or a PTX kernel.
         kernel_marker = b"\0.text." if entry.image.kind == ImageKind.SASS else b".entry"
         if kernel_marker in content:
             return True, release

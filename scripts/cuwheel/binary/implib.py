@@ -175,7 +175,7 @@ def _archive(dll_name: bytes, members: Sequence[_Member]) -> bytes:
         long_names = _with_member_header(b"//", _pad_to_even_length(dll_name + b"\0", b"\n"), mode=None)
     stored_members = [_with_member_header(member_name, member.content, mode=b"644") for member in members]
 
-    # The indexes come first and hold the members' offsets. Their size does not depend on those.
+    # The indexes come first and hold the members' offsets. Their size does not depend on the offsets' values.
     indexes_size = len(_symbol_indexes(members, [0] * len(members)))
     offset = len(_ARCHIVE_MAGIC) + indexes_size + len(long_names)
     member_offsets = []
@@ -214,7 +214,7 @@ def _with_member_header(name: bytes, content: bytes, mode: bytes | None) -> byte
 
 
 def _pad_to_even_length(data: bytes, filler: bytes) -> bytes:
-    """Return `data` at an even length."""
+    """Append `filler` to `data` if its length is odd."""
     if len(data) % 2:
         return data + filler
     return data

@@ -1,6 +1,6 @@
 """Run LIEF, the library that rewrites binaries, in a worker process.
 
-LIEF can crash on an odd file, and in cuwheel's own process it would keep Ctrl-C waiting for up to a minute. The parent
+LIEF can crash on an unusual file, and in cuwheel's own process it would delay Ctrl-C for up to a minute. The parent
 sends a pickled request to the worker's stdin, and reads a pickled exception or None from its stdout. A worker is kept
 for the next edit, since starting one takes longer than a small edit does.
 """
@@ -25,7 +25,7 @@ from cuwheel.util import threads
 _Worker: TypeAlias = "subprocess.Popen[bytes]"
 
 _WORKER_CODE = "import sys; sys.path[:] = sys.argv[1:]; from cuwheel.binary.lief_worker import serve; serve()"
-# Only a worker imports these, and LIEF with them.
+# Only a worker imports these modules, which import LIEF.
 _EDITOR_MODULES = {BinaryFormat.ELF: "cuwheel.binary.elf.lief_edit", BinaryFormat.PE: "cuwheel.binary.pe.lief_edit"}
 _KILLED_BY_SIGKILL = -9
 _STDOUT = 1
@@ -37,7 +37,7 @@ _idle_workers: list[_Worker] = []
 
 
 def write_edited(binary_format: BinaryFormat, source: Path, destination: Path, change: Change) -> None:
-    """Have a worker write a changed copy of `source` to `destination`. Its errors are raised here."""
+    """Have a worker write a changed copy of `source` to `destination`. The worker's errors are raised here."""
     worker = _idle_or_new_worker()
     requests = cast("IO[bytes]", worker.stdin)
     replies = cast("IO[bytes]", worker.stdout)
@@ -103,7 +103,7 @@ def _handle_request(binary_format: BinaryFormat, source: Path, destination: Path
         return error
     except ImportError as error:
         return MachineError(f"LIEF cannot be loaded: {error}")
-    except Exception as error:  # its C++ exceptions arrive as any of Python's
+    except Exception as error:  # LIEF's C++ exceptions can arrive as any Python exception
         return DamagedError(f"LIEF failed on it: {error!r}")
     return None
 
@@ -118,7 +118,7 @@ def _limit_resources(file_size: int) -> None:
         limits = {
             resource.RLIMIT_DATA: _GIB + 40 * file_size,
             resource.RLIMIT_FSIZE: _GIB + 4 * file_size,
-            resource.RLIMIT_CPU: seconds_used + 60 + file_size // _MIB,
+            resource.RLIMIT_CPU: seconds_used + 60 + file_size // _MIB,  # a minute, plus a second for each MiB
             resource.RLIMIT_CORE: 0,
         }
         for kind, wanted in limits.items():

@@ -18,7 +18,7 @@ class Source:
 
     def __init__(self, stream: BinaryIO, holes: Container[int] = ()) -> None:
         self.stream = stream
-        self.holes = holes  # the offsets of the fatbin images that `sparse_copy` left out, which read as zeros
+        self.holes = holes  # the offsets of GPU code that was left out of a sparse copy, and reads as zeros
         self.size = stream.seek(0, os.SEEK_END)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
@@ -40,7 +40,7 @@ class Source:
 
 
 def as_source(file: BinaryIO | Source) -> Source:
-    """Wrap an open file in a `Source`, unless it is one already."""
+    """Wrap an open file in a `Source`, unless it already is a `Source`."""
     if isinstance(file, Source):
         return file
     return Source(file)

@@ -3,6 +3,9 @@
 A zip member can only be read from front to back, and an ELF file says at its end where its tables are. So a big one
 is read through a temporary file. Most of a CUDA library is kernels that cuwheel never reads. Those are skipped with a
 seek, which leaves holes in the file and every other byte at its true offset.
+
+Device code is stored in "fatbins". A fatbin is a header and then entries, and each entry is a header and then an
+"image": the kernels for one GPU architecture.
 """
 
 import io
@@ -17,10 +20,9 @@ from cuwheel.binary.elf.constants import PAGE_SIZE, PF_W, PF_X, PT_LOAD
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import DamagedError, Source
 
-_LARGEST_KEPT_IMAGE = 1 << 17  # an image up to this size is kept: it may have no kernel, which only its content tells
-_SAMPLE_BYTES = (
-    1 << 24
-)  # this many bytes of the first images are kept whatever their size, to tell which CUDA compiled them
+_LARGEST_KEPT_IMAGE = 1 << 17  # images up to this size are kept, since only their content shows if they have kernels
+# This many bytes of the first images are kept whatever their size, to tell which CUDA compiled them.
+_SAMPLE_BYTES = 1 << 24
 _LARGEST_ENTRY_HEADER = 1 << 12
 _FATBIN_HEADER = struct.Struct("<8xQ")  # the size of all its entries
 _ENTRY_SIZES = struct.Struct("<4xIQ")  # the sizes of an entry's header and of its image
@@ -41,13 +43,14 @@ def write(chunks: Iterable[bytes], destination: BinaryIO) -> Source:
 
 
 def _regions_to_search(first_page: bytes) -> list[tuple[int, int]]:
-    """Return the start and end of each segment that may hold fatbins: the read-only ones, less those of code alone."""
+    """Return the start and end of each segment that may hold fatbins: read-only segments that are not just code."""
     try:
         segments = ElfLayout(Source(io.BytesIO(first_page))).segments
     except DamagedError:
         return [(0, sys.maxsize)]
     read_only = [segment for segment in segments if segment.type == PT_LOAD and not segment.flags & PF_W]
     not_executable = [segment for segment in read_only if not segment.flags & PF_X]
+    # The segment at offset 0 has the headers.
     constants_are_apart_from_code = any(segment.offset for segment in not_executable)
     candidates = not_executable if constants_are_apart_from_code else read_only
     return sorted((segment.offset, segment.offset + segment.size) for segment in candidates)

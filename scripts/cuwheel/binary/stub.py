@@ -155,7 +155,7 @@ def _file_header(machine: str, section_table_offset: int) -> bytes:
 
 
 def _program_headers(dynamic_offset: int) -> bytes:
-    """Map all that precedes the dynamic section as code, and that section as writable data, a page further on."""
+    """Map everything before the dynamic section as code, and that section as writable data a page further on."""
     read_write = elf.PF_R | elf.PF_W
     dynamic_extent = {
         "offset": dynamic_offset,

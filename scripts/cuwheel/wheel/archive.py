@@ -1,7 +1,7 @@
 """Read the members of a wheel, which are the files in its zip.
 
-This does zipfile's job with ISA-L, which inflates several times faster, and can also give a member's bytes while they
-are still compressed.
+This replaces zipfile with the library ISA-L, which inflates several times faster. It can also give a member's bytes
+while they are still compressed.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _Chunk = TypeVar("_Chunk", bytes, memoryview)
 _MIB = 1 << 20
 _CHUNK_SIZE = _MIB
 _HEAD_CHUNK_SIZE = 1024
-_HUGE_MEMBER_SIZE = 512 * _MIB  # such a member sets the pace, so it gets a thread that does nothing but inflate
+_HUGE_MEMBER_SIZE = 512 * _MIB  # a larger member is the bottleneck, so it is inflated in a separate thread
 _LARGEST_METADATA = 128 * _MIB
 _LARGEST_WHOLE_READ = 256 * _MIB
 _SUPPORTED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # all that PyPI takes
@@ -42,7 +42,7 @@ def require_small(info: zipfile.ZipInfo, wheel_name: str) -> None:
 
 
 class Archive:
-    """A wheel on disk. Each read opens the file anew, so threads can share one."""
+    """A wheel on disk. Each read opens the file anew, so threads can share an `Archive`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -82,7 +82,7 @@ class Archive:
                     pass
 
     def verify_chunks(self, member: str, content: Iterable[_Chunk]) -> Iterator[_Chunk]:
-        """Pass a member's content on, and raise if it has not the size and CRC that the zip's directory states."""
+        """Yield a member's content, and raise if its size or CRC differs from what the zip's directory states."""
         info = self.members[member]
         crc = 0
         size = 0

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-RAW_DEFLATE = -15  # as zlib's `wbits`: the largest window, and no header or trailer, which is how a zip holds it
+RAW_DEFLATE = -15  # zlib's `wbits` for the largest window and no header or trailer, as in a zip
 
 _Z_OK = 0
 _Z_BUF_ERROR = -5  # here: all the input is used
 _Z_BLOCK = 5  # return at the end of each block
 
 # The parts of `data_type`, which zlib sets on each return.
-_UNUSED_BIT_COUNT = 63  # of the last byte that was read
+_UNUSED_BIT_COUNT = 63  # a mask for how many bits of the last byte read are unused
 _IN_LAST_BLOCK = 64
 _AT_END_OF_BLOCK = 128
 _POSITION_BITS = _UNUSED_BIT_COUNT | _IN_LAST_BLOCK | _AT_END_OF_BLOCK
@@ -77,6 +77,7 @@ def inflate(compressed_chunks: Iterable[bytes], boundaries: list[Boundary]) -> I
                 stream.avail_out = _BUFFER_SIZE
                 status = zlib.zng_inflate(stream_pointer, _Z_BLOCK)
                 yield memoryview(buffer).cast("B")[: _BUFFER_SIZE - stream.avail_out]
+                # A boundary needs the end of a block, no unused bits, and a further block to follow.
                 if status == _Z_OK and stream.data_type & _POSITION_BITS == _AT_END_OF_BLOCK:
                     boundaries.append(Boundary(stream.total_in, stream.total_out))
             if status != _Z_BUF_ERROR:

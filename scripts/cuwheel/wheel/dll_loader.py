@@ -5,6 +5,9 @@ wheel's outermost modules, which are called entry modules here. An extension mod
 stand-in: a new package of the same name, which Python prefers, and which runs the loader and then the extension.
 
 `importscan` recognises the generated text, and published wheels hold it, so the two templates must not change.
+
+`wheel.script` is the outline of a wheel's Python code: its top-level modules (`roots`), its extension modules, and the
+steps with which it loads binaries. A "member" is a file's path inside the wheel.
 """
 
 import posixpath
@@ -90,7 +93,7 @@ class EntryModule:
     ) -> Iterator[tuple[str, bytes]]:
         """Yield the path and content of the loader, and of the module's own file with the import added.
 
-        The two lists are the loader's SEARCH_BESIDE and LOAD. They are added to those of any loader that it replaces.
+        The two lists are the loader's SEARCH_BESIDE and LOAD. An existing loader's entries are kept too.
         """
         loader_member = self._loader_member()
         old_loader = archive.read(loader_member) if loader_member in archive.members else b""
@@ -121,7 +124,7 @@ class EntryModule:
 def find_entry_modules(wheel: WheelFacts, shared_paths: Container[str] = ()) -> list[EntryModule]:
     """Return the outermost modules that are, hold or open a binary. If none does, return all the outermost modules.
 
-    A namespace package is never touched. Nor is an __init__.py among `shared_paths`, which other wheels install too.
+    Namespace packages are skipped. So is an __init__.py among `shared_paths`, the files that other wheels install too.
     """
     members_by_path = {installed_path(member): member for member in wheel.listing.files}
     binary_paths = [installed_path(member) for member in wheel.binaries]
@@ -150,7 +153,7 @@ def find_entry_modules(wheel: WheelFacts, shared_paths: Container[str] = ()) -> 
 
 
 def _outermost_modules(wheel: WheelFacts, shared_paths: Container[str]) -> list[str]:
-    """Return the dotted names of the wheel's own modules that lie in no package of its own."""
+    """Return the dotted names of the wheel's modules that are not inside another of its packages."""
     modules = set(wheel.script.extensions)
     for path in wheel.listing.installed:
         if path.endswith(".py") and path not in shared_paths:

@@ -1,4 +1,4 @@
-"""Read a wheel, in one pass, into the facts that cuwheel keeps of it. Nothing after that needs the file again.
+"""Read a wheel, in one pass, into its "facts": all that cuwheel needs to know of it without opening it again.
 
 A member is a file in the wheel, named by its path there. The facts are stored in the cache under their field names.
 """
@@ -27,7 +27,7 @@ from cuwheel.wheel.name import parse_name
 
 _LARGEST_BINARY_IN_MEMORY = 8 << 20
 _WHEEL_FORMAT_MAJOR = re.compile(rb"(?im)^Wheel-Version:\s*(\d{1,9})")
-# Reading the first bytes of ten thousand headers and modules would take longer than reading the binaries.
+# Files with these suffixes are not checked for ELF's magic. With ten thousand of them, that would be too slow.
 _SUFFIXES_OF_NO_BINARY = (
     ".py",
     ".pyi",
@@ -52,8 +52,9 @@ class WheelFacts:
 
     listing: Listing  # its name, requirements and files
     binaries: dict[str, Binary] = field(default_factory=dict)  # by member
-    script: Script = field(default_factory=Script)  # what its Python code imports and loads
-    wrapped: tuple[wrap_record.Wrapped, ...] = ()  # the libraries that `cuwheel wrap` has replaced by wrappers
+    script: Script = field(default_factory=Script)  # an outline of what its Python code imports and loads
+    # The CUDA libraries that `cuwheel wrap` made it open at the first call.
+    wrapped: tuple[wrap_record.Wrapped, ...] = ()
 
     def find_binaries(self, pattern: str) -> list[str]:
         """Return the binaries whose path or file name matches a user's glob pattern. Raise if there are none."""
@@ -75,7 +76,7 @@ def listing_of(archive: Archive) -> Listing:
 def is_for_windows(filename: str, on_windows: bool) -> bool:
     """Return whether a wheel's binaries are to be read as PE files.
 
-    A wheel for any platform is read for the one that it is installed on, which `on_windows` tells.
+    For a wheel tagged `any`, `on_windows` decides. It says whether the wheel is to be installed on Windows.
     """
     platform = parse_name(filename).platform
     if platform == "any":
@@ -90,8 +91,8 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     _require_known_format(archive, listing.dist_info)
     binary_members = [member for member in archive.members if _looks_like_binary(archive, member, for_windows)]
 
-    # The largest binary sets the pace, so it starts first, and all that is no binary starts second. Inflating releases
-    # the GIL.
+    # The largest binary takes longest, so it starts first. One job for all the other members starts second. Threads
+    # help because inflating releases the GIL.
     largest_first = sorted(binary_members, key=lambda member: -archive.members[member].file_size)
     jobs: list[Callable[[], Any]] = [
         partial(_read_binary, archive, member, for_windows, scratch_folder) for member in largest_first
@@ -107,7 +108,7 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
 
 
 def _require_known_format(archive: Archive, dist_info: str) -> None:
-    """Refuse a wheel of a later major version of the format, as the specification has an installer do."""
+    """Refuse a wheel in a later major version of the wheel format, as the specification requires of installers."""
     if isinstance(archive, InstalledArchive):
         return
     member = f"{dist_info}/WHEEL"
@@ -139,7 +140,7 @@ def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folde
 
 
 def _read_other_members(archive: Archive, binary_members: list[str], for_windows: bool) -> Script:
-    """Verify the members that are no binaries, and return what the Python code among them imports and loads."""
+    """Verify the members that are not binaries, and return what the Python code among them imports and loads."""
     if not isinstance(archive, InstalledArchive):
         archive.verify(sorted(archive.members.keys() - set(binary_members)))
     return read_script(archive, binary_members, for_windows)

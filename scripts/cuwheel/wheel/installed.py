@@ -1,4 +1,4 @@
-"""Read an installed distribution as if it were still a wheel. It is named by the path of its .dist-info folder."""
+"""Read an installed distribution, given by the path of its .dist-info folder, as if it were still a wheel."""
 
 import csv
 import os
@@ -60,7 +60,7 @@ def filename_of(dist_info: Path) -> str:
 
 
 def recorded_files(dist_info: Path) -> list[str]:
-    """Return the paths in site-packages that RECORD lists, but for bytecode. An unreadable RECORD lists none."""
+    """Return the paths in site-packages that RECORD lists, except bytecode. Return [] if RECORD is unreadable."""
     try:
         lines = (dist_info / "RECORD").read_text("utf-8", "replace").splitlines()
         paths = [row[0] for row in csv.reader(lines) if row]
@@ -70,7 +70,7 @@ def recorded_files(dist_info: Path) -> list[str]:
 
 
 def _read_first_tag(dist_info: Path) -> str:
-    """Return the first compatibility tag in the WHEEL file, or that of a pure wheel if there is none."""
+    """Return the first compatibility tag in the WHEEL file, or a pure wheel's tag if there is none."""
     wheel_file = dist_info / "WHEEL"
     if wheel_file.is_file():
         for line in wheel_file.read_text("utf-8", "replace").splitlines():

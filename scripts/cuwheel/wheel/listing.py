@@ -1,6 +1,6 @@
 """Read a wheel's listing: what its zip directory and its METADATA say.
 
-That takes a few small reads, so it can be had of a wheel on an index without downloading the wheel. A member is a file
+That takes a few small reads, so a wheel on an index can be listed without downloading it. A member is a file
 in the wheel, named by its path there.
 """
 
@@ -32,7 +32,7 @@ class Listing:
     filename: str
     dist_info: str  # the name of its .dist-info folder
     requires: tuple[str, ...]  # its Requires-Dist lines
-    extras: tuple[str, ...]  # their normalised names
+    extras: tuple[str, ...]  # the normalised names of its extras
     requires_python: str
     files: dict[str, str]  # member -> its CRC and size, which tell whether two wheels hold the same file
 
@@ -88,7 +88,7 @@ def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callab
         count = len(metadata_members) or "no"
         raise InputError(f"{filename} is not a wheel: it has {count} .dist-info/METADATA files")
     (metadata_member,) = metadata_members
-    parse_name(filename)  # this refuses a name that is no wheel's
+    parse_name(filename)  # called only to raise if the file name is not a wheel's
     metadata = read_member(metadata_member).decode("utf-8-sig", "replace")
     headers = email.parser.HeaderParser().parsestr(metadata)
     return Listing(

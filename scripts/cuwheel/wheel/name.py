@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from cuwheel.errors import InputError
 
-# A build tag starts with a digit and a Python tag does not, which tells six parts with a label from six without.
+# A name of six parts has either a build tag or a variant label. Only a build tag starts with a digit.
 _FILENAME = re.compile(
     r"(?P<stem>[^-]+-[^-]+(?:-[0-9][^-]*)?)"
     r"-(?P<python>[^-0-9][^-]*)"
@@ -31,7 +31,7 @@ class WheelName:
     version: Version
     tags: frozenset[Tag]  # every combination that `python`, `abi` and `platform` stand for
     stem: str  # the name, the version and any build tag, as they are written
-    python: str  # this and the next two are as they are written, such as `py2.py3`
+    python: str  # `python`, `abi` and `platform` are the tags as written, such as `py2.py3`
     abi: str
     platform: str
     variant: str  # the label, or an empty string

@@ -43,7 +43,7 @@ _ITEM_LINE = re.compile(rb"(?m)^    ('.*'),$")  # a line of FILES
 
 
 def generate_module(files: list[str], old_module: bytes = b"") -> bytes:
-    """Return the preloader for these paths. It keeps those of `old_module`, the preloader that it replaces."""
+    """Return the preloader's source for these paths, plus the paths in `old_module`, the preloader it replaces."""
     old_files = [ast.literal_eval(literal.decode()) for literal in _ITEM_LINE.findall(old_module)]
     return _TEMPLATE.format(files=format_items([*old_files, *files])).encode()
 

@@ -28,7 +28,7 @@ class RecordRow(NamedTuple):
 
 
 def read_rows(archive: Archive, record_member: str) -> dict[str, RecordRow]:
-    """Return those rows of a wheel's RECORD that have a strong hash, by path. An absent or broken RECORD has none."""
+    """Return the rows of a wheel's RECORD that have a strong hash, by path. Return {} if it is absent or broken."""
     if record_member not in archive.members:
         return {}
     lines = archive.read(record_member).decode("utf-8", "replace").splitlines()
@@ -52,7 +52,7 @@ def row_of_untouched_member(archive: Archive, member: str, old_rows: dict[str, R
 
 
 def format_rows(rows: Iterable[RecordRow], record_path: str) -> bytes:
-    """Return the content of RECORD: these rows, and then its own, which has no hash and no size."""
+    """Return the content of RECORD: these rows, and then a row for RECORD itself, with no hash and no size."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerows(rows)

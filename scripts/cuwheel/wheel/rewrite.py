@@ -1,6 +1,7 @@
-"""Write a changed copy of a wheel: whole or not at all, reproducibly, and with a true RECORD.
+"""Write a changed copy of a wheel atomically and reproducibly, with a correct RECORD.
 
-A member is a file in the wheel, named by its path there. Those that do not change are copied without being inflated.
+A member is a file in the wheel, named by its path there. Unchanged members are copied without being decompressed.
+`WheelFacts` is what was read from the wheel earlier.
 """
 
 import copy
@@ -55,13 +56,13 @@ def destination_for(source: Path, folder: Path, filename: str) -> Path:
 
 
 def copy_file(source: Path, destination: Path) -> None:
-    """Copy a file's content, so that `destination` is whole or absent."""
+    """Copy a file's content atomically, so that `destination` is never half written."""
     with source.open("rb") as source_stream, atomic_write(destination) as destination_stream:
         shutil.copyfileobj(source_stream, destination_stream, _COPY_CHUNK_SIZE)
 
 
 def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
-    """Write the changed wheel into `folder`, and return its path. The cache lends the space for editing binaries."""
+    """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space."""
     destination = destination_for(archive.path, folder, rewrite.filename)
     if not (rewrite.binaries or rewrite.files or rewrite.removed):
         copy_file(archive.path, destination)
@@ -98,6 +99,8 @@ def _edit_binaries(
 
     def edit_member(member: str) -> DeflatedContent:
         path = scratch_paths[member]
+        # Only the parts that the edit changes are compressed again. `boundaries` are where the old compressed stream
+        # can be cut.
         boundaries = splice.extract(archive, member, path)
         difference = edit(path, facts.binaries[member], changes[member], member)
         content = splice.recompress(archive, member, path, boundaries, difference)
@@ -108,7 +111,7 @@ def _edit_binaries(
 
 
 def _order_members(members: list[str], removed: set[str], dist_info: str) -> list[str]:
-    """Return the members to write, each once and those of .dist-info last. RECORD and its signatures are left out."""
+    """Return the members to write, each once and with .dist-info last. RECORD and its signatures are left out."""
     left_out = {f"{dist_info}/RECORD", f"{dist_info}/RECORD.jws", f"{dist_info}/RECORD.p7s", *removed}
     kept = [member for member in dict.fromkeys(members) if member not in left_out]
     return sorted(kept, key=lambda member: member.startswith(f"{dist_info}/"))

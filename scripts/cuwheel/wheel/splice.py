@@ -33,9 +33,10 @@ _CHUNK_SIZE = 1 << 20
 class DeflatedContent:
     """A member's new content, compressed."""
 
-    # Each is a range of the member's old compressed bytes, a file of new ones, or the new ones themselves.
+    # Each piece is a range of the member's old compressed bytes, a file of new compressed bytes, or such bytes in
+    # memory.
     pieces: tuple[range | Path | bytes, ...]
-    size: int  # this and the next two are of the plain content
+    size: int  # `size`, `crc` and `sha256` describe the plain content
     crc: int
     sha256: bytes
 
@@ -110,7 +111,7 @@ def recompress(
 def _find_gaps(old_boundaries: list[Boundary], difference: Difference, size: int) -> list[_Gap]:
     """Return the stretches to compress anew, in order, with plain offsets in the edited file. There is at least one.
 
-    Each runs a window past its change, since the blocks that follow a change may refer back to its old bytes.
+    Each extends _WINDOW_SIZE past its change, since the blocks that follow a change may refer back to its old bytes.
     """
     boundaries = [old_boundaries[0]]
     for compressed_offset, plain_offset in old_boundaries[1:]:

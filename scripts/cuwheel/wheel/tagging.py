@@ -7,9 +7,9 @@ from cuwheel.catalog import platforms
 
 
 def system_versions(binary: Binary) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Yield each symbol version that a binary needs of the system, after the glibc of the oldest manylinux that has it.
+    """Yield (glibc, symbol version) for each symbol version that a binary needs from the system.
 
-    An example is `((2, 34), "GLIBC_2.34")`.
+    The glibc is that of the oldest manylinux which has the version. An example is `((2, 34), "GLIBC_2.34")`.
     """
     for need in binary.version_needs:
         if need.weak or not platforms.is_system(need.library):

@@ -31,7 +31,7 @@ _NEWEST_GLIBC = 39
 _OLDEST_MANYLINUX_GLIBC = 5
 
 _LEGACY_LINUX_TAGS = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
-_PYTHON_MINORS = range(6, 30)  # those that a wheel may be for
+_PYTHON_MINORS = range(6, 30)  # the 3.x versions that are tried for a wheel
 _TAGS_FOR_EVERY_PYTHON_3 = ("py3", "cp3")
 
 
@@ -66,9 +66,9 @@ class Target:
 
     @classmethod
     def for_wheel(cls, listing: Listing, platform_name: str = "", python: str = "") -> "Target":
-        """Make the newest system that a wheel installs on, with the Python that it allows nearest to `python`.
+        """Make a target for a wheel: its platform with the newest glibc, and the allowed Python nearest to `python`.
 
-        `platform_name` counts only for a wheel that is for any platform.
+        `platform_name` is used only if the wheel is tagged `any`.
         """
         if listing.platforms[0] != "any":
             platform_name = listing.platforms[0]
@@ -167,9 +167,9 @@ def has_cuda(platform_tag: str) -> bool:
 
 
 def allows_python(requires_python: str, python: str) -> bool:
-    """Return whether a Requires-Python allows the last release of a Python such as `3.12`. A broken one allows all."""
+    """Return whether a Requires-Python allows a Python such as `3.12`. An invalid value allows every Python."""
     try:
-        return SpecifierSet(requires_python).contains(f"{python}.99")
+        return SpecifierSet(requires_python).contains(f"{python}.99")  # .99 stands for its last patch release
     except InvalidSpecifier:
         return True
 
@@ -194,7 +194,7 @@ def _complete_platform_name(platform_name: str) -> str:
 def _parse_python_option(text: str) -> PythonVersion:
     """Return the version that --python-version gives, or this Python's if it is empty.
 
-    The option takes `3.12`, `3.12.4`, `312`, `cp312` and `py312`, spelt just so. No target is free-threaded.
+    The option takes `3.12`, `3.12.4`, `312`, `cp312` and `py312` only. Free-threaded Python is refused.
     """
     if not text:
         return PythonVersion(sys.version_info.minor)

@@ -1,7 +1,8 @@
-"""The record that `cuwheel wrap` leaves in a wheel's .dist-info, of the CUDA libraries that it wrapped.
+"""Read the record in which `cuwheel wrap` lists the CUDA libraries that it wrapped. It is in the wheel's .dist-info.
 
-A wrapper is a generated library that takes a CUDA library's place among a binary's needs, and opens the real one when
-it is first called. Published wheels hold this record as JSON, so its field names must not change.
+A wrapper is a generated library that a binary links instead of a CUDA library. It opens the real library when it is
+first called, and can serve several CUDA "majors", such as 12 and 13. Published wheels hold this record as JSON, so its
+field names must not change.
 """
 
 import json
@@ -19,24 +20,24 @@ class Wrapped:
 
     wrapper: str  # the wrapper's path in the wheel
     library: str  # the SONAME that it stands in for
-    symbols: tuple[str, ...]  # those that the wheel imports from the library
+    symbols: tuple[str, ...]  # the symbols that the wheel imports from the library
     importers: tuple[str, ...] = ()  # the paths of the binaries that import them
     majors: dict[str, str] = field(default_factory=dict)  # CUDA major -> the library's SONAME there, the newest first
     default: str = ""  # the major that the wheel's requirements give when no extra is chosen
-    opened: bool = True  # False for the driver, for cudart, and for a library that is never called
+    opened: bool = True  # whether the wrapper opens it: not the driver, cudart, or a library that is never called
 
     @property
     def sonames_by_major(self) -> dict[str, str]:
         """Return the SONAME that the wrapper opens for each CUDA major that it serves."""
         if self.majors or not self.opened:
             return self.majors
-        # Older records have no `majors`. They are of a wrapper for cuBLAS of the build's major alone.
+        # Older records have no `majors`. Their wrapper served only cuBLAS, in the major that its SONAME ends with.
         major = self.library.rpartition(".")[2]
         return {major: self.library}
 
     @property
     def optional(self) -> bool:
-        """Return whether it is left to the user to choose an extra, or to have CUDA already."""
+        """Return whether the wheel requires no CUDA by default. Its user then picks an extra, or has CUDA already."""
         return bool(self.majors) and not self.default
 
 

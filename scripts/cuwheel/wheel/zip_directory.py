@@ -25,11 +25,11 @@ _LARGEST_CONTENT = 256 * _GIB
 _LARGEST_CONTENT_AT_ANY_RATIO = 16 * _GIB
 _HIGHEST_COMPRESSION_RATIO = 100
 
-_TAIL_SIZE = 1 << 16  # this holds the records that end a zip, unless its comment is of nearly the longest
+_TAIL_SIZE = 1 << 16  # enough for the zip's end records, unless its comment is nearly 64 KiB long
 _END_SIGNATURE = b"PK\5\6"
 _END_RECORD = struct.Struct("<10xHI")  # the count of members, and the size of the directory
 _ZIP64_END_SIGNATURE = b"PK\6\6"
-_ZIP64_END_RECORD = struct.Struct("<32xQQ")  # the same two
+_ZIP64_END_RECORD = struct.Struct("<32xQQ")  # the count of members, and the size of the directory
 _ZIP64_END_DISTANCE = 76  # how far that record starts before the plain one
 _LOCAL_HEADER_SIZE = 30
 _UTF8_FLAG = 0x800
@@ -87,14 +87,14 @@ def _refuse_huge_directory(stream: IO[bytes], wheel_name: str) -> None:
         member_count, directory_size = _ZIP64_END_RECORD.unpack_from(tail, zip64_end_offset)
     if member_count > _MOST_MEMBERS:
         raise _too_big_error(wheel_name, f"it has {member_count:,} members, and the limit is {_MOST_MEMBERS:,}")
-    if _LARGEST_DIRECTORY < directory_size <= size:  # one that is bigger than the zip is damage, which zipfile reports
+    if _LARGEST_DIRECTORY < directory_size <= size:  # a directory bigger than the zip is damage, which zipfile reports
         limit = _LARGEST_DIRECTORY // _MIB
         reason = f"its list of members takes {directory_size // _MIB} MiB, and the limit is {limit}"
         raise _too_big_error(wheel_name, reason)
 
 
 def _decode_name(info: zipfile.ZipInfo) -> str:
-    """Return a member's name. Some tools write UTF-8 and do not say so, and zipfile takes that for code page 437."""
+    """Return a member's name. Some tools write UTF-8 without setting its flag, and zipfile then assumes cp437."""
     if not info.flag_bits & _UTF8_FLAG and not info.orig_filename.isascii():
         with contextlib.suppress(UnicodeError):
             return raw_name(info).decode()

@@ -25,8 +25,9 @@ _ZIP64_LOCATOR_SIGNATURE = b"PK\6\7"
 _SHARED_FIELDS = struct.Struct("<HHHHHIIIH")  # those that a local header and a directory entry both have
 _DIRECTORY_FIELDS = struct.Struct("<H6xII")  # the extra field's length, the file's attributes, the header's offset
 _END_RECORD = struct.Struct("<4xHHII2x")  # the count of files twice, and the directory's size and offset
-_ZIP64_END_RECORD = struct.Struct("<QHH8xQQQQ")  # the size of its rest, two versions, and then as the one above
-_ZIP64_END_RECORD_REST = 44
+# The size of the rest of it, two versions, and then _END_RECORD's fields.
+_ZIP64_END_RECORD = struct.Struct("<QHH8xQQQQ")
+_ZIP64_END_RECORD_REST = 44  # its size after the signature and the size field
 _ZIP64_LOCATOR = struct.Struct("<4xQI")  # the offset of the Zip64 end record, and the count of disks
 _ZIP64_EXTRA_ID = 1
 

@@ -1,6 +1,6 @@
-"""ELF, the format of Linux's libraries and programs.
+"""Read and edit ELF, the format of Linux's libraries and programs.
 
-The reader is exported here. `editor` is imported on its own, since it brings pyelftools with it.
+The reader is exported here. `editor` must be imported separately, because it imports pyelftools.
 """
 
 from cuwheel.binary.elf.constants import MAGIC

@@ -1,4 +1,7 @@
-"""Edit an ELF file: in place if it has room for the change, and otherwise with LIEF, which can grow it."""
+"""Edit an ELF file: in place if it has room for the change, and otherwise with LIEF, which can grow it.
+
+LIEF is a third-party library that rewrites binaries.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +20,7 @@ _LARGEST_ALIGNMENT = 1 << 26
 
 
 def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
-    """Edit the file, whose facts are `before`. Return which bytes changed, and the problems that verifying found."""
+    """Edit the file that `before` describes. Return which bytes changed, and the problems that verifying found."""
     with path.open("rb") as stream:
         anomaly = next(_header_anomalies(ElfLayout(Source(stream))), None)
     if anomaly:
@@ -30,7 +33,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
 
 
 def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
-    """Yield the impossible values in fields that ld.so never reads, but that LIEF and pyelftools would believe."""
+    """Yield the impossible values in fields that ld.so never reads, but that LIEF and pyelftools rely on."""
     file_size = layout.source.size
     for segment in layout.segments:
         if segment.offset + segment.size > file_size or segment.alignment > _LARGEST_ALIGNMENT:

@@ -96,7 +96,7 @@ def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]
 
 
 def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Put the new needs and search paths in the slots of the old, so that an unchanged table keeps its bytes."""
+    """Put the new entries in the slots of the old entries, so that an unchanged table keeps its bytes."""
     pending_needs = [(tag, value) for tag, value in new_entries if tag == elf.DT_NEEDED]
     pending_paths = [(tag, value) for tag, value in new_entries if tag in _SEARCH_PATH_TAGS]
     merged = []
@@ -111,7 +111,7 @@ def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[
 
 
 def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[Patch]]:
-    """Return an offset in the string table for each wanted string, and the patches that put the new ones there.
+    """Return an offset in the string table for each wanted string, and the patches that write the new strings.
 
     New strings take the space of the library names and search paths that are no longer wanted, the longest first.
     What is left of that space is zeroed.
@@ -150,6 +150,8 @@ def _measure_free_space(layout: ElfLayout, freed: Collection[int], kept: Collect
 
     Linkers let names share their endings. So a string is free only up to where another begins, and not at all if it
     is itself the end of another.
+
+    `freed` are the offsets of the unwanted strings, and `kept` those of the wanted strings.
     """
     if not freed:
         return {}  # this saves reading the symbol table

@@ -29,6 +29,7 @@ _END_OF_CHAIN = 1
 # Limits that keep a damaged file from exhausting time or memory.
 _MOST_VERSIONS = 0x8000
 _LONGEST_SECTION_NAME = 1024
+# Each version entry counts as this many bytes of text. Records can share entries, so a small file can list very many.
 _VERSION_ENTRY_CHARGE = 64  # in bytes of text. Version records can share their entries, as entries can share names.
 
 
@@ -63,19 +64,19 @@ class Section(NamedTuple):
 class VersionRequirement(NamedTuple):
     """One symbol version that is required of a library. The two names are offsets into the string table."""
 
-    record_offset: int  # of the Elf64_Verneed in the file
+    record_offset: int  # the file offset of the Elf64_Verneed
     library_name: int
     version_name: int
-    number: int  # by which symbols refer to it
+    number: int  # the index by which symbols refer to this version
     weak: bool
 
 
 class VersionDefinition(NamedTuple):
     """One symbol version that the file defines."""
 
-    number: int  # by which symbols refer to it
+    number: int  # the index by which symbols refer to this version
     is_base: bool  # it stands for the file itself
-    names: list[int]  # its own and then its parents', as offsets into the string table
+    names: list[int]  # the version's name and then its parents' names, as offsets into the string table
 
 
 class ElfLayout:
@@ -113,7 +114,7 @@ class ElfLayout:
 
     @cached_property
     def sections(self) -> list[tuple[str, Section]]:
-        """Return each section with its name, or nothing if the headers are absent or unreadable. ld.so needs none."""
+        """Return each section with its name, or [] if the headers are absent or unreadable. ld.so needs no sections."""
         try:
             rows = self.source.table(
                 elf.SECTION_HEADER, self.section_table_offset, self._section_count, "section table"
@@ -146,7 +147,7 @@ class ElfLayout:
 
     @cached_property
     def tags(self) -> dict[int, int]:
-        """Return the value of each dynamic tag. Of a tag that is repeated, the last counts."""
+        """Return the value of each dynamic tag. If a tag is repeated, its last value counts."""
         return dict(self.dynamic)
 
     def needed(self) -> tuple[str, ...]:
@@ -167,12 +168,12 @@ class ElfLayout:
         return text
 
     def charge(self, size: int) -> None:
-        """Count bytes of text that were copied out of the file, and raise once they are out of all proportion.
+        """Count bytes of text that were copied out of the file, and raise if they far exceed the string table.
 
         Entries may share a name's bytes, so a small file whose entries all name one huge string would fill the memory.
         """
         self._text_charged += size
-        if self._text_charged > 64 * (len(self.strings) + (1 << 20)):
+        if self._text_charged > 64 * (len(self.strings) + (1 << 20)):  # a generous limit that no real file reaches
             raise DamagedError("its tables name far more text than it holds")
 
     @cached_property

@@ -29,7 +29,10 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
 
 
 def _set_needs(binary: lief.ELF.Binary, change: Change) -> None:
-    """Change DT_NEEDED and the version requirements together. ld.so aborts on a requirement of a library not needed."""
+    """Change DT_NEEDED and the version requirements together.
+
+    ld.so aborts if a version requirement names a library that is not in DT_NEEDED.
+    """
     for library in change.remove:
         binary.remove_version_requirement(library)
     for requirement in binary.symbols_version_requirement:
@@ -61,7 +64,7 @@ def _clear_executable_stack(binary: lief.ELF.Binary) -> None:
 
 
 def _spare_segment(binary: lief.ELF.Binary) -> lief.ELF.Segment:
-    """Return a program header that can be put to another use: a PT_NOTE, which no loader reads, or else a new one."""
+    """Return a program header that can be reused: a PT_NOTE, which no loader reads, or else a new header."""
     note = binary.get(_SegmentType.NOTE)
     if note is not None:
         return note

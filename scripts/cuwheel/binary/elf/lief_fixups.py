@@ -1,8 +1,8 @@
-"""Fix what LIEF 1.0 leaves wrong when it grows an ELF file.
+"""Fix what LIEF 1.0, the library that rewrites binaries, leaves wrong when it grows an ELF file.
 
 Such a file loads as it is. But `strip` rebuilds the segments from the section headers, and would break it.
 
-LIEF makes room at the front, so the old content moves by one distance in memory and by one in the file.
+LIEF makes room at the front, so all the old content shifts: by one distance in memory, and by another in the file.
 """
 
 import struct

@@ -1,4 +1,7 @@
-"""Read an ELF file into a `Binary`: what it needs, where it looks for that, its symbols and its device code."""
+"""Read an ELF file into a `Binary`: the libraries it needs, its search paths, its symbols and its device code.
+
+Device code is CUDA's code for GPUs. It is stored in "fatbins", each of which holds "images" for several GPUs.
+"""
 
 import re
 from collections.abc import Iterator
@@ -36,9 +39,9 @@ _CHUNK_SIZE = 1 << 22
 
 
 def read(file: BinaryIO | Source) -> Binary | None:
-    """Return the file's facts, or None if ld.so would never load it: an object file, a cubin or a static program.
+    """Return a record of the file, or None if ld.so would never load it: an object file, GPU code or a static program.
 
-    Damage is listed in `defects`, and never raised. Of a big-endian or 32-bit file only the machine is read.
+    Damage is listed in `defects`, and never raised. For a big-endian or 32-bit file, only the machine is read.
     """
     source = as_source(file)
     machine = "unknown"
@@ -65,7 +68,7 @@ def read(file: BinaryIO | Source) -> Binary | None:
 def read_needs(path: str) -> tuple[list[str], bool]:
     """Return the libraries that a file needs, and whether it has device code. This is quick, as it reads no symbols.
 
-    A file that is unreadable, or no 64-bit ELF file, needs nothing and has none.
+    Return `([], False)` for a file that is unreadable or is not 64-bit ELF.
     """
     try:
         with open(path, "rb") as stream:
@@ -121,7 +124,7 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
 
 
 def _with_fatbins(binary: Binary, layout: ElfLayout) -> Binary:
-    """Add the device code. If that is damaged, the other facts still hold."""
+    """Add the device code. If it is damaged, record a defect and keep the rest of the record."""
     try:
         return replace(binary, fatbins=fatbin.read(layout.source, _fatbin_offsets(layout)))
     except DamagedError as error:
@@ -180,7 +183,7 @@ def _segment_defects(layout: ElfLayout) -> Iterator[str]:
 def _regions_of_section(layout: ElfLayout, section_name: str) -> list[tuple[int, int]]:
     """Return the start and end in the file of each section of this name.
 
-    Without section headers, return those of the read-only segments, where the section may be. The regions are cut so
+    Without section headers, return the read-only segments, which may contain the section. The regions are cut so
     that they do not overlap, or a damaged file could have the same bytes read again and again.
     """
     extents = []

@@ -7,7 +7,7 @@ from cuwheel.binary.elf.constants import DT_VERSYM, STB_LOCAL, STB_WEAK, VER_NDX
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Symbols
 
-_LONG_NAME = 256  # shorter names cannot add up to much, so they are not charged to the layout's limit on text
+_LONG_NAME = 256  # only longer names count towards the layout's limit on text read from a damaged file
 
 
 class DynamicSymbols(NamedTuple):
@@ -28,13 +28,13 @@ def read(layout: ElfLayout) -> DynamicSymbols:
     strings = layout.strings
     # This runs for each of up to 100,000 symbols, so it calls no helper and decodes no name.
     for (name_offset, info, section_number), (version,) in zip(symbols, versions, strict=True):
-        binding = info >> 4
+        binding = info >> 4  # the upper four bits of st_info
         if not name_offset or binding == STB_LOCAL:
             continue
         name = strings[name_offset : strings.find(b"\0", name_offset)]
         if len(name) > _LONG_NAME:
             layout.charge(len(name))
-        if section_number:
+        if section_number:  # the symbol is defined in this file
             exported[max(version, VER_NDX_GLOBAL)].append(name)
             continue
         if name == b"dlopen":
@@ -44,7 +44,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
 
 
 def _version_numbers(layout: ElfLayout, symbol_count: int) -> list[tuple[Any, ...]]:
-    """Return each symbol's version number, in a tuple of its own."""
+    """Return each symbol's version number, as a tuple of one."""
     if DT_VERSYM not in layout.tags:
         return [(VER_NDX_GLOBAL,)] * symbol_count
     return layout.source.table("<H", layout.table_offset(DT_VERSYM), symbol_count, "symbol versions")

@@ -1,7 +1,7 @@
-"""Verify an edit to an ELF file with pyelftools, which shares no code with what made the edit.
+"""Verify an edit to an ELF file with pyelftools, which shares no code with the editors.
 
 `take_snapshot` records, before the edit, what must not change. `find_problems` compares the edited file with that
-record, and with the facts that the edit was meant to give.
+record, and with `expected`, the description of the file that the edit was meant to produce.
 """
 
 import struct
@@ -60,7 +60,10 @@ class _Content(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What no edit may change. Addresses count from the first content, since an edit may shift all of them alike."""
+    """The parts of a file that no edit may change.
+
+    Addresses are relative to the first section of code or data, since an edit may shift all addresses alike.
+    """
 
     contents: dict[str, _Content]  # by the name of the section or segment
     symbols: list[tuple[Any, ...]]
@@ -149,7 +152,7 @@ def _symbols_of(file: ELFFile, section: Any, base_address: int) -> list[tuple[An
 
 
 def _relocations_of(file: ELFFile, section: Any, base_address: int) -> list[tuple[int, int, int]]:
-    """Unpack a relocation table in bulk, for the same reason."""
+    """Unpack a relocation table in bulk, since pyelftools is slow over a big one."""
     relative_types = _RELATIVE_RELOCATIONS.get(file["e_machine"], ())
     relocations = []
     for address, relocation_type, addend in struct.iter_unpack(_RELOCATION, section.data()):
@@ -166,7 +169,7 @@ def _snapshot_of_segments(file: ELFFile, stream: BinaryIO) -> Snapshot:
     for segment in file.iter_segments("PT_LOAD"):
         offset = segment["p_offset"]
         size = segment["p_filesz"]
-        if segment["p_flags"] & elf.PF_W or offset == 0:  # the first one holds the headers
+        if segment["p_flags"] & elf.PF_W or offset == 0:  # the segment at offset 0 holds the headers
             continue
         holds_strings = 0 <= strings_offset - offset < size
         if not holds_strings:

@@ -1,6 +1,6 @@
-"""PE, the format of Windows' DLLs and programs.
+"""Read and edit PE, the format of Windows' DLLs and programs.
 
-The reader is exported here. `editor` is imported on its own, by the commands that edit.
+The reader is exported here. `editor` is imported separately, by the commands that edit.
 """
 
 from cuwheel.binary.pe.constants import MAGIC, SUFFIXES

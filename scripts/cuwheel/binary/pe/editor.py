@@ -1,4 +1,4 @@
-"""Edit the imports of a PE file. LIEF always writes the new file, and pefile verifies it."""
+"""Edit the imports of a PE file. The library LIEF writes the new file, and the library pefile verifies it."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,7 @@ from cuwheel.storage.files import rename
 
 
 def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
-    """Edit the file, whose facts are `before`. Return which bytes changed, and the problems that verifying found."""
+    """Edit the file that `before` describes. Return which bytes changed, and the problems that verifying found."""
     from cuwheel.binary.pe import verify  # pefile is slow to import, and is installed only along with LIEF
 
     anomalies = verify.find_header_anomalies(path)
@@ -23,7 +23,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
     edited_path = path.with_name(f"{path.name}.edited")
     lief_worker.write_edited(BinaryFormat.PE, path, edited_path, exact_change)
     with path.open("rb") as original, edited_path.open("rb") as edited:
-        # The sections move on in the file if the headers need more room.
+        # The sections move towards the end of the file if the headers need more room.
         shift = _offset_of_first_section(edited) - _offset_of_first_section(original)
         problems = verify.find_problems(original, edited, exact_change.remove, expected=change.apply_to(before))
         changed_bytes = difference.compare(original, edited, shift=max(shift, 0))

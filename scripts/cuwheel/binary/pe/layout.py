@@ -73,7 +73,7 @@ class PeLayout:
         (headers_size,) = source.unpack("<I", optional_header_offset + _SIZE_OF_HEADERS_OFFSET, "optional header")
         headers = Section(b"", memory_size=headers_size, rva=0, size=min(headers_size, source.size), offset=0)
         self._mapped = [*self.sections, headers]  # Windows maps the headers too, and a table may lie in them
-        self._bytes_left_to_read = 4 * source.size + (1 << 20)
+        self._bytes_left_to_read = 4 * source.size + (1 << 20)  # a generous limit that no real file reaches
 
     def directory(self, number: int) -> Directory:
         """Return a data directory by its IMAGE_DIRECTORY_ENTRY number."""
@@ -97,7 +97,7 @@ class PeLayout:
         return list(struct.iter_unpack(struct_format, data))
 
     def rows(self, struct_format: str, rva: int, what: str) -> Iterator[tuple[Any, ...]]:
-        """Yield consecutive structures until the caller recognises the last. An RVA of 0 means that there are none."""
+        """Yield consecutive structures until the caller stops. An RVA of 0 means that there are none."""
         if not rva:
             return
         for row_rva in itertools.count(rva, struct.calcsize(struct_format)):
@@ -113,7 +113,7 @@ class PeLayout:
         raise DamagedError(f"a name in its {what} has no end")
 
     def _read_up_to(self, rva: int, size: int, what: str) -> bytes:
-        """Return `size` bytes, or as many as the section has. What the file lacks of a section is zeros in memory."""
+        """Return `size` bytes, or as many as the section has. A part that the file does not store reads as zeros."""
         for section in self._mapped:
             start = rva - section.rva
             mapped_size = max(section.size, section.memory_size)

@@ -2,6 +2,8 @@
 
 What LIEF leaves undone is done here: the names of delay imports, the signature, the fields that hold file offsets, and
 the checksum. The overlay is whatever follows the last section in the file, such as a symbol table or a signature.
+
+LIEF is a third-party library that rewrites binaries. An RVA is an address relative to where the file is loaded.
 """
 
 import struct
@@ -26,7 +28,7 @@ _CHUNK_SIZE = 1 << 20
 
 
 class _Move(NamedTuple):
-    """The part of the old file from `old_offset` on lies `distance` bytes further on in the new one."""
+    """A part of the old file that starts at `old_offset`, and lies `distance` bytes further on in the new file."""
 
     old_offset: int
     distance: int
@@ -56,7 +58,7 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
 
 
 def _parse(source: Path) -> lief.PE.Binary:
-    """Parse the file, but for the tables that are not written anew."""
+    """Parse the file, skipping the tables that are not rebuilt."""
     lief.logging.disable()
     config = lief.PE.ParserConfig()
     config.parse_signature = False
@@ -133,7 +135,7 @@ def _add_import(image: lief.PE.Binary, dll: str, function: str) -> None:
 
 
 def _rename_delay_imports(image: lief.PE.Binary, rename: dict[str, str]) -> None:
-    """Point delay imports at new names, in a section of their own. Code refers to their table, so that cannot move."""
+    """Point delay imports at new names in a new section. Their table cannot move, because code refers to it."""
     new_names = {}  # by the descriptor's index
     for index, descriptor in enumerate(image.delay_imports):
         old_name = str(descriptor.name)
@@ -156,7 +158,7 @@ def _rename_delay_imports(image: lief.PE.Binary, rename: dict[str, str]) -> None
 
 
 def _remove_bound_imports(image: lief.PE.Binary) -> None:
-    """Drop the table that vouches for addresses which were filled in ahead of time. They are those of the old DLLs."""
+    """Drop the bound import table. It marks precomputed addresses as valid, and those belong to the old DLLs."""
     bound_imports = image.data_directory(_Directory.BOUND_IMPORT)
     if bound_imports is not None:
         bound_imports.rva = 0

@@ -2,6 +2,9 @@
 
 A function that is imported or exported by ordinal gets a name such as `#7`. An RVA is an address relative to where the
 file is loaded.
+
+Device code is CUDA's code for GPUs. It is stored in "fatbins", each of which holds "images" for several GPUs. A "delay
+import" is a DLL that is loaded only when one of its functions is first called.
 """
 
 import re
@@ -32,7 +35,7 @@ _CHUNK_SIZE = 1 << 22
 
 
 def read(file: BinaryIO | Source) -> Binary | None:
-    """Return the file's facts, or None for a .NET assembly that runs on any processor.
+    """Return a record of the file, or None for a .NET assembly that runs on any processor.
 
     Damage is listed in `defects`, and never raised.
     """
@@ -41,7 +44,7 @@ def read(file: BinaryIO | Source) -> Binary | None:
         layout = PeLayout(as_source(file))
         machine = layout.machine
         is_dotnet = bool(layout.directory(pe.IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).rva)
-        if is_dotnet and machine == "i686":
+        if is_dotnet and machine == "i686":  # such an assembly is marked as i686
             return None
         return _with_exports(_read_all_but_exports(layout), layout)
     except DamagedError as error:
@@ -51,7 +54,7 @@ def read(file: BinaryIO | Source) -> Binary | None:
 def read_needs(path: str) -> tuple[list[str], bool]:
     """Return the DLLs that a file imports, at once or delayed, and whether it has device code.
 
-    A file that is unreadable, or no PE file, needs nothing and has none.
+    Return `([], False)` for a file that is unreadable or is not PE.
     """
     try:
         with open(path, "rb") as stream:

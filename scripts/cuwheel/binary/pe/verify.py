@@ -1,8 +1,10 @@
-"""Verify an edit to a PE file with pefile, which shares no code with LIEF, which made the edit.
+"""Verify an edit to a PE file with pefile, which shares no code with LIEF, the library that made the edit.
 
 pefile reads the headers, the sections and the directories of the original and the edited file. Two things are done
-without it. It drops imports past a few thousand and cuts long names, so cuwheel's own reader lists the functions. And
-its checksum takes minutes on a big DLL. An RVA is an address relative to where the file is loaded.
+without pefile. cuwheel's own reader lists the functions, because pefile drops imports past a few thousand and cuts long
+names. The checksum is computed here, because pefile takes minutes on a big DLL.
+
+An RVA is an address relative to where the file is loaded.
 """
 
 import contextlib
@@ -79,7 +81,7 @@ class _ImportedDll(NamedTuple):
 
 
 def find_header_anomalies(path: Path) -> list[str]:
-    """Return a message for each header value that no linker writes, and that LIEF would believe."""
+    """Return a message for each header value that no linker writes, and that LIEF would rely on."""
     with path.open("rb") as stream, _parse_headers(stream) as file:
         return list(_header_anomalies(file))
 
@@ -134,7 +136,10 @@ def _sections_follow_one_another(file: _File) -> bool:
 
 
 def _differences_from_plan(edited: BinaryIO, expected: Binary) -> Iterator[str]:
-    """Compare the file's facts with the planned ones, but for `mentions`, which depend on importing LoadLibrary."""
+    """Read the edited file and compare it with the planned record.
+
+    `mentions`, the DLL names among its strings, is ignored: it is filled in only if the file imports LoadLibrary.
+    """
     actual = reader.read(edited)
     if actual is not None and actual.defects:
         yield actual.defects[0]
@@ -183,7 +188,7 @@ def _header_changes(before: _File, after: _File) -> Iterator[str]:
 
 
 def _section_changes(before: _File, after: _File) -> Iterator[str]:
-    """Require each old section to keep its address and its bytes, but for the fields that point to what has moved."""
+    """Require each old section to keep its address and its bytes, except the fields that point to moved data."""
     editable_fields = _editable_field_rvas(before)
     old_sections = before.sections
     for old, new in itertools.zip_longest(old_sections, after.sections[: len(old_sections)]):
