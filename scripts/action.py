@@ -1,7 +1,7 @@
 """Start a command for a GitHub action: `action.py COMMAND`, with the action's inputs as JSON in CUWHEEL_ACTION_INPUTS.
 
 The tokens are taken out of the environment before anything else starts, so that no project's or wheel's code sees them.
-This file must parse on any Python 3, so that run.py can say that one is too old.
+This file must parse on any Python 3, so that run.py can report a Python that is too old.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import sys
 import tempfile
 
 INPUTS_VARIABLE = "CUWHEEL_ACTION_INPUTS"
-# These run nothing of a project or a wheel, and are the only ones to keep their token inputs.
+# These commands run no code from a project or a wheel, so they alone keep their token inputs.
 COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track")
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",

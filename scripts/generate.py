@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write what is made from the tables of options: the reference's tables, and the settings among the actions' inputs."""
+"""Regenerate the tables in docs/settings.md and the inputs in each action.yml from cuwheel's tables of options."""
 
 import sys
 

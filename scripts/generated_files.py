@@ -1,6 +1,7 @@
 """Make the parts of the manual and of the actions that repeat the tables of options. scripts/generate.py runs this.
 
-Such a part stands between two marker lines in a file that is otherwise written by hand.
+Those tables are the dataclasses `Settings` and `Arguments`, whose fields describe cuwheel's flags. Each generated part
+stands between two marker lines, in a file that is otherwise written by hand.
 """
 
 import functools
@@ -52,7 +53,7 @@ def expected_texts() -> dict[Path, str]:
 
 
 def _action_inputs(command: Command, handwritten: str) -> str:
-    """Return an input for each setting of a command, unless the action describes it itself."""
+    """Return an input for each setting of a command, unless the handwritten text already has it."""
     own_inputs = re.findall(r"(?m)^  ([\w-]+):$", handwritten.partition("\noutputs:")[0])
     lines = []
     for option in _by_section(flags_of(command)):

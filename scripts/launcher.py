@@ -1,8 +1,8 @@
 """Run cuwheel or its tests in a cached virtual environment, which is made from the lock files in scripts/locks.
 
 A lock is a requirements file with hashes, for one group of dependencies such as `core` or `lief`. The environment is
-named after all the locks. Each installs into a folder of its own, the first time that a command needs it, and appears
-by one rename. So jobs may start at once, and be killed at any point.
+named by a hash of all the locks. Each lock is installed into its own folder the first time that a command needs it,
+and that folder appears by one atomic rename. So several jobs may start at once, or be killed at any point.
 
 This runs before any dependency is installed, so it imports only those modules of cuwheel that need none.
 Run as `launcher.py FOLDER`, it installs the lock that the folder is named after, for cuwheel/util/optional_deps.py.
@@ -23,7 +23,7 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parent
 LOCKS = SCRIPTS / "locks"
-# The heavy dependencies that a command always uses. Those that only some runs need are installed on first use.
+# The heavy dependencies that a command always uses. Any others are installed on first use.
 _HEAVY_GROUPS_BY_COMMAND = {
     "ship": ("lief", "ziglang"),
     "repair": ("lief", "ziglang"),
@@ -68,7 +68,7 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
     python = _ensure_environment_or_exit(groups)
 
     command = [python, "-I", "-c", _RUN_MODULE_FROM_PATH, str(SCRIPTS), module, *arguments]
-    os.environ["CUWHEEL_STARTED_BY"] = sys.executable  # doctor looks at this one's packages, not at cuwheel's own
+    os.environ["CUWHEEL_STARTED_BY"] = sys.executable  # `cuwheel doctor` inspects the user's Python
     if sys.platform == "win32":
         from cuwheel.util import windows_job
 
@@ -133,7 +133,7 @@ def _ensure_environment_or_exit(groups: Sequence[str]) -> str:
 
 
 def _cache_root() -> Path:
-    """Return what cuwheel.storage.cache.default_root does, which cannot be imported without its dependencies."""
+    """Return cuwheel's cache folder. This repeats cuwheel.storage.cache.default_root, which cannot be imported yet."""
     configured = os.environ.get("CUWHEEL_CACHE_DIR", "").strip()
     if configured:
         return Path(configured).expanduser().absolute()
@@ -172,7 +172,7 @@ def _install_group(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _making_folder(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder to fill, and then rename it to `folder`, in place of an empty or damaged one."""
+    """Yield an empty folder to fill, and then rename it to `folder`, replacing an empty or damaged folder."""
     from cuwheel.storage import files, inventory
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -184,7 +184,7 @@ def _making_folder(folder: Path) -> Iterator[Path]:
         inventory.record(files.long_path(new_folder))
 
         with contextlib.suppress(OSError):
-            folder.rmdir()  # succeeds if it only holds the place
+            folder.rmdir()  # succeeds only for an empty placeholder
         if folder.exists() and not _is_whole(folder):
             with contextlib.suppress(FileNotFoundError):
                 files.rename(folder, scratch / "damaged")

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write scripts/locks/ from pyproject.toml. Needs Python 3.11 or later, and uv on PATH.
 
-Each lock is a requirements file with hashes, which the launcher installs when a command first needs it. Two locks may
+Each lock is a requirements file with hashes, which launcher.py installs when a command first needs it. Two locks may
 share a package. The versions that are locked now are kept, unless --upgrade is given.
 """
 
@@ -18,7 +18,7 @@ else:
 
 SCRIPTS = Path(__file__).resolve().parent
 LOCKS = SCRIPTS / "locks"
-# The locks besides `core`, each with the dependencies that it is for. What only these need goes with them.
+# The locks besides `core`, each with the dependencies that it is for. A lock also gets what they need beyond `core`.
 ON_DEMAND = {
     "lief": ("lief", "pefile"),
     "ziglang": ("ziglang",),
@@ -32,7 +32,7 @@ UV_FLAGS = ("--universal", "--python-version=3.10", "--generate-hashes", "--no-h
 
 
 def resolve(requirements: list[str], preferred: str) -> dict[str, str]:
-    """Return the lock's text for each package, with hashes and no address. `preferred` is an earlier lock."""
+    """Return the lock's text for each package, with hashes and no URL. `preferred` is an earlier lock."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "lock.txt")
         output.write_text(preferred, "utf-8")  # uv keeps the versions that its output file has

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Draw docs/report.svg from a real run of `cuwheel check torch==2.5.1`, which downloads several gigabytes."""
+"""Draw docs/report.svg from a real run of `cuwheel check torch==2.5.1`, which downloads several gigabytes.
+
+The report's findings are the faults that `check` found, each headed by its severity and the name of its rule.
+"""
 
 import html
 import re

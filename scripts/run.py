@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run cuwheel from a checkout, in a cached environment that is locked by hash.
 
-This file must parse on any Python 3, so that it can say that one is too old.
+This file must parse on any Python 3, so that it can report a Python that is too old.
 """
 
 import os

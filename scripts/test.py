@@ -2,7 +2,7 @@
 """Run the tests in a cached environment that is locked by hash. The arguments go to pytest.
 
 With --lint, run the linters instead. With --prepare FOLDER, build what the GPU tests need.
-This file must parse on any Python 3, so that it can say that one is too old.
+This file must parse on any Python 3, so that it can report a Python that is too old.
 """
 
 import os

@@ -1,6 +1,8 @@
-"""Fetch the headers of each CUDA library's releases, read them, and write a JSON file of the catalog for each library.
+"""Write the ABI catalog: a JSON file for each CUDA library, made from the headers in its wheels.
 
-There each release has a letter, and each fact is stored once, with the letters of the releases that it holds in.
+For each CUDA major (12 and 13, say), the library's first and latest release are read. Each release gets a letter. A
+fact is a function's prototype, a struct's layout or an enum's value, and is stored once with the letters of the
+releases that have it. Only the libraries that `cuwheel wrap` supports (the wrappable ones) are read.
 """
 
 import json
@@ -69,7 +71,7 @@ def _read_libraries(major: int, position: int, store: WheelStore, resolver: Reso
         offered = _list_releases(package, major, resolver)
         if offered:
             to_extract.add(offered[position])
-    to_extract.update(_list_releases("nvidia-cuda-cccl", major, resolver)[_LATEST:])  # early ones lack <nv/target>
+    to_extract.update(_list_releases("nvidia-cuda-cccl", major, resolver)[_LATEST:])  # early CCCL lacks <nv/target>
 
     with store.cache.scratch() as include_folder:
         in_parallel(lambda release: _extract_headers(release, include_folder, store), to_extract)
@@ -105,7 +107,7 @@ def _extract_headers(release: Release, include_folder: Path, store: WheelStore) 
 
 
 def _merge_releases(of_each_release: list[ReleaseHeaders]) -> dict[str, Any]:
-    """Return one library's catalog: a table of its releases, and three of name -> fact -> letters."""
+    """Return one library's catalog: a table of its releases, and three tables of name -> fact -> letters."""
     catalog: dict[str, Any] = {"releases": {}, "functions": {}, "structs": {}, "enumerators": {}}
     for letter, headers in zip(string.ascii_lowercase, of_each_release, strict=False):
         release = headers.release

@@ -38,7 +38,7 @@ class Declarations:
         """Add the C functions whose names match a prefix, their types, and each enum of these headers themselves."""
         for cursor in _top_level_declarations(_parse(headers, include_folder)):
             if cursor.kind == CursorKind.ENUM_DECL and Path(cursor.location.file.name).name in headers:
-                self._spell(cursor.type)  # which records it
+                self._spell(cursor.type)  # called only to record the enum
             elif _is_exported_c_function(cursor) and re.match(function_prefix, cursor.spelling):
                 self.functions[unversioned(cursor.spelling)] = self._spell(cursor.type)
 
@@ -70,7 +70,7 @@ class Declarations:
         return f"{result}({','.join(arguments)})"
 
     def _record_enum(self, enum: ClangType) -> str:
-        """Record an enum's values, and return its name. One without a name is called after its first enumerator."""
+        """Record an enum's values, and return its name. An anonymous enum is named after its first value."""
         values = {}
         for child in enum.get_declaration().get_children():
             if child.kind == CursorKind.ENUM_CONSTANT_DECL:
@@ -82,14 +82,14 @@ class Declarations:
         return name
 
     def _record_struct(self, struct: ClangType) -> str:
-        """Record the layout of a struct or a union, and return its name. For one without a name, return the layout."""
+        """Record the layout of a struct or a union, and return its name. If it is anonymous, return the layout."""
         name = _type_name(struct)
         is_handle = struct.get_size() < 0  # it is incomplete, and so has no layout
-        is_file = name == "_IO_FILE"  # which is the C library's business
+        is_file = name == "_IO_FILE"  # FILE belongs to the C library, not to CUDA
         if is_handle or is_file or name in self.structs:
             return name
 
-        self.structs[name] = ""  # it may point to itself
+        self.structs[name] = ""  # a placeholder, which ends the recursion if it points to itself
         members = []
         for member in struct.get_fields():
             offset = member.get_field_offsetof() // _BITS_PER_BYTE

@@ -168,9 +168,9 @@ class TorchFinder:
             name = canonicalize_name(requirement.name)
             component = libraries.component_of(name)
             if name == "cuda-toolkit" or (component and component.name == "cudart"):
-                lower_bounds = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
-                if lower_bounds:
-                    return minor_of(lower_bounds[0])
+                minimums = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
+                if minimums:
+                    return minor_of(minimums[0])
         return ""
 
     def _to_build(self, release: Release, index_url: str = "") -> TorchBuild:

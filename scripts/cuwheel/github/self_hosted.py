@@ -27,9 +27,11 @@ class SelfHostedRunners:
         self._lookup: _Lookup | None = None
 
     def why_unavailable(self, host: RunsOn) -> str:
-        """Return why no runner with the labels of `host` can take a job, or an empty string if one can or may.
+        """Return why no runner with the labels of `host` can take a job, or an empty string if one can.
 
         A busy runner counts as available, because the job can wait for it.
+
+        The answer is also empty if it cannot be known.
         """
         if host.on_demand:  # such a runner is registered only while it has a job
             return ""

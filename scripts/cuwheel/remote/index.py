@@ -34,7 +34,7 @@ class Link(NamedTuple):
 
 
 def is_wheel_of(link: Link, package: str) -> bool:
-    """Return whether a link is to a package's wheel. Wheel variants are excluded, as installers skip them by default."""
+    """Return whether a link is to a package's wheel. Variants are excluded, as installers skip them by default."""
     try:
         wheel_name = parse_name(link.filename)
     except InputError:

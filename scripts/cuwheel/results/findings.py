@@ -26,4 +26,4 @@ class Finding:
     fix: str  # advice for the maintainer
     chain: tuple[str, ...] = ()  # the files that load each other, from the binary to the library
     silenced: str | None = None  # the reason that the setting `ignore` gives, if it matches
-    remedies: tuple[AutoFix, ...] = field(default=(), metadata={"private": True})  # automatic fixes, for `cuwheel patch`
+    remedies: tuple[AutoFix, ...] = field(default=(), metadata={"private": True})  # fixes for `cuwheel patch`

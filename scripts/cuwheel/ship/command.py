@@ -90,7 +90,7 @@ def _finish_each(
 def _keeping_on_failure(folder: Path, result: Result) -> Iterator[list[WheelResult]]:
     """Yield a list for the wheels that are built into `folder`.
 
-    The wheels are removed if all goes well. Otherwise they stay and the result names them, so that a long build is not lost.
+    The wheels are removed on success. Otherwise they stay and the result names them, so a long build is not lost.
     """
     built_wheels: list[WheelResult] = []
     succeeded = False

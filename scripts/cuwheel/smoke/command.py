@@ -1,7 +1,18 @@
 """`cuwheel smoke`: install a wheel, import it and, with a GPU, load its kernels and try its libraries.
 
-Each step is a function of another module, and returns a `StepOutcome`. This one runs them in order, and records their
-outcomes in the result.
+Each step is a function of another module, and returns a `StepOutcome`. This module runs them in order and records
+their outcomes, with their findings (the faults of the wheel), in the result:
+
+    runner        describe this machine's driver and GPUs
+    smoke         install and import the wheel
+    kernels       load its GPU code
+    libraries     run a small computation in each CUDA library that it loads
+    majors        try the other CUDA majors of a wrapped wheel, which chooses one (12 or 13, say) at run time
+    old-cuda      import it with an old CUDA on the search path
+    lowest        import it with the lowest versions of its dependencies
+    prediction    compare all that with what `cuwheel check` predicts
+    gpu-test      run the project's tests
+    with-cuda     confirm that the CUDA release of --with-cuda was loaded
 """
 
 import contextlib
@@ -59,8 +70,8 @@ def smoke(
     """Smoke-test each of `wheels`: paths, folders or requirements.
 
     `tests` are run on the GPU if the settings name no test command. `python` is an environment to test in, and `base`
-    is the Python to make a new one from. `major` holds a wrapped wheel to one CUDA major, unless the user's own
-    CUWHEEL_USE does.
+    is the Python to make a new one from. `major` holds a wrapped wheel to one CUDA major, unless the user has set
+    the variable CUWHEEL_USE, which does the same.
     """
     result = result or Result()
     if sys.platform not in ("linux", "win32"):
@@ -101,7 +112,7 @@ def smoke(
 def smoke_cell(
     wheels: Sequence[str], settings: Settings, result: Result, options: SmokeOptions, store: WheelStore | None = None
 ) -> None:
-    """Run `smoke` as the command line does: with a project's tests, and with the Python and CUDA of a matrix's cell."""
+    """Run `smoke` as the command line does: with a project's tests, and with --with-python and --with-cuda."""
     tests = None
     if options.project:
         tests = find_project_tests(Path(options.project))
@@ -121,7 +132,7 @@ def smoke_cell(
         store = store.pinned([str(pin) for pin in cell.pins_for_release(cuda_release)])
         located = locate(wheels, store, settings.platform, settings.python_version)
         for wheel in cell.select_wheels_for(python, located):
-            facts = store.facts(wheel.release)
+            facts = store.facts(wheel.release)  # what has been read from the wheel
             extras = {*settings.extra, *wheel.extras}
             if wrapping.extra_for_major(major) in facts.listing.extras:
                 extras.add(wrapping.extra_for_major(major))
@@ -133,7 +144,7 @@ def smoke_cell(
 
 
 def _run_runner_step(settings: Settings, result: Result) -> Runner:
-    """Describe this machine. One whose GPU should work and does not ends the run, as no result could be trusted."""
+    """Describe this machine. Raise MachineError if it is sick: it should have a working GPU, and has none."""
     with result.step("runner") as step:
         runner = inspect_runner(settings.cache)
         result.runner = runner
@@ -174,7 +185,7 @@ class _WheelRun:
     with_other_majors: dict[int, InstalledPackage] = field(default_factory=dict)  # what the step `majors` installed
 
     def run_steps(self) -> None:
-        """Run every step after `runner`. Those that need the package to load are skipped if it does not."""
+        """Run every step after `runner`. If the import fails, skip the steps that need it."""
         with self.result.step("smoke") as step:
             first_import = import_step.install_and_import(self.under_test, self.runner)
             self._record(step, import_step.judge_first_import(first_import, self.runner))
@@ -248,7 +259,7 @@ class _WheelRun:
         self._record_findings(step, outcome.findings)
 
     def _record_findings(self, step: Step, findings: list[Finding]) -> None:
-        """Add findings to the wheel. An error that is not silenced fails the step, and a fatal finding the run."""
+        """Add findings to the wheel. An unsilenced error fails the step, and a fatal finding fails the run."""
         for finding in add_findings(findings, self.wheel, self.settings.ignore):
             first_line = finding.message.partition("\n")[0]
             if self._is_fatal(finding):

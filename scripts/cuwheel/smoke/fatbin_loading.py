@@ -2,6 +2,8 @@
 
 A fatbin holds the device code of one translation unit, as images: machine code for certain GPUs, and PTX, which the
 driver compiles just in time (JIT). Loading one shows whether its kernels could be launched, and launches none.
+
+The loading is done by a probe: a script that runs in a child process, and reports what happens as events.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +28,7 @@ CUDA_ERROR_JIT_COMPILER_NOT_FOUND = 221
 CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222
 CUDA_ERROR_JIT_COMPILATION_DISABLED = 223
 CUDA_ERROR_NOT_FOUND = 500
-CRASHED = -1  # no status of the driver's: the process crashed or hung
+CRASHED = -1  # not a driver status: the process crashed or hung
 
 MAX_KERNEL_NAMES = 50  # to report for one binary
 
@@ -69,7 +71,7 @@ class FatbinLoad:
     has_machine_code: bool  # for this GPU
     needs_jit: bool  # it has no machine code for this GPU, but PTX that suits
 
-    status: int | None = None  # the driver's, or CRASHED; None if it was not tried
+    status: int | None = None  # the driver's status, or CRASHED; None if it was not tried
     kernel_count: int | None = None  # None if the driver cannot count
     seconds: float = 0.0
     kernel_names: list[str] = field(default_factory=list)  # read only after a failure
@@ -95,7 +97,7 @@ class BinaryLoad:
 
 
 def find_fatbins(files: Sequence[File], gpu: GpuFound) -> list[BinaryLoad]:
-    """Return those of `files` that have device code, each with its fatbins, none of which is tried yet."""
+    """Return each of `files` that has device code, with its fatbins. Nothing is loaded yet."""
     return [BinaryLoad(file, list(_read_fatbins(file, gpu))) for file in files if file.binary.fatbins]
 
 
@@ -150,7 +152,10 @@ def load_fatbins(binaries: Sequence[BinaryLoad], gpu: GpuFound, probes: ProbeRun
 
 
 def _in_compiling_order(fatbins: list[FatbinLoad]) -> list[FatbinLoad]:
-    """Sort fatbins so that a time limit leaves out the least: first each binary's smallest for each set of targets."""
+    """Sort fatbins so that a time limit still covers as many kinds as possible.
+
+    For each binary and each set of target GPUs, the smallest fatbin comes first. All the others follow, by size.
+    """
     largest_first = sorted(fatbins, key=lambda load: -load.size)
     smallest = {(load.file, load.images): load for load in largest_first}
     return sorted(fatbins, key=lambda load: (smallest[load.file, load.images] is not load, load.size))
@@ -159,7 +164,7 @@ def _in_compiling_order(fatbins: list[FatbinLoad]) -> list[FatbinLoad]:
 def _run_probe(
     fatbins: list[FatbinLoad], gpu: GpuFound, probes: ProbeRunner, load_seconds: float, jit_seconds: float
 ) -> ProbeReport:
-    """Run probes/kernels.py, whose events call each fatbin by its index in `fatbins`."""
+    """Run probes/kernels.py, whose events identify each fatbin by its index in `fatbins`."""
     jobs = [
         {"number": number, "path": load.file.path, "offset": load.offset, "jit": load.needs_jit}
         for number, load in enumerate(fatbins)
@@ -190,7 +195,7 @@ def _sick_runner(gpu: GpuFound, problem: str) -> MachineError:
 def _explain_failures(binary: BinaryLoad) -> None:
     """Give each fatbin that failed its kernels' names, or its exemption.
 
-    Reading the names takes decompressing, so that stops once enough kernels are named.
+    The names have to be decompressed, so reading stops once there are enough.
     """
     facts = binary.file.binary
     meant_for_every_gpu = {general.images for general in coverage.general_fatbins(facts)}

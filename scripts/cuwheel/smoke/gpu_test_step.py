@@ -1,4 +1,8 @@
-"""The step `gpu-test`: run the user's test command, or else the project's own tests, on the GPU."""
+"""The step `gpu-test` of `cuwheel smoke`: run the user's test command, or else the project's tests, on the GPU.
+
+A wheel that works with several CUDA majors, such as 12 and 13, is tested in one environment for each. A `Mapped` is a
+CUDA library that a process had loaded.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -43,7 +47,7 @@ def run_gpu_tests(
 ) -> StepOutcome:
     """Run the step: in the package's first environment, and then in that of each other CUDA major.
 
-    `known_libraries` are the CUDA libraries that earlier steps saw. Only those that the tests add are judged.
+    `known_libraries` are the CUDA libraries that earlier steps saw. Only newly loaded libraries are judged.
     """
     if not runner.gpus:
         return StepOutcome.skipped_without_gpu(runner)
@@ -94,7 +98,7 @@ def _run_in_environment(
         findings.append(Finding("test-failed", Severity.ERROR, None, None, message, "see the output above"))
     new_paths = set(mapped_paths) - {library.path for library in known_libraries}
     new_libraries = package.describe_libraries(new_paths, reported_versions={})
-    findings += package.global_library_findings(new_libraries)
+    findings += package.global_library_findings(new_libraries)  # for libraries from outside the environment
 
     last_line = finished.tail(1).strip("= ")  # pytest puts its summary between rows of equals signs
     reason = f"on {place}: {last_line or 'the command succeeded'}"

@@ -1,4 +1,8 @@
-"""The step `smoke`, which comes first: install the package and import it."""
+"""The first step of `cuwheel smoke`, itself named `smoke`: install the package and import it.
+
+A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call, from whichever CUDA
+major (12 or 13, say) is installed. To map a library is to load it into the process. A finding is a fault of the wheel.
+"""
 
 from dataclasses import replace
 
@@ -90,8 +94,8 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
         outcome.findings = [replace(outcome.findings[0], rule="driver-link", severity=Severity.WARNING, fix=fix)]
         outcome.status = Status.SKIPPED
         outcome.reason = "it links the driver, and this machine has none"
-    outcome.findings += real_import.global_library_findings()
-    outcome.findings += real_import.driver_floor_findings(runner)
+    outcome.findings += real_import.global_library_findings()  # a library came from outside the environment
+    outcome.findings += real_import.driver_floor_findings(runner)  # the driver is too old for its CUDA major
 
     for member, reason in real_import.not_loaded.items():
         if not real_import.is_required(member):
@@ -113,6 +117,6 @@ def _describe(real_import: RealImport) -> str:
 def _is_for_lack_of_driver(failure: Finding) -> bool:
     """Return whether an import failed because the driver's library is absent."""
     if prediction.is_windows_loader_error(failure.message):
-        # Windows does not say which DLL it missed, so the library that check's model names is believed.
+        # Windows does not say which DLL it missed, so trust the library that `cuwheel check` predicted.
         return libraries.is_driver(failure.library or "")
     return f"{DRIVER}: cannot open" in failure.message

@@ -1,6 +1,8 @@
-"""The step `kernels`: load the package's device code on each model of GPU, and judge what does not load.
+"""The step `kernels` of `cuwheel smoke`: load the package's GPU code on each model of GPU, and report failures.
 
-A fatbin is the container in which a binary holds device code. fatbin_loading.py gives each to the driver.
+A fatbin is the container in which a binary holds GPU (device) code, and fatbin_loading.py gives each to the driver. It
+holds images: machine code for certain GPUs, or PTX, which the driver compiles just in time (JIT). A finding is a fault
+of the wheel, and a disagreement is a case where `cuwheel check` predicted the opposite.
 """
 
 import re
@@ -102,7 +104,7 @@ def summarise(reports: Sequence[KernelsLoaded]) -> str:
 
 
 def _total_if_known(counts: list[int | None]) -> int | None:
-    """Return the sum of some counts, or None if any of them is."""
+    """Return the sum of some counts, or None if any count is None."""
     if None in counts:
         return None
     return sum(count or 0 for count in counts)
@@ -118,7 +120,8 @@ def _kernel_names(fatbins: list[FatbinLoad]) -> list[str]:
 def _failure_findings(binaries: list[BinaryLoad], gpu: GpuFound, real_import: RealImport) -> Iterator[Finding]:
     """Yield a finding for each error with which a binary's fatbins failed.
 
-    Of a library's builds for several CUDA versions or GPUs, the one that the import chose must work, or else any.
+    A wheel may hold several builds of one library, for different CUDA versions or GPUs. It is enough that one of the
+    builds which the import loaded works or, if the import loaded none, that any build works.
     """
     builds_by_library: dict[str, list[BinaryLoad]] = {}
     for binary in binaries:
@@ -181,7 +184,7 @@ def _time_limit_findings(binaries: list[BinaryLoad], gpu: GpuFound, jit_seconds:
 
 
 def _find_disagreements(binaries: list[BinaryLoad], gpu: GpuFound, driver: int) -> Iterator[str]:
-    """Yield a line for each binary of which check's model predicts the opposite, with this GPU and driver branch."""
+    """Yield a line for each binary that `cuwheel check` predicts wrongly, for this GPU and driver (such as 535)."""
     for binary in binaries:
         facts = binary.file.binary
         if binary.untried or driver < coverage.oldest_driver(facts):

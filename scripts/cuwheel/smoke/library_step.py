@@ -1,6 +1,7 @@
-"""The step `libraries`: judge the operation that each CUDA library was given, a small computation with a known answer.
+"""The step `libraries` of `cuwheel smoke`: report whether each CUDA library that the package loads really works.
 
-The operations ran in the process that imported the package, and so through the very copies that the package loaded.
+Each library was given an operation, a small computation with a known answer. The operations ran in the process that
+imported the package, so they used the same copies of the libraries that the package loaded.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,12 +27,12 @@ def judge_libraries(real_import: RealImport) -> StepOutcome:
 def list_operations(real_import: RealImport) -> list[Step]:
     """Return how each mapped library's operation went, under the library's file name.
 
-    A library that was not tried is left out if another of its component was, as cuDNN's parts are.
+    An untried library is left out if another library of the same NVIDIA package was tried, as with cuDNN's parts.
     """
     reported = real_import.report.values
-    results_by_path = dict(reported.get("operated", {}))  # each a status and a reason
+    results_by_path = dict(reported.get("operated", {}))  # the finished operations: (status, reason)
     why_untried = "no operation is known for it"
-    crashed_in = reported.get("operating")
+    crashed_in = reported.get("operating")  # the library whose operation began and never finished
     if crashed_in:
         results_by_path[crashed_in] = (Status.FAILED, real_import.report.describe_exit())
         why_untried = "an earlier one crashed"

@@ -1,4 +1,7 @@
-"""The step `lowest`: import the package with the lowest versions of its dependencies that its requirements allow."""
+"""The step `lowest` of `cuwheel smoke`: import the package with the lowest allowed versions of its dependencies.
+
+A `Release` is one version of a package. A `RealImport` records an import in a child process, and what it loaded.
+"""
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -54,7 +57,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
 def _requirements_with_lower_bounds(package: InstalledPackage) -> list[str]:
     """Return the package's own requirements that have a lower bound.
 
-    The others are left alone: the oldest NumPy that has a wheel says nothing of the package.
+    A requirement without one, such as plain `numpy`, is not lowered: a failure with its oldest wheel would mean little.
     """
     bounded = []
     for required_by, requirement in package.installation.requirements(package.name, package.extras):
@@ -69,7 +72,7 @@ def _has_lower_bound(requirement: Requirement) -> bool:
 
 
 def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
-    """Return a requirement on each NVIDIA package that a library came from, down to its first release in that major."""
+    """Return a requirement on each loaded NVIDIA package that allows its first release for the same CUDA major."""
     package = real_import.package
     installation = package.installation
     names = {loaded.package for loaded in real_import.libraries if loaded.package}
@@ -82,7 +85,7 @@ def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
             continue
         installed_major = releases.package_major(name, str(installation.releases[name].version))
         for release in resolver.releases(name):
-            is_placeholder = release.version.major == 0
+            is_placeholder = release.version.major == 0  # NVIDIA reserves its names with empty 0.x releases
             if not is_placeholder and releases.package_major(name, str(release.version)) == installed_major:
                 requirements.append(f"{name}>={release.version}")
                 break

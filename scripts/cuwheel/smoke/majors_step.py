@@ -1,6 +1,8 @@
-"""The step `majors`: try a wrapped wheel with each CUDA major that it spans and that its first environment lacked.
+"""The step `majors` of `cuwheel smoke`: try a wrapped wheel with the CUDA majors that the first import did not use.
 
-A wrapped wheel spans the majors among which its wrapper chooses at run time. It has an extra for each, such as `cu12`.
+A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call. The wheel spans the
+majors (12 and 13, say) that the wrapper can choose among, and has an extra for each, such as `cu12`. An operation is a
+small test computation in one CUDA library.
 """
 
 import logging

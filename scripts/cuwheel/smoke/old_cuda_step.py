@@ -1,6 +1,7 @@
-"""The step `old-cuda`: import the package on a machine that seems to have an old CUDA toolkit installed globally.
+"""The step `old-cuda` of `cuwheel smoke`: import the package as if an old CUDA toolkit were installed globally.
 
-Many users have one on their library search path. Its libraries must not shadow those of the wheel's dependencies.
+Many users have such a toolkit on their library search path. Its libraries must not shadow (be loaded instead of) the
+libraries of the wheel's dependencies. If they do, that is reported as a finding of the rule `RULE`.
 """
 
 import os
@@ -25,7 +26,7 @@ _FIX = "cuwheel patch"
 
 
 class _GlobalCuda(NamedTuple):
-    """The environment variables that make a folder of libraries the machine's CUDA, and the same in words."""
+    """The environment variables that make a folder of libraries the machine's CUDA, and a description of that."""
 
     variables: dict[str, str]
     description: str
@@ -72,7 +73,7 @@ def import_with_old_cuda(
 
 
 def _oldest_pins(real_import: RealImport) -> list[str]:
-    """Return a pin on the oldest release of each NVIDIA package that a library was loaded from, but torch's own."""
+    """Return a pin on the oldest release of each loaded NVIDIA package, unless only torch needs it."""
     installation = real_import.package.installation
     only_for_torch = torch_only.find_packages(real_import.package.facts, installation.releases)
     first_library_by_package: dict[str, str] = {}

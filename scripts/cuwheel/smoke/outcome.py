@@ -1,4 +1,7 @@
-"""What a step of smoke returns, for command.py to put into the result."""
+"""Define what a step of `cuwheel smoke`, which installs and runs a wheel, returns to smoke/command.py.
+
+A finding is a fault of the wheel. A `Mapped` is a CUDA library that the test's process had loaded.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,7 +9,7 @@ from dataclasses import dataclass, field
 from cuwheel.errors import MachineError
 from cuwheel.results import Finding, KernelsLoaded, Mapped, Runner, Status, Step
 
-ENVIRONMENT_IS_FIXED = "the environment is taken as it is"  # why a step that needs a new one is skipped
+ENVIRONMENT_IS_FIXED = "the environment is taken as it is"  # why a step that needs a new environment is skipped
 _MAX_ERROR_LENGTH = 300
 
 
@@ -19,12 +22,12 @@ class StepOutcome:
     findings: list[Finding] = field(default_factory=list)
     skipped_scenarios: list[Step] = field(default_factory=list)  # what it could not try, each with why
 
-    # Each of these that is not None takes the place of the wheel's field of the same name.
+    # Unless None, each of these replaces the field of the same name in the wheel's result.
     libraries: list[Mapped] | None = None
     kernels: list[KernelsLoaded] | None = None
-    operations: list[Step] | None = None
+    operations: list[Step] | None = None  # a test computation in each CUDA library
 
-    # For the step `prediction`.
+    # For the step `prediction`, which compares what happened with the loader model of `cuwheel check`.
     imports_compared: int = 0  # how many real imports were compared with check's model
     disagreements: list[str] = field(default_factory=list)  # where that model was wrong
 
@@ -48,7 +51,7 @@ def merge_libraries(known: Iterable[Mapped], more: Iterable[Mapped]) -> list[Map
 
 
 def condense_install_error(error: MachineError) -> str:
-    """Return the installer's own words on one short line. They follow the error's first line, if it has more."""
+    """Return the installer's output on one short line. That is the error without its first line, if it has several."""
     installer_output = str(error).partition("\n")[2]
     words = installer_output.split() or str(error).split()
     return " ".join(words)[:_MAX_ERROR_LENGTH]

@@ -1,7 +1,8 @@
-"""Compare a real import with what check's model of the loader predicts for the same environment.
+"""Compare a real import with what `cuwheel check` predicts for it from its model of the system's library loader.
 
 The model serves in two ways. It names the binary at fault when an import fails, which the loader's own error may not.
 And where it turns out wrong, the step `prediction` warns that `cuwheel check` cannot be relied on for this wheel.
+A finding is a reported fault of the wheel, and its rule names the kind of fault.
 """
 
 import os
@@ -37,9 +38,9 @@ def judge_import(
     fix: str,
     extra_variables: Mapping[str, str] | None = None,
 ) -> StepOutcome:
-    """Return an outcome with a finding of `rule` if the import failed, and with where the model disagrees with it.
+    """Return an outcome with a finding of `rule` if the import failed, and with the model's wrong predictions.
 
-    `circumstances` opens each message, as in `In a new environment`. `extra_variables` are those that the import had.
+    `circumstances` opens each message, as in `In a new environment`. `extra_variables` were set for the import.
     """
     package = real_import.package
     variables = {**package.environment.variables, **(extra_variables or {})}
@@ -86,7 +87,7 @@ def _is_loader_error(error: str) -> bool:
 
 
 def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
-    """Yield each way in which the model was wrong. It speaks only of the loader, not of errors in Python code."""
+    """Yield each way in which the model was wrong. The model covers only the loader, not errors in Python code."""
     predicted_failures = as_installed.import_failures(simulation)
     if predicted_failures:
         if real_import.succeeded:
@@ -111,7 +112,7 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
     """Return the real paths from which the model expects the import to load each CUDA library."""
     paths: dict[libraries.Library, set[str]] = {}
     for attempt in simulation.relevant_attempts:
-        if attempt.tier != Tier.IMPORTED:
+        if attempt.tier != Tier.IMPORTED:  # only what the import itself must load
             continue
         for loaded in attempt.process.loaded.values():
             library = libraries.identify(loaded.file.name)
@@ -121,12 +122,15 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
 
 
 def _with_predicted_cause(finding: Finding, real_import: RealImport, simulation: LoadSimulation) -> Finding:
-    """Add the binary, the library and the chain of the model's first fatal failure, as check would report them."""
+    """Add the binary, the library and the chain of the model's first fatal failure, as check reports them.
+
+    The chain is the files that load each other down to that library. `simulation.site` is the installed files.
+    """
     failure = next((failure for failure in simulation.failures if failure.required), None)
     if failure is None:
         return finding
     message = finding.message
-    if is_windows_loader_error(real_import.failure):  # which names neither the DLL nor the function that it missed
+    if is_windows_loader_error(real_import.failure):  # Windows does not name the missing DLL or function
         message += f"\nBy check's model: {messages.describe_fault(failure.fault)}"
     return replace(
         finding,

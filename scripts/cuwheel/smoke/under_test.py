@@ -1,4 +1,4 @@
-"""Get from a WHEEL argument of `cuwheel smoke` to a package that is installed in an environment to test in."""
+"""Turn a WHEEL argument of `cuwheel smoke`, which installs and runs wheels, into an installed package to test."""
 
 import logging
 import os
@@ -28,10 +28,11 @@ class InstallOptions:
 
     store: WheelStore
     import_options: ImportOptions
-    extras: tuple[str, ...] = ()  # those of --extra
-    existing_python: str = ""  # the environment to install into, if not a new one
+    extras: tuple[str, ...] = ()  # from --extra
+    existing_python: str = ""  # the Python of an environment to install into; empty to make a new environment
     base_python: str = ""  # the Python to make new environments from, if not the default one
-    variables: Mapping[str, str] = field(default_factory=dict)  # to set in each new one, unless the user has set them
+    # To set in each new environment, unless the user has set them.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class PackageUnderTest:
 
 
 def _is_installable(wheel_name: str, environment: PythonEnvironment) -> bool:
-    """Return whether an environment takes a wheel's tags. A new one is of the Python that runs cuwheel."""
+    """Return whether an environment takes a wheel's tags. A new environment has the Python that runs cuwheel."""
     target = Target.from_options() if environment.is_new else environment.read_installation().target
     return target.rank(wheel_name) is not None
 
@@ -118,8 +119,8 @@ def find_packages_to_test(
 ) -> list[PackageUnderTest]:
     """Return what an argument names: a wheel, a folder of wheels, or a requirement.
 
-    A requirement is tested as it is installed if the environment that the user names has it. If the user names none,
-    an installed copy is tested only when no index has the requirement.
+    If the user names an environment that already meets the requirement, that installed copy is tested. Without a named
+    environment, an installed copy is tested only if no index has the requirement.
     """
     if options.existing_python:
         installed = _find_installed(argument, options, [options.existing_python])

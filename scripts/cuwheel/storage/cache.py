@@ -80,8 +80,8 @@ class Cache:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        """Yield a temporary folder for big files. The system's own is often small, or held in memory."""
-        remove_older_folders(self.temp_folder, _ABANDONED_AFTER_SECONDS)  # those of processes that were killed outright
+        """Yield a temporary folder for big files. The system's temp folder is often small, or held in memory."""
+        remove_older_folders(self.temp_folder, _ABANDONED_AFTER_SECONDS)  # left behind by killed processes
         folder = Path(tempfile.mkdtemp(dir=self.temp_folder))
         try:
             yield folder

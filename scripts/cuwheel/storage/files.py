@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-# How long to wait for a virus scanner or another job to close a file. Only Windows minds an open file.
+# How long to wait for a virus scanner or another job to close a file. Only Windows cannot rename an open file.
 _RENAME_WAIT_SECONDS = 5 if sys.platform == "win32" else 0
 _EXTENDED_PREFIX = "\\\\?\\"
 _DEVICE_PREFIX = "\\\\.\\"
@@ -34,7 +34,7 @@ def long_path(path: Path) -> Path:
 
 
 def rename(source: Path, destination: Path) -> None:
-    """Do as os.replace. Windows refuses that while either file, or any in a folder, is open, so it is tried again."""
+    """Rename as os.replace does. Retry for a while on Windows, which refuses while any affected file is open."""
     deadline = time.monotonic() + _RENAME_WAIT_SECONDS
     while True:
         try:

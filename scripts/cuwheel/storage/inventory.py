@@ -1,6 +1,6 @@
-"""Tell whether a folder in the cache has lost files, or parts of them, from a list of their sizes kept inside it.
+"""Detect missing or truncated files in a cached folder, from an inventory of their sizes that is kept inside it.
 
-The launcher uses this before any dependency is installed, so it imports only the standard library.
+scripts/launcher.py uses this before any dependency is installed, so it imports only the standard library.
 """
 
 import json
@@ -26,7 +26,7 @@ def record(folder: Path) -> None:
 def is_intact(folder: Path, unrecorded: bool = True) -> bool:
     """Return whether each file of the inventory is there with its size.
 
-    `unrecorded` is the answer for a folder that has no inventory, as earlier releases made them.
+    `unrecorded` is the answer for a folder that has no inventory, such as one that an older cuwheel made.
     """
     if not os.path.exists(folder / FILENAME):
         return unrecorded

@@ -38,7 +38,7 @@ if sys.platform == "win32":
         """Lock the file's first byte, and yield whether that was granted."""
         kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
         handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
-        overlapped = ctypes.create_string_buffer(32)  # all zeros, for the offset 0
+        overlapped = ctypes.create_string_buffer(32)  # an OVERLAPPED struct of zeros, for the offset 0
         flags = _LOCKFILE_FAIL_IMMEDIATELY  # a call that waits would not heed Ctrl-C, so it is polled
         if not shared:
             flags |= _LOCKFILE_EXCLUSIVE_LOCK
@@ -52,7 +52,7 @@ if sys.platform == "win32":
         try:
             yield True
         finally:
-            kernel32.UnlockFileEx(handle, 0, 1, 0, overlapped)  # closing the file does so only in Windows' own time
+            kernel32.UnlockFileEx(handle, 0, 1, 0, overlapped)  # closing the file may unlock it only later
 
 else:
     import fcntl

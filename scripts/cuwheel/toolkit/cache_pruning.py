@@ -1,7 +1,7 @@
-"""Bound the disk that toolkits take, by removing those that were used longest ago.
+"""Prune the cache of CUDA toolkits: remove the least recently used until the rest fit a size limit.
 
-A part is an unpacked archive. Toolkits share its files by hard links, so sizes are counted by inode, and a part goes
-with the last toolkit that is made of it. The programs from conda-forge lie beside the toolkits, and are pruned alike.
+A part is an unpacked archive. Toolkits share a part's files by hard links, so sizes are counted by inode, and a part is
+removed with the last toolkit that uses it. Programs from conda-forge, such as gcc, are pruned in the same way.
 """
 
 import contextlib
@@ -121,7 +121,7 @@ def _measure_files(folders: Iterable[Path]) -> _SizesByInode:
 
 
 def _total_bytes(measurements: Iterable[_SizesByInode]) -> int:
-    """Add up the files of several toolkits, counting a shared one once."""
+    """Add up the files of several toolkits, counting a shared file once."""
     merged: _SizesByInode = {}
     for sizes in measurements:
         merged.update(sizes)

@@ -1,7 +1,9 @@
 """The entry functions of `cuwheel toolkit install`, `list`, `lock`, `env` and `prune`.
 
 A version prefix is what the user's version comes to: `12`, `12.6`, `12.6.3`, or an empty string for the latest.
-Whatever asks a source is imported only when it is needed, so that finding a cached toolkit takes no time.
+A component is one part of a toolkit, such as cublas. A source offers components: PyPI, conda-forge, NVIDIA's server or
+a local folder. An offer is the list of files (artifacts) for one CUDA release, and a lock is a file that records one.
+The modules that ask sources are imported only when needed, so that finding a cached toolkit is fast.
 """
 
 import logging
@@ -193,7 +195,7 @@ def prune(
 ) -> Result:
     """Remove the least recently used toolkits until the rest fit into `max_size`, such as `20G`.
 
-    No source is asked, so `store` is taken only for the sake of a signature like the other commands'.
+    `store` is unused. It is there so that all these commands have the same signature.
     """
     from cuwheel.toolkit import cache_pruning
 
@@ -228,7 +230,7 @@ def _can_skip_sources(prefix: str, settings: Settings) -> bool:
         return False
     if ToolkitSource.LOCAL in settings.sources:  # a local folder may have changed
         return False
-    return _names_a_minor(prefix) or settings.no_index  # `13` and `latest` ask what is newest
+    return _names_a_minor(prefix) or settings.no_index  # for `13` or `latest`, a source must say what is newest
 
 
 def _names_a_minor(prefix: str) -> bool:

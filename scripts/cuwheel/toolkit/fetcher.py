@@ -1,4 +1,4 @@
-"""Turn chosen files into an installed toolkit. Any number of processes may do so at once, and be killed.
+"""Turn chosen files into an installed CUDA toolkit. This is safe if several processes do it at once, or are killed.
 
 An artifact is one file to install, and an offer is a toolkit's list of them. Each artifact is unpacked once, into a
 part: a folder of the cache that is named after its SHA-256. A toolkit's tree is then assembled from its parts.
@@ -37,7 +37,7 @@ Locator = Callable[[Artifact], Artifact]  # returns the artifact with its `locat
 
 @dataclass
 class Fetcher:
-    """Downloads artifacts, unpacks them into the cache, and assembles toolkits of them for one platform."""
+    """A downloader that unpacks artifacts into the cache, and assembles one platform's toolkits from them."""
 
     cache: ToolkitCache
     target: Target
@@ -47,9 +47,9 @@ class Fetcher:
     def install(self, offer: Offer, locate: Locator | None = None) -> InstalledToolkit:
         """Make an offer's toolkit in the cache, unless it is there already.
 
-        A lock names no addresses, so its artifacts need `locate`. That is asked only about those not yet unpacked.
+        A lock file holds no URLs, so its artifacts need `locate`. It is called only for artifacts not yet unpacked.
         """
-        with locked(self.cache.prune_lock, shared=True):
+        with locked(self.cache.prune_lock, shared=True):  # keeps `toolkit prune` from deleting parts meanwhile
             artifacts = self._unpack_missing(offer.artifacts, locate)
             record = InstalledToolkit(
                 version=offer.version,
@@ -75,7 +75,7 @@ class Fetcher:
             return replace(record, root=str(root))
 
     def add_hashes_and_sizes(self, offer: Offer) -> Offer:
-        """Return an offer in which every artifact has both, as a lock needs. Those without a hash are downloaded."""
+        """Return the offer with a hash and a size for each artifact, for a lock file. Download those without a hash."""
         hashed = [artifact for artifact in offer.artifacts if artifact.sha256]
         unhashed = [artifact for artifact in offer.artifacts if not artifact.sha256]
         with locked(self.cache.prune_lock, shared=True):

@@ -2,6 +2,9 @@
 
 An offer is the list of files, or artifacts, that make up one CUDA release with the wanted components. A version
 prefix is `12`, `12.6`, `12.6.3`, or an empty string for the latest.
+
+A source is a place that offers components, the parts of a toolkit such as nvcc or cublas. A lock is a file that records
+an offer, with hashes.
 """
 
 from collections.abc import Sequence
@@ -39,15 +42,15 @@ _SOURCE_CLASSES: dict[str, type[Source]] = {
 class Installer:
     """The sources and the cache of toolkits for one platform."""
 
-    store: WheelStore  # has the clients, and the addresses of indexes and mirrors
+    store: WheelStore  # has the clients, and the URLs of indexes and mirrors
     target: Target  # the platform that the toolkit is for
     cache: ToolkitCache
     source_names: Sequence[ToolkitSource]  # in the order that they are asked
-    prefer_one_source: bool  # a source that has everything wins over earlier ones that each have a part
+    prefer_one_source: bool  # prefer a source that has every component to a mix of earlier sources
 
     @cached_property
     def fetcher(self) -> Fetcher:
-        """Return what downloads and unpacks files into the cache."""
+        """Return the `Fetcher` that downloads and unpacks files into the cache."""
         return Fetcher(self.cache, self.target, self.store)
 
     @property
@@ -65,7 +68,7 @@ class Installer:
         return chooser.choose(prefer_one_source=self.prefer_one_source)
 
     def read_locked_offer(self, lock: Path, prefix: str, wanted: WantedComponents) -> Offer:
-        """Return a lock file's offer for this platform. Raise InputError if that is not what is asked for."""
+        """Return a lock file's offer for this platform. Raise InputError if it does not match the request."""
         offers = toolkit_lock.read(lock)
         platform = self.platform_in_lock
         if platform not in offers:

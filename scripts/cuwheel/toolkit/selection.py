@@ -1,6 +1,9 @@
 """Choose the files of a toolkit from one source or several, and refuse a mix that cannot work.
 
 An offer is the list of files, or artifacts, that a source has for the wanted components in one CUDA release.
+
+A component is one part of the toolkit, such as nvcc or cublas. In the catalog's table `toolkit`, `split_from_nvcc`
+lists the components that some releases package apart from nvcc, though they belong to the compiler.
 """
 
 import logging
@@ -21,15 +24,15 @@ _PLAUSIBLE_CUDA_MAJORS = range(11, 100)  # a tool with a numbering of its own, s
 
 
 class OfferChooser:
-    """One search of the sources for a toolkit. What they answer is kept, to explain a failure."""
+    """One search of the sources for a toolkit. Their answers are kept, to explain a failure."""
 
     def __init__(self, sources: Sequence[Source], version_prefix: str, wanted: WantedComponents) -> None:
         self._sources = sources
         self._version_prefix = version_prefix  # such as `12.6`, or empty for the latest
         self._wanted = wanted
-        self._shortfalls: dict[str, str] = {}  # by source: why it did not do
+        self._shortfalls: dict[str, str] = {}  # by source: why it could not supply the toolkit
         self._unreachable_sources: set[str] = set()
-        self._known_components: set[str] = set()  # all that any source has
+        self._known_components: set[str] = set()  # every component that any source has
 
     def choose(self, *, prefer_one_source: bool) -> Offer:
         """Return an offer with every required component, or raise an error that says what each source lacks.
@@ -101,7 +104,7 @@ class OfferChooser:
         return Offer(release, tuple(artifacts), also=tuple(fileless_components))
 
     def _explain_failure(self, release: str, missing: list[str]) -> CuwheelError:
-        """Blame the input if the answers show that there is no such thing, and otherwise a source that was silent."""
+        """Return an InputError if the request cannot exist, or a MachineError if a source was unreachable."""
         for name in missing:
             if name.removesuffix(components.STATIC_SUFFIX) not in self._known_components:
                 hint = suggestion(name, sorted(self._known_components))
@@ -132,7 +135,7 @@ def _is_known_release(version_prefix: str) -> bool:
 
 
 def _require_compatible(offer: Offer) -> None:
-    """Raise InputError for a mix of releases that cannot work. A release from one source is trusted, unless local."""
+    """Raise InputError for a mix of releases that cannot work. A single remote source is trusted."""
     by_component = {artifact.component: artifact for artifact in offer.artifacts}
     nvcc = by_component["nvcc"]
     sources = {artifact.source for artifact in offer.artifacts}

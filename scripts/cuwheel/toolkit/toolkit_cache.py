@@ -5,7 +5,8 @@
     toolkits/parts/<sha256>/                   a part: an unpacked archive, whose files the toolkits share
     toolkits/partial/                          downloads and trees that are under way, each under its lock
 
-A group is a name that stands for several components, such as `libraries`.
+A component is one part of a toolkit, such as cublas. A group is a name for several components, such as `libraries`.
+Pruning removes the least recently used toolkits.
 """
 
 import contextlib
@@ -71,12 +72,12 @@ class ToolkitCache:
 
     @property
     def prune_lock(self) -> Path:
-        """Return the lock file that installs share, and that pruning holds alone."""
+        """Return the lock file that installs share, and that pruning holds exclusively."""
         return self.top / "prune.lock"
 
     @property
     def layout_version(self) -> int:
-        """Return a number that rises when the same parts come to give a better tree."""
+        """Return the version of the tree's layout. It rises when cuwheel assembles the same parts differently."""
         if self.platform.startswith("windows"):
             return 1  # 0 had no import libraries
         return 0
@@ -89,7 +90,7 @@ class ToolkitCache:
                 yield installed
 
     def find(self, version_prefix: str, wanted: WantedComponents, sources: Collection[str]) -> InstalledToolkit | None:
-        """Return the newest whole toolkit from these sources that has all that is wanted, and of those the smallest."""
+        """Return the newest whole toolkit from these sources that has all that is wanted. Prefer a smaller one."""
         fitting = []
         for installed in self.list_installed():
             is_current = installed.layout >= self.layout_version
@@ -122,7 +123,7 @@ def is_whole(root: Path) -> bool:
 def add_targets_folder(root: Path, platform: str) -> None:
     """Add `targets/x86_64-linux`, where meson looks for a Linux toolkit's files.
 
-    This is not done when the tree is made, so that the toolkits which are in a cache already get the folder too.
+    This is not done when the tree is made, so that toolkits cached by an older cuwheel get the folder too.
     """
     if platform.startswith("windows") or sys.platform == "win32":
         return

@@ -2,6 +2,9 @@
 
 A part is one unpacked archive, with a JSON file that lists the links which the archive had. The same parts always give
 the same tree. Every link is relative, so the tree can be moved. Windows gets copies instead of links.
+
+The driver's stub is a libcuda.so that has the driver's function names and does nothing, to link against without a
+driver.
 """
 
 import json
@@ -104,7 +107,7 @@ def _add_link(root: Path, link_name: str, destination_name: str, *, for_windows:
         return
 
     link.parent.mkdir(parents=True, exist_ok=True)
-    if not for_windows and sys.platform != "win32":  # there, a symbolic link takes a privilege
+    if not for_windows and sys.platform != "win32":  # on Windows, a symbolic link needs a privilege
         link.symlink_to(os.path.relpath(destination, link.parent))
     elif destination.is_file():
         _hard_link_or_copy(destination, link)
@@ -144,7 +147,7 @@ def _make_nvcc_profile(root: Path) -> str:
 
 
 def _replace_file(path: Path, content: bytes) -> None:
-    """Write a new file. One that exists may be a hard link to a part's, so it is never written in place."""
+    """Write a new file. An existing file may be a hard link into a part, so it is never written in place."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     path.write_bytes(content)

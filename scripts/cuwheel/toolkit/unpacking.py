@@ -1,4 +1,4 @@
-"""Unpack one artifact, of any source, into a folder that has the toolkit's layout.
+"""Unpack one artifact, a piece of a CUDA toolkit, into a folder that has the toolkit's layout.
 
 An artifact is a wheel, a conda package, one of NVIDIA's archives or, if it has `members`, a set of files that are
 installed on this machine. No link is made here, so no file can be written through one. Links are listed in LINKS_FILE,
@@ -99,7 +99,7 @@ def unpack_artifact(artifact: Artifact, archive: Path, folder: Path) -> None:
 
 
 class _Unpacker:
-    """Writes one artifact's files into a folder, and collects its links."""
+    """A writer of one artifact's files into a folder, with the links that it has collected."""
 
     def __init__(self, artifact: Artifact, folder: Path) -> None:
         self.links: dict[str, str] = {}  # each link's destination. Both paths are from the toolkit's root.
@@ -147,7 +147,7 @@ class _Unpacker:
         in_parallel(extract_member, largest_first, CORES)
 
     def copy_installed_files(self) -> None:
-        """Take the artifact's `members`. A link stays one if it leads to a file of the toolkit, and is else copied."""
+        """Take the artifact's `members`. Keep a link that leads into the toolkit, and copy any other's file."""
         for member, path in self._artifact.members.items():
             if os.path.islink(path):
                 destination = _resolve_link(member, os.readlink(path))

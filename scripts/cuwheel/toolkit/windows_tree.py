@@ -32,8 +32,8 @@ def path_in_tree(path_in_package: str, machine: str) -> str:
 def generate_files(root: Path, machine: str, driver_functions: list[str]) -> Iterator[tuple[Path, bytes]]:
     """Yield the path and content of each file to write into an assembled toolkit.
 
-    Those are conda's nvcc.profile without conda's own folders, and the import libraries that PyPI's wheels lack.
-    The caller must write each before it asks for the next, so that the first of two DLLs of one library wins.
+    The files are conda's nvcc.profile without conda's own folders, and the import libraries that PyPI's wheels lack.
+    The caller must write each file before it asks for the next, so that only a library's first DLL is used.
     """
     profile = root / "bin" / "nvcc.profile"
     if profile.is_file():

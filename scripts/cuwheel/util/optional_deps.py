@@ -1,4 +1,4 @@
-"""Make sure of a dependency that only some runs need, such as rattler.
+"""Ensure that a dependency is installed, if only some runs need it, such as rattler.
 
 scripts/launcher.py runs cuwheel in an environment with a folder for each lock file of scripts/locks. There, a missing
 dependency is installed at the moment it is needed. After a plain `pip install`, it must be there already.

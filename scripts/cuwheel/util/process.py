@@ -48,7 +48,7 @@ def started_python() -> str:
 
 
 def python_in(prefix: str | Path) -> str:
-    """Return the interpreter of an environment. On Windows, only a virtual one keeps it in Scripts."""
+    """Return the interpreter of an environment. On Windows, only a virtual environment keeps it in Scripts."""
     if sys.platform != "win32":
         return os.path.join(prefix, "bin", "python")
     at_top_level = os.path.join(prefix, "python.exe")
@@ -61,7 +61,7 @@ def python_in(prefix: str | Path) -> str:
 class ProcessResult:
     """How a child process ended, and what it printed on both streams."""
 
-    code: int  # its exit code; on Linux, a negative one is the signal that ended it
+    code: int  # its exit code; on Linux, a negative code is the signal that ended it
     output: str
     timed_out: bool = False
 
@@ -99,7 +99,7 @@ def run(
     """Run `command`, a shell line if it is a string, with both output streams captured as one.
 
     Its process group is ended afterwards. With `end_daemons`, and always on Windows, so are the daemons that left it.
-    Give `logged=False` for output that is only an answer to cuwheel. `on_line` gets each line as it comes.
+    Give `logged=False` to keep the output out of the log. `on_line` gets each line as it comes.
     """
     lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)
 

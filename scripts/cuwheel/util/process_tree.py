@@ -50,7 +50,7 @@ else:
     def running(
         command: CommandLine, env: Mapping[str, str], cwd: Path | None, end_daemons: bool
     ) -> "Iterator[subprocess.Popen[bytes]]":
-        """Yield the child. Afterwards its process group is killed and, with `end_daemons`, all that left it."""
+        """Yield the child. Afterwards its process group is killed and, with `end_daemons`, every descendant too."""
         marker = f"CUWHEEL_JOB_{secrets.token_hex(8)}"  # a variable that every descendant inherits
         if end_daemons:
             env = {**env, marker: "1"}

@@ -1,4 +1,4 @@
-"""Hide the credentials in addresses before text reaches a log or a report."""
+"""Hide the credentials in URLs before text reaches a log or a report."""
 
 import re
 
@@ -8,7 +8,7 @@ _QUERY = re.compile(r"""(\bhttps?://[^\s?"'`]+\?)[^\s"'`)\\]+""")  # it may hold
 
 
 def redact(text: str) -> str:
-    """Return `text` with **** in the place of the credentials of each address."""
+    """Return `text` with **** in the place of the credentials of each URL."""
     if "://" not in text:
         return text
     text = _USER_AND_PASSWORD.sub("****", text)

@@ -1,4 +1,4 @@
-"""Read what people type and save (text files, TOML, yes and no), and word parts of messages for them."""
+"""Parse what people type and save (text files, TOML, yes and no), and make short phrases for messages."""
 
 import difflib
 import json
@@ -53,7 +53,7 @@ def is_true(text: str) -> bool:
 
 
 def parse_boolean(value: object, where: str) -> bool:
-    """Return the truth of a word for yes or no. Anything else is an error that names `where`."""
+    """Return a word such as `yes` or `false` as a bool. Anything else is an error that names `where`."""
     if str(value).strip().lower() not in (*_TRUE_WORDS, *_FALSE_WORDS):
         raise InputError(f"{where} must be true or false, not {value!r}")
     return is_true(str(value))

@@ -12,7 +12,7 @@ from cuwheel.errors import CuwheelError
 
 T = TypeVar("T")
 R = TypeVar("R")
-CORES = min(os.cpu_count() or 1, 4)  # how many threads inflate at once; each may hold a big binary's tables
+CORES = min(os.cpu_count() or 1, 4)  # how many threads decompress at once; each may hold a big binary's tables
 # Windows does not interrupt a wait for Ctrl-C, so there a long wait is made of short ones.
 WAIT_SLICE_SECONDS = 0.1 if sys.platform == "win32" else None
 # Ctrl-C reaches only the main thread. These two pass it on to the others.
@@ -76,7 +76,7 @@ def on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Yield the same items, each made by another thread while the caller works on the one before. None ends them."""
+    """Yield the same items, each made by another thread while the caller works on the last. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         next_item = pool.submit(next, items, None)
         while (item := next_item.result()) is not None:

@@ -34,11 +34,14 @@ _kernel32.SetErrorMode(_kernel32.GetErrorMode() | _SEM_FAILCRITICALERRORS)
 def holding(child: "subprocess.Popen[Any]") -> Iterator[None]:
     """Put a child that was made SUSPENDED into a job, and let it run. Afterwards its tree has ended.
 
-    No process may leave the job: if any might, all that a virtual environment's Python starts would, unasked.
+    Breaking away from the job is not allowed. If it were, every process that a virtual environment's Python starts
+    would silently leave it.
     """
     job = HANDLE(_kernel32.CreateJobObjectW(None, None))
     process = HANDLE(int(vars(child)["_handle"]))
     limit_flags = _LIMIT_KILL_ON_JOB_CLOSE | _LIMIT_DIE_ON_UNHANDLED_EXCEPTION
+
+    # LimitFlags is at offset 16 of JOBOBJECT_EXTENDED_LIMIT_INFORMATION.
     limits = struct.pack("16xI", limit_flags).ljust(_EXTENDED_LIMIT_SIZE, b"\0")
     try:
         _check(_kernel32.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, limits, len(limits)))
@@ -62,5 +65,5 @@ def _check(succeeded: int) -> None:
 def _count_active_processes(job: HANDLE) -> int:
     accounting = ctypes.create_string_buffer(_BASIC_ACCOUNTING_SIZE)
     _kernel32.QueryInformationJobObject(job, _BASIC_ACCOUNTING_INFORMATION, accounting, len(accounting), None)
-    (active_processes,) = struct.unpack_from("40xI", accounting)
+    (active_processes,) = struct.unpack_from("40xI", accounting)  # ActiveProcesses is at offset 40
     return int(active_processes)

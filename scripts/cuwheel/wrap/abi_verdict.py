@@ -2,6 +2,10 @@
 
 They can if the ABI catalog shows each imported function to be the same in both. The driver and the wheel's private
 cudart are the same whatever the major, so only the other libraries count.
+
+A CUDA major is 12 or 13, say. The ABI catalog records each library's prototypes, structs and enum values (enumerators)
+in each major. A wrapper is the small library that `cuwheel wrap` adds to open CUDA's libraries at run time, and a
+`WrapperSpec` lists the binaries and imports that one wrapper serves. cudart is the CUDA runtime library.
 """
 
 from collections.abc import Iterator, Mapping
@@ -23,9 +27,9 @@ class Obstacle:
 
 
 def find_obstacles(spec: WrapperSpec, major: int) -> list[Obstacle]:
-    """Return why a major is not safe for a wrapper's binaries. The major that they were built for always is.
+    """Return why a major is not safe for a wrapper's binaries. The major of their build is always safe.
 
-    If that one is in doubt, a major must be safe from each that it may be.
+    If the build's major is uncertain, `major` must be safe for each of the candidates.
     """
     obstacles: list[Obstacle] = []
     for built_major in spec.possible_majors or (spec.major,):

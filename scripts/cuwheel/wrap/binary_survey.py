@@ -1,7 +1,8 @@
 """Survey a wheel's binaries: which of their imports a wrapper takes over, and which binaries share one wrapper.
 
-Binaries share one if they are for the same machine and link libraries of the same CUDA major. A member is a file's path
-in the wheel.
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. Binaries share
+a wrapper if they are for the same CPU and link libraries of the same CUDA major (12 or 13, say). A `WrapperSpec` lists
+one wrapper's binaries and functions. A member is a file's path in the wheel, and cudart is CUDA's runtime library.
 """
 
 import itertools
@@ -25,7 +26,7 @@ from cuwheel.wrap.linked_names import (
 )
 from cuwheel.wrap.wrapper_spec import CUDART, ORDINAL_PREFIX, UNKNOWN_MAJOR, ImportedFunction, WrapperSpec
 
-# How the functions of these two begin. The catalog has the same for each wrappable library.
+# How the function names of the driver and cudart begin. The catalog has the prefix of each other library.
 _FUNCTION_PREFIXES = {DRIVER: "cu[A-Z]", CUDART: "(__)?cuda[A-Z]"}
 # Names from the wheel go into C, assembly and linker scripts, so they must look like these.
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -121,7 +122,7 @@ class BinarySurvey:
     def _with_dependencies(self, member: str) -> list[str]:
         """Return a member, and those of the wheel's own libraries that it links, directly or not."""
         reached = [member]
-        for current in reached:  # which grows meanwhile
+        for current in reached:  # the list grows while it is walked
             for soname in self._binaries[current].needs:
                 dependency = self._members_by_file_name.get(soname)
                 if dependency and dependency not in reached:
@@ -131,7 +132,7 @@ class BinarySurvey:
     def _refuse_to_split_cudart(self, spec: WrapperSpec) -> None:
         """Refuse to wrap only some of the binaries that load together and link cudart.
 
-        Kernels are registered with one runtime, so binaries that call each other must stay on the same.
+        Kernels are registered with one runtime, so binaries that call each other must use the same cudart.
         """
         soname = spec.sonames.get(CUDART)
         if not soname:
@@ -146,7 +147,7 @@ class BinarySurvey:
                 )
 
     def _add_functions(self, spec: WrapperSpec) -> None:
-        """Fill in the functions that the spec's binaries import, and those binaries that load any of them."""
+        """Fill in the CUDA functions that are imported by the spec's binaries, or by any binary that loads one."""
         functions: dict[tuple[str, str], ImportedFunction] = {}
         for member in self._binaries:
             if spec.links.keys().isdisjoint(self._with_dependencies(member)):
@@ -200,8 +201,8 @@ class BinarySurvey:
     ) -> Iterator[ImportedFunction]:
         """Yield the imports of an ELF member.
 
-        One without a symbol version does not say which library it is from, and may even be met by one that only
-        another binary links. So it goes by its prefix to any library in reach, unless the wheel defines it.
+        An import without a symbol version does not name its library, and may even come from a library that only another
+        binary links. So its prefix assigns it to one of the reachable libraries, unless the wheel itself defines it.
         """
         for group in self._binaries[member].imports:
             if group.library in libraries_by_soname:
@@ -224,7 +225,7 @@ class BinarySurvey:
 
 
 def _major_of_soname(soname: str, preferred: int) -> int:
-    """Return the CUDA major of a linked library: `preferred` if its SONAME allows that, or else the oldest it does."""
+    """Return the CUDA major of a linked library: `preferred` if its SONAME allows that, or else the oldest allowed."""
     library = libraries.identify(soname)
     if library is None or not library.majors or preferred in library.majors:
         return preferred

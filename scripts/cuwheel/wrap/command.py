@@ -1,7 +1,7 @@
 """`cuwheel wrap`: after linking, point a wheel's CUDA imports at a library that opens CUDA at the first call.
 
 That library, the wrapper, is generated for each wheel. With it the wheel imports on a machine without CUDA, and may run
-with the libraries of several CUDA majors.
+with the libraries of several CUDA majors, such as 12 and 13. A finding here is a reason to refuse a wheel.
 """
 
 from collections.abc import Iterable, Sequence
@@ -66,10 +66,10 @@ def wrap(
 
 
 def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit | None = None) -> WrapOptions:
-    """Read the settings of `wrap`.
+    """Return the options of `wrap` from the settings.
 
-    With `shipping`, the author's requirements stay hard unless several majors are asked for, and no major before the
-    build's is spanned unasked.
+    `shipping` changes two defaults. The wheel keeps requiring NVIDIA's packages without an extra, unless several majors
+    are asked for. And it supports no major older than its build's, unless that major is asked for.
     """
     majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
     return WrapOptions(
@@ -86,7 +86,10 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
 
 
 def _implied_default_major(majors: tuple[int, ...], *, shipping: bool) -> str:
-    """Return the value of --default-major when the user gives none."""
+    """Return the value of --default-major when the user gives none.
+
+    The default major is the CUDA major whose packages the wheel requires when it is installed without an extra.
+    """
     if not shipping or len(majors) > 1:
         return NO_DEFAULT_MAJOR
     if majors:

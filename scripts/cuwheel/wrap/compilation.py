@@ -1,7 +1,8 @@
 """Compile a wrapper with zig, on any host: for Linux with an old glibc, or for Windows with no SDK.
 
-Its sources are the fixed ones in `runtime/`, and those that generated_sources.py writes for the wheel. Its file name
-holds a hash of all that went into it, since a process keeps only one library of each name.
+A wrapper is the small library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. Its
+sources are the fixed files in `runtime/`, and the files that generated_sources.py writes for the wheel. Its file name
+holds a hash of all its inputs, since a process loads only one library of each name.
 """
 
 import contextlib
@@ -56,7 +57,10 @@ class CompiledWrapper(NamedTuple):
 def compile_for_linux(
     generated: GeneratedSources, platform_tags: Iterable[str], static_cudart: bytes, cache: Cache
 ) -> CompiledWrapper:
-    """Compile a wrapper for a wheel with these platform tags. A static cudart that is not empty is linked into it."""
+    """Compile a wrapper for a wheel with these platform tags.
+
+    `static_cudart` is the content of CUDA's static runtime library, to link into the wrapper, or is empty.
+    """
     spec = generated.spec
     sources = _gather_sources(generated, "linux")
     glibc_minor = _choose_glibc_minor(spec.machine, platform_tags)
@@ -74,7 +78,7 @@ def compile_for_linux(
             (folder / STATIC_ARCHIVE).write_bytes(static_cudart)
         finished = _run_zig(command, folder, cache)
         if "UnableToSpawnSelf" in finished.output:
-            # zig 0.17 cannot start its linker with certain numbers of arguments, so this adds one that does nothing.
+            # zig 0.17 cannot start its linker with certain numbers of arguments, so add a harmless one.
             finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL}"], folder, cache)
         undefined = _UNDEFINED_CUDART_SYMBOL.search(finished.output)
         if undefined:

@@ -1,6 +1,9 @@
 """Carry out a wheel's plan in memory: compile its wrappers, and work out every change to its files.
 
-A member is a file's path in the wheel. A wrapper spans the CUDA majors whose libraries it accepts at run time.
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. It spans the
+CUDA majors (12 and 13, say) whose libraries it accepts. A spec lists one wrapper's binaries and functions. A member is
+a file's path in the wheel. cudart is CUDA's runtime library, of which the wheel gets a private copy. The default major
+is the major whose packages the wheel requires when it is installed without an extra.
 """
 
 import json
@@ -52,7 +55,7 @@ class WrappedWheel:
         return _identify_all(soname for soname in needs if not libraries.is_renamed(soname))
 
     def majors_of_unlinked_binaries(self) -> dict[str, list[int]]:
-        """Return the majors that each wrapped binary runs with, for those that now link no CUDA library at all."""
+        """Return the majors that each wrapped binary runs with, if it now links no CUDA library at all."""
         majors = {}
         for spec in self.plan.specs:
             for member in spec.links:

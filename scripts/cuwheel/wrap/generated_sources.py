@@ -1,5 +1,8 @@
 """Write the source files that make the fixed C runtime into one wheel's wrapper.
 
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call, from any CUDA
+major (12 or 13, say) that it spans. A fallback is what a function does if its library is absent.
+
 sizes.h, tables.c            the tables of majors, libraries and functions, which runtime/tables.h declares
 functions.inc                a line of assembly for each exported function, which calls a macro of runtime/*/*.S
 versions.map, exports.def    the exports, for the linker of Linux and of Windows
@@ -29,11 +32,13 @@ _PLAIN_CHARACTERS = frozenset(string.ascii_letters + string.digits + "._-/ =<>,'
 class GeneratedSources:
     """All that differs from one wrapper to the next."""
 
-    spec: WrapperSpec
-    majors: Sequence[int]  # those that it spans, newest first
+    spec: WrapperSpec  # the libraries and functions that the wrapper stands in for
+    majors: Sequence[int]  # the majors that it spans, newest first
     project: str  # the wheel's name, for messages
     pip_arguments: Mapping[int, str]  # what to `pip install` for each major
-    wrapper_folders: Mapping[str, str]  # for Windows: how a copy's folder ends -> the way from there to site-packages
+    # For Windows: the end of the path of each folder with a copy of the wrapper -> the relative path from there to
+    # site-packages.
+    wrapper_folders: Mapping[str, str]
 
     def files(self) -> dict[str, str]:
         """Return the text of each generated file by its name."""
@@ -50,7 +55,7 @@ class GeneratedSources:
 
     @cached_property
     def _libraries(self) -> list[Wrappable]:
-        """Return the rows of the table `libraries`: those that are called, and before each those that it links."""
+        """Return the rows of the table `libraries`: the called libraries, each after the libraries that it links."""
         names = set(self.spec.called_libraries)
         for name in self.spec.called_libraries:
             for major in self.majors:
@@ -104,11 +109,11 @@ class GeneratedSources:
         )
 
     def _library_set(self, names: Iterable[str]) -> int:
-        """Return the runtime's `library_set` of these libraries. Those that are not in the table are left out."""
+        """Return the runtime's `library_set` of these libraries. Libraries that are not in the table are left out."""
         return sum(1 << self._library_indexes[name] for name in self._library_indexes.keys() & names)
 
     def _group_of(self, library: Wrappable) -> set[str]:
-        """Return a library, and all that must be of one major with it, directly or through another."""
+        """Return a library, and every library that must be of the same major, directly or through another."""
         ties = [self._with_partners(other) for other in self._libraries]
         group = {library.name}
         while True:
@@ -118,14 +123,14 @@ class GeneratedSources:
             group = grown
 
     def _with_partners(self, library: Wrappable) -> set[str]:
-        """Return a library, those in the table that it links and, if it is called, those whose output it reads."""
+        """Return a library with those in the table that it links. If it is called, add those whose output it reads."""
         names = {library.name, *library.needs}
         if library.name in self.spec.called_libraries:
             names.update(library.not_older_than)
         return names & self._library_indexes.keys()
 
     def _companion_format(self, library: Wrappable) -> str:
-        """Return the printf format for the name of the library that this one opens itself, as NVRTC its builtins."""
+        """Return the printf format for the name of a file that the library opens itself, such as NVRTC's builtins."""
         if not library.companion:
             return "NULL"
         if self.spec.windows:
@@ -133,7 +138,7 @@ class GeneratedSources:
         return _c_string(f"{library.companion}.%u.%u")
 
     def _release_array(self, library: Wrappable) -> str:
-        """Return the array that maps a library's versions to CUDA's releases, or NULL if it is numbered as CUDA is."""
+        """Return the array that maps a library's versions to CUDA's releases, or NULL if it has CUDA's own numbers."""
         first_versions = []
         for major in self.majors:
             for cuda_release, version in releases.first_versions(library.component.name, major).items():
@@ -161,10 +166,10 @@ class GeneratedSources:
         )
 
     def _accepted_versions(self, library: Wrappable, major: int) -> tuple[str, str]:
-        """Return the first version of a library that the wrapper accepts for a major, and the first that it does not.
+        """Return the lowest version of a library that the wrapper accepts for a major, and the first that is too new.
 
-        In the build's own major, that is whatever the binary would have linked. In another, it is only what the ABI
-        catalog covers.
+        In the build's own major, it accepts whatever the binary would have linked. In another major, it accepts only
+        the versions that the ABI catalog, cuwheel's record of each library's prototypes, covers.
         """
         min_version = "0"
         version_limit = _NO_VERSION_LIMIT
@@ -224,10 +229,12 @@ class GeneratedSources:
             yield function.symbol
 
     def _version_script(self) -> Iterator[str]:
-        """Yield the symbol versions. The imports keep theirs, or any library in the global scope could capture them.
+        """Yield the linker's version script.
 
-        cudart's version comes first: its symbols are not the default ones, and an unversioned import accepts that
-        only of the first. They are not listed, or the linker would take each jump for the function that it leads to.
+        The imports keep their symbol versions, or any library in the global scope could capture them. cudart's version
+        comes first, because its symbols are exported as non-default versions, and an unversioned import accepts those
+        only from the first version. cudart's symbols are not listed, or the linker would mistake each forwarding jump
+        for the function that it leads to.
         """
         symbols_by_version: dict[str, list[str]] = {}
         for function in self.spec.functions:
@@ -254,7 +261,7 @@ def _failure_enumerator(library: Wrappable) -> tuple[str, int]:
 
 def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
     """Return the C function that answers if the library is absent: with a failure status, or something harmless."""
-    if function.library == CUDART:  # which is never absent
+    if function.library == CUDART:  # cudart is linked into the wrapper, so it is never absent
         return "NULL"
     if function.library == DRIVER:
         if function.name in _DRIVER_TEXT_FUNCTIONS:
@@ -271,7 +278,7 @@ def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
 
 
 def _c_array(declaration: str, rows: Sequence[str]) -> Iterator[str]:
-    """Yield the lines that define an array. With no rows, it gets one of zeros."""
+    """Yield the lines that define an array. With no rows, it gets one row of zeros."""
     yield f"const {declaration}[] = {{"
     for row in rows or ["{0}"]:
         yield f"    {row},"

@@ -1,4 +1,7 @@
-"""Recognise the CUDA libraries that a wrapper can stand in for by the names under which a binary links them."""
+"""Recognise the CUDA libraries that a wrapper can stand in for by the names under which a binary links them.
+
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +15,7 @@ def wrappable_library_of(soname: str) -> str | None:
     """Return `cublas` for libcublas.so.12, or CUDART or DRIVER. Return None for what no wrapper stands in for."""
     if soname in (DRIVER, WINDOWS_DRIVER):
         return DRIVER
-    # A copy that a repair tool renamed belongs to its wheel, and an `.alt.` build is not the one that is catalogued.
+    # A copy that auditwheel or delvewheel renamed belongs to its wheel. cuwheel has no ABI data for an `.alt.` build.
     if libraries.is_renamed(soname) or ".alt." in soname:
         return None
     library = libraries.identify(soname)
@@ -24,7 +27,10 @@ def wrappable_library_of(soname: str) -> str | None:
 
 
 def is_soname_of_one_release(library: str, soname: str, major: int, *, windows: bool) -> bool:
-    """Return whether a SONAME differs from that of its whole major, as NVRTC's did before 11.2. It stays linked."""
+    """Return whether a SONAME is specific to one CUDA release, as NVRTC's was before 11.2.
+
+    The wrapper knows only the SONAME that a whole CUDA major shares, so such a library stays linked.
+    """
     wrappable = wrapping.wrappable_libraries().get(library)
     if wrappable is None or major not in wrappable.sonames:
         return False

@@ -2,6 +2,9 @@
 
 A hard requirement is one that is under no extra. A component is a part of the CUDA toolkit that has a package of its
 own, such as `cublas`.
+
+A wrapped wheel opens CUDA's libraries at run time, from any of several majors (12 and 13, say), so the user chooses
+with an extra such as `cu12`. The default major is the major whose packages stay required without an extra.
 """
 
 import copy
@@ -58,9 +61,9 @@ class MetadataEditor:
         self._requires_dist = list(dict.fromkeys(lines))
 
     def require(self, requirements: Mapping[str, Requirement], extra: str = "") -> None:
-        """Add requirements, given by component, to an extra or else to the hard ones, unless they are there already.
+        """Add requirements, given by component, to an extra or else as hard requirements, unless already present.
 
-        One that is in the extra already gets the new lower bound, if it has none.
+        A requirement that is already in the extra, with no lower bound, gets the new bounds.
         """
         for component, requirement in requirements.items():
             if component not in self._components_under(extra):
@@ -81,7 +84,7 @@ class MetadataEditor:
         return metadata.with_field(with_requirements, "Provides-Extra", self._provides_extra)
 
     def _add(self, component: str, requirement: Requirement, extra: str) -> None:
-        """Add a requirement, with the environment marker that the author's own for this component had."""
+        """Add a requirement, with the environment marker of the author's requirement on this component."""
         added = copy.copy(requirement)
         added.marker = None
         if component in self.moved:
@@ -129,7 +132,10 @@ def _is_metapackage(requirement: Requirement) -> bool:
 
 
 def _split(requirement: Requirement, components: set[str]) -> tuple[Requirement, Requirement | None]:
-    """Return the part of a requirement that installs these components, and the rest. Only the metapackage has any."""
+    """Return the part of a requirement that installs these components, and the rest or None.
+
+    Only a requirement on the metapackage can have a rest: its other extras.
+    """
     if not _is_metapackage(requirement):
         return requirement, None
     part = copy.copy(requirement)

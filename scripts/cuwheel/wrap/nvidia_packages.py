@@ -1,6 +1,10 @@
 """Work out which of NVIDIA's packages a wrapped wheel needs in each CUDA major, and which it can do without at import.
 
 A component is a part of the CUDA toolkit that has a package of its own. `cublas`, for one, holds cuBLAS and cuBLASLt.
+
+A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call, from any of several
+majors (12 and 13, say). A spec lists one wrapper's libraries and imported functions. The ABI catalog records which
+functions each version of a library has.
 """
 
 import re
@@ -22,7 +26,7 @@ _DLL_VERSION_SUFFIX = re.compile(r"(64_|_\d{3}_)[\d_]*$")  # as in cublas64_12 a
 def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> dict[str, Requirement]:
     """Return, by component, the packages with a wrapper's libraries in a major, in versions that have its imports.
 
-    With `bound_at_build`, the build's own major also takes no version older than the build's.
+    With `bound_at_build`, the requirements for the build's own major also exclude versions older than the build's.
     """
     if major < wrapping.known_majors()[0]:  # NVIDIA has no packages for it
         return {}
@@ -35,7 +39,7 @@ def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> 
     for component, called in libraries_by_component.items():
         oldest_versions = [_oldest_version(spec, library, major, bound_at_build=bound_at_build) for library in called]
         bounds = [f">={max(oldest_versions, key=version_tuple)}"]
-        library = called[-1]  # any stands for its component
+        library = called[-1]  # the libraries of one component share their versions
         if _needs_upper_bound(library, major):
             _, version_limit = library.span(major)
             bounds.insert(0, f"<{version_limit}")
@@ -44,7 +48,10 @@ def requirements_for(spec: WrapperSpec, major: int, *, bound_at_build: bool) -> 
 
 
 def _needs_upper_bound(library: Wrappable, major: int) -> bool:
-    """Return whether only a bound keeps a package to a major, as its name has no `-cu12`, and that bound is known."""
+    """Return whether a package needs an upper bound to stay in a major, and that bound is known.
+
+    From CUDA 13 on, a package's name has no suffix such as `-cu12` to keep it to one major.
+    """
     is_numbered_as_cuda = not library.versions
     return major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX and (major in library.sonames or is_numbered_as_cuda)
 
@@ -52,7 +59,8 @@ def _needs_upper_bound(library: Wrappable, major: int) -> bool:
 def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_at_build: bool) -> str:
     """Return the oldest version of a library in a major that has the spec's imports.
 
-    In the build's own major it is the build's version, unless only symbols count and the first release has them all.
+    In the build's own major it is at least the build's version. The exception is when `bound_at_build` is off and the
+    major's first release already has every import.
     """
     catalog = abi.load_abi(library.name)
     first_with_imports = catalog.first_version(major, spec.function_names(library.name))
@@ -67,9 +75,8 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
 
     if major == spec.major and spec.built_with and (bound_at_build or not first_release_has_them):
         lower_bounds.append(releases.first_version(library.component.package(major), spec.built_with))
-    if version_tuple(library.unversioned_from)[:1] == (
-        major,
-    ):  # an older release lacks the names that the wrapper looks up
+    # A release before `unversioned_from` lacks the function names that the wrapper looks up.
+    if version_tuple(library.unversioned_from)[:1] == (major,):
         lower_bounds.append(library.unversioned_from)
     return max(lower_bounds, key=version_tuple)
 
@@ -111,6 +118,7 @@ def freed_components(
 def _components_used_by_python(wheel: WheelFacts) -> set[str]:
     """Return the components that the wheel's Python code imports or loads itself, and so cannot do without."""
     mentioned_names = set()
+    # `script` outlines the wheel's Python code. Each step is an import, or a load of or a search for a library.
     for step in (*wheel.script.steps, *wheel.script.function_steps):
         if step.kind == StepKind.IMPORT and not step.names[0].startswith("nvidia."):
             continue

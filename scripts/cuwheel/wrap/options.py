@@ -1,4 +1,4 @@
-"""The options of `cuwheel wrap`, in the form in which its parts take them."""
+"""The options of `cuwheel wrap`, which makes a wheel open CUDA's libraries at run time, in any of several majors."""
 
 from dataclasses import dataclass
 
@@ -13,12 +13,12 @@ MAJOR_OF_BUILD = "build"
 class WrapOptions:
     """Which binaries to wrap, for which CUDA majors, and what the wheel is to require afterwards."""
 
-    majors: tuple[int, ...]  # those that the wheel must run with; if empty, every major that is safe
-    skip_older_majors: bool  # without `majors`, leave out those before the build's
-    default_major: str  # the major whose packages stay required: a number such as `12`, or one of the two above
+    majors: tuple[int, ...]  # such as (12, 13), which the wheel must run with; if empty, every major that is safe
+    skip_older_majors: bool  # without `majors`, leave out majors older than the build's
+    default_major: str  # the major whose packages stay required: a number such as `12`, or a constant above
     add_requirements: bool  # the default major may add hard requirements that the wheel's author did not have
     only: tuple[str, ...]  # patterns for the binaries to wrap; if empty, all
     toolkit: Toolkit | None  # what cuwheel has just built the wheel with
     stated_cuda: str  # what the user says that it was built with, if there is no toolkit
     bound_at_build: bool  # require at least the libraries of the build, and not just any that have the imports
-    drop_signature: bool  # a signed DLL may be edited, which ends its signature
+    drop_signature: bool  # a signed DLL may be edited, which removes its signature

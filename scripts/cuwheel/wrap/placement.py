@@ -1,6 +1,7 @@
 """Decide where in a wheel the wrapper and cudart's copy go, and how a binary is led to them.
 
-A member is a file's path in the wheel.
+The wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. cudart is
+CUDA's runtime library. A member is a file's path in the wheel, and a `Change` is the pending edits to one binary.
 """
 
 import glob
@@ -23,8 +24,8 @@ _ROOT_TO_SITE_PACKAGES = "/Lib/site-packages"
 def member_for(wheel: WheelFacts, user: str, file_name: str) -> str:
     """Return the member to add a library as, so that the binary `user` can link it.
 
-    A DLL has no search path, so each folder gets a copy: what led the loader to `user` leads it there too. A process
-    takes the first copy for all, as they have one name.
+    A DLL has no RPATH, so the copy goes into the folder of `user`, where the loader will find it too. All copies have
+    one name, so a process loads only the first.
     """
     if wheel.binaries[user].format == BinaryFormat.PE:
         return posixpath.join(posixpath.dirname(user), file_name)
@@ -34,7 +35,7 @@ def member_for(wheel: WheelFacts, user: str, file_name: str) -> str:
 def wrapper_folders(users: Iterable[str]) -> dict[str, str]:
     """Return what a Windows wrapper needs to find site-packages from the folder of any of its copies.
 
-    Each key is how the path of such a folder ends once it is installed. Its value is what to put in the place of that.
+    Each key is how the path of such a folder ends once it is installed. Its value replaces that ending.
     """
     replacements = {}
     for user in users:
@@ -50,7 +51,7 @@ def wrapper_folders(users: Iterable[str]) -> dict[str, str]:
 def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable[str]) -> list[str]:
     """Return a glob pattern for one copy of each added DLL, or none if the loader will find them by itself.
 
-    It may not if the wheel loads one of its own DLLs by a path, with flags that leave that DLL's folder unsearched.
+    The loader may fail if the wheel loads one of its DLLs by path, with flags that leave that DLL's folder unsearched.
     """
     paths = [path for path in map(windows_path, added_members) if path.endswith(".dll")]
     if not paths:
@@ -62,7 +63,10 @@ def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable
 
 
 def _python_passes_winmode(archive: Archive, code: Script) -> bool:
-    """Return whether Python code gives LoadLibraryEx flags of its own. Their value may not be known, so any counts."""
+    """Return whether the wheel's Python code passes ctypes a `winmode`, which changes where Windows looks for DLLs.
+
+    The value may not be known, so any use of `winmode` in a file that loads a library counts.
+    """
     loads = [step for step in (*code.steps, *code.function_steps) if step.kind == StepKind.OPEN]
     if any(step.winmode is not None for step in loads):
         return True
@@ -98,7 +102,7 @@ def redirect_elf(binary: Binary, change: Change, sonames: Collection[str], targe
 def redirect_dll(binary: Binary, change: Change, sonames: Collection[str], target: str, export: str) -> Change:
     """Extend the change of a DLL, so that it imports from the member `target` instead of `sonames`.
 
-    Windows does not look beside a binary for a delay import. So a binary that has only those also gets a plain import
+    Windows does not look beside a binary for a delay import. So a binary with only those also gets a plain import
     of `export`, which is any function of the target, and that loads the target with it.
     """
     target_name = posixpath.basename(target)

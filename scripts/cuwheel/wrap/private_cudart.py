@@ -1,7 +1,10 @@
 """Find a CUDA runtime (cudart) for a wrapped wheel's own use.
 
-Compiled kernels depend on the cudart of their build's major, so the wheel takes one along instead of choosing at run
+Compiled kernels depend on the cudart of their build's major, so the wheel carries a copy instead of choosing at run
 time. On Linux that is the static archive if it can be had. Otherwise it is an unchanged copy of the shared library.
+
+To wrap a wheel is to make it open CUDA's other libraries at run time, from any of several majors (12 and 13, say). A
+spec describes the binaries that are wrapped together. A `Release` is one wheel of NVIDIA's cudart package.
 """
 
 import hashlib
@@ -108,8 +111,8 @@ def _read_from_package(release: Release, file_name: str, store: WheelStore) -> C
 def _list_suitable_releases(spec: WrapperSpec, store: WheelStore) -> list[Release]:
     """Return the releases of cudart's package that suit the build, the best first.
 
-    That is the newest of the build's own minor, so that the choice stays the same as releases appear. If the build's
-    minor is not known, it is the newest of all.
+    The best is the newest of the build's own CUDA minor, so that the choice stays the same as later minors appear. If
+    the build's minor is not known, the best is the newest of all.
     """
     package = libraries.components()[CUDART].package(spec.major)
     platform = "win_amd64" if spec.windows else f"linux_{spec.machine}"

@@ -1,4 +1,8 @@
-"""Of a wheel's builds of one library for several CUDA versions, find those that another can replace once wrapped."""
+"""Find the binaries that a wheel no longer needs after `cuwheel wrap`.
+
+A wheel may hold several builds of one library, one for each CUDA version. Wrapping lets a build run with several CUDA
+majors (12 and 13, say), so one build may be able to replace the others.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -19,12 +23,12 @@ _IGNORED_EXPORT_PREFIXES = ("_", "?", ORDINAL_PREFIX)
 
 
 def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequence[int]]) -> Iterator[Redundant]:
-    """Yield each build that can be dropped, with one that stays and replaces it.
+    """Yield each build that can be dropped, with the remaining build that replaces it.
 
     `wheel` is as it was before wrapping. `majors_by_member` has the CUDA majors that each binary now runs with, for
-    those that no longer link any CUDA library.
+    binaries that no longer link any CUDA library.
     """
-    for builds in variants.group_by_family(Site([wheel]).own):
+    for builds in variants.group_by_family(Site([wheel]).own):  # each family is the builds of one library in this wheel
         oldest_first = sorted(builds, key=lambda file: version_tuple(cuda_majors.compiler_release(file.binary)))
         kept = list(oldest_first)
         dropped = []

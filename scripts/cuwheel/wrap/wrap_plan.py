@@ -1,6 +1,8 @@
 """Decide, before anything is compiled, which wrappers a wheel gets and which CUDA majors each of them spans.
 
-A wrapper spans the majors whose libraries it will accept at run time.
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. It spans the
+majors (12 and 13, say) whose libraries it will accept. A spec lists one wrapper's binaries and imported functions. A
+major is safe if each of those functions has the same ABI in it as in the major of the build.
 """
 
 import functools
@@ -31,7 +33,7 @@ class WrapPlan:
     wheel: WheelFacts
     options: WrapOptions
     specs: list[WrapperSpec]  # one for each wrapper
-    majors: dict[WrapperSpec, list[int]]  # those that each spans, newest first
+    majors: dict[WrapperSpec, list[int]]  # the majors that each wrapper spans, newest first
 
     @property
     def all_majors(self) -> set[int]:
@@ -71,7 +73,8 @@ def find_refusals(plan: WrapPlan) -> Iterator[Finding]:
     if not plan.options.majors:
         return
     for spec in plan.specs:
-        # Other binaries may be to blame too: one that relies on these links, or whose library stays linked.
+        # A binary outside `spec.links` may be at fault too: it may use these libraries without linking them, or its
+        # library may have had to stay linked.
         blames_any_binary = len(plan.specs) == 1 or spec.unwrappable_imports
         imports_by_member = {
             member: _imported_names(plan.wheel, member)

@@ -1,7 +1,10 @@
 """What one wrapper stands in for: which binaries, which CUDA libraries, and which of their functions.
 
+A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. A CUDA major
+is 12 or 13, say.
+
 A library goes by its name in the catalog of wrappable libraries, such as `cublas`, or else is CUDART or DRIVER.
-A member is a file's path in the wheel. A SONAME is a library's file name, of a DLL too.
+A member is a file's path in the wheel. A SONAME is a library's file name, also for a DLL.
 """
 
 from dataclasses import dataclass, field
@@ -32,10 +35,10 @@ class ImportedFunction:
 class WrapperSpec:
     """The libraries of one CUDA major that one wrapper takes the place of, for all the binaries that link them."""
 
-    machine: str
-    major: int  # that of the build; UNKNOWN_MAJOR if only the driver is linked, and nothing else tells
+    machine: str  # the CPU, such as x86_64
+    major: int  # the major of the build; UNKNOWN_MAJOR if only the driver is linked, and nothing else tells
     windows: bool = False
-    # If the build's major is in doubt, all that it may be. `major` is then the oldest of them.
+    # If the build's major is in doubt, every candidate. `major` is then the oldest of them.
     possible_majors: tuple[int, ...] = ()
     built_with: str = ""  # the newest CUDA release that compiled any of the binaries' device code
     links: dict[str, dict[str, str]] = field(default_factory=dict)  # member -> library -> SONAME

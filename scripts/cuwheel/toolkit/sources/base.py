@@ -1,7 +1,9 @@
-"""What every source of toolkits can do, and the rules about CUDA releases that the sources share.
+"""Define a source, a place that CUDA toolkits come from, and the rules about CUDA releases that all sources share.
 
 An offer is the list of files, or artifacts, that a source has for the wanted components in one CUDA release. A version
 prefix is `12`, `12.6`, `12.6.3`, or an empty string for any release.
+
+A component is one part of the toolkit, such as nvcc or cuFFT. A library's own version may differ from CUDA's.
 """
 
 import abc
@@ -47,7 +49,7 @@ class Source(abc.ABC):
         """Return an artifact from a lock file, with the location that it has now."""
 
     def list_matching_releases(self, version_prefix: str) -> list[str]:
-        """Return those of `list_releases` that have this prefix."""
+        """Return the releases from `list_releases` that have this prefix."""
         return newest_first(self.list_releases(), version_prefix)
 
     def no_release_error(self, version_prefix: str) -> NoReleaseError:
@@ -81,13 +83,14 @@ def infer_cuda_release(component: str, version: str) -> str:
     if library is None:
         return minor_of(version)
 
-    reached = []  # (the library's first version in a release, that release), for those up to this version
-    for major in load_table("releases")["floors"]:
+    reached = []  # (the library's first version in a release, that release), for each first version up to `version`
+    for major in load_table("releases")["floors"]:  # this table has a key for each known CUDA major
         for release, first_version in releases.first_versions(library.name, major).items():
             if version_tuple(first_version)[:3] <= version_tuple(version)[:3]:
                 reached.append((version_tuple(first_version), release))
     if reached:
         _, newest_release = max(reached)
+        # A library with `sonames` has its own numbering. Any other must start with its CUDA major.
         if library.sonames or version_tuple(newest_release)[0] == version_tuple(version)[0]:
             return newest_release
     return minor_of(version)

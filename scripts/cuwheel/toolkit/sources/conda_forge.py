@@ -2,6 +2,9 @@
 
 Only CUDA's own packages are taken, so no host compiler and no libstdc++ comes along. A spec is conda's form of a
 requirement, such as `cuda-version 12.6.*`. A record is the channel's entry for one package file.
+
+A component is one part of the toolkit, such as cublas. An `Artifact` is one file to install, and an `Offer` is the
+artifacts for the wanted components in one CUDA release.
 """
 
 from collections.abc import Sequence
@@ -44,7 +47,7 @@ class CondaSource(Source):
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the newest matching release that has the required components, as a mirror may lack some packages.
 
-        If none has, offer as much as can be had of the newest with a compiler.
+        If no release has them all, offer what is available of the newest release that has a compiler.
         """
         candidates = newest_first(self._pins_by_release, version_prefix)
         if not candidates:
@@ -63,7 +66,7 @@ class CondaSource(Source):
         return self._offer_what_solves(candidates[0], wanted, specs)
 
     def locate(self, artifact: Artifact) -> Artifact:
-        """Return a locked package with its address on the channel."""
+        """Return a locked package with its URL on the channel."""
         return replace(artifact, location=self._channel.url(artifact.file))
 
     @cached_property
@@ -72,7 +75,7 @@ class CondaSource(Source):
 
     @cached_property
     def _pins_by_release(self) -> dict[str, list[str]]:
-        """Return the specs that pin each release's packages. Each minor is there too, by two numbers and unpinned."""
+        """Return the specs that pin each release's packages. A bare minor such as 12.6 is a key too, with no pins."""
         compiler_versions = set()
         versions_by_release: dict[str, dict[str, str]] = {}
         for record in self._channel.records([_NVCC_PACKAGE, *_METAPACKAGES]):
@@ -125,7 +128,7 @@ class CondaSource(Source):
         return self._solve(release, specs) is not None
 
     def _offer_what_solves(self, release: str, wanted: WantedComponents, specs: _SpecsByComponent) -> Offer:
-        """Offer each wanted component that can be installed together with those before it."""
+        """Offer each wanted component that can be installed together with the components before it."""
         accepted: list[str] = []
         for name in wanted.names:
             if name in specs and self._can_solve(release, [*accepted, *specs[name]]):
@@ -133,7 +136,7 @@ class CondaSource(Source):
         return self._offer_records(release, self._solve(release, accepted) or [], specs)
 
     def _offer_records(self, release: str, records: "list[RepoDataRecord]", specs: _SpecsByComponent) -> Offer:
-        """Offer those of a solution's packages that are CUDA's own."""
+        """Offer the packages of a solution that are CUDA's own."""
         artifacts = []
         for record in sorted(records, key=lambda record: record.file_name):
             if is_cuda_package(record.name.normalized, record.depends):

@@ -1,7 +1,8 @@
 """Find out which CUDA components a folder holds, be it a conda or pip environment, a toolkit or a set of archives.
 
-Each component found becomes an artifact. That of an installed component has `members`: the path on this machine of each
-of its files, by the name that the file would have in the component's archive.
+A component is one part of the toolkit, such as cublas. Each becomes an `Artifact`, which describes either an archive or
+installed files. For installed files it has `members`: the path on this machine of each file, by the name that the file
+would have in an archive. "Redist" archives and their JSON manifests are those of NVIDIA's download server.
 """
 
 import contextlib
@@ -190,7 +191,7 @@ def _parse_archive_name(filename: str) -> dict[str, str] | None:
 
 
 def _is_for_target(archive: Path, platform_in_name: str | None, target: Target) -> bool:
-    """Return whether an archive suits a platform. A conda package's name does not say, so it is taken to."""
+    """Return whether an archive suits a platform. A conda package's name has no platform, so it passes."""
     if archive.suffix == ".whl":
         with contextlib.suppress(CuwheelError):
             return target.rank(archive.name) is not None

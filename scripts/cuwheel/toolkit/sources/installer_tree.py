@@ -2,6 +2,9 @@
 
 The installer leaves no list of each component's files, so a file is given to a component by its name. A file's name
 here is its path from the toolkit's root, with `lib64` written as `lib`.
+
+A component is one part of the toolkit, such as nvcc, cudart or CCCL (the C++ headers Thrust and CUB). Each becomes an
+`Artifact`, whose `members` map the names of its files to their paths on this machine.
 """
 
 import contextlib
@@ -117,7 +120,7 @@ def _list_files(root: Path) -> Iterator[tuple[str, str]]:
 
 
 def _guess_component(name: str) -> str:
-    """Return the component that a file belongs to. What fits no other is cudart's."""
+    """Return the component that a file belongs to. A file that matches no other component goes to cudart."""
     if _CCCL_FILE.match(name):
         return "cccl"
     if name.startswith(INTEGRATION_FOLDER):

@@ -1,6 +1,10 @@
 """The source `local`: CUDA that is on this machine already, as a toolkit, a pip or conda environment, or archives.
 
 An artifact is one component's archive, or its installed files. Its `cuda` is the release or the major that it is for.
+
+A component is one part of the toolkit, such as nvcc or cublas. An `Offer` is the artifacts for the wanted components in
+one CUDA release. Its `known` lists every component here, and its `also` the wanted static libraries that have no
+artifact of their own, since they lie in another component's.
 """
 
 import os
@@ -58,7 +62,7 @@ class LocalSource(Source):
         )
 
     def locate(self, artifact: Artifact) -> Artifact:
-        """Return the artifact in any of the folders that has a locked one's name and hash."""
+        """Return the artifact in any of the folders that has the name and hash from a lock file."""
         for candidate in self._list_all_artifacts():
             if candidate.file == artifact.file:
                 hashed = _add_hash(candidate)
@@ -87,7 +91,7 @@ class LocalSource(Source):
         return artifacts
 
     def _find_compiler(self, version_prefix: str) -> tuple[FolderContents | None, str]:
-        """Return the first folder with a matching compiler and that one's release, or else None and the prefix."""
+        """Return the first folder with a matching compiler and its release, or else None and the prefix."""
         for folder in self._folders:
             releases = newest_first(folder.compiler_releases, version_prefix)
             if releases:
@@ -106,7 +110,7 @@ class LocalSource(Source):
     ) -> list[Artifact]:
         """Return a component's artifacts from the first folder that has it, starting with the compiler's."""
         if compiler_folder and name in components.compiler_components():
-            # One of another release is taken too, so that the error can say why it cannot work.
+            # A part of the compiler is taken even from another release, so that a later error can name the mismatch.
             return _keep_nearest_version(_list_allowed(compiler_folder, name, wanted), release)
         folders = self._folders
         if compiler_folder:
@@ -151,7 +155,7 @@ def _suits(artifact: Artifact, release: str) -> bool:
 
 
 def _keep_nearest_version(artifacts: list[Artifact], release: str) -> list[Artifact]:
-    """Return those of a component's artifacts that are of the version nearest to a release. Conda has several."""
+    """Return a component's artifacts in the version nearest to a release. Conda splits a component into several."""
     if not artifacts:
         return []
     minor = minor_of(release)

@@ -2,6 +2,10 @@
 
 A product is CUDA itself or an add-on, such as cuDNN, that is released apart from it. Each release of a product has a
 manifest, redistrib_X.Y.Z.json, that lists its archives. A base is the folder or the URL that holds such manifests.
+
+A component is one part of the toolkit, such as cublas. An `Artifact` is one archive to install, and an `Offer` is the
+artifacts for the wanted components in one CUDA release. Its `known` lists every component here, and its `also` the
+wanted static libraries, which have no archive of their own.
 """
 
 import contextlib
@@ -35,7 +39,7 @@ _ARM_PLATFORMS = {"linux": "linux-sbsa", "windows": "windows-arm64"}
 
 
 def nvidia_platforms(target: Target) -> tuple[str, str]:
-    """Return NVIDIA's names for the platforms whose archives suit a target: its own, and that for any machine."""
+    """Return NVIDIA's names for the platforms whose archives suit a target, such as `linux-x86_64` and `linux-all`."""
     own_platform = f"{target.system}-{target.machine}"
     if target.machine == "aarch64":
         own_platform = _ARM_PLATFORMS[target.system]
@@ -55,7 +59,7 @@ class RedistSource(Source):
         return newest_first(releases)
 
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
-        """Offer the archives of the newest matching manifest that is CUDA's own and has this platform."""
+        """Offer the archives of the newest matching manifest that is for CUDA, not an add-on, on this platform."""
         for base, release in self._guess_manifests(version_prefix):
             entries = {
                 components.canonical_component(entry.package): entry for entry in self._read_manifest(base, release)
@@ -160,7 +164,7 @@ class RedistSource(Source):
     def _offer_release(
         self, base: str, release: str, entries: dict[str, ManifestEntry], wanted: WantedComponents
     ) -> Offer:
-        """Offer the wanted ones of a manifest's `entries`, which are by component, and the wanted add-ons."""
+        """Offer the wanted components among a manifest's `entries`, and the wanted add-ons."""
         artifacts = [self._make_artifact(base, entries[name]) for name in wanted.names if name in entries]
         all_addons = load_table("toolkit")["products"]
         wanted_addons = [name for name in wanted.names if name in all_addons and name not in entries]
@@ -168,7 +172,7 @@ class RedistSource(Source):
         found_addons = in_parallel(lambda name: self._find_addon(name, cuda_major, wanted), wanted_addons)
         artifacts += [artifact for artifact in found_addons if artifact]
 
-        static_names = [f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts]  # an archive holds those too
+        static_names = [f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts]  # each archive includes them
         wanted_static_names = tuple(name for name in static_names if name in wanted.names)
         return Offer(release, tuple(artifacts), known=(*entries, *all_addons), also=wanted_static_names)
 

@@ -2,6 +2,10 @@
 
 The metapackage `cuda-toolkit` has a version for each CUDA release, and an extra for each component, which pins that
 component's packages. An add-on, such as cuDNN, is released apart from the toolkit and has no extra.
+
+A component is one part of the toolkit, such as nvcc or cublas. An `Artifact` is one wheel to install, and an `Offer` is
+the artifacts for the wanted components in one CUDA release. The class `Release` is not a CUDA release: it describes one
+wheel on an index.
 """
 
 from dataclasses import replace
@@ -35,9 +39,9 @@ class PypiSource(Source):
         return [release for release in newest_first(self._metapackages) if _has_compiler(release)]
 
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
-        """Offer the newest matching release whose pinned wheels can all be had, as one may have been yanked.
+        """Offer the newest matching CUDA release whose pinned wheels are all available, as a wheel may be yanked.
 
-        If there is none such, offer what is left of the newest.
+        If every release lacks a wheel, offer what remains of the newest release.
         """
         incomplete_offers = []
         for release in newest_first(self._metapackages, version_prefix):
@@ -50,11 +54,11 @@ class PypiSource(Source):
         return incomplete_offers[0]
 
     def locate(self, artifact: Artifact) -> Artifact:
-        """Return a locked wheel with its address on the index."""
-        for release in self._resolver.releases(artifact.package, SpecifierSet(f"=={artifact.version}")):
-            if release.filename == artifact.file:
-                return replace(artifact, location=release.location)
-        for link in self._resolver.links(artifact.package):  # also those that a new install would not choose
+        """Return a wheel from a lock file, with its URL on the index filled in."""
+        for wheel in self._resolver.releases(artifact.package, SpecifierSet(f"=={artifact.version}")):
+            if wheel.filename == artifact.file:
+                return replace(artifact, location=wheel.location)
+        for link in self._resolver.links(artifact.package):  # every wheel, not only the preferred ones
             if link.filename == artifact.file:
                 return replace(artifact, location=link.url)
         raise MachineError(f"the package index no longer has {artifact.file}")
@@ -86,10 +90,15 @@ class PypiSource(Source):
         is_complete = all(found[: len(pinned)])
         artifacts = tuple(artifact for artifact in found if artifact)
         known_addons = [name for name in libraries.components() if _is_addon(name)]
+        # `known` lists every component on offer, for suggestions after a misspelt name.
         return Offer(release, artifacts, known=(*extras, *known_addons)), is_complete
 
     def _find_wheel(self, requirement: Requirement, cuda_release: str) -> Artifact | None:
-        """Return the newest wheel for a requirement. Of a range, as for nvJitLink, the release's own is preferred."""
+        """Return the newest wheel that meets a requirement, or None.
+
+        The metapackage allows a range for some packages, such as nvJitLink. A wheel whose version starts with this CUDA
+        release's major and minor is then preferred to newer wheels.
+        """
         allowed = self._resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
         if not allowed:
             return None
@@ -115,6 +124,7 @@ def _addon_requirement(name: str, cuda_release: str, wanted: WantedComponents) -
 
 
 def _has_compiler(cuda_release: str) -> bool:
+    """Return whether a release's wheels include nvcc. They do from CUDA 13, which also dropped the -cuNN suffix."""
     return version_tuple(cuda_release)[0] >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX
 
 

@@ -2,6 +2,10 @@
  *
  * Each exported function is a trampoline, which jumps to the address in its slot (see the assembly files). If the
  * library or the function cannot be found, the user is told why on stderr, and the call goes to a fallback.
+ *
+ * This is part of the wrapper, the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. A
+ * fallback returns a failure status or a harmless value. A `major` is an index into `majors`, the CUDA major versions
+ * that the wheel supports, newest first. The environment variable CUWHEEL_USE can force a major, or folders to search.
  */
 #include "wrapper.h"
 
@@ -131,7 +135,7 @@ void *cuwheel_bind(unsigned index) {
     return address;
 }
 
-/* Return whether `cuwheel_bind_all` expects to find a function. The driver's count only where there is a driver. */
+/* Return whether `cuwheel_bind_all` should find a function. A driver function counts only if there is a driver. */
 static bool is_expected(const struct function *function) {
     if (function->weak) {
         return false;
@@ -139,7 +143,7 @@ static bool is_expected(const struct function *function) {
     if (function->library == IN_DRIVER) {
         return open_driver() != NULL;
     }
-    return function->library < LIBRARY_COUNT;
+    return function->library < LIBRARY_COUNT; /* higher values are the static cudart and a placeholder */
 }
 
 /* Bind every function now, and return how many are absent. `cuwheel smoke` calls this, also without a driver. */

@@ -5,10 +5,15 @@
  *
  * In the order of importance, it prefers: a stricter `enum strictness`; a major that the process has loaded a library
  * of; places in an earlier `enum tier`; a newer major.
+ *
+ * A `library` is an index into `libraries`, and a `major` is an index into `majors`, the CUDA major versions that the
+ * wheel supports, newest first. A variant is a library as one major ships it. A place is somewhere to look for a
+ * library, and its tier is its kind, in order of preference: already loaded, pip's packages, conda, and so on. A choice
+ * holds the libraries opened so far. The environment variable CUWHEEL_USE can force a major, or the folders to search.
  */
 #include "wrapper.h"
 
-/* How much the search demands. Each is tried only after the one before it has failed. */
+/* How much the search demands. Each level is tried only after the level before it has failed. */
 enum strictness {
     REQUIRE_WHOLE_GROUP,     /* every library of the group that the wheel imports, with every imported function */
     REQUIRE_CALLED_LIBRARY,  /* the library that was called, with every imported function */
@@ -27,7 +32,7 @@ struct attempt {
     library_set dead_ends; /* the libraries of which a copy was usable, though the rest could not be found with it */
 };
 
-/* Return those of `candidates` that have a file in a place from `first_tier` to `last_tier`. Nothing is loaded. */
+/* Return the `candidates` that have a file in a place from `first_tier` to `last_tier`. Nothing is loaded. */
 static library_set libraries_with_files(const struct search *search, library_set candidates, int major,
                                         enum tier first_tier, enum tier last_tier) {
     char path[PATH_MAX];
@@ -72,7 +77,7 @@ static bool is_any_loaded(library_set candidates, int major) {
     return found;
 }
 
-/* Return whether libraries that the process has loaded may be taken. Not so if CUWHEEL_USE names folders. */
+/* Return whether libraries that the process has loaded may be taken. They may not if CUWHEEL_USE names folders. */
 static bool may_take_loaded(const struct search *search) {
     return search->places[0].tier == TIER_LOADED;
 }
@@ -153,7 +158,7 @@ static bool add_from_any_place(struct attempt *attempt, int library, library_set
     return false;
 }
 
-/* Add the `wanted` libraries to the choice, each after its dependencies. One that is not required may be left out. */
+/* Add the `wanted` libraries to the choice, each after its dependencies. An optional library may be left out. */
 static bool add_libraries(struct attempt *attempt, library_set wanted) {
     if (!wanted) {
         return true;
@@ -180,7 +185,7 @@ static bool add_libraries(struct attempt *attempt, library_set wanted) {
 
 /* Return the libraries that the attempt must end up with in a major.
  *
- * The least is the called library, and those installed ones that the wheel imports and that it may not be older than.
+ * At the least, these are the called library and each installed, imported library whose output it reads.
  */
 static library_set required_libraries(const struct attempt *attempt, int major) {
     const struct library *called = &libraries[attempt->called];
@@ -243,7 +248,7 @@ static bool try_major(struct attempt *attempt, int major) {
     return add_libraries(attempt, wanted);
 }
 
-/* Return whether a major may be tried: the group's own if it has one, or else any that may be used. */
+/* Return whether a major may be tried: only `fixed_major` if that is set, or else any that may be used. */
 static bool may_try_major(const struct search *search, int major, int fixed_major) {
     if (fixed_major != NO_MAJOR) {
         return major == fixed_major;
@@ -269,7 +274,7 @@ static bool try_majors(struct attempt *attempt, const bool candidates[MAJOR_COUN
 
 /* Open the `called` library and those that go with it, and add them to `choice`. Return whether that succeeded.
  *
- * `choice` comes with what the group has opened before, and `fixed_major` is the major of that, or NO_MAJOR.
+ * `choice` comes with the libraries that the group has opened before, and `fixed_major` is their major, or NO_MAJOR.
  */
 bool choose_libraries(struct search *search, int called, int fixed_major, struct choice *choice) {
     bool loaded_majors[MAJOR_COUNT];

@@ -1,6 +1,10 @@
 /* Decide whether a CUDA library that has been opened may be used, with those that were chosen before it.
  *
  * Each check that returns false writes why into `reason`, for the log of the search.
+ *
+ * This is part of the wrapper, the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. A
+ * `library` is an index into `libraries`, and a `major` is an index into `majors`, the CUDA major versions that the
+ * wheel supports. A variant is a library as one major ships it. A choice is a set of open libraries of one major.
  */
 #include "wrapper.h"
 
@@ -72,7 +76,7 @@ unsigned query_version(void *handle, int library, int major) {
     return 0;
 }
 
-/* Return whether a library of this version may be used in a major. A library that gives no version may. */
+/* Return whether a library of this version may be used in a major. A library with no known version is accepted. */
 bool version_suits_major(unsigned version, int library, int major) {
     if (version == 0) {
         return true;
@@ -127,7 +131,7 @@ static bool check_not_interposed(const struct choice *choice, int library, char 
 
 /* Return whether the loader has bound a library to the chosen copy of a dependency.
  *
- * Where none is chosen, any copy of the choice's major will do. The address of the version function tells copies apart.
+ * If no copy is chosen, any copy of the choice's major will do. Copies differ in the address of the version function.
  */
 static bool is_bound_to_right_copy(const struct choice *choice, int library, int dependency) {
     void *bound_copy = dependency_handle(choice->handles[library], soname_in(choice, dependency));
@@ -162,7 +166,7 @@ static bool check_dependencies(const struct choice *choice, int library, char re
 static bool check_release_order(const struct choice *choice, char reason[REASON_SIZE]) {
     library_set chosen = chosen_libraries(choice);
     FOR_EACH_LIBRARY(consumer, chosen) {
-        unsigned consumer_cuda = choice->versions[consumer]; /* it is numbered as CUDA is */
+        unsigned consumer_cuda = choice->versions[consumer]; /* nvJitLink's version is its CUDA release */
         if (!consumer_cuda) {
             continue;
         }

@@ -1,4 +1,8 @@
-/* Open the NVIDIA driver, and say which CUDA majors may be used with it. */
+/* Open the NVIDIA driver, and say which CUDA majors may be used with it.
+ *
+ * A `major` is an index into `majors`, the CUDA major versions that the wheel supports, newest first. A major's
+ * `number` is the version itself, such as 12. The user can force a major with the environment variable CUWHEEL_USE.
+ */
 #include "wrapper.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* What is called instead of a CUDA function whose library is absent, where a failure status is no fitting answer.
  *
- * generated_sources.py picks one by the function's return type. It generates those that return a status.
+ * generated_sources.py picks a fallback by the function's return type, and itself generates those that return a status.
  */
 #include "wrapper.h"
 

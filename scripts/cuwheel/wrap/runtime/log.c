@@ -1,6 +1,8 @@
 /* Keep the log of a search for a CUDA library: a line for each place, with what was found there.
  *
  * The log is printed if the search fails. With CUWHEEL_TRACE set, each line is also printed as it is added.
+ *
+ * A place is a folder, the system's search path, or the libraries that the process has already loaded.
  */
 #include "wrapper.h"
 

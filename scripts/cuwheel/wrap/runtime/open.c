@@ -3,12 +3,16 @@
  * A group's choice is never changed once it is published. To add a library, a thread extends a private copy and
  * publishes that with a compare-and-swap. If another thread was first, it closes what it opened and starts from that
  * thread's choice.
+ *
+ * A group is the CUDA libraries that must all be of one major version. A choice is the major and the open libraries of
+ * a group. A `library` (or `called`) is an index into `libraries`, and a `major` is an index into `majors`. A variant
+ * is a library as one major ships it, and a place is somewhere to look for it.
  */
 #include "wrapper.h"
 
 enum { COMPANION_NAME_SIZE = 64 };
 
-/* Each group's choice, at the index of its first library. Other threads may be reading one, so none is freed. */
+/* Each group's choice, at the index of its first library. A replaced choice is never freed, as it may be in use. */
 static const struct choice *published_choices[LIBRARY_COUNT];
 
 /* Log each place that has no file of a library. */

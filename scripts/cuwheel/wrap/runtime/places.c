@@ -1,4 +1,10 @@
-/* List the places where the wrapper looks for CUDA libraries, and tell whether a place has one. */
+/* List the places where the wrapper looks for CUDA libraries, and tell whether a place has one.
+ *
+ * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. A
+ * place is a folder, the system's search path, or the libraries that the process has already loaded. Its tier is its
+ * kind, which sets the order of preference. A site is a folder on Python's sys.path. A variant is a library as one CUDA
+ * major version ships it.
+ */
 #include "wrapper.h"
 
 enum { MAX_DIGITS_OF_MAJOR = 4 }; /* a longer number in CUWHEEL_USE is the name of a folder */
@@ -17,7 +23,7 @@ static bool has_site(const struct sites *sites, const char *folder) {
     return false;
 }
 
-/* Add a folder to the sites, unless it is NULL, is there already or has no room. The string is kept or freed. */
+/* Add a folder to the sites, unless it is NULL, is there already or has no room. This takes over the string. */
 void add_site(struct sites *sites, char *folder) {
     if (!folder || sites->count >= MAX_SITES || has_site(sites, folder)) {
         free(folder);

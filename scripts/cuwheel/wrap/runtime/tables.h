@@ -2,6 +2,8 @@
  *
  * generated_sources.py writes their contents as "tables.c", and their sizes as "sizes.h". Throughout the runtime, a
  * `library` is an index into `libraries`, and a `major` is an index into `majors`, not a number such as 12.
+ *
+ * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
  */
 #pragma once
 #include "sizes.h" /* MAJOR_COUNT, LIBRARY_COUNT and FUNCTION_COUNT, each at least 1 */
@@ -49,7 +51,7 @@ struct release {
     unsigned cuda_version;
 };
 
-/* A CUDA library that the wheel calls, or that one of those links. */
+/* A CUDA library that the wheel calls, or that a called library links. */
 struct library {
     const char *version_function; /* the name of the function that gives its version */
     bool version_is_property;     /* that function is like cublasGetProperty, and not like nvrtcVersion */
@@ -58,7 +60,7 @@ struct library {
     bool imported;                /* the wheel calls it */
     library_set group;            /* itself, and the libraries that must be of one major with it */
     library_set not_older_than;   /* the libraries whose output it reads, as nvJitLink reads NVRTC's */
-    const struct release *releases; /* oldest first and ended by zeros; NULL if it is numbered as CUDA is */
+    const struct release *releases; /* oldest first and ended by zeros; NULL if its versions equal CUDA's */
     struct variant variants[MAJOR_COUNT];
 };
 

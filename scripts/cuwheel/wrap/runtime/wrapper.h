@@ -4,10 +4,13 @@
  * instead of CUDA's libraries. It exports a trampoline for each function that they import. At a function's first call
  * it searches this machine for a suitable CUDA library, opens that, and points the trampoline at the real function.
  *
- * There are no locks, since one held across a load could deadlock against the loader's own. A thread works out a
+ * There are no locks, since one held across a load could deadlock against the loader's lock. A thread works out a
  * choice of libraries in private, and publishes it with one compare-and-swap.
  *
  * On Windows all the .c files are compiled as one, so no two may have a static function of the same name.
+ *
+ * A `library` is an index into the table `libraries`, and a `major` is an index into `majors`, the CUDA major versions
+ * that the wheel supports. The environment variable CUWHEEL_USE lets the user force a major, or the folders to search.
  */
 #pragma once
 #include "system.h" /* in the folder of the operating system */
@@ -122,8 +125,8 @@ bool find_in_place(const struct place *place, const struct variant *variant, cha
 void log_line(struct search *search, const char *format, ...) PRINTF_LIKE(2);
 void log_file(struct search *search, const struct place *place, const char *path, const char *outcome);
 
-/* system.c, in the folder of the operating system. Each handle that it returns holds a reference to the library, but
- * for that of `dependency_handle`. A failure gives NULL or false.
+/* system.c, in the folder of the operating system. Each handle that it returns holds a reference to the library,
+ * except the handle from `dependency_handle`. A failure gives NULL or false.
  */
 void *load_library(const char *path);
 void *handle_if_loaded(const char *soname);

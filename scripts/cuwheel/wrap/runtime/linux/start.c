@@ -1,6 +1,10 @@
 /* What the wrapper learns on Linux when it is loaded: where Python's packages are, and which calls bypass it.
  *
  * A call bypasses the wrapper if a CUDA library in the global scope has its symbol. That is called interposition.
+ *
+ * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. A
+ * site is a folder in which Python's packages may be installed. cudart is CUDA's runtime, which is linked into the
+ * wrapper.
  */
 #include "wrapper.h"
 

@@ -1,4 +1,7 @@
-/* The wrapper's access to the loader, files, environment and stderr on Linux. windows/system.c is its twin. */
+/* The wrapper's access to the loader, files, environment and stderr on Linux. windows/system.c is its twin.
+ *
+ * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
+ */
 #include "wrapper.h"
 
 /* Load a library by its path or bare name, and keep its symbols out of the global scope. */
@@ -72,7 +75,7 @@ bool path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
-/* Copy an environment variable into `buffer`. One that is not set gives an empty string. */
+/* Copy an environment variable into `buffer`. An unset variable gives an empty string. */
 void read_variable(const char *name, char *buffer, size_t size) {
     const char *value = getenv(name);
     if (!value) {
@@ -89,7 +92,7 @@ void print_error(const char *format, ...) {
     va_end(arguments);
 }
 
-/* Return what `restore_error_state` needs. The state of dlerror cannot be saved, so that is nothing. */
+/* Return what `restore_error_state` needs. The state of dlerror cannot be saved, so this returns 0. */
 unsigned save_error_state(void) {
     return 0;
 }

@@ -1,6 +1,8 @@
 /* What the wrapper's runtime needs on Linux: the C library's headers, and the names and folders of this system.
  *
  * windows/system.h defines the same macros.
+ *
+ * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>

@@ -2,6 +2,9 @@
  *
  * Python loads a DLL without the GIL, and waiting for the GIL under the loader lock could deadlock. So sys.path is not
  * read at once, but in a pending call just after the import, or at the first CUDA call if that comes sooner.
+ *
+ * The wrapper is the DLL that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. A site is
+ * a folder in which Python's packages may be installed.
  */
 #include "wrapper.h"
 
@@ -30,7 +33,7 @@ typedef Py_ssize_t PyUnicode_AsWideChar_t(PyObject *string, WCHAR *buffer, Py_ss
 
 static void *python_dll;              /* NULL in a process that has no Python */
 static struct sites own_site;         /* only the site-packages that the wheel is installed in */
-static const struct sites *all_sites; /* that and Python's; NULL until it is written, once, under the GIL */
+static const struct sites *all_sites; /* that and sys.path; NULL until it is written, once, under the GIL */
 
 /* Record the site-packages that the wheel is installed in, by matching the wrapper's path with `wrapper_folders`. */
 static void record_own_site(void *wrapper) {

@@ -1,4 +1,7 @@
-/* The wrapper's access to the loader, files, environment and stderr on Windows. linux/system.c is its twin. */
+/* The wrapper's access to the loader, files, environment and stderr on Windows. linux/system.c is its twin.
+ *
+ * The wrapper is the DLL that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
+ */
 #include "wrapper.h"
 
 /* The Windows SDK's constants, under its names. */
@@ -21,7 +24,7 @@ enum {
     MAX_MESSAGE_LENGTH = 16384,
 };
 
-/* IMAGE_IMPORT_DESCRIPTOR: what a DLL imports from one other. An RVA is an offset from the DLL's handle. */
+/* IMAGE_IMPORT_DESCRIPTOR: what a DLL imports from another DLL. An RVA is an offset from the DLL's handle. */
 struct import_descriptor {
     unsigned lookup_table_rva;
     unsigned time_stamp;
@@ -40,7 +43,7 @@ bool may_load_now(void) {
     return !RtlIsCriticalSectionLockedByThread(loader_lock);
 }
 
-/* Load a DLL by its path or bare name. Under the loader lock, only one that is loaded already can be had.
+/* Load a DLL by its path or bare name. Under the loader lock, only an already loaded DLL is returned.
  *
  * Neither the DLL nor what it needs is ever taken from the working folder, and a failure shows no dialog.
  */
@@ -171,7 +174,7 @@ bool path_exists(const char *path) {
     return api_path && GetFileAttributesW(api_path) != INVALID_FILE_ATTRIBUTES;
 }
 
-/* Copy an environment variable into `buffer`. One that is not set, or does not fit, gives an empty string. */
+/* Copy an environment variable into `buffer`. If it is not set, or does not fit, this gives an empty string. */
 void read_variable(const char *name, char *buffer, size_t size) {
     buffer[0] = '\0';
     WCHAR utf16_name[32];

@@ -2,6 +2,8 @@
  *
  * It is all declared here, so that a wrapper can be compiled on any host with no Windows SDK. Text is UTF-8 throughout
  * the runtime, and is converted to UTF-16 only for a call of the API.
+ *
+ * The wrapper is the DLL that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
  */
 
 /* What the C library's headers would define. */

@@ -8,6 +8,9 @@
  * the stack as it was, so no prototype is needed.
  *
  * Windows unwinds the stack through tables alone, so the `.seh_` directives give each function an entry in them.
+ *
+ * The wrapper is the DLL that `cuwheel wrap` adds to a wheel in place of its links to CUDA. To bind a function is to
+ * find it in the real CUDA library, and store its address in its slot.
  */
 #define SLOT_SIZE 8
 
