@@ -1,8 +1,12 @@
 """The table of settings. Each field of `Settings` is a flag, a CUWHEEL_* variable and a pyproject.toml key.
 
-It is also an input of the GitHub actions. Each is `option(section of --help, kind of value, help text, ...)`, where:
-`commands` take it as a flag (none, if empty); `is_path` is relative to pyproject.toml; `is_address` may be a URL;
-`is_destination` is written to; and `is_per_run` is the same for all builds of a run, so no override can set it.
+Each is also an input of the GitHub actions. A field is `option(section of --help, kind of value, help text, ...)`:
+
+    commands          the commands that take it as a flag; if empty, it has no flag
+    is_path           in pyproject.toml, the value is relative to that file
+    is_address        the value may be a URL
+    is_destination    cuwheel writes to this path
+    is_per_run        all builds of a run share the value, so an entry of `overrides` cannot set it
 
 To wrap a wheel is to make it open CUDA's libraries at run time, in any of several majors (12, 13). To patch it is to
 fix the findings of `check`, each of which comes from a named rule. To smoke-test it is to install and run it.

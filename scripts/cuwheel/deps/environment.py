@@ -61,8 +61,10 @@ class Environment:
     def allowed(self, name: str) -> SpecifierSet:
         """Return the versions of a package that every requirement on it, and the user's constraints, let in."""
         requirements = [edge.requirement for edge in self.edges.get(name, ())]
-        requirements += [other for other in self.resolver.constraints if canonicalize_name(other.name) == name]
-        return SpecifierSet(",".join(str(other.specifier) for other in requirements if other.specifier))
+        requirements += [
+            candidate for candidate in self.resolver.constraints if canonicalize_name(candidate.name) == name
+        ]
+        return SpecifierSet(",".join(str(candidate.specifier) for candidate in requirements if candidate.specifier))
 
     def with_dependents(self, names: Iterable[str]) -> list[str]:
         """Return these dependencies, then those that require them, and so on up to the root."""
@@ -119,8 +121,8 @@ def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str])
     extras = set(extras)
     while True:
         requirements = resolver.target.active_requirements(listing.requirements, extras)
-        on_itself = [other for other in requirements if canonicalize_name(other.name) == listing.name]
-        added_extras = {extra for other in on_itself for extra in other.extras} - extras
+        on_itself = [candidate for candidate in requirements if canonicalize_name(candidate.name) == listing.name]
+        added_extras = {extra for candidate in on_itself for extra in candidate.extras} - extras
         if not added_extras:
             return requirements
         extras |= added_extras

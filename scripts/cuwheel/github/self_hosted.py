@@ -29,9 +29,8 @@ class SelfHostedRunners:
     def why_unavailable(self, host: RunsOn) -> str:
         """Return why no runner with the labels of `host` can take a job, or an empty string if one can.
 
-        A busy runner counts as available, because the job can wait for it.
-
-        The answer is also empty if it cannot be known.
+        A busy runner counts as available, because the job can wait for it. The string is also empty if GitHub's
+        list of runners is incomplete, and has no runner with these labels.
         """
         if host.on_demand:  # such a runner is registered only while it has a job
             return ""

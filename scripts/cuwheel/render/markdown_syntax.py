@@ -10,7 +10,7 @@ _NEEDS_BACKSLASH = re.compile(
     r"""
       [\\`*\[\]<>|&$~@#!]
     | (?<![^\W_])_ | _(?![^\W_])    # an underscore at the edge of a word; inside one it is safe, and frequent
-    | :(?=//) | (?<=\bwww)\.        # what makes a URL a link
+    | :(?=//) | (?<=\bwww)\.        # what makes an address a link
     """,
     re.VERBOSE,
 )

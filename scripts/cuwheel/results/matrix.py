@@ -119,7 +119,7 @@ class Swept:
     cell: str  # the cell's name
     subject: str  # the wheel's package and platform, which are the same for every version
     wheel: str  # its file name
-    dependencies: dict[str, str]  # the installed version of each dependency
+    dependencies: dict[str, str]  # the version of each dependency that this sweep used
     machine: dict[str, str]  # the versions of the CUDA toolkit and the driver, which also affect the outcome
     problems: tuple[Problem, ...] = ()
     cured: tuple[Problem, ...] = ()  # the previous sweep's problems that are gone

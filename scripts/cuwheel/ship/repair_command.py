@@ -1,4 +1,4 @@
-"""Run `cuwheel repair`, which prepares wheels that another tool has built for release.
+"""Run `cuwheel repair`, which makes wheels that another tool has built ready to publish.
 
 Its steps are `vendor` (copy in the libraries that nothing else provides, and set the platform tag), `wrap` (make the
 wheel open CUDA's libraries at run time), `patch` (fix the faults that would stop it from loading) and `check` (report

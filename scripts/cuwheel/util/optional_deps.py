@@ -1,4 +1,4 @@
-"""Ensure that a dependency is installed, if only some runs need it, such as rattler.
+"""Ensure that an optional dependency, which only some runs need, is installed. rattler is one example.
 
 scripts/launcher.py runs cuwheel in an environment with a folder for each lock file of scripts/locks. There, a missing
 dependency is installed at the moment it is needed. After a plain `pip install`, it must be there already.

@@ -76,7 +76,7 @@ def on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Yield the same items, each made by another thread while the caller works on the last. No item may be None."""
+    """Yield the same items, each fetched in advance by another thread. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         next_item = pool.submit(next, items, None)
         while (item := next_item.result()) is not None:
