@@ -1,4 +1,9 @@
-"""The entry function of `cuwheel check`: find the wheels, run the rules on each, and judge the findings."""
+"""The entry function of `cuwheel check`: find the wheels, run the rules on each, and judge the findings.
+
+A rule looks for one kind of fault, and a "finding" is a fault that it reports. The `WheelStore` downloads wheels from
+the package indexes, and caches what was read from them: the "listing" (file names and requirements) and the full
+"facts".
+"""
 
 from collections.abc import Iterable
 
@@ -24,7 +29,7 @@ def check(
 ) -> Result:
     """Check wheels, given as files, folders or requirements, and return the result with their findings.
 
-    `against` names an earlier release in the same way. What worked with that and no longer does is a finding too.
+    `against` names an earlier release in the same way. Any GPU, driver or CUDA that only it supports is a finding too.
     """
     result = result or Result()
     with result.step("check") as step:
@@ -48,7 +53,7 @@ def check(
 
 
 def _check_wheel(wheel: LocatedWheel, analyser: Analyser, checked_together: list[LocatedWheel]) -> WheelResult:
-    """Run the rules on one wheel. Its metadata is compared with that of the wheels published or checked with it."""
+    """Run the rules on one wheel. Its metadata is compared with the other wheels published or checked with it."""
     other_releases = [*wheel.siblings, *(other.release for other in checked_together if other is not wheel)]
     siblings = [listing for listing in in_parallel(analyser.store.listing, other_releases) if listing]
     facts = analyser.read_facts(wheel)
@@ -69,7 +74,7 @@ def _find_counterpart(wheel: LocatedWheel, old_wheels: list[LocatedWheel]) -> Lo
 
 
 def _add_losses(new_result: WheelResult, old_wheel: LocatedWheel, analyser: Analyser) -> None:
-    """Check an old wheel, and record in the new one's result what it no longer supports."""
+    """Check an old wheel, and record in the new wheel's result what the new wheel no longer supports."""
     old_result = _check_wheel(old_wheel, analyser, checked_together=[])
     new_result.lost = lost_support.list_losses(old_result, new_result)
     if new_result.lost:

@@ -1,4 +1,8 @@
-"""The entry function of `cuwheel doctor`: find the installed packages, look at the GPU, and diagnose each package."""
+"""The entry function of `cuwheel doctor`: find the installed packages, look at the GPU, and diagnose each package.
+
+The "runner" is this machine, with its driver and GPUs. It is "sick" if its driver or GPU is faulty. A "step" is one
+stage of the command, as listed in the result.
+"""
 
 import dataclasses
 import os
@@ -38,7 +42,7 @@ def doctor(name: str, python: str, settings: Settings, result: Result | None = N
     result = result or Result()
     if sys.platform not in ("linux", "win32"):
         raise MachineError("doctor runs on Linux and Windows only")
-    validate_ignores(settings.ignore)
+    validate_ignores(settings.ignore)  # raises if a setting names an unknown rule
     scrubber = Scrubber(os.environ)
     try:
         pythons = [python] if python else find_users_pythons()

@@ -12,7 +12,7 @@ from cuwheel.util.text import suggestion
 
 
 class FoundPackages(NamedTuple):
-    """Some packages of one Python environment."""
+    """The packages to diagnose, and the Python environment that has them."""
 
     environment: PythonEnvironment  # runs code in that environment
     installation: Installation  # all that is installed there
@@ -20,9 +20,10 @@ class FoundPackages(NamedTuple):
 
 
 def find_packages(name: str, pythons: list[str], store: WheelStore) -> FoundPackages:
-    """Look in each Python until one has the package or, without a name, any package that uses CUDA.
+    """Return the packages to diagnose, from the first of `pythons` that has any.
 
-    A named package that none of them has is an error. Otherwise the last Python is returned, with no names.
+    These are the package `name` or, if `name` is empty, all packages that use CUDA. If no Python has the named package,
+    raise. If no name was given and no package uses CUDA, return the last Python with an empty list.
     """
     for python in pythons:
         environment = PythonEnvironment.existing(python, store, isolated=False)
@@ -32,7 +33,7 @@ def find_packages(name: str, pythons: list[str], store: WheelStore) -> FoundPack
     if not name:
         return FoundPackages(environment, installation, names=[])
     hint = suggestion(name, list(installation.releases))
-    if not hint.endswith("?"):  # no name is close, and the list of all would not help
+    if not hint.endswith("?"):  # `suggestion` found no close name, and listed the names instead
         hint = "give the Python that has it with --python"
     raise InputError(f"{name} is not installed for {environment.python}; {hint}")
 
@@ -52,7 +53,7 @@ def _select_distributions(name: str, installation: Installation) -> list[str]:
 
 def _find_cuda_users(installation: Installation) -> list[str]:
     paths_by_owner: dict[str, list[str]] = {}
-    for path, owner in installation.owners.items():
+    for path, owner in installation.owners.items():  # each installed binary, with the distribution that installed it
         paths_by_owner.setdefault(owner, []).append(path)
     users = []
     for owner, paths in sorted(paths_by_owner.items()):
@@ -62,7 +63,10 @@ def _find_cuda_users(installation: Installation) -> list[str]:
 
 
 def _uses_cuda(path: str, windows: bool) -> bool:
-    """Return whether a binary has device code, or links CUDA or a wrapper from `cuwheel wrap`. Little is read of it."""
+    """Return whether a binary has GPU code, or links a CUDA library. Only its headers and import tables are read.
+
+    A link to a library whose name contains `cuwheel_` counts too: `cuwheel wrap` adds those to forward calls to CUDA.
+    """
     read_needs = pe.read_needs if windows else elf.read_needs
     needs, has_device_code = read_needs(path)
     if has_device_code:

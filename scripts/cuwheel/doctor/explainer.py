@@ -1,6 +1,9 @@
 """Explain a load that fails to a package's user, with the command that fixes it.
 
 The "importer" is the binary that needs a library, and the "provider" is the copy of that library which was loaded.
+
+The failures come from a simulation of the system's loader on this machine's files. A `Fault` is one reason why a load
+fails. A CUDA "major" is 12 for CUDA 12.4.
 """
 
 import os
@@ -40,7 +43,7 @@ class FailureExplainer:
     real_import: RealImport
     simulation: LoadSimulation
     runner: Runner  # this machine's driver and GPUs
-    variables: Mapping[str, str]  # its environment variables
+    variables: Mapping[str, str]  # this machine's environment variables
 
     def explain(self, failure: LoadFailure) -> Finding:
         """Return the error to report for one of the simulation's failures."""
@@ -70,7 +73,8 @@ class FailureExplainer:
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}
         if not (self.real_import.unbound_function_count and majors):
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
-        # A wrapper from `cuwheel wrap` found no CUDA. The wheel has an extra for each major that it supports.
+        # A wrapper, the forwarding library that `cuwheel wrap` adds, found no CUDA. The wheel has an extra for each
+        # major that it supports, so suggest the newest extra that the driver can run.
         if self.runner.cuda:
             newest_for_driver = version_tuple(self.runner.cuda)[0]
             majors = {major for major in majors if major <= newest_for_driver}
@@ -158,7 +162,7 @@ class FailureExplainer:
         return _Explanation("missing-symbol", cause, self._pip_install("--upgrade", *packages))
 
     def _version_released_with(self, importer: LoadedBinary | None, package: str) -> str:
-        """Return a package's version in the CUDA release that the importer comes from, or "" if it is from none."""
+        """Return a package's version in the CUDA release that the importer is part of, or "" if it is not from CUDA."""
         if importer is None:
             return ""
         importers_package = importer.file.package
@@ -195,7 +199,7 @@ class FailureExplainer:
         return "unset LD_LIBRARY_PATH"
 
     def _imports_with_library_path(self, library_path: str) -> bool:
-        """Return whether, by the model, the import works with this value of LD_LIBRARY_PATH."""
+        """Return whether the simulated import works with this value of LD_LIBRARY_PATH."""
         simulation = as_installed.predict(
             self.package.installation,
             self.package.name,
@@ -217,7 +221,7 @@ class FailureExplainer:
         return owners_by_name.get(os.path.normcase(file_name))
 
     def _list_unmet_requirements(self, on_package: str = "") -> list[str]:
-        """Return the requirements that the environment does not meet: those on one package, or on any."""
+        """Return the unmet requirements on the package `on_package`, or on any package if that is empty."""
         unmet = []
         for _, requirement in self.package.installation.unmet(self.package.name, self.package.extras):
             if not on_package or canonicalize_name(requirement.name) == on_package:

@@ -1,6 +1,7 @@
 """Diagnose one installed package.
 
-A real import has the last word on whether anything is wrong, and check's model of the loader explains why.
+A real import decides whether anything is wrong. A simulation of the system's loader, as in `cuwheel check`, explains
+why. Each problem is reported as a "finding".
 """
 
 from collections.abc import Iterator, Mapping
@@ -49,8 +50,8 @@ def diagnose(
 def _explain_failures(
     real_import: RealImport, simulation: LoadSimulation, explainer: FailureExplainer
 ) -> list[Finding]:
-    """Return one error for each distinct fix or, if the model foresees nothing, the real import's own error."""
-    # Of the failures that share a fix, the first is reported, in the place of the last.
+    """Return one error for each distinct fix or, if the simulation predicts no failure, the real import's error."""
+    # Of the failures that share a fix, only the first is reported. It takes the list position of the last.
     failures = _select_failures(real_import, simulation)
     findings_by_fix = {finding.fix: finding for finding in map(explainer.explain, reversed(failures))}
     if real_import.failure and not findings_by_fix:
@@ -61,11 +62,13 @@ def _explain_failures(
 
 
 def _select_failures(real_import: RealImport, simulation: LoadSimulation) -> list[LoadFailure]:
-    """Return the model's failures that the real import bears out, or could not have met."""
+    """Return the simulated failures that the real import confirms, or that happen too late for it to have seen."""
     if not real_import.succeeded:
         at_import = as_installed.import_failures(simulation)
         if at_import:
             return at_import
+    # NOT_INSTALLED means that a forwarding library from `cuwheel wrap` found no CUDA package. It may still find the
+    # machine's own CUDA, so only the real import can tell.
     required = [
         failure for failure in simulation.failures if failure.required and failure.fault.kind != FaultKind.NOT_INSTALLED
     ]
@@ -77,7 +80,7 @@ def _select_failures(real_import: RealImport, simulation: LoadSimulation) -> lis
 def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) -> Iterator[Finding]:
     """Yield notes for a package that works: on optional parts that do not load, and on a CUDA from outside."""
     for member, error in real_import.not_loaded.items():
-        if wrapping.DRIVER in error:  # the runner's own line tells of an absent driver
+        if wrapping.DRIVER in error:  # an absent driver is reported separately
             continue
         yield Finding(
             "missing-library",
@@ -100,7 +103,10 @@ def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) 
 
 
 def _check_device_code(package: InstalledPackage, runner: Runner, options: CheckOptions) -> Iterator[Finding]:
-    """Run check's rules for this machine's GPUs and driver. Yield each rule's first finding, with a user's fix."""
+    """Check that the package's GPU code runs on this machine's GPUs and driver.
+
+    Yield the first finding of each rule, with advice for a user instead of for the wheel's maintainer.
+    """
     archs = tuple(gpu.arch for gpu in runner.gpus if gpu.arch)
     driver = gpu_health.driver_branch(runner)
     if not archs or not driver:

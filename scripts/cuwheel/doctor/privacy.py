@@ -23,7 +23,7 @@ class Scrubber:
             for name, value in variables.items()
             if _NAME_OF_A_SECRET.search(name) and len(value) >= _SHORTEST_SECRET
         ]
-        self._secrets = sorted(secrets, key=len, reverse=True)  # one may be a part of another
+        self._secrets = sorted(secrets, key=len, reverse=True)  # longest first, since one secret may contain another
         self._home = _compile_home_pattern()
 
     def scrub_text(self, text: str) -> str:

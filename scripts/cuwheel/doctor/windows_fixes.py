@@ -1,4 +1,4 @@
-"""Word the fixes that differ on Windows. No variable steers Python's DLL search there, so those fixes are code."""
+"""Write the advice for fixes on Windows. No variable affects Python's DLL search there, so the fixes are code."""
 
 import json
 import os
@@ -19,7 +19,7 @@ def add_directory_before_import(folder: str) -> str:
 
 
 def load_before_import(dll_path: str) -> str:
-    """Return the advice to load a DLL, which then wins in every search, also those that ignore add_dll_directory."""
+    """Return the advice to load a DLL first. It then wins every search, even one that ignores add_dll_directory."""
     return f"before the import, run: import ctypes, os; ctypes.CDLL({_path_as_python(dll_path)})"
 
 
@@ -34,5 +34,5 @@ def _path_as_python(path: str) -> str:
     literal = json.dumps(path, ensure_ascii=False)
     home = os.path.expanduser("~")
     if os.path.normcase(path).startswith(os.path.normcase(home)):
-        return f"os.path.expandvars({literal})"  # the report will have %USERPROFILE% in the home's place
+        return f"os.path.expandvars({literal})"  # the printed report replaces the home folder by %USERPROFILE%
     return literal

@@ -15,15 +15,18 @@ from cuwheel.storage.files import long_path, remove_tree
 from cuwheel.storage.locks import locked
 from cuwheel.wheel.target import Target
 
-# A conda environment cannot be moved, so it cannot appear by a rename. This file, written last, marks it as whole.
+# A conda environment cannot be moved, so it cannot be installed atomically. This file, written last, marks it as whole.
 _FINISHED_MARKER = "cuwheel-installed"
 
-Adjuster = Callable[[Path], bool]  # edits a prefix where that is still needed, and returns whether it did
+Adjuster = Callable[[Path], bool]  # edits a prefix if it still needs editing, and returns whether it did
 
 
 @contextlib.contextmanager
 def install_and_hold(specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None = None) -> Iterator[Path]:
-    """Yield a prefix with these packages, installing them if need be. `toolkit prune` spares it meanwhile."""
+    """Yield a prefix with these packages, installing them if need be.
+
+    A shared lock is held meanwhile, so that `cuwheel toolkit prune`, which frees cache space, does not delete it.
+    """
     first_package = specs[0].split()[0]
     prefix = options.cache.root / "toolkits" / "programs" / f"{first_package}-{digest(specs)[:8]}"
     with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
@@ -31,8 +34,8 @@ def install_and_hold(specs: Sequence[str], options: IndexOptions, adjust: Adjust
             if not _is_whole(prefix):
                 _install(prefix, specs, options, adjust)
             elif adjust and adjust(prefix):
-                inventory.record(long_path(prefix))
-        prefix.with_name(f"{prefix.name}.used").touch()  # pruning goes by this file's date
+                inventory.record(long_path(prefix))  # list its files, so that later damage can be detected
+        prefix.with_name(f"{prefix.name}.used").touch()  # `toolkit prune` reads the last use from this file's date
         yield prefix
 
 

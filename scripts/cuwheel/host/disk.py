@@ -1,6 +1,7 @@
-"""A `Site` on the real disk: installed packages where they are, and whatever else a search path leads to.
+"""Present this machine's files as a `Site`, the view of installed binaries that the loader simulation searches.
 
-With it, the models of the loader predict what happens on this machine instead of on an imagined one.
+It has the installed packages at their real paths, and reads any other library that a search path leads to. With it, the
+simulation predicts what happens on this machine. A "member" is a file's path inside its wheel.
 """
 
 import os

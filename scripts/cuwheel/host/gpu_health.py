@@ -2,6 +2,8 @@
 
 A runner without one is either healthy, as it is meant to have none, or "sick": it should have one, and its driver or
 its GPU is at fault. A wheel must not be blamed for what fails on a sick runner.
+
+The driver is queried by a "probe", a script in a child process. NVML is the driver's management library.
 """
 
 import glob
@@ -16,7 +18,7 @@ from cuwheel.results import GpuFound, Runner
 from cuwheel.storage.cache import Cache
 from cuwheel.util import serialize
 
-_PROBE_TIMEOUT = 120  # seconds; starting a driver that is not persistent can take ten for each GPU
+_PROBE_TIMEOUT = 120  # seconds; without persistence mode, starting the driver can take 10 s for each GPU
 _MIN_FREE_MIB = 512  # with less, a context or a library's handle may not fit, and the wheel would be blamed
 
 CUDA_ERROR_STUB_LIBRARY = 34
@@ -56,7 +58,7 @@ def inspect_runner(cache: Cache) -> Runner:
     visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = tuple(serialize.load(GpuFound, gpu) for gpu in reported.get("gpus", ()))
 
-    if "done" not in reported:
+    if "done" not in reported:  # the probe crashed or timed out
         diagnosis = _Diagnosis(f"asking the driver, Python {report.process.ending}", sick=True)
     elif gpus:
         diagnosis = _Diagnosis(None, sick=False)
@@ -112,7 +114,7 @@ def _diagnose_missing_gpu(reported: dict[str, Any], visible_devices: str | None)
 def driver_branch(runner: Runner) -> str:
     """Return the runner's driver branch as --driver takes it, such as `580`, or an empty string if it is not known.
 
-    The CUDA version of the driver's library goes first, as a compatibility package may be newer than the kernel module.
+    The CUDA version of the driver's library is preferred, as that library may be newer than the kernel module.
     """
     for version in (runner.cuda, runner.driver):
         if not version:
@@ -125,7 +127,7 @@ def driver_branch(runner: Runner) -> str:
 
 
 def distinct_gpus(runner: Runner) -> list[GpuFound]:
-    """Return one GPU of each model, in the order of their indexes: the first of those with the most free memory."""
+    """Return one GPU of each model, sorted by index. Within a model, the GPU with the most free memory is chosen."""
     best_last = sorted(runner.gpus, key=lambda gpu: (gpu.free_mib or 0, -gpu.index))
     best_by_model = {(gpu.name, gpu.arch): gpu for gpu in best_last}
     return sorted(best_by_model.values(), key=lambda gpu: gpu.index)

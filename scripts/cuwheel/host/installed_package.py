@@ -1,4 +1,8 @@
-"""A package that is installed in the environment under test: its modules, its binaries and its CUDA libraries."""
+"""A package that is installed in the environment under test: its modules, its binaries and its CUDA libraries.
+
+A library is "mapped" if a process has loaded it. A "finding" is a fault to report, and a "member" is a file's path
+inside its wheel.
+"""
 
 import fnmatch
 import os
@@ -23,11 +27,11 @@ _VERSION_IN_FILE_NAME = re.compile(r"\.so\.(\d+\.[\d.]+)$")  # as in libcublas.s
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """What a real import needs of the settings. Each field has the name of its setting."""
+    """The settings that control a real import of the package."""
 
-    import_timeout: int
-    import_first: tuple[str, ...]
-    preload: tuple[str, ...]
+    import_timeout: int  # seconds
+    import_first: tuple[str, ...]  # modules that users import before the package
+    preload: tuple[str, ...]  # patterns for libraries that are loaded before the import
     optional: tuple[str, ...]  # patterns for the binaries that need not load
 
     @property
@@ -47,12 +51,12 @@ class InstalledPackage:
     environment: PythonEnvironment
     installation: Installation  # all that the environment has
     name: str
-    extras: tuple[str, ...]  # those that it was installed with
+    extras: tuple[str, ...]  # the extras that it was installed with
     options: ImportOptions
 
     @cached_property
     def facts(self) -> WheelFacts:
-        """Return what reading its files tells, as for a wheel."""
+        """Return what was read from its files: its metadata, its binaries, and an outline of its Python code."""
         return self.installation.store.facts(self.installation.releases[self.name])
 
     @cached_property
@@ -64,11 +68,11 @@ class InstalledPackage:
     @cached_property
     def modules(self) -> list[str]:
         """Return the top-level modules that a user would import."""
-        script = self.facts.script
+        script = self.facts.script  # the outline of its Python code; `roots` are its top-level modules
         return [root for root in script.roots if root not in script.extensions or self.is_extension_module(root)]
 
     def is_extension_module(self, module: str) -> bool:
-        """Return whether a binary that is named like this extension module is one, and not a plain library."""
+        """Return whether the binary with this module's name really is an extension module, and not a plain library."""
         binary = self.facts.binaries.get(self.facts.script.extensions[module])
         init_function = f"PyInit_{module.rpartition('.')[2]}"
         return binary is not None and binary.defines(init_function)
@@ -76,7 +80,7 @@ class InstalledPackage:
     def describe_libraries(self, paths: Iterable[str], reported_versions: Mapping[str, str]) -> list[Mapped]:
         """Return the CUDA libraries among the files that a process had mapped, sorted by path.
 
-        Each has the version of the package that owns it. For one that no package owns, `reported_versions` may have the
+        Each has the version of the package that owns it. If no package owns it, `reported_versions` may have the
         version that the library gave when it was asked.
         """
         described = []
@@ -118,7 +122,7 @@ class InstalledPackage:
             yield Finding("global-library", severity, None, loaded.name, message, fix)
 
     def _is_left_to_user(self, file_name: str) -> bool:
-        """Return whether the wheel is wrapped so that its user chooses where this library comes from."""
+        """Return whether `cuwheel wrap` made this library optional, so that the user chooses where it comes from."""
         sonames: list[str] = []
         for wrapped in self.facts.wrapped:
             if wrapped.optional:
@@ -127,7 +131,10 @@ class InstalledPackage:
 
     @cached_property
     def _providers(self) -> dict[tuple[str, int | None], str]:
-        """Return which of this package and its dependencies has each CUDA library, by name and SONAME version."""
+        """Return the distribution, among this package and its dependencies, that has each CUDA library.
+
+        The key is the library's name and its SONAME version.
+        """
         requirements = self.installation.requirements(self.name, self.extras)
         names = {self.name, *(canonicalize_name(requirement.name) for _, requirement in requirements)}
         providers = {}
@@ -140,7 +147,7 @@ class InstalledPackage:
 
 
 def _most_exact_version(file_name: str, reported_version: str) -> str | None:
-    """Return the longer of the version that a library gave and the one in its file's name, or None without either."""
+    """Return the longer of a library's reported version and the version in its file name, or None without either."""
     match = _VERSION_IN_FILE_NAME.search(file_name)
     if match and len(match[1]) > len(reported_version):
         return match[1]

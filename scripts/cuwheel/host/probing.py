@@ -1,7 +1,7 @@
 """Run a probe in a child process, outside any source tree, and collect what it reports.
 
-A probe is one of the scripts in `probes/`. It reports in events, each a JSON object, which are listed in its docstring.
-They are written as they happen, so those before a crash or a hang are kept.
+A probe is one of the scripts in `probes/`, which inspect a Python or a GPU. It reports in events, each a JSON object.
+Events are written as they happen, so the events before a crash or a hang are kept.
 """
 
 import json

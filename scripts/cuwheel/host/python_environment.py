@@ -1,4 +1,8 @@
-"""The Python environment under test: a new one with only what the wheel declares, or one that the user names."""
+"""Manage the Python environment under test: a new one with only what the wheel declares, or one that the user names.
+
+A "probe" is a script of cuwheel's that runs in that environment and reports back. The "watcher" is a module that makes
+each Python process list the shared libraries that it has loaded ("mapped") when it exits.
+"""
 
 import json
 import os
@@ -17,14 +21,14 @@ from cuwheel.host.probes import watcher
 from cuwheel.host.probing import ProbeRunner
 from cuwheel.util import process
 
-# Through these, cuwheel's own environment would leak into the one under test.
+# These variables would let cuwheel's own environment leak into the environment under test.
 _LEAKING_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV")
 _PROBE_TIMEOUT = 120  # seconds
 _WATCHER_MODULE = "_cuwheel_watcher"
 
 
 class WatchedRun(NamedTuple):
-    """How a command ended, and the paths of the shared libraries that the Pythons which it started had mapped."""
+    """How a command ended, and the paths of the shared libraries that its Python processes loaded."""
 
     process: process.ProcessResult
     mapped_paths: list[str]
@@ -34,7 +38,7 @@ class WatchedRun(NamedTuple):
 class PythonEnvironment:
     """A Python interpreter with its packages, and the environment variables to run it with."""
 
-    store: WheelStore
+    store: WheelStore  # gives access to uv and the cache
     python: str  # the interpreter's path
     variables: dict[str, str]
     is_new: bool = False  # cuwheel made it, and so may install into it whatever it likes
@@ -94,7 +98,7 @@ class PythonEnvironment:
     def run_watched(self, command: Sequence[str] | str, cwd: Path | None, timeout: float) -> WatchedRun:
         """Run a command with this environment first on PATH, in `cwd` or else in an empty folder.
 
-        Only in a new environment is it known which libraries the command's Pythons mapped.
+        The mapped libraries are reported only in a new environment, since the watcher must be installed into it.
         """
         if self.is_new:
             self._install_watcher()
@@ -142,9 +146,9 @@ def _isolated_variables(python: str) -> dict[str, str]:
 
 
 def find_users_pythons() -> list[str]:
-    """Return the Pythons that may have a package which the user names alone.
+    """Return the Pythons to search when the user names a package but no Python.
 
-    Those are the one that started cuwheel, and those of the active virtual and conda environments.
+    These are the Python that started cuwheel, and the Pythons of the active virtual and conda environments.
     """
     pythons = [process.started_python()]
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):

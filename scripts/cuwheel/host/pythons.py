@@ -36,10 +36,10 @@ class Python:
 
 
 def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStack) -> list[Python]:
-    """Return the interpreter for each version or path, or the running one if none is wanted.
+    """Return the interpreter for each version or path in `wanted`, or the running Python if `wanted` is empty.
 
-    The oldest comes first, so that an abi3 wheel is built for the oldest. One from conda-forge is safe from pruning
-    until `held` is closed.
+    The oldest comes first, so that an abi3 wheel is built for the oldest Python. A Python from conda-forge lives in
+    cuwheel's cache, and is locked against deletion until `held` is closed.
     """
     requests = wanted or [process.base_python()]
     found = [_find_one(request, options, held) for request in requests]
@@ -79,7 +79,7 @@ def _install_from_conda(
     """Return conda-forge's Python of this version. Errors name it by `request`, as the user typed it."""
     spec = f"python {version.dotted}.*"
     if version.free_threaded:
-        spec += " *_cp*t"
+        spec += " *_cp*t"  # a pattern for conda's build string, which ends in `_cp313t` or the like if free-threaded
     try:
         prefix = held.enter_context(conda_prefixes.install_and_hold([spec], options))
         python = _inspect(process.python_in(prefix))
@@ -93,7 +93,7 @@ def _install_from_conda(
 
 
 def _list_candidates(version: PythonVersion) -> Iterator[str]:
-    """Yield the paths where a version may be, the best first. Some are empty, or lead to nothing or another version."""
+    """Yield the paths where a version may be, the best first. A path may be empty, absent, or another version's."""
     yield process.base_python()
     yield shutil.which(f"python{version}") or ""
     if sys.platform == "win32":
@@ -142,7 +142,7 @@ def _read_registry(version: PythonVersion) -> list[str]:
 
 
 def _inspect(path: str) -> Python | None:
-    """Run an interpreter to learn what it is. Return None if it is no 64-bit Python that runs."""
+    """Run an interpreter to learn what it is. Return None unless it is a 64-bit Python that runs."""
     if not path:
         return None
     try:

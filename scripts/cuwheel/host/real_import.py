@@ -1,6 +1,10 @@
-"""Import an installed package in a real process, and say how that went and which CUDA libraries it mapped.
+"""Import an installed package in a real process, and say how that went and which CUDA libraries it loaded ("mapped").
 
-After the import, the probe (probes/imports.py) also loads the package's other binaries that link CUDA, as a user may.
+The process runs a "probe", the script probes/imports.py, whose report has a value for each thing that happened. After
+the import, the probe also loads the package's other binaries that link CUDA, as a user may.
+
+A "wrapper" is a library that `cuwheel wrap` adds to a wheel, which finds CUDA's functions at run time. A "member" is a
+file's path inside its wheel, a "finding" is a fault to report, and a CUDA "major" is 12 for CUDA 12.4.
 """
 
 import os
@@ -34,7 +38,7 @@ class RealImport:
 
     @property
     def unbound_function_count(self) -> int:
-        """Return for how many functions the package's wrappers found no library."""
+        """Return the number of CUDA functions that the package's wrappers could not find."""
         return int(self.report.values.get("absent", 0))
 
     @cached_property
@@ -44,7 +48,7 @@ class RealImport:
 
     @cached_property
     def libraries(self) -> list[Mapped]:
-        """Return the CUDA libraries that were mapped in the end, with those of the binaries that were loaded later."""
+        """Return all the CUDA libraries that were mapped in the end, including by binaries loaded after the import."""
         reported = self.report.values
         return self._describe(reported.get("mapped_later") or reported.get("mapped", []))
 
@@ -59,7 +63,7 @@ class RealImport:
 
     @property
     def not_loaded(self) -> dict[str, str]:
-        """Return the binaries that could not be loaded after the import, each with why."""
+        """Return the binaries that could not be loaded after the import, each with the reason."""
         reasons = dict(self.report.values.get("not_loaded", {}))
         crashed_in = self.report.values.get("loading")
         if crashed_in:
@@ -69,7 +73,7 @@ class RealImport:
     def is_required(self, member: str) -> bool:
         """Return whether a binary that is loaded after the import must load.
 
-        If the import loads none of the package's binaries, those that are loaded later are its whole point.
+        If the import loads none of the package's binaries, the package is useless without the later ones.
         """
         return not self.binaries_at_import and not self.package.options.is_optional(member)
 
@@ -86,7 +90,8 @@ class RealImport:
         if self.unbound_function_count:
             functions = counted(self.unbound_function_count, "wrapped function")
             return f"{functions} cannot be bound.\n{self.report.process.tail()}"
-        # A crash in an optional binary, or in a library's operation, is laid on that and not on the package.
+        # A crash in an optional binary, or in a CUDA library's test computation, is blamed on that and not on the
+        # package.
         crash_has_culprit = reported.get("loading") or reported.get("operating")
         if self.report.process.code and not crash_has_culprit:
             return f"after the import, {self.report.describe_exit()}"
@@ -111,7 +116,8 @@ class RealImport:
     def driver_floor_findings(self, runner: Runner) -> Iterator[Finding]:
         """Yield a finding for each binary that is built with a newer CUDA major than the runner's driver runs.
 
-        Of a library's builds for several CUDA versions, the one that the import chose must suit, or else any.
+        `runner` is this machine. If a library has builds for several CUDA versions, the build that the import loaded
+        must suit the driver. If the import loaded none, any one build is enough.
         """
         if not runner.gpus or not runner.cuda:
             return
@@ -147,6 +153,7 @@ def run_import(
         modules=package.modules,
         wrappers=[os.path.realpath(file.path) for file in wrappers],
         later=list(_binaries_to_load_later(package, wrappers)),
+        # For each CUDA library, the function that returns its version.
         asked_by={name: library.asked_by for name, library in wrapping.wrappable_libraries().items()},
         gpu=asdict(gpu) if gpu else None,
         operate=try_libraries,
@@ -155,7 +162,10 @@ def run_import(
 
 
 def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> Iterator[dict[str, Any]]:
-    """Yield the probe's entry for each binary that it is to load after the import. A library's builds share one."""
+    """Yield the probe's entry for each binary to load after the import.
+
+    The builds of one library for several CUDA versions share an entry.
+    """
     extensions = package.facts.script.extensions
     modules_by_member = {member: name for name, member in extensions.items() if package.is_extension_module(name)}
     for builds in variants.group_by_family(_top_level_cuda_binaries(package.files, wrappers)):
@@ -168,7 +178,7 @@ def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> 
 
 def _top_level_cuda_binaries(files: list[File], wrappers: list[File]) -> list[File]:
     """Return the libraries that link CUDA, directly or through another of `files`, and that none of `files` links."""
-    linked_names: set[str] = set()  # in lower case, as Windows knows no case
+    linked_names: set[str] = set()  # in lower case, since Windows ignores case
     for file in files:
         linked_names.update(name.lower() for name in file.binary.needs)
 

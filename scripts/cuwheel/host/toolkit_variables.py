@@ -7,7 +7,7 @@ from pathlib import Path
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.results import Toolkit
 
-# Each build system reads its own.
+# Each build system reads a different one of these variables.
 _ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
 
 
@@ -51,6 +51,6 @@ def shell_variables(toolkit: Toolkit, inherited: Mapping[str, str]) -> dict[str,
     variables = root_variables(root) | versioned_variables(toolkit)
     for name, own_folders in search_path_folders(root).items():
         entries = [*own_folders, *inherited.get(name, "").split(os.pathsep)]
-        non_empty = [entry for entry in entries if entry]  # an empty one would stand for the working folder
+        non_empty = [entry for entry in entries if entry]  # an empty entry would stand for the working folder
         variables[name] = os.pathsep.join(dict.fromkeys(non_empty))
     return variables

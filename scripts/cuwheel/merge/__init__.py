@@ -1,4 +1,7 @@
-"""`cuwheel report`: merge the reports of a matrix's jobs into one, with a verdict on every cell."""
+"""`cuwheel report`: merge the reports of a matrix's jobs into one, with a verdict on every cell.
+
+The matrix is a CI run's builds and tests for several systems, CUDA versions and Pythons. A "cell" is one of them.
+"""
 
 from cuwheel.merge.command import merge
 from cuwheel.merge.job_reports import read_report

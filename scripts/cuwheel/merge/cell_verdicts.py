@@ -1,4 +1,8 @@
-"""Decide from a job's report whether its cell, one build or test of the matrix, passed, failed or did not run."""
+"""Decide from a job's report whether its cell, one build or test of the matrix, passed, failed or did not run.
+
+The matrix is a CI run's builds and tests for several systems, CUDA versions and Pythons. A cell is PLANNED if it was
+given a job. A `SmokeJob` is a test job, and its "runner" is the machine that it ran on.
+"""
 
 from dataclasses import replace
 
@@ -8,7 +12,7 @@ from cuwheel.results.matrix import Cell, CellStatus, SmokeJob
 
 
 def judge_cell(cell: Cell, reports: JobReports) -> Cell:
-    """Return a planned cell with its final status, and the reason if it did not pass. Any other stays as it is."""
+    """Return a planned cell with its final status, and the reason if it did not pass. Other cells stay as they are."""
     if cell.status != CellStatus.PLANNED:
         return cell
     report = reports.by_id[cell.id]
@@ -26,7 +30,7 @@ def judge_cell(cell: Cell, reports: JobReports) -> Cell:
 
 
 def fails_the_run(cell: Cell) -> bool:
-    """Return whether a judged cell makes the whole run fail. An optional one may be left unrun, but not fail."""
+    """Return whether a judged cell makes the whole run fail. An optional cell may be left unrun, but must not fail."""
     if cell.status == CellStatus.NOT_RUN:
         return cell.required
     return cell.status == CellStatus.FAILED
@@ -51,7 +55,7 @@ def _explain_failure(report: Result) -> str:
 
 
 def _describe_gpu_mismatch(planned_arch: str, report: Result) -> str:
-    """Return why a test says nothing of the GPU that it was planned for, or an empty string if it had that GPU."""
+    """Return a message if a test's runner lacks the GPU architecture that was planned, or else an empty string."""
     gpus = report.runner.gpus if report.runner else ()
     found_archs = dict.fromkeys(gpu.arch for gpu in gpus)
     if planned_arch in found_archs:

@@ -1,6 +1,7 @@
 """The entry function of `cuwheel report`: judge each cell of a plan by its job's report, and then the whole run.
 
-A cell is one build or test of the matrix that `cuwheel plan` laid out.
+A cell is one build or test of the CI matrix that `cuwheel plan` laid out. A sweep is a scheduled run against the newest
+dependencies, and its state file records what the previous sweep found.
 """
 
 import json
@@ -25,8 +26,8 @@ def merge(
 ) -> Result:
     """Merge the reports in `folder`, which holds plan.json and an ID.json from each job, and return the result.
 
-    `state` is a sweep's state file, to be compared with and replaced. With `release`, the built wheels must also be fit
-    to publish together. `needs` is GitHub's context of that name, as JSON.
+    `state` is a sweep's state file, which is compared with and replaced. With `release`, the built wheels must also be
+    fit to publish together. `needs` is the workflow's `toJSON(needs)`, which has the result of each earlier job.
     """
     result = result or Result()
     with result.step("report") as step:
@@ -49,7 +50,7 @@ def merge(
 
 
 def _collect_wheels(cells: Sequence[Cell], reports: JobReports) -> list[WheelResult]:
-    """Return the wheels to show: those of every build, and those of each test that failed."""
+    """Return the wheels to show: the wheels of every build, and of each test that failed."""
     wheels = []
     for cell in cells:
         if cell.column == BUILD or cell.status == CellStatus.FAILED:
@@ -71,7 +72,7 @@ def _count_statuses(cells: Sequence[Cell]) -> str:
 def _describe_failed_job(needs: str) -> str:
     """Return `build ended in failure` for the first job that GitHub says went wrong, or else an empty string.
 
-    The reports alone do not show this. A job can fail after its report is written, and one that is run again can leave
+    The reports alone do not show this. A job can fail after its report is written, and a job that is rerun can leave
     its first attempt's report behind.
     """
     try:

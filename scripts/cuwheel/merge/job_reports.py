@@ -23,7 +23,7 @@ _SCHEMA = 1
 class JobReports:
     """A plan, and what its jobs reported."""
 
-    planned_cells: list[Cell]  # all the plan's cells, also those that got no job
+    planned_cells: list[Cell]  # all the plan's cells, including those that got no job
     test_jobs: dict[str, SmokeJob]  # by id; the builds are not among them
     by_id: dict[str, Result | None]  # None for a cell that has no report
 
@@ -65,10 +65,10 @@ def wheel_filename(wheel: WheelResult) -> str:
 
 
 def _read_cell_report(folder: Path, cell: Cell) -> Result | None:
-    """Return the report of a cell's job. One that cannot be read becomes a failure of that cell, and of no other."""
+    """Return the report of a cell's job, or None. An unreadable report makes only that cell fail."""
     if cell.status != CellStatus.PLANNED:
         return None
-    path = folder / f"{os.path.basename(cell.id)}.json"  # an id cannot lead out of the folder
+    path = folder / f"{os.path.basename(cell.id)}.json"  # basename keeps an id from leading out of the folder
     if not path.exists():
         return None
     try:

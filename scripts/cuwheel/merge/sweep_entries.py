@@ -1,7 +1,11 @@
-"""Gather the new state of a sweep that ran as a matrix, from the reports of its jobs.
+"""Gather the new state of a sweep that ran as a CI matrix, from the reports of its jobs.
 
 A sweep is a scheduled check against the newest CUDA and dependencies. Its state has an entry, a `Swept`, for each wheel
-in each cell of the matrix. A test job runs `cuwheel sweep`, so its report has its entries. A build's is made here.
+in each "cell", a build or a test of the matrix. A test job runs `cuwheel sweep`, so its report already has entries. The
+entry for a build job is made here.
+
+An entry's `unknown` holds the reason if the wheel could not be judged, such as an "outage" of the network or the
+runner. Its `cured` holds the problems that are gone since the last sweep.
 """
 
 from collections.abc import Sequence
@@ -38,7 +42,7 @@ def _make_cell_entries(cell: Cell, reports: JobReports, previous_entries: list[S
 
 
 def _make_build_entry(cell: Cell, report: Result) -> Swept:
-    """Return a build's entry. A build is broken only if it made no wheel, as the next job judges the wheel."""
+    """Return a build's entry. A build is broken only if it made no wheel, since the test job judges the wheel."""
     entry = Swept(
         cell=cell.id,
         subject=f"the build for {cell}",
@@ -57,12 +61,12 @@ def _make_build_entry(cell: Cell, report: Result) -> Swept:
 
 
 def _has_written_wheel(report: Result) -> bool:
-    """Return whether a wheel reached the output folder. One that did not is reported by its bare file name."""
+    """Return whether a wheel reached the output folder. A wheel that did not is reported by its bare file name."""
     return any(wheel.path != wheel_filename(wheel) for wheel in report.wheels)
 
 
 def _mark_as_not_judged(cell: Cell, previous_entries: list[Swept]) -> list[Swept]:
-    """Return the entries of a cell with no word from its job: as the last sweep left them, or else a blank one."""
+    """Return the entries for a cell whose job reported none: the previous entries, or a blank one, plus the reason."""
     blank_entry = Swept(cell=cell.id, subject=str(cell), wheel="", dependencies={}, machine={})
     reason = cell.reason or CellStatus.NOT_RUN
     return [replace(entry, cured=(), unknown=reason) for entry in previous_entries or [blank_entry]]

@@ -1,8 +1,11 @@
-"""Work out the edits that fix a wheel's findings.
+"""Work out the edits that fix a wheel's "findings", the faults that a check reports.
 
 A check attaches fixes to its findings, and each is turned into edits here. One fix can uncover the next finding: a new
-requirement brings a library that then needs a search path. So the plan is applied to the wheel's facts, which are
-checked again, until nothing more can be fixed. A member is a file in the wheel, named by its path there.
+requirement brings a library that then needs a search path. So the plan is applied to the wheel's "facts", the record of
+what was read from it, and those are checked again until nothing more can be fixed. No file is written here.
+
+A member is a file in the wheel, named by its path there. Two fixes add generated modules that run at import: the
+"preloader" loads libraries by full path on Linux, and the "DLL loader" leads Windows to DLLs.
 """
 
 from collections.abc import Iterable
@@ -41,8 +44,7 @@ from cuwheel.wheel import dll_loader, metadata
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
 
-# These wait until nothing else is left. A path that looks unused may come into use, and what is preloaded depends on
-# all the rest.
+# These fixes are applied last. Another fix may put an unused path to use, or change what must be preloaded.
 _LAST_FIXES = (DropPaths, Preload)
 
 
@@ -59,7 +61,7 @@ def plan_fixes(
     applied: set[AutoFix] = set()
     while True:
         analysis = analyser.analyse(plan.predict_facts(), path, extras)
-        if analysis.context is None:  # the wheel's dependencies could not be had
+        if analysis.context is None:  # the wheel's dependencies could not be fetched
             reasons = analysis.result.incomplete or [""]
             raise MachineError(f"nothing was written, because {reasons[0]}")
         fixer = _Fixer(plan, analysis.context, options)
@@ -72,7 +74,7 @@ def plan_fixes(
 
 
 def _choose_next_fixes(findings: Iterable[Finding], applied: set[AutoFix], fixer: "_Fixer") -> list[_PendingFix]:
-    """Return the fixes to apply before the next check. None is applied in two rounds, so the rounds come to an end."""
+    """Return the fixes to apply before the next check. No fix is applied twice, so the loop of checks ends."""
     pending = []
     for finding in findings:
         for fix in finding.remedies:
@@ -83,23 +85,23 @@ def _choose_next_fixes(findings: Iterable[Finding], applied: set[AutoFix], fixer
 
 
 class _Fixer:
-    """Adds the edits for fixes to a plan. `rule` is always the name that is reported as an edit's reason."""
+    """Adds the edits for fixes to a plan. Each `rule` parameter is the rule name to report as the edit's reason."""
 
     def __init__(self, plan: EditPlan, context: EnvironmentContext, options: PatchOptions) -> None:
         self._plan = plan
-        self._context = context  # of the last check: the wheel among its resolved dependencies
+        self._context = context  # from the last check: the wheel with its resolved dependencies
         self._options = options
 
     def can_apply(self, fix: AutoFix, rule: str) -> bool:
         """Return whether the options allow a fix, and the wheel has a place for it."""
         match fix:
             case FindDlls():
-                is_allowed = self._options.preloader or rule != "split-install"
+                is_allowed = self._options.preloader or rule != "split-install"  # fixing that rule is opt-in
                 return is_allowed and bool(self._entry_modules)
             case Preload():
                 return self._options.preloader and bool(self._plan.find_preloader_packages())
             case Require():
-                return self._options.relax or not fix.widen
+                return self._options.relax or not fix.widen  # widening a declared requirement needs --relax
             case Retag():
                 return True
             case _:
@@ -127,7 +129,7 @@ class _Fixer:
 
     @cached_property
     def _entry_modules(self) -> list[dll_loader.EntryModule]:
-        """Return the modules that can import the DLL loader, less any whose file a dependency installs too."""
+        """Return the modules that can import the DLL loader, except those whose file a dependency installs too."""
         dependencies_paths: set[str] = set()
         for listing in self._context.environment.listings.values():
             dependencies_paths.update(listing.installed)
@@ -144,8 +146,8 @@ class _Fixer:
     def _reach_library(self, fix: AddSearchPath, rule: str) -> None:
         """Add the library's folder to the binary's DT_RPATH, which ld.so searches before LD_LIBRARY_PATH.
 
-        If a dependency with a DT_RUNPATH is what needs the library, ld.so ignores that DT_RPATH. So the binary then
-        comes to need the library itself.
+        If a dependency with a DT_RUNPATH is what needs the library, ld.so ignores that DT_RPATH. So when `fix.link` is
+        set, the library is also added to the binary's own DT_NEEDED.
         """
         binary = self._plan.predict_binary(fix.binary)
         search_path = tuple(dict.fromkeys((*binary.search_path, fix.folder)))
@@ -181,9 +183,9 @@ class _Fixer:
         self._plan.add_reason(self._plan.metadata_member, rule)
 
     def _raise_to_build_cuda(self, fix: Require) -> Require:
-        """Return the fix with its lower bound raised to the CUDA of the build, if a release is left that fits.
+        """Raise a fix's lower bound to the package's version in the CUDA that built the wheel, if a release fits.
 
-        Symbols do not show what an older library does differently, so this is the safer bound.
+        This is the safer bound: an older library may have every symbol and still behave differently.
         """
         build_cuda = self._find_oldest_build_cuda()
         if not build_cuda or self._options.bounds != Bounds.BUILD:
@@ -200,7 +202,7 @@ class _Fixer:
         return replace(fix, lowest=lowest)
 
     def _find_oldest_build_cuda(self) -> str:
-        """Return the oldest CUDA that any of the wheel's binaries was built with, or an empty string if none says."""
+        """Return the oldest CUDA that any of the wheel's binaries was built with, or "" if no binary records it."""
         versions = [cuda_majors.compiler_release(binary) for binary in self._plan.original.binaries.values()]
         return min((version for version in versions if version), key=version_tuple, default="")
 

@@ -1,4 +1,4 @@
-"""Make explicit edits to a bare binary: a library or program that is not in a wheel."""
+"""Make explicit edits, such as --set-rpath, to a bare binary: a library or program that is not in a wheel."""
 
 import shutil
 from pathlib import Path
@@ -25,9 +25,9 @@ def is_binary(path: Path) -> bool:
 def patch_file(
     path: Path, explicit: ExplicitEdits, folder: Path, cache: Cache, drop_signature: bool, dry_run: bool
 ) -> WheelResult:
-    """Write an edited copy of a binary into `folder`, and return its path and its edits as a wheel's are reported.
+    """Write an edited copy of a binary into `folder`. Return its path and its edits, in the form used for wheels.
 
-    The cache lends the space for the editing. With `dry_run`, nothing is written and the path is the original's.
+    The editing happens in the cache's scratch space. With `dry_run`, nothing is written and the path is the original's.
     """
     name = str(path)
     binary = _read_editable_binary(path)

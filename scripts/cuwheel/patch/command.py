@@ -2,6 +2,9 @@
 
 Without explicit edits, such as --set-rpath, the edits follow from the findings of a check. Explicit edits can also be
 made to a bare binary: a library or program that is not in a wheel.
+
+A "finding" is a fault that a check reports. A wheel's "facts" are the record of what was read from it. The `WheelStore`
+downloads wheels from the package indexes, and caches their facts.
 """
 
 import logging
@@ -48,6 +51,7 @@ def patch(
     """
     result = result or Result()
     with result.step("patch") as step:
+        # Only --relax needs the slow search for each dependency's lowest working version.
         check_options = replace(settings.select(CheckOptions), no_lowest=not settings.relax)
         check_options.validate()
         options = settings.select(PatchOptions)

@@ -2,6 +2,9 @@
 
 A member is a file in the wheel, named by its path there. Two kinds of module can be generated into a wheel, to run
 when it is imported: the preloader on Linux, and the DLL loader on Windows.
+
+A wheel's "facts" are the record of what was read from it. Their `script` is an outline of its Python code, as steps
+such as "dlopen this". On Windows, an extension module gets a "stand-in": a new package that runs the DLL loader first.
 """
 
 import posixpath
@@ -22,14 +25,14 @@ from cuwheel.wheel.rewrite import Rewrite
 
 @dataclass
 class EditPlan:
-    """A wheel, and how it is to change. Those who plan fill in the fields."""
+    """A wheel and the edits planned for it. The code that plans the edits fills in the fields."""
 
     original: WheelFacts
-    filename: str  # of the new wheel
-    requires: tuple[str, ...]  # its Requires-Dist lines
+    filename: str  # the new wheel's file name
+    requires: tuple[str, ...]  # the new wheel's Requires-Dist lines
     changes: dict[str, Change] = field(default_factory=dict)  # member -> the edit to that binary
     removed: set[str] = field(default_factory=set)  # the members to leave out
-    preload: list[str] = field(default_factory=list)  # the libraries that the preloader loads, from site-packages
+    preload: list[str] = field(default_factory=list)  # the preloader's libraries, as paths relative to site-packages
     dlls_to_search_beside: list[str] = field(default_factory=list)  # the DLL loader has Windows search their folders
     dlls_to_load: list[str] = field(default_factory=list)  # the DLL loader loads these itself
     entry_modules: list[EntryModule] = field(default_factory=list)  # the modules that import the DLL loader
@@ -59,7 +62,7 @@ class EditPlan:
     def find_preloader_packages(self) -> dict[str, str]:
         """Return the packages that would import the preloader, each with its `__init__.py`.
 
-        Those are the outermost packages that hold a binary or, if none does, all the outermost packages.
+        These are the outermost packages that hold a binary or, if none does, all the outermost packages.
         """
         init_members = [member for member in self.original.listing.files if member.endswith("/__init__.py")]
         inits_by_path = {installed_path(member): member for member in init_members}

@@ -1,4 +1,4 @@
-"""Explicit edits: those that the user spells out with flags such as --set-rpath, as they would for patchelf."""
+"""Read and validate explicit edits: the edits that the user requests with flags such as --set-rpath, as in patchelf."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ class ExplicitEdits:
     """One change, and the binaries to make it to."""
 
     change: Change
-    patterns: tuple[str, ...] = ()  # globs for the paths or names of a wheel's binaries. With none, all are meant.
+    patterns: tuple[str, ...] = ()  # globs for the paths or names of a wheel's binaries; () means all binaries
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any]) -> "ExplicitEdits | None":
@@ -55,7 +55,7 @@ class ExplicitEdits:
         return plan
 
     def change_for(self, binary: Binary, name: str) -> Change:
-        """Return the change as it applies to one binary, or raise if it cannot. `name` is what errors call that."""
+        """Return the change as it applies to one binary, or raise if it cannot. `name` names the binary in errors."""
         if binary.format == BinaryFormat.PE:
             return _change_for_pe(self.change, binary, name)
         return replace(self.change, clear_stack=self.change.clear_stack and binary.executable_stack)

@@ -10,7 +10,7 @@ from cuwheel.errors import InputError
 class PatchOptions:
     """What patch needs of the settings. Each field has the name of its setting, for `Settings.select`."""
 
-    bounds: Bounds  # what decides the lowest version in a requirement on a CUDA package
+    bounds: Bounds  # a CUDA package's lower bound comes from the build's CUDA, or from the symbols in use
     preloader: bool  # code may be added that loads dependencies' libraries from any folder on sys.path
     relax: bool  # a declared requirement may be made wider
     drop_signature: bool  # a signed Windows binary may be edited, which voids its signature

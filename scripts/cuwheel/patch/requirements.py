@@ -1,4 +1,8 @@
-"""Apply a `Require` fix to a wheel's Requires-Dist lines: add a requirement, or change the bounds of one."""
+"""Apply a `Require` fix to a wheel's Requires-Dist lines: add a requirement, or change the bounds of one.
+
+A `Require` asks for `package>=lowest,<below`, optionally under an `extra`. With `widen`, it replaces the declared pins
+and lower bounds. A `Target` is the platform and Python for which markers are evaluated.
+"""
 
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier, SpecifierSet
@@ -15,9 +19,10 @@ _OPERATORS_THAT_IMPLY_A_LOWER_BOUND = (*_LOWER_BOUND_OPERATORS, "==", "~=")
 
 
 def apply_fix(lines: tuple[str, ...], fix: Require, target: Target, extras: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """Return the lines with the fix applied to those that name its package and hold on `target` with these extras.
+    """Return the lines with the fix applied to each line that names its package and whose marker holds on `target`.
 
-    If there is no such line, one is added. A line whose bounds need no change keeps its spelling.
+    Markers are evaluated with `extras`. If there is no such line, one is added. A line whose bounds need no change
+    keeps its spelling.
     """
     new_lines = []
     is_declared = False
@@ -73,7 +78,7 @@ def _apply_bounds(declared: SpecifierSet, fix: Require) -> SpecifierSet:
 
 
 def _drop_pins_and_lower_bounds(clauses: list[Specifier], fix: Require) -> list[Specifier]:
-    """Keep only the upper bounds and the exclusions, and see that the range does not reach into the next major."""
+    """Keep only the upper bounds and the exclusions, and keep the range below the next major version."""
     kept = [clause for clause in clauses if clause.operator in (*_UPPER_BOUND_OPERATORS, "!=")]
     has_upper_bound = any(clause.operator in _UPPER_BOUND_OPERATORS for clause in kept)
     name_fixes_the_major = bool(libraries.labelled_major(fix.package))  # as nvidia-cublas-cu12 does

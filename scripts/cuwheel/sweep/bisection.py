@@ -2,6 +2,9 @@
 
 The suspects are the dependencies whose version has changed since the last sweep. Each is put back in turn, and the
 releases of the first one that makes the problem go away are bisected.
+
+A sweep is a scheduled test of a wheel against its newest dependencies, and a `Swept` is its record of one wheel. To
+"put back" a dependency is to pin it to its version in the last sweep. A problem's `key` identifies it across tests.
 """
 
 import logging
@@ -25,11 +28,11 @@ class _Verdict(StrEnum):
 
 @dataclass
 class CulpritSearch:
-    """The search for one wheel. No set of versions is tested twice, however many problems the wheel has."""
+    """The search for one wheel's culprits. No set of versions is tested twice, however many problems the wheel has."""
 
     # Tests the wheel with pins such as `numpy==2.1`. Returns the keys of its problems, or None if it cannot tell.
     test_with_pins: Callable[[Sequence[str]], set[str] | None]
-    # Takes a package and two of its versions. Returns those two, with the versions between them in order.
+    # Takes a package and two of its versions. Returns all its versions from the first to the second, in order.
     list_versions_between: Callable[[str, str, str], list[str]]
     _problem_keys_by_pins: dict[tuple[str, ...], set[str] | None] = field(default_factory=dict)
 
@@ -65,7 +68,7 @@ class CulpritSearch:
         return problem
 
     def _bisect(self, problem: Problem, package: str, versions: list[str]) -> tuple[str, str]:
-        """Return the last good version and the first bad one. The list starts with a good one and ends with a bad."""
+        """Return the last good version and the first bad version. `versions` starts good and ends bad."""
         while len(versions) > 2:
             middle = len(versions) // 2
             verdict = self._judge(problem, {package: versions[middle]})

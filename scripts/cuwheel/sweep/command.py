@@ -1,7 +1,11 @@
-"""The entry function of `cuwheel sweep`: test each wheel with its newest dependencies, and compare with the last time.
+"""The entry function of `cuwheel sweep`: test each wheel with its newest dependencies, and say what has changed.
 
-The state is a file with an entry, a `Swept`, for each wheel that the last sweep tested. A cell is one job of a test
-matrix. Several cells may share a state, so each entry names its own.
+The "state" is a file with an entry, a `Swept`, for each wheel that the last sweep tested. An entry's `unknown` holds
+the reason if the wheel could not be judged, and its `cured` holds the problems that are gone. A "cell" is one job of a
+test matrix. Several cells may share a state, so each entry names its cell.
+
+`check` predicts problems without running the wheel, and a "smoke" test really installs and imports it. For a new
+problem, older dependencies are tested to find the "culprit", the release that caused it.
 """
 
 from collections.abc import Sequence
@@ -37,19 +41,21 @@ def sweep(
     cell: str = "",
     trying: SmokeOptions | None = None,
 ) -> Result:
-    """Check wheels, given as files, folders or requirements, and return the result with an entry of `sweep` for each.
+    """Test wheels, given as files, folders or requirements. Return the result, with one `sweep` entry for each.
 
-    `state` is the state file, by default one in the cache. The entries of `cell` in it are replaced, and the others are
-    kept. With the options `trying`, each wheel is smoke-tested as well as checked.
+    `state` is the path of the state file, which by default is in the cache. Its entries for `cell` are replaced, and
+    the others are kept. If `trying` gives options for a smoke test, each wheel is smoke-tested as well as checked.
     """
     result = result or Result()
-    smoke_options = trying  # the parameter keeps the name under which it was released
-    settings.select(CheckOptions).validate()
+    smoke_options = trying  # `trying` is a public parameter, so it cannot be renamed
+    settings.select(CheckOptions).validate()  # raises on invalid settings, before any slow work
     state_path = Path(state) if state else _default_state_path(wheels, settings)
     previous_entries = read_state(state_path)
 
-    settings = replace(settings, no_lowest=True, no_old_cuda=True)  # old releases do not change
+    # Skip the tests with old releases, which cannot change.
+    settings = replace(settings, no_lowest=True, no_old_cuda=True)
     if smoke_options and smoke_options.python:
+        # 3.13t is the free-threaded 3.13.
         settings = replace(settings, python_version=smoke_options.python.removesuffix("t"))
     store = WheelStore(settings.index_options)
 
@@ -106,13 +112,13 @@ class _WheelTester:
 
 
 def _default_state_path(wheels: Sequence[str], settings: Settings) -> Path:
-    """Return a file in the cache, which the same arguments find again."""
+    """Return a file in the cache whose name depends only on the wheel arguments and the platform."""
     name = digest(wheels, settings.platform)[:_STATE_NAME_LENGTH]
     return settings.cache.root / "sweeps" / f"{name}.json"
 
 
 def _make_entry(cell: str, wheel: SweptWheel, report: Result, fail_on: str) -> Swept:
-    """Return what today's test found, not yet compared with the last one."""
+    """Return the entry for this sweep's test of a wheel, not yet compared with the previous sweep."""
     return Swept(
         cell=cell,
         subject=wheel.describe(),

@@ -24,10 +24,10 @@ class SweptWheel:
     """A wheel in a sweep, and the means to ask the package index about its dependencies."""
 
     located: LocatedWheel
-    extras: tuple[str, ...]  # all that it is tested with
-    store: WheelStore
-    platform: str  # the settings of these names; if they are empty, the wheel's tags decide
-    python_version: str
+    extras: tuple[str, ...]  # all the extras that it is tested with
+    store: WheelStore  # downloads wheels, and caches what was read from them
+    platform: str  # --platform; if it is empty, the wheel's tags decide
+    python_version: str  # --python-version; if it is empty, the wheel's tags decide
 
     @property
     def filename(self) -> str:
@@ -37,7 +37,7 @@ class SweptWheel:
     def describe(self) -> str:
         """Return a name that stays the same from one release to the next, such as `demo[cu12] (cp312, linux-x86_64)`.
 
-        The platform tag is not used where it can be helped, as its glibc version may change with a release.
+        The platform tag is avoided where possible, as its glibc version may change with a release.
         """
         package = self.located.release.name
         if self.located.extras:
@@ -51,9 +51,10 @@ class SweptWheel:
         return f"{package} ({', '.join(details)})"
 
     def resolve_dependencies(self) -> dict[str, str]:
-        """Return the version of each package that would be installed with the wheel today, as far as can be found out.
+        """Return the version of each package that would be installed with the wheel now. Failed lookups are skipped.
 
-        Those of every extra are included, as `check` tries each, and a wrapped wheel has its CUDA libraries there.
+        The dependencies of every extra are included, because `check` tries each extra, and `cuwheel wrap` moves a
+        wheel's CUDA libraries into extras.
         """
         if not self._is_for_cuda_platform:
             return {}

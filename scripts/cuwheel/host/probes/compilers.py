@@ -1,4 +1,8 @@
-"""Try NVIDIA's run-time compilers, NVRTC and nvJitLink, on a kernel that stores 42. They work without a GPU too."""
+"""Try NVIDIA's run-time compilers, NVRTC and nvJitLink, on a kernel that stores 42. They work without a GPU too.
+
+NVRTC compiles C++, and nvJitLink links PTX, NVIDIA's intermediate code. The output, or "image", is PTX or a "cubin": an
+ELF file of machine code for one GPU architecture, such as `sm_80`.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,11 @@ _NVJITLINK_INPUT_PTX = 2
 
 
 def nvrtc(library: Library, gpu: Gpu | None) -> Answer:
-    """Compile the kernel from C++: to machine code if NVRTC knows the GPU, as its PTX may be too new for the driver."""
+    """Compile the kernel from C++ and try it.
+
+    It becomes machine code if NVRTC knows the GPU, since NVRTC's PTX may be too new for the driver. Otherwise it is
+    PTX.
+    """
     no_headers = (0, None, None)
     program = output_of(library.nvrtcCreateProgram, _KERNEL_SOURCE, b"answer.cu", *no_headers)
     supported_archs = (c_int * int_output_of(library.nvrtcGetNumSupportedArchs))()  # such as 75, oldest first
@@ -51,7 +59,7 @@ def nvjitlink(library: Library, gpu: Gpu | None) -> Answer:
             return getattr(library, f"nvJitLink{name}")
         return getattr(library, f"__nvJitLink{name}_12_0")  # before 12.3, it has only names with a version
 
-    arch = "sm_80"
+    arch = "sm_80"  # without a GPU, any architecture will do
     if gpu:
         arch = gpu.arch
     linker = output_of(function("Create"), *_arch_option(arch))

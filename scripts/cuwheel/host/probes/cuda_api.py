@@ -31,7 +31,7 @@ class Library:
     """
 
     def __init__(self, name: str, *, already_loaded: bool = False) -> None:
-        """Open a library by its name or path. With `already_loaded`, `name` is the path of one that the process has."""
+        """Open a library by its name or path. With `already_loaded`, `name` is the path of a loaded library."""
         if sys.platform == "win32":
             if os.path.isabs(name):
                 self._cdll = ctypes.CDLL(name)

@@ -7,6 +7,8 @@ Its events:
     library, cuda       that library's path, and the newest CUDA that it runs, such as 12080
     gpus                the fields of a `results.GpuFound` for each GPU
     status              instead, the status that the driver failed with
+
+A probe is a script that runs in a child process, and reports by calling `emit`. Each call is an event.
 """
 
 from __future__ import annotations

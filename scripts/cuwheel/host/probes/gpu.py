@@ -1,4 +1,4 @@
-"""A GPU for the computations of operations.py and compilers.py: copy arrays to and from it, and launch a kernel.
+"""Use a GPU for the test computations: copy arrays to and from it, and launch a kernel.
 
 The process ends soon, so nothing is freed.
 """
@@ -42,9 +42,13 @@ class Gpu:
         return list(host_array)
 
     def launch(self, image: Any, kernel_name: bytes) -> list[float]:
-        """Run a kernel of a cubin or of PTX in one thread, and return the one int that it stores in its argument."""
+        """Run a kernel in one GPU thread, and return the int that it stores through its argument, as a list of one.
+
+        `image` is the compiled code: a cubin (machine code) or PTX.
+        """
         result = self.upload([0], c_int)
-        get_function = self.driver.cuModuleGetFunction  # first, so that a driver which lacks it is given no image
+        # Looked up first, to fail before loading anything if it is absent.
+        get_function = self.driver.cuModuleGetFunction
         module = output_of(self.driver.cuModuleLoadData, image)
         kernel = output_of(get_function, module, kernel_name)
         grid = (1, 1, 1)

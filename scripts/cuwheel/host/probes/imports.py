@@ -7,7 +7,10 @@ Its events, in order:
     absent               how many functions the wrappers of `cuwheel wrap` cannot find
     mapped_later         the libraries in the process after all that
     versions             {path: the version that a CUDA library gives}
-Those of operations.py follow.
+The events of operations.py follow.
+
+A probe is a script that runs in a child process, and reports by calling `emit`. Each call is an event. A wrapper is a
+library that `cuwheel wrap` adds to a wheel, which finds CUDA's functions at run time.
 """
 
 from __future__ import annotations
@@ -36,10 +39,14 @@ def run(
 ) -> None:
     """Import `modules`, and report what that loads.
 
-    `wrappers` are the paths of the package's wrappers. `later` holds the binaries that a user may load after the
-    import, each with its `member` in the wheel, the `paths` of its builds, of which one is enough, and its `module`
-    if it is an extension. `asked_by` names the function that gives each library's version. With `operate`, each
-    library is given a small computation, on `gpu` if there is one.
+    `wrappers` are the paths of the package's wrappers.
+
+    `later` holds the binaries that a user may load after the import. Each has its `member`, the path in the wheel; the
+    `paths` of its builds for several CUDA versions, of which only one must load; and its `module` if it is an
+    extension.
+
+    `asked_by` names, for each CUDA library, the function that returns its version. With `operate`, each library is
+    given a small test computation, on `gpu` if there is one.
     """
     for module in modules:
         emit(importing=module)

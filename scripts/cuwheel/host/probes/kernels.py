@@ -5,6 +5,9 @@ Its events:
     started                            the number of the job that is about to be loaded
     number, status, kernels, seconds   how that job went: the driver's status, and how many kernels it has if known
     out_of_time                        the time for compiling PTX is spent, and the process ends
+
+A probe is a script that runs in a child process, and reports by calling `emit`. Each call is an event. A fatbin holds
+machine code, or PTX that the driver must compile just in time (JIT).
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ _SIGKILL = 9  # Windows has no such signal, and takes it for the exit code
 def run(emit: Callable[..., None], gpu: int, jobs: list[dict[str, Any]], jit_seconds: float) -> None:
     """Load each job's fatbin, which is at `offset` in the file `path`, on the GPU of this index.
 
-    The jobs marked `jit`, whose PTX the driver must compile, come last and have `jit_seconds` between them. The driver
+    The jobs marked `jit`, whose PTX the driver must compile, come last and share `jit_seconds` in total. The driver
     cannot be interrupted, so that limit ends the process.
     """
     try:

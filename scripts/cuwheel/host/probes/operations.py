@@ -1,10 +1,10 @@
 """Give each of NVIDIA's libraries that is loaded one small computation with a known answer: its "operation".
 
-The imports probe calls `run`. Its events are `operating`, the path of the library that is being tried, and then
+This runs in a child process, and reports through `emit`: `operating`, the path of the library being tried, and then
 `operated`, {path: (status, reason)}, where the status is passed, failed or skipped.
 
-A library that lacks a function is skipped, and one whose call fails has failed. So some operations look up their main
-function before they create a handle for it.
+A missing function means "skipped", and a call that fails means "failed". So some operations look up their main
+function first, to be skipped before creating a handle can fail.
 """
 
 from __future__ import annotations
@@ -111,7 +111,7 @@ def cusparse(library: Library, gpu: Gpu) -> Answer:
 
 def cufft(library: Library, gpu: Gpu) -> Answer:
     """Transform four complex numbers, in place."""
-    data = gpu.upload([1, 0, 2, 0, 3, 0, 4, 0])
+    data = gpu.upload([1, 0, 2, 0, 3, 0, 4, 0])  # pairs of real and imaginary parts
     length = 4
     batches = 1
     transform = library.cufftExecC2C
@@ -187,6 +187,7 @@ LIBRARY_NAMES = tuple(OPERATIONS)
 
 def run(emit: Callable[..., None], libraries: list[tuple[str, str]], gpu_found: dict[str, Any] | None) -> None:
     """Try each of the loaded `libraries`, given by name and path, that has an operation."""
+    # Not NVRTC's builtins.
     to_try = [(name, path) for name, path in libraries if name in OPERATIONS and "-builtins" not in path]
     gpu = None
     why_no_gpu = "it needs a GPU"

@@ -1,4 +1,4 @@
-"""The probe that describes the Python that runs it."""
+"""Describe the Python that runs this file. It is a probe: a script in a child process that reports through `emit`."""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 The request is a JSON object: `limit`, the seconds after which this process will be killed, and the arguments of the
 probe's `run`. Each event that the probe emits is appended to the events file as a line of JSON. The last is `done`.
+
+A probe is a module that inspects the Python or the GPU under test, and reports in "events" by calling `emit`.
 """
 
 from __future__ import annotations
@@ -49,7 +51,7 @@ def _enable_tracebacks(time_limit: float) -> None:
     """Have Python print where it is at a crash, and just before the time limit, which shows where a hang is."""
     options: dict[str, Any] = {}
     if sys.version_info >= (3, 14):
-        options["c_stack"] = False  # it would bury the last output
+        options["c_stack"] = False  # the C stack would push the last output out of view
     faulthandler.enable(**options)
     faulthandler.dump_traceback_later(max(time_limit - 0.5, 0.1))
 

@@ -1,7 +1,8 @@
-"""List the shared libraries that this process has mapped.
+"""List the shared libraries that this process has mapped, that is, loaded.
 
-The probes call `mapped_libraries`. This file is also copied alone into a test environment, where a .pth file imports it
-in every Python. If the variable REPORTS_VARIABLE names a folder, each of those writes its list there when it exits.
+The other scripts of this folder call `mapped_libraries`. This file is also copied alone into a test environment, where
+a .pth file imports it in every Python process. If the variable that REPORTS_VARIABLE names holds a folder, each process
+writes its list there when it exits.
 """
 
 from __future__ import annotations
