@@ -4,7 +4,7 @@ from cuwheel.catalog import components
 
 
 def test_the_table_of_headers_agrees_with_a_real_toolkit(toolkit):
-    named_by_table = {components.with_header(header.name) for header in (toolkit / "include").glob("*.h")}
+    named_by_table = {components.component_with_header(header.name) for header in (toolkit / "include").glob("*.h")}
     named_by_table.discard("")  # for the headers that the table does not list
     installed = {folder.name for folder in (toolkit / "licenses").iterdir()}
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.versions import numbers, parse_cuda, starts_with
+from cuwheel.catalog.versions import parse_cuda, starts_with, version_tuple
 from cuwheel.errors import InputError
 
 pytestmark = [pytest.mark.portable, pytest.mark.quick]
@@ -51,7 +51,7 @@ def test_a_cuda_version_keeps_its_numbers_and_matches_only_its_own(major, minor_
 
     version = parse_cuda(spelling.format(".".join(map(str, parts))))
 
-    assert numbers(version) == parts
+    assert version_tuple(version) == parts
     assert starts_with(f"{version}.7", version)
     assert not starts_with(f"{version}1", version)
 
@@ -63,4 +63,4 @@ def test_any_other_word_is_refused_or_parsed_to_something_plausible(text):
     with contextlib.suppress(InputError):
         assert releases.parse_driver(text) >= 400
     with contextlib.suppress(InputError):
-        assert numbers(parse_cuda(text))[0] >= 11
+        assert version_tuple(parse_cuda(text))[0] >= 11

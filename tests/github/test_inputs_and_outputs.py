@@ -2,7 +2,7 @@
 
 import pytest
 
-from cuwheel.catalog.components import Wanted
+from cuwheel.catalog.components import WantedComponents
 from cuwheel.config.choices import Command
 from cuwheel.github import annotations, inputs, runner, setup_cuda
 from cuwheel.results import Finding, Result, WheelResult
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.quick
 
 def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
     assert setup_cuda.named_components({"sub_packages": "[]"}) == []
-    assert {"cublas", "cufft", "cuobjdump"} <= set(Wanted.of(setup_cuda.DEFAULT_COMPONENTS).names)
+    assert {"cublas", "cufft", "cuobjdump"} <= set(WantedComponents.of(setup_cuda.DEFAULT_COMPONENTS).names)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_scratch_space_goes_whatever_is_in_it(tmp_path):
     long_names = ["a long name " + "x" * 40] * 6
 
     with contextlib.ExitStack() as open_files, Cache(tmp_path).scratch() as scratch:
-        deep_folder = files.long(scratch.joinpath(*long_names))
+        deep_folder = files.long_path(scratch.joinpath(*long_names))
         deep_folder.mkdir(parents=True)
         (deep_folder / "read-only").touch(0o444)
         (deep_folder / "read-only").chmod(0o444)

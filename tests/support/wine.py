@@ -174,7 +174,7 @@ class Wine:
         flags = ("--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--require-hashes", "--no-deps")
         with locked(self.home / "locks.lock"):
             for name in locks:
-                if inventory.is_whole(folder / name, unrecorded=False):
+                if inventory.is_intact(folder / name, unrecorded=False):
                     continue
                 shutil.rmtree(folder / name, ignore_errors=True)
                 partial = uv_install(folder / ".partial", *flags, "-r", ROOT / f"scripts/locks/{name}.txt")

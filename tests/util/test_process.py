@@ -56,7 +56,7 @@ process.run({command})
 def test_a_daemon_ends_with_the_call(seconds, timeout, times_out):
     parent = python_command(START_A_DAEMON.format(command=holder_command(), seconds=seconds))
 
-    outcome = process.run(parent, timeout=timeout, thorough=True)
+    outcome = process.run(parent, timeout=timeout, end_daemons=True)
 
     assert outcome.timed_out == times_out
     assert HELD.exists()
