@@ -1,4 +1,4 @@
-"""Measure what each action adds to a job when its environment is cached, on the least work that it can be given."""
+"""Measure the time that each of cuwheel's GitHub actions adds to a job, with a warm cache and the smallest input."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from tests.support.kit import ROOT, extension, package
 RUNS = 5
 
 
-def least_inputs_by_action(wheel):
+def smallest_inputs_by_action(wheel):
     """Return each action's inputs, in an order in which `report` finds what `plan` wrote."""
     return {
         "setup-cuda": {"cuda": "13.0", "components": "nvcc"},
@@ -30,7 +30,7 @@ def least_inputs_by_action(wheel):
 
 
 def measure_action(name, inputs):
-    """Return the median cost of an action's step, started as the runner starts it. Findings do not count as failure."""
+    """Return the median cost of an action, started as GitHub starts it. A faulty wheel (exit code 1) is fine."""
     os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps(inputs)
     step = (sys._base_executable, "-I", ROOT / "scripts/action.py", name)
     measure_command(*step, allowed_exit_codes=(0, 1))  # to fill the cache
@@ -44,7 +44,7 @@ def main():
         os.environ["RUNNER_TEMP"] = folder
         wheel = package(folder, extension())
         print_table_head("action", "wall s")
-        for name, inputs in least_inputs_by_action(wheel.name).items():
+        for name, inputs in smallest_inputs_by_action(wheel.name).items():
             print_table_row(name, f"{measure_action(name, inputs).wall:.2f}")
 
 

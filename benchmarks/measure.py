@@ -43,7 +43,8 @@ def measure_command(*command, allowed_exit_codes=(0,)):
 def measure_on_unseen_wheel(wheel, *command):
     """Return the cost of a command on a wheel that cuwheel has not read before.
 
-    A local wheel's facts are cached under its identity on disk, so touching the file makes it new.
+    cuwheel caches what it reads from a local wheel under the file's identity on disk, so touching the file defeats
+    the cache.
     """
     wheel.touch()
     return measure_command(*command, wheel)
@@ -57,9 +58,9 @@ def median_cost(costs):
 
 
 def measure_in_turns(measurements, rounds):
-    """Call each of some functions that return a cost, in turns, and return the median cost of each.
+    """Call each of the `measurements` once in every round, and return the median cost of each.
 
-    A shared machine's speed drifts, and this way all see the same drift.
+    A shared machine's speed drifts, and taking turns exposes every measurement to the same drift.
     """
     costs_by_measurement = [[] for _ in measurements]
     for _ in range(rounds):
@@ -69,7 +70,7 @@ def measure_in_turns(measurements, rounds):
 
 
 def fetch_torch_wheel():
-    """Return the path of torch 2.5.1's wheel, with the facts of its dependencies left in the cache."""
+    """Return the path of torch 2.5.1's wheel, and leave what cuwheel reads from its dependencies in the cache."""
     command = [*CUWHEEL, "check", "torch==2.5.1", "--python-version", "3.11", "--fail-on", "never", "--format", "json"]
     report = json.loads(subprocess.check_output(command))
     return Path(report["wheels"][0]["path"])

@@ -17,7 +17,7 @@ SCRIPT_BY_NAME = {
 
 
 def main(arguments):
-    """Run the named benchmark in the launcher's environment, and pass it the other arguments."""
+    """Run the named benchmark with the locked packages `bench` and `test`, and pass it the other arguments."""
     if not arguments or arguments[0] not in SCRIPT_BY_NAME:
         sys.exit(__doc__)
     sys.path.insert(0, str(BENCHMARKS.parent / "scripts"))

@@ -1,6 +1,9 @@
-"""Measure how check and patch grow on wheels with ten times the members, the binaries or the bytes.
+"""Measure how `cuwheel check` and `cuwheel patch` scale to wheels with ten times the members, binaries or bytes.
 
 `scaling.py members|binaries|bytes ...` measures only those.
+
+`check` finds a wheel's faults, and `patch` fixes them. Each wheel here has a fault to fix: a RUNPATH into /opt.
+`library` and `extension` compile small binaries, and `package` puts them into the wheel `demo`.
 """
 
 import multiprocessing

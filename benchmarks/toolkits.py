@@ -1,6 +1,9 @@
-"""Measure `cuwheel toolkit install`: cold against micromamba, cached against cold, and its bytes against all of CUDA's.
+"""Measure `cuwheel toolkit install`, which installs parts of a CUDA toolkit.
 
-`toolkits.py MANIFEST...` takes NVIDIA's redistrib_X.Y.Z.json files for the last of these.
+The table compares an install into an empty cache (a cold install) with micromamba's, and with a repeated install.
+
+`toolkits.py MANIFEST...` also prints the share of the whole toolkit's bytes that a default install downloads. Each
+manifest is one of NVIDIA's redistrib_X.Y.Z.json files.
 """
 
 import json
@@ -24,7 +27,7 @@ FLAGS_BY_ROW = {"the compiler": (), "with cuBLAS": ("--components", "cublas")}
 
 
 def list_files_to_fetch(version, *flags):
-    """Return the entries of a lock for the files that an install would fetch."""
+    """Return the package, version and size of each file that an install would fetch, by writing a lock file."""
     with tempfile.TemporaryDirectory() as folder:
         lock = Path(folder, "lock")
         subprocess.run([*CUWHEEL, "toolkit", "lock", version, *flags, "--lock", lock], check=True, capture_output=True)
@@ -33,9 +36,9 @@ def list_files_to_fetch(version, *flags):
 
 
 def is_part_of_toolkit(entry):
-    """Return whether a manifest's archive is of the Linux toolkit, and not of the driver or its tools."""
-    is_cudas = entry.package.startswith(("cuda_", "lib", "nsight")) and "nvidia" not in entry.package
-    return is_cudas and entry.platform == "linux-x86_64"
+    """Return whether a manifest's archive belongs to the Linux toolkit, and not to the driver or its tools."""
+    is_cuda_package = entry.package.startswith(("cuda_", "lib", "nsight")) and "nvidia" not in entry.package
+    return is_cuda_package and entry.platform == "linux-x86_64"
 
 
 def print_share_of_bytes(manifest):

@@ -1,4 +1,4 @@
-"""Measure `cuwheel check` against `auditwheel show`, on torch 2.5.1."""
+"""Measure `cuwheel check`, which finds a wheel's faults, against `auditwheel show`, on torch 2.5.1."""
 
 import sys
 

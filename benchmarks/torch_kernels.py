@@ -1,6 +1,7 @@
 """Measure loading all of libtorch_cuda.so's kernels, against importing torch and running one operation. Needs a GPU.
 
-`torch_kernels.py PYTHON` takes the torch that this Python has.
+`cuwheel smoke` tests a wheel by having the driver load each fatbin (container of GPU code) in it, and this times that
+step. `torch_kernels.py PYTHON` uses the torch that is installed for that Python.
 """
 
 import statistics
@@ -39,7 +40,7 @@ def load_all_kernels(path, gpu, environment, options):
 
 
 def main(python=sys.executable):
-    """Print the median time of each, taken in turns."""
+    """Time the import and the loading in turns, and print the median of each."""
     settings = config.load({})
     options = settings.select(KernelOptions)
     environment = PythonEnvironment.existing(python, WheelStore(settings.index_options))

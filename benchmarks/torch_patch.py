@@ -1,4 +1,7 @@
-"""Measure `cuwheel patch` against `wheel unpack`, patchelf and `wheel pack` making the same edits, on torch 2.5.1."""
+"""Measure `cuwheel patch` against `wheel unpack`, patchelf and `wheel pack` making the same edits, on torch 2.5.1.
+
+`patch` writes a copy of a wheel with its faults fixed. It is faster on a wheel that cuwheel has read before.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,5 @@
-// The binary that the wrapper's benchmark links with cuBLAS, once directly and once wrapped.
+// The binary that wrapper.py measures twice: linked directly with cuBLAS, and after `cuwheel wrap` has made it call
+// cuBLAS through a small library, the wrapper.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 

@@ -1,5 +1,8 @@
 """Measure a binary that `cuwheel wrap` has wrapped against one that links cuBLAS directly: an import, a call, a GEMM.
 
+A wrapped binary calls cuBLAS through a small library, the wrapper, which opens cuBLAS at the first call. A GEMM is a
+product of matrices.
+
 `wrapper.py DIR` keeps the two binaries in DIR. `wrapper.py DIR CUBLAS_DIR` only measures them, with that cuBLAS and
 the standard library alone, so it runs on a GPU machine that has no network. Their source is wrapper.cpp.
 """

@@ -1,4 +1,4 @@
-"""Fixtures for the tests of the rules."""
+"""Provide the fixture for testing the rules of `cuwheel check` on real GPU code."""
 
 import pytest
 
@@ -8,9 +8,10 @@ from tests.support.kit import wheel
 
 @pytest.fixture
 def check_kernels(offline, toolkit, tmp_path):
-    """Return a function that checks a wheel with real device code, in `demo/liba.so` and perhaps `demo/libb.so`.
+    """Return a function that runs `cuwheel check` on a new wheel with GPU code in `demo/liba.so` and `demo/libb.so`.
 
-    Each library is given as a list of its fatbins, and each fatbin as a string of targets such as "sm_80 compute_80".
+    It takes one or two libraries. Each is a list of fatbins (containers of GPU code), and each fatbin is a string of
+    the targets to compile for, such as "sm_80 compute_80". `toolkit`, a real CUDA 13.0, compiles them.
     """
 
     def check(*fatbins_of_each_library, flags=()):

@@ -1,4 +1,18 @@
-"""What the analysis of a Linux wheel does around the rules: its dependencies, extras, settings and summary."""
+"""Test how `cuwheel check` treats a Linux wheel's dependencies, extras and settings, and what its report says.
+
+A scenario, in the report, is one set of conditions that the check tried, such as installing an extra.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+"""
 
 import sys
 
@@ -11,7 +25,7 @@ ZIG_FOR_AARCH64 = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-li
 
 
 @pytest.mark.quick
-def test_a_healthy_wheel_is_quiet(offline, links, tmp_path):
+def test_a_healthy_wheel_has_no_errors_or_warnings(offline, links, tmp_path):
     provider = cublas_wheels(links)["12.6.0.22"]
     path = uses_cublas(tmp_path, rpath=TO_CUBLAS)
 
@@ -47,7 +61,7 @@ def test_each_extra_is_tried(offline, links, tmp_path):
     ("setting", "expected"),
     [('preload = ["libcublas.so.12"]', []), ('optional = ["demo/_core*"]', ["warning[unreachable-library]"])],
 )
-def test_settings_state_what_cannot_be_read(offline, links, tmp_path, setting, expected):
+def test_settings_can_declare_a_preloaded_library_or_an_optional_binary(offline, links, tmp_path, setting, expected):
     cublas_wheels(links)
     path = uses_cublas(tmp_path)
     assert offline("check", path).code == 1
@@ -58,7 +72,7 @@ def test_settings_state_what_cannot_be_read(offline, links, tmp_path, setting, e
 
 
 @pytest.mark.quick
-def test_a_dependency_cycle_ends(offline, links, tmp_path):
+def test_a_dependency_cycle_does_not_loop_forever(offline, links, tmp_path):
     wheel(links, "a", requires=["b"])
     wheel(links, "b", requires=["a", "demo"])
 
@@ -68,7 +82,7 @@ def test_a_dependency_cycle_ends(offline, links, tmp_path):
 
 
 @pytest.mark.parametrize(("rpath", "expected"), [(TO_CUBLAS, []), (None, ["error[unreachable-library]"])])
-def test_aarch64_from_any_host(offline, links, tmp_path, rpath, expected):
+def test_an_aarch64_wheel_is_checked_with_aarch64_dependencies_on_any_host(offline, links, tmp_path, rpath, expected):
     tag = "py3-none-manylinux2014_aarch64"
     arm_cublas = nvidia("libcublas.so.12", "cublasOld", compiler=ZIG_FOR_AARCH64)
     wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {CUBLAS_MEMBER: arm_cublas}, tag=tag)

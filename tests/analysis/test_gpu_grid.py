@@ -1,4 +1,15 @@
-"""The report's grid of GPUs and drivers: as it is shown, and against real launches where there is a GPU."""
+"""Test the grid in the report of `cuwheel check`, which says whether the wheel runs on each GPU with each driver.
+
+An entry is `native` if the wheel has machine code for the GPU, `JIT` if the driver must compile the wheel's PTX
+(NVIDIA's intermediate code), and otherwise `fails`. `sm_80` is a target for machine code, and `compute_80` for PTX.
+
+From the shared fixtures and helpers:
+- `check_kernels` compiles a wheel with CUDA 13.0, and runs `cuwheel check` on it. Each argument is a library, as a list
+  with one string of targets for each of its fatbins (containers of GPU code).
+- `offline` runs cuwheel with no package index and an empty cache.
+- `gpu` gives the real GPU's architecture and its driver's CUDA version, and `DRIVER` lets a child process find it.
+- `prepared.GRID` lists the targets of some prebuilt wheels. In each, `launchN` returns 0 if its Nth kernel runs.
+"""
 
 import pytest
 

@@ -1,4 +1,11 @@
-"""Every file in `analysis/rules/` is found as a rule, is run in a fixed order, and has a section in the manual."""
+"""Test that every file in `analysis/rules/` is found as a rule, runs in a fixed order, and is in the manual.
+
+A rule is one named kind of fault that cuwheel reports in a wheel, and a finding is one such fault.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import re
 import sys
@@ -56,7 +63,7 @@ def test_each_rule_has_a_section_in_the_manual():
     assert sections == list(rule_registry.list_names())
 
 
-def test_one_new_file_is_a_rule_that_runs_last_and_can_be_silenced(new_rule, offline, tmp_path):
+def test_a_new_file_becomes_a_rule_that_runs_last_and_can_be_silenced(new_rule, offline, tmp_path):
     path = package(tmp_path, extension(flags=("-Wl,-z,execstack",)))
 
     reported = offline("check", path).wheel["findings"]

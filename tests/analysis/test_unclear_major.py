@@ -1,4 +1,21 @@
-"""Each command, on a wheel whose links fit several CUDA majors: cuRAND has one SONAME in all of them."""
+"""Test each command on a wheel that does not show which CUDA major (11, 12 or 13) it was built with.
+
+The wheel links only cuRAND, which has the same SONAME in all three majors.
+
+`wrap` makes a wheel open CUDA's libraries at run time, so that it can work with several majors. `patch` fixes search
+paths and requirements, and `smoke` installs and imports the wheel. `repair` wraps and patches a built wheel, and `ship`
+builds it first.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
+- `offline_build` is `offline` with a real CUDA 13.0 toolkit in the cache.
+- `recording` writes a project whose build compiles nothing, and returns the wheel that is put into its folder.
+- `standins.standin` builds a tiny copy of one of NVIDIA's libraries. With `entry=False` it lacks the called function.
+"""
 
 import pytest
 
@@ -34,7 +51,7 @@ def always_required(path):
     return [line.split()[1].rstrip(";") for line in lines if line.startswith("Requires-Dist") and "extra" not in line]
 
 
-def test_ship_knows_its_toolkit(offline_build, tmp_path):
+def test_ship_takes_the_major_from_the_toolkit_that_it_built_with(offline_build, tmp_path):
     project = recording(tmp_path / "demo")
     uses_curand(project, links_driver=True)
 

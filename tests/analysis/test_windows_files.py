@@ -1,4 +1,18 @@
-"""What the DLLs of a Windows wheel import and export, and the faults of single files."""
+"""Test how `cuwheel check` matches the imports and exports of a Windows wheel's DLLs, and finds faults in one file.
+
+An export is written as in a .def file: `f @7 NONAME` has only an ordinal, and `f=inner.g` forwards to `g` in inner.dll.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
+  that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
+- `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
+  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+"""
 
 from dataclasses import replace
 
@@ -17,7 +31,7 @@ IMPORT_THEN_CALL = "import ctypes, demo; print('in', flush=True); ctypes.CDLL(de
 
 
 @pytest.mark.parametrize(("name", "expected"), [("nvcuda.dll", []), ("extra.dll", MAYBE_MISSING), (CUBLAS, MISSING)])
-def test_a_delayed_dll_that_nobody_has(offline, tmp_path, name, expected):
+def test_a_missing_delay_loaded_dll_is_judged_by_its_name(offline, tmp_path, name, expected):
     path = dlls.package(tmp_path, dlls.extension(delays={name: ["f"]}))
 
     assert offline("check", path).found == expected
@@ -38,7 +52,9 @@ def test_a_delayed_dll_that_nobody_has(offline, tmp_path, name, expected):
         ("f", ["f", "unused=nowhere.g"], None),
     ],
 )
-def test_a_missing_export_is_found_although_wine_forgives_it(offline, wine, tmp_path, imported, exports, undefined):
+def test_a_missing_export_is_found_although_wine_fails_only_at_the_call(
+    offline, wine, tmp_path, imported, exports, undefined
+):
     files = {
         "demo/Outer.dll": dlls.dll("outer.dll", defines=exports),
         "demo/inner.dll": dlls.dll("i.dll", defines=["g @3"]),
@@ -80,7 +96,9 @@ def test_a_forwarder_needs_its_dll(offline, tmp_path):
         ("cudart64_110.dll", False, MISSING, "nvidia-cuda-runtime-cu11"),
     ],
 )
-def test_what_the_system_provides(offline, tmp_path, name, vendored, expected, words_of_fix):
+def test_only_the_dlls_of_windows_and_python_count_as_always_present(
+    offline, tmp_path, name, vendored, expected, words_of_fix
+):
     files = {}
     if vendored:
         files[f"demo/{name.lower()}"] = dlls.dll(name, defines=["f"])
@@ -101,7 +119,7 @@ def test_what_the_system_provides(offline, tmp_path, name, vendored, expected, w
         ({"defines": ["cuInit=nvcuda.cuInit"]}, dlls.WINDOWS, []),
     ],
 )
-def test_faults_of_one_file(offline, tmp_path, dll_options, tag, expected):
+def test_a_dlls_machine_python_version_and_driver_exports_are_checked(offline, tmp_path, dll_options, tag, expected):
     files = {"demo/x.dll": dlls.dll("x.dll", **dll_options)}
     path = dlls.package(tmp_path, dlls.extension(), files=files, tag=tag)
 
@@ -135,13 +153,14 @@ def test_a_damaged_dll_of_a_dependency_is_an_error(offline, links, tmp_path, siz
     assert f"{CUBLAS} is damaged" in ran.out
 
 
-def test_facts_from_before_delay_imports_were_read_are_not_trusted(offline, tmp_path):
+def test_a_cache_entry_from_before_delay_imports_were_read_is_ignored(offline, tmp_path):
+    """What cuwheel reads from a wheel, its facts, is cached. An older cuwheel left the delay imports out of them."""
     path = dlls.package(tmp_path, dlls.extension(delays={CUBLAS: ["f"]}))
     release = Release.at(str(path))
     scratch_store = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).index_options)
     facts = scratch_store.facts(release)
     stale_binaries = {member: replace(binary, delayed=()) for member, binary in facts.binaries.items()}
     cache = config.load({"cache_dir": str(tmp_path / "cache")}).cache
-    cache.put("facts-1", release.key, replace(facts, binaries=stale_binaries))
+    cache.put("facts-1", release.key, replace(facts, binaries=stale_binaries))  # where the older cuwheel put them
 
     assert offline("check", path).found == MISSING

@@ -1,6 +1,19 @@
-"""Which DLL a Windows wheel gets, if any. Wine's loader confirms the verdicts.
+"""Test how `cuwheel check` predicts which DLL a Windows wheel loads, if any. Wine's loader confirms the verdicts.
 
-The package under test runs a piece of code first, and then imports an extension module that needs cuBLAS 12.4.
+`--no-lowest` skips trying the oldest versions of the dependencies. `winmode=0` makes ctypes search PATH.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
+- `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
+  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
+  that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
+- In such code, `SITE` is site-packages. `FOLDER` is an expression for cuBLAS's folder, `PROLOGUE` has the imports and
+  defines `SITE`, and `IMPORT` imports the extension module.
+- `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
+  can open its builtins DLL.
 """
 
 import pytest
@@ -52,7 +65,7 @@ CODE_THAT_MISSES = {
 
 
 @pytest.mark.parametrize("way", CODE_THAT_REACHES)
-def test_what_leads_to_a_declared_dll(offline, wine, links, tmp_path, way):
+def test_code_that_makes_a_dependencys_dll_reachable_is_recognised(offline, wine, links, tmp_path, way):
     provider = cublas_wheels(links)
     path = uses_cublas(tmp_path, CODE_THAT_REACHES[way])
 
@@ -64,7 +77,7 @@ def test_what_leads_to_a_declared_dll(offline, wine, links, tmp_path, way):
 
 
 @pytest.mark.parametrize("way", CODE_THAT_MISSES)
-def test_what_does_not_lead_to_a_declared_dll(offline, wine, links, tmp_path, way):
+def test_code_that_leaves_a_dependencys_dll_unreachable_is_reported(offline, wine, links, tmp_path, way):
     provider = cublas_wheels(links)
     path = uses_cublas(tmp_path, CODE_THAT_MISSES[way])
 
@@ -78,7 +91,7 @@ def test_what_does_not_lead_to_a_declared_dll(offline, wine, links, tmp_path, wa
 @pytest.mark.parametrize(
     ("last_folders", "expected"), [("'bin'", UNREACHABLE), ("'bin', 'x86_64'", []), ("'bin', '*'", [])]
 )
-def test_cuda_13_lies_one_folder_deeper(offline, wine, links, tmp_path, last_folders, expected):
+def test_the_dlls_of_cuda_13_are_one_folder_deeper(offline, wine, links, tmp_path, last_folders, expected):
     cudart = dlls.dll("cudart64_13.dll", defines=["cudaMalloc"])
     provider = dlls.wheel(links, "nvidia-cuda-runtime", "13.0.48", {"nvidia/cu13/bin/x86_64/cudart64_13.dll": cudart})
     add_folders = f"for d in glob.glob(os.path.join(SITE, 'nvidia', '*', {last_folders})): os.add_dll_directory(d)\n"
@@ -116,7 +129,7 @@ def test_a_delay_import_between_dlls_that_python_never_opens_is_a_warning(offlin
 
 
 @pytest.mark.parametrize("delayed", [False, True])
-def test_a_loose_bound(offline, links, tmp_path, delayed):
+def test_a_requirement_that_allows_too_old_a_cublas_is_an_error(offline, links, tmp_path, delayed):
     cublas_wheels(links)
 
     ran = offline("check", uses_cublas(tmp_path, PRELOAD, ["nvidia-cublas-cu12"], delayed=delayed))
@@ -136,7 +149,9 @@ def test_a_loose_bound(offline, links, tmp_path, delayed):
         pytest.param(APPEND_TO_PATH + PRELOAD, True, [], [CUBLAS_FOLDER], id="preloaded"),
     ],
 )
-def test_an_old_cuda_on_path(offline, wine, links, tmp_path, first, delayed, expected, origins):
+def test_an_old_cuda_on_path_is_reported_if_it_can_win(
+    offline, wine, links, tmp_path, first, delayed, expected, origins
+):
     provider = cublas_wheels(links)
     path = uses_cublas(tmp_path, first, delayed=delayed)
     old_toolkit = old_cuda(tmp_path)
@@ -218,7 +233,7 @@ def test_nvrtc_does_not_find_its_builtins_beside_itself(
     assert real.printed == compile_returns
 
 
-def test_a_pure_dependency_is_read_as_windows_runs_it(offline, links, tmp_path):
+def test_the_windows_branch_of_a_pure_python_dependency_is_followed(offline, links, tmp_path):
     cublas_wheels(links)
     files = {"helper/__init__.py": f"{PROLOGUE}if sys.platform == 'win32':\n    {ADD}"}
     dlls.wheel(links, "helper", files=files, requires=REQUIRES, tag="py3-none-any")

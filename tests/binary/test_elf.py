@@ -1,4 +1,11 @@
-"""Properties of edits to ELF files, and the files with which fuzzing broke the reader or an edit."""
+"""Test random edits to ELF files, and damaged files with which fuzzing once broke the reader or an edit.
+
+cuwheel makes an edit in place if it fits. Otherwise LIEF, a library for editing binaries, makes it in a worker process.
+
+From the shared fixtures and helpers:
+- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
+"""
 
 import io
 import signal
@@ -32,7 +39,7 @@ NEW_NAMES = st.none() | st.text("abcxyz", min_size=1, max_size=30).map("lib{}.so
 
 
 def edit_file(path, change):
-    """Read a file's facts, and make a change to it."""
+    """Read an ELF file's tables, and apply a change to the file."""
     with path.open("rb") as stream:
         before = elf.read(stream)
     edit(path, before, change, path.name)
@@ -53,7 +60,9 @@ def tags_after(tags, change):
 
 @settings(max_examples=30)
 @given(INITIAL_PATHS, EDITS, NEW_NAMES)
-def test_edits_give_what_readelf_reads_and_ld_so_runs(tmp_path_factory, initial_paths, edits, new_cublas_name):
+def test_an_edited_library_has_the_expected_tags_and_still_runs(
+    tmp_path_factory, initial_paths, edits, new_cublas_name
+):
     folder = tmp_path_factory.mktemp("edited")
     path = folder / "libuser.so"
     path.write_bytes(library("libuser.so", calls=("cublasOld",), links=(samples.cublas(),), **initial_paths))
@@ -77,8 +86,8 @@ def test_edits_give_what_readelf_reads_and_ld_so_runs(tmp_path_factory, initial_
 
 
 @pytest.mark.quick
-def test_what_fuzzing_found_in_the_edits(tmp_path):
-    """A stack header's offset had LIEF fill gigabytes, and a section's offset had the verifier seek past any file."""
+def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
+    """Unchecked, the first offset makes LIEF fill gigabytes, and the second makes the edit's verifier seek too far."""
     content = library(defines=("f",))
     layout = ElfLayout(Source(io.BytesIO(content)))
     stack_index = layout.segments.index(layout.segment(PT_GNU_STACK))
@@ -106,7 +115,7 @@ def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path):
     assert "libm.so.6" in dynamic(path)["NEEDED"]
 
 
-def test_symbols_that_all_name_one_huge_string():
+def test_symbols_that_all_name_one_huge_string_are_a_defect():
     short_names = [f"f{number}" for number in range(3000)]
     content = bytearray(library(defines=(*short_names, "x" * 100_000)))
     layout = ElfLayout(Source(io.BytesIO(content)))

@@ -1,4 +1,16 @@
-"""Reading PE files, whole and damaged."""
+"""Test cuwheel's reader of PE files (Windows DLLs) on whole and damaged files. LIEF is the reference reader.
+
+An export is written as in a .def file: `hidden @9 NONAME` has only an ordinal, and `g=other.h` forwards to `h` in
+other.dll. A binary's `mentions` are the DLL names among its strings, and its `defects` say how it is damaged.
+
+From the shared fixtures and helpers:
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `offline` runs cuwheel with no package index and an empty cache.
+- `wine.interpreter` is a real Windows python.exe, which has Microsoft's DLLs beside it.
+"""
 
 import io
 import random
@@ -28,7 +40,7 @@ def sample_dll(machine="x86_64"):
 
 
 def read(content):
-    """Return the facts of a PE file in memory."""
+    """Return what cuwheel's reader makes of a PE file in memory."""
     return pe.read(io.BytesIO(content))
 
 
@@ -65,7 +77,7 @@ def device_code_of(content, reader):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64", "i686"])
-def test_the_same_tables_as_lief(machine):
+def test_the_reader_finds_the_same_tables_as_lief(machine):
     content = sample_dll(machine)
     binary = read(content)
     assert_lief_agrees(binary, content)
@@ -77,7 +89,7 @@ def test_the_same_tables_as_lief(machine):
     assert ("part64_9.dll" in binary.mentions) == calls_load_library
 
 
-def test_microsofts_own_files(wine):
+def test_the_reader_agrees_with_lief_on_microsofts_dlls(wine):
     for name in ("python3.dll", "python311.dll", "vcruntime140.dll", "msvcp140.dll"):
         content = (wine.interpreter.parent / name).read_bytes()
         binary = read(content)
@@ -93,7 +105,7 @@ def test_every_truncation_is_a_defect():
     assert sizes_without_defect == []
 
 
-def test_no_change_of_bytes_raises():
+def test_randomly_changed_bytes_never_make_the_reader_raise():
     rng = random.Random(0)
     content = sample_dll()
     meaningful_offsets = [offset for offset, byte in enumerate(content) if byte not in (0, INT3)]
@@ -106,11 +118,11 @@ def test_no_change_of_bytes_raises():
         binary = read(changed)
         if binary and binary.defects:
             damaged_count += 1
-    assert 500 < damaged_count < 2900
+    assert 500 < damaged_count < 2900  # many of the changes are noticed, but some are harmless
 
 
 @pytest.mark.parametrize("padding", [0, 9 << 20], ids=("in memory", "through the disk"))
-def test_device_code(offline, toolkit, tmp_path, padding):
+def test_gpu_code_in_a_dll_is_read(offline, toolkit, tmp_path, padding):
     device_code = device_code_of(compiled(toolkit, "sm_80 compute_80"), elf)
     (tmp_path / "code").write_bytes(device_code + bytes(padding))
     include_device_code = f'__asm__(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/code\\"");'

@@ -1,4 +1,11 @@
-"""The verifier of edits to PE files: a sound edit passes, and each way of spoiling one gets its own message."""
+"""Test the verifier that compares an edited PE file (a Windows DLL) with its original.
+
+A correct edit passes, and each way of spoiling an edit gets its own message. LIEF makes the edit, and the tests spoil
+it with pefile. An RVA is an address relative to the start of the loaded file.
+
+From the shared fixtures and helpers:
+- `dlls.dll` builds a DLL with these `imports` and `delays` (delay imports).
+"""
 
 import io
 import struct
@@ -98,7 +105,7 @@ def shorten_the_code(image):
 
 
 def lose_the_debugging_record(image):
-    pointer_to_raw_data = directory_rva(image, "DEBUG") + 24
+    pointer_to_raw_data = directory_rva(image, "DEBUG") + 24  # the offset of that field in a debug entry
     add_to_dword(image, pointer_to_raw_data, 1)
 
 

@@ -1,4 +1,14 @@
-"""The rules get the right facts about device code that real nvcc made."""
+"""Test that cuwheel reads the GPU code that a real nvcc makes.
+
+An image is the code for one target. A sparse copy is the temporary file through which cuwheel reads a big binary: it
+has holes in place of large images.
+
+From the shared fixtures and helpers:
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- The `cuobjdump` helpers list a file's machine code and its PTX, with NVIDIA's tool or with cuwheel's reader. PTX is
+  listed by architecture and version.
+"""
 
 import io
 from dataclasses import replace
@@ -13,7 +23,7 @@ from tests.support.kernels import compiled
 @pytest.mark.parametrize(
     "flags", [("--no-compress",), ("-Xfatbin=-compress-all", "--compress-mode=speed"), ("-Xfatbin=-compress-all",)]
 )
-def test_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
+def test_cuwheel_finds_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
     path = tmp_path / "x.so"
     path.write_bytes(compiled(toolkit, "sm_80 compute_80 sm_90a compute_100f sm_100f", flags=flags))
 
@@ -25,7 +35,8 @@ def test_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
 
 
 @pytest.mark.parametrize("chunk_size", [7, 4096, 1 << 20])
-def test_leaving_kernels_out_of_a_sparse_copy_changes_no_fact(toolkit, tmp_path, monkeypatch, chunk_size):
+def test_a_sparse_copy_reads_the_same_as_the_original(toolkit, tmp_path, monkeypatch, chunk_size):
+    # Lower the limits, so that even the three tiny images of this library become holes.
     monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_IMAGE", 2500)
     monkeypatch.setattr(sparse_copy, "_SAMPLE_BYTES", 0)
     binary = compiled(toolkit, "sm_80 sm_90", "sm_80")

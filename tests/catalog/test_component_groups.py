@@ -1,4 +1,7 @@
-"""The names that stand for several of a toolkit's components."""
+"""Test the groups: names that stand for several components of a CUDA toolkit, such as cuBLAS and cuFFT.
+
+A group's members are `optional`: each is installed only if the source has it. A member may itself be a group.
+"""
 
 import pytest
 
@@ -18,7 +21,7 @@ def test_a_group_is_known_by_each_of_its_spellings(group, spelling):
     assert set(GROUPS[group]) - GROUPS.keys() <= set(wanted.optional)
 
 
-def test_every_member_of_a_group_has_its_own_canonical_name():
+def test_every_member_of_a_group_is_listed_by_its_canonical_name():
     members = {member for members in GROUPS.values() for member in members}
 
     assert [member for member in members if canonical_component(member) != member] == []

@@ -1,4 +1,10 @@
-"""What the rules rely on the catalog to know: GPUs, drivers, NVIDIA's packages, and the systems' own libraries."""
+"""Test the catalog, cuwheel's tables of GPUs, drivers, NVIDIA's packages and the operating systems' own libraries.
+
+A GPU is given by its compute capability, such as 80 for sm_80. A CUDA major is 12 for CUDA 12.4.
+
+From the shared fixtures and helpers:
+- `sh` runs a program and returns its output. `wine.interpreter` is a real Windows python.exe.
+"""
 
 import importlib
 
@@ -23,7 +29,12 @@ from tests.support.kit import sh
         (("ptx", 120, "f"), [120, 121], [100]),
     ],
 )
-def test_which_code_runs_where(image, runs_on, fails_on):
+def test_a_gpu_accepts_only_compatible_code(image, runs_on, fails_on):
+    """An image is GPU code for one target: its kind, its compute capability and its suffix.
+
+    `sass` is machine code, and `ptx` is compiled by the driver. The suffix `a` means that architecture alone, and `f`
+    means its family. sm_87, Jetson Orin, shares no machine code with the other sm_8x GPUs.
+    """
     accepting = [sm for sm in (*runs_on, *fails_on) if gpus.gpu(sm).accepts(*image)]
 
     assert accepting == runs_on
@@ -31,7 +42,7 @@ def test_which_code_runs_where(image, runs_on, fails_on):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("text", ["8.0", "80", "sm_80", "SM80", "8.0+PTX", "compute_80", "80-real"])
-def test_spellings_of_an_architecture(text):
+def test_every_spelling_of_an_architecture_is_parsed(text):
     assert gpus.parse(text).sm == 80
 
 
@@ -40,7 +51,7 @@ def test_spellings_of_an_architecture(text):
     ("parse", "text"),
     [(gpus.parse, "8"), (gpus.parse, "hopper"), (releases.parse_driver, "12.7"), (releases.parse_driver, "new")],
 )
-def test_what_is_no_architecture_or_driver(parse, text):
+def test_an_invalid_architecture_or_driver_is_refused(parse, text):
     with pytest.raises(InputError, match=text):
         parse(text)
 
@@ -56,12 +67,12 @@ def test_what_is_no_architecture_or_driver(parse, text):
         ("nvidia-nccl-cu12", "2.21.5", ""),
     ],
 )
-def test_the_release_of_a_package(package, version, cuda_release):
+def test_a_package_version_is_mapped_to_its_cuda_release(package, version, cuda_release):
     assert releases.release_of(package, version) == cuda_release
 
 
 def list_public_symbols(name):
-    """Return the symbols that this machine's library of a name defines, without their versions."""
+    """Return the symbols that the system library with this file name defines, without their versions."""
     path = sh("gcc", f"-print-file-name={name}").strip()
     symbols = set()
     for line in sh("nm", "-D", "--defined-only", path).splitlines():
@@ -74,23 +85,24 @@ def list_public_symbols(name):
 
 @pytest.mark.quick
 @pytest.mark.parametrize("name", ["libstdc++.so.6", "libgcc_s.so.1", "libm.so.6", "libatomic.so.1"])
-def test_the_catalog_knows_what_the_system_defines(name):
+def test_the_catalog_knows_the_symbols_of_the_system_libraries(name):
     symbols = list_public_symbols(name)
     foreign_symbols = {"_ZN2at6TensorC1Ev", "cublasCreate_v2"}
 
     unknown = platforms.not_from_system(symbols, [name])
 
-    assert len(unknown) <= len(symbols) // 12  # a newer system has a few more
+    # This system may be newer than the catalog, so up to a twelfth of its symbols may be unknown.
+    assert len(unknown) <= len(symbols) // 12
     assert platforms.not_from_system(foreign_symbols, [name]) == foreign_symbols
 
 
-def test_the_catalog_agrees_with_delvewheel_and_with_python(wine):
+def test_the_windows_system_dlls_agree_with_delvewheel_and_include_pythons(wine):
     known_to_delvewheel = importlib.import_module("delvewheel._dll_list").ignore_names_x64
     system_dlls = {name if "." in name else f"{name}.dll" for name in load_table("windows")["system"]}
     python_dlls = [path.name for path in wine.interpreter.parent.glob("python*.dll")]
 
     assert system_dlls - known_to_delvewheel == set()
-    assert len(python_dlls) == 2
+    assert len(python_dlls) == 2  # python3.dll and python3XY.dll
     assert all(map(platforms.is_system, python_dlls))
 
 
@@ -111,6 +123,7 @@ def test_the_catalog_agrees_with_delvewheel_and_with_python(wine):
     ],
 )
 def test_nvidias_dlls_are_known_by_name(file_name, library_name, majors):
+    """`majors` are the CUDA majors that have a DLL of this name. The set is empty if the name does not tell."""
     library = libraries.identify(file_name)
 
     assert library.name == library_name

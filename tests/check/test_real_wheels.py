@@ -1,4 +1,17 @@
-"""Published wheels with known answers, fetched by name. The first run downloads about 15 GB."""
+"""Test `cuwheel check`, and the fixes of `cuwheel patch`, on published Linux wheels whose faults are known.
+
+The first run downloads about 15 GB. In a report, `sass` lists a binary's GPU machine code, and `ptx` its intermediate
+code, whose version is `ptx_isa`. `--no-lowest` skips trying the oldest versions of the dependencies.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `python` runs code in a new process, with the given folders as its site-packages.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- The `cuobjdump` helpers list a file's GPU code, with NVIDIA's tool or with cuwheel's reader.
+"""
 
 import os
 import shutil
@@ -21,7 +34,7 @@ SYSTEM_LIBRARIES = ("libanl.so.1", "libresolv.so.2", "libutil.so.1", "libz.so.1"
 
 @pytest.fixture
 def check(cuwheel, tmp_path):
-    """Return a function that checks a wheel with `pins` as constraints, and fails unless the check is complete."""
+    """Return a function that checks a wheel with `pins` as constraints, and expects a verdict: exit code 0 or 1."""
 
     def run(requirement, *flags, pins=()):
         (tmp_path / "pins.txt").write_text("\n".join(pins))
@@ -34,7 +47,7 @@ def check(cuwheel, tmp_path):
 
 @pytest.fixture
 def install(tmp_path):
-    """Yield a function that installs requirements into a new folder and returns that. Remove all of it afterwards."""
+    """Yield a function that installs requirements into a new folder, and returns the folder. Clean up afterwards."""
     if sys.version_info[:2] != (3, 11):
         pytest.skip("these wheels are tested with Python 3.11")
 
@@ -61,15 +74,15 @@ def fetch(requirement):
     return locate([requirement], store, python_version="3.11")[0].path
 
 
-def test_torch_2_5_1_is_shadowed_and_patch_fixes_it(check, cuwheel, install):
+def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it(check, cuwheel, install):
     ran = check("torch==2.5.1")
 
     (finding,) = ran.findings("shadowable-library")
     assert ran.code == 1
     assert errors_of(ran) == ["error[shadowable-library]"]
     assert finding["library"] == "libnvJitLink.so.12"
-    of_extension = [unsafe for unsafe in ran.findings("unsafe-rpath") if unsafe["binary"].startswith("torch/_C.")]
-    assert any("11 outside site-packages" in unsafe["message"] for unsafe in of_extension)
+    extension_findings = [unsafe for unsafe in ran.findings("unsafe-rpath") if unsafe["binary"].startswith("torch/_C.")]
+    assert any("11 outside site-packages" in unsafe["message"] for unsafe in extension_findings)
 
     old_cuda = install("old", "nvidia-nvjitlink-cu12==12.1.105") / "nvidia/nvjitlink/lib"
     before = python("import torch", install("before", ran.path), LD_LIBRARY_PATH=old_cuda)
@@ -99,7 +112,7 @@ def test_torch_2_14_1_preloads_the_right_copy(check):
     assert errors_of(check("torch==2.14.1", "--no-lowest")) == []
 
 
-def test_astra_2_3_1_has_no_path_and_patch_fixes_it(check, cuwheel, install):
+def test_astra_2_3_1_has_no_search_path_and_patch_fixes_it(check, cuwheel, install):
     ran = check("astra-toolbox==2.3.1")
 
     assert errors_of(ran) == ["error[unreachable-library]"]
@@ -126,7 +139,7 @@ def test_astra_2_5_0_is_healthy(check):
 
 
 @pytest.mark.parametrize("pins", [(), ("nvidia-cublas-cu12<=12.9.1.4",)])
-def test_faiss_is_healthy_by_a_preload_and_lacks_hopper(check, pins):
+def test_faiss_preloads_its_libraries_and_has_no_code_for_sm_90(check, pins):
     assert errors_of(check("faiss-gpu-cu12==1.14.1.post1", pins=pins)) == []
     assert errors_of(check("faiss-gpu-cu12==1.14.1.post1", "--arch", "sm_90", pins=pins)) == ["error[missing-arch]"]
 
@@ -155,7 +168,7 @@ def test_cusparse_allows_too_old_an_nvjitlink_and_patch_bounds_it(check, cuwheel
 
 
 @pytest.mark.parametrize(("version", "expected"), [("13.0.48", ["error[missing-sublibrary]"]), ("13.5.79", [])])
-def test_nvrtc_and_its_builtins(check, version, expected):
+def test_only_the_older_nvrtc_cannot_find_its_builtins(check, version, expected):
     assert check(f"nvidia-cuda-nvrtc=={version}").found == expected
 
 
@@ -218,8 +231,8 @@ def test_each_edit_on_bitsandbytes_survives_strip(cuwheel, install, tmp_path, fl
         "cupy-cuda12x==14.3.0",
     ],
 )
-def test_device_code_equals_cuobjdumps(tmp_path, requirement):
-    program = conda_program("cuda-cuobjdump=12.9", "cuobjdump")  # that of 13 gives up on some cubins of 12.1
+def test_cuwheel_finds_the_same_gpu_code_as_cuobjdump(tmp_path, requirement):
+    program = conda_program("cuda-cuobjdump=12.9", "cuobjdump")  # CUDA 13's cannot read some code of CUDA 12.1
     path = tmp_path / "binary"
     binaries_with_device_code = []
 

@@ -1,4 +1,16 @@
-"""Published Windows wheels, checked here and run under Wine. The first run downloads about 4 GB."""
+"""Test `cuwheel check` on published Windows wheels, and confirm its verdicts under Wine.
+
+The first run downloads about 4 GB.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
+  that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
+- `dlls.installed` installs real Windows wheels into a folder.
+"""
 
 import pytest
 
@@ -15,7 +27,7 @@ for site in sys.path:
         os.add_dll_directory(os.path.dirname(path))
 from . import _core
 """
-# Each of these makes a library open its parts, and prints the status, which is 0 for success.
+# Each of these scripts makes a library open the further DLLs that it needs, and prints a status: 0 for success.
 COMPILE_WITH_NVRTC = """
 import ctypes, demo
 nvrtc = ctypes.CDLL("{dll}")
@@ -36,7 +48,7 @@ def check(cuwheel):
 
 
 def errors_of(ran):
-    """Return a command's errors as `error[rule]`, and fail unless its check was complete."""
+    """Return a command's errors as `error[rule]`, and assert that it reached a verdict: exit code 0 or 1."""
     assert ran.code in (0, 1), ran.err
     return [found for found in ran.found if found.startswith("error")]
 
@@ -73,7 +85,7 @@ def test_bitsandbytes_finds_no_cublas_in_the_torch_of_the_index(check):
 
 
 @pytest.mark.parametrize("requirement", ["torch==2.14.1", "cupy-cuda12x[ctk]==14.3.0"])
-def test_healthy_wheels(check, requirement):
+def test_healthy_wheels_have_no_errors(check, requirement):
     assert errors_of(check(requirement)) == []
 
 
@@ -86,7 +98,7 @@ def test_healthy_wheels(check, requirement):
     ],
     ids=("nvrtc 12", "nvrtc 13", "cudnn"),
 )
-def test_nvidias_libraries_need_their_parts_loaded(
+def test_the_dlls_that_nvrtc_and_cudnn_open_must_be_preloaded_and_patch_does_it(
     check, cuwheel, wine, tmp_path, requirement, dll, function, use_library
 ):
     path = dlls.package(tmp_path, dlls.extension({dll: [function]}), [requirement], init=ADD_EVERY_NVIDIA_FOLDER)

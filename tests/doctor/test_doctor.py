@@ -1,4 +1,21 @@
-"""doctor, on real Linux environments. Each fix that it gives is run, and must work."""
+"""Test `cuwheel doctor`, which explains why an installed package does not load, in real Linux environments.
+
+Each fault that it reports, a finding, comes with a shell command that fixes it. The tests run those commands.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
+  `uses_cusparse` writes a wheel that calls that cuSPARSE.
+- `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
+- `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
+- `wrap_once` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
+  major. A `standin` library of CUDA 12 answers 1200.
+"""
 
 import os
 import shutil
@@ -31,9 +48,9 @@ def doctor(offline, site_packages):
 
 @pytest.fixture
 def assert_fixed(doctor, links):
-    """Return a function that expects one finding for `demo`, runs its fix and then some code, and returns it.
+    """Return a function that expects one finding for `demo`, runs its fix and `code`, and returns the finding.
 
-    The environment has no pip, so a fix is run with the tests' own, on the wheels in `links`.
+    The environment has no pip, so a fix is run with the pip of the test environment, on the wheels in `links`.
     """
 
     def diagnose_and_fix(rule, part_of_fix, code="import demo"):
@@ -58,7 +75,9 @@ def assert_healthy(ran):
     assert "all is well" in ran.step("doctor")["reason"]
 
 
-def test_an_old_library_on_the_search_path(doctor, assert_fixed, site_packages, links, tmp_path, monkeypatch):
+def test_an_old_library_on_the_search_path_is_found_and_fixed(
+    doctor, assert_fixed, site_packages, links, tmp_path, monkeypatch
+):
     providers = samples.cusparse_wheels(links)
     unpack(site_packages, samples.uses_cusparse(tmp_path), providers["cusparse"], providers["12.6.85"])
     old_cuda = samples.global_cuda(tmp_path, libnvJitLink=samples.nvjitlink("12.1"))
@@ -83,7 +102,7 @@ def test_an_old_library_on_the_search_path(doctor, assert_fixed, site_packages, 
         ([], "--upgrade 'nvidia-nvjitlink-cu12>=12.4'"),
     ],
 )
-def test_an_old_package(assert_fixed, site_packages, links, tmp_path, bounds, pip_arguments):
+def test_a_package_that_is_too_old_is_upgraded(assert_fixed, site_packages, links, tmp_path, bounds, pip_arguments):
     providers = samples.cusparse_wheels(links)
     path = samples.uses_cusparse(tmp_path, ["nvidia-cusparse-cu12", *bounds])
     unpack(site_packages, path, providers["cusparse"], providers["12.1.105"])
@@ -92,14 +111,14 @@ def test_an_old_package(assert_fixed, site_packages, links, tmp_path, bounds, pi
 
 
 @pytest.mark.parametrize("requires", [["nvidia-cublas-cu12"], []])
-def test_a_package_that_is_absent(assert_fixed, site_packages, links, tmp_path, requires):
+def test_a_missing_package_is_installed(assert_fixed, site_packages, links, tmp_path, requires):
     samples.cublas_wheels(links)
     unpack(site_packages, samples.uses_cublas(tmp_path, requires=requires, rpath=samples.TO_CUBLAS))
 
     assert_fixed("missing-library", "pip install nvidia-cublas-cu12")
 
 
-def test_a_library_that_another_package_removed(assert_fixed, site_packages, links, tmp_path):
+def test_a_package_whose_library_was_removed_is_reinstalled(assert_fixed, site_packages, links, tmp_path):
     provider = samples.cublas_wheels(links)["12.4.2.65"]
     unpack(site_packages, samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS), provider)
     (site_packages / samples.CUBLAS_MEMBER).unlink()
@@ -107,7 +126,7 @@ def test_a_library_that_another_package_removed(assert_fixed, site_packages, lin
     assert_fixed("missing-library", "--force-reinstall --no-deps nvidia-cublas-cu12==12.4.2.65")
 
 
-def test_a_library_that_nothing_leads_to(assert_fixed, site_packages, links, tmp_path):
+def test_an_unreachable_library_is_put_on_the_search_path(assert_fixed, site_packages, links, tmp_path):
     provider = samples.cublas_wheels(links)["12.4.2.65"]
     unpack(site_packages, samples.uses_cublas(tmp_path), provider)
 
@@ -115,7 +134,7 @@ def test_a_library_that_nothing_leads_to(assert_fixed, site_packages, links, tmp
 
 
 def test_a_wrapped_wheel_gets_the_extra_for_the_driver(assert_fixed, site_packages, wrap_once, fake_driver, links):
-    fake_driver(cuda=12060)
+    fake_driver(cuda=12060)  # a driver for CUDA 12.6
     wheel(links, "nvidia-cufft-cu12", "11.3.0.4", {pip_path("cufft", 12): standin("cufft", 12)})
     wrapped = wrap_once(extension(links=[standin("cufft", 12)], code=caller_source("cufft")))
     unpack(site_packages, shutil.copy(wrapped, links))
@@ -124,7 +143,7 @@ def test_a_wrapped_wheel_gets_the_extra_for_the_driver(assert_fixed, site_packag
     assert_fixed("import-failed", "pip install 'demo[cu12]==1.0'", code=call_cufft)
 
 
-def test_the_loaders_cache_counts(site_packages, tmp_path):
+def test_an_old_library_in_ld_so_cache_is_found(site_packages, tmp_path):
     """doctor runs in a mount namespace whose ld.so.cache has a cuBLAS that is too old."""
     unpack(site_packages, samples.uses_cublas(tmp_path, "cublasNew", requires=()))
     old_cuda = samples.global_cuda(tmp_path, libcublas=samples.cublas("cublasOld"))
@@ -139,7 +158,7 @@ def test_the_loaders_cache_counts(site_packages, tmp_path):
     assert f"undefined symbol cublasNew. {old_cuda}/libcublas.so.12 is too old" in done.stdout, done.stderr
 
 
-def test_the_real_gpu_and_driver_count_and_every_cuda_package_is_found(
+def test_with_no_name_every_cuda_package_is_checked_against_the_gpu_and_driver(
     doctor, site_packages, fake_driver, toolkit, tmp_path
 ):
     with_kernels = wheel(tmp_path, "kernels", files={"kernels/liba.so": compiled(toolkit, "sm_90")})
@@ -184,7 +203,7 @@ def test_the_launcher_looks_at_the_python_that_started_it(site_packages, tmp_pat
 
 
 @pytest.mark.quick
-def test_a_package_that_is_not_installed(doctor, site_packages, tmp_path):
+def test_a_misspelt_package_gets_a_suggestion(doctor, site_packages, tmp_path):
     unpack(site_packages, package(tmp_path, extension()))
 
     ran = doctor("dmeo")
@@ -194,7 +213,7 @@ def test_a_package_that_is_not_installed(doctor, site_packages, tmp_path):
 
 
 @pytest.mark.slow
-def test_torch_2_5_1_under_the_old_nvjitlink(doctor, site_packages, tmp_path, monkeypatch):
+def test_torch_2_5_1_with_an_old_nvjitlink_is_diagnosed(doctor, site_packages, tmp_path, monkeypatch):
     uv_install(site_packages, "torch==2.5.1", "numpy")
     assert_healthy(doctor("torch"))
 

@@ -1,4 +1,16 @@
-"""doctor under Wine, on one environment with several packages. Each fix in Python is run, and must work."""
+"""Test `cuwheel doctor`, which explains why an installed package does not load, under Wine.
+
+One environment holds a package for each kind of fault. Where a fix is Python code, the test runs it.
+
+From the shared fixtures and helpers:
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `ADD` is code that passes cuBLAS's folder to `os.add_dll_directory`. `PROLOGUE` has the imports for it, and `IMPORT`
+  imports the extension module. `old_cuda` makes a toolkit with cuBLAS 12.0.
+"""
 
 from pathlib import PureWindowsPath
 
@@ -15,8 +27,12 @@ RUN_SCRIPT_IN_ARGUMENTS = "import runpy, sys; del sys.argv[0]; runpy.run_path(sy
 def install_packages(site_packages, wheel_folder):
     """Install one package for each fault that doctor should explain, one healthy one, and one that uses no CUDA."""
 
-    def install(name, first, binary, more_files=None):
-        files = {f"{name}/__init__.py": PROLOGUE + first + IMPORT, f"{name}/_core.pyd": binary, **(more_files or {})}
+    def install(name, setup_code, binary, more_files=None):
+        files = {
+            f"{name}/__init__.py": PROLOGUE + setup_code + IMPORT,
+            f"{name}/_core.pyd": binary,
+            **(more_files or {}),
+        }
         unpack(site_packages, dlls.wheel(wheel_folder, name, files=files, requires=REQUIRES))
 
     install("healthy", ADD, dlls.extension(CALLS_CUBLAS))
@@ -41,7 +57,7 @@ def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
     install_packages(site_packages, tmp_path)
     unpack(site_packages, cublas_wheels(links))
     env = {"CUDA_PATH": old_cuda(home)}
-    # Wine sets the home itself, so the Python that starts cuwheel moves it.
+    # Wine overrides USERPROFILE, so the variable is set in the Python process that starts cuwheel.
     move_home = f"import os; os.environ['USERPROFILE'] = {wine.path(home)!r}; "
     launcher = [wine.interpreter, "-c", move_home + RUN_SCRIPT_IN_ARGUMENTS, ROOT / "scripts/run.py"]
 

@@ -1,7 +1,15 @@
-"""Reading a package's Python code for what it loads. Most samples are also run, and the two must agree.
+"""Test how `cuwheel check` reads a package's Python code to learn which libraries the import loads.
 
 Each package has an extension module, `_core`, that needs cuBLAS and has no search path to it. So its import works only
 if Python code has loaded cuBLAS first.
+
+Most samples are also really run, and the two outcomes must agree.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `uses_cublas` writes such a package, as the wheel `demo`. `cublas` builds a tiny stand-in for cuBLAS.
 """
 
 import textwrap
@@ -124,13 +132,13 @@ CODE_THAT_DOES_NOT_LOAD = {
 
 @pytest.fixture
 def cublas_wheel(links):
-    """Offer one release of cuBLAS, and return its path."""
+    """Publish one release of cuBLAS, and return its wheel."""
     return wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {CUBLAS_MEMBER: cublas()})
 
 
 @pytest.fixture
 def dependencies(links, cublas_wheel):
-    """Return cuBLAS, `eager`, whose import loads it, and `lazy`, whose function `load_library` does."""
+    """Return three wheels: cuBLAS, `eager`, which loads it on import, and `lazy`, which loads it in `load_library`."""
     requires = ["nvidia-cublas-cu12"]
     eager = wheel(links, "eager", files={"eager/__init__.py": PROLOGUE + LOAD}, requires=requires)
     lazy_init = f"{PROLOGUE}def load_library():\n    {LOAD}\n"

@@ -1,4 +1,9 @@
-"""Compare the models with glibc's own ld.so and with Wine's loader, on random graphs of libraries."""
+"""Compare cuwheel's simulations of the Linux and Windows loaders with the real ld.so and with Wine.
+
+A case is a random graph of libraries, which a seed decides. Each `compare` asserts that the simulation and the real
+loader agree on its cases, and returns the outcome of each load. The tests then assert that every outcome was common
+enough for the comparison to mean something.
+"""
 
 import collections
 import shutil
@@ -13,7 +18,7 @@ CASES_PER_POOL_OF_DLLS = 200
 
 
 @pytest.mark.parametrize("case_count", [200, pytest.param(2000, marks=pytest.mark.slow)])
-def test_the_same_files_and_the_same_failures(tmp_path, case_count):
+def test_the_linux_simulation_agrees_with_ld_so(tmp_path, case_count):
     linker = graph_cases.Linker(tmp_path)
     root = tmp_path / "case" / "site"
     outcomes = collections.Counter()
@@ -29,7 +34,7 @@ def test_the_same_files_and_the_same_failures(tmp_path, case_count):
 
 
 @pytest.mark.parametrize("case_count", [200, pytest.param(4000, marks=pytest.mark.slow)])
-def test_the_same_dlls_and_the_same_failures_as_under_wine(wine, tmp_path, case_count):
+def test_the_windows_simulation_agrees_with_wine(wine, tmp_path, case_count):
     outcomes = collections.Counter()
 
     with wine.private(tmp_path / "prefix") as private_wine:

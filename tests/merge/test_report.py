@@ -1,6 +1,10 @@
-"""`cuwheel report`: the verdict on each cell of a plan, from the reports that its jobs left.
+"""Test `cuwheel report`, which gathers the JSON reports of a workflow's jobs into one verdict.
 
-The plan has four cells, in this order: the build for CUDA 12, its test on the runner `gpu`, and the same two for 13.
+`cuwheel plan` turns a matrix file into cells. A cell is one build or test, and its column is `build` or the name of the
+runner (the test machine). The plan here has four cells, in this order: the build for CUDA 12, its test on the runner
+`gpu`, and the same two for CUDA 13.
+
+The fixture `cuwheel` runs a command line, and returns its exit `code`, its output and its `json` report.
 """
 
 import json
@@ -51,7 +55,7 @@ def write_reports(cuwheel):
 
 
 def list_verdicts(ran):
-    """Return the reason of each cell that has one, and the status of each other."""
+    """Return each cell's reason, or its status if it has no reason."""
     return [cell["reason"] or cell["status"] for cell in ran.json["cells"]]
 
 
@@ -81,7 +85,7 @@ def test_a_cell_that_did_not_pass_fails_the_run(cuwheel, write_reports, report, 
     assert last_verdict.endswith(expected_reason)
 
 
-def test_another_gpu_does_not_fill_a_cell(cuwheel, write_reports):
+def test_a_test_on_another_gpu_than_planned_does_not_pass(cuwheel, write_reports):
     ran = cuwheel("report", write_reports(gpu12=passing_report("sm_86")))
 
     assert list_verdicts(ran)[1] == "its runner has sm_86, and the matrix file says sm_90"
@@ -107,7 +111,8 @@ def test_two_wheels_of_one_name_cannot_be_released(cuwheel, write_reports):
     assert "several builds made demo-1.0-py3-none-win_amd64.whl" in ran.out
 
 
-def test_a_jobs_text_stays_text_in_markdown(cuwheel, write_reports):
+def test_a_jobs_error_is_escaped_in_markdown(cuwheel, write_reports):
+    """U+2060, an invisible word joiner, stops GitHub from making a mention or a link to an issue."""
     error = "| <img src=x> [a](b) @someone #12 http://127.0.0.1/"
     folder = write_reports(gpu13={"schema": 1, "ok": False, "error": error})
 
@@ -116,7 +121,7 @@ def test_a_jobs_text_stays_text_in_markdown(cuwheel, write_reports):
     assert "\\| \\<img src=x\\> \\[a\\](b) \\@\u2060someone \\#\u206012 http\\://127.0.0.1/" in ran.out
 
 
-def test_a_program_gets_the_result_back(write_reports):
+def test_the_python_function_returns_the_result(write_reports):
     result = merge(write_reports())
 
     assert [cell.status for cell in result.cells] == ["passed", "passed", "passed", "passed"]

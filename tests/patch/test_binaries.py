@@ -1,4 +1,15 @@
-"""Every edit to an ELF file, on the output of every linker: the result must work before and after `strip`."""
+"""Test the explicit edits of `cuwheel patch`, such as --set-rpath, on ELF files from every linker.
+
+An edited file must work before and after `strip`. An edit that fits is made in place. LIEF, a library for editing
+binaries, makes the others, and `lief_fixups` repairs its output.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- A run's `path` is the file that it wrote, and `wheel["edits"]` lists its edits.
+- `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
+"""
 
 import shutil
 import struct
@@ -37,7 +48,7 @@ int compute(void) {
     return *end + local + *pointer + ready + entry();
 }
 """
-RIGHT_ANSWER = "39"
+RIGHT_ANSWER = "39"  # what `compute` returns: 20 + 3 + 4 + 10, and 2 from `entry`
 LONG_PATH = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"
 SYSTEM_LIBRARIES = ("libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1", "libresolv.so.2", "libanl.so.1")
 EDIT_FLAGS = {
@@ -84,7 +95,7 @@ def folder(tmp_path):
 
 
 def library_to_edit(tmp_path, linker="bfd"):
-    """Write a library that calls libused.so, and needs libspare.so for nothing. Return its path."""
+    """Write a library that calls libused.so, and links libspare.so without using it. Return its path."""
     options = LINKERS[linker] | {"flags": (*LINKERS[linker]["flags"], "-Wl,-z,noexecstack")}
     content = library(
         "libx.so",
@@ -159,7 +170,7 @@ def test_a_file_can_grow_twice(offline, tmp_path, folder):
 
 
 @pytest.mark.quick
-def test_an_edit_with_room_moves_nothing(offline, tmp_path, folder):
+def test_an_edit_that_fits_is_made_in_place(offline, tmp_path, folder):
     path = library_to_edit(tmp_path)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "$ORIGIN", "--add-needed", "libm.so.6").path
     assert edited.stat().st_size == path.stat().st_size
@@ -169,7 +180,7 @@ def test_an_edit_with_room_moves_nothing(offline, tmp_path, folder):
 @pytest.mark.quick
 def test_a_symbol_that_shares_the_end_of_the_path_keeps_its_name(offline, tmp_path, folder):
     content = library(defines=("compute",), runpath="/build/compute")
-    assert content[:4096].count(b"compute\0") == 1
+    assert content[:4096].count(b"compute\0") == 1  # the linker stores the name as the tail of the path
     path = tmp_path / "libx.so"
     path.write_bytes(content)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "/a/b/c/d/e").path
@@ -222,7 +233,7 @@ def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypa
 
     assert ran.code == 1, ran.err
     assert "nothing was written" in ran.err
-    if damage != "code":  # that damages other sections too, and only the first is named
+    if damage != "code":  # replacing the byte damages other sections too, and only the first is named
         assert message in ran.err
     assert not list(tmp_path.glob("new/*"))
 

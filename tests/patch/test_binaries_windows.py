@@ -1,4 +1,16 @@
-"""Explicit edits to PE files. binutils reads the results, Wine loads them, and its imagehlp checks their checksums."""
+"""Test the explicit edits of `cuwheel patch`, such as --add-needed, on Windows DLLs.
+
+objdump reads the results, and Wine loads them and verifies their checksums. cuwheel edits with the library LIEF.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- A run's `path` is the file that it wrote. `imported` lists the DLLs that a file imports, and `signed` gives a file a
+  dummy signature.
+"""
 
 import re
 from pathlib import Path
@@ -15,7 +27,8 @@ from tests.support.pe_files import imported, signed
 LONG_NAME = "a_name_that_is_longer_than_the_old_one.dll"
 IMPORTS = {"used.dll": ["first", "#5"], "spare.dll": ["spare"]}
 MANY_SECTIONS = "".join(f'__attribute__((section(".s{number}"), used)) int v{number} = 1;' for number in range(11))
-# What LIEF alone gets wrong: debugging records when the headers must grow, and a symbol table after the sections.
+# The last two are cases that LIEF gets wrong without cuwheel's help: a debugging record in a file whose headers must
+# grow, and a symbol table after the sections.
 KINDS_OF_DLL = {
     "plain": {},
     "full headers": {"code": MANY_SECTIONS, "flags": ["/debug"]},
@@ -47,7 +60,7 @@ def write_file(name, content):
 
 @pytest.mark.parametrize("kind", KINDS_OF_DLL)
 def test_every_edit_gives_a_dll_that_works(cuwheel, wine, tmp_path, kind):
-    """Each function of the new DLLs answers 1, and only the new DLLs exist."""
+    """Only the new DLLs exist. `entry` returns 5: 1 plus its four imports, which each return 1."""
     source = write_file("user.dll", user_dll(**KINDS_OF_DLL[kind]))
     flags = [
         *("--replace-needed", "USED.dll", LONG_NAME),
@@ -95,7 +108,7 @@ def test_a_wheels_dll_loads_without_what_was_removed(cuwheel, wine, tmp_path):
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "i686"])
-def test_other_machines_are_edited_too(cuwheel, machine):
+def test_dlls_for_other_cpus_are_edited_too(cuwheel, machine):
     source = write_file("user.dll", dlls.dll("user.dll", imports={"used.dll": ["f"]}, machine=machine))
     flags = ("--replace-needed", "used.dll", LONG_NAME, "--add-needed", "more.dll!#7")
     image = lief.PE.parse(cuwheel("patch", source, "-o", "out", *flags).path)
@@ -106,7 +119,7 @@ def test_other_machines_are_edited_too(cuwheel, machine):
     assert imports == [(LONG_NAME, ["f"]), ("more.dll", [7])]
 
 
-def test_a_signed_file_is_edited_only_if_its_signature_may_go(cuwheel, tmp_path):
+def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
     source = write_file("user.dll", signed(user_dll() + b"payload!"))
     built = dlls.wheel(tmp_path, "demo", files={"demo/user.dll": source.read_bytes()})
     for path in (source, built):
@@ -137,7 +150,7 @@ def test_a_signed_file_is_edited_only_if_its_signature_may_go(cuwheel, tmp_path)
         (["--add-needed", "more.dll!#0"], "give a function's name"),
     ],
 )
-def test_edits_that_windows_has_no_meaning_for_are_refused(cuwheel, flags, message):
+def test_edits_that_make_no_sense_for_a_dll_are_refused(cuwheel, flags, message):
     ran = cuwheel("patch", write_file("user.dll", user_dll()), "-o", "out", *flags)
     assert ran.code == 2
     assert message in ran.err

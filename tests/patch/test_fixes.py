@@ -1,4 +1,26 @@
-"""patch on Linux wheels: from findings to edits. The real loader judges each result."""
+"""Test how `cuwheel patch` edits a Linux wheel to fix the faults that `cuwheel check` finds in it.
+
+The real loader judges the results. A provider is a wheel that holds a needed library. A sublibrary is one that another
+library opens at run time, as NVRTC opens its builtins. The preloader is a generated module that loads libraries by
+their full paths. A bound is a version limit in a requirement.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
+  `uses_cusparse` writes a wheel that calls that cuSPARSE.
+- `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
+- `samples.nvrtc` builds an NVRTC whose function `compile` returns 1 if it can open its builtins.
+"""
 
 import tempfile
 
@@ -57,7 +79,7 @@ def declared_requirements(path):
 
 
 def source_built_with_cuda_12_6():
-    """Return C code with a fatbin whose only image has a kernel, and says which nvcc made it."""
+    """Return C code that embeds fake GPU code: one kernel, and the version string of nvcc 12.6."""
     image = b"Cuda compilation tools, release 12.6\0.text.k".ljust(64, b"\0")
     return source_that_embeds(fatbin_of(CUBIN, image, sm=80))
 
@@ -78,7 +100,7 @@ def test_only_the_binary_that_needs_a_path_gets_one(patch, links, tmp_path):
     assert member(ran.path, "demo/libother.so") == bystander
 
 
-def test_a_transitive_library_gets_a_direct_need(patch, links, tmp_path):
+def test_an_indirect_library_is_linked_directly_so_that_an_old_copy_cannot_win(patch, links, tmp_path):
     providers = samples.cusparse_wheels(links)
     old_cuda = global_cuda(tmp_path, libnvJitLink=samples.nvjitlink("12.1"))
 
@@ -137,7 +159,7 @@ def test_a_dependencys_sublibrary_is_reached(patch, links, tmp_path, nvrtc_runpa
     assert python("import ctypes, demo; print(ctypes.CDLL('libnvrtc.so.12').compile())", site).stdout == "1\n"
 
 
-def test_the_stack_is_cleared(patch, tmp_path):
+def test_an_executable_stack_is_cleared(patch, tmp_path):
     ran = patch(package(tmp_path, extension(flags=("-Wl,-z,execstack",))))
 
     print_stack_mapping = "import demo; print([line for line in open('/proc/self/maps') if '[stack]' in line])"
@@ -145,7 +167,7 @@ def test_the_stack_is_cleared(patch, tmp_path):
     assert " rw-p " in python(print_stack_mapping, unpack(tmp_path / "site", ran.path)).stdout
 
 
-def test_a_bundled_driver_gives_way_to_the_systems(patch, tmp_path):
+def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path):
     bundled_driver = library("libcuda-0123abcd.so.1", defines=("cuInit",))
     binary = extension("cuInit", links=[bundled_driver], rpath="$ORIGIN/../demo.libs")
     system = tmp_path / "system"
@@ -161,7 +183,7 @@ def test_a_bundled_driver_gives_way_to_the_systems(patch, tmp_path):
 
 
 @pytest.mark.quick
-def test_the_true_tag_is_set(patch, tmp_path):
+def test_the_manylinux_tag_is_corrected(patch, tmp_path):
     needs_glibc_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
 
     ran = patch(package(tmp_path, extension(code=needs_glibc_2_34), tag="py3-none-manylinux2014_x86_64"))
@@ -185,8 +207,11 @@ def test_the_true_tag_is_set(patch, tmp_path):
         (["nvidia-cublas-cu12==12.6.0.22"], ("--bounds", "symbols", "--relax"), ["nvidia-cublas-cu12>=12.4.2.65"]),
     ],
 )
-def test_bounds(patch, links, tmp_path, declared, flags, expected):
-    """The wheel is built with CUDA 12.6, and calls a function that cuBLAS has had since 12.4."""
+def test_the_requirement_on_cublas_gets_a_lower_bound(patch, links, tmp_path, declared, flags, expected):
+    """The wheel is built with CUDA 12.6, and calls a function that cuBLAS has had since 12.4.
+
+    The lower bound is by default the version of the build. With `--bounds symbols` it is the first with that function.
+    """
     cublas_wheels(links)
     binary = extension("cublasNew", links=[cublas()], code=source_built_with_cuda_12_6())
 
@@ -194,10 +219,10 @@ def test_bounds(patch, links, tmp_path, declared, flags, expected):
 
     assert ran.code == 0
     assert declared_requirements(ran.path) == expected
-    assert member(ran.path, "demo-1.0.dist-info/METADATA").endswith(b"\n\nA fixture.\n")
+    assert member(ran.path, "demo-1.0.dist-info/METADATA").endswith(b"\n\nA fixture.\n")  # the description is kept
 
 
-def test_the_preloader_serves_split_site_packages(patch, offline, links, tmp_path):
+def test_the_preloader_finds_dependencies_in_other_site_packages(patch, offline, links, tmp_path):
     providers = samples.cusparse_wheels(links)
     init = '"""Kept."""\nfrom __future__ import annotations\nfrom . import _core'
 

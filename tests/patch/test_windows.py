@@ -1,7 +1,23 @@
-"""patch on Windows wheels: each fails under Wine, is flagged, and works there afterwards.
+"""Test `cuwheel patch` on Windows wheels: each fails under Wine, is reported, and works once it is patched.
 
 The fix is the DLL loader, a generated module that the package imports first. A provider is a wheel that holds a DLL
 which the package needs.
+
+A split install has each wheel in a separate site-packages.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
+- `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
+  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+- `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
+  that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
+  can open its builtins DLL.
 """
 
 import ast
@@ -28,7 +44,7 @@ from tests.support.kit import member
 NEEDS_CUBLAS = {CUBLAS: ["cublasNew"]}
 METADATA = "demo-1.0.dist-info/METADATA"
 PKGUTIL_NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
-CUDART_ANSWERS_WITHOUT_A_DRIVER = ("35", "801")
+CUDART_ANSWERS_WITHOUT_A_DRIVER = ("35", "801")  # cudaErrorInsufficientDriver and cudaErrorNotSupported
 
 
 @pytest.fixture
@@ -64,7 +80,9 @@ def text_of_member(path, name):
         ("nvidia-cuda-runtime==13.0.96", "cudart64_13.dll", "nvidia/cu13/bin/x86_64"),
     ],
 )
-def test_nvidias_own_packages_in_both_layouts(cuwheel, patch, wine, tmp_path, requirement, dll, folder):
+def test_the_real_cudart_is_reached_in_the_layouts_of_cuda_12_and_13(
+    cuwheel, patch, wine, tmp_path, requirement, dll, folder
+):
     asks_cudart = (
         "int cudaGetDeviceCount(int *); __declspec(dllexport) int ask(void) { int n; return cudaGetDeviceCount(&n); }"
     )
@@ -203,7 +221,9 @@ def test_a_second_patch_adds_to_the_loader(patch, wine, links, tmp_path):
     ],
     ids=("in a namespace", "in pkgutil's namespace", "alone in a namespace", "at the top", "in .data"),
 )
-def test_where_the_loader_goes(patch, wine, links, tmp_path, extension_path, python_files, module):
+def test_the_loader_is_added_for_every_package_layout(
+    patch, wine, links, tmp_path, extension_path, python_files, module
+):
     provider = cublas_wheels(links)
     files = {extension_path: dlls.extension(NEEDS_CUBLAS), **python_files}
 
@@ -232,7 +252,7 @@ def test_an_init_that_a_dependency_installs_too_is_left_alone(patch, wine, links
     assert WineRun(wine, tmp_path, ran.path, provider, code="import nvidia.demo._core").works
 
 
-def test_a_single_module_that_opens_a_dll(patch, wine, links, tmp_path):
+def test_a_single_module_that_opens_a_dll_is_fixed(patch, wine, links, tmp_path):
     provider = cublas_wheels(links)
     source = (
         "import ctypes, os\nlibrary = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'demo.libs', 'mine.dll'))"
@@ -265,7 +285,7 @@ def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
     ],
     ids=("BOM and CRLF", "latin-1", "shift_jis", "its own words"),
 )
-def test_the_text_of_init_is_respected(patch, wine, links, tmp_path, source):
+def test_init_keeps_its_encoding_line_ends_and_docstring(patch, wine, links, tmp_path, source):
     provider = cublas_wheels(links)
 
     ran = patch(uses_cublas(tmp_path, init=source))
@@ -279,7 +299,7 @@ def test_the_text_of_init_is_respected(patch, wine, links, tmp_path, source):
 
 
 @pytest.mark.parametrize("driver_name", ["nvcuda.dll", f"nvcuda-{'0a' * 16}.dll"])
-def test_a_bundled_driver_gives_way(patch, tmp_path, driver_name):
+def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path, driver_name):
     files = {f"demo/{driver_name}": dlls.dll("nvcuda.dll", defines=["cuInit"])}
 
     ran = patch(dlls.package(tmp_path, dlls.extension({driver_name.upper(): ["cuInit"]}), files=files))

@@ -1,4 +1,4 @@
-"""Fixtures for the tests of `cuwheel plan`."""
+"""Provide the fixture for testing `cuwheel plan`, which turns a matrix file into the jobs of a GitHub workflow."""
 
 from pathlib import Path
 

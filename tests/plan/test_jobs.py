@@ -1,4 +1,22 @@
-"""The jobs that `cuwheel plan` makes of a matrix file, and the cells that it drops."""
+"""Test how `cuwheel plan` turns a matrix file into the jobs of a GitHub workflow.
+
+The file lists systems, CUDA versions, Pythons, GPU architectures and runners (test machines). A cell is one build or
+test that it asks for. A cell that cannot work is dropped, with a reason. A `build` job makes wheels, and a `smoke` job
+installs and tests them. A sweep is the scheduled check of wheels against their newest dependencies.
+
+A build job's `majors` are the CUDA majors, such as 12 and 13, that its one wheel must run with. Its `bounds` is
+`symbols` if the wheel must also run with older NVIDIA packages than it was built with.
+
+From the shared fixtures and helpers:
+- `plan` writes a matrix file, and runs `cuwheel plan` on it.
+- `describe_jobs` returns one line for each job, with the values of the named fields and nothing for an empty one.
+- Exit code 2 means bad input.
+- `drop_reasons` gives the reason for each dropped cell, under its runner (or `build`) and its CUDA version.
+- `FULL_MATRIX` asks for Linux and Windows, CUDA 11.8, 12.4, 12.8 and 13.0, Python 3.10 and 3.12, and sm_70, sm_90 and
+  sm_120. Its runners are `V100` (driver 535), `sm_90` (driver 580) and `desk` (Windows, sm_120, driver 570). It
+  excludes CUDA 11 on Windows and Python 3.10 on the V100, and adds one build for linux-aarch64. Its `pull-request`
+  section has only Linux, CUDA 13.0 and the runner `sm_90`.
+"""
 
 import json
 
@@ -53,7 +71,7 @@ def test_every_version_that_can_run_is_tested_and_the_rest_are_dropped(plan):
     }
 
 
-def test_each_system_is_built_on_a_runner_of_githubs(plan):
+def test_each_system_is_built_on_a_github_hosted_runner(plan):
     ran = plan(FULL_MATRIX)
 
     builders = {job["os"]: (job["runs_on"], job["interpreter"]) for job in list_jobs(ran, "build")}
@@ -61,7 +79,7 @@ def test_each_system_is_built_on_a_runner_of_githubs(plan):
     assert builders["windows"] == (["windows-2022"], "python")
 
 
-def test_no_two_cells_have_one_id(plan):
+def test_every_cell_has_a_unique_id(plan):
     ids = [cell["id"] for cell in plan(FULL_MATRIX).json["cells"]]
 
     assert len(set(ids)) == len(ids)
@@ -80,7 +98,7 @@ def test_flags_replace_the_lists_of_the_file(plan):
     assert list_jobs(ran, "build")[0]["runs_on"] == ["ubuntu-22.04"]
 
 
-def test_a_sweep_takes_the_newest_of_each_major(plan):
+def test_a_sweep_tests_only_the_newest_cuda_of_each_major(plan):
     ran = plan(TWO_MINORS_ON_ONE_RUNNER, "--section", "sweep")
 
     assert describe_jobs(ran, "smoke", "runner", "cuda", "gpu") == ["cpu 12", "A100 12 sm_80"]
@@ -123,14 +141,14 @@ def test_a_sweep_of_published_wheels_builds_nothing(plan):
     ],
 )
 def test_the_fewest_builds_are_planned(plan, matrix, pyproject, expected_builds):
-    """Each expected build is its CUDA, its Pythons, and the majors that it is wrapped for."""
+    """Each expected build is written as its CUDA version, its Python versions, and its `majors` if it has any."""
     ran = plan(matrix, pyproject=pyproject)
 
     assert describe_jobs(ran, "build", "cuda", "python", "majors") == expected_builds
 
 
 @pytest.mark.parametrize("example", ["gemm", "sparse"])
-def test_the_examples_are_seen_to_be_abi3(plan, example):
+def test_an_abi3_example_is_built_once_for_all_its_pythons(plan, example):
     quoted_folder = json.dumps(str(ROOT / "examples" / example))
 
     ran = plan(f"project: {quoted_folder}\npython: [3.9, 3.10, 3.13]")
@@ -163,7 +181,7 @@ def test_a_gpu_that_the_wheel_cannot_serve_is_dropped(plan, arch, runner_keys, e
 @pytest.mark.parametrize(
     ("arch", "runner_keys"),
     [
-        ("sm_80", "gpu: H100, driver: 570"),  # by compiling the PTX
+        ("sm_80", "gpu: H100, driver: 570"),  # the driver compiles the wheel's intermediate code, PTX
         ("sm_80", "gpu: L4, driver: 535"),  # as a later GPU of the same generation
         ("all-major", "gpu: T4, driver: 525"),
     ],
@@ -182,6 +200,7 @@ def matrix_with_runners(count):
 
 
 def test_256_jobs_are_allowed(plan):
+    """That is GitHub's limit. The one build job counts too."""
     ran = plan(matrix_with_runners(255))
 
     assert len(list_jobs(ran, "smoke")) == 255
@@ -194,7 +213,7 @@ def test_257_jobs_are_refused(plan):
     assert "257 jobs" in ran.err
 
 
-def test_a_program_gets_the_result_back():
+def test_the_python_function_returns_the_result():
     result = plan_from_python("", PlanOptions(overrides={"cuda": "12.6"}))
 
     assert [job.id for job in result.matrix.build.include] == ["build-linux-cuda12.6-py3.12"]

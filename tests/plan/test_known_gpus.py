@@ -1,4 +1,10 @@
-"""The facts about GPUs by which `cuwheel plan` drops cells: which nvcc compiles for each, and what cards are called."""
+"""Test cuwheel's table of GPUs: which nvcc compiles for each architecture, and what the cards are called.
+
+`cuwheel plan` uses the table to leave out builds and tests that cannot work. `sm` is a compute capability, such as 90.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+"""
 
 import re
 import sys

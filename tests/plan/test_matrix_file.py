@@ -1,4 +1,13 @@
-"""Reading a matrix file: the ways that people save and type one, their mistakes, and the schema that describes it."""
+"""Test how `cuwheel plan` reads a matrix file, the YAML file that lists what to build and where to test it.
+
+The tests cover the ways that people save and type the file, their mistakes, and the JSON schema that describes it.
+
+From the shared fixtures and helpers:
+- `plan` writes a matrix file, and runs `cuwheel plan` on it.
+- `describe_jobs` returns one line for each job, with the values of the named fields and nothing for an empty one.
+- Exit code 2 means bad input.
+- `FULL_MATRIX` is a large, valid matrix file, whose runners have the key `driver`.
+"""
 
 import json
 import subprocess

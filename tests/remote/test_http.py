@@ -1,4 +1,8 @@
-"""The HTTP client and the reader of index pages, against servers on loopback."""
+"""Test the HTTP client and the reader of package index pages, against servers on loopback.
+
+From the shared fixtures and helpers:
+- `serve` starts a local HTTP server with a handler class, and returns its `HOST:PORT`.
+"""
 
 import base64
 import http.server
@@ -50,6 +54,7 @@ def answering(status=200, body=b"hello", **headers):
 
 
 def get(url, environment=None, index_urls=()):
+    """Return the body at a URL. `environment` has the client's settings, and `index_urls` may hold its logins."""
     return HttpClient(environment or {}, index_urls).fetch(url, lambda response: response.read())
 
 
@@ -126,6 +131,7 @@ JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 
 
 def links_on(host):
+    """Return the files of `demo` on a server, each as its URL, SHA-256, Requires-Python and whether it is yanked."""
     return find_links("demo", Sources((f"http://{host}/simple",), (), first_wins=True), HttpClient({}, ()))
 
 
@@ -144,6 +150,6 @@ def test_both_forms_of_an_index_page_give_the_same_links(serve, content_type, pa
     ]
 
 
-def test_json_that_is_no_index_page_is_one_error(serve):
+def test_json_that_is_not_an_index_page_is_an_error(serve):
     with pytest.raises(MachineError, match="is not a page of a package index"):
         links_on(serve(answering(body=b"[]", Content_Type=JSON_TYPE)))

@@ -1,4 +1,4 @@
-"""Fixtures for the tests of `cuwheel smoke`."""
+"""Provide the fixture for testing `cuwheel smoke`, which installs a wheel, imports it and, with a GPU, runs it."""
 
 import pytest
 

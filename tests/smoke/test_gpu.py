@@ -1,4 +1,16 @@
-"""smoke's verdicts against real launches, and on the packages that people use. Skips without a GPU."""
+"""Test the verdicts of `cuwheel smoke` against real kernel launches, and on torch and CuPy. Skip without a GPU.
+
+`cuwheel smoke` installs a wheel, imports it and, with a GPU, runs it. It reports in named steps.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `prepared.get` returns a folder of wheels that a recipe in support/prepared.py has built.
+- `prepared.KERNEL_CASES` names wheels with code for various GPUs. Each library's `launch0` returns CUDA's status.
+- The recipe `unpatched` has a wheel with no search path to the cudart that it requires, and the same wheel fixed.
+- `DRIVER` has the variables with which a child process finds the real driver.
+"""
 
 import importlib.util
 import shutil
@@ -13,7 +25,8 @@ from tests.support.kit import DRIVER, ROOT, python, sh, unpack, uv_install
 
 pytestmark = pytest.mark.gpu
 
-# The rule that smoke must report for each status with which a launch fails. Relocatable code gives 500.
+# The rule that smoke must report for each CUDA error of a launch. 209 is "no kernel image for this GPU", and 222 is
+# "unsupported PTX version". Relocatable code gives 500, "symbol not found", instead of 209.
 RULES_BY_STATUS = {"209": "missing-arch", "222": "ptx-too-new", "500": "missing-arch"}
 
 
@@ -36,7 +49,7 @@ def prepared_folder(gpu, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def python_with_packages(gpu, tmp_path_factory):
-    """Return a Python that has torch and CuPy: this one, or a new one."""
+    """Return a Python that has torch and CuPy: the running Python, or else a new virtual environment."""
     if importlib.util.find_spec("torch") and importlib.util.find_spec("cupy"):
         return sys.executable
     folder = tmp_path_factory.mktemp("packages")
@@ -56,7 +69,7 @@ def test_the_verdict_matches_a_real_launch(prepared_folder, offline, tmp_path, c
     print(case, statuses, ran.step("kernels")["reason"])
     assert statuses
     assert [(finding["binary"], finding["rule"]) for finding in ran.wheel["findings"]] == expected
-    assert ran.code == len(expected)  # no case has more than one
+    assert ran.code == len(expected)  # no case has more than one finding, and a finding gives exit code 1
 
 
 @pytest.mark.parametrize(("name", "min_operations"), [("torch", 10), ("cupy", 5)])
@@ -97,7 +110,7 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
 
 @pytest.mark.parametrize("name", ["gemm", "sparse"])
 def test_the_examples_pass_with_their_own_tests(prepared_folder, python_with_packages, cuwheel, tmp_path, name):
-    """The environment sees NVIDIA's packages and pytest of others through a .pth file, so no network is needed."""
+    """A .pth file lends NVIDIA's packages and pytest from other environments, so no network is needed."""
     sh(sys.executable, "-m", "venv", "--without-pip", "env")
     site = next(tmp_path.glob("env/lib/*/site-packages"))
     borrowed_sites = sh(python_with_packages, "-c", "import site; print(*site.getsitepackages())").split()

@@ -1,4 +1,22 @@
-"""smoke's real imports on Linux: the first, the one with an old CUDA, and the one with the lowest versions."""
+"""Test the real imports that `cuwheel smoke` makes of a Linux wheel.
+
+Its step `smoke` installs and imports the wheel. `old-cuda` imports it with an old CUDA on LD_LIBRARY_PATH, and `lowest`
+with the lowest versions of its dependencies. `prediction` compares these outcomes with the simulation of `cuwheel
+check`.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
+  `uses_cusparse` writes a wheel that calls that cuSPARSE.
+- `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
+"""
 
 import os
 import sys
@@ -36,7 +54,7 @@ def test_a_failed_import_is_a_finding(offline, tmp_path, init, expected_texts):
         assert text in ran.findings("import-failed")[0]["message"]
 
 
-def test_a_library_that_is_loaded_only_later_must_load_if_it_is_the_only_one(offline, tmp_path):
+def test_a_library_that_the_import_skips_must_load_if_it_is_the_only_binary(offline, tmp_path):
     unloadable = {"demo/libx.so": library(calls=("cublasOld",), links=(samples.cublas(),))}
 
     alone = offline("smoke", wheel(tmp_path / "a", "demo", files={"demo/__init__.py": "", **unloadable}))
@@ -124,8 +142,8 @@ def test_a_lower_bound_on_any_package_is_tried(offline, links, tmp_path):
     assert step_statuses(ran)["prediction"] == "passed"
 
 
-def test_a_disagreement_with_the_model_is_reported(offline, links, tmp_path):
-    """The package preloads cuBLAS in a way that is hidden from a reader of its code."""
+def test_a_disagreement_with_the_prediction_of_check_is_reported(offline, links, tmp_path):
+    """The package preloads cuBLAS in a way that `cuwheel check` cannot see in its source code."""
     samples.cublas_wheels(links)
     preload = "import ctypes; ctypes.CDLL(__path__[0] + '/../nvidia/cublas/lib/libcublas.so.12')"
     init = f"exec(bytes.fromhex('{preload.encode().hex()}'))\nfrom . import _core\n"
@@ -158,5 +176,5 @@ def test_an_existing_environment_is_used_as_it_is(offline, links, tmp_path):
 
 
 @pytest.mark.quick
-def test_a_python_that_is_no_program_is_refused(offline):
+def test_a_python_that_is_not_a_program_is_refused(offline):
     assert offline("smoke", "demo", "--python", os.devnull).code == 2

@@ -1,4 +1,18 @@
-"""Loading real nvcc's fatbins through a fake driver. test_gpu.py does the same on a GPU."""
+"""Test the step of `cuwheel smoke` that loads a wheel's GPU code, with a real nvcc and a fake driver.
+
+The report's `kernels` has an entry for each binary and GPU. JIT is the driver's compiling of PTX. test_gpu.py runs this
+step on a real GPU.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `fake_driver("90,80")` installs a fake driver with these GPUs. `cuda` is its CUDA version, as in 12080 for 12.8, and
+  `jit` the milliseconds that compiling PTX takes. `load` and `context` are the errors that loading code and creating a
+  context return, and `load=-1` crashes.
+"""
 
 import re
 
@@ -18,7 +32,7 @@ SECOND_KERNEL = "_Z7kernel1Pi"
 
 @pytest.fixture
 def smoke_libraries(offline, toolkit, tmp_path):
-    """Return a function that smoke-tests a new wheel. Each keyword is a library, with each of its fatbins' targets."""
+    """Return a function that smoke-tests a new wheel. Each keyword names a library, and lists its fatbins."""
 
     def run(*flags, **libraries):
         files = {f"demo/lib{name}.so": compiled(toolkit, *fatbins) for name, fatbins in libraries.items()}
@@ -46,7 +60,7 @@ def test_code_that_suits_the_gpu_passes(smoke_libraries, fake_driver, fatbins, c
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_100a"])
-def test_code_for_another_gpu_alone_fails(smoke_libraries, fake_driver, target):
+def test_a_library_with_code_only_for_another_gpu_fails(smoke_libraries, fake_driver, target):
     fake_driver("90")
 
     ran = smoke_libraries(a=[target])
@@ -78,13 +92,13 @@ def test_one_bad_binary_and_its_bad_kernel_are_named_on_each_distinct_gpu(smoke_
     ]
 
 
-def test_of_builds_for_each_gpu_one_is_enough(smoke_libraries, fake_driver):
+def test_a_wheel_with_a_library_for_each_gpu_passes_if_one_library_loads(smoke_libraries, fake_driver):
     fake_driver("90")
 
     assert smoke_libraries(x_sm80=["sm_80"], x_sm90=["sm_90"]).found == []
 
 
-def test_ptx_and_a_runtime_that_are_too_new_for_the_driver(smoke_libraries, fake_driver):
+def test_ptx_and_a_runtime_that_are_too_new_for_the_driver_are_errors(smoke_libraries, fake_driver):
     fake_driver("90", cuda=12080)
 
     ran = smoke_libraries(a=["compute_80"])
@@ -93,8 +107,8 @@ def test_ptx_and_a_runtime_that_are_too_new_for_the_driver(smoke_libraries, fake
     assert f"the PTX of {FIRST_KERNEL}: ISA 9.0 is too new" in ran.findings("ptx-too-new")[0]["message"]
 
 
-def test_the_time_for_jit_is_bounded_and_what_was_left_out_is_said(smoke_libraries, fake_driver):
-    fake_driver("90", jit=600_000)
+def test_jit_has_a_time_limit_and_the_skipped_fatbins_are_reported(smoke_libraries, fake_driver):
+    fake_driver("90", jit=600_000)  # ten minutes
 
     ran = smoke_libraries("--jit-seconds", 1, a=["compute_80"], b=["sm_90"])
 
@@ -111,12 +125,12 @@ def test_the_time_for_jit_is_bounded_and_what_was_left_out_is_said(smoke_librari
     ("driver_settings", "exit_code", "reason"),
     [
         ({"load": -1}, 1, f"the driver crashes or hangs when it loads {FIRST_KERNEL}"),
-        ({"load": 218}, 1, "fails with error 218"),
-        ({"load": 2}, 3, "is out of memory"),
-        ({"context": 46}, 3, "cuDevicePrimaryCtxRetain returned 46"),
+        ({"load": 218}, 1, "fails with error 218"),  # CUDA_ERROR_INVALID_PTX
+        ({"load": 2}, 3, "is out of memory"),  # CUDA_ERROR_OUT_OF_MEMORY
+        ({"context": 46}, 3, "cuDevicePrimaryCtxRetain returned 46"),  # CUDA_ERROR_DEVICE_UNAVAILABLE
     ],
 )
-def test_a_failure_is_blamed_on_the_wheel_or_on_the_runner(
+def test_a_driver_failure_is_blamed_on_the_wheel_or_on_the_machine(
     smoke_libraries, fake_driver, driver_settings, exit_code, reason
 ):
     fake_driver("90", **driver_settings)
@@ -127,8 +141,9 @@ def test_a_failure_is_blamed_on_the_wheel_or_on_the_runner(
     assert reason in ran.step("kernels")["reason"]
 
 
-def test_device_code_that_cannot_be_read_is_not_taken_for_none(offline, fake_driver, toolkit, tmp_path):
+def test_unreadable_gpu_code_is_an_error_and_is_not_skipped(offline, fake_driver, toolkit, tmp_path):
     fake_driver("90")
+    # Give every fatbin an impossible size. That field follows the bytes `START`.
     header_with_size = re.compile(re.escape(START) + b".{8}", re.DOTALL)
     damaged = header_with_size.sub(lambda _: START + b"\xff" * 8, compiled(toolkit, "sm_90"))
 
@@ -140,7 +155,7 @@ def test_device_code_that_cannot_be_read_is_not_taken_for_none(offline, fake_dri
 
 
 @pytest.mark.parametrize(("module", "constant_count"), [(gpu_health, 7), (driver, 2), (fatbin_loading, 7)])
-def test_the_drivers_constants_are_those_of_its_header(toolkit, module, constant_count):
+def test_the_driver_constants_in_cuwheel_match_cuda_h(toolkit, module, constant_count):
     enumerators = re.findall(r"(?m)^\s*(CU\w+)\s*=\s*(\d+)", (toolkit / "include/cuda.h").read_text())
     header = {name: int(value) for name, value in enumerators}
 

@@ -1,4 +1,13 @@
-"""The small computation that smoke gives each CUDA library, with a fake driver and a cuBLAS that runs on the host."""
+"""Test the small computation that `cuwheel smoke` runs in each CUDA library that a wheel has loaded.
+
+The driver is a fake, and cuBLAS is a stand-in that runs on the CPU.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `cublas_gemm_source` is the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement.
+- `uses_cublas` writes a wheel that links and requires cuBLAS.
+"""
 
 import pytest
 

@@ -1,4 +1,14 @@
-"""`cuwheel smoke` for one cell of a test matrix: with one CUDA (--with-cuda) and one Python (--with-python)."""
+"""Test `cuwheel smoke` for one cell of a test matrix: one CUDA version (--with-cuda) and one Python (--with-python).
+
+`cuwheel smoke` installs a wheel, imports it and, with a GPU, runs it. It reports in named steps. A wrapped wheel
+chooses its CUDA major, such as 12 or 13, at run time.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `standins.standin` builds a tiny copy of one of NVIDIA's libraries, and `pip_path` says where pip installs it.
+"""
 
 import sys
 from pathlib import Path
@@ -32,7 +42,7 @@ def cuda12_wheel():
     return package("dist", binary, ["nvidia-cublas-cu12"])
 
 
-def test_the_libraries_are_those_of_the_release(smoke, cuda12_wheel):
+def test_the_installed_libraries_belong_to_the_requested_cuda_release(smoke, cuda12_wheel):
     cublas_of_release = {"12.4": "12.4.5.8", "12.5.1": "12.5.2.13", "12": "12.6.0.22"}
     for cuda, expected_version in cublas_of_release.items():
         ran = smoke(cuda12_wheel, "--with-cuda", cuda)
@@ -58,7 +68,7 @@ def test_a_wrapped_wheel_gets_the_major_that_is_asked_for(smoke, cuwheel, cuda12
         assert ran.step("with-cuda")["status"] == "passed"
 
 
-def test_only_a_wheel_for_that_python_is_tested(smoke):
+def test_only_a_wheel_for_the_requested_python_is_tested(smoke):
     this_python = f"cp{sys.version_info.major}{sys.version_info.minor}"
     for tags in (f"{this_python}-{this_python}", f"{this_python}-{this_python}t", "cp37-cp37m"):
         package("dist", extension(), tag=f"{tags}-linux_x86_64")

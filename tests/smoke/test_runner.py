@@ -1,4 +1,14 @@
-"""What smoke makes of the machine that it runs on: one with no driver, and ones that a fake driver plays."""
+"""Test how `cuwheel smoke` judges the runner, the machine that it runs on.
+
+`cuwheel smoke` installs a wheel, imports it and, with a GPU, runs it. It reports in named steps. A runner is sick if
+its driver or its GPU does not work, which must not count against the wheel.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- `plain_wheel` is the wheel `demo`, whose extension module uses no CUDA.
+- `fake_driver` installs a fake NVIDIA driver with the given GPUs. `init` and `nvml` are the errors that starting CUDA
+  and NVML return. `free` is the first GPU's free MiB, by default 1024, and the second GPU has twice as much.
+"""
 
 from pathlib import Path
 
@@ -31,7 +41,7 @@ def test_the_runner_is_described(offline, fake_driver, plain_wheel, monkeypatch)
     ("fake_gpus", "visible_devices", "reason"),
     [(None, None, "no NVIDIA driver"), ("", None, "offers no GPU (error 100)"), ("90", "", "CUDA_VISIBLE_DEVICES=''")],
 )
-def test_without_a_gpu_the_rest_is_skipped_not_passed(
+def test_without_a_gpu_the_gpu_steps_are_skipped_and_not_passed(
     offline, fake_driver, plain_wheel, monkeypatch, fake_gpus, visible_devices, reason
 ):
     if fake_gpus is not None:
@@ -55,17 +65,17 @@ def assert_runner_is_sick(ran, message):
     assert ran.code == MACHINE_ERROR
     assert message in ran.err
     assert ran.wheel["findings"] == []
-    assert list(step_statuses(ran).values()) == ["failed"] + ["skipped"] * 7
+    assert list(step_statuses(ran).values()) == ["failed"] + ["skipped"] * 7  # smoke reports eight steps
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
     ("driver_settings", "message"),
     [
-        ({"init": 34}, "libcuda.so.1 is a stub"),
-        ({"init": 803}, "of different versions"),
-        ({"init": 100, "nvml": 18}, "of different versions"),
-        ({"init": 100}, "NVML sees a GPU"),
+        ({"init": 34}, "libcuda.so.1 is a stub"),  # CUDA_ERROR_STUB_LIBRARY
+        ({"init": 803}, "of different versions"),  # CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        ({"init": 100, "nvml": 18}, "of different versions"),  # NVML_ERROR_LIB_RM_VERSION_MISMATCH
+        ({"init": 100}, "NVML sees a GPU"),  # CUDA_ERROR_NO_DEVICE
         ({"init": 999}, "does not start (error 999)"),
         ({"free": 100}, "too little memory on the Fake 90 (sm_90, 100 of 81920 MiB free)"),
     ],
@@ -93,7 +103,7 @@ def test_the_toolkits_own_stub_is_recognised(offline, toolkit, plain_wheel, tmp_
     assert "is a stub" in ran.json["error"]
 
 
-def test_a_wheel_that_links_the_driver_is_not_failed_for_the_lack_of_one(offline, fake_driver, tmp_path):
+def test_a_wheel_that_links_the_driver_does_not_fail_on_a_machine_without_a_driver(offline, fake_driver, tmp_path):
     built = package(tmp_path, extension("cuInit", links=[samples.driver()]))
 
     if not HAS_REAL_DRIVER:

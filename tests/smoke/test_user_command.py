@@ -1,4 +1,13 @@
-"""How smoke runs the user's --test-command and reports it, on a machine that a fake driver plays."""
+"""Test how `cuwheel smoke` runs the user's --test-command, and how it writes a JUnit report.
+
+`cuwheel smoke` installs a wheel, imports it and, with a GPU, runs it. It reports in named steps. The step `gpu-test`
+runs the command, if the machine has a GPU.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- `plain_wheel` is the wheel `demo`, whose extension module uses no CUDA.
+- `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
+"""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -58,7 +67,7 @@ def test_junit_is_written_beside_the_usual_format(offline, fake_driver, plain_wh
     report = ElementTree.parse("reports/smoke.xml").getroot()
     first_children = {case.get("name"): case[0].tag for case in report.iter("testcase")}
     assert ran.json["ok"] is False
-    assert report.get("tests") == "9"
+    assert report.get("tests") == "9"  # smoke's eight steps, and the one finding
     assert report.get("failures") == "2"
     assert report.get("errors") == "0"
     assert first_children["smoke"] == "system-out"
@@ -68,8 +77,8 @@ def test_junit_is_written_beside_the_usual_format(offline, fake_driver, plain_wh
 
 
 @pytest.mark.quick
-def test_junit_counts_a_sick_runner_as_an_error(offline, fake_driver, plain_wheel):
-    fake_driver(init=34)
+def test_junit_counts_a_broken_driver_as_an_error(offline, fake_driver, plain_wheel):
+    fake_driver(init=34)  # cuInit returns CUDA_ERROR_STUB_LIBRARY
 
     ran = offline("smoke", plain_wheel, "--format", "junit")
 

@@ -1,4 +1,17 @@
-"""smoke with Windows Python under Wine: with no driver, and with a fake nvcuda.dll."""
+"""Test `cuwheel smoke` in a Windows Python under Wine, with no driver and with a fake driver.
+
+`cuwheel smoke` installs a wheel, imports it and, with a GPU, runs it. It reports in named steps. Its step `old-cuda`
+imports the wheel with an old CUDA on PATH, and `lowest` with the lowest versions of its dependencies.
+
+The fake driver reads environment variables. FAKE_GPUS lists its GPUs, FAKE_JIT is the milliseconds that compiling a
+kernel takes, and FAKE_LOAD=-1 makes loading a kernel crash.
+
+From the shared fixtures and helpers:
+- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `wine.cuwheel` runs a command line under Wine, and `wine.host` turns a Windows path into the host's path.
+- `toolkit` is a real CUDA 13.0 for Linux. `cublas_gemm_source` is the C code of a cuBLAS that multiplies matrices.
+"""
 
 import re
 
@@ -32,7 +45,7 @@ def wheel_using_cublas(folder, name, init, **options):
 
 
 def kernel_files(toolkit, folder, target):
-    """Return a wheel's files for a DLL with the fatbin that nvcc makes, where nvcc for Windows would put it."""
+    """Return a wheel's files for a DLL with one kernel, in the section where nvcc for Windows puts GPU code."""
     (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 42; }")
     capability = target.partition("_")[2]
     sh(toolkit / "bin/nvcc", "-fatbin", f"-gencode=arch=compute_{capability},code={target}", "k.cu", cwd=folder)
@@ -49,7 +62,7 @@ def findings_by_rule(wheel):
 
 @pytest.fixture(scope="module")
 def wine_with_driver(wine, tmp_path_factory):
-    """Provide a Wine of its own, with the fake driver in System32."""
+    """Provide a separate Wine prefix, with the fake driver in System32."""
     code = (ROOT / "tests/support/fake_driver.c").read_text()
     imports = {
         "msvcrt.dll": ["getenv", "atoi", "_snprintf", "strtol", "malloc", "memcpy", "memset"],
@@ -65,8 +78,8 @@ def wine_with_driver(wine, tmp_path_factory):
 def run_smoke(links):
     """Return a function that runs smoke in a Wine, and gives the run and each wheel's result by its project's name.
 
-    Three releases of cuBLAS are published. The oldest is a DLL that refuses to start, since Wine would forgive one
-    that only lacked a function.
+    Three releases of cuBLAS are published. The oldest is a DLL that refuses to start, since Wine would still load
+    a DLL that only lacked a function.
     """
     refusing = dlls.dll(CUBLAS, code="int DllMain(void) { return 0; }", main=True)
     working = dll_exporting_api(CUBLAS, cublas_gemm_source("return 0;"))
@@ -119,7 +132,7 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
     assert findings_by_rule(bad)["shadowable-library"]["severity"] == "error"
 
 
-def test_without_a_driver_the_dll_that_windows_does_not_name_is_named(run_smoke, wine, tmp_path):
+def test_without_a_driver_a_failed_import_names_the_missing_dll(run_smoke, wine, tmp_path):
     cannot_find_cublas = wheel_using_cublas(tmp_path, "lost", init="from . import _core\n")
     links_driver = dlls.package(tmp_path, dlls.extension({"nvcuda.dll": ["cuInit"]}), name="linked")
 
@@ -145,7 +158,7 @@ def test_without_a_driver_the_dll_that_windows_does_not_name_is_named(run_smoke,
     ("driver_variables", "rule", "message"),
     [({"FAKE_JIT": 60_000}, "kernels-left-out", "within 1 s"), ({"FAKE_LOAD": -1}, "bad-device-code", "crashes")],
 )
-def test_a_driver_that_is_slow_or_crashes(
+def test_a_driver_that_is_slow_or_crashes_is_reported(
     run_smoke, wine_with_driver, toolkit, tmp_path, driver_variables, rule, message
 ):
     built = dlls.package(tmp_path, dlls.extension(), files=kernel_files(toolkit, tmp_path, "compute_80"))
@@ -157,7 +170,7 @@ def test_a_driver_that_is_slow_or_crashes(
 
 
 @pytest.mark.slow
-def test_an_import_that_hangs_in_a_named_environment(run_smoke, wine, tmp_path):
+def test_an_import_that_hangs_in_an_existing_environment_is_located(run_smoke, wine, tmp_path):
     wine.venv(tmp_path / "an env")
     built = dlls.package(tmp_path, dlls.extension(), init="import time\ntime.sleep(600)")
 

@@ -25,7 +25,7 @@ def train(optimizer_class):
 
 
 def compute():
-    """Return the tensor that each computation gives, by its name."""
+    """Return the resulting tensor of each computation, by the computation's name."""
     torch.manual_seed(0)
     halves = torch.randn(256, 1024, device="cuda", dtype=torch.float16)
     left = torch.randint(-128, 127, (64, 512), device="cuda", dtype=torch.int8)

@@ -1,7 +1,8 @@
 """List the device code in an ELF file twice, for comparing: with NVIDIA's cuobjdump, and with cuwheel's own reader.
 
-Both give two sets. Machine code is listed by architecture, as in `{"90a"}`. PTX is listed by architecture and version,
-as in `{("80", "8.4")}`. cuobjdump does not show the suffix `f` for machine code, so neither does.
+Both give two sets. Machine code is listed by architecture, as in `{"90a"}`. PTX, the intermediate code that the
+driver compiles, is listed by architecture and version, as in `{("80", "8.4")}`. cuobjdump does not show the suffix `f`
+of machine code, so both lists leave it out.
 """
 
 import importlib.metadata
@@ -15,7 +16,7 @@ _CUBIN_ARCHITECTURE = re.compile(r"sm_(\d+a?)\.cubin")
 
 
 def list_with_cuobjdump(path, program=None):
-    """Return the machine code and the PTX that cuobjdump finds. The default `program` is the tests' own copy."""
+    """Return the machine code and the PTX that cuobjdump finds. The default `program` is the tests' pip package."""
     program = program or _find_cuobjdump()
     return _list_machine_code(path, program), _list_ptx(path, program)
 
@@ -28,7 +29,7 @@ def list_with_cuwheel(path):
     ptx = set()
     for fatbin in fatbins:
         for image in fatbin.images:
-            if image.kind == ImageKind.SASS:
+            if image.kind == ImageKind.SASS:  # NVIDIA's name for machine code
                 machine_code.add(f"{image.sm}{image.suffix.strip('f')}")
             else:
                 ptx.add((f"{image.sm}{image.suffix}", image.isa))

@@ -1,8 +1,8 @@
-"""Random graphs of DLLs, loaded by Wine and by the model.
+"""Load random graphs of DLLs under Wine and in the model, cuwheel's simulation of the loader, and compare the two.
 
 The DLLs come from a pool that is linked once, which has several builds under each name, as versions of one library. A
-case lays some of them out in folders, in any letter case, and opens a few. Each case has names of its own, so that one
-process can play hundreds: Wine can hang when it unloads DLLs after a failed load.
+case lays some of them out in folders, in any letter case, and opens a few. One process plays hundreds of cases, and
+unloads nothing, because Wine can hang when it unloads DLLs after a failed load. So each case renames its DLLs.
 
 Each open has two steps: the load, and then the binding of its delay imports. A step's outcome is "loaded",
 "not-found", "unbound" for a missing export, or "delay-failed".
@@ -21,13 +21,15 @@ from cuwheel.loader.site import File, Site
 from cuwheel.loader.windows_loader import WindowsProcess
 from tests.support import dlls
 
-_STEMS = [f"graph{letter}" for letter in "abcdef"]  # each imports only later ones
+_STEMS = [f"graph{letter}" for letter in "abcdef"]  # the DLLs' names; each imports only later DLLs
 _FOLDERS = ("home", "added", "path1", "path2", "nowhere")
 _FOLDERS_ON_PATH = ("path1", "path2")
-# Flags of LoadLibraryEx, where None stands for Python's own. Those for the DLL's own folder need a path.
+# Flags of LoadLibraryEx. None is Python's default, and 0 the old search that includes PATH. 0x8 and 0x100 add the DLL's
+# own folder, and so need a path. 0x400 searches the added folders, 0x800 System32, and 0x1000 the default folders.
 _WINMODES_FOR_A_PATH = (None, None, None, 0, 0x8, 0x100, 0x400, 0x500, 0x800, 0x1000)
 _WINMODES_FOR_A_NAME = (None, 0, 0x400, 0x800)
-# Wine binds a missing export to a stub, so the bound addresses are looked at: a stub lies in no module.
+# This script runs under Wine, and prints the steps of each case. Wine binds a missing export to a stub instead of
+# failing, so the script looks for bound addresses that lie in no module.
 _PLAY_CASES = """
 import ctypes, json, os, struct
 from ctypes import c_void_p, byref, string_at
@@ -119,6 +121,8 @@ class _Open(NamedTuple):
 
 @dataclass
 class _Case:
+    """Some DLLs on the disk, and the calls that open them."""
+
     root: Path  # holds the folders
     names: list[str]
     files: list[Path]
@@ -126,6 +130,8 @@ class _Case:
 
 
 class _PredictedStep(NamedTuple):
+    """What the model expects of one step."""
+
     failures: set[str]  # the outcomes that Wine may report; empty if the step succeeds
     loaded_paths: set[str]
 
@@ -195,7 +201,7 @@ def _draw_open(rng, name, files):
 
 
 def _run_in_model(case, system32):
-    """Return the steps up to the first that fails. Remove from `case.opens` each one whose result is not defined."""
+    """Return the steps up to the first failure. Remove from `case.opens` each call whose result is not defined."""
     site = Site([], loose=map(_read_file, case.files))
     path_variable = tuple(f"{case.root}/{folder}" for folder in _FOLDERS_ON_PATH)
     process = WindowsProcess(site, Machine("x86_64", path_variable, windows=True, system_folders=(str(system32),)))
@@ -220,7 +226,7 @@ def _run_in_model(case, system32):
 
 
 def _outcome_in_wine(fault):
-    """Return how Wine reports a fault. It takes a forwarder that leads nowhere for a missing export."""
+    """Return how Wine reports a fault. Wine treats a forwarder whose DLL is absent as a missing export."""
     if fault.kind == FaultKind.NO_SYMBOL:
         return "unbound"
     if fault.importer is None:

@@ -1,4 +1,4 @@
-"""Small stand-ins for NVIDIA's Windows packages, a package that uses them, and a way to run wheels under Wine."""
+"""Build small stand-ins for NVIDIA's Windows packages and a package that uses them. Run wheels under Wine."""
 
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ from tests.support.wine import MODULES
 
 CUBLAS = "cublas64_12.dll"
 CUBLAS_FOLDER = "nvidia/cublas/bin"
-REQUIRES = ["nvidia-cublas-cu12>=12.4"]  # a true requirement for the package of `uses_cublas`
+REQUIRES = ["nvidia-cublas-cu12>=12.4"]  # the correct requirement for the wheel that `uses_cublas` writes
 
 # Pieces of Python code for that package's __init__.py.
 PROLOGUE = "import ctypes, glob, os, pathlib, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
@@ -20,7 +20,7 @@ IMPORT = "from . import _core\n"
 # Code that imports the package, calls its extension module and prints the answer.
 CALL = "import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).entry())"
 
-_SITE_NAME = "the site"  # with a space, which nothing may trip over
+_SITE_NAME = "the site"  # the name of site-packages; the space tests the handling of paths
 _OPEN_DLL_TEMPLATE = """
 __declspec(dllimport) void *LoadLibraryA(const char *);
 __declspec(dllexport) int compile(void) {{ return LoadLibraryA("{0}") != 0; }}
@@ -55,7 +55,7 @@ def uses_cublas(folder, first="", requires=REQUIRES, delayed=False, **options):
 def nvrtc_wheel(links, minor=4):
     """Write NVRTC 12.`minor` into the folder `links`, and return its path.
 
-    As the real one does, it opens its builtins with no flags, under a name that changes with each release. Its
+    Like the real NVRTC, it opens its builtins DLL with no flags, under a name that changes with each release. Its
     function `compile` returns 1 if that works.
     """
     builtins_name = f"nvrtc-builtins64_12{minor}.dll"
@@ -83,7 +83,7 @@ def old_cuda(folder):
 class WineRun:
     """The outcome of running Python code under Wine, with some wheels installed.
 
-    With `split`, each wheel is in a site-packages of its own. Other keywords are environment variables.
+    With `split`, each wheel is in a separate site-packages. Other keywords are environment variables.
     """
 
     def __init__(self, wine, tmp_path, *wheels, code=CALL, split=False, **env):

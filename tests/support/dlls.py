@@ -11,7 +11,7 @@ import ziglang
 
 from tests.support import kit
 
-WINDOWS = "py3-none-win_amd64"
+WINDOWS = "py3-none-win_amd64"  # a wheel's tag, unless a test gives another
 EXTENSION = "_core.pyd"
 ZIG = Path(ziglang.__file__).with_name("zig")
 _LINKER_MACHINES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
@@ -56,7 +56,7 @@ def dll(
 
     `defines` holds lines of a .def file: `f`, `f @7`, `f @7 NONAME`, or a forwarder such as `f=other.g`.
     `imports` and `delays` map a DLL's name to functions: `f`, or `#7` for an ordinal. That DLL need not exist.
-    `uses` is the same for what `code` declares and calls itself, as in `{"kernel32.dll": ["LoadLibraryA"]}`.
+    `code` is more C source. `uses` maps DLLs to the functions it calls, as in `{"kernel32.dll": ["LoadLibraryA"]}`.
     `module` makes it an extension module of that name. With `main`, `code` defines DllMain. `flags` go to the linker.
     There is no C runtime. `machine` is x86_64, aarch64 or i686.
     """
@@ -69,6 +69,7 @@ def dll(
     if delay_imports:
         code = _DELAY_HELPER + code
         all_imports.append(("KERNEL32.dll", ("LoadLibraryExA", "GetProcAddress", "RaiseException")))
+    # Floating-point code refers to `_fltused`, which the C runtime would define.
     source = "int _fltused;\n" + _define_functions(defines, called_imports) + code
     entry_flag = "/entry:DllMain" if main else "/noentry"
     linker_flags = (entry_flag, f"/out:{name}", *flags, *(f"/delayload:{library}" for library, _ in delay_imports))
@@ -108,7 +109,7 @@ def package(folder, binary, requires=(), init="from . import _core\n", files=Non
 
 
 def installed(site, *requirements):
-    """Install real wheels for Windows from the index into the folder `site`, and return that."""
+    """Install real wheels for Windows from the index into the folder `site`, and return the folder."""
     return kit.uv_install(site, "--python-platform=windows", "--python-version=3.11", *requirements)
 
 
@@ -151,7 +152,7 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
 
 
 def _c_name(library, function):
-    """Return the name by which C code calls an import. An ordinal gets one that no other DLL's has."""
+    """Return the name by which C code calls an import. An ordinal's name includes its DLL, to be unique."""
     if function.startswith("#"):
         return f"ordinal{function.removeprefix('#')}_{library.encode().hex()}"
     return function

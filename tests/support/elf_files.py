@@ -1,4 +1,8 @@
-"""Alter ELF files without cuwheel's own code, and make device code to put in them."""
+"""Alter ELF files without cuwheel's own code, and make fake GPU code to put in them.
+
+GPU code comes in a container, the fatbin. Each of its entries holds an image: the code for one GPU architecture, as a
+cubin (machine code) or as PTX (intermediate code).
+"""
 
 import struct
 
@@ -8,9 +12,9 @@ CUBIN = 2
 LZ4 = 0x2000
 ZSTD = 0x8000
 
-_FATBIN_START = bytes.fromhex("50ed55ba01001000")
+_FATBIN_START = bytes.fromhex("50ed55ba01001000")  # the magic number, the version and the size of the header
 _ENTRY_HEADER = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
-_E_SHOFF = 40
+_E_SHOFF = 40  # the offsets of fields in the ELF header
 _E_SHNUM = 60  # e_shstrndx follows it
 
 
@@ -23,7 +27,7 @@ def without_section_headers(content):
 
 
 def fatbin_of(kind, image, flags=0, decompressed_size=0, sm=90):
-    """Return a fatbin with one entry, which claims PTX ISA 8.0."""
+    """Return a fatbin with one image for the architecture `sm`. Its header claims PTX version 8.0."""
     isa_major = 8
     isa_minor = 0
     size = len(image)

@@ -4,12 +4,12 @@
  * it runs no kernel. Environment variables say which machine it plays:
  *
  *   FAKE_GPUS      the GPUs' compute capabilities, such as "90,90,80"
- *   FAKE_CUDA      what cuDriverGetVersion gives
+ *   FAKE_CUDA      what cuDriverGetVersion gives, such as 12080 for CUDA 12.8
  *   FAKE_INIT      what cuInit returns
  *   FAKE_NVML      what nvmlInit returns
  *   FAKE_CONTEXT   what creating a context returns
  *   FAKE_LOAD      what loading a module returns; -1 crashes
- *   FAKE_JIT       the milliseconds that compiling one PTX image takes
+ *   FAKE_JIT       the milliseconds that compiling one image of PTX, NVIDIA's intermediate code, takes
  *   FAKE_FREE      the first GPU's free MiB; the second has twice as much, and so on
  *
  * For Windows, the functions to export are found as the lines that start with `int cu` or `int nvml`.
@@ -195,7 +195,7 @@ int cuMemcpyDtoH_v2(void *destination, const void *source, size_t size) {
 #define ARCH_SPECIFIC_FLAG 0x100000 /* of a target such as sm_90a */
 enum { KIND_PTX = 1, KIND_MACHINE_CODE = 2 };
 
-/* A fatbin is this header, and then its images. */
+/* A fatbin, the container of GPU code, is this header and then its images. An image is the code for one GPU target. */
 struct fatbin_header {
     uint32_t magic;
     uint16_t version;
@@ -217,7 +217,7 @@ struct image_header {
     uint64_t flags;
 };
 
-/* Return whether an image is for this GPU or an older one. An arch-specific image is for its own alone. */
+/* Return whether an image is for this GPU or an older one. An arch-specific image is for that one GPU. */
 static int is_for_gpu(const struct image_header *image, int capability) {
     if (image->flags & ARCH_SPECIFIC_FLAG) {
         return (int)image->capability == capability;
@@ -231,7 +231,7 @@ static int knows_ptx(const struct image_header *image) {
     return needed_cuda <= setting("FAKE_CUDA", DEFAULT_CUDA_VERSION);
 }
 
-/* Machine code runs within its major, and PTX on any later GPU. */
+/* Machine code runs only on GPUs with the same major capability. PTX, the intermediate code, runs on any later GPU. */
 int cuModuleLoadData(void **module, const struct fatbin_header *fatbin) {
     if (current_gpu == NO_GPU) {
         return CUDA_ERROR_INVALID_CONTEXT;

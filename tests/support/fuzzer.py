@@ -1,4 +1,4 @@
-"""Fuzz one target of `fuzzing` with Atheris. scripts/fuzz.py runs this module, with its own arguments.
+"""Fuzz one of cuwheel's parsers, a target in `fuzzing.TARGETS`, with Atheris. scripts/fuzz.py runs this module.
 
 The run goes on after a crash, and keeps one input for each line of cuwheel that raised.
 """

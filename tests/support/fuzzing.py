@@ -1,4 +1,4 @@
-"""The fuzz targets: each of cuwheel's own parsers as a function of bytes, with sound inputs, or seeds, to start from.
+"""Define the fuzz targets: each of cuwheel's parsers as a function of bytes, with valid inputs (seeds) to start from.
 
 A parser may return, or raise one of cuwheel's own errors. Anything else is a crash. scripts/fuzz.py fuzzes one target
 for minutes, and tests/wheel/test_properties.py gives each a short round.
@@ -83,7 +83,7 @@ class FuzzTarget:
     """A parser and its seeds."""
 
     parse: Callable  # takes the input, and a folder that it may write to
-    seeds: Callable  # returns the sound inputs. Some need a compiler, so they are made only when asked for.
+    seeds: Callable  # returns the valid inputs. Some need a compiler, so they are made only when asked for.
 
     def accepts(self, data, folder):
         """Return whether the parser takes the input, or False if it refuses it properly. A crash is raised."""
@@ -159,7 +159,7 @@ def _parse_pe(data, _folder):
 
 
 def _edit_binary(data, folder):
-    """Put a file that looks sound through LIEF and the verifier."""
+    """Edit a binary so that it must grow. That runs the library LIEF, and cuwheel's check of LIEF's output."""
     read = pe.read if data.startswith(pe.MAGIC) else elf.read
     binary = read(io.BytesIO(data))
     if binary and binary.machine == "x86_64":
@@ -168,7 +168,7 @@ def _edit_binary(data, folder):
 
 
 def _fatbin_seeds():
-    """Yield fatbins that are not compressed, and one in each kind of compression."""
+    """Yield fatbins, the containers of GPU code: an uncompressed pair, and one for each kind of compression."""
     import cramjam
     import zstandard
 
@@ -205,12 +205,12 @@ def _python_seeds():
 
 
 def _scan_python(data, _folder):
-    for_windows = len(data) % 2 == 0  # so that the fuzzer chooses
+    for_windows = len(data) % 2 == 0  # derived from the input, so that the fuzzer tries both systems
     read_script(_OneSourceArchive(data), ["demo/_core.so"], for_windows)
 
 
 def _matrix_seeds():
-    """Yield the first example in the manual, and a matrix file with the keys that it lacks."""
+    """Yield two matrix files for `cuwheel plan`: the manual's first example, and one with the remaining keys."""
     first_code_block = (ROOT / "docs/matrix.md").read_bytes().split(b"```")[1]
     yield first_code_block.removeprefix(b"yaml")
     yield (
@@ -242,7 +242,10 @@ def _parse_settings(data, folder):
 
 
 def _json_seeds():
-    """Yield a toolkit's lock file, one of NVIDIA's manifests, and a report with a plan and a sweep's state."""
+    """Yield a toolkit's lock file, one of NVIDIA's lists of archives, and a JSON report.
+
+    The report has the fields of `cuwheel plan`, and the saved state of a sweep, the scheduled check of a wheel.
+    """
     locked_file = {
         "component": "nvcc",
         "package": "a",
@@ -277,7 +280,7 @@ def _json_seeds():
 
 
 def _parse_json_records(data, folder):
-    """Read the input as each kind of JSON file, and render what is made of it as a report."""
+    """Read the input as each kind of JSON file, and render the result of `cuwheel report` on it."""
     path = _write(folder / "plan.json", data)
     with contextlib.suppress(*_EXPECTED_ERRORS):
         toolkit_lock.read(path)

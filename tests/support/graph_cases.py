@@ -1,4 +1,4 @@
-"""Random graphs of ELF libraries, linked for real.
+"""Generate random graphs of real ELF libraries, on which to compare ld.so with cuwheel's simulation of it.
 
 A case has a few libraries, each named by a letter: `libp.so` exports `p0` and `p1`. Each has copies in several folders,
 which differ in their exports, needs and search paths. The case then makes a few dlopen calls. A seed decides all of it,
@@ -158,7 +158,7 @@ class CaseGenerator:
             for folder in self._random.sample(_FOLDERS, copy_count):
                 path = self._write_copy(letter, folder)
                 if self._chance(0.04) and position > 1:
-                    _mark_as_aarch64(path)
+                    _mark_as_aarch64(path)  # the loader must pass over this copy
                 else:
                     loadable.append(path)
         folders = self._random.choice([[], ["global"], ["global", "c"], ["c", "b", "a"]])
@@ -220,7 +220,7 @@ class CaseGenerator:
         return _Interface(soname, exports)
 
     def _draw_needs(self, letter):
-        """Return the letters of the libraries that one needs. They are mostly later ones, so that cycles are rare."""
+        """Return the letters of the libraries that `letter` needs. Most are later letters, so cycles are rare."""
         earlier, _, later = self._letters.partition(letter)
         candidates = later if self._chance(0.85) else earlier + later
         count = min(len(candidates), self._random.choice([0, 1, 1, 2, 3]))
@@ -247,7 +247,7 @@ class CaseGenerator:
             return ["-rpath", first_path, "--enable-new-dtags"]
         flags = ["-rpath", first_path, "--disable-new-dtags"]
         if tags is _SearchTags.BOTH:
-            flags += ["--audit", second_path]
+            flags += ["--audit", second_path]  # becomes the DT_RUNPATH after linking
         return flags
 
     def _draw_search_path(self, folder):
@@ -255,7 +255,7 @@ class CaseGenerator:
         return ":".join(self._draw_search_entry(folder) for _ in range(entry_count))
 
     def _draw_search_entry(self, folder):
-        """Return an entry that leads from `folder` to another, in one of several spellings, or that just fails to."""
+        """Return a search path entry from `folder` to a random folder. Some spellings are wrong on purpose."""
         target = self._root / self._random.choice(_FOLDERS)
         relative = os.path.relpath(target, self._root / folder)
         usual = [f"$ORIGIN/{relative}"] * 5
@@ -283,7 +283,7 @@ def _mark_as_aarch64(path):
 
 
 def _retag_audit_as_runpath(path):
-    """Give a library both DT_RPATH and DT_RUNPATH, which no linker does, from a DT_AUDIT that holds the second."""
+    """Turn a library's DT_AUDIT entry into a DT_RUNPATH. No linker writes both DT_RPATH and DT_RUNPATH."""
     with path.open("r+b") as stream:
         layout = ElfLayout(Source(stream))
         slot = [tag for tag, _ in layout.dynamic].index(_DT_AUDIT)

@@ -1,5 +1,7 @@
 """Run a random graph of ELF libraries through the real ld.so and through the model, and compare the two.
 
+The model is cuwheel's simulation of ld.so, which reports each reason for a failed load as a fault.
+
 A "case", from `graph_cases`, is some libraries on the disk, a value of LD_LIBRARY_PATH, and a few dlopen calls.
 """
 
@@ -14,7 +16,7 @@ from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.site import File, Site
 from tests.support.graph_cases import CaseGenerator
 
-_ABORT = ("abort",)  # the failure in which ld.so ends the process
+_ABORT = ("abort",)  # ld.so ends the process, when an assertion in its function `check_match` fails
 _FIRST_GLIBC_THAT_DOES_NOT_ABORT = (2, 41)
 _THIS_GLIBC = version_tuple(os.confstr("CS_GNU_LIBC_VERSION").split()[1])
 

@@ -1,4 +1,8 @@
-"""Libraries with real device code, from nvcc."""
+"""Compile libraries with real GPU code, with nvcc.
+
+A fatbin is the container of one source file's GPU code. A target such as `sm_80` gives machine code, and `compute_80`
+gives PTX, the intermediate code that the driver compiles at run time.
+"""
 
 import functools
 import tempfile

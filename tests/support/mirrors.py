@@ -1,5 +1,7 @@
 """Make folders that are laid out as NVIDIA's download server or a conda channel is, and serve them on loopback.
 
+On NVIDIA's server, which cuwheel calls `redist`, a JSON manifest lists the archives of each CUDA release.
+
 An archive's `members` map each file's name to its content: bytes, text, a `Path` to read, or a `Symlink`.
 """
 
@@ -102,8 +104,8 @@ def _write_repodata(subdir_folder, records):
 def publish(folder, release, packages, platform="linux-x86_64", variant=None):
     """Write archives as NVIDIA does, add them to a release's manifest, and return the folder.
 
-    `packages` maps each name to its version and its members. An add-on has a `variant`, such as `cuda12`.
-    The manifest gets some keys that cuwheel does not know, and must ignore.
+    `packages` maps each name to its version and its members. An add-on such as cuDNN has a `variant` for each CUDA
+    major, such as `cuda12`. The manifest gets some keys that cuwheel does not know, and must ignore.
     """
     manifest_path = Path(folder, f"redistrib_{release}.json")
     manifest = {"release_date": "2026-01-01", "later": [1]}
@@ -139,7 +141,7 @@ def _write_redist_archive(folder, name, platform, version_label, members):
 
 
 def publish_small_toolkit(folder, release="12.6.3", padding=b"", **more_packages):
-    """Publish a toolkit of a few bytes that has every mark of a real one. `padding` is its libcudart's content."""
+    """Publish a tiny toolkit with the files by which cuwheel recognises one. `padding` is the content of libcudart."""
     major, minor_number, _ = release.split(".")
     minor = f"{major}.{minor_number}"
     version = f"{minor}.1"

@@ -1,4 +1,8 @@
-"""A sample matrix file, and helpers to read what `cuwheel plan` made of one. `ran` is a finished run of it."""
+"""Provide a sample matrix file, and helpers that read the output of `cuwheel plan`. `ran` is a finished run of it.
+
+The plan has `build` jobs, which make wheels, and `smoke` jobs, which test them. A cell is one build or test that the
+file asks for. Its column is `build` or the name of a runner, and it is dropped if it cannot work.
+"""
 
 FULL_MATRIX = """
 os: [linux, windows]

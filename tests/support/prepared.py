@@ -5,6 +5,10 @@ A GPU machine with no network takes those folders from another machine, which ha
 python3 scripts/test.py --prepare DIR                        on any machine
 CUWHEEL_PREPARED=DIR python3 scripts/test.py -m gpu          on the GPU machine
 
+The recipes run cuwheel's commands. `wrap` makes a wheel open CUDA's libraries at run time, and `patch` fixes its search
+paths. `repair` does both to a built wheel, and `ship` builds the wheel first. A fatbin is a container of GPU code, with
+machine code for targets such as `sm_80` and PTX (intermediate code) for targets such as `compute_80`.
+
 The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
 """
 
@@ -26,7 +30,7 @@ from tests.support.projects import torch_extension
 from tests.support.standins import soname
 
 PREPARED_FOLDER = os.environ.get("CUWHEEL_PREPARED")
-RECIPES = {}
+RECIPES = {}  # the functions that `recipe` has registered, by name
 FOR_TORCH = ("--torch", "2.11", "--arch", "90")
 MATH_LIBRARIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
 # For each case of the recipe `kernels`: the libraries of its wheel, each as the targets of each of its fatbins. The
@@ -97,7 +101,7 @@ def examples(folder):
 
 @recipe
 def bitsandbytes(folder):
-    """Wrap bitsandbytes' builds for CUDA 11.8 and 12.8, and keep only those and the unchanged one for 13.0."""
+    """Wrap bitsandbytes' builds for CUDA 11.8 and 12.8, and keep only those two and the unchanged build for 13.0."""
     selection = ("--wrap-only", "*_cuda118.so", "--wrap-only", "*_cuda128.so")
     kept_builds = ("cuda118.so", "cuda128.so", "cuda130.so")
     with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
@@ -134,7 +138,7 @@ def grid(folder):
 
 @recipe
 def families(folder):
-    """Wrap a wheel for CUDA 12 that imports every function that smoke's operations call in MATH_LIBRARIES."""
+    """Wrap a wheel for CUDA 12 that imports each function of MATH_LIBRARIES that `cuwheel smoke` tries."""
     called = set(re.findall(r"library\.(\w+)", Path(operations.__file__).read_text()))
     imports = []
     links = []
@@ -178,7 +182,7 @@ def causal_conv1d(folder):
 
 @recipe
 def unpatched(folder):
-    """Build a wheel that requires cudart and has no search path to it. Add that wheel patched, and cudart's."""
+    """Build a wheel that requires cudart and has no search path to it. Add a patched copy, and cudart's wheel."""
     requirement = "nvidia-cuda-runtime==13.0.96"
     cudart = nvidia("libcudart.so.13", "cudaGetLastError")
     built = package(folder, extension("cudaGetLastError", links=[cudart]), [requirement])

@@ -1,5 +1,6 @@
-"""A small package and its dependencies, released one version at a time, for a sweep to find.
+"""Publish a small package and its dependencies, one version at a time, for the tests of `cuwheel sweep`.
 
+A sweep is the scheduled check of a wheel against its newest dependencies.
 `links` is a folder of wheels that stands in for a package index.
 """
 
@@ -16,7 +17,7 @@ def publish_cublas(links, version, *functions):
 def publish_demo(links):
     """Release `demo` and a working version of each of its dependencies, and return the wheel of `demo`.
 
-    `demo` calls `cublasNew`, so a cuBLAS without that breaks it. It also requires `bystander`, which it never uses.
+    `demo` calls `cublasNew`, so a cuBLAS that lacks it breaks `demo`. It also requires `bystander`, and never uses it.
     """
     publish_cublas(links, "12.6.0.22", "cublasOld", "cublasNew")
     wheel(links, "bystander", files={"bystander.py": ""})

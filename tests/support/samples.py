@@ -1,6 +1,7 @@
-"""Stand-ins for NVIDIA's Linux wheels, with their names, layout and search paths, and a few bytes of code.
+"""Build stand-ins for NVIDIA's Linux wheels, with their names, layout and search paths, and a few bytes of code.
 
-A function that is named after a library returns its bytes. `links` is the folder of wheels that a test's index offers.
+A function that is named after a library returns that library's bytes. `links` is the folder of wheels that stands in
+for a package index. `nvidia(soname, *functions)` compiles a library whose symbol version is its SONAME, as NVIDIA's is.
 """
 
 from cuwheel.catalog.versions import version_tuple
@@ -61,7 +62,7 @@ def cusparse():
 
 
 def cusparse_wheels(links, needs="nvidia-nvjitlink-cu12"):
-    """Write cuSPARSE, which requires `needs`, and each nvJitLink. Return their paths, as "cusparse" and by version."""
+    """Write cuSPARSE, which requires `needs`, and each nvJitLink. Return the paths by version or "cusparse"."""
     cusparse_files = {"nvidia/cusparse/lib/libcusparse.so.12": cusparse()}
     paths = {"cusparse": wheel(links, "nvidia-cusparse-cu12", "12.3.1.170", cusparse_files, [needs])}
     for version in NVJITLINK_VERSIONS:
@@ -76,7 +77,7 @@ def uses_cusparse(folder, requires=("nvidia-cusparse-cu12", "nvidia-nvjitlink-cu
 
 
 def global_cuda(tmp_path, **files):
-    """Make a folder for LD_LIBRARY_PATH, and return it. Each keyword is a library's name without `.so.12`."""
+    """Make a folder for LD_LIBRARY_PATH, and return it. Keywords map names without `.so.12` to contents."""
     folder = tmp_path / "global"
     folder.mkdir(exist_ok=True)
     for name, content in files.items():
@@ -85,7 +86,7 @@ def global_cuda(tmp_path, **files):
 
 
 def nvrtc(soname="libnvrtc.so.12", **paths):
-    """Return an NVRTC whose function `compile` returns 1 if it can open its builtins."""
+    """Return an NVRTC whose function `compile` returns 1 if it can open its builtins library."""
     return library(soname, version="libnvrtc.so.12", code=_OPEN_BUILTINS, **paths)
 
 

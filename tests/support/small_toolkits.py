@@ -1,4 +1,7 @@
-"""Constants and helpers for the tests that install small, fake toolkits. Their fixtures are in toolkit/conftest.py."""
+"""Help the tests that install small, fake CUDA toolkits from a mirror, a local copy of NVIDIA's download server.
+
+`ran` is a finished run of cuwheel. Each test's cache is the folder `tmp_path/cache`.
+"""
 
 import os
 import random
@@ -8,7 +11,7 @@ from pathlib import Path
 CUDART_CONTENT = random.Random(0).randbytes(3 << 20)  # does not compress, so that its download can be cut short
 PLATFORM_FLAGS = []
 if sys.platform == "win32":
-    PLATFORM_FLAGS = ["--platform", "linux_x86_64"]  # as the mirrors' toolkits are
+    PLATFORM_FLAGS = ["--platform", "linux_x86_64"]  # the fake toolkits are for Linux, whatever the host
 
 
 def installed_root(ran):

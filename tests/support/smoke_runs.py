@@ -1,4 +1,4 @@
-"""What the tests of `cuwheel smoke` share."""
+"""Help the tests of `cuwheel smoke`, which installs a wheel and tries it in a series of named steps."""
 
 
 def step_statuses(ran):
@@ -7,7 +7,7 @@ def step_statuses(ran):
 
 
 def cublas_gemm_source(last_statement):
-    """Return the C code of a cuBLAS that multiplies smoke's 2x2 matrices into `c`, and then runs a statement."""
+    """Return the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement."""
     return f"""
 int cublasCreate_v2(void **handle) {{ return 0; }}
 int cublasSgemm_v2(void *handle, int transa, int transb, int m, int n, int k, float *alpha, float *a, int lda,

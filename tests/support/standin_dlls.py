@@ -1,7 +1,8 @@
-"""Stand-ins for NVIDIA's libraries on Windows: tiny DLLs with the real names, links and version functions.
+"""Build stand-ins for NVIDIA's libraries on Windows: tiny DLLs with the real names, links and version functions.
 
-Each also has one real function's name, its entry function. That takes nothing, and returns a number, the answer, by
-which a test tells which copy of the library it reached. standins.py has their C code.
+Each also has one function with a real name, such as `cufftCreate`: its entry function. This takes no arguments and
+returns a number, the answer, by which a test tells which copy of the library it reached. The answer is by default the
+CUDA major (12 for CUDA 12.x) times 100. standins.py has the C code.
 """
 
 from pathlib import Path
@@ -37,7 +38,10 @@ def linking(*names, major=12):
 
 
 def standin(name, major, code="", **options):
-    """Return a stand-in's content, with any more C `code` in it. The options are those of `standin_source`."""
+    """Return a stand-in's bytes, with more C `code` in it. The options are `answer`, `version` and `entry`.
+
+    `version` is the version that the library reports, and `entry=False` leaves out the entry function.
+    """
     imports = linking(*standins.dependencies(name, major), major=major)
     source = standins.standin_source(name, major, export=EXPORT, **options)
     return dlls.dll(file_name(name, major), imports=imports, code=source + code)

@@ -1,7 +1,8 @@
-"""Stand-ins for NVIDIA's libraries on Linux: tiny ones with the real names, links and version functions.
+"""Build stand-ins for NVIDIA's libraries on Linux: tiny libraries with the real names, links and version functions.
 
-Each also has one real function's name, its entry function. That takes nothing, and returns a number, the answer, by
-which a test tells which copy of the library it reached.
+Each also has one function with a real name, such as `cufftCreate`: its entry function. This takes no arguments and
+returns a number, the answer, by which a test tells which copy of the library it reached. The answer is by default the
+CUDA major (12 for CUDA 12.x) times 100.
 """
 
 from pathlib import Path
@@ -14,7 +15,7 @@ class Variant(NamedTuple):
     """A library as one CUDA major ships it."""
 
     soname_version: str
-    version: str  # that of a real release
+    version: str  # the library's version in a real release of that major
 
 
 # library -> CUDA major -> variant
@@ -39,7 +40,7 @@ ENTRY_FUNCTIONS = {
     "cufft": "cufftCreate",
     "curand": "curandCreateGenerator",
 }
-# Before CUDA 13, each library is in a folder of `nvidia/` that has its name, but for these.
+# Before CUDA 13, each library is in a folder of `nvidia/` that has its name, except for these libraries.
 PIP_FOLDERS = {"cublasLt": "cublas", "nvrtc": "cuda_nvrtc", "nvJitLink": "nvjitlink"}
 
 
@@ -70,7 +71,7 @@ def dependencies(name, major):
 def standin_source(name, major, answer=None, version=None, entry=True, export=""):
     """Return a stand-in's C code. By default its answer is the major times 100, and its version a real one.
 
-    Without `entry` it lacks the entry function. `export` goes before each function.
+    Without `entry` it lacks the entry function. `export` is a prefix for each function, which a DLL needs.
     """
     parts = (version or VARIANTS[name][major].version).split(".")
     if name in ("nvrtc", "nvJitLink"):

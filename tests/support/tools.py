@@ -19,7 +19,7 @@ def conda_prefix(package):
 
 
 def conda_program(package, program):
-    """Return the path of a program that a conda package has."""
+    """Install a conda package, and return the path of one of its programs."""
     return conda_prefix(package) / "bin" / program
 
 

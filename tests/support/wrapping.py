@@ -1,4 +1,11 @@
-"""What the tests of `cuwheel wrap` share. Their wheels hold the package `demo`, with the extension module `_core`."""
+"""Help the tests of `cuwheel wrap`. Their wheels hold the package `demo`, with the extension module `_core`.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13.
+
+A stand-in is a tiny copy of one of NVIDIA's libraries. Its entry function returns a number, the answer, which tells the
+copies apart. The extension module's `use_<name>` calls the entry function of the library of that name.
+"""
 
 from tests.support import standins
 from tests.support.kit import extension, member, nvidia, package, python, wheel
@@ -72,7 +79,7 @@ def call_libraries(site, *names, before="", more_sites=(), **variables):
 def racing_threads(threads_per_library):
     """Return Python code in which threads all make their first call at once, and which prints the set of answers.
 
-    cuFFT and cuRAND are left out, as nothing ties their majors to the others'.
+    cuFFT and cuRAND are left out, because they may come from another CUDA major than the other libraries.
     """
     names = [name for name in standins.LIBRARIES if name not in ("cufft", "curand")]
     return f"""{LOAD_CORE}

@@ -1,6 +1,17 @@
-"""`cuwheel sweep`: what it says broke a wheel, as new releases appear between one sweep and the next.
+"""Test `cuwheel sweep`, the scheduled check of a wheel against its newest dependencies.
 
 The wheel is `demo`. It calls `cublasNew` in cuBLAS, and also requires `bystander`, which it does not use.
+
+A sweep saves its outcome in a state file, and the next sweep compares with that. A problem's `cause` says in words what
+broke the wheel, and its `culprit` is that release as `name==version`. `cured` lists the problems that are gone, and
+`unknown` says why a sweep could not finish. `--smoke` also really imports the wheel.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
+- `publish_demo` publishes `demo`, `bystander` 1.0 and cuBLAS 12.6.0.22. `publish_cublas` adds a cuBLAS that has the
+  given functions.
+- `index_of` makes a package index of a folder, for `serve`. Its `faults` are the errors for the next downloads.
 """
 
 import json
@@ -24,7 +35,7 @@ def sweep(offline, links):
 
 
 def entry_of(ran):
-    """Return what a sweep found of its one wheel."""
+    """Return the sweep report's entry for its only wheel."""
     return ran.json["sweep"][0]
 
 
@@ -130,7 +141,7 @@ def test_an_outage_is_neither_a_break_nor_a_recovery(cuwheel, serve, links, tmp_
 
     # A release that would fix the wheel appears, and cannot be downloaded.
     publish_cublas(links, "12.9.1.4", "cublasOld", "cublasNew")
-    index.ranges = False
+    index.ranges = False  # so that cuwheel must download the whole wheel
     index.faults = [403] * 20
     ran = cuwheel(*command)
 
@@ -140,7 +151,8 @@ def test_an_outage_is_neither_a_break_nor_a_recovery(cuwheel, serve, links, tmp_
 
 
 @pytest.mark.quick
-def test_cells_share_a_state(sweep):
+def test_several_cells_share_one_state_file(sweep):
+    """A cell is one job of a test matrix."""
     sweep("--cell", "one")
     sweep("--cell", "two")
 

@@ -1,4 +1,8 @@
-"""Fixtures for installing small, fake toolkits from a mirror of NVIDIA's server, into a cache of the test's own."""
+"""Provide fixtures that install small, fake CUDA toolkits into a separate cache for each test.
+
+They come from a mirror: a folder in the layout of NVIDIA's download server, which cuwheel calls the source `redist`. A
+manifest there lists the archives of one CUDA release.
+"""
 
 import pytest
 
@@ -41,7 +45,7 @@ def run_toolkit(cuwheel, tmp_path):
 
 @pytest.fixture
 def nvidia_manifests():
-    """Return the folder of NVIDIA's own manifests. They are no part of the repository, so a checkout may lack them."""
+    """Return the folder of NVIDIA's own manifests. They are outside the repository, so skip if they are absent."""
     folder = ROOT.parent / "shared/redist"
     if not folder.is_dir():
         pytest.skip("NVIDIA's manifests are not in ../shared")

@@ -1,4 +1,13 @@
-"""What is done with toolkits in the cache: `cuwheel toolkit prune` and `cuwheel toolkit env`."""
+"""Test the commands that use the cached CUDA toolkits: `cuwheel toolkit prune` and `cuwheel toolkit env`.
+
+`prune` removes toolkits until the cache fits a size. `env` prints the shell commands that select a toolkit.
+
+From the shared fixtures and helpers:
+- `run_toolkit` runs `cuwheel toolkit` with an empty cache. By default it installs from `mirror`, a folder in the layout
+  of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `publish_small_toolkit` adds a release to the mirror. `padding` is the content of its libcudart.
+"""
 
 import json
 import os

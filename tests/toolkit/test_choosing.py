@@ -1,4 +1,18 @@
-"""Which release and which components `cuwheel toolkit install` takes from a mirror of NVIDIA's archives."""
+"""Test which CUDA release and which components `cuwheel toolkit install` takes from NVIDIA's archives.
+
+A component is one piece of a toolkit, such as nvcc or cuBLAS. An add-on, such as cuDNN, is released separately for each
+CUDA major. A manifest is NVIDIA's JSON list of one release's archives.
+
+From the shared fixtures and helpers:
+- `run_toolkit` runs `cuwheel toolkit` with an empty cache. By default it installs from `mirror`, a folder in the layout
+  of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
+- `serve_mirror` serves that folder over HTTP, and returns the URL and a list that records each request.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `assert_clean_failure` expects an exit code, one error message, and no toolkit left in the cache.
+- Exit code 3 means a fault of the machine, the network or a download.
+- `publish_small_toolkit` adds a release of three archives: nvcc, cudart and cccl. `nvidia_manifests` is a folder of 43
+  real manifests.
+"""
 
 import os
 
@@ -51,7 +65,7 @@ def test_all_of_nvidias_manifests_are_read(nvidia_manifests):
 def test_versions_are_matched_by_their_leading_numbers(run_toolkit, mirror):
     for release in ("11.7.1", "12.10.0", "12.9.1", "14.0.0"):
         mirrors.publish_small_toolkit(mirror, release)
-    # Its archives have the names of 12.6.3's, and so must have their content.
+    # The archives of 12.6.1 have the same names as those of 12.6.3, so they must have the same content.
     mirrors.publish_small_toolkit(mirror, "12.6.1", padding=CUDART_CONTENT)
 
     for asked, expected in {"12.6": "12.6.3", "12.6.1": "12.6.1", "12": "12.10.0", "latest": "14.0.0"}.items():
@@ -92,7 +106,7 @@ def test_no_python_needs_to_be_on_the_path(run_toolkit, serve_mirror, monkeypatc
     assert installed_root(ran).is_dir()
 
 
-def test_a_server_that_lists_nothing_is_asked_by_name(run_toolkit, serve_mirror):
+def test_manifests_are_requested_by_name_if_the_server_lists_no_folders(run_toolkit, serve_mirror):
     url, _ = serve_mirror(lists_folders=False)
 
     ran = run_toolkit("install", "12.6", mirror=url)
@@ -100,7 +114,7 @@ def test_a_server_that_lists_nothing_is_asked_by_name(run_toolkit, serve_mirror)
     assert ran.json["toolkit"]["version"] == "12.6.3"
 
 
-def test_an_add_on_comes_for_the_toolkits_major(run_toolkit, mirror):
+def test_an_add_on_matches_the_cuda_major_of_the_toolkit(run_toolkit, mirror):
     for version, cuda_major in (("9.8.0", 12), ("9.14.0", 12), ("9.14.0", 13), ("9.20.0", 13)):
         packages = {"cudnn": (f"{version}.1", {"include/cudnn.h": f"{version} {cuda_major}"})}
         mirrors.publish(mirror / "cudnn", version, packages, variant=f"cuda{cuda_major}")

@@ -1,4 +1,15 @@
-"""Downloading a toolkit's archives when the server, the disk or the process fails, or others install at once."""
+"""Test downloading a CUDA toolkit when the server, the disk or the process fails, or several installs run at once.
+
+From the shared fixtures and helpers:
+- `run_toolkit` runs `cuwheel toolkit` with an empty cache. By default it installs from `mirror`, a folder in the layout
+  of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `assert_clean_failure` expects an exit code, one error message, and no toolkit left in the cache.
+- Exit code 3 means a fault of the machine, the network or a download.
+- The fake toolkit has three archives. The only large one is cudart's, which holds the 3 MiB of `CUDART_CONTENT`.
+- `serve_mirror` serves the folder over HTTP, and returns the URL and a list of the requests. Its argument sees each
+  request first, and returns true if it has answered. `drop_after` cuts an answer off after that many bytes.
+"""
 
 import json
 import os
@@ -96,7 +107,7 @@ def test_a_lasting_failure_is_one_clear_error(run_toolkit, serve_mirror, tmp_pat
     assert_clean_failure(ran, 3, f"archive.tar.xz: {message}", tmp_path)
 
 
-def test_a_busy_server_is_asked_again_when_it_says(run_toolkit, serve_mirror):
+def test_a_busy_server_is_asked_again_after_its_retry_after(run_toolkit, serve_mirror):
     request_times = []
 
     def be_busy_once(request):
@@ -156,9 +167,10 @@ def test_a_killed_install_leaves_no_toolkit_and_the_next_carries_on(run_toolkit,
     assert read_tree(resumed) == read_tree(undisturbed)
 
 
-def test_what_a_kill_left_half_unpacked_is_not_used(run_toolkit, tmp_path, mirror):
+def test_half_unpacked_leftovers_of_a_killed_install_are_not_used(run_toolkit, tmp_path, mirror):
     undisturbed = installed_root(run_toolkit("install", "12.6", cache="other"))
     part_hashes = json.loads((undisturbed / "cuwheel-toolkit.json").read_text())["parts"]
+    # Plant the leftovers of a killed install: for the whole toolkit, and for each of its parts (its archives).
     partial = tmp_path / "cache/toolkits/partial"
     for name in (f"x86_64-{undisturbed.name}", *part_hashes):
         (partial / name).mkdir(parents=True)

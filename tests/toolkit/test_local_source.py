@@ -1,4 +1,11 @@
-"""The source `local`, alone and together with another."""
+"""Test the source `local`, which makes a CUDA toolkit from the folders given with --local, alone and with a mirror.
+
+From the shared fixtures and helpers:
+- `run_toolkit` runs `cuwheel toolkit` with an empty cache. By default it installs from `mirror`, a folder in the layout
+  of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- Exit code 2 means bad input.
+"""
 
 import shutil
 from pathlib import Path
@@ -39,7 +46,7 @@ def test_the_local_source_takes_a_toolkit_an_environment_or_archives(run_toolkit
         assert (root / "lib64/stubs/libcuda.so").exists()
 
 
-def test_a_list_of_sources_composes_and_refuses_what_cannot_work(run_toolkit, mirror, tmp_path):
+def test_several_sources_are_combined_unless_their_versions_conflict(run_toolkit, mirror, tmp_path):
     mirrors.publish_small_toolkit(mirror, "13.0.2", libcufft=("12.0.0.61", {"include/cufft.h": ""}))
     consistent = make_pip_environment(tmp_path / "good")
     mixed = make_pip_environment(tmp_path / "bad", nvvm_version="13.5.37")

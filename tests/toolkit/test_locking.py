@@ -1,4 +1,13 @@
-"""Writing a lock with `cuwheel toolkit lock`, and installing from it."""
+"""Test `cuwheel toolkit lock`, which records the exact files of a CUDA toolkit, and installing from such a lock.
+
+From the shared fixtures and helpers:
+- `run_toolkit` runs `cuwheel toolkit` with an empty cache. By default it installs from `mirror`, a folder in the layout
+  of NVIDIA's download server (the source `redist`) that has a fake CUDA 12.6.3 with cuBLAS.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `assert_clean_failure` expects an exit code, one error message, and no toolkit left in the cache.
+- Exit code 2 means bad input.
+- `nvidia_manifests` is a folder of NVIDIA's real lists of archives. `read_tree` returns the content of a whole folder.
+"""
 
 import json
 
@@ -32,7 +41,7 @@ def test_real_manifests_lock_only_what_is_needed_for_each_platform(run_toolkit, 
         assert all(file["file"].endswith(".zip") for file in platforms["windows-x86_64"]["files"])
 
 
-def test_a_lock_gives_an_identical_tree_whatever_the_source_has_since(run_toolkit, serve_mirror, mirror, tmp_path):
+def test_a_lock_gives_an_identical_toolkit_after_the_mirror_has_changed(run_toolkit, serve_mirror, mirror, tmp_path):
     url, _ = serve_mirror()
     unlocked = installed_root(run_toolkit("install", "12", "--components", "cublas", mirror=url))
     assert run_toolkit("lock", "12", "--components", "cublas", mirror=url).json["lock"] == LOCK
@@ -55,7 +64,7 @@ def test_a_lock_gives_an_identical_tree_whatever_the_source_has_since(run_toolki
 @pytest.mark.parametrize(
     "text", ["", "[]", '{"schema": 1, "platforms": {"linux-x86_64": {"version": "../x", "files": []}}}']
 )
-def test_a_file_that_is_no_lock_is_neither_used_nor_overwritten(run_toolkit, mirror, tmp_path, text):
+def test_a_file_that_is_not_a_lock_is_neither_used_nor_overwritten(run_toolkit, mirror, tmp_path, text):
     (tmp_path / "x.lock").write_text(text)
 
     for command in ("install", "lock"):

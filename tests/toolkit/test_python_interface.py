@@ -1,4 +1,8 @@
-"""The functions of `cuwheel.toolkit`, as a program calls them."""
+"""Test the functions of `cuwheel.toolkit`, which install and manage CUDA toolkits, as a Python program calls them.
+
+A `Result` is the report that a command fills in. A `WheelStore` holds the clients and settings for downloads. The
+mirror is a folder in the layout of NVIDIA's download server, which is the source `redist`.
+"""
 
 from dataclasses import replace
 
@@ -20,7 +24,7 @@ def settings(tmp_path):
     return Settings(source="redist", mirror=str(mirror), cache_dir=str(tmp_path / "cache"))
 
 
-def test_install_returns_a_new_result_or_else_the_toolkit(settings):
+def test_install_returns_the_toolkit_if_given_a_result_and_otherwise_a_new_result(settings):
     given_result = Result()
 
     new_result = toolkit.install("12.6", [], settings)
@@ -42,7 +46,7 @@ def test_the_other_commands_return_their_result(settings):
 
 
 @pytest.mark.parametrize("command", [toolkit.list_releases, toolkit.write_lock, toolkit.make_environment])
-def test_the_store_that_is_passed_is_the_one_asked(settings, tmp_path, command):
+def test_a_store_that_is_passed_overrides_the_mirror_in_the_settings(settings, tmp_path, command):
     store = WheelStore(settings.index_options)
     without_mirror = replace(settings, mirror=str(tmp_path / "absent"))
 

@@ -1,4 +1,17 @@
-"""NVIDIA's real compilers, from each source, under stock CMake."""
+"""Test that `cuwheel toolkit install` gives a real nvcc that works with an unmodified CMake, from each source.
+
+The sources are `pypi`, `conda` (conda-forge), `local` (a folder) and `redist` (NVIDIA's download server, for which a
+local mirror stands in). A component is one piece of a toolkit, such as nvcc. The cache keeps each downloaded archive
+unpacked, as a part, under its SHA-256. A lock records a toolkit's exact files.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `serve` starts a local HTTP server with a handler class, and returns its `HOST:PORT`.
+- Exit code 3 means a fault of the machine, the network or a download.
+- `mirrors.publish` writes packages in the layout of NVIDIA's server, and `mirrors.make_handler` serves a folder.
+- `conda_prefix` returns a conda environment that has the given package.
+"""
 
 import importlib.util
 import json
@@ -41,14 +54,14 @@ REDIST_PACKAGE_BY_COMPONENT = {
 
 
 def find_program_of_package(package, folder_in_site=""):
-    """Return the program that a PyPI package of the same name installs, in a folder that is not on PATH."""
+    """Return the path of the program that the PyPI package of the same name installs. It may not be on PATH."""
     site = Path(importlib.util.find_spec(package).origin).parent.parent
     folders = [str(site / folder_in_site), str(site / "bin"), os.environ["PATH"]]
     return shutil.which(package, path=os.pathsep.join(folders))
 
 
 def assert_cmake_builds_with(root):
-    """Build a program with only PATH naming the toolkit, and assert that all of CUDA's files came from that."""
+    """Build a program, with the toolkit on PATH and no CUDA variable set. Assert that it used only this toolkit."""
     Path("CMakeLists.txt").write_text(CMAKE_LISTS)
     Path("main.cu").write_text(MAIN_CU)
     env = {name: value for name, value in os.environ.items() if not name.startswith("CUDA")}
@@ -86,8 +99,8 @@ def repackage_as_redist(toolkit):
     return packages
 
 
-def make_channel_of_false_files(folder):
-    """Make a channel with conda-forge's real records for CUDA 12.6's compiler, and none of their real files."""
+def make_channel_of_dummy_files(folder):
+    """Make a channel with conda-forge's real records for CUDA 12.6's compiler, and a dummy file for each package."""
     conda_forge = Channel(config.load({}).index_options, Target.from_options())
     records = conda_forge.solve(["cuda-version 12.6.*", "cuda-nvcc-impl"])
     for subdir in ("noarch", "linux-64"):
@@ -113,7 +126,7 @@ def test_a_kernel_compiles_and_links(cuwheel, version, source):
     assert_cmake_builds_with(root)
 
 
-def test_archives_of_real_components_from_a_loopback_mirror(cuwheel, serve, tmp_path):
+def test_a_toolkit_from_a_mirror_works_even_after_it_is_moved(cuwheel, serve, tmp_path):
     from_pypi = cuwheel("toolkit", "install", "13.0.2", "--source", "pypi").json["toolkit"]
     mirror = mirrors.publish(tmp_path / "mirror", "13.0.2", repackage_as_redist(from_pypi))
     url = f"http://{serve(mirrors.make_handler(mirror, requests=[]))}"
@@ -125,7 +138,7 @@ def test_archives_of_real_components_from_a_loopback_mirror(cuwheel, serve, tmp_
     assert_cmake_builds_with(moved_root)
 
 
-def test_a_conda_environment_and_pypi_compose(cuwheel):
+def test_a_conda_environment_is_combined_with_packages_from_pypi(cuwheel):
     prefix = conda_prefix("cuda-nvcc-impl=12.6")
     flags = ("--source", "local,pypi", "--local", prefix, "--components", "nvrtc", "--mirror", "")
 
@@ -137,7 +150,7 @@ def test_a_conda_environment_and_pypi_compose(cuwheel):
 
 
 @pytest.mark.parametrize(("source", "version"), [("pypi", "13.0"), ("conda", "12.6")])
-def test_a_lock_of_each_registry_installs_its_own_files(cuwheel, source, version):
+def test_a_lock_from_pypi_or_conda_installs_exactly_the_locked_files(cuwheel, source, version):
     lock = Path("cuwheel-toolkit.lock")
     assert cuwheel("toolkit", "lock", version, "--source", source, "--cache-dir", "cache").code == 0
 
@@ -149,14 +162,14 @@ def test_a_lock_of_each_registry_installs_its_own_files(cuwheel, source, version
     shutil.rmtree("cache")  # it is large, and pytest keeps the folders of its last runs
 
 
-def test_a_toolkit_for_arm_is_of_that_machine(cuwheel):
+def test_a_toolkit_for_arm_has_aarch64_binaries(cuwheel):
     root = installed_root(cuwheel("toolkit", "install", "13.0", "--platform", "manylinux_2_28_aarch64"))
 
     assert "AArch64" in sh("readelf", "-h", root / "bin/nvcc")
     assert "AArch64" in sh("readelf", "-h", root / "lib64/stubs/libcuda.so")
 
 
-def test_a_toolkit_for_windows_is_of_that_system(cuwheel):
+def test_a_toolkit_for_windows_has_windows_binaries(cuwheel):
     root = installed_root(cuwheel("toolkit", "install", "13.0", "--platform", "win_amd64"))
 
     assert (root / "bin/nvcc.exe").read_bytes().startswith(b"MZ")
@@ -164,7 +177,7 @@ def test_a_toolkit_for_windows_is_of_that_system(cuwheel):
 
 
 def test_a_mirror_of_conda_forge_is_used_and_verified(cuwheel, serve, tmp_path):
-    folder = make_channel_of_false_files(tmp_path / "channel")
+    folder = make_channel_of_dummy_files(tmp_path / "channel")
     url = f"http://{serve(mirrors.make_handler(folder, requests=[]))}"
     message_by_channel = {"channel": "has SHA-256", url: "has SHA-256", f"{url}/absent": "conda: "}
 

@@ -1,4 +1,12 @@
-"""What an archive of a toolkit cannot do: write or link outside its folder, or hide the real driver."""
+"""Test that an archive of a CUDA toolkit cannot write or link outside its folder, or hide the real driver.
+
+From the shared fixtures and helpers:
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `assert_clean_failure` expects an exit code, one error message, and no toolkit left in the cache.
+- Exit code 3 means a fault of the machine, the network or a download.
+- `publish_small_toolkit` writes a fake CUDA 12.6.3, here with a hostile `cuda_cccl` archive. `run_toolkit` runs
+  `cuwheel toolkit` on that folder.
+"""
 
 import pytest
 
@@ -39,5 +47,5 @@ def test_links_cannot_be_chained_to_escape_and_no_driver_is_loadable(run_toolkit
     root = installed_root(run_toolkit("install", "12.6"))
 
     assert all(path.resolve().is_relative_to(root) for path in root.rglob("*"))
-    drivers_within_lib = {path.relative_to(root).parts[1:] for path in root.rglob("libcuda.so*")}
-    assert drivers_within_lib == {("stubs", "libcuda.so")}
+    driver_paths_below_lib = {path.relative_to(root).parts[1:] for path in root.rglob("libcuda.so*")}
+    assert driver_paths_below_lib == {("stubs", "libcuda.so")}

@@ -1,4 +1,15 @@
-"""Toolkits for Windows: small, fake ones in each source's layout, and the import libraries that are made for them."""
+"""Test installing CUDA toolkits for Windows, from small fake packages in the layout of each source.
+
+The sources are `redist` (NVIDIA's download server), `conda` and `local` (here a folder of wheels). Each must give the
+tree that NVIDIA's installer makes. If a DLL comes without an import library (a .lib file), cuwheel generates one.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- `installed_root` asserts that a run succeeded, and returns the folder of the installed toolkit.
+- `serve` starts a local HTTP server with a handler class, and returns its `HOST:PORT`.
+- `mirrors` writes folders in the layout of NVIDIA's server or of a conda channel. `dlls.import_library` has LLVM write
+  a .lib file.
+"""
 
 import json
 import os
@@ -26,7 +37,8 @@ INSTALLERS_TREE = {
 NVCC_PROFILE = 'INCLUDES += "-I$(TOP)/include/cccl"'
 CONDAS_NVCC_PROFILE = 'INCLUDES += "-I$(TOP)/include/targets/$(_WIN_PLATFORM_)/cccl"'
 NVIDIAS_IMPORT_LIBRARY = b"NVIDIA's own"
-# Windows refuses a plain path of 260 characters, or of 248 for a folder. Wine does not, so this program does.
+# Windows refuses a plain path of 260 characters, or of 248 for a folder, and Wine does not. This script runs cuwheel,
+# and exits if cuwheel uses such a path.
 CUWHEEL_REFUSING_LONG_PATHS = r"""
 import os, sys
 
@@ -132,21 +144,21 @@ def test_the_msbuild_files_join_a_compiler_from_another_source(install, tmp_path
 
 
 @pytest.mark.quick
-def test_a_tree_from_before_import_libraries_is_made_again(install, tmp_path):
+def test_a_toolkit_cached_by_an_older_cuwheel_is_installed_again(install, tmp_path):
     flags = ("--source", "redist", "--mirror", make_redist_mirror(tmp_path / "mirror"))
     old_root = install(*flags).rename(tmp_path / "c/toolkits/windows-x86_64/13.0.2-00000000")
     assert install(*flags) == old_root
 
     record_path = old_root / "cuwheel-toolkit.json"
     record = json.loads(record_path.read_text())
-    del record["layout"]
+    del record["layout"]  # as in the record of a cuwheel that generated no import libraries
     record_path.write_text(json.dumps(record))
 
     assert install(*flags) != old_root
 
 
 @pytest.mark.portable
-def test_no_path_is_too_long_to_install_or_to_prune(tmp_path):
+def test_install_and_prune_work_with_paths_past_the_windows_limit(tmp_path):
     cache = tmp_path / ("x" * (150 - len(str(tmp_path))))
     assert len(str(cache / "toolkits" / DEEP_HEADER)) > 260
     mirror = make_redist_mirror(tmp_path / "m")

@@ -1,4 +1,11 @@
-"""PyPI's real toolkit for Windows under Wine, and the output of `toolkit env` in Windows' real shells."""
+"""Test a real CUDA toolkit for Windows under Wine, and the output of `cuwheel toolkit env` in cmd and PowerShell.
+
+From the shared fixtures and helpers:
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `windows_toolkit` is the folder of CUDA 13.0 with the library nvfatbin, which cuwheel installed from PyPI under Wine.
+- `wine.host` turns a Windows path into the host's path. `wine.provide("test")` installs the test tools, such as CMake.
+"""
 
 import os
 import re
@@ -12,8 +19,9 @@ from tests.support.small_toolkits import list_toolkit_files
 from tests.support.tools import conda_program
 from tests.support.wine import MODULES
 
+# PTX is NVIDIA's intermediate code, which ptxas compiles.
 EMPTY_KERNEL_PTX = ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }\n"
-# It stops with an error that names what it found, as there is no compiler to go on with.
+# There is no C++ compiler to build with, so this project stops with an error that lists the libraries it found.
 CMAKE_LISTS = r"""cmake_minimum_required(VERSION 3.30)
 project(p NONE)
 set(CMAKE_SIZEOF_VOID_P 8)

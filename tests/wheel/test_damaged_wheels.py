@@ -1,4 +1,15 @@
-"""Wheels that are damaged, or built to exhaust the machine: each gets one clear error, and nothing is written."""
+"""Test wheels that are damaged, or built to exhaust the machine. Each gets one clear error, and nothing is written.
+
+A command would write its output into the folder `wheelhouse`. RECORD is the wheel's list of files and hashes.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `NAME` is the file name of that wheel. `assert_one_error` expects an exit code and a single error line.
+- `repack` writes a zip again with more members. `fatbin_of` makes a fatbin, a container of GPU code.
+"""
 
 import struct
 import zipfile
@@ -35,7 +46,7 @@ HEADER_OFFSET = Field(42, "<I")
 
 
 def fixable_wheel(folder):
-    """Write a wheel with something to fix, so that a command that took no notice of damage would write a new one."""
+    """Write a wheel with an unsafe RUNPATH, so that `patch` would write a new wheel if it missed the damage."""
     return package(folder, extension(runpath="/opt"), files={DATA_FILE: DATA})
 
 
@@ -79,9 +90,10 @@ def wheel_that_claims_huge_members(folder, count):
 
 
 def wheel_that_claims_millions_of_members(folder):
-    """Write a wheel with a Zip64 end record that counts five million."""
+    """Write a wheel with a Zip64 end record that counts five million members."""
     path = fixable_wheel(folder)
     content = path.read_bytes()
+    # The fields: its size, two zip versions, two disk numbers, two counts, the directory's size and offset.
     zip64_end_record = b"PK\6\6" + struct.pack("<QHHIIQQQQ", 44, 45, 45, 0, 0, 5_000_000, 5_000_000, 0, 0)
     zip64_locator = b"PK\6\7" + bytes(16)
     path.write_bytes(content[:-END_RECORD_SIZE] + zip64_end_record + zip64_locator + content[-END_RECORD_SIZE:])
@@ -151,7 +163,7 @@ def test_a_damaged_wheel_gets_one_error_and_nothing_is_written(offline, tmp_path
 @pytest.mark.parametrize(
     "record", [f"{DATA_FILE},md5=abc,297", '"' + "x" * 200_000, None], ids=["a weak hash", "no CSV", "absent"]
 )
-def test_a_record_that_is_no_use_is_made_anew(offline, tmp_path, record):
+def test_an_unusable_record_file_is_written_anew(offline, tmp_path, record):
     ran = offline("patch", wheel_with_dist_info_file(tmp_path, "RECORD", record))
 
     new_record = member(ran.path, "demo-1.0.dist-info/RECORD").decode()
@@ -159,12 +171,12 @@ def test_a_record_that_is_no_use_is_made_anew(offline, tmp_path, record):
 
 
 @pytest.mark.quick
-def test_a_marker_that_cannot_be_evaluated(offline, tmp_path):
+def test_a_marker_that_cannot_be_evaluated_gets_one_error(offline, tmp_path):
     path = wheel(tmp_path, "demo", requires=['a; os_name ~= "x"'])
     assert_one_error(offline("check", path), 2, "cannot be evaluated")
 
 
-def test_libraries_that_load_each_other_without_end(offline, tmp_path):
+def test_a_chain_of_1500_libraries_gets_one_error(offline, tmp_path):
     first_library = library("lib0000.so", links=(library("libnext.so"),), runpath="$ORIGIN")
     files = {}
     for number in range(1500):

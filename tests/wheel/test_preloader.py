@@ -1,4 +1,8 @@
-"""Putting the import of the preloader into a package's source."""
+"""Test inserting the import of the preloader into a package's source code.
+
+The preloader, `_cuwheel_preload`, is a generated module that loads libraries by their full paths. Only the docstring
+and `__future__` imports may come before it.
+"""
 
 import ast
 

@@ -1,4 +1,10 @@
-"""Seeded property tests of the zip writer and of edits to METADATA, and each parser against changed input."""
+"""Test the zip writer and edits to METADATA with seeded random input, and each parser with mutated input.
+
+From the shared fixtures and helpers:
+- `TARGETS` has each parser with its `seeds`, which are valid inputs. `accepts` returns whether the parser took an
+  input, and raises if the parser failed with anything but one of cuwheel's own errors.
+- `fatbin_of` makes a fatbin, a container of GPU code.
+"""
 
 import email
 import io
@@ -44,7 +50,7 @@ def add_member(writer, name, content, method, date, mode):
 
 @given(MEMBERS, st.sampled_from([zipwriter.ZIP64_SIZE, 150]), st.sampled_from([zipwriter.ZIP64_COUNT, 3]))
 def test_zipfile_reads_back_what_the_writer_wrote(members, zip64_size, zip64_count):
-    """Lower limits make it write Zip64 records for some members and not for others."""
+    """Lower limits make the writer use Zip64 records for some members and not for others."""
     stream = io.BytesIO()
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(zipwriter, "ZIP64_SIZE", zip64_size)
@@ -85,7 +91,7 @@ def test_a_metadata_edit_changes_one_field_and_nothing_else(headers, body, newli
 
 
 def mutate(seed, rng):
-    """Return the input with two bytes changed, and half of the time cut off at the second."""
+    """Return the input with two bytes changed, and half of the time cut off at the second of those bytes."""
     data = bytearray(seed)
     offsets = rng.sample(range(min(len(data), 2000)), 2)
     for offset in offsets:
@@ -95,7 +101,7 @@ def mutate(seed, rng):
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_a_parser_takes_changed_input(tmp_path, name):
+def test_a_parser_does_not_crash_on_mutated_input(tmp_path, name):
     """A short, seeded round of what scripts/fuzz.py does for ten minutes."""
     target = TARGETS[name]
     seeds = list(target.seeds())
@@ -108,7 +114,7 @@ def test_a_parser_takes_changed_input(tmp_path, name):
             target.accepts(mutate(seed, rng), tmp_path)
 
 
-# Each once raised something other than one of cuwheel's errors.
+# Inputs that fuzzing found to crash a parser: GPU code that claims a huge size when decompressed.
 CRASHES = [
     ("fatbin", fatbin_of(PTX, bytes(8), ZSTD, decompressed_size=1 << 63)),
     ("fatbin", fatbin_of(PTX, bytes(8), ZSTD, decompressed_size=1 << 50)),
@@ -118,5 +124,5 @@ CRASHES = [
 
 @pytest.mark.quick
 @pytest.mark.parametrize(("name", "data"), CRASHES, ids=range(len(CRASHES)))
-def test_what_fuzzing_found(tmp_path, name, data):
+def test_an_input_that_once_crashed_a_parser_is_refused(tmp_path, name, data):
     assert not TARGETS[name].accepts(data, tmp_path)

@@ -1,4 +1,8 @@
-"""Splicing: an edited member is compressed by reusing the deflate blocks that the edit did not touch."""
+"""Test splicing: compressing an edited member of a zip by reusing the deflate blocks that the edit did not touch.
+
+`splice.extract` unpacks the member, and returns the boundaries at which its deflate stream can be cut.
+`splice.recompress` returns the new stream as `pieces`, of which each `range` is reused from the old stream.
+"""
 
 import random
 import zipfile
@@ -15,7 +19,7 @@ from cuwheel.wheel.zipwriter import ZipWriter
 from tests.support.kit import wheel
 from tests.support.zips import compressible_noise
 
-RAW_DEFLATE = -15
+RAW_DEFLATE = -15  # zlib's `wbits` for a stream with no header, as in a zip
 MEMBER = "big.bin"
 # For each edit: how far through the file it starts, and how many bytes it changes.
 EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(1, 5000)), min_size=1, max_size=4)
@@ -23,7 +27,7 @@ EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(1, 5000)), min_size=1, m
 
 @pytest.fixture(scope="module")
 def big_wheel(tmp_path_factory):
-    """Return a wheel whose member has a part that deflate cannot shrink between two that it can."""
+    """Return a wheel whose big member has incompressible bytes between two compressible stretches."""
     incompressible = random.Random(1).randbytes(200_000)
     content = compressible_noise(2_000_000) + incompressible + compressible_noise(2_000_000, seed=2)
     return Archive(wheel(tmp_path_factory.mktemp("big"), "big", files={MEMBER: content}))
@@ -79,7 +83,7 @@ def test_splicing_gives_the_edited_bytes(big_wheel, tmp_path_factory, edits):
 
 
 @pytest.mark.quick
-def test_edits_a_few_blocks_apart(tmp_path):
+def test_edits_that_are_a_few_blocks_apart_are_spliced_separately(tmp_path):
     content = bytearray(b"0123456789" * 60_000)
     archive = write_zip_with_small_blocks(tmp_path / "x.zip", content, block_size=20_000)
     path = tmp_path / "member"

@@ -1,4 +1,4 @@
-"""The spellings of a Python version that a target takes and refuses."""
+"""Test which spellings of a Python version a `Target`, the platform and Python to choose wheels for, accepts."""
 
 import re
 

@@ -1,4 +1,17 @@
-"""Sound wheels in the unusual forms that other tools give them: every command must take them."""
+"""Test that every command accepts valid wheels in the unusual forms that other tools give them.
+
+`check` finds a wheel's faults, `patch` fixes them, and `smoke` installs and imports the wheel. `wrap` makes it open
+CUDA's libraries at run time, and so needs the compiler zig. A variant label is an extra last part of a wheel's name.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `standins.standin` builds a tiny copy of one of NVIDIA's libraries. `repack` writes a zip again in another form.
+"""
 
 import io
 import zipfile
@@ -42,7 +55,7 @@ def clear_utf8_flags(path):
 
 
 def add_comment(path):
-    """Give the zip a comment. Its last two bytes are the comment's length."""
+    """Give the zip a comment. The last two bytes of a zip without a comment are the field for its length."""
     path.write_bytes(path.read_bytes()[:-2] + b"\4\0note")
     return path
 
@@ -126,7 +139,7 @@ def test_a_new_tag_keeps_the_build_tag_and_the_label(offline, tmp_path):
     assert offline("patch", path).path.name == "demo-1.0-2-py3-none-manylinux_2_34_x86_64-cu12.whl"
 
 
-def test_cycles_of_requirements_extras_libraries_and_imports_end(offline, links, tmp_path):
+def test_cycles_of_requirements_extras_libraries_and_imports_do_not_loop_forever(offline, links, tmp_path):
     wheel(links, "one", requires=["two[a]"])
     wheel(links, "two", requires=["one", "demo", 'two[a]; extra == "a"'], extras=["a"])
     liba = library("liba.so", defines=("a",), links=(library("libb.so"),), runpath="$ORIGIN")

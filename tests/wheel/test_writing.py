@@ -1,4 +1,14 @@
-"""The wheels that cuwheel writes: valid, reproducible, and whole or absent."""
+"""Test that the wheels that cuwheel writes are valid and reproducible, and that no partial wheel is ever left.
+
+The tests use `cuwheel patch`, which writes a copy of a wheel with its faults fixed.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- Exit code 2 means bad input, and 3 means a fault of the machine, the network or a download.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `python` runs code in a new process, with the given folders as its site-packages.
+- A run's `path` is the wheel that it wrote.
+"""
 
 import csv
 import io
@@ -42,7 +52,7 @@ def assert_record_is_true(path):
 
 
 def compressed_bytes(path, name):
-    """Return a member as it lies in the zip."""
+    """Return a member's bytes as they are stored in the zip."""
     return b"".join(Archive(path).compressed_chunks(name))
 
 
@@ -82,7 +92,7 @@ def test_the_output_is_valid_and_reproducible(offline, tmp_path, method):
     assert modes_and_dates(first) == modes_and_dates(original)
 
 
-def test_installers_and_twine_accept_it(offline, tmp_path):
+def test_installers_and_twine_accept_the_output(offline, tmp_path):
     path = offline("patch", fixable_wheel(tmp_path), "-o", "out").path
 
     sh(sys.executable, "-m", "twine", "check", "--strict", path)
@@ -95,7 +105,7 @@ def test_installers_and_twine_accept_it(offline, tmp_path):
 
 
 @pytest.mark.quick
-def test_zip64_records(offline, tmp_path, monkeypatch):
+def test_zip64_records_are_valid(offline, tmp_path, monkeypatch):
     """With the limits lowered, a small wheel takes every Zip64 path."""
     monkeypatch.setattr(zipwriter, "ZIP64_SIZE", 1000)
     monkeypatch.setattr(zipwriter, "ZIP64_COUNT", 3)
@@ -108,7 +118,7 @@ def test_zip64_records(offline, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_wheel_past_four_gibibytes(offline, tmp_path):
+def test_a_wheel_past_four_gibibytes_can_be_patched_and_installed(offline, tmp_path):
     original = fixable_wheel(tmp_path, files={f"demo/many/{number}.txt": "" for number in range(66_000)})
     with zipfile.ZipFile(original, "a") as archive, archive.open("demo/big.txt", "w", force_zip64=True) as stream:
         stream.writelines(bytes(MIB) for _ in range(4100))
@@ -137,6 +147,7 @@ def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_pat
 
 @pytest.mark.parametrize(("signal_number", "exit_status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130)])
 def test_a_kill_while_writing_leaves_nothing(tmp_path, signal_number, exit_status):
+    """cuwheel handles SIGTERM as it handles Ctrl-C, and exits with 130."""
     path = fixable_wheel(tmp_path, files={"demo/big.txt": bytes(200 * MIB)}, method=zipfile.ZIP_STORED)
     output = tmp_path / "out"
     command = patch_command(path, output, tmp_path / "cache")

@@ -1,4 +1,12 @@
-"""Fixtures for the tests of `cuwheel wrap`."""
+"""Provide the fixtures for testing `cuwheel wrap`.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13.
+
+NVIDIA's libraries are played by stand-ins, tiny libraries with the real names. Each has one function that returns a
+number, its answer, which tells the copies apart. A wheel's function `use_<name>` calls that function, and
+`caller_source` gives its C code.
+"""
 
 import pytest
 
@@ -36,6 +44,7 @@ int DllMain(void *self, int reason) {{ if (reason == 1) answer = use_cublas(); r
 @pytest.fixture
 def run_wrap(offline, tmp_path, zig_cache):
     """Return a function that runs `cuwheel wrap` offline, and writes into `out` unless another folder is named."""
+    # Share the cache of zig, the compiler of the wrapper, which takes ten seconds to fill.
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
 
@@ -47,7 +56,7 @@ def run_wrap(offline, tmp_path, zig_cache):
 
 @pytest.fixture(scope="session")
 def install_wrapped(wrap_once):
-    """Return a function that installs into a folder a wrapped Linux wheel that calls these stand-ins of CUDA 12."""
+    """Return a function that installs a wrapped Linux wheel into a folder. It calls the named libraries of CUDA 12."""
 
     def install(site, *names):
         return unpack(site, wrap_once(extension_calling(*names)))
@@ -57,7 +66,7 @@ def install_wrapped(wrap_once):
 
 @pytest.fixture(scope="session")
 def wrap_for_windows(tmp_path_factory):
-    """Return a function that makes the wrapped Windows wheel of a package with an extension module."""
+    """Return a function that packs an extension module into a Windows wheel, and returns the wrapped wheel."""
 
     def make(extension_module, **package_options):
         folder = tmp_path_factory.mktemp("wrapped")
@@ -81,7 +90,7 @@ def windows_wheel_calling_all(wrap_for_windows):
 def windows_cublas_wheel(wrap_for_windows):
     """Return a wrapped Windows wheel with users of cuBLAS in three folders.
 
-    early.dll calls it while it is being loaded, and late.dll has a delay import of it.
+    The extension module and plugin.dll link cuBLAS. early.dll calls it from DllMain, and late.dll delay-loads it.
     """
     files = {
         "demo/deep/er/plugin.dll": dlls.dll("plugin.dll", uses=linking("cublas"), code=caller_source("cublas")),

@@ -1,4 +1,18 @@
-"""Which CUDA majors `wrap` finds safe for a Linux wheel, and how it tells which major the wheel was built for."""
+"""Test which CUDA majors `cuwheel wrap` finds safe for a Linux wheel, and how it tells which one built the wheel.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. A major is safe if every function that the
+wheel imports has the same ABI there, according to cuwheel's catalog of NVIDIA's headers.
+
+From the shared fixtures and helpers:
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
+- A run's `findings(rule)` lists the faults that it reported under one rule.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `standin` builds a tiny copy of one of NVIDIA's libraries.
+"""
 
 import pytest
 
@@ -73,6 +87,7 @@ def test_removed_enumerators_are_listed(run_wrap, tmp_path):
 @pytest.mark.quick
 def test_prototypes_structs_and_enum_values_each_decide_the_verdict():
     """NVIDIA has changed no prototype of these libraries yet, so this catalog is made up."""
+    # Each definition maps to the letters of the releases that have it.
     releases = {"a": {"major": 1, "version": "1.0"}, "b": {"major": 2, "version": "2.0"}}
     functions = {
         "wider": {"i32(i32)": "a", "i32(i64)": "b"},
@@ -121,21 +136,23 @@ def test_requirements_tell_the_major_where_the_soname_does_not(run_wrap, tmp_pat
     ("soname", "requirements"),
     [("libcublas.so.10", []), ("libcublas.so.14", ['nvidia-cublas<15,>=14; extra == "cu14"'])],
 )
-def test_a_major_outside_the_catalog_is_wrapped_for_itself(run_wrap, tmp_path, soname, requirements):
+def test_a_wheel_of_a_major_outside_the_catalog_is_wrapped_for_that_major_only(
+    run_wrap, tmp_path, soname, requirements
+):
     cublas = tmp_path / "cuda" / soname
     cublas.parent.mkdir()
     cublas.write_bytes(nvidia(soname, "cublasCreate_v2"))
 
     ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
     site = unpack(tmp_path / "site", ran.path)
-    called = python(f"{LOAD_CORE}print(core.entry()){MAPS}", site, CUWHEEL_USE=cublas.parent)
+    called = python(f"{LOAD_CORE}print(core.entry()){MAPS}", site, CUWHEEL_USE=cublas.parent)  # search there
 
     assert called.stdout.count(str(cublas)) == 1
     assert requirements_of(ran.path) == requirements
 
 
 @pytest.mark.quick
-def test_an_nvrtc_with_the_soname_of_one_release_stays_linked(run_wrap, tmp_path):
+def test_an_nvrtc_whose_soname_names_a_minor_release_is_not_wrapped(run_wrap, tmp_path):
     ran = run_wrap(wheel_calling(tmp_path, "libnvrtc.so.11.1", "nvrtcVersion"))
 
     assert ran.step("wrap")["status"] == "skipped"

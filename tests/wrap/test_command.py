@@ -1,4 +1,22 @@
-"""`cuwheel wrap` on Linux wheels: its flags, what it writes, and what the other commands make of that."""
+"""Test `cuwheel wrap` on Linux wheels: its flags, its output, and how the other commands treat a wrapped wheel.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The wheel gets an extra such as `cu12` for
+each major.
+
+From the shared fixtures and helpers:
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
+- `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the CUDA
+  major times 100, or `answer`; `entry=False` leaves that function out.
+- The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `pip_install` writes a stand-in where pip would put it, and `publish_cublas` publishes one as a wheel.
+"""
 
 import json
 import zipfile
@@ -9,7 +27,7 @@ from tests.support.kit import extension, library, member, nvidia, package, pytho
 from tests.support.standins import caller_source, pip_install, standin
 from tests.support.wrapping import LOAD_CORE, extension_calling, publish_cublas, requirements_of, wheel_calling
 
-RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"
+WRAP_RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"  # where wrap records what it did
 
 
 @pytest.mark.quick
@@ -32,7 +50,7 @@ def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
 
 
 @pytest.mark.quick
-def test_a_symbol_that_is_no_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
+def test_a_symbol_that_is_not_a_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
     binary = extension("cublasSum", links=[nvidia("libcublas.so.13", "cublasSum")])
     built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
 
@@ -42,7 +60,7 @@ def test_a_symbol_that_is_no_c_name_never_reaches_the_compiler(run_wrap, tmp_pat
     assert "no C function" in ran.err
 
 
-def test_wrapping_is_reproducible_and_twice_changes_nothing(run_wrap, tmp_path):
+def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, tmp_path):
     built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
 
     first = run_wrap(built, "--majors", "12,13", folder="one")
@@ -55,8 +73,8 @@ def test_wrapping_is_reproducible_and_twice_changes_nothing(run_wrap, tmp_path):
     assert "wrapped already" in with_another_major.err
 
 
-def test_a_binary_that_relies_on_anothers_link_still_works(run_wrap, tmp_path):
-    """The extension module calls cuBLASLt, and only its other library links cuBLAS, which links that."""
+def test_a_binary_that_calls_a_library_it_does_not_link_still_works(run_wrap, tmp_path):
+    """The extension module calls cuBLASLt without linking it. It gets it through libinner.so, which links cuBLAS."""
     inner = library("libinner.so", calls=("cublasCreate_v2",), links=(standin("cublas", 12),))
     binary = extension(links=[inner], code=caller_source("cublasLt"), runpath="$ORIGIN")
     built = package(tmp_path, binary, files={"demo/libinner.so": inner})
@@ -67,7 +85,9 @@ def test_a_binary_that_relies_on_anothers_link_still_works(run_wrap, tmp_path):
     assert python(LOAD_CORE + "print(core.use_cublasLt())", site).stdout == "1300\n"
 
 
-def test_builds_for_each_cuda_keep_their_names_and_the_redundant_are_reported(run_wrap, tmp_path):
+def test_libraries_for_each_cuda_keep_their_names_and_redundant_ones_are_reported(run_wrap, tmp_path):
+    """A library is redundant if another has all its exports, and now runs with its CUDA major too."""
+
     def build_for(major, *exports):
         return library(defines=exports, calls=("cublasCreate_v2",), links=(standin("cublas", major),))
 
@@ -125,13 +145,13 @@ def test_smoke_understands_a_wrapped_wheel(wheel_for_12_and_13, offline):
 
 
 def test_a_record_without_majors_is_still_understood(run_wrap, offline, links, tmp_path):
-    """The first format had only four fields, and went with hard requirements."""
+    """The first format had only four fields, and such a wheel required its libraries directly, with no extras."""
     wrapped = run_wrap(wheel_calling(tmp_path, "libcublas.so.13", "cublasCreate_v2"), "--majors", "13").path
     with zipfile.ZipFile(wrapped) as archive:
         files = {name: archive.read(name) for name in archive.namelist() if "dist-info" not in name}
-    (entry,) = json.loads(member(wrapped, RECORD))["libraries"]
+    (entry,) = json.loads(member(wrapped, WRAP_RECORD))["libraries"]
     old_entry = {field: entry[field] for field in ("wrapper", "library", "symbols", "importers")}
-    files[RECORD] = json.dumps({"schema": 1, "libraries": [old_entry]})
+    files[WRAP_RECORD] = json.dumps({"schema": 1, "libraries": [old_entry]})
     publish_cublas(links, 13, "13.1.0.3")
 
     undeclared = offline("check", wheel(tmp_path / "a", "demo", files=files))

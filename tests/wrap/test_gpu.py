@@ -1,4 +1,14 @@
-"""Wrapped wheels for CUDA 11 and 12 on a real GPU, with only CUDA 13's libraries. Skips without a GPU."""
+"""Test wrapped wheels that were built with CUDA 11 or 12 on a real GPU, with only CUDA 13's libraries installed.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The tests skip without a GPU.
+
+From the shared fixtures and helpers:
+- `prepared.get` returns a folder of wheels that a recipe in support/prepared.py has built.
+- The recipe `examples` wraps the example projects, and `families` a wheel that imports from each of MATH_LIBRARIES.
+  `doubler` is a torch extension that doubles a tensor. `bitsandbytes` has that package with its CUDA 11.8 and 12.8
+  libraries wrapped.
+"""
 
 import importlib.util
 import json
@@ -15,14 +25,15 @@ from tests.support.kit import ROOT, unpack, uv_install
 
 pytestmark = pytest.mark.gpu
 
-# Its argument is a folder of tests.
+# This script's argument is a folder of tests.
 RUN_PYTEST_AND_PRINT_MAPS = """
 import pytest, sys
 exit_code = pytest.main(["-q", "-p", "no:cacheprovider", "-c", "/dev/null", sys.argv[1]])
 print(open("/proc/self/maps").read())
 sys.exit(exit_code)
 """
-# Its arguments are a wrapper's path, and the libraries whose operations of `smoke` to run through that wrapper.
+# This script runs the small test computation of `cuwheel smoke` for some libraries, through a wrapper. Its arguments
+# are the wrapper's path and the libraries' names.
 RUN_OPERATIONS = """
 import demo, sys
 from cuwheel.host.probes import operations

@@ -1,4 +1,21 @@
-"""How `wrap` gives a Linux wheel a CUDA runtime of its own. Most of these take the real one from the package index."""
+"""Test how `cuwheel wrap` gives a Linux wheel a private copy of the CUDA runtime, cudart.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. cudart is the exception: it stays at the
+major of the build, and goes into the wheel. Most tests download the real cudart.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs a command line with the developer's own cache and package index.
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- Exit code 2 means bad input.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `nvidia` builds a stand-in library with the given functions. `hard_requirements_of` lists the requirements that belong
+  to no extra.
+"""
 
 import pytest
 
@@ -33,7 +50,7 @@ def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
         ("libcudart.so.13", 13, "linked into"),
     ],
 )
-def test_cudart_stays_private_and_of_the_builds_major(cuwheel, tmp_path, soname, major, description):
+def test_cudart_is_private_and_keeps_the_major_of_the_build(cuwheel, tmp_path, soname, major, description):
     rival = tmp_path / "rival.so"
     rival_source = "int cudaRuntimeGetVersion(int *version) { return *version = 99000; }"
     rival.write_bytes(library(code=rival_source, version="libcudart.so.99"))
@@ -68,7 +85,7 @@ def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_pat
 
 
 @pytest.mark.quick
-def test_with_no_cudart_to_be_had_it_stays_linked_and_required(run_wrap, tmp_path):
+def test_cudart_stays_linked_and_required_if_it_cannot_be_downloaded(run_wrap, tmp_path):
     ran = run_wrap(wheel_sharing_cudart(tmp_path))
 
     assert "stays linked" in ran.wheel["wrapping"][0]["cudart"]
@@ -76,7 +93,7 @@ def test_with_no_cudart_to_be_had_it_stays_linked_and_required(run_wrap, tmp_pat
 
 
 @pytest.mark.quick
-def test_a_selection_cannot_split_binaries_that_share_cudart(run_wrap, tmp_path):
+def test_wrap_only_cannot_split_binaries_that_share_cudart(run_wrap, tmp_path):
     ran = run_wrap(wheel_sharing_cudart(tmp_path), "--wrap-only", "libinner.so")
 
     assert ran.code == 2

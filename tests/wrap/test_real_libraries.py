@@ -1,4 +1,18 @@
-"""Wrapped Linux wheels with NVIDIA's real libraries from the package index. No GPU is needed."""
+"""Test wrapped Linux wheels with NVIDIA's real libraries from the package index. No GPU is needed.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The wrapper's `cuwheel_bind_all` opens
+every library at once, and returns 0 if nothing is missing.
+
+From the shared fixtures and helpers:
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
+- `standin` builds a tiny library to link against, and `extension_calling` an extension module that links several.
+- `pip_path` says where pip installs a library.
+"""
 
 import shutil
 from pathlib import Path
@@ -35,8 +49,8 @@ def test_one_binary_reaches_real_cublas_11_12_and_13(run_wrap, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("major", [11, 12, 13])
-def test_each_real_library_is_known_by_its_own_version(run_wrap, tmp_path, major):
-    """Every major is installed, so that those which share a SONAME must be told apart."""
+def test_each_real_library_is_recognised_by_the_version_that_it_reports(run_wrap, tmp_path, major):
+    """Every major is installed, so the wrapper must tell apart libraries that have one SONAME in several majors."""
     names = libraries_of(major)
     site = unpack(tmp_path / "site", run_wrap(package(tmp_path, extension_calling(*names))).path)
     wrapper = next(site.glob("demo.libs/*"))

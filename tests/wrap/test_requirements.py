@@ -1,4 +1,15 @@
-"""How `wrap` turns a Linux wheel's requirements on NVIDIA's packages into one extra for each CUDA major."""
+"""Test how `cuwheel wrap` turns a Linux wheel's requirements on NVIDIA's packages into an extra for each CUDA major.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. A hard requirement is one that belongs to
+no extra. `cuwheel repair` runs `wrap` as one of its steps.
+
+From the shared fixtures and helpers:
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
+- A run's `path` is the wheel that it wrote.
+"""
 
 import pytest
 
@@ -33,7 +44,9 @@ def test_wrapped_requirements_become_extras(run_wrap, tmp_path, flags, hard_requ
     ("flags", "majors", "stays_hard"),
     [([], [12, 13], True), (["--majors", "12"], [12], True), (["--majors", "12,13"], [12, 13], False)],
 )
-def test_repair_keeps_requirements_hard_unless_told_to_span(offline, links, tmp_path, flags, majors, stays_hard):
+def test_repair_keeps_requirements_hard_unless_several_majors_are_requested(
+    offline, links, tmp_path, flags, majors, stays_hard
+):
     publish_cublas(links, 12, "12.8.4.1")
     built = wheel_calling(tmp_path, "libcublas.so.12", "cublasCreate_v2", requires=["nvidia-cublas-cu12"])
 
@@ -44,7 +57,7 @@ def test_repair_keeps_requirements_hard_unless_told_to_span(offline, links, tmp_
     assert ("nvidia-cublas-cu12" in requirements_of(ran.path)) == stays_hard
 
 
-def test_only_the_wrapped_parts_of_the_toolkit_package_move(run_wrap, tmp_path):
+def test_only_the_wrapped_extras_of_cuda_toolkit_become_optional(run_wrap, tmp_path):
     built = wheel_calling(tmp_path, "libcufft.so.11", "cufftCreate", requires=["cuda-toolkit[cufft,npp]==12.*"])
 
     wrapped = run_wrap(built, "--majors", "12").path

@@ -1,7 +1,17 @@
-"""Which copy of a CUDA library a Linux wrapper chooses in a real process.
+"""Test which copy of a CUDA library the wrapper chooses in a real Linux process.
 
 The libraries are stand-ins. A call's answer tells which copy it reached: by default it is the copy's CUDA major times
 100. A small number is the failure status that the wrapper gives when it finds no library.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The variable CUWHEEL_USE names the major
+or the folders to use.
+
+From the shared fixtures and helpers:
+- `install_wrapped` installs a wrapped wheel that was built for CUDA 12. `call_libraries` calls the named libraries
+  through it in a new process, and returns their answers and stderr.
+- `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
+- `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 """
 
 import pytest
@@ -17,7 +27,7 @@ CUFFT_FAILURE = 7
 CURAND_FAILURE = 203
 
 
-def test_the_order_of_the_places_goes_before_the_drivers_major(install_wrapped, tmp_path):
+def test_the_search_order_outranks_the_drivers_major(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas")
     system_folder = write_driver(tmp_path / "system", 13000)
     copies_in_order = [
@@ -57,7 +67,7 @@ def test_the_drivers_major_is_preferred_and_never_exceeded(install_wrapped, tmp_
     assert ("Upgrade the NVIDIA driver" in stderr) == (answer == CUBLAS_FAILURE)
 
 
-def test_a_variable_overrides_the_choice_and_another_traces_it(install_wrapped, tmp_path):
+def test_cuwheel_use_overrides_the_choice_and_cuwheel_trace_explains_it(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas")
     cublas_12 = pip_install(site, "cublas", 12)
     pip_install(site, "cublas", 13)
@@ -91,7 +101,7 @@ def test_a_soname_that_two_majors_share_does_not_mislead(install_wrapped, tmp_pa
     assert with_old_driver == [1200]
 
 
-def test_a_future_version_is_refused_unless_it_is_of_the_builds_major(install_wrapped, tmp_path):
+def test_an_unknown_version_in_another_major_than_the_builds_is_refused(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "curand")
     pip_install(site, "curand", 13, version="10.5.0")
 
@@ -102,7 +112,7 @@ def test_a_future_version_is_refused_unless_it_is_of_the_builds_major(install_wr
 
 
 def test_libraries_that_link_each_other_stay_in_one_major(install_wrapped, tmp_path):
-    """cuBLAS alone would be 13's, but cuSOLVER, which links it, is there only for 12. cuFFT is tied to neither."""
+    """cuSOLVER is installed only for CUDA 12 and links cuBLAS, so cuBLAS must be of 12 too. cuFFT is independent."""
     site = install_wrapped(tmp_path / "site", "cublas", "cusolver", "cufft")
     pip_install(site, "cusolver", 12)
     pip_install(site, "cublas", 13)
@@ -166,7 +176,7 @@ def test_a_library_that_lacks_a_function_is_passed_over_if_another_has_it(instal
 
 
 def test_calls_are_never_split_between_a_global_copy_and_another(wrap_once, tmp_path):
-    """The loader gives the global copy the calls that it has. Its handles would mean nothing to a second copy."""
+    """A copy loaded with RTLD_GLOBAL gets every call that it defines. Its handles would be invalid in another copy."""
     newer_function = "int cufftDestroy(void) { return 0; }"
     code = caller_source("cufft") + "int cufftDestroy(void); int use_newer(void) { return cufftDestroy(); }"
     binary = extension(links=[standin("cufft", 12, code=newer_function)], code=code)

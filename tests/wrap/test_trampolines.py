@@ -1,6 +1,20 @@
-"""How a Linux wrapper passes calls on in a real process, and what it answers when a library is absent.
+"""Test how the wrapper passes calls on in a real Linux process, and what it returns when a library is absent.
 
 The libraries are stand-ins, whose answer is by default their CUDA major times 100.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. A trampoline is the wrapper's stub for one
+function, which jumps to the real function.
+
+From the shared fixtures and helpers:
+- `install_wrapped` installs a wrapped wheel that was built for CUDA 12. `call_libraries` calls the named libraries
+  through it in a new process, and returns their answers and stderr.
+- The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MAPS` is Python code that prints the path of each loaded library.
+- `wrap_once` packs an extension module into a wheel, and wraps it. `pip_install` writes a stand-in where pip would.
+- `FAILURE_STATUSES` has the error status of each of `LIBRARIES`. That of cuBLAS is 1.
+- `write_driver` writes a stand-in for the driver, whose cuInit returns 40 plus its argument.
 """
 
 import shutil
@@ -76,7 +90,7 @@ def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, m
     sh(*AARCH64_COMPILER, "main.c", site / "demo/libuser.so", "-Wl,--allow-shlib-undefined", "-o", "main")
     run_program = ("qemu-aarch64", "-L", AARCH64_ROOT, "-E", f"LD_LIBRARY_PATH={site}/demo", "./main")
 
-    assert sh(*run_program) == "1 12"
+    assert sh(*run_program) == "1 12"  # the status for an absent cuBLAS, and the major of cudart
 
     pip_folder = site / "nvidia/cublas/lib"
     pip_folder.mkdir(parents=True)
@@ -151,13 +165,13 @@ def test_the_driver_is_opened_at_the_first_call_too(wrap_once, tmp_path):
     answers, stderr = call_libraries(site, "init", "text", "init")
     with_driver = call_libraries(site, "init", LD_LIBRARY_PATH=write_driver(tmp_path / "driver", 13000))
 
-    assert answers == [3, 1, 3]
+    assert answers == [3, 1, 3]  # 3 is CUDA_ERROR_NOT_INITIALIZED, and 1 says that there is an error text
     assert stderr.count("the NVIDIA driver could not be loaded") == 1
     assert with_driver == ([42], "")
 
 
 def test_threads_that_race_to_the_first_calls_agree_on_one_major(install_wrapped, tmp_path):
-    """CUDA 13 has all but cuSOLVER, so a thread that chose for its own library alone would take 13."""
+    """Only CUDA 12 has cuSOLVER here, so a thread that considered only its own library would wrongly take 13."""
     site = install_wrapped(tmp_path / "site", *LIBRARIES)
     for name in LIBRARIES:
         pip_install(site, name, 12)

@@ -1,4 +1,25 @@
-"""What `wrap` decides and writes for a Windows wheel, and what `check` makes of that."""
+"""Test what `cuwheel wrap` decides and writes for a Windows wheel, and how `cuwheel check` treats the result.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The CUDA runtime, cudart, is instead
+copied into the wheel. The wrapper's `cuwheel_bind_all` opens every library at once, and returns 0 if nothing is
+missing.
+
+From the shared fixtures and helpers:
+- `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
+  entry for each wrapper.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- Exit code 1 means that the wheel failed, and 2 means bad input.
+- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
+  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the CUDA
+  major times 100, or `answer`; `entry=False` leaves that function out.
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `linking` gives the imports of the named libraries of CUDA 12. `pip_install` writes a stand-in where pip would.
+- `hard_requirements_of` lists the requirements that belong to no extra.
+"""
 
 import shutil
 
@@ -30,7 +51,7 @@ def publish_cublas(links, major, version, **options):
     dlls.wheel(links, cublas_package(major), version, files)
 
 
-def test_the_verdict_is_that_of_linux(run_wrap, tmp_path):
+def test_a_major_that_lacks_an_imported_function_is_refused_as_on_linux(run_wrap, tmp_path):
     built = wheel_importing(tmp_path, {"CUSPARSE64_11.DLL": ["cusparseScsrsv2_solve"]})
 
     ran = run_wrap(built, "--majors", "11,12")
@@ -56,7 +77,7 @@ def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(ru
     assert hard_requirements_of(wrapped.path) == ["nvidia-cufft-cu12", "nvidia-curand-cu12"]
 
 
-def test_what_the_wheel_ships_and_an_nvrtc_of_one_release_stay_linked(run_wrap, tmp_path):
+def test_a_bundled_library_and_an_nvrtc_named_for_a_minor_release_are_not_wrapped(run_wrap, tmp_path):
     imports = {"cufft64_11.dll": ["cufftCreate"], "nvrtc64_111_0.dll": ["nvrtcVersion"]}
     built = wheel_importing(tmp_path, imports, files={"demo/CUFFT64_11.dll": standin("cufft", 12)})
 
@@ -80,7 +101,7 @@ def test_requirements_become_extras_unless_they_are_for_linux_or_python_loads_th
     assert sorted(requirements_of(wrapped)) == sorted([for_linux, loaded_by_python, *in_extra])
 
 
-def test_wrapping_is_reproducible_and_twice_changes_nothing(run_wrap, tmp_path):
+def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, tmp_path):
     built = wheel_importing(tmp_path, linking("cublas"))
 
     first = run_wrap(built, folder="one").path
@@ -104,7 +125,7 @@ def test_a_signed_binary_is_refused_unless_its_signature_may_be_dropped(run_wrap
     assert "drop the signature" in [edit["change"] for edit in edits]
 
 
-def test_another_machine_is_refused(run_wrap, tmp_path):
+def test_a_wheel_for_arm_is_refused(run_wrap, tmp_path):
     built = dlls.package(tmp_path, dlls.extension(linking("cublas"), machine="aarch64"), tag="py3-none-win_arm64")
 
     ran = run_wrap(built)
@@ -115,7 +136,7 @@ def test_another_machine_is_refused(run_wrap, tmp_path):
 
 
 def test_cudart_becomes_an_unchanged_private_copy(cuwheel, wine, tmp_path):
-    """Another cudart of that name is loaded, and a DLL in another folder has a delay import of it."""
+    """Another cudart64_12.dll is loaded first, and a DLL in another folder has a delay import of cudart."""
     binary = dlls.extension(uses={"cudart64_12.dll": ["cudaRuntimeGetVersion"]}, code=ASKS_CUDART_VERSION)
     files = {"demo/lib/late.dll": dlls.dll("late.dll", delays={"cudart64_12.dll": ["cudaGetLastError"]})}
     rival = tmp_path / "cudart64_12.dll"
@@ -167,7 +188,7 @@ def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(run_wrap, 
 
 
 def test_check_knows_that_the_wrapper_loads_nvrtcs_builtins(run_wrap, offline, links, tmp_path):
-    """NVRTC opens them with no flags, so would not find them in its own folder."""
+    """NVRTC opens its builtins DLL with no flags, so Windows would not look for it in NVRTC's folder."""
     opens_builtins = f"""
         void *LoadLibraryA(char *);
         {EXPORT} void *open(void) {{ return LoadLibraryA("nvrtc-builtins64_126.dll"); }}
@@ -196,7 +217,7 @@ def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
     assert ran.code == 0, ran.err
     site = unpack(tmp_path / "site", ran.path)
     pip_install(site, "cublas", 13)
-    assert wine.python(f"{LOAD_CORE}print(core.entry())", site).stdout == "1301\n"
+    assert wine.python(f"{LOAD_CORE}print(core.entry())", site).stdout == "1301\n"  # 1 plus the 1300 of cuBLAS 13
 
 
 @pytest.mark.slow
@@ -227,7 +248,7 @@ print(nvrtc.nvrtcCompileProgram(program, 0, None))
 
 @pytest.mark.slow
 def test_bitsandbytes_loads_with_no_cublas_and_reaches_real_cublas_12_and_13(cuwheel, wine, tmp_path):
-    """`get_context` calls cublasCreate, which fails with no GPU. A call that needs none shows that it is cuBLAS's."""
+    """`get_context` calls cublasCreate, which fails with no GPU. Another call shows that real cuBLAS is reached."""
     ran = cuwheel("wrap", "bitsandbytes==0.50.2", "--platform", "win_amd64", "--majors", "12,13", "-o", "out")
 
     dll = unpack(tmp_path / "site", ran.path) / "bitsandbytes/libbitsandbytes_cuda128.dll"

@@ -1,6 +1,18 @@
-"""How a Windows wheel's binaries find their wrapper, and what it does while DLLs are being loaded. Under Wine.
+"""Test, under Wine, how a Windows wheel's binaries find their wrapper, and what it does while DLLs are loading.
 
 cuBLAS is a stand-in, whose answer is by default its CUDA major times 100. The wrapper answers 1 if it finds none.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13.
+
+From the shared fixtures and helpers:
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `windows_cublas_wheel` is a wrapped wheel with several users of cuBLAS. Its extension module and plugin.dll have
+  `use_cublas`, which returns cuBLAS's answer. early.dll also calls that from DllMain. late.dll delay-loads cuBLAS, and
+  its `entry` returns the answer plus 1.
+- `wrap_for_windows` packs an extension module into a wheel, and wraps it. `pip_install` installs a stand-in.
 """
 
 import re
@@ -13,6 +25,7 @@ from tests.support.standin_dlls import EXPORT, caller_source, linking, pip_insta
 from tests.support.wine import MODULES
 from tests.support.wrapping import LOAD_CORE
 
+# `plugin_name` puts the name of the DLL among the strings of the binary, where cuwheel looks for it.
 LOADS_PLUGIN = f"""
 void *LoadLibraryW(void *);
 {EXPORT} const char *plugin_name(void) {{ return "plugin.dll"; }}
@@ -52,6 +65,7 @@ def test_nothing_is_loaded_under_the_loader_lock(wine, windows_cublas_wheel, tmp
     ("call", "answer"),
     [
         ("ctypes.CDLL(folder + r'\\plugin.dll').use_cublas()", 1300),
+        # 8 is LOAD_WITH_ALTERED_SEARCH_PATH, and 0 is the old search, which includes PATH.
         ("ctypes.CDLL(folder + r'\\plugin.dll', winmode=8).use_cublas()", 1300),
         ("os.add_dll_directory(folder) and ctypes.CDLL('plugin.dll').use_cublas()", 1300),
         ("os.putenv('PATH', folder) or ctypes.CDLL('plugin.dll', winmode=0).use_cublas()", 1300),
@@ -59,7 +73,7 @@ def test_nothing_is_loaded_under_the_loader_lock(wine, windows_cublas_wheel, tmp
     ],
 )
 def test_a_dll_finds_the_wrapper_with_no_import_of_its_package(wine, windows_cublas_wheel, tmp_path, call, answer):
-    """The wheel is not on sys.path, so the wrapper must also find NVIDIA's packages from its own place."""
+    """The wheel is not on sys.path, so the wrapper must find NVIDIA's packages relative to its own folder."""
     site = unpack(tmp_path / "site", windows_cublas_wheel)
     pip_install(site, "cublas", 13)
     folder = wine.path(site / "demo/deep/er")
@@ -79,7 +93,7 @@ def test_a_wheel_that_loads_its_dll_with_no_flags_gets_the_wrapper_preloaded(
     init += "path = os.path.join(os.path.dirname(__file__), 'bin', 'plugin.dll')\n"
     if loaded_by == "Python":
         core = dlls.extension()
-        init += "ctypes.CDLL(path, winmode=int('0'))"
+        init += "ctypes.CDLL(path, winmode=int('0'))"  # computed, so that cuwheel cannot read the value
     else:
         core = dlls.extension(uses={"KERNEL32.dll": ["LoadLibraryW"]}, code=LOADS_PLUGIN)
         init += "assert ctypes.CDLL(_core.__file__).load_from_c(path)"
@@ -98,7 +112,7 @@ def test_dlls_in_several_folders_share_one_wrapper(wine, windows_cublas_wheel, t
 
     modules = wine.python(f"{LOAD_CORE}ctypes.CDLL({plugin!r}){MODULES}", site).stdout
 
-    assert len(list(site.rglob("cuwheel_*.dll"))) == 3
+    assert len(list(site.rglob("cuwheel_*.dll"))) == 3  # a copy in each folder that has a user of cuBLAS
     assert len(re.findall(r"cuwheel_\w+\.dll", modules)) == 1
     assert [path.name for path in site.rglob("*.py")] == ["__init__.py"]
 
@@ -106,6 +120,7 @@ def test_dlls_in_several_folders_share_one_wrapper(wine, windows_cublas_wheel, t
 def test_a_program_works_from_scripts_with_no_python(wine, wrap_for_windows, tmp_path):
     imports = linking("cublas") | {"KERNEL32.dll": ["ExitProcess"]}
     program = bytearray(dlls.dll("x.exe", uses=imports, code=EXITS_WITH_ANSWER, main=True))
+    # Clearing the DLL flag makes this a program, which starts at DllMain.
     program[program.index(b"PE\0\0") + CHARACTERISTICS_HIGH_BYTE] &= ~IMAGE_FILE_DLL_IN_HIGH_BYTE
     unpack(tmp_path, wrap_for_windows(dlls.extension(), files={"demo-1.0.data/scripts/x.exe": bytes(program)}))
     scripts = (tmp_path / "demo-1.0.data/scripts").rename(tmp_path / "Scripts")  # as an installer does

@@ -1,7 +1,21 @@
-"""Which copy of a CUDA library a Windows wrapper chooses in a real process, under Wine.
+"""Test which copy of a CUDA library the wrapper chooses in a real Windows process, under Wine.
 
 The libraries are stand-ins. A call's answer tells which copy it reached: by default it is the copy's CUDA major times
 100. A small number is the failure status that the wrapper gives when it finds no library.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. The variable CUWHEEL_USE names the major
+or the folders to use.
+
+From the shared fixtures and helpers:
+- `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
+- `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `windows_wheel_calling_all` and `windows_cublas_wheel` are wrapped wheels that were built for CUDA 12.
+- `call_under_wine` calls the named libraries through a wheel, and returns their answers and stderr. The name `driver`
+  calls cuInit, for which the stand-in returns 42. `error` sets the thread's last error to 77, calls cuFFT and returns
+  the last error. `use_worker` calls cuFFT in a new thread, and waits for it.
 """
 
 import re
@@ -61,8 +75,8 @@ def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_
     assert wine.path(site / "nvidia/cublas/bin/cublasLt64_12.dll") + ": not there" in stderr
 
 
-def test_the_order_of_the_places_goes_before_the_drivers_major(wine, windows_cublas_wheel, call_under_wine, tmp_path):
-    """The working folder is never among them, even if PATH names it."""
+def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel, call_under_wine, tmp_path):
+    """The working folder is never searched, even if PATH names it."""
     site = unpack(tmp_path / "site", windows_cublas_wheel)
     added_folder = write_driver(tmp_path / "added", 13000)
     copies_in_order = [
@@ -126,7 +140,7 @@ def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine)
     answers, trace = call_under_wine(site, "cufft", CUWHEEL_TRACE=1)
 
     assert answers == [1200]
-    assert f"{wine.path(damaged)}: error 193" in trace
+    assert f"{wine.path(damaged)}: error 193" in trace  # ERROR_BAD_EXE_FORMAT
 
 
 def test_nvrtc_gets_its_builtins(wine, site):
@@ -145,7 +159,10 @@ def test_nvrtc_gets_its_builtins(wine, site):
 def test_sys_path_is_known_to_a_thread_that_python_waits_for(
     wine, site, tmp_path, dll_class, in_main_thread, workers_answer
 ):
-    """PyDLL keeps the GIL during a call. Only an import outside the main thread then leaves no moment to read it."""
+    """PyDLL keeps the GIL during a call, so the wrapper must have read sys.path earlier.
+
+    It has no chance to do so if the import happened outside the main thread.
+    """
     pip_install(tmp_path / "other", "cufft", 13)
     script = f"""
 import ctypes, threading
@@ -170,7 +187,7 @@ else:
 
 
 def test_threads_that_race_to_the_first_calls_agree_on_one_major(wine, site):
-    """CUDA 13 has all but cuSOLVER, so a thread that chose for its own library alone would take 13."""
+    """Only CUDA 12 has cuSOLVER here, so a thread that considered only its own library would wrongly take 13."""
     for name in LIBRARIES:
         pip_install(site, name, 12)
         if name != "cusolver":

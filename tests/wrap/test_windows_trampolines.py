@@ -1,4 +1,17 @@
-"""Whether a Windows wrapper keeps to the calling convention and to the rules for unwinding. Under Wine."""
+"""Test, under Wine, that the wrapper keeps to the Windows calling convention and to the rules for stack unwinding.
+
+`wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
+first call. So one build can run with several CUDA majors, such as 12 and 13. A trampoline is the wrapper's stub for one
+function, which jumps to the real function.
+
+From the shared fixtures and helpers:
+- `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
+- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `MODULES` is Python code that prints the path of each loaded DLL.
+- `wrap_for_windows` packs an extension module into a wheel, and wraps it. `windows_wheel_calling_all` is such a wheel
+  that calls the driver and each of `LIBRARIES`, and `windows_cublas_wheel` one that calls cuBLAS and cuBLASLt.
+- `pip_install` writes a tiny stand-in for one of NVIDIA's libraries where pip would put it.
+"""
 
 import re
 
@@ -49,7 +62,7 @@ __asm__("record_callers: .seh_proc record_callers; sub $40, %rsp; .seh_stackallo
 {EXPORT} int cublasLtCreate(void) {{ return 5; }}
 """
 
-# In what objdump prints.
+# Patterns for objdump's output.
 FUNCTION_TABLE_ROW = re.compile(r"^ [0-9a-f]{16}:\t(?P<start>\w{16}) (?P<end>\w{16}) \w{16}$", re.MULTILINE)
 INSTRUCTION = re.compile(r"^ +(?P<address>\w+):\t[^\t]+\t(?P<text>.+)$", re.MULTILINE)
 MOVES_STACK = re.compile(r"call|push|sub .*,%rsp")
@@ -64,7 +77,7 @@ def test_a_library_is_opened_at_the_first_call_with_every_argument(wine, wrap_fo
 
     output = wine.python(f"{LOAD_CORE}{MODULES}{calls}{MODULES}", site).stdout
 
-    modules_before, modules_after = output.split("2005.0 2005.0 2005.0\n")
+    modules_before, modules_after = output.split("2005.0 2005.0 2005.0\n")  # the weighted sum of 1 to 6
     assert "cublas64" not in modules_before
     assert wine.path(cublas) in modules_after.splitlines()
 
@@ -80,7 +93,7 @@ def test_functions_that_return_no_status_get_harmless_answers(wine, wrap_for_win
 
 
 def test_all_code_that_moves_the_stack_has_unwind_data(windows_wheel_calling_all, tmp_path):
-    """Wine forgives its absence, so this goes by binutils' reading of the tables and of the code."""
+    """Wine tolerates missing unwind data, so this test reads the tables and the code with objdump."""
     (wrapper,) = unpack(tmp_path, windows_wheel_calling_all).glob("demo/cuwheel_*.dll")
     tables = sh("objdump", "-p", wrapper)
     disassembly = sh("objdump", "-d", wrapper)
@@ -97,7 +110,7 @@ def test_all_code_that_moves_the_stack_has_unwind_data(windows_wheel_calling_all
 
 
 def test_microsofts_c_library_has_what_the_wrapper_imports(wine, windows_wheel_calling_all, tmp_path):
-    """Wine uses its own, and forgives a missing export. Windows Python comes with the real one."""
+    """Wine has its own ucrtbase.dll, and tolerates a missing export. Windows Python comes with Microsoft's."""
     (wrapper,) = unpack(tmp_path, windows_wheel_calling_all).glob("demo/cuwheel_*.dll")
     with wrapper.open("rb") as stream:
         imports = {group.library: group.names for group in pe.read(stream).imports}

@@ -1,4 +1,11 @@
-"""The rule `bundled-driver`."""
+"""Test the rule `bundled-driver`: the wheel holds a copy of the NVIDIA driver's library.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+"""
 
 import pytest
 
@@ -8,7 +15,7 @@ pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize("name", ["libcuda.so.1", "libcuda-0123abcd.so.1", "libinnocent.so"])
-def test_a_copy_is_found_under_any_name(offline, tmp_path, name):
+def test_a_copy_of_the_driver_is_found_under_any_name(offline, tmp_path, name):
     member = f"demo.libs/{name}"
     copy = library(name, defines=("cuInit", "cuDriverGetVersion"))
     path = package(tmp_path, extension(), files={member: copy})
@@ -19,7 +26,7 @@ def test_a_copy_is_found_under_any_name(offline, tmp_path, name):
     assert finding["binary"] == member
 
 
-def test_a_forwarder_to_the_driver_is_no_driver(offline, tmp_path):
+def test_a_library_that_only_opens_the_driver_is_not_a_copy_of_it(offline, tmp_path):
     forwarder = "void *dlopen(const char *, int); char name[99]; int cuInit(void) { return !dlopen(name, 2); }"
     path = package(tmp_path, extension(code=forwarder))
 

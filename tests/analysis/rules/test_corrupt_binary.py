@@ -1,4 +1,13 @@
-"""The rule `corrupt-binary`. Where it can, the real loader confirms that the file does not load."""
+"""Test the rule `corrupt-binary`: a binary is damaged. Where it can, a real import confirms that.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+"""
 
 import struct
 
@@ -15,7 +24,7 @@ DT_DEBUG = 21
 E_SHOFF = 40
 E_PHENTSIZE = 54
 E_SHNUM = 60  # e_shstrndx follows
-SECOND_SEGMENTS_P_OFFSET = 64 + 56 + 8
+SECOND_SEGMENTS_P_OFFSET = 64 + 56 + 8  # past the file header and one program header, 8 bytes into the next
 
 
 def overwrite(data, offset, replacement):
@@ -34,7 +43,7 @@ def test_a_misaligned_segment_is_corrupt(offline, tmp_path):
 
 @pytest.mark.quick
 def test_a_wrong_size_of_segment_entries_is_corrupt(offline, tmp_path):
-    """The verifier of edits fails on such a file, so it must be refused before any edit."""
+    """The right size is 56. cuwheel cannot verify an edit to such a file, so it must refuse the file first."""
     path = package(tmp_path, overwrite(extension(), E_PHENTSIZE, bytes([57])))
 
     assert offline("check", path).found == CORRUPT
@@ -47,6 +56,7 @@ def test_a_version_requirement_without_its_library_is_corrupt(offline, tmp_path)
     (tmp_path / "x.so").write_bytes(binary)
     listing = sh("readelf", "-dW", tmp_path / "x.so")
     first_dt_needed = int(listing.split("offset ")[1].split()[0], 16)
+    # Changing the tag removes the link to cuBLAS, and leaves the requirement on its symbol version.
     path = package(tmp_path, overwrite(binary, first_dt_needed, struct.pack("<q", DT_DEBUG)))
 
     assert offline("check", path).found == CORRUPT
@@ -74,7 +84,7 @@ def test_a_binary_needs_no_section_headers(offline, tmp_path):
 
 def test_a_damaged_fatbin_is_corrupt(offline, toolkit, tmp_path):
     binary = compiled(toolkit, "sm_80")
-    size_of_first_image = binary.rindex(fatbin.START) + fatbin.HEADER_SIZE + 8
-    path = wheel(tmp_path, "demo", files={"demo/liba.so": overwrite(binary, size_of_first_image, b"\xff" * 8)})
+    size_field_offset = binary.rindex(fatbin.START) + fatbin.HEADER_SIZE + 8  # of the first entry in the last fatbin
+    path = wheel(tmp_path, "demo", files={"demo/liba.so": overwrite(binary, size_field_offset, b"\xff" * 8)})
 
     assert offline("check", path).found == CORRUPT

@@ -1,4 +1,14 @@
-"""The rule `driver-floor`, with device code from the nvcc of CUDA 13.0."""
+"""Test the rule `driver-floor`: a binary needs a newer NVIDIA driver than the wheel promises to work with.
+
+A binary's floor is the oldest driver that runs it. `--driver` names the oldest driver that the wheel promises.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `check_kernels` builds a wheel with such a library, and runs `cuwheel check` on it.
+"""
 
 from tests.support.kernels import compiled
 from tests.support.kit import wheel
@@ -9,7 +19,9 @@ def test_cuda_13_needs_driver_580(check_kernels):
     assert check_kernels(["sm_80"], flags=["--driver", "580"]).found == []
 
 
-def test_zstandard_raises_the_floor_of_cuda_12(offline, toolkit, tmp_path):
+def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, toolkit, tmp_path):
+    """CUDA 12 runs on driver 525, but only driver 550 can read GPU code that is compressed with Zstandard."""
+    # nvcc 13.0 compresses with Zstandard. Replacing its version string makes the library look built by CUDA 12.8.
     binary = compiled(toolkit, "sm_80 compute_80").replace(b"release 13.0", b"release 12.8")
     path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
 

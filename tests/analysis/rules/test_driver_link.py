@@ -1,4 +1,12 @@
-"""The rule `driver-link`."""
+"""Test the rule `driver-link`: the wheel links the NVIDIA driver, so a machine without a driver cannot import it.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `driver` builds a stand-in for libcuda.so.1.
+"""
 
 import pytest
 

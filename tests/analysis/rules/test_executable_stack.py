@@ -1,4 +1,11 @@
-"""The rule `executable-stack`."""
+"""Test the rule `executable-stack`: a library asks for an executable stack, which glibc 2.41 refuses to load.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+"""
 
 import pytest
 
@@ -8,13 +15,13 @@ pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize(("flag", "expected"), [("execstack", ["error[executable-stack]"]), ("noexecstack", [])])
-def test_the_wheels_own_library(offline, tmp_path, flag, expected):
+def test_an_executable_stack_in_the_wheel_is_an_error(offline, tmp_path, flag, expected):
     path = package(tmp_path, extension(flags=(f"-Wl,-z,{flag}",)))
 
     assert offline("check", path).found == expected
 
 
-def test_a_dependencys_library(offline, links, tmp_path):
+def test_an_executable_stack_in_a_dependency_is_traced_to_that_package(offline, links, tmp_path):
     helper = library("libhelper.so", defines=("help",), flags=("-Wl,-z,execstack",))
     wheel(links, "helper", files={"helper/libhelper.so": helper})
     binary = extension("help", links=[helper], rpath="$ORIGIN/../helper")

@@ -1,4 +1,11 @@
-"""The rule `file-collision`."""
+"""Test the rule `file-collision`: two wheels install different files at the same path.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+"""
 
 import pytest
 
@@ -8,7 +15,7 @@ pytestmark = pytest.mark.quick
 
 
 def write_nccl(links, name, function):
-    """Write a wheel whose one library has the same path in every such wheel."""
+    """Publish a package with an NCCL library that defines `function`. The library's path does not depend on `name`."""
     nccl = library("libnccl.so.2", defines=(function,))
     wheel(links, name, files={"nvidia/__init__.py": "", "nvidia/nccl/lib/libnccl.so.2": nccl})
 

@@ -1,4 +1,17 @@
-"""The rule `loose-bound`, on Linux. In the stand-in for cuBLAS, `cublasNew` appears in 12.4."""
+"""Test the rule `loose-bound`: the requirements allow an old version of a dependency with which the wheel fails.
+
+The wheels are for Linux. A bound is a version limit in a requirement.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
+  `uses_cusparse` writes a wheel that calls that cuSPARSE.
+"""
 
 import pytest
 
@@ -21,14 +34,14 @@ def test_the_fix_names_the_first_version_that_works(offline, links, tmp_path):
     assert import_error(tmp_path, path, providers["12.4.2.65"]) == ""
 
 
-def test_a_true_bound_is_quiet(offline, links, tmp_path):
+def test_a_high_enough_lower_bound_is_not_reported(offline, links, tmp_path):
     cublas_wheels(links)
     path = uses_cublas(tmp_path, "cublasNew", ["nvidia-cublas-cu12>=12.4"], rpath=TO_CUBLAS)
 
     assert offline("check", path).found == []
 
 
-def test_the_gap_may_lie_between_two_dependencies(offline, links, tmp_path):
+def test_a_dependency_that_needs_a_newer_version_of_another_is_reported(offline, links, tmp_path):
     cusparse_wheels(links)
     unbounded = uses_cusparse(tmp_path / "unbounded", ["nvidia-cusparse-cu12"])
     bounded = uses_cusparse(tmp_path / "bounded")
@@ -41,7 +54,7 @@ def test_the_gap_may_lie_between_two_dependencies(offline, links, tmp_path):
     assert offline("check", bounded).findings("loose-bound") == []
 
 
-def test_constraints_narrow_what_is_allowed(offline, links, tmp_path):
+def test_a_constraints_file_narrows_the_versions_that_are_tried(offline, links, tmp_path):
     cublas_wheels(links)
     (tmp_path / "constraints.txt").write_text("# pinned\r\nNVIDIA_cublas-cu12==12.4.2.65\r\n", "utf-16")
     path = uses_cublas(tmp_path, "cublasNew", rpath=TO_CUBLAS)

@@ -1,10 +1,17 @@
-"""The rule `lost-support`, with device code from the nvcc of CUDA 13.0."""
+"""Test the rule `lost-support`: a wheel runs on fewer GPUs or drivers than the earlier wheel given by --against.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+"""
 
 from tests.support.kernels import compiled
 from tests.support.kit import wheel
 
 
-def test_a_dropped_gpu_is_a_loss_and_an_added_one_is_none(offline, toolkit, tmp_path):
+def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_path):
     old = wheel(tmp_path, "demo", "1.0", {"demo/liba.so": compiled(toolkit, "sm_80 sm_90")})
     new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": compiled(toolkit, "sm_80")})
 
@@ -16,10 +23,10 @@ def test_a_dropped_gpu_is_a_loss_and_an_added_one_is_none(offline, toolkit, tmp_
 
 
 def test_a_newer_cuda_major_is_a_loss(offline, toolkit, tmp_path):
-    of_cuda_13 = compiled(toolkit, "sm_80")
-    of_cuda_12 = of_cuda_13.replace(b"release 13.0", b"release 12.8")
-    old = wheel(tmp_path, "demo", "0.1", {"demo/liba.so": of_cuda_12})
-    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": of_cuda_13})
+    cuda_13_library = compiled(toolkit, "sm_80")
+    cuda_12_library = cuda_13_library.replace(b"release 13.0", b"release 12.8")  # cuwheel reads nvcc's version string
+    old = wheel(tmp_path, "demo", "0.1", {"demo/liba.so": cuda_12_library})
+    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": cuda_13_library})
 
     ran = offline("check", new, "--against", old)
 

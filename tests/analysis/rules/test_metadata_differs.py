@@ -1,4 +1,10 @@
-"""The rule `metadata-differs`."""
+"""Test the rule `metadata-differs`: two wheels of one release declare different requirements.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `wheel` writes a wheel into a folder. It is for Linux unless a `tag` is given.
+"""
 
 import pytest
 

@@ -1,4 +1,15 @@
-"""The rule `missing-library`, on Linux."""
+"""Test the rule `missing-library`: a needed Linux library is not in the wheel, in a dependency or on the system.
+
+The finding is only a warning for an optional binary, which `import demo` does not load.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+"""
 
 import pytest
 
@@ -49,7 +60,7 @@ def test_no_module_is_optional_if_the_import_loads_none(offline, tmp_path):
 
 
 @pytest.mark.parametrize(("sibling", "expected"), [("cuda128", []), ("plain", ERROR)])
-def test_a_build_for_another_vendor_beside_one_for_cuda_need_not_load(offline, tmp_path, sibling, expected):
+def test_a_rocm_build_need_not_load_if_the_wheel_also_has_a_cuda_build(offline, tmp_path, sibling, expected):
     hipblas = library("libhipblas.so.3", defines=("hipblasCreate",))
     files = {
         "demo/__init__.py": "",

@@ -1,4 +1,12 @@
-"""The rule `missing-sublibrary`, on Linux. A real call confirms each verdict."""
+"""Test the rule `missing-sublibrary`: one of NVIDIA's libraries cannot find another that it opens at run time.
+
+Here NVRTC opens its builtins library on Linux. A real call confirms each verdict.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `nvrtc` builds a stand-in for NVRTC, whose function `compile` returns 1 if it can open the builtins.
+"""
 
 import pytest
 

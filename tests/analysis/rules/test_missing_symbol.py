@@ -1,4 +1,14 @@
-"""The rule `missing-symbol`, on Linux. The real loader confirms each verdict."""
+"""Test the rule `missing-symbol`: every Linux library loads, but none defines a symbol that the wheel imports.
+
+The package `host` plays a framework such as torch, whose library the wheel calls.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+"""
 
 import pytest
 
@@ -6,12 +16,13 @@ from tests.support.kit import extension, import_error, library, package, wheel
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[missing-symbol]"]
+# A C++ function of `host`, as it is mangled under the old and the new ABI of libstdc++.
 SYMBOL_OF_OLD_ABI = "_ZN4host1fERKSs"
 SYMBOL_OF_NEW_ABI = "_ZN4host1fB5cxx11Ev"
 
 
 @pytest.mark.parametrize(("offered", "expected"), [(SYMBOL_OF_OLD_ABI, ERROR), (SYMBOL_OF_NEW_ABI, [])])
-def test_a_host_of_another_cxx_abi(offline, links, tmp_path, offered, expected):
+def test_a_dependency_built_with_another_cxx_abi_is_reported(offline, links, tmp_path, offered, expected):
     host = wheel(links, "host", files={"host/libhost.so": library("libhost.so", defines=(offered,))})
     built_against = library("libhost.so", defines=(SYMBOL_OF_NEW_ABI,))
     binary = extension(SYMBOL_OF_NEW_ABI, links=[built_against], rpath="$ORIGIN/../host")
@@ -24,7 +35,7 @@ def test_a_host_of_another_cxx_abi(offline, links, tmp_path, offered, expected):
     assert ("undefined symbol" in import_error(tmp_path, path, host)) == bool(expected)
 
 
-def test_weak_symbols_and_those_of_the_system_are_not_missing(offline, tmp_path):
+def test_weak_symbols_and_system_symbols_are_not_missing(offline, tmp_path):
     code = """
     extern int absent(void) __attribute__((weak));
     double sin(double);
@@ -37,7 +48,9 @@ def test_weak_symbols_and_those_of_the_system_are_not_missing(offline, tmp_path)
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("RTLD_GLOBAL", []), ("RTLD_LOCAL", ERROR)])
-def test_a_host_may_offer_a_symbol_without_being_linked(offline, links, tmp_path, mode, expected):
+def test_a_library_loaded_with_rtld_global_provides_a_symbol_without_being_linked(
+    offline, links, tmp_path, mode, expected
+):
     init = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhost.so'), ctypes.{mode})"
     host_files = {"host/__init__.py": init, "host/libhost.so": library("libhost.so", defines=("offered",))}
     host = wheel(links, "host", files=host_files)

@@ -1,4 +1,14 @@
-"""The rule `mixed-cuda-majors`."""
+"""Test the rule `mixed-cuda-majors`: the binaries need one CUDA major, but a dependency or the name has another.
+
+A major is the first number of a CUDA version, such as 12 for 12.4.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `cublas` builds a stand-in for the cuBLAS of CUDA 12, and `cublas_wheels` publishes it.
+"""
 
 import pytest
 
@@ -27,7 +37,9 @@ def write_framework(links, version, major):
 @pytest.mark.parametrize(
     ("major", "bound", "expected"), [(12, "", ERROR), (12, "<2", []), (13, "", ERROR), (13, ">=2", [])]
 )
-def test_an_unbounded_framework_changes_major(offline, links, tmp_path, major, bound, expected):
+def test_a_framework_must_be_bounded_to_releases_with_the_wheels_cuda_major(
+    offline, links, tmp_path, major, bound, expected
+):
     write_framework(links, "1.0", major=12)
     write_framework(links, "2.0", major=13)
     binary = extension("cudaFree", links=[cudart(major)])
@@ -37,7 +49,7 @@ def test_an_unbounded_framework_changes_major(offline, links, tmp_path, major, b
 
 
 @pytest.mark.parametrize(("majors", "expected"), [((11, 12, 13), []), ((11, 13), ERROR)])
-def test_one_usable_variant_is_enough(offline, links, tmp_path, majors, expected):
+def test_a_wheel_with_a_library_for_each_major_needs_only_one_that_matches(offline, links, tmp_path, majors, expected):
     write_framework(links, "1.0", major=12)
     init = (
         "import ctypes, os, framework\n"
@@ -54,7 +66,7 @@ def test_one_usable_variant_is_enough(offline, links, tmp_path, majors, expected
 @pytest.mark.parametrize(
     ("name", "version", "expected"), [("demo-cu13", "1", ERROR), ("demo", "1+cu118", ERROR), ("demo-cuda12x", "1", [])]
 )
-def test_the_label_must_match(offline, links, tmp_path, name, version, expected):
+def test_a_cuda_major_in_the_name_or_version_must_match_the_binaries(offline, links, tmp_path, name, version, expected):
     cublas_wheels(links)
     binary = extension("cublasOld", links=[cublas()], rpath=TO_CUBLAS)
     path = package(tmp_path, binary, ["nvidia-cublas-cu12"], name=name, version=version)

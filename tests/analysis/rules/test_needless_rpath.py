@@ -1,4 +1,11 @@
-"""The rule `needless-rpath`."""
+"""Test the rule `needless-rpath`: a binary has a search path into NVIDIA's packages, and never uses it.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `findings(rule)` lists the faults that it reported under one rule.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `cublas` builds a stand-in for cuBLAS, `cublas_wheels` publishes it, and `TO_CUBLAS` is the search path to it.
+"""
 
 import pytest
 

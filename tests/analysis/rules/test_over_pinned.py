@@ -1,4 +1,14 @@
-"""The rule `over-pinned`."""
+"""Test the rule `over-pinned`: the requirement on an NVIDIA package excludes versions that would work.
+
+A bound is the requirement's version specifier.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `findings(rule)` lists the faults that it reported under one rule.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+"""
 
 import pytest
 
@@ -18,7 +28,7 @@ def test_a_bound_that_shuts_out_a_working_version_is_a_note(offline, links, tmp_
     assert f"shuts out {shut_out}" in finding["message"]
 
 
-def test_a_bound_that_lets_every_working_version_in_is_quiet(offline, links, tmp_path):
+def test_a_bound_that_allows_every_working_version_is_not_reported(offline, links, tmp_path):
     cublas_wheels(links)
     path = uses_cublas(tmp_path, requires=["nvidia-cublas-cu12>=12"], rpath=TO_CUBLAS)
 

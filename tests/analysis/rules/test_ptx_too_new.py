@@ -1,4 +1,14 @@
-"""The rule `ptx-too-new`, with device code from real nvcc."""
+"""Test the rule `ptx-too-new`: a GPU is served only by PTX that is too new for the promised driver.
+
+PTX has a version, its ISA. ISA 9.2 comes with CUDA 13.2, and needs driver 595. The report's `grid` says for each GPU
+and driver whether the wheel runs, and `JIT` there means that the driver compiles the PTX.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
+  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+"""
 
 import struct
 
@@ -9,11 +19,11 @@ from tests.support.kit import wheel
 # The header of a fatbin's entry starts with its kind, its own size and the size of its image.
 ENTRY_START = struct.Struct("<H2xIQ")
 KIND_PTX = 1
-ISA_OFFSET = 24
+ISA_OFFSET = 24  # where that header has the minor and the major of the PTX version
 
 
 def with_ptx_isa(binary, major, minor):
-    """Return a library whose PTX entry has the header that a later nvcc would write."""
+    """Return a copy of a library whose PTX claims this version, as if a later nvcc had compiled it."""
     edited = bytearray(binary)
     entry = edited.rindex(fatbin.START) + fatbin.HEADER_SIZE
     while True:

@@ -1,6 +1,15 @@
-"""The rule `shadowable-library`, on Linux. The real loader confirms the verdicts.
+"""Test the rule `shadowable-library`: on Linux, another copy of a library can win over the required copy.
 
-In the stand-in for cuBLAS, `cublasOld` is in every release, and `cublasNew` appears in 12.4.
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+  `cublasOld`, and `cublasNew` appears in 12.4.
+- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
+  `uses_cusparse` writes a wheel that calls that cuSPARSE.
+- `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
 """
 
 import pytest
@@ -51,7 +60,7 @@ def test_a_dependency_with_a_runpath_ignores_the_wheels_rpath(offline, links, tm
     assert "nvJitLink_12_4" in real_error
 
 
-def test_each_binary_is_judged_by_what_it_takes_from_the_old_cuda(offline, links, tmp_path):
+def test_the_severity_depends_on_whether_an_old_cuda_has_the_binarys_functions(offline, links, tmp_path):
     cublas_wheels(links)
     files = {
         "demo/libOld.so": library(calls=("cublasOld",), links=(cublas(),), runpath=TO_CUBLAS),
@@ -73,6 +82,7 @@ def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_
     assert offline("check", path).found == ERROR
     assert "cublasNew" in import_error(tmp_path, path, provider, LD_LIBRARY_PATH=old_cuda)
 
+    # The preloader is a generated module that loads the required copy first, by its full path.
     patched = offline("patch", path, "--preloader")
 
     assert patched.found == []

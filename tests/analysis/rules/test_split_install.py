@@ -1,4 +1,12 @@
-"""The rule `split-install`."""
+"""Test the rule `split-install`: the wheel loads only if its dependencies are in the same site-packages folder.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `findings(rule)` lists the faults that it reported under one rule.
+- `python` runs code in a new process, with the given folders as its site-packages.
+- `cublas_wheels` publishes a tiny cuBLAS, and returns its wheels by version. `uses_cublas` writes the wheel `demo`,
+  which calls cuBLAS, and `TO_CUBLAS` is a relative search path to it.
+"""
 
 import pytest
 

@@ -1,4 +1,13 @@
-"""The rule `unreachable-library`, on Linux. The real loader confirms the verdicts."""
+"""Test the rule `unreachable-library`: a needed Linux library is installed, but no search path leads to it.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `cublas_wheels` publishes a tiny cuBLAS in nvidia/cublas/lib, and `uses_cublas` writes a wheel that calls it.
+"""
 
 import pytest
 
@@ -12,7 +21,7 @@ ERROR = ["error[unreachable-library]"]
 @pytest.mark.parametrize(
     "rpath", [None, "$ORIGIN/nvidia/cublas/lib", "$ORIGIN/../nvidia/cu13/lib", "$ORIGIN/absent/../../nvidia/cublas/lib"]
 )
-def test_a_search_path_that_is_absent_or_just_misses(offline, links, tmp_path, rpath):
+def test_a_missing_or_slightly_wrong_search_path_is_an_error(offline, links, tmp_path, rpath):
     provider = cublas_wheels(links)["12.6.0.22"]
     path = uses_cublas(tmp_path, rpath=rpath)
 

@@ -1,4 +1,10 @@
-"""The rule `unsafe-rpath`."""
+"""Test the rule `unsafe-rpath`: an entry of a binary's RPATH or RUNPATH leads outside the installed packages.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `findings(rule)` lists the faults that it reported under one rule.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import pytest
 

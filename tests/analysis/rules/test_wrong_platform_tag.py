@@ -1,4 +1,11 @@
-"""The rule `wrong-platform-tag`."""
+"""Test the rule `wrong-platform-tag`: the wheel's tag lets it be installed where a binary cannot be used.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index and an empty cache.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+"""
 
 import sys
 
@@ -9,10 +16,11 @@ from tests.support.kit import extension, import_error, package, wheel
 pytestmark = pytest.mark.quick
 ERROR = ["error[wrong-platform-tag]"]
 WARNING = ["warning[wrong-platform-tag]"]
+# pthread_create moved into libc in glibc 2.34, and has that symbol version.
 NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
 IMPORT = "from . import _core"
 GUARDED_IMPORT = "try:\n from . import _core\nexcept: pass"
-FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"
+FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"  # a suffix that only Python 3.99 would import
 
 
 @pytest.mark.parametrize(
@@ -45,6 +53,7 @@ def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, plat
     ],
 )
 def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp_path, suffixes, init, tag, expected):
+    """Python knows the suffixes `abi3t.so` and `abi3-PLATFORM.so` only from 3.15 on."""
     files = {"demo/__init__.py": init}
     for suffix in suffixes:
         files[f"demo/_core.{suffix}"] = "" if suffix == "py" else extension()
