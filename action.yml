@@ -82,10 +82,10 @@ inputs:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
   bounds:
     description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
-  relax:
-    description: "With bounds symbols, also widen the bounds that the wheel declares. Give true or false."
   preloader:
     description: "Add Python code that loads the libraries which no search path can reach. Give true or false."
+  relax:
+    description: "With bounds symbols, also widen the bounds that the wheel declares. Give true or false."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:

@@ -7,13 +7,10 @@ import functools
 import tempfile
 from pathlib import Path
 
-import ziglang
-
 from tests.support import kit
 
 WINDOWS = "py3-none-win_amd64"  # a wheel's tag, unless a test gives another
 EXTENSION = "_core.pyd"
-ZIG = Path(ziglang.__file__).with_name("zig")
 _LINKER_MACHINES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
 # The least that Python needs of an extension module, without its headers.
 _MODULE_TEMPLATE = """
@@ -37,6 +34,13 @@ void *__delayLoadHelper2(const unsigned *entry, void **slot) {
     return *slot = function;
 }
 """
+
+
+def find_zig():
+    """Return the zig program. It is imported only now, since the GPU tests load this module on machines without it."""
+    import ziglang
+
+    return Path(ziglang.__file__).with_name("zig")
 
 
 def dll(
@@ -88,7 +92,7 @@ def import_library(name, functions, machine="x86_64"):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in.def").write_text(_def_file(name, exports))
         machine_flag = f"/machine:{_LINKER_MACHINES[machine]}"
-        kit.sh(ZIG, "lld-link", "/lib", machine_flag, "/def:in.def", "/out:out.lib", cwd=folder)
+        kit.sh(find_zig(), "lld-link", "/lib", machine_flag, "/def:in.def", "/out:out.lib", cwd=folder)
         return Path(folder, "out.lib").read_bytes()
 
 
@@ -139,10 +143,10 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
     compiler_flags = ("-target", f"{machine}-windows-msvc", "-O1", "-ffreestanding", "-mno-stack-arg-probe")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "source.c").write_text(source)
-        kit.sh(ZIG, "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
+        kit.sh(find_zig(), "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
 
         Path(folder, "exports.def").write_text(_def_file(name, exports))
-        command = [ZIG, "lld-link", "/dll", "/nodefaultlib", "/brepro", "/opt:noref", "/def:exports.def", "source.obj"]
+        command = [find_zig(), "lld-link", "/dll", "/nodefaultlib", "/brepro", "/opt:noref", "/def:exports.def", "source.obj"]
         command += linker_flags
         for number, (library, functions) in enumerate(imports):
             Path(folder, f"link{number}.lib").write_bytes(import_library(library, functions, machine))

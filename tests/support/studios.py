@@ -71,14 +71,14 @@ def _compile_vswhere():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a.c").write_text(_VSWHERE_SOURCE)
         compile_flags = ("-target", "x86_64-windows-msvc", "-ffreestanding")
-        sh(dlls.ZIG, "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
+        sh(dlls.find_zig(), "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
 
         import_libraries = []
         for dll_name, functions in _VSWHERE_IMPORTS.items():
             Path(folder, f"{dll_name}.lib").write_bytes(dlls.import_library(dll_name, functions))
             import_libraries.append(f"{dll_name}.lib")
         link_flags = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:a.exe")
-        sh(dlls.ZIG, "lld-link", *link_flags, "a.obj", *import_libraries, cwd=folder)
+        sh(dlls.find_zig(), "lld-link", *link_flags, "a.obj", *import_libraries, cwd=folder)
         return Path(folder, "a.exe").read_bytes()
 
 
