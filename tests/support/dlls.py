@@ -146,7 +146,16 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
         kit.sh(find_zig(), "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
 
         Path(folder, "exports.def").write_text(_def_file(name, exports))
-        command = [find_zig(), "lld-link", "/dll", "/nodefaultlib", "/brepro", "/opt:noref", "/def:exports.def", "source.obj"]
+        command = [
+            find_zig(),
+            "lld-link",
+            "/dll",
+            "/nodefaultlib",
+            "/brepro",
+            "/opt:noref",
+            "/def:exports.def",
+            "source.obj",
+        ]
         command += linker_flags
         for number, (library, functions) in enumerate(imports):
             Path(folder, f"link{number}.lib").write_bytes(import_library(library, functions, machine))

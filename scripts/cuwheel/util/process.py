@@ -128,7 +128,7 @@ def _wait(child: "subprocess.Popen[bytes]", timeout: float | None) -> bool:
         if timeout is not None and time.monotonic() - start >= timeout:
             return False
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(WAIT_SLICE_SECONDS or timeout)
+            child.wait(WAIT_SLICE_SECONDS if sys.platform == "win32" else timeout)  # Windows would not heed Ctrl-C
     return True
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -13,8 +12,9 @@ from cuwheel.errors import CuwheelError
 T = TypeVar("T")
 R = TypeVar("R")
 CORES = min(os.cpu_count() or 1, 4)  # how many threads decompress at once; each may hold a big binary's tables
-# Windows does not interrupt a wait for Ctrl-C, so there a long wait is made of short ones.
-WAIT_SLICE_SECONDS = 0.1 if sys.platform == "win32" else None
+# A wait for a thread can miss Ctrl-C: always on Windows, and on Linux when another thread receives the signal.
+# So a long wait is made of short ones.
+WAIT_SLICE_SECONDS = 0.1
 # Ctrl-C reaches only the main thread. These two pass it on to the others.
 _interrupted = threading.Event()
 _interrupt_callbacks: set[Callable[[], None]] = set()
