@@ -1,6 +1,6 @@
 """The fixtures that all tests share, and the hooks that choose which tests run on Windows.
 
-Every test runs in an empty temporary folder, and sees none of the developer's CUWHEEL_* variables but the cache's.
+Every test runs in an empty temporary folder, and sees no CUWHEEL_* variable of the developer but CUWHEEL_CACHE_DIR.
 """
 
 import http.server
@@ -24,6 +24,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _WINDOWS_MARK = re.compile(r"mark\.(portable|on_windows)")
+# The driver gives its CUDA version as 1000 * major + 10 * minor.
 _PRINT_GPU_AND_DRIVER = """
 import ctypes
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -44,7 +45,7 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path):
-    """Keep the folder tests/build, which pytest would pass over for its name.
+    """Keep the folder tests/build, which pytest skips by default because of its name.
 
     On Windows, leave out each module that marks no test for Windows, as such a module may not even import.
     """
@@ -73,7 +74,7 @@ def _runs_on_this_system(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_mirror(tmp_path_factory):
-    """Put an empty folder in the place of NVIDIA's and PyTorch's servers, which no test may dial, and return it."""
+    """Replace NVIDIA's and PyTorch's servers with an empty folder, so that no test contacts them. Return the folder."""
     folder = tmp_path_factory.mktemp("mirror")
     os.environ["CUWHEEL_MIRROR"] = str(folder)
     os.environ["CUWHEEL_TORCH_INDEX_URL"] = str(folder)
@@ -82,7 +83,7 @@ def no_mirror(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _no_settings(monkeypatch, tmp_path, no_mirror):
-    """Hide the developer's settings: change to an empty folder, and remove every variable but the cache's."""
+    """Hide the developer's settings: change to an empty folder, and remove CUWHEEL_* but CUWHEEL_CACHE_DIR."""
     for name in list(os.environ):
         if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR":
             monkeypatch.delenv(name)
@@ -95,7 +96,8 @@ def _no_settings(monkeypatch, tmp_path, no_mirror):
 def cuwheel(capfd):
     """Return a function that runs a command line in this process, and returns a `Ran`.
 
-    The command uses the developer's own cache and package index. The format is JSON unless one is given.
+    A `Ran` holds the exit code, the output and the JSON report. The command uses the developer's own cache and package
+    index. The format is JSON unless the arguments name another.
     """
 
     def run(*arguments):
@@ -146,7 +148,7 @@ def offline(cuwheel, links, tmp_path, monkeypatch):
 
 @pytest.fixture
 def offline_build(offline, toolkit, zig_cache, tmp_path):
-    """Return a function like `offline`, whose cache borrows the toolkits and zig's stubs from the developer's."""
+    """Return a function like `offline`, whose cache links to the toolkits and zig's files in the developer's cache."""
     cache = tmp_path / "cache"
     cache.mkdir()
     (cache / "toolkits").symlink_to(toolkit.parent.parent)
@@ -185,7 +187,8 @@ def toolkit():
 def zig_cache():
     """Return zig's folder in the developer's cache.
 
-    Building glibc's stubs takes zig ten seconds, so a test with a cache of its own links to this folder.
+    zig is the C compiler that `cuwheel wrap` uses. It takes ten seconds to build its stubs of glibc, so a test that has
+    a separate cache links to this folder.
     """
     folder = default_root() / "zig"
     folder.mkdir(parents=True, exist_ok=True)
@@ -196,7 +199,8 @@ def zig_cache():
 def wrap_once(tmp_path_factory):
     """Return a function that packs an extension module into a wheel, wraps that, and returns the wrapped wheel's path.
 
-    Each binary is wrapped once a session, with the `files` of the first call.
+    To wrap is to make a wheel open CUDA's libraries at their first call, through a small added library. Each binary is
+    wrapped once per pytest run, with the `files` of the first call.
     """
     from cuwheel.config import Settings
     from cuwheel.results import Result
@@ -248,7 +252,7 @@ def gpu():
 def fake_driver(tmp_path_factory, monkeypatch):
     """Return a function that puts the driver of support/fake_driver.c on LD_LIBRARY_PATH, and returns its folder.
 
-    Each keyword sets one of the fake's variables: `gpus="90"` sets FAKE_GPUS.
+    Each keyword sets one of the fake's variables: `gpus="90"` sets FAKE_GPUS, for one GPU of architecture sm_90.
     """
     folder = tmp_path_factory.mktemp("driver")
     write_fake_driver(folder)

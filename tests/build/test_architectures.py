@@ -1,4 +1,12 @@
-"""How the chosen GPU architectures reach a build: as variables, and through the shim that rewrites nvcc's arguments."""
+"""How the chosen GPU architectures reach a build: as variables, and through the shim that rewrites nvcc's arguments.
+
+The shim is a script that a build calls in the place of nvcc. Its mode says which calls get the chosen architectures:
+NATIVE covers calls that ask for the build machine's GPU, DEFAULT also calls that name no architecture, and FORCE all.
+`sm_90` is machine code, and `compute_90` or `+PTX` is PTX, the code that a driver can compile for newer GPUs.
+
+From the shared fixtures and helpers:
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+"""
 
 import pytest
 

@@ -1,4 +1,15 @@
-"""Real build backends with the real nvcc: each must find the toolkit, and compile for the chosen architectures."""
+"""Real build backends with the real nvcc: each must find the toolkit, and compile for the chosen architectures.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- A run's `wheel` is its report on the first wheel, and `path` is that wheel's file.
+- In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
+  for, the code that a driver can compile for newer GPUs.
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+- `project` writes text files into a folder.
+- `KERNEL` is CUDA source with one kernel, and a function `launch` that starts it.
+- `assert_error` checks a run's exit code and its message. Exit code 1 means that the build or the wheel failed.
+"""
 
 import os
 import shutil
@@ -31,7 +42,7 @@ USES_NUMPY = """
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo"};
 PyMODINIT_FUNC PyInit_demo(void) { import_array(); return PyModule_Create(&definition); }
 """
-# cargo runs this again only if kernel.cu changes, whichever nvcc is on PATH.
+# cargo runs this build script again only if kernel.cu changes, whichever nvcc is on PATH.
 BUILD_RS = """
 fn main() {
     let out = std::env::var("OUT_DIR").unwrap();
@@ -41,7 +52,7 @@ fn main() {
     for library in ["kernel", "cudart_static", "stdc++"] { println!("cargo:rustc-link-lib={library}"); }
 }
 """
-# The target `default` takes the project's architectures, and `own` names its own, which the test fills in.
+# The target `default` takes the project's architectures, and the target `own` has a list that the test fills in.
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
@@ -91,7 +102,7 @@ def sass_by_binary(ran):
 
 
 def cmake_project(folder, own_architectures):
-    """Write a scikit-build-core project with two libraries, one of which names its own architectures."""
+    """Write a scikit-build-core project with two libraries, of which `own` is compiled for `own_architectures`."""
     files = {
         "pyproject.toml": standard_pyproject("scikit-build-core", "scikit_build_core.build"),
         "CMakeLists.txt": CMAKE.format(own_architectures),
@@ -129,7 +140,7 @@ def test_native_in_cmake_needs_no_gpu(cuwheel, tmp_path):
     assert sass_by_binary(ran) == {"libdefault": ALL_MAJOR, "libown": ALL_MAJOR}
 
 
-def test_a_list_that_cmake_hard_codes_fails_the_build_until_it_is_forced(cuwheel, tmp_path):
+def test_architectures_hard_coded_in_cmake_fail_the_build_without_force_arch(cuwheel, tmp_path):
     folder = cmake_project(tmp_path / "demo", own_architectures="100-real")
 
     failed = cuwheel("build", folder, "--arch", "80")
@@ -187,7 +198,7 @@ def test_maturin_compiles_again_for_another_cuda(cuwheel, tmp_path):
     }
     folder = project(tmp_path / "demo", files)
 
-    for cuda, ptx_isa in {"13.0": "9.0", "12.6": "8.5"}.items():
+    for cuda, ptx_isa in {"13.0": "9.0", "12.6": "8.5"}.items():  # each CUDA writes a different version of PTX
         ran = cuwheel("build", folder, "--cuda", cuda, "--arch", "86", "--build-environment", "CARGO_NET_OFFLINE=true")
 
         assert ran.code == 0

@@ -1,4 +1,18 @@
-"""Builds with the real nvcc: the choice of host compiler and Python, the manylinux tag, and reproducibility."""
+"""Builds with the real nvcc: the choice of host compiler and Python, the manylinux tag, and reproducibility.
+
+The host compiler is the C++ compiler that nvcc calls. `ship` builds a wheel, repairs it, checks it and imports it.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- A run's `wheel` is its report on the first wheel, and `path` is that wheel's file.
+- In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
+  for, the code that a driver can compile for newer GPUs.
+- `plain_gemm` copies examples/gemm, a small project that uses cuBLAS, without its settings.
+- `assert_error` checks a run's exit code and its message.
+- Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
+  lacks something.
+- `dynamic` reads the needed libraries and the search paths of an ELF file.
+"""
 
 import os
 import re
@@ -104,8 +118,8 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
     assert "libstdc++.so.6" not in entries["NEEDED"]
 
 
-def test_a_manylinux_images_level_is_a_promise(cuwheel, plain_project, monkeypatch):
-    monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux2014_x86_64")
+def test_a_wheel_too_new_for_the_manylinux_container_fails_the_build(cuwheel, plain_project, monkeypatch):
+    monkeypatch.setenv("AUDITWHEEL_PLAT", "manylinux2014_x86_64")  # as the manylinux containers set it
 
     ran = cuwheel("build", plain_project, "--host-compiler", "system")
 

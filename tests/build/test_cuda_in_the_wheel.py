@@ -1,6 +1,20 @@
-"""A build that ends well must still have used the CUDA that was asked for: not none, and not another one.
+"""Test the check that a finished build used the CUDA that was asked for, and not another CUDA or none.
 
-The projects here compile nothing. Each hands over a wheel that the test has prepared.
+The rule `cpu-fallback` reports a wheel that lacks the project's GPU code, and `wrong-cuda` reports a wheel with code or
+libraries of another CUDA. Either makes the exit code 1 if it is an error.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `read_recording` returns the variables and the packages that this backend saw.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `library` compiles a shared library, and `nvidia` a stand-in for one of NVIDIA's.
+- `compiled(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
 """
 
 import os
@@ -48,7 +62,7 @@ def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, 
         {"demo/liba.so": library(code='void *dlopen(); void *f(void) { return dlopen("libnvrtc.so.13", 2); }')},
     ],
 )
-def test_compiling_at_run_time_is_no_fallback(offline_build, cuda_project, files):
+def test_a_wheel_that_compiles_kernels_at_run_time_is_not_a_cpu_fallback(offline_build, cuda_project, files):
     wheel(cuda_project, "demo", files=files)
 
     ran = offline_build("build", cuda_project, "--cuda", "13.0")
@@ -95,7 +109,7 @@ def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
     assert not os.path.exists(env["SKBUILD_BUILD_DIR"])
 
 
-def test_links_to_another_major_fail_the_build(offline_build, cuda_project):
+def test_links_to_libraries_of_another_cuda_major_fail_the_build(offline_build, cuda_project):
     package(cuda_project, extension("cublasCreate_v2", links=[nvidia("libcublas.so.12", "cublasCreate_v2")]))
 
     ran = offline_build("build", cuda_project)

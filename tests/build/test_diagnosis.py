@@ -1,4 +1,16 @@
-"""What a failed build reports: the first real error in the tools' output, and the flag that would fix it."""
+"""What a failed build reports: the first real error in the tools' output, and the flag that would fix it.
+
+A component is a part of the CUDA toolkit that can be installed separately, such as cuBLAS. Exit code 1 means that the
+build failed.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `assert_error` checks a run's exit code and its message.
+"""
 
 from pathlib import Path
 
@@ -45,7 +57,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
     assert lines[1].split()[:2] == ["a.cpp:2:9:", "error:"]
     assert len(lines) < 8
     assert lines[-1] == f"the whole log: {ran.json['log']}"
-    assert Path(ran.json["log"]).read_text().count("[-Wcpp]") == 200
+    assert Path(ran.json["log"]).read_text().count("[-Wcpp]") == 200  # 100 warnings, included twice
 
 
 @pytest.mark.quick

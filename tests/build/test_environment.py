@@ -1,4 +1,8 @@
-"""What a build is given: the toolkit's components, search paths, and the number of parallel jobs."""
+"""What a build is given: the toolkit's components, search paths, and the number of parallel jobs.
+
+A component is a part of the CUDA toolkit that can be installed separately. A job is allowed 2 GiB of memory, or 4 GiB
+in a build against torch.
+"""
 
 import os
 
@@ -17,8 +21,8 @@ def test_components_come_from_the_sources():
     assert project.required_components(ROOT / "examples/gemm") == ["cublas"]
 
 
-def test_only_cuda_folders_leave_the_search_paths(tmp_path):
-    """A conda environment's folder has a CUDA runtime too, but much else besides."""
+def test_only_folders_of_another_cuda_are_removed_from_the_search_paths(tmp_path):
+    """A conda environment's folder stays: it has a CUDA runtime too, but also other libraries that a build needs."""
     for folder in ("cuda-12/lib64", "conda/lib"):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "libcudart.so.12").touch()

@@ -1,4 +1,13 @@
-"""Torch extensions that cuwheel built compute right answers. Skips without a GPU, or without torch 2.11."""
+"""Torch extensions that cuwheel built compute right answers. Skips without a GPU, or without torch 2.11.
+
+`cuwheel smoke` imports a package, loads its kernels on the GPU (the step `kernels`), and runs a test command (the step
+`gpu-test`).
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `gpu` skips the test on a machine with no GPU.
+- `prepared.get` returns the folder of wheels that a named recipe builds. They may have been built on another machine.
+"""
 
 import importlib.util
 import sys

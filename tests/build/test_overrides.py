@@ -1,4 +1,15 @@
-"""`[[tool.cuwheel.overrides]]`: settings that hold only for builds with some system, CUDA, torch or Python."""
+"""`[[tool.cuwheel.overrides]]`: settings that hold only for builds with some system, CUDA, torch or Python.
+
+A label is the local part of a wheel's version, as in `1.0+other`. `ship` builds a wheel, repairs it, checks it and
+imports it. It removes an absolute search path, unless the rule `unsafe-rpath` is ignored.
+
+From the shared fixtures and helpers:
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import sys
 from pathlib import Path
@@ -77,7 +88,7 @@ def test_a_flag_wins_over_an_override_and_variables_add_up():
     assert build_variables(with_flags) == {"A": "flag", "B": "base"}
 
 
-def test_each_python_is_built_and_checked_with_its_own_overrides(offline_build, tmp_path):
+def test_each_python_is_built_and_checked_with_the_overrides_that_select_it(offline_build, tmp_path):
     this_python = f"3.{sys.version_info.minor}"
     other_python = "3.12" if this_python == "3.13" else "3.13"
     settings = f"""

@@ -1,4 +1,16 @@
-"""Building a project that comes as an sdist: as a file, or as a requirement whose sdist is fetched from an index."""
+"""Building a project that comes as an sdist: as a file, or as a requirement whose sdist is fetched from an index.
+
+The report's step `source` names the sdist that was used. Exit code 2 means bad input.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- `demo_project` writes a project whose backend compiles nothing, and returns a ready wheel of `demo` 1.0.
+- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
+  index.
+- `assert_error` checks a run's exit code and its message.
+"""
 
 import io
 import os
@@ -55,7 +67,7 @@ def test_a_requirements_newest_sdist_is_fetched(cuwheel, links, serve, tmp_path,
     assert_error(build("a/b"), 2, "does not exist")
 
 
-def test_a_file_that_is_no_sound_sdist_is_refused(offline_build, tmp_path):
+def test_a_file_that_is_not_a_valid_sdist_is_refused(offline_build, tmp_path):
     sdist = pack_sdist(demo_project(tmp_path / "demo"), tmp_path)
     Path("cut.tar.gz").write_bytes(sdist.read_bytes()[:300])
     write_tar("escaping.tar.gz", member="../escaped")

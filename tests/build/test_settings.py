@@ -1,6 +1,18 @@
-"""The settings of a build: variables, more packages, --before-build, labels, and the placeholders in them.
+"""Test the settings of a build: variables, more packages, --before-build, labels, and the placeholders in them.
 
-The projects here compile nothing. Their backend records what a real one would see.
+A label is the local part of a wheel's version, as in `1.0+cu130`. A placeholder is a word in braces, such as `{cuda}`,
+which cuwheel fills in. `ship` builds a wheel, repairs it, checks it and imports it.
+
+From the shared fixtures and helpers:
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `read_recording` returns the variables and the packages that this backend saw.
+- `demo_project` is a `recording` project that already has its wheel: `demo` 1.0, with the script `tool`.
+- `assert_error` checks a run's exit code and its message.
+- Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
+  lacks something.
 """
 
 import sys
@@ -45,7 +57,7 @@ def test_variables_packages_and_a_command_reach_the_build(offline_build, links, 
 
 @pytest.mark.quick
 @pytest.mark.parametrize("command", ["printf %s {project}", "printf %s '{project}'", 'printf %s "{project}"'])
-def test_a_placeholder_stays_text_in_a_shell(command):
+def test_a_placeholders_value_is_not_interpreted_by_the_shell(command):
     odd_path = """a b'c"d;$(echo e)`f`\\g"""
 
     filled = Placeholders(odd_path, "3.12").fill_command(command, "")
@@ -111,7 +123,7 @@ def test_a_label_and_a_suffix_are_in_the_name_and_the_metadata(offline_build, tm
         assert (site / "bin/tool").exists()
 
 
-def test_a_label_follows_the_projects_own(offline_build, tmp_path):
+def test_a_label_is_appended_to_the_projects_local_version(offline_build, tmp_path):
     folder = recording(tmp_path / "demo")
     wheel(folder, "demo", "1.0+gabc")
 
@@ -162,4 +174,4 @@ def test_a_bad_setting_is_refused_before_the_build(offline_build, tmp_path, flag
     ran = offline_build("ship", folder, *flags)
 
     assert_error(ran, 2, message)
-    assert not (folder / "seen.json").exists()  # which the backend would have written
+    assert not (folder / "seen.json").exists()  # the backend writes this file when it runs

@@ -1,6 +1,25 @@
-"""Building against torch, with small stand-ins for its wheels and a copy of its index on loopback.
+"""Test builds against torch, with small stand-ins for torch's wheels and for PyTorch's package index.
 
-`torches.publish_releases` says which releases exist here.
+An extension that uses torch's C++ interface loads only with the minor version of torch, such as 2.11, that it was built
+against. An extension that uses only the stable ABI also loads with later versions. `ship` builds a wheel, repairs it,
+checks it and imports it. `repair` does the same for a wheel that is already built.
+
+From the shared fixtures and helpers:
+- `torches.publish_releases` writes tiny wheels of torch. The folder `links` plays PyPI, with 2.9.0 and 2.9.1 for CUDA
+  12.8, 2.11.0 and 2.12.0 for CUDA 13.0, and 2.11.0+cpu. PyTorch's index has 2.9.1 as +cu126, +cu130 and +cpu, with the
+  old C++ ABI.
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `read_recording` returns the variables and the packages that this backend saw.
+- `required_by` lists a wheel's requirements.
+- `no_mirror` is the empty folder that replaces PyTorch's index by default.
+- `assert_error` checks a run's exit code and its message.
+- Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
+  lacks something.
 """
 
 import sys
@@ -24,7 +43,7 @@ def pytorch_index(links, tmp_path):
 
 @pytest.fixture
 def extension_project(tmp_path):
-    """Return a function that writes a `recording` project, whose wheel has an extension for one minor of torch.
+    """Return a function that writes a `recording` project, whose wheel has an extension for one version of torch.
 
     `declares` are the requirements of the wheel. Other keywords go to `recording`.
     """
@@ -40,7 +59,7 @@ def extension_project(tmp_path):
 
 @pytest.fixture
 def online(cuwheel, offline_build, links, pytorch_index, serve, tmp_path):
-    """Return a function like `offline_build`, with the same cache, that has both indexes on loopback."""
+    """Return a function like `offline_build`, with the same cache, that uses PyPI and PyTorch's index on loopback."""
     index_flags = torches.serve_indexes(serve, links, pytorch_index)
     return lambda *arguments: cuwheel(*arguments, *index_flags, "--cache-dir", tmp_path / "cache")
 
@@ -93,7 +112,7 @@ def test_a_guarded_import_brings_no_torch_and_its_use_is_then_a_warning(offline_
     assert "torch" not in read_recording(folder)["packages"]
 
 
-def test_the_stable_abi_gets_a_floor(offline_build, extension_project):
+def test_a_wheel_on_the_stable_abi_gets_only_a_lower_bound_on_torch(offline_build, extension_project):
     ran = offline_build("build", extension_project("2.11", stable=True), "--torch", "2.11.0")
 
     assert ran.wheel["torch"]["stable_abi"] is True
@@ -116,7 +135,7 @@ def test_another_cuda_comes_from_pytorchs_index_for_every_step(online, extension
     assert online("check", ran.path).wheel["dependencies"]["torch"] == "2.9.1"
     assert online("check", ran.path, "--torch", "2.9", "--cuda", "13.0").wheel["dependencies"]["torch"] == "2.9.1+cu130"
 
-    # A newer release that cannot be installed shows that smoke takes the very one that is named.
+    # A newer release that cannot be installed shows that smoke installs exactly the version that is named.
     newer = torches.publish(pytorch_index / "cu126/torch", "2.9.2+cu126", "12.6")
     newer.write_bytes(b"")
     assert online("smoke", ran.path, "--torch", "2.9.1", "--cuda", "12.6").step("smoke")["status"] == "passed"
@@ -133,14 +152,14 @@ def test_another_cuda_comes_from_pytorchs_index_for_every_step(online, extension
         (["--torch", "2.11", "--majors", "12"], "--majors leaves that out"),
     ],
 )
-def test_a_pair_that_does_not_exist_is_refused_at_once(online, extension_project, flags, message):
+def test_a_torch_and_cuda_pair_that_does_not_exist_is_refused_at_once(online, extension_project, flags, message):
     ran = online("ship", extension_project("2.9"), *flags)
 
     assert_error(ran, 2, message)
     assert "toolkit" not in ran.json
 
 
-def test_without_pytorchs_index_the_table_says_what_exists(offline_build, extension_project):
+def test_without_pytorchs_index_a_built_in_table_says_which_builds_exist(offline_build, extension_project):
     build = ("build", extension_project("2.9"), "--torch", "2.9", "--torch-index-url", "http://127.0.0.1:1")
 
     never_built = offline_build(*build, "--cuda", "12.4")
@@ -150,14 +169,14 @@ def test_without_pytorchs_index_the_table_says_what_exists(offline_build, extens
     assert_error(out_of_reach, 3, "--torch-index-url, or take the package index's build with --cuda 12.8")
 
 
-def test_a_mirror_with_no_torch_is_not_taken_for_proof(offline_build, extension_project, no_mirror):
+def test_an_empty_mirror_does_not_prove_that_a_torch_build_does_not_exist(offline_build, extension_project, no_mirror):
     ran = offline_build("build", extension_project("2.11"), "--torch", "2.11", "--cuda", "12.8")
 
     assert_error(ran, 3, f"{no_mirror} has no build of torch 2.11 at all")
 
 
 def test_torchs_libraries_are_never_vendored(offline_build, tmp_path, monkeypatch):
-    """Both libraries are torch's, though only one has a name that says so."""
+    """Neither library is copied into the wheel. Both belong to torch, though the name libhelper does not show it."""
     libraries = {"libc10.so": torches.c10("2.11"), "libhelper.so.1": library("libhelper.so.1", defines=("help",))}
     libtorch = tmp_path / "libtorch"
     libtorch.mkdir()
@@ -173,7 +192,7 @@ def test_torchs_libraries_are_never_vendored(offline_build, tmp_path, monkeypatc
     assert required_by(ran.path) == ["torch==2.11.*"]
 
 
-def test_without_isolation_the_pythons_own_torch_must_be_the_one(offline_build, extension_project, links):
+def test_without_isolation_the_installed_torch_must_match_the_flag(offline_build, extension_project, links):
     sh(sys.executable, "-m", "venv", "--without-pip", "env")
     sh(sys.executable, "-m", "pip", "--python", "env", "install", "--no-index", "-f", links, "torch==2.12.0")
     build = ("build", extension_project("2.12"), "--python", "env/bin/python", "--no-build-isolation")

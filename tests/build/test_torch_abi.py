@@ -1,4 +1,8 @@
-"""The requirement on torch that a wheel gets, by the interface of torch that its binaries use."""
+"""The requirement on torch that a wheel gets, by the interface of torch that its binaries use.
+
+The C++ interface (CXX) changes with each minor version of torch, and every later version keeps the STABLE interface.
+`declared` is the author's list of requirements, and the wheel is built against torch 2.11.1.
+"""
 
 import pytest
 

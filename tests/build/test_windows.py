@@ -1,7 +1,11 @@
-"""Choosing and setting up MSVC, and CMake's generator, for a build on Windows.
+"""Test how MSVC and CMake's generator are chosen and set up for a build on Windows.
 
-Visual Studio is the stand-in of tests/support/studios.py: nothing here runs a real MSVC. A *toolset* is one version of
-MSVC, such as 14.44, whose _MSC_VER is 1944.
+A *toolset* is one version of MSVC, such as 14.44, whose _MSC_VER is 1944. Nothing here runs a real MSVC.
+
+From the shared fixtures and helpers:
+- `studios.install` writes stand-ins for Visual Studio 17.14 (toolsets 14.29, 14.39 and 14.44), 18.0 (14.50) and a
+  preview (14.45). Its vswhere.exe lists them from the file vswhere.exe.all, and exits with 87 if that file is missing.
+- `project` writes text files into a folder.
 """
 
 import os

@@ -1,4 +1,10 @@
-"""The catalog's table of which component holds each header, held against a real toolkit."""
+"""Compare cuwheel's table of which component holds each header with a real CUDA toolkit.
+
+A component is a part of the toolkit that can be installed separately. Each has a folder under `licenses`.
+
+From the shared fixtures and helpers:
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+"""
 
 from cuwheel.catalog import components
 

@@ -46,7 +46,7 @@ def test_every_spelling_of_an_architecture_is_the_same(major, minor, suffix, spe
     minor_and_patch=st.lists(st.integers(0, 120), max_size=2),
     spelling=st.sampled_from(["{}", "v{}", " V{} "]),
 )
-def test_a_cuda_version_keeps_its_numbers_and_matches_only_its_own(major, minor_and_patch, spelling):
+def test_a_cuda_version_keeps_its_numbers_and_is_matched_by_whole_numbers(major, minor_and_patch, spelling):
     parts = (major, *minor_and_patch)
 
     version = parse_cuda(spelling.format(".".join(map(str, parts))))

@@ -1,4 +1,11 @@
-"""Bad input of any kind ends a command with exit code 2 and one line that says what is wrong."""
+"""Bad input of any kind ends a command with exit code 2 and one line that says what is wrong.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- `assert_one_error` checks a run's exit code, and the message of its only error line. Exit code 2 means bad input.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `NAME` is a valid file name for a wheel.
+"""
 
 import zipfile
 
@@ -41,7 +48,7 @@ def write_wheel_with_bad_crc(path):
         pytest.param(write_wheel_with_bad_crc, f"demo/{EXTENSION} does not match its checksum", id="bad checksum"),
     ],
 )
-def test_a_file_that_is_no_wheel(offline, tmp_path, command, write_file, message):
+def test_a_file_that_is_not_a_valid_wheel_is_refused(offline, tmp_path, command, write_file, message):
     write_file(tmp_path / NAME)
 
     ran = offline(command, NAME)

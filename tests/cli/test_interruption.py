@@ -1,4 +1,13 @@
-"""A command that gets a signal ends at once, and leaves no process, scratch folder or partial output behind."""
+"""A command that gets a signal ends at once, and leaves no process, scratch folder or partial output behind.
+
+`smoke` imports a wheel, `ship` starts by building one, and `patch` edits a wheel's binaries. An edit that needs more
+room is made with the library LIEF, in a separate process. An interrupted command exits with 130.
+
+From the shared fixtures and helpers:
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+- `own_backend_table` is the `[build-system]` table of a project that is built by its backend.py.
+"""
 
 import os
 import signal
@@ -24,7 +33,7 @@ def code_that_hangs(sign):
 
 
 def read_process_file(path):
-    """Return the bytes of a file in /proc, or none if its process has ended or is another user's."""
+    """Return the bytes of a file in /proc, or b"" if its process has ended or is another user's."""
     try:
         return path.read_bytes()
     except OSError:
@@ -38,7 +47,7 @@ def find_started_processes():
 
 
 def assert_ends_cleanly(arguments, signal_number, is_ready):
-    """Start cuwheel, wait for `is_ready()`, and signal it alone, as a runner does. Assert that nothing is left."""
+    """Start cuwheel, wait for `is_ready()`, signal only its main process as CI does, and assert that nothing stays."""
     env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "MARK": os.getcwd()}
     command = [sys.executable, "-m", "cuwheel", *map(str, arguments)]
 
@@ -50,7 +59,7 @@ def assert_ends_cleanly(arguments, signal_number, is_ready):
         try:
             _, stderr = child.communicate(timeout=60)
         except subprocess.TimeoutExpired:
-            for process in find_started_processes():  # or leaving the `with` would wait for ever
+            for process in find_started_processes():  # otherwise the end of the `with` would wait for ever
                 os.kill(int(process.name), signal.SIGKILL)
             raise
 

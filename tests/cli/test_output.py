@@ -1,4 +1,14 @@
-"""What the command line prints, in each format: JSON, SARIF, text and Markdown, and for --help."""
+"""What the command line prints, in each format: JSON, SARIF, text and Markdown, and for --help.
+
+`cuwheel check` reports findings, which are faults or risks in a wheel. A finding's rule names its kind, and `SUMMARIES`
+has every rule. Exit code 1 means that the wheel has an error.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import re
 import sys
@@ -70,7 +80,7 @@ def test_sarif_has_each_finding_and_every_rule(offline, faulty_wheel):
     assert {rule["id"] for rule in run["tool"]["driver"]["rules"]} == set(SUMMARIES)
 
 
-def test_names_from_a_wheel_stay_text(offline, faulty_wheel):
+def test_markup_in_a_librarys_name_is_escaped(offline, faulty_wheel):
     from markdown_it import MarkdownIt
 
     text = offline("check", faulty_wheel, "--format", "text").out

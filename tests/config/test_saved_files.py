@@ -1,4 +1,13 @@
-"""Settings, constraints and locks are read in whatever form an editor saves them. tests/plan has the matrix file."""
+"""Test that settings, constraints and toolkit locks are read in whatever form an editor saves them.
+
+A toolkit lock is the JSON file that pins the downloads of a CUDA toolkit. tests/plan tests the same for the matrix
+file.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- A run's `wheel["dependencies"]` has the version that was chosen for each dependency.
+- `assert_one_error` checks a run's exit code, and the message of its only error line. Exit code 2 means bad input.
+"""
 
 import json
 from pathlib import Path
@@ -34,7 +43,7 @@ def demo(links):
 
 @pytest.mark.parametrize("form", ENCODERS)
 def test_settings_and_constraints(offline, demo, form):
-    """The commands are run because uv looks into pyproject.toml too."""
+    """`check` and `smoke` are run too, because they call uv, which also reads pyproject.toml."""
     encode = ENCODERS[form]
     Path("pyproject.toml").write_bytes(encode("[tool.cuwheel] # \u00e9\ncuda = 12.10\nfail-on = 'warning'\n"))
     Path("limits.txt").write_bytes(encode("# \u00e9\nneeded < 2 # why\n"))

@@ -1,4 +1,20 @@
-"""Fetching a wheel's dependencies from a package index on loopback, and keeping what was learnt in the cache."""
+"""Fetching a wheel's dependencies from a package index on loopback, and keeping what was learnt in the cache.
+
+`cuwheel check` downloads the dependencies that provide a library which the wheel links. It caches their *facts*, the
+records of their files and binaries, and not the wheels. The error `loose-bound` means that the wheel allows a version
+of a dependency that is too old for it. Exit code 1 means that the wheel has an error, 2 means bad input, and 3 means
+that the check could not be completed.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `index_of(links)` serves the folder `links` as an index. Its `downloads` lists the whole files that cuwheel asked for,
+  `ranges` turns range requests on or off, and `faults` says how the next downloads fail.
+- `samples.cublas_wheels` publishes four versions of a tiny cuBLAS, of which the older two lack `cublasNew`.
+  `samples.uses_cublas` writes a wheel that calls a function of it.
+"""
 
 import gzip
 import io
@@ -34,7 +50,7 @@ def demo(links, tmp_path):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_only_providers_are_downloaded_once_and_only_their_facts_kept(cuwheel, index, demo, tmp_path, ranges):
+def test_only_linked_wheels_are_downloaded_once_and_none_is_kept(cuwheel, index, demo, tmp_path, ranges):
     index.ranges = ranges
 
     first = cuwheel("check", demo)
@@ -61,7 +77,7 @@ def test_a_filled_cache_works_without_the_index(cuwheel, index, demo, links, ran
     assert offline.wheel["findings"] == online.wheel["findings"]
 
 
-def test_a_dependency_that_cannot_be_had_makes_the_check_incomplete(cuwheel, index, tmp_path):
+def test_an_unavailable_dependency_makes_the_check_incomplete(cuwheel, index, tmp_path):
     ran = cuwheel("check", package(tmp_path, extension(runpath="/opt"), ["absent"]))
 
     assert ran.code == 3

@@ -1,6 +1,12 @@
-"""Choosing a build of torch for a CUDA version, from PyPI or from PyTorch's index.
+"""Test the choice of a build of torch for a CUDA version, from PyPI or from PyTorch's index.
 
-`torches.publish_releases` says which releases exist here.
+`for_cuda` takes the newest allowed torch, and then looks for its build for that CUDA. `for_cuda_major` prefers the
+newest torch on PyPI whose CUDA has the same major version.
+
+From the shared fixtures and helpers:
+- `torches.publish_releases` writes tiny wheels of torch. The folder `links` plays PyPI, with 2.9.0 and 2.9.1 for CUDA
+  12.8, 2.11.0 and 2.12.0 for CUDA 13.0, and 2.11.0+cpu. PyTorch's index has 2.9.1 as +cu126, +cu130 and +cpu, with the
+  old C++ ABI.
 """
 
 import pytest

@@ -1,6 +1,20 @@
-"""Each action alone, run by act from a user's repository, with no network: see tests/support/acting.py.
+"""Test each of cuwheel's GitHub Actions alone, in a workflow of a user's repository.
+
+The root action, `ship`, runs the commands that the others run singly: `build` a wheel, `wrap` it so that it opens
+CUDA's libraries at their first call, `patch` its binaries and requirements, `check` it without running it, and
+`smoke`-test it by importing it. A sweep is the scheduled check of wheels against their newest dependencies.
 
 A workflow's steps leave what a test wants to see in the folder $KEEP.
+
+From the shared fixtures and helpers:
+- `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
+  returns the jobs' results, the outputs, the annotations and the log. `OWNER/cuwheel@COMMIT` leads to this checkout.
+- `fill_caches` runs cuwheel beforehand, to download what a workflow will need. The workflows have no network.
+- `plain_gemm` copies examples/gemm, a small project that uses cuBLAS, without its settings.
+- `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
+  `cublasNew`.
+- `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
+- `FakeGitHub` is a fake of GitHub's API, which accepts only `TOKEN`.
 """
 
 import json
@@ -102,7 +116,7 @@ def read_variables(path):
     return variables
 
 
-def test_setup_cuda_gives_the_usual_actions_outputs_and_variables(repository, tmp_path):
+def test_setup_cuda_sets_the_outputs_and_variables_that_cuda_workflows_expect(repository, tmp_path):
     fill_caches("toolkit", "install", "12.6.3", "--components", "nvjitlink")
 
     run = repository.run(JOB + SETUP, KEEP=tmp_path)
@@ -121,7 +135,7 @@ def test_setup_cuda_gives_the_usual_actions_outputs_and_variables(repository, tm
     assert env["PATH"].split(":")[0] == f"{root}/bin"
     library_folders = env["LD_LIBRARY_PATH"].split(":")
     assert library_folders[0] == f"{root}/lib64"
-    assert "" not in library_folders  # which would stand for the current folder
+    assert "" not in library_folders  # an empty entry would stand for the current folder
     assert "stubs" not in env["LD_LIBRARY_PATH"]
     assert os.path.exists(f"{root}/lib64/libnvJitLink.so")
 
@@ -130,7 +144,7 @@ def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_
     project = plain_gemm(repository.path / "my project")
     with (project / "src/module.cpp").open("a") as source:
         source.write('extern "C" int never_defined(); extern "C" int broken() { return never_defined(); }')
-    # With the broken source, because check then looks for the symbol in numpy too.
+    # Fill the caches from the broken source, because check then downloads numpy to look for the missing symbol.
     fill_caches("ship", project, "--arch", "90", "-o", tmp_path / "warm", code=1)
 
     run = repository.run(JOB + SHIP, KEEP=tmp_path)
@@ -146,7 +160,7 @@ def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_
     assert "## cuwheel failed" in run.summary
 
 
-def test_the_steps_as_actions_hand_a_wheel_along_and_leave_the_job_alone(repository, tmp_path):
+def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_environment(repository, tmp_path):
     project = plain_gemm(repository.path / "my project")
     fill_caches("ship", project, "--arch", "90", "-o", tmp_path / "warm")
     packages_before = sh(sys._base_executable, "-E", "-m", "pip", "list")
@@ -196,7 +210,7 @@ def test_sweep_alone_keeps_an_issue_and_no_wheel_sees_its_token(repository, link
     assert github.issues[0]["title"] == "nvidia-cublas-cu12 12.8.3.14 broke demo"
 
 
-def test_in_a_container_with_no_shell_no_root_and_a_tool_cache_that_is_not_its_own(tmp_path):
+def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_tool_cache(tmp_path):
     """The action's script is started as the runner starts a step there, without act."""
     for folder in ("tools", "temp"):
         (tmp_path / folder).mkdir()

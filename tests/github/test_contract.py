@@ -1,6 +1,13 @@
-"""The files of the actions and workflows, held against the command line and the manual.
+"""Compare the YAML files of the actions and workflows with cuwheel's command line and its manual.
+
+Each action in actions/ runs one command of cuwheel, and takes that command's flags as inputs. The action `plan` outputs
+the matrices `build` and `smoke`, whose entries are a `BuildJob` and a `SmokeJob`, a job that tests a wheel.
 
 No linter reads a composite action's steps, so these tests do. test_linters.py has what linters can check.
+
+From the shared fixtures and helpers:
+- `STAND_INS` lists the third-party actions that the tests of workflows replace, with the inputs that each stand-in
+  supports.
 """
 
 import re
@@ -25,7 +32,7 @@ pytestmark = pytest.mark.quick
 
 ACTIONS = {path.parent.name: path for path in sorted(ROOT.glob("actions/*/action.yml"))}
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("workflows/*.yml")])
-# The inputs that are not flags of a command: those that every action has, and then each action's own.
+# The inputs that are not flags of a command: first the inputs of every action, then the inputs of single actions.
 COMMON_INPUTS = {"python", "report-file"}
 OWN_INPUTS = {
     "check": {"sarif-file"},
@@ -46,7 +53,7 @@ OWN_OUTPUTS = {
     "track": {"issue"},
     "install": {"cuda", "CUDA_PATH"},
 }
-# The inputs and outputs of `ship` as it was first released. None may go.
+# The inputs and outputs of `ship` as it was first released. None may be removed.
 PROMISED_INPUTS = (
     "project cuda components source mirror lock pythons manylinux majors default-major arch driver output fail-on"
     " require-gpu test-command find-links constraint cache-dir python"
@@ -146,15 +153,15 @@ def test_the_manual_has_each_input_and_output_and_no_other(name):
         assert re.search(f"`{key}[` ]", descriptions), f"{key} is not described"
 
 
-def test_what_is_made_from_the_table_of_options_is_current():
-    """Each setting is thus an input of its commands' actions. If this fails, run scripts/generate.py."""
+def test_the_files_generated_from_the_options_are_up_to_date():
+    """This ensures that each setting is an input of the actions that use it. If this fails, run scripts/generate.py."""
     expected = generated_files.expected_texts()
 
     assert [path for path, text in expected.items() if path.read_text("utf-8") != text] == []
 
 
 def test_the_root_action_is_actions_ship():
-    """They differ in their names, and in how far each lies from scripts/."""
+    """The two files differ only in the action's name, and in their relative paths to scripts/."""
     root_action = parse_yaml((ROOT / "action.yml").read_text())
     ship_at_the_root = parse_yaml(ACTIONS["ship"].read_text().replace('"..", ', ""))
 

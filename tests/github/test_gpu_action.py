@@ -1,4 +1,11 @@
-"""actions/smoke under act, on a real GPU. Skips without one."""
+"""Test actions/smoke, which installs a wheel and tests it, on a real GPU. Skips without a GPU.
+
+From the shared fixtures and helpers:
+- `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
+  returns the jobs' results, the outputs, the annotations and the log. `OWNER/cuwheel@COMMIT` leads to this checkout.
+- `gpu` is the GPU's architecture and its driver's CUDA version. `DRIVER` has the variables that lead to the driver.
+- `prepared.get("kernels", ...)` is a folder of small wheels with real kernels. The cases here expect a Hopper GPU.
+"""
 
 import shutil
 
@@ -32,7 +39,7 @@ jobs:
         ("older", ["missing-arch demo/lib0.so", "test-failed"]),
     ],
 )
-def test_smoke_passes_and_fails_a_wheel_for_another_architecture(gpu, repository, tmp_path_factory, case, errors):
+def test_smoke_passes_only_a_wheel_for_this_gpu(gpu, repository, tmp_path_factory, case, errors):
     """`case` is a folder of the prepared wheels, named for the GPUs that its wheel has code for."""
     architecture, _driver = gpu
     shutil.copytree(prepared.get("kernels", tmp_path_factory.getbasetemp()) / case, repository.path / "dist")

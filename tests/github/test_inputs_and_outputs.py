@@ -22,7 +22,7 @@ def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
         ("my wheels/*.whl\r\n\n  dist ", ["my wheels/*.whl", "dist"]),
     ],
 )
-def test_the_list_of_wheels(text, wheels):
+def test_the_input_wheels_is_split_at_line_ends_and_at_commas_between_requirements(text, wheels):
     assert inputs.to_invocation(Command.CHECK, {"wheels": text}).operands == wheels
 
 
@@ -34,7 +34,7 @@ def test_users_text_cannot_become_a_command_and_annotations_stop_at_githubs_limi
 
     lines = capsys.readouterr().out.splitlines()
     escaped = r"::error title=missing-library a%3A%3Ab%2Cc::100%25%0A: :set-output name=x::y\r## [error]%0Afix: fix"
-    assert len(lines) == 10
+    assert len(lines) == 10  # GitHub shows at most ten errors for a step
     assert lines[0] == escaped
 
 

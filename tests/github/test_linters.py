@@ -1,4 +1,8 @@
-"""The actions, the workflows and the starters pass actionlint, zizmor and GitHub's schemas."""
+"""The actions, the workflows and the starters pass actionlint, zizmor and GitHub's schemas.
+
+A starter is a file of workflows/ that users copy. It names this repository as `OWNER/cuwheel@COMMIT`. In the reusable
+workflows, `uses: $/PATH` names an action of this repository.
+"""
 
 import os
 import re
@@ -37,7 +41,7 @@ def test_actionlint(tmp_path):
 
 
 def test_zizmor(tmp_path):
-    """A starter's COMMIT is for its user to fill in. The one exception is in .github/zizmor.yml, with its reason."""
+    """COMMIT is replaced by a hash, as a user would do. .github/zizmor.yml has the one exception to zizmor's rules."""
     copy_for_linting(tmp_path, {"@COMMIT": f"@{'1' * 40} # v1"})
     script_folders = [Path(sys.executable).parent, *(Path(folder, "bin") for folder in sys.path)]
     zizmor = shutil.which("zizmor", path=os.pathsep.join(map(str, script_folders)))

@@ -1,6 +1,15 @@
-"""What the plan action asks GitHub: which runners are online, whether a fork started it, and when the last sweep ran.
+"""Test what the plan action asks GitHub: which runners are online, whether a fork started it, and the last sweep's run.
 
-The API is a fake on loopback.
+The action turns a matrix file into jobs. Its output `smoke` lists the jobs that test a wheel, and is empty if there are
+none. Its result has a *cell* for each planned build or test. A sweep is the scheduled check of wheels against their
+newest dependencies. It keeps its state in an artifact, and the output `last-run` is the id of the workflow run that has
+the latest state.
+
+From the shared fixtures and helpers:
+- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `TOKEN`. Each `Fault` in its
+  `faults` makes one request fail. The client makes four attempts before it gives up.
+- `github` also sets the variables of run 9 on the branch main. Each folder `RUN/NAME` in its `artifact_store` is an
+  artifact.
 """
 
 import json
@@ -23,7 +32,7 @@ def plan(runner=SELF_HOSTED_H100, **inputs):
 def why_no_gpu_job(runner=SELF_HOSTED_H100, token=TOKEN):
     """Return the reason why the runner gets no job, or "" if it gets one."""
     result, outputs = plan(runner, runners_token=token)
-    reason = result.cells[1].reason
+    reason = result.cells[1].reason  # the first cell is the build
     assert bool(outputs["smoke"]) != bool(reason)
     return reason
 
@@ -43,7 +52,7 @@ def test_runners_are_looked_up_in_the_repository_and_its_organization(github):
 
 
 def test_a_runner_that_cannot_be_looked_up_gets_its_job(github):
-    github.runners["orgs/acme"] = None
+    github.runners["orgs/acme"] = None  # the token may not list the organization's runners
 
     assert why_no_gpu_job() == ""
     assert why_no_gpu_job(token="expired") == ""
@@ -76,7 +85,7 @@ def test_only_a_fork_is_kept_off_the_runners(github, monkeypatch, event, payload
     assert bool(outputs["smoke"]) == gets_gpu_job
 
 
-def test_the_last_sweep_is_this_branchs_own(github):
+def test_the_last_sweep_is_an_earlier_run_of_this_repository_and_branch(github):
     def find_last_run():
         result, outputs = plan(last_artifact="state", token=TOKEN)
         return result.error or outputs["last-run"]

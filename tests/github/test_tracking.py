@@ -1,4 +1,15 @@
-"""The issue in which a sweep tracks what is broken, against a fake of GitHub's API on loopback."""
+"""Test the GitHub issue in which a sweep tracks what is broken.
+
+A sweep is the scheduled check of wheels against their newest dependencies. It gives a `Swept` for each wheel in each
+*cell*, which is one job of its matrix. A `Swept` has the wheel's `problems`, the earlier problems that are now `cured`,
+and in `unknown` the reason why the wheel could not be judged.
+
+From the shared fixtures and helpers:
+- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `TOKEN`. Each `Fault` in its
+  `faults` makes one request fail. The client makes four attempts before it gives up.
+- `github.writes` lists the requests that changed something. `pauses` lists the seconds that the client would have slept
+  for.
+"""
 
 import time
 from dataclasses import replace
@@ -10,6 +21,7 @@ from cuwheel.results import Result
 from cuwheel.results.matrix import Problem, Swept
 from tests.support.fake_github import TOKEN, Fault
 
+# The fields are a key, a message, the day on which it began, its cause, and the dependency that caused it.
 PROBLEM = Problem("missing-symbol a.so", "undefined symbol @someone </td> -->", "2026-01-02", "x 2 broke it", "x==2")
 # What a sweep may find for one wheel.
 HEALTHY = Swept("cpu", "demo (py3, linux-x86_64)", "demo-1.0.whl", {}, {})
@@ -19,7 +31,7 @@ FIXED = replace(HEALTHY, cured=(PROBLEM,))
 
 
 def track(*entries, name="nightly", token=TOKEN):
-    """Bring the issue up to date with one sweep's entries. Return the error, or else the step's account of itself."""
+    """Bring the issue up to date with one sweep's entries. Return the error, or else a note of what was done."""
     result = Result(sweep=list(entries))
     tracking.track(result, name, token)
     return result.error or result.steps[0].reason
@@ -40,7 +52,7 @@ def test_one_issue_lives_through_breaks_and_fixes(github):
     assert issue["title"] == "x 2 broke demo"
     assert issue["state"] == "open"
     assert "install with x\\<2" in issue["body"]
-    assert "\\@\u2060someone \\</td\\> --\\>" in issue["body"]
+    assert "\\@\u2060someone \\</td\\> --\\>" in issue["body"]  # the word joiner prevents a mention
 
     assert track(BROKEN, name="another") == "opened #2"
 
@@ -104,7 +116,7 @@ def limit_resets_in(seconds):
 def test_rate_limits_are_waited_out_as_documented(github, pauses):
     github.faults = [Fault("GET", 429, {"retry-after": 7}), limit_resets_in(200), Fault("GET", 403)]
     assert track(BROKEN) == "opened #1"
-    assert pauses == [7, pytest.approx(190, abs=12), 60]
+    assert pauses == [7, pytest.approx(190, abs=12), 60]  # 60 seconds is the wait when no header gives a time
 
     github.faults = [limit_resets_in(3000)]
     assert "403 API rate limit exceeded" in track(FIXED)

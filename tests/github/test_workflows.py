@@ -1,7 +1,18 @@
-"""The reusable workflows and the starters, run by act from a user's repository: see tests/support/acting.py.
+"""Test the reusable workflows and the starters, from a user's repository.
 
 A *starter* is a file of workflows/, which a user copies and which calls a reusable workflow of .github/workflows/. The
 report has a *cell* for each build and for each test on a runner, in the *column* `build`, `cpu` or the runner's name.
+The *matrix file*, .github/cuwheel.yml, lists the versions and the runners. A sweep is the scheduled check of wheels
+against their newest dependencies.
+
+From the shared fixtures and helpers:
+- `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
+  returns the jobs' results, the outputs, the annotations and the log. `OWNER/cuwheel@COMMIT` leads to this checkout.
+- `fill_caches` runs cuwheel beforehand, to download what a workflow will need. The workflows have no network.
+- `write_fake_driver` writes a fake NVIDIA driver, version 580.95.05, whose GPU has the architecture in FAKE_GPUS.
+- `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
+  `cublasNew`.
+- `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 """
 
 import json
@@ -119,7 +130,7 @@ def test_the_release_starter_builds_once_tests_on_each_gpu_and_publishes(project
 
 
 def test_a_failed_or_offline_cell_stops_a_release(project, github):
-    """The file says that `wrong` has an Ampere, so it is planned. Its GPU is a Turing, which the wheel cannot serve."""
+    """The matrix file says that `wrong` has an sm_80, so it gets a job. It has an sm_75, which the wheel lacks."""
     write_matrix(project, gpu_runner(project, "wrong", 75, declared_arch=80), gpu_runner(project, "asleep", 90))
     github.add_runner("box-1", "wrong")
     github.add_runner("box-2", "asleep", status="offline", owner="orgs/acme")

@@ -12,4 +12,4 @@ def test_a_python_is_found_in_a_runners_tool_cache(tmp_path, monkeypatch):
     project(tmp_path, {"Python/3.9.13/x64/python.exe": ""})
     monkeypatch.setenv("RUNNER_TOOL_CACHE", str(tmp_path))
 
-    assert str(tmp_path / "Python/3.9.13/x64/python.exe") in pythons._list_candidates(PythonVersion(9))
+    assert str(tmp_path / "Python/3.9.13/x64/python.exe") in pythons._list_candidates(PythonVersion(9))  # 3.9

@@ -1,4 +1,15 @@
-"""`patch` on an extension that links torch, with small stand-ins for torch's wheels on loopback."""
+"""Test `cuwheel patch`, which repairs a wheel's search paths and requirements, on an extension that links torch.
+
+The cache's folder facts-1 has one record for each wheel that was read. The error `loose-bound` means that the wheel
+allows a version of a dependency that is too old for it. `--no-lowest` skips the search for such versions.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `torches.publish_releases` writes tiny wheels of torch 2.9 to 2.12, which link cuDNN. `torches.extension_of("2.12")`
+  loads only with torch 2.12, and `TO_TORCH` is the search path from it to torch's libraries.
+"""
 
 import os
 

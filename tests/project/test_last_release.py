@@ -1,6 +1,21 @@
-"""What worked with the last release still works, and what that release stored still opens.
+"""Test that what worked with cuwheel's last release still works, and that files which it stored can still be read.
 
-The release is installed from this repository's history. The fixture `old` runs it, and `new` runs this checkout.
+*The release* always means that version of cuwheel. It is installed from this repository's history. The fixture `old`
+runs it, and `new` runs this checkout.
+
+Its stored files are toolkit locks, which pin a CUDA toolkit's downloads; cached *facts*, the records of what is in a
+wheel; reports; the state of a *sweep*, the scheduled check of wheels against their newest dependencies; and *wrapped*
+wheels, which open CUDA's libraries at their first call and so can serve several major versions of CUDA.
+
+From the shared fixtures and helpers:
+- A `Ran` has a run's exit code, its output, its report as `json`, and the `path` of its first wheel.
+- `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
+  `cublasNew`.
+- `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
+- `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
+  `redist`.
+- `index_of(links)` serves `links` as a package index, and lists in `downloads` the files that cuwheel fetched.
+- `standins.standin` is a small library with the name and the functions of one of NVIDIA's.
 """
 
 import json
@@ -91,7 +106,7 @@ def new(cuwheel, shared_cache):
 
 
 def find_changes(before, now, location=""):
-    """Return a line for each place where a JSON value is gone or has changed. Times may differ, and fields be added."""
+    """Return a line for each place where a JSON value is gone or has changed. Ignore timings and added fields."""
     changes = []
     if isinstance(before, dict) and isinstance(now, dict):
         for key in sorted(before.keys() - {"seconds"}):
@@ -110,7 +125,7 @@ def test_no_flag_or_setting_is_gone_or_changed(old_interface, new_interface, par
     assert find_changes(old_interface[part], new_interface[part]) == []
 
 
-def test_each_python_name_takes_what_it_took(old_interface, new_interface):
+def test_each_function_and_class_still_accepts_its_old_parameters(old_interface, new_interface):
     """A parameter may become optional, and more may follow if they are optional."""
     for name, old_parameters in old_interface["python"].items():
         was_optional = dict(old_parameters)
@@ -175,7 +190,7 @@ def test_the_releases_lock_and_toolkit_need_no_download(old, new, tmp_path):
     assert Path(installed["root"], "targets/x86_64-linux/include/cuda.h").is_file()
 
 
-def test_the_releases_cached_facts_are_not_read_again(old, new, links, serve, monkeypatch):
+def test_a_dependency_that_the_release_cached_is_not_downloaded_again(old, new, links, serve, monkeypatch):
     demo = publish_demo(links)
     index = index_of(links)
     monkeypatch.delenv("CUWHEEL_NO_INDEX")

@@ -1,7 +1,18 @@
-"""The manual is true: each command and each piece of Python that it shows is run as it is written.
+"""Test that the manual is true, by running each command and each piece of Python that it shows.
 
-A new example is run without being listed here. Most run in the `small_world`, which has small stand-ins under the names
-that the manual uses. Those that call `ship` build the real examples, and are slow.
+A new example is run without being listed here. Most examples run in the fixture `small_world`, which has small
+stand-ins under the names that the manual uses. The examples that call `ship`, which builds and tests a wheel, build the
+real projects of examples/ and are slow.
+
+From the shared fixtures and helpers:
+- `links` is a folder of wheels that stands in for a package index.
+- `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
+  `cublasNew`.
+- `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `library`, `nvidia` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
+- `mirrors` writes tiny CUDA toolkits in the layout of NVIDIA's download server, which is the source `redist`.
+- `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
 """
 
 import os
@@ -34,7 +45,7 @@ NOT_RUNNABLE = {
 BENCHMARK_COMMANDS = re.findall(r"`(python3 benchmarks/.*?)`", (ROOT / "docs/benchmarks.md").read_text())
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 OLD_CUDA_FOLDER = "/opt/old"  # the manual's name for a folder on LD_LIBRARY_PATH, which here is under tmp_path
-# As the real torch does, this loads one library that needs those of NVIDIA's packages.
+# As the real torch does, this loads one library that links the libraries of NVIDIA's packages.
 TORCH_INIT = """
 import ctypes, os
 ctypes.CDLL(os.path.join(os.path.dirname(__file__), "lib", "libtorch_global_deps.so"), ctypes.RTLD_GLOBAL)
@@ -79,7 +90,7 @@ def keep_runnable(script):
 
 
 def as_parameter(example):
-    """Return an example as pytest's parameter. One that needs PowerShell, a large download, is slow."""
+    """Return an example as pytest's parameter. A PowerShell example is slow, as PowerShell is a large download."""
     marks = [pytest.mark.slow] if example.shell == "powershell" else []
     first_line = example.script.splitlines()[0]
     return pytest.param(example, id=f"{example.page}: {first_line[:40]}", marks=marks)
@@ -106,7 +117,7 @@ def run_script(script, shell="sh", **variables):
 
 
 def find_unprinted_lines(shown, printed):
-    """Return each line of the manual's output that was not printed. `...` stands for any text, and a date for any."""
+    """Return each line of the manual's output that was not printed. `...` matches any text, and dates always match."""
     printed_lines = DATE.sub("DAY", printed).splitlines()
     unprinted = []
     for line in DATE.sub("DAY", shown).splitlines():
@@ -133,7 +144,7 @@ def write_wheels_and_binaries(links):
 def install_torch(links, venv):
     """Publish a small torch 2.5.1 and the nvJitLink that it needs, and install both in a new virtual environment.
 
-    As in the real one, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
+    As in the real torch, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
     """
     nvjitlink = nvidia("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
     global_deps = library(
@@ -190,7 +201,7 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, example):
     env = small_world
     old_cuda = tmp_path / "old"
     expected_code = 0
-    if " sweep " in script:  # a first sweep passes, and then a release of cuBLAS breaks the wheel
+    if " sweep " in script:  # `sweep` compares with its last run, which passes here before a new cuBLAS appears
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
         assert run_script(script, **env).returncode == 0
         publish_cublas(links, "12.8.3.14", "cublasOld")
@@ -279,7 +290,7 @@ def test_the_manual_covers_every_rule_flag_and_setting():
 
 
 @pytest.mark.quick
-def test_the_readme_shows_the_starter():
+def test_the_readme_shows_the_build_and_test_workflow_unchanged():
     assert (ROOT / "workflows/build-and-test.yml").read_text() in read_blocks(ROOT / "README.md", "yaml")
 
 

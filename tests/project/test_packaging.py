@@ -1,4 +1,12 @@
-"""How cuwheel itself is installed: by pip, from a wheel or from git, and by the launcher, from its locks."""
+"""How cuwheel itself is installed: by pip, from a wheel or from git, and by the launcher, from its locks.
+
+The launcher is scripts/run.py. It installs cuwheel's dependencies into a cached environment, from *locks*: the files of
+pinned requirements in scripts/locks. `cuwheel ship` builds and tests a wheel, and prints its path last.
+
+From the shared fixtures and helpers:
+- `plain_gemm` copies examples/gemm, a small project that uses cuBLAS, without its settings.
+- `sh` runs a program, asserts that it succeeds, and returns its output.
+"""
 
 import os
 import re
@@ -53,7 +61,7 @@ def test_pip_installs_a_cuwheel_that_ships(tmp_path, make_requirement):
     shutil.rmtree("env")  # it is large, and pytest would keep it
 
 
-def test_the_locks_hold_hashes_and_no_address():
+def test_the_locks_hold_hashes_and_no_url():
     for lock in (ROOT / "scripts/locks").iterdir():
         _header, *entries = re.split(r"(?m)^(?=\w)", lock.read_text())
         assert entries

@@ -1,6 +1,11 @@
 """Each function in the table of docs/python.md can be called as the table shows, and returns a `Result`.
 
 The call is taken from the table as it is written, and evaluated with a small value under each parameter's name.
+
+From the shared fixtures and helpers:
+- `offline` runs the command line with no package index. `offline_build` puts CUDA 13.0 into the cache that it uses.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `demo_project` writes a project whose backend compiles nothing, and returns a ready wheel of `demo` 1.0.
 """
 
 import importlib
@@ -45,7 +50,7 @@ def arguments(settings, tmp_path):
         "name": "demo",
         "python": "env",
         "file": "matrix.yml",
-        "occasion": PlanOptions(),
+        "occasion": PlanOptions(),  # the options of one call of `plan`
     }
 
 
@@ -60,7 +65,7 @@ def write_reports(cuwheel, folder, wheel):
 
 @pytest.mark.quick
 def test_the_table_is_read_whole():
-    assert len(CALLS) >= 12
+    assert len(CALLS) >= 12  # fewer would mean that the regular expression misses some rows
 
 
 @pytest.mark.parametrize("command", CALLS)

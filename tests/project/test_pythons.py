@@ -1,4 +1,13 @@
-"""cuwheel works on the oldest and the newest Python that its classifiers claim."""
+"""cuwheel works on the oldest and the newest Python that its classifiers claim.
+
+The launcher is scripts/run.py. It installs cuwheel's dependencies from *locks*, the files of pinned requirements in
+scripts/locks.
+
+From the shared fixtures and helpers:
+- `conda_program` installs a program from conda-forge, and returns its path.
+- `samples.cublas_wheels` publishes tiny versions of cuBLAS in the folder `links`, the older ones without `cublasNew`. A
+  wheel that calls that function and allows every version gets the error `loose-bound`.
+"""
 
 import re
 
@@ -35,7 +44,7 @@ def test_the_locks_have_wheels(version, platform):
     assert "lief==" in resolved
 
 
-def test_the_launcher_checks_a_wheel_and_python_has_no_complaint(version, links, tmp_path):
+def test_the_launcher_checks_a_wheel_and_python_prints_no_warning(version, links, tmp_path):
     samples.cublas_wheels(links)
     wheel = samples.uses_cublas(tmp_path, "cublasNew", rpath=samples.TO_CUBLAS)
     python = conda_program(f"python={version}", f"python{version}")

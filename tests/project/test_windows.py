@@ -1,4 +1,13 @@
-"""The launcher, an action, and every test marked `portable` or `on_windows`, with Windows Python under Wine."""
+"""The launcher, an action, and every test marked `portable` or `on_windows`, with Windows Python under Wine.
+
+The launcher is scripts/run.py. It installs cuwheel's dependencies from *locks*, the files of pinned requirements in
+scripts/locks, and then starts cuwheel. Exit code 2 means bad input, and 130 an interruption.
+
+From the shared fixtures and helpers:
+- `wine` runs Windows programs, Windows Python and cuwheel. `wine.path` turns a Linux path into a Windows path, and
+  `wine.host` does the reverse. `wine.provide` installs tools that cuwheel would install on first use.
+- `dlls.WINDOWS` is the tag of a wheel for Windows.
+"""
 
 import os
 import re
@@ -10,7 +19,8 @@ from tests.support import dlls
 from tests.support.kit import ROOT, wheel
 
 FEWEST_WINDOWS_TESTS = 20  # fewer would mean that some are no longer collected
-# Plays a user at a console: starts the launcher, waits for the file `beat`, ends the launcher, and notes what it said.
+# Plays a user at a console: starts the launcher, waits for the file `beat`, and ends the launcher. Then it writes
+# the launcher's output and exit code to the file `said`.
 USER_SCRIPT = """
 import ctypes, os, signal, subprocess, time
 signal.signal(signal.SIGINT, lambda *_: None)
@@ -22,7 +32,7 @@ print(launcher.communicate()[0], launcher.returncode, sep="", file=open("said", 
 time.sleep(0.3)
 """
 PRESS_CTRL_C = "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)"
-# A Ctrl-C reaches every process of a console, so that script needs a console of its own.
+# A Ctrl-C reaches every process of a console, so USER_SCRIPT needs a separate console.
 RUN_USER_IN_A_CONSOLE = """
 import subprocess, sys
 subprocess.run([sys.executable, 'user.py'], creationflags=subprocess.CREATE_NO_WINDOW)
@@ -63,7 +73,7 @@ def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
     ],
 )
 def test_nothing_outlives_the_launcher(wine, tmp_path, ending, output_and_exit_code):
-    """The import under test is four processes down. For as long as it lives, it makes the file `beat` grow."""
+    """`smoke` imports the wheel four processes below the launcher. While that import runs, the file `beat` grows."""
     heartbeat = f"import time\nwhile True: open({wine.path('beat')!r}, 'a').write('.'); time.sleep(0.05)"
     demo = wheel(tmp_path, "demo", files={"demo/__init__.py": heartbeat}, tag=dlls.WINDOWS)
     command = [wine.path(wine.interpreter), wine.path(ROOT / "scripts/run.py"), "smoke", wine.path(demo), "--no-index"]

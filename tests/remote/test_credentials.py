@@ -1,4 +1,16 @@
-"""A password in the address of an index or a mirror is used, and appears in no output, lock, state or cache."""
+"""Test that a password in the URL of an index or a mirror is used, and appears in no output and no stored file.
+
+The stored files are the cache, a toolkit lock, which pins a CUDA toolkit's downloads, and the state of `sweep`, which
+checks wheels against their newest dependencies. Exit code 2 means bad input.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
+  index.
+- `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
+  `redist`.
+- `publish_demo` writes the wheel `demo` and its dependencies into `links`.
+"""
 
 import base64
 import contextlib
@@ -42,7 +54,7 @@ def require_password(handler, failure_status):
 
 
 def find_files_with_password(folder):
-    """Yield each file that has the password in its path or its content, apart from rattler's own `repodata`."""
+    """Yield each file that has the password in its path or its content, apart from conda's `repodata` cache."""
     for path in folder.rglob("*"):
         if not path.is_file() or "repodata" in path.parts:
             continue
@@ -56,7 +68,7 @@ def find_files_with_password(folder):
 @pytest.mark.usefixtures("no_pip_settings")
 @pytest.mark.parametrize("failure_status", [None, 401, 404])
 def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_path, failure_status):
-    """With servers that want the password and get it, and with ones that fail."""
+    """The servers require the password. With a `failure_status`, they refuse every request."""
 
     def serve_with_password(handler):
         return f"http://me:{PASSWORD}@{serve(require_password(handler, failure_status))}"
@@ -79,7 +91,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
     assert succeeds("markdown", *install) == servers_work
     assert succeeds("json", *sweep, "--junit", "junit.xml") == servers_work
 
-    # Neither address exists. They have the password in the path and the query too, where tokens and signatures go.
+    # Neither URL exists. Both have the password in the path and the query too, where tokens and signatures go.
     channel = f"{index}/t/{PASSWORD}/channel"
     signed_links = f"{index}/t/{PASSWORD}/wheels?signature={PASSWORD}"
     wheel = package("dist", extension(), ["absent"])
@@ -91,7 +103,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
 
 @pytest.mark.quick
 @pytest.mark.parametrize("password", [f"a/{PASSWORD}", f"1#{PASSWORD}", f"[{PASSWORD}"])
-def test_a_password_that_breaks_its_address_is_not_shown(cuwheel, password):
+def test_a_password_that_makes_its_url_invalid_is_not_shown(cuwheel, password):
     ran = cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", f"http://me:{password}@127.0.0.1:1")
 
     assert_error(ran, 2, "--mirror is not a valid address")

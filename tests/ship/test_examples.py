@@ -1,4 +1,17 @@
-"""`ship` on examples/sparse, and on extensions built against the real torch. test_ship.py has examples/gemm."""
+"""`ship` on examples/sparse, and on extensions built against the real torch. test_ship.py has examples/gemm.
+
+`ship` builds a wheel, repairs it, checks it and imports it. It *wraps* examples/sparse: the wheel then opens CUDA's
+libraries at their first call, and works with both *majors*, CUDA 12 and CUDA 13. `--no-lowest` skips the import with
+the oldest dependencies.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
+  for, the code that a driver can compile for newer GPUs.
+- `torch_extension` writes a small project that is built against torch 2.11. `required_by` lists a wheel's requirements.
+"""
 
 import shutil
 import sys

@@ -1,4 +1,16 @@
-"""What `ship` prints, and what it leaves behind when it is cancelled. The projects here compile nothing."""
+"""Test what `cuwheel ship` prints, and what it leaves behind when it is cancelled.
+
+`ship` builds a wheel, repairs it, checks it and imports it. Each of these stages is a *step* in its output. `repair`
+runs the steps that follow the build. An interrupted command exits with 130.
+
+From the shared fixtures and helpers:
+- `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
+  `links`.
+- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
+  wheel that the test put into the project's folder.
+- `demo_project` is a `recording` project that already has its wheel.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import os
 import signal
@@ -30,7 +42,7 @@ def test_the_built_wheel_outlives_a_cancelled_ship(offline_build, tmp_path):
     assert offline_build("repair", kept, "-o", "repaired").code == 0
 
 
-def test_text_is_a_line_a_step_and_a_short_result(offline_build, tmp_path):
+def test_text_output_has_one_line_per_step_and_a_short_summary(offline_build, tmp_path):
     ran = offline_build("ship", demo_project(tmp_path / "demo"), "--format", "text")
 
     steps, summary, wheel_path = ran.out.strip().split("\n\n")
@@ -41,7 +53,7 @@ def test_text_is_a_line_a_step_and_a_short_result(offline_build, tmp_path):
     assert ran.err == ""
 
 
-def test_a_failure_is_said_once_and_verbose_shows_only_the_tools(offline_build, tmp_path):
+def test_a_failure_is_printed_once_and_verbose_adds_only_the_builds_output(offline_build, tmp_path):
     folder = demo_project(tmp_path / "demo", files={"build.sh": "echo 'a.c:1:2: error: it is wrong'; exit 1"})
 
     plain = offline_build("ship", folder, "--format", "text")
@@ -54,6 +66,6 @@ def test_a_failure_is_said_once_and_verbose_shows_only_the_tools(offline_build, 
     verbose = offline_build("ship", folder, "--format", "text", "-v")
 
     assert verbose.err.count("it is wrong") == 2
-    # These would come from cuwheel's own questions to gcc and to nvcc.
+    # These would come from the calls with which cuwheel probes gcc and nvcc.
     assert "#define" not in verbose.err
     assert "sm_90" not in verbose.err

@@ -1,4 +1,15 @@
-"""`repair` on a Linux wheel: auditwheel copies in what no package provides, and the rest of the pipeline follows."""
+"""Test `cuwheel repair` on a Linux wheel, where auditwheel copies in the libraries that no package provides.
+
+`repair` copies the libraries that a built wheel needs into it, or *vendors* them, and then fixes, checks and imports
+the wheel. With `--majors`, it also adds a *wrapper*, a small library that opens the libraries of those major versions
+of CUDA at their first call.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `library` compiles a shared library, and `nvidia` a stand-in for one of NVIDIA's.
+- `zig_cache` is the filled cache of zig, which compiles the wrapper.
+"""
 
 from tests.support.kit import extension, library, nvidia, package, python, unpack
 

@@ -1,4 +1,18 @@
-"""`repair` on a Windows wheel: delvewheel copies in what no package provides, and the rest of the pipeline follows."""
+"""Test `cuwheel repair` on a Windows wheel, where delvewheel copies in the DLLs that no package provides.
+
+`repair` copies the libraries that a built wheel needs into it, or *vendors* them, and then fixes, checks and imports
+the wheel. With `--majors`, it also adds a *wrapper*, a small library that opens the libraries of those major versions
+of CUDA at their first call. The function `finish` is the stage that vendors. Exit code 2 means bad input.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
+  warnings as `severity[rule]`.
+- `dlls` compiles DLLs and extension modules, and packs Windows wheels. `signed` adds a signature to a binary.
+- `standin` is a small DLL that plays one of NVIDIA's. `linking` gives the imports that call it, and `pip_path` its path
+  in NVIDIA's wheel.
+- `wine` runs Windows Python. `MODULES` is code that prints the path of each loaded DLL.
+"""
 
 import os
 import zipfile
@@ -41,7 +55,7 @@ def vendored_dlls(wheel):
 
 
 def test_only_what_nothing_else_provides_is_copied_and_the_wheel_works(offline, wine, links, put_on_path, tmp_path):
-    """Every DLL is on PATH, the first helper.dll for another machine. Outer.dll links cuBLAS, so it is wrapped."""
+    """Every DLL is on PATH, after a helper.dll for another processor. Outer.dll links cuBLAS, so it is wrapped."""
     theirs = dlls.dll("theirs.dll", defines=["lent"])
     on_path = {
         "Outer.dll": dlls.dll("Outer.dll", defines=["outer"], imports={"helper.dll": ["help"]} | linking("cublas")),
@@ -68,14 +82,14 @@ def test_only_what_nothing_else_provides_is_copied_and_the_wheel_works(offline, 
     site = unpack(tmp_path / "site", ran.path, *dependencies)
     returned, *modules = wine.python(CALL_ENTRY + MODULES, site).stdout.splitlines()
 
-    assert returned == "1204"
+    assert returned == "1204"  # cuBLAS 12 returns 1200, and each of the four other functions adds 1
     from_site = [wine.host(module) for module in modules if module.startswith(wine.path(site))]
     folders = {os.path.relpath(path.parent, site) for path in from_site}
     assert folders == {"demo", "demo.libs", "lender", "nvidia/cublas/bin"}
 
 
 def test_cudas_dlls_and_those_of_installed_packages_are_never_copied(put_on_path, tmp_path):
-    """The wheel declares none of them. The C++ runtime, which a new machine lacks, is copied."""
+    """The wheel requires no package that has these DLLs. The C++ runtime, which a new machine lacks, is copied."""
     cuda_dlls = ("cudnn64_9.dll", "cutensor.dll", "cupti64_2025.1.0.dll", "nvvm64_40_0.dll", "cufftw64_11.dll")
     put_on_path("bin", {name: dlls.dll(name) for name in (*cuda_dlls, "msvcp140.dll")})
     put_on_path("site-packages/torch/lib", {"c10.dll": dlls.dll("c10.dll")})
@@ -89,7 +103,7 @@ def test_cudas_dlls_and_those_of_installed_packages_are_never_copied(put_on_path
     assert finished_again.edits == []
 
 
-def test_a_namespace_package_stays_one(offline, wine, put_on_path, tmp_path):
+def test_a_namespace_package_gets_no_init_file(offline, wine, put_on_path, tmp_path):
     put_on_path("bin", {"helper.dll": dlls.dll("helper.dll")})
     files = {
         "space/demo/__init__.py": "from . import _core",
@@ -103,7 +117,7 @@ def test_a_namespace_package_stays_one(offline, wine, put_on_path, tmp_path):
     assert wine.python("import space.demo", site).stderr == ""
 
 
-def test_a_signature_is_not_dropped_unasked(offline, put_on_path, tmp_path):
+def test_a_signature_is_dropped_only_with_the_flag(offline, put_on_path, tmp_path):
     put_on_path("bin", {"helper.dll": dlls.dll("helper.dll", defines=["help"])})
     built = dlls.package(tmp_path, signed(dlls.extension({"helper.dll": ["help"]})))
 

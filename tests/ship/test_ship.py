@@ -1,4 +1,17 @@
-"""The whole pipeline on examples/gemm, with NVIDIA's real compiler and cuBLAS. Most tests look at one shared run."""
+"""Test `cuwheel ship` on examples/gemm, with NVIDIA's real compiler and cuBLAS. Most tests look at one shared run.
+
+`ship` builds a wheel, repairs it, checks it and imports it. Each stage is a *step* of its report. The example's
+settings ask for CUDA 12.8, manylinux_2_28 and both *majors*, CUDA 12 and CUDA 13. So the wheel gets a *wrapper*, a
+small library that opens either cuBLAS at the first call. In the report, `sass` lists the GPU architectures that a
+binary has machine code for.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+- `plain_gemm` copies the example without its settings.
+- `python` runs code with a folder of installed packages. `MAPS` is code that prints the path of each loaded library.
+- `dynamic` reads the search paths of an ELF file.
+"""
 
 import json
 import os

@@ -1,4 +1,15 @@
-"""`ship` with Windows Python under Wine, with stand-ins for Visual Studio and for the compiling."""
+"""`ship` with Windows Python under Wine, with stand-ins for Visual Studio and for the compiling.
+
+`ship` builds a wheel, repairs it, checks it and imports it. Each stage is a *step* of its report. The step `wrap` makes
+a binary call CUDA through a small DLL, named `cuwheel_*`, which opens CUDA's DLLs at their first call.
+
+From the shared fixtures and helpers:
+- `wine` runs Windows programs, Windows Python and cuwheel. `wine.path` turns a Linux path into a Windows path, and
+  `wine.host` does the reverse. `wine.provide` installs tools that cuwheel would install on first use.
+- `windows_toolkit` is the root of a real CUDA 13.0 for Windows.
+- `studios.install` writes the stand-in for Visual Studio. MSVC 14.44 is its newest release that CUDA 13.0 accepts.
+- `dlls.extension` compiles an extension module, and `dlls.package` puts it into the wheel `demo`.
+"""
 
 import json
 from pathlib import Path
@@ -21,13 +32,13 @@ def build_wheel(folder, *_, **__):
 
 @pytest.fixture
 def project_folder(tmp_path):
-    """Return a project that has that backend, and a space in its path."""
+    """Return a project that has `BACKEND`, and a space in its path."""
     return project(tmp_path / "a project", {"pyproject.toml": own_backend_table(), "backend.py": BACKEND})
 
 
 @pytest.fixture
 def ship(wine, project_folder, tmp_path):
-    """Return a function that ships the project with success, and returns the `Ran`.
+    """Return a function that ships the project, asserts that it succeeds, and returns the run with its report.
 
     The wheel that is "built" has one requirement, and an extension with `imports`, a list of functions for each DLL.
     """
@@ -49,7 +60,7 @@ def test_ship_runs_every_step_under_wine(ship, project_folder, wine, windows_too
 
     ran = ship({"nvfatbin_130_0.dll": ["nvFatbinVersion"]}, "nvidia-nvfatbin==13.0.85", *flags)
 
-    assert ran.step("build")["reason"].endswith("win_amd64.whl, with MSVC 14.44.35207")  # by the real host_config.h
+    assert ran.step("build")["reason"].endswith("win_amd64.whl, with MSVC 14.44.35207")  # the newest that nvcc accepts
     recorded = json.loads((project_folder / "seen.json").read_text())
     assert r"\14.44.35207\bin\HostX64\x64" in recorded["cl"]
     assert "release 13.0" in recorded["nvcc"]

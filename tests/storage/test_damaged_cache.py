@@ -1,4 +1,18 @@
-"""A command notices what is damaged in its cache and makes it again, and clears what a killed job left there."""
+"""A command notices what is damaged in its cache and makes it again, and clears what a killed job left there.
+
+The cache holds CUDA toolkits, downloaded wheels, and *records*: compressed JSON files, such as those in facts-1, which
+say what is in a wheel. A toolkit's cuwheel-toolkit.json describes it, and its cuwheel-inventory.json lists its files.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
+- `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
+  `redist`.
+- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
+  index.
+- `publish_demo` writes the wheel `demo` and its dependencies into `links`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+"""
 
 import gzip
 import os
@@ -88,7 +102,7 @@ def test_a_record_of_the_wrong_shape_is_made_again(offline, tmp_path):
     before = offline("check", wheel)
     (record,) = Path("cache/facts-1").iterdir()
     facts = gzip.decompress(record.read_bytes())
-    record.write_bytes(gzip.compress(facts.replace(b'["/opt"]', b"[7]")))
+    record.write_bytes(gzip.compress(facts.replace(b'["/opt"]', b"[7]")))  # a number in the place of a path
 
     after = offline("check", wheel)
 

@@ -1,4 +1,9 @@
-"""File locks between processes, on Linux and on Windows."""
+"""File locks between processes, on Linux and on Windows.
+
+From the shared fixtures and helpers:
+- `holder_command` is the command of a process that takes the lock `LOCK`, creates the file `HELD`, and sleeps.
+- `becomes_true` waits up to 30 seconds for a condition.
+"""
 
 import contextlib
 import subprocess
@@ -24,7 +29,7 @@ def held_by_another_process(shared):
             holder.kill()
 
 
-def test_a_shared_lock_admits_another_and_dies_with_its_holder():
+def test_a_shared_lock_admits_a_second_holder_and_is_freed_when_its_holder_dies():
     with held_by_another_process(shared=True):
         with locks.locked(LOCK, shared=True):
             assert not is_lock_free()

@@ -28,7 +28,7 @@ def test_a_file_is_replaced_once_its_reader_has_closed_it(tmp_path):
     assert os.listdir() == ["wheel"]
 
 
-def test_a_file_that_stays_open_is_named_unless_it_is_the_caches(tmp_path, monkeypatch):
+def test_replacing_an_open_file_fails_on_windows_unless_it_is_a_cache_entry(tmp_path, monkeypatch):
     """The cache can do without replacing an entry. Any other writer gets an error that names the file."""
     monkeypatch.setattr(files, "_RENAME_WAIT_SECONDS", 0.1)
     cache = Cache(tmp_path)
@@ -48,7 +48,7 @@ def test_a_file_that_stays_open_is_named_unless_it_is_the_caches(tmp_path, monke
     assert list(tmp_path.glob("records/*")) == [path]
 
 
-def test_scratch_space_goes_whatever_is_in_it(tmp_path):
+def test_a_scratch_folder_is_removed_whatever_is_in_it(tmp_path):
     """Long paths and read-only files are removed. On Windows a file that is still open stays, with no error."""
     long_names = ["a long name " + "x" * 40] * 6
 

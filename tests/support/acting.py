@@ -3,7 +3,10 @@
 The workflows belong to a user's repository, made for the test, and reach this checkout as `OWNER/cuwheel@COMMIT`.
 A test module gets the fixture `repository` by naming this module in `pytest_plugins`.
 
-PYTEST_DONT_REWRITE: tests import this before they name it as a plugin.
+The *launcher* is scripts/run.py. It installs cuwheel's dependencies into a cached environment, from the files of pinned
+requirements in scripts/locks. An *artifact* is a named set of files that one job uploads and another downloads.
+
+PYTEST_DONT_REWRITE: this word stops pytest's warning that tests import the module before they name it as a plugin.
 """
 
 import functools
@@ -29,7 +32,7 @@ from tests.support.kit import ROOT, run_captured, sh
 from tests.support.tools import conda_program, skip_or_fail
 
 # act cannot run the artifact actions, and nothing may be published. So artifacts.py stands in for these actions, and
-# takes the inputs listed here, which the real ones have too.
+# takes the inputs listed here, which the real actions have too.
 STAND_INS = {
     "actions/upload-artifact": "name path if-no-files-found retention-days compression-level overwrite",
     "actions/download-artifact": "name path pattern merge-multiple run-id github-token",
@@ -39,7 +42,7 @@ STAND_INS = {
 _THIS_REPOSITORY = "OWNER/cuwheel@COMMIT"
 _ACT_PATH = os.environ.get("ACT")  # set on a machine that has no network to install act from
 _FIRST_PORT = 8001
-_HIDDEN_FROM_ACT = ("PYTHONPATH", "GITHUB_", "GH_", "RUNNER_")
+_HIDDEN_FROM_ACT = ("PYTHONPATH", "GITHUB_", "GH_", "RUNNER_")  # prefixes of environment variables
 # The first program in the namespace. Its arguments are a socket's descriptor, a list of ports, and act's command line.
 _ENTER_NAMESPACE = """
 import fcntl, os, socket, struct, sys
@@ -198,7 +201,7 @@ class Repository:
     def _run_in_namespace(self, command):
         """Run a command with no network but loopback and this repository's servers. Return its exit code and output."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_ACT)}
-        # `python3` is then the one that the tests run on, whose launcher environment is in the cache.
+        # Make `python3` the Python that runs the tests, because the cache has the launcher's environment for it.
         env["PATH"] = os.pathsep.join([os.path.dirname(sys._base_executable), os.environ["PATH"]])
         ports = " ".join(map(str, self._handlers_by_port))
         handlers = list(self._handlers_by_port.values())

@@ -1,7 +1,8 @@
-"""The script that stands in, under act, for the artifact actions and for the upload to PyPI, after their own sources.
+"""Stand in for GitHub's artifact actions and for the upload to PyPI, when a test runs a workflow locally with act.
 
-acting.py makes it the only step of a composite action. STAND_IN names the real action, and INPUTS holds the inputs as
-JSON. An artifact is the folder $ARTIFACTS/RUN/NAME, and `run_folder` is $ARTIFACTS/RUN.
+acting.py makes this script the only step of a composite action. The variable STAND_IN names the real action, whose
+source code this script follows, and INPUTS holds the inputs as JSON. An artifact, a named set of files that a job
+uploads, is the folder $ARTIFACTS/RUN/NAME. RUN is the id of the workflow run, and `run_folder` is $ARTIFACTS/RUN.
 """
 
 import fnmatch
@@ -34,7 +35,7 @@ def upload(inputs, run_folder):
 
 
 def download(inputs, run_folder):
-    """Copy the matching artifacts to `path`. With a token, they are those of the run `run-id`."""
+    """Copy the matching artifacts to `path`. With a token, they come from the run `run-id`, not the current run."""
     if inputs["github-token"]:
         run_folder = run_folder.with_name(inputs["run-id"])
     pattern = inputs["name"] or inputs["pattern"] or "*"

@@ -1,4 +1,4 @@
-"""Check how a command reports a failure. Each function takes a `kit.Ran`."""
+"""Check how a command reports a failure. Each function takes a `kit.Ran`: a run's exit code, output and report."""
 
 NAME = "demo-1.0-py3-none-linux_x86_64.whl"  # a wheel's file name, for tests that put something else into the file
 

@@ -1,4 +1,4 @@
-"""A fake of GitHub's REST API on loopback, after its documentation, under an Enterprise server's /api/v3.
+"""A fake of GitHub's REST API on loopback. It follows GitHub's documentation, and has an Enterprise server's /api/v3.
 
 It knows one repository, acme/demo, with its issues, self-hosted runners and artifacts.
 """
@@ -9,7 +9,7 @@ import re
 import urllib.parse
 from typing import NamedTuple
 
-TOKEN = "ghs_0123456789secret"  # the only one that the fake accepts
+TOKEN = "ghs_0123456789secret"  # the only token that the fake accepts
 
 _MAX_BODY_LENGTH = 65536
 _MAX_TITLE_LENGTH = 256
@@ -29,7 +29,7 @@ class Response(NamedTuple):
 class Fault(NamedTuple):
     """An error with which to answer one request."""
 
-    method: str  # requests with other methods are served until one with this method comes
+    method: str  # the fault waits for a request with this method, and other requests are served as usual
     status: int
     headers: dict | None = None
     takes_effect: bool = False  # whether the request is carried out in spite of the error
@@ -50,8 +50,8 @@ class FakeGitHub:
         self.faults = []  # for the next requests, in order
         self.read_only = False  # whether the token may not write
         self.artifact_store = artifact_store
-        self.other_artifacts = []  # listed before those of the store, whatever name is asked for
-        self.address = f"http://{serve(_make_handler(self))}/api/v3"
+        self.other_artifacts = []  # API records, listed before those of `artifact_store` whatever name is asked for
+        self.address = f"http://{serve(_make_handler(self))}/api/v3"  # the URL of the API
         self.env = {"GITHUB_API_URL": self.address, "GITHUB_REPOSITORY": "acme/demo"}
 
     def add_issue(self, title="", body=None, labels=(), state="open", bot=False, **more_fields):
@@ -84,7 +84,7 @@ class FakeGitHub:
         }
         self.runners[owner].append(runner)
 
-    def answer(self, method, address, data, authorization):
+    def answer(self, method, url_path, data, authorization):
         """Carry out one request, and return the `Response`."""
         if authorization not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
             return Response(401, {"message": "Bad credentials"})
@@ -92,11 +92,11 @@ class FakeGitHub:
         if self.faults and self.faults[0].method == method:
             fault = self.faults.pop(0)
             if fault.takes_effect:
-                self.answer(method, address, data, authorization)
+                self.answer(method, url_path, data, authorization)
             message = "API rate limit exceeded" if fault.status < 500 else "Server Error"
             return Response(fault.status, {"message": message}, fault.headers)
 
-        path, _, query = address.removeprefix("/api/v3/").partition("?")
+        path, _, query = url_path.removeprefix("/api/v3/").partition("?")
         if method == "GET":
             return self._read(path, dict(urllib.parse.parse_qsl(query)))
         return self._write(method, path, data)

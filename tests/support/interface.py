@@ -15,7 +15,7 @@ from cuwheel import config, errors, results
 
 try:
     from cuwheel.cli.parser import make_parser
-except ImportError:  # where the last release has it
+except ImportError:  # the last release has the function under another name
     from cuwheel.cli.arguments import parser as make_parser
 
 FUNCTIONS = [
@@ -60,7 +60,7 @@ def describe_flags(parser, command="cuwheel"):
 
 
 def describe_parameters(function_or_class):
-    """Return `[name, is optional]` for each parameter, in order. An error class has its exit code in their place."""
+    """Return `[name, is optional]` for each parameter, in order. For an error class, return its exit code instead."""
     if inspect.isclass(function_or_class) and issubclass(function_or_class, Exception):
         return [[f"exit code {function_or_class.exit_code}", False]]
     parameters = inspect.signature(function_or_class).parameters.values()

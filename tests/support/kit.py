@@ -26,11 +26,12 @@ ROOT = Path(__file__).resolve().parents[2]  # of the repository
 DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 LINUX = "py3-none-linux_x86_64"  # a wheel's tag, unless a test gives another
 EXTENSION = "_core.abi3.so"  # the file name of the extension module in a wheel from `package`
-# Code to append to that given to `python`. It prints the path of each loaded shared library on a line of its own.
+# Append this to the code that `python` runs. It prints the path of each loaded shared library, one per line.
 MAPS = """
 print(*sorted({line.split(None, 5)[-1].strip() for line in open('/proc/self/maps') if '.so' in line}), sep='\\n')"""
 
-# The init function of an empty extension module, written so that it needs no Python.h.
+# The init function of an empty extension module, written so that it needs no Python.h. The struct has the layout of
+# PyModuleDef, and 3 is the version of the stable ABI.
 _MODULE_SOURCE = """
 extern void *PyModule_Create2(void *, int);
 static struct {{ long head[5]; const char *name, *doc; long size; void *rest[5]; }} module = {{{{1}}, "{0}", 0, -1}};
@@ -45,12 +46,16 @@ _HIDDEN_FROM_PYTHON = ("LD_", "CUDA", "CONDA", "PYTHON")
 
 @dataclass
 class Ran:
-    """One finished run of cuwheel: its exit code, its output, and short cuts into its JSON report."""
+    """One finished run of cuwheel: its exit code, its output, and short cuts into its JSON report.
+
+    A *finding* is a fault or a risk that cuwheel found in a wheel, and its *rule* names its kind. A *step* is one stage
+    of a command, such as `build` or `check`.
+    """
 
     code: int
     out: str
     err: str
-    locate: Callable = Path  # turns a path in the report into one of this machine, which differs for a run under Wine
+    locate: Callable = Path  # turns a path in the report into a local path; under Wine the report has Windows paths
 
     @functools.cached_property
     def json(self):
@@ -151,7 +156,7 @@ def _function_source(defines, calls):
 
 
 def nvidia(soname, *defines, **options):
-    """Return a `library` like one of NVIDIA's, whose symbol version is the SONAME throughout a major."""
+    """Return a `library` that exports `defines` with its SONAME as their symbol version, as NVIDIA's libraries do."""
     return library(soname, defines=defines, version=soname, **options)
 
 
@@ -161,7 +166,7 @@ def extension(*calls, links=(), **options):
 
 
 def write_fake_driver(folder):
-    """Compile fake_driver.c into a folder, as both the CUDA driver and NVML."""
+    """Compile fake_driver.c into a folder, as both the CUDA driver and NVML, the driver's management library."""
     source = (ROOT / "tests/support/fake_driver.c").read_text()
     for soname in ("libcuda.so.1", "libnvidia-ml.so.1"):
         (folder / soname).write_bytes(library(soname, code=source))
@@ -184,7 +189,7 @@ def wheel(folder, name, version="1.0", files=None, requires=(), tag=LINUX, extra
         for path, data in members.items():
             info = zipfile.ZipInfo(path, _MEMBER_TIME)
             mode = _EXECUTABLE_MODE if data.startswith(b"\x7fELF") else _PLAIN_MODE
-            info.external_attr = mode << 16
+            info.external_attr = mode << 16  # a zip keeps the Unix mode in the upper 16 bits
             archive.writestr(info, data, method)
     return wheel_path
 
@@ -222,7 +227,7 @@ def member(path, name):
 
 
 def unpack(site, *wheels):
-    """Unzip wheels into one folder, which is all that installing these takes. Return the folder."""
+    """Unzip wheels into one folder, which is enough to install the tests' wheels. Return the folder."""
     for path in wheels:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(site)

@@ -38,8 +38,8 @@ name = "doubler"
 version = "1"
 dependencies = ["torch==2.11.0", "numpy"]
 """
-# Compiles nothing. It runs build.sh if the project has one, records what a build would see in seen.json, and hands over
-# a wheel that lies in the project's folder: the one for this Python, or else any.
+# Compiles nothing. It runs build.sh if the project has one, records what a build would see in seen.json, and returns
+# a ready wheel from the project's folder: the wheel for this Python, or else any wheel.
 _RECORDING_BACKEND = """
 import glob, importlib.metadata, json, os, shutil, subprocess, sys
 def build_wheel(folder, config_settings=None, *_):
@@ -87,7 +87,7 @@ def own_backend_table(requires=()):
 def recording(folder, settings="", requires=(), files=None):
     """Write a project whose backend compiles nothing, and records the build's environment for `read_recording`.
 
-    The test must put a wheel into the folder, which the backend hands over as the one that it built. `settings` is more
+    The test must put a wheel into the folder, and the backend returns it as if it had built it. `settings` is more
     text for pyproject.toml, and `requires` lists the build's requirements.
     """
     backend_files = {"pyproject.toml": own_backend_table(requires) + settings, "backend.py": _RECORDING_BACKEND}
@@ -103,7 +103,7 @@ def plain_gemm(folder):
     """Copy examples/gemm without its settings, so that it is built quickly: with CUDA 13.0 and this machine's gcc."""
     shutil.copytree(ROOT / "examples/gemm", folder)
     pyproject = Path(folder, "pyproject.toml")
-    before_settings, _, _ = pyproject.read_text().partition("\n# One wheel")
+    before_settings, _, _ = pyproject.read_text().partition("\n# One wheel")  # the comment above [tool.cuwheel]
     pyproject.write_text(before_settings)
     return Path(folder)
 

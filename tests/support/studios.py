@@ -1,6 +1,7 @@
-"""A stand-in for installations of Visual Studio, after the manuals of vswhere and of vcvarsall.bat.
+"""A stand-in for installations of Visual Studio, which follows the manuals of vswhere and of vcvarsall.bat.
 
-vswhere.exe and vcvarsall.bat really run, on Windows or under Wine. Each cl.exe is an empty file.
+vswhere.exe lists the installations, and vcvarsall.bat sets the variables for one version of MSVC. The stand-ins for
+both really run, on Windows or under Wine. Each compiler, cl.exe, is an empty file.
 """
 
 import functools
@@ -31,6 +32,7 @@ _VSWHERE_IMPORTS = {
     "kernel32.dll": ("GetCommandLineA", "GetModuleFileNameA"),
 }
 # Prints vswhere.exe.all if Build Tools and previews are asked for, and otherwise vswhere.exe.ide, which lists nothing.
+# If that file is missing, it exits with 87, Windows' code for an invalid parameter.
 _VSWHERE_SOURCE = r"""
 char *GetCommandLineA(void), *strstr(const char *, const char *), *strcat(char *, const char *), path[1000];
 void *fopen(const char *, const char *), exit(int);
@@ -45,7 +47,7 @@ void start(void) {
     exit(file ? 0 : 87);
 }
 """
-# Like the real one, this may report an error and still exit with 0, and it adds to what a prompt has set already.
+# Like the real script, this may report an error and still exit with 0. It adds to the variables that are set already.
 _VCVARSALL = r"""@echo off
 echo ** Visual Studio Developer Command Prompt
 set "ROOT=%~dp0..\..\..\"
@@ -112,7 +114,7 @@ def _write_studio(root, toolsets):
         "Kits/ucrt/stdio.h": "",
         "VC/Auxiliary/Build/vcvarsall.bat": _VCVARSALL,
         "VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt": f"{toolsets[-1]}\n",
-        "VC/Tools/MSVC/14.49.1/left by an update": "",
+        "VC/Tools/MSVC/14.49.1/left by an update": "",  # a version's folder with no compiler in it
     }
     for toolset in toolsets:
         files[f"VC/Tools/MSVC/{toolset}/bin/Hostx64/x64/cl.exe"] = ""

@@ -1,6 +1,7 @@
 """Small stand-ins for torch's wheels, with the names, links and metadata of the real ones.
 
-Each minor has a C++ symbol of its own, so an extension really loads with that minor alone.
+Each minor version of torch, such as 2.9, exports a different C++ symbol. So an extension that was built against one
+minor version really fails to load with another.
 """
 
 import http.server
@@ -8,7 +9,7 @@ import http.server
 from tests.support.indexes import index_of
 from tests.support.kit import LINUX, extension, library, nvidia, wheel
 
-STABLE_SYMBOL = "aoti_torch_abi_version"  # of the stable C ABI, which every minor exports
+STABLE_SYMBOL = "aoti_torch_abi_version"  # of the stable C ABI, which every version exports
 TO_TORCH = "$ORIGIN/../torch/lib"  # the search path from a package's extension to torch's libraries
 _INIT_PY = """
 import ctypes, os, types
@@ -41,7 +42,7 @@ def c10(version, with_cuda=True):
 
 
 def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX):
-    """Write a wheel of torch into a folder, and return its path. `cuda` is as "12.8", or None for a CPU build."""
+    """Write a wheel of torch into a folder, and return its path. `cuda` is like "12.8", or None for a CPU build."""
     files = {
         "torch/__init__.py": _INIT_PY.format(cuda=cuda, cxx11_abi=cxx11_abi),
         "torch/lib/libc10.so": c10(version, with_cuda=bool(cuda)),
@@ -62,7 +63,7 @@ def _cuda_requirements(cuda):
 
 
 def publish_dependencies(folder):
-    """Write the wheels that torch and a build against it require, and a cuDNN that is too old for it."""
+    """Write the wheels that torch and a build against it require, and a cuDNN that is too old for torch."""
     for name, version in (("cuda-toolkit", "13.0.2"), ("ninja", "1.0"), ("pip", "1.0")):
         wheel(folder, name, version, tag="py3-none-any")
     for cuda in ("12.6", "12.8"):

@@ -1,7 +1,8 @@
 """Run Windows Python, and cuwheel on it, under Wine.
 
 A *prefix* is Wine's folder for one Windows installation: its drive C and its registry. The prefix and the interpreter
-are made once, in cuwheel's cache. The *host* is the Linux machine that runs Wine.
+are made once, in cuwheel's cache. The *host* is the Linux machine that runs Wine. The *launcher* is
+scripts/run.py, which installs cuwheel's dependencies from the pinned requirements in scripts/locks.
 
 Arguments and variables that are `Path` objects are given to the program as Windows paths; strings go as they are.
 """
@@ -26,7 +27,8 @@ from tests.support import dlls
 from tests.support.kit import ROOT, Ran, sh, uv_install
 
 WINDOWS = "py3-none-win_amd64"  # a wheel's tag
-# Code to append to that given to `Wine.python`. It prints the path of each loaded module on a line of its own.
+# Append this to the code that `Wine.python` runs. It prints the path of each loaded DLL and program, one per line.
+# The handle -1 stands for the current process, and a handle has 8 bytes.
 MODULES = """
 import ctypes as _ctypes
 _kernel32 = _ctypes.windll.kernel32
@@ -39,7 +41,7 @@ for _handle in _handles[: _size.value // 8]:
     print(_name.value)
 """
 
-_PYTHON_SPEC = "python 3.11.*"  # later ones abort in shutil.copy2, on a function that Wine 8 lacks
+_PYTHON_SPEC = "python 3.11.*"  # later versions abort in shutil.copy2, on a function that Wine 8 lacks
 _DLL_OVERRIDES = "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe="  # no dialogs, downloads or desktop files
 # Programs written in Rust, uv and rattler among them, import this function of Windows 10, which came with Wine 8.13.
 _PRNG_FORWARDER = "ProcessPrng=advapi32.SystemFunction036"
@@ -160,14 +162,14 @@ class Wine:
         return self.run(interpreter or self.interpreter, *flags, "-c", prologue + code, **options)
 
     def cuwheel(self, *arguments, interpreter=None, **options):
-        """Run this checkout's launcher, with JSON unless a format is given. Return a `Ran` with the host's `path`."""
+        """Run this checkout's launcher, with JSON unless a format is given. Return a `Ran`, with host paths."""
         if "--format" not in arguments:
             arguments += ("--format", "json")
         done = self.run(interpreter or self.interpreter, ROOT / "scripts" / "run.py", *arguments, **options)
         return Ran(done.returncode, done.stdout, done.stderr, self.host)
 
     def provide(self, *locks):
-        """Install files of scripts/locks into the launcher's environment, from the host. pip would take minutes."""
+        """Install the named files of scripts/locks for the launcher, with the host's uv. pip in Wine takes minutes."""
         printed = self.python("import launcher; print(launcher.ensure_environment([]))", ROOT / "scripts").stdout
         launchers_python = self.host(printed.strip())
         folder = launchers_python.parent.parent / "locks"
@@ -189,7 +191,10 @@ class Wine:
 
     @contextlib.contextmanager
     def running(self):
-        """Keep Wine's server and services up. They take over a second to start, and hold their starter's pipes."""
+        """Keep Wine's server and services up, by means of an idle command prompt.
+
+        They take over a second to start, and they keep open the pipes of whichever program starts them.
+        """
         with self.start("cmd") as idle_prompt:
             assert idle_prompt.stdout.read(1), idle_prompt.stderr.read()
             yield self

@@ -1,4 +1,11 @@
-"""The real CUDA 13.0 from PyPI, which the `toolkit` fixture installs: moving it, finding it again, and wrong names."""
+"""The real CUDA 13.0 from PyPI, which the `toolkit` fixture installs: moving it, finding it again, and wrong names.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
+- `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+- `clone_tree` copies a folder, and `dynamic` reads the libraries that an ELF file needs.
+- `assert_error` checks a run's exit code and its message. Exit code 2 means bad input.
+"""
 
 import pytest
 

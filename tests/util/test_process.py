@@ -1,6 +1,11 @@
 """Running child processes, on Linux and on Windows: ending them, naming their crashes, and reading their output.
 
-Where a test must know whether a process has ended, that process holds a file lock: see support/lock_holders.py.
+Where a test must know whether a process has ended, that process holds a file lock, which the system frees at its end.
+
+From the shared fixtures and helpers:
+- `holder_command` is the command of a process that takes the lock, creates the file `HELD` (named `held`), and sleeps.
+- `python_command` is the command that runs code in a bare Python. After `FIND_CUWHEEL`, that code can import cuwheel.
+- `becomes_true` waits up to 30 seconds for a condition.
 """
 
 import os

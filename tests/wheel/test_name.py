@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.portable, pytest.mark.quick]
     build_tag=st.sampled_from(["", "-1", "-20b"]),
     variant=st.sampled_from(["", "-cu12", "-1.x"]),
 )
-def test_a_wheels_name_comes_apart_and_together(version, build_tag, variant):
+def test_a_wheels_file_name_is_parsed_and_written_back_unchanged(version, build_tag, variant):
     filename = f"my_pkg-{version}{build_tag}-py2.py3-none-any{variant}.whl"
 
     parsed = parse_name(filename)
