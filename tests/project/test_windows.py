@@ -66,9 +66,7 @@ def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
 @pytest.mark.parametrize(
     ("ending", "output_and_exit_code"),
     [
-        pytest.param(
-            "ctypes.windll.kernel32.GenerateConsoleCtrlEvent(0, 0)", "cuwheel: interrupted\n130\n", id="Ctrl-C"
-        ),
+        pytest.param(PRESS_CTRL_C, "cuwheel: interrupted\n130\n", id="Ctrl-C"),
         pytest.param("launcher.kill()", "\n1\n", id="a kill", marks=pytest.mark.slow),
     ],
 )

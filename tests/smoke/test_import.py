@@ -65,6 +65,18 @@ def test_a_library_that_the_import_skips_must_load_if_it_is_the_only_binary(offl
     assert [scenario["name"] for scenario in beside_extension.wheel["scenarios"]] == ["loading demo/libx.so"]
 
 
+def test_a_library_that_reaches_cuda_through_a_chain_of_others_is_loaded_too(offline, tmp_path):
+    """liba.so needs libb.so, which needs libc2.so, which needs a cuBLAS that is not there."""
+    inner = library("libc2.so", calls=("cublasOld",), links=(samples.cublas(),))
+    middle = library("libb.so", links=(inner,), rpath="$ORIGIN")
+    outer = library("liba.so", links=(middle,), rpath="$ORIGIN")
+    files = {"demo/__init__.py": "", "demo/liba.so": outer, "demo/libb.so": middle, "demo/libc2.so": inner}
+
+    ran = offline("smoke", wheel(tmp_path, "demo", files=files))
+
+    assert "demo/liba.so does not load" in ran.findings("import-failed")[0]["message"]
+
+
 def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, links, tmp_path, monkeypatch):
     samples.cublas_wheels(links)
     built = samples.uses_cublas(tmp_path, runpath=samples.TO_CUBLAS)

@@ -183,10 +183,14 @@ def _top_level_cuda_binaries(files: list[File], wrappers: list[File]) -> list[Fi
         linked_names.update(name.lower() for name in file.binary.needs)
 
     cuda_users = {file.name.lower() for file in wrappers}
-    linked_first = sorted(files, key=lambda file: file.name.lower() not in linked_names)
-    for file in linked_first:
-        if any(name.lower() in cuda_users or libraries.identify(name) for name in file.binary.needs):
-            cuda_users.add(file.name.lower())
+    while True:  # each round finds the files that are one link further from CUDA
+        found = set()
+        for file in files:
+            if any(name.lower() in cuda_users or libraries.identify(name) for name in file.binary.needs):
+                found.add(file.name.lower())
+        if found <= cuda_users:
+            break
+        cuda_users |= found
 
     top_level_names = cuda_users - linked_names
     return [file for file in files if file.name.lower() in top_level_names and not file.binary.executable]
