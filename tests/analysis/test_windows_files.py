@@ -32,6 +32,7 @@ IMPORT_THEN_CALL = "import ctypes, demo; print('in', flush=True); ctypes.CDLL(de
 
 @pytest.mark.parametrize(("name", "expected"), [("nvcuda.dll", []), ("extra.dll", MAYBE_MISSING), (CUBLAS, MISSING)])
 def test_a_missing_delay_loaded_dll_is_judged_by_its_name(offline, tmp_path, name, expected):
+    """The driver, nvcuda.dll, is rightly delay-loaded. An unknown DLL may be optional. cuBLAS must be provided."""
     path = dlls.package(tmp_path, dlls.extension(delays={name: ["f"]}))
 
     assert offline("check", path).found == expected
@@ -41,20 +42,21 @@ def test_a_missing_delay_loaded_dll_is_judged_by_its_name(offline, tmp_path, nam
     ("imported", "exports", "undefined"),
     [
         ("f", ["f"], None),
-        ("f", ["F"], "f"),
+        ("f", ["F"], "f"),  # a function's name is case-sensitive, unlike a DLL's name
         ("#7", ["f @7 NONAME"], None),
-        ("f", ["f @7 NONAME"], "f"),
-        ("#6", ["e @5", "f @7"], "#6"),
+        ("f", ["f @7 NONAME"], "f"),  # imported by name, but exported only by ordinal
+        ("#6", ["e @5", "f @7"], "#6"),  # a gap between two ordinals
         ("f", ["f=inner.g"], None),
-        ("f", ["f=INNER.#3"], None),
-        ("f", ["f=inner.gone"], "gone"),
+        ("f", ["f=INNER.#3"], None),  # forwarded to an ordinal
+        ("f", ["f=inner.gone"], "gone"),  # forwarded to a function that does not exist
         ("f", FORWARDS_TO_ITSELF, "f"),
-        ("f", ["f", "unused=nowhere.g"], None),
+        ("f", ["f", "unused=nowhere.g"], None),  # a broken forwarder does no harm if nothing imports it
     ],
 )
 def test_a_missing_export_is_found_although_wine_fails_only_at_the_call(
     offline, wine, tmp_path, imported, exports, undefined
 ):
+    """The extension module imports `imported` from outer.dll, which has `exports`. inner.dll has `g`, as ordinal 3."""
     files = {
         "demo/Outer.dll": dlls.dll("outer.dll", defines=exports),
         "demo/inner.dll": dlls.dll("i.dll", defines=["g @3"]),
@@ -84,21 +86,22 @@ def test_a_forwarder_needs_its_dll(offline, tmp_path):
 @pytest.mark.parametrize(
     ("name", "vendored", "expected", "words_of_fix"),
     [
-        ("api-ms-win-crt-heap-l1-1-0.dll", False, [], ""),
-        ("VCRUNTIME140_1.dll", False, [], ""),
-        ("Ws2_32.DLL", False, [], ""),
-        ("MSVCP140.dll", False, MAYBE_MISSING, "delvewheel"),
+        ("api-ms-win-crt-heap-l1-1-0.dll", False, [], ""),  # part of Windows
+        ("VCRUNTIME140_1.dll", False, [], ""),  # comes with Python
+        ("Ws2_32.DLL", False, [], ""),  # part of Windows, in unusual letter case
+        ("MSVCP140.dll", False, MAYBE_MISSING, "delvewheel"),  # the C++ runtime, which not every machine has
         ("MSVCP140.dll", True, [], ""),
-        ("MSVCP140D.dll", False, MISSING, "release build"),
-        ("vcruntime140_1d.dll", False, MISSING, "release build"),
-        ("zlibwapi.dll", False, MISSING, "delvewheel"),
-        ("nvcuda.dll", False, ["warning[driver-link]"], "/DELAYLOAD:nvcuda.dll"),
-        ("cudart64_110.dll", False, MISSING, "nvidia-cuda-runtime-cu11"),
+        ("MSVCP140D.dll", False, MISSING, "release build"),  # a debug runtime, which only Visual Studio installs
+        ("vcruntime140_1d.dll", False, MISSING, "release build"),  # a debug runtime too
+        ("zlibwapi.dll", False, MISSING, "delvewheel"),  # a third party's DLL
+        ("nvcuda.dll", False, ["warning[driver-link]"], "/DELAYLOAD:nvcuda.dll"),  # the NVIDIA driver
+        ("cudart64_110.dll", False, MISSING, "nvidia-cuda-runtime-cu11"),  # CUDA 11's runtime
     ],
 )
 def test_only_the_dlls_of_windows_and_python_count_as_always_present(
     offline, tmp_path, name, vendored, expected, words_of_fix
 ):
+    """With `vendored`, the wheel has a copy of the DLL."""
     files = {}
     if vendored:
         files[f"demo/{name.lower()}"] = dlls.dll(name, defines=["f"])
@@ -112,11 +115,12 @@ def test_only_the_dlls_of_windows_and_python_count_as_always_present(
 @pytest.mark.parametrize(
     ("dll_options", "tag", "expected"),
     [
-        ({"machine": "i686"}, dlls.WINDOWS, ["error[wrong-platform-tag]"]),
+        ({"machine": "i686"}, dlls.WINDOWS, ["error[wrong-platform-tag]"]),  # a 32-bit DLL in a 64-bit wheel
+        # The tag promises every Python from 3.9 on, but the DLL needs Python 3.11.
         ({"imports": {"python311.dll": ["f"]}}, "cp39-abi3-win_amd64", ["error[wrong-platform-tag]"]),
         ({"imports": {"python311.dll": ["f"]}}, "cp311-cp311-win_amd64", []),
-        ({"defines": ["cuInit"]}, dlls.WINDOWS, ["error[bundled-driver]"]),
-        ({"defines": ["cuInit=nvcuda.cuInit"]}, dlls.WINDOWS, []),
+        ({"defines": ["cuInit"]}, dlls.WINDOWS, ["error[bundled-driver]"]),  # a copy of the driver
+        ({"defines": ["cuInit=nvcuda.cuInit"]}, dlls.WINDOWS, []),  # only forwards to the real driver
     ],
 )
 def test_a_dlls_machine_python_version_and_driver_exports_are_checked(offline, tmp_path, dll_options, tag, expected):
@@ -133,7 +137,7 @@ def test_files_collide_in_any_letter_case(offline, links, tmp_path):
     assert offline("check", path).found == ["error[file-collision]"]
 
 
-@pytest.mark.parametrize("size", [0, 100, 1100])
+@pytest.mark.parametrize("size", [0, 100, 1100])  # the DLL is empty, cut inside its headers, or cut after them
 def test_a_damaged_dll_of_the_wheel_gets_one_error(offline, tmp_path, size):
     path = uses_cublas(tmp_path, requires=[], files={f"demo/{CUBLAS}": cublas()[:size]})
 
@@ -143,7 +147,7 @@ def test_a_damaged_dll_of_the_wheel_gets_one_error(offline, tmp_path, size):
     assert finding["binary"] == f"demo/{CUBLAS}"
 
 
-@pytest.mark.parametrize("size", [0, 100, 1100])
+@pytest.mark.parametrize("size", [0, 100, 1100])  # the DLL is empty, cut inside its headers, or cut after them
 def test_a_damaged_dll_of_a_dependency_is_an_error(offline, links, tmp_path, size):
     dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()[:size]})
 

@@ -43,6 +43,7 @@ APPEND_TO_PATH = f"os.environ['PATH'] += ';' + {FOLDER}\n"
 PRELOAD = f"ctypes.WinDLL(os.path.join({FOLDER}, 'CUBLAS64_12.DLL'))\n"
 ADD_CUDA_PATH = "if root := os.getenv('CUDA_PATH'): os.add_dll_directory(os.path.join(root, 'bin'))"
 ADD_ALL_OF_PATH = "for d in filter(os.path.isdir, os.environ['PATH'].split(';')): os.add_dll_directory(d)"
+# Code for the package's `__init__.py`, after which Windows finds the installed cuBLAS.
 CODE_THAT_REACHES = {
     "add_dll_directory": ADD,
     "other letter case": "os.add_dll_directory(SITE + '\\\\NVIDIA\\\\cuBLAS\\\\Bin')",
@@ -54,11 +55,12 @@ CODE_THAT_REACHES = {
     "PATH and winmode": f"{PREPEND_TO_PATH}ctypes.CDLL('cublas64_12', winmode=0)",
     "PATH and kernel32": f"{PREPEND_TO_PATH}ctypes.WinDLL('kernel32').LoadLibraryW('cublas64_12.dll')",
 }
+# Code after which Windows does not find cuBLAS.
 CODE_THAT_MISSES = {
     "nothing": "",
-    "PATH alone": PREPEND_TO_PATH,
-    "closed again": f"with os.add_dll_directory({FOLDER}):\n    pass",
-    "one folder short": "os.add_dll_directory(os.path.join(SITE, 'nvidia', 'cublas'))",
+    "PATH alone": PREPEND_TO_PATH,  # Python does not search PATH for the DLLs of an extension module
+    "closed again": f"with os.add_dll_directory({FOLDER}):\n    pass",  # the folder is removed before the import
+    "one folder short": "os.add_dll_directory(os.path.join(SITE, 'nvidia', 'cublas'))",  # lacks the last folder, bin
     "Linux only": f"if sys.platform == 'linux':\n    {ADD}",
     "only CUDA_PATH": "if 'CUDA_PATH' in os.environ: os.add_dll_directory(os.environ['CUDA_PATH'] + '/bin')",
 }
@@ -145,13 +147,15 @@ def test_a_requirement_that_allows_too_old_a_cublas_is_an_error(offline, links, 
         pytest.param(ADD, False, [], [CUBLAS_FOLDER], id="added"),
         pytest.param(ADD + ADD_CUDA_PATH, False, SHADOWED, [], id="CUDA_PATH added too"),
         pytest.param(ADD + ADD_ALL_OF_PATH, False, SHADOWED, [], id="PATH added too"),
-        pytest.param(APPEND_TO_PATH, True, SHADOWED, [], id="appended"),
+        pytest.param(APPEND_TO_PATH, True, SHADOWED, [], id="appended"),  # the old CUDA is earlier on PATH
+        # A DLL that is loaded already wins every search.
         pytest.param(APPEND_TO_PATH + PRELOAD, True, [], [CUBLAS_FOLDER], id="preloaded"),
     ],
 )
 def test_an_old_cuda_on_path_is_reported_if_it_can_win(
     offline, wine, links, tmp_path, first, delayed, expected, origins
 ):
+    """`origins` has the folder that cuBLAS is loaded from beside the old CUDA. It is empty if the run fails."""
     provider = cublas_wheels(links)
     path = uses_cublas(tmp_path, first, delayed=delayed)
     old_toolkit = old_cuda(tmp_path)
@@ -200,6 +204,7 @@ def test_a_copy_that_another_package_loaded_first_wins(offline, wine, links, tmp
 
 def test_added_folders_are_searched_in_no_set_order(offline, links, tmp_path):
     cublas_wheels(links)
+    # The wheel has a cuBLAS that differs from the installed cuBLAS, and Windows may load either.
     files = {f"demo.libs/{CUBLAS}": dlls.dll(CUBLAS, defines=["cublasNew", "cublasNewer"])}
     add_both_folders = f"{ADD}os.add_dll_directory(os.path.join(SITE, 'demo.libs'))"
 

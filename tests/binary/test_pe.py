@@ -31,6 +31,7 @@ def sample_dll(machine="x86_64"):
     """Return a DLL with every kind of import and export."""
     return dlls.dll(
         "sample.dll",
+        # `k` forwards to ordinal 2 of a DLL that has a dot in its name.
         defines=["f @3", "hidden @9 NONAME", "g=other.h @4", "k=my.lib.dll.#2 @5"],
         imports={"First.DLL": ["a", "#12"], "second.dll": ["b"]},
         delays={"late.dll": ["c", "#1"]} if machine == "x86_64" else None,
@@ -94,6 +95,7 @@ def test_the_reader_agrees_with_lief_on_microsofts_dlls(wine):
         content = (wine.interpreter.parent / name).read_bytes()
         binary = read(content)
         assert_lief_agrees(binary, content)
+        # python3.dll forwards the whole stable ABI to python311.dll.
         has_many_forwarders = len(binary.forwards) > 1000
         assert has_many_forwarders == (name == "python3.dll")
 
@@ -121,6 +123,7 @@ def test_randomly_changed_bytes_never_make_the_reader_raise():
     assert 500 < damaged_count < 2900  # many of the changes are noticed, but some are harmless
 
 
+# 9 MiB of padding makes the DLL too big for cuwheel to read it in memory.
 @pytest.mark.parametrize("padding", [0, 9 << 20], ids=("in memory", "through the disk"))
 def test_gpu_code_in_a_dll_is_read(offline, toolkit, tmp_path, padding):
     device_code = device_code_of(compiled(toolkit, "sm_80 compute_80"), elf)

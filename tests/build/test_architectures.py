@@ -35,10 +35,13 @@ def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
         (Mode.NATIVE, "-arch native -c a.cu", f"-c a.cu {FOR_SM_90}"),
         (Mode.DEFAULT, "-c a.cu", f"-c a.cu {FOR_SM_90}"),
         (Mode.DEFAULT, "-arch=sm_80 a.cu", "-arch=sm_80 a.cu"),
-        (Mode.DEFAULT, "-ptx a.cu", "-ptx a.cu"),
+        (Mode.DEFAULT, "-ptx a.cu", "-ptx a.cu"),  # -ptx takes only one architecture, so the call stays
         (Mode.DEFAULT, "-ptx -arch=native a.cu", "-ptx a.cu -arch=sm_90"),
+        # FORCE replaces the call's architectures, however they are spelt.
         (Mode.FORCE, "--generate-code=arch=compute_80,code=[sm_80] -arch sm_75 -code sm_75 a.cu", f"a.cu {FOR_SM_90}"),
+        # This -arch is for the host compiler.
         (Mode.FORCE, "-Xcompiler -arch=x a.cu", f"-Xcompiler -arch=x a.cu {FOR_SM_90}"),
+        # Code for link-time optimisation stays of that kind.
         (Mode.FORCE, "-gencode arch=compute_80,code=lto_80 a.cu", "a.cu -gencode=arch=compute_90,code=lto_90"),
     ],
 )

@@ -146,8 +146,8 @@ def test_each_python_gets_a_wheel_with_every_major_architecture(cuwheel, plain_p
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--arch", "70"], "cannot compile for sm_70; its nvcc has sm_75"),
-        (["--arch", "80a"], "cannot compile for sm_80a"),
+        (["--arch", "70"], "cannot compile for sm_70; its nvcc has sm_75"),  # CUDA 13 dropped sm_70
+        (["--arch", "80a"], "cannot compile for sm_80a"),  # the suffix `a` exists only from sm_90 on
         (["--python", "three"], "give a version such as 3.12"),
         (["--manylinux", "1"], "give a glibc version"),
         (["--host-compiler", "no-such-g++"], "no-such-g++ is not installed"),

@@ -36,9 +36,9 @@ def cuda_project(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "code", "findings", "wheels_written"),
     [
-        (["--cuda", "13.0"], 1, ["error[cpu-fallback]"], 0),
+        (["--cuda", "13.0"], 1, ["error[cpu-fallback]"], 0),  # a flag asks for CUDA, so its absence is an error
         (["--arch", "90"], 1, ["error[cpu-fallback]"], 0),
-        ([], 0, ["warning[cpu-fallback]"], 1),
+        ([], 0, ["warning[cpu-fallback]"], 1),  # no flag asks for CUDA
         (["--cpu-only", "--arch", "90"], 0, [], 1),
     ],
 )
@@ -55,10 +55,13 @@ def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, 
 @pytest.mark.parametrize(
     "files",
     [
-        {"demo/kernel.cu": KERNEL},
-        {"demo/kernel.ptx": "", "demo/liba.so": library()},
+        {"demo/kernel.cu": KERNEL},  # CUDA source, and no binary
+        {"demo/kernel.ptx": "", "demo/liba.so": library()},  # PTX, for the driver to compile
+        # CuPy compiles the kernel.
         {"demo/a.py": "import cupy\nkernel = cupy.RawKernel('', 'a')", "demo/liba.so": library()},
+        # Python code names the CUDA source, as for torch's `load`.
         {"demo/a.py": "load(sources=['kernel.cu'])", "demo/kernel.cu": KERNEL, "demo/liba.so": library()},
+        # A binary opens NVRTC, the run-time compiler.
         {"demo/liba.so": library(code='void *dlopen(); void *f(void) { return dlopen("libnvrtc.so.13", 2); }')},
     ],
 )

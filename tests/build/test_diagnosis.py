@@ -72,7 +72,8 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
         ("meson.build:4:7: ERROR: Couldn't find requested CUDA module 'cusparse'", "meson", "--components cusparse"),
         ("ModuleNotFoundError: No module named 'Cython'", "ModuleNotFoundError", "--build-requires"),
         ("ModuleNotFoundError: No module named 'torch'", "ModuleNotFoundError", "--torch"),
-        ("g++: fatal error: Killed signal terminated program cc1plus", "g++", "--jobs"),
+        ("g++: fatal error: Killed signal terminated program cc1plus", "g++", "--jobs"),  # out of memory
+        # zlib.h is not a header of CUDA, so no fix is suggested.
         ("a.c:1:10: fatal error: zlib.h: No such file or directory", "a.c", ""),
     ],
 )

@@ -42,9 +42,10 @@ def test_only_folders_of_another_cuda_are_removed_from_the_search_paths(tmp_path
     ],
 )
 def test_the_default_jobs_fit_the_memory(cores, memory, with_torch, jobs):
+    """A job needs 2 GiB, or 4 GiB with torch. There is at most one job for each core."""
     assert parallelism.jobs_for(cores, memory, with_torch) == jobs
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_this_machine_gets_a_job_or_more():
     assert 1 <= parallelism.default_jobs(with_torch=False) <= os.cpu_count()

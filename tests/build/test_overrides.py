@@ -63,10 +63,10 @@ def build_variables(settings):
     [
         (BuildVersions(cuda="13.0", torch="", python="3.10"), "base"),
         (BuildVersions(cuda="12.6", torch="", python="3.10"), "twelve"),
-        (BuildVersions(cuda="12.6", torch="2.10", python="3.10"), "torch"),
-        (BuildVersions(cuda="12.6", torch="2.11", python="3.10"), "twelve"),
-        (BuildVersions(cuda="13.0", torch="2.9", python="3.1"), "base"),
-        (BuildVersions(cuda="13.0", torch="2.9", python="3.13"), "base"),
+        (BuildVersions(cuda="12.6", torch="2.10", python="3.10"), "torch"),  # two match, and the later wins
+        (BuildVersions(cuda="12.6", torch="2.11", python="3.10"), "twelve"),  # outside the range of torch
+        (BuildVersions(cuda="13.0", torch="2.9", python="3.1"), "base"),  # 3.1 must not match 3.10 or 3.13
+        (BuildVersions(cuda="13.0", torch="2.9", python="3.13"), "base"),  # 3.13 is not 3.13t
         (BuildVersions(cuda="13.0", torch="2.9", python="3.13", free_threaded=True), "torch"),
         (BuildVersions(cuda="", torch="", python="3.12"), "cpu"),
     ],

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.quick
     [
         (Interface.CXX, ["torch>=2.10.0", "numpy"], ["torch==2.11.*", "numpy"]),
         (Interface.CXX, ["Torch==2.11.1"], ["Torch==2.11.*,==2.11.1"]),
-        (Interface.CXX, ["torch<2.8"], ["torch==2.11.*"]),
+        (Interface.CXX, ["torch<2.8"], ["torch==2.11.*"]),  # a limit that excludes the torch of the build is dropped
+        # An optional requirement is not enough, so a hard requirement is added.
         (Interface.CXX, ['torch; extra == "a"'], ['torch==2.11.*; extra == "a"', "torch==2.11.*"]),
         (Interface.STABLE, ["torch>=2.4,<3,!=2.12.0"], ["torch!=2.12.0,<3,>=2.11"]),
     ],

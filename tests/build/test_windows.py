@@ -47,7 +47,7 @@ def choose_toolset(env, tmp_path):
     return choose
 
 
-@pytest.mark.on_windows
+@pytest.mark.on_windows  # runs only in a Windows Python, real or under Wine
 def test_the_newest_released_toolset_that_nvcc_accepts_is_chosen(choose_toolset):
     assert choose_toolset(limit=1940).version.startswith("14.39")
     assert choose_toolset(limit=1950).version.startswith("14.44")
@@ -69,7 +69,7 @@ def test_the_newest_released_toolset_that_nvcc_accepts_is_chosen(choose_toolset)
         choose_toolset(limit=1950, choice="conda")
 
 
-@pytest.mark.on_windows
+@pytest.mark.on_windows  # runs only in a Windows Python, real or under Wine
 def test_a_broken_or_absent_visual_studio_is_one_clear_error(choose_toolset, env, tmp_path):
     toolset = choose_toolset(limit=1950)
 
@@ -89,9 +89,10 @@ def test_a_broken_or_absent_visual_studio_is_one_clear_error(choose_toolset, env
         choose_toolset(limit=1950, env={"PATH": env["PATH"]})
 
 
-@pytest.mark.on_windows
+@pytest.mark.on_windows  # runs only in a Windows Python, real or under Wine
 def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset, env, tmp_path, caplog):
-    env["PIP_INDEX_URL"] = "http://name:secret@127.0.0.1/"
+    """A developer prompt is a shell in which Visual Studio's script has set the variables for one toolset."""
+    env["PIP_INDEX_URL"] = "http://name:secret@127.0.0.1/"  # a variable with a secret must be passed on, and not logged
     caplog.set_level("DEBUG")
 
     prompt = msvc.activate(choose_toolset(limit=1950, choice="14.39"), env, tmp_path)
@@ -99,12 +100,13 @@ def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset,
     assert prompt["PIP_INDEX_URL"] == env["PIP_INDEX_URL"]
     assert "PIP_INDEX_URL" not in caplog.text
 
-    prompt["INCLUDE"] += r";C:\mine"
+    prompt["INCLUDE"] += r";C:\mine"  # the user's own addition
     kept = msvc.activate(choose_toolset(limit=1950, env=prompt), prompt, tmp_path)
 
     assert kept["INCLUDE"] == prompt["INCLUDE"]
     assert kept["PATH"] == prompt["PATH"]
 
+    # This nvcc does not accept the prompt's 14.39.
     replaced = msvc.activate(choose_toolset(limit=1930, env=prompt), prompt, tmp_path)
 
     for name in ("PATH", "INCLUDE", "LIB"):
@@ -114,7 +116,7 @@ def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset,
 
 @pytest.mark.quick
 def test_the_generator_is_ninja_unless_another_is_named(tmp_path):
-    project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})
+    project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})  # a comment does not name a generator
     assert generators.requested_generator(tmp_path, (), {}) == "Ninja"
     assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "NMake Makefiles"}) == "NMake Makefiles"
     assert generators.requested_generator(tmp_path, [f"cmake.args=-G{VISUAL_STUDIO_2022}"], {}) == VISUAL_STUDIO_2022
@@ -128,7 +130,7 @@ def test_visual_studios_generator_is_led_to_the_toolkit_and_the_toolset(tmp_path
     """One folder stands for both Visual Studio and the toolkit."""
 
     def variables_for(generator, msvc_version):
-        inherited = {"CMAKE_GENERATOR_TOOLSET": "cuda=11.0"}
+        inherited = {"CMAKE_GENERATOR_TOOLSET": "cuda=11.0"}  # a stale value, which must not survive
         return generators.with_generator(inherited, generator, msvc.Toolset(msvc_version, tmp_path), tmp_path)
 
     assert variables_for("Ninja", "14.44.35207") == {"CMAKE_GENERATOR": "Ninja"}
@@ -144,5 +146,6 @@ def test_visual_studios_generator_is_led_to_the_toolkit_and_the_toolset(tmp_path
     with_default = variables_for(VISUAL_STUDIO_2022, "14.44.35207")
     with_older = variables_for(VISUAL_STUDIO_2022, "14.29.30133")
 
+    # v143 and v142 are Visual Studio's names for the toolsets 14.3x to 14.4x, and 14.2x.
     assert with_default["CMAKE_GENERATOR_TOOLSET"] == f"v143,host=x64,cuda={tmp_path}"
     assert with_older["CMAKE_GENERATOR_TOOLSET"] == f"v142,host=x64,cuda={tmp_path},version=14.29.30133"

@@ -60,11 +60,11 @@ def test_an_invalid_architecture_or_driver_is_refused(parse, text):
 @pytest.mark.parametrize(
     ("package", "version", "cuda_release"),
     [
-        ("nvidia-cufft-cu12", "11.2.1.3", "12.4"),
+        ("nvidia-cufft-cu12", "11.2.1.3", "12.4"),  # a library's version need not resemble CUDA's
         ("nvidia-cufft", "12.0.0.61", "13.0"),
         ("nvidia-cusparse", "12.7.9.17", "13.2"),
-        ("nvidia-nvjitlink", "14.1.5", "14.1"),
-        ("nvidia-nccl-cu12", "2.21.5", ""),
+        ("nvidia-nvjitlink", "14.1.5", "14.1"),  # unknown to the catalog, but nvJitLink is numbered like CUDA
+        ("nvidia-nccl-cu12", "2.21.5", ""),  # NCCL is not part of a CUDA release
     ],
 )
 def test_a_package_version_is_mapped_to_its_cuda_release(package, version, cuda_release):
@@ -114,12 +114,12 @@ def test_the_windows_system_dlls_agree_with_delvewheel_and_include_pythons(wine)
         ("CUBLASLT64_13.DLL", "cublasLt", {13}),
         ("cufft64_11.dll", "cufft", {12}),
         ("nvJitLink_120_0.dll", "nvJitLink", {12}),
-        ("nvrtc64_120_0.alt.dll", "nvrtc", {12}),
+        ("nvrtc64_120_0.alt.dll", "nvrtc", {12}),  # NVIDIA's alternative build of NVRTC
         ("nvrtc-builtins64_135.dll", "nvrtc-builtins", {13}),
         ("cupti64_2025.2.1.dll", "cupti", set()),
         ("cudnn_ops64_9.dll", "cudnn_ops", set()),
         ("cusparseLt.dll", "cusparseLt", set()),
-        (f"cudart64_12-{'0a' * 16}.dll", "cudart", {12}),
+        (f"cudart64_12-{'0a' * 16}.dll", "cudart", {12}),  # with the hash that delvewheel appends
     ],
 )
 def test_nvidias_dlls_are_known_by_name(file_name, library_name, majors):

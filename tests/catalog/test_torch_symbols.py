@@ -10,13 +10,13 @@ pytestmark = pytest.mark.quick
 @pytest.mark.parametrize(
     ("symbol", "is_torchs"),
     [
-        ("_ZNK2at10TensorBase8data_ptrIfEEPT_v", True),
-        ("_ZTIN3c105ErrorE", True),
-        ("_Z16THPVariable_WrapRKN2at10TensorBaseE", True),
-        ("?torchCheckFail@detail@c10@@YAXPEBD0I0@Z", True),
-        ("aoti_torch_get_data_ptr", False),
-        ("_ZNSt6vectorIiSaIiEE2atEm", False),
-        ("_ZN5other5torchEv", False),
+        ("_ZNK2at10TensorBase8data_ptrIfEEPT_v", True),  # at::TensorBase::data_ptr<float>
+        ("_ZTIN3c105ErrorE", True),  # the type information of c10::Error
+        ("_Z16THPVariable_WrapRKN2at10TensorBaseE", True),  # THPVariable_Wrap, which takes an at::TensorBase
+        ("?torchCheckFail@detail@c10@@YAXPEBD0I0@Z", True),  # c10::detail::torchCheckFail, as MSVC mangles it
+        ("aoti_torch_get_data_ptr", False),  # torch's stable C interface
+        ("_ZNSt6vectorIiSaIiEE2atEm", False),  # std::vector<int>::at, where `at` is not the namespace
+        ("_ZN5other5torchEv", False),  # other::torch, where `torch` is not the namespace
     ],
 )
 def test_torchs_cxx_symbols_are_told_from_others(symbol, is_torchs):

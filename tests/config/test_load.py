@@ -23,7 +23,7 @@ def test_flags_beat_variables_beat_the_file(tmp_path, monkeypatch):
     assert settings.constraint == (str(tmp_path / "a b.txt"),)
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 @pytest.mark.parametrize("separator", [",", ", ", ";", " ; ", " ", "\t", "\n", "\r\n", ",\n  "])
 def test_a_list_with_any_separator(separator, monkeypatch):
     monkeypatch.setenv("CUWHEEL_ARCH", separator.join(["8.0", "90", ""]))
@@ -36,7 +36,7 @@ def test_a_list_with_any_separator(separator, monkeypatch):
     assert settings.pythons == ("/my python/bin", "3.11", "cp312")
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_numbers_in_a_list_mean_what_was_typed():
     Path("pyproject.toml").write_text("[tool.cuwheel]\narch = [8.0, 90, 10.0]\npythons = [3.10]\ndriver = 535.50")
 

@@ -19,7 +19,7 @@ from cuwheel.deps import toolkit_lock
 from tests.support.errors import assert_one_error
 from tests.support.kit import wheel
 
-pytestmark = pytest.mark.portable
+pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 
 # Each turns a text into the bytes of a file that was saved, or typed, in that form.
 ENCODERS = {

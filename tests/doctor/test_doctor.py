@@ -83,7 +83,7 @@ def test_an_old_library_on_the_search_path_is_found_and_fixed(
     old_cuda = samples.global_cuda(tmp_path, libnvJitLink=samples.nvjitlink("12.1"))
     assert_healthy(doctor("demo"))
 
-    monkeypatch.setenv("LD_LIBRARY_PATH", f"/nowhere:{old_cuda}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/nowhere:{old_cuda}")  # the fix must keep the harmless entry
     finding = assert_fixed("shadowable-library", "export LD_LIBRARY_PATH=/nowhere")
 
     for words in ("nvJitLink_12_4", f"{old_cuda}/libnvJitLink.so.12", "12.6.85"):
@@ -98,7 +98,9 @@ def test_an_old_library_on_the_search_path_is_found_and_fixed(
 @pytest.mark.parametrize(
     ("bounds", "pip_arguments"),
     [
+        # The wheel declares a lower bound, which the installed 12.1 breaks.
         (["nvidia-nvjitlink-cu12>=12.4.99"], "'nvidia-nvjitlink-cu12>=12.4.99'"),
+        # With no declared bound, doctor works out the version that is needed.
         ([], "--upgrade 'nvidia-nvjitlink-cu12>=12.4'"),
     ],
 )
@@ -110,7 +112,7 @@ def test_a_package_that_is_too_old_is_upgraded(assert_fixed, site_packages, link
     assert_fixed("loose-bound", f"pip install {pip_arguments}")
 
 
-@pytest.mark.parametrize("requires", [["nvidia-cublas-cu12"], []])
+@pytest.mark.parametrize("requires", [["nvidia-cublas-cu12"], []])  # the wheel declares cuBLAS, or forgets to
 def test_a_missing_package_is_installed(assert_fixed, site_packages, links, tmp_path, requires):
     samples.cublas_wheels(links)
     unpack(site_packages, samples.uses_cublas(tmp_path, requires=requires, rpath=samples.TO_CUBLAS))
@@ -128,7 +130,7 @@ def test_a_package_whose_library_was_removed_is_reinstalled(assert_fixed, site_p
 
 def test_an_unreachable_library_is_put_on_the_search_path(assert_fixed, site_packages, links, tmp_path):
     provider = samples.cublas_wheels(links)["12.4.2.65"]
-    unpack(site_packages, samples.uses_cublas(tmp_path), provider)
+    unpack(site_packages, samples.uses_cublas(tmp_path), provider)  # this wheel has no search path to cuBLAS
 
     assert_fixed("unreachable-library", "export LD_LIBRARY_PATH=")
 
@@ -168,7 +170,7 @@ def test_with_no_name_every_cuda_package_is_checked_against_the_gpu_and_driver(
     fake_driver("90")
     assert doctor().step("doctor")["reason"] == "all is well: kernels can be loaded"
 
-    fake_driver("80", cuda=12040)
+    fake_driver("80", cuda=12040)  # the wheel's code is for sm_90, and was built with CUDA 13.0
     assert doctor().found == ["error[driver-floor]", "error[missing-arch]"]
 
     fake_driver(init=803)  # CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
@@ -179,6 +181,7 @@ def test_the_output_holds_no_secret(doctor, site_packages, tmp_path, monkeypatch
     init = "import os; raise ImportError(os.environ['HF_TOKEN'] + ' at https://user:hunter2@example.invalid/')"
     unpack(site_packages, package(tmp_path, extension(), init=init))
     private_variables = {"HF_TOKEN": "hf_abcdefgh", "UNRELATED": "not for the report", "HOME": str(tmp_path)}
+    # doctor shows these two, but hides the GPU's id and the path of the home folder.
     shown_variables = {"CUDA_VISIBLE_DEVICES": "GPU-0123abcd-ef", "CUDA_HOME": f"{tmp_path}/cuda"}
     for name, value in (private_variables | shown_variables).items():
         monkeypatch.setenv(name, value)
@@ -194,6 +197,7 @@ def test_the_output_holds_no_secret(doctor, site_packages, tmp_path, monkeypatch
 
 
 def test_the_launcher_looks_at_the_python_that_started_it(site_packages, tmp_path):
+    # The project's name differs from the name that is imported.
     unpack(site_packages, package(tmp_path, extension(), name="demo-cuda12x"))
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 

@@ -1,11 +1,15 @@
 """Test `cuwheel doctor`, which explains why an installed package does not load, under Wine.
 
-One environment holds a package for each kind of fault. Where a fix is Python code, the test runs it.
+One environment holds a package for each kind of fault. doctor reports a fault as a finding, which has the name of a
+rule and a fix. Where a fix is Python code, the test runs it.
 
 From the shared fixtures and helpers:
 - `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
   in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
-- `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
+- `dlls.extension` builds such a DLL as the extension module `_core`. `unpack` installs a wheel by extracting it.
+- `cublas_wheels` writes a tiny cuBLAS 12.0 and 12.4 into the empty folder `links`. It returns the wheel of 12.4, which
+  alone has `cublasNew`. `REQUIRES` is the correct requirement, on cuBLAS 12.4 or later.
+- `Ran` holds a run's exit code and output, and parses its JSON report. Exit code 1 means that doctor found an error.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `MODULES` is Python code that prints the path of each loaded DLL.
 - `ADD` is code that passes cuBLAS's folder to `os.add_dll_directory`. `PROLOGUE` has the imports for it, and `IMPORT`
@@ -28,6 +32,7 @@ def install_packages(site_packages, wheel_folder):
     """Install one package for each fault that doctor should explain, one healthy one, and one that uses no CUDA."""
 
     def install(name, setup_code, binary, more_files=None):
+        """Install a package whose `__init__.py` runs `setup_code`, and then imports the extension module `binary`."""
         files = {
             f"{name}/__init__.py": PROLOGUE + setup_code + IMPORT,
             f"{name}/_core.pyd": binary,
@@ -35,13 +40,20 @@ def install_packages(site_packages, wheel_folder):
         }
         unpack(site_packages, dlls.wheel(wheel_folder, name, files=files, requires=REQUIRES))
 
+    # No fault: the package adds cuBLAS's folder to the DLL search.
     install("healthy", ADD, dlls.extension(CALLS_CUBLAS))
+    # cuBLAS is installed, but the package does not add its folder.
     install("lost", "", dlls.extension(CALLS_CUBLAS))
+    # The package adds the folder, but cuBLAS is a delay import, whose search ignores added folders.
     install("late", ADD, dlls.extension(delays=CALLS_CUBLAS))
+    # Two faults: gone.dll does not exist, and the old cuBLAS under CUDA_PATH can hide the installed cuBLAS.
     install("hidden", ADD + ADD_CUDA_PATH, dlls.extension({**CALLS_CUBLAS, "gone.dll": ["f"]}))
+    # The package's own DLL is cut off after 300 bytes.
     truncated_dll = {"cut/mine.dll": dlls.dll("mine.dll")[:300]}
     install("cut", ADD, dlls.extension({**CALLS_CUBLAS, "mine.dll": ["f"]}), truncated_dll)
+    # The machine lacks mfc140u.dll, which comes with Microsoft's Visual C++ Redistributable.
     install("bare", ADD, dlls.extension({**CALLS_CUBLAS, "mfc140u.dll": ["f"]}))
+    # This package uses no CUDA, so doctor leaves it out of the report.
     install("unrelated", "", dlls.extension())
 
 
@@ -52,7 +64,7 @@ def findings_by_package(ran):
 
 def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
     home = tmp_path / "home"
-    python = wine.venv(home / "my env")
+    python = wine.venv(home / "my env")  # the space must be quoted in a fix
     site_packages = home / "my env/Lib/site-packages"
     install_packages(site_packages, tmp_path)
     unpack(site_packages, cublas_wheels(links))
@@ -74,14 +86,17 @@ def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
         "cut": ["corrupt-binary"],
         "bare": ["missing-library"],
     }
+    # Users paste the report in public, so doctor replaces the path of the home folder by %USERPROFILE%.
     assert tmp_path.name not in ran.out
     assert "%USERPROFILE%" in ran.out
     assert "Visual C++ Redistributable" in findings["bare"][0]["fix"]
     reinstall = '"%USERPROFILE%\\my env\\Scripts\\python.exe" -m pip install --force-reinstall --no-deps "cut==1.0"'
     assert findings["cut"][0]["fix"] == reinstall
 
+    # doctor has no code that supplies a missing DLL, so the test supplies it. Then each fix about cuBLAS is run.
     (site_packages / "hidden/gone.dll").write_bytes(dlls.dll("gone.dll", defines=["f"]))
-    for name, answer in (("lost", "2"), ("late", "2"), ("hidden", "3")):
+    # `entry` returns 1, plus 1 for `cublasNew`, plus 1 in `hidden` for the function of gone.dll.
+    for name, expected_sum in (("lost", "2"), ("late", "2"), ("hidden", "3")):
         advice = next(finding["fix"] for finding in findings[name] if finding["library"] == CUBLAS)
         fix = advice.partition("run: ")[2]
         call = f"import ctypes, {name}; print(ctypes.CDLL({name}._core.__file__).entry())"
@@ -89,6 +104,7 @@ def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
         fixed = wine.python(f"{move_home}{fix}; {call}{MODULES}", interpreter=python, **env)
 
         assert fixed.returncode == 0, fixed.stderr
-        printed_answer, *loaded_dlls = fixed.stdout.replace("\\", "/").splitlines()
-        assert printed_answer == answer
+        printed_sum, *loaded_dlls = fixed.stdout.replace("\\", "/").splitlines()
+        assert printed_sum == expected_sum
+        # Only the installed cuBLAS is loaded. Wine shows the Linux file system as the drive Z.
         assert [path for path in loaded_dlls if CUBLAS in path] == [f"Z:{site_packages}/{CUBLAS_FOLDER}/{CUBLAS}"]

@@ -67,9 +67,11 @@ def test_a_runner_that_cannot_be_looked_up_gets_its_job(github):
 @pytest.mark.parametrize(
     ("event", "payload", "inputs", "gets_gpu_job"),
     [
+        # The repository itself, in another letter case.
         ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "Acme/demo"}}}}, {}, True),
         ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "other/demo"}}}}, {}, False),
         ("pull_request", {"pull_request": {"head": {"repo": {"full_name": "x/demo"}}}}, {"allow_forks": "true"}, True),
+        # A fork that has been deleted.
         ("pull_request_target", {"pull_request": {"head": {"repo": None}}}, {"allow_forks": "false"}, False),
         ("workflow_run", {"workflow_run": {"head_repository": {"full_name": "other/demo"}}}, {}, False),
         ("push", {}, {}, True),

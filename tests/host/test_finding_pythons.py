@@ -7,7 +7,7 @@ from cuwheel.host import pythons
 from tests.support.projects import project
 
 
-@pytest.mark.on_windows
+@pytest.mark.on_windows  # runs only in a Windows Python, real or under Wine
 def test_a_python_is_found_in_a_runners_tool_cache(tmp_path, monkeypatch):
     project(tmp_path, {"Python/3.9.13/x64/python.exe": ""})
     monkeypatch.setenv("RUNNER_TOOL_CACHE", str(tmp_path))

@@ -121,11 +121,12 @@ CODE_THAT_DOES_NOT_LOAD = {
         if TYPE_CHECKING:
             {LOAD}
     """,
+    # cu13 is CUDA 13's folder, but cuBLAS 12 is installed.
     "wrong folder": """
         for path in glob.glob(os.path.join(SITE, 'nvidia', 'cu13', 'lib', 'libcublas.so.*')):
             ctypes.CDLL(path)
     """,
-    "bare name": "ctypes.CDLL('libcublas.so.12')",
+    "bare name": "ctypes.CDLL('libcublas.so.12')",  # the loader does not search pip's folders
     "imported, not called": "import lazy",
 }
 
@@ -240,8 +241,8 @@ def test_the_code_is_never_run_and_need_not_parse(offline, tmp_path):
     marker = tmp_path / "ran"
     files = {
         "demo/__init__.py": f"open({str(marker)!r}, 'w')\nfrom . import odd, deep",
-        "demo/odd.py": "def (:",
-        "demo/deep.py": "x = " + "1+" * 2000 + "1",
+        "demo/odd.py": "def (:",  # a syntax error
+        "demo/deep.py": "x = " + "1+" * 2000 + "1",  # nested deeply enough to exhaust Python's recursion
     }
 
     ran = offline("check", wheel(tmp_path, "demo", files=files))

@@ -14,7 +14,7 @@ import pytest
 
 from cuwheel.merge import merge
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 
 
 def passing_report(arch="sm_90"):
@@ -71,7 +71,9 @@ def test_all_cells_pass(cuwheel, write_reports):
     [
         (None, "its job left no report"),
         ({"schema": 1, "ok": False, "error": "the runner is sick"}, "the runner is sick"),
+        # A report of success that names no GPU.
         ({"schema": 1, "ok": True}, "its runner has no GPU, and the matrix file says sm_90"),
+        # A step's name is not text.
         ({"schema": 1, "ok": True, "steps": [{"name": 7}]}, "is not a JSON report of cuwheel's"),
         ([], "is not a JSON report of cuwheel's"),
     ],

@@ -31,6 +31,7 @@ PROGRAM_HEADER_SIZE = 56
 
 LINKERS = {
     "bfd": {"flags": ("-fuse-ld=bfd",)},
+    # Packed relocations are a compact table, DT_RELR.
     "bfd with packed relocations": {"flags": ("-fuse-ld=bfd", "-Wl,-z,pack-relative-relocs")},
     "gold": {"flags": ("-fuse-ld=gold",)},
     "lld": {
@@ -49,7 +50,8 @@ int compute(void) {
 }
 """
 RIGHT_ANSWER = "39"  # what `compute` returns: 20 + 3 + 4 + 10, and 2 from `entry`
-LONG_PATH = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"
+LONG_PATH = "$ORIGIN/" + "long" * 100 + ":$ORIGIN"  # too long to fit in place
+# Libraries that every glibc system has. Adding them all takes more than a file's spare entries.
 SYSTEM_LIBRARIES = ("libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1", "libresolv.so.2", "libanl.so.1")
 EDIT_FLAGS = {
     "shorter path": ["--set-rpath", "$ORIGIN"],
@@ -60,6 +62,7 @@ EDIT_FLAGS = {
     "replace": ["--replace-needed", "libused.so", "libused-under-a-longer-name.so"],
     "replace, same size": ["--replace-needed", "libused.so", "libsame.so"],
     "remove": ["--remove-needed", "libspare.so"],
+    # The file needs a symbol version of libused.so. libplain.so has the same function with no version.
     "remove, with versions": ["--remove-needed", "libused.so", "--add-needed", "libplain.so"],
     "stack": ["--clear-execstack"],
 }
@@ -126,7 +129,7 @@ def assert_works_before_and_after_strip(path):
 def overwrite_stack_header(path, segment_type=PT_GNU_STACK, flags=READ_WRITE):
     """Set the type and flags of a library's PT_GNU_STACK header."""
     content = bytearray(path.read_bytes())
-    header_offsets = range(FILE_HEADER_SIZE, 1000, PROGRAM_HEADER_SIZE)
+    header_offsets = range(FILE_HEADER_SIZE, 1000, PROGRAM_HEADER_SIZE)  # the headers lie in the first 1000 bytes
     offset = next(offset for offset in header_offsets if struct.unpack_from("<I", content, offset) == (PT_GNU_STACK,))
     struct.pack_into("<II", content, offset, segment_type, flags)
     path.write_bytes(content)
@@ -149,7 +152,7 @@ def test_an_edit_survives_strip(offline, tmp_path, folder, linker, edit):
     assert "" not in tags["NEEDED"]
     if edit in NO_LONGER_NEEDED:
         assert NO_LONGER_NEEDED[edit] not in tags["NEEDED"]
-    assert "RWE" not in sh("readelf", "-lW", ran.path)
+    assert "RWE" not in sh("readelf", "-lW", ran.path)  # no segment is both writable and executable
     assert_works_before_and_after_strip(ran.path)
 
 
@@ -218,6 +221,8 @@ def test_an_aarch64_file_grows(offline, tmp_path, folder):
     ("damage", "message"), [("bss", ".bss changed"), ("code", ".text changed"), ("nothing done", "DT_RPATH")]
 )
 def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypatch, damage, message):
+    """`bss` skips cuwheel's repairs of LIEF's output, `code` corrupts the code, and `nothing done` undoes the edit."""
+
     def write_faulty_edit(_binary_format, source, destination, change):
         lief_edit.write_edited(source, destination, change)
         if damage == "code":
@@ -240,6 +245,7 @@ def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypa
 
 def test_explicit_edits_in_a_wheel_touch_only_what_matches(offline, tmp_path):
     other = library("libother.so")
+    # Explicit edits need no dependencies, so a requirement that cannot be met does no harm.
     path = package(tmp_path, extension(), ["not-available"], files={"demo/libother.so": other})
 
     ran = offline("patch", path, "-o", "out", "--binary", "_core*", "--set-rpath", "$ORIGIN/x")

@@ -26,6 +26,7 @@ from tests.support.pe_files import imported, signed
 
 LONG_NAME = "a_name_that_is_longer_than_the_old_one.dll"
 IMPORTS = {"used.dll": ["first", "#5"], "spare.dll": ["spare"]}
+# Eleven more sections fill the file's headers, so that the headers must grow when an edit adds a section.
 MANY_SECTIONS = "".join(f'__attribute__((section(".s{number}"), used)) int v{number} = 1;' for number in range(11))
 # The last two are cases that LIEF gets wrong without cuwheel's help: a debugging record in a file whose headers must
 # grow, and a symbol table after the sections.
@@ -34,6 +35,7 @@ KINDS_OF_DLL = {
     "full headers": {"code": MANY_SECTIONS, "flags": ["/debug"]},
     "symbol table": {"flags": ["/debug:symtab"]},
 }
+# Prints what `entry` returns, whether the checksum is right, and whether the two added DLLs are loaded.
 LOAD_AND_CHECK = """
 import ctypes
 path = {path!r}
@@ -63,11 +65,11 @@ def test_every_edit_gives_a_dll_that_works(cuwheel, wine, tmp_path, kind):
     """Only the new DLLs exist. `entry` returns 5: 1 plus its four imports, which each return 1."""
     source = write_file("user.dll", user_dll(**KINDS_OF_DLL[kind]))
     flags = [
-        *("--replace-needed", "USED.dll", LONG_NAME),
+        *("--replace-needed", "USED.dll", LONG_NAME),  # letter case does not matter
         *("--replace-needed", "Late.dll", f"late_{LONG_NAME}"),
-        *("--replace-needed", "spare.dll", LONG_NAME),
-        *("--add-needed", "by_ordinal.dll"),
-        *("--add-needed", "named.dll!f"),
+        *("--replace-needed", "spare.dll", LONG_NAME),  # two DLLs get the same new name
+        *("--add-needed", "by_ordinal.dll"),  # with no function named, ordinal 1 is imported
+        *("--add-needed", "named.dll!f"),  # imports the function `f`
     ]
     ran = cuwheel("patch", source, "-o", "out", *flags)
     assert imported(ran.path) == [LONG_NAME, LONG_NAME, "KERNEL32.dll", "by_ordinal.dll", "named.dll"]
@@ -120,7 +122,7 @@ def test_dlls_for_other_cpus_are_edited_too(cuwheel, machine):
 
 
 def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
-    source = write_file("user.dll", signed(user_dll() + b"payload!"))
+    source = write_file("user.dll", signed(user_dll() + b"payload!"))  # data after the last section must survive
     built = dlls.wheel(tmp_path, "demo", files={"demo/user.dll": source.read_bytes()})
     for path in (source, built):
         refused = cuwheel("patch", path, "-o", "out", "--add-needed", "more.dll")
@@ -128,12 +130,13 @@ def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
         assert "user.dll is signed" in refused.err
         assert not Path("out").exists()
 
+    # The file imports this DLL already, so there is no edit, and the signature stays.
     unchanged = cuwheel("patch", source, "-o", "same", "--add-needed", "USED.DLL")
     assert unchanged.path.read_bytes() == source.read_bytes()
 
     ran = cuwheel("patch", source, "-o", "out", "--add-needed", "more.dll", "--drop-signature")
     assert [edit["change"] for edit in ran.wheel["edits"]] == ["need more.dll", "drop the signature"]
-    assert re.search(r"Entry 4 0+ 0+ Security", sh("objdump", "-p", ran.path))
+    assert re.search(r"Entry 4 0+ 0+ Security", sh("objdump", "-p", ran.path))  # the directory of signatures is empty
     assert ran.path.read_bytes().endswith(b"payload!")
 
 
@@ -144,10 +147,10 @@ def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
         (["--set-rpath", "$ORIGIN"], "--set-rpath is for ELF files"),
         (["--set-runpath", ""], "--set-runpath is for ELF files"),
         (["--clear-execstack"], "--clear-execstack is for ELF files"),
-        (["--remove-needed", "late.dll"], "can be replaced but not removed"),
+        (["--remove-needed", "late.dll"], "can be replaced but not removed"),  # a delay import
         (["--add-needed", "bibliothèque.dll"], "in ASCII, with no folder"),
         (["--replace-needed", "used.dll", "..\\used.dll"], "in ASCII, with no folder"),
-        (["--add-needed", "more.dll!#0"], "give a function's name"),
+        (["--add-needed", "more.dll!#0"], "give a function's name"),  # ordinals start at 1
     ],
 )
 def test_edits_that_make_no_sense_for_a_dll_are_refused(cuwheel, flags, message):
@@ -185,6 +188,8 @@ def test_a_damaged_file_is_edited_rightly_or_refused_cleanly(cuwheel):
     ],
 )
 def test_a_wrong_edit_is_caught_and_nothing_is_written(cuwheel, monkeypatch, broken_function, message):
+    """One function of the editor is made to do nothing. cuwheel's check of the edited file must notice that."""
+
     def edit_in_this_process(_binary_format, source, destination, change):
         lief_edit.write_edited(source, destination, change)
 

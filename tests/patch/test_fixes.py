@@ -119,6 +119,7 @@ def test_an_indirect_library_is_linked_directly_so_that_an_old_copy_cannot_win(p
 def test_a_path_that_dlopen_relies_on_stays(patch, links, tmp_path):
     cublas_wheels(links)
     opens_cublas = 'void *dlopen(const char *, int); void *later(void) { return dlopen("libcublas.so.12", 2); }'
+    # Only the entry for cuSPARSE is useless. The package's own folder `plugins` may be used at run time.
     binary = extension(code=opens_cublas, runpath=f"{TO_CUSPARSE}:{TO_CUBLAS}:$ORIGIN/plugins")
 
     ran = patch(package(tmp_path, binary, ["nvidia-cublas-cu12"]))
@@ -164,11 +165,12 @@ def test_an_executable_stack_is_cleared(patch, tmp_path):
 
     print_stack_mapping = "import demo; print([line for line in open('/proc/self/maps') if '[stack]' in line])"
     assert ran.found == []
+    # The stack is readable and writable, but not executable.
     assert " rw-p " in python(print_stack_mapping, unpack(tmp_path / "site", ran.path)).stdout
 
 
 def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path):
-    bundled_driver = library("libcuda-0123abcd.so.1", defines=("cuInit",))
+    bundled_driver = library("libcuda-0123abcd.so.1", defines=("cuInit",))  # named as auditwheel names a copy
     binary = extension("cuInit", links=[bundled_driver], rpath="$ORIGIN/../demo.libs")
     system = tmp_path / "system"
     system.mkdir()
@@ -184,6 +186,7 @@ def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path):
 
 @pytest.mark.quick
 def test_the_manylinux_tag_is_corrected(patch, tmp_path):
+    # glibc 2.34 gave pthread_create a new symbol version, which the linker picks.
     needs_glibc_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
 
     ran = patch(package(tmp_path, extension(code=needs_glibc_2_34), tag="py3-none-manylinux2014_x86_64"))
@@ -195,14 +198,17 @@ def test_the_manylinux_tag_is_corrected(patch, tmp_path):
 @pytest.mark.parametrize(
     ("declared", "flags", "expected"),
     [
+        # The requirement is missing, and is added.
         ([], (), ['nvidia-cublas-cu12>=12.6.0.22; sys_platform == "linux"']),
         ([], ("--bounds", "symbols"), ['nvidia-cublas-cu12>=12.4.2.65; sys_platform == "linux"']),
         (
-            ["nvidia_cublas_cu12>=12,!=12.2.*; os_name == 'posix'"],
+            ["nvidia_cublas_cu12>=12,!=12.2.*; os_name == 'posix'"],  # the spelling, exclusion and marker are kept
             (),
             ['nvidia_cublas_cu12!=12.2.*,>=12.6.0.22; os_name == "posix"'],
         ),
+        # The author's upper bound excludes 12.6, so the first version with the function is used.
         (["nvidia-cublas-cu12<12.5"], (), ["nvidia-cublas-cu12<12.5,>=12.4.2.65"]),
+        # An exact pin stays as it is written, unless --relax is given.
         (["nvidia-cublas-cu12 (==12.6.0.22)"], ("--bounds", "symbols"), ["nvidia-cublas-cu12 (==12.6.0.22)"]),
         (["nvidia-cublas-cu12==12.6.0.22"], ("--bounds", "symbols", "--relax"), ["nvidia-cublas-cu12>=12.4.2.65"]),
     ],
@@ -263,7 +269,7 @@ def test_a_dry_run_gives_reasons_and_writes_nothing(offline, links, tmp_path):
 
 @pytest.mark.quick
 def test_nothing_is_written_without_the_dependencies(offline, tmp_path):
-    ran = offline("patch", uses_cublas(tmp_path, runpath="/opt"), "-o", "out")
+    ran = offline("patch", uses_cublas(tmp_path, runpath="/opt"), "-o", "out")  # no cuBLAS is published
 
     assert ran.code == 3
     assert not (tmp_path / "out").exists()

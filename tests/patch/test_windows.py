@@ -43,6 +43,7 @@ from tests.support.kit import member
 
 NEEDS_CUBLAS = {CUBLAS: ["cublasNew"]}
 METADATA = "demo-1.0.dist-info/METADATA"
+# The `__init__.py` of an old-style namespace package, which several wheels share.
 PKGUTIL_NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
 CUDART_ANSWERS_WITHOUT_A_DRIVER = ("35", "801")  # cudaErrorInsufficientDriver and cudaErrorNotSupported
 
@@ -103,6 +104,7 @@ def test_the_real_cudart_is_reached_in_the_layouts_of_cuda_12_and_13(
 
 def test_check_and_patch_run_on_windows(offline, wine, links, tmp_path):
     provider = cublas_wheels(links)
+    # The path has a space and letters outside ASCII, and the requirement lacks its lower bound.
     path = uses_cublas(tmp_path / "d\u00e9j\u00e0 vu", requires=["nvidia-cublas-cu12"])
     index_flags = ("--no-index", "--find-links", links)
 
@@ -126,6 +128,7 @@ def test_the_first_copy_on_sys_path_is_taken(patch, wine, links, tmp_path):
 
     # The loader must also pass over an entry of sys.path that is no string.
     code = "sys.path.insert(0, 7); import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).entry())"
+    # 2 is 1 plus `cublasNew`, which the old cuBLAS, later on sys.path, lacks.
     assert WineRun(wine, tmp_path, ran.path, provider, old_provider, code=code, split=True).printed == "2"
     assert [edit["change"] for edit in ran.wheel["edits"]] == [f"search {CUBLAS_FOLDER} for DLLs"]
     assert ran.findings("split-install") == []
@@ -133,6 +136,7 @@ def test_the_first_copy_on_sys_path_is_taken(patch, wine, links, tmp_path):
 
 def test_a_split_install_is_fixed_only_when_asked(patch, wine, links, tmp_path):
     provider = cublas_wheels(links)
+    # This package finds cuBLAS only in its own site-packages.
     path = uses_cublas(tmp_path, first=f"if os.path.isdir(SITE + '/nvidia'): {ADD}")
     assert not WineRun(wine, tmp_path, path, provider, split=True).works
 
@@ -193,6 +197,7 @@ def test_a_missing_requirement_is_added_and_reached(patch, wine, links, tmp_path
 def test_a_second_patch_adds_to_the_loader(patch, wine, links, tmp_path):
     """The first patch is told that cuBLAS is loaded already, so it finds only the wheel's own DLL."""
     provider = cublas_wheels(links)
+    # The quote, the brackets and the letter outside ASCII must survive in the loader's generated code.
     binary = dlls.extension(NEEDS_CUBLAS | {"it's [mine].dll": ["f"]})
     files = {"demo/l\u00efb/it's [mine].dll": dlls.dll("x.dll", defines=["f"])}
     path = dlls.package(tmp_path, binary, REQUIRES, files=files)
@@ -203,7 +208,7 @@ def test_a_second_patch_adds_to_the_loader(patch, wine, links, tmp_path):
     fixed = patch(half_fixed).path
 
     assert not WineRun(wine, tmp_path, half_fixed, provider).works
-    assert WineRun(wine, tmp_path, fixed, provider).printed == "3"
+    assert WineRun(wine, tmp_path, fixed, provider).printed == "3"  # 1 plus its two imports
 
 
 @pytest.mark.parametrize(
@@ -265,6 +270,7 @@ def test_a_single_module_that_opens_a_dll_is_fixed(patch, wine, links, tmp_path)
 
 
 def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
+    """The package's `__init__` is the extension module, so there is no Python code to import the loader from."""
     cublas_wheels(links)
     files = {"demo/__init__.cp311-win_amd64.pyd": dlls.extension(NEEDS_CUBLAS)}
 
@@ -280,7 +286,9 @@ def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
     [
         b'\xef\xbb\xbf"""\xc3\xa9"""\r\nfrom __future__ import annotations\r\nfrom . import _core\r\n',
         b'# -*- coding: latin-1 -*-\n"""\xe9"""; from . import _core',
+        # In Shift JIS, the second byte of each of these characters is the ASCII backslash.
         b'# coding: shift_jis\n"""\x83\x5c\x83\x5c"""; from __future__ import annotations; from . import _core\n',
+        # The docstring looks like the import that patch adds. The lines end in CR, and one starts with a form feed.
         b'"""from . import _cuwheel_dlls"""\r\x0cfrom . import _core\r',
     ],
     ids=("BOM and CRLF", "latin-1", "shift_jis", "its own words"),
@@ -298,6 +306,7 @@ def test_init_keeps_its_encoding_line_ends_and_docstring(patch, wine, links, tmp
     assert run.printed == ascii(ast.get_docstring(ast.parse(source)))
 
 
+# The second name has the hash that delvewheel appends to a DLL that it copies into a wheel.
 @pytest.mark.parametrize("driver_name", ["nvcuda.dll", f"nvcuda-{'0a' * 16}.dll"])
 def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path, driver_name):
     files = {f"demo/{driver_name}": dlls.dll("nvcuda.dll", defines=["cuInit"])}

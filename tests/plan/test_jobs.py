@@ -27,7 +27,7 @@ from cuwheel.plan import plan as plan_from_python
 from tests.support.kit import ROOT
 from tests.support.plans import FULL_MATRIX, describe_jobs, drop_reasons, list_jobs
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 TWO_MINORS_ON_ONE_RUNNER = "cuda: [12.4, 12.6]\nrunners: {labels: gpu, gpu: A100}\n"
 
 
@@ -120,23 +120,24 @@ def test_a_sweep_of_published_wheels_builds_nothing(plan):
 @pytest.mark.parametrize(
     ("matrix", "pyproject", "expected_builds"),
     [
-        ("", "", ["13.0 3.12"]),
+        ("", "", ["13.0 3.12"]),  # the defaults
         ("", "[project]\nrequires-python = '>=3.13'\n[tool.cuwheel]\ncuda = '12.6'", ["12.6 3.13"]),
-        ("cuda: [12.10, 12.9]\npython: 3.10", "", ["12.10 3.10"]),
-        ("cuda: [12.6, 12, 12.6.3]", "", ["12 3.12"]),
+        ("cuda: [12.10, 12.9]\npython: 3.10", "", ["12.10 3.10"]),  # 12.10 and 3.10 are not read as 12.1 and 3.1
+        ("cuda: [12.6, 12, 12.6.3]", "", ["12 3.12"]),  # one build serves a whole major
         ("cuda: [12.6, 12.8]\nbuild: each-version", "", ["12.6 3.12", "12.8 3.12"]),
         ("cuda: [13, 12.6, 12.4]\nbuild: once", "", ["12.6 3.12 12, 13"]),
         ("cuda: [12, 13]", "[tool.cuwheel]\nmajors = '12, 13'", ["12 3.12 12, 13"]),
         ("", "[tool.cuwheel]\ncuda = '12.6'\nmajors = [12, 13]", ["12.6 3.12 12, 13"]),
+        # CUDA 11.8 cannot compile for sm_120, so one build is not enough.
         ("cuda: [11.8, 12, 13]\nbuild: once\narch: [80, 120]", "", ["11.8 3.12 11", "12 3.12 12, 13"]),
         (
             "python: [3.12, 3.10, 3.13t]",
-            "[tool.scikit-build]\nwheel.py-api = 'cp310'",
+            "[tool.scikit-build]\nwheel.py-api = 'cp310'",  # the stable ABI, which free-threaded 3.13t lacks
             ["13.0 3.10, 3.12", "13.0 3.13t"],
         ),
         ("python: [3.12, 3.13t]", "[tool.scikit-build.wheel]\npy-api = 'py3'", ["13.0 3.12, 3.13t"]),
         ("python: [3.12, 3.13]", "[tool.meson-python]\nlimited-api = true", ["13.0 3.12, 3.13"]),
-        ("python: [3.12, 3.13]", "# py-api = 'py3'", ["13.0 3.12", "13.0 3.13"]),
+        ("python: [3.12, 3.13]", "# py-api = 'py3'", ["13.0 3.12", "13.0 3.13"]),  # a comment does not count
         ("python: [3.12, 3.13]\nabi: py3", "", ["13.0 3.12, 3.13"]),
     ],
 )

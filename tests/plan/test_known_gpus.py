@@ -14,7 +14,7 @@ import pytest
 from cuwheel.catalog import gpus
 from tests.support.kit import sh
 
-pytestmark = pytest.mark.portable
+pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it runs Linux's nvcc")

@@ -21,7 +21,7 @@ from cuwheel.plan.matrix_spec import BuildStrategy, PythonAbi
 from tests.support.kit import ROOT, sh
 from tests.support.plans import FULL_MATRIX, describe_jobs
 
-pytestmark = pytest.mark.portable
+pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 SCHEMA_PATH = ROOT / "schemas/cuwheel.schema.json"
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema needs checking only once")
 
@@ -30,11 +30,14 @@ only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema n
 @pytest.mark.parametrize(
     "matrix",
     [
+        # A byte order mark, and Windows line ends.
         b"\xef\xbb\xbfcuda: [12.6, 13]\r\npython: [3.10]\r\npull-request:\r\n  os: linux\r\n",
-        "cuda: [12.6, 13]\r\npython: [3.10]\r\n".encode("utf-16"),
+        "cuda: [12.6, 13]\r\npython: [3.10]\r\n".encode("utf-16"),  # as Windows PowerShell saves it
+        # Tabs, capitals, a semicolon and an underscore.
         "CUDA:\t12.6; 13.x\nPython:\n\t- '3.10'\nPull_Request:\n\tOS: Linux",
+        # A block of text, prefixes on the versions, a comment and an empty key.
         "---\ncuda: |\n  cuda12.6\n  13\npython: cp310 # the oldest\nrunners:\n",
-        "cuda: &all 12.6 13\npython: py3.10\nsweep: {cuda: *all}",
+        "cuda: &all 12.6 13\npython: py3.10\nsweep: {cuda: *all}",  # a YAML anchor and its alias
     ],
 )
 def test_a_file_is_read_as_people_save_it(plan, matrix):

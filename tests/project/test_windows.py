@@ -1,5 +1,7 @@
 """The launcher, an action, and every test marked `portable` or `on_windows`, with Windows Python under Wine.
 
+A `portable` test runs on both Linux and Windows, and an `on_windows` test runs only on Windows.
+
 The launcher is scripts/run.py. It installs cuwheel's dependencies from *locks*, the files of pinned requirements in
 scripts/locks, and then starts cuwheel. Exit code 2 means bad input, and 130 an interruption.
 
@@ -51,7 +53,7 @@ def test_the_portable_tests_pass(wine, tmp_path):
 
 
 def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
-    folder_name = "caf\xe9 \u4e16"
+    folder_name = "caf\xe9 \u4e16"  # the code page cp1252 has the accented e, but not the Chinese character
     existing = wheel(tmp_path / folder_name, "demo", files={"demo/__init__.py": ""}, tag=dlls.WINDOWS)
     absent = existing.with_name("\u754c.whl")
     assert wine.run(wine.interpreter, "-c", "import sys; print(sys.stdout.encoding)").stdout == "cp1252\n"
@@ -97,6 +99,7 @@ def test_a_python_without_pip_installs_a_lock_that_holds_pip(wine, tmp_path):
 
 
 def test_an_action_runs_with_the_runners_variables(wine, tmp_path):
+    # Windows PowerShell saves a file as UTF-16 with CRLF.
     (tmp_path / "matrix.yml").write_bytes("os: windows\r\npython: 3.10\r\n".encode("utf-16"))
     env = {
         "CUWHEEL_ACTION_INPUTS": '{"file": "matrix.yml"}',

@@ -26,7 +26,7 @@ LOGIN = "Basic " + base64.b64encode(b"user:s3cret").decode()
 
 @pytest.fixture(autouse=True)
 def _no_network_settings(monkeypatch):
-    """Take away this machine's proxy, and the pauses between attempts."""
+    """Remove this machine's proxy variables, and make the client try only once, so that it never pauses."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setattr(cuwheel_http, "_ATTEMPTS", 1)
@@ -54,7 +54,10 @@ def answering(status=200, body=b"hello", **headers):
 
 
 def get(url, environment=None, index_urls=()):
-    """Return the body at a URL. `environment` has the client's settings, and `index_urls` may hold its logins."""
+    """Return the body at a URL. The URLs in `index_urls` may hold logins, which the client sends to their hosts.
+
+    `environment` is not os.environ. It has the network settings that cuwheel gathers, from pip's configuration too.
+    """
     return HttpClient(environment or {}, index_urls).fetch(url, lambda response: response.read())
 
 
@@ -80,10 +83,12 @@ def test_a_login_may_come_from_netrc(serve, tmp_path):
 @pytest.mark.parametrize("where", ["pip", "variable"])
 @pytest.mark.parametrize("is_exempt", [False, True])
 def test_a_proxy_is_used_unless_the_host_is_exempt(serve, monkeypatch, where, is_exempt):
+    """With `pip`, only pip's configuration names the proxy. With `variable`, os.environ names it too."""
     url = f"http://{serve(answering(body=b'direct'))}/file"
     proxy = serve(answering(body=b"through the proxy"))
     if where == "variable":
         monkeypatch.setenv("HTTP_PROXY", proxy)
+    # The first four entries never match. They are forms that the client must be able to parse.
     monkeypatch.setenv("NO_PROXY", "10.0.0.0/8,fd00::/8,::1,.internal" + (",127.0.0.1" if is_exempt else ""))
 
     body = get(url, {"HTTP_PROXY": proxy})
@@ -102,7 +107,7 @@ def https_server(tmp_path):
     context.load_cert_chain(certificate, key)
     with http.server.HTTPServer(("127.0.0.1", 0), answering()) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()  # polls every 0.02 s
         yield f"127.0.0.1:{server.server_port}", certificate
         server.shutdown()
 
@@ -113,9 +118,11 @@ def test_a_certificate_must_be_trusted(https_server):
     with pytest.raises(MachineError, match="CERTIFICATE_VERIFY_FAILED"):
         get(f"https://{host}/")
     assert get(f"https://{host}/", {"SSL_CERT_FILE": str(certificate)}) == b"hello"
-    assert get(f"https://{host}/", {"UV_INSECURE_HOST": host}) == b"hello"
+    assert get(f"https://{host}/", {"UV_INSECURE_HOST": host}) == b"hello"  # turns verification off for this host
 
 
+# The same three files, in both forms of an index page. File 2 is yanked with no reason, and file 3 with a reason. The
+# HTML also has two things to tolerate: a link that is not a file, and the byte \xe9, which is not valid UTF-8.
 HTML_PAGE = b"""<a href="#top">up</a> caf\xe9
 <a href="../demo-1-py3-none-any.whl#sha256=abc" data-requires-python="&gt;=3.9">1</a>
 <a data-yanked href="../demo-2-py3-none-any.whl">2</a>
@@ -132,6 +139,7 @@ JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 
 def links_on(host):
     """Return the files of `demo` on a server, each as its URL, SHA-256, Requires-Python and whether it is yanked."""
+    # The sources are one index and no --find-links. The client has no settings and no logins.
     return find_links("demo", Sources((f"http://{host}/simple",), (), first_wins=True), HttpClient({}, ()))
 
 

@@ -47,7 +47,7 @@ def ship(wine, project_folder, tmp_path):
         wine.provide("lief", "ziglang", "delvewheel")
         dlls.package(project_folder, dlls.extension(imports), [requirement])
         vswhere_folder = studios.install(tmp_path / "Files (x86)", to_windows_path=wine.path)
-        env = {"WINEPATH": vswhere_folder, "CUDA_PATH": r"C:\decoy"}
+        env = {"WINEPATH": vswhere_folder, "CUDA_PATH": r"C:\decoy"}  # the build must not see this CUDA_PATH
         ran = wine.cuwheel("ship", project_folder, "--source", "pypi", *flags, timeout=900, **env)
         assert ran.code == 0, ran.json["steps"]
         return ran
@@ -69,7 +69,7 @@ def test_ship_runs_every_step_under_wine(ship, project_folder, wine, windows_too
     assert recorded["CMAKE_GENERATOR"] == "Ninja"
     assert recorded["CXX"] == "cl"
     assert recorded["DISTUTILS_USE_SDK"] == "1"
-    assert recorded["CUDAARCHS"] == "80-real;90"
+    assert recorded["CUDAARCHS"] == "80-real;90"  # machine code for both, and PTX for only the newest
 
     for name in ("patch", "check", "smoke", "prediction"):
         assert ran.step(name)["status"] == "passed"

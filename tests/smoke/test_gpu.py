@@ -72,6 +72,7 @@ def test_the_verdict_matches_a_real_launch(prepared_folder, offline, tmp_path, c
     assert ran.code == len(expected)  # no case has more than one finding, and a finding gives exit code 1
 
 
+# An operation is a small test computation that smoke runs with a library that the package has loaded.
 @pytest.mark.parametrize(("name", "min_operations"), [("torch", 10), ("cupy", 5)])
 def test_installed_packages_pass_with_no_settings(python_with_packages, cuwheel, name, min_operations):
     ran = cuwheel("smoke", name, "--python", python_with_packages, "--no-index")
@@ -93,6 +94,7 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
     prepared_folder, cuwheel, tmp_path, monkeypatch
 ):
     folder = prepared_folder("unpatched")
+    # The test needs a cudart outside the environment. If the machine has none, put a copy on LD_LIBRARY_PATH.
     if "libcudart.so.13" not in read_ld_so_cache():
         global_cuda = unpack(tmp_path / "global", *folder.glob("nvidia*.whl")) / "nvidia/cu13/lib"
         monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{DRIVER['LD_LIBRARY_PATH']}")

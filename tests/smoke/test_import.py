@@ -34,9 +34,10 @@ from tests.support.smoke_runs import step_statuses
     [
         ("import absent", ["No module named 'absent'"]),
         ("print('last words'); import os; os.abort()", ["signal 6 (Aborted)", "last words"]),
-        ("raise SystemExit", ["SystemExit"]),
-        ("import time\ntime.sleep(600)", ['demo/__init__.py", line 2']),
+        ("raise SystemExit", ["SystemExit"]),  # exit code 0, but the import did not finish
+        ("import time\ntime.sleep(600)", ['demo/__init__.py", line 2']),  # hangs, and the report says where
         (
+            # Reading the address 0 crashes Python as it exits.
             "import atexit, ctypes; atexit.register(ctypes.string_at, 0)",
             ["after the import, Python was ended by signal 11"],
         ),
@@ -79,13 +80,14 @@ def test_a_library_that_reaches_cuda_through_a_chain_of_others_is_loaded_too(off
 
 def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, links, tmp_path, monkeypatch):
     samples.cublas_wheels(links)
-    built = samples.uses_cublas(tmp_path, runpath=samples.TO_CUBLAS)
+    built = samples.uses_cublas(tmp_path, runpath=samples.TO_CUBLAS)  # LD_LIBRARY_PATH outranks a RUNPATH
 
     (loaded,) = offline("smoke", built).wheel["libraries"]
 
     assert loaded["package"] == "nvidia-cublas-cu12"
     assert loaded["version"] == "12.6.0.22"
 
+    # This cuBLAS reports the version 12.7.2, which no published wheel has.
     gives_version = "int cublasGetProperty(int which, int *out) { *out = (int[]){12, 7, 2}[which]; return 0; }"
     global_cuda = samples.global_cuda(tmp_path, libcublas=nvidia("libcublas.so.12", "cublasOld", code=gives_version))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(global_cuda))

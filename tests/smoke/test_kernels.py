@@ -43,7 +43,12 @@ def smoke_libraries(offline, toolkit, tmp_path):
 
 @pytest.mark.parametrize(
     ("fatbins", "compiled_by_jit", "for_other_gpus"),
-    [(["sm_90"], 0, 0), (["sm_90a"], 0, 0), (["compute_80"], 1, 0), (["sm_90", "sm_100a"], 0, 1)],
+    [
+        (["sm_90"], 0, 0),
+        (["sm_90a"], 0, 0),  # the suffix `a` means code for exactly this architecture
+        (["compute_80"], 1, 0),
+        (["sm_90", "sm_100a"], 0, 1),  # the second fatbin is a fast path for another GPU, which is no fault
+    ],
     ids=str,
 )
 def test_code_that_suits_the_gpu_passes(smoke_libraries, fake_driver, fatbins, compiled_by_jit, for_other_gpus):
@@ -79,7 +84,7 @@ def test_one_bad_binary_and_its_bad_kernel_are_named_on_each_distinct_gpu(smoke_
     ran = smoke_libraries(good=["sm_80 compute_80"], bad=["sm_90", "sm_80"])
 
     reports = ran.wheel["kernels"]
-    assert len(reports) == 4
+    assert len(reports) == 4  # two libraries on two kinds of GPU
     assert {(report["binary"], report["gpu"]): report["failed"] for report in reports} == {
         ("demo/libgood.so", "Fake 80"): [],
         ("demo/libbad.so", "Fake 80"): [FIRST_KERNEL],
@@ -104,6 +109,7 @@ def test_ptx_and_a_runtime_that_are_too_new_for_the_driver_are_errors(smoke_libr
     ran = smoke_libraries(a=["compute_80"])
 
     assert ran.found == ["error[driver-floor]", "error[ptx-too-new]"]
+    # CUDA 13.0 writes version 9.0 of PTX, which a driver for CUDA 12.8 cannot compile.
     assert f"the PTX of {FIRST_KERNEL}: ISA 9.0 is too new" in ran.findings("ptx-too-new")[0]["message"]
 
 
@@ -161,5 +167,5 @@ def test_the_driver_constants_in_cuwheel_match_cuda_h(toolkit, module, constant_
 
     constants = {name: value for name, value in vars(module).items() if name.startswith(("CU_", "CUDA_"))}
 
-    assert len(constants) == constant_count
+    assert len(constants) == constant_count  # shows that the search for constants still finds them
     assert constants == {name: header[name] for name in constants}

@@ -24,7 +24,7 @@ MACHINE_ERROR = 3  # the exit code
 
 def test_the_runner_is_described(offline, fake_driver, plain_wheel, monkeypatch):
     fake_driver("80,90,90")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")  # selects the third GPU, and then the first
 
     runner = offline("smoke", plain_wheel, "--require-gpu").json["runner"]
 
@@ -39,7 +39,11 @@ def test_the_runner_is_described(offline, fake_driver, plain_wheel, monkeypatch)
 
 @pytest.mark.parametrize(
     ("fake_gpus", "visible_devices", "reason"),
-    [(None, None, "no NVIDIA driver"), ("", None, "offers no GPU (error 100)"), ("90", "", "CUDA_VISIBLE_DEVICES=''")],
+    [
+        (None, None, "no NVIDIA driver"),
+        ("", None, "offers no GPU (error 100)"),  # a driver with no GPU gives CUDA_ERROR_NO_DEVICE
+        ("90", "", "CUDA_VISIBLE_DEVICES=''"),  # the empty variable hides the GPU
+    ],
 )
 def test_without_a_gpu_the_gpu_steps_are_skipped_and_not_passed(
     offline, fake_driver, plain_wheel, monkeypatch, fake_gpus, visible_devices, reason
@@ -51,7 +55,7 @@ def test_without_a_gpu_the_gpu_steps_are_skipped_and_not_passed(
     if visible_devices is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible_devices)
 
-    ran = offline("smoke", plain_wheel, "--test-command", "exit 1")
+    ran = offline("smoke", plain_wheel, "--test-command", "exit 1")  # the command would fail if it ran
     requiring_gpu = offline("smoke", plain_wheel, "--require-gpu")
 
     assert ran.code == 0
@@ -76,7 +80,7 @@ def assert_runner_is_sick(ran, message):
         ({"init": 803}, "of different versions"),  # CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
         ({"init": 100, "nvml": 18}, "of different versions"),  # NVML_ERROR_LIB_RM_VERSION_MISMATCH
         ({"init": 100}, "NVML sees a GPU"),  # CUDA_ERROR_NO_DEVICE
-        ({"init": 999}, "does not start (error 999)"),
+        ({"init": 999}, "does not start (error 999)"),  # CUDA_ERROR_UNKNOWN
         ({"free": 100}, "too little memory on the Fake 90 (sm_90, 100 of 81920 MiB free)"),
     ],
 )

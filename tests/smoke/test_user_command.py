@@ -24,7 +24,7 @@ def is_running(pid_file):
 def test_the_test_command_sees_the_installed_wheel_and_not_the_source(offline, fake_driver, plain_wheel, tmp_path):
     fake_driver()
     (tmp_path / "demo").mkdir()
-    (tmp_path / "demo/__init__.py").write_text("raise ImportError")
+    (tmp_path / "demo/__init__.py").write_text("raise ImportError")  # plays the source tree, in the working folder
 
     ran = offline("smoke", plain_wheel, "--require-gpu", "--test-command", "python -I -c 'import demo._core'")
 
@@ -44,7 +44,7 @@ def test_a_failing_test_command_leaves_its_last_output_and_no_process(
     offline, fake_driver, plain_wheel, last_command, ending
 ):
     fake_driver()
-    start_daemon = "setsid sleep 600 & echo $! > daemon.pid"
+    start_daemon = "setsid sleep 600 & echo $! > daemon.pid"  # leaves the command's process group
     start_child = "sleep 600 & echo $! > child.pid"
     command = f"{start_daemon}; {start_child}; echo wrong answer; {last_command}"
 
@@ -68,7 +68,7 @@ def test_junit_is_written_beside_the_usual_format(offline, fake_driver, plain_wh
     first_children = {case.get("name"): case[0].tag for case in report.iter("testcase")}
     assert ran.json["ok"] is False
     assert report.get("tests") == "9"  # smoke's eight steps, and the one finding
-    assert report.get("failures") == "2"
+    assert report.get("failures") == "2"  # the step gpu-test, and its finding
     assert report.get("errors") == "0"
     assert first_children["smoke"] == "system-out"
     assert first_children["kernels"] == "skipped"

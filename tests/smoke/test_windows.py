@@ -40,7 +40,7 @@ def dll_exporting_api(name, code, **options):
 
 def wheel_using_cublas(folder, name, init, **options):
     """Build a wheel that links and requires cuBLAS."""
-    binary = dlls.extension({CUBLAS.upper(): ["cublasCreate_v2"]})
+    binary = dlls.extension({CUBLAS.upper(): ["cublasCreate_v2"]})  # Windows ignores the letter case of a DLL's name
     return dlls.package(folder, binary, ["nvidia-cublas-cu12>=12.4"], init, name=name, **options)
 
 
@@ -95,6 +95,7 @@ def run_smoke(links):
 
 
 def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path):
+    # The fake GPU is sm_90. The bad wheel has two faults: its code is for sm_80, and it prefers the machine's CUDA.
     good_kernels = kernel_files(toolkit, tmp_path, "sm_90")
     bad_kernels = kernel_files(toolkit, tmp_path, "sm_80")
     good_wheel = wheel_using_cublas(tmp_path, "good", init_adding(PIP_FOLDER), files=good_kernels)
@@ -105,6 +106,7 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
         wine_with_driver, good_wheel, bad_wheel, "--require-gpu", "--test-command", command, FAKE_GPUS="90"
     )
 
+    # The report describes the machine, with the values that the fake driver gives.
     runner = ran.json["runner"]
     assert runner["driver"] == "580.95.05"
     assert runner["cuda"] == "13.0"
@@ -112,8 +114,10 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
     assert runner["gpus"][0]["free_mib"] == 1024
 
     good = wheels["good"]
+    # The first eight steps are those of the good wheel.
     assert [step["status"] for step in ran.json["steps"][:8]] == ["passed"] * 8, ran.json["steps"]
     assert r"environment\Lib\site-packages\demo" in ran.step("gpu-test")["reason"]
+    # The oldest cuBLAS plays the old CUDA, 12.4 is the lowest that the wheel allows, and 12.6 is the newest.
     assert "nvidia-cublas-cu12==12.1.0.26 on PATH" in ran.step("old-cuda")["reason"]
     assert "nvidia-cublas-cu12 12.4.5.8" in ran.step("lowest")["reason"]
     libraries = {loaded["name"]: loaded for loaded in good["libraries"]}
@@ -127,13 +131,13 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
 
     bad = wheels["bad"]
     assert ran.code == 1
-    assert bad["kernels"][0]["failed"] == ["_Z6kernelPi"]
+    assert bad["kernels"][0]["failed"] == ["_Z6kernelPi"]  # the mangled name of `kernel(int *)`
     assert findings_by_rule(bad)["missing-arch"]["severity"] == "error"
     assert findings_by_rule(bad)["shadowable-library"]["severity"] == "error"
 
 
 def test_without_a_driver_a_failed_import_names_the_missing_dll(run_smoke, wine, tmp_path):
-    cannot_find_cublas = wheel_using_cublas(tmp_path, "lost", init="from . import _core\n")
+    cannot_find_cublas = wheel_using_cublas(tmp_path, "lost", init="from . import _core\n")  # adds no DLL folder
     links_driver = dlls.package(tmp_path, dlls.extension({"nvcuda.dll": ["cuInit"]}), name="linked")
 
     ran, wheels = run_smoke(wine, cannot_find_cublas, links_driver)
@@ -161,6 +165,7 @@ def test_without_a_driver_a_failed_import_names_the_missing_dll(run_smoke, wine,
 def test_a_driver_that_is_slow_or_crashes_is_reported(
     run_smoke, wine_with_driver, toolkit, tmp_path, driver_variables, rule, message
 ):
+    # `compute_80` is PTX, which the driver must compile when it loads the kernel.
     built = dlls.package(tmp_path, dlls.extension(), files=kernel_files(toolkit, tmp_path, "compute_80"))
 
     ran, wheels = run_smoke(wine_with_driver, built, "--jit-seconds", 1, FAKE_GPUS="90", **driver_variables)
@@ -182,6 +187,7 @@ def test_an_import_that_hangs_in_an_existing_environment_is_located(run_smoke, w
 
 @pytest.mark.slow
 def test_real_nvrtc_compiles_only_once_its_builtins_can_be_found(wine, tmp_path):
+    """NVRTC opens its builtins DLL with a search that ignores added folders. `cuwheel patch` preloads that DLL."""
     init = init_adding("os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cuda_nvrtc', 'bin')")
     binary = dlls.extension({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
     built = dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12==12.6.85"], init)

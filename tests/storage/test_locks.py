@@ -15,7 +15,7 @@ import pytest
 from cuwheel.storage import locks
 from tests.support.lock_holders import HELD, LOCK, becomes_true, holder_command, is_lock_free
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 
 
 @contextlib.contextmanager

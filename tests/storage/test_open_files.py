@@ -11,7 +11,7 @@ from cuwheel.results import Toolkit
 from cuwheel.storage import files
 from cuwheel.storage.cache import Cache
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 ON_WINDOWS = sys.platform == "win32"
 
 

@@ -22,11 +22,12 @@ from cuwheel.loader.windows_loader import WindowsProcess
 from tests.support import dlls
 
 _STEMS = [f"graph{letter}" for letter in "abcdef"]  # the DLLs' names; each imports only later DLLs
+# `added` is given to os.add_dll_directory. `home` and `nowhere` are on no search path.
 _FOLDERS = ("home", "added", "path1", "path2", "nowhere")
 _FOLDERS_ON_PATH = ("path1", "path2")
 # Flags of LoadLibraryEx. None is Python's default, and 0 the old search that includes PATH. 0x8 and 0x100 add the DLL's
 # own folder, and so need a path. 0x400 searches the added folders, 0x800 System32, and 0x1000 the default folders.
-_WINMODES_FOR_A_PATH = (None, None, None, 0, 0x8, 0x100, 0x400, 0x500, 0x800, 0x1000)
+_WINMODES_FOR_A_PATH = (None, None, None, 0, 0x8, 0x100, 0x400, 0x500, 0x800, 0x1000)  # a repeat makes a value likelier
 _WINMODES_FOR_A_NAME = (None, 0, 0x400, 0x800)
 # This script runs under Wine, and prints the steps of each case. Wine binds a missing export to a stub instead of
 # failing, so the script looks for bound addresses that lie in no module.

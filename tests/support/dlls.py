@@ -12,7 +12,8 @@ from tests.support import kit
 WINDOWS = "py3-none-win_amd64"  # a wheel's tag, unless a test gives another
 EXTENSION = "_core.pyd"
 _LINKER_MACHINES = {"x86_64": "x64", "aarch64": "arm64", "i686": "x86"}
-# The least that Python needs of an extension module, without its headers.
+# The least that Python needs of an extension module, without its headers. The struct is a PyModuleDef, and 3 is the
+# version of the stable ABI.
 _MODULE_TEMPLATE = """
 __declspec(dllimport) void *PyModule_Create2(void *, int);
 static struct {{ long long head[5]; const char *name, *doc; long long size; void *rest[5]; }}
@@ -20,6 +21,8 @@ static struct {{ long long head[5]; const char *name, *doc; long long size; void
 __declspec(dllexport) void *PyInit_{0}(void) {{ return PyModule_Create2(&module, 3); }}
 """
 # What Microsoft's delayimp.lib does: a LoadLibraryEx with no flags, and an exception if a DLL or a function is absent.
+# entry[1] locates the DLL's name, entry[3] the table of bound addresses, and entry[4] the table of function names. A
+# negative thunk holds an ordinal. The two exception codes are Microsoft's, for an absent DLL and an absent function.
 _DELAY_HELPER = """
 extern char __ImageBase[];
 __declspec(dllimport) void *LoadLibraryExA(const char *, void *, unsigned);
@@ -151,8 +154,8 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
             "lld-link",
             "/dll",
             "/nodefaultlib",
-            "/brepro",
-            "/opt:noref",
+            "/brepro",  # writes no timestamp, so that a build is reproducible
+            "/opt:noref",  # keeps code and imports that nothing refers to
             "/def:exports.def",
             "source.obj",
         ]

@@ -18,7 +18,7 @@ from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import Source
 from tests.support.kit import sh
 
-_FOLDERS = ("a", "b", "a/deep", "c", "global")
+_FOLDERS = ("a", "b", "a/deep", "c", "global")  # each case picks some of them for LD_LIBRARY_PATH
 _DT_AUDIT = 0x6FFFFEFC
 _DYNAMIC_ENTRY_SIZE = 16
 _E_MACHINE_OFFSET = 18

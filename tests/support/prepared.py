@@ -36,15 +36,17 @@ MATH_LIBRARIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand
 # For each case of the recipe `kernels`: the libraries of its wheel, each as the targets of each of its fatbins. The
 # kernel of a library's first fatbin is the one that is launched.
 KERNEL_CASES = {
+    # The tests run on a Hopper GPU, which is sm_90.
     "hopper": [["sm_90"]],
     "older": [["sm_80"]],
     "newer": [["sm_100"]],
     "ptx": [["compute_80"]],
-    "newest ptx": [["compute_80"]],
-    "newest machine code": [["sm_90"]],
-    "sm_90a": [["sm_90a"]],
+    "newest ptx": [["compute_80"]],  # from the latest nvcc, and so perhaps too new for the driver
+    "newest machine code": [["sm_90"]],  # from the latest nvcc too
+    "sm_90a": [["sm_90a"]],  # the suffix `a` means exactly this architecture
     "one bad among good": [["sm_90"], ["sm_80"], ["sm_80 compute_80"]],
     "a fast path for another gpu": [["sm_80 sm_90", "sm_100a"]],
+    # Relocatable code is built with -rdc=true, which links the GPU code of several files.
     "relocatable": [["sm_90 compute_90", "sm_90 compute_90"]],
     "relocatable and older": [["sm_80"]],
 }
@@ -55,7 +57,7 @@ GRID = [
     ["compute_90a"],
     ["sm_80"],
     ["sm_100"],
-    ["sm_100f"],
+    ["sm_100f"],  # the suffix `f` means the architecture's family
     ["compute_80"],
     ["compute_100"],
     ["sm_80 compute_80"],

@@ -14,7 +14,7 @@ from tests.support.kit import library
 class Variant(NamedTuple):
     """A library as one CUDA major ships it."""
 
-    soname_version: str
+    soname_version: str  # the number in the file's name, which is not always the CUDA major
     version: str  # the library's version in a real release of that major
 
 

@@ -129,7 +129,7 @@ def test_an_add_on_matches_the_cuda_major_of_the_toolkit(run_toolkit, mirror):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: "<html>", "is not a manifest"),
+        (lambda text: "<html>", "is not a manifest"),  # as a proxy's error page
         (lambda text: text.replace('"cuda_nvcc/', '"../'), "leads outside the mirror"),
         (lambda text: text.replace("sha256", "md5"), "gives no SHA-256"),
     ],

@@ -51,7 +51,7 @@ def start_install(url, tmp_path, **popen_options):
     return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")}, **popen_options)
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_a_wrong_hash_is_never_installed(run_toolkit, serve_mirror, mirror, tmp_path):
     (archive,) = mirror.glob("cuda_cudart/*/*")
     archive.write_bytes(archive.read_bytes()[:-1] + b"x")
@@ -123,7 +123,7 @@ def test_a_busy_server_is_asked_again_after_its_retry_after(run_toolkit, serve_m
     assert request_times[1] - request_times[0] >= 1
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_several_installs_at_once_fetch_each_file_once(serve_mirror, tmp_path):
     url, requests = serve_mirror(only_for_cudart(lambda request: time.sleep(0.5)))
     count = 3 if sys.platform == "win32" else 8  # a Python starts slowly under Wine
@@ -137,7 +137,7 @@ def test_several_installs_at_once_fetch_each_file_once(serve_mirror, tmp_path):
     assert len(requested_archives(requests)) == 3
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_a_killed_install_leaves_no_toolkit_and_the_next_carries_on(run_toolkit, serve_mirror, tmp_path):
     bytes_before_stall = 2 << 20
     killed = threading.Event()

@@ -14,7 +14,7 @@ from tests.support import mirrors
 from tests.support.mirrors import Symlink
 from tests.support.small_toolkits import assert_clean_failure, installed_root
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,9 @@ def test_an_archive_cannot_reach_outside_its_folder(run_toolkit, tmp_path, name,
 def test_links_cannot_be_chained_to_escape_and_no_driver_is_loadable(run_toolkit, tmp_path):
     members = {
         "a/b/up": Symlink("../../bin"),
+        # This link looks harmless, but through the first link it lands in bin, from where it leads outside.
         "a/b/up/out": Symlink("../../../include"),
-        "lib/libcuda.so.1": "stub",
+        "lib/libcuda.so.1": "stub",  # under this name, it would hide the real driver
     }
     mirrors.publish_small_toolkit(tmp_path / "mirror", cuda_cccl=("12.6.1", members))
 

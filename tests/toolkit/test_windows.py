@@ -22,8 +22,9 @@ from tests.support import dlls, mirrors
 from tests.support.kit import ROOT, sh
 from tests.support.small_toolkits import installed_root, list_toolkit_files
 
-DEEP_HEADER = "thrust/" + "a_folder_with_a_long_name/" * 5 + "header.h"
+DEEP_HEADER = "thrust/" + "a_folder_with_a_long_name/" * 5 + "header.h"  # makes a path exceed Windows' limit
 MSBUILD_PROPS = "visual_studio_integration/MSBuildExtensions/CUDA 13.0.props"
+# The files that every source must give, where NVIDIA's installer puts them.
 INSTALLERS_TREE = {
     "bin/nvcc.exe",
     "bin/nvcc.profile",
@@ -35,8 +36,9 @@ INSTALLERS_TREE = {
     "lib/x64/cublas.lib",
 }
 NVCC_PROFILE = 'INCLUDES += "-I$(TOP)/include/cccl"'
+# conda-forge's profile names conda's own folder of headers. cuwheel must rewrite it to NVCC_PROFILE.
 CONDAS_NVCC_PROFILE = 'INCLUDES += "-I$(TOP)/include/targets/$(_WIN_PLATFORM_)/cccl"'
-NVIDIAS_IMPORT_LIBRARY = b"NVIDIA's own"
+NVIDIAS_IMPORT_LIBRARY = b"NVIDIA's own"  # content that tells a shipped .lib file from a generated file
 # Windows refuses a plain path of 260 characters, or of 248 for a folder, and Wine does not. This script runs cuwheel,
 # and exits if cuwheel uses such a path.
 CUWHEEL_REFUSING_LONG_PATHS = r"""
@@ -68,6 +70,7 @@ def make_redist_mirror(folder):
         "libcublas": {"bin/x64/cublas64_13.dll": "", "lib/x64/cublas.lib": NVIDIAS_IMPORT_LIBRARY},
         "visual_studio_integration": {MSBUILD_PROPS: ""},
     }
+    # As on NVIDIA's server, a package's version (13.0.1) differs from that of the CUDA release that lists it (13.0.2).
     packages = {name: ("13.0.1", members) for name, members in members_by_package.items()}
     return mirrors.publish(folder, "13.0.2", packages, "windows-x86_64")
 
@@ -77,6 +80,7 @@ def make_conda_channel(folder):
     nvcc = {"Library/bin/nvcc.exe": "", "Library/bin/nvcc.profile": CONDAS_NVCC_PROFILE}
     cccl = {f"Library/include/targets/x64/{DEEP_HEADER}": "", "Library/lib/x64/cmake/thrust/thrust-config.cmake": ""}
     packages = {
+        # Each package has its files, and the names of the packages that it depends on.
         "cuda-nvcc-impl": ({}, ["cuda-nvcc-dev_win-64"]),
         "cuda-nvcc-dev_win-64": (nvcc, []),
         "cuda-cudart-dev": ({"Library/include/cuda_runtime.h": "", "Library/lib/cudart.lib": ""}, []),
@@ -90,6 +94,7 @@ def make_conda_channel(folder):
 
 def make_wheels(folder):
     """Make a folder with a toolkit in the layout of NVIDIA's wheels, in which cuBLAS has no import library."""
+    # `hidden` is exported only by the ordinal 9, with no name, so the generated import library must leave it out.
     cublas = dlls.dll("cublas64_13.dll", defines=["cublasCreate_v2", "hidden @9 NONAME"])
     members_by_package = {
         "nvidia-cuda-nvcc": {"bin/nvcc.exe": "", "bin/nvcc.profile": NVCC_PROFILE},
@@ -114,7 +119,7 @@ def install(cuwheel, tmp_path):
     return run
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 @pytest.mark.parametrize("source", ["redist", "conda", "local"])
 def test_each_source_gives_the_installers_tree(install, serve, tmp_path, source):
     expected_import_library = NVIDIAS_IMPORT_LIBRARY
@@ -146,8 +151,9 @@ def test_the_msbuild_files_join_a_compiler_from_another_source(install, tmp_path
 @pytest.mark.quick
 def test_a_toolkit_cached_by_an_older_cuwheel_is_installed_again(install, tmp_path):
     flags = ("--source", "redist", "--mirror", make_redist_mirror(tmp_path / "mirror"))
+    # A toolkit's folder is named VERSION-ID. A made-up id tells this folder from that of a new installation.
     old_root = install(*flags).rename(tmp_path / "c/toolkits/windows-x86_64/13.0.2-00000000")
-    assert install(*flags) == old_root
+    assert install(*flags) == old_root  # it is reused while its record is current
 
     record_path = old_root / "cuwheel-toolkit.json"
     record = json.loads(record_path.read_text())
@@ -157,9 +163,9 @@ def test_a_toolkit_cached_by_an_older_cuwheel_is_installed_again(install, tmp_pa
     assert install(*flags) != old_root
 
 
-@pytest.mark.portable
+@pytest.mark.portable  # runs on Windows as well as on Linux
 def test_install_and_prune_work_with_paths_past_the_windows_limit(tmp_path):
-    cache = tmp_path / ("x" * (150 - len(str(tmp_path))))
+    cache = tmp_path / ("x" * (150 - len(str(tmp_path))))  # a path of about 150 characters
     assert len(str(cache / "toolkits" / DEEP_HEADER)) > 260
     mirror = make_redist_mirror(tmp_path / "m")
 
@@ -174,8 +180,9 @@ def test_install_and_prune_work_with_paths_past_the_windows_limit(tmp_path):
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+# An archive's member header holds a name of up to 15 characters. These DLL names are shorter, equal and longer.
 @pytest.mark.parametrize("name", ["a.dll", "cublas64_13.dll", "cublasLt64_13.dll", "cudnn_ops64_10.dll"])
 def test_an_import_library_has_the_bytes_that_llvm_writes(name, machine):
-    functions = ("zed", "abc", "a_function_with_a_long_name")
+    functions = ("zed", "abc", "a_function_with_a_long_name")  # unsorted, and of several lengths
 
     assert implib.library(name, functions, machine) == dlls.import_library(name, functions, machine)

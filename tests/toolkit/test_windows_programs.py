@@ -41,7 +41,7 @@ def test_nvcc_and_ptxas_run_from_a_toolkit_that_was_installed_under_wine(wine, w
     wine.run(windows_toolkit / "bin/ptxas.exe", "-arch=sm_90", "k.ptx", "-o", "k.cubin")
 
     assert "release 13.0, V13.0." in nvcc_version
-    assert (tmp_path / "k.cubin").read_bytes().startswith(b"\x7fELF")
+    assert (tmp_path / "k.cubin").read_bytes().startswith(b"\x7fELF")  # compiled GPU code is an ELF file on Windows too
 
 
 def test_cmake_finds_a_generated_import_library_and_it_leads_to_the_real_dll(wine, windows_toolkit, tmp_path):
@@ -79,7 +79,7 @@ def test_an_installed_toolkit_is_a_local_source(wine, windows_toolkit, tmp_path)
 
 
 def test_variables_reach_cmd_as_they_are(wine, tmp_path):
-    value = "C:\\100%PATH% & (more) ^ !x!"
+    value = "C:\\100%PATH% & (more) ^ !x!"  # has the characters that are special to cmd
     (tmp_path / "env.bat").write_text(shell.render({"NAME": value}, "cmd") + "@set NAME\n", newline="\r\n")
 
     output = wine.run("cmd", "/q", "/c", "env.bat").stdout
@@ -89,6 +89,7 @@ def test_variables_reach_cmd_as_they_are(wine, tmp_path):
 
 @pytest.mark.slow
 def test_variables_reach_powershell_as_they_are_in_any_code_page():
+    # PowerShell takes the curly quote \u2019 for a quote too. The other characters are outside ASCII or special.
     value = "\xe9it's \u2019 $(x) \u4e16\U0001f600"
     env = os.environ | {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
 

@@ -19,7 +19,7 @@ import pytest
 from cuwheel.util import process
 from tests.support.lock_holders import FIND_CUWHEEL, HELD, becomes_true, holder_command, is_lock_free, python_command
 
-pytestmark = pytest.mark.portable
+pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 ON_WINDOWS = sys.platform == "win32"
 
 # Starts `command` as a daemon, waits until that has the lock, and then sleeps for `seconds`.

@@ -26,7 +26,7 @@ from tests.support.kit import extension, library, member, package, record_hash, 
 from tests.support.zips import repack
 
 DATA_FILE = "demo/data.json"
-DATA = b"[1]" * 99
+DATA = b"[1]" * 99  # 297 bytes
 END_RECORD_SIZE = 22
 DIRECTORY_ENTRY_SIZE = 46  # up to the member's name
 ALMOST_4_GIB = 0xFFFFFFFE
@@ -108,7 +108,7 @@ def wheel_past_the_size_limit(folder):
 def wheel_with_two_names_for_one_member(folder):
     """Write a wheel in which a member's local header has another name than its entry in the directory."""
     path = fixable_wheel(folder)
-    path.write_bytes(path.read_bytes().replace(DATA_FILE.encode(), b"../../ata.json", 1))
+    path.write_bytes(path.read_bytes().replace(DATA_FILE.encode(), b"../../ata.json", 1))  # a name of the same length
 
 
 # Each kind of damage: the function that writes such a wheel into a folder, and a part of the error.
@@ -120,6 +120,7 @@ DAMAGE = {
     ),
     "a data file's CRC": (lambda folder: wheel_with_field(folder, CRC, 1), "data.json does not match"),
     "a size that lies": (lambda folder: wheel_with_field(folder, FILE_SIZE, 5), "data.json does not match"),
+    # Bit 0 of the flags marks a member as encrypted.
     "encryption": (lambda folder: wheel_with_field(folder, FLAGS, 1), "data.json is encrypted"),
     "a duplicate": (
         lambda folder: wheel_with_member_named(folder, "demo//./data.json"),
@@ -134,6 +135,7 @@ DAMAGE = {
     "an escape": (lambda folder: wheel_with_member_named(folder, "demo\\..\\..\\a"), "outside its folder"),
     "two names for one member": (wheel_with_two_names_for_one_member, "is not where the zip's directory says"),
     "overlapping members": (lambda folder: wheel_with_field(folder, HEADER_OFFSET, 0), "overlaps another member"),
+    # Five members claim 20 GiB, which is far more than 100 times the size of the zip.
     "expansion": (lambda folder: wheel_that_claims_huge_members(folder, 5), "past 16 GiB the limit is 100 times"),
     "content": (lambda folder: wheel_that_claims_huge_members(folder, 70), "280 GiB, and the limit is 256"),
     "members": (wheel_that_claims_millions_of_members, "5,000,000 members, and the limit is 1,000,000"),
@@ -161,7 +163,10 @@ def test_a_damaged_wheel_gets_one_error_and_nothing_is_written(offline, tmp_path
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    "record", [f"{DATA_FILE},md5=abc,297", '"' + "x" * 200_000, None], ids=["a weak hash", "no CSV", "absent"]
+    "record",
+    # "no CSV" opens a quote that never closes, on a field that is longer than the csv module allows.
+    [f"{DATA_FILE},md5=abc,297", '"' + "x" * 200_000, None],
+    ids=["a weak hash", "no CSV", "absent"],
 )
 def test_an_unusable_record_file_is_written_anew(offline, tmp_path, record):
     ran = offline("patch", wheel_with_dist_info_file(tmp_path, "RECORD", record))
@@ -172,7 +177,7 @@ def test_an_unusable_record_file_is_written_anew(offline, tmp_path, record):
 
 @pytest.mark.quick
 def test_a_marker_that_cannot_be_evaluated_gets_one_error(offline, tmp_path):
-    path = wheel(tmp_path, "demo", requires=['a; os_name ~= "x"'])
+    path = wheel(tmp_path, "demo", requires=['a; os_name ~= "x"'])  # `~=` needs a version
     assert_one_error(offline("check", path), 2, "cannot be evaluated")
 
 

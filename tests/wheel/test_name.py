@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from cuwheel.wheel.name import parse_name
 
-pytestmark = [pytest.mark.portable, pytest.mark.quick]
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 
 
 @given(
-    version=st.sampled_from(["1.0", "2!1rc1+cu126.a"]),
+    version=st.sampled_from(["1.0", "2!1rc1+cu126.a"]),  # the second has an epoch, a pre-release and a local part
     build_tag=st.sampled_from(["", "-1", "-20b"]),
-    variant=st.sampled_from(["", "-cu12", "-1.x"]),
+    variant=st.sampled_from(["", "-cu12", "-1.x"]),  # a label that starts with a digit, as a build tag does
 )
 def test_a_wheels_file_name_is_parsed_and_written_back_unchanged(version, build_tag, variant):
     filename = f"my_pkg-{version}{build_tag}-py2.py3-none-any{variant}.whl"
@@ -22,6 +22,6 @@ def test_a_wheels_file_name_is_parsed_and_written_back_unchanged(version, build_
     assert parsed.name == "my-pkg"
     assert str(parsed.version) == version
     assert parsed.variant == variant.removeprefix("-")
-    assert len(parsed.tags) == 2
+    assert len(parsed.tags) == 2  # py2 and py3
     assert parsed.for_platform("any") == filename
     assert parse_name(parsed.without_variant).variant == ""

@@ -19,9 +19,10 @@ pytestmark = pytest.mark.quick
         b"",
         b"# a comment",
         b'"""Doc."""',
-        b'\xef\xbb\xbf"""Doc."""\r\nx = 1\r\n',
-        b"#!/usr/bin/python\n# coding: latin-1\nx = '\xe9'\n",
-        b'"""Doc."""; x = 1\n',
+        b'\xef\xbb\xbf"""Doc."""\r\nx = 1\r\n',  # a byte order mark, and Windows line ends
+        b"#!/usr/bin/python\n# coding: latin-1\nx = '\xe9'\n",  # the first two lines must stay first
+        b'"""Doc."""; x = 1\n',  # code on the docstring's line
+        # The import must go after `__future__`, and before the decorator.
         b"from __future__ import (\n    annotations,\n)\n@staticmethod\ndef f(): ...\n",
     ],
 )

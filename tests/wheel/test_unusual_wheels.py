@@ -88,6 +88,7 @@ FORMS = {
     "a comment": add_comment,
     "a build tag": lambda path: rename(path, "-py3", "-7b-py3"),
     "a variant label": lambda path: rename(path, ".whl", "-cu12.6.whl"),
+    # `null` is the label of the variant that has no properties.
     "a build tag and a variant label": lambda path: rename(
         path, "-py3-none-linux_x86_64", "-1-py3-none-linux_x86_64-null"
     ),
@@ -106,6 +107,7 @@ def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, link
     }
     cublas = wheel(links, "nvidia-cublas-cu12", "12.8.4.1", cublas_files)
     binary = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
+    # The folder's name has spaces, and brackets that a glob would misread.
     path = FORMS[form](package_that_needs_cublas(tmp_path / "my wheels [1]", binary))
 
     assert offline("check", path).found == ["error[unreachable-library]"]

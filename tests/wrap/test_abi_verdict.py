@@ -29,12 +29,14 @@ from tests.support.wrapping import LOAD_CORE, requirements_of, wheel_calling
         ("libcublas.so.12", "cublasSgemm_v2_64", "11,12", 11, "cublasSgemm_v2_64 does not exist in CUDA 11"),
         ("libnvrtc.so.12", "nvrtcGetNVVM", "12,13", 13, "nvrtcGetNVVM was removed in CUDA 13"),
         ("libnvJitLink.so.12", "__nvJitLinkCreate_12_6", "11,12", 11, "CUDA 11 has no nvJitLink"),
+        # A made-up function, whose ABI cannot be compared.
         ("libcublas.so.12", "cublasSecret", "12,13", 13, "cublasSecret is not in cuwheel's catalog of CUDA 12"),
+        # CUDA 14 is unknown, first as the major to run with, and then as the major of the build.
         ("libcublas.so.13", "cublasCreate_v2", "13,14", 14, "catalog does not have cublas of CUDA 14"),
         ("libcublas.so.14", "cublasCreate_v2", "13,14", 13, "catalog does not have cublas of CUDA 14"),
         (
             "libcublasLt.so.11",
-            "cublasLtMatmulPreferenceInit_internal",
+            "cublasLtMatmulPreferenceInit_internal",  # takes a struct whose size changed in CUDA 12
             "11,12",
             12,
             "takes cublasLtMatmulPreferenceOpaque_t, which is `size 80 align 8 {0:u64[10]}` in cublasLt 11.11.3.6 and",
@@ -90,9 +92,9 @@ def test_prototypes_structs_and_enum_values_each_decide_the_verdict():
     # Each definition maps to the letters of the releases that have it.
     releases = {"a": {"major": 1, "version": "1.0"}, "b": {"major": 2, "version": "2.0"}}
     functions = {
-        "wider": {"i32(i32)": "a", "i32(i64)": "b"},
-        "nested": {"i32(outer*)": "ab"},
-        "renumbered": {"i32(mode)": "ab"},
+        "wider": {"i32(i32)": "a", "i32(i64)": "b"},  # a parameter's type changes
+        "nested": {"i32(outer*)": "ab"},  # a struct changes, which the parameter's struct points to
+        "renumbered": {"i32(mode)": "ab"},  # an enumerator's value changes
         "same": {"i32(handle*)": "ab"},
     }
     structs = {"outer": {"{0:inner*}": "ab"}, "inner": {"{0:i32}": "a", "{0:f32}": "b"}}
@@ -125,6 +127,7 @@ def test_a_library_whose_variable_is_imported_stays_linked(run_wrap, tmp_path):
 
 @pytest.mark.parametrize(("requires", "major"), [([], None), (["nvidia-cusparse"], 13), (["nvidia-cusparse-cu12"], 12)])
 def test_requirements_tell_the_major_where_the_soname_does_not(run_wrap, tmp_path, requires, major):
+    """CUDA 12 and 13 both have libcusparse.so.12. NVIDIA's package for CUDA 13 has no suffix such as `-cu12`."""
     built = wheel_calling(tmp_path, "libcusparse.so.12", "cusparseCreate", requires=requires)
 
     ran = run_wrap(built)

@@ -52,6 +52,7 @@ def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
 @pytest.mark.quick
 def test_a_symbol_that_is_not_a_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
     binary = extension("cublasSum", links=[nvidia("libcublas.so.13", "cublasSum")])
+    # A name of the same length, whose quote and backslash would break the wrapper's generated source.
     built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
 
     ran = run_wrap(built)
@@ -125,7 +126,7 @@ def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(wheel_for_
     assert checked["findings"] == []
     assert checked["requires"]["majors"] == [12, 13]
 
-    publish_cublas(links, 13, "13.0.0.19", entry=False)
+    publish_cublas(links, 13, "13.0.0.19", entry=False)  # an older release that lacks the wheel's function
     (finding,) = offline("check", wheel_for_12_and_13).findings("loose-bound")
     patched = offline("patch", wheel_for_12_and_13, "-o", "patched").path
 

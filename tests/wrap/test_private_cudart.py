@@ -45,12 +45,13 @@ def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
 @pytest.mark.parametrize(
     ("soname", "major", "description"),
     [
-        ("libcudart.so.11.0", 11, "copied"),
-        ("libcudart.so.12", 12, "linked into"),
+        ("libcudart.so.11.0", 11, "copied"),  # cudart becomes a separate file in the wheel
+        ("libcudart.so.12", 12, "linked into"),  # the static cudart is linked into the wrapper
         ("libcudart.so.13", 13, "linked into"),
     ],
 )
 def test_cudart_is_private_and_keeps_the_major_of_the_build(cuwheel, tmp_path, soname, major, description):
+    # Another cudart, which claims to be CUDA 99, is loaded first. It must get none of the wheel's calls.
     rival = tmp_path / "rival.so"
     rival_source = "int cudaRuntimeGetVersion(int *version) { return *version = 99000; }"
     rival.write_bytes(library(code=rival_source, version="libcudart.so.99"))

@@ -66,7 +66,7 @@ def test_only_the_wrapped_extras_of_cuda_toolkit_become_optional(run_wrap, tmp_p
 
 
 def test_an_extra_asks_for_a_release_that_has_every_import(run_wrap, tmp_path):
-    built = wheel_calling(tmp_path, "libcublas.so.13", "cublasSgemmGroupedBatched")
+    built = wheel_calling(tmp_path, "libcublas.so.13", "cublasSgemmGroupedBatched")  # early releases of CUDA 12 lack it
 
     wrapped = run_wrap(built).path
 

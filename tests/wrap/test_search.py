@@ -31,12 +31,12 @@ def test_the_search_order_outranks_the_drivers_major(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas")
     system_folder = write_driver(tmp_path / "system", 13000)
     copies_in_order = [
-        write_standin(tmp_path / "loaded", "cublas", 11, answer=0),
-        pip_install(tmp_path / "other", "cublas", 12, answer=1),
-        write_standin(tmp_path / "conda/lib", "cublas", 11, answer=2),
-        write_standin(tmp_path / "home/lib64", "cublas", 12, answer=3),
-        write_standin(tmp_path / "path/lib", "cublas", 12, answer=4),
-        write_standin(system_folder, "cublas", 13, answer=5),
+        write_standin(tmp_path / "loaded", "cublas", 11, answer=0),  # loaded in the process already
+        pip_install(tmp_path / "other", "cublas", 12, answer=1),  # pip's package, in another site-packages
+        write_standin(tmp_path / "conda/lib", "cublas", 11, answer=2),  # CONDA_PREFIX
+        write_standin(tmp_path / "home/lib64", "cublas", 12, answer=3),  # CUDA_HOME
+        write_standin(tmp_path / "path/lib", "cublas", 12, answer=4),  # CUDA_PATH
+        write_standin(system_folder, "cublas", 13, answer=5),  # LD_LIBRARY_PATH
     ]
     variables = {
         "CONDA_PREFIX": tmp_path / "conda",
@@ -46,6 +46,7 @@ def test_the_search_order_outranks_the_drivers_major(install_wrapped, tmp_path):
     }
     preload = f"import ctypes; ctypes.CDLL('{tmp_path}/loaded/libcublasLt.so.11')"
 
+    # Each round removes the copy that won, so that the next copy wins.
     for answer, copy in enumerate(copies_in_order):
         called = call_libraries(site, "cublas", before=preload, more_sites=[tmp_path / "other"], **variables)
         assert called == ([answer], "")
@@ -57,6 +58,7 @@ def test_the_search_order_outranks_the_drivers_major(install_wrapped, tmp_path):
     ("driver_cuda", "answer"), [(11080, 1100), (12020, 1200), (13000, 1300), (14000, 1300), (10020, CUBLAS_FAILURE)]
 )
 def test_the_drivers_major_is_preferred_and_never_exceeded(install_wrapped, tmp_path, driver_cuda, answer):
+    """CUDA 11, 12 and 13 are installed. A driver for CUDA 14 takes the newest, and a driver for 10.2 can run none."""
     site = install_wrapped(tmp_path / "site", "cublas")
     for major in (11, 12, 13):
         pip_install(site, "cublas", major)
@@ -88,6 +90,7 @@ def test_cuwheel_use_overrides_the_choice_and_cuwheel_trace_explains_it(install_
 
 @pytest.mark.parametrize("name", ["curand", "cusparse"])
 def test_a_soname_that_two_majors_share_does_not_mislead(install_wrapped, tmp_path, name):
+    """Each of these libraries has the same file name in CUDA 12 and 13, so the wrapper must ask for its version."""
     site = install_wrapped(tmp_path / "site", name)
     write_standin(tmp_path / "conda/lib", name, 13)
     write_standin(tmp_path / "home/lib64", name, 12)
@@ -103,7 +106,7 @@ def test_a_soname_that_two_majors_share_does_not_mislead(install_wrapped, tmp_pa
 
 def test_an_unknown_version_in_another_major_than_the_builds_is_refused(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "curand")
-    pip_install(site, "curand", 13, version="10.5.0")
+    pip_install(site, "curand", 13, version="10.5.0")  # newer than any cuRAND that cuwheel knows
 
     answers, stderr = call_libraries(site, "curand")
 
@@ -155,7 +158,7 @@ def test_a_library_bound_to_another_majors_dependency_is_refused(install_wrapped
 
 def test_cublas_and_cublaslt_come_from_one_folder(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas", "cublasLt")
-    pip_install(site, "cublasLt", 12, answer=7)
+    pip_install(site, "cublasLt", 12, answer=7)  # this earlier folder has no cuBLAS, so it is passed over
     write_standin(tmp_path / "conda/lib", "cublas", 12, answer=8)
 
     assert call_libraries(site, "cublasLt", "cublas", CONDA_PREFIX=tmp_path / "conda") == ([8, 8], "")

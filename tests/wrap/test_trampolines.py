@@ -192,6 +192,7 @@ def test_a_constructor_may_call_while_another_thread_searches(wrap_once, tmp_pat
         __attribute__((constructor)) void on_load(void) { usleep(200000); answer = use_cublas(); }
     """
     late = library("liblate.so", links=(cublas,), code=caller_source("cublas") + slow_constructor)
+    # The flag 2 is RTLD_NOW.
     opener = "void *dlopen(const char *, int); int open_late(char *path) { return dlopen(path, 2) != 0; }"
     binary = extension(links=[cublas], code=caller_source("cublas") + opener)
     site = unpack(tmp_path, wrap_once(binary, files={"demo/liblate.so": late}))
@@ -212,7 +213,7 @@ print(ctypes.c_int.in_dll(ctypes.CDLL(path), "answer").value)
     assert python(script, site).stdout == "1300\n1300\n"
 
 
-@pytest.mark.parametrize("glibc_minor", [12, 17])
+@pytest.mark.parametrize("glibc_minor", [12, 17])  # manylinux2010 and manylinux2014
 def test_the_wrapper_needs_no_newer_glibc_than_the_tag(cuwheel, tmp_path, glibc_minor):
     binary = extension("cudaFree", "cufftCreate", links=[nvidia("libcudart.so.12", "cudaFree"), standin("cufft", 12)])
     built = package(tmp_path, binary, tag=f"py3-none-manylinux_2_{glibc_minor}_x86_64")

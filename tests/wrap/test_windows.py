@@ -52,6 +52,7 @@ def publish_cublas(links, major, version, **options):
 
 
 def test_a_major_that_lacks_an_imported_function_is_refused_as_on_linux(run_wrap, tmp_path):
+    # The DLL is CUDA 11's cuSPARSE, spelt in capitals.
     built = wheel_importing(tmp_path, {"CUSPARSE64_11.DLL": ["cusparseScsrsv2_solve"]})
 
     ran = run_wrap(built, "--majors", "11,12")
@@ -64,6 +65,7 @@ def test_a_major_that_lacks_an_imported_function_is_refused_as_on_linux(run_wrap
 
 
 def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(run_wrap, tmp_path):
+    # cuFFT is imported by ordinal, and on.dll forwards to cuRAND. Only cuBLAS can be wrapped fully.
     imports = linking("cublas", "curand") | {"cufft64_11.dll": ["#3"]}
     forwarder = dlls.dll("on.dll", defines=["f=curand64_10.curandGetVersion"])
     requires = ["nvidia-cufft-cu12", "nvidia-curand-cu12", "nvidia-cublas-cu12"]
@@ -78,6 +80,7 @@ def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(ru
 
 
 def test_a_bundled_library_and_an_nvrtc_named_for_a_minor_release_are_not_wrapped(run_wrap, tmp_path):
+    # The wheel has its own cuFFT, and this NVRTC belongs to CUDA 11.1 alone.
     imports = {"cufft64_11.dll": ["cufftCreate"], "nvrtc64_111_0.dll": ["nvrtcVersion"]}
     built = wheel_importing(tmp_path, imports, files={"demo/CUFFT64_11.dll": standin("cufft", 12)})
 
@@ -153,7 +156,7 @@ print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/la
     printed, *modules = wine.python(script, site).stdout.splitlines()
 
     (copy,) = site.glob("demo/cudart64_12-*.dll")
-    assert printed == "12 True"
+    assert printed == "12 True"  # the major of the private cudart, and that the delay import worked
     assert [path for path in modules if "cudart64" in path] == [wine.path(rival), wine.path(copy)]
     version = ran.wheel["wrapping"][0]["cudart"].split()[1]
     nvidia_site = uv_install(tmp_path / "real", f"nvidia-cuda-runtime-cu12=={version}", *UV_FOR_WINDOWS)
@@ -179,7 +182,7 @@ def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(run_wrap, 
     assert checked["findings"] == []
     assert checked["requires"]["majors"] == [12, 13]
 
-    publish_cublas(links, 13, "13.0.0.19", entry=False)
+    publish_cublas(links, 13, "13.0.0.19", entry=False)  # an older release that lacks the wheel's function
     findings = offline("check", wrapped).findings("loose-bound")
     patched = offline("patch", wrapped, "-o", "patched").path
 
@@ -242,6 +245,7 @@ print(nvrtc.nvrtcCompileProgram(program, 0, None))
     finished = wine.python(script, site, nvidia_site, CUWHEEL_TRACE=1)
     shutil.rmtree(nvidia_site)  # gigabytes
 
+    # Both the binding and the compilation succeeded.
     assert finished.stdout.split()[:2] == ["0", "0"], finished.stderr
     assert {path for path in finished.stdout.splitlines() if "\\real\\" in path} == expected_modules, finished.stderr
 
@@ -270,7 +274,7 @@ for name in ("cublasLt64_12.dll", "cublasLt64_13.dll"):
 {MODULES}"""
     without_cublas = wine.python(script, tmp_path)
 
-    assert without_cublas.stdout.split()[0] == "1"
+    assert without_cublas.stdout.split()[0] == "1"  # CUBLAS_STATUS_NOT_INITIALIZED
     assert "cublas" not in without_cublas.stdout
     assert "pip install" in without_cublas.stderr
 
@@ -280,5 +284,5 @@ for name in ("cublasLt64_12.dll", "cublasLt64_13.dll"):
 
         lines = finished.stdout.splitlines()
         expected_modules = [wine.path(nvidia_site / pip_path(name, major)) for name in ("cublasLt", "cublas")]
-        assert lines[:2] == ["0", "[3, 5, 7]"], finished.stderr
+        assert lines[:2] == ["0", "[3, 5, 7]"], finished.stderr  # success, and the layout's three numbers
         assert [line for line in lines if "64_" in line and "cublas" in line] == expected_modules

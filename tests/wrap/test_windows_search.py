@@ -80,20 +80,21 @@ def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel,
     site = unpack(tmp_path / "site", windows_cublas_wheel)
     added_folder = write_driver(tmp_path / "added", 13000)
     copies_in_order = [
-        write_standin(tmp_path / "loaded", "cublas", 11, answer=10),
-        pip_install(site, "cublas", 11, answer=11),
-        write_standin(tmp_path / "conda/Library/bin", "cublas", 11, answer=12),
-        write_standin(tmp_path / "home/bin", "cublas", 12, answer=13),
-        write_standin(tmp_path / "path/bin/x64", "cublas", 13, answer=14),
-        write_standin(added_folder, "cublas", 12, answer=15),
-        write_standin(tmp_path / "programs", "cublas", 13, answer=16),
-        write_standin(tmp_path, "cublas", 13, answer=17),
+        write_standin(tmp_path / "loaded", "cublas", 11, answer=10),  # loaded in the process already
+        pip_install(site, "cublas", 11, answer=11),  # pip's package
+        write_standin(tmp_path / "conda/Library/bin", "cublas", 11, answer=12),  # CONDA_PREFIX
+        write_standin(tmp_path / "home/bin", "cublas", 12, answer=13),  # CUDA_HOME
+        write_standin(tmp_path / "path/bin/x64", "cublas", 13, answer=14),  # CUDA_PATH
+        write_standin(added_folder, "cublas", 12, answer=15),  # a folder given to os.add_dll_directory
+        write_standin(tmp_path / "programs", "cublas", 13, answer=16),  # PATH
+        write_standin(tmp_path, "cublas", 13, answer=17),  # the working folder
     ]
     expected_answers = [10, 11, 12, 13, 14, 15, 16, CUBLAS_FAILURE]
     variables = {"CONDA_PREFIX": tmp_path / "conda", "CUDA_HOME": tmp_path / "home", "CUDA_PATH": tmp_path / "path"}
     extend_path = f"import os; os.environ['PATH'] += ';.;' + {wine.path(tmp_path / 'programs')!r}\n"
     preload = f"import ctypes; ctypes.CDLL({wine.path(tmp_path / 'loaded/cublasLt64_11.dll')!r})"
 
+    # Each round removes the copy that won, so that the next copy wins.
     for expected, copy in zip(expected_answers, copies_in_order, strict=True):
         answers, _ = call_under_wine(
             site, "cublas", before=extend_path + preload, dll_folders=[added_folder], cwd=tmp_path, **variables
@@ -109,6 +110,7 @@ def test_the_driver_and_the_variables_steer_the_choice(wine, site, call_under_wi
     write_standin(tmp_path / "toolkit/bin", "cufft", 12, answer=7)
     driver_12 = write_driver(tmp_path / "12", 12060)
     driver_11 = write_driver(tmp_path / "11", 11080)
+    # The value names a major, a folder that does not exist, and site-packages.
     major_and_folders = f"12;{wine.path(tmp_path / 'none')};{wine.path(site)}"
 
     assert call_under_wine(site, "cufft", "driver", dll_folders=[driver_12]) == ([1200, 42], "")
@@ -134,7 +136,7 @@ def test_a_library_bound_to_another_majors_dependency_is_refused(wine, site, cal
 
 def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine):
     damaged = pip_install(site, "cufft", 13)
-    damaged.write_bytes(b"MZ")
+    damaged.write_bytes(b"MZ")  # only the first two bytes of a DLL
     pip_install(site, "cufft", 12)
 
     answers, trace = call_under_wine(site, "cufft", CUWHEEL_TRACE=1)

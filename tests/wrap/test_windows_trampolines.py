@@ -37,6 +37,7 @@ SUM_CALLERS = f"""
 {EXPORT} double reals(void) {{ return cublasReals(1, 2, 3, 4, 5, 6); }}
 """
 
+# These return a string, an integer, a double, a small struct and a large struct, and not an error status.
 WITHOUT_STATUS = ("cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot", "cublasCdotu", "cublasZdotu")
 CALLS_THOSE_WITHOUT_STATUS = f"""
 typedef struct {{ float x, y; }} float2;
@@ -104,7 +105,7 @@ def test_all_code_that_moves_the_stack_has_unwind_data(windows_wheel_calling_all
     exports = [image_base + int(offset, 16) for offset in re.findall(r"(\w+) Export RVA", tables)]
 
     assert len(exports) == len(LIBRARIES) + len(["cuInit", "cuwheel_bind_all"])
-    assert len(moving_stack) > 100
+    assert len(moving_stack) > 100  # shows that the patterns still match objdump's output
     for address in (*moving_stack, *exports):
         assert any(address in function for function in covered), hex(address)
 
@@ -142,6 +143,7 @@ for address in filter(None, callers):
 
     finished = wine.python(print_each_callers_module, site)
 
+    # The script prints the first six letters of each module's name, starting with the innermost frame.
     name_starts = list(dict.fromkeys(finished.stdout.split()))
     assert name_starts[:2] == ["cublas", "cuwhee"], finished.stderr
     assert "python" in name_starts, finished.stderr

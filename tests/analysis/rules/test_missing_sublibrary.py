@@ -21,7 +21,7 @@ ERROR = ["error[missing-sublibrary]"]
     ("name", "rpath", "expected", "compile_returns"),
     [
         ("libnvrtc.so.12", None, ERROR, 0),
-        ("libnvrtc-0123abcd.so.12", None, ERROR, 0),
+        ("libnvrtc-0123abcd.so.12", None, ERROR, 0),  # renamed by auditwheel, and still recognised
         ("libnvrtc.so.12", "$ORIGIN", [], 1),
     ],
 )

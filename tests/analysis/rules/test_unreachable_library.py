@@ -44,8 +44,8 @@ def test_only_rpath_is_inherited(offline, links, tmp_path, tag, expected):
 @pytest.mark.parametrize(
     ("member", "rpath"),
     [
-        ("demo-1.0.data/platlib/demo/libs/libhelper.so", "$ORIGIN/libs"),
-        ("demo-1.0.data/data/lib/libhelper.so", "$ORIGIN/../../.."),
+        ("demo-1.0.data/platlib/demo/libs/libhelper.so", "$ORIGIN/libs"),  # installed into site-packages
+        ("demo-1.0.data/data/lib/libhelper.so", "$ORIGIN/../../.."),  # installed into the environment's lib
     ],
 )
 def test_data_folders_are_placed_as_an_installer_places_them(offline, tmp_path, member, rpath):

@@ -17,9 +17,9 @@ pytestmark = pytest.mark.quick
     ("runpath", "danger"),
     [
         ("/usr/local/cuda/lib64", "absolute"),
-        ("$ORIGIN::$ORIGIN/lib", "working directory"),
-        ("lib", "working directory"),
-        ("$ORIGIN/stubs", "stubs"),
+        ("$ORIGIN::$ORIGIN/lib", "working directory"),  # an empty entry
+        ("lib", "working directory"),  # a relative entry
+        ("$ORIGIN/stubs", "stubs"),  # the toolkit's stub libraries, which are only for linking
         ("$ORIGIN/../..", "outside site-packages"),
     ],
 )

@@ -26,11 +26,11 @@ FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"  # a suffix that only Python 
 @pytest.mark.parametrize(
     ("platform", "expected"),
     [
-        ("manylinux2014_x86_64", ERROR),
+        ("manylinux2014_x86_64", ERROR),  # promises glibc 2.17
         ("manylinux_2_28_x86_64", ERROR),
         ("manylinux_2_34_x86_64", []),
-        ("manylinux_2_34_aarch64", ERROR),
-        ("any", ERROR),
+        ("manylinux_2_34_aarch64", ERROR),  # the binary is for x86_64
+        ("any", ERROR),  # promises a wheel with no binary
     ],
 )
 def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, platform, expected):
@@ -47,9 +47,9 @@ def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, plat
         (["abi3-x86_64-linux-gnu.so"], IMPORT, "cp310-abi3", ERROR),
         (["abi3t.so"], IMPORT, "cp315-abi3", []),
         ([FOR_ONE_PYTHON], IMPORT, "cp310-abi3", ERROR),
-        ([FOR_ONE_PYTHON], GUARDED_IMPORT, "cp310-abi3", WARNING),
-        ([FOR_ONE_PYTHON, "abi3.so"], IMPORT, "cp310-abi3", []),
-        ([FOR_ONE_PYTHON, "py"], IMPORT, "cp310-abi3", []),
+        ([FOR_ONE_PYTHON], GUARDED_IMPORT, "cp310-abi3", WARNING),  # the package survives a failed import
+        ([FOR_ONE_PYTHON, "abi3.so"], IMPORT, "cp310-abi3", []),  # other Pythons take the second file
+        ([FOR_ONE_PYTHON, "py"], IMPORT, "cp310-abi3", []),  # other Pythons take the module in pure Python
     ],
 )
 def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp_path, suffixes, init, tag, expected):
