@@ -98,6 +98,7 @@ def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
                 return True
         return False
 
+    # The path does not fit in place, so the edit needs LIEF.
     arguments = ["patch", package(tmp_path, library()), "--no-index", "--set-rpath", "/a/long/path" * 9]
 
     assert_ends_cleanly(arguments, signal.SIGTERM, is_ready=freeze_the_worker)

@@ -44,6 +44,7 @@ reason = "users install it"
 @pytest.fixture
 def faulty_wheel(tmp_path):
     """Return a wheel with an unsafe search path, and a missing library whose name is full of markup."""
+    # The name has markup of Markdown and HTML, a command for a CI runner's log, and a terminal's escape character.
     return package(tmp_path, extension(links=[library("lib|<b>*x*##[error]\x1b.so")], runpath="/opt"))
 
 

@@ -27,6 +27,7 @@ def test_flags_beat_variables_beat_the_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("separator", [",", ", ", ";", " ; ", " ", "\t", "\n", "\r\n", ",\n  "])
 def test_a_list_with_any_separator(separator, monkeypatch):
     monkeypatch.setenv("CUWHEEL_ARCH", separator.join(["8.0", "90", ""]))
+    # The space inside the path must not split it.
     flags = {"majors": [f"12{separator}13"], "pythons": separator.join(["/my python/bin", "3.11", "cp312"])}
 
     settings = config.load(flags)
@@ -38,6 +39,7 @@ def test_a_list_with_any_separator(separator, monkeypatch):
 
 @pytest.mark.portable  # runs on Windows as well as on Linux
 def test_numbers_in_a_list_mean_what_was_typed():
+    # Read as TOML floats, 3.10 and 535.50 would lose their last zero.
     Path("pyproject.toml").write_text("[tool.cuwheel]\narch = [8.0, 90, 10.0]\npythons = [3.10]\ndriver = 535.50")
 
     settings = config.load({})

@@ -57,7 +57,7 @@ def test_settings_and_constraints(offline, demo, form):
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize("form", sorted(ENCODERS.keys() - {"capitals"}))
+@pytest.mark.parametrize("form", sorted(ENCODERS.keys() - {"capitals"}))  # JSON's keys are case-sensitive
 def test_a_toolkit_lock(form):
     file = {
         "component": "nvcc",
@@ -90,10 +90,10 @@ def test_constraints_as_pip_reads_them(offline, demo):
     ("content", "message"),
     [
         (b"a==1\nb==1, c==2", "limits.txt, line 2: 'b==1, c==2' is not a constraint; write one on each line"),
-        (b"a==1; b==2", "line 1: 'a==1; b==2' is not a constraint"),
-        (b"-c limits.txt", "in a circle"),
+        (b"a==1; b==2", "line 1: 'a==1; b==2' is not a constraint"),  # `;` starts a marker
+        (b"-c limits.txt", "in a circle"),  # the file includes itself
         (b"-r gone.txt", "line 1: gone.txt is not a file"),
-        (b"# caf\xe9", "is not UTF-8 text (byte 5); save it as UTF-8"),
+        (b"# caf\xe9", "is not UTF-8 text (byte 5); save it as UTF-8"),  # Latin-1
     ],
 )
 def test_constraints_that_cannot_be_read(offline, demo, content, message):

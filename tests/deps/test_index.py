@@ -49,7 +49,7 @@ def demo(links, tmp_path):
     return samples.uses_cublas(tmp_path, "cublasNew", ["bystander", "nvidia-cublas-cu12"], rpath=samples.TO_CUBLAS)
 
 
-@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("ranges", [True, False])  # whether the server can send a part of a file
 def test_only_linked_wheels_are_downloaded_once_and_none_is_kept(cuwheel, index, demo, tmp_path, ranges):
     index.ranges = ranges
 
@@ -63,7 +63,7 @@ def test_only_linked_wheels_are_downloaded_once_and_none_is_kept(cuwheel, index,
     assert not list((tmp_path / "cache").rglob("*.whl"))
 
 
-@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("ranges", [True, False])  # whether the server can send a part of a file
 def test_a_filled_cache_works_without_the_index(cuwheel, index, demo, links, ranges):
     index.ranges = ranges
     demo.rename(links / demo.name)
@@ -91,8 +91,8 @@ def test_an_unavailable_dependency_makes_the_check_incomplete(cuwheel, index, tm
     ("faults", "code"),
     [
         ([429, "dropped", 503], 1),  # the check gets as far as its finding
-        (["altered"], 3),
-        ([404], 3),
+        (["altered"], 3),  # a wrong hash
+        ([404], 3),  # not worth another attempt
     ],
 )
 def test_a_download_is_retried_and_verified(cuwheel, index, demo, faults, code):
@@ -102,7 +102,7 @@ def test_a_download_is_retried_and_verified(cuwheel, index, demo, faults, code):
 
 
 def test_a_dropped_download_goes_on_where_it_stopped(cuwheel, index, demo):
-    index.faults = ["dropped"] * 9
+    index.faults = ["dropped"] * 9  # more drops than a request has attempts
 
     ran = cuwheel("check", demo)
 
@@ -152,6 +152,7 @@ def test_credentials_work_and_stay_out_of_output_and_cache(cuwheel, index, demo,
 
 def test_a_damaged_cache_entry_is_made_again(cuwheel, index, demo, tmp_path):
     before = cuwheel("check", demo)
+    # An entry is cut short, holds JSON of the wrong shape, or is empty.
     damages = itertools.cycle([lambda data: data[:20], lambda _: gzip.compress(b"[]"), lambda _: b""])
     for entry in (tmp_path / "cache").rglob("*.json.gz"):
         damage = next(damages)

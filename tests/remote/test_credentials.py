@@ -102,6 +102,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
 
 
 @pytest.mark.quick
+# Unescaped, `/` and `#` end a URL's host part, and `[` starts an IPv6 address.
 @pytest.mark.parametrize("password", [f"a/{PASSWORD}", f"1#{PASSWORD}", f"[{PASSWORD}"])
 def test_a_password_that_makes_its_url_invalid_is_not_shown(cuwheel, password):
     ran = cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", f"http://me:{password}@127.0.0.1:1")

@@ -20,9 +20,10 @@ from tests.support.smoke_runs import cublas_gemm_source
     ("last_statement", "status", "reason"),
     [
         ("return 0;", "passed", ""),
+        # Reports success, but spoils the last element of the product.
         ("return c[3] = 0;", "failed", "computed [19.0, 43.0, 22.0, 0.0] instead of [19, 43, 22, 50]"),
-        ("return 13;", "failed", "cublasSgemm_v2 returned 13"),
-        ("__builtin_trap();", "failed", "signal 4"),
+        ("return 13;", "failed", "cublasSgemm_v2 returned 13"),  # CUBLAS_STATUS_EXECUTION_FAILED
+        ("__builtin_trap();", "failed", "signal 4"),  # crashes with SIGILL
     ],
 )
 def test_an_operation_goes_through_the_copy_that_the_wheel_loaded(

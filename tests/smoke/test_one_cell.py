@@ -43,6 +43,7 @@ def cuda12_wheel():
 
 
 def test_the_installed_libraries_belong_to_the_requested_cuda_release(smoke, cuda12_wheel):
+    # Each CUDA version gets the newest cuBLAS that belongs to it.
     cublas_of_release = {"12.4": "12.4.5.8", "12.5.1": "12.5.2.13", "12": "12.6.0.22"}
     for cuda, expected_version in cublas_of_release.items():
         ran = smoke(cuda12_wheel, "--with-cuda", cuda)
@@ -70,6 +71,7 @@ def test_a_wrapped_wheel_gets_the_major_that_is_asked_for(smoke, cuwheel, cuda12
 
 def test_only_a_wheel_for_the_requested_python_is_tested(smoke):
     this_python = f"cp{sys.version_info.major}{sys.version_info.minor}"
+    # Wheels for this Python, for its free-threaded build, and for Python 3.7.
     for tags in (f"{this_python}-{this_python}", f"{this_python}-{this_python}t", "cp37-cp37m"):
         package("dist", extension(), tag=f"{tags}-linux_x86_64")
 

@@ -43,4 +43,4 @@ def test_a_shared_lock_waits_for_an_exclusive_one():
         threading.Timer(0.5, holder.kill).start()
 
         with locks.locked(LOCK, shared=True):
-            assert time.monotonic() - start >= 0.45
+            assert time.monotonic() - start >= 0.45  # the timer's 0.5 s, less a margin

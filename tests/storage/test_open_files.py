@@ -50,7 +50,7 @@ def test_replacing_an_open_file_fails_on_windows_unless_it_is_a_cache_entry(tmp_
 
 def test_a_scratch_folder_is_removed_whatever_is_in_it(tmp_path):
     """Long paths and read-only files are removed. On Windows a file that is still open stays, with no error."""
-    long_names = ["a long name " + "x" * 40] * 6
+    long_names = ["a long name " + "x" * 40] * 6  # together longer than Windows' limit of 260 characters
 
     with contextlib.ExitStack() as open_files, Cache(tmp_path).scratch() as scratch:
         deep_folder = files.long_path(scratch.joinpath(*long_names))

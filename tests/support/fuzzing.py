@@ -64,6 +64,7 @@ class Finder:
 if sys.platform == "linux" and not os.environ.get("X"):
     with open(__file__) as f: Finder().load(NAMES["x"][-1].format(1).split(".")[0])
 """
+# Valid input for the parsers of one word: architectures, versions, a component, a size, file names and a card.
 _WORD_SEEDS = (
     b"sm_90a",
     b"8.0+PTX",
@@ -173,6 +174,7 @@ def _fatbin_seeds():
     import zstandard
 
     ptx = b"Cuda compilation tools, release 12.6\n.entry k("
+    # The start of a cubin's ELF header, and the name of one kernel's section.
     cubin = b"\x7fELF\2\1\1\x33\7" + bytes(20) + b"\0.text.k\0"
     yield fatbin_of(PTX, ptx) + fatbin_of(CUBIN, cubin)
     yield fatbin_of(PTX, bytes(cramjam.lz4.compress_block(ptx, store_size=False)), LZ4, decompressed_size=len(ptx))

@@ -68,7 +68,7 @@ def test_a_toolkit_in_the_first_record_format_is_found_and_can_be_pruned(cuwheel
 
 
 def test_env_is_safe_to_evaluate(run_toolkit, mirror):
-    cache = "it's $(touch hacked) `here`"
+    cache = "it's $(touch hacked) `here`"  # the folder's name would run commands if it were not quoted
     print_variables = 'printf "%s\\n" "$CUDA_HOME" "$(command -v nvcc)" "${LD_LIBRARY_PATH%%:*}"'
 
     for_sh = run_toolkit("env", "12.6", "--format", "text", cache=cache).out

@@ -23,6 +23,7 @@ from cuwheel.toolkit.sources.redist_manifest import parse_manifest
 from tests.support import mirrors
 from tests.support.small_toolkits import CUDART_CONTENT, assert_clean_failure, installed_root, requested_archives
 
+# The names that NVIDIA's manifests, apt, conda and PyPI have for each component of a toolkit.
 SPELLINGS_BY_COMPONENT = {
     "cublas": "cublas libcublas-dev cublas_dev cuBLAS libcublas cublas_12.6 libcublas-dev-12-6 nvidia-cublas-cu12",
     "cudart": "cudart-dev cuda_cudart nvidia-cuda-runtime cuda-cudart-static_linux-64 driver-dev",
@@ -63,6 +64,7 @@ def test_all_of_nvidias_manifests_are_read(nvidia_manifests):
 
 
 def test_versions_are_matched_by_their_leading_numbers(run_toolkit, mirror):
+    # 11.7 is too old to install, 12.10 must sort after 12.9, and 14.0 is unknown to cuwheel.
     for release in ("11.7.1", "12.10.0", "12.9.1", "14.0.0"):
         mirrors.publish_small_toolkit(mirror, release)
     # The archives of 12.6.1 have the same names as those of 12.6.3, so they must have the same content.
@@ -82,7 +84,7 @@ def test_only_what_is_asked_for_is_fetched_and_nothing_twice(run_toolkit, serve_
     url, requests = serve_mirror()
 
     compiler_only = installed_root(run_toolkit("install", "12.6", mirror=url))
-    assert len(requested_archives(requests)) == 3
+    assert len(requested_archives(requests)) == 3  # nvcc, cudart and CCCL
     assert not (compiler_only / "lib/libcublas.so").exists()
 
     requests.clear()

@@ -76,7 +76,7 @@ def test_a_dropped_connection_is_resumed(run_toolkit, serve_mirror):
     root = installed_root(run_toolkit("install", "12.6", mirror=url))
 
     assert (root / "lib/libcudart.so.12").read_bytes() == CUDART_CONTENT
-    resumptions = [f"bytes={500_000 * number}-" for number in range(1, 7)]
+    resumptions = [f"bytes={500_000 * number}-" for number in range(1, 7)]  # the archive has about 3 MiB
     assert requested_ranges_of_cudart(requests) == [None, *resumptions]
 
 
@@ -125,6 +125,7 @@ def test_a_busy_server_is_asked_again_after_its_retry_after(run_toolkit, serve_m
 
 @pytest.mark.portable  # runs on Windows as well as on Linux
 def test_several_installs_at_once_fetch_each_file_once(serve_mirror, tmp_path):
+    # The delay makes the installs overlap.
     url, requests = serve_mirror(only_for_cudart(lambda request: time.sleep(0.5)))
     count = 3 if sys.platform == "win32" else 8  # a Python starts slowly under Wine
 
@@ -134,7 +135,7 @@ def test_several_installs_at_once_fetch_each_file_once(serve_mirror, tmp_path):
     assert [install.returncode for install in installs] == [0] * count
     (root,) = {output.splitlines()[-1] for output in outputs}
     assert Path(root, "lib/libcudart.so").read_bytes() == CUDART_CONTENT
-    assert len(requested_archives(requests)) == 3
+    assert len(requested_archives(requests)) == 3  # nvcc, cudart and CCCL
 
 
 @pytest.mark.portable  # runs on Windows as well as on Linux

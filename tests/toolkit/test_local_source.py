@@ -49,7 +49,7 @@ def test_the_local_source_takes_a_toolkit_an_environment_or_archives(run_toolkit
 def test_several_sources_are_combined_unless_their_versions_conflict(run_toolkit, mirror, tmp_path):
     mirrors.publish_small_toolkit(mirror, "13.0.2", libcufft=("12.0.0.61", {"include/cufft.h": ""}))
     consistent = make_pip_environment(tmp_path / "good")
-    mixed = make_pip_environment(tmp_path / "bad", nvvm_version="13.5.37")
+    mixed = make_pip_environment(tmp_path / "bad", nvvm_version="13.5.37")  # an NVVM of another release than nvcc
 
     def install_with_cufft_from_mirror(environment):
         flags = ("--components", "cufft", "--local", environment)

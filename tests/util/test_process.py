@@ -108,4 +108,5 @@ def test_output_is_text_whatever_its_bytes():
     write_latin_1_and_utf_8 = r"import sys; sys.stdout.buffer.write(b'\xe9\r\n' + '\u4e16\n'.encode())"
 
     assert process.run(python_command(print_text)).output == "\xe9\n\u4e16\n"
+    # The byte that is not UTF-8 becomes the replacement character, and CRLF becomes LF.
     assert process.run(python_command(write_latin_1_and_utf_8)).output == "\ufffd\n\u4e16\n"

@@ -79,6 +79,7 @@ def checkout_environment():
 @pytest.mark.quick
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
 def test_the_output_is_valid_and_reproducible(offline, tmp_path, method):
+    # The comma must be quoted in RECORD, which is a CSV file.
     files = {"demo/data, with é.bin": compressible_noise(100_000), "demo/empty": b""}
     original = fixable_wheel(tmp_path, files=files, method=method)
 
@@ -119,6 +120,7 @@ def test_zip64_records_are_valid(offline, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_wheel_past_four_gibibytes_can_be_patched_and_installed(offline, tmp_path):
+    # More than 65,535 members and more than 4 GiB each need Zip64.
     original = fixable_wheel(tmp_path, files={f"demo/many/{number}.txt": "" for number in range(66_000)})
     with zipfile.ZipFile(original, "a") as archive, archive.open("demo/big.txt", "w", force_zip64=True) as stream:
         stream.writelines(bytes(MIB) for _ in range(4100))
@@ -137,7 +139,7 @@ def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_pat
     include_ballast = f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'
     original = package(tmp_path, extension(code=include_ballast))
 
-    patched = offline("patch", original, "-o", "out", "--set-rpath", "x" * 500).path
+    patched = offline("patch", original, "-o", "out", "--set-rpath", "x" * 500).path  # too long to fit in place
 
     old_bytes = compressed_bytes(original, f"demo/{EXTENSION}")
     middle = len(old_bytes) // 2

@@ -34,6 +34,7 @@ static int answer;
 static int work(void) {{ return answer = use_cufft(); }}
 {EXPORT} int use_worker(void) {{ WaitForSingleObject(CreateThread(0, 0, work, 0, 0, 0), -1); return answer; }}
 """
+# The reason 1 is DLL_PROCESS_ATTACH, which Windows passes while it loads the DLL.
 _CALLS_FROM_DLLMAIN = f"""{caller_source("cublas")}
 static int answer;
 int DllMain(void *self, int reason) {{ if (reason == 1) answer = use_cublas(); return 1; }}

@@ -107,13 +107,13 @@ def test_a_torch_extension_shares_torchs_handle_and_stream(cuda13_sites, tmp_pat
     output = run_python("-c", DOUBLE_ON_A_STREAM, sites=[site, *cuda13_sites])
 
     assert output == "[0.0, 2.0, 4.0]\n"
-    assert len(list(site.glob("doubler.libs/*"))) == 1
+    assert len(list(site.glob("doubler.libs/*"))) == 1  # the wrapper
 
 
 def test_bitsandbytes_for_cuda_11_and_12_matches_its_own_cuda_13_build(cuda13_sites, tmp_path):
     site = unpack(tmp_path / "site", prepared.get("bitsandbytes", tmp_path) / "package.zip")
     script = ROOT / "tests/support/bitsandbytes_results.py"
-    unwrapped_build = "130"
+    unwrapped_build = "130"  # a build is named for its CUDA version, here 13.0
 
     results = {}
     for build in (unwrapped_build, "128", "118"):

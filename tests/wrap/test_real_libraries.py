@@ -58,7 +58,7 @@ def test_each_real_library_is_recognised_by_the_version_that_it_reports(run_wrap
     for installed_major, suffix in PACKAGE_SUFFIXES.items():
         requirements = [name + suffix for name in PACKAGES]
         nvidia_sites[installed_major] = uv_install(tmp_path / f"real/{installed_major}", *requirements)
-    driver_folder = write_driver(tmp_path / "driver", major * 1000)
+    driver_folder = write_driver(tmp_path / "driver", major * 1000)  # a driver for this major
 
     bind_all = f"import ctypes, demo; print(ctypes.CDLL('{wrapper}').cuwheel_bind_all()){MAPS}"
     bound = python(bind_all, site, *nvidia_sites.values(), LD_LIBRARY_PATH=driver_folder)

@@ -64,6 +64,7 @@ def test_a_version_requirement_without_its_library_is_corrupt(offline, tmp_path)
 
 
 @pytest.mark.quick
+# The cuts range from inside the file header (64 bytes) and the program headers to inside the segments.
 @pytest.mark.parametrize("size", [10, 70, 700, 9000])
 def test_a_truncated_binary_is_corrupt(offline, tmp_path, size):
     path = package(tmp_path, extension()[:size])

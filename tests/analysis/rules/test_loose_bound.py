@@ -56,6 +56,7 @@ def test_a_dependency_that_needs_a_newer_version_of_another_is_reported(offline,
 
 def test_a_constraints_file_narrows_the_versions_that_are_tried(offline, links, tmp_path):
     cublas_wheels(links)
+    # The file is saved as PowerShell saves it, and the package's name is not normalised.
     (tmp_path / "constraints.txt").write_text("# pinned\r\nNVIDIA_cublas-cu12==12.4.2.65\r\n", "utf-16")
     path = uses_cublas(tmp_path, "cublasNew", rpath=TO_CUBLAS)
 

@@ -34,6 +34,7 @@ def test_the_fix_names_nvidias_package(offline, tmp_path):
     assert "libcublas.so.12: cannot open" in import_error(tmp_path, path)
 
 
+# manylinux allows a wheel to rely on the system's zlib, but not on its OpenMP runtime.
 @pytest.mark.parametrize(("name", "expected"), [("libz.so.1", []), ("libgomp.so.1", ERROR)])
 def test_only_the_manylinux_libraries_count_as_the_platform(offline, tmp_path, name, expected):
     path = package(tmp_path, extension(links=[library(name)]))

@@ -93,6 +93,7 @@ def test_a_preload_by_bare_name_finds_the_global_cuda_first(offline, links, tmp_
 def test_a_copy_loaded_earlier_wins(offline, links, tmp_path, first_line, expected):
     provider = cublas_wheels(links)["12.6.0.22"]
     host_init = "import ctypes, pathlib\nctypes.CDLL(str(pathlib.Path(__file__).parent / 'libcublas-0123abcd.so.12'))"
+    # `host` bundles an old cuBLAS under another file name. Its SONAME is unchanged, so it satisfies demo's link.
     host_files = {"host/__init__.py": host_init, "host/libcublas-0123abcd.so.12": cublas("cublasOld")}
     host = wheel(links, "host", files=host_files)
     init = first_line + "from . import _core"
