@@ -5,6 +5,10 @@ newest dependencies and only the extras that the user named. The "baseline" is a
 machine with an NVIDIA driver and no other CUDA. A "scenario" is any setup that is simulated.
 
 A wheel's "listing" is its file names and requirements. Its "facts" add what was read from its binaries and code.
+
+The `WheelStore` downloads wheels and caches their facts. A `Resolver` resolves requirements for a `Target`, one
+platform and Python. An `Environment` is the wheel with one choice of versions for its dependencies. Rules get a
+`WheelContext`, the wheel alone, or an `EnvironmentContext`, which adds those dependencies.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -86,6 +90,7 @@ class Analyser:
             context = None
             result.incomplete = [f"its dependencies cannot be had: {error}"]
 
+        # The grid says for each GPU and driver whether the kernels run. `site.own` is the wheel's binaries.
         result.grid = coverage.make_grid(
             wheel_context.site.own, target.machine, wheel_context.requested_gpus, wheel_context.promised_driver
         )

@@ -1,6 +1,11 @@
 """Predict what importing an installed package loads, given the real packages, variables and ld.so.cache.
 
 This runs the same model of the system's loader as `cuwheel check`, but on this machine's files. Nothing is imported.
+
+An `Installation` lists the distributions of a Python environment. An `Environment` is one package with its
+dependencies, a `DiskSite` gives the model the binaries on disk, and a `Machine` gives it the search paths. The
+resulting `LoadSimulation` has an "attempt" for each load. A `LoadFailure` is an attempt that goes wrong. Its `fault` is
+the cause, and it is `required` if the package cannot work without that load.
 """
 
 import os
@@ -38,6 +43,7 @@ def predict(
 
     simulation = _simulate(installation, environment, machine, hints, reads_every_package=bool(hints.import_first))
     faults = [failure.fault for failure in simulation.failures]
+    # A symbol without a `provider` is one that no particular library was expected to define.
     if any(fault.kind == FaultKind.NO_SYMBOL and not fault.provider for fault in faults):
         # A package that is imported earlier may define the symbol with RTLD_GLOBAL, so retry with all packages.
         return _simulate(installation, environment, machine, hints, reads_every_package=True)

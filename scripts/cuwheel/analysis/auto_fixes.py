@@ -3,6 +3,9 @@
 A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. The "importer"
 is the binary that needs a library, and the "provider" is the installed file that it should get. A `Fault` is one reason
 why a load fails. A "major" is the first number of a CUDA release: 12 for 12.4.
+
+A `File` is an installed binary. Its `member` is its path in its wheel, and its `binary` is what was read from it. A
+`LoadedBinary` is a `File` in a simulated process. A "component" is a part of CUDA that NVIDIA publishes as one package.
 """
 
 import glob

@@ -4,6 +4,10 @@ A rule looks for one kind of fault. A "site" is a model of installed binaries, a
 wheel being checked. A "simulation" imports the wheel there and loads all its binaries. A "scenario" is one kind of
 user's setup that is tried, such as a machine with no driver, and the report lists each as passed, failed or skipped. A
 wheel's "facts" are all that was read from it.
+
+An `Environment` is the wheel, its `root`, with one `release` (version) of each dependency. A `LoadFailure` is a load
+that fails in a simulation. Its `fault` is the cause, and it is `required` if the wheel cannot work without that load. A
+`Step` is a name, a status and a reason, and records one scenario.
 """
 
 import contextlib
@@ -64,7 +68,7 @@ class WheelContext:
         built_with = max(
             (version_tuple(cuda_majors.compiler_release(file.binary)) for file in self.site.own), default=()
         )
-        current_sms = []
+        current_sms = []  # architecture numbers, such as 80 for sm_80
         for first_release, sms in load_table("toolkit")["all_major"].items():  # the oldest first
             if version_tuple(first_release) <= built_with:
                 current_sms = sms

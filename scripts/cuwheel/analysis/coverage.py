@@ -6,6 +6,9 @@ of one library for several CUDA versions, of which a package picks one at run ti
 
 An "sm" is the number of a GPU architecture: 80 for sm_80. A CUDA "major" is 12 for CUDA 12.4. The "grid" is the
 report's table of GPUs against drivers.
+
+A `File` is an installed binary, and its `binary` is what was read from it. `gpu.accepts` says whether a GPU can use an
+image. A "floor" is the oldest driver that supports something, and an image's `isa` is its version of PTX.
 """
 
 from collections.abc import Iterable

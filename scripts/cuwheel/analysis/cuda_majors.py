@@ -3,6 +3,11 @@
 The evidence is the names of the CUDA libraries that it links, and its device code. Device code is stored in "fatbins",
 which may record their compiler's release. Otherwise the version (`isa`) of their PTX, NVIDIA's intermediate code,
 implies a release.
+
+A `Binary` is what was read from an ELF or PE file. A `WheelFacts` is what was read from a wheel: its `listing` of file
+names and requirements, and its `binaries`. A `Site` holds the installed wheels. `libraries.identify` recognises one of
+NVIDIA's libraries by its file name, and its `majors` are those that use that name. `labelled_major` reads the 12 from a
+name such as `demo-cu12`.
 """
 
 from packaging.utils import canonicalize_name

@@ -2,6 +2,10 @@
 
 A `Release` is one version of the package, and its CUDA "major" is 12 for CUDA 12.4. A `Link` joins a binary (the
 "importer") to the library that was loaded for one of its dependencies (the "provider").
+
+The `LoadSimulation` is a simulated import of the wheel, and its `site` holds the installed binaries. The `WheelStore`
+downloads a release, and its `facts` are what was read from it. A `Symbols` is a group of symbol names that share a
+library and a symbol version.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,10 @@
 A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. A "chain" is a
 sequence of binaries in which each loaded the next. The "importer" is the binary that needs a library, and the
 "provider" is the file that it got.
+
+Loads are simulated. A `LoadFailure` pairs an `attempt`, the load of one `target` binary, with its `fault`, the cause.
+An attempt's `tier` says how the wheel's code asks for it, as by a plain import or inside a `try`. A `File` is an
+installed binary, and a `LoadedBinary` is a `File` in a simulated process. A `Link` joins an importer to its provider.
 """
 
 from cuwheel.binary.facts import BinaryFormat

@@ -2,6 +2,10 @@
 
 The "importer" is the binary that needs a library, and the "provider" is the copy that it got. A `Site` is a model of
 the installed binaries. A CUDA "major" is 12 for CUDA 12.4.
+
+Loads are simulated. A `LoadFailure` pairs an `attempt` to load a binary with its `fault`, the cause. It is `required`
+if the wheel cannot work without that load. A `File` is an installed binary, and a `LoadedBinary` is a `File` in a
+simulated process.
 """
 
 from cuwheel.catalog import libraries

@@ -1,6 +1,9 @@
 """Ask the index about a wheel's dependencies in the background, so that the wait overlaps with reading the wheel.
 
 Nothing is returned: the answers land in the caches of the resolver and its store.
+
+A `Listing` is a wheel's file names and requirements. The `Resolver` turns requirements into releases, and its store
+downloads those. The "plain install" is the wheel with only the extras that the user named.
 """
 
 import contextlib

@@ -1,4 +1,9 @@
-"""Search a package's releases with few downloads. Every sequence of releases here has the oldest first."""
+"""Search a package's releases with few downloads. Every sequence of releases here has the oldest first.
+
+A `Release` is one version of a package, as a wheel on the index. The `Resolver` lists releases, and the `WheelStore`
+fetches their file lists. A library's `component` is the part of CUDA that it belongs to, which has a package for each
+CUDA major version.
+"""
 
 import bisect
 from collections.abc import Callable, Collection, Sequence

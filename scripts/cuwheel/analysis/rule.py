@@ -1,6 +1,9 @@
 """Define `Rule`, which each file in `analysis/rules/` declares.
 
 A "finding" is a fault or a risk in a wheel. A rule is a kind of finding, which users can look up and silence by name.
+
+A `WheelContext` gives a rule the wheel alone, and an `EnvironmentContext` adds its dependencies. A `LoadFailure` is a
+load that fails in a simulation of the system's loader. A `Site` holds the installed binaries of that simulation.
 """
 
 from collections.abc import Callable, Iterable

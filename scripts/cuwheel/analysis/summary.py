@@ -7,6 +7,10 @@ is 12 for CUDA 12.4. Device code comes as "images" of machine code (SASS) or of 
 The "baseline" is a simulated import with the newest dependencies. In it, a "link" joins a binary (the "importer") to
 the library that was loaded for it (the "provider"). A "wrapper" is a library from `cuwheel wrap` that opens one of
 NVIDIA's libraries at the first call.
+
+A `WheelContext` holds the wheel alone, and an `EnvironmentContext` adds its dependencies. A `site` holds the installed
+binaries, and its "own" binaries are the wheel's. A `LoadedBinary` is a binary in the simulated process. Its `chain` is
+the binaries that led to it, itself included, and its `opener` is the binary that opened it at run time, if any.
 """
 
 from cuwheel.analysis import coverage, cuda_majors

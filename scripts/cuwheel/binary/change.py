@@ -1,6 +1,6 @@
 """Describe an edit to an ELF file's dynamic section or a PE file's imports, and predict its result.
 
-Nothing here touches a file. `edit` carries a `Change` out.
+Nothing here touches a file. The function `edit` in binary/edit.py writes a `Change` to disk.
 
 A `Binary` holds the "facts" that were read from a file. Its `needs` are the libraries that it links, and its imports
 come in "groups", one for each library or symbol version.
@@ -11,15 +11,17 @@ from dataclasses import dataclass, field, replace
 
 from cuwheel.binary.facts import Binary, BinaryFormat, Symbols
 
-_FIRST_ORDINAL = "#1"
+_FIRST_ORDINAL = "#1"  # a DLL's function can be imported by its number, its ordinal, instead of by name
 
 
 @dataclass(frozen=True)
 class Change:
     """The edits to make to one binary."""
 
-    search_path: tuple[str, ...] | None = None  # the new DT_RPATH; None leaves it as it is, and () removes it
-    runpath: bool = False  # write the search path as DT_RUNPATH, which ld.so searches after LD_LIBRARY_PATH
+    search_path: tuple[str, ...] | None = None  # the new search path; None keeps the old one, and () removes it
+    # A switch: write `search_path` as DT_RUNPATH, which ld.so searches after LD_LIBRARY_PATH, and not as DT_RPATH.
+    # `Binary.runpath` is a different thing: it holds the folders of a file's DT_RUNPATH, or None.
+    runpath: bool = False
     add: tuple[str, ...] = ()  # libraries to start needing
     remove: tuple[str, ...] = ()  # libraries to stop needing
     rename: dict[str, str] = field(default_factory=dict)  # a needed library -> the library to need in its place
@@ -61,12 +63,15 @@ class Change:
         return replace(without_additions, add=tuple(additions.values()))
 
     def apply_to(self, binary: Binary) -> Binary:
-        """Return the facts that the binary will have after the change."""
-        if binary.format == BinaryFormat.PE:
-            return self.matching_case_of(binary)._apply_to_pe(binary)
-        return self._apply_to_elf(binary)
+        """Predict the change's result: return a new `Binary` with the facts that the file would have afterwards.
 
-    def _apply_to_pe(self, binary: Binary) -> Binary:
+        Neither the file nor `binary` is modified.
+        """
+        if binary.format == BinaryFormat.PE:
+            return self.matching_case_of(binary)._predict_pe(binary)
+        return self._predict_elf(binary)
+
+    def _predict_pe(self, binary: Binary) -> Binary:
         kept = [self._with_new_library(group) for group in binary.imports if group.library not in self.remove]
         added = [Symbols.of([self.function_to_import(dll)], library=dll) for dll in self.add]
         changed = replace(
@@ -75,10 +80,10 @@ class Change:
             imports=(*kept, *added),
             delayed=tuple(self._with_new_library(group) for group in binary.delayed),
         )
-        keeps_signature = binary.signed and changed == binary
+        keeps_signature = binary.signed and changed == binary  # any real edit voids a code signature
         return replace(changed, signed=keeps_signature)
 
-    def _apply_to_elf(self, binary: Binary) -> Binary:
+    def _predict_elf(self, binary: Binary) -> Binary:
         kept_version_needs = [need for need in binary.version_needs if need.library not in self.remove]
         changed = replace(
             binary,

@@ -1,6 +1,12 @@
 """Check a build's GPU architectures against nvcc, and spell them for CMake, torch and nvcc.
 
 Machine code runs on one generation of GPUs. PTX is intermediate code, which the driver compiles for any newer GPU.
+
+An architecture is a number such as 90, which nvcc calls sm_90. It may have a suffix that enables special features: code
+for `90a` runs only on that very architecture, and code for `100f` only within that family of GPUs.
+
+CMake and torch read the architectures from environment variables. Other builds are reached through a shim, a script
+that the build calls in place of nvcc. The shim rewrites the architecture flags, and a `Mode` says in which calls.
 """
 
 import re
@@ -21,7 +27,8 @@ class Architectures:
     """The GPU architectures of a build. It is to have machine code for each, and PTX for the newest."""
 
     names: tuple[str, ...]  # such as 80 and 90a, oldest first
-    # Which nvcc calls get them: NATIVE (-arch=native), DEFAULT (also no -arch) or FORCE (all).
+    # The nvcc calls into which the shim puts `names`. NATIVE: only calls with -arch=native, the build machine's GPU.
+    # DEFAULT: also calls that name no architecture. FORCE: every call.
     mode: Mode = Mode.DEFAULT
 
     @classmethod
@@ -29,7 +36,7 @@ class Architectures:
         """Return the asked architectures, or raise an error if this nvcc cannot compile for one of them.
 
         If none is asked for, use `all-major`, the first architecture of each generation. That list then only replaces a
-        build's `-arch=native`.
+        build's `-arch=native`. With `force`, the asked architectures replace even those that the build names itself.
         """
         nvcc = toolkit_variables.nvcc_path(Path(toolkit.root))
         offered = _list_gpu_codes(nvcc)
@@ -95,4 +102,5 @@ def _list_gpu_codes(nvcc: Path) -> list[int]:
 
 def _nvcc_accepts(nvcc: Path, name: str) -> bool:
     """Return whether nvcc takes a name with a suffix, such as 90a. Only `nvcc --help` lists such names."""
+    # The help puts each name in quotes, as in 'sm_90a'. Matching the closing quote rules out a longer name.
     return f"sm_{name}'" in process.run([nvcc, "--help"], logged=False).output

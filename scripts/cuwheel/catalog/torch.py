@@ -1,4 +1,9 @@
-"""What is known about torch: its versions, its libraries and the symbols of its C++ interface."""
+"""What is known about torch: its versions, its libraries and the symbols of its C++ interface.
+
+torch is built several times for each version. A "label" names one such build, as `cu126` or `cpu` does. It is the local
+part of the version, as in `2.8.0+cu126`, and the name of that build's folder on PyTorch's index. The tables are in
+data/torch.yml.
+"""
 
 import functools
 import re
@@ -9,7 +14,7 @@ PACKAGE = "torch"
 
 
 def cuda_of_label(label: str) -> str:
-    """Return the CUDA release in a local version: `12.6` for `cu126`, and an empty string for `cpu`."""
+    """Return the CUDA release that a build's label names: `12.6` for `cu126`, and an empty string for `cpu`."""
     match = re.match(r"cu([0-9]{2})([0-9]{1,2})\b", label)
     if match is None:
         return ""
@@ -17,14 +22,14 @@ def cuda_of_label(label: str) -> str:
 
 
 def label_of_cuda(cuda: str) -> str:
-    """Return the name of a build on PyTorch's index: `cu126` for CUDA 12.6, and `cpu` for no CUDA."""
+    """Return the label of the build for a CUDA release: `cu126` for CUDA 12.6, and `cpu` for no CUDA."""
     if not cuda:
         return "cpu"
     return "cu" + cuda.replace(".", "")
 
 
 def known_builds() -> dict[str, list[str]]:
-    """Return the CUDA releases of each torch minor that the table has."""
+    """Return the CUDA releases that each known torch version was built for, as in `{"2.8": ["12.6", ...]}`."""
     return dict(load_table("torch")["builds"])
 
 
@@ -41,7 +46,11 @@ def is_cxx_symbol(symbol: str) -> bool:
 
 @functools.cache
 def _cxx_symbol() -> re.Pattern[str]:
-    """Match a namespace as gcc spells it, `N3c10`, and as MSVC does, `@c10@@`."""
+    """Match a mangled C++ name that mentions one of torch's namespaces, such as `c10`.
+
+    gcc starts a name with `_Z`, and spells the namespace `N3c10`: `N`, the length, and the name. A method's qualifiers
+    come after the `N`: `K` for const, `R` for `&` and `O` for `&&`. MSVC starts a name with `?`, and writes `@c10@@`.
+    """
     namespaces = load_table("torch")["namespaces"]
     gcc = "|".join(f"{len(name)}{name}" for name in namespaces)
     msvc = "|".join(namespaces)

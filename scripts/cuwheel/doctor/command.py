@@ -2,6 +2,9 @@
 
 The "runner" is this machine, with its driver and GPUs. It is "sick" if its driver or GPU is faulty. A "step" is one
 stage of the command, as listed in the result.
+
+An `Installation` lists the distributions that a Python environment has, as a `release` (name and version) each. The
+`WheelStore` reads and caches what their files hold. `settings.select` picks the settings that a class of options names.
 """
 
 import dataclasses
@@ -89,7 +92,7 @@ def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settin
     with result.step("doctor") as step:
         import_options = settings.select(ImportOptions)
         check_options = settings.select(CheckOptions)
-        wheels = []
+        wheels = []  # the result for each package, in the form that other commands use for a wheel
         for name in packages.names:
             package = InstalledPackage(
                 packages.environment, packages.installation, name, settings.extra, import_options
@@ -99,7 +102,7 @@ def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settin
 
         listed_names = ", ".join(packages.names)
         if any(wheel.fails(Severity.ERROR) for wheel in wheels):
-            result.fail(step, tally(wheels))
+            result.fail(step, tally(wheels))  # `tally` counts the errors and warnings in words
         elif not packages.names:
             step.skip("no installed package uses CUDA")
         elif runner.sick:

@@ -1,4 +1,8 @@
-"""Find the installed packages that `doctor` is to look at, and the Python that has them."""
+"""Find the installed packages that `doctor` is to look at, and the Python that has them.
+
+`cuwheel doctor` explains why an installed CUDA package does not load. The `WheelStore` is only passed on: it reads and
+caches what a package's files hold. A CUDA "component" is a part of the toolkit, such as cuBLAS.
+"""
 
 from typing import NamedTuple
 

@@ -4,6 +4,12 @@ The "importer" is the binary that needs a library, and the "provider" is the cop
 
 The failures come from a simulation of the system's loader on this machine's files. A `Fault` is one reason why a load
 fails. A CUDA "major" is 12 for CUDA 12.4.
+
+The `RealImport` records an actual import in a child process. The `LoadSimulation` is the model's prediction, and its
+`site` holds the installed binaries. Each is a `File`, whose `package` is the distribution that installed it, or is
+empty for a file from outside the environment. A `LoadedBinary` is a `File` in the simulated process, and its
+`found.how` says which search path led to it. The result is a `Finding`: a reported problem, whose `rule` names its
+kind.
 """
 
 import os
@@ -48,6 +54,7 @@ class FailureExplainer:
     def explain(self, failure: LoadFailure) -> Finding:
         """Return the error to report for one of the simulation's failures."""
         fault = failure.fault
+        # A sublibrary is a part that one of NVIDIA's libraries opens at run time, such as an engine of cuDNN.
         if fault.kind in (FaultKind.NOT_FOUND, FaultKind.NO_SUBLIBRARY):
             explanation = self._explain_absent_library(fault)
         elif fault.kind == FaultKind.DAMAGED:
@@ -75,7 +82,7 @@ class FailureExplainer:
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
         # A wrapper, the forwarding library that `cuwheel wrap` adds, found no CUDA. The wheel has an extra for each
         # major that it supports, so suggest the newest extra that the driver can run.
-        if self.runner.cuda:
+        if self.runner.cuda:  # the newest CUDA that the driver runs
             newest_for_driver = version_tuple(self.runner.cuda)[0]
             majors = {major for major in majors if major <= newest_for_driver}
         if not majors:
@@ -102,6 +109,7 @@ class FailureExplainer:
 
     def _explain_absent_package(self, fault: Fault) -> _Explanation:
         """Explain a library that no installed package has, or ever had."""
+        # NVIDIA's package for the library, with bounds on its version, or None if the library is not one of CUDA's.
         needed = auto_fixes.require_nvidia_package(fault, self.simulation.site)
         unmet = self._list_unmet_requirements(on_package=needed.package) if needed else []
         unmet = unmet or self._list_unmet_requirements()
@@ -176,7 +184,8 @@ class FailureExplainer:
         """Return the command that makes the loader find an installed library."""
         if not self.simulation.machine.windows:
             return _prepend_to_library_path(copy.folder)
-        if fault.legacy_search or fault.kind == FaultKind.NO_SUBLIBRARY:  # these ignore add_dll_directory
+        # Windows' older DLL search ignores add_dll_directory, and so does a library that opens its sublibrary.
+        if fault.legacy_search or fault.kind == FaultKind.NO_SUBLIBRARY:
             return windows_fixes.load_before_import(copy.path)
         return windows_fixes.add_directory_before_import(copy.folder)
 
@@ -189,6 +198,7 @@ class FailureExplainer:
         if hidden_by.found.how != FoundBy.LD_LIBRARY_PATH:
             return _prepend_to_library_path(hidden.folder)
 
+        # Prefer taking the other copy's folder off LD_LIBRARY_PATH, unless the import or the driver needs that folder.
         bad_folder = hidden_by.file.folder
         entries = self.variables.get("LD_LIBRARY_PATH", "").split(":")
         remaining_path = ":".join(entry for entry in entries if entry and os.path.realpath(entry) != bad_folder)

@@ -2,6 +2,13 @@
 
 A real import decides whether anything is wrong. A simulation of the system's loader, as in `cuwheel check`, explains
 why. Each problem is reported as a "finding".
+
+A `RealImport` records the import, which runs in a child process. Its `succeeded` covers the import statements alone.
+Its `failure` also covers the package's other binaries, which are loaded afterwards, and `not_loaded` lists those that
+failed.
+
+A `LoadFailure` is a load that fails in the simulation. Its `fault` is the cause, and it is `required` if the package
+cannot work without that load. `at_first_call` marks a load that happens only when a CUDA function is first called.
 """
 
 from collections.abc import Iterator, Mapping
@@ -108,9 +115,10 @@ def _check_device_code(package: InstalledPackage, runner: Runner, options: Check
     Yield the first finding of each rule, with advice for a user instead of for the wheel's maintainer.
     """
     archs = tuple(gpu.arch for gpu in runner.gpus if gpu.arch)
-    driver = gpu_health.driver_branch(runner)
+    driver = gpu_health.driver_branch(runner)  # such as "580"
     if not archs or not driver:
         return
+    # Run three rules of `cuwheel check`, as if it had been given this machine's GPUs as --arch and its --driver.
     context = WheelContext(package.facts, replace(options, arch=archs, driver=driver), package.installation.target)
     older_build = f"a build of {package.name} for CUDA {runner.cuda} or older"
     fix_by_check = {

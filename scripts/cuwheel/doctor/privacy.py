@@ -36,7 +36,7 @@ class Scrubber:
             home_placeholder = "~"
             # A fix must still work when it is pasted, and a shell does not expand a quoted ~.
             text = re.sub(rf"'{self._home.pattern}/", "~/'", text)
-        text = self._home.sub(home_placeholder, redact(text))
+        text = self._home.sub(home_placeholder, redact(text))  # `redact` hides the credentials in URLs
         return _GPU_ID.sub(r"\1-****", text)
 
     def scrub_value(self, value: Any) -> Any:

@@ -2,7 +2,10 @@
 
 An action is named after its command, except `setup-cuda` and `track`. A sweep is the scheduled check of wheels against
 their newest dependencies. `track` is the second step of the sweep action, and updates a GitHub issue with what broke.
-It is separate because it needs a token that the first step must not see.
+It is separate because it needs a GitHub token, and the first step runs wheels' code, which must not see that token.
+The action `report` runs no code of a project or a wheel, so it may hold the token and update the issue itself.
+
+The module `runner` talks to the program that runs the GitHub job: it sets the step's outputs and writes its summary.
 """
 
 import json
@@ -54,13 +57,15 @@ def common_outputs(result: Result, report_path: str) -> _Outputs:
     """Return every output that a result can give. Each action.yml declares only the outputs that apply."""
     wheel_paths = [os.path.abspath(wheel.path) for wheel in result.wheels if os.path.isfile(wheel.path)]
     severities = [finding.severity for wheel in result.wheels for finding in wheel.findings]
+    # `cuwheel wrap` lets a wheel choose among CUDA major versions, such as 12 and 13, at run time. It does so by adding
+    # wrapper libraries, and `wheel.wrapping` has a record of each.
     majors: set[int] = set()
     for wheel in result.wheels:
         for wrapping in wheel.wrapping or ():
             majors.update(wrapping.majors)
     problems = [problem for entry in result.sweep or () for problem in entry.problems]
     culprits = {problem.culprit for problem in problems if problem.culprit}  # dependency releases that broke a wheel
-    gpus = result.runner.gpus if result.runner else ()
+    gpus = result.runner.gpus if result.runner else ()  # `result.runner` describes the machine's driver and GPUs
     return {
         "ok": json.dumps(result.exit_code == 0),
         "report": report_path,
@@ -92,13 +97,19 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
 
 
 def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
-    """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue after a sweep."""
+    """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue after a sweep.
+
+    The command merges the JSON reports of a workflow's jobs. `needs` says how each of those jobs ended.
+    """
     from cuwheel.merge import merge
 
     def merge_with_needs(invocation: Invocation, settings: Settings, result: Result) -> None:
         arguments = invocation.arguments
+        # `operand` is the folder of the reports, and `state` is the file in which a sweep keeps its last results. The
+        # flag `release` asks whether the built wheels can be published together.
         merge(Path(invocation.operand), result, arguments.state, arguments.release, inputs.get("needs", ""))
 
+    # `execute` loads the settings and records errors. It calls its second argument instead of the usual command.
     result = execute(to_invocation(Command.REPORT, inputs), merge_with_needs).result
     return result, _update_tracking_issue(result, inputs)
 
@@ -114,6 +125,7 @@ def _track_saved_sweep(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
 
 
 def _update_tracking_issue(result: Result, inputs: Mapping[str, str]) -> _Outputs:
+    """Record a sweep's problems in a GitHub issue, and return the output `issue`. Without a token, do nothing."""
     if not result.sweep or not inputs.get("token"):
         return {}
     from cuwheel.github import tracking

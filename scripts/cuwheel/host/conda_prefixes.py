@@ -1,6 +1,9 @@
 """Install programs from conda-forge, such as a GCC or a Python, into the cache beside the toolkits.
 
 A prefix is the folder of a conda environment. A spec is conda's form of a requirement, such as `python 3.12.*`.
+
+`IndexOptions` says where packages come from, and where the cache is. An inventory is a stored list of a folder's files,
+which shows later whether the folder is still intact. `long_path` lifts Windows' limit on a path's length.
 """
 
 import contextlib

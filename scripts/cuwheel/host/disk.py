@@ -2,6 +2,10 @@
 
 It has the installed packages at their real paths, and reads any other library that a search path leads to. With it, the
 simulation predicts what happens on this machine. A "member" is a file's path inside its wheel.
+
+A `WheelFacts` is what was read from one wheel, and a `Binary` is what was read from one ELF or PE file. A `File` is a
+`Binary` at a path, with the package that installed it, if any. The base class keeps the wheels' binaries in `files`, by
+path.
 """
 
 import os

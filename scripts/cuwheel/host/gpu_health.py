@@ -54,6 +54,9 @@ class _Diagnosis(NamedTuple):
 def inspect_runner(cache: Cache) -> Runner:
     """Ask the driver about the GPUs, in a child process, and describe this machine."""
     report = ProbeRunner(cache).run("driver", _PROBE_TIMEOUT)
+    # The probe reports these keys: `driver` (its version), `cuda` (the newest CUDA that it runs), `library` (its path)
+    # and `gpus`. After a failure there is `no_library` (the load error) or `status` (the driver's error code) instead.
+    # `nvml_gpus` is the number of GPUs that NVML sees, and `nvml_status` is NVML's error code.
     reported = report.values
     visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = tuple(serialize.load(GpuFound, gpu) for gpu in reported.get("gpus", ()))

@@ -2,6 +2,10 @@
 
 A library is "mapped" if a process has loaded it. A "finding" is a fault to report, and a "member" is a file's path
 inside its wheel.
+
+An `Installation` lists the environment's distributions in `releases`, and the distribution that installed each binary
+in `owners`. A `Mapped` describes a loaded CUDA library. Its `package` is the distribution that installed it, or None
+for a "global" library, such as one from the machine's CUDA toolkit.
 """
 
 import fnmatch
@@ -63,7 +67,7 @@ class InstalledPackage:
     def files(self) -> list[File]:
         """Return its own binaries, with their paths on disk."""
         site_packages = str(self.installation.site_folder(self.name))
-        return DiskSite([self.facts], {self.name: site_packages}).own
+        return DiskSite([self.facts], {self.name: site_packages}).own  # `own`: the binaries of the first wheel
 
     @cached_property
     def modules(self) -> list[str]:
@@ -124,7 +128,7 @@ class InstalledPackage:
     def _is_left_to_user(self, file_name: str) -> bool:
         """Return whether `cuwheel wrap` made this library optional, so that the user chooses where it comes from."""
         sonames: list[str] = []
-        for wrapped in self.facts.wrapped:
+        for wrapped in self.facts.wrapped:  # one record for each CUDA library that the wheel opens at run time
             if wrapped.optional:
                 sonames += wrapped.sonames_by_major.values()
         return any(file_name.lower().startswith(soname.lower()) for soname in sonames)
@@ -141,7 +145,7 @@ class InstalledPackage:
         for name in sorted(names & self.installation.releases.keys()):
             for member in self.installation.listing(name).libraries:
                 library = libraries.identify(os.path.basename(member))
-                if library and not libraries.is_renamed(member):
+                if library and not libraries.is_renamed(member):  # a copy renamed by auditwheel serves only its wheel
                     providers[library.name, library.version] = name
         return providers
 

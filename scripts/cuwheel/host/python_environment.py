@@ -2,6 +2,8 @@
 
 A "probe" is a script of cuwheel's that runs in that environment and reports back. The "watcher" is a module that makes
 each Python process list the shared libraries that it has loaded ("mapped") when it exits.
+
+An `Installation` lists the distributions that an environment has, with their files.
 """
 
 import json

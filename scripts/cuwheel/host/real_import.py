@@ -5,6 +5,10 @@ the import, the probe also loads the package's other binaries that link CUDA, as
 
 A "wrapper" is a library that `cuwheel wrap` adds to a wheel, which finds CUDA's functions at run time. A "member" is a
 file's path inside its wheel, a "finding" is a fault to report, and a CUDA "major" is 12 for CUDA 12.4.
+
+The import is called real to tell it from the simulated import of `cuwheel check`. A `File` is one of the package's
+installed binaries. A `Mapped` is a loaded CUDA library, with its path and the distribution that installed it.
+`package.facts.wrapped` has a record for each CUDA library that a wrapper stands in for.
 """
 
 import os
@@ -29,6 +33,13 @@ class RealImport:
     """What happened when a package was imported in a real process."""
 
     package: InstalledPackage
+    # These keys of `report.values` are used here:
+    #   importing, imported, error   the last module that was begun; that all imports worked; or else the exception
+    #   mapped, mapped_later         the paths of the loaded libraries after the import, and after the other binaries
+    #   loading, operating           the binary being loaded, or the library being tested; still set only after a crash
+    #   not_loaded                   the reason for each of the other binaries that failed to load
+    #   absent                       how many functions the wrappers could not find
+    #   versions                     the version that each CUDA library reports, by its path
     report: ProbeReport
 
     @property
@@ -121,7 +132,7 @@ class RealImport:
         """
         if not runner.gpus or not runner.cuda:
             return
-        driver_major = version_tuple(runner.cuda)[0]
+        driver_major = version_tuple(runner.cuda)[0]  # `runner.cuda` is the newest CUDA that the driver runs
         for builds in variants.group_by_family(self.package.files):
             in_use = [file for file in builds if file in self.binaries_at_import] or builds
             built_major = min(cuda_majors.major_of(file.binary) or 0 for file in in_use)
@@ -166,7 +177,7 @@ def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> 
 
     The builds of one library for several CUDA versions share an entry.
     """
-    extensions = package.facts.script.extensions
+    extensions = package.facts.script.extensions  # module name -> member, for each binary that Python could import
     modules_by_member = {member: name for name, member in extensions.items() if package.is_extension_module(name)}
     for builds in variants.group_by_family(_top_level_cuda_binaries(package.files, wrappers)):
         module = ""

@@ -2,6 +2,10 @@
 
 The matrix is a CI run's builds and tests for several systems, CUDA versions and Pythons. A cell is PLANNED if it was
 given a job. A `SmokeJob` is a test job, and its "runner" is the machine that it ran on.
+
+A job's report is the `Result` of the cuwheel command that it ran. The matrix file, .github/cuwheel.yml, describes the
+matrix. In a test job, `gpu` is the GPU architecture that the file promises, and `build` is the id of the job that
+builds its wheel.
 """
 
 from dataclasses import replace

@@ -2,6 +2,10 @@
 
 A cell is one build or test of the CI matrix that `cuwheel plan` laid out. A sweep is a scheduled run against the newest
 dependencies, and its state file records what the previous sweep found.
+
+A job's report is the `Result` of the cuwheel command that it ran, with a `WheelResult` for each wheel. Cells are shown
+as a table, in which the `column` BUILD holds the builds and the other columns hold tests. A DROPPED cell is one that
+the plan gave no job.
 """
 
 import json

@@ -2,6 +2,9 @@
 
 plan.json is the report of `cuwheel plan`. It lists the cells, each a build or a test. A cell's job leaves ID.json,
 where ID is the id that the cell and its job share.
+
+A report is read into a `Result`, the record of one cuwheel command. A cell is PLANNED if it was given a job. A
+`SmokeJob` is a job that installs and tests a wheel, and the plan lists those jobs as a GitHub matrix, under `include`.
 """
 
 import json

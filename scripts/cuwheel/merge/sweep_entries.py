@@ -6,6 +6,10 @@ entry for a build job is made here.
 
 An entry's `unknown` holds the reason if the wheel could not be judged, such as an "outage" of the network or the
 runner. Its `cured` holds the problems that are gone since the last sweep.
+
+A job's report is the `Result` of the cuwheel command that it ran. A cell is "dropped" if the plan gave it no job, and
+"judged" once it is marked as passed, failed or not run. An entry's `subject` names what was tested, and its `machine`
+holds the versions of the CUDA toolkit and the driver.
 """
 
 from collections.abc import Sequence
@@ -55,7 +59,7 @@ def _make_build_entry(cell: Cell, report: Result) -> Swept:
     problems: list[Problem] = []
     if report.failed:
         problems += list_problems(report, FailOn.ERROR)
-    if report.error and report.exit_code != MachineError.exit_code:
+    if report.error and report.exit_code != MachineError.exit_code:  # that exit code means an outage
         problems.append(Problem("build-failed", report.error))
     return replace(entry, problems=tuple(problems), unknown=find_outage(report))
 

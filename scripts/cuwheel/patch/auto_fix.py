@@ -6,6 +6,9 @@ what was read from it, and those are checked again until nothing more can be fix
 
 A member is a file in the wheel, named by its path there. Two fixes add generated modules that run at import: the
 "preloader" loads libraries by full path on Linux, and the "DLL loader" leads Windows to DLLs.
+
+A finding's `remedies` are its fixes, each an `AutoFix`, and its `rule` names the kind of fault. The `Analyser` runs the
+check. The `EditPlan` collects the edits, with a `Change` for each binary that is edited.
 """
 
 from collections.abc import Iterable
@@ -104,7 +107,7 @@ class _Fixer:
                 return self._options.relax or not fix.widen  # widening a declared requirement needs --relax
             case Retag():
                 return True
-            case _:
+            case _:  # the other fixes edit a binary, which must not be damaged
                 return not self._plan.original.binaries[fix.binary].defects
 
     def apply(self, fix: AutoFix, rule: str) -> None:
@@ -161,6 +164,7 @@ class _Fixer:
     def _drop_paths(self, fix: DropPaths, rule: str) -> None:
         binary = self._plan.predict_binary(fix.binary)
         kept_entries = tuple(entry for entry in binary.search_path if entry not in fix.entries)
+        # `Change.runpath` is a switch for DT_RUNPATH instead of DT_RPATH. Keep the kind that the binary has.
         self._update_change(fix.binary, rule, search_path=kept_entries, runpath=binary.runpath is not None)
 
     def _use_system_driver(self, fix: UseSystemDriver, rule: str) -> None:
@@ -188,11 +192,12 @@ class _Fixer:
         This is the safer bound: an older library may have every symbol and still behave differently.
         """
         build_cuda = self._find_oldest_build_cuda()
-        if not build_cuda or self._options.bounds != Bounds.BUILD:
+        if not build_cuda or self._options.bounds != Bounds.BUILD:  # only `--bounds build` asks for this
             return fix
         lowest = releases.first_version(fix.package, build_cuda)
         if not lowest or Version(lowest) <= Version(fix.lowest or "0"):
             return fix
+        # Keep the fix as it is unless some release meets both the raised bound and all the other requirements.
         environment = self._context.environment
         allowed = environment.allowed(fix.package) & SpecifierSet(f">={lowest}")
         if fix.below:

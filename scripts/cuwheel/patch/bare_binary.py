@@ -1,4 +1,8 @@
-"""Make explicit edits, such as --set-rpath, to a bare binary: a library or program that is not in a wheel."""
+"""Make explicit edits, such as --set-rpath, to a bare binary: a library or program that is not in a wheel.
+
+A `Binary` is what was read from an ELF or PE file, and a `Change` is the set of edits to make to it. `edit` writes a
+change to a file, `describe` puts it into words, and an `Edit` is one such line of the report.
+"""
 
 import shutil
 from pathlib import Path
@@ -33,6 +37,7 @@ def patch_file(
     binary = _read_editable_binary(path)
     change = explicit.change_for(binary, name)
     destination = destination_for(path, folder, path.name)
+    # Editing voids a Windows code signature, so this raises for a signed file unless `drop_signature` allows that.
     refuse_signed({name: binary}, {name: change}, drop_signature=drop_signature)
     edits = [Edit(path.name, description, EXPLICIT_REASON) for description in describe(binary, change)]
     if dry_run:

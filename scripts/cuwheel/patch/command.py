@@ -5,6 +5,9 @@ made to a bare binary: a library or program that is not in a wheel.
 
 A "finding" is a fault that a check reports. A wheel's "facts" are the record of what was read from it. The `WheelStore`
 downloads wheels from the package indexes, and caches their facts.
+
+The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and can predict the wheel's facts after them.
+A `LocatedWheel` is a wheel's file on disk, and a `WheelResult` is the report on one wheel.
 """
 
 import logging
@@ -77,7 +80,7 @@ def patch(
         for wheel in located_wheels:
             result.wheels.append(_patch_wheel(wheel, folder, analyser, options, explicit, dry_run=dry_run))
 
-        result.judge_findings(step, settings.fail_on)
+        result.judge_findings(step, settings.fail_on)  # this also puts a count of the findings into `step.reason`
         findings_left = step.reason
         step.reason = _count_edits(result.wheels, dry_run=dry_run)
         if explicit is None:
@@ -98,10 +101,12 @@ def _patch_wheel(
     facts = _read_editable_wheel(wheel, analyser, will_be_checked=explicit is None)
     if explicit is None:
         plan, checked = plan_fixes(facts, str(wheel.path), wheel.extras, analyser, options)
+        # Leave out the parts that only `cuwheel check` shows: the setups tried, the real needs and the table of GPUs.
         report = replace(checked, scenarios=None, requires=None, grid=None)
     else:
         plan = explicit.plan_for(facts)
         report = WheelResult(str(wheel.path), summary.describe_binaries(plan.predict_facts()))
+    # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
     refuse_signed(facts.binaries, plan.changes, drop_signature=options.drop_signature)
     report.edits = plan.describe_edits()
     if not dry_run:

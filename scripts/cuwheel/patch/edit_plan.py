@@ -5,6 +5,10 @@ when it is imported: the preloader on Linux, and the DLL loader on Windows.
 
 A wheel's "facts" are the record of what was read from it. Their `script` is an outline of its Python code, as steps
 such as "dlopen this". On Windows, an extension module gets a "stand-in": a new package that runs the DLL loader first.
+
+The facts' `listing` holds the wheel's file names and requirements. A `Change` is the set of edits to one binary, and
+its `apply_to` only predicts the edited binary's facts. An `Edit` is one line of the report. A `Rewrite` lists the files
+to change, add and remove when the new wheel is written.
 """
 
 import posixpath
@@ -68,7 +72,7 @@ class EditPlan:
         inits_by_path = {installed_path(member): member for member in init_members}
         outermost = {}
         with_binaries = {}
-        for package in self.original.script.roots:
+        for package in self.original.script.roots:  # the top-level modules
             init = inits_by_path.get(package.replace(".", "/") + "/__init__.py")
             if init is None:
                 continue

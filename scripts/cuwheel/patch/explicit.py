@@ -1,4 +1,9 @@
-"""Read and validate explicit edits: the edits that the user requests with flags such as --set-rpath, as in patchelf."""
+"""Read and validate explicit edits: the edits that the user requests with flags such as --set-rpath, as in patchelf.
+
+A `Change` is the set of edits to one binary. Its `add`, `remove` and `rename` act on the libraries that the binary
+links, and its `runpath` is a switch that writes `search_path` as DT_RUNPATH instead of DT_RPATH. A `Binary` and a
+`WheelFacts` hold what was read from a binary and from a wheel. A member is a file's path in the wheel.
+"""
 
 import re
 from collections.abc import Mapping
@@ -93,9 +98,10 @@ def _change_for_pe(change: Change, binary: Binary, name: str) -> Change:
         functions_by_dll[dll] = function
 
     removed_dlls = {dll.lower() for dll in change.remove}
-    for group in binary.delayed:
+    for group in binary.delayed:  # the imports from each DLL that is loaded only at its first call
         if group.library.lower() in removed_dlls:
             raise InputError(f"{name} loads {group.library} by a delay import, which can be replaced but not removed")
+    # Windows loads a DLL only if something is imported from it. `anchors` names the function to import from each.
     return replace(change, add=added_dlls, anchors=functions_by_dll)
 
 

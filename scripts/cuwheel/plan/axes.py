@@ -54,6 +54,7 @@ class Combination:
 
 
 def _parse_cuda_value(text: str) -> str:
+    """Return a version such as `12.6`, or `latest`. `parse_cuda` returns an empty string for `latest`."""
     return parse_cuda(_CUDA_DECORATION.sub("", text)) or LATEST
 
 

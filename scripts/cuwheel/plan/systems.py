@@ -1,4 +1,8 @@
-"""The operating systems that a matrix file can name, and GitHub's own runners for them."""
+"""The operating systems that a matrix file can name, and GitHub's own runners for them.
+
+The matrix file, .github/cuwheel.yml, lists the systems, CUDA versions and Pythons that a project's CI builds and tests
+wheels for. `cuwheel plan` turns it into jobs. A runner is the machine that runs a job, and a label selects it.
+"""
 
 import re
 from dataclasses import dataclass

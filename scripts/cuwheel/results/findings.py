@@ -16,14 +16,15 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """What a rule found, where, and what to do about it."""
+    """What a rule (a check for one kind of fault) found, where, and what to do about it."""
 
     rule: str  # such as missing-library; docs/rules.md has a section for each
     severity: Severity
-    binary: str | None  # the member of the wheel that it is about
+    binary: str | None  # the path, within the wheel, of the file that it is about
     library: str | None  # the library that this binary has trouble with
     message: str
-    fix: str  # advice for the maintainer
-    chain: tuple[str, ...] = ()  # the files that load each other, from the binary to the library
-    silenced: str | None = None  # the reason that the setting `ignore` gives, if it matches
-    remedies: tuple[AutoFix, ...] = field(default=(), metadata={"private": True})  # fixes for `cuwheel patch`
+    fix: str  # advice in words, for a person to follow
+    chain: tuple[str, ...] = ()  # the files from `binary` to `library`, where each file loads the next
+    silenced: str | None = None  # if the user's setting `ignore` silences the finding, the reason given there
+    # The edits with which `cuwheel patch` fixes it automatically. "private" keeps a field out of the JSON output.
+    remedies: tuple[AutoFix, ...] = field(default=(), metadata={"private": True})

@@ -21,7 +21,8 @@ class Step:
     status: Status = Status.PASSED
     reason: str = ""  # what it did, or why it failed or was skipped
     seconds: float = 0.0
-    shown: bool = field(default=False, compare=False, metadata={"private": True})  # it was printed as it ended
+    # It was printed as it ended. "private" keeps a field out of the JSON output.
+    shown: bool = field(default=False, compare=False, metadata={"private": True})
 
     def skip(self, reason: str) -> None:
         """Record that the step did not run, and why."""

@@ -1,6 +1,10 @@
 """Restrict a smoke test (installing and running a wheel) to one Python, and to the libraries of one CUDA release.
 
 Such a pair is one cell of a test matrix. A `Mapped` is a library that the test's process had loaded.
+
+A `Mapped`'s `package` is the distribution that installed it, if any. A CUDA major is a version such as 12, and a
+release is one such as 12.6. A component is a part of CUDA, such as cuBLAS, that NVIDIA publishes as one package. Most
+components have version numbers of their own, so a table gives the first version in each CUDA release.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -67,9 +71,9 @@ def _can_install(python: Python, wheel_name: str) -> bool:
     abi_tag = f"cp{python.version.replace('.', '')}"
     free_threaded_tag = f"-{abi_tag}t-"
     name_with_gil = wheel_name.replace(free_threaded_tag, f"-{abi_tag}-")
-    if Target.from_options(python=python.version).rank(name_with_gil) is None:
+    if Target.from_options(python=python.version).rank(name_with_gil) is None:  # none of its tags is accepted
         return False
-    if "-none-" in wheel_name:
+    if "-none-" in wheel_name:  # its ABI tag is `none`, so it suits any build of Python
         return True
     return python.free_threaded == (free_threaded_tag in wheel_name)
 

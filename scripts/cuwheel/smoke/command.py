@@ -13,6 +13,11 @@ their outcomes, with their findings (the faults of the wheel), in the result:
     prediction    compare all that with what `cuwheel check` predicts
     gpu-test      run the project's tests
     with-cuda     confirm that the CUDA release of --with-cuda was loaded
+
+The "first import" is that of the step `smoke`. It is recorded as a `RealImport`, since it runs in a child process,
+whereas `cuwheel check` only simulates imports. The `Runner` describes this machine's driver and GPUs. A `Mapped` is a
+CUDA library that a process loaded. A `Step` is one line of the report. The `WheelStore` downloads wheels, and caches
+their "facts": what was read from their metadata, binaries and code.
 """
 
 import contextlib
@@ -76,7 +81,7 @@ def smoke(
     result = result or Result()
     if sys.platform not in ("linux", "win32"):
         raise MachineError("smoke runs on Linux and Windows only")
-    validate_ignores(settings.ignore)
+    validate_ignores(settings.ignore)  # raises if a setting names an unknown rule
     store = store or WheelStore(settings.index_options)
     variables = {}
     if major:
@@ -200,7 +205,7 @@ class _WheelRun:
             "gpu-test": self._run_gpu_tests,
         }
         facts = self.under_test.options.store.facts(self.under_test.release)
-        if len(majors_step.spanned_majors(facts)) < 2:
+        if len(majors_step.spanned_majors(facts)) < 2:  # the wheel has no choice of CUDA major
             del later_steps["majors"]
         for name, run_step in later_steps.items():
             with self.result.step(name) as step:
@@ -253,8 +258,9 @@ class _WheelRun:
             self.wheel.kernels = outcome.kernels
         if outcome.operations is not None:
             self.wheel.operations = outcome.operations
+        # A skipped scenario is something that the step could not try, such as one CUDA major.
         self.wheel.scenarios = [*(self.wheel.scenarios or ()), *outcome.skipped_scenarios] or None
-        if outcome.runner_error:
+        if outcome.runner_error:  # the machine is at fault, and not the wheel
             raise outcome.runner_error
         self._record_findings(step, outcome.findings)
 
@@ -272,4 +278,5 @@ class _WheelRun:
     def _is_fatal(self, finding: Finding) -> bool:
         if finding.rule in _ALWAYS_FATAL_RULES:
             return True
+        # A throwaway result, to ask whether this one finding is grave enough for --fail-on.
         return WheelResult("", findings=[finding]).fails(self.settings.fail_on)

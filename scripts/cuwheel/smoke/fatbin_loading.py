@@ -4,6 +4,9 @@ A fatbin holds the device code of one translation unit, as images: machine code 
 driver compiles just in time (JIT). Loading one shows whether its kernels could be launched, and launches none.
 
 The loading is done by a probe: a script that runs in a child process, and reports what happens as events.
+
+A `File` is an installed binary, and its `binary` holds what was read from it. A `GpuFound` is one of this machine's
+GPUs. The machine is called the runner, and is "sick" if its driver or GPU is at fault.
 """
 
 from collections.abc import Iterator, Sequence
@@ -128,6 +131,8 @@ def load_fatbins(binaries: Sequence[BinaryLoad], gpu: GpuFound, probes: ProbeRun
         jit_seconds_spent = sum(load.seconds for load in fatbins if load.needs_jit)
         jit_seconds_left = max(options.jit_seconds - jit_seconds_spent, _MIN_JIT_SECONDS)
         report = _run_probe(pending, gpu, probes, options.import_timeout, jit_seconds_left)
+        # The last value of each key. `no_context` says why the GPU cannot be used, `started` is the index of the last
+        # fatbin that began to load, and `out_of_time` says that the time for JIT is spent.
         reported = report.values
         driver_lacks_function = "no_context" in reported and reported["status"] is None
         if driver_lacks_function:
@@ -198,6 +203,7 @@ def _explain_failures(binary: BinaryLoad) -> None:
     The names have to be decompressed, so reading stops once there are enough.
     """
     facts = binary.file.binary
+    # The other fatbins are optional fast paths for certain GPUs, so they need not load on this one.
     meant_for_every_gpu = {general.images for general in coverage.general_fatbins(facts)}
     named_count = 0
     with open(binary.file.path, "rb") as stream:

@@ -2,6 +2,9 @@
 
 A wheel that works with several CUDA majors, such as 12 and 13, is tested in one environment for each. A `Mapped` is a
 CUDA library that a process had loaded.
+
+An `InstalledPackage` is the wheel as installed in one environment. The `Runner` describes this machine's driver and
+GPUs. A `StepOutcome` holds a step's status, a line for the user, and its findings: the faults of the wheel.
 """
 
 import logging
@@ -90,6 +93,7 @@ def _run_in_environment(
         package.environment.install(tests.requires)
         package = replace(package, installation=package.environment.read_installation())
     log.info("testing on %s", place)
+    # `mapped_paths` are the shared libraries that the command's Python processes loaded.
     finished, mapped_paths = package.environment.run_watched(tests.command, tests.cwd, tests.timeout)
 
     findings = []

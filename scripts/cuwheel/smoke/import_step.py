@@ -2,6 +2,13 @@
 
 A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call, from whichever CUDA
 major (12 or 13, say) is installed. To map a library is to load it into the process. A finding is a fault of the wheel.
+
+A `RealImport` records an import of the package in a child process, as opposed to the simulated import of `cuwheel
+check`. Its `libraries` are the CUDA libraries that were mapped. Its `package` is the wheel as installed, and a `member`
+is a file's path in the wheel.
+
+The `Runner` describes this machine's driver and GPUs. Its `cuda` is the newest CUDA that the driver runs, or None
+without a driver. An environment `is_new` if cuwheel made it, and the user did not name it.
 """
 
 from dataclasses import replace
@@ -63,6 +70,7 @@ def _majors_left_to_extras(real_import: RealImport) -> set[int]:
     """
     imported_members = {file.member for file in real_import.binaries_at_import}
     majors: set[int] = set()
+    # There is a record for each library that a wrapper stands in for. It is `optional` if the user must choose a CUDA.
     for wrapped in real_import.package.facts.wrapped:
         is_loaded_later = imported_members and wrapped.wrapper not in imported_members
         if wrapped.optional or is_loaded_later:
@@ -74,6 +82,7 @@ def _lacks_own_libraries(real_import: RealImport) -> bool:
     """Return whether a wrapper found no library, or a CUDA library came from outside the environment."""
     if real_import.unbound_function_count:
         return True
+    # `loaded.package` is the distribution that installed the library. The driver never comes from one.
     return any(
         loaded.package is None and not libraries.driver_library_of(loaded.name) for loaded in real_import.libraries
     )
@@ -83,6 +92,7 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
     """Return the step's outcome. A package that links the driver is not failed on a machine that has none."""
     environment = real_import.package.environment
     circumstances = "In a new environment" if environment.is_new else f"With {environment.python}"
+    # This gives a finding if the import failed, and compares the import with the simulation of `cuwheel check`.
     outcome = prediction.judge_import(
         real_import, runner, circumstances=circumstances, rule="import-failed", fix="cuwheel check may name the cause"
     )
@@ -97,6 +107,7 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
     outcome.findings += real_import.global_library_findings()  # a library came from outside the environment
     outcome.findings += real_import.driver_floor_findings(runner)  # the driver is too old for its CUDA major
 
+    # The wheel's other CUDA binaries were loaded after the import. List each optional one that failed as skipped.
     for member, reason in real_import.not_loaded.items():
         if not real_import.is_required(member):
             outcome.skipped_scenarios.append(Step(f"loading {member}", Status.SKIPPED, reason))

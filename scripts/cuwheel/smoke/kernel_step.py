@@ -3,6 +3,13 @@
 A fatbin is the container in which a binary holds GPU (device) code, and fatbin_loading.py gives each to the driver. It
 holds images: machine code for certain GPUs, or PTX, which the driver compiles just in time (JIT). A finding is a fault
 of the wheel, and a disagreement is a case where `cuwheel check` predicted the opposite.
+
+A `RealImport` records an import of the package in a child process, as opposed to the simulated import of `cuwheel
+check`. Its `package` is the installed wheel, whose `files` are its binaries. The `Runner` describes this machine's
+driver and GPUs.
+
+A `FatbinLoad` records how loading one fatbin went, and a `BinaryLoad` holds those of one binary. An `Exemption` is a
+reason why a fatbin need not load. A `KernelsLoaded` is the report's summary of one binary on one GPU.
 """
 
 import re
@@ -32,6 +39,7 @@ _ARCH_IN_FILE_NAME = re.compile(r"(?<![a-z])(sm|compute)_?\d{2,3}[af]?(?![a-z0-9
 def load_kernels(real_import: RealImport, runner: Runner, options: KernelOptions) -> StepOutcome:
     """Run the step. It needs only the installed files, so it runs after a failed import too."""
     package = real_import.package
+    # Run the rule of `cuwheel check` that finds damaged binaries, and load nothing if there is one.
     damage = list(corrupt_binary.check_wheel(WheelContext(package.facts, CheckOptions(), package.installation.target)))
     if damage:
         return StepOutcome(findings=damage)
@@ -43,7 +51,7 @@ def load_kernels(real_import: RealImport, runner: Runner, options: KernelOptions
     reports: list[KernelsLoaded] = []
     findings: list[Finding] = []
     disagreements: list[str] = []
-    branch = driver_branch(runner)
+    branch = driver_branch(runner)  # such as "580", or empty if it is not known
     for gpu in distinct_gpus(runner):
         if not gpu.arch:
             obstacle = "the driver does not say which GPU it has"
@@ -125,6 +133,7 @@ def _failure_findings(binaries: list[BinaryLoad], gpu: GpuFound, real_import: Re
     """
     builds_by_library: dict[str, list[BinaryLoad]] = {}
     for binary in binaries:
+        # `family_of` gives a name that the builds for different CUDA versions share. Blank out the GPU in it too.
         library = _ARCH_IN_FILE_NAME.sub("*", variants.family_of(binary.file))
         builds_by_library.setdefault(library, []).append(binary)
 

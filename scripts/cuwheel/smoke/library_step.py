@@ -2,6 +2,10 @@
 
 Each library was given an operation, a small computation with a known answer. The operations ran in the process that
 imported the package, so they used the same copies of the libraries that the package loaded.
+
+A `RealImport` records that process. Its `libraries` are the CUDA libraries that were loaded ("mapped"), and its
+`report` has what the process wrote as it ran. A `Step`, which is a name, a status and a reason, records one operation.
+A `StepOutcome` holds a step's status, a line for the user, and its findings: the faults of the wheel.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,7 +41,7 @@ def list_operations(real_import: RealImport) -> list[Step]:
         results_by_path[crashed_in] = (Status.FAILED, real_import.report.describe_exit())
         why_untried = "an earlier one crashed"
 
-    components = {}
+    components = {}  # the part of CUDA, such as cuDNN, that each loaded library belongs to
     for loaded in real_import.libraries:
         library = libraries.identify(loaded.name)
         if library:

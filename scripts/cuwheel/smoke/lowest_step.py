@@ -1,6 +1,13 @@
 """The step `lowest` of `cuwheel smoke`: import the package with the lowest allowed versions of its dependencies.
 
-A `Release` is one version of a package. A `RealImport` records an import in a child process, and what it loaded.
+The "first import" is the one that `cuwheel smoke` has already made, with the usual versions. A `RealImport` records an
+import of the package in a child process, as opposed to the simulated import of `cuwheel check`. Its `package` is the
+installed wheel, and its `libraries` are the CUDA libraries that it loaded. Each library's own `package` is the name of
+the distribution that installed it.
+
+An `Installation` lists what one environment has, as a `Release` (one version) of each distribution. A `Resolver` asks
+the package index for other releases. The `Runner` describes this machine's driver and GPUs. A CUDA major is a version
+such as 12.
 """
 
 from packaging.requirements import Requirement
@@ -25,7 +32,7 @@ _LOWER_BOUND_OPERATORS = (">=", ">", "~=", "==")
 def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, runner: Runner) -> StepOutcome:
     """Run the step, in a new environment."""
     package = first_import.package
-    if not package.environment.is_new:
+    if not package.environment.is_new:  # the user named an existing environment to test in
         return StepOutcome.skipped(ENVIRONMENT_IS_FIXED)
     try:
         # uv takes the lowest version only of what is named on its command line.
@@ -43,6 +50,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
     if not changed:
         return StepOutcome.skipped("the lowest versions that can be had are the ones that were tested")
     versions = abbreviated(changed, 5)
+    # If the import fails, this reports a finding (a fault of the wheel) under the given rule name.
     outcome = prediction.judge_import(
         run_import(at_lowest),
         runner,
@@ -76,6 +84,7 @@ def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
     package = real_import.package
     installation = package.installation
     names = {loaded.package for loaded in real_import.libraries if loaded.package}
+    # Leave out the wheel itself, and the NVIDIA packages that are installed only because torch needs them.
     names -= {package.name, *torch_only.find_packages(package.facts, installation.releases)}
 
     resolver = Resolver(installation.store, installation.target)

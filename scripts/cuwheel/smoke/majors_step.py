@@ -1,8 +1,20 @@
 """The step `majors` of `cuwheel smoke`: try a wrapped wheel with the CUDA majors that the first import did not use.
 
-A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call. The wheel spans the
-majors (12 and 13, say) that the wrapper can choose among, and has an extra for each, such as `cu12`. An operation is a
-small test computation in one CUDA library.
+`cuwheel smoke` installs a wheel and imports it. That "first import" uses one CUDA major, such as 12. A wrapped wheel
+can use others too: it holds a wrapper, a small library that opens CUDA's libraries at the first call. The wheel "spans"
+the majors that the wrapper can choose among, and has an extra for each, such as `cu12`, which installs NVIDIA's
+libraries of that major.
+
+A `RealImport` records an import of the package in a child process, as opposed to the simulated import of `cuwheel
+check`. Its `libraries` are the CUDA libraries that the process loaded. Each is a `Mapped`, which names the NVIDIA
+distribution that installed the file in its field `package`. Elsewhere in this file, a `package` is the wheel under
+test, as installed in one environment.
+
+The `Runner` describes this machine's driver and GPUs. Its `cuda` is the newest CUDA that the driver runs, or None
+without a driver. A `StepOutcome` holds a step's status, a line for the user, and its findings: the faults of the wheel.
+
+A `Step` is just a name, a status and a reason. Here it records an "operation", a small test computation in one CUDA
+library, or a "skipped scenario", a major that could not be tried.
 """
 
 import logging
@@ -40,7 +52,7 @@ class _MajorUnavailableError(Exception):
 def spanned_majors(wheel: WheelFacts) -> list[int]:
     """Return the majors that the wheel's wrappers choose among and that it has an extra for, newest first."""
     majors: set[int] = set()
-    for wrapped in wheel.wrapped:
+    for wrapped in wheel.wrapped:  # one record for each library that a wrapper stands in for
         majors.update(map(int, wrapped.sonames_by_major))
     return sorted((major for major in majors if wrapping.extra_for_major(major) in wheel.listing.extras), reverse=True)
 
@@ -48,7 +60,10 @@ def spanned_majors(wheel: WheelFacts) -> list[int]:
 def try_other_majors(
     under_test: PackageUnderTest, first_import: RealImport, runner: Runner, earlier_operations: Sequence[Step]
 ) -> MajorsTried:
-    """Run the step: install, import and try the wheel in a new environment for each other major."""
+    """Run the step: install, import and try the wheel in a new environment for each other major.
+
+    `earlier_operations` are the operations of the first import. The outcome lists them together with the new ones.
+    """
     obstacle = _why_major_is_fixed(under_test, first_import.package)
     if obstacle:
         return MajorsTried(StepOutcome.skipped(obstacle), {})
@@ -71,6 +86,8 @@ def try_other_majors(
         libraries = merge_libraries(libraries, real_import.libraries)
         judged = _judge_major(real_import, major, runner)
         outcome.findings += judged.findings
+        # Each real import is compared with the simulation of `cuwheel check`. A later step reports how many imports
+        # were compared, and the disagreements: the cases where the simulation was wrong.
         outcome.disagreements += judged.disagreements
         outcome.imports_compared += judged.imports_compared
         operations += judged.operations or ()
@@ -90,9 +107,9 @@ def try_other_majors(
 
 def _why_major_is_fixed(under_test: PackageUnderTest, package: InstalledPackage) -> str:
     """Return why no other major is to be tried, or an empty string."""
-    if not package.environment.is_new:
+    if not package.environment.is_new:  # the user named an existing environment to test in
         return ENVIRONMENT_IS_FIXED
-    if torch.PACKAGE in package.installation.releases:
+    if torch.PACKAGE in package.installation.releases:  # torch is installed in the environment
         return "torch decides its CUDA major"
     major_in_variable = package.environment.variables.get(MAJOR_VARIABLE, "")
     asked_extras = {*under_test.extras, wrapping.extra_for_major(major_in_variable)}
@@ -116,7 +133,8 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     extras = (*under_test.extras, extra)
     log.info("installing it with the extra %s", extra)
     environment = under_test.create_environment(folder_name=extra)
-    environment.variables[MAJOR_VARIABLE] = str(major)  # its hard requirements may bring a newer major too
+    # The wheel's requirements outside any extra may install a newer major too, which the wrapper would prefer.
+    environment.variables[MAJOR_VARIABLE] = str(major)
     try:
         environment.install([under_test.requirement(extras)])
     except MachineError as error:
@@ -139,6 +157,6 @@ def _judge_major(real_import: RealImport, major: int, runner: Runner) -> StepOut
         replace(operation, name=f"{operation.name} of CUDA {major}")
         for operation in library_step.list_operations(real_import)
     ]
-    outcome.findings += real_import.global_library_findings()
+    outcome.findings += real_import.global_library_findings()  # for CUDA libraries from outside the environment
     outcome.findings += library_step.operation_findings(outcome.operations)
     return outcome

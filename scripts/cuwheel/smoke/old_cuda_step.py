@@ -2,6 +2,12 @@
 
 Many users have such a toolkit on their library search path. Its libraries must not shadow (be loaded instead of) the
 libraries of the wheel's dependencies. If they do, that is reported as a finding of the rule `RULE`.
+
+The "first import" is the one that `cuwheel smoke` has already made, without the old CUDA. A `RealImport` records an
+import of the package in a child process, as opposed to the simulated import of `cuwheel check`. Its `package` is the
+installed wheel, and its `libraries` are the CUDA libraries that it loaded. Each library's own `package` is the name of
+the distribution that installed it. The `Runner` describes this machine's driver and GPUs. A finding is a fault of the
+wheel, and its rule names the kind of fault.
 """
 
 import os
@@ -56,6 +62,7 @@ def import_with_old_cuda(
     old_cuda = f"{abbreviated(pins)} {global_cuda.description}"
 
     real_import = run_import(package, global_cuda.variables)
+    # This gives a finding if the import failed, and compares the import with the simulation of `cuwheel check`.
     outcome = prediction.judge_import(
         real_import,
         runner,
@@ -107,7 +114,7 @@ def _expose_on_windows(root: Path, variables: Mapping[str, str]) -> _GlobalCuda:
     x64_folder = bin_folder / "x64"
     for dll in list(root.rglob("*.dll")):
         destination = bin_folder
-        if "x86_64" in dll.relative_to(root).parts:
+        if "x86_64" in dll.relative_to(root).parts:  # the packages of CUDA 13 keep their DLLs in bin/x86_64
             destination = x64_folder
         destination.mkdir(parents=True, exist_ok=True)
         rename(dll, destination / dll.name)

@@ -1,6 +1,9 @@
 """Define what a step of `cuwheel smoke`, which installs and runs a wheel, returns to smoke/command.py.
 
 A finding is a fault of the wheel. A `Mapped` is a CUDA library that the test's process had loaded.
+
+A `Step` is a name, a status and a reason. A `KernelsLoaded` says how loading one binary's GPU code went. The runner is
+this machine, with its driver and GPUs.
 """
 
 from collections.abc import Iterable

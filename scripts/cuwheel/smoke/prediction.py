@@ -3,6 +3,11 @@
 The model serves in two ways. It names the binary at fault when an import fails, which the loader's own error may not.
 And where it turns out wrong, the step `prediction` warns that `cuwheel check` cannot be relied on for this wheel.
 A finding is a reported fault of the wheel, and its rule names the kind of fault.
+
+A `RealImport` records an import in a child process. A `LoadSimulation` is the model's prediction for the same files and
+environment variables. It is a list of "attempts", each of which loads one binary in a simulated process. A "failure" is
+an attempt that goes wrong, its `fault` is the cause, and it is `required` if the wheel cannot work without that load.
+The `Runner` describes this machine's driver and GPUs.
 """
 
 import os
@@ -102,7 +107,7 @@ def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> 
         return
 
     predicted_paths = _predicted_library_paths(simulation)
-    for loaded in real_import.libraries_at_import:
+    for loaded in real_import.libraries_at_import:  # the CUDA libraries that the import really loaded
         library = libraries.identify(loaded.name)
         if library in predicted_paths and loaded.path not in predicted_paths[library]:
             yield f"{min(predicted_paths[library])} was predicted, and {loaded.path} was loaded"
@@ -124,7 +129,7 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
 def _with_predicted_cause(finding: Finding, real_import: RealImport, simulation: LoadSimulation) -> Finding:
     """Add the binary, the library and the chain of the model's first fatal failure, as check reports them.
 
-    The chain is the files that load each other down to that library. `simulation.site` is the installed files.
+    The chain lists files down to that library, each loading the next. `simulation.site` is the installed files.
     """
     failure = next((failure for failure in simulation.failures if failure.required), None)
     if failure is None:

@@ -1,4 +1,10 @@
-"""Turn a WHEEL argument of `cuwheel smoke`, which installs and runs wheels, into an installed package to test."""
+"""Turn a WHEEL argument of `cuwheel smoke`, which installs and runs wheels, into an installed package to test.
+
+A `LocatedWheel` is a wheel's file on disk, with the extras that the argument named. A `Release` is a name, a version
+and a location. The `WheelStore` downloads wheels and runs uv. A `PythonEnvironment` is an interpreter with its
+environment variables, and its "installation" lists the distributions that it has. A `Target` is a platform and a Python
+version, and ranks a wheel as None if it cannot install it.
+"""
 
 import logging
 import os
@@ -71,7 +77,8 @@ class PackageUnderTest:
         assert self.wheel is not None
         path = self.wheel.path.absolute()
         name = parse_name(path.name)
-        if name.variant:  # uv takes no variant label, so it gets a copy under the plain name
+        # A wheel variant has an additional label at the end of its file name. uv refuses that, so it gets a plain copy.
+        if name.variant:
             plain_copy = self.scratch / name.without_variant
             if not plain_copy.exists():
                 shutil.copyfile(path, plain_copy)

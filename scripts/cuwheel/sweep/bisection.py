@@ -5,6 +5,9 @@ releases of the first one that makes the problem go away are bisected.
 
 A sweep is a scheduled test of a wheel against its newest dependencies, and a `Swept` is its record of one wheel. To
 "put back" a dependency is to pin it to its version in the last sweep. A problem's `key` identifies it across tests.
+
+A `Problem` is one thing that is broken. Its `cause` is a sentence for the user, which starts out as a list of all that
+has changed. Its `culprit` is a pin such as `numpy==2.2`.
 """
 
 import logging

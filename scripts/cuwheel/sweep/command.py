@@ -6,6 +6,10 @@ test matrix. Several cells may share a state, so each entry names its cell.
 
 `check` predicts problems without running the wheel, and a "smoke" test really installs and imports it. For a new
 problem, older dependencies are tested to find the "culprit", the release that caused it.
+
+A `Result` is a command's report. The sweep has one, and each test of a wheel gets a separate one, called `report`. A
+`LocatedWheel` is a wheel's file on disk. The `WheelStore` downloads dependencies, and `store.pinned` returns a store
+that keeps to certain versions.
 """
 
 from collections.abc import Sequence
@@ -124,16 +128,16 @@ def _make_entry(cell: str, wheel: SweptWheel, report: Result, fail_on: str) -> S
         subject=wheel.describe(),
         wheel=wheel.filename,
         dependencies=wheel.resolve_dependencies(),
-        machine=read_machine_versions(report),
+        machine=read_machine_versions(report),  # of the CUDA toolkit and the driver
         problems=list_problems(report, fail_on),
-        unknown=find_outage(report),
+        unknown=find_outage(report),  # a failure of the network or the machine, if there was one
     )
 
 
 def _find_previous(entry: Swept, previous_entries: Sequence[Swept]) -> Swept | None:
     """Return the last sweep's entry for the same cell, package and platform. The wheel's version may differ."""
     for previous in previous_entries:
-        if previous.cell == entry.cell and previous.subject == entry.subject:
+        if previous.cell == entry.cell and previous.subject == entry.subject:  # `subject`: the package and platform
             return previous
     return None
 

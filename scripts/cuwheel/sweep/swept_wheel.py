@@ -1,6 +1,9 @@
 """Look up what a sweep records of a wheel besides its problems: a lasting name for it, and its dependencies' versions.
 
 A sweep is a scheduled check of wheels against the newest releases of their dependencies.
+
+A `LocatedWheel` is a wheel's file on disk, with the extras that the user's argument named. A `Resolver` asks the
+package index for releases, and resolves requirements for a `Target`: one platform and Python version.
 """
 
 import contextlib
@@ -47,7 +50,7 @@ class SweptWheel:
         if self._is_for_cuda_platform:
             target = self._resolver.target
             platform = f"{target.system}-{target.machine}"
-        details = filter(None, (name.python, platform, name.variant))
+        details = filter(None, (name.python, platform, name.variant))  # `variant`: a wheel variant's label, if any
         return f"{package} ({', '.join(details)})"
 
     def resolve_dependencies(self) -> dict[str, str]:

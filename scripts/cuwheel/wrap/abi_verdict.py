@@ -6,6 +6,9 @@ cudart are the same whatever the major, so only the other libraries count.
 A CUDA major is 12 or 13, say. The ABI catalog records each library's prototypes, structs and enum values (enumerators)
 in each major. A wrapper is the small library that `cuwheel wrap` adds to open CUDA's libraries at run time, and a
 `WrapperSpec` lists the binaries and imports that one wrapper serves. cudart is the CUDA runtime library.
+
+`spec.major` is the major that the binaries were built for. The wrapper exports a "trampoline", a stub that jumps to the
+real function, for each import. A `Finding` reports a fault to the user, and a member is a file's path in the wheel.
 """
 
 from collections.abc import Iterator, Mapping
@@ -58,7 +61,7 @@ def _library_obstacles(library: str, functions: list[str], built_major: int, maj
         yield Obstacle(library, "", f"cuwheel's catalog does not have {library} of CUDA {uncatalogued[0]}")
         return
     catalog = abi.load_abi(library)
-    if not catalog.letters(major):
+    if not catalog.letters(major):  # the catalog names each release that it covers by a letter
         yield Obstacle(library, "", f"CUDA {major} has no {library}")
         return
     for function in functions:

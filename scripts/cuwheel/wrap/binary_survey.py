@@ -3,6 +3,11 @@
 A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. Binaries share
 a wrapper if they are for the same CPU and link libraries of the same CUDA major (12 or 13, say). A `WrapperSpec` lists
 one wrapper's binaries and functions. A member is a file's path in the wheel, and cudart is CUDA's runtime library.
+
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A
+`Binary`'s `needs` are the file names (SONAMEs) of the libraries that it links. Its `imports` come in groups, one for
+each library and symbol version. A library is "wrappable" if cuwheel's ABI catalog, its record of the functions in each
+CUDA release, covers it. An ordinal is a number by which a DLL's function is imported instead of by name.
 """
 
 import itertools
@@ -258,6 +263,7 @@ def _major_has_all_imports(binary: Binary, major: int) -> bool:
             continue
         catalog = abi.load_abi(library)
         known_names = group.names & catalog.functions.keys()
+        # The catalog names each release by a letter, so `letters` stands for the releases of the major.
         if not all(catalog.has(name, catalog.letters(major)) for name in known_names):
             return False
     return True

@@ -2,6 +2,11 @@
 
 That library, the wrapper, is generated for each wheel. With it the wheel imports on a machine without CUDA, and may run
 with the libraries of several CUDA majors, such as 12 and 13. A finding here is a reason to refuse a wheel.
+
+A `WrapPlan` says which wrappers a wheel gets, and has a `WrapperSpec` for each: the binaries and functions that it
+serves. A `WrappedWheel` holds the resulting changes, not yet written. The `WheelStore` downloads wheels, and caches
+their "facts": what was read from their metadata and binaries. A `Toolkit` is the CUDA toolkit with which cuwheel has
+just built the wheel, if it has. cudart is CUDA's runtime library.
 """
 
 from collections.abc import Iterable, Sequence
@@ -35,7 +40,8 @@ def wrap(
 ) -> Result:
     """Write a wrapped copy of each of `wheels` into a folder. If any of them is refused, none is written.
 
-    `shipping` selects the defaults of `ship` and `repair`, which `wrap_options` describes.
+    `shipping` selects the defaults of the commands `cuwheel ship` and `cuwheel repair`, which wrap a wheel as one of
+    their steps. `wrap_options` describes those defaults.
     """
     result = result or Result()
     with result.step("wrap") as step:
@@ -108,6 +114,7 @@ def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResul
     plan = wrapped.plan
     path = rewrite.write(plan.archive, plan.wheel, wrapped.rewrite, folder, store.cache)
     written_facts = store.facts(Release.at(str(path)))
+    # A wheel may hold a build of one library for each major. After wrapping, one of those builds may serve them all.
     redundant = list(find_redundant_builds(plan.wheel, wrapped.majors_of_unlinked_binaries()))
     return WheelResult(
         str(path),

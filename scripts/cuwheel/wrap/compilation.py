@@ -3,6 +3,9 @@
 A wrapper is the small library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. Its
 sources are the fixed files in `runtime/`, and the files that generated_sources.py writes for the wheel. Its file name
 holds a hash of all its inputs, since a process loads only one library of each name.
+
+`GeneratedSources` holds those generated files. Its `spec` describes the wrapper: `machine` is the CPU, and `major` is
+the CUDA major version of the wheel's build.
 """
 
 import contextlib

@@ -4,6 +4,13 @@ A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libr
 CUDA majors (12 and 13, say) whose libraries it accepts. A spec lists one wrapper's binaries and functions. A member is
 a file's path in the wheel. cudart is CUDA's runtime library, of which the wheel gets a private copy. The default major
 is the major whose packages the wheel requires when it is installed without an extra.
+
+A spec's `links` maps each of its binaries to the CUDA libraries that it links, with their file names (SONAMEs).
+`plan.wheel` is what was read from the original wheel. A `Rewrite` collects the new wheel's files, and a `Change` for
+each binary to edit. `Change.apply_to` only predicts the edited binary.
+
+Three records describe the outcome. An `Edit` is one line of the report, and a `Wrapping` is the report on one wrapper.
+A `Wrapped` is stored in the wheel, and tells later commands of one library that a wrapper stands in for.
 """
 
 import json
@@ -74,6 +81,7 @@ def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
         wrapper_by_member = _add_wrapper(wrapped, spec, cudart.static_archive, store)
         wrapped.reports.append(_report(spec, plan.majors[spec], wrapper_by_member, cudart.description))
         record_entries += _record_entries(spec, plan.majors[spec], wrapper_by_member, default_major)
+    # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
     refuse_signed(plan.wheel.binaries, wrapped.rewrite.binaries, plan.options.drop_signature)
 
     if record_entries:
@@ -190,7 +198,7 @@ def _report(spec: WrapperSpec, majors: list[int], wrapper_by_member: dict[str, s
         if obstacles:
             refused[str(major)] = tuple(obstacle.reason for obstacle in obstacles)
 
-    removed_enumerators = {}
+    removed_enumerators = {}  # by major: the enum values that the build's major has and that major lacks
     for major in sorted(majors):
         lost = abi_verdict.find_lost_enumerators(spec, major)
         if lost:

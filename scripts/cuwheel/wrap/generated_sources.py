@@ -6,6 +6,10 @@ major (12 or 13, say) that it spans. A fallback is what a function does if its l
 sizes.h, tables.c            the tables of majors, libraries and functions, which runtime/tables.h declares
 functions.inc                a line of assembly for each exported function, which calls a macro of runtime/*/*.S
 versions.map, exports.def    the exports, for the linker of Linux and of Windows
+
+A `Wrappable` is cuwheel's table entry for one CUDA library. Its `asked_by` names the function that gives its version,
+`needs` and `needed` give the libraries that it links, and `span` gives its range of versions in a major. The driver and
+cudart, CUDA's runtime library, have no such entry. The ABI catalog records each library's prototypes and enums.
 """
 
 import string
@@ -215,6 +219,11 @@ class GeneratedSources:
         return _c_string(path)
 
     def _assembly_lines(self) -> Iterator[str]:
+        """Yield a macro call for each function.
+
+        `forward` jumps to the cudart that is linked into the wrapper. `trampoline` finds its function at the first
+        call.
+        """
         for index, function in enumerate(self.spec.functions):
             if function.library == CUDART:
                 yield f"forward {function.symbol}, {index}"

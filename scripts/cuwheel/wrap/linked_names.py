@@ -1,6 +1,9 @@
 """Recognise the CUDA libraries that a wrapper can stand in for by the names under which a binary links them.
 
 A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call.
+
+A SONAME is the file name by which a library is linked, here also for a DLL. CUDART stands for CUDA's runtime library,
+and DRIVER for the NVIDIA driver's library. A CUDA major is a version such as 12, and a release is one such as 12.6.
 """
 
 from dataclasses import replace
@@ -15,10 +18,12 @@ def wrappable_library_of(soname: str) -> str | None:
     """Return `cublas` for libcublas.so.12, or CUDART or DRIVER. Return None for what no wrapper stands in for."""
     if soname in (DRIVER, WINDOWS_DRIVER):
         return DRIVER
-    # A copy that auditwheel or delvewheel renamed belongs to its wheel. cuwheel has no ABI data for an `.alt.` build.
+    # A copy that auditwheel or delvewheel renamed belongs to its wheel. An `.alt.` name, such as libnvrtc.alt.so.12, is
+    # NVIDIA's alternative build of a library. cuwheel has no record of its functions, so it stays linked.
     if libraries.is_renamed(soname) or ".alt." in soname:
         return None
     library = libraries.identify(soname)
+    # `version` is the 12 of libcublas.so.12. Without it, the name does not say which CUDA the binary was linked with.
     if library is None or not library.version:
         return None
     if library.name in wrapping.wrappable_libraries() or library.name == CUDART:
@@ -38,7 +43,10 @@ def is_soname_of_one_release(library: str, soname: str, major: int, *, windows: 
 
 
 def normalise_imports(binary: Binary) -> Binary:
-    """Return a DLL with its delay imports among the others, and one spelling for each name. ELF needs no change."""
+    """Return a DLL with its delay imports among the others, and one spelling for each name. ELF needs no change.
+
+    A delay import is loaded at its first call. Imports come in one group for each DLL, and `needs` names those DLLs.
+    """
     if binary.format != BinaryFormat.PE:
         return binary
     groups = (*binary.imports, *binary.delayed)

@@ -5,6 +5,9 @@ own, such as `cublas`.
 
 A wrapped wheel opens CUDA's libraries at run time, from any of several majors (12 and 13, say), so the user chooses
 with an extra such as `cu12`. The default major is the major whose packages stay required without an extra.
+
+A `Listing` holds the wheel's original requirements, extras and platform tags. A `Target` is the platform and Python for
+which markers are evaluated.
 """
 
 import copy

@@ -5,6 +5,10 @@ A component is a part of the CUDA toolkit that has a package of its own. `cublas
 A wrapped wheel holds a wrapper, a small library that opens CUDA's libraries at the first call, from any of several
 majors (12 and 13, say). A spec lists one wrapper's libraries and imported functions. The ABI catalog records which
 functions each version of a library has.
+
+`spec.major` and `spec.built_with` are the CUDA major and the release, such as 12.6, that built the wheel. A `Wrappable`
+is cuwheel's table entry for one CUDA library. Its `sonames` has a key for each major that it is known in, and `span`
+gives the first version of a major and the first version after it.
 """
 
 import re
@@ -112,6 +116,7 @@ def freed_components(
     """Return the components that the import no longer needs, given the libraries linked before and after wrapping."""
     needed_before = {library.component.name for library in linked_before}
     needed_after = {library.component.name for library in linked_after} | _components_used_by_python(wheel)
+    # `with_needs` adds the components that these components link.
     return wrapping.with_needs(needed_before) - wrapping.with_needs(needed_after)
 
 

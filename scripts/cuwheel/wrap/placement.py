@@ -2,6 +2,10 @@
 
 The wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. cudart is
 CUDA's runtime library. A member is a file's path in the wheel, and a `Change` is the pending edits to one binary.
+
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A "user"
+is a binary that is to link an added library. `Change.apply_to` predicts a binary after its edits, and writes nothing. A
+`Script` is an outline of the wheel's Python code, in which a step of the kind OPEN loads a library.
 """
 
 import glob
@@ -78,7 +82,7 @@ def _binary_loads_another(wheel: WheelFacts) -> bool:
     """Return whether a binary calls LoadLibrary and holds the name of another of the wheel's binaries."""
     members_by_name = {posixpath.basename(member).lower(): member for member in wheel.binaries}
     for member, binary in wheel.binaries.items():
-        for name in binary.mentions:
+        for name in binary.mentions:  # the library names among its strings
             mentioned = members_by_name.get(name.lower())
             if mentioned is not None and mentioned != member:
                 return True
@@ -95,7 +99,7 @@ def redirect_elf(binary: Binary, change: Change, sonames: Collection[str], targe
         change,
         rename=change.rename | dict.fromkeys(sonames, target_soname),
         search_path=tuple(dict.fromkeys((way_to_target, *changed.search_path))),
-        runpath=changed.runpath is not None,
+        runpath=changed.runpath is not None,  # a switch: keep using DT_RUNPATH if the binary does, and else DT_RPATH
     )
 
 

@@ -5,6 +5,10 @@ time. On Linux that is the static archive if it can be had. Otherwise it is an u
 
 To wrap a wheel is to make it open CUDA's other libraries at run time, from any of several majors (12 and 13, say). A
 spec describes the binaries that are wrapped together. A `Release` is one wheel of NVIDIA's cudart package.
+
+`spec.major` and `spec.built_with` are the CUDA major and the release, such as 12.6, that built those binaries. A
+`Toolkit` is the CUDA toolkit with which cuwheel has just built the wheel, if it has. The `WheelStore` downloads wheels,
+and a `Resolver` lists a package's releases on the index.
 """
 
 import hashlib

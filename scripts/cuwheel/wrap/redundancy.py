@@ -2,6 +2,10 @@
 
 A wheel may hold several builds of one library, one for each CUDA version. Wrapping lets a build run with several CUDA
 majors (12 and 13, say), so one build may be able to replace the others.
+
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A `File`
+is one such binary, with its path in the wheel as `member`. Device code is a binary's GPU kernels. It serves a GPU best
+as NATIVE machine code, and less well by JIT, where the driver must first compile it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,7 +62,7 @@ def _serves_as_well(new: Binary, old: Binary) -> bool:
     if coverage.oldest_driver(new) > coverage.oldest_driver(old):
         return False
     for gpu in gpus.known_gpus().values():
-        if gpu.tegra and old.machine != "aarch64":
+        if gpu.tegra and old.machine != "aarch64":  # NVIDIA's embedded Tegra GPUs come only with ARM CPUs
             continue
         for driver in releases.driver_branches():
             if not gpu.supported_by(driver):

@@ -3,6 +3,10 @@
 A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. It spans the
 majors (12 and 13, say) whose libraries it will accept. A spec lists one wrapper's binaries and imported functions. A
 major is safe if each of those functions has the same ABI in it as in the major of the build.
+
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. An
+`Archive` is the wheel's zip file, and a member is a file's path in it. `spec.major` is the major of the build. If that
+is in doubt, `spec.possible_majors` lists the candidates. A `Finding` is a reported reason to refuse the wheel.
 """
 
 import functools
@@ -141,7 +145,7 @@ def _refuse_unsupported_machine(spec: WrapperSpec, file_name: str) -> None:
 def _refuse_to_add_majors(wheel: WheelFacts, asked_majors: tuple[int, ...]) -> None:
     """Refuse a wheel that is wrapped already, if it does not span all the majors that are now asked for."""
     spanned: set[int] = set()
-    for wrapped in wheel.wrapped:
+    for wrapped in wheel.wrapped:  # one record for each library that an earlier `cuwheel wrap` took over
         spanned.update(map(int, wrapped.sonames_by_major))
     if spanned and not spanned.issuperset(asked_majors):
         raise InputError(

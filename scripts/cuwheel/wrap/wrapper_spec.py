@@ -3,7 +3,8 @@
 A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call. A CUDA major
 is 12 or 13, say.
 
-A library goes by its name in the catalog of wrappable libraries, such as `cublas`, or else is CUDART or DRIVER.
+A library goes by its name in the catalog of wrappable libraries, such as `cublas`, or else is CUDART or the NVIDIA
+driver's library.
 A member is a file's path in the wheel. A SONAME is a library's file name, also for a DLL.
 """
 
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 
 from cuwheel.catalog import abi, wrapping
 
-CUDART = "cudart"
+CUDART = "cudart"  # CUDA's runtime library
 UNKNOWN_MAJOR = 0
 ORDINAL_PREFIX = "#"  # a DLL's function that is imported by its number has a name such as `#3`
 

@@ -1,4 +1,9 @@
-"""The rule `bundled-driver`: the wheel holds a copy of the NVIDIA driver's library, or the toolkit's stub of it."""
+"""The rule `bundled-driver`: the wheel holds a copy of the NVIDIA driver's library, or the toolkit's stub of it.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. A `Finding` is one reported fault. Its `fix` is advice in words, and its `auto_fixes` are edits that `cuwheel
+patch` can make.
+"""
 
 from collections.abc import Iterator
 
@@ -38,6 +43,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 def _identify_driver_library(file: File) -> str | None:
     """Return the name of the driver's library that a file is a copy of, judging by its names or else its exports."""
+    # `linked_as` is the name that a DLL records for itself, which survives a renaming of the file.
     for name in (file.name, file.binary.soname, file.binary.linked_as):
         if driver_name := libraries.driver_library_of(name):
             return driver_name
@@ -53,6 +59,7 @@ def _implements_driver(binary: Binary) -> bool:
     if not binary.defines("cuInit"):
         return False
     # The real driver also calls dlopen, as a forwarder does. Only the real driver names the PTX compiler's library.
+    # `mentions` are the library names among a binary's strings.
     if any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions):
         return True
     return not _may_forward_to_driver(binary)

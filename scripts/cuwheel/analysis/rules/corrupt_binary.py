@@ -1,4 +1,9 @@
-"""The rule `corrupt-binary`: a binary of the wheel or of a dependency is damaged."""
+"""The rule `corrupt-binary`: a binary of the wheel or of a dependency is damaged.
+
+A binary's `defects` say what could not be read. The "baseline" is a simulated import with the newest dependencies, and
+its `site` holds the installed binaries. A `LoadFailure` is a load that fails in the simulation, and its `fault` is the
+cause. A `Finding` is one reported fault.
+"""
 
 from collections.abc import Iterator
 

@@ -3,6 +3,9 @@
 A driver is given as its branch, such as 580, and a binary's "floor" is the oldest branch that runs it. The promise is
 --driver or, by default, the oldest driver for the binary's CUDA major version. If the wheel has builds of a library for
 several CUDA versions, only the build with the lowest floor counts.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator

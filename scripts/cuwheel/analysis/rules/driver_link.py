@@ -1,4 +1,10 @@
-"""The rule `driver-link`: the NVIDIA driver is linked at load time, so a machine without one cannot even import."""
+"""The rule `driver-link`: the NVIDIA driver is linked at load time, so a machine without one cannot even import.
+
+Loading is simulated. A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. It is
+`required` if the wheel cannot work without that load. The fault's `importer` is the binary that links the library, and
+`attempt.target` is the binary that was being opened. A "scenario" is the entry in the report that says how this test
+went.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,10 @@
-"""The rule `executable-stack`: a library asks for an executable stack, which dlopen refuses since glibc 2.41."""
+"""The rule `executable-stack`: a library asks for an executable stack, which dlopen refuses since glibc 2.41.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. The "baseline" is a simulated import with the newest dependencies. A "chain" lists binaries of which each
+loaded the next. A `Finding` is one reported fault. Its `fix` is advice in words, and its `auto_fixes` are edits that
+`cuwheel patch` can make.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""The rule `file-collision`: two wheels of the environment install different files at one path."""
+"""The rule `file-collision`: two wheels of the environment install different files at one path.
+
+The environment is the wheel being checked, with its newest dependencies. A `Listing` describes one wheel's files. Its
+`installed` maps each installed path to a checksum of the content. A `Finding` is one reported fault.
+"""
 
 import itertools
 from collections.abc import Iterator

@@ -2,6 +2,11 @@
 
 Nothing is installed: each version is tried in a simulation of the system's loader. The "baseline" is the simulation
 with the newest versions, and a "scenario" is the entry in the report that says how these tests went.
+
+`context.environment` is the wheel with one `Release` (version) of each dependency, and `allowed` gives the versions
+that all the requirements permit. A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause.
+It is `required` if the wheel cannot work without that load. `new_failures` are those that the baseline does not have. A
+`Require` is the edit with which `cuwheel patch` raises a bound.
 """
 
 from collections.abc import Iterator

@@ -17,19 +17,22 @@ def list_losses(old: WheelResult, new: WheelResult) -> list[str]:
     before = old.requires or Requires()
     after = new.requires or Requires()
     losses = []
+    # `gpus` holds the architectures, such as sm_80, on which the wheel's kernels run with at least one driver.
     if dropped_gpus := [arch for arch in before.gpus if arch not in after.gpus]:
         losses.append(f"GPUs {', '.join(dropped_gpus)} have no usable code any more")
+    # `driver` is the oldest driver branch that works, such as 535, and `cuda` is the oldest CUDA release, such as 12.4.
     if before.driver and after.driver and after.driver > before.driver:
         losses.append(f"the oldest driver rises from {before.driver} to {after.driver}")
     if before.cuda and after.cuda:
         if version_tuple(after.cuda) > version_tuple(before.cuda):
             losses.append(f"the oldest CUDA rises from {before.cuda} to {after.cuda}")
         elif version_tuple(after.cuda)[0] < version_tuple(before.cuda)[0]:
+            # Each major version has its own libraries, so a wheel for CUDA 12 does not serve a user who has CUDA 13.
             losses.append(f"CUDA {before.cuda} is replaced by {after.cuda}")
 
     new_rows = {row.arch: row for row in new.grid or ()}
     for old_row in old.grid or ():
-        if old_row.arch not in after.gpus:
+        if old_row.arch not in after.gpus:  # it was reported above, or it never worked
             continue
         if drivers := _find_dropped_drivers(old_row, new_rows[old_row.arch], oldest_driver=after.driver or 0):
             losses.append(f"{old_row.arch} stops working with drivers {drivers[0]} to {drivers[-1]}")
@@ -49,7 +52,7 @@ def _find_dropped_drivers(old_row: GridRow, new_row: GridRow, oldest_driver: int
     """
     dropped = []
     for driver, old_support in old_row.drivers.items():
-        worked = old_support in (GpuSupport.NATIVE, GpuSupport.JIT)
+        worked = old_support in (GpuSupport.NATIVE, GpuSupport.JIT)  # as machine code, or compiled by the driver
         if worked and int(driver) >= oldest_driver and new_row.drivers.get(driver) == GpuSupport.FAILS:
             dropped.append(driver)
     return dropped

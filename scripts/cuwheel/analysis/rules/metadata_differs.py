@@ -1,4 +1,7 @@
-"""The rule `metadata-differs`: two wheels of one release declare different requirements."""
+"""The rule `metadata-differs`: two wheels of one release declare different requirements.
+
+A `Listing` holds a wheel's file name, name, version and requirements. A `Finding` is one reported fault.
+"""
 
 from collections.abc import Iterator, Sequence
 

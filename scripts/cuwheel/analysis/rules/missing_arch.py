@@ -3,6 +3,9 @@
 Device code comes in "fatbins". Each holds "images" of the same kernels for several targets: machine code for one
 architecture, or PTX, which the driver compiles for that architecture or a later one. If the wheel has builds of a
 library for several CUDA versions (its "variants"), only one build must serve the GPU.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator

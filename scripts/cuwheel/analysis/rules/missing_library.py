@@ -2,6 +2,10 @@
 
 Loading is simulated. The "baseline" is the simulation with the newest dependencies, and its `site` holds the installed
 binaries. A failure is `required` if the wheel cannot work without that load. A CUDA "major" is 12 for CUDA 12.4.
+
+A failure's `fault` is its cause, and the fault's `importer` is the binary that needs the library. A `Require` is the
+edit with which `cuwheel patch` adds a dependency. A "scenario" is the entry in the report that says how a test went,
+and a check of the "plain install" is not repeated for each extra.
 """
 
 from collections.abc import Iterator

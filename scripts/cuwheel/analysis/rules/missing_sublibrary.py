@@ -3,6 +3,11 @@
 That library is the "opener", and the part is its "sublibrary", such as NVRTC's builtins or an engine of cuDNN.
 
 Loading is simulated on a `Site`, a model of the installed binaries. The automatic fixes are edits for `cuwheel patch`.
+
+The "baseline" is the simulation with the newest dependencies. A `LoadFailure` is a load that fails in the simulation,
+and its `fault` is the cause. A `File` is an installed binary, and a `LoadedBinary` is a `File` in the simulated
+process, whose `parent` is the binary that linked it. A `Preload` makes the package load a library by its full path when
+it is imported.
 """
 
 import fnmatch

@@ -2,6 +2,9 @@
 
 Loading is simulated, and the "baseline" is the simulation with the newest dependencies. A fault's "importer" is the
 binary that needs the symbol, and its "provider" is the library that should define it.
+
+A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. The `site` holds the installed
+binaries, and its "own" binaries are the wheel's.
 """
 
 from collections.abc import Iterator
@@ -14,6 +17,7 @@ from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
 from cuwheel.results import Finding
 
+# A library lacks a symbol, lacks a symbol version, or has no symbol versions at all.
 _SYMBOL_FAULTS = (FaultKind.NO_SYMBOL, FaultKind.NO_VERSION, FaultKind.UNVERSIONED)
 
 

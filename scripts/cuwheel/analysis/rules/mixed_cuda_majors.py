@@ -5,6 +5,9 @@ an older version of a dependency brings the other major.
 
 The "baseline" is a simulated import with the newest dependencies. In it, a "link" joins a binary (the "importer") to
 the library that was loaded for it (the "provider").
+
+A `site` holds the installed binaries, and its "own" binaries are the wheel's. A `LoadFailure` is a load that fails in
+the simulation, and its `fault` is the cause. A library's `majors` are those in which it has that file name.
 """
 
 from collections.abc import Iterator

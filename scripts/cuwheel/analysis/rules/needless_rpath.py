@@ -5,6 +5,11 @@ An RPATH also serves the binaries that are loaded below its owner, so their link
 
 The links come from the "baseline", a simulated import with the newest dependencies. A library's "stem" is its file name
 up to `.so`.
+
+A `File` is an installed binary, and `site.own` lists the wheel's. A `Process` is a simulated process, in which a
+binary's `chain` is the binaries that led to it, itself included. A search result's `path_owner` and `path_entry` say
+whose search path found the library, and which entry of it. `DropPaths` is the edit with which `cuwheel patch` removes
+entries.
 """
 
 import fnmatch

@@ -4,6 +4,9 @@ PTX is NVIDIA's intermediate code, which the driver compiles just in time (JIT),
 "fatbin" holds "images" of the same kernels as PTX or machine code. A driver is given as its branch, such as 580, and
 the promised driver is that of --driver. If the wheel has builds of a library for several CUDA versions, only one build
 must work.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator
@@ -44,7 +47,7 @@ def _find_shortfall(builds: list[File], gpu: Gpu, context: WheelContext) -> _Sho
     promised_driver = context.promised_driver
     if not promised_driver:  # assume the oldest driver that supports both the CUDA major version and the GPU
         oldest_of_major = min(coverage.oldest_driver_of_major(file.binary) for file in builds)
-        promised_driver = max(gpu.driver, oldest_of_major)
+        promised_driver = max(gpu.driver, oldest_of_major)  # `gpu.driver` is the first driver for that GPU
 
     gpu_matters = bool(context.requested_gpus) or gpu.supported_by(promised_driver)
     if gpu_matters and needed_driver > promised_driver:

@@ -6,6 +6,10 @@ it is part of a CUDA on LD_LIBRARY_PATH or PATH, or lies in System32. A "link" i
 
 All loading is simulated. The "baseline" is the simulation with the newest dependencies and no global CUDA, and a
 "scenario" is the entry in the report that says how a test went.
+
+A `File` is an installed binary, and a simulation's `site` holds them all. A `LoadFailure` is a load that fails in the
+simulation, and its `fault` is the cause. A `Release` is one version of a package on the index. A finding's `fix` is
+advice in words, and its `auto_fixes` are edits for `cuwheel patch`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -122,7 +126,7 @@ def _gets_global_copy(link: Link) -> bool:
     provider = link.provider
     if provider is None or provider.file.package or not link.importer.file.package:
         return False
-    loaded_by = provider.parent or provider.opener
+    loaded_by = provider.parent or provider.opener  # the binary that linked it, or else opened it at run time
     return loaded_by is link.importer or loaded_by is None
 
 

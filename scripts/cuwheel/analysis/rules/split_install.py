@@ -3,6 +3,10 @@
 Loading is simulated, and compared with the "baseline", the simulation with one shared folder. A "link" joins a binary
 (the "importer") to the library that was loaded for it (the "provider"). The automatic fix makes the wheel load those
 libraries by their full paths first.
+
+A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. It is `required` if the wheel
+cannot work without that load. A `site` holds the installed binaries, and its "own" binaries are the wheel's. A
+"scenario" is the entry in the report that says how this test went.
 """
 
 from collections.abc import Iterator
@@ -21,7 +25,7 @@ from cuwheel.results.fixes import AutoFix, Preload
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Simulate a separate site-packages for each wheel, and report the first library that is then not found."""
     with context.scenario("split site-packages") as scenario:
-        if not context.library_providers:
+        if not context.library_providers:  # the wheel loads no library from a dependency
             return
         simulation = context.simulate(split=True, binds_symbols=False)
         new_failures = context.new_failures(simulation)

@@ -2,6 +2,9 @@
 
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
 fault's "importer" is the binary that needs the library. The automatic fixes are edits for `cuwheel patch`.
+
+A `LoadFailure` is a load that fails in the simulation, and its `fault` is the cause. A `member` is a file's path in its
+wheel. A binary's `chain` is the binaries that led to it, so the first is the one that started the load.
 """
 
 from collections.abc import Iterator

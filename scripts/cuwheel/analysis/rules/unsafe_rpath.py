@@ -1,4 +1,9 @@
-"""The rule `unsafe-rpath`: an entry of a binary's RPATH or RUNPATH leads outside the installed packages."""
+"""The rule `unsafe-rpath`: an entry of a binary's RPATH or RUNPATH leads outside the installed packages.
+
+`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
+`binary`. A `Finding` is one reported fault. Its `fix` is advice in words, and its `auto_fixes` are edits that `cuwheel
+patch` can make.
+"""
 
 import posixpath
 from collections.abc import Iterator

@@ -1,6 +1,10 @@
 """The rule `wrong-platform-tag`: the wheel's tag lets it be installed where one of its binaries cannot be used.
 
 That may be on another CPU architecture (a "machine"), on a system with too old a glibc, or for another Python.
+
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A
+`member` is a file's path in the wheel. A `Finding` is one reported fault. Its `auto_fixes`, stored as `remedies`, are
+edits for `cuwheel patch`, and a `Retag` is the edit that changes the platform tag.
 """
 
 import re

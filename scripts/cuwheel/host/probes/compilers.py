@@ -2,6 +2,10 @@
 
 NVRTC compiles C++, and nvJitLink links PTX, NVIDIA's intermediate code. The output, or "image", is PTX or a "cubin": an
 ELF file of machine code for one GPU architecture, such as `sm_80`.
+
+A `Library` exposes a shared library's C functions, and raises if one fails. `output_of` calls a function that stores
+its result through its first argument, and returns that result. An `Answer` pairs what was computed with what was
+expected, for the caller to compare.
 """
 
 from __future__ import annotations

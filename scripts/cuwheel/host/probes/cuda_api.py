@@ -81,6 +81,7 @@ def open_driver_on(gpu_index: int) -> Library:
     """Return the driver, with a GPU's primary context made current. cudart and the libraries use that same context."""
     driver = Library(DRIVER_LIBRARY)
     driver.cuInit(0)
+    # Look these up first, so that a missing function raises AttributeError before the calls below can fail.
     set_current = driver.cuCtxSetCurrent
     retain_primary_context = driver.cuDevicePrimaryCtxRetain
     device = int_output_of(driver.cuDeviceGet, gpu_index)

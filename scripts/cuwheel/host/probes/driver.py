@@ -9,6 +9,9 @@ Its events:
     status              instead, the status that the driver failed with
 
 A probe is a script that runs in a child process, and reports by calling `emit`. Each call is an event.
+
+A `Library` exposes a shared library's C functions. It raises CudaError if one fails, and AttributeError if one is
+missing. `int_output_of` calls a function that stores an int through its first argument, and returns that int.
 """
 
 from __future__ import annotations
@@ -100,7 +103,7 @@ def _describe_gpu(driver: Library, nvml: Library | None, index: int) -> dict[str
         minor = int_output_of(driver.cuDeviceGetAttribute, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
         gpu["arch"] = f"sm_{major}{minor}"
     if nvml:
-        with contextlib.suppress(AttributeError, CudaError):  # a MIG instance may not be told its GPU's memory
+        with contextlib.suppress(AttributeError, CudaError):  # NVML may refuse this for a partition of a GPU (MIG)
             memory = _memory_of(nvml, pci_bus_id=_text_output_of(driver.cuDeviceGetPCIBusId, device))
             gpu["total_mib"] = memory.total // _MEBIBYTE
             gpu["free_mib"] = memory.free // _MEBIBYTE

@@ -1,6 +1,11 @@
 """Use a GPU for the test computations: copy arrays to and from it, and launch a kernel.
 
-The process ends soon, so nothing is freed.
+`cuwheel smoke` tests each CUDA library that a wheel loads, such as cuBLAS, with a small computation whose answer is
+known. Those tests use this module for their inputs and results. They run in a child process that ends soon, so nothing
+is freed.
+
+The NVIDIA driver is called through ctypes. Many of its functions store their result through a pointer in the first
+argument. `output_of(function, *rest)` supplies that pointer, and returns the result.
 """
 
 from __future__ import annotations
@@ -20,7 +25,10 @@ class Answer(NamedTuple):
 
 
 class Gpu:
-    """One GPU, with its primary context current. `arch` is its architecture, such as `sm_90`."""
+    """One GPU, ready for use. `arch` is its architecture, such as `sm_90`.
+
+    Its primary context, the driver's state that all CUDA libraries in a process share, is made the current context.
+    """
 
     def __init__(self, index: int, arch: str) -> None:
         self.driver = open_driver_on(index)
@@ -44,10 +52,12 @@ class Gpu:
     def launch(self, image: Any, kernel_name: bytes) -> list[float]:
         """Run a kernel in one GPU thread, and return the int that it stores through its argument, as a list of one.
 
-        `image` is the compiled code: a cubin (machine code) or PTX.
+        `image` is the compiled code: a cubin (machine code) or PTX (intermediate code). The result has the type that
+        `Answer.actual` takes, a list of numbers, so that it is compared like the result of any other computation.
         """
         result = self.upload([0], c_int)
-        # Looked up first, to fail before loading anything if it is absent.
+        # A driver that lacks this function raises AttributeError, and the caller then skips the test. Look it up before
+        # loading the image, since an error from the load would count as a failed test instead.
         get_function = self.driver.cuModuleGetFunction
         module = output_of(self.driver.cuModuleLoadData, image)
         kernel = output_of(get_function, module, kernel_name)

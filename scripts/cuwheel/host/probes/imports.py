@@ -109,7 +109,7 @@ def _load_any(paths: list[str]) -> None:
 
 
 def _bind_wrappers(wrappers: list[str]) -> int:
-    """Have each wrapper that is loaded bind all its functions, and return how many were not found."""
+    """Have each wrapper that is loaded look up (bind) all its CUDA functions, and return how many were not found."""
     mapped = mapped_libraries()
     return sum(ctypes.CDLL(path).cuwheel_bind_all() for path in wrappers if path in mapped)
 

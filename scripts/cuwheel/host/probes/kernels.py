@@ -8,6 +8,10 @@ Its events:
 
 A probe is a script that runs in a child process, and reports by calling `emit`. Each call is an event. A fatbin holds
 machine code, or PTX that the driver must compile just in time (JIT).
+
+A call into the driver raises CudaError if it fails, and AttributeError if the driver lacks the function. `output_of`
+calls a function that stores its result through its first argument, and returns that result. A "module" is a loaded
+fatbin.
 """
 
 from __future__ import annotations

@@ -5,6 +5,11 @@ This runs in a child process, and reports through `emit`: `operating`, the path 
 
 A missing function means "skipped", and a call that fails means "failed". So some operations look up their main
 function first, to be skipped before creating a handle can fail.
+
+A `Library` exposes a shared library's C functions. It raises CudaError if one fails, and AttributeError if one is
+missing. `output_of` calls a function that stores its result through its first argument, and returns that result.
+`gpu.upload` copies numbers into a new array on the GPU, and `gpu.download` reads an array back. An `Answer` pairs what
+was computed with what was expected.
 """
 
 from __future__ import annotations
@@ -186,8 +191,11 @@ LIBRARY_NAMES = tuple(OPERATIONS)
 
 
 def run(emit: Callable[..., None], libraries: list[tuple[str, str]], gpu_found: dict[str, Any] | None) -> None:
-    """Try each of the loaded `libraries`, given by name and path, that has an operation."""
-    # Not NVRTC's builtins.
+    """Try each of the loaded `libraries`, given by name and path, that has an operation.
+
+    `gpu_found` has the `index` and the `arch` of the GPU to use, or is None on a machine without one.
+    """
+    # libnvrtc-builtins is listed under the name `nvrtc` too, but it is only a helper, without NVRTC's functions.
     to_try = [(name, path) for name, path in libraries if name in OPERATIONS and "-builtins" not in path]
     gpu = None
     why_no_gpu = "it needs a GPU"

@@ -6,6 +6,10 @@
  * This is part of the wrapper, the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. A
  * fallback returns a failure status or a harmless value. A `major` is an index into `majors`, the CUDA major versions
  * that the wheel supports, newest first. The environment variable CUWHEEL_USE can force a major, or folders to search.
+ *
+ * A `struct function` describes one exported function, and `project` is the wheel's name. A `struct search` holds the
+ * places to look in for a library, and a `log` of what was found there. `may_load_now` is false while Windows holds its
+ * loader lock, as it does during DllMain.
  */
 #include "wrapper.h"
 

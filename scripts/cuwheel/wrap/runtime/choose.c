@@ -10,6 +10,9 @@
  * wheel supports, newest first. A variant is a library as one major ships it. A place is somewhere to look for a
  * library, and its tier is its kind, in order of preference: already loaded, pip's packages, conda, and so on. A choice
  * holds the libraries opened so far. The environment variable CUWHEEL_USE can force a major, or the folders to search.
+ *
+ * A `library_set` has one bit for each library. A library is `imported` if the wheel calls it directly. A "producer" is
+ * a library whose compiled code another library reads, as nvJitLink reads NVRTC's. `not_older_than` lists those.
  */
 #include "wrapper.h"
 

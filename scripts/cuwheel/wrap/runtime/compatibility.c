@@ -5,6 +5,10 @@
  * This is part of the wrapper, the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. A
  * `library` is an index into `libraries`, and a `major` is an index into `majors`, the CUDA major versions that the
  * wheel supports. A variant is a library as one major ships it. A choice is a set of open libraries of one major.
+ *
+ * A version is one number that VERSION packs from three parts. An import is "interposed" if the loader has bound it to
+ * a copy of the library that was loaded with RTLD_GLOBAL, and not to the wrapper. A library's `not_older_than` is the
+ * set of libraries whose compiled code it reads, as nvJitLink reads NVRTC's.
  */
 #include "wrapper.h"
 

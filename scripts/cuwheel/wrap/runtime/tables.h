@@ -1,7 +1,10 @@
 /* The tables that describe one wheel's wrapper: its CUDA majors, its libraries and the functions that it exports.
  *
- * generated_sources.py writes their contents as "tables.c", and their sizes as "sizes.h". Throughout the runtime, a
- * `library` is an index into `libraries`, and a `major` is an index into `majors`, not a number such as 12.
+ * generated_sources.py writes their contents as "tables.c", and their sizes as "sizes.h".
+ *
+ * A CUDA major is a major version of CUDA, such as 12. A `struct major` describes one, and its `number` holds the 12.
+ * In the runtime's functions, an `int major` is an index into `majors`, and an `int library` is an index into
+ * `libraries`. The VERSION macros are unrelated to those indexes: they work on the parts of any version number.
  *
  * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
  */
@@ -9,7 +12,7 @@
 #include "sizes.h" /* MAJOR_COUNT, LIBRARY_COUNT and FUNCTION_COUNT, each at least 1 */
 
 /* A version is packed into one number, so that versions compare as numbers do: 12.8.4 is 12008004. */
-#define VERSION(major, minor, patch) ((major) * 1000000u + (minor) * 1000u + (patch))
+#define VERSION(major_part, minor_part, patch_part) ((major_part) * 1000000u + (minor_part) * 1000u + (patch_part))
 #define VERSION_MAJOR(version) ((version) / 1000000u)
 #define VERSION_MINOR(version) ((version) / 1000u % 1000u)
 #define VERSION_PATCH(version) ((version) % 1000u)
@@ -26,7 +29,7 @@ typedef unsigned library_set;
 /* The values of `function.library` for a function that is in none of `libraries`. */
 enum {
     IN_DRIVER = LIBRARY_COUNT,
-    IN_CUDART,     /* which is linked into the wrapper statically */
+    IN_CUDART,     /* CUDA's runtime library, which is linked into the wrapper statically */
     IN_NO_LIBRARY, /* the placeholder in a table that would be empty */
 };
 
@@ -53,14 +56,29 @@ struct release {
 
 /* A CUDA library that the wheel calls, or that a called library links. */
 struct library {
-    const char *version_function; /* the name of the function that gives its version */
-    bool version_is_property;     /* that function is like cublasGetProperty, and not like nvrtcVersion */
-    const char *companion_format; /* the name of a library that it opens itself, as a format of its major and minor */
-    bool beside_dependency;       /* it must come from the folder of its first dependency, as cuBLAS from cuBLASLt's */
-    bool imported;                /* the wheel calls it */
-    library_set group;            /* itself, and the libraries that must be of one major with it */
-    library_set not_older_than;   /* the libraries whose output it reads, as nvJitLink reads NVRTC's */
-    const struct release *releases; /* oldest first and ended by zeros; NULL if its versions equal CUDA's */
+    /* The name of the function that gives the library's version. */
+    const char *version_function;
+    /* If true, that function gives one part of the version per call, as cublasGetProperty does. If false, it stores the
+     * first two parts through two pointers, as nvrtcVersion does.
+     */
+    bool version_is_property;
+    /* The file name of a companion, a second library that this one opens at run time, or NULL. It is a printf format
+     * that takes the first two parts of this library's version, as in "libnvrtc-builtins.so.%u.%u".
+     */
+    const char *companion_format;
+    /* It must come from the same folder as its first dependency. cuBLAS, for example, must be beside cuBLASLt. */
+    bool beside_dependency;
+    /* The wheel calls it directly. If false, it is here only because another library links it. */
+    bool imported;
+    /* This library, and all the libraries that must come from the same CUDA major as it does. */
+    library_set group;
+    /* The libraries whose compiled code it reads, as nvJitLink reads NVRTC's. Its CUDA release must not be older than
+     * theirs.
+     */
+    library_set not_older_than;
+    /* Maps its versions to CUDA's, oldest first and ended by a row of zeros. NULL if its versions equal CUDA's. */
+    const struct release *releases;
+    /* The library in each CUDA major, in the order of `majors`. */
     struct variant variants[MAJOR_COUNT];
 };
 

@@ -4,9 +4,10 @@
  * function's name and its index in the table `functions`. Each line also adds one address, its slot, to the array
  * `cuwheel_slots`.
  *
- * A trampoline jumps to the address in its slot. At first the slot leads to `first_call`, which has bind.c fill it.
- * That keeps every register that can carry an argument and leaves the stack as it was, so no prototype is needed. The
- * calling convention leaves x16 and x17 free for code that stands between a caller and a function, as this does.
+ * A trampoline jumps to the address in its slot. At first the slot leads to `first_call`, which calls `cuwheel_bind` in
+ * bind.c to fill the slot. `first_call` preserves the stack and every register that can carry an argument, so it works
+ * for any function without knowing its prototype. The calling convention leaves x16 and x17 free for code that stands
+ * between a caller and a function, as a trampoline does.
  *
  * The wrapper is the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. To bind a function is
  * to find it in the real CUDA library, and store its address in its slot.

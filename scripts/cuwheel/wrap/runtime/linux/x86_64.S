@@ -5,8 +5,8 @@
  * `cuwheel_slots`.
  *
  * A trampoline jumps to the address in its slot, so a call of a bound function costs one indirect jump. At first the
- * slot leads to `first_call`, which has bind.c fill it. That keeps every register that can carry an argument and leaves
- * the stack as it was, so no prototype is needed.
+ * slot leads to `first_call`, which calls `cuwheel_bind` in bind.c to fill the slot. `first_call` preserves the stack
+ * and every register that can carry an argument, so it works for any function without knowing its prototype.
  *
  * The wrapper is the library that `cuwheel wrap` adds to a wheel in place of its links to CUDA. To bind a function is
  * to find it in the real CUDA library, and store its address in its slot.

@@ -4,18 +4,18 @@
  * and its index in the table `functions`. Each line also adds one address, its slot, to the array `cuwheel_slots`.
  *
  * A trampoline jumps to the address in its slot, so a call of a bound function costs one indirect jump. At first the
- * slot leads to `first_call`, which has bind.c fill it. That keeps every register that can carry an argument and leaves
- * the stack as it was, so no prototype is needed.
+ * slot leads to `first_call`, which calls `cuwheel_bind` in bind.c to fill the slot. `first_call` preserves the stack
+ * and every register that can carry an argument, so it works for any function without knowing its prototype.
  *
- * Windows unwinds the stack through tables alone, so the `.seh_` directives give each function an entry in them.
+ * Windows unwinds the stack through tables alone, so the `.seh_` directives add each function to those tables.
  *
  * The wrapper is the DLL that `cuwheel wrap` adds to a wheel in place of its links to CUDA. To bind a function is to
  * find it in the real CUDA library, and store its address in its slot.
  */
 #define SLOT_SIZE 8
 
-/* The stack frame of `first_call`. Its first 32 bytes are the shadow space, which belongs to the function that it
- * calls. With the return address it is a multiple of 16 bytes, as a call needs.
+/* The stack frame of `first_call`. Its first 32 bytes are the shadow space, which Windows reserves for the called
+ * function, here `cuwheel_bind`. FRAME_SIZE plus the 8-byte return address is a multiple of 16, as a call requires.
  */
 #define XMM_SIZE 16
 #define SAVED_XMM 32 /* xmm0 to xmm3 */
@@ -34,7 +34,7 @@
         .seh_proc \name
         .seh_endprologue
         jmp *cuwheel_slots+SLOT_SIZE*\index(%rip)
-1:      mov $\index, %eax /* reached only while it is unbound; rax carries no argument */
+1:      mov $\index, %eax /* reached only while the function is unbound; rax carries no argument */
         jmp first_call
         .seh_endproc
         .data
