@@ -5,10 +5,10 @@ can use others too: it holds a wrapper, a small library that opens CUDA's librar
 the majors that the wrapper can choose among, and has an extra for each, such as `cu12`, which installs NVIDIA's
 libraries of that major.
 
-A `RealImport` records an import of the package in a child process, as opposed to the simulated import of `cuwheel
-check`. Its `libraries` are the CUDA libraries that the process loaded. Each is a `Mapped`, which names the NVIDIA
-distribution that installed the file in its field `package`. Elsewhere in this file, a `package` is the wheel under
-test, as installed in one environment.
+A `RealImport` records an import of the package in a child process, as opposed to the import that `cuwheel check` only
+simulates. Its `libraries` are the CUDA libraries that the process loaded, each a `Mapped`. `Mapped.package` is the name
+of the distribution that installed the library, such as nvidia-cublas-cu12. Every other `package` in this file is the
+wheel under test, as installed in one environment.
 
 The `Runner` describes this machine's driver and GPUs. Its `cuda` is the newest CUDA that the driver runs, or None
 without a driver. A `StepOutcome` holds a step's status, a line for the user, and its findings: the faults of the wheel.

@@ -5,6 +5,9 @@
  * The wrapper is the library that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. A
  * site is a folder in which Python's packages may be installed. cudart is CUDA's runtime, which is linked into the
  * wrapper.
+ *
+ * `functions` lists the CUDA functions that the wrapper exports, and `project` is the wheel's name. A function's
+ * `library` is an index into the table of CUDA libraries, or a value from LIBRARY_COUNT on for the driver and cudart.
  */
 #include "wrapper.h"
 

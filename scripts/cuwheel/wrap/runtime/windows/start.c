@@ -5,6 +5,9 @@
  *
  * The wrapper is the DLL that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call. A site is
  * a folder in which Python's packages may be installed.
+ *
+ * `wrapper_folders` is a generated table with a row for each folder of the wheel that holds a copy of the wrapper.
+ * Replacing the row's `path_suffix` by its `site_suffix` turns that folder's path into the path of site-packages.
  */
 #include "wrapper.h"
 
@@ -138,7 +141,7 @@ static bool is_python_running(void) {
 /* Return the folders in which Python's packages may be installed: only the wheel's own if Python cannot be asked. */
 const struct sites *known_sites(void) {
     bool is_recorded = __atomic_load_n(&all_sites, __ATOMIC_ACQUIRE) != NULL;
-    if (!is_recorded && may_load_now() && is_python_running()) {
+    if (!is_recorded && may_load_now() && is_python_running()) { /* not while the loader lock is held */
         record_sites_from_any_thread();
     }
     const struct sites *sites = __atomic_load_n(&all_sites, __ATOMIC_ACQUIRE);

@@ -1,6 +1,8 @@
 /* The wrapper's access to the loader, files, environment and stderr on Windows. linux/system.c is its twin.
  *
  * The wrapper is the DLL that `cuwheel wrap` adds to a wheel, which opens CUDA's libraries at the first call.
+ *
+ * Text is UTF-8 here. `to_api_path` converts a path to UTF-16, and makes it absolute unless it is a bare file name.
  */
 #include "wrapper.h"
 

@@ -22,7 +22,7 @@ typedef __builtin_va_list va_list;
 #endif
 
 /* linux/system.h defines the same macros as follow. */
-#define EXPORTED /* exports.def does that */
+#define EXPORTED /* empty, since the generated exports.def lists the exports */
 #define SLASH "\\"
 #define PATH_SEPARATOR ";"
 #define DRIVER_NAME "nvcuda.dll"
