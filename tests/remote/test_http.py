@@ -29,7 +29,7 @@ def _no_network_settings(monkeypatch):
     """Remove this machine's proxy variables, and make the client try only once, so that it never pauses."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(cuwheel_http, "_ATTEMPTS", 1)
+    monkeypatch.setattr(cuwheel_http, "_RETRIES", 0)
 
 
 def answering(status=200, body=b"hello", **headers):
@@ -37,12 +37,14 @@ def answering(status=200, body=b"hello", **headers):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         requests: list = []  # noqa: RUF012
+        proxy_logins: list = []  # noqa: RUF012
 
         def log_message(self, *_):
             pass
 
         def do_GET(self):
             self.requests.append((self.path, self.headers["Authorization"]))
+            self.proxy_logins.append(self.headers["Proxy-Authorization"])
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             for name, value in headers.items():
@@ -69,6 +71,35 @@ def test_a_login_does_not_follow_a_redirect_to_another_server(serve):
     assert get(f"http://{host}/file", index_urls=[f"http://user:s3cret@{host}/simple"]) == b"hello"
     assert index.requests == [("/file", LOGIN)]
     assert storage.requests == [("/file", None)]
+
+
+def test_a_page_that_has_moved_gives_links_from_its_new_place(serve):
+    page = answering(body=b'<a href="demo-1-py3-none-any.whl">1</a>', Content_Type="text/html")
+    new_place = f"http://{serve(page)}/moved/"
+
+    (link,) = links_on(serve(answering(301, Location=new_place)))
+
+    assert link.url == f"{new_place}demo-1-py3-none-any.whl"
+
+
+def test_redirects_in_a_circle_are_one_error(serve):
+    with pytest.raises(MachineError, match="the server answered 302"):
+        get(f"http://{serve(answering(302, Location='/again'))}/")
+
+
+def test_a_redirect_to_a_local_file_is_refused(serve, tmp_path):
+    (tmp_path / "private").write_text("secret")
+
+    with pytest.raises(MachineError, match="cannot fetch"):
+        get(f"http://{serve(answering(302, Location=(tmp_path / 'private').as_uri()))}/")
+
+
+def test_a_proxy_gets_its_own_login(serve):
+    proxy = answering()
+
+    get(f"http://{serve(answering())}/file", {"HTTP_PROXY": f"http://user:s3cret@{serve(proxy)}"})
+
+    assert proxy.proxy_logins == [LOGIN]
 
 
 def test_a_login_may_come_from_netrc(serve, tmp_path):

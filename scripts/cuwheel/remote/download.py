@@ -14,7 +14,7 @@ from cuwheel.remote.http import HttpClient, RefusedError
 from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
-    import httpx2
+    from urllib3 import BaseHTTPResponse
 
 log = logging.getLogger(__name__)
 _READ_BYTES = 1 << 20
@@ -116,9 +116,9 @@ class _Transfer:
         self._size += len(chunk)
         self._progress.advance(len(chunk))
 
-    def _save(self, response: "httpx2.Response") -> None:
+    def _save(self, response: "BaseHTTPResponse") -> None:
         """Append a response to the file or, if the server ignored the range, start the file again."""
-        is_partial = response.status_code == HTTPStatus.PARTIAL_CONTENT
+        is_partial = response.status == HTTPStatus.PARTIAL_CONTENT
         if not (is_partial and response.headers.get("Content-Range", "").startswith(f"bytes {self._size}-")):
             self._progress.advance(-self._size)
             self._hash = hashlib.sha256()
@@ -126,14 +126,14 @@ class _Transfer:
         with self._path.open("r+b") as stream:
             stream.seek(self._size)
             stream.truncate()
-            for chunk in response.iter_raw():
+            while chunk := response.read(_READ_BYTES, decode_content=False):
                 stream.write(chunk)
                 stream.flush()  # so that it is not lost if the job is killed
                 self._count(chunk)
                 if self._file.size and self._size > self._file.size:
                     return  # it is the wrong file, and may have no end
         if "Content-Length" not in response.headers and self._size < self._file.size:
-            raise ConnectionError  # without a length, httpx2 cannot tell a dropped connection from the end
+            raise ConnectionError  # without a length, urllib3 cannot tell a dropped connection from the end
 
 
 def _says_range_is_past_the_end(error: MachineError) -> bool:

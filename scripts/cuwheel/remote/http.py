@@ -1,6 +1,7 @@
-"""Fetch over HTTP through httpx2, with the certificates, proxy and credentials that pip or uv would use.
+"""Fetch over HTTP through urllib3, with the certificates, proxy and credentials that pip or uv would use.
 
-httpx2 is imported at the first request, so that a run which needs only the cache does not wait for it.
+urllib3 is imported at the first request, so that a run which needs only the cache does not wait for it. It is used and
+not httpx2, which takes three times the CPU for each byte and so slows the download of a toolkit.
 """
 
 import contextlib
@@ -20,17 +21,17 @@ from cuwheel.util.redaction import redact
 from cuwheel.util.threads import OncePerKey
 
 if TYPE_CHECKING:
-    import httpx2
-
+    from urllib3 import BaseHTTPResponse, PoolManager
 
 T = TypeVar("T")
 Headers = Mapping[str, str]
-_ATTEMPTS = 4
+_RETRIES = 3
+_BACKOFF_SECONDS = 0.4
 _BUSY_STATUSES = (408, 429, 500, 502, 503, 504)  # worth another attempt
-_LONGEST_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 60  # whatever a server's Retry-After asks for
+_MOST_REDIRECTS = 10
+_CONNECTIONS_PER_HOST = 8
 _DEFAULT_TIMEOUT_SECONDS = 60
-# Ranges and sizes must count the file's own bytes, so nothing may be compressed on the way.
-_HEADERS = {"User-Agent": "cuwheel", "Accept-Encoding": "identity"}
 
 
 class NotFoundError(MachineError):
@@ -54,87 +55,110 @@ class HttpClient:
 
     def __init__(self, environment: Mapping[str, str], index_urls: Iterable[str]) -> None:
         self._environment = environment
-        self._sessions = OncePerKey["httpx2.Client"]()  # by host, as the settings differ from one to another
-        self._logins = {}
-        for url in map(urllib.parse.urlsplit, index_urls):
-            if url.username:
-                self._logins[url.hostname] = (
-                    urllib.parse.unquote(url.username),
-                    urllib.parse.unquote(url.password or ""),
-                )
+        self._pools = OncePerKey["PoolManager"]()  # by server, since the proxy and the trust differ from one to another
+        self._logins = {url.hostname: _login_in(url) for url in map(urllib.parse.urlsplit, index_urls) if url.username}
 
     def fetch(
-        self, url: str, read: "Callable[[httpx2.Response], T]", headers: Headers | Callable[[], Headers] | None = None
+        self, url: str, read: "Callable[[BaseHTTPResponse], T]", headers: Headers | Callable[[], Headers] | None = None
     ) -> T:
-        """Return what `read` makes of the response to a GET. Each attempt calls `read` and `headers` again."""
-        import httpx2
+        """Return what `read` makes of the response to a GET.
+
+        urllib3 itself tries again until a response starts. If the body is then cut short, `headers` and `read` are
+        called again here, so that a download can go on from where it stopped.
+        """
+        from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
         failure = f"cannot fetch {redact(url.partition('?')[0])}"
-        for attempt in range(_ATTEMPTS):
-            wait_seconds = 0.2 * 3**attempt
+        for attempt in range(_RETRIES + 1):
+            time.sleep(attempt * _BACKOFF_SECONDS)
             request_headers = headers() if callable(headers) else headers
             try:
-                with self._session_for(url).stream(
-                    "GET", without_credentials(url), headers=request_headers
-                ) as response:
-                    return read(response.raise_for_status())
-            except httpx2.HTTPStatusError as error:
-                status = error.response.status_code
-                problem = f"the server answered {status}"
-                if status == HTTPStatus.NOT_FOUND:
-                    raise NotFoundError(f"{failure}: {problem}") from None
-                if status not in _BUSY_STATUSES:
-                    raise RefusedError(f"{failure}: {problem}", status) from None
-                retry_after = error.response.headers.get("Retry-After", "")
-                if retry_after.isdecimal():
-                    wait_seconds = min(int(retry_after), _LONGEST_WAIT_SECONDS)
-            except (httpx2.RemoteProtocolError, httpx2.ReadError, ConnectionError):
-                problem = "the connection was dropped"
-            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-                problem = redact(str(error))
-            if attempt < _ATTEMPTS - 1:
-                time.sleep(wait_seconds)
-        raise MachineError(f"{failure}: {problem}")
+                with contextlib.closing(self._open(without_credentials(url), request_headers or {})) as response:
+                    _raise_for_status(response.status, failure)
+                    return read(response)
+            except (ProtocolError, ReadTimeoutError, SSLError, ConnectionError):
+                continue
+            except HTTPError as error:
+                reason = getattr(error, "reason", None) or error
+                raise MachineError(f"{failure}: {redact(str(reason.__cause__ or reason))}") from None
+        raise MachineError(f"{failure}: the connection was dropped")
 
     def size(self, url: str) -> int:
         """Return the size of a file without fetching it, or 0 if the server does not say."""
 
-        def read_size(response: "httpx2.Response") -> int:
+        def read_size(response: "BaseHTTPResponse") -> int:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
             if total.isdecimal():
                 return int(total)
-            return int(response.headers.get("Content-Length", 0))
+            return response.length_remaining or 0
 
         return self.fetch(url, read_size, {"Range": "bytes=0-0"})
 
-    def _session_for(self, url: str) -> "httpx2.Client":
-        parts = urllib.parse.urlsplit(without_credentials(url))
-        return self._sessions.get(f"{parts.scheme}://{parts.netloc}", lambda: self._open_session(parts))
+    def _open(self, url: str, headers: Headers) -> "BaseHTTPResponse":
+        """Return the response after any redirects, with its body unread. Only the first request gets the login.
 
-    def _open_session(self, url: urllib.parse.SplitResult) -> "httpx2.Client":
-        """Return a client for one host. httpx2 does not send its login to another host after a redirect."""
-        import httpx2
+        Redirects are followed here, because the next server may need another proxy.
+        """
+        import urllib3
 
-        try:
-            return httpx2.Client(
-                auth=self._login(url),
-                headers=_HEADERS,
-                verify=self._tls_context(url),
-                proxy=self._pips_proxy(url),
-                timeout=float(self._environment.get("UV_HTTP_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS),
-                follow_redirects=True,
+        retries = urllib3.Retry(
+            total=_RETRIES,
+            backoff_factor=_BACKOFF_SECONDS,
+            status_forcelist=_BUSY_STATUSES,
+            retry_after_max=_LONGEST_WAIT_SECONDS,
+            raise_on_status=False,
+        )
+        login = self._find_login(urllib.parse.urlsplit(url).hostname)
+        for _ in range(_MOST_REDIRECTS):
+            own_headers = urllib3.make_headers(user_agent="cuwheel", basic_auth=login, basic_auth_encoding="utf-8")
+            response = self._pool_for(url).request(
+                "GET", url, headers={**own_headers, **headers}, retries=retries, redirect=False, preload_content=False
             )
-        except (ValueError, httpx2.InvalidURL) as error:
-            raise MachineError(f"the settings for the proxy or the timeout are wrong: {redact(str(error))}") from None
+            response.url = url
+            location = response.get_redirect_location()
+            if not location:
+                break
+            response.close()
+            url = urllib.parse.urljoin(url, location)
+            login = None
+        return response
 
-    def _login(self, url: urllib.parse.SplitResult) -> "tuple[str, str] | httpx2.Auth | None":
-        import httpx2
-
-        if url.hostname in self._logins:
-            return self._logins[url.hostname]
+    def _find_login(self, host: str | None) -> str | None:
+        """Return `user:password` for a host, from an index's URL or else from .netrc, or None."""
+        if host in self._logins:
+            return self._logins[host]
         with contextlib.suppress(OSError, netrc.NetrcParseError):  # most users have no .netrc
-            return httpx2.NetRCAuth(self._environment.get("NETRC"))
+            if entry := netrc.netrc(self._environment.get("NETRC")).authenticators(host or ""):
+                user, _account, password = entry
+                return f"{user}:{password or ''}"
         return None
+
+    def _pool_for(self, url: str) -> "PoolManager":
+        parts = urllib.parse.urlsplit(url)
+        return self._pools.get(f"{parts.scheme}://{parts.netloc}", lambda: self._make_pool(parts))
+
+    def _make_pool(self, url: urllib.parse.SplitResult) -> "PoolManager":
+        """Return the pool of connections to one server, through the proxy that applies to it, if any."""
+        import urllib3
+
+        context = self._tls_context(url)
+        if context.verify_mode == ssl.CERT_NONE:  # the user has asked for that
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        timeout = float(self._environment.get("UV_HTTP_TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS)
+        proxy = urllib.request.getproxies().get(url.scheme) or self._environment.get(f"{url.scheme.upper()}_PROXY")
+        if not proxy or urllib.request.proxy_bypass(url.netloc):  # NO_PROXY exempts a host
+            return urllib3.PoolManager(ssl_context=context, timeout=timeout, maxsize=_CONNECTIONS_PER_HOST)
+        if "://" not in proxy:
+            proxy = f"http://{proxy}"
+        proxy_login = _login_in(urllib.parse.urlsplit(proxy))
+        proxy_headers = urllib3.make_headers(proxy_basic_auth=proxy_login, proxy_basic_auth_encoding="utf-8")
+        return urllib3.proxy_from_url(
+            without_credentials(proxy),
+            proxy_headers=proxy_headers,
+            ssl_context=context,
+            timeout=timeout,
+            maxsize=_CONNECTIONS_PER_HOST,
+        )
 
     def _tls_context(self, url: urllib.parse.SplitResult) -> ssl.SSLContext:
         bundle = self._environment.get("SSL_CERT_FILE", "")
@@ -147,11 +171,20 @@ class HttpClient:
             context.load_cert_chain(client_certificate)
         return context
 
-    def _pips_proxy(self, url: urllib.parse.SplitResult) -> str | None:
-        """Return the proxy of pip's settings, if it applies. httpx2 itself reads a proxy in os.environ."""
-        proxy = self._environment.get(f"{url.scheme.upper()}_PROXY")
-        if not proxy or url.scheme in urllib.request.getproxies() or urllib.request.proxy_bypass(url.netloc):
-            return None
-        if "://" not in proxy:
-            return f"http://{proxy}"
-        return proxy
+
+def _login_in(url: urllib.parse.SplitResult) -> str | None:
+    """Return the `user:password` that a URL holds, unquoted, or None."""
+    if not url.username:
+        return None
+    return urllib.parse.unquote(f"{url.username}:{url.password or ''}")
+
+
+def _raise_for_status(status: int, failure: str) -> None:
+    """Raise the error for any status but a success. `failure` is the start of its message."""
+    message = f"{failure}: the server answered {status}"
+    if status == HTTPStatus.NOT_FOUND:
+        raise NotFoundError(message)
+    if status in _BUSY_STATUSES:
+        raise MachineError(message)
+    if status >= HTTPStatus.MULTIPLE_CHOICES:
+        raise RefusedError(message, status)

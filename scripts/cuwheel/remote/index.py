@@ -13,7 +13,7 @@ from cuwheel.util.redaction import redact
 from cuwheel.wheel.name import parse_name
 
 if TYPE_CHECKING:
-    import httpx2
+    from urllib3 import BaseHTTPResponse
 
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
 _YANKED_WITHOUT_VALUE = re.compile(r"\bdata-yanked(?=\s*>|\s+[^\s=])")  # PEP 592 allows it, and unearth misses it
@@ -76,9 +76,9 @@ def _local_links(path: Path) -> list[Link]:
     return []
 
 
-def _parse_response(response: "httpx2.Response") -> list[Link]:
+def _parse_response(response: "BaseHTTPResponse") -> list[Link]:
     text = response.read().decode("utf-8", "replace")
-    return _parse_page(str(response.url), text, is_json="json" in response.headers.get("Content-Type", ""))
+    return _parse_page(response.url or "", text, is_json="json" in response.headers.get("Content-Type", ""))
 
 
 def _parse_page(url: str, text: str, is_json: bool) -> list[Link]:

@@ -10,7 +10,7 @@ from cuwheel.errors import MachineError
 from cuwheel.remote.http import HttpClient, NotFoundError
 
 if TYPE_CHECKING:
-    import httpx2
+    from urllib3 import BaseHTTPResponse
 
 _LEAST_BYTES_PER_REQUEST = 1 << 16
 _CONTENT_RANGE = re.compile(r"bytes (?P<start>\d+)-\d+/(?P<file_size>\d+)")
@@ -79,9 +79,9 @@ class RemoteFile(io.BytesIO):
         self._parts.append(part)
         return part
 
-    def _read_part(self, response: "httpx2.Response") -> _Part:
+    def _read_part(self, response: "BaseHTTPResponse") -> _Part:
         content_range = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-        if response.status_code != HTTPStatus.PARTIAL_CONTENT or content_range is None:
+        if response.status != HTTPStatus.PARTIAL_CONTENT or content_range is None:
             raise NoRangesError
         self._size = int(content_range["file_size"])
         return _Part(int(content_range["start"]), response.read())
