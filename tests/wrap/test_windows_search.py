@@ -1,7 +1,7 @@
 """Test which copy of a CUDA library the wrapper chooses in a real Windows process, under Wine.
 
 The libraries are stand-ins. A call's answer tells which copy it reached: by default it is the copy's CUDA major times
-100. A small number is the failure status that the wrapper gives when it finds no library.
+100. A test may give a copy another `answer`. With no library, the wrapper returns a failure status such as 7.
 
 `wrap` replaces a wheel's links to CUDA's libraries with a wrapper: a small library that finds and opens them at the
 first call. So one build can run with several CUDA majors, such as 12 and 13. The variable CUWHEEL_USE names the major
@@ -107,14 +107,14 @@ def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel,
 def test_the_driver_and_the_variables_steer_the_choice(wine, site, call_under_wine, tmp_path):
     pip_install(site, "cufft", 12)
     pip_install(site, "cufft", 13)
-    write_standin(tmp_path / "toolkit/bin", "cufft", 12, answer=7)
+    write_standin(tmp_path / "toolkit/bin", "cufft", 12, answer=77)
     driver_12 = write_driver(tmp_path / "12", 12060)
     driver_11 = write_driver(tmp_path / "11", 11080)
     # The value names a major, a folder that does not exist, and site-packages.
     major_and_folders = f"12;{wine.path(tmp_path / 'none')};{wine.path(site)}"
 
     assert call_under_wine(site, "cufft", "driver", dll_folders=[driver_12]) == ([1200, 42], "")
-    assert call_under_wine(site, "cufft", CUWHEEL_USE=tmp_path / "toolkit") == ([7], "")
+    assert call_under_wine(site, "cufft", CUWHEEL_USE=tmp_path / "toolkit") == ([77], "")
     assert call_under_wine(site, "cufft", CUWHEEL_USE=major_and_folders) == ([1200], "")
 
     _, stderr = call_under_wine(site, "cufft", dll_folders=[driver_11])

@@ -78,10 +78,10 @@ def choose(
         candidates = _matching_choice(choice, candidates)
     if studio_major:
         candidates = [toolset for toolset in candidates if toolset.studio_major == studio_major]
-    prompts_compiler = Path(env.get("VCTOOLSINSTALLDIR", "")) / _COMPILER_IN_TOOLSET
+    compiler_of_prompt = Path(env.get("VCTOOLSINSTALLDIR", "")) / _COMPILER_IN_TOOLSET
 
     def preference(toolset: Toolset) -> tuple[bool, bool, tuple[int, ...]]:
-        return toolset.compiler == prompts_compiler, not toolset.preview, version_tuple(toolset.version)
+        return toolset.compiler == compiler_of_prompt, not toolset.preview, version_tuple(toolset.version)
 
     if fitting := [toolset for toolset in candidates if toolset.msc_ver in accepted]:
         return max(fitting, key=preference)

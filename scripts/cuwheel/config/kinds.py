@@ -1,7 +1,7 @@
 """The kinds of value that an option can have, and how each is parsed from what a user typed.
 
-A value arrives as text from a flag, a variable or an action's input, as a list of texts from a repeated flag, or as
-any TOML value from pyproject.toml. Each parser takes `where`, which names the place in an error message.
+A value arrives as text from a flag, a variable or a GitHub action's input, as a list of texts from a repeated flag,
+or as any TOML value from pyproject.toml. Each parser takes `where`, which names the place in an error message.
 """
 
 import functools

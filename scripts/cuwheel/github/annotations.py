@@ -12,7 +12,7 @@ from cuwheel.results import Result, Severity, Status
 from cuwheel.results.matrix import CellStatus
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
-_MOST_OF_A_LEVEL = 10  # in one step; GitHub drops the rest
+_MAX_PER_LEVEL = 10  # in one step; GitHub drops the rest
 
 
 class _Annotation(NamedTuple):
@@ -36,7 +36,7 @@ def annotate(result: Result) -> None:
             annotations.append(_Annotation(Severity.NOTE, f"{step.name} was skipped", step.reason))
     for severity, level in _LEVELS.items():
         of_this_level = [annotation for annotation in annotations if annotation.severity == severity]
-        for annotation in of_this_level[:_MOST_OF_A_LEVEL]:
+        for annotation in of_this_level[:_MAX_PER_LEVEL]:
             runner.write_annotation(level, annotation.title, annotation.message)
 
 

@@ -1,8 +1,13 @@
-"""Drop the steps of a wheel's outline that cannot affect what is loaded.
+"""Drop the steps of a wheel's script that cannot affect which libraries are loaded.
 
-The outline reduces each Python module to "steps", such as "import this" or "dlopen that". Repeated imports, and imports
-of modules that load nothing, are dropped. A big package has ten thousand of them, and its outline is replayed many
-times. "Roots" are the top-level packages, and "extensions" are the names of the extension modules.
+A script is an outline of a wheel's Python code. It reduces each module to steps, such as "import this" or "dlopen
+that". `step.names` says what a step acts on: for an import or a call, `names[0]` is the module that is imported or that
+has the function.
+
+The loader's simulation runs through a script many times, and a big package has ten thousand imports. So an import is
+dropped if the same module was imported before. It is also dropped if its module loads nothing, where that is known.
+
+"Roots" are the wheel's top-level packages, and "extensions" are the names of its extension modules.
 """
 
 from collections import ChainMap
@@ -12,7 +17,9 @@ from dataclasses import replace
 from cuwheel.importscan.script import ScriptStep, StepKind, with_parent_packages
 
 StepsByModule = dict[str, tuple[ScriptStep, ...]]
-# The modules that were imported and the calls that were made so far. It is a set that can branch without a copy.
+# What has run before the current step: the name of each of the package's own modules that was imported, and the `names`
+# of each step that imported or called another package. It is used as a set. `new_child` gives a branch, whose additions
+# the original does not see, for code that may not run.
 _AlreadyDone = ChainMap[object, None]
 
 
@@ -67,7 +74,15 @@ class _PackagePruner:
     def _prune_steps(
         self, steps: Iterable[ScriptStep], done: _AlreadyDone, follow_imports: bool
     ) -> tuple[ScriptStep, ...]:
-        """Return the steps that matter. It is not split up, to save stack frames when imports nest deeply."""
+        """Return the steps that matter.
+
+        `follow_imports` is true for code that surely runs when the root is imported. Each module that such code imports
+        is then pruned at once, is added to `done`, and is known to load something or nothing. It is false for an
+        `except` block and for a module that the root does not import. That code may never run, so its imports are not
+        looked into, and only those that are in `done` already are dropped.
+
+        This function is not split up, to save stack frames when imports nest deeply.
+        """
         kept = []
         for step in steps:
             if step.kind == StepKind.ATTEMPT:  # a `try` statement, whose `rescue` is its `except` blocks

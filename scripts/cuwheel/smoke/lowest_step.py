@@ -36,11 +36,11 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         return StepOutcome.skipped(ENVIRONMENT_IS_FIXED)
     try:
         # uv takes the lowest version only of what is named on its command line.
-        to_lower = [*_requirements_with_lower_bounds(package), *_loaded_nvidia_packages(first_import)]
-        if not to_lower:
+        to_minimise = [*_requirements_with_lower_bounds(package), *_loaded_nvidia_packages(first_import)]
+        if not to_minimise:
             return StepOutcome.skipped("it declares no lowest version")
         environment = under_test.create_environment("lowest")
-        requirements = [under_test.requirement(package.extras), *to_lower]
+        requirements = [under_test.requirement(package.extras), *to_minimise]
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
     except MachineError as error:
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
