@@ -157,7 +157,7 @@ def test_the_files_generated_from_the_options_are_up_to_date():
     """This ensures that each setting is an input of the actions that use it. If this fails, run scripts/generate.py."""
     expected = generated_files.expected_texts()
 
-    assert [path for path, text in expected.items() if path.read_text("utf-8") != text] == []
+    assert [path for path, text in expected.items() if path.read_text("utf-8") != text] == [], "run scripts/generate.py"
 
 
 def test_the_root_action_is_actions_ship():

@@ -15,7 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel import config
+from cuwheel import cli, config
+from cuwheel.errors import InputError
+from cuwheel.patch import patch
 from cuwheel.plan import PlanOptions
 from cuwheel.results import Result
 from cuwheel.toolkit import install
@@ -82,3 +84,39 @@ def test_a_function_returns_a_result_and_prints_nothing(command, arguments, offl
     assert not result.failed, result
     assert result.steps
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("name", "text"), [("fail_on", "warnings"), ("bounds", "symbol"), ("format", "jsn")])
+def test_a_misspelt_choice_in_settings_is_refused(name, text):
+    with pytest.raises(InputError, match=f"{name} cannot be '{text}'; did you mean"):
+        config.Settings(**{name: text})
+
+
+def test_a_string_in_settings_is_read_as_the_command_line_reads_a_list():
+    settings = config.Settings(optional="foo*", arch="sm_80, sm_90")
+
+    assert settings.optional == ("foo*",)
+    assert settings.arch == ("sm_80", "sm_90")
+
+
+def test_load_takes_dashes_in_a_key_and_a_string_for_the_folder(tmp_path):
+    assert config.load({"fail-on": "warning"}, str(tmp_path)).fail_on == "warning"
+
+
+@pytest.mark.parametrize("as_given", [str, Path, lambda path: [Path(path)]], ids=["string", "path", "list of paths"])
+def test_a_wheel_and_a_folder_may_be_strings_or_paths(tmp_path, as_given):
+    wheel = package(tmp_path / "dist", extension(runpath="/opt"))  # the absolute search path gives patch work to do
+    settings = config.Settings(no_index=True, cache_dir=str(tmp_path / "cache"))
+
+    result = patch(as_given(str(wheel)), str(tmp_path / "out"), settings)
+
+    assert [Path(patched.path) for patched in result.wheels] == [tmp_path / "out" / wheel.name]
+
+
+def test_a_mistyped_command_is_answered_with_plain_names(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["chek"])
+
+    message = capsys.readouterr().err
+    assert "check" in message
+    assert "Command." not in message

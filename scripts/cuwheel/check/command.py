@@ -12,7 +12,7 @@ from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import lost_support
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.results import Result, WheelResult
@@ -32,6 +32,7 @@ def check(
     `against` names an earlier release in the same way. Any GPU, driver or CUDA that only it supports is a finding too.
     """
     result = result or Result()
+    wheels = as_operands(wheels)
     with result.step("check") as step:
         options = settings.select(CheckOptions)
         options.validate()

@@ -98,7 +98,7 @@ def make_parser() -> argparse.ArgumentParser:
     top_level = parser.add_subparsers(metavar="COMMAND", required=True)
     subparsers = {"": top_level}  # by a command's first word, such as `toolkit`; "" for one-word commands
     for command, usage in USAGES.items():
-        group, _, word = command.rpartition(" ")
+        group, _, word = command.value.rpartition(" ")
         if group not in subparsers:
             purpose = _GROUP_PURPOSES[group]
             group_parser = top_level.add_parser(group, help=purpose, description=purpose, allow_abbrev=False)

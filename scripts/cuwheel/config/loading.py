@@ -17,12 +17,13 @@ _OPTIONS = options_of(Settings)
 def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = False) -> Settings:
     """Return the settings from `flags`, the environment and the pyproject.toml in `folder`.
 
-    `flags` is by the names of the fields of Settings. It may hold None for what was not given.
+    `flags` is by the names of the settings, with dashes or underscores. None, and any other key, is ignored.
     A `temporary` folder, such as an unpacked sdist, may not set the paths that cuwheel writes to.
     """
-    from_file = pyproject.read_settings(folder / "pyproject.toml")
+    from_file = pyproject.read_settings(Path(folder, "pyproject.toml"))
     if temporary:
         from_file = {name: value for name, value in from_file.items() if not _OPTIONS[name].is_destination}
+    flags = {name.replace("-", "_"): value for name, value in flags.items()}
     from_user = _merge(_read_variables(flags), _read_flags(flags))
     values = _merge(from_file, from_user)
     values["overrides"] = tuple(_subordinate(override, from_user) for override in from_file.get("overrides", ()))

@@ -24,9 +24,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cuwheel.config import kinds, sections
 from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
 from cuwheel.config.index_options import IndexOptions
-from cuwheel.config.option import option
+from cuwheel.config.option import option, options_of
 from cuwheel.config.sections import BUILD, CHECK, GENERAL, PACKAGES, PATCH, SMOKE, TOOLKIT, WRAP
 from cuwheel.storage.cache import Cache, default_root
+from cuwheel.util.enums import StrEnum
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -302,6 +303,17 @@ class Settings:
         default=(), commands=(), manual="ship.md#overrides", is_per_run=True,
     )
     # fmt: on
+
+    def __post_init__(self) -> None:
+        """Parse a plain string that a program gave for a list or an enum, as the command line would.
+
+        Otherwise a misspelt `fail_on` would never fail, and a list would be read letter by letter.
+        """
+        for name, setting in options_of(Settings).items():
+            value = getattr(self, name)
+            is_list_or_enum = isinstance(setting.default, tuple | StrEnum)
+            if setting.kind and is_list_or_enum and type(value) is str:
+                object.__setattr__(self, name, setting.kind.parse(value, name))  # the class is frozen
 
     def select(self, options_class: "type[Options]") -> "Options":
         """Return a smaller dataclass of options, with each field taken from the setting of the same name."""

@@ -40,6 +40,13 @@ class LocatedWheel:
         return cls(Release.at(str(path)), path)
 
 
+def as_operands(wheels: Iterable[str | Path] | str | Path) -> list[str]:
+    """Return what a program passed as `wheels` as a list of strings. A single string is not read letter by letter."""
+    if isinstance(wheels, str | Path):
+        return [str(wheels)]
+    return [str(wheel) for wheel in wheels]
+
+
 def locate(
     arguments: Iterable[str], store: WheelStore, platform: str = "", python_version: str = ""
 ) -> list[LocatedWheel]:

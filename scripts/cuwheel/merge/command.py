@@ -34,6 +34,7 @@ def merge(
     fit to publish together. `needs` is the workflow's `toJSON(needs)`, which has the result of each earlier job.
     """
     result = result or Result()
+    folder = Path(folder)
     with result.step("report") as step:
         reports = JobReports.from_folder(folder)
         cells = [judge_cell(cell, reports) for cell in reports.planned_cells]

@@ -21,7 +21,7 @@ from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.binary.edit import refuse_signed
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.patch import bare_binary
@@ -53,6 +53,8 @@ def patch(
     the exit code. With `dry_run`, list the edits and write nothing.
     """
     result = result or Result()
+    wheels = as_operands(wheels)
+    folder = Path(folder)
     with result.step("patch") as step:
         # Only --relax needs the slow search for each dependency's lowest working version.
         check_options = replace(settings.select(CheckOptions), no_lowest=not settings.relax)

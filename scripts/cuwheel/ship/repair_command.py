@@ -11,7 +11,7 @@ from pathlib import Path
 from cuwheel.build.finish import VENDORED, finish
 from cuwheel.build.options import FinishOptions
 from cuwheel.config import Settings
-from cuwheel.deps.locate import locate
+from cuwheel.deps.locate import as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result
 from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
@@ -26,6 +26,7 @@ _STEPS = ("vendor", "wrap", "patch", "check")
 def repair(wheels: Sequence[str], settings: Settings, result: Result | None = None) -> Result:
     """Copy in the libraries that wheels need, tag, wrap, patch and check them, and write them to `settings.output`."""
     result = result or Result()
+    wheels = as_operands(wheels)
     validate(settings)
     store = WheelStore(settings.index_options)  # resolves, fetches and caches wheels
     # With --torch, the dependencies are resolved with the torch that the wheel was built against, and not the newest.

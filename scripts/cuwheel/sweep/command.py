@@ -22,7 +22,7 @@ from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
 from cuwheel.analysis.sweep_state import read_state, write_state
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
 from cuwheel.results import Result, Status
@@ -51,6 +51,7 @@ def sweep(
     the others are kept. If `trying` gives options for a smoke test, each wheel is smoke-tested as well as checked.
     """
     result = result or Result()
+    wheels = as_operands(wheels)
     smoke_options = trying  # `trying` is a public parameter, so it cannot be renamed
     settings.select(CheckOptions).validate()  # raises on invalid settings, before any slow work
     state_path = Path(state) if state else _default_state_path(wheels, settings)
