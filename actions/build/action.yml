@@ -65,7 +65,7 @@ inputs:
   force-arch:
     description: "Let arch overrule the architectures that the build itself names. Give true or false."
   cpu-only:
-    description: "Build without CUDA. Give true or false."
+    description: "The wheel is built without CUDA. Give true or false."
   label:
     description: "The wheel's local version, such as cu{cuda_nodot}torch{torch}."
   name-suffix:

@@ -70,7 +70,7 @@ inputs:
   force-arch:
     description: "Let arch overrule the architectures that the build itself names. Give true or false."
   cpu-only:
-    description: "Build without CUDA. Give true or false."
+    description: "The wheel is built without CUDA. Give true or false."
   label:
     description: "The wheel's local version, such as cu{cuda_nodot}torch{torch}."
   name-suffix:
@@ -113,6 +113,8 @@ inputs:
     description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
   junit:
     description: "A file to write the report to as well, as JUnit XML."
+  cpu-tests:
+    description: "Run the tests on a machine without a GPU too, as is always done with cpu-only. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

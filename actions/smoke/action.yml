@@ -40,6 +40,8 @@ inputs:
     description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
   torch-index-url:
     description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  cpu-only:
+    description: "The wheel is built without CUDA. Give true or false."
   fail-on:
     description: "What makes the exit code 1: error, warning or never. Default: error."
   no-lowest:
@@ -60,6 +62,8 @@ inputs:
     description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
   junit:
     description: "A file to write the report to as well, as JUnit XML."
+  cpu-tests:
+    description: "Run the tests on a machine without a GPU too, as is always done with cpu-only. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -47,6 +47,8 @@ inputs:
     description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
   python-version:
     description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
+  cpu-only:
+    description: "The wheel is built without CUDA. Give true or false."
   arch:
     description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   driver:
@@ -69,6 +71,8 @@ inputs:
     description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
   junit:
     description: "A file to write the report to as well, as JUnit XML."
+  cpu-tests:
+    description: "Run the tests on a machine without a GPU too, as is always done with cpu-only. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

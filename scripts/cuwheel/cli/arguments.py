@@ -107,6 +107,14 @@ class Arguments:
         MATRIX, kinds.TEXT, "take these Pythons instead of the file's",
         metavar="LIST",
     )
+    only_torch: str = option(
+        MATRIX, kinds.TEXT, "take these torch versions instead of the file's",
+        metavar="LIST",
+    )
+    keep_names: bool = option(
+        MATRIX, kinds.SWITCH, "give no labels to wheels that differ only in their CUDA version, unless the file asks",
+        manual="matrix.md#labels",
+    )
     state: str = option(
         MATRIX, kinds.TEXT, "the file that holds what the last sweep found, and gets what this one finds",
         metavar="FILE", manual="sweep.md#finding-the-cause", commands={Command.SWEEP, Command.REPORT},

@@ -287,8 +287,8 @@ class Settings:
         manual="ship.md#architectures",
     )
     cpu_only: bool = option(
-        BUILD, kinds.SWITCH, "build without CUDA",
-        is_per_run=True,
+        BUILD, kinds.SWITCH, "the wheel is built without CUDA",
+        commands=sections.BUILDERS | sections.TEST_WHEELS, is_per_run=True,
     )
     label: str = option(
         BUILD, kinds.TEXT, "the wheel's local version, such as `cu{cuda_nodot}torch{torch}`",
@@ -301,6 +301,9 @@ class Settings:
     overrides: tuple[Override, ...] = option(
         BUILD, None, "settings for some builds only",
         default=(), commands=(), manual="ship.md#overrides", is_per_run=True,
+    )
+    cpu_tests: bool = option(
+        SMOKE, kinds.SWITCH, "run the tests on a machine without a GPU too, as is always done with `--cpu-only`",
     )
     # fmt: on
 

@@ -1,11 +1,11 @@
 """Describe the jobs that `cuwheel plan` makes for a GitHub workflow, and their outcomes.
 
-The report on a matrix is a grid. Each row is a system, CUDA and Python, each column is the build or a test machine, and
-each place in it is a cell. A sweep is a scheduled check of wheels against their newest dependencies. The field names
-are those of the JSON output.
+The report on a matrix is a grid. Each row is a system, CUDA, torch and Python, each column is the build or a test
+machine, and each place in it is a cell. A sweep is a scheduled check of wheels against their newest dependencies. The
+field names are those of the JSON output.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from cuwheel.util.enums import StrEnum
 
@@ -22,7 +22,7 @@ class CellStatus(StrEnum):
 
 # The columns of the grid that are not named after a GPU runner.
 BUILD = "build"
-CPU = "cpu"
+CPU = "cpu"  # also the value of `cuda` that stands for no CUDA
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,16 @@ class Job:
     interpreter: str  # the Python that runs cuwheel there
     project: str  # the project's folder
     os: str  # such as linux or windows
-    cuda: str  # the CUDA version to build or test with; empty for a published wheel
+    cuda: str  # the CUDA version to build or test with; empty for a published wheel, and with `cpu_only`
     python: str  # the Python version to test with, or the comma-separated versions to build for
+    _: KW_ONLY
+    torch: str = ""  # the torch version to build or test with; empty if the matrix has none
+    cpu_only: bool = False  # the wheel is built without CUDA
+    runner_group: str = ""  # the group of runners that must take the job; `runs_on` may then be empty
+    container: str = ""  # the image to run in; empty to run on the machine itself
+    container_options: str = ""  # more arguments for `docker create`, such as `--gpus all`
+    free_disk: bool = False  # on a GitHub-hosted runner, first delete the preinstalled software that no wheel needs
+    swap: int = 0  # the GB of swap space to add on a GitHub-hosted runner
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,9 @@ class BuildJob(Job):
 
     arch: str  # the GPU architectures to compile for, such as `sm_80, sm_90`
     majors: str  # the CUDA major versions that the one wheel must run with, such as `12, 13`
-    bounds: str  # `symbols` to require the oldest NVIDIA packages that have every symbol used, not the build's versions
+    # The word `symbols` makes the wheel require the oldest NVIDIA packages that serve it, and not the build's versions.
+    bounds: str
+    label: str = ""  # the wheels' local version, such as `cu128torch2.9`
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class SmokeJob(Job):
     build: str  # the id of the job whose wheels it takes; empty for published wheels
     runner: str  # the GPU runner's name in the matrix file, or CPU
     gpu: str  # the GPU's architecture, such as sm_90; empty for a job without a GPU
+    cpu_tests: bool = False  # the project's tests are run although the job has no GPU
 
 
 @dataclass(frozen=True)
@@ -81,21 +92,26 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Cell:
-    """A place in the report's grid, whether or not a job fills it. Its row is its system, CUDA and Python."""
+    """A place in the report's grid, whether or not a job fills it. Its row is its system and versions."""
 
     id: str
     os: str
-    cuda: str
+    cuda: str  # a version; CPU for a build without CUDA; empty for a published wheel
     python: str
     column: str  # BUILD, CPU or a GPU runner's name
     status: CellStatus = CellStatus.PLANNED
     reason: str = ""
     required: bool = True  # the whole run fails if this cell does not run
+    torch: str = ""
 
     def __str__(self) -> str:
         parts = [self.os]
-        if self.cuda:
+        if self.cuda == CPU:
+            parts.append("no CUDA")
+        elif self.cuda:
             parts.append(f"CUDA {self.cuda}")
+        if self.torch:
+            parts.append(f"torch {self.torch}")
         if self.python:
             parts.append(f"Python {self.python}")
         return ", ".join(filter(None, parts))
@@ -116,7 +132,7 @@ class Problem:
 class Swept:
     """What a sweep found of one wheel in one cell."""
 
-    cell: str  # the cell's name
+    cell: str  # the cell's id, or the name that `sweep --cell` gave
     subject: str  # the wheel's package and platform, which are the same for every version
     wheel: str  # its file name
     dependencies: dict[str, str]  # the version of each dependency that this sweep used
