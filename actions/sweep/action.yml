@@ -47,6 +47,12 @@ inputs:
     description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
   python-version:
     description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
+  cuda:
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+  torch:
+    description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
   cpu-only:
     description: "The wheel is built without CUDA. Give true or false."
   arch:

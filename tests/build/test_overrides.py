@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 from cuwheel import config
-from cuwheel.build import overrides
-from cuwheel.build.overrides import BuildVersions
+from cuwheel.config import overrides
+from cuwheel.config.overrides import BuildVersions
 from tests.support.kit import extension, package
 from tests.support.projects import recording
 

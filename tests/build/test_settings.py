@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.build.templates import Placeholders
+from cuwheel.config.templates import Placeholders
 from tests.support.errors import assert_error
 from tests.support.kit import member, sh, uv_install, wheel
 from tests.support.projects import demo_project, read_recording, recording

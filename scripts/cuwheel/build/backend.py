@@ -16,9 +16,9 @@ from cuwheel.build import environment, parallelism, pyproject, torch_choice
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.isolation import BuildEnvironment
 from cuwheel.build.job import Job
-from cuwheel.build.templates import Placeholders
 from cuwheel.build.toolchain import prepare_toolchain
 from cuwheel.build.workspace import plain_scratch
+from cuwheel.config.templates import Placeholders
 from cuwheel.deps.store import WheelStore
 from cuwheel.remote.uv import Uv
 from cuwheel.storage.files import remove_tree

@@ -10,17 +10,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import overload
 
-from cuwheel.build import build_log, overrides, torch_choice
+from cuwheel.build import build_log, torch_choice
 from cuwheel.build.backend import run_backend
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.finish import finish
-from cuwheel.build.job import Job, plan_job
+from cuwheel.build.job import Job, plan_job, versions_of
 from cuwheel.build.options import BuildOptions, FinishOptions
-from cuwheel.build.overrides import BuildVersions
 from cuwheel.build.validation import fill_identity
 from cuwheel.build.verify import verify_wheel
 from cuwheel.catalog import components
-from cuwheel.config import Settings
+from cuwheel.config import Settings, overrides
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.host import pythons
@@ -99,7 +98,7 @@ def build(
         # Every job is planned first, so that a setting which does not fit one is refused before any compiles.
         jobs = []
         for python in interpreters:
-            versions = BuildVersions.of(toolkit.version if toolkit else "", torch, python)
+            versions = versions_of(toolkit.version if toolkit else "", torch, python)
             own_settings = overrides.apply_matching(settings, versions)
             job = plan_job(project, toolkit, torch, python, own_settings.select(BuildOptions))
             jobs.append((job, own_settings))

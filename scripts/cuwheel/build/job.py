@@ -5,9 +5,10 @@ from pathlib import Path
 
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.overrides import BuildVersions
-from cuwheel.build.templates import Placeholders
 from cuwheel.build.validation import fill_identity
+from cuwheel.catalog.versions import minor_of
+from cuwheel.config.overrides import BuildVersions
+from cuwheel.config.templates import Placeholders
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
 from cuwheel.host.pythons import Python
@@ -27,6 +28,11 @@ class Job:
     placeholders: Placeholders  # the values of {cuda} and the like, for the options' templates
 
 
+def versions_of(cuda: str, torch: TorchBuild | None, python: Python) -> BuildVersions:
+    """Return the versions of a build with this toolkit's version, torch and interpreter."""
+    return BuildVersions(minor_of(cuda), torch.minor if torch else "", python.version, python.free_threaded)
+
+
 def plan_job(
     project: Path, toolkit: Toolkit | None, torch: TorchBuild | None, python: Python, options: BuildOptions
 ) -> Job:
@@ -36,7 +42,7 @@ def plan_job(
         if options.force_arch and not options.arch:
             raise InputError("--force-arch needs --arch, to know which architectures to force")
         architectures = Architectures.of(options.arch, toolkit, options.force_arch)
-    versions = BuildVersions.of(toolkit.version if toolkit else "", torch, python)
+    versions = versions_of(toolkit.version if toolkit else "", torch, python)
     placeholders = Placeholders(str(project), python.version, versions.cuda, versions.torch, arch=architectures.asked)
     fill_identity(options, placeholders)  # this raises if a template needs what the build does not have
     return Job(project, toolkit, torch, python, options, architectures, placeholders)

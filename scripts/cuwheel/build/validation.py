@@ -7,8 +7,8 @@ from pathlib import Path
 from cuwheel.build import manylinux, pyproject
 from cuwheel.build.identity import Identity
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.templates import Placeholders
 from cuwheel.catalog.versions import parse_torch
+from cuwheel.config.templates import Placeholders
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote import constraints
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from cuwheel.catalog.libraries import FIRST_MAJOR_WITHOUT_SUFFIX, component_of, labelled_major
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, version_tuple
+from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.errors import InputError
 
 _OLDEST_BRANCH = 400  # a smaller number is taken for a CUDA version
@@ -142,3 +142,17 @@ def _unknown_newer_branch() -> int:
 def _as_release(version: str) -> str:
     """Return `12.6` for `12.6.77`, and `12.0` for `12`."""
     return minor_of(f"{version}.0")
+
+
+def release_of(cuda: str) -> str:
+    """Return the newest known release that a version covers: `12.9` for `12`, and `12.6` for `12.6.3`.
+
+    `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.
+    """
+    major_and_minor = minor_of(cuda)
+    covered = [release for release in known_releases() if starts_with(release, major_and_minor)]
+    if covered:
+        return max(covered, key=version_tuple)
+    if "." in major_and_minor:
+        return major_and_minor
+    return f"{major_and_minor}.0"

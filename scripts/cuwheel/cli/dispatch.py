@@ -143,7 +143,10 @@ def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:
     smoke_options = None
     if arguments.smoke or any(implies_smoke):
         smoke_options = _smoke_options(arguments)
-    sweep(invocation.operands, settings, result, arguments.state, arguments.cell, smoke_options)
+    store = None
+    if flags.get("torch"):  # the project's own setting says what it is built against, and a sweep wants the newest
+        store = _store_with_torch(arguments, settings)
+    sweep(invocation.operands, settings, result, arguments.state, arguments.cell, smoke_options, store)
 
 
 def _report(invocation: Invocation, settings: Settings, result: Result) -> None:

@@ -15,7 +15,7 @@ WRITE_WHEELS = BUILDERS | WRAP_WHEELS | PATCH_WHEELS
 RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
 # These can fetch wheels for another platform or Python.
 FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.PATCH, Command.CHECK, Command.SWEEP})
-USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE}
+USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE, Command.SWEEP}
 
 # Each section has its title in --help, and the commands that take its options by default.
 GENERAL = Section("General", frozenset(Command))

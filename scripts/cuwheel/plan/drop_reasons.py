@@ -6,11 +6,12 @@ has no SASS for. A build is taken to have SASS for each of its architectures, an
 """
 
 from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.releases import release_of
 from cuwheel.catalog.tables import load_table
 from cuwheel.plan import systems
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.matrix_spec import GpuRunner, MatrixSpec
-from cuwheel.plan.nvcc_targets import compilable_archs, release_numbers, release_of
+from cuwheel.plan.nvcc_targets import compilable_archs, release_numbers
 from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.wheel.target import allows_python
 

@@ -3,24 +3,8 @@
 from collections.abc import Sequence
 
 from cuwheel.catalog import gpus
-from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
-
-
-def release_of(cuda: str) -> str:
-    """Return the newest known release that a version covers: `12.9` for `12`, and `12.6` for `12.6.3`.
-
-    `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.
-    """
-    major_and_minor = minor_of(cuda)
-    covered: list[str] = [
-        release for release in load_table("releases")["releases"] if starts_with(release, major_and_minor)
-    ]
-    if covered:
-        return max(covered, key=version_tuple)
-    if "." in major_and_minor:
-        return major_and_minor
-    return f"{major_and_minor}.0"
+from cuwheel.catalog.releases import release_of
+from cuwheel.catalog.versions import version_tuple
 
 
 def release_numbers(cuda: str) -> tuple[int, ...]:

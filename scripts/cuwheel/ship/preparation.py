@@ -12,14 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import toolkit
-from cuwheel.build import generators, overrides, pyproject, sdist, torch_choice
+from cuwheel.build import generators, pyproject, sdist, torch_choice
+from cuwheel.build.job import versions_of
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.overrides import BuildVersions
 from cuwheel.build.project import optional_components, require_project, required_components
 from cuwheel.build.workspace import plain_scratch
 from cuwheel.catalog.components import INTEGRATION_COMPONENT
 from cuwheel.catalog.versions import LATEST, parse_cuda
-from cuwheel.config import DEFAULT_CUDA, Settings
+from cuwheel.config import DEFAULT_CUDA, Settings, overrides
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.host import pythons
@@ -107,7 +107,7 @@ def _settings_of_each_build(
         cuda = toolkit.resolve_release(toolkit_version, settings, store)
     settings_by_python = []
     for python in interpreters:
-        versions = BuildVersions.of(cuda, torch, python)
+        versions = versions_of(cuda, torch, python)
         own_settings = overrides.apply_matching(settings, versions)
         validate_for_build(own_settings, project, versions, toolkit_version, torch)
         settings_by_python.append(own_settings)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.build import overrides, pyproject
+from cuwheel.build import pyproject
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.overrides import BuildVersions
-from cuwheel.build.templates import Placeholders
 from cuwheel.build.validation import fill_identity, validate_build_options
 from cuwheel.catalog import wrapping
 from cuwheel.catalog.versions import LATEST, parse_cuda, version_tuple
-from cuwheel.config import Settings
+from cuwheel.config import Settings, overrides
+from cuwheel.config.overrides import BuildVersions
+from cuwheel.config.templates import Placeholders
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
 from cuwheel.patch import PatchOptions

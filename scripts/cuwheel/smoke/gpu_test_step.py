@@ -1,5 +1,7 @@
 """The step `gpu-test` of `cuwheel smoke`: run the user's test command, or else the project's tests, on the GPU.
 
+Without a GPU the tests run only if the wheel has no CUDA, or if the user says that they need no GPU.
+
 A wheel that works with several CUDA majors, such as 12 and 13, is tested in one environment for each. A `Mapped` is a
 CUDA library that a process had loaded.
 
@@ -28,6 +30,8 @@ class GpuTestOptions:
     test_command: str
     test_requires: tuple[str, ...]
     test_timeout: int
+    cpu_only: bool  # the wheel has no CUDA
+    cpu_tests: bool  # the tests are to run without a GPU too
 
 
 @dataclass(frozen=True)
@@ -52,16 +56,19 @@ def run_gpu_tests(
 
     `known_libraries` are the CUDA libraries that earlier steps saw. Only newly loaded libraries are judged.
     """
-    if not runner.gpus:
+    if runner.gpus:
+        device = runner.gpus[0].name
+    elif options.cpu_only or options.cpu_tests:
+        device = "CPU"
+    else:
         return StepOutcome.skipped_without_gpu(runner)
-    gpu_name = runner.gpus[0].name
     tests = _choose_command(options, project_tests)
     if tests is None:
-        return StepOutcome.skipped(f"there are no tests to run on the {gpu_name}; give --test-command")
+        return StepOutcome.skipped(f"there are no tests to run on the {device}; give --test-command")
 
-    packages_by_place = {f"the {gpu_name}": package}
+    packages_by_place = {f"the {device}": package}
     for major, other_package in with_other_majors.items():
-        packages_by_place[f"the {gpu_name} with CUDA {major}"] = other_package
+        packages_by_place[f"the {device} with CUDA {major}"] = other_package
 
     reasons = []
     findings = []

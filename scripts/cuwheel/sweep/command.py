@@ -44,6 +44,7 @@ def sweep(
     state: str = "",
     cell: str = "",
     trying: SmokeOptions | None = None,
+    store: WheelStore | None = None,
 ) -> Result:
     """Test wheels, given as files, folders or requirements. Return the result, with one `sweep` entry for each.
 
@@ -62,7 +63,7 @@ def sweep(
     if smoke_options and smoke_options.python:
         # 3.13t is the free-threaded 3.13.
         settings = replace(settings, python_version=smoke_options.python.removesuffix("t"))
-    store = WheelStore(settings.index_options)
+    store = store or WheelStore(settings.index_options)
 
     result.sweep = []
     for wheel in locate(wheels, store, settings.platform, settings.python_version):

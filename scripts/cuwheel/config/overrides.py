@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from cuwheel.catalog.versions import minor_of
-from cuwheel.config import Override, Settings
-from cuwheel.deps.torch_builds import TorchBuild
+from cuwheel.catalog import releases
+from cuwheel.catalog.versions import PythonVersion, minor_of
+from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
-from cuwheel.host.pythons import Python
 from cuwheel.util.text import suggestion
 from cuwheel.wheel.target import Target
 
@@ -31,11 +30,7 @@ class BuildVersions:
     torch: str
     python: str
     free_threaded: bool = False
-
-    @classmethod
-    def of(cls, cuda: str, torch: TorchBuild | None, python: Python) -> "BuildVersions":
-        """Return the versions of a build with this toolkit's version, torch and interpreter."""
-        return cls(minor_of(cuda), torch.minor if torch else "", python.version, python.free_threaded)
+    system: str = ""  # one of linux-x86_64, linux-aarch64 and windows-x86_64; empty for this machine's
 
 
 def validate_selectors(overrides: tuple[Override, ...]) -> None:
@@ -53,6 +48,20 @@ def apply_matching(settings: Settings, versions: BuildVersions) -> Settings:
         if _selects(override, versions):
             settings = apply(settings, override)
     return replace(settings, overrides=())
+
+
+def for_cell(settings: Settings, cuda: str, torch: str, python: str, system: str = "") -> Settings:
+    """Return the settings for the versions that a CI matrix names, such as CUDA `12`, torch `2.9.1` and Python `3.13t`.
+
+    `cuda` is empty for a build without CUDA. A major alone, or `latest`, stands for its newest known release.
+    """
+    python_version = PythonVersion.parse(python)
+    if python_version is None:
+        raise InputError(f"{python!r} is not a Python version; give one such as 3.12 or 3.13t")
+    if cuda:
+        cuda = releases.release_of(cuda)
+    versions = BuildVersions(cuda, minor_of(torch), python_version.dotted, python_version.free_threaded, system)
+    return apply_matching(settings, versions)
 
 
 def apply(settings: Settings, override: Override) -> Settings:
@@ -75,8 +84,8 @@ def _choice_matches(axis: str, choice: str, versions: BuildVersions) -> bool:
     if axis == "os":
         if choice not in _SYSTEMS:
             raise InputError(f"{refusal}; {suggestion(choice, _SYSTEMS)}")
-        this_machine = Target.from_options()
-        return choice in (this_machine.system, f"{this_machine.system}-{this_machine.machine}")
+        target = Target.from_options(versions.system)
+        return choice in (target.system, f"{target.system}-{target.machine}")
     version: str = getattr(versions, axis)
     if choice in _WORDS_FOR_ABSENT and axis != "python":
         return not version
