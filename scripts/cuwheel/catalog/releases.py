@@ -144,7 +144,7 @@ def _as_release(version: str) -> str:
     return minor_of(f"{version}.0")
 
 
-def release_of(cuda: str) -> str:
+def newest_release_within(cuda: str) -> str:
     """Return the newest known release that a version covers: `12.9` for `12`, and `12.6` for `12.6.3`.
 
     `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.

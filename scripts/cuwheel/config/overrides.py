@@ -59,7 +59,7 @@ def for_cell(settings: Settings, cuda: str, torch: str, python: str, system: str
     if python_version is None:
         raise InputError(f"{python!r} is not a Python version; give one such as 3.12 or 3.13t")
     if cuda:
-        cuda = releases.release_of(cuda)
+        cuda = releases.newest_release_within(cuda)
     versions = BuildVersions(cuda, minor_of(torch), python_version.dotted, python_version.free_threaded, system)
     return apply_matching(settings, versions)
 

@@ -6,7 +6,7 @@ has no SASS for. A build is taken to have SASS for each of its architectures, an
 """
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.releases import release_of
+from cuwheel.catalog.releases import newest_release_within
 from cuwheel.catalog.tables import load_table
 from cuwheel.plan import systems
 from cuwheel.plan.axes import Combination
@@ -38,7 +38,7 @@ def why_runner_cannot_test(runner: GpuRunner, build: SharedBuild, cuda: str) -> 
     needed_driver = releases.major_floor(release_numbers(cuda)[0])  # the oldest driver for this CUDA major
     if runner.driver and runner.driver < needed_driver:
         return f"driver {runner.driver} is too old: CUDA {cuda} needs {releases.describe_driver(needed_driver)}"
-    if not runner.gpu.compiled_by(release_of(cuda)):
+    if not runner.gpu.compiled_by(newest_release_within(cuda)):
         return f"the nvcc of CUDA {cuda} lacks {runner.gpu.arch}"
     if not build.arch:  # the build chooses for itself, so there is nothing to judge
         return ""
@@ -50,7 +50,7 @@ def why_runner_cannot_test(runner: GpuRunner, build: SharedBuild, cuda: str) -> 
 
 
 def _has_sass_for(gpu: gpus.Gpu, build: SharedBuild) -> bool:
-    if gpus.ALL_MAJOR in build.arch and gpu.compiled_by(release_of(build.cuda)):
+    if gpus.ALL_MAJOR in build.arch and gpu.compiled_by(newest_release_within(build.cuda)):
         return True
     return any(gpu.accepts("sass", sm, suffix) for sm, suffix in _list_named_archs(build))
 
@@ -68,7 +68,7 @@ def _list_named_archs(build: SharedBuild) -> list[tuple[int, str]]:
 
 
 def _why_driver_cannot_compile_ptx(runner: GpuRunner, built_with: str) -> str:
-    release_facts = load_table("releases")["releases"].get(release_of(built_with), {})
+    release_facts = load_table("releases")["releases"].get(newest_release_within(built_with), {})
     needed_driver = releases.ptx_floor(release_facts.get("ptx", _NEWER_THAN_ANY_PTX))
     if runner.driver and runner.driver < needed_driver:
         return (

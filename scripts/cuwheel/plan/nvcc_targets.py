@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from cuwheel.catalog import gpus
-from cuwheel.catalog.releases import release_of
+from cuwheel.catalog.releases import newest_release_within
 from cuwheel.catalog.versions import version_tuple
 
 
 def release_numbers(cuda: str) -> tuple[int, ...]:
     """Return the major and the minor of the release that a version stands for."""
-    return version_tuple(release_of(cuda))
+    return version_tuple(newest_release_within(cuda))
 
 
 def compilable_archs(archs: Sequence[str], cuda: str) -> tuple[str, ...]:
     """Return those of the architectures, such as `sm_90a` or `all-major`, that this CUDA's nvcc takes."""
-    release = release_of(cuda)
+    release = newest_release_within(cuda)
     return tuple(arch for arch in archs if _is_compiled_by(arch, release))
 
 
