@@ -8,9 +8,10 @@ import os
 
 import pytest
 
-from cuwheel.build import environment, parallelism, project
+from cuwheel.build import environment, parallelism
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.host_compiler import HostCompiler
+from cuwheel.config import project_sources
 from tests.support.kit import ROOT
 
 pytestmark = pytest.mark.quick
@@ -18,7 +19,7 @@ GIB = 1 << 30
 
 
 def test_components_come_from_the_sources():
-    assert project.required_components(ROOT / "examples/gemm") == ["cublas"]
+    assert project_sources.required_components(ROOT / "examples/gemm") == ["cublas"]
 
 
 def test_only_folders_of_another_cuda_are_removed_from_the_search_paths(tmp_path):

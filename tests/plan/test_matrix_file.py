@@ -16,8 +16,9 @@ from pathlib import Path
 
 import pytest
 
+from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import matrix_file, runner_entries, systems
-from cuwheel.plan.matrix_spec import BuildStrategy, PythonAbi
+from cuwheel.plan.matrix_spec import BuildStrategy
 from tests.support.kit import ROOT, sh
 from tests.support.plans import FULL_MATRIX, describe_jobs
 

@@ -12,12 +12,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from cuwheel.build import environment, parallelism, pyproject, torch_choice
+from cuwheel.build import environment, parallelism, torch_choice
 from cuwheel.build.build_log import BuildLog
 from cuwheel.build.isolation import BuildEnvironment
 from cuwheel.build.job import Job
 from cuwheel.build.toolchain import prepare_toolchain
 from cuwheel.build.workspace import plain_scratch
+from cuwheel.config import project_metadata
 from cuwheel.config.templates import Placeholders
 from cuwheel.deps.store import WheelStore
 from cuwheel.remote.uv import Uv
@@ -96,7 +97,7 @@ class _BackendRun:
         if self._job.torch:
             venv.install([_NINJA], env)  # `install` always adds the chosen torch
         env |= self._users_variables(venv.python, env)
-        requirements = pyproject.parse_requirements(self._options.build_requires, "--build-requires")
+        requirements = project_metadata.parse_requirements(self._options.build_requires, "--build-requires")
         if self._options.before_build:
             requirements.append(_PIP)
         venv.install(requirements, env)
@@ -143,7 +144,7 @@ class _BackendRun:
     def _config_settings(self) -> list[str]:
         """Return the user's settings for the backend, with -j for meson, which reads no variable for parallelism."""
         config_settings = list(self._options.config_setting)
-        is_meson = pyproject.build_system(self._job.project).backend == "mesonpy"
+        is_meson = project_metadata.build_system(self._job.project).backend == "mesonpy"
         if is_meson and not any(setting.startswith("compile-args=-j") for setting in config_settings):
             config_settings.append(f"compile-args=-j{self._parallel_jobs}")
         return config_settings

@@ -15,10 +15,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuwheel.build import nvcc_shim, toolkit_view
-from cuwheel.build import project as projects
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.build.nvcc_shim import Mode
+from cuwheel.config import project_sources
 from cuwheel.host import toolkit_variables
 from cuwheel.util import process
 
@@ -56,7 +56,7 @@ def for_cuda(
     if sys.platform != "win32":
         _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
     flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_reproducibility_flags(root, project, env)]
-    if sys.platform == "win32" and not projects.chooses_architectures(project):  # elsewhere the shim adds them
+    if sys.platform == "win32" and not project_sources.chooses_architectures(project):  # elsewhere the shim adds them
         flags += architectures.nvcc_flags
     if flags:
         env["NVCC_APPEND_FLAGS"] = " ".join(flags)
@@ -127,7 +127,7 @@ def _reproducibility_flags(root: Path, project: Path, env: Mapping[str, str]) ->
     The file's name is hashed too, so a fixed path is safe as long as no two sources have the same name.
     """
     nvcc = root / "bin" / "nvcc"
-    if projects.repeats_cuda_names(project) or not nvcc.exists():  # Windows has nvcc.exe, and is untried
+    if project_sources.repeats_cuda_names(project) or not nvcc.exists():  # Windows has nvcc.exe, and is untried
         return []
     steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env, logged=False).output
     if _PATH_FLAG not in steps:

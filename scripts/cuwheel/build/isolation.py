@@ -14,8 +14,8 @@ from pathlib import Path
 import pyproject_hooks
 from packaging.requirements import Requirement
 
-from cuwheel.build import pyproject
 from cuwheel.build.build_log import BuildLog
+from cuwheel.config import project_metadata
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.uv import Uv
@@ -50,7 +50,7 @@ class BuildEnvironment:
 
     def install(self, requirements: Iterable[Requirement], env: Mapping[str, str]) -> None:
         """Install packages, and always the chosen torch too. It replaces any other requirement on torch."""
-        wanted = [str(needed) for needed in requirements if not (self.torch and pyproject.is_torch(needed))]
+        wanted = [str(needed) for needed in requirements if not (self.torch and project_metadata.is_torch(needed))]
         flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
         if self.torch:
             wanted.append(self.torch.pin)
@@ -66,7 +66,7 @@ class BuildEnvironment:
 
     def install_backend(self, project: Path, config_settings: Sequence[str], env: Mapping[str, str]) -> None:
         """Install what `build-system.requires` names, and then what the backend asks for."""
-        system = pyproject.build_system(project)
+        system = project_metadata.build_system(project)
         self.install(system.requires, env)
 
         def run_hook(
@@ -84,7 +84,7 @@ class BuildEnvironment:
                 asked = backend.get_requires_for_build_wheel(_as_table(config_settings))
         except (pyproject_hooks.BackendUnavailable, ValueError) as error:
             raise InputError(f"the build backend {system.backend} cannot be loaded: {error}") from None
-        self.install(pyproject.parse_requirements(asked, f"the backend {system.backend}"), env)
+        self.install(project_metadata.parse_requirements(asked, f"the backend {system.backend}"), env)
 
     def require_same_torch(self) -> None:
         """Raise an error if --before-build has replaced the chosen torch with another version."""

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
-from cuwheel.build.project import is_project
+from cuwheel.config.project_sources import is_project
 from cuwheel.deps.resolver import is_exact
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError

@@ -7,8 +7,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cuwheel.build.pyproject import is_torch
 from cuwheel.catalog import torch
+from cuwheel.config.project_metadata import is_torch
 from cuwheel.wheel.facts import WheelFacts
 
 _STABLE_PREFIX = "aoti_torch_"  # of the functions of torch's stable ABI

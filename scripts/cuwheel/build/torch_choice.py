@@ -9,10 +9,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cuwheel.build import pyproject
 from cuwheel.build.options import BuildOptions
 from cuwheel.catalog import torch
 from cuwheel.catalog.versions import LATEST, version_tuple
+from cuwheel.config import project_metadata
 from cuwheel.deps import torch_builds
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild, TorchFinder
@@ -44,12 +44,12 @@ def is_needed(project: Path, options: BuildOptions, pythons: Sequence[Python]) -
     """Return whether torch is asked for, is a requirement of the build, or is imported by setup.py undeclared."""
     if options.torch:
         return True
-    if torch.PACKAGE in pyproject.read_table(project, "tool", "uv", "sources"):  # the project lets uv choose its torch
+    if torch.PACKAGE in project_metadata.read_table(project, "tool", "uv", "sources"):  # uv chooses its torch
         return False
     declared = _requirements_on_torch(_build_requirements(project, options), pythons)
     if any(requirement.url for requirement in declared):
         return False
-    return bool(declared) or pyproject.setup_imports_torch(project)
+    return bool(declared) or project_metadata.setup_imports_torch(project)
 
 
 def choose(project: Path, options: BuildOptions, pythons: Sequence[Python], cuda: str, store: WheelStore) -> TorchBuild:
@@ -62,9 +62,9 @@ def choose(project: Path, options: BuildOptions, pythons: Sequence[Python], cuda
         return _already_installed(options, pythons, cuda, store.cache)
     lines = [line for path in options.build_constraint for line in constraints.read(Path(path))]
     limits = constraints.requirements([*lines, *store.uv.constraints])
-    limits += pyproject.parse_requirements(options.build_requires, "--build-requires")
+    limits += project_metadata.parse_requirements(options.build_requires, "--build-requires")
     if not options.torch:
-        limits += [*pyproject.build_system(project).requires, *pyproject.dependencies(project)]
+        limits += [*project_metadata.build_system(project).requires, *project_metadata.dependencies(project)]
     allowed = torch_builds.parse_specifier(options.torch or LATEST)
     for requirement in _requirements_on_torch(limits, pythons):
         allowed &= requirement.specifier
@@ -107,13 +107,13 @@ def _already_installed(options: BuildOptions, pythons: Sequence[Python], cuda: s
 
 
 def _build_requirements(project: Path, options: BuildOptions) -> list[Requirement]:
-    from_flag = pyproject.parse_requirements(options.build_requires, "--build-requires")
-    return [*pyproject.build_system(project).requires, *from_flag]
+    from_flag = project_metadata.parse_requirements(options.build_requires, "--build-requires")
+    return [*project_metadata.build_system(project).requires, *from_flag]
 
 
 def _requirements_on_torch(requirements: Iterable[Requirement], pythons: Sequence[Python]) -> list[Requirement]:
     """Return the requirements on torch whose markers hold for one of the Pythons."""
-    on_torch = list(filter(pyproject.is_torch, requirements))
+    on_torch = list(filter(project_metadata.is_torch, requirements))
     active = []
     for python in pythons:
         active += Target.from_options(python=python.version).active_requirements(on_torch)

@@ -4,10 +4,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from cuwheel.build import manylinux, pyproject
+from cuwheel.build import manylinux
 from cuwheel.build.identity import Identity
 from cuwheel.build.options import BuildOptions
 from cuwheel.catalog.versions import parse_torch
+from cuwheel.config import project_metadata
 from cuwheel.config.templates import Placeholders
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote import constraints
@@ -28,7 +29,7 @@ def validate_build_options(options: BuildOptions) -> None:
             raise InputError(f"--config-setting {setting}: write it as KEY=VALUE")
     if options.torch:
         parse_torch(options.torch)
-    pyproject.parse_requirements(options.build_requires, "--build-requires")
+    project_metadata.parse_requirements(options.build_requires, "--build-requires")
     if options.build_requires and options.no_build_isolation:
         raise InputError("--no-build-isolation installs nothing, so it does not go with --build-requires")
     fill_identity(options, _ANY_BUILD)

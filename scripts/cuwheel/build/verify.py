@@ -19,9 +19,9 @@ from cuwheel.analysis.rules import missing_arch
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
-from cuwheel.build.project import cuda_sources
 from cuwheel.catalog import libraries
 from cuwheel.catalog.versions import minor_of, version_tuple
+from cuwheel.config.project_sources import cuda_sources
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
 from cuwheel.util.text import abbreviated

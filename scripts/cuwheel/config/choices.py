@@ -49,6 +49,14 @@ class Bounds(StrEnum):
     SYMBOLS = "symbols"  # the oldest that has every symbol which the wheel uses
 
 
+class PythonAbi(StrEnum):
+    """Which Pythons one wheel of a project serves. These are the values of the matrix file's key `abi`."""
+
+    CPYTHON = "cpython"  # only the Python that it was built for
+    ABI3 = "abi3"  # that Python and all later ones, except free-threaded builds
+    PY3 = "py3"  # all
+
+
 class Shell(StrEnum):
     """The shell that `toolkit env` writes variables for."""
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from cuwheel.catalog import gpus
+from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import runner_entries
 from cuwheel.plan.axes import AXES, AXIS_KEYS, AxisValues
-from cuwheel.plan.matrix_spec import BuildStrategy, CellSelector, GpuRunner, MatrixSection, MatrixSpec, PythonAbi
+from cuwheel.plan.matrix_spec import BuildStrategy, CellSelector, GpuRunner, MatrixSection, MatrixSpec
 from cuwheel.plan.yaml_values import YamlValue, read_yaml
 from cuwheel.util.enums import StrEnum
 from cuwheel.util.text import suggestion

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from cuwheel.catalog import gpus
+from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import systems
 from cuwheel.plan.axes import AxisValues
 from cuwheel.util.enums import StrEnum
@@ -28,14 +29,6 @@ class BuildStrategy(StrEnum):
     EACH_MAJOR = "each-major"  # one build for each major, such as 12, with its newest listed version
     EACH_VERSION = "each-version"
     ONCE = "once"  # one build with the oldest major, which `cuwheel wrap` makes load later majors' libraries too
-
-
-class PythonAbi(StrEnum):
-    """The values of the key `abi`: which Pythons one wheel of the project serves."""
-
-    CPYTHON = "cpython"  # only the Python that it was built for
-    ABI3 = "abi3"  # that Python and all later ones, except free-threaded builds
-    PY3 = "py3"  # all
 
 
 @dataclass(frozen=True)

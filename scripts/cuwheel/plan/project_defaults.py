@@ -4,7 +4,6 @@ The matrix file, .github/cuwheel.yml, lists the systems, CUDA versions and Pytho
 a wheel is to make it work with several CUDA majors, such as 12 and 13.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,24 +17,15 @@ from cuwheel.catalog.versions import (
     version_tuple,
 )
 from cuwheel.config import DEFAULT_CUDA
+from cuwheel.config.project_metadata import guess_abi
 from cuwheel.deps import toolkit_lock
 from cuwheel.plan import systems
 from cuwheel.plan.matrix_file import parse_arch
-from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, PythonAbi
+from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec
 from cuwheel.util.text import read_toml
 from cuwheel.wheel.target import allows_python
 
 _PREFERRED_PYTHONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9", "3.8")
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml")
-_COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
-# Regular expressions for the settings that tell a build backend to make one wheel for many Pythons.
-_PY3_SETTING = r"""py[-_]api"?\s*=\s*["'](py2\.)?py3"""  # scikit-build-core
-_ABI3_SETTINGS = (
-    r"""py[-_](limited[-_])?api["']?\s*[=:]\s*["']?cp3""",  # scikit-build-core and setuptools
-    r"limited-api\s*=\s*true",  # meson-python
-    r"abi3-py3",  # PyO3
-    r"python_abi.*abi3",  # py-build-cmake
-)
 
 
 @dataclass(frozen=True)
@@ -67,7 +57,7 @@ def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
         axes=axes,
         arch=spec.arch or tuple(map(parse_arch, settings.arch)),
         build=spec.build or default_strategy,
-        abi=spec.abi or _guess_abi(project),
+        abi=spec.abi or guess_abi(project),
         requires_python=requires_python,
     )
 
@@ -117,17 +107,3 @@ def _is_standard_python_version(text: str) -> bool:
     """Return whether a text is spelt like `3.12` or `3.13t`. A command such as `python3.12` is not."""
     version = PythonVersion.parse(text)
     return version is not None and str(version) == text
-
-
-def _guess_abi(project: Path) -> PythonAbi:
-    """Return which Pythons one wheel serves, as the text of the build's files suggests.
-
-    A wrong guess costs only time: one job then builds for several Pythons in turn.
-    """
-    paths = [project / name for name in _BUILD_FILES if (project / name).is_file()]
-    text = "\n".join(_COMMENT_LINE.sub("", path.read_text("utf-8", "replace")) for path in paths)
-    if re.search(_PY3_SETTING, text):
-        return PythonAbi.PY3
-    if any(re.search(setting, text) for setting in _ABI3_SETTINGS):
-        return PythonAbi.ABI3
-    return PythonAbi.CPYTHON

@@ -11,9 +11,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from cuwheel.catalog.versions import LATEST, version_tuple
+from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import nvcc_targets
 from cuwheel.plan.axes import Combination
-from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, PythonAbi
+from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec
 from cuwheel.plan.nvcc_targets import release_numbers
 
 

@@ -12,14 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import toolkit
-from cuwheel.build import generators, pyproject, sdist, torch_choice
+from cuwheel.build import generators, sdist, torch_choice
 from cuwheel.build.job import versions_of
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.project import optional_components, require_project, required_components
 from cuwheel.build.workspace import plain_scratch
 from cuwheel.catalog.components import INTEGRATION_COMPONENT
 from cuwheel.catalog.versions import LATEST, parse_cuda
-from cuwheel.config import DEFAULT_CUDA, Settings, overrides
+from cuwheel.config import DEFAULT_CUDA, Settings, overrides, project_metadata
+from cuwheel.config.project_sources import optional_components, require_project, required_components
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.host import pythons
@@ -49,7 +49,7 @@ def prepare_torch_and_toolkit(
     """Return the torch to build against, if any, and the installed toolkit, unless the build is for the CPU."""
     require_project(project)
     validate(settings)
-    pyproject.build_system(project)  # this raises if the table is malformed
+    project_metadata.build_system(project)  # this raises if the table is malformed
     settings = replace(settings, platform="")  # the toolkit must run on this machine
     options = settings.select(BuildOptions)
     with contextlib.ExitStack() as held:

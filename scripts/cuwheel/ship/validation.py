@@ -10,12 +10,11 @@ from pathlib import Path
 
 from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.build import pyproject
 from cuwheel.build.options import BuildOptions
 from cuwheel.build.validation import fill_identity, validate_build_options
 from cuwheel.catalog import wrapping
 from cuwheel.catalog.versions import LATEST, parse_cuda, version_tuple
-from cuwheel.config import Settings, overrides
+from cuwheel.config import Settings, overrides, project_metadata
 from cuwheel.config.overrides import BuildVersions
 from cuwheel.config.templates import Placeholders
 from cuwheel.deps.torch_builds import TorchBuild
@@ -35,7 +34,7 @@ def validate(settings: Settings) -> None:
         validate_build_options(variant.select(BuildOptions))
         Uv(variant.index_options)  # this reads the constraints files
         wrap_options(variant)  # this parses the majors
-        pyproject.parse_requirements(variant.test_requires, "--test-requires")
+        project_metadata.parse_requirements(variant.test_requires, "--test-requires")
     settings.select(PatchOptions).validate()
     if settings.cuda:
         parse_cuda(settings.cuda)

@@ -1,6 +1,7 @@
-"""Read what a project declares about its build: the backend, its requirements, and whether one of them is torch."""
+"""Read what a project declares about its build: the backend, its requirements, its use of torch, and its Python ABI."""
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import torch
+from cuwheel.config.choices import PythonAbi
 from cuwheel.errors import InputError
 from cuwheel.util.redaction import redact
 from cuwheel.util.text import read_toml
@@ -17,6 +19,16 @@ from cuwheel.util.text import read_toml
 # What PEP 517 and PEP 518 give a project that names neither.
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml")
+_COMMENT_LINE = re.compile(r"^\s*#.*", re.MULTILINE)
+# Regular expressions for the settings that tell a build backend to make one wheel for many Pythons.
+_PY3_SETTING = r"""py[-_]api"?\s*=\s*["'](py2\.)?py3"""  # scikit-build-core
+_ABI3_SETTINGS = (
+    r"""py[-_](limited[-_])?api["']?\s*[=:]\s*["']?cp3""",  # scikit-build-core and setuptools
+    r"limited-api\s*=\s*true",  # meson-python
+    r"abi3-py3",  # PyO3
+    r"python_abi.*abi3",  # py-build-cmake
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +99,20 @@ def setup_imports_torch(project: Path) -> bool:
         elif isinstance(statement, ast.ImportFrom):
             imported.append(statement.module or "")
     return any(name.partition(".")[0] == torch.PACKAGE for name in imported)
+
+
+def guess_abi(project: Path) -> PythonAbi:
+    """Return which Pythons one wheel serves, as the text of the build's files suggests.
+
+    A wrong guess costs only time: one job then builds for several Pythons in turn.
+    """
+    paths = [project / name for name in _BUILD_FILES if (project / name).is_file()]
+    text = "\n".join(_COMMENT_LINE.sub("", path.read_text("utf-8", "replace")) for path in paths)
+    if re.search(_PY3_SETTING, text):
+        return PythonAbi.PY3
+    if any(re.search(setting, text) for setting in _ABI3_SETTINGS):
+        return PythonAbi.ABI3
+    return PythonAbi.CPYTHON
 
 
 def _require_strings(value: object, where: str) -> list[str]:
