@@ -13,7 +13,7 @@ import tempfile
 
 INPUTS_VARIABLE = "CUWHEEL_ACTION_INPUTS"
 # These commands run no code from a project or a wheel, so they alone keep their token inputs.
-COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track")
+COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track", "jobs/plan", "jobs/status")
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
     "GITHUB_JWT_TOKEN",

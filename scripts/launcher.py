@@ -26,6 +26,7 @@ LOCKS = SCRIPTS / "locks"
 # The heavy dependencies that a command always uses. Any others are installed on first use.
 _HEAVY_GROUPS_BY_COMMAND = {
     "ship": ("lief", "ziglang"),
+    "jobs/build": ("lief", "ziglang"),
     "repair": ("lief", "ziglang"),
     "wrap": ("lief", "ziglang"),
     "build": ("lief",),

@@ -9,6 +9,9 @@ on:
       file:
         description: The matrix file. Without one, .github/cuwheel.yml if there is one.
         type: string
+      torch:
+        description: A list of torch versions to take instead of the file's.
+        type: string
       issue:
         description: Keep a tracking issue.
         type: boolean
@@ -68,28 +71,17 @@ jobs:
         with:
           persist-credentials: false
       - id: plan
-        uses: $/actions/plan
+        uses: $/actions/jobs/plan
         with:
           file: ${{ inputs.file }}
           section: sweep
           published: ${{ inputs.wheels && 'true' || 'false' }}
+          only-torch: ${{ inputs.torch }}
           runners-token: ${{ secrets.runners-token }}
-          last-artifact: ${{ env.CUWHEEL_ARTIFACTS }}-state
           token: ${{ github.token }}
-          report-file: cuwheel-reports/plan.json
-      - if: ${{ steps.plan.outputs.last-run != '' }}
-        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-state
-          run-id: ${{ steps.plan.outputs.last-run }}
-          github-token: ${{ github.token }}
-          path: cuwheel-reports
-      - if: ${{ success() || steps.plan.outcome == 'failure' }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-plan
-          path: cuwheel-reports
-          overwrite: true
+          keep-names: true
+          workflow-repository: ${{ job.workflow_repository }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
 
   build:
     name: ${{ matrix.name }}
@@ -99,6 +91,9 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.build) }}
     runs-on: ${{ matrix.runs_on }}
+    container: # an empty image means none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the matrix file names it
+      options: ${{ matrix.container_options }}
     permissions:
       contents: read
     steps:
@@ -107,34 +102,11 @@ jobs:
           persist-credentials: false
           submodules: recursive
           fetch-depth: 0 # for a version that comes from a tag
-      - id: ship
-        uses: $/actions/ship
+      - uses: $/actions/jobs/build
         with:
-          project: ${{ matrix.project }}
-          cuda: ${{ matrix.cuda }}
-          pythons: ${{ matrix.python }}
-          arch: ${{ matrix.arch }}
-          majors: ${{ matrix.majors }}
-          require-gpu: false
-          no-lowest: true
-          no-old-cuda: true
-          output: cuwheel-wheels
-          report-file: cuwheel-reports/${{ matrix.id }}.json
-          python: ${{ matrix.interpreter }}
-      - if: ${{ !cancelled() && steps.ship.outputs.wheel != '' }} # a broken one too, for the next job to find the cause
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-wheels-${{ matrix.id }}
-          path: cuwheel-wheels/*.whl
-          compression-level: 0
-          retention-days: 3
-          overwrite: true
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-${{ matrix.id }}
-          path: cuwheel-reports/${{ matrix.id }}.json
-          overwrite: true
+          job: ${{ toJSON(matrix) }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
+          sweep: true
 
   sweep:
     name: ${{ matrix.name }}
@@ -144,6 +116,9 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.smoke) }}
     runs-on: ${{ matrix.runs_on }}
+    container: # an empty image means none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the matrix file names it
+      options: ${{ matrix.container_options }}
     timeout-minutes: 180
     permissions:
       contents: read
@@ -151,32 +126,11 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      - uses: $/actions/jobs/sweep
         with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-plan
-          path: cuwheel-reports
-      - if: ${{ matrix.build != '' }}
-        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-wheels-${{ matrix.build }}
-          path: cuwheel-wheels
-      - uses: $/actions/sweep
-        with:
-          wheels: ${{ inputs.wheels || 'cuwheel-wheels' }}
-          project: ${{ matrix.project }}
-          state: cuwheel-reports/state.json
-          cell: ${{ matrix.id }}
-          with-python: ${{ matrix.python }}
-          with-cuda: ${{ matrix.cuda }}
-          require-gpu: ${{ matrix.gpu != '' }}
-          report-file: cuwheel-reports/${{ matrix.id }}.json
-          python: ${{ matrix.interpreter }}
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-${{ matrix.id }}
-          path: cuwheel-reports/${{ matrix.id }}.json
-          overwrite: true
+          job: ${{ toJSON(matrix) }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
+          wheels: ${{ inputs.wheels }}
 
   status:
     name: status
@@ -193,28 +147,10 @@ jobs:
       culprits: ${{ steps.report.outputs.culprits }}
       issue: ${{ steps.report.outputs.issue }}
     steps:
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          pattern: ${{ env.CUWHEEL_ARTIFACTS }}-job-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/cuwheel-reports
       - id: report
-        uses: $/actions/report
+        uses: $/actions/jobs/status
         with:
-          reports: ${{ runner.temp }}/cuwheel-reports
           needs: ${{ toJSON(needs) }}
-          state: ${{ runner.temp }}/cuwheel-reports/state.json
+          sweep: true
           token: ${{ toJSON(inputs.issue) != 'false' && github.token || '' }} # on a schedule it is null
           name: ${{ env.CUWHEEL_ARTIFACTS }}
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-state
-          path: ${{ runner.temp }}/cuwheel-reports/state.json
-          overwrite: true
-      - if: ${{ !cancelled() && steps.report.outputs.report != '' }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-report
-          path: ${{ steps.report.outputs.report }}
-          overwrite: true

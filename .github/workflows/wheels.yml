@@ -12,6 +12,9 @@ on:
       cuda:
         description: A list of CUDA versions to take instead of the file's.
         type: string
+      torch:
+        description: A list of torch versions to take instead of the file's.
+        type: string
       python:
         description: A list of Pythons to take instead of the file's.
         type: string
@@ -50,6 +53,9 @@ on:
       cuda:
         description: CUDA versions, instead of the matrix file's
         type: string
+      torch:
+        description: torch versions, instead of the matrix file's
+        type: string
       python:
         description: Pythons, instead of the matrix file's
         type: string
@@ -74,21 +80,18 @@ jobs:
         with:
           persist-credentials: false
       - id: plan
-        uses: $/actions/plan
+        uses: $/actions/jobs/plan
         with:
           file: ${{ inputs.file }}
           only-os: ${{ inputs.os }}
           only-cuda: ${{ inputs.cuda }}
+          only-torch: ${{ inputs.torch }}
           only-python: ${{ inputs.python }}
           allow-forks: ${{ inputs.allow-forks }}
           runners-token: ${{ secrets.runners-token }}
-          report-file: cuwheel-reports/plan.json
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-plan
-          path: cuwheel-reports/plan.json
-          overwrite: true
+          keep-names: true
+          workflow-repository: ${{ job.workflow_repository }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
 
   build:
     name: ${{ matrix.name }}
@@ -98,6 +101,9 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.build) }}
     runs-on: ${{ matrix.runs_on }}
+    container: # an empty image means none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the matrix file names it
+      options: ${{ matrix.container_options }}
     permissions:
       contents: read
     steps:
@@ -106,31 +112,10 @@ jobs:
           persist-credentials: false
           submodules: recursive
           fetch-depth: 0 # for a version that comes from a tag
-      - uses: $/actions/ship
+      - uses: $/actions/jobs/build
         with:
-          project: ${{ matrix.project }}
-          cuda: ${{ matrix.cuda }}
-          pythons: ${{ matrix.python }}
-          arch: ${{ matrix.arch }}
-          majors: ${{ matrix.majors }}
-          bounds: ${{ matrix.bounds }}
-          require-gpu: false
-          output: cuwheel-wheels
-          report-file: cuwheel-reports/${{ matrix.id }}.json
-          python: ${{ matrix.interpreter }}
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-wheels-${{ matrix.id }}
-          path: cuwheel-wheels/*.whl
-          if-no-files-found: error
-          compression-level: 0
-          overwrite: true
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-${{ matrix.id }}
-          path: cuwheel-reports/${{ matrix.id }}.json
-          overwrite: true
+          job: ${{ toJSON(matrix) }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
 
   smoke:
     name: ${{ matrix.name }}
@@ -140,6 +125,9 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.smoke) }}
     runs-on: ${{ matrix.runs_on }}
+    container: # an empty image means none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the matrix file names it
+      options: ${{ matrix.container_options }}
     timeout-minutes: 120
     permissions:
       contents: read
@@ -147,27 +135,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      - uses: $/actions/jobs/test
         with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-wheels-${{ matrix.build }}
-          path: cuwheel-wheels
-      - uses: $/actions/smoke
-        with:
-          wheels: cuwheel-wheels
-          project: ${{ matrix.project }}
-          with-python: ${{ matrix.python }}
-          with-cuda: ${{ matrix.cuda }}
-          require-gpu: true
-          no-lowest: true # the build's job has tried these two, which need no GPU
-          no-old-cuda: true
-          report-file: cuwheel-reports/${{ matrix.id }}.json
-          python: ${{ matrix.interpreter }}
-      - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-job-${{ matrix.id }}
-          path: cuwheel-reports/${{ matrix.id }}.json
-          overwrite: true
+          job: ${{ toJSON(matrix) }}
+          name: ${{ env.CUWHEEL_ARTIFACTS }}
 
   status:
     name: status
@@ -177,22 +148,11 @@ jobs:
     timeout-minutes: 30
     outputs:
       ok: ${{ steps.report.outputs.ok }}
-      wheels: ${{ env.CUWHEEL_ARTIFACTS }}-wheels-*
+      wheels: ${{ steps.report.outputs.wheels }}
     steps:
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          pattern: ${{ env.CUWHEEL_ARTIFACTS }}-job-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/cuwheel-reports
       - id: report
-        uses: $/actions/report
+        uses: $/actions/jobs/status
         with:
-          reports: ${{ runner.temp }}/cuwheel-reports
           needs: ${{ toJSON(needs) }}
           release: ${{ inputs.release }}
-      - if: ${{ !cancelled() && steps.report.outputs.report != '' }}
-        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        with:
-          name: ${{ env.CUWHEEL_ARTIFACTS }}-report
-          path: ${{ steps.report.outputs.report }}
-          overwrite: true
+          name: ${{ env.CUWHEEL_ARTIFACTS }}

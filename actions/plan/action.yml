@@ -13,10 +13,16 @@ inputs:
     description: A list of systems to take instead of the file's.
   only-cuda:
     description: A list of CUDA versions to take instead of the file's.
+  only-torch:
+    description: A list of torch versions to take instead of the file's.
   only-python:
     description: A list of Pythons to take instead of the file's.
   allow-forks:
     description: If true, a fork's pull request may use self-hosted runners.
+  keep-names:
+    description: If true, give no labels to wheels that differ only in their CUDA version, unless the file asks.
+  workflow-repository:
+    description: In a reusable workflow, job.workflow_repository. The plan then fails if GitHub would not give a job its runner.
   runners-token:
     description: A token that may list the self-hosted runners. A cell whose runner is offline then gets no job.
   last-artifact:

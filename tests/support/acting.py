@@ -262,10 +262,10 @@ def local_repositories(tmp_path_factory):
         path.write_text(expand_self_references(path.read_text()))
     folders = {_THIS_REPOSITORY: checkout}
 
-    workflows = [*ROOT.glob(".github/workflows/*"), *ROOT.glob("workflows/*")]
-    workflow_texts = "".join(path.read_text() for path in workflows)
+    users = [*ROOT.glob("actions/jobs/*/action.yml"), *ROOT.glob("workflows/*")]
+    texts = "".join(path.read_text() for path in users)
     for action in STAND_INS:
-        pinned_name = re.search(rf"{action}@\w+", workflow_texts)[0]
+        pinned_name = re.search(rf"{action}@\w+", texts)[0]
         folders[pinned_name] = _write_stand_in(top / action, action)
 
     locks = ["core", "lief"]

@@ -1,7 +1,8 @@
 """Run the Python step of a GitHub action: read its inputs, run its command, and hand the result to the runner.
 
-An action is named after its command, except `setup-cuda` and `track`. A sweep is the scheduled check of wheels against
-their newest dependencies. `track` is the second step of the sweep action, and updates a GitHub issue with what broke.
+An action is named after its command, except `setup-cuda`, `track` and the job actions of the module `jobs`. A sweep is
+the scheduled check of wheels against their newest dependencies. `track` is the second step of the sweep action, and
+updates a GitHub issue with what broke.
 It is separate because it needs a GitHub token, and the first step runs wheels' code, which must not see that token.
 The action `report` runs no code of a project or a wheel, so it may hold the token and update the issue itself.
 
@@ -20,8 +21,9 @@ from cuwheel.cli.execution import execute
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
 from cuwheel.errors import CuwheelError, MachineError
-from cuwheel.github import annotations, runner, setup_cuda
+from cuwheel.github import annotations, jobs, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
+from cuwheel.github.jobs import JobAction
 from cuwheel.render import json_report, markdown, sarif
 from cuwheel.results import Result, Severity
 from cuwheel.storage.files import atomic_write
@@ -37,6 +39,8 @@ def run_action(action: str) -> int:
     report_path = ""
     with runner.workflow_commands_stopped():
         try:
+            if action in list(JobAction):
+                inputs = jobs.add_command_inputs(JobAction(action), inputs)
             result, own_outputs = _run_command(action, inputs)
         except CuwheelError as error:
             result = Result(error=str(error), exit_code=error.exit_code)
@@ -87,12 +91,21 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
         return setup_cuda.install_toolkit(inputs), {}
     if action == _TRACK:
         return _track_saved_sweep(inputs)
-    if action == Command.PLAN:
+    if action in (Command.PLAN, JobAction.PLAN):
         from cuwheel.github.planning import run_plan
 
         return run_plan(inputs)
     if action == Command.REPORT:
         return _run_report(inputs)
+    if action == JobAction.STATUS:
+        result, outputs = _run_report(inputs)
+        return result, outputs | jobs.status_outputs(inputs)
+    if action == JobAction.BUILD:
+        return jobs.run_build(inputs)
+    if action == JobAction.TEST:
+        return jobs.run_in_cell(Command.SMOKE, inputs), {}
+    if action == JobAction.SWEEP:
+        return jobs.run_in_cell(Command.SWEEP, inputs), {}
     return execute(to_invocation(Command(action), inputs)).result, {}
 
 

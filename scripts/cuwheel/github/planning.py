@@ -52,11 +52,22 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     outputs = {"build": "", "smoke": "", "last-run": ""}
     if result.matrix:
         for name, matrix in serialize.dump(result.matrix).items():
-            if matrix["include"]:  # GitHub fails a job whose matrix is empty, so that output stays empty
-                outputs[name] = json.dumps(matrix, separators=(",", ":"))
+            jobs = [_with_group_in_runs_on(job) for job in matrix["include"]]
+            if jobs:  # GitHub fails a job whose matrix is empty, so that output stays empty
+                outputs[name] = json.dumps({"include": jobs}, separators=(",", ":"))
     if inputs.get("last_artifact") and result.exit_code == 0:
         outputs["last-run"] = _find_last_run(inputs["last_artifact"], inputs.get("token", ""), result)
     return result, outputs
+
+
+def _with_group_in_runs_on(job: dict[str, Any]) -> dict[str, Any]:
+    """Return a job of the matrix with `runs_on` as a workflow's `runs-on` takes it, which is a mapping for a group."""
+    if not job["runner_group"]:
+        return job
+    runs_on = {"group": job["runner_group"]}
+    if job["runs_on"]:
+        runs_on["labels"] = job["runs_on"]
+    return job | {"runs_on": runs_on}
 
 
 def _choose_section(section: str, event: Event) -> str:

@@ -1,0 +1,69 @@
+name: cuwheel plan job
+description: Turn .github/cuwheel.yml into a build matrix and a smoke matrix, and keep the plan for the status job.
+branding: {icon: package, color: green}
+
+inputs:
+  file:
+    description: The matrix file. Without one, .github/cuwheel.yml if there is one.
+  section:
+    description: The part of the file that applies, pull-request or sweep. Without one, pull-request on a pull request.
+  published:
+    description: If true, plan a sweep of published wheels, with nothing to build.
+  only-os:
+    description: A list of systems to take instead of the file's.
+  only-cuda:
+    description: A list of CUDA versions to take instead of the file's.
+  only-torch:
+    description: A list of torch versions to take instead of the file's.
+  only-python:
+    description: A list of Pythons to take instead of the file's.
+  allow-forks:
+    description: If true, a fork's pull request may use self-hosted runners.
+  keep-names:
+    description: If true, give no labels to wheels that differ only in their CUDA version, unless the file asks.
+  runners-token:
+    description: A token that may list the self-hosted runners. A cell whose runner is offline then gets no job.
+  token:
+    description: A token that may read artifacts. With the section sweep, it fetches the last sweep's state.
+    default: ${{ github.token }}
+  workflow-repository:
+    description: In a reusable workflow, job.workflow_repository. The plan then fails if GitHub would not give a job its runner.
+  name:
+    description: What the artifacts' names start with. All the jobs of one matrix take the same.
+    default: cuwheel
+  python:
+    description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+
+outputs:
+  build:
+    description: The build matrix as JSON. Empty if it has no job.
+    value: ${{ steps.plan.outputs.build }}
+  smoke:
+    description: The smoke matrix as JSON. Empty if it has no job.
+    value: ${{ steps.plan.outputs.smoke }}
+
+runs:
+  using: composite
+  steps:
+    - id: plan
+      shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
+      env:
+        CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+      run: |
+        import os, runpy, sys
+        sys.argv[1:] = ["jobs/plan"]
+        runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "..", "..", "..", "scripts", "action.py"), run_name="__main__")
+    - if: ${{ steps.plan.outputs.last-run != '' }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ${{ inputs.name }}-state
+        run-id: ${{ steps.plan.outputs.last-run }}
+        github-token: ${{ inputs.token }}
+        path: cuwheel-reports
+    # A plan without its state is not kept, since the sweep would then forget its history.
+    - if: ${{ success() || steps.plan.outcome == 'failure' }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ inputs.name }}-job-plan
+        path: cuwheel-reports
+        overwrite: true

@@ -1,0 +1,161 @@
+"""Turn the inputs of a job action into those of the command that it runs.
+
+A job action, in actions/jobs, does all of one job of a workflow. `plan` lays out a matrix, `build`, `test` and `sweep`
+each take one entry of it as JSON, and `status` merges their reports. A sweep is the scheduled check of wheels against
+their newest dependencies, and its state is what the last one found.
+
+The files that pass between jobs are uploaded and downloaded by the actions' own steps, which name the same folders.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import TypeVar
+
+from cuwheel.cli.arguments import Invocation
+from cuwheel.cli.dispatch import dispatch
+from cuwheel.cli.execution import execute
+from cuwheel.config import Settings, overrides
+from cuwheel.config.choices import Command
+from cuwheel.errors import InputError
+from cuwheel.github.inputs import to_invocation
+from cuwheel.results import Result
+from cuwheel.results.matrix import BuildJob, Job, SmokeJob
+from cuwheel.util import serialize
+from cuwheel.util.enums import StrEnum
+from cuwheel.util.text import parse_boolean
+
+_JobType = TypeVar("_JobType", bound=Job)
+_WHEELS_FOLDER = "cuwheel-wheels"
+_REPORTS_FOLDER = "cuwheel-reports"
+_STATE_FILE = "state.json"
+_SWEEP_RETENTION_DAYS = "3"  # nobody publishes a sweep's wheels
+
+
+class JobAction(StrEnum):
+    """The job actions, by their folders in actions/."""
+
+    PLAN = "jobs/plan"
+    BUILD = "jobs/build"
+    TEST = "jobs/test"
+    SWEEP = "jobs/sweep"
+    STATUS = "jobs/status"
+
+
+def add_command_inputs(action: JobAction, inputs: Mapping[str, str]) -> dict[str, str]:
+    """Return the action's inputs, with those that follow from them for its command. An empty one sets nothing."""
+    makers = {
+        JobAction.PLAN: _plan_inputs,
+        JobAction.BUILD: _build_inputs,
+        JobAction.TEST: _test_inputs,
+        JobAction.SWEEP: _sweep_inputs,
+        JobAction.STATUS: _status_inputs,
+    }
+    added = makers[action](inputs)
+    return {**inputs, **{name: value for name, value in added.items() if value}}
+
+
+def run_build(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
+    """Run `ship`. Return its result, and the outputs that say whether to upload its wheels, and for how long."""
+    result = execute(to_invocation(Command.SHIP, inputs)).result
+    if not _is_sweep(inputs):
+        return result, {"upload": json.dumps(not result.failed)}
+    has_wheel = any(os.path.isfile(wheel.path) for wheel in result.wheels)
+    return result, {"upload": json.dumps(has_wheel), "retention-days": _SWEEP_RETENTION_DAYS}
+
+
+def run_in_cell(command: Command, inputs: Mapping[str, str]) -> Result:
+    """Run `smoke` or `sweep`, with the project's overrides that match the job's CUDA, torch and Python."""
+    job = _read_job(SmokeJob, inputs)
+
+    def dispatch_with_overrides(invocation: Invocation, settings: Settings, result: Result) -> None:
+        if job.build:  # nothing says what a published wheel was built with
+            settings = overrides.for_cell(settings, job.cuda, job.torch, job.python)
+        dispatch(invocation, settings, result)
+
+    return execute(to_invocation(command, inputs), dispatch_with_overrides).result
+
+
+def status_outputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    """Return the pattern of the wheels' artifacts, and the path of a sweep's state."""
+    return {"wheels": f"{inputs.get('name', '')}-wheels-*", "state": inputs.get("state", "")}
+
+
+def _plan_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    added = {"report_file": f"{_REPORTS_FOLDER}/plan.json"}
+    if inputs.get("section") == "sweep":
+        added["last_artifact"] = f"{inputs.get('name', '')}-state"
+    return added
+
+
+def _build_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    job = _read_job(BuildJob, inputs)
+    added = _inputs_of_any_job(job) | {
+        "cuda": job.cuda,
+        "pythons": job.python,
+        "arch": job.arch,
+        "majors": job.majors,
+        "bounds": job.bounds,
+        "label": job.label,
+        "require_gpu": "false",
+        "output": _WHEELS_FOLDER,
+    }
+    if _is_sweep(inputs):  # a sweep is about the newest releases
+        added |= {"no_lowest": "true", "no_old_cuda": "true"}
+    return added
+
+
+def _test_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    job = _read_job(SmokeJob, inputs)
+    done_by_the_build = {"no_lowest": "true", "no_old_cuda": "true"}  # these two need no GPU
+    return _inputs_of_smoke_job(job) | done_by_the_build | {"wheels": _WHEELS_FOLDER}
+
+
+def _sweep_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    job = _read_job(SmokeJob, inputs)
+    added = _inputs_of_smoke_job(job) | {"state": f"{_REPORTS_FOLDER}/{_STATE_FILE}", "cell": job.id}
+    if job.build and "wheels" not in inputs:
+        added["wheels"] = _WHEELS_FOLDER
+    return added
+
+
+def _status_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
+    # With no checkout, a self-hosted runner's workspace may still hold an earlier run's reports.
+    folder = os.path.join(os.environ.get("RUNNER_TEMP", ""), _REPORTS_FOLDER)
+    added = {"reports": folder}
+    if _is_sweep(inputs):
+        added["state"] = os.path.join(folder, _STATE_FILE)
+    return added
+
+
+def _inputs_of_any_job(job: Job) -> dict[str, str]:
+    added = {"project": job.project, "torch": job.torch, "report_file": f"{_REPORTS_FOLDER}/{job.id}.json"}
+    if job.cpu_only:
+        added["cpu_only"] = "true"
+    return added
+
+
+def _inputs_of_smoke_job(job: SmokeJob) -> dict[str, str]:
+    added = _inputs_of_any_job(job) | {
+        "with_python": job.python,
+        "with_cuda": job.cuda,
+        "require_gpu": json.dumps(bool(job.gpu)),
+    }
+    if job.cpu_tests:
+        added["cpu_tests"] = "true"
+    return added
+
+
+def _is_sweep(inputs: Mapping[str, str]) -> bool:
+    return parse_boolean(inputs.get("sweep", False), "the input sweep")
+
+
+def _read_job(job_type: type[_JobType], inputs: Mapping[str, str]) -> _JobType:
+    """Return the entry of the matrix that the input `job` holds."""
+    try:
+        entry = json.loads(inputs["job"])
+        # `runs_on` has served its purpose, and for a runner group it is in GitHub's form and not in a Job's.
+        return serialize.load(job_type, {**entry, "runs_on": []})
+    except (KeyError, ValueError, TypeError):
+        matrix = "build" if job_type is BuildJob else "smoke"
+        raise InputError(f"the input job must be toJSON(matrix), with the plan's output {matrix} as matrix") from None
