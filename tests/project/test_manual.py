@@ -32,6 +32,7 @@ from cuwheel.config.option import options_of
 from cuwheel.storage.cache import default_root
 from tests.support import dlls, mirrors, standins
 from tests.support.kit import ROOT, extension, library, nvidia, package, run_captured, sh, unpack, wheel, write_script
+from tests.support.projects import project, standard_pyproject
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.tools import conda_program
 
@@ -201,6 +202,12 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, example):
     env = small_world
     old_cuda = tmp_path / "old"
     expected_code = 0
+    if "cuwheel init" in script:  # it starts from a project that has no matrix file
+        Path(".github/cuwheel.yml").unlink()
+        sh("git", "init", "-q", "-b", "main")
+        project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta"), "k.cu": ""})
+        if "--check" in script:
+            assert run_script("cuwheel init", **env).returncode == 0
     if " sweep " in script:  # `sweep` compares with its last run, which passes here before a new cuBLAS appears
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
         assert run_script(script, **env).returncode == 0

@@ -131,6 +131,19 @@ class Arguments:
         MATRIX, kinds.SWITCH, "fail if two builds made wheels of one name",
         commands={Command.REPORT},
     )
+    uses: str = option(
+        MATRIX, kinds.TEXT, "the repository and the commit that the workflows take cuwheel's actions from",
+        default_text="what they have, or else where this cuwheel came from", metavar="OWNER/REPO@REF",
+        manual="init.md#which-cuwheel", commands={Command.INIT},
+    )
+    check: bool = option(
+        MATRIX, kinds.SWITCH, "write nothing, and fail if a workflow is out of date",
+        manual="init.md#keeping-it-up-to-date", commands={Command.INIT},
+    )
+    no_sweep: bool = option(
+        MATRIX, kinds.SWITCH, "leave out the workflow that sweeps",
+        commands={Command.INIT},
+    )
 # fmt: on
 
 

@@ -121,6 +121,13 @@ def _smoke(invocation: Invocation, settings: Settings, result: Result) -> None:
     smoke_cell(invocation.operands, settings, result, _smoke_options(invocation.arguments), store)
 
 
+def _init(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.init import init
+
+    arguments = invocation.arguments
+    init(invocation.operand, result, arguments.uses, arguments.check, sweep=not arguments.no_sweep)
+
+
 def _doctor(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.doctor import doctor
 
@@ -196,6 +203,7 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.CHECK: _check,
     Command.SMOKE: _smoke,
     Command.DOCTOR: _doctor,
+    Command.INIT: _init,
     Command.PLAN: _plan,
     Command.SWEEP: _sweep,
     Command.REPORT: _report,

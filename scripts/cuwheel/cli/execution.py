@@ -82,7 +82,7 @@ def _format_without_settings(invocation: Invocation) -> Format:
 
 def _settings_folder(invocation: Invocation) -> Path:
     """Return the folder whose pyproject.toml holds the settings."""
-    if invocation.command in BUILDERS:
+    if invocation.command in BUILDERS or invocation.command == Command.INIT:
         return Path(os.path.expanduser(invocation.operand))
     folder = Path(invocation.arguments.project)
     if not folder.is_dir():

@@ -70,6 +70,10 @@ USAGES = {
         "say why an installed package does not load, and what fixes it",
         Operand("PACKAGE", "its name or its module; without one, all that use CUDA", "?"),
     ),
+    Command.INIT: Usage(
+        "write a repository's matrix file, settings and workflows",
+        Operand("FOLDER", "the project, or the top of its repository (default: the current folder)", "?"),
+    ),
     Command.PLAN: Usage(
         "work out the jobs that build and test a matrix of systems, CUDA versions and Pythons",
         Operand("FILE", "the matrix file (default: .github/cuwheel.yml)", "?"),

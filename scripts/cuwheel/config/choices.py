@@ -19,6 +19,7 @@ class Command(StrEnum):
     CHECK = "check"
     SMOKE = "smoke"
     DOCTOR = "doctor"
+    INIT = "init"
     PLAN = "plan"
     SWEEP = "sweep"
     REPORT = "report"

@@ -45,7 +45,7 @@ def is_project(folder: Path) -> bool:
 def required_components(project: Path) -> list[str]:
     """Return the library components, such as cublas, whose headers or CMake targets the sources name."""
     words = set()
-    for path in _find_files(project, _SOURCE_SUFFIXES):
+    for path in find_files(project, _SOURCE_SUFFIXES):
         source = path.read_bytes()
         words |= {word.decode().lower() for word in _LIBRARY_WORD.findall(source)}
         if _INCLUDES_TORCHS_CUDA.search(source):
@@ -61,7 +61,7 @@ def required_components(project: Path) -> list[str]:
 def optional_components(project: Path) -> list[str]:
     """Return every component but add-ons whose headers the sources include, even one with no library."""
     headers = set()
-    for path in _find_files(project, _SOURCE_SUFFIXES):
+    for path in find_files(project, _SOURCE_SUFFIXES):
         headers |= {header.decode() for header in _HEADER_PATH.findall(path.read_bytes())}
     names = set(map(components.component_with_header, headers))
     return sorted(name for name in names if name and not components.is_addon(name))
@@ -69,24 +69,33 @@ def optional_components(project: Path) -> list[str]:
 
 def cuda_sources(project: Path) -> list[str]:
     """Return the project's `.cu` files, by their paths within it."""
-    return sorted(path.relative_to(project).as_posix() for path in _find_files(project, (".cu",)))
+    return sorted(path.relative_to(project).as_posix() for path in find_files(project, (".cu",)))
 
 
 def repeats_cuda_names(project: Path) -> bool:
     """Return whether two `.cu` files in different folders have the same name."""
-    names = [path.name for path in _find_files(project, (".cu",))]
+    names = [path.name for path in find_files(project, (".cu",))]
     return len(set(names)) < len(names)
 
 
 def chooses_architectures(project: Path) -> bool:
     """Return whether the build gives nvcc architectures by itself, as CMake and torch's builder do."""
-    for path in _find_files(project, _BUILD_FILES):
+    for path in find_files(project, _BUILD_FILES):
         if path.name == "CMakeLists.txt" or _CHOOSES_ARCHITECTURES.search(path.read_bytes()):
             return True
     return False
 
 
-def _find_files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
+def find_tests_folder(project: Path) -> Path | None:
+    """Return the project's folder `tests` or `test`."""
+    for name in ("tests", "test"):
+        if (project / name).is_dir():
+            return project / name
+    return None
+
+
+def find_files(project: Path, endings: tuple[str, ...]) -> Iterator[Path]:
+    """Yield the files whose names have one of these endings, outside hidden folders and those that builds write."""
     for folder, subfolders, names in os.walk(project):
         subfolders[:] = [name for name in subfolders if not _SKIPPED_FOLDER.fullmatch(name)]
         for name in names:

@@ -20,18 +20,28 @@ _SELECTORS = ["os", "cuda", "torch", "python"]  # what an override can choose it
 
 def read_settings(path: Path) -> dict[str, Any]:
     """Return the file's settings, by the names of the fields of Settings. A missing file has none."""
-    if not path.is_file():
-        return {}
-    tables = []
-    for tool_table in _values_of_key(read_toml(path), "tool"):
-        if isinstance(tool_table, dict):
-            tables += _values_of_key(tool_table, "cuwheel")
     entries: list[tuple[str, Any]] = []
-    for table in tables:
+    for table in _read_tables(path):
         if not isinstance(table, dict):
             raise InputError(f"{path}: tool.cuwheel must be a table")
         entries += table.items()
     return _parse_entries(entries, f"{path}: tool.cuwheel", path.parent)
+
+
+def has_table(path: Path) -> bool:
+    """Return whether the file exists and has [tool.cuwheel], even an empty one."""
+    return bool(_read_tables(path))
+
+
+def _read_tables(path: Path) -> list[Any]:
+    """Return the value under each spelling of `tool.cuwheel`."""
+    if not path.is_file():
+        return []
+    tables = []
+    for tool_table in _values_of_key(read_toml(path), "tool"):
+        if isinstance(tool_table, dict):
+            tables += _values_of_key(tool_table, "cuwheel")
+    return tables
 
 
 def _values_of_key(table: dict[str, Any], name: str) -> list[Any]:

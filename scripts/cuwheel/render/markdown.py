@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.markdown_syntax import escape, format_code_block, format_table
 from cuwheel.render.table import Table
-from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Step, WheelResult
+from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Setup, Step, WheelResult
 
 
 def render(result: Result, tree: bool = True) -> str:
@@ -62,6 +62,15 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
         yield matrix_tables.tabulate_reasons(result.cells)
     if result.sweep:
         yield matrix_tables.tabulate_sweep(result.sweep)
+    if result.setup:
+        yield from _list_setup_tables(result.setup)
+
+
+def _list_setup_tables(setup: Setup) -> Iterator[Table]:
+    yield Table(["found", ""], [*setup.found.items(), ("uses", setup.uses)])
+    rows = [[file.path, file.status, "\n".join([file.reason, *file.differences]).strip()] for file in setup.files]
+    yield Table(["file", "status", "details"], rows)
+    yield Table(["next steps"], [[next_step] for next_step in setup.next_steps])
 
 
 def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:

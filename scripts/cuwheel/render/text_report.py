@@ -12,7 +12,7 @@ from typing import TextIO
 from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.table import Table
 from cuwheel.render.terminal import Line, Span, write_lines
-from cuwheel.results import Available, Cell, Finding, Result, Severity, Status, Step, Swept, WheelResult
+from cuwheel.results import Available, Cell, Finding, Result, Setup, Severity, Status, Step, Swept, WheelResult
 
 _SEVERITY_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.SKIPPED: "yellow"}
@@ -57,6 +57,8 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
         yield from _matrix_lines(result.cells)
     if result.sweep:
         yield from _sweep_lines(result.sweep)
+    if result.setup:
+        yield from _setup_lines(result.setup)
     if not some_steps_are_printed:
         longest_name = max((len(step.name) for step in result.steps), default=0)
         yield from _remaining_step_lines(result, longest_name)
@@ -112,6 +114,25 @@ def _step_line(step: Step, name_width: int, reason: str) -> Line:
         Span(f"{step.status:7}", _STATUS_STYLES[step.status]),
         Span(f" {step.seconds:6.1f} s  {reason}".rstrip()),
     ]
+
+
+def _setup_lines(setup: Setup) -> Iterator[Line]:
+    """Yield what `init` found, what became of each file, and the next steps."""
+    facts = {"repository": setup.repository, **setup.found, "uses": setup.uses}
+    width = max(map(len, facts))
+    for topic, fact in facts.items():
+        yield [Span(f"{topic:{width}}  ", "bold"), Span(fact)]
+    yield _BLANK_LINE
+    for file in setup.files:
+        yield [Span(f"{file.status:{width}}  ", "bold"), Span(": ".join(filter(None, [file.path, file.reason])))]
+        for difference in file.differences:
+            yield [Span(f"  {difference}")]
+    yield _BLANK_LINE
+    for number, next_step in enumerate(setup.next_steps, start=1):
+        for line in f"{number}. {next_step}".splitlines():
+            yield [Span(line)]
+    if setup.next_steps:
+        yield _BLANK_LINE
 
 
 def _matrix_lines(cells: Sequence[Cell]) -> Iterator[Line]:

@@ -6,6 +6,7 @@ from cuwheel.results.fixes import AutoFix
 from cuwheel.results.machine import Available, GpuFound, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.result import Result, tally
+from cuwheel.results.setup import FileStatus, Setup, SetupFile
 from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import (
     BinarySummary,
@@ -28,6 +29,7 @@ __all__ = [
     "Cell",
     "CuwheelError",
     "Edit",
+    "FileStatus",
     "Finding",
     "GpuFound",
     "GridRow",
@@ -39,6 +41,8 @@ __all__ = [
     "Requires",
     "Result",
     "Runner",
+    "Setup",
+    "SetupFile",
     "Severity",
     "Status",
     "Step",

@@ -13,6 +13,7 @@ from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.results.findings import Severity
 from cuwheel.results.machine import Available, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
+from cuwheel.results.setup import Setup
 from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import WheelResult
 from cuwheel.util.text import counted
@@ -40,6 +41,7 @@ class Result:
     exit_code: int = 0
     log: str | None = None  # the file with all that the build printed
     kept: list[str] | None = None  # wheels kept as they were built, because a later step failed
+    setup: Setup | None = None  # what `init` found and wrote
 
     @property
     def failed(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuwheel.config.project_sources import find_tests_folder
 from cuwheel.util.text import read_toml
 
 
@@ -16,13 +17,12 @@ class ProjectTests:
 
 def find_project_tests(project: Path) -> ProjectTests | None:
     """Return how to run pytest on a project's folder `tests` or `test`, or None if it has neither."""
-    for name in ("tests", "test"):
-        folder = project / name
-        if folder.is_dir():
-            # `append` keeps a source tree beside the tests from shadowing the installed package.
-            command = ("pytest", "-q", "-p", "no:cacheprovider", "--import-mode=append", str(folder.absolute()))
-            return ProjectTests(command, requires=("pytest", *_read_test_requirements(project)))
-    return None
+    folder = find_tests_folder(project)
+    if folder is None:
+        return None
+    # `append` keeps a source tree beside the tests from shadowing the installed package.
+    command = ("pytest", "-q", "-p", "no:cacheprovider", "--import-mode=append", str(folder.absolute()))
+    return ProjectTests(command, requires=("pytest", *_read_test_requirements(project)))
 
 
 def _read_test_requirements(project: Path) -> list[str]:

@@ -1,0 +1,87 @@
+"""Put into words what `init` found in a project, and what its user should do next.
+
+The library is the repository and the ref of cuwheel's actions.
+"""
+
+from pathlib import Path
+
+from cuwheel.config.choices import PythonAbi
+from cuwheel.init import repository
+from cuwheel.init.library import PLACEHOLDER, Library
+from cuwheel.init.settings_text import option_to_switch_on
+from cuwheel.init.survey import Survey
+from cuwheel.util.text import abbreviated, counted, is_utf16
+
+_ABI_WORDS = {
+    PythonAbi.CPYTHON: "a wheel for each",
+    PythonAbi.ABI3: "one abi3 wheel for all",
+    PythonAbi.PY3: "one py3 wheel for all",
+}
+FIRST_RUN_STEPS = (
+    "Run `cuwheel plan` in the repository's top folder to see the jobs. Then commit the files and push.",
+    "Require the check `wheels / status` in the branch's rules.",
+    "To run kernels and tests, add a GPU runner to the matrix file.",
+)
+
+
+def describe_project(root: Path, project: Path, survey: Survey) -> dict[str, str]:
+    """Return the facts that decided what was written, by topic."""
+    found = {
+        "project": project.relative_to(root).as_posix(),
+        "backend": survey.backend,
+        "CUDA": counted(survey.cuda_source_count, ".cu file"),
+        "torch": _describe_torch(survey),
+        "Python": f"{survey.declared.requires_python or 'any'}, with {_ABI_WORDS[survey.abi]}",
+        "Windows": _describe_windows(survey),
+        "tests": "none in `tests` or `test`; the setting `test-command` can name them",
+    }
+    if survey.settings.get("test_command"):
+        found["tests"] = "the setting `test-command`"
+    elif survey.tests:
+        found["tests"] = f"{survey.tests.relative_to(root).as_posix()}, for pytest on a GPU runner"
+    if submodules := repository.submodules(root):
+        found["submodules"] = f"{abbreviated(submodules)}, which each build checks out"
+    return found
+
+
+def advise_on_project(root: Path, project: Path, survey: Survey) -> list[str]:
+    """Return what stands between this project and a first run that passes."""
+    steps = []
+    if not (root / ".git").exists():
+        steps.append("This is no git repository. GitHub reads `.github` only in a repository's top folder.")
+    if is_utf16(project / "pyproject.toml"):
+        steps.append("Save pyproject.toml as UTF-8. It is UTF-16, which no build backend reads.")
+    if survey.cuda_options and not survey.settings and not option_to_switch_on(survey):
+        options = abbreviated(survey.cuda_options)
+        steps.append(f"CUDA seems to be off by default, by {options}. Switch it on with the setting `config-setting`.")
+    empty_submodules = [path for path in repository.submodules(root) if not any((root / path).glob("*"))]
+    if empty_submodules:
+        steps.append(f"See whether {abbreviated(empty_submodules)} needs settings. It is empty here, and was not read.")
+    return steps
+
+
+def advise_on_library(library: Library) -> list[str]:
+    """Return what is wrong with a library, if anything."""
+    if library == PLACEHOLDER:
+        return [
+            f"The workflows cannot run yet: {PLACEHOLDER} in them is a placeholder. "
+            "Run `cuwheel init --uses OWNER/REPO@REF` with cuwheel's repository on GitHub and a commit."
+        ]
+    if not library.is_commit:
+        return [f"Whoever owns {library.repository} can move {library.ref}. A full commit hash in --uses is safer."]
+    return []
+
+
+def _describe_torch(survey: Survey) -> str:
+    if survey.torch is None:
+        return "it is not built against torch"
+    version = survey.settings.get("torch") or str(survey.torch) or "any version"
+    return f"it is built against torch, {version}"
+
+
+def _describe_windows(survey: Survey) -> str:
+    if survey.declares_windows:
+        return "a classifier names it"
+    if survey.handles_windows:
+        return "the build has a case for it, and no classifier names it; add it to `os` to try"
+    return "no sign of it"

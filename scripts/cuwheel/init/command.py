@@ -1,0 +1,116 @@
+"""The entry function of `cuwheel init`: look at a project, and write its matrix file, settings and workflows.
+
+The matrix file lists what is built and tested. A sweep is the scheduled run with the newest CUDA and dependencies. The
+library is the repository and the ref that the workflows take cuwheel's actions from.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuwheel.config.project_sources import is_project
+from cuwheel.errors import InputError
+from cuwheel.init import advice, changes, matrix_text, repository, settings_text, workflow_text, workflows
+from cuwheel.init.changes import Change
+from cuwheel.init.defaults import choose_defaults
+from cuwheel.init.library import PLACEHOLDER, Library, find_own_library, parse_uses
+from cuwheel.init.survey import survey_project
+from cuwheel.init.workflow_text import Kind
+from cuwheel.init.workflows import Workflow
+from cuwheel.results import Result
+from cuwheel.results.setup import FileStatus, Setup
+from cuwheel.util.text import abbreviated
+
+
+def init(
+    folder: str | Path, result: Result | None = None, uses: str = "", check: bool = False, sweep: bool = True
+) -> Result:
+    """Set up the repository that holds `folder`, and return the result with its `setup`.
+
+    `uses` is the library, as OWNER/REPO@REF. With `check`, nothing is written and only the workflows are looked at.
+    Either way the result fails if a workflow is left out of date. Without `sweep`, the sweep's workflow is left out.
+    """
+    result = result or Result()
+    with result.step("init") as step:
+        asked_library = parse_uses(uses) if uses else None
+        folder = _require_folder(folder)
+        root = repository.find_root(folder) or folder
+        kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]
+        existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
+        missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
+        library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER
+
+        setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
+        planned = [workflows.review(workflow, asked_library, check) for workflow in existing]
+        if not check:
+            planned = _plan_project_files(root, folder, library, setup) + planned
+            planned += _plan_new_workflows(root, missing, library, setup)
+            changes.apply(root, planned)
+        elif Kind.WHEELS in missing:  # a repository may do without sweeps
+            planned.insert(0, workflows.report_missing())
+
+        setup.files = [change.file for change in planned]
+        setup.next_steps += dict.fromkeys(change.next_step for change in planned if change.next_step)
+        if Kind.WHEELS in missing and not check:
+            setup.next_steps += advice.FIRST_RUN_STEPS
+        result.setup = setup
+
+        counts = Counter(file.status for file in setup.files)
+        step.reason = ", ".join(f"{count} {status}" for status, count in counts.items())
+        if FileStatus.OUT_OF_DATE in counts:
+            result.fail(step, step.reason)
+    return result
+
+
+def _plan_project_files(root: Path, folder: Path, library: Library, setup: Setup) -> list[Change]:
+    """Return the changes to the matrix file and to pyproject.toml, and note in `setup` what they rest on."""
+    project = _find_project(root, folder)
+    survey = survey_project(project)
+    defaults = choose_defaults(survey)
+    setup.found |= advice.describe_project(root, project, survey)
+    setup.next_steps += advice.advise_on_project(root, project, survey)
+
+    project_path = project.relative_to(root).as_posix()
+    if matrix_text.find_name(root):
+        matrix = matrix_text.review(root, project_path, library)
+    else:
+        matrix = matrix_text.create(project_path, defaults, library)
+    return [matrix, settings_text.add_settings(root, project, survey, defaults)]
+
+
+def _plan_new_workflows(root: Path, kinds: Sequence[Kind], library: Library, setup: Setup) -> list[Change]:
+    branch = repository.default_branch(root)
+    if Kind.WHEELS in kinds:
+        setup.found["branch"] = branch
+    return [workflows.create(root, kind, library, branch) for kind in kinds]
+
+
+def _require_folder(folder: str | Path) -> Path:
+    path = Path(os.path.expanduser(folder))
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder; give that of a project, or of its repository")
+    return path.resolve()
+
+
+def _find_project(root: Path, folder: Path) -> Path:
+    """Return the project that a folder stands for: the one that the matrix file builds, itself, or the one below it."""
+    named = matrix_text.read_project(root)
+    if folder == root and named and named.is_relative_to(root) and is_project(named):
+        return named
+    if is_project(folder):
+        return folder
+    visible_folders = [path for path in sorted(folder.glob("[!.]*")) if not path.is_symlink()]
+    candidates = [path for path in visible_folders if is_project(path)]
+    if len(candidates) == 1:
+        return candidates[0]
+    message = f"{folder} is not a Python project: it has no pyproject.toml or setup.py"
+    if candidates:
+        message += f"; give one of {abbreviated([path.name for path in candidates])}"
+    raise InputError(message)
+
+
+def _library_of(existing: Sequence[Workflow]) -> Library | None:
+    """Return the library that the repository's workflows already use."""
+    libraries = (library for workflow in existing for library in workflow_text.find_libraries(workflow.text))
+    return next(libraries, None)

@@ -1,0 +1,104 @@
+"""Write the matrix file, .github/cuwheel.yml, which lists what the workflows build and test.
+
+Once it exists it is the user's. The library is the repository and the ref of cuwheel's actions, and has the schema.
+"""
+
+import os
+from pathlib import Path
+
+from cuwheel.init import changes, yaml_text
+from cuwheel.init.changes import Change
+from cuwheel.init.defaults import Defaults
+from cuwheel.init.library import PLACEHOLDER, Library
+from cuwheel.results.setup import FileStatus, SetupFile
+from cuwheel.util.text import read_text
+
+_NAMES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
+_RUNNERS_EXAMPLE = """\
+# Without a GPU runner, each wheel is built, checked and imported, and no kernel or test is run. To add one:
+# runners:
+#   - {labels: [self-hosted, h100], gpu: H100, driver: 580}"""
+
+
+def find_name(root: Path) -> str:
+    """Return the path of a repository's matrix file, or an empty string if it has none."""
+    return next((name for name in _NAMES if os.path.lexists(root / name)), "")
+
+
+def read_project(root: Path) -> Path | None:
+    """Return the folder that a repository's matrix file builds, or None if there is no such file to be read."""
+    name = find_name(root)
+    if not name or not (root / name).is_file():
+        return None
+    table = yaml_text.parse_table(read_text(root / name))
+    if table is None:
+        return None
+    return (root / str(table.get("project") or ".")).resolve()
+
+
+def create(project: str, defaults: Defaults, library: Library) -> Change:
+    """Return the change that adds the file. `project` is the project's path within the repository."""
+    lines = [
+        f"# yaml-language-server: $schema={library.schema_url}",
+        "# What the workflows build and test. `cuwheel plan` shows the jobs that this comes to.",
+    ]
+    if project != ".":
+        lines.append(f"project: {yaml_text.quote(project)}")
+    lines += _axis_lines(defaults)
+    lines += ["", _RUNNERS_EXAMPLE]
+    lines += _section_lines(defaults)
+    return Change(SetupFile(_NAMES[0], FileStatus.WRITTEN), ("\n".join(lines) + "\n").encode())
+
+
+def review(root: Path, project: str, library: Library) -> Change:
+    """Return what becomes of a file that exists. Only a placeholder that `init` left in its first line is filled in."""
+    name = find_name(root)
+    path = root / name
+    next_step = ""
+    if read_project(root) not in (None, root / project):
+        next_step = f"{name} builds another project. To build this one, set `project: {yaml_text.quote(project)}`."
+    if path.is_file() and not path.is_symlink():
+        old = path.read_bytes()
+        new = old.replace(
+            changes.encode_like(old, PLACEHOLDER.schema_url), changes.encode_like(old, library.schema_url)
+        )
+        if new != old:
+            return Change(SetupFile(name, FileStatus.UPDATED, "only the schema's address"), new, next_step)
+    return Change(SetupFile(name, FileStatus.KEPT, "it is yours"), next_step=next_step)
+
+
+def _axis_lines(defaults: Defaults) -> list[str]:
+    lines = [f"os: {_as_list(defaults.systems)} # any of linux, linux-aarch64 and windows"]
+    if defaults.torch:
+        lines.append(f"torch: {_as_list(defaults.torch)} # such as 2.9, or latest-3 for the newest three")
+    if defaults.cuda:
+        lines.append(f"cuda: [{defaults.cuda}] # to test several majors on one wheel, list them and add `build: once`")
+    elif defaults.torch:
+        lines.append("# cuda: [all] # each CUDA that torch is built for, and not only that of its build on PyPI")
+    if defaults.pythons:
+        lines.append(f"python: {_as_list(defaults.pythons)}")
+    if not (defaults.pythons and (defaults.cuda or defaults.torch)):
+        lines.append("# The versions that are not listed here come from pyproject.toml.")
+    return lines
+
+
+def _section_lines(defaults: Defaults) -> list[str]:
+    """Return the sections that give pull requests and sweeps one Python and one torch."""
+    fewer = []
+    if defaults.torch and defaults.torch != (defaults.one_torch,):
+        fewer.append(f"torch: {defaults.one_torch}")
+    if len(defaults.pythons) > 1:
+        fewer.append(f"python: {defaults.one_python}")
+    if not fewer:
+        return []
+    table = f"{{{', '.join(fewer)}}}"
+    return [
+        "",
+        "# Fewer jobs for pull requests, and for the weekly sweep.",
+        f"pull-request: {table}",
+        f"sweep: {table}",
+    ]
+
+
+def _as_list(words: tuple[str, ...]) -> str:
+    return f"[{', '.join(words)}]"

@@ -1,0 +1,87 @@
+"""Find what an edited workflow lacks of its template's wiring.
+
+The wiring is what carries the plan from job to job: the jobs, their `needs` and conditions, the values that come from
+the matrix, and the steps that run cuwheel's job actions. All else is the user's to change, such as the triggers, names,
+permissions and timeouts, and any further job, step or input.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from cuwheel.init import yaml_text
+
+_JOB_ACTION = re.compile(r"/(actions/jobs/\w+)@")
+_READS_THE_PLAN = re.compile(r"\b(needs|matrix|steps\.plan)\b")
+_ALWAYS_WIRING = ("if", "section", "sweep")  # keys whose values matter though they may not read the plan
+_COMPARED_APART = ("name", "needs", "steps")  # keys of a job; its name does not matter at all
+_NOT_PART_OF_AN_EXPRESSION = re.compile(r"\$\{\{|\}\}|\s")
+
+
+def find_faults(template: str, text: str) -> list[str]:
+    """Return a sentence for each piece of wiring that the workflow `text` lacks."""
+    workflow = yaml_text.parse_table(text)
+    if workflow is None:
+        return ["it is not valid YAML"]
+    jobs = _as_table(workflow.get("jobs"))
+    faults: list[str] = []
+    for job_id, wanted in _as_table(yaml_text.parse_table(template))["jobs"].items():
+        if job_id in jobs:
+            faults += _compare_job(wanted, _as_table(jobs[job_id]), f"jobs.{job_id}")
+        else:
+            faults.append(f"jobs.{job_id} is missing")
+    return faults
+
+
+def _compare_job(wanted: Mapping[str, Any], job: Mapping[str, Any], where: str) -> Iterator[str]:
+    for needed in _as_list(wanted.get("needs")):
+        if needed not in _as_list(job.get("needs")):
+            yield f"{where}.needs must have {needed}"
+    yield from _compare_values({key: wanted[key] for key in wanted if key not in _COMPARED_APART}, job, where)
+    steps = _steps_by_job_action(job)
+    for action, wanted_step in _steps_by_job_action(wanted).items():
+        if action in steps:
+            yield from _compare_values(wanted_step, steps[action], f"{where}.steps[{action}]")
+        else:
+            yield f"{where} has no step that uses {action}"
+
+
+def _compare_values(wanted: Mapping[str, Any], table: Mapping[str, Any], where: str) -> Iterator[str]:
+    """Yield a sentence for each value of the wiring that a table lacks. An expression may have been added to."""
+    for key, value in wanted.items():
+        if isinstance(value, dict):
+            yield from _compare_values(value, _as_table(table.get(key)), f"{where}.{key}")
+        elif _is_wiring(key, value) and _bare(value) not in _bare(str(table.get(key, ""))):
+            yield f"{where}.{key} must be {value}"
+
+
+def _is_wiring(key: str, value: str) -> bool:
+    is_plan_step = (key, value) == ("id", "plan")  # the job's outputs name it
+    return is_plan_step or key in _ALWAYS_WIRING or _READS_THE_PLAN.search(value) is not None
+
+
+def _bare(expression: str) -> str:
+    """Return an expression without what GitHub ignores in it: its braces, spaces and letter case."""
+    return _NOT_PART_OF_AN_EXPRESSION.sub("", expression).lower()
+
+
+def _steps_by_job_action(job: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    steps = {}
+    for step in map(_as_table, _as_list(job.get("steps"))):
+        if action := _JOB_ACTION.search(str(step.get("uses"))):
+            steps[action[1]] = step
+    return steps
+
+
+def _as_table(value: object) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    return {}
+
+
+def _as_list(value: object) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if value:
+        return [value]
+    return []

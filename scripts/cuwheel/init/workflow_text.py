@@ -1,0 +1,112 @@
+"""Fill in the templates of the workflows, and tell whether a user has edited the result.
+
+A pin is what follows an action's name in `uses:`, which is a ref and perhaps a comment. The library is the repository
+and the ref of cuwheel's own actions.
+
+A workflow carries a stamp: a comment with its kind and a digest of its text. The digest leaves out what changes with no
+edit to the jobs: line ends, pins, which Dependabot moves, and the branches. All of those survive a refresh.
+"""
+
+import hashlib
+import re
+from pathlib import Path
+
+from cuwheel.init import yaml_text
+from cuwheel.init.library import Library
+from cuwheel.util.enums import StrEnum
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_DIGEST_LENGTH = 12
+_STAMP = re.compile(r"^# cuwheel init: (?P<kind>\w+) (?P<digest>\w+)", re.MULTILINE)
+_BRANCHES = re.compile(r"^    branches: \[.*", re.MULTILINE)
+_SPECIAL_IN_A_FILTER = re.compile(r"[+!]")  # git allows none of the other special characters in a branch's name
+_USES = re.compile(
+    r"""
+    (?P<key> ^[ -]* uses: [ ]+ ["']? )
+    (?: (?P<repository> [\w.-]+/[\w.-]+ ) / (?=actions/jobs/) )?    # only for an action of the library
+    (?P<action> [\w./-]+ )
+    @ (?P<pin> (?P<ref> [^\s"']+ ) .* )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+class Kind(StrEnum):
+    """The workflows that `init` writes."""
+
+    WHEELS = "wheels"
+    SWEEP = "sweep"
+
+
+def render(kind: Kind, library: Library, branch: str) -> str:
+    """Return a new workflow."""
+    branch_filter = _SPECIAL_IN_A_FILTER.sub(r"\\\g<0>", branch)
+    text = _BRANCHES.sub(lambda _: f"    branches: [{yaml_text.quote(branch_filter)}]", read_template(kind))
+    return _pin(text, library, old_text="")
+
+
+def refresh(kind: Kind, library: Library, old_text: str) -> str:
+    """Return today's form of a workflow, with the pins and the branches that it has."""
+    text = read_template(kind)
+    if branches := _BRANCHES.search(old_text):
+        text = _BRANCHES.sub(lambda _: branches[0], text)
+    return _pin(text, library, old_text)
+
+
+def read_template(kind: Kind) -> str:
+    """Return a template with its stamp filled in."""
+    text = (_TEMPLATES / f"{kind}.yml").read_text("utf-8")
+    return _STAMP.sub(f"# cuwheel init: {kind} {_digest(text)}", text)
+
+
+def stamped_kind(text: str) -> str:
+    """Return the kind that a workflow's stamp names, or an empty string if it has none."""
+    stamp = _STAMP.search(text)
+    if stamp is None:
+        return ""
+    return stamp["kind"]
+
+
+def is_edited(text: str) -> bool:
+    """Return whether a workflow holds something of the user's that `refresh` would lose."""
+    stamp = _STAMP.search(text)
+    if stamp is None or stamp["digest"] != _digest(text):
+        return True
+    steps = list(_USES.finditer(text))
+    actions = {step["action"] for step in steps}
+    pinned_actions = {(step["action"], step["pin"]) for step in steps}
+    return len(pinned_actions) > len(actions) or len(find_libraries(text)) > 1
+
+
+def find_libraries(text: str) -> list[Library]:
+    """Return each library that a workflow uses, in order."""
+    libraries = [Library(step["repository"], step["ref"]) for step in _USES.finditer(text) if step["repository"]]
+    return list(dict.fromkeys(libraries))
+
+
+def significant_lines(text: str) -> list[str]:
+    """Return the lines without what editors add and remove by themselves: empty lines, and spaces at the end."""
+    return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+
+def _pin(text: str, library: Library, old_text: str) -> str:
+    """Return a template whose actions come from `library`. A pin of `old_text` stays, unless its library is another."""
+    old_steps = {step["action"]: step for step in _USES.finditer(old_text)}
+
+    def pin_step(step: re.Match[str]) -> str:
+        old = old_steps.get(step["action"])
+        if not step["repository"]:
+            return f"{step['key']}{step['action']}@{(old or step)['pin']}"
+        pin = library.ref
+        if old and Library(old["repository"], old["ref"]) == library:
+            pin = old["pin"]
+        return f"{step['key']}{library.repository}/{step['action']}@{pin}"
+
+    return _USES.sub(pin_step, text)
+
+
+def _digest(text: str) -> str:
+    text = _STAMP.sub("", text)
+    text = _BRANCHES.sub("branches", text)
+    text = _USES.sub(r"\g<key>\g<action>", text)
+    return hashlib.sha256("\n".join(significant_lines(text)).encode()).hexdigest()[:_DIGEST_LENGTH]

@@ -1,0 +1,116 @@
+"""Decide what becomes of each workflow in a repository: write it, refresh it, keep it, or call it out of date.
+
+A workflow is init's if it has init's stamp, whatever its name is by now. It may be edited, and is then only compared
+with the wiring of today's template: what carries the plan from job to job. The library is the repository and the ref of
+cuwheel's actions.
+"""
+
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuwheel.errors import InputError
+from cuwheel.init import changes, wiring, workflow_text
+from cuwheel.init.changes import Change
+from cuwheel.init.library import Library
+from cuwheel.init.workflow_text import Kind
+from cuwheel.results.setup import FileStatus, SetupFile
+from cuwheel.util.text import read_text
+
+_FOLDER = ".github/workflows"
+_SUFFIXES = (".yml", ".yaml")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """A workflow of init's that a repository has."""
+
+    path: str  # within the repository
+    kind: Kind
+    text: str  # with \n for its line ends
+    content: bytes
+
+
+def find_workflows(root: Path) -> list[Workflow]:
+    """Return init's workflows in a repository, those that build wheels first."""
+    paths = sorted(path for path in (root / _FOLDER).glob("*") if path.suffix in _SUFFIXES)
+    texts = {path: _read_if_possible(path) for path in paths}
+    workflows = []
+    for kind in Kind:
+        for path, text in texts.items():
+            name = path.relative_to(root).as_posix()
+            lost_its_stamp = name in _names_for(kind) and workflow_text.find_libraries(text)
+            if workflow_text.stamped_kind(text) == kind or lost_its_stamp:
+                workflows.append(Workflow(name, kind, text, path.read_bytes()))
+    return workflows
+
+
+def create(root: Path, kind: Kind, library: Library, branch: str) -> Change:
+    """Return the change that adds a workflow. If the user has one of the usual name, it goes beside that."""
+    usual_name, other_name = _names_for(kind)
+    content = workflow_text.render(kind, library, branch).encode()
+    if not os.path.lexists(root / usual_name):
+        return Change(SetupFile(usual_name, FileStatus.WRITTEN), content)
+    if os.path.lexists(root / other_name):
+        raise InputError(f"{usual_name} and {other_name} are both your own; rename one, so that init has a name")
+    file = SetupFile(other_name, FileStatus.WRITTEN, f"{usual_name} is your own, and is kept")
+    return Change(file, content, f"Both {usual_name} and {other_name} will run. Delete yours once it is replaced.")
+
+
+def report_missing() -> Change:
+    """Return what --check says of a repository in which no workflow of init's builds wheels."""
+    file = SetupFile(_names_for(Kind.WHEELS)[0], FileStatus.OUT_OF_DATE, "no workflow here is one that init wrote")
+    return Change(file, next_step="Run `cuwheel init`.")
+
+
+def review(workflow: Workflow, asked_library: Library | None, check: bool) -> Change:
+    """Return what becomes of a workflow that exists. Without `asked_library`, it keeps the one that it has."""
+    libraries = workflow_text.find_libraries(workflow.text)
+    if workflow_text.is_edited(workflow.text) or not libraries:
+        return _review_edited(workflow, libraries, asked_library)
+
+    new_text = workflow_text.refresh(workflow.kind, asked_library or libraries[0], workflow.text)
+    old_lines = workflow_text.significant_lines(workflow.text)
+    new_lines = workflow_text.significant_lines(new_text)
+    if old_lines == new_lines:
+        return Change(SetupFile(workflow.path, FileStatus.KEPT, "it is up to date"))
+    if not check:
+        file = SetupFile(workflow.path, FileStatus.UPDATED, "you had not edited it")
+        next_step = ""
+        if asked_library is None:
+            next_step = f"The workflows still use {libraries[0]}. If that is older than this cuwheel, give --uses."
+        return Change(file, changes.replacing(workflow.content, new_text), next_step)
+
+    diff = list(difflib.unified_diff(old_lines, new_lines, "now", "wanted", n=1, lineterm=""))
+    command = "cuwheel init"
+    if asked_library:
+        command += f" --uses {asked_library}"
+    return Change(SetupFile(workflow.path, FileStatus.OUT_OF_DATE, differences=diff), next_step=f"Run `{command}`.")
+
+
+def _review_edited(workflow: Workflow, libraries: list[Library], asked_library: Library | None) -> Change:
+    faults = wiring.find_faults(workflow_text.read_template(workflow.kind), workflow.text)
+    if asked_library:
+        faults += [f"it uses {other}, and not {asked_library}" for other in libraries if other != asked_library]
+    elif len(libraries) > 1:
+        faults.append(f"its jobs must use one version of cuwheel, and use {' and '.join(map(str, libraries))}")
+    if not faults:
+        return Change(SetupFile(workflow.path, FileStatus.KEPT, "you have edited it, and it is up to date"))
+    file = SetupFile(workflow.path, FileStatus.OUT_OF_DATE, "you have edited it, so it is left to you", faults)
+    return Change(file, next_step=f"Edit {workflow.path}, or delete it and run `cuwheel init` for a new one.")
+
+
+def _names_for(kind: Kind) -> tuple[str, str]:
+    """Return a workflow's usual path, and the one that it gets if the user has taken that."""
+    return f"{_FOLDER}/{kind}.yml", f"{_FOLDER}/cuwheel-{kind}.yml"
+
+
+def _read_if_possible(path: Path) -> str:
+    """Return a file's text. A link, a folder or a file that is no text cannot be init's, and counts as empty."""
+    if path.is_symlink() or not path.is_file():
+        return ""
+    try:
+        return read_text(path).replace("\r\n", "\n")
+    except InputError:
+        return ""

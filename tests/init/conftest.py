@@ -1,0 +1,12 @@
+"""The fixture for tests that need a project and do not care which."""
+
+import pytest
+
+from tests.support.projects import project, standard_pyproject
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """Make the current folder a small project. Its empty `.git` keeps `init` from any repository further up."""
+    (tmp_path / ".git").mkdir()
+    return project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta")})

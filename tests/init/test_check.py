@@ -1,0 +1,178 @@
+"""`init --check`, and a later `init`, on workflows that time and their owner have changed.
+
+The fixture `demo` makes the current folder a small project.
+"""
+
+import re
+import shutil
+
+import pytest
+
+from cuwheel.init import workflow_text
+from tests.support.setups import PUBLISH_JOB, SWEEP, USES, WHEELS, differences, edit, snapshot, statuses
+
+pytestmark = pytest.mark.quick
+OTHER_USES = f"acme/cuwheel@{'2' * 40}"
+CONTAINER = re.compile(r"    container:\n.*\n.*\n")
+
+
+@pytest.fixture(autouse=True)
+def _set_up(demo, cuwheel):
+    assert cuwheel("init", "--uses", USES).code == 0
+
+
+@pytest.fixture
+def from_older_cuwheel(cuwheel, monkeypatch, tmp_path_factory):
+    """Write the workflows again, from templates that know nothing of containers."""
+    templates = shutil.copytree(workflow_text._TEMPLATES, tmp_path_factory.mktemp("older") / "templates")
+    for path in templates.iterdir():
+        path.write_text(CONTAINER.sub("", path.read_text()))
+    shutil.rmtree(WHEELS.parent)
+    with monkeypatch.context() as patch:
+        patch.setattr(workflow_text, "_TEMPLATES", templates)
+        cuwheel("init", "--uses", USES)
+
+
+def check(cuwheel, *arguments):
+    """Run `init --check`, and assert that it writes nothing."""
+    before = snapshot()
+    ran = cuwheel("init", "--check", *arguments)
+    assert snapshot() == before
+    return ran
+
+
+def move_pins_as_dependabot_does():
+    for path in (WHEELS, SWEEP):
+        text = re.sub(r"checkout@.*", f"checkout@{'8' * 40} # v8.0.0", path.read_text())
+        path.write_text(text.replace("1" * 40, f"{'2' * 40} # v2"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: None,
+        move_pins_as_dependabot_does,
+        lambda: WHEELS.write_bytes(WHEELS.read_bytes().replace(b"\n", b"\r\n")),
+        lambda: WHEELS.write_text(WHEELS.read_text().rstrip(), "utf-16"),
+        lambda: WHEELS.write_text(WHEELS.read_text() + PUBLISH_JOB),
+        lambda: WHEELS.write_text(re.sub(r"(?m)^#.*\n", "", WHEELS.read_text())),
+        lambda: WHEELS.write_text(re.sub(r"(?ms)^on:.*?\n\n|^ +only-.*?\n", "", WHEELS.read_text()) + "on: push"),
+        lambda: WHEELS.rename(WHEELS.with_name("release.yaml")),
+        lambda: edit(WHEELS, '["main"]', "[main, release/*]"),
+        lambda: edit(WHEELS, "ubuntu-24.04", "[self-hosted, small]"),
+        lambda: edit(WHEELS, "needs: plan", "needs: [lint, plan]"),
+        lambda: edit(WHEELS, "${{ needs.plan.outputs.build != '' }}", "needs.plan.outputs.build!='' && vars.BUILD"),
+        lambda: edit(WHEELS, "toJSON", "toJson"),
+        lambda: edit(WHEELS, "    steps:\n", "    steps:\n      - run: df\n"),
+        lambda: edit(SWEEP, 'PUBLISHED_WHEELS: ""', "PUBLISHED_WHEELS: demo"),
+    ],
+)
+def test_an_ordinary_change_is_up_to_date_and_is_kept(cuwheel, change):
+    change()
+    before = snapshot()
+
+    assert check(cuwheel).code == 0
+    assert cuwheel("init").code == 0
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "fault"),
+    [
+        (WHEELS, "[plan, build, test]", "[plan, build]", "jobs.status.needs must have test"),
+        (WHEELS, "always()", "success()", "jobs.status.if must be ${{ always() }}"),
+        (WHEELS, "${{ matrix.runs_on }}", "ubuntu-24.04", "jobs.test.runs-on must be ${{ matrix.runs_on }}"),
+        (WHEELS, "  test:\n", "  gpu:\n", "jobs.test is missing"),
+        (WHEELS, "- id: plan", "- id: matrix", "jobs.plan.steps[actions/jobs/plan].id must be plan"),
+        (WHEELS, "actions/jobs/build", "actions/ship", "jobs.build has no step that uses actions/jobs/build"),
+        (WHEELS, f"test@{'1' * 40}", "test@v2", f"one version of cuwheel, and use {USES} and acme/cuwheel@v2"),
+        (WHEELS, "\njobs:", "\n<<<<<<< HEAD\njobs:", "it is not valid YAML"),
+        (SWEEP, "section: sweep", "section: pull-request", "with.section must be sweep"),
+    ],
+)
+def test_an_edit_that_breaks_the_wiring_is_named_and_not_undone(cuwheel, path, old, new, fault):
+    edit(path, old, new)
+    before = snapshot()
+
+    for ran in (check(cuwheel), cuwheel("init")):
+        assert ran.code == 1
+        assert statuses(ran)[path.name] == "out of date"
+        assert fault in differences(ran)
+    assert snapshot() == before
+
+
+@pytest.mark.usefixtures("from_older_cuwheel")
+def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuwheel):
+    move_pins_as_dependabot_does()
+    edit(WHEELS, '["main"]', "[trunk] # ours")
+    WHEELS.write_bytes(WHEELS.read_bytes().replace(b"\n", b"\r\n"))
+    old_lines = WHEELS.read_bytes().splitlines(keepends=True)
+
+    stale = check(cuwheel)
+
+    assert stale.code == 1
+    assert statuses(stale) == {"wheels.yml": "out of date", "sweep.yml": "out of date"}
+    assert "+    container:" in differences(stale)
+
+    assert statuses(cuwheel("init"))["wheels.yml"] == "updated"
+
+    new_lines = WHEELS.read_bytes().splitlines(keepends=True)
+    (lost_line,) = set(old_lines) - set(new_lines)
+    assert lost_line.startswith(b"# cuwheel init: wheels ")
+    assert b"    container:\r\n" in new_lines
+    assert check(cuwheel).code == 0
+
+
+@pytest.mark.usefixtures("from_older_cuwheel")
+def test_an_older_workflow_that_was_edited_is_up_to_date_once_its_owner_has_added_what_is_named(cuwheel):
+    WHEELS.write_text(WHEELS.read_text() + PUBLISH_JOB)
+
+    ran = cuwheel("init")
+
+    assert statuses(ran) == {
+        "cuwheel.yml": "kept",
+        "pyproject.toml": "kept",
+        "wheels.yml": "out of date",
+        "sweep.yml": "updated",
+    }
+    assert "jobs.build.container.image must be ${{ matrix.container }}" in differences(ran)
+
+    container = "container: {image: '${{ matrix.container }}', options: '${{ matrix.container_options }}'}"
+    edit(WHEELS, "    strategy:\n", f"    {container}\n    strategy:\n")
+    assert check(cuwheel).code == 0
+
+
+def test_another_uses_moves_only_the_workflow_that_was_not_edited(cuwheel):
+    edit(SWEEP, "* * 1", "* * *")
+    sweep = SWEEP.read_text()
+    wheels = WHEELS.read_text()
+
+    assert check(cuwheel, "--uses", USES).code == 0
+    assert set(statuses(check(cuwheel, "--uses", OTHER_USES)).values()) == {"out of date"}
+    ran = cuwheel("init", "--uses", OTHER_USES)
+
+    assert ran.code == 1
+    assert differences(ran) == f"it uses {USES}, and not {OTHER_USES}"
+    assert SWEEP.read_text() == sweep
+    assert WHEELS.read_text() == wheels.replace("1" * 40, "2" * 40)
+
+
+def test_a_comment_on_one_of_several_equal_steps_is_an_edit(cuwheel):
+    WHEELS.write_text(WHEELS.read_text().replace("# v7.0.1", "# v7.0.1, as Ann asked", 1))
+
+    cuwheel("init", "--uses", OTHER_USES)
+
+    assert WHEELS.read_text().count("as Ann asked") == 1
+
+
+def test_a_repository_may_do_without_the_sweep_and_not_without_the_wheels(cuwheel):
+    SWEEP.unlink()
+    assert check(cuwheel).code == 0
+    assert "sweep.yml" not in statuses(cuwheel("init", "--no-sweep"))
+    assert not SWEEP.exists()
+
+    assert statuses(cuwheel("init"))["sweep.yml"] == "written"
+    assert "1" * 40 in SWEEP.read_text()
+
+    WHEELS.unlink()
+    assert statuses(check(cuwheel)) == {"wheels.yml": "out of date", "sweep.yml": "kept"}

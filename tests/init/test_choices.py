@@ -1,0 +1,259 @@
+"""What `init` reads from a project and its repository, and what it chooses from that."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from cuwheel import config
+from tests.support.kit import ROOT
+from tests.support.plans import describe_jobs, list_jobs
+from tests.support.projects import project, standard_pyproject
+from tests.support.setups import MATRIX, USES, WHEELS, edit, git, next_steps, snapshot
+
+pytestmark = pytest.mark.quick
+PLAIN = standard_pyproject("setuptools", "setuptools.build_meta")
+WITH_CMAKE = standard_pyproject("scikit-build-core", "scikit_build_core.build")
+ALL_GPUS = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120")
+
+
+def read(path):
+    """Return a YAML file, with every value as text."""
+    return yaml.load(Path(path).read_text("utf-8"), yaml.BaseLoader)
+
+
+@pytest.fixture
+def set_up(cuwheel, tmp_path):
+    """Return a function that writes a project's files, runs `init`, and returns the run."""
+    (tmp_path / ".git").mkdir()
+
+    def run(files, *arguments):
+        project(tmp_path, files)
+        ran = cuwheel("init", *arguments, "--uses", USES)
+        assert ran.code == 0, ran.err
+        return ran
+
+    return run
+
+
+def test_a_plain_project_gets_one_build_for_each_python_and_no_label(set_up, cuwheel):
+    set_up({"pyproject.toml": PLAIN})
+
+    builds = describe_jobs(cuwheel("plan"), "build", "os", "cuda", "python", "label")
+    assert builds == [f"linux 12.8 3.{minor}" for minor in range(10, 15)]
+    assert describe_jobs(cuwheel("plan", "--section", "pull-request"), "build", "python") == ["3.12"]
+    assert describe_jobs(cuwheel("plan", "--section", "sweep"), "build", "cuda", "python") == ["12 3.12"]
+    assert config.load({}).manylinux == "2_28"
+    assert config.load({}).arch == ALL_GPUS
+
+
+def test_the_comments_of_the_matrix_file_can_be_followed(set_up, cuwheel):
+    set_up({"pyproject.toml": PLAIN + "requires-python = '==3.12.*'"})
+    edit(MATRIX, "# runners:\n#", "runners:\n")
+    edit(MATRIX, "cuda: [12.8]", "build: once\ncuda: [12.8, 13.0]")
+
+    ran = cuwheel("plan")
+
+    assert describe_jobs(ran, "build", "cuda", "label") == ["12.8"]
+    assert [job["runs_on"] for job in list_jobs(ran, "smoke")] == [["self-hosted", "h100"]] * 2
+
+
+@pytest.mark.parametrize("setup_py", ["", "import torch"])
+def test_the_matrix_file_fits_the_schema_that_it_names(set_up, setup_py):
+    set_up({"setup.py": setup_py})
+
+    schema_path = MATRIX.read_text().splitlines()[0].partition(USES.replace("@", "/") + "/")[2]
+    jsonschema.validate(yaml.safe_load(MATRIX.read_text()), json.loads((ROOT / schema_path).read_text()))
+
+
+def test_nothing_of_the_project_is_run(set_up):
+    set_up({"setup.py": "open('ran', 'w')\nsetup(python_requires=open('ran', 'w').read())"})
+
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "pythons"),
+    [
+        ({"pyproject.toml": PLAIN + "requires-python = '>=3.12,<3.14'"}, ["3.12", "3.13"]),
+        ({"pyproject.toml": PLAIN + "requires-python = '<3.10'"}, ["3.9"]),
+        ({"setup.py": "OLDEST = '>=3.13'\nsetup(python_requires=OLDEST)"}, ["3.13", "3.14"]),
+        ({"setup.py": "print 'Python 2'", "setup.cfg": "[options]\npython_requires = >=3.14"}, ["3.14"]),
+        ({"setup.py": "setup(classifiers=['Programming Language :: Python :: 3.11'])"}, ["3.11"]),
+        (
+            {"setup.py": "setup(python_requires='>3.13.99', classifiers=['Programming Language :: Python :: 3.8'])"},
+            ["3.14"],
+        ),
+    ],
+)
+def test_the_pythons(set_up, files, pythons):
+    set_up(files)
+
+    assert read(MATRIX)["python"] == pythons
+
+
+@pytest.mark.parametrize(
+    ("requirement", "torches", "gpu_count"),
+    [
+        ("torch", ["latest-2"], 5),
+        ("torch>=2.4,<3", ["latest-2"], 5),
+        ("torch>=2.90", ["latest"], 5),
+        ("torch>=2.8,<2.11", ["2.9", "2.10"], 5),
+        ("torch~=2.9.1", ["2.9"], 5),
+        ("torch==2.9", ["2.9.0"], 5),  # the matrix's 2.9 would be the newest 2.9.x
+        ("torch==2.6.0+cu124", ["2.6.0"], 3),
+        ('torch<2.6; sys_platform == "darwin"', ["latest-2"], 5),
+    ],
+)
+def test_the_torch_versions(set_up, requirement, torches, gpu_count):
+    set_up({"pyproject.toml": standard_pyproject(requirement, "setuptools.build_meta")})
+
+    assert read(MATRIX)["torch"] == torches
+    assert "cuda" not in read(MATRIX)
+    assert config.load({}).arch == ALL_GPUS[:gpu_count]
+
+
+@pytest.mark.parametrize(
+    ("setup_py", "torches"),
+    [
+        ("import torch\nsetup(install_requires=['torch<2.10,>=2.9'])", ["2.9"]),
+        ("def extensions():\n    from torch.utils import cpp_extension", ["latest-2"]),
+        ("setup(install_requires=['torch'])", None),
+        ("# import torch", None),
+    ],
+)
+def test_torch_in_setup_py(set_up, setup_py, torches):
+    set_up({"setup.py": setup_py})
+
+    assert read(MATRIX).get("torch") == torches
+
+
+@pytest.mark.parametrize(
+    ("dependency", "cuda", "gpu_count"),
+    [
+        ("cupy-cuda13x", "13.0", 5),
+        ("nvidia-cublas", "13.0", 5),
+        ("nvidia-cublas-cu11", "11.8", 3),
+        ("numpy", "12.8", 5),
+    ],
+)
+def test_cuda_follows_the_dependencies(set_up, dependency, cuda, gpu_count):
+    set_up({"pyproject.toml": f"{PLAIN}dependencies = ['{dependency}']"})
+
+    assert read(MATRIX)["cuda"] == [cuda]
+    assert config.load({}).arch == ALL_GPUS[:gpu_count]
+
+
+def test_what_the_settings_say_is_left_to_them(set_up, cuwheel):
+    set_up({"pyproject.toml": f"{PLAIN}[tool.cuwheel]\ncuda = '12.6'\npythons = ['3.11']"})
+
+    assert describe_jobs(cuwheel("plan"), "build", "cuda", "python") == ["12.6 3.11"]
+
+
+@pytest.mark.parametrize("table", ["[tool.cuwheel]\ntorch = '2.9'", "[tool.uv.sources]\ntorch = {index = 'mine'}"])
+def test_a_project_that_chooses_its_torch_gets_no_axis(set_up, table):
+    set_up({"setup.py": "import torch", "pyproject.toml": table})
+
+    assert list(read(MATRIX)) == ["os", "python", "pull-request", "sweep"]
+
+
+def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):
+    monkeypatch.setenv("CUWHEEL_TORCH", "2.9")
+
+    set_up({"pyproject.toml": PLAIN})
+
+    assert read(MATRIX)["cuda"] == ["12.8"]
+
+
+@pytest.mark.parametrize(
+    ("setup_py", "systems", "found"),
+    [
+        ("setup(classifiers=['Operating System :: Microsoft :: Windows'])", ["linux", "windows"], "a classifier"),
+        ("if sys.platform == 'win32': pass", ["linux"], "the build has a case"),
+        ("# WIN32", ["linux"], "no sign"),
+    ],
+)
+def test_windows(set_up, setup_py, systems, found):
+    ran = set_up({"setup.py": setup_py})
+
+    assert read(MATRIX)["os"] == systems
+    assert ran.json["setup"]["found"]["Windows"].startswith(found)
+
+
+def test_a_build_that_names_its_gpus_or_downloads_its_wheel(set_up):
+    lines = ["flags = ['-gencode', 'arch=compute_90a,code=sm_90a']", 'os.getenv("MY_FORCE_BUILD", "FALSE") == "TRUE"']
+
+    set_up({"setup.py": "\n".join(lines)})
+
+    assert config.load({}).arch == ()
+    assert config.load({}).build_environment == ("MY_FORCE_BUILD=TRUE",)
+
+
+@pytest.mark.parametrize(
+    ("top_level", "setting", "is_reported"),
+    [
+        ("project(demo CXX)", ("cmake.define.LIB_CUDA=ON",), False),
+        ("project(demo LANGUAGES CXX CUDA)", (), False),
+        ('option(USE_GPU "" OFF)', (), True),
+    ],
+)
+def test_an_option_that_switches_cuda_on(set_up, top_level, setting, is_reported):
+    options = 'option(LIB_CUDA "use CUDA" OFF)\noption(LIB_CUDA_DEBUG "" OFF)\noption(LIB_WEBGPU "" OFF)'
+
+    ran = set_up({"pyproject.toml": WITH_CMAKE, "CMakeLists.txt": top_level, "lib/CMakeLists.txt": options})
+
+    assert config.load({}).config_setting == setting
+    assert ("LIB_CUDA, USE_GPU" in next_steps(ran)) == is_reported
+
+
+@pytest.mark.parametrize("name", ["python", "my: #project", "1.10", "プロジェクト"])
+@pytest.mark.parametrize("give_the_folder", [True, False])
+def test_a_project_in_a_subfolder(set_up, cuwheel, name, give_the_folder):
+    ran = set_up({f"{name}/pyproject.toml": PLAIN, f"{name}/tests/test_it.py": ""}, *[name] * give_the_folder)
+
+    assert set(describe_jobs(cuwheel("plan"), "build", "project")) == {name}
+    assert config.load({}, name).manylinux == "2_28"
+    assert ran.json["setup"]["found"]["tests"].startswith(f"{name}/tests")
+    assert not Path("pyproject.toml").exists()
+
+
+def test_several_projects_in_one_repository(cuwheel, tmp_path):
+    project(tmp_path, {"a/setup.py": "", "b/setup.py": "", ".git": ""})
+    before = snapshot()
+
+    assert "give one of a, b" in cuwheel("init").err
+    assert snapshot() == before
+    assert cuwheel("init", "b").code == 0
+    assert cuwheel("init").json["setup"]["found"]["project"] == "b"
+    assert 'set `project: "a"`' in next_steps(cuwheel("init", "a"))
+
+
+@pytest.mark.parametrize(("branch", "as_filter"), [("trunk", "trunk"), ("1.10", "1.10"), ('c++,"é"', 'c\\+\\+,"é"')])
+def test_the_default_branch_is_that_of_origin(set_up, branch, as_filter):
+    git("init", "-q", "-b", "a-feature")
+    git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{branch}")
+
+    set_up({"setup.py": ""})
+
+    assert yaml.safe_load(WHEELS.read_text("utf-8"))[True]["push"]["branches"] == [as_filter]  # YAML 1.1's `on`
+
+
+def test_without_origin_a_usual_branch_wins_over_the_current_one(set_up):
+    git("init", "-q", "-b", "master")
+    git("commit", "-q", "--allow-empty", "-m", "Start")
+    git("switch", "-q", "-c", "a-feature")
+
+    set_up({"setup.py": ""})
+
+    assert read(WHEELS)["on"]["push"]["branches"] == ["master"]
+
+
+def test_a_submodule_that_is_not_checked_out_is_reported(set_up):
+    git("init", "-q")
+
+    ran = set_up({"setup.py": "", ".gitmodules": '[submodule "my lib"]\n\tpath = vendor/my lib\n'})
+
+    assert "vendor/my lib" in ran.json["setup"]["found"]["submodules"]
+    assert "vendor/my lib needs settings" in next_steps(ran)

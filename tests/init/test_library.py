@@ -1,0 +1,109 @@
+"""Which repository and ref the workflows take cuwheel's actions from.
+
+The fixture `demo` makes the current folder a small project.
+"""
+
+import json
+
+import pytest
+import yaml
+
+from cuwheel.init import library
+from tests.support.projects import project
+from tests.support.setups import MATRIX, USES, WHEELS, git, next_steps, snapshot
+
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
+COMMIT = "a" * 40
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """Return an empty folder in whose `scripts` cuwheel believes itself to be."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setattr(library, "_PACKAGE", folder / "scripts/cuwheel")
+    return folder
+
+
+def make_clone(folder, url):
+    """Make a repository with one commit, and return that."""
+    git("init", "-q", cwd=folder)
+    git("remote", "add", "origin", url, cwd=folder)
+    git("commit", "-q", "--allow-empty", "-m", "Start", cwd=folder)
+    return git("rev-parse", "HEAD", cwd=folder)
+
+
+@pytest.mark.parametrize("uses", ["a/b@v1.2", "A-b_c/.d.e@release/1.0+x", "1/2@3"])
+def test_uses_stays_text(cuwheel, uses):
+    ran = cuwheel("init", "--uses", uses)
+
+    step = yaml.safe_load(WHEELS.read_text())["jobs"]["status"]["steps"][0]
+    assert step["uses"] == uses.replace("@", "/actions/jobs/status@")
+    assert "commit hash" in next_steps(ran)
+    assert cuwheel("init", "--check").json["setup"]["uses"] == uses
+
+
+@pytest.mark.parametrize(
+    "uses",
+    [
+        "acme/cuwheel",
+        "cuwheel@v1",
+        "a/b/c@v1",
+        "a/..@v1",
+        "a/b@v1 # x",
+        "a/b@v1\nrun: x",
+        "a/b@${{x}}",
+        "a/b@é",
+        "*a/b@v",
+    ],
+)
+def test_any_other_uses_is_refused(cuwheel, uses):
+    before = snapshot()
+
+    ran = cuwheel("init", "--uses", uses)
+
+    assert ran.code == 2
+    assert "is not OWNER/REPO@REF" in ran.err
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "git@github.com:acme/cu.wheel.git",
+        "https://me:secret@github.com/acme/cu.wheel/",
+        "ssh://git@github.com/acme/cu.wheel",
+    ],
+)
+def test_a_clone_knows_its_origin(cuwheel, home, url):
+    (home / "actions/jobs").mkdir(parents=True)
+    commit = make_clone(home, url)
+
+    assert cuwheel("init").json["setup"]["uses"] == f"acme/cu.wheel@{commit}"
+
+
+@pytest.mark.parametrize(
+    ("record", "uses"),
+    [
+        ({"url": "https://github.com/acme/cuwheel.git", "vcs_info": {"commit_id": COMMIT}}, f"acme/cuwheel@{COMMIT}"),
+        ({"url": "https://example.invalid/acme/cuwheel", "vcs_info": {"commit_id": COMMIT}}, "OWNER/cuwheel@COMMIT"),
+        ({"url": "file:///src/cuwheel", "dir_info": {}}, "OWNER/cuwheel@COMMIT"),
+    ],
+)
+def test_an_installed_copy_asks_its_installers_record_and_not_the_repository_around_it(cuwheel, home, record, uses):
+    make_clone(home, "https://github.com/someone/their-project")
+    project(
+        home / "scripts/cuwheel-1.0.dist-info", {"METADATA": "Name: cuwheel", "direct_url.json": json.dumps(record)}
+    )
+
+    assert cuwheel("init").json["setup"]["uses"] == uses
+
+
+@pytest.mark.usefixtures("home")
+def test_the_placeholder_is_announced_and_uses_replaces_it_everywhere(cuwheel):
+    assert "The workflows cannot run yet: OWNER/cuwheel@COMMIT" in next_steps(cuwheel("init"))
+    MATRIX.write_text(MATRIX.read_text() + "# mine\n")
+
+    assert cuwheel("init", "--uses", USES).code == 0
+
+    assert not [path for path, content in snapshot().items() if content and b"OWNER" in content]
+    assert MATRIX.read_text().endswith("# mine\n")

@@ -1,0 +1,45 @@
+"""Help with the repositories that `cuwheel init` sets up. `ran` is a finished run of it."""
+
+import re
+from pathlib import Path
+
+from tests.support.kit import ROOT, sh
+
+USES = f"acme/cuwheel@{'1' * 40}"
+MATRIX = Path(".github/cuwheel.yml")
+WHEELS = Path(".github/workflows/wheels.yml")
+SWEEP = Path(".github/workflows/sweep.yml")
+# The job that the manual tells users to add to the workflow.
+PUBLISH_JOB = "\n" + re.search(r"(?s)```yaml\n(  publish:.*?)```", (ROOT / "docs/init.md").read_text("utf-8"))[1]
+
+
+def snapshot(folder="."):
+    """Return the content of every file below a folder, and None for each folder."""
+    return {path: path.read_bytes() if path.is_file() else None for path in Path(folder).rglob("*")}
+
+
+def statuses(ran):
+    """Return what became of each file, by its name without the folder."""
+    return {Path(file["path"]).name: file["status"] for file in ran.json["setup"]["files"]}
+
+
+def differences(ran):
+    """Return all that is out of date, as one text."""
+    return "\n".join(line for file in ran.json["setup"]["files"] for line in file["differences"])
+
+
+def next_steps(ran):
+    """Return the next steps, as one text."""
+    return "\n".join(ran.json["setup"]["next_steps"])
+
+
+def edit(path, old, new):
+    """Replace a piece that a file must have."""
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
+
+
+def git(*arguments, cwd="."):
+    """Run git as some user, and return its output."""
+    return sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=cwd).strip()
