@@ -26,6 +26,8 @@ def test_markdown_has_the_grid(check_kernels):
     assert with_newest_driver["Turing (sm_75)"] == "fails"
     assert with_newest_driver["Ada (sm_89)"] == "native"
     assert with_newest_driver["Hopper (sm_90)"] == "JIT"
+    assert "Kepler (sm_35)" not in with_newest_driver
+    assert "Rubin (sm_107)" not in with_newest_driver  # no driver of the grid supports it
 
 
 def launches_every_kernel(library_path, kernel_count, allows_jit):

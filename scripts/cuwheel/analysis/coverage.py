@@ -120,7 +120,7 @@ def name_gpus(some_gpus: Iterable[Gpu]) -> str:
 def make_grid(
     files: Iterable[File], machine: str, requested_gpus: Iterable[Gpu] = (), promised_driver: int | None = None
 ) -> list[GridRow]:
-    """Return how a wheel's files run on each known GPU with each driver, or no rows if they have no kernels."""
+    """Return how a wheel's files run on each common GPU with each driver, or no rows if they have no kernels."""
     groups = group_files_with_kernels(files)
     if not groups:
         return []
@@ -128,10 +128,11 @@ def make_grid(
     if promised_driver:
         drivers.add(promised_driver)
     # Tegra is ARM only.
-    known_gpus = [gpu for gpu in gpus.known_gpus().values() if machine == "aarch64" or not gpu.tegra]
+    possible_gpus = [gpu for gpu in gpus.common_gpus() if machine == "aarch64" or not gpu.tegra]
+    supported_gpus = [gpu for gpu in possible_gpus if any(map(gpu.supported_by, drivers))]
 
     rows = []
-    for gpu in sorted({*known_gpus, *requested_gpus}):
+    for gpu in sorted({*supported_gpus, *requested_gpus}):
         cells: dict[str, str] = {str(driver): _judge_wheel(groups, gpu, driver) for driver in sorted(drivers)}
         rows.append(GridRow(gpu.arch, gpu.name, cells))
     return rows

@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cuwheel.catalog.releases import known_releases
 from cuwheel.catalog.tables import load_table
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError
@@ -36,6 +37,8 @@ class Gpu:
     cuda: str = "11.0"  # the first release whose nvcc compiles for it
     last_cuda: str = ""  # the last release whose nvcc compiles for it; empty while nvcc still does
     products: str = ""  # a regular expression for the names of its cards
+    suffixes: str = ""  # those that its code may have, such as `af`
+    rare: bool = False  # reports leave it out unless it is asked for
 
     @property
     def arch(self) -> str:
@@ -49,9 +52,16 @@ class Gpu:
         return driver >= self.driver
 
     def compiled_by(self, release: str, suffix: str = "") -> bool:
-        """Return whether the nvcc of a release, such as 12.6, compiles for it with this suffix."""
+        """Return whether the nvcc of a release, such as 12.6, compiles for it with this suffix.
+
+        A release that is newer than the table may have gained any architecture or suffix, and is taken to have it.
+        """
         version = version_tuple(release)[:2]
         if self.last_cuda and version > version_tuple(self.last_cuda):
+            return False
+        if version > version_tuple(known_releases()[-1]):
+            return True
+        if self.sm not in known_gpus() or suffix not in self.suffixes:
             return False
         return version >= max(version_tuple(self.cuda), _FIRST_CUDA_WITH_SUFFIX.get(suffix, ()))
 
@@ -71,6 +81,11 @@ class Gpu:
 def known_gpus() -> dict[int, Gpu]:
     """Return the architectures of the table, by `sm`."""
     return {sm: Gpu(sm, **entry) for sm, entry in load_table("gpus").items()}
+
+
+def common_gpus() -> list[Gpu]:
+    """Return the architectures that a wheel's users are likely to have."""
+    return [architecture for architecture in known_gpus().values() if not architecture.rare]
 
 
 def gpu(sm: int) -> Gpu:
@@ -108,6 +123,6 @@ def all_major(offered: Iterable[int]) -> list[Gpu]:
     """Return the first architecture of each generation that an nvcc offers, except Jetsons and obsolete GPUs."""
     first_by_generation: dict[int, Gpu] = {}
     for sm in sorted(offered):
-        if sm >= min(known_gpus()) and not gpu(sm).tegra:
+        if not gpu(sm).rare and not gpu(sm).tegra:
             first_by_generation.setdefault(sm // 10, gpu(sm))
     return list(first_by_generation.values())

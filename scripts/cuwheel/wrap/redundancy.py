@@ -61,7 +61,7 @@ def _serves_as_well(new: Binary, old: Binary) -> bool:
     """Return whether one binary's device code serves each GPU, with each driver, at least as well as another's."""
     if coverage.oldest_driver(new) > coverage.oldest_driver(old):
         return False
-    for gpu in gpus.known_gpus().values():
+    for gpu in gpus.common_gpus():
         if gpu.tegra and old.machine != "aarch64":  # NVIDIA's embedded Tegra GPUs come only with ARM CPUs
             continue
         for driver in releases.driver_branches():

@@ -32,7 +32,7 @@ class _Shortfall(NamedTuple):
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each affected library, for the GPUs of --arch or else for all but NVIDIA's embedded Tegra GPUs."""
-    candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.known_gpus().values() if not gpu.tegra]
+    candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.common_gpus() if not gpu.tegra]
     severity = Severity.ERROR if context.promised_driver else Severity.WARNING
     for builds in coverage.group_files_with_kernels(context.site.own):
         shortfalls = list(filter(None, (_find_shortfall(builds, gpu, context) for gpu in candidate_gpus)))
