@@ -113,6 +113,30 @@ def test_two_wheels_of_one_name_cannot_be_released(cuwheel, write_reports):
     assert "several builds made demo-1.0-py3-none-win_amd64.whl" in ran.out
 
 
+def test_a_build_without_a_wheel_cannot_be_released(cuwheel, write_reports):
+    ran = cuwheel("report", write_reports(build13={"schema": 1, "ok": True}), "--release")
+
+    assert ran.code == 1
+    assert ran.json["steps"][-1]["reason"] == "there is no wheel from build-linux-cuda13-py3.12"
+
+
+def test_a_run_that_passes_says_which_wheels_no_gpu_has_run(cuwheel, write_reports):
+    on_a_cpu = {"schema": 1, "ok": True}
+
+    ran = cuwheel("report", write_reports("optional: yes", build12=on_a_cpu, build13=on_a_cpu, gpu13=None))
+
+    assert ran.code == 0
+    _, skipped = ran.json["steps"]
+    assert (skipped["name"], skipped["status"]) == ("gpu-tests", "skipped")
+    assert skipped["reason"].endswith("the project's tests for (linux, CUDA 13, Python 3.12)")
+
+
+def test_the_plans_warnings_reach_the_report(cuwheel, write_reports):
+    ran = cuwheel("report", write_reports("os: windows"))
+
+    assert ran.json["warnings"] == ["the runner gpu tests nothing: its `os` is windows, which the matrix lacks"]
+
+
 def test_a_jobs_error_is_escaped_in_markdown(cuwheel, write_reports):
     """U+2060, an invisible word joiner, stops GitHub from making a mention or a link to an issue."""
     error = "| <img src=x> [a](b) @someone #12 http://127.0.0.1/"

@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 from cuwheel.config.choices import PythonAbi
-from cuwheel.plan import matrix_file, runner_entries, systems
-from cuwheel.plan.matrix_spec import BuildStrategy
+from cuwheel.plan import containers, matrix_file, runner_entries, systems
+from cuwheel.plan.matrix_spec import BuildStrategy, TorchAbi
 from tests.support.kit import ROOT, sh
 from tests.support.plans import FULL_MATRIX, describe_jobs
 
@@ -39,6 +39,10 @@ only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema n
         # A block of text, prefixes on the versions, a comment and an empty key.
         "---\ncuda: |\n  cuda12.6\n  13\npython: cp310 # the oldest\nrunners:\n",
         "cuda: &all 12.6 13\npython: py3.10\nsweep: {cuda: *all}",  # a YAML anchor and its alias
+        "cuda: [cu126, CU13]\npython: 3.10",  # as PyTorch writes it
+        # YAML's merge key. A table's own keys win, and then those of the first table that it merges.
+        "x-old: &old {cuda: 11.8, python: 3.10}\n.new: &new {cuda: [12.6, 13], os: windows}\n<<: [*new, *old]\nos: linux",
+        "&self\n<<: *self\ncuda: [12.6, 13]\npython: 3.10",
     ],
 )
 def test_a_file_is_read_as_people_save_it(plan, matrix):
@@ -77,6 +81,18 @@ def test_a_file_is_read_as_people_save_it(plan, matrix):
         ("project: gone", "the project gone is not a folder"),
         ("exclude: [{os: linux}]", "the matrix is empty: every cell is excluded"),
         ("cuda: 13\narch: sm_70", "the matrix is empty: the nvcc of CUDA 13 lacks sm_70"),
+        ("torch: 2", "line 1: torch: '2' is not a torch version"),
+        ("torch: latest-0", "'latest-0' is not a torch version"),
+        ("cuda: all", "the matrix is empty: `cuda: all` is about the builds of torch, and no `torch` is given"),
+        ("swap: lots", "line 1: swap: 'lots' is not a size"),
+        ("free-disk: maybe", "line 1: free-disk"),
+        ("container: debian:11 --privileged", "is not the name of an image"),
+        ("container: {options: --gpus all}", "it needs an `image`"),
+        ("container: img:{cdua}", "{cdua} is not a placeholder; did you mean cuda?"),
+        ("builders: {windows: {container: img}}", "containers on Linux only"),
+        ("label: cu{cuda_nodots}", "label: {cuda_nodots} is not a placeholder"),
+        ("exclude: [{cuda: 13, arch: 90}]", "'arch' is not a key here"),
+        ("<<: 12", "this must be a table"),
         ("os: macos-15", "the matrix is empty: macOS has no CUDA"),
     ],
     ids=lambda text: text[:30],
@@ -98,7 +114,9 @@ def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
 
     assert set(schema["properties"]) == set(matrix_file.TOP_LEVEL_KEYS)
     assert set(definitions["section"]["properties"]) == set(matrix_file.SECTION_KEYS)
-    assert set(definitions["pattern"]["properties"]) == set(matrix_file.SELECTOR_KEYS)
+    assert set(definitions["pattern"]["properties"]) == set(matrix_file.INCLUDE_KEYS)
+    assert set(definitions["container"]["anyOf"][1]["properties"]) == set(containers.CONTAINER_KEYS)
+    assert schema["properties"]["torch-abi"]["enum"] == list(TorchAbi)
     assert set(definitions["runner"]["properties"]) == set(runner_entries.RUNNER_KEYS)
     assert set(builder_as_table["properties"]) == set(runner_entries.BUILDER_KEYS)
     assert definitions["build"]["enum"] == list(BuildStrategy)
@@ -113,7 +131,8 @@ def test_the_manual_names_every_key():
     keys = [
         *matrix_file.TOP_LEVEL_KEYS,
         *matrix_file.SECTION_KEYS,
-        *matrix_file.SELECTOR_KEYS,
+        *matrix_file.INCLUDE_KEYS,
+        *containers.CONTAINER_KEYS,
         *runner_entries.RUNNER_KEYS,
         *runner_entries.BUILDER_KEYS,
     ]
@@ -125,9 +144,10 @@ def test_the_manual_names_every_key():
 def test_the_schema_takes_good_files_and_refuses_a_misspelt_key():
     Path("good.yml").write_text(FULL_MATRIX)
     Path("bad.yml").write_text(FULL_MATRIX.replace("driver", "drvier"))
+    examples = ROOT.glob("examples/release-ci/*/cuwheel.yml")
     validate = [sys.executable, "-m", "check_jsonschema", "--schemafile", SCHEMA_PATH]
 
-    sh(*validate, "good.yml", ROOT / ".github/cuwheel.yml")  # which asserts that it succeeds
+    sh(*validate, "good.yml", ROOT / ".github/cuwheel.yml", *examples)  # which asserts that it succeeds
     refusal = subprocess.run([*validate, "bad.yml"], capture_output=True, check=False)
 
     assert b"drvier" in refusal.stdout

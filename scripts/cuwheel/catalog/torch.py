@@ -7,10 +7,27 @@ data/torch.yml.
 
 import functools
 import re
+from dataclasses import dataclass
 
 from cuwheel.catalog.tables import load_table
 
 PACKAGE = "torch"
+
+
+@dataclass(frozen=True)
+class TorchRelease:
+    """What the table says of one minor release of torch, such as 2.9."""
+
+    patches: int  # how many versions it has: 2 for 2.9.0 and 2.9.1
+    cuda: list[str]  # the CUDA releases of its builds for Linux x86-64 and for Windows
+    aarch64: list[str]  # the CUDA releases of its builds for Linux on aarch64
+    pypi: str  # the CUDA release of its build on PyPI, for Linux x86-64
+    python: list[str]  # the Pythons that it has on every system
+
+
+def known_releases() -> dict[str, TorchRelease]:
+    """Return the table's releases by their minor version, oldest first."""
+    return {minor: TorchRelease(**entry) for minor, entry in load_table("torch")["releases"].items()}
 
 
 def cuda_of_label(label: str) -> str:
@@ -30,7 +47,7 @@ def label_of_cuda(cuda: str) -> str:
 
 def known_builds() -> dict[str, list[str]]:
     """Return the CUDA releases that each known torch version was built for, as in `{"2.8": ["12.6", ...]}`."""
-    return dict(load_table("torch")["builds"])
+    return {minor: release.cuda for minor, release in known_releases().items()}
 
 
 def is_library(filename: str) -> bool:

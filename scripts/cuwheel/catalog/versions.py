@@ -13,6 +13,8 @@ from cuwheel.errors import InputError
 LATEST = "latest"
 _PYTHON = re.compile(r"(?:cp|py|python)?3\.?(?P<minor>[0-9]{1,2})(?P<micro>\.[0-9]+)?(?P<free_threaded>t?)")
 _CUDA = re.compile(r"[0-9]+(\.[0-9]+){0,2}")
+_CUDA_DECORATION = re.compile(r"^(v|cu|cuda)(?=[0-9])|\.x$")  # as in v12.6, cu12, cuda12.6 and 12.x
+_CUDA_WITHOUT_DOT = re.compile(r"(?P<major>[1-9][0-9])(?P<minor>[0-9]{1,2})")  # as in PyTorch's cu126
 _CUDA_MAJOR = re.compile(r"(?:cu|cuda)?(?P<major>[1-9][0-9])(?:\.?x)?")
 _TORCH = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}")
 _OLDEST_BUILD_PYTHON = 8  # 3.8
@@ -68,10 +70,12 @@ class PythonVersion:
 
 
 def parse_cuda(text: str) -> str:
-    """Return a CUDA version such as `12`, `12.6` or `12.6.3`, or an empty string for the latest."""
-    version = text.strip().lower().removeprefix("v")
+    """Return a CUDA version such as `12`, `12.6` or `12.6.3`, or an empty string for the latest. `cu126` is 12.6."""
+    version = _CUDA_DECORATION.sub("", text.strip().lower())
     if version == LATEST:
         return ""
+    if match := _CUDA_WITHOUT_DOT.fullmatch(version):
+        version = f"{match['major']}.{match['minor']}"
     if not _CUDA.fullmatch(version):
         raise InputError(f"{text!r} is not a CUDA version; give one such as 12, 12.6, 12.6.3 or latest")
     asked = version_tuple(version)

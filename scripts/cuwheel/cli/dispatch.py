@@ -19,7 +19,7 @@ from cuwheel.results import Result
 
 if TYPE_CHECKING:
     from cuwheel.deps.store import WheelStore
-    from cuwheel.plan import Occasion
+    from cuwheel.plan import PlanOptions
     from cuwheel.smoke import SmokeOptions
 
 
@@ -28,15 +28,17 @@ def dispatch(invocation: Invocation, settings: Settings, result: Result) -> None
     _HANDLERS[invocation.command](invocation, settings, result)
 
 
-def plan_options(arguments: Arguments) -> "Occasion":
-    """Return the flags of `plan` as its entry function takes them.
+def plan_options(arguments: Arguments) -> "PlanOptions":
+    """Return the flags of `plan` as its entry function takes them."""
+    from cuwheel.plan import PlanOptions
 
-    An `Occasion` says what is being planned, such as a pull request, and which versions replace the matrix file's.
-    """
-    from cuwheel.plan import Occasion
-
-    axes = {"os": arguments.only_os, "cuda": arguments.only_cuda, "python": arguments.only_python}
-    return Occasion(arguments.section, arguments.fork, arguments.published, axes)
+    axes = {
+        "os": arguments.only_os,
+        "torch": arguments.only_torch,
+        "cuda": arguments.only_cuda,
+        "python": arguments.only_python,
+    }
+    return PlanOptions(arguments.section, arguments.fork, arguments.published, axes, arguments.keep_names)
 
 
 def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -> None:
@@ -137,7 +139,7 @@ def _doctor(invocation: Invocation, settings: Settings, result: Result) -> None:
 def _plan(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.plan import plan
 
-    plan(invocation.operand, plan_options(invocation.arguments), result)
+    plan(invocation.operand, plan_options(invocation.arguments), result, flags=invocation.setting_flags)
 
 
 def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:

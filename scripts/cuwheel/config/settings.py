@@ -264,7 +264,7 @@ class Settings:
     torch_index_url: str = option(
         BUILD, kinds.TEXT, "an address or a folder with torch's builds for each CUDA, for one that PyPI lacks",
         default="https://download.pytorch.org/whl", default_text="PyTorch's index", metavar="URL_OR_DIR",
-        commands=sections.USE_TORCH, is_path=True, is_address=True, is_per_run=True,
+        commands=sections.USE_TORCH | {Command.PLAN}, is_path=True, is_address=True, is_per_run=True,
     )
     build_requires: tuple[str, ...] = option(
         BUILD, kinds.LINES, "more packages for the build",

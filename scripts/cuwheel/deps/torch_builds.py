@@ -79,6 +79,35 @@ def index_url_for(torch_index_url: str, cuda: str) -> str:
     return f"{torch_index_url.rstrip('/')}/{torch.label_of_cuda(cuda)}"
 
 
+def list_torch_index(store: WheelStore, torch_index_url: str, cuda: str) -> list[Release]:
+    """Return every wheel that PyTorch's index has for a CUDA release, or for the CPU if `cuda` is empty."""
+    if store.uv.no_index and not local_path(torch_index_url):
+        raise MachineError("--no-index was given")
+    sources = Sources(indexes=(index_url_for(torch_index_url, cuda),), links=(), first_wins=True)
+    try:
+        links = find_links(torch.PACKAGE, sources, store.client)
+    except RefusedError as error:
+        if error.status != _FORBIDDEN:
+            raise
+        return []
+    return [Release.at(link.url, link.sha256) for link in links if not link.yanked]
+
+
+def cuda_of_wheel(store: WheelStore, release: Release, target: Target) -> str:
+    """Return the CUDA release of a wheel of torch: from its label, or else from the CUDA runtime that it requires."""
+    if release.version.local:
+        return torch.cuda_of_label(release.version.local)
+    listing = store.listing_or_download(release)
+    for requirement in target.active_requirements(listing.requirements):
+        name = canonicalize_name(requirement.name)
+        component = libraries.component_of(name)
+        if name == "cuda-toolkit" or (component and component.name == "cudart"):
+            minimums = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
+            if minimums:
+                return minor_of(minimums[0])
+    return ""
+
+
 class TorchFinder:
     """Finds builds that have a wheel for this machine and for each of some Python versions."""
 
@@ -91,6 +120,8 @@ class TorchFinder:
 
     def for_cuda(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
         """Return the newest allowed torch, built for `cuda`: a release, a major, or empty for that of PyPI's build."""
+        if "." in cuda and (build := self._only_on_torch_index(allowed, minor_of(cuda))):
+            return build
         offered = self._newest_on_package_index(allowed)
         cuda = cuda or self._default_cuda(offered)
         for release in offered:
@@ -119,6 +150,8 @@ class TorchFinder:
 
     def for_cpu(self, allowed: SpecifierSet) -> TorchBuild:
         """Return the newest allowed torch without CUDA. A CUDA build serves too, if that is all there is."""
+        if build := self._only_on_torch_index(allowed, ""):
+            return build
         offered = self._newest_on_package_index(allowed)
         for release in offered:
             if not self._cuda_of(release):
@@ -129,6 +162,15 @@ class TorchFinder:
             log.warning("taking a CUDA build of torch, as PyTorch's index cannot be asked: %s", error)
             build = None
         return build or self._to_build(offered[0])
+
+    def _only_on_torch_index(self, allowed: SpecifierSet, cuda: str) -> TorchBuild | None:
+        """Return a build from PyTorch's index if the package index has no allowed torch, as for a very new Python."""
+        if self._on_package_index(allowed):
+            return None
+        try:
+            return self._from_torch_index(allowed, cuda)
+        except MachineError:  # the caller's error, which lists what the package index has, is of more use
+            return None
 
     def _on_package_index(self, allowed: SpecifierSet) -> list[Release]:
         """Return the package index's wheels, newest first. Within a version, the wheel with no label comes first."""
@@ -155,23 +197,12 @@ class TorchFinder:
         version = offered[0].version.public
         linux = Target.from_options(_PLATFORM_WITH_CUDA, self._pythons[0])
         for release in Resolver(self._store, linux).releases(torch.PACKAGE, SpecifierSet(f"=={version}")):
-            if cuda := self._cuda_of(release, linux):
+            if cuda := cuda_of_wheel(self._store, release, linux):
                 return cuda
         raise InputError(f"the package index has no CUDA build of torch {version}; give --cuda, or --cpu-only")
 
-    def _cuda_of(self, release: Release, target: Target | None = None) -> str:
-        """Return a wheel's CUDA release: from its label, or else from the CUDA runtime that it requires."""
-        if release.version.local:
-            return torch.cuda_of_label(release.version.local)
-        listing = self._store.listing_or_download(release)
-        for requirement in (target or self._targets[0]).active_requirements(listing.requirements):
-            name = canonicalize_name(requirement.name)
-            component = libraries.component_of(name)
-            if name == "cuda-toolkit" or (component and component.name == "cudart"):
-                minimums = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
-                if minimums:
-                    return minor_of(minimums[0])
-        return ""
+    def _cuda_of(self, release: Release) -> str:
+        return cuda_of_wheel(self._store, release, self._targets[0])
 
     def _to_build(self, release: Release, index_url: str = "") -> TorchBuild:
         listing = self._store.listing_or_download(release)
@@ -193,16 +224,7 @@ class TorchFinder:
 
     def _on_torch_index(self, allowed: SpecifierSet, cuda: str) -> list[Release]:
         """Return the allowed wheels on PyTorch's index for one CUDA release, oldest first."""
-        if self._store.uv.no_index and not local_path(self._index_url):
-            raise MachineError("--no-index was given")
-        sources = Sources(indexes=(index_url_for(self._index_url, cuda),), links=(), first_wins=True)
-        try:
-            links = find_links(torch.PACKAGE, sources, self._store.client)
-        except RefusedError as error:
-            if error.status != _FORBIDDEN:
-                raise
-            return []
-        wheels = [Release.at(link.url, link.sha256) for link in links if not link.yanked]
+        wheels = list_torch_index(self._store, self._index_url, cuda)
         first_target, *other_targets = self._targets
         by_version = _installable_by_version(wheels, first_target)
         versions = set(by_version)

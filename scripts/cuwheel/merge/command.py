@@ -15,6 +15,7 @@ from pathlib import Path
 from cuwheel.analysis.sweep_state import read_state, write_state
 from cuwheel.errors import InputError
 from cuwheel.merge.cell_verdicts import fails_the_run, judge_cell
+from cuwheel.merge.coverage import list_skipped_steps
 from cuwheel.merge.job_reports import JobReports, wheel_filename
 from cuwheel.merge.sweep_entries import gather_sweep_entries
 from cuwheel.results import Result, WheelResult
@@ -39,6 +40,7 @@ def merge(
         reports = JobReports.from_folder(folder)
         cells = [judge_cell(cell, reports) for cell in reports.planned_cells]
         result.cells = cells
+        result.warnings = reports.plan.warnings
         result.wheels += _collect_wheels(cells, reports)
         if state:
             result.sweep = gather_sweep_entries(cells, reports, read_state(Path(state)))
@@ -49,8 +51,9 @@ def merge(
             result.fail(step, step.reason)
         elif failed_job := _describe_failed_job(needs):
             result.fail(step, f"{step.reason}; but the job {failed_job}")
+    result.steps += list_skipped_steps(cells, reports)
     if release:
-        _run_release_step(_list_built_filenames(cells, reports), result)
+        _run_release_step(cells, reports, result)
     return result
 
 
@@ -90,20 +93,21 @@ def _describe_failed_job(needs: str) -> str:
     return ""
 
 
-def _list_built_filenames(cells: Sequence[Cell], reports: JobReports) -> list[str]:
-    filenames: list[str] = []
-    for cell in cells:
-        if cell.column == BUILD:
-            filenames += map(wheel_filename, reports.wheels_of(cell))
-    return filenames
-
-
-def _run_release_step(filenames: list[str], result: Result) -> None:
-    """Fail the run if two builds made wheels of one name, since only one of them could be published."""
+def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result) -> None:
+    """Fail the run unless every build made a wheel, and no two have one name. Only one of those could be published."""
+    builds = [cell for cell in cells if cell.column == BUILD and cell.status != CellStatus.DROPPED]
+    filenames = [wheel_filename(wheel) for cell in builds for wheel in reports.wheels_of(cell)]
+    duplicates = sorted({name for name in filenames if filenames.count(name) > 1})
+    without_wheel = [cell.id for cell in builds if not reports.wheels_of(cell)]
     with result.step("release") as step:
         step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
-        duplicates = sorted({name for name in filenames if filenames.count(name) > 1})
-        if duplicates:
+        if any("+" in name for name in filenames):
+            step.reason += "; PyPI does not take those with a label"
+        if not builds:
+            result.fail(step, "the plan has no build, so there is nothing to release")
+        elif without_wheel:
+            result.fail(step, f"there is no wheel from {abbreviated(without_wheel)}")
+        elif duplicates:
             problem = f"several builds made {abbreviated(duplicates)}, and an index takes one file of a name"
-            fix = "set `build: once`, or give each CUDA its own package name"
+            fix = "set `build: once` or `label: auto`, or give each CUDA its own package name"
             result.fail(step, f"{problem}; {fix}")

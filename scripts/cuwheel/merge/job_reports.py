@@ -29,6 +29,7 @@ class JobReports:
     planned_cells: list[Cell]  # all the plan's cells, including those that got no job
     test_jobs: dict[str, SmokeJob]  # by id; the builds are not among them
     by_id: dict[str, Result | None]  # None for a cell that has no report
+    plan: Result  # the plan's own report
 
     @classmethod
     def from_folder(cls, folder: Path) -> "JobReports":
@@ -42,6 +43,7 @@ class JobReports:
             planned_cells=plan.cells,
             test_jobs={job.id: job for job in plan.matrix.smoke.include},
             by_id={cell.id: _read_cell_report(folder, cell) for cell in plan.cells},
+            plan=plan,
         )
 
     def wheels_of(self, cell: Cell) -> list[WheelResult]:

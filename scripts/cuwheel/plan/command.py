@@ -1,22 +1,28 @@
 """The entry function of `cuwheel plan`: read the matrix file, lay out its jobs, and check that GitHub can run them.
 
-A cell is one build or test that the file asks for. Each cell gets a job, or else a reason why it has none.
+A cell is one build or test that the file asks for. Each cell gets a job, or else a reason why it has none. `spec` is
+the parsed file, and a label is a local version that tells the wheels of two builds apart. A sweep is the scheduled
+check of wheels against their newest dependencies.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cuwheel import config
+from cuwheel.config import Settings, overrides
 from cuwheel.errors import InputError
-from cuwheel.plan import matrix_file, project_defaults, runner_entries
+from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runner_entries
 from cuwheel.plan.matrix_builder import MatrixBuilder
-from cuwheel.plan.matrix_spec import MatrixSpec, RunsOn
+from cuwheel.plan.matrix_spec import Labelling, MatrixSection, MatrixSpec, RunsOn
 from cuwheel.plan.options import PlanOptions
 from cuwheel.plan.project_defaults import ProjectSettings
+from cuwheel.plan.torch_grid import TorchGrid
+from cuwheel.plan.wanted_builds import find_wanted
 from cuwheel.results import Result
-from cuwheel.results.matrix import Cell, CellStatus, Matrix
-from cuwheel.util.text import counted
+from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus, Matrix
+from cuwheel.util.text import abbreviated, counted
 
 _DEFAULT_FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
 _MOST_JOBS = 256  # GitHub's limit
@@ -28,12 +34,14 @@ def plan(
     occasion: PlanOptions,
     result: Result | None = None,
     absent: Callable[[RunsOn], str] | None = None,
+    flags: Mapping[str, Any] | None = None,
 ) -> Result:
     """Plan the jobs of a matrix file, and return the result with its `matrix` and its `cells`.
 
     An empty `file` stands for .github/cuwheel.yml. If that does not exist, the plan is one build with the project's
     own settings. `occasion` says what kind of workflow run is planned, such as a fork's pull request.
     `absent` returns why a self-hosted runner cannot take a job now, or an empty string if it can.
+    `flags` are settings that win over the project's, which are loaded here because the file names the project.
     """
     result = result or Result()
     options = occasion  # the parameter keeps its public name from earlier releases
@@ -48,27 +56,66 @@ def plan(
         return absent(runs_on)
 
     with result.step("plan") as step:
-        builder = MatrixBuilder(_read_spec(file, options), why_unavailable)
-        builder.add_all(options)
+        path = file or _find_default_file()
+        as_written = matrix_file.read_spec(path, options.section, options.overrides)
+        if not Path(as_written.project).is_dir():
+            raise InputError(f"{path}: the project {as_written.project} is not a folder")
+        settings = config.load(flags or {}, Path(as_written.project))
+        overrides.validate_selectors(settings.overrides)
+        spec = _complete(as_written, options, settings)
+        # A run whose flags replace some lists must label its wheels as a run with the file's own lists would.
+        without_flags = spec
+        if any(text.strip() for text in options.overrides.values()):
+            without_flags = _complete(matrix_file.read_spec(path, options.section, {}), options, settings)
+
+        grid = _read_torch_grid([spec, without_flags], settings)
+        wanted = find_wanted(spec, options, settings, grid)
+        builder = MatrixBuilder(spec, why_unavailable)
+        if options.published:
+            builder.add_tests_of_published_wheels(wanted)
+        else:
+            usual_builds = find_wanted(without_flags, options, settings, grid).builds
+            scheme = labels.choose_scheme([wanted.builds, usual_builds], spec)
+            builder.add_builds_and_tests(wanted, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
+
+        warnings = [*grid.warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
+        if spec is without_flags and not options.section:  # a part of the matrix may leave much unused
+            warnings += oversights.in_machines(spec, wanted)
+        result.warnings = warnings or None
         _refuse_too_many_jobs(builder.matrix)
         result.cells = builder.cells  # the reasons are reported even if every cell is dropped
         _refuse_empty_matrix(builder.cells)
         result.matrix = builder.matrix
         step.reason = _summarise(builder.matrix, builder.cells)
+    if builder.untested:
+        with result.step(IMPORTS_STEP) as step:
+            rows = abbreviated([f"({cell})" for cell in builder.untested])
+            step.skip(f"no job imports the wheels with {rows}; add a GPU runner, or `cpu-tests: true`")
     return result
 
 
-def _read_spec(file: str, options: PlanOptions) -> MatrixSpec:
-    """Return what the matrix file asks for, with what it leaves out taken from the project's own files."""
-    path = file or _find_default_file()
-    spec = matrix_file.read_spec(path, options.section, options.overrides)
-    project = Path(spec.project)
-    if not project.is_dir():
-        raise InputError(f"{path}: the project {spec.project} is not a folder")
+def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> MatrixSpec:
+    """Return the spec as it applies to this run, with what the file leaves out taken from the project."""
     if options.fork:
         spec = _use_github_builders(spec)
-    project_settings = config.load({}, project).select(ProjectSettings)
-    return project_defaults.fill_in(spec, project_settings)
+    spec = project_defaults.fill_in(spec, settings.select(ProjectSettings))
+    differs_only_in_cuda = not any(spec.values_on("torch")) and CPU not in spec.values_on("cuda")
+    keeps_names = options.keep_names and differs_only_in_cuda and spec.labelling is None
+    if keeps_names or options.section == MatrixSection.SWEEP:  # a sweep's wheels are never put in one place
+        spec = replace(spec, labelling=Labelling.NONE)
+    return spec
+
+
+def _read_torch_grid(specs: list[MatrixSpec], settings: Settings) -> TorchGrid:
+    """Return the builds of torch that exist. A matrix without torch asks no index, and gets an empty grid."""
+    torches = [value for spec in specs for value in spec.values_on("torch") if value]
+    if not torches:
+        return TorchGrid()
+    from cuwheel.deps.store import WheelStore  # the clients are slow to import
+    from cuwheel.plan.torch_sources import read_grid
+
+    cudas = [value for spec in specs for value in spec.values_on("cuda")]
+    return read_grid(WheelStore(settings.index_options), settings.torch_index_url, torches, cudas)
 
 
 def _find_default_file() -> str:
@@ -85,6 +132,8 @@ def _use_github_builders(spec: MatrixSpec) -> MatrixSpec:
     for system, runs_on in spec.builders.items():
         if runs_on.is_github_hosted:
             builders[system] = runs_on
+        else:
+            builders[system] = replace(builders[system], container=runs_on.container)
     return replace(spec, builders=builders)
 
 

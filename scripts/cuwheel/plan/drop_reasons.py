@@ -1,6 +1,8 @@
 """Say why a cell of a matrix can never work, and so is dropped. An empty string means that it can work.
 
-A cell is one build or test: a combination of system, CUDA and Python, on one runner. `spec` is the parsed matrix file.
+A cell is one build or test: a combination of system and versions, on one runner. `spec` is the parsed matrix file, and
+`grid` lists the builds of torch that exist.
+
 SASS is machine code for one GPU architecture. PTX is portable code, which the driver compiles for a GPU that the wheel
 has no SASS for. A build is taken to have SASS for each of its architectures, and PTX for the newest.
 """
@@ -8,19 +10,20 @@ has no SASS for. A build is taken to have SASS for each of its architectures, an
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.releases import newest_release_within
 from cuwheel.catalog.tables import load_table
-from cuwheel.plan import systems
+from cuwheel.plan import systems, torch_axis
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.matrix_spec import GpuRunner, MatrixSpec
 from cuwheel.plan.nvcc_targets import compilable_archs, release_numbers
 from cuwheel.plan.shared_builds import SharedBuild
+from cuwheel.plan.torch_grid import TorchGrid
 from cuwheel.wheel.target import allows_python
 
 _FIRST_FREE_THREADED_MINOR = 13
 _NEWER_THAN_ANY_PTX = "99"  # stands for the PTX version of a CUDA release that the catalog lacks
 
 
-def why_combination_is_impossible(combination: Combination, spec: MatrixSpec) -> str:
-    """Return why the project can have no wheel for this system, Python and CUDA."""
+def why_combination_is_impossible(combination: Combination, spec: MatrixSpec, grid: TorchGrid) -> str:
+    """Return why the project can have no wheel for this system and these versions."""
     if combination.os == systems.MACOS:
         return "macOS has no CUDA"
     python = combination.python_version
@@ -28,8 +31,13 @@ def why_combination_is_impossible(combination: Combination, spec: MatrixSpec) ->
         return "free-threaded Pythons begin with 3.13"
     if not allows_python(spec.requires_python, python.dotted):
         return f"the project requires Python {spec.requires_python}"
-    if combination.cuda and spec.arch and not compilable_archs(spec.arch, combination.cuda):
-        return f"the nvcc of CUDA {combination.cuda} lacks {', '.join(spec.arch)}"
+    return torch_axis.why_torch_is_missing(combination, grid)
+
+
+def why_nothing_compiles(archs: tuple[str, ...], cuda: str) -> str:
+    """Return a reason if a CUDA version can compile for none of the GPU architectures that are asked for."""
+    if archs and not compilable_archs(archs, cuda):
+        return f"the nvcc of CUDA {cuda} lacks {', '.join(archs)}"
     return ""
 
 

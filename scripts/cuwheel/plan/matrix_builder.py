@@ -1,23 +1,24 @@
 """Lay out a matrix: a job for each cell that can run, and a reason for each that cannot.
 
-The report is a grid. Its rows are combinations (of OS, CUDA, Python), and its columns are `build`, `cpu` and the GPU
-runners. A cell is one place in it. A cell is "dropped" if it can never work, and "not run" if it has no machine now.
+The report is a grid. Its rows are combinations (of a system and versions), and its columns are `build`, `cpu` and the
+GPU runners. A cell is one place in it. It is "dropped" if it can never work, and "not run" if it has no machine now.
 
-`spec` is the parsed matrix file. A smoke job tests the wheels of a build job. A sweep is the scheduled check of wheels
-against their newest dependencies.
+`spec` is the parsed matrix file. A smoke job tests the wheels of a build job. One in the column `cpu` does so on the
+builder, the machine that builds. A label is a wheel's local version, and a `Scheme` says what labels the builds get.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from cuwheel.catalog.versions import LATEST
 from cuwheel.config import Bounds
-from cuwheel.plan import combinations, drop_reasons
+from cuwheel.config.templates import Placeholders
+from cuwheel.plan import drop_reasons, labels, systems
 from cuwheel.plan.axes import Combination
-from cuwheel.plan.combinations import RunnersByCombination
-from cuwheel.plan.matrix_spec import BuildStrategy, GpuRunner, MatrixSection, MatrixSpec, RunsOn, slugify
-from cuwheel.plan.options import PlanOptions
-from cuwheel.plan.shared_builds import SharedBuild, group_into_builds
+from cuwheel.plan.labels import Scheme
+from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
+from cuwheel.plan.shared_builds import SharedBuild
+from cuwheel.plan.wanted_builds import Wanted
 from cuwheel.results.matrix import BUILD, CPU, BuildJob, Builds, Cell, CellStatus, Job, Matrix, SmokeJob, Smokes
 
 
@@ -28,6 +29,7 @@ class MatrixBuilder:
     spec: MatrixSpec
     why_unavailable: Callable[[RunsOn], str]  # why such a machine cannot take a job now; empty if it can
     cells: list[Cell] = field(default_factory=list)
+    untested: list[Cell] = field(default_factory=list)  # the rows that a wheel serves, and that no job imports it in
     _build_jobs: list[BuildJob] = field(default_factory=list)
     _smoke_jobs: list[SmokeJob] = field(default_factory=list)
 
@@ -36,76 +38,82 @@ class MatrixBuilder:
         """Return the jobs that have been added."""
         return Matrix(Builds(tuple(self._build_jobs)), Smokes(tuple(self._smoke_jobs)))
 
-    def add_all(self, options: PlanOptions) -> None:
-        """Add every cell that the spec asks for."""
-        wanted = combinations.expand(self.spec)
-        if options.published:
-            any_cuda = combinations.change_cuda(wanted, lambda combination: "")
-            self._add_tests_of_published_wheels(any_cuda)
-        elif options.section == MatrixSection.SWEEP:  # a sweep looks at today's newest release of each major
-            newest_cudas = combinations.change_cuda(wanted, lambda combination: combination.cuda_major)
-            self._add_builds_and_tests(newest_cudas, with_cpu_tests=True)
-        else:
-            self._add_builds_and_tests(wanted, with_cpu_tests=False)
-
-    def _add_tests_of_published_wheels(self, wanted: RunnersByCombination) -> None:
-        for combination in self._drop_impossible(wanted, column=CPU):
+    def add_tests_of_published_wheels(self, wanted: Wanted) -> None:
+        """Add a test on the builder, and one on each GPU runner, for each combination."""
+        for combination, reason in wanted.impossible.items():
+            self._drop(_make_cell(combination, CPU), reason)
+        for combination, runners in wanted.runners.items():
+            if combination in wanted.impossible:
+                continue
             self._add_cpu_test(combination, build_cell=None)
-            for runner in wanted[combination]:
+            for runner in runners:
                 self._add_gpu_test(combination, runner, build_cell=None)
 
-    def _add_builds_and_tests(self, wanted: RunnersByCombination, with_cpu_tests: bool) -> None:
-        possible = self._drop_impossible(wanted, column=BUILD)
-        for build in group_into_builds(possible, self.spec):
-            build_cell = self._add_build(build)
-            if with_cpu_tests:
-                self._add_cpu_test(build.first_combination, build_cell)
+    def add_builds_and_tests(self, wanted: Wanted, scheme: Scheme, always_on_cpu: bool) -> None:
+        """Add each build with its tests. With `always_on_cpu`, each build also gets a test that needs no GPU runner."""
+        for combination, reason in wanted.impossible.items():
+            self._drop(_make_cell(combination, BUILD), reason)
+        for build in wanted.builds:
+            build_cell = self._add_build(build, labels.make_label(build, scheme))
+            # The runners are judged first, since a combination that none can test may need a test on the CPU.
+            reasons = {}
             for combination in build.combinations:
-                for runner in wanted[combination]:
-                    reason = drop_reasons.why_runner_cannot_test(runner, build, combination.cuda)
-                    if reason:
-                        self._add_dropped_cell(combination, runner.name, reason)
-                    else:
-                        self._add_gpu_test(combination, runner, build_cell)
+                for runner in wanted.runners[combination]:
+                    reasons[combination, runner] = drop_reasons.why_runner_cannot_test(runner, build, combination.cuda)
+            on_gpu = [combination for (combination, _), reason in reasons.items() if not reason]
+            on_cpu = self._choose_cpu_tests(build, on_gpu, always_on_cpu)
 
-    def _drop_impossible(self, wanted: Iterable[Combination], column: str) -> list[Combination]:
-        """Add a dropped cell in `column` for each combination that can have no wheel, and return the others."""
-        possible = []
-        for combination in wanted:
-            reason = drop_reasons.why_combination_is_impossible(combination, self.spec)
-            if reason:
-                self._add_dropped_cell(combination, column, reason)
-            else:
-                possible.append(combination)
-        return possible
+            for combination in on_cpu:
+                self._add_cpu_test(combination, build_cell)
+            for (combination, runner), reason in reasons.items():
+                if reason:
+                    self._drop(_make_cell(combination, runner.name, runner.slug), reason)
+                else:
+                    self._add_gpu_test(combination, runner, build_cell)
+            tested = [build.own_combination, *on_cpu, *on_gpu]
+            self.untested += [_make_cell(other, CPU) for other in build.combinations if other not in tested]
 
-    def _add_dropped_cell(self, combination: Combination, column: str, reason: str) -> None:
-        cell = _make_cell(combination, column)
+    def _choose_cpu_tests(self, build: SharedBuild, on_gpu: list[Combination], always: bool) -> list[Combination]:
+        """Return the combinations that a build's wheels are tested in on the builder, besides by the build job."""
+        if self.spec.cpu_tests and build.cuda != CPU:
+            return list(build.combinations)
+        chosen = []
+        if always:
+            chosen.append(replace(build.combinations[0], cuda=build.cuda))
+        if build.cuda == CPU:  # no GPU runner takes such a wheel
+            return chosen + [other for other in build.combinations if other not in (build.own_combination, *chosen)]
+        tested_torches = {build.torch, *(combination.torch for combination in on_gpu)}
+        for combination in build.combinations:  # a wheel on torch's stable ABI is tested with each torch
+            if combination.torch not in tested_torches:
+                tested_torches.add(combination.torch)
+                chosen.append(combination)
+        return chosen
+
+    def _drop(self, cell: Cell, reason: str) -> None:
         self.cells.append(replace(cell, status=CellStatus.DROPPED, reason=reason, required=False))
 
-    def _add_build(self, build: SharedBuild) -> Cell:
+    def _add_build(self, build: SharedBuild, label: str) -> Cell:
         """Add a build's cell, and its job if it can run. Return the cell."""
-        oldest_python = replace(build.first_combination, python=build.pythons[0])  # the id names this Python
-        cell = replace(_make_cell(oldest_python, BUILD), python=", ".join(build.pythons))
-        missing_archs = [arch for arch in self.spec.arch if arch not in build.arch]
+        cell = _make_cell(build.own_combination, BUILD)  # the id names only the oldest Python
+        cell = replace(cell, python=", ".join(build.pythons))
+        missing_archs = [arch for arch in build.recipe.arch if arch not in build.arch]
         if missing_archs:
             cell = replace(cell, reason=f"without {', '.join(missing_archs)}, which its nvcc lacks")
 
-        runs_on = self.spec.builders[cell.os]
+        runs_on = replace(self.spec.builders[cell.os], container=build.recipe.container)
         obstacle = self.why_unavailable(runs_on)
         if obstacle:
             cell = replace(cell, status=CellStatus.NOT_RUN, reason=obstacle)
         else:
-            self._build_jobs.append(self._make_build_job(cell, runs_on, build))
+            self._build_jobs.append(self._make_build_job(cell, runs_on, build, label))
         self.cells.append(cell)
         return cell
 
     def _add_cpu_test(self, combination: Combination, build_cell: Cell | None) -> None:
-        """Add a check and an import on the machine that builds, so that a sweep needs no GPU runner."""
         self._add_test(_make_cell(combination, CPU), self.spec.builders[combination.os], build_cell, gpu="")
 
     def _add_gpu_test(self, combination: Combination, runner: GpuRunner, build_cell: Cell | None) -> None:
-        cell = replace(_make_cell(combination, runner.name), required=not runner.optional)
+        cell = replace(_make_cell(combination, runner.name, runner.slug), required=not runner.optional)
         self._add_test(cell, runner.runs_on, build_cell, gpu=runner.gpu.arch)
 
     def _add_test(self, cell: Cell, runs_on: RunsOn, build_cell: Cell | None, gpu: str) -> None:
@@ -119,40 +127,60 @@ class MatrixBuilder:
             return
         self.cells.append(cell)
         build_id = build_cell.id if build_cell else ""
+        cpu_tests = self.spec.cpu_tests and not gpu
         job = self._make_job(cell, runs_on)
-        self._smoke_jobs.append(SmokeJob(**asdict(job), build=build_id, runner=cell.column, gpu=gpu))
+        self._smoke_jobs.append(
+            SmokeJob(**asdict(job), build=build_id, runner=cell.column, gpu=gpu, cpu_tests=cpu_tests)
+        )
 
-    def _make_build_job(self, cell: Cell, runs_on: RunsOn, build: SharedBuild) -> BuildJob:
+    def _make_build_job(self, cell: Cell, runs_on: RunsOn, build: SharedBuild, label: str) -> BuildJob:
         """Return a build's job. An empty `majors` or `bounds` leaves the project's own setting in force.
 
         `majors` are the CUDA majors that the one wheel must run with. `bounds` is `symbols` if the wheel must allow
         NVIDIA packages older than the build's: it then requires the oldest versions that have every symbol it uses.
         """
         majors = ""
-        if self.spec.build == BuildStrategy.ONCE and LATEST not in build.cuda_majors:
+        if self.spec.build == BuildStrategy.ONCE and build.cuda not in (LATEST, CPU):
             majors = ", ".join(build.cuda_majors)
         bounds = Bounds.SYMBOLS if build.serves_older_cuda else ""
         job = self._make_job(cell, runs_on)
-        return BuildJob(**asdict(job), arch=", ".join(build.arch), majors=majors, bounds=bounds)
+        return BuildJob(**asdict(job), arch=", ".join(build.arch), majors=majors, bounds=bounds, label=label)
 
     def _make_job(self, cell: Cell, runs_on: RunsOn) -> Job:
         """Return the fields that a build job and a test job share."""
+        name = f"{cell.column} ({cell})"
+        cuda = "" if cell.cuda == CPU else cell.cuda
+        container = runs_on.container or Container()
+        oldest_python = cell.python.partition(",")[0]
+        placeholders = Placeholders(self.spec.project, oldest_python, cuda, cell.torch)
+        is_on_linux_builder = cell.column in (BUILD, CPU) and cell.os != systems.WINDOWS
         return Job(
             id=cell.id,
-            name=f"{cell.column} ({cell})",
+            name=name,
             runs_on=runs_on.labels,
-            interpreter=runs_on.interpreter,
+            interpreter=container.interpreter or runs_on.interpreter,
             project=self.spec.project,
             os=cell.os,
-            cuda=cell.cuda,
+            cuda=cuda,
             python=cell.python,
+            torch=cell.torch,
+            cpu_only=cell.cuda == CPU,
+            runner_group=runs_on.group,
+            container=placeholders.fill(container.image, f"the container of {name}"),
+            container_options=container.options,
+            free_disk=self.spec.free_disk and is_on_linux_builder,
+            swap=self.spec.swap if is_on_linux_builder else 0,
         )
 
 
-def _make_cell(combination: Combination, column: str) -> Cell:
-    """Return a planned cell, with an id such as `build-linux-cuda12.6-py3.12`."""
-    id_parts = [column, combination.os]
-    if combination.cuda:
+def _make_cell(combination: Combination, column: str, slug: str = "") -> Cell:
+    """Return a planned cell, with an id such as `build-linux-cuda12.6-py3.12`. `slug` is a runner's name in ASCII."""
+    id_parts = [slug or column, combination.os]
+    if combination.is_cpu_only:
+        id_parts.append(CPU)
+    elif combination.cuda:
         id_parts.append(f"cuda{combination.cuda}")
+    if combination.torch:
+        id_parts.append(f"torch{combination.torch}")
     id_parts.append(f"py{combination.python}")
-    return Cell(id="-".join(map(slugify, id_parts)), column=column, **asdict(combination))
+    return Cell(id="-".join(id_parts), column=column, **asdict(combination))

@@ -1,6 +1,7 @@
 """What a matrix file, .github/cuwheel.yml, asks for, once it is parsed.
 
 An axis is a key whose list is multiplied with the others, such as `cuda`. A combination has one value from each axis.
+A cell is the build of a combination, or its test on one runner.
 """
 
 import re
@@ -31,6 +32,29 @@ class BuildStrategy(StrEnum):
     ONCE = "once"  # one build with the oldest major, which `cuwheel wrap` makes load later majors' libraries too
 
 
+class TorchAbi(StrEnum):
+    """The values of the key `torch-abi`: which torch releases one wheel of the project serves."""
+
+    CXX = "cxx"  # only the minor release that it was built against, as it uses torch's C++ interface
+    STABLE = "stable"  # that release and all later ones
+
+
+class Labelling(StrEnum):
+    """Whether wheels that would have one file name get a label: a local version such as +cu128."""
+
+    AUTO = "auto"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Container:
+    """The container that a job runs in. One with no image stands for the machine itself."""
+
+    image: str = ""  # it may have placeholders, such as {cuda}
+    options: str = ""  # more arguments for `docker create`
+    interpreter: str = ""  # the command of the Python that runs cuwheel in it
+
+
 @dataclass(frozen=True)
 class RunsOn:
     """The kind of machine that a job runs on."""
@@ -38,11 +62,13 @@ class RunsOn:
     labels: tuple[str, ...]  # as for GitHub's `runs-on`
     interpreter: str  # the command of the Python that runs cuwheel there
     on_demand: bool = False  # the runner is registered with GitHub only while it has a job
+    group: str = ""  # the group of runners that it must be in
+    container: Container | None = None
 
     @property
     def is_github_hosted(self) -> bool:
         """Return whether the labels name one of GitHub's own runners, and not a self-hosted one."""
-        return len(self.labels) == 1 and systems.is_github_label(self.labels[0])
+        return not self.group and len(self.labels) == 1 and systems.is_github_label(self.labels[0])
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,7 @@ class GpuRunner:
     """An entry of `runners`: a machine with a GPU, on which wheels are tested."""
 
     name: str  # its column in the report
+    slug: str  # its name as it stands in the ids of its jobs
     runs_on: RunsOn
     os: str
     gpu: gpus.Gpu
@@ -61,8 +88,18 @@ class GpuRunner:
 class CellSelector:
     """An entry of `include` or `exclude`."""
 
+    location: str  # its file and line, for a message
     axes: AxisValues  # an axis with no values stands for all of its values
     runner_names: tuple[str, ...] | None  # None if the entry names no runner and no GPU
+    blank_keys: tuple[str, ...] = ()  # the keys that it has with nothing behind them
+    # An entry of `include` may give these to the builds of its cells.
+    arch: tuple[str, ...] = ()
+    container: Container | None = None
+
+    @property
+    def changes_builds(self) -> bool:
+        """Return whether it has `arch` or `container`."""
+        return bool(self.arch) or self.container is not None
 
 
 @dataclass(frozen=True)
@@ -77,14 +114,30 @@ class MatrixSpec:
     arch: tuple[str, ...]  # the GPU architectures to build for; empty leaves the choice to the build
     build: BuildStrategy | None
     abi: PythonAbi | None
+    torch_abi: TorchAbi | None
+    label: str  # a template for every wheel's local version
+    labelling: Labelling | None
+    container: Container | None  # for the builds on Linux
+    free_disk: bool
+    swap: int  # in GB
+    cpu_tests: bool  # every combination is also tested on its builder, which has no GPU
     builders: dict[str, RunsOn]  # where the wheels of each system are built
     runners: tuple[GpuRunner, ...]  # all that the file defines
     default_runner_names: tuple[str, ...]  # the runners that test a combination, before `include` and `exclude`
     include: tuple[CellSelector, ...]
+    build_changes: tuple[CellSelector, ...]  # the entries of `include` that have `arch` or `container`
     exclude: tuple[CellSelector, ...]
     requires_python: str = ""  # from the project's pyproject.toml
+    inherits_exclude: bool = False  # `exclude` was written for other lists than these axes
+
+    def values_on(self, key: str) -> list[str]:
+        """Return every value that the file names on an axis: in its list, and in `include`."""
+        values = list(self.axes[key])
+        for selector in self.include:
+            values += selector.axes[key]
+        return values
 
 
 def slugify(name: str) -> str:
-    """Return a name as it stands in a job's id: `RTX 4090` as `rtx-4090`. Names with one slug count as the same."""
+    """Return a name as it stands in a job's id: `RTX 4090` as `rtx-4090`. What is not ASCII is left out."""
     return "-".join(_SLUG_WORD.findall(name.lower()))[:_LONGEST_SLUG]

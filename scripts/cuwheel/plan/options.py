@@ -12,3 +12,4 @@ class PlanOptions:
     fork: bool = False  # the run is for a pull request from a fork, whose code must stay off self-hosted runners
     published: bool = False  # the wheels to test come from a package index, so there is nothing to build
     overrides: Mapping[str, str] = field(default_factory=dict)  # lists to replace the file's: {"cuda": "12, 13"}
+    keep_names: bool = False  # wheels that differ only in their CUDA version get no local version to tell them apart

@@ -1,7 +1,7 @@
 """Fill in what a matrix file leaves out, from the project's [tool.cuwheel] and the settings of its build backend.
 
-The matrix file, .github/cuwheel.yml, lists the systems, CUDA versions and Pythons (its axes) to build and test. To wrap
-a wheel is to make it work with several CUDA majors, such as 12 and 13.
+The matrix file, .github/cuwheel.yml, lists the systems and versions (its axes) to build and test. To wrap a wheel is to
+make it work with several CUDA majors, such as 12 and 13.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ from cuwheel.catalog.versions import (
     parse_cuda,
     parse_cuda_major,
     parse_default_major,
+    parse_torch,
     version_tuple,
 )
 from cuwheel.config import DEFAULT_CUDA
 from cuwheel.config.project_metadata import guess_abi
 from cuwheel.deps import toolkit_lock
 from cuwheel.plan import systems
-from cuwheel.plan.matrix_file import parse_arch
-from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec
+from cuwheel.plan.axes import PYPI
+from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, TorchAbi
+from cuwheel.plan.torch_headers import guess_torch_abi
+from cuwheel.results.matrix import CPU
 from cuwheel.util.text import read_toml
 from cuwheel.wheel.target import allows_python
 
@@ -37,7 +40,8 @@ class ProjectSettings:
     majors: tuple[str, ...]  # the CUDA majors that the wheel is wrapped to work with
     default_major: str  # the major whose NVIDIA packages a wrapped wheel installs when no extra is given
     pythons: tuple[str, ...]  # versions, or paths of interpreters
-    arch: tuple[str, ...]
+    torch: str  # the version to build against
+    cpu_only: bool
 
 
 def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
@@ -49,17 +53,27 @@ def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
 
     axes = dict(spec.axes)
     axes["os"] = axes["os"] or (systems.LINUX,)
-    axes["cuda"] = axes["cuda"] or _default_cudas(settings, majors)
+    axes["torch"] = axes["torch"] or (_default_torch(settings.torch),)
+    axes["cuda"] = axes["cuda"] or _default_cudas(settings, majors, with_torch=all(axes["torch"]))
     axes["python"] = axes["python"] or _default_pythons(settings.pythons, requires_python)
-    default_strategy = BuildStrategy.ONCE if len(majors) > 1 else BuildStrategy.EACH_MAJOR
-    return replace(
-        spec,
-        axes=axes,
-        arch=spec.arch or tuple(map(parse_arch, settings.arch)),
-        build=spec.build or default_strategy,
-        abi=spec.abi or guess_abi(project),
-        requires_python=requires_python,
-    )
+    spec = replace(spec, axes=axes, abi=spec.abi or guess_abi(project), requires_python=requires_python)
+    if any(spec.values_on("torch")):
+        spec = replace(spec, torch_abi=spec.torch_abi or guess_torch_abi(project))
+    return replace(spec, build=spec.build or _default_strategy(spec, majors))
+
+
+def _default_strategy(spec: MatrixSpec, majors: Sequence[int]) -> BuildStrategy:
+    if len(majors) > 1:
+        return BuildStrategy.ONCE
+    if any(spec.values_on("torch")) and spec.torch_abi == TorchAbi.CXX:
+        return BuildStrategy.EACH_VERSION  # a torch's builds for two CUDA releases can differ in their C++ ABI
+    return BuildStrategy.EACH_MAJOR
+
+
+def _default_torch(torch_setting: str) -> str:
+    if not torch_setting:
+        return ""
+    return parse_torch(torch_setting) or LATEST
 
 
 def _read_requires_python(project: Path) -> str:
@@ -72,9 +86,13 @@ def _read_requires_python(project: Path) -> str:
     return str(project_table.get("requires-python", ""))
 
 
-def _default_cudas(settings: ProjectSettings, majors: Sequence[int]) -> tuple[str, ...]:
+def _default_cudas(settings: ProjectSettings, majors: Sequence[int], with_torch: bool) -> tuple[str, ...]:
     """Return the CUDA that the project builds with, and then the later majors that it is wrapped for."""
+    if settings.cpu_only:
+        return (CPU,)
     locked_cuda = _read_locked_cuda(settings.lock)
+    if with_torch and not (settings.cuda or locked_cuda or majors):
+        return (PYPI,)
     fallback = str(majors[0]) if majors else DEFAULT_CUDA
     build_cuda = parse_cuda(settings.cuda or locked_cuda or fallback)
     if not build_cuda:
@@ -94,16 +112,10 @@ def _read_locked_cuda(lock: str) -> str:
 
 def _default_pythons(pythons_setting: Sequence[str], requires_python: str) -> tuple[str, ...]:
     """Return the versions that the setting `pythons` lists, or else the most preferred that the project allows."""
-    listed_versions = tuple(filter(_is_standard_python_version, pythons_setting))
+    listed_versions = [str(version) for version in map(PythonVersion.parse, pythons_setting) if version]
     if listed_versions:
-        return listed_versions
+        return tuple(dict.fromkeys(listed_versions))
     for version in _PREFERRED_PYTHONS:
         if allows_python(requires_python, version):
             return (version,)
     return (_PREFERRED_PYTHONS[0],)
-
-
-def _is_standard_python_version(text: str) -> bool:
-    """Return whether a text is spelt like `3.12` or `3.13t`. A command such as `python3.12` is not."""
-    version = PythonVersion.parse(text)
-    return version is not None and str(version) == text

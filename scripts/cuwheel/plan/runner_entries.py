@@ -4,22 +4,26 @@
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cuwheel.catalog import gpus, releases
 from cuwheel.errors import InputError
 from cuwheel.plan import systems
+from cuwheel.plan.containers import parse_container, parse_interpreter
 from cuwheel.plan.matrix_spec import GpuRunner, RunsOn, slugify
 from cuwheel.plan.yaml_values import YamlValue
 from cuwheel.results.matrix import BUILD, CPU
+from cuwheel.storage.cache import digest
 from cuwheel.util.text import suggestion
 
-BUILDER_KEYS = ("labels", "interpreter", "on-demand")
+BUILDER_KEYS = ("labels", "group", "container", "interpreter", "on-demand")
 RUNNER_KEYS = ("name", "os", "gpu", "driver", "optional", *BUILDER_KEYS)
 _NAME_SEPARATOR = re.compile(r"[,;\n]")  # not a space, which a label or a runner's name may hold
-_USABLE_INTERPRETER = re.compile(r"[^\s{}]+")  # it becomes part of a step's `shell`
 _RESERVED_NAMES = ("", BUILD, CPU)  # a runner's name is a column of the report, which has these already
+_BETWEEN_WORDS = re.compile(r"[^a-z0-9._\x80-\U0010ffff]+")  # spaces and punctuation, but nothing outside ASCII
+_SLUG_HASH_LENGTH = 6
 
 
 def default_builders() -> dict[str, RunsOn]:
@@ -44,15 +48,17 @@ def parse_builders(os_value: YamlValue | None, builders_value: YamlValue | None)
             table = {"labels": entry}  # the short form
             if entry.is_table:
                 table = entry.as_table(BUILDER_KEYS)
+            if "container" in table and "labels" not in table and "group" not in table:  # on the usual runner
+                table["labels"] = YamlValue.from_text(builders[system].labels[0])
             builders[system] = _parse_runs_on(entry, table, system)
     return builders
 
 
-def parse_gpu_runners(value: YamlValue) -> tuple[GpuRunner, ...]:
-    """Return the runners that the top level's `runners` defines."""
+def parse_gpu_runners(value: YamlValue, listed_systems: Sequence[str]) -> tuple[GpuRunner, ...]:
+    """Return the runners that the top level's `runners` defines. `listed_systems` are those under its `os`."""
     runners: list[GpuRunner] = []
     for entry in value.as_list():
-        runners.append(_parse_gpu_runner(entry, earlier_runners=runners))
+        runners.append(_parse_gpu_runner(entry, listed_systems, earlier_runners=runners))
     return tuple(runners)
 
 
@@ -80,14 +86,26 @@ def resolve_runner_names(value: YamlValue, runners: Sequence[GpuRunner]) -> tupl
 
 
 def _has_name_or_label(runner: GpuRunner, text: str) -> bool:
-    return any(slugify(name) == slugify(text) for name in (runner.name, *runner.runs_on.labels))
+    names = [runner.name, *runner.runs_on.labels]
+    if runner.runs_on.group:
+        names.append(runner.runs_on.group)
+    return _comparable(text) in map(_comparable, names)
 
 
-def _parse_gpu_runner(entry: YamlValue, earlier_runners: Sequence[GpuRunner]) -> GpuRunner:
+def _comparable(name: str) -> str:
+    """Return a name, in any alphabet, without the differences that do not count: letter case and punctuation."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return _BETWEEN_WORDS.sub(" ", folded).strip()
+
+
+def _parse_gpu_runner(
+    entry: YamlValue, listed_systems: Sequence[str], earlier_runners: Sequence[GpuRunner]
+) -> GpuRunner:
     table = entry.as_table(RUNNER_KEYS)
-    system = systems.LINUX
     if "os" in table:
         system = table["os"].parse_with(systems.parse_system)
+    else:
+        system = systems.guess_runner_system(_parse_labels(table), listed_systems)
     if system == systems.MACOS:
         raise table["os"].make_error("macOS has no CUDA")
     if "gpu" not in table:
@@ -101,13 +119,14 @@ def _parse_gpu_runner(entry: YamlValue, earlier_runners: Sequence[GpuRunner]) ->
         possible_names = [table["name"].as_text()]
     else:
         possible_names = _make_default_names(table["gpu"].as_text(), gpu, driver, position=len(earlier_runners) + 1)
-    names_in_use = [runner.name for runner in earlier_runners if runner.os == system]
-    name = _first_free_name(possible_names, names_in_use)
+    others = [runner for runner in earlier_runners if runner.os == system]
+    name = _first_free_name(possible_names, [runner.name for runner in others])
     if name is None:
         raise entry.make_error(f"the name {possible_names[-1]!r} is taken; give this runner another `name`")
 
+    slug = _make_slug(name, [runner.slug for runner in others])
     optional = "optional" in table and table["optional"].as_boolean()
-    return GpuRunner(name, _parse_runs_on(entry, table, system), system, gpu, driver, optional)
+    return GpuRunner(name, slug, _parse_runs_on(entry, table, system), system, gpu, driver, optional)
 
 
 def _make_default_names(typed_gpu: str, gpu: gpus.Gpu, driver: int | None, position: int) -> list[str]:
@@ -118,24 +137,43 @@ def _make_default_names(typed_gpu: str, gpu: gpus.Gpu, driver: int | None, posit
 
 
 def _first_free_name(possible_names: Sequence[str], names_in_use: Sequence[str]) -> str | None:
-    taken_slugs = {*_RESERVED_NAMES, *map(slugify, names_in_use)}
+    taken_names = {*_RESERVED_NAMES, *map(_comparable, names_in_use)}
     for name in possible_names:
-        if slugify(name) not in taken_slugs:
+        if _comparable(name) not in taken_names:
             return name
     return None
 
 
+def _make_slug(name: str, slugs_in_use: Sequence[str]) -> str:
+    """Return the ASCII form of a runner's name. It gets a hash if too little of the name is left to tell it apart."""
+    slug = slugify(name)
+    if slug not in (*_RESERVED_NAMES, *slugs_in_use):
+        return slug
+    return f"{slug or 'runner'}-{digest(_comparable(name))[:_SLUG_HASH_LENGTH]}"
+
+
+def _parse_labels(table: Mapping[str, YamlValue]) -> tuple[str, ...]:
+    if "labels" not in table:
+        return ()
+    return tuple(word.as_text() for word in table["labels"].as_words(_NAME_SEPARATOR))
+
+
 def _parse_runs_on(entry: YamlValue, table: Mapping[str, YamlValue], system: str) -> RunsOn:
     """Read the keys that a builder and a GPU runner share. `table` holds the keys of `entry`."""
-    labels: tuple[str, ...] = ()
-    if "labels" in table:
-        labels = tuple(word.as_text() for word in table["labels"].as_words(_NAME_SEPARATOR))
-    if not labels:
-        raise entry.make_error("it needs `labels`, as for `runs-on`")
+    labels = _parse_labels(table)
+    group = ""
+    if "group" in table and not table["group"].is_null:
+        group = table["group"].as_text()
+    if not labels and not group:
+        raise entry.make_error("it needs `labels` or a `group`, as for `runs-on`")
+
+    container = parse_container(table.get("container"))
+    if container and container.image and system == systems.WINDOWS:
+        raise table["container"].make_error("GitHub runs jobs in containers on Linux only")
     interpreter = systems.SYSTEMS[system].interpreter
     if "interpreter" in table:
-        interpreter = table["interpreter"].as_text()
-        if not _USABLE_INTERPRETER.fullmatch(interpreter):
-            raise table["interpreter"].make_error("GitHub cannot start a Python whose path holds a space or a brace")
+        interpreter = parse_interpreter(table["interpreter"])
+        if container:
+            container = replace(container, interpreter=interpreter)
     on_demand = "on-demand" in table and table["on-demand"].as_boolean()
-    return RunsOn(labels, interpreter, on_demand)
+    return RunsOn(labels, interpreter, on_demand, group, container)

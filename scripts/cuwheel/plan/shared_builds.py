@@ -1,42 +1,50 @@
-"""Group a matrix's combinations (of OS, CUDA, Python) into the fewest builds that serve them all.
+"""Group a matrix's combinations (of OS, torch, CUDA, Python) into the fewest builds that serve them all.
 
-Only two axes let combinations share a build. One wheel may serve several CUDA versions, as the matrix file's `build`
-says, and several Pythons, as its `abi` says. Combinations that differ on any other axis never share one.
+One wheel may serve several CUDA versions, as the matrix file's `build` says, several Pythons, as its `abi` says, and
+several torch releases, as its `torch-abi` says. Combinations for different systems never share a build.
 
-`spec` is the parsed matrix file. To wrap a wheel is to make it load the libraries of later CUDA majors too.
+`spec` is the parsed matrix file. A combination's recipe has its GPU architectures and its container. To wrap a wheel is
+to make it load the libraries of later CUDA majors too.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from cuwheel.catalog.versions import LATEST, version_tuple
 from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import nvcc_targets
 from cuwheel.plan.axes import Combination
-from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec
+from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, TorchAbi
 from cuwheel.plan.nvcc_targets import release_numbers
+from cuwheel.plan.recipes import Recipe
+from cuwheel.results.matrix import CPU
 
 
 @dataclass
 class SharedBuild:
     """One build, and the combinations that its wheels serve."""
 
-    cuda: str  # the version that it is built with
-    arch: tuple[str, ...]  # the matrix's GPU architectures that this CUDA can compile for
-    combinations: list[Combination]  # the oldest CUDA first
+    cuda: str  # the version that it is built with, or CPU
+    torch: str  # the version that it is built against; empty if the matrix names none
+    recipe: Recipe
+    combinations: list[Combination]  # by torch, and then the oldest CUDA first
 
     @property
-    def first_combination(self) -> Combination:
-        """Return the first combination that it serves, but with the CUDA that it is built with."""
-        return replace(self.combinations[0], cuda=self.cuda)
+    def own_combination(self) -> Combination:
+        """Return the versions that the wheel is built with, which the build job also imports it with."""
+        return replace(self.combinations[0], cuda=self.cuda, python=self.pythons[0])
+
+    @property
+    def arch(self) -> tuple[str, ...]:
+        """Return those of the recipe's GPU architectures that this CUDA can compile for."""
+        return nvcc_targets.compilable_archs(self.recipe.arch, self.cuda)
 
     @property
     def pythons(self) -> list[str]:
-        """Return the Pythons that it serves, the oldest first."""
-        versions = {combination.python_version for combination in self.combinations}
-        oldest_first = sorted(versions, key=lambda version: (version.minor, version.free_threaded))
-        return list(map(str, oldest_first))
+        """Return the Pythons that it is built for, the oldest first. A later torch may be tested with more."""
+        own = [combination for combination in self.combinations if combination.torch == self.torch]
+        return list(dict.fromkeys(combination.python for combination in sorted(own, key=_python_order)))
 
     @property
     def cuda_majors(self) -> list[str]:
@@ -50,35 +58,105 @@ class SharedBuild:
         return any(release_numbers(combination.cuda) < built_with for combination in self.combinations)
 
 
-def group_into_builds(combinations: Iterable[Combination], spec: MatrixSpec) -> list[SharedBuild]:
-    """Return the builds, by system and then with the oldest CUDA first.
-
-    With `build: once`, a later major joins the build of the oldest, since that wheel runs on the oldest drivers.
-    """
+def group_into_builds(recipes: Mapping[Combination, Recipe], spec: MatrixSpec) -> list[SharedBuild]:
+    """Return the builds of some combinations: by system, by torch, and then with the oldest CUDA first."""
     builds: list[SharedBuild] = []
-    newest_build_of_kind: dict[Combination, SharedBuild] = {}
-    for group in _group_by_toolkit(combinations, spec):
-        newest_cuda = group[-1].cuda
-        build = SharedBuild(newest_cuda, nvcc_targets.compilable_archs(spec.arch, newest_cuda), group)
-        kind = _wheel_kind(group[0], spec.abi)
-        older_build = newest_build_of_kind.get(kind)
-        if spec.build == BuildStrategy.ONCE and older_build and _can_stand_in_for(older_build, build):
-            older_build.combinations += group
-        else:
-            builds.append(build)
-            newest_build_of_kind[kind] = build
-    return sorted(builds, key=lambda build: build.first_combination.os)
+    for group in _group_by_toolkit(recipes, spec):
+        builds += _split_by_recipe(group, recipes)
+    if spec.build == BuildStrategy.ONCE:
+        builds = _merge_later_majors(builds, spec)
+    builds.sort(key=lambda build: (build.own_combination.os, version_tuple(build.torch)))
+    if spec.torch_abi == TorchAbi.STABLE:
+        builds = _merge_later_torches(builds, spec)
+    return builds
+
+
+def wheel_kind(combination: Combination, abi: PythonAbi | None) -> tuple[str, str]:
+    """Return the system and the Python, which decide a wheel's tags. The Python is empty if the wheel serves many."""
+    takes_abi3 = not combination.python_version.free_threaded
+    if abi == PythonAbi.PY3 or (abi == PythonAbi.ABI3 and takes_abi3):
+        return combination.os, ""
+    return combination.os, combination.python
 
 
 def _group_by_toolkit(combinations: Iterable[Combination], spec: MatrixSpec) -> list[list[Combination]]:
     """Return the groups of combinations that one unwrapped wheel serves. Groups and members go oldest CUDA first."""
-    groups: dict[tuple[Combination, str], list[Combination]] = {}
+    groups: dict[tuple[str, ...], list[Combination]] = {}
     for combination in sorted(combinations, key=_cuda_order):
         cuda = combination.cuda_major
         if spec.build == BuildStrategy.EACH_VERSION:
             cuda = combination.cuda
-        groups.setdefault((_wheel_kind(combination, spec.abi), cuda), []).append(combination)
+        key = (*wheel_kind(combination, spec.abi), combination.torch, cuda)
+        groups.setdefault(key, []).append(combination)
     return list(groups.values())
+
+
+def _split_by_recipe(group: list[Combination], recipes: Mapping[Combination, Recipe]) -> list[SharedBuild]:
+    """Return a build with the group's newest CUDA, and before it one more for each recipe that it does not satisfy."""
+    builds: list[SharedBuild] = []
+    oldest_python_first = sorted(group, key=_python_order)
+    for combination in sorted(oldest_python_first, key=_cuda_order, reverse=True):
+        recipe = recipes[combination]
+        for build in builds:
+            if build.recipe.container == recipe.container and set(recipe.arch) <= set(build.recipe.arch):
+                build.combinations.append(combination)
+                break
+        else:
+            builds.append(SharedBuild(combination.cuda, combination.torch, recipe, [combination]))
+    for build in builds:
+        build.combinations.sort(key=group.index)
+    return list(reversed(builds))
+
+
+def _merge_later_majors(builds: list[SharedBuild], spec: MatrixSpec) -> list[SharedBuild]:
+    """Let the build of the oldest major stand in for later ones, once wrapped. It runs on the oldest drivers."""
+    merged = []
+    newest_build_of_kind: dict[tuple[str, ...], SharedBuild] = {}
+    for build in builds:
+        kind = (*wheel_kind(build.own_combination, spec.abi), build.torch)
+        older_build = newest_build_of_kind.get(kind)
+        has_known_major = build.cuda not in (LATEST, CPU)
+        if older_build and has_known_major and _can_stand_in_for(older_build, build):
+            older_build.combinations += build.combinations
+        else:
+            merged.append(build)
+            newest_build_of_kind[kind] = build
+    return merged
+
+
+def _merge_later_torches(builds: list[SharedBuild], spec: MatrixSpec) -> list[SharedBuild]:
+    """Let the build against the oldest torch stand in for later ones. `builds` must have the oldest torch first."""
+    merged: list[SharedBuild] = []
+    for build in builds:
+        for older_build in merged:
+            if _serves_later_torch(older_build, build, spec):
+                older_build.combinations += build.combinations
+                break
+        else:
+            merged.append(build)
+    return merged
+
+
+def _serves_later_torch(older_build: SharedBuild, build: SharedBuild, spec: MatrixSpec) -> bool:
+    """Return whether a wheel on torch's stable ABI also has the system, Python, CUDA and GPUs of a later build."""
+    older = older_build.own_combination
+    later = build.own_combination
+    if not older.torch or older.torch == later.torch:
+        return False
+    if wheel_kind(older, spec.abi) != wheel_kind(later, spec.abi) or _python_order(later) < _python_order(older):
+        return False
+    if not _can_stand_in_for(older_build, build):
+        return False
+    if spec.build == BuildStrategy.EACH_VERSION or older.is_cpu_only or later.is_cpu_only:
+        return older.cuda == later.cuda
+    if spec.build == BuildStrategy.ONCE:
+        return release_numbers(older.cuda)[0] <= release_numbers(later.cuda)[0]
+    return older.cuda_major == later.cuda_major
+
+
+def _can_stand_in_for(older_build: SharedBuild, build: SharedBuild) -> bool:
+    """Return whether the older build has the container of `build`, and all its GPU architectures."""
+    return older_build.recipe.container == build.recipe.container and set(build.arch) <= set(older_build.arch)
 
 
 def _cuda_order(combination: Combination) -> tuple[float, ...]:
@@ -86,17 +164,5 @@ def _cuda_order(combination: Combination) -> tuple[float, ...]:
     return (*version_tuple(combination.cuda), math.inf)
 
 
-def _wheel_kind(combination: Combination, abi: PythonAbi | None) -> Combination:
-    """Return a key that is equal for combinations that one wheel could serve, if their CUDA versions allowed it."""
-    takes_abi3 = not combination.python_version.free_threaded
-    if abi == PythonAbi.PY3 or (abi == PythonAbi.ABI3 and takes_abi3):
-        return replace(combination, cuda="", python="")
-    return replace(combination, cuda="")
-
-
-def _can_stand_in_for(older_build: SharedBuild, build: SharedBuild) -> bool:
-    """Return whether the older build, once it is wrapped, can replace `build`.
-
-    It cannot if it lacks one of `build`'s GPU architectures, or if `build` is for `latest`, whose major is unknown.
-    """
-    return build.cuda != LATEST and set(build.arch) <= set(older_build.arch)
+def _python_order(combination: Combination) -> tuple[int, bool]:
+    return combination.python_version.minor, combination.python_version.free_threaded

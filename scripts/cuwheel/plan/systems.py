@@ -5,6 +5,7 @@ wheels for. `cuwheel plan` turns it into jobs. A runner is the machine that runs
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuwheel.errors import InputError
@@ -17,6 +18,7 @@ class SystemDefaults:
 
     builder_label: str  # the GitHub-hosted runner that builds
     interpreter: str  # the command of the Python that runs cuwheel
+    platform: str  # its operating system and CPU, as --platform takes them
 
 
 LINUX = "linux"
@@ -24,9 +26,10 @@ LINUX_AARCH64 = "linux-aarch64"
 WINDOWS = "windows"
 MACOS = "macos"  # it has no CUDA, and is recognised only so that the plan can say why it has no jobs
 SYSTEMS = {
-    LINUX: SystemDefaults("ubuntu-24.04", "python3"),
-    LINUX_AARCH64: SystemDefaults("ubuntu-24.04-arm", "python3"),
-    WINDOWS: SystemDefaults("windows-2022", "python"),  # its Visual Studio suits the most CUDA releases
+    LINUX: SystemDefaults("ubuntu-24.04", "python3", "linux-x86_64"),
+    LINUX_AARCH64: SystemDefaults("ubuntu-24.04-arm", "python3", "linux-aarch64"),
+    # The Visual Studio of windows-2022 suits the most CUDA releases.
+    WINDOWS: SystemDefaults("windows-2022", "python", "windows-x86_64"),
 }
 # Regular expressions for the ways to write each system, in lower case and with `-` for `_`.
 _SPELLINGS = {
@@ -45,6 +48,23 @@ def parse_system(text: str) -> str:
         if re.fullmatch(spellings, word):
             return system
     raise InputError(f"{text!r} is not a system that has CUDA wheels; {suggestion(text, list(SYSTEMS))}")
+
+
+def guess_runner_system(labels: Sequence[str], listed_systems: Sequence[str]) -> str:
+    """Return the system of a runner that names none: by the labels that GitHub gives it, or as the only one listed."""
+    words = {label.lower() for label in labels}
+    if "windows" in words:
+        return WINDOWS
+    if words & {"arm64", "aarch64"}:
+        return LINUX_AARCH64
+    candidates = set(listed_systems) - {MACOS}
+    if "linux" in words:
+        candidates.discard(WINDOWS)
+    if "x64" in words:
+        candidates.discard(LINUX_AARCH64)
+    if len(candidates) == 1:
+        return candidates.pop()
+    return LINUX
 
 
 def is_github_label(label: str) -> bool:

@@ -19,6 +19,8 @@ _NULL_SPELLINGS = ("", "~", "null", "Null", "NULL")
 _WORD_SEPARATOR = re.compile(r"[\s,;]")
 _TAB_IN_INDENTATION = re.compile(r"^ *\t", re.MULTILINE)
 _NO_BREAK_SPACE = "\xa0"
+_MERGE_KEY = "<<"
+_IGNORED_KEY_PREFIXES = ("x-", ".")  # by custom, such a key only holds a value for aliases to refer to
 
 
 @dataclass(frozen=True)
@@ -95,21 +97,38 @@ class YamlValue:
         return words
 
     def as_table(self, known_keys: Iterable[str]) -> dict[str, "YamlValue"]:
-        """Return a table's values by key. A key may be typed in any letter case, and with `_` for `-`."""
-        known_keys = list(known_keys)
+        """Return a table's values by key. A key may be typed in any letter case, and with `_` for `-`.
+
+        As YAML has it, `<<: *other` brings in those keys of other tables that this one lacks.
+        """
+        return self._read_table(list(known_keys), nodes_read=[])
+
+    def _read_table(self, known_keys: list[str], nodes_read: list[yaml.Node]) -> dict[str, "YamlValue"]:
+        """Return the table with what it merges. `nodes_read` keeps a table that merges itself from being read again."""
+        if self.node in nodes_read:
+            return {}
+        nodes_read.append(self.node)
         if self.is_null:
             return {}
         if not self.is_table:
             raise self.make_error(f"this must be a table, with keys such as `{known_keys[0]}:`")
         table: dict[str, YamlValue] = {}
+        merged_tables = []
         for key_node, value_node in self.node.value:
             typed_key = replace(self, node=key_node)
             key = typed_key.as_text().lower().replace("_", "-")
+            if key == _MERGE_KEY:
+                merged_tables += replace(self, node=value_node).as_list()
+                continue
+            if key.startswith(_IGNORED_KEY_PREFIXES):
+                continue
             if key not in known_keys:
                 raise typed_key.make_error(f"{typed_key.as_text()!r} is not a key here; {suggestion(key, known_keys)}")
             if key in table:
                 raise typed_key.make_error(f"{key} is given twice")
             table[key] = YamlValue(value_node, self.file, key)
+        for merged_table in merged_tables:
+            table = merged_table._read_table(known_keys, nodes_read) | table
         return table
 
 

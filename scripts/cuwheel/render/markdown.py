@@ -60,6 +60,7 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     if result.cells:
         yield matrix_tables.tabulate_statuses(result.cells, with_emoji=True)
         yield matrix_tables.tabulate_reasons(result.cells)
+    yield Table(["warnings"], [[warning] for warning in result.warnings or ()])
     if result.sweep:
         yield matrix_tables.tabulate_sweep(result.sweep)
     if result.setup:

@@ -3,9 +3,12 @@
 A cell is one build or test of the matrix. A sweep is a scheduled check of wheels against their newest dependencies.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from cuwheel.catalog.versions import version_tuple
 from cuwheel.render.table import Table
 from cuwheel.results.matrix import Cell, CellStatus, Swept
 
@@ -29,23 +32,33 @@ class _SweepNews(NamedTuple):
 
 
 def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
-    """Return a grid with a row for each OS and CUDA, and a column for the build and for each runner.
+    """Return a grid with a row for each OS, CUDA and torch, and a column for the build and for each runner.
 
     Cells that differ only in their Python share a place in it.
     """
     columns = dict.fromkeys(cell.column for cell in cells)
-    cells_by_row: dict[tuple[str, str], list[Cell]] = {}
-    for cell in cells:
-        cells_by_row.setdefault((cell.os, cell.cuda), []).append(cell)
+    headings = ["OS", "CUDA"]
+    if any(cell.torch for cell in cells):
+        headings.append("torch")
+    cells_by_row: dict[tuple[str, str, str], list[Cell]] = {}
+    for cell in sorted(cells, key=_row_order):
+        cells_by_row.setdefault((cell.os, cell.cuda, cell.torch), []).append(cell)
 
     rows = []
-    for (system, cuda), row_cells in cells_by_row.items():
+    for (system, cuda, torch), row_cells in cells_by_row.items():
         row = [system, cuda or "as published"]
+        if "torch" in headings:
+            row.append(torch)
         for column in columns:
             statuses = [cell.status for cell in row_cells if cell.column == column]
             row.append(_describe_worst(statuses, with_emoji))
         rows.append(row)
-    return Table(["OS", "CUDA", *columns], rows)
+    return Table([*headings, *columns], rows)
+
+
+def _row_order(cell: Cell) -> tuple[str, tuple[int, ...], tuple[float, ...]]:
+    """Return a key to sort by system, torch and CUDA. A word in the place of a CUDA version comes last."""
+    return cell.os, version_tuple(cell.torch), version_tuple(cell.cuda) or (math.inf,)
 
 
 def _describe_worst(statuses: Sequence[str], with_emoji: bool) -> str:
@@ -63,8 +76,17 @@ def _describe_worst(statuses: Sequence[str], with_emoji: bool) -> str:
 
 def tabulate_reasons(cells: Sequence[Cell]) -> Table:
     """Return a row for each cell that has a reason for its status, or a note."""
-    rows = [[str(cell), cell.column, cell.status, cell.reason] for cell in cells if cell.reason]
+    rows = [[str(cell), cell.column, cell.status, cell.reason] for cell in list_cells_with_reasons(cells)]
     return Table(["cell", "on", "status", "reason"], rows)
+
+
+def list_cells_with_reasons(cells: Sequence[Cell]) -> list[Cell]:
+    """Return the cells that have a reason. Those that differ only in their Python become one, with all the Pythons."""
+    pythons_by_cell: dict[Cell, list[str]] = {}
+    for cell in cells:
+        if cell.reason:
+            pythons_by_cell.setdefault(replace(cell, id="", python=""), []).append(cell.python)
+    return [replace(cell, python=", ".join(pythons)) for cell, pythons in pythons_by_cell.items()]
 
 
 def tabulate_sweep(entries: Sequence[Swept]) -> Table:

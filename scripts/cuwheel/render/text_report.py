@@ -55,6 +55,8 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
         yield from _wheel_lines(wheel, tree, brief)
     if result.cells:
         yield from _matrix_lines(result.cells)
+    for warning in result.warnings or ():
+        yield [Span("warning", "yellow"), Span(f": {warning}")]
     if result.sweep:
         yield from _sweep_lines(result.sweep)
     if result.setup:
@@ -139,9 +141,8 @@ def _matrix_lines(cells: Sequence[Cell]) -> Iterator[Line]:
     """Yield the grid of a test matrix, and below it the reason for each cell that has one."""
     yield from _table_lines(matrix_tables.tabulate_statuses(cells))
     yield _BLANK_LINE
-    for cell in cells:
-        if cell.reason:
-            yield [Span(f"{cell.status}: {cell.column} ({cell}): {cell.reason}")]
+    for cell in matrix_tables.list_cells_with_reasons(cells):
+        yield [Span(f"{cell.status}: {cell.column} ({cell}): {cell.reason}")]
 
 
 def _table_lines(table: Table) -> Iterator[Line]:

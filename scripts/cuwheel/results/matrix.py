@@ -23,6 +23,7 @@ class CellStatus(StrEnum):
 # The columns of the grid that are not named after a GPU runner.
 BUILD = "build"
 CPU = "cpu"  # also the value of `cuda` that stands for no CUDA
+IMPORTS_STEP = "imports"  # a plan reports this step as skipped if no job imports a wheel with some listed versions
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Result:
     log: str | None = None  # the file with all that the build printed
     kept: list[str] | None = None  # wheels kept as they were built, because a later step failed
     setup: Setup | None = None  # what `init` found and wrote
+    warnings: list[str] | None = None  # the parts of a matrix file that have no effect, and the like
 
     @property
     def failed(self) -> bool:

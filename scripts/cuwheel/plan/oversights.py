@@ -1,0 +1,57 @@
+"""Find the parts of a matrix file that do nothing, or not what they seem to, and word a warning for each.
+
+`spec` is the parsed matrix file, and `wanted` has the combinations of versions that it comes to. A selector is an entry
+of `include` or `exclude`. A runner is a machine with a GPU that tests wheels, and a builder is one that builds them.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from cuwheel.catalog.versions import PythonVersion
+from cuwheel.plan import runner_entries, systems
+from cuwheel.plan.axes import NEWEST_TORCHES
+from cuwheel.plan.matrix_spec import MatrixSpec
+from cuwheel.plan.wanted_builds import Wanted
+
+
+def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -> Iterator[str]:
+    """Yield the warnings about the lists of versions and the selectors. `spec` must not have its defaults yet."""
+    if not spec.axes["python"]:  # so the project's setting is used
+        for text in pythons_setting:
+            if PythonVersion.parse(text) is None:
+                yield f"the setting pythons has {text!r}, which is no version, so no job is planned for it"
+
+    # Other tools take `latest-1` for the release before the newest.
+    words = [value for value in spec.axes["torch"] if NEWEST_TORCHES.fullmatch(value)]
+    if len(words) > 1 or "latest-1" in words:
+        yield f"torch has {', '.join(words)}, and `latest-N` is the N newest releases, not one that is N older"
+
+    for selector in (*spec.exclude, *spec.include):
+        for key in selector.blank_keys:
+            meaning = "names no runner" if key in ("gpu", "runner") else "stands for every value"
+            yield f"{selector.location}: `{key}` is blank, and so {meaning}"
+    if not spec.inherits_exclude:
+        for selector in wanted.idle_exclusions:
+            if not selector.blank_keys:
+                yield f"{selector.location}: this entry matches no cell"
+
+
+def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:
+    """Yield the warnings about the runners and builders that the whole matrix leaves unused."""
+    used_systems = {combination.os for combination in wanted.runners}
+    used_runners = {runner for runners in wanted.runners.values() for runner in runners}
+    for runner in spec.runners:
+        if runner.os not in used_systems:
+            yield f"the runner {runner.name} tests nothing: its `os` is {runner.os}, which the matrix lacks"
+        elif runner not in used_runners:
+            yield f"the runner {runner.name} tests nothing: no cell with CUDA is left to it"
+    for system, default in runner_entries.default_builders().items():
+        if system not in used_systems and spec.builders[system] != default:
+            yield f"the builder for {system} builds nothing: the matrix lacks that `os`"
+
+    linux_builds = [build for build in wanted.builds if build.own_combination.os != systems.WINDOWS]
+    if not linux_builds:
+        for key, value in {"container": spec.container, "free-disk": spec.free_disk, "swap": spec.swap}.items():
+            if value:
+                yield f"`{key}` has no effect: it is for builds on Linux"
+    elif (spec.free_disk or spec.swap) and any(build.recipe.container.image for build in linux_builds):
+        yield "`free-disk` and `swap` have no effect on a build in a container, which cannot reach its machine"

@@ -1,0 +1,88 @@
+"""Test that `cuwheel plan` heeds every part of a matrix file, or warns that it has no effect.
+
+From the shared fixtures and helpers:
+- `plan` writes a matrix file, and runs `cuwheel plan` on it.
+- `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
+- `FULL_MATRIX` is a large, valid matrix file.
+"""
+
+import pytest
+
+from tests.support.plans import FULL_MATRIX, describe_jobs
+
+pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
+RUNNER = "runners: [{labels: gpu, gpu: H100}]\n"
+
+
+@pytest.mark.parametrize(
+    ("systems", "labels", "expected_system"),
+    [
+        ("linux-aarch64", "gpu", "linux-aarch64"),
+        ("[windows, macos]", "gpu", "windows"),
+        ("[linux, linux-aarch64, windows]", "gpu", "linux"),
+        ("[linux, linux-aarch64, windows]", "[self-hosted, ARM64]", "linux-aarch64"),
+        ("[linux, linux-aarch64, windows]", "[self-hosted, Windows, X64]", "windows"),
+        ("[linux-aarch64, windows]", "[self-hosted, Linux]", "linux-aarch64"),
+    ],
+)
+def test_a_runner_without_an_os_gets_the_one_that_it_must_have(plan, systems, labels, expected_system):
+    ran = plan(f"os: {systems}\nrunners: [{{labels: {labels}, gpu: H100}}]")
+
+    assert describe_jobs(ran, "smoke", "os") == [expected_system]
+
+
+def test_a_dispatch_for_another_system_does_not_move_a_runner_there(plan):
+    assert describe_jobs(plan(RUNNER, "--only-os", "windows"), "smoke", "os") == []
+
+
+def test_the_setting_pythons_is_taken_in_any_spelling(plan):
+    ran = plan("", pyproject="[tool.cuwheel]\npythons = ['cp310', 'python3.11', '3.13t', '/opt/bin/python']")
+
+    assert describe_jobs(ran, "build", "python") == ["3.10", "3.11", "3.13t"]
+    [warning] = ran.json["warnings"]
+    assert "'/opt/bin/python', which is no version" in warning
+
+
+def test_a_blank_gpu_in_exclude_removes_nothing(plan):
+    ran = plan(f"{RUNNER}exclude:\n- cuda: 13\n  gpu:\n")
+
+    assert len(describe_jobs(ran, "smoke", "build")) == 1
+    assert ran.json["warnings"] == [".github/cuwheel.yml, line 3: exclude: `gpu` is blank, and so names no runner"]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "expected_warning"),
+    [
+        ("exclude:\n- {cuda: 12.8}", "line 2: exclude: this entry matches no cell"),
+        (f"{RUNNER}exclude: [{{gpu: A100}}]", "line 2: exclude: this entry matches no cell"),
+        ("cuda: [12, 13]\nexclude: [{cuda: 12, python: }]", "`python` is blank, and so stands for every value"),
+        (f"os: [linux-aarch64, windows]\n{RUNNER}", "the runner H100 tests nothing: its `os` is linux"),
+        (f"{RUNNER}exclude: [{{runner: gpu}}]", "the runner H100 tests nothing: no cell with CUDA is left to it"),
+        ("builders: {windows: big}", "the builder for windows builds nothing"),
+        ("os: windows\ncontainer: debian", "`container` has no effect"),
+        ("container: debian\nswap: 8", "`free-disk` and `swap` have no effect on a build in a container"),
+        ("torch: [latest, latest-1]", "`latest-N` is the N newest releases"),
+    ],
+)
+def test_a_part_without_effect_gets_a_warning(plan, matrix, expected_warning):
+    ran = plan(matrix, "--no-index")
+
+    assert ran.code == 0
+    assert expected_warning in ran.json["warnings"][-1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--section", "pull-request"], ["--only-os", "linux"], ["--section", "sweep"]])
+def test_a_sound_file_gets_no_warning_for_any_part_of_it(plan, flags):
+    assert "warnings" not in plan(FULL_MATRIX, *flags).json
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown"])
+def test_a_warning_is_printed(plan, output_format):
+    assert "this entry matches no cell" in plan("exclude: [{cuda: 12}]", "--format", output_format).out
+
+
+def test_a_version_that_no_job_imports_with_is_named(plan):
+    _, imports = plan("cuda: [12.4, 12.8]").json["steps"]
+
+    assert imports["status"] == "skipped"
+    assert imports["reason"].startswith("no job imports the wheels with (linux, CUDA 12.4, Python 3.12);")
