@@ -19,7 +19,7 @@ select = { cuda = ">=13" }
 arch = ["sm_90", "sm_120"]
 
 [[tool.cuwheel.overrides]]
-select = { os = "windows" }
+select = { os = "windows", cuda = "cu128" }
 arch = ["sm_86"]
 """
 

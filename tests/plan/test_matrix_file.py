@@ -41,7 +41,7 @@ only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema n
         "cuda: &all 12.6 13\npython: py3.10\nsweep: {cuda: *all}",  # a YAML anchor and its alias
         "cuda: [cu126, CU13]\npython: 3.10",  # as PyTorch writes it
         # YAML's merge key. A table's own keys win, and then those of the first table that it merges.
-        "x-old: &old {cuda: 11.8, python: 3.10}\n.new: &new {cuda: [12.6, 13], os: windows}\n<<: [*new, *old]\nos: linux",
+        "x-a: &old {cuda: 11, python: 3.10}\n.b: &new {cuda: [12.6, 13], os: mac}\n<<: [*new, *old]\nos: linux",
         "&self\n<<: *self\ncuda: [12.6, 13]\npython: 3.10",
     ],
 )

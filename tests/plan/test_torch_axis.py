@@ -46,12 +46,6 @@ def plan_with_index(plan, serve, links, tmp_path):
     return lambda matrix, **keywords: plan(matrix, *flags, **keywords)
 
 
-@pytest.fixture(autouse=True)
-def no_constraints(monkeypatch):
-    """Hide any constraint on torch that this machine's pip has."""
-    monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
-
-
 def reasons(ran):
     """Return the distinct reasons for which cells were dropped."""
     return {cell["reason"] for cell in ran.json["cells"] if cell["status"] == "dropped"}

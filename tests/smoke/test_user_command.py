@@ -33,6 +33,17 @@ def test_the_test_command_sees_the_installed_wheel_and_not_the_source(offline, f
 
 
 @pytest.mark.parametrize(
+    ("flags", "status"), [([], "skipped"), (["--cpu-tests"], "failed"), (["--cpu-only"], "failed")]
+)
+def test_without_a_gpu_the_command_runs_only_if_it_needs_none(offline, fake_driver, plain_wheel, flags, status):
+    fake_driver(gpus="")
+
+    ran = offline("smoke", plain_wheel, "--test-command", "exit 4", *flags)
+
+    assert ran.step("gpu-test")["status"] == status
+
+
+@pytest.mark.parametrize(
     ("last_command", "ending"),
     [
         ("exit 4", "exited with 4."),

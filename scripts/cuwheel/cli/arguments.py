@@ -128,7 +128,7 @@ class Arguments:
         commands={Command.SWEEP},
     )
     release: bool = option(
-        MATRIX, kinds.SWITCH, "fail if two builds made wheels of one name",
+        MATRIX, kinds.SWITCH, "fail if a build made no wheel, or two made wheels of one name",
         commands={Command.REPORT},
     )
     uses: str = option(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cuwheel.catalog import releases
-from cuwheel.catalog.versions import PythonVersion, minor_of
+from cuwheel.catalog.versions import PythonVersion, minor_of, parse_cuda
 from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
 from cuwheel.util.text import suggestion
@@ -89,6 +89,8 @@ def _choice_matches(axis: str, choice: str, versions: BuildVersions) -> bool:
     version: str = getattr(versions, axis)
     if choice in _WORDS_FOR_ABSENT and axis != "python":
         return not version
+    if axis == "cuda" and choice.startswith("cu"):  # such as cu126
+        choice = minor_of(parse_cuda(choice))
     if prefix := _VERSION_PREFIX.fullmatch(choice):
         if prefix["free_threaded"] and not versions.free_threaded:
             return False
