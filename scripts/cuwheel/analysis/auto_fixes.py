@@ -36,6 +36,7 @@ def reach_through_rpath(
         return ()
     folder = posixpath.relpath(provider.folder, own_binary.folder)
     entry = "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
+    # A dependency's own need ignores the wheel's search path, so `link` also adds a DT_NEEDED to the wheel's binary.
     is_needed_by_dependency = own_binary is not importer.file
     return (AddSearchPath(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
 
@@ -68,7 +69,7 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
     `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
     """
     library = libraries.identify(fault.library)
-    if library is None or libraries.is_renamed(fault.library):
+    if library is None or libraries.is_renamed(fault.library):  # no package has auditwheel's renamed copy
         return None
     major = _choose_major(library, fault, site, stated_cuda)
     if major is None:
@@ -90,7 +91,7 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
 def _choose_major(library: libraries.Library, fault: Fault, site: Site, stated_cuda: str) -> int | None:
     """Return the CUDA major for which the wheel needs a library, or None if that cannot be determined."""
     possible = set(library.majors)  # empty if the library's file name implies no major
-    likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)
+    likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)  # `root` is the wheel being checked
     if own_binary := nearest_own_binary(fault.importer, site):
         linked = cuda_majors.linked_majors(own_binary.binary)
         if not possible:

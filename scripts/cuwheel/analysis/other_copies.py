@@ -13,7 +13,7 @@ from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File, Site
 
-WRONG_MAJOR_REASON = "the newest versions give another CUDA major"  # why a rule skips trying other versions
+WRONG_MAJOR_REASON = "the newest versions give another CUDA major"  # why `check` then tries no older versions
 
 
 def is_library_absent(fault: Fault) -> bool:

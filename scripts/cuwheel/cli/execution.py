@@ -1,4 +1,4 @@
-"""Run a command with its settings and a display of its progress, and turn whatever stops it into a `Result`."""
+"""Run a command with its settings and a display of its progress, and record an error that stops it in its result."""
 
 import os
 import sys

@@ -32,7 +32,7 @@ _SHOWN_VARIABLES = (
     "CUDA_PATH",
     "CUDA_VISIBLE_DEVICES",
     "CONDA_PREFIX",
-    "CUWHEEL_USE",
+    "CUWHEEL_USE",  # chooses the CUDA major that a wheel from `cuwheel wrap` loads
 )
 
 

@@ -34,13 +34,13 @@ class Scrubber:
             home_placeholder = "%USERPROFILE%"
         else:
             home_placeholder = "~"
-            # A fix must still work when it is pasted, and a shell does not expand a quoted ~.
+            # A suggested command must still work when it is pasted, and a shell does not expand a quoted ~.
             text = re.sub(rf"'{self._home.pattern}/", "~/'", text)
         text = self._home.sub(home_placeholder, redact(text))  # `redact` hides the credentials in URLs
         return _GPU_ID.sub(r"\1-****", text)
 
     def scrub_value(self, value: Any) -> Any:
-        """Return a copy of a value with every string scrubbed, however deep in containers and dataclasses."""
+        """Return a copy of a value with its strings scrubbed, also in lists, tuples, dataclasses and dict values."""
         if isinstance(value, str):
             return self.scrub_text(value)
         if isinstance(value, list | tuple):

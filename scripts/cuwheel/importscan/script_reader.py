@@ -2,8 +2,8 @@
 
 This file chooses which modules are interpreted, and how much of each. A package loads its binaries early, and parsing
 all of a big one takes seconds. So once a budget of source is spent, a module is read only for its unconditional
-imports and for the blocks that name a loading function. Once every extension module has been reached, the modules that
-name no loading function are not read at all.
+imports and for the blocks that name a loading function. If every extension module has been reached as well, a
+module that names no loading function is not parsed at all.
 
 Nothing is run. Each module is reduced to "steps", such as "import this" or "dlopen that". A "member" is a file's path
 inside the wheel.
@@ -52,6 +52,7 @@ _LOAD_WORDS = (
     b"add_dll_",
 )
 _WINDOWS_LOAD_WORDS = (*_LOAD_WORDS, b"DllDirectory", b'environ["PATH"]', b"environ['PATH']")
+# The steps that open a library, by its path or by searching for it, that look one up, or that extend a search path.
 _LOADING_KINDS = (StepKind.OPEN, StepKind.SEARCH, StepKind.FIND, *SEARCH_PATH_KINDS)
 
 
@@ -139,8 +140,8 @@ class _WheelInterpreter(Interpreter):
         scope = self._new_module_scope(module)
         self._scopes[module] = scope
         if generated.is_loader(module):  # the DLL loader that `cuwheel patch` generates
-            search_beside, load = generated.read_lists(self._sources.read(module))
-            self._steps_by_module[module] = generated.make_steps(search_beside, load)
+            dlls_to_search_beside, dlls_to_load = generated.read_lists(self._sources.read(module))
+            self._steps_by_module[module] = generated.make_steps(dlls_to_search_beside, dlls_to_load)
             return
         was_certain = self.certain
         self.certain = True  # the module's own code is unconditional, even if its import was not

@@ -56,7 +56,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         runner,
         circumstances=f"With {versions}, which the requirements allow",
         rule="loose-bound",
-        fix="raise the bounds; cuwheel patch does for CUDA's",
+        fix="raise the lower bounds of the requirements; cuwheel patch does that for NVIDIA's packages",
     )
     outcome.reason = f"with {versions}"
     return outcome
@@ -93,7 +93,7 @@ def _loaded_nvidia_packages(real_import: RealImport) -> list[str]:
         if not libraries.component_of(name):
             continue
         installed_major = releases.package_major(name, str(installation.releases[name].version))
-        for release in resolver.releases(name):
+        for release in resolver.releases(name):  # the oldest first
             is_placeholder = release.version.major == 0  # NVIDIA reserves its names with empty 0.x releases
             if not is_placeholder and releases.package_major(name, str(release.version)) == installed_major:
                 requirements.append(f"{name}>={release.version}")

@@ -42,7 +42,7 @@ _SOURCE_CLASSES: dict[str, type[Source]] = {
 class Installer:
     """The sources and the cache of toolkits for one platform."""
 
-    store: WheelStore  # has the clients, and the URLs of indexes and mirrors
+    store: WheelStore  # has the HTTP and package index clients, and the URLs of indexes and mirrors
     target: Target  # the platform that the toolkit is for
     cache: ToolkitCache
     source_names: Sequence[ToolkitSource]  # in the order that they are asked

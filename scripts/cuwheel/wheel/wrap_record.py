@@ -24,7 +24,9 @@ class Wrapped:
     importers: tuple[str, ...] = ()  # the paths of the binaries that import them
     majors: dict[str, str] = field(default_factory=dict)  # CUDA major -> the library's SONAME there, the newest first
     default: str = ""  # the major that the wheel's requirements give when no extra is chosen
-    opened: bool = True  # whether the wrapper opens it: not the driver, cudart, or a library that is never called
+    # False for a library that is never called, for cudart, which is built into the wrapper, and for the driver, which
+    # comes from the system and not from a package.
+    opened: bool = True
 
     @property
     def sonames_by_major(self) -> dict[str, str]:

@@ -6,8 +6,10 @@ one wrapper's binaries and functions. A member is a file's path in the wheel, an
 
 A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A
 `Binary`'s `needs` are the file names (SONAMEs) of the libraries that it links. Its `imports` come in groups, one for
-each library and symbol version. A library is "wrappable" if cuwheel's ABI catalog, its record of the functions in each
-CUDA release, covers it. An ordinal is a number by which a DLL's function is imported instead of by name.
+each library and symbol version. An ordinal is a number by which a DLL's function is imported instead of by name.
+
+A wrapper can take the place of three kinds of library, which together are "replaceable": the driver, cudart, and the
+"wrappable" ones, such as cuBLAS. Only the last are in cuwheel's ABI catalog, its record of each release's functions.
 """
 
 import itertools
@@ -27,7 +29,7 @@ from cuwheel.wrap.linked_names import (
     is_soname_of_one_release,
     normalise_dll_name,
     normalise_imports,
-    wrappable_library_of,
+    replaceable_library_of,
 )
 from cuwheel.wrap.wrapper_spec import CUDART, ORDINAL_PREFIX, UNKNOWN_MAJOR, ImportedFunction, WrapperSpec
 
@@ -58,7 +60,7 @@ class BinarySurvey:
             spec.built_with = self._newest_build_release(spec)
             for library in spec.unwrappable_imports:
                 spec.remove_library(library)
-            # Only a wrappable library ties the wheel to a major by staying linked.
+            # Keep those to report. If the driver or cudart stays linked, the wheel is not tied to a major by that.
             spec.unwrappable_imports = {
                 library: symbol
                 for library, symbol in spec.unwrappable_imports.items()
@@ -87,24 +89,24 @@ class BinarySurvey:
         return cuda_majors.likely_majors(self.wheel, self.stated_cuda)
 
     def _add_links(self, member: str, specs: dict[tuple[str, int], WrapperSpec]) -> None:
-        """Enter each wrappable library that a member links into the spec of its machine and major."""
+        """Enter each replaceable library that a member links into the spec of its machine and major."""
         machine = self._binaries[member].machine
         possible_majors = self._possible_majors(member)
         own_major = min(possible_majors, default=UNKNOWN_MAJOR)
-        for library, soname in self._wrappable_links(member).items():
+        for library, soname in self._replaceable_links(member).items():
             major = _major_of_soname(soname, preferred=own_major)
             if is_soname_of_one_release(library, soname, major, windows=self._is_for_windows):
-                continue
+                continue  # it stays linked, as the wrapper knows only the SONAME that a whole major shares
             spec = specs.setdefault((machine, major), WrapperSpec(machine, major, windows=self._is_for_windows))
             if len(possible_majors) > 1 and major == own_major:
                 spec.possible_majors = tuple(sorted({*spec.possible_majors, *possible_majors}))
             spec.links.setdefault(member, {})[library] = soname
 
-    def _wrappable_links(self, member: str) -> dict[str, str]:
-        """Return the SONAME of each wrappable library that a member links, unless the wheel ships that library."""
+    def _replaceable_links(self, member: str) -> dict[str, str]:
+        """Return the SONAME of each replaceable library that a member links, unless the wheel ships that library."""
         links = {}
         for soname in self._binaries[member].needs:
-            library = wrappable_library_of(soname)
+            library = replaceable_library_of(soname)
             if library and soname not in self._members_by_file_name:
                 links[library] = soname
         return links
@@ -170,7 +172,7 @@ class BinarySurvey:
         spec.functions = sorted(functions.values())
         for first, second in itertools.pairwise(spec.functions):
             if first.symbol == second.symbol:
-                raise StepError(f"{first.symbol} is imported both as of {first.version} and as of {second.version}")
+                raise StepError(f"{first.symbol} is imported with two versions, {first.version} and {second.version}")
 
     def _is_ordinal(self, function: ImportedFunction) -> bool:
         return self._is_for_windows and function.symbol.startswith(ORDINAL_PREFIX)
@@ -180,6 +182,7 @@ class BinarySurvey:
         if self._is_for_windows:
             return self._is_ordinal(function)
         # Looking costs a second reading of the binary. The driver and cudart export only functions.
+        # A function's `symbol` is what the binary imports, and its `name` is that without any version in it.
         if (
             function.library not in wrapping.wrappable_libraries()
             or function.name in abi.load_abi(function.library).functions
@@ -258,7 +261,7 @@ def _validate_names(function: ImportedFunction, member: str) -> None:
 def _major_has_all_imports(binary: Binary, major: int) -> bool:
     """Return whether a major has each function that a binary imports, of those that the ABI catalog knows."""
     for group in binary.imports:
-        library = wrappable_library_of(group.library)
+        library = replaceable_library_of(group.library)
         if library not in wrapping.wrappable_libraries():
             continue
         catalog = abi.load_abi(library)

@@ -14,7 +14,7 @@ from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
 from cuwheel.wrap.wrapper_spec import CUDART
 
 
-def wrappable_library_of(soname: str) -> str | None:
+def replaceable_library_of(soname: str) -> str | None:
     """Return `cublas` for libcublas.so.12, or CUDART or DRIVER. Return None for what no wrapper stands in for."""
     if soname in (DRIVER, WINDOWS_DRIVER):
         return DRIVER

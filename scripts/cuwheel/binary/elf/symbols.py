@@ -26,7 +26,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
     exported: dict[int, list[bytes]] = defaultdict(list)  # by version number, with its VERSYM_HIDDEN bit
     imports_dlopen = False
     strings = layout.strings
-    # This runs for each of up to 100,000 symbols, so it calls no helper and decodes no name.
+    # This runs for each of up to 100,000 symbols, so the usual path calls no helper and decodes no name.
     for (name_offset, info, section_number), (version,) in zip(symbols, versions, strict=True):
         binding = info >> 4  # the upper four bits of st_info
         if not name_offset or binding == STB_LOCAL:

@@ -73,7 +73,8 @@ def newest_first(cuda_releases: Iterable[str], version_prefix: str = "") -> list
 def infer_cuda_release(component: str, version: str) -> str:
     """Return the CUDA release that a component's version came with, as far as the number tells.
 
-    That is `12.6` for cuFFT 11.3, and only a major for CCCL. For an add-on such as cuDNN, it is an empty string.
+    That is `12.6` for cuFFT 11.3, and only a major for CCCL, CUDA's C++ headers. For an add-on such as cuDNN, it is an
+    empty string.
     """
     if components.is_addon(component):
         return ""
@@ -90,7 +91,7 @@ def infer_cuda_release(component: str, version: str) -> str:
                 reached.append((version_tuple(first_version), release))
     if reached:
         _, newest_release = max(reached)
-        # A library with `sonames` has its own numbering. Any other must start with its CUDA major.
+        # The catalog lists `sonames` only for a library with its own numbering. Others start with their CUDA major.
         if library.sonames or version_tuple(newest_release)[0] == version_tuple(version)[0]:
             return newest_release
     return minor_of(version)
