@@ -52,12 +52,13 @@ def test_a_plain_project_gets_one_build_for_each_python_and_no_label(set_up, cuw
 def test_the_comments_of_the_matrix_file_can_be_followed(set_up, cuwheel):
     set_up({"pyproject.toml": PLAIN + "requires-python = '==3.12.*'"})
     edit(MATRIX, "# runners:\n#", "runners:\n")
+    edit(MATRIX, "# cpu-tests", "cpu-tests")
     edit(MATRIX, "cuda: [12.8]", "build: once\ncuda: [12.8, 13.0]")
 
     ran = cuwheel("plan")
 
     assert describe_jobs(ran, "build", "cuda", "label") == ["12.8"]
-    assert [job["runs_on"] for job in list_jobs(ran, "smoke")] == [["self-hosted", "h100"]] * 2
+    assert {job["runs_on"][-1] for job in list_jobs(ran, "smoke")} == {"h100", "ubuntu-24.04"}
 
 
 @pytest.mark.parametrize("setup_py", ["", "import torch"])
@@ -79,6 +80,10 @@ def test_nothing_of_the_project_is_run(set_up):
     [
         ({"pyproject.toml": PLAIN + "requires-python = '>=3.12,<3.14'"}, ["3.12", "3.13"]),
         ({"pyproject.toml": PLAIN + "requires-python = '<3.10'"}, ["3.9"]),
+        (
+            {"setup.py": "import torch\nsetup(classifiers=['Programming Language :: Python :: 3.10'])"},
+            ["3.10", "3.11", "3.12", "3.13", "3.14"],  # the newest torch has no build for 3.10
+        ),
         ({"setup.py": "OLDEST = '>=3.13'\nsetup(python_requires=OLDEST)"}, ["3.13", "3.14"]),
         ({"setup.py": "print 'Python 2'", "setup.cfg": "[options]\npython_requires = >=3.14"}, ["3.14"]),
         ({"setup.py": "setup(classifiers=['Programming Language :: Python :: 3.11'])"}, ["3.11"]),
@@ -144,6 +149,15 @@ def test_cuda_follows_the_dependencies(set_up, dependency, cuda, gpu_count):
 
     assert read(MATRIX)["cuda"] == [cuda]
     assert config.load({}).arch == ALL_GPUS[:gpu_count]
+
+
+def test_kernels_in_cxx11_get_a_cuda_whose_gcc_suits_them(set_up):
+    files = {"src/CMakeLists.txt": "set_target_properties(demo PROPERTIES CXX_STANDARD 11)", "src/kernel.cu": ""}
+
+    set_up(files | {"pyproject.toml": f"{WITH_CMAKE}[tool.scikit-build]\ncmake.source-dir = 'src'"})
+
+    assert read(MATRIX)["cuda"] == ["12.6"]
+    assert config.load({}).arch == ALL_GPUS[:3]
 
 
 def test_what_the_settings_say_is_left_to_them(set_up, cuwheel):

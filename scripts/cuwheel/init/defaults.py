@@ -21,6 +21,8 @@ _PREFERRED_PYTHON = "3.12"  # every torch from 2.2 on has it
 # 12.8 is the first with Blackwell. Its wheels need only driver 525, and `ship` wraps them for 13 where that is safe.
 _CUDA_BY_MAJOR = {11: "11.8", 12: "12.8", 13: "13.0"}
 _USUAL_MAJOR = 12
+# Later releases get gcc 14 or newer for a manylinux build, and nvcc cannot read its headers as C++11.
+_LAST_CUDA_FOR_CXX11 = "12.6"
 _MAJOR_OF_PLAIN_NAMES = 13  # from which on NVIDIA's packages have no suffix such as -cu12
 # One for each generation that CUDA 13 still has. Much of today's CUDA code does not compile for older ones.
 _ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120")
@@ -64,7 +66,8 @@ def choose_defaults(survey: Survey) -> Defaults:
         cuda = _choose_cuda(survey)
     elif not survey.chooses_torch:
         torches = _choose_torches(survey.torch)
-    return Defaults(tuple(systems), cuda, torches, _choose_pythons(survey), _choose_arch(survey, cuda, torches))
+    pythons = _choose_pythons(survey, follows_torch=any(version.startswith(LATEST) for version in torches))
+    return Defaults(tuple(systems), cuda, torches, pythons, _choose_arch(survey, cuda, torches))
 
 
 def _choose_cuda(survey: Survey) -> str:
@@ -75,12 +78,15 @@ def _choose_cuda(survey: Survey) -> str:
     for requirement in survey.declared.dependencies:
         name = canonicalize_name(requirement.name)
         component = libraries.component_of(name)
-        major = libraries.labelled_major(name)
-        if major and major in _CUDA_BY_MAJOR:
-            majors.append(major)
+        labelled = libraries.labelled_major(name)
+        if labelled and labelled in _CUDA_BY_MAJOR:
+            majors.append(labelled)
         elif component and not component.addon:
             majors.append(_MAJOR_OF_PLAIN_NAMES)
-    return _CUDA_BY_MAJOR[min(majors, default=_USUAL_MAJOR)]
+    major = min(majors, default=_USUAL_MAJOR)
+    if major == _USUAL_MAJOR and survey.asks_for_cxx11 and survey.cuda_source_count:
+        return _LAST_CUDA_FOR_CXX11
+    return _CUDA_BY_MAJOR[major]
 
 
 def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
@@ -99,15 +105,20 @@ def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
     return (LATEST,)
 
 
-def _choose_pythons(survey: Survey) -> tuple[str, ...]:
-    """Return the usual Pythons that `requires-python` allows, or those of them that the classifiers name."""
+def _choose_pythons(survey: Survey, follows_torch: bool) -> tuple[str, ...]:
+    """Return the usual Pythons that `requires-python` allows, or those of them that the classifiers name.
+
+    For a project that follows torch's releases the classifiers do not count, as torch may have dropped all of theirs.
+    """
     if survey.settings.get("pythons"):
         return ()
     declared = survey.declared
     allowed = [python for python in _USUAL_PYTHONS if allows_python(declared.requires_python, python)]
     named = [python for python in allowed if f"Programming Language :: Python :: {python}" in declared.classifiers]
+    if named and not follows_torch:
+        return tuple(named)
     if allowed:
-        return tuple(named or allowed)
+        return tuple(allowed)
     for python in _OTHER_PYTHONS:
         if allows_python(declared.requires_python, python):
             return (python,)

@@ -17,7 +17,8 @@ _NAMES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
 _RUNNERS_EXAMPLE = """\
 # Without a GPU runner, each wheel is built, checked and imported, and no kernel or test is run. To add one:
 # runners:
-#   - {labels: [self-hosted, h100], gpu: H100, driver: 580}"""
+#   - {labels: [self-hosted, h100], gpu: H100, driver: 580}
+# cpu-tests: true # also run the tests on GitHub's runners, if they can do without a GPU"""
 
 
 def find_name(root: Path) -> str:
