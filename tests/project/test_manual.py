@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
 - `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
 """
 
+import json
 import os
 import re
 import shutil
@@ -22,7 +23,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import jsonschema
 import pytest
+import yaml
 
 from cuwheel import config
 from cuwheel.analysis.rules import SUMMARIES
@@ -297,8 +300,10 @@ def test_the_manual_covers_every_rule_flag_and_setting():
 
 
 @pytest.mark.quick
-def test_the_readme_shows_the_build_and_test_workflow_unchanged():
-    assert (ROOT / "workflows/build-and-test.yml").read_text() in read_blocks(ROOT / "README.md", "yaml")
+def test_the_matrix_file_in_the_readme_fits_the_schema():
+    (matrix,) = read_blocks(ROOT / "README.md", "yaml")
+
+    jsonschema.validate(yaml.safe_load(matrix), json.loads((ROOT / "schemas/cuwheel.schema.json").read_text()))
 
 
 def read_anchors(page):
