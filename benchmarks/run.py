@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke|action|scale`."""
+"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke|action|scale|cache`."""
 
 import sys
 from pathlib import Path
@@ -13,6 +13,7 @@ SCRIPT_BY_NAME = {
     "smoke": "torch_kernels.py",
     "action": "actions.py",
     "scale": "scaling.py",
+    "cache": "caching.py",
 }
 
 

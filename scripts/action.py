@@ -1,5 +1,7 @@
 """Start a command for a GitHub action: `action.py COMMAND`, with the action's inputs as JSON in CUWHEEL_ACTION_INPUTS.
 
+`action.py prepare jobs/NAME` is the first step of a job action, which needs no dependency installed.
+
 The tokens are taken out of the environment before anything else starts, so that no project's or wheel's code sees them.
 This file must parse on any Python 3, so that run.py can report a Python that is too old.
 """
@@ -11,6 +13,7 @@ import runpy
 import sys
 import tempfile
 
+SCRIPTS = os.path.dirname(os.path.abspath(__file__))
 INPUTS_VARIABLE = "CUWHEEL_ACTION_INPUTS"
 # These commands run no code from a project or a wheel, so they alone keep their token inputs.
 COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track", "jobs/plan", "jobs/status")
@@ -26,35 +29,54 @@ TOKEN_VARIABLES = (
 )
 
 
-def main(command: str) -> None:
-    """Prepare the environment, and hand over to run.py."""
-    inputs = json.loads(os.environ.get(INPUTS_VARIABLE) or "{}")
+def main(arguments: "list[str]") -> None:
+    """Prepare the environment, and hand over to the launcher."""
+    runpy.run_path(os.path.join(SCRIPTS, "run.py"))  # under this name, it only exits if Python is too old
+    sys.path.insert(0, SCRIPTS)
+    command = arguments[-1]
+    inputs = read_inputs()
     remove_tokens(command, inputs)
     cache_dir = choose_cache_dir(inputs)
     if cache_dir:
-        os.environ["CUWHEEL_CACHE_DIR"] = cache_dir  # the launcher's environment goes there too
+        os.environ["CUWHEEL_CACHE_DIR"] = os.path.abspath(os.path.expanduser(cache_dir))  # for the launcher too
 
-    sys.argv[1:] = ["--action", command]
-    scripts = os.path.dirname(os.path.abspath(__file__))
-    runpy.run_path(os.path.join(scripts, "run.py"), run_name="__main__")
+    if arguments[0] == "prepare":
+        import job_preparation
+
+        sys.exit(job_preparation.prepare(command))
+    import launcher
+
+    sys.exit(launcher.run_cuwheel(["--action", command]))
+
+
+def read_inputs() -> "dict[str, str]":
+    """Return the action's inputs. In a container job, the host's paths in them become the container's."""
+    from cuwheel.github import container_paths
+
+    mounts = container_paths.find_mounts()
+    inputs = json.loads(os.environ.get(INPUTS_VARIABLE) or "{}")
+    for name, value in inputs.items():
+        if isinstance(value, str):
+            inputs[name] = container_paths.translate(value, mounts)
+    return dict(inputs)
 
 
 def remove_tokens(command: str, inputs: "dict[str, str]") -> None:
-    """Take the runner's tokens out of the environment, and the token inputs too unless the command needs them."""
+    """Take the runner's tokens out of the environment. Put the inputs there, with their tokens only if needed."""
     for name in TOKEN_VARIABLES:
         os.environ.pop(name, None)
     if command not in COMMANDS_THAT_CALL_GITHUB:
-        other_inputs = {name: value for name, value in inputs.items() if "token" not in name.lower()}
-        os.environ[INPUTS_VARIABLE] = json.dumps(other_inputs)
+        inputs = {name: value for name, value in inputs.items() if "token" not in name.lower()}
+    os.environ[INPUTS_VARIABLE] = json.dumps(inputs)
 
 
 def choose_cache_dir(inputs: "dict[str, str]") -> str:
     """Return the folder for cuwheel's cache, or an empty string if cuwheel's own choice will do."""
-    requested = (inputs.get("cache-dir") or "").strip()
+    requested = (inputs.get("cache-dir") or "").strip() or os.environ.get("CUWHEEL_CACHE_DIR", "").strip()
     if requested:
         return requested
     tool_cache = os.environ.get("RUNNER_TOOL_CACHE")
-    if not tool_cache or os.environ.get("CUWHEEL_CACHE_DIR"):
+    if not tool_cache:
         return ""
     if try_to_make_writable_folder(os.path.join(tool_cache, "cuwheel")):
         return ""
@@ -74,4 +96,4 @@ def try_to_make_writable_folder(folder: str) -> bool:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1:])

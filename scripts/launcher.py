@@ -105,12 +105,7 @@ def run_tool(groups: Sequence[str], *arguments: str) -> int:
 
 def ensure_environment(groups: Sequence[str]) -> Path:
     """Make the environment and install these groups' locks, as far as that is still needed. Return its Python."""
-    lock_texts = {lock.stem: lock.read_text("utf-8") for lock in sorted(LOCKS.glob("*.txt"))}
-    identity = repr((lock_texts, sys.version, sys.base_prefix))
-    root = _cache_root() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    if not _is_whole(root):
-        with _making_folder(root) as new_root:
-            _create_empty_environment(new_root, all_groups=list(lock_texts))
+    root = ensure_empty_environment()
     for group in groups:
         if not _is_whole(root / "locks" / group):
             print(f"[setup] installing {group}", file=sys.stderr, flush=True)
@@ -119,6 +114,17 @@ def ensure_environment(groups: Sequence[str]) -> Path:
     if sys.platform == "win32":
         return root / "Scripts/python.exe"
     return root / "bin/python"
+
+
+def ensure_empty_environment() -> Path:
+    """Make the environment if there is none, without installing anything into it. Return its folder."""
+    lock_texts = {lock.stem: lock.read_text("utf-8") for lock in sorted(LOCKS.glob("*.txt"))}
+    identity = repr((lock_texts, sys.version, sys.base_prefix))
+    root = cache_root() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    if not _is_whole(root):
+        with _making_folder(root) as new_root:
+            _create_empty_environment(new_root, all_groups=list(lock_texts))
+    return root
 
 
 def _ensure_environment_or_exit(groups: Sequence[str]) -> str:
@@ -133,7 +139,7 @@ def _ensure_environment_or_exit(groups: Sequence[str]) -> str:
         raise SystemExit(_EXIT_INTERRUPTED) from None
 
 
-def _cache_root() -> Path:
+def cache_root() -> Path:
     """Return cuwheel's cache folder. This repeats cuwheel.storage.cache.default_root, which cannot be imported yet."""
     configured = os.environ.get("CUWHEEL_CACHE_DIR", "").strip()
     if configured:

@@ -24,6 +24,14 @@ on:
         description: The label of the runner that plans and reports.
         type: string
         default: ubuntu-24.04
+      cache:
+        description: Keep cuwheel's packages, the toolkit and what it has read of dependencies in GitHub's cache.
+        type: boolean
+        default: true
+      same-enterprise:
+        description: The caller and this workflow have different owners in one enterprise, so it may use the caller's runners.
+        type: boolean
+        default: false
     secrets:
       runners-token:
         description: A token that may list the self-hosted runners, so that no job waits for one that is offline.
@@ -54,6 +62,7 @@ permissions: {}
 
 env:
   CUWHEEL_ARTIFACTS: ${{ inputs.name || 'cuwheel-sweep' }} # a schedule has no inputs
+  CUWHEEL_USE_CACHE: ${{ toJSON(inputs.cache) != 'false' }}
 
 jobs:
   plan:
@@ -80,8 +89,9 @@ jobs:
           runners-token: ${{ secrets.runners-token }}
           token: ${{ github.token }}
           keep-names: true
-          workflow-repository: ${{ job.workflow_repository }}
+          workflow-repository: ${{ !inputs.same-enterprise && job.workflow_repository || '' }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
 
   build:
     name: ${{ matrix.name }}
@@ -106,6 +116,7 @@ jobs:
         with:
           job: ${{ toJSON(matrix) }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
           sweep: true
 
   sweep:
@@ -130,6 +141,7 @@ jobs:
         with:
           job: ${{ toJSON(matrix) }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
           wheels: ${{ inputs.wheels }}
 
   status:
@@ -154,3 +166,4 @@ jobs:
           sweep: true
           token: ${{ toJSON(inputs.issue) != 'false' && github.token || '' }} # on a schedule it is null
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}

@@ -34,6 +34,14 @@ on:
         description: The label of the runner that plans and reports.
         type: string
         default: ubuntu-24.04
+      cache:
+        description: Keep cuwheel's packages, the toolkit and what it has read of dependencies in GitHub's cache.
+        type: boolean
+        default: true
+      same-enterprise:
+        description: The caller and this workflow have different owners in one enterprise, so it may use the caller's runners.
+        type: boolean
+        default: false
     secrets:
       runners-token:
         description: A token that may list the self-hosted runners, so that no job waits for one that is offline.
@@ -64,6 +72,7 @@ permissions: {}
 
 env:
   CUWHEEL_ARTIFACTS: ${{ inputs.name || 'cuwheel' }}
+  CUWHEEL_USE_CACHE: ${{ toJSON(inputs.cache) != 'false' && !inputs.release }} # it is null on a dispatch
 
 jobs:
   plan:
@@ -90,8 +99,9 @@ jobs:
           allow-forks: ${{ inputs.allow-forks }}
           runners-token: ${{ secrets.runners-token }}
           keep-names: true
-          workflow-repository: ${{ job.workflow_repository }}
+          workflow-repository: ${{ !inputs.same-enterprise && job.workflow_repository || '' }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
 
   build:
     name: ${{ matrix.name }}
@@ -116,6 +126,7 @@ jobs:
         with:
           job: ${{ toJSON(matrix) }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
 
   smoke:
     name: ${{ matrix.name }}
@@ -139,6 +150,7 @@ jobs:
         with:
           job: ${{ toJSON(matrix) }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}
 
   status:
     name: status
@@ -156,3 +168,4 @@ jobs:
           needs: ${{ toJSON(needs) }}
           release: ${{ inputs.release }}
           name: ${{ env.CUWHEEL_ARTIFACTS }}
+          cache: ${{ env.CUWHEEL_USE_CACHE }}

@@ -90,6 +90,7 @@ runs:
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
       run: |
         import os, runpy, sys
         sys.argv[1:] = ["smoke"]

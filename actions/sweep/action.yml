@@ -105,6 +105,7 @@ runs:
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
       run: |
         import os, runpy, sys
         sys.argv[1:] = ["sweep"]
@@ -115,6 +116,7 @@ runs:
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
         CUWHEEL_ACTION_REPORT: ${{ steps.sweep.outputs.report }}
       run: |
         import os, runpy, sys

@@ -186,7 +186,7 @@ def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_enviro
     assert sarif["runs"][0]["results"][0]["ruleId"] == "missing-arch"
 
     assert (tmp_path / "packages").read_text() == packages_before
-    assert read_variables(tmp_path / "env")["PATH"].split(":")[0] == os.path.dirname(sys._base_executable)
+    assert read_variables(tmp_path / "env")["PATH"].split(":")[0] == str(repository.sudo.parent)
 
 
 def test_sweep_alone_keeps_an_issue_and_no_wheel_sees_its_token(repository, links, tmp_path):
@@ -211,13 +211,18 @@ def test_sweep_alone_keeps_an_issue_and_no_wheel_sees_its_token(repository, link
 
 
 def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_tool_cache(tmp_path):
-    """The action's script is started as the runner starts a step there, without act."""
+    """The action's script is started as the runner starts a step there, without act.
+
+    The inputs and the context `runner` have the host's paths, which do not exist here, unlike the variables'.
+    """
     for folder in ("tools", "temp"):
         (tmp_path / folder).mkdir()
     wheel = package(tmp_path, extension("undefined"))
+    inputs = {"wheels": f"/host/work/{wheel.name}", "report-file": "/host/work/temp/found.json"}
     env = {name: value for name, value in os.environ.items() if not name.startswith(("CUWHEEL_", "PYTHON"))}
     env |= {
-        "CUWHEEL_ACTION_INPUTS": json.dumps({"wheels": wheel.name}),
+        "CUWHEEL_ACTION_INPUTS": json.dumps(inputs),
+        "CUWHEEL_ACTION_RUNNER": json.dumps({"temp": "/host/work/temp", "tool_cache": "/host/tools"}),
         "GITHUB_OUTPUT": str(tmp_path / "output"),
         "RUNNER_TOOL_CACHE": str(tmp_path / "tools"),
         "RUNNER_TEMP": str(tmp_path / "temp"),
@@ -230,4 +235,7 @@ def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_too
     assert done.returncode == 1, done.stderr
     assert "::error title=missing-symbol" in done.stdout, done.stderr
     assert (tmp_path / "temp/cuwheel/environments").is_dir()
-    assert "ok<<" in (tmp_path / "output").read_text()
+    outputs = (tmp_path / "output").read_text().splitlines()
+    assert str(tmp_path / "temp/found.json") in outputs  # the job's later steps run in the container too
+    assert str(wheel) in outputs
+    assert json.loads((tmp_path / "temp/found.json").read_text())["ok"] is False

@@ -1,6 +1,7 @@
 """Compare the YAML files of the actions and workflows with cuwheel's command line and its manual.
 
-Each action in actions/ runs one command of cuwheel, and takes that command's flags as inputs. The action `plan` outputs
+A job action, in actions/jobs, does all of one job of a workflow, with the artifact and cache actions. Each other action
+runs one command of cuwheel, and takes that command's flags as inputs. The action `plan` outputs
 the matrices `build` and `smoke`, whose entries are a `BuildJob` and a `SmokeJob`, a job that tests a wheel.
 
 No linter reads a composite action's steps, so these tests do. test_linters.py has what linters can check.
@@ -23,20 +24,24 @@ from cuwheel.config.choices import Command
 from cuwheel.config.option import options_of
 from cuwheel.github import inputs, setup_cuda
 from cuwheel.github.actions import common_outputs
+from cuwheel.github.cache_entries import EntryKind
+from cuwheel.github.jobs import JobAction
 from cuwheel.results import Result
 from cuwheel.results.matrix import BuildJob, SmokeJob
-from tests.support.acting import STAND_INS
+from tests.support.acting import CACHE_OUTPUTS, STAND_INS
 from tests.support.kit import ROOT
 
 pytestmark = pytest.mark.quick
 
 ACTIONS = {path.parent.name: path for path in sorted(ROOT.glob("actions/*/action.yml"))}
+JOB_ACTIONS = {f"jobs/{path.parent.name}": path for path in sorted(ROOT.glob("actions/jobs/*/action.yml"))}
+ALL_ACTIONS = ACTIONS | JOB_ACTIONS
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("workflows/*.yml")])
 # The inputs that are not flags of a command: first the inputs of every action, then the inputs of single actions.
 COMMON_INPUTS = {"python", "report-file"}
 OWN_INPUTS = {
     "check": {"sarif-file"},
-    "plan": {"allow-forks", "runners-token", "last-artifact", "token"},
+    "plan": {"allow-forks", "runners-token", "last-artifact", "token", "workflow-repository"},
     "report": {"needs", "token", "name"},
     "sweep": {"token", "name"},
     "setup-cuda": {
@@ -51,8 +56,12 @@ OWN_OUTPUTS = {
     "plan": {"build", "smoke", "last-run"},
     "report": {"issue"},
     "track": {"issue"},
+    "build": {"upload", "retention-days"},
+    "status": {"issue", "state"},
     "install": {"cuda", "CUDA_PATH"},
 }
+# What the steps of a job action tell each other about GitHub's cache.
+CACHE_ENTRY_OUTPUTS = {name for kind in EntryKind for name in (f"{kind}-key", f"{kind}-path", f"save-{kind}")}
 # The inputs and outputs of `ship` as it was first released. None may be removed.
 PROMISED_INPUTS = (
     "project cuda components source mirror lock pythons manylinux majors default-major arch driver output fail-on"
@@ -111,35 +120,67 @@ def test_ship_keeps_the_inputs_and_outputs_of_its_first_release():
     assert set(PROMISED_OUTPUTS.split()) <= action["outputs"].keys()
 
 
-@pytest.mark.parametrize("name", ACTIONS)
+@pytest.mark.parametrize("name", ALL_ACTIONS)
 def test_an_actions_expressions_name_what_exists(name):
-    text = ACTIONS[name].read_text()
+    text = ALL_ACTIONS[name].read_text()
     action = parse_yaml(text)
     steps = action["runs"]["steps"]
 
     assert set(re.findall(r"\binputs\.([\w-]+)", text)) <= action["inputs"].keys()
     for step_id, output in re.findall(r"steps\.([\w-]+)\.outputs\.([\w-]+)", text):
-        assert step_id in [step["id"] for step in steps]
-        assert output in {*common_outputs(Result(), ""), *OWN_OUTPUTS.get(step_id, ())}
+        assert step_id in [step.get("id") for step in steps]
+        assert output in {
+            *common_outputs(Result(), ""),
+            *OWN_OUTPUTS.get(step_id, ()),
+            *CACHE_ENTRY_OUTPUTS,
+            *CACHE_OUTPUTS,
+        }
+    job_class = BuildJob if name == JobAction.BUILD else SmokeJob
+    assert set(re.findall(r"fromJSON\(inputs.job\)\.(\w+)", text)) <= {field.name for field in fields(job_class)}
     for key, output in action["outputs"].items():
         assert output["value"].endswith(f".outputs.{key} }}}}")
 
 
-@pytest.mark.parametrize("name", ACTIONS)
+@pytest.mark.parametrize("name", ALL_ACTIONS)
 def test_an_actions_steps_run_its_command_in_python_and_take_inputs_only_as_json(name):
-    steps = parse_yaml(ACTIONS[name].read_text())["runs"]["steps"]
+    steps = parse_yaml(ALL_ACTIONS[name].read_text())["runs"]["steps"]
+    if name in JOB_ACTIONS:
+        steps = [step for step in steps if "uses" not in step]
 
-    assert f'sys.argv[1:] = ["{name}"]' in steps[0]["run"]
+    assert any(f'sys.argv[1:] = ["{name}"]' in step["run"] for step in steps)
     for step in steps:
         assert "${{" not in step["run"]
-        assert "uses" not in step
+        assert step["env"]["CUWHEEL_ACTION_RUNNER"] == "${{ toJSON(runner) }}"  # for paths in a container
         assert step["shell"].endswith("}} -I {0}")
         assert step["env"]["CUWHEEL_ACTION_INPUTS"] == "${{ toJSON(inputs) }}"
 
 
-@pytest.mark.parametrize("name", ACTIONS)
+@pytest.mark.parametrize("name", JobAction)
+def test_a_job_action_uses_only_pinned_actions_with_stand_ins_and_never_fails_for_the_cache(name):
+    steps = parse_yaml(JOB_ACTIONS[name].read_text())["runs"]["steps"]
+
+    for step in steps:
+        if "uses" in step:
+            action, _, commit = step["uses"].partition("@")
+            assert re.fullmatch("[0-9a-f]{40}", commit)
+            assert step["with"].keys() <= set(STAND_INS[action].split())
+        is_for_the_cache = step.get("id") == "prepare" or "actions/cache/" in step.get("uses", "")
+        assert (step.get("continue-on-error") == "true") == is_for_the_cache
+        if "actions/cache/" in step.get("uses", ""):  # its condition, key and path are all for one kind of entry
+            assert len([kind for kind in EntryKind if kind in str(step)]) == 1
+
+
+def test_the_plan_job_has_the_plan_actions_inputs_but_those_that_it_sets():
+    of_job = parse_yaml(JOB_ACTIONS[JobAction.PLAN].read_text())["inputs"].keys()
+    of_action = parse_yaml(ACTIONS["plan"].read_text())["inputs"].keys()
+
+    assert of_action - of_job == {"last-artifact", "report-file", "cache-dir"}
+    assert of_job - of_action == {"name", "cache"}
+
+
+@pytest.mark.parametrize("name", ALL_ACTIONS)
 def test_the_manual_has_each_input_and_output_and_no_other(name):
-    action = parse_yaml(ACTIONS[name].read_text())
+    action = parse_yaml(ALL_ACTIONS[name].read_text())
     section = read_section("action.md", name)
     settings = {option.key for option in options_of(Settings).values()}
 
@@ -149,6 +190,8 @@ def test_the_manual_has_each_input_and_output_and_no_other(name):
     introduction, _, _ = section.partition("Inputs:")
     settings_page = (ROOT / "docs/settings.md").read_text().replace("`--", "`")
     descriptions = read_section("action.md", "Inputs and outputs") + introduction + settings_page
+    if name in JOB_ACTIONS:
+        descriptions += read_section("action.md", "The job actions") + read_section("action.md", "plan")
     for key in (*action["inputs"], *action["outputs"]):
         assert re.search(f"`{key}[` ]", descriptions), f"{key} is not described"
 

@@ -1,10 +1,12 @@
 """How an action reads its inputs, and how it writes annotations, outputs and the summary for the runner."""
 
+import json
+
 import pytest
 
 from cuwheel.catalog.components import WantedComponents
 from cuwheel.config.choices import Command
-from cuwheel.github import annotations, inputs, runner, setup_cuda
+from cuwheel.github import annotations, container_paths, inputs, runner, setup_cuda
 from cuwheel.results import Finding, Result, WheelResult
 
 pytestmark = pytest.mark.quick
@@ -24,6 +26,32 @@ def test_setup_cuda_installs_the_whole_toolkit_unless_told_otherwise():
 )
 def test_the_input_wheels_is_split_at_line_ends_and_at_commas_between_requirements(text, wheels):
     assert inputs.to_invocation(Command.CHECK, {"wheels": text}).operands == wheels
+
+
+@pytest.mark.parametrize(
+    ("text", "in_container"),
+    [
+        ("/home/runner/work/a/a/x.whl\n/home/runner/work/_temp", "/__w/a/a/x.whl\n/__w/_temp"),
+        ("X=/opt/tools/x:/home/runner/work, -I/opt/tools", "X=/__t/x:/__w, -I/__t"),
+        (
+            'pytest "/home/runner/work/a/my tests" file:///opt/tools/simple',
+            'pytest "/__w/a/my tests" file:///__t/simple',
+        ),
+        ("/__w/a/a/an-earlier-output.whl", None),
+        ("/home/runner/workshop /opt/tools-2 /mnt/opt/tools ./opt/tools ${ROOT}/opt/tools", None),
+        ("http://127.0.0.1/opt/tools", None),
+    ],
+)
+def test_the_hosts_paths_become_the_containers_wherever_they_are_in_an_input(monkeypatch, text, in_container):
+    context = {"temp": "/home/runner/work/_temp", "tool_cache": "/opt/tools"}
+    monkeypatch.setenv("CUWHEEL_ACTION_RUNNER", json.dumps(context))
+    monkeypatch.setenv("RUNNER_TEMP", context["temp"])
+    monkeypatch.setenv("RUNNER_TOOL_CACHE", context["tool_cache"])
+    assert container_paths.find_mounts() == {}
+
+    monkeypatch.setenv("RUNNER_TEMP", "/__w/_temp")
+    monkeypatch.setenv("RUNNER_TOOL_CACHE", "/__t")
+    assert container_paths.translate(text, container_paths.find_mounts()) == (in_container or text)
 
 
 def test_users_text_cannot_become_a_command_and_annotations_stop_at_githubs_limit(capsys):

@@ -51,6 +51,35 @@ def test_runners_are_looked_up_in_the_repository_and_its_organization(github):
     assert why_no_gpu_job() == ""
 
 
+def test_only_its_own_runners_count_for_a_group(github):
+    github.add_runner("elsewhere", "h100")
+    github.add_runner("asleep", "h100", status="offline", owner="orgs/acme", group="GPUs")
+
+    assert why_no_gpu_job("group: gpus") == "its runner is offline: asleep"
+    assert why_no_gpu_job(f"group: gpus, {SELF_HOSTED_H100}") == "its runner is offline: asleep"
+    assert why_no_gpu_job("group: gpus, labels: [self-hosted, a100]").startswith("no runner in the group gpus has")
+    assert why_no_gpu_job("group: unseen, labels: [self-hosted, a100]") == ""
+    assert why_no_gpu_job("group: gpus", token="expired") == ""
+
+    github.groups["GPUs"]["hosted-runners"].append({"id": 9, "name": "larger-gpu"})
+    assert why_no_gpu_job("group: gpus") == ""
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("runner", "runs_on"),
+    [
+        ("group: gpus", {"group": "gpus"}),
+        ("group: gpus, labels: h100", {"group": "gpus", "labels": ["h100"]}),
+        ("labels: h100", ["h100"]),
+    ],
+)
+def test_runs_on_is_in_the_form_that_a_workflow_takes(github, runner, runs_on):
+    _result, outputs = plan(runner)
+
+    assert json.loads(outputs["smoke"])["include"][0]["runs_on"] == runs_on
+
+
 def test_a_runner_that_cannot_be_looked_up_gets_its_job(github):
     github.runners["orgs/acme"] = None  # the token may not list the organization's runners
 
@@ -85,6 +114,38 @@ def test_only_a_fork_is_kept_off_the_runners(github, monkeypatch, event, payload
     _result, outputs = plan(**inputs)
 
     assert bool(outputs["smoke"]) == gets_gpu_job
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("matrix", "workflow_repository", "needs"),
+    [
+        ("runners: [{gpu: 90, labels: [self-hosted, h100]}]", "other/cuwheel", "[self-hosted, h100]"),
+        ("builders: {linux: {group: big, labels: ubuntu-24.04}}", "other/cuwheel", "the group big"),
+        ("builders: {linux: larger-64-cores}", "other/cuwheel", "[larger-64-cores]"),
+        ("builders: {linux: ubuntu-22.04}\nos: [linux, windows]", "other/cuwheel", None),
+        ("runners: [{gpu: 90, labels: [self-hosted, h100]}]", "ACME/cuwheel", None),
+    ],
+)
+def test_another_owners_workflow_gets_only_standard_runners(github, matrix, workflow_repository, needs):
+    Path("matrix.yml").write_text(matrix)
+
+    result, outputs = planning.run_plan({"file": "matrix.yml", "workflow_repository": workflow_repository})
+
+    assert bool(outputs["build"]) == (needs is None)
+    if needs:
+        assert result.exit_code == 2
+        assert f"none of acme's own runners, and the matrix needs {needs}\nfix: run `cuwheel init`" in result.error
+
+
+@pytest.mark.quick
+def test_a_forks_pull_request_is_planned_in_another_owners_workflow_as_it_gets_no_such_runner(github, monkeypatch):
+    Path("event.json").write_text(json.dumps({"pull_request": {"head": {"repo": {"full_name": "stranger/demo"}}}}))
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request")
+    monkeypatch.setenv("GITHUB_EVENT_PATH", "event.json")
+
+    assert plan(workflow_repository="other/cuwheel")[0].exit_code == 0
+    assert plan(workflow_repository="other/cuwheel", allow_forks="true")[0].exit_code == 2
 
 
 def test_the_last_sweep_is_an_earlier_run_of_this_repository_and_branch(github):

@@ -9,6 +9,7 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
   returns the jobs' results, the outputs, the annotations and the log. `OWNER/cuwheel@COMMIT` leads to this checkout.
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need. The workflows have no network.
+- `RegistryProxy` lets a workflow reach the package index after all, and notes what is fetched.
 - `write_fake_driver` writes a fake NVIDIA driver, version 580.95.05, whose GPU has the architecture in FAKE_GPUS.
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.
@@ -27,12 +28,15 @@ from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.indexes import index_of
 from tests.support.kit import ROOT, write_fake_driver, write_script
 from tests.support.projects import own_backend_table
+from tests.support.registry_proxy import RegistryProxy, only_from
 from tests.support.releases import publish_cublas, publish_demo
 
 pytest_plugins = ["tests.support.acting"]
 
 PYTHON = f"3.{sys.version_info.minor}"
 PUSHED_TAG = {"ref": "refs/tags/v1"}
+OWN_PULL_REQUEST = {"pull_request": {"head": {"repo": {"full_name": "acme/demo"}}}}
+KERNEL = "__global__ void twice(float *x) { *x *= 2; }"
 JOB_TOKEN = {"GITHUB_TOKEN": TOKEN}
 # Builds in two seconds, with nvcc and no package. It fails if a secret has reached its environment.
 BACKEND = """
@@ -64,7 +68,7 @@ def project(repository, github, toolkit):
     """Return the `Repository`, with a tiny CUDA project in it and its toolkit in the cache."""
     repository.write("pyproject.toml", own_backend_table())
     repository.write("backend.py", BACKEND)
-    repository.write("kernel.cu", "__global__ void twice(float *x) { *x *= 2; }")
+    repository.write("kernel.cu", KERNEL)
     return repository
 
 
@@ -186,14 +190,71 @@ def test_a_dispatch_overrides_the_file_and_a_failed_build_leaves_its_cells_not_r
     assert "<b>" not in outside_code_blocks
 
 
+def test_another_owners_workflow_fails_at_once_if_the_matrix_has_a_self_hosted_runner(project):
+    """act lacks `job.workflow_repository`, so the test puts a name in its place."""
+    write_matrix(project, gpu_runner(project, "hopper", 90))
+    workflow = reusable("wheels").replace("job.workflow_repository", "'other/cuwheel'")
+
+    run = project.run(workflow, "workflow_dispatch")
+
+    assert run.jobs == {"plan": "failure", "status": "failure"}, run.log
+    assert any("[self-hosted, hopper]" in text and "cuwheel init" in text for _, _, text in run.annotations)
+
+
 def test_a_mistake_in_the_file_fails_the_status_with_its_line(project):
+    """The jobs are GitHub's own here, and its cache is down, which must not keep them from running."""
     project.write(".github/cuwheel.yml", "os: linux\npyhton: 3.12\n")
 
-    run = project.run(starter("build-and-test"))
+    run = project.run(starter("build-and-test"), RUNNER_ENVIRONMENT="github-hosted", CACHE_IS_DOWN=1)
 
+    assert "the cache service is down" in run.log
     assert run.jobs == {"plan": "failure", "status": "failure"}, run.log
     message = "line 2: 'pyhton' is not a key here; did you mean python?"
     assert any(message in annotation.text for annotation in run.annotations)
+
+
+@pytest.mark.slow
+def test_a_second_run_restores_its_caches_and_a_damaged_or_absent_cache_fails_nothing(project):
+    """Each job starts with nothing on its disk. The wheel needs cuRAND, so that there are facts to keep."""
+    proxy = RegistryProxy(project.serve)
+    project.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
+    project.env |= {"CUWHEEL_NO_LOWEST": 1, "CUWHEEL_NO_OLD_CUDA": 1}
+    project.imitate_hosted_runners()
+    project.write("backend.py", BACKEND.replace('"kernel.cu",', '"kernel.cu", "-lcurand",'))
+    project.write("kernel.cu", "#include <curand.h>\nvoid version(int *v) { curandGetVersion(v); }\n" + KERNEL)
+    project.write(".github/cuwheel.yml", f"cuda: [13.0]\npython: [{PYTHON}]\narch: sm_90\nfree-disk: true\nswap: 1")
+
+    def run_starter(event="push", payload=None, **variables):
+        """Run the workflow, which must pass. Return the reason of each step of its build."""
+        proxy.transfers.clear()
+        run = project.run(starter("build-and-test"), event, payload, **variables)
+        assert run.jobs == dict.fromkeys(("plan", job("build"), "status"), "success"), run.log
+        build_id = f"build-linux-cuda13.0-py{PYTHON}"
+        return {
+            step["name"]: step["reason"] for step in run.report(f"cuwheel-job-{build_id}", f"{build_id}.json")["steps"]
+        }
+
+    first = run_starter()
+
+    keys = project.cache_keys
+    assert [key.split("-")[1] for key in keys] == ["environment", "environment", "facts", "toolkit"], first
+    assert {"uv", "lief", "nvidia_cuda_nvcc", "nvidia_curand"} <= {name.split("-")[0] for name in proxy.packages()}
+    assert list(first)[:3] == ["free-disk", "swap", "cache"]
+    assert "swapon" in project.sudo.with_suffix(".log").read_text()  # a stand-in, which does nothing
+
+    second = run_starter()
+
+    assert second["cache"] == "environment restored; toolkit restored; facts restored"
+    assert second["toolkit"].endswith("from the cache")
+    assert proxy.packages("pip", "cuwheel") == []
+    assert [name.split("-")[0] for name in proxy.packages()] == ["nvidia_curand"]  # uv installs it, for the import
+    assert project.cache_keys == keys
+
+    for entry in project.cache_store.glob("*/*/*"):
+        os.truncate(entry, entry.stat().st_size // 2)
+    assert "environment not found" in run_starter("pull_request", OWN_PULL_REQUEST)["cache"]
+    assert "to be saved" in run_starter(CACHE_IS_DOWN=1)["cache"]
+    assert project.cache_keys == keys
 
 
 def test_the_check_only_starter_checks_the_projects_own_build(project):

@@ -28,20 +28,25 @@ import pytest
 import yaml
 
 from cuwheel.storage.cache import default_root
-from tests.support.kit import ROOT, run_captured, sh
+from tests.support.kit import ROOT, run_captured, sh, write_script
 from tests.support.tools import conda_program, skip_or_fail
 
-# act cannot run the artifact actions, and nothing may be published. So artifacts.py stands in for these actions, and
-# takes the inputs listed here, which the real actions have too.
+# act cannot run the artifact and cache actions, and nothing may be published. So artifacts.py and cache_action.py stand
+# in for these actions, and take the inputs listed here, which the real actions have too.
 STAND_INS = {
     "actions/upload-artifact": "name path if-no-files-found retention-days compression-level overwrite",
     "actions/download-artifact": "name path pattern merge-multiple run-id github-token",
     "pypa/gh-action-pypi-publish": "packages-dir",
+    "actions/cache/restore": "path key restore-keys lookup-only",
+    "actions/cache/save": "path key",
 }
+CACHE_OUTPUTS = ("cache-hit", "cache-matched-key")
 
 _THIS_REPOSITORY = "OWNER/cuwheel@COMMIT"
 _ACT_PATH = os.environ.get("ACT")  # set on a machine that has no network to install act from
 _FIRST_PORT = 8001
+# Every run has this for sudo, so that no job deletes this machine's software or adds swap. It only notes its arguments.
+_SUDO = '#!/bin/sh\necho "$*" >> "$0.log"\n'
 _HIDDEN_FROM_ACT = ("PYTHONPATH", "GITHUB_", "GH_", "RUNNER_")  # prefixes of environment variables
 # The first program in the namespace. Its arguments are a socket's descriptor, a list of ports, and act's command line.
 _ENTER_NAMESPACE = """
@@ -146,12 +151,16 @@ class Repository:
         self.work_folder = work_folder  # holds the checkout, the artifacts and act's own files
         self.path = work_folder / "repository"
         self.artifact_store = work_folder / "artifacts"
+        self.cache_store = work_folder / "caches"  # GitHub's cache; cache_action.py has its layout
+        self.sudo = work_folder / "programs/sudo"
+        self.timeout = 600  # in seconds, for one run
         self.env = {"UV_OFFLINE": "1"}  # variables for every run
         self._local_repositories = local_repositories
         self._handlers_by_port = {}
         self._run_ids = itertools.count(1)
 
         self.path.mkdir(parents=True, exist_ok=True)
+        write_script(self.sudo, _SUDO)
         self._git("init", "-q", "-b", "main")
         self._git("remote", "add", "origin", "https://github.com/acme/demo")
         self._git("commit", "-q", "--allow-empty", "-m", "Start")
@@ -169,15 +178,30 @@ class Repository:
         self._handlers_by_port[port] = handler
         return f"127.0.0.1:{port}"
 
+    def imitate_hosted_runners(self):
+        """Make each job look like one on GitHub's own runners, which starts with nothing in cuwheel's cache.
+
+        Such a job needs a `RegistryProxy` for whatever it does not restore from GitHub's cache.
+        """
+        # Each job's workspace is in a folder of its own, which act deletes after the job.
+        self.env |= {"RUNNER_ENVIRONMENT": "github-hosted", "CUWHEEL_CACHE_DIR": "../cuwheel-cache"}
+        self.env["PIP_NO_CACHE_DIR"] = "1"
+
+    @property
+    def cache_keys(self):
+        """The keys in GitHub's cache, sorted."""
+        return sorted(entry.name for entry in self.cache_store.glob("*/*/*"))
+
     def run(self, workflow, event="push", payload=None, secrets=None, **variables):
         """Run the text of a workflow for an event, and return the `WorkflowRun`. Other keywords set variables."""
         run_id = next(self._run_ids)
         workflow_file = self.write(".github/workflows/test.yml", workflow)
         event_file = self.work_folder / "event.json"
-        event_file.write_text(json.dumps(payload or {}))
+        event_file.write_text(json.dumps({"repository": {"default_branch": "main"}, **(payload or {})}))
         env = {
             "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_root(),
             "ARTIFACTS": self.artifact_store,
+            "CACHES": self.cache_store,
             "GITHUB_RUN_ID": run_id,
             **self.env,
             **variables,
@@ -203,6 +227,7 @@ class Repository:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_ACT)}
         # Make `python3` the Python that runs the tests, because the cache has the launcher's environment for it.
         env["PATH"] = os.pathsep.join([os.path.dirname(sys._base_executable), os.environ["PATH"]])
+        env["PATH"] = os.pathsep.join([str(self.sudo.parent), env["PATH"]])
         ports = " ".join(map(str, self._handlers_by_port))
         handlers = list(self._handlers_by_port.values())
 
@@ -225,7 +250,7 @@ class Repository:
             descriptors = socket.recv_fds(our_end, 1, len(handlers))[1]
             servers = [_serve_socket(*pair) for pair in zip(descriptors, handlers, strict=True)]
             try:
-                output, _ = child.communicate(timeout=600)
+                output, _ = child.communicate(timeout=self.timeout)
             finally:
                 child.kill()
                 for server in servers:
@@ -265,8 +290,10 @@ def local_repositories(tmp_path_factory):
     users = [*ROOT.glob("actions/jobs/*/action.yml"), *ROOT.glob("workflows/*")]
     texts = "".join(path.read_text() for path in users)
     for action in STAND_INS:
-        pinned_name = re.search(rf"{action}@\w+", texts)[0]
-        folders[pinned_name] = _write_stand_in(top / action, action)
+        _write_stand_in(top / action, action)
+        commit = re.search(rf"{action}@(\w+)", texts)[1]
+        name = "/".join(action.split("/")[:2])  # an action may be a folder of its repository
+        folders[f"{name}@{commit}"] = top / name
 
     locks = ["core", "lief"]
     if not _ACT_PATH:
@@ -276,21 +303,24 @@ def local_repositories(tmp_path_factory):
 
 
 def _write_stand_in(folder, action):
-    """Write a composite action that runs artifacts.py in the place of `action`, and return its folder."""
+    """Write a composite action that runs artifacts.py or cache_action.py in the place of `action`."""
+    script = "cache_action.py" if action.startswith("actions/cache/") else "artifacts.py"
     step = {
+        "id": "own",
         "name": "stand in",
         "shell": f"{sys.executable} -E {{0}}",
         "env": {"INPUTS": "${{ toJSON(inputs) }}", "STAND_IN": action},
-        "run": (ROOT / "tests/support/artifacts.py").read_text(),
+        "run": (ROOT / "tests/support" / script).read_text(),
     }
     definition = {
         "name": action,
         "inputs": {name: {"description": name} for name in STAND_INS[action].split()},
         "runs": {"using": "composite", "steps": [step]},
     }
+    if action == "actions/cache/restore":
+        definition["outputs"] = {name: {"value": "${{ steps.own.outputs." + name + " }}"} for name in CACHE_OUTPUTS}
     folder.mkdir(parents=True)
     (folder / "action.yml").write_text(yaml.safe_dump(definition))
-    return folder
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """A fake of GitHub's REST API on loopback. It follows GitHub's documentation, and has an Enterprise server's /api/v3.
 
-It knows one repository, acme/demo, with its issues, self-hosted runners and artifacts.
+It knows one repository, acme/demo, with its issues, runners, runner groups and artifacts.
 """
 
 import http.server
@@ -15,6 +15,7 @@ _MAX_BODY_LENGTH = 65536
 _MAX_TITLE_LENGTH = 256
 _DEFAULT_PAGE_SIZE = 30
 _MAX_PAGE_SIZE = 100
+_GROUP_PATH = re.compile(r"orgs/acme/actions/runner-groups/(?P<id>\d+)/(?P<list>runners|hosted-runners)")
 _ISSUES_PATH = re.compile(r"repos/acme/demo/issues(?:/(?P<number>\d+))?(?P<comments>/comments)?")
 
 
@@ -47,6 +48,7 @@ class FakeGitHub:
         self.comments = []
         self.writes = []  # the method and path of each request that changed something
         self.runners = {"repos/acme/demo": [], "orgs/acme": []}  # by owner; None if the token may not list them
+        self.groups = {}  # by name: the API's lists `runners` and `hosted-runners` for each of the organization's
         self.faults = []  # for the next requests, in order
         self.read_only = False  # whether the token may not write
         self.artifact_store = artifact_store
@@ -73,7 +75,7 @@ class FakeGitHub:
         self.issues.append(issue)
         return issue
 
-    def add_runner(self, name, *labels, status="online", owner="repos/acme/demo"):
+    def add_runner(self, name, *labels, status="online", owner="repos/acme/demo", group=None):
         """Register an idle self-hosted runner."""
         runner = {
             "id": sum(len(runners or ()) for runners in self.runners.values()) + 1,
@@ -83,6 +85,8 @@ class FakeGitHub:
             "labels": [{"name": label} for label in ("self-hosted", *labels)],
         }
         self.runners[owner].append(runner)
+        if group:
+            self.groups.setdefault(group, {"runners": [], "hosted-runners": []})["runners"].append(runner)
 
     def answer(self, method, url_path, data, authorization):
         """Carry out one request, and return the `Response`."""
@@ -121,12 +125,19 @@ class FakeGitHub:
         return Response(200, issue)
 
     def _read(self, path, query):
-        """List runners, artifacts, comments or issues."""
+        """List runners, groups, artifacts, comments or issues."""
         owner = path.removesuffix("/actions/runners")
         if owner in self.runners:
             if self.runners[owner] is None:
                 return Response(403, {"message": "Resource not accessible by personal access token"})
             return self._paginate(path, query, self.runners[owner], key="runners")
+
+        if path == "orgs/acme/actions/runner-groups":
+            groups = [{"id": number, "name": name} for number, name in enumerate(self.groups)]
+            return self._paginate(path, query, groups, key="runner_groups")
+        if match := _GROUP_PATH.fullmatch(path):
+            group = list(self.groups.values())[int(match["id"])]
+            return self._paginate(path, query, group[match["list"]], key="runners")
 
         if path == "repos/acme/demo/actions/artifacts":
             artifacts = [*self.other_artifacts, *self._list_stored_artifacts(query["name"])]

@@ -9,6 +9,9 @@ inputs:
   name:
     description: What the artifacts' names start with. All the jobs of one matrix take the same.
     default: cuwheel
+  cache:
+    description: true uses GitHub's cache on GitHub's own runners, always uses it on self-hosted ones too, and false never.
+    default: "true"
   sweep:
     description: true in a sweep. A broken wheel is then uploaded too, for the next job to find the cause.
 
@@ -23,10 +26,46 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: prepare
+      continue-on-error: true
+      shell: ${{ fromJSON(inputs.job).interpreter }} -I {0}
+      env:
+        CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+      run: |
+        import os, runpy, sys
+        sys.argv[1:] = ["prepare", "jobs/build"]
+        runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "..", "..", "..", "scripts", "action.py"), run_name="__main__")
+    - id: restore-environment
+      if: ${{ steps.prepare.outputs.environment-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.environment-key }}
+        restore-keys: ${{ steps.prepare.outputs.environment-key }}
+        path: ${{ steps.prepare.outputs.environment-path }}
+    - id: restore-toolkit
+      if: ${{ steps.prepare.outputs.toolkit-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.toolkit-key }}
+        restore-keys: ${{ steps.prepare.outputs.toolkit-key }}
+        path: ${{ steps.prepare.outputs.toolkit-path }}
+    - id: restore-facts
+      if: ${{ steps.prepare.outputs.facts-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.facts-key }}
+        restore-keys: ${{ steps.prepare.outputs.facts-key }}
+        path: ${{ steps.prepare.outputs.facts-path }}
     - id: build
       shell: ${{ fromJSON(inputs.job).interpreter }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+        CUWHEEL_ACTION_STEPS: ${{ toJSON(steps) }}
       run: |
         import os, runpy, sys
         sys.argv[1:] = ["jobs/build"]
@@ -46,3 +85,38 @@ runs:
         name: ${{ inputs.name }}-job-${{ fromJSON(inputs.job).id }}
         path: cuwheel-reports/${{ fromJSON(inputs.job).id }}.json
         overwrite: true
+    # Other jobs of this run may have the same to save, so each looks first.
+    - id: look-up-environment
+      if: ${{ steps.build.outputs.save-environment != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}
+        lookup-only: true
+    - if: ${{ steps.build.outputs.save-environment != '' && steps.look-up-environment.outputs.cache-hit != 'true' }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}
+    - id: look-up-toolkit
+      if: ${{ steps.build.outputs.save-toolkit != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-toolkit }}
+        path: ${{ steps.prepare.outputs.toolkit-path }}
+        lookup-only: true
+    - if: ${{ steps.build.outputs.save-toolkit != '' && steps.look-up-toolkit.outputs.cache-hit != 'true' }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-toolkit }}
+        path: ${{ steps.prepare.outputs.toolkit-path }}
+    - if: ${{ steps.build.outputs.save-facts != '' }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-facts }}
+        path: ${{ steps.prepare.outputs.facts-path }}

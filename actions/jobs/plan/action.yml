@@ -31,6 +31,9 @@ inputs:
   name:
     description: What the artifacts' names start with. All the jobs of one matrix take the same.
     default: cuwheel
+  cache:
+    description: true uses GitHub's cache on GitHub's own runners, always uses it on self-hosted ones too, and false never.
+    default: "true"
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
 
@@ -45,10 +48,30 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: prepare
+      continue-on-error: true
+      shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
+      env:
+        CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+      run: |
+        import os, runpy, sys
+        sys.argv[1:] = ["prepare", "jobs/plan"]
+        runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "..", "..", "..", "scripts", "action.py"), run_name="__main__")
+    - id: restore-environment
+      if: ${{ steps.prepare.outputs.environment-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.environment-key }}
+        restore-keys: ${{ steps.prepare.outputs.environment-key }}
+        path: ${{ steps.prepare.outputs.environment-path }}
     - id: plan
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+        CUWHEEL_ACTION_STEPS: ${{ toJSON(steps) }}
       run: |
         import os, runpy, sys
         sys.argv[1:] = ["jobs/plan"]
@@ -67,3 +90,18 @@ runs:
         name: ${{ inputs.name }}-job-plan
         path: cuwheel-reports
         overwrite: true
+    # Other jobs of this run may have the same to save, so each looks first.
+    - id: look-up-environment
+      if: ${{ steps.plan.outputs.save-environment != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.plan.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}
+        lookup-only: true
+    - if: ${{ steps.plan.outputs.save-environment != '' && steps.look-up-environment.outputs.cache-hit != 'true' }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.plan.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}

@@ -9,6 +9,9 @@ inputs:
   name:
     description: What the artifacts' names start with. All the jobs of one matrix take the same.
     default: cuwheel
+  cache:
+    description: true uses GitHub's cache on GitHub's own runners, always uses it on self-hosted ones too, and false never.
+    default: "true"
   release:
     description: If true, fail unless the wheels can be published together.
   sweep:
@@ -35,6 +38,24 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: prepare
+      continue-on-error: true
+      shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
+      env:
+        CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+      run: |
+        import os, runpy, sys
+        sys.argv[1:] = ["prepare", "jobs/status"]
+        runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "..", "..", "..", "scripts", "action.py"), run_name="__main__")
+    - id: restore-environment
+      if: ${{ steps.prepare.outputs.environment-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.environment-key }}
+        restore-keys: ${{ steps.prepare.outputs.environment-key }}
+        path: ${{ steps.prepare.outputs.environment-path }}
     - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         pattern: ${{ inputs.name }}-job-*
@@ -44,6 +65,8 @@ runs:
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
         CUWHEEL_ACTION_INPUTS: ${{ toJSON(inputs) }}
+        CUWHEEL_ACTION_RUNNER: ${{ toJSON(runner) }}
+        CUWHEEL_ACTION_STEPS: ${{ toJSON(steps) }}
       run: |
         import os, runpy, sys
         sys.argv[1:] = ["jobs/status"]
@@ -60,3 +83,18 @@ runs:
         name: ${{ inputs.name }}-report
         path: ${{ steps.status.outputs.report }}
         overwrite: true
+    # Other jobs of this run may have the same to save, so each looks first.
+    - id: look-up-environment
+      if: ${{ steps.status.outputs.save-environment != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.status.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}
+        lookup-only: true
+    - if: ${{ steps.status.outputs.save-environment != '' && steps.look-up-environment.outputs.cache-hit != 'true' }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.status.outputs.save-environment }}
+        path: ${{ steps.prepare.outputs.environment-path }}

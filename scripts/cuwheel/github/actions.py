@@ -13,6 +13,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import render
@@ -21,7 +22,7 @@ from cuwheel.cli.execution import execute
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
 from cuwheel.errors import CuwheelError, MachineError
-from cuwheel.github import annotations, jobs, runner, setup_cuda
+from cuwheel.github import annotations, jobs, prepared_job, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
 from cuwheel.github.jobs import JobAction
 from cuwheel.render import json_report, markdown, sarif
@@ -45,15 +46,18 @@ def run_action(action: str) -> int:
         except CuwheelError as error:
             result = Result(error=str(error), exit_code=error.exit_code)
             own_outputs = {}
+        preparation = prepared_job.review()
+        result.steps[:0] = preparation.steps
         if action != _TRACK:
             report_path = _save_reports(result, inputs)
         render.write(result, "text")
-    annotations.annotate(result)
+    # Every job of a run would give the same notice about the cache.
+    annotations.annotate(replace(result, steps=[step for step in result.steps if step.name != prepared_job.CACHE_STEP]))
     runner.append_summary(markdown.render(result))
     if action == _SETUP_CUDA:
         runner.set_outputs(setup_cuda.export_toolkit(inputs, result))
     else:
-        runner.set_outputs(common_outputs(result, report_path) | own_outputs)
+        runner.set_outputs(common_outputs(result, report_path) | own_outputs | preparation.outputs)
     return result.exit_code
 
 

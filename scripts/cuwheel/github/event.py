@@ -1,12 +1,13 @@
-"""Read the GitHub event that started this workflow run, from the runner's variables."""
+"""Read the GitHub event that started this workflow run, from the runner's variables.
+
+scripts/job_preparation.py uses this before any dependency is installed, so it imports only the standard library.
+"""
 
 import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from cuwheel.util.text import read_text
 
 _PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
 
@@ -23,7 +24,7 @@ class Event:
         """Return the event of this run. Outside GitHub it has no name and an empty payload."""
         payload = {}
         if path := os.environ.get("GITHUB_EVENT_PATH"):
-            payload = json.loads(read_text(Path(path)))
+            payload = json.loads(Path(path).read_bytes())
         return cls(os.environ.get("GITHUB_EVENT_NAME", ""), payload)
 
     @property
@@ -41,6 +42,12 @@ class Event:
         else:
             return False
         return str(head_repository).lower() != os.environ.get("GITHUB_REPOSITORY", "").lower()
+
+    @property
+    def is_on_default_branch(self) -> bool:
+        """Return whether the run is for the default branch. A schedule always is, and its payload may not name it."""
+        default_branch = self._lookup("repository", "default_branch")
+        return self.name == "schedule" or os.environ.get("GITHUB_REF") == f"refs/heads/{default_branch}"
 
     @property
     def may_be_in_organization(self) -> bool:

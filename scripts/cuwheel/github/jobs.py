@@ -18,6 +18,7 @@ from cuwheel.cli.execution import execute
 from cuwheel.config import Settings, overrides
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
+from cuwheel.github.cache_policy import CacheMode, read_mode
 from cuwheel.github.inputs import to_invocation
 from cuwheel.results import Result
 from cuwheel.results.matrix import BuildJob, Job, SmokeJob
@@ -44,6 +45,11 @@ class JobAction(StrEnum):
 
 def add_command_inputs(action: JobAction, inputs: Mapping[str, str]) -> dict[str, str]:
     """Return the action's inputs, with those that follow from them for its command. An empty one sets nothing."""
+    try:
+        read_mode(inputs)  # the step that heeds this input leaves the error to this one
+    except ValueError:
+        choices = ", ".join(CacheMode)
+        raise InputError(f"the input cache cannot be {inputs['cache']!r}; the choices are {choices}") from None
     makers = {
         JobAction.PLAN: _plan_inputs,
         JobAction.BUILD: _build_inputs,

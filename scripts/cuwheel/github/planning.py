@@ -18,6 +18,7 @@ from cuwheel.config import Settings
 from cuwheel.config.choices import Command
 from cuwheel.config.option import options_of
 from cuwheel.errors import CuwheelError, InputError
+from cuwheel.github import called_workflow
 from cuwheel.github.event import Event
 from cuwheel.github.inputs import to_invocation
 from cuwheel.github.self_hosted import SelfHostedRunners
@@ -44,7 +45,12 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
 
     def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:
-        plan(invocation.operand, options, result, runners.why_unavailable)
+        workflow_repository = inputs.get("workflow_repository", "")
+        if called_workflow.has_another_owner(workflow_repository):
+            plan(invocation.operand, options, result)  # a runner that is offline today is just as far out of reach
+            called_workflow.require_hosted_runners(workflow_repository, result)
+        else:
+            plan(invocation.operand, options, result, runners.why_unavailable)
 
     result = execute(invocation, plan_with_runners).result
     if runners.lookup_step:

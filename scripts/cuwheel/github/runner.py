@@ -1,14 +1,14 @@
 """Speak to GitHub's runner, through workflow commands and the files that it names in GITHUB_* variables.
 
 Text that came from a user or a wheel is escaped, so that the runner never takes it for a command.
+
+scripts/job_preparation.py sets its outputs before any dependency is installed, so `render` is imported on first use.
 """
 
 import contextlib
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-
-from cuwheel.render.sanitizing import make_printable
 
 _MOST_SUMMARY_BYTES = 1 << 20  # GitHub refuses a larger step summary
 _SUMMARY_CUT_NOTICE = "\n\nThis summary is cut short. The JSON report has everything.\n"
@@ -57,6 +57,8 @@ def add_to_path(folders: Sequence[str]) -> None:
 
 
 def _escape(text: str) -> str:
+    from cuwheel.render.sanitizing import make_printable
+
     return make_printable(text).replace("%", "%25").replace("\n", "%0A")
 
 

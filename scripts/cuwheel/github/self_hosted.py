@@ -19,49 +19,54 @@ class _Lookup:
 
 
 class SelfHostedRunners:
-    """The runners of this repository and of its organization. GitHub is asked once, when first needed."""
+    """The runners of this repository and of its organization. GitHub is asked for each list once, when needed."""
 
     def __init__(self, token: str, may_be_in_organization: bool) -> None:
         self._token = token
         self._may_be_in_organization = may_be_in_organization
-        self._lookup: _Lookup | None = None
+        self._lookups: dict[str, _Lookup] = {}  # by the name of a runner group, or "" for all runners
 
     def why_unavailable(self, host: RunsOn) -> str:
-        """Return why no runner with the labels of `host` can take a job, or an empty string if one can.
+        """Return why no runner with the group and the labels of `host` can take a job, or an empty string if one can.
 
         A busy runner counts as available, because the job can wait for it. The string is also empty if GitHub's
         list of runners is incomplete, and has no runner with these labels.
         """
         if host.on_demand:  # such a runner is registered only while it has a job
             return ""
-        if self._lookup is None:
-            self._lookup = self._look_up()
+        if host.group not in self._lookups:
+            self._lookups[host.group] = self._look_up(host.group)
+        lookup = self._lookups[host.group]
         wanted_labels = {label.lower() for label in host.labels}
-        matching = [runner for runner in self._lookup.runners if wanted_labels <= _labels_of(runner)]
+        matching = [runner for runner in lookup.runners if wanted_labels <= _labels_of(runner)]
         if matching and not any(map(_is_online, matching)):
             return f"its runner is offline: {abbreviated([runner['name'] for runner in matching])}"
-        if not matching and not self._lookup.gaps and "self-hosted" in wanted_labels:
-            return f"no runner has the labels {', '.join(host.labels)}"
+        if not matching and not lookup.gaps and "self-hosted" in wanted_labels:
+            in_group = f" in the group {host.group}" if host.group else ""
+            return f"no runner{in_group} has the labels {', '.join(host.labels)}"
         return ""
 
     @property
     def lookup_step(self) -> Step | None:
         """Return the step `runners` for the report, or None if no job needed a self-hosted runner."""
-        if self._lookup is None:
+        if not self._lookups:
             return None
-        runners = self._lookup.runners
-        gaps = self._lookup.gaps
+        lookups = self._lookups.values()
+        runners = {runner["id"]: runner for lookup in lookups for runner in lookup.runners}.values()
+        gaps = list(dict.fromkeys(gap for lookup in lookups for gap in lookup.gaps))
         if gaps and not runners:
             return Step("runners", Status.SKIPPED, "; ".join(gaps))
         online = f"{counted(sum(map(_is_online, runners)), 'runner')} online of {len(runners)}"
         return Step("runners", Status.PASSED, "; ".join([online, *gaps]))
 
-    def _look_up(self) -> _Lookup:
+    def _look_up(self, group: str) -> _Lookup:
         if not self._token:
             return _Lookup(
                 [], ["there is no runners-token to look them up with, so a job may wait for one that is offline"]
             )
         try:
+            if group:
+                return _list_group(GitHubApi(self._token), group)
             return self._list_runners(GitHubApi(self._token))
         except CuwheelError as error:
             return _Lookup([], [str(error)])
@@ -80,6 +85,18 @@ class SelfHostedRunners:
             except AccessDeniedError as error:
                 gaps.append(str(error))
         return _Lookup(list(runners_by_id.values()), gaps)
+
+
+def _list_group(api: GitHubApi, name: str) -> _Lookup:
+    """Ask for the runners of one of the organization's groups, which include those that it has from its enterprise."""
+    groups_path = f"/orgs/{api.repository.partition('/')[0]}/actions/runner-groups"
+    for group in api.list_all(groups_path, "runner_groups"):
+        if group["name"].lower() != name.lower():
+            continue
+        if any(api.list_all(f"{groups_path}/{group['id']}/hosted-runners", "runners")):
+            return _Lookup([], [f"the group {name} has runners that GitHub starts on demand"])
+        return _Lookup(list(api.list_all(f"{groups_path}/{group['id']}/runners", "runners")), [])
+    return _Lookup([], [f"the organization lists no group {name}"])
 
 
 def _labels_of(runner: Any) -> set[str]:

@@ -1,0 +1,84 @@
+"""Run the first step of a job action: make room on a hosted runner, and say what to restore from GitHub's cache.
+
+The step's outputs are `KIND-key` and `KIND-path` for each entry to restore, `may-save`, and `report`, a JSON list of
+what was done or skipped. cuwheel/github/prepared_job.py reads them in the step that runs the job's command.
+
+This runs before the launcher's environment is restored, so it imports only those modules of cuwheel that need nothing
+installed. If it fails, the job goes on without a cache, and the next step reports any bad input.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import launcher
+from cuwheel.github import cache_entries, cache_policy, hosted_runner, runner
+from cuwheel.github.cache_entries import Entry
+from cuwheel.github.event import Event
+
+_EXIT_BAD_INPUT = 2  # as for cuwheel's InputError
+_WORDS_FOR_NO = ("", "0", "false", "no", "off")
+
+
+def prepare(action: str) -> int:
+    """Prepare the job of an action such as `jobs/build`, and return the step's exit code."""
+    inputs = {name: str(value).strip() for name, value in json.loads(os.environ["CUWHEEL_ACTION_INPUTS"]).items()}
+    try:
+        job = dict(json.loads(inputs.get("job", "{}")))
+        mode = cache_policy.read_mode(inputs)
+    except (ValueError, TypeError):
+        print("The job is not prepared, since an input is wrong. The next step says which.")
+        return _EXIT_BAD_INPUT
+
+    report = []
+    if job.get("free_disk"):
+        report.append(_run_step("free-disk", hosted_runner.free_disk))
+    if job.get("swap"):
+        report.append(_run_step("swap", lambda: hosted_runner.add_swap(job["swap"])))
+
+    event = Event.of_this_run()
+    is_release = inputs.get("release", "").lower() not in _WORDS_FOR_NO
+    reason = cache_policy.why_not_restore(mode, event, is_release, _has_secret(action, inputs))
+    outputs = {}
+    if reason:
+        report.append({"name": "cache", "status": "skipped", "reason": reason})
+    else:
+        outputs["may-save"] = json.dumps(cache_policy.may_save(event))
+        for entry in _list_entries(action, inputs, job):
+            outputs[f"{entry.kind}-key"] = entry.prefix
+            outputs[f"{entry.kind}-path"] = "\n".join(entry.patterns)
+    runner.set_outputs(outputs | {"report": json.dumps(report)})
+    return 0
+
+
+def _run_step(name: str, do_step: Callable[[], str]) -> dict[str, Any]:
+    """Call a function that returns what it did, and return the fields of a report's `Step`."""
+    start = time.monotonic()
+    try:
+        reason = do_step()
+        status = "passed"
+    except hosted_runner.SkippedError as error:
+        reason = str(error)
+        status = "skipped"
+    return {"name": name, "status": status, "reason": reason, "seconds": round(time.monotonic() - start, 2)}
+
+
+def _has_secret(action: str, inputs: Mapping[str, str]) -> bool:
+    """Return whether the action has a token that can do more than read the repository."""
+    if action == "jobs/status":
+        return bool(inputs.get("token"))
+    return bool(inputs.get("runners-token"))
+
+
+def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]) -> list[Entry]:
+    is_build = action == "jobs/build"
+    environment = launcher.ensure_empty_environment()
+    entries = [cache_entries.environment_entry(environment, is_build)]
+    if is_build and job.get("cuda"):
+        entries.append(cache_entries.toolkit_entry(launcher.cache_root(), job["cuda"]))
+    if job:
+        identity = [inputs.get("name", ""), job.get("project", ""), job.get("id", "")]
+        entries.append(cache_entries.facts_entry(launcher.cache_root(), identity))
+    return entries
