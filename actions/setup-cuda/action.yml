@@ -6,11 +6,11 @@ inputs:
   cuda:
     description: The CUDA version, such as 12, 12.6, 12.6.3 or latest. Without one, the lock's, or else 13.2.0.
   components:
-    description: What to install besides the compiler, such as "cublas, cudnn=9". With none named, the whole toolkit.
+    description: What to install besides the compiler, such as "cublas, cufft-static, cudnn=9". With none named, the whole toolkit.
   sub-packages:
     description: More components, as a JSON array such as ["nvcc", "cudart-dev"].
   non-cuda-sub-packages:
-    description: More components, as a JSON array such as ["libcublas-dev"].
+    description: More components, as a JSON array such as ["libcublas-dev"]. Given alone, they add to the whole toolkit.
   cache-dir:
     description: Where toolkits are kept. Without one, the runner's tool cache.
   python:

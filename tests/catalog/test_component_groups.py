@@ -18,7 +18,7 @@ def test_a_group_is_known_by_each_of_its_spellings(group, spelling):
     wanted = WantedComponents.of([spelling.format(group)])
 
     assert wanted.groups == (group,)
-    assert set(GROUPS[group]) - GROUPS.keys() <= set(wanted.optional)
+    assert set(GROUPS[group]) - GROUPS.keys() <= set(wanted.names)
 
 
 def test_every_member_of_a_group_is_listed_by_its_canonical_name():

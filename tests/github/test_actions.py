@@ -124,9 +124,10 @@ def test_setup_cuda_sets_the_outputs_and_variables_that_cuda_workflows_expect(re
     assert run.jobs == {"job": "success"}, run.log
     assert run.outputs("cuda")["cuda"] == "12.6.3"
     assert "release 12.6" in (tmp_path / "nvcc").read_text()
-    (annotation,) = run.annotations
-    assert annotation.level == "notice"
-    assert annotation.title == "the input method is ignored"
+    assert {(annotation.level, annotation.title) for annotation in run.annotations} == {
+        ("notice", "the input method is ignored"),
+        ("notice", "static libraries are left out"),
+    }
 
     root = run.outputs("cuda")["CUDA_PATH"]
     env = read_variables(tmp_path / "env")

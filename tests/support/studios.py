@@ -1,7 +1,8 @@
 """A stand-in for installations of Visual Studio, which follows the manuals of vswhere and of vcvarsall.bat.
 
 vswhere.exe lists the installations, and vcvarsall.bat sets the variables for one version of MSVC. The stand-ins for
-both really run, on Windows or under Wine. Each compiler, cl.exe, is an empty file.
+both really run, on Windows or under Wine. Each compiler, cl.exe, is an empty file. MSBuild.exe only answers CMake's
+question for the folder of its C++ files.
 """
 
 import functools
@@ -27,26 +28,32 @@ _STUDIOS = [
     _Studio("18.0", ["14.50.35717"]),
     _Studio("17.15", ["14.45.100"], is_preview=True),
 ]
-_VSWHERE_IMPORTS = {
+_IMPORTS = {
     "msvcrt.dll": ("strstr", "strcat", "fopen", "exit", "fgetc", "putchar", "puts"),
     "kernel32.dll": ("GetCommandLineA", "GetModuleFileNameA"),
 }
-# Prints vswhere.exe.all if Build Tools and previews are asked for, and otherwise vswhere.exe.ide, which lists nothing.
-# If that file is missing, it exits with 87, Windows' code for an invalid parameter.
-_VSWHERE_SOURCE = r"""
+_DECLARATIONS = """
 char *GetCommandLineA(void), *strstr(const char *, const char *), *strcat(char *, const char *), path[1000];
 void *fopen(const char *, const char *), exit(int);
 int GetModuleFileNameA(void *, char *, int), fgetc(void *), putchar(int), puts(const char *);
-void start(void) {
-    char *line = GetCommandLineA();
-    if (!strstr(line, "-format json") || !strstr(line, "-utf8")) puts("Visual Studio Locator"), exit(0);
+static void print_file_beside(const char *suffix) {
     GetModuleFileNameA(0, path, 900);
-    strcat(path, strstr(line, "-products *") && strstr(line, "-prerelease") ? ".all" : ".ide");
-    void *file = fopen(path, "rb");
+    void *file = fopen(strcat(path, suffix), "rb");
     for (int c; file && (c = fgetc(file)) >= 0;) putchar(c);
     exit(file ? 0 : 87);
 }
 """
+# Prints vswhere.exe.all if Build Tools and previews are asked for, and otherwise vswhere.exe.ide, which lists nothing.
+# If that file is missing, it exits with 87, Windows' code for an invalid parameter.
+_VSWHERE_SOURCE = r"""
+void start(void) {
+    char *line = GetCommandLineA();
+    int wants_all = strstr(line, "-products *") && strstr(line, "-prerelease");
+    if (!strstr(line, "-format json") || (wants_all && !strstr(line, "-utf8"))) puts("Visual Studio Locator"), exit(0);
+    print_file_beside(wants_all ? ".all" : ".ide");
+}
+"""
+_MSBUILD_SOURCE = 'void start(void) { print_file_beside(".out"); }'
 # Like the real script, this may report an error and still exit with 0. It adds to the variables that are set already.
 _VCVARSALL = r"""@echo off
 echo ** Visual Studio Developer Command Prompt
@@ -68,15 +75,15 @@ echo [ERROR:vcvars.bat] Toolset directory for version '%VCToolsVersion%' was not
 
 
 @functools.cache
-def _compile_vswhere():
-    """Return the bytes of vswhere.exe."""
+def _compile(source):
+    """Return the bytes of a program."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "a.c").write_text(_VSWHERE_SOURCE)
+        Path(folder, "a.c").write_text(_DECLARATIONS + source)
         compile_flags = ("-target", "x86_64-windows-msvc", "-ffreestanding")
         sh(dlls.find_zig(), "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
 
         import_libraries = []
-        for dll_name, functions in _VSWHERE_IMPORTS.items():
+        for dll_name, functions in _IMPORTS.items():
             Path(folder, f"{dll_name}.lib").write_bytes(dlls.import_library(dll_name, functions))
             import_libraries.append(f"{dll_name}.lib")
         link_flags = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:a.exe")
@@ -103,10 +110,30 @@ def install(program_files, to_windows_path=str):
 
     installer = top / "Installer"
     installer.mkdir(parents=True)
-    (installer / "vswhere.exe").write_bytes(_compile_vswhere())
+    (installer / "vswhere.exe").write_bytes(_compile(_VSWHERE_SOURCE))
     (installer / "vswhere.exe.all").write_text(json.dumps(listing, indent=2, ensure_ascii=False), "utf-8")
     (installer / "vswhere.exe.ide").write_text("[]")
     return installer
+
+
+def add_ide(installer, to_windows_path):
+    """Add Visual Studio 2022 Enterprise, with MSBuild, as on a hosted runner. Return its BuildCustomizations folder.
+
+    It is the only one that CMake sees: where Visual Studio's COM server is absent, CMake asks vswhere for the IDEs.
+    """
+    root = installer.parent / "2022/Enterprise"
+    _write_studio(root, ["14.44.35207"])
+    targets = root / "MSBuild/Microsoft/VC/v170"
+    (targets / "BuildCustomizations").mkdir(parents=True)
+    msbuild = root / "MSBuild/Current/Bin/MSBuild.exe"
+    msbuild.parent.mkdir(parents=True)
+    msbuild.write_bytes(_compile(_MSBUILD_SOURCE))
+    msbuild.with_name("MSBuild.exe.out").write_text(f"PostBuildEvent:\n  VCTargetsPath={to_windows_path(targets)}\n")
+
+    entry = {"installationPath": to_windows_path(root), "installationVersion": "17.14.0.1"}
+    for listing in (installer / "vswhere.exe.all", installer / "vswhere.exe.ide"):
+        listing.write_text(json.dumps([*json.loads(listing.read_bytes()), entry]))
+    return targets / "BuildCustomizations"
 
 
 def _write_studio(root, toolsets):

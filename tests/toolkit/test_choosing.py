@@ -30,10 +30,14 @@ SPELLINGS_BY_COMPONENT = {
     "cccl": "thrust cuda_cccl cccl libcudacxx cuda-cccl_linux-aarch64",
     "nvcc": "nvcc cuda-nvcc-impl cuda-nvcc-tools compiler",
     "nvml": "nvml_dev cuda_nvml_dev nvidia-nvml-dev",
-    "cudnn": "cudnn libcudnn9-dev-cuda-12 nvidia-cudnn-cu13",
+    "cudnn": "cudnn libcudnn9-dev-cuda-12 libcudnn9-headers-cuda-12 cudnn9-cuda-12-6 nvidia-cudnn-cu13",
     "cusparselt": "libcusparse_lt cusparselt",
     "profiler": "cuda_profiler_api profiler",
     "cublas-static": "libcublas-static",
+    "libraries": "libraries libraries-dev cuda-libraries cuda-libraries-dev cuda-libraries-devel-12-6",
+    "toolkit": "cuda cuda-12-6 cuda-toolkit cuda-toolkit-12 cuda-toolkit-12-6",
+    "nvidia-driver": "nvidia_driver nvidia-driver-580",
+    "nsight-compute": "nsight_compute cuda-nsight-compute-12-6 nsight-compute-2024.3.2",
 }
 
 

@@ -11,7 +11,8 @@ _ERROR = re.compile(
             r"^\S.*?(:\d+(:\d+)?:|\(\d+(,\d+)?\) ?:) (fatal |catastrophic )?(error|ERROR)\b",  # compilers and meson
             r"^(nvcc|ptxas|nvlink|fatbinary|cicc)\b.*\b(fatal|error) *:",
             r"^\S+ ?: (fatal )?error\b",  # a compiler's driver, and MSVC's linker
-            r": undefined reference to |: multiple definition of |: cannot find -l",
+            r": undefined reference to |: multiple definition of |: cannot find (-l|\S+\.a:)",
+            r"No rule to make target \S+\.a'",
             r"^CMake Error\b",
             r"^ERROR: ",
             r"^(?P<exception>[\w.]*(Error|Exception))(: |$)",
@@ -36,6 +37,8 @@ _MISSING_HEADER = re.compile(r"error: ([\w./+-]+): No such file|'([\w./+-]+)' fi
 _MISSING_LIBRARY = re.compile(
     r"cannot find -l([\w+-]+)|unable to find library -l([\w+-]+)|cannot open (?:input )?file '([\w+-]+)\.lib'"
     r"|CUDA::(\w+)|requested CUDA module '([\w+-]+)'|library '([\w+-]+)' not found"
+    r"|native (?:static )?library `([\w+-]+)`"  # rustc
+    r"|lib([\w+-]+)\.a(?:: No such file|', needed by)"  # a linker, make or Ninja, given a full path
 )
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 _UNKNOWN_ARCHITECTURE = re.compile(
@@ -70,7 +73,10 @@ def suggest_fix(output: str, components: Sequence[str]) -> str:
         name, component = lacking
         if component in map(component_names.canonical_component, components):
             return f"{name} is part of {component}, and this source's copy lacks it; try another --source"
-        return f"{name} is in the component {component}; give --components {','.join([*components, component])}"
+        where = f"{name} is in the component {component}"
+        if component.endswith(component_names.STATIC_SUFFIX):
+            where += ", which conda-forge and NVIDIA's archives have and PyPI does not"
+        return f"{where}; give --components {','.join([*components, component])}"
     if module := _MISSING_MODULE.search(text):
         if module[1] == "torch":
             return "give --torch with a version, such as --torch 2.9"

@@ -116,6 +116,11 @@ def activate(toolset: Toolset, base_env: Mapping[str, str], scratch: Path) -> di
     return env
 
 
+def find_studios(env: Mapping[str, str]) -> list[Path]:
+    """Return the folder of each Visual Studio that has a C++ compiler."""
+    return list(dict.fromkeys(toolset.studio for toolset in _find_installed(env)))
+
+
 def _accepted_versions(toolkit: Toolkit) -> range:
     """Return the values of _MSC_VER that nvcc's own header lets through."""
     match = _MSC_VER_LIMITS.search(read_host_config(toolkit))

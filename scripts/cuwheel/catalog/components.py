@@ -15,11 +15,13 @@ from cuwheel.catalog.versions import starts_with
 from cuwheel.errors import InputError
 
 STATIC_SUFFIX = "-static"  # the suffix of a component that holds another's static libraries
+ALL_STATIC = "libraries-static"  # the group of the libraries with their static ones
 INTEGRATION_FOLDER = "extras/visual_studio_integration"  # where CMake looks for MSBuild's files, within a toolkit
 INTEGRATION_COMPONENT = "visual-studio-integration"
 # `nvidia-driver` is not the stub `driver`, and the group `libraries` is no library.
 _PACKAGE_PREFIX = re.compile(r"^(nvidia-(?!driver$))?(cuda-)?(lib(?!raries))?")
-_PACKAGE_SUFFIX = re.compile(r"(-(dev|devel|impl|api|cu\d\d|cuda-?\d\d|\d\d[-.]\d+|(linux|win)-\w+))+$")
+# The kind of package, and a version or a platform: -dev, -cu12, -cuda-12, -12, -12-6, -2024.3.2 or -linux-64.
+_PACKAGE_SUFFIX = re.compile(r"(-(dev|devel|headers|impl|api|cu\d\d|cuda-?\d\d|\d+(\.\d+)*|(linux|win)-\w+))+$")
 _NUMBERED_ADDON = re.compile(r"^(cudnn|nccl|cutensor|cudss|nvshmem|cusparselt)\d+")  # as in libcudnn9
 _COMPILER_TOOLS = re.compile(r"^(nvcc|crt|nvvm)-tools$")
 _REQUEST = re.compile(r"(?P<name>[a-z][a-z0-9+._-]*)(?:==?(?P<version>[0-9]+(?:\.[0-9]+)*)(?:\.\*)?)?")
@@ -28,8 +30,8 @@ _REQUEST = re.compile(r"(?P<name>[a-z][a-z0-9+._-]*)(?:==?(?P<version>[0-9]+(?:\
 def canonical_component(spelling: str) -> str:
     """Return a component's name. `libcublas-dev`, `cublas_12.6` and `nvidia-cublas-cu12` are all `cublas`."""
     name = spelling.lower().replace("_", "-")
+    name = _PACKAGE_SUFFIX.sub("", name)  # first, as `cuda-12-6` has no prefix, and `nvidia-driver-580` keeps its own
     name = _PACKAGE_PREFIX.sub("", name)
-    name = _PACKAGE_SUFFIX.sub("", name)
     name = _NUMBERED_ADDON.sub(r"\1", name)
     name = _COMPILER_TOOLS.sub(r"\1", name)
     return str(load_table("toolkit")["aliases"].get(name, name))
@@ -57,7 +59,8 @@ def component_with_header(header: str) -> str:
 def component_with_library(library: str) -> str:
     """Return the component that has a library, named as after a linker's -l, or an empty string."""
     name, is_static, _ = library.partition("_static")
-    if component := load_table("toolkit")["link_libraries"].get(name):
+    link_libraries = load_table("toolkit")["link_libraries"]
+    if component := link_libraries.get(library) or link_libraries.get(name):
         return str(component)
     known = libraries.identify(f"lib{name}.so")
     if known is None or known.component.name in compiler_components():
@@ -89,6 +92,8 @@ class WantedComponents:
                 pins[name] = version
         groups = named & table["groups"].keys()
         required = named - groups - set(table["split_from_nvcc"])
+        if ALL_STATIC in groups:  # a source without any static libraries must not pass for one that has the group
+            required.add(f"cublas{STATIC_SUFFIX}")
         optional = _with_implied([*named, *table["split_from_nvcc"]]) - required - table["groups"].keys()
         return cls(tuple(sorted(required)), tuple(sorted(optional)), tuple(sorted(groups)), pins)
 
@@ -133,5 +138,7 @@ def _with_implied(names: list[str]) -> set[str]:
         pending += table["groups"].get(name, ())
         pending += table["needs"].get(name, ())
         if name.endswith(STATIC_SUFFIX):
-            pending += [name.removesuffix(STATIC_SUFFIX), "culibos"]  # every static library links culibos
+            shared = name.removesuffix(STATIC_SUFFIX)
+            pending += [shared, "culibos"]  # every static library links culibos
+            pending += [needed + STATIC_SUFFIX for needed in table["needs"].get(shared, ())]
     return reached

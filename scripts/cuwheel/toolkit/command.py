@@ -21,7 +21,7 @@ from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.host import toolkit_variables
 from cuwheel.results import Available, Result, Status, Toolkit
-from cuwheel.toolkit import toolkit_cache
+from cuwheel.toolkit import static_libraries, toolkit_cache
 from cuwheel.toolkit.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.util.text import counted
 
@@ -93,6 +93,8 @@ def install(
         toolkit_cache.mark_used(root, wanted.groups)
         result.toolkit = installed.toolkit
         step.reason = f"CUDA {installed.version} from {origin}"
+        if wanted.groups and (lacking := static_libraries.describe_missing(result.toolkit)):
+            step.reason += f"; {lacking}"
     return result.toolkit
 
 

@@ -80,7 +80,10 @@ class OfferChooser:
         missing = _find_missing(offer, wanted)
         if "nvcc" in missing:
             missing = ["compiler"]
-        self._shortfalls[source.name] = f"its {offer.version} has no {', '.join(missing)}"
+        shortfall = f"its {offer.version} has no {', '.join(missing)}"
+        if source.name == ToolkitSource.PYPI and any(name.endswith(components.STATIC_SUFFIX) for name in missing):
+            shortfall += "; static libraries come from the sources conda and redist"
+        self._shortfalls[source.name] = shortfall
         return offer
 
     def _complete_from_all_sources(self, compiler_source: Source, compiler_offer: Offer) -> Offer:

@@ -21,6 +21,9 @@ aliases:
   compute-sanitizer: sanitizer
   cu++filt: cuxxfilt
   nvml-dev: nvml
+  visual-profiler: nvvp
+  cuda: toolkit
+  tools: command-line-tools
 # What must be there to link with it. CUDA 11 has no nvJitLink, so these too are taken where a source has them.
 needs:
   cusparse: [nvjitlink]
@@ -31,9 +34,12 @@ needs:
 # Each stands for those of its members that the source has.
 groups:
   libraries: [cublas, cufft, cufile, curand, cusolver, cusparse, npp, nvfatbin, nvjitlink, nvjpeg, nvrtc, opencl]
+  libraries-static: [cublas-static, cufft-static, cufile-static, curand-static, cusolver-static, cusparse-static,
+                     npp-static, nvfatbin-static, nvjitlink-static, nvjpeg-static, nvrtc-static]
+  compiler-tools: [cuobjdump, cuxxfilt, nvprune]
   command-line-tools: [cuobjdump, cupti, cuxxfilt, nvdisasm, nvprune, nvtx, sanitizer]
-  minimal-build: [profiler]
-  toolkit: [libraries, command-line-tools, culibos, nvml, profiler, visual-studio-integration]
+  minimal-build: [compiler-tools, profiler]
+  toolkit: [libraries, command-line-tools, culibos, nvml, nvptxcompiler, profiler, visual-studio-integration]
   all: [toolkit]
 # Add-ons, which NVIDIA publishes in folders of their own.
 products: [cudnn, cudss, cusparselt, cutensor, nccl, nvshmem]
@@ -68,4 +74,12 @@ headers:
   nvtx: [nvToolsExt*.h, nvtx3.hpp]
   profiler: [cudaProfiler.h, cuda_profiler_api.h]
 # The same for the libraries that libraries.yml does not have, as a linker or CMake names them.
-link_libraries: {culibos: culibos, nvidia-ml: nvml, nvml: nvml, nvptxcompiler: nvptxcompiler, nvtx3: nvtx}
+link_libraries:
+  culibos: culibos
+  cusolver_lapack_static: cusolver-static
+  cusolver_metis_static: cusolver-static
+  nvidia-ml: nvml
+  nvml: nvml
+  nvptxcompiler: nvptxcompiler
+  nvrtc_builtins_static: nvrtc-static
+  nvtx3: nvtx
