@@ -100,6 +100,18 @@ def test_two_builds_in_different_folders_are_identical_and_ccache_is_used(cuwhee
     assert int(counters["cache_miss"]) > 0
 
 
+@pytest.mark.slow
+def test_kernels_in_cxx11_get_a_gcc_whose_headers_nvcc_can_read(cuwheel, tmp_path):
+    setup = SETUP.replace('"nvcc",', '"nvcc", "-std=c++11",')
+    assert setup != SETUP
+    folder = project(tmp_path / "plain", {"setup.py": setup, "plain.cu": f"#include <memory>\n{PLAIN}"})
+
+    ran = cuwheel("build", folder, "--cuda", "12.8", "--manylinux", "2_28")
+
+    assert ran.code == 0, ran.err
+    assert ran.step("build")["reason"].endswith("with conda-forge's gcc 13")
+
+
 @pytest.mark.usefixtures("gcc_99")
 def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinux_2_28(cuwheel, plain_project):
     build = ("build", plain_project, "--cuda", "12.6")

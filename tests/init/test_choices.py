@@ -151,15 +151,6 @@ def test_cuda_follows_the_dependencies(set_up, dependency, cuda, gpu_count):
     assert config.load({}).arch == ALL_GPUS[:gpu_count]
 
 
-def test_kernels_in_cxx11_get_a_cuda_whose_gcc_suits_them(set_up):
-    files = {"src/CMakeLists.txt": "set_target_properties(demo PROPERTIES CXX_STANDARD 11)", "src/kernel.cu": ""}
-
-    set_up(files | {"pyproject.toml": f"{WITH_CMAKE}[tool.scikit-build]\ncmake.source-dir = 'src'"})
-
-    assert read(MATRIX)["cuda"] == ["12.6"]
-    assert config.load({}).arch == ALL_GPUS[:3]
-
-
 def test_what_the_settings_say_is_left_to_them(set_up, cuwheel):
     set_up({"pyproject.toml": f"{PLAIN}[tool.cuwheel]\ncuda = '12.6'\npythons = ['3.11']"})
 

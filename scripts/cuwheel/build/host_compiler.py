@@ -25,6 +25,7 @@ from cuwheel.util import process
 log = logging.getLogger(__name__)
 _OLDEST_GCC = 6
 _OLDEST_GCC_TO_LOOK_FOR = 7  # the first with C++17, which CUDA 13's headers and most projects need
+_NEWEST_GCC_FOR_CXX11 = 13  # nvcc cannot read the headers of a later gcc as C++11
 _VERSION_MACROS = {"clang": "__clang_major__", "gcc": "__GNUC__"}  # clang defines both, so it comes first
 
 
@@ -46,9 +47,18 @@ class _Probe(NamedTuple):
 
 @contextlib.contextmanager
 def choose(
-    choice: str, toolkit: Toolkit | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, scratch: Path
+    choice: str,
+    toolkit: Toolkit | None,
+    glibc: tuple[int, ...] | None,
+    index_options: IndexOptions,
+    scratch: Path,
+    for_cxx11: bool = False,
 ) -> Iterator[HostCompiler]:
-    """Yield the compiler for a value of --host-compiler. With `glibc`, it must link against that or an older one."""
+    """Yield the compiler for a value of --host-compiler.
+
+    `auto` takes conda-forge's gcc if none on this machine suits the toolkit, or if this machine's glibc is newer than
+    `glibc`. `for_cxx11` says that the project compiles as C++11, which limits the version that is downloaded.
+    """
     if choice not in ("auto", "system", "conda"):
         yield _use_program(choice, toolkit, scratch)
         return
@@ -65,6 +75,8 @@ def choose(
     with contextlib.ExitStack() as held:
         log.info("taking a compiler from conda-forge%s", f", as {problem}" if problem else "")
         newest_gcc = _newest_accepted(toolkit).get("gcc")
+        if toolkit and for_cxx11 and (newest_gcc is None or newest_gcc > _NEWEST_GCC_FOR_CXX11):
+            newest_gcc = _NEWEST_GCC_FOR_CXX11
         try:
             gcc = held.enter_context(install_conda_gcc(newest_gcc, glibc, index_options, scratch))
         except MachineError as error:

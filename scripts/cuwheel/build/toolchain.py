@@ -11,6 +11,7 @@ from cuwheel.build import environment, generators, host_compiler, manylinux, msv
 from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.build.job import Job
 from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.project_sources import asks_for_cxx11
 from cuwheel.host import toolkit_variables
 
 
@@ -31,7 +32,9 @@ def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> I
             compiler, base_env = _set_up_msvc(job, scratch)
         else:
             glibc = manylinux.parse_glibc(job.options.manylinux)
-            choosing = host_compiler.choose(job.options.host_compiler, job.toolkit, glibc, index_options, scratch)
+            for_cxx11 = asks_for_cxx11(job.project)
+            choice = job.options.host_compiler
+            choosing = host_compiler.choose(choice, job.toolkit, glibc, index_options, scratch, for_cxx11)
             compiler = held.enter_context(choosing)
         if job.toolkit is None:
             env = environment.for_cpu(compiler, base_env)

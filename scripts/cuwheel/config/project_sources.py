@@ -13,13 +13,14 @@ from cuwheel.catalog import components, libraries
 from cuwheel.errors import InputError
 from cuwheel.util.text import is_utf16
 
-_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
-_SOURCE_SUFFIXES = (*_C_SUFFIXES, ".pyx", ".pxd", ".cmake", "CMakeLists.txt")
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
+_SOURCE_SUFFIXES = (*C_SUFFIXES, ".pyx", ".pxd", ".cmake", "CMakeLists.txt")
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", ".mk", "meson.build", "build.rs", ".bzl", ".py", ".sh", ".toml", ".cfg")
 _SKIPPED_FOLDER = re.compile(r"\..*|build|dist|wheelhouse|node_modules|site-packages")
 _CHOOSES_ARCHITECTURES = re.compile(
     rb"-gencode|--generate-code|-arch[= ]+(sm_|compute_|all|native)|--gpu-architecture|cpp_extension"
 )
+_ASKS_FOR_CXX11 = re.compile(rb"""-std=(c|gnu)\+\+11|(CXX|CUDA)_STANDARD["'\s=]+11\b|(cpp|cuda)_std=c\+\+11""")
 # The first word of an #include, of a CMake target such as CUDA::cublas, or of Cython's `extern from`.
 _LIBRARY_WORD = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)(\w+)")
 _HEADER_PATH = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
@@ -84,6 +85,11 @@ def chooses_architectures(project: Path) -> bool:
         if path.name == "CMakeLists.txt" or _CHOOSES_ARCHITECTURES.search(path.read_bytes()):
             return True
     return False
+
+
+def asks_for_cxx11(project: Path) -> bool:
+    """Return whether a build file names C++11 as the standard to compile in."""
+    return any(_ASKS_FOR_CXX11.search(path.read_bytes()) for path in find_files(project, (*_BUILD_FILES, ".cmake")))
 
 
 def find_tests_folder(project: Path) -> Path | None:

@@ -35,8 +35,6 @@ def describe_project(root: Path, project: Path, survey: Survey) -> dict[str, str
         "Windows": _describe_windows(survey),
         "tests": "none in `tests` or `test`; the setting `test-command` can name them",
     }
-    if survey.asks_for_cxx11 and survey.cuda_source_count:
-        found["CUDA"] += "; the build asks for C++11, which fails with the gcc that CUDA 12.8 and later get"
     if survey.settings.get("test_command"):
         found["tests"] = "the setting `test-command`"
     elif survey.tests:

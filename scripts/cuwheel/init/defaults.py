@@ -21,8 +21,6 @@ _PREFERRED_PYTHON = "3.12"  # every torch from 2.2 on has it
 # 12.8 is the first with Blackwell. Its wheels need only driver 525, and `ship` wraps them for 13 where that is safe.
 _CUDA_BY_MAJOR = {11: "11.8", 12: "12.8", 13: "13.0"}
 _USUAL_MAJOR = 12
-# Later releases get gcc 14 or newer for a manylinux build, and nvcc cannot read its headers as C++11.
-_LAST_CUDA_FOR_CXX11 = "12.6"
 _MAJOR_OF_PLAIN_NAMES = 13  # from which on NVIDIA's packages have no suffix such as -cu12
 # One for each generation that CUDA 13 still has. Much of today's CUDA code does not compile for older ones.
 _ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120")
@@ -84,8 +82,6 @@ def _choose_cuda(survey: Survey) -> str:
         elif component and not component.addon:
             majors.append(_MAJOR_OF_PLAIN_NAMES)
     major = min(majors, default=_USUAL_MAJOR)
-    if major == _USUAL_MAJOR and survey.asks_for_cxx11 and survey.cuda_source_count:
-        return _LAST_CUDA_FOR_CXX11
     return _CUDA_BY_MAJOR[major]
 
 

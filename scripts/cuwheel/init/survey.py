@@ -28,7 +28,6 @@ _NAMES_ARCHITECTURES = re.compile(
     """,
     re.VERBOSE,
 )
-_ASKS_FOR_CXX11 = re.compile(r"""-std=(c|gnu)\+\+11|(CXX|CUDA)_STANDARD["'\s=]+11\b|(cpp|cuda)_std=c\+\+11""")
 # Options such as USE_CUDA or use_gpu, whose default is off.
 _CMAKE_OPTION = re.compile(r"""^\s*option\s*\(\s*((?:\w+_)?(?:CUDA|GPU))\s+"[^"]*"\s+OFF\s*\)""", re.I | re.MULTILINE)
 _MESON_OPTION = re.compile(r"^option\(\s*'((?:\w+[-_])?(?:cuda|gpu))'[^)]*?value\s*:\s*(?:false|'disabled')", re.M)
@@ -50,7 +49,6 @@ class Survey:
     declares_windows: bool
     handles_windows: bool  # its build has a case for Windows, which is no promise that it works
     names_architectures: bool  # its build chooses the GPUs to compile for
-    asks_for_cxx11: bool  # its build names C++11 as the standard
     cuda_options: list[str]  # options of its build that seem to switch CUDA on, and are off
     force_build_variables: list[str]  # unless these are TRUE, it downloads a wheel and builds none
     cuda_source_count: int
@@ -80,7 +78,6 @@ def survey_project(project: Path) -> Survey:
         declares_windows=has_windows_classifier,
         handles_windows=_HANDLES_WINDOWS.search(scripts) is not None,
         names_architectures=_NAMES_ARCHITECTURES.search(scripts) is not None,
-        asks_for_cxx11=_ASKS_FOR_CXX11.search(scripts) is not None,
         cuda_options=_find_cuda_options(project, build_system.backend),
         force_build_variables=sorted(set(_FORCE_BUILD_VARIABLE.findall(scripts))),
         cuda_source_count=len(project_sources.cuda_sources(project)),
