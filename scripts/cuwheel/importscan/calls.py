@@ -42,7 +42,7 @@ class CallEvaluator(ExpressionEvaluator):
         """Interpret statements. Return whether the block certainly exits before its end, as by `return`."""
 
     @abc.abstractmethod
-    def load_module(self, module: str) -> Scope | None:
+    def interpret_module(self, module: str) -> Scope | None:
         """Interpret a module and its parent packages, once. Return its scope, or None if the wheel lacks its source."""
 
     @abc.abstractmethod
@@ -63,7 +63,7 @@ class CallEvaluator(ExpressionEvaluator):
         """Record an import and follow it, unless it is of the standard library."""
         if module.partition(".")[0] not in sys.stdlib_module_names:
             self.record(ScriptStep(StepKind.IMPORT, (module,)))
-            self.load_module(module)
+            self.interpret_module(module)
 
     def find_own_attribute(self, owner: Value, name: str, scope: Scope) -> Value | None:
         """Return a variable of one of the wheel's modules, or an attribute that this module sets on any object."""
@@ -71,7 +71,7 @@ class CallEvaluator(ExpressionEvaluator):
             return scope.module_scope.variables.get(f".{name}")  # attributes of objects are stored under ".name"
         if not self.is_in_wheel(owner.dotted_name):
             return None
-        module_scope = self.load_module(owner.dotted_name)
+        module_scope = self.interpret_module(owner.dotted_name)
         if module_scope is None:
             return None
         return module_scope.variables.get(name)

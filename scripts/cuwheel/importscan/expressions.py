@@ -131,7 +131,10 @@ class ExpressionEvaluator(abc.ABC):
         return Value((marker,), computed=True)
 
     def evaluate_environ_item(self, node: ast.AST, scope: Scope) -> Value | None:
-        """Return the marker value for a node of the form `os.environ["PATH"]`, or None for any other node."""
+        """Return the marker value for a node such as `os.environ["PATH"]`.
+
+        Return None for any other node, and for an environment variable that is taken to be unset, as all are on Linux.
+        """
         match node:
             case ast.Subscript(value=ast.Name() | ast.Attribute() as mapping, slice=ast.Constant(value=name)):
                 variable = self.read_environment_variable(Value.of(name))

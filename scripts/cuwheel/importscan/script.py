@@ -47,7 +47,7 @@ SEARCH_PATH_KINDS = (StepKind.ADD_DIRECTORY, StepKind.REMOVE_DIRECTORY, StepKind
 FROM_MODULE_FOLDER = "<__file__>"  # in the package's own folder
 FROM_PATH = "<PATH>"  # on Windows: in that environment variable
 FROM_CUDA_PATH = "<CUDA_PATH>"  # on Windows: in that environment variable
-FROM_OTHER_HINTS = "?*"  # a wildcard for the start of the path only; the other hints name its folders
+FROM_OTHER_HINTS = "?*"  # in a folder that the other hints name, as in f"{folder}/libfoo.so". It is a wildcard too.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ScriptStep:
     source: str = ""  # the path, inside the wheel, of the file that holds the code
     body: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `try` block
     rescue: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `except` blocks
-    fatal: bool = False  # for ATTEMPT: whether the handlers raise again
+    fatal: bool = False  # for ATTEMPT: a failed load is not swallowed, as no handler catches it or all raise again
     winmode: int | None = None  # the flags of LoadLibraryEx, or None for Python's default flags
 
 

@@ -5,8 +5,9 @@ all of a big one takes seconds. So once a budget of source is spent, a module is
 imports and for the blocks that name a loading function. If every extension module has been reached as well, a
 module that names no loading function is not parsed at all.
 
-Nothing is run. Each module is reduced to "steps", such as "import this" or "dlopen that". A "member" is a file's path
-inside the wheel.
+Nothing is run. Each module is reduced to "steps", such as "import this" or "dlopen that". A "loading function" is one
+that opens a native library, such as `ctypes.CDLL`, or that changes the search for one. A "loading module" is one whose
+source names such a function. A "member" is a file's path inside the wheel.
 """
 
 import ast
@@ -90,9 +91,9 @@ class _WheelInterpreter(Interpreter):
         """Interpret the outermost modules, then those that may load a library or import an extension module."""
         roots = self._find_roots()  # what a user imports
         for module in (*roots, *sorted(self._loading_modules)):
-            self.load_module(module)
+            self.interpret_module(module)
         for module in self._modules_naming_unreached_extensions():
-            self.load_module(module)
+            self.interpret_module(module)
         functions = self._uncalled_loading_functions()
         modules = script_pruning.prune(self._steps_by_module, roots, self._extensions)
         return Script(roots=tuple(roots), modules=modules, functions=functions, extensions=self._extensions)
@@ -101,7 +102,7 @@ class _WheelInterpreter(Interpreter):
         """Return whether the wheel has a module or package of this dotted name."""
         return module in self._modules_and_packages
 
-    def load_module(self, module: str) -> Scope | None:
+    def interpret_module(self, module: str) -> Scope | None:
         """Interpret a module and its parent packages, once. Return its scope, or None if the wheel lacks its source."""
         self._unreached_extensions.discard(module)
         if module not in self._scopes:
@@ -185,7 +186,7 @@ class _WheelInterpreter(Interpreter):
     def _modules_naming_unreached_extensions(self) -> Iterator[str]:
         """Yield the modules whose source names an extension module that nothing has imported yet.
 
-        It is lazy, to skip the modules that the caller loads meanwhile.
+        It is lazy, to skip the modules that the caller interprets meanwhile.
         """
         names = {extension.rpartition(".")[2].encode() for extension in self._unreached_extensions}
         if not names:

@@ -4,7 +4,8 @@ This is the last of the three layers of the interpreter, above `expressions` and
 decided, both branches are walked, and their steps are marked as uncertain.
 
 Nothing is run. A "step" is an action such as "import this" or "dlopen that", and a `Value` holds the strings that an
-expression may contain. A `try` statement becomes an ATTEMPT step, whose `rescue` is its `except` blocks.
+expression may contain. A `try` statement becomes an ATTEMPT step, whose `rescue` is its `except` blocks. It is `fatal`
+if no handler swallows a failed load.
 """
 
 import ast
@@ -118,7 +119,7 @@ class Interpreter(CallEvaluator):
     def _run_import_from(self, node: ast.ImportFrom, scope: Scope) -> None:
         module = _absolute_module_name(node, scope.package)
         self.import_module(module)
-        module_scope = self.load_module(module)
+        module_scope = self.interpret_module(module)
         for alias in node.names:
             if alias.name == "*":
                 if module_scope:
@@ -133,18 +134,21 @@ class Interpreter(CallEvaluator):
             scope.variables[alias.asname or alias.name] = value
 
     def _run_augmented_assignment(self, node: ast.AugAssign, scope: Scope) -> None:
-        variable = self.evaluate_environ_item(node.target, scope)
+        old_environ_value = self.evaluate_environ_item(node.target, scope)
         value = self.evaluate(node.value, scope)
-        if variable:
-            value = merge([variable, value])
+        if old_environ_value:  # as in `os.environ["PATH"] += ...`
+            value = merge([old_environ_value, value])
         self._store(node.target, value, scope, overwrite=False)
 
     def _store(self, target: ast.AST, value: Value, scope: Scope, overwrite: bool) -> None:
-        """Assign a value, or record a step if the target is `os.environ["PATH"]`."""
-        variable = self.evaluate_environ_item(target, scope)
-        if variable is None:
+        """Assign a value, or record a step if the target is `os.environ["PATH"]` on Windows.
+
+        Without `overwrite`, as in code that may not run, a variable keeps its earlier strings too.
+        """
+        old_environ_value = self.evaluate_environ_item(target, scope)
+        if old_environ_value is None:
             self.assign(target, value, scope, overwrite)
-        elif FROM_PATH in variable.strings:
+        elif FROM_PATH in old_environ_value.strings:
             self.record(make_path_change_step(value, scope.member))
 
     def _run_with(self, node: ast.With, scope: Scope) -> bool:
@@ -182,8 +186,8 @@ class Interpreter(CallEvaluator):
         self.certain = was_certain
 
         if body:
-            raises_again = all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
-            self.record(ScriptStep(StepKind.ATTEMPT, body=body, rescue=rescue, fatal=raises_again))
+            no_handler_swallows = all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
+            self.record(ScriptStep(StepKind.ATTEMPT, body=body, rescue=rescue, fatal=no_handler_swallows))
         self.run_block(node.finalbody, scope)
 
     def _define_function(self, node: ast.FunctionDef, scope: Scope, takes_self: bool) -> Value:

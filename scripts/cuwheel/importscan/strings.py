@@ -39,7 +39,9 @@ def concatenate(parts: list[Value]) -> Value:
 
     starts_with_partly_known_folder = parts[0] is unknown_parts[0] and bool(parts[0].strings)
     if starts_with_partly_known_folder and pattern.startswith(("*/", "*\\")):
-        pattern = FROM_OTHER_HINTS + pattern[1:]  # the star stands only for the folder that the other strings name
+        # In f"{folder}/libfoo.so", the leading star is not any folder, but the one that `unknown.strings` name. This
+        # marker says so.
+        pattern = FROM_OTHER_HINTS + pattern[1:]
     is_path = "/" in pattern or "\\" in pattern
     return merge([unknown, Value((pattern,))], computed=is_path)
 
