@@ -46,6 +46,7 @@ class FirstCalls:
         return bool(file.binary.delayed or file.binary.mentions) or file.member in self._wrapper_members
 
     def _open_sublibraries(self, process: Process, opener: LoadedBinary) -> list[Fault]:
+        """Open the parts that a binary loads at run time, if it is one of NVIDIA's libraries, even a renamed one."""
         binary = opener.file.binary
         original_name = binary.soname or binary.linked_as or opener.file.name
         faults = []
@@ -69,6 +70,7 @@ class FirstCalls:
             return []
         faults = []
         for wrapped in wheel.wrapped:
+            # A wrapper also stands in for libraries that it never opens, such as one that the wheel never calls.
             if wrapped.wrapper == loaded.file.member and wrapped.opened:
                 faults += wrappers.open_wrapped(process, loaded, wrapped, self._extras)
         return faults

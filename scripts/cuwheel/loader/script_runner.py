@@ -88,7 +88,7 @@ class ScriptRunner:
         opened = [attempt.target for attempt in self.attempts[count_before:] if attempt.target]
         for dll in (file, *opened):
             library = libraries.identify(dll.name)
-            if library and library.component.opens:
+            if library and library.component.opens:  # it opens other libraries by name at run time
                 self.process.dll_directories.append(dll.folder)
                 self.process.path_variable.append(dll.folder)
 
@@ -168,7 +168,7 @@ class ScriptRunner:
         if step.kind == StepKind.ADD_DIRECTORY:
             process.dll_directories += folders
             return
-        for folder in folders:
+        for folder in folders:  # the kind is REMOVE_DIRECTORY
             if folder in process.dll_directories:
                 process.dll_directories.remove(folder)
 
@@ -183,7 +183,7 @@ class ScriptRunner:
 
     def _run_try_statement(self, step: ScriptStep) -> None:
         """Run the `try` block. If it fails and the `except` block loads a substitute, keep that outcome instead."""
-        tier = self.tier if step.fatal else Tier.GUARDED  # `fatal`: the handlers raise again
+        tier = self.tier if step.fatal else Tier.GUARDED  # `fatal`: no handler swallows a failed load
         taken = self.fork(tier)
         taken.run(step.body, self.package)
         if step.rescue and _any_failed(taken.attempts):
@@ -192,7 +192,7 @@ class ScriptRunner:
             if _handler_makes_up_for_body(handler.attempts, taken.attempts):
                 taken = handler
         self.process = taken.process
-        # Unless it raises again, the `try` is there to hide a bare name that is not found, so drop such attempts.
+        # Unless it is fatal, the `try` is there to hide a bare name that is not found, so drop such attempts.
         self.attempts += [attempt for attempt in taken.attempts if attempt.target or step.fatal]
 
 

@@ -2,7 +2,9 @@
 
 This is the entry to the `loader` package. `usage` makes the loads, and this file judges them. A "site" is the
 environment's binaries, and its "own" are those of the wheel being checked. An "attempt" is one dlopen by Python code,
-and its "tier" says whether the import makes it. A "link" is one library that a binary needs, with what provided it.
+and its "tier" says when it is made. From the lowest up, the tiers are IMPORTED (by the import), GUARDED (by the import,
+in a `try` that hides a failure) and ON_DEMAND (later). A "link" is one library that a binary needs, with what provided
+it.
 
 The wheel's "variants" are builds of one library for several CUDA versions. A "delay import" is a DLL that Windows loads
 only when one of its functions is first called.
@@ -82,7 +84,10 @@ class LoadSimulation:
         return attempt.target is not None and self.site.is_own(attempt.target)
 
     def new_process(self, binds_symbols: bool = True) -> Process:
-        """Return a process on the same site and machine that has loaded nothing."""
+        """Return a process on the same site and machine that has loaded nothing.
+
+        With `binds_symbols=False`, a Linux process finds libraries without checking their symbols, which is faster.
+        """
         if binds_symbols:
             return usage.new_process(self.site, self.machine)
         return usage.new_process(self.site, replace(self.machine, binds_symbols=False))

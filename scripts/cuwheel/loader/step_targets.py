@@ -31,7 +31,7 @@ def find_files(step: ScriptStep, package: str, site: Site) -> list[File]:
 
 def find_folders(step: ScriptStep, package: str, site: Site) -> list[str]:
     """Return the installed folders that a step puts on one of Windows' search paths."""
-    if step.names:
+    if step.names:  # the step names a DLL in the folder, instead of giving hints
         return [file.folder for file in find_dlls(step.names[0], site)]
     reachable = site.installed
     if not _can_reach_other_wheels(step, site):

@@ -4,10 +4,10 @@ First each top-level package is imported, in a process of its own. Then each bin
 demand", after the code that would come before it. Last, each loaded binary is called once, which triggers the loads
 that wait for a first call.
 
-A "site" is the environment's binaries, and `site.root` is the wheel being checked. A "script" is the outline of a
-wheel's Python code, as a sequence of steps such as "import this" or "dlopen that", and `script.roots` are its top-level
-modules. An attempt's "tier" says how much its failure matters. "Variants" are builds of one library for several CUDA
-versions.
+A "site" is the environment's binaries. `site.root` is the wheel being checked, and `site.own` are its binaries. A
+"script" is the outline of a wheel's Python code, as a sequence of steps such as "import this" or "dlopen that". A
+"runner" replays steps in one modelled process. An attempt's "tier" says how much its failure matters: the lower, the
+more. "Variants" are builds of one library for several CUDA versions. `file.package` is a distribution's name.
 """
 
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class _WheelUser:
         self._site = site
         self._machine = machine
         self._hints = hints
-        self._package = site.root.listing.name
+        self._distribution = site.root.listing.name
         self._script = site.root.script
         self._module_of_member = {member: module for module, member in self._script.extensions.items()}
         self._runner_after_import: dict[str, ScriptRunner] = {}  # by top-level module
@@ -63,11 +63,11 @@ class _WheelUser:
 
     def use_wheel(self) -> list[Attempt]:
         """Go through the three stages, and return their attempts."""
-        for root in self._script.roots:
+        for top_module in self._script.roots:
             runner = self._start_python()
-            runner.import_module(root)
+            runner.import_module(top_module)
             self._attempts += runner.attempts
-            self._runner_after_import[root] = runner
+            self._runner_after_import[top_module] = runner
 
         for group in self._find_unloaded_groups():
             for file in group:
@@ -81,14 +81,14 @@ class _WheelUser:
 
     def _start_python(self) -> ScriptRunner:
         """Return a runner that has done all that comes before importing the wheel."""
-        runner = ScriptRunner(new_process(self._site, self._machine), self._package)
-        for library in self._machine.preload:
+        runner = ScriptRunner(new_process(self._site, self._machine), self._distribution)
+        for library in self._machine.preload:  # LD_PRELOAD
             runner.process.open(library, rtld_global=True)
         for module in self._hints.import_first:
             runner.import_module(module)
         for pattern in self._hints.preload:
             # `shared` means RTLD_GLOBAL.
-            runner.run([ScriptStep(StepKind.OPEN, (pattern,), shared=True)], self._package)
+            runner.run([ScriptStep(StepKind.OPEN, (pattern,), shared=True)], self._distribution)
         return runner
 
     def _find_unloaded_groups(self) -> Iterator[list[File]]:
@@ -128,8 +128,8 @@ class _WheelUser:
     def _import_that_precedes(self, file: File) -> ScriptRunner:
         """Return the runner that imported the package which holds a file, or else the runner that loaded the most."""
         dotted_path = file.member.replace("/", ".")
-        for root, runner in self._runner_after_import.items():
-            if dotted_path.startswith(f"{root}."):
+        for top_module, runner in self._runner_after_import.items():
+            if dotted_path.startswith(f"{top_module}."):
                 return runner
         if not self._runner_after_import:
             return self._start_python()
@@ -139,7 +139,7 @@ class _WheelUser:
         """Import the file's package, and run the first module or function that loads the file."""
         extension_name = self._module_of_member.get(file.member, "")
         runner.import_module(extension_name.rpartition(".")[0])
-        self._run_lazy_preloads(file, runner)
+        self._run_helpful_function_steps(file, runner)
         for module, step in self._script.loading_steps:
             imports_file = step.kind == StepKind.IMPORT and step.names == (extension_name,)
             if (imports_file or self._step_opens_file(step, file)) and module not in runner.process.imported:
@@ -147,13 +147,13 @@ class _WheelUser:
                 return
         for steps in self._script.functions.values():
             if any(self._step_opens_file(step, file) for step in flatten(steps)):
-                runner.run(steps, self._package)
+                runner.run(steps, self._distribution)
                 return
 
     def _step_opens_file(self, step: ScriptStep, file: File) -> bool:
         return step.kind == StepKind.OPEN and file in step_targets.find_files(step, file.package, self._site)
 
-    def _run_lazy_preloads(self, file: File, runner: ScriptRunner) -> None:
+    def _run_helpful_function_steps(self, file: File, runner: ScriptRunner) -> None:
         """Run the steps that help a file to load, from the functions that no import calls.
 
         The package is assumed to call those functions before it loads the file.
@@ -179,6 +179,6 @@ class _WheelUser:
             for provider in self._site.files_named(name):
                 binary = provider.binary
                 # On Windows, add the DLLs that an NVIDIA library opens at run time. `linked_as` is empty elsewhere.
-                sublibraries = libraries.opened_by(binary.linked_as, None, binary.mentions)  # on Windows only
+                sublibraries = libraries.opened_by(binary.linked_as, None, binary.mentions)
                 names += [need for need in (*binary.needs, *sublibraries) if need not in names]
         return {name.lower() for name in names}
