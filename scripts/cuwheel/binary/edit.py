@@ -29,7 +29,7 @@ def refuse_signed(binaries: Mapping[str, Binary], changes: Mapping[str, Change],
         return
     for name, change in changes.items():
         binary = binaries[name]
-        if binary.signed and not change.apply_to(binary).signed:
+        if binary.signed and not change.apply_to(binary).signed:  # `apply_to` only predicts, and writes nothing
             raise InputError(
                 f"{name} is signed, and an edit would void that; give --drop-signature, then sign it again"
             )

@@ -43,14 +43,17 @@ def write(chunks: Iterable[bytes], destination: BinaryIO) -> Source:
 
 
 def _regions_to_search(first_page: bytes) -> list[tuple[int, int]]:
-    """Return the start and end of each segment that may hold fatbins: read-only segments that are not just code."""
+    """Return the start and end of each segment that may hold fatbins, or of the whole file if that is not known.
+
+    Fatbins are constants. A linker puts those in read-only segments of their own, or else in the segment of the code.
+    """
     try:
         segments = ElfLayout(Source(io.BytesIO(first_page))).segments
     except DamagedError:
         return [(0, sys.maxsize)]
     read_only = [segment for segment in segments if segment.type == PT_LOAD and not segment.flags & PF_W]
     not_executable = [segment for segment in read_only if not segment.flags & PF_X]
-    # The segment at offset 0 has the headers.
+    # The segment at offset 0 does not show that constants are apart, since it may hold only the headers and tables.
     constants_are_apart_from_code = any(segment.offset for segment in not_executable)
     candidates = not_executable if constants_are_apart_from_code else read_only
     return sorted((segment.offset, segment.offset + segment.size) for segment in candidates)

@@ -119,7 +119,7 @@ def _symbol_table(name_offsets: Sequence[int], code_address: int, code_size: int
 
 
 def _dynamic_section(offsets: dict[str, int], soname_offset: int, strings_size: int) -> bytes:
-    """Return the dynamic section. The tables that it names have the same address as file offset."""
+    """Return the dynamic section. Each table that it names has an address equal to its file offset."""
     entries = {
         elf.DT_SONAME: soname_offset,
         elf.DT_HASH: offsets[".hash"],

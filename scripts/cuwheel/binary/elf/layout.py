@@ -30,7 +30,7 @@ _END_OF_CHAIN = 1
 _MOST_VERSIONS = 0x8000
 _LONGEST_SECTION_NAME = 1024
 # Each version entry counts as this many bytes of text. Records can share entries, so a small file can list very many.
-_VERSION_ENTRY_CHARGE = 64  # in bytes of text. Version records can share their entries, as entries can share names.
+_VERSION_ENTRY_CHARGE = 64
 
 
 class Segment(NamedTuple):

@@ -229,5 +229,7 @@ def _library_names_in_chunk(data: bytes, chunk_start: int) -> Iterator[str]:
 
 
 def _fatbin_offsets(layout: ElfLayout) -> Iterator[int]:
+    # Without section headers a region is a whole segment, where something that only looks like a fatbin is no damage.
+    regions_hold_only_fatbins = bool(layout.sections)
     for start, end in _regions_of_section(layout, _FATBIN_SECTION):
-        yield from fatbin.find(layout.source, start, end, strict=bool(layout.sections))
+        yield from fatbin.find(layout.source, start, end, strict=regions_hold_only_fatbins)
