@@ -75,7 +75,10 @@ class Archive:
             stream.writelines(self.chunks(member))
 
     def verify(self, members: Iterable[str]) -> None:
-        """Compare these members with their checksums, so that damage is found before a copy passes it on."""
+        """Compare these members with their checksums, so that damage is found before a copy passes it on.
+
+        A member that is neither stored nor deflated cannot be read here, and is passed over.
+        """
         for member in members:
             if self.members[member].compress_type in _SUPPORTED_METHODS:
                 for _ in self.chunks(member):

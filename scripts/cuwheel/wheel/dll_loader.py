@@ -1,8 +1,8 @@
 """Generate the DLL loader: a module that leads Windows, which has no RPATH, to the DLLs that a package needs.
 
-The loader must run before any of the wheel's binaries is loaded. So an import of it is put at the top of each of the
-wheel's outermost modules, which are called entry modules here. An extension module cannot take that line. It gets a
-stand-in: a new package of the same name, which Python prefers, and which runs the loader and then the extension.
+The loader must run before any of the wheel's binaries is loaded. So an import of it is put at the top of the "entry
+modules": those of the wheel's outermost modules that lead to a binary. An extension module cannot take that line. It
+gets a stand-in: a new package of the same name, which Python prefers, and which runs the loader and then the extension.
 
 `importscan` recognises the generated text, and published wheels hold it, so the two templates must not change.
 

@@ -1,6 +1,9 @@
 """Read a wheel, in one pass, into its "facts": all that cuwheel needs to know of it without opening it again.
 
 A member is a file in the wheel, named by its path there. The facts are stored in the cache under their field names.
+
+An `InstalledArchive` is an installed package that is read as if it were a wheel. Its files lie on the disk and have no
+checksums, so it is not verified.
 """
 
 import fnmatch
@@ -85,7 +88,7 @@ def is_for_windows(filename: str, on_windows: bool) -> bool:
 
 
 def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> WheelFacts:
-    """Return a wheel's facts, and verify every member's checksum. Big binaries pass through `scratch_folder`."""
+    """Return a wheel's facts, and verify its members' checksums. Big binaries pass through `scratch_folder`."""
     listing = listing_of(archive)
     for_windows = is_for_windows(archive.path.name, on_windows)
     _require_known_format(archive, listing.dist_info)

@@ -2,7 +2,7 @@
 
 An RPATH reaches only the site-packages that the wheel itself is in. The preloader searches all of `sys.path`.
 
-`importscan` recognises the generated text, and published wheels hold it, so the template must not change.
+Published wheels hold the generated text, and `generate_module` reads its list back, so the template must not change.
 """
 
 import ast

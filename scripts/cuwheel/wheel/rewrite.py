@@ -62,7 +62,10 @@ def copy_file(source: Path, destination: Path) -> None:
 
 
 def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
-    """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space."""
+    """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space.
+
+    If no member is edited, added or removed, the wheel is copied as it is, and `rewrite.renamed` has no effect.
+    """
     destination = destination_for(archive.path, folder, rewrite.filename)
     if not (rewrite.binaries or rewrite.files or rewrite.removed):
         copy_file(archive.path, destination)

@@ -84,7 +84,10 @@ def extract(archive: Archive, member: str, destination: Path) -> list[Boundary]:
 def recompress(
     archive: Archive, member: str, edited_path: Path, boundaries: list[Boundary], difference: Difference
 ) -> DeflatedContent:
-    """Compress the file that `extract` wrote, now that it is edited. The new pieces become files beside it."""
+    """Compress the file that `extract` wrote, now that it is edited. The new pieces become files beside it.
+
+    `difference.ranges` are the changed parts of the file. The edit moved all its other bytes `difference.shift` on.
+    """
     size = edited_path.stat().st_size
     gaps = _find_gaps(boundaries, difference, size)
     next_gap_offsets = [*(gap.start.plain_offset for gap in gaps[1:]), size]

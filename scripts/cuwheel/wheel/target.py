@@ -1,4 +1,4 @@
-"""Describe a target: the system, machine and Python that wheels are installed for. It need not be this machine.
+"""Describe a target: the system, CPU and Python that wheels are installed for. They need not be this computer's.
 
 A target tells which wheels install on it, and which requirements' markers hold there.
 """
@@ -32,7 +32,7 @@ _OLDEST_MANYLINUX_GLIBC = 5
 
 _LEGACY_LINUX_TAGS = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
 _PYTHON_MINORS = range(6, 30)  # the 3.x versions that are tried for a wheel
-_TAGS_FOR_EVERY_PYTHON_3 = ("py3", "cp3")
+_PYTHON_3_PREFIXES = ("py3", "cp3")  # how the interpreter tags that CPython 3 may install begin
 
 
 class OperatingSystem(StrEnum):
@@ -47,13 +47,13 @@ class Target:
     """A platform and a version of CPython."""
 
     system: OperatingSystem
-    machine: str  # x86_64 or aarch64
+    machine: str  # the CPU architecture: x86_64 or aarch64
     python: str  # such as 3.12
     glibc: int = _NEWEST_GLIBC  # the minor version: 28 for glibc 2.28
 
     @classmethod
     def from_options(cls, platform_name: str = "", python: str = "") -> "Target":
-        """Make the target of --platform and --python-version, with this machine's values for what they leave out."""
+        """Make the target of --platform and --python-version, with this computer's values for what they leave out."""
         platform_name = _complete_platform_name(platform_name)
         system = _system_of(platform_name)
         machine = machine_of(platform_name)
@@ -89,7 +89,7 @@ class Target:
 
     @property
     def triple(self) -> str:
-        """Return the platform as uv's --python-platform spells it."""
+        """Return the platform as uv's --python-platform spells it, with the newest glibc whatever `glibc` is."""
         if self.windows:
             return f"{self.machine}-pc-windows-msvc"
         return f"{self.machine}-manylinux_2_{_NEWEST_GLIBC}"
@@ -183,7 +183,7 @@ def _system_of(platform_name: str) -> OperatingSystem | None:
 
 
 def _complete_platform_name(platform_name: str) -> str:
-    """Return the name in lower case. An empty one gets this machine's system, and a bare system gets its CPU."""
+    """Return the name in lower case. An empty one gets this computer's system, and a bare system gets its CPU."""
     if not platform_name:
         platform_name = "windows" if sys.platform == "win32" else "linux"  # from macOS, Linux wheels are meant
     if platform_name.lower() in ("linux", "windows"):
@@ -207,10 +207,10 @@ def _parse_python_option(text: str) -> PythonVersion:
 
 def _tag_allows_python(tag: tags.Tag, minor: int) -> bool:
     """Return whether a wheel with this tag installs on CPython 3.`minor`."""
-    if tag.interpreter in _TAGS_FOR_EVERY_PYTHON_3:
+    if tag.interpreter in _PYTHON_3_PREFIXES:  # it names no minor version
         return True
     version = PythonVersion.parse(tag.interpreter)
-    if version is None or version.free_threaded or not tag.interpreter.startswith(_TAGS_FOR_EVERY_PYTHON_3):
+    if version is None or version.free_threaded or not tag.interpreter.startswith(_PYTHON_3_PREFIXES):
         return False
     is_for_one_version = tag.interpreter.startswith("cp") and tag.abi != "abi3"
     if is_for_one_version:

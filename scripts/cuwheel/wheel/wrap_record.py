@@ -24,8 +24,8 @@ class Wrapped:
     importers: tuple[str, ...] = ()  # the paths of the binaries that import them
     majors: dict[str, str] = field(default_factory=dict)  # CUDA major -> the library's SONAME there, the newest first
     default: str = ""  # the major that the wheel's requirements give when no extra is chosen
-    # False for a library that is never called, for cudart, which is built into the wrapper, and for the driver, which
-    # comes from the system and not from a package.
+    # Whether the wrapper opens it from an installed package. It is False for a library that is never called, for
+    # cudart, which is built into the wrapper, and for the driver, which comes from the system.
     opened: bool = True
 
     @property
