@@ -49,7 +49,10 @@ class Environment:
         return cls(resolver, root, extras, releases, solution.skipped)
 
     def with_version(self, release: Release) -> "Environment":
-        """Return what a user has who installs this version of one dependency. The others stay if they can."""
+        """Return what a user has who installs this version of one dependency.
+
+        The others stay if every requirement is still met. Otherwise all are resolved anew, with this version pinned.
+        """
         changed = replace(self, releases={**self.releases, release.name: release})
         if release.name not in changed.listings:  # its own requirements must be known
             changed.listings[release.name] = self.resolver.facts(release).listing
@@ -67,7 +70,7 @@ class Environment:
         return SpecifierSet(",".join(str(candidate.specifier) for candidate in requirements if candidate.specifier))
 
     def with_dependents(self, names: Iterable[str]) -> list[str]:
-        """Return these dependencies, then those that require them, and so on up to the root."""
+        """Return these dependencies, then the dependencies that require them, and so on. The root is left out."""
         found = list(names)
         for name in found:  # the list grows while it is walked
             parents = {edge.parent for edge in self.edges.get(name, ()) if edge.parent in self.releases}

@@ -77,7 +77,9 @@ class _Search:
             self.facts[name] = wheel
             listings[name] = wheel.listing
         for name, wheel in self.facts.items():
-            if name in imported and not libraries.component_of(name):
+            # Of NVIDIA's own packages, such as nvidia-cublas-cu12, only the binaries that something needs count.
+            is_nvidia_package = libraries.component_of(name) is not None
+            if name in imported and not is_nvidia_package:
                 self._needed.add(_libraries_loaded_by(wheel))
                 self._imported_modules |= _modules_imported_by(wheel)
             needed_binaries = [binary for member, binary in wheel.binaries.items() if member in self._needed]
@@ -89,7 +91,10 @@ class _Search:
         return len(self._needed.names), len(self._imported_modules)
 
     def _choose_unread(self, imported: set[str]) -> list[str]:
-        """Return the dependencies that matter, going by their file names, and that have not been read."""
+        """Return the dependencies that matter, going by their file names, and that have not been read.
+
+        `imported` are the names of the dependencies whose modules are known to be imported.
+        """
         listings = self._environment.listings
         holders = []
         for name, listing in listings.items():
@@ -109,6 +114,7 @@ class _Search:
         present = _LibraryNames()
         for listing in (environment.root.listing, *environment.listings.values()):
             present.add(member.rpartition("/")[2] for member in listing.libraries)
+        # The Visual C++ runtime, the "redistributable", usually comes from the system, so it is worth no guess.
         lacking = [
             name for name in self._needed.names if name not in present and not platforms.is_redistributable(name)
         ]

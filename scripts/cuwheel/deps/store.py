@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 _LISTINGS_BUCKET = "listings-1"
 _FACTS_BUCKET = "facts-1"
 _WINDOWS_FACTS_BUCKET = "windows-facts-2"  # a Windows wheel's record in facts-1 lacks delay imports and forwarders
-# Of a file beside a cached wheel, which records the wheel's size and time when it was last verified.
+# A "stamp" is a file beside a cached wheel, with the size and time that the wheel had when it was last verified.
 _STAMP_SUFFIX = ".stamp"
 
 
@@ -176,6 +176,7 @@ class WheelStore:
         """Raise an error for a wheel that is not on the disk, and that cannot or may not be fetched."""
         if local_path(release.location):
             raise MachineError(f"{release.location} is gone, and its facts are not in the cache")
+        # --no-index still allows fetching if a --find-links location is a URL.
         if self.uv.offline and all(map(local_path, self.uv.sources.links)):
             raise MachineError(f"{release} is not in the cache, and --no-index forbids fetching it")
 

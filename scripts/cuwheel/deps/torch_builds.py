@@ -93,11 +93,11 @@ def list_torch_index(store: WheelStore, torch_index_url: str, cuda: str) -> list
     return [Release.at(link.url, link.sha256) for link in links if not link.yanked]
 
 
-def cuda_of_wheel(store: WheelStore, release: Release, target: Target) -> str:
+def cuda_of_wheel(store: WheelStore, wheel: Release, target: Target) -> str:
     """Return the CUDA release of a wheel of torch: from its label, or else from the CUDA runtime that it requires."""
-    if release.version.local:
-        return torch.cuda_of_label(release.version.local)
-    listing = store.listing_or_download(release)
+    if wheel.version.local:
+        return torch.cuda_of_label(wheel.version.local)
+    listing = store.listing_or_download(wheel)
     for requirement in target.active_requirements(listing.requirements):
         name = canonicalize_name(requirement.name)
         component = libraries.component_of(name)
@@ -109,7 +109,7 @@ def cuda_of_wheel(store: WheelStore, release: Release, target: Target) -> str:
 
 
 class TorchFinder:
-    """Finds builds that have a wheel for this machine and for each of some Python versions."""
+    """Finds builds that have a wheel for each of `pythons` on `platform`, which by default is this machine's."""
 
     def __init__(self, store: WheelStore, torch_index_url: str, pythons: Sequence[str], platform: str = "") -> None:
         self._store = store
@@ -119,14 +119,17 @@ class TorchFinder:
         self._index_url = torch_index_url
 
     def for_cuda(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
-        """Return the newest allowed torch, built for `cuda`: a release, a major, or empty for that of PyPI's build."""
+        """Return the newest allowed torch, built for `cuda`. Raise if that minor version of torch has no such build.
+
+        `cuda` is a CUDA release such as 12.6, a major such as 12, or empty for the CUDA of PyPI's build.
+        """
         if "." in cuda and (build := self._only_on_torch_index(allowed, minor_of(cuda))):
             return build
         offered = self._newest_on_package_index(allowed)
         cuda = cuda or self._default_cuda(offered)
-        for release in offered:
-            if _is_within(self._cuda_of(release), cuda):
-                return self._to_build(release)
+        for wheel in offered:
+            if _is_within(self._cuda_of(wheel), cuda):
+                return self._to_build(wheel)
         minor = minor_of(str(offered[0].version))
         within_minor = allowed & f"=={minor}.*"
         try:
@@ -143,9 +146,9 @@ class TorchFinder:
     def for_cuda_major(self, allowed: SpecifierSet, cuda: str) -> TorchBuild:
         """Return the newest allowed torch on the package index that has `cuda`'s major, or else as `for_cuda`."""
         major = cuda.partition(".")[0]
-        for release in self._on_package_index(allowed):
-            if _is_within(self._cuda_of(release), major):
-                return self._to_build(release)
+        for wheel in self._on_package_index(allowed):
+            if _is_within(self._cuda_of(wheel), major):
+                return self._to_build(wheel)
         return self.for_cuda(allowed, cuda)
 
     def for_cpu(self, allowed: SpecifierSet) -> TorchBuild:
@@ -153,9 +156,9 @@ class TorchFinder:
         if build := self._only_on_torch_index(allowed, ""):
             return build
         offered = self._newest_on_package_index(allowed)
-        for release in offered:
-            if not self._cuda_of(release):
-                return self._to_build(release)
+        for wheel in offered:
+            if not self._cuda_of(wheel):
+                return self._to_build(wheel)
         try:
             build = self._from_torch_index(SpecifierSet(f"=={offered[0].version.public}"), "")
         except MachineError as error:
@@ -176,38 +179,38 @@ class TorchFinder:
         """Return the package index's wheels, newest first. Within a version, the wheel with no label comes first."""
         wheels = self._resolvers[0].releases(torch.PACKAGE, allowed)
         for resolver in self._resolvers[1:]:  # a version must exist for the other Pythons too
-            versions = {release.version for release in resolver.releases(torch.PACKAGE, allowed)}
-            wheels = [release for release in wheels if release.version in versions]
+            versions = {wheel.version for wheel in resolver.releases(torch.PACKAGE, allowed)}
+            wheels = [wheel for wheel in wheels if wheel.version in versions]
         return sorted(wheels, key=_preference, reverse=True)
 
     def _newest_on_package_index(self, allowed: SpecifierSet) -> list[Release]:
         """Return the package index's builds of the newest allowed version."""
         offered = self._on_package_index(allowed)
         if not offered:
-            minors = {minor_of(str(release.version)) for release in self._on_package_index(SpecifierSet())}
+            minors = {minor_of(str(wheel.version)) for wheel in self._on_package_index(SpecifierSet())}
             alternatives = f"it has {_join_versions(minors)}" if minors else "it has none"
             raise InputError(f"the package index has no torch{allowed} for {self._platform_text}; {alternatives}")
-        return [release for release in offered if release.version.public == offered[0].version.public]
+        return [wheel for wheel in offered if wheel.version.public == offered[0].version.public]
 
     def _default_cuda(self, offered: Sequence[Release]) -> str:
         """Return the CUDA release of these builds or, if they have none, of the same version's build for Linux."""
-        for release in offered:
-            if cuda := self._cuda_of(release):
+        for wheel in offered:
+            if cuda := self._cuda_of(wheel):
                 return cuda
         version = offered[0].version.public
         linux = Target.from_options(_PLATFORM_WITH_CUDA, self._pythons[0])
-        for release in Resolver(self._store, linux).releases(torch.PACKAGE, SpecifierSet(f"=={version}")):
-            if cuda := cuda_of_wheel(self._store, release, linux):
+        for wheel in Resolver(self._store, linux).releases(torch.PACKAGE, SpecifierSet(f"=={version}")):
+            if cuda := cuda_of_wheel(self._store, wheel, linux):
                 return cuda
         raise InputError(f"the package index has no CUDA build of torch {version}; give --cuda, or --cpu-only")
 
-    def _cuda_of(self, release: Release) -> str:
-        return cuda_of_wheel(self._store, release, self._targets[0])
+    def _cuda_of(self, wheel: Release) -> str:
+        return cuda_of_wheel(self._store, wheel, self._targets[0])
 
-    def _to_build(self, release: Release, index_url: str = "") -> TorchBuild:
-        listing = self._store.listing_or_download(release)
+    def _to_build(self, wheel: Release, index_url: str = "") -> TorchBuild:
+        listing = self._store.listing_or_download(wheel)
         names = frozenset(member.rpartition("/")[2] for member in listing.libraries)
-        return TorchBuild(str(release.version), self._cuda_of(release), index_url, names)
+        return TorchBuild(str(wheel.version), self._cuda_of(wheel), index_url, names)
 
     def _from_torch_index(self, allowed: SpecifierSet, cuda: str) -> TorchBuild | None:
         """Return the newest allowed build for a CUDA release on PyTorch's index, or None."""
@@ -241,7 +244,7 @@ class TorchFinder:
         instead.
         """
         known = torch.known_builds().get(minor, [])
-        if known and not any(_is_within(release, cuda) for release in known):
+        if known and not any(_is_within(cuda_release, cuda) for cuda_release in known):
             return self._no_such_pair_error(minor, cuda, known)
         message = f"torch {minor} for CUDA {cuda} comes from PyTorch's index, and cannot be had: {error}"
         message += "\n  fix: name a mirror of it with --torch-index-url"
@@ -256,7 +259,7 @@ class TorchFinder:
             message += f" It has builds for CUDA {_join_versions(cudas)}."
         others = set()
         for version, its_cudas in torch.known_builds().items():
-            if version != minor and any(_is_within(release, cuda) for release in its_cudas):
+            if version != minor and any(_is_within(cuda_release, cuda) for cuda_release in its_cudas):
                 others.add(version)
         if others:
             message += f" CUDA {cuda} has builds of torch {_join_versions(others)}."
@@ -273,10 +276,10 @@ def _installable_by_version(wheels: Sequence[Release], target: Target) -> dict[V
     return {wheel.version: wheel for wheel in wheels if target.rank(wheel.filename) is not None}
 
 
-def _preference(release: Release) -> tuple[Version, bool, tuple[int, ...]]:
+def _preference(wheel: Release) -> tuple[Version, bool, tuple[int, ...]]:
     """Return a sort key: the version, then having no label, then the label's CUDA release."""
-    label = release.version.local or ""
-    return Version(release.version.public), not label, version_tuple(torch.cuda_of_label(label))
+    label = wheel.version.local or ""
+    return Version(wheel.version.public), not label, version_tuple(torch.cuda_of_label(label))
 
 
 def _cuda_releases(cuda: str) -> list[str]:
@@ -284,14 +287,14 @@ def _cuda_releases(cuda: str) -> list[str]:
     if "." in cuda:
         return [minor_of(cuda)]
     oldest = version_tuple(load_table("toolkit")["oldest"])
-    known = [release for release in releases.known_releases() if version_tuple(release) >= oldest]
-    return [release for release in reversed(known) if _is_within(release, cuda)]
+    known = [cuda_release for cuda_release in releases.known_releases() if version_tuple(cuda_release) >= oldest]
+    return [cuda_release for cuda_release in reversed(known) if _is_within(cuda_release, cuda)]
 
 
-def _is_within(release: str, wanted: str) -> bool:
+def _is_within(cuda_release: str, wanted: str) -> bool:
     """Return whether a CUDA release such as 12.6 matches `wanted`, which may be 12, 12.6 or 12.6.3."""
     leading = version_tuple(wanted)[:2]
-    return bool(release) and version_tuple(release)[: len(leading)] == leading
+    return bool(cuda_release) and version_tuple(cuda_release)[: len(leading)] == leading
 
 
 def _join_versions(versions: set[str]) -> str:
