@@ -67,7 +67,11 @@ class Channel:
             return asyncio.run(solving)
 
     def install(self, specs: Sequence[str], prefix: Path) -> None:
-        """Make an environment for this machine, whatever `target` was. No install script of a package is run."""
+        """Make an environment at `prefix`. No install script of a package is run.
+
+        The packages are those of the target's platform. But from here on, solving goes by this machine's own virtual
+        packages, such as its glibc, and no longer by the target's.
+        """
         import rattler
 
         self._virtual_packages = [package.into_generic() for package in rattler.VirtualPackage.detect()]

@@ -50,7 +50,7 @@ class HttpClient:
     """An HTTP client that tries again when a server is busy or a connection drops.
 
     `environment` has the network settings under uv's names, such as SSL_CERT_FILE. A login in one of `index_urls` is
-    sent with every request to that host.
+    sent with every request to that host, except after a redirect.
     """
 
     def __init__(self, environment: Mapping[str, str], index_urls: Iterable[str]) -> None:

@@ -34,7 +34,10 @@ class Link(NamedTuple):
 
 
 def is_wheel_of(link: Link, package: str) -> bool:
-    """Return whether a link is to a package's wheel. Variants are excluded, as installers skip them by default."""
+    """Return whether a link is to a package's wheel.
+
+    A wheel with a variant label, as in `a-1.0-py3-none-any-cu12.whl`, does not count: installers skip it by default.
+    """
     try:
         wheel_name = parse_name(link.filename)
     except InputError:
@@ -47,7 +50,7 @@ def find_links(
 ) -> list[Link]:
     """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
     links = []
-    for location in sources.links:
+    for location in sources.links:  # the folders and pages of --find-links
         links += _links_at(location, client)
     for index_url in sources.indexes:
         on_this_index = _links_at(f"{index_url.rstrip('/')}/{package}/", client)
