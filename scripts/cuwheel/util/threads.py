@@ -25,7 +25,8 @@ def in_parallel(
 ) -> list[R]:
     """Return the result of `work` for each item, in order, or raise the failure of the first item that has one.
 
-    For long work that can end early, give `stop`. It is set at once on any failure, and on Ctrl-C.
+    For long work that can end early, give `stop`. It is set at once on any failure and on Ctrl-C, and in any case
+    before this returns.
     """
     pool = ThreadPoolExecutor(threads)
     try:
@@ -85,7 +86,7 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 class OncePerKey(Generic[T]):
-    """A memo of results by key. Each is worked out once however many threads ask, and a failure is remembered too."""
+    """A memo of results by key. Each is worked out once however many threads ask. A `CuwheelError` is kept too."""
 
     def __init__(self) -> None:
         self._results: dict[str, T] = {}
