@@ -30,6 +30,7 @@ def check(
     """Check wheels, given as files, folders or requirements, and return the result with their findings.
 
     `against` names an earlier release in the same way. Any GPU, driver or CUDA that only it supports is a finding too.
+    A caller may pass a `result` to fill in and a `store` to share. Otherwise new ones are made.
     """
     result = result or Result()
     wheels = as_operands(wheels)
