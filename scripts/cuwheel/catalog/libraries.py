@@ -112,9 +112,10 @@ def identify_binary(soname: str, symbol_versions: tuple[str, ...] | None) -> Lib
 
 
 def opened_by(soname: str, symbol_versions: tuple[str, ...] | None, mentions: Iterable[str]) -> list[str]:
-    """Return the files that one of NVIDIA's libraries must open at run time.
+    """Return the file names that a binary must open at run time, or [] if it is not one of NVIDIA's libraries.
 
-    `mentions` are the names of libraries among the binary's strings.
+    A name ends in `*` if its version is not known. `symbol_versions` are those that the binary defines, and `mentions`
+    are the names of libraries among its strings.
     """
     opener = identify_binary(soname, symbol_versions)
     if opener is None:

@@ -21,7 +21,10 @@ _FIRST_GLIBC_WITH_RELR = (2, 36)
 
 @functools.cache
 def is_system(name: str) -> bool:
-    """Return whether every machine with a GPU has this library, from its operating system or its driver."""
+    """Return whether a machine with a GPU is expected to have this library, from its system, its driver or Python.
+
+    That includes the Visual C++ runtime, although a new Windows lacks a part of it: see `is_redistributable`.
+    """
     if is_driver(name):
         return True
     if name.lower().endswith(_WINDOWS_SUFFIXES):
@@ -88,7 +91,7 @@ def oldest_glibc() -> tuple[int, ...]:
 
 
 def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
-    """Return the oldest manylinux level that has a symbol version such as GLIBC_2.34 or GLIBCXX_3.4.29.
+    """Return the glibc of the oldest manylinux that has a symbol version such as GLIBC_2.34 or GLIBCXX_3.4.29.
 
     It is None for a version that manylinux says nothing of.
     """
@@ -108,4 +111,4 @@ def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
                 return level
     if level is None:
         return None
-    return 2, level[1] + 1  # it is newer than any level that the table has
+    return 2, level[1] + 1  # it is newer than any manylinux that the table has

@@ -1,8 +1,11 @@
 """CUDA releases, the drivers that go with them, and the versions of NVIDIA's packages in each.
 
 A release is a major and a minor, such as 12.6. A driver is named by its branch, such as 535, and a floor is the oldest
-branch that can do something. The data is in data/releases.yml. PTX is intermediate GPU code, which the
-driver compiles; `isa` is the version of its format.
+branch that can do something. The data is in data/releases.yml. PTX is intermediate GPU code, which the driver compiles;
+`isa` is the version of its format.
+
+A component is what one of NVIDIA's packages holds, such as cuBLAS. It is an `addon` if it is released apart from the
+toolkit, as cuDNN is. Its `sonames` pair each CUDA major with the number in its SONAME, or are empty if those are equal.
 """
 
 import functools

@@ -1,7 +1,8 @@
 """Turn the package names of NVIDIA's installers, which Jimver/cuda-toolkit calls sub-packages, into components.
 
-A component is one part of a toolkit that cuwheel installs, such as cublas. Most packages are one, in another spelling.
-The others are listed in data/sub-packages.yml.
+A component is one part of a toolkit that cuwheel installs, such as cublas. Most packages are a component under another
+spelling, such as `libcublas-dev`, and are passed on as they are spelt. The others are listed in data/sub-packages.yml:
+each is refused, is ignored, or is a metapackage that stands for other components.
 """
 
 import fnmatch
@@ -17,12 +18,12 @@ from cuwheel.errors import InputError
 class Selection:
     """What becomes of a list of packages."""
 
-    components: list[str] = field(default_factory=list)
+    components: list[str] = field(default_factory=list)  # those to install
     ignored: dict[str, str] = field(default_factory=dict)  # the reason, by the package's name as it was given
 
 
 def select(packages: Iterable[str], system: str) -> Selection:
-    """Return what to install on `linux` or `windows`. Raise InputError for a package that a build would miss."""
+    """Return what to install on `linux` or `windows`. Raise InputError for a package that the table refuses."""
     table = load_table("sub-packages")
     selection = Selection()
     for package in packages:

@@ -46,7 +46,7 @@ def label_of_cuda(cuda: str) -> str:
 
 
 def known_builds() -> dict[str, list[str]]:
-    """Return the CUDA releases that each known torch version was built for, as in `{"2.8": ["12.6", ...]}`."""
+    """Return the CUDA releases of each known torch version's x86-64 builds, as in `{"2.8": ["12.6", ...]}`."""
     return {minor: release.cuda for minor, release in known_releases().items()}
 
 

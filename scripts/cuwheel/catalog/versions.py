@@ -104,9 +104,10 @@ def parse_torch(text: str) -> str:
 
 
 def parse_default_major(text: str) -> str:
-    """Return a value of --default-major as `12`, `build` or `none`, or an empty string if none is given.
+    """Return a value of --default-major as `12`, `build` or `none`, or an empty string if the flag is not given.
 
     That flag names the CUDA major whose NVIDIA packages a wrapped wheel requires when it is installed without an extra.
+    `build` is the major that the wheel was built with, and with `none` it requires no such package.
     """
     word = text.lower()
     if word in ("", "build", "none"):

@@ -24,17 +24,19 @@ class Wrappable:
     prefix: str  # a regular expression for the start of its functions' names
     sonames: dict[int, str]  # by CUDA major: the version in its SONAME
     dlls: dict[int, str]  # by CUDA major: its name on Windows
-    # {style of the call, `property` or `pair`: the function that returns the library's version}.
+    # One entry, for the function that gives its version. The key says how that is called: `property` for one number at
+    # a time, as cublasGetProperty is, or `pair` for the major and the minor at once, as nvrtcVersion is.
     asked_by: dict[str, str]
-    failure: str  # the enumerator that its functions return when it is absent
-    # By CUDA major: the result of `span`, if its versions do not start with that major.
+    failure: str  # the error code, by name, that the wrapper returns in its place when it is absent
+    # By CUDA major: its own first version there, and its first version past that major. A major is left out if the
+    # library's versions start with that number.
     versions: dict[int, list[str]] = field(default_factory=dict)
     needs: dict[str, int] = field(default_factory=dict)  # each library that it links, with the first major that does
     beside: bool = False  # it is released with the library that it needs, and both must come from one folder
     companion: str = ""  # a file that it opens, with its version appended to the name, and may fail to find by itself
     windows_companion: str = ""  # the same on Windows
     unversioned_from: str = ""  # before this version, its functions have only names such as __nvJitLinkCreate_12_1
-    not_older_than: list[str] = field(default_factory=list)  # the libraries whose output it reads
+    not_older_than: list[str] = field(default_factory=list)  # libraries whose output it reads, so it must be as new
 
     def soname(self, major: int, windows: bool = False) -> str:
         """Return its file name in a CUDA major."""
