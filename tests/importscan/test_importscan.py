@@ -59,6 +59,13 @@ CODE_THAT_LOADS = {
                 {LOAD}
         Loader()
     """,
+    "method with many arguments": """
+        class Loader:
+            def load(self, *paths):
+                for path in paths:
+                    ctypes.CDLL(path)
+        Loader().load(SITE + '/nvidia/cublas/lib/libcublas.so.12')
+    """,
     "submodule": """
         from .helper import preload
         preload()

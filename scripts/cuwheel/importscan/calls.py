@@ -145,7 +145,7 @@ class CallEvaluator(ExpressionEvaluator):
         parameters.update(zip(passed_by_caller, arguments, strict=False))
         parameters.update(keywords)
         if signature.vararg:
-            parameters[signature.vararg.arg] = merge(arguments[len(positional) :])
+            parameters[signature.vararg.arg] = merge(arguments[len(passed_by_caller) :])
         return parameters
 
     def _result_of_known_function(
