@@ -35,12 +35,17 @@ class Declarations:
     enums: dict[str, dict[str, int]] = field(default_factory=dict)  # each enumerator's value
 
     def read(self, headers: Sequence[str], include_folder: Path, function_prefix: str) -> None:
-        """Add the C functions whose names match a prefix, their types, and each enum of these headers themselves."""
+        """Parse headers, and add each C function whose name starts with the regular expression `function_prefix`.
+
+        The structs and enums that those functions use are added too. So is every other enum that is declared in
+        `headers` themselves, as opposed to a file that they include.
+        """
         for cursor in _top_level_declarations(_parse(headers, include_folder)):
             if cursor.kind == CursorKind.ENUM_DECL and Path(cursor.location.file.name).name in headers:
                 self._spell(cursor.type)  # called only to record the enum
             elif _is_exported_c_function(cursor) and re.match(function_prefix, cursor.spelling):
-                self.functions[unversioned(cursor.spelling)] = self._spell(cursor.type)
+                name = unversioned(cursor.spelling)  # nvJitLinkCreate for __nvJitLinkCreate_12_6
+                self.functions[name] = self._spell(cursor.type)
 
     def _spell(self, declared_type: ClangType) -> str:
         """Return a type's spelling, and record the structs and enums that it leads to."""
