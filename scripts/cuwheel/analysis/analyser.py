@@ -45,7 +45,11 @@ class Analysis:
 
 
 class Analyser:
-    """Checks wheels, and reuses the resolved dependencies from one wheel to the next."""
+    """Checks wheels, and reuses the resolved dependencies from one wheel to the next.
+
+    The rules try the oldest allowed version of each dependency. Without `tries_older_torch` they leave out torch, since
+    each of its releases is a download of gigabytes.
+    """
 
     def __init__(self, options: CheckOptions, store: WheelStore, tries_older_torch: bool = True) -> None:
         self.options = options
@@ -69,7 +73,11 @@ class Analyser:
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
     ) -> Analysis:
-        """Check a wheel that is installed with `extras`. `siblings` are the wheels that are published with it."""
+        """Check a wheel that is installed with `extras`. `siblings` are the wheels that are published with it.
+
+        `path` only names the wheel in the report. If the dependencies cannot be fetched, this does not raise: the
+        report has the findings on the wheel alone, and its `incomplete` says why.
+        """
         if not has_cuda(wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
             return Analysis(self._compare_metadata_only(wheel.listing, path, siblings), context=None)
 

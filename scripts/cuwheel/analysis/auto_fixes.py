@@ -36,7 +36,8 @@ def reach_through_rpath(
         return ()
     folder = posixpath.relpath(provider.folder, own_binary.folder)
     entry = "$ORIGIN" if folder == "." else f"$ORIGIN/{folder}"
-    # A dependency's own need ignores the wheel's search path, so `link` also adds a DT_NEEDED to the wheel's binary.
+    # If the importer belongs to a dependency, it may ignore the search path of the wheel's binary. `link` then makes
+    # the wheel's binary need the library too (DT_NEEDED), so that it is already loaded when the importer asks for it.
     is_needed_by_dependency = own_binary is not importer.file
     return (AddSearchPath(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
 
@@ -44,7 +45,8 @@ def reach_through_rpath(
 def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") -> FindDlls:
     """Return the edit that leads Windows to a DLL and to all that it needs.
 
-    With `load` they are loaded, and otherwise their folders are searched. `name_pattern` replaces the DLL's own name.
+    With `load`, the package will load those DLLs when it is imported. Otherwise it will add their folders to the DLL
+    search. `name_pattern`, if given, is a glob to use in place of the provider's file name.
     """
 
     def installed_needs(dll: File) -> list[File]:
@@ -56,7 +58,7 @@ def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") ->
                 needs.append((neighbours or copies)[0])
         return needs
 
-    dlls = sort_dependencies_first([provider], installed_needs)
+    dlls = sort_dependencies_first([provider], installed_needs)  # so the provider is the last
     patterns = [glob.escape(windows_path(dll.member)) for dll in dlls]
     if name_pattern:
         patterns[-1] = posixpath.join(posixpath.dirname(patterns[-1]), name_pattern)

@@ -29,7 +29,7 @@ def linked_majors(binary: Binary) -> frozenset[int]:
 
 
 def compiler_release(binary: Binary) -> str:
-    """Return the CUDA release that compiled a binary's device code, such as `12.4`, or "" if it has no such code."""
+    """Return the CUDA release that compiled a binary's device code, such as `12.4`, or "" if nothing shows it."""
     recorded = [fatbin.built_with for fatbin in binary.fatbins if fatbin.built_with]
     if recorded:
         return max(recorded, key=version_tuple)
@@ -39,7 +39,7 @@ def compiler_release(binary: Binary) -> str:
 
 
 def compiler_major(binary: Binary) -> int | None:
-    """Return the major that compiled a binary's device code, or None if it has no such code."""
+    """Return the major that compiled a binary's device code, or None if nothing shows it."""
     return _first_number(compiler_release(binary))
 
 

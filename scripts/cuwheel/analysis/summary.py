@@ -135,7 +135,7 @@ def find_real_requirements(
 
 
 def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentContext | None) -> list[list[File]]:
-    """Return the variants of each of the wheel's libraries that load, or all its variants if none loads."""
+    """Return a group for each of the wheel's libraries: those of its variants that load, or all if none does."""
     loaded_members = set()
     if context:
         loaded_members = {loaded.file.member for loaded in context.baseline.loaded}
@@ -147,9 +147,17 @@ def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentCont
 
 
 def _find_oldest_cuda(context: EnvironmentContext, major: int) -> str:
-    """Return the oldest CUDA release whose libraries serve the wheel, or "" if the check could not tell."""
+    """Return the oldest CUDA release whose libraries serve the wheel, or "" if the check could not tell.
+
+    `major` is the CUDA major that the binaries need, or 0. The rest comes from `context.lowest_versions`, in which the
+    rule `over-pinned` has recorded the oldest working version of each NVIDIA package.
+    """
     used_packages = _directly_used_nvidia_packages(context.baseline)
-    if context.incomplete or not used_packages <= context.lowest_versions.keys() or _lacks_cuda(context.baseline):
+    if (
+        context.incomplete
+        or not used_packages <= context.lowest_versions.keys()
+        or _fails_on_cuda_library(context.baseline)
+    ):
         return ""
     lower_bounds = [f"{major}.0" if major else ""]
     for package, version in context.lowest_versions.items():
@@ -167,7 +175,7 @@ def _directly_used_nvidia_packages(simulation: LoadSimulation) -> set[str]:
     return {file.package for file in files if not site.is_own(file) and libraries.component_of(file.package)}
 
 
-def _lacks_cuda(simulation: LoadSimulation) -> bool:
+def _fails_on_cuda_library(simulation: LoadSimulation) -> bool:
     return any(failure.required and libraries.identify(failure.fault.library) for failure in simulation.failures)
 
 

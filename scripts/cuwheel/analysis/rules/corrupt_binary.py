@@ -2,7 +2,7 @@
 
 A binary's `defects` say what could not be read. The "baseline" is a simulated import with the newest dependencies, and
 its `site` holds the installed binaries. A `LoadFailure` is a load that fails in the simulation, and its `fault` is the
-cause. A `Finding` is one reported fault.
+cause.
 """
 
 from collections.abc import Iterator

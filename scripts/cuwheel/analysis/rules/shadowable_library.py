@@ -77,7 +77,10 @@ def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -
 
 
 def _may_have_older_namesake(name: str) -> bool:
-    """Return whether an older CUDA release may have an NVIDIA library with the same file name."""
+    """Return whether an older CUDA release may have an NVIDIA library with the same file name.
+
+    It cannot if the name holds CUDA's minor version, or a hash that a repair tool such as auditwheel put there.
+    """
     return bool(libraries.identify(name)) and not libraries.is_renamed(name) and not libraries.has_minor_in_name(name)
 
 
@@ -122,7 +125,10 @@ def _find_shadowed_links(
 
 
 def _gets_global_copy(link: Link) -> bool:
-    """Return whether a wheel's binary got a global copy that it loaded itself, or that Python code opened."""
+    """Return whether a link leads from any package's binary to a global copy.
+
+    A copy that another binary had loaded earlier does not count, as it is reported for that binary's link.
+    """
     provider = link.provider
     if provider is None or provider.file.package or not link.importer.file.package:
         return False
@@ -156,9 +162,11 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
         message += " No older release was found to compare with."
     elif failure := _find_failure_through(link, old_cuda.failures):
         message = f"With {_name_cuda_of(old_cuda.release)} {where}, {describe_failure(failure)}"
-        # It stays a warning if it is a dependency's to fix: a fault in its import, or between two of its libraries.
+        # It is an error if the wheel can fix it. A dependency must fix a load that its own code started, and a link
+        # between two of its own libraries, so those stay warnings unless a binary of the wheel led to them.
+        wheel_started_load = simulation.is_own(failure.attempt)
         is_between_packages = link.importer.file.package != declared.package
-        if own_binary or (simulation.is_own(failure.attempt) and is_between_packages):
+        if own_binary or (wheel_started_load and is_between_packages):
             severity = Severity.ERROR
     else:
         message += " No older one lacks a symbol."

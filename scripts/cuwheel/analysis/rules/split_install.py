@@ -23,7 +23,10 @@ from cuwheel.results.fixes import AutoFix, Preload
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """Simulate a separate site-packages for each wheel, and report the first library that is then not found."""
+    """Simulate a separate site-packages for each wheel, and report the first library that is then not found.
+
+    Only required loads that the wheel itself starts are reported, and not those of a dependency's own import.
+    """
     with context.scenario("split site-packages") as scenario:
         if not context.library_providers:  # the wheel loads no library from a dependency
             return
@@ -48,7 +51,10 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _reach_each_dll(failures: list[LoadFailure], site: Site) -> list[AutoFix]:
-    """Return the edits that add each missing DLL's folder to the search, or load the DLL if that would be ignored."""
+    """Return an edit for each missing DLL, which adds its folder to the search.
+
+    Windows' legacy search ignores added folders, so where that search failed, the edit loads the DLL instead.
+    """
     edits: list[AutoFix] = []
     for failure in failures:
         if copies := site.files_named(failure.fault.library):
