@@ -49,7 +49,9 @@ def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -
     ship.validate(settings)
     store = WheelStore(settings.index_options)
     with ship.project_folder(invocation.operand, store, result) as project:
-        if project != Path(os.path.expanduser(invocation.operand)):
+        is_unpacked_sdist = project != Path(os.path.expanduser(invocation.operand))
+        if is_unpacked_sdist:
+            # `temporary` ignores the sdist's settings for where cuwheel writes, such as the output folder.
             settings = config.load(invocation.setting_flags, project, temporary=True)
             store = store.with_options(settings.index_options)
         if invocation.command == Command.SHIP:

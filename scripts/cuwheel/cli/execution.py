@@ -1,4 +1,8 @@
-"""Run a command with its settings and a display of its progress, and record an error that stops it in its result."""
+"""Run a command with its settings and a display of its progress, and record an error that stops it in its result.
+
+BUILDERS are the commands `ship` and `build`, whose operand is a project. TEST_WHEELS are `ship`, `smoke` and `sweep`,
+which install and run wheels.
+"""
 
 import os
 import sys

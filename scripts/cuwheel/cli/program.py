@@ -49,6 +49,7 @@ def _execute_and_print(invocation: Invocation) -> int:
     from cuwheel.cli.execution import execute
 
     result, output_format = execute(invocation)
+    # BUILDERS are `ship` and `build`. A brief report leaves out how each wheel was edited, and what it loaded.
     is_brief = invocation.command in BUILDERS and not invocation.arguments.verbose
     render.write(result, output_format, tree=invocation.command == Command.CHECK, brief=is_brief)
     if result.error:
