@@ -30,6 +30,7 @@ def find_packages(name: str, pythons: list[str], store: WheelStore) -> FoundPack
     raise. If no name was given and no package uses CUDA, return the last Python with an empty list.
     """
     for python in pythons:
+        # Not `isolated`, so that it runs with all the user's environment variables, which may be what is wrong.
         environment = PythonEnvironment.existing(python, store, isolated=False)
         installation = environment.read_installation()
         if names := _select_distributions(name, installation):

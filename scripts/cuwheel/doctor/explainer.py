@@ -45,7 +45,7 @@ class _Explanation(NamedTuple):
 class FailureExplainer:
     """Explains the failures that the model of the loader foresees for one installed package."""
 
-    package: InstalledPackage
+    package: InstalledPackage  # the one being diagnosed; any other `package` in this file is a distribution's name
     real_import: RealImport
     simulation: LoadSimulation
     runner: Runner  # this machine's driver and GPUs
@@ -77,11 +77,12 @@ class FailureExplainer:
         if unmet := self._list_unmet_requirements():
             return self._pip_install(*unmet)
         facts = self.package.facts
-        majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}
-        if not (self.real_import.unbound_function_count and majors):
+        # A wrapper is the library that `cuwheel wrap` adds to a wheel, which forwards calls to CUDA's libraries.
+        majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}  # those that it supports
+        wrapper_lacks_functions = self.real_import.unbound_function_count > 0
+        if not (wrapper_lacks_functions and majors):
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
-        # A wrapper, the forwarding library that `cuwheel wrap` adds, found no CUDA. The wheel has an extra for each
-        # major that it supports, so suggest the newest extra that the driver can run.
+        # The wheel has an extra for each of those majors, so suggest the newest extra that the driver can run.
         if self.runner.cuda:  # the newest CUDA that the driver runs
             newest_for_driver = version_tuple(self.runner.cuda)[0]
             majors = {major for major in majors if major <= newest_for_driver}
