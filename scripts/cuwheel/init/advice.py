@@ -1,6 +1,7 @@
 """Put into words what `init` found in a project, and what its user should do next.
 
-The library is the repository and the ref of cuwheel's actions.
+A `Survey` holds the facts that were read from the project's files, and its `settings` are the project's existing
+[tool.cuwheel]. A `Library` is no shared library: it is the GitHub repository and ref that cuwheel's actions come from.
 """
 
 from pathlib import Path

@@ -27,13 +27,13 @@ class Change:
 
 
 def replacing(old: bytes, text: str) -> bytes:
-    """Return the content of a file that held `old`, and is to hold `text`."""
+    """Return `text` as a file's new content, with the encoding, byte-order mark and line ends of its `old` content."""
     return _byte_order_mark(old) + encode_like(old, text)
 
 
 def encode_like(old: bytes, text: str) -> bytes:
     """Return a text in the encoding and with the line ends of a file's content, without a byte-order mark."""
-    codec = _CODECS.get(_byte_order_mark(old)) or json.detect_encoding(old)
+    codec = _CODECS.get(_byte_order_mark(old)) or json.detect_encoding(old)  # this works on text that is not JSON too
     if "\r\n".encode(codec) in old:
         text = text.replace("\n", "\r\n")
     return text.encode(codec)

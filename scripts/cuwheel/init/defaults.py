@@ -1,6 +1,10 @@
 """Choose what a project is first built for. Each choice is the one most likely to work, and the user can widen it.
 
-An empty choice is left out of the matrix file, so that the project's own [tool.cuwheel] decides.
+The choices go into the matrix file, which lists what CI builds and tests. An empty choice is left out of it, so that
+the project's own [tool.cuwheel] decides.
+
+A `Survey` holds the facts that were read from the project's files. Its `settings` are that [tool.cuwheel]. Its `torch`
+is the versions of torch that the project allows, or None if it is not built against torch.
 """
 
 from dataclasses import dataclass
@@ -27,7 +31,7 @@ _ARCHITECTURES = ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120")
 _FIRST_TORCH_WITH_BLACKWELL = (2, 8)  # on PyPI; an older one is taken to have the CUDA below
 _CUDA_OF_OLD_TORCH = "12.1"
 _TORCH_COUNT = 2
-_NEWEST_TORCHES = f"{LATEST}-{_TORCH_COUNT}"
+_NEWEST_TORCHES = f"{LATEST}-{_TORCH_COUNT}"  # in a matrix file, `latest-2` means the two newest versions at each run
 
 
 @dataclass(frozen=True)
@@ -69,24 +73,30 @@ def choose_defaults(survey: Survey) -> Defaults:
 
 
 def _choose_cuda(survey: Survey) -> str:
-    """Return one release, so that the wheels need no label: of the oldest major that the dependencies name, if any."""
+    """Return a CUDA release of the oldest major that the dependencies imply, or "" if the settings choose the CUDA.
+
+    Only one release is chosen, since wheels for several would need local versions such as +cu128 to tell them apart.
+    """
     if any(survey.settings.get(name) for name in ("cuda", "lock", "majors", "cpu_only")):
         return ""
     majors = []
     for requirement in survey.declared.dependencies:
         name = canonicalize_name(requirement.name)
         component = libraries.component_of(name)
-        labelled = libraries.labelled_major(name)
-        if labelled and labelled in _CUDA_BY_MAJOR:
-            majors.append(labelled)
-        elif component and not component.addon:
+        major_in_name = libraries.labelled_major(name)  # the 12 of nvidia-cublas-cu12
+        if major_in_name and major_in_name in _CUDA_BY_MAJOR:
+            majors.append(major_in_name)
+        elif component and not component.addon:  # a part of the toolkit, unlike an add-on such as cuDNN
             majors.append(_MAJOR_OF_PLAIN_NAMES)
     major = min(majors, default=_USUAL_MAJOR)
     return _CUDA_BY_MAJOR[major]
 
 
 def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
-    """Return the newest versions that are allowed. Without an upper limit, that is a word which follows releases."""
+    """Return the pinned version of torch, or else the newest minor versions that are allowed.
+
+    If there is no upper limit, return `latest-2` or `latest` instead, so that the matrix follows torch's releases.
+    """
     for clause in allowed:
         if clause.operator == "==" and not clause.version.endswith("*"):
             major, minor, micro = (*Version(clause.version).release, 0, 0)[:3]
@@ -94,7 +104,8 @@ def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
     major, newest_minor = max(map(version_tuple, torch.known_builds()))
     minors = [f"{major}.{minor}" for minor in range(newest_minor + 1)]
     allowed_minors = [minor for minor in minors if f"{minor}.0" in allowed or f"{minor}.99" in allowed]
-    if f"{major}.99" not in allowed:
+    has_upper_limit = f"{major}.99" not in allowed
+    if has_upper_limit:
         return tuple(allowed_minors[-_TORCH_COUNT:])
     if allowed_minors[-_TORCH_COUNT:] == minors[-_TORCH_COUNT:]:
         return (_NEWEST_TORCHES,)
@@ -104,7 +115,8 @@ def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
 def _choose_pythons(survey: Survey, follows_torch: bool) -> tuple[str, ...]:
     """Return the usual Pythons that `requires-python` allows, or those of them that the classifiers name.
 
-    For a project that follows torch's releases the classifiers do not count, as torch may have dropped all of theirs.
+    With `follows_torch`, the matrix takes the latest torch. The classifiers are then ignored, since that torch may
+    support none of the Pythons that they name.
     """
     if survey.settings.get("pythons"):
         return ()

@@ -1,6 +1,10 @@
 """Write the matrix file, .github/cuwheel.yml, which lists what the workflows build and test.
 
-Once it exists it is the user's. The library is the repository and the ref of cuwheel's actions, and has the schema.
+Once the file exists it belongs to the user, and `init` does not rewrite it. Its first line gives editors the address of
+its JSON schema. That address is in the `Library`: the GitHub repository and ref that cuwheel's actions come from. If
+`init` does not know those, it writes PLACEHOLDER.
+
+`Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written.
 """
 
 import os

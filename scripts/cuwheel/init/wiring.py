@@ -1,8 +1,9 @@
 """Find what an edited workflow lacks of its template's wiring.
 
-The wiring is what carries the plan from job to job: the jobs, their `needs` and conditions, the values that come from
-the matrix, and the steps that run cuwheel's job actions. All else is the user's to change, such as the triggers, names,
-permissions and timeouts, and any further job, step or input.
+A workflow from `cuwheel init` first makes a "plan", the list of builds and tests, which its later jobs run as a matrix.
+The wiring is what carries that plan from job to job: the jobs, their `needs` and conditions, the values that come from
+the matrix, and the steps that run cuwheel's actions under actions/jobs/. All else is the user's to change, such as the
+triggers, names, permissions and timeouts, and any further job, step or input.
 """
 
 import re
@@ -47,7 +48,10 @@ def _compare_job(wanted: Mapping[str, Any], job: Mapping[str, Any], where: str) 
 
 
 def _compare_values(wanted: Mapping[str, Any], table: Mapping[str, Any], where: str) -> Iterator[str]:
-    """Yield a sentence for each value of the wiring that a table lacks. An expression may have been added to."""
+    """Yield a sentence for each value of the wiring that a table lacks.
+
+    The table's value need only contain the wanted one, since the user may have extended an expression.
+    """
     for key, value in wanted.items():
         if isinstance(value, dict):
             yield from _compare_values(value, _as_table(table.get(key)), f"{where}.{key}")

@@ -75,7 +75,9 @@ def is_edited(text: str) -> bool:
     steps = list(_USES.finditer(text))
     actions = {step["action"] for step in steps}
     pinned_actions = {(step["action"], step["pin"]) for step in steps}
-    return len(pinned_actions) > len(actions) or len(find_libraries(text)) > 1
+    # `refresh` keeps only one pin for each action, and only one library.
+    some_action_has_two_pins = len(pinned_actions) > len(actions)
+    return some_action_has_two_pins or len(find_libraries(text)) > 1
 
 
 def find_libraries(text: str) -> list[Library]:
@@ -90,7 +92,10 @@ def significant_lines(text: str) -> list[str]:
 
 
 def _pin(text: str, library: Library, old_text: str) -> str:
-    """Return a template whose actions come from `library`. A pin of `old_text` stays, unless its library is another."""
+    """Return the template `text` with cuwheel's actions taken from `library`.
+
+    Each action keeps the pin that it has in `old_text`, except an action of cuwheel's that came from another library.
+    """
     old_steps = {step["action"]: step for step in _USES.finditer(old_text)}
 
     def pin_step(step: re.Match[str]) -> str:
