@@ -13,6 +13,7 @@ from cuwheel.util.text import abbreviated
 
 def list_skipped_steps(cells: Sequence[Cell], reports: JobReports) -> list[Step]:
     """Return a skipped step for the versions that no job imports with, and one for the wheels that no GPU has run."""
+    # The plan has the first of these, if it applies, since only the plan knows which versions got no job.
     steps = [step for step in reports.plan.steps if step.name == IMPORTS_STEP]
     if untested := _list_untested_on_gpu(cells, reports):
         rows = abbreviated([f"({cell})" for cell in untested])
@@ -22,23 +23,26 @@ def list_skipped_steps(cells: Sequence[Cell], reports: JobReports) -> list[Step]
 
 
 def _list_untested_on_gpu(cells: Sequence[Cell], reports: JobReports) -> list[Cell]:
-    """Return a cell for each set of CUDA wheels that passed, but that no job had on a machine with a GPU."""
+    """Return one passed cell for each build whose wheels no job had on a GPU. Builds without CUDA are left out."""
     seen_on_gpu = set()
     for cell in cells:
         report = reports.by_id[cell.id]
         if report and report.runner and report.runner.gpus:
-            seen_on_gpu.add(_name_wheels_of(cell, reports))
+            seen_on_gpu.add(_wheels_key(cell, reports))
 
     untested: dict[str, Cell] = {}
     for cell in cells:
-        wheels = _name_wheels_of(cell, reports)
-        if cell.status == CellStatus.PASSED and cell.cuda != CPU and wheels not in seen_on_gpu:
-            untested.setdefault(wheels, cell)
+        key = _wheels_key(cell, reports)
+        if cell.status == CellStatus.PASSED and cell.cuda != CPU and key not in seen_on_gpu:
+            untested.setdefault(key, cell)
     return list(untested.values())
 
 
-def _name_wheels_of(cell: Cell, reports: JobReports) -> str:
-    """Return the id of the build whose wheels a cell made or tested. Published wheels go by the cell's versions."""
+def _wheels_key(cell: Cell, reports: JobReports) -> str:
+    """Return a key that is the same for all cells which made or tested the same wheels.
+
+    That is the id of their build. Published wheels have no build, so the cell's system and versions are used instead.
+    """
     test_job = reports.test_jobs.get(cell.id)
     if test_job is None:
         return cell.id
