@@ -17,7 +17,8 @@ from dataclasses import dataclass, field, replace
 
 from cuwheel.binary.change import Change, describe
 from cuwheel.binary.facts import Binary
-from cuwheel.importscan import Script, generated, script
+from cuwheel.importscan import Script, generated
+from cuwheel.importscan.script import ScriptStep, StepKind
 from cuwheel.results import Edit
 from cuwheel.wheel import metadata, preloader
 from cuwheel.wheel.archive import Archive
@@ -144,14 +145,14 @@ class EditPlan:
         preloader_steps = []
         for path in self.preload:
             *folders, filename = path.split("/")
-            preloader_steps.append(script.ScriptStep(script.StepKind.OPEN, (filename,), tuple(folders)))
+            preloader_steps.append(ScriptStep(StepKind.OPEN, (filename,), tuple(folders)))
         for package in self._packages_that_preload():
             steps_by_module[package] = (*preloader_steps, *steps_by_module.get(package, ()))
 
         dll_loader_steps = generated.make_steps(self.dlls_to_search_beside, self.dlls_to_load)
         for entry_module in self.entry_modules:
             module = entry_module.module
-            if entry_module.is_stand_in:  # the plain name is the extension module's
+            if entry_module.is_stand_in:  # its own name is taken by the extension module that it stands in for
                 module = f"{module}.{generated.MODULE}"
             steps_by_module[module] = (*dll_loader_steps, *steps_by_module.get(module, ()))
         return replace(self.original.script, modules=steps_by_module)
