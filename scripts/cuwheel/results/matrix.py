@@ -15,7 +15,7 @@ class CellStatus(StrEnum):
 
     PLANNED = "planned"
     DROPPED = "dropped"  # the combination cannot exist
-    NOT_RUN = "not run"  # the combination is possible, but no runner took its job
+    NOT_RUN = "not run"  # it could exist, but it got no job, or its job left no report or had the wrong GPU
     PASSED = "passed"
     FAILED = "failed"
 

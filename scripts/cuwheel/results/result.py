@@ -51,7 +51,11 @@ class Result:
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[Step]:
-        """Add a step and time it. If its body raises, the step is recorded as failed."""
+        """Add a step and time it. If its body raises CuwheelError or OSError, the step is marked as failed.
+
+        The exception goes on to the caller, and the exit code is left as it is. The log records drive the display of
+        progress.
+        """
         step = Step(name)
         self.steps.append(step)
         start = time.monotonic()
@@ -83,7 +87,8 @@ class Result:
     def judge_findings(self, step: Step, fail_on: str) -> None:
         """Set a step's status, and the exit code, from the findings on the wheels.
 
-        `fail_on` is the mildest severity that fails the step: `error`, `warning` or `never`.
+        `fail_on` is the mildest severity that fails the step: `error`, `warning` or `never`. A check that could not be
+        finished fails the step whatever `fail_on` is.
         """
         step.reason = tally(self.wheels)
         gaps = [reason for wheel in self.wheels for reason in wheel.incomplete or ()]
