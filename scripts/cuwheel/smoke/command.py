@@ -118,7 +118,11 @@ def smoke(
 def smoke_cell(
     wheels: Sequence[str], settings: Settings, result: Result, options: SmokeOptions, store: WheelStore | None = None
 ) -> None:
-    """Run `smoke` as the command line does: with a project's tests, and with --with-python and --with-cuda."""
+    """Run `smoke` as the command line does, for one "cell" of a test matrix: one Python version and one CUDA release.
+
+    `options.python` (--with-python) and `options.cuda` (--with-cuda) are those versions, and either may be empty.
+    `options.environment` (--python) is an existing environment, which `smoke` takes as its parameter `python`.
+    """
     tests = None
     if options.project:
         tests = find_project_tests(Path(options.project))
@@ -266,7 +270,10 @@ class _WheelRun:
         self._record_findings(step, outcome.findings)
 
     def _record_findings(self, step: Step, findings: list[Finding]) -> None:
-        """Add findings to the wheel. An unsilenced error fails the step, and a fatal finding fails the run."""
+        """Add findings to the wheel. Unless it is silenced, a fatal finding fails the step and sets the exit code.
+
+        An error that is not fatal, as with `--fail-on never`, only marks the step as failed.
+        """
         for finding in add_findings(findings, self.wheel, self.settings.ignore):
             first_line = finding.message.partition("\n")[0]
             if self._is_fatal(finding):

@@ -95,7 +95,7 @@ class BinaryLoad:
 
     @property
     def untried(self) -> list[FatbinLoad]:
-        """Return the fatbins that there was no time for."""
+        """Return the fatbins that were never loaded, because the time for JIT ran out or an earlier fatbin hung."""
         return [load for load in self.fatbins if load.status is None]
 
 
@@ -144,7 +144,8 @@ def load_fatbins(binaries: Sequence[BinaryLoad], gpu: GpuFound, probes: ProbeRun
                 _record_event(pending[event["number"]], event, gpu)
 
         last_started = reported["started"]
-        if pending[last_started].status is not None or "out_of_time" in reported:
+        last_one_finished = pending[last_started].status is not None
+        if last_one_finished or "out_of_time" in reported:
             break
         pending[last_started].status = CRASHED
         if report.process.timed_out:
@@ -198,7 +199,7 @@ def _sick_runner(gpu: GpuFound, problem: str) -> MachineError:
 
 
 def _explain_failures(binary: BinaryLoad) -> None:
-    """Give each fatbin that failed its kernels' names, or its exemption.
+    """For each fatbin that failed, set its `exemption` if it has one, or else read the names of its kernels.
 
     The names have to be decompressed, so reading stops once there are enough.
     """

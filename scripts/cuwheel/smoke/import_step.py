@@ -64,9 +64,10 @@ def _install_cuda_extra(
 
 
 def _majors_left_to_extras(real_import: RealImport) -> set[int]:
-    """Return the majors of the wrapped libraries that the wheel does not require.
+    """Return the CUDA majors whose libraries the wheel may install only through an extra.
 
-    The libraries of a wrapper that the import does not load may be left to an extra too.
+    These are the majors of each wrapper for which the wheel requires no CUDA by default, and of each wrapper that the
+    import did not load although it loaded other binaries of the wheel.
     """
     imported_members = {file.member for file in real_import.binaries_at_import}
     majors: set[int] = set()
@@ -79,7 +80,7 @@ def _majors_left_to_extras(real_import: RealImport) -> set[int]:
 
 
 def _lacks_own_libraries(real_import: RealImport) -> bool:
-    """Return whether a wrapper found no library, or a CUDA library came from outside the environment."""
+    """Return whether a wrapper could not find some CUDA function, or a library came from outside the environment."""
     if real_import.unbound_function_count:
         return True
     # `loaded.package` is the distribution that installed the library. The driver never comes from one.

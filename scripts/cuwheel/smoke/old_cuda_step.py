@@ -43,13 +43,15 @@ def import_with_old_cuda(
 ) -> StepOutcome:
     """Run the step, with the oldest release of each NVIDIA package in use installed into `folder`.
 
-    If the import works with the old libraries, that is a warning, unless the wheel has a finding of this rule already.
+    An import that fails is an error. An import that works but loads an old library is a warning, which is left out
+    with `shadowing_is_reported`: the wheel has a finding of this rule already.
     """
     package = first_import.package
     try:
         pins = _oldest_pins(first_import)
         if not pins:
             return StepOutcome.skipped("no older release of a CUDA library that it loads from a package can be had")
+        # `constrained=False` lifts the run's other pins, such as those of --with-cuda, which may exclude old releases.
         package.environment.install(pins, "--no-deps", "--target", str(folder), constrained=False)
     except MachineError as error:
         return StepOutcome.skipped(f"no older CUDA can be had: {condense_install_error(error)}")
