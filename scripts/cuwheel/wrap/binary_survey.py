@@ -60,7 +60,8 @@ class BinarySurvey:
             spec.built_with = self._newest_build_release(spec)
             for library in spec.unwrappable_imports:
                 spec.remove_library(library)
-            # Keep those to report. If the driver or cudart stays linked, the wheel is not tied to a major by that.
+            # Those libraries now stay linked, and each is later reported as tying the wheel to its build's major. The
+            # driver and cudart do not tie it, so they are left out of the record.
             spec.unwrappable_imports = {
                 library: symbol
                 for library, symbol in spec.unwrappable_imports.items()
@@ -181,8 +182,8 @@ class BinarySurvey:
         """Return whether an import is really of a variable, or is an ordinal, which differs from release to release."""
         if self._is_for_windows:
             return self._is_ordinal(function)
-        # Looking costs a second reading of the binary. The driver and cudart export only functions.
-        # A function's `symbol` is what the binary imports, and its `name` is that without any version in it.
+        # Finding its imported variables means reading the binary again, so first rule out what must be a function: all
+        # that the driver and cudart export, and what the catalog lists. `name` is `symbol` without any version in it.
         if (
             function.library not in wrapping.wrappable_libraries()
             or function.name in abi.load_abi(function.library).functions

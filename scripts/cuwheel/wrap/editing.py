@@ -48,7 +48,7 @@ _WHY_PRELOAD = "the wheel loads DLLs without searching their folder"
 
 @dataclass
 class WrappedWheel:
-    """The changes that wrap a wheel, not yet written, and what to tell the user of them."""
+    """A draft of the new wheel: the changes that wrap it, not yet written, and what to tell the user of them."""
 
     plan: WrapPlan
     rewrite: Rewrite
@@ -56,7 +56,7 @@ class WrappedWheel:
     reports: list[Wrapping] = field(default_factory=list)  # one for each of the plan's specs
 
     def still_linked(self, member: str) -> list[libraries.Library]:
-        """Return the CUDA libraries that a binary, once it is changed, takes by name from outside the wheel."""
+        """Return the CUDA libraries that a binary will link after the edits, apart from renamed copies in the wheel."""
         change = self.rewrite.binaries.get(member, Change())
         needs = change.apply_to(self.plan.wheel.binaries[member]).all_needs
         return _identify_all(soname for soname in needs if not libraries.is_renamed(soname))
@@ -72,29 +72,33 @@ class WrappedWheel:
 
 
 def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
-    """Return the changes that wrap a wheel. A cudart that is not linked into a wrapper is taken out of its spec."""
-    wrapped = WrappedWheel(plan, Rewrite(plan.wheel.listing.filename))
+    """Return the changes that wrap a wheel.
+
+    This modifies the plan's specs: cudart is removed from each, unless its static archive is linked into the wrapper.
+    """
+    draft = WrappedWheel(plan, Rewrite(plan.wheel.listing.filename))
     default_major = choose_default_major(plan)
     record_entries = []
     for spec in plan.specs:
-        cudart = _make_cudart_private(wrapped, spec, store)
-        wrapper_by_member = _add_wrapper(wrapped, spec, cudart.static_archive, store)
-        wrapped.reports.append(_report(spec, plan.majors[spec], wrapper_by_member, cudart.description))
+        cudart = _make_cudart_private(draft, spec, store)
+        wrapper_by_member = _add_wrapper(draft, spec, cudart.static_archive, store)
+        draft.reports.append(_report(spec, plan.majors[spec], wrapper_by_member, cudart.description))
         record_entries += _record_entries(spec, plan.majors[spec], wrapper_by_member, default_major)
     # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
-    refuse_signed(plan.wheel.binaries, wrapped.rewrite.binaries, plan.options.drop_signature)
+    refuse_signed(plan.wheel.binaries, draft.rewrite.binaries, plan.options.drop_signature)
 
     if record_entries:
-        record = WrapRecord(libraries=(*plan.wheel.wrapped, *record_entries))
+        earlier_entries = plan.wheel.wrapped  # from an earlier `cuwheel wrap` of other binaries
+        record = WrapRecord(libraries=(*earlier_entries, *record_entries))
         text = json.dumps(serialize.dump(record), indent=1)
-        wrapped.rewrite.files[f"{plan.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
-    for member, change in wrapped.rewrite.binaries.items():
+        draft.rewrite.files[f"{plan.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
+    for member, change in draft.rewrite.binaries.items():
         for description in describe(plan.wheel.binaries[member], change):
-            wrapped.edits.append(Edit(member, description, _WHY_WRAPPER))
-    if wrapped.rewrite.binaries:
-        _preload_added_dlls(wrapped)
-        _move_requirements_to_extras(wrapped, default_major)
-    return wrapped
+            draft.edits.append(Edit(member, description, _WHY_WRAPPER))
+    if draft.rewrite.binaries:
+        _preload_added_dlls(draft)
+        _move_requirements_to_extras(draft, default_major)
+    return draft
 
 
 @dataclass(frozen=True)
@@ -105,23 +109,23 @@ class _CudartOutcome:
     static_archive: bytes = b""  # to link into the wrapper, if it is not empty
 
 
-def _make_cudart_private(wrapped: WrappedWheel, spec: WrapperSpec, store: WheelStore) -> _CudartOutcome:
+def _make_cudart_private(draft: WrappedWheel, spec: WrapperSpec, store: WheelStore) -> _CudartOutcome:
     """Give the spec's binaries a cudart of their own, if one can be had: in the wrapper, or else as a renamed copy."""
     soname = spec.sonames.get(CUDART)
     if soname is None:
         spec.remove_library(CUDART)
         return _CudartOutcome()
-    cudart = private_cudart.find_cudart(spec, store, wrapped.plan.options.toolkit)
+    cudart = private_cudart.find_cudart(spec, store, draft.plan.options.toolkit)
     if cudart is None:
         spec.remove_library(CUDART)
         return _CudartOutcome(f"{soname} stays linked, as no release that suits the build can be had")
 
-    licence = f"{wrapped.plan.wheel.listing.dist_info}/licenses/NVIDIA-cudart-{cudart.version}.txt"
-    _add_files(wrapped, [licence], cudart.licence, "add it", _WHY_LICENCE)
+    licence = f"{draft.plan.wheel.listing.dist_info}/licenses/NVIDIA-cudart-{cudart.version}.txt"
+    _add_files(draft, [licence], cudart.licence, "add it", _WHY_LICENCE)
     if cudart.is_static:
         return _CudartOutcome(f"cudart {cudart.version} is linked into the wrapper", cudart.content)
 
-    _add_cudart_copy(wrapped, spec, cudart)
+    _add_cudart_copy(draft, spec, cudart)
     spec.remove_library(CUDART)
     description = f"cudart {cudart.version} is copied into the wheel"
     if not spec.windows:
@@ -129,23 +133,23 @@ def _make_cudart_private(wrapped: WrappedWheel, spec: WrapperSpec, store: WheelS
     return _CudartOutcome(description)
 
 
-def _add_cudart_copy(wrapped: WrappedWheel, spec: WrapperSpec, cudart: Cudart) -> None:
+def _add_cudart_copy(draft: WrappedWheel, spec: WrapperSpec, cudart: Cudart) -> None:
     """Add a shared cudart under a name of its own, and point the binaries that link cudart at it."""
     file_name = private_cudart.name_for_copy(spec, cudart)
     users = [member for member, linked in spec.links.items() if CUDART in linked]
-    copy_by_member = {member: placement.member_for(wrapped.plan.wheel, member, file_name) for member in users}
+    copy_by_member = {member: placement.member_for(draft.plan.wheel, member, file_name) for member in users}
     description = f"add it, an unchanged copy of cudart {cudart.version}"
-    _add_files(wrapped, copy_by_member.values(), cudart.content, description, _WHY_CUDART_COPY)
+    _add_files(draft, copy_by_member.values(), cudart.content, description, _WHY_CUDART_COPY)
     for member, copy in copy_by_member.items():
-        _redirect(wrapped, member, [spec.sonames[CUDART]], copy, export="cudaGetLastError")
+        _redirect(draft, member, [spec.sonames[CUDART]], copy, export="cudaGetLastError")
 
 
-def _add_wrapper(wrapped: WrappedWheel, spec: WrapperSpec, static_cudart: bytes, store: WheelStore) -> dict[str, str]:
+def _add_wrapper(draft: WrappedWheel, spec: WrapperSpec, static_cudart: bytes, store: WheelStore) -> dict[str, str]:
     """Compile and add a spec's wrapper, and point its binaries at it. Return the copy of it that each of them uses."""
     if not spec.links:
         return {}
     log.info("generating the wrapper for %s", ", ".join(spec.sonames.values()))
-    plan = wrapped.plan
+    plan = draft.plan
     bound_at_build = plan.options.bound_at_build
     majors = plan.majors[spec]
     sources = GeneratedSources(
@@ -164,28 +168,28 @@ def _add_wrapper(wrapped: WrappedWheel, spec: WrapperSpec, static_cudart: bytes,
 
     wrapper_by_member = {member: placement.member_for(plan.wheel, member, wrapper.name) for member in spec.links}
     description = f"add it, with {counted(len(spec.functions), 'function')}"
-    _add_files(wrapped, wrapper_by_member.values(), wrapper.content, description, _WHY_WRAPPER)
+    _add_files(draft, wrapper_by_member.values(), wrapper.content, description, _WHY_WRAPPER)
     for member, linked in spec.links.items():
-        _redirect(wrapped, member, linked.values(), wrapper_by_member[member], export=BIND_ALL)
+        _redirect(draft, member, linked.values(), wrapper_by_member[member], export=BIND_ALL)
     return wrapper_by_member
 
 
-def _add_files(wrapped: WrappedWheel, members: Iterable[str], content: bytes, description: str, reason: str) -> None:
+def _add_files(draft: WrappedWheel, members: Iterable[str], content: bytes, description: str, reason: str) -> None:
     """Add the same content as each of these members, once, and note the edits."""
     for member in dict.fromkeys(members):
-        wrapped.rewrite.files[member] = content
-        wrapped.edits.append(Edit(member, description, reason))
+        draft.rewrite.files[member] = content
+        draft.edits.append(Edit(member, description, reason))
 
 
-def _redirect(wrapped: WrappedWheel, member: str, sonames: Collection[str], target: str, *, export: str) -> None:
+def _redirect(draft: WrappedWheel, member: str, sonames: Collection[str], target: str, *, export: str) -> None:
     """Make a binary link the member `target` instead of these SONAMEs. `export` is any function that `target` has."""
-    binary = wrapped.plan.wheel.binaries[member]
-    change = wrapped.rewrite.binaries.get(member, Change())
+    binary = draft.plan.wheel.binaries[member]
+    change = draft.rewrite.binaries.get(member, Change())
     if binary.format == BinaryFormat.PE:
         change = placement.redirect_dll(binary, change, sonames, target, export)
     else:
         change = placement.redirect_elf(binary, change, sonames, target, member)
-    wrapped.rewrite.binaries[member] = change
+    draft.rewrite.binaries[member] = change
 
 
 def _report(spec: WrapperSpec, majors: list[int], wrapper_by_member: dict[str, str], cudart: str | None) -> Wrapping:
@@ -244,26 +248,26 @@ def _record_entries(
     return entries
 
 
-def _preload_added_dlls(wrapped: WrappedWheel) -> None:
+def _preload_added_dlls(draft: WrappedWheel) -> None:
     """Have the package load the added DLLs when it is imported, if Windows might not find them otherwise."""
-    plan = wrapped.plan
-    patterns = placement.dlls_to_preload(plan.archive, plan.wheel, wrapped.rewrite.files)
+    plan = draft.plan
+    patterns = placement.dlls_to_preload(plan.archive, plan.wheel, draft.rewrite.files)
     if not patterns:
         return
     for entry_module in dll_loader.find_entry_modules(plan.wheel):
-        wrapped.rewrite.files.update(entry_module.generate_files(plan.archive, [], patterns))
-        wrapped.edits.append(Edit(entry_module.member, f"preload {', '.join(patterns)}", _WHY_PRELOAD))
+        draft.rewrite.files.update(entry_module.generate_files(plan.archive, [], patterns))
+        draft.edits.append(Edit(entry_module.member, f"preload {', '.join(patterns)}", _WHY_PRELOAD))
 
 
-def _move_requirements_to_extras(wrapped: WrappedWheel, default_major: int | None) -> None:
+def _move_requirements_to_extras(draft: WrappedWheel, default_major: int | None) -> None:
     """Edit METADATA: what the import no longer needs becomes an extra for each major, such as `cu12`."""
-    plan = wrapped.plan
+    plan = draft.plan
     linked_before = []
-    for member in wrapped.rewrite.binaries:
+    for member in draft.rewrite.binaries:
         linked_before += _identify_all(plan.wheel.binaries[member].all_needs)
     linked_after = []
     for member in plan.wheel.binaries:
-        linked_after += wrapped.still_linked(member)
+        linked_after += draft.still_linked(member)
 
     editor = MetadataEditor(plan.wheel.listing)
     editor.move_to_extras(
@@ -276,15 +280,15 @@ def _move_requirements_to_extras(wrapped: WrappedWheel, default_major: int | Non
         needed = nvidia_packages.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
         editor.require(needed, extra=wrapping.extra_for_major(major))
         if major == default_major:
-            if not plan.options.add_requirements:
+            if not plan.options.add_requirements:  # require outright only what the wheel's author did
                 needed = {component: needed[component] for component in needed if component in editor.moved}
             editor.require(needed)
 
     changes = editor.describe_changes()
     if changes:
         member = f"{plan.wheel.listing.dist_info}/METADATA"
-        wrapped.rewrite.files[member] = editor.apply_to(plan.archive.read(member))
-        wrapped.edits += [Edit(member, change, _WHY_EXTRAS) for change in changes]
+        draft.rewrite.files[member] = editor.apply_to(plan.archive.read(member))
+        draft.edits += [Edit(member, change, _WHY_EXTRAS) for change in changes]
 
 
 def _identify_all(sonames: Iterable[str]) -> list[libraries.Library]:

@@ -10,6 +10,10 @@ versions.map, exports.def    the exports, for the linker of Linux and of Windows
 A `Wrappable` is cuwheel's table entry for one CUDA library. Its `asked_by` names the function that gives its version,
 `needs` and `needed` give the libraries that it links, and `span` gives its range of versions in a major. The driver and
 cudart, CUDA's runtime library, have no such entry. The ABI catalog records each library's prototypes and enums.
+
+A library is "called" if the wheel imports a function from it. Its `not_older_than` names the libraries whose compiled
+code it reads, as nvJitLink reads NVRTC's. With `beside`, it must come from the same folder as the library that it
+needs, as cuBLAS must be beside cuBLASLt.
 """
 
 import string
@@ -127,7 +131,10 @@ class GeneratedSources:
             group = grown
 
     def _with_partners(self, library: Wrappable) -> set[str]:
-        """Return a library with those in the table that it links. If it is called, add those whose output it reads."""
+        """Return a library's name, and the names of those in the table that must be of the same major as it.
+
+        Those are the libraries that it links and, if it is called, the libraries whose compiled code it reads.
+        """
         names = {library.name, *library.needs}
         if library.name in self.spec.called_libraries:
             names.update(library.not_older_than)

@@ -56,7 +56,7 @@ def _needs_upper_bound(library: Wrappable, major: int) -> bool:
 
     From CUDA 13 on, a package's name has no suffix such as `-cu12` to keep it to one major.
     """
-    is_numbered_as_cuda = not library.versions
+    is_numbered_as_cuda = not library.versions  # its version is 13.x in CUDA 13, so the bound is known for any major
     return major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX and (major in library.sonames or is_numbered_as_cuda)
 
 
@@ -69,7 +69,8 @@ def _oldest_version(spec: WrapperSpec, library: Wrappable, major: int, *, bound_
     catalog = abi.load_abi(library.name)
     first_with_imports = catalog.first_version(major, spec.function_names(library.name))
     first_release_has_them = first_with_imports == catalog.first_version(major)
-    # From CUDA 13 on, the catalog starts at a major's first release. Before, a package may have older ones.
+    # From CUDA 13 on, the catalog starts at a major's very first release. For an earlier major, the index may have
+    # releases older than the catalog's first, and nothing is known of their functions.
     any_release_will_do = first_release_has_them and major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX
     if any_release_will_do or not first_with_imports:
         start_of_major, _ = library.span(major)

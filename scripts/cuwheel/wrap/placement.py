@@ -82,7 +82,7 @@ def _binary_loads_another(wheel: WheelFacts) -> bool:
     """Return whether a binary calls LoadLibrary and holds the name of another of the wheel's binaries."""
     members_by_name = {posixpath.basename(member).lower(): member for member in wheel.binaries}
     for member, binary in wheel.binaries.items():
-        for name in binary.mentions:  # the library names among its strings
+        for name in binary.mentions:  # the library names among its strings; empty unless it calls LoadLibrary
             mentioned = members_by_name.get(name.lower())
             if mentioned is not None and mentioned != member:
                 return True

@@ -12,7 +12,9 @@
  * holds the libraries opened so far. The environment variable CUWHEEL_USE can force a major, or the folders to search.
  *
  * A `library_set` has one bit for each library. A library is `imported` if the wheel calls it directly. A "producer" is
- * a library whose compiled code another library reads, as nvJitLink reads NVRTC's. `not_older_than` lists those.
+ * a library whose compiled code another library reads, as nvJitLink reads NVRTC's. `not_older_than` lists those. A
+ * library's `group` is itself and all that must be of the same major. One that is `beside_dependency` must come from
+ * the folder of its first dependency, as cuBLAS must from cuBLASLt's.
  */
 #include "wrapper.h"
 
@@ -31,7 +33,7 @@ struct attempt {
     int called; /* the library that the wheel is calling */
     enum strictness strictness;
     enum tier last_tier;   /* no place of a later tier is used */
-    library_set required;  /* the other libraries are opened first only so that these find them */
+    library_set required;  /* what it must end up with; their dependencies are opened too, but are optional */
     library_set dead_ends; /* the libraries of which a copy was usable, though the rest could not be found with it */
 };
 
