@@ -10,8 +10,11 @@ From the shared fixtures and helpers:
 import shutil
 from pathlib import Path
 
+import pytest
+
+from cuwheel.toolkit.sources.installer_tree import split_into_components
 from tests.support import mirrors
-from tests.support.kit import sh, unpack, wheel
+from tests.support.kit import sh, unpack, wheel, write_script
 from tests.support.small_toolkits import installed_root
 
 
@@ -67,3 +70,13 @@ def test_several_sources_are_combined_unless_their_versions_conflict(run_toolkit
     ran = run_toolkit("install", "13.0", "--components", "cublas", "--local", "good", "--local", mirror, source="local")
     assert ran.code == 2
     assert "there is no CUDA 13.0 with cublas" in ran.err
+
+
+@pytest.mark.quick
+def test_an_installed_toolkits_release_is_read_from_its_version_file(tmp_path):
+    write_script(tmp_path / "bin/nvcc", "#!/bin/sh\necho 'Cuda compilation tools, release 12.6, V12.6.85'\n")
+    (tmp_path / "version.json").write_text('{"cuda": {"version": "12.6.3"}, "cuda_nvcc": {"version": "12.6.85"}}')
+
+    _, release = split_into_components(tmp_path)
+
+    assert release == "12.6.3"

@@ -35,7 +35,7 @@ _NVCC_TIMEOUT = 60  # seconds
 def split_into_components(root: Path) -> tuple[list[Artifact], str]:
     """Return an artifact for each component of a toolkit, and the toolkit's release if it says, such as `12.6.3`."""
     recorded_versions = _read_version_file(root)
-    recorded_release = recorded_versions.get("cuda", "")
+    recorded_release = recorded_versions.get("toolkit", "")
     compiler_version = _ask_nvcc_for_version(root) or recorded_release
     if not compiler_version:
         return [], ""
@@ -73,7 +73,7 @@ def split_into_components(root: Path) -> tuple[list[Artifact], str]:
 
 
 def _read_version_file(root: Path) -> dict[str, str]:
-    """Return the version of each component, and of `cuda` itself, from version.json if that is there and sound."""
+    """Return the version of each component, and of the whole `toolkit`, from version.json if that is sound."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         entries = json.loads((root / "version.json").read_bytes())
         return {components.canonical_component(name): str(entry["version"]) for name, entry in entries.items()}
