@@ -111,8 +111,8 @@ def compare_jobs(proxy):
     shutil.copytree(ROOT / "examples/gemm", "gemm")
     Path("matrix.yml").write_text(MATRIX)
     os.environ.update(RUNNER_ENVIRONMENT="github-hosted", GITHUB_EVENT_NAME="schedule", RUNNER_TEMP=os.getcwd())
-    os.environ["GITHUB_OUTPUT"] = "output"
-    print_table_head("job", "MB fetched, first run", "later", "of which to install", "MB restored")
+    os.environ.update(GITHUB_OUTPUT="output", CUWHEEL_TEST_COMMAND="python -c 'import gemm'")  # its tests need a GPU
+    print_table_head("job", "MB fetched, first run", "later", "of which by uv", "MB restored")
     plan = measure_job(proxy, "jobs/plan", {"file": "matrix.yml"})
     for action, matrix in (("jobs/build", "build"), ("jobs/test", "smoke")):
         (job,) = json.loads(plan[matrix])["include"]

@@ -17,7 +17,7 @@ from cuwheel.github import cache_entries, prepared_job, runner
 from cuwheel.storage import inventory
 from tests.support.kit import ROOT, sh
 
-pytestmark = [pytest.mark.quick, pytest.mark.portable]
+pytestmark = pytest.mark.quick
 
 BUILD = {"id": "build-linux-cuda12.8-py3.12", "cuda": "12.8", "project": "."}
 
@@ -123,6 +123,7 @@ def test_a_self_hosted_runner_can_opt_in(run_job, monkeypatch):
     assert list(run_job("jobs/test", cache="always")[1]) == ["facts"]
 
 
+@pytest.mark.portable
 def test_an_entry_is_saved_again_only_for_new_contents_or_a_new_date(run_job, monkeypatch):
     def keys_on(month, day, restored):
         monkeypatch.setattr(cache_entries, "_today", lambda: datetime.date(2027, month, day))
@@ -157,6 +158,7 @@ def test_builds_share_their_packages_and_toolkit(run_job):
     assert other_cuda["toolkit"] != one["toolkit"]
 
 
+@pytest.mark.portable
 def test_a_toolkit_that_is_large_or_that_the_build_has_patched_is_not_saved(run_job, monkeypatch):
     header = add_folder("toolkits/x86_64/12.8.1-a")
     with monkeypatch.context() as patch:

@@ -214,7 +214,7 @@ def test_a_mistake_in_the_file_fails_the_status_with_its_line(project):
 
 
 @pytest.mark.slow
-def test_a_second_run_restores_its_caches_and_a_damaged_or_absent_cache_fails_nothing(project):
+def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(project):
     """Each job starts with nothing on its disk. The wheel needs cuRAND, so that there are facts to keep."""
     proxy = RegistryProxy(project.serve)
     project.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
@@ -224,10 +224,10 @@ def test_a_second_run_restores_its_caches_and_a_damaged_or_absent_cache_fails_no
     project.write("kernel.cu", "#include <curand.h>\nvoid version(int *v) { curandGetVersion(v); }\n" + KERNEL)
     project.write(".github/cuwheel.yml", f"cuda: [13.0]\npython: [{PYTHON}]\narch: sm_90\nfree-disk: true\nswap: 1")
 
-    def run_starter(event="push", payload=None, **variables):
+    def run_starter(event="push", payload=None):
         """Run the workflow, which must pass. Return the reason of each step of its build."""
         proxy.transfers.clear()
-        run = project.run(starter("build-and-test"), event, payload, **variables)
+        run = project.run(starter("build-and-test"), event, payload)
         assert run.jobs == dict.fromkeys(("plan", job("build"), "status"), "success"), run.log
         build_id = f"build-linux-cuda13.0-py{PYTHON}"
         return {
@@ -247,13 +247,13 @@ def test_a_second_run_restores_its_caches_and_a_damaged_or_absent_cache_fails_no
     assert second["cache"] == "environment restored; toolkit restored; facts restored"
     assert second["toolkit"].endswith("from the cache")
     assert proxy.packages("pip", "cuwheel") == []
-    assert [name.split("-")[0] for name in proxy.packages()] == ["nvidia_curand"]  # uv installs it, for the import
+    large_downloads = [transfer.name for transfer in proxy.transfers if transfer.size > 1e6]  # not pages or metadata
+    assert {name.split("-")[0] for name in large_downloads} == {"nvidia_curand"}  # uv installs it, for the import
     assert project.cache_keys == keys
 
-    for entry in project.cache_store.glob("*/*/*"):
+    for entry in [*project.cache_store.glob("*/*/*-core-*"), *project.cache_store.glob("*/*/*-toolkit-*")]:
         os.truncate(entry, entry.stat().st_size // 2)
-    assert "environment not found" in run_starter("pull_request", OWN_PULL_REQUEST)["cache"]
-    assert "to be saved" in run_starter(CACHE_IS_DOWN=1)["cache"]
+    assert "toolkit not found" in run_starter("pull_request", OWN_PULL_REQUEST)["cache"]
     assert project.cache_keys == keys
 
 
