@@ -247,8 +247,8 @@ def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(projec
     assert second["cache"] == "environment restored; toolkit restored; facts restored"
     assert second["toolkit"].endswith("from the cache")
     assert proxy.packages("pip", "cuwheel") == []
-    large_downloads = [transfer.name for transfer in proxy.transfers if transfer.size > 1e6]  # not pages or metadata
-    assert {name.split("-")[0] for name in large_downloads} == {"nvidia_curand"}  # uv installs it, for the import
+    installed_for_the_import = ["nvidia_cuda_runtime", "nvidia_curand"]  # cuRAND requires the first
+    assert [name.split("-")[0] for name in proxy.packages()] == installed_for_the_import
     assert project.cache_keys == keys
 
     for entry in [*project.cache_store.glob("*/*/*-core-*"), *project.cache_store.glob("*/*/*-toolkit-*")]:
