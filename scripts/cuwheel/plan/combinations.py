@@ -35,13 +35,14 @@ def expand(spec: MatrixSpec, grid: TorchGrid) -> Expansion:
     for asked, combination in _multiply(spec.axes, grid):
         exclusions = _find_exclusions(spec, asked, combination)
         used_exclusions += exclusions
-        if all(selector.runner_names is not None for selector in exclusions):  # they remove only tests
-            excluded_names = {name for selector in exclusions for name in selector.runner_names or ()}
-            runner_names.setdefault(combination, set()).update(set(spec.default_runner_names) - excluded_names)
+        if any(selector.runner_names is None for selector in exclusions):
+            continue  # an entry that names no runner removes the whole combination, and any other only some tests
+        excluded_names = {name for selector in exclusions for name in selector.runner_names or ()}
+        runner_names.setdefault(combination, set()).update(set(spec.default_runner_names) - excluded_names)
 
-    listed = list(runner_names)
+    remaining = list(runner_names)
     for selector in spec.include:
-        for combination, names in _find_inclusions(selector, spec, grid, listed).items():
+        for combination, names in _find_inclusions(selector, spec, grid, remaining).items():
             runner_names.setdefault(combination, set()).update(names)
 
     runners = {combination: _find_runners(spec, combination, names) for combination, names in runner_names.items()}
@@ -82,13 +83,13 @@ def _find_exclusions(spec: MatrixSpec, asked: Combination, combination: Combinat
 
 
 def _find_inclusions(
-    selector: CellSelector, spec: MatrixSpec, grid: TorchGrid, listed: list[Combination]
+    selector: CellSelector, spec: MatrixSpec, grid: TorchGrid, remaining: list[Combination]
 ) -> _NamesByCombination:
-    """Return the combinations and tests that an entry of `include` adds. `listed` are those that `exclude` has left.
+    """Return the combinations and tests that an entry of `include` adds. `remaining` are those that `exclude` left.
 
-    As on GitHub, an entry that gives `arch` or `container` to some listed combinations adds no others.
+    As on GitHub, an entry that gives `arch` or `container` to some of the remaining combinations adds no others.
     """
-    matching = [combination for combination in listed if matches(selector, combination)]
+    matching = [combination for combination in remaining if matches(selector, combination)]
     if selector.changes_builds and matching:
         return {combination: set(selector.runner_names or ()) for combination in matching}
     names = selector.runner_names

@@ -3,6 +3,9 @@
 A cell is one build or test that the file asks for. Each cell gets a job, or else a reason why it has none. `spec` is
 the parsed file, and a label is a local version that tells the wheels of two builds apart. A sweep is the scheduled
 check of wheels against their newest dependencies.
+
+`options.overrides` are lists, given as flags, that replace the file's lists for one run. They have nothing to do with
+`settings.overrides`, the project's [[tool.cuwheel.overrides]].
 """
 
 from collections.abc import Callable, Mapping
@@ -64,8 +67,9 @@ def plan(
         overrides.validate_selectors(settings.overrides)
         spec = _complete(as_written, options, settings)
         # A run whose flags replace some lists must label its wheels as a run with the file's own lists would.
+        flags_replace_lists = any(text.strip() for text in options.overrides.values())
         without_flags = spec
-        if any(text.strip() for text in options.overrides.values()):
+        if flags_replace_lists:
             without_flags = _complete(matrix_file.read_spec(path, options.section, {}), options, settings)
 
         grid = _read_torch_grid([spec, without_flags], settings)
@@ -79,7 +83,7 @@ def plan(
             builder.add_builds_and_tests(wanted, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
 
         warnings = [*grid.warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
-        if spec is without_flags and not options.section:  # a part of the matrix may leave much unused
+        if not flags_replace_lists and not options.section:  # a part of the matrix may leave much unused
             warnings += oversights.in_machines(spec, wanted)
         result.warnings = warnings or None
         _refuse_too_many_jobs(builder.matrix)
@@ -95,7 +99,11 @@ def plan(
 
 
 def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> MatrixSpec:
-    """Return the spec as it applies to this run, with what the file leaves out taken from the project."""
+    """Return the spec as it applies to this run, with what the file leaves out taken from the project.
+
+    Labelling is turned off for a sweep. `keep_names` turns it off too, unless the matrix has a torch or a build without
+    CUDA, or the file has the key `label`.
+    """
     if options.fork:
         spec = _use_github_builders(spec)
     spec = project_defaults.fill_in(spec, settings.select(ProjectSettings))
@@ -127,7 +135,7 @@ def _find_default_file() -> str:
 
 
 def _use_github_builders(spec: MatrixSpec) -> MatrixSpec:
-    """Move every build to GitHub-hosted runners. A fork controls its matrix file, so no other label is trusted."""
+    """Move every build to GitHub-hosted runners. A fork controls its matrix file, and could name any machine."""
     builders = runner_entries.default_builders()
     for system, runs_on in spec.builders.items():
         if runs_on.is_github_hosted:

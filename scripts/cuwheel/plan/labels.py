@@ -22,7 +22,11 @@ _KNOWN_ONLY_TO_THE_BUILD = ("{arch}", "{cxx11_abi}", "{project}")
 
 
 def choose_scheme(matrices: Sequence[Sequence[SharedBuild]], spec: MatrixSpec) -> Scheme:
-    """Return the shortest addition to the labels with which no two builds within any of these matrices collide."""
+    """Return the shortest addition to the labels that gives the builds distinct names, or else the most exact one.
+
+    `matrices` has several lists of builds, such as this run's and a full run's. One scheme must suit them all, but a
+    name need only be distinct within its own list.
+    """
     if spec.labelling == Labelling.NONE:
         return _nothing
     schemes: list[Scheme] = [_nothing]

@@ -29,7 +29,7 @@ class MatrixBuilder:
     spec: MatrixSpec
     why_unavailable: Callable[[RunsOn], str]  # why such a machine cannot take a job now; empty if it can
     cells: list[Cell] = field(default_factory=list)
-    untested: list[Cell] = field(default_factory=list)  # the rows that a wheel serves, and that no job imports it in
+    untested: list[Cell] = field(default_factory=list)  # the combinations that have a wheel, but no job that imports it
     _build_jobs: list[BuildJob] = field(default_factory=list)
     _smoke_jobs: list[SmokeJob] = field(default_factory=list)
 
@@ -74,7 +74,10 @@ class MatrixBuilder:
             self.untested += [_make_cell(other, CPU) for other in build.combinations if other not in tested]
 
     def _choose_cpu_tests(self, build: SharedBuild, on_gpu: list[Combination], always: bool) -> list[Combination]:
-        """Return the combinations that a build's wheels are tested in on the builder, besides by the build job."""
+        """Return the combinations that get a test job on the builder. The build job imports its own combination.
+
+        `on_gpu` are those that a GPU runner tests. With `always`, at least one combination is returned.
+        """
         if self.spec.cpu_tests and build.cuda != CPU:
             return list(build.combinations)
         chosen = []

@@ -4,7 +4,8 @@ The file has a top level and may have sections, such as `pull-request`, whose ke
 one kind of workflow run. schemas/cuwheel.schema.json describes the same keys to editors.
 
 An axis is a key whose list is multiplied with the others: `os`, `torch`, `cuda` or `python`. A runner is a machine
-with a GPU that tests wheels. A `YamlValue` is a piece of the file that knows its line, for error messages.
+with a GPU that tests wheels. A selector is an entry of `include` or `exclude`, and the key `label` gives the wheels'
+local version. A `YamlValue` is a piece of the file that knows its line, for error messages.
 """
 
 import re
@@ -74,6 +75,7 @@ def read_spec(path: str, section: str, overrides: Mapping[str, str]) -> MatrixSp
     override_values = {key: YamlValue.from_text(text, key) for key, text in overrides.items() if text.strip()}
     spec = specs[section]
     if override_values:
+        # `exclude` was written for the file's own lists, so an entry that now matches nothing gets no warning.
         spec = replace(_parse_table(tables[section] | override_values, runners), include=(), inherits_exclude=True)
     if section == _TOP_LEVEL:
         return spec
@@ -99,7 +101,10 @@ def _lay_sections_over(top_level: dict[str, YamlValue]) -> dict[str, dict[str, Y
 
 
 def _inherit_selectors(section: MatrixSpec, top_level: MatrixSpec, own_keys: Collection[str]) -> MatrixSpec:
-    """Give a section's builds the `arch` and `container` of the top level's `include`, unless it has those keys."""
+    """Give a section's builds the `arch` and `container` of the top level's `include`, unless it has those keys.
+
+    `own_keys` are the keys written in the section itself. Also note whether its `exclude` is the top level's.
+    """
     changes = top_level.build_changes
     if "arch" in own_keys:
         changes = tuple(replace(selector, arch=()) for selector in changes)

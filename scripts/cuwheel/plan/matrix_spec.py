@@ -128,7 +128,7 @@ class MatrixSpec:
     build_changes: tuple[CellSelector, ...]  # the entries of `include` that have `arch` or `container`
     exclude: tuple[CellSelector, ...]
     requires_python: str = ""  # from the project's pyproject.toml
-    inherits_exclude: bool = False  # `exclude` was written for other lists than these axes
+    inherits_exclude: bool = False  # `exclude` was written for other lists, so it may rightly match nothing
 
     def values_on(self, key: str) -> list[str]:
         """Return every value that the file names on an axis: in its list, and in `include`."""

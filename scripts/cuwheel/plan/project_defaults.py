@@ -87,7 +87,10 @@ def _read_requires_python(project: Path) -> str:
 
 
 def _default_cudas(settings: ProjectSettings, majors: Sequence[int], with_torch: bool) -> tuple[str, ...]:
-    """Return the CUDA that the project builds with, and then the later majors that it is wrapped for."""
+    """Return the CUDA that the project builds with, and then the later majors that it is wrapped for.
+
+    If every build has a torch (`with_torch`) and no setting names a CUDA, it is that of torch's build on PyPI.
+    """
     if settings.cpu_only:
         return (CPU,)
     locked_cuda = _read_locked_cuda(settings.lock)

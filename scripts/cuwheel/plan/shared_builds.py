@@ -92,7 +92,11 @@ def _group_by_toolkit(combinations: Iterable[Combination], spec: MatrixSpec) -> 
 
 
 def _split_by_recipe(group: list[Combination], recipes: Mapping[Combination, Recipe]) -> list[SharedBuild]:
-    """Return a build with the group's newest CUDA, and before it one more for each recipe that it does not satisfy."""
+    """Return the builds that a group needs, the oldest CUDA first. Usually that is one, with the group's newest CUDA.
+
+    Combinations are taken from the newest CUDA down. Each joins a build that has its container and all its GPU
+    architectures, or else starts a build. The rest of its recipe is not compared.
+    """
     builds: list[SharedBuild] = []
     oldest_python_first = sorted(group, key=_python_order)
     for combination in sorted(oldest_python_first, key=_cuda_order, reverse=True):
@@ -109,7 +113,10 @@ def _split_by_recipe(group: list[Combination], recipes: Mapping[Combination, Rec
 
 
 def _merge_later_majors(builds: list[SharedBuild], spec: MatrixSpec) -> list[SharedBuild]:
-    """Let the build of the oldest major stand in for later ones, once wrapped. It runs on the oldest drivers."""
+    """Merge the builds of later CUDA majors into the oldest major's, whose wheel will be wrapped to serve them.
+
+    The oldest is kept because its wheel runs on the oldest drivers. `builds` must have the oldest CUDA first.
+    """
     merged = []
     newest_build_of_kind: dict[tuple[str, ...], SharedBuild] = {}
     for build in builds:

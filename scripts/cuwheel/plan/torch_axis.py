@@ -47,8 +47,9 @@ def name_newest_torches(spec: MatrixSpec, grid: TorchGrid) -> MatrixSpec:
 def name_cudas(combination: Combination, grid: TorchGrid) -> list[Combination]:
     """Return the combinations that one stands for, each with a CUDA release that its torch has.
 
-    `all` stands for every such release, and `latest` for the newest. A major stands for that of PyPI's build, which
-    most users have, or else for its newest. A combination that stands for none is returned as it is, to be dropped.
+    `all` stands for every such release, and `latest` for the newest. A major, such as 12, stands for the release of
+    torch's build on PyPI, which most users have, if that is of this major, or else for the major's newest. `pypi` is
+    read as the major of that build. A combination that stands for none is returned as it is, to be dropped.
     """
     asked = combination.cuda
     if not combination.torch or asked == CPU or "." in asked:

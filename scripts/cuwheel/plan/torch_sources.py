@@ -2,7 +2,9 @@
 
 PyTorch's own index has a page for each CUDA release. If it cannot be asked, cuwheel's table of torch releases stands
 in. The package index, usually PyPI, has one build of each version, and is asked only about releases that the table
-lacks. A minor is the first two numbers of a version, such as 2.9. A `Release` is one wheel file on an index.
+lacks. A minor is the first two numbers of a version, such as 2.9.
+
+The class `Release` is no release of torch or of CUDA: it describes one wheel file on an index.
 """
 
 import itertools
@@ -34,7 +36,7 @@ def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], c
     `torches` and `cudas` are the values that the matrix names. They are looked for even if cuwheel's tables lack them.
     """
     table = torch.known_releases()
-    grid = TorchGrid(pypi_cudas={minor: release.pypi for minor, release in table.items()})
+    grid = TorchGrid(pypi_cudas={minor: row.pypi for minor, row in table.items()})
     try:
         grid.wheels.update(_read_torch_index(store, torch_index_url, cudas))
         for wheel in _read_table():  # a mirror may leave out the builds that PyPI has
@@ -61,8 +63,8 @@ def _read_torch_index(store: WheelStore, torch_index_url: str, named_cudas: Sequ
     pages = in_parallel(lambda cuda: list_torch_index(store, torch_index_url, cuda), cudas)
     wheels: list[TorchWheel] = []
     for cuda, page in zip(cudas, pages, strict=True):
-        for release in page:
-            wheels += _describe(release, cuda)
+        for file in page:
+            wheels += _describe(file, cuda)
     if not wheels:
         raise MachineError("it lists no torch")
     return wheels
@@ -80,15 +82,15 @@ def _list_cudas_to_ask_for(named_cudas: Sequence[str]) -> list[str]:
 
 def _read_table() -> Iterator[TorchWheel]:
     """Yield the wheels that cuwheel's table stands for."""
-    for minor, release in torch.known_releases().items():
+    for minor, row in torch.known_releases().items():
         cudas_by_system = {
-            systems.LINUX: release.cuda,
-            systems.LINUX_AARCH64: release.aarch64,
-            systems.WINDOWS: release.cuda,
+            systems.LINUX: row.cuda,
+            systems.LINUX_AARCH64: row.aarch64,
+            systems.WINDOWS: row.cuda,
         }
-        versions = [f"{minor}.{patch}" for patch in range(release.patches)]
+        versions = [f"{minor}.{patch}" for patch in range(row.patches)]
         for system, cudas in cudas_by_system.items():
-            for version, cuda, python in itertools.product(versions, [CPU, *cudas], release.python):
+            for version, cuda, python in itertools.product(versions, [CPU, *cudas], row.python):
                 yield TorchWheel(version, cuda, system, python)
 
 
@@ -101,9 +103,9 @@ def _add_package_index(grid: TorchGrid, store: WheelStore, named_torches: Sequen
             cuda = cuda_of_wheel(store, files[-1], Target.from_options(systems.SYSTEMS[system].platform))
         if cuda and system == systems.LINUX:
             grid.pypi_cudas[minor] = cuda
-        for release in files:
-            grid.wheels.update(_describe(release, cuda))
-            grid.wheels.update(_describe(release, ""))  # a CUDA build also serves to build a wheel without CUDA
+        for file in files:
+            grid.wheels.update(_describe(file, cuda))
+            grid.wheels.update(_describe(file, ""))  # a CUDA build also serves to build a wheel without CUDA
 
 
 def _list_package_index(store: WheelStore, named_torches: Sequence[str]) -> dict[tuple[str, str], list[Release]]:
@@ -139,9 +141,9 @@ def _apply_constraints(grid: TorchGrid, lines: Sequence[str]) -> None:
             grid.constraints.append(str(constraint))
 
 
-def _describe(release: Release, cuda: str) -> Iterator[TorchWheel]:
+def _describe(file: Release, cuda: str) -> Iterator[TorchWheel]:
     """Yield a wheel file once for each Python that it serves. One for macOS, or of a pre-release, yields nothing."""
-    name = parse_name(release.filename)
+    name = parse_name(file.filename)
     system = _system_of(name.platform)
     if not system or name.version.is_prerelease:
         return

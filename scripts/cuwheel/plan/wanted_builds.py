@@ -53,5 +53,8 @@ def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid
 
 
 def _with_major_alone(combination: Combination, grid: TorchGrid) -> Combination:
-    """Return the combination with only its CUDA major, which stands for today's newest release, or for its torch's."""
+    """Return the combination as a sweep builds it: with CUDA `12` for 12.6, which stands for the newest 12.x.
+
+    With a torch, the major is then replaced by a release that this torch has.
+    """
     return torch_axis.name_cudas(replace(combination, cuda=combination.cuda_major), grid)[0]
