@@ -78,21 +78,22 @@ def install(
             raise InputError("give a CUDA version such as 12.6, or --lock")
         prefix = parse_cuda(version or LATEST)
         required_names = list(components)
-        required = WantedComponents.of(required_names)
+        without_optional = WantedComponents.of(required_names)
         wanted = WantedComponents.of([*required_names, *optional])
         try:
             installed, origin = _find_or_fetch(prefix, wanted, settings, store)
         except CuwheelError as error:
-            if wanted == required:
+            if wanted == without_optional:
                 raise
             log.info("trying with fewer components: %s", error)
-            installed, origin = _find_or_fetch(prefix, required, settings, store)
+            installed, origin = _find_or_fetch(prefix, without_optional, settings, store)
 
         root = Path(installed.root)
         toolkit_cache.add_targets_folder(root, _open_cache(settings, settings.platform).platform)
         toolkit_cache.mark_used(root, wanted.groups)
         result.toolkit = installed.toolkit
         step.reason = f"CUDA {installed.version} from {origin}"
+        # Whoever asks for a group of components, such as `libraries`, may expect their static libraries too.
         if wanted.groups and (lacking := static_libraries.describe_missing(result.toolkit)):
             step.reason += f"; {lacking}"
     return result.toolkit

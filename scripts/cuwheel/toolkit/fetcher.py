@@ -3,6 +3,8 @@
 An artifact is one file to install, and an offer is a toolkit's list of them. Each artifact is unpacked once, into a
 part: a folder of the cache that is named after its SHA-256. A toolkit's tree is then assembled from its parts.
 An artifact with `members` is no archive, but a set of files that are installed on this machine already.
+
+A "lock file" is the user's record of an offer, with hashes. Every other lock here keeps processes apart.
 """
 
 import json

@@ -5,7 +5,7 @@
     toolkits/parts/<sha256>/                   a part: an unpacked archive, whose files the toolkits share
     toolkits/partial/                          downloads and trees that are under way, each under its lock
 
-A component is one part of a toolkit, such as cublas. A group is a name for several components, such as `libraries`.
+A component is a tool or a library, such as cublas. A group is a name for several components, such as `libraries`.
 Pruning removes the least recently used toolkits.
 """
 

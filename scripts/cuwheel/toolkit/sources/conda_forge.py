@@ -4,7 +4,8 @@ Only CUDA's own packages are taken, so no host compiler and no libstdc++ comes a
 requirement, such as `cuda-version 12.6.*`. A record is the channel's entry for one package file.
 
 A component is one part of the toolkit, such as cublas. An `Artifact` is one file to install, and an `Offer` is the
-artifacts for the wanted components in one CUDA release.
+artifacts for the wanted components in one CUDA release. `wanted.names` are the `required` components and some that are
+merely welcome. `wanted.pins` are versions that the user gave for add-ons, such as cuDNN, and not a release's own pins.
 """
 
 from collections.abc import Sequence

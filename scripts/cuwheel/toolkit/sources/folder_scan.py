@@ -97,7 +97,10 @@ def _find_pip_packages(folder: Path) -> Iterator[Artifact]:
 
 
 def _is_incomplete_wheel(package: str) -> bool:
-    """Return whether a package is a part of the compiler from before CUDA 13, which lacks nvcc and static libraries."""
+    """Return whether a package is a part of the compiler from before CUDA 13, which lacks nvcc and static libraries.
+
+    Such a package has a CUDA major in its name, as nvidia-cuda-nvcc-cu12 does. `labelled_major` reads that.
+    """
     return (
         bool(libraries.labelled_major(package))
         and components.canonical_component(package) in components.compiler_components()

@@ -146,7 +146,10 @@ def _list_allowed(folder: FolderContents, name: str, wanted: WantedComponents) -
 
 
 def _suits(artifact: Artifact, release: str) -> bool:
-    """Return whether an artifact can go with a release: a part of the compiler by its minor, a library by its major."""
+    """Return whether an artifact can go with a release.
+
+    A part of the compiler must be of the same minor. For a library, or the C++ headers CCCL, the same major is enough.
+    """
     if not artifact.cuda:
         return True
     if artifact.component in components.compiler_components() and artifact.component != "cccl":

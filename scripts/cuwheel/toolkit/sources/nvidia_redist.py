@@ -97,7 +97,10 @@ class RedistSource(Source):
         return mirror
 
     def _list_bases(self, product: str) -> list[str]:
-        """Return where a product's manifests may be: beside the mirror as on NVIDIA's server, in it, or under it."""
+        """Return where a product's manifests may be: beside the mirror, in it, or in its folder of the product's name.
+
+        NVIDIA's server keeps them beside: for the mirror compute/cuda/redist, cuDNN's are in compute/cudnn/redist.
+        """
         beside = _CUDA_FOLDER_AT_END.sub(rf"\1{product}\2", self._mirror)
         return list(dict.fromkeys((beside, self._mirror, f"{self._mirror}/{product}")))
 
