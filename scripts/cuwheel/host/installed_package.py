@@ -104,7 +104,8 @@ class InstalledPackage:
     def global_library_findings(self, mapped: Iterable[Mapped], *, required: bool = True) -> Iterator[Finding]:
         """Yield a finding for each CUDA library that came from outside the environment's packages.
 
-        `required` says that the package cannot work without loading them.
+        `required` says that the package cannot work without loading them. It is then an error, and not just a warning,
+        if such a library was loaded in place of a dependency's copy.
         """
         for loaded in mapped:
             library = libraries.identify(loaded.name)

@@ -111,7 +111,9 @@ class RealImport:
     def global_library_findings(self) -> Iterator[Finding]:
         """Yield a finding for each CUDA library that came from outside the environment's packages.
 
-        If only an optional binary took it, that is no error: the package may prepare for loading that binary.
+        It can be an error only if the package requires the library: if the import loaded it, if a wrapper stands in
+        for it, or if the import loaded none of the package's binaries. Otherwise only a binary that the probe loaded
+        afterwards took it, and the package may well set up the search path before it loads that binary itself.
         """
         wrapped_libraries: set[libraries.Library | None] = set()
         for wrapped in self.package.facts.wrapped:
