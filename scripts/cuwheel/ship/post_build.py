@@ -25,6 +25,7 @@ def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, stor
     A wheel is written to the output once it is patched, so that it can be inspected even if its check fails.
     """
     built = result.wheels
+    # With `shipping`, wrap by default adds no CUDA major older than the build's, and keeps NVIDIA's packages required.
     wrap(_paths(built), staging / "wrapped", settings, result, shipping=True, store=store)
     wrapped = result.wheels
     if any(wheel.findings for wheel in wrapped):  # wrap has refused, and has written nothing

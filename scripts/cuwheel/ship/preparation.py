@@ -68,7 +68,7 @@ def prepare_torch_and_toolkit(
     version = _choose_toolkit_version(settings, asked_cuda, torch)
     settings_by_python = _settings_of_each_build(project, settings, version, torch, interpreters, store)
     required = [name for own_settings in settings_by_python for name in _components_of_build(project, own_settings)]
-    optional = []
+    optional = []  # guessed from the sources' headers, and left out if the toolkit cannot be had with them
     if not all(own_settings.components for own_settings in settings_by_python):
         optional = optional_components(project)
     return torch, toolkit.install(version, required, settings, result, optional, store)
@@ -119,6 +119,6 @@ def _components_of_build(project: Path, settings: Settings) -> list[str]:
     components = list(settings.components) or required_components(project)
     if sys.platform == "win32":
         generator = generators.requested_generator(project, settings.config_setting, os.environ)
-        if generators.studio_major(generator):
+        if generators.studio_major(generator):  # it is Visual Studio's, which needs NVIDIA's files for MSBuild
             components.append(INTEGRATION_COMPONENT)
     return components
