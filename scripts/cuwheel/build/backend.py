@@ -1,6 +1,9 @@
 """Run a project's PEP 517 build backend for one job, through `uv build`.
 
 A job is the build of one wheel, for one Python. The option `jobs` is something else: how many compilers run at once.
+
+`env`, the module `environment` and --build-environment are about environment variables. A `BuildEnvironment` is a
+virtual environment.
 """
 
 import logging

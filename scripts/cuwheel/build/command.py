@@ -79,6 +79,7 @@ def build(
     """Write a wheel for each Python into `folder`. A Python that an abi3 wheel already serves gets none of its own.
 
     Without a toolkit, the build is for the CPU. Without `torch`, a torch version is chosen if the project needs it.
+    With `check_architectures`, each wheel is also checked for the GPU architectures that were asked for.
     Return a new result or, if `result` is given to be filled in, a `Built`.
     """
     if result is None:

@@ -46,7 +46,7 @@ def for_cuda(
 ) -> dict[str, str]:
     """Return the environment of a CUDA build. `root` is the toolkit, or a folder of links to it with the shim."""
     env = _without_other_cuda(host, inherited)
-    env = _nvcc_launcher_variables(root, architectures, inherited) | env
+    env = _nvcc_launcher_variables(root, architectures, inherited) | env  # the user's own values win
     env |= toolkit_variables.root_variables(root)
     env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
     env |= architectures.variables
@@ -56,7 +56,8 @@ def for_cuda(
     if sys.platform != "win32":
         _prepend(env, "LIBRARY_PATH", [str(root / "lib64"), str(root / "lib64" / "stubs")])
     flags = [*env.get("NVCC_APPEND_FLAGS", "").split(), *_reproducibility_flags(root, project, env)]
-    if sys.platform == "win32" and not project_sources.chooses_architectures(project):  # elsewhere the shim adds them
+    # On Windows no shim adds the architectures. So they are appended here, unless the build gives nvcc its own.
+    if sys.platform == "win32" and not project_sources.chooses_architectures(project):
         flags += architectures.nvcc_flags
     if flags:
         env["NVCC_APPEND_FLAGS"] = " ".join(flags)

@@ -110,7 +110,7 @@ def _vendor(
 
 
 def _drop_search_paths(wheel: WheelFacts, folders: Sequence[Path]) -> dict[str, Change]:
-    """Return the change for each binary whose search path leads into one of these folders."""
+    """Return the change for each binary whose search path leads into one of these folders, unless it is damaged."""
     changes = {}
     for member, binary in wheel.binaries.items():
         kept = tuple(entry for entry in binary.search_path if not is_within(entry, folders))

@@ -56,8 +56,10 @@ def choose(
 ) -> Iterator[HostCompiler]:
     """Yield the compiler for a value of --host-compiler.
 
+    `choice` is `system` for one of this machine's, `conda` for conda-forge's gcc, `auto`, or a compiler's path or name.
     `auto` takes conda-forge's gcc if none on this machine suits the toolkit, or if this machine's glibc is newer than
-    `glibc`. `for_cxx11` says that the project compiles as C++11, which limits the version that is downloaded.
+    `glibc`, the oldest that the wheel must run with. `for_cxx11` says that the project compiles as C++11, which limits
+    the version that is downloaded.
     """
     if choice not in ("auto", "system", "conda"):
         yield _use_program(choice, toolkit, scratch)

@@ -21,7 +21,7 @@ _PROPS_NAME = re.compile(r"CUDA (?P<release>\d+\.\d+)\.props")
 
 
 def list_files(toolkit_root: Path) -> list[Path]:
-    """Return the files of a toolkit's build customization, with the one that CMake looks for last."""
+    """Return the files of a toolkit's build customization. The .props file, by which CMake finds it, comes last."""
     files = [path for path in toolkit_root.glob(f"{INTEGRATION_FOLDER}/MSBuildExtensions/*") if path.is_file()]
     return sorted(files, key=lambda path: bool(_PROPS_NAME.fullmatch(path.name)))
 

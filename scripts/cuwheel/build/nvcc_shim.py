@@ -49,7 +49,10 @@ def _gencode(architecture: str, code_kind: str) -> str:
 
 
 def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
-    """Return nvcc's arguments with the architectures put in, if the mode covers this call."""
+    """Return nvcc's arguments with the architectures put in, if the mode covers this call.
+
+    A call that takes only one architecture is left alone in every mode, except that `native` becomes the first of them.
+    """
     others, named = _split_off_architectures(arguments)
     is_native = "native" in named
     if _SINGLE_ARCHITECTURE_OPTIONS.intersection(others):

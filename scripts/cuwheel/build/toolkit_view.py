@@ -26,13 +26,14 @@ _SHIM = "nvcc_shim.py"
 def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path) -> Path:
     """Return the view of a toolkit. On Windows return `root`, as a script cannot stand in for nvcc.exe.
 
-    Every build with these architectures gets the same path, because a reused build folder may have recorded it.
+    Every build with these architectures gets the same path, because a reused build folder may have recorded it. But if
+    the cache's path is not plain, that is, has a space or a shell's character, the view is made in `scratch`.
     """
     if sys.platform == "win32":
         return root
     shim = Path(nvcc_shim.__file__).read_text("utf-8")
     key = digest(root, architectures.names, architectures.mode, process.base_python(), shim)
-    parent = cache.root / "views" if is_plain(cache.root) else scratch  # a plain path has no spaces or shell characters
+    parent = cache.root / "views" if is_plain(cache.root) else scratch
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
     new_view = scratch / "view"
     (new_view / "bin").mkdir(parents=True)

@@ -41,10 +41,14 @@ class InstalledTorch:
 
 
 def is_needed(project: Path, options: BuildOptions, pythons: Sequence[Python]) -> bool:
-    """Return whether torch is asked for, is a requirement of the build, or is imported by setup.py undeclared."""
+    """Return whether cuwheel is to choose a torch for the build.
+
+    It is if --torch is given. Otherwise the build must require torch, or setup.py import it, and the project must not
+    name its own torch, by a URL or in [tool.uv.sources].
+    """
     if options.torch:
         return True
-    if torch.PACKAGE in project_metadata.read_table(project, "tool", "uv", "sources"):  # uv chooses its torch
+    if torch.PACKAGE in project_metadata.read_table(project, "tool", "uv", "sources"):
         return False
     declared = _requirements_on_torch(_build_requirements(project, options), pythons)
     if any(requirement.url for requirement in declared):
@@ -57,6 +61,7 @@ def choose(project: Path, options: BuildOptions, pythons: Sequence[Python], cuda
 
     --torch wins over the project's own requirements, and must have a build for exactly that CUDA release. Without it,
     the newest torch that the requirements allow is taken, and only its CUDA major must match.
+    With --no-build-isolation there is no choice: it is the torch that the Pythons have.
     """
     if options.no_build_isolation:
         return _already_installed(options, pythons, cuda, store.cache)

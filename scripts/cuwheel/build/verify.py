@@ -39,7 +39,10 @@ _COMPILES_FILES = re.compile(rb"\.cu[\"']|\bcpp_extension\b|[\"']nvcc[\"']")
 
 
 def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) -> WheelResult:
-    """Return the findings on the wheel that a job's backend wrote. The result's path is only the file name."""
+    """Return the findings on the wheel that a job's backend wrote. The result's path is only the file name.
+
+    A missing GPU architecture is reported only with `check_architectures`.
+    """
     options = job.options
     archive = Archive(path)
     with cache.scratch() as scratch:
@@ -158,7 +161,8 @@ def _compiler_releases(binary: Binary) -> set[str]:
 def _describe_other_cuda(binary: Binary, release: str) -> str:
     """Return how a binary shows another CUDA than `release`, or an empty string.
 
-    A static library may bring code from another minor, so that counts only if none is from this release.
+    A static library may bring device code from another minor of the same major. Such code is tolerated if the binary
+    also has code from `release`.
     """
     major = version_tuple(release)[0]
     linked = cuda_majors.linked_majors(binary)
