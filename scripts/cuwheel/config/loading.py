@@ -17,7 +17,8 @@ _OPTIONS = options_of(Settings)
 def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = False) -> Settings:
     """Return the settings from `flags`, the environment and the pyproject.toml in `folder`.
 
-    `flags` is by the names of the settings, with dashes or underscores. None, and any other key, is ignored.
+    The keys of `flags` are the names of the settings, with dashes or underscores. A key that names no setting is
+    ignored, and so is a value of None.
     A `temporary` folder, such as an unpacked sdist, may not set the paths that cuwheel writes to.
     """
     from_file = pyproject.read_settings(Path(folder, "pyproject.toml"))

@@ -60,7 +60,10 @@ def required_components(project: Path) -> list[str]:
 
 
 def optional_components(project: Path) -> list[str]:
-    """Return every component but add-ons whose headers the sources include, even one with no library."""
+    """Return the components whose headers the sources include, without add-ons.
+
+    Unlike `required_components`, this also finds those that have no library. The build may well work without them.
+    """
     headers = set()
     for path in find_files(project, _SOURCE_SUFFIXES):
         headers |= {header.decode() for header in _HEADER_PATH.findall(path.read_bytes())}

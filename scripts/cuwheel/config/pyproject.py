@@ -50,7 +50,7 @@ def _values_of_key(table: dict[str, Any], name: str) -> list[Any]:
 
 
 def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path) -> dict[str, Any]:
-    """Return the settings in a table's keys and values. Paths are made relative to `folder`."""
+    """Return the settings in a table's keys and values. A relative path is taken to start from `folder`."""
     settings: dict[str, Any] = {}
     for key, value in entries:
         name = key.lower().replace("-", "_")
