@@ -1,7 +1,11 @@
 """Name the components of a CUDA toolkit, such as `nvcc` or `cublas`, and work out which ones a request needs.
 
 PyPI, conda-forge and NVIDIA spell them differently, and `canonical_component` gives cuwheel's name. The data is in
-data/toolkit.yml. An add-on, such as cuDNN, is a component that is released apart from the toolkit.
+data/toolkit.yml. An add-on, such as cuDNN, is a component that is released apart from the toolkit. A group, such as
+`libraries`, is a name for several components.
+
+The table's `split_from_nvcc` lists the components of the compiler that only some releases package apart from nvcc. They
+are always wanted, but never required.
 """
 
 import fnmatch
@@ -38,7 +42,7 @@ def canonical_component(spelling: str) -> str:
 
 
 def compiler_components() -> list[str]:
-    """Return the components that make up the compiler, which every toolkit has."""
+    """Return the components that make up the compiler, with those that only some releases package apart."""
     return [*load_table("toolkit")["compiler"], *load_table("toolkit")["split_from_nvcc"]]
 
 
@@ -57,7 +61,10 @@ def component_with_header(header: str) -> str:
 
 
 def component_with_library(library: str) -> str:
-    """Return the component that has a library, named as after a linker's -l, or an empty string."""
+    """Return the component to add for a library that is named as after a linker's -l, such as `cublas_static`.
+
+    Return an empty string if the library is unknown, or comes with the compiler.
+    """
     name, is_static, _ = library.partition("_static")
     link_libraries = load_table("toolkit")["link_libraries"]
     if component := link_libraries.get(library) or link_libraries.get(name):
@@ -75,7 +82,7 @@ class WantedComponents:
     """The components to install, by their canonical names."""
 
     required: tuple[str, ...]  # the compiler, and the components that the user named
-    optional: tuple[str, ...] = ()  # what the required ones imply; installed only if the source has them
+    optional: tuple[str, ...] = ()  # the groups' members and what others need; installed if the source has them
     groups: tuple[str, ...] = ()  # names for several components that the user gave, such as `toolkit`
     pins: dict[str, str] = field(default_factory=dict)  # by add-on: the leading numbers that its version must have
 

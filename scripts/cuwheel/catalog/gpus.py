@@ -38,7 +38,7 @@ class Gpu:
     last_cuda: str = ""  # the last release whose nvcc compiles for it; empty while nvcc still does
     products: str = ""  # a regular expression for the names of its cards
     suffixes: str = ""  # those that its code may have, such as `af`
-    rare: bool = False  # reports leave it out unless it is asked for
+    rare: bool = False  # obsolete or in no computer; `all_major` omits it, as do reports unless it is asked for
 
     @property
     def arch(self) -> str:
@@ -94,7 +94,10 @@ def gpu(sm: int) -> Gpu:
 
 
 def parse(text: str) -> Gpu:
-    """Return the architecture that a user named. `sm_80`, `80`, `8.0` and `8.0+PTX` are all the same."""
+    """Return the architecture that a user named. `sm_80`, `80`, `8.0` and `8.0+PTX` are all the same.
+
+    The `a` of `sm_90a` is accepted and dropped. `suffix` returns it.
+    """
     match = _ARCHITECTURE.fullmatch(text.strip())
     if match is None or int(match["major"]) < _OLDEST_GENERATION:
         raise InputError(f"{text!r} is not a GPU architecture; write it as sm_80, 80 or 8.0")
