@@ -26,7 +26,7 @@ from cuwheel.catalog.versions import parse_cuda
 from cuwheel.deps import toolkit_lock
 from cuwheel.errors import CuwheelError
 from cuwheel.importscan import read_script
-from cuwheel.plan import Occasion, plan
+from cuwheel.plan import PlanOptions, plan
 from cuwheel.remote import constraints
 from cuwheel.render import markdown
 from cuwheel.results import Result
@@ -224,7 +224,7 @@ def _matrix_seeds():
 def _plan_matrix(data, folder):
     """Plan from a matrix file. The options follow from its length, so that the fuzzer chooses them too."""
     sections = ("", "pull-request", "sweep")
-    options = Occasion(sections[len(data) % len(sections)], published=len(data) % 5 == 0)
+    options = PlanOptions(sections[len(data) % len(sections)], published=len(data) % 5 == 0)
     plan(str(_write(folder / "matrix.yml", data)), options, Result())
 
 

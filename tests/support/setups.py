@@ -1,11 +1,11 @@
-"""Help with the repositories that `cuwheel init` sets up. `ran` is a finished run of it."""
+"""Help the tests of `cuwheel init`, which writes a repository's workflows. `ran` is a finished run of it."""
 
 import re
 from pathlib import Path
 
 from tests.support.kit import ROOT, sh
 
-USES = f"acme/cuwheel@{'1' * 40}"
+USES = f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that the workflows take cuwheel from
 MATRIX = Path(".github/cuwheel.yml")
 WHEELS = Path(".github/workflows/wheels.yml")
 SWEEP = Path(".github/workflows/sweep.yml")
@@ -24,7 +24,7 @@ def statuses(ran):
 
 
 def differences(ran):
-    """Return all that is out of date, as one text."""
+    """Return the lines that the run reported on its out-of-date files, as one text."""
     return "\n".join(line for file in ran.json["setup"]["files"] for line in file["differences"])
 
 

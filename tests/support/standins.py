@@ -87,7 +87,10 @@ def standin_source(name, major, answer=None, version=None, entry=True, export=""
 
 
 def standin(name, major, answer=None, version=None, code="", entry=True, **build_options):
-    """Return a stand-in's content, with any more C `code` in it."""
+    """Return a stand-in's content, with any more C `code` in it.
+
+    `version` is the version that it reports. Its ELF symbol version is always its SONAME, as in NVIDIA's libraries.
+    """
     code += standin_source(name, major, answer, version, entry)
     links = tuple(standin(dependency, major, **build_options) for dependency in dependencies(name, major))
     return library(soname(name, major), links=links, version=soname(name, major), code=code, **build_options)

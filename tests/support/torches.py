@@ -111,7 +111,10 @@ def publish_releases(links, pytorch_index):
 
 
 def serve_indexes(serve, links, pytorch_index):
-    """Serve both folders of `publish_releases` on loopback, and return the flags that lead cuwheel to them."""
+    """Serve both folders of `publish_releases` on loopback, and return the flags that lead cuwheel to them.
+
+    `serve` is the fixture that starts a server for a handler class, and returns its host and port.
+    """
     package_index_url = f"http://{serve(index_of(links))}/simple"
     pytorch_index_url = f"http://{serve(index_handler(pytorch_index))}/"
     return ["--index-url", package_index_url, "--torch-index-url", pytorch_index_url]

@@ -25,12 +25,12 @@ def wheel_calling(folder, soname, *functions, requires=(), **options):
 
 def extension_calling(*names, major=12):
     """Return a Linux extension module that links these stand-ins, and has `use_<name>` to call each."""
-    links = [standins.standin(name, major) for name in names]
-    return extension(links=links, code=standins.caller_source(*names))
+    libraries = [standins.standin(name, major) for name in names]
+    return extension(links=libraries, code=standins.caller_source(*names))
 
 
 def publish_cublas(links, major, version, **options):
-    """Put a release of NVIDIA's cuBLAS package for Linux, made of stand-ins, into a folder of wheels."""
+    """Put a release of NVIDIA's cuBLAS package for Linux, made of stand-ins, into the folder of wheels `links`."""
     files = {
         standins.pip_path(name, major): standins.standin(name, major, **options) for name in ("cublasLt", "cublas")
     }
