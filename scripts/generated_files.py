@@ -22,7 +22,7 @@ _END = "End of what scripts/generate.py writes."
 _GENERATED_PART = re.compile(
     rf"(?P<begin>{re.escape(_BEGIN)}[^\n]*\n).*?(?P<end>^[^\n]*{re.escape(_END)})", re.DOTALL | re.MULTILINE
 )
-# The actions whose inputs are settings. `plan` and `report` read none.
+# The actions whose inputs are settings. `report` reads none.
 ACTION_COMMANDS = {
     "action.yml": Command.SHIP,
     "actions/ship/action.yml": Command.SHIP,
@@ -33,6 +33,7 @@ ACTION_COMMANDS = {
     "actions/check/action.yml": Command.CHECK,
     "actions/smoke/action.yml": Command.SMOKE,
     "actions/sweep/action.yml": Command.SWEEP,
+    "actions/plan/action.yml": Command.PLAN,
 }
 
 

@@ -35,6 +35,18 @@ inputs:
     description: Where toolkits, downloads and facts are kept. Without one, the runner's tool cache.
   python:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
+  # scripts/generate.py writes what follows, from the table of options.
+  index-url:
+    description: "The package index. Default: pip's or uv's."
+  extra-index-url:
+    description: "More package indexes, which are asked first."
+  find-links:
+    description: "Folders or pages of wheels. Give one on each line."
+  no-index:
+    description: "Use only find-links and the cache. Give true or false."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  # End of what scripts/generate.py writes.
 
 outputs:
   build:

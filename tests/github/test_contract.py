@@ -174,7 +174,8 @@ def test_the_plan_job_has_the_plan_actions_inputs_but_those_that_it_sets():
     of_job = parse_yaml(JOB_ACTIONS[JobAction.PLAN].read_text())["inputs"].keys()
     of_action = parse_yaml(ACTIONS["plan"].read_text())["inputs"].keys()
 
-    assert of_action - of_job == {"last-artifact", "report-file", "cache-dir"}
+    settings = {option.key for option in options_of(Settings).values()}  # a job takes these from the project
+    assert of_action - of_job - settings == {"last-artifact", "report-file"}
     assert of_job - of_action == {"name", "cache"}
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from cuwheel.github import planning
+from tests.support import torches
 from tests.support.fake_github import TOKEN, Fault
 
 SELF_HOSTED_H100 = "labels: [self-hosted, H100]"
@@ -35,6 +36,15 @@ def why_no_gpu_job(runner=SELF_HOSTED_H100, token=TOKEN):
     reason = result.cells[1].reason  # the first cell is the build
     assert bool(outputs["smoke"]) != bool(reason)
     return reason
+
+
+def test_the_inputs_say_where_torch_is_looked_for(github, links):
+    torches.publish(links, "2.30.0", "13.4", tag="cp312-cp312-manylinux_2_28_x86_64")
+    Path("matrix.yml").write_text("torch: latest\npython: 3.12")
+
+    result, _ = planning.run_plan({"file": "matrix.yml", "no_index": "true", "find_links": str(links)})
+
+    assert [job.torch for job in result.matrix.build.include] == ["2.30"]
 
 
 def test_runners_are_looked_up_in_the_repository_and_its_organization(github):

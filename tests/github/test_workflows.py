@@ -26,10 +26,11 @@ import pytest
 from tests.support.acting import expand_self_references, fill_caches
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.indexes import index_of
-from tests.support.kit import ROOT, write_fake_driver, write_script
+from tests.support.kit import ROOT
 from tests.support.projects import own_backend_table
 from tests.support.registry_proxy import RegistryProxy, only_from
 from tests.support.releases import publish_cublas, publish_demo
+from tests.support.workflow_parts import BACKEND, gpu_runner
 
 pytest_plugins = ["tests.support.acting"]
 
@@ -38,21 +39,6 @@ PUSHED_TAG = {"ref": "refs/tags/v1"}
 OWN_PULL_REQUEST = {"pull_request": {"head": {"repo": {"full_name": "acme/demo"}}}}
 KERNEL = "__global__ void twice(float *x) { *x *= 2; }"
 JOB_TOKEN = {"GITHUB_TOKEN": TOKEN}
-# Builds in two seconds, with nvcc and no package. It fails if a secret has reached its environment.
-BACKEND = """
-import os, subprocess, zipfile
-
-def build_wheel(folder, *_, **__):
-    assert not [name for name, value in os.environ.items() if "secret" in value]
-    subprocess.run(["nvcc", "-shared", "-Xcompiler=-fPIC", "kernel.cu", "-o", "libkernel.so"], check=True)
-    with zipfile.ZipFile(os.path.join(folder, name := "tiny-1.0-py3-none-linux_x86_64.whl"), "w") as wheel:
-        wheel.write("libkernel.so", "tiny/libkernel.so")
-        wheel.writestr("tiny/__init__.py", "import ctypes, os; ctypes.CDLL(os.path.join(__path__[0], 'libkernel.so'))")
-        wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0\\n")
-        wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-linux_x86_64\\n")
-        wheel.writestr("tiny-1.0.dist-info/RECORD", "")
-    return name
-"""
 
 
 @pytest.fixture
@@ -80,15 +66,6 @@ def starter(name):
 def reusable(name):
     """Return the text of a reusable workflow, fit to be started by an event and not by a caller."""
     return expand_self_references((ROOT / ".github/workflows" / f"{name}.yml").read_text())
-
-
-def gpu_runner(repository, name, arch, declared_arch=None):
-    """Return a matrix file's entry for a runner whose Python sees the fake driver, with a GPU of `arch`."""
-    folder = repository.work_folder / name
-    write_script(folder / "python", f'#!/bin/sh\nLD_LIBRARY_PATH={folder} FAKE_GPUS={arch} exec python3 "$@"\n')
-    write_fake_driver(folder)
-    keys = f"name: {name}, labels: [self-hosted, {name}], gpu: sm_{declared_arch or arch}, driver: 580"
-    return f"  - {{{keys}, interpreter: {folder}/python}}\n"
 
 
 def write_matrix(repository, *runners, more_keys="arch: [sm_80, sm_90]"):

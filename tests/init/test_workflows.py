@@ -16,13 +16,13 @@ import pytest
 import yaml
 
 from cuwheel.init import init
-from tests.github.test_workflows import BACKEND, gpu_runner
 from tests.support.acting import fill_caches
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.kit import ROOT
 from tests.support.plans import list_jobs
 from tests.support.projects import own_backend_table
 from tests.support.setups import MATRIX, PUBLISH_JOB, SWEEP, WHEELS, edit
+from tests.support.workflow_parts import BACKEND, gpu_runner
 
 pytest_plugins = ["tests.support.acting"]
 

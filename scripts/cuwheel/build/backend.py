@@ -20,7 +20,7 @@ from cuwheel.build.build_log import BuildLog
 from cuwheel.build.isolation import BuildEnvironment
 from cuwheel.build.job import Job
 from cuwheel.build.toolchain import prepare_toolchain
-from cuwheel.build.workspace import plain_scratch
+from cuwheel.build.workspace import scratch_with_safe_path
 from cuwheel.config import project_metadata
 from cuwheel.config.templates import Placeholders
 from cuwheel.deps.store import WheelStore
@@ -47,7 +47,7 @@ def run_backend(job: Job, store: WheelStore, build_log: BuildLog) -> RawWheel:
     folder_name = f"python{job.python.version}"
     if job.python.free_threaded:
         folder_name += "t"
-    with plain_scratch(store.cache) as scratch, prepare_toolchain(job, store.options, scratch) as toolchain:
+    with scratch_with_safe_path(store.cache) as scratch, prepare_toolchain(job, store.options, scratch) as toolchain:
         run = _BackendRun(job, store.uv, build_log, scratch)
         path = run.build_wheel(toolchain.env, build_log.path.parent / folder_name)
     return RawWheel(path, toolchain.description, run.placeholders, scratch)
@@ -77,13 +77,13 @@ class _BackendRun:
 
     def build_wheel(self, toolchain_env: Mapping[str, str], folder: Path) -> Path:
         """Return the wheel, which the backend writes into `folder`."""
-        env = environment.for_a_fresh_start(self._scratch, self._options.config_setting)
+        env = environment.against_stale_builds(self._scratch, self._options.config_setting)
         env |= environment.for_jobs(self._parallel_jobs)
         env |= toolchain_env
         if self._options.jobs:  # an explicit --jobs wins over inherited variables such as MAX_JOBS
             env |= environment.for_jobs(self._parallel_jobs)
         setuptools_folder = self._job.project / environment.SETUPTOOLS_FOLDER
-        remove_tree(setuptools_folder)
+        remove_tree(setuptools_folder)  # this folder is cuwheel's own, and a killed build may have left it
         try:
             if self._own_environment:
                 env = self._prepare_own_environment(self._own_environment, env)

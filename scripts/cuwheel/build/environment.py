@@ -80,7 +80,7 @@ def for_jobs(jobs: int) -> dict[str, str]:
     return dict.fromkeys(_JOB_VARIABLES, str(jobs))
 
 
-def for_a_fresh_start(scratch: Path, config_settings: Sequence[str]) -> dict[str, str]:
+def against_stale_builds(scratch: Path, config_settings: Sequence[str]) -> dict[str, str]:
     """Return the variables that keep a backend from reusing an earlier build, which may be of another CUDA."""
     setuptools = scratch / "setuptools.cfg"
     setuptools.write_text(f"[build]\nbuild_base = {SETUPTOOLS_FOLDER}\n[build_ext]\nforce = 1\n", "utf-8")

@@ -23,7 +23,7 @@ from cuwheel.results import Toolkit
 from cuwheel.util import process
 
 log = logging.getLogger(__name__)
-_OLDEST_GCC = 6
+_OLDEST_GCC = 6  # an older one is refused
 _OLDEST_GCC_TO_LOOK_FOR = 7  # the first with C++17, which CUDA 13's headers and most projects need
 _NEWEST_GCC_FOR_CXX11 = 13  # nvcc cannot read the headers of a later gcc as C++11
 _VERSION_MACROS = {"clang": "__clang_major__", "gcc": "__GNUC__"}  # clang defines both, so it comes first

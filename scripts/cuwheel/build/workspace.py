@@ -17,7 +17,7 @@ def is_plain(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def plain_scratch(cache: Cache) -> Iterator[Path]:
+def scratch_with_safe_path(cache: Cache) -> Iterator[Path]:
     """Yield a temporary folder in the cache. On Linux, if the cache's path is not plain, use the system's instead."""
     if sys.platform == "win32" or is_plain(cache.root):
         with cache.scratch() as folder:

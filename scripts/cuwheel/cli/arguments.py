@@ -1,10 +1,12 @@
 """Define the flags that are not settings, and `Invocation`, which holds all that one call of a command was given.
 
 A setting describes a project, and can also come from a variable or pyproject.toml. These flags describe one call, so
-they have neither. Each field is `option(section of --help, kind of value, help text, ...)`.
+they have neither. Each field is `option(section of --help, kind of value, help text, ...)`. Unless `commands` says
+otherwise, every command of the section takes the flag.
 
 `smoke` installs and tests a wheel. `sweep` is the scheduled check of wheels against their newest dependencies. A cell
-is one combination of system, CUDA and Python in a test matrix.
+is one combination of system, CUDA and Python in a test matrix. A label is the local part of a wheel's version, such as
+`+cu128`, and so a part of its file name.
 """
 
 from collections.abc import Mapping, Sequence
@@ -69,7 +71,7 @@ class Arguments:
         metavar="PATTERN",
     )
     against: str = option(
-        CHECK, kinds.TEXT, "report what is lost since this wheel",
+        CHECK, kinds.TEXT, "report the GPUs, drivers and CUDA versions that only this older wheel supports",
         metavar="OLD_WHEEL", commands={Command.CHECK},
     )
     python: str = option(
@@ -120,7 +122,7 @@ class Arguments:
         metavar="FILE", manual="sweep.md#finding-the-cause", commands={Command.SWEEP, Command.REPORT},
     )
     cell: str = option(
-        MATRIX, kinds.TEXT, "this sweep's name within the state, if several share it",
+        MATRIX, kinds.TEXT, "the matrix's cell that this sweep is for, if several cells share one state file",
         metavar="NAME", commands={Command.SWEEP},
     )
     smoke: bool = option(

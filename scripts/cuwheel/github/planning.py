@@ -46,11 +46,13 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
 
     def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:
         workflow_repository = inputs.get("workflow_repository", "")
+        flags = invocation.setting_flags
         if called_workflow.has_another_owner(workflow_repository):
-            plan(invocation.operand, options, result)  # a runner that is offline today is just as far out of reach
+            # A runner that is offline today is just as far out of reach, so none is looked up.
+            plan(invocation.operand, options, result, flags=flags)
             called_workflow.require_hosted_runners(workflow_repository, result)
         else:
-            plan(invocation.operand, options, result, runners.why_unavailable)
+            plan(invocation.operand, options, result, runners.why_unavailable, flags)
 
     result = execute(invocation, plan_with_runners).result
     if runners.lookup_step:

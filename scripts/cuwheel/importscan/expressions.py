@@ -2,7 +2,8 @@
 
 The result is a `Value`: the strings that may flow out of the expression, and its constant value where that is known,
 which decides conditions such as `sys.platform == "linux"`. This is the first of the three layers of the interpreter;
-`calls` adds function calls, and `statements` the rest.
+`calls` adds function calls, and `statements` the rest. The strings are collected because those that reach a call such
+as `ctypes.CDLL` say which library it opens. `merge` joins values' strings and forgets any constant, even of one value.
 
 A value is `computed` if its strings are only parts of it, such as the components of a path. A "marker" is a placeholder
 string that stands for the content of an environment variable.
@@ -110,7 +111,8 @@ class ExpressionEvaluator(abc.ABC):
         match target:
             case ast.Name(id=name):
                 earlier = None if overwrite else scope.variables.get(name)
-                if earlier and not (value.function or value.dotted_name):
+                is_code = value.function or value.dotted_name  # a function or a module, which merging would lose
+                if earlier and not is_code:
                     value = merge([earlier, value])
                 scope.variables[name] = value
             case ast.Attribute(attr=name):  # the attributes of all objects share one namespace

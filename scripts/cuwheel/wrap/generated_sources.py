@@ -7,9 +7,16 @@ sizes.h, tables.c            the tables of majors, libraries and functions, whic
 functions.inc                a line of assembly for each exported function, which calls a macro of runtime/*/*.S
 versions.map, exports.def    the exports, for the linker of Linux and of Windows
 
-A `Wrappable` is cuwheel's table entry for one CUDA library. Its `asked_by` names the function that gives its version,
-`needs` and `needed` give the libraries that it links, and `span` gives its range of versions in a major. The driver and
-cudart, CUDA's runtime library, have no such entry. The ABI catalog records each library's prototypes and enums.
+A `Wrappable` is cuwheel's table entry for one CUDA library. The driver and cudart, CUDA's runtime library, have none.
+
+    sonames         has a key for each major in which the library exists
+    needs           the libraries that it links in any major; `needed(major)` gives those of one, indirect ones too
+    span(major)     its own range of versions in that major
+    asked_by        one entry, whose value is the function that gives its version. With the key "property", that
+                    function gives one number at a call, as cublasGetProperty does. Else it gives the major and minor.
+
+`spec.sonames` is another table: the file name under which the wheel links each library. The ABI catalog records each
+library's prototypes and enums.
 
 A library is "called" if the wheel imports a function from it. Its `not_older_than` names the libraries whose compiled
 code it reads, as nvJitLink reads NVRTC's. With `beside`, it must come from the same folder as the library that it
@@ -26,7 +33,7 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import DRIVER, Wrappable
 from cuwheel.wrap.wrapper_spec import CUDART, ImportedFunction, WrapperSpec
 
-BIND_ALL = "cuwheel_bind_all"  # the one function that every wrapper exports
+BIND_ALL = "cuwheel_bind_all"  # every wrapper exports this function, which looks up all the others at once
 
 _CUDA_ERROR_NOT_INITIALIZED = 3  # what the driver's functions return when there is no driver
 _DRIVER_TEXT_FUNCTIONS = ("cuGetErrorName", "cuGetErrorString")
@@ -281,7 +288,7 @@ def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
         return "NULL"
     if function.library == DRIVER:
         if function.name in _DRIVER_TEXT_FUNCTIONS:
-            return "store_text"
+            return "store_text"  # in runtime/fallbacks.c; it gives its text through an argument
         return f"return_{_CUDA_ERROR_NOT_INITIALIZED}"
 
     return_type = abi.load_abi(function.library).return_type(function.name)  # empty if the function is not known
