@@ -23,7 +23,8 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
-from cuwheel.wheel import zipwriter
+from cuwheel.storage.cache import Cache
+from cuwheel.wheel import facts, rewrite, zipwriter
 from cuwheel.wheel.archive import Archive
 from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
 from tests.support.tools import skip_or_fail
@@ -200,3 +201,14 @@ def test_the_input_is_never_overwritten(offline, tmp_path):
 
     assert ran.code == 2
     assert path.read_bytes() == before
+
+
+@pytest.mark.quick
+def test_a_folder_is_renamed_even_if_nothing_else_changes(tmp_path):
+    archive = Archive(package(tmp_path, extension()))
+    change = rewrite.Rewrite(archive.path.name, renamed={"demo": "other"})
+
+    path = rewrite.write(archive, facts.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache"))
+
+    assert "other/__init__.py" in Archive(path).members
+    assert_record_is_true(path)

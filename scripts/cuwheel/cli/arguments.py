@@ -9,14 +9,16 @@ is one combination of system, CUDA and Python in a test matrix. A label is the l
 `+cu128`, and so a part of its file name.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
-from cuwheel.config.sections import CHECK, EXPLICIT_EDITS, GENERAL, MATRIX, SMOKE, TOOLKIT
+from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, MATRIX, SMOKE, TOOLKIT
 from cuwheel.config.settings import Settings
 
 _TEST_ONE_CELL = {Command.SMOKE, Command.SWEEP}
@@ -170,6 +172,13 @@ class Invocation:
     def operand(self) -> str:
         """Return the operand of a command that takes at most one, or an empty string."""
         return next(iter(self.operands), "")
+
+    @property
+    def settings_folder(self) -> Path:
+        """Return the folder whose pyproject.toml holds the settings."""
+        if self.command in BUILDERS or self.command == Command.INIT:  # their operand is a project
+            return Path(os.path.expanduser(self.operand))
+        return Path(self.arguments.project)
 
 
 def flags_of(command: Command) -> list[Option]:

@@ -4,7 +4,6 @@ BUILDERS are the commands `ship` and `build`, whose operand is a project. TEST_W
 which install and run wheels.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +13,7 @@ from cuwheel import config
 from cuwheel.cli.arguments import Invocation
 from cuwheel.cli.dispatch import dispatch
 from cuwheel.cli.progress import show_progress
+from cuwheel.cli.report_files import refuse_clashing_reports
 from cuwheel.config import Format, Settings, Shell
 from cuwheel.config.choices import Command
 from cuwheel.config.sections import BUILDERS, TEST_WHEELS
@@ -43,10 +43,11 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
     output_format: Format | Shell = _format_without_settings(invocation)
     junit_path = ""
     try:
-        settings = config.load(invocation.setting_flags, _settings_folder(invocation))
+        settings = load_settings(invocation)
         output_format = settings.format
         if invocation.command == Command.TOOLKIT_ENV and settings.format == Format.TEXT:
             output_format = settings.shell
+        refuse_clashing_reports(invocation, settings)
         if invocation.command in TEST_WHEELS:
             junit_path = settings.junit
         with show_progress(invocation.arguments.verbose, _stream_for_steps(invocation.command, settings.format)):
@@ -76,22 +77,20 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
     return Execution(result, output_format)
 
 
+def load_settings(invocation: Invocation) -> Settings:
+    """Return the settings of a call, from its flags, the variables and its project's pyproject.toml."""
+    project = Path(invocation.arguments.project)
+    if invocation.command not in BUILDERS and not project.is_dir():
+        raise InputError(f"the project {project} is not a folder")
+    return config.load(invocation.setting_flags, invocation.settings_folder)
+
+
 def _format_without_settings(invocation: Invocation) -> Format:
     """Return the format to report in if the settings cannot be loaded: that of the flag, or else text."""
     try:
         return Format(invocation.setting_flags.get("format"))
     except ValueError:
         return Format.TEXT
-
-
-def _settings_folder(invocation: Invocation) -> Path:
-    """Return the folder whose pyproject.toml holds the settings."""
-    if invocation.command in BUILDERS or invocation.command == Command.INIT:
-        return Path(os.path.expanduser(invocation.operand))
-    folder = Path(invocation.arguments.project)
-    if not folder.is_dir():
-        raise InputError(f"the project {folder} is not a folder")
-    return folder
 
 
 def _stream_for_steps(command: Command, output_format: Format) -> TextIO | None:

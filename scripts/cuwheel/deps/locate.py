@@ -53,7 +53,7 @@ def locate(
     """Return the wheels, each once. `platform` and `python_version` choose among the wheels of a requirement."""
     wheels = []
     for argument in arguments:
-        if paths := _matching_paths(argument):
+        if paths := matching_paths(argument):
             wheels += [LocatedWheel.at(path) for path in paths]
         else:
             requirement = _parse_requirement(argument)
@@ -61,7 +61,7 @@ def locate(
     return list({wheel.release.key: wheel for wheel in wheels}.values())
 
 
-def _matching_paths(argument: str) -> list[Path]:
+def matching_paths(argument: str) -> list[Path]:
     """Return the wheels that an argument names as a folder, a file or a glob. Return [] if it is none of these."""
     if not argument:
         return []

@@ -18,10 +18,11 @@ from pathlib import Path
 
 from cuwheel import render
 from cuwheel.cli.arguments import Invocation
-from cuwheel.cli.execution import execute
+from cuwheel.cli.execution import execute, load_settings
+from cuwheel.cli.report_files import refuse_clashing_reports
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
-from cuwheel.errors import CuwheelError, MachineError
+from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.github import annotations, jobs, prepared_job, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
 from cuwheel.github.jobs import JobAction
@@ -42,6 +43,8 @@ def run_action(action: str) -> int:
         try:
             if action in list(JobAction):
                 inputs = jobs.add_command_inputs(JobAction(action), inputs)
+            elif action in list(Command):
+                _refuse_clashing_reports(Command(action), inputs)
             result, own_outputs = _run_command(action, inputs)
         except CuwheelError as error:
             result = Result(error=str(error), exit_code=error.exit_code)
@@ -87,6 +90,25 @@ def common_outputs(result: Result, report_path: str) -> _Outputs:
         "cuda-version": result.toolkit.version if result.toolkit else "",
         "cuda-root": result.toolkit.root if result.toolkit else "",
     }
+
+
+def _refuse_clashing_reports(command: Command, inputs: dict[str, str]) -> None:
+    """Raise InputError if a report would replace another file of the run.
+
+    The reports' paths are then taken out of `inputs`, since a report is saved after an error too.
+    """
+    invocation = to_invocation(command, inputs)
+    try:
+        settings = load_settings(invocation)
+    except InputError:  # the command will report it
+        settings = Settings()
+    reports = {"report-file": inputs.get("report_file", ""), "sarif-file": inputs.get("sarif_file", "")}
+    try:
+        refuse_clashing_reports(invocation, settings, reports)
+    except InputError:
+        inputs.pop("report_file", None)
+        inputs.pop("sarif_file", None)
+        raise
 
 
 def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:

@@ -28,7 +28,8 @@ def annotate(result: Result) -> None:
         annotations.append(_Annotation(Severity.ERROR, "cuwheel", result.error))
     annotations += _for_wheels(result)
     annotations += _for_cells(result)
-    annotations += [_Annotation(Severity.WARNING, "the matrix", warning) for warning in result.warnings or ()]
+    warnings_title = "the matrix" if result.cells else "cuwheel"
+    annotations += [_Annotation(Severity.WARNING, warnings_title, warning) for warning in result.warnings or ()]
     has_error = any(annotation.severity == Severity.ERROR for annotation in annotations)
     for step in result.steps:
         if result.failed and not has_error and step.status == Status.FAILED:

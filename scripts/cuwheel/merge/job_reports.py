@@ -52,6 +52,12 @@ class JobReports:
         return report.wheels if report else []
 
 
+def list_report_files(folder: Path) -> list[Path]:
+    """Return the paths of the plan, which must be there, and of the report of each of its cells."""
+    cells = read_report(folder / _PLAN_FILE).cells or []
+    return [folder / _PLAN_FILE, *(_report_path(folder, cell) for cell in cells)]
+
+
 def read_report(path: Path) -> Result:
     """Return the result that a command printed with `--format json`."""
     try:
@@ -69,11 +75,15 @@ def wheel_filename(wheel: WheelResult) -> str:
     return wheel.path.replace("\\", "/").rpartition("/")[2]
 
 
+def _report_path(folder: Path, cell: Cell) -> Path:
+    return folder / f"{os.path.basename(cell.id)}.json"  # basename keeps an id from leading out of the folder
+
+
 def _read_cell_report(folder: Path, cell: Cell) -> Result | None:
     """Return the report of a cell's job, or None. An unreadable report makes only that cell fail."""
     if cell.status != CellStatus.PLANNED:
         return None
-    path = folder / f"{os.path.basename(cell.id)}.json"  # basename keeps an id from leading out of the folder
+    path = _report_path(folder, cell)
     if not path.exists():
         return None
     try:

@@ -5,17 +5,18 @@ change to a file, `describe` puts it into words, and an `Edit` is one such line 
 """
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.binary import elf, pe
-from cuwheel.binary.change import describe
+from cuwheel.binary.change import Change, describe
 from cuwheel.binary.edit import edit, refuse_signed
 from cuwheel.binary.facts import Binary
 from cuwheel.errors import InputError
 from cuwheel.patch.explicit import EXPLICIT_REASON, ExplicitEdits
-from cuwheel.results import Edit, WheelResult
+from cuwheel.results import Edit
 from cuwheel.storage.cache import Cache
-from cuwheel.wheel.rewrite import copy_file, destination_for
+from cuwheel.wheel.rewrite import copy_file
 
 
 def is_binary(path: Path) -> bool:
@@ -26,30 +27,39 @@ def is_binary(path: Path) -> bool:
         return stream.read(len(elf.MAGIC)).startswith((elf.MAGIC, pe.MAGIC))
 
 
-def patch_file(
-    path: Path, explicit: ExplicitEdits, folder: Path, cache: Cache, drop_signature: bool, dry_run: bool
-) -> WheelResult:
-    """Write an edited copy of a binary into `folder`. Return its path and its edits, in the form used for wheels.
+@dataclass(frozen=True)
+class BinaryPlan:
+    """A bare binary, and the change that is to be made to it."""
 
-    The editing happens in the cache's scratch space. With `dry_run`, nothing is written and the path is the original's.
-    """
+    path: Path
+    binary: Binary
+    change: Change
+
+    def describe_edits(self) -> list[Edit]:
+        """Return the report's lines for the change."""
+        return [Edit(self.path.name, words, EXPLICIT_REASON) for words in describe(self.binary, self.change)]
+
+    def write(self, folder: Path, cache: Cache) -> Path:
+        """Write an edited copy into `folder`, and return its path. The editing happens in the cache's scratch space."""
+        destination = folder / self.path.name
+        with cache.scratch() as scratch:
+            scratch_copy = scratch / "binary"
+            shutil.copyfile(self.path, scratch_copy)
+            if self.describe_edits():
+                edit(scratch_copy, self.binary, self.change, str(self.path))
+            copy_file(scratch_copy, destination)
+        shutil.copymode(self.path, destination)
+        return destination
+
+
+def plan_file(path: Path, explicit: ExplicitEdits, drop_signature: bool) -> BinaryPlan:
+    """Read a binary and return the plan for it, or raise if the edits cannot be made."""
     name = str(path)
     binary = _read_editable_binary(path)
     change = explicit.change_for(binary, name)
-    destination = destination_for(path, folder, path.name)
     # Editing voids a Windows code signature, so this raises for a signed file unless `drop_signature` allows that.
     refuse_signed({name: binary}, {name: change}, drop_signature=drop_signature)
-    edits = [Edit(path.name, description, EXPLICIT_REASON) for description in describe(binary, change)]
-    if dry_run:
-        return WheelResult(name, edits=edits)
-    with cache.scratch() as scratch:
-        scratch_copy = scratch / "binary"
-        shutil.copyfile(path, scratch_copy)
-        if edits:
-            edit(scratch_copy, binary, change, name)
-        copy_file(scratch_copy, destination)
-    shutil.copymode(path, destination)
-    return WheelResult(str(destination), edits=edits)
+    return BinaryPlan(path, binary, change)
 
 
 def _read_editable_binary(path: Path) -> Binary:

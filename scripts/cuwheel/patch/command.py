@@ -14,6 +14,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from cuwheel.analysis import summary
 from cuwheel.analysis.analyser import Analyser
@@ -26,9 +27,12 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.patch import bare_binary
 from cuwheel.patch.auto_fix import plan_fixes
+from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.patch.explicit import ExplicitEdits
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Result, WheelResult
+from cuwheel.storage.cache import Cache
+from cuwheel.storage.destinations import Copy, refuse_clashes, refuse_overwriting
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
@@ -36,6 +40,14 @@ from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import has_cuda
 
 log = logging.getLogger(__name__)
+
+
+class _PlannedWheel(NamedTuple):
+    """A wheel whose edits are decided, and not yet written."""
+
+    source: Path
+    plan: EditPlan
+    report: WheelResult  # on the wheel as it will be
 
 
 def patch(
@@ -46,11 +58,15 @@ def patch(
     dry_run: bool = False,
     explicit: ExplicitEdits | None = None,
     store: WheelStore | None = None,
+    originals: Sequence[Path] = (),
 ) -> Result:
     """Write a patched copy of each wheel or bare binary into `folder`, and return the result.
 
     With `explicit`, make those edits only. Otherwise fix what a check finds, and let the findings that are left set
-    the exit code. With `dry_run`, list the edits and write nothing.
+    the exit code. With `dry_run`, list the edits and write nothing. If any input is refused, none is written.
+
+    If `wheels` are temporary copies, `originals` are the files that they were made from, in the same order. No output
+    may replace one of those.
     """
     result = result or Result()
     wheels = as_operands(wheels)
@@ -71,16 +87,34 @@ def patch(
         wheel_arguments = [argument for argument in wheels if argument not in bare_binaries]
         located_wheels = locate(wheel_arguments, store, settings.platform, settings.python_version)
 
+        sources = [*originals] or [wheel.path for wheel in located_wheels]
+        bare_copies = [Copy(Path(path), Path(path).name) for path in bare_binaries]
+        old_names = [wheel.path.name for wheel in located_wheels]
+        refuse_overwriting([*bare_copies, *map(Copy, sources, old_names)], folder)  # before the slow work
+
         result.wheels = []
+        bare_plans = []
         if explicit is not None:
-            result.wheels = [
-                bare_binary.patch_file(
-                    Path(path), explicit, folder, store.cache, drop_signature=options.drop_signature, dry_run=dry_run
-                )
-                for path in bare_binaries
-            ]
-        for wheel in located_wheels:
-            result.wheels.append(_patch_wheel(wheel, folder, analyser, options, explicit, dry_run=dry_run))
+            bare_plans = [bare_binary.plan_file(Path(path), explicit, options.drop_signature) for path in bare_binaries]
+        planned_wheels = [_plan_wheel(wheel, analyser, options, explicit) for wheel in located_wheels]
+        new_names = [planned.plan.filename for planned in planned_wheels]  # a fix may change a wheel's tag
+        refuse_clashes([*bare_copies, *map(Copy, sources, new_names)], folder)
+
+        if explicit is not None:
+            edited = [bare_plan.binary for bare_plan in bare_plans]
+            for planned in planned_wheels:
+                edited += [planned.plan.original.binaries[member] for member in planned.plan.changes]
+            result.warnings = [*(result.warnings or ()), *explicit.describe_unused(edited)] or None
+
+        for bare_plan in bare_plans:
+            report = WheelResult(str(bare_plan.path), edits=bare_plan.describe_edits())
+            if not dry_run:
+                report.path = str(bare_plan.write(folder, store.cache))
+            result.wheels.append(report)
+        for planned in planned_wheels:
+            if not dry_run:
+                planned.report.path = str(_write_wheel(planned, folder, store.cache))
+            result.wheels.append(planned.report)
 
         result.judge_findings(step, settings.fail_on)  # this also puts a count of the findings into `step.reason`
         findings_left = step.reason
@@ -90,16 +124,10 @@ def patch(
     return result
 
 
-def _patch_wheel(
-    wheel: LocatedWheel,
-    folder: Path,
-    analyser: Analyser,
-    options: PatchOptions,
-    explicit: ExplicitEdits | None,
-    dry_run: bool,
-) -> WheelResult:
-    """Plan the edits to one wheel and, unless this is a dry run, write it. Return the report on the new wheel."""
-    rewrite.destination_for(wheel.path, folder, wheel.path.name)  # refuse a bad output folder before the slow work
+def _plan_wheel(
+    wheel: LocatedWheel, analyser: Analyser, options: PatchOptions, explicit: ExplicitEdits | None
+) -> _PlannedWheel:
+    """Plan the edits to one wheel, and raise if they cannot be made."""
     facts = _read_editable_wheel(wheel, analyser, will_be_checked=explicit is None)
     if explicit is None:
         plan, checked = plan_fixes(facts, str(wheel.path), wheel.extras, analyser, options)
@@ -111,11 +139,13 @@ def _patch_wheel(
     # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
     refuse_signed(facts.binaries, plan.changes, drop_signature=options.drop_signature)
     report.edits = plan.describe_edits()
-    if not dry_run:
-        log.info("writing %s", plan.filename)
-        archive = Archive(wheel.path)
-        report.path = str(rewrite.write(archive, facts, plan.to_rewrite(archive), folder, analyser.store.cache))
-    return report
+    return _PlannedWheel(wheel.path, plan, report)
+
+
+def _write_wheel(planned: _PlannedWheel, folder: Path, cache: Cache) -> Path:
+    log.info("writing %s", planned.plan.filename)
+    archive = Archive(planned.source)
+    return rewrite.write(archive, planned.plan.original, planned.plan.to_rewrite(archive), folder, cache)
 
 
 def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checked: bool) -> WheelFacts:

@@ -5,8 +5,9 @@ links, and its `runpath` is a switch that writes `search_path` as DT_RUNPATH ins
 `WheelFacts` hold what was read from a binary and from a wheel. A member is a file's path in the wheel.
 """
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,6 +65,32 @@ class ExplicitEdits:
         if binary.format == BinaryFormat.PE:
             return _change_for_pe(self.change, binary, name)
         return replace(self.change, clear_stack=self.change.clear_stack and binary.executable_stack)
+
+    def describe_unused(self, binaries: Sequence[Binary]) -> Iterator[str]:
+        """Yield a warning for each library to remove or replace that none of the edited binaries needs."""
+        flags_by_library = dict.fromkeys(self.change.remove, "--remove-needed")
+        flags_by_library |= dict.fromkeys(self.change.rename, "--replace-needed")
+        needed = sorted({name for binary in binaries for name in _list_needed(binary)})
+        for library, flag in flags_by_library.items():
+            if any(_needs(binary, library) for binary in binaries):
+                continue
+            warning = f"{flag} {library} has no effect, since no binary"
+            if self.patterns:
+                warning += " that --binary matches"
+            warning += " needs it"
+            if close_matches := difflib.get_close_matches(library, needed, n=1):
+                warning += f"; did you mean {close_matches[0]}?"
+            yield warning
+
+
+def _list_needed(binary: Binary) -> list[str]:
+    return [*binary.needs, *(group.library for group in binary.delayed)]
+
+
+def _needs(binary: Binary, library: str) -> bool:
+    if binary.format == BinaryFormat.PE:
+        return library.lower() in map(str.lower, _list_needed(binary))
+    return library in binary.needs
 
 
 def _parse_search_path(rpath: str | None, runpath: str | None) -> tuple[str, ...] | None:

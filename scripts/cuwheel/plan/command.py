@@ -27,7 +27,7 @@ from cuwheel.results import Result
 from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus, Matrix
 from cuwheel.util.text import abbreviated, counted
 
-_DEFAULT_FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
+DEFAULT_FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
 _MOST_JOBS = 256  # GitHub's limit
 _FORK_REFUSAL = "a pull request from a fork stays off self-hosted runners unless the workflow sets allow-forks"
 
@@ -128,7 +128,7 @@ def _read_torch_grid(specs: list[MatrixSpec], settings: Settings) -> TorchGrid:
 
 def _find_default_file() -> str:
     """Return the path of the default matrix file, or an empty string if there is none."""
-    for path in _DEFAULT_FILES:
+    for path in DEFAULT_FILES:
         if Path(path).exists():
             return path
     return ""

@@ -5,7 +5,7 @@ loading. `patch` fixes the findings that it can.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +19,13 @@ from cuwheel.storage.cache import Cache
 from cuwheel.wrap import wrap
 
 
-def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, store: WheelStore) -> None:
+def wrap_patch_and_check(
+    staging: Path, settings: Settings, result: Result, store: WheelStore, originals: Sequence[Path] = ()
+) -> None:
     """Run the three commands on the result's wheels. Each command replaces `result.wheels` with its output.
 
     A wheel is written to the output once it is patched, so that it can be inspected even if its check fails.
+    `originals` are the user's files that the wheels were made from, if any, which the output must not replace.
     """
     built = result.wheels
     # With `shipping`, wrap by default adds no CUDA major older than the build's, and keeps NVIDIA's packages required.
@@ -31,7 +34,7 @@ def wrap_patch_and_check(staging: Path, settings: Settings, result: Result, stor
     if any(wheel.findings for wheel in wrapped):  # wrap has refused, and has written nothing
         return
     never_failing = replace(settings, fail_on=FailOn.NEVER)  # check judges the findings that remain
-    patch(_paths(wrapped), Path(settings.output), never_failing, result, store=store)
+    patch(_paths(wrapped), Path(settings.output), never_failing, result, store=store, originals=originals)
     patched = result.wheels
     check(_paths(patched), settings, result, store=store)
     for final, as_built, as_wrapped, as_patched in zip(result.wheels, built, wrapped, patched, strict=True):

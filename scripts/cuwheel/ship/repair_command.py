@@ -17,8 +17,8 @@ from cuwheel.results import Result
 from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
 from cuwheel.ship.torch_pin import find_named_torch, pin_torch
 from cuwheel.ship.validation import validate
+from cuwheel.storage.destinations import Copy, refuse_clashes
 from cuwheel.util.text import counted
-from cuwheel.wheel.rewrite import destination_for
 
 _STEPS = ("vendor", "wrap", "patch", "check")
 
@@ -35,15 +35,16 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
     options = settings.select(FinishOptions)
     with result.expecting_steps(_STEPS), staging_folder(store.cache, result) as staging:
         with result.step("vendor") as step:
-            originals = locate(wheels, store, settings.platform, settings.python_version)
+            originals = [wheel.path for wheel in locate(wheels, store, settings.platform, settings.python_version)]
             # `finish` is the last stage of cuwheel's own builds. It does the vendoring and tagging.
+            # It may give two wheels the same name, so each has a folder of its own.
             result.wheels = [
-                finish(wheel.path, staging / "vendored", options, store, torch=torch) for wheel in originals
+                finish(path, staging / f"vendored-{number}", options, store, torch=torch)
+                for number, path in enumerate(originals)
             ]
-            for original, vendored in zip(originals, result.wheels, strict=True):
-                # This raises if the output would take the original's place.
-                destination_for(original.path, Path(settings.output), Path(vendored.path).name)
+            new_names = [Path(wheel.path).name for wheel in result.wheels]
+            refuse_clashes(list(map(Copy, originals, new_names)), Path(settings.output))
             copied = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == VENDORED]
             step.reason = f"{counted(len(copied), 'library')} copied in"
-        wrap_patch_and_check(staging, settings, result, store)
+        wrap_patch_and_check(staging, settings, result, store, originals)
     return result

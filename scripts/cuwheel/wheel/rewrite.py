@@ -13,8 +13,8 @@ from pathlib import Path
 
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
-from cuwheel.errors import InputError
 from cuwheel.storage.cache import Cache
+from cuwheel.storage.destinations import Copy, refuse_overwriting
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import record, splice
@@ -45,16 +45,6 @@ class Rewrite:
         return self.renamed.get(folder, folder) + slash + rest
 
 
-def destination_for(source: Path, folder: Path, filename: str) -> Path:
-    """Return the path to write to. Raise if `folder` is a file, or if writing there would overwrite `source`."""
-    destination = folder / filename
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"the output folder {folder} is a file")
-    if destination.exists() and destination.samefile(source):
-        raise InputError(f"{source} would be overwritten; give another folder with -o")
-    return destination
-
-
 def copy_file(source: Path, destination: Path) -> None:
     """Copy a file's content atomically, so that `destination` is never half written."""
     with source.open("rb") as source_stream, atomic_write(destination) as destination_stream:
@@ -64,10 +54,11 @@ def copy_file(source: Path, destination: Path) -> None:
 def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
     """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space.
 
-    If no member is edited, added or removed, the wheel is copied as it is, and `rewrite.renamed` has no effect.
+    If no member is edited, added, removed or renamed, the wheel is copied as it is.
     """
-    destination = destination_for(archive.path, folder, rewrite.filename)
-    if not (rewrite.binaries or rewrite.files or rewrite.removed):
+    refuse_overwriting([Copy(archive.path, rewrite.filename)], folder)
+    destination = folder / rewrite.filename
+    if not (rewrite.binaries or rewrite.files or rewrite.removed or rewrite.renamed):
         copy_file(archive.path, destination)
         return destination
     dist_info = facts.listing.dist_info

@@ -20,6 +20,7 @@ from cuwheel.deps.locate import as_operands, locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result, Toolkit, WheelResult, tally
+from cuwheel.storage.destinations import Copy, refuse_clashes
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
@@ -50,6 +51,7 @@ def wrap(
         store = store or WheelStore(settings.index_options)
         options = wrap_options(settings, shipping=shipping, toolkit=result.toolkit)
         located = locate(wheels, store, settings.platform, settings.python_version)
+        refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
         plans = [plan_wheel(Archive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located]
@@ -59,11 +61,7 @@ def wrap(
             result.fail(step, f"{tally(result.wheels)}; nothing was written")
             return result
 
-        wrapped_wheels = []
-        for plan in plans:
-            # This refuses a bad destination before the slow part.
-            rewrite.destination_for(plan.archive.path, folder, plan.wheel.listing.filename)
-            wrapped_wheels.append(apply_plan(plan, store))
+        wrapped_wheels = [apply_plan(plan, store) for plan in plans]
         result.wheels = [_write(wrapped, folder, store) for wrapped in wrapped_wheels]
 
         if any(wrapped.edits for wrapped in wrapped_wheels):

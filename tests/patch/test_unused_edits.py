@@ -1,0 +1,51 @@
+"""Test the warning for --remove-needed or --replace-needed of a library that no binary needs.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with an empty cache and no package index.
+- `library` and `extension` compile shared libraries, `package` puts one into the wheel `demo`, and `dlls.dll` is a DLL.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import dlls
+from tests.support.kit import extension, library, package
+
+
+def needing_libbar():
+    return extension(links=[library("libbar.so.1")])
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("operand", ["dist", "bare.so"])
+@pytest.mark.parametrize("edit", [("--remove-needed", "libbar.so"), ("--replace-needed", "libbar.so", "libnew.so")])
+def test_a_library_that_nothing_needs_is_a_warning(offline, operand, edit):
+    package("dist", needing_libbar())
+    Path("bare.so").write_bytes(needing_libbar())
+    warning = f"{edit[0]} libbar.so has no effect, since no binary needs it; did you mean libbar.so.1?"
+
+    ran = offline("patch", operand, *edit)
+
+    assert ran.code == 0
+    assert ran.json["warnings"] == [warning]
+    assert f"warning: {warning}" in offline("patch", operand, *edit, "--dry-run", "--format", "text").out
+
+
+@pytest.mark.quick
+def test_one_binary_that_needs_it_is_enough_unless_binary_leaves_that_out(offline):
+    package("dist", extension(), files={"demo/libuser.so": needing_libbar()})
+    package("dist", extension(), version="2.0")
+    command = ("patch", "dist", "--remove-needed", "libbar.so.1")
+
+    assert "warnings" not in offline(*command).json
+    (warning,) = offline(*command, "--binary", "_core*").json["warnings"]
+    assert "no binary that --binary matches needs it" in warning
+
+
+def test_a_dlls_name_matches_in_any_case(offline):
+    Path("user.dll").write_bytes(dlls.dll("user.dll", imports={"Bar.dll": ["bar"]}))
+
+    ran = offline("patch", "user.dll", "--dry-run", "--remove-needed", "BAR.DLL", "--remove-needed", "absent")
+
+    assert ran.json["warnings"] == ["--remove-needed absent has no effect, since no binary needs it"]
