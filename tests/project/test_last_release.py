@@ -245,3 +245,25 @@ def test_a_wheel_that_the_release_wrapped_is_checked_and_left_as_it_is(old, new,
 
     assert wrapped_again.read_bytes() == wrapped.read_bytes()
     assert python("import demo", unpack(tmp_path / "site", wrapped_again)).returncode == 0
+
+
+def test_the_history_in_the_releases_cache_goes_to_the_sweep_that_it_fits(old, new, links):
+    publish_demo(links)
+    old("sweep", "demo")
+    publish_cublas(links, "12.8.3.14", "cublasOld")
+    (before,) = old("sweep", "demo").json["sweep"]
+    Path("pins.txt").write_text("nvidia-cublas-cu12<12.8")
+
+    assert new("sweep", "demo", "-c", "pins.txt").json["sweep"][0]["cured"] == []
+    assert find_changes(before, new("sweep", "demo").json["sweep"][0]) == []
+    assert before["problems"][0]["culprit"]
+
+
+def test_the_releases_state_of_two_versions_is_told_apart(old, new, links):
+    package("dist", extension("undefined"))
+    package("dist", extension(), version="2.0")
+    before = old("sweep", "dist", "--state", "state.json").json["sweep"]
+
+    now = new("sweep", "dist", "--state", "state.json").json["sweep"]
+
+    assert [(entry["problems"], entry["cured"]) for entry in now] == [(before[0]["problems"], []), ([], [])]

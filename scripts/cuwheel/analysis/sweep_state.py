@@ -10,6 +10,7 @@ from pathlib import Path
 from cuwheel.errors import InputError
 from cuwheel.results.matrix import Swept
 from cuwheel.storage.files import atomic_write
+from cuwheel.storage.locks import briefly_locked
 from cuwheel.util import serialize
 from cuwheel.util.redaction import redact
 from cuwheel.util.text import read_text
@@ -30,9 +31,17 @@ def read_state(path: Path) -> list[Swept]:
         raise InputError(f"{path} is not a sweep's state; name another file, or remove it to start anew") from None
 
 
+def replace_cell(path: Path, cell: str, entries: Sequence[Swept]) -> None:
+    """Replace the entries of one cell, and keep all others, also those that a parallel sweep has written meanwhile."""
+    path = path.resolve()
+    with briefly_locked(path.with_name(f".{path.name}.lock")):
+        of_other_cells = [entry for entry in read_state(path) if entry.cell != cell]
+        write_state(path, [*of_other_cells, *entries])
+
+
 def write_state(path: Path, entries: Sequence[Swept]) -> None:
     """Replace a state file. Passwords are left out, since the file is uploaded as an artifact."""
     state = {"schema": _SCHEMA, "sweep": serialize.dump(entries)}
     text = redact(json.dumps(state, indent=1))
-    with atomic_write(path) as stream:
+    with atomic_write(path.resolve()) as stream:  # a link to a shared state must stay a link
         stream.write(text.encode())

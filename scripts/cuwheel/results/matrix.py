@@ -134,7 +134,7 @@ class Swept:
     """What a sweep found of one wheel in one cell."""
 
     cell: str  # the cell's id, or the name that `sweep --cell` gave
-    subject: str  # the wheel's package and platform, which are the same for every version
+    subject: str  # the wheel's package and platform, and its version if a sweep has several
     wheel: str  # its file name
     dependencies: dict[str, str]  # the version of each dependency that this sweep used
     machine: dict[str, str]  # the versions of the CUDA toolkit and the driver, which also affect the outcome

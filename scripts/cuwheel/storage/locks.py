@@ -1,6 +1,7 @@
 """Shared and exclusive locks on a file, between processes. The system releases a lock if its process dies."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,6 +17,32 @@ def locked(path: Path, shared: bool = False) -> Iterator[None]:
     files.long_path(path.parent).mkdir(parents=True, exist_ok=True)
     with files.long_path(path).open("ab") as stream, _lock(stream, shared, wait=True):
         yield
+
+
+@contextlib.contextmanager
+def briefly_locked(path: Path) -> Iterator[None]:
+    """Wait for an exclusive lock on `path`, hold it, and then remove the file. This is for a folder of the user's.
+
+    On Windows the file stays, since an open file cannot be removed there.
+    """
+    path = files.long_path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with path.open("ab") as stream, _lock(stream, shared=False, wait=True):
+            if _is_still_at(path, stream):  # otherwise the last holder has removed this file, and there is a new one
+                try:
+                    yield
+                finally:
+                    with contextlib.suppress(PermissionError):
+                        path.unlink()
+                return
+
+
+def _is_still_at(path: Path, stream: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(stream.fileno()))
+    except FileNotFoundError:
+        return False
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from cuwheel import check
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
-from cuwheel.analysis.sweep_state import read_state, write_state
+from cuwheel.analysis.sweep_state import read_state, replace_cell
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
@@ -28,13 +28,11 @@ from cuwheel.errors import MachineError
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Swept
 from cuwheel.smoke import SmokeOptions, smoke_cell
-from cuwheel.storage.cache import digest
+from cuwheel.sweep import cached_state, pairing
 from cuwheel.sweep.bisection import CulpritSearch
 from cuwheel.sweep.swept_wheel import SweptWheel
 from cuwheel.util.redaction import redact
 from cuwheel.util.text import abbreviated, counted
-
-_STATE_NAME_LENGTH = 16
 
 
 def sweep(
@@ -55,31 +53,37 @@ def sweep(
     wheels = as_operands(wheels)
     smoke_options = trying  # `trying` is a public parameter, so it cannot be renamed
     settings.select(CheckOptions).validate()  # raises on invalid settings, before any slow work
-    state_path = Path(state) if state else _default_state_path(wheels, settings)
-    previous_entries = read_state(state_path)
+    store = store or WheelStore(settings.index_options)
+    state_path = Path(state) if state else cached_state.choose_path(wheels, settings, smoke_options)
+    stored_entries = read_state(state_path)
+    if not state and not any(entry.cell == cell for entry in stored_entries):
+        stored_entries = cached_state.read_earlier_release_state(wheels, settings, store.uv.constraints)
 
     # Skip the tests with old releases, which cannot change.
     settings = replace(settings, no_lowest=True, no_old_cuda=True)
     if smoke_options and smoke_options.python:
         # 3.13t is the free-threaded 3.13.
         settings = replace(settings, python_version=smoke_options.python.removesuffix("t"))
-    store = store or WheelStore(settings.index_options)
+
+    swept_wheels = [
+        SweptWheel(wheel, (*settings.extra, *wheel.extras), store, settings.platform, settings.python_version)
+        for wheel in locate(wheels, store, settings.platform, settings.python_version)
+    ]
+    subjects = pairing.name_subjects(swept_wheels)
+    entries_of_cell = [entry for entry in stored_entries if entry.cell == cell]
+    previous_entries = pairing.find_previous_entries(swept_wheels, entries_of_cell)
 
     result.sweep = []
-    for wheel in locate(wheels, store, settings.platform, settings.python_version):
-        extras = (*settings.extra, *wheel.extras)
-        tester = _WheelTester(wheel, replace(settings, extra=extras), store, smoke_options)
-        swept_wheel = SweptWheel(wheel, extras, store, settings.platform, settings.python_version)
+    for swept_wheel, subject, previous_entry in zip(swept_wheels, subjects, previous_entries, strict=True):
+        tester = _WheelTester(swept_wheel.located, replace(settings, extra=swept_wheel.extras), store, smoke_options)
         report = tester.test()
-        entry = _make_entry(cell, swept_wheel, report, settings.fail_on)
+        entry = _make_entry(cell, subject, swept_wheel, report, settings.fail_on)
         search = CulpritSearch(tester.find_problem_keys, swept_wheel.list_versions_between)
-        previous_entry = _find_previous(entry, previous_entries)
         result.sweep.append(compare_with_previous(entry, previous_entry, search.find_causes))
         _add_report(result, report)
 
     with result.step("sweep") as step:
-        entries_of_other_cells = [entry for entry in previous_entries if entry.cell != cell]
-        write_state(state_path, [*entries_of_other_cells, *result.sweep])
+        replace_cell(state_path, cell, result.sweep)
         step.reason = _summarise(result.sweep)
         if any(entry.problems or entry.unknown for entry in result.sweep):
             step.status = Status.FAILED
@@ -117,31 +121,17 @@ class _WheelTester:
         return {problem.key for problem in list_problems(report, self.settings.fail_on)}
 
 
-def _default_state_path(wheels: Sequence[str], settings: Settings) -> Path:
-    """Return a file in the cache whose name depends only on the wheel arguments and the platform."""
-    name = digest(wheels, settings.platform)[:_STATE_NAME_LENGTH]
-    return settings.cache.root / "sweeps" / f"{name}.json"
-
-
-def _make_entry(cell: str, wheel: SweptWheel, report: Result, fail_on: str) -> Swept:
+def _make_entry(cell: str, subject: str, wheel: SweptWheel, report: Result, fail_on: str) -> Swept:
     """Return the entry for this sweep's test of a wheel, not yet compared with the previous sweep."""
     return Swept(
         cell=cell,
-        subject=wheel.describe(),
+        subject=subject,
         wheel=wheel.filename,
         dependencies=wheel.resolve_dependencies(),
         machine=read_machine_versions(report),  # of the CUDA toolkit and the driver
         problems=list_problems(report, fail_on),
         unknown=find_outage(report),  # a failure of the network or the machine, if there was one
     )
-
-
-def _find_previous(entry: Swept, previous_entries: Sequence[Swept]) -> Swept | None:
-    """Return the last sweep's entry for the same cell, package and platform. The wheel's version may differ."""
-    for previous in previous_entries:
-        if previous.cell == entry.cell and previous.subject == entry.subject:  # `subject`: the package and platform
-            return previous
-    return None
 
 
 def _add_report(result: Result, report: Result) -> None:
