@@ -121,14 +121,18 @@ class Arguments:
     )
     state: str = option(
         MATRIX, kinds.TEXT, "the file that holds what the last sweep found, and gets what this one finds",
-        metavar="FILE", manual="sweep.md#finding-the-cause", commands={Command.SWEEP, Command.REPORT},
+        metavar="FILE", manual="sweep.md#the-state", commands={Command.SWEEP, Command.REPORT},
     )
     cell: str = option(
         MATRIX, kinds.TEXT, "the matrix's cell that this sweep is for, if several cells share one state file",
         metavar="NAME", commands={Command.SWEEP},
     )
-    smoke: bool = option(
+    smoke: bool | None = option(
         MATRIX, kinds.SWITCH, "also install, import and test each wheel",
+        default=None, manual="sweep.md#running-the-wheels", commands={Command.SWEEP},
+    )
+    no_smoke: bool = option(
+        MATRIX, kinds.SWITCH, "run no code of a wheel, even if another option implies `--smoke`",
         commands={Command.SWEEP},
     )
     release: bool = option(

@@ -5,6 +5,7 @@ A command's package is imported only when it is run, as importing them all would
 Each entry function fills in `result`. A `WheelStore` holds the index clients and what has been read of each wheel.
 """
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -15,12 +16,15 @@ from cuwheel import config
 from cuwheel.cli.arguments import Arguments, Invocation
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
-from cuwheel.results import Result
+from cuwheel.errors import InputError
+from cuwheel.results import Result, Status, Step
 
 if TYPE_CHECKING:
     from cuwheel.deps.store import WheelStore
     from cuwheel.plan import PlanOptions
     from cuwheel.smoke import SmokeOptions
+
+log = logging.getLogger(__name__)
 
 
 def dispatch(invocation: Invocation, settings: Settings, result: Result) -> None:
@@ -148,16 +152,31 @@ def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.sweep import sweep
 
     arguments = invocation.arguments
-    flags = invocation.setting_flags
-    # A flag that only makes sense with --smoke implies it. The same setting in pyproject.toml does not.
-    implies_smoke = [flags.get("require_gpu"), flags.get("test_command"), arguments.with_python, arguments.with_cuda]
+    if arguments.smoke and arguments.no_smoke:
+        raise InputError("give --smoke or --no-smoke, not both")
+    asking = _list_asking_for_smoke(arguments, settings)
     smoke_options = None
-    if arguments.smoke or any(implies_smoke):
+    if arguments.no_smoke or arguments.smoke is False:  # only an action's input can be false
+        result.steps.append(Step("smoke", Status.SKIPPED, "it is switched off, so no code of a wheel is run"))
+        if arguments.with_python:
+            settings = replace(settings, python_version=arguments.with_python.removesuffix("t"))
+    elif arguments.smoke or asking:
         smoke_options = _smoke_options(arguments)
-    store = None
-    if flags.get("torch"):  # the project's own setting says what it is built against, and a sweep wants the newest
-        store = _store_with_torch(arguments, settings)
+        if not arguments.smoke:
+            log.warning("%s implies --smoke, so the wheels' code is run; --no-smoke prevents that", asking[0])
+    store = _store_with_torch(arguments, settings)
     sweep(invocation.operands, settings, result, arguments.state, arguments.cell, smoke_options, store)
+
+
+def _list_asking_for_smoke(arguments: Arguments, settings: Settings) -> list[str]:
+    """Return the options that are set, from any source, and that mean nothing unless a sweep runs the wheels."""
+    values = {
+        "require-gpu": settings.require_gpu,
+        "test-command": settings.test_command,
+        "with-python": arguments.with_python,
+        "with-cuda": arguments.with_cuda,
+    }
+    return [name for name, value in values.items() if value]
 
 
 def _report(invocation: Invocation, settings: Settings, result: Result) -> None:

@@ -4,6 +4,8 @@ BUILDERS are the commands `ship` and `build`, whose operand is a project. TEST_W
 which install and run wheels.
 """
 
+import logging
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,8 @@ from cuwheel.cli.progress import show_progress
 from cuwheel.cli.report_files import refuse_clashing_reports
 from cuwheel.config import Format, Settings, Shell
 from cuwheel.config.choices import Command
+from cuwheel.config.loading import read_format
+from cuwheel.config.misspellings import describe_misspelt_variables
 from cuwheel.config.sections import BUILDERS, TEST_WHEELS
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.render import phrases, sanitizing
@@ -23,6 +27,7 @@ from cuwheel.results import Result
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.redaction import redact
 
+log = logging.getLogger(__name__)
 # These have several steps that take long, so each step's line is printed as soon as it ends.
 _MULTI_STEP_COMMANDS = BUILDERS | {Command.REPAIR, Command.SMOKE}
 
@@ -40,7 +45,7 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
     A GitHub action passes its own `run` if its command needs more than flags.
     """
     result = Result()
-    output_format: Format | Shell = _format_without_settings(invocation)
+    output_format: Format | Shell = read_format(invocation.setting_flags, invocation.settings_folder)
     junit_path = ""
     try:
         settings = load_settings(invocation)
@@ -51,6 +56,8 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
         if invocation.command in TEST_WHEELS:
             junit_path = settings.junit
         with show_progress(invocation.arguments.verbose, _stream_for_steps(invocation.command, settings.format)):
+            for warning in describe_misspelt_variables(os.environ):
+                log.warning("%s", warning)
             run(invocation, settings, result)
     except BrokenPipeError:
         raise
@@ -83,14 +90,6 @@ def load_settings(invocation: Invocation) -> Settings:
     if invocation.command not in BUILDERS and not project.is_dir():
         raise InputError(f"the project {project} is not a folder")
     return config.load(invocation.setting_flags, invocation.settings_folder)
-
-
-def _format_without_settings(invocation: Invocation) -> Format:
-    """Return the format to report in if the settings cannot be loaded: that of the flag, or else text."""
-    try:
-        return Format(invocation.setting_flags.get("format"))
-    except ValueError:
-        return Format.TEXT
 
 
 def _stream_for_steps(command: Command, output_format: Format) -> TextIO | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cuwheel.config import pyproject
+from cuwheel.config.choices import Format
 from cuwheel.config.option import Option, options_of
 from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
@@ -34,11 +35,23 @@ def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = Fals
     return Settings(**values)
 
 
+def read_format(flags: Mapping[str, Any], folder: Path) -> Format:
+    """Return the setting `format` alone, so that an error in another setting can be reported in that format."""
+    option = _OPTIONS["format"]
+    assert option.kind
+    try:
+        value = flags.get(option.name) or os.environ.get(option.variable, "").strip()
+        value = value or pyproject.read_unparsed(Path(folder, "pyproject.toml"), option.key) or option.default
+        return Format(option.kind.parse(value, option.flag))
+    except (InputError, OSError):
+        return Format.TEXT
+
+
 def _read_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, option in _OPTIONS.items():
         if option.kind and flags.get(name) is not None:
-            values[name] = option.kind.parse(flags[name], option.flag)
+            values[name] = _expand_home(option.kind.parse(flags[name], option.flag), option)
     return values
 
 
@@ -49,8 +62,17 @@ def _read_variables(flags: Mapping[str, Any]) -> dict[str, Any]:
         text = os.environ.get(option.variable, "").strip()
         is_replaced = flags.get(name) is not None and not _accumulates(option)
         if option.kind and text and not is_replaced:
-            values[name] = option.kind.parse(text, option.variable)
+            values[name] = _expand_home(option.kind.parse(text, option.variable), option)
     return values
+
+
+def _expand_home(value: Any, option: Option) -> Any:
+    """Replace a path's leading `~`, since no shell has done so for a variable or an action's input."""
+    if not (option.is_path or option.may_be_path):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(os.path.expanduser, value))
+    return os.path.expanduser(value)
 
 
 def _merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:

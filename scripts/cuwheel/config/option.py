@@ -38,6 +38,7 @@ class Option:
     default_text: str = ""  # the default in words, if the value does not say it
     manual: str = ""  # the page of docs/ that says more
     is_path: bool = False  # in pyproject.toml, it is relative to that file
+    may_be_path: bool = False  # it is a name, or else a path, which is known by its slash
     is_address: bool = False  # it may be a URL, with a password in it
     is_destination: bool = False  # a path that cuwheel writes to, which a downloaded sdist may not choose
     is_per_run: bool = False  # all the builds of a run share it, so [[tool.cuwheel.overrides]] cannot set it

@@ -28,6 +28,14 @@ def read_settings(path: Path) -> dict[str, Any]:
     return _parse_entries(entries, f"{path}: tool.cuwheel", path.parent)
 
 
+def read_unparsed(path: Path, key: str) -> Any:
+    """Return the value under one key as it is written, or None. The file's other settings may be wrong."""
+    for table in _read_tables(path):
+        if isinstance(table, dict) and (values := _values_of_key(table, key)):
+            return values[0]
+    return None
+
+
 def has_table(path: Path) -> bool:
     """Return whether the file exists and has [tool.cuwheel], even an empty one."""
     return bool(_read_tables(path))
@@ -69,6 +77,8 @@ def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path
             settings[name] = _parse_overrides(value, where, folder)
         if option.is_path:
             settings[name] = _resolve_paths(settings[name], folder)
+        elif option.may_be_path:
+            settings[name] = _resolve_names_or_paths(settings[name], folder)
     return settings
 
 
@@ -79,6 +89,16 @@ def _resolve_paths(value: str | tuple[str, ...], folder: Path) -> Any:
     if not value or "://" in value:
         return value
     return str(folder / os.path.expanduser(value))
+
+
+def _resolve_names_or_paths(value: str | tuple[str, ...], folder: Path) -> Any:
+    """Return each value that has a slash and exists in `folder` as an absolute path, and any other as it is."""
+    if isinstance(value, tuple):
+        return tuple(_resolve_names_or_paths(item, folder) for item in value)
+    path = os.path.expanduser(value)
+    if os.path.dirname(path) and os.path.exists(folder / path):
+        return os.path.abspath(folder / path)
+    return path
 
 
 def _parse_ignores(tables: Any, where: str) -> tuple[Ignore, ...]:

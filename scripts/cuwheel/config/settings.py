@@ -4,6 +4,7 @@ Each is also an input of the GitHub actions. A field is `option(section of --hel
 
     commands          the commands that take it as a flag; if empty, it has no flag
     is_path           in pyproject.toml, the value is relative to that file
+    may_be_path       the same, if the value has a slash in it; otherwise it is a name
     is_address        the value may be a URL
     is_destination    cuwheel writes to this path
     is_per_run        all builds of a run share the value, so an entry of `overrides` cannot set it
@@ -124,7 +125,7 @@ class Settings:
     )
     conda_channel: str = option(
         TOOLKIT, kinds.TEXT, "an address or a folder that mirrors conda-forge",
-        default_text="conda-forge", metavar="URL_OR_DIR", is_address=True, is_per_run=True,
+        default_text="conda-forge", metavar="URL_OR_DIR", may_be_path=True, is_address=True, is_per_run=True,
     )
     local: tuple[str, ...] = option(
         TOOLKIT, kinds.LINES, "for `local`: toolkits, environments or folders of archives",
@@ -142,11 +143,11 @@ class Settings:
     pythons: tuple[str, ...] = option(
         BUILD, kinds.PYTHONS, "the Pythons to build for, as versions or paths",
         default_text="the one that runs cuwheel", metavar="LIST", alias="--python", manual="ship.md#pythons",
-        is_per_run=True,
+        may_be_path=True, is_per_run=True,
     )
     host_compiler: str = option(
         BUILD, kinds.TEXT, "`auto`, `system`, `conda`, the path of a C++ compiler or, on Windows, an MSVC version",
-        default="auto", metavar="WHICH", manual="ship.md#the-host-compiler",
+        default="auto", metavar="WHICH", manual="ship.md#the-host-compiler", may_be_path=True,
     )
     manylinux: str = option(
         BUILD, kinds.TEXT, "the glibc to build against and to promise, such as `2_28`; no effect on Windows",

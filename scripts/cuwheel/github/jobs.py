@@ -10,6 +10,7 @@ The files that pass between jobs are uploaded and downloaded by the actions' own
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from cuwheel.cli.arguments import Invocation
@@ -75,8 +76,10 @@ def run_in_cell(command: Command, inputs: Mapping[str, str]) -> Result:
     job = _read_job(SmokeJob, inputs)
 
     def dispatch_with_overrides(invocation: Invocation, settings: Settings, result: Result) -> None:
-        if job.build:  # nothing says what a published wheel was built with
+        if job.build:
             settings = overrides.for_cell(settings, job.cuda, job.torch, job.python)
+        else:  # the project's settings do not say what a published wheel was built with
+            settings = replace(settings, torch=job.torch)
         dispatch(invocation, settings, result)
 
     return execute(to_invocation(command, inputs), dispatch_with_overrides).result
@@ -119,7 +122,7 @@ def _test_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
 
 def _sweep_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
     job = _read_job(SmokeJob, inputs)
-    added = _inputs_of_smoke_job(job) | {"state": f"{_REPORTS_FOLDER}/{_STATE_FILE}", "cell": job.id}
+    added = _inputs_of_smoke_job(job) | {"state": f"{_REPORTS_FOLDER}/{_STATE_FILE}", "cell": job.id, "smoke": "true"}
     if job.build and "wheels" not in inputs:
         added["wheels"] = _WHEELS_FOLDER
     return added
