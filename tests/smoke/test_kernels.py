@@ -22,7 +22,7 @@ from cuwheel.binary.fatbin import START
 from cuwheel.host import gpu_health
 from cuwheel.host.probes import driver
 from cuwheel.smoke import fatbin_loading
-from tests.support.kernels import compiled
+from tests.support.kernels import CALL_ACROSS_FILES, compiled
 from tests.support.kit import wheel
 
 # The mangled names of the kernels in a library's first and second fatbin.
@@ -169,3 +169,26 @@ def test_the_driver_constants_in_cuwheel_match_cuda_h(toolkit, module, constant_
 
     assert len(constants) == constant_count  # shows that the search for constants still finds them
     assert constants == {name: header[name] for name in constants}
+
+
+@pytest.mark.parametrize(
+    ("targets", "found"),
+    [
+        ("sm_75 compute_75", []),
+        ("compute_75", []),
+        ("sm_75", ["error[missing-arch]"]),
+        ("compute_90", ["error[missing-arch]"]),
+    ],
+)
+def test_relocatable_code_is_judged_by_the_ptx_of_its_parts(offline, toolkit, fake_driver, tmp_path, targets, found):
+    fake_driver("80")
+    library = compiled(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES))
+    built = wheel(tmp_path, "demo", files={"demo/__init__.py": "", "demo/liba.so": library})
+
+    checked = offline("check", built, "--arch", "80")
+    smoked = offline("smoke", built)
+
+    assert checked.found == found
+    assert smoked.found == found
+    if not found:
+        assert smoked.wheel["kernels"][0]["by_jit"] == 1

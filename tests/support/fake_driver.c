@@ -271,6 +271,35 @@ int cuModuleLoadData(void **module, const struct fatbin_header *fatbin) {
     return status;
 }
 
+/* The linker. Every part must suit the GPU, and the first stands for the outcome. */
+static const struct fatbin_header *first_part;
+
+int cuLinkCreate_v2(unsigned option_count, void *options, void *values, void **link) {
+    first_part = NULL;
+    *link = &first_part;
+    return SUCCESS;
+}
+
+int cuLinkAddData_v2(void *link, int type, const struct fatbin_header *part, size_t size) {
+    void *module;
+    if (size != sizeof *part + part->images_size) {
+        return CUDA_ERROR_INVALID_IMAGE;
+    }
+    if (!first_part) {
+        first_part = part;
+    }
+    return cuModuleLoadData(&module, part);
+}
+
+int cuLinkComplete(void *link, const void **image, size_t *size) {
+    *image = first_part;
+    return SUCCESS;
+}
+
+int cuLinkDestroy(void *link) {
+    return SUCCESS;
+}
+
 int cuModuleGetFunctionCount(unsigned *count, void *module) {
     *count = 1;
     return module ? SUCCESS : CUDA_ERROR_INVALID_VALUE;

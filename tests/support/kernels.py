@@ -10,8 +10,15 @@ from pathlib import Path
 
 from tests.support.kit import sh
 
+CALL_ACROSS_FILES = "-DCALL_ACROSS_FILES"  # with this flag, each kernel calls a device function of the second unit
 _SOURCE_TEMPLATE = """
+#ifdef CALL_ACROSS_FILES
+__device__ int answer1();
+__device__ int answer{0}() {{ return 42; }}
+__global__ void kernel{0}(int *x) {{ *x = answer1(); }}
+#else
 __global__ void kernel{0}(int *x) {{ *x = 42; }}
+#endif
 extern "C" int launch{0}() {{
     int *device, host = 0;
     cudaMalloc(&device, sizeof host);

@@ -24,7 +24,7 @@ from pathlib import Path
 from cuwheel.catalog import abi
 from cuwheel.host.probes import operations
 from cuwheel.storage.cache import default_root
-from tests.support.kernels import compiled
+from tests.support.kernels import CALL_ACROSS_FILES, compiled
 from tests.support.kit import ROOT, extension, nvidia, package, sh, wheel
 from tests.support.projects import torch_extension
 from tests.support.standins import soname
@@ -49,6 +49,11 @@ KERNEL_CASES = {
     # Relocatable code is built with -rdc=true, which links the GPU code of several files.
     "relocatable": [["sm_90 compute_90", "sm_90 compute_90"]],
     "relocatable and older": [["sm_80"]],
+    "relocatable and older with ptx": [["sm_80 compute_80"]],  # the driver links the PTX in __nv_relfatbin
+    "relocatable and older with ptx, across files": [["sm_80 compute_80", "sm_80 compute_80"]],
+    "relocatable and older, across files": [["sm_80", "sm_80"]],
+    "relocatable ptx": [["compute_80"]],
+    "relocatable ptx, across files": [["compute_80", "compute_80"]],
 }
 # For each wheel of the recipe `grid`: the targets of each fatbin of its one library.
 GRID = [
@@ -124,6 +129,8 @@ def kernels(folder):
     for case, libraries in KERNEL_CASES.items():
         toolkit = newest_cuda if case.startswith("newest") else cuda_13_0
         flags = ("-rdc=true",) if "relocatable" in case else ()
+        if "across files" in case:
+            flags += (CALL_ACROSS_FILES,)
         files = {"demo/__init__.py": ""}
         for number, fatbins in enumerate(libraries):
             files[f"demo/lib{number}.so"] = compiled(toolkit, *fatbins, flags=flags)

@@ -116,6 +116,16 @@ class Binary:
     forwards: tuple[Forward, ...] = ()  # PE: the exports that are forwarded to other DLLs. They are in `exports` too.
     linked_as: str = ""  # PE: the name that the linker gave it, which the loader ignores
     signed: bool = False  # PE: it has an Authenticode signature
+    numpy_texts: tuple[str, ...] = ()  # which of the texts that show a use of NumPy's C API it holds
+    # The rest is for ELF only.
+    bare_mentions: tuple[str, ...] = ()  # the `mentions` that end in `.so`, and to which it adds no version anywhere
+    segment_alignment: int = 0  # the largest page size with which its segments can be mapped; 0 if it is not known
+    tls_size: int = 0  # the bytes of its thread-local data
+    static_tls: bool = False  # its code needs that data in the static TLS block (the initial-exec model)
+    static_tls_imports: tuple[str, ...] = ()  # the thread-local variables of other files that it needs in that block
+    x86_level: int = 0  # the x86-64 level that its note says it needs: 3 for x86-64-v3, and 0 without such a note
+    unguarded_avx512: bool = False  # it has AVX-512 instructions, and none that ask the CPU whether it has them
+    unique_locale_ids: int = 0  # how many of libstdc++'s locale ids it exports as STB_GNU_UNIQUE
 
     @property
     def search_path(self) -> tuple[str, ...]:

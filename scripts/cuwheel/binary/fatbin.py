@@ -3,6 +3,9 @@
 A fatbin is a 16-byte header and then entries. An entry is a header and then an image, which may be compressed: a cubin
 (an ELF file of GPU machine code, or SASS) or the text of PTX.
 
+Code that is compiled with `-rdc=true` is "relocatable". Each file's fatbin is kept in a section of its own, and the
+linker adds one fatbin with the machine code of them all. On a GPU that this does not fit, the driver links their PTX.
+
 NVIDIA does not document the format. The fields here were worked out from nvcc's output, and the tests compare them
 with cuobjdump.
 """
@@ -10,6 +13,7 @@ with cuobjdump.
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from cuwheel.binary.facts import Fatbin, Image, ImageKind
@@ -84,8 +88,50 @@ def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[
             offset += len(START)
 
 
-def read(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
+def read(source: Source, offsets: Iterable[int], relocatable_offsets: Iterable[int] = ()) -> tuple[Fatbin, ...]:
     """Return one record for each distinct set of images among these fatbins.
+
+    Relocatable fatbins add their PTX to the fatbin that was linked from them. Those with only PTX stand for themselves.
+    """
+    fatbins = _read_distinct(source, offsets)
+    relocatable = _read_distinct(source, relocatable_offsets)
+    parts = [part.images for part in relocatable]
+    with_ptx = [replace(linked, images=with_ptx_of_parts(linked.images, parts)) for linked in fatbins]
+    never_linked = [part for part in relocatable if is_only_ptx(part.images)]
+    return (*with_ptx, *never_linked)
+
+
+def is_only_ptx(images: Iterable[Image]) -> bool:
+    """Return whether a fatbin has no machine code."""
+    return all(image.kind == ImageKind.PTX for image in images)
+
+
+def with_ptx_of_parts(images: tuple[Image, ...], parts: Iterable[tuple[Image, ...]]) -> tuple[Image, ...]:
+    """Return a fatbin's images, and the PTX of the relocatable fatbins that it was linked from, if it was.
+
+    Nothing in a fatbin names its parts, so they are taken to be those whose machine code is nearest to its own. That
+    leaves out NVIDIA's device runtime, which has code for every GPU. The part whose PTX serves the fewest GPUs decides.
+    """
+    if any(image.kind == ImageKind.PTX for image in images):  # the linker writes only machine code
+        return images
+    candidates = [part for part in parts if _machine_code_targets(part) >= _machine_code_targets(images)]
+    fewest_targets = min((len(_machine_code_targets(part)) for part in candidates), default=0)
+    ptx_of_each_part = [
+        [image for image in part if image.kind == ImageKind.PTX]
+        for part in candidates
+        if len(_machine_code_targets(part)) == fewest_targets
+    ]
+    if not ptx_of_each_part or not all(ptx_of_each_part):
+        return images
+    return (*images, *max(ptx_of_each_part, key=lambda ptx: min(image.sm for image in ptx)))
+
+
+def _machine_code_targets(images: Iterable[Image]) -> set[str]:
+    return {image.name for image in images if image.kind == ImageKind.SASS}
+
+
+def _read_distinct(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
+    """Return one record for each distinct set of images.
 
     For speed, a set that is known to have kernels is not inspected again. So as a rule only one image of each set is
     decompressed.
@@ -179,7 +225,7 @@ def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
             return True, release
         content = _decompress(source, entry)
         if not release:
-            release = _cuda_release(content)
+            release = cuda_release(content)
         # A cubin's code section, or a PTX kernel.
         kernel_marker = b"\0.text." if entry.image.kind == ImageKind.SASS else b".entry"
         if kernel_marker in content:
@@ -205,7 +251,7 @@ def _decompress(source: Source, entry: _Entry) -> bytes:
         raise DamagedError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed") from None
 
 
-def _cuda_release(content: bytes) -> str:
+def cuda_release(content: bytes) -> str:
     """Return the CUDA release that an image names as its compiler, or an empty string."""
     if match := _COMPILER_RELEASE.search(content):
         return match[1].decode()

@@ -3,6 +3,9 @@
 A fatbin holds the device code of one translation unit, as images: machine code for certain GPUs, and PTX, which the
 driver compiles just in time (JIT). Loading one shows whether its kernels could be launched, and launches none.
 
+Relocatable code (`-rdc=true`) has a fatbin of linked machine code, and beside it the "parts" that it was linked from.
+Where only their PTX suits the GPU, the driver is asked to link the parts, as it does for a launch.
+
 The loading is done by a probe: a script that runs in a child process, and reports what happens as events.
 
 A `File` is an installed binary, and its `binary` holds what was read from it. A `GpuFound` is one of this machine's
@@ -41,6 +44,7 @@ _RUNNER_PROBLEMS = {
     CUDA_ERROR_JIT_COMPILER_NOT_FOUND: "has no PTX compiler",
     CUDA_ERROR_JIT_COMPILATION_DISABLED: "has its PTX compiler switched off",
 }
+_VERDICTS_OF_A_LINK = (CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
 # Without eager loading the driver puts off most of the work, and so most of the errors.
 _DRIVER_VARIABLES = {"CUDA_MODULE_LOADING": "EAGER", "CUDA_FORCE_PTX_JIT": "0"}
 _MIN_JIT_SECONDS = 0.001
@@ -73,6 +77,7 @@ class FatbinLoad:
     images: tuple[Image, ...]
     has_machine_code: bool  # for this GPU
     needs_jit: bool  # it has no machine code for this GPU, but PTX that suits
+    parts: tuple[tuple[int, int], ...] = ()  # the offset and size of each relocatable fatbin to link in its place
 
     status: int | None = None  # the driver's status, or CRASHED; None if it was not tried
     kernel_count: int | None = None  # None if the driver cannot count
@@ -108,11 +113,20 @@ def _read_fatbins(file: File, gpu: GpuFound) -> Iterator[FatbinLoad]:
     arch = gpus.parse(gpu.arch)
     reader = pe if file.binary.format == BinaryFormat.PE else elf
     with open(file.path, "rb") as stream:
-        for offset, size, images in reader.fatbins_in(stream):
+        parts = list(reader.relocatable_fatbins_in(stream))
+        images_of_parts = {images: (offset, size) for offset, size, images in parts}
+        extents_of_parts = tuple((offset, size) for offset, size, _ in parts)
+        never_linked = [(*extent, images) for images, extent in images_of_parts.items() if fatbin.is_only_ptx(images)]
+        for offset, size, own_images in (*reader.fatbins_in(stream), *never_linked):
+            images = fatbin.with_ptx_of_parts(own_images, images_of_parts)
             facts = Fatbin(images, has_kernels=True)
             has_machine_code = coverage.has_machine_code(facts, arch)
             needs_jit = not has_machine_code and coverage.oldest_driver_for_ptx(facts, arch) is not None
-            yield FatbinLoad(file, offset, size, images, has_machine_code, needs_jit)
+            load = FatbinLoad(file, offset, size, images, has_machine_code, needs_jit)
+            is_ptx_of_parts = images != own_images or (offset, size) in extents_of_parts
+            if needs_jit and is_ptx_of_parts:
+                load.parts = extents_of_parts
+            yield load
 
 
 def load_fatbins(binaries: Sequence[BinaryLoad], gpu: GpuFound, probes: ProbeRunner, options: KernelOptions) -> str:
@@ -172,7 +186,7 @@ def _run_probe(
 ) -> ProbeReport:
     """Run probes/kernels.py, whose events identify each fatbin by its index in `fatbins`."""
     jobs = [
-        {"number": number, "path": load.file.path, "offset": load.offset, "jit": load.needs_jit}
+        {"number": number, "path": load.file.path, "offset": load.offset, "jit": load.needs_jit, "parts": load.parts}
         for number, load in enumerate(fatbins)
     ]
     timeout = load_seconds + jit_seconds
@@ -214,13 +228,19 @@ def _explain_failures(binary: BinaryLoad) -> None:
                 has_kernels = any(other.images == load.images for other in coverage.fatbins_with_kernels(facts))
                 load.exemption = Exemption.OTHER_GPUS if has_kernels else Exemption.NO_KERNELS
                 continue
+            if load.parts and load.status not in _VERDICTS_OF_A_LINK:
+                # The parts of separate links may define one name twice, and nothing says which belong together.
+                load.exemption = Exemption.RELOCATABLE
+                continue
             if named_count >= MAX_KERNEL_NAMES:
                 continue
             try:
                 load.kernel_names, is_relocatable = fatbin.kernel_names(Source(stream), load.offset)
             except DamagedError:
                 continue
-            if not load.kernel_names:
+            if load.parts:  # the kernels may be in another part
+                named_count += len(load.kernel_names)
+            elif not load.kernel_names:
                 load.exemption = Exemption.NO_KERNELS
             elif is_relocatable and not lacks_code:
                 load.exemption = Exemption.RELOCATABLE

@@ -11,24 +11,28 @@ import io
 import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from cuwheel.binary import elf, pe, sparse_copy
-from cuwheel.binary.facts import Binary
+from cuwheel.binary import device_files, elf, pe, sparse_copy
+from cuwheel.binary.facts import Binary, Fatbin
 from cuwheel.errors import InputError
 from cuwheel.importscan import Script, read_script
+from cuwheel.importscan.references import Reference, ReferenceFinder
 from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
-from cuwheel.wheel import wrap_record
+from cuwheel.wheel import odd_files, wrap_record
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.installed import InstalledArchive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 
+# It rises when the facts gain fields. Older facts still say how a dependency loads, but not all that is wrong with it.
+REVISION = 2
 _LARGEST_BINARY_IN_MEMORY = 8 << 20
+_LARGEST_DEVICE_FILE = 256 << 20
 _WHEEL_FORMAT_MAJOR = re.compile(rb"(?im)^Wheel-Version:\s*(\d{1,9})")
 # Files with these suffixes are not checked for ELF's magic. With ten thousand of them, that would be too slow.
 _SUFFIXES_OF_NO_BINARY = (
@@ -58,6 +62,12 @@ class WheelFacts:
     script: Script = field(default_factory=Script)  # an outline of what its Python code imports and loads
     # The CUDA libraries that `cuwheel wrap` made it open at the first call.
     wrapped: tuple[wrap_record.Wrapped, ...] = ()
+    revision: int = 1  # the REVISION of the cuwheel that read it. The fields below came with 2.
+    device_files: dict[str, tuple[Fatbin, ...]] = field(default_factory=dict)  # fatbins, cubins and PTX, by member
+    texts: dict[str, str] = field(default_factory=dict)  # the content of each link, or text named like a library
+    unrunnable: tuple[odd_files.Program, ...] = ()  # the programs that lack the permission to run
+    absent_modules: tuple[Reference, ...] = ()  # the imports of its own modules that name no member
+    unversioned_loads: tuple[Reference, ...] = ()  # the calls such as `CDLL("libfoo.so")`
 
     def find_binaries(self, pattern: str) -> list[str]:
         """Return the binaries whose path or file name matches a user's glob pattern. Raise if there are none."""
@@ -92,7 +102,7 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     listing = listing_of(archive)
     for_windows = is_for_windows(archive.path.name, on_windows)
     _require_known_format(archive, listing.dist_info)
-    binary_members = [member for member in archive.members if _looks_like_binary(archive, member, for_windows)]
+    binary_members, device_members = _sort_members(archive, for_windows)
 
     # The largest binary takes longest, so it starts first. One job for all the other members starts second. Threads
     # help because inflating releases the GIL.
@@ -101,13 +111,14 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
         partial(_read_binary, archive, member, for_windows, scratch_folder) for member in largest_first
     ]
     script_position = min(1, len(jobs))
-    jobs.insert(script_position, partial(_read_other_members, archive, binary_members, for_windows))
+    other_members = partial(_read_other_members, archive, listing, binary_members, device_members, for_windows)
+    jobs.insert(script_position, other_members)
     results = in_parallel(lambda job: job(), jobs, CORES)
-    script = results.pop(script_position)
+    facts: WheelFacts = results.pop(script_position)
 
     read_binaries = dict(zip(largest_first, results, strict=True))
     binaries = {member: read_binaries[member] for member in binary_members if read_binaries[member] is not None}
-    return WheelFacts(listing, binaries, script, wrap_record.read_wrapped_libraries(archive, listing.dist_info))
+    return replace(facts, binaries=binaries, wrapped=wrap_record.read_wrapped_libraries(archive, listing.dist_info))
 
 
 def _require_known_format(archive: Archive, dist_info: str) -> None:
@@ -122,12 +133,23 @@ def _require_known_format(archive: Archive, dist_info: str) -> None:
         raise InputError(f"{archive.path} is in version {int(match[1])} of the wheel format, and cuwheel knows only 1")
 
 
-def _looks_like_binary(archive: Archive, member: str, for_windows: bool) -> bool:
-    if for_windows:
-        return member.lower().endswith(pe.SUFFIXES)
-    if member.endswith(_SUFFIXES_OF_NO_BINARY):
-        return False
-    return archive.head(member, len(elf.MAGIC)) == elf.MAGIC
+def _sort_members(archive: Archive, for_windows: bool) -> tuple[list[str], list[str]]:
+    """Return the members that look like binaries, and those that look like files of device code."""
+    binary_members = []
+    device_members = []
+    for member in archive.members:
+        if member.endswith(device_files.SUFFIXES):
+            device_members.append(member)
+        elif for_windows:
+            if member.lower().endswith(pe.SUFFIXES):
+                binary_members.append(member)
+        elif not member.endswith(_SUFFIXES_OF_NO_BINARY):
+            start = archive.head(member, device_files.START_SIZE)
+            if device_files.starts_like_one(start):
+                device_members.append(member)
+            elif start.startswith(elf.MAGIC):
+                binary_members.append(member)
+    return binary_members, [name for name in device_members if archive.members[name].file_size <= _LARGEST_DEVICE_FILE]
 
 
 def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folder: Path) -> Binary | None:
@@ -142,8 +164,35 @@ def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folde
         return read_file(sparse_copy.write(archive.chunks(member), cast("BinaryIO", scratch_file)))
 
 
-def _read_other_members(archive: Archive, binary_members: list[str], for_windows: bool) -> Script:
-    """Verify the members that are not binaries, and return what the Python code among them imports and loads."""
-    if not isinstance(archive, InstalledArchive):
-        archive.verify(sorted(archive.members.keys() - set(binary_members)))
-    return read_script(archive, binary_members, for_windows)
+def _read_other_members(
+    archive: Archive, listing: Listing, binary_members: list[str], device_members: list[str], for_windows: bool
+) -> WheelFacts:
+    """Verify the members that are not binaries, and return the facts that come from them. Reading one verifies it."""
+    is_installed = isinstance(archive, InstalledArchive)
+    programs = []
+    if not (is_installed or for_windows):
+        programs = odd_files.find_programs_without_run_bit(archive, set(binary_members))
+    program_uses = odd_files.ProgramUses(programs)
+    references = ReferenceFinder(archive.members)
+    python_members = [
+        member
+        for member, info in archive.members.items()
+        if member.endswith(".py") and info.file_size <= _LARGEST_BINARY_IN_MEMORY
+    ]
+    for member in python_members:
+        source = archive.read(member)
+        references.add(member, source)
+        program_uses.add(source)
+    device_code = {member: device_files.read(archive.read(member)) for member in device_members}
+    if not is_installed:
+        archive.verify(sorted(archive.members.keys() - {*binary_members, *python_members, *device_members}))
+    return WheelFacts(
+        listing,
+        script=read_script(archive, binary_members, for_windows),
+        revision=REVISION,
+        device_files={member: fatbins for member, fatbins in device_code.items() if fatbins},
+        texts=odd_files.read_texts(archive),
+        unrunnable=program_uses.describe(),
+        absent_modules=references.find_absent_modules(),
+        unversioned_loads=references.find_unversioned_loads(),
+    )

@@ -4,6 +4,13 @@ The reader is exported here. `editor` must be imported separately, because it im
 """
 
 from cuwheel.binary.elf.constants import MAGIC
-from cuwheel.binary.elf.reader import fatbins_in, imported_variables, read, read_needs
+from cuwheel.binary.elf.reader import (
+    fatbins_in,
+    imported_variables,
+    is_program,
+    read,
+    read_needs,
+    relocatable_fatbins_in,
+)
 
-__all__ = ["MAGIC", "fatbins_in", "imported_variables", "read", "read_needs"]
+__all__ = ["MAGIC", "fatbins_in", "imported_variables", "is_program", "read", "read_needs", "relocatable_fatbins_in"]

@@ -3,14 +3,15 @@
 Device code is CUDA's code for GPUs. It is stored in "fatbins", each of which holds "images" for several GPUs.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
-from cuwheel.binary import fatbin
+from cuwheel.binary import fatbin, numpy_texts
 from cuwheel.binary.elf import constants as elf
-from cuwheel.binary.elf import symbols
+from cuwheel.binary.elf import demands, symbols
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Binary, BinaryFormat, Image, VersionNeed
 from cuwheel.binary.source import DamagedError, Source, as_source
@@ -30,10 +31,11 @@ _IDENTIFICATION = "<4xBB10xHH"  # EI_CLASS, EI_DATA, e_type and e_machine, which
 _START_OF_64_BIT_FILE = elf.MAGIC + bytes([elf.ELFCLASS64, elf.ELFDATA2LSB])
 _VARIABLE_TYPES = (elf.STT_OBJECT, elf.STT_COMMON, elf.STT_TLS)
 _FATBIN_SECTION = ".nv_fatbin"
+_RELOCATABLE_FATBIN_SECTION = "__nv_relfatbin"
 
 # The two halves of a library's name, around its `.so`. It may be a template for printf, as `libnvrtc.so.%d` is.
 _NAME_START = re.compile(rb"lib[\w%+.-]*\Z")
-_NAME_END = re.compile(rb"\.so(?:\.[\w%]*)*(?![\w])")
+_NAME_END = re.compile(rb"\.so(?:\.[\w%]*)*(?![\w])\0?")
 _LONGEST_NAME = 100
 _CHUNK_SIZE = 1 << 22
 
@@ -60,7 +62,8 @@ def read(file: BinaryIO | Source) -> Binary | None:
         dynamic_segment = layout.segment(elf.PT_DYNAMIC)
         if dynamic_segment is None or not dynamic_segment.size:
             return None
-        return _with_fatbins(_read_linking_facts(layout, machine), layout)
+        binary = demands.with_demands(_read_linking_facts(layout, machine), layout)
+        return _with_fatbins(binary, layout)
     except DamagedError as error:
         return Binary(BinaryFormat.ELF, machine, defects=(str(error),))
 
@@ -98,11 +101,32 @@ def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
+def relocatable_fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+    """Return the same as `fatbins_in`, for the fatbins that the driver can link at run time."""
+    layout = ElfLayout(Source(file))
+    return fatbin.locate(layout.source, _relocatable_fatbin_offsets(layout))
+
+
+def is_program(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is a program. Unlike `read`, this knows static programs."""
+    if not start.startswith(_START_OF_64_BIT_FILE):
+        return False
+    source = Source(io.BytesIO(start))
+    try:
+        _, _, file_type, machine_number = source.unpack(_IDENTIFICATION, 0, "header")
+        if machine_number in _DEVICE_MACHINES:
+            return False
+        return bool(file_type == elf.ET_EXEC or ElfLayout(source).segment(elf.PT_INTERP))
+    except DamagedError:
+        return False
+
+
 def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
     soname = _string_of_tag(layout, elf.DT_SONAME)
     rpath = _search_path(layout, elf.DT_RPATH)
     runpath = _search_path(layout, elf.DT_RUNPATH)
-    imports, exports, imports_dlopen = symbols.read(layout)
+    imports, exports, imports_dlopen, unique_locale_ids = symbols.read(layout)
+    texts = _library_names_in_constants(layout) if imports_dlopen else set()
     is_pie_program = layout.segment(elf.PT_INTERP) is not None and soname is None
     return Binary(
         format=BinaryFormat.ELF,
@@ -118,15 +142,19 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
         version_definitions=_defined_versions(layout),
         versioned=elf.DT_VERSYM in layout.tags,
         executable_stack=_has_executable_stack(layout, machine),
-        mentions=_library_names_in_constants(layout) if imports_dlopen else (),
+        mentions=tuple(sorted({text.rstrip(".\0") for text in texts})),
         defects=tuple(_segment_defects(layout)),
+        numpy_texts=numpy_texts.find(layout.source, _regions_of_section(layout, ".rodata"), imports),
+        bare_mentions=_names_without_version(texts),
+        unique_locale_ids=unique_locale_ids,
     )
 
 
 def _with_fatbins(binary: Binary, layout: ElfLayout) -> Binary:
     """Add the device code. If it is damaged, record a defect and keep the rest of the record."""
     try:
-        return replace(binary, fatbins=fatbin.read(layout.source, _fatbin_offsets(layout)))
+        fatbins = fatbin.read(layout.source, _fatbin_offsets(layout), _relocatable_fatbin_offsets(layout))
+        return replace(binary, fatbins=fatbins)
     except DamagedError as error:
         return replace(binary, defects=(*binary.defects, str(error)))
 
@@ -204,8 +232,11 @@ def _regions_of_section(layout: ElfLayout, section_name: str) -> list[tuple[int,
     return regions
 
 
-def _library_names_in_constants(layout: ElfLayout) -> tuple[str, ...]:
-    """Return the strings such as `libfoo.so.1` in .rodata, which the file may pass to dlopen."""
+def _library_names_in_constants(layout: ElfLayout) -> set[str]:
+    """Return the texts such as `libfoo.so.1` in .rodata, which the file may pass to dlopen.
+
+    A text keeps a last dot, to which a version may be added, and the NUL if the string ends with it.
+    """
     names: set[str] = set()
     for start, end in _regions_of_section(layout, ".rodata"):
         for offset in range(start, end, _CHUNK_SIZE):
@@ -214,7 +245,13 @@ def _library_names_in_constants(layout: ElfLayout) -> tuple[str, ...]:
             size = margin + min(_CHUNK_SIZE + _LONGEST_NAME, end - offset)
             data = layout.source.read(offset - margin, size, "constants")
             names.update(_library_names_in_chunk(data, margin))
-    return tuple(sorted(names))
+    return names
+
+
+def _names_without_version(texts: set[str]) -> tuple[str, ...]:
+    names = {text.removesuffix("\0") for text in texts if text.endswith(".so\0")}
+    with_version = {text.partition(".so.")[0] + ".so" for text in texts if ".so." in text}
+    return tuple(sorted(names - with_version))
 
 
 def _library_names_in_chunk(data: bytes, chunk_start: int) -> Iterator[str]:
@@ -224,7 +261,7 @@ def _library_names_in_chunk(data: bytes, chunk_start: int) -> Iterator[str]:
         name_start = _NAME_START.search(data, max(dot - _LONGEST_NAME, 0), dot)
         name_end = _NAME_END.match(data, dot)
         if name_start and name_end:
-            yield (name_start[0] + name_end[0]).decode().rstrip(".")
+            yield (name_start[0] + name_end[0]).decode()
         dot = data.find(b".so", dot + 1)
 
 
@@ -233,3 +270,10 @@ def _fatbin_offsets(layout: ElfLayout) -> Iterator[int]:
     regions_hold_only_fatbins = bool(layout.sections)
     for start, end in _regions_of_section(layout, _FATBIN_SECTION):
         yield from fatbin.find(layout.source, start, end, strict=regions_hold_only_fatbins)
+
+
+def _relocatable_fatbin_offsets(layout: ElfLayout) -> Iterator[int]:
+    if not layout.sections:  # `_fatbin_offsets` then yields them all
+        return
+    for start, end in _regions_of_section(layout, _RELOCATABLE_FATBIN_SECTION):
+        yield from fatbin.find(layout.source, start, end)

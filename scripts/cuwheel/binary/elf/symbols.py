@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from cuwheel.binary.elf.constants import DT_VERSYM, STB_LOCAL, STB_WEAK, VER_NDX_GLOBAL, VERSYM_HIDDEN
+from cuwheel.binary.elf.constants import DT_VERSYM, STB_GNU_UNIQUE, STB_LOCAL, STB_WEAK, VER_NDX_GLOBAL, VERSYM_HIDDEN
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Symbols
 
@@ -16,6 +16,7 @@ class DynamicSymbols(NamedTuple):
     imports: tuple[Symbols, ...]
     exports: tuple[Symbols, ...]
     imports_dlopen: bool
+    unique_locale_ids: int  # exports such as std::num_put<char>::id, of which a process has only one
 
 
 def read(layout: ElfLayout) -> DynamicSymbols:
@@ -25,6 +26,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
     imported: dict[tuple[int, bool], list[bytes]] = defaultdict(list)  # by version number, and whether they are weak
     exported: dict[int, list[bytes]] = defaultdict(list)  # by version number, with its VERSYM_HIDDEN bit
     imports_dlopen = False
+    unique_locale_ids = 0
     strings = layout.strings
     # This runs for each of up to 100,000 symbols, so the usual path calls no helper and decodes no name.
     for (name_offset, info, section_number), (version,) in zip(symbols, versions, strict=True):
@@ -36,11 +38,14 @@ def read(layout: ElfLayout) -> DynamicSymbols:
             layout.charge(len(name))
         if section_number:  # the symbol is defined in this file
             exported[max(version, VER_NDX_GLOBAL)].append(name)
+            if binding == STB_GNU_UNIQUE and name.startswith(b"_ZNSt") and name.endswith(b"2idE"):
+                unique_locale_ids += 1
             continue
         if name == b"dlopen":
             imports_dlopen = True
         imported[max(version & ~VERSYM_HIDDEN, VER_NDX_GLOBAL), binding == STB_WEAK].append(name)
-    return DynamicSymbols(_import_groups(layout, imported), _export_groups(layout, exported), imports_dlopen)
+    imports = _import_groups(layout, imported)
+    return DynamicSymbols(imports, _export_groups(layout, exported), imports_dlopen, unique_locale_ids)
 
 
 def _version_numbers(layout: ElfLayout, symbol_count: int) -> list[tuple[Any, ...]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
-from cuwheel.binary import fatbin
+from cuwheel.binary import fatbin, numpy_texts
 from cuwheel.binary.facts import Binary, BinaryFormat, Forward, Image, Symbols
 from cuwheel.binary.pe import constants as pe
 from cuwheel.binary.pe.layout import PeLayout
@@ -27,6 +27,7 @@ _DELAY_DESCRIPTOR_HAS_RVAS = 1  # only linkers of the 1990s wrote absolute addre
 _ORDINAL_MASK = 0xFFFF
 _HINT_SIZE = 2  # the bytes before an imported function's name
 _FATBIN_SECTION = b".nv_fatb"  # a section's name has at most 8 characters
+_RELOCATABLE_FATBIN_SECTION = b"__nv_rel"
 
 _DLL_SUFFIX = b".dll\0"
 _DLL_STEM = re.compile(rb"[\w%+.-]+\Z")  # it may be a template for printf
@@ -72,6 +73,12 @@ def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
+def relocatable_fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+    """Return the same as `fatbins_in`, for the fatbins that the driver can link at run time."""
+    layout = PeLayout(Source(file))
+    return fatbin.locate(layout.source, _fatbin_offsets(layout, _RELOCATABLE_FATBIN_SECTION))
+
+
 def module_name(name: str) -> str:
     """Return the file name that Windows looks for. It adds `.dll` to a name without a dot, and drops a last dot."""
     if "." not in name:
@@ -81,6 +88,7 @@ def module_name(name: str) -> str:
 
 def _read_all_but_exports(layout: PeLayout) -> Binary:
     imports = tuple(_imports(layout))
+    relocatable_offsets = _fatbin_offsets(layout, _RELOCATABLE_FATBIN_SECTION)
     return Binary(
         format=BinaryFormat.PE,
         machine=layout.machine,
@@ -90,7 +98,8 @@ def _read_all_but_exports(layout: PeLayout) -> Binary:
         signed=bool(layout.directory(pe.IMAGE_DIRECTORY_ENTRY_SECURITY).size),
         delayed=tuple(_delay_imports(layout)),
         mentions=_dll_names_in_constants(layout) if _includes_load_library(imports) else (),
-        fatbins=fatbin.read(layout.source, _fatbin_offsets(layout)),
+        fatbins=fatbin.read(layout.source, _fatbin_offsets(layout), relocatable_offsets),
+        numpy_texts=numpy_texts.find(layout.source, layout.regions_of_section(b".rdata"), imports),
     )
 
 
@@ -188,6 +197,6 @@ def _dll_names_in_chunk(data: bytes, chunk_start: int) -> Iterator[str]:
         dot = data.find(_DLL_SUFFIX, dot + 1)
 
 
-def _fatbin_offsets(layout: PeLayout) -> Iterator[int]:
-    for start, end in layout.regions_of_section(_FATBIN_SECTION):
+def _fatbin_offsets(layout: PeLayout, section: bytes = _FATBIN_SECTION) -> Iterator[int]:
+    for start, end in layout.regions_of_section(section):
         yield from fatbin.find(layout.source, start, end)

@@ -27,11 +27,14 @@ from typing import Any, Callable
 from .cuda_api import CudaError, Library, open_driver_on, output_of, status_of
 
 _CUDA_SUCCESS = 0
+_CU_JIT_INPUT_FATBINARY = 2
 _SIGKILL = 9  # Windows has no such signal, and takes it for the exit code
 
 
 def run(emit: Callable[..., None], gpu: int, jobs: list[dict[str, Any]], jit_seconds: float) -> None:
     """Load each job's fatbin, which is at `offset` in the file `path`, on the GPU of this index.
+
+    A job with `parts` has those fatbins linked and loaded instead. Each is an offset and a size.
 
     The jobs marked `jit`, whose PTX the driver must compile, come last and share `jit_seconds` in total. The driver
     cannot be interrupted, so that limit ends the process.
@@ -60,9 +63,11 @@ def run(emit: Callable[..., None], gpu: int, jobs: list[dict[str, Any]], jit_sec
 
         emit(started=job["number"])
         start_time = time.monotonic()
-        fatbin = ctypes.byref(ctypes.c_char.from_buffer(files[path], job["offset"]))
         try:
-            module = output_of(load_module, fatbin)
+            if job["parts"]:
+                module = _link_and_load(driver, files[path], job["parts"])
+            else:
+                module = output_of(load_module, _address_in(files[path], job["offset"]))
         except CudaError as error:
             status = error.status
             kernel_count = None
@@ -73,6 +78,25 @@ def run(emit: Callable[..., None], gpu: int, jobs: list[dict[str, Any]], jit_sec
                 driver.cuModuleUnload(module)
         emit(number=job["number"], status=status, kernels=kernel_count, seconds=time.monotonic() - start_time)
     jit_timer.cancel()
+
+
+def _link_and_load(driver: Library, file: mmap.mmap, parts: list[list[int]]) -> Any:
+    """Have the driver link relocatable fatbins, and return the module that it loads from the outcome."""
+    link = ctypes.c_void_p()
+    driver.cuLinkCreate_v2(0, None, None, ctypes.byref(link))
+    try:
+        for offset, size in parts:
+            fatbin = _address_in(file, offset)
+            driver.cuLinkAddData_v2(link, _CU_JIT_INPUT_FATBINARY, fatbin, ctypes.c_size_t(size), None, 0, None, None)
+        cubin = ctypes.c_void_p()
+        driver.cuLinkComplete(link, ctypes.byref(cubin), ctypes.byref(ctypes.c_size_t()))
+        return output_of(driver.cuModuleLoadData, cubin)
+    finally:
+        driver.cuLinkDestroy(link)
+
+
+def _address_in(file: mmap.mmap, offset: int) -> Any:
+    return ctypes.byref(ctypes.c_char.from_buffer(file, offset))
 
 
 def _map_file(path: str) -> mmap.mmap:
