@@ -53,6 +53,11 @@ class Channel:
 
     def solve(self, specs: Sequence[str], constraints: Sequence[str] = ()) -> "list[RepoDataRecord]":
         """Return the packages of an environment that meets the specs. Raise UnresolvableError if there is none."""
+        return self._solve_for(self._virtual_packages, specs, constraints)
+
+    def _solve_for(
+        self, virtual_packages: "Sequence[GenericVirtualPackage]", specs: Sequence[str], constraints: Sequence[str] = ()
+    ) -> "list[RepoDataRecord]":
         import rattler
 
         with _translating_errors():
@@ -62,20 +67,20 @@ class Channel:
                 constraints=constraints,
                 gateway=self._gateway,
                 platforms=self._subdirs,
-                virtual_packages=self._virtual_packages,
+                virtual_packages=virtual_packages,
             )
             return asyncio.run(solving)
 
     def install(self, specs: Sequence[str], prefix: Path) -> None:
         """Make an environment at `prefix`. No install script of a package is run.
 
-        The packages are those of the target's platform. But from here on, solving goes by this machine's own virtual
-        packages, such as its glibc, and no longer by the target's.
+        The packages are those of the target's platform, chosen for this machine's own virtual packages, such as its
+        glibc, since they are to run here.
         """
         import rattler
 
-        self._virtual_packages = [package.into_generic() for package in rattler.VirtualPackage.detect()]
-        records = self.solve(specs)
+        this_machine = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+        records = self._solve_for(this_machine, specs)
         package_cache = self.cache / "packages"
         with _translating_errors():
             asyncio.run(
