@@ -57,7 +57,8 @@ def _action_inputs(command: Command, handwritten: str) -> str:
     """Return an input for each setting of a command, unless the handwritten text already has it."""
     own_inputs = re.findall(r"(?m)^  ([\w-]+):$", handwritten.partition("\noutputs:")[0])
     lines = []
-    for option in _by_section(flags_of(command)):
+    # Every action prunes a self-hosted runner's cache when it ends.
+    for option in _by_section([*flags_of(command), options_of(Settings)["max_size"]]):
         is_setting = option.name in options_of(Settings)
         if is_setting and option.name != "format" and option.key not in own_inputs:  # an action prints only text
             lines.append(f"  {option.key}:\n    description: {json.dumps(_input_description(option))}\n")

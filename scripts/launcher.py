@@ -124,6 +124,8 @@ def ensure_empty_environment() -> Path:
     if not _is_whole(root):
         with _making_folder(root) as new_root:
             _create_empty_environment(new_root, all_groups=list(lock_texts))
+    with contextlib.suppress(OSError):  # a cache may be shared read-only
+        os.utime(root)  # `cuwheel cache prune` spares an environment that was used lately
     return root
 
 

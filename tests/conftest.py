@@ -87,6 +87,7 @@ def _no_settings(monkeypatch, tmp_path, no_mirror):
     for name in list(os.environ):
         if name.startswith("CUWHEEL_") and name != "CUWHEEL_CACHE_DIR":
             monkeypatch.delenv(name)
+    monkeypatch.delenv("RUNNER_ENVIRONMENT", raising=False)  # on a self-hosted runner, an action would prune the cache
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUWHEEL_MIRROR", str(no_mirror))
     monkeypatch.setenv("CUWHEEL_TORCH_INDEX_URL", str(no_mirror))

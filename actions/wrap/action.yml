@@ -18,6 +18,8 @@ inputs:
   # scripts/generate.py writes what follows, from the table of options.
   output:
     description: "The folder for the wheel. Default: wheelhouse."
+  max-size:
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:

@@ -38,7 +38,7 @@ JOB_ACTIONS = {f"jobs/{path.parent.name}": path for path in sorted(ROOT.glob("ac
 ALL_ACTIONS = ACTIONS | JOB_ACTIONS
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("workflows/*.yml")])
 # The inputs that are not flags of a command: first the inputs of every action, then the inputs of single actions.
-COMMON_INPUTS = {"python", "report-file"}
+COMMON_INPUTS = {"python", "report-file", "max-size"}
 OWN_INPUTS = {
     "check": {"sarif-file"},
     "plan": {"allow-forks", "runners-token", "last-artifact", "token", "workflow-repository"},

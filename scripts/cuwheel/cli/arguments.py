@@ -18,7 +18,7 @@ from typing import Any
 from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
-from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, MATRIX, SMOKE, TOOLKIT
+from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, MATRIX, SMOKE
 from cuwheel.config.settings import Settings
 
 _TEST_ONE_CELL = {Command.SMOKE, Command.SWEEP}
@@ -39,11 +39,7 @@ class Arguments:
     )
     dry_run: bool = option(
         GENERAL, kinds.SWITCH, "say what would be done, and change nothing",
-        commands={Command.PATCH, Command.TOOLKIT_PRUNE},
-    )
-    max_size: str = option(
-        TOOLKIT, kinds.TEXT, "the most disk for toolkits to keep",
-        default="10G", metavar="SIZE", commands={Command.TOOLKIT_PRUNE},
+        commands={Command.PATCH, Command.TOOLKIT_PRUNE, Command.CACHE_PRUNE},
     )
     set_rpath: str | None = option(
         EXPLICIT_EDITS, kinds.TEXT, "set DT_RPATH; an empty value removes the search path",

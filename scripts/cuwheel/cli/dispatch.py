@@ -91,7 +91,19 @@ def _toolkit_env(invocation: Invocation, settings: Settings, result: Result) -> 
 def _toolkit_prune(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel import toolkit
 
-    toolkit.prune(invocation.arguments.max_size, invocation.arguments.dry_run, settings, result)
+    toolkit.prune(settings.max_size, invocation.arguments.dry_run, settings, result)
+
+
+def _cache_info(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel import cache
+
+    cache.info(settings, result)
+
+
+def _cache_prune(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel import cache
+
+    cache.prune(settings, result, invocation.arguments.dry_run)
 
 
 def _repair(invocation: Invocation, settings: Settings, result: Result) -> None:
@@ -219,6 +231,8 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.TOOLKIT_LOCK: _toolkit_lock,
     Command.TOOLKIT_ENV: _toolkit_env,
     Command.TOOLKIT_PRUNE: _toolkit_prune,
+    Command.CACHE_INFO: _cache_info,
+    Command.CACHE_PRUNE: _cache_prune,
     Command.BUILD: _ship_or_build,
     Command.REPAIR: _repair,
     Command.WRAP: _wrap,

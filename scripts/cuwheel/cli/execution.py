@@ -4,6 +4,7 @@ BUILDERS are the commands `ship` and `build`, whose operand is a project. TEST_W
 which install and run wheels.
 """
 
+import contextlib
 import logging
 import os
 import sys
@@ -20,7 +21,7 @@ from cuwheel.config import Format, Settings, Shell
 from cuwheel.config.choices import Command
 from cuwheel.config.loading import read_format
 from cuwheel.config.misspellings import describe_misspelt_variables
-from cuwheel.config.sections import BUILDERS, TEST_WHEELS
+from cuwheel.config.sections import BUILDERS, PRUNE_OR_MEASURE, TEST_WHEELS
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.render import phrases, sanitizing
 from cuwheel.results import Result
@@ -58,7 +59,8 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
         with show_progress(invocation.arguments.verbose, _stream_for_steps(invocation.command, settings.format)):
             for warning in describe_misspelt_variables(os.environ):
                 log.warning("%s", warning)
-            run(invocation, settings, result)
+            with _holding_cache(invocation.command, settings):
+                run(invocation, settings, result)
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:  # no report follows, so say now where the built wheels are
@@ -90,6 +92,13 @@ def load_settings(invocation: Invocation) -> Settings:
     if invocation.command not in BUILDERS and not project.is_dir():
         raise InputError(f"the project {project} is not a folder")
     return config.load(invocation.setting_flags, invocation.settings_folder)
+
+
+def _holding_cache(command: Command, settings: Settings) -> contextlib.AbstractContextManager[None]:
+    """Return the context that keeps pruning from what a command uses."""
+    if command in PRUNE_OR_MEASURE or command in (Command.INIT, Command.REPORT):  # the last two use no cache
+        return contextlib.nullcontext()
+    return settings.cache.in_use()
 
 
 def _stream_for_steps(command: Command, output_format: Format) -> TextIO | None:

@@ -35,7 +35,8 @@ _WHEELS = Operand("WHEEL", _WHEEL_FORMS, "+")
 _PROJECT = Operand(
     "PROJECT", "a folder with a pyproject.toml or setup.py, an sdist, or a requirement such as pycuda==2026.1"
 )
-_GROUP_PURPOSES = {"toolkit": "install and manage CUDA toolkits"}  # for the commands that are two words
+# For the commands that are two words.
+_GROUP_PURPOSES = {"toolkit": "install and manage CUDA toolkits", "cache": "measure and bound cuwheel's cache"}
 
 USAGES = {
     Command.SHIP: Usage("run the whole pipeline: toolkit, build, wrap, patch, check and smoke", _PROJECT),
@@ -51,6 +52,8 @@ USAGES = {
         Operand("V", _CUDA_VERSIONS, "?"),
     ),
     Command.TOOLKIT_PRUNE: Usage("remove the toolkits that were used longest ago"),
+    Command.CACHE_INFO: Usage("say where the cache is, and what takes its space"),
+    Command.CACHE_PRUNE: Usage("remove what was used longest ago, until the cache fits a size"),
     Command.BUILD: Usage("build a project's wheel with a chosen CUDA", _PROJECT),
     Command.REPAIR: Usage(
         "vendor, tag, wrap, patch and check a wheel that was built elsewhere",

@@ -12,6 +12,8 @@ class Command(StrEnum):
     TOOLKIT_LOCK = "toolkit lock"
     TOOLKIT_ENV = "toolkit env"
     TOOLKIT_PRUNE = "toolkit prune"
+    CACHE_INFO = "cache info"
+    CACHE_PRUNE = "cache prune"
     BUILD = "build"
     REPAIR = "repair"
     WRAP = "wrap"

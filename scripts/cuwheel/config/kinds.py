@@ -14,6 +14,7 @@ from cuwheel.catalog.versions import PythonVersion
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import InputError
 from cuwheel.util.enums import StrEnum
+from cuwheel.util.sizes import parse_size
 from cuwheel.util.text import parse_boolean, suggestion
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*=")
@@ -112,6 +113,13 @@ def _parse_seconds(value: Any, where: str, least: int = 0) -> int:
     return int(value)
 
 
+def _parse_size(value: Any, where: str) -> str:
+    """Return a size such as 20G as it was typed, once it is known to be one."""
+    text = parse_text(value, where)
+    parse_size(text, where)
+    return text
+
+
 def one_of(choices: type[StrEnum]) -> Kind:
     """Return the kind of an option that is a member of this enum, in any letter case."""
 
@@ -129,6 +137,7 @@ SWITCH = Kind(parse_boolean, default=False, is_switch=True, input_hint="Give tru
 COUNT = Kind(_parse_count, default=0)
 SECONDS = Kind(_parse_seconds)
 TIMEOUT = Kind(functools.partial(_parse_seconds, least=1))
+SIZE = Kind(_parse_size)
 SHELL_COMMANDS = Kind(_parse_shell_commands)
 TOOLKIT_SOURCES = Kind(_parse_toolkit_sources)
 WORDS = Kind(functools.partial(_parse_list, r"[\s,;]"), default=(), is_list=True)

@@ -16,6 +16,7 @@ RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
 # These can fetch wheels for another platform or Python.
 FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.PATCH, Command.CHECK, Command.SWEEP})
 USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE, Command.SWEEP}
+PRUNE_OR_MEASURE = frozenset({Command.CACHE_INFO, Command.CACHE_PRUNE, Command.TOOLKIT_PRUNE})
 
 # Each section has its title in --help, and the commands that take its options by default.
 GENERAL = Section("General", frozenset(Command))

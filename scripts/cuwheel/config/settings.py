@@ -65,7 +65,7 @@ class Settings:
     )
     cache_dir: str = option(
         GENERAL, kinds.TEXT, "where toolkits, downloads and facts are kept",
-        metavar="DIR", manual="reference.md#the-cache", is_path=True, is_destination=True, is_per_run=True,
+        metavar="DIR", manual="cache.md", is_path=True, is_destination=True, is_per_run=True,
     )
     output: str = option(
         GENERAL, kinds.TEXT, "the folder for the wheel",
@@ -305,6 +305,12 @@ class Settings:
     )
     cpu_tests: bool = option(
         SMOKE, kinds.SWITCH, "run the tests on a machine without a GPU too, as is always done with `--cpu-only`",
+    )
+    max_size: str = option(
+        GENERAL, kinds.SIZE,
+        "the size to prune the cache to, such as `20G` or `none`; on a self-hosted runner, each action keeps to it",
+        default_text="`50G`, for `toolkit prune` `10G`", metavar="SIZE", manual="cache.md#pruning",
+        commands=sections.PRUNE_OR_MEASURE, is_per_run=True,
     )
     # fmt: on
 

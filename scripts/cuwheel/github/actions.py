@@ -23,7 +23,7 @@ from cuwheel.cli.report_files import refuse_clashing_reports
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.github import annotations, jobs, prepared_job, runner, setup_cuda
+from cuwheel.github import annotations, cache_bound, jobs, prepared_job, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
 from cuwheel.github.jobs import JobAction
 from cuwheel.render import json_report, markdown, sarif
@@ -52,6 +52,7 @@ def run_action(action: str) -> int:
         preparation = prepared_job.review()
         result.steps[:0] = preparation.steps
         if action != _TRACK:
+            cache_bound.keep_to_size(result, inputs)
             report_path = _save_reports(result, inputs)
         render.write(result, "text")
     # Every job of a run would give the same notice about the cache.

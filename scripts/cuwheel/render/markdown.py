@@ -13,6 +13,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel.render import matrix_tables, phrases
+from cuwheel.render.cache_table import tabulate_cache
 from cuwheel.render.markdown_syntax import escape, format_code_block, format_table
 from cuwheel.render.table import Table
 from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Setup, Step, WheelResult
@@ -60,6 +61,8 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     if result.cells:
         yield matrix_tables.tabulate_statuses(result.cells, with_emoji=True)
         yield matrix_tables.tabulate_reasons(result.cells)
+    if result.cache:
+        yield tabulate_cache(result.cache)
     yield Table(["warnings"], [[warning] for warning in result.warnings or ()])
     if result.sweep:
         yield matrix_tables.tabulate_sweep(result.sweep)

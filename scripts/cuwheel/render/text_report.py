@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from cuwheel.render import matrix_tables, phrases
+from cuwheel.render.cache_table import tabulate_cache
 from cuwheel.render.table import Table
 from cuwheel.render.terminal import Line, Span, write_lines
 from cuwheel.results import Available, Cell, Finding, Result, Setup, Severity, Status, Step, Swept, WheelResult
@@ -55,6 +56,9 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
         yield from _wheel_lines(wheel, tree, brief)
     if result.cells:
         yield from _matrix_lines(result.cells)
+    if result.cache and result.cache.contents:
+        yield from _table_lines(tabulate_cache(result.cache))
+        yield _BLANK_LINE
     for warning in result.warnings or ():
         yield [Span("warning", "yellow"), Span(f": {warning}")]
     if result.sweep:

@@ -3,7 +3,7 @@
 from cuwheel.errors import CuwheelError
 from cuwheel.results.findings import Finding, Severity
 from cuwheel.results.fixes import AutoFix
-from cuwheel.results.machine import Available, GpuFound, Runner, System, Toolkit
+from cuwheel.results.machine import Available, CacheContents, CacheUse, GpuFound, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.result import Result, tally
 from cuwheel.results.setup import FileStatus, Setup, SetupFile
@@ -26,6 +26,8 @@ __all__ = [
     "AutoFix",
     "Available",
     "BinarySummary",
+    "CacheContents",
+    "CacheUse",
     "Cell",
     "CuwheelError",
     "Edit",

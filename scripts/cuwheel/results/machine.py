@@ -80,3 +80,22 @@ class System:
     platform: str
     variables: dict[str, str]  # the environment variables that bear on loading CUDA
     packages: dict[str, str]  # the version of each installed package that affects loading CUDA
+
+
+@dataclass(frozen=True)
+class CacheContents:
+    """The entries of one kind in the cache, such as all toolkits."""
+
+    kind: str
+    bytes: int
+    entries: int  # an entry is what pruning removes as a whole
+
+
+@dataclass(frozen=True)
+class CacheUse:
+    """How much disk the cache takes."""
+
+    root: str
+    bytes: int
+    max_bytes: int | None  # what pruning would bring it down to; None for no bound
+    contents: tuple[CacheContents, ...] = ()

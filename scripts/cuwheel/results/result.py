@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.results.findings import Severity
-from cuwheel.results.machine import Available, Runner, System, Toolkit
+from cuwheel.results.machine import Available, CacheUse, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.setup import Setup
 from cuwheel.results.steps import Status, Step
@@ -33,7 +33,7 @@ class Result:
     available: list[Available] | None = None  # from `toolkit list`
     environment: dict[str, str] | None = None  # the variables of `toolkit env`
     lock: str | None = None  # the file that `toolkit lock` wrote
-    removed: list[str] | None = None  # the folders that `toolkit prune` deleted
+    removed: list[str] | None = None  # the folders that `toolkit prune` or `cache prune` deleted
     matrix: Matrix | None = None  # the GitHub jobs that `plan` made
     cells: list[Cell] | None = None  # each build and test of that matrix, with its status
     sweep: list[Swept] | None = None  # what a check against the newest dependencies found
@@ -43,6 +43,7 @@ class Result:
     kept: list[str] | None = None  # wheels kept as they were built, because a later step failed
     setup: Setup | None = None  # what `init` found and wrote
     warnings: list[str] | None = None  # the parts of a matrix file that have no effect, and the like
+    cache: CacheUse | None = None  # from `cache info` and `cache prune`
 
     @property
     def failed(self) -> bool:

@@ -13,12 +13,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from cuwheel.storage.files import atomic_write, long_path, remove_tree
+from cuwheel.storage.locks import shared_if_possible
 from cuwheel.util import serialize
 
 T = TypeVar("T")
 _GZIP_FORMAT = 31  # as zlib's `wbits`
 _FASTEST_LEVEL = 0  # isal's level 0 does compress
-_ABANDONED_AFTER_SECONDS = 6 * 24 * 3600  # GitHub ends a self-hosted job after five days
+LONGEST_JOB_SECONDS = 6 * 24 * 3600  # GitHub ends a self-hosted job after five days
+SCRATCH_PREFIX = "run"
+EARLIER_SCRATCH_PREFIX = "tmp"  # that of earlier releases, which took no lock on the cache
 
 
 def default_root() -> Path:
@@ -81,12 +84,22 @@ class Cache:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
         """Yield a temporary folder for big files. The system's temp folder is often small, or held in memory."""
-        remove_older_folders(self.temp_folder, _ABANDONED_AFTER_SECONDS)  # left behind by killed processes
-        folder = Path(tempfile.mkdtemp(dir=self.temp_folder))
-        try:
-            yield folder
-        finally:
-            remove_tree(folder)
+        with self.in_use():
+            remove_older_folders(self.temp_folder, LONGEST_JOB_SECONDS)  # left behind by killed processes
+            folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=self.temp_folder))
+            try:
+                yield folder
+            finally:
+                remove_tree(folder)
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context in which pruning removes nothing that a command may be using. It waits for a pruning."""
+        return shared_if_possible(self.lock_file)
+
+    @property
+    def lock_file(self) -> Path:
+        """Return the file whose lock running commands share, and that pruning needs for itself."""
+        return self.root / "in-use.lock"
 
     @property
     def temp_folder(self) -> Path:

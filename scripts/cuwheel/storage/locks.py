@@ -20,6 +20,15 @@ def locked(path: Path, shared: bool = False) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def shared_if_possible(path: Path) -> Iterator[None]:
+    """Wait for a shared lock on `path`, and hold it. Go on without one if the folder is read-only or has no locks."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            held.enter_context(locked(path, shared=True))
+        yield
+
+
+@contextlib.contextmanager
 def briefly_locked(path: Path) -> Iterator[None]:
     """Wait for an exclusive lock on `path`, hold it, and then remove the file. This is for a folder of the user's.
 

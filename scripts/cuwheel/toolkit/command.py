@@ -21,8 +21,11 @@ from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.host import toolkit_variables
 from cuwheel.results import Available, Result, Status, Toolkit
-from cuwheel.toolkit import static_libraries, toolkit_cache
-from cuwheel.toolkit.toolkit_cache import InstalledToolkit, ToolkitCache
+from cuwheel.storage import job_claims, toolkit_cache
+from cuwheel.storage.locks import shared_if_possible
+from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
+from cuwheel.toolkit import static_libraries
+from cuwheel.util.sizes import parse_size
 from cuwheel.util.text import counted
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _DEFAULT_LOCK_FILE = "cuwheel-toolkit.lock"
+_DEFAULT_MAX_SIZE = "10G"
 
 
 @overload
@@ -73,7 +77,9 @@ def install(
         result = Result()
         install(version, components, settings, result, optional, store)
         return result
-    with result.step("toolkit") as step:
+    all_toolkits = ToolkitCache.within(settings.cache)
+    # The lock keeps pruning from a toolkit that is found, and not yet marked as used.
+    with result.step("toolkit") as step, shared_if_possible(all_toolkits.prune_lock):
         if not version and not settings.lock:
             raise InputError("give a CUDA version such as 12.6, or --lock")
         prefix = parse_cuda(version or LATEST)
@@ -91,6 +97,7 @@ def install(
         root = Path(installed.root)
         toolkit_cache.add_targets_folder(root, _open_cache(settings, settings.platform).platform)
         toolkit_cache.mark_used(root, wanted.groups)
+        job_claims.claim(all_toolkits, root)
         result.toolkit = installed.toolkit
         step.reason = f"CUDA {installed.version} from {origin}"
         # Whoever asks for a group of components, such as `libraries`, may expect their static libraries too.
@@ -198,18 +205,20 @@ def prune(
 ) -> Result:
     """Remove the least recently used toolkits until the rest fit into `max_size`, such as `20G`.
 
-    `store` is unused. It is there so that all these commands have the same signature.
+    An empty size stands for 10G. `store` is unused. It is there so that all these commands have the same signature.
     """
-    from cuwheel.toolkit import cache_pruning
+    from cuwheel.storage.cache_contents import EntryKind
+    from cuwheel.storage.cache_pruning import TOOLKIT_KINDS, prune_cache
 
     result = result or Result()
     with result.step("prune") as step:
-        cache = _open_cache(settings, settings.platform)
-        pruned = cache_pruning.prune_cache(cache, cache_pruning.parse_size(max_size), dry_run=dry_run)
-        result.removed = pruned.removed
+        max_bytes = parse_size(max_size or _DEFAULT_MAX_SIZE, "max-size")
+        # A job may clear its own toolkits away with this, as its last step.
+        pruned = prune_cache(settings.cache, max_bytes, dry_run=dry_run, kinds=TOOLKIT_KINDS, spare_own_job=False)
+        result.removed = [str(entry.path) for entry in pruned.removed if entry.kind == EntryKind.TOOLKITS]
         verb = "would remove" if dry_run else "removed"
         sizes = f"{pruned.bytes_after / 1e6:.0f} of {pruned.bytes_before / 1e6:.0f} MB left"
-        step.reason = f"{verb} {counted(len(pruned.removed), 'toolkit')}; {sizes}"
+        step.reason = f"{verb} {counted(len(result.removed), 'toolkit')}; {sizes}"
     return result
 
 

@@ -19,12 +19,12 @@ from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download, hash_mismatch_error
 from cuwheel.remote.urls import local_path
-from cuwheel.storage import inventory
+from cuwheel.storage import inventory, toolkit_cache
 from cuwheel.storage.cache import digest
 from cuwheel.storage.files import long_path, remove_tree, rename
 from cuwheel.storage.locks import locked
-from cuwheel.toolkit import toolkit_cache, tree_assembly, unpacking
-from cuwheel.toolkit.toolkit_cache import InstalledToolkit, ToolkitCache
+from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
+from cuwheel.toolkit import tree_assembly, unpacking
 from cuwheel.util import serialize
 from cuwheel.util.text import counted
 from cuwheel.util.threads import in_parallel
@@ -141,7 +141,7 @@ class Fetcher:
         if needed > free:
             raise MachineError(
                 f"the toolkit needs about {needed / 1e6:.0f} MB, and {self.cache.top} has {free / 1e6:.0f} MB free;"
-                " run cuwheel toolkit prune, or choose another --cache-dir"
+                " run cuwheel cache prune, or choose another --cache-dir"
             )
 
     def _fetch(self, artifact: Artifact, progress: DownloadProgress) -> Artifact:

@@ -19,6 +19,7 @@ from cuwheel.deps import toolkit_lock
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError
+from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit.fetcher import Fetcher
 from cuwheel.toolkit.selection import OfferChooser
 from cuwheel.toolkit.sources.base import Source
@@ -26,7 +27,6 @@ from cuwheel.toolkit.sources.conda_forge import CondaSource
 from cuwheel.toolkit.sources.local_folders import LocalSource
 from cuwheel.toolkit.sources.nvidia_redist import RedistSource
 from cuwheel.toolkit.sources.pypi_wheels import PypiSource
-from cuwheel.toolkit.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.util.text import counted
 from cuwheel.wheel.target import Target
 

@@ -4,6 +4,7 @@
     toolkits/<platform>/<version>-<id>.used    dated when the toolkit was last used
     toolkits/parts/<sha256>/                   a part: an unpacked archive, whose files the toolkits share
     toolkits/partial/                          downloads and trees that are under way, each under its lock
+    toolkits/claims/                           a file for each toolkit that a running GitHub job has installed
 
 A component is a tool or a library, such as cublas. A group is a name for several components, such as `libraries`.
 Pruning removes the least recently used toolkits.
@@ -21,6 +22,7 @@ from cuwheel.catalog.components import WantedComponents
 from cuwheel.catalog.versions import starts_with, version_tuple
 from cuwheel.results import Toolkit
 from cuwheel.storage import inventory
+from cuwheel.storage.cache import Cache
 from cuwheel.storage.files import long_path
 from cuwheel.util import serialize
 
@@ -49,6 +51,11 @@ class ToolkitCache:
     platform: str  # such as `x86_64` for Linux, or `windows-x86_64`
 
     @classmethod
+    def within(cls, cache: Cache) -> "ToolkitCache":
+        """Return the toolkits of cuwheel's cache, for work that concerns every platform."""
+        return cls(cache.root / "toolkits", platform="")
+
+    @classmethod
     def for_system(cls, top: Path, system: str, machine: str) -> "ToolkitCache":
         """Return the cache for `linux` or `windows` on a machine such as `x86_64`."""
         if system == "linux":
@@ -71,6 +78,11 @@ class ToolkitCache:
         return self.top / "partial"
 
     @property
+    def claims_folder(self) -> Path:
+        """Return the folder in which jobs record the toolkits that their later steps need."""
+        return self.top / "claims"
+
+    @property
     def prune_lock(self) -> Path:
         """Return the lock file that installs share, and that pruning holds exclusively."""
         return self.top / "prune.lock"
@@ -88,6 +100,11 @@ class ToolkitCache:
             installed = read_record(record.parent)
             if installed:
                 yield installed
+
+    def list_folders_of_all_platforms(self) -> list[Path]:
+        """Return the folder of each toolkit, whole or not, and of each program from conda-forge."""
+        named_by_hash = self.top.glob("*/*-" + "[0-9a-f]" * 8)
+        return sorted(path for path in named_by_hash if path.is_dir() and path.parent != self.partial_folder)
 
     def find(self, version_prefix: str, wanted: WantedComponents, sources: Collection[str]) -> InstalledToolkit | None:
         """Return the newest whole toolkit from these sources that has all that is wanted. Prefer a smaller one."""

@@ -1,0 +1,314 @@
+<<<<<<< Updated upstream
+"""Prune the cache of CUDA toolkits: remove the least recently used until the rest fit a size limit.
+
+A part is an unpacked archive. Toolkits share a part's files by hard links, so sizes are counted by inode, and a part is
+removed with the last toolkit that uses it. Programs from conda-forge, such as gcc, are pruned in the same way.
+"""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from cuwheel.errors import InputError
+from cuwheel.storage.files import long_path, remove_tree, rename
+from cuwheel.storage.locks import locked, try_locked
+from cuwheel.toolkit import toolkit_cache
+from cuwheel.toolkit.toolkit_cache import ToolkitCache
+
+_SIZE = re.compile(r"(?P<number>[0-9]+(?:\.[0-9]+)?) ?(?P<prefix>[kmgt]?)(?P<binary>i?)b?")
+_EXPONENTS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+_SizesByInode = dict[int, int]
+
+
+class Pruned(NamedTuple):
+    """What pruning did, or would do in a dry run."""
+
+    removed: list[str]  # the toolkits' folders
+    bytes_before: int
+    bytes_after: int
+
+
+def parse_size(text: str) -> int:
+    """Return the bytes in a size such as `500M`, `20 GB` or `1.5GiB`."""
+    match = _SIZE.fullmatch(text.strip().lower())
+    if match is None:
+        raise InputError(f"{text!r} is not a size; give one such as 500M or 20G")
+    base = 1024 if match["binary"] else 1000
+    return int(float(match["number"]) * base ** _EXPONENTS[match["prefix"]])
+
+
+def prune_cache(cache: ToolkitCache, max_bytes: int, *, dry_run: bool) -> Pruned:
+    """Remove toolkits of any platform until the rest fit. Wait for installs, and spare what a build is using."""
+    with locked(cache.prune_lock):
+        oldest_first = sorted(_list_toolkit_folders(cache), key=_last_use)
+        kept = {folder: _measure_files([folder, *_list_parts(folder, cache)]) for folder in oldest_first}
+        bytes_before = sum(_measure_files([cache.top]).values())
+
+        removed = []
+        for folder in oldest_first:
+            if _total_bytes(kept.values()) <= max_bytes:
+                break
+            with try_locked(folder.with_name(f"{folder.name}.lock")) as is_unused:
+                if is_unused and (dry_run or _try_to_remove(folder, cache)):
+                    del kept[folder]
+                    removed.append(str(folder))
+
+        if not dry_run:
+            _remove_unneeded_parts(kept, cache)
+            remove_tree(cache.partial_folder)
+        return Pruned(removed, bytes_before, _total_bytes(kept.values()))
+
+
+def _list_toolkit_folders(cache: ToolkitCache) -> list[Path]:
+    other_folders = (cache.parts_folder, cache.partial_folder)
+    return [path for path in cache.top.glob("*/*") if path.is_dir() and path.parent not in other_folders]
+
+
+def _list_parts(toolkit_folder: Path, cache: ToolkitCache) -> list[Path]:
+    """Return the folders of the parts that a toolkit is made of."""
+    installed = toolkit_cache.read_record(toolkit_folder)
+    if installed is None:
+        return []
+    return [cache.parts_folder / sha256 for sha256 in installed.parts]
+
+
+def _remove_unneeded_parts(kept_toolkits: Iterable[Path], cache: ToolkitCache) -> None:
+    needed = set()
+    for folder in kept_toolkits:
+        needed.update(_list_parts(folder, cache))
+    for part in cache.parts_folder.glob("*"):
+        if part not in needed:
+            _try_to_remove(part, cache)
+
+
+def _try_to_remove(folder: Path, cache: ToolkitCache) -> bool:
+    """Remove a folder, by a rename first, so that nothing half removed is ever found.
+
+    Return False if Windows refuses, which it does while a file is open.
+    """
+    trash = cache.partial_folder / "trash" / folder.name
+    trash.parent.mkdir(parents=True, exist_ok=True)
+    remove_tree(trash)
+    try:
+        rename(folder, trash)
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+        return False
+    remove_tree(trash)
+    toolkit_cache.usage_file(folder).unlink(missing_ok=True)
+    return True
+
+
+def _last_use(folder: Path) -> float:
+    """Return the time when a toolkit was last used, or else made."""
+    return max(path.stat().st_mtime for path in (folder, toolkit_cache.usage_file(folder)) if path.exists())
+
+
+def _measure_files(folders: Iterable[Path]) -> _SizesByInode:
+    sizes = {}
+    for folder in folders:
+        for parent, _, names in os.walk(long_path(folder)):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    status = os.lstat(os.path.join(parent, name))
+                    sizes[status.st_ino] = status.st_size
+    return sizes
+
+
+def _total_bytes(measurements: Iterable[_SizesByInode]) -> int:
+    """Add up the files of several toolkits, counting a shared file once."""
+    merged: _SizesByInode = {}
+    for sizes in measurements:
+        merged.update(sizes)
+    return sum(merged.values())
+=======
+"""Remove the cache's least recently used entries until the rest fit a size, and spare what running jobs need.
+
+An entry is a folder or a file that is removed as a whole. Three things tell what is needed:
+
+- Each running command holds a shared lock on the cache. Unless it is free, only old toolkits go.
+- A build holds a lock on its toolkit, and an install one on all toolkits.
+- A GitHub job leaves a claim on each toolkit that it installs, for its later steps.
+
+An entry is first renamed into a trash folder, so nothing half removed is ever found, and no job waits for the deleting.
+"""
+
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuwheel.storage import job_claims, toolkit_cache
+from cuwheel.storage.cache import EARLIER_SCRATCH_PREFIX, SCRATCH_PREFIX, Cache
+from cuwheel.storage.cache_contents import DiskUse, Entry, EntryKind, list_entries
+from cuwheel.storage.files import remove_tree, rename
+from cuwheel.storage.locks import locked, try_locked
+from cuwheel.storage.toolkit_cache import ToolkitCache
+from cuwheel.util.enums import StrEnum
+
+TOOLKIT_KINDS = (EntryKind.TOOLKITS, EntryKind.PARTIAL)
+_LEFTOVER_KINDS = (EntryKind.PARTIAL, EntryKind.TMP)  # these go even if the cache fits
+_LATELY_SECONDS = 24 * 3600  # what was used within this time may be in use still, if no lock can tell
+
+
+class Spared(StrEnum):
+    """Why an entry stays in a cache that is too large. Each phrase follows a size."""
+
+    HISTORY = "is the history of sweeps"
+    RUNNING_COMMAND = "may be in use by a running command"
+    RUNNING_JOB = "is installed for a running job"
+    THIS_STEP = "holds files that this step reports"
+    ENVIRONMENT = "is cuwheel's own packages, which were used in the last day"
+    NOT_REMOVABLE = "is open in a program, or may not be removed by this user"
+
+
+@dataclass
+class Pruned:
+    """What pruning did, or would do in a dry run."""
+
+    bytes_before: int = 0
+    bytes_after: int = 0
+    removed: list[Entry] = field(default_factory=list)
+    kept: list[Entry] = field(default_factory=list)
+    spared: dict[Spared, list[Entry]] = field(default_factory=dict)  # those of `kept` that should have gone
+
+
+def prune_cache(
+    cache: Cache,
+    max_bytes: int | None,
+    *,
+    dry_run: bool,
+    kinds: Collection[EntryKind] = tuple(EntryKind),
+    keep: Collection[Path] = (),
+    spare_own_job: bool = True,
+) -> Pruned:
+    """Remove entries of these kinds until they fit into `max_bytes`, if that is a number. Wait for running installs.
+
+    An entry that holds a path of `keep` stays. Without `spare_own_job`, only other jobs' claims on toolkits count.
+    """
+    if not cache.root.exists():
+        return Pruned()
+    toolkits = ToolkitCache.within(cache)
+    # An install takes the cache's lock while it holds that of the toolkits, so this order cannot deadlock.
+    with contextlib.ExitStack() as trash, locked(toolkits.prune_lock), try_locked(cache.lock_file) as is_locked:
+        is_idle = is_locked and not _is_earlier_release_running(cache)
+        claimed = job_claims.list_claimed(toolkits, include_own_job=spare_own_job)
+        pruner = _Pruner(cache, toolkits, is_idle, claimed, [*keep, Path(sys.prefix)], dry_run, trash)
+        return pruner.prune(list_entries(cache, kinds), max_bytes)
+
+
+@dataclass
+class _Pruner:
+    """One pruning, while it holds its locks."""
+
+    cache: Cache
+    toolkits: ToolkitCache
+    is_idle: bool  # no other command is running, and none can start
+    claimed: Collection[Path]  # the toolkits of running jobs
+    keep: Collection[Path]
+    dry_run: bool
+    trash: contextlib.ExitStack  # deletes what was removed, once the locks are released
+
+    def prune(self, entries: list[Entry], max_bytes: int | None) -> Pruned:
+        use = DiskUse(entries)
+        pruned = Pruned(bytes_before=use.bytes)
+        for entry in sorted(entries, key=_removal_order):
+            fits = max_bytes is None or use.bytes <= max_bytes
+            if fits and entry.kind not in _LEFTOVER_KINDS:
+                pruned.kept.append(entry)
+            elif reason := self._why_needed(entry) or self._remove(entry):
+                pruned.kept.append(entry)
+                pruned.spared.setdefault(reason, []).append(entry)
+            else:
+                pruned.removed.append(entry)
+                use.subtract(entry)
+        pruned.bytes_after = use.bytes
+
+        unneeded_parts = {part for entry in pruned.removed for part in entry.parts}
+        unneeded_parts -= {part for entry in pruned.kept for part in entry.parts}
+        if not self.dry_run:
+            for part in unneeded_parts:
+                with contextlib.suppress(OSError):  # it is gone already, or the next pruning will try again
+                    self._move_to_trash(part, self.toolkits.partial_folder)
+        return pruned
+
+    def _why_needed(self, entry: Entry) -> Spared | None:
+        """Return why an entry must stay, or None."""
+        if entry.kind == EntryKind.SWEEPS:
+            return Spared.HISTORY
+        if entry.path in self.claimed:
+            return Spared.RUNNING_JOB
+        if entry.kind == EntryKind.ENVIRONMENTS and _was_used_lately(entry):  # one starts before it can take a lock
+            return Spared.ENVIRONMENT
+        if any(path.is_relative_to(entry.path) for path in self.keep):
+            return Spared.THIS_STEP
+        if self.is_idle or entry.kind == EntryKind.PARTIAL:  # the toolkits' lock keeps installs from those
+            return None
+        if entry.kind == EntryKind.TOOLKITS and not _was_used_lately(entry):  # `ship` needs one after its build too
+            return None
+        return Spared.RUNNING_COMMAND
+
+    def _remove(self, entry: Entry) -> Spared | None:
+        """Remove an entry, unless this is a dry run. Return None, or why it could not be removed."""
+        try:
+            with _locked_against_builds(entry) as is_unused:
+                if not is_unused:
+                    return Spared.RUNNING_COMMAND
+                if self.dry_run:
+                    return None
+                if entry.kind == EntryKind.FACTS:
+                    entry.path.unlink()
+                elif entry.kind in TOOLKIT_KINDS:  # their folder may be a link to another disk
+                    self._move_to_trash(entry.path, self.toolkits.partial_folder)
+                    toolkit_cache.usage_file(entry.path).unlink(missing_ok=True)
+                else:
+                    self._move_to_trash(entry.path, self.cache.temp_folder)
+        except FileNotFoundError:  # it was the trash of another pruning
+            return None
+        except OSError:
+            return Spared.NOT_REMOVABLE
+        return None
+
+    def _move_to_trash(self, path: Path, parent: Path) -> None:
+        """Move a path into a new folder under `parent`. If this process is killed, the next pruning removes that."""
+        parent.mkdir(exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent))
+        self.trash.callback(remove_tree, folder)
+        rename(path, folder / "removed")
+
+
+def _is_earlier_release_running(cache: Cache) -> bool:
+    """Return whether a cuwheel that takes no lock may be at work, since it has a scratch folder."""
+    scratch_folders = list_entries(cache, [EntryKind.TMP])
+    return any(
+        _was_used_lately(entry) for entry in scratch_folders if entry.path.name.startswith(EARLIER_SCRATCH_PREFIX)
+    )
+
+
+def _was_used_lately(entry: Entry) -> bool:
+    return time.time() - entry.last_use < _LATELY_SECONDS
+
+
+def _removal_order(entry: Entry) -> tuple[bool, bool, float]:
+    """Put leftovers first. Facts go last, since a few kilobytes of them save the download of a gigabyte."""
+    return entry.kind not in _LEFTOVER_KINDS, entry.kind == EntryKind.FACTS, entry.last_use
+
+
+@contextlib.contextmanager
+def _locked_against_builds(entry: Entry) -> Iterator[bool]:
+    """Yield False for a toolkit that a build is using. Otherwise yield True, and keep builds from it meanwhile."""
+    if entry.kind != EntryKind.TOOLKITS:
+        yield True
+        return
+    with try_locked(entry.path.with_name(f"{entry.path.name}.lock")) as is_held:
+        yield is_held
+>>>>>>> Stashed changes
