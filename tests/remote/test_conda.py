@@ -8,11 +8,9 @@ from cuwheel.remote.uv import UnresolvableError
 from cuwheel.wheel.target import Target
 from tests.support import mirrors
 
-INDEX = '{"name": "tool", "version": "12.6.3", "build": "0", "build_number": 0}'
-
 
 def test_an_install_for_this_machine_does_not_change_what_is_solved_for_the_target(tmp_path):
-    packages = {"tool": ({"bin/tool": "", "info/files": "bin/tool\n", "info/index.json": INDEX}, ["__glibc >=2.18"])}
+    packages = {"tool": ({"bin/tool": ""}, ["__glibc >=2.18"])}
     folder = mirrors.make_conda_channel(tmp_path / "channel", "linux-64", "12.6.3", packages)
     settings = Settings(conda_channel=str(folder), cache_dir=str(tmp_path / "cache"))
     channel = Channel(settings.index_options, Target.from_options("manylinux_2_17_x86_64"))

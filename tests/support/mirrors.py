@@ -80,7 +80,9 @@ def make_conda_channel(folder, subdir, version, packages):
 def _write_conda_package(subdir_folder, name, version, members, depends):
     """Write a package, and return its entry for repodata.json."""
     filename = f"{name}-{version}-0.tar.bz2"
-    content = make_tar(".", members, "bz2")
+    index = {"name": name, "version": version, "build": "0", "build_number": 0}
+    info = {"info/index.json": json.dumps(index), "info/files": "\n".join(members)}  # which an install needs
+    content = make_tar(".", {**members, **info}, "bz2")
     (subdir_folder / filename).write_bytes(content)
     record = {
         "name": name,
