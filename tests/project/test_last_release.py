@@ -28,7 +28,7 @@ import yaml
 
 from tests.support import mirrors, standins
 from tests.support.indexes import index_of
-from tests.support.kit import ROOT, Ran, extension, package, python, run_captured, sh, unpack, uv_install
+from tests.support.kit import ROOT, Ran, extension, package, python, run_captured, sh, unpack, uv_install, wheel
 from tests.support.releases import publish_cublas, publish_demo
 
 RELEASE = "baca703"  # the commit of the last release
@@ -267,3 +267,17 @@ def test_the_releases_state_of_two_versions_is_told_apart(old, new, links):
     now = new("sweep", "dist", "--state", "state.json").json["sweep"]
 
     assert [(entry["problems"], entry["cured"]) for entry in now] == [(before[0]["problems"], []), ([], [])]
+
+
+def test_a_wheel_that_the_release_cached_is_read_again_for_the_newer_rules(old, new, links, serve, monkeypatch):
+    wheel(links, "demo", files={"demo/__init__.py": "from ._core import *"})
+    monkeypatch.delenv("CUWHEEL_NO_INDEX")
+    monkeypatch.delenv("CUWHEEL_FIND_LINKS")
+    command = ("check", "demo", "--index-url", f"http://{serve(index_of(links))}/simple")
+    assert old(*command).found == []
+
+    without_download = new(*command, "--no-index")
+    with_download = new(*command)
+
+    assert "older cuwheel" in without_download.wheel["scenarios"][-1]["reason"]
+    assert with_download.found == ["error[missing-module]"]

@@ -48,13 +48,21 @@ class Analyser:
     """Checks wheels, and reuses the resolved dependencies from one wheel to the next.
 
     The rules try the oldest allowed version of each dependency. Without `tries_older_torch` they leave out torch, since
-    each of its releases is a download of gigabytes.
+    each of its releases is a download of gigabytes. With `seeks_working_torch` they still look for an older one if the
+    newest fails.
     """
 
-    def __init__(self, options: CheckOptions, store: WheelStore, tries_older_torch: bool = True) -> None:
+    def __init__(
+        self,
+        options: CheckOptions,
+        store: WheelStore,
+        tries_older_torch: bool = True,
+        seeks_working_torch: bool = False,
+    ) -> None:
         self.options = options
         self.store = store
         self._tries_older_torch = tries_older_torch and not options.no_lowest
+        self._seeks_working_torch = seeks_working_torch or self._tries_older_torch
         self._resolvers: dict[Target, Resolver] = {}
         validate_ignores(options.ignore)
 
@@ -82,7 +90,9 @@ class Analyser:
             return Analysis(self._compare_metadata_only(wheel.listing, path, siblings), context=None)
 
         target = self._target_of(wheel.listing)
-        wheel_context = WheelContext(wheel, self.options, target, self._tries_older_torch, siblings)
+        wheel_context = WheelContext(
+            wheel, self.options, target, self._tries_older_torch, siblings, self._seeks_working_torch
+        )
         result = WheelResult(path, summary.describe_binaries(wheel))
         findings = [finding for check in rule_registry.load_wheel_checks() for finding in check(wheel_context)]
 
@@ -103,9 +113,12 @@ class Analyser:
             skipped = Step("rules on its files and its needs of the machine", Status.SKIPPED, reason)
             result.scenarios = [*(result.scenarios or ()), skipped]
 
-        # The grid says for each GPU and driver whether the kernels run. `site.own` is the wheel's binaries.
+        # The grid says for each GPU and driver whether the kernels run.
         result.grid = coverage.make_grid(
-            wheel_context.site.own, target.machine, wheel_context.requested_gpus, wheel_context.promised_driver
+            wheel_context.files_with_required_kernels,
+            target.machine,
+            wheel_context.requested_gpus,
+            wheel_context.promised_driver,
         )
         result.requires = summary.find_real_requirements(wheel_context, context, result.grid)
         add_findings(findings, result, self.options.ignore)

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuwheel.analysis import cuda_majors, torch_only
+from cuwheel.analysis.kernel_files import KernelFiles, group_kernel_files
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.tables import load_table
@@ -42,11 +43,22 @@ class WheelContext:
     target: Target  # the platform and Python that it is checked for
     tries_older_torch: bool = True  # each release tried is a download of gigabytes
     siblings: Sequence[Listing] = ()  # the other wheels that are checked or published with it
+    seeks_working_torch: bool = True  # if the newest torch lacks a symbol, older ones may be downloaded
 
     @cached_property
     def site(self) -> Site:
         """Return a site in which only this wheel is installed."""
         return Site([self.wheel])
+
+    @cached_property
+    def kernel_files(self) -> list[KernelFiles]:
+        """Return the groups of fatbins, cubins and PTX that lie outside any binary."""
+        return group_kernel_files(self.wheel)
+
+    @cached_property
+    def files_with_required_kernels(self) -> list[File]:
+        """Return the wheel's binaries, and the groups of `kernel_files` that it cannot do without."""
+        return [*self.site.own, *(group.file for group in self.kernel_files if group.certain)]
 
     @cached_property
     def requested_gpus(self) -> list[gpus.Gpu]:
@@ -66,7 +78,8 @@ class WheelContext:
     def _gpus_of_all_major(self) -> list[gpus.Gpu]:
         """Return what `-arch=all-major` means to the nvcc that compiled the wheel."""
         built_with = max(
-            (version_tuple(cuda_majors.compiler_release(file.binary)) for file in self.site.own), default=()
+            (version_tuple(cuda_majors.compiler_release(file.binary)) for file in self.files_with_required_kernels),
+            default=(),
         )
         current_sms = []  # architecture numbers, such as 80 for sm_80
         for first_release, sms in load_table("toolkit")["all_major"].items():  # the oldest first

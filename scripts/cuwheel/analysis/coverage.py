@@ -63,13 +63,22 @@ def general_fatbins(binary: Binary) -> list[Fatbin]:
 
 
 def oldest_driver(binary: Binary) -> int:
-    """Return the oldest driver that can load a binary's device code and run its CUDA runtime, or 0 if any can."""
+    """Return the oldest driver that can load a binary and its device code and run its CUDA runtime, or 0 if any can."""
     oldest = 0
     if major := cuda_majors.major_of(binary):
         oldest = releases.major_floor(major)
     if any(image.zstd for image in binary.images):  # older drivers cannot decompress Zstandard
         oldest = max(oldest, releases.zstd_floor())
-    return oldest
+    return max(oldest, *find_new_driver_functions(binary).values(), 0)
+
+
+def find_new_driver_functions(binary: Binary) -> dict[str, int]:
+    """Return the driver's functions that a binary cannot load without, each with the first driver that has it."""
+    if not any(name.lower().startswith(("libcuda.so", "nvcuda.dll")) for name in binary.needs):
+        return {}
+    names = [name for group in binary.imports if not group.weak for name in group.names if name.startswith("cu")]
+    floors = {name: releases.driver_function_floor(name) for name in sorted(names)}
+    return {name: floor for name, floor in floors.items() if floor}
 
 
 def oldest_driver_of_major(binary: Binary) -> int:

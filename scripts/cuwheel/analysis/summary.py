@@ -13,7 +13,7 @@ binaries, and its "own" binaries are the wheel's. A `LoadedBinary` is a binary i
 the binaries that led to it, itself included, and its `opener` is the binary that opened it at run time, if any.
 """
 
-from cuwheel.analysis import coverage, cuda_majors
+from cuwheel.analysis import coverage, cuda_majors, torch_range
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.messages import name_release
@@ -25,6 +25,7 @@ from cuwheel.loader.records import FoundBy, Link, LoadedBinary
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.loader.site import File
 from cuwheel.results import BinarySummary, GridRow, Node, Requires
+from cuwheel.wheel import tagging
 from cuwheel.wheel.facts import WheelFacts
 
 
@@ -131,6 +132,8 @@ def find_real_requirements(
         gpus=tuple(row.arch for row in grid if _runs_with_some_driver(row)),
         packages=dict(sorted(lowest_versions.items())),
         majors=tuple(sorted(wrapped_majors)),
+        torch=torch_range.describe(context) if context else None,
+        system=tagging.newest_system_versions(wheel_context.wheel.binaries.values()),
     )
 
 

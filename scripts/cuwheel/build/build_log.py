@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 _KEPT_SECONDS = 14 * 24 * 3600
 _PROGRESS_COUNTER = re.compile(r"\s*\[ *(\d+/\d+|\d+%)\] ")  # ninja's [3/40] and make's [ 7%]
 _COMPILED_SOURCE = re.compile(r"(?:^|\s)-c\s+\S*?([\w.+-]+\.(?:cu|cpp|cxx|cc|c))(?:\s|$)")
+_NATIVE_CPU_FLAG = re.compile(r"(?<![\w-])-(?:m(?:arch|cpu)=native|xHost)\b")
+_FEATURE_TEST = re.compile(r"conftest|CMakeTmp|TryCompile|testfile\.c")  # a build system's trial of a flag
 _NETWORK_OR_DISK = re.compile(r"Failed to (fetch|download)|No space left on device|not enough space on the disk")
 
 
@@ -28,12 +30,16 @@ class BuildLog:
         self.path = path
         self._stream = stream
         self._components = components
+        self.native_cpu_flag = ""  # such as -march=native, if a source was seen to be compiled with it
 
     def add(self, line: str) -> None:
         """Write a line of output to the file, and report it as progress if it shows a counter or a source file."""
         with contextlib.suppress(OSError, ValueError):  # a full disk fails the build too, and that error says more
             self._stream.write(line)
             self._stream.flush()
+        flag = _NATIVE_CPU_FLAG.search(line)
+        if flag and _COMPILED_SOURCE.search(line) and not _FEATURE_TEST.search(line):
+            self.native_cpu_flag = flag[0]
         if counter := _PROGRESS_COUNTER.match(line):
             log.info("compiling, %s", counter[1].replace("/", " of "), extra={"echo": True})
         elif source := _COMPILED_SOURCE.search(line):

@@ -133,7 +133,7 @@ def _run_job(
     """Build one wheel and add it to the result. Return whether it is what was asked for."""
     raw = run_backend(job, store, log)
     result.kept = [str(raw.path)]  # reported to the user if a later error would lose a long build
-    verified = verify_wheel(raw.path, job, check_architectures, store.cache)
+    verified = verify_wheel(raw.path, job, check_architectures, store.cache, log.native_cpu_flag)
     if verified.fails(job.options.fail_on):
         result.wheels.append(verified)
         result.fail(step, f"{raw.path.name} is not what was asked for; the build's log is {log.path}")

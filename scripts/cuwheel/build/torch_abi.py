@@ -11,8 +11,6 @@ from cuwheel.catalog import torch
 from cuwheel.config.project_metadata import is_torch
 from cuwheel.wheel.facts import WheelFacts
 
-_STABLE_PREFIX = "aoti_torch_"  # of the functions of torch's stable ABI
-
 
 class Interface(enum.Enum):
     """The part of torch's libraries that a wheel's binaries call."""
@@ -36,7 +34,7 @@ def interface_used_by(wheel: WheelFacts) -> Interface:
     if any(map(torch.is_cxx_symbol, imported)):
         return Interface.CXX
     links_torch = any(torch.is_library(name) for binary in binaries for name in binary.all_needs)
-    if links_torch or any(name.startswith(_STABLE_PREFIX) for name in imported):
+    if links_torch or any(map(torch.is_stable_symbol, imported)):
         return Interface.STABLE
     return Interface.NONE
 

@@ -15,7 +15,7 @@ from cuwheel.analysis import cuda_majors, summary
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.rules import missing_arch
+from cuwheel.analysis.rules import cpu_too_new, missing_arch
 from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
@@ -38,10 +38,13 @@ _COMPILES_TEXT = re.compile(rb"nvrtc\w*[(.]|\b(RawKernel|RawModule|SourceModule|
 _COMPILES_FILES = re.compile(rb"\.cu[\"']|\bcpp_extension\b|[\"']nvcc[\"']")
 
 
-def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) -> WheelResult:
+def verify_wheel(
+    path: Path, job: Job, check_architectures: bool, cache: Cache, native_cpu_flag: str = ""
+) -> WheelResult:
     """Return the findings on the wheel that a job's backend wrote. The result's path is only the file name.
 
-    A missing GPU architecture is reported only with `check_architectures`.
+    A missing GPU architecture is reported only with `check_architectures`. `native_cpu_flag` is a flag such as
+    -march=native, if the build was seen to use one.
     """
     options = job.options
     archive = Archive(path)
@@ -59,6 +62,9 @@ def verify_wheel(path: Path, job: Job, check_architectures: bool, cache: Cache) 
         findings += _find_unwanted_cuda(wheel)
     if job.torch is None:
         findings += _find_unknown_torch(wheel)
+    if native_cpu_flag:
+        message = f"The build used {native_cpu_flag}, so on a CPU with fewer features than this one it dies of SIGILL."
+        findings.append(cpu_too_new.RULE.make_finding(Severity.WARNING, message, cpu_too_new.FIX))
     if check_architectures:
         asked = CheckOptions(arch=job.architectures.asked, driver=options.driver)
         findings += missing_arch.check_wheel(WheelContext(wheel, asked, Target.from_options()))

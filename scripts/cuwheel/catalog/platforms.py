@@ -12,6 +12,11 @@ from cuwheel.catalog.libraries import driver_libraries, is_driver
 from cuwheel.catalog.tables import DATA, load_table
 from cuwheel.catalog.versions import version_tuple
 
+# The bytes of static thread-local storage that glibc keeps for the libraries that dlopen loads. Source: elf/dl-tls.c.
+SPARE_STATIC_TLS = 1664
+LARGE_SHARE_OF_STATIC_TLS = 512  # GNU OpenMP, of which a process often has several copies, takes 136
+
+_OPENMP_RUNTIME = re.compile(r"libi?omp(5|5md|140)?([-.].*)?\.(so[\d.]*|dll)", re.IGNORECASE)
 _PYTHON_SYMBOLS = r"_?Py"  # how the names that the interpreter defines begin
 _WINDOWS_SUFFIXES = (".dll", ".drv")
 _MANYLINUX_TAG = re.compile(r"manylinux_(?P<major>\d+)_(?P<minor>\d+)_")
@@ -30,6 +35,11 @@ def is_system(name: str) -> bool:
     if name.lower().endswith(_WINDOWS_SUFFIXES):
         return _is_in_windows_lists(name, "known", "system", "newer", "display", "python", "redistributable")
     return name in load_table("platforms")["linux"]["libraries"]
+
+
+def is_openmp_runtime(name: str) -> bool:
+    """Return whether it is named like LLVM's or Intel's OpenMP runtime, even as a repair tool renames them."""
+    return _OPENMP_RUNTIME.fullmatch(name) is not None
 
 
 def is_known_dll(name: str) -> bool:

@@ -53,6 +53,20 @@ def ptx_floor(isa: str) -> int:
     return _unknown_newer_branch()
 
 
+def driver_function_floor(symbol: str) -> int:
+    """Return the oldest driver that has a function of its API, or 0 if all have it or it is not known."""
+    return _driver_function_floors().get(symbol.removesuffix("_ptsz").removesuffix("_ptds"), 0)
+
+
+@functools.cache
+def _driver_function_floors() -> dict[str, int]:
+    floors = {}
+    for release, names in load_table("driver-functions").items():
+        branch = _entries().get(release, {}).get("driver") or _unknown_newer_branch()
+        floors.update(dict.fromkeys(names.split(), branch))
+    return floors
+
+
 def describe_driver(floor: int) -> str:
     """Return a floor in words, such as `driver 535`."""
     if floor == _unknown_newer_branch():

@@ -5,6 +5,7 @@ part of the version, as in `2.8.0+cu126`, and the name of that build's folder on
 data/torch.yml.
 """
 
+import fnmatch
 import functools
 import re
 from dataclasses import dataclass
@@ -59,6 +60,20 @@ def is_library(filename: str) -> bool:
 def is_cxx_symbol(symbol: str) -> bool:
     """Return whether a mangled name refers to torch's C++ interface."""
     return _cxx_symbol().match(symbol) is not None
+
+
+def is_stable_symbol(symbol: str) -> bool:
+    """Return whether a name is that of a function of torch's stable ABI, which is C."""
+    return symbol.startswith("aoti_torch_") or (symbol.startswith("torch_") and bool(first_release_with(symbol)))
+
+
+@functools.cache
+def first_release_with(symbol: str) -> str:
+    """Return the minor release that brought a function of the stable ABI, or an empty string if the table lacks it."""
+    for minor, patterns in load_table("torch")["stable_functions"].items():
+        if any(fnmatch.fnmatchcase(symbol, pattern) for pattern in patterns.split()):
+            return str(minor)
+    return ""
 
 
 @functools.cache

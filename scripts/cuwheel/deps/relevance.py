@@ -59,7 +59,9 @@ class _Search:
     def __init__(self, environment: Environment, stated: list[str], imported_too: bool) -> None:
         self.facts: dict[str, WheelFacts] = {}
         self._environment = environment
-        self._imported_too = imported_too
+        # Every library that is imported shares the static TLS block, so they all matter if the wheel takes much of it.
+        static_tls = sum(binary.tls_size for binary in environment.root.binaries.values() if binary.static_tls)
+        self._imported_too = imported_too or static_tls > platforms.LARGE_SHARE_OF_STATIC_TLS
         self._needed = _LibraryNames(_libraries_loaded_by(environment.root))
         self._needed.add(name for name in stated if ".so" in name or ".dll" in name.lower())
         self._imported_modules = _modules_imported_by(environment.root)
@@ -134,6 +136,8 @@ def _matching_key(filename: str) -> str:
     """Return what two file names must share to count as one library."""
     if library := libraries.identify(filename):
         return library.name
+    if platforms.is_openmp_runtime(filename):  # two of these clash, whatever their names
+        return "OpenMP"
     if filename.lower().endswith(pe.SUFFIXES):
         return filename.lower()
     return filename

@@ -33,12 +33,16 @@ from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Finding, WheelResult
 from cuwheel.results.fixes import (
+    AddNeed,
     AddSearchPath,
     AutoFix,
     ClearExecstack,
+    DropNeed,
     DropPaths,
     FindDlls,
+    MakeExecutable,
     Preload,
+    ReplaceLink,
     Require,
     Retag,
     UseSystemDriver,
@@ -83,8 +87,11 @@ def _choose_next_fixes(findings: Iterable[Finding], applied: set[AutoFix], fixer
         for fix in finding.remedies:
             if fix not in applied and fixer.can_apply(fix, finding.rule):
                 pending.append(_PendingFix(fix, finding.rule))
+    links = [
+        candidate for candidate in pending if isinstance(candidate.fix, ReplaceLink)
+    ]  # others may then be needless
     early = [candidate for candidate in pending if not isinstance(candidate.fix, _LAST_FIXES)]
-    return early or pending
+    return links or early or pending
 
 
 class _Fixer:
@@ -105,7 +112,7 @@ class _Fixer:
                 return self._options.preloader and bool(self._plan.find_preloader_packages())
             case Require():
                 return self._options.relax or not fix.widen  # widening a declared requirement needs --relax
-            case Retag():
+            case Retag() | MakeExecutable() | ReplaceLink():
                 return True
             case _:  # the other fixes edit a binary, which must not be damaged
                 return not self._plan.original.binaries[fix.binary].defects
@@ -119,6 +126,16 @@ class _Fixer:
                 self._drop_paths(fix, rule)
             case ClearExecstack():
                 self._update_change(fix.binary, rule, clear_stack=True)
+            case AddNeed():
+                self._update_change(fix.binary, rule, add=(*self._change_so_far(fix.binary).add, fix.library))
+            case DropNeed():
+                self._update_change(fix.binary, rule, remove=(*self._change_so_far(fix.binary).remove, fix.library))
+            case MakeExecutable():
+                self._plan.made_executable.add(fix.member)
+                self._plan.add_reason(fix.member, rule)
+            case ReplaceLink():
+                self._plan.replace_link(fix.member, fix.target)
+                self._plan.add_reason(fix.member, rule)
             case UseSystemDriver():
                 self._use_system_driver(fix, rule)
             case Require():

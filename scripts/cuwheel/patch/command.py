@@ -83,7 +83,7 @@ def patch(
                 f"{bare_binaries[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath"
             )
         store = store or WheelStore(settings.index_options)
-        analyser = Analyser(check_options, store, tries_older_torch=False)
+        analyser = Analyser(check_options, store, tries_older_torch=False, seeks_working_torch=not settings.no_lowest)
         wheel_arguments = [argument for argument in wheels if argument not in bare_binaries]
         located_wheels = locate(wheel_arguments, store, settings.platform, settings.python_version)
 
@@ -137,7 +137,7 @@ def _plan_wheel(
         plan = explicit.plan_for(facts)
         report = WheelResult(str(wheel.path), summary.describe_binaries(plan.predict_facts()))
     # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
-    refuse_signed(facts.binaries, plan.changes, drop_signature=options.drop_signature)
+    refuse_signed(plan.original.binaries, plan.changes, drop_signature=options.drop_signature)
     report.edits = plan.describe_edits()
     return _PlannedWheel(wheel.path, plan, report)
 

@@ -37,6 +37,8 @@ class EditPlan:
     requires: tuple[str, ...]  # the new wheel's Requires-Dist lines
     changes: dict[str, Change] = field(default_factory=dict)  # member -> the edit to that binary
     removed: set[str] = field(default_factory=set)  # the members to leave out
+    made_executable: set[str] = field(default_factory=set)  # the members that get the permission to run
+    copies: dict[str, str] = field(default_factory=dict)  # a member that is a link -> the member to copy over it
     preload: list[str] = field(default_factory=list)  # the preloader's libraries, as paths relative to site-packages
     dlls_to_search_beside: list[str] = field(default_factory=list)  # the DLL loader has Windows search their folders
     dlls_to_load: list[str] = field(default_factory=list)  # the DLL loader loads these itself
@@ -63,6 +65,15 @@ class EditPlan:
         reasons = self.reasons.setdefault(member, [])
         if reason not in reasons:
             reasons.append(reason)
+
+    def replace_link(self, member: str, target: str) -> None:
+        """Make a member a copy of another. It counts as part of `original` from now on, so it can be edited too."""
+        self.copies[member] = target
+        binaries = dict(self.original.binaries)
+        if target in binaries:
+            binaries[member] = binaries[target]
+        texts = {other: text for other, text in self.original.texts.items() if other != member}
+        self.original = replace(self.original, binaries=binaries, texts=texts)
 
     def find_preloader_packages(self) -> dict[str, str]:
         """Return the packages that would import the preloader, each with its `__init__.py`.
@@ -99,6 +110,7 @@ class EditPlan:
             listing=replace(wheel.listing, filename=self.filename, requires=self.requires, files=files),
             binaries={member: self.predict_binary(member) for member in wheel.binaries if member not in self.removed},
             script=self._predict_script(),
+            unrunnable=tuple(program for program in wheel.unrunnable if program.member not in self.made_executable),
         )
 
     def describe_edits(self) -> list[Edit]:
@@ -123,7 +135,14 @@ class EditPlan:
             files[preloader_member] = preloader.generate_module(self.preload, old_preloader)
         for entry_module in self.entry_modules:
             files.update(entry_module.generate_files(archive, self.dlls_to_search_beside, self.dlls_to_load))
-        return Rewrite(self.filename, binaries=self._effective_changes(), files=files, removed=self.removed)
+        return Rewrite(
+            self.filename,
+            binaries=self._effective_changes(),
+            files=files,
+            removed=self.removed,
+            copies=self.copies,
+            made_executable=self.made_executable,
+        )
 
     def _packages_that_preload(self) -> dict[str, str]:
         """Return the packages that get the preloader, which is none if there is nothing to preload."""
@@ -159,6 +178,10 @@ class EditPlan:
 
     def _describe_file_edits(self) -> Iterator[tuple[str, str]]:
         """Yield the member and a description for each edit to a binary or to the metadata."""
+        for member, target in sorted(self.copies.items()):
+            yield member, f"replace it by a copy of {target}"
+        for member in sorted(self.made_executable):
+            yield member, "make it executable"
         for member, change in self._effective_changes().items():
             for description in describe(self.original.binaries[member], change):
                 yield member, description

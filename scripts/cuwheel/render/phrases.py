@@ -7,7 +7,7 @@ the first call. An enumerator is one named value of a C enum.
 from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
-from cuwheel.results import Mapped, Node, Requires, System, Torch, WheelResult, Wrapping
+from cuwheel.results import Mapped, Node, Requires, System, Torch, TorchRange, WheelResult, Wrapping
 from cuwheel.util.text import abbreviated
 
 _MOST_REMOVED_ENUMERATORS = 30  # the maintainer has to search the sources for each, so many are listed
@@ -25,7 +25,11 @@ def list_needs(wheel: WheelResult) -> list[tuple[str, str]]:
             needs["GPUs"] = ", ".join(requires.gpus)
         if requires.packages:
             needs["lowest"] = ", ".join(f"{name} {version}" for name, version in requires.packages.items())
-    if wheel.torch:
+        if requires.system:
+            needs["system"] = ", ".join(requires.system)
+        if requires.torch:
+            needs["torch"] = _describe_torch_range(requires.torch)
+    if wheel.torch:  # the build knows more than the symbols show
         needs["torch"] = _describe_torch(wheel.torch)
     return list(needs.items())
 
@@ -50,6 +54,25 @@ def _describe_needed_cuda(requires: Requires) -> str:
     if requires.built_with:
         return f"built with {requires.built_with}; the oldest that works was not worked out"
     return ""
+
+
+def _describe_torch_range(found: TorchRange) -> str:
+    """Return which releases of torch have the symbols that a wheel imports, and whether it is on the stable ABI."""
+    if found.oldest is None:
+        text = "no release is known to have its symbols"
+    elif found.stable_abi:
+        text = f"{found.oldest} or later"
+    elif found.oldest == found.newest:
+        text = found.oldest
+    else:
+        text = f"{found.oldest} to {found.newest}"
+    text += ", on the stable ABI" if found.stable_abi else ", on the C++ interface and not the stable ABI"
+    if found.fails:
+        text += f"; not {', '.join(found.fails)}"
+    untried = {"older": found.older_untried, "newer": found.newer_untried}
+    if any(untried.values()):
+        text += f"; {' and '.join(side for side in untried if untried[side])} releases were not tried"
+    return text
 
 
 def _describe_torch(torch: Torch) -> str:

@@ -18,6 +18,7 @@ from cuwheel.results.wheels import (
     Redundant,
     Requires,
     Torch,
+    TorchRange,
     WheelResult,
     Wrapping,
 )
@@ -52,6 +53,7 @@ __all__ = [
     "System",
     "Toolkit",
     "Torch",
+    "TorchRange",
     "WheelResult",
     "Wrapping",
     "tally",

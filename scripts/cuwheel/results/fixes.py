@@ -34,6 +34,37 @@ class ClearExecstack:
 
 
 @dataclass(frozen=True)
+class AddNeed:
+    """Make a binary need one more of the system's libraries."""
+
+    binary: str
+    library: str
+
+
+@dataclass(frozen=True)
+class DropNeed:
+    """Make a binary stop needing a library."""
+
+    binary: str
+    library: str
+
+
+@dataclass(frozen=True)
+class MakeExecutable:
+    """Give a file of the wheel the permission to run."""
+
+    member: str
+
+
+@dataclass(frozen=True)
+class ReplaceLink:
+    """Replace a file that holds only the path of another by a copy of that other."""
+
+    member: str
+    target: str
+
+
+@dataclass(frozen=True)
 class UseSystemDriver:
     """Remove a bundled copy of a library of NVIDIA's driver, and link the machine's own instead."""
 
@@ -74,4 +105,17 @@ class FindDlls:
     load: bool = False  # load the DLLs themselves instead, in order
 
 
-AutoFix = AddSearchPath | DropPaths | ClearExecstack | UseSystemDriver | Require | Retag | Preload | FindDlls
+AutoFix = (
+    AddSearchPath
+    | DropPaths
+    | ClearExecstack
+    | AddNeed
+    | DropNeed
+    | MakeExecutable
+    | ReplaceLink
+    | UseSystemDriver
+    | Require
+    | Retag
+    | Preload
+    | FindDlls
+)

@@ -40,6 +40,18 @@ class Node:
 
 
 @dataclass(frozen=True)
+class TorchRange:
+    """The minor releases of torch that have every symbol which a wheel's binaries import from it."""
+
+    stable_abi: bool  # they import only the C functions that every later release keeps
+    oldest: str | None  # the oldest that is known to have them, such as 2.9; None if none that was tried has
+    newest: str | None  # the newest; None also on the stable ABI, which has no end
+    fails: tuple[str, ...]  # those that are known to lack some
+    older_untried: bool  # a release just before `oldest` might do too
+    newer_untried: bool  # a release just after `newest` might
+
+
+@dataclass(frozen=True)
 class Requires:
     """What the binaries really need, as opposed to what the wheel declares."""
 
@@ -50,6 +62,8 @@ class Requires:
     gpus: tuple[str, ...] = ()
     packages: dict[str, str] = field(default_factory=dict)  # the lowest working version of each NVIDIA package
     majors: tuple[int, ...] = ()  # the CUDA majors that a wrapped wheel chooses among at run time
+    torch: TorchRange | None = None  # None unless it is an extension of torch
+    system: tuple[str, ...] = ()  # the newest symbol versions of glibc and the C++ runtime, such as GLIBCXX_3.4.30
 
 
 @dataclass(frozen=True)

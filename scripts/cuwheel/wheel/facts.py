@@ -117,7 +117,10 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     facts: WheelFacts = results.pop(script_position)
 
     read_binaries = dict(zip(largest_first, results, strict=True))
-    binaries = {member: read_binaries[member] for member in binary_members if read_binaries[member] is not None}
+    links = {member for member in facts.texts if odd_files.resolve_link(member, facts.texts, archive.members)}
+    binaries = {
+        member: read_binaries[member] for member in binary_members if read_binaries[member] and member not in links
+    }
     return replace(facts, binaries=binaries, wrapped=wrap_record.read_wrapped_libraries(archive, listing.dist_info))
 
 

@@ -38,6 +38,8 @@ class Rewrite:
     files: dict[str, bytes] = field(default_factory=dict)  # a new or replaced member -> its content
     removed: set[str] = field(default_factory=set)  # the members to leave out
     renamed: dict[str, str] = field(default_factory=dict)  # a top-level folder -> its new name
+    copies: dict[str, str] = field(default_factory=dict)  # a member -> the member whose content and mode it gets
+    made_executable: set[str] = field(default_factory=set)  # the members that get the permission to run
 
     def new_name(self, member: str) -> str:
         """Return a member's path in the new wheel."""
@@ -58,9 +60,17 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
     """
     refuse_overwriting([Copy(archive.path, rewrite.filename)], folder)
     destination = folder / rewrite.filename
-    if not (rewrite.binaries or rewrite.files or rewrite.removed or rewrite.renamed):
+    if not (
+        rewrite.binaries
+        or rewrite.files
+        or rewrite.removed
+        or rewrite.renamed
+        or rewrite.copies
+        or rewrite.made_executable
+    ):
         copy_file(archive.path, destination)
         return destination
+    archive = _with_changed_entries(archive, rewrite)
     dist_info = facts.listing.dist_info
     record_member = f"{dist_info}/RECORD"
     with cache.scratch() as scratch:
@@ -82,6 +92,20 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
                 writer.add(rewrite.new_name(member), info, chunks)
             writer.close()
     return destination
+
+
+def _with_changed_entries(archive: Archive, rewrite: Rewrite) -> Archive:
+    """Return a view of the wheel in which the new modes are set, and each copy's entry leads to its source's bytes."""
+    view = copy.copy(archive)
+    view.members = dict(archive.members)
+    for member in rewrite.made_executable:
+        info = copy.copy(archive.members[member])
+        info.create_system = _MADE_ON_UNIX
+        info.external_attr = (stat.S_IFREG | 0o755) << _MODE_SHIFT
+        view.members[member] = info
+    for member, source in rewrite.copies.items():
+        view.members[member] = view.members[source]
+    return view
 
 
 def _edit_binaries(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import platforms
+from cuwheel.catalog.versions import version_tuple
 
 
 def system_versions(binary: Binary) -> Iterator[tuple[tuple[int, ...], str]]:
@@ -17,6 +18,17 @@ def system_versions(binary: Binary) -> Iterator[tuple[tuple[int, ...], str]]:
         glibc = platforms.glibc_for(need.version)
         if glibc:
             yield glibc, need.version
+
+
+def newest_system_versions(binaries: Iterable[Binary]) -> tuple[str, ...]:
+    """Return the newest symbol version that the binaries need of glibc, and of libstdc++: `GLIBC_2.28`."""
+    versions = {version for binary in binaries for _, version in system_versions(binary)}
+    newest = []
+    for prefix in ("GLIBC_2", "GLIBCXX_"):
+        of_family = [version for version in versions if version.startswith(prefix)]
+        if of_family:
+            newest.append(max(of_family, key=lambda version: version_tuple(version.partition("_")[2])))
+    return tuple(newest)
 
 
 def true_tag(binaries: Iterable[Binary], machine: str) -> str:

@@ -10,8 +10,10 @@ From the shared fixtures and helpers:
 - `check_kernels` builds a wheel with such a library, and runs `cuwheel check` on it.
 """
 
+import pytest
+
 from tests.support.kernels import compiled
-from tests.support.kit import wheel
+from tests.support.kit import extension, library, package, wheel
 
 
 def test_cuda_13_needs_driver_580(check_kernels):
@@ -30,3 +32,16 @@ def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, t
     assert finding["severity"] == "note"
     assert "driver 550" in finding["message"]
     assert offline("check", path, "--driver", "535", "--arch", "80").found == ["error[driver-floor]"]
+
+
+@pytest.mark.parametrize(
+    ("function", "errors"), [("cuEventElapsedTime_v2", 1), ("cuMemcpyBatchAsync_ptsz", 1), ("cuEventElapsedTime", 0)]
+)
+def test_a_function_of_a_later_driver_is_an_error(offline, tmp_path, function, errors):
+    built = package(tmp_path, extension(function, links=[library("libcuda.so.1", defines=(function,))]))
+
+    with_old_promise = offline("check", built, "--driver", "535")
+
+    assert [finding["severity"] for finding in with_old_promise.findings("driver-floor")] == ["error"] * errors
+    assert with_old_promise.wheel["requires"].get("driver") == (570 if errors else None)
+    assert offline("check", built, "--driver", "570").findings("driver-floor") == []

@@ -9,6 +9,10 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 """
 
+import pytest
+
+from tests.support.kit import sh, wheel
+
 ERROR = ["error[missing-arch]"]
 
 
@@ -41,3 +45,44 @@ def test_a_fast_path_need_not_run_on_other_architectures(check_kernels):
 def test_without_general_code_beside_it_no_fatbin_is_a_fast_path(check_kernels):
     assert check_kernels(["sm_80", "sm_90"], flags=["--arch", "80"]).found == ERROR
     assert check_kernels(["sm_90a"], flags=["--arch", "80"]).found == ERROR
+
+
+@pytest.fixture(scope="module")
+def kernel_files(toolkit, tmp_path_factory):
+    """Return real files of device code for one kernel, by their targets and suffixes."""
+    folder = tmp_path_factory.mktemp("kernel files")
+    (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 1; }")
+    sh(toolkit / "bin/nvcc", "-ptx", "-arch=sm_80", "k.cu", "-o", "80.ptx", cwd=folder)
+    sh(
+        toolkit / "bin/nvcc",
+        "-fatbin",
+        "-gencode=arch=compute_80,code=[sm_80,sm_86]",
+        "80.ptx",
+        "-o",
+        "80.fatbin",
+        cwd=folder,
+    )
+    for sm in ("80", "90"):
+        sh(toolkit / "bin/ptxas", f"-arch=sm_{sm}", "80.ptx", "-o", f"{sm}.cubin", cwd=folder)
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"add.fatbin": "80.fatbin"}, ["error[missing-arch]"]),
+        ({"add.bin": "80.cubin"}, ["error[missing-arch]"]),
+        ({"add.fatbin": "80.fatbin", "mul.ptx": "80.ptx"}, ["error[missing-arch]"]),
+        ({"add.fatbin": "80.fatbin", "add.cu": "k.cu"}, ["warning[missing-arch]"]),
+        ({"add.cubin": "80.cubin", "add.ptx": "80.ptx"}, []),
+        ({"add_sm80.cubin": "80.cubin", "add_sm90.cubin": "90.cubin"}, []),
+        ({"1f3a.cubin": "80.cubin", "9c2e.cubin": "90.cubin"}, []),
+        ({"tests/add.fatbin": "80.fatbin"}, []),
+    ],
+    ids=" ".join,
+)
+def test_device_code_in_files_of_its_own_counts(offline, kernel_files, tmp_path, files, found):
+    built = wheel(tmp_path, "demo", files={f"demo/{name}": kernel_files[kind] for name, kind in files.items()})
+
+    assert offline("check", built, "--arch", "90").found == found
+    assert offline("check", built, "--arch", "80").found == []

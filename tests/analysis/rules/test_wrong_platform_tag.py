@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from tests.support.kit import extension, import_error, package, wheel
+from tests.support.kit import extension, import_error, library, package, wheel
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[wrong-platform-tag]"]
@@ -62,3 +62,17 @@ def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp
     assert offline("check", path).found == expected
     if sys.version_info < (3, 15) and tag == "cp310-abi3":
         assert bool(import_error(tmp_path, path)) == (expected == ERROR)
+
+
+@pytest.mark.parametrize(
+    ("version", "severities"), [("GLIBCXX_3.4.30", ["warning"]), ("GLIBCXX_3.4.29", ["note"]), ("GLIBCXX_3.4.21", [])]
+)
+def test_a_new_cxx_runtime_under_a_tag_with_no_floor_is_reported(offline, tmp_path, version, severities):
+    runtime = library("libstdc++.so.6", defines=("wait",), version=version)
+    built = package(tmp_path, extension("wait", links=[runtime]))
+
+    ran = offline("check", built)
+
+    assert [finding["severity"] for finding in ran.findings("wrong-platform-tag")] == severities
+    assert version in ran.wheel["requires"]["system"]
+    assert ("manylinux_2_35" in offline("patch", built, "-o", "out").path.name) == (severities == ["warning"])

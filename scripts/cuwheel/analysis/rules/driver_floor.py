@@ -15,11 +15,13 @@ from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import releases
 from cuwheel.loader import variants
+from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
+from cuwheel.util.text import abbreviated
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each library that needs too new a driver: as an error with --driver, and otherwise as a note."""
+    """Report each library that needs too new a driver: as an error with --driver, and otherwise mostly as a note."""
     severity = Severity.ERROR if context.promised_driver else Severity.NOTE
     cuda_files = [file for file in context.site.own if coverage.oldest_driver(file.binary)]
     for builds in variants.group_by_family(cuda_files):
@@ -30,6 +32,10 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         if needed_driver <= promised_driver:
             continue
 
+        functions = coverage.find_new_driver_functions(file.binary)
+        if needed_driver > oldest_of_major and needed_driver in functions.values():
+            yield _report_functions(file, functions, promised_driver, is_promised=bool(context.promised_driver))
+            continue
         if needed_driver == oldest_of_major:
             reason = f"it is built with CUDA {cuda_majors.major_of(file.binary)}"
             fix = "build with an older CUDA"
@@ -43,4 +49,23 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         yield RULE.make_finding(severity, message, fix=f"{fix}, or promise driver {needed_driver}", binary=file.member)
 
 
-RULE = Rule(name="driver-floor", summary="The device code needs a newer driver than promised.", check_wheel=check_wheel)
+def _report_functions(file: File, floors: dict[str, int], driver: int, is_promised: bool) -> Finding:
+    """Report the driver's functions that are too new. `driver` is 0 if nothing shows which driver users expect."""
+    needed_driver = max(floors.values())
+    too_new = [name for name, floor in floors.items() if floor > driver]
+    too_new.sort(key=floors.__getitem__, reverse=True)
+    severity = Severity.NOTE
+    if is_promised:
+        severity = Severity.ERROR
+    elif driver:
+        severity = Severity.WARNING
+    which = f"driver {driver}" if driver else "an older driver"
+    message = (
+        f"With {which}, it does not load: undefined symbol {abbreviated(too_new)}."
+        f" It needs {releases.describe_driver(needed_driver)}."
+    )
+    fix = f"get them with cuGetProcAddress, with a fallback for older drivers, or promise driver {needed_driver}"
+    return RULE.make_finding(severity, message, fix, binary=file.member)
+
+
+RULE = Rule(name="driver-floor", summary="A binary needs a newer driver than promised.", check_wheel=check_wheel)

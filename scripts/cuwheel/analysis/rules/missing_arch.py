@@ -4,8 +4,8 @@ Device code comes in "fatbins". Each holds "images" of the same kernels for seve
 architecture, or PTX, which the driver compiles for that architecture or a later one. If the wheel has builds of a
 library for several CUDA versions (its "variants"), only one build must serve the GPU.
 
-`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
-`binary`. A `Finding` is one reported fault.
+Files of device code count too. `context.files_with_required_kernels` lists them and the wheel's binaries. Each has
+its path in the wheel as `member`, and what was read from it as `binary`. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator
@@ -22,17 +22,19 @@ from cuwheel.results import Finding, Severity
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each library that fails on a requested GPU, however new the driver is."""
-    for builds in coverage.group_files_with_kernels(context.site.own):
+    required = context.files_with_required_kernels
+    maybe_unused = [group.file for group in context.kernel_files if not group.certain]
+    for builds in coverage.group_files_with_kernels((*required, *maybe_unused)):
         unserved_gpus = [
             gpu
             for gpu in context.requested_gpus
             if coverage.judge_variants(builds, gpu, ANY_DRIVER) == GpuSupport.FAILS
         ]
         if unserved_gpus:
-            yield _report(builds[-1], unserved_gpus)
+            yield _report(builds[-1], unserved_gpus, Severity.WARNING if builds[-1] in maybe_unused else Severity.ERROR)
 
 
-def _report(file: File, unserved_gpus: list[Gpu]) -> Finding:
+def _report(file: File, unserved_gpus: list[Gpu], severity: Severity) -> Finding:
     fatbins = coverage.general_fatbins(file.binary)
     failing_fatbin = next(fatbin for fatbin in fatbins if not _has_image_for(fatbin, unserved_gpus[0]))
     targets = ", ".join(dict.fromkeys(image.name for image in failing_fatbin.images))
@@ -46,7 +48,7 @@ def _report(file: File, unserved_gpus: list[Gpu]) -> Finding:
         f"compile for {', '.join(gpu.arch for gpu in unserved_gpus)}, or include PTX for an older target;"
         " if the build names its own list, --force-arch overrules that"
     )
-    return RULE.make_finding(Severity.ERROR, message, fix, binary=file.member)
+    return RULE.make_finding(severity, message, fix, binary=file.member)
 
 
 def _has_image_for(fatbin: Fatbin, gpu: Gpu) -> bool:

@@ -15,6 +15,7 @@ from cuwheel.analysis.context import EnvironmentContext, judge_scenario
 from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy, is_library_absent
 from cuwheel.analysis.rule import Rule
+from cuwheel.analysis.rules import links_libpython, not_a_library, unversioned_name
 from cuwheel.catalog import libraries, platforms
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
@@ -30,6 +31,8 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     if not is_library_absent(failure.fault):
         return
     if find_copy_of_other_major(failure.fault, site) or find_unreached_copy(failure, site):
+        return
+    if _has_rule_of_its_own(context, failure):
         return
     message = f"{describe_failure(failure)}. It is not in the wheel, in any dependency, or part of the platform."
     if not failure.required:
@@ -64,6 +67,13 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             message = f"On a machine without the Visual C++ redistributable, {describe_failure(worst)}."
             fix = f"copy {abbreviated(dll_names)} into the wheel, as cuwheel repair and delvewheel do, or link with /MT"
             yield RULE.report_failure(worst, simulation.site, message, fix, severity=Severity.WARNING)
+
+
+def _has_rule_of_its_own(context: EnvironmentContext, failure: LoadFailure) -> bool:
+    """Return whether the library is one that neither a dependency nor a copy in the wheel would supply."""
+    if failure.fault.importer and links_libpython.is_libpython(failure.fault.library):
+        return True
+    return bool(not_a_library.find_text(failure, context.baseline.site)) or unversioned_name.explains(context, failure)
 
 
 def _report_with_known_package(failure: LoadFailure, site: Site, message: str, requirement: Require) -> Finding:

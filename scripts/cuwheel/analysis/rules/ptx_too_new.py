@@ -5,8 +5,8 @@ PTX is NVIDIA's intermediate code, which the driver compiles just in time (JIT),
 the promised driver is that of --driver. If the wheel has builds of a library for several CUDA versions, only one build
 must work.
 
-`context.site.own` lists the wheel's binaries. Each has its path in the wheel as `member`, and what was read from it as
-`binary`. A `Finding` is one reported fault.
+`context.files_with_required_kernels` lists the wheel's binaries and files of device code. Each has its path in the
+wheel as `member`, and what was read from it as `binary`. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each affected library, for the GPUs of --arch or else for all but NVIDIA's embedded Tegra GPUs."""
     candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.common_gpus() if not gpu.tegra]
     severity = Severity.ERROR if context.promised_driver else Severity.WARNING
-    for builds in coverage.group_files_with_kernels(context.site.own):
+    for builds in coverage.group_files_with_kernels(context.files_with_required_kernels):
         shortfalls = list(filter(None, (_find_shortfall(builds, gpu, context) for gpu in candidate_gpus)))
         if shortfalls:
             yield _report(builds[0], shortfalls, severity)

@@ -12,12 +12,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cuwheel.analysis import python_symbols
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.messages import PATCH
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import platforms
-from cuwheel.catalog.versions import PythonVersion
 from cuwheel.importscan import Script, StepKind
 from cuwheel.loader import variants
 from cuwheel.results import Finding, Severity
@@ -31,6 +31,9 @@ _DLL_OF_ONE_PYTHON = re.compile(r"python(?P<version>3\d+t?)\.dll", re.IGNORECASE
 # The name of an extension module that not every Python looks for, such as `_core.cpython-312-x86_64-linux-gnu.so`.
 _TAGGED_MODULE_FILE = re.compile(r"(?P<stem>.*)\.(?P<tag>(?:cpython-|cp\d|abi3[t-])[\w-]*)\.(?:so|pyd)")
 _SUFFIXES_OF_EVERY_PYTHON = (".abi3.so", ".so", ".pyd", ".py")
+_GLIBC_OF_RHEL_8 = (2, 28)
+_GLIBC_OF_RHEL_9 = (2, 34)
+_GLIBC_OF_DEBIAN_12 = (2, 36)
 _FIRST_MINOR_WITH_MORE_ABI3_SUFFIXES = 15  # .abi3t.so, and .abi3-x86_64-linux-gnu.so
 
 
@@ -54,13 +57,16 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
             oldest_glibc = max(promised_glibc, platforms.oldest_glibc())  # older systems are not modelled
             if finding := _check_system_versions(member, binary, oldest_glibc, retag):
                 too_new_by_member[member] = finding
+        elif finding := _check_unstated_floor(member, wheel, retag):
+            too_new_by_member[member] = finding
 
     for group in variants.group_by_family(context.site.own):  # the builds of one library for several CUDA versions
         findings = [too_new_by_member[file.member] for file in group if file.member in too_new_by_member]
         if len(findings) == len(group):
             yield from findings
         else:  # another build of that library loads
-            yield from (replace(finding, severity=Severity.WARNING, remedies=()) for finding in findings)
+            serious = [finding for finding in findings if finding.severity != Severity.NOTE]
+            yield from (replace(finding, severity=Severity.WARNING, remedies=()) for finding in serious)
 
 
 def _retag_truthfully(wheel: WheelFacts) -> tuple[Retag, ...]:
@@ -107,8 +113,30 @@ def _check_system_versions(
         fix = f"build on an older system, or run {PATCH} to set the true tag"
         return RULE.make_finding(Severity.ERROR, message, fix, binary=member, auto_fixes=retag)
     # A newer C++ runtime is only a risk: conda and developer toolsets bring their own.
-    fix = "link the C++ runtime statically, or raise the tag"
+    fix = "link with -static-libstdc++ -Wl,--exclude-libs,libstdc++.a, or raise the tag"
     return RULE.make_finding(Severity.WARNING, message, fix, binary=member)
+
+
+def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ...]) -> Finding | None:
+    """Report a binary that needs a new system, in a wheel whose tag, such as `linux_x86_64`, installs on any."""
+    if not all(tag.startswith("linux_") for tag in wheel.listing.platforms):
+        return None
+    has_own_runtime = any(other.endswith("/libstdc++.so.6") for other in wheel.binaries)
+    needs = list(tagging.system_versions(wheel.binaries[member]))
+    of_glibc = [need for need in needs if need[1].startswith("GLIBC_") and need[0] > _GLIBC_OF_DEBIAN_12]
+    of_cxx = [need for need in needs if need[1].startswith(("GLIBCXX_", "CXXABI_")) and not has_own_runtime]
+    glibc, version = max((*of_glibc, *of_cxx), default=((), ""))
+    if glibc <= _GLIBC_OF_RHEL_8:
+        return None
+    fix = "build in a manylinux image, or link with -static-libstdc++ -Wl,--exclude-libs,libstdc++.a"
+    if of_glibc:
+        fix = "build in a manylinux image"
+    symptom = f"where it does not load: {version} is not found."
+    if glibc <= _GLIBC_OF_RHEL_9:
+        return RULE.make_finding(Severity.NOTE, f"The tag admits RHEL 8, {symptom}", fix, binary=member)
+    message = f"The tag admits any Linux, such as RHEL 9, {symptom}"
+    fix += f"; {PATCH} sets the tag that keeps it off such systems"
+    return RULE.make_finding(Severity.WARNING, message, fix, binary=member, auto_fixes=retag)
 
 
 def _check_python_dlls(wheel: WheelFacts) -> Iterator[Finding]:
@@ -127,7 +155,7 @@ def _check_python_dlls(wheel: WheelFacts) -> Iterator[Finding]:
 
 def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
     """Report each extension module of an abi3 wheel whose file name some Python of the tag does not look for."""
-    oldest_minor = _oldest_abi3_minor(wheel.listing.filename)
+    oldest_minor = python_symbols.oldest_abi3_minor(wheel.listing.filename)
     if oldest_minor is None:
         return
     always_imported = _find_always_imported_modules(wheel.script)  # `script` is an outline of its Python code
@@ -145,14 +173,16 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
         right_suffix = ".abi3.so" if member.endswith(".so") else ".pyd"
         message = f"The tag has it installed for Python 3.{oldest_minor} and later, and not all look for that name."
         fix = f"end its name in {right_suffix} alone, or correct the tag"
+        if _is_for_one_python(wheel.binaries.get(member)):
+            message += " Renaming it would not help: it does not keep to the stable ABI."
+            fix = "drop abi3 and tag the wheel for the Python that built it, or compile with Py_LIMITED_API"
         yield RULE.make_finding(severity, message, fix, binary=member)
 
 
-def _oldest_abi3_minor(filename: str) -> int | None:
-    """Return 10 for a wheel that is tagged `cp310-abi3`, and None for one that is not for the stable ABI."""
-    abi3_tags = [tag for tag in parse_name(filename).tags if tag.abi == "abi3" and tag.interpreter.startswith("cp")]
-    pythons = [PythonVersion.parse(tag.interpreter) for tag in abi3_tags]
-    return min((python.minor for python in pythons if python and not python.free_threaded), default=None)
+def _is_for_one_python(binary: Binary | None) -> bool:
+    if binary is None:
+        return False
+    return bool(python_symbols.list_unstable_imports(binary)) or any(map(_DLL_OF_ONE_PYTHON.fullmatch, binary.needs))
 
 
 def _find_always_imported_modules(script: Script) -> set[str]:

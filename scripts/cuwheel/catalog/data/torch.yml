@@ -84,3 +84,31 @@ libraries:
   - torch_python
 # The namespaces of its C++ interface, which changes with each minor release.
 namespaces: [at, c10, c10d, caffe2, torch]
+# Patterns for the functions of its stable ABI, by the release that brought them. Those that are not here came before
+# 2.10, or after the last release here. Source: torch/csrc/stable/c/shim_function_versions.txt, for the CPU and CUDA.
+stable_functions:
+  "2.10": >-
+    aoti_torch_aten_full aoti_torch_aten_subtract_Tensor aoti_torch_cuda__scaled_grouped_mm torch_c10_cuda_check_msg
+    torch_c10_cuda_free_error_msg torch_call_dispatcher torch_cuda_stream_synchronize torch_delete_list
+    torch_delete_string torch_get_const_data_ptr torch_get_cuda_stream_from_pool torch_get_current_cuda_blas_handle
+    torch_get_mutable_data_ptr torch_get_num_threads torch_get_thread_idx torch_library_impl torch_list_get_item
+    torch_list_push_back torch_list_set_item torch_list_size torch_new_list_reserve_size torch_new_string_handle
+    torch_parallel_for torch_parse_device_string torch_set_current_cuda_stream torch_set_requires_grad
+    torch_string_c_str torch_string_length
+  "2.11": >-
+    aoti_torch_*_nonzero_static aoti_torch_cuda__flash_attention_forward_quantized
+    aoti_torch_cuda__scaled_dot_product_flash_attention_quantized aoti_torch_cuda_mm_dtype_out
+    torch_dtype_float4_e2m1fn_x2 torch_dtype_float8_e8m0fnu torch_from_blob
+  "2.12": >-
+    aoti_torch_*__grouped_mm aoti_torch_*_rand*_like* aoti_torch_cuda__flash_attention_forward_no_dropout_inplace*
+    aoti_torch_cuda__flash_attention_forward_v2 aoti_torch_dtype_float4_e2m1fn_x2 aoti_torch_dtype_float8_e8m0fnu
+    torch_library_def_with_tags torch_tag_*
+  "2.13": >-
+    aoti_torch_*_grid_sampler_3d* torch_delete_generator torch_delete_stable_ivalue torch_exception_get_what*
+    torch_generator_get_device torch_library_set_python_module torch_new_generator_handle torch_new_stable_ivalue
+    torch_stream_native_handle
+  "2.14": >-
+    torch_has_storage torch_tensor_from_pyobject torch_tensor_to_pyobject
+  "2.15": >-
+    torch_device_from_pyobject torch_device_to_pyobject torch_dtype_from_pyobject torch_dtype_to_pyobject
+    torch_is_tensor_pyobject

@@ -1,0 +1,102 @@
+"""Tell how much one of a wheel's binaries matters, for the rules whose fault the simulated loader does not model.
+
+A `LoadSimulation` is a simulated use of the wheel. An "attempt" in it is one load by Python code, and its `tier` says
+whether the package's import makes it, makes it inside a `try`, or leaves it for later. "Variants" are builds of one
+library for several CUDA versions, of which a package picks one at run time.
+"""
+
+import fnmatch
+from collections.abc import Iterable
+from functools import cached_property
+
+from cuwheel.importscan.script import StepKind
+from cuwheel.loader import step_targets, variants
+from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import LoadedBinary
+from cuwheel.loader.simulation import LoadSimulation
+from cuwheel.loader.site import File
+from cuwheel.results import Severity
+
+
+class Importance:
+    """Sorts the binaries of one simulation."""
+
+    def __init__(self, simulation: LoadSimulation) -> None:
+        self._simulation = simulation
+        self._site = simulation.site
+        self._loads = [load for load in simulation.relevant_attempts if load.target and not load.at_first_call]
+
+    def severity(self, file: File) -> Severity:
+        """Return how grave it is that a file does not load: an error if the wheel is then useless, else a warning."""
+        return Severity.ERROR if file in self._required else Severity.WARNING
+
+    def is_loaded_by_python(self, file: File) -> bool:
+        """Return whether Python is seen to load a file. Any other may be for a program, or for LD_PRELOAD."""
+        return file in self._required or file in self._loaded_by_python
+
+    @cached_property
+    def python_processes(self) -> list[Process]:
+        """Return the simulated processes, apart from those of the wheel's programs."""
+        loads = [load for load in self._loads if load.target and not load.target.binary.executable]
+        return list(dict.fromkeys(load.process for load in loads))
+
+    @cached_property
+    def _required(self) -> set[File]:
+        """Return what the import loads. If it loads nothing of the wheel, and that has one entry point, add that."""
+        loads = [load for load in self._loads if load.tier == Tier.IMPORTED]
+        own_loads = [load for load in self._loads if load.target and self._site.is_own(load.target)]
+        if len({load.target for load in own_loads}) == 1:
+            loads += [load for load in own_loads if load.tier == Tier.ON_DEMAND]
+        with_variants = {file for group in variants.group_by_family(self._site.own) if group[1:] for file in group}
+        return _files_loaded_by(
+            load for load in loads if load.target not in with_variants and not self._is_stated_optional(load)
+        )
+
+    @cached_property
+    def _loaded_by_python(self) -> set[File]:
+        script = self._site.root.script
+        named = {file for file in self._site.own if file.member in script.extensions.values() and is_extension(file)}
+        for step in (*script.steps, *script.function_steps):
+            if step.kind == StepKind.OPEN:
+                named.update(step_targets.find_files(step, self._site.root.listing.name, self._site))
+        return _files_loaded_by(load for load in self._loads if load.tier != Tier.ON_DEMAND or load.target in named)
+
+    def _is_stated_optional(self, load: Attempt) -> bool:
+        member = load.target.member if load.target else ""
+        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self._simulation.hints.optional)
+
+
+def is_extension(file: File) -> bool:
+    """Return whether a binary has the function by which Python would import it."""
+    module = file.name.partition(".")[0]
+    return file.binary.defines(f"PyInit_{module}") or file.binary.defines(f"PyModExport_{module}")
+
+
+def with_needs(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
+    """Return a binary and all that it needs, in the order in which ld.so searches them for symbols."""
+    found = [loaded]
+    for importer in found:  # the list grows during the loop
+        for link in process.links.get(importer.file.path, ()):
+            if link.provider and link.provider not in found:
+                found.append(link.provider)
+    return found
+
+
+def lookup_scope(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
+    """Return where a binary's symbols were looked up: what was global by then, and all that was opened with it."""
+    opened = loaded
+    while opened.parent:
+        opened = opened.parent
+    positions = {path: position for position, path in enumerate(process.loaded)}
+    earlier = [other for other in process.global_scope if positions[other.file.path] < positions[opened.file.path]]
+    return [*earlier, *with_needs(opened, process)]
+
+
+def _files_loaded_by(loads: Iterable[Attempt]) -> set[File]:
+    files: set[File] = set()
+    for load in loads:
+        if load.target and load.target not in files and load.target.path in load.process.loaded:
+            target = load.process.loaded[load.target.path]
+            files.update(loaded.file for loaded in with_needs(target, load.process))
+    return files

@@ -1,0 +1,57 @@
+"""The rule `cpu-too-new`: a binary needs instructions that many x86-64 CPUs lack, as after `-march=native`.
+
+x86-64 has levels: v3 adds AVX2, and v4 adds AVX-512. A linker may note the level in the file. Without that note, only
+AVX-512 in a file that never asks the CPU for its features is recognised.
+
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries.
+"""
+
+import re
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.results import Finding, Severity
+
+FIX = "compile with -march=x86-64-v2 and not -march=native, or choose the faster code at run time"
+_FEATURE_OF_LEVEL = {3: "AVX2", 4: "AVX-512"}  # every machine with a supported GPU has level 2
+# A build with such a word in its path is one of several, of which the package picks one.
+_CPU_IN_PATH = re.compile(
+    r"avx|amx|x86[-_]64[-_]v\d|haswell|skylake|skx|(cascade|cooper|ice|alder|cannon)lake|sapphire|_spr\b|zen\d|znver",
+    re.IGNORECASE,
+)
+_ASKS_FOR_CPU_FEATURES = re.compile(
+    r"cpu_?(info|id|model|capabilit|feature|supports|has)|avx|DispatchStub", re.IGNORECASE
+)
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report each such binary of the wheel, unless its name says that it is a build for certain CPUs."""
+    importance = Importance(context.baseline)
+    for file in context.baseline.site.own:
+        binary = file.binary
+        if _CPU_IN_PATH.search(file.member):
+            continue
+        if feature := _FEATURE_OF_LEVEL.get(binary.x86_level):
+            message = (
+                f"On a CPU without {feature}, it does not load or dies of SIGILL: it is built for"
+                f" x86-64-v{binary.x86_level}."
+            )
+            yield RULE.make_finding(importance.severity(file), message, FIX, binary=file.member)
+        elif binary.unguarded_avx512 and not _asks_another_library(binary):
+            message = "On a CPU without AVX-512, it may die of SIGILL: it has such code, and never asks the CPU."
+            severity = Severity.WARNING if importance.is_loaded_by_python(file) else Severity.NOTE
+            yield RULE.make_finding(severity, message, FIX, binary=file.member)
+
+
+def _asks_another_library(binary: Binary) -> bool:
+    return any(_ASKS_FOR_CPU_FEATURES.search(group.text) for group in binary.imports)
+
+
+RULE = Rule(
+    name="cpu-too-new",
+    summary="A binary needs instructions that many CPUs lack.",
+    check_plain_install=check_plain_install,
+)

@@ -1,0 +1,86 @@
+"""The rule `links-libpython`: a library needs libpython, which a statically linked Python neither loads nor has.
+
+The interpreter already defines every symbol of Python's API, so the need can simply go. A copy of libpython in the
+wheel would be a second interpreter.
+
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
+`LoadFailure` is a load that fails in it. `auto_fixes` are edits that `cuwheel patch` can make.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.importance import Importance, is_extension, with_needs
+from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.rule import Rule
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import DropNeed
+
+_LIBPYTHON = re.compile(r"libpython3(\.\d+[a-z]*)?(-[0-9a-f]{8})?\.so[\d.]*")
+_UNLINK = "link CMake's Python::Module and not Python::Python, and leave out -lpython"
+
+
+def is_libpython(name: str) -> bool:
+    """Return whether a needed name or path is that of CPython's shared library, even as auditwheel renames it."""
+    return _LIBPYTHON.fullmatch(posixpath.basename(name)) is not None
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report each binary of the wheel that needs libpython."""
+    site = context.baseline.site
+    importance = Importance(context.baseline)
+    for file in site.own:
+        for name in filter(is_libpython, file.binary.needs):
+            is_bundled = bool(site.files_named(posixpath.basename(name)))
+            if not _may_embed_python(file, context.baseline, importance):
+                yield _report_library(file, name, is_bundled, importance.severity(file))
+            elif not is_bundled:
+                message = f"It does not start where Python is statically linked: {name} is not found."
+                fix = "open libpython at run time, by the path that sysconfig gives, if this is to embed Python"
+                yield RULE.make_finding(Severity.WARNING, message, fix, binary=file.member, library=name)
+
+
+def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
+    """Report a dependency's binary that needs libpython."""
+    importer = failure.fault.importer
+    site = context.baseline.site
+    if importer and is_libpython(failure.fault.library) and not site.is_own(importer.file):
+        message = f"Where Python is statically linked, {describe_failure(failure)}."
+        fix = f"require a version of {importer.file.package} that does not link libpython"
+        yield RULE.report_failure(failure, site, message, fix, severity=None if failure.required else Severity.NOTE)
+
+
+def _report_library(file: File, name: str, is_bundled: bool, severity: Severity) -> Finding:
+    message = f"Where Python is statically linked, as uv's and conda's are, it does not load: {name} is not found."
+    if is_bundled:
+        message = f"It loads {name}, a second copy of the interpreter, whose state is never set up."
+        severity = Severity.WARNING
+    fix = f"{PATCH}, which drops the need, or {_UNLINK}"
+    return RULE.make_finding(
+        severity, message, fix, binary=file.member, library=name, auto_fixes=[DropNeed(file.member, name)]
+    )
+
+
+def _may_embed_python(file: File, simulation: LoadSimulation, importance: Importance) -> bool:
+    """Return whether a binary may be loaded outside Python, where it does need libpython."""
+    for attempt in simulation.attempts:
+        if attempt.target and attempt.target.binary.executable and attempt.target.path in attempt.process.loaded:
+            program = attempt.process.loaded[attempt.target.path]
+            if any(loaded.file is file for loaded in with_needs(program, attempt.process)):
+                return True
+    if is_extension(file):
+        return False
+    starts_python = any("Py_Initialize" in group.text for group in file.binary.imports)
+    return starts_python and not importance.is_loaded_by_python(file)
+
+
+RULE = Rule(
+    name="links-libpython",
+    summary="A library needs libpython, which many Pythons lack.",
+    check_failure=check_failure,
+    check_plain_install=check_plain_install,
+)

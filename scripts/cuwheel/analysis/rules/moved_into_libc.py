@@ -1,0 +1,88 @@
+"""The rule `moved-into-libc`: a binary calls a function of librt, libdl or libpthread, and does not link that library.
+
+glibc 2.34 moved those functions into libc, so the fault shows only on older systems, such as RHEL 8 and Ubuntu 20.04.
+
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
+`LoadedBinary` is a file in one of its processes. `auto_fixes` are edits that `cuwheel patch` can make.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.importance import Importance, lookup_scope
+from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import glibc_parts, platforms
+from cuwheel.loader.process_model import Process
+from cuwheel.loader.records import LoadedBinary
+from cuwheel.loader.site import File
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import AddNeed
+from cuwheel.util.text import abbreviated
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report each of the wheel's binaries that lacks such a need, or that loads a dependency's binary which does."""
+    promised = [platforms.promised_glibc(tag) or () for tag in context.wheel_context.wheel.listing.platforms]
+    if context.wheel_context.target.windows or min(promised) >= glibc_parts.MERGED_IN:
+        return
+    importance = Importance(context.baseline)
+    seen: set[File] = set()
+    for process in dict.fromkeys(attempt.process for attempt in context.baseline.relevant_attempts):
+        for loaded in process.loaded.values():
+            if loaded.file not in seen:
+                seen.add(loaded.file)
+                yield from _check_binary(loaded, process, importance)
+
+
+def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance) -> Iterator[Finding]:
+    own_binary = nearest_own_binary(loaded, process.site)
+    if own_binary is None:
+        return
+    for library, functions in _find_unlinked_functions(loaded.file.binary).items():
+        scope = [other.file.binary for other in lookup_scope(loaded, process)]
+        if any(map(_needs_merged_glibc, scope)) or any(_supplies(binary, library, functions[0]) for binary in scope):
+            continue
+        message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {abbreviated(functions)}."
+        severity = importance.severity(own_binary)
+        if library in glibc_parts.LOADED_BY_PYTHON and not loaded.chain[0].file.binary.executable:
+            if own_binary is not loaded.file:
+                continue
+            message = f"Before glibc 2.34, it loads only in a process that has {library} already, as Python does."
+            severity = Severity.NOTE
+        elif own_binary is not loaded.file:  # something else in the user's process may well have loaded it
+            severity = Severity.WARNING
+        flag = library.partition(".")[0].replace("lib", "-l", 1)
+        yield RULE.make_finding(
+            severity,
+            message,
+            fix=f"{PATCH}, which adds the need for {library}, or link with {flag}",
+            binary=own_binary.member,
+            library=library,
+            chain=chain_to(loaded, process.site),
+            auto_fixes=[AddNeed(own_binary.member, library)],
+        )
+
+
+def _find_unlinked_functions(binary: Binary) -> dict[str, list[str]]:
+    """Return the moved functions that a binary imports with no version, by the library that it does not link."""
+    unversioned = (group.names for group in binary.imports if not group.library and not group.weak)
+    found = glibc_parts.find_functions(frozenset().union(*unversioned))
+    return {library: functions for library, functions in found.items() if library not in binary.needs}
+
+
+def _needs_merged_glibc(binary: Binary) -> bool:
+    versions = [need.version for need in binary.version_needs if need.version.startswith("GLIBC_")]
+    return any((platforms.glibc_for(version) or ()) >= glibc_parts.MERGED_IN for version in versions)
+
+
+def _supplies(binary: Binary, library: str, function: str) -> bool:
+    return any(library in glibc_parts.brought_by(need) for need in binary.needs) or binary.defines(function)
+
+
+RULE = Rule(
+    name="moved-into-libc",
+    summary="A binary does not link the part of glibc that older systems have its functions in.",
+    check_plain_install=check_plain_install,
+)

@@ -1,0 +1,34 @@
+"""The rule `not-executable`: a program in the wheel is installed without the permission to run.
+
+An installer sets that permission only if the zip records it. A `member` is a file's path in the wheel, and `auto_fixes`
+are edits that `cuwheel patch` can make.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.rule import Rule
+from cuwheel.results import Finding, Severity
+from cuwheel.results.fixes import MakeExecutable
+from cuwheel.wheel import odd_files
+
+_FIX = f"{PATCH}, or keep the mode 755 when the file is copied and packed"
+
+
+def check_wheel(context: WheelContext) -> Iterator[Finding]:
+    """Report each such program. It is an error if users or the wheel's code run it, and nothing may set its mode."""
+    for program in context.wheel.unrunnable:
+        message = "Running this program fails with PermissionError: the wheel does not mark it as executable."
+        severity = Severity.WARNING
+        if odd_files.is_command(program.member) or (program.is_named_in_code and not program.wheel_has_chmod):
+            severity = Severity.ERROR
+        elif program.may_get_chmod:
+            severity = Severity.NOTE
+            message = "The wheel's code may make this program executable, which fails where the install is read-only."
+        yield RULE.make_finding(
+            severity, message, _FIX, binary=program.member, auto_fixes=[MakeExecutable(program.member)]
+        )
+
+
+RULE = Rule(name="not-executable", summary="A program lacks the permission to run.", check_wheel=check_wheel)

@@ -1,0 +1,62 @@
+"""The rule `small-pages`: a binary for aarch64 is laid out for 4 KB pages, and the kernel of many servers has 64 KB.
+
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A Jetson
+is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages.
+"""
+
+from collections.abc import Iterator
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.messages import chain_to, nearest_own_binary
+from cuwheel.analysis.rule import Rule
+from cuwheel.binary.facts import Binary
+from cuwheel.catalog import gpus
+from cuwheel.loader.site import Site
+from cuwheel.results import Finding, Severity
+
+_LARGE_PAGE = 1 << 16
+_SYMPTOM = (
+    'With 64 KB pages, as on Grace and RHEL 8, {name} does not load: "ELF load command alignment not page-aligned".'
+)
+_FIX = "link with -Wl,-z,max-page-size=65536, and give patchelf --page-size 65536"
+
+
+def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report the wheel's own binaries, and those of a dependency that they need."""
+    site = context.baseline.site
+    importance = Importance(context.baseline)
+    for file in site.own:
+        if _has_small_pages(file.binary):
+            severity = Severity.NOTE if _is_only_for_jetson(site) else importance.severity(file)
+            yield RULE.make_finding(severity, _SYMPTOM.format(name="it"), _FIX, binary=file.member)
+    for loaded in context.baseline.loaded:
+        library = loaded.file
+        if site.is_own(library) or not _has_small_pages(library.binary):
+            continue
+        if own_binary := nearest_own_binary(loaded, site):
+            yield RULE.make_finding(
+                Severity.WARNING,
+                _SYMPTOM.format(name=library.name),
+                fix=f"require a version of {library.package} that is linked for 64 KB pages",
+                binary=own_binary.member,
+                library=library.name,
+                chain=chain_to(loaded, site),
+            )
+
+
+def _has_small_pages(binary: Binary) -> bool:
+    return binary.machine == "aarch64" and 0 < binary.segment_alignment < _LARGE_PAGE and not binary.defects
+
+
+def _is_only_for_jetson(site: Site) -> bool:
+    jetsons = {gpu.sm for gpu in gpus.common_gpus() if gpu.tegra}
+    targets = {image.sm for file in site.own for image in file.binary.images}
+    return bool(targets) and targets <= jetsons
+
+
+RULE = Rule(
+    name="small-pages",
+    summary="A binary for aarch64 does not load with 64 KB pages.",
+    check_plain_install=check_plain_install,
+)

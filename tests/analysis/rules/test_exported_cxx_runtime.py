@@ -1,0 +1,42 @@
+"""Test the rule `exported-cxx-runtime`: a library exports the libstdc++ that it links statically.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+"""
+
+import pytest
+
+from tests.support.kit import library, python, unpack, wheel
+
+pytestmark = pytest.mark.quick
+DIGITS = """
+#include <iostream>
+#include <sstream>
+extern "C" int digits() { std::ostringstream out; out << 12345ul; return out.str().size(); }
+"""
+BESIDE_THE_SYSTEMS = """
+import ctypes
+first, second = ctypes.CDLL("{0}/libother.so"), ctypes.CDLL("{0}/demo/libdemo.so")
+print(first.digits(), second.digits())
+"""
+
+
+def cxx_library(*flags):
+    return library(code=DIGITS, compiler=("g++",), flags=flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "found"), [((), ["warning[exported-cxx-runtime]"]), (("-Wl,--exclude-libs,libstdc++.a",), [])]
+)
+def test_streams_break_exactly_when_it_is_reported(offline, tmp_path, flags, found):
+    built = wheel(tmp_path, "demo", files={"demo/libdemo.so": cxx_library("-static-libstdc++", *flags)})
+    site = unpack(tmp_path / "site", built)
+    (site / "libother.so").write_bytes(cxx_library())
+
+    streams_work = python(BESIDE_THE_SYSTEMS.format(site)).stdout == "5 5\n"
+
+    assert offline("check", built).found == found
+    assert streams_work == (not found)

@@ -1,0 +1,49 @@
+"""Test the rule `links-libpython`: a library needs libpython, which a static Python lacks.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports wheels, and returns the last line of the traceback.
+"""
+
+import pytest
+
+from tests.support.kit import extension, import_error, library, package, sh
+
+pytestmark = pytest.mark.quick
+NAME = "libpython3.99.so.1.0"  # which no machine has
+
+
+def test_the_need_is_an_error_that_patch_drops(offline, tmp_path):
+    faulty = package(tmp_path / "faulty", extension(links=[library(NAME)]))
+    healthy = package(tmp_path / "healthy", extension())
+
+    patched = offline("patch", faulty, "-o", "out")
+
+    assert NAME in import_error(tmp_path, faulty)
+    assert offline("check", faulty).found == ["error[links-libpython]"]
+    assert offline("check", healthy).found == []
+    assert patched.found == []
+    assert import_error(tmp_path, patched.path) == ""
+
+
+def test_a_copy_that_auditwheel_brought_in_is_a_warning(offline, tmp_path):
+    name = "libpython3-1a2b3c4d.so"
+    binary = extension(links=[library(name)], rpath="$ORIGIN")
+
+    ran = offline("check", package(tmp_path, binary, files={f"demo/{name}": library(name)}))
+
+    assert ran.found == ["warning[links-libpython]"]
+
+
+def test_a_program_that_embeds_python_keeps_its_need(offline, tmp_path):
+    (tmp_path / NAME).write_bytes(library(NAME))
+    sh("gcc", "-xc", "-", "-xnone", "-Wl,--no-as-needed", NAME, "-o", "tool", input="int main(void) { return 0; }")
+    built = package(tmp_path / "dist", extension(), files={"demo/tool": (tmp_path / "tool").read_bytes()})
+
+    patched = offline("patch", built, "-o", "out")
+
+    assert patched.found == ["warning[links-libpython]"]
+    assert patched.wheel["edits"] == []

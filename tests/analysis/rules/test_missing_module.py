@@ -1,0 +1,54 @@
+"""Test the rule `missing-module`: the wheel lacks a module that its own code imports.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports wheels, and returns the last line of the traceback.
+"""
+
+import pytest
+
+from tests.support.kit import extension, import_error, package, wheel
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.mark.parametrize("line", ["from ._core import *", "from . import _core", "import demo._core as core"])
+def test_a_wheel_without_its_extension_module_is_an_error(offline, tmp_path, line):
+    files = {"demo/__init__.py": "", "demo/ops.py": f"{line}\n"}
+    faulty = wheel(tmp_path / "faulty", "demo", files=files)
+    healthy = package(tmp_path / "healthy", extension(), files=files)
+
+    assert "_core" in import_error(tmp_path, faulty, code="import demo.ops")
+    assert import_error(tmp_path, healthy, code="import demo.ops") == ""
+    assert offline("check", faulty).found == ["error[missing-module]"]
+    assert offline("check", healthy).found == []
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"demo/__init__.py": "from . import ops", "demo/ops.py": "from . import _other"}, ["error[missing-module]"]),
+        ({"demo/ops.py": "from .helpers import x"}, ["warning[missing-module]"]),
+        ({"demo/ops.py": "def run():\n from demo import _other"}, ["warning[missing-module]"]),
+        ({"demo/ops.py": "try: from . import _other\nexcept ImportError: pass"}, []),
+        ({"demo/ops.py": "import typing\nif typing.TYPE_CHECKING:\n from ._other import x"}, []),
+        ({"demo/ops.py": "'''\nfrom ._other import x\n'''"}, []),
+        ({"demo/ops.py": "from ._core.submodule import x"}, []),
+        ({"demo/__init__.py": "_other = 1", "demo/ops.py": "from . import _other"}, []),
+        ({"demo/__init__.py": "import sys\nsys.modules['demo.x'] = sys", "demo/ops.py": "import demo.x"}, []),
+        ({"demo/tests/test_ops.py": "from .._other import x"}, []),
+    ],
+    ids=["import", "module", "call", "try", "typing", "string", "extension", "attribute", "alias", "test"],
+)
+def test_how_grave_it_is_depends_on_when_the_line_runs(offline, tmp_path, files, found):
+    assert offline("check", package(tmp_path, extension(), files=files)).found == found
+
+
+def test_a_dependency_may_install_the_module(offline, links, tmp_path):
+    wheel(links, "demo-core", files={"demo/_core.abi3.so": extension()})
+    built = wheel(tmp_path, "demo", files={"demo/__init__.py": "from . import _core"}, requires=["demo-core"])
+
+    assert offline("check", built).found == []

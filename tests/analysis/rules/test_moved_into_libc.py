@@ -1,0 +1,52 @@
+"""Test the rule `moved-into-libc`: a binary calls a function of librt and does not link it.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports wheels, and returns the last line of the traceback.
+"""
+
+import pytest
+
+from tests.support.kit import dynamic, extension, import_error, library, package, unpack
+
+pytestmark = pytest.mark.quick
+OLD_TAG = "py3-none-manylinux_2_28_x86_64"
+
+
+def calling(function, **options):
+    """Return an extension whose import has no version, as when an old glibc's linker was not given the library."""
+    return extension(function, flags=("-nostdlib", "-fno-builtin"), **options)
+
+
+def test_a_function_of_librt_is_an_error_that_patch_fixes(offline, tmp_path):
+    faulty = package(tmp_path, calling("shm_open"), tag=OLD_TAG)
+
+    patched = offline("patch", faulty, "-o", "out")
+
+    assert offline("check", faulty).found == ["error[moved-into-libc]"]
+    assert offline("check", patched.path).found == []
+    assert dynamic(unpack(tmp_path / "site", patched.path) / "demo/_core.abi3.so")["NEEDED"] == ["librt.so.1"]
+    assert import_error(tmp_path, patched.path) == ""
+
+
+def test_it_is_no_fault_under_a_new_tag_or_if_another_library_brings_librt(offline, tmp_path):
+    helper = library("libhelper.so", links=(library("librt.so.1"),), flags=("-nostdlib",))
+    binary = calling("shm_open", links=[helper], rpath="$ORIGIN")
+    with_helper = package(tmp_path / "helper", binary, files={"demo/libhelper.so": helper}, tag=OLD_TAG)
+    newer = package(tmp_path / "newer", calling("shm_open"), tag="py3-none-manylinux_2_34_x86_64")
+
+    assert offline("check", with_helper).found == []
+    assert offline("check", newer).found == []
+
+
+@pytest.mark.parametrize(("function", "need"), [("dlsym", "libdl.so.2"), ("pthread_create", "libpthread.so.0")])
+def test_what_python_itself_links_is_a_note_that_patch_fixes(offline, tmp_path, function, need):
+    built = package(tmp_path, calling(function), tag=OLD_TAG)
+
+    (finding,) = offline("check", built).findings("moved-into-libc")
+
+    assert finding["severity"] == "note"
+    assert offline("patch", built, "-o", "out").wheel["binaries"][0]["needs"] == [need]

@@ -1,0 +1,52 @@
+"""Test the rule `static-tls`: libraries take too much of glibc's static TLS block.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports wheels, and returns the last line of the traceback.
+"""
+
+import pytest
+
+from tests.support.kit import extension, import_error, library, package, wheel
+
+pytestmark = pytest.mark.quick
+NO_ROOM = "cannot allocate memory in static TLS block"
+
+
+def with_tls(make, size, model="initial-exec"):
+    code = f"static __thread char data[{size}]; char *address(void) {{ return data; }}"
+    return make(code=code, flags=(f"-ftls-model={model}",))
+
+
+@pytest.mark.parametrize(
+    ("size", "model", "found"),
+    [
+        (1900, "initial-exec", ["error[static-tls]"]),
+        (1600, "initial-exec", ["warning[static-tls]"]),
+        (136, "initial-exec", []),
+        (100_000, "global-dynamic", []),
+    ],
+)
+def test_it_is_an_error_exactly_when_the_import_fails(offline, tmp_path, size, model, found):
+    built = package(tmp_path, with_tls(extension, size, model))
+
+    assert offline("check", built).found == found
+    assert (NO_ROOM in import_error(tmp_path, built)) == (found == ["error[static-tls]"])
+
+
+def test_a_dependency_that_is_imported_first_counts(offline, links, tmp_path):
+    init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'))\n"
+    other = wheel(links, "other", files={"other/__init__.py": init, "other/libother.so": with_tls(library, 1100)})
+    built = package(tmp_path, with_tls(extension, 1100), ["other"], init="import other\nfrom . import _core\n")
+
+    assert NO_ROOM in import_error(tmp_path, built, other)
+    assert offline("check", built).found == ["error[static-tls]"]
+
+
+def test_a_library_that_python_never_opens_may_be_for_ld_preload(offline, tmp_path):
+    built = package(tmp_path, extension(), files={"demo/libjemalloc.so": with_tls(library, 2500)})
+
+    assert offline("check", built).found == []

@@ -1,0 +1,75 @@
+"""Test the rule `two-openmp-runtimes`: a process uses two runtimes that abort beside each other.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+"""
+
+import pytest
+
+from tests.support import dlls
+from tests.support.kit import extension, library, package, python, unpack, wheel
+
+pytestmark = pytest.mark.quick
+FORK = "__kmpc_fork_call"
+INIT = "import other\nfrom . import _core\n"
+OTHERS_INIT = "import ctypes, os\nlib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'), {mode})\n"
+# The stand-in runtimes return different numbers, so this shows whether both packages reach the same one.
+COMPARE = "import ctypes, demo, other; print(other.lib.entry() == ctypes.CDLL(demo._core.__file__).entry())"
+
+
+def runtime(name, number, function=FORK):
+    return library(name, code=f"int {function}(void) {{ return {number}; }}", defines=(f"unused{number}",))
+
+
+def publish_other(links, name, function, mode):
+    theirs = runtime(name, 1, function)
+    user = library(calls=(function,), links=(theirs,), rpath="$ORIGIN")
+    files = {"other/__init__.py": OTHERS_INIT.format(mode=mode), "other/libother.so": user, f"other/{name}": theirs}
+    return wheel(links, "other", files=files)
+
+
+@pytest.mark.parametrize(
+    ("own_copy", "mode", "found"),
+    [(True, "0", ["warning[two-openmp-runtimes]"]), (False, "0", []), (True, "ctypes.RTLD_GLOBAL", [])],
+    ids=["two", "shared", "the first is global"],
+)
+def test_it_is_reported_exactly_when_two_are_reached(offline, links, tmp_path, own_copy, mode, found):
+    other = publish_other(links, "libiomp5.so", FORK, mode)
+    binary = extension(FORK, links=[runtime("libiomp5.so", 1)], rpath="$ORIGIN/../other")
+    files = {}
+    if own_copy:
+        files["demo/libomp-0a1b2c3d.so"] = runtime("libomp-0a1b2c3d.so", 2)
+        binary = extension(FORK, links=files.values(), rpath="$ORIGIN")
+    built = package(tmp_path, binary, ["other"], init=INIT, files=files)
+
+    reach_one = python(COMPARE, unpack(tmp_path / "site", built, other)).stdout
+
+    assert offline("check", built).found == found
+    assert reach_one == f"{not found}\n"
+
+
+def test_two_copies_of_libgomp_are_no_fault(offline, links, tmp_path):
+    publish_other(links, "libgomp.so.1", "GOMP_parallel", "0")
+    ours = runtime("libgomp-0a1b2c3d.so.1", 2, "GOMP_parallel")
+    binary = extension("GOMP_parallel", links=[ours], rpath="$ORIGIN")
+    built = package(tmp_path, binary, ["other"], init=INIT, files={"demo/libgomp-0a1b2c3d.so.1": ours})
+
+    assert offline("check", built).found == []
+
+
+def test_two_dlls_of_different_names_are_reported(offline, links, tmp_path):
+    def publish(folder, name, runtime_name, init, requires=()):
+        files = {
+            f"{name}/__init__.py": init,
+            f"{name}/_core.pyd": dlls.dll("_core.pyd", imports={runtime_name: [FORK]}, module="_core"),
+            f"{name}/{runtime_name}": dlls.dll(runtime_name, defines=(FORK,)),
+        }
+        return wheel(folder, name, files=files, requires=requires, tag=dlls.WINDOWS)
+
+    publish(links, "other", "libiomp5md.dll", "from . import _core")
+    built = publish(tmp_path, "demo", "libomp140.x86_64.dll", INIT, ["other"])
+
+    assert offline("check", built).found == ["warning[two-openmp-runtimes]"]

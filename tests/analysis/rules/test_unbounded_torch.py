@@ -1,0 +1,118 @@
+"""Test the rule `unbounded-torch`: the requirement on torch allows releases that the wheel fails with.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
+  the wheel `demo`, as `demo._core`.
+- `import_error` really imports wheels, and returns the last line of the traceback.
+"""
+
+import pytest
+
+from tests.support import torches
+from tests.support.indexes import index_of
+from tests.support.kit import extension, import_error, library, package, required_by, wheel
+
+INIT = "import torch\nfrom . import _core\n"
+TORCHS_INIT = (
+    "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'lib', 'libc10.so'), ctypes.RTLD_GLOBAL)"
+)
+CXX = torches.cxx_symbol("2.9")
+# The symbols of each release. The C++ function lasts for two of them.
+EXPORTS = {
+    "2.7.0": ("aoti_torch_abi_version",),
+    "2.8.0": ("aoti_torch_abi_version", "aoti_torch_new", CXX),
+    "2.9.0": ("aoti_torch_abi_version", "aoti_torch_new", CXX),
+    "2.10.0": ("aoti_torch_abi_version", "aoti_torch_new", "torch_call_dispatcher"),
+}
+
+
+def publish(links, *versions):
+    """Publish these releases of torch, and return the last one's wheel."""
+    for version in versions:
+        files = {
+            "torch/__init__.py": TORCHS_INIT,
+            "torch/lib/libc10.so": library("libc10.so", defines=EXPORTS[version]),
+        }
+        published = wheel(links, "torch", version, files)
+    return published
+
+
+def build(folder, symbol, requirement):
+    return package(folder, extension(symbol, links=[library("libc10.so", defines=(symbol,))]), [requirement], init=INIT)
+
+
+@pytest.mark.quick
+def test_no_ceiling_is_a_warning_and_patch_adds_one(offline, links, tmp_path):
+    publish(links, "2.8.0", "2.9.0")
+    faulty = build(tmp_path / "faulty", CXX, "torch>=2.8")
+
+    assert offline("check", faulty).found == ["warning[unbounded-torch]"]
+    assert offline("check", build(tmp_path / "healthy", CXX, "torch==2.9.*")).found == []
+    assert offline("check", build(tmp_path / "capped", CXX, "torch>=2.8,<2.10")).found == []
+    assert required_by(offline("patch", faulty, "-o", "out").path) == ["torch<2.10,>=2.8"]
+
+
+@pytest.mark.quick
+def test_once_the_next_torch_is_out_the_last_that_works_is_found(offline, links, tmp_path):
+    working = publish(links, "2.7.0", "2.8.0", "2.9.0")
+    newest = publish(links, "2.10.0")
+    faulty = build(tmp_path, CXX, "torch>=2.8")
+
+    checked = offline("check", faulty)
+    patched = offline("patch", faulty, "-o", "out")
+
+    assert "undefined symbol" in import_error(tmp_path, faulty, newest)
+    assert import_error(tmp_path, faulty, working) == ""
+    assert checked.found == ["error[missing-symbol]", "warning[unbounded-torch]"]
+    assert checked.wheel["requires"]["torch"] == {
+        "stable_abi": False,
+        "oldest": "2.8",
+        "newest": "2.9",
+        "fails": ["2.7", "2.10"],
+        "older_untried": False,
+        "newer_untried": False,
+    }
+    assert patched.found == []
+    assert patched.wheel["dependencies"]["torch"] == "2.9.0"
+    for format_name in ("text", "markdown"):
+        assert "2.8 to 2.9, on the C++ interface" in offline("check", faulty, "--format", format_name).out
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("symbol", "oldest"), [("aoti_torch_new", "2.8"), ("torch_call_dispatcher", "2.10")])
+def test_the_stable_abi_needs_only_a_floor(offline, links, tmp_path, symbol, oldest):
+    publish(links, *EXPORTS)
+    built = build(tmp_path, symbol, f"torch>={oldest}")
+
+    ran = offline("check", built)
+
+    assert ran.found == []
+    assert ran.wheel["requires"]["torch"]["stable_abi"]
+    assert f"{oldest} or later, on the stable ABI" in offline("check", built, "--format", "text").out
+
+
+@pytest.mark.quick
+def test_a_stable_function_that_is_too_new_for_the_floor_needs_no_download(offline, links, tmp_path):
+    publish(links, "2.10.0")
+    faulty = build(tmp_path, "torch_call_dispatcher", "torch>=2.8")
+
+    assert offline("check", faulty, "--no-lowest").found == ["error[unbounded-torch]"]
+    assert required_by(offline("patch", faulty, "-o", "out").path) == ["torch>=2.10"]
+
+
+@pytest.mark.usefixtures("no_pip_settings")
+@pytest.mark.parametrize(("requirement", "flags"), [("torch==2.9.*", ()), ("torch>=2.7,<2.10", ("--no-lowest",))])
+def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
+    cuwheel, serve, links, tmp_path, requirement, flags
+):
+    publish(links, *EXPORTS)
+    index = index_of(links)
+    sources = ("--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
+
+    ran = cuwheel("check", build(tmp_path, CXX, requirement), *sources, *flags)
+
+    assert len(index.downloads) == 1
+    assert ran.wheel["requires"]["torch"]["oldest"] == "2.9"
+    assert ran.wheel["requires"]["torch"]["older_untried"]
