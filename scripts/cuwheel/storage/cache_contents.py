@@ -9,6 +9,7 @@ A part is an unpacked archive, whose files the toolkits share by hard links. So 
 import contextlib
 import os
 import stat
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -123,8 +124,9 @@ def _measure(kind: EntryKind, path: Path) -> Entry:
     """Return an entry whose last use is when one of its files was last read or written."""
     statuses = list(_stat_files([path]))
     plain_files = [status for status in statuses if stat.S_ISREG(status.st_mode)]  # measuring itself reads each link
-    dates = [max(status.st_atime, status.st_mtime) for status in plain_files]
-    dates += [status.st_mtime for status in _stat_each([path])]
+    dates = [status.st_mtime for status in (*plain_files, *_stat_each([path]))]
+    if sys.platform != "win32":  # there a virus scanner reads every file
+        dates += [status.st_atime for status in plain_files]
     return Entry(kind, path, {_inode(status): status.st_size for status in statuses}, max(dates, default=0))
 
 

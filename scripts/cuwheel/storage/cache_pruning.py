@@ -103,13 +103,17 @@ class _Pruner:
                 use.subtract(entry)
         pruned.bytes_after = use.bytes
 
+        if not self.dry_run:
+            self._tidy_toolkits(pruned)
+        return pruned
+
+    def _tidy_toolkits(self, pruned: Pruned) -> None:
+        """Remove the parts that only the removed toolkits had, and the empty lock files of past installs."""
         unneeded_parts = {part for entry in pruned.removed for part in entry.parts}
         unneeded_parts -= {part for entry in pruned.kept for part in entry.parts}
-        if not self.dry_run:
-            for part in unneeded_parts:
-                with contextlib.suppress(OSError):  # it is gone already, or the next pruning will try again
-                    self._move_to_trash(part, self.toolkits.partial_folder)
-        return pruned
+        for path in (*unneeded_parts, *self.toolkits.partial_folder.glob("*.lock")):
+            with contextlib.suppress(OSError):  # it is gone already, or the next pruning will try again
+                self._move_to_trash(path, self.toolkits.partial_folder)
 
     def _why_needed(self, entry: Entry) -> Spared | None:
         """Return why an entry must stay, or None."""
