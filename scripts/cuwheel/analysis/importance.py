@@ -43,15 +43,14 @@ class Importance:
 
     @cached_property
     def _required(self) -> set[File]:
-        """Return what the import loads. If it loads nothing of the wheel, and that has one entry point, add that."""
-        loads = [load for load in self._loads if load.tier == Tier.IMPORTED]
-        own_loads = [load for load in self._loads if load.target and self._site.is_own(load.target)]
-        if len({load.target for load in own_loads}) == 1:
-            loads += [load for load in own_loads if load.tier == Tier.ON_DEMAND]
+        """Return what the import loads. If that is nothing of the wheel's, add what every later load needs."""
         with_variants = {file for group in variants.group_by_family(self._site.own) if group[1:] for file in group}
-        return _files_loaded_by(
-            load for load in loads if load.target not in with_variants and not self._is_stated_optional(load)
-        )
+        loads = [load for load in self._loads if not self._is_stated_optional(load)]
+        required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED)
+        own_loads = [load for load in loads if load.target and self._site.is_own(load.target)]
+        if own_loads and all(load.tier == Tier.ON_DEMAND for load in own_loads):
+            required |= set.intersection(*(_files_loaded_by([load]) for load in own_loads))
+        return required - with_variants
 
     @cached_property
     def _loaded_by_python(self) -> set[File]:

@@ -44,9 +44,10 @@ def test_it_is_no_fault_under_a_new_tag_or_if_another_library_brings_librt(offli
 
 @pytest.mark.parametrize(("function", "need"), [("dlsym", "libdl.so.2"), ("pthread_create", "libpthread.so.0")])
 def test_what_python_itself_links_is_a_note_that_patch_fixes(offline, tmp_path, function, need):
-    built = package(tmp_path, calling(function), tag=OLD_TAG)
+    plain_library = library(calls=(function,), flags=("-nostdlib", "-fno-builtin"))
+    built = package(tmp_path, calling(function), files={"demo/libdemo.so": plain_library}, tag=OLD_TAG)
 
     (finding,) = offline("check", built).findings("moved-into-libc")
 
-    assert finding["severity"] == "note"
-    assert offline("patch", built, "-o", "out").wheel["binaries"][0]["needs"] == [need]
+    assert (finding["severity"], finding["binary"]) == ("note", "demo/libdemo.so")
+    assert offline("patch", built, "-o", "out").wheel["binaries"][1]["needs"] == [need]

@@ -13,6 +13,7 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
+from cuwheel.catalog import libraries
 from cuwheel.results import Finding, Severity
 
 FIX = "compile with -march=x86-64-v2 and not -march=native, or choose the faster code at run time"
@@ -23,7 +24,7 @@ _CPU_IN_PATH = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_CPU_FEATURES = re.compile(
-    r"cpu_?(info|id|model|capabilit|feature|supports|has)|avx|DispatchStub", re.IGNORECASE
+    r"cpu_?(info|id|flag|model|capabilit|feature|supports|has)|avx|DispatchStub", re.IGNORECASE
 )
 
 
@@ -42,7 +43,9 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             yield RULE.make_finding(importance.severity(file), message, FIX, binary=file.member)
         elif binary.unguarded_avx512 and not _asks_another_library(binary):
             message = "On a CPU without AVX-512, it may die of SIGILL: it has such code, and never asks the CPU."
-            severity = Severity.WARNING if importance.is_loaded_by_python(file) else Severity.NOTE
+            # A library that auditwheel copied in is another project's, whose caller is likely to choose.
+            is_built_here = importance.is_loaded_by_python(file) and not libraries.is_renamed(file.name)
+            severity = Severity.WARNING if is_built_here else Severity.NOTE
             yield RULE.make_finding(severity, message, FIX, binary=file.member)
 
 

@@ -21,6 +21,7 @@ _NOT_FOR_USERS = re.compile(
     r"|(^|/)(test_[^/]*|[^/]*_test|conftest|setup)\.py$"
 )
 _NATIVE_NAME = re.compile(r"_[^.]*|[^.]*(_cuda|_ext|_backend|_cpp|_C|_kernels?)|C|lib[^.]+")
+_DEEPEST_PROMINENT_MODULE = 2  # deeper than package/sub/module.py, big packages often have modules that nothing uses
 _FIX = "see in the build's log whether that module is made and packed, or stop importing it"
 _SYMPTOMS = {
     Timing.PACKAGE_IMPORT: "The import fails",
@@ -61,7 +62,8 @@ def _choose_severity(reference: Reference, wheel: WheelFacts) -> Severity | None
     may_be_made_by_extension = bool(wheel.script.extensions) and (has_stub or not is_native)
     if reference.timing == Timing.PACKAGE_IMPORT:
         return Severity.WARNING if may_be_made_by_extension else Severity.ERROR
-    if reference.timing == Timing.MODULE_IMPORT or is_native:
+    is_prominent = reference.member.count("/") <= _DEEPEST_PROMINENT_MODULE
+    if is_native or (reference.timing == Timing.MODULE_IMPORT and is_prominent):
         return Severity.WARNING
     return Severity.NOTE
 
