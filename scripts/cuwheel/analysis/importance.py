@@ -49,7 +49,7 @@ class Importance:
         required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED)
         own_loads = [load for load in loads if load.target and self._site.is_own(load.target)]
         if own_loads and all(load.tier == Tier.ON_DEMAND for load in own_loads):
-            required |= set.intersection(*(_files_loaded_by([load]) for load in own_loads))
+            required |= set.intersection(*map(self._files_needed_for, own_loads))
         return required - with_variants
 
     @cached_property
@@ -60,6 +60,12 @@ class Importance:
             if step.kind == StepKind.OPEN:
                 named.update(step_targets.find_files(step, self._site.root.listing.name, self._site))
         return _files_loaded_by(load for load in self._loads if load.tier != Tier.ON_DEMAND or load.target in named)
+
+    def _files_needed_for(self, load: Attempt) -> set[File]:
+        """Return what a load brings in, and the wheel's files that those need and the loader does not find."""
+        files = _files_loaded_by([load])
+        needs = {name for file in files for name in file.binary.needs}
+        return files | {file for file in self._site.own if file.name in needs}
 
     def _is_stated_optional(self, load: Attempt) -> bool:
         member = load.target.member if load.target else ""

@@ -26,7 +26,8 @@ from cuwheel.loader.site import File
 from cuwheel.remote.urls import local_path
 from cuwheel.results import TorchRange
 
-_TORCH_IN_LABEL = re.compile(r"(?:torch|pt)(?P<major>\d)\.?(?P<minor>1\d|\d)")  # +cu128torch2.9, +pt28cu128
+# As in the labels +cu128torch2.9 and +pt28cu128, and the file name ops_torch211.so.
+_TORCH_IN_NAME = re.compile(r"(?:torch|(?<![a-z])pt)[-_]?(?P<major>2)[._]?(?P<minor>1\d|\d)")
 
 
 class TorchExtension:
@@ -39,14 +40,23 @@ class TorchExtension:
         self._works_by_minor: dict[str, bool] = {}
 
     @cached_property
+    def named_minors(self) -> list[str]:
+        """Return the releases that the wheel has builds for, if there are several and their paths say so."""
+        named = [file for file in self._context.baseline.site.own if _find_minor_in(file.member)]
+        minors = {_find_minor_in(file.member) for file in named if _find_names_like_torchs(file.binary)}
+        return sorted(minors, key=version_tuple) if len(minors) > 1 else []
+
+    @cached_property
     def symbols_by_file(self) -> dict[File, frozenset[str]]:
-        """Return the symbols that each of the wheel's binaries needs of torch, for those that need any."""
+        """Return the symbols that each of the wheel's binaries needs of torch, apart from `named_minors`' builds."""
         site = self._context.baseline.site
         if site.root.listing.name == torch.PACKAGE:
             return {}
         others = [file.binary for file in site.installed if file.package != torch.PACKAGE]
         found = {}
         for file in site.own:
+            if self.named_minors and _find_minor_in(file.member):
+                continue
             if names := _find_names_like_torchs(file.binary):
                 found[file] = undefined_symbols(Symbols.of(names), others)  # another library may take a Tensor too
         return {file: symbols for file, symbols in found.items() if symbols}
@@ -175,8 +185,7 @@ class TorchExtension:
     def _likeliest_first(self, releases: list[Release]) -> list[Release]:
         """Sort by the clues to the torch of the build: the wheel's label, its lower bound, and its CUDA major."""
         wheel = self._environment.root
-        label = _TORCH_IN_LABEL.search(wheel.listing.version.local or "")
-        labelled = f"{label['major']}.{label['minor']}" if label else ""
+        labelled = _find_minor_in(wheel.listing.version.local or "")
         lower_bounds = [
             minor_of(clause.version) for clause in self._environment.allowed(torch.PACKAGE) if clause.operator == ">="
         ]
@@ -209,6 +218,8 @@ class TorchExtension:
 def describe(context: EnvironmentContext) -> TorchRange | None:
     """Return what the report says of torch, or None if the wheel is no extension of it."""
     extension = TorchExtension(context)
+    if minors := extension.named_minors:
+        return TorchRange(False, minors[0], minors[-1], (), older_untried=False, newer_untried=False)
     if not extension.symbols:
         return None
     if not extension.can_be_judged:
@@ -223,6 +234,11 @@ def _find_names_like_torchs(binary: Binary) -> list[str]:
         if not group.weak and (not group.library or torch.is_library(group.library)):
             names += [name for name in group.names if torch.is_stable_symbol(name) or torch.is_cxx_symbol(name)]
     return names
+
+
+def _find_minor_in(name: str) -> str:
+    match = _TORCH_IN_NAME.search(name)
+    return f"{match['major']}.{match['minor']}" if match else ""
 
 
 def _minor(release: Release) -> str:

@@ -59,7 +59,7 @@ def _describe_needed_cuda(requires: Requires) -> str:
 def _describe_torch_range(found: TorchRange) -> str:
     """Return which releases of torch have the symbols that a wheel imports, and whether it is on the stable ABI."""
     if found.oldest is None:
-        text = "no release is known to have its symbols"
+        text = "releases unknown"
     elif found.stable_abi:
         text = f"{found.oldest} or later"
     elif found.oldest == found.newest:

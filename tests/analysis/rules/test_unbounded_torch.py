@@ -116,3 +116,14 @@ def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
     assert len(index.downloads) == 1
     assert ran.wheel["requires"]["torch"]["oldest"] == "2.9"
     assert ran.wheel["requires"]["torch"]["older_untried"]
+
+
+@pytest.mark.quick
+def test_a_wheel_with_a_build_for_each_release_is_judged_by_their_names(offline, links, tmp_path):
+    publish(links, "2.9.0")
+    files = {f"demo/libops_torch{minor}.so": library(calls=(CXX,)) for minor in ("28", "29")}
+
+    ran = offline("check", package(tmp_path, extension(), ["torch"], init=INIT, files=files))
+
+    assert ran.found == []
+    assert [ran.wheel["requires"]["torch"][end] for end in ("oldest", "newest")] == ["2.8", "2.9"]

@@ -34,7 +34,9 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
         functions = coverage.find_new_driver_functions(file.binary)
         if needed_driver > oldest_of_major and needed_driver in functions.values():
-            yield _report_functions(file, functions, promised_driver, is_promised=bool(context.promised_driver))
+            expected_driver = promised_driver or _oldest_driver_of_wheel(context)
+            if needed_driver > expected_driver:
+                yield _report_functions(file, functions, expected_driver, is_promised=bool(context.promised_driver))
             continue
         if needed_driver == oldest_of_major:
             reason = f"it is built with CUDA {cuda_majors.major_of(file.binary)}"
@@ -47,6 +49,12 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             f" which needs {releases.describe_driver(needed_driver)}."
         )
         yield RULE.make_finding(severity, message, fix=f"{fix}, or promise driver {needed_driver}", binary=file.member)
+
+
+def _oldest_driver_of_wheel(context: WheelContext) -> int:
+    """Return the oldest driver for the CUDA major that the wheel is likely to be for, or 0 if nothing shows one."""
+    majors = cuda_majors.likely_majors(context.wheel, context.options.cuda)
+    return releases.major_floor(majors[0]) if majors else 0
 
 
 def _report_functions(file: File, floors: dict[str, int], driver: int, is_promised: bool) -> Finding:

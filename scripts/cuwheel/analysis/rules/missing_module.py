@@ -63,7 +63,7 @@ def _choose_severity(reference: Reference, wheel: WheelFacts) -> Severity | None
     if reference.timing == Timing.PACKAGE_IMPORT:
         return Severity.WARNING if may_be_made_by_extension else Severity.ERROR
     is_prominent = reference.member.count("/") <= _DEEPEST_PROMINENT_MODULE
-    if is_native or (reference.timing == Timing.MODULE_IMPORT and is_prominent):
+    if is_prominent and (is_native or reference.timing == Timing.MODULE_IMPORT):
         return Severity.WARNING
     return Severity.NOTE
 

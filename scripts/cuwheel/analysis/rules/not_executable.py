@@ -17,11 +17,14 @@ _FIX = f"{PATCH}, or keep the mode 755 when the file is copied and packed"
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
-    """Report each such program. It is an error if users or the wheel's code run it, and nothing may set its mode."""
+    """Report each such program. It is an error if the wheel's code names it, and nothing may set its mode.
+
+    uv makes each of a wheel's commands executable, though pip does not.
+    """
     for program in context.wheel.unrunnable:
         message = "Running this program fails with PermissionError: the wheel does not mark it as executable."
         severity = Severity.WARNING
-        if odd_files.is_command(program.member) or (program.is_named_in_code and not program.wheel_has_chmod):
+        if program.is_named_in_code and not program.wheel_has_chmod and not odd_files.is_command(program.member):
             severity = Severity.ERROR
         elif program.may_get_chmod:
             severity = Severity.NOTE

@@ -56,9 +56,7 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
     ceiling = _next_minor(working or f"{installed.version.major}.{installed.version.minor}")
     if not is_broken and not _allows(allowed, ceiling) and not _allows(allowed, _next_minor(ceiling)):
         return
-    message = (
-        f"It uses torch's C++ interface, which changes with each minor release, and torch{allowed} allows later ones."
-    )
+    message = "It uses torch's C++ interface, which changes with each minor release, and allows later ones."
     fix = f"require the minor release that it was built against, as torch==X.Y.*, {_OR_STABLE_ABI}"
     caps = []
     if working:
