@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke|action|scale|cache`."""
+"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke|action|scale|cache|census`."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,7 @@ SCRIPT_BY_NAME = {
     "action": "actions.py",
     "scale": "scaling.py",
     "cache": "caching.py",
+    "census": "census.py",
 }
 
 

@@ -1,0 +1,153 @@
+"""Count how often `cuwheel check` is right on published CUDA wheels, and whether `cuwheel patch` ever does harm.
+
+`census.py [BATCH|REQUIREMENT ...]` takes batches of census.toml by name, and single wheels as requirements. Without
+any, it takes every batch. Each wheel is installed by name, and the real loader gives the truth:
+
+    false     check reports an error that does not happen
+    missed    the wheel does not load, and check reports no error; or it needs a module that check does not name
+    right     neither
+    harm      an import, a load or a dlopen works before `patch`, and not after
+
+It needs Linux on x86-64, Python 3.11, a C compiler, binutils and the right to make namespaces.
+It runs the code of each wheel.
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tomllib
+from census_claims import Claims
+from census_truth import RealEnvironment
+from measure import CUWHEEL, print_table_head, print_table_row
+
+from cuwheel.render.grouping import group_by_cause
+from cuwheel.results import Finding
+from cuwheel.util import serialize
+
+CENSUS = tomllib.loads(Path(__file__).with_name("census.toml").read_text())
+
+
+@dataclass
+class Outcome:
+    """How check and patch did on one wheel."""
+
+    truth: str = ""
+    verdict: str = "right"
+    is_healthy: bool = True  # it loads, and no error in it was confirmed
+    warnings: int = 0  # groups of findings, as the text report shows them
+    groups: int = 0
+    harm: list = field(default_factory=list)
+    remarks: list = field(default_factory=list)
+
+
+def run_cuwheel(*arguments):
+    """Run cuwheel, and return its JSON report."""
+    done = subprocess.run([*CUWHEEL, *arguments, "--format", "json"], capture_output=True, text=True, check=False)
+    if not done.stdout:
+        return {"error": done.stderr, "wheels": []}
+    return {"error": ""} | json.loads(done.stdout)
+
+
+def examine(requirement, folder):
+    """Check, install, try and patch one wheel."""
+    name = re.match(r"[\w.-]+", requirement)[0]
+    hosts = CENSUS["with"].get(name, [])
+    flags = [f"--with={host}" for host in hosts]
+    report = run_cuwheel("check", requirement, "--no-lowest", *flags)
+    if report["error"] or report["wheels"][0].get("incomplete"):
+        reason = report["error"] or report["wheels"][0]["incomplete"][0]
+        return Outcome(verdict="no answer", is_healthy=False, remarks=[reason])
+    [wheel] = report["wheels"]
+    extras = "".join(re.findall(r"\[.*\]", requirement))
+    requirements = [wheel["path"] + extras, *hosts]
+
+    environment = RealEnvironment(folder, wheel["path"], CENSUS["modules"].get(name))
+    environment.install(*requirements)
+    truth = environment.try_everything()
+    outcome = Outcome()
+    if undeclared := find_undeclared(wheel, truth, outcome):
+        requirements += undeclared
+        environment.install(*requirements)
+        truth = environment.try_everything()
+
+    judge(wheel, Claims(environment, requirements, wheel["dependencies"], truth), outcome)
+    patched = run_cuwheel("patch", requirement, "-o", folder / "patched", *flags)
+    if patched["error"]:
+        outcome.remarks.append(f"patch refused: {patched['error']}")
+    elif patched["wheels"][0]["edits"]:
+        environment.install(f"--reinstall-package={name}", patched["wheels"][0]["path"] + extras, *requirements[1:])
+        outcome.harm = environment.try_everything().list_losses(truth)
+    return outcome
+
+
+def find_undeclared(wheel, truth, outcome):
+    """Return the packages that check assumed beside the wheel. Count a module that it did not name as missed."""
+    findings = [finding for finding in wheel["findings"] if finding["rule"] == "undeclared-dependency"]
+    for module in truth.missing_modules:
+        if not any(module in finding["message"] for finding in wheel["findings"]):
+            outcome.verdict = "missed"
+            outcome.remarks.append(f"missed: the import needs {module}")
+    packages = {finding["library"] for finding in findings}.intersection(wheel["dependencies"])
+    return [f"{package}=={wheel['dependencies'][package]}" for package in packages]
+
+
+def judge(wheel, claims, outcome):
+    """Compare check's findings with the truth, and fill in the outcome."""
+    truth = claims.truth
+    errors = [finding for finding in wheel["findings"] if finding["severity"] == "error"]
+    false_errors = [finding for finding in errors if not claims.is_true(finding)]
+    failure = next(iter([*truth.import_errors.values(), *truth.load_errors.values()]), "")
+    if truth.is_broken and not errors:
+        outcome.verdict = "missed"
+        outcome.remarks.append(f"missed: {failure}")
+    if false_errors:
+        outcome.verdict = "false"
+        outcome.remarks += [f"false: {error['rule']} {error['binary']}: {error['message']}" for error in false_errors]
+
+    outcome.truth = f"{len(truth.loaded)} of {len(truth.loaded) + len(truth.load_errors)} load"
+    if truth.import_errors:
+        outcome.truth += "; the import fails"
+        outcome.remarks.append(f"import: {failure}")
+    outcome.is_healthy = not truth.is_broken and len(errors) == len(false_errors)
+    groups = group_by_cause([serialize.load(Finding, finding) for finding in wheel["findings"]])
+    outcome.groups = len(groups)
+    outcome.warnings = sum(group.severity == "warning" for group in groups)
+
+
+def take_census(requirements):
+    """Print a row for each wheel, what went wrong, and the totals."""
+    outcomes = {}
+    print_table_head("wheel", "the real loader", "check is", "groups", "warnings", "harm")
+    for requirement in requirements:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                outcome = examine(requirement, Path(folder).resolve())
+            except subprocess.CalledProcessError as error:
+                outcome = Outcome(verdict="no truth", is_healthy=False, remarks=[str(error.stderr)[-500:]])
+        outcomes[requirement] = outcome
+        print_table_row(
+            requirement, outcome.truth, outcome.verdict, outcome.groups, outcome.warnings, len(outcome.harm)
+        )
+        for remark in [*outcome.remarks[:4], *outcome.harm[:4]]:
+            print(f"  {' '.join(remark.split())[:400]}", file=sys.stderr, flush=True)
+
+    verdicts = [outcome.verdict for outcome in outcomes.values()]
+    counts = [
+        f"{verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(["right", "false", "missed", *verdicts])
+    ]
+    harmed = sum(bool(outcome.harm) for outcome in outcomes.values())
+    print(f"\nOf {len(outcomes)} wheels: {', '.join(counts)}. patch harmed {harmed}.")
+    if warnings := [outcome.warnings for outcome in outcomes.values() if outcome.is_healthy]:
+        print(f"The median of the {len(warnings)} healthy wheels has {statistics.median(warnings):g} warnings.")
+    print(f"The longest report has {max(outcome.groups for outcome in outcomes.values())} groups.")
+
+
+if __name__ == "__main__":
+    batches = CENSUS["batches"]
+    take_census([wheel for argument in sys.argv[1:] or batches for wheel in batches.get(argument, [argument])])

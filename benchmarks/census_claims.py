@@ -1,0 +1,103 @@
+"""Confirm the errors that `cuwheel check` reports, each by making it happen or by asking binutils.
+
+An error is a failure that a user can meet. One that cannot be confirmed here counts as false, and so does one of a rule
+that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`.
+"""
+
+import re
+from dataclasses import dataclass
+
+from census_probe import LOADER_ERROR
+from census_truth import RealEnvironment, Truth
+
+from cuwheel.catalog import libraries, releases
+
+OLD_RELEASE = re.compile(r"With (?P<name>[\w.-]+) (?P<version>\d\S*?),? (which the requirements|on LD_LIBRARY_PATH)")
+OF_AN_EXTRA = re.compile(r"\[(?P<extra>[\w-]+)\] ")
+LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed-cuda-majors", "shadowable-library")
+
+
+@dataclass
+class Claims:
+    """The errors of one wheel's report, with what is needed to try them."""
+
+    environment: RealEnvironment
+    requirements: list  # what is installed: the wheel, and what its users install beside it
+    dependencies: dict  # the version of each, by name
+    truth: Truth  # with the newest versions
+
+    def __post_init__(self):
+        self._truths = {}
+
+    def is_true(self, finding):
+        """Return whether an error really happens."""
+        message = finding["message"]
+        if old := OLD_RELEASE.search(message):
+            return self._fails_with_old_release(finding, old)
+        if finding["rule"] in LOAD_RULES:
+            truth = self._truth_for(finding)
+            is_optional = truth.at_import and not truth.import_errors  # the package works without that binary
+            return self._fails(finding, truth) and not is_optional
+        confirm = getattr(self, f"_confirm_{finding['rule'].replace('-', '_')}", None)
+        return confirm is not None and confirm(finding)
+
+    def _fails(self, finding, truth):
+        """Return whether a load fails as the finding says. It may say that the import fails only if it does."""
+        if "the import fails" in finding["message"].lower():
+            return truth.loader_stops_import or bool(truth.import_errors and self._binary_fails(finding, truth))
+        return truth.loader_stops_import or self._binary_fails(finding, truth)
+
+    def _binary_fails(self, finding, truth):
+        error = truth.load_errors.get(finding["binary"], "")
+        return bool(LOADER_ERROR.search(error) or "not found" in error) and finding["binary"] not in truth.plugins
+
+    def _truth_for(self, finding, *requirements):
+        """Return the truth with the extra that a finding names, and with more requirements."""
+        if extra := OF_AN_EXTRA.match(finding["message"]):
+            wheel = self.requirements[0].partition("[")[0]
+            requirements = (f"{wheel}[{extra['extra']}]", *requirements)
+        if not requirements:
+            return self.truth
+        if requirements not in self._truths:
+            self.environment.install(*self.requirements, *requirements)
+            self._truths[requirements] = self.environment.try_everything()
+            self.environment.install("--exact", "--upgrade", *self.requirements)
+        return self._truths[requirements]
+
+    def _fails_with_old_release(self, finding, old):
+        """Install the old release that a finding names, or put it on LD_LIBRARY_PATH, and try again."""
+        name = old["name"]
+        version = old["version"]
+        if "LD_LIBRARY_PATH" not in old[0]:
+            return self._fails(finding, self._truth_for(finding, f"{name}=={version}"))
+        if name == "CUDA":
+            name = libraries.identify(finding["library"]).component.package(int(version.partition(".")[0]))
+            version = releases.first_version(name, version)
+        if (name, version) not in self._truths:
+            folder = self.environment.folder / f"{name}-{version}"
+            self.environment.install("--no-deps", "--target", folder, f"{name}=={version}")
+            self._truths[name, version] = self.environment.try_everything(list(folder.rglob("lib")))
+        return self._fails(finding, self._truths[name, version])
+
+    def _confirm_missing_sublibrary(self, finding):
+        """Confirm that no binary that loads can open the part, and that none links it."""
+        stem = finding["library"].partition(".so")[0]
+        is_openable = any(name.startswith(stem) for names in self.truth.loaded.values() for name in names)
+        return not is_openable and not any(stem in binary for binary in self.truth.at_import)
+
+    def _confirm_executable_stack(self, finding):
+        """This machine's glibc may still allow it, so ask readelf."""
+        if finding["library"]:
+            return False
+        stack = re.search(r"GNU_STACK.*", self.environment.read_with("readelf -lW", finding["binary"]))
+        return stack is None or "RWE" in stack[0]
+
+    def _confirm_wrong_platform_tag(self, finding):
+        """Confirm that the binary needs the symbol version that the finding names."""
+        version = re.search(r"GLIBC_[\w.]+(?= is not found)", finding["message"])
+        return version is not None and version[0] in self.environment.read_with("readelf -VW", finding["binary"])
+
+    def _confirm_bundled_driver(self, finding):
+        """Confirm that the file defines the driver's first function, and that something loads it."""
+        exports = self.environment.read_with("nm -D --defined-only", finding["binary"])
+        return re.search(r"\b(cuInit|nvmlInit\w*)\b", exports) is not None

@@ -1,0 +1,163 @@
+"""Install a published wheel with uv, and learn from the real loader what works. This is the census's "truth".
+
+The machine is made to look like a user's: it has a driver, which is a stub, no CUDA of its own, and of the system's
+libraries only those that manylinux promises and those that Python itself links.
+"""
+
+import functools
+import glob
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from census_probe import LOADER_ERROR
+from uv import find_uv_bin
+
+from cuwheel.catalog.libraries import driver_libraries
+from cuwheel.wheel.listing import installed_path
+
+PROBE = Path(__file__).with_name("census_probe.py")
+PARTS_OF_GLIBC = re.compile(r"ld-linux|lib(c|m|mvec|dl|rt|pthread|util|anl|nss_\w+)\.so")
+DRIVER_FUNCTION = re.compile(r"\bU ((?:cu[A-Z]|nvml[A-Z]|cuvid|NvEnc|NvOF)\w+)$", re.MULTILINE)
+ALWAYS_IN_DRIVER = ("cuInit", "cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2", "nvmlInit_v2")
+CUDA_ERROR_NO_DEVICE = 100
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the real loader did with one installed wheel. A binary goes by its path in the wheel."""
+
+    import_errors: dict  # by module, for those that could not be imported
+    at_import: list  # the binaries that the import loaded
+    loaded: dict  # each binary that loads, with the libraries that its dlopen would find
+    load_errors: dict  # by binary, for those that do not load
+    plugins: list  # those of them that load once the wheel's other libraries are loaded
+
+    @property
+    def loader_stops_import(self):
+        """Return whether an import fails because of the loader."""
+        return any(map(LOADER_ERROR.search, self.import_errors.values()))
+
+    @property
+    def is_broken(self):
+        """Return whether the loader stops the import, or loads none of the wheel's binaries."""
+        return self.loader_stops_import or bool(self.load_errors and not self.loaded)
+
+    @property
+    def missing_modules(self):
+        """Return the top-level names of the modules for lack of which an import fails."""
+        return set(re.findall(r"No module named '(\w+)", " ".join(self.import_errors.values())))
+
+    def list_losses(self, earlier):
+        """Return what worked in an `earlier` truth, and does not in this one."""
+        losses = [f"import {module}" for module in self.import_errors if module not in earlier.import_errors]
+        for binary, openable in earlier.loaded.items():
+            if binary in self.load_errors:
+                losses.append(f"{binary}: {self.load_errors[binary]}")
+            elif binary in self.loaded:
+                losses += [f"{binary} cannot open {name}" for name in openable if name not in self.loaded[binary]]
+        return losses
+
+
+class RealEnvironment:
+    """A virtual environment in `folder`, for trying the modules and the binaries of one wheel."""
+
+    def __init__(self, folder, wheel, modules):
+        self.folder = folder
+        self.python = folder / "venv/bin/python"
+        self.site_packages = Path(sysconfig.get_path("platlib", vars={"platbase": folder / "venv"}))
+        self.members = list_binaries(wheel)
+        self.modules = modules or list_top_modules(wheel)
+        subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys._base_executable, folder / "venv"], check=True)
+
+    def install(self, *arguments):
+        """Run `uv pip install` for wheels alone."""
+        command = [find_uv_bin(), "pip", "install", "-q", "--only-binary=:all:", "--python", self.python, *arguments]
+        subprocess.run(command, check=True, capture_output=True, text=True)
+
+    def try_everything(self, library_path=(), has_driver=True):
+        """Import the modules and load the binaries, with these folders on LD_LIBRARY_PATH. Return the `Truth`."""
+        members = {os.path.realpath(self.site_packages / installed_path(member)): member for member in self.members}
+        request = {"modules": self.modules, "binaries": list(filter(os.path.exists, members)), **find_what_to_hide()}
+        (self.folder / "request.json").write_text(json.dumps(request))
+        folders = [*library_path, self._write_driver()] if has_driver else library_path
+        env = {"PATH": "/usr/bin:/bin", "HOME": self.folder, "LD_LIBRARY_PATH": ":".join(map(str, folders))}
+        # With a network namespace too, no wheel's code can reach anything.
+        command = ["unshare", "-rmn", self.python, "-I", PROBE, "request.json", "answer.json"]
+        subprocess.run(command, env=env, cwd=self.folder, check=True, capture_output=True)
+
+        answer = json.loads((self.folder / "answer.json").read_text())
+        return Truth(
+            import_errors={module: error for module, error in answer["import_errors"].items() if error},
+            at_import=[members[path] for path in answer["at_import"]],
+            loaded={members[path]: openable for path, openable in answer["loaded"].items()},
+            load_errors={members[path]: error for path, error in answer["load_errors"].items()},
+            plugins=[members[path] for path in answer["plugins"]],
+        )
+
+    def read_with(self, tool, member):
+        """Return what a tool of binutils, given with its flags, prints of one of the wheel's binaries."""
+        path = self.site_packages / installed_path(member)
+        return subprocess.run([*tool.split(), path], capture_output=True, text=True, check=False).stdout
+
+    def _write_driver(self):
+        """Write a driver that has every function that the installed libraries import, and finds no GPU."""
+        libraries = list(self.site_packages.rglob("*.so*"))
+        imports = subprocess.run(["nm", "-Du", *libraries], capture_output=True, text=True, check=False).stdout
+        functions = {*DRIVER_FUNCTION.findall(imports), *ALWAYS_IN_DRIVER}
+        folder = self.folder / "driver"
+        folder.mkdir(exist_ok=True)
+        source = "".join(f"int {name}(void) {{ return {CUDA_ERROR_NO_DEVICE}; }}\n" for name in functions)
+        subprocess.run(["cc", "-c", "-fPIC", "-xc", "-", "-o", folder / "stub.o"], input=source, text=True, check=True)
+        for name in driver_libraries():
+            if ".so" in name:
+                subprocess.run(["cc", "-shared", "stub.o", f"-Wl,-soname,{name}", "-o", name], cwd=folder, check=True)
+        return folder
+
+
+def list_binaries(wheel):
+    """Return the members of a wheel that are libraries or programs for this machine."""
+    binaries = []
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                header = file.read(20)
+            is_loadable = header[16:20] in (b"\2\0\x3e\0", b"\3\0\x3e\0")  # ET_EXEC or ET_DYN, for x86-64
+            if header.startswith(b"\x7fELF") and is_loadable:
+                binaries.append(member)
+    return binaries
+
+
+def list_top_modules(wheel):
+    """Return the outermost packages and modules of a wheel, apart from tests and private ones."""
+    with zipfile.ZipFile(wheel) as archive:
+        paths = map(installed_path, archive.namelist())
+    modules = set()
+    for path in paths:
+        if match := re.fullmatch(r"([\w/]+?)(/__init__)?(\.py|\.cpython[\w-]+\.so|\.abi3\.so)", path):
+            modules.add(match[1].replace("/", "."))
+    outermost = {module for module in modules if not any(module.startswith(f"{other}.") for other in modules)}
+    return sorted(module for module in outermost if not re.search(r"(^|\.)(_|test|example|bench|docs|setup)", module))
+
+
+@functools.cache
+def find_what_to_hide():
+    """Return this machine's CUDA folders, and the system's libraries that neither manylinux nor Python brings."""
+    policies = json.loads(resources.files("auditwheel.policy").joinpath("manylinux-policy.json").read_text())
+    promised = {name for policy in policies for name in policy["lib_whitelist"]}
+    known = dict(re.findall(r"\t(\S+) \(.*x86-64.*\) => (.*)", subprocess.check_output(["ldconfig", "-p"], text=True)))
+    users = glob.glob(f"{sysconfig.get_config_var('DESTSHARED')}/*.so")
+    users += [path for name, path in known.items() if name in promised or PARTS_OF_GLIBC.match(name)]
+    linked = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", sys._base_executable, *users], text=True))
+    kept = set(map(os.path.realpath, [*users, *linked]))
+    return {
+        "folders": sorted(set(map(os.path.realpath, glob.glob("/usr/local/cuda*")))),
+        "libraries": sorted(set(map(os.path.realpath, known.values())) - kept),
+    }
