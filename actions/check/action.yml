@@ -52,6 +52,8 @@ inputs:
     description: "What makes the exit code 1: error, warning or never. Default: error."
   no-lowest:
     description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
+  with:
+    description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
   # End of what scripts/generate.py writes.
 
 outputs:

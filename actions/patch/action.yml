@@ -58,6 +58,8 @@ inputs:
     description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
   fail-on:
     description: "What makes the exit code 1: error, warning or never. Default: error."
+  with:
+    description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -81,6 +81,7 @@ VALUES = {
     "arch": "8.0;90",
     "driver": "535",
     "fail_on": "never",
+    "with_": "torch>=2,<3",
     "bounds": "symbols",
     "test_command": "pytest -k 'a, b'",
     "test_requires": "pytest>=8,<10",

@@ -56,7 +56,7 @@ def test_the_hosts_paths_become_the_containers_wherever_they_are_in_an_input(mon
 
 def test_users_text_cannot_become_a_command_and_annotations_stop_at_githubs_limit(capsys):
     finding = Finding("missing-library", "error", "a::b,c", None, "100%\n::set-output name=x::y\r##[error]", "fix")
-    result = Result(wheels=[WheelResult("x.whl", findings=[finding] * 12)], exit_code=1)
+    result = Result(wheels=[WheelResult("x.whl", findings=[finding])] * 12, exit_code=1)
 
     annotations.annotate(result)
 

@@ -227,8 +227,10 @@ def test_cuda_pathfinder_finds_pips_libraries(offline, cublas_wheel, tmp_path):
     loads_cublas = uses_cublas(tmp_path / "cublas", init=init.format("cublas"))
     loads_cufft = uses_cublas(tmp_path / "cufft", init=init.format("cufft"))
 
-    assert offline("check", loads_cublas).wheel["findings"] == []
-    assert offline("check", loads_cufft).found == UNREACHABLE
+    wheel(cublas_wheel.parent, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+
+    assert offline("check", loads_cublas, "--with", "cuda-pathfinder").wheel["findings"] == []
+    assert offline("check", loads_cufft, "--with", "cuda-pathfinder").found == UNREACHABLE
 
 
 @pytest.mark.parametrize(("statement", "expected"), [(LOAD, []), ("pass", UNREACHABLE)], ids=("loads", "does not"))

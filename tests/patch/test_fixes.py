@@ -245,7 +245,7 @@ def test_what_cannot_be_fixed_stays_a_finding(patch, tmp_path):
     ran = patch(package(tmp_path, extension(links=[library("libnobody.so")], runpath="/opt/lib")))
 
     assert ran.code == 1
-    assert ran.found == ["error[missing-library]"]
+    assert ran.found == ["error[missing-library]", "warning[unsafe-rpath]"]  # users may have the library there
 
 
 @pytest.mark.quick

@@ -32,7 +32,7 @@ extern "C" int launch{0}() {{
 
 @functools.cache
 def compiled(toolkit, *units, flags=()):
-    """Return a library with one translation unit, and so one fatbin, for each string such as "sm_80 compute_80".
+    """Return the bytes of a library with a translation unit, and so a fatbin, for each string like "sm_80 compute_80".
 
     Its function `launchN` returns 0 if the kernel of unit N runs, and otherwise CUDA's error.
     """

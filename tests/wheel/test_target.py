@@ -15,8 +15,8 @@ def test_a_python_version_is_reduced_to_its_minor(text):
     assert Target.from_options("win_amd64", text).python == "3.12"
 
 
-@pytest.mark.parametrize("text", ["3.13t", "cp313t", "3", "2.7", "pp310", "python3.12", "CP312", " 3.12"])
+@pytest.mark.parametrize("text", ["3", "2.7", "pp310", "python3.12", "CP312", " 3.12"])
 def test_any_other_python_version_is_refused(text):
-    """The cases are free-threaded Pythons, a bare major, Python 2, PyPy, a program's name, capitals and a space."""
+    """The cases are a bare major, Python 2, PyPy, a program's name, capitals and a space."""
     with pytest.raises(InputError, match=re.escape(f"{text!r} is not a Python version; give one such as 3.12")):
         Target.from_options("win_amd64", text)

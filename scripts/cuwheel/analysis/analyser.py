@@ -14,10 +14,12 @@ platform and Python. An `Environment` is the wheel with one choice of versions f
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cuwheel.analysis import coverage, prefetch, rule_registry, summary
+from cuwheel.analysis import coverage, prefetch, rule_registry, search_path_users, summary, undeclared, users_choices
 from cuwheel.analysis.context import EnvironmentContext, WheelContext, judge_scenario
+from cuwheel.analysis.extras import is_for_development
 from cuwheel.analysis.findings import add_findings, finding_key, validate_ignores
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import metadata_differs
@@ -99,6 +101,7 @@ class Analyser:
         context: EnvironmentContext | None
         try:
             context = self._resolve_environment(wheel_context, self._choose_extras(wheel.listing, extras))
+            findings = list(search_path_users.keep_entries_in_use(findings, context))
             findings += self._check_with_dependencies(context)
             result.scenarios = context.scenarios
             result.incomplete = context.incomplete or None
@@ -148,8 +151,20 @@ class Analyser:
         return extras
 
     def _resolve_environment(self, wheel_context: WheelContext, extras: tuple[str, ...]) -> EnvironmentContext:
+        """Resolve the dependencies and the packages of --with. Add the frameworks that the wheel leaves undeclared."""
         resolver = self._resolver_for(wheel_context.target)
-        return EnvironmentContext(wheel_context, Environment.newest(resolver, wheel_context.wheel, extras))
+        wheel = wheel_context.wheel
+        hosts = [Requirement(text) for text in self.options.with_]
+        context = EnvironmentContext(wheel_context, Environment.newest(resolver, wheel, extras, hosts=hosts))
+        frameworks = undeclared.find_frameworks(context.environment, context.baseline)
+        if not frameworks:
+            return context
+        hosts += [undeclared.choose_requirement(framework, wheel) for framework in frameworks]
+        try:
+            environment = Environment.newest(resolver, wheel, extras, hosts=hosts)
+        except UnresolvableError:  # the failures that the framework would have cured are then reported as they are
+            return context
+        return EnvironmentContext(wheel_context, environment, frameworks)
 
     def _check_with_dependencies(self, plain: EnvironmentContext) -> list[Finding]:
         """Return the findings for the plain install, and then the new findings that each other extra adds."""
@@ -164,24 +179,34 @@ class Analyser:
         for check in rule_registry.load_plain_install_checks():
             findings += check(plain)
 
+        with_extras: dict[str, EnvironmentContext] = {}
         already_reported = {(finding_key(finding), finding.severity) for finding in findings}
-        for finding in self._check_other_extras(plain):
-            if (finding_key(finding), finding.severity) not in already_reported:
-                findings.append(finding)
-        return findings
+        of_extras = [
+            finding
+            for finding in self._check_other_extras(plain, with_extras)
+            if (finding_key(finding), finding.severity) not in already_reported
+        ]
+        findings = [*users_choices.name_curing_extras(findings, plain, with_extras), *of_extras]
+        return [users_choices.soften_for_assumed_frameworks(finding, plain) for finding in findings]
 
-    def _check_other_extras(self, plain: EnvironmentContext) -> Iterator[Finding]:
-        """Try each extra that the plain install lacks, as a scenario of its own."""
+    def _check_other_extras(
+        self, plain: EnvironmentContext, with_extras: dict[str, EnvironmentContext]
+    ) -> Iterator[Finding]:
+        """Try each extra that the plain install lacks, as a scenario of its own, and add it to `with_extras`."""
         installed_extras = plain.environment.extras
         for extra in plain.wheel_context.wheel.listing.extras:
             if extra in installed_extras:
                 continue
             with plain.scenario(f"extra {extra}") as scenario:
+                if is_for_development(extra):
+                    scenario.skip("it is for development; name it with --extra to have it checked")
+                    continue
                 try:
                     with_extra = self._resolve_environment(plain.wheel_context, (*installed_extras, extra))
-                except UnresolvableError as error:  # often a `dev` extra, which says nothing of loading
+                except UnresolvableError as error:  # this says nothing of loading
                     scenario.skip(f"it cannot be installed from wheels: {error}")
                     continue
+                with_extras[extra] = with_extra
                 for finding in _check_what_extra_changes(with_extra, plain):
                     yield _attribute_to_extra(finding, extra)
                 plain.incomplete += [f"extra {extra}, {reason}" for reason in with_extra.incomplete]

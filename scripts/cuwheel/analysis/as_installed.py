@@ -13,6 +13,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+
 from cuwheel.deps.environment import Environment
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.relevance import read_relevant_dependencies
@@ -33,11 +35,8 @@ def predict(
 
     `driver` says whether NVIDIA's driver is installed. `hints` are the user's settings about what is loaded first.
     """
-    store = installation.store
     target = installation.target
-    dependencies = dict(installation.releases)
-    wheel = store.facts(dependencies.pop(name), target.windows)
-    environment = Environment(Resolver(store, target), wheel, tuple(extras), dependencies)
+    environment = describe_environment(installation, name, extras, hints)
     describe_machine = _describe_windows_machine if target.windows else _describe_linux_machine
     machine = describe_machine(installation, env, has_driver=driver)
 
@@ -48,6 +47,15 @@ def predict(
         # A package that is imported earlier may define the symbol with RTLD_GLOBAL, so retry with all packages.
         return _simulate(installation, environment, machine, hints, reads_every_package=True)
     return simulation
+
+
+def describe_environment(installation: Installation, name: str, extras: Iterable[str], hints: LoadHints) -> Environment:
+    """Return the installed distribution `name`, with all the others as its dependencies."""
+    store = installation.store
+    dependencies = dict(installation.releases)
+    wheel = store.facts(dependencies.pop(name), installation.target.windows)
+    hosts = tuple(map(Requirement, hints.hosts))
+    return Environment(Resolver(store, installation.target), wheel, tuple(extras), dependencies, hosts=hosts)
 
 
 def import_failures(simulation: LoadSimulation) -> list[LoadFailure]:

@@ -20,6 +20,7 @@ from cuwheel.analysis import cuda_majors, torch_only
 from cuwheel.analysis.kernel_files import KernelFiles, group_kernel_files
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.frameworks import Framework
 from cuwheel.catalog.tables import load_table
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.environment import Environment
@@ -94,6 +95,8 @@ class EnvironmentContext:
 
     wheel_context: WheelContext
     environment: Environment
+    # The packages such as torch that the wheel needs and does not require. They are among the environment's hosts.
+    assumed_frameworks: Sequence[Framework] = ()
     scenarios: list[Step] = field(default_factory=list)
     incomplete: list[str] = field(default_factory=list)  # why some scenarios could not be tried
     # For each NVIDIA package, its oldest version that works.
@@ -146,7 +149,8 @@ class EnvironmentContext:
             )
 
         options = self.wheel_context.options
-        hints = LoadHints(options.import_first, options.preload, options.optional, environment.extras)
+        hosts = tuple(environment.host_names)
+        hints = LoadHints(options.import_first, options.preload, options.optional, environment.extras, hosts)
         return LoadSimulation.run(site, machine, hints)
 
     def read_dependencies(self, environment: Environment) -> dict[str, WheelFacts]:
@@ -173,9 +177,10 @@ class EnvironmentContext:
 
     @cached_property
     def library_providers(self) -> list[str]:
-        """Return the dependencies whose libraries are loaded, apart from those that only torch uses."""
+        """Return the dependencies whose libraries are loaded, apart from those that only torch or a host needs."""
         packages = dict.fromkeys(loaded.file.package for loaded in self.baseline.loaded)
-        return [name for name in packages if name in self.environment.releases and name not in self.only_for_torch]
+        left_to_others = self.only_for_torch | self.environment.only_for_hosts
+        return [name for name in packages if name in self.environment.releases and name not in left_to_others]
 
     @cached_property
     def only_for_torch(self) -> set[str]:

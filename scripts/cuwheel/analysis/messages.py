@@ -21,14 +21,17 @@ PATCH = "cuwheel patch"  # the advice for a finding that this command fixes auto
 def describe_failure(failure: LoadFailure) -> str:
     """Return what the user sees go wrong, and why: `the import fails: undefined symbol x`."""
     attempt = failure.attempt
+    name = attempt.target.name if attempt.target else "a library"
     if attempt.at_first_call:
         symptom = "the first call fails"
-    elif attempt.tier == Tier.IMPORTED or attempt.target is None:
+    elif attempt.tier == Tier.IMPORTED and attempt.certain:
         symptom = "the import fails"
+    elif attempt.tier == Tier.IMPORTED:
+        symptom = f"{name} does not load, and the import may need it"
     elif attempt.tier == Tier.GUARDED:  # loaded inside a `try`
-        symptom = f"{attempt.target.name} does not load, and the import hides that"
+        symptom = f"{name} does not load, and the import hides that"
     else:
-        symptom = f"{attempt.target.name} does not load"
+        symptom = f"{name} does not load"
     return f"{symptom}: {describe_fault(failure.fault)}"
 
 

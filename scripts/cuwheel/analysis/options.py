@@ -18,6 +18,7 @@ class CheckOptions:
     arch: tuple[str, ...] = ()  # the GPUs that it must serve
     driver: str = ""  # the oldest NVIDIA driver that it must work with
     no_lowest: bool = False  # skip the search for the lowest working versions, and the tests with older torch
+    with_: tuple[str, ...] = ()  # requirements for what its users install beside it
     import_first: tuple[str, ...] = ()  # modules that users import before the wheel's own
     preload: tuple[str, ...] = ()  # patterns for libraries that are loaded before the import
     optional: tuple[str, ...] = ()  # patterns for the wheel's binaries that it can do without

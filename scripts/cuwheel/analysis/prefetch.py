@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from cuwheel.analysis.extras import is_for_development
 from cuwheel.catalog import libraries
 from cuwheel.deps.environment import requirements_of
 from cuwheel.deps.release import Release
@@ -29,7 +30,7 @@ def start(resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_o
     """
     jobs: list[Callable[[], object]] = [partial(_fetch_plain_install, resolver, listing, extras, lists_older_releases)]
     for extra in listing.extras:
-        if extra not in extras:
+        if extra not in extras and not is_for_development(extra):
             jobs.append(partial(_resolve, resolver, listing, (*extras, extra)))
     run_all_jobs = partial(in_parallel, _run_quietly, jobs, _RESOLUTIONS_AT_ONCE)
     threading.Thread(target=_run_quietly, args=(run_all_jobs,), daemon=True).start()

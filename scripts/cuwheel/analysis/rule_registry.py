@@ -23,6 +23,7 @@ _LISTED_FIRST = (
     "missing-library",
     "unreachable-library",
     "missing-symbol",
+    "undeclared-dependency",
     "loose-bound",
     "over-pinned",
     "shadowable-library",
@@ -54,6 +55,7 @@ _LISTED_LAST = (
     "kernels-left-out",
     "library-failed",
     "check-disagrees",
+    "gpu-unused",
     "test-failed",
 )
 

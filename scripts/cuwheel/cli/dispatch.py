@@ -171,7 +171,7 @@ def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:
     if arguments.no_smoke or arguments.smoke is False:  # only an action's input can be false
         result.steps.append(Step("smoke", Status.SKIPPED, "it is switched off, so no code of a wheel is run"))
         if arguments.with_python:
-            settings = replace(settings, python_version=arguments.with_python.removesuffix("t"))
+            settings = replace(settings, python_version=arguments.with_python)
     elif arguments.smoke or asking:
         smoke_options = _smoke_options(arguments)
         if not arguments.smoke:
@@ -219,7 +219,7 @@ def _store_with_torch(arguments: Arguments, settings: Settings) -> "WheelStore |
     as_tested = replace(
         settings,
         cuda=arguments.with_cuda or settings.cuda,
-        python_version=arguments.with_python.removesuffix("t") or settings.python_version,
+        python_version=arguments.with_python or settings.python_version,
     )
     return pin_torch(store, find_named_torch(as_tested, store), settings.no_build_isolation)
 

@@ -54,6 +54,26 @@ def _parse_list(separator: str, value: Any, where: str) -> tuple[str, ...]:
     return tuple(filter(None, items))
 
 
+def _parse_requirements(value: Any, where: str) -> tuple[str, ...]:
+    """Return one requirement for each line, and refuse a line that is none."""
+    lines = _parse_list(r"[\r\n]", value, where)
+    if not lines:
+        return ()
+    from packaging.requirements import InvalidRequirement, Requirement  # slow to import
+
+    for line in lines:
+        try:
+            is_requirement = not Requirement(line).name.endswith(".whl")
+        except InvalidRequirement:
+            is_requirement = False
+        if not is_requirement:
+            raise InputError(
+                f"{where}: {line!r} is not a requirement; give one at a time, such as torch==2.9.1,"
+                " and for a wheel on disk its name, with its folder as --find-links"
+            )
+    return lines
+
+
 def _parse_pythons(value: Any, where: str) -> tuple[str, ...]:
     """Split a list of versions and paths. A path may hold spaces, so a space splits only in front of a version."""
     pythons = []
@@ -144,4 +164,5 @@ WORDS = Kind(functools.partial(_parse_list, r"[\s,;]"), default=(), is_list=True
 PYTHONS = Kind(_parse_pythons, default=(), is_list=True)
 # For paths, patterns and requirements, which may hold spaces and commas.
 LINES = Kind(functools.partial(_parse_list, r"[\r\n]"), default=(), is_list=True, input_hint="Give one on each line.")
+REQUIREMENTS = Kind(_parse_requirements, default=(), is_list=True, input_hint=LINES.input_hint)
 VARIABLES = Kind(_parse_variables, default=(), is_list=True, accumulates=True, input_hint=LINES.input_hint)

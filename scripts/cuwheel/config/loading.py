@@ -8,7 +8,7 @@ from typing import Any
 
 from cuwheel.config import pyproject
 from cuwheel.config.choices import Format
-from cuwheel.config.option import Option, options_of
+from cuwheel.config.option import Option, field_name, options_of
 from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
 
@@ -25,7 +25,7 @@ def load(flags: Mapping[str, Any], folder: Path = Path(), temporary: bool = Fals
     from_file = pyproject.read_settings(Path(folder, "pyproject.toml"))
     if temporary:
         from_file = {name: value for name, value in from_file.items() if not _OPTIONS[name].is_destination}
-    flags = {name.replace("-", "_"): value for name, value in flags.items()}
+    flags = {field_name(name): value for name, value in flags.items()}
     from_user = _merge(_read_variables(flags), _read_flags(flags))
     values = _merge(from_file, from_user)
     values["overrides"] = tuple(_subordinate(override, from_user) for override in from_file.get("overrides", ()))

@@ -6,6 +6,7 @@ input and row in the manual are all made from that one description.
 
 import dataclasses
 import functools
+import keyword
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,7 @@ class Option:
     @property
     def key(self) -> str:
         """Return its name in pyproject.toml and among an action's inputs, such as `fail-on`."""
-        return self.name.replace("_", "-")
+        return self.name.removesuffix("_").replace("_", "-")
 
     @property
     def flag(self) -> str:
@@ -56,7 +57,7 @@ class Option:
     @property
     def variable(self) -> str:
         """Return its environment variable, such as `CUWHEEL_FAIL_ON`."""
-        return f"CUWHEEL_{self.name.upper()}"
+        return f"CUWHEEL_{self.name.removesuffix('_').upper()}"
 
     @property
     def described_default(self) -> str:
@@ -75,6 +76,14 @@ def option(section: Section, kind: Kind | None, help: str, **details: Any) -> An
         details.setdefault("default", kind.default)
     description = Option(section, kind, help, **details)
     return dataclasses.field(default=description.default, metadata={"option": description})
+
+
+def field_name(key: str) -> str:
+    """Return the name of the field for a key or an input: `fail_on` for `fail-on`, and `with_` for Python's `with`."""
+    name = key.lower().replace("-", "_")
+    if keyword.iskeyword(name):
+        return f"{name}_"
+    return name
 
 
 @functools.cache

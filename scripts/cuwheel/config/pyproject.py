@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cuwheel.config.kinds import parse_text, parse_texts
-from cuwheel.config.option import options_of
+from cuwheel.config.option import field_name, options_of
 from cuwheel.config.settings import Ignore, Override, Settings
 from cuwheel.errors import InputError
 from cuwheel.util.text import read_toml, suggestion
@@ -61,7 +61,7 @@ def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path
     """Return the settings in a table's keys and values. A relative path is taken to start from `folder`."""
     settings: dict[str, Any] = {}
     for key, value in entries:
-        name = key.lower().replace("-", "_")
+        name = field_name(key)
         where = f"{table_name}.{key}"
         if name not in _OPTIONS:
             known = [option.key for option in _OPTIONS.values()]

@@ -195,6 +195,11 @@ class Settings:
         " and smoke's import at the lowest",
         commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SMOKE},
     )
+    with_: tuple[str, ...] = option(
+        CHECK, kinds.REQUIREMENTS, "a package that the wheel's users install beside it, as a plugin's host",
+        metavar="REQ", manual="check.md#frameworks-and-hosts",
+        commands={Command.SHIP, Command.REPAIR, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
+    )
     import_first: tuple[str, ...] = option(
         CHECK, kinds.WORDS, "modules that are imported before this package's binaries load",
         commands=(), manual="check.md#how-python-code-is-read",

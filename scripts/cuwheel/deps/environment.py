@@ -2,6 +2,9 @@
 
 A `Release` is one wheel of one version of a package. A `Listing` is a wheel's file names and requirements, which can
 often be read without a download. `WheelFacts` is the listing together with what is read from the binaries.
+
+A "host" is a package that users install beside the wheel although the wheel does not require it, such as torch for
+many of its extensions. Hosts, and what they require, count among the dependencies.
 """
 
 from collections.abc import Iterable
@@ -36,17 +39,24 @@ class Environment:
     extras: tuple[str, ...]  # the extras that the wheel is installed with
     releases: dict[str, Release]  # the chosen wheel of each dependency
     skipped: tuple[str, ...] = ()  # dependencies that have no wheel
+    hosts: tuple[Requirement, ...] = ()
 
     @classmethod
     def newest(
-        cls, resolver: Resolver, root: WheelFacts, extras: Iterable[str] = (), pins: Iterable[str] = ()
+        cls,
+        resolver: Resolver,
+        root: WheelFacts,
+        extras: Iterable[str] = (),
+        pins: Iterable[str] = (),
+        hosts: Iterable[Requirement] = (),
     ) -> "Environment":
         """Return what a fresh install gives today. `pins` are further constraints, such as `numpy==2.1`."""
         extras = tuple(extras)
-        requirements = requirements_of(resolver, root.listing, extras)
+        hosts = tuple(resolver.target.active_requirements(hosts))
+        requirements = [*requirements_of(resolver, root.listing, extras), *hosts]
         solution = resolver.resolve(requirements, root.listing.name, pins)
         releases = {release.name: release for release in solution.items}
-        return cls(resolver, root, extras, releases, solution.skipped)
+        return cls(resolver, root, extras, releases, solution.skipped, hosts)
 
     def with_version(self, release: Release) -> "Environment":
         """Return what a user has who installs this version of one dependency.
@@ -59,7 +69,8 @@ class Environment:
         requirements = [edge.requirement for edges in changed.edges.values() for edge in edges]
         if all(map(changed._satisfies, requirements)):
             return changed
-        return Environment.newest(self.resolver, self.root, self.extras, [f"{release.name}=={release.version}"])
+        pin = f"{release.name}=={release.version}"
+        return Environment.newest(self.resolver, self.root, self.extras, [pin], self.hosts)
 
     def allowed(self, name: str) -> SpecifierSet:
         """Return the versions of a package that every requirement on it, and the user's constraints, let in."""
@@ -77,6 +88,26 @@ class Environment:
             found += sorted(parents - set(found))
         return found
 
+    @property
+    def host_names(self) -> list[str]:
+        """Return the names of the hosts that have a wheel."""
+        names = (canonicalize_name(host.name) for host in self.hosts)
+        return [name for name in dict.fromkeys(names) if name in self.releases]
+
+    @cached_property
+    def only_for_hosts(self) -> set[str]:
+        """Return the hosts and their dependencies, apart from those that the wheel's own requirements lead to."""
+        if not self.hosts:
+            return set()
+        return self.releases.keys() - self._find_edges(self.extras, hosts=()).keys()
+
+    @cached_property
+    def only_for_extras(self) -> set[str]:
+        """Return the dependencies that a user who names no extra lacks."""
+        if not self.extras:
+            return set()
+        return self.releases.keys() - self._find_edges((), self.hosts).keys()
+
     @cached_property
     def listings(self) -> dict[str, Listing]:
         """Return the dependencies' listings that can be read without a download. Callers may add others to the dict."""
@@ -88,7 +119,7 @@ class Environment:
         """Return the requirements on each package, as far as `listings` shows them."""
         count = len(self.listings)
         if count not in self._edges_by_listing_count:
-            self._edges_by_listing_count[count] = self._find_edges()
+            self._edges_by_listing_count[count] = self._find_edges(self.extras, self.hosts)
         return self._edges_by_listing_count[count]
 
     @cached_property
@@ -96,18 +127,22 @@ class Environment:
         """Return the memo of `edges`, which must be found again whenever a listing has been added."""
         return {}
 
-    def _find_edges(self) -> dict[str, list[Edge]]:
+    def _find_edges(self, extras: Iterable[str], hosts: Iterable[Requirement]) -> dict[str, list[Edge]]:
+        """Follow the requirements of the wheel and of these hosts. The parent of a host's own edge has no name."""
         edges: dict[str, list[Edge]] = {}
-        to_visit: list[tuple[Listing, Iterable[str]]] = [(self.root.listing, self.extras)]
+        own_requirements = requirements_of(self.resolver, self.root.listing, extras)
+        to_visit = [(self.root.listing.name, own_requirements), ("", list(hosts))]
         visited = set()
-        for listing, extras in to_visit:
-            for requirement in requirements_of(self.resolver, listing, extras):
+        for parent, requirements in to_visit:
+            for requirement in requirements:
                 name = canonicalize_name(requirement.name)
-                edges.setdefault(name, []).append(Edge(listing.name, requirement))
+                edges.setdefault(name, []).append(Edge(parent, requirement))
                 name_and_extras = (name, frozenset(requirement.extras))
                 if name in self.listings and name_and_extras not in visited:
                     visited.add(name_and_extras)
-                    to_visit.append((self.listings[name], requirement.extras))
+                    to_visit.append(
+                        (name, requirements_of(self.resolver, self.listings[name], requirement.extras, strict=False))
+                    )
         edges.pop(self.root.listing.name, None)
         return edges
 
@@ -119,11 +154,17 @@ class Environment:
         return release is not None and requirement.specifier.contains(release.version, prereleases=True)
 
 
-def requirements_of(resolver: Resolver, listing: Listing, extras: Iterable[str]) -> list[Requirement]:
-    """Return a wheel's requirements with these extras. Follow an extra that requires another of its extras."""
+def requirements_of(
+    resolver: Resolver, listing: Listing, extras: Iterable[str], strict: bool = True
+) -> list[Requirement]:
+    """Return a wheel's requirements with these extras. Follow an extra that requires another of its extras.
+
+    If `strict`, a malformed requirement is an error. Otherwise it is left out.
+    """
+    declared = listing.requirements if strict else listing.readable_requirements
     extras = set(extras)
     while True:
-        requirements = resolver.target.active_requirements(listing.requirements, extras)
+        requirements = resolver.target.active_requirements(declared, extras)
         on_itself = [candidate for candidate in requirements if canonicalize_name(candidate.name) == listing.name]
         added_extras = {extra for candidate in on_itself for extra in candidate.extras} - extras
         if not added_extras:

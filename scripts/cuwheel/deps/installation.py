@@ -28,7 +28,7 @@ class Installation:
     """
 
     store: WheelStore  # reads and caches each package's listing: its file names and requirements
-    python: str  # its version, such as 3.12
+    python: str  # its version, such as 3.12.4, or 3.13.1t if it is free-threaded
     paths: tuple[str, ...]  # its sys.path
 
     @cached_property

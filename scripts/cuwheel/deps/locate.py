@@ -95,7 +95,7 @@ def _download_newest(requirement: Requirement, store: WheelStore, target: Target
     if not releases:
         raise InputError(
             f"{requirement} is no file, and no wheel of that name and version exists for"
-            f" {target.system} {target.machine} and Python {target.python}"
+            f" {target.system} {target.machine} and Python {target.python_name}"
         )
     newest = releases[-1]
     extras = tuple(sorted(map(canonicalize_name, requirement.extras)))

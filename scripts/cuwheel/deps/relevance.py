@@ -72,6 +72,7 @@ class _Search:
         counts_before = self._counts()
         listings = self._environment.listings
         imported = {name for name, listing in listings.items() if listing.top_level & self._imported_modules}
+        imported.update(self._environment.host_names)
         to_read = self._choose_unread(imported) or self._guess_unlisted()
         releases = [self._environment.releases[name] for name in to_read]
         wheels = in_parallel(self._environment.resolver.facts, releases, _DOWNLOAD_THREADS)
@@ -103,8 +104,9 @@ class _Search:
             if any(member in self._needed for member in listing.libraries):
                 holders.append(name)
         chosen = [name for name in self._environment.with_dependents(holders) if name in holders or name in imported]
+        chosen += self._environment.host_names
         if self._imported_too:
-            chosen += sorted(name for name in imported if listings[name].libraries)
+            chosen += sorted(name for name in imported if name in listings and listings[name].libraries)
         return [name for name in dict.fromkeys(chosen) if name not in self.facts]
 
     def _guess_unlisted(self) -> list[str]:

@@ -3,6 +3,7 @@
 A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,6 +51,7 @@ class Resolver:
         self.target = target
         self.constraints = target.active_requirements(constraints.requirements(store.uv.constraints))  # the user's
         self._answers = IndexCache(store.cache, store.uv)
+        self._target_key = f"{target} free-threaded" if target.free_threaded else str(target)  # for the cache
         self._links = OncePerKey[list[Link]]()
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
@@ -61,13 +63,13 @@ class Resolver:
         if not wanted:
             return Releases(())
         limits = sorted({*map(without_marker, self.constraints), *pins})
-        key = digest("resolve", self.target, wanted, limits, root)
+        key = digest("resolve", self._target_key, wanted, limits, root)
         return self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
 
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
         """Return the target's best wheel of each allowed version of a package, oldest first."""
         allowed = allowed or SpecifierSet()
-        key = digest("releases", self.target, name, str(allowed))
+        key = digest("releases", self._target_key, name, str(allowed))
         return list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
 
     def siblings(self, release: Release) -> list[Release]:
@@ -113,6 +115,8 @@ class Resolver:
 
     def _resolve_with_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
         lock, skipped = self._lock_without_sdists(wanted, limits, root)
+        if self.target.free_threaded:
+            return self._take_free_threaded_wheels(lock, skipped, (wanted, limits, root))
         releases = []
         for package in lock.get("packages", []):
             files = package.get("wheels") or [package.get("archive")]
@@ -122,6 +126,28 @@ class Resolver:
             else:
                 skipped.append(package["name"])
         return Releases(tuple(releases), tuple(skipped))
+
+    def _take_free_threaded_wheels(
+        self, lock: dict[str, Any], skipped: list[str], request: tuple[list[str], list[str], str]
+    ) -> Releases:
+        """Return the free-threaded wheels of a solution. Without such a Python, uv can solve only for the usual build.
+
+        If a chosen version has no such wheel and an older one has, the `request` is resolved again with that limit.
+        """
+        wanted, limits, root = request
+        chosen = {package["name"]: f"=={package['version']}" for package in lock.get("packages", [])}
+        releases = []
+        without_wheel = []
+        for name, specifier in {**dict.fromkeys(skipped, ""), **chosen}.items():
+            if matching := self.releases(name, SpecifierSet(specifier)):
+                releases.append(matching[-1])
+                continue
+            older = self.releases(name, SpecifierSet(specifier.replace("==", "<")))
+            if older:
+                with contextlib.suppress(UnresolvableError):
+                    return self._resolve_with_uv(wanted, [*limits, f"{name}<={older[-1].version}"], root)
+            without_wheel.append(name)
+        return Releases(tuple(releases), tuple(without_wheel))
 
     def _lock_without_sdists(self, wanted: list[str], limits: list[str], root: str) -> tuple[dict[str, Any], list[str]]:
         """Return uv's solution as a pylock.toml, and the packages left out of it because an sdist is never built."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuwheel.github import runner
+from cuwheel.render.grouping import group_by_cause
 from cuwheel.results import Result, Severity, Status
 from cuwheel.results.matrix import CellStatus
 
@@ -51,14 +52,14 @@ def _for_sweep(result: Result) -> Iterator[_Annotation]:
 
 
 def _for_wheels(result: Result) -> Iterator[_Annotation]:
-    """Yield an annotation for each finding, and for each reason why a check is incomplete."""
+    """Yield an annotation for each cause of findings, and for each reason why a check is incomplete."""
     for wheel in result.wheels:
         for reason in wheel.incomplete or ():
             yield _Annotation(Severity.ERROR, "the check is incomplete", reason)
-        for finding in wheel.findings:
-            title = f"{finding.rule} {finding.binary or ''}".strip()
-            lines = [finding.message, " -> ".join(finding.chain), f"fix: {finding.fix}"]
-            yield _Annotation(finding.severity, title, "\n".join(filter(None, lines)))
+        for group in group_by_cause(wheel.findings):
+            title = f"{group.rule} {group.subject}".strip()
+            lines = [*group.describe(), *(f"fix: {fix}" for fix in group.fixes)]
+            yield _Annotation(group.severity, title, "\n".join(lines))
 
 
 def _for_cells(result: Result) -> Iterator[_Annotation]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cuwheel.cli.arguments import Invocation, flags_of
 from cuwheel.config.choices import Command
+from cuwheel.config.option import field_name
 from cuwheel.errors import InputError
 from cuwheel.util.text import parse_boolean
 
@@ -26,7 +27,7 @@ def read_inputs() -> dict[str, str]:
     """
     inputs = {}
     for key, value in json.loads(os.environ.pop("CUWHEEL_ACTION_INPUTS", "{}")).items():
-        name = key.lower().replace("-", "_")
+        name = field_name(key)
         if name != "python" and value is not None and str(value).strip():
             inputs[RENAMED_INPUTS.get(name, name)] = str(value).strip()
     return inputs

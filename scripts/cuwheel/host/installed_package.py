@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries
@@ -37,11 +38,13 @@ class ImportOptions:
     import_first: tuple[str, ...]  # modules that users import before the package
     preload: tuple[str, ...]  # patterns for libraries that are loaded before the import
     optional: tuple[str, ...]  # patterns for the binaries that need not load
+    with_: tuple[str, ...] = ()  # requirements for its hosts: what users install beside it
 
     @property
     def hints(self) -> LoadHints:
         """Return these options as the model of the loader takes them."""
-        return LoadHints(self.import_first, self.preload, self.optional)
+        hosts = tuple(canonicalize_name(Requirement(host).name) for host in self.with_)
+        return LoadHints(self.import_first, self.preload, self.optional, hosts=hosts)
 
     def is_optional(self, member: str) -> bool:
         """Return whether the user has said that a binary, given by its path in the wheel, need not load."""
@@ -64,16 +67,28 @@ class InstalledPackage:
         return self.installation.store.facts(self.installation.releases[self.name])
 
     @cached_property
+    def site(self) -> DiskSite:
+        """Return its own binaries as the model of the loader sees them, without those of its dependencies."""
+        return DiskSite([self.facts], {self.name: str(self.installation.site_folder(self.name))})
+
+    @property
     def files(self) -> list[File]:
         """Return its own binaries, with their paths on disk."""
-        site_packages = str(self.installation.site_folder(self.name))
-        return DiskSite([self.facts], {self.name: site_packages}).own  # `own`: the binaries of the first wheel
+        return self.site.own
+
+    @cached_property
+    def modules_imported_first(self) -> list[str]:
+        """Return the modules that the package leaves for its users to import: the settings' and its hosts'."""
+        installation = self.installation
+        hosts = [installation.releases[name] for name in self.options.hints.hosts if name in installation.releases]
+        modules = [module for host in hosts for module in installation.store.facts(host).script.public_roots]
+        return [*self.options.import_first, *self.facts.script.without_imported(modules)]
 
     @cached_property
     def modules(self) -> list[str]:
         """Return the top-level modules that a user would import."""
         script = self.facts.script  # the outline of its Python code; `roots` are its top-level modules
-        return [root for root in script.roots if root not in script.extensions or self.is_extension_module(root)]
+        return [root for root in script.public_roots if root not in script.extensions or self.is_extension_module(root)]
 
     def is_extension_module(self, module: str) -> bool:
         """Return whether the binary with this module's name really is an extension module, and not a plain library."""

@@ -34,6 +34,13 @@ class Python:
     free_threaded: bool = False
     has_headers: bool = True
 
+    @property
+    def name(self) -> str:
+        """Return its version as users type it, which is `3.13t` for a free-threaded build."""
+        if self.free_threaded:
+            return f"{self.version}t"
+        return self.version
+
 
 def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStack) -> list[Python]:
     """Return the interpreter for each version or path in `wanted`, or the running Python if `wanted` is empty.

@@ -1,7 +1,7 @@
 """Import an installed package in a real process, and say how that went and which CUDA libraries it loaded ("mapped").
 
 The process runs a "probe", the script probes/imports.py, whose report has a value for each thing that happened. After
-the import, the probe also loads the package's other binaries that link CUDA, as a user may.
+the import, the probe also loads the package's other extension modules and CUDA binaries, as a user may.
 
 A "wrapper" is a library that `cuwheel wrap` adds to a wheel, which finds CUDA's functions at run time. A "member" is a
 file's path inside its wheel, a "finding" is a fault to report, and a CUDA "major" is 12 for CUDA 12.4.
@@ -12,20 +12,23 @@ installed binaries. A `Mapped` is a loaded CUDA library, with its path and the d
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.host.installed_package import InstalledPackage
+from cuwheel.host.later_loads import describe_later_loads
 from cuwheel.host.probing import ProbeReport
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, GpuFound, Mapped, Runner, Severity
 from cuwheel.util.text import counted
+
+_LIBRARY_NAME = re.compile(r"lib[\w+-]+\.so[\d.]*\d|[\w-]+\.dll")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class RealImport:
     #   mapped, mapped_later         the paths of the loaded libraries after the import, and after the other binaries
     #   loading, operating           the binary being loaded, or the library being tested; still set only after a crash
     #   not_loaded                   the reason for each of the other binaries that failed to load
+    #   reached                      the modules that were imported to load those binaries, as keys
     #   absent                       how many functions the wrappers could not find
     #   versions                     the version that each CUDA library reports, by its path
     report: ProbeReport
@@ -73,6 +77,11 @@ class RealImport:
         return [file for file in self.package.files if os.path.realpath(file.path) in mapped_paths]
 
     @property
+    def later_modules(self) -> list[str]:
+        """Return the modules that were imported after the top-level ones, to reach the other binaries."""
+        return list(self.report.values.get("reached", {}))
+
+    @property
     def not_loaded(self) -> dict[str, str]:
         """Return the binaries that could not be loaded after the import, each with the reason."""
         reasons = dict(self.report.values.get("not_loaded", {}))
@@ -84,9 +93,22 @@ class RealImport:
     def is_required(self, member: str) -> bool:
         """Return whether a binary that is loaded after the import must load.
 
-        If the import loads none of the package's binaries, the package is useless without the later ones.
+        If the import loads none of the package's binaries, the package is useless without the later ones, unless this
+        one may be meant to fail.
         """
-        return not self.binaries_at_import and not self.package.options.is_optional(member)
+        if self.binaries_at_import or self.package.options.is_optional(member):
+            return False
+        return not self._may_be_meant(self.not_loaded.get(member, ""))
+
+    def _may_be_meant(self, error: str) -> bool:
+        """Return whether a load's error is one that `cuwheel check` would put down to an optional plugin."""
+        mapped_paths = set(self.report.values.get("mapped_later", ()))
+        working = [file for file in self.package.files if os.path.realpath(file.path) in mapped_paths]
+        if any(f" {file.name}: cannot open" in error for file in working if not file.is_extension_module):
+            return True  # the code that loads it may load that library first
+        named = filter(None, map(libraries.identify, _LIBRARY_NAME.findall(error)))
+        lacks_cuda = any(not library.component.addon for library in named)
+        return len(working) > len(self.not_loaded) and not lacks_cuda
 
     @property
     def failure(self) -> str:
@@ -163,47 +185,12 @@ def run_import(
         "imports",
         package.options.import_timeout,
         extra_variables,
-        modules=package.modules,
+        modules=[*package.modules_imported_first, *package.modules],
         wrappers=[os.path.realpath(file.path) for file in wrappers],
-        later=list(_binaries_to_load_later(package, wrappers)),
+        later=list(describe_later_loads(package, wrappers)),
         # For each CUDA library, the function that returns its version.
         asked_by={name: library.asked_by for name, library in wrapping.wrappable_libraries().items()},
         gpu=asdict(gpu) if gpu else None,
         operate=try_libraries,
     )
     return RealImport(package, report)
-
-
-def _binaries_to_load_later(package: InstalledPackage, wrappers: list[File]) -> Iterator[dict[str, Any]]:
-    """Yield the probe's entry for each binary to load after the import.
-
-    The builds of one library for several CUDA versions share an entry.
-    """
-    extensions = package.facts.script.extensions  # module name -> member, for each binary that Python could import
-    modules_by_member = {member: name for name, member in extensions.items() if package.is_extension_module(name)}
-    for builds in variants.group_by_family(_top_level_cuda_binaries(package.files, wrappers)):
-        module = ""
-        if len(builds) == 1:
-            module = modules_by_member.get(builds[0].member, "")
-        paths = [os.path.realpath(file.path) for file in reversed(builds)]
-        yield {"member": builds[-1].member, "paths": paths, "module": module}
-
-
-def _top_level_cuda_binaries(files: list[File], wrappers: list[File]) -> list[File]:
-    """Return the libraries that link CUDA, directly or through another of `files`, and that none of `files` links."""
-    linked_names: set[str] = set()  # in lower case, since Windows ignores case
-    for file in files:
-        linked_names.update(name.lower() for name in file.binary.needs)
-
-    cuda_users = {file.name.lower() for file in wrappers}
-    while True:  # each round finds the files that are one link further from CUDA
-        found = set()
-        for file in files:
-            if any(name.lower() in cuda_users or libraries.identify(name) for name in file.binary.needs):
-                found.add(file.name.lower())
-        if found <= cuda_users:
-            break
-        cuda_users |= found
-
-    top_level_names = cuda_users - linked_names
-    return [file for file in files if file.name.lower() in top_level_names and not file.binary.executable]

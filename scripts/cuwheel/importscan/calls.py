@@ -20,6 +20,7 @@ from cuwheel.importscan.values import UNKNOWN, Function, Scope, Value, merge
 
 _MAX_CALL_DEPTH = 10
 _MAX_CALLS_PER_FUNCTION = 40
+_MAX_ALTERNATIVES = 6  # modules that a computed name may mean
 _CONVERSIONS = ("str", "list", "tuple", "sorted", "reversed", "bool")
 _METHODS_THAT_ADD_ITEMS = ("append", "extend", "add", "update", "insert")
 _FUNCTIONS_THAT_READ_FILES = ("open", "read_text", "read_bytes", "get_data")
@@ -34,6 +35,7 @@ class CallEvaluator(ExpressionEvaluator):
         super().__init__(windows)
         self.steps: list[ScriptStep] = []
         self.certain = True  # False while the code is under a condition that cannot be decided
+        self.may_have_returned = False  # True after a `return` under such a condition, for the rest of the function
         self.call_counts: dict[ast.FunctionDef, int] = {}
         self.call_stack: list[ast.FunctionDef] = []
 
@@ -50,12 +52,19 @@ class CallEvaluator(ExpressionEvaluator):
         """Return whether the wheel has a module or package of this dotted name."""
 
     @abc.abstractmethod
+    def find_modules(self, pattern: str) -> list[str]:
+        """Return the wheel's modules and packages that match a dotted name with `*` for its unknown parts."""
+
+    @abc.abstractmethod
     def strings_in_data_files(self, path: Value, scope: Scope) -> Value:
         """Return the strings in the wheel's data files that `path` may name."""
 
     def record(self, step: ScriptStep) -> None:
-        """Append a step, marked as uncertain if the code may not be reached."""
-        if not self.certain:
+        """Append a step, marked as uncertain if the code may not be reached.
+
+        An early `return` counts only for an import. Before a load, it mostly means that the library is loaded already.
+        """
+        if not self.certain or (self.may_have_returned and step.kind == StepKind.IMPORT):
             step = replace(step, certain=False)
         self.steps.append(step)
 
@@ -88,9 +97,11 @@ class CallEvaluator(ExpressionEvaluator):
         parameters = self._bind_parameters(function, arguments, keywords)
         scope = replace(function.scope, variables=parameters, parent=function.scope, return_values=[])
         self.call_stack.append(node)
+        caller_may_have_returned = self.may_have_returned
         try:
             self.run_block(node.body, scope)
         finally:
+            self.may_have_returned = caller_may_have_returned
             self.call_stack.pop()
         if len(scope.return_values) == 1:
             return scope.return_values[0]
@@ -185,13 +196,29 @@ class CallEvaluator(ExpressionEvaluator):
         return _HINT_ADDED_ON_WINDOWS.get(name)
 
     def _import_by_name(self, name: Value, scope: Scope) -> None:
-        """Follow `importlib.import_module(name)`. A name that is not a constant must be a module of the wheel."""
-        if name.computed:
-            return
+        """Follow `importlib.import_module(name)`. A name that is not a constant must be a module of the wheel.
+
+        If only a part of the name is known, as in f".cu{major}", each of the few modules that fit may be imported.
+        """
         for string in name.strings:
             module = scope.package + string if string.startswith(".") else string
-            if "*" not in module and (name.constant is not UNKNOWN or self.is_in_wheel(module)):
+            if "*" in module:
+                self._import_alternatives(module)
+            elif not name.computed and (name.constant is not UNKNOWN or self.is_in_wheel(module)):
                 self.import_module(module)
+
+    def _import_alternatives(self, pattern: str) -> None:
+        last_part = pattern.rpartition(".")[2]
+        if pattern.startswith("*") or last_part == "*":  # it can be any module
+            return
+        modules = self.find_modules(pattern)
+        if len(modules) > _MAX_ALTERNATIVES:
+            return
+        was_certain = self.certain
+        self.certain = False
+        for module in modules:
+            self.import_module(module)
+        self.certain = was_certain
 
     def _record_load(self, name: str, arguments: list[Value], keywords: dict[str, Value], member: str) -> None:
         make_step = load_calls.make_windows_step if self.windows else load_calls.make_linux_step

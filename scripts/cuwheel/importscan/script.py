@@ -6,11 +6,16 @@ whole wheel. Scripts are stored in the cache, and `cuwheel.loader` replays them 
 The code is not run, so a computed path is not known. A step keeps the strings that went into it, as "hints".
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuwheel.util.enums import StrEnum
+
+_NOT_FOR_USERS = re.compile(
+    r"(^|\.)(_|(tests?|test_\w+|conftest|examples?|samples?|bench\w*|docs?|scripts?|tools|setup)(\.|$))"
+)
 
 
 class StepKind(StrEnum):
@@ -77,6 +82,18 @@ class Script:
     extensions: dict[str, str] = field(default_factory=dict)  # extension module's name -> the wheel's member
 
     @cached_property
+    def public_roots(self) -> list[str]:
+        """Return the roots, without private modules and the tests, examples or scripts that came along."""
+        public = [root for root in self.roots if is_for_users(root) or root in self.extensions]
+        return public or list(self.roots)
+
+    def without_imported(self, modules: Iterable[str]) -> list[str]:
+        """Return those of another wheel's modules that none of this wheel's modules imports."""
+        imports = [step.names[0] for step in self.steps if step.kind == StepKind.IMPORT]
+        imported = {name for module in imports for name in with_parent_packages(module)}
+        return [module for module in modules if module not in imported]
+
+    @cached_property
     def loading_steps(self) -> list[tuple[str, ScriptStep]]:
         """Return (module name, step) for each step that imports an extension module or opens a file."""
         loading_steps = []
@@ -96,6 +113,11 @@ class Script:
     def function_steps(self) -> list[ScriptStep]:
         """Return every step of the functions that no import calls."""
         return [step for steps in self.functions.values() for step in flatten(steps)]
+
+
+def is_for_users(module: str) -> bool:
+    """Return False for a private module, and for the tests, examples and scripts that come along in some wheels."""
+    return _NOT_FOR_USERS.search(module) is None
 
 
 def flatten(steps: Iterable[ScriptStep]) -> Iterator[ScriptStep]:

@@ -102,6 +102,11 @@ class _WheelInterpreter(Interpreter):
         """Return whether the wheel has a module or package of this dotted name."""
         return module in self._modules_and_packages
 
+    def find_modules(self, pattern: str) -> list[str]:
+        """Return the wheel's modules and packages that match a dotted name with `*` for its unknown parts."""
+        regex = re.compile(r"\w*".join(map(re.escape, pattern.split("*"))))
+        return sorted(filter(regex.fullmatch, self._modules_and_packages))
+
     def interpret_module(self, module: str) -> Scope | None:
         """Interpret a module and its parent packages, once. Return its scope, or None if the wheel lacks its source."""
         self._unreached_extensions.discard(module)
@@ -129,9 +134,8 @@ class _WheelInterpreter(Interpreter):
     def _find_roots(self) -> list[str]:
         """Return the outermost packages and modules."""
         importable = {*self._sources.members, *self._extensions}
-        if self.windows:
-            # Wheels share a namespace package's `__init__.py`, so the packages below it are the roots.
-            importable -= {module for module in self._sources.members if self._only_declares_namespace(module)}
+        # Wheels share a namespace package's `__init__.py`, so the packages below it are the roots.
+        importable -= {module for module in self._sources.members if self._only_declares_namespace(module)}
         return sorted(module for module in importable if importable.isdisjoint(with_parent_packages(module)[:-1]))
 
     def _only_declares_namespace(self, module: str) -> bool:
@@ -145,11 +149,14 @@ class _WheelInterpreter(Interpreter):
             self._steps_by_module[module] = generated.make_steps(dlls_to_search_beside, dlls_to_load)
             return
         was_certain = self.certain
+        importer_may_have_returned = self.may_have_returned
         self.certain = True  # the module's own code is unconditional, even if its import was not
+        self.may_have_returned = False
         with contextlib.suppress(RecursionError):
             statements = self._parse_module(module)
             self._steps_by_module[module] = self.steps_of_block(statements, scope)
         self.certain = was_certain
+        self.may_have_returned = importer_may_have_returned
 
     def _new_module_scope(self, module: str) -> Scope:
         package = module if self._sources.is_package(module) else module.rpartition(".")[0]

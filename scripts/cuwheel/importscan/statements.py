@@ -88,6 +88,8 @@ class Interpreter(CallEvaluator):
                     return self.run_block(branch, scope)
                 body_exits = self._run_uncertain_block(node.body, scope)
                 else_exits = self._run_uncertain_block(node.orelse, scope)
+                if any(isinstance(inner, ast.Return) for inner in (*node.body, *node.orelse)):
+                    self.may_have_returned = True
                 return body_exits and else_exits
             case ast.For():
                 self._run_for(node, scope)
@@ -184,6 +186,8 @@ class Interpreter(CallEvaluator):
         self.certain = False
         rescue = self.steps_of_block(handler_statements, scope)
         self.certain = was_certain
+        if any(isinstance(inner, ast.Return) for inner in (*node.body, *handler_statements)):
+            self.may_have_returned = True
 
         if body:
             no_handler_swallows = all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)

@@ -26,6 +26,8 @@ class Attempt:
     process: Process  # the modelled process, which later attempts may load more into
     calling_package: str  # the distribution whose code made the attempt
     at_first_call: bool = False  # the faults show only when a function of the target is called
+    certain: bool = True  # False if the code makes the attempt under a condition that cannot be decided
+    is_guessed: bool = False  # no Python code was seen to load the target, so nothing is known of what comes before
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ class FirstCalls:
         for name in names:
             if process.would_open(name, opener, winmode=NO_FLAGS):
                 return process.open(name, opener, winmode=NO_FLAGS)
+        if _has_builtins_in_scope(process, opener, name_pattern):
+            return []
         return [Fault(FaultKind.NO_SUBLIBRARY, opener, names[0])]
 
     def _open_wrapped_libraries(self, process: Process, loaded: LoadedBinary) -> list[Fault]:
@@ -74,3 +76,24 @@ class FirstCalls:
             if wrapped.wrapper == loaded.file.member and wrapped.opened:
                 faults += wrappers.open_wrapped(process, loaded, wrapped, self._extras)
         return faults
+
+
+def _has_builtins_in_scope(process: Process, opener: LoadedBinary, name: str) -> bool:
+    """Return whether NVRTC can do without opening its builtins, as their symbols are in its scope already.
+
+    On Linux it asks dlsym first. So a copy under any name will do, if it is global or was linked together with NVRTC.
+    """
+    wanted = libraries.identify(name)
+    if process.machine.windows or wanted is None or wanted.name != "nvrtc-builtins":
+        return False
+    first_opened = opener
+    while first_opened.parent:
+        first_opened = first_opened.parent
+    local_scope = [first_opened]
+    for loaded in local_scope:  # the list grows during the loop
+        providers = (link.provider for link in process.links[loaded.file.path])
+        local_scope += [provider for provider in providers if provider and provider not in local_scope]
+    any_renamed_copy = name.replace(".so", "*.so") + "*"
+    return any(
+        fnmatch.fnmatchcase(loaded.file.name, any_renamed_copy) for loaded in (*process.global_scope, *local_scope)
+    )

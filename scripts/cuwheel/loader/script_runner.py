@@ -27,6 +27,7 @@ class ScriptRunner:
     package: str  # the distribution whose code is running
     tier: Tier = Tier.IMPORTED
     attempts: list[Attempt] = field(default_factory=list)
+    certain: bool = True  # False while the code is under a condition that cannot be decided
 
     @property
     def site(self) -> Site:
@@ -35,7 +36,7 @@ class ScriptRunner:
 
     def fork(self, tier: Tier) -> "ScriptRunner":
         """Return a runner with a copy of the process and no attempts. It takes the less important of the two tiers."""
-        return ScriptRunner(self.process.fork(), self.package, max(tier, self.tier))
+        return ScriptRunner(self.process.fork(), self.package, max(tier, self.tier), certain=self.certain)
 
     def import_module(self, module: str) -> None:
         """Import a module and its parent packages, each from the first wheel that has it. Skip what is imported."""
@@ -50,7 +51,7 @@ class ScriptRunner:
                 if extension := self._extension_file(package, wheel.script.extensions.get(name)):
                     # `cuwheel patch` may have added a DLL loader module that runs before a top-level extension.
                     self.run(wheel.script.modules.get(f"{name}.{generated.MODULE}", ()), package)
-                    self.open(extension)
+                    self._open_extension(extension)
                     break
                 if name in wheel.script.modules:
                     self.run(wheel.script.modules[name], package)
@@ -59,9 +60,12 @@ class ScriptRunner:
     def run(self, steps: Iterable[ScriptStep], package: str) -> None:
         """Run steps as code of the distribution `package`."""
         calling_package = self.package
+        was_certain = self.certain
         self.package = package
         for step in steps:
+            self.certain = was_certain and step.certain
             self._run_step(step)
+        self.certain = was_certain
         self.package = calling_package
 
     def open(self, file: File, rtld_global: bool = False, winmode: int | None = None) -> None:
@@ -118,12 +122,22 @@ class ScriptRunner:
                 self._change_dll_search(step)
 
     def _record(self, target: File | None, faults: list[Fault]) -> None:
-        self.attempts.append(Attempt(target, tuple(faults), self.tier, self.process, self.package))
+        self.attempts.append(
+            Attempt(target, tuple(faults), self.tier, self.process, self.package, certain=self.certain)
+        )
 
     def _extension_file(self, package: str, member: str | None) -> File | None:
         if not member:
             return None
         return self.site.files.get(self.site.path(package, member))
+
+    def _open_extension(self, file: File) -> None:
+        """Open an extension module. If the wheel has it for several Pythons, try each in a process of its own."""
+        for other in self.site.builds_for_other_pythons(file):
+            runner = self.fork(self.tier)
+            runner.open(other)
+            self.attempts += runner.attempts
+        self.open(file)
 
     def _open_variants(self, group: list[File], step: ScriptStep) -> None:
         """Try each variant of a library in a process of its own, since only one of them is ever loaded."""

@@ -51,7 +51,7 @@ class LoadSimulation:
         failures: dict[FaultKey, LoadFailure] = {}
         for attempt in sorted(self.relevant_attempts, key=lambda attempt: attempt.tier):
             for fault in attempt.faults:
-                required = self._is_required(attempt) and not self._is_harmless_delay_import(fault, attempt)
+                required = self._is_required(attempt, fault) and not self._is_harmless_delay_import(fault, attempt)
                 failures.setdefault(fault.key, LoadFailure(fault, required, attempt))
         return list(failures.values())
 
@@ -103,18 +103,52 @@ class LoadSimulation:
         ]
         return min(tiers, default=Tier.ON_DEMAND)
 
-    def _is_required(self, attempt: Attempt) -> bool:
+    def _is_required(self, attempt: Attempt, fault: Fault) -> bool:
         """Return whether the wheel is useless if this load fails.
 
         If importing the wheel loads one of its own binaries, later loads may be optional features. If the import loads
-        none, the later loads are required. A dependency's load is required only if the import fails with it.
+        none, the later loads are required, unless the fault may be meant. A dependency's load is required
+        only if the import fails with it.
         """
         member = attempt.target.member if attempt.target else ""
         if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
             return False
-        if self.is_own(attempt):
-            return attempt.tier <= self._first_tier_with_own_binary
-        return attempt.tier == Tier.IMPORTED
+        if not self.is_own(attempt):
+            return attempt.tier == Tier.IMPORTED
+        if attempt.tier > self._first_tier_with_own_binary:
+            return False
+        if attempt.tier == Tier.ON_DEMAND:
+            return not self._may_be_meant(fault, attempt)
+        return True
+
+    @cached_property
+    def _own_targets_by_success(self) -> dict[bool, set[File]]:
+        """Return the wheel's binaries that were loaded without a fault, under True, and the others under False."""
+        loads = [attempt for attempt in self.relevant_attempts if not attempt.at_first_call]
+        failing = {attempt.target for attempt in loads if attempt.faults}
+        working = {loaded.file for attempt in loads if not attempt.faults for loaded in attempt.process.loaded.values()}
+        own = set(self.site.own)
+        return {True: own & working - failing, False: {file for file in own if file in failing}}
+
+    def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
+        """Return whether a healthy wheel can have this fault in a binary that is loaded on demand.
+
+        Code that was not seen may load another of the wheel's libraries before it. And if most of the wheel loads, it
+        may be a plugin for what only some users have, such as MPI or NCCL. A part of CUDA itself is no such thing.
+        """
+        working = self._own_targets_by_success[True]
+        if attempt.is_guessed:
+            absent_names = [other.library for other in attempt.faults if other.kind == FaultKind.NOT_FOUND]
+            if any(copy in working for name in absent_names for copy in self.site.files_named(name)):
+                return True
+        if len(working) <= len(self._own_targets_by_success[False]):
+            return False
+        if fault.kind == FaultKind.NO_SYMBOL:
+            return fault.provider is None or libraries.identify(fault.library) is None
+        if fault.kind != FaultKind.NOT_FOUND or self.site.files_named(fault.library):
+            return False
+        library = libraries.identify(fault.library)
+        return library is None or library.component.addon
 
     def _is_harmless_delay_import(self, fault: Fault, attempt: Attempt) -> bool:
         """Return whether a fault is a delay import that is not found, and that may well do no harm."""

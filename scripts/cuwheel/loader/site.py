@@ -6,6 +6,7 @@ A "member" is a file's path inside its wheel, and `WheelFacts` is all that was r
 """
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ PREFIX = "/environment"
 SITE_PACKAGES = f"{PREFIX}/lib/python/site-packages"
 GLOBAL_CUDA_FOLDER = "/global-cuda/lib"  # stands for a toolkit on LD_LIBRARY_PATH, or on Windows' PATH
 SYSTEM32_FOLDER = "/Windows/System32"
+_PYTHON_TAG = re.compile(r"\.(cpython-|cp\d)[\w-]+(?=\.(so|pyd)$)")  # as in _core.cpython-312-x86_64-linux-gnu.so
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,11 @@ class File:
     def folder(self) -> str:
         """Return the path of the folder that it is in."""
         return self.path.rpartition("/")[0]
+
+    @property
+    def is_extension_module(self) -> bool:
+        """Return whether Python can import it."""
+        return self.binary.defines(f"PyInit_{self.name.partition('.')[0]}")
 
 
 def install_location(member: str, site_packages: str = SITE_PACKAGES) -> str:
@@ -106,6 +113,13 @@ class Site:
             name = name.lower()
         return self._installed_by_name.get(name, [])
 
+    def builds_for_other_pythons(self, extension: File) -> list[File]:
+        """Return the files beside an extension module whose names differ from its name only in the Python's tag."""
+        if not self.is_own(extension):
+            return []
+        builds = self._own_by_untagged_path.get(_PYTHON_TAG.sub("", extension.path), [])
+        return [build for build in builds if build is not extension]
+
     def dll_in(self, folder: str, name: str) -> File | None:
         """Return the file of this name in a folder, ignoring letter case."""
         return self._files_by_lowercase_path.get(f"{folder}/{name}".lower())
@@ -163,6 +177,13 @@ class Site:
             if folder[:1] in ("", "."):  # only these need normalising, which is slow for thousands of folders
                 path = posixpath.normpath(path)
             yield path
+
+    @cached_property
+    def _own_by_untagged_path(self) -> dict[str, list[File]]:
+        by_path: dict[str, list[File]] = {}
+        for file in self.own:
+            by_path.setdefault(_PYTHON_TAG.sub("", file.path), []).append(file)
+        return by_path
 
     @cached_property
     def _file_names(self) -> set[str]:

@@ -11,7 +11,8 @@ more. "Variants" are builds of one library for several CUDA versions. `file.pack
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cuwheel.catalog import libraries
 from cuwheel.importscan.script import SEARCH_PATH_KINDS, ScriptStep, StepKind, flatten
@@ -19,6 +20,7 @@ from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, Tier
 from cuwheel.loader.first_calls import FirstCalls
 from cuwheel.loader.glibc import GlibcProcess
+from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Machine
 from cuwheel.loader.script_runner import ScriptRunner
@@ -34,6 +36,7 @@ class LoadHints:
     preload: tuple[str, ...] = ()  # patterns for libraries that are loaded before the import
     optional: tuple[str, ...] = ()  # patterns for the wheel's binaries that it can do without
     extras: tuple[str, ...] = ()  # the extras that the wheel is installed with
+    hosts: tuple[str, ...] = ()  # the distributions that users install beside it, and import before they use it
 
 
 def new_process(site: Site, machine: Machine) -> Process:
@@ -63,7 +66,7 @@ class _WheelUser:
 
     def use_wheel(self) -> list[Attempt]:
         """Go through the three stages, and return their attempts."""
-        for top_module in self._script.roots:
+        for top_module in filter(self._is_importable, self._script.roots):
             runner = self._start_python()
             runner.import_module(top_module)
             self._attempts += runner.attempts
@@ -79,12 +82,30 @@ class _WheelUser:
         first_calls = FirstCalls(self._site, self._hints.extras)
         return [*self._attempts, *map(first_calls.call_after, most_important_by_process.values())]
 
+    @cached_property
+    def _modules_of_hosts(self) -> list[str]:
+        hosts = [self._site.wheels[name] for name in self._hints.hosts if name in self._site.wheels]
+        return [module for host in hosts for module in host.script.public_roots]
+
+    @cached_property
+    def _modules_imported_by_user(self) -> list[str]:
+        """Return the hosts' modules that the wheel leaves for its user to import first."""
+        return self._script.without_imported(self._modules_of_hosts)
+
+    def _is_importable(self, module: str) -> bool:
+        """Return False for a plain library, such as `plugins/libfoo.so`, whose path only looks like a module's."""
+        member = self._script.extensions.get(module)
+        if member is None or not module.rpartition(".")[2].startswith("lib"):
+            return True
+        file = self._site.files.get(self._site.path(self._distribution, member))
+        return file is not None and file.is_extension_module
+
     def _start_python(self) -> ScriptRunner:
         """Return a runner that has done all that comes before importing the wheel."""
         runner = ScriptRunner(new_process(self._site, self._machine), self._distribution)
         for library in self._machine.preload:  # LD_PRELOAD
             runner.process.open(library, rtld_global=True)
-        for module in self._hints.import_first:
+        for module in (*self._hints.import_first, *self._modules_imported_by_user):
             runner.import_module(module)
         for pattern in self._hints.preload:
             # `shared` means RTLD_GLOBAL.
@@ -120,10 +141,24 @@ class _WheelUser:
             runner.open(file, rtld_global=True)
             return runner.attempts
         runner = self._import_that_precedes(file).fork(Tier.ON_DEMAND)
+        for module in self._modules_of_hosts:
+            runner.import_module(module)
         self._run_code_leading_to(file, runner)
-        if not any(attempt.target is file for attempt in runner.attempts):
+        if any(attempt.target is file for attempt in runner.attempts):
+            return runner.attempts
+        if file.is_extension_module:
             runner.open(file)
-        return runner.attempts
+            return runner.attempts
+        if self._hints.hosts:  # a host loads all the plugins of a folder, and tries again those that need another
+            for plugin in sort_dependencies_first([file], self._needs_in_same_folder)[:-1]:
+                runner.open(plugin, rtld_global=True)
+        runner.open(file)
+        *earlier_attempts, attempt = runner.attempts
+        return [*earlier_attempts, replace(attempt, is_guessed=True)]
+
+    def _needs_in_same_folder(self, file: File) -> list[File]:
+        copies = [copy for name in file.binary.needs for copy in self._site.files_named(name)]
+        return [copy for copy in copies if copy.folder == file.folder]
 
     def _import_that_precedes(self, file: File) -> ScriptRunner:
         """Return the runner that imported the package which holds a file, or else the runner that loaded the most."""

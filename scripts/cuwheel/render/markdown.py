@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.cache_table import tabulate_cache
+from cuwheel.render.grouping import group_by_cause
 from cuwheel.render.markdown_syntax import escape, format_code_block, format_table
 from cuwheel.render.table import Table
 from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Setup, Step, WheelResult
@@ -104,9 +105,9 @@ def _tabulate_toolkits(releases: Sequence[Available]) -> Table:
 
 def _tabulate_findings(findings: Sequence[Finding]) -> Table:
     rows = []
-    for finding in findings:
-        what_happens = f"{finding.message}\n{' -> '.join(finding.chain)}".strip()
-        rows.append([finding.severity, finding.rule, finding.binary or "", what_happens, finding.fix])
+    for group in group_by_cause(findings):
+        what_happens = "\n".join(group.describe())
+        rows.append([group.severity, group.rule, group.subject, what_happens, "\n".join(group.fixes)])
     return Table(["severity", "rule", "binary", "what happens", "fix"], rows)
 
 

@@ -11,9 +11,10 @@ from typing import TextIO
 
 from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.cache_table import tabulate_cache
+from cuwheel.render.grouping import FindingGroup, group_by_cause
 from cuwheel.render.table import Table
 from cuwheel.render.terminal import Line, Span, write_lines
-from cuwheel.results import Available, Cell, Finding, Result, Setup, Severity, Status, Step, Swept, WheelResult
+from cuwheel.results import Available, Cell, Result, Setup, Severity, Status, Step, Swept, WheelResult
 
 _SEVERITY_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.SKIPPED: "yellow"}
@@ -184,8 +185,8 @@ def _wheel_lines(wheel: WheelResult, tree: bool, brief: bool) -> Iterator[Line]:
         for line in lines:
             yield [Span(f"    {line}")]
     yield _BLANK_LINE
-    for finding in wheel.findings:
-        yield from _finding_lines(finding)
+    for group in group_by_cause(wheel.findings):
+        yield from _finding_lines(group)
 
 
 def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]:
@@ -205,14 +206,18 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
     }
 
 
-def _finding_lines(finding: Finding) -> Iterator[Line]:
+def _finding_lines(group: FindingGroup) -> Iterator[Line]:
     yield [
-        Span(f"{finding.severity}[{finding.rule}]", _SEVERITY_STYLES[finding.severity]),
-        Span(f" {finding.binary or ''}".rstrip(), "bold"),
+        Span(f"{group.severity}[{group.rule}]", _SEVERITY_STYLES[group.severity]),
+        Span(f" {group.subject}".rstrip(), "bold"),
     ]
-    for line in finding.message.splitlines():
-        yield [Span(f"  {line}")]
-    if len(finding.chain) > 1:
-        yield [Span(f"  {' -> '.join(finding.chain)}", "dim")]
-    yield [Span(f"  fix: {finding.fix}")]
+    for case in group.cases:
+        for line in case.message.splitlines():
+            yield [Span(f"  {line}")]
+        if len(case.chain) > 1:
+            yield [Span(f"  {' -> '.join(case.chain)}", "dim")]
+        for line in group.describe_binaries(case):
+            yield [Span(f"    {line}")]
+    for fix in group.fixes:
+        yield [Span(f"  fix: {fix}")]
     yield _BLANK_LINE

@@ -7,8 +7,9 @@ release is one such as 12.6. A component is a part of CUDA, such as cuBLAS, that
 components have version numbers of their own, so a table gives the first version in each CUDA release.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -17,9 +18,11 @@ from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.deps.locate import LocatedWheel
 from cuwheel.errors import InputError
+from cuwheel.host import pythons
 from cuwheel.host.pythons import Python
 from cuwheel.results import Mapped, Status
 from cuwheel.smoke.outcome import StepOutcome
+from cuwheel.smoke.under_test import PackageUnderTest
 from cuwheel.util.text import abbreviated
 from cuwheel.wheel.target import Target
 
@@ -59,23 +62,28 @@ def pins_for_release(cuda_release: str) -> Iterator[Requirement]:
 
 def select_wheels_for(python: Python, wheels: list[LocatedWheel]) -> list[LocatedWheel]:
     """Return the wheels that a Python can install. A build's folder may hold one for each of several Pythons."""
-    installable = [wheel for wheel in wheels if _can_install(python, wheel.path.name)]
+    target = Target.from_options(python=python.name)
+    installable = [wheel for wheel in wheels if target.rank(wheel.path.name) is not None]
     if not installable:
         names = abbreviated([wheel.path.name for wheel in wheels])
-        raise InputError(f"{names} cannot be installed on this machine with Python {python.version}")
+        raise InputError(f"{names} cannot be installed on this machine with Python {python.name}")
     return installable
 
 
-def _can_install(python: Python, wheel_name: str) -> bool:
-    """Return whether a Python takes a wheel's tags. `Target` ignores free threading, so that is checked here."""
-    abi_tag = f"cp{python.version.replace('.', '')}"
-    free_threaded_tag = f"-{abi_tag}t-"
-    name_with_gil = wheel_name.replace(free_threaded_tag, f"-{abi_tag}-")
-    if Target.from_options(python=python.version).rank(name_with_gil) is None:  # none of its tags is accepted
-        return False
-    if "-none-" in wheel_name:  # its ABI tag is `none`, so it suits any build of Python
-        return True
-    return python.free_threaded == (free_threaded_tag in wheel_name)
+def with_free_threaded_python(under_test: PackageUnderTest, held: contextlib.ExitStack) -> PackageUnderTest:
+    """Choose the Python for a wheel that only a free-threaded one installs, unless the user has chosen one.
+
+    A Python that is fetched stays in the cache at least until `held` is closed.
+    """
+    options = under_test.options
+    if under_test.wheel is None or options.base_python or options.existing_python:
+        return under_test
+    target = Target.for_wheel(options.store.listing_or_download(under_test.release))
+    is_for_this_machine = Target.from_options(python=target.python_name).rank(under_test.release.filename) is not None
+    if not target.free_threaded or not is_for_this_machine:
+        return under_test
+    python = pythons.find([target.python_name], options.store.options, held)[0]
+    return replace(under_test, options=replace(options, base_python=python.path))
 
 
 def confirm_release(cuda_release: str, loaded_libraries: Iterable[Mapped]) -> StepOutcome:

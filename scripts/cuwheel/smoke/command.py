@@ -41,6 +41,7 @@ from cuwheel.host.real_import import RealImport
 from cuwheel.results import Finding, Mapped, Result, Runner, Severity, Status, Step, WheelResult
 from cuwheel.smoke import (
     cell,
+    frameworks,
     gpu_test_step,
     import_step,
     kernel_step,
@@ -109,8 +110,9 @@ def smoke(
         for wheel in result.wheels:
             if wheel.path not in packages_by_path:
                 continue
-            with settings.cache.scratch() as scratch:
-                under_test = replace(packages_by_path[wheel.path], scratch=scratch)
+            with settings.cache.scratch() as scratch, contextlib.ExitStack() as held:
+                under_test = cell.with_free_threaded_python(packages_by_path[wheel.path], held)
+                under_test = replace(under_test, scratch=scratch)
                 _WheelRun(under_test, tests, runner, settings, result, wheel).run_steps()
     return result
 
@@ -137,7 +139,7 @@ def smoke_cell(
     asked_pythons = (options.python,) if options.python else ()
     with contextlib.ExitStack() as cleanup:
         python = pythons.find(asked_pythons, settings.index_options, cleanup)[0]
-        settings = replace(settings, python_version=python.version)
+        settings = replace(settings, python_version=python.name)
         store = store or WheelStore(settings.index_options)
         store = store.pinned([str(pin) for pin in cell.pins_for_release(cuda_release)])
         located = locate(wheels, store, settings.platform, settings.python_version)
@@ -197,8 +199,11 @@ class _WheelRun:
     def run_steps(self) -> None:
         """Run every step after `runner`. If the import fails, skip the steps that need it."""
         with self.result.step("smoke") as step:
-            first_import = import_step.install_and_import(self.under_test, self.runner)
-            self._record(step, import_step.judge_first_import(first_import, self.runner))
+            self.under_test, package, findings = frameworks.install_with_frameworks(self.under_test)
+            first_import = import_step.import_package(self.under_test, package, self.runner)
+            outcome = import_step.judge_first_import(first_import, self.runner)
+            outcome.findings += findings
+            self._record(step, outcome)
 
         later_steps = {
             "kernels": self._load_kernels,
@@ -243,7 +248,7 @@ class _WheelRun:
         return prediction.summarise_comparisons(self.outcomes, has_kernels=bool(self.wheel.kernels))
 
     def _run_gpu_tests(self, real_import: RealImport) -> StepOutcome:
-        return gpu_test_step.run_gpu_tests(
+        outcome = gpu_test_step.run_gpu_tests(
             real_import.package,
             self.with_other_majors,
             self.runner,
@@ -251,6 +256,9 @@ class _WheelRun:
             self.tests,
             known_libraries=self.wheel.libraries or [],
         )
+        if self.settings.require_gpu and outcome.status == Status.SKIPPED:
+            gpu_test_step.warn_if_gpu_is_unused(outcome, self.wheel.kernels or (), self.wheel.operations or ())
+        return outcome
 
     def _record(self, step: Step, outcome: StepOutcome) -> None:
         """Put an outcome into its step and into the wheel's result."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cuwheel.host.installed_package import InstalledPackage
-from cuwheel.results import Finding, Mapped, Runner, Severity
+from cuwheel.results import Finding, KernelsLoaded, Mapped, Runner, Severity, Status, Step
 from cuwheel.smoke.outcome import StepOutcome, merge_libraries
 from cuwheel.smoke.project_tests import ProjectTests
 
@@ -78,6 +78,21 @@ def run_gpu_tests(
         findings += outcome.findings
         known_libraries = merge_libraries(known_libraries, outcome.libraries or ())
     return StepOutcome("; ".join(reasons), findings=findings, libraries=known_libraries)
+
+
+def warn_if_gpu_is_unused(outcome: StepOutcome, kernels: Sequence[KernelsLoaded], operations: Sequence[Step]) -> None:
+    """Add a warning to the skipped step's outcome, unless a kernel was loaded or a library computed on the GPU."""
+    has_loaded_kernels = any(load.fatbins for load in kernels)
+    has_computed = any(operation.status != Status.SKIPPED for operation in operations)
+    if has_loaded_kernels or has_computed:
+        return
+    outcome.reason = f"nothing ran on the GPU, and {outcome.reason}"
+    message = (
+        "Nothing ran on the GPU: no device code was loaded, no CUDA library was tried, and there are no tests."
+        " So this run shows only that the wheel imports."
+    )
+    fix = "give --test-command a program that launches a kernel"
+    outcome.findings.append(Finding("gpu-unused", Severity.WARNING, None, None, message, fix))
 
 
 def _choose_command(options: GpuTestOptions, project_tests: ProjectTests | None) -> _TestCommand | None:

@@ -27,14 +27,14 @@ from cuwheel.smoke.under_test import PackageUnderTest
 from cuwheel.util.text import abbreviated
 
 
-def install_and_import(under_test: PackageUnderTest, runner: Runner) -> RealImport:
-    """Install the package, import it, and give each CUDA library that it maps a small computation.
+def import_package(under_test: PackageUnderTest, package: InstalledPackage, runner: Runner) -> RealImport:
+    """Import the installed package, and give each CUDA library that it maps a small computation.
 
     A wrapped wheel may leave its CUDA libraries to an extra such as `cu12`. If it then finds none in its environment,
     it is imported once more, with such an extra installed.
     """
     gpu = first_gpu(runner)
-    first_import = run_import(under_test.install(), try_libraries=True, gpu=gpu)
+    first_import = run_import(package, try_libraries=True, gpu=gpu)
     with_libraries = _install_cuda_extra(under_test, first_import, runner)
     if with_libraries is None:
         return first_import
@@ -56,7 +56,7 @@ def _install_cuda_extra(
             continue
         extras = (*package.extras, wrapping.extra_for_major(major))
         try:
-            package.environment.install([under_test.requirement(extras)])
+            package.environment.install(under_test.requirements(extras))
             return under_test.as_installed_in(package.environment, extras)
         except MachineError:
             continue
@@ -118,7 +118,7 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
 def _describe(real_import: RealImport) -> str:
     """Return a line on what was imported, and which CUDA libraries that mapped."""
     package = real_import.package
-    modules = ", ".join(package.modules) or "nothing, as it has no module"
+    modules = abbreviated([*package.modules, *real_import.later_modules], 6) or "nothing, as it has no module"
     mapped = abbreviated([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
     description = f"imported {modules}; mapped {mapped}"
     if package.extras:

@@ -40,7 +40,8 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         if not to_minimise:
             return StepOutcome.skipped("it declares no lowest version")
         environment = under_test.create_environment("lowest")
-        requirements = [under_test.requirement(package.extras), *to_minimise]
+        wheel, *hosts = under_test.requirements(package.extras)
+        requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
     except MachineError as error:
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
@@ -73,6 +74,13 @@ def _requirements_with_lower_bounds(package: InstalledPackage) -> list[str]:
         if required_by == package.name and not is_on_itself and _has_lower_bound(requirement):
             bounded.append(without_marker(requirement))
     return bounded
+
+
+def _pinned_as_installed(requirements: list[str], installation: Installation) -> list[str]:
+    """Return the requirements, each held to the version that is installed. The wheel sets no bound on these."""
+    names = [canonicalize_name(Requirement(text).name) for text in requirements]
+    pins = [f"{name}=={installation.releases[name].version}" for name in names if name in installation.releases]
+    return [*requirements, *pins]
 
 
 def _has_lower_bound(requirement: Requirement) -> bool:

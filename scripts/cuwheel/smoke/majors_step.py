@@ -136,7 +136,7 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     # The wheel's requirements outside any extra may install a newer major too, which the wrapper would prefer.
     environment.variables[MAJOR_VARIABLE] = str(major)
     try:
-        environment.install([under_test.requirement(extras)])
+        environment.install(under_test.requirements(extras))
     except MachineError as error:
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None
     return under_test.as_installed_in(environment, extras)

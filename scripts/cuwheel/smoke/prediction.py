@@ -1,8 +1,8 @@
 """Compare a real import with what `cuwheel check` predicts for it from its model of the system's library loader.
 
 The model serves in two ways. It names the binary at fault when an import fails, which the loader's own error may not.
-And where it turns out wrong, the step `prediction` warns that `cuwheel check` cannot be relied on for this wheel.
-A finding is a reported fault of the wheel, and its rule names the kind of fault.
+And where it turns out wrong, the step `prediction` fails, and warns that `cuwheel check` cannot be relied on for
+this wheel. A finding is a reported fault of the wheel, and its rule names the kind of fault.
 
 A `RealImport` records an import in a child process. A `LoadSimulation` is the model's prediction for the same files and
 environment variables. It is a list of "attempts", each of which loads one binary in a simulated process. A "failure" is
@@ -18,13 +18,15 @@ from cuwheel.analysis import as_installed, messages
 from cuwheel.catalog import libraries
 from cuwheel.host.real_import import RealImport
 from cuwheel.loader.attempts import Tier
+from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadSimulation
-from cuwheel.results import Finding, Runner, Severity
+from cuwheel.results import Finding, Runner, Severity, Status
 from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.util.text import counted
 
 # An error with one of these in it comes from the system's loader, and not from Python code.
 _LINUX_LOADER_PHRASES = ("undefined symbol", "cannot open shared object", "version `")
+_NVRTC_LACKS_BUILTINS = "nvrtcCompileProgram returned 7"  # NVRTC_ERROR_BUILTIN_OPERATION_FAILURE
 _WINDOWS_LOADER_PHRASES = (
     "DLL load failed",
     "Could not find module",
@@ -73,7 +75,7 @@ def summarise_comparisons(outcomes: Sequence[StepOutcome], *, has_kernels: bool)
         message = f"For this wheel, check cannot be relied on: {'; '.join(disagreements)}."
         fix = "state what its code does with import-first or preload, or report this to cuwheel"
         finding = Finding("check-disagrees", Severity.WARNING, None, None, message, fix)
-        return StepOutcome(f"check's model disagrees: {disagreements[0]}", findings=[finding])
+        return StepOutcome(f"check's model disagrees: {disagreements[0]}", Status.FAILED, findings=[finding])
 
     imports_compared = sum(outcome.imports_compared for outcome in outcomes)
     reason = f"check's model agrees with {counted(imports_compared, 'import')}"
@@ -106,22 +108,63 @@ def _find_disagreements(real_import: RealImport, simulation: LoadSimulation) -> 
     if not real_import.succeeded:
         return
 
+    yield from _compare_later_loads(real_import, simulation)
+    yield from _compare_first_calls(real_import, simulation)
     predicted_paths = _predicted_library_paths(simulation)
     for loaded in real_import.libraries_at_import:  # the CUDA libraries that the import really loaded
         library = libraries.identify(loaded.name)
-        if library in predicted_paths and loaded.path not in predicted_paths[library]:
+        if library not in predicted_paths or libraries.is_renamed(loaded.name):
+            continue
+        if loaded.path not in predicted_paths[library]:
             yield f"{min(predicted_paths[library])} was predicted, and {loaded.path} was loaded"
 
 
+def _compare_later_loads(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
+    """Yield each binary that was loaded after the import, and that the model judged wrongly."""
+    loads = [attempt for attempt in simulation.attempts if not attempt.at_first_call]
+    failing_members = {attempt.target.member for attempt in loads if attempt.target and attempt.faults}
+    for member, error in real_import.not_loaded.items():
+        if _is_loader_error(error) and not failing_members:
+            yield f"{member} was predicted to load, and failed: {error}"
+
+    mapped_paths = set(real_import.report.values.get("mapped_later", ()))
+    for failure in simulation.failures:
+        target = failure.attempt.target
+        if not failure.required or failure.attempt.at_first_call or target is None:
+            continue
+        if os.path.realpath(target.path) in mapped_paths:
+            yield f"{target.name} was predicted not to load ({messages.describe_fault(failure.fault)}), and loaded"
+
+
+def _compare_first_calls(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
+    """Yield each library whose test computation needs a part that it opens, and that the model judged wrongly."""
+    absent_parts = {
+        os.path.realpath(failure.fault.importer.file.path): failure.fault.library
+        for failure in simulation.failures
+        if failure.fault.kind == FaultKind.NO_SUBLIBRARY and failure.fault.importer
+    }
+    for path, (status, reason) in real_import.report.values.get("operated", {}).items():
+        name = os.path.basename(path)
+        if "nvrtc" not in name:  # only NVRTC opens its part for every computation
+            continue
+        if path in absent_parts and status == Status.PASSED:
+            yield f"{name} was predicted to lack {absent_parts[path]}, and compiled"
+        elif path not in absent_parts and status == Status.FAILED and reason == _NVRTC_LACKS_BUILTINS:
+            yield f"{name} was predicted to find its builtins, and failed: {reason}"
+
+
 def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Library, set[str]]:
-    """Return the real paths from which the model expects the import to load each CUDA library."""
+    """Return the real paths from which the model expects the import to load each CUDA library.
+
+    A copy that a repair tool has renamed is left out, as it loads beside the original and not in its place.
+    """
     paths: dict[libraries.Library, set[str]] = {}
     for attempt in simulation.relevant_attempts:
         if attempt.tier != Tier.IMPORTED:  # only what the import itself must load
             continue
         for loaded in attempt.process.loaded.values():
             library = libraries.identify(loaded.file.name)
-            if library:
+            if library and not libraries.is_renamed(loaded.file.name):
                 paths.setdefault(library, set()).add(os.path.realpath(loaded.file.path))
     return paths
 

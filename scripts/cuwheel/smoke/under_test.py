@@ -9,8 +9,8 @@ version, and ranks a wheel as None if it cannot install it.
 import logging
 import os
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -72,8 +72,14 @@ class PackageUnderTest:
             return (*self.wheel.extras, *self.options.extras)
         return self.options.extras
 
-    def requirement(self, extras: tuple[str, ...]) -> str:
-        """Return the requirement that makes uv install the wheel with these extras."""
+    def with_hosts(self, hosts: Sequence[str]) -> "PackageUnderTest":
+        """Return the same wheel, to be installed beside more packages as if --with named them."""
+        import_options = self.options.import_options
+        import_options = replace(import_options, with_=(*import_options.with_, *hosts))
+        return replace(self, options=replace(self.options, import_options=import_options))
+
+    def requirements(self, extras: tuple[str, ...]) -> list[str]:
+        """Return the requirements that make uv install the wheel with these extras, and the packages of --with."""
         assert self.wheel is not None
         path = self.wheel.path.absolute()
         name = parse_name(path.name)
@@ -83,7 +89,7 @@ class PackageUnderTest:
             if not plain_copy.exists():
                 shutil.copyfile(path, plain_copy)
             path = plain_copy
-        return f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}"
+        return [f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}", *self.options.import_options.with_]
 
     def create_environment(self, folder_name: str) -> PythonEnvironment:
         """Make an empty environment in the scratch folder."""
@@ -110,8 +116,10 @@ class PackageUnderTest:
             environment = self.create_environment("environment")
         # Whoever chose a base Python has matched the wheel to it.
         if not self.options.base_python and not _is_installable(file_name, environment):
-            raise InputError(f"{file_name} cannot be installed on this machine with this Python")
-        environment.install([self.requirement(self.extras)], f"--reinstall-package={self.release.name}")
+            raise InputError(
+                f"{file_name} cannot be installed on this machine with this Python; --with-python chooses another"
+            )
+        environment.install(self.requirements(self.extras), f"--reinstall-package={self.release.name}")
         return self.as_installed_in(environment, self.extras)
 
 

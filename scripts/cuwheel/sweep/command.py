@@ -63,7 +63,7 @@ def sweep(
     settings = replace(settings, no_lowest=True, no_old_cuda=True)
     if smoke_options and smoke_options.python:
         # 3.13t is the free-threaded 3.13.
-        settings = replace(settings, python_version=smoke_options.python.removesuffix("t"))
+        settings = replace(settings, python_version=smoke_options.python)
 
     swept_wheels = [
         SweptWheel(wheel, (*settings.extra, *wheel.extras), store, settings.platform, settings.python_version)

@@ -4,6 +4,7 @@ That takes a few small reads, so a wheel on an index can be listed without downl
 in the wheel, named by its path there.
 """
 
+import contextlib
 import email.parser
 import re
 import zipfile
@@ -71,6 +72,15 @@ class Listing:
     def folders(self) -> set[str]:
         """Return the folders that directly hold an installed file, relative to site-packages."""
         return {path.rpartition("/")[0] for path in self.installed}
+
+    @cached_property
+    def readable_requirements(self) -> list[Requirement]:
+        """Return `requires`, parsed, without the lines that are malformed. Old releases of dependencies have some."""
+        requirements = []
+        for line in self.requires:
+            with contextlib.suppress(InvalidRequirement, RecursionError):
+                requirements.append(Requirement(line))
+        return requirements
 
     @cached_property
     def requirements(self) -> list[Requirement]:

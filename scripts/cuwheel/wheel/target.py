@@ -6,8 +6,9 @@ A target tells which wheels install on it, and which requirements' markers hold 
 import platform
 import re
 import sys
+import sysconfig
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from packaging import tags
@@ -50,6 +51,7 @@ class Target:
     machine: str  # the CPU architecture: x86_64 or aarch64
     python: str  # such as 3.12
     glibc: int = _NEWEST_GLIBC  # the minor version: 28 for glibc 2.28
+    free_threaded: bool = field(default=False, repr=False)  # keys in the cache are made from the repr
 
     @classmethod
     def from_options(cls, platform_name: str = "", python: str = "") -> "Target":
@@ -62,7 +64,7 @@ class Target:
             raise InputError(f"{platform_name!r} is not a platform that has CUDA wheels; give one such as {examples}")
         python_version = _parse_python_option(python)
         glibc = platforms.promised_glibc(platform_name) or (2, _NEWEST_GLIBC)
-        return cls(system, machine, python_version.dotted, glibc=glibc[1])
+        return cls(system, machine, python_version.dotted, glibc[1], python_version.free_threaded)
 
     @classmethod
     def for_wheel(cls, listing: Listing, platform_name: str = "", python: str = "") -> "Target":
@@ -74,18 +76,28 @@ class Target:
             platform_name = listing.platforms[0]
         requested = cls.from_options(platform_name, python)
         wheel_tags = parse_name(listing.filename).tags
+        free_threaded = requested.free_threaded
+        if not any(tag.abi == "none" for tag in wheel_tags):
+            threadings = {tag.abi.endswith("t") for tag in wheel_tags}
+            if free_threaded not in threadings:
+                free_threaded = not free_threaded
         requested_minor = requested._python_minor
         nearest_first = sorted(_PYTHON_MINORS, key=lambda minor: (abs(minor - requested_minor), -minor))
         for minor in nearest_first:
             is_allowed = allows_python(listing.requires_python, f"3.{minor}")
             if is_allowed and any(_tag_allows_python(tag, minor) for tag in wheel_tags):
-                return cls(requested.system, requested.machine, f"3.{minor}")
+                return cls(requested.system, requested.machine, f"3.{minor}", free_threaded=free_threaded)
         return cls(requested.system, requested.machine, requested.python)
 
     @property
     def windows(self) -> bool:
         """Return whether the system is Windows."""
         return self.system == OperatingSystem.WINDOWS
+
+    @property
+    def python_name(self) -> str:
+        """Return the Python as users type it, such as `3.12` or `3.13t`."""
+        return str(PythonVersion(self._python_minor, self.free_threaded))
 
     @property
     def triple(self) -> str:
@@ -132,9 +144,10 @@ class Target:
         """Number every tag that installs here, in pip's order of preference."""
         version = (3, self._python_minor)
         interpreter = f"cp3{self._python_minor}"
+        abi = f"{interpreter}t" if self.free_threaded else interpreter
         platform_tags = self._platform_tags()
         best_first = [
-            *tags.cpython_tags(version, abis=[interpreter], platforms=platform_tags),
+            *tags.cpython_tags(version, abis=[abi], platforms=platform_tags),
             *tags.compatible_tags(version, interpreter, platform_tags),
         ]
         ranks: dict[tags.Tag, int] = {}
@@ -194,13 +207,13 @@ def _complete_platform_name(platform_name: str) -> str:
 def _parse_python_option(text: str) -> PythonVersion:
     """Return the version that --python-version gives, or this Python's if it is empty.
 
-    The option takes `3.12`, `3.12.4`, `312`, `cp312` and `py312` only. Free-threaded Python is refused.
+    The option takes `3.12`, `3.12.4`, `312`, `cp312` and `py312` only, each with `t` for a free-threaded build.
     """
     if not text:
-        return PythonVersion(sys.version_info.minor)
+        return PythonVersion(sys.version_info.minor, free_threaded=bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
     version = PythonVersion.parse(text)
     has_other_spelling = text != text.strip().lower() or text.startswith("python")
-    if version is None or version.free_threaded or has_other_spelling:
+    if version is None or has_other_spelling:
         raise InputError(f"{text!r} is not a Python version; give one such as 3.12")
     return version
 
@@ -212,7 +225,7 @@ def _tag_allows_python(tag: tags.Tag, minor: int) -> bool:
     version = PythonVersion.parse(tag.interpreter)
     if version is None or version.free_threaded or not tag.interpreter.startswith(_PYTHON_3_PREFIXES):
         return False
-    is_for_one_version = tag.interpreter.startswith("cp") and tag.abi != "abi3"
+    is_for_one_version = tag.interpreter.startswith("cp") and not tag.abi.startswith("abi3")
     if is_for_one_version:
         return minor == version.minor
     return minor >= version.minor

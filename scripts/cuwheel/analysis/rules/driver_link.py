@@ -43,10 +43,10 @@ def _breaks_an_import(failure: LoadFailure) -> bool:
     """
     if failure.fault.importer is None or failure.attempt.at_first_call:
         return False
-    if failure.required:
+    if failure.required and not failure.attempt.is_guessed:
         return True
     opened = failure.attempt.target
-    return opened is not None and opened.binary.defines(f"PyInit_{opened.name.partition('.')[0]}")
+    return opened is not None and opened.is_extension_module
 
 
 RULE = Rule(name="driver-link", summary="The driver is linked at load time.", check_plain_install=check_plain_install)

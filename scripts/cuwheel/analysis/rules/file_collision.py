@@ -5,6 +5,7 @@ The environment is the wheel being checked, with its newest dependencies. A `Lis
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
@@ -12,6 +13,12 @@ from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
 from cuwheel.util.text import abbreviated
 from cuwheel.wheel.listing import Listing, installed_path
+
+_NOT_USED_AT_RUN_TIME = re.compile(
+    r"^(tests?|examples?|docs?|benchmarks?)/|/(\.metadata|include|cmake)/"
+    r"|(^|/)(license|copying|notice|readme)[^/]*$|\.(pyc|pyi|md|rst)$",
+    re.IGNORECASE,
+)
 
 
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
@@ -24,14 +31,18 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     for first, second in itertools.combinations(listings, 2):
         first_paths = paths_by_wheel[first.name]
         second_paths = paths_by_wheel[second.name]
-        collisions = []
+        paths_by_severity: dict[Severity, list[str]] = {}
         for key in first_paths.keys() & second_paths.keys():
             path = first_paths[key]
             contents_differ = first.installed[path] != second.installed[second_paths[key]]
-            if contents_differ and _matters(path, first, is_checked_wheel=first is checked_wheel):
-                collisions.append(path)
-        if collisions:
-            yield _report(first, second, collisions)
+            if not contents_differ or _is_namespace_stub(path, first, second):
+                continue
+            if severity := _judge(path, first, is_checked_wheel=first is checked_wheel):
+                paths_by_severity.setdefault(severity, []).append(path)
+        for severity in Severity:  # the gravest first
+            if severity in paths_by_severity:
+                yield _report(first, second, paths_by_severity[severity], severity)
+                break
 
 
 def _index_paths(listing: Listing, ignores_case: bool) -> dict[str, str]:
@@ -41,17 +52,35 @@ def _index_paths(listing: Listing, ignores_case: bool) -> dict[str, str]:
     return {path: path for path in listing.installed}
 
 
-def _matters(path: str, listing: Listing, is_checked_wheel: bool) -> bool:
-    """Return whether overwriting a wheel's file does harm.
+def _is_namespace_stub(path: str, *listings: Listing) -> bool:
+    """Return whether a file is the `__init__.py` of a folder in which each wheel has only subpackages."""
+    folder, _, name = path.rpartition("/")
+    if name != "__init__.py":
+        return False
+    for listing in listings:
+        others = [other for other in listing.installed if other.startswith(f"{folder}/") and other != path]
+        if not others or any(other.rpartition("/")[0] == folder for other in others):
+            return False
+    return True
+
+
+def _judge(path: str, listing: Listing, is_checked_wheel: bool) -> Severity | None:
+    """Return how grave it is that a wheel's file is overwritten, or None if it is not worth a word.
 
     Between two dependencies only code counts, because NVIDIA's wheels overwrite each other's build notes.
     """
-    if path.endswith(".py") or path in map(installed_path, listing.libraries):
-        return True
-    return is_checked_wheel and "/.metadata/" not in path
+    if path in map(installed_path, listing.libraries):
+        return Severity.ERROR
+    if not is_checked_wheel:
+        return Severity.NOTE if path.endswith(".py") else None
+    if _NOT_USED_AT_RUN_TIME.search(path):
+        return None
+    if path.endswith(".py"):
+        return Severity.ERROR
+    return Severity.WARNING  # a data file, which may never be read
 
 
-def _report(first: Listing, second: Listing, collisions: list[str]) -> Finding:
+def _report(first: Listing, second: Listing, collisions: list[str], severity: Severity) -> Finding:
     libraries_first = sorted(collisions, key=lambda path: (not _looks_like_library(path), path))
     message = (
         f"{first.name} and {second.name} install different files at {abbreviated(libraries_first, 2)}."
@@ -59,7 +88,7 @@ def _report(first: Listing, second: Listing, collisions: list[str]) -> Finding:
     )
     path = libraries_first[0]
     fix = "depend on only one of them"
-    return RULE.make_finding(Severity.ERROR, message, fix, binary=path, library=path.rpartition("/")[2])
+    return RULE.make_finding(severity, message, fix, binary=path, library=path.rpartition("/")[2])
 
 
 def _looks_like_library(path: str) -> bool:

@@ -16,6 +16,7 @@ from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy, is_library_absent
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules import links_libpython, not_a_library, unversioned_name
+from cuwheel.analysis.rules.undeclared_dependency import is_for_optional_framework
 from cuwheel.catalog import libraries, platforms
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
@@ -28,7 +29,7 @@ from cuwheel.util.text import abbreviated
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
     """Report a library that is not found, unless a copy is installed, which other rules explain better."""
     site = context.baseline.site
-    if not is_library_absent(failure.fault):
+    if not is_library_absent(failure.fault) or is_for_optional_framework(context, failure):
         return
     if find_copy_of_other_major(failure.fault, site) or find_unreached_copy(failure, site):
         return

@@ -13,6 +13,7 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.messages import describe_failure, name_release
 from cuwheel.analysis.other_copies import find_displaced_copy
 from cuwheel.analysis.rule import Rule
+from cuwheel.analysis.rules.undeclared_dependency import is_for_optional_framework
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
 from cuwheel.results import Finding
@@ -24,7 +25,7 @@ _SYMBOL_FAULTS = (FaultKind.NO_SYMBOL, FaultKind.NO_VERSION, FaultKind.UNVERSION
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
     """Report a symbol that cannot be bound. If the wrong copy was loaded first, leave that to `shadowable-library`."""
     fault = failure.fault
-    if fault.kind not in _SYMBOL_FAULTS:
+    if fault.kind not in _SYMBOL_FAULTS or is_for_optional_framework(context, failure):
         return
     if find_displaced_copy(context.baseline, fault.importer, fault.library, fault.provider):
         return

@@ -156,7 +156,8 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
     where = f"{preposition} {messages.name_global_location(global_copy)}"
     own_binary = messages.nearest_own_binary(link.importer, simulation.site)
 
-    severity = Severity.WARNING
+    # The wheel's maintainer can do nothing about a dependency's own links, so they count only if they fail.
+    severity = Severity.WARNING if simulation.site.is_own(link.importer.file) else Severity.NOTE
     message = f"A CUDA {where} wins over the {link.name} of {declared.package}."
     if old_cuda is None:
         message += " No older release was found to compare with."
@@ -166,6 +167,7 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
         # between two of its own libraries, so those stay warnings unless a binary of the wheel led to them.
         wheel_started_load = simulation.is_own(failure.attempt)
         is_between_packages = link.importer.file.package != declared.package
+        severity = Severity.WARNING
         if own_binary or (wheel_started_load and is_between_packages):
             severity = Severity.ERROR
     else:
@@ -243,7 +245,8 @@ def _report_earlier_copy(
 ) -> Finding:
     assert link.provider is not None
     winner = link.provider.file
-    severity = Severity.WARNING
+    own_binary = messages.nearest_own_binary(link.importer, simulation.site)
+    severity = Severity.WARNING if own_binary or simulation.site.is_own(winner) else Severity.NOTE
     message = (
         f"{winner.member} of {winner.package} is loaded earlier, and wins over the {link.name} of {declared.package}."
     )
@@ -251,7 +254,6 @@ def _report_earlier_copy(
         severity = Severity.ERROR
         message = f"{messages.capitalise(describe_failure(failure))}. {message}"
     kind_of_name = "name" if simulation.machine.windows else "SONAME"
-    own_binary = messages.nearest_own_binary(link.importer, simulation.site)
     return RULE.make_finding(
         severity,
         message,

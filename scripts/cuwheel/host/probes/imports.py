@@ -4,6 +4,7 @@ Its events, in order:
     importing            the module that is about to be imported
     error or imported    how the imports ended, with `mapped`: the libraries in the process. Nothing follows an error.
     loading, not_loaded  the binary that is being loaded after the import, and {binary: why} for one that fails
+    reached              {module: True} for a module that was imported to load such a binary
     absent               how many functions the wrappers of `cuwheel wrap` cannot find
     mapped_later         the libraries in the process after all that
     versions             {path: the version that a CUDA library gives}
@@ -15,6 +16,7 @@ library that `cuwheel wrap` adds to a wheel, which finds CUDA's functions at run
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import importlib
 import os
@@ -42,8 +44,8 @@ def run(
     `wrappers` are the paths of the package's wrappers.
 
     `later` holds the binaries that a user may load after the import. Each has its `member`, the path in the wheel; the
-    `paths` of its builds for several CUDA versions, of which only one must load; and its `module` if it is an
-    extension.
+    `paths` of its builds for several CUDA versions, of which only one must load; its `module` if it is an extension;
+    and its `loader`, a Python module that loads it, if there is one.
 
     `asked_by` names, for each CUDA library, the function that returns its version. With `operate`, each library is
     given a small test computation, on `gpu` if there is one.
@@ -79,9 +81,14 @@ def _load_unless_loaded(emit: Callable[..., None], binary: dict[str, Any]) -> No
     emit(loading=binary["member"])
     not_loaded = {}
     try:
+        if binary["loader"]:
+            with contextlib.suppress(ModuleNotFoundError):  # it may need an optional package
+                importlib.import_module(binary["loader"])
+                emit(reached={binary["loader"]: True})
         if binary["module"]:
             _import_from_parent(binary["module"])
-        else:
+            emit(reached={binary["module"]: True})
+        elif set(mapped_libraries()).isdisjoint(binary["paths"]):
             _load_any(binary["paths"])
     except BaseException as error:
         first_line = _describe(error).partition("\n")[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+import sysconfig
 from typing import Callable
 
 
@@ -14,4 +15,7 @@ def run(emit: Callable[..., None]) -> None:
         system = f"Windows {windows.major}.{windows.minor}.{windows.build}"
     else:
         system = " ".join(platform.libc_ver())
-    emit(version=platform.python_version(), paths=sys.path, system=f"{platform.machine()}, {system}")
+    version = platform.python_version()
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        version += "t"
+    emit(version=version, paths=sys.path, system=f"{platform.machine()}, {system}")

@@ -1,0 +1,101 @@
+"""Find what a wheel needs and does not require: modules that its import stops without, and frameworks that it links.
+
+A framework is a package such as torch, which many wheels leave for their users to install. A `Script` is an outline of
+a wheel's Python code, whose `roots` are the modules that users import. An `Environment` is the wheel with its resolved
+dependencies, and a `Listing` has the file names of one of them.
+"""
+
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+
+from cuwheel.analysis import cuda_majors
+from cuwheel.catalog import frameworks, torch
+from cuwheel.catalog.frameworks import Framework
+from cuwheel.catalog.versions import version_tuple
+from cuwheel.deps.environment import Environment
+from cuwheel.importscan.script import Script, ScriptStep, StepKind, with_parent_packages
+from cuwheel.loader.records import FaultKind
+from cuwheel.loader.simulation import LoadFailure, LoadSimulation
+from cuwheel.loader.site import Site
+from cuwheel.wheel.facts import WheelFacts
+
+
+def find_absent_modules(environment: Environment) -> dict[str, str]:
+    """Return each top-level module that importing the wheel needs and no package has, with the root that needs it.
+
+    Nothing is returned if the files of some dependency are not known.
+    """
+    if environment.skipped or environment.listings.keys() != environment.releases.keys():
+        return {}
+    listings = [environment.root.listing, *environment.listings.values()]
+    present: set[str] = set()
+    for listing in listings:
+        present |= listing.top_level
+        if any(path.endswith(".pth") for path in listing.installed):  # it may put any of its folders on sys.path
+            present.update(name for folder in listing.folders for name in folder.split("/"))
+    # The wheel's code may put any of its own folders on sys.path too.
+    for path in environment.root.listing.installed:
+        present.update(name.partition(".")[0] for name in path.split("/"))
+
+    script = environment.root.script
+    absent: dict[str, str] = {}
+    for root in script.public_roots:
+        for module in _list_certain_imports(root, script, seen=set()):
+            top_level = module.partition(".")[0]
+            if top_level not in present:
+                absent.setdefault(top_level, root)
+    return absent
+
+
+def _list_certain_imports(module: str, script: Script, seen: set[str]) -> Iterator[str]:
+    """Yield a module, and those that importing it imports under no condition and outside any `try`."""
+    pending = [module]
+    while pending:
+        for name in with_parent_packages(pending.pop()):
+            if name not in seen:
+                seen.add(name)
+                yield name
+                pending += [step.names[0] for step in script.modules.get(name, ()) if _is_certain_import(step)]
+
+
+def _is_certain_import(step: ScriptStep) -> bool:
+    return step.kind == StepKind.IMPORT and step.certain
+
+
+def find_frameworks(environment: Environment, simulation: LoadSimulation) -> list[Framework]:
+    """Return the frameworks that are not installed, and without which the wheel cannot be imported or loaded."""
+    absent_modules = find_absent_modules(environment)
+    linked = [find_absent_framework(failure, simulation.site) for failure in simulation.failures if failure.required]
+    needed = []
+    for framework in frameworks.known_frameworks():
+        is_installed = framework.package in (environment.root.listing.name, *environment.releases)
+        is_imported = any(module in absent_modules for module in framework.modules)
+        if not is_installed and (is_imported or framework in linked):
+            needed.append(framework)
+    return needed
+
+
+def find_absent_framework(failure: LoadFailure, site: Site) -> Framework | None:
+    """Return the framework for lack of which a load fails, or None if it has another cause."""
+    fault = failure.fault
+    if fault.kind == FaultKind.NOT_FOUND and not site.files_named(fault.library):
+        framework = frameworks.find_provider(fault.library, symbols=())
+    elif fault.kind == FaultKind.NO_SYMBOL:
+        framework = frameworks.find_provider("", fault.symbols)
+    else:
+        return None
+    if framework is None or framework.package in site.wheels:
+        return None
+    return framework
+
+
+def choose_requirement(framework: Framework, wheel: WheelFacts) -> Requirement:
+    """Return the releases that a user of the wheel would choose from. For torch, those are for the wheel's CUDA."""
+    majors = cuda_majors.likely_majors(wheel)
+    if framework.package == torch.PACKAGE and majors:
+        for minor, release in torch.known_releases().items():  # the oldest first
+            is_for_later_cuda = version_tuple(release.pypi)[0] > max(majors)
+            if is_for_later_cuda and minor != next(iter(torch.known_releases())):
+                return Requirement(f"{framework.package}<{minor}")
+    return Requirement(framework.package)

@@ -1,0 +1,46 @@
+"""Adjust the findings whose outcome depends on what the user chooses to install: an extra, or a build of a framework.
+
+A finding is one reported fault. The "plain install" is the wheel with only the extras that the user named, and an
+`EnvironmentContext` is the wheel with one set of dependencies. Its "baseline" is a simulated import with those. An
+"assumed" framework, such as torch, is one that the wheel needs and does not require, and that it was checked beside.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.results import Finding, Severity
+
+# The rules that say that the installed release of a package does not suit the wheel.
+_RULES_OF_A_WRONG_RELEASE = ("missing-symbol", "mixed-cuda-majors")
+
+
+def name_curing_extras(
+    findings: Iterable[Finding], plain: EnvironmentContext, with_extras: Mapping[str, EnvironmentContext]
+) -> Iterator[Finding]:
+    """Say which extras install a missing library. If the load is optional too, the wheel is as it was meant to be."""
+    for finding in findings:
+        if finding.rule != "missing-library" or finding.library is None:
+            yield finding
+            continue
+        curing = [extra for extra, context in with_extras.items() if context.baseline.site.files_named(finding.library)]
+        if not curing or plain.baseline.site.files_named(finding.library):
+            yield finding
+            continue
+        extras = " or ".join(curing)
+        message = f"{finding.message} The extra {extras} installs it."
+        if finding.severity == Severity.ERROR:
+            yield replace(finding, message=message)
+        else:
+            yield replace(finding, severity=Severity.NOTE, message=message, fix=f"tell its users of the extra {extras}")
+
+
+def soften_for_assumed_frameworks(finding: Finding, plain: EnvironmentContext) -> Finding:
+    """Make an error a warning if another release of an assumed framework may cure it, as users choose their own."""
+    if finding.severity != Severity.ERROR or finding.rule not in _RULES_OF_A_WRONG_RELEASE:
+        return finding
+    packages = [framework.package for framework in plain.assumed_frameworks if framework.libraries]
+    if not packages:
+        return finding
+    fix = f"require the {packages[0]} that it was built for, or name that with --with"
+    return replace(finding, severity=Severity.WARNING, fix=fix)

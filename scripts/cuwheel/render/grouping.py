@@ -1,0 +1,117 @@
+"""Group a wheel's findings by their cause, for the reports that people read. JSON and SARIF list each by itself.
+
+A finding is one fault in one binary. Findings have one cause if they have the same rule, severity and fix. Within a
+group, a "case" is one message with all the binaries that it is true of, so that grouping leaves nothing out.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cuwheel.results import Finding, Severity
+from cuwheel.util.text import counted
+
+_MOST_GROUPS = 10  # GitHub shows no more annotations of a kind, and nobody reads more
+
+
+@dataclass(frozen=True)
+class Case:
+    """One message, and the binaries that it is true of."""
+
+    message: str
+    chain: tuple[str, ...]  # the files from the first of the binaries to the library at fault
+    binaries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FindingGroup:
+    """Findings of one rule and one severity, which a report shows as one."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def rule(self) -> str:
+        """Return the name of the findings' rule."""
+        return self.findings[0].rule
+
+    @property
+    def severity(self) -> Severity:
+        """Return how grave each of the findings is."""
+        return self.findings[0].severity
+
+    @property
+    def subject(self) -> str:
+        """Return the one binary that the group is about, or else how many there are."""
+        binaries = _list_binaries(self.findings)
+        if len(binaries) > 1:
+            return counted(len(binaries), "file")
+        return "".join(binaries)
+
+    @property
+    def fixes(self) -> list[str]:
+        """Return the distinct fixes. There are several only if the wheel has too many causes to show each apart."""
+        return list(dict.fromkeys(finding.fix for finding in self.findings))
+
+    @property
+    def cases(self) -> list[Case]:
+        """Return each distinct message. Those that differ only in naming their own binary count as one."""
+        findings_by_message: dict[str, list[Finding]] = {}
+        for finding in self.findings:
+            findings_by_message.setdefault(_without_own_name(finding), []).append(finding)
+        cases = []
+        for shared_message, findings in findings_by_message.items():
+            binaries = _list_binaries(findings)
+            message = shared_message if len(binaries) > 1 else findings[0].message
+            cases.append(Case(message, findings[0].chain, binaries))
+        return cases
+
+    def describe(self) -> list[str]:
+        """Return the lines of all cases: each message, its chain and its binaries."""
+        lines = []
+        for case in self.cases:
+            lines += [case.message, " -> ".join(case.chain), *self.describe_binaries(case)]
+        return list(filter(None, lines))
+
+    def describe_binaries(self, case: Case) -> list[str]:
+        """Return a line for each folder with binaries of a case, or no line if `subject` names the only binary."""
+        if len(_list_binaries(self.findings)) < 2:
+            return []
+        names_by_folder: dict[str, list[str]] = {}
+        for binary in case.binaries:
+            folder, _, name = binary.rpartition("/")
+            names_by_folder.setdefault(folder or ".", []).append(name)
+        return [f"in {folder}: {', '.join(names)}" for folder, names in names_by_folder.items()]
+
+
+def group_by_cause(findings: Iterable[Finding]) -> list[FindingGroup]:
+    """Return a group for each cause, in the order of the findings, which have the gravest first.
+
+    While there are more than ten, the causes of one rule and severity are joined, starting with the least grave.
+    """
+    causes_by_kind: dict[tuple[Severity, str], dict[str, list[Finding]]] = {}
+    for finding in findings:
+        causes = causes_by_kind.setdefault((finding.severity, finding.rule), {})
+        causes.setdefault(finding.fix, []).append(finding)
+
+    excess = sum(map(len, causes_by_kind.values())) - _MOST_GROUPS
+    groups: list[FindingGroup] = []
+    for causes in reversed(causes_by_kind.values()):
+        if excess > 0:
+            excess -= len(causes) - 1
+            groups.append(FindingGroup(tuple(finding for cause in causes.values() for finding in cause)))
+        else:
+            groups += [FindingGroup(tuple(cause)) for cause in reversed(causes.values())]
+    return groups[::-1]
+
+
+def _list_binaries(findings: Sequence[Finding]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(finding.binary for finding in findings if finding.binary))
+
+
+def _without_own_name(finding: Finding) -> str:
+    """Return a finding's message, with "it" in place of the name of its binary."""
+    if not finding.binary:
+        return finding.message
+    name = re.escape(finding.binary.rpartition("/")[2])
+    message = re.sub(rf"^{name}(?= )", "It", finding.message)
+    return re.sub(rf"(?<= ){name}(?= )", "it", message)

@@ -1,0 +1,148 @@
+"""Test that `check` raises no error for what healthy published wheels do. Each case has a twin that is really broken.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `import_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
+- `cublas` and `nvrtc` build stand-ins for NVIDIA's libraries. `cublas_wheels` publishes one, at `TO_CUBLAS`.
+"""
+
+import pytest
+
+from tests.support.kit import extension, import_error, library, nvidia, package, wheel
+from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels, nvrtc, uses_cublas
+
+pytestmark = pytest.mark.quick
+
+
+def module_that_links(name, library_name):
+    return library(links=(library(library_name),), module=name)
+
+
+@pytest.mark.parametrize(("own_files", "expected"), [({}, []), ({"space/real.py": ""}, ["error[file-collision]"])])
+def test_the_init_file_of_a_shared_namespace_is_no_collision(offline, links, tmp_path, own_files, expected):
+    wheel(links, "other", files={"space/__init__.py": "", "space/other/__init__.py": ""})
+    files = {"space/__init__.py": "# a licence", "space/demo/__init__.py": "", **own_files}
+
+    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["other"])).found == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [("tests/__init__.py", []), ("demo/include/a.h", []), ("LICENSE", []), ("demo/a.bin", ["warning[file-collision]"])],
+)
+def test_a_file_that_is_never_run_is_no_error_when_it_collides(offline, links, tmp_path, path, expected):
+    wheel(links, "other", files={path: "theirs"})
+
+    assert offline("check", package(tmp_path, extension(), ["other"], files={path: "ours"})).found == expected
+
+
+@pytest.mark.parametrize(("is_linked", "expected"), [(True, []), (False, ["error[missing-sublibrary]"])])
+def test_nvrtc_takes_renamed_builtins_that_are_linked_with_it(offline, tmp_path, is_linked, expected):
+    """The real NVRTC 12.6 compiles in the first case, and fails in the other."""
+    compiler = nvrtc("libnvrtc-0123abcd.so.12")
+    builtins = library("libnvrtc-builtins-4567abcd.so.12.4")
+    files = {"demo/libnvrtc-0123abcd.so.12": compiler, "demo/libnvrtc-builtins-4567abcd.so.12.4": builtins}
+    module = extension(links=[compiler, builtins] if is_linked else [compiler], rpath="$ORIGIN")
+
+    assert offline("check", package(tmp_path, module, files=files)).found == expected
+
+
+def test_a_computed_import_reaches_its_modules_and_leaves_the_others_optional(offline, tmp_path):
+    init = "import importlib, sys\nimportlib.import_module(f'.v{sys.version_info[0]}', __package__)"
+    files = {
+        "demo/__init__.py": init,
+        "demo/v3/__init__.py": "from . import _core",
+        "demo/v3/_core.abi3.so": extension(),
+        "demo/_mpi.abi3.so": module_that_links("_mpi", "libmpi.so.40"),
+    }
+    path = wheel(tmp_path, "demo", files=files)
+
+    assert import_error(tmp_path, path) == ""
+    assert offline("check", path).found == ["warning[missing-library]"]
+
+
+@pytest.mark.parametrize(("needed", "severity"), [("libmpi.so.40", "warning"), ("libcublas.so.12", "error")])
+def test_a_plugin_may_lack_its_library_if_most_of_the_wheel_loads_and_that_is_not_cuda(
+    offline, tmp_path, needed, severity
+):
+    files = {
+        "demo/_more.abi3.so": library(module="_more"),
+        "demo/_plugin.abi3.so": module_that_links("_plugin", needed),
+    }
+
+    ran = offline("check", package(tmp_path, extension(), init="", files=files))
+
+    assert ran.found == [f"{severity}[missing-library]"]
+
+
+def test_an_optional_library_that_an_extra_installs_is_a_note(offline, links, tmp_path):
+    cublas_wheels(links)
+    files = {"demo/_blas.abi3.so": library(calls=("cublasOld",), links=(cublas(),), rpath=TO_CUBLAS, module="_blas")}
+    path = package(tmp_path, extension(), ["nvidia-cublas-cu12; extra == 'blas'"], files=files, extras=["blas"])
+
+    [finding] = offline("check", path).findings("missing-library")
+
+    assert finding["severity"] == "note"
+    assert finding["message"].endswith("The extra blas installs it.")
+
+
+def test_an_extra_for_development_is_followed_only_on_request(offline, links, tmp_path):
+    wheel(links, "plugin", files={"demo/__init__.py": "# another package's"})
+    path = package(tmp_path, extension(), ["plugin; extra == 'test-cu12'"], extras=["test-cu12"])
+
+    ran = offline("check", path)
+
+    assert ran.found == []
+    assert {"name": "extra test-cu12", "status": "skipped"}.items() <= ran.wheel["scenarios"][-1].items()
+    assert offline("check", path, "--extra", "test-cu12").found == ["error[file-collision]"]
+
+
+def test_a_link_inside_a_dependency_that_cannot_hurt_is_a_note(offline, links, tmp_path):
+    part = nvidia("libcublasLt.so.12", "cublasLtCreate")
+    whole = nvidia("libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN")
+    files = {"nvidia/cublas/lib/libcublas.so.12": whole, "nvidia/cublas/lib/libcublasLt.so.12": part}
+    wheel(links, "nvidia-cublas-cu12", "12.4.2.65", files)
+
+    ran = offline("check", uses_cublas(tmp_path, rpath=TO_CUBLAS))
+
+    assert [finding["severity"] for finding in ran.findings("shadowable-library")] == ["note"]
+
+
+@pytest.mark.parametrize(
+    ("init", "symptom"),
+    [
+        ("from . import _core", "The import fails"),
+        ("import sys\nif len(sys.argv) > 9:\n    from . import _core", "the import may need it"),
+    ],
+)
+def test_the_import_is_said_to_fail_only_if_it_does(offline, tmp_path, init, symptom):
+    path = package(tmp_path, extension(links=[library("libnobody.so")]), init=init)
+
+    [finding] = offline("check", path).findings("missing-library")
+
+    assert symptom in finding["message"]
+    assert bool(import_error(tmp_path, path)) == (symptom == "The import fails")
+
+
+def test_an_old_dependency_with_a_malformed_requirement_does_not_stop_the_check(offline, links, tmp_path):
+    cublas_wheels(links)
+    files = {"helper/__init__.py": ""}
+    wheel(links, "helper", "1.0", files, requires=["nvidia-cublas-cu12 (>=12.*)"])
+    wheel(links, "helper", "2.0", files, requires=["nvidia-cublas-cu12"])
+
+    assert offline("check", uses_cublas(tmp_path, requires=["helper"], rpath=TO_CUBLAS)).code == 0
+
+
+def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, tmp_path):
+    wheel(links, "helper", "1.0", tag="cp313-cp313t-linux_x86_64")
+    wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
+    wheel(links, "helper", "2.0", tag="cp313-cp313-linux_x86_64")
+
+    def dependencies(abi):
+        path = package(tmp_path, extension(), ["helper"], tag=f"cp313-{abi}-linux_x86_64")
+        return offline("check", path).wheel["dependencies"]
+
+    assert dependencies("cp313t") == {"helper": "1.0"}
+    assert dependencies("cp313") == {"helper": "2.0"}

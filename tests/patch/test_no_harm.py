@@ -1,0 +1,72 @@
+"""Test that `cuwheel patch` keeps each search path that something may use. A real call shows that it still works.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
+- A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.
+- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `import_error` installs wheels and runs some code. It returns the error, or "" if there is none.
+"""
+
+import pytest
+
+from tests.support.kit import EXTENSION, dynamic, extension, import_error, library, package, unpack, wheel
+from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
+
+pytestmark = pytest.mark.quick
+CODEC = {"soname": "libcodec.so.1", "defines": ("decode",)}
+TO_CODEC = "$ORIGIN/../nvidia/codec/lib"
+DLOPEN = "void *dlopen(const char *, int);\n"
+OPENS_BY_NAME = DLOPEN + 'int opens(const char *unused) { return !!dlopen("libcodec.so.1", 2); }'
+OPENS_ANY_NAME = DLOPEN + "int opens(const char *name) { return !!dlopen(name, 2); }"
+CALL = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).opens(b'libcodec.so.1')"
+
+
+def search_path(ran, tmp_path):
+    return dynamic(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RUNPATH"]
+
+
+@pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME])
+@pytest.mark.parametrize("requirement", ["codec", "codec; extra == 'all'"])
+def test_a_path_for_dlopen_into_a_package_that_the_catalog_lacks_stays(offline, links, tmp_path, code, requirement):
+    codec = wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": library(**CODEC)})
+    path = package(tmp_path, extension(code=code, runpath=f"{TO_CODEC}:/build/stubs"), [requirement], extras=["all"])
+
+    ran = offline("patch", path, "-o", tmp_path / "out")
+
+    assert search_path(ran, tmp_path) == [TO_CODEC]
+    assert import_error(tmp_path, ran.path, codec, code=CALL) == ""
+
+
+def test_a_path_for_a_library_that_only_an_extra_brings_stays(offline, links, tmp_path):
+    codec = wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": library(**CODEC)})
+    module = extension("decode", links=[library(**CODEC)], runpath=TO_CODEC)
+
+    ran = offline("patch", package(tmp_path, module, ["codec; extra == 'all'"], extras=["all"]), "-o", tmp_path / "out")
+
+    assert import_error(tmp_path, ran.path, codec) == ""
+
+
+@pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME])
+def test_an_absolute_path_that_dlopen_may_use_stays_with_a_warning(offline, tmp_path, code):
+    system = tmp_path / "system"
+    system.mkdir()
+    (system / "libcodec.so.1").write_bytes(library(**CODEC))
+
+    ran = offline("patch", package(tmp_path, extension(code=code, runpath=str(system))), "-o", tmp_path / "out")
+
+    assert import_error(tmp_path, ran.path, code=CALL) == ""
+    [finding] = ran.findings("unsafe-rpath")
+    assert finding["severity"] == "warning"
+    assert "cuwheel patch keeps" in finding["message"]
+
+
+@pytest.mark.parametrize(("marker", "stays"), [("", False), ("; extra == 'blas'", True)])
+def test_a_system_cuda_stays_on_the_path_for_users_without_the_extra(offline, links, tmp_path, marker, stays):
+    cublas_wheels(links)
+    module = extension("cublasOld", links=[cublas()], rpath=f"{TO_CUBLAS}:/usr/local/cuda/lib64")
+    path = package(tmp_path, module, [f"nvidia-cublas-cu12{marker}"], extras=["blas"])
+
+    ran = offline("patch", path, "--extra", "blas", "-o", tmp_path / "out")
+
+    [entries] = dynamic(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RPATH"]
+    assert ("/usr/local/cuda/lib64" in entries) == stays
