@@ -25,6 +25,7 @@ import tomllib
 from census_claims import Claims
 from census_truth import RealEnvironment
 from measure import CUWHEEL, print_table_head, print_table_row
+from uv import find_uv_bin
 
 from cuwheel.render.grouping import group_by_cause
 from cuwheel.results import Finding
@@ -62,6 +63,8 @@ def examine(requirement, folder):
     report = run_cuwheel("check", requirement, "--no-lowest", *flags)
     if report["error"] or report["wheels"][0].get("incomplete"):
         reason = report["error"] or report["wheels"][0]["incomplete"][0]
+        if "No solution found" in reason and not can_be_resolved(requirement):
+            return Outcome("it cannot be installed", is_healthy=False)
         return Outcome(verdict="no answer", is_healthy=False, remarks=[reason])
     [wheel] = report["wheels"]
     extras = "".join(re.findall(r"\[.*\]", requirement))
@@ -76,7 +79,7 @@ def examine(requirement, folder):
         environment.install(*requirements)
         truth = environment.try_everything()
 
-    judge(wheel, Claims(environment, requirements, wheel["dependencies"], truth), outcome)
+    judge(wheel, Claims(environment, requirements, truth), outcome)
     patched = run_cuwheel("patch", requirement, "-o", folder / "patched", *flags)
     if patched["error"]:
         outcome.remarks.append(f"patch refused: {patched['error']}")
@@ -84,6 +87,12 @@ def examine(requirement, folder):
         environment.install(f"--reinstall-package={name}", patched["wheels"][0]["path"] + extras, *requirements[1:])
         outcome.harm = environment.try_everything().list_losses(truth)
     return outcome
+
+
+def can_be_resolved(requirement):
+    """Return whether uv finds wheels for a requirement and all its dependencies."""
+    command = [find_uv_bin(), "pip", "compile", "--only-binary=:all:", "--python", sys.executable, "-"]
+    return subprocess.run(command, input=requirement.encode(), capture_output=True, check=False).returncode == 0
 
 
 def find_undeclared(wheel, truth, outcome):

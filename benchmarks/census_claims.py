@@ -4,6 +4,7 @@ An error is a failure that a user can meet. One that cannot be confirmed here co
 that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`.
 """
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -11,10 +12,12 @@ from census_probe import LOADER_ERROR
 from census_truth import RealEnvironment, Truth
 
 from cuwheel.catalog import libraries, releases
+from cuwheel.wheel.listing import installed_path
 
 OLD_RELEASE = re.compile(r"With (?P<name>[\w.-]+) (?P<version>\d\S*?),? (which the requirements|on LD_LIBRARY_PATH)")
 OF_AN_EXTRA = re.compile(r"\[(?P<extra>[\w-]+)\] ")
 LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed-cuda-majors", "shadowable-library")
+IMPORT_RULES = ("missing-module", "not-a-library", "numpy-abi", "static-tls", "unversioned-name")
 
 
 @dataclass
@@ -23,7 +26,6 @@ class Claims:
 
     environment: RealEnvironment
     requirements: list  # what is installed: the wheel, and what its users install beside it
-    dependencies: dict  # the version of each, by name
     truth: Truth  # with the newest versions
 
     def __post_init__(self):
@@ -38,6 +40,8 @@ class Claims:
             truth = self._truth_for(finding)
             is_optional = truth.at_import and not truth.import_errors  # the package works without that binary
             return self._fails(finding, truth) and not is_optional
+        if finding["rule"] in IMPORT_RULES:
+            return bool(self._truth_for(finding).import_errors) or self._binary_fails(finding, self.truth)
         confirm = getattr(self, f"_confirm_{finding['rule'].replace('-', '_')}", None)
         return confirm is not None and confirm(finding)
 
@@ -101,3 +105,16 @@ class Claims:
         """Confirm that the file defines the driver's first function, and that something loads it."""
         exports = self.environment.read_with("nm -D --defined-only", finding["binary"])
         return re.search(r"\b(cuInit|nvmlInit\w*)\b", exports) is not None
+
+    def _confirm_links_libpython(self, finding):
+        """This machine's Python may have that library, so ask readelf."""
+        return "[libpython3" in self.environment.read_with("readelf -dW", finding["binary"])
+
+    def _confirm_moved_into_libc(self, finding):
+        """Confirm that the binary imports a function of librt without a version, and does not need librt."""
+        imports = self.environment.read_with("nm -Du", finding["binary"])
+        calls_librt = re.search(r"U (shm_|timer_|aio_|mq_|lio_)\w+$", imports, re.MULTILINE) is not None
+        return calls_librt and "[librt.so" not in self.environment.read_with("readelf -dW", finding["binary"])
+
+    def _confirm_not_executable(self, finding):
+        return not os.access(self.environment.site_packages / installed_path(finding["binary"]), os.X_OK)
