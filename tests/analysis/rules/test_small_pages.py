@@ -22,7 +22,7 @@ INIT = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), '
 
 def build(folder, page_size):
     compiler = (str(find_zig()), "cc", "-target", "aarch64-linux-gnu.2.17", "-nostdlib", "-O1")
-    binary = library(compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
+    binary = library(code="char zeroed[20000];", compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
     files = {"demo/__init__.py": INIT, "demo/libdemo.so": binary}
     return wheel(folder, "demo", files=files, tag="py3-none-manylinux_2_28_aarch64")
 
@@ -45,6 +45,7 @@ def test_it_is_reported_exactly_when_the_loader_refuses_it(offline, tmp_path, pa
 def test_a_library_that_patch_has_to_grow_keeps_its_large_pages(offline, tmp_path):
     patched = offline("patch", build(tmp_path, 65536), "--set-rpath", "$ORIGIN/" + "long/" * 100, "-o", "out")
 
-    assert patched.wheel["edits"]
+    assert patched.code == 0
+    assert patched.path.parent.name == "out"
     assert offline("check", patched.path).findings("small-pages") == []
     assert loads_with_large_pages(patched.path)

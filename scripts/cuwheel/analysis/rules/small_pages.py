@@ -10,15 +10,13 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.messages import chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
+from cuwheel.binary.elf.constants import LARGE_PAGE_SIZE
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus
 from cuwheel.loader.site import Site
 from cuwheel.results import Finding, Severity
 
-_LARGE_PAGE = 1 << 16
-_SYMPTOM = (
-    'With 64 KB pages, as on Grace and RHEL 8, {name} does not load: "ELF load command alignment not page-aligned".'
-)
+_SYMPTOM = "With 64 KB pages, as on Grace and RHEL 8, {name} does not load: its segments are laid out for smaller ones."
 _FIX = "link with -Wl,-z,max-page-size=65536, and give patchelf --page-size 65536"
 
 
@@ -46,7 +44,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _has_small_pages(binary: Binary) -> bool:
-    return binary.machine == "aarch64" and 0 < binary.segment_alignment < _LARGE_PAGE and not binary.defects
+    return binary.machine == "aarch64" and 0 < binary.segment_alignment < LARGE_PAGE_SIZE and not binary.defects
 
 
 def _is_only_for_jetson(site: Site) -> bool:

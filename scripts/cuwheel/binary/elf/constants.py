@@ -2,6 +2,7 @@
 
 MAGIC = b"\x7fELF"
 PAGE_SIZE = 0x1000  # the smallest that any machine has
+LARGE_PAGE_SIZE = 0x10000  # that of many servers with aarch64
 
 # e_ident
 ELFCLASS64 = 2

@@ -4,13 +4,14 @@ TLS is thread-local storage. Code of the "initial-exec" model finds its variable
 block, which is laid out when the process starts and has little room for what dlopen loads later.
 """
 
+import itertools
 import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
 from cuwheel.binary.elf import constants as elf
-from cuwheel.binary.elf.layout import ElfLayout
+from cuwheel.binary.elf.layout import ElfLayout, Segment
 from cuwheel.binary.facts import Binary
 from cuwheel.binary.source import DamagedError
 
@@ -43,15 +44,31 @@ def with_demands(binary: Binary, layout: ElfLayout) -> Binary:
 
 
 def segment_alignment(layout: ElfLayout) -> int:
-    """Return the largest page size for which every PT_LOAD is aligned, and has its address and offset agree."""
+    """Return the largest page size for which every PT_LOAD is aligned, and none is mapped over another's end."""
+    segments = [segment for segment in layout.segments if segment.type == elf.PT_LOAD and segment.memory_size]
     limits = []
-    for segment in layout.segments:
-        if segment.type != elf.PT_LOAD:
-            continue
+    for segment in segments:
         limits.append(segment.alignment)
         distance = segment.address - segment.offset
         limits.append(distance & -distance)  # the largest power of two that divides it
-    return min(filter(None, limits), default=0)
+    page_size = min(filter(None, limits), default=0)
+    while page_size > elf.PAGE_SIZE and any(_spoils(*pair, page_size) for pair in itertools.pairwise(segments)):
+        page_size //= 2
+    return page_size
+
+
+def is_for_large_pages(layout: ElfLayout) -> bool:
+    """Return whether it is a file for aarch64 that loads with 64 KB pages."""
+    (machine,) = layout.source.unpack("<18xH", 0, "header")
+    return machine == elf.EM_AARCH64 and segment_alignment(layout) >= elf.LARGE_PAGE_SIZE
+
+
+def _spoils(earlier: Segment, later: Segment, page_size: int) -> bool:
+    """Return whether a segment's first page replaces the last page of another, with other bytes or fewer rights."""
+    if later.address // page_size > (earlier.address + earlier.memory_size - 1) // page_size:
+        return False
+    has_same_bytes = earlier.address - earlier.offset == later.address - later.offset
+    return not has_same_bytes or earlier.memory_size > earlier.size or bool(earlier.flags & ~later.flags)
 
 
 def _with_tls(binary: Binary, layout: ElfLayout) -> Binary:

@@ -9,7 +9,7 @@ from pathlib import Path
 from cuwheel.binary import difference, lief_worker
 from cuwheel.binary.change import Change
 from cuwheel.binary.difference import Difference
-from cuwheel.binary.elf import in_place, verify
+from cuwheel.binary.elf import demands, in_place, verify
 from cuwheel.binary.elf.constants import SHT_NOBITS
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Binary, BinaryFormat
@@ -61,8 +61,12 @@ def _edit_with_lief(path: Path, change: Change) -> Difference:
     grown_path = path.with_name(f"{path.name}.grown")
     lief_worker.write_edited(BinaryFormat.ELF, path, grown_path, change)
     with path.open("rb") as original, grown_path.open("rb") as grown:
-        old_offset = _offset_of_largest_segment(ElfLayout(Source(original)))
-        new_offset = _offset_of_largest_segment(ElfLayout(Source(grown)))
+        old_layout = ElfLayout(Source(original))
+        new_layout = ElfLayout(Source(grown))
+        old_offset = _offset_of_largest_segment(old_layout)
+        new_offset = _offset_of_largest_segment(new_layout)
+        if demands.is_for_large_pages(old_layout) and not demands.is_for_large_pages(new_layout):
+            raise DamagedError("after the edit, it would not load with 64 KB pages")
         changed_bytes = difference.compare(original, grown, shift=max(new_offset - old_offset, 0))
     rename(grown_path, path)
     return changed_bytes

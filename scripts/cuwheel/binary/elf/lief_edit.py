@@ -5,8 +5,9 @@ from pathlib import Path
 import lief
 
 from cuwheel.binary.change import Change
-from cuwheel.binary.elf import lief_fixups
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.elf import constants, demands, lief_fixups
+from cuwheel.binary.elf.layout import ElfLayout
+from cuwheel.binary.source import DamagedError, Source
 
 _Tag = lief.ELF.DynamicEntry.TAG
 _SegmentType = lief.ELF.Segment.TYPE
@@ -16,7 +17,10 @@ _SegmentFlags = lief.ELF.Segment.FLAGS
 def write_edited(source: Path, destination: Path, change: Change) -> None:
     """Write a changed copy of `source` to `destination`."""
     lief.logging.disable()
-    binary = lief.ELF.parse(str(source))  # with any parser option off, LIEF writes a broken file and gives no error
+    options = lief.ELF.ParserConfig()  # with any part of the parser off, LIEF writes a broken file and gives no error
+    if _is_for_large_pages(source):
+        options.page_size = constants.LARGE_PAGE_SIZE  # or a new segment would be mapped over the end of the data
+    binary = lief.ELF.parse(str(source), options)
     if binary is None:
         raise DamagedError("LIEF cannot read it")
     _set_needs(binary, change)
@@ -26,6 +30,11 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
         _clear_executable_stack(binary)
     binary.write(str(destination))
     lief_fixups.apply(source, destination)
+
+
+def _is_for_large_pages(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return demands.is_for_large_pages(ElfLayout(Source(stream)))
 
 
 def _set_needs(binary: lief.ELF.Binary, change: Change) -> None:
