@@ -47,6 +47,8 @@ class Claims:
 
     def _fails(self, finding, truth):
         """Return whether a load fails as the finding says. It may say that the import fails only if it does."""
+        if "the first call fails" in finding["message"].lower():
+            return truth.nvrtc_fails
         if "the import fails" in finding["message"].lower():
             return truth.loader_stops_import or bool(truth.import_errors and self._binary_fails(finding, truth))
         return truth.loader_stops_import or self._binary_fails(finding, truth)
@@ -85,6 +87,8 @@ class Claims:
 
     def _confirm_missing_sublibrary(self, finding):
         """Confirm that no binary that loads can open the part, and that none links it."""
+        if self._truth_for(finding).nvrtc_fails:
+            return True
         stem = finding["library"].partition(".so")[0]
         is_openable = any(name.startswith(stem) for names in self.truth.loaded.values() for name in names)
         return not is_openable and not any(stem in binary for binary in self.truth.at_import)

@@ -151,6 +151,18 @@ def open_globally(path):
     ctypes.CDLL(path, os.RTLD_GLOBAL)
 
 
+def nvrtc_fails():
+    """Return whether an NVRTC that is loaded cannot compile a kernel."""
+    for path in list_mapped():
+        if re.search(r"/libnvrtc(-[0-9a-f]+)?\.so", path):
+            nvrtc = ctypes.CDLL(path)
+            program = ctypes.c_void_p()
+            nvrtc.nvrtcCreateProgram(ctypes.byref(program), b"__global__ void k() {}", b"k.cu", 0, None, None)
+            if nvrtc.nvrtcCompileProgram(program, 0, None):
+                return True
+    return False
+
+
 def probe(modules, binaries):
     """Import the modules, and then load each binary that nothing has loaded yet, extension modules first."""
     import_errors = {module: error_of(importlib.import_module, module) for module in modules}
@@ -169,6 +181,7 @@ def probe(modules, binaries):
         "at_import": at_import,
         "loaded": loaded,
         "load_errors": load_errors,
+        "nvrtc_fails": in_child(nvrtc_fails) is not False,
         "plugins": [path for path in plugins if path in load_errors],
     }
 

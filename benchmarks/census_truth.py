@@ -39,6 +39,7 @@ class Truth:
     loaded: dict  # each binary that loads, with the libraries that its dlopen would find
     load_errors: dict  # by binary, for those that do not load
     plugins: list  # those of them that load once the wheel's other libraries are loaded
+    nvrtc_fails: bool  # the import loads an NVRTC that cannot compile
 
     @property
     def loader_stops_import(self):
@@ -47,8 +48,8 @@ class Truth:
 
     @property
     def is_broken(self):
-        """Return whether the loader stops the import, or loads none of the wheel's binaries."""
-        return self.loader_stops_import or bool(self.load_errors and not self.loaded)
+        """Return whether the loader stops the import or NVRTC, or loads none of the wheel's binaries."""
+        return self.loader_stops_import or self.nvrtc_fails or bool(self.load_errors and not self.loaded)
 
     @property
     def missing_modules(self):
@@ -100,6 +101,7 @@ class RealEnvironment:
             loaded={members[path]: openable for path, openable in answer["loaded"].items()},
             load_errors={members[path]: error for path, error in answer["load_errors"].items()},
             plugins=[members[path] for path in answer["plugins"]],
+            nvrtc_fails=answer["nvrtc_fails"],
         )
 
     def read_with(self, tool, member):

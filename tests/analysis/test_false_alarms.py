@@ -146,3 +146,17 @@ def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, t
 
     assert dependencies("cp313t") == {"helper": "1.0"}
     assert dependencies("cp313") == {"helper": "2.0"}
+
+
+def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_picked(offline, links, tmp_path):
+    cublas_wheels(links)
+    init = "import importlib\nimportlib.import_module(f'.cu{pick_major()}._core', __package__)"
+    files = {"demo/__init__.py": init}
+    for major in (11, 12):
+        engine = library(
+            "libengine.so", links=(nvidia(f"libcublas.so.{major}"),), rpath="$ORIGIN/../../nvidia/cublas/lib"
+        )
+        files[f"demo/cu{major}/libengine.so"] = engine
+        files[f"demo/cu{major}/_core.abi3.so"] = extension(links=[engine], rpath="$ORIGIN")
+
+    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])).found == []

@@ -85,9 +85,14 @@ class ScriptRunner:
     def open_with_pathfinder(self, file: File) -> None:
         """Load a file as NVIDIA's package cuda-pathfinder does.
 
-        On Windows, that also lets a DLL which opens others find them, through both add_dll_directory and PATH.
+        On Linux it loads NVRTC's builtins first, for the release of NVRTC that cannot find them. On Windows it lets a
+        DLL which opens others find them, through both add_dll_directory and PATH.
         """
         count_before = len(self.attempts)
+        if file.name.startswith("libnvrtc.so"):
+            for neighbour in self.site.installed:
+                if neighbour.folder == file.folder and neighbour.name.startswith("libnvrtc-builtins.so"):
+                    self.open(neighbour)
         self.open_after_its_needs(file, rtld_global=True)
         opened = [attempt.target for attempt in self.attempts[count_before:] if attempt.target]
         for dll in (file, *opened):
@@ -132,12 +137,22 @@ class ScriptRunner:
         return self.site.files.get(self.site.path(package, member))
 
     def _open_extension(self, file: File) -> None:
-        """Open an extension module. If the wheel has it for several Pythons, try each in a process of its own."""
+        """Open an extension module. If the wheel has it for several Pythons, try each in a process of its own.
+
+        A variant that fails leaves nothing behind, since the package would have picked another.
+        """
         for other in self.site.builds_for_other_pythons(file):
             runner = self.fork(self.tier)
             runner.open(other)
             self.attempts += runner.attempts
-        self.open(file)
+        if variants.family_of(file) == file.member:
+            self.open(file)
+            return
+        runner = self.fork(self.tier)
+        runner.open(file)
+        self.attempts += runner.attempts
+        if not _any_failed(runner.attempts):
+            self.process = runner.process
 
     def _open_variants(self, group: list[File], step: ScriptStep) -> None:
         """Try each variant of a library in a process of its own, since only one of them is ever loaded."""

@@ -42,7 +42,9 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 
     fix = PATCH
     if not edits:
-        fix = f"load {copy.member} by its full path, or add its folder to the DLL search"
+        fix = f"load {copy.member} by its full path first"
+        if copy.binary.format == BinaryFormat.PE:
+            fix += ", or add its folder to the DLL search"
     yield RULE.report_failure(failure, site, message, fix, auto_fixes=edits)
 
 
