@@ -46,7 +46,7 @@ class Importance:
         """Return what the import loads. If that is nothing of the wheel's, add what every later load needs."""
         with_variants = {file for group in variants.group_by_family(self._site.own) if group[1:] for file in group}
         loads = [load for load in self._loads if not self._is_stated_optional(load)]
-        required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED)
+        required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED and load.certain)
         own_loads = [load for load in loads if load.target and self._site.is_own(load.target)]
         if own_loads and all(load.tier == Tier.ON_DEMAND for load in own_loads):
             required |= set.intersection(*map(self._files_needed_for, own_loads))

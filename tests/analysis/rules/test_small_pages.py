@@ -18,11 +18,12 @@ from tests.support.tools import skip_or_fail
 
 LOADER = Path("/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
 INIT = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libdemo.so'))\n"
+WRITES_AT_START = "char data[5000]; __attribute__((constructor)) void start(void) { data[4999] = 1; }"
 
 
 def build(folder, page_size):
     compiler = (str(find_zig()), "cc", "-target", "aarch64-linux-gnu.2.17", "-nostdlib", "-O1")
-    binary = library(code="char zeroed[20000];", compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
+    binary = library(code=WRITES_AT_START, compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
     files = {"demo/__init__.py": INIT, "demo/libdemo.so": binary}
     return wheel(folder, "demo", files=files, tag="py3-none-manylinux_2_28_aarch64")
 

@@ -74,7 +74,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 def _steps_of_import(wheel: WheelFacts) -> Iterator[ScriptStep]:
     """Yield the steps that importing the wheel's packages surely takes."""
-    modules = list(wheel.script.roots)
+    modules = list(wheel.script.public_roots)
     for module in modules:  # the list grows during the loop
         for step in wheel.script.modules.get(module, ()):
             if not step.certain:
