@@ -21,7 +21,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import mirrors
+from tests.support import mirrors, standins
 from tests.support.indexes import index_of
 from tests.support.kit import extension, package
 from tests.support.releases import publish_demo
@@ -94,6 +94,21 @@ def test_a_damaged_download_or_record_is_made_again(cuwheel, serve, links, damag
 
     assert ran.code == 0
     assert ran.path.read_bytes() == Path("wheelhouse", demo.name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_damaged_file_in_zigs_cache_is_made_again(offline):
+    """zig compiles the library that `wrap` adds. It takes ten seconds to fill its cache, and does so twice here."""
+    binary = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
+    built = package("dist", binary)
+    before = offline("wrap", built, "--majors", "12").path.read_bytes()
+    for stub in Path("cache/zig").rglob("libc.so.6"):
+        cut_short(stub)
+
+    ran = offline("wrap", built, "--majors", "12", "-o", "again")
+
+    assert ran.code == 0
+    assert ran.path.read_bytes() == before
 
 
 @pytest.mark.quick

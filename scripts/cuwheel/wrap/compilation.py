@@ -22,6 +22,7 @@ from cuwheel.errors import MachineError, StepError
 from cuwheel.storage.cache import Cache, digest
 from cuwheel.util import process
 from cuwheel.util.process import ProcessResult
+from cuwheel.wrap import zig_cache
 from cuwheel.wrap.generated_sources import BIND_ALL, GeneratedSources
 from cuwheel.wrap.private_cudart import STATIC_ARCHIVE
 
@@ -79,15 +80,20 @@ def compile_for_linux(
     with _folder_with(sources, cache) as folder:
         if static_cudart:
             (folder / STATIC_ARCHIVE).write_bytes(static_cudart)
-        finished = _run_zig(command, folder, cache)
-        if "UnableToSpawnSelf" in finished.output:
-            # zig 0.17 cannot start its linker with certain numbers of arguments, so add a harmless one.
-            finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL}"], folder, cache)
-        undefined = _UNDEFINED_CUDART_SYMBOL.search(finished.output)
-        if undefined:
-            raise StepError(f"the wheel imports {undefined[1]}, which CUDA {spec.major}'s static cudart lacks")
+        finished = zig_cache.run_with_sound_cache(cache, lambda: _link_for_linux(command, spec.major, folder, cache))
         _raise_if_failed(finished)
         return CompiledWrapper(soname, (folder / soname).read_bytes())
+
+
+def _link_for_linux(command: list[str], major: int, folder: Path, cache: Cache) -> ProcessResult:
+    """Run `zig cc`. Raise StepError if it is the wheel's fault that this fails."""
+    finished = _run_zig(command, folder, cache)
+    if "UnableToSpawnSelf" in finished.output:
+        # zig 0.17 cannot start its linker with certain numbers of arguments, so add a harmless one.
+        finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL}"], folder, cache)
+    if undefined := _UNDEFINED_CUDART_SYMBOL.search(finished.output):
+        raise StepError(f"the wheel imports {undefined[1]}, which CUDA {major}'s static cudart lacks")
+    return finished
 
 
 def compile_for_windows(generated: GeneratedSources, cache: Cache) -> CompiledWrapper:
@@ -152,7 +158,7 @@ def _folder_with(files: dict[str, str], cache: Cache) -> Iterator[Path]:
 
 
 def _run_zig(arguments: list[str], folder: Path, cache: Cache) -> ProcessResult:
-    zig_caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.root / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
+    zig_caches = {"ZIG_GLOBAL_CACHE_DIR": str(zig_cache.folder_in(cache)), "ZIG_LOCAL_CACHE_DIR": str(folder / "cache")}
     return process.run([sys.executable, "-m", "ziglang", *arguments], env=os.environ | zig_caches, cwd=folder)
 
 
