@@ -136,6 +136,21 @@ def no_pip_settings(monkeypatch):
 
 
 @pytest.fixture
+def only_loopback(monkeypatch, tmp_path):
+    """Leave cuwheel no source but those that the test names, an empty cache, and no patience with a failed request."""
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "UV_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("UV_CREDENTIALS_DIR", str(tmp_path / "credentials"))
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setattr("cuwheel.remote.http._BACKOFF_SECONDS", 0)
+
+
+@pytest.fixture
 def offline(cuwheel, links, tmp_path, monkeypatch):
     """Return a function like `cuwheel`, with the empty cache `tmp_path/cache` and no packages but those in `links`."""
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)

@@ -121,6 +121,8 @@ def test_an_sdist_is_never_built(cuwheel, index, links, tmp_path):
     needs_no_library = cuwheel("check", package(tmp_path, extension(), ["source"]))
     needs_a_library = cuwheel("check", package(tmp_path, extension(links=[library("libsource.so")]), ["source"]))
 
+    cuwheel("check", package(tmp_path, extension(), [f"source @ http://{index.host}/files/source-1.0.tar.gz"]))
+
     assert needs_no_library.code == 0
     assert needs_a_library.code == 3
     assert not sign_of_a_build.exists()

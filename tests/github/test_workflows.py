@@ -223,9 +223,12 @@ def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(projec
 
     assert second["cache"] == "environment restored; toolkit restored; facts restored"
     assert second["toolkit"].endswith("from the cache")
-    assert proxy.packages("pip", "cuwheel") == []
+    assert proxy.packages("pip") == []
+    # A file list that was read by range requests is read once more. No wheel is downloaded.
+    by_cuwheel = [transfer for transfer in proxy.transfers if transfer.client == "cuwheel"]
+    assert all(transfer.size <= 1 << 16 for transfer in by_cuwheel if transfer.name.endswith(".whl"))
     installed_for_the_import = ["nvidia_cuda_runtime", "nvidia_curand"]  # cuRAND requires the first
-    assert [name.split("-")[0] for name in proxy.packages()] == installed_for_the_import
+    assert [name.split("-")[0] for name in proxy.packages("uv")] == installed_for_the_import
     assert project.cache_keys == keys
 
     for entry in [*project.cache_store.glob("*/*/*-core-*"), *project.cache_store.glob("*/*/*-toolkit-*")]:

@@ -14,7 +14,7 @@ import re
 import pytest
 
 from cuwheel.config import Settings
-from cuwheel.remote.uv import Uv
+from cuwheel.remote.uv import Corrections, Uv
 from tests.support import samples
 from tests.support.kit import ROOT, Ran, run_captured
 from tests.support.tools import conda_program
@@ -39,9 +39,9 @@ def test_the_locks_have_wheels(version, platform):
     uv = Uv(Settings().index_options)
     target = (f"--python-version={version}", f"--python-platform={platform}")
 
-    resolved = uv.compile(list(read_pins()), "--no-deps", *target)
+    resolved = uv.compile(list(read_pins()), "--no-deps", *target, files={}, corrections=Corrections())
 
-    assert "lief==" in resolved
+    assert "lief==" in resolved.stdout, resolved.log.message
 
 
 def test_the_launcher_checks_a_wheel_and_python_prints_no_warning(version, links, tmp_path):

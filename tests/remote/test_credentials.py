@@ -15,13 +15,16 @@ From the shared fixtures and helpers:
 import base64
 import contextlib
 import gzip
+import os
 
 import pytest
 
+from cuwheel.config import load
+from cuwheel.remote.uv import Uv
 from tests.support import mirrors
 from tests.support.errors import assert_error
 from tests.support.indexes import index_of
-from tests.support.kit import extension, package
+from tests.support.kit import extension, package, write_script
 from tests.support.releases import publish_demo
 
 PASSWORD = "hunter2-0123456789abcdef"
@@ -99,6 +102,25 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
     assert not succeeds("json", "check", wheel, "--no-index", "--find-links", signed_links)
 
     assert list(find_files_with_password(tmp_path)) == []
+
+
+@pytest.mark.quick
+@pytest.mark.usefixtures("only_loopback")
+def test_uv_gets_no_password_in_its_arguments_or_files_and_a_build_cannot_print_one(tmp_path, monkeypatch):
+    """A script that prints all that it is given stands in for uv, and so for a build that prints its environment."""
+    script = (
+        '#!/bin/sh\nfor word; do echo "$word"; case $word in --config-file=*) cat "${word#*=}";; esac; done > given'
+    )
+    write_script(tmp_path / "uv", f"{script}\nenv\n")
+    monkeypatch.setattr("cuwheel.remote.uv.find_uv_bin", lambda: str(tmp_path / "uv"))
+    url = f"http://me:{PASSWORD}@127.0.0.1:1"
+    uv = Uv(load({"index_url": f"{url}/simple", "find_links": [f"{url}/wheels"]}).index_options)
+
+    finished = uv.run_for_build("build", env=os.environ, on_line=print)
+
+    assert "_PASSWORD=****" in finished.output
+    assert "127.0.0.1:1/simple" in (tmp_path / "given").read_text()
+    assert PASSWORD not in finished.output + (tmp_path / "given").read_text()
 
 
 @pytest.mark.quick

@@ -10,14 +10,17 @@ import json
 import os
 import ssl
 import threading
+from pathlib import Path
 
 import pytest
 
 from cuwheel.errors import MachineError
 from cuwheel.remote import http as cuwheel_http
 from cuwheel.remote.http import HttpClient
-from cuwheel.remote.index import find_links
-from cuwheel.remote.uv import Sources
+from cuwheel.remote.index import IndexReader
+from cuwheel.remote.logins import Logins
+from cuwheel.remote.sources import Sources
+from cuwheel.storage.cache import Cache
 from tests.support.kit import sh
 
 pytestmark = pytest.mark.quick
@@ -56,11 +59,13 @@ def answering(status=200, body=b"hello", **headers):
 
 
 def get(url, environment=None, index_urls=()):
-    """Return the body at a URL. The URLs in `index_urls` may hold logins, which the client sends to their hosts.
+    """Return the body at a URL. The URLs in `index_urls` may hold logins, which the client may send.
 
     `environment` is not os.environ. It has the network settings that cuwheel gathers, from pip's configuration too.
     """
-    return HttpClient(environment or {}, index_urls).fetch(url, lambda response: response.read())
+    return HttpClient(environment or {}, Logins(environment or {}, index_urls)).fetch(
+        url, lambda response: response.read()
+    )
 
 
 def test_a_login_does_not_follow_a_redirect_to_another_server(serve):
@@ -171,7 +176,8 @@ JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 def links_on(host):
     """Return the files of `demo` on a server, each as its URL, SHA-256, Requires-Python and whether it is yanked."""
     # The sources are one index and no --find-links. The client has no settings and no logins.
-    return find_links("demo", Sources((f"http://{host}/simple",), (), first_wins=True), HttpClient({}, ()))
+    sources = Sources((f"http://{host}/simple",), (), first_wins=True)
+    return IndexReader(sources, HttpClient({}, Logins({})), Cache(Path("cache"))).links("demo")
 
 
 @pytest.mark.parametrize(

@@ -74,10 +74,13 @@ class _IndexHandler(http.server.BaseHTTPRequestHandler):
         """Answer `bytes=FIRST-LAST`, `bytes=FIRST-`, or `bytes=-N`, which asks for the last N bytes."""
         if first:
             start = int(first)
-            end = int(last or len(data) - 1)
+            end = min(int(last or len(data)), len(data) - 1)
         else:
             start = max(len(data) - int(last), 0)
             end = len(data) - 1
+        if start >= len(data):
+            self._send(416)
+            return
         self._send(206, data[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(data)}"})
 
     def _send_fault(self, fault, data):

@@ -37,6 +37,8 @@ from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
 
+WITHOUT_WHEEL = "has no wheel, and may provide what is missing"
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -173,7 +175,7 @@ class Analyser:
         baseline = plain.baseline
         without_wheels = plain.environment.skipped
         if without_wheels and any(failure.required for failure in baseline.failures):
-            plain.incomplete.append(f"{', '.join(without_wheels)} has no wheel, and may provide what is missing")
+            plain.incomplete.append(f"{', '.join(without_wheels)} {WITHOUT_WHEEL}")
 
         findings = list(_check_environment(plain))
         for check in rule_registry.load_plain_install_checks():

@@ -9,19 +9,23 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from cuwheel.analysis.sweep_problems import NOT_INSTALLABLE
+from cuwheel.remote.http import OutageError
 from cuwheel.results.matrix import Problem, Swept
 from cuwheel.util.text import abbreviated
 
 # Takes the current entry, the previous one and the new problems. Returns those problems with a more exact cause.
 CauseFinder = Callable[[Swept, Swept, list[Problem]], list[Problem]]
 _MOST_CHANGES_LISTED = 12
+_SEARCH_PENDING = " The search for the release was cut short by an outage, and the next sweep takes it up."
 
 
 def compare_with_previous(current: Swept, previous: Swept | None, find_causes: CauseFinder | None = None) -> Swept:
     """Return the current entry with a first date and a cause on each problem, and with the problems that are gone.
 
     A problem keeps its date and its cause for as long as it lasts. The cause of a new problem is the list of what has
-    changed, unless `find_causes` narrows that list down.
+    changed, unless `find_causes` narrows that list down. If an outage stops that search, the entry keeps the previous
+    dependencies, so that the next sweep can search again.
     """
     if current.unknown:
         return _carry_over(previous, current)
@@ -35,16 +39,29 @@ def compare_with_previous(current: Swept, previous: Swept | None, find_causes: C
     new_problems = []
     lasting_problems = []
     for problem in current.problems:
-        if problem.key in previous_problems:
-            lasting_problems.append(replace(previous_problems[problem.key], message=problem.message))
-        else:
+        earlier = previous_problems.get(problem.key)
+        if earlier is None:
             new_problems.append(replace(problem, since=today, cause=cause))
+        elif earlier.cause.endswith(_SEARCH_PENDING):
+            new_problems.append(replace(problem, since=earlier.since, cause=cause))
+        else:
+            lasting_problems.append(replace(earlier, message=problem.message))
+    dependencies = current.dependencies
     if new_problems and previous and find_causes:
-        new_problems = find_causes(current, previous, new_problems)
+        try:
+            new_problems = find_causes(current, previous, new_problems)
+        except OutageError:
+            new_problems = [replace(problem, cause=problem.cause + _SEARCH_PENDING) for problem in new_problems]
+            dependencies = previous.dependencies
 
     current_keys = {problem.key for problem in current.problems}
     gone_problems = [problem for key, problem in previous_problems.items() if key not in current_keys]
-    return replace(current, problems=(*new_problems, *lasting_problems), cured=tuple(gone_problems))
+    if previous and NOT_INSTALLABLE in current_keys:  # nothing could be loaded, so nothing is known to be cured
+        lasting_problems += gone_problems
+        gone_problems = []
+        dependencies = dependencies or previous.dependencies
+    problems = (*new_problems, *lasting_problems)
+    return replace(current, dependencies=dependencies, problems=problems, cured=tuple(gone_problems))
 
 
 def _carry_over(previous: Swept | None, unjudged: Swept) -> Swept:

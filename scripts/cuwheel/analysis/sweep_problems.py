@@ -6,11 +6,12 @@ wheel from an "outage": a failure of the network or the CI runner, which says no
 
 from cuwheel.config import FailOn
 from cuwheel.errors import MachineError
+from cuwheel.remote.uv import NO_SOLUTION
 from cuwheel.results import Finding, Result, WheelResult
 from cuwheel.results.matrix import Problem
 
-# uv's message for requirements that cannot be met. That is the wheel's fault; any other failure is an outage.
-_UNSOLVABLE = "No solution found"
+NOT_INSTALLABLE = "not-installable"  # the key of the problem that a wheel's requirements cannot be met
+_WITHOUT_NETWORK = "the network was disabled"  # uv's hint when a package is only missing from its cache
 
 
 def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
@@ -23,8 +24,8 @@ def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
     for wheel in report.wheels:
         problems += [_to_problem(finding) for finding in wheel.findings if _fails_at(level, finding)]
     for reason in _list_interruptions(report):
-        if _UNSOLVABLE in reason:
-            problems.append(Problem("not-installable", reason))
+        if _is_wheels_fault(reason):
+            problems.append(Problem(NOT_INSTALLABLE, reason))
     last_of_each_key = {problem.key: problem for problem in problems}
     return tuple(last_of_each_key.values())
 
@@ -34,7 +35,7 @@ def find_outage(report: Result) -> str:
     if report.exit_code != MachineError.exit_code:
         return ""
     for reason in _list_interruptions(report):
-        if _UNSOLVABLE not in reason:
+        if not _is_wheels_fault(reason):
             return reason
     return ""
 
@@ -47,6 +48,14 @@ def read_machine_versions(report: Result) -> dict[str, str]:
     if report.runner and report.runner.driver:
         versions["driver"] = report.runner.driver
     return versions
+
+
+def _is_wheels_fault(reason: str) -> bool:
+    """Return whether a run was stopped by requirements that cannot be met.
+
+    uv's word for it can be taken, since the resolver has raised another error if an index failed to answer.
+    """
+    return NO_SOLUTION in reason and _WITHOUT_NETWORK not in " ".join(reason.split())
 
 
 def _fails_at(level: FailOn, finding: Finding) -> bool:

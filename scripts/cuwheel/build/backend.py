@@ -159,7 +159,7 @@ class _BackendRun:
         if self._options.no_build_isolation or self._own_environment:
             flags.append("--no-build-isolation")
         log.info("compiling for Python %s", self._job.python.version)
-        outcome = self._uv.run("build", *flags, self._job.project, env=env, on_line=self._build_log.add)
+        outcome = self._uv.run_for_build("build", *flags, self._job.project, env=env, on_line=self._build_log.add)
         if outcome.code:
             raise self._build_log.failure("the build", outcome)
         return next(folder.glob("*.whl"))

@@ -18,7 +18,7 @@ from cuwheel.build.build_log import BuildLog
 from cuwheel.config import project_metadata
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.uv import Uv
+from cuwheel.remote.uv import NO_SOLUTION, Uv
 from cuwheel.util import process
 
 log = logging.getLogger(__name__)
@@ -52,16 +52,17 @@ class BuildEnvironment:
         """Install packages, and always the chosen torch too. It replaces any other requirement on torch."""
         wanted = [str(needed) for needed in requirements if not (self.torch and project_metadata.is_torch(needed))]
         flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
+        pages: Sequence[str] = ()
         if self.torch:
             wanted.append(self.torch.pin)
-            flags += [f"--find-links={page}" for page in self.torch.pages]
+            pages = self.torch.pages
         if not wanted:
             return
         log.info("installing the build's requirements")
         arguments = ("pip", "install", "--python", self.python, *flags, *wanted)
-        outcome = self.uv.run(*arguments, env=env, on_line=self.build_log.add)
+        outcome = self.uv.run_for_build(*arguments, env=env, on_line=self.build_log.add, pages=pages)
         if outcome.code:
-            error_class = InputError if "No solution found" in outcome.output else MachineError
+            error_class = InputError if NO_SOLUTION in outcome.output else MachineError
             raise error_class(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")
 
     def install_backend(self, project: Path, config_settings: Sequence[str], env: Mapping[str, str]) -> None:

@@ -18,7 +18,7 @@ from cuwheel.deps.resolver import is_exact
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
-from cuwheel.remote.index import Link, find_links
+from cuwheel.remote.index import Link
 from cuwheel.remote.urls import local_path
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
     """Return the newest sdist that the requirement allows, downloaded into `folder` unless it is a local file."""
     name = canonicalize_name(requirement.name)
     offered: dict[Version, Link] = {}
-    for link in find_links(name, store.uv.sources, store.client, _is_sdist_of):
+    for link in store.indexes.links(name, _is_sdist_of):
         if is_exact(requirement.specifier) or not link.yanked:
             _name, version = parse_sdist_filename(link.filename)
             offered.setdefault(version, link)

@@ -48,6 +48,8 @@ class IndexCache:
             raise
         if offline_fallback and not answer.items:
             return offline_fallback
+        if not answer.items and not answer.skipped:  # an index that is being restored may lack a package for a moment
+            return answer
         self._cache.put(_BUCKET, key, replace(answer, sources=self._sources_digest, asked=time.time()))
         return answer
 
@@ -65,8 +67,8 @@ class IndexCache:
     def _sources_digest(self) -> str:
         """Return a digest that changes with the sources and with what their folders hold.
 
-        It is empty if stored answers must not be reused: all sources are folders, one is on localhost, or
-        UV_NO_CACHE is set.
+        It is empty if stored answers must not be reused: all sources are folders, one is on localhost,
+        UV_NO_CACHE is set, or the pages must be read to learn which login goes with which file.
         """
         locations = [without_credentials(location) for location in (*self._uv.sources.indexes, *self._uv.sources.links)]
         hosts = []
@@ -79,7 +81,9 @@ class IndexCache:
                 folder_times.append(path.stat().st_mtime_ns)
         if not hosts or any(host in _LOOPBACK_HOSTS for host in hosts) or os.environ.get("UV_NO_CACHE"):
             return ""
-        return digest(locations, folder_times, os.environ.get("UV_EXCLUDE_NEWER"), os.environ.get("UV_PRERELEASE"))
+        if self._uv.logins.has_shared_server:
+            return ""
+        return digest(locations, folder_times, self._uv.sources.first_wins)
 
 
 def _is_unchanged_on_disk(release: Release) -> bool:

@@ -13,16 +13,21 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from cuwheel.deps import remote_wheel
 from cuwheel.deps.index_cache import IndexCache
 from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import WheelStore
+from cuwheel.deps.uv_audit import Audit, follows_from
 from cuwheel.remote import constraints
-from cuwheel.remote.index import Link, find_links
-from cuwheel.remote.uv import UnresolvableError
+from cuwheel.remote.http import OutageError
+from cuwheel.remote.index import Link
+from cuwheel.remote.urls import is_remote
+from cuwheel.remote.uv import Corrections, UnresolvableError, UvOutcome, compile_error
 from cuwheel.storage.cache import digest
 from cuwheel.util.text import parse_toml
-from cuwheel.util.threads import OncePerKey
+from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.target import Target, allows_python
 
 _ONLY_AN_SDIST = re.compile(r"Wheels are required for `(?P<package>[\w.-]+)`")  # in uv's error
@@ -52,7 +57,8 @@ class Resolver:
         self.constraints = target.active_requirements(constraints.requirements(store.uv.constraints))  # the user's
         self._answers = IndexCache(store.cache, store.uv)
         self._target_key = f"{target} free-threaded" if target.free_threaded else str(target)  # for the cache
-        self._links = OncePerKey[list[Link]]()
+        self._resolved: set[Release] = set()  # every wheel on a server that uv has picked
+        self._found_on_index: set[str] = set()  # the packages that uv has found in this run
 
     def resolve(self, requirements: Iterable[Requirement], root: str = "", pins: Iterable[str] = ()) -> Releases:
         """Return the newest set of wheels that meets the requirements, the user's constraints and `pins`.
@@ -64,13 +70,18 @@ class Resolver:
             return Releases(())
         limits = sorted({*map(without_marker, self.constraints), *pins})
         key = digest("resolve", self._target_key, wanted, limits, root)
-        return self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
+        solution = self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
+        self._resolved.update(release for release in solution.items if is_remote(release.location))
+        return solution
 
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
         """Return the target's best wheel of each allowed version of a package, oldest first."""
         allowed = allowed or SpecifierSet()
         key = digest("releases", self._target_key, name, str(allowed))
-        return list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
+        releases = list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
+        if not releases and name in self._found_on_index and not self.links(name):
+            raise OutageError(f"the index had {name} a moment ago, and now says that it has not")
+        return releases
 
     def siblings(self, release: Release) -> list[Release]:
         """Return one wheel of the same version for each other platform."""
@@ -79,11 +90,15 @@ class Resolver:
 
     def links(self, name: str) -> list[Link]:
         """Return every wheel of a package, for any platform."""
-        return self._links.get(name, lambda: find_links(name, self.store.uv.sources, self.store.client))
+        return self.store.indexes.links(name)
 
     def facts(self, release: Release) -> WheelFacts:
         """Return what a wheel holds, read for the target's operating system."""
-        return self.store.facts(release, self.target.windows)
+        facts = self.store.facts(release, self.target.windows)
+        # If the index gives no hash, uv makes one from whatever it is sent.
+        if release in self._resolved and not remote_wheel.is_labelled_as_named(facts.listing):
+            raise remote_wheel.wrong_file_error(release)
+        return facts
 
     def _list_releases(self, name: str, allowed: SpecifierSet) -> Releases:
         links = [link for link in self.links(name) if allows_python(link.requires_python, self.target.python)]
@@ -114,18 +129,26 @@ class Resolver:
         return [link for _, link in sorted(ranked)]
 
     def _resolve_with_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
-        lock, skipped = self._lock_without_sdists(wanted, limits, root)
+        audit = Audit(self.store)
+        lock: dict[str, Any] = {}
+        skipped: list[str] = []
+
+        def ask_uv(corrections: Corrections) -> UvOutcome:
+            nonlocal lock, skipped
+            outcome, skipped = self._lock_without_sdists(wanted, limits, root, corrections)
+            if outcome.code == 0:
+                lock = parse_toml(outcome.stdout, "uv's answer")
+                audit.state(self._find_misread(self._read_lock(lock, skipped), wanted, root))
+            return outcome
+
+        outcome = audit.run(ask_uv)
+        if outcome.code:
+            raise compile_error(outcome)
+        if self.store.asks_servers:
+            self._found_on_index.update(outcome.log.tried)
         if self.target.free_threaded:
             return self._take_free_threaded_wheels(lock, skipped, (wanted, limits, root))
-        releases = []
-        for package in lock.get("packages", []):
-            files = package.get("wheels") or [package.get("archive")]
-            wheels = self._installable(_link_in_lock(file) for file in files if file)
-            if wheels:
-                releases.append(Release.at(wheels[0].url, wheels[0].sha256))
-            else:
-                skipped.append(package["name"])
-        return Releases(tuple(releases), tuple(skipped))
+        return self._read_lock(lock, skipped)
 
     def _take_free_threaded_wheels(
         self, lock: dict[str, Any], skipped: list[str], request: tuple[list[str], list[str], str]
@@ -149,8 +172,10 @@ class Resolver:
             without_wheel.append(name)
         return Releases(tuple(releases), tuple(without_wheel))
 
-    def _lock_without_sdists(self, wanted: list[str], limits: list[str], root: str) -> tuple[dict[str, Any], list[str]]:
-        """Return uv's solution as a pylock.toml, and the packages left out of it because an sdist is never built."""
+    def _lock_without_sdists(
+        self, wanted: list[str], limits: list[str], root: str, corrections: Corrections
+    ) -> tuple[UvOutcome, list[str]]:
+        """Have uv write a pylock.toml. Also return the packages left out of it because an sdist is never built."""
         flags = [
             "--format=pylock.toml",
             f"--python-platform={self.target.triple}",
@@ -159,13 +184,35 @@ class Resolver:
         skipped: list[str] = []
         while True:
             files = {"--constraints": "\n".join(limits), "--excludes": "\n".join([root, *skipped])}
-            try:
-                return parse_toml(self.store.uv.compile(wanted, *flags, files=files), "uv's answer"), skipped
-            except UnresolvableError as error:
-                newly_skipped = set(_ONLY_AN_SDIST.findall(str(error))) - set(skipped)
-                if not newly_skipped:
-                    raise
-                skipped += sorted(newly_skipped)
+            outcome = self.store.uv.compile(wanted, *flags, files=files, corrections=corrections)
+            newly_skipped = set(_ONLY_AN_SDIST.findall(" ".join(outcome.log.message.split()))) - set(skipped)
+            if not outcome.is_unresolvable or not newly_skipped:
+                return outcome, skipped
+            skipped += sorted(newly_skipped)
+
+    def _read_lock(self, lock: dict[str, Any], left_out: list[str]) -> Releases:
+        releases = []
+        skipped = list(left_out)
+        for package in lock.get("packages", []):
+            files = package.get("wheels") or [package.get("archive")]
+            wheels = self._installable(_link_in_lock(file) for file in files if file)
+            if wheels:
+                releases.append(Release.at(wheels[0].url, wheels[0].sha256))
+            else:
+                skipped.append(package["name"])
+        return Releases(tuple(releases), tuple(skipped))
+
+    def _find_misread(self, solution: Releases, wanted: list[str], root: str) -> list[Listing]:
+        """Return the solution's listings if uv seems to have gone by other requirements than theirs, or else none."""
+        if not self.store.asks_servers:
+            return []
+        if self.store.uv.logins.has_shared_server:  # the pages say which login goes with which file
+            in_parallel(self.links, [release.name for release in solution.items])
+        listings = {listing.name: listing for listing in in_parallel(self.store.listing, solution.items) if listing}
+        unlisted = {release.name for release in solution.items} - listings.keys()
+        if follows_from(map(Requirement, wanted), listings, self.target, {root, *solution.skipped, *unlisted}):
+            return []
+        return list(listings.values())
 
 
 def _platform_part(filename: str) -> str:

@@ -5,39 +5,45 @@ A `Release` names one wheel file by its URL or path. It can be read at three dep
 - a `Listing` is a wheel's file names and requirements, which range requests can give without a download
 - its `WheelFacts` add what its binaries link and what its Python code loads, for which it is downloaded and dropped
 - the file itself is kept only for a wheel that is to be edited or installed
+
+A record is cached under the hash that the index gives. If it gives none, the file may be replaced at any time, so each
+run asks the server for its `Identity`, which becomes a part of the key.
 """
 
 import contextlib
 import logging
 import os
-import zipfile
-import zlib
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from cuwheel.config.index_options import IndexOptions
+from cuwheel.deps import remote_wheel
 from cuwheel.deps.release import Release
+from cuwheel.deps.remote_wheel import Identity, StoredListing
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.http import HttpClient
-from cuwheel.remote.remote_file import NoRangesError, RemoteFile
-from cuwheel.remote.urls import local_path
+from cuwheel.remote.index import IndexReader
+from cuwheel.remote.remote_file import NoRangesError
+from cuwheel.remote.urls import is_remote, local_path
 from cuwheel.remote.uv import Uv
+from cuwheel.storage.cache import digest
 from cuwheel.storage.files import long_path, rename
 from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel import facts as wheel_facts
-from cuwheel.wheel import listing as listings
-from cuwheel.wheel import zip_directory
-from cuwheel.wheel.archive import Archive, require_small
+from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.installed import open_archive
 from cuwheel.wheel.listing import Listing
 
 log = logging.getLogger(__name__)
 # Folders of the cache. A number rises when the records change meaning, so that older ones are read again.
-_LISTINGS_BUCKET = "listings-1"
+_LISTINGS_BUCKET = "listings-2"
+_UNCONFIRMED_LISTINGS_BUCKET = "listings-1"  # these are bare listings, which are used only offline
+_KEYS_BUCKET = "keys-1"  # the last key of each wheel that has no hash, for use offline
 _FACTS_BUCKET = "facts-1"
 _WINDOWS_FACTS_BUCKET = "windows-facts-2"  # a Windows wheel's record in facts-1 lacks delay imports and forwarders
 # A "stamp" is a file beside a cached wheel, with the size and time that the wheel had when it was last verified.
@@ -53,6 +59,8 @@ class WheelStore:
         self.uv = Uv(options)
         self._facts = OncePerKey[WheelFacts]()
         self._listings = OncePerKey[Listing | None]()
+        self._identities = OncePerKey[Identity]()
+        self._downloaded: set[str] = set()  # the keys of the wheels that this run has put into the cache
 
     def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
         """Return a store with more constraints, and more pages of wheels, that shares what this one has read."""
@@ -68,10 +76,18 @@ class WheelStore:
 
     @cached_property
     def client(self) -> HttpClient:
-        """Return the HTTP client, which knows the logins in the URLs of all indexes and mirrors."""
-        indexes = (*self.uv.sources.indexes, *self.uv.sources.links)
-        mirrors = (self.options.mirror, self.options.conda_channel, self.options.torch_index_url)
-        return HttpClient(os.environ | self.uv.variables, (*indexes, *mirrors))
+        """Return the HTTP client, which knows the logins of all indexes and mirrors."""
+        return HttpClient(os.environ | self.uv.variables, self.uv.logins)
+
+    @cached_property
+    def indexes(self) -> IndexReader:
+        """Return the reader of the sources' pages."""
+        return IndexReader(self.uv.sources, self.client, self.cache)
+
+    @property
+    def asks_servers(self) -> bool:
+        """Return whether packages are looked for on any server."""
+        return self.uv.uses_network and self.uv.sources.has_remote
 
     def listing(self, release: Release) -> Listing | None:
         """Return a wheel's file names and requirements, or None if only a whole download would give them."""
@@ -102,7 +118,7 @@ class WheelStore:
 
     def warm(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
-        if self.cache.has(_facts_bucket(release), release.key):
+        if not self._may_be_replaced(release) and self.cache.has(_facts_bucket(release), release.key):
             self.facts(release)
 
     def file(self, release: Release) -> Path:
@@ -111,14 +127,45 @@ class WheelStore:
             return path
         path = self._path_in_cache(release)
         self._download(release, path)
-        _write_stamp(path)
+        _write_stamp(path, self._identity_text(release))
+        self._downloaded.add(release.key)
         return path
 
     def _sharing_memory(self, options: IndexOptions) -> "WheelStore":
         store = WheelStore(options)
         store._facts = self._facts
         store._listings = self._listings
+        store._identities = self._identities
+        store._downloaded = self._downloaded
         return store
+
+    def _may_be_replaced(self, release: Release) -> bool:
+        return not release.sha256 and is_remote(release.location)
+
+    def _identity(self, release: Release) -> Identity:
+        """Return what the server says of a wheel that has no hash. It is empty for any other wheel, and offline."""
+        if not self._may_be_replaced(release) or not self.uv.uses_network:
+            return Identity()
+        return self._identities.get(release.key, lambda: remote_wheel.identify(release, self.client))
+
+    def _identity_text(self, release: Release) -> str:
+        return "".join(self._identity(release))
+
+    def _can_reuse(self, release: Release) -> bool:
+        """Return whether what an earlier run learnt of a wheel can be known to hold still, or has to do offline."""
+        return not self._may_be_replaced(release) or not self.uv.uses_network or any(self._identity(release))
+
+    def _cache_key(self, release: Release) -> str:
+        if not self._may_be_replaced(release):
+            return release.key
+        if not self.uv.uses_network:
+            return self.cache.get(_KEYS_BUCKET, release.key, str) or release.key
+        return digest(release.key, self._identity(release))
+
+    def _put(self, bucket: str, release: Release, record: object) -> None:
+        self.cache.put(bucket, self._cache_key(release), record)
+        if self._may_be_replaced(release):
+            self.cache.put(_KEYS_BUCKET, release.key, self._cache_key(release))
 
     def _path_in_cache(self, release: Release) -> Path:
         return self.cache.root / "wheels" / release.key[:16] / release.filename
@@ -128,12 +175,15 @@ class WheelStore:
         if path := local_path(release.location):
             return path if path.exists() else None
         path = self._path_in_cache(release)
-        if path.exists() and _is_sound_download(path):
+        is_current = release.key in self._downloaded or self._can_reuse(release)
+        if is_current and path.exists() and _is_sound_download(path, self._identity_text(release)):
             return path
         return None
 
     def _load_facts(self, release: Release, bucket: str) -> WheelFacts:
-        facts = self.cache.get(bucket, release.key, WheelFacts)
+        facts = None
+        if self._can_reuse(release):
+            facts = self.cache.get(bucket, self._cache_key(release), WheelFacts)
         if facts is None:
             return self._read_facts(release, bucket)
         if facts.revision < wheel_facts.REVISION and self._find_on_disk(release):
@@ -148,54 +198,66 @@ class WheelStore:
                 self._download(release, path)
             log.info("reading %s", release.filename)
             facts = wheel_facts.read(open_archive(path), folder, bucket == _WINDOWS_FACTS_BUCKET)
-        self.cache.put(bucket, release.key, facts)
+        self._put(bucket, release, facts)
         return facts
 
     def _load_listing(self, release: Release) -> Listing | None:
-        """Return the listing from the cheapest place that has it: the cache, a local file, or range requests."""
-        if listing := self.cache.get(_LISTINGS_BUCKET, release.key, Listing):
-            return listing
-        for on_windows in (False, True):
-            if self.cache.has(_facts_bucket(release, on_windows), release.key):
-                return self.facts(release, on_windows).listing
+        """Return the listing from the cheapest place that can be trusted: the cache, a file, or range requests."""
+        key = self._cache_key(release)
+        stored = None
+        if self._can_reuse(release):
+            stored = self.cache.get(_LISTINGS_BUCKET, key, StoredListing)
+            if stored and stored.is_verified:
+                return stored.listing
+            for on_windows in (False, True):
+                if self.cache.has(_facts_bucket(release, on_windows), key):
+                    return self._listing_from_facts(release, on_windows)
         path = local_path(release.location)
         if path and path.exists():
             return wheel_facts.listing_of(open_archive(path))
-        if self.uv.offline:
-            return None
+        if stored and (stored.is_trusted(time.time()) or not self.uv.uses_network):
+            return stored.listing
+        if self.uv.offline and (path or not self.uv.uses_network):
+            return self.cache.get(_UNCONFIRMED_LISTINGS_BUCKET, key, Listing)
         self._require_reachable(release)
-        try:
-            listing = self._list_remote_wheel(release)
-        except (NoRangesError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):  # the caller can download it
-            return None
-        self.cache.put(_LISTINGS_BUCKET, release.key, listing)
+        return self._list_remote_wheel(release, stored)
+
+    def _listing_from_facts(self, release: Release, on_windows: bool = False) -> Listing:
+        listing = self.facts(release, on_windows).listing
+        if is_remote(release.location):  # it is much quicker to load by itself
+            self._put(_LISTINGS_BUCKET, release, StoredListing(listing, is_verified=True))
         return listing
 
-    def _list_remote_wheel(self, release: Release) -> Listing:
-        with zip_directory.open_zip(RemoteFile(self.client, release.location), release.filename) as archive:
-            members = zip_directory.index(archive, release.filename)
-
-            def read_member(name: str) -> bytes:
-                require_small(members[name], release.filename)
-                return archive.read(members[name])
-
-            return listings.read(release.filename, members, read_member)
+    def _list_remote_wheel(self, release: Release, earlier: StoredListing | None) -> Listing | None:
+        """Read a listing by range requests. No hash covers those, so it counts as confirmed once two runs agree."""
+        try:
+            current = remote_wheel.read_listing(release, self.client)
+        except NoRangesError:  # the caller can download it
+            return None
+        if current is None:
+            return self._listing_from_facts(release)
+        if earlier and earlier.listing == current.listing:
+            current = replace(current, confirmed_at=time.time())
+        self._put(_LISTINGS_BUCKET, release, current)
+        return current.listing
 
     def _download(self, release: Release, path: Path) -> None:
         self._require_reachable(release)
         log.info("downloading %s", release.filename)
         with self.cache.scratch() as folder:
             remote = DownloadSource(release.filename, release.location, release.sha256)
-            download(remote, folder / "wheel", self.client, DownloadProgress())
+            downloaded = long_path(folder / release.filename)
+            download(remote, downloaded, self.client, DownloadProgress())
+            if not release.sha256:
+                remote_wheel.require_intact(release, downloaded, self._identity(release))
             long_path(path.parent).mkdir(parents=True, exist_ok=True)
-            rename(folder / "wheel", long_path(path))
+            rename(downloaded, long_path(path))
 
     def _require_reachable(self, release: Release) -> None:
         """Raise an error for a wheel that is not on the disk, and that cannot or may not be fetched."""
         if local_path(release.location):
             raise MachineError(f"{release.location} is gone, and its facts are not in the cache")
-        # --no-index still allows fetching if a --find-links location is a URL.
-        if self.uv.offline and all(map(local_path, self.uv.sources.links)):
+        if not self.uv.uses_network:
             raise MachineError(f"{release} is not in the cache, and --no-index forbids fetching it")
 
 
@@ -205,25 +267,30 @@ def _facts_bucket(release: Release, on_windows: bool = False) -> str:
     return _FACTS_BUCKET
 
 
-def _is_sound_download(path: Path) -> bool:
-    """Return whether a cached wheel is undamaged. It is verified again only if its size or time has changed."""
+def _is_sound_download(path: Path, identity: str) -> bool:
+    """Return whether a cached wheel is undamaged. It is verified again only if its size or time has changed.
+
+    A wheel with no hash must also have been downloaded when the server gave this `identity`, unless that is empty.
+    """
     with contextlib.suppress(OSError):
-        if path.with_suffix(_STAMP_SUFFIX).read_bytes() == _stamp_of(path):
+        if path.with_suffix(_STAMP_SUFFIX).read_bytes() == _stamp_of(path, identity):
             return True
+    if identity:
+        return False
     try:
         archive = Archive(path)
         archive.verify(archive.members)
     except InputError:
         return False
     with contextlib.suppress(OSError):  # a cache may be shared read-only
-        _write_stamp(path)
+        _write_stamp(path, identity)
     return True
 
 
-def _write_stamp(path: Path) -> None:
-    path.with_suffix(_STAMP_SUFFIX).write_bytes(_stamp_of(path))
+def _write_stamp(path: Path, identity: str) -> None:
+    path.with_suffix(_STAMP_SUFFIX).write_bytes(_stamp_of(path, identity))
 
 
-def _stamp_of(path: Path) -> bytes:
+def _stamp_of(path: Path, identity: str) -> bytes:
     stat = path.stat()
-    return f"{stat.st_size} {stat.st_mtime_ns}".encode()
+    return f"{stat.st_size} {stat.st_mtime_ns} {identity}".strip().encode()

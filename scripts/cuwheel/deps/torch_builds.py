@@ -21,9 +21,9 @@ from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.remote.http import RefusedError
-from cuwheel.remote.index import find_links
+from cuwheel.remote.index import IndexReader
+from cuwheel.remote.sources import Sources
 from cuwheel.remote.urls import local_path
-from cuwheel.remote.uv import Sources
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
@@ -85,7 +85,7 @@ def list_torch_index(store: WheelStore, torch_index_url: str, cuda: str) -> list
         raise MachineError("--no-index was given")
     sources = Sources(indexes=(index_url_for(torch_index_url, cuda),), links=(), first_wins=True)
     try:
-        links = find_links(torch.PACKAGE, sources, store.client)
+        links = IndexReader(sources, store.client, store.cache).links(torch.PACKAGE)
     except RefusedError as error:
         if error.status != _FORBIDDEN:
             raise

@@ -12,13 +12,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.deps.installation import Installation
+from cuwheel.deps.installer import Installer
 from cuwheel.deps.store import WheelStore
-from cuwheel.errors import InputError, MachineError
+from cuwheel.errors import InputError
 from cuwheel.host.probes import watcher
 from cuwheel.host.probing import ProbeRunner
 from cuwheel.util import process
@@ -84,18 +85,25 @@ class PythonEnvironment:
         self.system = report.values["system"]
         return Installation(self.store, report.values["version"], tuple(report.values["paths"]))
 
-    def install(self, requirements: Sequence[str], *uv_flags: str, constrained: bool = True) -> None:
-        """Install requirements with uv. If `constrained`, the run's constraints and pins apply."""
-        constraints = ""
-        if constrained:
-            constraints = "\n".join(self.store.uv.constraints)
-        with self.store.cache.scratch() as folder:
-            constraints_file = folder / "constraints.txt"
-            constraints_file.write_text(constraints, "utf-8")
-            arguments = ("--python", self.python, "--constraints", constraints_file.as_uri(), *uv_flags, *requirements)
-            finished = self.store.uv.run("pip", "install", *arguments)
-        if finished.code:
-            raise MachineError(f"the environment to test in could not be installed:\n{finished.tail(8)}")
+    def install(
+        self, requirements: Sequence[str], *uv_flags: str, constrained: bool = True, folder: Path | None = None
+    ) -> None:
+        """Install requirements with uv. If `constrained`, the run's constraints and pins apply.
+
+        With a `folder`, they go there and not into the environment.
+        """
+        constraints = self.store.uv.constraints if constrained else []
+        destination = ["--python", self.python]
+        if folder:
+            destination += ["--target", str(folder)]
+
+        def read_destination() -> Installation:
+            installation = self.read_installation()
+            if folder:
+                return replace(installation, paths=(str(folder),))
+            return installation
+
+        Installer(self.store, destination, read_destination, requirements, uv_flags, constraints).install()
 
     def run_watched(self, command: Sequence[str] | str, cwd: Path | None, timeout: float) -> WatchedRun:
         """Run a command with this environment first on PATH, in `cwd` or else in an empty folder.

@@ -23,7 +23,6 @@ from cuwheel.plan import systems
 from cuwheel.plan.axes import NEWEST_TORCHES
 from cuwheel.plan.torch_grid import TorchGrid, TorchWheel
 from cuwheel.remote import constraints
-from cuwheel.remote.index import find_links
 from cuwheel.results.matrix import CPU
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.name import parse_name
@@ -118,7 +117,7 @@ def _list_package_index(store: WheelStore, named_torches: Sequence[str]) -> dict
     newest_in_table = max(map(version_tuple, table))
 
     files: dict[tuple[str, str], list[Release]] = {}
-    for link in find_links(torch.PACKAGE, store.uv.sources, store.client):
+    for link in store.indexes.links(torch.PACKAGE):
         name = parse_name(link.filename)
         minor = minor_of(name.version.base_version)
         system = _system_of(name.platform)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import HttpClient, RefusedError
+from cuwheel.remote.http import HttpClient, OutageError, RefusedError
 from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def download(file: DownloadSource, path: Path, client: HttpClient, progress: Dow
 
 def hash_mismatch_error(filename: str, actual: str, expected: str) -> MachineError:
     """Return the error for a file whose SHA-256 is wrong."""
-    return MachineError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
+    return OutageError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
 
 
 class _Transfer:
@@ -119,7 +119,11 @@ class _Transfer:
     def _save(self, response: "BaseHTTPResponse") -> None:
         """Append a response to the file or, if the server ignored the range, start the file again."""
         is_partial = response.status == HTTPStatus.PARTIAL_CONTENT
-        if not (is_partial and response.headers.get("Content-Range", "").startswith(f"bytes {self._size}-")):
+        if is_partial and not response.headers.get("Content-Range", "").startswith(
+            (f"bytes {self._size}-", "bytes 0-")
+        ):
+            raise ConnectionError  # it is another part than was asked for
+        if not is_partial or response.headers["Content-Range"].startswith("bytes 0-"):
             self._progress.advance(-self._size)
             self._hash = hashlib.sha256()
             self._size = 0

@@ -5,18 +5,18 @@ not httpx2, which takes three times the CPU for each byte and so slows the downl
 """
 
 import contextlib
-import netrc
 import os
 import ssl
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.urls import without_credentials
+from cuwheel.remote.logins import Logins, basic_login
+from cuwheel.remote.urls import credentials_in, without_credentials
 from cuwheel.util.redaction import redact
 from cuwheel.util.threads import OncePerKey
 
@@ -32,13 +32,18 @@ _LONGEST_WAIT_SECONDS = 60  # whatever a server's Retry-After asks for
 _MOST_REDIRECTS = 10
 _CONNECTIONS_PER_HOST = 8
 _DEFAULT_TIMEOUT_SECONDS = 60
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
 
-class NotFoundError(MachineError):
+class OutageError(MachineError):
+    """A server could not be reached, or did not send what was asked for. That says nothing of any wheel."""
+
+
+class NotFoundError(OutageError):
     """The server has no such page."""
 
 
-class RefusedError(MachineError):
+class RefusedError(OutageError):
     """The server gave an error, other than 404, that trying again would not change."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -49,14 +54,14 @@ class RefusedError(MachineError):
 class HttpClient:
     """An HTTP client that tries again when a server is busy or a connection drops.
 
-    `environment` has the network settings under uv's names, such as SSL_CERT_FILE. A login in one of `index_urls` is
-    sent with every request to that host, except after a redirect.
+    `environment` has the network settings under uv's names, such as SSL_CERT_FILE. `logins` decides which login,
+    if any, goes with each request.
     """
 
-    def __init__(self, environment: Mapping[str, str], index_urls: Iterable[str]) -> None:
+    def __init__(self, environment: Mapping[str, str], logins: Logins) -> None:
+        self.logins = logins
         self._environment = environment
         self._pools = OncePerKey["PoolManager"]()  # by server, since the proxy and the trust differ from one to another
-        self._logins = {url.hostname: _login_in(url) for url in map(urllib.parse.urlsplit, index_urls) if url.username}
 
     def fetch(
         self, url: str, read: "Callable[[BaseHTTPResponse], T]", headers: Headers | Callable[[], Headers] | None = None
@@ -80,8 +85,8 @@ class HttpClient:
                 continue
             except HTTPError as error:
                 reason = getattr(error, "reason", None) or error
-                raise MachineError(f"{failure}: {redact(str(reason.__cause__ or reason))}") from None
-        raise MachineError(f"{failure}: the connection was dropped")
+                raise OutageError(f"{failure}: {redact(str(reason.__cause__ or reason))}") from None
+        raise OutageError(f"{failure}: the connection was dropped")
 
     def size(self, url: str) -> int:
         """Return the size of a file without fetching it, or 0 if the server does not say."""
@@ -95,9 +100,9 @@ class HttpClient:
         return self.fetch(url, read_size, {"Range": "bytes=0-0"})
 
     def _open(self, url: str, headers: Headers) -> "BaseHTTPResponse":
-        """Return the response after any redirects, with its body unread. Only the first request gets the login.
+        """Return the response after any redirects, with its body unread.
 
-        Redirects are followed here, because the next server may need another proxy.
+        Redirects are followed here, because the next server may need another proxy, and must not get this one's login.
         """
         import urllib3
 
@@ -108,9 +113,10 @@ class HttpClient:
             retry_after_max=_LONGEST_WAIT_SECONDS,
             raise_on_status=False,
         )
-        login = self._find_login(urllib.parse.urlsplit(url).hostname)
-        for _ in range(_MOST_REDIRECTS):
-            own_headers = urllib3.make_headers(user_agent="cuwheel", basic_auth=login, basic_auth_encoding="utf-8")
+        for redirects in range(_MOST_REDIRECTS):
+            own_headers = {"User-Agent": "cuwheel"}
+            if login := self.logins.for_request(url, is_redirected=redirects > 0):
+                own_headers["Authorization"] = login
             response = self._pool_for(url).request(
                 "GET", url, headers={**own_headers, **headers}, retries=retries, redirect=False, preload_content=False
             )
@@ -119,19 +125,8 @@ class HttpClient:
             if not location:
                 break
             response.close()
-            url = urllib.parse.urljoin(url, location)
-            login = None
+            url = without_credentials(urllib.parse.urljoin(url, location))
         return response
-
-    def _find_login(self, host: str | None) -> str | None:
-        """Return `user:password` for a host, from an index's URL or else from .netrc, or None."""
-        if host in self._logins:
-            return self._logins[host]
-        with contextlib.suppress(OSError, netrc.NetrcParseError):  # most users have no .netrc
-            if entry := netrc.netrc(self._environment.get("NETRC")).authenticators(host or ""):
-                user, _account, password = entry
-                return f"{user}:{password or ''}"
-        return None
 
     def _pool_for(self, url: str) -> "PoolManager":
         parts = urllib.parse.urlsplit(url)
@@ -150,8 +145,9 @@ class HttpClient:
             return urllib3.PoolManager(ssl_context=context, timeout=timeout, maxsize=_CONNECTIONS_PER_HOST)
         if "://" not in proxy:
             proxy = f"http://{proxy}"
-        proxy_login = _login_in(urllib.parse.urlsplit(proxy))
-        proxy_headers = urllib3.make_headers(proxy_basic_auth=proxy_login, proxy_basic_auth_encoding="utf-8")
+        proxy_headers = {}
+        if any(credentials_in(proxy)):
+            proxy_headers["Proxy-Authorization"] = basic_login(*credentials_in(proxy))
         return urllib3.proxy_from_url(
             without_credentials(proxy),
             proxy_headers=proxy_headers,
@@ -161,9 +157,16 @@ class HttpClient:
         )
 
     def _tls_context(self, url: urllib.parse.SplitResult) -> ssl.SSLContext:
-        bundle = self._environment.get("SSL_CERT_FILE", "")
-        context = ssl.create_default_context(cafile=bundle if os.path.isfile(bundle) else None)
-        trusted_hosts = self._environment.get("UV_INSECURE_HOST", "").split()
+        """Return a context that trusts what uv is set up to trust."""
+        context = ssl.create_default_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # it refuses many a private authority that uv accepts
+        locations = [self._environment.get("SSL_CERT_FILE") or system_bundle(), self._environment.get("PIP_CERT", "")]
+        for location in (*locations, *self._environment.get("SSL_CERT_DIR", "").split(os.pathsep)):
+            if os.path.isdir(location):
+                context.load_verify_locations(capath=location)
+            elif os.path.isfile(location) and not _is_loaded_by_default(location):
+                context.load_verify_locations(location)
+        trusted_hosts = [host.rpartition("://")[2] for host in self._environment.get("UV_INSECURE_HOST", "").split()]
         if url.hostname in trusted_hosts or url.netloc in trusted_hosts:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
@@ -172,11 +175,17 @@ class HttpClient:
         return context
 
 
-def _login_in(url: urllib.parse.SplitResult) -> str | None:
-    """Return the `user:password` that a URL holds, unquoted, or None."""
-    if not url.username:
-        return None
-    return urllib.parse.unquote(f"{url.username}:{url.password or ''}")
+def system_bundle() -> str:
+    """Return the file of the certificates that a Linux system trusts, or an empty string.
+
+    A Python from conda or from uv does not always look there.
+    """
+    return next(filter(os.path.isfile, _SYSTEM_BUNDLES), "")
+
+
+def _is_loaded_by_default(bundle: str) -> bool:
+    default_bundle = ssl.get_default_verify_paths().cafile
+    return default_bundle is not None and os.path.samefile(bundle, default_bundle)
 
 
 def _raise_for_status(status: int, failure: str) -> None:
@@ -185,6 +194,6 @@ def _raise_for_status(status: int, failure: str) -> None:
     if status == HTTPStatus.NOT_FOUND:
         raise NotFoundError(message)
     if status in _BUSY_STATUSES:
-        raise MachineError(message)
+        raise OutageError(message)
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         raise RefusedError(message, status)

@@ -1,22 +1,39 @@
-"""List a package's files on package indexes, on --find-links pages and in folders. unearth parses the pages."""
+"""List a package's files on package indexes, on --find-links pages and in folders. unearth parses the pages.
 
+A source that is down must not pass for one that lacks the package, so a refusal or a maintenance page is an error.
+"""
+
+import contextlib
+import html
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.http import HttpClient, NotFoundError
-from cuwheel.remote.urls import filename_of, local_path
-from cuwheel.remote.uv import Sources
+from packaging.utils import canonicalize_name
+
+from cuwheel.errors import InputError
+from cuwheel.remote.http import HttpClient, NotFoundError, OutageError, RefusedError
+from cuwheel.remote.sources import Sources
+from cuwheel.remote.urls import filename_of, local_path, without_credentials
+from cuwheel.storage.cache import Cache, digest
 from cuwheel.util.redaction import redact
+from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel.name import parse_name
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
+_SEEN_BUCKET = "pages-1"  # the folder in the cache that says which extra index has had which package
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
 _YANKED_WITHOUT_VALUE = re.compile(r"\bdata-yanked(?=\s*>|\s+[^\s=])")  # PEP 592 allows it, and unearth misses it
+_DISTRIBUTION_SUFFIXES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".egg")
+# What the servers of indexes and of folders write on a page even if it lists nothing.
+_SIGN_OF_A_LISTING = re.compile(r"links for|index of|directory listing for|pypi:repository-version", re.IGNORECASE)
+_TAG = re.compile(r"<[^<>]*>")
 
 
 class Link(NamedTuple):
@@ -45,29 +62,114 @@ def is_wheel_of(link: Link, package: str) -> bool:
     return wheel_name.name == package and not wheel_name.variant
 
 
-def find_links(
-    package: str, sources: Sources, client: HttpClient, is_wanted: Callable[[Link, str], bool] = is_wheel_of
-) -> list[Link]:
-    """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
-    links = []
-    for location in sources.links:  # the folders and pages of --find-links
-        links += _links_at(location, client)
-    for index_url in sources.indexes:
-        on_this_index = _links_at(f"{index_url.rstrip('/')}/{package}/", client)
-        links += on_this_index
-        if on_this_index and sources.first_wins:
-            break
-    return [link for link in links if is_wanted(link, package)]
+def write_page(links: Iterable[Link]) -> str:
+    """Return the HTML of a page with these links."""
+    anchors = []
+    for link in links:
+        attributes = {"href": f"{link.url}#sha256={link.sha256}" if link.sha256 else link.url}
+        if link.requires_python:
+            attributes["data-requires-python"] = link.requires_python
+        if link.yanked:
+            attributes["data-yanked"] = ""
+        text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items())
+        anchors.append(f"<a {text}>{html.escape(link.filename)}</a>\n")
+    return "".join(anchors)
 
 
-def _links_at(location: str, client: HttpClient) -> list[Link]:
-    """Return the links on a page, and the files in a folder. A missing page or folder has no links."""
-    if path := local_path(location):
-        return _local_links(path.absolute())
-    try:
-        return client.fetch(location, _parse_response, _ACCEPT)
-    except NotFoundError:
-        return []
+class IndexReader:
+    """Reads the pages of some sources. A page on a server is kept for the rest of the run."""
+
+    def __init__(self, sources: Sources, client: HttpClient, cache: Cache) -> None:
+        self.absent_on_403: set[str] = set()  # the indexes that were found to answer 403 for a package that they lack
+        self._sources = sources
+        self._client = client
+        self._cache = cache
+        self._pages = OncePerKey[list[Link]]()
+        self._roots_answer = OncePerKey[bool]()
+
+    def links(self, package: str, is_wanted: Callable[[Link, str], bool] = is_wheel_of) -> list[Link]:
+        """Return a package's wheels, or its files of another kind that `is_wanted` accepts."""
+        links = []
+        for location in self._sources.links:
+            links += self._on_flat_page(location, package)
+        for index in self._sources.indexes:
+            on_this_index = self._on_index(index, package)
+            links += on_this_index
+            if on_this_index and self._sources.first_wins:
+                break
+        return [link for link in links if is_wanted(link, package)]
+
+    def is_beside_default_index(self, package: str) -> bool:
+        """Return whether any source but the default index has a package."""
+        if any(self._on_flat_page(location, package) for location in self._sources.links):
+            return True
+        return any(self._on_index(index, package) for index in self._sources.indexes[:-1])
+
+    def _on_flat_page(self, location: str, package: str) -> list[Link]:
+        if path := local_path(location):
+            links = _local_links(path.absolute())
+        else:
+            links = self._pages.get(location, lambda: self._fetch(location, source=location))
+        return [link for link in links if is_file_of(link, package)]
+
+    def _on_index(self, index: str, package: str) -> list[Link]:
+        if index in self._sources.flat_indexes:
+            return self._on_flat_page(index, package)
+        url = f"{index.rstrip('/')}/{package}/"
+        if path := local_path(url):
+            return _local_links(path.absolute())
+        return self._pages.get(url, lambda: self._read_project_page(url, index, package))
+
+    def _read_project_page(self, url: str, index: str, package: str) -> list[Link]:
+        """Return the links on a package's page, or none if the index lacks the package."""
+        is_extra = index != self._sources.indexes[-1]
+        key = digest(without_credentials(url))
+        try:
+            with contextlib.suppress(NotFoundError):
+                if not is_extra:  # its 404 is the last word on the package, so it is asked twice
+                    return self._fetch(url, index, package)
+            links = self._fetch(url, index, package)
+        except NotFoundError:
+            return []
+        except RefusedError as error:
+            was_there = self._cache.has(_SEEN_BUCKET, key)
+            if error.status == HTTPStatus.FORBIDDEN and is_extra and self._means_absent(index, was_there):
+                self.absent_on_403.add(index)
+                return []
+            raise
+        if is_extra and links and not self._cache.has(_SEEN_BUCKET, key):
+            self._cache.put(_SEEN_BUCKET, key, True)
+        return links
+
+    def _means_absent(self, index: str, had_the_package: bool) -> bool:
+        """Return whether an extra index's 403 says that it lacks a package, as it does from PyTorch's.
+
+        It does if the index's own front page can be had. Failing that, it does only for an index that takes no login,
+        which may have expired, and that is not known to have had the package.
+        """
+        if self._roots_answer.get(index, lambda: self._answers(f"{index.rstrip('/')}/")):
+            return True
+        return not had_the_package and self._client.logins.for_request(without_credentials(index)) is None
+
+    def _answers(self, url: str) -> bool:
+        try:
+            return self._client.fetch(url, lambda _: True, _ACCEPT)
+        except (NotFoundError, RefusedError):
+            return False
+
+    def _fetch(self, location: str, source: str, package: str = "") -> list[Link]:
+        """Return the links on a page. `package` is empty for a page of many packages."""
+        links = self._client.fetch(location, partial(_parse_response, package), _ACCEPT)
+        self._client.logins.note_files(source, (link.url for link in links))
+        return links
+
+
+def is_file_of(link: Link, package: str) -> bool:
+    """Return whether a link is to a wheel or an sdist of a package, or to any such file if `package` is empty."""
+    filename = link.filename.lower()
+    if not filename.endswith(_DISTRIBUTION_SUFFIXES):
+        return False
+    return not package or re.match(rf"{re.escape(package)}-v?\d", canonicalize_name(filename)) is not None
 
 
 def _local_links(path: Path) -> list[Link]:
@@ -79,9 +181,24 @@ def _local_links(path: Path) -> list[Link]:
     return []
 
 
-def _parse_response(response: "BaseHTTPResponse") -> list[Link]:
+def _parse_response(package: str, response: "BaseHTTPResponse") -> list[Link]:
+    url = response.url or ""
     text = response.read().decode("utf-8", "replace")
-    return _parse_page(response.url or "", text, is_json="json" in response.headers.get("Content-Type", ""))
+    is_json = "json" in response.headers.get("Content-Type", "")
+    links = _parse_page(url, text, is_json)
+    if any(is_file_of(link, package) for link in links):
+        return links
+    if any(is_file_of(link, "") for link in links) or not _is_empty_listing(text, is_json, package):
+        raise _not_a_page_error(url)
+    return []
+
+
+def _is_empty_listing(text: str, is_json: bool, package: str) -> bool:
+    """Return whether a page with no files is a listing all the same, and not a notice or a form to log in."""
+    if is_json:
+        return "files" in json.loads(text)
+    words = {canonicalize_name(word) for word in _TAG.sub(" ", text).split()}
+    return words <= {package} or _SIGN_OF_A_LISTING.search(text) is not None
 
 
 def _parse_page(url: str, text: str, is_json: bool) -> list[Link]:
@@ -99,5 +216,9 @@ def _parse_page(url: str, text: str, is_json: bool) -> list[Link]:
             sha256 = (found.hash_option or {}).get("sha256", [""])[0]
             links.append(Link(found.url_without_fragment, sha256, found.requires_python or "", found.is_yanked))
     except (ValueError, TypeError, AttributeError):
-        raise MachineError(f"{redact(url)} is not a page of a package index") from None
+        raise _not_a_page_error(url) from None
     return links
+
+
+def _not_a_page_error(url: str) -> OutageError:
+    return OutageError(f"{redact(url)} is not a page of a package index; the server may be down, or want a login")

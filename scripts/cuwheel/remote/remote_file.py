@@ -1,23 +1,36 @@
 """Read parts of a file on a server through HTTP range requests, so that a zip can be listed without downloading it."""
 
+import email.utils
+import hashlib
 import io
 import os
 import re
+from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
-from cuwheel.errors import MachineError
-from cuwheel.remote.http import HttpClient, NotFoundError
+from cuwheel.remote.http import HttpClient, RefusedError
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 _LEAST_BYTES_PER_REQUEST = 1 << 16
-_CONTENT_RANGE = re.compile(r"bytes (?P<start>\d+)-\d+/(?P<file_size>\d+)")
+_CONTENT_RANGE = re.compile(r"bytes (?P<start>\d+)-(?P<last>\d+)/(?P<file_size>\d+)")
+_ZIP_SIGNATURE = b"PK"
+# With these, a server says that it does not take ranges, or none that counts from the end.
+_NO_RANGES_STATUSES = (400, 405, 416, 501)
 
 
 class NoRangesError(Exception):
-    """The server sends only whole files."""
+    """The server sends only whole files. `validator` changes whenever the file does, and is empty if there is none."""
+
+    def __init__(self, validator: str = "") -> None:
+        super().__init__()
+        self.validator = validator
+
+
+class WrongRangeError(Exception):
+    """A reply is not the part that was asked for, or is not of the same file as an earlier reply."""
 
 
 class _Part(NamedTuple):
@@ -40,7 +53,19 @@ class RemoteFile(io.BytesIO):
         self._size = 0  # the first response tells it
         self._position = 0
         self._parts: list[_Part] = []
-        self._fetch(f"-{_LEAST_BYTES_PER_REQUEST}")  # a zip's list of members is at its end
+        self._fetch(None, None)  # a zip's list of members is at its end
+
+    @property
+    def fingerprint(self) -> str:
+        """Return what `fingerprint_of` would for the whole file."""
+        return _fingerprint(self._size, self._parts[0].data)
+
+    @property
+    def sha256(self) -> str:
+        """Return the file's hash if it is so small that all of it has come, and otherwise an empty string."""
+        if self._parts[0].start > 0:
+            return ""
+        return hashlib.sha256(self._parts[0].data).hexdigest()
 
     def tell(self) -> int:
         return self._position
@@ -66,22 +91,57 @@ class RemoteFile(io.BytesIO):
             if part.covers(start, end):
                 return part
         end_with_read_ahead = min(max(end, start + _LEAST_BYTES_PER_REQUEST), self._size)
-        return self._fetch(f"{start}-{end_with_read_ahead - 1}")
+        return self._fetch(start, end_with_read_ahead)
 
-    def _fetch(self, byte_range: str) -> _Part:
-        """Fetch and keep a part. `byte_range` is as in the Range header: `10-19`, or `-10` for the last ten bytes."""
+    def _fetch(self, start: int | None, end: int | None) -> _Part:
+        """Fetch and keep a part. Without `start` and `end` it is the file's last."""
+        byte_range = f"-{_LEAST_BYTES_PER_REQUEST}" if end is None else f"{start}-{end - 1}"
         try:
-            part = self._client.fetch(self._url, self._read_part, {"Range": f"bytes={byte_range}"})
-        except NotFoundError:
+            part = self._client.fetch(self._url, partial(self._read_part, start, end), {"Range": f"bytes={byte_range}"})
+        except RefusedError as error:
+            if error.status in _NO_RANGES_STATUSES:
+                raise NoRangesError from None
             raise
-        except MachineError:  # some servers refuse a range that counts from the end
-            raise NoRangesError from None
         self._parts.append(part)
         return part
 
-    def _read_part(self, response: "BaseHTTPResponse") -> _Part:
-        content_range = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-        if response.status != HTTPStatus.PARTIAL_CONTENT or content_range is None:
-            raise NoRangesError
-        self._size = int(content_range["file_size"])
-        return _Part(int(content_range["start"]), response.read())
+    def _read_part(self, start: int | None, end: int | None, response: "BaseHTTPResponse") -> _Part:
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            if response.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE:
+                raise WrongRangeError
+            raise NoRangesError(_validator_of(response))
+        stated = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        if stated is None:
+            raise WrongRangeError
+        if start is None or end is None:
+            self._size = end = int(stated["file_size"])
+            start = max(end - _LEAST_BYTES_PER_REQUEST, 0)
+        if tuple(map(int, stated.groups())) != (start, end - 1, self._size):
+            raise WrongRangeError
+        data = response.read(end - start)
+        if len(data) != end - start:
+            raise WrongRangeError
+        return _Part(start, data)
+
+
+def fingerprint_of(stream: io.BufferedReader) -> str:
+    """Return a hash of a wheel's size and last bytes. They hold the checksum of RECORD, which holds every file's."""
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(size - _LEAST_BYTES_PER_REQUEST, 0))
+    return _fingerprint(size, stream.read())
+
+
+def _fingerprint(size: int, tail: bytes) -> str:
+    return f"{size}-{hashlib.sha256(tail).hexdigest()}"
+
+
+def _validator_of(response: "BaseHTTPResponse") -> str:
+    """Return the headers that identify a file's content. A time does so only once its second has passed."""
+    headers = response.headers
+    modified = email.utils.parsedate_tz(headers.get("Last-Modified"))
+    now = email.utils.parsedate_tz(headers.get("Date"))
+    if modified and now and email.utils.mktime_tz(now) - email.utils.mktime_tz(modified) <= 1:
+        return ""  # many servers make the ETag from that time too
+    if not (modified and now) and not headers.get("ETag"):
+        return ""
+    return " ".join(headers.get(name, "") for name in ("ETag", "Last-Modified", "Content-Length"))

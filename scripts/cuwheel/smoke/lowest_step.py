@@ -20,6 +20,7 @@ from cuwheel.deps.resolver import Resolver, without_marker
 from cuwheel.errors import MachineError
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
+from cuwheel.remote.http import OutageError
 from cuwheel.results import Runner
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error
@@ -43,6 +44,8 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         wheel, *hosts = under_test.requirements(package.extras)
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
+    except OutageError:
+        raise
     except MachineError as error:
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
 

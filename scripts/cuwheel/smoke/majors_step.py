@@ -28,6 +28,7 @@ from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
+from cuwheel.remote.http import OutageError
 from cuwheel.results import Mapped, Runner, Status, Step
 from cuwheel.smoke import library_step, prediction
 from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error, merge_libraries
@@ -137,6 +138,8 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     environment.variables[MAJOR_VARIABLE] = str(major)
     try:
         environment.install(under_test.requirements(extras))
+    except OutageError:
+        raise
     except MachineError as error:
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None
     return under_test.as_installed_in(environment, extras)

@@ -21,6 +21,7 @@ from cuwheel.catalog import libraries
 from cuwheel.deps.resolver import Resolver
 from cuwheel.errors import MachineError
 from cuwheel.host.real_import import RealImport, run_import
+from cuwheel.remote.http import OutageError
 from cuwheel.results import Finding, Runner, Severity
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import StepOutcome, condense_install_error
@@ -52,8 +53,10 @@ def import_with_old_cuda(
         if not pins:
             return StepOutcome.skipped("no older release of a CUDA library that it loads from a package can be had")
         # `constrained=False` lifts the run's other pins, such as those of --with-cuda, which may exclude old releases.
-        package.environment.install(pins, "--no-deps", "--target", str(folder), constrained=False)
+        package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
     except MachineError as error:
+        if isinstance(error, OutageError) and package.environment.is_new:  # an existing one may have no network
+            raise
         return StepOutcome.skipped(f"no older CUDA can be had: {condense_install_error(error)}")
 
     root = folder.resolve()

@@ -12,11 +12,16 @@ A `Result` is a command's report. The sweep has one, and each test of a wheel ge
 that keeps to certain versions.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from cuwheel import check
+from cuwheel.analysis.analyser import WITHOUT_WHEEL
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
@@ -25,6 +30,7 @@ from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
+from cuwheel.remote.http import OutageError
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Swept
 from cuwheel.smoke import SmokeOptions, smoke_cell
@@ -65,9 +71,10 @@ def sweep(
         # 3.13t is the free-threaded 3.13.
         settings = replace(settings, python_version=smoke_options.python)
 
+    located_wheels, outages = _locate_each(wheels, store, settings)
     swept_wheels = [
         SweptWheel(wheel, (*settings.extra, *wheel.extras), store, settings.platform, settings.python_version)
-        for wheel in locate(wheels, store, settings.platform, settings.python_version)
+        for wheel in located_wheels
     ]
     subjects = pairing.name_subjects(swept_wheels)
     entries_of_cell = [entry for entry in stored_entries if entry.cell == cell]
@@ -81,6 +88,10 @@ def sweep(
         search = CulpritSearch(tester.find_problem_keys, swept_wheel.list_versions_between)
         result.sweep.append(compare_with_previous(entry, previous_entry, search.find_causes))
         _add_report(result, report)
+    unpaired_entries = [entry for entry in entries_of_cell if entry not in previous_entries]
+    result.sweep += _carry_over_unfetched(cell, outages, unpaired_entries)
+    for reason in outages.values():
+        _add_report(result, Result(error=reason, exit_code=MachineError.exit_code))
 
     with result.step("sweep") as step:
         replace_cell(state_path, cell, result.sweep)
@@ -114,20 +125,62 @@ class _WheelTester:
         return report
 
     def find_problem_keys(self, pins: Sequence[str]) -> set[str] | None:
-        """Test with these pins, and return the keys of the problems, or None if the test could not be finished."""
+        """Test with these pins, and return the keys of the problems, or None if they cannot be installed together.
+
+        Raise OutageError if the network or the machine fails. To go on without that test could blame the wrong release.
+        """
         report = self.test(pins)
+        outage = find_outage(report)
+        if outage and WITHOUT_WHEEL not in outage:
+            raise OutageError(outage)
         if report.exit_code == MachineError.exit_code:
             return None
         return {problem.key for problem in list_problems(report, self.settings.fail_on)}
 
 
+def _locate_each(
+    arguments: Sequence[str], store: WheelStore, settings: Settings
+) -> tuple[list[LocatedWheel], dict[str, str]]:
+    """Return the wheels, and the reason for each requirement whose wheel an outage keeps from being fetched."""
+    wheels_by_key = {}
+    outages = {}
+    for argument in arguments:
+        try:
+            for wheel in locate([argument], store, settings.platform, settings.python_version):
+                wheels_by_key[wheel.release.key] = wheel
+        except OutageError as error:
+            outages[argument] = redact(str(error))
+    return list(wheels_by_key.values()), outages
+
+
+def _carry_over_unfetched(cell: str, outages: Mapping[str, str], previous_entries: Sequence[Swept]) -> list[Swept]:
+    """Return the entries of the requirements in `outages`, marked as not judged: the previous ones, or blank ones."""
+    reasons = {canonicalize_name(Requirement(argument).name): reason for argument, reason in outages.items()}
+    entries = []
+    for package, reason in reasons.items():
+        of_package = [entry for entry in previous_entries if re.match(rf"{package}( |\[|$)", entry.subject)]
+        blank_entry = Swept(cell=cell, subject=package, wheel="", dependencies={}, machine={})
+        entries += [replace(entry, cured=(), unknown=reason) for entry in of_package or [blank_entry]]
+    return entries
+
+
 def _make_entry(cell: str, subject: str, wheel: SweptWheel, report: Result, fail_on: str) -> Swept:
-    """Return the entry for this sweep's test of a wheel, not yet compared with the previous sweep."""
+    """Return the entry for this sweep's test of a wheel, not yet compared with the previous sweep.
+
+    If an outage hides the dependencies' versions, which the next sweep needs, that is added to `report`.
+    """
+    dependencies = {}
+    try:
+        if not find_outage(report):
+            dependencies = wheel.resolve_dependencies()
+    except OutageError as error:
+        report.error = redact(str(error))
+        report.exit_code = error.exit_code
     return Swept(
         cell=cell,
         subject=subject,
         wheel=wheel.filename,
-        dependencies=wheel.resolve_dependencies(),
+        dependencies=dependencies,
         machine=read_machine_versions(report),  # of the CUDA toolkit and the driver
         problems=list_problems(report, fail_on),
         unknown=find_outage(report),  # a failure of the network or the machine, if there was one

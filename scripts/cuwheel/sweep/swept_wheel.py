@@ -6,7 +6,6 @@ A `LocatedWheel` is a wheel's file on disk, with the extras that the user's argu
 package index for releases, and resolves requirements for a `Target`: one platform and Python version.
 """
 
-import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from cuwheel.deps.locate import LocatedWheel
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
+from cuwheel.remote.http import OutageError
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
@@ -54,7 +54,7 @@ class SweptWheel:
         return f"{package} ({', '.join(details)})"
 
     def resolve_dependencies(self) -> dict[str, str]:
-        """Return the version of each package that would be installed with the wheel now. Failed lookups are skipped.
+        """Return the version of each package that would be installed with the wheel now. Raise only for an outage.
 
         The dependencies of every extra are included, because `check` tries each extra, and `cuwheel wrap` moves a
         wheel's CUDA libraries into extras.
@@ -65,17 +65,24 @@ class SweptWheel:
         extra_sets += [(*self.extras, extra) for extra in self._listing.extras]
         versions: dict[str, str] = {}
         for extras in extra_sets:
-            with contextlib.suppress(MachineError):
-                requirements = requirements_of(self._resolver, self._listing, extras)
-                for release in self._resolver.resolve(requirements, self._listing.name).items:
-                    versions.setdefault(release.name, str(release.version))
+            requirements = requirements_of(self._resolver, self._listing, extras)
+            try:
+                solution = self._resolver.resolve(requirements, self._listing.name)
+            except OutageError:
+                raise
+            except MachineError:
+                continue
+            for release in solution.items:
+                versions.setdefault(release.name, str(release.version))
         return versions
 
     def list_versions_between(self, package: str, first: str, last: str) -> list[str]:
-        """Return a dependency's versions from `first` to `last`, or only those two if the index cannot say."""
+        """Return a dependency's versions from `first` to `last`, or only those two if the cache cannot say offline."""
         try:
             versions = [release.version for release in self._resolver.releases(package)]
             between = [str(version) for version in versions if Version(first) < version < Version(last)]
+        except OutageError:
+            raise
         except (MachineError, InvalidVersion):
             between = []
         return [first, *between, last]

@@ -1,14 +1,19 @@
-"""Hide the credentials in URLs before text reaches a log or a report."""
+"""Hide the credentials in URLs, and in uv's variables, before text reaches a log or a report."""
 
 import re
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}(?=/)")
 _QUERY = re.compile(r"""(\bhttps?://[^\s?"'`]+\?)[^\s"'`)\\]+""")  # it may hold a signature
+_UV_LOGIN = re.compile(
+    r"""(\bUV_INDEX_\w+_(?:USERNAME|PASSWORD)["']?\s*[=:]\s*["']?)[^\s"'\\]+"""
+)  # a build may print it
 
 
 def redact(text: str) -> str:
     """Return `text` with **** in the place of the credentials of each URL."""
+    if "UV_INDEX_" in text:
+        text = _UV_LOGIN.sub(r"\1****", text)
     if "://" not in text:
         return text
     text = _USER_AND_PASSWORD.sub("****", text)

@@ -1,0 +1,103 @@
+"""Install packages with uv, and make sure that the environment then holds what the indexes offer now.
+
+uv links each file from its cache and never looks at it again. A file that was damaged there, or a wheel that has since
+been replaced on an index with no hashes, would make a good wheel fail or a broken one pass. Such a package is removed
+from uv's cache and installed anew.
+
+RECORD is the file in which a wheel states the hash of each of its files. A `Listing` is a wheel's file names, with
+their checksums, and its requirements. An `Audit` guards uv's choice of versions against requests that failed.
+"""
+
+import contextlib
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from cuwheel.deps.installation import Installation
+from cuwheel.deps.installed_files import find_unsound
+from cuwheel.deps.store import WheelStore
+from cuwheel.deps.uv_audit import Audit, follows_from
+from cuwheel.errors import InputError, MachineError
+from cuwheel.remote.http import OutageError
+from cuwheel.remote.uv import NO_SOLUTION, Corrections, UnresolvableError, UvOutcome
+
+log = logging.getLogger(__name__)
+_INSTALLED = re.compile(r"^ [+~] (?P<package>[\w.-]+)", re.MULTILINE)
+# uv's error for a package whose copy in the cache cannot be used.
+_UNUSABLE_COPY = re.compile(r"Failed to (install: |read `)(?P<package>[\w.]+(-[a-zA-Z][\w.]*)*)")
+_FAILED_REQUEST = re.compile(r"Failed to (fetch|unzip|download `|read `--find-links`)|Request failed|HTTP status")
+_FAILURE = "the environment to test in could not be installed"
+_ERROR_LINES = 8
+
+
+@dataclass
+class Installer:
+    """One call for packages to be installed, with all its attempts."""
+
+    store: WheelStore
+    destination: Sequence[str]  # uv's flags that name the Python, and any --target
+    read_installation: Callable[[], Installation]  # returns what the destination holds now
+    requirements: Sequence[str]
+    flags: Sequence[str]
+    constraints: Sequence[str]
+    _installed: list[str] = field(default_factory=list)  # by the last attempt
+    _fetched_anew: set[str] = field(default_factory=set)
+
+    def install(self) -> None:
+        """Install the requirements. Raise OutageError if a server fails, and otherwise another MachineError."""
+        audit = Audit(self.store, takes_lowest=any(flag.startswith("--resolution=lowest") for flag in self.flags))
+        outcome = audit.run(lambda corrections: self._attempt(corrections, audit))
+        if outcome.code == 0:
+            return
+        lines = outcome.log.message.strip().splitlines()
+        if outcome.is_unresolvable:
+            first = next(number for number, line in enumerate(lines) if NO_SOLUTION in line)
+            raise UnresolvableError("\n".join([f"{_FAILURE}:", *lines[first : first + _ERROR_LINES]]))
+        error_class = OutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
+        raise error_class("\n".join([f"{_FAILURE}:", *lines[-_ERROR_LINES:]]))
+
+    def _attempt(self, corrections: Corrections, audit: Audit) -> UvOutcome:
+        """Run uv until no package comes from an unsound copy in its cache."""
+        files = {"--constraints": "\n".join(self.constraints)}
+        while True:
+            if self._installed:  # uv would keep them, as they meet the requirements
+                self.store.uv.run("pip", "uninstall", *self.destination, *self._installed)
+            arguments = (*self.destination, *self.flags, *self.requirements)
+            outcome = self.store.uv.install(*arguments, files=files, corrections=corrections)
+            self._installed = [canonicalize_name(name) for name in _INSTALLED.findall(outcome.log.message)]
+            if outcome.code:
+                unsound: set[str] = {
+                    canonicalize_name(found["package"]) for found in _UNUSABLE_COPY.finditer(outcome.log.message)
+                }
+                unsound -= self._fetched_anew
+                self._installed = sorted({*outcome.log.tried, *unsound}) if unsound else []
+            else:
+                installation = self.read_installation()
+                wheels = {package: outcome.log.tried.get(package, [""])[-1] for package in self._installed}
+                unsound = find_unsound(installation, wheels, self._fetched_anew)
+                if not unsound:
+                    self._check_requirements(installation, audit)
+            if not unsound:
+                return outcome
+            log.warning(
+                "uv's cache has a damaged or outdated copy of %s, so it is fetched again", ", ".join(sorted(unsound))
+            )
+            cleaned = self.store.uv.run("cache", "clean", *sorted(unsound))
+            if cleaned.code and "--no-cache" not in self.flags:  # another job's uv has kept it locked
+                self.flags = (*self.flags, "--no-cache")
+            self._fetched_anew |= unsound
+
+    def _check_requirements(self, installation: Installation, audit: Audit) -> None:
+        """Have the audit try again if uv went by other requirements than those of the wheels that it installed."""
+        if "--no-deps" in self.flags or not self.store.asks_servers:
+            return
+        with contextlib.suppress(InputError, InvalidRequirement):
+            wanted = installation.target.active_requirements(map(Requirement, self.requirements))
+            listings = {name: installation.listing(name) for name in self._installed if name in installation.releases}
+            there_before = installation.releases.keys() - listings.keys()
+            if not follows_from(wanted, listings, installation.target, there_before):
+                audit.state(listings.values())

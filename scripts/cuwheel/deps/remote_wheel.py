@@ -1,0 +1,118 @@
+"""Learn about a wheel on a server without downloading it, and make sure that what a server sent is that wheel.
+
+The hash on an index's page covers the whole file, so it cannot vouch for the reply to a range request. A `Listing` is
+a wheel's file names and requirements. A `Release` names one wheel file by its URL.
+"""
+
+import contextlib
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from cuwheel.deps.release import Release
+from cuwheel.errors import InputError
+from cuwheel.remote.http import HttpClient, OutageError
+from cuwheel.remote.remote_file import NoRangesError, RemoteFile, WrongRangeError, fingerprint_of
+from cuwheel.wheel import facts as wheel_facts
+from cuwheel.wheel import listing as listings
+from cuwheel.wheel import zip_directory
+from cuwheel.wheel.archive import Archive, require_small
+from cuwheel.wheel.listing import Listing
+
+_ATTEMPTS = 2
+_UNREADABLE_ZIP_ERRORS = (InputError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
+_TRUSTED_SECONDS = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class StoredListing:
+    """A listing in the cache, with the grounds for trusting it."""
+
+    listing: Listing
+    is_verified: bool = False  # it was read from a whole file with the right hash
+    confirmed_at: float = 0.0  # when a later run last got the same from the server, in seconds since 1970
+
+    def is_trusted(self, now: float) -> bool:
+        """Return whether the server need not be asked again."""
+        return self.is_verified or 0 <= now - self.confirmed_at < _TRUSTED_SECONDS
+
+
+class Identity(NamedTuple):
+    """What a server says of the present content of a file that has no hash. Both are empty if it says nothing."""
+
+    fingerprint: str = ""  # of the file's last bytes
+    validator: str = ""  # its ETag and time, from a server that sends no ranges
+
+
+def identify(release: Release, client: HttpClient) -> Identity:
+    """Ask the server what a wheel is now."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return Identity(fingerprint=RemoteFile(client, release.location).fingerprint)
+        except NoRangesError as error:
+            return Identity(validator=error.validator)
+        except WrongRangeError:
+            continue
+    return Identity()
+
+
+def read_listing(release: Release, client: HttpClient) -> StoredListing | None:
+    """List a wheel by range requests. Return None if the replies make no sense, and only a download can tell why.
+
+    Raise NoRangesError if the server sends only whole files.
+    """
+    for _ in range(_ATTEMPTS):
+        with contextlib.suppress(WrongRangeError, *_UNREADABLE_ZIP_ERRORS):
+            file = RemoteFile(client, release.location)
+            listing = _read_from(file, release.filename)
+            if file.sha256 and release.sha256:
+                if file.sha256 == release.sha256:
+                    return StoredListing(listing, is_verified=True)
+            elif is_labelled_as_named(listing) and RemoteFile(client, release.location).fingerprint == file.fingerprint:
+                return StoredListing(listing)
+    return None
+
+
+def _read_from(file: RemoteFile, filename: str) -> Listing:
+    with zip_directory.open_zip(file, filename) as archive:
+        members = zip_directory.index(archive, filename)
+
+        def read_member(name: str) -> bytes:
+            require_small(members[name], filename)
+            return archive.read(members[name])
+
+        return listings.read(filename, members, read_member)
+
+
+def require_intact(release: Release, path: Path, identity: Identity) -> None:
+    """Raise OutageError unless a download that has no hash is a sound wheel, and the one that the server described."""
+    try:
+        archive = Archive(path)
+        archive.verify(archive.members)
+        is_right = is_labelled_as_named(wheel_facts.listing_of(archive))
+    except InputError:
+        is_right = False
+    with path.open("rb") as stream:
+        if not is_right or identity.fingerprint not in ("", fingerprint_of(stream)):
+            raise wrong_file_error(release)
+
+
+def is_labelled_as_named(listing: Listing) -> bool:
+    """Return whether a wheel's .dist-info folder is for the package and the version in its file name."""
+    name, _, version = listing.dist_info.removesuffix(".dist-info").rpartition("-")
+    try:
+        is_same_version = Version(version.partition("+")[0]).base_version == listing.version.base_version
+    except InvalidVersion:
+        return canonicalize_name(listing.dist_info).startswith(listing.name)
+    return is_same_version and canonicalize_name(name) == listing.name
+
+
+def wrong_file_error(release: Release) -> OutageError:
+    """Return the error for a server's reply that is not the wheel."""
+    return OutageError(f"the server sent a damaged file, or another one, for {release.filename}; it was not used")
