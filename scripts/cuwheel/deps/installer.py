@@ -97,7 +97,9 @@ class Installer:
             return
         with contextlib.suppress(InputError, InvalidRequirement):
             wanted = installation.target.active_requirements(map(Requirement, self.requirements))
-            listings = {name: installation.listing(name) for name in self._installed if name in installation.releases}
+            # A wheel that is named by its URL may be installed already, and its requirements still count.
+            names = {*self._installed, *(canonicalize_name(named.name) for named in wanted if named.url)}
+            listings = {name: installation.listing(name) for name in names if name in installation.releases}
             there_before = installation.releases.keys() - listings.keys()
             if not follows_from(wanted, listings, installation.target, there_before):
                 audit.state(listings.values())

@@ -21,6 +21,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError
 from cuwheel.host.installed_package import ImportOptions, InstalledPackage
 from cuwheel.host.python_environment import PythonEnvironment, find_users_pythons
+from cuwheel.remote.urls import local_path
 from cuwheel.util import process
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
@@ -91,6 +92,17 @@ class PackageUnderTest:
             path = plain_copy
         return [f"{self.wheel.release.name}[{','.join(extras)}] @ {path.as_uri()}", *self.options.import_options.with_]
 
+    def add_wheel_to(self, environment: PythonEnvironment) -> None:
+        """Install the wheel alone, so that a later install of `requirements` adds only the other packages.
+
+        uv would keep an unpacked copy of each new build for ever, so a local wheel gets a cache that ends with the run.
+        """
+        flags = ["--no-deps", f"--reinstall-package={self.release.name}"]
+        if local_path(self.release.location):
+            flags += [f"--cache-dir={self.scratch / 'uv'}", "--link-mode=hardlink"]  # a symbolic link would dangle
+        wheel, *_hosts = self.requirements(())
+        environment.install([wheel], *flags)
+
     def create_environment(self, folder_name: str) -> PythonEnvironment:
         """Make an empty environment in the scratch folder."""
         base_python = self.options.base_python or process.base_python()
@@ -119,7 +131,8 @@ class PackageUnderTest:
             raise InputError(
                 f"{file_name} cannot be installed on this machine with this Python; --with-python chooses another"
             )
-        environment.install(self.requirements(self.extras), f"--reinstall-package={self.release.name}")
+        self.add_wheel_to(environment)
+        environment.install(self.requirements(self.extras))
         return self.as_installed_in(environment, self.extras)
 
 
