@@ -33,7 +33,7 @@ def test_patch_leaves_torchs_own_libraries_alone_and_tries_no_older_torch(cuwhee
     (binary,) = ran.wheel["binaries"]
     assert binary["search_path"] == [torches.TO_TORCH]
     assert "libcudnn.so.9" not in binary["needs"]
-    assert required_by(ran.path) == ["torch"]
+    assert required_by(ran.path) == ["torch<2.13"]
     assert len(os.listdir(tmp_path / "cache/facts-1")) == 3  # of the wheel, and of the newest torch and cuDNN
     assert cuwheel("check", ran.path, "--no-lowest", *flags).found == []
     assert cuwheel("check", ran.path, *flags).found == ["error[loose-bound]"]

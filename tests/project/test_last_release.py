@@ -20,6 +20,7 @@ From the shared fixtures and helpers:
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -273,10 +274,13 @@ def test_a_wheel_that_the_release_cached_is_read_again_for_the_newer_rules(old, 
     wheel(links, "demo", files={"demo/__init__.py": "from ._core import *"})
     monkeypatch.delenv("CUWHEEL_NO_INDEX")
     monkeypatch.delenv("CUWHEEL_FIND_LINKS")
-    command = ("check", "demo", "--index-url", f"http://{serve(index_of(links))}/simple")
+    index = index_of(links)
+    command = ("check", "demo", "--index-url", f"http://{serve(index)}/simple")
     assert old(*command).found == []
+    shutil.rmtree("cache/wheels", ignore_errors=True)
 
-    without_download = new(*command, "--no-index")
+    index.faults.append(404)
+    without_download = new(*command)
     with_download = new(*command)
 
     assert "older cuwheel" in without_download.wheel["scenarios"][-1]["reason"]
