@@ -74,7 +74,9 @@ def examine(requirement, folder):
     environment.install(*requirements)
     truth = environment.try_everything()
     outcome = Outcome()
-    if undeclared := find_undeclared(wheel, truth, outcome):
+    if not environment.left_out:
+        count_unnamed_modules(wheel, truth, outcome)
+    if undeclared := find_assumed_packages(wheel):
         requirements += undeclared
         environment.install(*requirements)
         truth = environment.try_everything()
@@ -95,13 +97,17 @@ def can_be_resolved(requirement):
     return subprocess.run(command, input=requirement.encode(), capture_output=True, check=False).returncode == 0
 
 
-def find_undeclared(wheel, truth, outcome):
-    """Return the packages that check assumed beside the wheel. Count a module that it did not name as missed."""
-    findings = [finding for finding in wheel["findings"] if finding["rule"] == "undeclared-dependency"]
+def count_unnamed_modules(wheel, truth, outcome):
+    """Count it as missed if the import needs a module that is not installed, and that no finding names."""
     for module in truth.missing_modules:
         if not any(module in finding["message"] for finding in wheel["findings"]):
             outcome.verdict = "missed"
             outcome.remarks.append(f"missed: the import needs {module}")
+
+
+def find_assumed_packages(wheel):
+    """Return a requirement for each undeclared package that check tried the wheel beside."""
+    findings = [finding for finding in wheel["findings"] if finding["rule"] == "undeclared-dependency"]
     packages = {finding["library"] for finding in findings}.intersection(wheel["dependencies"])
     return [f"{package}=={wheel['dependencies'][package]}" for package in packages]
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from census_probe import LOADER_ERROR
-from census_truth import RealEnvironment, Truth
+from census_truth import RealEnvironment, Truth, find_what_to_hide
 
 from cuwheel.catalog import libraries, releases
 from cuwheel.wheel.listing import installed_path
@@ -36,6 +36,9 @@ class Claims:
         message = finding["message"]
         if old := OLD_RELEASE.search(message):
             return self._fails_with_old_release(finding, old)
+        if finding["rule"] == "missing-library" and finding["library"] in find_what_to_hide()["only_for_python"]:
+            is_linked = f"[{finding['library']}]" in self.environment.read_with("readelf -dW", finding["binary"])
+            return is_linked and (finding["binary"] in self.truth.at_import or not self.truth.at_import)
         if finding["rule"] in LOAD_RULES:
             truth = self._truth_for(finding)
             is_optional = truth.at_import and not truth.import_errors  # the package works without that binary

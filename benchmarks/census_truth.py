@@ -27,6 +27,7 @@ PROBE = Path(__file__).with_name("census_probe.py")
 PARTS_OF_GLIBC = re.compile(r"ld-linux|lib(c|m|mvec|dl|rt|pthread|util|anl|nss_\w+)\.so")
 DRIVER_FUNCTION = re.compile(r"\bU ((?:cu[A-Z]|nvml[A-Z]|cuvid|NvEnc|NvOF)\w+)$", re.MULTILINE)
 ALWAYS_IN_DRIVER = ("cuInit", "cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2", "nvmlInit_v2")
+LACKED_BY_STUB = re.compile(r"/driver/lib\S+: undefined symbol")
 CUDA_ERROR_NO_DEVICE = 100
 
 
@@ -44,7 +45,9 @@ class Truth:
     @property
     def loader_stops_import(self):
         """Return whether an import fails because of the loader."""
-        return any(map(LOADER_ERROR.search, self.import_errors.values()))
+        return any(
+            LOADER_ERROR.search(error) and not LACKED_BY_STUB.search(error) for error in self.import_errors.values()
+        )
 
     @property
     def is_broken(self):
@@ -54,7 +57,7 @@ class Truth:
     @property
     def missing_modules(self):
         """Return the top-level names of the modules for lack of which an import fails."""
-        return set(re.findall(r"No module named '(\w+)", " ".join(self.import_errors.values())))
+        return set(re.findall(r"No module named '(\w+)'", " ".join(self.import_errors.values())))
 
     def list_losses(self, earlier):
         """Return what worked in an `earlier` truth, and does not in this one."""
@@ -75,13 +78,23 @@ class RealEnvironment:
         self.python = folder / "venv/bin/python"
         self.site_packages = Path(sysconfig.get_path("platlib", vars={"platbase": folder / "venv"}))
         self.members = list_binaries(wheel)
+        self.left_out = set()  # the dependencies that have no wheel
         self.modules = modules or list_top_modules(wheel)
         subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys._base_executable, folder / "venv"], check=True)
 
     def install(self, *arguments):
-        """Run `uv pip install` for wheels alone."""
-        command = [find_uv_bin(), "pip", "install", "-q", "--only-binary=:all:", "--python", self.python, *arguments]
-        subprocess.run(command, check=True, capture_output=True, text=True)
+        """Run `uv pip install` for wheels alone. A dependency that has only an sdist is left out."""
+        excludes = self.folder / "excludes.txt"
+        excludes.write_text("\n".join(self.left_out))
+        command = [find_uv_bin(), "pip", "install", "--only-binary=:all:", "--python", self.python]
+        done = subprocess.run(
+            [*command, "--excludes", excludes, *arguments], check=False, capture_output=True, text=True
+        )
+        if sdists := set(re.findall(r"Wheels are required for `([\w.-]+)`", done.stderr)) - self.left_out:
+            self.left_out |= sdists
+            self.install(*arguments)
+        else:
+            done.check_returncode()
 
     def try_everything(self, library_path=(), has_driver=True):
         """Import the modules and load the binaries, with these folders on LD_LIBRARY_PATH. Return the `Truth`."""
@@ -138,7 +151,7 @@ def list_binaries(wheel):
 
 
 def list_top_modules(wheel):
-    """Return the outermost packages and modules of a wheel, apart from tests and private ones."""
+    """Return the outermost packages and modules of a wheel, apart from tests, examples and private ones."""
     with zipfile.ZipFile(wheel) as archive:
         paths = map(installed_path, archive.namelist())
     modules = set()
@@ -146,12 +159,17 @@ def list_top_modules(wheel):
         if match := re.fullmatch(r"([\w/]+?)(/__init__)?(\.py|\.cpython[\w-]+\.so|\.abi3\.so)", path):
             modules.add(match[1].replace("/", "."))
     outermost = {module for module in modules if not any(module.startswith(f"{other}.") for other in modules)}
-    return sorted(module for module in outermost if not re.search(r"(^|\.)(_|test|example|bench|docs|setup)", module))
+    return sorted(
+        module for module in outermost if not re.search(r"(^|\.)(_|test|example|sample|bench|docs|setup)", module)
+    )
 
 
 @functools.cache
 def find_what_to_hide():
-    """Return this machine's CUDA folders, and the system's libraries that neither manylinux nor Python brings."""
+    """Return this machine's CUDA folders, and the system's libraries that neither manylinux nor Python brings.
+
+    Those that are `only_for_python`, such as OpenSSL, cannot be hidden, although a user's machine may lack them.
+    """
     policies = json.loads(resources.files("auditwheel.policy").joinpath("manylinux-policy.json").read_text())
     promised = {name for policy in policies for name in policy["lib_whitelist"]}
     known = dict(re.findall(r"\t(\S+) \(.*x86-64.*\) => (.*)", subprocess.check_output(["ldconfig", "-p"], text=True)))
@@ -160,6 +178,7 @@ def find_what_to_hide():
     linked = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", sys._base_executable, *users], text=True))
     kept = set(map(os.path.realpath, [*users, *linked]))
     return {
+        "only_for_python": sorted(name for name, path in known.items() if path in linked and name not in promised),
         "folders": sorted(set(map(os.path.realpath, glob.glob("/usr/local/cuda*")))),
         "libraries": sorted(set(map(os.path.realpath, known.values())) - kept),
     }
