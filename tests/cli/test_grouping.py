@@ -58,3 +58,14 @@ def test_beyond_ten_causes_the_least_grave_are_joined_and_nothing_is_lost():
     assert [len(group.findings) for group in groups] == [1] * 8 + [8]
     assert groups[-1].fixes == [f"add {number}" for number in range(8)]
     assert [case.binaries for case in groups[-1].cases] == [(f"warning{number}.so",) for number in range(8)]
+
+
+def test_the_libraries_that_one_binary_lacks_share_a_line():
+    findings = [
+        Finding("missing-library", Severity.ERROR, "a.so", name, f"a.so does not load: {name} is not found.", "a fix")
+        for name in ("libx.so", "liby.so")
+    ]
+
+    [group] = group_by_cause(findings)
+
+    assert group.describe() == ["It does not load: each of libx.so, liby.so is not found."]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from cuwheel.results import Finding, Severity
 from cuwheel.util.text import counted
 
+_LIBRARY = "\0library"  # a placeholder that no message holds
 _MOST_GROUPS = 10  # GitHub shows no more annotations of a kind, and nobody reads more
 
 
@@ -19,7 +20,7 @@ class Case:
     """One message, and the binaries that it is true of."""
 
     message: str
-    chain: tuple[str, ...]  # the files from the first of the binaries to the library at fault
+    chain: tuple[str, ...]  # the files from the first of the binaries to the first library at fault
     binaries: tuple[str, ...]
 
 
@@ -54,15 +55,21 @@ class FindingGroup:
 
     @property
     def cases(self) -> list[Case]:
-        """Return each distinct message. Those that differ only in naming their own binary count as one."""
-        findings_by_message: dict[str, list[Finding]] = {}
+        """Return each distinct message. Those that differ only in naming their binary or library count as one."""
+        findings_by_wording: dict[tuple[str, str | None], list[Finding]] = {}
         for finding in self.findings:
-            findings_by_message.setdefault(_without_own_name(finding), []).append(finding)
+            findings_by_wording.setdefault((_wording_of(finding), finding.binary), []).append(finding)
+
+        findings_by_message: dict[str, list[Finding]] = {}
+        for (wording, _), findings in findings_by_wording.items():
+            names = ", ".join(dict.fromkeys(finding.library or "" for finding in findings))
+            subject = f"each of {names}" if ", " in names else names
+            findings_by_message.setdefault(wording.replace(_LIBRARY, subject), []).extend(findings)
+
         cases = []
-        for shared_message, findings in findings_by_message.items():
-            binaries = _list_binaries(findings)
-            message = shared_message if len(binaries) > 1 else findings[0].message
-            cases.append(Case(message, findings[0].chain, binaries))
+        for message, findings in findings_by_message.items():
+            first = findings[0]
+            cases.append(Case(message if findings[1:] else first.message, first.chain, _list_binaries(findings)))
         return cases
 
     def describe(self) -> list[str]:
@@ -108,10 +115,13 @@ def _list_binaries(findings: Sequence[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(finding.binary for finding in findings if finding.binary))
 
 
-def _without_own_name(finding: Finding) -> str:
-    """Return a finding's message, with "it" in place of the name of its binary."""
-    if not finding.binary:
-        return finding.message
-    name = re.escape(finding.binary.rpartition("/")[2])
-    message = re.sub(rf"^{name}(?= )", "It", finding.message)
-    return re.sub(rf"(?<= ){name}(?= )", "it", message)
+def _wording_of(finding: Finding) -> str:
+    """Return a finding's message, with "it" in place of its binary's name and a placeholder for its library's."""
+    message = finding.message
+    if finding.binary:
+        name = re.escape(finding.binary.rpartition("/")[2])
+        message = re.sub(rf"^{name}(?= )", "It", message)
+        message = re.sub(rf"(?<= ){name}(?= )", "it", message)
+    if finding.library:
+        message = re.sub(rf"(?<= ){re.escape(finding.library)}(?= )", _LIBRARY, message, count=1)
+    return message

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
+from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.messages import describe_failure, link_chain, name_release
 from cuwheel.analysis.other_copies import find_copy_of_other_major, is_library_absent
 from cuwheel.analysis.rule import Rule
@@ -62,6 +63,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Report a library of the wrong major that loads anyway, because several majors use the same SONAME."""
     site = context.baseline.site
+    importance = Importance(context.baseline)
     for link in context.baseline.all_links:
         importer = link.importer.file
         if link.provider is None or not site.is_own(importer) or site.is_own(link.provider.file):
@@ -74,7 +76,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
                 f" {name_release(link.provider.file, site)}, which is for CUDA {given_major}."
             )
             yield RULE.make_finding(
-                Severity.ERROR,
+                importance.severity(importer),
                 message,
                 fix=f"depend on NVIDIA's packages for CUDA {min(linked_majors)} only",
                 binary=importer.member,

@@ -164,10 +164,11 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
     elif failure := _find_failure_through(link, old_cuda.failures):
         message = f"With {_name_cuda_of(old_cuda.release)} {where}, {describe_failure(failure)}"
         # It is an error if the wheel can fix it. A dependency must fix a load that its own code started, and a link
-        # between two of its own libraries, so those stay warnings unless a binary of the wheel led to them.
+        # between two of its own libraries, so those are less grave unless a binary of the wheel led to them.
         wheel_started_load = simulation.is_own(failure.attempt)
         is_between_packages = link.importer.file.package != declared.package
-        severity = Severity.WARNING
+        if is_between_packages:
+            severity = Severity.WARNING
         if own_binary or (wheel_started_load and is_between_packages):
             severity = Severity.ERROR
     else:
