@@ -20,7 +20,6 @@ From the shared fixtures and helpers:
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -270,18 +269,8 @@ def test_the_releases_state_of_two_versions_is_told_apart(old, new, links):
     assert [(entry["problems"], entry["cured"]) for entry in now] == [(before[0]["problems"], []), ([], [])]
 
 
-def test_a_wheel_that_the_release_cached_is_read_again_for_the_newer_rules(old, new, links, serve, monkeypatch):
-    wheel(links, "demo", files={"demo/__init__.py": "from ._core import *"})
-    monkeypatch.delenv("CUWHEEL_NO_INDEX")
-    monkeypatch.delenv("CUWHEEL_FIND_LINKS")
-    index = index_of(links)
-    command = ("check", "demo", "--index-url", f"http://{serve(index)}/simple")
-    assert old(*command).found == []
-    shutil.rmtree("cache/wheels", ignore_errors=True)
+def test_a_wheel_that_the_release_cached_is_read_again_for_the_newer_rules(old, new):
+    built = wheel("dist", "demo", files={"demo/__init__.py": "from ._core import *"})
 
-    index.faults.append(404)
-    without_download = new(*command)
-    with_download = new(*command)
-
-    assert "older cuwheel" in without_download.wheel["scenarios"][-1]["reason"]
-    assert with_download.found == ["error[missing-module]"]
+    assert old("check", built).found == []
+    assert new("check", built).found == ["error[missing-module]"]

@@ -32,7 +32,7 @@ from cuwheel.remote.uv import UnresolvableError
 from cuwheel.results import Finding, Status, Step, WheelResult
 from cuwheel.results.fixes import AutoFix, Require
 from cuwheel.util.text import suggestion
-from cuwheel.wheel.facts import REVISION, WheelFacts
+from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
@@ -80,7 +80,7 @@ class Analyser:
         is_pure_python = parse_name(wheel.release.filename).platform == "any"
         # A wheel tagged `any` names no system, so --platform decides which branches of its Python code are read.
         reads_as_windows = is_pure_python and Target.from_options(self.options.platform).windows
-        return self.store.current_facts(wheel.release, reads_as_windows)
+        return self.store.facts(wheel.release, reads_as_windows)
 
     def analyse(
         self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
@@ -112,11 +112,6 @@ class Analyser:
         except MachineError as error:
             context = None
             result.incomplete = [f"its dependencies cannot be had: {error}"]
-
-        if wheel.revision < REVISION:
-            reason = "the wheel cannot be fetched, and an older cuwheel cached too little of it for these rules"
-            skipped = Step("rules on its files and its needs of the machine", Status.SKIPPED, reason)
-            result.scenarios = [*(result.scenarios or ()), skipped]
 
         # The grid says for each GPU and driver whether the kernels run.
         result.grid = coverage.make_grid(

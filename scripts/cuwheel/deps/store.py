@@ -104,18 +104,6 @@ class WheelStore:
         bucket = _facts_bucket(release, on_windows)
         return self._facts.get(f"{bucket}/{release.key}", lambda: self._load_facts(release, bucket))
 
-    def current_facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
-        """Return `facts`, and download the wheel again if an older cuwheel cached them. Keep those if that fails."""
-        facts = self.facts(release, on_windows)
-        if facts.revision >= wheel_facts.REVISION:
-            return facts
-        bucket = _facts_bucket(release, on_windows)
-        try:
-            return self._facts.get(f"{bucket}/{release.key}/current", lambda: self._read_facts(release, bucket))
-        except MachineError as error:
-            log.info("using what an older cuwheel read of %s: %s", release.filename, error)
-            return facts
-
     def warm(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
         if not self._may_be_replaced(release) and self.cache.has(_facts_bucket(release), release.key):
