@@ -212,7 +212,7 @@ def flip_bytes(path):
     [
         ("libcublas.so.12", flip_bytes),
         slow("libcublas.so.12", Path.unlink),
-        slow("_core*", lambda path: os.truncate(path, 100)),
+        slow("libcublas.so.12", lambda path: os.truncate(path, 100)),
         slow("RECORD", lambda path: os.truncate(path, 0)),
         slow("METADATA", Path.unlink),
         ("*", flip_bytes),
@@ -236,8 +236,8 @@ def test_a_damaged_file_in_uvs_cache_is_fetched_again(cuwheel, index, links, pat
 def test_a_damaged_cache_that_another_uv_holds_is_left_out(cuwheel, index, links, monkeypatch):
     demo = publish_demo(links)
     assert cuwheel(*SMOKE, demo).code == 0
-    for path in Path("cache/uv").rglob("_core*"):
-        flip_bytes(path)
+    (library,) = Path("cache/uv").rglob("libcublas.so.12")
+    flip_bytes(library)
     monkeypatch.setenv("UV_LOCK_TIMEOUT", "1")
 
     with locked(Path("cache/uv/.lock"), shared=True):

@@ -70,11 +70,9 @@ class Installer:
             outcome = self.store.uv.install(*arguments, files=files, corrections=corrections)
             self._installed = [canonicalize_name(name) for name in _INSTALLED.findall(outcome.log.message)]
             if outcome.code:
-                unsound: set[str] = {
-                    canonicalize_name(found["package"]) for found in _UNUSABLE_COPY.finditer(outcome.log.message)
-                }
-                unsound -= self._fetched_anew
-                self._installed = sorted({*outcome.log.tried, *unsound}) if unsound else []
+                unsound = _find_unusable(outcome) - self._fetched_anew
+                if unsound:  # uv may have installed some packages before it failed, and they must be compared too
+                    self.flags = (*self.flags, *(f"--reinstall-package={package}" for package in outcome.log.tried))
             else:
                 installation = self.read_installation()
                 wheels = {package: outcome.log.tried.get(package, [""])[-1] for package in self._installed}
@@ -103,3 +101,8 @@ class Installer:
             there_before = installation.releases.keys() - listings.keys()
             if not follows_from(wanted, listings, installation.target, there_before):
                 audit.state(listings.values())
+
+
+def _find_unusable(outcome: UvOutcome) -> set[str]:
+    """Return the packages that uv failed to install from its cache."""
+    return {canonicalize_name(found["package"]) for found in _UNUSABLE_COPY.finditer(outcome.log.message)}
