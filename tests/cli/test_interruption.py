@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.kit import ROOT, extension, library, package
+from tests.support.lock_holders import becomes_true
 from tests.support.projects import own_backend_table, project
 
 
@@ -102,3 +103,21 @@ def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
     arguments = ["patch", package(tmp_path, library()), "--no-index", "--set-rpath", "/a/long/path" * 9]
 
     assert_ends_cleanly(arguments, signal.SIGTERM, is_ready=freeze_the_worker)
+
+
+def test_an_import_and_its_daemon_do_not_outlive_a_killed_smoke(tmp_path):
+    importing = tmp_path / "importing"
+    daemon = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
+    wheel = package(tmp_path, extension(), init=f"{daemon}\n{code_that_hangs(importing)}")
+    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "MARK": os.getcwd()}
+
+    try:
+        with subprocess.Popen([sys.executable, "-m", "cuwheel", "smoke", wheel, "--no-index"], env=env) as child:
+            is_importing = becomes_true(importing.exists)
+            child.kill()
+
+        assert is_importing
+        assert becomes_true(lambda: find_started_processes() == [])
+    finally:
+        for process in find_started_processes():
+            os.kill(int(process.name), signal.SIGKILL)

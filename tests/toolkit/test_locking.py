@@ -72,3 +72,28 @@ def test_a_file_that_is_not_a_lock_is_neither_used_nor_overwritten(run_toolkit, 
         assert_clean_failure(ran, 2, "x.lock is not a lock", tmp_path)
 
     assert (tmp_path / "x.lock").read_text() == text
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("field", "value", "complaint"),
+    [
+        ("sha256", "abc", "must be 64 hexadecimal digits"),
+        ("source", "apt", "must be one of pypi, conda, redist, local"),
+        ("file", "../nvcc.tar.xz", "must be a relative path"),
+        ("size", "large", "must be a whole number"),
+        ("version", None, "is missing"),
+    ],
+)
+def test_a_refused_lock_names_the_field(run_toolkit, mirror, tmp_path, field, value, complaint):
+    run_toolkit("lock", "12.6", "--lock", "x.lock")
+    lock = json.loads((tmp_path / "x.lock").read_text())
+    ((platform, toolkit),) = lock["platforms"].items()
+    del toolkit["files"][1][field]
+    if value:
+        toolkit["files"][1][field] = value
+    (tmp_path / "x.lock").write_text(json.dumps(lock))
+
+    ran = run_toolkit("install", "--lock", "x.lock")
+
+    assert_clean_failure(ran, 2, f"platforms.{platform}.files[1].{field} {complaint}", tmp_path)

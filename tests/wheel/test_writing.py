@@ -14,6 +14,7 @@ import csv
 import io
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -186,7 +187,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, full_folder):
     if done.returncode == CANNOT_MOUNT or "unshare:" in done.stderr:
         skip_or_fail(f"no small file system can be mounted: {done.stderr}")
     assert done.returncode == 3
-    assert "No space left on device" in done.stderr
+    assert re.search(rf"error: \S*\b{full_folder}\b\S*: No space left on device", done.stderr), done.stderr
     assert "Traceback" not in done.stderr
     assert ".whl\n" not in done.stdout
     assert "partial" not in done.stdout

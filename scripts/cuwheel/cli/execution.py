@@ -25,7 +25,7 @@ from cuwheel.config.sections import BUILDERS, PRUNE_OR_MEASURE, TEST_WHEELS
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.render import phrases, sanitizing
 from cuwheel.results import Result
-from cuwheel.storage.files import atomic_write
+from cuwheel.storage.files import atomic_write, naming_full_disk
 from cuwheel.util.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,8 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
         with show_progress(invocation.arguments.verbose, _stream_for_steps(invocation.command, settings.format)):
             for warning in describe_misspelt_variables(os.environ):
                 log.warning("%s", warning)
-            with _holding_cache(invocation.command, settings):
+            # A write that names no other place is one into the cache.
+            with _holding_cache(invocation.command, settings), naming_full_disk(settings.cache.root):
                 run(invocation, settings, result)
     except BrokenPipeError:
         raise

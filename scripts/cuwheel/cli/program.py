@@ -7,11 +7,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from cuwheel.cli.arguments import Invocation
 from cuwheel.cli.parser import parse_command_line
 from cuwheel.config.choices import Command
 from cuwheel.config.sections import BUILDERS
+from cuwheel.errors import MachineError
+from cuwheel.storage.files import naming_full_disk
 
 # A shell reports a program that a signal ended as 128 plus the signal's number.
 _EXIT_INTERRUPTED = 130
@@ -25,23 +28,48 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run_as_program(work: Callable[[], int]) -> int:
-    """Return the exit code of `work`, and end quietly on Ctrl-C, a cancelled job or a closed pipe."""
+    """Return the exit code of `work`, and end quietly on Ctrl-C, a cancelled job or a closed pipe.
+
+    If the report cannot be written, as on a full disk, that is the machine's fault.
+    """
     _configure_streams()
     _treat_signals_as_ctrl_c()
     sys.setswitchinterval(0.0005)  # threads that inflate a wheel need the GIL often, and only for a moment
     gc.set_threshold(100_000)  # what is read from a wheel is many small objects with no cycles
     try:
-        exit_code = work()
-        sys.stdout.flush()
+        with naming_full_disk("standard output"):
+            exit_code = work()
+            sys.stdout.flush()
     except KeyboardInterrupt:
         print("cuwheel: interrupted", file=sys.stderr)
         return _EXIT_INTERRUPTED
     except OSError as error:
-        if not _is_closed_pipe(error):
-            raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again as it exits
-        return _EXIT_CLOSED_PIPE
+        if _is_closed_pipe(error):
+            _discard(sys.stdout)
+            return _EXIT_CLOSED_PIPE
+        _report_failed_write(error)
+        return MachineError.exit_code
     return exit_code
+
+
+def _report_failed_write(error: OSError) -> None:
+    """Say why the report could not be printed or saved, if standard error can still be written to."""
+    from cuwheel import render
+
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard(sys.stdout)
+    try:
+        render.write_error(f"cannot write {error.filename or 'the report'}: {error.strerror or error}")
+        sys.stderr.flush()
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Drop what a failed stream still holds, or Python would try to flush it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _execute_and_print(invocation: Invocation) -> int:

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, TextIO
 from cuwheel.render import text_report
 from cuwheel.render.sanitizing import make_printable
 from cuwheel.results import Status, Step
+from cuwheel.storage.files import naming_full_disk
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -88,7 +89,8 @@ class _ProgressHandler(logging.Handler):
         self.stop_spinner()
         self._step = None
         if self._step_stream and step.status != Status.SKIPPED:
-            text_report.write_step(step, self._step_stream)
+            with naming_full_disk("standard output" if self._step_stream is sys.stdout else "standard error"):
+                text_report.write_step(step, self._step_stream)
             step.shown = self._step_stream is sys.stdout
 
     @property
@@ -104,7 +106,8 @@ class _ProgressHandler(logging.Handler):
 
     def _print(self, line: str) -> None:
         self.stop_spinner()
-        print(make_printable(line), file=sys.stderr, flush=True)
+        with naming_full_disk("standard error"):
+            print(make_printable(line), file=sys.stderr, flush=True)
         self._printed_at = time.monotonic()
         self._start_spinner()
 

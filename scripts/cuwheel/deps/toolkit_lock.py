@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cuwheel.catalog.components import STATIC_SUFFIX
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer, is_relative
 from cuwheel.errors import InputError
@@ -18,8 +19,11 @@ from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
 SCHEMA = 1  # the version of the format
-# These fields of an `Artifact` are dropped on reading, so that a lock cannot choose a URL or a local path.
-_FIELDS_NEVER_LOCKED = ("location", "cuda", "members")
+_TYPE_NAMES = {dict: "an object", list: "a list", str: "text", int: "a whole number"}
+
+
+class _FieldError(Exception):
+    """A field of a lock is missing or wrong, and the message names it."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +43,22 @@ class _LockFile:
 
 def read(path: Path) -> dict[str, Offer]:
     """Return the locked toolkit of each platform, such as `linux-x86_64`."""
-    malformed = InputError(f"{path} is not a lock as cuwheel toolkit lock writes it")
     try:
         data = json.loads(read_text(path))
-        if isinstance(data.get("schema"), int) and data["schema"] > SCHEMA:
-            raise InputError(f"{path} was written by a later cuwheel; upgrade, or lock again")
-        offers = _parse_offers(data)
-        if not all(map(_is_valid_offer, offers.values())):
-            raise malformed
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not a lock: at line {error.lineno}, it is not JSON") from None
-    except (ValueError, TypeError, AttributeError, KeyError):
-        raise malformed from None
-    return offers
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not a lock: its JSON cannot be read") from None
+    try:
+        _require(isinstance(data, dict), "the whole file", "an object")
+        if _field(data, "", "schema", int) > SCHEMA:
+            raise InputError(f"{path} was written by a later cuwheel; upgrade, or lock again")
+        platforms = _field(data, "", "platforms", dict)
+        return {
+            name: _parse_offer(_field(platforms, "platforms.", name, dict), f"platforms.{name}.") for name in platforms
+        }
+    except _FieldError as error:
+        raise InputError(f"{path} is not a lock as cuwheel toolkit lock writes it: {error}") from None
 
 
 def write(path: Path, offers: dict[str, Offer]) -> None:
@@ -65,28 +72,43 @@ def write(path: Path, offers: dict[str, Offer]) -> None:
         stream.write(f"{text}\n".encode())
 
 
-def _parse_offers(data: Any) -> dict[str, Offer]:
-    for toolkit in data["platforms"].values():
-        for file in toolkit["files"]:
-            for name in _FIELDS_NEVER_LOCKED:
-                file.pop(name, None)
-    toolkits = serialize.load(_LockFile, data).platforms
-    return {
-        platform: Offer(toolkit.version, toolkit.files, also=toolkit.also) for platform, toolkit in toolkits.items()
-    }
+def _parse_offer(toolkit: dict[str, Any], where: str) -> Offer:
+    """Return one platform's toolkit. `where` is the start of its fields' names in an error."""
+    version = _field(toolkit, where, "version", str)
+    _require(re.fullmatch(r"[0-9.]+", version), f"{where}version", "a CUDA version such as 12.6.3")
+    artifacts = []
+    for index, file in enumerate(_field(toolkit, where, "files", list)):
+        _require(isinstance(file, dict), f"{where}files[{index}]", "an object")
+        artifacts.append(_parse_artifact(file, f"{where}files[{index}]."))
+    names = [artifact.component for artifact in artifacts]
+    _require("nvcc" in names, f"{where}files", "a list that has the component nvcc")
+    also = _field({"also": [], **toolkit}, where, "also", list)
+    for index, name in enumerate(also):
+        is_known = isinstance(name, str) and name.removesuffix(STATIC_SUFFIX) in names
+        _require(is_known, f"{where}also[{index}]", "the static form of a component in files")
+    return Offer(version, tuple(artifacts), also=tuple(also))
 
 
-def _is_valid_offer(offer: Offer) -> bool:
-    if not re.fullmatch(r"[0-9.]+", offer.version) or "nvcc" not in offer.components:
-        return False
-    return all(map(_is_valid_artifact, offer.artifacts))
+def _parse_artifact(file: dict[str, Any], where: str) -> Artifact:
+    """Return a file's entry, with names that are safe to use in paths. A lock cannot choose a URL or a local path."""
+    names = ("component", "source", "package", "version", "file", "sha256")
+    texts = {name: _field(file, where, name, str) for name in names}
+    artifact = Artifact(**texts, size=_field({"size": 0, **file}, where, "size", int))
+    _require(re.fullmatch(r"[0-9a-f]{64}", artifact.sha256), f"{where}sha256", "64 hexadecimal digits in lower case")
+    _require(re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", artifact.component), f"{where}component", "a name such as cublas")
+    _require(artifact.source in list(ToolkitSource), f"{where}source", f"one of {', '.join(ToolkitSource)}")
+    _require(is_relative(artifact.file), f"{where}file", "a relative path that stays inside its folder")
+    return artifact
 
 
-def _is_valid_artifact(artifact: Artifact) -> bool:
-    """Return whether a file's entry has a SHA-256 and a known source, and names that are safe to use in paths."""
-    return bool(
-        re.fullmatch(r"[0-9a-f]{64}", artifact.sha256)
-        and re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", artifact.component)
-        and artifact.source in list(ToolkitSource)
-        and is_relative(artifact.file)
-    )
+def _field(table: dict[str, Any], where: str, name: str, expected_type: type) -> Any:
+    """Return a field that must be there, with a value of this type."""
+    if name not in table:
+        raise _FieldError(f"{where}{name} is missing")
+    _require(isinstance(table[name], expected_type), f"{where}{name}", _TYPE_NAMES[expected_type])
+    return table[name]
+
+
+def _require(is_valid: object, field: str, expected: str) -> None:
+    if not is_valid:
+        raise _FieldError(f"{field} must be {expected}")

@@ -10,6 +10,8 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
+from cuwheel.storage.files import naming_full_disk
+
 _MOST_SUMMARY_BYTES = 1 << 20  # GitHub refuses a larger step summary
 _SUMMARY_CUT_NOTICE = "\n\nThis summary is cut short. The JSON report has everything.\n"
 
@@ -71,5 +73,8 @@ def _format_assignments(values: Mapping[str, str]) -> str:
 def _append_to_file(variable: str, text: str) -> None:
     """Append to the file that an environment variable names, if it is set."""
     if path := os.environ.get(variable):
-        with open(path, "a", encoding="utf-8", errors="backslashreplace", newline="\n") as stream:
+        with (
+            naming_full_disk(path),
+            open(path, "a", encoding="utf-8", errors="backslashreplace", newline="\n") as stream,
+        ):
             stream.write(text)

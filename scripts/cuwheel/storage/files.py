@@ -4,6 +4,7 @@ The launcher uses this before any dependency is installed, so it imports only th
 """
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -16,6 +17,7 @@ from typing import BinaryIO
 
 # How long to wait for a virus scanner or another job to close a file. Only Windows cannot rename an open file.
 _RENAME_WAIT_SECONDS = 5 if sys.platform == "win32" else 0
+_FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _EXTENDED_PREFIX = "\\\\?\\"
 _DEVICE_PREFIX = "\\\\.\\"
 _SHARE_PREFIX = "\\\\"
@@ -70,13 +72,24 @@ def _make_removable(folder: Path) -> None:
 
 
 @contextlib.contextmanager
+def naming_full_disk(place: Path | str) -> Iterator[None]:
+    """Add `place` to an error about a full disk that names no file. The system names none when a write fails."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _FULL_DISK_ERRORS:
+            error.filename = error.filename2 or error.filename or str(place)  # a copy names its destination second
+        raise
+
+
+@contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that has no name, or a hidden one. It becomes `path` only if the block ends without an error."""
     long_path(path.parent).mkdir(parents=True, exist_ok=True)
     hidden_path = long_path(path).with_name(f".{secrets.token_hex(8)}.partial")
     nameless_file = _open_nameless(path.parent)
     try:
-        with nameless_file or hidden_path.open("x+b") as stream:
+        with naming_full_disk(path), nameless_file or hidden_path.open("x+b") as stream:
             yield stream
             stream.flush()
             if nameless_file:

@@ -57,14 +57,36 @@ else:
         child = subprocess.Popen(
             command, shell=isinstance(command, str), env=env, cwd=cwd, start_new_session=True, **_STREAMS
         )
-        try:
-            yield child
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-            while end_daemons and _kill_marked(marker):
-                time.sleep(0.01)
+        with contextlib.ExitStack() as guarding:
+            try:
+                guarding.enter_context(_guard(child.pid, marker))
+                yield child
+            finally:
+                _kill_tree(child.pid, marker if end_daemons else "")
+                child.wait()
+
+    @contextlib.contextmanager
+    def _guard(group: int, marker: str) -> Iterator[None]:
+        """Have a child's tree killed even if this process is, which leaves it no time to do that itself.
+
+        A shell waits for the end of a pipe that only this process holds, and then runs this file.
+        """
+        kill_tree = [sys.executable, "-I", "-S", __file__, str(group), marker]
+        command = ["/bin/sh", "-c", 'read line; exec "$@"', "guard", *kill_tree]
+        streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, start_new_session=True, **streams) as guard:
+            try:
+                yield
+            finally:
+                guard.kill()
+                guard.wait()
+
+    def _kill_tree(group: int, marker: str) -> None:
+        """Kill a process group and, if there is a marker, each process that has a variable of that name."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+        while marker and _kill_marked(marker):
+            time.sleep(0.01)
 
     def _kill_marked(marker: str) -> bool:
         """Kill the processes that have a variable of this name. Return whether any of them could still run."""
@@ -78,3 +100,6 @@ else:
                 if state in "RS":  # running or sleeping, as opposed to dead or stuck in a driver
                     any_alive = True
         return any_alive
+
+    if __name__ == "__main__":
+        _kill_tree(int(sys.argv[1]), sys.argv[2])
