@@ -76,3 +76,12 @@ def test_a_new_cxx_runtime_under_a_tag_with_no_floor_is_reported(offline, tmp_pa
     assert [finding["severity"] for finding in ran.findings("wrong-platform-tag")] == severities
     assert version in ran.wheel["requires"]["system"]
     assert ("manylinux_2_35" in offline("patch", built, "-o", "out").path.name) == (severities == ["warning"])
+
+
+def test_a_build_for_another_vendors_gpus_may_need_a_newer_system(offline, tmp_path):
+    newer = library(calls=("added",), links=(library("libm.so.6", defines=("added",), version="GLIBC_2.35"),))
+    files = {"demo/libops_cuda12.so": library(), "demo/libops_xpu.so": newer}
+
+    ran = offline("check", package(tmp_path, extension(), files=files, tag="py3-none-manylinux_2_28_x86_64"))
+
+    assert ran.found == []

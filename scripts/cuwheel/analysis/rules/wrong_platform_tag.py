@@ -60,7 +60,9 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
         elif finding := _check_unstated_floor(member, wheel, retag):
             too_new_by_member[member] = finding
 
-    for group in variants.group_by_family(context.site.own):  # the builds of one library for several CUDA versions
+    for_other_vendors = variants.builds_for_other_vendors(context.site.own)  # no user of CUDA loads these
+    for_cuda = [file for file in context.site.own if file not in for_other_vendors]
+    for group in variants.group_by_family(for_cuda):  # the builds of one library for several CUDA versions
         findings = [too_new_by_member[file.member] for file in group if file.member in too_new_by_member]
         if len(findings) == len(group):
             yield from findings
