@@ -14,7 +14,7 @@ inputs:
   cell:
     description: This sweep's name within the state, if several jobs share one.
   smoke:
-    description: If true, also install, import and test each wheel. If false, run no wheel's code. Without it, with-python, with-cuda, require-gpu and test-command imply true.
+    description: If true, also install, import and test each wheel. If false, run no wheel's code. Without it, with-cuda, require-gpu and test-command imply true.
   with-python:
     description: The Python version to test with, such as 3.12. Without one, the Python that runs cuwheel.
   with-cuda:

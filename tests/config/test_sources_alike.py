@@ -242,9 +242,10 @@ def test_a_sweep_runs_no_code_unless_it_is_asked_to_and_then_says_so(cuwheel):
     refusing = cuwheel("sweep", "dist", "--no-smoke", "--with-python", python, "--test-command", "exit 1")
     assert refusing.step("smoke")["status"] == "skipped"
     assert cuwheel("sweep", "dist", "--no-smoke", "--smoke").code == 2
+    assert cuwheel("sweep", "dist", "--with-python", python).step("smoke")["status"] == "skipped"
     assert not Path("imported").exists()
 
-    assert "with-python implies --smoke" in cuwheel("sweep", "dist", "--with-python", python).err
+    assert "test-command implies --smoke" in cuwheel("sweep", "dist", "--test-command", "true").err
     assert Path("imported").exists()
 
 

@@ -106,8 +106,13 @@ def new(cuwheel, shared_cache):
 
 
 def find_changes(before, now, location=""):
-    """Return a line for each place where a JSON value is gone or has changed. Ignore timings and added fields."""
+    """Return a line for each place where a JSON value is gone or has changed. Ignore timings and added fields.
+
+    A report may also end with more steps that were skipped, which say what a command left untested.
+    """
     changes = []
+    if location == ".steps" and all(step["status"] == "skipped" for step in now[len(before) :]):
+        now = now[: len(before)]
     if isinstance(before, dict) and isinstance(now, dict):
         for key in sorted(before.keys() - {"seconds"}):
             changes += find_changes(before[key], now.get(key, "gone"), f"{location}.{key}")

@@ -168,14 +168,15 @@ def _sweep(invocation: Invocation, settings: Settings, result: Result) -> None:
         raise InputError("give --smoke or --no-smoke, not both")
     asking = _list_asking_for_smoke(arguments, settings)
     smoke_options = None
-    if arguments.no_smoke or arguments.smoke is False:  # only an action's input can be false
-        result.steps.append(Step("smoke", Status.SKIPPED, "it is switched off, so no code of a wheel is run"))
-        if arguments.with_python:
-            settings = replace(settings, python_version=arguments.with_python)
-    elif arguments.smoke or asking:
+    is_refused = arguments.no_smoke or arguments.smoke is False  # only an action's input can be false
+    if not is_refused and (arguments.smoke or asking):
         smoke_options = _smoke_options(arguments)
         if not arguments.smoke:
             log.warning("%s implies --smoke, so the wheels' code is run; --no-smoke prevents that", asking[0])
+    elif is_refused or arguments.with_python:
+        reason = "it is switched off" if is_refused else "--smoke was not given"
+        result.steps.append(Step("smoke", Status.SKIPPED, f"{reason}, so no code of a wheel is run"))
+        settings = replace(settings, python_version=arguments.with_python or settings.python_version)
     store = _store_with_torch(arguments, settings)
     sweep(invocation.operands, settings, result, arguments.state, arguments.cell, smoke_options, store)
 
@@ -185,7 +186,6 @@ def _list_asking_for_smoke(arguments: Arguments, settings: Settings) -> list[str
     values = {
         "require-gpu": settings.require_gpu,
         "test-command": settings.test_command,
-        "with-python": arguments.with_python,
         "with-cuda": arguments.with_cuda,
     }
     return [name for name, value in values.items() if value]

@@ -195,11 +195,6 @@ class Settings:
         " and smoke's import at the lowest",
         commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SMOKE},
     )
-    with_: tuple[str, ...] = option(
-        CHECK, kinds.REQUIREMENTS, "a package that the wheel's users install beside it, as a plugin's host",
-        metavar="REQ", manual="check.md#frameworks-and-hosts",
-        commands={Command.SHIP, Command.REPAIR, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
-    )
     import_first: tuple[str, ...] = option(
         CHECK, kinds.WORDS, "modules that are imported before this package's binaries load",
         commands=(), manual="check.md#how-python-code-is-read",
@@ -316,6 +311,11 @@ class Settings:
         "the size to prune the cache to, such as `20G` or `none`; on a self-hosted runner, each action keeps to it",
         default_text="`50G`, for `toolkit prune` `10G`", metavar="SIZE", manual="cache.md#pruning",
         commands=sections.PRUNE_OR_MEASURE, is_per_run=True,
+    )
+    with_: tuple[str, ...] = option(
+        CHECK, kinds.REQUIREMENTS, "a package that the wheel's users install beside it, as a plugin's host",
+        metavar="REQ", manual="check.md#frameworks-and-hosts",
+        commands={Command.SHIP, Command.REPAIR, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
     )
     # fmt: on
 

@@ -257,7 +257,7 @@ class _WheelRun:
             known_libraries=self.wheel.libraries or [],
         )
         if self.settings.require_gpu and outcome.status == Status.SKIPPED:
-            gpu_test_step.warn_if_gpu_is_unused(outcome, self.wheel.kernels or (), self.wheel.operations or ())
+            gpu_test_step.warn_if_gpu_is_unused(outcome, self.outcomes)
         return outcome
 
     def _record(self, step: Step, outcome: StepOutcome) -> None:

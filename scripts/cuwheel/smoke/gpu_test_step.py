@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cuwheel.host.installed_package import InstalledPackage
-from cuwheel.results import Finding, KernelsLoaded, Mapped, Runner, Severity, Status, Step
+from cuwheel.results import Finding, Mapped, Runner, Severity, Status
 from cuwheel.smoke.outcome import StepOutcome, merge_libraries
 from cuwheel.smoke.project_tests import ProjectTests
 
@@ -80,12 +80,12 @@ def run_gpu_tests(
     return StepOutcome("; ".join(reasons), findings=findings, libraries=known_libraries)
 
 
-def warn_if_gpu_is_unused(outcome: StepOutcome, kernels: Sequence[KernelsLoaded], operations: Sequence[Step]) -> None:
-    """Add a warning to the skipped step's outcome, unless a kernel was loaded or a library computed on the GPU."""
-    has_loaded_kernels = any(load.fatbins for load in kernels)
-    has_computed = any(operation.status != Status.SKIPPED for operation in operations)
-    if has_loaded_kernels or has_computed:
-        return
+def warn_if_gpu_is_unused(outcome: StepOutcome, earlier_outcomes: Sequence[StepOutcome]) -> None:
+    """Add a warning to this skipped step's outcome, unless an earlier step tried kernels or a library on the GPU."""
+    for earlier in earlier_outcomes:
+        tries_gpu = earlier.kernels or earlier.operations
+        if tries_gpu and (earlier.findings or earlier.status != Status.SKIPPED):
+            return
     outcome.reason = f"nothing ran on the GPU, and {outcome.reason}"
     message = (
         "Nothing ran on the GPU: no device code was loaded, no CUDA library was tried, and there are no tests."
