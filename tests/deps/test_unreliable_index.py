@@ -142,7 +142,7 @@ def assert_nothing_is_misjudged(ran, truth):
             assert set(problems) <= {*truth[name][0], *((key, "") for key, _ in truth[name][0])}
 
 
-FAST_CASES = [("check loose", 1), ("check broken", 2), ("smoke broken", 3), ("sweep", 4), ("toolkit from wheels", 5)]
+FAST_CASES = [("check loose", 1), ("smoke broken", 3), ("sweep", 4), ("toolkit from wheels", 5)]
 SLOW_CASES = [pytest.param(name, seed, marks=pytest.mark.slow) for seed in range(100, 125) for name in COMMANDS]
 
 

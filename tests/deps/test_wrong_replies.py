@@ -49,7 +49,7 @@ def index(start_index, links, monkeypatch):
     return index
 
 
-@pytest.mark.parametrize("command", [("check",), SMOKE], ids=["check", "smoke"])
+@pytest.mark.parametrize("command", [("check",), slow(SMOKE)], ids=["check", "smoke"])
 @pytest.mark.parametrize("variable", ["CUWHEEL_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"])
 def test_an_extra_index_may_answer_403_for_what_it_lacks(
     cuwheel, index, start_index, links, monkeypatch, variable, command
@@ -96,7 +96,7 @@ def test_a_login_that_has_expired_never_lets_a_public_package_in(cuwheel, index,
     assert [path for path, _ in index.requests if path.endswith(".whl")] == []
 
 
-@pytest.mark.parametrize("command", [("check",), SMOKE], ids=["check", "smoke"])
+@pytest.mark.parametrize("command", [("check",), slow(SMOKE)], ids=["check", "smoke"])
 @pytest.mark.parametrize("other", ["bystander-1.0", slow("bystander-2.0"), slow("leaf-1.0")])
 def test_another_wheels_metadata_does_not_steer_uv(cuwheel, index, links, command, other):
     """The newest `bystander` brings the cuBLAS that breaks the wheel, and uv is sent another wheel for it."""
@@ -215,7 +215,7 @@ def flip_bytes(path):
         slow("libcublas.so.12", lambda path: os.truncate(path, 100)),
         slow("RECORD", lambda path: os.truncate(path, 0)),
         slow("METADATA", Path.unlink),
-        ("*", flip_bytes),
+        slow("*", flip_bytes),
     ],
 )
 def test_a_damaged_file_in_uvs_cache_is_fetched_again(cuwheel, index, links, pattern, damage):
@@ -244,6 +244,7 @@ def test_a_damaged_cache_that_another_uv_holds_is_left_out(cuwheel, index, links
         assert cuwheel(*SMOKE, demo).code == 0
 
 
+@pytest.mark.slow
 def test_a_wheel_whose_record_is_wrong_is_fetched_again_only_once(cuwheel, index, links):
     demo = publish_demo(links)
     bystander = next(links.glob("bystander*"))

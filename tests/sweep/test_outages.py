@@ -46,7 +46,9 @@ def sweep(cuwheel, index, links):
     return run
 
 
-@pytest.mark.parametrize("fault", [401, pytest.param(403, marks=pytest.mark.slow), "maintenance"])
+@pytest.mark.parametrize(
+    "fault", ["maintenance", *(pytest.param(status, marks=pytest.mark.slow) for status in (401, 403))]
+)
 def test_an_index_that_refuses_changes_nothing(sweep, index, fault):
     broken = sweep()
     assert broken["problems"][0]["culprit"] == CULPRIT
