@@ -138,6 +138,6 @@ def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build
     ran = offline_build("ship", project)
 
     assert ran.code == 0, ran.out
-    assert ran.found == ["warning[missing-library]"]
+    assert [finding["severity"] for finding in ran.findings("missing-library")] == ["note"]  # the extra installs it
     assert always_required(ran.path) == []
     assert ran.step("smoke")["reason"].endswith("with the extra cu13")

@@ -119,12 +119,12 @@ def test_an_indirect_library_is_linked_directly_so_that_an_old_copy_cannot_win(p
 def test_a_path_that_dlopen_relies_on_stays(patch, links, tmp_path):
     cublas_wheels(links)
     opens_cublas = 'void *dlopen(const char *, int); void *later(void) { return dlopen("libcublas.so.12", 2); }'
-    # Only the entry for cuSPARSE is useless. The package's own folder `plugins` may be used at run time.
+    # A binary that calls dlopen may also compute a name, so it may use any of these.
     binary = extension(code=opens_cublas, runpath=f"{TO_CUSPARSE}:{TO_CUBLAS}:$ORIGIN/plugins")
 
     ran = patch(package(tmp_path, binary, ["nvidia-cublas-cu12"]))
 
-    assert dynamic_tags(tmp_path, ran.path)["RUNPATH"] == [f"{TO_CUBLAS}:$ORIGIN/plugins"]
+    assert dynamic_tags(tmp_path, ran.path)["RUNPATH"] == [f"{TO_CUSPARSE}:{TO_CUBLAS}:$ORIGIN/plugins"]
 
 
 def test_a_sublibrary_is_reached(patch, tmp_path):
