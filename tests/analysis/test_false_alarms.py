@@ -160,3 +160,16 @@ def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_pick
         files[f"demo/cu{major}/_core.abi3.so"] = extension(links=[engine], rpath="$ORIGIN")
 
     assert offline("check", wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])).found == []
+
+
+@pytest.mark.parametrize(("is_caught", "expected"), [(False, ["error[missing-library]"]), (True, [])])
+def test_a_library_that_pathfinder_cannot_find_counts_unless_the_code_catches_that(
+    offline, links, tmp_path, is_caught, expected
+):
+    wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+    load = "pathfinder.load_nvidia_dynamic_lib('nvrtc')"
+    if is_caught:
+        load = f"try:\n    {load}\nexcept pathfinder.DynamicLibNotFoundError:\n    pass"
+    path = package(tmp_path, extension(), ["cuda-pathfinder"], init=f"from cuda import pathfinder\n{load}")
+
+    assert offline("check", path).found == expected

@@ -230,7 +230,10 @@ def test_cuda_pathfinder_finds_pips_libraries(offline, cublas_wheel, tmp_path):
     wheel(cublas_wheel.parent, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
 
     assert offline("check", loads_cublas, "--with", "cuda-pathfinder").wheel["findings"] == []
-    assert offline("check", loads_cufft, "--with", "cuda-pathfinder").found == UNREACHABLE
+    assert offline("check", loads_cufft, "--with", "cuda-pathfinder").found == [
+        "error[missing-library]",
+        *UNREACHABLE,
+    ]
 
 
 @pytest.mark.parametrize(("statement", "expected"), [(LOAD, []), ("pass", UNREACHABLE)], ids=("loads", "does not"))

@@ -45,6 +45,8 @@ def read_ld_so_cache() -> dict[str, list[str]]:
 class DiskSite(Site):
     """The binaries of this machine. `homes` gives the site-packages folder that each package is installed in."""
 
+    is_on_disk = True
+
     def __init__(self, wheels: Iterable[WheelFacts], homes: Mapping[str, str]) -> None:
         self._homes = homes
         self._files_outside_wheels: dict[str, File | None] = {}  # by real path, read on demand

@@ -17,7 +17,14 @@ from cuwheel.importscan.script import FROM_PATH, ScriptStep, StepKind, without_r
 from cuwheel.importscan.values import Function, Scope, Value, merge
 
 _MAX_UNROLLED_ITERATIONS = 20
-_EXCEPTIONS_OF_A_FAILED_LOAD = {"ImportError", "OSError", "Exception", "BaseException", "RuntimeError"}
+_EXCEPTIONS_OF_A_FAILED_LOAD = {
+    "ImportError",
+    "OSError",
+    "Exception",
+    "BaseException",
+    "RuntimeError",
+    "DynamicLibNotFoundError",  # of cuda-pathfinder
+}
 
 
 class Interpreter(CallEvaluator):
@@ -250,4 +257,5 @@ def _catches_failed_load(handler: ast.ExceptHandler) -> bool:
     if handler.type is None:
         return True
     caught = {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)}
+    caught |= {node.attr for node in ast.walk(handler.type) if isinstance(node, ast.Attribute)}
     return bool(caught & _EXCEPTIONS_OF_A_FAILED_LOAD)

@@ -15,7 +15,7 @@ from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH, ScriptStep, Ste
 from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, Tier
 from cuwheel.loader.process_model import Process
-from cuwheel.loader.records import Fault
+from cuwheel.loader.records import Fault, FaultKind
 from cuwheel.loader.site import File, Site
 
 
@@ -116,9 +116,7 @@ class ScriptRunner:
             case StepKind.SEARCH:  # dlopen by a bare name
                 self._open_by_name(step)
             case StepKind.FIND:  # a load through cuda-pathfinder
-                if "*" not in step.names:  # "*" means that the code does not show which library
-                    for file in step_targets.find_files(step, self.package, self.site):
-                        self.open_with_pathfinder(file)
+                self._find_with_pathfinder(step)
             case StepKind.PRELOAD:  # a load by cuwheel's generated DLL loader
                 for file in step_targets.find_dlls(step.names[0], self.site):
                     if not self.process.loaded_as(file.name):
@@ -172,6 +170,19 @@ class ScriptRunner:
             faults = self.process.open(name, rtld_global=step.shared, winmode=step.winmode)
             faults = [_with_source(fault, step.source) for fault in faults]
             self._record(found.file if found else None, faults)
+
+    def _find_with_pathfinder(self, step: ScriptStep) -> None:
+        """Load a library from NVIDIA's packages or else from the system, and record a fault if neither has it."""
+        if "*" in step.names:  # the code does not show which library
+            return
+        files = step_targets.find_files(step, self.package, self.site)
+        for file in files:
+            self.open_with_pathfinder(file)
+        if files or self.process.machine.windows or not step.certain or len(step.names) > 1:
+            return
+        any_version = f"lib{step.names[0]}.so.*"
+        if libraries.identify(any_version) and not self.site.is_on_disk:  # it also looks where a toolkit may be
+            self._record(None, [Fault(FaultKind.NOT_FOUND, None, any_version, source=step.source)])
 
     def _insists_on(self, name: str, step: ScriptStep) -> bool:
         """Return whether failing to find a name counts. It may not, as code often tries names until one loads."""

@@ -71,6 +71,8 @@ class Site:
     each wheel has a site-packages to itself, as under Bazel or Nix. `loose` files belong to no wheel.
     """
 
+    is_on_disk = False  # True for a real machine's site, which may have files that the model does not know
+
     def __init__(self, wheels: Iterable[WheelFacts], split: bool = False, loose: Iterable[File] = ()) -> None:
         self.wheels = {wheel.listing.name: wheel for wheel in wheels}
         self.split = split
