@@ -74,12 +74,13 @@ def examine(requirement, folder):
     environment.install(*requirements)
     truth = environment.try_everything()
     outcome = Outcome()
-    if not environment.left_out:
-        count_unnamed_modules(wheel, truth, outcome)
+    missing_modules = truth.missing_modules
     if undeclared := find_assumed_packages(wheel):
         requirements += undeclared
         environment.install(*requirements)
         truth = environment.try_everything()
+    if not environment.left_out:
+        count_unnamed_modules(wheel, missing_modules | truth.missing_modules, outcome)
 
     judge(wheel, Claims(environment, requirements, truth), outcome)
     patched = run_cuwheel("patch", requirement, "-o", folder / "patched", *flags)
@@ -97,9 +98,9 @@ def can_be_resolved(requirement):
     return subprocess.run(command, input=requirement.encode(), capture_output=True, check=False).returncode == 0
 
 
-def count_unnamed_modules(wheel, truth, outcome):
+def count_unnamed_modules(wheel, modules, outcome):
     """Count it as missed if the import needs a module that is not installed, and that no finding names."""
-    for module in truth.missing_modules:
+    for module in modules:
         if not any(module in finding["message"] for finding in wheel["findings"]):
             outcome.verdict = "missed"
             outcome.remarks.append(f"missed: the import needs {module}")

@@ -104,7 +104,11 @@ class Claims:
         return stack is None or "RWE" in stack[0]
 
     def _confirm_wrong_platform_tag(self, finding):
-        """Confirm that the binary needs the symbol version that the finding names."""
+        """Confirm that the binary is for one machine, or that it needs the symbol version that the finding names."""
+        if "the tag any" in finding["message"]:
+            return "-any.whl" in self.requirements[0] and "X86-64" in self.environment.read_with(
+                "readelf -h", finding["binary"]
+            )
         version = re.search(r"GLIBC_[\w.]+(?= is not found)", finding["message"])
         return version is not None and version[0] in self.environment.read_with("readelf -VW", finding["binary"])
 

@@ -173,3 +173,14 @@ def test_a_library_that_pathfinder_cannot_find_counts_unless_the_code_catches_th
     path = package(tmp_path, extension(), ["cuda-pathfinder"], init=f"from cuda import pathfinder\n{load}")
 
     assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(("has_cuda_backend", "expected"), [(True, []), (False, ["error[missing-library]"])])
+def test_a_backend_for_another_vendors_gpus_need_not_load_beside_one_for_cuda(
+    offline, links, tmp_path, has_cuda_backend, expected
+):
+    cublas_wheels(links)
+    module = extension("cublasOld", links=[cublas()], rpath=TO_CUBLAS) if has_cuda_backend else extension()
+    files = {"demo/_amd.abi3.so": module_that_links("_amd", "libamdhip64.so.7")}
+
+    assert offline("check", package(tmp_path, module, ["nvidia-cublas-cu12"], init="", files=files)).found == expected

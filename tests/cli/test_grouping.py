@@ -68,4 +68,4 @@ def test_the_libraries_that_one_binary_lacks_share_a_line():
 
     [group] = group_by_cause(findings)
 
-    assert group.describe() == ["It does not load: each of libx.so, liby.so is not found."]
+    assert group.describe() == ["It does not load: libx.so, liby.so are not found."]

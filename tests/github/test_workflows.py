@@ -3,7 +3,8 @@
 A *starter* is a file of workflows/, which a user copies and which calls a reusable workflow of .github/workflows/. The
 report has a *cell* for each build and for each test on a runner, in the *column* `build`, `cpu` or the runner's name.
 The *matrix file*, .github/cuwheel.yml, lists the versions and the runners. A sweep is the scheduled check of wheels
-against their newest dependencies.
+against their newest dependencies. GitHub's cache keeps cuwheel's *environment*, whose first part is named `core`, the
+CUDA *toolkit*, and the *facts* that were read from dependencies' wheels.
 
 From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and

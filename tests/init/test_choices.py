@@ -202,6 +202,7 @@ def test_a_build_that_names_its_gpus_or_downloads_its_wheel(set_up):
         ("project(demo CXX)", ("cmake.define.LIB_CUDA=ON",), False),
         ("project(demo LANGUAGES CXX CUDA)", (), False),
         ('option(USE_GPU "" OFF)', (), True),
+        ("if(LIB_CUDA)\nenable_language(CUDA)\nendif()", ("cmake.define.LIB_CUDA=ON",), False),
     ],
 )
 def test_an_option_that_switches_cuda_on(set_up, top_level, setting, is_reported):

@@ -255,3 +255,13 @@ def test_explicit_edits_in_a_wheel_touch_only_what_matches(offline, tmp_path):
 
     without_match = offline("patch", path, "-o", "out", "--binary", "nothing*", "--set-rpath", "x")
     assert without_match.code == 2
+
+
+@pytest.mark.slow
+def test_a_library_that_an_old_patchelf_has_grown_can_grow_again(cuwheel, tmp_path):
+    """In this published wheel, a segment lies close behind the section headers."""
+    flags = ("--binary", "exllamav2_kernels*", "--set-rpath", "$ORIGIN/" + "long/" * 40, "--python-version", "3.11")
+
+    ran = cuwheel("patch", "auto-gptq==0.7.1", "-o", tmp_path / "out", *flags)
+
+    assert ran.code == 0, ran.err

@@ -86,3 +86,31 @@ def test_a_version_that_no_job_imports_with_is_named(plan):
 
     assert imports["status"] == "skipped"
     assert imports["reason"].startswith("no job imports the wheels with (linux, CUDA 12.4, Python 3.12);")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "expected"),
+    [
+        ("os: [ubuntu-22.04, ubuntu-24.04]", "so only ubuntu-22.04 builds"),
+        ("os: [linux, windows]\ninclude: [{os: windows, container: foo}]", "`container` has no effect"),
+        ("cuda: 12.7", "knows of no CUDA 12.7"),
+        ("cuda: 21.8", "knows of no CUDA 21.8"),
+        ("python: 3.31", "knows of no Python 3.31"),
+        ("arch: [sm_80, sm_68]", "no GPU with the architecture sm_68"),
+        ("torch: 2.9\ncuda: 12.8\npull-request: {torch: 2.14}", "`pull-request` builds nothing"),
+        ("torch: 2.9\npull-request: {torch: 2.14}", "builds for torch 2.14, which the top level does not"),
+    ],
+)
+def test_what_looks_like_a_mistake_gets_a_warning(plan, matrix, expected):
+    ran = plan(matrix, "--no-index")
+
+    assert ran.code == 0
+    assert [warning for warning in ran.json["warnings"] if expected in warning]
+
+
+@pytest.mark.parametrize("label", ["my label!", "cu${{ matrix.cuda }}"])
+def test_a_label_that_no_version_can_have_is_refused(plan, label):
+    ran = plan(f"cuda: 12.8\nlabel: '{label}'")
+
+    assert ran.code == 2
+    assert "letters and digits" in ran.err

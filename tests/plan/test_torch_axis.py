@@ -116,7 +116,7 @@ def test_a_release_that_the_table_lacks_comes_from_the_package_index(plan, links
     ran = plan("os: [linux, windows]\ntorch: latest", "--no-index", "--find-links", links)
 
     assert describe_jobs(ran, "build", "os", "torch", "cuda") == ["linux 2.30 13.4"]
-    assert reasons(ran) == {"torch 2.30 has no build with CUDA on windows"}
+    assert reasons(ran) == {"torch 2.30 has no such build on the package index, and PyTorch's index cannot be asked"}
 
 
 @pytest.mark.parametrize(

@@ -36,3 +36,16 @@ def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tm
     assert wrapper.startswith("libcuwheel")
     assert vendored.startswith("libhelper")
     assert python("import demo", site).returncode == 0
+
+
+def test_a_library_of_the_wheel_that_a_binary_cannot_find_does_not_stop_the_vendoring(offline, tmp_path, monkeypatch):
+    own = library("libown.so.0", defines=("own",))
+    helper = library("libhelper.so.1", defines=("help",))
+    (tmp_path / "libhelper.so.1").write_bytes(helper)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    built = package(tmp_path, extension("help", "own", links=[helper, own]), files={"demo/libown.so.0": own})
+
+    ran = offline("repair", built)
+
+    assert ran.code == 0, ran.out
+    assert python("import demo", unpack(tmp_path / "site", ran.path)).returncode == 0

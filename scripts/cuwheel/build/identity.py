@@ -8,14 +8,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cuwheel.errors import InputError
+from cuwheel.config.templates import checked_words
 from cuwheel.results import Edit
 from cuwheel.wheel import metadata
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.rewrite import Rewrite
-
-_WORDS = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Identity:
     @classmethod
     def of(cls, label: str, name_suffix: str) -> "Identity":
         """Return a validated identity. Placeholders must already be filled in, and a leading `+` or `-` is optional."""
-        label = _checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
-        name_suffix = _checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
+        label = checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
+        name_suffix = checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
         return cls(re.sub("[_-]", ".", label), re.sub("[_.]", "-", name_suffix))
 
 
@@ -69,14 +67,6 @@ def plan_metadata(
         rewrite.renamed = {folder: f"{stem}.data" for folder in folders if folder.endswith(".data")}
         rewrite.renamed[listing.dist_info] = f"{stem}.dist-info"
     return rewrite, edits
-
-
-def _checked_words(text: str, flag: str, example: str) -> str:
-    """Return the text in lower case, and refuse one that could not stand in a version or a name."""
-    words = text.lower().replace(";", ".")  # the placeholder `{arch}` expands to `80;90`
-    if words and not _WORDS.fullmatch(words):
-        raise InputError(f"{flag} gives {text!r}; it may have letters and digits with dots between, such as {example}")
-    return words
 
 
 def _add_suffix(name: str, suffix: str) -> str:

@@ -11,6 +11,8 @@ from cuwheel.binary.facts import Binary
 from cuwheel.build.repair_tool import may_copy_from, run_repair_tool
 from cuwheel.catalog import libraries, platforms, torch
 from cuwheel.host.disk import read_ld_so_cache
+from cuwheel.loader.glibc import expand_origin
+from cuwheel.loader.site import Site
 from cuwheel.wheel.facts import WheelFacts
 
 _OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # NVIDIA's libraries that cuwheel's catalog does not list
@@ -25,7 +27,7 @@ def vendor(
     """
     read_loader_cache = functools.cache(read_ld_so_cache)  # most wheels never need it
     seen = {member.rpartition("/")[2] for member in wheel.binaries}
-    left_out = set()
+    left_out = _find_unreached_own_libraries(wheel)
     has_any_to_copy = False
     binaries = list(wheel.binaries.values())
     for binary in binaries:  # each library that is to be copied is appended, as it has needs of its own
@@ -49,6 +51,21 @@ def vendor(
     if not has_any_to_copy:
         return path
     return run_repair_tool("auditwheel", path, flags=(), excluded=left_out, variables={}, scratch=scratch)
+
+
+def _find_unreached_own_libraries(wheel: WheelFacts) -> set[str]:
+    """Return the wheel's libraries that another of its binaries needs and has no search path to.
+
+    auditwheel would stop at them. `patch` adds the path later.
+    """
+    site = Site([wheel])
+    names = set()
+    for file in site.own:
+        folders = [expand_origin(entry, file) for entry in file.binary.search_path]
+        for name in file.binary.needs:
+            if site.files_named(name) and not any(site.file_at(f"{folder}/{name}") for folder in folders):
+                names.add(name)
+    return names
 
 
 def _comes_from_elsewhere(name: str, torch_libraries: Collection[str]) -> bool:

@@ -4,7 +4,8 @@ This is the second of the three layers of the interpreter, between `expressions`
 strings that an expression may contain, and is `computed` if they are only parts of it. A call of one of the wheel's own
 functions is followed into its body. Any other call is assumed to return the strings of its arguments.
 
-Each load or import is recorded as a "step". A step's "hints" are the strings that went into the folders of its path.
+Each load or import is recorded as a "step". A step's "hints" are the strings that went into the folders of its path. A
+`member` is the path, within the wheel, of the Python file that is being read.
 """
 
 import abc

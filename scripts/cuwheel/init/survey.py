@@ -31,7 +31,8 @@ _NAMES_ARCHITECTURES = re.compile(
 # Options such as USE_CUDA or use_gpu, whose default is off.
 _CMAKE_OPTION = re.compile(r"""^\s*option\s*\(\s*((?:\w+_)?(?:CUDA|GPU))\s+"[^"]*"\s+OFF\s*\)""", re.I | re.MULTILINE)
 _MESON_OPTION = re.compile(r"^option\(\s*'((?:\w+[-_])?(?:cuda|gpu))'[^)]*?value\s*:\s*(?:false|'disabled')", re.M)
-_CMAKE_ALWAYS_HAS_CUDA = re.compile(r"^(project|enable_language)\s*\([^)]*\bCUDA\b", re.MULTILINE)
+_CMAKE_ALWAYS_HAS_CUDA = re.compile(r"^\s*(?i:project|enable_language)\s*\([^)]*\bCUDA\b", re.MULTILINE)
+_CMAKE_INNERMOST_IF = re.compile(r"\bif\s*\((?:(?!\bif\s*\().)*?\bendif\s*\(", re.IGNORECASE | re.DOTALL)
 # flash-attention's setup.py, which many have copied, downloads a published wheel unless this variable is TRUE.
 _FORCE_BUILD_VARIABLE = re.compile(r"""["'](\w+_FORCE_BUILD)["']\s*,\s*["']FALSE["']\s*\)\s*==\s*["']TRUE["']""", re.A)
 
@@ -115,11 +116,19 @@ def _find_cuda_options(project: Path, backend: str) -> list[str]:
     if backend == _MESON_PYTHON:
         for name in ("meson.options", "meson_options.txt"):
             names += _MESON_OPTION.findall(_read_script(project / name))
-    if backend == SCIKIT_BUILD_CORE and not _CMAKE_ALWAYS_HAS_CUDA.search(_read_script(project / "CMakeLists.txt")):
+    if backend == SCIKIT_BUILD_CORE and not _always_enables_cuda(_read_script(project / "CMakeLists.txt")):
         for path in project_sources.find_files(project, ("CMakeLists.txt",)):
             names += _CMAKE_OPTION.findall(_read_script(path))
     own_settings = _read_script(project / "pyproject.toml")
     return sorted({name for name in names if name.isascii() and name not in own_settings})
+
+
+def _always_enables_cuda(cmake_lists: str) -> bool:
+    """Return whether a CMakeLists.txt enables CUDA outside every `if`."""
+    removed_count = 1
+    while removed_count:
+        cmake_lists, removed_count = _CMAKE_INNERMOST_IF.subn("", cmake_lists)
+    return _CMAKE_ALWAYS_HAS_CUDA.search(cmake_lists) is not None
 
 
 def _read_build_scripts(project: Path) -> str:

@@ -11,6 +11,7 @@ from cuwheel.loader.site import File
 
 _CUDA_VERSION_IN_PATH = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
 _OTHER_VENDOR_IN_PATH = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl)[-_.]?[\d._]*?(?=[-_/]|\.\D)")
+_OTHER_VENDORS_RUNTIME = re.compile(r"(lib)?(amdhip64|hsa-runtime64|sycl\d*|ze_loader|ascendcl|musart)[._]")
 
 
 def family_of(file: File) -> str:
@@ -36,4 +37,6 @@ def builds_for_other_vendors(files: Collection[File]) -> set[File]:
         cuda_family = _OTHER_VENDOR_IN_PATH.sub("cuda*", file.member)
         if cuda_family != file.member and cuda_family in families:
             other_builds.add(file)
+    if any(file.binary.fatbins or any(map(libraries.identify, file.binary.needs)) for file in files):
+        other_builds.update(file for file in files if any(map(_OTHER_VENDORS_RUNTIME.match, file.binary.needs)))
     return other_builds

@@ -72,7 +72,10 @@ def plan(
         if flags_replace_lists:
             without_flags = _complete(matrix_file.read_spec(path, options.section, {}), options, settings)
 
-        grid = _read_torch_grid([spec, without_flags], settings)
+        is_whole_matrix = not flags_replace_lists and not options.section
+        sections = _read_sections(path, as_written, options, settings) if is_whole_matrix else {}
+
+        grid = _read_torch_grid([spec, without_flags, *sections.values()], settings)
         wanted = find_wanted(spec, options, settings, grid)
         builder = MatrixBuilder(spec, why_unavailable)
         if options.published:
@@ -83,7 +86,10 @@ def plan(
             builder.add_builds_and_tests(wanted, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
 
         warnings = [*grid.warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
-        if not flags_replace_lists and not options.section:  # a part of the matrix may leave much unused
+        for section, section_spec in sections.items():
+            of_section = find_wanted(section_spec, replace(options, section=section), settings, grid)
+            warnings += oversights.in_section(section, of_section, wanted)
+        if is_whole_matrix:  # a part of the matrix may leave much unused
             warnings += oversights.in_machines(spec, wanted)
         result.warnings = warnings or None
         _refuse_too_many_jobs(builder.matrix)
@@ -112,6 +118,18 @@ def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> Mat
     if keeps_names or options.section == MatrixSection.SWEEP:  # a sweep's wheels are never put in one place
         spec = replace(spec, labelling=Labelling.NONE)
     return spec
+
+
+def _read_sections(
+    path: str, top_level: MatrixSpec, options: PlanOptions, settings: Settings
+) -> dict[MatrixSection, MatrixSpec]:
+    """Return the spec of each section that differs from the top level, for a warning about those that do not fit it."""
+    sections = {}
+    for section in MatrixSection:
+        as_written = matrix_file.read_spec(path, section, {})
+        if as_written != top_level and not options.published:
+            sections[section] = _complete(as_written, replace(options, section=section), settings)
+    return sections
 
 
 def _read_torch_grid(specs: list[MatrixSpec], settings: Settings) -> TorchGrid:

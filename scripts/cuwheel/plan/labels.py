@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from cuwheel.catalog import releases
 from cuwheel.catalog.versions import LATEST, minor_of
-from cuwheel.config.templates import Placeholders
+from cuwheel.config.templates import Placeholders, checked_words
 from cuwheel.plan.matrix_spec import Labelling, MatrixSpec, TorchAbi
 from cuwheel.plan.shared_builds import SharedBuild, wheel_kind
 from cuwheel.results.matrix import CPU
@@ -52,6 +52,7 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
     if not build.torch:
         unknown += ["{torch}", "{torch_nodot}"]
     label = _guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
+    checked_words(label, "label", "cu{cuda_nodot}")
     if any(placeholder in template for placeholder in unknown):
         return template
     return label

@@ -138,6 +138,7 @@ def _parse_table(table: Mapping[str, YamlValue], runners: tuple[GpuRunner, ...])
         swap=_parse_gigabytes(table.get("swap")),
         cpu_tests=_parse_switch(table.get("cpu-tests")),
         builders=runner_entries.parse_builders(table.get("os"), table.get("builders")),
+        os_labels=runner_entries.list_labels(table.get("os")),
         runners=runners,
         default_runner_names=_parse_runner_choice(table.get("runners"), runners),
         include=include,

@@ -122,6 +122,7 @@ class MatrixSpec:
     swap: int  # in GB
     cpu_tests: bool  # every combination is also tested on its builder, which has no GPU
     builders: dict[str, RunsOn]  # where the wheels of each system are built
+    os_labels: dict[str, list[str]]  # by system: the labels of GitHub's runners that `os` names
     runners: tuple[GpuRunner, ...]  # all that the file defines
     default_runner_names: tuple[str, ...]  # the runners that test a combination, before `include` and `exclude`
     include: tuple[CellSelector, ...]

@@ -6,11 +6,14 @@ of `include` or `exclude`. A runner is a machine with a GPU that tests wheels, a
 
 from collections.abc import Iterator, Sequence
 
-from cuwheel.catalog.versions import PythonVersion
+from cuwheel.catalog import gpus, releases
+from cuwheel.catalog.versions import PythonVersion, minor_of, version_tuple
 from cuwheel.plan import runner_entries, systems
 from cuwheel.plan.axes import NEWEST_TORCHES
-from cuwheel.plan.matrix_spec import MatrixSpec
+from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec
 from cuwheel.plan.wanted_builds import Wanted
+
+_NEWEST_LIKELY_PYTHON = 20  # a minor version that is years away
 
 
 def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -> Iterator[str]:
@@ -25,6 +28,13 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -
     if len(words) > 1 or "latest-1" in words:
         yield f"torch has {', '.join(words)}, and `latest-N` is the N newest releases, not one that is N older"
 
+    yield from _about_unknown_versions(spec)
+    for system, (used, *unused) in spec.os_labels.items():
+        if unused:
+            yield f"`os` has several runners for {system}, whose wheels would be the same, so only {used} builds"
+    for selector in spec.build_changes:
+        if selector.container and selector.container.image and selector.axes["os"] == (systems.WINDOWS,):
+            yield f"{selector.location}: `container` has no effect: it is for builds on Linux"
     for selector in (*spec.exclude, *spec.include):
         for key in selector.blank_keys:
             meaning = "names no runner" if key in ("gpu", "runner") else "stands for every value"
@@ -33,6 +43,38 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -
         for selector in wanted.idle_exclusions:
             if not selector.blank_keys:
                 yield f"{selector.location}: this entry matches no cell"
+
+
+def _about_unknown_versions(spec: MatrixSpec) -> Iterator[str]:
+    """Yield a warning for each version that looks mistyped. One just beyond cuwheel's tables may simply be new."""
+    known_releases = releases.known_releases()
+    newest_release = version_tuple(known_releases[-1])
+    for cuda in filter(version_tuple, spec.values_on("cuda")):
+        version = version_tuple(cuda)[:2]
+        lies_between = len(version) > 1 and version < newest_release and minor_of(cuda) not in known_releases
+        if lies_between or version[0] > newest_release[0] + 1:
+            yield f"cuwheel knows of no CUDA {cuda}, so its builds will probably fail"
+    for python in spec.values_on("python"):
+        if version_tuple(python.removesuffix("t"))[1] > _NEWEST_LIKELY_PYTHON:
+            yield f"cuwheel knows of no Python {python}, so its builds will probably fail"
+    for arch in spec.arch:
+        if arch == gpus.ALL_MAJOR:
+            continue
+        sm = gpus.parse(arch).sm
+        if sm not in gpus.known_gpus() and min(gpus.known_gpus()) < sm < max(gpus.known_gpus()):
+            yield f"cuwheel knows of no GPU with the architecture {arch}"
+
+
+def in_section(section: MatrixSection, of_section: Wanted, of_top_level: Wanted) -> Iterator[str]:
+    """Yield the warnings about a section, such as `pull-request`, that does not fit the top level."""
+    if not of_section.builds:
+        reason = next(iter(of_section.impossible.values()), "every cell is excluded")
+        yield f"`{section}` builds nothing, so those runs will fail: {reason}"
+    elif section == MatrixSection.PULL_REQUEST:  # a sweep is meant to try what is newer
+        shipped = {minor_of(combination.torch) for combination in of_top_level.runners}
+        others = {minor_of(build.torch) for build in of_section.builds} - shipped - {""}
+        if others:
+            yield f"`{section}` builds for torch {', '.join(sorted(others))}, which the top level does not"
 
 
 def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:

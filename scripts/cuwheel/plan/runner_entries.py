@@ -31,18 +31,24 @@ def default_builders() -> dict[str, RunsOn]:
     return {name: RunsOn((system.builder_label,), system.interpreter) for name, system in systems.SYSTEMS.items()}
 
 
+def list_labels(os_value: YamlValue | None) -> dict[str, list[str]]:
+    """Return the labels of GitHub's runners that the key `os` has, by system. Only the first of each is used."""
+    labels_by_system: dict[str, list[str]] = {}
+    words = os_value.as_words() if os_value else []
+    for label in dict.fromkeys(word.as_text().lower() for word in words):
+        if systems.is_github_label(label):
+            labels_by_system.setdefault(systems.parse_system(label), []).append(label)
+    return labels_by_system
+
+
 def parse_builders(os_value: YamlValue | None, builders_value: YamlValue | None) -> dict[str, RunsOn]:
     """Return where each system's wheels are built, from the values of the keys `os` and `builders`.
 
     A GitHub label under `os`, such as `ubuntu-22.04`, replaces the default, and an entry of `builders` replaces both.
     """
     builders = default_builders()
-    if os_value is not None:
-        for word in reversed(os_value.as_words()):  # so that the first label of a system wins
-            label = word.as_text().lower()
-            if systems.is_github_label(label):
-                system = systems.parse_system(label)
-                builders[system] = replace(builders[system], labels=(label,))
+    for system, labels in list_labels(os_value).items():
+        builders[system] = replace(builders[system], labels=(labels[0],))
     if builders_value is not None:
         for system, entry in builders_value.as_table(systems.SYSTEMS).items():
             table = {"labels": entry}  # the short form

@@ -21,4 +21,6 @@ class TorchGrid:
     # The CUDA release of the build that PyPI has for Linux x86-64, by minor version: {"2.9": "12.8"}.
     pypi_cudas: dict[str, str] = field(default_factory=dict)
     constraints: list[str] = field(default_factory=list)  # the user's constraints that have ruled out some versions
+    # The minor versions whose builds on PyTorch's index are not known, as it cannot be asked and the table lacks them.
+    partly_known: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)  # about the indexes that could not be asked

@@ -36,12 +36,14 @@ def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], c
     """
     table = torch.known_releases()
     grid = TorchGrid(pypi_cudas={minor: row.pypi for minor, row in table.items()})
+    has_torch_index = True
     try:
         grid.wheels.update(_read_torch_index(store, torch_index_url, cudas))
         for wheel in _read_table():  # a mirror may leave out the builds that PyPI has
             if wheel.os == systems.LINUX and wheel.cuda == grid.pypi_cudas[minor_of(wheel.version)]:
                 grid.wheels.add(wheel)
     except MachineError as error:
+        has_torch_index = False
         grid.wheels.update(_read_table())
         first_minor, *_, last_minor = table
         grid.warnings.append(
@@ -52,6 +54,8 @@ def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], c
         _add_package_index(grid, store, torches)
     except MachineError as error:
         grid.warnings.append(f"the package index cannot be asked about torch ({error})")
+    if not has_torch_index:
+        grid.partly_known = {minor_of(wheel.version) for wheel in grid.wheels} - table.keys()
     _apply_constraints(grid, store.uv.constraints)
     return grid
 

@@ -1,7 +1,8 @@
 """Group a wheel's findings by their cause, for the reports that people read. JSON and SARIF list each by itself.
 
-A finding is one fault in one binary. Findings have one cause if they have the same rule, severity and fix. Within a
-group, a "case" is one message with all the binaries that it is true of, so that grouping leaves nothing out.
+A finding is one fault in one binary. Findings have one cause if they have the same rule, severity and fix, apart
+from which of NVIDIA's packages the fix names. Within a group, a "case" is one message with all the binaries that it is
+true of, so that grouping leaves nothing out.
 """
 
 import re
@@ -12,6 +13,7 @@ from cuwheel.results import Finding, Severity
 from cuwheel.util.text import counted
 
 _LIBRARY = "\0library"  # a placeholder that no message holds
+_NVIDIA_PACKAGE = re.compile(r"nvidia-[\w-]+")
 _MOST_GROUPS = 10  # GitHub shows no more annotations of a kind, and nobody reads more
 
 
@@ -50,7 +52,7 @@ class FindingGroup:
 
     @property
     def fixes(self) -> list[str]:
-        """Return the distinct fixes. There are several only if the wheel has too many causes to show each apart."""
+        """Return the distinct fixes."""
         return list(dict.fromkeys(finding.fix for finding in self.findings))
 
     @property
@@ -63,8 +65,11 @@ class FindingGroup:
         findings_by_message: dict[str, list[Finding]] = {}
         for (wording, _), findings in findings_by_wording.items():
             names = ", ".join(dict.fromkeys(finding.library or "" for finding in findings))
-            subject = f"each of {names}" if ", " in names else names
-            findings_by_message.setdefault(wording.replace(_LIBRARY, subject), []).extend(findings)
+            message = wording
+            if ", " in names:
+                message = message.replace(f"{_LIBRARY} is not found", f"{names} are not found")
+                names = f"each of {names}"
+            findings_by_message.setdefault(message.replace(_LIBRARY, names), []).extend(findings)
 
         cases = []
         for message, findings in findings_by_message.items():
@@ -98,7 +103,7 @@ def group_by_cause(findings: Iterable[Finding]) -> list[FindingGroup]:
     causes_by_kind: dict[tuple[Severity, str], dict[str, list[Finding]]] = {}
     for finding in findings:
         causes = causes_by_kind.setdefault((finding.severity, finding.rule), {})
-        causes.setdefault(finding.fix, []).append(finding)
+        causes.setdefault(_NVIDIA_PACKAGE.sub("", finding.fix), []).append(finding)
 
     excess = sum(map(len, causes_by_kind.values())) - _MOST_GROUPS
     groups: list[FindingGroup] = []

@@ -1,5 +1,9 @@
 """Remove the cache's least recently used entries until the rest fit a size, and spare what running jobs need.
 
+The cache holds downloaded wheels, CUDA toolkits, and "facts": what was read from a wheel, which is kept in its place. A
+toolkit's `parts` are the unpacked downloads that it was assembled from, which toolkits may share. The cache also
+holds the results of `cuwheel sweep`, a scheduled check of wheels. They cannot be made again, so they are never removed.
+
 An entry is a folder or a file that is removed as a whole. Three things tell what is needed:
 
 - Each running command holds a shared lock on the cache. Unless it is free, only old toolkits go.
@@ -33,7 +37,7 @@ _LATELY_SECONDS = 24 * 3600  # what was used within this time may be in use stil
 class Spared(StrEnum):
     """Why an entry stays in a cache that is too large. Each phrase follows a size."""
 
-    HISTORY = "is the history of sweeps"
+    HISTORY = "is the history of sweeps"  # the stored results of `cuwheel sweep`
     RUNNING_COMMAND = "may be in use by a running command"
     RUNNING_JOB = "is installed for a running job"
     THIS_STEP = "holds files that this step reports"
@@ -127,7 +131,7 @@ class _Pruner:
             return Spared.THIS_STEP
         if self.is_idle or entry.kind == EntryKind.PARTIAL:  # the toolkits' lock keeps installs from those
             return None
-        if entry.kind == EntryKind.TOOLKITS and not _was_used_lately(entry):  # `ship` needs one after its build too
+        if entry.kind == EntryKind.TOOLKITS and not _was_used_lately(entry):  # it is used after a build too
             return None
         return Spared.RUNNING_COMMAND
 

@@ -1,5 +1,9 @@
 """Name the wheels of a sweep, and pair each with its entry from the last sweep.
 
+A sweep is a scheduled check of wheels against their newest dependencies. It stores an entry, a `Swept`, for each wheel:
+its problems and its dependencies' versions. Comparing a wheel with its last entry tells which release broke it. In a
+test matrix, each cell (one system, CUDA and Python) has entries of its own.
+
 A wheel's "subject" is its package and platform, such as `demo (py3, linux-x86_64)`, so a new release carries on the
 history of the one before. If several wheels of one sweep have the same subject, each one's gets a suffix.
 """

@@ -71,7 +71,7 @@ def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -
 
     files_of_each_package = []
     for package in dict.fromkeys(declared_by_name[name].package for name in loaded_global_names):
-        if package not in context.only_for_torch:
+        if package not in context.only_for_torch:  # torch answers for the packages that only it uses
             files_of_each_package.append([file for file in declared_by_name.values() if file.package == package])
     return files_of_each_package
 

@@ -79,6 +79,9 @@ def _find_loads_in_script(wheel: WheelFacts) -> Iterator[Reference]:
 
 def _report(context: EnvironmentContext, member: str, name: str, severity: Severity) -> Finding:
     message = f"It opens {name}, which only a development package has. That fails, or takes the machine's own copy."
+    if name == "libcuda.so":  # most ways to install the driver make this link too
+        message = f"It opens {name}, which some packages of the driver and some containers lack."
+        severity = Severity.WARNING if severity == Severity.ERROR else Severity.NOTE
     return RULE.make_finding(severity, message, _advise(context, name, is_linked=False), binary=member, library=name)
 
 

@@ -12,6 +12,7 @@ from cuwheel.binary.source import DamagedError, Source
 _Tag = lief.ELF.DynamicEntry.TAG
 _SegmentType = lief.ELF.Segment.TYPE
 _SegmentFlags = lief.ELF.Segment.FLAGS
+_TABLE_ALIGNMENT = 8
 
 
 def write_edited(source: Path, destination: Path, change: Change) -> None:
@@ -23,6 +24,7 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
     binary = lief.ELF.parse(str(source), options)
     if binary is None:
         raise DamagedError("LIEF cannot read it")
+    _move_section_table_to_end(binary, source.stat().st_size)
     _set_needs(binary, change)
     if change.search_path is not None:
         _set_search_path(binary, change.search_path, as_runpath=change.runpath)
@@ -35,6 +37,13 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
 def _is_for_large_pages(path: Path) -> bool:
     with path.open("rb") as stream:
         return demands.is_for_large_pages(ElfLayout(Source(stream)))
+
+
+def _move_section_table_to_end(binary: lief.ELF.Binary, file_size: int) -> None:
+    """Put the section headers last. patchelf adds a segment behind them, into which LIEF would shift them."""
+    table_offset = binary.header.section_header_offset
+    if table_offset and any(segment.file_offset > table_offset for segment in binary.segments):
+        binary.header.section_header_offset = file_size + -file_size % _TABLE_ALIGNMENT
 
 
 def _set_needs(binary: lief.ELF.Binary, change: Change) -> None:
