@@ -33,7 +33,8 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
     for listing in listings:
         present |= listing.top_level
         if any(path.endswith(".pth") for path in listing.installed):  # it may put any of its folders on sys.path
-            present.update(name for folder in listing.folders for name in folder.split("/"))
+            folders = [folder.partition("vendor/")[0] for folder in listing.folders]  # but not its private copies
+            present.update(name for folder in folders for name in folder.split("/"))
     # The wheel's code may put any of its own folders on sys.path too.
     for path in environment.root.listing.installed:
         present.update(name.partition(".")[0] for name in path.split("/"))
