@@ -82,6 +82,10 @@ inputs:
     description: "The major whose packages stay required without an extra: 12, build or none."
   wrap-only:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
+  slim:
+    description: "Make the device code smaller, as far as arch and driver allow. Give true or false."
+  slim-level:
+    description: "How hard to compress device code, from 1 to 19. Default: 19."
   bounds:
     description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
   preloader:

@@ -29,6 +29,7 @@ ACTION_COMMANDS = {
     "actions/setup-cuda/action.yml": Command.TOOLKIT_INSTALL,
     "actions/build/action.yml": Command.BUILD,
     "actions/wrap/action.yml": Command.WRAP,
+    "actions/slim/action.yml": Command.SLIM,
     "actions/patch/action.yml": Command.PATCH,
     "actions/check/action.yml": Command.CHECK,
     "actions/smoke/action.yml": Command.SMOKE,

@@ -49,6 +49,7 @@ ENTRY_FUNCTIONS = {
     Command.CACHE_INFO: "cache.info",
     Command.CACHE_PRUNE: "cache.prune",
     Command.WRAP: "wrap.wrap",
+    Command.SLIM: "slim.slim",
     Command.PATCH: "patch.patch",
     Command.CHECK: "check.check",
     Command.SMOKE: "smoke.smoke_cell",

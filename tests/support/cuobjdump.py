@@ -8,6 +8,8 @@ of machine code, so both lists leave it out.
 import importlib.metadata
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 from cuwheel.binary import elf
 from cuwheel.binary.facts import ImageKind
@@ -34,6 +36,14 @@ def list_with_cuwheel(path):
             else:
                 ptx.add((f"{image.sm}{image.suffix}", image.isa))
     return machine_code, ptx
+
+
+def extract_images(path):
+    """Return the set of the contents of all machine code and PTX that cuobjdump extracts from a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        for flag in ("--extract-elf", "--extract-ptx"):
+            subprocess.run([_find_cuobjdump(), flag, "all", path], cwd=folder, capture_output=True, check=True)
+        return {file.read_bytes() for file in Path(folder).iterdir()}
 
 
 def _find_cuobjdump():

@@ -157,6 +157,11 @@ def locate(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, t
             yield offset, _size_of_fatbin(source, offset), images
 
 
+def images_in(source: Source, offset: int) -> list[Image]:
+    """Return the image of each entry of a fatbin that has machine code or PTX, in order."""
+    return [entry.image for entry in _entries(source, offset)]
+
+
 def kernel_names(source: Source, offset: int) -> tuple[list[str], bool]:
     """Return the mangled names of a fatbin's kernels, and whether its code is relocatable.
 

@@ -35,7 +35,8 @@ class Arguments:
     )
     project: str = option(
         GENERAL, kinds.TEXT, "the project whose settings apply; `smoke` and `sweep` also run its tests on a GPU",
-        metavar="DIR", commands={Command.WRAP, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
+        metavar="DIR",
+        commands={Command.WRAP, Command.SLIM, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
     )
     dry_run: bool = option(
         GENERAL, kinds.SWITCH, "say what would be done, and change nothing",

@@ -118,6 +118,12 @@ def _wrap(invocation: Invocation, settings: Settings, result: Result) -> None:
     wrap(invocation.operands, Path(settings.output), settings, result)
 
 
+def _slim(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.slim import slim
+
+    slim(invocation.operands, Path(settings.output), settings, result)
+
+
 def _patch(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.patch import ExplicitEdits, patch
 
@@ -236,6 +242,7 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.BUILD: _ship_or_build,
     Command.REPAIR: _repair,
     Command.WRAP: _wrap,
+    Command.SLIM: _slim,
     Command.PATCH: _patch,
     Command.CHECK: _check,
     Command.SMOKE: _smoke,

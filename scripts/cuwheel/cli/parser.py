@@ -60,6 +60,7 @@ USAGES = {
         Operand("WHEEL", "a file, a folder or a glob", "+"),
     ),
     Command.WRAP: Usage("make a wheel open CUDA's libraries at the first call, in any safe major", _WHEELS),
+    Command.SLIM: Usage("compress a wheel's device code better, and drop what the promised GPUs never use", _WHEELS),
     Command.PATCH: Usage(
         "fix what check finds, or make explicit edits",
         Operand("WHEEL", f"{_WHEEL_FORMS}; for explicit edits, also a bare ELF or PE file", "+"),

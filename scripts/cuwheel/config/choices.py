@@ -17,6 +17,7 @@ class Command(StrEnum):
     BUILD = "build"
     REPAIR = "repair"
     WRAP = "wrap"
+    SLIM = "slim"
     PATCH = "patch"
     CHECK = "check"
     SMOKE = "smoke"

@@ -8,13 +8,14 @@ from cuwheel.config.option import Section
 BUILDERS = frozenset({Command.SHIP, Command.BUILD})
 INSTALL_A_TOOLKIT = BUILDERS | {Command.TOOLKIT_INSTALL, Command.TOOLKIT_LOCK, Command.TOOLKIT_ENV}
 WRAP_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.WRAP})
+SLIM_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.SLIM})
 PATCH_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.PATCH})
 CHECK_WHEELS = PATCH_WHEELS | {Command.CHECK, Command.SWEEP}
 TEST_WHEELS = frozenset({Command.SHIP, Command.SMOKE, Command.SWEEP})
-WRITE_WHEELS = BUILDERS | WRAP_WHEELS | PATCH_WHEELS
+WRITE_WHEELS = BUILDERS | WRAP_WHEELS | SLIM_WHEELS | PATCH_WHEELS
 RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
 # These can fetch wheels for another platform or Python.
-FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.PATCH, Command.CHECK, Command.SWEEP})
+FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.SLIM, Command.PATCH, Command.CHECK, Command.SWEEP})
 USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE, Command.SWEEP}
 PRUNE_OR_MEASURE = frozenset({Command.CACHE_INFO, Command.CACHE_PRUNE, Command.TOOLKIT_PRUNE})
 
@@ -24,10 +25,11 @@ PACKAGES = Section("Packages", frozenset(Command))
 TOOLKIT = Section("The toolkit", INSTALL_A_TOOLKIT | {Command.TOOLKIT_LIST})
 BUILD = Section("Building", BUILDERS)
 WRAP = Section("Wrapping", WRAP_WHEELS)
+SLIM = Section("Slimming", SLIM_WHEELS)
 PATCH = Section("Patching", PATCH_WHEELS)
 EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})
 CHECK = Section("Checking", CHECK_WHEELS)
 SMOKE = Section("Testing", TEST_WHEELS)
 MATRIX = Section("The matrix and sweeps", {Command.PLAN})
 
-SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX)
+SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, SLIM, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX)

@@ -26,7 +26,7 @@ from cuwheel.config import kinds, sections
 from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.config.option import option, options_of
-from cuwheel.config.sections import BUILD, CHECK, GENERAL, PACKAGES, PATCH, SMOKE, TOOLKIT, WRAP
+from cuwheel.config.sections import BUILD, CHECK, GENERAL, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
 from cuwheel.storage.cache import Cache, default_root
 from cuwheel.util.enums import StrEnum
 
@@ -179,11 +179,11 @@ class Settings:
     )
     arch: tuple[str, ...] = option(
         CHECK, kinds.WORDS, "the GPUs to serve, as `sm_80`, `80`, `8.0`, `8.0+PTX`, `sm_90a` or `all-major`",
-        metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD},
+        metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD, Command.SLIM},
     )
     driver: str = option(
         CHECK, kinds.TEXT, "the oldest driver that the wheel promises: `535`, `535.104.05`, or its CUDA, `12.2`",
-        metavar="V",
+        metavar="V", commands=sections.CHECK_WHEELS | {Command.SLIM},
     )
     fail_on: FailOn = option(
         CHECK, kinds.one_of(FailOn), "what makes the exit code 1: `error`, `warning` or `never`",
@@ -225,7 +225,7 @@ class Settings:
     )
     drop_signature: bool = option(
         PATCH, kinds.SWITCH, "edit a signed Windows binary, which loses its signature",
-        commands=sections.WRAP_WHEELS | sections.PATCH_WHEELS,
+        commands=sections.WRAP_WHEELS | sections.SLIM_WHEELS | sections.PATCH_WHEELS,
     )
     require_gpu: bool = option(
         SMOKE, kinds.SWITCH, "fail if there is no GPU, instead of skipping the tests",
@@ -316,6 +316,14 @@ class Settings:
         CHECK, kinds.REQUIREMENTS, "a package that the wheel's users install beside it, as a plugin's host",
         metavar="REQ", manual="check.md#frameworks-and-hosts",
         commands={Command.SHIP, Command.REPAIR, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
+    )
+    slim: bool = option(
+        SLIM, kinds.SWITCH, "make the device code smaller, as far as `--arch` and `--driver` allow",
+        manual="slim.md", commands={Command.SHIP, Command.REPAIR},
+    )
+    slim_level: int = option(
+        SLIM, kinds.COUNT, "how hard to compress device code, from 1 to 19",
+        default=19, metavar="N", manual="slim.md#compression",
     )
     # fmt: on
 

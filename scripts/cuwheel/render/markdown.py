@@ -85,6 +85,7 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
     if wheel.grid:
         yield _tabulate_gpu_support(wheel.grid)
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
+    yield Table(["slimmed"], [[line] for line in phrases.describe_slimming(wheel)])
     if wheel.edits:
         yield Table(["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits])
     if wheel.kernels:

@@ -7,7 +7,9 @@ the first call. An enumerator is one named value of a C enum.
 from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
+from cuwheel.catalog import releases
 from cuwheel.results import Mapped, Node, Requires, System, Torch, TorchRange, WheelResult, Wrapping
+from cuwheel.util.sizes import format_size
 from cuwheel.util.text import abbreviated
 
 _MOST_REMOVED_ENUMERATORS = 30  # the maintainer has to search the sources for each, so many are listed
@@ -88,6 +90,26 @@ def _describe_torch(torch: Torch) -> str:
     if torch.index:
         text += f"; users install that build with --index-url {torch.index}"
     return text
+
+
+def describe_slimming(wheel: WheelResult) -> list[str]:
+    """Return what `slim` saved, whom the wheel no longer serves, and what more could be saved."""
+    slimming = wheel.slimming
+    if slimming is None:
+        return []
+    lines = []
+    if slimming.bytes_after != slimming.bytes_before:
+        lines.append(f"from {format_size(slimming.bytes_before)} to {format_size(slimming.bytes_after)}")
+    if slimming.driver:
+        lines.append(f"it now needs driver {slimming.driver} or later")
+    if slimming.lost_gpus:
+        lines.append(f"it no longer runs on {', '.join(slimming.lost_gpus)}")
+    if slimming.jit_gpus:
+        lines.append(f"the driver must now compile its PTX on {', '.join(slimming.jit_gpus)}")
+    if slimming.possible_saving:
+        saving = format_size(slimming.possible_saving)
+        lines.append(f"--driver {releases.zstd_floor()} would allow Zstandard, which saves about {saving}")
+    return lines + [f"left alone: {reason}" for reason in slimming.left_alone]
 
 
 def describe_wrapping(wheel: WheelResult) -> list[str]:

@@ -199,6 +199,7 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
         "loads": tree_lines,
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
         "wrapped": phrases.describe_wrapping(wheel),
+        "slimmed": phrases.describe_slimming(wheel),
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],
         "not tried": [f"{scenario.name}: {scenario.reason}" for scenario in skipped_scenarios],

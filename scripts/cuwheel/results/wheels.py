@@ -131,6 +131,19 @@ class Redundant:
 
 
 @dataclass(frozen=True)
+class Slimming:
+    """What `slim` did to a wheel, and what that costs its users."""
+
+    bytes_before: int
+    bytes_after: int
+    driver: int | None  # the oldest driver that reads the new compression; None if no binary needs a newer one now
+    lost_gpus: tuple[str, ...]  # those on which some binary no longer runs
+    jit_gpus: tuple[str, ...]  # those that had machine code, and for which the driver must now compile PTX
+    possible_saving: int  # about how many more bytes a newer `--driver` would save
+    left_alone: tuple[str, ...]  # the binaries and fatbins that were not touched, each with its reason
+
+
+@dataclass(frozen=True)
 class Torch:
     """The torch that a wheel was built against."""
 
@@ -165,6 +178,7 @@ class WheelResult:
     redundant: list[Redundant] | None = None
     cell: str | None = None  # in the merged report of a matrix, the id of the job that it is from
     torch: Torch | None = None
+    slimming: Slimming | None = None
 
     def fails(self, level: str) -> bool:
         """Return whether a finding is grave enough for this value of the setting `fail-on`."""

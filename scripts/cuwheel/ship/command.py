@@ -15,7 +15,7 @@ from cuwheel.config import Settings
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.results import Result, WheelResult
-from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
+from cuwheel.ship.post_build import staging_folder, with_slim_step, wrap_patch_and_check
 from cuwheel.ship.preparation import prepare_torch_and_toolkit, project_folder
 from cuwheel.ship.torch_pin import pin_torch
 from cuwheel.smoke import STEPS as SMOKE_STEPS
@@ -34,7 +34,7 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
     store = store or WheelStore(settings.index_options)
     unfinished = Path(settings.output, _UNFINISHED)
     with (
-        result.expecting_steps(STEPS),
+        result.expecting_steps(with_slim_step(STEPS, settings)),
         staging_folder(store.cache, result, also_staged=unfinished) as staging,
         project_folder(str(project), store, result) as source,
     ):

@@ -1,7 +1,7 @@
-"""The steps after a build that `ship` and `repair` share: wrap, patch and check.
+"""The steps after a build that `ship` and `repair` share: wrap, slim, patch and check.
 
 `wrap` makes a wheel open CUDA's libraries at run time. `check` reports findings, the faults that would stop it from
-loading. `patch` fixes the findings that it can.
+loading. `patch` fixes the findings that it can. `slim` makes the device code smaller, and runs only if it is set.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from cuwheel.config import FailOn, Settings
 from cuwheel.deps.store import WheelStore
 from cuwheel.patch import patch
 from cuwheel.results import Result, WheelResult
+from cuwheel.slim import slim
 from cuwheel.storage.cache import Cache
 from cuwheel.wrap import wrap
 
@@ -22,7 +23,7 @@ from cuwheel.wrap import wrap
 def wrap_patch_and_check(
     staging: Path, settings: Settings, result: Result, store: WheelStore, originals: Sequence[Path] = ()
 ) -> None:
-    """Run the three commands on the result's wheels. Each command replaces `result.wheels` with its output.
+    """Run the commands on the result's wheels. Each command replaces `result.wheels` with its output.
 
     A wheel is written to the output once it is patched, so that it can be inspected even if its check fails.
     `originals` are the user's files that the wheels were made from, if any, which the output must not replace.
@@ -33,16 +34,29 @@ def wrap_patch_and_check(
     wrapped = result.wheels
     if any(wheel.findings for wheel in wrapped):  # wrap has refused, and has written nothing
         return
+    slimmed = [WheelResult(wheel.path) for wheel in wrapped]
+    if settings.slim:
+        slimmed = slim(_paths(wrapped), staging / "slimmed", settings, result, store).wheels
     never_failing = replace(settings, fail_on=FailOn.NEVER)  # check judges the findings that remain
-    patch(_paths(wrapped), Path(settings.output), never_failing, result, store=store, originals=originals)
+    patch(_paths(slimmed), Path(settings.output), never_failing, result, store=store, originals=originals)
     patched = result.wheels
     check(_paths(patched), settings, result, store=store)
-    for final, as_built, as_wrapped, as_patched in zip(result.wheels, built, wrapped, patched, strict=True):
-        final.edits = [edit for stage in (as_built, as_wrapped, as_patched) for edit in stage.edits or ()]
+    for final, *stages in zip(result.wheels, built, wrapped, slimmed, patched, strict=True):
+        as_built, as_wrapped, as_slimmed, _ = stages
+        final.edits = [edit for stage in stages for edit in stage.edits or ()]
+        final.slimming = as_slimmed.slimming
         final.wrapping = as_wrapped.wrapping
         final.redundant = as_wrapped.redundant
         final.torch = as_built.torch
         add_findings([*as_built.findings, *as_built.silenced], final, settings.ignore)
+
+
+def with_slim_step(steps: Sequence[str], settings: Settings) -> list[str]:
+    """Return the names of a command's steps, with `slim` in its place if it is set."""
+    names = list(steps)
+    if settings.slim:
+        names.insert(names.index("patch"), "slim")
+    return names
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from cuwheel.config import Settings
 from cuwheel.deps.locate import as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result
-from cuwheel.ship.post_build import staging_folder, wrap_patch_and_check
+from cuwheel.ship.post_build import staging_folder, with_slim_step, wrap_patch_and_check
 from cuwheel.ship.torch_pin import find_named_torch, pin_torch
 from cuwheel.ship.validation import validate
 from cuwheel.storage.destinations import Copy, refuse_clashes
@@ -33,7 +33,7 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
     torch = find_named_torch(settings, store)
     store = pin_torch(store, torch, settings.no_build_isolation)
     options = settings.select(FinishOptions)
-    with result.expecting_steps(_STEPS), staging_folder(store.cache, result) as staging:
+    with result.expecting_steps(with_slim_step(_STEPS, settings)), staging_folder(store.cache, result) as staging:
         with result.step("vendor") as step:
             originals = [wheel.path for wheel in locate(wheels, store, settings.platform, settings.python_version)]
             # `finish` is the last stage of cuwheel's own builds. It does the vendoring and tagging.

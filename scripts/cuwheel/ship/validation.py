@@ -21,6 +21,7 @@ from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.errors import InputError
 from cuwheel.patch import PatchOptions
 from cuwheel.remote.uv import Uv
+from cuwheel.slim import SlimOptions
 from cuwheel.wrap import wrap_options
 
 
@@ -30,6 +31,7 @@ def validate(settings: Settings) -> None:
     with_each_override = [overrides.apply(settings, override) for override in settings.overrides]
     for variant in (settings, *with_each_override):
         variant.select(CheckOptions).validate()
+        variant.select(SlimOptions).validate()
         validate_ignores(variant.ignore)
         validate_build_options(variant.select(BuildOptions))
         Uv(variant.index_options)  # this reads the constraints files

@@ -40,6 +40,7 @@ class Rewrite:
     renamed: dict[str, str] = field(default_factory=dict)  # a top-level folder -> its new name
     copies: dict[str, str] = field(default_factory=dict)  # a member -> the member whose content and mode it gets
     made_executable: set[str] = field(default_factory=set)  # the members that get the permission to run
+    contents: dict[str, DeflatedContent] = field(default_factory=dict)  # a member -> its new content, compressed
 
     def new_name(self, member: str) -> str:
         """Return a member's path in the new wheel."""
@@ -67,6 +68,7 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
         or rewrite.renamed
         or rewrite.copies
         or rewrite.made_executable
+        or rewrite.contents
     ):
         copy_file(archive.path, destination)
         return destination
@@ -75,6 +77,7 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
     record_member = f"{dist_info}/RECORD"
     with cache.scratch() as scratch:
         new_contents = {member: DeflatedContent.of(content) for member, content in rewrite.files.items()}
+        new_contents |= rewrite.contents
         new_contents |= _edit_binaries(archive, facts, rewrite.binaries, scratch)
         members = _order_members([*archive.members, *sorted(new_contents)], rewrite.removed, dist_info)
         new_record = _make_record(archive, record_member, members, new_contents, rewrite)

@@ -5,6 +5,7 @@ The reader is exported here. `editor` must be imported separately, because it im
 
 from cuwheel.binary.elf.constants import MAGIC
 from cuwheel.binary.elf.reader import (
+    fatbin_sections,
     fatbins_in,
     imported_variables,
     is_program,
@@ -13,4 +14,13 @@ from cuwheel.binary.elf.reader import (
     relocatable_fatbins_in,
 )
 
-__all__ = ["MAGIC", "fatbins_in", "imported_variables", "is_program", "read", "read_needs", "relocatable_fatbins_in"]
+__all__ = [
+    "MAGIC",
+    "fatbin_sections",
+    "fatbins_in",
+    "imported_variables",
+    "is_program",
+    "read",
+    "read_needs",
+    "relocatable_fatbins_in",
+]

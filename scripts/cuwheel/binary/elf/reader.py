@@ -95,6 +95,16 @@ def imported_variables(file: BinaryIO) -> set[str]:
     }
 
 
+def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """Return the start and end of the sections of linked fatbins, and of relocatable ones. None is guessed."""
+    layout = ElfLayout(source)
+    if not layout.sections:
+        return [], []
+    linked = _regions_of_section(layout, _FATBIN_SECTION)
+    relocatable = _regions_of_section(layout, _RELOCATABLE_FATBIN_SECTION)
+    return list(linked), list(relocatable)
+
+
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
     layout = ElfLayout(Source(file))

@@ -4,6 +4,15 @@ The reader is exported here. `editor` is imported separately, by the commands th
 """
 
 from cuwheel.binary.pe.constants import MAGIC, SUFFIXES
-from cuwheel.binary.pe.reader import fatbins_in, module_name, read, read_needs, relocatable_fatbins_in
+from cuwheel.binary.pe.reader import fatbin_sections, fatbins_in, module_name, read, read_needs, relocatable_fatbins_in
 
-__all__ = ["MAGIC", "SUFFIXES", "fatbins_in", "module_name", "read", "read_needs", "relocatable_fatbins_in"]
+__all__ = [
+    "MAGIC",
+    "SUFFIXES",
+    "fatbin_sections",
+    "fatbins_in",
+    "module_name",
+    "read",
+    "read_needs",
+    "relocatable_fatbins_in",
+]

@@ -67,6 +67,12 @@ def read_needs(path: str) -> tuple[list[str], bool]:
         return [], False
 
 
+def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """Return the start and end of the sections of linked fatbins, and of relocatable ones."""
+    layout = PeLayout(source)
+    return layout.regions_of_section(_FATBIN_SECTION), layout.regions_of_section(_RELOCATABLE_FATBIN_SECTION)
+
+
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
     layout = PeLayout(Source(file))

@@ -263,9 +263,12 @@ def _debugging_information(file: _File) -> list[bytes]:
 
 
 def _checksum_problems(file: _File) -> Iterator[str]:
+    if not has_right_checksum(file.source, file.image.OPTIONAL_HEADER.CheckSum):
+        yield "its checksum is wrong"
+
+
+def has_right_checksum(source: Source, stated: int) -> bool:
     """Work the checksum out as imagehlp's CheckSumMappedFile does, and compare it with the header's."""
-    source = file.source
-    stated = file.image.OPTIONAL_HEADER.CheckSum
     total = -sum(divmod(stated, 1 << 16))  # the field's own two words do not count
     for offset in range(0, source.size, _CHUNK_SIZE):
         chunk = source.read(offset, min(_CHUNK_SIZE, source.size - offset), "content")
@@ -273,5 +276,4 @@ def _checksum_problems(file: _File) -> Iterator[str]:
         total += sum(memoryview(padded).cast("Q"))  # four 16-bit words at a time, for speed
     while total >> 16:
         total = (total & 0xFFFF) + (total >> 16)
-    if stated != (total + source.size) & 0xFFFFFFFF:
-        yield "its checksum is wrong"
+    return stated == (total + source.size) & 0xFFFFFFFF

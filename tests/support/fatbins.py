@@ -1,0 +1,102 @@
+"""Write and read fatbins without cuwheel's own code, and put them into binaries.
+
+A fatbin is a container of "images", each the machine code (`sm_80`) or PTX (`compute_80`) of some kernels for one GPU.
+"""
+
+import functools
+import random
+import re
+import struct
+
+import cramjam
+import zstandard
+
+from tests.support import dlls
+from tests.support.kit import library
+
+LZ4 = 0x2000
+ZSTD = 0x8000
+MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+_SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
+_ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")
+_ROOM = 1 << 17
+_MARK = b"ROOM FOR FATBINS"
+_ARRAY = '__attribute__((used, aligned(8), section("{}"))) const char fatbins[{}] = "{}";'
+
+
+def code(name, lines=600):
+    """Return an image that has a kernel and compresses well, as CUDA 12.6 might have compiled it."""
+    start = f"Cuda compilation tools, release 12.6\0.text.k .entry k {name}\n"
+    chance = random.Random(name)  # images that are alike would take no room in a zip, and so could not get smaller
+    text = start + "".join(f"add.s32 %r{chance.randrange(99)}, %r{chance.randrange(9)};\n" for _ in range(lines))
+    return text.encode() + bytes(-len(text) % 8)
+
+
+def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
+    """Return an entry for a target such as `sm_90a` or `compute_80`."""
+    prefix, sm, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
+    image = code(name) if image is None else image
+    stored = image
+    if compression == LZ4:
+        stored = bytes(cramjam.lz4.compress_block(image, store_size=False))
+    elif compression == ZSTD:
+        stored = zstandard.compress(image, 1)
+    padded = stored + bytes(-len(stored) % 8)
+    kind = kind or {"compute": 1, "sm": 2}[prefix]
+    flags |= compression | _SUFFIX_FLAGS[suffix]
+    stored_size, size = (len(stored), len(image)) if compression else (0, 0)
+    return _ENTRY.pack(kind, 0x101, _ENTRY.size, len(padded), stored_size, 5, 8, int(sm), flags, size) + padded
+
+
+def fatbin(*entries):
+    """Return a fatbin. Each entry is its bytes, or a target's name."""
+    content = b"".join(entry(item) if isinstance(item, str) else item for item in entries)
+    return MAGIC + struct.pack("<Q", len(content)) + content
+
+
+def unpack(binary):
+    """Return each fatbin in a file by its offset, as a list of the name and the bytes of each image."""
+    fatbins = {}
+    end = 0
+    while (start := binary.find(MAGIC, end)) >= 0:
+        offset = start + 16
+        end = offset + struct.unpack_from("<Q", binary, start + 8)[0]
+        fatbins[start] = []
+        while offset < end:
+            kind, _, header_size, padded_size, stored_size, _, _, sm, flags, size = _ENTRY.unpack_from(binary, offset)
+            image = binary[offset + header_size : offset + header_size + padded_size]
+            if flags & LZ4:
+                image = bytes(cramjam.lz4.decompress_block(image[:stored_size], output_len=size))
+            elif flags & ZSTD:
+                image = zstandard.decompress(image[:stored_size], size)
+            suffix = "".join(letter for letter, flag in _SUFFIX_FLAGS.items() if flags & flag)
+            fatbins[start].append((f"{'compute' if kind == 1 else 'sm'}_{sm}{suffix}", image))
+            offset += header_size + padded_size
+    return fatbins
+
+
+def names(binary):
+    """Return the targets of each fatbin in a file, as one string such as "sm_80 compute_80"."""
+    return [" ".join(name for name, _ in images) for images in unpack(binary).values()]
+
+
+def in_library(*fatbins, soname="libdemo.so"):
+    """Return an ELF library whose section for device code holds these fatbins."""
+    return _fill(_empty_library(soname), fatbins)
+
+
+def in_dll(*fatbins, flags=()):
+    """Return a DLL whose section for device code holds these fatbins. `flags` go to the linker."""
+    return _fill(dlls.dll("demo.dll", code=_ARRAY.format(".nv_fatb", _ROOM, _MARK.decode()), flags=flags), fatbins)
+
+
+@functools.cache
+def _empty_library(soname):
+    return library(soname, code=_ARRAY.format(".nv_fatbin", _ROOM, _MARK.decode()))
+
+
+def _fill(binary, fatbins):
+    content = b"".join(fatbins)
+    assert len(content) <= _ROOM
+    start = binary.index(_MARK)
+    return binary[:start] + content.ljust(_ROOM, b"\0") + binary[start + _ROOM :]
