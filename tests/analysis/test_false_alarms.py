@@ -162,8 +162,10 @@ def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_pick
     assert offline("check", wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])).found == []
 
 
-@pytest.mark.parametrize(("is_caught", "expected"), [(False, ["error[missing-library]"]), (True, [])])
-def test_a_library_that_pathfinder_cannot_find_counts_unless_the_code_catches_that(
+@pytest.mark.parametrize(
+    ("is_caught", "expected"), [(False, ["error[missing-library]"]), (True, ["warning[missing-library]"])]
+)
+def test_a_library_that_pathfinder_cannot_find_is_an_error_unless_the_code_catches_that(
     offline, links, tmp_path, is_caught, expected
 ):
     wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
@@ -184,3 +186,12 @@ def test_a_backend_for_another_vendors_gpus_need_not_load_beside_one_for_cuda(
     files = {"demo/_amd.abi3.so": module_that_links("_amd", "libamdhip64.so.7")}
 
     assert offline("check", package(tmp_path, module, ["nvidia-cublas-cu12"], init="", files=files)).found == expected
+
+
+def test_pathfinder_finds_an_installed_library_that_no_binary_links(offline, links, tmp_path):
+    cublas_wheels(links)
+    wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+    init = "from cuda import pathfinder\npathfinder.load_nvidia_dynamic_lib('cublas')"
+    path = package(tmp_path, extension(), ["cuda-pathfinder", "nvidia-cublas-cu12"], init=init)
+
+    assert offline("check", path).found == []

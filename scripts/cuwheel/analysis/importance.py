@@ -13,7 +13,7 @@ from cuwheel.importscan.script import StepKind
 from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, Tier
 from cuwheel.loader.process_model import Process
-from cuwheel.loader.records import LoadedBinary
+from cuwheel.loader.scopes import with_needs
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.loader.site import File
 from cuwheel.results import Severity
@@ -55,7 +55,9 @@ class Importance:
     @cached_property
     def _loaded_by_python(self) -> set[File]:
         script = self._site.root.script
-        named = {file for file in self._site.own if file.member in script.extensions.values() and is_extension(file)}
+        named = {
+            file for file in self._site.own if file.member in script.extensions.values() and file.is_extension_module
+        }
         for step in (*script.steps, *script.function_steps):
             if step.kind == StepKind.OPEN:
                 named.update(step_targets.find_files(step, self._site.root.listing.name, self._site))
@@ -70,32 +72,6 @@ class Importance:
     def _is_stated_optional(self, load: Attempt) -> bool:
         member = load.target.member if load.target else ""
         return any(fnmatch.fnmatchcase(member, pattern) for pattern in self._simulation.hints.optional)
-
-
-def is_extension(file: File) -> bool:
-    """Return whether a binary has the function by which Python would import it."""
-    module = file.name.partition(".")[0]
-    return file.binary.defines(f"PyInit_{module}") or file.binary.defines(f"PyModExport_{module}")
-
-
-def with_needs(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
-    """Return a binary and all that it needs, in the order in which ld.so searches them for symbols."""
-    found = [loaded]
-    for importer in found:  # the list grows during the loop
-        for link in process.links.get(importer.file.path, ()):
-            if link.provider and link.provider not in found:
-                found.append(link.provider)
-    return found
-
-
-def lookup_scope(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
-    """Return where a binary's symbols were looked up: what was global by then, and all that was opened with it."""
-    opened = loaded
-    while opened.parent:
-        opened = opened.parent
-    positions = {path: position for position, path in enumerate(process.loaded)}
-    earlier = [other for other in process.global_scope if positions[other.file.path] < positions[opened.file.path]]
-    return [*earlier, *with_needs(opened, process)]
 
 
 def _files_loaded_by(loads: Iterable[Attempt]) -> set[File]:

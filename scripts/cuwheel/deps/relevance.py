@@ -165,6 +165,9 @@ def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
     for step in wheel.script.steps:
         if step.kind in (script.StepKind.OPEN, script.StepKind.SEARCH):
             yield from filter(libraries.identify, step.names)
+    for step in (*wheel.script.steps, *wheel.script.function_steps):
+        if step.kind == script.StepKind.FIND and step.certain:  # a load through cuda-pathfinder, by a name like `nvrtc`
+            yield from filter(libraries.identify, (f"lib{name}.so" for name in step.names))
 
 
 def _libraries_needed_by(binary: Binary) -> Iterator[str]:

@@ -16,6 +16,7 @@ from cuwheel.loader import wrappers
 from cuwheel.loader.attempts import Attempt
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
+from cuwheel.loader.scopes import lookup_scope
 from cuwheel.loader.site import File, Site
 from cuwheel.loader.windows_loader import NO_FLAGS
 
@@ -86,14 +87,6 @@ def _has_builtins_in_scope(process: Process, opener: LoadedBinary, name: str) ->
     wanted = libraries.identify(name)
     if process.machine.windows or wanted is None or wanted.name != "nvrtc-builtins":
         return False
-    first_opened = opener
-    while first_opened.parent:
-        first_opened = first_opened.parent
-    local_scope = [first_opened]
-    for loaded in local_scope:  # the list grows during the loop
-        providers = (link.provider for link in process.links[loaded.file.path])
-        local_scope += [provider for provider in providers if provider and provider not in local_scope]
     any_renamed_copy = name.replace(".so", "*.so") + "*"
-    return any(
-        fnmatch.fnmatchcase(loaded.file.name, any_renamed_copy) for loaded in (*process.global_scope, *local_scope)
-    )
+    scope = (*process.global_scope, *lookup_scope(opener, process))
+    return any(fnmatch.fnmatchcase(loaded.file.name, any_renamed_copy) for loaded in scope)

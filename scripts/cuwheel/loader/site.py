@@ -45,7 +45,8 @@ class File:
     @property
     def is_extension_module(self) -> bool:
         """Return whether Python can import it."""
-        return self.binary.defines(f"PyInit_{self.name.partition('.')[0]}")
+        module = self.name.partition(".")[0]
+        return self.binary.defines(f"PyInit_{module}") or self.binary.defines(f"PyModExport_{module}")
 
 
 def install_location(member: str, site_packages: str = SITE_PACKAGES) -> str:

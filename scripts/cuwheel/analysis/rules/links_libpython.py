@@ -12,9 +12,10 @@ import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance, is_extension, with_needs
+from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.messages import PATCH, describe_failure
 from cuwheel.analysis.rule import Rule
+from cuwheel.loader.scopes import with_needs
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
@@ -72,7 +73,7 @@ def _may_embed_python(file: File, simulation: LoadSimulation, importance: Import
             program = attempt.process.loaded[attempt.target.path]
             if any(loaded.file is file for loaded in with_needs(program, attempt.process)):
                 return True
-    if is_extension(file):
+    if file.is_extension_module:
         return False
     starts_python = any("Py_Initialize" in group.text for group in file.binary.imports)
     return starts_python and not importance.is_loaded_by_python(file)

@@ -18,6 +18,7 @@ from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules import links_libpython, not_a_library, unversioned_name
 from cuwheel.analysis.rules.undeclared_dependency import is_for_optional_framework
 from cuwheel.catalog import libraries, platforms
+from cuwheel.importscan import StepKind
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
 from cuwheel.loader.site import Site
@@ -46,12 +47,42 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
-    """On Windows, report that the wheel needs the Visual C++ redistributable.
+    """Report what the wheel leaves to the user's machine without a load being seen to fail."""
+    yield from _check_pathfinder_loads(context)
+    if context.wheel_context.target.windows:
+        yield from _check_redistributable(context)
+
+
+def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report a wheel that opens NVIDIA's libraries through cuda-pathfinder, and is installed with none of them.
+
+    Whether its import already does so often lies in compiled code, so this is only a warning.
+    """
+    environment = context.environment
+    if any(map(libraries.component_of, environment.releases)):
+        return
+    if any(failure.required for failure in context.baseline.failures):  # that says more
+        return
+    script = environment.root.script
+    loads = [step for step in (*script.steps, *script.function_steps) if step.kind == StepKind.FIND]
+    names = sorted({name for load in loads for name in load.names} - {"*"})  # "*" is a name that is computed
+    if not names:
+        return
+    message = (
+        f"It opens {abbreviated(names)} through cuda-pathfinder, and no dependency has any of NVIDIA's libraries."
+        " That fails on a machine without a CUDA of its own."
+    )
+    fix = "depend on NVIDIA's packages"
+    if extras := [extra for extra in environment.root.listing.extras if libraries.labelled_major(extra)]:
+        fix = f"tell users to install the extra {' or '.join(extras)}, and check it with --extra"
+    yield RULE.make_finding(Severity.WARNING, message, fix)
+
+
+def _check_redistributable(context: EnvironmentContext) -> Iterator[Finding]:
+    """Report that the wheel needs the Visual C++ redistributable.
 
     Most machines have it from some other program, so this is only a warning, and one finding stands for all its DLLs.
     """
-    if not context.wheel_context.target.windows:
-        return
     with context.scenario("no Visual C++ redistributable") as scenario:
         if not any(platforms.is_redistributable(link.name) for link in context.baseline.all_links):
             return

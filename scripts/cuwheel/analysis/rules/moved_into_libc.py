@@ -9,13 +9,14 @@ The "baseline" is a simulated import with the newest dependencies, and its `site
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance, is_extension, lookup_scope
+from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import glibc_parts, platforms
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import LoadedBinary
+from cuwheel.loader.scopes import lookup_scope
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import AddNeed
@@ -47,7 +48,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
         message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {abbreviated(functions)}."
         severity = importance.severity(own_binary)
         if library in glibc_parts.LOADED_BY_PYTHON and not loaded.chain[0].file.binary.executable:
-            if own_binary is not loaded.file or is_extension(own_binary):  # nothing but Python loads that
+            if own_binary is not loaded.file or own_binary.is_extension_module:  # nothing but Python loads that
                 continue
             message = f"Before glibc 2.34, it loads only in a process that has {library} already, as Python does."
             severity = Severity.NOTE

@@ -9,12 +9,13 @@ The "baseline" is a simulated import with the newest dependencies. It has one or
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance, lookup_scope
+from cuwheel.analysis.importance import Importance
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import platforms
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import LoadedBinary
+from cuwheel.loader.scopes import lookup_scope
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
 
