@@ -1,7 +1,8 @@
 """Tell which versions of a package the wheel lets its users install, whatever this run is constrained to.
 
 An `Environment` is the wheel with its resolved dependencies. Its `edges` are the requirements on each package, each
-with the `parent` that has it.
+with the `parent` that has it. The parent is empty for a requirement that the user gave with --with, and such a one does
+not count here.
 """
 
 from packaging.specifiers import SpecifierSet

@@ -3,6 +3,10 @@
 A `LoadSimulation` is a simulated use of the wheel. An "attempt" in it is one load by Python code, and its `tier` says
 whether the package's import makes it, makes it inside a `try`, or leaves it for later. "Variants" are builds of one
 library for several CUDA versions, of which a package picks one at run time.
+
+The simulation's `site` holds the installed binaries, each a `File` whose `member` is its path in its wheel. Those in
+`site.own` are the wheel's, and `site.root` is the wheel itself. Its `script` is an outline of its Python code, made of
+"steps".
 """
 
 import fnmatch
@@ -44,6 +48,7 @@ class Importance:
     @cached_property
     def _required(self) -> set[File]:
         """Return what the import loads. If that is nothing of the wheel's, add what every later load needs."""
+        # No single variant is required, since the package may pick another.
         with_variants = {file for group in variants.group_by_family(self._site.own) if group[1:] for file in group}
         loads = [load for load in self._loads if not self._is_stated_optional(load)]
         required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED and load.certain)
@@ -71,7 +76,7 @@ class Importance:
 
     def _is_stated_optional(self, load: Attempt) -> bool:
         member = load.target.member if load.target else ""
-        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self._simulation.hints.optional)
+        return any(fnmatch.fnmatchcase(member, pattern) for pattern in self._simulation.hints.optional)  # --optional
 
 
 def _files_loaded_by(loads: Iterable[Attempt]) -> set[File]:

@@ -3,6 +3,9 @@
 A cubin has machine code for one GPU architecture, PTX is portable code, and a fatbin holds several such "images".
 Nothing shows which file the wheel's code picks, so files that may be alternatives form one group, which serves a GPU if
 any of them does. Each group becomes a `File`, the record of an installed binary, with one fatbin of all their images.
+
+`WheelFacts` is what was read from the wheel, and a `member` is a file's path in it. A "family" is the files whose paths
+differ only in the GPU that they name.
 """
 
 import re
@@ -29,25 +32,26 @@ class KernelFiles:
 
 
 def group_kernel_files(wheel: WheelFacts) -> list[KernelFiles]:
-    """Return a group for each family of files that differ only in their target, and one for all the lone cubins."""
+    """Return a group for each family of files that differ only in their target, and one for the files of chosen GPUs."""
     families: dict[str, list[str]] = {}
     for member, fatbins in wheel.device_files.items():
         if any(fatbin.has_kernels for fatbin in fatbins) and not _TEST_FOLDER.search(member):
             families.setdefault(_TARGET_IN_PATH.sub("*", _NUMBER_AND_SUFFIX.sub("", member)), []).append(member)
     if not families:
         return []
-    general = [members for members in families.values() if not _is_for_chosen_gpus(_merge(wheel, members))]
-    lone = [member for members in families.values() if members not in general for member in members]
+    general_families = [members for members in families.values() if not _is_for_chosen_gpus(_merge(wheel, members))]
+    for_chosen_gpus = [member for members in families.values() if members not in general_families for member in members]
     has_other_kernels = any(binary.images for binary in wheel.binaries.values())
     can_compile = _can_compile(wheel)
 
     groups = []
-    for members in general:
+    for members in general_families:
+        # A file that is named for a GPU may only speed that one up, while the binaries' kernels serve the others.
         may_be_fast_path = has_other_kernels and _TARGET_IN_PATH.search(members[0])
         groups.append(KernelFiles(_as_file(wheel, members), certain=not (can_compile or may_be_fast_path)))
-    if lone and not general and not has_other_kernels:
-        groups.append(KernelFiles(_as_file(wheel, lone), certain=not can_compile))
-    elif unnamed := [member for member in lone if not _TARGET_IN_PATH.search(member)]:
+    if for_chosen_gpus and not general_families and not has_other_kernels:
+        groups.append(KernelFiles(_as_file(wheel, for_chosen_gpus), certain=not can_compile))
+    elif unnamed := [member for member in for_chosen_gpus if not _TARGET_IN_PATH.search(member)]:
         groups.append(KernelFiles(_as_file(wheel, unnamed), certain=False))
     return groups
 

@@ -1,6 +1,7 @@
 """Find the symbols that a binary imports from CPython, and that the stable ABI (`abi3`) does not promise.
 
-A Python is given by its minor version: 12 for 3.12. A wheel's `listing` has its file name and requirements.
+A Python is given by its minor version: 12 for 3.12. A binary's `imports` are groups of symbol names, each with the
+`library` that must supply them, if the binary says which.
 """
 
 from cuwheel.binary.facts import Binary, BinaryFormat

@@ -6,6 +6,9 @@ also serves the binaries that are loaded below its owner, unless they have a RUN
 A `File` is an installed binary, and its `mentions` are the names of libraries among its strings. The "baseline" is a
 simulated import with the newest dependencies, in which a `Link` is one needed library with the file that was loaded for
 it. A `Finding` is one reported fault, and its `remedies` are the edits that `cuwheel patch` would make.
+
+An "entry" is one folder of a search path. The baseline's `site` holds the installed files, and a file's `member` is its
+path in its wheel. "Stubs" are the libraries of a CUDA toolkit that serve only for linking.
 """
 
 import fnmatch

@@ -5,6 +5,9 @@ Each release is a download of gigabytes, so one `Release` (wheel) stands for eac
 
 An `EnvironmentContext` is the wheel with its newest dependencies. Its "baseline" is a simulated import with those, and
 the `site` of that holds the installed binaries. A wheel's "facts" are what was read from it.
+
+A "minor" is a series of releases, such as 2.9, and a release "works" if it has every symbol. "The table" is cuwheel's
+list of the release that brought each stable function. A "label" is a wheel's local version, such as +cu128.
 """
 
 import re
@@ -90,7 +93,7 @@ class TorchExtension:
         working = next((release for release in self._likeliest_first(older) if self._works(release)), None)
         if working is None:
             return None
-        return _minor(self._extend(working, older[older.index(working) + 1 :]))
+        return _minor(self._last_working(working, older[older.index(working) + 1 :]))
 
     def find_range(self, may_download: bool) -> TorchRange:
         """Return the range around a release that works. If a download fails, return what is known by then."""
@@ -139,7 +142,7 @@ class TorchExtension:
             newest = _minor(release)
         return oldest, newest
 
-    def _extend(self, working: Release, following: Iterable[Release]) -> Release:
+    def _last_working(self, working: Release, following: Iterable[Release]) -> Release:
         """Return the last release that works, going on from one that does."""
         for release in following:
             if not self._works(release):

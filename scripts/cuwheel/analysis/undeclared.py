@@ -3,6 +3,10 @@
 A framework is a package such as torch, which many wheels leave for their users to install. A `Script` is an outline of
 a wheel's Python code, whose `roots` are the modules that users import. An `Environment` is the wheel with its resolved
 dependencies, and a `Listing` has the file names of one of them.
+
+`environment.root` is the wheel itself, and `WheelFacts` is what was read from it. A `LoadSimulation` is a simulated
+import, whose `site` holds the installed binaries. A `LoadFailure` is a load that fails in it, and is `required` if the
+wheel cannot work without that load.
 """
 
 from collections.abc import Iterator
@@ -97,6 +101,7 @@ def choose_requirement(framework: Framework, wheel: WheelFacts) -> Requirement:
     if framework.package == torch.PACKAGE and majors:
         for minor, release in torch.known_releases().items():  # the oldest first
             is_for_later_cuda = version_tuple(release.pypi)[0] > max(majors)
+            # `pypi` is the CUDA of that torch's build on PyPI. A bound below the oldest torch would leave none known.
             if is_for_later_cuda and minor != next(iter(torch.known_releases())):
                 return Requirement(f"{framework.package}<{minor}")
     return Requirement(framework.package)

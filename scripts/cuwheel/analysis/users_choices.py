@@ -3,6 +3,7 @@
 A finding is one reported fault. The "plain install" is the wheel with only the extras that the user named, and an
 `EnvironmentContext` is the wheel with one set of dependencies. Its "baseline" is a simulated import with those. An
 "assumed" framework, such as torch, is one that the wheel needs and does not require, and that it was checked beside.
+The baseline's `site` holds the installed binaries.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,8 @@
 """Read CUDA device code that lies in a file of its own, which a program hands to the driver at run time.
 
 Such a file is a cubin (an ELF file of machine code for one GPU architecture), PTX (portable assembly, as text), or a
-fatbin (a container of both). NVIDIA does not document a cubin's header. The fields here are from ptxas' output.
+fatbin (a container of both). NVIDIA does not document a cubin's header. The fields here are from ptxas' output. An
+`Image` is the code for one architecture, whose number is `sm`: 90 for sm_90. SASS is machine code.
 """
 
 import io
@@ -19,10 +20,10 @@ START_SIZE = 20  # how many bytes `starts_like_one` needs
 _CUBIN_HEADER = struct.Struct("<8xB9xH28xI")  # EI_ABIVERSION, e_machine and e_flags
 _OFFSET_OF_MACHINE = 18
 _FIRST_ABI_WITH_SM_IN_SECOND_BYTE = 8
-_OLD_ARCH_SPECIFIC_FLAG = 0x800
+_OLD_ARCH_SPECIFIC_FLAG = 0x800  # in e_flags, for a target such as sm_90a, which runs on that GPU alone
 _CUBIN_TARGET = re.compile(rb"-arch sm_\d+([af])")  # in the note that newer cubins have, with ptxas' command line
 _PTX_HEADER = re.compile(rb"(?m)^\.version\s+(?P<isa>\d+\.\d+)[^\n]*\s+\.target\s+sm_(?P<sm>\d{2,3})(?P<suffix>[af]?)")
-_LONGEST_PTX_PREAMBLE = 1 << 14
+_LONGEST_PTX_PREAMBLE = 1 << 14  # how many bytes of comments may stand before the header
 
 
 def starts_like_one(start: bytes) -> bool:
@@ -39,6 +40,7 @@ def read(content: bytes) -> tuple[Fatbin, ...]:
             return fatbin.read(source, fatbin.find(source, 0, len(content)))
         except DamagedError:
             return ()
+    # A Fatbin's second field says whether it has kernels. `.text.NAME` in a cubin and `.entry` in PTX are the signs.
     if starts_like_one(content) and len(content) >= _CUBIN_HEADER.size:
         return (Fatbin((_image_of_cubin(content),), b"\0.text." in content, fatbin.cuda_release(content)),)
     if header := _PTX_HEADER.search(content, 0, _LONGEST_PTX_PREAMBLE):

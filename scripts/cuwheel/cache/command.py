@@ -1,6 +1,7 @@
 """The entry functions of `cuwheel cache info` and `cuwheel cache prune`.
 
-An entry is what pruning removes as a whole, such as one toolkit or all of uv's cache.
+An entry is what pruning removes as a whole, such as one toolkit or all of uv's cache. A sweep is the scheduled check of
+wheels, and its history is what it found before. "Facts" are small records of what was read from a wheel or an index.
 """
 
 from collections.abc import Collection, Sequence
@@ -38,6 +39,7 @@ def prune(
         max_bytes = _max_bytes(settings)
         pruned = prune_cache(settings.cache, max_bytes, dry_run=dry_run, keep=keep)
         result.cache = _measure(pruned.kept, settings)
+        # Facts are many and small, so they are counted and not listed.
         result.removed = [str(entry.path) for entry in pruned.removed if entry.kind != EntryKind.FACTS]
         verb = "would remove" if dry_run else "removed"
         sizes = f"{format_size(pruned.bytes_after)} of {format_size(pruned.bytes_before)} left"

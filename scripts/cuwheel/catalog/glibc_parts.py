@@ -24,7 +24,7 @@ _FUNCTIONS = {
     "libutil.so.1": re.compile(r"forkpty|openpty|login_tty"),
     "libanl.so.1": re.compile(r"getaddrinfo_a|gai_(cancel|error|suspend)"),
 }
-# What the system's other libraries need of these.
+# For some of the system's libraries, those of the five that they link, and so load with them.
 _BROUGHT_BY = {
     "librt.so.1": ("libpthread.so.0",),
     "libanl.so.1": ("libpthread.so.0",),
@@ -39,5 +39,5 @@ def find_functions(symbols: frozenset[str]) -> dict[str, list[str]]:
 
 
 def brought_by(library: str) -> tuple[str, ...]:
-    """Return a needed library, and those of glibc's parts that it brings if it is the system's."""
+    """Return a needed library, and those of glibc's five that it links, if it is the system's."""
     return (library, *_BROUGHT_BY.get(library, ()))

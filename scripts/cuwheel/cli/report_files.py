@@ -1,6 +1,8 @@
 """Refuse a report that would be written over an input, a wheel or another report.
 
-The report files are those of --junit and --state, and those that an action's inputs name.
+The report files are those of --junit and --state, and those that an action's inputs name. --state is the file in which
+`cuwheel sweep`, the scheduled check of wheels, keeps its last results. An `Invocation` is a parsed command line, and
+its "operands" are the positional arguments.
 """
 
 import contextlib
@@ -24,7 +26,7 @@ def refuse_clashing_reports(
     `more_reports` has further paths, each under the name that the user gave it by. An empty path is no file.
     """
     named = {"--state": invocation.arguments.state, **(more_reports or {})}
-    if invocation.command in TEST_WHEELS:
+    if invocation.command in TEST_WHEELS:  # the commands that run a wheel's tests
         named["--junit"] = settings.junit
     reports = {option: Path(path) for option, path in named.items() if path}
 
@@ -48,12 +50,12 @@ def _list_inputs(invocation: Invocation, settings: Settings) -> Iterator[Path]:
             yield from matching_paths(operand)
     yield from map(Path, filter(None, (*settings.constraint, *settings.build_constraint, settings.lock)))
     yield invocation.settings_folder / "pyproject.toml"
-    if invocation.command == Command.REPORT:
+    if invocation.command == Command.REPORT:  # it reads the JSON reports of a workflow's jobs from a folder
         from cuwheel.merge.job_reports import list_report_files
 
         with contextlib.suppress(InputError):  # the same goes for a folder without a plan
             yield from list_report_files(Path(invocation.operand))
-    if invocation.command == Command.PLAN and not invocation.operand:
+    if invocation.command == Command.PLAN and not invocation.operand:  # it then reads its default matrix file
         from cuwheel.plan.command import DEFAULT_FILES
 
         yield from map(Path, DEFAULT_FILES)

@@ -24,7 +24,7 @@ def describe_misspelt_variables(names: Iterable[str]) -> Iterator[str]:
         word = name.upper().removeprefix(_PREFIX)
         for close_match in difflib.get_close_matches(word, options, n=1, cutoff=_LEAST_LIKENESS):
             option = options[close_match]
-            if option.kind is None:
+            if option.kind is None:  # it has no form as text, so no variable can set it
                 yield f"the variable {name} has no effect; {option.key} can be set only in pyproject.toml"
             elif name != option.variable:
                 yield f"the variable {name} has no effect; did you mean {option.variable}?"

@@ -2,6 +2,9 @@
 
 A `File` is one of the package's installed binaries, and its `member` is its path in the wheel. The package's `script`
 is an outline of its Python code. A "wrapper" is a library that `cuwheel wrap` adds, which opens CUDA's at run time.
+
+The probe is the script that really imports the package and loads its binaries, in another process. The "site" holds the
+installed binaries of all packages, and a package's `facts` are what was read from its files.
 """
 
 import os

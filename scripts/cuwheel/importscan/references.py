@@ -19,7 +19,8 @@ from cuwheel.wheel.listing import installed_path
 _MODULE_FILE = re.compile(r"(?P<module>(?:\w+/)*\w+)(?:\.pyc?|(?:\.[\w-]+)?\.(?:so|(?i:pyd)))")
 _FROM_IMPORT = re.compile(rb"from ([\w.]+) import (\([^)]*\)|[^\n]*)")
 _PLAIN_IMPORT = re.compile(rb"import (\w+\.[\w.]+)")
-_NAME_BY_ITSELF = re.compile(rb"(?m)(?:^|[(,])\s*(_\w+|\w+_(?:cuda|ext|backend|cpp|C))\b(?![.(])")
+# Among the names after `import`, one that is like an extension module's, such as `_core` or `ops_cuda`.
+_NATIVE_MODULE_NAME = re.compile(rb"(?m)(?:^|[(,])\s*(_\w+|\w+_(?:cuda|ext|backend|cpp|C))\b(?![.(])")
 _UNVERSIONED_ARGUMENT = re.compile(rb"""\(\s*["'](lib[\w+-]+\.so)["']""")
 _OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "dlopen")
 # With one of these, a package can have modules or attributes that no file shows.
@@ -63,10 +64,11 @@ class ReferenceFinder:
                 self._members_by_module.setdefault(module, member)
         self._packages = {module for module, member in self._members_by_module.items() if _is_init(member)}
         self._importable = {name for module in self._members_by_module for name in with_parent_packages(module)}
-        self._tops = {package.partition(".")[0] for package in self._packages}
+        self._top_level_packages = {package.partition(".")[0] for package in self._packages}
         self._imports: dict[str, list[_Import]] = {}  # by the importing module
         self._sources: dict[str, bytes] = {}  # of the packages, and of the modules that may have to be parsed
         self._unversioned_names: dict[str, set[str]] = {}  # by module: the libraries that it may open by such a name
+        # `libfoo`, for each `libfoo.so.N` in the wheel.
         self._versioned_files = {
             member.rpartition("/")[2].partition(".so.")[0] for member in members if ".so." in member
         }
@@ -122,11 +124,11 @@ class ReferenceFinder:
     def _find_own_imports(self, module: str, source: bytes) -> Iterator[_Import]:
         for match in _FROM_IMPORT.finditer(source):
             imported = self._make_absolute(match[1].decode(), module)
-            if imported.partition(".")[0] in self._tops:
+            if imported.partition(".")[0] in self._top_level_packages:
                 yield _Import(imported, match[2], _starts_line(match))
         for match in _PLAIN_IMPORT.finditer(source):
             imported = match[1].decode()
-            if imported.partition(".")[0] in self._tops:
+            if imported.partition(".")[0] in self._top_level_packages:
                 yield _Import(imported, b"", _starts_line(match))
 
     def _make_absolute(self, name: str, importer: str) -> str:
@@ -148,7 +150,7 @@ class ReferenceFinder:
             return [found.module]
         if found.module not in self._packages:
             return []
-        names = (f"{found.module}.{name.decode()}" for name in _NAME_BY_ITSELF.findall(found.names))
+        names = (f"{found.module}.{name.decode()}" for name in _NATIVE_MODULE_NAME.findall(found.names))
         return [name for name in names if name not in self._importable and not name.endswith("__")]
 
     def _is_absent(self, name: str, found: _Import) -> bool:

@@ -105,6 +105,7 @@ def group_by_cause(findings: Iterable[Finding]) -> list[FindingGroup]:
         causes = causes_by_kind.setdefault((finding.severity, finding.rule), {})
         causes.setdefault(_NVIDIA_PACKAGE.sub("", finding.fix), []).append(finding)
 
+    # A "kind" is a severity and a rule. The excess is how many groups too many there would be.
     excess = sum(map(len, causes_by_kind.values())) - _MOST_GROUPS
     groups: list[FindingGroup] = []
     for causes in reversed(causes_by_kind.values()):

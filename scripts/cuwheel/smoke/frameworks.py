@@ -1,7 +1,8 @@
 """Install the frameworks that a wheel needs and does not require, such as torch, for `smoke` to test it beside.
 
 A `PackageUnderTest` says how to install the wheel, and an `InstalledPackage` is the wheel as installed in one
-environment. A "host" is a package that users install beside it.
+environment. A "host" is a package that users install beside it. `cuwheel smoke` installs a wheel and really imports it.
+A package's `facts` are what was read from its files, and `hints` are the user's settings about what is loaded first.
 """
 
 import logging
@@ -32,6 +33,7 @@ def install_with_frameworks(under_test: PackageUnderTest) -> WithFrameworks:
     if not package.environment.is_new:
         return unchanged
     hints = package.options.hints
+    # Simulate the import on a machine with NVIDIA's driver, and with no environment variables.
     simulation = as_installed.predict(package.installation, package.name, package.extras, {}, True, hints)
     environment = as_installed.describe_environment(package.installation, package.name, package.extras, hints)
     frameworks = undeclared.find_frameworks(environment, simulation)

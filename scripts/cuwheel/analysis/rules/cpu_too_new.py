@@ -3,7 +3,8 @@
 x86-64 has levels: v3 adds AVX2, and v4 adds AVX-512. A linker may note the level in the file. Without that note, only
 AVX-512 in a file that never asks the CPU for its features is recognised.
 
-The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries.
+The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. Those in
+`site.own` are the wheel's, and a `member` is a path in the wheel.
 """
 
 import re
@@ -50,6 +51,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _asks_another_library(binary: Binary) -> bool:
+    """Return whether a binary imports a symbol whose name suggests that it tells the CPU's features."""
     return any(_ASKS_FOR_CPU_FEATURES.search(group.text) for group in binary.imports)
 
 

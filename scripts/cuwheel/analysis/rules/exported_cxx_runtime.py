@@ -3,7 +3,8 @@
 libstdc++ numbers the facets of its locales in variables that are STB_GNU_UNIQUE, so a process has only one of each,
 even among libraries that were opened apart. Two runtimes that share them look up the wrong facets.
 
-`context.site.own` lists the wheel's binaries, each with its path in the wheel as `member`.
+`context.site.own` lists the wheel's binaries, each with its path in the wheel as `member`. A binary's
+`unique_locale_ids` says whether it defines such variables.
 """
 
 from collections.abc import Iterator

@@ -4,7 +4,9 @@ The interpreter already defines every symbol of Python's API, so the need can si
 wheel would be a second interpreter.
 
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
-`LoadFailure` is a load that fails in it. `auto_fixes` are edits that `cuwheel patch` can make.
+`LoadFailure` is a load that fails in it. `auto_fixes` are edits that `cuwheel patch` can make. The "plain install" is
+the wheel with only the extras that the user named. A binary's `needs` are the libraries that it links, and its `member`
+is its path in the wheel.
 """
 
 import posixpath

@@ -3,6 +3,9 @@
 An extension module is the usual one: the build skipped it, or put it where the backend does not pack from.
 `wheel.absent_modules` has those imports, each with its file (`member`), the module's `name` and its `timing`. A
 `Listing` has a wheel's file names.
+
+The "plain install" is the wheel with only the extras that the user named. In its `environment`, `root` is what was read
+from the wheel, and `releases` are the dependencies. A "native" module is an extension module.
 """
 
 import re
@@ -20,6 +23,7 @@ _NOT_FOR_USERS = re.compile(
     r"(^|/)_?(tests?|testing|examples?|benchmarks?|docs?|scripts|tools|third_?party|vendor(ed)?|extern(als?)?)/"
     r"|(^|/)(test_[^/]*|[^/]*_test|conftest|setup)\.py$"
 )
+# The names that extension modules usually have.
 _NATIVE_NAME = re.compile(r"_[^.]*|[^.]*(_cuda|_ext|_backend|_cpp|_C|_kernels?)|C|lib[^.]+")
 _DEEPEST_PROMINENT_MODULE = 2  # deeper than package/sub/module.py, big packages often have modules that nothing uses
 _FIX = "see in the build's log whether that module is made and packed, or stop importing it"
@@ -43,6 +47,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         severity = _choose_severity(reference, wheel)
         if severity is None:
             continue
+        # A dependency whose files are not known may install the module.
         is_all_known = not environment.skipped and environment.listings.keys() == environment.releases.keys()
         if severity == Severity.ERROR and not is_all_known:
             severity = Severity.WARNING

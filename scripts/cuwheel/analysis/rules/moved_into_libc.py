@@ -3,7 +3,8 @@
 glibc 2.34 moved those functions into libc, so the fault shows only on older systems, such as RHEL 8 and Ubuntu 20.04.
 
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
-`LoadedBinary` is a file in one of its processes. `auto_fixes` are edits that `cuwheel patch` can make.
+`LoadedBinary` is a file in one of its processes. `auto_fixes` are edits that `cuwheel patch` can make. An "own" binary
+is one of the wheel's, and its `member` is its path there. A "need" is a library that a binary links.
 """
 
 from collections.abc import Iterator
@@ -43,6 +44,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
         return
     for library, functions in _find_unlinked_functions(loaded.file.binary).items():
         scope = [other.file.binary for other in lookup_scope(loaded, process)]
+        # If any of these needs glibc 2.34, the load cannot work on an older one anyway.
         if any(map(_needs_merged_glibc, scope)) or any(_supplies(binary, library, functions[0]) for binary in scope):
             continue
         message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {abbreviated(functions)}."

@@ -1,7 +1,8 @@
 """The rule `not-abi3`: a wheel is tagged for the stable ABI, and a binary imports more of CPython than that promises.
 
 A Python is given by its minor version: 12 for 3.12. The "baseline" is a simulated import with the newest dependencies,
-and its `site` holds the installed binaries.
+and its `site` holds the installed binaries. Those in `site.own` are the wheel's, and a `member` is a path in the wheel.
+The "admitted" Pythons are those that both the wheel's tag and its Requires-Python allow.
 """
 
 import re
@@ -19,7 +20,7 @@ from cuwheel.util.text import abbreviated
 from cuwheel.wheel.target import allows_python
 
 _ONE_PYTHON_IN_PATH = re.compile(r"(cpython-|cp|py|python)3[._]?\d{1,2}(?!\d)")  # then only that Python loads it
-_FAR_FUTURE = 99
+_FAR_FUTURE = 99  # a minor version that ends the list of Pythons where Requires-Python has no upper bound
 _FIX_FOR_UNSTABLE = "compile with Py_LIMITED_API and use only what it declares, or drop abi3 and build for each Python"
 
 

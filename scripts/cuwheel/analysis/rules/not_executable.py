@@ -2,6 +2,9 @@
 
 An installer sets that permission only if the zip records it. A `member` is a file's path in the wheel, and `auto_fixes`
 are edits that `cuwheel patch` can make.
+
+`wheel.unrunnable` lists such programs. One `may_get_chmod` if a module that names it also calls chmod, and
+`wheel_has_chmod` says whether any module does. A "command" is a file in the wheel's `.data/scripts` folder.
 """
 
 from collections.abc import Iterator

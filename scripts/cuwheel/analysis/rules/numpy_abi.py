@@ -20,6 +20,7 @@ from cuwheel.results.fixes import Require
 _NUMPY = "numpy"
 _FIRST_PYTHON_WITH_NUMPY_2 = (3, 9)
 _LAST_PYTHON_WITH_NUMPY_1 = (3, 12)
+# Samples to try a requirement with, since a specifier cannot be asked whether it allows any 2.x.
 _VERSIONS_OF_NUMPY_2 = [f"2.{minor}.{patch}" for minor in range(10) for patch in range(8)]
 _LAST_NUMPY_1 = "1.26.4"
 
@@ -32,12 +33,13 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         return
     if allowed is not None and not any(allowed.filter(_VERSIONS_OF_NUMPY_2)):
         return
+    # To cap is to require numpy<2, which must leave a NumPy that can be installed.
     can_cap = python <= _LAST_PYTHON_WITH_NUMPY_1 and (allowed is None or allowed.contains(_LAST_NUMPY_1))
     importance = Importance(context.baseline)
     for file in context.baseline.site.own:
         texts = set(file.binary.numpy_texts)
-        takes_table = numpy_texts.ARRAY_TABLE in texts or numpy_texts.UFUNC_TABLE in texts
-        if not takes_table or numpy_texts.PACKAGE_OF_NUMPY_2 in texts:
+        uses_c_api = numpy_texts.ARRAY_TABLE in texts or numpy_texts.UFUNC_TABLE in texts
+        if not uses_c_api or numpy_texts.PACKAGE_OF_NUMPY_2 in texts:
             continue
         if (
             numpy_texts.MODULE_OF_NUMPY_1 in texts

@@ -1,7 +1,8 @@
 """The rule `small-pages`: a binary for aarch64 is laid out for 4 KB pages, and the kernel of many servers has 64 KB.
 
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A Jetson
-is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages.
+is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages. Grace is NVIDIA's aarch64 CPU for servers. An
+"own" binary is one of the wheel's, and its `member` is its path there.
 """
 
 from collections.abc import Iterator
@@ -48,6 +49,7 @@ def _has_small_pages(binary: Binary) -> bool:
 
 
 def _is_only_for_jetson(site: Site) -> bool:
+    """Return whether the wheel has kernels, and all are compiled for a Jetson's GPU architecture (`sm`)."""
     jetsons = {gpu.sm for gpu in gpus.common_gpus() if gpu.tegra}
     targets = {image.sm for file in site.own for image in file.binary.images}
     return bool(targets) and targets <= jetsons

@@ -4,7 +4,9 @@ TLS is thread-local storage. Data of the "initial-exec" model must lie in a bloc
 starts, with a little room to spare for all that dlopen loads later.
 
 The "baseline" is a simulated import with the newest dependencies. It has one or more `Process`es, and its `site` holds
-the installed binaries.
+the installed binaries. Those in `site.own` are the wheel's. A binary's `tls_size` is the bytes of its thread-local
+data. `static_tls` says that its code needs those in the block, and `static_tls_imports` are other files' variables that
+it needs there.
 """
 
 from collections.abc import Iterator
@@ -29,6 +31,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     site = context.baseline.site
     if not any(file.binary.static_tls or file.binary.static_tls_imports for file in site.own):
         return
+    # `revision` is the version of the cache's record of a wheel, and an older record has nothing on TLS.
     if unknown := [name for name, wheel in site.wheels.items() if wheel.revision < REVISION]:
         reason = f"an older cuwheel cached {abbreviated(unknown)} without it"
         context.scenarios.append(Step("static TLS of the dependencies", Status.SKIPPED, reason))

@@ -3,7 +3,8 @@
 The second to start ends the process with "OMP: Error #15". Copies of GNU's libgomp tolerate each other.
 
 The "baseline" is a simulated import with the newest dependencies. It has one or more `Process`es, in which a
-`LoadedBinary` is a file. Its `site` holds the installed binaries.
+`LoadedBinary` is a file. Its `site` holds the installed binaries. An "own" binary is one of the wheel's, and its
+`member` is its path there.
 """
 
 from collections.abc import Iterator

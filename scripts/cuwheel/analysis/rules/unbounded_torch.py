@@ -5,6 +5,10 @@ others by luck. One on the stable ABI needs only a lower bound.
 
 The "baseline" is a simulated import with the newest dependencies. A `Require` is the edit with which `cuwheel patch`
 changes a bound.
+
+A "floor" is a lower bound, and a "ceiling" an upper one. A "minor" is a series of releases, such as 2.9.
+`TorchExtension` tells which symbols the wheel takes from torch. "The table" is cuwheel's list of the release that
+brought each stable function.
 """
 
 from collections.abc import Iterator
@@ -22,7 +26,7 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import Require
 
-_MINORS_TO_TRY = range(30)
+_MINORS_TO_TRY = range(30)  # 2.0 to 2.29, to count how many minors a requirement allows
 _OR_STABLE_ABI = "or move to torch's stable ABI"
 
 
@@ -75,7 +79,7 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
 
 
 def _check_floor(context: EnvironmentContext, extension: TorchExtension, allowed: SpecifierSet) -> Iterator[Finding]:
-    """Go by the table, where `loose-bound` may not download older releases."""
+    """Judge the floor by the table, unless the rule `loose-bound` may download older releases and try them."""
     floor = extension.floor_from_table
     if not floor or context.wheel_context.tries_older_torch:
         return
@@ -97,6 +101,7 @@ def _check_floor(context: EnvironmentContext, extension: TorchExtension, allowed
 
 
 def _allows(allowed: SpecifierSet, minor: str) -> bool:
+    """Return whether any of a minor's first three releases is allowed. torch seldom makes more."""
     return any(allowed.contains(f"{minor}.{patch}") for patch in range(3))
 
 

@@ -4,7 +4,9 @@ The name without a version is a link that only a toolkit or a development packag
 library of whatever CUDA the machine has. A library that is loaded already does not answer to that name either.
 
 The "baseline" is a simulated import with the newest dependencies, and a `LoadFailure` is a load that fails in it. A
-`Listing` has a wheel's file names. A wheel's `script` is an outline of its Python code, made of "steps".
+`Listing` has a wheel's file names. A wheel's `script` is an outline of its Python code, made of "steps". A `member` is
+a file's path in the wheel. A binary's `bare_mentions` are the names among its strings that end in `.so`, and to which
+it adds no version anywhere.
 """
 
 import posixpath

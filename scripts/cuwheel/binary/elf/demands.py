@@ -2,6 +2,9 @@
 
 TLS is thread-local storage. Code of the "initial-exec" model finds its variables at a fixed offset in the static TLS
 block, which is laid out when the process starts and has little room for what dlopen loads later.
+
+A `Binary` is cuwheel's record of the file, and an `ElfLayout` gives its segments, sections and dynamic tags. The kind
+of CPU is an x86-64 level, such as 3 for x86-64-v3. AVX-512 code is "unguarded" if the file never asks the CPU for it.
 """
 
 import itertools
@@ -27,8 +30,8 @@ _LARGEST_NOTE_SEGMENT = 1 << 16
 _LARGEST_SEARCHED_CODE = 8 << 20
 # A vector load or store with the EVEX prefix of AVX-512. Other bytes look like one about once in 2 GB.
 _AVX512_MOVE = re.compile(rb"\x62[\x61\x71\xd1\xe1\xf1][\x7c-\x7f\xfd-\xff][\x08\x28\x48][\x10\x11\x28\x29\x6f\x7f]")
-_FEWEST_AVX512_MOVES = 3
-_XGETBV = b"\x0f\x01\xd0"
+_FEWEST_AVX512_MOVES = 3  # fewer may be chance
+_XGETBV = b"\x0f\x01\xd0"  # the instruction that asks whether the system has enabled AVX-512's registers
 _CPUID_LEAF_7 = re.compile(rb"\x07\0\0\0.{0,32}\x0f\xa2", re.DOTALL)  # the leaf that has AVX-512's flags
 
 
