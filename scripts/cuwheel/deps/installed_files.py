@@ -5,6 +5,9 @@ hashes may have been replaced, so its files are also compared with the checksums
 
 Hashing gigabytes takes seconds, so a package is passed over while its files keep the sizes and times that they had when
 they were last found sound. uv makes hard links, which have those of the cache's files.
+
+An `Installation` is what a Python environment holds. Its `store` gives the indexes and cuwheel's cache, and a "listing"
+from it is a wheel's file names with their checksums. A package is "sound" if its files are those of its wheel.
 """
 
 import collections
@@ -28,7 +31,7 @@ from cuwheel.storage.files import long_path
 from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel.record import RecordRow
 
-_BUCKET = "installs-1"
+_BUCKET = "installs-1"  # the cache's folder for verdicts, with the version of their format
 _READ_BYTES = 1 << 20
 
 
@@ -59,31 +62,31 @@ def find_unsound(installation: Installation, wheels: Mapping[str, str], fetched_
     return {package for package, verdict in zip(wheels, verdicts, strict=True) if not verdict}
 
 
-def _is_sound(installation: Installation, package: str, filename: str, rows: list[RecordRow], is_new: bool) -> bool:
+def _is_sound(installation: Installation, package: str, filename: str, rows: list[RecordRow], is_fetched_anew: bool) -> bool:
     store = installation.store
-    site = long_path(installation.site_folder(package))
+    site_packages = long_path(installation.site_folder(package))
     if not any(row.path.endswith(".dist-info/METADATA") for row in rows):  # RECORD itself is damaged
-        return is_new
+        return is_fetched_anew
     key = digest(installation.releases[package].filename, filename, store.uv.sources_identity)
     last = store.cache.get(_BUCKET, key, _Verdict) or _Verdict()
 
-    unhashed = None
+    unhashed_release = None
     if filename and store.asks_servers and not last.is_hashed:
-        unhashed = _find_unhashed(store, package, filename)
-    on_server = store.listing_or_download(unhashed).installed if unhashed else {}
-    stamp = digest([_size_and_time(site / row.path) for row in rows], rows, on_server)
+        unhashed_release = _find_unhashed(store, package, filename)
+    on_server = store.listing_or_download(unhashed_release).installed if unhashed_release else {}
+    stamp = digest([_size_and_time(site_packages / row.path) for row in rows], rows, on_server)
     wrong_rows = last.wrong_rows
     if stamp != last.stamp:
-        actual = {row.path: _read_file(site, row.path) for row in rows}
-        if unhashed and not _matches_server(actual, on_server, site):
-            if is_new:
+        actual = {row.path: _read_file(site_packages, row.path) for row in rows}
+        if unhashed_release and not _matches_server(actual, on_server, site_packages):
+            if is_fetched_anew:
                 raise OutageError(f"the server does not send the same {filename} each time that it is asked")
             return False
         differing = [actual[row.path] for row in rows if not _matches_record(actual[row.path][0], row)]
         wrong_rows = digest(differing) if differing else ""
-        if wrong_rows not in ("", last.wrong_rows) and not is_new:
+        if wrong_rows not in ("", last.wrong_rows) and not is_fetched_anew:
             return False
-    verdict = _Verdict(stamp, last.is_hashed or (store.asks_servers and not unhashed), wrong_rows)
+    verdict = _Verdict(stamp, last.is_hashed or (store.asks_servers and not unhashed_release), wrong_rows)
     if verdict != last:
         store.cache.put(_BUCKET, key, verdict)
     return True
@@ -100,7 +103,7 @@ def _find_unhashed(store: WheelStore, package: str, filename: str) -> Release | 
 
 
 def _read_record(dist_info: Path) -> list[RecordRow]:
-    """Return the rows of the files in site-packages, without those that an installer writes or changes."""
+    """Return the rows of the files in site_packages-packages, without those that an installer writes or changes."""
     try:
         lines = (dist_info / "RECORD").read_text("utf-8", "replace").splitlines()
         rows = [RecordRow(*fields) for fields in csv.reader(lines) if len(fields) == len(RecordRow._fields)]
@@ -110,6 +113,7 @@ def _read_record(dist_info: Path) -> list[RecordRow]:
 
 
 def _is_copied_as_it_is(path: str) -> bool:
+    """Return False for scripts, bytecode, paths outside site-packages, and all of .dist-info but METADATA."""
     if path.startswith(("../", "bin/", "Scripts/")) or path.endswith(".pyc") or os.path.isabs(path):
         return False
     return ".dist-info/" not in path or path.endswith(".dist-info/METADATA")
@@ -122,13 +126,13 @@ def _size_and_time(path: Path) -> tuple[int, int] | None:
     return None
 
 
-def _read_file(site: Path, path: str) -> tuple[RecordRow, str]:
+def _read_file(site_packages: Path, path: str) -> tuple[RecordRow, str]:
     """Return the row that a file should have in RECORD, and its CRC and size as a `Listing` writes them."""
     sha256 = hashlib.sha256()
     crc = 0
     size = 0
     try:
-        with (site / path).open("rb") as stream:
+        with (site_packages / path).open("rb") as stream:
             while chunk := stream.read(_READ_BYTES):
                 sha256.update(chunk)
                 crc = isal_zlib.crc32(chunk, crc)
@@ -144,9 +148,9 @@ def _matches_record(actual: RecordRow, stated: RecordRow) -> bool:
     return actual.hash != "" and stated.size in ("", actual.size)
 
 
-def _matches_server(actual: Mapping[str, tuple[RecordRow, str]], on_server: Mapping[str, str], site: Path) -> bool:
+def _matches_server(actual: Mapping[str, tuple[RecordRow, str]], on_server: Mapping[str, str], site_packages: Path) -> bool:
     """Return whether the installed files are those of the server's wheel, with none changed, added or dropped."""
     for path, (_row, checksum) in actual.items():
         if checksum and on_server.get(path) != checksum:
             return False
-    return all((site / path).exists() for path in on_server if _is_copied_as_it_is(path))
+    return all((site_packages / path).exists() for path in on_server if _is_copied_as_it_is(path))

@@ -6,6 +6,8 @@ from uv's cache and installed anew.
 
 RECORD is the file in which a wheel states the hash of each of its files. A `Listing` is a wheel's file names, with
 their checksums, and its requirements. An `Audit` guards uv's choice of versions against requests that failed.
+`Corrections` are the links and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
+and a copy is "unsound" if its files are not those of the wheel.
 """
 
 import contextlib
@@ -26,7 +28,7 @@ from cuwheel.remote.http import OutageError
 from cuwheel.remote.uv import NO_SOLUTION, Corrections, UnresolvableError, UvOutcome
 
 log = logging.getLogger(__name__)
-_INSTALLED = re.compile(r"^ [+~] (?P<package>[\w.-]+)", re.MULTILINE)
+_INSTALLED = re.compile(r"^ [+~] (?P<package>[\w.-]+)", re.MULTILINE)  # uv's line for a package that it has installed
 # uv's error for a package whose copy in the cache cannot be used.
 _UNUSABLE_COPY = re.compile(r"Failed to (install: |read `)(?P<package>[\w.]+(-[a-zA-Z][\w.]*)*)")
 _FAILED_REQUEST = re.compile(r"Failed to (fetch|unzip|download `|read `--find-links`)|Request failed|HTTP status")

@@ -27,7 +27,7 @@ from cuwheel.wheel.listing import Listing
 
 _ATTEMPTS = 2
 _UNREADABLE_ZIP_ERRORS = (InputError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
-_TRUSTED_SECONDS = 7 * 24 * 3600
+_TRUSTED_SECONDS = 7 * 24 * 3600  # after this, the server is asked again about a listing that no hash has verified
 
 
 @dataclass(frozen=True)

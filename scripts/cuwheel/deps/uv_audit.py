@@ -5,7 +5,9 @@ another index, or says that there is no solution. A check would then pass a whee
 good one. So wherever uv's log shows that it passed over something, cuwheel fetches that itself. If that fails too, it
 is an outage. If it works, uv is run again with *corrections*: the links and the requirements as cuwheel has read them.
 
-A `Listing` is a wheel's file names and requirements. A *solution* has one version for each package.
+A `Listing` is a wheel's file names and requirements. A *solution* has one version for each package. A `WheelStore`
+gives uv, the indexes and the listings. A `Link` is one file on an index's page, and a `Target` is the platform and
+Python that the solution is for.
 """
 
 import contextlib
@@ -30,7 +32,7 @@ from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
-_MOST_RUNS = 8
+_MOST_RUNS = 8  # each run may bring new packages that need corrections, but an index may also never settle
 
 
 class Audit:
@@ -41,8 +43,8 @@ class Audit:
         self._takes_lowest = takes_lowest
         self._links: dict[str, list[Link]] = {}  # by package
         self._listings: dict[str, Listing] = {}  # by file name
-        self._stale_packages: set[str] = set()
-        self._absent_on_403: frozenset[str] = frozenset()
+        self._stale_packages: set[str] = set()  # uv must not use the pages of these that it has cached
+        self._absent_on_403: frozenset[str] = frozenset()  # the indexes that answer 403 for what they lack
         if store.asks_servers:
             self._absent_on_403 = frozenset(store.indexes.absent_on_403)
 
@@ -76,10 +78,11 @@ class Audit:
         return Corrections(page, metadata, set(self._stale_packages), self._absent_on_403)
 
     def _review(self, outcome: UvOutcome) -> None:
+        """Fetch what uv passed over. `log.tried` has, for each package, the wheels that uv tried in order."""
         log = outcome.log
         # uv's reason for dropping a wheel lies in its requirements, so those of the newest dropped one are read.
         dropped = {package for package, tried in log.tried.items() if tried[0] != tried[-1]}
-        lacking = set(log.exhausted)
+        lacking = set(log.exhausted)  # the packages of which uv ran out of versions
         if outcome.code:
             named = set(re.findall(r"[\w.-]*\w", log.message))
             dropped |= named & log.tried.keys()

@@ -2,6 +2,8 @@
 
 They win in that order. A *source* is a package index, or a folder or page of --find-links. The *default* index takes
 the place of PyPI and is asked last, and the others are *extra* indexes.
+
+A `Table` is a TOML table as a dict, and `uv_files` is the merged settings of uv's configuration files.
 """
 
 import os
@@ -48,6 +50,7 @@ def list_indexes(options: IndexOptions, pip_settings: Mapping[str, str], uv_file
     if "index-url" in uv_files:
         candidates.append({"url": uv_files["index-url"], "default": True})
 
+    # Of the indexes with one name the first counts. One without a name goes by its position, so it always counts.
     by_name: dict[object, Table] = {}
     for position, index in enumerate(candidates):
         by_name.setdefault(str(index.get("name", "")) or position, _with_login_from_variables(index))

@@ -12,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-VARIABLES = {"RUST_LOG": "uv_resolver::resolver=debug", "NO_COLOR": "1"}
+VARIABLES = {"RUST_LOG": "uv_resolver::resolver=debug", "NO_COLOR": "1"}  # these make uv print that log
 _LOG_LINE = re.compile(r"(DEBUG|WARN|INFO) ")
 _NAME = r"(?P<name>[\w.-]+)(\[[^]]*\])?(\{.*\})?"  # uv adds any extra, and any marker
 _SEARCHING = re.compile(rf"DEBUG Searching for a compatible version of {_NAME} \((?P<range>.*)\)")
@@ -29,7 +29,7 @@ class UvLog:
     tried: dict[str, list[str]] = field(default_factory=dict)  # the file names of the wheels, in order
     exhausted: set[str] = field(default_factory=set)  # at some point, no version of these was left
     unreadable: set[tuple[str, str]] = field(default_factory=set)  # the package and the file name of a skipped wheel
-    _last_ranges: dict[str, str] = field(default_factory=dict)
+    _last_ranges: dict[str, str] = field(default_factory=dict)  # the versions that uv last chose from
 
     @classmethod
     def parse(cls, output: str) -> "UvLog":

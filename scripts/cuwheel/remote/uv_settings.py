@@ -24,6 +24,7 @@ from cuwheel.util.text import is_true, read_toml
 
 Table = dict[str, Any]
 
+# uv's settings that say where packages are, those that say how to get them, and those that only a build takes.
 LOCATION_KEYS = ("index", "index-url", "extra-index-url", "find-links")
 CONNECTION_KEYS = (
     "no-index",
@@ -68,6 +69,7 @@ BUILD_KEYS = (
 )
 # These variables name sources or a file of settings, and so are replaced by the new file.
 _REPLACED_VARIABLE = re.compile(r"UV_(INDEX|DEFAULT_INDEX|INDEX_URL|EXTRA_INDEX_URL|FIND_LINKS|CONFIG_FILE|NO_CONFIG)")
+# These say how uv reaches its sources and how it runs, and do not limit the versions.
 _CONNECTION_VARIABLE = re.compile(
     r"UV_(OFFLINE|INDEX_\w+|KEYRING_PROVIDER|CREDENTIALS_DIR|PREVIEW_FEATURES|\w+_ENDPOINT_URL|NO_HF_TOKEN"
     r"|INSECURE_HOST|NATIVE_TLS|SYSTEM_CERTS|HTTP_\w+|REQUEST_TIMEOUT|CONCURRENT_\w+"

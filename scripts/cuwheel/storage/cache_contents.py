@@ -3,7 +3,8 @@
 An entry is a folder or a file that pruning removes as a whole. The cache may be any folder that the user names, so only
 what has the exact shape of cuwheel's own files is an entry. Anything else is neither counted nor removed.
 
-A part is an unpacked archive, whose files the toolkits share by hard links. So sizes are counted by inode.
+A part is an unpacked archive, whose files the toolkits share by hard links. So sizes are counted by inode. A toolkit is
+a CUDA toolkit that cuwheel has assembled from such parts.
 """
 
 import contextlib
@@ -29,16 +30,16 @@ class EntryKind(StrEnum):
 
     TOOLKITS = "toolkits"  # also the compilers and Pythons from conda-forge
     PARTIAL = "partial"  # unfinished downloads of toolkits, and parts that no toolkit uses
-    UV = "uv"
-    CONDA = "conda"
-    ZIG = "zig"
-    WHEELS = "wheels"
-    BUILDS = "builds"
-    VIEWS = "views"
-    ENVIRONMENTS = "environments"
+    UV = "uv"  # uv's own cache
+    CONDA = "conda"  # the indexes and packages of conda channels
+    ZIG = "zig"  # the cache of zig, which cuwheel uses as a C compiler
+    WHEELS = "wheels"  # downloaded wheels
+    BUILDS = "builds"  # a folder for each build, with its log
+    VIEWS = "views"  # folders that present a toolkit to a build
+    ENVIRONMENTS = "environments"  # virtual environments with cuwheel's own dependencies
     FACTS = "facts"  # each is one record of what was read from a wheel or an index
-    SWEEPS = "sweeps"
-    TMP = "tmp"
+    SWEEPS = "sweeps"  # the last results of `cuwheel sweep`, the scheduled check of wheels
+    TMP = "tmp"  # scratch folders
 
 
 _HASH = "[0-9a-f]" * 16
@@ -72,7 +73,7 @@ class DiskUse:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.bytes = 0
-        self._holders = Counter[_Inode]()
+        self._holders = Counter[_Inode]()  # how many of the entries have each file
         for entry in entries:
             self.add(entry)
 

@@ -30,8 +30,8 @@ class _Claim:
     toolkit: str  # its folder, relative to that of all toolkits
     temp_folder: str  # RUNNER_TEMP, as the job sees it
     work_folder_id: str  # identifies the folder above that, wherever it is mounted
-    runner: str
-    host: str
+    runner: str  # RUNNER_NAME
+    host: str  # the network name of the machine, or of the job's container
 
 
 def claim(toolkits: ToolkitCache, root: Path) -> None:

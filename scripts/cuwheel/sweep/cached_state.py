@@ -2,6 +2,9 @@
 
 The state holds what the last sweep found. Two sweeps that ask different questions must not share one, or each would
 report the other's problems as gone. So the file's name is a hash of the question.
+
+A sweep is the scheduled check of wheels against their newest dependencies. Its state has an entry, a `Swept`, for each
+wheel. With a smoke test, it also installs and imports each. Its "operands" are its positional arguments.
 """
 
 import glob
@@ -53,7 +56,7 @@ def read_earlier_release_state(
     An entry whose dependencies break this sweep's constraints is some other sweep's, and is left out.
     """
     entries = read_state(_path_for(digest(wheels, settings.platform), settings))
-    return [entry for entry in entries if _keeps_to(constraint_lines, entry)]
+    return [entry for entry in entries if _meets_constraints(constraint_lines, entry)]
 
 
 def _path_for(key: str, settings: Settings) -> Path:
@@ -75,7 +78,7 @@ def _identify_location(location: str) -> str:
     return os.path.abspath(location)
 
 
-def _keeps_to(constraint_lines: Sequence[str], entry: Swept) -> bool:
+def _meets_constraints(constraint_lines: Sequence[str], entry: Swept) -> bool:
     for constraint in constraints.requirements(constraint_lines):
         version = entry.dependencies.get(canonicalize_name(constraint.name))
         if version and not constraint.marker and not constraint.specifier.contains(version, prereleases=True):

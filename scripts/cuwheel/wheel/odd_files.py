@@ -17,9 +17,9 @@ _MODE_SHIFT = 16  # the mode is the upper half of a member's `external_attr`
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d[^/]*)?|dll|pyd)$", re.IGNORECASE)
 _SCRIPTS_FOLDER = re.compile(r"[^/]+\.data/scripts/")
 _LINKER_SCRIPT = re.compile(r"(?:INPUT|GROUP)\s*\(\s*(?P<input>[^\s()]+)\s*\)")
-_MOST_LINKS_IN_A_CHAIN = 8
-_LONGEST_TEXT = 512
-_PROGRAM_HEADERS_END = 1024
+_MOST_LINKS_IN_A_CHAIN = 8  # so that a loop of links ends
+_LONGEST_TEXT = 512  # in bytes; a link or a pointer of Git LFS is shorter, and a real library is longer
+_PROGRAM_HEADERS_END = 1024  # how many bytes of an ELF file are read to tell a program from a library
 
 
 @dataclass(frozen=True)

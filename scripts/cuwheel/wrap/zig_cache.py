@@ -2,6 +2,9 @@
 
 zig checks the sources of those files and never the files themselves. A damaged one would stop every later `wrap`, or
 end up in the user's wheel. They are small, so their hashes are recorded after each use and compared before the next.
+
+zig serves as a C compiler here. A wrapper is the small library that `cuwheel wrap` adds to a wheel, which opens CUDA's
+libraries at run time.
 """
 
 import contextlib
@@ -16,7 +19,7 @@ from cuwheel.storage.locks import locked
 from cuwheel.util.process import ProcessResult
 
 _HASHES_FILE = "cuwheel-hashes.json"
-_OUTPUTS_FOLDER = "o"
+_OUTPUTS_FOLDER = "o"  # zig's name for the folder of what it has compiled
 
 
 def folder_in(cache: Cache) -> Path:
