@@ -1,4 +1,7 @@
-"""`python -m cuwheel.github ACTION`. scripts/action.py starts this, through the launcher."""
+"""`python -m cuwheel.github ACTION`. scripts/action.py starts this, through the launcher.
+
+The launcher is the script that installs cuwheel's dependencies into a virtual environment, and runs cuwheel there.
+"""
 
 import sys
 

@@ -7,6 +7,8 @@ It is separate because it needs a GitHub token, and the first step runs wheels' 
 The action `report` runs no code of a project or a wheel, so it may hold the token and update the issue itself.
 
 The module `runner` talks to the program that runs the GitHub job: it sets the step's outputs and writes its summary.
+The job actions each do all of one job of a workflow. They run in a "cell", which is one system, CUDA and Python of the
+matrix. `smoke` is the command that installs and imports a wheel.
 """
 
 import json
@@ -49,6 +51,7 @@ def run_action(action: str) -> int:
         except CuwheelError as error:
             result = Result(error=str(error), exit_code=error.exit_code)
             own_outputs = {}
+        # A job action's earlier steps, such as restoring GitHub's cache, come first in the report.
         preparation = prepared_job.review()
         result.steps[:0] = preparation.steps
         if action != _TRACK:

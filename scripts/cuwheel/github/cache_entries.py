@@ -1,5 +1,9 @@
 """Name the entries that the job actions keep in GitHub's cache, and say when one is worth saving again.
 
+A job action, in actions/jobs, does all of one job of a workflow. The launcher is the script that installs cuwheel's
+dependencies, from its lock files. A toolkit's "parts" are the unpacked downloads that it was assembled from. Each
+finished toolkit, part or environment has an "inventory", a file that lists its contents.
+
 An entry is an archive of some folders of cuwheel's own cache. It can never be replaced, only followed by another. So a
 job restores the newest entry whose key starts with a *prefix*, and saves under `PREFIX CONTENTS-RUN` if it has contents
 that the restored one lacked. Each prefix holds the month. So what is no longer used drops out, and nothing is stale or

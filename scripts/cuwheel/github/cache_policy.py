@@ -19,7 +19,7 @@ _EVENTS_THAT_SAVE = ("push", "schedule", "workflow_dispatch")
 
 
 class CacheMode(StrEnum):
-    """The values of a job action's input `cache`."""
+    """The values of the input `cache`, which each action in actions/jobs has."""
 
     ON = "true"  # on GitHub's own runners
     OFF = "false"

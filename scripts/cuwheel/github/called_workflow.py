@@ -2,6 +2,9 @@
 
 A called workflow gets its caller's own runners, self-hosted or larger ones, only if both have one owner or are in one
 enterprise. Otherwise such a job fails with no hint of the fix, or waits for a day.
+
+A plan is the list of a workflow's jobs, in `result.matrix`: `build` has those that build wheels, and `smoke` those that
+test them. `result.cells` is the same plan as the report shows it.
 """
 
 import os

@@ -1,5 +1,7 @@
 """Translate the host's paths in an action's inputs to those of a container job.
 
+The host is the machine that runs the job's container.
+
 In such a job, `${{ github.workspace }}` and `${{ runner.temp }}` are still the host's paths, while each step runs in
 the container, where those folders are mounted elsewhere. GitHub's runner translates a path only at the start of a
 variable. So it translates RUNNER_TEMP, and not the JSON of the inputs, nor that of its own context `runner`. Comparing

@@ -1,4 +1,7 @@
-"""Turn an action's inputs into a call of its command. An input has the name of the flag that it stands for."""
+"""Turn an action's inputs into a call of its command. An input has the name of the flag that it stands for.
+
+An `Invocation` is such a call: a command, its flags and its "operands", which are its positional arguments.
+"""
 
 import json
 import os

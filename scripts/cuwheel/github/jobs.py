@@ -4,6 +4,10 @@ A job action, in actions/jobs, does all of one job of a workflow. `plan` lays ou
 each take one entry of it as JSON, and `status` merges their reports. A sweep is the scheduled check of wheels against
 their newest dependencies, and its state is what the last one found.
 
+An entry of the matrix is also called a cell. `build` runs the command `ship`, which builds, repairs and checks wheels.
+`test` runs `smoke`, which installs and imports them, and a `SmokeJob` is an entry for `test` or `sweep`. The inputs
+`no_lowest` and `no_old_cuda` leave out the trials with the oldest dependencies, and beside an older CUDA.
+
 The files that pass between jobs are uploaded and downloaded by the actions' own steps, which name the same folders.
 """
 
@@ -67,6 +71,7 @@ def run_build(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     result = execute(to_invocation(Command.SHIP, inputs)).result
     if not _is_sweep(inputs):
         return result, {"upload": json.dumps(not result.failed)}
+    # A sweep goes on with a wheel that failed its checks, since it has to find what broke it.
     has_wheel = any(os.path.isfile(wheel.path) for wheel in result.wheels)
     return result, {"upload": json.dumps(has_wheel), "retention-days": _SWEEP_RETENTION_DAYS}
 
@@ -103,9 +108,9 @@ def _build_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
         "cuda": job.cuda,
         "pythons": job.python,
         "arch": job.arch,
-        "majors": job.majors,
-        "bounds": job.bounds,
-        "label": job.label,
+        "majors": job.majors,  # the major versions of CUDA that one wheel is to work with
+        "bounds": job.bounds,  # how the bounds of the wheel's requirements are chosen
+        "label": job.label,  # the wheel's local version, such as cu128
         "require_gpu": "false",
         "output": _WHEELS_FOLDER,
     }

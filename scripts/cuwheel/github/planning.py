@@ -3,6 +3,9 @@
 The event chooses which section of the file applies, and GitHub's API says which self-hosted runners are online. A sweep
 is a scheduled workflow that checks wheels against their newest dependencies. Each sweep uploads its state as a workflow
 artifact, and the next sweep downloads that state to tell what has changed.
+
+The plan is the list of those jobs. A "section" is a part of the file that changes the matrix for pull requests or for
+sweeps.
 """
 
 import json

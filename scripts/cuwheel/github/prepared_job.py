@@ -2,6 +2,9 @@
 
 The step `prepare` is scripts/job_preparation.py. A step `restore-KIND` follows it for each kind of entry that the job
 keeps in the cache. The step that runs the job's command gets their outputs as JSON, and this module reads them.
+
+A job action, in actions/jobs, does all of one job of a workflow. An entry is an archive of some folders in GitHub's
+cache. A `Step` is one line of cuwheel's report, and not a step of GitHub's.
 """
 
 import json

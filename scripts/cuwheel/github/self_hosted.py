@@ -1,4 +1,8 @@
-"""Look up the self-hosted runners through GitHub's API. A job with no available runner would wait for 24 hours."""
+"""Look up the self-hosted runners through GitHub's API. A job with no available runner would wait for 24 hours.
+
+A `RunsOn` says what a job asks of its runner: the labels, and perhaps a runner group. A `Step` is one line of cuwheel's
+report.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,24 +30,24 @@ class SelfHostedRunners:
         self._may_be_in_organization = may_be_in_organization
         self._lookups: dict[str, _Lookup] = {}  # by the name of a runner group, or "" for all runners
 
-    def why_unavailable(self, host: RunsOn) -> str:
-        """Return why no runner with the group and the labels of `host` can take a job, or an empty string if one can.
+    def why_unavailable(self, runs_on: RunsOn) -> str:
+        """Return why no runner with the group and the labels of `runs_on` can take a job, or an empty string if one can.
 
         A busy runner counts as available, because the job can wait for it. The string is also empty if GitHub's
         list of runners is incomplete, and has no runner with these labels.
         """
-        if host.on_demand:  # such a runner is registered only while it has a job
+        if runs_on.on_demand:  # such a runner is registered only while it has a job
             return ""
-        if host.group not in self._lookups:
-            self._lookups[host.group] = self._look_up(host.group)
-        lookup = self._lookups[host.group]
-        wanted_labels = {label.lower() for label in host.labels}
+        if runs_on.group not in self._lookups:
+            self._lookups[runs_on.group] = self._look_up(runs_on.group)
+        lookup = self._lookups[runs_on.group]
+        wanted_labels = {label.lower() for label in runs_on.labels}
         matching = [runner for runner in lookup.runners if wanted_labels <= _labels_of(runner)]
         if matching and not any(map(_is_online, matching)):
             return f"its runner is offline: {abbreviated([runner['name'] for runner in matching])}"
         if not matching and not lookup.gaps and "self-hosted" in wanted_labels:
-            in_group = f" in the group {host.group}" if host.group else ""
-            return f"no runner{in_group} has the labels {', '.join(host.labels)}"
+            in_group = f" in the group {runs_on.group}" if runs_on.group else ""
+            return f"no runner{in_group} has the labels {', '.join(runs_on.labels)}"
         return ""
 
     @property

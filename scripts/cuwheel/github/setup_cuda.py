@@ -1,7 +1,8 @@
 """Run actions/setup-cuda, which takes the inputs and sets the variables of the action Jimver/cuda-toolkit.
 
 A component is one part of a toolkit, such as cublas. That action names them as NVIDIA's installers do, and calls them
-sub-packages. The integration is the component that lets Visual Studio's MSBuild compile CUDA.
+sub-packages. The integration is the component that lets Visual Studio's MSBuild compile CUDA. A "group" is a name for
+several components, such as `toolkit`, and a "source" is a place that they are downloaded from.
 """
 
 import os
@@ -41,7 +42,7 @@ IGNORED_INPUTS = {
 _COMPONENT_INPUTS = ("components", "sub_packages", "non_cuda_sub_packages")
 _NAME_IN_A_LIST = re.compile(r"""[^\s,;\[\]"']+""")  # the list may be plain words or a JSON array
 _EXPORTED_PREFIXES = ("CUDA_PATH", "CUDA_HOME", "LD_LIBRARY_PATH")
-_NAME_THE_TOOLKIT = 'give CMake -T "cuda=$env:CUDA_PATH", or -G Ninja'
+_NAME_THE_TOOLKIT = 'give CMake -T "cuda=$env:CUDA_PATH", or -G Ninja'  # advice that several messages end with
 
 
 def install_toolkit(inputs: Mapping[str, str]) -> Result:

@@ -27,8 +27,8 @@ from cuwheel.util.text import abbreviated, counted
 LABEL = "cuwheel-sweep"
 _TRUSTED_AUTHORS = ("OWNER", "MEMBER", "COLLABORATOR")
 _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-_LONGEST_TITLE = 250
-_MOST_PROBLEM_IDS = 1000
+_LONGEST_TITLE = 250  # GitHub takes 256 characters
+_MOST_PROBLEM_IDS = 1000  # so that the header leaves room in the body for the table
 _PROBLEM_ID = re.compile(r"\b\w{8}\.\w{8}\b")
 _IDS_IN_HEADER = re.compile(r"(?<=\A<!-- cuwheel-sweep \w{8} )[^>]*")  # with the `--` that follows them
 

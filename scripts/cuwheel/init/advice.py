@@ -2,6 +2,7 @@
 
 A `Survey` holds the facts that were read from the project's files, and its `settings` are the project's existing
 [tool.cuwheel]. A `Library` is no shared library: it is the GitHub repository and ref that cuwheel's actions come from.
+The matrix file, .github/cuwheel.yml, lists what the workflows build and test.
 """
 
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Write several files so that all of them change or none does, each in the encoding and line ends that it has."""
+"""Write several files so that all of them change or none does, each in the encoding and line ends that it has.
+
+`cuwheel init` uses this to set up a repository.
+"""
 
 import codecs
 import contextlib

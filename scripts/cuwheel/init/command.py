@@ -1,7 +1,8 @@
 """The entry function of `cuwheel init`: look at a project, and write its matrix file, settings and workflows.
 
 The matrix file lists what is built and tested. A sweep is the scheduled run with the newest CUDA and dependencies. The
-library is the repository and the ref that the workflows take cuwheel's actions from.
+library is the repository and the ref that the workflows take cuwheel's actions from. A `Change` is what is to become of
+one file, and `Setup` is the report of them all.
 """
 
 import os

@@ -22,7 +22,7 @@ from cuwheel.wheel.target import allows_python
 _USUAL_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 _OTHER_PYTHONS = ("3.15", "3.9", "3.8")  # for a project that allows none of the usual
 _PREFERRED_PYTHON = "3.12"  # every torch from 2.2 on has it
-# 12.8 is the first with Blackwell. Its wheels need only driver 525, and `ship` wraps them for 13 where that is safe.
+# 12.8 is the first with Blackwell. Its wheels need only driver 525, and where safe are made to work with 13 too.
 _CUDA_BY_MAJOR = {11: "11.8", 12: "12.8", 13: "13.0"}
 _USUAL_MAJOR = 12
 _MAJOR_OF_PLAIN_NAMES = 13  # from which on NVIDIA's packages have no suffix such as -cu12
@@ -36,7 +36,7 @@ _NEWEST_TORCHES = f"{LATEST}-{_TORCH_COUNT}"  # in a matrix file, `latest-2` mea
 
 @dataclass(frozen=True)
 class Defaults:
-    """The first values of the matrix's axes, and the GPUs to compile for."""
+    """The first systems and versions that the matrix file lists, and the GPUs to compile for."""
 
     systems: tuple[str, ...]
     cuda: str
@@ -103,6 +103,7 @@ def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
             return (f"{major}.{minor}.{micro}",)
     major, newest_minor = max(map(version_tuple, torch.known_builds()))
     minors = [f"{major}.{minor}" for minor in range(newest_minor + 1)]
+    # The number 99 stands for any late release of a series.
     allowed_minors = [minor for minor in minors if f"{minor}.0" in allowed or f"{minor}.99" in allowed]
     has_upper_limit = f"{major}.99" not in allowed
     if has_upper_limit:

@@ -1,4 +1,7 @@
-"""Say where workflows take cuwheel's actions from: the library, which is a repository on GitHub at some ref."""
+"""Say where workflows take cuwheel's actions from: the library, which is a repository on GitHub at some ref.
+
+The matrix file, .github/cuwheel.yml, lists what the workflows build and test. Its schema comes from the library too.
+"""
 
 import importlib.metadata
 import json
@@ -39,7 +42,7 @@ class Library:
         return f"https://raw.githubusercontent.com/{self.repository}/{self.ref}/schemas/cuwheel.schema.json"
 
 
-PLACEHOLDER = Library("OWNER/cuwheel", "COMMIT")
+PLACEHOLDER = Library("OWNER/cuwheel", "COMMIT")  # what is written when the library is not known
 
 
 def parse_uses(text: str) -> Library:

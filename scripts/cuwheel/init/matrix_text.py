@@ -4,7 +4,8 @@ Once the file exists it belongs to the user, and `init` does not rewrite it. Its
 its JSON schema. That address is in the `Library`: the GitHub repository and ref that cuwheel's actions come from. If
 `init` does not know those, it writes PLACEHOLDER.
 
-`Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written.
+`Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written. An
+"axis" is one of the file's lists, such as `python`. A sweep is the scheduled run with the newest dependencies.
 """
 
 import os

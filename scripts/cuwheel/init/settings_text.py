@@ -1,4 +1,8 @@
-"""Add the table [tool.cuwheel] to the end of a pyproject.toml that has none. No byte that the file has is changed."""
+"""Add the table [tool.cuwheel] to the end of a pyproject.toml that has none. No byte that the file has is changed.
+
+A `Survey` is what `cuwheel init` read from the project's files, and `Defaults` are the versions and GPUs that it chose.
+A `Change` is a file's line in the report, with any new content and what the user has to do next.
+"""
 
 import json
 from pathlib import Path

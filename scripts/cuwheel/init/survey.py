@@ -1,4 +1,7 @@
-"""Gather what `init` needs to know of a project, by reading its files. None of its code is run."""
+"""Gather what `init` needs to know of a project, by reading its files. None of its code is run.
+
+`cuwheel init` writes a project's first settings and workflows.
+"""
 
 import ast
 import re
@@ -42,18 +45,18 @@ class Survey:
     """The facts about one project."""
 
     backend: str
-    declared: Declarations
+    declared: Declarations  # its requires-python, classifiers and dependencies
     settings: Mapping[str, Any]  # its [tool.cuwheel], by the names of the fields of Settings
-    abi: PythonAbi
+    abi: PythonAbi  # whether it needs a wheel for each Python, or one abi3 or py3 wheel for all
     torch: SpecifierSet | None  # the versions that it allows; None if it is not built against torch
     chooses_torch: bool  # its settings or its sources decide on one torch, or on the CUDA that torch must have
-    declares_windows: bool
+    declares_windows: bool  # a classifier names Windows
     handles_windows: bool  # its build has a case for Windows, which is no promise that it works
     names_architectures: bool  # its build chooses the GPUs to compile for
     cuda_options: list[str]  # options of its build that seem to switch CUDA on, and are off
     force_build_variables: list[str]  # unless these are TRUE, it downloads a wheel and builds none
     cuda_source_count: int
-    tests: Path | None
+    tests: Path | None  # the folder of its tests
 
 
 def survey_project(project: Path) -> Survey:

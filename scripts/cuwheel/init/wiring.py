@@ -14,6 +14,7 @@ from cuwheel.init import yaml_text
 
 _JOB_ACTION = re.compile(r"/(actions/jobs/\w+)@")
 _READS_THE_PLAN = re.compile(r"\b(needs|matrix|steps\.plan)\b")
+# `section` and `sweep` are inputs that mark the jobs of the scheduled workflow.
 _ALWAYS_WIRING = ("if", "section", "sweep")  # keys whose values matter though they may not read the plan
 _COMPARED_APART = ("name", "needs", "steps")  # keys of a job; its name does not matter at all
 _NOT_PART_OF_AN_EXPRESSION = re.compile(r"\$\{\{|\}\}|\s")

@@ -19,6 +19,7 @@ _TEMPLATES = Path(__file__).parent / "templates"
 _DIGEST_LENGTH = 12
 _STAMP = re.compile(r"^# cuwheel init: (?P<kind>\w+) (?P<digest>\w+)", re.MULTILINE)
 _BRANCHES = re.compile(r"^    branches: \[.*", re.MULTILINE)
+# GitHub reads each entry of `branches` as a pattern, which it calls a filter.
 _SPECIAL_IN_A_FILTER = re.compile(r"[+!]")  # git allows none of the other special characters in a branch's name
 _USES = re.compile(
     r"""
@@ -34,8 +35,8 @@ _USES = re.compile(
 class Kind(StrEnum):
     """The workflows that `init` writes."""
 
-    WHEELS = "wheels"
-    SWEEP = "sweep"
+    WHEELS = "wheels"  # builds and tests the wheels on pushes and pull requests
+    SWEEP = "sweep"  # tries them each week with the newest CUDA and dependencies
 
 
 def render(kind: Kind, library: Library, branch: str) -> str:

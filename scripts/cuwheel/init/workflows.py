@@ -3,6 +3,10 @@
 A workflow is init's if it has init's stamp, whatever its name is by now. It may be edited, and is then only compared
 with the wiring of today's template: what carries the plan from job to job. The library is the repository and the ref of
 cuwheel's actions.
+
+`cuwheel init` writes two kinds of workflow: one builds wheels, and one checks them on a schedule. The stamp is a
+comment with the kind and a digest of the text. The plan is the list of builds and tests. A `Change` is a file's line in
+the report, with any new content. With `check`, which is `init --check`, nothing is rewritten.
 """
 
 import difflib
