@@ -8,6 +8,9 @@ any, it takes every batch. Each wheel is installed by name, and the real loader 
     right     neither
     harm      an import, a load or a dlopen works before `patch`, and not after
 
+`check` predicts from a wheel's files whether it loads, and reports each fault as a "finding". `patch` writes a mended
+copy. A "host" is a package that the wheel's users install beside it. `Claims` tries out each reported error.
+
 It needs Linux on x86-64, Python 3.11, a C compiler, binutils and the right to make namespaces.
 It runs the code of each wheel.
 """
@@ -38,7 +41,7 @@ CENSUS = tomllib.loads(Path(__file__).with_name("census.toml").read_text())
 class Outcome:
     """How check and patch did on one wheel."""
 
-    truth: str = ""
+    truth: str = ""  # what the real loader did, in words
     verdict: str = "right"
     is_healthy: bool = True  # it loads, and no error in it was confirmed
     warnings: int = 0  # groups of findings, as the text report shows them

@@ -1,7 +1,8 @@
 """Confirm the errors that `cuwheel check` reports, each by making it happen or by asking binutils.
 
 An error is a failure that a user can meet. One that cannot be confirmed here counts as false, and so does one of a rule
-that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`.
+that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`. A `finding` is one error of
+the JSON report, and its `rule` is the kind of fault. NVRTC is NVIDIA's library that compiles kernels at run time.
 """
 
 import os
@@ -14,8 +15,10 @@ from census_truth import RealEnvironment, Truth, find_what_to_hide
 from cuwheel.catalog import libraries, releases
 from cuwheel.wheel.listing import installed_path
 
+# How a message names the old release, or the extra, that it takes for the failure to happen.
 OLD_RELEASE = re.compile(r"With (?P<name>[\w.-]+) (?P<version>\d\S*?),? (which the requirements|on LD_LIBRARY_PATH)")
 OF_AN_EXTRA = re.compile(r"\[(?P<extra>[\w-]+)\] ")
+# The rules that a failed load confirms, and those that a failed import does. Any other has a method `_confirm_RULE`.
 LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed-cuda-majors", "shadowable-library")
 IMPORT_RULES = ("missing-module", "not-a-library", "numpy-abi", "static-tls", "unversioned-name")
 
@@ -36,6 +39,7 @@ class Claims:
         message = finding["message"]
         if old := OLD_RELEASE.search(message):
             return self._fails_with_old_release(finding, old)
+        # A library that Python itself links cannot be hidden from the loader, so ask readelf.
         if finding["rule"] == "missing-library" and finding["library"] in find_what_to_hide()["only_for_python"]:
             is_linked = f"[{finding['library']}]" in self.environment.read_with("readelf -dW", finding["binary"])
             return is_linked and (finding["binary"] in self.truth.at_import or not self.truth.at_import)
@@ -89,7 +93,7 @@ class Claims:
         return self._fails(finding, self._truths[name, version])
 
     def _confirm_missing_sublibrary(self, finding):
-        """Confirm that no binary that loads can open the part, and that none links it."""
+        """Confirm that no binary can open or links the sublibrary, which one of NVIDIA's libraries opens itself."""
         if self._truth_for(finding).nvrtc_fails:
             return True
         stem = finding["library"].partition(".so")[0]
@@ -113,7 +117,7 @@ class Claims:
         return version is not None and version[0] in self.environment.read_with("readelf -VW", finding["binary"])
 
     def _confirm_bundled_driver(self, finding):
-        """Confirm that the file defines the driver's first function, and that something loads it."""
+        """Confirm that the file defines the driver's first function."""
         exports = self.environment.read_with("nm -D --defined-only", finding["binary"])
         return re.search(r"\b(cuInit|nvmlInit\w*)\b", exports) is not None
 

@@ -5,6 +5,9 @@ first hides the machine's CUDA, and every library that a user's machine need not
 
 The request has `modules` to import, the paths of the wheel's `binaries`, and the `folders` and `libraries` to hide.
 Each load is made in a forked process, so that a crash or a hang costs only that answer.
+
+The census, census.py, compares cuwheel's predictions with these answers. NVRTC is NVIDIA's library that compiles
+kernels at run time.
 """
 
 import ctypes
@@ -24,6 +27,7 @@ LOADER_ERROR = re.compile(
     r"|static TLS|executable stack"
 )
 SECONDS_FOR_AN_IMPORT = 300
+# From sys/mount.h and dlfcn.h.
 MS_BIND = 4096
 RTLD_DI_SERINFO = 4
 RTLD_DI_SERINFOSIZE = 5
@@ -115,7 +119,7 @@ def list_openable(path):
         if folder.startswith(sys.prefix) and os.path.isdir(folder):
             names.update(name for name in os.listdir(folder) if name.startswith("lib") and ".so" in name)
     with open(path, "rb") as file:
-        named = set(re.findall(rb"lib[\w+-]+", file.read(200 << 20)))
+        named = set(re.findall(rb"lib[\w+-]+", file.read(200 << 20)))  # of a huge file, only the first 200 MB
     return sorted(name for name in names if name.partition(".")[0].encode() in named)
 
 
@@ -139,7 +143,7 @@ def describe_loaded(binaries):
 
 
 def load_as_plugins(paths):
-    """Load libraries as a host loads its plugins, again and again until no more load. Return those that did."""
+    """Load libraries as a program loads its plugins, again and again until no more load. Return those that did."""
     loaded = []
     while more := [path for path in paths if path not in loaded and not error_of(open_globally, path)]:
         loaded += more

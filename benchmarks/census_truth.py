@@ -2,6 +2,9 @@
 
 The machine is made to look like a user's: it has a driver, which is a stub, no CUDA of its own, and of the system's
 libraries only those that manylinux promises and those that Python itself links.
+
+The census, census.py, compares cuwheel's predictions with this. A `member` is a file's path in the wheel. NVRTC is
+NVIDIA's library that compiles kernels at run time.
 """
 
 import functools
@@ -25,9 +28,10 @@ from cuwheel.wheel.listing import installed_path
 
 PROBE = Path(__file__).with_name("census_probe.py")
 PARTS_OF_GLIBC = re.compile(r"ld-linux|lib(c|m|mvec|dl|rt|pthread|util|anl|nss_\w+)\.so")
-DRIVER_FUNCTION = re.compile(r"\bU ((?:cu[A-Z]|nvml[A-Z]|cuvid|NvEnc|NvOF)\w+)$", re.MULTILINE)
+DRIVER_FUNCTION = re.compile(r"\bU ((?:cu[A-Z]|nvml[A-Z]|cuvid|NvEnc|NvOF)\w+)$", re.MULTILINE)  # in nm's output
+# Code often looks these up with dlsym, so no list of imports shows them.
 ALWAYS_IN_DRIVER = ("cuInit", "cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2", "nvmlInit_v2")
-LACKED_BY_STUB = re.compile(r"/driver/lib\S+: undefined symbol")
+LACKED_BY_STUB = re.compile(r"/driver/lib\S+: undefined symbol")  # the stub's fault, and not the wheel's
 CUDA_ERROR_NO_DEVICE = 100
 
 

@@ -3,6 +3,7 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`. `wheel` writes any wheel.
+- The command `smoke` installs and imports a wheel. Its step `lowest` does so again with the oldest dependencies.
 """
 
 import sys

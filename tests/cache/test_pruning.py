@@ -2,6 +2,10 @@
 
 A GitHub job is stood in for by its variables and its folder RUNNER_TEMP, which the runner empties when the job ends.
 
+A sweep is the scheduled check of wheels, and its history is its stored results. "Facts" are small records of what was
+read from a wheel. The launcher's environment holds cuwheel's own dependencies. A job's "claim" is the file that keeps
+its toolkit from being pruned.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `run_step` runs a GitHub action's step, and returns its exit code.

@@ -1,5 +1,8 @@
 """Test that no command writes over one of its inputs, or writes two outputs to one file.
 
+`patch`, `wrap` and `repair` each write changed copies of wheels. `sweep` checks wheels, and keeps its results in a
+"state" file. `plan` lists a workflow's jobs, and `report` merges their reports.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache` and no package index. Exit code 2 means bad input.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`. `wheel` writes any wheel.
@@ -18,6 +21,7 @@ from tests.support.kit import extension, library, package, wheel
 pytestmark = pytest.mark.quick
 WRITERS = [("patch",), ("patch", "--set-rpath", "$ORIGIN"), ("wrap",), ("repair",)]
 TAG = "py3-none-manylinux_2_17_x86_64"
+# With this code, `patch` and `repair` change a wheel's tag to manylinux_2_34.
 NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
 
 

@@ -3,6 +3,9 @@
 A command's entry function gets its settings and never learns their sources. So the table-driven test compares what
 reaches that function, for each setting of each command. The other tests run real commands.
 
+`sweep` checks wheels against their newest dependencies, and with `--smoke` also imports and tests them. Exit code 1
+means that a wheel failed, 2 bad input, and 3 that the machine is at fault.
+
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line, and `run_step` a GitHub action's step. `fake_driver` stands in for a GPU.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`.

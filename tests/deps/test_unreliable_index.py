@@ -8,6 +8,10 @@ another version, or overlooks a file, gets it wrong. The wheels are padded beyon
 
 One kind of fault is left out, because it is a valid answer: a page that says 404 more than once, or that is well-formed
 and lacks some files.
+
+`check` judges a wheel by its files, `patch` mends it, and `smoke` really imports it. `sweep` checks it, and compares
+with the last sweep's state to find the "culprit", the release that broke it. The wheel `good` works with every cuBLAS
+that it allows, `broken` fails with the newest, and `loose` fails with the oldest. `links` is the folder that is served.
 """
 
 import json
@@ -136,12 +140,13 @@ def assert_nothing_is_misjudged(ran, truth):
     for name, said in verdict_of(ran).items():
         if name.endswith(".whl"):
             assert {found[:2] for found in said[0]} <= {found[:2] for found in truth[name][0]}
-        elif name.endswith(")"):
+        elif name.endswith(")"):  # a sweep's name for a wheel, such as `good (py3, linux-x86_64)`
             problems, cured, _unknown, _dependencies = said
             assert cured == []
             assert set(problems) <= {*truth[name][0], *((key, "") for key, _ in truth[name][0])}
 
 
+# each is a command and a random seed
 FAST_CASES = [("check loose", 1), ("smoke broken", 3), ("sweep", 4), ("toolkit from wheels", 5)]
 SLOW_CASES = [pytest.param(name, seed, marks=pytest.mark.slow) for seed in range(100, 125) for name in COMMANDS]
 

@@ -1,12 +1,14 @@
 """Test that no wrong reply from an index, and no outdated or damaged copy in the cache, changes a verdict.
 
-Exit code 1 means that the wheel has an error, and 3 that it could not be judged.
+Exit code 1 means that the wheel has an error, and 3 that it could not be judged. `check` judges a wheel by its files,
+and `smoke` really installs and imports it. A "listing" is a wheel's file names, as read by range requests.
 
 From the shared fixtures and helpers:
 - `only_loopback` hides this machine's indexes, and gives cuwheel an empty cache.
 - `unreliable_index_of(links)` serves the folder `links` as an index, and `fault_on` says which requests go wrong.
 - `publish_demo` writes the wheel `demo` and its dependencies, `bystander` and cuBLAS, into `links`. A cuBLAS without
   `cublasNew` breaks it.
+- The fault `swapped` sends another file, `cut` half a reply, and `maintenance` a notice with the status 200.
 """
 
 import os

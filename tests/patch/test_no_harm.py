@@ -1,5 +1,8 @@
 """Test that `cuwheel patch` keeps each search path that something may use. A real call shows that it still works.
 
+`patch` writes a mended copy of a wheel, and drops the useless entries of each search path (RPATH or RUNPATH). The
+"catalog" is cuwheel's table of NVIDIA's libraries and their packages.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.

@@ -4,6 +4,8 @@ From the shared fixtures and helpers:
 - `only_loopback` hides this machine's indexes, and gives cuwheel an empty cache.
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. A later cuBLAS without
   `cublasNew` breaks it.
+- `check` judges a wheel by its files, `smoke` really imports it, and `sweep` is the scheduled form of `check`. Exit
+  code 1 means that the wheel has an error, and a run's `found` lists those as `severity[rule]`.
 """
 
 import os

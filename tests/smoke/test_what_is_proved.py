@@ -1,9 +1,13 @@
 """Test that `cuwheel smoke` reaches a wheel's binaries as users do, and says what it has and has not shown.
 
+`smoke` installs a wheel and really imports it, while `check` only reads its files. The step `prediction` fails if the
+two disagree.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index, and `cuwheel` with one. A run's `step(name)` is one line of its report.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `write_fake_driver` writes a stand-in for NVIDIA's driver, whose GPU has the architecture in FAKE_GPUS.
+- A run's `found` lists its errors and warnings as `severity[rule]`.
 """
 
 import pytest

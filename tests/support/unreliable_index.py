@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from tests.support.indexes import index_of
 
 MAINTENANCE_PAGE = b"<html><title>Maintenance</title><body>Back soon. <a href='/status'>Status</a></body></html>"
+# A fault is an HTTP status to answer with, or one of the words below.
 STATUSES = (401, 403, 429, 500, 502, 503)
 # maintenance: a notice with the status 200.  dropped: the connection closes early.  stalled: the body never comes.
 # swapped: the reply for another page or file.  cut: half of a file's reply, with a length to match.

@@ -1,4 +1,8 @@
-"""A build backend and a GPU runner for the tests that run whole workflows."""
+"""A build backend and a GPU runner for the tests that run whole workflows.
+
+The matrix file, .github/cuwheel.yml, lists a project's builds and runners. The fake driver is a stand-in for NVIDIA's,
+which reports the GPU architectures in FAKE_GPUS, such as 90. A `declared_arch` makes the file claim another.
+"""
 
 from tests.support.kit import write_fake_driver, write_script
 

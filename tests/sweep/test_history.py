@@ -3,6 +3,8 @@
 A sweep is the scheduled check of a wheel against its newest dependencies. It saves its outcome in a state file, and the
 next sweep compares with that. `cured` lists the problems that are gone, and a `culprit` is the release that caused one.
 
+A cell is one job of a test matrix, and has entries of its own in the state. An entry's `subject` names its wheel.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `publish_demo` publishes `demo` 1.0, which works with the cuBLAS 12.6.0.22 that is published with it. A later cuBLAS

@@ -1,5 +1,8 @@
 """Test that an index which fails makes a sweep say "not judged", and takes nothing from its history.
 
+A sweep is the scheduled check of a wheel against its newest dependencies, and its history is the file of --state. Exit
+code 1 means that the wheel is broken, and 3 that it could not be judged.
+
 A sweep's entry has the wheel's `problems`, each with the release that is its `culprit`; those that are `cured`; and in
 `unknown` the reason if the wheel was not judged.
 

@@ -1,4 +1,7 @@
-"""Test when zig's cache is emptied. A small function that writes one file, and reads it, stands in for zig."""
+"""Test when zig's cache is emptied. A small function that writes one file, and reads it, stands in for zig.
+
+zig is the C compiler that cuwheel uses, and keeps what it has compiled in its cache's folder `o`.
+"""
 
 import pytest
 

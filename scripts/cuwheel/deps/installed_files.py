@@ -62,7 +62,9 @@ def find_unsound(installation: Installation, wheels: Mapping[str, str], fetched_
     return {package for package, verdict in zip(wheels, verdicts, strict=True) if not verdict}
 
 
-def _is_sound(installation: Installation, package: str, filename: str, rows: list[RecordRow], is_fetched_anew: bool) -> bool:
+def _is_sound(
+    installation: Installation, package: str, filename: str, rows: list[RecordRow], is_fetched_anew: bool
+) -> bool:
     store = installation.store
     site_packages = long_path(installation.site_folder(package))
     if not any(row.path.endswith(".dist-info/METADATA") for row in rows):  # RECORD itself is damaged
@@ -148,7 +150,9 @@ def _matches_record(actual: RecordRow, stated: RecordRow) -> bool:
     return actual.hash != "" and stated.size in ("", actual.size)
 
 
-def _matches_server(actual: Mapping[str, tuple[RecordRow, str]], on_server: Mapping[str, str], site_packages: Path) -> bool:
+def _matches_server(
+    actual: Mapping[str, tuple[RecordRow, str]], on_server: Mapping[str, str], site_packages: Path
+) -> bool:
     """Return whether the installed files are those of the server's wheel, with none changed, added or dropped."""
     for path, (_row, checksum) in actual.items():
         if checksum and on_server.get(path) != checksum:

@@ -24,6 +24,7 @@ float values[128];
 __attribute__((target("avx512f"))) static void fast(void) { for (int i = 0; i < 128; i++) values[i] += 3; }
 void add(void) { if (__builtin_cpu_supports("avx512f")) fast(); }
 """
+# With -mneeded too, gcc notes in the file which level of x86-64 it needs.
 AVX512 = ("-O3", "-march=x86-64-v4", "-mprefer-vector-width=512")
 
 
@@ -48,6 +49,7 @@ def test_it_is_reported_exactly_when_an_older_cpu_cannot_run_it(offline, tmp_pat
     on_older_cpu = run_captured("sh", "-c", "ulimit -c 0; exec qemu-x86_64 -cpu Nehalem ./main")
 
     assert offline("check", package(tmp_path, extension(), init=init, files={"demo/libdemo.so": binary})).found == found
+    # ld.so exits with 127 when it refuses a file for that note.
     assert (on_older_cpu.returncode in (127, -signal.SIGILL)) == bool(found)
 
 

@@ -3,8 +3,8 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
+- `library` compiles a shared library, and `wheel` writes a wheel. `unpack` unzips it into a folder, as an installer
+  would into site-packages. `python` runs code in a new process.
 """
 
 import pytest
@@ -17,6 +17,7 @@ DIGITS = """
 #include <sstream>
 extern "C" int digits() { std::ostringstream out; out << 12345ul; return out.str().size(); }
 """
+# Loads a library that uses the system's libstdc++, and then the wheel's. Each counts 5 digits if its streams work.
 BESIDE_THE_SYSTEMS = """
 import ctypes
 first, second = ctypes.CDLL("{0}/libother.so"), ctypes.CDLL("{0}/demo/libdemo.so")

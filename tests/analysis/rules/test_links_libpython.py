@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports wheels, and returns the last line of the traceback.
+- The command `patch` writes a mended copy of a wheel, at the run's `path`. A "need" is a library that a binary links.
 """
 
 import pytest

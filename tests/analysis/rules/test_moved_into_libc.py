@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports wheels, and returns the last line of the traceback.
+- `dynamic` reads a file's dynamic section. The command `patch` writes a mended copy of a wheel, at the run's `path`.
 """
 
 import pytest
@@ -13,7 +14,7 @@ import pytest
 from tests.support.kit import dynamic, extension, import_error, library, package, unpack
 
 pytestmark = pytest.mark.quick
-OLD_TAG = "py3-none-manylinux_2_28_x86_64"
+OLD_TAG = "py3-none-manylinux_2_28_x86_64"  # from before glibc 2.34, which moved those functions into libc
 
 
 def calling(function, **options):

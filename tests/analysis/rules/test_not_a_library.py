@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports wheels, and returns the last line of the traceback.
+- `member` reads one file of a wheel. The command `patch` writes a mended copy of a wheel, at the run's `path`.
 """
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support.kit import extension, import_error, library, member, package,
 
 pytestmark = pytest.mark.quick
 OPENS = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhelper.so'))\n"
+# Symbolic links as an installer writes them: each is a text with its target's name.
 LINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhelper.so.1.2"}
 
 

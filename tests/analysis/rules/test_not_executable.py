@@ -3,6 +3,7 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `wheel` writes a wheel. The command `patch` writes a mended copy of one, at the run's `path`.
 """
 
 import sys
@@ -32,7 +33,7 @@ def without_run_bits(path, folder):
     return folder / path.name
 
 
-def run_installed(path, site):
+def run_installed(path, target_folder):
     """Install with uv, which heeds the modes as unzipping does not, and import. Return what Python complains of."""
     sh(
         sys.executable,
@@ -45,10 +46,10 @@ def run_installed(path, site):
         "--python",
         sys.executable,
         "--target",
-        site,
+        target_folder,
         path,
     )
-    return python("import demo", site).stderr
+    return python("import demo", target_folder).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])

@@ -3,8 +3,8 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
+- `library` compiles a shared library, here with zig as a cross-compiler. `wheel` writes a wheel, and `member` reads
+  one file of it. The command `patch` writes an edited copy of a wheel, at the run's `path`.
 """
 
 import shutil

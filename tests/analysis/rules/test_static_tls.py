@@ -1,5 +1,8 @@
 """Test the rule `static-tls`: libraries take too much of glibc's static TLS block.
 
+TLS is thread-local storage. Data of the model "initial-exec" must lie in that block, in which glibc spares less than
+2 KB for all that dlopen loads.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.

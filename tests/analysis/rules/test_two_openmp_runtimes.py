@@ -13,7 +13,7 @@ from tests.support import dlls
 from tests.support.kit import extension, library, package, python, unpack, wheel
 
 pytestmark = pytest.mark.quick
-FORK = "__kmpc_fork_call"
+FORK = "__kmpc_fork_call"  # starts a parallel region in LLVM's and Intel's runtimes
 INIT = "import other\nfrom . import _core\n"
 OTHERS_INIT = "import ctypes, os\nlib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'), {mode})\n"
 # The stand-in runtimes return different numbers, so this shows whether both packages reach the same one.

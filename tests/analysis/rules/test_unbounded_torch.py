@@ -1,11 +1,14 @@
 """Test the rule `unbounded-torch`: the requirement on torch allows releases that the wheel fails with.
 
+A floor is a lower bound, and a ceiling an upper one. `--no-lowest` keeps `check` from trying older releases.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports wheels, and returns the last line of the traceback.
+- `required_by` lists a wheel's requirements. The command `patch` writes a mended copy of a wheel, at the run's `path`.
 """
 
 import pytest
@@ -18,7 +21,7 @@ INIT = "import torch\nfrom . import _core\n"
 TORCHS_INIT = (
     "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'lib', 'libc10.so'), ctypes.RTLD_GLOBAL)"
 )
-CXX = torches.cxx_symbol("2.9")
+CXX = torches.cxx_symbol("2.9")  # a function of torch's C++ interface; the other symbols are of its stable ABI
 # The symbols of each release. The C++ function lasts for two of them.
 EXPORTS = {
     "2.7.0": ("aoti_torch_abi_version",),

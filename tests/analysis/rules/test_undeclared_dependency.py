@@ -1,5 +1,9 @@
 """Test the rule `undeclared-dependency` and `--with`: a wheel that needs a package which it does not require.
 
+A framework is a package such as torch, which a wheel may leave for its users to install. `--with` names a package that
+they install beside the wheel, its "host". `smoke` really imports a wheel, and its step `prediction` compares that with
+what `check` expects.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
