@@ -32,7 +32,7 @@ class KernelFiles:
 
 
 def group_kernel_files(wheel: WheelFacts) -> list[KernelFiles]:
-    """Return a group for each family of files that differ only in their target, and one for the files of chosen GPUs."""
+    """Return a group for each family, except that the families for only chosen GPUs share one at most."""
     families: dict[str, list[str]] = {}
     for member, fatbins in wheel.device_files.items():
         if any(fatbin.has_kernels for fatbin in fatbins) and not _TEST_FOLDER.search(member):

@@ -105,7 +105,7 @@ def _find_unhashed(store: WheelStore, package: str, filename: str) -> Release | 
 
 
 def _read_record(dist_info: Path) -> list[RecordRow]:
-    """Return the rows of the files in site_packages-packages, without those that an installer writes or changes."""
+    """Return the rows of the files in site-packages, without those that an installer writes or changes."""
     try:
         lines = (dist_info / "RECORD").read_text("utf-8", "replace").splitlines()
         rows = [RecordRow(*fields) for fields in csv.reader(lines) if len(fields) == len(RecordRow._fields)]

@@ -1,8 +1,8 @@
 """Choose which parts of a result to show as annotations on the page of a GitHub run.
 
 A finding is a fault or risk in a wheel. A sweep is the scheduled check of wheels against their newest dependencies. A
-cell is one build or test in a matrix of systems, CUDA versions and Pythons. A cell's `column` says which kind of job it
-is. A sweep's `subject` names a wheel by its package and platform.
+cell is one build or test in a matrix of systems, CUDA versions and Pythons. A cell's `column` names its job or GPU
+runner. A sweep's `subject` names a wheel by its package and platform.
 """
 
 from collections.abc import Iterator

@@ -4,7 +4,7 @@ A job action, in actions/jobs, does all of one job of a workflow. `plan` lays ou
 each take one entry of it as JSON, and `status` merges their reports. A sweep is the scheduled check of wheels against
 their newest dependencies, and its state is what the last one found.
 
-An entry of the matrix is also called a cell. `build` runs the command `ship`, which builds, repairs and checks wheels.
+An entry of the matrix is also called a cell. `build` runs the command `ship`, which builds, mends and checks wheels.
 `test` runs `smoke`, which installs and imports them, and a `SmokeJob` is an entry for `test` or `sweep`. The inputs
 `no_lowest` and `no_old_cuda` leave out the trials with the oldest dependencies, and beside an older CUDA.
 

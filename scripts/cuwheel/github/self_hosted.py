@@ -31,7 +31,7 @@ class SelfHostedRunners:
         self._lookups: dict[str, _Lookup] = {}  # by the name of a runner group, or "" for all runners
 
     def why_unavailable(self, runs_on: RunsOn) -> str:
-        """Return why no runner with the group and the labels of `runs_on` can take a job, or an empty string if one can.
+        """Return why no runner with the group and labels of `runs_on` can take a job, or an empty string if one can.
 
         A busy runner counts as available, because the job can wait for it. The string is also empty if GitHub's
         list of runners is incomplete, and has no runner with these labels.

@@ -35,7 +35,7 @@ class EntryKind(StrEnum):
     ZIG = "zig"  # the cache of zig, which cuwheel uses as a C compiler
     WHEELS = "wheels"  # downloaded wheels
     BUILDS = "builds"  # a folder for each build, with its log
-    VIEWS = "views"  # folders that present a toolkit to a build
+    VIEWS = "views"  # folders of links to a toolkit, which a build uses in its place
     ENVIRONMENTS = "environments"  # virtual environments with cuwheel's own dependencies
     FACTS = "facts"  # each is one record of what was read from a wheel or an index
     SWEEPS = "sweeps"  # the last results of `cuwheel sweep`, the scheduled check of wheels

@@ -4,7 +4,7 @@ libstdc++ numbers the facets of its locales in variables that are STB_GNU_UNIQUE
 even among libraries that were opened apart. Two runtimes that share them look up the wrong facets.
 
 `context.site.own` lists the wheel's binaries, each with its path in the wheel as `member`. A binary's
-`unique_locale_ids` says whether it defines such variables.
+`unique_locale_ids` counts those variables among its exports.
 """
 
 from collections.abc import Iterator

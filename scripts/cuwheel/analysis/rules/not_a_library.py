@@ -4,7 +4,7 @@ A wheel cannot hold a symbolic link, so a link is installed as a text file with 
 a pointer of Git LFS are texts too. `wheel.texts` has each such file by its `member`, its path in the wheel.
 
 The "baseline" is a simulated import, to which these files are invisible. So a `LoadFailure` in it, a load that fails,
-says that the library is not found. The wheel's `script` is an outline of its Python code, made of "steps". Its `site`
+says that the library is not found. The wheel's `script` is an outline of its Python code, made of "steps". The `site`
 holds the installed wheels, of which `site.root` is the one being checked. A binary's `bare_mentions` are the names
 among its strings that end in `.so`.
 """
