@@ -3,6 +3,10 @@
 An error is a failure that a user can meet. One that cannot be confirmed here counts as false, and so does one of a rule
 that this file does not know. A `Truth` is what the real loader did in a `RealEnvironment`. A `finding` is one error of
 the JSON report, and its `rule` is the kind of fault. NVRTC is NVIDIA's library that compiles kernels at run time.
+
+A truth's `at_import` are the binaries that the import loaded. If it loaded any and worked, the wheel can do without the
+others. Its `plugins` are libraries that load only after the wheel's other libraries, as a host program would load them,
+so they do not count as failing. A finding's `binary` is the wheel's file, and its `library` the one that this needs.
 """
 
 import os
@@ -53,7 +57,7 @@ class Claims:
         return confirm is not None and confirm(finding)
 
     def _fails(self, finding, truth):
-        """Return whether a load fails as the finding says. It may say that the import fails only if it does."""
+        """Return whether a load fails as the finding says. One that blames the import needs the import to fail."""
         if "the first call fails" in finding["message"].lower():
             return truth.nvrtc_fails
         if "the import fails" in finding["message"].lower():
@@ -102,7 +106,7 @@ class Claims:
 
     def _confirm_executable_stack(self, finding):
         """This machine's glibc may still allow it, so ask readelf."""
-        if finding["library"]:
+        if finding["library"]:  # the fault is in a dependency's file, which is not looked for here
             return False
         stack = re.search(r"GNU_STACK.*", self.environment.read_with("readelf -lW", finding["binary"]))
         return stack is None or "RWE" in stack[0]

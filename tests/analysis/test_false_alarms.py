@@ -1,4 +1,4 @@
-"""Test that `check` raises no error for what healthy published wheels do. Each case has a twin that is really broken.
+"""Test that `check` raises no error for what healthy published wheels do. Most have a twin that is really broken.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
@@ -100,6 +100,10 @@ def test_an_extra_for_development_is_followed_only_on_request(offline, links, tm
 
 
 def test_a_link_inside_a_dependency_that_cannot_hurt_is_a_note(offline, links, tmp_path):
+    """A CUDA on LD_LIBRARY_PATH would win over cuBLAS's own cuBLASLt, which is `shadowable-library`.
+
+    No old release lacks a symbol, and only NVIDIA could change that link.
+    """
     part = nvidia("libcublasLt.so.12", "cublasLtCreate")
     whole = nvidia("libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN")
     files = {"nvidia/cublas/lib/libcublas.so.12": whole, "nvidia/cublas/lib/libcublasLt.so.12": part}
@@ -149,6 +153,7 @@ def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, t
 
 
 def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_picked(offline, links, tmp_path):
+    """Both builds have a libengine.so. If CUDA 11's stayed loaded after it failed, CUDA 12's build would get it."""
     cublas_wheels(links)
     init = "import importlib\nimportlib.import_module(f'.cu{pick_major()}._core', __package__)"
     files = {"demo/__init__.py": init}

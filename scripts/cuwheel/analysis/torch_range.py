@@ -30,7 +30,7 @@ from cuwheel.remote.urls import local_path
 from cuwheel.results import TorchRange
 
 # As in the labels +cu128torch2.9 and +pt28cu128, and the file name ops_torch211.so.
-_TORCH_IN_NAME = re.compile(r"(?:torch|(?<![a-z])pt)[-_]?(?P<major>2)[._]?(?P<minor>1\d|\d)")
+_TORCH_IN_NAME = re.compile(r"(?:torch|(?<![a-z])pt)[-_]?(?P<major>2)[._]?(?P<minor>(?<=[._])[12]\d|1\d|\d)")
 
 
 class TorchExtension:

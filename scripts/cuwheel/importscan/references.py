@@ -224,7 +224,9 @@ def _starts_line(match: re.Match[bytes]) -> bool:
 
 def _timing_inside(node: ast.AST, timing: Timing) -> Timing:
     """Return when the children of a node run."""
-    if timing == Timing.MAYBE or isinstance(node, ast.Try | ast.If | ast.IfExp | ast.BoolOp | ast.With | ast.Match):
+    is_try = hasattr(node, "handlers")  # also `try` with `except*`, which Python 3.10 has no class for
+    is_conditional = isinstance(node, ast.If | ast.IfExp | ast.BoolOp | ast.With | ast.Match | ast.For | ast.While)
+    if timing == Timing.MAYBE or is_try or is_conditional:
         return Timing.MAYBE
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
         return Timing.CALL

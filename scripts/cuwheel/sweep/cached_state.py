@@ -26,7 +26,17 @@ _NAME_LENGTH = 16
 # The settings that change which problems a sweep finds. One that is at its default is left out of the hash, so that a
 # setting can be added here without anyone's history being lost.
 _LOCATION_SETTINGS = ("constraint", "index_url", "extra_index_url", "find_links")
-_CHECK_SETTINGS = ("no_index", "extra", "platform", "python_version", "torch", "arch", "driver", "fail_on")
+_CHECK_SETTINGS = (
+    "no_index",
+    "extra",
+    "platform",
+    "python_version",
+    "torch",
+    "arch",
+    "driver",
+    "fail_on",
+    "with_",
+)
 _SMOKE_SETTINGS = ("test_command", "require_gpu", "cpu_tests")
 
 

@@ -64,7 +64,8 @@ class WheelFacts:
     wrapped: tuple[wrap_record.Wrapped, ...] = ()
     revision: int = 1  # the REVISION of the cuwheel that read it. The fields below came with 2.
     device_files: dict[str, tuple[Fatbin, ...]] = field(default_factory=dict)  # fatbins, cubins and PTX, by member
-    texts: dict[str, str] = field(default_factory=dict)  # the content of each link, or text named like a library
+    # By member: the target of each symbolic link, and the content of each short text that is named like a library.
+    texts: dict[str, str] = field(default_factory=dict)
     unrunnable: tuple[odd_files.Program, ...] = ()  # the programs that lack the permission to run
     absent_modules: tuple[Reference, ...] = ()  # the imports of its own modules that name no member
     unversioned_loads: tuple[Reference, ...] = ()  # the calls such as `CDLL("libfoo.so")`
@@ -110,11 +111,11 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     jobs: list[Callable[[], Any]] = [
         partial(_read_binary, archive, member, for_windows, scratch_folder) for member in largest_first
     ]
-    script_position = min(1, len(jobs))
+    others_position = min(1, len(jobs))
     other_members = partial(_read_other_members, archive, listing, binary_members, device_members, for_windows)
-    jobs.insert(script_position, other_members)
+    jobs.insert(others_position, other_members)
     results = in_parallel(lambda job: job(), jobs, CORES)
-    facts: WheelFacts = results.pop(script_position)
+    facts: WheelFacts = results.pop(others_position)
 
     read_binaries = dict(zip(largest_first, results, strict=True))
     links = {member for member in facts.texts if odd_files.resolve_link(member, facts.texts, archive.members)}
