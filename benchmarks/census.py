@@ -44,9 +44,9 @@ class Outcome:
     truth: str = ""  # what the real loader did, in words
     verdict: str = "right"
     is_healthy: bool = True  # it loads, and no error in it was confirmed
-    warnings: int = 0  # groups of findings, as the text report shows them
-    groups: int = 0
-    harm: list = field(default_factory=list)
+    warnings: int = 0  # how many of the `groups` are warnings
+    groups: int = 0  # how many groups of findings with one cause the text report shows
+    harm: list = field(default_factory=list)  # what worked before `patch`, and not after
     remarks: list = field(default_factory=list)
 
 
@@ -82,6 +82,7 @@ def examine(requirement, folder):
         requirements += undeclared
         environment.install(*requirements)
         truth = environment.try_everything()
+    # A dependency that was left out for lack of a wheel would explain a missing module.
     if not environment.left_out:
         count_unnamed_modules(wheel, missing_modules | truth.missing_modules, outcome)
 

@@ -36,7 +36,7 @@ class Claims:
     truth: Truth  # with the newest versions
 
     def __post_init__(self):
-        self._truths = {}
+        self._truths = {}  # a cache, by what was installed besides the requirements
 
     def is_true(self, finding):
         """Return whether an error really happens."""
@@ -101,6 +101,7 @@ class Claims:
         if self._truth_for(finding).nvrtc_fails:
             return True
         stem = finding["library"].partition(".so")[0]
+        # `truth.loaded` has, for each binary that loads, the libraries that its dlopen would find.
         is_openable = any(name.startswith(stem) for names in self.truth.loaded.values() for name in names)
         return not is_openable and not any(stem in binary for binary in self.truth.at_import)
 

@@ -185,7 +185,7 @@ def probe(modules, binaries):
         "at_import": at_import,
         "loaded": loaded,
         "load_errors": load_errors,
-        "nvrtc_fails": in_child(nvrtc_fails) is not False,
+        "nvrtc_fails": in_child(nvrtc_fails) is not False,  # None is a crash, which counts as failing
         "plugins": [path for path in plugins if path in load_errors],
     }
 

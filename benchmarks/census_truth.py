@@ -177,10 +177,11 @@ def find_what_to_hide():
     policies = json.loads(resources.files("auditwheel.policy").joinpath("manylinux-policy.json").read_text())
     promised = {name for policy in policies for name in policy["lib_whitelist"]}
     known = dict(re.findall(r"\t(\S+) \(.*x86-64.*\) => (.*)", subprocess.check_output(["ldconfig", "-p"], text=True)))
-    users = glob.glob(f"{sysconfig.get_config_var('DESTSHARED')}/*.so")
-    users += [path for name, path in known.items() if name in promised or PARTS_OF_GLIBC.match(name)]
-    linked = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", sys._base_executable, *users], text=True))
-    kept = set(map(os.path.realpath, [*users, *linked]))
+    always_present = glob.glob(f"{sysconfig.get_config_var('DESTSHARED')}/*.so")  # Python's own extension modules
+    always_present += [path for name, path in known.items() if name in promised or PARTS_OF_GLIBC.match(name)]
+    ldd_output = subprocess.check_output(["ldd", sys._base_executable, *always_present], text=True)
+    linked = re.findall(r"=> (/\S+)", ldd_output)
+    kept = set(map(os.path.realpath, [*always_present, *linked]))
     return {
         "only_for_python": sorted(name for name, path in known.items() if path in linked and name not in promised),
         "folders": sorted(set(map(os.path.realpath, glob.glob("/usr/local/cuda*")))),

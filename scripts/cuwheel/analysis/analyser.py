@@ -8,7 +8,8 @@ A wheel's "listing" is its file names and requirements. Its "facts" add what was
 
 The `WheelStore` downloads wheels and caches their facts. A `Resolver` resolves requirements for a `Target`, one
 platform and Python. An `Environment` is the wheel with one choice of versions for its dependencies. Rules get a
-`WheelContext`, the wheel alone, or an `EnvironmentContext`, which adds those dependencies.
+`WheelContext`, the wheel alone, or an `EnvironmentContext`, which adds those dependencies. A "host" is a package
+that users install beside the wheel although the wheel does not require it, such as one named with --with.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +38,7 @@ from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
 
-WITHOUT_WHEEL = "has no wheel, and may provide what is missing"
+WITHOUT_WHEEL = "has no wheel, and may provide what is missing"  # follows the names of such dependencies
 
 
 @dataclass(frozen=True)

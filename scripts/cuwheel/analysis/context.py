@@ -7,7 +7,8 @@ wheel's "facts" are all that was read from it.
 
 An `Environment` is the wheel, its `root`, with one `release` (version) of each dependency. A `LoadFailure` is a load
 that fails in a simulation. Its `fault` is the cause, and it is `required` if the wheel cannot work without that load. A
-`Step` is a name, a status and a reason, and records one scenario.
+`Step` is a name, a status and a reason, and records one scenario. A "host" is a package that users install beside the
+wheel although the wheel does not require it, such as one named with --with.
 """
 
 import contextlib

@@ -7,6 +7,9 @@ library for several CUDA versions, of which a package picks one at run time.
 The simulation's `site` holds the installed binaries, each a `File` whose `member` is its path in its wheel. Those in
 `site.own` are the wheel's, and `site.root` is the wheel itself. Its `script` is an outline of its Python code, made of
 "steps".
+
+An attempt is `certain` unless it is under a condition that cannot be decided. If it is `at_first_call`, its faults
+show only when a function of its `target`, the loaded file, is called.
 """
 
 import fnmatch

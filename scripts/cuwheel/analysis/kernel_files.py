@@ -49,6 +49,8 @@ def group_kernel_files(wheel: WheelFacts) -> list[KernelFiles]:
         # A file that is named for a GPU may only speed that one up, while the binaries' kernels serve the others.
         may_be_fast_path = has_other_kernels and _TARGET_IN_PATH.search(members[0])
         groups.append(KernelFiles(_as_file(wheel, members), certain=not (can_compile or may_be_fast_path)))
+    # Files for chosen GPUs must serve every GPU if the wheel has no other kernels. Otherwise they are taken for fast
+    # paths, and only those whose path names no GPU are judged, since they may have been meant for all.
     if for_chosen_gpus and not general_families and not has_other_kernels:
         groups.append(KernelFiles(_as_file(wheel, for_chosen_gpus), certain=not can_compile))
     elif unnamed := [member for member in for_chosen_gpus if not _TARGET_IN_PATH.search(member)]:

@@ -20,6 +20,7 @@ PATCH = "cuwheel patch"  # the advice for a finding that this command fixes auto
 
 def describe_failure(failure: LoadFailure) -> str:
     """Return what the user sees go wrong, and why: `the import fails: undefined symbol x`."""
+    # An attempt is `certain` unless the wheel's code makes it under a condition that cannot be decided.
     attempt = failure.attempt
     name = attempt.target.name if attempt.target else "a library"
     if attempt.at_first_call:

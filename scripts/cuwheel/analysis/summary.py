@@ -82,7 +82,7 @@ class _TreeBuilder:
         for link in self._links_by_importer.get(loaded, ()):
             if link.found is None:
                 children.append(Node(link.name, origin="not found", how=""))
-            elif link.provider is None:
+            elif link.provider is None:  # the system has it
                 if libraries.is_driver(link.name):
                     children.append(Node(link.name, origin="the driver", how=link.found.how))
             elif link.found.how != FoundBy.ALREADY_LOADED and not self._is_shown(link.provider):
@@ -123,7 +123,8 @@ def find_real_requirements(
             runs_on_older_minor = version_tuple(cuda) < version_tuple(built_with)
 
     lowest_versions = context.lowest_versions if context else {}
-    wrapped_majors = {int(spanned) for wrapped in wheel_context.wheel.wrapped for spanned in wrapped.sonames_by_major}
+    # `wrapped` has a record of each wrapper, with the SONAME that it opens for each major that it serves.
+    wrapped_majors = {int(served) for wrapped in wheel_context.wheel.wrapped for served in wrapped.sonames_by_major}
     return Requires(
         built_with=built_with or None,
         cuda=cuda or None,

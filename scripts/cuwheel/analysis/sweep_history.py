@@ -73,7 +73,7 @@ def _carry_over(previous: Swept | None, unjudged: Swept) -> Swept:
 
 def _describe_changes(previous: Swept | None, current: Swept) -> str:
     """Return a sentence that lists what has changed since the previous sweep."""
-    if previous is None or not previous.wheel:
+    if previous is None or not previous.wheel:  # `wheel` is the file name, and is empty if none was found
         return "There is no earlier sweep to compare with."
     changes = []
     if previous.wheel != current.wheel:

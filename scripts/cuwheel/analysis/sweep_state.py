@@ -1,6 +1,7 @@
 """Read and write a sweep's state: the JSON file in which it keeps what it found, for the next sweep to compare with.
 
-A sweep is a scheduled check of wheels against the newest releases of their dependencies.
+A sweep is a scheduled check of wheels against the newest releases of their dependencies. It makes one entry, a
+`Swept`, for each wheel in each "cell", a combination of system, CUDA and Python.
 """
 
 import json

@@ -196,6 +196,7 @@ class TorchExtension:
 
         def clues(release: Release) -> tuple[bool, ...]:
             known = torch.known_releases().get(_minor(release))
+            # `pypi` is the CUDA version of that release's build on PyPI.
             has_same_cuda = known is not None and version_tuple(known.pypi)[0] in majors
             return _minor(release) == labelled, _minor(release) in lower_bounds, has_same_cuda
 

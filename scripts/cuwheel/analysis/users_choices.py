@@ -25,6 +25,7 @@ def name_curing_extras(
             yield finding
             continue
         curing = [extra for extra, context in with_extras.items() if context.baseline.site.files_named(finding.library)]
+        # If the plain install has the library too, no extra is the cure.
         if not curing or plain.baseline.site.files_named(finding.library):
             yield finding
             continue
@@ -40,6 +41,7 @@ def soften_for_assumed_frameworks(finding: Finding, plain: EnvironmentContext) -
     """Make an error a warning if another release of an assumed framework may cure it, as users choose their own."""
     if finding.severity != Severity.ERROR or finding.rule not in _RULES_OF_A_WRONG_RELEASE:
         return finding
+    # Only a framework with `libraries`, native ones that a wheel can link, can be the wrong release.
     packages = [framework.package for framework in plain.assumed_frameworks if framework.libraries]
     if not packages:
         return finding

@@ -40,6 +40,7 @@ class BuildLog:
         flag = _NATIVE_CPU_FLAG.search(line)
         if flag and _COMPILED_SOURCE.search(line) and not _FEATURE_TEST.search(line):
             self.native_cpu_flag = flag[0]
+        # `echo` marks progress that only repeats the line, so that --verbose does not show it twice.
         if counter := _PROGRESS_COUNTER.match(line):
             log.info("compiling, %s", counter[1].replace("/", " of "), extra={"echo": True})
         elif source := _COMPILED_SOURCE.search(line):

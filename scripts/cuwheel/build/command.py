@@ -1,6 +1,7 @@
 """The entry function of `cuwheel build`: build each Python's wheel, compare it with what was asked, and finish it.
 
-To finish a wheel is to give it its label, its requirements, the libraries that it needs and its platform tag. A job is
+To finish a wheel is to give it its label (a local version such as +cu128), its requirements, the libraries that it
+needs and its platform tag. A `Result` is the command's report, and a `Step` is one stage in it. A job is
 the build for one Python, and the `WheelStore` gives access to the package indexes and the cache.
 """
 
@@ -35,7 +36,7 @@ from cuwheel.wheel.target import Target
 class Built:
     """What later steps must know of the wheels that were built. Each list has an entry for each wheel."""
 
-    architectures: tuple[str, ...] = ()  # those that the first wheel was asked to serve
+    architectures: tuple[str, ...] = ()  # the GPUs that the first wheel was asked to serve
     pythons: list[str] = field(default_factory=list)  # the path of the interpreter
     settings: list[Settings] = field(default_factory=list)  # with the matching [[tool.cuwheel.overrides]] applied
 
@@ -149,6 +150,7 @@ def _run_job(
 
     wheel.findings = verified.findings
     wheel.silenced = verified.silenced
+    # `wheel.torch` is the report's entry on the torch that it was built against, if any.
     if wheel.torch and sys.platform != "win32":  # MSVC has only one C++ ABI
         wheel.torch = replace(wheel.torch, cxx11_abi=raw.placeholders.cxx11_abi)
     result.wheels.append(wheel)

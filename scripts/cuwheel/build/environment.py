@@ -2,7 +2,8 @@
 
 `inherited` is the environment that the build would otherwise have, and `host` its C++ compiler.
 
-"The shim" is nvcc_shim.py, a script that stands in for nvcc and adds the GPU architectures that were asked for.
+"The shim" is nvcc_shim.py, a script that stands in for nvcc and adds the GPU architectures that were asked for. With
+`Mode.FORCE`, those replace the architectures that the build itself names.
 """
 
 import os
@@ -133,7 +134,7 @@ def _reproducibility_flags(root: Path, project: Path, env: Mapping[str, str]) ->
     steps = process.run([nvcc, "--dryrun", "-c", "-x", "cu", os.devnull], env=env, logged=False).output
     if _PATH_FLAG not in steps:
         return []
-    return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")]
+    return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")]  # two of the tools that nvcc runs
 
 
 def _find_compiler_cache(inherited: Mapping[str, str]) -> str:

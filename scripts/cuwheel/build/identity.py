@@ -1,4 +1,8 @@
-"""Edit a built wheel's metadata: its label (a local version such as +cu128), its name and its requirements."""
+"""Edit a built wheel's metadata: its label (a local version such as +cu128), its name and its requirements.
+
+A `Rewrite` is the plan for the new wheel: its file name, the `files` to replace and the folders to be `renamed`. An
+`Edit` is one line of the report: a file, what was done to it, and why.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Fetch and unpack a source distribution (sdist), for a PROJECT operand that is not a folder."""
+"""Fetch and unpack a source distribution (sdist), for a PROJECT operand that is not a folder.
+
+A `Link` is one file on a package index's page. The `WheelStore` holds the clients for those indexes.
+"""
 
 import gzip
 import logging

@@ -26,7 +26,7 @@ def interface_used_by(wheel: WheelFacts) -> Interface:
     imported: set[str] = set()
     exported: set[str] = set()
     for binary in binaries:
-        for group in (*binary.imports, *binary.delayed):
+        for group in (*binary.imports, *binary.delayed):  # `delayed` are Windows' delay-loaded imports
             imported.update(group.names)
         for group in binary.exports:
             exported.update(group.names)

@@ -27,7 +27,7 @@ def vendor(
     """
     read_loader_cache = functools.cache(read_ld_so_cache)  # most wheels never need it
     seen = {member.rpartition("/")[2] for member in wheel.binaries}
-    left_out = _find_unreached_own_libraries(wheel)
+    left_out = _find_unreached_own_libraries(wheel)  # the names that auditwheel is told not to copy
     has_any_to_copy = False
     binaries = list(wheel.binaries.values())
     for binary in binaries:  # each library that is to be copied is appended, as it has needs of its own
@@ -58,7 +58,7 @@ def _find_unreached_own_libraries(wheel: WheelFacts) -> set[str]:
 
     auditwheel would stop at them. `patch` adds the path later.
     """
-    site = Site([wheel])
+    site = Site([wheel])  # a model of the wheel as installed, whose `own` files are its binaries
     names = set()
     for file in site.own:
         folders = [expand_origin(entry, file) for entry in file.binary.search_path]

@@ -50,7 +50,7 @@ def prune(
 
 
 def prune_if_too_large(settings: Settings, keep: Collection[Path] = ()) -> Result | None:
-    """Prune the cache and return the result, or return None if it fits. Then no other job is kept waiting."""
+    """Prune the cache and return the result, or return None, without taking pruning's lock, if it fits."""
     max_bytes = _max_bytes(settings)
     if max_bytes is None or DiskUse(list_entries(settings.cache)).bytes <= max_bytes:
         return None
@@ -76,7 +76,7 @@ def _measure(entries: Sequence[Entry], settings: Settings) -> CacheUse:
 
 
 def _describe_excess(pruned: Pruned, max_bytes: int) -> str:
-    """Return a sentence that says what was spared, and why, with the largest first."""
+    """Return a sentence that says what pruning was not allowed to remove, and why, with the largest first."""
     sizes = {reason: DiskUse(entries).bytes for reason, entries in pruned.spared.items()}
     largest_first = sorted(sizes, key=lambda reason: -sizes[reason])
     reasons = "; ".join(f"{format_size(sizes[reason])} {reason}" for reason in largest_first)

@@ -113,7 +113,7 @@ def glibc_for(symbol_version: str) -> tuple[int, ...] | None:
         return None
     if family == "GLIBC":
         return version[:2]
-    level = None
+    level = None  # the glibc of the latest manylinux policy so far that lists this family
     for glibc, newest_versions in load_table("platforms")["linux"]["policies"].items():
         if family in newest_versions:
             level = version_tuple(glibc)

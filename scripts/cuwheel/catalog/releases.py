@@ -55,6 +55,7 @@ def ptx_floor(isa: str) -> int:
 
 def driver_function_floor(symbol: str) -> int:
     """Return the oldest driver that has a function of its API, or 0 if all have it or it is not known."""
+    # These suffixes mark a function's form for the per-thread default stream, which is as old as the plain one.
     return _driver_function_floors().get(symbol.removesuffix("_ptsz").removesuffix("_ptds"), 0)
 
 

@@ -64,7 +64,7 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
                 run(invocation, settings, result)
     except BrokenPipeError:
         raise
-    except KeyboardInterrupt:  # no report follows, so say now where the built wheels are
+    except KeyboardInterrupt:  # no report follows, so say now where the unfinished built wheels are `kept`
         for path in result.kept or ():
             print(sanitizing.make_printable(phrases.describe_kept_wheel(path)), file=sys.stderr)
         raise

@@ -104,6 +104,6 @@ def _treat_signals_as_ctrl_c() -> None:
 
 
 def _is_closed_pipe(error: OSError) -> bool:
-    if sys.platform == "win32" and error.errno == errno.EINVAL:
+    if sys.platform == "win32" and error.errno == errno.EINVAL:  # how Windows reports a write to a closed pipe
         return True
     return error.errno == errno.EPIPE

@@ -91,7 +91,7 @@ class _ProgressHandler(logging.Handler):
         if self._step_stream and step.status != Status.SKIPPED:
             with naming_full_disk("standard output" if self._step_stream is sys.stdout else "standard error"):
                 text_report.write_step(step, self._step_stream)
-            step.shown = self._step_stream is sys.stdout
+            step.shown = self._step_stream is sys.stdout  # then the final report does not repeat the line
 
     @property
     def _step_name(self) -> str:

@@ -1,4 +1,8 @@
-"""Fill in `Settings`. A flag wins over a CUWHEEL_* variable, which wins over [tool.cuwheel] in pyproject.toml."""
+"""Fill in `Settings`. A flag wins over a CUWHEEL_* variable, which wins over [tool.cuwheel] in pyproject.toml.
+
+An `Option` describes one setting. Its `kind` parses a value, and is None for a list of tables, which only
+pyproject.toml can hold. A kind that `accumulates` adds up the values from all three places.
+"""
 
 import os
 import urllib.parse

@@ -69,7 +69,7 @@ def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path
         if name in settings:
             raise InputError(f"{where} is given twice, in two spellings")
         option = _OPTIONS[name]
-        if option.kind:
+        if option.kind:  # the kind parses the value; only the two lists of tables have none
             settings[name] = option.kind.parse(value, where)
         elif name == "ignore":
             settings[name] = _parse_ignores(value, where)

@@ -1,4 +1,4 @@
-"""Fill in placeholders such as `{cuda}` in a label, a variable or a shell command."""
+"""Fill in placeholders such as `{cuda}` in a wheel's local version, a variable or a shell command."""
 
 import difflib
 import re

@@ -1,7 +1,8 @@
 """Cache the answers of package indexes, to avoid asking again within minutes and to work offline (--no-index).
 
 An answer is a `Releases`: a list of wheels (`items`), such as all versions of a package or the solution of some
-requirements. The sources are the configured indexes and --find-links locations.
+requirements. The sources are the configured indexes and --find-links locations (`links`). An answer's `skipped` are
+the packages that have no wheel, and `asked` is the time at which it was fetched.
 """
 
 import os

@@ -8,6 +8,8 @@ they were last found sound. uv makes hard links, which have those of the cache's
 
 An `Installation` is what a Python environment holds. Its `store` gives the indexes and cuwheel's cache, and a "listing"
 from it is a wheel's file names with their checksums. A package is "sound" if its files are those of its wheel.
+A "page" is an index's list of a package's files, and a "link" on it is one of them. `store.asks_servers` is False
+offline, and if all sources are folders.
 """
 
 import collections

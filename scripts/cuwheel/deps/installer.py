@@ -1,12 +1,12 @@
 """Install packages with uv, and make sure that the environment then holds what the indexes offer now.
 
-uv links each file from its cache and never looks at it again. A file that was damaged there, or a wheel that has since
+uv hard-links each file from its cache and never checks it. A file that was damaged there, or a wheel that has since
 been replaced on an index with no hashes, would make a good wheel fail or a broken one pass. Such a package is removed
 from uv's cache and installed anew.
 
 RECORD is the file in which a wheel states the hash of each of its files. A `Listing` is a wheel's file names, with
 their checksums, and its requirements. An `Audit` guards uv's choice of versions against requests that failed.
-`Corrections` are the links and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
+`Corrections` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
 and a copy is "unsound" if its files are not those of the wheel.
 """
 
@@ -77,6 +77,7 @@ class Installer:
                     self.flags = (*self.flags, *(f"--reinstall-package={package}" for package in outcome.log.tried))
             else:
                 installation = self.read_installation()
+                # `tried` has the file names that uv considered for each package. The last is the one that it took.
                 wheels = {package: outcome.log.tried.get(package, [""])[-1] for package in self._installed}
                 unsound = find_unsound(installation, wheels, self._fetched_anew)
                 if not unsound:
@@ -102,7 +103,7 @@ class Installer:
             listings = {name: installation.listing(name) for name in names if name in installation.releases}
             there_before = installation.releases.keys() - listings.keys()
             if not follows_from(wanted, listings, installation.target, there_before):
-                audit.state(listings.values())
+                audit.state(listings.values())  # the next attempt is told these wheels' true requirements
 
 
 def _find_unusable(outcome: UvOutcome) -> set[str]:

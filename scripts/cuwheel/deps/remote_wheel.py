@@ -71,7 +71,7 @@ def read_listing(release: Release, client: HttpClient) -> StoredListing | None:
         with contextlib.suppress(WrongRangeError, *_UNREADABLE_ZIP_ERRORS):
             file = RemoteFile(client, release.location)
             listing = _read_from(file, release.filename)
-            if file.sha256 and release.sha256:
+            if file.sha256 and release.sha256:  # the first is known only if one reply held the whole file
                 if file.sha256 == release.sha256:
                     return StoredListing(listing, is_verified=True)
             elif is_labelled_as_named(listing) and RemoteFile(client, release.location).fingerprint == file.fingerprint:

@@ -1,6 +1,8 @@
 """Ask the package indexes which wheels exist, and ask uv which of them an installer would pick.
 
 A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
+A `Link` is a file on an index's page. An `Audit` runs uv again if a failed request may have swayed its answer. It then
+hands uv `Corrections`, which include the true requirements of the wheels that were given to `audit.state`.
 """
 
 import contextlib

@@ -174,6 +174,7 @@ class WheelStore:
             facts = self.cache.get(bucket, self._cache_key(release), WheelFacts)
         if facts is None:
             return self._read_facts(release, bucket)
+        # A record from an older cuwheel lacks some fields. That is worth reading the wheel again, but not a download.
         if facts.revision < wheel_facts.REVISION and self._find_on_disk(release):
             return self._read_facts(release, bucket)
         return facts
@@ -205,6 +206,7 @@ class WheelStore:
             return wheel_facts.listing_of(open_archive(path))
         if stored and (stored.is_trusted(time.time()) or not self.uv.uses_network):
             return stored.listing
+        # Offline, no index is asked, but a URL in --find-links may still use the network.
         if self.uv.offline and (path or not self.uv.uses_network):
             return self.cache.get(_UNCONFIRMED_LISTINGS_BUCKET, key, Listing)
         self._require_reachable(release)

@@ -124,6 +124,7 @@ class Audit:
 
     def _compare_sources(self, package: str, log: UvLog) -> None:
         """Look whether uv went on to another source because one that has a better version did not answer it."""
+        # If only the default index has the package, there was no other source to go on to.
         if not self._store.indexes.is_beside_default_index(package):
             return
         chosen = log.tried[package][-1]

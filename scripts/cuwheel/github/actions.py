@@ -3,7 +3,7 @@
 An action is named after its command, except `setup-cuda`, `track` and the job actions of the module `jobs`. A sweep is
 the scheduled check of wheels against their newest dependencies. `track` is the second step of the sweep action, and
 updates a GitHub issue with what broke.
-It is separate because it needs a GitHub token, and the first step runs wheels' code, which must not see that token.
+That step is separate because it needs a GitHub token, and the first step runs wheels' code, which must not see it.
 The action `report` runs no code of a project or a wheel, so it may hold the token and update the issue itself.
 
 The module `runner` talks to the program that runs the GitHub job: it sets the step's outputs and writes its summary.

@@ -69,6 +69,7 @@ def _for_cells(result: Result) -> Iterator[_Annotation]:
         if cell.status not in (CellStatus.FAILED, CellStatus.NOT_RUN):
             continue
         severity = Severity.WARNING
+        # A cell that did not run is an error only if the matrix marks it as `required`.
         if result.failed and (cell.required or cell.status == CellStatus.FAILED):
             severity = Severity.ERROR
         yield _Annotation(severity, f"{cell.column} ({cell}): {cell.status}", cell.reason)

@@ -21,6 +21,7 @@ def keep_to_size(result: Result, inputs: Mapping[str, str]) -> None:
         return
     from cuwheel.cache import prune_if_too_large
 
+    # `log` is a build's log file, and `kept` are the wheels that were built and could not be finished.
     reported = [result.log, *(result.kept or ()), *(wheel.path for wheel in result.wheels)]
     try:
         settings = config.load(inputs, Path(inputs.get("project", "")))

@@ -81,7 +81,7 @@ def run_in_cell(command: Command, inputs: Mapping[str, str]) -> Result:
     job = _read_job(SmokeJob, inputs)
 
     def dispatch_with_overrides(invocation: Invocation, settings: Settings, result: Result) -> None:
-        if job.build:
+        if job.build:  # the id of the job that built the wheel; empty for a published one
             settings = overrides.for_cell(settings, job.cuda, job.torch, job.python)
         else:  # the project's settings do not say what a published wheel was built with
             settings = replace(settings, torch=job.torch)

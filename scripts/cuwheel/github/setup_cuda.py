@@ -52,12 +52,13 @@ def install_toolkit(inputs: Mapping[str, str]) -> Result:
         system = Target.from_options(settings.platform).system
         if named_components(inputs):
             settings = replace(settings, components=tuple(_select_components(inputs, system)))
-        optional = []
+        optional = []  # components to install if a source has them
         if not settings.lock:
             settings = replace(
                 settings, cuda=settings.cuda or DEFAULT_VERSION, components=settings.components or DEFAULT_COMPONENTS
             )
             # A group takes only what the first source has, and NVIDIA's archives alone have the integration.
+            # `WantedComponents` has those that are named as `required`, and those of a group as `optional`.
             if system == "windows" and INTEGRATION_COMPONENT in WantedComponents.of(settings.components).optional:
                 optional.append(INTEGRATION_COMPONENT)
         toolkit.install(settings.cuda, settings.components, settings, result, optional)

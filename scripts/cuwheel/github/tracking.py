@@ -81,6 +81,7 @@ class _TrackingIssue:
             return _Update(issue["number"], "nothing is broken")
         if not current_ids:
             return self._close(issue)
+        # With nothing broken, the ids that remain are those of cells that could not be judged, which is no news.
         if current_ids == reported_ids or not self._broken:
             return _Update(issue["number"], f"#{issue['number']} is up to date")
         return self._report_change(issue, reported_ids, current_ids)
@@ -97,6 +98,7 @@ class _TrackingIssue:
 
     def _open(self, problem_ids: set[str]) -> _Update:
         fields = {"title": self._title()[:_LONGEST_TITLE], "body": self._body(problem_ids), "labels": [LABEL]}
+        # Before it repeats a failed request, the API client calls `find_created` to see whether it worked after all.
         issue = self._api.call("POST", self._issues_path, fields, find_created=lambda: self._find(also_unlabelled=True))
         return _Update(issue["number"], f"opened #{issue['number']}")
 

@@ -133,6 +133,7 @@ class InstalledPackage:
                 fix = "cuwheel patch"
             else:
                 severity = Severity.WARNING
+                # An environment that cuwheel did not make is the user's, who may have chosen that CUDA.
                 if self._is_left_to_user(loaded.name) or not self.environment.is_new:
                     severity = Severity.NOTE
                 message = (

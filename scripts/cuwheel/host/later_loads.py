@@ -97,8 +97,9 @@ def _top_level_cuda_binaries(files: list[File], wrappers: list[File]) -> list[Fi
     for file in files:
         linked_names.update(name.lower() for name in file.binary.needs)
 
+    # Fatbins are containers of GPU code.
     cuda_users = {file.name.lower() for file in files if file in wrappers or file.binary.fatbins}
-    while True:  # each round finds the files that are one link further from CUDA
+    while True:  # each round finds the files that link one which was found before
         found = set()
         for file in files:
             if any(name.lower() in cuda_users or libraries.identify(name) for name in file.binary.needs):

@@ -107,7 +107,9 @@ class RealImport:
         if any(f" {file.name}: cannot open" in error for file in working if not file.is_extension_module):
             return True  # the code that loads it may load that library first
         named = filter(None, map(libraries.identify, _LIBRARY_NAME.findall(error)))
+        # An add-on, such as cuDNN or NCCL, is no part of CUDA itself.
         lacks_cuda = any(not library.component.addon for library in named)
+        # If most of the binaries load, this one may be a plugin for a library that only some users have.
         return len(working) > len(self.not_loaded) and not lacks_cuda
 
     @property

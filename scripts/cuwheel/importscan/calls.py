@@ -5,7 +5,8 @@ strings that an expression may contain, and is `computed` if they are only parts
 functions is followed into its body. Any other call is assumed to return the strings of its arguments.
 
 Each load or import is recorded as a "step". A step's "hints" are the strings that went into the folders of its path. A
-`member` is the path, within the wheel, of the Python file that is being read.
+`member` is the path, within the wheel, of the Python file that is being read. A value's `dotted_name` is what it was
+imported as, such as `os.getenv`, and its `constant` is UNKNOWN unless the whole value is known.
 """
 
 import abc
@@ -139,7 +140,7 @@ class CallEvaluator(ExpressionEvaluator):
             return merge([inputs, Value((hint,))])
         elif name in load_calls.LOAD_FUNCTIONS and (arguments or name != "load_library"):
             self._record_load(name, arguments, keywords, scope.member)
-        elif "." in callee.dotted_name:  # a bare `package.load_library()` comes here too
+        elif "." in callee.dotted_name:  # `package.load_library()` with no arguments comes here too
             self._record_call_into_other_wheel(callee.dotted_name.partition(".")[0], name)
         return inputs
 

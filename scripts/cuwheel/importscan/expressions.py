@@ -6,7 +6,8 @@ which decides conditions such as `sys.platform == "linux"`. This is the first of
 as `ctypes.CDLL` say which library it opens. `merge` joins values' strings and forgets any constant, even of one value.
 
 A value is `computed` if its strings are only parts of it, such as the components of a path. A "marker" is a placeholder
-string that stands for the content of an environment variable.
+string that stands for the content of an environment variable. A value's `dotted_name` is what it was imported as, such
+as `os.environ`, and its `truth` is None if a condition on it cannot be decided.
 """
 
 import abc

@@ -79,7 +79,7 @@ class Script:
     # By dotted name: what importing each module does, and what each function does that no import calls.
     modules: dict[str, tuple[ScriptStep, ...]] = field(default_factory=dict)
     functions: dict[str, tuple[ScriptStep, ...]] = field(default_factory=dict)
-    extensions: dict[str, str] = field(default_factory=dict)  # extension module's name -> the wheel's member
+    extensions: dict[str, str] = field(default_factory=dict)  # extension module's name -> its path in the wheel
 
     @cached_property
     def public_roots(self) -> list[str]:

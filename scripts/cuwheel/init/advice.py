@@ -53,6 +53,7 @@ def advise_on_project(root: Path, project: Path, survey: Survey) -> list[str]:
         steps.append("This is no git repository. GitHub reads `.github` only in a repository's top folder.")
     if is_utf16(project / "pyproject.toml"):
         steps.append("Save pyproject.toml as UTF-8. It is UTF-16, which no build backend reads.")
+    # `cuda_options` are the build's switches for CUDA that are off. Existing settings may well switch them on.
     if survey.cuda_options and not survey.settings and not option_to_switch_on(survey):
         options = abbreviated(survey.cuda_options)
         steps.append(f"CUDA seems to be off by default, by {options}. Switch it on with the setting `config-setting`.")

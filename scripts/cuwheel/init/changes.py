@@ -63,7 +63,7 @@ def apply(root: Path, changes: Sequence[Change]) -> None:
 
 
 def _require_writable(root: Path, path: Path) -> None:
-    """Refuse to write through a link or to replace a read-only file, as a rename would do without asking."""
+    """Refuse to write through a symlink or to replace a read-only file, as a rename would do without asking."""
     for folder in path.relative_to(root).parents:
         if (root / folder).is_symlink():
             raise InputError(f"{root / folder} is a symbolic link, which GitHub does not follow; make it a folder")

@@ -37,7 +37,7 @@ def init(
         asked_library = parse_uses(uses) if uses else None
         folder = _require_folder(folder)
         root = repository.find_root(folder) or folder
-        kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]
+        kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]  # the kinds of workflow to look after
         existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
         missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
         library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER

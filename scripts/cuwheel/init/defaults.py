@@ -66,7 +66,7 @@ def choose_defaults(survey: Survey) -> Defaults:
     torches: tuple[str, ...] = ()
     if survey.torch is None:
         cuda = _choose_cuda(survey)
-    elif not survey.chooses_torch:
+    elif not survey.chooses_torch:  # its own settings or sources may already decide on one torch
         torches = _choose_torches(survey.torch)
     pythons = _choose_pythons(survey, follows_torch=any(version.startswith(LATEST) for version in torches))
     return Defaults(tuple(systems), cuda, torches, pythons, _choose_arch(survey, cuda, torches))

@@ -47,6 +47,7 @@ def add_settings(root: Path, project: Path, survey: Survey, defaults: Defaults) 
 
 def option_to_switch_on(survey: Survey) -> str:
     """Return the CMake option that the table sets, or an empty string if there is not just one."""
+    # `cuda_options` are the build's options that seem to switch CUDA on, and are off by default.
     if survey.backend == SCIKIT_BUILD_CORE and len(survey.cuda_options) == 1:
         return survey.cuda_options[0]
     return ""

@@ -123,6 +123,7 @@ def _find_cuda_options(project: Path, backend: str) -> list[str]:
         for path in project_sources.find_files(project, ("CMakeLists.txt",)):
             names += _CMAKE_OPTION.findall(_read_script(path))
     own_settings = _read_script(project / "pyproject.toml")
+    # An option that pyproject.toml names is taken to be set there already.
     return sorted({name for name in names if name.isascii() and name not in own_settings})
 
 

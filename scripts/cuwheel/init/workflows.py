@@ -111,7 +111,7 @@ def _names_for(kind: Kind) -> tuple[str, str]:
 
 
 def _read_if_possible(path: Path) -> str:
-    """Return a file's text. A link, a folder or a file that is no text cannot be init's, and counts as empty."""
+    """Return a file's text. A symlink, a folder or a file that is no text cannot be init's, and counts as empty."""
     if path.is_symlink() or not path.is_file():
         return ""
     try:

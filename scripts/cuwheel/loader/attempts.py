@@ -1,4 +1,8 @@
-"""Record one attempt by Python code to load a library, in a model of the system's loader, and how much it matters."""
+"""Record one attempt by Python code to load a library, in a model of the system's loader, and how much it matters.
+
+A `File` is an installed binary, and a `Fault` is one reason why a load fails, such as a library that is not found. A
+"bare name" is a library's file name without a folder, which the loader must search for.
+"""
 
 import enum
 from dataclasses import dataclass

@@ -5,6 +5,8 @@ engines), and the libraries that a wrapper from `cuwheel wrap` opens.
 
 A "site" is a model of the installed binaries, an "attempt" is one load by Python code, and a `Fault` is one reason why
 a load fails. A wrapper is a small library that stands in for an NVIDIA library and forwards calls to it.
+A wheel's `wrapped` has a record for each such library. `winmode` is the flags of Windows' LoadLibraryEx. NVRTC is
+NVIDIA's run-time compiler, and its "builtins" are a sublibrary of it.
 """
 
 import fnmatch

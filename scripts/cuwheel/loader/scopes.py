@@ -1,4 +1,8 @@
-"""Tell where ld.so looks up a binary's symbols, in a simulated process. A `LoadedBinary` is a file in that process."""
+"""Tell where ld.so looks up a binary's symbols, in a simulated process. A `LoadedBinary` is a file in that process.
+
+A "link" is one library that a binary needs, and its `provider` is the file that was loaded for it. A binary's `parent`
+is the one whose need loaded it. The `global_scope` is the binaries whose symbols serve all, as after RTLD_GLOBAL.
+"""
 
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import LoadedBinary

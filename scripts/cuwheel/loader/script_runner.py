@@ -143,7 +143,7 @@ class ScriptRunner:
             runner = self.fork(self.tier)
             runner.open(other)
             self.attempts += runner.attempts
-        if variants.family_of(file) == file.member:
+        if variants.family_of(file) == file.member:  # it is no variant
             self.open(file)
             return
         runner = self.fork(self.tier)
@@ -178,6 +178,7 @@ class ScriptRunner:
         files = step_targets.find_files(step, self.package, self.site)
         for file in files:
             self.open_with_pathfinder(file)
+        # Only a load on Linux that surely happens, and names one library, is known to fail.
         if files or self.process.machine.windows or not step.certain or len(step.names) > 1:
             return
         any_version = f"lib{step.names[0]}.so.*"

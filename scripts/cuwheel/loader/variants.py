@@ -1,6 +1,8 @@
 """Recognise variants: builds of one library for several CUDA versions, of which a package picks one at run time.
 
 `libfoo_cuda118.so` and `libfoo_cuda126.so` are two variants. Together they are a family, here `libfoo_cuda*.so`.
+
+A `File` is an installed binary. Its `member` is its path in its wheel, and `fatbins` are its containers of CUDA code.
 """
 
 import re

@@ -19,7 +19,7 @@ from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
 _PLAN_FILE = "plan.json"
-_SCHEMA = 1
+_SCHEMA = 1  # the version of the reports' format
 
 
 @dataclass(frozen=True)

@@ -87,11 +87,10 @@ def _choose_next_fixes(findings: Iterable[Finding], applied: set[AutoFix], fixer
         for fix in finding.remedies:
             if fix not in applied and fixer.can_apply(fix, finding.rule):
                 pending.append(_PendingFix(fix, finding.rule))
-    links = [
-        candidate for candidate in pending if isinstance(candidate.fix, ReplaceLink)
-    ]  # others may then be needless
+    # A symlink that was packed as a text is replaced first, since other fixes may then be needless.
+    symlink_fixes = [candidate for candidate in pending if isinstance(candidate.fix, ReplaceLink)]
     early = [candidate for candidate in pending if not isinstance(candidate.fix, _LAST_FIXES)]
-    return links or early or pending
+    return symlink_fixes or early or pending
 
 
 class _Fixer:

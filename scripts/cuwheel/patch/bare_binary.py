@@ -53,11 +53,14 @@ class BinaryPlan:
 
 
 def plan_file(path: Path, explicit: ExplicitEdits, drop_signature: bool) -> BinaryPlan:
-    """Read a binary and return the plan for it, or raise if the edits cannot be made."""
+    """Read a binary and return the plan for it, or raise if the edits cannot be made.
+
+    `drop_signature` allows editing a signed Windows binary, which then loses its signature.
+    """
     name = str(path)
     binary = _read_editable_binary(path)
     change = explicit.change_for(binary, name)
-    # Editing voids a Windows code signature, so this raises for a signed file unless `drop_signature` allows that.
+    # This raises for a signed file that would be edited.
     refuse_signed({name: binary}, {name: change}, drop_signature=drop_signature)
     return BinaryPlan(path, binary, change)
 

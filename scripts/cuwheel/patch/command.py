@@ -7,7 +7,8 @@ A "finding" is a fault that a check reports. A wheel's "facts" are the record of
 downloads wheels from the package indexes, and caches their facts.
 
 The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and can predict the wheel's facts after them.
-A `LocatedWheel` is a wheel's file on disk, and a `WheelResult` is the report on one wheel.
+A `LocatedWheel` is a wheel's file on disk, and a `WheelResult` is the report on one wheel. A `Copy` pairs an input with
+the file name that its output will have.
 """
 
 import logging

@@ -38,7 +38,7 @@ class EditPlan:
     changes: dict[str, Change] = field(default_factory=dict)  # member -> the edit to that binary
     removed: set[str] = field(default_factory=set)  # the members to leave out
     made_executable: set[str] = field(default_factory=set)  # the members that get the permission to run
-    copies: dict[str, str] = field(default_factory=dict)  # a member that is a link -> the member to copy over it
+    copies: dict[str, str] = field(default_factory=dict)  # a member that was a symlink -> the member to copy over it
     preload: list[str] = field(default_factory=list)  # the preloader's libraries, as paths relative to site-packages
     dlls_to_search_beside: list[str] = field(default_factory=list)  # the DLL loader has Windows search their folders
     dlls_to_load: list[str] = field(default_factory=list)  # the DLL loader loads these itself
@@ -72,6 +72,7 @@ class EditPlan:
         binaries = dict(self.original.binaries)
         if target in binaries:
             binaries[member] = binaries[target]
+        # `texts` has the members that hold only a line of text, as a packed symlink does.
         texts = {other: text for other, text in self.original.texts.items() if other != member}
         self.original = replace(self.original, binaries=binaries, texts=texts)
 
@@ -110,6 +111,7 @@ class EditPlan:
             listing=replace(wheel.listing, filename=self.filename, requires=self.requires, files=files),
             binaries={member: self.predict_binary(member) for member in wheel.binaries if member not in self.removed},
             script=self._predict_script(),
+            # `unrunnable` has the programs that lack the permission to run.
             unrunnable=tuple(program for program in wheel.unrunnable if program.member not in self.made_executable),
         )
 

@@ -97,6 +97,7 @@ def plan(
         _refuse_empty_matrix(builder.cells)
         result.matrix = builder.matrix
         step.reason = _summarise(builder.matrix, builder.cells)
+    # `untested` has the combinations of versions with which no job imports a wheel.
     if builder.untested:
         with result.step(IMPORTS_STEP) as step:
             rows = abbreviated([f"({cell})" for cell in builder.untested])

@@ -4,6 +4,8 @@ Wheels for two CUDA or torch releases have one file name unless something sets t
 template for a label or for a suffix to its name. If it has none, or if they do not suffice, a label is added here.
 
 `spec` is the parsed matrix file. A build's recipe has those templates, and a placeholder is a name in braces in one.
+A `SharedBuild` is one build job, which may serve several combinations of versions. Its `own_combination` is the one
+that it is built with, and its `cuda` is a version, `LATEST` or `CPU`.
 """
 
 import re

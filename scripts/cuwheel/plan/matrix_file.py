@@ -6,6 +6,7 @@ one kind of workflow run. schemas/cuwheel.schema.json describes the same keys to
 An axis is a key whose list is multiplied with the others: `os`, `torch`, `cuda` or `python`. A runner is a machine
 with a GPU that tests wheels. A selector is an entry of `include` or `exclude`, and the key `label` gives the wheels'
 local version. A `YamlValue` is a piece of the file that knows its line, for error messages.
+A spec's `build_changes` are the entries of `include` that set `arch` or `container` for the builds that they match.
 """
 
 import re

@@ -80,7 +80,7 @@ class GpuRunner:
     runs_on: RunsOn
     os: str
     gpu: gpus.Gpu
-    driver: int | None  # the branch, such as 535, if the file gives it
+    driver: int | None  # the branch of NVIDIA's driver, such as 535, if the file gives it
     optional: bool  # the workflow may pass although this runner's tests did not run
 
 
@@ -118,11 +118,11 @@ class MatrixSpec:
     label: str  # a template for every wheel's local version
     labelling: Labelling | None
     container: Container | None  # for the builds on Linux
-    free_disk: bool
-    swap: int  # in GB
+    free_disk: bool  # on a GitHub-hosted runner, first delete the preinstalled software that no wheel needs
+    swap: int  # the GB of swap space to add on a GitHub-hosted runner
     cpu_tests: bool  # every combination is also tested on its builder, which has no GPU
     builders: dict[str, RunsOn]  # where the wheels of each system are built
-    os_labels: dict[str, list[str]]  # by system: the labels of GitHub's runners that `os` names
+    os_labels: dict[str, list[str]]  # by system: the `runs-on` labels, such as ubuntu-22.04, that `os` names
     runners: tuple[GpuRunner, ...]  # all that the file defines
     default_runner_names: tuple[str, ...]  # the runners that test a combination, before `include` and `exclude`
     include: tuple[CellSelector, ...]

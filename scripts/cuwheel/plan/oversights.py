@@ -2,6 +2,8 @@
 
 `spec` is the parsed matrix file, and `wanted` has the combinations of versions that it comes to. A selector is an entry
 of `include` or `exclude`. A runner is a machine with a GPU that tests wheels, and a builder is one that builds them.
+A cell is one build or test. `wanted.runners` maps each combination to the runners that test it, `impossible` maps those
+that cannot exist to the reason, and `idle_exclusions` are the entries of `exclude` that match nothing.
 """
 
 from collections.abc import Iterator, Sequence

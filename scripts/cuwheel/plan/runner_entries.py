@@ -1,6 +1,8 @@
 """Parse the entries of a matrix file that say where jobs run.
 
 `builders` names the machine that builds for each system. `runners` lists the machines with a GPU, which test.
+A "label" is one of GitHub's `runs-on` labels, and a "slug" is a runner's name as it stands in a job's id. A `YamlValue`
+is a piece of the file that knows its line, for error messages.
 """
 
 import re

@@ -84,6 +84,7 @@ def why_torch_is_missing(combination: Combination, grid: TorchGrid) -> str:
     on_system = _wheels_on_system(combination, grid)
     wanted_cuda = CPU if combination.is_cpu_only else minor_of(combination.cuda)
     with_cuda = [wheel for wheel in on_system if wheel.cuda == wanted_cuda]
+    # For a minor that is `partly_known`, the grid has only the package index's builds.
     if not with_cuda and minor_of(combination.torch) in grid.partly_known:
         return f"{name} has no such build on the package index, and PyTorch's index cannot be asked"
     if not with_cuda:

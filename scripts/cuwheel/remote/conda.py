@@ -30,7 +30,7 @@ class Channel:
         optional_deps.require("rattler", "py-rattler")
         import rattler
 
-        self.subdir = _SUBDIRS.get((target.system, target.machine), "win-arm64")
+        self.subdir = _SUBDIRS.get((target.system, target.machine), "win-arm64")  # the only other platform
         self._subdirs: list[Any] = [self.subdir, "noarch"]
         self.cache = options.cache.root / "conda"
         name = options.conda_channel or "conda-forge"

@@ -1,6 +1,10 @@
 """List a package's files on package indexes, on --find-links pages and in folders. unearth parses the pages.
 
 A source that is down must not pass for one that lacks the package, so a refusal or a maintenance page is an error.
+
+In `Sources`, `links` are the folders and pages of --find-links, whereas a `Link` is one file that a source offers. The
+last of its `indexes` is the default one, and the others are "extra". A "flat" page lists the files of many packages.
+With `first_wins`, a package comes only from the first index that has it.
 """
 
 import contextlib

@@ -2,6 +2,9 @@
 
 uv is given a file of settings that is written for each call, and it reads no other. Logins go into its environment, so
 that no password is on a command line or on the disk.
+
+Here a "link" is a folder or a page of --find-links. `_files` is the merged settings of uv's own configuration files,
+and a `Table` is a TOML table as a dict.
 """
 
 import contextlib

@@ -6,7 +6,7 @@ from cuwheel.util.sizes import format_size
 
 
 def tabulate_cache(use: CacheUse) -> Table:
-    """Return a row for each kind of entry, with the largest first."""
+    """Return a row for each kind of entry, the largest first. An entry is what pruning removes as a whole."""
     largest_first = sorted(use.contents, key=lambda contents: -contents.bytes)
     rows = [[contents.kind, format_size(contents.bytes), str(contents.entries)] for contents in largest_first]
     return Table(["cache", "size", "entries"], rows)

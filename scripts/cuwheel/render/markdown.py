@@ -35,7 +35,7 @@ def render(result: Result, tree: bool = True) -> str:
 def _render_wheel(wheel: WheelResult, with_tree: bool) -> Iterator[str]:
     """Yield the blocks of one wheel's section."""
     heading = f"### {escape(os.path.basename(wheel.path))}"
-    if wheel.cell:
+    if wheel.cell:  # in the merged report of a matrix, the job that the wheel is from
         heading += f" ({escape(wheel.cell)})"
     yield heading
     if not wheel.findings:
@@ -92,6 +92,7 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
         yield _tabulate_kernels(wheel.kernels)
     if wheel.operations:
         yield _tabulate_outcomes("operation in", wheel.operations)
+    # These are the CUDA libraries that a real import loaded, or "mapped".
     if wheel.libraries:
         library_rows = [[library.path, phrases.describe_origin(library)] for library in wheel.libraries]
         yield Table(["mapped", "from"], library_rows)

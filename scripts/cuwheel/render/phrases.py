@@ -1,7 +1,8 @@
 """Put parts of a result into the words that the text and Markdown reports share. Each format lays them out itself.
 
 A CUDA major is 12 or 13, say. A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at
-the first call. An enumerator is one named value of a C enum.
+the first call. An enumerator is one named value of a C enum. To slim a wheel is to make its GPU code smaller. PTX is
+portable GPU code that the driver compiles. A wheel's `requires` is what its binaries need, whatever it declares.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -129,7 +130,7 @@ def _describe_wrapper(wrapping: Wrapping) -> Iterator[str]:
         if wrapping.built_for:
             libraries += f", built for CUDA {wrapping.built_for}"
         yield f"{libraries}: works with the libraries of CUDA {_join_with_or(wrapping.majors)}"
-    if wrapping.cudart:
+    if wrapping.cudart:  # a sentence on how the binaries get the CUDA runtime
         yield wrapping.cudart
     for major, reasons in wrapping.refused.items():
         yield f"not CUDA {major}: {abbreviated(reasons)}"

@@ -2,7 +2,8 @@
 
 A step is one stage of a command, and a finding is a fault or risk in a wheel. A cell is one build or test of a matrix.
 A sweep is the scheduled check of wheels against their newest dependencies. Wrapping is the edit that makes a wheel open
-CUDA's libraries at run time, and a scenario is a kind of installation that `check` considers.
+CUDA's libraries at run time, and a scenario is a kind of installation that `check` considers. A `Line` is a list of
+`Span`s, each a text with a style. A step is `shown` if it was already printed as it ended.
 """
 
 import sys

@@ -1,7 +1,7 @@
 """Describe the automatic fixes for findings, the faults in a wheel that `cuwheel check` reports.
 
 A check attaches these edits to its finding, and `cuwheel patch` makes them. A `binary` is the path of an ELF or PE file
-within the wheel.
+within the wheel, and a `member` is the path of any file in it. To "need" a library is to link it.
 """
 
 from dataclasses import dataclass

@@ -59,7 +59,7 @@ class Requires:
     cuda: str | None = None  # the oldest release whose libraries will do
     runs_on_older_minor: bool | None = None  # it works with an older release of its major than `built_with`
     driver: int | None = None  # the oldest branch, such as 535
-    gpus: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()  # the architectures that its kernels run on, with some driver
     packages: dict[str, str] = field(default_factory=dict)  # the lowest working version of each NVIDIA package
     majors: tuple[int, ...] = ()  # the CUDA majors that a wrapped wheel chooses among at run time
     torch: TorchRange | None = None  # None unless it is an extension of torch
@@ -77,7 +77,7 @@ class GridRow:
 
 @dataclass(frozen=True)
 class Edit:
-    """A change that was made to a member of the wheel, in words."""
+    """A change that was made to a file of the wheel, in words."""
 
     file: str
     change: str
@@ -132,7 +132,7 @@ class Redundant:
 
 @dataclass(frozen=True)
 class Slimming:
-    """What `slim` did to a wheel, and what that costs its users."""
+    """What `slim`, which makes device code smaller, did to a wheel, and what that costs its users."""
 
     bytes_before: int
     bytes_after: int
@@ -168,10 +168,10 @@ class WheelResult:
     dependencies: dict[str, str] | None = None  # the newest version of each dependency
     tree: list[Node] | None = None  # which binary loads which library
     requires: Requires | None = None
-    grid: list[GridRow] | None = None
+    grid: list[GridRow] | None = None  # how its kernels run on each GPU under each driver
     lost: list[str] | None = None  # the support that is gone since the wheel of --against
     edits: list[Edit] | None = None
-    libraries: list[Mapped] | None = None
+    libraries: list[Mapped] | None = None  # the CUDA libraries that a real import or a test loaded
     kernels: list[KernelsLoaded] | None = None
     operations: list[Step] | None = None  # the outcome of a test call into each CUDA library
     wrapping: list[Wrapping] | None = None

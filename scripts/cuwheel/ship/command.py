@@ -51,6 +51,7 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
             if result.failed:
                 return result
             for wheel, python, own_settings in zip(list(result.wheels), built.pythons, settings_by_wheel, strict=True):
+                # Each wheel is tested in a new environment, made from the Python that built it.
                 own_store = _store_for(own_settings, torch, store)
                 smoke([wheel.path], own_settings, result, find_project_tests(source), base=python, store=own_store)
     return result

@@ -76,6 +76,7 @@ def with_free_threaded_python(under_test: PackageUnderTest, held: contextlib.Exi
     A Python that is fetched stays in the cache at least until `held` is closed.
     """
     options = under_test.options
+    # `wheel` is None for a package that is installed already.
     if under_test.wheel is None or options.base_python or options.existing_python:
         return under_test
     target = Target.for_wheel(options.store.listing_or_download(under_test.release))

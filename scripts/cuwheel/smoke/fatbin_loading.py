@@ -44,6 +44,7 @@ _RUNNER_PROBLEMS = {
     CUDA_ERROR_JIT_COMPILER_NOT_FOUND: "has no PTX compiler",
     CUDA_ERROR_JIT_COMPILATION_DISABLED: "has its PTX compiler switched off",
 }
+# The errors from linking a fatbin's parts that do count against the wheel.
 _VERDICTS_OF_A_LINK = (CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
 # Without eager loading the driver puts off most of the work, and so most of the errors.
 _DRIVER_VARIABLES = {"CUDA_MODULE_LOADING": "EAGER", "CUDA_FORCE_PTX_JIT": "0"}

@@ -83,6 +83,7 @@ def run_gpu_tests(
 def warn_if_gpu_is_unused(outcome: StepOutcome, earlier_outcomes: Sequence[StepOutcome]) -> None:
     """Add a warning to this skipped step's outcome, unless an earlier step tried kernels or a library on the GPU."""
     for earlier in earlier_outcomes:
+        # The loads of GPU code, and the test calls into CUDA's libraries.
         tries_gpu = earlier.kernels or earlier.operations
         if tries_gpu and (earlier.findings or earlier.status != Status.SKIPPED):
             return

@@ -22,6 +22,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     The "baseline" is the same simulation with a driver. "Plain install" means that this is not repeated for each extra.
     """
     with context.scenario("no driver") as scenario:
+        # `links` has each library that a loaded binary needs. If none is the driver, its absence changes nothing.
         if not any(libraries.is_driver(link.name) for link in context.baseline.links):
             return
         simulation = context.simulate(has_driver=False, binds_symbols=False)
@@ -41,9 +42,10 @@ def _breaks_an_import(failure: LoadFailure) -> bool:
 
     A plain library that is opened only on demand may link the driver: that is the usual fix.
     """
+    # Python code that opens the driver itself, and a fault that waits for the first call, are no load-time link.
     if failure.fault.importer is None or failure.attempt.at_first_call:
         return False
-    if failure.required and not failure.attempt.is_guessed:
+    if failure.required and not failure.attempt.is_guessed:  # guessed: no Python code was seen to load the target
         return True
     opened = failure.attempt.target
     return opened is not None and opened.is_extension_module

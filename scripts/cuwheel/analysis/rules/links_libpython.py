@@ -54,6 +54,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     if importer and is_libpython(failure.fault.library) and not site.is_own(importer.file):
         message = f"Where Python is statically linked, {describe_failure(failure)}."
         fix = f"require a version of {importer.file.package} that does not link libpython"
+        # With no severity given, the failure decides it.
         yield RULE.report_failure(failure, site, message, fix, severity=None if failure.required else Severity.NOTE)
 
 

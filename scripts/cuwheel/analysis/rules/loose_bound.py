@@ -42,6 +42,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
             scenario.skip(WRONG_MAJOR_REASON)
             return
         for package in context.environment.with_dependents(context.library_providers):
+            # A pinned package has no older version to try, and the wheel sets no bound on one that only --with brings.
             if is_exact(context.environment.allowed(package)) or package in context.environment.only_for_hosts:
                 continue
             if package == torch.PACKAGE and not context.wheel_context.tries_older_torch:

@@ -23,6 +23,7 @@ from cuwheel.results import Finding, Severity
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each library that fails on a requested GPU, however new the driver is."""
     required = context.files_with_required_kernels
+    # A group of such files is not `certain` if the wheel may have another way to serve a GPU.
     maybe_unused = [group.file for group in context.kernel_files if not group.certain]
     for builds in coverage.group_files_with_kernels((*required, *maybe_unused)):
         unserved_gpus = [

@@ -61,9 +61,9 @@ def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
     environment = context.environment
     if any(map(libraries.component_of, environment.releases)):
         return
-    if any(failure.required for failure in context.baseline.failures):  # that says more
+    if any(failure.required for failure in context.baseline.failures):  # that failure is the clearer report
         return
-    script = environment.root.script
+    script = environment.root.script  # an outline of its Python code, where a FIND step is a call of cuda-pathfinder
     loads = [step for step in (*script.steps, *script.function_steps) if step.kind == StepKind.FIND]
     names = sorted({name for load in loads for name in load.names} - {"*"})  # "*" is a name that is computed
     if not names:
@@ -84,6 +84,7 @@ def _check_redistributable(context: EnvironmentContext) -> Iterator[Finding]:
     Most machines have it from some other program, so this is only a warning, and one finding stands for all its DLLs.
     """
     with context.scenario("no Visual C++ redistributable") as scenario:
+        # `all_links` has each library that a loaded binary needs.
         if not any(platforms.is_redistributable(link.name) for link in context.baseline.all_links):
             return
         simulation = context.simulate(has_redistributable=False)

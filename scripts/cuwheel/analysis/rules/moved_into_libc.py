@@ -43,12 +43,14 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
     if own_binary is None:
         return
     for library, functions in _find_unlinked_functions(loaded.file.binary).items():
+        # The binaries in which ld.so would look up this one's symbols.
         scope = [other.file.binary for other in lookup_scope(loaded, process)]
         # If any of these needs glibc 2.34, the load cannot work on an older one anyway.
         if any(map(_needs_merged_glibc, scope)) or any(_supplies(binary, library, functions[0]) for binary in scope):
             continue
         message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {abbreviated(functions)}."
         severity = importance.severity(own_binary)
+        # `chain[0]` started the load. Unless it is a program, the process is Python, which has this library already.
         if library in glibc_parts.LOADED_BY_PYTHON and not loaded.chain[0].file.binary.executable:
             if own_binary is not loaded.file or own_binary.is_extension_module:  # nothing but Python loads that
                 continue

@@ -96,7 +96,7 @@ def _may_hold_a_need(folder: str, file: File) -> bool:
     if not folder.startswith(SITE_PACKAGES):
         return False
     folder_names = folder.replace("_", "-").split("/")
-    is_for_whole_major = bool(libraries.labelled_major(folder_names[-2]))
+    is_for_whole_major = bool(libraries.labelled_major(folder_names[-2]))  # the name before `lib`, such as cu13
     for name in file.binary.needs:
         if platforms.is_system(name):
             continue

@@ -34,7 +34,7 @@ def find_text(failure: LoadFailure, site: Site) -> tuple[WheelFacts, str] | None
     if failure.fault.kind != FaultKind.NOT_FOUND:
         return None
     name = posixpath.basename(failure.fault.library)
-    if site.files_named(name):
+    if site.files_named(name):  # a real library has that name too, so the text is not the cause
         return None
     for wheel in site.wheels.values():
         for member in wheel.texts:
@@ -79,7 +79,7 @@ def _steps_of_import(wheel: WheelFacts) -> Iterator[ScriptStep]:
     modules = list(wheel.script.public_roots)
     for module in modules:  # the list grows during the loop
         for step in wheel.script.modules.get(module, ()):
-            if not step.certain:
+            if not step.certain:  # it is under a condition that cannot be decided
                 continue
             yield step
             if step.kind == StepKind.IMPORT:
@@ -88,6 +88,7 @@ def _steps_of_import(wheel: WheelFacts) -> Iterator[ScriptStep]:
 
 def _opens(step: ScriptStep, name: str) -> bool:
     """Return whether a step opens a file of exactly this name, with no other name to fall back on."""
+    # OPEN loads a library by its path, and SEARCH by its bare name.
     return step.kind in (StepKind.OPEN, StepKind.SEARCH) and step.names == (name,)
 
 

@@ -54,6 +54,7 @@ def _check_binary(file: File, admitted: list[int], importance: Importance) -> It
             fix = f"tag the wheel cp3{first}-abi3, or compile with the Py_LIMITED_API of its tag"
         yield RULE.make_finding(importance.severity(file), message, fix, binary=file.member)
     elif unstable and max(admitted, default=0) > max(python_abi.known_minors()):
+        # Every known Python has the symbols, but the wheel also admits later ones.
         message = f"It imports {abbreviated(unstable)} from outside the stable ABI, which a later Python may drop."
         severity = Severity.WARNING if importance.is_loaded_by_python(file) else Severity.NOTE
         yield RULE.make_finding(severity, message, _FIX_FOR_UNSTABLE, binary=file.member)

@@ -28,7 +28,7 @@ _LAST_NUMPY_1 = "1.26.4"
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each such binary of the wheel."""
     python = version_tuple(context.wheel_context.target.python)
-    allowed = declared_versions.find_allowed(context.environment, _NUMPY)
+    allowed = declared_versions.find_allowed(context.environment, _NUMPY)  # None if nothing requires NumPy
     if python < _FIRST_PYTHON_WITH_NUMPY_2 or context.environment.root.listing.name == _NUMPY:
         return
     if allowed is not None and not any(allowed.filter(_VERSIONS_OF_NUMPY_2)):

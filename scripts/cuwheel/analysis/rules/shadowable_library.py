@@ -190,7 +190,7 @@ def _find_failure_through(link: Link, failures: list[LoadFailure]) -> LoadFailur
     """Return the first failure that a link causes: in the importer itself, or in a library that the importer loaded."""
     for failure in failures:
         fault = failure.fault
-        if fault.library not in ("", link.name):
+        if fault.library not in ("", link.name):  # it is empty for a symbol that no particular library should define
             continue
         involved = [fault.importer]
         if fault.provider:

@@ -45,6 +45,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 
 def _has_small_pages(binary: Binary) -> bool:
+    # An alignment of 0 is unknown. A file with `defects` is damaged, which another rule reports.
     return binary.machine == "aarch64" and 0 < binary.segment_alignment < LARGE_PAGE_SIZE and not binary.defects
 
 

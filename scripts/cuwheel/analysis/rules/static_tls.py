@@ -38,15 +38,19 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
     importance = Importance(context.baseline)
     for process in importance.python_processes:
-        users = [file for file in _find_users(process) if importance.is_loaded_by_python(file) or not site.is_own(file)]
-        own = [file for file in users if site.is_own(file)]
+        in_static_block = [
+            file
+            for file in _find_in_static_block(process)
+            if importance.is_loaded_by_python(file) or not site.is_own(file)
+        ]
+        own = [file for file in in_static_block if site.is_own(file)]
         if not own:
             continue
         largest = max(own, key=lambda file: file.binary.tls_size)
-        if _total(users) > SPARE_STATIC_TLS + _ROUNDING:
-            required = [file for file in users if importance.severity(file) == Severity.ERROR]
+        if _total(in_static_block) > SPARE_STATIC_TLS + _ROUNDING:
+            required = [file for file in in_static_block if importance.severity(file) == Severity.ERROR]
             is_certain = largest in required and _total(required) > SPARE_STATIC_TLS + _ROUNDING
-            shares = abbreviated([f"{file.name} {file.binary.tls_size}" for file in users])
+            shares = abbreviated([f"{file.name} {file.binary.tls_size}" for file in in_static_block])
             message = f"Loading fails with {_ERROR_TEXT}: glibc spares about {SPARE_STATIC_TLS} bytes, for {shares}."
             yield RULE.make_finding(
                 Severity.ERROR if is_certain else Severity.WARNING, message, _FIX, binary=largest.member
@@ -59,7 +63,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             yield RULE.make_finding(Severity.WARNING, message, _FIX, binary=largest.member)
 
 
-def _find_users(process: Process) -> list[File]:
+def _find_in_static_block(process: Process) -> list[File]:
     """Return the loaded libraries whose thread-local data must be static, for their own code or for another's."""
     files = [loaded.file for loaded in process.loaded.values() if loaded.file.binary.tls_size]
     variables = {name for loaded in process.loaded.values() for name in loaded.file.binary.static_tls_imports}

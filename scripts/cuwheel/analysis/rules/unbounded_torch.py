@@ -48,9 +48,9 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
     installed = context.environment.releases.get(torch.PACKAGE)
     if installed is None:
         return
-    working = None
+    working = None  # the newest minor that has every symbol, if one is known
     is_broken = False
-    if extension.can_be_judged:
+    if extension.can_be_judged:  # False if the installed torch lacks a library that the wheel links
         working = extension.find_newest_working(may_download=False)
         is_broken = working is None
     if is_broken and context.wheel_context.seeks_working_torch:
@@ -58,6 +58,7 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
             working = extension.find_newest_working(may_download=True)
 
     ceiling = _next_minor(working or f"{installed.version.major}.{installed.version.minor}")
+    # The requirement already shuts out the next two minors, so it has a ceiling.
     if not is_broken and not _allows(allowed, ceiling) and not _allows(allowed, _next_minor(ceiling)):
         return
     message = "It uses torch's C++ interface, which changes with each minor release, and allows later ones."

@@ -1,12 +1,15 @@
 """The rule `unversioned-name`: a library is opened as `libfoo.so`, and users have only `libfoo.so.N`.
 
-The name without a version is a link that only a toolkit or a development package has. So the load fails, or takes the
+The name without a version is a symlink that only a toolkit or a development package has. So the load fails or takes the
 library of whatever CUDA the machine has. A library that is loaded already does not answer to that name either.
 
 The "baseline" is a simulated import with the newest dependencies, and a `LoadFailure` is a load that fails in it. A
 `Listing` has a wheel's file names. A wheel's `script` is an outline of its Python code, made of "steps". A `member` is
 a file's path in the wheel. A binary's `bare_mentions` are the names among its strings that end in `.so`, and to which
 it adds no version anywhere.
+
+A load's `timing` says whether the package's import makes it. `Timing.MAYBE` marks one that may be skipped, or whose
+failure is caught. A `SEARCH` step opens a library by its bare name, and its `names` are the ones that it tries.
 """
 
 import posixpath
@@ -30,7 +33,7 @@ _UNVERSIONED = re.compile(r"lib[\w+-]+\.so")
 def explains(context: EnvironmentContext, failure: LoadFailure) -> bool:
     """Return whether a load fails because it asks for a library by its name without the version."""
     name = failure.fault.library
-    if failure.fault.kind != FaultKind.NOT_FOUND or not _is_absent_link(context, name):
+    if failure.fault.kind != FaultKind.NOT_FOUND or not _is_absent_symlink(context, name):
         return False
     return bool(_find_versioned_name(context, name) or libraries.identify(name))
 
@@ -48,7 +51,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report the names that Python code opens later, and those that a binary which calls dlopen holds."""
     wheel = context.wheel_context.wheel
     for load in (*wheel.unversioned_loads, *_find_loads_in_script(wheel)):
-        if not _is_absent_link(context, load.name):
+        if not _is_absent_symlink(context, load.name):
             continue
         is_installed = bool(_find_versioned_name(context, load.name))
         if load.timing == Timing.PACKAGE_IMPORT:
@@ -61,7 +64,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             continue
         for name in binary.bare_mentions:
             is_nvidias = libraries.identify(name) or libraries.driver_library_of(name)
-            if not is_nvidias or not _is_absent_link(context, name):
+            if not is_nvidias or not _is_absent_symlink(context, name):
                 continue
             is_installed = bool(_find_versioned_name(context, name))
             yield _report(context, member, name, Severity.WARNING if is_installed else Severity.NOTE)
@@ -81,7 +84,7 @@ def _find_loads_in_script(wheel: WheelFacts) -> Iterator[Reference]:
 
 def _report(context: EnvironmentContext, member: str, name: str, severity: Severity) -> Finding:
     message = f"It opens {name}, which only a development package has. That fails, or takes the machine's own copy."
-    if name == "libcuda.so":  # most ways to install the driver make this link too
+    if name == "libcuda.so":  # most ways to install the driver make this symlink too
         message = f"It opens {name}, which some packages of the driver and some containers lack."
         severity = Severity.WARNING if severity == Severity.ERROR else Severity.NOTE
     return RULE.make_finding(severity, message, _advise(context, name, is_linked=False), binary=member, library=name)
@@ -100,7 +103,7 @@ def _advise(context: EnvironmentContext, name: str, is_linked: bool) -> str:
     return fix
 
 
-def _is_absent_link(context: EnvironmentContext, name: str) -> bool:
+def _is_absent_symlink(context: EnvironmentContext, name: str) -> bool:
     """Return whether a name has no version, and no installed file has it."""
     return _UNVERSIONED.fullmatch(name) is not None and name not in _list_installed_libraries(context)
 

@@ -124,7 +124,7 @@ def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ..
     if not all(tag.startswith("linux_") for tag in wheel.listing.platforms):
         return None
     has_own_runtime = any(other.endswith("/libstdc++.so.6") for other in wheel.binaries)
-    needs = list(tagging.system_versions(wheel.binaries[member]))
+    needs = list(tagging.system_versions(wheel.binaries[member]))  # pairs of a glibc release and a symbol version
     of_glibc = [need for need in needs if need[1].startswith("GLIBC_") and need[0] > _GLIBC_OF_DEBIAN_12]
     of_cxx = [need for need in needs if need[1].startswith(("GLIBCXX_", "CXXABI_")) and not has_own_runtime]
     glibc, version = max((*of_glibc, *of_cxx), default=((), ""))
@@ -144,7 +144,7 @@ def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ..
 def _check_python_dlls(wheel: WheelFacts) -> Iterator[Finding]:
     """Report each Windows binary that links the DLL of one Python version, when the tag admits others."""
     abis = {tag.abi for tag in parse_name(wheel.listing.filename).tags}
-    if "none" in abis:
+    if "none" in abis:  # such a tag promises no ABI to compare with
         return
     for member, binary in wheel.binaries.items():
         for dll in binary.needs:

@@ -1,6 +1,7 @@
 """Edit an ELF file: in place if it has room for the change, and otherwise with LIEF, which can grow it.
 
-LIEF is a third-party library that rewrites binaries.
+LIEF is a third-party library that rewrites binaries. A `Change` says what to alter of the needed libraries, the search
+path and the stack. A `Difference` lists the ranges of bytes that the edit changed.
 """
 
 from collections.abc import Iterator

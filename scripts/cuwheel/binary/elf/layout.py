@@ -29,8 +29,9 @@ _END_OF_CHAIN = 1
 # Limits that keep a damaged file from exhausting time or memory.
 _MOST_VERSIONS = 0x8000
 _LONGEST_SECTION_NAME = 1024
-# Each version entry counts as this many bytes of text. Records can share entries, so a small file can list very many.
+_SPARE_TEXT_BYTES = 1 << 20  # added to the string table's size, so that no real file reaches the limit on text
 _COPIES_OF_STRINGS = 64  # names may overlap, so a sound file can give several times its string table
+# Each version entry counts as this many bytes of text. Records can share entries, so a small file can list very many.
 _VERSION_ENTRY_CHARGE = 64
 
 
@@ -174,9 +175,7 @@ class ElfLayout:
         Entries may share a name's bytes, so a small file whose entries all name one huge string would fill the memory.
         """
         self._text_charged += size
-        if self._text_charged > _COPIES_OF_STRINGS * (
-            len(self.strings) + (1 << 20)
-        ):  # a generous limit that no real file reaches
+        if self._text_charged > _COPIES_OF_STRINGS * (len(self.strings) + _SPARE_TEXT_BYTES):
             raise DamagedError("its tables name far more text than it holds")
 
     @cached_property

@@ -1,4 +1,8 @@
-"""Change an ELF file with LIEF, which can grow it. This runs in the process that `lief_worker` starts."""
+"""Change an ELF file with LIEF, which can grow it. This runs in the process that `lief_worker` starts.
+
+A `Change` says which needed libraries to add, rename or remove, what the search path becomes, and whether to clear the
+executable stack. `lief_fixups` mends what LIEF writes wrongly.
+"""
 
 from pathlib import Path
 

@@ -96,10 +96,11 @@ def imported_variables(file: BinaryIO) -> set[str]:
 
 
 def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-    """Return the start and end of the sections of linked fatbins, and of relocatable ones. None is guessed."""
+    """Return the start and end of the sections of linked fatbins, and of relocatable ones."""
     layout = ElfLayout(source)
     if not layout.sections:
         return [], []
+    # With section headers these regions are exact. Without them they would be whole segments, so none is returned.
     linked = _regions_of_section(layout, _FATBIN_SECTION)
     relocatable = _regions_of_section(layout, _RELOCATABLE_FATBIN_SECTION)
     return list(linked), list(relocatable)

@@ -4,7 +4,8 @@ A function that is imported or exported by ordinal gets a name such as `#7`. An 
 file is loaded.
 
 Device code is CUDA's code for GPUs. It is stored in "fatbins", each of which holds "images" for several GPUs. A "delay
-import" is a DLL that is loaded only when one of its functions is first called.
+import" is a DLL that is loaded only when one of its functions is first called. `what` names the table that is
+being read, for the error if it is damaged.
 """
 
 import re

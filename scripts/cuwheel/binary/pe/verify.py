@@ -4,7 +4,8 @@ pefile reads the headers, the sections and the directories of the original and t
 without pefile. cuwheel's own reader lists the functions, because pefile drops imports past a few thousand and cuts long
 names. The checksum is computed here, because pefile takes minutes on a big DLL.
 
-An RVA is an address relative to where the file is loaded.
+An RVA is an address relative to where the file is loaded, and the IAT is the table of imported addresses. A `Binary` is
+cuwheel's record of a file's imports and exports. `what` names the table that is being read, for an error.
 """
 
 import contextlib
