@@ -170,6 +170,7 @@ def _is_whole(folder: Path) -> bool:
     """Return whether a folder was finished, and still has every file that it was made with."""
     from cuwheel.storage import files, inventory
 
+    # A folder with no list of its files was never finished.
     return inventory.is_intact(files.long_path(folder), unrecorded=False)
 
 

@@ -6,6 +6,10 @@ From the shared fixtures and helpers:
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `import_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
 - `cublas` and `nvrtc` build stand-ins for NVIDIA's libraries. `cublas_wheels` publishes one, at `TO_CUBLAS`.
+- `library` and `nvidia` compile shared libraries, whose `links` are the libraries that they need.
+
+NVRTC is NVIDIA's run-time compiler, which opens a second library, its "builtins". cuda-pathfinder is NVIDIA's Python
+package for loading its libraries.
 """
 
 import pytest
@@ -99,10 +103,10 @@ def test_an_extra_for_development_is_followed_only_on_request(offline, links, tm
     assert offline("check", path, "--extra", "test-cu12").found == ["error[file-collision]"]
 
 
-def test_a_link_inside_a_dependency_that_cannot_hurt_is_a_note(offline, links, tmp_path):
+def test_harmless_shadowing_inside_a_dependency_is_a_note(offline, links, tmp_path):
     """A CUDA on LD_LIBRARY_PATH would win over cuBLAS's own cuBLASLt, which is `shadowable-library`.
 
-    No old release lacks a symbol, and only NVIDIA could change that link.
+    No old release lacks a symbol, and only NVIDIA could change how cuBLAS finds it.
     """
     part = nvidia("libcublasLt.so.12", "cublasLtCreate")
     whole = nvidia("libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN")

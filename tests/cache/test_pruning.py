@@ -135,6 +135,7 @@ def test_all_that_real_commands_cache_is_counted_and_all_but_the_history_can_go(
 
 @pytest.mark.portable  # runs on Windows as well as on Linux
 def test_leftovers_go_first_then_the_least_recently_used_and_facts_last(prune, install):
+    """Each entry takes a megabyte, so each smaller limit must remove just the next. A leftover is a scratch folder."""
     toolkit = install("12.6.3")
     backdate(5, toolkit, f"{toolkit}.used")
     in_order = [

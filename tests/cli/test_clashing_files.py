@@ -19,7 +19,7 @@ from tests.support.action_steps import run_step
 from tests.support.kit import extension, library, package, wheel
 
 pytestmark = pytest.mark.quick
-WRITERS = [("patch",), ("patch", "--set-rpath", "$ORIGIN"), ("wrap",), ("repair",)]
+COMMANDS_THAT_WRITE_WHEELS = [("patch",), ("patch", "--set-rpath", "$ORIGIN"), ("wrap",), ("repair",)]
 TAG = "py3-none-manylinux_2_17_x86_64"
 # With this code, `patch` and `repair` change a wheel's tag to manylinux_2_34.
 NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_create(0, 0, 0, 0); }"
@@ -49,7 +49,7 @@ def refused(offline):
     return run
 
 
-@pytest.mark.parametrize("command", WRITERS, ids=" ".join)
+@pytest.mark.parametrize("command", COMMANDS_THAT_WRITE_WHEELS, ids=" ".join)
 @pytest.mark.parametrize("output", ["b", "link-to-b", "a/../b"])
 def test_one_wheel_is_not_written_over_another_input(refused, command, output):
     demo("a")
@@ -59,7 +59,7 @@ def test_one_wheel_is_not_written_over_another_input(refused, command, output):
     assert refused(*command, "a", "b", "-o", output).startswith(f"{second} would be overwritten")
 
 
-@pytest.mark.parametrize("command", WRITERS, ids=" ".join)
+@pytest.mark.parametrize("command", COMMANDS_THAT_WRITE_WHEELS, ids=" ".join)
 def test_two_wheels_are_not_written_under_one_name(refused, command):
     first = demo("a")
     second = demo("b")
@@ -68,7 +68,7 @@ def test_two_wheels_are_not_written_under_one_name(refused, command):
 
 
 @pytest.mark.parametrize("command", ["patch", "repair"])
-def test_nor_are_two_whose_names_only_a_new_tag_makes_the_same(refused, command):
+def test_two_wheels_that_a_new_tag_gives_one_name_are_refused(refused, command):
     demo("a", "py3-none-manylinux_2_17_x86_64", NEEDS_GLIBC_2_34)
     demo("a", "py3-none-manylinux_2_28_x86_64", NEEDS_GLIBC_2_34)
 

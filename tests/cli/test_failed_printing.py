@@ -32,7 +32,7 @@ def test_a_full_standard_output_is_the_machines_fault(command):
     assert done.stderr == "cuwheel: error: cannot write standard output: No space left on device\n"
 
 
-def test_so_it_is_if_standard_error_is_full_too():
+def test_the_exit_code_blames_the_machine_even_if_standard_error_is_full_too():
     assert run_python("-m cuwheel check absent.whl >/dev/full 2>&1").returncode == 3
 
 

@@ -1,7 +1,8 @@
 """Test that the reports for people show one cause as one finding, and leave out no binary, message or fix.
 
 `extension` compiles an extension module, and `package` puts it into the wheel `demo`. `offline` runs cuwheel with no
-package index.
+package index. A finding is one fault in one binary, and findings with the same rule, severity and fix have one "cause".
+An annotation is a message on the page of a GitHub run.
 """
 
 import pytest

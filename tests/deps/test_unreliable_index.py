@@ -50,6 +50,7 @@ def publish_cublas(links, version, *functions, requires=()):
 
 
 def publish_user(links, name, function, bound):
+    """Publish a wheel that calls this function of cuBLAS, and requires cuBLAS with this bound."""
     binary = extension(function, links=[samples.cublas("cublasOld", "cublasNew")], rpath=samples.TO_CUBLAS)
     package(links, binary, ["helper", f"nvidia-cublas-cu12{bound}"], "import helper\nfrom . import _core", name=name)
 
@@ -112,6 +113,7 @@ def misbehave(index, seed, share):
     lock = threading.Lock()
     chance = random.Random(seed)
     kinds = chance.sample(FILE_FAULTS, chance.choice([1, 2, 5]))
+    # Only the requests whose path has this text go wrong.
     victim = chance.choice(["", "", "/simple/", "/files/", "cublas", "helper"])
     stalls_left = 1  # each takes a second
     pages_denied = set()
@@ -122,6 +124,7 @@ def misbehave(index, seed, share):
             fault = chance.choice(kinds)
             if victim not in request.path or chance.random() >= share:
                 return None
+            # A repeated 404 would be a valid answer, so each page gives one at most.
             if fault == 404 and (request.is_for_page or request.path.endswith(".json")):
                 is_first = request.path.startswith("/simple/") and request.path not in pages_denied
                 pages_denied.add(request.path)
@@ -178,7 +181,8 @@ def test_faults_change_no_verdict(cuwheel, serve, links, before_the_break, expec
         with monkeypatch.context() as impatient:
             impatient.setenv("UV_HTTP_TIMEOUT", "1")
             ran = cuwheel(*COMMANDS[name])
-        if ran.code == 3 or "cut short" in json.dumps(ran.json.get("sweep")):
+        gave_up = ran.code == 3 or "cut short" in json.dumps(ran.json.get("sweep"))  # a sweep says so of its search
+        if gave_up:
             assert_nothing_is_misjudged(ran, truth)
         else:
             assert verdict_of(ran) == truth, ran.err

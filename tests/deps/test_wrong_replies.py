@@ -184,6 +184,7 @@ def test_a_dependency_that_is_replaced_is_judged_as_it_is_now(cuwheel, start_ind
         flags = ("--no-index", "--find-links", index.url.replace("/simple", "/tree/"))
     assert cuwheel(*command, demo, *flags).code == 0
 
+    # The same version, with `cublasNew` misspelt so that the new file is about as large as the old.
     publish_cublas(links, "12.6.0.22", "cublasOld", "cublasNeo")
 
     assert cuwheel(*command, demo, *flags).code == 1

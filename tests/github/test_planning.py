@@ -138,6 +138,7 @@ def test_only_a_fork_is_kept_off_the_runners(github, monkeypatch, event, payload
     ],
 )
 def test_another_owners_workflow_gets_only_standard_runners(github, matrix, workflow_repository, needs):
+    """GitHub would never start such a job, so the plan must fail. `needs` is the runner that its error names."""
     Path("matrix.yml").write_text(matrix)
 
     result, outputs = planning.run_plan({"file": "matrix.yml", "workflow_repository": workflow_repository})

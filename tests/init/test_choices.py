@@ -1,4 +1,14 @@
-"""What `init` reads from a project and its repository, and what it chooses from that."""
+"""What `init` reads from a project and its repository, and what it chooses from that.
+
+`cuwheel init` writes a project's settings, its workflows, and its matrix file, which lists what those build and test.
+`cuwheel plan` turns that file into jobs. A "label" is a wheel's local version, such as cu128. In the matrix file,
+`latest-2` means the two newest releases of torch, and an "axis" is one of its lists.
+
+From the shared fixtures and helpers:
+- `MATRIX` and `WHEELS` are the paths of the matrix file and of the workflow that builds. `USES` is a value for --uses.
+- `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
+- `next_steps` returns the advice that `init` printed, and `snapshot` the content of every file in the folder.
+"""
 
 import json
 from pathlib import Path
@@ -93,7 +103,7 @@ def test_nothing_of_the_project_is_run(set_up):
         ),
     ],
 )
-def test_the_pythons(set_up, files, pythons):
+def test_the_pythons_follow_requires_python_and_the_classifiers(set_up, files, pythons):
     set_up(files)
 
     assert read(MATRIX)["python"] == pythons
@@ -112,7 +122,9 @@ def test_the_pythons(set_up, files, pythons):
         ('torch<2.6; sys_platform == "darwin"', ["latest-2"], 5),
     ],
 )
-def test_the_torch_versions(set_up, requirement, torches, gpu_count):
+def test_the_torch_versions_follow_the_builds_requirement_and_an_old_one_gets_fewer_gpus(
+    set_up, requirement, torches, gpu_count
+):
     set_up({"pyproject.toml": standard_pyproject(requirement, "setuptools.build_meta")})
 
     assert read(MATRIX)["torch"] == torches
@@ -129,7 +141,7 @@ def test_the_torch_versions(set_up, requirement, torches, gpu_count):
         ("# import torch", None),
     ],
 )
-def test_torch_in_setup_py(set_up, setup_py, torches):
+def test_only_a_setup_py_that_imports_torch_gets_torch_versions(set_up, setup_py, torches):
     set_up({"setup.py": setup_py})
 
     assert read(MATRIX).get("torch") == torches
@@ -180,14 +192,14 @@ def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):
         ("# WIN32", ["linux"], "no sign"),
     ],
 )
-def test_windows(set_up, setup_py, systems, found):
+def test_windows_is_built_for_only_if_a_classifier_names_it(set_up, setup_py, systems, found):
     ran = set_up({"setup.py": setup_py})
 
     assert read(MATRIX)["os"] == systems
     assert ran.json["setup"]["found"]["Windows"].startswith(found)
 
 
-def test_a_build_that_names_its_gpus_or_downloads_its_wheel(set_up):
+def test_a_builds_own_gpus_are_kept_and_its_download_of_a_wheel_is_switched_off(set_up):
     lines = ["flags = ['-gencode', 'arch=compute_90a,code=sm_90a']", 'os.getenv("MY_FORCE_BUILD", "FALSE") == "TRUE"']
 
     set_up({"setup.py": "\n".join(lines)})
@@ -205,7 +217,9 @@ def test_a_build_that_names_its_gpus_or_downloads_its_wheel(set_up):
         ("if(LIB_CUDA)\nenable_language(CUDA)\nendif()", ("cmake.define.LIB_CUDA=ON",), False),
     ],
 )
-def test_an_option_that_switches_cuda_on(set_up, top_level, setting, is_reported):
+def test_the_one_option_that_switches_cuda_on_is_set_and_several_are_only_reported(
+    set_up, top_level, setting, is_reported
+):
     options = 'option(LIB_CUDA "use CUDA" OFF)\noption(LIB_CUDA_DEBUG "" OFF)\noption(LIB_WEBGPU "" OFF)'
 
     ran = set_up({"pyproject.toml": WITH_CMAKE, "CMakeLists.txt": top_level, "lib/CMakeLists.txt": options})
@@ -216,7 +230,7 @@ def test_an_option_that_switches_cuda_on(set_up, top_level, setting, is_reported
 
 @pytest.mark.parametrize("name", ["python", "my: #project", "1.10", "プロジェクト"])
 @pytest.mark.parametrize("give_the_folder", [True, False])
-def test_a_project_in_a_subfolder(set_up, cuwheel, name, give_the_folder):
+def test_a_project_in_a_subfolder_is_found_and_planned_whatever_its_name(set_up, cuwheel, name, give_the_folder):
     ran = set_up({f"{name}/pyproject.toml": PLAIN, f"{name}/tests/test_it.py": ""}, *[name] * give_the_folder)
 
     assert set(describe_jobs(cuwheel("plan"), "build", "project")) == {name}
@@ -225,7 +239,7 @@ def test_a_project_in_a_subfolder(set_up, cuwheel, name, give_the_folder):
     assert not Path("pyproject.toml").exists()
 
 
-def test_several_projects_in_one_repository(cuwheel, tmp_path):
+def test_of_several_projects_the_user_must_name_one_and_it_is_remembered(cuwheel, tmp_path):
     project(tmp_path, {"a/setup.py": "", "b/setup.py": "", ".git": ""})
     before = snapshot()
 

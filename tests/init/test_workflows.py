@@ -1,6 +1,11 @@
 """The workflows that `init` writes: who owns their jobs, and whole runs under act, the local runner of GitHub Actions.
 
+GitHub gives a workflow that is called from another owner's repository no self-hosted runner. So the workflows of
+`cuwheel init` must hold their jobs themselves. A "cell" is one build or test in a run's report, and a sweep is the
+scheduled check of wheels against their newest dependencies.
+
 From the shared fixtures and helpers:
+- `WHEELS` and `SWEEP` are the paths of the two workflows, and `MATRIX` that of the file which lists their jobs.
 - `demo` makes the current folder a small project.
 - `repository` is a user's git repository. Its `run` runs a workflow with act, with no network. There,
   `OWNER/cuwheel@COMMIT` leads to this checkout.
@@ -57,11 +62,8 @@ def find_self_hosted_jobs(path, plan, is_called=False):
     [
         (WHEELS, ["build", "test"], False),
         (SWEEP, ["build", "sweep"], False),
-        (
-            ROOT / "workflows/build-and-test.yml",
-            ["build", "smoke"],
-            True,
-        ),  # these two show that the search can find one
+        # These two call a reusable workflow. They show that the search can find such a job.
+        (ROOT / "workflows/build-and-test.yml", ["build", "smoke"], True),
         (ROOT / "workflows/nightly-sweep.yml", ["build", "sweep"], True),
     ],
 )

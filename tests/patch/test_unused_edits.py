@@ -1,5 +1,7 @@
 """Test the warning for --remove-needed or --replace-needed of a library that no binary needs.
 
+These are flags of `cuwheel patch`, which writes edited copies of wheels or of bare binaries. To "need" is to link.
+
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index.
 - `library` and `extension` compile shared libraries, `package` puts one into the wheel `demo`, and `dlls.dll` is a DLL.
@@ -33,7 +35,7 @@ def test_a_library_that_nothing_needs_is_a_warning(offline, operand, edit):
 
 
 @pytest.mark.quick
-def test_one_binary_that_needs_it_is_enough_unless_binary_leaves_that_out(offline):
+def test_one_binary_that_needs_the_library_is_enough_unless_the_binary_flag_leaves_it_out(offline):
     package("dist", extension(), files={"demo/libuser.so": needing_libbar()})
     package("dist", extension(), version="2.0")
     command = ("patch", "dist", "--remove-needed", "libbar.so.1")

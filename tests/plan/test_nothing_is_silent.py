@@ -4,6 +4,10 @@ From the shared fixtures and helpers:
 - `plan` writes a matrix file, and runs `cuwheel plan` on it.
 - `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
 - `FULL_MATRIX` is a large, valid matrix file.
+
+The matrix file lists the systems and versions to build for, and the GPU "runners" to test on. A "cell" is one build or
+test. A runner's `labels` are GitHub's, whereas the key `label` is a wheel's local version. A "dispatch" is a run that
+is started by hand, whose flags such as --only-os replace the file's lists.
 """
 
 import pytest

@@ -1,6 +1,8 @@
 """Test the axis `torch` of a matrix file: which builds `cuwheel plan` makes of it, and how it labels their wheels.
 
-A label is the local part of a wheel's version. A cell is one build or test, and is dropped if it cannot work.
+A label is the local part of a wheel's version. A cell is one build or test, and is dropped if it cannot work. An
+axis is one of the file's lists. A "dispatch" is a run that is started by hand, for a part of the matrix. A sweep is the
+scheduled run with the newest dependencies.
 
 From the shared fixtures and helpers:
 - `plan` writes a matrix file, and runs `cuwheel plan` on it. PyTorch's index is an empty folder unless a test names
@@ -83,7 +85,7 @@ def test_pairs_that_torch_lacks_are_dropped_with_the_reason(plan_with_index):
         ("torch: 2.30\ninclude: [{torch: latest}]", ["2.30 13.0", "2.32 13.4"]),
     ],
 )
-def test_the_words_follow_the_index(plan_with_index, matrix, expected_builds):
+def test_latest_and_all_mean_what_the_index_has(plan_with_index, matrix, expected_builds):
     assert describe_jobs(plan_with_index(matrix), "build", "torch", "cuda") == expected_builds
 
 
@@ -162,7 +164,7 @@ def test_a_dispatch_for_one_cell_gives_it_its_usual_label(plan):
         ("cuda: [12.8, 13.0]\ntorch: 2.9", ["cu128torch2.9", "cu130torch2.9"]),
     ],
 )
-def test_keep_names_spares_only_a_matrix_that_needs_no_new_key(plan, matrix, expected_labels):
+def test_keep_names_gives_no_labels_unless_the_matrix_has_torch_or_asks_for_them(plan, matrix, expected_labels):
     assert describe_jobs(plan(matrix, "--no-index", "--keep-names"), "build", "label") == expected_labels
 
 

@@ -25,6 +25,7 @@ from tests.support.releases import publish_demo
 pytestmark = pytest.mark.usefixtures("only_loopback")
 ALICE = basic_login("alice", "a/1")
 BOB = basic_login("bob", "b")
+# A stand-in for the program `keyring`, which knows alice's password for any index.
 KEYRING = """#!/bin/sh
 case "$2 $3" in
   *"/simple alice") echo a/1;;
@@ -120,7 +121,10 @@ def test_two_indexes_on_one_server_get_only_their_own_logins(cuwheel, serve, lin
     ],
 )
 def test_which_login_goes_to_a_url(tmp_path, url, direct, after_redirect):
-    """No request is made."""
+    """`direct` is the login for a request to that URL, and `after_redirect` for one that was redirected there.
+
+    No request is made.
+    """
     indexes = ["https://alice:a%2F1@host/a/simple", "https://bob:b@host/b/+simple/", "https://host/a/public/simple"]
     indexes += ["https://alice:a%2F1@alone/pypi/simple", "http://bob:b@plain/simple"]
     logins = Logins({"NETRC": str(tmp_path / "netrc")}, indexes, ["https://host/a/wheels/index.html"])

@@ -71,7 +71,7 @@ def test_variables_that_restrict_versions_do_not_count(cuwheel, links, broken_de
     assert cuwheel(command, broken_demo, "--no-index").code == 1
 
 
-def test_the_required_version_of_uv_stops_no_toolkit(cuwheel, serve, tmp_path):
+def test_a_project_that_requires_another_uv_can_still_install_a_toolkit(cuwheel, serve, tmp_path):
     write("pyproject.toml", '[tool.uv]\nrequired-version = "==0.1.0"')
     mirror = serve(mirrors.make_handler(mirrors.publish_small_toolkit(tmp_path / "mirror"), []))
 
@@ -141,7 +141,7 @@ def test_a_bad_file_is_one_error_that_names_it(cuwheel, links, text):
 
 
 @pytest.mark.parametrize("command", ["check", "smoke"])
-def test_a_folder_of_links_may_have_any_name(cuwheel, tmp_path, command):
+def test_a_folder_for_find_links_may_have_any_name(cuwheel, tmp_path, command):
     folder = tmp_path / "a,b #c %41 \xe9"
     demo = publish_demo(folder)
 

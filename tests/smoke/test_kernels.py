@@ -181,6 +181,7 @@ def test_the_driver_constants_in_cuwheel_match_cuda_h(toolkit, module, constant_
     ],
 )
 def test_relocatable_code_is_judged_by_the_ptx_of_its_parts(offline, toolkit, fake_driver, tmp_path, targets, found):
+    """With -rdc=true, the linked fatbin has no PTX. The driver must link that of the parts, one for each file."""
     fake_driver("80")
     library = compiled(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES))
     built = wheel(tmp_path, "demo", files={"demo/__init__.py": "", "demo/liba.so": library})

@@ -66,6 +66,7 @@ def test_prediction_fails_if_check_passes_a_binary_that_does_not_load(offline, t
 
 @pytest.mark.parametrize(("flags", "expected"), [((), ["warning[gpu-unused]"]), (("--test-command", "true"), [])])
 def test_a_required_gpu_that_nothing_used_is_named(offline, plain_wheel, tmp_path, monkeypatch, flags, expected):
+    """`plain_wheel` has no GPU code, so without a test command a pass would say nothing of the GPU."""
     write_fake_driver(tmp_path)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.setenv("FAKE_GPUS", "90")

@@ -18,9 +18,9 @@ LZ4 = 0x2000
 ZSTD = 0x8000
 MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
-_ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")
-_ROOM = 1 << 17
-_MARK = b"ROOM FOR FATBINS"
+_ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")  # the header of one image in a fatbin
+_ROOM = 1 << 17  # the bytes that a compiled binary keeps free for fatbins
+_MARK = b"ROOM FOR FATBINS"  # shows where that room starts
 _ARRAY = '__attribute__((used, aligned(8), section("{}"))) const char fatbins[{}] = "{}";'
 
 
@@ -33,7 +33,11 @@ def code(name, lines=600):
 
 
 def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
-    """Return an entry for a target such as `sm_90a` or `compute_80`."""
+    """Return an entry, which is an image with its header, for a target such as `sm_90a` or `compute_80`.
+
+    `kind` is the header's number for the form of the code, by default 1 for PTX and 2 for machine code. `flags` are
+    the header's flags besides those for the compression and the suffix.
+    """
     prefix, sm, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
     image = code(name) if image is None else image
     stored = image
@@ -45,6 +49,7 @@ def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
     kind = kind or {"compute": 1, "sm": 2}[prefix]
     flags |= compression | _SUFFIX_FLAGS[suffix]
     stored_size, size = (len(stored), len(image)) if compression else (0, 0)
+    # 0x101 is the header's version, and 5 and 8 say that any PTX is of version 8.5.
     return _ENTRY.pack(kind, 0x101, _ENTRY.size, len(padded), stored_size, 5, 8, int(sm), flags, size) + padded
 
 

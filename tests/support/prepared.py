@@ -31,7 +31,7 @@ from tests.support.standins import soname
 
 PREPARED_FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}  # the functions that `recipe` has registered, by name
-FOR_TORCH = ("--torch", "2.11", "--arch", "90")
+FOR_TORCH = ("--torch", "2.11", "--arch", "90")  # the flags for building a published extension of torch
 MATH_LIBRARIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
 # For each case of the recipe `kernels`: the libraries of its wheel, each as the targets of each of its fatbins. The
 # kernel of a library's first fatbin is the one that is launched.

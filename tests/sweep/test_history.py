@@ -69,7 +69,7 @@ def test_many_writers_at_once_lose_no_cell():
     assert sys.platform == "win32" or os.listdir() == ["state.json"]
 
 
-def test_sweeps_share_a_state_through_links_to_it(offline):
+def test_sweeps_share_a_state_through_symlinks_to_it(offline):
     healthy("dist")
     for cell in ("one", "two"):
         Path(cell).symlink_to("shared.json")
@@ -131,14 +131,14 @@ def test_without_state_a_sweep_with_constraints_has_a_history_of_its_own(offline
 
 
 @pytest.mark.parametrize("flags", [("--fail-on", "warning"), ("--smoke",)], ids=" ".join)
-def test_so_has_a_sweep_that_looks_for_more(offline, flags):
+def test_without_state_a_sweep_that_looks_for_more_has_a_history_of_its_own(offline, flags):
     package("dist", extension(runpath="/opt/elsewhere"), init="from . import _core\nraise ImportError")
 
     assert verdicts(offline("sweep", "dist", *flags)) == [(1, 0)]
     assert verdicts(offline("sweep", "dist")) == [(0, 0)]
 
 
-def test_so_has_the_dist_of_another_folder(offline, monkeypatch, tmp_path):
+def test_without_state_the_dist_of_another_folder_has_a_history_of_its_own(offline, monkeypatch, tmp_path):
     broken("one/dist")
     healthy("two/dist")
     monkeypatch.chdir(tmp_path / "one")

@@ -12,7 +12,7 @@ from cuwheel.wrap.zig_cache import run_with_sound_cache
 pytestmark = pytest.mark.quick
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])  # an earlier release recorded no hashes
+@pytest.mark.parametrize("is_recorded", [True, False])  # whether the cache has its files' hashes; an older one has not
 def test_a_damaged_output_is_made_again(tmp_path, is_recorded):
     stub = tmp_path / "zig/o/1/libc.so.6"
 

@@ -1,8 +1,8 @@
 """The entry function of `cuwheel build`: build each Python's wheel, compare it with what was asked, and finish it.
 
 To finish a wheel is to give it its label (a local version such as +cu128), its requirements, the libraries that it
-needs and its platform tag. A `Result` is the command's report, and a `Step` is one stage in it. A job is
-the build for one Python, and the `WheelStore` gives access to the package indexes and the cache.
+needs and its platform tag. A `Result` is the command's report, and a `Step` is one stage in it. A job is the build for
+one Python, and the `WheelStore` gives access to the package indexes and the cache.
 """
 
 import contextlib

@@ -42,7 +42,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
             return StepOutcome.skipped("it declares no lowest version")
         environment = under_test.create_environment("lowest")
         under_test.add_wheel_to(environment)
-        wheel, *hosts = under_test.requirements(package.extras)
+        wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
     except OutageError:

@@ -127,7 +127,7 @@ def _compare_later_loads(real_import: RealImport, simulation: LoadSimulation) ->
         if _is_loader_error(error) and not failing_members:
             yield f"{member} was predicted to load, and failed: {error}"
 
-    mapped_paths = set(real_import.report.values.get("mapped_later", ()))
+    mapped_paths = set(real_import.report.values.get("mapped_later", ()))  # all that the process had loaded in the end
     for failure in simulation.failures:
         target = failure.attempt.target
         if not failure.required or failure.attempt.at_first_call or target is None:
@@ -137,7 +137,11 @@ def _compare_later_loads(real_import: RealImport, simulation: LoadSimulation) ->
 
 
 def _compare_first_calls(real_import: RealImport, simulation: LoadSimulation) -> Iterator[str]:
-    """Yield each library whose test computation needs a part that it opens, and that the model judged wrongly."""
+    """Yield each library whose test computation needs a part that it opens, and that the model judged wrongly.
+
+    A "part" is another library that it loads at run time. NVRTC, NVIDIA's run-time compiler, has its "builtins" in one.
+    The report's `operated` has the outcome of each library's computation, by the library's path.
+    """
     absent_parts = {
         os.path.realpath(failure.fault.importer.file.path): failure.fault.library
         for failure in simulation.failures

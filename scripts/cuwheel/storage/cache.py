@@ -21,7 +21,7 @@ _GZIP_FORMAT = 31  # as zlib's `wbits`
 _FASTEST_LEVEL = 0  # isal's level 0 does compress
 LONGEST_JOB_SECONDS = 6 * 24 * 3600  # GitHub ends a self-hosted job after five days
 SCRATCH_PREFIX = "run"
-EARLIER_SCRATCH_PREFIX = "tmp"  # that of earlier releases, which took no lock on the cache
+EARLIER_SCRATCH_PREFIX = "tmp"  # that of earlier releases of cuwheel, which took no lock on the cache
 
 
 def default_root() -> Path:

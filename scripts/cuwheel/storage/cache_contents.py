@@ -35,7 +35,7 @@ class EntryKind(StrEnum):
     ZIG = "zig"  # the cache of zig, which cuwheel uses as a C compiler
     WHEELS = "wheels"  # downloaded wheels
     BUILDS = "builds"  # a folder for each build, with its log
-    VIEWS = "views"  # folders of links to a toolkit, which a build uses in its place
+    VIEWS = "views"  # folders of symlinks to a toolkit, which a build uses in its place
     ENVIRONMENTS = "environments"  # virtual environments with cuwheel's own dependencies
     FACTS = "facts"  # each is one record of what was read from a wheel or an index
     SWEEPS = "sweeps"  # the last results of `cuwheel sweep`, the scheduled check of wheels
@@ -99,7 +99,7 @@ def list_entries(cache: Cache, kinds: Collection[EntryKind] = tuple(EntryKind)) 
             paths.append(cache.root / kind)
         for path in paths:
             top_folder = cache.root / path.relative_to(cache.root).parts[0]
-            if not top_folder.is_symlink() and not path.is_symlink():  # a link leads to what others may use too
+            if not top_folder.is_symlink() and not path.is_symlink():  # a symlink leads to what others may use too
                 entries.append(_measure(kind, path))
     return entries
 
@@ -124,7 +124,7 @@ def _list_toolkit_entries(toolkits: ToolkitCache) -> list[Entry]:
 def _measure(kind: EntryKind, path: Path) -> Entry:
     """Return an entry whose last use is when one of its files was last read or written."""
     statuses = list(_stat_files([path]))
-    plain_files = [status for status in statuses if stat.S_ISREG(status.st_mode)]  # measuring itself reads each link
+    plain_files = [status for status in statuses if stat.S_ISREG(status.st_mode)]  # measuring itself reads a symlink
     dates = [status.st_mtime for status in (*plain_files, *_stat_each([path]))]
     if sys.platform != "win32":  # there a virus scanner reads every file
         dates += [status.st_atime for status in plain_files]
@@ -132,11 +132,11 @@ def _measure(kind: EntryKind, path: Path) -> Entry:
 
 
 def _stat_files(paths: Iterable[Path]) -> Iterator[os.stat_result]:
-    """Yield the status of each of these files, and of each file and link under these folders."""
+    """Yield the status of each of these files, and of each file and symlink under these folders."""
     for path in map(long_path, paths):
         if not path.is_dir():
             yield from _stat_each([path])
-        for parent, folder_names, file_names in os.walk(path):  # a link to a folder is among the folders
+        for parent, folder_names, file_names in os.walk(path):  # a symlink to a folder is among the folders
             statuses = _stat_each(os.path.join(parent, name) for name in (*folder_names, *file_names))
             yield from (status for status in statuses if not stat.S_ISDIR(status.st_mode))
 

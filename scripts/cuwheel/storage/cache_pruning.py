@@ -125,13 +125,13 @@ class _Pruner:
             return Spared.HISTORY
         if entry.path in self.claimed:
             return Spared.RUNNING_JOB
-        if entry.kind == EntryKind.ENVIRONMENTS and _was_used_lately(entry):  # one starts before it can take a lock
+        if entry.kind == EntryKind.ENVIRONMENTS and _was_used_lately(entry):  # in use before a lock is taken
             return Spared.ENVIRONMENT
         if any(path.is_relative_to(entry.path) for path in self.keep):
             return Spared.THIS_STEP
-        if self.is_idle or entry.kind == EntryKind.PARTIAL:  # the toolkits' lock keeps installs from those
+        if self.is_idle or entry.kind == EntryKind.PARTIAL:  # no install runs, as the toolkits' lock is held
             return None
-        if entry.kind == EntryKind.TOOLKITS and not _was_used_lately(entry):  # it is used after a build too
+        if entry.kind == EntryKind.TOOLKITS and not _was_used_lately(entry):  # a recent one may be used with no lock
             return None
         return Spared.RUNNING_COMMAND
 

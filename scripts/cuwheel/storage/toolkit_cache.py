@@ -7,7 +7,8 @@
     toolkits/claims/                           a file for each toolkit that a running GitHub job has installed
 
 A component is a tool or a library, such as cublas. A group is a name for several components, such as `libraries`.
-Pruning removes the least recently used toolkits.
+Pruning removes the least recently used toolkits. A "source" is where archives come from, such as pypi or conda. A
+toolkit is "whole" if it still has every file that it was made with.
 """
 
 import contextlib

@@ -131,6 +131,7 @@ class _WheelTester:
         """
         report = self.test(pins)
         outage = find_outage(report)
+        # A check is also incomplete if a dependency has no wheel. That comes from these pins, and is no outage.
         if outage and WITHOUT_WHEEL not in outage:
             raise OutageError(outage)
         if report.exit_code == MachineError.exit_code:

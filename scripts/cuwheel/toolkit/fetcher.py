@@ -127,6 +127,7 @@ class Fetcher:
         if not artifact.sha256:
             return False
         part = self._part_folder(artifact)
+        # Unpacking lists the archive's symlinks in that file. An "inventory" lists every file of a finished folder.
         return (part / unpacking.LINKS_FILE).is_file() and inventory.is_intact(part)
 
     def _require_space(self, artifacts: list[Artifact]) -> None:

@@ -5,9 +5,8 @@ import re
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _CONDA_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}(?=/)")
 _QUERY = re.compile(r"""(\bhttps?://[^\s?"'`]+\?)[^\s"'`)\\]+""")  # it may hold a signature
-_UV_LOGIN = re.compile(
-    r"""(\bUV_INDEX_\w+_(?:USERNAME|PASSWORD)["']?\s*[=:]\s*["']?)[^\s"'\\]+"""
-)  # a build may print it
+# The variable that holds an index's login for uv, with its value. A build may print it.
+_UV_LOGIN = re.compile(r"""(\bUV_INDEX_\w+_(?:USERNAME|PASSWORD)["']?\s*[=:]\s*["']?)[^\s"'\\]+""")
 
 
 def redact(text: str) -> str:

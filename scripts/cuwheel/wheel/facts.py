@@ -3,7 +3,7 @@
 A member is a file in the wheel, named by its path there. The facts are stored in the cache under their field names.
 
 An `InstalledArchive` is an installed package that is read as if it were a wheel. Its files lie on the disk and have no
-checksums, so it is not verified.
+checksums, so it is not verified. "Device code" is code for GPUs: fatbins, cubins and PTX.
 """
 
 import fnmatch
@@ -118,6 +118,7 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     facts: WheelFacts = results.pop(others_position)
 
     read_binaries = dict(zip(largest_first, results, strict=True))
+    # A symlink to a binary is read as that binary from an installed package, and must not count a second time.
     links = {member for member in facts.texts if odd_files.resolve_link(member, facts.texts, archive.members)}
     binaries = {
         member: read_binaries[member] for member in binary_members if read_binaries[member] and member not in links

@@ -1,7 +1,8 @@
 """Write a changed copy of a wheel atomically and reproducibly, with a correct RECORD.
 
 A member is a file in the wheel, named by its path there. Unchanged members are copied without being decompressed.
-`WheelFacts` is what was read from the wheel earlier.
+`WheelFacts` is what was read from the wheel earlier. A `Change` is the set of edits to one binary. A `DeflatedContent`
+is a member's new bytes, already compressed, with their hash and sizes.
 """
 
 import copy

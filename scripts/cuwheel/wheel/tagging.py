@@ -13,7 +13,7 @@ def system_versions(binary: Binary) -> Iterator[tuple[tuple[int, ...], str]]:
     The glibc is that of the oldest manylinux which has the version. An example is `((2, 34), "GLIBC_2.34")`.
     """
     for need in binary.version_needs:
-        if need.weak or not platforms.is_system(need.library):
+        if need.weak or not platforms.is_system(need.library):  # a weak one does not stop the load if it is absent
             continue
         glibc = platforms.glibc_for(need.version)
         if glibc:

@@ -77,6 +77,7 @@ class Target:
         requested = cls.from_options(platform_name, python)
         wheel_tags = parse_name(listing.filename).tags
         free_threaded = requested.free_threaded
+        # A wheel with an ABI decides for itself whether its Python is free-threaded, as in `cp313t`.
         if not any(tag.abi == "none" for tag in wheel_tags):
             threadings = {tag.abi.endswith("t") for tag in wheel_tags}
             if free_threaded not in threadings:

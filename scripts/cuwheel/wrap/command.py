@@ -127,6 +127,7 @@ def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResul
 
 def _summarise(wrapped_wheels: Sequence[WrappedWheel]) -> str:
     """Return a line such as `12 functions, for CUDA 12, 13`."""
+    # A spec's `called_libraries` are those that the wheel imports functions from, apart from cudart and the driver.
     specs: list[WrapperSpec] = []
     majors: set[int] = set()
     for wrapped in wrapped_wheels:

@@ -12,6 +12,8 @@ A `Wrappable` is cuwheel's table entry for one CUDA library. The driver and cuda
     sonames         has a key for each major in which the library exists
     needs           the libraries that it links in any major; `needed(major)` gives those of one, indirect ones too
     span(major)     its own range of versions in that major
+    companion       the start of the name of a file that it opens itself, if there is one
+    failure         the value of its status enum that a fallback returns
     asked_by        one entry, whose value is the function that gives its version. With the key "property", that
                     function gives one number at a call, as cublasGetProperty does. Else it gives the major and minor.
 

@@ -19,6 +19,7 @@ from tests.support.tools import skip_or_fail
 
 pytestmark = pytest.mark.quick
 LOOP = "float values[128]; void add(void) { for (int i = 0; i < 128; i++) values[i] += 3; }"
+# The same loop, but run with AVX-512 only after asking the CPU whether it has that.
 CHOOSES = """
 float values[128];
 __attribute__((target("avx512f"))) static void fast(void) { for (int i = 0; i < 128; i++) values[i] += 3; }
@@ -46,6 +47,7 @@ def test_it_is_reported_exactly_when_an_older_cpu_cannot_run_it(offline, tmp_pat
     sh("gcc", "-xc", "-", "-xnone", tmp_path / "libdemo.so", "-o", "main", input="void add(); int main() { add(); }")
     init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libdemo.so'))\n"
 
+    # qemu plays a Nehalem, a CPU of level 2 that has no AVX.
     on_older_cpu = run_captured("sh", "-c", "ulimit -c 0; exec qemu-x86_64 -cpu Nehalem ./main")
 
     assert offline("check", package(tmp_path, extension(), init=init, files={"demo/libdemo.so": binary})).found == found

@@ -38,6 +38,7 @@ def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, t
     ("function", "errors"), [("cuEventElapsedTime_v2", 1), ("cuMemcpyBatchAsync_ptsz", 1), ("cuEventElapsedTime", 0)]
 )
 def test_a_function_of_a_later_driver_is_an_error(offline, tmp_path, function, errors):
+    """The first two functions came with driver 570. Every driver has the third."""
     built = package(tmp_path, extension(function, links=[library("libcuda.so.1", defines=(function,))]))
 
     with_old_promise = offline("check", built, "--driver", "535")

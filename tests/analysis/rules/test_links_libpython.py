@@ -14,7 +14,8 @@ import pytest
 from tests.support.kit import extension, import_error, library, package, sh
 
 pytestmark = pytest.mark.quick
-NAME = "libpython3.99.so.1.0"  # which no machine has
+# The library that the faulty binaries link.
+NAME = "libpython3.99.so.1.0"  # no machine has this version
 
 
 def test_the_need_is_an_error_that_patch_drops(offline, tmp_path):

@@ -82,6 +82,10 @@ def kernel_files(toolkit, tmp_path_factory):
     ids=" ".join,
 )
 def test_device_code_in_files_of_its_own_counts(offline, kernel_files, tmp_path, files, found):
+    """`files` maps a name in the wheel to one of `kernel_files`. Only `90.cubin` and the PTX can serve sm_90.
+
+    Files that may be alternatives count together. With a `.cu` source, they may be only a cache.
+    """
     built = wheel(tmp_path, "demo", files={f"demo/{name}": kernel_files[kind] for name, kind in files.items()})
 
     assert offline("check", built, "--arch", "90").found == found

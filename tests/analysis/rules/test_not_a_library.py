@@ -1,4 +1,4 @@
-"""Test the rule `not-a-library`: a link or another text stands where a library is expected.
+"""Test the rule `not-a-library`: a symlink or another text stands where a library is expected.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
@@ -17,7 +17,7 @@ from tests.support.kit import extension, import_error, library, member, package,
 pytestmark = pytest.mark.quick
 OPENS = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libhelper.so'))\n"
 # Symbolic links as an installer writes them: each is a text with its target's name.
-LINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhelper.so.1.2"}
+SYMLINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhelper.so.1.2"}
 
 
 def helper():
@@ -25,22 +25,22 @@ def helper():
 
 
 @pytest.mark.parametrize("loader", ["binary", "python"])
-def test_a_link_that_is_loaded_is_an_error_that_patch_fixes(offline, tmp_path, loader):
+def test_a_symlink_that_is_loaded_is_an_error_that_patch_fixes(offline, tmp_path, loader):
     binary = extension("help", links=[helper()], rpath="$ORIGIN") if loader == "binary" else extension()
     init = "from . import _core" if loader == "binary" else OPENS
-    faulty = package(tmp_path / "faulty", binary, init=init, files={**LINKS, "demo/libhelper.so.1.2": helper()})
+    faulty = package(tmp_path / "faulty", binary, init=init, files={**SYMLINKS, "demo/libhelper.so.1.2": helper()})
 
     patched = offline("patch", faulty, "-o", "out")
 
     assert "file too short" in import_error(tmp_path, faulty)
     assert offline("check", faulty).found == ["error[not-a-library]", "warning[unsafe-rpath]"]
     assert import_error(tmp_path, patched.path) == ""
-    assert offline("check", patched.path).found == []  # so the copy has lost its search path too
+    assert offline("check", patched.path).found == []  # so the new copy has lost `/build/lib` too
     record = member(patched.path, "demo-1.0.dist-info/RECORD").decode()
-    assert all(f"{name},{record_hash(member(patched.path, name))}," in record for name in LINKS)
+    assert all(f"{name},{record_hash(member(patched.path, name))}," in record for name in SYMLINKS)
 
 
-def test_a_link_that_only_a_linker_would_use_is_no_fault(offline, tmp_path):
+def test_a_linker_script_that_nothing_loads_is_no_fault(offline, tmp_path):
     library_file = library("libhelper.so.1", defines=("help",))
     files = {"demo/libhelper.so": "INPUT(libhelper.so.1)\n", "demo/libhelper.so.1": library_file}
 
@@ -58,7 +58,7 @@ def test_a_pointer_of_git_lfs_has_no_automatic_fix(offline, tmp_path):
     assert "Git LFS" in patched.findings("not-a-library")[0]["fix"]
 
 
-def test_a_link_to_a_dll_is_replaced_too(offline, tmp_path):
+def test_a_symlink_to_a_dll_is_replaced_too(offline, tmp_path):
     real = dlls.dll("helper.dll", defines=("help",))
     module = dlls.dll("_core.pyd", imports={"helper.dll": ["help"]}, module="_core")
     files = {

@@ -39,6 +39,7 @@ def test_it_is_an_error_only_if_an_admitted_python_lacks_the_symbol(offline, tmp
     "symbol", ["_PyObject_NextNotImplemented", "PyType_FromMetaclass", "PyInstanceMethod_New", "PyLong_AsInt"]
 )
 def test_the_table_agrees_with_the_running_python(symbol):
+    """cuwheel has a table of the Pythons, by minor version, that export each symbol."""
     assert (sys.version_info.minor in python_abi.exporting_minors(symbol)) == hasattr(ctypes.pythonapi, symbol)
 
 

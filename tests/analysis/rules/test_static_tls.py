@@ -20,6 +20,7 @@ NO_ROOM = "cannot allocate memory in static TLS block"
 
 
 def with_tls(make, size, model="initial-exec"):
+    """Return a binary with `size` bytes of thread-local data. `make` is `library` or `extension`."""
     code = f"static __thread char data[{size}]; char *address(void) {{ return data; }}"
     return make(code=code, flags=(f"-ftls-model={model}",))
 

@@ -17,14 +17,17 @@ FORK = "__kmpc_fork_call"  # starts a parallel region in LLVM's and Intel's runt
 INIT = "import other\nfrom . import _core\n"
 OTHERS_INIT = "import ctypes, os\nlib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'), {mode})\n"
 # The stand-in runtimes return different numbers, so this shows whether both packages reach the same one.
+# `entry` is the function of a compiled library that calls what the library imports.
 COMPARE = "import ctypes, demo, other; print(other.lib.entry() == ctypes.CDLL(demo._core.__file__).entry())"
 
 
 def runtime(name, number, function=FORK):
+    """Return a stand-in for an OpenMP runtime, whose `function` returns `number`."""
     return library(name, code=f"int {function}(void) {{ return {number}; }}", defines=(f"unused{number}",))
 
 
 def publish_other(links, name, function, mode):
+    """Publish the package `other`, whose import opens, with the dlopen flags `mode`, a user of the runtime `name`."""
     theirs = runtime(name, 1, function)
     user = library(calls=(function,), links=(theirs,), rpath="$ORIGIN")
     files = {"other/__init__.py": OTHERS_INIT.format(mode=mode), "other/libother.so": user, f"other/{name}": theirs}

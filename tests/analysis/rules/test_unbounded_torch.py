@@ -43,6 +43,7 @@ def publish(links, *versions):
 
 
 def build(folder, symbol, requirement):
+    """Write the wheel `demo`, whose extension module imports this symbol from torch's libc10.so."""
     return package(folder, extension(symbol, links=[library("libc10.so", defines=(symbol,))]), [requirement], init=INIT)
 
 

@@ -17,6 +17,7 @@ from tests.support.kit import extension, import_error, library, package, wheel
 
 WARNING = ["warning[undeclared-dependency]"]
 LOAD_OWN_LIBRARY = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), ctypes.RTLD_GLOBAL)\n"
+# The arguments of `library` for a stand-in of torch's core library.
 C10 = {"soname": "libc10.so", "defines": ("c10_old",)}
 
 

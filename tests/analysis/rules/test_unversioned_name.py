@@ -16,7 +16,7 @@ pytestmark = pytest.mark.quick
 # A name that the machine's own CUDA cannot supply.
 NAME = "libcudss.so"
 REQUIRES = ["nvidia-cudss-cu12"]
-TO_CUDSS = "$ORIGIN/../nvidia/cu12/lib"
+TO_CUDSS = "$ORIGIN/../nvidia/cu12/lib"  # a search path that leads to the dependency's folder
 
 
 @pytest.fixture
