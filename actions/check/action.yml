@@ -54,6 +54,8 @@ inputs:
     description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
   with:
     description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
+  max-wheel-size:
+    description: "The size above which a wheel is an error, such as 100MiB or none. Default: a warning near PyPI's limit."
   # End of what scripts/generate.py writes.
 
 outputs:

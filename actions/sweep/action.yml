@@ -65,6 +65,8 @@ inputs:
     description: "What makes the exit code 1: error, warning or never. Default: error."
   with:
     description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
+  max-wheel-size:
+    description: "The size above which a wheel is an error, such as 100MiB or none. Default: a warning near PyPI's limit."
   require-gpu:
     description: "Fail if there is no GPU, instead of skipping the tests. Give true or false."
   test-command:

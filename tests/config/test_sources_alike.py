@@ -90,6 +90,7 @@ VALUES = {
     "test_command": "pytest -k 'a, b'",
     "test_requires": "pytest>=8,<10",
     "max_size": "20G",
+    "max_wheel_size": "100MiB",
     "junit": "~/report.xml",
     "torch": "2.9",
     "build_requires": "ninja>=1,<2",

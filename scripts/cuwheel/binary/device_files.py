@@ -37,7 +37,7 @@ def read(content: bytes) -> tuple[Fatbin, ...]:
     if content.startswith(fatbin.START):
         source = Source(io.BytesIO(content))
         try:
-            return fatbin.read(source, fatbin.find(source, 0, len(content)))
+            return fatbin.read(source, fatbin.find(source, 0, len(content))).fatbins
         except DamagedError:
             return ()
     # A Fatbin's second field says whether it has kernels. `.text.NAME` in a cubin and `.entry` in PTX are the signs.

@@ -5,7 +5,7 @@ called "fatbins". Each holds "images" of the same kernels for several GPU archit
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuwheel.util.enums import StrEnum
@@ -117,6 +117,8 @@ class Binary:
     linked_as: str = ""  # PE: the name that the linker gave it, which the loader ignores
     signed: bool = False  # PE: it has an Authenticode signature
     numpy_texts: tuple[str, ...] = ()  # which of the texts that show a use of NumPy's C API it holds
+    # The bytes that its device code takes in the file, by target, such as sm_90. A dict cannot be part of a hash.
+    device_bytes: dict[str, int] = field(default_factory=dict, compare=False)
     # The rest is for ELF only.
     bare_mentions: tuple[str, ...] = ()  # the `mentions` that end in `.so`, and to which it adds no version anywhere
     segment_alignment: int = 0  # the largest page size with which its segments can be mapped; 0 if it is not known

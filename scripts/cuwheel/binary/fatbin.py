@@ -12,6 +12,7 @@ with cuobjdump.
 
 import re
 import struct
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -62,6 +63,13 @@ class _Entry(NamedTuple):
     flags: int
 
 
+class DeviceCode(NamedTuple):
+    """What a binary's fatbins hold."""
+
+    fatbins: tuple[Fatbin, ...]  # one record for each distinct set of images
+    sizes: dict[str, int]  # the bytes that the images take in the file, by target, such as sm_90
+
+
 def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[int]:
     """Yield the offset of each fatbin between `start` and `end`.
 
@@ -88,17 +96,17 @@ def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[
             offset += len(START)
 
 
-def read(source: Source, offsets: Iterable[int], relocatable_offsets: Iterable[int] = ()) -> tuple[Fatbin, ...]:
-    """Return one record for each distinct set of images among these fatbins.
+def read(source: Source, offsets: Iterable[int], relocatable_offsets: Iterable[int] = ()) -> DeviceCode:
+    """Return one record for each distinct set of images among these fatbins, and the images' sizes.
 
     Relocatable fatbins add their PTX to the fatbin that was linked from them. Those with only PTX stand for themselves.
     """
-    fatbins = _read_distinct(source, offsets)
-    relocatable = _read_distinct(source, relocatable_offsets)
+    fatbins, sizes = _read_distinct(source, offsets)
+    relocatable, relocatable_sizes = _read_distinct(source, relocatable_offsets)
     parts = [part.images for part in relocatable]
     with_ptx = [replace(linked, images=with_ptx_of_parts(linked.images, parts)) for linked in fatbins]
     never_linked = [part for part in relocatable if is_only_ptx(part.images)]
-    return (*with_ptx, *never_linked)
+    return DeviceCode((*with_ptx, *never_linked), dict(Counter(sizes) + Counter(relocatable_sizes)))
 
 
 def is_only_ptx(images: Iterable[Image]) -> bool:
@@ -130,23 +138,26 @@ def _machine_code_targets(images: Iterable[Image]) -> set[str]:
     return {image.name for image in images if image.kind == ImageKind.SASS}
 
 
-def _read_distinct(source: Source, offsets: Iterable[int]) -> tuple[Fatbin, ...]:
-    """Return one record for each distinct set of images.
+def _read_distinct(source: Source, offsets: Iterable[int]) -> DeviceCode:
+    """Return one record for each distinct set of images, and the images' sizes.
 
     For speed, a set that is known to have kernels is not inspected again. So as a rule only one image of each set is
     decompressed.
     """
     by_images: dict[tuple[Image, ...], Fatbin] = {}
+    sizes: Counter[str] = Counter()
     for offset in offsets:
         entries = list(_entries(source, offset))
         if not entries:
             continue
+        for entry in entries:
+            sizes[entry.image.name] += entry.stored_size
         images = _distinct_images(entries)
         earlier = by_images.get(images)
         if earlier is None or not earlier.has_kernels:
             has_kernels, release = _inspect(source, entries)
             by_images[images] = Fatbin(images, has_kernels, release)
-    return tuple(by_images.values())
+    return DeviceCode(tuple(by_images.values()), sizes)
 
 
 def locate(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:

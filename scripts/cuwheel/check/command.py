@@ -6,17 +6,20 @@ the package indexes, and caches what was read from them: the "listing" (file nam
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from cuwheel.analysis import sizes
 from cuwheel.analysis.analyser import Analyser
 from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.rules import lost_support
+from cuwheel.analysis.rules import lost_support, too_large
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_operands, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.results import Result, WheelResult
 from cuwheel.util.threads import in_parallel
+from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.name import parse_name
 
 
@@ -45,9 +48,11 @@ def check(
             old_wheels = locate([against], store, options.platform, options.python_version)
 
         wheel_results = [_check_wheel(wheel, analyser, checked_together=new_wheels) for wheel in new_wheels]
-        if old_wheels:
-            for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):
-                _add_losses(wheel_result, _find_counterpart(wheel, old_wheels), analyser)
+        for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):
+            old_wheel = _find_counterpart(wheel, old_wheels) if old_wheels else None
+            if old_wheel:
+                _add_losses(wheel_result, old_wheel, analyser)
+            _add_size(wheel_result, wheel, old_wheel, analyser, settings.max_wheel_size)
 
         result.wheels = wheel_results
         result.judge_findings(step, settings.fail_on)
@@ -82,3 +87,21 @@ def _add_losses(new_result: WheelResult, old_wheel: LocatedWheel, analyser: Anal
     if new_result.lost:
         finding = lost_support.report_losses(new_result.lost, old_wheel.path.name)
         add_findings([finding], new_result, analyser.options.ignore)
+
+
+def _add_size(
+    result: WheelResult, wheel: LocatedWheel, old_wheel: LocatedWheel | None, analyser: Analyser, max_wheel_size: str
+) -> None:
+    """Record where a wheel's bytes go and how much it has grown, and judge its size."""
+    size = sizes.measure(Archive(wheel.path), analyser.read_facts(wheel))
+    cache_root = analyser.store.cache.root
+    # A wheel in the cache came from an index. If the old one did and is no smaller, that index has room for the new.
+    fits_its_index = wheel.path.is_relative_to(cache_root)
+    if old_wheel:
+        old_bytes = old_wheel.path.stat().st_size
+        size = replace(size, old_bytes=old_bytes)
+        if old_wheel.path.is_relative_to(cache_root) and old_bytes >= size.bytes:
+            fits_its_index = True
+    result.size = size
+    findings = too_large.judge_size(size, max_wheel_size, fits_its_index, has_label=bool(wheel.release.version.local))
+    add_findings(findings, result, analyser.options.ignore)

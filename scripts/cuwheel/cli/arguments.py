@@ -70,7 +70,7 @@ class Arguments:
         metavar="PATTERN",
     )
     against: str = option(
-        CHECK, kinds.TEXT, "report the GPUs, drivers and CUDA versions that only this older wheel supports",
+        CHECK, kinds.TEXT, "report the GPUs, drivers and CUDA versions lost since this older wheel, and the growth",
         metavar="OLD_WHEEL", commands={Command.CHECK},
     )
     python: str = option(

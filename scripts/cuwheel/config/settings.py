@@ -326,6 +326,11 @@ class Settings:
         SLIM, kinds.COUNT, "how hard to compress device code, from 1 to 19",
         default=19, metavar="N", manual="slim.md#compression",
     )
+    max_wheel_size: str = option(
+        CHECK, kinds.SIZE, "the size above which a wheel is an error, such as `100MiB` or `none`",
+        default_text="a warning near PyPI's limit", metavar="SIZE", manual="slim.md#where-the-bytes-go",
+        commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SWEEP},
+    )
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -16,6 +16,7 @@ from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.cache_table import tabulate_cache
 from cuwheel.render.grouping import group_by_cause
 from cuwheel.render.markdown_syntax import escape, format_code_block, format_table
+from cuwheel.render.size_tables import tabulate_size
 from cuwheel.render.table import Table
 from cuwheel.results import Available, Finding, GridRow, KernelsLoaded, Result, Setup, Step, WheelResult
 
@@ -84,6 +85,8 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
     yield Table(["needs", ""], phrases.list_needs(wheel))
     if wheel.grid:
         yield _tabulate_gpu_support(wheel.grid)
+    if wheel.size:
+        yield tabulate_size(wheel.size)
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
     yield Table(["slimmed"], [[line] for line in phrases.describe_slimming(wheel)])
     if wheel.edits:

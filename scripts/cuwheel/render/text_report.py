@@ -13,6 +13,7 @@ from typing import TextIO
 from cuwheel.render import matrix_tables, phrases
 from cuwheel.render.cache_table import tabulate_cache
 from cuwheel.render.grouping import FindingGroup, group_by_cause
+from cuwheel.render.size_tables import describe_size
 from cuwheel.render.table import Table
 from cuwheel.render.terminal import Line, Span, write_lines
 from cuwheel.results import Available, Cell, Result, Setup, Severity, Status, Step, Swept, WheelResult
@@ -21,15 +22,15 @@ _SEVERITY_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow",
 _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.SKIPPED: "yellow"}
 # A step that is printed as it ends cannot know the names of later ones, so it leaves room for the longest of `ship`.
 _LIVE_NAME_WIDTH = len("prediction")
-_SECTIONS_NOT_IN_BRIEF = ("wrapped", "edits", "mapped")
+_SECTIONS_NOT_IN_BRIEF = ("size", "wrapped", "edits", "mapped")
 _BLANK_LINE = [Span("")]
 
 
 def write(result: Result, tree: bool, brief: bool = False) -> None:
     """Print the report to standard output.
 
-    With `tree`, it shows each wheel's dependency tree. With `brief`, it leaves out how a wheel was wrapped and edited,
-    and which libraries it loaded.
+    With `tree`, it shows each wheel's dependency tree. With `brief`, it leaves out a wheel's size, how it was wrapped
+    and edited, and which libraries it loaded.
     """
     write_lines(_report_lines(result, tree, brief), sys.stdout)
 
@@ -199,6 +200,7 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
     return {
         "loads": tree_lines,
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
+        "size": describe_size(wheel.size),
         "wrapped": phrases.describe_wrapping(wheel),
         "slimmed": phrases.describe_slimming(wheel),
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],

@@ -9,6 +9,7 @@ from cuwheel.results.result import Result, tally
 from cuwheel.results.setup import FileStatus, Setup, SetupFile
 from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import (
+    BinarySize,
     BinarySummary,
     Edit,
     GridRow,
@@ -21,12 +22,14 @@ from cuwheel.results.wheels import (
     Torch,
     TorchRange,
     WheelResult,
+    WheelSize,
     Wrapping,
 )
 
 __all__ = [
     "AutoFix",
     "Available",
+    "BinarySize",
     "BinarySummary",
     "CacheContents",
     "CacheUse",
@@ -57,6 +60,7 @@ __all__ = [
     "Torch",
     "TorchRange",
     "WheelResult",
+    "WheelSize",
     "Wrapping",
     "tally",
 ]

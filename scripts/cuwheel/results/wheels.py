@@ -131,6 +131,27 @@ class Redundant:
 
 
 @dataclass(frozen=True)
+class BinarySize:
+    """The room that one binary takes."""
+
+    path: str
+    bytes: int  # in the wheel, compressed
+    installed_bytes: int
+    architectures: dict[str, int]  # the installed bytes of its device code, by target, such as sm_90 or compute_90
+
+
+@dataclass(frozen=True)
+class WheelSize:
+    """Where a wheel's bytes go."""
+
+    bytes: int
+    installed_bytes: int
+    binaries: tuple[BinarySize, ...]  # the largest first
+    architectures: dict[str, int]  # of all binaries together
+    old_bytes: int | None = None  # of the wheel of --against
+
+
+@dataclass(frozen=True)
 class Slimming:
     """What `slim`, which makes device code smaller, did to a wheel, and what that costs its users."""
 
@@ -179,6 +200,7 @@ class WheelResult:
     cell: str | None = None  # in the merged report of a matrix, the id of the job that it is from
     torch: Torch | None = None
     slimming: Slimming | None = None
+    size: WheelSize | None = None
 
     def fails(self, level: str) -> bool:
         """Return whether a finding is grave enough for this value of the setting `fail-on`."""

@@ -164,8 +164,8 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
 def _with_fatbins(binary: Binary, layout: ElfLayout) -> Binary:
     """Add the device code. If it is damaged, record a defect and keep the rest of the record."""
     try:
-        fatbins = fatbin.read(layout.source, _fatbin_offsets(layout), _relocatable_fatbin_offsets(layout))
-        return replace(binary, fatbins=fatbins)
+        device_code = fatbin.read(layout.source, _fatbin_offsets(layout), _relocatable_fatbin_offsets(layout))
+        return replace(binary, fatbins=device_code.fatbins, device_bytes=device_code.sizes)
     except DamagedError as error:
         return replace(binary, defects=(*binary.defects, str(error)))
 

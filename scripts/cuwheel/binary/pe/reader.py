@@ -96,6 +96,7 @@ def module_name(name: str) -> str:
 def _read_all_but_exports(layout: PeLayout) -> Binary:
     imports = tuple(_imports(layout))
     relocatable_offsets = _fatbin_offsets(layout, _RELOCATABLE_FATBIN_SECTION)
+    device_code = fatbin.read(layout.source, _fatbin_offsets(layout), relocatable_offsets)
     return Binary(
         format=BinaryFormat.PE,
         machine=layout.machine,
@@ -105,7 +106,8 @@ def _read_all_but_exports(layout: PeLayout) -> Binary:
         signed=bool(layout.directory(pe.IMAGE_DIRECTORY_ENTRY_SECURITY).size),
         delayed=tuple(_delay_imports(layout)),
         mentions=_dll_names_in_constants(layout) if _includes_load_library(imports) else (),
-        fatbins=fatbin.read(layout.source, _fatbin_offsets(layout), relocatable_offsets),
+        fatbins=device_code.fatbins,
+        device_bytes=device_code.sizes,
         numpy_texts=numpy_texts.find(layout.source, layout.regions_of_section(b".rdata"), imports),
     )
 
