@@ -116,6 +116,14 @@ def test_the_report_names_the_gpus_that_are_lost_or_must_compile(offline):
         assert "it no longer runs on sm_70, sm_75" in printed
 
 
+def test_a_gpu_that_one_binary_loses_is_not_said_to_compile_another(offline):
+    files = {"demo/liba.so": in_library(fatbin("sm_80", "sm_90")), LIBRARY: in_library(fatbin("sm_80", "compute_80"))}
+
+    slimming = offline("slim", package("in", extension(), files=files), "--arch", "90").wheel["slimming"]
+
+    assert (slimming["lost_gpus"], slimming["jit_gpus"]) == (["sm_80", "sm_86", "sm_89"], [])
+
+
 @pytest.mark.parametrize(
     ("odd_entry", "reason"),
     [(entry("sm_80", kind=8), "an entry of kind 8"), (entry("sm_80", flags=0x4011), "an entry with the flags 0x6011")],

@@ -135,13 +135,15 @@ def _write(slimmed: _SlimmedWheel, folder: Path, store: WheelStore) -> WheelResu
     written = store.facts(Release.at(str(path)))
     pairs = [(slimmed.facts.binaries[member], written.binaries[member]) for member in slimmed.contents]
     raises_driver = any(coverage.oldest_driver(new) > coverage.oldest_driver(old) for old, new in pairs)
+    lost_gpus = _find_gpus(pairs, (GpuSupport.NATIVE, GpuSupport.JIT), now=GpuSupport.FAILS)
+    jit_gpus = _find_gpus(pairs, (GpuSupport.NATIVE,), now=GpuSupport.JIT)
     outcomes = slimmed.outcomes
     slimming = Slimming(
         bytes_before=archive.path.stat().st_size,
         bytes_after=path.stat().st_size,
         driver=releases.zstd_floor() if raises_driver else None,
-        lost_gpus=_find_gpus(pairs, (GpuSupport.NATIVE, GpuSupport.JIT), now=GpuSupport.FAILS),
-        jit_gpus=_find_gpus(pairs, (GpuSupport.NATIVE,), now=GpuSupport.JIT),
+        lost_gpus=lost_gpus,
+        jit_gpus=tuple(arch for arch in jit_gpus if arch not in lost_gpus),
         possible_saving=sum(outcome.possible_saving for outcome in outcomes.values()),
         left_alone=tuple(f"{member}: {reason}" for member in outcomes for reason in outcomes[member].left_alone),
     )

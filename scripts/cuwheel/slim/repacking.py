@@ -136,7 +136,7 @@ def repack(source: Source, plan: RepackPlan, level: int | None, copy: BinaryIO) 
 
 def estimate_saving(source: Source, entries: list[Entry], level: int) -> int:
     """Return about how many bytes of the wheel Zstandard would save on these entries, from a sample of them."""
-    # Neighbouring entries are one file's code for each GPU, and a run of them could be all small or all large.
+    # The sample is spread over the binary, since neighbouring entries are alike.
     stride = sum(entry.size for entry in entries) // _SAMPLE_SIZE + 1
     sampled_bytes = 0
     saved_bytes = 0
