@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|toolkit|smoke|action|scale|cache|census`."""
+"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|slim|toolkit|smoke|action|scale|cache|census`."""
 
 import sys
 from pathlib import Path
@@ -9,6 +9,7 @@ SCRIPT_BY_NAME = {
     "check": "torch_check.py",
     "patch": "torch_patch.py",
     "wrap": "wrapper.py",
+    "slim": "slimming.py",
     "toolkit": "toolkits.py",
     "smoke": "torch_kernels.py",
     "action": "actions.py",
