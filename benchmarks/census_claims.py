@@ -89,10 +89,11 @@ class Claims:
             return self._fails(finding, self._truth_for(finding, f"{name}=={version}"))
         if name == "CUDA":
             name = libraries.identify(finding["library"]).component.package(int(version.partition(".")[0]))
-            version = releases.first_version(name, version)
+            first_version = releases.first_version(name, version)
+            version = f"{version}.*" if first_version == version else first_version
         if (name, version) not in self._truths:
             folder = self.environment.folder / f"{name}-{version}"
-            self.environment.install("--no-deps", "--target", folder, f"{name}=={version}")
+            self.environment.install("--no-deps", "--resolution=lowest", "--target", folder, f"{name}=={version}")
             self._truths[name, version] = self.environment.try_everything(list(folder.rglob("lib")))
         return self._fails(finding, self._truths[name, version])
 

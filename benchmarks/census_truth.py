@@ -157,7 +157,9 @@ def list_binaries(wheel):
 def list_top_modules(wheel):
     """Return the outermost packages and modules of a wheel, apart from tests, examples and private ones."""
     with zipfile.ZipFile(wheel) as archive:
-        paths = map(installed_path, archive.namelist())
+        paths = list(map(installed_path, archive.namelist()))
+    if any(path.endswith("/__init__.py") for path in paths):  # beside a package, a lone Python file is a script
+        paths = [path for path in paths if "/" in path or not path.endswith(".py")]
     modules = set()
     for path in paths:
         if match := re.fullmatch(r"([\w/]+?)(/__init__)?(\.py|\.cpython[\w-]+\.so|\.abi3\.so)", path):

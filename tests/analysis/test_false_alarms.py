@@ -81,10 +81,11 @@ def test_a_plugin_may_lack_its_library_if_most_of_the_wheel_loads_and_that_is_no
     assert ran.found == [f"{severity}[missing-library]"]
 
 
-def test_an_optional_library_that_an_extra_installs_is_a_note(offline, links, tmp_path):
+@pytest.mark.parametrize("init", ["from . import _core", ""])
+def test_an_optional_library_that_an_extra_installs_is_a_note(offline, links, tmp_path, init):
     cublas_wheels(links)
     files = {"demo/_blas.abi3.so": library(calls=("cublasOld",), links=(cublas(),), rpath=TO_CUBLAS, module="_blas")}
-    path = package(tmp_path, extension(), ["nvidia-cublas-cu12; extra == 'blas'"], files=files, extras=["blas"])
+    path = package(tmp_path, extension(), ["nvidia-cublas-cu12; extra == 'blas'"], init, files, extras=["blas"])
 
     [finding] = offline("check", path).findings("missing-library")
 
@@ -143,9 +144,11 @@ def test_an_old_dependency_with_a_malformed_requirement_does_not_stop_the_check(
     assert offline("check", uses_cublas(tmp_path, requires=["helper"], rpath=TO_CUBLAS)).code == 0
 
 
-def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, tmp_path):
+@pytest.mark.parametrize("has_both", [True, False])
+def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, tmp_path, has_both):
     wheel(links, "helper", "1.0", tag="cp313-cp313t-linux_x86_64")
-    wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
+    if has_both:
+        wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
     wheel(links, "helper", "2.0", tag="cp313-cp313-linux_x86_64")
 
     def dependencies(abi):
@@ -204,3 +207,31 @@ def test_pathfinder_finds_an_installed_library_that_no_binary_links(offline, lin
     path = package(tmp_path, extension(), ["cuda-pathfinder", "nvidia-cublas-cu12"], init=init)
 
     assert offline("check", path).found == []
+
+
+def test_a_dependency_that_picks_its_backend_inside_a_subscript_loads_it(offline, links, tmp_path):
+    engine = library("libengine.so", defines=("run",))
+    load = "import ctypes\nctypes.CDLL(__path__[0] + '/libengine.so')"
+    wheel(links, "backend", files={"backend/__init__.py": load, "backend/libengine.so": engine})
+    pick = "import sys\ndef pick():\n    import backend\n    return 'backend'\nsys.modules[pick()]"
+    wheel(links, "front", files={"front/__init__.py": pick}, requires=["backend"])
+    path = package(tmp_path, extension("run", links=[engine]), ["front"], init="import front\nfrom . import _core")
+
+    assert offline("check", path).found == []
+
+
+def test_another_folders_answer_is_not_taken_for_this_ones(cuwheel, links, tmp_path):
+    wheel(links, "helper")
+    (tmp_path / "empty").mkdir()
+    check = ("check", package(tmp_path, extension(), ["helper"]), "--no-index", "--cache-dir", tmp_path / "cache")
+
+    assert cuwheel(*check, "--find-links", links).code == 0
+    assert cuwheel(*check, "--find-links", tmp_path / "empty").code == 3
+
+
+def test_plugins_beside_a_cuda_library_that_loads_are_optional_and_no_modules(offline, tmp_path):
+    plugins = {f"demo/lib/via_{name}.so": library(links=(library(f"lib{name}.so.1"),)) for name in ("mpi", "pmix")}
+
+    ran = offline("check", wheel(tmp_path, "demo", files={"demo/lib/libcublas.so.12": cublas(), **plugins}))
+
+    assert ran.found == ["warning[missing-library]"]

@@ -99,7 +99,7 @@ def verdict_of(ran):
     verdict = {"code": ran.code}
     for result in report.get("wheels", ()):
         findings = [(found["severity"], found["rule"], found["fix"]) for found in result["findings"]]
-        verdict[Path(result["path"]).name] = (sorted(findings), result.get("dependencies"), result.get("changes"))
+        verdict[Path(result["path"]).name] = (sorted(findings), result.get("dependencies"), result.get("edits"))
     for entry in report.get("sweep") or ():
         problems = [(problem["key"], problem["culprit"]) for problem in entry["problems"]]
         verdict[entry["subject"]] = (problems, entry["cured"], entry["unknown"], entry["dependencies"])

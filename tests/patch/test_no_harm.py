@@ -21,6 +21,7 @@ TO_CODEC = "$ORIGIN/../nvidia/codec/lib"
 DLOPEN = "void *dlopen(const char *, int);\n"
 OPENS_BY_NAME = DLOPEN + 'int opens(const char *unused) { return !!dlopen("libcodec.so.1", 2); }'
 OPENS_ANY_NAME = DLOPEN + "int opens(const char *name) { return !!dlopen(name, 2); }"
+OPENS_BOTH = OPENS_ANY_NAME + 'void *math(void) { return dlopen("libm.so.6", 2); }'
 CALL = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).opens(b'libcodec.so.1')"
 
 
@@ -49,7 +50,7 @@ def test_a_path_for_a_library_that_only_an_extra_brings_stays(offline, links, tm
     assert import_error(tmp_path, ran.path, codec) == ""
 
 
-@pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME])
+@pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME, OPENS_BOTH])
 def test_an_absolute_path_that_dlopen_may_use_stays_with_a_warning(offline, tmp_path, code):
     system = tmp_path / "system"
     system.mkdir()
@@ -73,3 +74,14 @@ def test_a_system_cuda_stays_on_the_path_for_users_without_the_extra(offline, li
 
     [entries] = dynamic(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RPATH"]
     assert ("/usr/local/cuda/lib64" in entries) == stays
+
+
+def test_an_rpath_that_a_dependencys_dlopen_inherits_stays(offline, links, tmp_path):
+    (tmp_path / "libcodec.so.1").write_bytes(library(**CODEC))
+    opener = library("libopener.so", code=OPENS_ANY_NAME)
+    dependency = wheel(links, "opener", files={"opener/libopener.so": opener})
+    module = extension(links=[opener], rpath=f"$ORIGIN/../opener:{tmp_path}")
+
+    ran = offline("patch", package(tmp_path, module, ["opener"]), "-o", tmp_path / "out")
+
+    assert import_error(tmp_path, ran.path, dependency, code=CALL) == ""

@@ -88,3 +88,10 @@ def test_a_free_threaded_wheel_is_installed_into_such_a_python(cuwheel, tmp_path
     ran = cuwheel("smoke", path, *flags)
 
     assert ran.code == 0, ran.out
+
+
+def test_a_script_beside_the_package_is_not_imported(offline, tmp_path):
+    path = package(tmp_path, extension(), files={"convert.py": "import some_framework"})
+
+    assert offline("smoke", path).code == 0
+    assert offline("check", path).found == []

@@ -21,6 +21,8 @@ from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.site import File, Site, windows_path
 from cuwheel.results.fixes import AddSearchPath, FindDlls, Require
 
+_FIRST_MAJOR_ON_PYPI = 11
+
 
 def reach_through_rpath(
     importer: LoadedBinary | None, name: str, provider: File, site: Site
@@ -74,7 +76,7 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
     if library is None or libraries.is_renamed(fault.library):  # no package has auditwheel's renamed copy
         return None
     major = _choose_major(library, fault, site, stated_cuda)
-    if major is None:
+    if major is None or major < _FIRST_MAJOR_ON_PYPI:
         return None
 
     package = library.component.package(major)

@@ -11,13 +11,12 @@ An "entry" is one folder of a search path. The baseline's `site` holds the insta
 path in its wheel. "Stubs" are the libraries of a CUDA toolkit that serve only for linking.
 """
 
-import fnmatch
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.catalog import platforms
+from cuwheel.catalog import frameworks, libraries, platforms
 from cuwheel.loader.glibc import ORIGIN
 from cuwheel.loader.records import LoadedBinary
 from cuwheel.loader.simulation import LoadSimulation
@@ -28,7 +27,6 @@ from cuwheel.results.fixes import DropPaths
 _DLOPEN_FUNCTIONS = frozenset({"dlopen", "dlmopen"})
 # CUDA's runtime, which most binaries link statically, names these parts of the driver.
 _PART_OF_DRIVER = re.compile(r"libcuda\.so|libcudadebugger\.|libnvidia-|libnvcu")
-_PRINTF_PLACEHOLDER = re.compile(r"%\w")
 
 
 def calls_dlopen(file: File) -> bool:
@@ -91,24 +89,17 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
     if all(ORIGIN.match(entry) and "/nvidia/" in entry for entry in entries):
         return  # outside site-packages no package makes such a folder, so these have one `..` too many
     for user in users:
-        # A dependency's binary is also loaded without this wheel, so it cannot count on this search path.
-        if simulation.site.is_own(user.file) and calls_dlopen(user.file):
-            if not user.file.binary.mentions:
+        if calls_dlopen(user.file) and not _looks_after_itself(user.file, simulation):
+            names = [name for name in user.file.binary.mentions if not _PART_OF_DRIVER.match(name)]
+            yield from (name for name in names if not platforms.is_system(name))
+            opens_only_the_driver = user.file.binary.mentions and not names
+            if not opens_only_the_driver:
                 yield "a library that it opens by a computed name"
-            for name in user.file.binary.mentions:
-                copies = _find_copies(name, simulation)
-                is_always_installed = any(copy.package not in absent_without_extras for copy in copies)
-                if not is_always_installed and not _is_of_system(name):
-                    yield name
 
 
-def _find_copies(mention: str, simulation: LoadSimulation) -> list[File]:
-    """Return the installed files that a name among a binary's strings may mean. The code may append a version."""
-    if mention.startswith("lib%"):  # it can be any library
-        return []
-    pattern = _PRINTF_PLACEHOLDER.sub("*", mention) + "*"
-    return [file for file in simulation.site.installed if fnmatch.fnmatchcase(file.name, pattern)]
-
-
-def _is_of_system(name: str) -> bool:
-    return platforms.is_system(name) or _PART_OF_DRIVER.match(name) is not None
+def _looks_after_itself(file: File, simulation: LoadSimulation) -> bool:
+    """Return whether a file is NVIDIA's or a framework's, such as torch's, which counts on no other wheel's path."""
+    if simulation.site.is_own(file):
+        return False
+    is_of_framework = any(framework.package == file.package for framework in frameworks.known_frameworks())
+    return is_of_framework or libraries.component_of(file.package) is not None

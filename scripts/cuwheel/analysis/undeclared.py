@@ -45,7 +45,7 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
 
     script = environment.root.script
     absent: dict[str, str] = {}
-    for root in script.public_roots:
+    for root in environment.root.main_modules:
         for module in _list_certain_imports(root, script, seen=set()):
             top_level = module.partition(".")[0]
             if top_level not in present:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from cuwheel.analysis.context import EnvironmentContext
+from cuwheel.loader.attempts import Tier
 from cuwheel.results import Finding, Severity
 
 # The rules that say that the installed release of a package does not suit the wheel.
@@ -19,7 +20,9 @@ _RULES_OF_A_WRONG_RELEASE = ("missing-symbol", "mixed-cuda-majors")
 def name_curing_extras(
     findings: Iterable[Finding], plain: EnvironmentContext, with_extras: Mapping[str, EnvironmentContext]
 ) -> Iterator[Finding]:
-    """Say which extras install a missing library. If the load is optional too, the wheel is as it was meant to be."""
+    """Say which extras install a missing library. If the import does without it, the wheel is as it was meant to be."""
+    failures = plain.baseline.failures
+    needed_at_import = {failure.fault.library for failure in failures if failure.attempt.tier != Tier.ON_DEMAND}
     for finding in findings:
         if finding.rule != "missing-library" or finding.library is None:
             yield finding
@@ -31,10 +34,13 @@ def name_curing_extras(
             continue
         extras = " or ".join(curing)
         message = f"{finding.message} The extra {extras} installs it."
-        if finding.severity == Severity.ERROR:
-            yield replace(finding, message=message)
+        if finding.severity == Severity.ERROR and finding.library in needed_at_import:
+            yield replace(
+                finding, message=message, fix=f"{finding.fix}; or if users must choose an extra, give --extra"
+            )
         else:
-            yield replace(finding, severity=Severity.NOTE, message=message, fix=f"tell its users of the extra {extras}")
+            fix = f"tell its users of the extra {extras}"
+            yield replace(finding, severity=Severity.NOTE, message=message, fix=fix, remedies=())
 
 
 def soften_for_assumed_frameworks(finding: Finding, plain: EnvironmentContext) -> Finding:

@@ -40,7 +40,7 @@ class IndexCache:
         stored = self._cache.get(_BUCKET, key, Releases)
         if stored and self._is_fresh(stored):
             return stored
-        offline_fallback = stored if self._uv.offline else None
+        offline_fallback = stored if self._uv.offline and stored and self._is_from_these_folders(stored) else None
         try:
             answer = ask()
         except UnresolvableError:
@@ -53,6 +53,12 @@ class IndexCache:
             return answer
         self._cache.put(_BUCKET, key, replace(answer, sources=self._sources_digest, asked=time.time()))
         return answer
+
+    def _is_from_these_folders(self, stored: Releases) -> bool:
+        """Return False if an answer names a local wheel, and this run's folders are others than the one that has it."""
+        folders = [path.resolve() for path in map(local_path, self._uv.sources.links) if path]
+        wheels = filter(None, (local_path(release.location) for release in stored.items))
+        return not folders or all(wheel.parent.resolve() in folders for wheel in wheels)
 
     def _is_fresh(self, stored: Releases) -> bool:
         """Return whether an answer is recent, came from the same sources, and names no local file that has changed."""

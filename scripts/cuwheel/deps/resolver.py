@@ -33,6 +33,7 @@ from cuwheel.wheel.listing import Listing
 from cuwheel.wheel.target import Target, allows_python
 
 _ONLY_AN_SDIST = re.compile(r"Wheels are required for `(?P<package>[\w.-]+)`")  # in uv's error
+_ONLY_OTHER_ABIS = re.compile(r"we only found wheels for `(?P<package>[\w.-]+)`")
 
 
 def without_marker(requirement: Requirement) -> str:
@@ -161,14 +162,17 @@ class Resolver:
         """
         wanted, limits, root = request
         chosen = {package["name"]: f"=={package['version']}" for package in lock.get("packages", [])}
+        asked = [Requirement(text) for text in (*wanted, *limits)]
+        for name in skipped:
+            chosen[name] = ",".join(str(each.specifier) for each in asked if canonicalize_name(each.name) == name)
         releases = []
         without_wheel = []
-        for name, specifier in {**dict.fromkeys(skipped, ""), **chosen}.items():
+        for name, specifier in chosen.items():
             if matching := self.releases(name, SpecifierSet(specifier)):
                 releases.append(matching[-1])
                 continue
             older = self.releases(name, SpecifierSet(specifier.replace("==", "<")))
-            if older:
+            if older and name not in skipped:
                 with contextlib.suppress(UnresolvableError):
                     return self._resolve_with_uv(wanted, [*limits, f"{name}<={older[-1].version}"], root)
             without_wheel.append(name)
@@ -187,7 +191,11 @@ class Resolver:
         while True:
             files = {"--constraints": "\n".join(limits), "--excludes": "\n".join([root, *skipped])}
             outcome = self.store.uv.compile(wanted, *flags, files=files, corrections=corrections)
-            newly_skipped = set(_ONLY_AN_SDIST.findall(" ".join(outcome.log.message.split()))) - set(skipped)
+            message = " ".join(outcome.log.message.split())
+            newly_skipped = set(_ONLY_AN_SDIST.findall(message))
+            if self.target.free_threaded:  # uv refuses these wheels, so `_take_free_threaded_wheels` chooses them
+                newly_skipped.update(_ONLY_OTHER_ABIS.findall(message))
+            newly_skipped -= set(skipped)
             if not outcome.is_unresolvable or not newly_skipped:
                 return outcome, skipped
             skipped += sorted(newly_skipped)

@@ -81,14 +81,16 @@ class InstalledPackage:
         """Return the modules that the package leaves for its users to import: the settings' and its hosts'."""
         installation = self.installation
         hosts = [installation.releases[name] for name in self.options.hints.hosts if name in installation.releases]
-        modules = [module for host in hosts for module in installation.store.facts(host).script.public_roots]
+        modules = [module for host in hosts for module in installation.store.facts(host).main_modules]
         return [*self.options.import_first, *self.facts.script.without_imported(modules)]
 
     @cached_property
     def modules(self) -> list[str]:
         """Return the top-level modules that a user would import."""
         script = self.facts.script  # the outline of its Python code; `roots` are its top-level modules
-        return [root for root in script.public_roots if root not in script.extensions or self.is_extension_module(root)]
+        return [
+            root for root in self.facts.main_modules if root not in script.extensions or self.is_extension_module(root)
+        ]
 
     def is_extension_module(self, module: str) -> bool:
         """Return whether the binary with this module's name really is an extension module, and not a plain library."""

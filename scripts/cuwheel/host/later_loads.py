@@ -20,14 +20,15 @@ from cuwheel.wheel.listing import installed_path
 
 
 def describe_later_loads(package: InstalledPackage, wrappers: list[File]) -> Iterator[dict[str, Any]]:
-    """Yield the probe's entry for each extension module, and for each other library that uses CUDA.
+    """Yield the probe's entry for each extension module, and each library that uses CUDA or that Python opens.
 
     The builds of one library for several CUDA versions or Pythons share an entry.
     """
     files = [file for file in package.files if file.binary.machine == package.installation.target.machine]
     other_vendors = variants.builds_for_other_vendors(files)
     extension_modules = [file for file in files if file.is_extension_module and _module_name(file)]
-    to_load = dict.fromkeys((*extension_modules, *_top_level_cuda_binaries(files, wrappers)))
+    opened_by_python = [file for file in files if not file.binary.executable and _find_loading_module(file, package)]
+    to_load = dict.fromkeys((*extension_modules, *_top_level_cuda_binaries(files, wrappers), *opened_by_python))
     described: set[File] = set(other_vendors)
     for builds in variants.group_by_family(to_load):
         file = builds[-1]

@@ -156,6 +156,8 @@ class ExpressionEvaluator(abc.ABC):
         container = self.evaluate(node.value, scope)
         if variable := self.evaluate_environ_item(node, scope):
             return variable
+        if isinstance(node.slice, ast.Call):  # it may load something, as in `sys.modules[load_backend()]`
+            self.evaluate(node.slice, scope)
         return Value(container.strings, computed=container.computed)
 
     def _evaluate_binary_operator(self, node: ast.BinOp, scope: Scope) -> Value:

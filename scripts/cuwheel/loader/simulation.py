@@ -133,15 +133,18 @@ class LoadSimulation:
     def _may_be_meant(self, fault: Fault, attempt: Attempt) -> bool:
         """Return whether a healthy wheel can have this fault in a binary that is loaded on demand.
 
-        Code that was not seen may load another of the wheel's libraries before it. And if most of the wheel loads, it
-        may be a plugin for what only some users have, such as MPI or NCCL. A part of CUDA itself is no such thing.
+        Code that was not seen may load another of the wheel's libraries before it. It may also be a plugin for what
+        only some users have, such as MPI or NCCL, if most of the wheel loads, or if its CUDA code does and no Python
+        code is seen to load this binary. A part of CUDA itself is no such thing.
         """
         working = self._own_targets_by_success[True]
         if attempt.is_guessed:
             absent_names = [other.library for other in attempt.faults if other.kind == FaultKind.NOT_FOUND]
             if any(copy in working for name in absent_names for copy in self.site.files_named(name)):
                 return True
-        if len(working) <= len(self._own_targets_by_success[False]):
+        mostly_loads = len(working) > len(self._own_targets_by_success[False])
+        is_beside_cuda_code = attempt.is_guessed and any(map(variants.uses_cuda, working))
+        if not mostly_loads and not is_beside_cuda_code:
             return False
         if fault.kind == FaultKind.NO_SYMBOL:
             return fault.provider is None or libraries.identify(fault.library) is None

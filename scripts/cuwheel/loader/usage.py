@@ -85,7 +85,7 @@ class _WheelUser:
     @cached_property
     def _modules_of_hosts(self) -> list[str]:
         hosts = [self._site.wheels[name] for name in self._hints.hosts if name in self._site.wheels]
-        return [module for host in hosts for module in host.script.public_roots]
+        return [module for host in hosts for module in host.main_modules]
 
     @cached_property
     def _modules_imported_by_user(self) -> list[str]:
@@ -95,7 +95,7 @@ class _WheelUser:
     def _is_importable(self, module: str) -> bool:
         """Return False for a plain library, such as `plugins/libfoo.so`, whose path only looks like a module's."""
         member = self._script.extensions.get(module)
-        if member is None or not module.rpartition(".")[2].startswith("lib"):
+        if member is None or member.lower().endswith(".pyd"):
             return True
         file = self._site.files.get(self._site.path(self._distribution, member))
         return file is not None and file.is_extension_module

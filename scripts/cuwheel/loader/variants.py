@@ -31,6 +31,11 @@ def group_by_family(files: Iterable[File]) -> list[list[File]]:
     return list(groups.values())
 
 
+def uses_cuda(file: File) -> bool:
+    """Return whether a binary has device code, or is or links one of NVIDIA's libraries."""
+    return bool(file.binary.fatbins) or any(map(libraries.identify, (file.name, *file.binary.needs)))
+
+
 def builds_for_other_vendors(files: Collection[File]) -> set[File]:
     """Return the builds for AMD's or Intel's GPUs that stand beside builds for CUDA. No CUDA user loads them."""
     families = {family_of(file) for file in files}
@@ -39,6 +44,6 @@ def builds_for_other_vendors(files: Collection[File]) -> set[File]:
         cuda_family = _OTHER_VENDOR_IN_PATH.sub("cuda*", file.member)
         if cuda_family != file.member and cuda_family in families:
             other_builds.add(file)
-    if any(file.binary.fatbins or any(map(libraries.identify, file.binary.needs)) for file in files):
+    if any(map(uses_cuda, files)):
         other_builds.update(file for file in files if any(map(_OTHER_VENDORS_RUNTIME.match, file.binary.needs)))
     return other_builds

@@ -70,6 +70,17 @@ class WheelFacts:
     absent_modules: tuple[Reference, ...] = ()  # the imports of its own modules that name no member
     unversioned_loads: tuple[Reference, ...] = ()  # the calls such as `CDLL("libfoo.so")`
 
+    @property
+    def main_modules(self) -> list[str]:
+        """Return the modules that users import. Beside a package, a lone Python file is taken for a script."""
+        roots = self.script.public_roots
+        loading_modules = {module for module, _ in self.script.loading_steps}
+        scripts = [root for root in roots if f"{root}.py" in self.listing.installed and root not in loading_modules]
+        others = [root for root in roots if root not in scripts]
+        if any(root not in self.script.extensions for root in others):
+            return others
+        return roots
+
     def find_binaries(self, pattern: str) -> list[str]:
         """Return the binaries whose path or file name matches a user's glob pattern. Raise if there are none."""
         members = []

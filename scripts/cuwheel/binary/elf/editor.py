@@ -37,7 +37,8 @@ def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
     """Yield the impossible values in fields that ld.so never reads, but that LIEF and pyelftools rely on."""
     file_size = layout.source.size
     for segment in layout.segments:
-        if segment.offset + segment.size > file_size or segment.alignment > _LARGEST_ALIGNMENT:
+        is_past_the_end = segment.size and segment.offset + segment.size > file_size  # an empty one may be anywhere
+        if is_past_the_end or segment.alignment > _LARGEST_ALIGNMENT:
             yield f"its segment at {segment.address:#x} has an impossible place or alignment"
     for name, section in layout.sections:
         is_past_the_end = section.type != SHT_NOBITS and section.offset + section.size > file_size
