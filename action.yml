@@ -86,6 +86,10 @@ inputs:
     description: "Make the device code smaller, as far as arch and driver allow. Give true or false."
   slim-level:
     description: "How hard to compress device code, from 1 to 19. Default: 19."
+  strip-debug:
+    description: "When slimming, also strip the debug sections of ELF files. Give true or false."
+  debug-dir:
+    description: "When slimming, strip debug sections, and keep each binary as it was in this folder."
   bounds:
     description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
   preloader:

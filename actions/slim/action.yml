@@ -34,6 +34,10 @@ inputs:
     description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
   slim-level:
     description: "How hard to compress device code, from 1 to 19. Default: 19."
+  strip-debug:
+    description: "When slimming, also strip the debug sections of ELF files. Give true or false."
+  debug-dir:
+    description: "When slimming, strip debug sections, and keep each binary as it was in this folder."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:

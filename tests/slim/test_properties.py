@@ -42,7 +42,7 @@ def slimmed(binary, allowed, facts=None):
         result = Path(folder, "slimmed")
         original.write_bytes(binary)
         outcome = slim_binary(original, result, facts or elf.read(io.BytesIO(binary)), allowed, SlimOptions(3))
-        return result.read_bytes() if outcome.is_written else binary
+        return result.read_bytes() if outcome.is_changed else binary
 
 
 def runs_on(gpu, images):

@@ -331,6 +331,14 @@ class Settings:
         default_text="a warning near PyPI's limit", metavar="SIZE", manual="slim.md#where-the-bytes-go",
         commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SWEEP},
     )
+    strip_debug: bool = option(
+        SLIM, kinds.SWITCH, "when slimming, also strip the debug sections of ELF files",
+        manual="slim.md#debug-sections",
+    )
+    debug_dir: str = option(
+        SLIM, kinds.TEXT, "when slimming, strip debug sections, and keep each binary as it was in this folder",
+        metavar="DIR", is_path=True, is_destination=True, is_per_run=True,
+    )
     # fmt: on
 
     def __post_init__(self) -> None:

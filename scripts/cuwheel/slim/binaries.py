@@ -14,7 +14,7 @@ from cuwheel.binary.facts import Binary, BinaryFormat, Image
 from cuwheel.binary.source import Source
 from cuwheel.catalog import libraries
 from cuwheel.catalog.gpus import Gpu
-from cuwheel.slim import pe_header, repacking
+from cuwheel.slim import debug_sections, pe_header, repacking
 from cuwheel.slim.options import SlimOptions
 from cuwheel.slim.repacking import RepackPlan
 from cuwheel.slim.verify import Allowed, verify
@@ -25,11 +25,16 @@ from cuwheel.util.text import counted
 class SlimmedBinary:
     """What became of a binary."""
 
-    is_written: bool = False
     dropped: Collection[Image] = ()
     is_recompressed: bool = False
+    is_stripped: bool = False
     possible_saving: int = 0  # the bytes of the wheel that Zstandard would save, if it was not allowed
     left_alone: list[str] = field(default_factory=list)  # why the binary, or some of its fatbins, were not touched
+
+    @property
+    def is_changed(self) -> bool:
+        """Return whether it has a slimmed copy."""
+        return bool(self.dropped) or self.is_recompressed or self.is_stripped
 
 
 def slim_binary(
@@ -41,26 +46,26 @@ def slim_binary(
         if reason := _find_reason_to_leave(source, binary, options):
             return SlimmedBinary(left_alone=[reason])
         plan = _plan(source, binary, allowed.gpus)
-        outcome = SlimmedBinary(left_alone=_describe_not_understood(plan))
-        if not plan.fatbins and not plan.not_understood:
+        outcome = SlimmedBinary(left_alone=_describe_not_understood(plan), dropped=plan.dropped)
+        if binary.fatbins and not plan.fatbins and not plan.not_understood:
             outcome.left_alone.append("no section header says where its device code is")
         if not allowed.zstd:
             outcome.possible_saving = repacking.estimate_saving(source, plan.compressible, options.slim_level)
-        if not plan.dropped and not (allowed.zstd and plan.compressible):
+        debug = debug_sections.find(source) if allowed.strip_debug and binary.format == BinaryFormat.ELF else {}
+        outcome.is_stripped = bool(debug)
+        if not outcome.is_changed and not (allowed.zstd and plan.compressible):
             return outcome
 
         shutil.copyfile(original, destination)
         with destination.open("r+b") as copy:
             outcome.is_recompressed = repacking.repack(source, plan, options.slim_level if allowed.zstd else None, copy)
-            if not plan.dropped and not outcome.is_recompressed:
-                return outcome
+            debug_sections.empty(debug, copy)
             if binary.signed:
                 pe_header.remove_signature(copy)
             if binary.format == BinaryFormat.PE:
                 pe_header.update_checksum(copy)
-    verify(original, destination, binary.format, allowed)
-    outcome.is_written = True
-    outcome.dropped = plan.dropped
+    if outcome.is_changed:
+        verify(original, destination, binary.format, allowed)
     return outcome
 
 

@@ -16,7 +16,7 @@ from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.binary.difference import compare
-from cuwheel.binary.facts import Binary
+from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import DamagedError
 from cuwheel.catalog import gpus, releases
 from cuwheel.config import Settings
@@ -29,6 +29,7 @@ from cuwheel.slim.binaries import SlimmedBinary, slim_binary
 from cuwheel.slim.options import SlimOptions
 from cuwheel.slim.verify import Allowed
 from cuwheel.storage.destinations import Copy, refuse_clashes
+from cuwheel.storage.files import atomic_write
 from cuwheel.util.sizes import format_size
 from cuwheel.wheel import rewrite, splice
 from cuwheel.wheel.archive import Archive
@@ -76,6 +77,9 @@ def slim(
                 _slim_wheel(Archive(wheel.path), store.facts(wheel.release), promises, options, scratch / str(number))
                 for number, wheel in enumerate(located)
             ]
+            if options.debug_dir:  # first, so that no stripped wheel exists without them
+                for slimmed in slimmed_wheels:
+                    _keep_unstripped(slimmed, Path(options.debug_dir))
             result.wheels = [_write(slimmed, folder, store) for slimmed in slimmed_wheels]
 
         if any(slimmed.contents for slimmed in slimmed_wheels):
@@ -83,7 +87,7 @@ def slim(
             after = sum(Path(wheel.path).stat().st_size for wheel in result.wheels)
             step.reason = f"from {format_size(before)} to {format_size(after)}, {1 - after / before:.0%} less"
         elif any(slimmed.outcomes for slimmed in slimmed_wheels):
-            step.skip("no device code can be made smaller for these GPUs and this driver")
+            step.skip("no binary can be made smaller for these GPUs and this driver")
         else:
             step.skip("no binary has device code")
     return result
@@ -92,9 +96,9 @@ def slim(
 def _slim_wheel(
     archive: Archive, facts: WheelFacts, promises: CheckOptions, options: SlimOptions, scratch: Path
 ) -> _SlimmedWheel:
-    """Slim each binary that has device code, one at a time."""
+    """Slim each binary that has device code or may have debug sections, one at a time."""
     slimmed = _SlimmedWheel(archive, facts)
-    members = [member for member, binary in facts.binaries.items() if binary.fatbins]
+    members = [member for member, binary in facts.binaries.items() if _may_shrink(binary, options)]
     if not members:
         return slimmed
     context = WheelContext(facts, promises, Target.for_wheel(facts.listing, promises.platform, promises.python_version))
@@ -102,9 +106,16 @@ def _slim_wheel(
     for number, member in enumerate(members):
         log.info("slimming %s", member)
         oldest_driver = max(context.promised_driver or 0, coverage.oldest_driver(facts.binaries[member]))
-        allowed = Allowed(context.requested_gpus, zstd=oldest_driver >= releases.zstd_floor())
+        allowed = Allowed(
+            context.requested_gpus, zstd=oldest_driver >= releases.zstd_floor(), strip_debug=options.strips
+        )
         _slim_member(slimmed, member, allowed, options, scratch / str(number))
     return slimmed
+
+
+def _may_shrink(binary: Binary, options: SlimOptions) -> bool:
+    is_64_bit_elf = binary.format == BinaryFormat.ELF and binary.machine in ("x86_64", "aarch64")
+    return bool(binary.fatbins) or (options.strips and is_64_bit_elf)
 
 
 def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options: SlimOptions, path: Path) -> None:
@@ -117,7 +128,7 @@ def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options:
     except DamagedError as error:
         raise StepError(f"{member} cannot be slimmed safely, so nothing was written: {error}") from None
     slimmed.outcomes[member] = outcome
-    if outcome.is_written:
+    if outcome.is_changed:
         with original.open("rb") as old_stream, path.open("rb") as new_stream:
             difference = compare(old_stream, new_stream, shift=0)
         content = splice.recompress(archive, member, path, boundaries, difference)
@@ -125,6 +136,14 @@ def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options:
             slimmed.contents[member] = content
     path.unlink(missing_ok=True)
     original.unlink()
+
+
+def _keep_unstripped(slimmed: _SlimmedWheel, debug_dir: Path) -> None:
+    """Write each binary that is stripped as it was. A debugger takes that as its file of debug symbols."""
+    for member in slimmed.contents:
+        if slimmed.outcomes[member].is_stripped:
+            with atomic_write(debug_dir / slimmed.archive.path.stem / f"{member}.debug") as stream:
+                stream.writelines(slimmed.archive.chunks(member))
 
 
 def _write(slimmed: _SlimmedWheel, folder: Path, store: WheelStore) -> WheelResult:
@@ -174,6 +193,8 @@ def _list_edits(slimmed: _SlimmedWheel) -> Iterator[Edit]:
             changes.append(f"drop {', '.join(dict.fromkeys(image.name for image in in_order))}")
         if outcome.is_recompressed:
             changes.append("compress its device code with Zstandard")
+        if outcome.is_stripped:
+            changes.append("strip its debug sections")
         if slimmed.facts.binaries[member].signed:
             changes.append("remove its signature")
         old_size = format_size(slimmed.archive.members[member].compress_size)

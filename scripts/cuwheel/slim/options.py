@@ -13,6 +13,13 @@ class SlimOptions:
 
     slim_level: int = _HIGHEST_LEVEL
     drop_signature: bool = False
+    strip_debug: bool = False
+    debug_dir: str = ""  # where the binaries are kept as they were before they were stripped
+
+    @property
+    def strips(self) -> bool:
+        """Return whether debug sections are to go. A folder for them implies that."""
+        return self.strip_debug or bool(self.debug_dir)
 
     def validate(self) -> None:
         """Raise if the level is out of range."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cramjam
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
 
 from cuwheel.binary.facts import BinaryFormat
 from cuwheel.binary.source import DamagedError, Source
@@ -23,6 +24,7 @@ from cuwheel.util.threads import raise_if_interrupted
 
 _MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 _FATBIN_HEADER_SIZE = 16
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _KINDS = {1: "ptx", 2: "sass"}
 _LZ4 = 0x2000
 _ZSTD = 0x8000
@@ -37,6 +39,7 @@ class Allowed(NamedTuple):
 
     gpus: Collection[Gpu]  # images that these do not use may go. If it is empty, none may.
     zstd: bool
+    strip_debug: bool = False
 
 
 class _Entry(NamedTuple):
@@ -54,7 +57,7 @@ class _Entry(NamedTuple):
 
 
 def verify(original: Path, slimmed: Path, binary_format: BinaryFormat, allowed: Allowed) -> None:
-    """Raise DamagedError unless only the fatbins differ, and those only as allowed."""
+    """Raise DamagedError unless only the fatbins and the debug sections differ, and those only as allowed."""
     with original.open("rb") as old_stream, slimmed.open("rb") as new_stream:
         old = Source(old_stream)
         new = Source(new_stream)
@@ -64,8 +67,11 @@ def verify(original: Path, slimmed: Path, binary_format: BinaryFormat, allowed: 
 
             sections, may_differ = compare_headers(original, slimmed)
         else:
-            sections = _read_elf(old)
+            old_sections = _read_sections(old)
+            sections = [_span(section) for section in old_sections if section.name in _FATBIN_SECTIONS]
             may_differ = []
+            if allowed.strip_debug:
+                may_differ += _compare_debug_sections(old_sections, new)
         for section_start, section_end in sections:
             for start, end in _find_fatbins(old, section_start, section_end):
                 if not _are_equal(old, new, start, end):
@@ -76,19 +82,38 @@ def verify(original: Path, slimmed: Path, binary_format: BinaryFormat, allowed: 
         for start, end in sorted([*may_differ, (old.size, old.size)]):
             if not _are_equal(old, new, position, start):
                 raise DamagedError(f"after the edit, a byte outside its fatbins has changed, before {start:#x}")
-            position = end
+            position = max(position, end)
         if new.size > old.size:
             raise DamagedError("after the edit, it is longer")
 
 
-def _read_elf(source: Source) -> list[tuple[int, int]]:
-    """Return the start and end of each section of fatbins."""
+def _read_sections(source: Source) -> list[Section]:
     try:
-        sections = list(ELFFile(source.stream).iter_sections())
+        return list(ELFFile(source.stream).iter_sections())
     except ELFError as error:
         raise DamagedError(f"its sections cannot be read: {error}") from None
-    with_fatbins = [section for section in sections if section.name in (".nv_fatbin", "__nv_relfatbin")]
-    return [(section["sh_offset"], section["sh_offset"] + section["sh_size"]) for section in with_fatbins]
+
+
+def _span(section: Section) -> tuple[int, int]:
+    return section["sh_offset"], section["sh_offset"] + section["sh_size"]
+
+
+def _compare_debug_sections(old_sections: list[Section], new: Source) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each emptied section and of its header. Raise if it is one that must stay."""
+    for number, (before, after) in enumerate(zip(old_sections, _read_sections(new), strict=False)):
+        if before.header == after.header:
+            continue
+        start, end = _span(before)
+        segments = [(part["p_offset"], part["p_filesz"]) for part in before.elffile.iter_segments()]
+        others = [_span(other) for other in old_sections if other is not before and other["sh_type"] != "SHT_NOBITS"]
+        in_use = [*others, *((offset, offset + size) for offset, size in segments)]
+        if "debug_" not in before.name or any(max(start, first) < min(end, last) for first, last in in_use):
+            raise DamagedError(f"after the edit, its section {before.name} has changed, which may be in use")
+        if (after.name, after["sh_type"], after["sh_size"]) != (before.name, "SHT_NOBITS", 0):
+            raise DamagedError(f"after the edit, the header of its section {before.name} is wrong")
+        header_offset = before.elffile["e_shoff"] + number * before.elffile["e_shentsize"]
+        yield start, end
+        yield header_offset, header_offset + before.elffile["e_shentsize"]
 
 
 def _find_fatbins(source: Source, offset: int, section_end: int) -> Iterator[tuple[int, int]]:
