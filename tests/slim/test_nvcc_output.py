@@ -46,7 +46,9 @@ def test_relocatable_code_is_compressed_and_keeps_all_its_images(offline, toolki
     binary = compiled(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES, *LZ4))
 
     _, before, after = slim(offline, binary)
-    assert cuobjdump.extract_images(after) == cuobjdump.extract_images(before)  # so it reads on past each gap of zeros
+    images = cuobjdump.extract_images(after)
+    assert images == cuobjdump.extract_images(before)  # so it reads on past each gap of zeros
+    assert sum(b".entry" in image and b".target sm_80" in image for image in images) >= 2  # each file's PTX
 
     ran, before, after = slim(offline, binary, "--arch", "80")
 

@@ -42,7 +42,8 @@ def extract_images(path):
     """Return the set of the contents of all machine code and PTX that cuobjdump extracts from a file."""
     with tempfile.TemporaryDirectory() as folder:
         for flag in ("--extract-elf", "--extract-ptx"):
-            subprocess.run([_find_cuobjdump(), flag, "all", path], cwd=folder, capture_output=True, check=True)
+            command = [_find_cuobjdump(), "-all", flag, "all", path]  # the relocatable ones too
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
         return {file.read_bytes() for file in Path(folder).iterdir()}
 
 
