@@ -1,4 +1,4 @@
-"""Hold the settings that control how a wheel is slimmed."""
+"""Hold the settings of `cuwheel slim`, which makes a wheel smaller by dropping and recompressing its GPU code."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,9 @@ _HIGHEST_LEVEL = 19  # Zstandard's higher levels need far more memory to decompr
 class SlimOptions:
     """What `slim` needs of the settings, besides the GPUs and the driver. Each field has the name of its setting."""
 
-    slim_level: int = _HIGHEST_LEVEL
-    drop_signature: bool = False
-    strip_debug: bool = False
+    slim_level: int = _HIGHEST_LEVEL  # the Zstandard level at which GPU code is compressed
+    drop_signature: bool = False  # edit a signed Windows DLL too, and remove the signature that the edit would break
+    strip_debug: bool = False  # remove the debug sections of the binaries
     debug_dir: str = ""  # where the binaries are kept as they were before they were stripped
 
     @property

@@ -41,11 +41,12 @@ def test_ptx_of_cuda_13_2_needs_its_driver(offline, toolkit, tmp_path):
 
     ran = offline("check", path)
 
-    assert ran.found == ["warning[ptx-too-new]"]
+    assert ran.found == ["note[ptx-too-new]"]
     # The report's grid has a verdict for each GPU and driver branch. Branch 470 does not support Hopper. 595 is the
     # first that can compile (JIT) the PTX of CUDA 13.2.
     hopper = next(row["drivers"] for row in ran.wheel["grid"] if row["arch"] == "sm_90")
     assert [hopper[driver] for driver in ("470", "575", "590", "595")] == ["n/a", "fails", "fails", "JIT"]
+    assert offline("check", path, "--arch", "90").found == ["warning[ptx-too-new]"]
     assert offline("check", path, "--driver", "580", "--arch", "90").found == ["error[ptx-too-new]"]
     assert offline("check", path, "--driver", "580", "--arch", "80").found == []
     assert offline("check", path, "--driver", "13.2", "--arch", "90").found == []

@@ -36,3 +36,9 @@ def test_entries_inside_site_packages_are_safe(offline, tmp_path):
     path = package(tmp_path, extension(runpath="$ORIGIN:${ORIGIN}/../demo.libs"))
 
     assert offline("check", path).findings("unsafe-rpath") == []
+
+
+def test_a_folder_that_only_the_build_machine_has_is_a_note(offline, tmp_path):
+    (finding,) = offline("check", package(tmp_path, extension(runpath="/project/build"))).findings("unsafe-rpath")
+
+    assert finding["severity"] == "note"

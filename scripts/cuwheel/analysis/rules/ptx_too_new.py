@@ -33,7 +33,11 @@ class _Shortfall(NamedTuple):
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each affected library, for the GPUs of --arch or else for all but NVIDIA's embedded Tegra GPUs."""
     candidate_gpus = context.requested_gpus or [gpu for gpu in gpus.common_gpus() if not gpu.tegra]
-    severity = Severity.ERROR if context.promised_driver else Severity.WARNING
+    severity = Severity.NOTE  # nothing was promised, so this only says what some users need
+    if context.promised_driver:
+        severity = Severity.ERROR
+    elif context.requested_gpus:
+        severity = Severity.WARNING
     for builds in coverage.group_files_with_kernels(context.files_with_required_kernels):
         shortfalls = list(filter(None, (_find_shortfall(builds, gpu, context) for gpu in candidate_gpus)))
         if shortfalls:

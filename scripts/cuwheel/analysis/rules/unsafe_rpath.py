@@ -6,6 +6,7 @@ patch` can make.
 """
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import WheelContext
@@ -16,6 +17,9 @@ from cuwheel.loader.site import SITE_PACKAGES, File, Site
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import DropPaths
 from cuwheel.util.text import abbreviated
+
+# The top folders under which a user's machine has libraries, or other users may write.
+_ON_EVERY_MACHINE = re.compile(r"/+(usr|opt|lib\w*|home|tmp|var|dev|run|mnt|srv|data|scratch)?(/|$)")
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
@@ -45,6 +49,11 @@ def _describe_danger(entry: str, file: File, site: Site) -> str | None:
     return "outside site-packages"
 
 
+def _is_left_from_build(entry: str) -> bool:
+    """Return whether an entry is a folder such as /project/build, which users lack and only their root can make."""
+    return entry.startswith("/") and not _ON_EVERY_MACHINE.match(entry) and "stubs" not in entry.split("/")
+
+
 def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
     descriptions = []
     unsafe_entries = []
@@ -57,7 +66,8 @@ def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
         f" {'; '.join(descriptions)}."
     )
     drop_entries = DropPaths(file.member, tuple(unsafe_entries))
-    return RULE.make_finding(Severity.WARNING, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
+    severity = Severity.NOTE if all(map(_is_left_from_build, unsafe_entries)) else Severity.WARNING
+    return RULE.make_finding(severity, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
 
 
 RULE = Rule(name="unsafe-rpath", summary="A search path leads outside the installed packages.", check_wheel=check_wheel)
