@@ -3,8 +3,9 @@
 The step's outputs are `KIND-key` and `KIND-path` for each entry to restore, `may-save`, and `report`, a JSON list of
 what was done or skipped. cuwheel/github/prepared_job.py reads them in the step that runs the job's command.
 
-This runs before the launcher's environment is restored, so it imports only those modules of cuwheel that need nothing
-installed. If it fails, the job goes on without a cache, and the next step reports any bad input.
+The launcher is the script that keeps a virtual environment with cuwheel's own dependencies. This runs before that
+environment is restored, so it imports only those modules of cuwheel that need nothing installed. If it fails, the job
+goes on without a cache, and the next step reports any bad input.
 """
 
 import json
@@ -73,8 +74,9 @@ def _has_secret(action: str, inputs: Mapping[str, str]) -> bool:
 
 
 def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]) -> list[Entry]:
+    """Return the cache's entries: the environment, a build's toolkit, and the facts read from dependencies' wheels."""
     is_build = action == "jobs/build"
-    environment = launcher.ensure_empty_environment()
+    environment = launcher.ensure_empty_environment()  # made if absent, since the packages are restored into it
     entries = [cache_entries.environment_entry(environment, is_build)]
     if is_build and job.get("cuda"):
         entries.append(cache_entries.toolkit_entry(launcher.cache_root(), job["cuda"]))

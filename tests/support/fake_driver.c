@@ -275,7 +275,7 @@ int cuModuleLoadData(void **module, const struct fatbin_header *fatbin) {
 static const struct fatbin_header *first_part;
 
 int cuLinkCreate_v2(unsigned option_count, void *options, void *values, void **link) {
-    first_part = NULL;
+    first_part = 0;
     *link = &first_part;
     return SUCCESS;
 }

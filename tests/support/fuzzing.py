@@ -30,8 +30,8 @@ from cuwheel.plan import PlanOptions, plan
 from cuwheel.remote import constraints
 from cuwheel.render import markdown
 from cuwheel.results import Result
-from cuwheel.toolkit import cache_pruning
 from cuwheel.toolkit.sources import redist_manifest
+from cuwheel.util.sizes import parse_size
 from cuwheel.wheel import facts
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel.archive import Archive
@@ -145,6 +145,7 @@ def _parse_elf(data, _folder):
         elf.imported_variables(io.BytesIO(data))
         change = Change(search_path=("$ORIGIN",), remove=binary.needs[:1], clear_stack=True)
         in_place.plan_patches(ElfLayout(Source(io.BytesIO(data))), change)
+    # cuwheel also reads binaries from a copy that leaves out what it does not need, made from chunks of any size.
     elf.read(sparse_copy.write([data[:100], data[100:]], io.BytesIO()))
 
 
@@ -224,7 +225,8 @@ def _matrix_seeds():
 def _plan_matrix(data, folder):
     """Plan from a matrix file. The options follow from its length, so that the fuzzer chooses them too."""
     sections = ("", "pull-request", "sweep")
-    options = PlanOptions(sections[len(data) % len(sections)], published=len(data) % 5 == 0)
+    tests_published_wheels = len(data) % 5 == 0  # rather than wheels that the run builds
+    options = PlanOptions(sections[len(data) % len(sections)], published=tests_published_wheels)
     plan(str(_write(folder / "matrix.yml", data)), options, Result())
 
 
@@ -246,7 +248,8 @@ def _parse_settings(data, folder):
 def _json_seeds():
     """Yield a toolkit's lock file, one of NVIDIA's lists of archives, and a JSON report.
 
-    The report has the fields of `cuwheel plan`, and the saved state of a sweep, the scheduled check of a wheel.
+    The report has the fields of `cuwheel plan`, and the saved state of a sweep, the scheduled check of a wheel. A cell
+    is one combination of the CI matrix, its column the kind of job, and its subject the package and platform.
     """
     locked_file = {
         "component": "nvcc",
@@ -304,7 +307,7 @@ def _parse_word(data, _folder):
         gpus.of_product,
         releases.parse_driver,
         parse_cuda,
-        cache_pruning.parse_size,
+        lambda word: parse_size(word, "--max-size"),
         libraries.identify,
         parse_name,
         Target.from_options,

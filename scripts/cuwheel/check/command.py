@@ -14,7 +14,7 @@ from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import lost_support, too_large
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_operands, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.results import Result, WheelResult
@@ -36,7 +36,7 @@ def check(
     A caller may pass a `result` to fill in and a `store` to share. Otherwise new ones are made.
     """
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     with result.step("check") as step:
         options = settings.select(CheckOptions)
         options.validate()

@@ -40,7 +40,7 @@ class LocatedWheel:
         return cls(Release.at(str(path)), path)
 
 
-def as_operands(wheels: Iterable[str | Path] | str | Path) -> list[str]:
+def as_string_list(wheels: Iterable[str | Path] | str | Path) -> list[str]:
     """Return what a program passed as `wheels` as a list of strings. A single string is not read letter by letter."""
     if isinstance(wheels, str | Path):
         return [str(wheels)]

@@ -23,7 +23,7 @@ from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.binary.edit import refuse_signed
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_operands, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.patch import bare_binary
@@ -70,7 +70,7 @@ def patch(
     may replace one of those.
     """
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     folder = Path(folder)
     with result.step("patch") as step:
         # Only --relax needs the slow search for each dependency's lowest working version.

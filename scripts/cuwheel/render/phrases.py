@@ -26,7 +26,7 @@ def list_needs(wheel: WheelResult) -> list[tuple[str, str]]:
             needs["driver"] = f"{requires.driver} or later"
         if requires.gpus:
             needs["GPUs"] = ", ".join(requires.gpus)
-        if requires.packages:
+        if requires.packages:  # the oldest release of each dependency that has all the symbols which the wheel uses
             needs["lowest"] = ", ".join(f"{name} {version}" for name, version in requires.packages.items())
         if requires.system:
             needs["system"] = ", ".join(requires.system)
@@ -118,7 +118,7 @@ def describe_wrapping(wheel: WheelResult) -> list[str]:
     lines: list[str] = []
     for wrapping in wheel.wrapping or ():
         lines += _describe_wrapper(wrapping)
-    for redundant in wheel.redundant or ():
+    for redundant in wheel.redundant or ():  # a build for one major, which another build in the wheel now serves too
         lines.append(f"{redundant.binary} is now redundant: {redundant.replaced_by} can replace it")
     return lines
 
@@ -175,7 +175,7 @@ def draw_tree(roots: Iterable[Node]) -> list[str]:
 
 
 def _draw_node(node: Node, indent: str) -> Iterator[str]:
-    details = ", ".join(filter(None, (node.origin, node.how)))
+    details = ", ".join(filter(None, (node.origin, node.how)))  # who provides it, and how the loader finds it
     yield f"{indent}{node.name} ({details})"
     for needed in node.needs:
         yield from _draw_node(needed, indent + "  ")

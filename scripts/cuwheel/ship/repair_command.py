@@ -2,7 +2,7 @@
 
 Its steps are `vendor` (copy in the libraries that nothing else provides, and set the platform tag), `wrap` (make the
 wheel open CUDA's libraries at run time), `patch` (fix the faults that would stop it from loading) and `check` (report
-the faults that remain).
+the faults that remain). If the settings ask for it, a step `slim` is added, which makes the GPU code smaller.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from pathlib import Path
 from cuwheel.build.finish import VENDORED, finish
 from cuwheel.build.options import FinishOptions
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_operands, locate
+from cuwheel.deps.locate import as_string_list, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result
 from cuwheel.ship.post_build import staging_folder, with_slim_step, wrap_patch_and_check
@@ -26,11 +26,12 @@ _STEPS = ("vendor", "wrap", "patch", "check")
 def repair(wheels: Sequence[str], settings: Settings, result: Result | None = None) -> Result:
     """Copy in the libraries that wheels need, tag, wrap, patch and check them, and write them to `settings.output`."""
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     validate(settings)
     store = WheelStore(settings.index_options)  # resolves, fetches and caches wheels
     # With --torch, the dependencies are resolved with the torch that the wheel was built against, and not the newest.
     torch = find_named_torch(settings, store)
+    # --no-build-isolation says that the wheel was built against an installed torch, which no index may have.
     store = pin_torch(store, torch, settings.no_build_isolation)
     options = settings.select(FinishOptions)
     with result.expecting_steps(with_slim_step(_STEPS, settings)), staging_folder(store.cache, result) as staging:

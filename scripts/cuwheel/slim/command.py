@@ -20,7 +20,7 @@ from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import DamagedError
 from cuwheel.catalog import gpus, releases
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_operands, locate
+from cuwheel.deps.locate import as_string_list, locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import StepError
@@ -59,7 +59,7 @@ def slim(
 ) -> Result:
     """Write a slimmed copy of each of `wheels` into a folder. If any of them is refused, none is written."""
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     folder = Path(folder)
     with result.step("slim") as step:
         promises = settings.select(CheckOptions)

@@ -31,7 +31,7 @@ from cuwheel.analysis.findings import add_findings, validate_ignores
 from cuwheel.catalog import wrapping
 from cuwheel.catalog.versions import LATEST, minor_of, parse_cuda
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_operands, locate
+from cuwheel.deps.locate import as_string_list, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import pythons
@@ -80,7 +80,7 @@ def smoke(
     the variable CUWHEEL_USE, which does the same.
     """
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     if sys.platform not in ("linux", "win32"):
         raise MachineError("smoke runs on Linux and Windows only")
     validate_ignores(settings.ignore)  # raises if a setting names an unknown rule

@@ -27,7 +27,7 @@ from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
 from cuwheel.analysis.sweep_state import read_state, replace_cell
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_operands, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
 from cuwheel.remote.http import OutageError
@@ -56,7 +56,7 @@ def sweep(
     the others are kept. If `trying` gives options for a smoke test, each wheel is smoke-tested as well as checked.
     """
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     smoke_options = trying  # `trying` is a public parameter, so it cannot be renamed
     settings.select(CheckOptions).validate()  # raises on invalid settings, before any slow work
     store = store or WheelStore(settings.index_options)

@@ -16,7 +16,7 @@ from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
 from cuwheel.config import Bounds, Settings
-from cuwheel.deps.locate import as_operands, locate
+from cuwheel.deps.locate import as_string_list, locate
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result, Toolkit, WheelResult, tally
@@ -45,7 +45,7 @@ def wrap(
     their steps. `wrap_options` describes those defaults.
     """
     result = result or Result()
-    wheels = as_operands(wheels)
+    wheels = as_string_list(wheels)
     folder = Path(folder)
     with result.step("wrap") as step:
         store = store or WheelStore(settings.index_options)
