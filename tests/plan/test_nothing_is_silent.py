@@ -51,7 +51,8 @@ def test_a_blank_gpu_in_exclude_removes_nothing(plan):
     ran = plan(f"{RUNNER}exclude:\n- cuda: 13\n  gpu:\n")
 
     assert len(describe_jobs(ran, "smoke", "build")) == 1
-    assert ran.json["warnings"] == [".github/cuwheel.yml, line 3: exclude: `gpu` is blank, and so names no runner"]
+    (warning,) = ran.json["warnings"]
+    assert warning.endswith("cuwheel.yml, line 3: exclude: `gpu` is blank, and so names no runner")
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,8 @@ class LoadSimulation:
             absent_names = [other.library for other in attempt.faults if other.kind == FaultKind.NOT_FOUND]
             if any(copy in working for name in absent_names for copy in self.site.files_named(name)):
                 return True
+            if self._is_copy_of_working_library(attempt.target):
+                return True
         mostly_loads = len(working) > len(self._own_targets_by_success[False])
         is_beside_cuda_code = attempt.is_guessed and any(map(variants.uses_cuda, working))
         if not mostly_loads and not is_beside_cuda_code:
@@ -152,6 +154,16 @@ class LoadSimulation:
             return False
         library = libraries.identify(fault.library)
         return library is None or library.component.addon
+
+    def _is_copy_of_working_library(self, file: File | None) -> bool:
+        """Return whether a file is what a wheel makes of a symlink, such as libfoo.so beside a libfoo.so.1 that loads.
+
+        The loader asks for a library by its SONAME, so the copies under other names are not used.
+        """
+        if file is None or file.binary.soname == file.name:
+            return False
+        namesakes = self.site.files_named(file.binary.soname)
+        return any(other in self._own_targets_by_success[True] and other.folder == file.folder for other in namesakes)
 
     def _is_harmless_delay_import(self, fault: Fault, attempt: Attempt) -> bool:
         """Return whether a fault is a delay import that is not found, and that may well do no harm."""

@@ -58,3 +58,14 @@ def test_a_library_loaded_with_rtld_global_provides_a_symbol_without_being_linke
 
     assert offline("check", path).found == expected
     assert bool(import_error(tmp_path, path, host)) == bool(expected)
+
+
+@pytest.mark.parametrize(("defined", "is_error"), [("from_parent", False), ("another", True)])
+def test_copies_made_of_symlinks_do_not_fail_a_library_that_loads(offline, tmp_path, defined, is_error):
+    # libpart calls back into the library that links it, so it cannot be loaded alone under any of its three names.
+    part = library("libpart.so.0", calls=("from_parent",))
+    parent = library("libparent.so.0", defines=(defined,), links=(part,), runpath="$ORIGIN")
+    files = {f"demo/{name}": part for name in ("libpart.so", "libpart.so.0", "libpart.so.0.0.0")}
+    path = wheel(tmp_path, "demo", files=files | {"demo/libparent.so.0": parent})
+
+    assert ("error[missing-symbol]" in offline("check", path).found) == is_error

@@ -21,7 +21,7 @@ SYMLINKS = {"demo/libhelper.so": "libhelper.so.1", "demo/libhelper.so.1": "libhe
 
 
 def helper():
-    return library("libhelper.so.1", defines=("help",), rpath="/build/lib")
+    return library("libhelper.so.1", defines=("help",), rpath="/opt/lib")
 
 
 @pytest.mark.parametrize("loader", ["binary", "python"])
@@ -35,7 +35,7 @@ def test_a_symlink_that_is_loaded_is_an_error_that_patch_fixes(offline, tmp_path
     assert "file too short" in import_error(tmp_path, faulty)
     assert offline("check", faulty).found == ["error[not-a-library]", "warning[unsafe-rpath]"]
     assert import_error(tmp_path, patched.path) == ""
-    assert offline("check", patched.path).found == []  # so the new copy has lost `/build/lib` too
+    assert offline("check", patched.path).found == []  # so the new copy has lost `/opt/lib` too
     record = member(patched.path, "demo-1.0.dist-info/RECORD").decode()
     assert all(f"{name},{record_hash(member(patched.path, name))}," in record for name in SYMLINKS)
 

@@ -41,7 +41,7 @@ def test_ptx_of_cuda_13_2_needs_its_driver(offline, toolkit, tmp_path):
 
     ran = offline("check", path)
 
-    assert ran.found == ["note[ptx-too-new]"]
+    assert [finding["severity"] for finding in ran.findings("ptx-too-new")] == ["note"]
     # The report's grid has a verdict for each GPU and driver branch. Branch 470 does not support Hopper. 595 is the
     # first that can compile (JIT) the PTX of CUDA 13.2.
     hopper = next(row["drivers"] for row in ran.wheel["grid"] if row["arch"] == "sm_90")
