@@ -133,6 +133,7 @@ def test_meson_finds_the_toolkit_and_gets_the_architectures(cuwheel, tmp_path, t
     assert (toolkit / "targets/x86_64-linux/include/cublas_v2.h").is_file()
 
 
+@pytest.mark.slow
 def test_native_in_cmake_needs_no_gpu(cuwheel, tmp_path):
     ran = cuwheel("build", cmake_project(tmp_path / "demo", own_architectures="native"))
 
@@ -168,6 +169,7 @@ def test_an_architecture_that_nvcc_has_dropped_is_overruled_in_a_script(cuwheel,
     assert forced.wheel["binaries"][0]["ptx"] == ["compute_90"]
 
 
+@pytest.mark.slow
 def test_a_space_in_the_caches_path_does_not_reach_the_build(cuwheel, scripted_project, toolkit, tmp_path):
     cache = tmp_path / "a cache, with spaces"
     clone_tree(toolkit, cache / "toolkits/x86_64" / toolkit.name)

@@ -139,6 +139,7 @@ def test_a_wheel_too_new_for_the_manylinux_container_fails_the_build(cuwheel, pl
     assert not os.path.exists("wheelhouse")
 
 
+@pytest.mark.slow
 def test_each_python_gets_a_wheel_with_every_major_architecture(cuwheel, plain_project):
     this_minor = sys.version_info.minor
     other_minor = 12 if this_minor == 13 else 13

@@ -288,6 +288,7 @@ def test_a_sweep_names_the_breaking_release_is_silent_on_a_repeat_and_closes_aft
     assert len(github.comments) == 1
 
 
+@pytest.mark.slow
 def test_a_scheduled_sweep_builds_with_the_newest_cuda_and_reports_a_failed_build(project, github):
     newest_cuda = json.loads(fill_caches("toolkit", "install", "13", "--format", "json"))["toolkit"]["version"]
     write_matrix(project, gpu_runner(project, "hopper", 90))

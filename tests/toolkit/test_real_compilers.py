@@ -113,7 +113,14 @@ def make_channel_of_dummy_files(folder):
 
 
 @pytest.mark.parametrize(
-    ("version", "source"), [("12.0", "conda"), ("12.6", "conda"), ("12.9", "conda"), ("13.0", "pypi"), ("13", "pypi")]
+    ("version", "source"),
+    [
+        ("12.6", "conda"),
+        ("13.0", "pypi"),
+        pytest.param("12.0", "conda", marks=pytest.mark.slow),
+        pytest.param("12.9", "conda", marks=pytest.mark.slow),
+        pytest.param("13", "pypi", marks=pytest.mark.slow),
+    ],
 )
 def test_a_kernel_compiles_and_links(cuwheel, version, source):
     toolkit = cuwheel("toolkit", "install", version).json["toolkit"]
@@ -138,6 +145,7 @@ def test_a_toolkit_from_a_mirror_works_even_after_it_is_moved(cuwheel, serve, tm
     assert_cmake_builds_with(moved_root)
 
 
+@pytest.mark.slow
 def test_a_conda_environment_is_combined_with_packages_from_pypi(cuwheel):
     prefix = conda_prefix("cuda-nvcc-impl=12.6")
     flags = ("--source", "local,pypi", "--local", prefix, "--components", "nvrtc", "--mirror", "")
