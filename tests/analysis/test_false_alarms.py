@@ -149,14 +149,14 @@ def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, t
     wheel(links, "helper", "1.0", tag="cp313-cp313t-linux_x86_64")
     if has_both:
         wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
-    wheel(links, "helper", "2.0", tag="cp313-cp313-linux_x86_64")
+    wheel(links, "helper", "2.0+cu12", tag="cp313-cp313-linux_x86_64")
 
     def dependencies(abi):
         path = package(tmp_path, extension(), ["helper"], tag=f"cp313-{abi}-linux_x86_64")
         return offline("check", path).wheel["dependencies"]
 
     assert dependencies("cp313t") == {"helper": "1.0"}
-    assert dependencies("cp313") == {"helper": "2.0"}
+    assert dependencies("cp313") == {"helper": "2.0+cu12"}
 
 
 def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_picked(offline, links, tmp_path):

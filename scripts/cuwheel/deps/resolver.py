@@ -14,6 +14,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cuwheel.deps import remote_wheel
 from cuwheel.deps.index_cache import IndexCache
@@ -171,10 +172,14 @@ class Resolver:
             if matching := self.releases(name, SpecifierSet(specifier)):
                 releases.append(matching[-1])
                 continue
-            older = self.releases(name, SpecifierSet(specifier.replace("==", "<")))
-            if older and name not in skipped:
+            older = []
+            if name not in skipped:
+                version = Version(specifier.removeprefix("=="))
+                older = self.releases(name, SpecifierSet(f"<{version.public}"))
+            if older:
                 with contextlib.suppress(UnresolvableError):
-                    return self._resolve_with_uv(wanted, [*limits, f"{name}<={older[-1].version}"], root)
+                    limit = f"{name}<={older[-1].version.public}"
+                    return self._resolve_with_uv(wanted, [*limits, limit], root)
             without_wheel.append(name)
         return Releases(tuple(releases), tuple(without_wheel))
 
