@@ -77,6 +77,7 @@ class Claims:
             return self.truth
         if requirements not in self._truths:
             self.environment.install(*self.requirements, *requirements)
+            # `try_everything` imports the wheel's modules and loads its binaries.
             self._truths[requirements] = self.environment.try_everything()
             self.environment.install("--exact", "--upgrade", *self.requirements)
         return self._truths[requirements]
@@ -87,6 +88,7 @@ class Claims:
         version = old["version"]
         if "LD_LIBRARY_PATH" not in old[0]:
             return self._fails(finding, self._truth_for(finding, f"{name}=={version}"))
+        # The message may name a CUDA release. Then take the library's package, in the version that came with it.
         if name == "CUDA":
             name = libraries.identify(finding["library"]).component.package(int(version.partition(".")[0]))
             first_version = releases.first_version(name, version)

@@ -4,6 +4,8 @@ The table compares an install into an empty cache (a cold install) with micromam
 
 `toolkits.py MANIFEST...` also prints the share of the whole toolkit's bytes that a default install downloads. Each
 manifest is one of NVIDIA's redistrib_X.Y.Z.json files.
+
+A "cost" is the measurement of a command, and its `wall` is the elapsed time in seconds.
 """
 
 import json
@@ -78,6 +80,7 @@ def main(manifests):
     for manifest in manifests:
         print_share_of_bytes(Path(manifest))
 
+    # Install micromamba itself into cuwheel's cache, and keep it from being pruned meanwhile.
     with (
         conda_prefixes.install_and_hold(["micromamba"], settings.index_options) as prefix,
         settings.cache.scratch() as scratch,

@@ -76,6 +76,7 @@ def run_cuwheel(arguments: Sequence[str]) -> int:
         # Windows has no exec. Ctrl-C is left to the child, which gets it too, and the child ends if this process does.
         for number in (signal.SIGINT, signal.SIGBREAK):
             signal.signal(number, lambda *_: None)
+        # The child starts suspended. `holding` puts it into a Windows job object, and then lets it run.
         child = subprocess.Popen(command, creationflags=windows_job.SUSPENDED)
         with windows_job.holding(child):
             return child.wait()
@@ -170,7 +171,7 @@ def _is_whole(folder: Path) -> bool:
     """Return whether a folder was finished, and still has every file that it was made with."""
     from cuwheel.storage import files, inventory
 
-    # A folder with no list of its files was never finished.
+    # A folder with no list of its files was never finished. `long_path` lifts Windows's limit of 260 characters.
     return inventory.is_intact(files.long_path(folder), unrecorded=False)
 
 

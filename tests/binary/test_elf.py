@@ -5,6 +5,7 @@ cuwheel makes an edit in place if it fits. Otherwise LIEF, a library for editing
 From the shared fixtures and helpers:
 - `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
+- `samples.cublas` is a tiny stand-in for cuBLAS, which defines `cublasOld`.
 """
 
 import io

@@ -59,6 +59,7 @@ def test_astra_2_5_0_reaches_both_dlls(check, wine, tmp_path):
     assert ran.code == 0
     assert ran.found == ["warning[missing-library]"]
     assert ran.findings("missing-library")[0]["library"] == "MSVCP140.dll"
+    # Each node of `tree` is a binary. `needs` has the nodes of the DLLs that it links, and `how` says how it was found.
     (astra_dll,) = next(node["needs"] for node in ran.wheel["tree"] if node["needs"])
     how_found = {node["name"]: node["how"] for node in astra_dll["needs"]}
     assert how_found == {"cudart64_12.dll": "add_dll_directory", "cufft64_11.dll": "add_dll_directory"}
@@ -81,7 +82,7 @@ def test_bitsandbytes_finds_no_cublas_in_the_torch_of_the_index(check):
     missing = {finding["library"] for finding in ran.findings("missing-library") if finding["severity"] == "error"}
     assert missing == {"cublas64_13.dll", "cublasLt64_13.dll"}
     for_cuda_12_8 = next(binary for binary in ran.wheel["binaries"] if "cuda128" in binary["path"])
-    assert "sm_90" in for_cuda_12_8["sass"]
+    assert "sm_90" in for_cuda_12_8["sass"]  # the architectures that it has machine code for
 
 
 @pytest.mark.parametrize("requirement", ["torch==2.14.1", "cupy-cuda12x[ctk]==14.3.0"])

@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
   `OWNER/cuwheel@COMMIT` leads to this checkout.
 - `BACKEND` builds the wheel `tiny` with nvcc. `gpu_runner` returns the entry of a runner with a fake driver.
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need.
+- `list_jobs` returns the planned jobs of one kind, such as `build`. `PUBLISH_JOB` is the example job in docs/init.md.
 """
 
 import re

@@ -73,6 +73,7 @@ def test_variables_that_restrict_versions_do_not_count(cuwheel, links, broken_de
 
 def test_a_project_that_requires_another_uv_can_still_install_a_toolkit(cuwheel, serve, tmp_path):
     write("pyproject.toml", '[tool.uv]\nrequired-version = "==0.1.0"')
+    # The mirror has a fake toolkit, in the layout of NVIDIA's download server, which is the source `redist`.
     mirror = serve(mirrors.make_handler(mirrors.publish_small_toolkit(tmp_path / "mirror"), []))
 
     assert cuwheel("toolkit", "install", "12.6", "--source", "redist", "--mirror", f"http://{mirror}").code == 0
@@ -115,6 +116,7 @@ def test_sources_are_gathered_in_uvs_order(tmp_path, monkeypatch):
     assert [url.rpartition("/")[2] for url in found.indexes] == ["variable", "project", "local", "default"]
     assert found.indexes[2] == (tmp_path / "config/uv/local").as_uri()
     assert found.links == ((tmp_path / "wheels").as_uri(),)
+    # With `first_wins`, a package would come only from the first index that has it.
     assert not found.first_wins
 
 

@@ -2,6 +2,7 @@
 
 `ship` builds a wheel, repairs it, checks it and imports it. Each stage is a *step* of its report. The step `wrap` makes
 a binary call CUDA through a small DLL, named `cuwheel_*`, which opens CUDA's DLLs at their first call.
+`--no-lowest` and `--no-old-cuda` skip the imports with the lowest allowed dependencies and with an old CUDA on PATH.
 
 From the shared fixtures and helpers:
 - `wine` runs Windows programs, Windows Python and cuwheel. `wine.path` turns a Linux path into a Windows path, and
@@ -71,6 +72,7 @@ def test_ship_runs_every_step_under_wine(ship, project_folder, wine, windows_too
     assert recorded["DISTUTILS_USE_SDK"] == "1"
     assert recorded["CUDAARCHS"] == "80-real;90"  # machine code for both, and PTX for only the newest
 
+    # `smoke` really imports the wheel, and `prediction` compares that with what `check` expects of such an import.
     for name in ("patch", "check", "smoke", "prediction"):
         assert ran.step(name)["status"] == "passed"
     (library,) = ran.wheel["libraries"]

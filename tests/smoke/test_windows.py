@@ -125,6 +125,7 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
     assert libraries[CUBLAS]["version"] == "12.6.4.1"
     assert libraries[CUBLAS]["path"].endswith(rf"site-packages\nvidia\cublas\bin\{CUBLAS}")
     assert wine_with_driver.host(libraries["nvml.dll"]["path"]) == wine_with_driver.system32 / "nvml.dll"
+    # An operation is a small test computation with one CUDA library.
     assert [(operation["name"], operation["status"]) for operation in good["operations"]] == [(CUBLAS, "passed")]
     assert good["kernels"][0]["kernels"] == 1
     assert good["findings"] == []
@@ -133,6 +134,7 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
     assert ran.code == 1
     assert bad["kernels"][0]["failed"] == ["_Z6kernelPi"]  # the mangled name of `kernel(int *)`
     assert findings_by_rule(bad)["missing-arch"]["severity"] == "error"
+    # This rule says that the machine's copy of a library can be loaded in place of the dependency's.
     assert findings_by_rule(bad)["shadowable-library"]["severity"] == "error"
 
 

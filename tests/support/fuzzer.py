@@ -1,6 +1,8 @@
 """Fuzz one of cuwheel's parsers, a target in `fuzzing.TARGETS`, with Atheris. scripts/fuzz.py runs this module.
 
 The run goes on after a crash, and keeps one input for each line of cuwheel that raised.
+
+A target's `seeds` are valid inputs. Its `accepts` runs the parser, and raises only if that crashes.
 """
 
 import hashlib

@@ -46,7 +46,7 @@ def assert_clean_failure(ran, exit_code, message, tmp_path):
 
 
 def requested_archives(requests):
-    """Return the names of the archives among a mirror's requests."""
+    """Return the names of the archives among a mirror's requests, each a file name and a Range header."""
     return [name for name, _ in requests if "archive" in name]
 
 

@@ -2,6 +2,8 @@
 
 The matrix file, .github/cuwheel.yml, lists a project's builds and runners. The fake driver is a stand-in for NVIDIA's,
 which reports the GPU architectures in FAKE_GPUS, such as 90. A `declared_arch` makes the file claim another.
+
+`repository` is the test's git repository, in which the workflow runs.
 """
 
 from tests.support.kit import write_fake_driver, write_script

@@ -9,6 +9,7 @@ A sweep's entry has the wheel's `problems`, each with the release that is its `c
 From the shared fixtures and helpers:
 - `only_loopback` hides this machine's indexes, and gives cuwheel an empty cache.
 - `unreliable_index_of(links)` serves the folder `links` as an index, and `fault_on` says which requests go wrong.
+  It takes a part of their path, and the fault: an HTTP status, a maintenance page, or None for no fault.
 - `publish_demo` writes the wheel `demo` and its dependencies, `bystander` and cuBLAS, into `links`. A cuBLAS without
   `cublasNew` breaks it.
 """

@@ -6,6 +6,11 @@ first call. So one build can run with several CUDA majors, such as 12 and 13.
 NVIDIA's libraries are played by stand-ins, tiny libraries with the real names. Each has one function that returns a
 number, its answer, which tells the copies apart. A wheel's function `use_<name>` calls that function, and
 `caller_source` gives its C code.
+
+From the shared fixtures and helpers:
+- `offline` runs cuwheel with no package index. `wrap_once` packs an extension module into a wheel, and wraps that.
+- `ENTRY_FUNCTIONS` names each stand-in's one function, and `linking` lists those functions by DLL.
+- `dlls.dll` and `dlls.extension` compile a DLL. `uses` is what its `code` imports, and `delays` is delay-loaded.
 """
 
 import pytest
@@ -104,7 +109,10 @@ def windows_cublas_wheel(wrap_for_windows):
 
 @pytest.fixture
 def call_under_wine(wine):
-    """Return a function that calls `use_<name>` for each name in a new process, and gives the answers and stderr."""
+    """Return a function that calls `use_<name>` for each name in a new process, and gives the answers and stderr.
+
+    `site` and `more_sites` are folders of installed packages, and `before` is Python code that runs first.
+    """
 
     def call(site, *names, before="", more_sites=(), dll_folders=(), **variables):
         for folder in dll_folders:

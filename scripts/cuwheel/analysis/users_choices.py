@@ -22,6 +22,7 @@ def name_curing_extras(
 ) -> Iterator[Finding]:
     """Say which extras install a missing library. If the import does without it, the wheel is as it was meant to be."""
     failures = plain.baseline.failures
+    # Each failure is an attempt to load a binary. One of the tier ON_DEMAND is made only after the import.
     needed_at_import = {failure.fault.library for failure in failures if failure.attempt.tier != Tier.ON_DEMAND}
     for finding in findings:
         if finding.rule != "missing-library" or finding.library is None:
@@ -40,6 +41,7 @@ def name_curing_extras(
             )
         else:
             fix = f"tell its users of the extra {extras}"
+            # `remedies` are the edits that `cuwheel patch` would make, and nothing here needs repair.
             yield replace(finding, severity=Severity.NOTE, message=message, fix=fix, remedies=())
 
 

@@ -21,7 +21,11 @@ _CHUNK_SIZE = 1 << 22
 
 
 def find(source: Source, regions: Iterable[tuple[int, int]], imports: Iterable[Symbols]) -> tuple[str, ...]:
-    """Return the texts that lie in these regions of constants. A binary that imports no module is not searched."""
+    """Return the texts that lie in these regions of constants. A binary that imports no module is not searched.
+
+    Each region is a start and an end offset in `source`, the binary's file. `imports` are its imported symbols, in
+    groups whose `text` has one name a line.
+    """
     if not any("PyImport_Import" in group.text for group in imports):
         return ()
     found: set[str] = set()

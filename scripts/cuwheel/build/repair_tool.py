@@ -21,6 +21,7 @@ def run_repair_tool(
     tool: str, wheel: Path, flags: Sequence[str], excluded: Iterable[str], variables: Mapping[str, str], scratch: Path
 ) -> Path:
     """Return the repaired wheel. `excluded` are the libraries not to copy, and `variables` are set for the tool."""
+    # Install the tool if this is its first use. Its module and its package have the same name.
     optional_deps.require(tool, tool)
     log.info("copying other libraries into the wheel")
     spec = importlib.util.find_spec(tool)

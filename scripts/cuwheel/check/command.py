@@ -38,6 +38,7 @@ def check(
     result = result or Result()
     wheels = as_string_list(wheels)
     with result.step("check") as step:
+        # `select` picks the settings that a class of options names.
         options = settings.select(CheckOptions)
         options.validate()
         store = store or WheelStore(settings.index_options)
@@ -61,6 +62,7 @@ def check(
 
 def _check_wheel(wheel: LocatedWheel, analyser: Analyser, checked_together: list[LocatedWheel]) -> WheelResult:
     """Run the rules on one wheel. Its metadata is compared with the other wheels published or checked with it."""
+    # A `release` describes one wheel file. `wheel.siblings` are the index's files of this version for other platforms.
     other_releases = [*wheel.siblings, *(other.release for other in checked_together if other is not wheel)]
     siblings = [listing for listing in in_parallel(analyser.store.listing, other_releases) if listing]
     facts = analyser.read_facts(wheel)

@@ -3,6 +3,9 @@
 The package index, usually PyPI, has one build of each version. PyTorch's own index has a sub-index for each CUDA
 release, and is asked only if PyPI's build does not fit. Its wheels have a label, a local version such as +cu126. The
 class `Release` is not a CUDA release: it describes one wheel file.
+
+A `Target` is a platform and a Python. Its `rank` of a wheel is None if the wheel cannot be installed there. The
+`WheelStore` downloads wheels, and caches the "listing" of each: its file names and requirements.
 """
 
 import logging
@@ -286,7 +289,7 @@ def _cuda_releases(cuda: str) -> list[str]:
     """Return the releases that `cuda` may stand for, newest first: itself, those of a major, or all."""
     if "." in cuda:
         return [minor_of(cuda)]
-    oldest = version_tuple(load_table("toolkit")["oldest"])
+    oldest = version_tuple(load_table("toolkit")["oldest"])  # the oldest CUDA that cuwheel supports
     known = [cuda_release for cuda_release in releases.known_releases() if version_tuple(cuda_release) >= oldest]
     return [cuda_release for cuda_release in reversed(known) if _is_within(cuda_release, cuda)]
 

@@ -110,7 +110,7 @@ class MatrixSpec:
     """
 
     project: str  # the project's folder
-    axes: AxisValues
+    axes: AxisValues  # the listed values of each axis, by the axis's key
     arch: tuple[str, ...]  # the GPU architectures to build for; empty leaves the choice to the build
     build: BuildStrategy | None
     abi: PythonAbi | None

@@ -29,11 +29,12 @@ def make_recipe(combination: Combination, spec: MatrixSpec, settings: Settings) 
     settings = replace(settings, arch=spec.arch or settings.arch, label=spec.label or settings.label)
     cuda = "" if combination.is_cpu_only else combination.cuda
     platform = systems.SYSTEMS[combination.os].platform
+    # Apply the project's overrides that match these versions and this platform.
     settings = overrides.for_cell(settings, cuda, combination.torch, combination.python, platform)
 
     arch = tuple(dict.fromkeys(map(parse_arch, settings.arch)))
     container = spec.builders[combination.os].container or spec.container or Container()
-    for selector in spec.build_changes:  # a later entry wins
+    for selector in spec.build_changes:  # the entries of `include` with `arch` or `container`; a later one wins
         if combinations.matches(selector, combination):
             arch = selector.arch or arch
             container = selector.container or container

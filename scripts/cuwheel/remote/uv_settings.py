@@ -97,6 +97,7 @@ def read_files() -> Table:
             pip_table = {}
         for key in (*LOCATION_KEYS, *CONNECTION_KEYS, *BUILD_KEYS):
             value = table.get(key)
+            # The table `pip` holds the settings for `uv pip`, which come before those of the top level.
             if key in pip_table and key not in BUILD_KEYS:
                 value = _merge(pip_table[key], value)
             if value is None:

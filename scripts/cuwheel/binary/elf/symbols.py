@@ -1,4 +1,7 @@
-"""Read an ELF file's dynamic symbols, and group them by symbol version."""
+"""Read an ELF file's dynamic symbols, and group them by symbol version.
+
+An `ElfLayout` gives access to the file's tables. A `Symbols` is a group of names that share one version.
+"""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -38,6 +41,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
             layout.charge(len(name))
         if section_number:  # the symbol is defined in this file
             exported[max(version, VER_NDX_GLOBAL)].append(name)
+            # These are the two ends of the mangled name of a `std::...::id`.
             if binding == STB_GNU_UNIQUE and name.startswith(b"_ZNSt") and name.endswith(b"2idE"):
                 unique_locale_ids += 1
             continue
@@ -71,7 +75,7 @@ def _import_groups(layout: ElfLayout, imported: dict[tuple[int, bool], list[byte
 def _export_groups(layout: ElfLayout, exported: dict[int, list[bytes]]) -> tuple[Symbols, ...]:
     defined = {}
     for definition in layout.version_definitions():
-        if not definition.is_base:
+        if not definition.is_base:  # the base definition names the file itself, and is no version
             defined[definition.number] = layout.string(definition.names[0])
     groups = []
     for number, names in sorted(exported.items()):

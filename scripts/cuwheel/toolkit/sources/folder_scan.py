@@ -3,6 +3,9 @@
 A component is one part of the toolkit, such as cublas. Each becomes an `Artifact`, which describes either an archive or
 installed files. For installed files it has `members`: the path on this machine of each file, by the name that the file
 would have in an archive. "Redist" archives and their JSON manifests are those of NVIDIA's download server.
+
+An artifact's `cuda` is the CUDA that it is for, such as 12.6, or only 12, or empty if that is unknown. A `Target` is
+the platform that the toolkit is for. Its `rank` of a wheel is None if the wheel cannot be installed there.
 """
 
 import contextlib

@@ -15,6 +15,8 @@
  * a library whose compiled code another library reads, as nvJitLink reads NVRTC's. `not_older_than` lists those. A
  * library's `group` is itself and all that must be of the same major. One that is `beside_dependency` must come from
  * the folder of its first dependency, as cuBLAS must from cuBLASLt's.
+ *
+ * A `search` holds the places, in the order of their tiers, and a log of the files that were tried.
  */
 #include "wrapper.h"
 
@@ -253,7 +255,10 @@ static bool try_major(struct attempt *attempt, int major) {
     return add_libraries(attempt, wanted);
 }
 
-/* Return whether a major may be tried: only `fixed_major` if that is set, or else any that may be used. */
+/* Return whether a major may be tried: only `fixed_major` if that is set, or else any that may be used.
+ *
+ * The major that CUWHEEL_USE names may be used or, if it names none, any that the driver runs.
+ */
 static bool may_try_major(const struct search *search, int major, int fixed_major) {
     if (fixed_major != NO_MAJOR) {
         return major == fixed_major;
