@@ -62,6 +62,7 @@ def main() -> None:
 
 def _read_libraries(major: int, position: int, store: WheelStore, resolver: Resolver) -> Iterator[ReleaseHeaders]:
     """Yield the headers of each wrappable library, from the release at this position among those of a major."""
+    # `sonames` has a key for each major that has the library.
     present = [library for library in wrapping.wrappable_libraries().values() if major in library.sonames]
     release_by_library = {
         library.name: _list_releases(library.component.base_package, major, resolver)[position] for library in present
@@ -79,6 +80,7 @@ def _read_libraries(major: int, position: int, store: WheelStore, resolver: Reso
             release = release_by_library[library.name]
             print(f"CUDA {major}: {library.name} from {release}", file=sys.stderr)
             declarations = Declarations()
+            # Each list of headers is one translation unit. `prefix` matches the start of the library's function names.
             for header_names in library.headers:
                 declarations.read(header_names, include_folder, library.prefix)
             yield ReleaseHeaders(library.name, major, release, declarations)
@@ -90,6 +92,7 @@ def _list_releases(base_name: str, major: int, resolver: Resolver) -> list[Relea
     if major < libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
         package += f"-cu{major}"
     offered = resolver.releases(package, SpecifierSet(">=10"))  # lower versions are placeholders
+    # `package_major` is None for a package that it does not know as one of NVIDIA's components.
     return [release for release in offered if releases.package_major(package, str(release.version)) in (major, None)]
 
 

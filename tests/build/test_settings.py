@@ -60,6 +60,7 @@ def test_variables_packages_and_a_command_reach_the_build(offline_build, links, 
 def test_a_placeholders_value_is_not_interpreted_by_the_shell(command):
     odd_path = """a b'c"d;$(echo e)`f`\\g"""
 
+    # The arguments are the values of {project} and {python}. The empty string is a setting's name, for errors.
     filled = Placeholders(odd_path, "3.12").fill_command(command, "")
 
     assert sh("sh", "-c", "# it's a comment\n" + filled) == odd_path

@@ -2,6 +2,9 @@
 
 Jimver/cuda-toolkit calls these sub-packages. A component is what cuwheel installs for one, and a group is a name for
 several. NVIDIA's manifests list the components that its server has, in each release and for each platform.
+
+`select` sorts packages into the `components` to install, and those `ignored`, each with its reason. `WantedComponents`
+has the compiler and the named components as `required`. A group's members are `optional`: installed if available.
 """
 
 import pytest

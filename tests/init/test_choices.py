@@ -8,6 +8,7 @@ From the shared fixtures and helpers:
 - `MATRIX` and `WHEELS` are the paths of the matrix file and of the workflow that builds. `USES` is a value for --uses.
 - `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
 - `next_steps` returns the advice that `init` printed, and `snapshot` the content of every file in the folder.
+- `edit` replaces a piece of a file's text. `config.load({})` reads the project's settings, as a run without flags does.
 """
 
 import json

@@ -20,6 +20,8 @@ From the shared fixtures and helpers:
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
 - `samples.nvrtc` builds an NVRTC whose function `compile` returns 1 if it can open its builtins.
+- `unpack` unzips wheels into a folder that plays site-packages, and `python` runs code in a new process that imports
+  from such folders. `member` returns the bytes of one file in a wheel.
 """
 
 import tempfile

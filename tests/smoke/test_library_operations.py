@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `cublas_gemm_source` is the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement.
 - `uses_cublas` writes a wheel that links and requires cuBLAS.
+- `fake_driver()` puts the fake on LD_LIBRARY_PATH. `nvidia` builds a stand-in library with the given functions.
 """
 
 import pytest

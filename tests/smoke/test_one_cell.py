@@ -31,6 +31,7 @@ def smoke(offline, links):
     """Publish the cuBLAS of several CUDA releases, and return a function that runs `smoke` against them."""
     publish_standin_cublas(links, "nvidia-cublas-cu12", 12, ["12.4.2.65", "12.4.5.8", "12.5.2.13", "12.6.0.22"])
     publish_standin_cublas(links, "nvidia-cublas", 13, ["13.0.0.19"])
+    # The flags skip two more imports: at the lowest versions, and with an old CUDA on the search path.
     return lambda *flags: offline("smoke", "--no-lowest", "--no-old-cuda", *flags)
 
 

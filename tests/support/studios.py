@@ -123,6 +123,7 @@ def add_ide(installer, to_windows_path):
     """
     root = installer.parent / "2022/Enterprise"
     _write_studio(root, ["14.44.35207"])
+    # MSBuild's C++ files. Its BuildCustomizations folder is where CUDA's Visual Studio integration goes.
     targets = root / "MSBuild/Microsoft/VC/v170"
     (targets / "BuildCustomizations").mkdir(parents=True)
     msbuild = root / "MSBuild/Current/Bin/MSBuild.exe"

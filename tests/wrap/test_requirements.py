@@ -9,6 +9,8 @@ From the shared fixtures and helpers:
   entry for each wrapper.
 - `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
 - A run's `path` is the wheel that it wrote.
+- `offline` runs any command with no package index. It finds only the wheels in the folder `links`, where
+  `publish_cublas` puts a tiny cuBLAS of the given CUDA major and version.
 """
 
 import pytest

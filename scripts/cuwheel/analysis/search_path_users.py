@@ -81,6 +81,7 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
     user_files = {user.file for user in users}
     for link in simulation.links:
         if link.importer.file in user_files:
+            # `path_owner` is the binary whose search path led to the library, and `path_entry` the entry that did.
             is_found_through_entry = link.found and link.found.path_owner is file and link.found.path_entry in entries
             may_be_absent = link.provider and link.provider.file.package in absent_without_extras
             if link.found is None or is_found_through_entry or may_be_absent:

@@ -3,7 +3,8 @@
 Nothing here touches a file. The function `edit` in binary/edit.py writes a `Change` to disk.
 
 A `Binary` holds the "facts" that were read from a file. Its `needs` are the libraries that it links, and its imports
-come in "groups", one for each library or symbol version.
+come in "groups", one for each library or symbol version. A group is a `Symbols`, and `delayed` has the groups that a
+DLL imports only at their first call. `version_needs` are the symbol versions that an ELF file asks of each library.
 """
 
 from collections.abc import Iterator

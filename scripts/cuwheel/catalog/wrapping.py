@@ -19,7 +19,7 @@ class Wrappable:
     """A library that the wrapper can stand in for: one entry of data/wrapping.yml."""
 
     name: str
-    component: libraries.Component
+    component: libraries.Component  # the libraries that share its package, as cuBLAS and cuBLASLt do
     headers: list[list[str]]  # what scripts/abi.py reads for it; each inner list is one translation unit
     prefix: str  # a regular expression for the start of its functions' names
     sonames: dict[int, str]  # by CUDA major: the version in its SONAME
@@ -51,7 +51,7 @@ class Wrappable:
 
     def pip_folder(self, major: int, windows: bool = False) -> str:
         """Return the folder within site-packages where NVIDIA's package puts it."""
-        if major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX:
+        if major >= libraries.FIRST_MAJOR_WITHOUT_SUFFIX:  # the packages lost their -cuNN suffix, and share a folder
             subfolder = "bin/x86_64" if windows else "lib"
             return f"nvidia/cu{major}/{subfolder}"
         package_folder = self.component.base_package.removeprefix("nvidia-").replace("-", "_")

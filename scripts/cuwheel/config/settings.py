@@ -3,6 +3,9 @@
 Each is also an input of the GitHub actions. A field is `option(section of --help, kind of value, help text, ...)`:
 
     commands          the commands that take it as a flag; if empty, it has no flag
+    alias             another spelling of the flag
+    default_text      the default in words, if the value does not say it
+    manual            the page of docs/ that says more
     is_path           in pyproject.toml, the value is relative to that file
     may_be_path       the same, if the value has a slash in it; otherwise it is a name
     is_address        the value may be a URL
@@ -12,6 +15,7 @@ Each is also an input of the GitHub actions. A field is `option(section of --hel
 To wrap a wheel is to make it open CUDA's libraries at run time, in any of several majors (12, 13). To patch it is to
 fix the findings of `check`, each of which comes from a named rule. To smoke-test it is to install and run it. To slim
 it is to make its device code (its code for GPUs) smaller. "Facts" are cached records of what was read from wheels.
+To ship is to build a wheel, repair it, check it and import it. A sweep checks wheels with their newest dependencies.
 
 Programs may pass the fields by position, so a new one goes last. Run scripts/generate.py after a change.
 """

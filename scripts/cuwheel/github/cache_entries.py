@@ -107,6 +107,7 @@ def facts_entry(cache_root: Path, job_identity: Sequence[str]) -> Entry:
 
 
 def _make_prefix(kind: EntryKind, *details: str) -> str:
+    """Return the start of an entry's keys, which ends with the month and a hyphen."""
     return "-".join(["cuwheel", kind, sysconfig.get_platform(), *details, f"{_today():%Y.%m}", ""])
 
 

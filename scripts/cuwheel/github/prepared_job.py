@@ -56,5 +56,6 @@ def review() -> Preparation:
 
 
 def _read_entries(prepared: Mapping[str, str]) -> list[Entry]:
+    """Return the entries that `prepare` named: `KIND-key` is the start of their keys, and `KIND-path` their globs."""
     kinds = [kind for kind in EntryKind if f"{kind}-key" in prepared]
     return [Entry(kind, prepared[f"{kind}-key"], prepared[f"{kind}-path"].splitlines()) for kind in kinds]

@@ -60,11 +60,12 @@ def review(root: Path, project: str, library: Library) -> Change:
     """Return what becomes of a file that exists. Only a placeholder that `init` left in its first line is filled in."""
     name = find_name(root)
     path = root / name
-    next_step = ""
+    next_step = ""  # advice for the user, which `init` prints
     if read_project(root) not in (None, root / project):
         next_step = f"{name} builds another project. To build this one, set `project: {yaml_text.quote(project)}`."
     if path.is_file() and not path.is_symlink():
         old = path.read_bytes()
+        # `encode_like` gives a text the encoding and the line ends of the file.
         new = old.replace(
             changes.encode_like(old, PLACEHOLDER.schema_url), changes.encode_like(old, library.schema_url)
         )

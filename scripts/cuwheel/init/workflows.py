@@ -44,6 +44,7 @@ def find_workflows(root: Path) -> list[Workflow]:
     for kind in Kind:
         for path, text in texts.items():
             name = path.relative_to(root).as_posix()
+            # It has a name that init gives, and uses cuwheel's actions.
             lost_its_stamp = name in _names_for(kind) and workflow_text.find_libraries(text)
             if workflow_text.stamped_kind(text) == kind or lost_its_stamp:
                 workflows.append(Workflow(name, kind, text, path.read_bytes()))

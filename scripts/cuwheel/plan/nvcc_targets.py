@@ -19,4 +19,5 @@ def compilable_archs(archs: Sequence[str], cuda: str) -> tuple[str, ...]:
 
 
 def _is_compiled_by(arch: str, release: str) -> bool:
+    # The suffix is the `a` of sm_90a.
     return arch == gpus.ALL_MAJOR or gpus.parse(arch).compiled_by(release, gpus.suffix(arch))

@@ -94,6 +94,7 @@ class _Transfer:
         while not self._is_verified():
             size_before = self._size
             try:
+                # If the body is cut short, the client asks for new headers and calls `_save` again.
                 client.fetch(self._file.location, self._save, self._range_header)
                 break
             except MachineError as error:

@@ -106,7 +106,9 @@ class RemoteFile(io.BytesIO):
         return part
 
     def _read_part(self, start: int | None, end: int | None, response: "BaseHTTPResponse") -> _Part:
+        """Return the part in a reply, after checking that it is the one that was asked for."""
         if response.status != HTTPStatus.PARTIAL_CONTENT:
+            # The server ignored the range. It sent either the whole zip, or something else, such as a login page.
             if response.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE:
                 raise WrongRangeError
             raise NoRangesError(_validator_of(response))

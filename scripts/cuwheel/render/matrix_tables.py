@@ -1,6 +1,8 @@
 """Make the tables of a test matrix and of a sweep, for the text and Markdown reports.
 
 A cell is one build or test of the matrix. A sweep is a scheduled check of wheels against their newest dependencies.
+A runner is a machine that runs tests, and a cell's `column` names its runner or says that it is a build. A `Swept` is
+what a sweep found of one wheel, its `subject`, in one cell. A problem's `key` identifies it from sweep to sweep.
 """
 
 import math
@@ -46,7 +48,7 @@ def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
 
     rows = []
     for (system, cuda, torch), row_cells in cells_by_row.items():
-        row = [system, cuda or "as published"]
+        row = [system, cuda or "as published"]  # a cell that tests a published wheel has no CUDA version
         if "torch" in headings:
             row.append(torch)
         for column in columns:

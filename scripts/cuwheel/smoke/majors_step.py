@@ -139,7 +139,7 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
     try:
         under_test.add_wheel_to(environment)
         environment.install(under_test.requirements(extras))
-    except OutageError:
+    except OutageError:  # a server failed, which says nothing of this major
         raise
     except MachineError as error:
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None

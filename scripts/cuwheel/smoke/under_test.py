@@ -74,7 +74,10 @@ class PackageUnderTest:
         return self.options.extras
 
     def with_hosts(self, hosts: Sequence[str]) -> "PackageUnderTest":
-        """Return the same wheel, to be installed beside more packages as if --with named them."""
+        """Return the same wheel, to be installed beside more packages as if --with named them.
+
+        A host is a package that the wheel's users install beside it, such as the program that a plugin is for.
+        """
         import_options = self.options.import_options
         import_options = replace(import_options, with_=(*import_options.with_, *hosts))
         return replace(self, options=replace(self.options, import_options=import_options))

@@ -59,7 +59,7 @@ class Fetcher:
                 source=_join_sources(artifacts),
                 components=offer.components,
                 parts=tuple(artifact.sha256 for artifact in artifacts),
-                layout=self.cache.layout_version,
+                layout=self.cache.layout_version,  # tells trees apart that were assembled by older rules
             )
             root = self.cache.platform_folder / _folder_name(record)
 
@@ -121,6 +121,7 @@ class Fetcher:
         return replace(artifact, size=self.store.client.size(artifact.location))
 
     def _part_folder(self, artifact: Artifact) -> Path:
+        # `long_path` gives the form that Windows takes at 260 characters or more.
         return long_path(self.cache.parts_folder / artifact.sha256)
 
     def _is_unpacked(self, artifact: Artifact) -> bool:

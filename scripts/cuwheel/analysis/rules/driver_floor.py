@@ -32,7 +32,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         if needed_driver <= promised_driver:
             continue
 
-        functions = coverage.find_new_driver_functions(file.binary)
+        functions = coverage.find_new_driver_functions(file.binary)  # imported function -> its floor
         # A function of the driver sets the floor. `promised_driver` is 0 here if the binary shows no CUDA major.
         if needed_driver > oldest_of_major and needed_driver in functions.values():
             expected_driver = promised_driver or _oldest_driver_of_wheel(context)

@@ -10,6 +10,8 @@ it adds no version anywhere.
 
 A load's `timing` says whether the package's import makes it. `Timing.MAYBE` marks one that may be skipped, or whose
 failure is caught. A `SEARCH` step opens a library by its bare name, and its `names` are the ones that it tries.
+
+A "plain install" has only the extras that the user named. `libraries.identify` recognises NVIDIA's libraries by name.
 """
 
 import posixpath
@@ -50,6 +52,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report the names that Python code opens later, and those that a binary which calls dlopen holds."""
     wheel = context.wheel_context.wheel
+    # `unversioned_loads` are the calls that spell the name out, such as `CDLL("libfoo.so")`.
     for load in (*wheel.unversioned_loads, *_find_loads_in_script(wheel)):
         if not _is_absent_symlink(context, load.name):
             continue

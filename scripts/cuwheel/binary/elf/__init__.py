@@ -1,6 +1,9 @@
 """Read and edit ELF, the format of Linux's libraries and programs.
 
 The reader is exported here. `editor` must be imported separately, because it imports pyelftools.
+
+A fatbin is the container in which nvcc embeds GPU code. A relocatable one holds code that is yet to be linked. A file's
+"needs" are the libraries that it links, and `read` returns a record of the whole file.
 """
 
 from cuwheel.binary.elf.constants import MAGIC

@@ -30,8 +30,8 @@ class Source(abc.ABC):
     name: ToolkitSource
 
     def __init__(self, store: WheelStore, target: Target) -> None:
-        self.store = store
-        self.target = target
+        self.store = store  # downloads wheels, and has the cache and the HTTP client
+        self.target = target  # the platform that the toolkit is for
 
     @abc.abstractmethod
     def list_releases(self) -> list[str]:

@@ -1,5 +1,6 @@
 /* What is called instead of a CUDA function whose library is absent, where a failure status is no fitting answer.
  *
+ * This is part of the wrapper, the small library that `cuwheel wrap` adds to open CUDA's libraries at the first call.
  * generated_sources.py picks a fallback by the function's return type, and itself generates those that return a status.
  */
 #include "wrapper.h"
