@@ -32,6 +32,7 @@ def load_all_kernels(path, gpu, environment, options):
     with path.open("rb") as stream:
         library = File(str(path), "torch", path.name, elf.read(stream))
     binaries = fatbin_loading.find_fatbins([library], gpu)
+    # `probes` runs the child process that does the loading, with that environment's Python.
     fatbin_loading.load_fatbins(binaries, gpu, environment.probes, options)
     seconds = time.monotonic() - start
 

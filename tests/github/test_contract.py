@@ -9,6 +9,7 @@ No linter reads a composite action's steps, so these tests do. test_linters.py h
 From the shared fixtures and helpers:
 - `STAND_INS` lists the third-party actions that the tests of workflows replace, with the inputs that each stand-in
   supports.
+- `CACHE_OUTPUTS` names the outputs of GitHub's cache action.
 """
 
 import re
@@ -61,6 +62,7 @@ OWN_OUTPUTS = {
     "install": {"cuda", "CUDA_PATH"},
 }
 # What the steps of a job action tell each other about GitHub's cache.
+# An `EntryKind` is what one cache entry holds, such as the toolkit.
 CACHE_ENTRY_OUTPUTS = {name for kind in EntryKind for name in (f"{kind}-key", f"{kind}-path", f"save-{kind}")}
 # The inputs and outputs of `ship` as it was first released. None may be removed.
 PROMISED_INPUTS = (
@@ -95,6 +97,7 @@ def test_an_actions_inputs_are_its_commands_flags(name):
         *(option.key for option in flags_of(command)),
         *COMMON_INPUTS,
         *OWN_INPUTS.get(name, ()),
+        # The input for the command's positional argument, and the inputs that are named unlike their flags.
         inputs.OPERAND_INPUTS.get(name, "wheels"),
         *inputs.RENAMED_INPUTS,
     }

@@ -37,13 +37,16 @@ def test_the_linux_simulation_agrees_with_ld_so(tmp_path, case_count):
 def test_the_windows_simulation_agrees_with_wine(wine, tmp_path, case_count):
     outcomes = collections.Counter()
 
+    # This is a copy of Wine's Windows installation, which the cases may change.
     with wine.private(tmp_path / "prefix") as private_wine:
         for first_seed in range(0, case_count, CASES_PER_WINE_PROCESS):
             seeds = range(first_seed, first_seed + CASES_PER_WINE_PROCESS)
+            # The pool has five different DLLs under each name, from which the cases pick.
             pool = dll_graphs.build_pool(first_seed // CASES_PER_POOL_OF_DLLS, versions=5)
             outcomes.update(dll_graphs.compare(private_wine, seeds, pool, tmp_path / "cases"))
 
     print(*(f"{outcome}: {count}" for outcome, count in outcomes.items()), sep=", ")
     assert outcomes["loaded"] > case_count / 2
+    # "unbound" is a missing export, and "delay-failed" a delay import that cannot be bound.
     for failure in ("not-found", "unbound", "delay-failed"):
         assert outcomes[failure] > case_count / 50

@@ -176,6 +176,7 @@ class Wine:
         flags = ("--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--require-hashes", "--no-deps")
         with locked(self.home / "locks.lock"):
             for name in locks:
+                # An inventory lists a folder's files and their sizes. A folder without one is installed again.
                 if inventory.is_intact(folder / name, unrecorded=False):
                     continue
                 shutil.rmtree(folder / name, ignore_errors=True)

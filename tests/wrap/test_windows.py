@@ -19,6 +19,9 @@ From the shared fixtures and helpers:
 - `MODULES` is Python code that prints the path of each loaded DLL.
 - `linking` gives the imports of the named libraries of CUDA 12. `pip_install` writes a stand-in where pip would.
 - `hard_requirements_of` lists the requirements that belong to no extra.
+- `uses` names the imports that a DLL's `code` calls. `caller_source` is C code that calls each named library's one
+  working function, whose name is in `ENTRY_FUNCTIONS`.
+- `offline` runs any command with only the wheels in the folder `links`, and `cuwheel` with the real package index.
 """
 
 import shutil

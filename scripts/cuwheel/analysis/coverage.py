@@ -129,7 +129,10 @@ def name_gpus(some_gpus: Iterable[Gpu]) -> str:
 def make_grid(
     files: Iterable[File], machine: str, requested_gpus: Iterable[Gpu] = (), promised_driver: int | None = None
 ) -> list[GridRow]:
-    """Return how a wheel's files run on each common GPU with each driver, or no rows if they have no kernels."""
+    """Return how a wheel's files run on each common GPU with each driver, or no rows if they have no kernels.
+
+    `machine` is the CPU architecture. `promised_driver` is the oldest driver that the wheel is meant to work with.
+    """
     groups = group_files_with_kernels(files)
     if not groups:
         return []

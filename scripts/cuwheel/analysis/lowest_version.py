@@ -67,7 +67,7 @@ class LowestVersionSearch:
         site = self.simulation.site
         package = self.installed.name
         symbols_by_library: dict[str, list[Symbols]] = {}
-        for wrapped in site.root.wrapped:  # the libraries that a wrapper from `cuwheel wrap` opens
+        for wrapped in site.root.wrapped:  # what `cuwheel wrap` made the wheel open at run time
             for file in wrappers.find_candidates(wrapped, site):
                 if file.package == package:
                     symbols_by_library.setdefault(file.name, []).append(Symbols.of(wrapped.symbols))
@@ -102,6 +102,7 @@ def _symbols_bound_through(link: Link) -> list[Symbols]:
     assert link.provider is not None
     importer = link.importer.file.binary
     bound = []
+    # `delayed` holds a Windows binary's delay imports, which are bound at their first call.
     for imports in (*importer.imports, *importer.delayed):
         if imports.library in ("", link.name) and not imports.weak:  # "" stands for imports that name no library
             defined = imports.names - undefined_symbols(imports, [link.provider.file.binary])

@@ -8,6 +8,9 @@ linker adds one fatbin with the machine code of them all. On a GPU that this doe
 
 NVIDIA does not document the format. The fields here were worked out from nvcc's output, and the tests compare them
 with cuobjdump.
+
+A `Source` reads byte ranges of a file. An `Image` names its architecture by `sm` and `suffix` (90 and `a` for sm_90a),
+and its `isa` is the version of PTX.
 """
 
 import re

@@ -96,7 +96,8 @@ def load_settings(invocation: Invocation) -> Settings:
 
 
 def _holding_cache(command: Command, settings: Settings) -> contextlib.AbstractContextManager[None]:
-    """Return the context that keeps pruning from what a command uses."""
+    """Return the context that stops a pruning of the cache from deleting what a command uses."""
+    # PRUNE_OR_MEASURE are `cache info`, `cache prune` and `toolkit prune`.
     if command in PRUNE_OR_MEASURE or command in (Command.INIT, Command.REPORT):  # the last two use no cache
         return contextlib.nullcontext()
     return settings.cache.in_use()

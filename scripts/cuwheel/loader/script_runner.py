@@ -69,12 +69,13 @@ class ScriptRunner:
         self.package = calling_package
 
     def open(self, file: File, rtld_global: bool = False, winmode: int | None = None) -> None:
-        """Open a file by its full path."""
+        """Open a file by its full path. `winmode` is the flags of LoadLibraryEx, or None for Python's default."""
         faults = self.process.open(file, rtld_global=rtld_global, winmode=winmode)
         self._record(file, faults)
 
     def open_after_its_needs(self, file: File, rtld_global: bool, needed_by: tuple[File, ...] = ()) -> None:
         """Open the NVIDIA libraries that a file needs, and then the file. Do nothing if a copy is loaded already."""
+        # The registered name is the SONAME, or on Windows the file's name. `needed_by` stops a cycle of needs.
         if self.process.loaded_as(self.process.registered_name(file)) or file in needed_by:
             return
         for name in filter(libraries.identify, file.binary.needs):
@@ -182,7 +183,8 @@ class ScriptRunner:
         if files or self.process.machine.windows or not step.certain or len(step.names) > 1:
             return
         any_version = f"lib{step.names[0]}.so.*"
-        if libraries.identify(any_version) and not self.site.is_on_disk:  # it also looks where a toolkit may be
+        # A site that `is_on_disk` is a real machine's, and may have files that the model does not know.
+        if libraries.identify(any_version) and not self.site.is_on_disk:  # pathfinder also looks in toolkits
             self._record(None, [Fault(FaultKind.NOT_FOUND, None, any_version, source=step.source)])
 
     def _insists_on(self, name: str, step: ScriptStep) -> bool:
@@ -195,6 +197,7 @@ class ScriptRunner:
         """Run a step that changes PATH or the folders of add_dll_directory."""
         process = self.process
         folders = step_targets.find_folders(step, self.package, self.site)
+        # `hints` are the strings that went into the path. FROM_CUDA_PATH and FROM_PATH stand for those variables.
         if FROM_CUDA_PATH in step.hints:
             folders += process.machine.toolkit_folders
         if step.kind == StepKind.PREPEND_PATH:
@@ -227,6 +230,7 @@ class ScriptRunner:
         tier = self.tier if step.fatal else Tier.GUARDED  # `fatal`: no handler swallows a failed load
         taken = self.fork(tier)
         taken.run(step.body, self.package)
+        # `rescue` holds the steps of the `except` blocks.
         if step.rescue and _any_failed(taken.attempts):
             handler = self.fork(tier)
             handler.run(step.rescue, self.package)

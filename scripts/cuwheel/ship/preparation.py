@@ -2,6 +2,8 @@
 
 A component is one part of the CUDA toolkit, such as cublas. A lock is a file that pins the toolkit's exact files. An
 override is an entry of [[tool.cuwheel.overrides]], with settings for only some builds.
+
+The `WheelStore` downloads and caches wheels, and `result.step` records one stage in the command's report.
 """
 
 import contextlib
@@ -35,6 +37,7 @@ def project_folder(argument: str, store: WheelStore, result: Result) -> Iterator
     if path.is_dir():
         yield path
         return
+    # This is a temporary folder, in the cache unless the cache's path has unusual characters.
     with scratch_with_safe_path(store.cache) as scratch:
         with result.step("source") as step:
             archive = sdist.find_sdist(argument, store, scratch)

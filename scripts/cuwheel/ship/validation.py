@@ -3,6 +3,8 @@
 Most calls here are made only so that they can raise InputError. An override is an entry of [[tool.cuwheel.overrides]],
 with settings for only some builds. `--majors` are the CUDA major versions, such as 12 and 13, that the step `wrap` must
 make one wheel run with.
+
+`settings.select(Options)` returns that dataclass, with each field taken from the setting of the same name.
 """
 
 import os
@@ -49,6 +51,7 @@ def validate_for_build(
     """Refuse one build's settings if they need what it will not have, such as {torch} in a build without torch."""
     architectures = ("90",) if settings.arch else ()  # any architecture gives {arch} a value
     placeholders = Placeholders(str(project), versions.python, versions.cuda, versions.torch, arch=architectures)
+    # This fills in the templates of --label, --name-suffix, --build-environment and --before-build.
     fill_identity(settings.select(BuildOptions), placeholders)
     settings.select(PatchOptions).validate()
     _validate_majors(settings, toolkit_version, torch)

@@ -29,6 +29,7 @@ def find_previous_entries(wheels: Sequence[SweptWheel], entries: Sequence[Swept]
     """Return each wheel's entry among the last sweep's entries for the same cell, or None if it has none.
 
     An entry goes to one wheel at most: that of the same file, or else the one whose file name is most like it.
+    `wheel.describe()` is the wheel's subject without a suffix, and `entry.wheel` is a file name.
     """
     pairs = []
     for (wheel_index, wheel), (entry_index, entry) in itertools.product(enumerate(wheels), enumerate(entries)):

@@ -35,6 +35,7 @@ def is_libpython(name: str) -> bool:
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each binary of the wheel that needs libpython."""
     site = context.baseline.site
+    # This grades a binary that does not load: an error if the wheel is then useless, and otherwise a warning.
     importance = Importance(context.baseline)
     for file in site.own:
         for name in filter(is_libpython, file.binary.needs):
@@ -54,7 +55,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     if importer and is_libpython(failure.fault.library) and not site.is_own(importer.file):
         message = f"Where Python is statically linked, {describe_failure(failure)}."
         fix = f"require a version of {importer.file.package} that does not link libpython"
-        # With no severity given, the failure decides it.
+        # A failure is `required` unless it may be an optional feature's. With no severity given, it decides that too.
         yield RULE.report_failure(failure, site, message, fix, severity=None if failure.required else Severity.NOTE)
 
 
@@ -71,6 +72,7 @@ def _report_library(file: File, name: str, is_bundled: bool, severity: Severity)
 
 def _may_embed_python(file: File, simulation: LoadSimulation, importance: Importance) -> bool:
     """Return whether a binary may be loaded outside Python, where it does need libpython."""
+    # An attempt is one simulated load of a `target`. Look for a program that needs the file, directly or not.
     for attempt in simulation.attempts:
         if attempt.target and attempt.target.binary.executable and attempt.target.path in attempt.process.loaded:
             program = attempt.process.loaded[attempt.target.path]
@@ -78,6 +80,7 @@ def _may_embed_python(file: File, simulation: LoadSimulation, importance: Import
                 return True
     if file.is_extension_module:
         return False
+    # A group's `text` holds the names of its symbols, one on each line.
     starts_python = any("Py_Initialize" in group.text for group in file.binary.imports)
     return starts_python and not importance.is_loaded_by_python(file)
 

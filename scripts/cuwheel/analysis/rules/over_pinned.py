@@ -58,6 +58,7 @@ def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearc
     newest_if_any = search.same_major_releases[-1:]  # a list of one, or empty if the index does not list the package
     for release in (lowest, *newest_if_any):
         if release.version not in bounds and search.has_every_symbol(release):
+            # `auto_fixes` are edits for `cuwheel patch`. With `widen`, this one replaces the author's stricter bound.
             return RULE.make_finding(
                 Severity.NOTE,
                 f"{package}{bounds} shuts out {release.version}, which has every symbol that the wheel uses.",

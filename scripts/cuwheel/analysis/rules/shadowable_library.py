@@ -65,6 +65,7 @@ def _find_shadowable_packages(context: EnvironmentContext, global_folder: str) -
     declared_by_name = {file.name: file for file in installed if _may_have_older_namesake(file.name)}
     if not declared_by_name:
         return []
+    # This only finds out which files are loaded, so the slow check of their symbols is turned off.
     global_files = _copy_into(global_folder, declared_by_name.values())
     simulation = context.simulate(global_files=global_files, binds_symbols=False)
     loaded_global_names = [loaded.file.name for loaded in simulation.loaded if not loaded.file.package]
@@ -99,6 +100,7 @@ def _check_package(
     _, first_declared = shadowed[0]
     old_cuda = _try_oldest_release(context, first_declared, global_folder)
     if old_cuda:
+        # The scenario fails if one of these failures stops the wheel from working.
         judge_scenario(scenario, old_cuda.failures)
     for link, declared in shadowed:
         yield _report_global_copy(link, declared, simulation, old_cuda)
@@ -209,7 +211,7 @@ def _name_cuda_of(release: Release) -> str:
 
 def _make_declared_copy_win(link: Link, declared: File, simulation: LoadSimulation) -> tuple[str, list[AutoFix]]:
     """Return the advice to the maintainer, and the edits that `cuwheel patch` would make."""
-    if simulation.machine.windows:
+    if simulation.machine.windows:  # the package is made to load that DLL itself, when it is imported
         return PATCH, [auto_fixes.reach_dll(declared, simulation.site, load=True)]
     was_searched_for = link.found is None or link.found.how != FoundBy.ALREADY_LOADED
     if was_searched_for:
@@ -227,6 +229,7 @@ def _check_copies_loaded_earlier(simulation: LoadSimulation) -> Iterator[Finding
         failure = _find_failure_of(link, simulation.failures)
         if failure is None and not libraries.identify(link.name):  # without a failure, warn only for CUDA libraries
             continue
+        # This is the file that the importer would have found, had the other copy not been loaded first.
         declared = find_displaced_copy(simulation, link.importer, link.name, link.provider)
         if declared and declared.binary != link.provider.file.binary:
             yield _report_earlier_copy(link, declared, failure, simulation)

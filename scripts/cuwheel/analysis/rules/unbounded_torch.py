@@ -53,6 +53,7 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
     if extension.can_be_judged:  # False if the installed torch lacks a library that the wheel links
         working = extension.find_newest_working(may_download=False)
         is_broken = working is None
+    # `seeks_working_torch` allows downloading older releases. A scenario is that search's entry in the report.
     if is_broken and context.wheel_context.seeks_working_torch:
         with context.scenario("older releases of torch, as the newest fails"):
             working = extension.find_newest_working(may_download=True)

@@ -85,6 +85,7 @@ def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str 
     if binary.format == BinaryFormat.PE:
         # Windows runs a 32-bit program, though no 64-bit process can load a 32-bit DLL.
         is_32_bit_program = binary.executable and binary.machine == "i686"
+        # `defects` lists the ways in which the file is damaged.
         if is_32_bit_program or binary.defects:
             return None
     return next((tag for tag in platform_tags if machine_of(tag) != binary.machine), None)

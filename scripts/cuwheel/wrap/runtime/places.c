@@ -4,6 +4,9 @@
  * place is a folder, the system's search path, or the libraries that the process has already loaded. Its tier is its
  * kind, which sets the order of preference. A site is a folder on Python's sys.path. A variant is a library as one CUDA
  * major version ships it.
+ *
+ * A place is the folder ROOT/SUBFOLDER. An empty subfolder means the root itself, and NULL the folder that pip installs
+ * each variant to. TIER_PIP is also the tier of the folders that the user names in the variable CUWHEEL_USE.
  */
 #include "wrapper.h"
 
