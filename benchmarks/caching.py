@@ -3,6 +3,9 @@
 The first table runs each job's steps on examples/gemm twice, through a proxy that counts bytes: with nothing, and then
 with only the folders that the job actions keep. The second compares fetching each kind of entry with unpacking it, as
 actions/cache does with tar and zstd. `caching.py jobs` and `caching.py entries` print only one of them.
+
+The job actions are the GitHub Actions under jobs/, and an entry is one archive in GitHub's cache. The launcher,
+scripts/launcher.py, installs groups of cuwheel's dependencies. A cost's `wall` is its seconds by the clock.
 """
 
 import glob
@@ -160,6 +163,7 @@ def main(names):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.update(CUWHEEL_CACHE_DIR=str(CACHE.absolute()), PIP_NO_CACHE_DIR="1")
+        # Hide pip's sources other than the index behind the proxy.
         os.environ.update(only_from(proxy.index))
         # Neither NVIDIA's server nor PyTorch's is measured.
         os.environ.update(CUWHEEL_MIRROR=folder, CUWHEEL_TORCH_INDEX_URL=folder)

@@ -18,4 +18,5 @@ if __name__ == "__main__":
     sys.path.insert(0, str(SCRIPTS))
     import launcher
 
+    # scripts/launcher.py makes the environment, with the dependency group `abi`, and runs Python in it.
     sys.exit(launcher.run_tool(["abi"], "-m", "abi_catalog", *sys.argv[1:]))

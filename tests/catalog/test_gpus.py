@@ -35,12 +35,14 @@ def test_the_table_has_exactly_the_targets_that_nvcc_has(cuwheel, release):
     nvcc = f"{ran.json['toolkit']['root']}/bin/nvcc"
 
     plain = re.findall(r"sm_(\d+)", sh(nvcc, "--list-gpu-code"))
+    # Code with the suffix `a` runs on that architecture alone, and code with `f` on its family.
     with_suffix = re.findall(r"'sm_(\d+[af])'", sh(nvcc, "--help"))
     in_table = set()
     for sm in range(30, 200):  # those that the table lacks too
         in_table |= {f"{sm}{suffix}" for suffix in ("", "a", "f") if gpus.gpu(sm).compiled_by(release, suffix)}
 
     assert in_table == {*plain, *with_suffix}
+    # nvcc's `all-major` is one architecture of each generation. The table has its list from each release on.
     all_major = [sms for first, sms in load_table("toolkit")["all_major"].items() if first <= release][-1]
     assert [gpu.sm for gpu in gpus.all_major(map(int, plain))] == all_major
 

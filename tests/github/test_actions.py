@@ -156,6 +156,7 @@ def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_
     assert outputs["cuda-version"].startswith("13.0")
     assert (tmp_path / os.path.basename(outputs["wheel"])).stat().st_size > 100_000
     report = json.loads((tmp_path / "report.json").read_text())
+    # `sass` lists the GPU architectures that the binary has machine code for.
     assert report["wheels"][0]["binaries"][0]["sass"] == ["sm_80", "sm_90"]
     assert "missing-symbol gemm/_core.abi3.so" in run.titles("error")
     assert "## cuwheel failed" in run.summary
@@ -187,6 +188,7 @@ def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_enviro
     assert sarif["runs"][0]["results"][0]["ruleId"] == "missing-arch"
 
     assert (tmp_path / "packages").read_text() == packages_before
+    # The fixture puts the folder of its fake sudo first on PATH, so no action has put anything before it.
     assert read_variables(tmp_path / "env")["PATH"].split(":")[0] == str(repository.sudo.parent)
 
 

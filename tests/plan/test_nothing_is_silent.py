@@ -7,7 +7,8 @@ From the shared fixtures and helpers:
 
 The matrix file lists the systems and versions to build for, and the GPU "runners" to test on. A "cell" is one build or
 test. A runner's `labels` are GitHub's, whereas the key `label` is a wheel's local version. A "dispatch" is a run that
-is started by hand, whose flags such as --only-os replace the file's lists.
+is started by hand, whose flags such as --only-os replace the file's lists. A "section", such as `pull-request` or
+`sweep` (the scheduled run), changes the matrix for one kind of run. A "builder" is a runner that builds wheels.
 """
 
 import pytest

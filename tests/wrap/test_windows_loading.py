@@ -95,6 +95,7 @@ def test_a_wheel_that_loads_its_dll_with_no_flags_gets_the_wrapper_preloaded(
         core = dlls.extension()
         init += "ctypes.CDLL(path, winmode=int('0'))"  # computed, so that cuwheel cannot read the value
     else:
+        # `uses` lists, by DLL, the functions that the C `code` calls.
         core = dlls.extension(uses={"KERNEL32.dll": ["LoadLibraryW"]}, code=LOADS_PLUGIN)
         init += "assert ctypes.CDLL(_core.__file__).load_from_c(path)"
     plugin = dlls.dll("plugin.dll", uses=linking("cublas"), code=caller_source("cublas"))

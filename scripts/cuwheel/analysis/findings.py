@@ -66,6 +66,7 @@ def add_findings(findings: Iterable[Finding], result: WheelResult, ignored: Sequ
 def refuse_damaged(wheel: WheelFacts, ignored: Sequence[Ignore]) -> None:
     """Raise an error if a wheel has a binary that cannot be read, unless the settings silence that."""
     for member, binary in wheel.binaries.items():
+        # `defects` says what is damaged in the binary at the path `member`.
         if binary.defects and _find_ignore("corrupt-binary", member, ignored) is None:
             filename = wheel.listing.filename
             raise StepError(f"{filename} is damaged, so nothing was written: {member}: {binary.defects[0]}")

@@ -32,6 +32,7 @@ class Importance:
     def __init__(self, simulation: LoadSimulation) -> None:
         self._simulation = simulation
         self._site = simulation.site
+        # The relevant attempts leave out the variants that the package would not pick.
         self._loads = [load for load in simulation.relevant_attempts if load.target and not load.at_first_call]
 
     def severity(self, file: File) -> Severity:
@@ -66,6 +67,7 @@ class Importance:
         named = {
             file for file in self._site.own if file.member in script.extensions.values() and file.is_extension_module
         }
+        # `function_steps` are in functions that no import calls. An OPEN step loads a library, as ctypes does.
         for step in (*script.steps, *script.function_steps):
             if step.kind == StepKind.OPEN:
                 named.update(step_targets.find_files(step, self._site.root.listing.name, self._site))

@@ -30,6 +30,7 @@ def parse_glibc(setting: str) -> tuple[int, ...] | None:
         text = image_tag
     if not text:
         return None
+    # `promised_glibc` reads a platform tag, in which `_` and a processor follow the glibc. It gives None for others.
     as_legacy_name = platforms.promised_glibc(f"manylinux{text}_")
     as_tag = platforms.promised_glibc(f"{text}_")
     as_numbers = version_tuple(re.sub(r"^manylinux_?", "", text).replace("_", "."))
@@ -46,6 +47,7 @@ def plan_retag(archive: Archive, wheel: WheelFacts, promised: tuple[int, ...] | 
 
     Package indexes refuse `linux_x86_64`. A wheel for another system, or one whose tag is true, is left as it is.
     """
+    # `wheel` holds what was read from the binaries, and its listing the names and tags. A bare Rewrite edits nothing.
     listing = wheel.listing
     linux_tag = _LINUX_TAG.fullmatch(listing.platforms[0])
     if linux_tag is None or not wheel.binaries:

@@ -115,6 +115,7 @@ class Audit:
             return
         with contextlib.suppress(InputError):
             listing = self._store.listing_or_download(Release.at(link.url, link.sha256))
+            # Its .dist-info folder must be for the package and the version in its file name.
             if remote_wheel.is_labelled_as_named(listing):
                 self.state([listing])
 

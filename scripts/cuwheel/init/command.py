@@ -67,6 +67,7 @@ def init(
 def _plan_project_files(root: Path, folder: Path, library: Library, setup: Setup) -> list[Change]:
     """Return the changes to the matrix file and to pyproject.toml, and note in `setup` what they rest on."""
     project = _find_project(root, folder)
+    # The survey is what the project's files show of how it is built. The defaults are what to write for it.
     survey = survey_project(project)
     defaults = choose_defaults(survey)
     setup.found |= advice.describe_project(root, project, survey)

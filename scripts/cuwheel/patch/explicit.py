@@ -53,6 +53,7 @@ class ExplicitEdits:
 
     def plan_for(self, wheel: WheelFacts) -> EditPlan:
         """Return the plan that makes the change to each of the wheel's binaries that a pattern matches."""
+        # A plan holds the change to each member, and the reasons that the report gives.
         plan = EditPlan.empty(wheel)
         for pattern in self.patterns or ("*",):
             for member in wheel.find_binaries(pattern):

@@ -5,6 +5,9 @@ several torch releases, as its `torch-abi` says. Combinations for different syst
 
 `spec` is the parsed matrix file. A combination's recipe has its GPU architectures and its container. To wrap a wheel is
 to make it load the libraries of later CUDA majors too.
+
+`build` asks for one build for each CUDA version, for each major (such as 12), or ONCE for all of them. The `abi` PY3 is
+for a wheel that does not use Python's C API. The CUDA version CPU stands for a build without CUDA.
 """
 
 import math

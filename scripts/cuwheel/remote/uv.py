@@ -202,6 +202,7 @@ class Uv:
 
     def _describe_indexes(self, for_build: bool, corrections: Corrections) -> tuple[list[Table], dict[str, str]]:
         """Return the value of uv's setting `index`, and the variables that hold the logins of its entries."""
+        # A source must stay anonymous if it has no login, and uv would lend it that of another on its server.
         # An index that is `explicit` is never searched. Such an entry only keeps other logins from a page.
         pages = [{"url": link, "explicit": True} for link in self._links if self.logins.must_stay_anonymous(link)]
         tables = []

@@ -58,7 +58,7 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     yield Table(["step", "status", "seconds", "details"], step_rows)
     if result.system:
         yield Table(["environment", ""], phrases.list_system_facts(result.system))
-    if result.available:
+    if result.available:  # the CUDA releases that can be installed
         yield _tabulate_toolkits(result.available)
     if result.cells:
         yield matrix_tables.tabulate_statuses(result.cells, with_emoji=True)
@@ -68,7 +68,7 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     yield Table(["warnings"], [[warning] for warning in result.warnings or ()])
     if result.sweep:
         yield matrix_tables.tabulate_sweep(result.sweep)
-    if result.setup:
+    if result.setup:  # what `cuwheel init` found and wrote
         yield from _list_setup_tables(result.setup)
 
 
@@ -88,6 +88,7 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
     if wheel.size:
         yield tabulate_size(wheel.size)
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
+    # What `cuwheel slim` saved by dropping GPU code, and whom the wheel then no longer serves.
     yield Table(["slimmed"], [[line] for line in phrases.describe_slimming(wheel)])
     if wheel.edits:
         yield Table(["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits])
@@ -149,6 +150,7 @@ def _group_agreeing_drivers(grid: Sequence[GridRow]) -> list[list[str]]:
 def _tabulate_kernels(loads: Sequence[KernelsLoaded]) -> Table:
     rows = []
     for load in loads:
+        # The fatbins that were not tried on the GPU, counted by the reason.
         left_out = ", ".join(f"{count} {reason}" for reason, count in load.left_out.items())
         rows.append([load.binary, load.gpu, str(load.fatbins), str(load.kernels or ""), left_out])
     return Table(["device code", "GPU", "fatbins", "kernels", "left out"], rows)

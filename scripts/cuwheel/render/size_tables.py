@@ -1,4 +1,8 @@
-"""Say where a wheel's bytes go, in a few lines for the text report and in tables for Markdown."""
+"""Say where a wheel's bytes go, in a few lines for the text report and in tables for Markdown.
+
+A size's `bytes` are compressed, as downloaded. Its `architectures` give the bytes of device (GPU) code for each GPU
+architecture.
+"""
 
 from cuwheel.render.table import Table
 from cuwheel.results import WheelSize
@@ -31,7 +35,7 @@ def tabulate_size(size: WheelSize) -> Table:
 
 def _describe_download(size: WheelSize) -> str:
     text = format_size(size.bytes)
-    if size.old_bytes:
+    if size.old_bytes:  # the size of the earlier wheel that --against names
         text += f" ({size.bytes / size.old_bytes - 1:+.0%} from {format_size(size.old_bytes)})"
     return text
 

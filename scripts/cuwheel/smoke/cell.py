@@ -63,6 +63,7 @@ def pins_for_release(cuda_release: str) -> Iterator[Requirement]:
 def select_wheels_for(python: Python, wheels: list[LocatedWheel]) -> list[LocatedWheel]:
     """Return the wheels that a Python can install. A build's folder may hold one for each of several Pythons."""
     target = Target.from_options(python=python.name)
+    # A target is a platform and a Python. Its `rank` is None for a wheel whose tags do not fit.
     installable = [wheel for wheel in wheels if target.rank(wheel.path.name) is not None]
     if not installable:
         names = abbreviated([wheel.path.name for wheel in wheels])
@@ -79,6 +80,7 @@ def with_free_threaded_python(under_test: PackageUnderTest, held: contextlib.Exi
     # `wheel` is None for a package that is installed already.
     if under_test.wheel is None or options.base_python or options.existing_python:
         return under_test
+    # `release` identifies the wheel, and the store gives its listing: its file names and metadata.
     target = Target.for_wheel(options.store.listing_or_download(under_test.release))
     is_for_this_machine = Target.from_options(python=target.python_name).rank(under_test.release.filename) is not None
     if not target.free_threaded or not is_for_this_machine:

@@ -74,6 +74,7 @@ def _majors_left_to_extras(real_import: RealImport) -> set[int]:
     """
     imported_members = {file.member for file in real_import.binaries_at_import}
     majors: set[int] = set()
+    # `facts` is what was read from the wheel's files.
     # There is a record for each library that a wrapper stands in for. It is `optional` if the user must choose a CUDA.
     for wrapped in real_import.package.facts.wrapped:
         is_loaded_later = imported_members and wrapped.wrapper not in imported_members
@@ -121,6 +122,7 @@ def judge_first_import(real_import: RealImport, runner: Runner) -> StepOutcome:
 def _describe(real_import: RealImport) -> str:
     """Return a line on what was imported, and which CUDA libraries that mapped."""
     package = real_import.package
+    # The later modules were imported after the top-level ones, to reach the wheel's other binaries.
     modules = abbreviated([*package.modules, *real_import.later_modules], 6) or "nothing, as it has no module"
     mapped = abbreviated([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
     description = f"imported {modules}; mapped {mapped}"

@@ -51,6 +51,7 @@ _GLOBS = {
     EntryKind.ENVIRONMENTS: [f"environments/{_HASH}", "environments/.partial-*"],
     EntryKind.FACTS: [f"*-[0-9]*/{_HASH}*.json.gz"],
     EntryKind.SWEEPS: [f"sweeps/{_HASH}.json"],
+    # Other releases of cuwheel may share the cache, and earlier ones use another prefix.
     EntryKind.TMP: [f"tmp/{prefix}????????" for prefix in (SCRATCH_PREFIX, EARLIER_SCRATCH_PREFIX)],
 }
 # Another tool's cache is one entry. It is known by something that the tool always makes in it.

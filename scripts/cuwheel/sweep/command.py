@@ -63,6 +63,7 @@ def sweep(
     state_path = Path(state) if state else cached_state.choose_path(wheels, settings, smoke_options)
     stored_entries = read_state(state_path)
     if not state and not any(entry.cell == cell for entry in stored_entries):
+        # Earlier releases of cuwheel give the cached state file another name.
         stored_entries = cached_state.read_earlier_release_state(wheels, settings, store.uv.constraints)
 
     # Skip the tests with old releases, which cannot change.
@@ -76,6 +77,7 @@ def sweep(
         SweptWheel(wheel, (*settings.extra, *wheel.extras), store, settings.platform, settings.python_version)
         for wheel in located_wheels
     ]
+    # A subject, such as `demo (py3, linux-x86_64)`, names a wheel's entry from one of its releases to the next.
     subjects = pairing.name_subjects(swept_wheels)
     entries_of_cell = [entry for entry in stored_entries if entry.cell == cell]
     previous_entries = pairing.find_previous_entries(swept_wheels, entries_of_cell)

@@ -76,7 +76,7 @@ def _add_files_of_part(part: Path, root: Path, target: Target) -> None:
         folder_in_part = Path(folder).relative_to(part).as_posix()
         destinations = {}
         for name in names:
-            if name not in (LINKS_FILE, inventory.FILENAME):
+            if name not in (LINKS_FILE, inventory.FILENAME):  # the cache's own records of the part
                 destinations[name] = root / _path_in_tree(f"{folder_in_part}/{name}", target)
         for parent in {destination.parent for destination in destinations.values()}:
             parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from cuwheel.importscan import generated, script
-from cuwheel.importscan.generated import MODULE
+from cuwheel.importscan.generated import MODULE  # the loader's module name
 from cuwheel.wheel import preloader
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts

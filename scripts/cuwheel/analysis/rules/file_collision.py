@@ -99,5 +99,5 @@ RULE = Rule(
     name="file-collision",
     summary="Two wheels of the environment install one path.",
     check_environment=check_environment,
-    runs_for_every_extra=True,
+    runs_for_every_extra=True,  # also for the wheel's extras that change nothing about loading
 )

@@ -26,6 +26,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
         anomaly = next(_header_anomalies(ElfLayout(Source(stream))), None)
     if anomaly:
         raise DamagedError(anomaly)
+    # Record the code, data, symbols and relocations, which the edit must not change.
     snapshot = verify.take_snapshot(path)
     changed_bytes = _edit_in_place(path, change)
     if changed_bytes is None:

@@ -2,6 +2,7 @@
  *
  * A `major` is an index into `majors`, the CUDA major versions that the wheel supports, newest first. A major's
  * `number` is the version itself, such as 12. The user can force a major with the environment variable CUWHEEL_USE.
+ * A `search` is one look for CUDA's libraries. Its `forced_major_number` is what that variable names, or 0.
  */
 #include "wrapper.h"
 
