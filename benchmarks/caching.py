@@ -4,7 +4,7 @@ The first table runs each job's steps on examples/gemm twice, through a proxy th
 with only the folders that the job actions keep. The second compares fetching each kind of entry with unpacking it, as
 actions/cache does with tar and zstd. `caching.py jobs` and `caching.py entries` print only one of them.
 
-The job actions are the GitHub Actions under jobs/, and an entry is one archive in GitHub's cache. The launcher,
+The job actions are those in actions/jobs/, and an entry is one archive in GitHub's cache. The launcher,
 scripts/launcher.py, installs groups of cuwheel's dependencies. A cost's `wall` is its seconds by the clock.
 """
 
