@@ -24,6 +24,7 @@ def main():
         "check, repeated": lambda: measure_command(*check, wheel),
         "check, repeated with --no-index": lambda: measure_command(*check, wheel, "--no-index"),
     }
+    # Each round runs every measurement once, and a cost is the median over the rounds.
     costs = measure_in_turns(measurements.values(), ROUNDS)
     print_comparison(dict(zip(measurements, costs, strict=True)))
 

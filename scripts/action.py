@@ -4,6 +4,9 @@
 
 The tokens are taken out of the environment before anything else starts, so that no project's or wheel's code sees them.
 This file must parse on any Python 3, so that run.py can report a Python that is too old.
+
+A job action, jobs/NAME, does the work of one whole job of a workflow. The launcher runs cuwheel in a cached virtual
+environment that has its dependencies.
 """
 
 import contextlib

@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - `MAPS` is Python code that prints the path of each loaded library.
 - `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - The `cuobjdump` helpers list a file's GPU code, with NVIDIA's tool or with cuwheel's reader.
+- `member` returns the bytes of one file in a wheel. `conda_program` installs a program from conda-forge.
 """
 
 import os

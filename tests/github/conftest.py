@@ -20,6 +20,7 @@ def pauses(monkeypatch):
 @pytest.fixture
 def github(serve, pauses, monkeypatch, tmp_path):
     """Return a `FakeGitHub`, and set the runner's variables as in run 9 of a workflow on the branch main."""
+    # `serve` starts an HTTP server on loopback. The store is the folder that holds the workflow runs' artifacts.
     fake = FakeGitHub(serve, artifact_store=tmp_path / "artifacts")
     for name, value in {**fake.env, "GITHUB_REF_NAME": "main", "GITHUB_RUN_ID": "9"}.items():
         monkeypatch.setenv(name, value)

@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
   `faults` makes one request fail. The client makes four attempts before it gives up.
 - `github` also sets the variables of run 9 on the branch main. Each folder `RUN/NAME` in its `artifact_store` is an
   artifact.
+- `torches.publish` writes a stand-in for torch, of a version and for a CUDA, into `links`, a folder of wheels.
 """
 
 import json

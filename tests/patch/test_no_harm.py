@@ -8,6 +8,7 @@ From the shared fixtures and helpers:
 - A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `import_error` installs wheels and runs some code. It returns the error, or "" if there is none.
+- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries. `TO_CUBLAS` is a search path to cuBLAS's package.
 """
 
 import pytest

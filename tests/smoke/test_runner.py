@@ -8,6 +8,9 @@ From the shared fixtures and helpers:
 - `plain_wheel` is the wheel `demo`, whose extension module uses no CUDA.
 - `fake_driver` installs a fake NVIDIA driver with the given GPUs. `init` and `nvml` are the errors that starting CUDA
   and NVML return. `free` is the first GPU's free MiB, by default 1024, and the second GPU has twice as much.
+- `toolkit` is the root of a real CUDA 13.0.
+- `step_statuses` gives each step's status by name. The step `smoke` imports the wheel, and `prediction` compares that
+  with cuwheel's model of the loader.
 """
 
 from pathlib import Path

@@ -16,6 +16,8 @@ From the shared fixtures and helpers:
 - `call_under_wine` calls the named libraries through a wheel, and returns their answers and stderr. The name `driver`
   calls cuInit, for which the stand-in returns 42. `error` sets the thread's last error to 77, calls cuFFT and returns
   the last error. `use_worker` calls cuFFT in a new thread, and waits for it.
+- `FAILURE_STATUSES` is what each of `LIBRARIES` returns when it is absent. `LOAD_CORE` is Python code that opens the
+  extension module with ctypes, as `core`. `racing_threads` returns code that prints the set of its threads' answers.
 """
 
 import re

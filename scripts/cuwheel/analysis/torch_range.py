@@ -171,6 +171,7 @@ class TorchExtension:
     @cached_property
     def _candidates(self) -> list[Release]:
         """Return one release of each minor that may be read: those that are allowed, and those on this disk."""
+        # The versions that every requirement on torch, and the user's constraints, let in.
         allowed = self._environment.allowed(torch.PACKAGE)
         constraints = self._environment.resolver.constraints
         constrained = SpecifierSet(
@@ -235,6 +236,7 @@ def describe(context: EnvironmentContext) -> TorchRange | None:
 def _find_names_like_torchs(binary: Binary) -> list[str]:
     names = []
     for group in (*binary.imports, *binary.delayed):
+        # A group is the symbols from one library. Its `library` is empty if the binary does not say which.
         if not group.weak and (not group.library or torch.is_library(group.library)):
             names += [name for name in group.names if torch.is_stable_symbol(name) or torch.is_cxx_symbol(name)]
     return names

@@ -45,6 +45,7 @@ def install_conda_gcc(
     if newest_major:
         gcc_spec += f" <{newest_major + 1}"
     sysroot_spec = f"sysroot_{subdir} <={'.'.join(map(str, glibc or _DEFAULT_GLIBC))}"
+    # The prefix is the folder that the packages are installed in. `_drop_rpath` is called to adjust it.
     with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
         tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
         flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(scratch))]

@@ -3,6 +3,9 @@
 A command's package is imported only when it is run, as importing them all would slow every start.
 
 Each entry function fills in `result`. A `WheelStore` holds the index clients and what has been read of each wheel.
+
+`ship` builds, repairs and tests a project's wheel. `smoke` installs and tests a wheel, and a `sweep` is the scheduled
+check of wheels against their newest dependencies.
 """
 
 import logging

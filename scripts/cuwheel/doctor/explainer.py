@@ -79,7 +79,7 @@ class FailureExplainer:
         facts = self.package.facts
         # A wrapper is the library that `cuwheel wrap` adds to a wheel, which forwards calls to CUDA's libraries.
         majors = {int(major) for wrapped in facts.wrapped for major in wrapped.majors}  # those that it supports
-        wrapper_lacks_functions = self.real_import.unbound_function_count > 0
+        wrapper_lacks_functions = self.real_import.unbound_function_count > 0  # CUDA functions that it did not find
         if not (wrapper_lacks_functions and majors):
             return f"report this to the makers of {self.package.name}; the loader's rules do not explain it"
         # The wheel has an extra for each of those majors, so suggest the newest extra that the driver can run.
@@ -217,7 +217,7 @@ class FailureExplainer:
             self.package.extras,
             env={"LD_LIBRARY_PATH": library_path},
             driver=self.simulation.machine.has_driver,
-            hints=self.package.options.hints,
+            hints=self.package.options.hints,  # the user's settings about what is loaded first, and what is optional
         )
         return not as_installed.import_failures(simulation)
 

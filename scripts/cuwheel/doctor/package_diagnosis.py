@@ -38,6 +38,7 @@ def diagnose(
     """
     real_import = run_import(package)
     has_driver = bool(runner.cuda or runner.gpus)
+    # `hints` are the user's settings about what is loaded first, and what is optional.
     simulation = as_installed.predict(
         package.installation, package.name, package.extras, variables, has_driver, package.options.hints
     )
@@ -97,6 +98,7 @@ def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) 
             message=f"This optional part does not load: {error}",
             fix="nothing, unless you use that part",
         )
+    # A "global" library is a CUDA library that was loaded from outside the environment's packages.
     for finding in package.global_library_findings(real_import.libraries):
         what_was_loaded = finding.message.partition(" A machine")[0]  # the rest is a warning to the maintainer
         yield Finding(

@@ -48,6 +48,8 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
 
     def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:
+        # The repository that holds this reusable workflow. If it has another owner, GitHub gives its jobs none of the
+        # caller's own runners.
         workflow_repository = inputs.get("workflow_repository", "")
         flags = invocation.setting_flags
         if called_workflow.has_another_owner(workflow_repository):
@@ -57,6 +59,7 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
         else:
             plan(invocation.operand, options, result, runners.why_unavailable, flags)
 
+    # `execute` loads the settings, calls the function, and records any error in the result.
     result = execute(invocation, plan_with_runners).result
     if runners.lookup_step:
         result.steps.append(runners.lookup_step)

@@ -141,6 +141,7 @@ class _TrackingIssue:
         return None
 
     def _title(self) -> str:
+        # A subject is like `demo (py3, linux-x86_64)`, and the title takes only the package.
         wheels = abbreviated(sorted({entry.subject.partition(" (")[0] for entry in self._broken}))
         culprits = sorted(culprit.replace("==", " ") for culprit in self._culprits())
         title = f"The sweep found {wheels} broken"

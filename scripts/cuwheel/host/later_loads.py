@@ -22,7 +22,8 @@ from cuwheel.wheel.listing import installed_path
 def describe_later_loads(package: InstalledPackage, wrappers: list[File]) -> Iterator[dict[str, Any]]:
     """Yield the probe's entry for each extension module, and each library that uses CUDA or that Python opens.
 
-    The builds of one library for several CUDA versions or Pythons share an entry.
+    The builds of one library for several CUDA versions or Pythons share an entry, and `paths` lists them. `loader` is
+    the Python module whose import loads the binary, and `module` is the binary's own module name. Either may be empty.
     """
     files = [file for file in package.files if file.binary.machine == package.installation.target.machine]
     other_vendors = variants.builds_for_other_vendors(files)
@@ -86,6 +87,7 @@ def _name_for_users(module: str, package: InstalledPackage) -> str:
     if not inner_name or not any(path.endswith(".pth") for path in listing.installed):
         return module
     inner_package = ".".join(inner_name.split(".")[:2])
+    # `without_imported` returns those of the given modules that the wheel's code does not import.
     is_imported_by_that_name = not package.facts.script.without_imported([inner_package])
     if "." in inner_package and is_imported_by_that_name:
         return inner_name

@@ -5,6 +5,9 @@ GPU runners. A cell is one place in it. It is "dropped" if it can never work, an
 
 `spec` is the parsed matrix file. A smoke job tests the wheels of a build job. One in the column `cpu` does so on the
 builder, the machine that builds. A label is a wheel's local version, and a `Scheme` says what labels the builds get.
+
+`Wanted` is what one workflow run is to build and test. A `SharedBuild` is one build and the combinations that its
+wheels serve. Its `own_combination` has the versions that it is built with.
 """
 
 from collections.abc import Callable
@@ -78,6 +81,7 @@ class MatrixBuilder:
 
         `on_gpu` are those that a GPU runner tests. With `always`, at least one combination is returned.
         """
+        # `cpu_tests` asks that every combination is also tested on its builder.
         if self.spec.cpu_tests and build.cuda != CPU:
             return list(build.combinations)
         chosen = []

@@ -56,6 +56,7 @@ def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
     axes["torch"] = axes["torch"] or (_default_torch(settings.torch),)
     axes["cuda"] = axes["cuda"] or _default_cudas(settings, majors, with_torch=all(axes["torch"]))
     axes["python"] = axes["python"] or _default_pythons(settings.pythons, requires_python)
+    # `abi` says which Pythons one wheel serves, and `torch_abi` whether it uses torch's stable ABI or its C++ one.
     spec = replace(spec, axes=axes, abi=spec.abi or guess_abi(project), requires_python=requires_python)
     if any(spec.values_on("torch")):
         spec = replace(spec, torch_abi=spec.torch_abi or guess_torch_abi(project))
@@ -63,6 +64,7 @@ def fill_in(spec: MatrixSpec, settings: ProjectSettings) -> MatrixSpec:
 
 
 def _default_strategy(spec: MatrixSpec, majors: Sequence[int]) -> BuildStrategy:
+    """Return whether to build once for all the listed CUDA versions, once for each major, or once for each version."""
     if len(majors) > 1:
         return BuildStrategy.ONCE
     if any(spec.values_on("torch")) and spec.torch_abi == TorchAbi.CXX:

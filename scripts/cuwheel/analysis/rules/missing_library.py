@@ -73,6 +73,7 @@ def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
         " That fails on a machine without a CUDA of its own."
     )
     fix = "depend on NVIDIA's packages"
+    # The extras whose names have a CUDA major, such as `cu12`.
     if extras := [extra for extra in environment.root.listing.extras if libraries.labelled_major(extra)]:
         fix = f"tell users to install the extra {' or '.join(extras)}, and check it with --extra"
     yield RULE.make_finding(Severity.WARNING, message, fix)
@@ -106,6 +107,7 @@ def _has_rule_of_its_own(context: EnvironmentContext, failure: LoadFailure) -> b
     """Return whether the library is one that neither a dependency nor a copy in the wheel would supply."""
     if failure.fault.importer and links_libpython.is_libpython(failure.fault.library):
         return True
+    # `find_text` looks for a text file that has the library's name.
     return bool(not_a_library.find_text(failure, context.baseline.site)) or unversioned_name.explains(context, failure)
 
 
@@ -124,6 +126,7 @@ def _report_with_unknown_package(failure: LoadFailure, site: Site, message: str)
     tool = "delvewheel" if failure.attempt.process.machine.windows else "auditwheel"
     fix = f"depend on a wheel that provides it, or copy it into this one with {tool}"
     library = libraries.identify(name)
+    # A library is "renamed" if a repair tool has put a hash into its name.
     if library and len(library.majors) > 1 and not libraries.is_renamed(name):
         message += f" CUDA {' and '.join(map(str, sorted(library.majors)))} each have that name."
         fix = f"say which CUDA it was built with, as {PATCH} --cuda {max(library.majors)} does"

@@ -23,7 +23,10 @@ _SYMBOL_FAULTS = (FaultKind.NO_SYMBOL, FaultKind.NO_VERSION, FaultKind.UNVERSION
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
-    """Report a symbol that cannot be bound. If the wrong copy was loaded first, leave that to `shadowable-library`."""
+    """Report a symbol that cannot be bound. If the wrong copy was loaded first, leave that to `shadowable-library`.
+
+    Nothing is reported for an optional binary that fails only because a framework, such as torch, is not installed.
+    """
     fault = failure.fault
     if fault.kind not in _SYMBOL_FAULTS or is_for_optional_framework(context, failure):
         return

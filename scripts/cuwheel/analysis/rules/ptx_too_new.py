@@ -65,6 +65,7 @@ def _oldest_driver_for_jit(binary: Binary, gpu: Gpu) -> int | None:
     Return 0 if machine code serves the GPU, and None if some kernels have no code for it at all.
     """
     oldest = 0
+    # "General" fatbins must run on every GPU, unlike fast paths that are chosen at run time.
     for fatbin in coverage.general_fatbins(binary):
         if coverage.has_machine_code(fatbin, gpu):
             continue

@@ -1,6 +1,9 @@
 """Find the tables of a 64-bit little-endian ELF file, in the way that ld.so finds them.
 
 Everything that the loader needs comes from the program headers, so a file without section headers reads the same.
+
+A `Source` gives the file's bytes. The last argument of its `read`, `unpack` and `table` names the data, for the error
+if that lies outside the file.
 """
 
 from collections.abc import Iterator

@@ -79,6 +79,7 @@ class PypiSource(Source):
         """Return one release's offer, and whether every package that it pins for these components can be had."""
         if not _has_compiler(release):
             wanted = wanted.without(components.compiler_components())
+        # The store reads and caches wheels. A listing has a wheel's metadata, such as its extras and requirements.
         metapackage = self.store.listing_or_download(self._metapackages[release])
         extras = {components.canonical_component(extra): extra for extra in metapackage.extras if extra != "all"}
         wanted_extras = [extras[name] for name in wanted.names if name in extras]

@@ -30,4 +30,4 @@
 
 /* $PATH is for programs alone, so a search needs no room for a copy of it. */
 #define PATH_HAS_LIBRARIES false
-#define WINDOWS_PATH_SIZE 1
+#define WINDOWS_PATH_SIZE 1 /* the size of the array for that copy, which C does not let be empty */
