@@ -168,7 +168,11 @@ def nvrtc_fails():
 
 
 def probe(modules, binaries):
-    """Import the modules, and then load each binary that nothing has loaded yet, extension modules first."""
+    """Import the modules, and then load each binary that nothing has loaded yet, extension modules first.
+
+    In the answer, `at_import` lists the binaries that the imports loaded. `loaded` maps each binary that loads at all
+    to the libraries that it could open. `plugins` are those that load only after the wheel's other libraries.
+    """
     import_errors = {module: error_of(importlib.import_module, module) for module in modules}
     loaded = describe_loaded(binaries)
     at_import = sorted(loaded)

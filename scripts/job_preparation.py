@@ -27,8 +27,9 @@ def prepare(action: str) -> int:
     """Prepare the job of an action such as `jobs/build`, and return the step's exit code."""
     inputs = {name: str(value).strip() for name, value in json.loads(os.environ["CUWHEEL_ACTION_INPUTS"]).items()}
     try:
+        # The job's entry in the CI matrix that `cuwheel plan` laid out.
         job = dict(json.loads(inputs.get("job", "{}")))
-        mode = cache_policy.read_mode(inputs)
+        mode = cache_policy.read_mode(inputs)  # the input `cache`
     except (ValueError, TypeError):
         print("The job is not prepared, since an input is wrong. The next step says which.")
         return _EXIT_BAD_INPUT

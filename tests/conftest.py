@@ -252,12 +252,13 @@ def windows_toolkit(wine):
     """Have cuwheel, under Wine, install CUDA 13.0 with its smallest library from PyPI. Return the toolkit's root."""
     ran = wine.cuwheel("toolkit", "install", "13.0", "--components", "nvfatbin", "--source", "pypi")
     assert ran.code == 0, ran.err
-    return wine.host(ran.json["toolkit"]["root"])
+    return wine.host(ran.json["toolkit"]["root"])  # the Windows path as Linux sees it
 
 
 @pytest.fixture(scope="session")
 def gpu():
     """Return the first GPU's architecture and its driver's CUDA version, as `["sm_90", "12.8"]`. Skip with no GPU."""
+    # `python` runs code in a child process, and DRIVER passes on this machine's LD_LIBRARY_PATH.
     done = python(_PRINT_GPU_AND_DRIVER, **DRIVER)
     if done.returncode != 0:
         pytest.skip("no NVIDIA GPU")

@@ -3,6 +3,9 @@
 The model is cuwheel's simulation of ld.so, which reports each reason for a failed load as a fault.
 
 A "case", from `graph_cases`, is some libraries on the disk, a value of LD_LIBRARY_PATH, and a few dlopen calls.
+
+In the model, a `Site` holds the binaries on the disk, and its `loose` files belong to no package. A call's `caller` is
+the library that makes it. A `linker` builds the case's libraries under `root`, and the program that opens them.
 """
 
 import os

@@ -11,7 +11,8 @@ From the shared fixtures and helpers:
 - `MAPS` is Python code that prints the path of each loaded library.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - `standin` builds a tiny library to link against, and `extension_calling` an extension module that links several.
-- `pip_path` says where pip installs a library.
+- `pip_path` says where pip installs a library, and `libraries_of` names the libraries that a major has.
+- `dynamic` reads a binary's dynamic section. `python` runs code with the given folders on its path.
 """
 
 import shutil

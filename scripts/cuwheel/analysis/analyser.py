@@ -66,6 +66,7 @@ class Analyser:
     ) -> None:
         self.options = options
         self.store = store
+        # `no_lowest` is --no-lowest, which leaves the oldest allowed versions untried.
         self._tries_older_torch = tries_older_torch and not options.no_lowest
         self._seeks_working_torch = seeks_working_torch or self._tries_older_torch
         self._resolvers: dict[Target, Resolver] = {}
@@ -104,6 +105,7 @@ class Analyser:
         context: EnvironmentContext | None
         try:
             context = self._resolve_environment(wheel_context, self._choose_extras(wheel.listing, extras))
+            # Keep the fixes from removing a search path entry that something may use.
             findings = list(search_path_users.keep_entries_in_use(findings, context))
             findings += self._check_with_dependencies(context)
             result.scenarios = context.scenarios
@@ -184,6 +186,8 @@ class Analyser:
             for finding in self._check_other_extras(plain, with_extras)
             if (finding_key(finding), finding.severity) not in already_reported
         ]
+        # Name the extras that install a missing library. Then make an error a warning if it may be cured by another
+        # release of a framework, such as torch, that the wheel leaves for its users to install.
         findings = [*users_choices.name_curing_extras(findings, plain, with_extras), *of_extras]
         return [users_choices.soften_for_assumed_frameworks(finding, plain) for finding in findings]
 

@@ -118,7 +118,7 @@ def find_real_requirements(
     cuda = _find_oldest_cuda(context, major) if context else ""
     runs_on_older_minor = None  # whether it runs on an older CUDA than it was built with; None if unknown
     if cuda:
-        driver = max(driver, releases.major_floor(version_tuple(cuda)[0]))
+        driver = max(driver, releases.major_floor(version_tuple(cuda)[0]))  # that major's oldest driver
         if built_with:
             runs_on_older_minor = version_tuple(cuda) < version_tuple(built_with)
 
@@ -133,6 +133,7 @@ def find_real_requirements(
         gpus=tuple(row.arch for row in grid if _runs_with_some_driver(row)),
         packages=dict(sorted(lowest_versions.items())),
         majors=tuple(sorted(wrapped_majors)),
+        # The torch releases that an extension of torch works with, and the glibc and libstdc++ versions that it needs.
         torch=torch_range.describe(context) if context else None,
         system=tagging.newest_system_versions(wheel_context.wheel.binaries.values()),
     )
@@ -180,6 +181,7 @@ def _directly_used_nvidia_packages(simulation: LoadSimulation) -> set[str]:
 
 
 def _fails_on_cuda_library(simulation: LoadSimulation) -> bool:
+    # A failure is `required` unless the load is optional, and its `fault` names the library that is to blame.
     return any(failure.required and libraries.identify(failure.fault.library) for failure in simulation.failures)
 
 

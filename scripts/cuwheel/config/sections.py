@@ -5,6 +5,7 @@ from cuwheel.config.option import Section
 
 # Groups of commands, by what they do. To wrap is to make a wheel open CUDA's libraries at run time, to patch is to fix
 # what `check` finds, and to smoke-test is to install and run it. A sweep checks it against its newest dependencies.
+# To slim is to make its GPU code smaller. `ship` builds a wheel and repairs it, and `repair` wraps, slims and patches.
 BUILDERS = frozenset({Command.SHIP, Command.BUILD})
 INSTALL_A_TOOLKIT = BUILDERS | {Command.TOOLKIT_INSTALL, Command.TOOLKIT_LOCK, Command.TOOLKIT_ENV}
 WRAP_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.WRAP})

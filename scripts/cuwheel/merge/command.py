@@ -101,6 +101,7 @@ def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result
     without_wheel = [cell.id for cell in builds if not reports.wheels_of(cell)]
     with result.step("release") as step:
         step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
+        # A label is the local part of a version, as in 1.0+cu126.
         if any("+" in name for name in filenames):
             step.reason += "; PyPI does not take those with a label"
         if not builds:

@@ -105,6 +105,7 @@ class _Fixer:
         """Return whether the options allow a fix, and the wheel has a place for it."""
         match fix:
             case FindDlls():
+                # `split-install` is a library that is missed when packages are spread over several folders.
                 is_allowed = self._options.preloader or rule != "split-install"  # fixing that rule is opt-in
                 return is_allowed and bool(self._entry_modules)
             case Preload():
@@ -238,6 +239,7 @@ class _Fixer:
             self._plan.add_reason(init, rule)
 
     def _find_dlls(self, fix: FindDlls, rule: str) -> None:
+        # The DLL loader either loads the DLLs itself, or has Windows search their folders.
         planned = self._plan.dlls_to_load if fix.load else self._plan.dlls_to_search_beside
         planned += [file for file in fix.files if file not in planned]
         self._plan.entry_modules = self._entry_modules

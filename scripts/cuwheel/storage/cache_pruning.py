@@ -29,6 +29,7 @@ from cuwheel.storage.locks import locked, try_locked
 from cuwheel.storage.toolkit_cache import ToolkitCache
 from cuwheel.util.enums import StrEnum
 
+# PARTIAL is unfinished downloads of toolkits, and parts that no toolkit uses. TMP is scratch folders.
 TOOLKIT_KINDS = (EntryKind.TOOLKITS, EntryKind.PARTIAL)
 _LEFTOVER_KINDS = (EntryKind.PARTIAL, EntryKind.TMP)  # these go even if the cache fits
 _LATELY_SECONDS = 24 * 3600  # what was used within this time may be in use still, if no lock can tell
@@ -93,7 +94,7 @@ class _Pruner:
     trash: contextlib.ExitStack  # deletes what was removed, once the locks are released
 
     def prune(self, entries: list[Entry], max_bytes: int | None) -> Pruned:
-        use = DiskUse(entries)
+        use = DiskUse(entries)  # the bytes that they take together
         pruned = Pruned(bytes_before=use.bytes)
         for entry in sorted(entries, key=_removal_order):
             fits = max_bytes is None or use.bytes <= max_bytes

@@ -94,6 +94,7 @@ class Installer:
         source_names = {artifact.source for artifact in offer.artifacts}
         sources = {name: self._open_source(name) for name in source_names}
 
+        # A lock holds no URLs, so the source says where each file is now.
         def locate(artifact: Artifact) -> Artifact:
             return sources[artifact.source].locate(artifact)
 

@@ -33,6 +33,7 @@ def generate_files(root: Path, machine: str, driver_functions: list[str]) -> Ite
     """Yield the path and content of each file to write into an assembled toolkit.
 
     The files are conda's nvcc.profile without conda's own folders, and the import libraries that PyPI's wheels lack.
+    `driver_functions` are the names for cuda.lib, the import library of NVIDIA's driver.
     The caller must write each file before it asks for the next, so that only a library's first DLL is used.
     """
     profile = root / "bin" / "nvcc.profile"

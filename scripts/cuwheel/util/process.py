@@ -43,7 +43,10 @@ def base_python() -> str:
 
 
 def started_python() -> str:
-    """Return the interpreter that the user started, with its virtual environment. The launcher passes it on."""
+    """Return the interpreter that the user started, with its virtual environment.
+
+    The launcher, the script that starts cuwheel in an environment with its own dependencies, passes it on.
+    """
     return os.environ.get("CUWHEEL_STARTED_BY") or sys.executable
 
 

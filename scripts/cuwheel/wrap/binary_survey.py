@@ -71,6 +71,7 @@ class BinarySurvey:
 
     @cached_property
     def _binaries(self) -> dict[str, Binary]:
+        """Return the binaries, with each DLL's delay imports among its others, and one spelling of each DLL name."""
         return {member: normalise_imports(binary) for member, binary in self.wheel.binaries.items()}
 
     @cached_property

@@ -5,6 +5,7 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
+- `wheel` writes a wheel. `dlls.dll` links a DLL, and its `uses` names the functions that `code` calls in other DLLs.
 - `required_by` lists a wheel's requirements. The command `patch` writes a mended copy, whose "cap" is `numpy<2`.
 """
 

@@ -24,7 +24,7 @@ _FIX = "link with -Wl,-z,max-page-size=65536, and give patchelf --page-size 6553
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report the wheel's own binaries, and those of a dependency that they need."""
     site = context.baseline.site
-    importance = Importance(context.baseline)
+    importance = Importance(context.baseline)  # gives an error for a file that the wheel is useless without
     for file in site.own:
         if _has_small_pages(file.binary):
             severity = Severity.NOTE if _is_only_for_jetson(site) else importance.severity(file)

@@ -75,7 +75,10 @@ def _spoils(earlier: Segment, later: Segment, page_size: int) -> bool:
 
 
 def _with_tls(binary: Binary, layout: ElfLayout) -> Binary:
-    """Go by the relocations. The flag DF_STATIC_TLS does not say whose data is meant, and aarch64 often lacks it."""
+    """Add the size of the file's TLS, and which variables it needs in the static block: its own, or imported ones.
+
+    This goes by the relocations. The flag DF_STATIC_TLS does not say whose data is meant, and aarch64 often lacks it.
+    """
     tls = layout.segment(elf.PT_TLS)
     tls_size = tls.memory_size if tls else 0
     uses_own = False

@@ -96,7 +96,7 @@ def imported_variables(file: BinaryIO) -> set[str]:
 
 
 def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-    """Return the start and end of the sections of linked fatbins, and of relocatable ones."""
+    """Return the start and end of the sections of linked fatbins, and of those that can be linked at run time."""
     layout = ElfLayout(source)
     if not layout.sections:
         return [], []
@@ -136,6 +136,7 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
     soname = _string_of_tag(layout, elf.DT_SONAME)
     rpath = _search_path(layout, elf.DT_RPATH)
     runpath = _search_path(layout, elf.DT_RUNPATH)
+    # `unique_locale_ids` counts exports such as std::num_put<char>::id, of which a process has only one.
     imports, exports, imports_dlopen, unique_locale_ids = symbols.read(layout)
     texts = _library_names_in_constants(layout) if imports_dlopen else set()
     is_pie_program = layout.segment(elf.PT_INTERP) is not None and soname is None
@@ -155,6 +156,7 @@ def _read_linking_facts(layout: ElfLayout, machine: str) -> Binary:
         executable_stack=_has_executable_stack(layout, machine),
         mentions=tuple(sorted({text.rstrip(".\0") for text in texts})),
         defects=tuple(_segment_defects(layout)),
+        # The strings that show how the file gets at NumPy's C API.
         numpy_texts=numpy_texts.find(layout.source, _regions_of_section(layout, ".rodata"), imports),
         bare_mentions=_names_without_version(texts),
         unique_locale_ids=unique_locale_ids,
@@ -260,6 +262,7 @@ def _library_names_in_constants(layout: ElfLayout) -> set[str]:
 
 
 def _names_without_version(texts: set[str]) -> tuple[str, ...]:
+    """Return the names that end in `.so`, and to which no other text adds a version."""
     names = {text.removesuffix("\0") for text in texts if text.endswith(".so\0")}
     with_version = {text.partition(".so.")[0] + ".so" for text in texts if ".so." in text}
     return tuple(sorted(names - with_version))

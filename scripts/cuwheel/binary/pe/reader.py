@@ -69,7 +69,7 @@ def read_needs(path: str) -> tuple[list[str], bool]:
 
 
 def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-    """Return the start and end of the sections of linked fatbins, and of relocatable ones."""
+    """Return the start and end of the sections of linked fatbins, and of those that can be linked at run time."""
     layout = PeLayout(source)
     return layout.regions_of_section(_FATBIN_SECTION), layout.regions_of_section(_RELOCATABLE_FATBIN_SECTION)
 
@@ -108,6 +108,7 @@ def _read_all_but_exports(layout: PeLayout) -> Binary:
         mentions=_dll_names_in_constants(layout) if _includes_load_library(imports) else (),
         fatbins=device_code.fatbins,
         device_bytes=device_code.sizes,
+        # The strings that show how the file gets at NumPy's C API.
         numpy_texts=numpy_texts.find(layout.source, layout.regions_of_section(b".rdata"), imports),
     )
 
