@@ -27,6 +27,7 @@ def main(arguments):
     import launcher
 
     script = BENCHMARKS / SCRIPT_BY_NAME[arguments[0]]
+    # scripts/launcher.py installs those groups from their pinned requirements, and runs Python with them.
     return launcher.run_tool(["bench", "test"], str(script), *arguments[1:])
 
 

@@ -9,6 +9,8 @@ From the shared fixtures and helpers:
 - `publish_demo` writes the wheel `demo` and its dependencies, `bystander` and cuBLAS, into `links`. A cuBLAS without
   `cublasNew` breaks it.
 - The fault `swapped` sends another file, `cut` half a reply, and `maintenance` a notice with the status 200.
+- An index's `choose_other` picks that other file. Its switches say whether the pages give `hashes`, whether it serves
+  `ranges`, and whether it sends `cache_headers`, which let a client keep a reply.
 """
 
 import os

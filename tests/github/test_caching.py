@@ -2,6 +2,9 @@
 
 An entry is an archive of folders under a key. `job_preparation.prepare` is a job action's first step, which names the
 entries to restore. `prepared_job.review` runs after the job's command, and names those to save.
+
+An entry's kind is `environment` (cuwheel's own dependencies, which its launcher installs), `toolkit` (CUDA) or `facts`
+(what was read from the wheels' dependencies). A folder is finished once it has an inventory, a list of its files.
 """
 
 import datetime

@@ -4,6 +4,8 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions.
   There, `OWNER/cuwheel@COMMIT` leads to this checkout, and GitHub's cache is a stand-in.
 - `RegistryProxy` is the jobs' only way to the package index and to conda-forge. It notes what they fetch.
+- `only_from` hides pip's other sources. `MATRIX` and `WHEELS` are the paths of the matrix file, which lists what is
+  built, and of the workflow. A report's `cells` are its builds and tests.
 """
 
 import shutil
@@ -53,6 +55,7 @@ def test_it_goes_from_plan_to_status_and_a_second_run_restores_its_caches(reposi
     for build_id in build_ids.values():
         report = second.report(f"cuwheel-job-{build_id}", f"{build_id}.json")
         reasons = {step["name"]: step["reason"] for step in report["steps"]}
+        # These are cuwheel's own dependencies, CUDA, and what was read from the wheel's dependencies.
         assert reasons["cache"] == "environment restored; toolkit restored; facts restored"
     assert proxy.packages("pip") == []  # pip installs cuwheel's own dependencies
     assert repository.cache_keys == keys

@@ -165,6 +165,7 @@ def test_a_dispatch_for_one_cell_gives_it_its_usual_label(plan):
     ],
 )
 def test_keep_names_gives_no_labels_unless_the_matrix_has_torch_or_asks_for_them(plan, matrix, expected_labels):
+    # With --keep-names, wheels that differ only in their CUDA version get no label to tell them apart.
     assert describe_jobs(plan(matrix, "--no-index", "--keep-names"), "build", "label") == expected_labels
 
 

@@ -2,6 +2,9 @@
 
 `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
 GPU code: `sm_80` is machine code, and `compute_80` is PTX. `offline` runs a command line with no package index.
+
+`slim` makes a wheel smaller by compressing its GPU code, and by dropping the images (pieces of code) that the GPUs of
+--arch do not use. It reports the `lost_gpus`, and the `jit_gpus` for which the driver must now compile PTX.
 """
 
 import zipfile
@@ -37,6 +40,7 @@ def test_cuobjdump_extracts_the_same_images_and_only_those_that_are_kept(offline
 
     old_images = cuobjdump.extract_images(before)
     new_images = cuobjdump.extract_images(after)
+    # The architectures with machine code, and those with PTX, each with the version of its PTX.
     assert cuobjdump.list_with_cuobjdump(after) == ({"75", "90a"}, {("80", "9.0")})  # sm_75 is the linker's own fatbin
     assert new_images < old_images
 

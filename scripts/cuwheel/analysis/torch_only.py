@@ -42,7 +42,7 @@ def _list_library_names(wheel: WheelFacts) -> list[str]:
         if member not in wrapper_members:  # for a wrapper, `wheel.wrapped` says what it opens
             names += (*binary.all_needs, *binary.mentions)  # `mentions`: library names among its strings
     for wrapped in wheel.wrapped:
-        if wrapped.opened:
+        if wrapped.opened:  # false for the CUDA runtime, which is built into the wrapper, and for the driver
             names += wrapped.sonames_by_major.values()
     # `script` is an outline of the wheel's Python code. Its steps name what the code imports and opens.
     for step in (*wheel.script.steps, *wheel.script.function_steps):

@@ -41,6 +41,7 @@ def vendor(
             if platforms.is_system(name):
                 continue
             library = _find_on_this_machine(name, binary, read_loader_cache)
+            # A library in site-packages belongs to a Python package, and may not be copied either.
             if library is None or not may_copy_from(library, excluded_folders):
                 left_out.add(name)
                 continue

@@ -5,6 +5,9 @@ Reading a dependency may show that more libraries are needed, so the search runs
 
 A wheel's listing is its file names and requirements, which are cheap to get. Its facts need a download, and add its
 binaries and its `script`: the steps, such as imports and library loads, that its Python code takes.
+
+An `Environment` is the wheel being checked, its `root`, with the dependencies that were resolved for it. A host is a
+package that users install beside the wheel although it is not required, such as torch.
 """
 
 import posixpath
@@ -163,6 +166,7 @@ def _libraries_loaded_by(wheel: WheelFacts) -> Iterator[str]:
     for wrapper in wheel.wrapped:
         yield from wrapper.sonames_by_major.values()
     for step in wheel.script.steps:
+        # dlopen by a path, or by a bare name.
         if step.kind in (script.StepKind.OPEN, script.StepKind.SEARCH):
             yield from filter(libraries.identify, step.names)
     for step in (*wheel.script.steps, *wheel.script.function_steps):
@@ -175,4 +179,5 @@ def _libraries_needed_by(binary: Binary) -> Iterator[str]:
     for name in binary.all_needs:
         if not platforms.is_system(name) or platforms.is_redistributable(name):
             yield posixpath.basename(name)
+    # `linked_as` is a DLL's own name, and `mentions` are the names of libraries among the binary's strings.
     yield from libraries.opened_by(binary.soname or binary.linked_as, binary.version_definitions, binary.mentions)

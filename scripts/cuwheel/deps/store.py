@@ -57,6 +57,7 @@ class WheelStore:
         self.options = options
         self.cache = options.cache
         self.uv = Uv(options)
+        # Memos, in which each value is worked out once however many threads ask for it.
         self._facts = OncePerKey[WheelFacts]()
         self._listings = OncePerKey[Listing | None]()
         self._identities = OncePerKey[Identity]()
@@ -196,6 +197,7 @@ class WheelStore:
         stored = None
         if self._can_reuse(release):
             stored = self.cache.get(_LISTINGS_BUCKET, key, StoredListing)
+            # A verified listing was read from a whole file. Any other is trusted for a while after it is confirmed.
             if stored and stored.is_verified:
                 return stored.listing
             for on_windows in (False, True):

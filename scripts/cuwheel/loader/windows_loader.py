@@ -9,6 +9,10 @@ its "provider", and a `Link` records the three. A `Fault` is one reason why a lo
 
 A "forwarder" is an export that refers to a function of another DLL. A "delay import" is loaded only at its first call.
 `winmode` holds the flags of LoadLibraryEx, or None for Python's default flags.
+
+A `Site` holds the installed binaries, each a `File`, and a `Machine` describes the system around them. `Symbols` are
+the imports from one DLL. The base class keeps `loaded` and `links` by file path, and `late_links` for the links that
+are made after loading. `rtld_global` and `local_scope` matter only on Linux.
 """
 
 from collections.abc import Iterator

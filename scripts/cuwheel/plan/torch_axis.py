@@ -39,6 +39,7 @@ def name_newest_torches(spec: MatrixSpec, grid: TorchGrid) -> MatrixSpec:
         spec,
         axes=in_axes(spec.axes),
         include=in_selectors(spec.include),
+        # These are the entries of `include` that have `arch` or `container`.
         build_changes=in_selectors(spec.build_changes),
         exclude=in_selectors(spec.exclude),
     )

@@ -3,6 +3,9 @@
 pyelftools or pefile finds the sections, the fatbins are parsed here anew, and Zstandard is read by another library than
 the one that wrote it. A fatbin is a header and then entries, each a header and an "image": machine code or PTX for one
 GPU architecture, or `sm`.
+
+To slim a binary is to compress or drop images, and to empty debug sections. A `Source` reads from a file, and raises
+DamagedError for a read past its end.
 """
 
 import contextlib
@@ -25,10 +28,10 @@ from cuwheel.util.threads import raise_if_interrupted
 _MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 _FATBIN_HEADER_SIZE = 16
 _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
-_KINDS = {1: "ptx", 2: "sass"}
+_KINDS = {1: "ptx", 2: "sass"}  # sass is machine code
 _LZ4 = 0x2000
 _ZSTD = 0x8000
-_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # the flags of an entry for a target such as sm_90a or sm_100f
 _CHUNK_SIZE = 1 << 20
 _SEARCH_SIZE = 1 << 12
 _WHAT = "device code"  # for errors
@@ -38,7 +41,7 @@ class Allowed(NamedTuple):
     """The changes that the user has asked for."""
 
     gpus: Collection[Gpu]  # images that these do not use may go. If it is empty, none may.
-    zstd: bool
+    zstd: bool  # images may be compressed with Zstandard, which needs a newer driver
     strip_debug: bool = False
 
 
@@ -48,8 +51,8 @@ class _Entry(NamedTuple):
     flags: int
     identity: bytes  # its header, without the sizes and the flags for compression
     image_offset: int
-    stored_size: int
-    size: int
+    stored_size: int  # of the image as it lies in the file
+    size: int  # of the image once it is decompressed
 
     def fits(self, gpu: Gpu) -> bool:
         suffix = "".join(letter for flag, letter in _SUFFIXES.items() if self.flags & flag)
@@ -179,6 +182,7 @@ def _read_entries(source: Source, start: int, end: int) -> Iterator[_Entry]:
             raise DamagedError(f"after the edit, the fatbin at {start:#x} has an entry that cannot be read")
         header = source.read(offset, header_size, _WHAT)
         other_flags = struct.pack("<Q", flags & ~(_LZ4 | _ZSTD))
+        # The parts left out are the padded and stored sizes (8 to 20), the flags (40 to 48) and the size (56 to 64).
         identity = header[:8] + header[20:40] + other_flags + header[48:56] + header[64:]
         yield _Entry(_KINDS[kind], sm, flags, identity, image_offset, stored_size, size)
         offset = image_offset + padded_size

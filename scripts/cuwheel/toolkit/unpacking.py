@@ -163,6 +163,7 @@ class _Unpacker:
 
     def _path_in_toolkit(self, member: str) -> str | None:
         """Return where a member belongs, from the toolkit's root, or None if it is left out."""
+        # A path is "relative" if it stays inside the folder that it starts from, on any system.
         if not is_relative(member):
             raise MachineError(f"{self._artifact.filename} has the member {member!r}, which leads outside its folder")
         member = posixpath.normpath(member)

@@ -31,6 +31,7 @@ _ASKS_FOR_CPU_FEATURES = re.compile(
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each such binary of the wheel, unless its name says that it is a build for certain CPUs."""
+    # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
     importance = Importance(context.baseline)
     for file in context.baseline.site.own:
         binary = file.binary
@@ -52,6 +53,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
 def _asks_another_library(binary: Binary) -> bool:
     """Return whether a binary imports a symbol whose name suggests that it tells the CPU's features."""
+    # The imports come in groups, whose `text` has one name a line.
     return any(_ASKS_FOR_CPU_FEATURES.search(group.text) for group in binary.imports)
 
 

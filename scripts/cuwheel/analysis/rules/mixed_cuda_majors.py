@@ -63,6 +63,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Report a library of the wrong major that loads anyway, because several majors use the same SONAME."""
     site = context.baseline.site
+    # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
     importance = Importance(context.baseline)
     for link in context.baseline.all_links:
         importer = link.importer.file

@@ -31,6 +31,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     if oldest is None:
         return
     admitted = [minor for minor in range(oldest, _FAR_FUTURE) if allows_python(listing.requires_python, f"3.{minor}")]
+    # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
     importance = Importance(context.baseline)
     for file in context.baseline.site.own:
         if not file.binary.executable and not _ONE_PYTHON_IN_PATH.search(file.member):

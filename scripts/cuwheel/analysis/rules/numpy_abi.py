@@ -3,6 +3,9 @@
 A binary that is built against NumPy 2 serves both. Which it is shows in the names of the modules that it imports, which
 are among its `numpy_texts`. The "baseline" is a simulated import with the newest dependencies, and its `site` holds the
 installed binaries. `auto_fixes` are edits that `cuwheel patch` can make.
+
+OLDER_MODULE is what NumPy's import_array() imported before NumPy 1.16, and pybind11 before 2.12. Only import_array()
+has the text IMPORT_ARRAY_ERROR, which tells the two apart.
 """
 
 from collections.abc import Iterator
@@ -38,6 +41,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     importance = Importance(context.baseline)
     for file in context.baseline.site.own:
         texts = set(file.binary.numpy_texts)
+        # A binary takes NumPy's C API from one of these two tables of functions.
         uses_c_api = numpy_texts.ARRAY_TABLE in texts or numpy_texts.UFUNC_TABLE in texts
         if not uses_c_api or numpy_texts.PACKAGE_OF_NUMPY_2 in texts:
             continue

@@ -34,8 +34,10 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     # `revision` is the version of the cache's record of a wheel, and an older record has nothing on TLS.
     if unknown := [name for name, wheel in site.wheels.items() if wheel.revision < REVISION]:
         reason = f"an older cuwheel cached {abbreviated(unknown)} without it"
+        # The scenarios are the report's list of what was checked and what was skipped.
         context.scenarios.append(Step("static TLS of the dependencies", Status.SKIPPED, reason))
 
+    # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
     importance = Importance(context.baseline)
     for process in importance.python_processes:
         in_static_block = [

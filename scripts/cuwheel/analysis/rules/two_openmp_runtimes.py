@@ -63,6 +63,7 @@ def _find_runtimes_in_use(process: Process, runtimes: set[File]) -> Iterator[Fil
 
 
 def _has_parallel_regions(binary: Binary) -> bool:
+    # The imports come in groups, whose `text` has one name a line.
     return any(_FORK in group.text or _GNU_FORK in group.text for group in binary.imports)
 
 
