@@ -73,9 +73,10 @@ def examine(requirement, folder):
     extras = "".join(re.findall(r"\[.*\]", requirement))
     requirements = [wheel["path"] + extras, *hosts]
 
+    # A real virtual environment. `modules` names what users import, where that is not the wheel's outermost package.
     environment = RealEnvironment(folder, wheel["path"], CENSUS["modules"].get(name))
     environment.install(*requirements)
-    truth = environment.try_everything()
+    truth = environment.try_everything()  # what came of importing the modules and loading each binary
     outcome = Outcome()
     missing_modules = truth.missing_modules
     if undeclared := find_assumed_packages(wheel):

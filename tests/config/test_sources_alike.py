@@ -38,6 +38,7 @@ from tests.support.action_steps import run_step
 from tests.support.kit import ROOT, extension, package
 
 pytestmark = pytest.mark.quick
+# Each setting's definition, by name. It has the setting's `flag`, `variable`, `key` in pyproject.toml and `kind`.
 OPTIONS = options_of(Settings)
 ACTIONS = {command: ROOT / path for path, command in generated_files.ACTION_COMMANDS.items()}
 ENTRY_FUNCTIONS = {

@@ -3,6 +3,11 @@
 From the shared fixtures and helpers:
 - `plan` writes a matrix file, and runs `cuwheel plan` on it.
 - `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
+  `list_jobs` returns the jobs whole.
+
+A builder is a machine that builds, and a runner one with a GPU that tests. `build: once` makes one wheel for the oldest
+CUDA major and wraps it, so that it opens the libraries of any of its `majors` at run time. A `label` is a local version
+such as +cu12. A sweep is a scheduled run, and `--fork` plans for a pull request from a fork.
 """
 
 import pytest

@@ -11,6 +11,7 @@ from tests.support import mirrors
 
 def test_an_install_for_this_machine_does_not_change_what_is_solved_for_the_target(tmp_path):
     """The package needs glibc 2.18. This machine has that, and the target, which is manylinux_2_17, does not."""
+    # Each package has its files and its dependencies.
     packages = {"tool": ({"bin/tool": ""}, ["__glibc >=2.18"])}
     folder = mirrors.make_conda_channel(tmp_path / "channel", "linux-64", "12.6.3", packages)
     settings = Settings(conda_channel=str(folder), cache_dir=str(tmp_path / "cache"))

@@ -59,7 +59,10 @@ class WheelContext:
 
     @cached_property
     def files_with_required_kernels(self) -> list[File]:
-        """Return the wheel's binaries, and the groups of `kernel_files` that it cannot do without."""
+        """Return the wheel's binaries, and the groups of `kernel_files` that it cannot do without.
+
+        A group is `certain` if the wheel shows no other way to serve a GPU that the group does not.
+        """
         return [*self.site.own, *(group.file for group in self.kernel_files if group.certain)]
 
     @cached_property
@@ -151,6 +154,7 @@ class EnvironmentContext:
 
         options = self.wheel_context.options
         hosts = tuple(environment.host_names)
+        # The user's --import-first, --preload and --optional say what is loaded beforehand, and what may fail to load.
         hints = LoadHints(options.import_first, options.preload, options.optional, environment.extras, hosts)
         return LoadSimulation.run(site, machine, hints)
 
@@ -168,6 +172,7 @@ class EnvironmentContext:
 
     def new_failures(self, simulation: LoadSimulation) -> list[LoadFailure]:
         """Return a simulation's failures that the baseline does not have, or has with fewer symbols."""
+        # A fault's `key` identifies it whatever the paths and versions are.
         known_symbols = {failure.fault.key: set(failure.fault.symbols) for failure in self.baseline.failures}
         new = []
         for failure in simulation.failures:

@@ -18,6 +18,7 @@ class Source:
 
     def __init__(self, stream: BinaryIO, holes: Container[int] = ()) -> None:
         self.stream = stream
+        # A sparse copy is one that holds only the parts of a binary that cuwheel reads.
         self.holes = holes  # the offsets of GPU code that was left out of a sparse copy, and reads as zeros
         self.size = stream.seek(0, os.SEEK_END)
 

@@ -61,6 +61,7 @@ def add_to_path(folders: Sequence[str]) -> None:
 def _escape(text: str) -> str:
     from cuwheel.render.sanitizing import make_printable
 
+    # `make_printable` takes out passwords, and all that a terminal or the runner would obey.
     return make_printable(text).replace("%", "%25").replace("\n", "%0A")
 
 
@@ -74,7 +75,7 @@ def _append_to_file(variable: str, text: str) -> None:
     """Append to the file that an environment variable names, if it is set."""
     if path := os.environ.get(variable):
         with (
-            naming_full_disk(path),
+            naming_full_disk(path),  # adds the path to an error about a full disk
             open(path, "a", encoding="utf-8", errors="backslashreplace", newline="\n") as stream,
         ):
             stream.write(text)

@@ -229,6 +229,7 @@ class CallEvaluator(ExpressionEvaluator):
 
     def _record_call_into_other_wheel(self, package: str, function_name: str) -> None:
         if package not in sys.stdlib_module_names and not self.is_in_wheel(package):
+            # The function may load libraries, which only that other wheel's code can show.
             self.record(ScriptStep(StepKind.CALL, (package, function_name)))
 
 

@@ -7,7 +7,8 @@ as `ctypes.CDLL` say which library it opens. `merge` joins values' strings and f
 
 A value is `computed` if its strings are only parts of it, such as the components of a path. A "marker" is a placeholder
 string that stands for the content of an environment variable. A value's `dotted_name` is what it was imported as, such
-as `os.environ`, and its `truth` is None if a condition on it cannot be decided.
+as `os.environ`, and its `truth` is None if a condition on it cannot be decided. A `Scope` holds the variables of a
+module, or of one call of a function.
 """
 
 import abc

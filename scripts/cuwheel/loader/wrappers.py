@@ -3,6 +3,10 @@
 A wrapper stands in for one of NVIDIA's libraries. When a function is first called, it opens the real library of any
 CUDA major (12 for CUDA 12.4) that it supports. Only its search among the installed packages, the "site", is modelled.
 `Wrapped` is the wheel's record of one such library, and a `Fault` is one reason why a load fails.
+
+A `Process` is a simulated process, and a `LoadedBinary` is a `File`, an installed binary, that it has loaded. A
+`ScriptRunner` makes loads in it, and records each as an attempt. A canonical name is a library's name as the loader
+compares it, which on Windows is in lower case.
 """
 
 from collections.abc import Collection
@@ -71,7 +75,7 @@ def _report_not_installed(wrapper: LoadedBinary, wrapped: Wrapped, requested_maj
     elif wrapped.optional:
         return []
     else:
-        major = wrapped.default or next(iter(wrapped.sonames_by_major))
+        major = wrapped.default or next(iter(wrapped.sonames_by_major))  # `default` is installed without an extra
     # Here `symbols` holds the major.
     return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.sonames_by_major[major], (major,))]
 

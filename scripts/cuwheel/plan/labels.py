@@ -34,7 +34,7 @@ def choose_scheme(matrices: Sequence[Sequence[SharedBuild]], spec: MatrixSpec) -
     schemes: list[Scheme] = [_nothing]
     if all(build.recipe.label for builds in matrices for build in builds):
         schemes += [_cuda, _torch]  # only the part that the project's own label lacks
-    elif spec.torch_abi == TorchAbi.STABLE:
+    elif spec.torch_abi == TorchAbi.STABLE:  # one wheel serves all later torch releases too
         schemes.append(_cuda)
     schemes.append(_cuda_and_torch)
     for scheme in schemes:
@@ -54,7 +54,7 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
     if not build.torch:
         unknown += ["{torch}", "{torch_nodot}"]
     label = _guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
-    checked_words(label, "label", "cu{cuda_nodot}")
+    checked_words(label, "label", "cu{cuda_nodot}")  # refuses what cannot stand in a version; the last is an example
     if any(placeholder in template for placeholder in unknown):
         return template
     return label
@@ -67,6 +67,7 @@ def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) ->
         placeholders = _guess_placeholders(build)
         suffix = placeholders.fill(build.recipe.name_suffix, "name-suffix")
         label = placeholders.fill(_make_template(build, scheme), "label")
+        # The kind is the system and the Python, which decide a wheel's tags.
         names.add((wheel_kind(build.own_combination, spec.abi), suffix, label))
     return len(names) < len(builds)
 
@@ -85,6 +86,7 @@ def _guess_placeholders(build: SharedBuild) -> Placeholders:
     if build.cuda != CPU:
         cuda = releases.newest_release_within(build.cuda)
     python = build.own_combination.python_version.dotted
+    # The first four are the project, Python, CUDA and torch.
     return Placeholders("0", python, cuda, minor_of(build.torch) or "0", arch=build.arch or ("0",))
 
 

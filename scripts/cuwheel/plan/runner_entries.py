@@ -3,6 +3,9 @@
 `builders` names the machine that builds for each system. `runners` lists the machines with a GPU, which test.
 A "label" is one of GitHub's `runs-on` labels, and a "slug" is a runner's name as it stands in a job's id. A `YamlValue`
 is a piece of the file that knows its line, for error messages.
+
+An `interpreter` is the command of the Python that runs cuwheel there. An `on-demand` runner is registered with GitHub
+only while it has a job. The workflow may pass although the tests of an `optional` runner did not run.
 """
 
 import re

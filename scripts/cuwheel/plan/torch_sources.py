@@ -5,6 +5,9 @@ in. The package index, usually PyPI, has one build of each version, and is asked
 lacks. A minor is the first two numbers of a version, such as 2.9.
 
 The class `Release` is no release of torch or of CUDA: it describes one wheel file on an index.
+
+A row of the table is one minor. Its `patches` counts its versions, `cuda` and `aarch64` list the CUDA releases of its
+builds for x86-64 and aarch64, and `pypi` is that of its Linux build on PyPI. The `WheelStore` gives access to indexes.
 """
 
 import itertools
@@ -115,7 +118,7 @@ def _list_package_index(store: WheelStore, named_torches: Sequence[str]) -> dict
     """Return the wheel files that `_add_package_index` is to add, by minor and system."""
     table = torch.known_releases()
     missing_minors = {minor_of(version) for version in named_torches if version_tuple(version)} - table.keys()
-    wants_the_newest = any(NEWEST_TORCHES.fullmatch(version) for version in named_torches)
+    wants_the_newest = any(NEWEST_TORCHES.fullmatch(version) for version in named_torches)  # such as `latest-3`
     if not missing_minors and not wants_the_newest:
         return {}
     newest_in_table = max(map(version_tuple, table))

@@ -34,7 +34,8 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
     store = store or WheelStore(settings.index_options)
     unfinished = Path(settings.output, _UNFINISHED)
     with (
-        result.expecting_steps(with_slim_step(STEPS, settings)),
+        result.expecting_steps(with_slim_step(STEPS, settings)),  # `slim`, if it is set, makes the GPU code smaller
+        # A temporary folder for wheels between two steps. The result will point to no file there or in `unfinished`.
         staging_folder(store.cache, result, also_staged=unfinished) as staging,
         project_folder(str(project), store, result) as source,
     ):

@@ -105,12 +105,13 @@ def smoke(
         if not any(wheel.path == path for wheel in result.wheels):  # an earlier command may have added it
             result.wheels.append(WheelResult(path, summary.describe_binaries(store.facts(package.release))))
 
-    with result.expecting_steps(STEPS):
+    with result.expecting_steps(STEPS):  # after a failure, those that never ran are listed as skipped
         runner = result.runner or _run_runner_step(settings, result)
         for wheel in result.wheels:
             if wheel.path not in packages_by_path:
                 continue
             with settings.cache.scratch() as scratch, contextlib.ExitStack() as held:
+                # A wheel that only a free-threaded Python installs gets one, unless the user has chosen a Python.
                 under_test = cell.with_free_threaded_python(packages_by_path[wheel.path], held)
                 under_test = replace(under_test, scratch=scratch)
                 _WheelRun(under_test, tests, runner, settings, result, wheel).run_steps()
@@ -141,6 +142,7 @@ def smoke_cell(
         python = pythons.find(asked_pythons, settings.index_options, cleanup)[0]
         settings = replace(settings, python_version=python.name)
         store = store or WheelStore(settings.index_options)
+        # Hold NVIDIA's packages to the versions that came with that release.
         store = store.pinned([str(pin) for pin in cell.pins_for_release(cuda_release)])
         located = locate(wheels, store, settings.platform, settings.python_version)
         for wheel in cell.select_wheels_for(python, located):
@@ -199,6 +201,7 @@ class _WheelRun:
     def run_steps(self) -> None:
         """Run every step after `runner`. If the import fails, skip the steps that need it."""
         with self.result.step("smoke") as step:
+            # A framework is a package such as torch, which the wheel may need although it does not require it.
             self.under_test, package, findings = frameworks.install_with_frameworks(self.under_test)
             first_import = import_step.import_package(self.under_test, package, self.runner)
             outcome = import_step.judge_first_import(first_import, self.runner)
@@ -269,6 +272,7 @@ class _WheelRun:
             self.wheel.libraries = outcome.libraries
         if outcome.kernels is not None:
             self.wheel.kernels = outcome.kernels
+        # The operations are the small computations that were run in the CUDA libraries.
         if outcome.operations is not None:
             self.wheel.operations = outcome.operations
         # A skipped scenario is something that the step could not try, such as one CUDA major.

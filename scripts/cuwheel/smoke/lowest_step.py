@@ -41,6 +41,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         if not to_minimise:
             return StepOutcome.skipped("it declares no lowest version")
         environment = under_test.create_environment("lowest")
+        # The wheel goes in alone first, so that uv's lasting cache gets no copy of a local build.
         under_test.add_wheel_to(environment)
         wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
