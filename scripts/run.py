@@ -41,6 +41,7 @@ if sys.version_info[:2] < (3, 10):
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+    # launcher.py makes that environment from the lock files in scripts/locks, and starts cuwheel in it.
     import launcher
 
     sys.exit(launcher.run_cuwheel(sys.argv[1:]))

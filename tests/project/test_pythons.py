@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `conda_program` installs a program from conda-forge, and returns its path.
 - `samples.cublas_wheels` publishes tiny versions of cuBLAS in the folder `links`, the older ones without `cublasNew`. A
   wheel that calls that function and allows every version gets the error `loose-bound`.
+- `Ran` holds a finished run of cuwheel. Its `found` lists the report's errors and warnings as `severity[rule]`.
 """
 
 import re
@@ -39,6 +40,7 @@ def test_the_locks_have_wheels(version, platform):
     uv = Uv(Settings().index_options)
     target = (f"--python-version={version}", f"--python-platform={platform}")
 
+    # With no `files` and empty `Corrections`, this is a plain `uv pip compile` of the pins.
     resolved = uv.compile(list(read_pins()), "--no-deps", *target, files={}, corrections=Corrections())
 
     assert "lief==" in resolved.stdout, resolved.log.message

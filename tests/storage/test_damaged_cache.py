@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
   index.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `no_pip_settings` hides the developer's own index. `standins.standin` compiles a small fake of a CUDA library.
 """
 
 import gzip

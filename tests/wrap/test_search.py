@@ -12,6 +12,10 @@ From the shared fixtures and helpers:
   through it in a new process, and returns their answers and stderr.
 - `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
+- A stand-in's entry function, such as cufftCreate, gives its answer, and `entry=False` leaves that function out.
+  `caller_source` returns C code that calls it from `use_NAME`.
+- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_once` packs an extension
+  module into a wheel and wraps that.
 """
 
 import pytest

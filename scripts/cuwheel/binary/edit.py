@@ -1,4 +1,7 @@
-"""Apply a `Change` to an ELF or PE file and verify the result, or fail."""
+"""Apply a `Change` to an ELF or PE file and verify the result, or fail.
+
+A `Change` is a set of edits, such as a new search path, and a `Binary` is what was read from a file.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path

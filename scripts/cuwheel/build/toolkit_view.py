@@ -5,6 +5,9 @@ The shim, nvcc_shim.py, gives the real nvcc the architectures that were asked fo
 Build scripts call `$CUDA_HOME/bin/nvcc` as often as `nvcc`, so a shim on PATH alone would be passed by. nvcc finds its
 headers and libraries from the path that it was called by, so a view with a plain path also hides a space in the path
 of the cache.
+
+An `Architectures` has the `names` of GPU architectures, such as 90a, and a `mode` that says which of nvcc's calls the
+shim puts them into.
 """
 
 import contextlib

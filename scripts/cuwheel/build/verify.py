@@ -5,6 +5,9 @@ A backend may quietly build for the CPU, reuse objects from another CUDA, or lea
 Each difference is a finding, with a rule's name, a severity and a fix. Device code is code for the GPU. A binary holds
 it in containers called fatbins, each with an image for each GPU architecture. A binary's `mentions` are the library
 names among its strings, which it may open at run time.
+
+A `Job` is all that went into one run of the backend. Its `toolkit` is None for a build without CUDA, and its `torch` is
+None if cuwheel chose no torch for it.
 """
 
 import re

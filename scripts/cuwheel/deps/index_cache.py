@@ -90,6 +90,7 @@ class IndexCache:
             return ""
         if self._uv.logins.has_shared_server:
             return ""
+        # With `first_wins`, a package comes only from the first index that has it.
         return digest(locations, folder_times, self._uv.sources.first_wins)
 
 

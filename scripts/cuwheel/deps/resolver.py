@@ -3,6 +3,8 @@
 A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
 A `Link` is a file on an index's page. An `Audit` runs uv again if a failed request may have swayed its answer. It then
 hands uv `Corrections`, which include the true requirements of the wheels that were given to `audit.state`.
+
+A `Listing` is a wheel's file names and metadata, such as its requirements.
 """
 
 import contextlib
@@ -100,6 +102,7 @@ class Resolver:
         """Return what a wheel holds, read for the target's operating system."""
         facts = self.store.facts(release, self.target.windows)
         # If the index gives no hash, uv makes one from whatever it is sent.
+        # So check that the wheel's .dist-info is for the package and the version in its file name.
         if release in self._resolved and not remote_wheel.is_labelled_as_named(facts.listing):
             raise remote_wheel.wrong_file_error(release)
         return facts
@@ -225,6 +228,7 @@ class Resolver:
             in_parallel(self.links, [release.name for release in solution.items])
         listings = {listing.name: listing for listing in in_parallel(self.store.listing, solution.items) if listing}
         unlisted = {release.name for release in solution.items} - listings.keys()
+        # `follows_from` says whether the wheels are just those that the requirements, and then their own, call for.
         if follows_from(map(Requirement, wanted), listings, self.target, {root, *solution.skipped, *unlisted}):
             return []
         return list(listings.values())

@@ -48,8 +48,8 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
 
     def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:
-        # The repository that holds this reusable workflow. If it has another owner, GitHub gives its jobs none of the
-        # caller's own runners.
+        # The repository that holds this reusable workflow. If it has another owner, GitHub as a rule gives its jobs
+        # none of the caller's own runners.
         workflow_repository = inputs.get("workflow_repository", "")
         flags = invocation.setting_flags
         if called_workflow.has_another_owner(workflow_repository):

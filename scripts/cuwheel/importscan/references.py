@@ -63,6 +63,7 @@ class ReferenceFinder:
             if member.endswith((".py", ".pyc", ".so", ".pyd")) and (module := _module_of(member)):
                 self._members_by_module.setdefault(module, member)
         self._packages = {module for module, member in self._members_by_module.items() if _is_init(member)}
+        # `with_parent_packages` gives `a`, `a.b` and `a.b.c` for `a.b.c`.
         self._importable = {name for module in self._members_by_module for name in with_parent_packages(module)}
         self._top_level_packages = {package.partition(".")[0] for package in self._packages}
         self._imports: dict[str, list[_Import]] = {}  # by the importing module

@@ -6,6 +6,9 @@ decided, both branches are walked, and their steps are marked as uncertain.
 Nothing is run. A "step" is an action such as "import this" or "dlopen that", and a `Value` holds the strings that an
 expression may contain. A `try` statement becomes an ATTEMPT step, whose `rescue` is its `except` blocks. It is `fatal`
 if no handler swallows a failed load.
+
+The layers below keep the state: the `steps` recorded so far, `certain`, which is False under a condition that cannot be
+decided, and `may_have_returned`, which is True after a `return` under such a condition.
 """
 
 import ast
@@ -157,7 +160,7 @@ class Interpreter(CallEvaluator):
         old_environ_value = self.evaluate_environ_item(target, scope)
         if old_environ_value is None:
             self.assign(target, value, scope, overwrite)
-        elif FROM_PATH in old_environ_value.strings:
+        elif FROM_PATH in old_environ_value.strings:  # the marker that stands for the value of PATH
             self.record(make_path_change_step(value, scope.member))
 
     def _run_with(self, node: ast.With, scope: Scope) -> bool:

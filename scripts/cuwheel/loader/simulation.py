@@ -8,6 +8,9 @@ it.
 
 The wheel's "variants" are builds of one library for several CUDA versions. A "delay import" is a DLL that Windows loads
 only when one of its functions is first called.
+
+An attempt `is_guessed` if no Python code was seen to load its `target`, the binary that it opens. With `at_first_call`,
+its faults show only when a function of the target is called.
 """
 
 import fnmatch

@@ -45,6 +45,7 @@ class BinaryPlan:
         with cache.scratch() as scratch:
             scratch_copy = scratch / "binary"
             shutil.copyfile(self.path, scratch_copy)
+            # A change that alters nothing has no lines, and the file is then only copied.
             if self.describe_edits():
                 edit(scratch_copy, self.binary, self.change, str(self.path))
             copy_file(scratch_copy, destination)

@@ -73,6 +73,7 @@ def patch(
     wheels = as_string_list(wheels)
     folder = Path(folder)
     with result.step("patch") as step:
+        # --relax lets a declared requirement be made wider.
         # Only --relax needs the slow search for each dependency's lowest working version.
         check_options = replace(settings.select(CheckOptions), no_lowest=not settings.relax)
         check_options.validate()
@@ -84,6 +85,7 @@ def patch(
                 f"{bare_binaries[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath"
             )
         store = store or WheelStore(settings.index_options)
+        # Each torch is a download of gigabytes, so older ones are sought only if the newest lacks a symbol.
         analyser = Analyser(check_options, store, tries_older_torch=False, seeks_working_torch=not settings.no_lowest)
         wheel_arguments = [argument for argument in wheels if argument not in bare_binaries]
         located_wheels = locate(wheel_arguments, store, settings.platform, settings.python_version)

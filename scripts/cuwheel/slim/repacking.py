@@ -22,6 +22,7 @@ from cuwheel.catalog.gpus import Gpu
 from cuwheel.slim.selection import choose_images
 from cuwheel.util.threads import CORES, in_parallel, raise_if_interrupted
 
+# An entry's header, with the fields of `_Header`, and the offsets in it of the fields that `_pack` rewrites.
 _HEADER = struct.Struct("<HHIQI20xQQQ")
 _PADDED_SIZE_OFFSET = 8
 _COMPRESSED_SIZE_OFFSET = 16
@@ -99,7 +100,7 @@ class RepackPlan:
         return [entry for planned in self.fatbins for entry in planned.kept if not entry.header.flags & _ZSTD]
 
     def add_section(self, source: Source, start: int, end: int, promised: Collection[Gpu]) -> None:
-        """Plan each fatbin of a section. Without `promised` GPUs, all images are kept."""
+        """Plan each fatbin of a section. Without `promised` GPUs, those that the wheel must run on, all images stay."""
         for offset in fatbin.find(source, start, end):
             (entries_size,) = source.unpack("<Q", offset + len(fatbin.START), _WHAT)
             fatbin_end = offset + fatbin.HEADER_SIZE + entries_size

@@ -58,6 +58,8 @@ def load_kernels(real_import: RealImport, runner: Runner, options: KernelOptions
             return StepOutcome(obstacle, Status.SKIPPED, kernels=reports, disagreements=disagreements)
         binaries = fatbin_loading.find_fatbins(package.files, gpu)
         try:
+            # This fills in `binaries`, and returns why it could not, if so. `probes` runs scripts in the wheel's
+            # environment.
             obstacle = fatbin_loading.load_fatbins(binaries, gpu, package.environment.probes, options)
         except MachineError as error:
             return StepOutcome(kernels=reports, runner_error=error)

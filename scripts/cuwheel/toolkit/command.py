@@ -95,9 +95,10 @@ def install(
             installed, origin = _find_or_fetch(prefix, without_optional, settings, store)
 
         root = Path(installed.root)
+        # meson looks for a Linux toolkit's files in a folder such as `targets/x86_64-linux`.
         toolkit_cache.add_targets_folder(root, _open_cache(settings, settings.platform).platform)
         toolkit_cache.mark_used(root, wanted.groups)
-        job_claims.claim(all_toolkits, root)
+        job_claims.claim(all_toolkits, root)  # in a GitHub job, pruning then spares it until the job ends
         result.toolkit = installed.toolkit
         step.reason = f"CUDA {installed.version} from {origin}"
         # Whoever asks for a group of components, such as `libraries`, may expect their static libraries too.

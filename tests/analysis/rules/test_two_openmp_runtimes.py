@@ -5,6 +5,8 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
+- `unpack` installs wheels into a folder, and `python` runs code with that as its site-packages. `dlls.dll` builds a
+  DLL.
 """
 
 import pytest

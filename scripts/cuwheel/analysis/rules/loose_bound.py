@@ -64,6 +64,7 @@ def _try_oldest_version(context: EnvironmentContext, package: str, scenario: Ste
         failures = context.new_failures(simulation)
         if not failures:
             return None
+        # This marks the scenario as failed if one of the failures is required.
         judge_scenario(scenario, failures)
         first_working = release_search.find_first_working(older[position:], partial(_works, context))
         return _report(release, first_working or newest, failures, simulation.site)

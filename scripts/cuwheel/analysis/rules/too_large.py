@@ -43,6 +43,7 @@ def _report(size: WheelSize, severity: Severity, problem: str, other_fix: str = 
         largest = size.binaries[0]
         message += f" Its largest binary is {largest.path}, with {format_size(largest.bytes)}."
     fix = "make it smaller"
+    # `architectures` has the bytes of GPU code for each, so it is empty for a wheel without such code.
     if size.architectures:
         fix = "build for fewer architectures, or run cuwheel slim"
     return RULE.make_finding(severity, message, fix + other_fix)
