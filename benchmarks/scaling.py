@@ -87,6 +87,7 @@ def measure_growth(name, scratch):
         wheels = pool.starmap(WHEEL_MAKERS[name], [(scratch / str(scale), scale) for scale in SCALES])
 
     for command in (("check",), ("patch", "-o", scratch / "out")):
+        # "Unseen" means that the file is touched before each run, so that cuwheel's cache does not know it.
         measurements = [partial(measure_on_unseen_wheel, wheel, *CUWHEEL, *command, *flags) for wheel in wheels]
         small, large = measure_in_turns(measurements, ROUNDS)
         print_table_row(

@@ -2,6 +2,10 @@
 
 Those tables are the dataclasses `Settings` and `Arguments`, whose fields describe cuwheel's flags. Each generated part
 stands between two marker lines, in a file that is otherwise written by hand.
+
+The actions are cuwheel's GitHub Actions. An `Option` describes one field. Its `name` is the field's, and its `key` is
+the spelling in pyproject.toml and in an action. Its `kind` is the type of its value, or None if only pyproject.toml can
+hold it. Its `manual` is the page of docs/ that says more.
 """
 
 import functools

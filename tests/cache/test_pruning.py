@@ -11,6 +11,8 @@ From the shared fixtures and helpers:
 - `run_step` runs a GitHub action's step, and returns its exit code.
 - `publish_demo` publishes the wheel `demo` and its dependencies, and `index_of` makes a package index of a folder.
 - `mirrors.publish_small_toolkit` writes a tiny CUDA toolkit in the layout of NVIDIA's server, the source `redist`.
+- `no_pip_settings` hides the developer's own index, and `fake_driver()` puts a stand-in driver on LD_LIBRARY_PATH.
+- `PLATFORM_FLAGS` ask for a Linux toolkit even on Windows.
 """
 
 import json
@@ -98,6 +100,7 @@ def write(name, days_ago=0):
 
 
 def backdate(days, *paths):
+    """Make paths look last used some days ago. A toolkit's last use is the date of the `.used` file beside it."""
     for path in paths:
         os.utime(path, (time.time() - days * DAY,) * 2)
 

@@ -8,6 +8,8 @@ From the shared fixtures and helpers:
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `write_fake_driver` writes a stand-in for NVIDIA's driver, whose GPU has the architecture in FAKE_GPUS.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
+- `wheel` writes any wheel, and `links` is the folder in which `offline` finds dependencies.
+- `cublas` compiles a tiny cuBLAS that has the function `cublasOld`.
 """
 
 import pytest

@@ -203,6 +203,7 @@ def _draw_open(rng, name, files):
 
 def _run_in_model(case, system32):
     """Return the steps up to the first failure. Remove from `case.opens` each call whose result is not defined."""
+    # A `Site` is the files that the model can see: here no wheels, only these DLLs.
     site = Site([], loose=map(_read_file, case.files))
     path_variable = tuple(f"{case.root}/{folder}" for folder in _FOLDERS_ON_PATH)
     process = WindowsProcess(site, Machine("x86_64", path_variable, windows=True, system_folders=(str(system32),)))
@@ -232,6 +233,8 @@ def _outcome_in_wine(fault):
         return "unbound"
     if fault.importer is None:
         return "not-found"
+    # `importer` is the DLL that needs the absent one, and its `chain` the DLLs through which it was loaded. An `opener`
+    # loaded a DLL at run time, and not by an import. Here only a forwarder does that.
     is_below_forwarder = any(ancestor.opener for ancestor in fault.importer.chain)
     is_forwarders_dll = fault.library not in fault.importer.file.binary.needs
     if is_below_forwarder or is_forwarders_dll:

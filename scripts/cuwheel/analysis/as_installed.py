@@ -54,6 +54,7 @@ def describe_environment(installation: Installation, name: str, extras: Iterable
     store = installation.store
     dependencies = dict(installation.releases)
     wheel = store.facts(dependencies.pop(name), installation.target.windows)
+    # Hosts are the packages that users install beside this one and import first, as with a plugin.
     hosts = tuple(map(Requirement, hints.hosts))
     return Environment(Resolver(store, installation.target), wheel, tuple(extras), dependencies, hosts=hosts)
 

@@ -1,4 +1,8 @@
-"""Decide whether a project is built against torch, and choose the torch version and its CUDA variant."""
+"""Decide whether a project is built against torch, and choose the torch version and its CUDA variant.
+
+A `TorchBuild` is one version of torch, with its CUDA release and the index that has it. The `WheelStore` gives access
+to the package indexes and the cache. A CUDA major is the first number of a CUDA version, such as 12.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""Make the command line's parser from the tables of options. It imports little, so that --help starts at once."""
+"""Make the command line's parser from the tables of options. It imports little, so that --help starts at once.
+
+Those tables are dataclasses with an `Option` for each field. An option's `kind` is the type of its value, its `alias` a
+second spelling of its flag, and its `section` the heading that --help lists it under. An `Invocation` is a parsed
+command line.
+"""
 
 import argparse
 from collections.abc import Sequence

@@ -45,6 +45,7 @@ def _list_inputs(invocation: Invocation, settings: Settings) -> Iterator[Path]:
     """Yield the files that the operands, the flags and the settings name."""
     from cuwheel.deps.locate import matching_paths
 
+    # --against names an older wheel to compare with.
     for operand in (*invocation.operands, invocation.arguments.against):
         with contextlib.suppress(InputError):  # a folder without wheels, which is for the command to judge
             yield from matching_paths(operand)

@@ -8,6 +8,7 @@ RECORD is the file in which a wheel states the hash of each of its files. A `Lis
 their checksums, and its requirements. An `Audit` guards uv's choice of versions against requests that failed.
 `Corrections` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
 and a copy is "unsound" if its files are not those of the wheel.
+An `Installation` is the packages in the destination, and its `releases` has each of them by name.
 """
 
 import contextlib
@@ -102,6 +103,7 @@ class Installer:
             names = {*self._installed, *(canonicalize_name(named.name) for named in wanted if named.url)}
             listings = {name: installation.listing(name) for name in names if name in installation.releases}
             there_before = installation.releases.keys() - listings.keys()
+            # Ask whether the wheels' own requirements lead to the packages that uv installed.
             if not follows_from(wanted, listings, installation.target, there_before):
                 audit.state(listings.values())  # the next attempt is told these wheels' true requirements
 

@@ -41,6 +41,7 @@ def run_action(action: str) -> int:
     """Run an action, and return its step's exit code."""
     inputs = read_inputs()
     report_path = ""
+    # The runner must not take a line that a build or a wheel prints, such as `::error::`, as a command.
     with runner.workflow_commands_stopped():
         try:
             if action in list(JobAction):

@@ -90,6 +90,7 @@ def _find_inclusions(
     As on GitHub, an entry that gives `arch` or `container` to some of the remaining combinations adds no others.
     """
     matching = [combination for combination in remaining if matches(selector, combination)]
+    # `changes_builds` means that the entry has `arch` or `container`.
     if selector.changes_builds and matching:
         return {combination: set(selector.runner_names or ()) for combination in matching}
     names = selector.runner_names

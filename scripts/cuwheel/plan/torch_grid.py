@@ -1,4 +1,7 @@
-"""Describe which wheels of torch exist: for each version, its CUDA releases on each system and Python."""
+"""Describe which wheels of torch exist: for each version, its CUDA releases on each system and Python.
+
+A matrix file lists the systems, CUDA releases and Pythons that a project is built for.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

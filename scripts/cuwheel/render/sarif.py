@@ -1,6 +1,8 @@
 """Render a result's findings as SARIF 2.1.0, the format that GitHub's code scanning reads.
 
 A finding is a fault or risk in a wheel, and its rule is the named check that found it.
+Its `binary` is the file in the wheel that it concerns, and its `chain` the files from there to the `library` at fault,
+each of which loads the next. Its `silenced` is the project's reason for ignoring it.
 """
 
 import json

@@ -2,6 +2,9 @@
 
 Device code is stored in fatbins, each with an "image" of the same kernels for several GPUs. Code that is compiled with
 `-rdc=true` also leaves "relocatable" fatbins in a section of their own, which the driver may link at run time.
+
+A `Binary` is what was read from the file earlier. `Allowed` says which changes may be made: its `gpus` are the
+"promised" ones, on which the wheel must run, and images that none of them uses are dropped.
 """
 
 import shutil
@@ -49,6 +52,7 @@ def slim_binary(
         outcome = SlimmedBinary(left_alone=_describe_not_understood(plan), dropped=plan.dropped)
         if binary.fatbins and not plan.fatbins and not plan.not_understood:
             outcome.left_alone.append("no section header says where its device code is")
+        # `plan.compressible` is the code that stays and has no Zstandard yet. `slim_level` is the compression level.
         if not allowed.zstd:
             outcome.possible_saving = repacking.estimate_saving(source, plan.compressible, options.slim_level)
         debug = debug_sections.find(source) if allowed.strip_debug and binary.format == BinaryFormat.ELF else {}
@@ -73,6 +77,7 @@ def _find_reason_to_leave(source: Source, binary: Binary, options: SlimOptions) 
     """Return why a binary must stay as it is, or an empty string."""
     if binary.defects:
         return f"it is damaged: {binary.defects[0]}"
+    # `linked_as` is the name that the linker gave a DLL. It and ELF's symbol versions identify even a renamed copy.
     if libraries.identify_binary(binary.soname or binary.linked_as, binary.version_definitions):
         return "it is one of NVIDIA's libraries"
     if binary.signed and pe_header.insists_on_signature(source):

@@ -3,6 +3,8 @@
 Device code comes as "images", each for one GPU architecture. Those that the promised GPUs never use are dropped, and
 the others are compressed with Zstandard if the promised driver can read that. A member is a file in the wheel, and a
 wheel's "facts" are what was read from it. The `WheelStore` downloads wheels and caches their facts.
+
+The "promised" GPUs and driver are those that the wheel must work with, as --arch and --driver name them.
 """
 
 import logging
@@ -106,6 +108,7 @@ def _slim_wheel(
     for number, member in enumerate(members):
         log.info("slimming %s", member)
         oldest_driver = max(context.promised_driver or 0, coverage.oldest_driver(facts.binaries[member]))
+        # `zstd_floor` is the first driver that can read device code compressed with Zstandard.
         allowed = Allowed(
             context.requested_gpus, zstd=oldest_driver >= releases.zstd_floor(), strip_debug=options.strips
         )
@@ -122,6 +125,7 @@ def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options:
     """Slim a binary into the scratch file `path`, and record its new content if that takes less room in the zip."""
     archive = slimmed.archive
     original = path.with_name("original")
+    # `boundaries` are where the member's compressed stream can be cut, so that only changed parts are compressed again.
     boundaries = splice.extract(archive, member, original)
     try:
         outcome = slim_binary(original, path, slimmed.facts.binaries[member], allowed, options)
@@ -154,6 +158,7 @@ def _write(slimmed: _SlimmedWheel, folder: Path, store: WheelStore) -> WheelResu
     written = store.facts(Release.at(str(path)))
     pairs = [(slimmed.facts.binaries[member], written.binaries[member]) for member in slimmed.contents]
     raises_driver = any(coverage.oldest_driver(new) > coverage.oldest_driver(old) for old, new in pairs)
+    # NATIVE means that a GPU has machine code to run, and JIT that the driver must first compile PTX for it.
     lost_gpus = _find_gpus(pairs, (GpuSupport.NATIVE, GpuSupport.JIT), now=GpuSupport.FAILS)
     jit_gpus = _find_gpus(pairs, (GpuSupport.NATIVE,), now=GpuSupport.JIT)
     outcomes = slimmed.outcomes
@@ -178,6 +183,7 @@ def _find_gpus(pairs: list[tuple[Binary, Binary]], before: tuple[GpuSupport, ...
         for gpu in gpus.known_gpus().values():
             if gpu.tegra and old.machine != "aarch64":
                 continue
+            # Judge with the newest driver that supports the GPU. `last_driver` is 0 if its support has not ended.
             driver = gpu.last_driver or coverage.ANY_DRIVER
             if coverage.judge_binary(old, gpu, driver) in before and coverage.judge_binary(new, gpu, driver) == now:
                 found.add(gpu)

@@ -1,4 +1,8 @@
-"""Edit the imports of a PE file. The library LIEF writes the new file, and the library pefile verifies it."""
+"""Edit the imports of a PE file. The library LIEF writes the new file, and the library pefile verifies it.
+
+A `Binary` is what was read from the file, and a `Change` is the edits to make, such as DLLs to add or `remove`.
+`lief_worker` runs LIEF in another process.
+"""
 
 from pathlib import Path
 from typing import BinaryIO

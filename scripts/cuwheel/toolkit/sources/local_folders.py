@@ -5,6 +5,8 @@ An artifact is one component's archive, or its installed files. Its `cuda` is th
 A component is one part of the toolkit, such as nvcc or cublas. An `Offer` is the artifacts for the wanted components in
 one CUDA release. Its `known` lists every component here, and its `also` the wanted static libraries that have no
 artifact of their own, since they lie in another component's.
+
+An artifact's `members` are its installed files. An archive has none, and lies at its `location`.
 """
 
 import os
