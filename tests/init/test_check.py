@@ -1,6 +1,13 @@
 """`init --check`, and a later `init`, on workflows that time and their owner have changed.
 
 The fixture `demo` makes the current folder a small project.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line. `init` writes the workflows at the paths `WHEELS` and `SWEEP`, a scheduled check.
+- `USES` is the repository and commit that they take cuwheel from. That commit is forty times the digit 1.
+- `PUBLISH_JOB` is the job that docs/init.md tells users to add. `edit` replaces a text that a file must have.
+- `snapshot` returns the content of every file in the project. `statuses` returns what a run says of each file, by
+  name, and `differences` what it says is out of date, as one text.
 """
 
 import re

@@ -6,6 +6,9 @@ variables and its own. The step's script is read from action.yml.
 From the shared fixtures and helpers:
 - `Container` is a copy of a Debian with glibc 2.31, g++ 10, Python 3.9 and no CUDA. `PYTHON_PREFIX` has Python 3.12.
 - `Ran` holds an exit code, the output and the JSON report. Its `found` lists the first wheel's errors and warnings.
+  Its `path` is that wheel's file, and `step(name)` is the report's entry for one stage, such as `build`.
+- `container.host` turns a path within the container into a path on this machine.
+- `assert_gemm_works_in` installs a wheel of examples/gemm in the container, and imports it.
 """
 
 import json

@@ -2,6 +2,7 @@
 
 `splice.extract` unpacks the member, and returns the boundaries at which its deflate stream can be cut.
 `splice.recompress` returns the new stream as `pieces`, of which each `range` is reused from the old stream.
+A `Difference` lists the start and end of each changed part of the edited file.
 """
 
 import random

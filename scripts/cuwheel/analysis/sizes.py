@@ -1,4 +1,8 @@
-"""Work out where a wheel's bytes go: to which binary, and to the device code for which GPU architecture."""
+"""Work out where a wheel's bytes go: to which binary, and to the device code for which GPU architecture.
+
+`WheelFacts` is what was read from the wheel. A binary's `device_bytes` has the size of its device code by architecture.
+A `BinarySize` takes its path in the wheel, its compressed size (`bytes`), its installed size, and those sizes.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

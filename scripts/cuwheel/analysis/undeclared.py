@@ -30,6 +30,7 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
 
     Nothing is returned if the files of some dependency are not known.
     """
+    # `skipped` names the dependencies that have no wheel.
     if environment.skipped or environment.listings.keys() != environment.releases.keys():
         return {}
     listings = [environment.root.listing, *environment.listings.values()]
@@ -45,6 +46,7 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
 
     script = environment.root.script
     absent: dict[str, str] = {}
+    # These are the roots, less any lone Python file that is taken for a script beside a package.
     for root in environment.root.main_modules:
         for module in _list_certain_imports(root, script, seen=set()):
             top_level = module.partition(".")[0]

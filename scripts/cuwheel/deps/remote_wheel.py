@@ -2,6 +2,7 @@
 
 The hash on an index's page covers the whole file, so it cannot vouch for the reply to a range request. A `Listing` is
 a wheel's file names and requirements. A `Release` names one wheel file by its URL.
+An `OutageError` blames the server or the network, and says nothing of the wheel.
 """
 
 import contextlib
@@ -84,6 +85,7 @@ def _read_from(file: RemoteFile, filename: str) -> Listing:
         members = zip_directory.index(archive, filename)
 
         def read_member(name: str) -> bytes:
+            # This raises if the member is too big to hold in memory.
             require_small(members[name], filename)
             return archive.read(members[name])
 

@@ -5,6 +5,9 @@ A cell is one build or test: a combination of system and versions, on one runner
 
 SASS is machine code for one GPU architecture. PTX is portable code, which the driver compiles for a GPU that the wheel
 has no SASS for. A build is taken to have SASS for each of its architectures, and PTX for the newest.
+
+A `SharedBuild` is one build, whose wheels may serve several combinations. A runner is a machine with a GPU that tests
+them. `newest_release_within` turns a CUDA version into a minor release: `12` into the newest 12.x that is known.
 """
 
 from cuwheel.catalog import gpus, releases

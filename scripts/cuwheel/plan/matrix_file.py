@@ -7,6 +7,8 @@ An axis is a key whose list is multiplied with the others: `os`, `torch`, `cuda`
 with a GPU that tests wheels. A selector is an entry of `include` or `exclude`, and the key `label` gives the wheels'
 local version. A `YamlValue` is a piece of the file that knows its line, for error messages.
 A spec's `build_changes` are the entries of `include` that set `arch` or `container` for the builds that they match.
+A builder is the machine that builds a system's wheels. With `Labelling.AUTO`, wheels that would have the same file name
+get a label that tells them apart.
 """
 
 import re

@@ -31,9 +31,11 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -
         yield f"torch has {', '.join(words)}, and `latest-N` is the N newest releases, not one that is N older"
 
     yield from _about_unknown_versions(spec)
+    # `os_labels` has the `runs-on` labels, such as ubuntu-22.04, that the key `os` names for each system.
     for system, (used, *unused) in spec.os_labels.items():
         if unused:
             yield f"`os` has several runners for {system}, whose wheels would be the same, so only {used} builds"
+    # These are the entries of `include` that set `arch` or `container`.
     for selector in spec.build_changes:
         if selector.container and selector.container.image and selector.axes["os"] == (systems.WINDOWS,):
             yield f"{selector.location}: `container` has no effect: it is for builds on Linux"
@@ -92,6 +94,7 @@ def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:
         if system not in used_systems and spec.builders[system] != default:
             yield f"the builder for {system} builds nothing: the matrix lacks that `os`"
 
+    # A build's `own_combination` has the system and versions that it is built with.
     linux_builds = [build for build in wanted.builds if build.own_combination.os != systems.WINDOWS]
     if not linux_builds:
         for key, value in {"container": spec.container, "free-disk": spec.free_disk, "swap": spec.swap}.items():

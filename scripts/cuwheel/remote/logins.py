@@ -106,6 +106,8 @@ class Logins:
         if not owners and self._sources_by_file.get(url) in on_server:
             owners = [self._sources_by_file[url]]
 
+        # The nearest source's root shares the most leading folders with the URL. In a tie, a source wins if its
+        # whole URL, `/simple` included, leads to this one.
         def nearness(source: str) -> tuple[int, bool]:
             return self._roots[source].shared_depth(place), _Place.of(source).contains(place)
 
@@ -114,6 +116,7 @@ class Logins:
         logins = {self.of_source(source) for source in candidates if nearness(source) == best}
         if owners:
             logins.discard(None)  # one source may be named twice, and only once with its login
+        # If the nearest sources disagree, no login is sent.
         return logins.pop() if len(logins) == 1 else None
 
     def of_source(self, source: str) -> str | None:

@@ -4,6 +4,9 @@ A step is one stage of a command, and a finding is a fault or risk in a wheel. A
 A sweep is the scheduled check of wheels against their newest dependencies. Wrapping is the edit that makes a wheel open
 CUDA's libraries at run time, and a scenario is a kind of installation that `check` considers. A `Line` is a list of
 `Span`s, each a text with a style. A step is `shown` if it was already printed as it ended.
+
+Slimming is what `cuwheel slim` does to make a wheel smaller. A result's `kept` lists the wheels that were left as they
+were built because a later step failed, and its `lock` is the file that `toolkit lock` wrote.
 """
 
 import sys

@@ -117,6 +117,7 @@ def _read_fatbins(file: File, gpu: GpuFound) -> Iterator[FatbinLoad]:
         parts = list(reader.relocatable_fatbins_in(stream))
         images_of_parts = {images: (offset, size) for offset, size, images in parts}
         extents_of_parts = tuple((offset, size) for offset, size, _ in parts)
+        # The linker takes only machine code, so a part with only PTX is in no linked fatbin, and is tried too.
         never_linked = [(*extent, images) for images, extent in images_of_parts.items() if fatbin.is_only_ptx(images)]
         for offset, size, own_images in (*reader.fatbins_in(stream), *never_linked):
             images = fatbin.with_ptx_of_parts(own_images, images_of_parts)

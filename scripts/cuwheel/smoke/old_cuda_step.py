@@ -55,6 +55,7 @@ def import_with_old_cuda(
         # `constrained=False` lifts the run's other pins, such as those of --with-cuda, which may exclude old releases.
         package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
     except MachineError as error:
+        # A server is down. `is_new` means that cuwheel made the environment.
         if isinstance(error, OutageError) and package.environment.is_new:  # an existing one may have no network
             raise
         return StepOutcome.skipped(f"no older CUDA can be had: {condense_install_error(error)}")

@@ -6,6 +6,8 @@ at the start and at the end of each job. So a claim has ended once its marker is
 
 Runners that share a cache may be unable to see each other's folders, as in containers. Such a claim counts for as long
 as any job could last.
+
+A `ToolkitCache` is the part of cuwheel's cache that holds CUDA toolkits. Each has its `root` folder below `top`.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""Shared and exclusive locks on a file, between processes. The system releases a lock if its process dies."""
+"""Shared and exclusive locks on a file, between processes. The system releases a lock if its process dies.
+
+`files.long_path` spells a path so that Windows accepts it at 260 characters or more.
+"""
 
 import contextlib
 import os

@@ -50,6 +50,7 @@ def wrap(
     with result.step("wrap") as step:
         store = store or WheelStore(settings.index_options)
         options = wrap_options(settings, shipping=shipping, toolkit=result.toolkit)
+        # An argument that is not a path is a requirement, whose newest wheel is downloaded.
         located = locate(wheels, store, settings.platform, settings.python_version)
         refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
@@ -86,6 +87,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         only=settings.wrap_only,
         toolkit=toolkit,
         stated_cuda=settings.cuda,
+        # Require at least the libraries of the build, and not just any that have the imported functions.
         bound_at_build=settings.bounds == Bounds.BUILD,
         drop_signature=settings.drop_signature,
     )

@@ -36,6 +36,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
 
 
 def _report(file: File, unserved_gpus: list[Gpu], severity: Severity) -> Finding:
+    # This leaves out the fast paths for certain GPUs, which need not run on the others.
     fatbins = coverage.general_fatbins(file.binary)
     failing_fatbin = next(fatbin for fatbin in fatbins if not _has_image_for(fatbin, unserved_gpus[0]))
     targets = ", ".join(dict.fromkeys(image.name for image in failing_fatbin.images))

@@ -30,8 +30,10 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     with context.scenario("split site-packages") as scenario:
         if not context.library_providers:  # the wheel loads no library from a dependency
             return
+        # Only the search for libraries matters here, so their symbols are not checked.
         simulation = context.simulate(split=True, binds_symbols=False)
         new_failures = context.new_failures(simulation)
+        # This marks the scenario as failed if any of those loads is required.
         judge_scenario(scenario, new_failures)
         failures = [
             failure
@@ -85,5 +87,6 @@ def _list_libraries_to_preload(simulation: LoadSimulation) -> list[File]:
 RULE = Rule(
     name="split-install",
     summary="The wheel loads only when its dependencies share its folder.",
+    # It runs once, with only the extras that the user named.
     check_plain_install=check_plain_install,
 )

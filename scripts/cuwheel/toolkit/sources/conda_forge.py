@@ -142,6 +142,7 @@ class CondaSource(Source):
         for record in sorted(records, key=lambda record: record.file_name):
             if is_cuda_package(record.name.normalized, record.depends):
                 artifacts.append(self._make_artifact(record))
+        # `known` has the names to suggest after a misspelt component.
         return Offer(release, tuple(artifacts), known=(*specs, *libraries.components()))
 
     def _make_artifact(self, record: "RepoDataRecord") -> Artifact:
