@@ -5,6 +5,8 @@ libraries only those that manylinux promises and those that Python itself links.
 
 The census, census.py, compares cuwheel's predictions with this. A `member` is a file's path in the wheel. NVRTC is
 NVIDIA's library that compiles kernels at run time.
+
+The probe, census_probe.py, does the imports and loads in the new environment, and writes its answer as JSON.
 """
 
 import functools

@@ -6,6 +6,8 @@ From the shared fixtures and helpers:
 - In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
   for, the code that a driver can compile for newer GPUs.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
+- `required_by` lists a wheel's requirements, and `member` reads one of its files.
+- The report's `kept` lists the wheels that were kept as they were built, because a later step failed.
 - `project` writes text files into a folder.
 - `KERNEL` is CUDA source with one kernel, and a function `launch` that starts it.
 - `assert_error` checks a run's exit code and its message. Exit code 1 means that the build or the wheel failed.

@@ -45,6 +45,7 @@ def test_the_input_wheels_is_split_at_line_ends_and_at_commas_between_requiremen
 def test_the_hosts_paths_become_the_containers_wherever_they_are_in_an_input(monkeypatch, text, in_container):
     """The host is the machine that runs a job's container. `in_container` is None where the text must not change."""
     context = {"temp": "/home/runner/work/_temp", "tool_cache": "/opt/tools"}
+    # Every action sets this to toJSON(runner), which has the host's paths even in a container.
     monkeypatch.setenv("CUWHEEL_ACTION_RUNNER", json.dumps(context))
     monkeypatch.setenv("RUNNER_TEMP", context["temp"])
     monkeypatch.setenv("RUNNER_TOOL_CACHE", context["tool_cache"])

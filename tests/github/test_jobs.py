@@ -1,6 +1,10 @@
 """Test how a job action turns an entry of the plan's matrix into a call of `ship`, `smoke` or `sweep`.
 
 test_workflows.py runs these actions whole, with act.
+
+`ship` builds a wheel, `smoke` installs and tests it, and `sweep` checks it against its newest dependencies. An entry is
+also called a cell. Its `build` is the id of the job that built its wheel, and its `label` is the wheel's local version.
+`no_lowest` leaves out the trial with the oldest dependencies.
 """
 
 import json

@@ -1,6 +1,9 @@
 """Which repository and ref the workflows take cuwheel's actions from.
 
-The fixture `demo` makes the current folder a small project.
+The fixture `demo` makes the current folder a small project. `cuwheel` runs the command line in this process.
+
+`cuwheel init` writes WHEELS, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES is a
+valid value for --uses. `snapshot` reads every file of the project, and `next_steps` is the advice that a run gave.
 """
 
 import json

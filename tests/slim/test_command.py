@@ -2,6 +2,10 @@
 
 `offline` runs a command line with no package index. `fatbins` writes and reads fatbins, the containers of GPU code, and
 puts them into libraries. Their images name CUDA 12.6 as their compiler, whose oldest driver is 525.
+
+An image is the code for one target: machine code for `sm_80`, or PTX for `compute_80`. `code` makes one, and `entry`
+adds its header. The "promises" are --arch and --driver: the GPUs and the oldest driver that the wheel must still serve.
+In the report, `jit_gpus` are the GPUs for which the driver must now compile PTX.
 """
 
 import struct
@@ -143,6 +147,7 @@ def test_a_fatbin_that_is_not_understood_is_left_alone_and_named(offline, odd_en
 
 
 def without_section_headers(binary):
+    """Return an ELF file with e_shoff, e_shnum and e_shstrndx zeroed."""
     return binary[:40] + bytes(8) + binary[48:60] + bytes(4) + binary[64:]
 
 
@@ -183,7 +188,7 @@ def test_a_signed_dll_is_slimmed_only_if_its_signature_may_go(offline):
     assert "--drop-signature" in left.wheel["slimming"]["left_alone"][0]
     after = member(dropped.path, DLL)
     assert len(after) == len(unsigned)
-    assert pefile.PE(data=after).OPTIONAL_HEADER.DATA_DIRECTORY[4].Size == 0
+    assert pefile.PE(data=after).OPTIONAL_HEADER.DATA_DIRECTORY[4].Size == 0  # the certificate table
     assert "remove its signature" in dropped.wheel["edits"][0]["change"]
 
 

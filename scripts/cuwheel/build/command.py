@@ -93,7 +93,7 @@ def build(
         if toolkit:
             held.enter_context(locked(Path(f"{toolkit.root}.lock"), shared=True))  # so that pruning cannot delete it
         interpreters = pythons.find(settings.pythons, store.options, held)
-        options = settings.select(BuildOptions)
+        options = settings.select(BuildOptions)  # those of the settings that a build reads
         if torch is None and torch_choice.is_needed(project, options, interpreters):
             torch = torch_choice.choose(project, options, interpreters, toolkit.version if toolkit else "", store)
 
@@ -132,7 +132,7 @@ def _run_job(
     result: Result,
 ) -> bool:
     """Build one wheel and add it to the result. Return whether it is what was asked for."""
-    raw = run_backend(job, store, log)
+    raw = run_backend(job, store, log)  # the wheel as the backend wrote it
     result.kept = [str(raw.path)]  # reported to the user if a later error would lose a long build
     verified = verify_wheel(raw.path, job, check_architectures, store.cache, log.native_cpu_flag)
     if verified.fails(job.options.fail_on):
@@ -143,13 +143,13 @@ def _run_job(
     build_folders = [store.cache.root, raw.scratch]
     if job.toolkit:
         build_folders.append(Path(job.toolkit.root))
-    identity = fill_identity(job.options, raw.placeholders)
+    identity = fill_identity(job.options, raw.placeholders)  # the wheel's label, and the suffix of its name
     wheel = finish(raw.path, folder, finish_options, store, build_folders, identity, job.torch)
     result.kept = None
     remove_tree(raw.path.parent)
 
     wheel.findings = verified.findings
-    wheel.silenced = verified.silenced
+    wheel.silenced = verified.silenced  # the findings (faults or risks) that the setting `ignore` matches
     # `wheel.torch` is the report's entry on the torch that it was built against, if any.
     if wheel.torch and sys.platform != "win32":  # MSVC has only one C++ ABI
         wheel.torch = replace(wheel.torch, cxx11_abi=raw.placeholders.cxx11_abi)

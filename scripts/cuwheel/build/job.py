@@ -24,7 +24,7 @@ class Job:
     torch: TorchBuild | None  # None if the project does not need it
     python: Python
     options: BuildOptions  # with the matching [[tool.cuwheel.overrides]] applied
-    architectures: Architectures
+    architectures: Architectures  # the GPUs to compile for
     placeholders: Placeholders  # the values of {cuda} and the like, for the options' templates
 
 
@@ -44,5 +44,6 @@ def plan_job(
         architectures = Architectures.of(options.arch, toolkit, options.force_arch)
     versions = versions_of(toolkit.version if toolkit else "", torch, python)
     placeholders = Placeholders(str(project), python.version, versions.cuda, versions.torch, arch=architectures.asked)
+    # The identity is the wheel's local version and the suffix of its name.
     fill_identity(options, placeholders)  # this raises if a template needs what the build does not have
     return Job(project, toolkit, torch, python, options, architectures, placeholders)

@@ -28,7 +28,7 @@ class Option:
     """All that is known of one option."""
 
     section: Section
-    kind: Kind | None  # None for a list of tables, which only pyproject.toml can hold
+    kind: Kind | None  # parses its value; None for a list of tables, which only pyproject.toml can hold
     help: str  # a phrase, with `backticks` around what is typed
     default: Any
     commands: Collection[Command]  # the commands that take it as a flag

@@ -97,8 +97,9 @@ def status_outputs(inputs: Mapping[str, str]) -> dict[str, str]:
 
 def _plan_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
     added = {"report_file": f"{_REPORTS_FOLDER}/plan.json"}
+    # `section` picks a part of the matrix file, and `name` starts the names of the workflow's artifacts.
     if inputs.get("section") == "sweep":
-        added["last_artifact"] = f"{inputs.get('name', '')}-state"
+        added["last_artifact"] = f"{inputs.get('name', '')}-state"  # plan finds the last run that uploaded it
     return added
 
 
@@ -155,7 +156,7 @@ def _inputs_of_smoke_job(job: SmokeJob) -> dict[str, str]:
         "with_cuda": job.cuda,
         "require_gpu": json.dumps(bool(job.gpu)),
     }
-    if job.cpu_tests:
+    if job.cpu_tests:  # run the project's tests even without a GPU
         added["cpu_tests"] = "true"
     return added
 

@@ -71,6 +71,7 @@ class ProbeRunner:
         with self.cache.scratch() as folder:
             (folder / _REQUEST_FILE).write_text(json.dumps({"limit": timeout, **arguments}), "utf-8")
             (folder / _EVENTS_FILE).touch()
+            # `end_daemons` also ends what the probe started outside its process group.
             finished = process.run(command, env=variables, cwd=folder, timeout=timeout, end_daemons=True)
             lines = (folder / _EVENTS_FILE).read_text("utf-8").split("\n")
         complete_lines = lines[:-1]  # what follows the last newline may be half written

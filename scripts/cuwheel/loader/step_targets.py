@@ -5,6 +5,10 @@ are not known. A step has only patterns for a file's name, and "hints": the othe
 hints "spell" a path if each of its folders matches one of them.
 
 A `Site` holds the installed binaries. In each function, `package` is the distribution whose code has the step.
+
+A file's `member` is its path in its wheel, and a step's `source` is that of its Python file. Two markers among the
+hints say where a path starts: FROM_MODULE_FOLDER in the package's own folder, and FROM_OTHER_HINTS in a folder that the
+other hints name.
 """
 
 import fnmatch
@@ -48,6 +52,7 @@ def find_dlls(path_pattern: str, site: Site) -> list[File]:
 def _is_found_by_pathfinder(file: File, wanted: tuple[str, ...]) -> bool:
     """Return whether cuda-pathfinder takes a file for one of the wanted libraries, such as `cublas`."""
     library = libraries.identify(file.name)
+    # It takes neither a copy that a repair tool has renamed, nor a variant such as libnvrtc.alt.so.12.
     if library is None or libraries.is_renamed(file.name) or ".alt." in file.name:
         return False
     return "*" in wanted or library.name in wanted

@@ -41,13 +41,14 @@ def wrap_patch_and_check(
     patch(_paths(slimmed), Path(settings.output), never_failing, result, store=store, originals=originals)
     patched = result.wheels
     check(_paths(patched), settings, result, store=store)
+    # Add to check's report on each wheel what the earlier steps reported.
     for final, *stages in zip(result.wheels, built, wrapped, slimmed, patched, strict=True):
         as_built, as_wrapped, as_slimmed, _ = stages
         final.edits = [edit for stage in stages for edit in stage.edits or ()]
         final.slimming = as_slimmed.slimming
         final.wrapping = as_wrapped.wrapping
-        final.redundant = as_wrapped.redundant
-        final.torch = as_built.torch
+        final.redundant = as_wrapped.redundant  # the binaries that wrapping has made unnecessary
+        final.torch = as_built.torch  # the torch that it was built against, if any
         add_findings([*as_built.findings, *as_built.silenced], final, settings.ignore)
 
 

@@ -44,6 +44,7 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
                 for number, path in enumerate(originals)
             ]
             new_names = [Path(wheel.path).name for wheel in result.wheels]
+            # Stop now if a wheel in the output folder would overwrite an original, or another new wheel.
             refuse_clashes(list(map(Copy, originals, new_names)), Path(settings.output))
             copied = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == VENDORED]
             step.reason = f"{counted(len(copied), 'library')} copied in"

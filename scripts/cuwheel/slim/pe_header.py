@@ -1,4 +1,7 @@
-"""Bring the header of a PE file up to date after its content has changed: its signature and its checksum."""
+"""Bring the header of a PE file up to date after its content has changed: its signature and its checksum.
+
+A `Source` reads a file within its bounds. The last argument of its `unpack` names the data, for an error message.
+"""
 
 import os
 import struct
@@ -7,6 +10,7 @@ from typing import BinaryIO
 from cuwheel.binary.source import Source
 
 _SIGNATURE_POINTER_OFFSET = 60  # e_lfanew
+# The PE signature is the magic bytes that start the header. It is not the Authenticode signature.
 # Offsets from the PE signature, in a 64-bit file.
 _CHECKSUM_OFFSET = 88
 _DLL_CHARACTERISTICS_OFFSET = 94

@@ -52,6 +52,7 @@ def judge_import(
     package = real_import.package
     variables = {**package.environment.variables, **(extra_variables or {})}
     has_driver = bool(runner.cuda or runner.gpus)
+    # `hints` are the user's settings about loading, such as import-first and preload.
     simulation = as_installed.predict(
         package.installation, package.name, package.extras, variables, has_driver, package.options.hints
     )

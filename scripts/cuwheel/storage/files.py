@@ -1,6 +1,7 @@
 """Write, rename and remove files so that each is whole or absent, on Linux and on Windows.
 
-The launcher uses this before any dependency is installed, so it imports only the standard library.
+scripts/launcher.py, which makes cuwheel's own environment, uses this before any dependency is installed. So it imports
+only the standard library.
 """
 
 import contextlib

@@ -73,7 +73,8 @@ class WheelFacts:
     @property
     def main_modules(self) -> list[str]:
         """Return the modules that users import. Beside a package, a lone Python file is taken for a script."""
-        roots = self.script.public_roots
+        roots = self.script.public_roots  # the outermost packages and modules, without private ones and tests
+        # The modules that import an extension module or open a library.
         loading_modules = {module for module, _ in self.script.loading_steps}
         scripts = [root for root in roots if f"{root}.py" in self.listing.installed and root not in loading_modules]
         others = [root for root in roots if root not in scripts]
@@ -177,6 +178,7 @@ def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folde
     if archive.members[member].file_size <= _LARGEST_BINARY_IN_MEMORY:
         return read_file(io.BytesIO(archive.read(member)))
     with tempfile.TemporaryFile(dir=scratch_folder) as scratch_file:
+        # A sparse copy leaves holes in place of the parts that will not be read.
         return read_file(sparse_copy.write(archive.chunks(member), cast("BinaryIO", scratch_file)))
 
 

@@ -124,4 +124,5 @@ def _list_suitable_releases(spec: WrapperSpec, store: WheelStore) -> list[Releas
     newest_first = [release for release in reversed(offered) if _suits_build(str(release.version), spec)]
     if not spec.built_with:
         return newest_first
+    # `release_of` gives the CUDA release, such as 12.6, that shipped a version of the package.
     return sorted(newest_first, key=lambda release: version_tuple(releases.release_of(package, str(release.version))))

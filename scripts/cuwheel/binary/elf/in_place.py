@@ -2,6 +2,10 @@
 
 There often is room. Linkers leave spare DT_NULL slots in the dynamic section, and a search path or a library name that
 is dropped frees its place in the string table.
+
+An `ElfLayout` gives the file's tables, in which a name is an offset into the string table. The last argument of its
+`source.read` names the data, for an error message. In a `Change`, a `search_path` of None keeps the old one, an empty
+one removes it, and `clear_stack` stops the file from asking for an executable stack.
 """
 
 import os
