@@ -15,6 +15,8 @@ From the shared fixtures and helpers:
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
 - `wrap_once` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
   major. A `standin` library of CUDA 12 answers 1200.
+- `caller_source("cufft")` is C code for `use_cufft`, which returns that answer. `pip_path` is where pip puts a library.
+- `compiled` builds a library with kernels with `toolkit`, a real CUDA 13.0. The launcher is scripts/run.py.
 """
 
 import os

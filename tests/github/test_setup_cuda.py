@@ -5,6 +5,8 @@ The toolkits are small fakes. The integration is the component with the files by
 From the shared fixtures and helpers:
 - `mirrors` writes folders in the layout of NVIDIA's server or of a conda channel.
 - `wine` runs Windows programs. `studios` is a stand-in for Visual Studio.
+- `wine.path` gives a file's Windows path, and `wine.host` does the reverse.
+- The launcher makes the environment that cuwheel runs in, and `wine.provide` installs files of scripts/locks for it.
 """
 
 import json
@@ -126,6 +128,7 @@ class WindowsRunner:
         self.wine = wine
         self.folder = folder
         self.installer = studios.install(folder, wine.path)
+        # Visual Studio's folder BuildCustomizations, into which the integration's files go.
         self.customizations = studios.add_ide(self.installer, wine.path)
         conda_packages = {
             "cuda-nvcc-impl": ({"Library/bin/nvcc.exe": ""}, []),

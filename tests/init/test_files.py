@@ -1,6 +1,14 @@
 """`init` loses nothing of the user's, and writes all its files or none.
 
 The fixture `demo` makes the current folder a small project.
+
+From the shared fixtures and helpers:
+- `cuwheel` runs the command line. Exit code 2 means bad input, and 3 a fault of the machine.
+- `init` writes `MATRIX`, the file that lists what to build, and two workflows: `WHEELS` builds the wheels, and `SWEEP`
+  checks them on a schedule. `USES` is the repository and commit that the workflows take cuwheel from.
+- `statuses` gives what a run did with each file, and `next_steps` its advice to the user.
+- `snapshot` returns the content of every file below a folder, and `project` writes files into one.
+- A test that is marked `portable` runs on Windows too.
 """
 
 import codecs

@@ -2,6 +2,10 @@
 
 A fatbin is a container of "images", each some kernels for one GPU. `fatbins` writes and reads them, and `slim_binary`
 is the part of `cuwheel slim` that handles one file.
+
+`code` makes an image, and `entry` gives it a header for a target: `sm_90` is machine code, and `compute_90` is PTX.
+`fatbin` takes entries or targets, and `in_library` puts fatbins into an ELF library. `Allowed` says what slimming may
+do: drop the images that its `gpus`, the "promised" ones, do not use, and compress with Zstandard.
 """
 
 import io
@@ -36,7 +40,7 @@ HOPPER = Allowed([gpus.gpu(90)], zstd=True)
 
 
 def slimmed(binary, allowed, facts=None):
-    """Return a library's bytes after slimming."""
+    """Return a library's bytes after slimming at Zstandard level 3. `facts` replaces what `elf.read` finds in it."""
     with tempfile.TemporaryDirectory() as folder:
         original = Path(folder, "original")
         result = Path(folder, "slimmed")
@@ -71,6 +75,7 @@ def test_kept_images_unpack_to_the_same_bytes_and_no_promised_gpu_is_lost(conten
         assert images
         for gpu in allowed.gpus or gpus.known_gpus().values():
             assert runs_on(gpu, images) == runs_on(gpu, before[offset])
+        # sm_200 stands for a GPU that does not exist yet.
         assert runs_on(gpus.gpu(200), images) == runs_on(gpus.gpu(200), before[offset])
 
 
@@ -89,6 +94,7 @@ def test_a_size_that_cannot_be_right_is_refused(field, excess, is_first):
     sound = in_library(fatbin(*entries))
     start = sound.index(fatbins.MAGIC)
     entry_start = sound.index(entries[0 if is_first else 1])
+    # The size of all entries, and then the sizes of one entry's header and of its image: padded, stored and unpacked.
     offset, amount = {
         "fatbin": (start + 8, excess << 17),
         "header": (entry_start + 4, excess << 14),

@@ -5,6 +5,9 @@ real packages: `repository.env |= RegistryProxy(repository.serve).env`.
 
 A file at https://HOST/PATH is served as /HOST/PATH. The only hosts are the index's, the channel's, and those to which
 the index's own pages link.
+
+act is the local runner of GitHub Actions, and `repository` is the fixture that runs workflows with it. The launcher is
+the script that installs cuwheel's own dependencies.
 """
 
 import http.server

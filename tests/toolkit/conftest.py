@@ -2,6 +2,9 @@
 
 They come from a mirror: a folder in the layout of NVIDIA's download server, which cuwheel calls the source `redist`. A
 manifest there lists the archives of one CUDA release.
+
+`CUDART_CONTENT` is random bytes that make libcudart large enough for a download to be cut short. `PLATFORM_FLAGS` ask
+for a Linux toolkit even on Windows.
 """
 
 import pytest
@@ -25,6 +28,7 @@ def serve_mirror(serve, mirror):
     """Return a function that serves `mirror` on loopback, and returns its URL and the list of requests that it gets."""
 
     def start(intercept=None, lists_folders=True):
+        """Start the server. `intercept` gets each request's handler first, and returns true if it has answered."""
         requests = []
         address = serve(mirrors.make_handler(mirror, requests, intercept, lists_folders))
         return f"http://{address}", requests

@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
 - Exit code 3 means a fault of the machine, the network or a download.
 - `publish_small_toolkit` adds a release of three archives: nvcc, cudart and cccl. `nvidia_manifests` is a folder of 43
   real manifests.
+- Its `padding` is the content of libcudart, which in `mirror` is `CUDART_CONTENT`.
 """
 
 import os

@@ -77,6 +77,7 @@ def _as_file(wheel: WheelFacts, members: list[str]) -> File:
 
 def _can_compile(wheel: WheelFacts) -> bool:
     """Return whether the wheel has CUDA sources or uses NVRTC, so that its files may be only a cache."""
+    # `all_needs` are the libraries that a binary links, and `mentions` the names of libraries among its strings.
     names = {name for binary in wheel.binaries.values() for name in (*binary.all_needs, *binary.mentions)}
     uses_nvrtc = any(library.name == "nvrtc" for library in filter(None, map(libraries.identify, names)))
     return uses_nvrtc or any(member.endswith(".cu") for member in wheel.listing.files)

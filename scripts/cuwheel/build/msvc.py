@@ -1,6 +1,8 @@
 """On Windows, choose an MSVC toolset that the CUDA toolkit accepts, and get the variables under which it runs.
 
 One Visual Studio may hold several toolsets. A developer prompt is a shell in which vcvarsall.bat has set one up.
+A `Toolkit` is the installed CUDA toolkit, or None for a build without CUDA. Its "host config" is the header
+host_config.h, which refuses the compilers that nvcc does not support.
 """
 
 import json

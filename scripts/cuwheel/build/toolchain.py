@@ -1,4 +1,8 @@
-"""Set up the compilers of one build: nvcc, and a host compiler for C and C++ that it accepts."""
+"""Set up the compilers of one build: nvcc, and a host compiler for C and C++ that it accepts.
+
+A `Job` is all that goes into one run of a project's build backend. Its `toolkit` is the installed CUDA toolkit, or None
+for a build without CUDA. A generator is CMake's, such as Ninja.
+"""
 
 import contextlib
 import os

@@ -113,6 +113,7 @@ def _parse_shell_commands(value: Any, where: str) -> str:
 
 def _parse_toolkit_sources(value: Any, where: str) -> str:
     """Return `auto` or the names of sources, in lower case and joined by commas."""
+    # A source is a place that a CUDA toolkit can come from, such as NVIDIA's server or conda.
     known = ["auto", *ToolkitSource]
     names = WORDS.parse(value, where)
     for name in names:

@@ -6,6 +6,10 @@ check of wheels against their newest dependencies.
 
 `options.overrides` are lists, given as flags, that replace the file's lists for one run. They have nothing to do with
 `settings.overrides`, the project's [[tool.cuwheel.overrides]].
+
+A section is a table of the file that replaces top-level keys for one kind of run, a pull request or a sweep. A
+`RunsOn` is the kind of machine that a job runs on. `options.published` means that the wheels come from an index, so
+nothing is built. `oversights` words the warnings about parts of the file that do nothing, or not what they seem to.
 """
 
 from collections.abc import Callable, Mapping
@@ -82,6 +86,7 @@ def plan(
             builder.add_tests_of_published_wheels(wanted)
         else:
             usual_builds = find_wanted(without_flags, options, settings, grid).builds
+            # The scheme is what the labels must include for the builds to get distinct names.
             scheme = labels.choose_scheme([wanted.builds, usual_builds], spec)
             builder.add_builds_and_tests(wanted, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
 

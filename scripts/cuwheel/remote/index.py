@@ -164,6 +164,7 @@ class IndexReader:
     def _fetch(self, location: str, source: str, package: str = "") -> list[Link]:
         """Return the links on a page. `package` is empty for a page of many packages."""
         links = self._client.fetch(location, partial(_parse_response, package), _ACCEPT)
+        # Remember which source lists each file, since sources on one server may have different logins.
         self._client.logins.note_files(source, (link.url for link in links))
         return links
 

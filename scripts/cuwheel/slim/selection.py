@@ -3,6 +3,8 @@
 A fatbin holds "images" of the same kernels: machine code (SASS) for some architectures, and PTX, which the driver
 compiles for the same or a later GPU. Of those that fit, the driver takes the one for the highest architecture, or `sm`.
 An image with a suffix, such as `sm_90a` or `compute_100f`, fits only its own architecture or family.
+
+The promised GPUs are those that the wheel must run on.
 """
 
 from collections.abc import Collection

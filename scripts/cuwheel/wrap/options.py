@@ -1,4 +1,7 @@
-"""The options of `cuwheel wrap`, which makes a wheel open CUDA's libraries at run time, in any of several majors."""
+"""The options of `cuwheel wrap`, which makes a wheel open CUDA's libraries at run time, in any of several majors.
+
+A major is the first number of a CUDA version, such as 12.
+"""
 
 from dataclasses import dataclass
 

@@ -5,6 +5,9 @@ glibc 2.34 moved those functions into libc, so the fault shows only on older sys
 The "baseline" is a simulated import with the newest dependencies, and its `site` holds the installed binaries. A
 `LoadedBinary` is a file in one of its processes. `auto_fixes` are edits that `cuwheel patch` can make. An "own" binary
 is one of the wheel's, and its `member` is its path there. A "need" is a library that a binary links.
+
+An "attempt" is one load in the simulation, and the relevant ones leave out builds that the package would not pick.
+`Importance` gives the severity of a fault in a binary. "Plain install" means that the check is not run for each extra.
 """
 
 from collections.abc import Iterator
@@ -83,6 +86,7 @@ def _needs_merged_glibc(binary: Binary) -> bool:
 
 
 def _supplies(binary: Binary, library: str, function: str) -> bool:
+    """Return whether a binary defines the function, or links the library, directly or through a system library."""
     return any(library in glibc_parts.brought_by(need) for need in binary.needs) or binary.defines(function)
 
 

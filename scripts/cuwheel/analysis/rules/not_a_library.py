@@ -7,6 +7,9 @@ The "baseline" is a simulated import, to which these files are invisible. So a `
 says that the library is not found. The wheel's `script` is an outline of its Python code, made of "steps". The `site`
 holds the installed wheels, of which `site.root` is the one being checked. A binary's `bare_mentions` are the names
 among its strings that end in `.so`.
+
+The script's `steps` run when a module is imported, and its `function_steps` only when a function is called. Its
+`public_roots` are the packages that users import.
 """
 
 import posixpath

@@ -4,6 +4,7 @@ What LIEF leaves undone is done here: the names of delay imports, the signature,
 the checksum. The overlay is whatever follows the last section in the file, such as a symbol table or a signature.
 
 LIEF is a third-party library that rewrites binaries. An RVA is an address relative to where the file is loaded.
+A `Change` lists the DLLs to `add`, `remove` and `rename`.
 """
 
 import struct

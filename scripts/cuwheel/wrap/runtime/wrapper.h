@@ -11,6 +11,9 @@
  *
  * A `library` is an index into the table `libraries`, and a `major` is an index into `majors`, the CUDA major versions
  * that the wheel supports. The environment variable CUWHEEL_USE lets the user force a major, or the folders to search.
+ *
+ * tables.h declares those tables and their types. A `variant` is a library as one major ships it, a `function` is one
+ * that the wrapper exports, and a `library_set` has a bit for each library.
  */
 #pragma once
 #include "system.h" /* in the folder of the operating system */
