@@ -62,6 +62,7 @@ def main(upgrade: bool) -> None:
     for lock, names in ON_DEMAND.items():
         locks[lock] = packages_for([line for line in dependencies if line.startswith(names)]) - locks["core"]
     run_time_packages = packages_for(dependencies)
+    # Each dependency group is a lock too, without the packages that the locks above have.
     for group, requirements in groups.items():
         locks[group] = packages_for(requirements) - run_time_packages
     for lock, packages in locks.items():

@@ -5,6 +5,8 @@ it with pefile. An RVA is an address relative to the start of the loaded file.
 
 From the shared fixtures and helpers:
 - `dlls.dll` builds a DLL with these `imports` and `delays` (delay imports).
+
+A `Change` lists the DLLs to start importing and to rename. Its `apply_to` predicts what the edited file imports.
 """
 
 import io

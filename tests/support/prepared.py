@@ -10,6 +10,9 @@ paths. `repair` does both to a built wheel, and `ship` builds the wheel first. A
 machine code for targets such as `sm_80` and PTX (intermediate code) for targets such as `compute_80`.
 
 The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
+
+`compiled` builds a library with a fatbin for each string of targets. `nvidia` builds a stand-in for one of NVIDIA's
+libraries, `extension` an extension module that calls the given functions, and `package` a wheel of that module.
 """
 
 import json
@@ -148,6 +151,7 @@ def grid(folder):
 @recipe
 def families(folder):
     """Wrap a wheel for CUDA 12 that imports each function of MATH_LIBRARIES that `cuwheel smoke` tries."""
+    # operations.py has smoke's test calls, each written as `library.NAME`. `load_abi` knows whose function each is.
     called = set(re.findall(r"library\.(\w+)", Path(operations.__file__).read_text()))
     imports = []
     links = []

@@ -5,6 +5,8 @@ From the shared fixtures and helpers:
 - `MODULES` is Python code that prints the path of each loaded DLL.
 - `windows_toolkit` is the folder of CUDA 13.0 with the library nvfatbin, which cuwheel installed from PyPI under Wine.
 - `wine.host` turns a Windows path into the host's path. `wine.provide("test")` installs the test tools, such as CMake.
+- `wine.run` runs a Windows program, with its keywords as environment variables. `wine.cuwheel` runs cuwheel there.
+- `dlls.dll` builds a DLL from C code. `conda_program` installs a conda package, and returns one of its programs.
 """
 
 import os

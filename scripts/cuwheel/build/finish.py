@@ -4,6 +4,9 @@ The wheel gets its label (a local version such as +cu128), its requirements on t
 tag. Libraries that nothing else provides are copied into it (vendored). Search paths (RPATH) that name the build's
 folders are dropped. `WheelFacts` is what has been read from a wheel: its `listing` of files and requirements, and its
 `binaries`.
+
+A `Change` lists the edits to one binary, and its `apply_to` predicts the edited binary without reading it again.
+An `Edit` is one line of the report. The `WheelStore` downloads wheels, and holds the cache.
 """
 
 from collections.abc import Sequence
@@ -115,5 +118,6 @@ def _drop_search_paths(wheel: WheelFacts, folders: Sequence[Path]) -> dict[str, 
     for member, binary in wheel.binaries.items():
         kept = tuple(entry for entry in binary.search_path if not is_within(entry, folders))
         if kept != binary.search_path and not binary.defects:
+            # The new search path stays a RUNPATH or an RPATH, as it was.
             changes[member] = Change(kept, runpath=binary.runpath is not None)
     return changes

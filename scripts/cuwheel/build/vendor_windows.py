@@ -1,6 +1,9 @@
 """Copy the DLLs that a Windows wheel needs into it, with delvewheel: all but CUDA's, Windows' and other packages'.
 
 The DLLs are chosen here, and delvewheel is shown only those. Their names are compared in lower case.
+
+`WheelFacts` is what was read from the wheel. A `Binary` is the record of one PE file: its `imports` and `delayed`
+(delay imports) have a group for each DLL, and its `defects` say how it is damaged.
 """
 
 import functools
@@ -66,6 +69,7 @@ def _choose_dlls(
         if name in own_names or not _is_copyable_name(name):
             return None
         dll = _find_on_this_machine(name, machine)
+        # Nothing is copied from a site-packages or from an excluded folder.
         if dll and may_copy_from(dll.path, excluded_folders) and name not in names_in_dependencies():
             return dll
         return None

@@ -1,6 +1,7 @@
 """Apply the `[[tool.cuwheel.overrides]]` whose selectors match a build.
 
 A selector names an axis (os, cuda, torch or python) and some choices for it, such as `cuda = ["12", ">=13.1"]`.
+An `Override` has `select`, its pairs of axis and choices, and `values`, its pairs of setting name and value.
 """
 
 import re

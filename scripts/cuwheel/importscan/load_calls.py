@@ -5,6 +5,8 @@ Functions are recognised by the last part of their name alone, whichever module 
 The code is not run. Each argument is a `Value`: the strings that it may contain, marked `computed` if they are only
 parts of it. A step has `names` for the file and `hints` for its folders, where a FROM_ marker says how the path starts.
 An OPEN step loads by path, a SEARCH step by bare name, and a FIND step through NVIDIA's cuda-pathfinder.
+FROM_OTHER_HINTS stands for a folder that the other hints name. A step is `shared` if it uses RTLD_GLOBAL, and is not
+`certain` if it may not happen. Its `winmode` is the flags of Windows' LoadLibraryEx.
 """
 
 import re

@@ -51,6 +51,7 @@ class FirstCalls:
     def _open_sublibraries(self, process: Process, opener: LoadedBinary) -> list[Fault]:
         """Open the parts that a binary loads at run time, if it is one of NVIDIA's libraries, even a renamed one."""
         binary = opener.file.binary
+        # `linked_as` is the name that the linker gave a DLL, and `mentions` are the library names among its strings.
         original_name = binary.soname or binary.linked_as or opener.file.name
         faults = []
         for pattern in libraries.opened_by(original_name, binary.version_definitions, binary.mentions):
@@ -90,5 +91,6 @@ def _has_builtins_in_scope(process: Process, opener: LoadedBinary, name: str) ->
     if process.machine.windows or wanted is None or wanted.name != "nvrtc-builtins":
         return False
     any_renamed_copy = name.replace(".so", "*.so") + "*"
+    # `lookup_scope` is what was global when NVRTC was loaded, and all that was opened with it.
     scope = (*process.global_scope, *lookup_scope(opener, process))
     return any(fnmatch.fnmatchcase(loaded.file.name, any_renamed_copy) for loaded in scope)

@@ -85,6 +85,7 @@ class _WheelUser:
     @cached_property
     def _modules_of_hosts(self) -> list[str]:
         hosts = [self._site.wheels[name] for name in self._hints.hosts if name in self._site.wheels]
+        # `main_modules` are those that users import.
         return [module for host in hosts for module in host.main_modules]
 
     @cached_property
@@ -154,6 +155,7 @@ class _WheelUser:
                 runner.open(plugin, rtld_global=True)
         runner.open(file)
         *earlier_attempts, attempt = runner.attempts
+        # `is_guessed` says that no Python code was seen to load the file.
         return [*earlier_attempts, replace(attempt, is_guessed=True)]
 
     def _needs_in_same_folder(self, file: File) -> list[File]:

@@ -3,6 +3,9 @@
 SASS is machine code for one GPU architecture. PTX is portable code that the driver compiles just in time (JIT).
 A fatbin is the container in a binary that holds both. A CUDA major is a version such as 12, and a release is one such
 as 12.6. A finding is a fault or risk in the wheel.
+
+The option --against names an earlier wheel to compare with. A "wrapped" wheel opens CUDA's libraries at the first call,
+through a small library that `cuwheel wrap` added.
 """
 
 from dataclasses import dataclass, field

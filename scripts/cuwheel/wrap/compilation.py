@@ -80,6 +80,7 @@ def compile_for_linux(
     with _folder_with(sources, cache) as folder:
         if static_cudart:
             (folder / STATIC_ARCHIVE).write_bytes(static_cudart)
+        # This empties zig's cache if it is damaged, and tries again with an empty one if the link fails.
         finished = zig_cache.run_with_sound_cache(cache, lambda: _link_for_linux(command, spec.major, folder, cache))
         _raise_if_failed(finished)
         return CompiledWrapper(soname, (folder / soname).read_bytes())

@@ -208,6 +208,7 @@ def _report(spec: WrapperSpec, majors: list[int], wrapper_by_member: dict[str, s
         if lost:
             removed_enumerators[str(major)] = tuple(lost)
 
+    # `possible_majors` lists the candidates if the build's major is in doubt, and is otherwise empty.
     is_build_major_known = spec.major and not spec.possible_majors
     return Wrapping(
         wrapper=next(iter(wrapper_by_member.values()), None),
@@ -254,6 +255,7 @@ def _preload_added_dlls(draft: WrappedWheel) -> None:
     patterns = placement.dlls_to_preload(plan.archive, plan.wheel, draft.rewrite.files)
     if not patterns:
         return
+    # An entry module is an outermost module that is, holds or opens a binary.
     for entry_module in dll_loader.find_entry_modules(plan.wheel):
         draft.rewrite.files.update(entry_module.generate_files(plan.archive, [], patterns))
         draft.edits.append(Edit(entry_module.member, f"preload {', '.join(patterns)}", _WHY_PRELOAD))
@@ -280,6 +282,7 @@ def _move_requirements_to_extras(draft: WrappedWheel, default_major: int | None)
         needed = nvidia_packages.combined_requirements(specs, major, bound_at_build=plan.options.bound_at_build)
         editor.require(needed, extra=wrapping.extra_for_major(major))
         if major == default_major:
+            # `editor.moved` has the components whose requirements were just moved into an extra.
             if not plan.options.add_requirements:  # require outright only what the wheel's author did
                 needed = {component: needed[component] for component in needed if component in editor.moved}
             editor.require(needed)

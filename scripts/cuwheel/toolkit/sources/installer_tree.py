@@ -59,6 +59,7 @@ def split_into_components(root: Path) -> tuple[list[Artifact], str]:
             source=ToolkitSource.LOCAL,
             package=component,
             version=version,
+            # There is no archive, so this name is made up.
             file=f"{component}.folder",
             size=sum(os.lstat(path).st_size for path in members.values()),
             cuda=minor,
@@ -145,5 +146,6 @@ def _guess_component(name: str) -> str:
 @functools.cache
 def _list_libraries_longest_first() -> list[str]:
     """Return the components whose files are named after them, so that `cusparselt` is tried before `cusparse`."""
+    # `products` are the add-ons, such as cuDNN, that NVIDIA releases apart from CUDA.
     names = {*libraries.components(), *load_table("toolkit")["products"], "nvml"} - {"cudart"}
     return sorted(names, key=len, reverse=True)

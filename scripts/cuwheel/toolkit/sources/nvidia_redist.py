@@ -6,6 +6,7 @@ manifest, redistrib_X.Y.Z.json, that lists its archives. A base is the folder or
 A component is one part of the toolkit, such as cublas. An `Artifact` is one archive to install, and an `Offer` is the
 artifacts for the wanted components in one CUDA release. Its `known` lists every component here, and its `also` the
 wanted static libraries, which have no archive of their own.
+`wanted.pins` has the versions that the user gave for add-ons. A "locked" archive is one that a lock file names.
 """
 
 import contextlib
@@ -184,6 +185,7 @@ class RedistSource(Source):
         for base in self._list_bases(name):
             for version in self._guess_addon_versions(base, wanted.pins.get(name, "")):
                 for entry in self._read_manifest(base, version):
+                    # `variant` is the CUDA that the archive is for, such as `12`. It is empty if there is only one.
                     is_for_major = entry.variant.partition(".")[0] in (str(cuda_major), "")
                     is_the_addon = components.canonical_component(entry.package) == name
                     if is_the_addon and is_for_major and wanted.allows(name, entry.version):
