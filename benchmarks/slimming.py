@@ -1,6 +1,9 @@
 """Measure what `cuwheel slim --driver 550` saves on published CUDA 12 wheels, and its time for each MB.
 
 The arguments are wheels or requirements to use instead of the usual ones. `--slim-level=N` is passed on.
+
+`slim` makes a wheel's GPU code smaller. `--driver 550` says that no older NVIDIA driver need run it, which allows
+Zstandard.
 """
 
 import json
@@ -42,7 +45,7 @@ def main(arguments):
             after = Path(folder, original.name).stat().st_size / 10**6
         sizes = (f"{before:.1f}", f"{after:.1f}", f"{1 - after / before:.0%}")
         times = (f"{cost.wall:.0f}", f"{cost.cpu:.0f}", f"{cost.cpu / before:.2f}")
-        print_table_row(" ".join(original.name.split("-")[:2]), *sizes, *times, cost.megabytes)
+        print_table_row(" ".join(original.name.split("-")[:2]), *sizes, *times, cost.megabytes)  # peak memory
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ and lacks some files.
 `check` judges a wheel by its files, `patch` mends it, and `smoke` really imports it. `sweep` checks it, and compares
 with the last sweep's state to find the "culprit", the release that broke it. The wheel `good` works with every cuBLAS
 that it allows, `broken` fails with the newest, and `loose` fails with the oldest. `links` is the folder that is served.
+
+`--no-lowest` and `--no-old-cuda` leave out smoke's trials with the oldest dependencies, and beside an older CUDA.
 """
 
 import json
@@ -135,7 +137,7 @@ def misbehave(index, seed, share):
             return fault if fault in PAGE_FAULTS or not request.is_for_page else None
 
     index.choose_fault = staticmethod(choose_fault)
-    index.choose_other = staticmethod(chance.choice)
+    index.choose_other = staticmethod(chance.choice)  # picks the wrong page or file to send, or the byte to damage
 
 
 def assert_nothing_is_misjudged(ran, truth):
@@ -173,7 +175,7 @@ def test_faults_change_no_verdict(cuwheel, serve, links, before_the_break, expec
         state.write_bytes(history)
     truth = expected[name]
     assert truth["code"] == (1 if name.endswith(("broken", "loose", "sweep")) else 0), truth
-    index.cache_headers = chance.random() < 0.5
+    index.cache_headers = chance.random() < 0.5  # whether its replies say that they may be cached
     index.hashes = chance.random() < 0.75 or name.startswith("toolkit")
 
     for _ in range(FAULTY_RUNS):

@@ -23,7 +23,8 @@ from tests.support.fake_github import TOKEN, Fault
 
 # The fields are a key, a message, the day on which it began, its cause, and the dependency that caused it.
 PROBLEM = Problem("missing-symbol a.so", "undefined symbol @someone </td> -->", "2026-01-02", "x 2 broke it", "x==2")
-# What a sweep may find for one wheel.
+# What a sweep may find for one wheel. The fields are the cell, the wheel's description, its file name, and the versions
+# of its dependencies and of the machine's CUDA.
 HEALTHY = Swept("cpu", "demo (py3, linux-x86_64)", "demo-1.0.whl", {}, {})
 BROKEN = replace(HEALTHY, problems=(PROBLEM,))
 WORSE = replace(HEALTHY, problems=(PROBLEM, Problem("import-failed", "no")))

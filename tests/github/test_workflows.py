@@ -10,7 +10,10 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
   returns the jobs' results, the outputs, the annotations and the log. `OWNER/cuwheel@COMMIT` leads to this checkout.
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need. The workflows have no network.
-- `RegistryProxy` lets a workflow reach the package index after all, and notes what is fetched.
+- `BACKEND` is a tiny build backend that calls nvcc, and `own_backend_table` is the [build-system] that names it.
+- `gpu_runner` returns the matrix file's entry for a runner with a fake GPU of the given architecture.
+- `RegistryProxy` lets a workflow reach the package index after all, and notes what is fetched. `only_from` returns
+  the variables that hide pip's other sources.
 - `write_fake_driver` writes a fake NVIDIA driver, version 580.95.05, whose GPU has the architecture in FAKE_GPUS.
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.

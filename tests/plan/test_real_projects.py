@@ -2,6 +2,8 @@
 
 The expected builds are read from those workflows: pytorch_scatter's at 648dda3, causal-conv1d's at 0d2252d and
 llama-cpp-python's at 3691546. The fixture `plan` writes a matrix file and a pyproject.toml, and runs `cuwheel plan`.
+
+A matrix file lists what to build. A job's `label` is its wheel's local version, such as `pt28cu126`.
 """
 
 import itertools

@@ -4,6 +4,9 @@ A job is the build of one wheel, for one Python. The option `jobs` is something 
 
 `env`, the module `environment` and --build-environment are about environment variables. A `BuildEnvironment` is a
 virtual environment.
+
+The `WheelStore` gives the package indexes, the cache and uv. A toolchain is the build's compilers, as the variables
+that lead a backend to them.
 """
 
 import logging

@@ -5,6 +5,9 @@ often be read without a download. `WheelFacts` is the listing together with what
 
 A "host" is a package that users install beside the wheel although the wheel does not require it, such as torch for
 many of its extensions. Hosts, and what they require, count among the dependencies.
+
+The `Resolver` chooses versions for its `target`, a platform and a Python. `target.active_requirements` keeps the
+requirements whose markers hold there.
 """
 
 from collections.abc import Iterable

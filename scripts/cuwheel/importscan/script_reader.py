@@ -68,7 +68,12 @@ def read_script(archive: Archive, binaries: Collection[str], windows: bool) -> S
 
 
 class _WheelInterpreter(Interpreter):
-    """Interprets the modules of one wheel."""
+    """Interprets the modules of one wheel.
+
+    `Interpreter` walks the statements, and collects their `steps`. Its `certain` is False under a condition that cannot
+    be decided, and `may_have_returned` is True after a `return` under such a condition. A `Scope` holds the variables
+    of a module or of a call, and a `Value` is mostly the strings that flowed into an expression.
+    """
 
     def __init__(self, archive: Archive, binaries: Collection[str], windows: bool) -> None:
         super().__init__(windows)
@@ -163,6 +168,7 @@ class _WheelInterpreter(Interpreter):
         variables = {
             "__name__": Value.of(module),
             "__package__": Value.of(package),
+            # The real path is not known, so a marker stands for the package's folder.
             "__file__": Value((FROM_MODULE_FOLDER,), computed=True),
         }
         return Scope(module=module, package=package, member=self._sources.members[module], variables=variables)

@@ -98,6 +98,7 @@ def _builds_against_torch(project: Path, build_requires: list[Requirement]) -> b
 
 
 def _chooses_torch(project: Path, settings: Mapping[str, Any], build_requires: list[Requirement]) -> bool:
+    # `lock` is the file that pins the CUDA toolkit. With `no_build_isolation`, the installed torch is used.
     if any(settings.get(name) for name in ("torch", "cuda", "lock", "no_build_isolation")):
         return True
     if torch.PACKAGE in project_metadata.read_table(project, "tool", "uv", "sources"):

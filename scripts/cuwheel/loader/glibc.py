@@ -2,6 +2,10 @@
 
 A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
 its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
+
+`Symbols` is a group of imports or exports with one symbol version. An import's `library` is the one that its version
+requirement names, if any. From `Process` come `site` (the installed binaries), `machine` (the user's machine), `links`
+(by the importer's path) and `global_scope`. The `local_scope` of a dlopen is the opened file and all that it needs.
 """
 
 import itertools

@@ -1,7 +1,8 @@
 """Parse the key `container` of a matrix file, which names the image that a job runs in.
 
 Its value is the image alone, a table, or `none` for the machine itself. A `YamlValue` is a piece of the file that knows
-its line, for error messages.
+its line, for error messages. A matrix file is the YAML file that lists a project's builds and tests. A container's
+`options` are more arguments for `docker create`, and its `interpreter` is the Python that runs cuwheel in it.
 """
 
 import re

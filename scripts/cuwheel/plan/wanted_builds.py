@@ -30,9 +30,10 @@ class Wanted:
 
 def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid: TorchGrid) -> Wanted:
     """Return the combinations of a spec, and the fewest builds that serve them."""
-    spec = torch_axis.name_newest_torches(spec, grid)
+    spec = torch_axis.name_newest_torches(spec, grid)  # replaces `latest` and `latest-3` by versions
     expansion = combinations.expand(spec, grid)
     runners = expansion.runners
+    # With `published`, the run tests wheels that are on an index already, and builds none.
     if options.published:  # an installer chooses the CUDA and the torch
         runners = combinations.change_each(runners, lambda combination: replace(combination, cuda="", torch=""))
     elif options.section == MatrixSection.SWEEP:

@@ -18,7 +18,7 @@ def render(result: Result) -> str:
     else:
         del fields["wheels"]
     document = {"schema": _SCHEMA, "ok": not result.failed, **fields}
-    return redact(json.dumps(document, indent=2))
+    return redact(json.dumps(document, indent=2))  # hides the credentials in URLs
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Inflate a deflate stream, and note where its blocks begin, so that `splice` can cut it there.
+"""Inflate a deflate stream, and note where its blocks begin, so that splice.py can cut it there.
 
 Python's zlib modules cannot stop at a block, so this calls the zlib-ng inside the `zlib_ng` package through ctypes.
 """

@@ -7,6 +7,9 @@ major is safe if each of those functions has the same ABI in it as in the major 
 A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. An
 `Archive` is the wheel's zip file, and a member is a file's path in it. `spec.major` is the major of the build. If that
 is in doubt, `spec.possible_majors` lists the candidates. A `Finding` is a reported reason to refuse the wheel.
+
+The "default major" is the one whose NVIDIA packages the wheel requires without an extra. `spec.called_libraries` are
+the CUDA libraries of which a function is in use. `options.stated_cuda` is the CUDA that the user says built the wheel.
 """
 
 import functools
@@ -158,6 +161,7 @@ def _refuse_doubtful_major(spec: WrapperSpec, safe_majors: list[int], options: W
     """Refuse binaries whose build's major is in doubt, if the outcome depends on which it is."""
     if not spec.possible_majors:
         return
+    # With `add_requirements`, the wheel may get requirements that its author did not give it.
     must_require_build_major = options.default_major == MAJOR_OF_BUILD and options.add_requirements
     has_no_major = not safe_majors and not options.majors
     if must_require_build_major or has_no_major:

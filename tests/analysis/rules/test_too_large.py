@@ -2,6 +2,9 @@
 
 `offline` runs a command line with no package index. `fatbins` writes fatbins, the containers of GPU code, and puts them
 into libraries. The services' limits are lowered here, so that the wheels can be small.
+
+A run's `found` lists its errors and warnings as `severity[rule]`. `--against` names an older wheel to compare with.
+PyPI takes no wheel with a local version such as `+cu128`. `only_loopback` leaves no source but those that a test names.
 """
 
 import functools
@@ -75,6 +78,7 @@ def test_a_bad_size_is_refused(offline):
 
 @pytest.mark.parametrize("system", ["linux", "windows"])
 def test_the_bytes_are_counted_by_binary_and_by_architecture(offline, system):
+    # `code` makes up GPU code, from a name and a number of lines.
     ampere = code("a", 900)
     hopper = code("b", 100)
     first = fatbin(entry("sm_80", ampere, compression=0), entry("compute_90", hopper, compression=0))

@@ -6,6 +6,9 @@ An extension module is the usual one: the build skipped it, or put it where the 
 
 The "plain install" is the wheel with only the extras that the user named. In its `environment`, `root` is what was read
 from the wheel, and `releases` are the dependencies. A "native" module is an extension module.
+
+`environment.skipped` names the dependencies that have no wheel, and `wheel.script.extensions` the wheel's extension
+modules. `Timing.MAYBE` is an import under a condition, or where a failure is caught.
 """
 
 import re

@@ -7,6 +7,10 @@
  * A group is the CUDA libraries that must all be of one major version. A choice is the major and the open libraries of
  * a group. A `library` (or `called`) is an index into `libraries`, and a `major` is an index into `majors`. A variant
  * is a library as one major ships it, and a place is somewhere to look for it.
+ *
+ * This file is part of the wrapper, the library that `cuwheel wrap` adds to a wheel to open CUDA's libraries at run
+ * time. A place of TIER_LOADED is the process itself, and no folder. CUWHEEL_USE is the environment variable with which
+ * a user forces a major.
  */
 #include "wrapper.h"
 
