@@ -235,3 +235,17 @@ def test_plugins_beside_a_cuda_library_that_loads_are_optional_and_no_modules(of
     ran = offline("check", wheel(tmp_path, "demo", files={"demo/lib/libcublas.so.12": cublas(), **plugins}))
 
     assert ran.found == ["warning[missing-library]"]
+
+
+@pytest.mark.parametrize(("variable", "is_error"), [("HOST_LIBRARIES", False), ("LD_PRELOAD", True)])
+def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(offline, links, tmp_path, variable, is_error):
+    cublas_wheels(links)
+    init = (
+        "import os\n"
+        "NAMES = {'blas': 'libcublas.so.{major}', 'fft': 'libcufft.so.11'}\n"
+        f"os.environ['{variable}'] = os.path.join(find_folder(), NAMES[pick()].format(major=12))\n"
+        "from . import _core\n"
+    )
+    path = package(tmp_path, extension(links=[cublas()]), ["nvidia-cublas-cu12"], init=init)
+
+    assert ("error[unreachable-library]" in offline("check", path).found) == is_error

@@ -32,6 +32,8 @@ LOAD_FUNCTIONS = (
 
 _HINTS_OF_A_GLOBAL_CUDA = {FROM_PATH, FROM_CUDA_PATH, FROM_OTHER_HINTS, "bin", "x64"}
 _LIBRARY_FILE_NAME = re.compile(r"\.so\b|\.dll\b|\.pyd\b|^lib\w.*\*", re.IGNORECASE)
+_VERSIONED_LIBRARY = re.compile(r"lib\w[\w+-]*\.so\..+")
+_FORMAT_FIELD = re.compile(r"\{\w*\}")
 _NAME_WITHOUT_SUFFIX = re.compile(r"\w[\w+-]*")
 
 
@@ -80,6 +82,21 @@ def make_path_change_step(new_path: Value, source: str) -> ScriptStep:
     if components[:1] == (FROM_PATH,):
         return ScriptStep(StepKind.APPEND_PATH, hints=hints, source=source)
     return ScriptStep(StepKind.PREPEND_PATH, hints=hints, source=source)
+
+
+def make_handover_step(variable: str, value: Value, source: str) -> ScriptStep | None:
+    """Return the step for putting the paths of Linux libraries into an environment variable, or else None.
+
+    That is how Python code asks compiled code to load them. Whether it does cannot be seen, so they are taken to be
+    loaded, and a failure is hidden as by a `try`. The loader's own variables have no effect on a running process.
+    """
+    if variable.strip("'").startswith("LD_"):
+        return None
+    names = tuple(name for name in _path_components(value.strings) if _VERSIONED_LIBRARY.fullmatch(name))
+    if not names or not value.computed:  # a constant is no installed file's path
+        return None
+    load = ScriptStep(StepKind.OPEN, names, certain=False, source=source)
+    return ScriptStep(StepKind.ATTEMPT, body=(load,))
 
 
 def _make_common_step(function: str, arguments: list[Value], source: str, rtld_global: bool) -> ScriptStep | None:
@@ -143,6 +160,10 @@ def _looks_in_global_cuda(step: ScriptStep) -> bool:
 
 
 def _path_components(paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Split paths at slashes of either kind, and return each component once, in order."""
+    """Split paths at slashes of either kind, and return each component once, in order.
+
+    A field for `str.format` that could not be filled in becomes `*`.
+    """
+    paths = tuple(_FORMAT_FIELD.sub("*", path) for path in paths)
     components = (component for path in paths for component in re.split(r"[\\/]+", path))
     return tuple(dict.fromkeys(filter(None, components)))

@@ -15,7 +15,7 @@ import ast
 from dataclasses import replace
 
 from cuwheel.importscan.calls import CallEvaluator
-from cuwheel.importscan.load_calls import make_path_change_step
+from cuwheel.importscan.load_calls import make_handover_step, make_path_change_step
 from cuwheel.importscan.script import FROM_PATH, ScriptStep, StepKind, without_repeats
 from cuwheel.importscan.values import Function, Scope, Value, merge
 
@@ -153,13 +153,17 @@ class Interpreter(CallEvaluator):
         self._store(node.target, value, scope, overwrite=False)
 
     def _store(self, target: ast.AST, value: Value, scope: Scope, overwrite: bool) -> None:
-        """Assign a value, or record a step if the target is `os.environ["PATH"]` on Windows.
+        """Assign a value, or record a step if the target is an environment variable that affects loading.
 
         Without `overwrite`, as in code that may not run, a variable keeps its earlier strings too.
         """
         old_environ_value = self.evaluate_environ_item(target, scope)
         if old_environ_value is None:
             self.assign(target, value, scope, overwrite)
+            if isinstance(target, ast.Subscript) and ast.unparse(target.value) == "os.environ":
+                step = make_handover_step(ast.unparse(target.slice), value, scope.member)
+                if step:
+                    self.record(step)
         elif FROM_PATH in old_environ_value.strings:  # the marker that stands for the value of PATH
             self.record(make_path_change_step(value, scope.member))
 

@@ -55,6 +55,8 @@ def prepare_torch_and_toolkit(
     project_metadata.build_system(project)  # this raises if the table is malformed
     settings = replace(settings, platform="")  # the toolkit must run on this machine
     options = settings.select(BuildOptions)
+    # A Python that is not installed comes from conda-forge, by the store's index options. `held` locks it in the cache
+    # while it may be run. After the block, only its version is read.
     with contextlib.ExitStack() as held:
         interpreters = pythons.find(settings.pythons, store.options, held)
         asked_cuda = _asked_cuda(settings, store)
