@@ -88,6 +88,7 @@ def test_a_warning_is_printed(plan, output_format):
 
 
 def test_a_version_that_no_job_imports_with_is_named(plan):
+    # The report's first step is the planning. The second says which wheels no job of either kind would import.
     _, imports = plan("cuda: [12.4, 12.8]").json["steps"]
 
     assert imports["status"] == "skipped"

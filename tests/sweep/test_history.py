@@ -9,6 +9,8 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `publish_demo` publishes `demo` 1.0, which works with the cuBLAS 12.6.0.22 that is published with it. A later cuBLAS
   from `publish_cublas` that has only `cublasOld` breaks it.
+- `extension` compiles an extension module that calls the named functions, and `package` makes a wheel of it. Nothing
+  defines the function `undefined`, so such a wheel has a problem.
 """
 
 import json
@@ -60,7 +62,7 @@ def test_many_writers_at_once_lose_no_cell():
     cells = [str(number) for number in range(40)]
 
     def write(cell):
-        replace_cell(Path("state.json"), cell, [Swept(cell, "demo", "demo.whl", {}, {})])
+        replace_cell(Path("state.json"), cell, [Swept(cell, "demo", "demo.whl", dependencies={}, machine={})])
 
     with ThreadPoolExecutor(8) as pool:  # each opens the lock file anew, so they exclude each other as processes do
         list(pool.map(write, cells))

@@ -52,3 +52,11 @@ def test_a_dependency_may_install_the_module(offline, links, tmp_path):
     built = wheel(tmp_path, "demo", files={"demo/__init__.py": "from . import _core"}, requires=["demo-core"])
 
     assert offline("check", built).found == []
+
+
+@pytest.mark.parametrize(("stubs", "severity"), [({"demo/sub/__init__.pyi": ""}, "warning"), ({}, "error")])
+def test_an_extension_may_fill_a_subpackage_that_has_stubs(offline, tmp_path, stubs, severity):
+    init = "from . import _core\nfrom demo.sub import _hook\n"
+    path = package(tmp_path, extension(), init=init, files={"demo/sub/__init__.py": "", **stubs})
+
+    assert offline("check", path).found == [f"{severity}[missing-module]"]

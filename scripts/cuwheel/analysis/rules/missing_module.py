@@ -66,8 +66,11 @@ def _choose_severity(reference: Reference, wheel: WheelFacts) -> Severity | None
         return Severity.WARNING if reference.timing == Timing.MAYBE else Severity.ERROR
     if reference.timing == Timing.MAYBE:
         return None
-    # An extension module can put other modules into sys.modules, and often has stubs for them.
-    may_be_made_by_extension = bool(wheel.script.extensions) and (has_stub or not is_native)
+    # An extension module can put other modules into sys.modules, and often has stubs for them. Then the name may also
+    # be an attribute of such a module.
+    parent_folder = reference.name.rpartition(".")[0].replace(".", "/")
+    is_in_stub_package = "/" in parent_folder and f"{parent_folder}/__init__.pyi" in wheel.listing.installed
+    may_be_made_by_extension = bool(wheel.script.extensions) and (has_stub or is_in_stub_package or not is_native)
     if reference.timing == Timing.PACKAGE_IMPORT:
         return Severity.WARNING if may_be_made_by_extension else Severity.ERROR
     is_prominent = reference.member.count("/") <= _DEEPEST_PROMINENT_MODULE

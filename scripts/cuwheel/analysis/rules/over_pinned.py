@@ -29,6 +29,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         if context.wheel_context.options.no_lowest:
             scenario.skip("--no-lowest was given")
             return
+        # If the dependencies bring another CUDA major than the wheel links, no version of them works.
         if fails_for_other_major(context.baseline):
             scenario.skip(WRONG_MAJOR_REASON)
             return
@@ -38,6 +39,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         packages = [package for package in context.library_providers if libraries.component_of(package)]
         releases_of_each = in_parallel(resolver.releases, packages)
         for package, available in zip(packages, releases_of_each, strict=True):
+            # The search gets each candidate's wheel from `resolver.store`, which downloads and caches wheels.
             search = LowestVersionSearch(context.baseline, resolver.store, environment.releases[package], available)
             context.lowest_versions[package] = str(search.lowest.version)
             if finding := _check_bounds(package, _declared_bounds(package, environment), search):
