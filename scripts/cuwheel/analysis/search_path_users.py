@@ -67,7 +67,7 @@ def _limit_fix(finding: Finding, file: File, entries: tuple[str, ...], context: 
         return finding
     return replace(
         finding,
-        message=f"{finding.message} cuwheel patch keeps them, since {purpose} may be found there.",
+        message=f"{finding.message} cuwheel patch keeps them as long as {purpose} may be found only there.",
         fix="depend on what it loads from there; if that is nothing, remove them with cuwheel patch --set-rpath",
         remedies=(DropPaths(file.member, to_stubs),) if to_stubs else (),
     )

@@ -44,6 +44,8 @@ def prune(
         verb = "would remove" if dry_run else "removed"
         sizes = f"{format_size(pruned.bytes_after)} of {format_size(pruned.bytes_before)} left"
         step.reason = f"{verb} {counted(len(pruned.removed), 'entry')}; {sizes}"
+        if unlisted := len(pruned.removed) - len(result.removed):
+            step.reason += f"; the facts of wheels ({unlisted}) are not listed"
         if max_bytes is not None and pruned.bytes_after > max_bytes:
             result.warnings = [*(result.warnings or ()), _describe_excess(pruned, max_bytes)]
     return result
