@@ -48,7 +48,7 @@ class FakeGitHub:
         self.comments = []
         self.writes = []  # the method and path of each request that changed something
         self.runners = {"repos/acme/demo": [], "orgs/acme": []}  # by owner; None if the token may not list them
-        self.groups = {}  # by name: the API's lists `runners` and `hosted-runners` for each of the organization's
+        self.groups = {}  # the organization's runner groups by name, each with its `runners` and `hosted-runners`
         self.faults = []  # for the next requests, in order
         self.read_only = False  # whether the token may not write
         self.artifact_store = artifact_store

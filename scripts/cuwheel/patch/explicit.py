@@ -140,7 +140,7 @@ def _refuse_elf_edits(change: Change, name: str) -> None:
         advice = "leave it out"
     elif change.search_path is not None:
         flag = "--set-runpath" if change.runpath else "--set-rpath"
-        advice = "without explicit edits, patch adds a loader in its place"
+        advice = "without explicit edits, patch adds Python code that finds the DLLs"
     else:
         return
     raise InputError(f"{flag} is for ELF files, and {name} is a Windows binary; {advice}")

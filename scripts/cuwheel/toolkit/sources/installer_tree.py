@@ -103,6 +103,7 @@ def _guess_version(component: str, members: Iterable[str], cuda_minor: str) -> s
     library = libraries.components().get(component)
     if library is None:
         return cuda_minor
+    # The version that came with this CUDA, looked up by the name of its PyPI package without `-cuNN`.
     return releases.first_version(library.base_package, cuda_minor) or cuda_minor
 
 
@@ -124,7 +125,7 @@ def _guess_component(name: str) -> str:
     """Return the component that a file belongs to. A file that matches no other component goes to cudart."""
     if _CCCL_FILE.match(name):
         return "cccl"
-    if name.startswith(INTEGRATION_FOLDER):
+    if name.startswith(INTEGRATION_FOLDER):  # NVIDIA's files that let Visual Studio compile CUDA
         return INTEGRATION_COMPONENT
     stem = name.rpartition("/")[2].lower().removeprefix("lib")
     if name.startswith("bin/"):
