@@ -249,3 +249,15 @@ def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(offline, l
     path = package(tmp_path, extension(links=[cublas()]), ["nvidia-cublas-cu12"], init=init)
 
     assert ("error[unreachable-library]" in offline("check", path).found) == is_error
+
+
+@pytest.mark.parametrize(("newest_calls", "is_error"), [((), False), (("gone",), True)])
+def test_of_the_builds_for_several_torch_releases_one_must_load(offline, tmp_path, newest_calls, is_error):
+    init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), pick(), 'libops.so'))\n"
+    files = {
+        "demo/__init__.py": init,
+        "demo/torch-2.9/libops.so": library("libops.so", calls=("gone",)),
+        "demo/torch-2.10/libops.so": library("libops.so", calls=newest_calls),
+    }
+
+    assert ("error[missing-symbol]" in offline("check", wheel(tmp_path, "demo", files=files)).found) == is_error

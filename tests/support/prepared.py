@@ -151,6 +151,7 @@ def grid(folder):
 @recipe
 def families(folder):
     """Wrap a wheel for CUDA 12 that imports each function of MATH_LIBRARIES that `cuwheel smoke` tries."""
+    # Here a family is one of NVIDIA's math libraries, such as cuBLAS or cuFFT.
     # operations.py has smoke's test calls, each written as `library.NAME`. `load_abi` knows whose function each is.
     called = set(re.findall(r"library\.(\w+)", Path(operations.__file__).read_text()))
     imports = []
@@ -171,6 +172,7 @@ def doubler(folder):
     with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, "built")
         run_cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", built)
+        # --no-lowest skips trying the oldest versions of the dependencies.
         run_cuwheel("repair", built, "--no-lowest", "-o", folder)
 
 

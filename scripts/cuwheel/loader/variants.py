@@ -1,6 +1,7 @@
 """Recognise variants: builds of one library for several CUDA versions, of which a package picks one at run time.
 
 `libfoo_cuda118.so` and `libfoo_cuda126.so` are two variants. Together they are a family, here `libfoo_cuda*.so`.
+Builds for several releases of torch, such as `torch-2.9/libfoo.so`, are variants too.
 
 A `File` is an installed binary. Its `member` is its path in its wheel, and `fatbins` are its containers of CUDA code.
 """
@@ -12,6 +13,7 @@ from cuwheel.catalog import libraries
 from cuwheel.loader.site import File
 
 _CUDA_VERSION_IN_PATH = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
+_TORCH_VERSION_IN_PATH = re.compile(r"(?<![a-z])((?:py)?torch)[-_]?[12][._]?\d[\d._]*?(?=[-_/]|\.\D)")
 _OTHER_VENDOR_IN_PATH = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl)[-_.]?[\d._]*?(?=[-_/]|\.\D)")
 _OTHER_VENDORS_RUNTIME = re.compile(r"(lib)?(amdhip64|hsa-runtime64|sycl\d*|ze_loader|ascendcl|musart)[._]")
 
@@ -20,7 +22,8 @@ def family_of(file: File) -> str:
     """Return a name that all variants of a library share. For any other binary, it is its path in the wheel."""
     if libraries.identify(file.name):  # NVIDIA's own libraries have no variants
         return file.member
-    return _CUDA_VERSION_IN_PATH.sub(r"\1*", file.member)
+    for_any_cuda = _CUDA_VERSION_IN_PATH.sub(r"\1*", file.member)
+    return _TORCH_VERSION_IN_PATH.sub(r"\1*", for_any_cuda)
 
 
 def group_by_family(files: Iterable[File]) -> list[list[File]]:

@@ -1,4 +1,15 @@
-"""What a command returns. The field names are those of the JSON output, so none may be renamed."""
+"""What a command returns. The field names are those of the JSON output, so none may be renamed.
+
+A `Result` holds the rest. The less obvious types are these:
+
+- `Available`: a CUDA release that can be installed
+- `Cell`: one build or test of a CI matrix, and `Swept`: what a scheduled check found in one
+- `Node`: a library in the dependency tree, and `Mapped`: one that a real process had loaded
+- `GridRow`: whether a wheel's kernels run on one GPU architecture, under each driver
+- `Wrapping`: a small library that `cuwheel wrap` added, which opens the libraries of any of several CUDA majors
+- `Redundant`: a build for one CUDA major that wrapping another has made needless
+- `Slimming`: what `cuwheel slim` did to make a wheel's GPU code smaller
+"""
 
 from cuwheel.errors import CuwheelError
 from cuwheel.results.findings import Finding, Severity

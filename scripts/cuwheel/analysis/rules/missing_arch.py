@@ -23,7 +23,8 @@ from cuwheel.results import Finding, Severity
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Report each library that fails on a requested GPU, however new the driver is."""
     required = context.files_with_required_kernels
-    # A group of such files is not `certain` if the wheel may have another way to serve a GPU.
+    # A group is the loose cubin, PTX and fatbin files of one kernel, and its `file` stands for them all. It is not
+    # `certain` if the wheel may serve a GPU without them, as by compiling its kernels at run time.
     maybe_unused = [group.file for group in context.kernel_files if not group.certain]
     for builds in coverage.group_files_with_kernels((*required, *maybe_unused)):
         unserved_gpus = [
@@ -31,7 +32,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             for gpu in context.requested_gpus
             if coverage.judge_variants(builds, gpu, ANY_DRIVER) == GpuSupport.FAILS
         ]
-        if unserved_gpus:
+        if unserved_gpus:  # it fails in every build of the library, so any one of them can be named
             yield _report(builds[-1], unserved_gpus, Severity.WARNING if builds[-1] in maybe_unused else Severity.ERROR)
 
 

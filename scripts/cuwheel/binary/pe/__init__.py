@@ -1,6 +1,7 @@
 """Read and edit PE, the format of Windows' DLLs and programs.
 
-The reader is exported here. `editor` is imported separately, by the commands that edit.
+The reader is exported here. `editor` is imported separately, by the commands that edit. `read_needs` gives the DLLs
+that a file imports, and `module_name` the file name that Windows looks for when given a DLL's name.
 """
 
 from cuwheel.binary.pe.constants import MAGIC, SUFFIXES
