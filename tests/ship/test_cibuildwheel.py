@@ -88,7 +88,7 @@ def test_the_recipe_gives_a_wheel_that_needs_no_toolkit(container, tmp_path):
     (extension,) = unpack(tmp_path / "site", wheel).glob("gemm/_core*")
     assert not re.search("/usr/local|/root", str(dynamic(extension)))
 
-    container.sh("rm /usr/local/cuda; mv /root/.cache/cuwheel /root/moved")
+    container.sh("rm /usr/local/cuda; mv ~root/.cache/cuwheel ~root/moved")
     assert_gemm_works_in(container, f"/output/{wheel.name}")
 
 
