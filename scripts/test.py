@@ -6,6 +6,7 @@ This file must parse on any Python 3, so that it can report a Python that is too
 """
 
 import os
+import signal
 import sys
 
 if sys.version_info[:2] < (3, 10):
@@ -16,4 +17,6 @@ if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
     import launcher
 
+    # A shell's background job ignores Ctrl-C, and would pass that on to the processes that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.exit(launcher.run_tests(sys.argv[1:]))

@@ -151,17 +151,18 @@ def test_the_ten_line_caller_keeps_a_fork_off_self_hosted_runners(project):
     assert any("allow-forks" in text for text in errors)
 
 
-def test_a_dispatch_overrides_the_file_and_a_failed_build_leaves_its_cells_not_run(project):
+def test_a_dispatch_overrides_the_file_and_a_failed_build_leaves_its_cells_not_run(project, toolkit):
     """The compiler's message imitates workflow commands and markup, and none of that may take effect."""
     write_matrix(project, gpu_runner(project, "hopper", 90))
     project.write("kernel.cu", '#error "::warning::forged ##[warning]forged [a](http://127.0.0.1/) <b>"')
+    release = toolkit.name.partition("-")[0]  # such as 13.0.3; the jobs have no network to fetch another
 
-    run = project.run(reusable("wheels"), "workflow_dispatch", {"inputs": {"cuda": "13.0.2"}})
+    run = project.run(reusable("wheels"), "workflow_dispatch", {"inputs": {"cuda": release}})
 
     assert run.jobs == {
         "plan": "success",
-        job("build", cuda="13.0.2"): "failure",
-        job("hopper", cuda="13.0.2"): "failure",
+        job("build", cuda=release): "failure",
+        job("hopper", cuda=release): "failure",
         "status": "failure",
     }, run.log
     assert cells(run)["hopper"] == ("not run", "its build did not pass")

@@ -11,7 +11,7 @@ from cuwheel.binary import difference, lief_worker
 from cuwheel.binary.change import Change
 from cuwheel.binary.difference import Difference
 from cuwheel.binary.elf import demands, in_place, verify
-from cuwheel.binary.elf.constants import SHT_NOBITS
+from cuwheel.binary.elf.constants import PT_TLS, SHT_NOBITS
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import DamagedError, Source
@@ -38,7 +38,8 @@ def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
     """Yield the impossible values in fields that ld.so never reads, but that LIEF and pyelftools rely on."""
     file_size = layout.source.size
     for segment in layout.segments:
-        is_past_the_end = segment.size and segment.offset + segment.size > file_size  # an empty one may be anywhere
+        is_empty_tls = segment.type == PT_TLS and not segment.size  # it has only zeroed variables, and may be anywhere
+        is_past_the_end = not is_empty_tls and segment.offset + segment.size > file_size
         if is_past_the_end or segment.alignment > _LARGEST_ALIGNMENT:
             yield f"its segment at {segment.address:#x} has an impossible place or alignment"
     for name, section in layout.sections:
