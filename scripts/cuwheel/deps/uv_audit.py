@@ -50,13 +50,15 @@ class Audit:
 
     def run(self, ask_uv: Callable[[Corrections], UvOutcome]) -> UvOutcome:
         """Call `ask_uv` until its outcome needs no more corrections, and return that. It may call `state` itself."""
+        before = self._corrections()
         for _ in range(_MOST_RUNS):
-            before = self._corrections()
             outcome = ask_uv(before)
             if self._store.asks_servers and (outcome.code == 0 or outcome.is_unresolvable):
                 self._review(outcome)
-            if self._corrections() == before:
+            after = self._corrections()
+            if after == before:
                 return outcome
+            before = after
         raise OutageError("the package index gives another answer each time that it is asked")
 
     def state(self, listings: Iterable[Listing]) -> None:
