@@ -1,6 +1,7 @@
 """A fake of GitHub's REST API on loopback. It follows GitHub's documentation, and has an Enterprise server's /api/v3.
 
-It knows one repository, acme/demo, with its issues, runners, runner groups and artifacts.
+It knows one repository, acme/demo, with its issues, runners, runner groups and artifacts. Its releases are
+in `fake_releases.py`.
 """
 
 import http.server
