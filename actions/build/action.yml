@@ -15,7 +15,7 @@ inputs:
     description: The Python to build for and to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
   # scripts/generate.py writes what follows, from the table of options.
   output:
-    description: "The folder for the wheel. Default: wheelhouse."
+    description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
     description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
   index-url:

@@ -62,6 +62,7 @@ ENTRY_FUNCTIONS = {
     Command.INIT: "init.init",
     Command.PLAN: "plan.plan",
     Command.REPORT: "merge.merge",
+    Command.INDEX: "index.index",
 }
 # A value other than the default, for each setting that takes no switch, path or number.
 VALUES = {
@@ -97,6 +98,7 @@ VALUES = {
     "build_requires": "ninja>=1,<2",
     "build_environment": "A=b c",
     "before_build": "make all",
+    "base_url": "http://127.0.0.1:9/wheels",
     "label": "cu{cuda_nodot}",
     "name_suffix": "cu{cuda_major}",
 }

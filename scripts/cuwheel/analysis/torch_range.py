@@ -45,8 +45,8 @@ class TorchExtension:
     @cached_property
     def named_minors(self) -> list[str]:
         """Return the releases that the wheel has builds for, if there are several and their paths say so."""
-        named = [file for file in self._context.baseline.site.own if _find_minor_in(file.member)]
-        minors = {_find_minor_in(file.member) for file in named if _find_names_like_torchs(file.binary)}
+        named = [file for file in self._context.baseline.site.own if find_minor_in(file.member)]
+        minors = {find_minor_in(file.member) for file in named if _find_names_like_torchs(file.binary)}
         return sorted(minors, key=version_tuple) if len(minors) > 1 else []
 
     @cached_property
@@ -58,7 +58,7 @@ class TorchExtension:
         others = [file.binary for file in site.installed if file.package != torch.PACKAGE]
         found = {}
         for file in site.own:
-            if self.named_minors and _find_minor_in(file.member):
+            if self.named_minors and find_minor_in(file.member):
                 continue
             if names := _find_names_like_torchs(file.binary):
                 found[file] = undefined_symbols(Symbols.of(names), others)  # another library may take a Tensor too
@@ -189,7 +189,7 @@ class TorchExtension:
     def _likeliest_first(self, releases: list[Release]) -> list[Release]:
         """Sort by the clues to the torch of the build: the wheel's label, its lower bound, and its CUDA major."""
         wheel = self._environment.root
-        labelled = _find_minor_in(wheel.listing.version.local or "")
+        labelled = find_minor_in(wheel.listing.version.local or "")
         lower_bounds = [
             minor_of(clause.version) for clause in self._environment.allowed(torch.PACKAGE) if clause.operator == ">="
         ]
@@ -242,7 +242,8 @@ def _find_names_like_torchs(binary: Binary) -> list[str]:
     return names
 
 
-def _find_minor_in(name: str) -> str:
+def find_minor_in(name: str) -> str:
+    """Return the release of torch in a label or a path: `2.9` for `cu128torch2.9`. Return "" if there is none."""
     match = _TORCH_IN_NAME.search(name)
     return f"{match['major']}.{match['minor']}" if match else ""
 

@@ -20,7 +20,7 @@ from typing import Any
 from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
-from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, MATRIX, SMOKE
+from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, INDEX, MATRIX, SMOKE
 from cuwheel.config.settings import Settings
 
 _TEST_ONE_CELL = {Command.SMOKE, Command.SWEEP}
@@ -150,6 +150,22 @@ class Arguments:
     no_sweep: bool = option(
         MATRIX, kinds.SWITCH, "leave out the workflow that sweeps",
         commands={Command.INIT},
+    )
+    replace: bool = option(
+        INDEX, kinds.SWITCH, "let a wheel take the place of a listed one that has its name and other bytes",
+        manual="package-index.md#adding-to-an-index",
+    )
+    yank: Sequence[str] = option(
+        INDEX, kinds.LINES, "yank the wheels that match a requirement such as `demo==1.0`, or a pattern for file names",
+        metavar="WHICH", manual="package-index.md#yanking",
+    )
+    yank_reason: str = option(
+        INDEX, kinds.TEXT, "what installers tell a user who asks for a wheel that `--yank` names",
+        metavar="TEXT",
+    )
+    unyank: Sequence[str] = option(
+        INDEX, kinds.LINES, "undo `--yank` for the wheels that match",
+        metavar="WHICH",
     )
 # fmt: on
 

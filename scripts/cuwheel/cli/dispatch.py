@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from cuwheel import config
 from cuwheel.cli.arguments import Arguments, Invocation
-from cuwheel.config import Settings
+from cuwheel.config import Settings, kinds
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
 from cuwheel.results import Result, Status, Step
@@ -206,6 +206,22 @@ def _report(invocation: Invocation, settings: Settings, result: Result) -> None:
     merge(Path(invocation.operand), result, invocation.arguments.state, invocation.arguments.release)
 
 
+def _index(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.index import index
+
+    arguments = invocation.arguments
+    index(
+        invocation.operands,
+        Path(settings.output),
+        settings,
+        result,
+        replace=arguments.replace,
+        yank=kinds.LINES.parse(arguments.yank or [], "--yank"),
+        yank_reason=arguments.yank_reason,
+        unyank=kinds.LINES.parse(arguments.unyank or [], "--unyank"),
+    )
+
+
 def _smoke_options(arguments: Arguments) -> "SmokeOptions":
     from cuwheel.smoke import SmokeOptions
 
@@ -254,4 +270,5 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.PLAN: _plan,
     Command.SWEEP: _sweep,
     Command.REPORT: _report,
+    Command.INDEX: _index,
 }

@@ -92,6 +92,10 @@ USAGES = {
         "merge the reports of a matrix's jobs, and judge every cell",
         Operand("FOLDER", "it holds plan.json, and ID.json for each job"),
     ),
+    Command.INDEX: Usage(
+        "add wheels to a static package index, with a page on which users find the right one",
+        Operand("WHEEL", _WHEEL_FORMS, "*"),
+    ),
 }
 
 

@@ -31,7 +31,7 @@ from cuwheel.config import kinds, sections
 from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.config.option import option, options_of
-from cuwheel.config.sections import BUILD, CHECK, GENERAL, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
+from cuwheel.config.sections import BUILD, CHECK, GENERAL, INDEX, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
 from cuwheel.storage.cache import Cache, default_root
 from cuwheel.util.enums import StrEnum
 
@@ -73,8 +73,8 @@ class Settings:
         metavar="DIR", manual="cache.md", is_path=True, is_destination=True, is_per_run=True,
     )
     output: str = option(
-        GENERAL, kinds.TEXT, "the folder for the wheel",
-        default="wheelhouse", metavar="DIR", alias="-o", commands=sections.WRITE_WHEELS,
+        GENERAL, kinds.TEXT, "the folder for the wheel, or for the index",
+        default="wheelhouse", metavar="DIR", alias="-o", commands=sections.WRITE_WHEELS | {Command.INDEX},
         is_path=True, is_destination=True, is_per_run=True,
     )
     index_url: str = option(
@@ -342,6 +342,10 @@ class Settings:
     debug_dir: str = option(
         SLIM, kinds.TEXT, "when slimming, strip debug sections, and keep each binary as it was in this folder",
         metavar="DIR", is_path=True, is_destination=True, is_per_run=True,
+    )
+    base_url: str = option(
+        INDEX, kinds.TEXT, "the address of the folder in which the wheels lie, so that they are not copied",
+        metavar="URL", manual="package-index.md#wheels-that-lie-elsewhere", is_address=True, is_per_run=True,
     )
     # fmt: on
 

@@ -94,6 +94,7 @@ def common_outputs(result: Result, report_path: str) -> _Outputs:
         "culprits": "\n".join(sorted(culprits)),
         "cuda-version": result.toolkit.version if result.toolkit else "",
         "cuda-root": result.toolkit.root if result.toolkit else "",
+        "folder": os.path.abspath(result.index.folder) if result.index else "",
     }
 
 

@@ -58,7 +58,7 @@ def _operands(command: Command, inputs: Mapping[str, str]) -> list[str]:
     lines = [line.strip() for line in inputs.get(name, "").splitlines() if line.strip()]
     if not lines and name == "project":
         return ["."]
-    if not lines and command != Command.PLAN:  # plan has a default file
+    if not lines and command not in (Command.PLAN, Command.INDEX):  # plan has a default file, and index may only yank
         raise InputError(f"the input {name} is required")
     if name == "wheels":
         return [wheel for line in lines for wheel in _split_requirements(line)]

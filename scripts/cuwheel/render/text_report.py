@@ -65,6 +65,9 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
     if result.cache and result.cache.contents:
         yield from _table_lines(tabulate_cache(result.cache))
         yield _BLANK_LINE
+    if result.index:
+        for verb, filenames in result.index.changes.items():
+            yield from ([Span(f"{verb} {filename}")] for filename in filenames)
     for warning in result.warnings or ():
         yield [Span("warning", "yellow"), Span(f": {warning}")]
     if result.sweep:

@@ -14,6 +14,7 @@ A `Result` holds the rest. The less obvious types are these:
 from cuwheel.errors import CuwheelError
 from cuwheel.results.findings import Finding, Severity
 from cuwheel.results.fixes import AutoFix
+from cuwheel.results.index_update import IndexUpdate
 from cuwheel.results.machine import Available, CacheContents, CacheUse, GpuFound, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.result import Result, tally
@@ -51,6 +52,7 @@ __all__ = [
     "Finding",
     "GpuFound",
     "GridRow",
+    "IndexUpdate",
     "KernelsLoaded",
     "Mapped",
     "Matrix",

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.results.findings import Severity
+from cuwheel.results.index_update import IndexUpdate
 from cuwheel.results.machine import Available, CacheUse, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.setup import Setup
@@ -44,6 +45,7 @@ class Result:
     setup: Setup | None = None  # what `init` found and wrote
     warnings: list[str] | None = None  # the parts of a matrix file that have no effect, and the like
     cache: CacheUse | None = None  # from `cache info` and `cache prune`
+    index: IndexUpdate | None = None  # what `index` changed
 
     @property
     def failed(self) -> bool:

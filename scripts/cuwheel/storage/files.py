@@ -6,6 +6,7 @@ only the standard library.
 
 import contextlib
 import errno
+import hashlib
 import os
 import secrets
 import shutil
@@ -34,6 +35,15 @@ def long_path(path: Path) -> Path:
             return Path(f"{_EXTENDED_PREFIX}UNC\\{absolute.removeprefix(_SHARE_PREFIX)}")
         return Path(_EXTENDED_PREFIX + absolute)
     return path
+
+
+def sha256_of(path: Path) -> str:
+    """Return the hash of a file's content, in hexadecimal."""
+    digest = hashlib.sha256()
+    with long_path(path).open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def rename(source: Path, destination: Path) -> None:

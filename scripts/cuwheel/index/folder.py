@@ -1,0 +1,112 @@
+"""Read and write an index's folder, so that what it listed stays installable wherever a run stops.
+
+Each file appears by one rename, and they appear in this order: the new wheels, the manifest, and the pages. So no page
+leads to an absent file, or to one that the manifest lacks. The manifest records every wheel, and each run makes all
+pages from it, which completes the work of a run that was killed.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cuwheel.errors import InputError
+from cuwheel.index.reading import Addition
+from cuwheel.index.simple_pages import FIND_LINKS_PAGE, GENERATOR_MARK
+from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, format_manifest, parse_manifest
+from cuwheel.storage.files import atomic_write, sha256_of
+from cuwheel.storage.locks import briefly_locked
+from cuwheel.wheel.rewrite import copy_file
+
+_LOCK_FILE = ".cuwheel-index.lock"
+_HEAD_SIZE = 1024  # the bytes of a page in which its generator is named
+
+
+class IndexFolder:
+    """The folder of one index, which need not exist yet."""
+
+    def __init__(self, root: Path) -> None:
+        if root.exists() and not root.is_dir():
+            raise InputError(f"{root} is not a folder")
+        self.root = root
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other run changes this index, and keep others waiting."""
+        with briefly_locked(self.root / _LOCK_FILE):
+            yield
+
+    def read(self) -> list[ListedWheel]:
+        """Return the listed wheels. Raise if the folder holds another tool's index, or one without its manifest."""
+        manifest = self.root / MANIFEST_FILE
+        self._refuse_foreign_page("index.html")
+        has_pages = (self.root / FIND_LINKS_PAGE).exists()  # asked first, as another run may be writing both
+        if manifest.exists():
+            return parse_manifest(manifest.read_bytes(), str(manifest))
+        if has_pages:
+            self._refuse_foreign_page(FIND_LINKS_PAGE)
+            raise InputError(
+                f"{manifest} is gone, so the wheels that the index lists would be lost;"
+                " restore it, or list all wheels again in a new folder"
+            )
+        return []
+
+    def write(self, wheels: Sequence[ListedWheel], copies: Sequence[Addition], pages: Mapping[str, str]) -> None:
+        """Make the folder list `wheels`. `copies` are to lie in it, and `pages` has each page's text by its path."""
+        for path in pages:
+            if path.endswith(".html"):
+                self._refuse_foreign_page(path)
+        with contextlib.ExitStack() as undo:
+            for copy in copies:
+                self._copy_in(copy, undo)
+            self._write_if_changed(self.root / MANIFEST_FILE, format_manifest(wheels).encode())
+            undo.pop_all()
+        for path, text in pages.items():
+            self._write_if_changed(self.root / path, text.encode())
+
+    def delete(self, wheel: ListedWheel) -> None:
+        """Delete the files of a wheel that no page leads to any more."""
+        path = self.root / wheel.path
+        path.unlink(missing_ok=True)
+        _metadata_path(path).unlink(missing_ok=True)
+        if wheel.subfolder:
+            with contextlib.suppress(OSError):
+                path.parent.rmdir()
+
+    def _copy_in(self, copy: Addition, undo: contextlib.ExitStack) -> None:
+        """Put a wheel and its metadata in their place. If they are new, `undo` gets their removal."""
+        assert copy.source is not None
+        path = self.root / copy.wheel.path
+        if not path.exists():
+            undo.callback(self._delete_unless_listed, copy.wheel)
+        if not path.exists() or sha256_of(path) != copy.wheel.sha256:
+            copy_file(copy.source, path)
+        self._write_if_changed(_metadata_path(path), copy.metadata)
+
+    def _delete_unless_listed(self, wheel: ListedWheel) -> None:
+        """Delete a wheel after a failure. An interruption may have come just after the manifest took it in."""
+        manifest = self.root / MANIFEST_FILE
+        if not manifest.exists() or wheel.sha256.encode() not in manifest.read_bytes():
+            self.delete(wheel)
+
+    def _refuse_foreign_page(self, relative_path: str) -> None:
+        path = self.root / relative_path
+        if not path.exists():
+            return
+        with path.open("rb") as page:
+            if GENERATOR_MARK.encode() in page.read(_HEAD_SIZE):
+                return
+        raise InputError(
+            f"{path} was not written by cuwheel, and would be replaced; move it away and list its wheels again,"
+            f" or give the index a folder of its own, such as -o {self.root / 'whl'}"
+        )
+
+    @staticmethod
+    def _write_if_changed(path: Path, content: bytes) -> None:
+        if path.is_file() and path.read_bytes() == content:
+            return
+        with atomic_write(path) as stream:
+            stream.write(content)
+
+
+def _metadata_path(wheel_path: Path) -> Path:
+    return wheel_path.with_name(f"{wheel_path.name}.metadata")

@@ -1,0 +1,142 @@
+"""Work out what a wheel needs of a machine: from its binaries if they were read, or else from its name and metadata.
+
+A `Listing` is a wheel's file names and requirements, and `WheelFacts` add what its binaries hold. A label is the local
+part of a version, such as `cu128torch2.9`. A CUDA "major" is 12 for CUDA 12.8. A "grid" says for each GPU and driver
+whether the wheel's kernels run. A "wrapped" wheel chooses among several majors at run time.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from cuwheel.analysis import coverage, cuda_majors, summary, torch_range
+from cuwheel.analysis.context import WheelContext
+from cuwheel.analysis.coverage import GpuSupport
+from cuwheel.analysis.options import CheckOptions
+from cuwheel.catalog import libraries, releases, torch
+from cuwheel.catalog.versions import version_tuple
+from cuwheel.listed.manifest import Needs
+from cuwheel.loader import variants
+from cuwheel.results import GridRow
+from cuwheel.wheel.facts import WheelFacts
+from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.target import Target, has_cuda
+
+# As in cu128torch2.9, pt28cu128, cuda12.4 and cu12.
+_CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(?P<major>1\d)(?:\.?(?P<minor>\d))?(?!\d)")
+_LOWER_BOUND_OPERATORS = (">=", "==", "~=")
+
+
+def guess_needs(listing: Listing) -> Needs:
+    """Return what a wheel's name and requirements say that it needs."""
+    requirements = [requirement for requirement in listing.readable_requirements if not _is_for_extra(requirement)]
+    lowest_cuda = _find_lowest_cuda(requirements)
+    cuda = _find_cuda_in_name(listing) or lowest_cuda
+    majors = version_tuple(cuda)[:1]
+    return Needs(
+        cuda=cuda,
+        cuda_majors=majors,
+        lowest_cuda=lowest_cuda,
+        driver=max(map(releases.major_floor, majors), default=0),
+        torch=_find_torch_versions(listing, requirements),
+    )
+
+
+def read_needs(facts: WheelFacts) -> Needs:
+    """Return what a wheel needs. Its name and requirements fill in what its binaries do not show."""
+    listing = facts.listing
+    guessed = guess_needs(listing)
+    if not has_cuda(listing.platforms[0]):
+        return guessed
+    context = WheelContext(facts, CheckOptions(), Target.for_wheel(listing))
+    grid = coverage.make_grid(context.files_with_required_kernels, context.target.machine)
+    requires = summary.find_real_requirements(context, None, grid)
+    majors = requires.majors or _find_majors(context) or guessed.cuda_majors
+
+    cuda = requires.built_with or guessed.cuda
+    if majors and not any(major in majors for major in version_tuple(cuda)[:1]):
+        cuda = str(majors[0])
+    torch_versions = guessed.torch
+    if torch_versions is None and _links_torch(facts) and listing.name != torch.PACKAGE:
+        torch_versions = ""
+    needs = replace(
+        guessed,
+        cuda=cuda,
+        cuda_majors=majors,
+        cuda_extras=tuple(major for major in requires.majors if f"cu{major}" in listing.extras),
+        driver=max(requires.driver or 0, min(map(releases.major_floor, majors), default=0)),
+        torch=torch_versions,
+        from_binaries=True,
+    )
+    return with_grid(needs, grid)
+
+
+def with_grid(needs: Needs, grid: Iterable[GridRow]) -> Needs:
+    """Return the needs with the GPUs of a grid. An empty grid is that of a wheel without kernels."""
+    rows = list(grid)
+    if not rows:
+        return needs
+    oldest_drivers = {}
+    for row in rows:
+        working = [int(driver) for driver, cell in row.drivers.items() if cell in (GpuSupport.NATIVE, GpuSupport.JIT)]
+        if working:
+            oldest_drivers[row.arch] = max(min(working), needs.driver)
+    return replace(needs, gpus=oldest_drivers)
+
+
+def _find_majors(context: WheelContext) -> tuple[int, ...]:
+    """Return the majors that every library of a wheel has a build for, or else the newest that any needs."""
+    majors_of_each = []
+    for builds in variants.group_by_family(context.site.own):  # each group is the builds of one library
+        majors = {major for build in builds if (major := cuda_majors.major_of(build.binary))}
+        if majors:
+            majors_of_each.append(majors)
+    if not majors_of_each:
+        return ()
+    shared = set.intersection(*majors_of_each)
+    return tuple(sorted(shared or {max(map(max, majors_of_each))}))
+
+
+def _links_torch(facts: WheelFacts) -> bool:
+    return any(torch.is_library(name) for binary in facts.binaries.values() for name in binary.all_needs)
+
+
+def _is_for_extra(requirement: Requirement) -> bool:
+    return "extra" in str(requirement.marker)
+
+
+def _find_cuda_in_name(listing: Listing) -> str:
+    """Return the CUDA version in a wheel's label, or the major in a project's name such as `demo-cu12`."""
+    if match := _CUDA_IN_LABEL.search(listing.version.local or ""):
+        return ".".join(filter(None, match.group("major", "minor")))
+    return str(libraries.labelled_major(listing.name) or "")
+
+
+def _find_lowest_cuda(requirements: Iterable[Requirement]) -> str:
+    """Return the oldest CUDA release that has the required versions of NVIDIA's packages, or an empty string."""
+    lower_bounds = []
+    for requirement in requirements:
+        for clause in requirement.specifier:
+            version = clause.version.removesuffix(".*")
+            if clause.operator in _LOWER_BOUND_OPERATORS and version_tuple(version):
+                lower_bounds.append(releases.release_of(canonicalize_name(requirement.name), version))
+    return max(lower_bounds, key=version_tuple, default="")
+
+
+def _find_torch_versions(listing: Listing, requirements: Iterable[Requirement]) -> str | None:
+    """Return the versions of torch that both the requirements and the label allow, or None if neither names torch."""
+    specifiers = [
+        requirement.specifier for requirement in requirements if canonicalize_name(requirement.name) == torch.PACKAGE
+    ]
+    labelled_minor = torch_range.find_minor_in(listing.version.local or "")
+    # A wheel on torch's stable ABI is labelled with the torch of its build, and requires that one or any later.
+    starts_at_label = any(specifier == SpecifierSet(f">={labelled_minor or 0}") for specifier in specifiers)
+    if labelled_minor and not starts_at_label:
+        specifiers.append(SpecifierSet(f"=={labelled_minor}.*"))
+    if not specifiers:
+        return None
+    return ",".join(sorted({str(clause) for specifier in specifiers for clause in specifier}))

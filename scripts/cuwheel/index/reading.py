@@ -1,0 +1,81 @@
+"""Read a wheel into the record that an index keeps of it.
+
+A `ListedWheel` is that record. A `Listing` is a wheel's file names and requirements. The `WheelStore` reads a wheel's
+binaries into `WheelFacts`, and caches those.
+"""
+
+import email.parser
+import hashlib
+import urllib.parse
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from cuwheel.errors import InputError
+from cuwheel.index.needs import guess_needs, read_needs
+from cuwheel.listed.manifest import ListedWheel, require_listable
+from cuwheel.storage.files import sha256_of
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.listing import Listing
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A wheel that is to be listed."""
+
+    wheel: ListedWheel
+    source: Path | None = None  # its file on this machine, if there is one
+    metadata: bytes = b""  # its METADATA, if that is to be written beside it
+
+
+def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> Addition:
+    """Read a wheel on this machine. With `base_url`, it is listed as lying there, and is not to be copied."""
+    require_listable(path.name)
+    facts = store.facts(Release.at(str(path)))
+    archive = Archive(path)
+    metadata = archive.read(f"{facts.listing.dist_info}/METADATA")
+    wheel = describe(facts.listing, metadata, sha256=sha256_of(path), size=path.stat().st_size)
+    wheel = replace(wheel, needs=read_needs(facts))
+    if base_url:
+        return Addition(replace(wheel, url=f"{base_url.rstrip('/')}/{urllib.parse.quote(path.name)}"), path)
+    return Addition(replace(wheel, metadata_sha256=hashlib.sha256(metadata).hexdigest()), path, metadata)
+
+
+def describe(listing: Listing, metadata: bytes, *, sha256: str, size: int) -> ListedWheel:
+    """Return the record of a wheel, as far as its name and metadata tell. Raise if no installer would take it."""
+    headers = email.parser.HeaderParser().parsestr(metadata.decode("utf-8-sig", "replace"))
+    name = headers.get("Name", "").strip()
+    stated_version = headers.get("Version", "").strip()
+    try:
+        version = Version(stated_version)
+    except InvalidVersion:
+        version = None
+    is_same_project = canonicalize_name(name) == listing.name
+    if version is None or not is_same_project or Version(version.public) != Version(listing.version.public):
+        raise InputError(
+            f"{listing.filename} cannot be listed: its metadata says that it is {name!r} {stated_version!r},"
+            " so installers would refuse it"
+        )
+    return ListedWheel(
+        filename=listing.filename,
+        sha256=sha256,
+        size=size,
+        requires_python=_if_valid(listing.requires_python),
+        summary=" ".join(headers.get("Summary", "").split()),
+        is_misnamed=version != listing.version,
+        needs=guess_needs(listing),
+    )
+
+
+def _if_valid(requires_python: str) -> str:
+    """Return a Requires-Python on one line, or an empty string if it is malformed. pip ignores such a one."""
+    try:
+        SpecifierSet(requires_python)
+    except InvalidSpecifier:
+        return ""
+    return " ".join(requires_python.split())
