@@ -174,6 +174,9 @@ class FakeReleases(FakeGitHub):
                     release["immutable"] = self.immutable
                     self.tags.add(release["tag_name"])
                 return Response(200, release)
+            case "DELETE", ["releases", number] if release := self._find_by_id(number):
+                self.releases.remove(release)
+                return Response(204, b"")
             case _, ["releases", "assets", number] if int(number) in self.assets:
                 return self._change_asset(method, self.assets[int(number)], data)
         return _NOT_FOUND

@@ -52,7 +52,7 @@ def _list_inputs(invocation: Invocation, settings: Settings) -> Iterator[Path]:
     yield from map(Path, filter(None, (*settings.constraint, *settings.build_constraint, settings.lock)))
     yield invocation.settings_folder / "pyproject.toml"
     if invocation.command == Command.REPORT:  # it reads the JSON reports of a workflow's jobs from a folder
-        from cuwheel.merge.job_reports import list_report_files
+        from cuwheel.analysis.job_reports import list_report_files
 
         with contextlib.suppress(InputError):  # the same goes for a folder without a plan
             yield from list_report_files(Path(invocation.operand))

@@ -3,7 +3,7 @@
 The matrix is a CI run's builds and tests for several systems, CUDA versions and Pythons. A "cell" is one of them.
 """
 
+from cuwheel.analysis.job_reports import read_report
 from cuwheel.merge.command import merge
-from cuwheel.merge.job_reports import read_report
 
 __all__ = ["merge", "read_report"]

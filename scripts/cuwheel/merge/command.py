@@ -12,11 +12,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from cuwheel.analysis.cell_verdicts import fails_the_run, judge_cell
+from cuwheel.analysis.job_reports import JobReports, wheel_filename
 from cuwheel.analysis.sweep_state import read_state, write_state
 from cuwheel.errors import InputError
-from cuwheel.merge.cell_verdicts import fails_the_run, judge_cell
 from cuwheel.merge.coverage import list_skipped_steps
-from cuwheel.merge.job_reports import JobReports, wheel_filename
 from cuwheel.merge.sweep_entries import gather_sweep_entries
 from cuwheel.results import Result, WheelResult
 from cuwheel.results.matrix import BUILD, Cell, CellStatus

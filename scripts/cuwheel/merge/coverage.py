@@ -5,7 +5,7 @@ A cell is one build or test of the matrix. `reports` has the plan, and the repor
 
 from collections.abc import Sequence
 
-from cuwheel.merge.job_reports import JobReports
+from cuwheel.analysis.job_reports import JobReports
 from cuwheel.results import Status, Step
 from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus
 from cuwheel.util.text import abbreviated

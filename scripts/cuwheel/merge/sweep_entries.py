@@ -15,11 +15,11 @@ holds the versions of the CUDA toolkit and the driver.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cuwheel.analysis.job_reports import JobReports, wheel_filename
 from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
 from cuwheel.config import FailOn
 from cuwheel.errors import MachineError
-from cuwheel.merge.job_reports import JobReports, wheel_filename
 from cuwheel.results import Result
 from cuwheel.results.matrix import Cell, CellStatus, Problem, Swept
 

@@ -125,6 +125,8 @@ class MatrixBuilder:
 
     def _add_test(self, cell: Cell, runs_on: RunsOn, build_cell: Cell | None, gpu: str) -> None:
         """Add a test's cell, and its job if it can run. A published wheel has no `build_cell`."""
+        if build_cell:
+            cell = replace(cell, build=build_cell.id)
         if build_cell and build_cell.status != CellStatus.PLANNED:
             obstacle = "its build cannot run"
         else:
@@ -133,11 +135,10 @@ class MatrixBuilder:
             self.cells.append(replace(cell, status=CellStatus.NOT_RUN, reason=obstacle))
             return
         self.cells.append(cell)
-        build_id = build_cell.id if build_cell else ""
         cpu_tests = self.spec.cpu_tests and not gpu
         job = self._make_job(cell, runs_on)
         self._smoke_jobs.append(
-            SmokeJob(**asdict(job), build=build_id, runner=cell.column, gpu=gpu, cpu_tests=cpu_tests)
+            SmokeJob(**asdict(job), build=cell.build, runner=cell.column, gpu=gpu, cpu_tests=cpu_tests)
         )
 
     def _make_build_job(self, cell: Cell, runs_on: RunsOn, build: SharedBuild, label: str) -> BuildJob:

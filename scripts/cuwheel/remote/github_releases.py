@@ -22,6 +22,8 @@ from cuwheel.remote.github_api import GitHubApi, NotVisibleError, RateLimit, Val
 
 _PUBLIC_API_URL = "https://api.github.com"
 _REPOSITORY = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
+# The rules of `git check-ref-format`. `refs/` starts a tag's full ref, which is not its name.
+_NOT_IN_A_TAG = re.compile(r"[\s~^:?*\[\\]|\.\.|//|@\{|(^|/)\.|^[-/]|[./]$|\.lock(/|$)|^refs/")
 _LONGEST_WAIT_SECONDS = 3660  # a rate limit lasts an hour at most, and a release is worth the wait
 _WRITES_PER_MINUTE = 80  # GitHub's secondary limit on requests that make content
 
@@ -49,12 +51,17 @@ class Release:
     is_draft: bool
     is_prerelease: bool
     is_immutable: bool
-    notes: str
 
 
 def token_from_environment() -> str:
     """Return the token that GitHub's own `gh` would use, or an empty string."""
     return (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip()
+
+
+def require_tag_name(tag: str) -> None:
+    """Raise InputError unless git allows a tag of this name."""
+    if _NOT_IN_A_TAG.search(tag) or not tag.isprintable():
+        raise InputError(f"{tag!r} cannot be the name of a tag; give one such as v1.0")
 
 
 def name_after_upload(name: str) -> str:
@@ -126,11 +133,9 @@ class GitHubReleases:
         """Return what was left of the token's hourly requests after the last one, if the server has such a limit."""
         return self._api.read_rate_limit()
 
-    def create_draft(self, tag: str, *, prerelease: bool, notes: str = "", commit: str = "") -> Release:
-        """Create a draft. If the tag does not exist, GitHub makes it at `commit` when the draft is published."""
-        body = {"tag_name": tag, "name": tag, "body": notes, "draft": True, "prerelease": prerelease}
-        if commit:
-            body["target_commitish"] = commit
+    def create_draft(self, tag: str, *, prerelease: bool) -> Release:
+        """Create a draft. A tag that does not exist is made on the default branch when the draft is published."""
+        body = {"tag_name": tag, "name": tag, "draft": True, "prerelease": prerelease}
         self._pace()
         created = self._api.call("POST", self._path, body, find_created=lambda: self.find_draft(tag))
         if isinstance(created, Release):
@@ -142,6 +147,13 @@ class GitHubReleases:
         body = {"tag_name": release.tag, "draft": False, "make_latest": "legacy"}
         self._pace()
         return _parse_release(self._api.call("PATCH", f"{self._path}/{release.id}", body))
+
+    def delete_draft(self, release: Release) -> None:
+        """Delete a draft, if it is still there."""
+        assert release.is_draft
+        self._pace()
+        with contextlib.suppress(NotVisibleError):
+            self._api.call("DELETE", f"{self._path}/{release.id}")
 
     def upload(self, release: Release, file: Path, *, name: str, sha256: str) -> Asset:
         """Upload a file whose hash is `sha256`, and return the asset, which GitHub may have named differently.
@@ -213,7 +225,6 @@ def _parse_release(record: Any) -> Release:
             is_draft=record["draft"],
             is_prerelease=record["prerelease"],
             is_immutable=record.get("immutable", False),
-            notes=record.get("body") or "",
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise MachineError("the server did not describe a release as GitHub's API does") from None

@@ -104,6 +104,7 @@ class Cell:
     reason: str = ""
     required: bool = True  # the whole run fails if this cell does not run
     torch: str = ""
+    build: str = ""  # for a test, the id of the cell that builds its wheels
 
     def __str__(self) -> str:
         parts = [self.os]

@@ -204,6 +204,7 @@ class WheelResult:
     torch: Torch | None = None
     slimming: Slimming | None = None
     size: WheelSize | None = None
+    sha256: str | None = None  # of a file that `smoke` tested; it ties the report to those very bytes
 
     def fails(self, level: str) -> bool:
         """Return whether a finding is grave enough for this value of the setting `fail-on`."""

@@ -56,6 +56,7 @@ from cuwheel.smoke.fatbin_loading import KernelOptions
 from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.smoke.project_tests import ProjectTests, find_project_tests
 from cuwheel.smoke.under_test import InstallOptions, PackageUnderTest, find_packages_to_test
+from cuwheel.storage.files import sha256_of
 
 # The steps that every run reports. `majors` and `with-cuda` are reported only where they apply.
 STEPS = ("runner", "smoke", "kernels", "libraries", "old-cuda", "lowest", "prediction", "gpu-test")
@@ -110,6 +111,8 @@ def smoke(
         for wheel in result.wheels:
             if wheel.path not in packages_by_path:
                 continue
+            if located := packages_by_path[wheel.path].wheel:
+                wheel.sha256 = sha256_of(located.path)
             with settings.cache.scratch() as scratch, contextlib.ExitStack() as held:
                 # A wheel that only a free-threaded Python installs gets one, unless the user has chosen a Python.
                 under_test = cell.with_free_threaded_python(packages_by_path[wheel.path], held)

@@ -18,7 +18,7 @@ from cuwheel.results.matrix import Cell, CellStatus, SmokeJob
 from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
-_PLAN_FILE = "plan.json"
+PLAN_FILE = "plan.json"
 _SCHEMA = 1  # the version of the reports' format
 
 
@@ -34,11 +34,11 @@ class JobReports:
     @classmethod
     def from_folder(cls, folder: Path) -> "JobReports":
         """Read the plan, which must be there, and the report of each job that left one."""
-        plan = read_report(folder / _PLAN_FILE)
+        plan = read_report(folder / PLAN_FILE)
         if plan.error:
             raise InputError(f"there is no plan: {plan.error}")
         if plan.matrix is None or plan.cells is None:
-            raise InputError(f"{folder / _PLAN_FILE} is not the JSON report of cuwheel plan")
+            raise InputError(f"{folder / PLAN_FILE} is not the JSON report of cuwheel plan")
         return cls(
             planned_cells=plan.cells,
             test_jobs={job.id: job for job in plan.matrix.smoke.include},
@@ -54,8 +54,8 @@ class JobReports:
 
 def list_report_files(folder: Path) -> list[Path]:
     """Return the paths of the plan, which must be there, and of the report of each of its cells."""
-    cells = read_report(folder / _PLAN_FILE).cells or []
-    return [folder / _PLAN_FILE, *(_report_path(folder, cell) for cell in cells)]
+    cells = read_report(folder / PLAN_FILE).cells or []
+    return [folder / PLAN_FILE, *(_report_path(folder, cell) for cell in cells)]
 
 
 def read_report(path: Path) -> Result:

@@ -10,7 +10,7 @@ builds its wheel.
 
 from dataclasses import replace
 
-from cuwheel.merge.job_reports import JobReports
+from cuwheel.analysis.job_reports import JobReports
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Cell, CellStatus, SmokeJob
 

@@ -1,0 +1,56 @@
+"""Decide whether the wheels of each build of a matrix may be published, from the reports of its jobs.
+
+A cell is one build or test of the matrix, and its job leaves a report. A test's cell names the build whose wheels it
+takes. A report has the hash of each wheel that its job installed. An optional cell is on a runner that may be absent.
+"""
+
+from dataclasses import dataclass
+
+from cuwheel.analysis.cell_verdicts import fails_the_run, judge_cell
+from cuwheel.analysis.job_reports import JobReports
+from cuwheel.results.matrix import BUILD, Cell, CellStatus
+
+
+@dataclass(frozen=True)
+class BuildVerdict:
+    """How a build that had a job ended, together with its tests."""
+
+    cell: Cell
+    hashes: frozenset[str]  # of its wheels
+    passed_on: tuple[str, ...]  # the columns of its cells that passed, such as `build` and a GPU runner's name
+    objection: str  # why its wheels may not be published; empty if they may
+
+
+def judge_builds(reports: JobReports) -> list[BuildVerdict]:
+    """Return a verdict for each build that was given a job."""
+    verdicts = []
+    for build in reports.planned_cells:
+        if build.column != BUILD or build.status != CellStatus.PLANNED:
+            continue
+        tests = [cell for cell in reports.planned_cells if cell.build == build.id]
+        cells = [judge_cell(cell, reports) for cell in (build, *tests)]
+        hashes = _hashes_of(build, reports)
+        objections = (_find_objection(cell, hashes, reports) for cell in cells)
+        passed_on = dict.fromkeys(cell.column for cell in cells if cell.status == CellStatus.PASSED)
+        verdicts.append(BuildVerdict(build, hashes, tuple(passed_on), objection=next(filter(None, objections), "")))
+    return verdicts
+
+
+def _find_objection(cell: Cell, built_hashes: frozenset[str], reports: JobReports) -> str:
+    """Return why a judged cell stands against its build's wheels, or an empty string."""
+    place = f"{cell.column} ({cell})"
+    if fails_the_run(cell):
+        verb = "failed" if cell.status == CellStatus.FAILED else "did not run"
+        return f"{place} {verb}: {cell.reason}"
+    if cell.status != CellStatus.PASSED:
+        return ""
+    tested_hashes = _hashes_of(cell, reports)
+    if not tested_hashes:
+        return f"the report of {place} has no wheel's hash"
+    if not tested_hashes <= built_hashes:  # the build was run again, and its test was not
+        return f"{place} tested another build's wheel"
+    return ""
+
+
+def _hashes_of(cell: Cell, reports: JobReports) -> frozenset[str]:
+    return frozenset(wheel.sha256 for wheel in reports.wheels_of(cell) if wheel.sha256)
