@@ -39,6 +39,7 @@ ACTION_COMMANDS = {
     "actions/smoke/action.yml": Command.SMOKE,
     "actions/sweep/action.yml": Command.SWEEP,
     "actions/plan/action.yml": Command.PLAN,
+    "actions/publish/action.yml": Command.PUBLISH,
     "actions/index/action.yml": Command.INDEX,
 }
 

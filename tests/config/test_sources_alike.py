@@ -62,6 +62,7 @@ ENTRY_FUNCTIONS = {
     Command.INIT: "init.init",
     Command.PLAN: "plan.plan",
     Command.REPORT: "merge.merge",
+    Command.PUBLISH: "publish.publish",
     Command.INDEX: "index.index",
 }
 # A value other than the default, for each setting that takes no switch, path or number.
@@ -98,6 +99,8 @@ VALUES = {
     "build_requires": "ninja>=1,<2",
     "build_environment": "A=b c",
     "before_build": "make all",
+    "tag": "v1.0",
+    "repository": "acme/demo",
     "base_url": "http://127.0.0.1:9/wheels",
     "label": "cu{cuda_nodot}",
     "name_suffix": "cu{cuda_major}",

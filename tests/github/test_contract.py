@@ -45,6 +45,7 @@ OWN_INPUTS = {
     "plan": {"allow-forks", "runners-token", "last-artifact", "token", "workflow-repository"},
     "report": {"needs", "token", "name"},
     "sweep": {"token", "name"},
+    "publish": {"token"},
     "setup-cuda": {
         "cuda",
         "sub-packages",
@@ -57,6 +58,7 @@ OWN_OUTPUTS = {
     "plan": {"build", "smoke", "last-run"},
     "report": {"issue"},
     "track": {"issue"},
+    "publish": {"url"},
     "build": {"upload", "retention-days"},
     "status": {"issue", "state"},
     "install": {"cuda", "CUDA_PATH"},

@@ -34,6 +34,7 @@ from cuwheel.config.choices import Command
 from cuwheel.config.option import options_of
 from cuwheel.storage.cache import default_root
 from tests.support import dlls, mirrors, standins
+from tests.support.fake_releases import start_github
 from tests.support.kit import ROOT, extension, library, nvidia, package, run_captured, sh, unpack, wheel, write_script
 from tests.support.projects import project, standard_pyproject
 from tests.support.releases import publish_cublas, publish_demo
@@ -200,7 +201,7 @@ def small_world(tmp_path, links, zig_cache, fake_driver):
 
 
 @pytest.mark.parametrize("example", [as_parameter(example) for example in EXAMPLES if not example.ships])
-def test_a_command_of_the_manual(small_world, links, tmp_path, example):
+def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatch, example):
     script = example.script
     env = small_world
     old_cuda = tmp_path / "old"
@@ -211,6 +212,8 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, example):
         project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta"), "k.cu": ""})
         if "--check" in script:
             assert run_script("cuwheel init", **env).returncode == 0
+    if example.page == "publish.md":
+        start_github(serve, monkeypatch).tags.add("v0.9")
     if " sweep " in script:  # `sweep` compares with its last run, which passes here before a new cuBLAS appears
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
         assert run_script(script, **env).returncode == 0

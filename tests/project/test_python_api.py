@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 import importlib
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,8 @@ from cuwheel.patch import patch
 from cuwheel.plan import PlanOptions
 from cuwheel.results import Result
 from cuwheel.toolkit import install
+from tests.support.fake_github import TOKEN
+from tests.support.fake_releases import start_github
 from tests.support.kit import ROOT, extension, package, sh, unpack
 from tests.support.projects import demo_project
 
@@ -71,7 +74,11 @@ def test_the_table_is_read_whole():
 
 
 @pytest.mark.parametrize("command", CALLS)
-def test_a_function_returns_a_result_and_prints_nothing(command, arguments, offline, capfd):
+def test_a_function_returns_a_result_and_prints_nothing(command, arguments, offline, capfd, serve, monkeypatch):
+    if command == "publish":
+        start_github(serve, monkeypatch).tags.add("v1.0")
+        Path("smoke.json").write_text(offline("smoke", *arguments["wheels"]).out)
+        arguments |= {"settings": replace(arguments["settings"], tag="v1.0"), "reports": "smoke.json", "token": TOKEN}
     if command == "report":
         write_reports(offline, arguments["folder"], arguments["wheels"][0])
     module_name, call = re.fullmatch(r"([\w.]+)\.(\w+\(.*\))", CALLS[command]).groups()

@@ -8,7 +8,7 @@ import pytest
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.github_releases import GitHubReleases
 from tests.support.fake_github import TOKEN, Response
-from tests.support.fake_releases import FakeReleases, Mishap
+from tests.support.fake_releases import Mishap, start_github
 
 NAME = "demo-1.0+cu128-py3-none-any.whl"
 SHA256 = hashlib.sha256(b"wheel").hexdigest()
@@ -16,10 +16,7 @@ SHA256 = hashlib.sha256(b"wheel").hexdigest()
 
 @pytest.fixture
 def github(serve, monkeypatch):
-    github = FakeReleases(serve)
-    for name, value in github.env.items():
-        monkeypatch.setenv(name, value)
-    return github
+    return start_github(serve, monkeypatch)
 
 
 @pytest.fixture

@@ -255,6 +255,14 @@ class FakeReleases(FakeGitHub):
         return Response(206, part, {"Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(content)}"})
 
 
+def start_github(serve, monkeypatch):
+    """Return a `FakeReleases`, and set the variables that lead this process and its children to it, with its token."""
+    github = FakeReleases(serve)
+    for name, value in {**github.env, "GH_TOKEN": TOKEN}.items():
+        monkeypatch.setenv(name, value)
+    return github
+
+
 def _invalid(message):
     return Response(422, {"message": message})
 

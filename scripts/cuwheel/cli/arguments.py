@@ -20,7 +20,7 @@ from typing import Any
 from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
-from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, INDEX, MATRIX, SMOKE
+from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, INDEX, MATRIX, PUBLISH, SMOKE
 from cuwheel.config.settings import Settings
 
 _TEST_ONE_CELL = {Command.SMOKE, Command.SWEEP}
@@ -42,7 +42,7 @@ class Arguments:
     )
     dry_run: bool = option(
         GENERAL, kinds.SWITCH, "say what would be done, and change nothing",
-        commands={Command.PATCH, Command.TOOLKIT_PRUNE, Command.CACHE_PRUNE},
+        commands={Command.PATCH, Command.TOOLKIT_PRUNE, Command.CACHE_PRUNE, Command.PUBLISH},
     )
     set_rpath: str | None = option(
         EXPLICIT_EDITS, kinds.TEXT, "set DT_RPATH; an empty value removes the search path",
@@ -150,6 +150,23 @@ class Arguments:
     no_sweep: bool = option(
         MATRIX, kinds.SWITCH, "leave out the workflow that sweeps",
         commands={Command.INIT},
+    )
+    reports: Sequence[str] = option(
+        PUBLISH, kinds.LINES, "JSON reports of `ship`, `smoke` or a matrix's jobs, or folders of them",
+        metavar="PATH", manual="publish.md#which-wheels-passed",
+    )
+    untested: bool = option(
+        PUBLISH, kinds.SWITCH, "publish wheels though no report shows that they passed",
+    )
+    skip_failed: bool = option(
+        PUBLISH, kinds.SWITCH, "publish the wheels that passed, even if others did not",
+    )
+    rolling: bool = option(
+        PUBLISH, kinds.SWITCH, "let a wheel replace a published one of its name, as in a nightly release",
+        manual="publish.md#rolling-releases",
+    )
+    draft: bool = option(
+        PUBLISH, kinds.SWITCH, "leave a release that is not yet published a draft",
     )
     replace: bool = option(
         INDEX, kinds.SWITCH, "let a wheel take the place of a listed one that has its name and other bytes",

@@ -206,6 +206,25 @@ def _report(invocation: Invocation, settings: Settings, result: Result) -> None:
     merge(Path(invocation.operand), result, invocation.arguments.state, invocation.arguments.release)
 
 
+def run_publish(invocation: Invocation, settings: Settings, result: Result, *, token: str = "") -> None:
+    """Run `publish`. An action passes the token, which on the command line comes from a variable."""
+    from cuwheel.publish import publish
+
+    arguments = invocation.arguments
+    publish(
+        invocation.operands,
+        settings,
+        result,
+        reports=kinds.LINES.parse(arguments.reports or [], "--reports"),
+        untested=arguments.untested,
+        skip_failed=arguments.skip_failed,
+        rolling=arguments.rolling,
+        draft=arguments.draft,
+        dry_run=arguments.dry_run,
+        token=token,
+    )
+
+
 def _index(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.index import index
 
@@ -270,5 +289,6 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.PLAN: _plan,
     Command.SWEEP: _sweep,
     Command.REPORT: _report,
+    Command.PUBLISH: run_publish,
     Command.INDEX: _index,
 }

@@ -92,6 +92,10 @@ USAGES = {
         "merge the reports of a matrix's jobs, and judge every cell",
         Operand("FOLDER", "it holds plan.json, and ID.json for each job"),
     ),
+    Command.PUBLISH: Usage(
+        "upload the wheels that passed their tests to a GitHub Release",
+        Operand("WHEEL", "a file, a folder or a glob", "+"),
+    ),
     Command.INDEX: Usage(
         "add wheels to a static package index, with a page on which users find the right one",
         Operand("WHEEL", _WHEEL_FORMS, "*"),

@@ -26,6 +26,7 @@ class Command(StrEnum):
     PLAN = "plan"
     SWEEP = "sweep"
     REPORT = "report"
+    PUBLISH = "publish"
     INDEX = "index"
 
 

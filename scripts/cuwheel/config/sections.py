@@ -32,6 +32,7 @@ EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})
 CHECK = Section("Checking", CHECK_WHEELS)
 SMOKE = Section("Testing", TEST_WHEELS)
 MATRIX = Section("The matrix and sweeps", {Command.PLAN})
+PUBLISH = Section("Publishing", {Command.PUBLISH})
 INDEX = Section("Your own index", {Command.INDEX})
 
-SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, SLIM, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX, INDEX)
+SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, SLIM, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX, PUBLISH, INDEX)

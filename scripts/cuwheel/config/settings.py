@@ -347,6 +347,14 @@ class Settings:
         INDEX, kinds.TEXT, "the address of the folder in which the wheels lie, so that they are not copied",
         metavar="URL", manual="package-index.md#wheels-that-lie-elsewhere", is_address=True, is_per_run=True,
     )
+    tag: str = option(
+        sections.PUBLISH, kinds.TEXT, "the tag of the GitHub Release that gets the wheels",
+        metavar="TAG", manual="publish.md#the-command", is_per_run=True,
+    )
+    repository: str = option(
+        sections.PUBLISH, kinds.TEXT, "the repository on GitHub that has the release",
+        default_text="`GITHUB_REPOSITORY`", metavar="OWNER/NAME", is_per_run=True,
+    )
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -129,6 +129,10 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
         return run_plan(inputs)
     if action == Command.REPORT:
         return _run_report(inputs)
+    if action == Command.PUBLISH:
+        from cuwheel.github.publishing import run_publish_action
+
+        return run_publish_action(inputs)
     if action == JobAction.STATUS:
         result, outputs = _run_report(inputs)
         return result, outputs | jobs.status_outputs(inputs)

@@ -72,3 +72,11 @@ def run_url() -> str:
     if not (server and repository and run_id):
         return ""
     return f"{server}/{repository}/actions/runs/{run_id}"
+
+
+def tag_of_this_run() -> str:
+    """Return the name of the tag that this run is for, or an empty string if it is for none."""
+    ref = os.environ.get("GITHUB_REF", "")
+    if not ref.startswith("refs/tags/"):
+        return ""
+    return ref.removeprefix("refs/tags/")

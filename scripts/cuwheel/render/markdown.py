@@ -65,6 +65,9 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
         yield matrix_tables.tabulate_reasons(result.cells)
     if result.cache:
         yield tabulate_cache(result.cache)
+    if result.publication:
+        rows = [[os.path.basename(wheel.path), wheel.status, wheel.reason] for wheel in result.publication.wheels]
+        yield Table(["wheel", "status", "tests"], rows)
     if result.index:
         changes = result.index.changes
         yield Table(["wheel", "change"], [[filename, verb] for verb in changes for filename in changes[verb]])

@@ -65,6 +65,18 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
     if result.cache and result.cache.contents:
         yield from _table_lines(tabulate_cache(result.cache))
         yield _BLANK_LINE
+    yield from _publishing_lines(result)
+    if not some_steps_are_printed:
+        longest_name = max((len(step.name) for step in result.steps), default=0)
+        yield from _remaining_step_lines(result, longest_name)
+    yield from _closing_lines(result)
+
+
+def _publishing_lines(result: Result) -> Iterator[Line]:
+    """Yield what became of each wheel in a release or in an index."""
+    if result.publication:
+        for published in result.publication.wheels:
+            yield [Span(f"{published.status:9}", "bold"), Span(f"{published.path}: {published.reason}")]
     if result.index:
         for verb, filenames in result.index.changes.items():
             yield from ([Span(f"{verb} {filename}")] for filename in filenames)
@@ -74,10 +86,6 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
         yield from _sweep_lines(result.sweep)
     if result.setup:
         yield from _setup_lines(result.setup)
-    if not some_steps_are_printed:
-        longest_name = max((len(step.name) for step in result.steps), default=0)
-        yield from _remaining_step_lines(result, longest_name)
-    yield from _closing_lines(result)
 
 
 def _closing_lines(result: Result) -> Iterator[Line]:
@@ -90,6 +98,8 @@ def _closing_lines(result: Result) -> Iterator[Line]:
         yield _toolkit_release_line(release)
     for folder in result.removed or ():
         yield [Span(folder)]
+    if result.publication and result.publication.url:
+        yield [Span(result.publication.url)]
     if result.lock:
         yield [Span(result.lock)]
     for wheel in result.wheels:

@@ -17,6 +17,7 @@ from cuwheel.results.fixes import AutoFix
 from cuwheel.results.index_update import IndexUpdate
 from cuwheel.results.machine import Available, CacheContents, CacheUse, GpuFound, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
+from cuwheel.results.publication import Publication, PublishedWheel, UploadStatus
 from cuwheel.results.result import Result, tally
 from cuwheel.results.setup import FileStatus, Setup, SetupFile
 from cuwheel.results.steps import Status, Step
@@ -57,6 +58,8 @@ __all__ = [
     "Mapped",
     "Matrix",
     "Node",
+    "Publication",
+    "PublishedWheel",
     "Redundant",
     "Requires",
     "Result",
@@ -72,6 +75,7 @@ __all__ = [
     "Toolkit",
     "Torch",
     "TorchRange",
+    "UploadStatus",
     "WheelResult",
     "WheelSize",
     "Wrapping",

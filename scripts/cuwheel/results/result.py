@@ -14,6 +14,7 @@ from cuwheel.results.findings import Severity
 from cuwheel.results.index_update import IndexUpdate
 from cuwheel.results.machine import Available, CacheUse, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
+from cuwheel.results.publication import Publication
 from cuwheel.results.setup import Setup
 from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import WheelResult
@@ -46,6 +47,7 @@ class Result:
     warnings: list[str] | None = None  # the parts of a matrix file that have no effect, and the like
     cache: CacheUse | None = None  # from `cache info` and `cache prune`
     index: IndexUpdate | None = None  # what `index` changed
+    publication: Publication | None = None  # what `publish` did to a GitHub Release
 
     @property
     def failed(self) -> bool:

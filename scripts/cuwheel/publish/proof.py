@@ -1,0 +1,83 @@
+"""Find out from JSON reports whether a wheel passed its tests. A report counts only for the bytes whose hash it has.
+
+A folder with a plan.json holds the reports of a matrix, whose cells are its builds and tests. There a wheel has passed
+if its build and every required test of that build have. Any other report is that of one `cuwheel ship` or
+`cuwheel smoke`, and vouches for the wheels that it installed and imported.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuwheel.analysis.build_verdicts import judge_builds
+from cuwheel.analysis.job_reports import PLAN_FILE, JobReports, read_report, wheel_filename
+from cuwheel.errors import InputError
+from cuwheel.results import Status
+
+_IMPORT_STEP = "smoke"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the reports say of a wheel."""
+
+    passed: bool
+    reason: str
+
+
+class Proof:
+    """The verdicts of some reports. `locations` are JSON files, or folders of them."""
+
+    def __init__(self, locations: Iterable[str]) -> None:
+        self._verdicts_by_hash: dict[str, list[Verdict]] = {}
+        self._reported_names: set[str] = set()
+        for location in locations:
+            path = Path(os.path.expanduser(location))
+            if (path / PLAN_FILE).is_file():
+                self._add_matrix(path)
+            else:
+                for file in _list_report_files(path):
+                    self._add_report(file)
+
+    def judge(self, filename: str, sha256: str) -> Verdict:
+        """Return the verdict on a wheel. One report of a failure outweighs any number of others."""
+        verdicts = self._verdicts_by_hash.get(sha256, [])
+        for verdict in verdicts:
+            if not verdict.passed:
+                return verdict
+        if verdicts:
+            return Verdict(passed=True, reason="; ".join(dict.fromkeys(verdict.reason for verdict in verdicts)))
+        if filename in self._reported_names:
+            return Verdict(passed=False, reason="the reports name such a wheel, and none has tested these bytes")
+        return Verdict(passed=False, reason="no report has tested it")
+
+    def _add_matrix(self, folder: Path) -> None:
+        reports = JobReports.from_folder(folder)
+        for build in judge_builds(reports):
+            self._reported_names.update(map(wheel_filename, reports.wheels_of(build.cell)))
+            reason = build.objection or f"passed on {', '.join(build.passed_on)}"
+            for sha256 in build.hashes:
+                self._add(sha256, Verdict(passed=not build.objection, reason=reason))
+
+    def _add_report(self, file: Path) -> None:
+        report = read_report(file)
+        was_imported = any(step.name == _IMPORT_STEP and step.status == Status.PASSED for step in report.steps)
+        for wheel in report.wheels:
+            self._reported_names.add(wheel_filename(wheel))
+            if wheel.sha256 and report.failed:
+                self._add(wheel.sha256, Verdict(passed=False, reason=f"{file.name} is the report of a run that failed"))
+            elif wheel.sha256 and was_imported:
+                self._add(wheel.sha256, Verdict(passed=True, reason=f"passed in {file.name}"))
+
+    def _add(self, sha256: str, verdict: Verdict) -> None:
+        self._verdicts_by_hash.setdefault(sha256, []).append(verdict)
+
+
+def _list_report_files(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield from sorted(path.glob("*.json"))
+    elif path.is_file():
+        yield path
+    else:
+        raise InputError(f"--reports: {path} is neither a JSON report nor a folder of them")
