@@ -82,6 +82,10 @@ inputs:
     description: "The major whose packages stay required without an extra: 12, build or none."
   wrap-only:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
+  collapse:
+    description: "Keep the fewest builds for CUDA versions that arch and driver allow. Give true or false."
+  aliases:
+    description: "The CUDA releases whose file names each build gets too, such as 12.6,13.0."
   slim:
     description: "Make the device code smaller, as far as arch and driver allow. Give true or false."
   slim-level:

@@ -40,8 +40,16 @@ inputs:
     description: "The major whose packages stay required without an extra: 12, build or none."
   wrap-only:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
+  collapse:
+    description: "Keep the fewest builds for CUDA versions that arch and driver allow. Give true or false."
+  aliases:
+    description: "The CUDA releases whose file names each build gets too, such as 12.6,13.0."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
+  arch:
+    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+  driver:
+    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -36,6 +36,12 @@ PREPARED_FOLDER = os.environ.get("CUWHEEL_PREPARED")
 RECIPES = {}  # the functions that `recipe` has registered, by name
 FOR_TORCH = ("--torch", "2.11", "--arch", "90")  # the flags for building a published extension of torch
 MATH_LIBRARIES = ("cublas", "cublasLt", "cusparse", "cusolver", "cufft", "curand")
+BITSANDBYTES = "bitsandbytes==0.50.2"
+# The users that a wheel is cut down for, with the flags that name them.
+AUDIENCES = {
+    "every-gpu": ("--driver", "550"),
+    "volta-and-later": ("--driver", "550", "--arch", "70,75,80,86,89,90,100,120"),
+}
 # For each case of the recipe `kernels`: the libraries of its wheel, each as the targets of each of its fatbins. The
 # kernel of a library's first fatbin is the one that is launched.
 KERNEL_CASES = {
@@ -116,12 +122,31 @@ def bitsandbytes(folder):
     kept_builds = ("cuda118.so", "cuda128.so", "cuda130.so")
     with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
         platform = ("--platform", "manylinux_2_28_x86_64")
-        result = run_cuwheel("wrap", "bitsandbytes==0.50.2", *platform, *selection, "-o", scratch)
+        result = run_cuwheel("wrap", BITSANDBYTES, *platform, *selection, "-o", scratch)
         folder.mkdir(parents=True)
         with zipfile.ZipFile(result["wheels"][0]["path"]) as full, zipfile.ZipFile(folder / "package.zip", "w") as slim:
             for name in full.namelist():
                 if "/libbitsandbytes_" not in name or name.endswith(kept_builds):
                     slim.writestr(name, full.read(name), zipfile.ZIP_LZMA)
+
+
+@recipe
+def collapsed_bitsandbytes(folder):
+    """Collapse and slim bitsandbytes for each of AUDIENCES, in a folder of its own. `original` has it as published."""
+    platform = "manylinux_2_28_x86_64"
+    download = ("--no-deps", "--only-binary", ":all:", "--platform", "manylinux_2_24_x86_64")
+    sh(sys.executable, "-m", "pip", "download", BITSANDBYTES, *download, "-d", folder / "original")
+    for audience in AUDIENCES:
+        collapse_and_slim_bitsandbytes(folder / audience, platform=platform, audience=audience)
+
+
+def collapse_and_slim_bitsandbytes(folder, *, platform, audience):
+    """Write the published wheel, cut down for one of AUDIENCES, into a folder. Return both steps' reports on it."""
+    with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
+        flags = AUDIENCES[audience]
+        collapsed = run_cuwheel("wrap", BITSANDBYTES, "--platform", platform, "--collapse", *flags, "-o", scratch)
+        slimmed = run_cuwheel("slim", scratch, *flags, "-o", folder)
+    return collapsed["wheels"][0], slimmed["wheels"][0]
 
 
 @recipe

@@ -7,7 +7,7 @@ From the shared fixtures and helpers:
 - `prepared.get` returns a folder of wheels that a recipe in support/prepared.py has built.
 - The recipe `examples` wraps the example projects, and `families` a wheel that imports from each of MATH_LIBRARIES.
   `doubler` is a torch extension that doubles a tensor. `bitsandbytes` has that package with its CUDA 11.8 and 12.8
-  libraries wrapped.
+  libraries wrapped. `collapsed_bitsandbytes` has it with fewer builds and smaller device code, for each of AUDIENCES.
 """
 
 import importlib.util
@@ -126,3 +126,23 @@ def test_bitsandbytes_for_cuda_11_and_12_matches_its_own_cuda_13_build(cuda13_si
         assert [name for name in mapped if "cublas" in name] == ["libcublas.so.13", "libcublasLt.so.13"]
         assert any("cuwheel" in name for name in mapped) == (build != unwrapped_build)
         assert result["hashes"] == results[unwrapped_build]["hashes"]
+
+
+@pytest.mark.parametrize("audience", prepared.AUDIENCES)
+def test_collapsed_and_slimmed_bitsandbytes_matches_the_original(cuda13_sites, tmp_path_factory, tmp_path, audience):
+    """No variable is set, so bitsandbytes picks the file for torch's CUDA 13.0, which is now a forwarder."""
+    folder = prepared.get("collapsed_bitsandbytes", tmp_path_factory.getbasetemp())
+    script = ROOT / "tests/support/bitsandbytes_results.py"
+
+    results = {}
+    for name in ("original", audience):
+        site = unpack(tmp_path / name, *(folder / name).glob("*.whl"))
+        results[name] = json.loads(run_python(script, sites=[site, *cuda13_sites]).splitlines()[-1])
+
+    mapped = [Path(path).name for path in results[audience]["mapped"]]
+    assert [name for name in mapped if "libbits" in name] == [
+        "libbitsandbytes_cuda128.so",
+        "libbitsandbytes_cuda130.so",
+    ]
+    assert [name for name in mapped if "cublas" in name] == ["libcublas.so.13", "libcublasLt.so.13"]
+    assert results[audience]["hashes"] == results["original"]["hashes"]

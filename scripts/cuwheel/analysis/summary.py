@@ -145,7 +145,7 @@ def _group_usable_variants(wheel_context: WheelContext, context: EnvironmentCont
     if context:
         loaded_members = {loaded.file.member for loaded in context.baseline.loaded}
     groups = []
-    for group in variants.group_by_family(wheel_context.site.own):
+    for group in variants.group_by_family(variants.without_forwarders(wheel_context.site.own)):
         usable = [file for file in group if file.member in loaded_members]
         groups.append(usable or group)
     return groups

@@ -152,6 +152,22 @@ class Binary:
                 images.update(fatbin.images)
         return sorted(images, key=lambda image: (image.sm, image.suffix, image.kind, image.isa, image.zstd))
 
+    @cached_property
+    def exported_names(self) -> frozenset[str]:
+        """Return the names of all its exports. A DLL's are there under their ordinals too, such as `#7`."""
+        return frozenset().union(*(group.names for group in self.exports))
+
+    @property
+    def forwarded_to(self) -> str:
+        """Return the one library that it links if it is a forwarder, which offers nothing of its own, or else ""."""
+        if self.executable or self.fatbins or len(self.needs) != 1:
+            return ""
+        if self.format == BinaryFormat.PE:
+            is_forwarder = bool(self.forwards) and len(self.forwards) == len(self.exported_names)
+        else:
+            is_forwarder = not any(group.text for group in (*self.imports, *self.exports))
+        return self.needs[0] if is_forwarder else ""
+
     def defines(self, name: str) -> bool:
         """Return whether it exports this symbol. Searching the text is quicker than splitting it into `names`."""
         return any(f"\n{name}\n" in f"\n{group.text}\n" for group in self.exports)

@@ -1,7 +1,7 @@
-"""Write a stub shared library to link against, with no compiler. Every function in it returns the same number.
+"""Write a tiny shared library with no compiler: a stub to link against, or a forwarder that only links another.
 
 The file is a minimal 64-bit ELF library: the header, four program headers, six sections, and the section headers.
-All the functions are names for one piece of code.
+All of a stub's functions are names for one piece of code.
 """
 
 import struct
@@ -13,7 +13,7 @@ from cuwheel.binary.elf import constants as elf
 _MACHINES = {"x86_64": elf.EM_X86_64, "aarch64": elf.EM_AARCH64}
 _FILE_HEADER = struct.Struct("<4sBBB9xHHIQQQIHHHHHH")  # Elf64_Ehdr
 _SEGMENT_COUNT = 4
-_DYNAMIC_ENTRY_COUNT = 7
+_FIXED_DYNAMIC_ENTRY_COUNT = 6  # those that locate the tables, and the one that ends the section
 _LARGEST_PAGE = 0x10000  # aarch64 kernels may use pages of 64 KiB
 _SECTION_ALIGNMENT = 16
 _GLOBAL_FUNCTION = elf.STB_GLOBAL << 4 | elf.STT_FUNC
@@ -49,8 +49,20 @@ _SECTIONS = {
 
 def library(soname: str, functions: Sequence[str], machine: str, status: int) -> bytes:
     """Return a library for x86_64 or aarch64 whose `functions` all return `status`."""
-    code = _code_that_returns(status, machine)
-    strings, (soname_offset, *function_name_offsets) = _string_table([soname, *functions])
+    return _write({elf.DT_SONAME: soname}, functions, _code_that_returns(status, machine), machine)
+
+
+def forwarder(needed: str, *, machine: str) -> bytes:
+    """Return a library for x86_64 or aarch64 that defines nothing, and links one that it looks for beside itself."""
+    return _write({elf.DT_NEEDED: needed, elf.DT_RPATH: "$ORIGIN"}, functions=(), code=b"", machine=machine)
+
+
+def _write(names_by_tag: dict[int, str], functions: Sequence[str], code: bytes, machine: str) -> bytes:
+    """Return the file. `names_by_tag` has the entries of the dynamic section whose values are strings."""
+    strings, string_offsets = _string_table([*names_by_tag.values(), *functions])
+    name_offsets_by_tag = dict(zip(names_by_tag, string_offsets, strict=False))
+    function_name_offsets = string_offsets[len(names_by_tag) :]
+    dynamic_size = (len(names_by_tag) + _FIXED_DYNAMIC_ENTRY_COUNT) * elf.DYNAMIC_ENTRY_SIZE
     section_names, section_name_offsets = _string_table(list(_SECTIONS))
     symbol_count = len(functions) + 1  # with the null symbol
 
@@ -60,14 +72,14 @@ def library(soname: str, functions: Sequence[str], machine: str, status: int) ->
         ".dynsym": bytes(symbol_count * elf.SYMBOL_SIZE),
         ".dynstr": strings,
         ".text": code,
-        ".dynamic": bytes(_DYNAMIC_ENTRY_COUNT * elf.DYNAMIC_ENTRY_SIZE),
+        ".dynamic": bytes(dynamic_size),
         ".shstrtab": section_names,
     }
     offsets, section_table_offset = _lay_out(contents)
     contents[".dynsym"] = _symbol_table(function_name_offsets, code_address=offsets[".text"], code_size=len(code))
-    contents[".dynamic"] = _dynamic_section(offsets, soname_offset=soname_offset, strings_size=len(strings))
+    contents[".dynamic"] = _dynamic_section(offsets, name_offsets_by_tag, strings_size=len(strings))
 
-    file = _file_header(machine, section_table_offset) + _program_headers(offsets[".dynamic"])
+    file = _file_header(machine, section_table_offset) + _program_headers(offsets[".dynamic"], dynamic_size)
     for name, content in contents.items():
         file = file.ljust(offsets[name], b"\0") + content
     file = file.ljust(section_table_offset, b"\0") + bytes(elf.SECTION_HEADER_SIZE)
@@ -118,10 +130,10 @@ def _symbol_table(name_offsets: Sequence[int], code_address: int, code_size: int
     return b"".join(symbols)
 
 
-def _dynamic_section(offsets: dict[str, int], soname_offset: int, strings_size: int) -> bytes:
+def _dynamic_section(offsets: dict[str, int], name_offsets_by_tag: dict[int, int], strings_size: int) -> bytes:
     """Return the dynamic section. Each table that it names has an address equal to its file offset."""
     entries = {
-        elf.DT_SONAME: soname_offset,
+        **name_offsets_by_tag,
         elf.DT_HASH: offsets[".hash"],
         elf.DT_SYMTAB: offsets[".dynsym"],
         elf.DT_STRTAB: offsets[".dynstr"],
@@ -154,13 +166,13 @@ def _file_header(machine: str, section_table_offset: int) -> bytes:
     )
 
 
-def _program_headers(dynamic_offset: int) -> bytes:
+def _program_headers(dynamic_offset: int, dynamic_size: int) -> bytes:
     """Map everything before the dynamic section as code, and that section as writable data a page further on."""
     read_write = elf.PF_R | elf.PF_W
     dynamic_extent = {
         "offset": dynamic_offset,
         "address": dynamic_offset + _LARGEST_PAGE,
-        "size": _DYNAMIC_ENTRY_COUNT * elf.DYNAMIC_ENTRY_SIZE,
+        "size": dynamic_size,
     }
     headers = [
         _program_header(elf.PT_LOAD, elf.PF_R | elf.PF_X, size=dynamic_offset, alignment=_LARGEST_PAGE),

@@ -184,11 +184,11 @@ class Settings:
     )
     arch: tuple[str, ...] = option(
         CHECK, kinds.WORDS, "the GPUs to serve, as `sm_80`, `80`, `8.0`, `8.0+PTX`, `sm_90a` or `all-major`",
-        metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD, Command.SLIM},
+        metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD, Command.WRAP, Command.SLIM},
     )
     driver: str = option(
         CHECK, kinds.TEXT, "the oldest driver that the wheel promises: `535`, `535.104.05`, or its CUDA, `12.2`",
-        metavar="V", commands=sections.CHECK_WHEELS | {Command.SLIM},
+        metavar="V", commands=sections.CHECK_WHEELS | {Command.WRAP, Command.SLIM},
     )
     fail_on: FailOn = option(
         CHECK, kinds.one_of(FailOn), "what makes the exit code 1: `error`, `warning` or `never`",
@@ -354,6 +354,14 @@ class Settings:
     repository: str = option(
         sections.PUBLISH, kinds.TEXT, "the repository on GitHub that has the release",
         default_text="`GITHUB_REPOSITORY`", metavar="OWNER/NAME", is_per_run=True,
+    )
+    collapse: bool = option(
+        WRAP, kinds.SWITCH, "keep the fewest builds for CUDA versions that `--arch` and `--driver` allow",
+        manual="wrap.md#collapsing",
+    )
+    aliases: tuple[str, ...] = option(
+        WRAP, kinds.WORDS, "the CUDA releases whose file names each build gets too, such as `12.6,13.0`",
+        metavar="LIST", manual="wrap.md#aliases",
     )
     # fmt: on
 

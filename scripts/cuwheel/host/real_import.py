@@ -159,7 +159,7 @@ class RealImport:
         if not runner.gpus or not runner.cuda:
             return
         driver_major = version_tuple(runner.cuda)[0]  # `runner.cuda` is the newest CUDA that the driver runs
-        for builds in variants.group_by_family(self.package.files):
+        for builds in variants.group_by_family(variants.without_forwarders(self.package.files)):
             in_use = [file for file in builds if file in self.binaries_at_import] or builds
             built_major = min(cuda_majors.major_of(file.binary) or 0 for file in in_use)
             if built_major <= driver_major:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable
 from cuwheel.catalog import libraries
 from cuwheel.loader.site import File
 
-_CUDA_VERSION_IN_PATH = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
+CUDA_VERSION_IN_PATH = re.compile(r"(?<![a-z])(cuda|cu)[-_.]?1\d(?:_\d(?!\d))?[\d._]*?x?(?=[-_/]|\.\D)", re.IGNORECASE)
 _TORCH_VERSION_IN_PATH = re.compile(r"(?<![a-z])((?:py)?torch)[-_]?[12][._]?\d[\d._]*?(?=[-_/]|\.\D)")
 _OTHER_VENDOR_IN_PATH = re.compile(r"(?<![a-z])(rocm|hip|xpu|sycl)[-_.]?[\d._]*?(?=[-_/]|\.\D)")
 _OTHER_VENDORS_RUNTIME = re.compile(r"(lib)?(amdhip64|hsa-runtime64|sycl\d*|ze_loader|ascendcl|musart)[._]")
@@ -22,8 +22,19 @@ def family_of(file: File) -> str:
     """Return a name that all variants of a library share. For any other binary, it is its path in the wheel."""
     if libraries.identify(file.name):  # NVIDIA's own libraries have no variants
         return file.member
-    for_any_cuda = _CUDA_VERSION_IN_PATH.sub(r"\1*", file.member)
-    return _TORCH_VERSION_IN_PATH.sub(r"\1*", for_any_cuda)
+    return _TORCH_VERSION_IN_PATH.sub(r"\1*", for_any_cuda(file.member))
+
+
+def for_any_cuda(path: str) -> str:
+    """Return a binary's path with `*` for each CUDA version in it. That of one of NVIDIA's libraries stays as it is."""
+    if libraries.identify(path.rpartition("/")[2]):
+        return path
+    return CUDA_VERSION_IN_PATH.sub(r"\1*", path)
+
+
+def without_forwarders(files: Iterable[File]) -> list[File]:
+    """Leave out the libraries that only lead to another. Such a variant needs all that the one it leads to needs."""
+    return [file for file in files if not file.binary.forwarded_to]
 
 
 def group_by_family(files: Iterable[File]) -> list[list[File]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cuwheel import __version__
 from cuwheel.catalog import releases
-from cuwheel.results import Mapped, Node, Requires, System, Torch, TorchRange, WheelResult, Wrapping
+from cuwheel.results import Forwarder, Mapped, Node, Requires, System, Torch, TorchRange, WheelResult, Wrapping
 from cuwheel.util.sizes import format_size
 from cuwheel.util.text import abbreviated
 
@@ -120,7 +120,22 @@ def describe_wrapping(wheel: WheelResult) -> list[str]:
         lines += _describe_wrapper(wrapping)
     for redundant in wheel.redundant or ():  # a build for one major, which another build in the wheel now serves too
         lines.append(f"{redundant.binary} is now redundant: {redundant.replaced_by} can replace it")
+    if wheel.collapsing:
+        lines += [f"{build} stays: {reason}" for build, reason in wheel.collapsing.kept.items()]
+        lines += map(_describe_forwarder, wheel.collapsing.forwarders)
     return lines
+
+
+def _describe_forwarder(forwarder: Forwarder) -> str:
+    """Return a line on where a library now leads, and whom that serves worse."""
+    parts = [f"{forwarder.binary} forwards to {forwarder.target}"]
+    if forwarder.lost_gpus:
+        parts.append(f"it no longer runs on {', '.join(forwarder.lost_gpus)}")
+    if forwarder.jit_gpus:
+        parts.append(f"the driver must now compile its PTX on {', '.join(forwarder.jit_gpus)}")
+    if forwarder.driver:
+        parts.append(f"some of its users now need driver {forwarder.driver} or later")
+    return "; ".join(parts)
 
 
 def _describe_wrapper(wrapping: Wrapping) -> Iterator[str]:

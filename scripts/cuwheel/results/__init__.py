@@ -8,6 +8,7 @@ A `Result` holds the rest. The less obvious types are these:
 - `GridRow`: whether a wheel's kernels run on one GPU architecture, under each driver
 - `Wrapping`: a small library that `cuwheel wrap` added, which opens the libraries of any of several CUDA majors
 - `Redundant`: a build for one CUDA major that wrapping another has made needless
+- `Collapsing`: which such builds gave way to a `Forwarder`, a library that only leads to another
 - `Slimming`: what `cuwheel slim` did to make a wheel's GPU code smaller
 """
 
@@ -24,7 +25,9 @@ from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import (
     BinarySize,
     BinarySummary,
+    Collapsing,
     Edit,
+    Forwarder,
     GridRow,
     KernelsLoaded,
     Mapped,
@@ -47,10 +50,12 @@ __all__ = [
     "CacheContents",
     "CacheUse",
     "Cell",
+    "Collapsing",
     "CuwheelError",
     "Edit",
     "FileStatus",
     "Finding",
+    "Forwarder",
     "GpuFound",
     "GridRow",
     "IndexUpdate",

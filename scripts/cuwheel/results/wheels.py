@@ -134,6 +134,25 @@ class Redundant:
 
 
 @dataclass(frozen=True)
+class Forwarder:
+    """A library with no code that leads to a build, and what that costs the users of the build which it replaced."""
+
+    binary: str
+    target: str
+    lost_gpus: tuple[str, ...] = ()  # those on which it no longer runs
+    jit_gpus: tuple[str, ...] = ()  # those that had machine code, and for which the driver must now compile PTX
+    driver: int | None = None  # the driver from which all its other users are still served; None if that is no newer
+
+
+@dataclass(frozen=True)
+class Collapsing:
+    """What `wrap` did to a wheel's builds of one library for several CUDA versions."""
+
+    forwarders: tuple[Forwarder, ...]
+    kept: dict[str, str]  # by path: why each build that stays is needed
+
+
+@dataclass(frozen=True)
 class BinarySize:
     """The room that one binary takes."""
 
@@ -205,6 +224,7 @@ class WheelResult:
     slimming: Slimming | None = None
     size: WheelSize | None = None
     sha256: str | None = None  # of a file that `smoke` tested; it ties the report to those very bytes
+    collapsing: Collapsing | None = None
 
     def fails(self, level: str) -> bool:
         """Return whether a finding is grave enough for this value of the setting `fail-on`."""

@@ -48,6 +48,7 @@ def wrap_patch_and_check(
         final.slimming = as_slimmed.slimming
         final.wrapping = as_wrapped.wrapping
         final.redundant = as_wrapped.redundant  # the binaries that wrapping has made unnecessary
+        final.collapsing = as_wrapped.collapsing
         final.torch = as_built.torch  # the torch that it was built against, if any
         add_findings([*as_built.findings, *as_built.silenced], final, settings.ignore)
 

@@ -7,6 +7,9 @@ A `WrapPlan` says which wrappers a wheel gets, and has a `WrapperSpec` for each:
 serves. A `WrappedWheel` holds the resulting changes, not yet written. The `WheelStore` downloads wheels, and caches
 their "facts": what was read from their metadata and binaries. A `Toolkit` is the CUDA toolkit with which cuwheel has
 just built the wheel, if it has. cudart is CUDA's runtime library.
+
+A wheel may hold a build of one library for each CUDA version, of which one can serve the users of others once it is
+wrapped. A `Collapse` says which of them give way to a forwarder, a library with no code that leads to that one.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,6 +17,7 @@ from pathlib import Path
 
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
 from cuwheel.config import Bounds, Settings
 from cuwheel.deps.locate import as_string_list, locate
@@ -24,9 +28,10 @@ from cuwheel.storage.destinations import Copy, refuse_clashes
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import Archive
-from cuwheel.wrap.editing import WrappedWheel, apply_plan
+from cuwheel.wrap.aliases import parse_alias
+from cuwheel.wrap.collapsing import Collapse, plan_collapse, wrap_and_collapse
+from cuwheel.wrap.editing import WrappedWheel
 from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
-from cuwheel.wrap.redundancy import find_redundant_builds
 from cuwheel.wrap.wrap_plan import WrapPlan, find_refusals, plan_wheel
 from cuwheel.wrap.wrapper_spec import WrapperSpec
 
@@ -62,11 +67,17 @@ def wrap(
             result.fail(step, f"{tally(result.wheels)}; nothing was written")
             return result
 
-        wrapped_wheels = [apply_plan(plan, store) for plan in plans]
-        result.wheels = [_write(wrapped, folder, store) for wrapped in wrapped_wheels]
+        collapses = {plan: plan_collapse(plan, store) for plan in plans}
+        wrapped_wheels = {plan: wrap_and_collapse(plan, collapses[plan], store) for plan in plans}
+        result.wheels = [_write(wrapped_wheels[plan], collapses[plan], folder, store) for plan in plans]
 
-        if any(wrapped.edits for wrapped in wrapped_wheels):
-            step.reason = _summarise(wrapped_wheels)
+        summaries = []
+        if any(wrapped.rewrite.binaries for wrapped in wrapped_wheels.values()):
+            summaries.append(_summarise(list(wrapped_wheels.values())))
+        if forwarder_count := sum(len(collapse.targets) for collapse in collapses.values()):
+            summaries.append(counted(forwarder_count, "forwarder"))
+        if summaries:
+            step.reason = "; ".join(summaries)
         else:
             step.skip("no binary links a library that the wrapper can stand in for")
     return result
@@ -78,6 +89,9 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
     `shipping` changes two defaults. The wheel keeps requiring NVIDIA's packages without an extra, unless several majors
     are asked for. And it supports no major older than its build's, unless that major is asked for.
     """
+    promises = settings.select(CheckOptions)
+    if settings.collapse:
+        promises.validate()
     majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
     return WrapOptions(
         majors=majors,
@@ -90,6 +104,9 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         # Require at least the libraries of the build, and not just any that have the imported functions.
         bound_at_build=settings.bounds == Bounds.BUILD,
         drop_signature=settings.drop_signature,
+        collapse=settings.collapse,
+        aliases=tuple(sorted(set(map(parse_alias, settings.aliases)))),
+        promises=promises,
     )
 
 
@@ -111,19 +128,18 @@ def _judge(plan: WrapPlan) -> WheelResult:
     return WheelResult(str(plan.archive.path), summary.describe_binaries(plan.wheel), findings=refusals)
 
 
-def _write(wrapped: WrappedWheel, folder: Path, store: WheelStore) -> WheelResult:
+def _write(wrapped: WrappedWheel, collapse: Collapse, folder: Path, store: WheelStore) -> WheelResult:
     """Write a wrapped wheel into a folder, and describe it."""
     plan = wrapped.plan
     path = rewrite.write(plan.archive, plan.wheel, wrapped.rewrite, folder, store.cache)
     written_facts = store.facts(Release.at(str(path)))
-    # A wheel may hold a build of one library for each major. After wrapping, one of those builds may serve them all.
-    redundant = list(find_redundant_builds(plan.wheel, wrapped.majors_of_unlinked_binaries()))
     return WheelResult(
         str(path),
         summary.describe_binaries(written_facts),
         edits=wrapped.edits,
         wrapping=wrapped.reports or None,
-        redundant=redundant or None,
+        redundant=collapse.left_in_place or None,
+        collapsing=collapse.describe(),
     )
 
 

@@ -61,15 +61,6 @@ class WrappedWheel:
         needs = change.apply_to(self.plan.wheel.binaries[member]).all_needs
         return _identify_all(soname for soname in needs if not libraries.is_renamed(soname))
 
-    def majors_of_unlinked_binaries(self) -> dict[str, list[int]]:
-        """Return the majors that each wrapped binary runs with, if it now links no CUDA library at all."""
-        majors = {}
-        for spec in self.plan.specs:
-            for member in spec.links:
-                if not self.still_linked(member):
-                    majors[member] = self.plan.majors[spec]
-        return majors
-
 
 def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
     """Return the changes that wrap a wheel.
@@ -89,9 +80,7 @@ def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
 
     if record_entries:
         earlier_entries = plan.wheel.wrapped  # from an earlier `cuwheel wrap` of other binaries
-        record = WrapRecord(libraries=(*earlier_entries, *record_entries))
-        text = json.dumps(serialize.dump(record), indent=1)
-        draft.rewrite.files[f"{plan.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
+        write_record(draft, (*earlier_entries, *record_entries))
     for member, change in draft.rewrite.binaries.items():
         for description in describe(plan.wheel.binaries[member], change):
             draft.edits.append(Edit(member, description, _WHY_WRAPPER))
@@ -99,6 +88,12 @@ def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
         _preload_added_dlls(draft)
         _move_requirements_to_extras(draft, default_major)
     return draft
+
+
+def write_record(draft: WrappedWheel, entries: tuple[Wrapped, ...]) -> None:
+    """Add or replace the file that tells later commands which libraries are wrapped."""
+    text = json.dumps(serialize.dump(WrapRecord(libraries=entries)), indent=1)
+    draft.rewrite.files[f"{draft.plan.wheel.listing.dist_info}/{WRAP_RECORD}"] = text.encode()
 
 
 @dataclass(frozen=True)

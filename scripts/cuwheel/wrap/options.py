@@ -3,8 +3,9 @@
 A major is the first number of a CUDA version, such as 12.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.results import Toolkit
 
 # The values of --default-major that are not numbers.
@@ -25,3 +26,10 @@ class WrapOptions:
     stated_cuda: str  # what the user says that it was built with, if there is no toolkit
     bound_at_build: bool  # require at least the libraries of the build, and not just any that have the imports
     drop_signature: bool  # a signed DLL may be edited, which removes its signature
+    collapse: bool = False  # replace each build that another one serves by a library that forwards to that one
+    aliases: tuple[
+        tuple[int, int], ...
+    ] = ()  # the CUDA releases, such as (12, 6), whose file names each build gets too
+    promises: CheckOptions = field(
+        default_factory=CheckOptions
+    )  # its `arch` and `driver` say whom `collapse` must serve

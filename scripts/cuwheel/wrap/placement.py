@@ -53,17 +53,17 @@ def wrapper_folders(users: Iterable[str]) -> dict[str, str]:
 
 
 def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable[str]) -> list[str]:
-    """Return a glob pattern for one copy of each added DLL, or none if the loader will find them by itself.
-
-    The loader may fail if the wheel loads one of its DLLs by path, with flags that leave that DLL's folder unsearched.
-    """
+    """Return a glob pattern for one copy of each added DLL, or none if the loader will find them by itself."""
     paths = [path for path in map(windows_path, added_members) if path.endswith(".dll")]
-    if not paths:
-        return []
-    if not _python_passes_winmode(archive, wheel.script) and not _binary_loads_another(wheel):
+    if not paths or searches_beside_dlls(archive, wheel):
         return []
     path_by_name = {posixpath.basename(path): path for path in paths}
     return [glob.escape(path) for path in path_by_name.values()]
+
+
+def searches_beside_dlls(archive: Archive, wheel: WheelFacts) -> bool:
+    """Return False if the wheel may load one of its DLLs with flags that leave that DLL's folder unsearched."""
+    return not _python_passes_winmode(archive, wheel.script) and not _binary_loads_another(wheel)
 
 
 def _python_passes_winmode(archive: Archive, code: Script) -> bool:

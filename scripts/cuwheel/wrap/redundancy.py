@@ -1,81 +1,114 @@
-"""Find the binaries that a wheel no longer needs after `cuwheel wrap`.
+"""Find the builds that a wheel no longer needs after `cuwheel wrap`.
 
 A wheel may hold several builds of one library, one for each CUDA version. Wrapping lets a build run with several CUDA
 majors (12 and 13, say), so one build may be able to replace the others.
 
-A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A `File`
-is one such binary, with its path in the wheel as `member`. Device code is a binary's GPU kernels. It serves a GPU best
-as NATIVE machine code, and less well by JIT, where the driver must first compile it.
+A `File` is a binary, with its path in the wheel as `member`. An `Interchange` compares what two builds link and export.
+An `Audience` says how well a build serves each GPU with each driver, and a `Promise` says which of those users count.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from cuwheel.analysis import coverage, cuda_majors
-from cuwheel.analysis.coverage import GpuSupport
-from cuwheel.binary.facts import Binary
-from cuwheel.catalog import gpus, releases
+from cuwheel.analysis import cuda_majors
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader import variants
-from cuwheel.loader.site import File, Site
-from cuwheel.results import Redundant
-from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wrap.wrapper_spec import ORDINAL_PREFIX, UNKNOWN_MAJOR
-
-_WORST_TO_BEST = (GpuSupport.FAILS, GpuSupport.JIT, GpuSupport.NATIVE)  # how device code can serve a GPU
-# Ordinals, and the mangled C++ names of GCC and MSVC. Most of those are of templates, and differ with the compiler.
-_IGNORED_EXPORT_PREFIXES = ("_", "?", ORDINAL_PREFIX)
+from cuwheel.loader.site import File
+from cuwheel.wrap import audience
+from cuwheel.wrap.audience import Audience, Loss, Promise
+from cuwheel.wrap.interchange import Interchange
 
 
-def find_redundant_builds(wheel: WheelFacts, majors_by_member: Mapping[str, Sequence[int]]) -> Iterator[Redundant]:
-    """Yield each build that can be dropped, with the remaining build that replaces it.
+class Replacement(NamedTuple):
+    """A build that is not needed, the build that serves its users instead, and whom that serves worse."""
 
-    `wheel` is as it was before wrapping. `majors_by_member` has the CUDA majors that each binary now runs with, for
-    binaries that no longer link any CUDA library.
-    """
-    for builds in variants.group_by_family(Site([wheel]).own):  # each family is the builds of one library in this wheel
-        oldest_first = sorted(builds, key=lambda file: version_tuple(cuda_majors.compiler_release(file.binary)))
-        kept = list(oldest_first)
-        dropped = []
-        for build in oldest_first:
-            if _find_replacement(build, kept, majors_by_member):
+    old: File
+    new: File
+    loss: Loss
+
+
+@dataclass
+class Redundancy:
+    """What can become of the builds of each library that has several."""
+
+    replacements: list[Replacement] = field(default_factory=list)
+    reasons_to_keep: dict[str, str] = field(default_factory=dict)  # by member, for each of the other builds
+
+
+def find_redundancy(interchange: Interchange, promise: Promise) -> Redundancy:
+    """Return the fewest builds that serve the promised users, and which of them replaces each other build."""
+    builds_by_library: dict[str, list[File]] = {}
+    for file in variants.without_forwarders(interchange.files):
+        builds_by_library.setdefault(variants.for_any_cuda(file.member), []).append(file)
+    redundancy = Redundancy()
+    for builds in builds_by_library.values():
+        if len(builds) > 1:
+            _Library(builds, interchange, promise).add_to(redundancy)
+    return redundancy
+
+
+class _Library:
+    """The builds of one library."""
+
+    def __init__(self, builds: list[File], interchange: Interchange, promise: Promise) -> None:
+        self._interchange = interchange
+        self._promise = promise
+        users = audience.list_users([build.binary for build in builds], promise)
+        self._audiences: dict[File, Audience] = {build: audience.find_audience(build.binary, users) for build in builds}
+        self._reasons_to_keep = {build: interchange.find_reason_to_keep(build) for build in builds}
+
+    def add_to(self, redundancy: Redundancy) -> None:
+        """Drop each build that a remaining one can replace.
+
+        If A can replace B and B can replace C, then A can replace C. So this leaves the fewest builds in any order.
+        The order decides among builds that can replace each other: the one that serves the most users stays.
+        """
+        kept = list(self._audiences)
+        for build in sorted(kept, key=self._rank):
+            if self._list_replacements(build, kept):
                 kept.remove(build)
-                dropped.append(build)
-        for build in dropped:
-            replacement = _find_replacement(build, kept, majors_by_member)
-            if replacement:
-                yield Redundant(build.member, replaced_by=replacement.member)
 
-
-def _find_replacement(old: File, candidates: list[File], majors_by_member: Mapping[str, Sequence[int]]) -> File | None:
-    """Return the first other build that runs with a build's majors, has its C functions, and serves its GPUs."""
-    old_majors = majors_by_member.get(old.member) or [cuda_majors.major_of(old.binary) or UNKNOWN_MAJOR]
-    for new in candidates:
-        if new is old or not set(old_majors).issubset(majors_by_member.get(new.member, ())):
-            continue
-        if _c_exports(old.binary) <= _c_exports(new.binary) and _serves_as_well(new.binary, old.binary):
-            return new
-    return None
-
-
-def _serves_as_well(new: Binary, old: Binary) -> bool:
-    """Return whether one binary's device code serves each GPU, with each driver, at least as well as another's."""
-    if coverage.oldest_driver(new) > coverage.oldest_driver(old):
-        return False
-    for gpu in gpus.common_gpus():
-        if gpu.tegra and old.machine != "aarch64":  # NVIDIA's embedded Tegra GPUs come only with ARM CPUs
-            continue
-        for driver in releases.driver_branches():
-            if not gpu.supported_by(driver):
+        for old in self._audiences:
+            if old in kept:
+                redundancy.reasons_to_keep[old.member] = self._explain_keeping(old, kept)
                 continue
-            new_rank = _WORST_TO_BEST.index(coverage.judge_binary(new, gpu, driver))
-            old_rank = _WORST_TO_BEST.index(coverage.judge_binary(old, gpu, driver))
-            if new_rank < old_rank:
-                return False
-    return True
+            new = max(self._list_replacements(old, kept), key=functools.partial(self._rank_as_replacement, old))
+            loss = audience.find_loss(old=self._audiences[old], new=self._audiences[new])
+            redundancy.replacements.append(Replacement(old, new, loss))
 
+    def _rank(self, build: File) -> tuple[int, tuple[int, ...]]:
+        """Return how many users a build serves, and then how new its compiler is."""
+        served = sum(map(bool, self._audiences[build].values()))
+        return served, version_tuple(cuda_majors.compiler_release(build.binary))
 
-def _c_exports(binary: Binary) -> set[str]:
-    names: set[str] = set()
-    for group in binary.exports:
-        names.update(name for name in group.names if not name.startswith(_IGNORED_EXPORT_PREFIXES))
-    return names
+    def _rank_as_replacement(self, old: File, new: File) -> tuple[int, tuple[int, ...]]:
+        """Return how many of the old build's users a new one serves as well, and then how new its compiler is."""
+        as_well = sum(self._audiences[new][user] >= service for user, service in self._audiences[old].items())
+        return as_well, version_tuple(cuda_majors.compiler_release(new.binary))
+
+    def _list_replacements(self, old: File, candidates: list[File]) -> list[File]:
+        if self._reasons_to_keep[old]:
+            return []
+        return [new for new in candidates if new is not old and not self._find_obstacle(old=old, new=new)]
+
+    def _find_obstacle(self, *, old: File, new: File) -> str:
+        """Return why `new` cannot take the place of `old`, as a phrase about `new`, or an empty string."""
+        if obstacle := self._interchange.find_obstacle(old=old, new=new):
+            return obstacle
+        due = self._promise.narrow(self._audiences[old])
+        if all(self._audiences[new][user] >= service for user, service in due.items()):
+            return ""
+        loss = audience.find_loss(old=due, new=self._audiences[new])
+        shortcomings = []
+        if loss.gpus:
+            shortcomings.append(f"does not run on {', '.join(loss.gpus)}")
+        if loss.jit_gpus:
+            shortcomings.append(f"has only PTX for {', '.join(loss.jit_gpus)}")
+        if loss.driver:
+            shortcomings.append(f"needs driver {loss.driver}")
+        return " and ".join(shortcomings) or "lacks its PTX for future GPUs, or its code for one architecture alone"
+
+    def _explain_keeping(self, build: File, kept: list[File]) -> str:
+        obstacles = [f"{new.member} {self._find_obstacle(old=build, new=new)}" for new in kept if new is not build]
+        return self._reasons_to_keep[build] or "; ".join(obstacles) or "it serves the users of all the others"

@@ -14,7 +14,7 @@ the CUDA libraries of which a function is in use. `options.stated_cuda` is the C
 
 import functools
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuwheel.binary import elf
 from cuwheel.catalog import abi, wrapping
@@ -32,7 +32,7 @@ from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
 from cuwheel.wrap.wrapper_spec import UNKNOWN_MAJOR, WrapperSpec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WrapPlan:
     """A wheel as it was given, and the wrappers that it is to get."""
 
@@ -50,6 +50,33 @@ class WrapPlan:
 
 def plan_wheel(archive: Archive, wheel: WheelFacts, options: WrapOptions, cache: Cache) -> WrapPlan:
     """Return a wheel's plan. Raise InputError if the options cannot be met, for a reason other than its ABI."""
+    specs = _find_specs(archive, wheel, _select_members(wheel, options.only), options, cache)
+    file_name = wheel.listing.filename
+    for spec in specs:
+        _refuse_unsupported_machine(spec, file_name)
+    if not specs:
+        _refuse_to_add_majors(wheel, options.majors)
+    majors = {spec: _safe_majors(spec, options, is_only_wrapper=len(specs) == 1) for spec in specs}
+    for spec in specs:
+        _refuse_doubtful_major(spec, majors[spec], options, file_name)
+    return WrapPlan(archive, wheel, options, specs, majors)
+
+
+def plan_for_fewer_binaries(plan: WrapPlan, smaller_wheel: WheelFacts, cache: Cache) -> WrapPlan:
+    """Return the plan for a wheel that has lost some binaries. The others keep their majors and the default major."""
+    options = plan.options
+    if default_major := choose_default_major(plan):
+        options = replace(options, default_major=str(default_major))
+    members = [member for member in _select_members(plan.wheel, options.only) if member in smaller_wheel.binaries]
+    specs = _find_specs(plan.archive, smaller_wheel, members, options, cache)
+    majors = {spec: _safe_majors(spec, options, is_only_wrapper=len(plan.specs) == 1) for spec in specs}
+    return WrapPlan(plan.archive, smaller_wheel, options, specs, majors)
+
+
+def _find_specs(
+    archive: Archive, wheel: WheelFacts, members: list[str], options: WrapOptions, cache: Cache
+) -> list[WrapperSpec]:
+    """Return what each wrapper for these binaries must stand in for."""
 
     @functools.cache
     def read_imported_variables(member: str) -> Collection[str]:
@@ -62,17 +89,7 @@ def plan_wheel(archive: Archive, wheel: WheelFacts, options: WrapOptions, cache:
     if options.toolkit:
         toolkit_release = minor_of(options.toolkit.version)
     survey = BinarySurvey(wheel, read_imported_variables, toolkit_release or options.stated_cuda, toolkit_release)
-    specs = survey.find_specs(_select_members(wheel, options.only))
-
-    file_name = wheel.listing.filename
-    for spec in specs:
-        _refuse_unsupported_machine(spec, file_name)
-    if not specs:
-        _refuse_to_add_majors(wheel, options.majors)
-    majors = {spec: _safe_majors(spec, options, is_only_wrapper=len(specs) == 1) for spec in specs}
-    for spec in specs:
-        _refuse_doubtful_major(spec, majors[spec], options, file_name)
-    return WrapPlan(archive, wheel, options, specs, majors)
+    return survey.find_specs(members)
 
 
 def find_refusals(plan: WrapPlan) -> Iterator[Finding]:

@@ -61,7 +61,7 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
             too_new_by_member[member] = finding
 
     for_other_vendors = variants.builds_for_other_vendors(context.site.own)  # no user of CUDA loads these
-    for_cuda = [file for file in context.site.own if file not in for_other_vendors]
+    for_cuda = [file for file in variants.without_forwarders(context.site.own) if file not in for_other_vendors]
     for group in variants.group_by_family(for_cuda):  # the builds of one library for several CUDA versions
         findings = [too_new_by_member[file.member] for file in group if file.member in too_new_by_member]
         if len(findings) == len(group):
