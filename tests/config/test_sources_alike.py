@@ -102,7 +102,7 @@ VALUES = {
     "tag": "v1.0",
     "repository": "acme/demo",
     "base_url": "http://127.0.0.1:9/wheels",
-    "aliases": ["12.6", "13.0"],
+    "aliases": "12.6,13.0",
     "label": "cu{cuda_nodot}",
     "name_suffix": "cu{cuda_major}",
 }

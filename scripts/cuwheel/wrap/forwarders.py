@@ -9,19 +9,17 @@ A `File` is a binary of the wheel. Its `member` is its path in the wheel, and it
 import io
 import posixpath
 
-import pefile  # type: ignore[import-untyped]
 from elftools.elf.elffile import ELFFile
 
 from cuwheel.binary import forwarder_dll, stub
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.errors import StepError
 from cuwheel.loader.site import File, install_location
+from cuwheel.util import optional_deps
 from cuwheel.wrap.wrapper_spec import ORDINAL_PREFIX
 
 MACHINES = ("x86_64", "aarch64")  # the CPUs for which a forwarder can be written
 _ELF_MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
-_PE_MACHINES = {"x86_64": "IMAGE_FILE_MACHINE_AMD64", "aarch64": "IMAGE_FILE_MACHINE_ARM64"}
-_MOST_EXPORTS_OF_A_DLL = 0x10000
 
 
 def make_forwarder(member: str, target: File) -> bytes:
@@ -29,9 +27,12 @@ def make_forwarder(member: str, target: File) -> bytes:
     name = posixpath.basename(member)
     machine = target.binary.machine
     if target.binary.format == BinaryFormat.PE:
+        optional_deps.require("lief", "lief")  # pefile is installed along with LIEF
+        from cuwheel.wrap.verify_forwarder_dll import forwards_to
+
         exports = _forwardable_exports(target.binary)
         content = forwarder_dll.library(name, target=target.name, exports=exports, machine=machine)
-        is_right = _dll_forwards_to(content, target, exports)
+        is_right = forwards_to(content, target=target.name, exports=exports, machine=machine)
     else:
         folder = posixpath.dirname(install_location(member))
         needed = target.name
@@ -61,26 +62,3 @@ def _elf_leads_to(content: bytes, target: File, folder: str) -> bool:
         return False
     found = posixpath.normpath(posixpath.join(folder, needs[0].removeprefix("$ORIGIN/")))
     return found == target.path and file["e_machine"] == _ELF_MACHINES[target.binary.machine]
-
-
-def _dll_forwards_to(content: bytes, target: File, exports: set[str]) -> bool:
-    """Return whether a DLL loads the target, and forwards each of these exports to the same name in it."""
-    file = pefile.PE(data=content, max_symbol_exports=_MOST_EXPORTS_OF_A_DLL)
-    (imported,) = file.DIRECTORY_ENTRY_IMPORT
-    if imported.dll.decode() != target.name or imported.imports[0].name.decode() not in exports:
-        return False
-    if pefile.MACHINE_TYPE[file.FILE_HEADER.Machine] != _PE_MACHINES[target.binary.machine]:
-        return False
-
-    # pefile cuts long names short, so the table is read through its addresses.
-    table = file.DIRECTORY_ENTRY_EXPORT.struct
-    names = []
-    for number in range(table.NumberOfNames):
-        name = file.get_string_at_rva(file.get_dword_at_rva(table.AddressOfNames + 4 * number))
-        index = file.get_word_at_rva(table.AddressOfNameOrdinals + 2 * number)
-        forward = file.get_string_at_rva(file.get_dword_at_rva(table.AddressOfFunctions + 4 * index))
-        module, _, function = forward.rpartition(b".")
-        if function != name or module.decode() not in (target.name, target.name[: -len(".dll")]):
-            return False
-        names.append(name)
-    return names == sorted(export.encode() for export in exports)
