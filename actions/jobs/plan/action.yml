@@ -21,6 +21,12 @@ inputs:
     description: If true, a fork's pull request may use self-hosted runners.
   keep-names:
     description: If true, give no labels to wheels that differ only in their CUDA version, unless the file asks.
+  missing-from:
+    description: An index, a page or folder of wheels, or a GitHub Release's page. Only the builds whose wheels it lacks are planned.
+  package:
+    description: The name that missing-from looks for. Without one, that of pyproject.toml.
+  package-version:
+    description: The version that missing-from looks for. Without one, that of pyproject.toml.
   runners-token:
     description: A token that may list the self-hosted runners. A cell whose runner is offline then gets no job.
   token:

@@ -118,6 +118,18 @@ class Arguments:
         MATRIX, kinds.SWITCH, "give no labels to wheels that differ only in their CUDA version, unless the file asks",
         manual="matrix.md#labels",
     )
+    missing_from: str = option(
+        MATRIX, kinds.TEXT, "plan only the builds that have no wheel on this index, page, folder or GitHub Release",
+        metavar="INDEX", manual="publish.md#planning-only-what-is-missing",
+    )
+    package: str = option(
+        MATRIX, kinds.TEXT, "the name that `--missing-from` looks for",
+        default_text="pyproject.toml's", metavar="NAME",
+    )
+    package_version: str = option(
+        MATRIX, kinds.TEXT, "the version that `--missing-from` looks for",
+        default_text="pyproject.toml's", metavar="V",
+    )
     state: str = option(
         MATRIX, kinds.TEXT, "the file that holds what the last sweep found, and gets what this one finds",
         metavar="FILE", manual="sweep.md#the-state", commands={Command.SWEEP, Command.REPORT},

@@ -45,7 +45,16 @@ def plan_options(arguments: Arguments) -> "PlanOptions":
         "cuda": arguments.only_cuda,
         "python": arguments.only_python,
     }
-    return PlanOptions(arguments.section, arguments.fork, arguments.published, axes, arguments.keep_names)
+    return PlanOptions(
+        arguments.section,
+        arguments.fork,
+        arguments.published,
+        axes,
+        arguments.keep_names,
+        missing_from=arguments.missing_from,
+        package=arguments.package,
+        package_version=arguments.package_version,
+    )
 
 
 def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -> None:

@@ -45,6 +45,7 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
         inputs.get("allow_forks", False), "the input allow-forks"
     )
     options = plan_options(replace(invocation.arguments, section=section, fork=is_untrusted_fork))
+    options = replace(options, token=inputs.get("token", ""))
     runners = SelfHostedRunners(inputs.get("runners_token", ""), event.may_be_in_organization)
 
     def plan_with_runners(invocation: Invocation, settings: Settings, result: Result) -> None:

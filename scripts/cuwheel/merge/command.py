@@ -22,7 +22,7 @@ from cuwheel.results import Result, WheelResult
 from cuwheel.results.matrix import BUILD, Cell, CellStatus
 from cuwheel.util.text import abbreviated, counted
 
-_SUMMARY_ORDER = (CellStatus.PASSED, CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.DROPPED)
+_SUMMARY_ORDER = (CellStatus.PASSED, CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.PUBLISHED, CellStatus.DROPPED)
 _HARMLESS_JOB_RESULTS = ("success", "skipped")  # GitHub's words
 
 
@@ -98,7 +98,7 @@ def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result
     builds = [cell for cell in cells if cell.column == BUILD and cell.status != CellStatus.DROPPED]
     filenames = [wheel_filename(wheel) for cell in builds for wheel in reports.wheels_of(cell)]
     duplicates = sorted({name for name in filenames if filenames.count(name) > 1})
-    without_wheel = [cell.id for cell in builds if not reports.wheels_of(cell)]
+    without_wheel = [cell.id for cell in builds if cell.status != CellStatus.PUBLISHED and not reports.wheels_of(cell)]
     with result.step("release") as step:
         step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
         # A label is the local part of a version, as in 1.0+cu126.

@@ -21,12 +21,12 @@ from cuwheel import config
 from cuwheel.config import Settings, overrides
 from cuwheel.errors import InputError
 from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runner_entries
-from cuwheel.plan.matrix_builder import MatrixBuilder
+from cuwheel.plan.matrix_builder import MatrixBuilder, id_of
 from cuwheel.plan.matrix_spec import Labelling, MatrixSection, MatrixSpec, RunsOn
 from cuwheel.plan.options import PlanOptions
 from cuwheel.plan.project_defaults import ProjectSettings
 from cuwheel.plan.torch_grid import TorchGrid
-from cuwheel.plan.wanted_builds import find_wanted
+from cuwheel.plan.wanted_builds import Wanted, find_wanted
 from cuwheel.results import Result
 from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus, Matrix
 from cuwheel.util.text import abbreviated, counted
@@ -63,7 +63,8 @@ def plan(
         return absent(runs_on)
 
     with result.step("plan") as step:
-        path = file or _find_default_file()
+        _refuse_unused_options(options)
+        path = file or find_default_file()
         as_written = matrix_file.read_spec(path, options.section, options.overrides)
         if not Path(as_written.project).is_dir():
             raise InputError(f"{path}: the project {as_written.project} is not a folder")
@@ -82,15 +83,19 @@ def plan(
         grid = _read_torch_grid([spec, without_flags, *sections.values()], settings)
         wanted = find_wanted(spec, options, settings, grid)
         builder = MatrixBuilder(spec, why_unavailable)
+        gap_warnings: list[str] = []
         if options.published:
             builder.add_tests_of_published_wheels(wanted)
         else:
             usual_builds = find_wanted(without_flags, options, settings, grid).builds
             # The scheme is what the labels must include for the builds to get distinct names.
             scheme = labels.choose_scheme([wanted.builds, usual_builds], spec)
-            builder.add_builds_and_tests(wanted, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
+            missing = _leave_out_published(wanted, scheme, builder, options, settings)
+            if options.missing_from:
+                gap_warnings += oversights.in_labels(as_written, spec, wanted, scheme)
+            builder.add_builds_and_tests(missing, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
 
-        warnings = [*grid.warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
+        warnings = [*grid.warnings, *gap_warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
         for section, section_spec in sections.items():
             of_section = find_wanted(section_spec, replace(options, section=section), settings, grid)
             warnings += oversights.in_section(section, of_section, wanted)
@@ -108,6 +113,34 @@ def plan(
             rows = abbreviated([f"({cell})" for cell in builder.untested])
             step.skip(f"no job imports the wheels with {rows}; add a GPU runner, or `cpu-tests: true`")
     return result
+
+
+def _refuse_unused_options(options: PlanOptions) -> None:
+    if options.missing_from and options.published:
+        raise InputError("--published plans no build, so it does not go with --missing-from")
+    if (options.package or options.package_version) and not options.missing_from:
+        raise InputError("--package and --package-version have no effect without --missing-from")
+
+
+def _leave_out_published(
+    wanted: Wanted, scheme: labels.Scheme, builder: MatrixBuilder, options: PlanOptions, settings: Settings
+) -> Wanted:
+    """Return what is still to be built, and give `builder` the cells of the builds that are published or held back."""
+    if not options.missing_from:
+        return wanted
+    from cuwheel.plan.gaps import find_published  # the clients are slow to import
+
+    published = find_published(options, Path(builder.spec.project), wanted.builds, settings.index_options)
+    missing = []
+    for build in wanted.builds:
+        needed = published.without_served_pythons(build, scheme)
+        if needed is None:
+            builder.add_published_build(build)
+        elif id_of(needed) in options.held_back:
+            builder.add_held_back_build(needed, options.held_back[id_of(needed)])
+        else:
+            missing.append(needed)
+    return replace(wanted, builds=missing)
 
 
 def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> MatrixSpec:
@@ -150,11 +183,11 @@ def _read_torch_grid(specs: list[MatrixSpec], settings: Settings) -> TorchGrid:
     return read_grid(WheelStore(settings.index_options), settings.torch_index_url, torches, cudas)
 
 
-def _find_default_file() -> str:
-    """Return the path of the default matrix file, or an empty string if there is none."""
-    for path in DEFAULT_FILES:
-        if Path(path).exists():
-            return path
+def find_default_file(checkout: Path = Path()) -> str:
+    """Return the path of a repository's default matrix file, or an empty string if there is none."""
+    for name in DEFAULT_FILES:
+        if (checkout / name).exists():
+            return (checkout / name).as_posix()
     return ""
 
 
@@ -186,6 +219,8 @@ def _summarise(matrix: Matrix, cells: list[Cell]) -> str:
     """Return a line such as `2 builds and 4 tests; 1 cell dropped`."""
     parts = [f"{counted(len(matrix.build.include), 'build')} and {counted(len(matrix.smoke.include), 'test')}"]
     statuses = [cell.status for cell in cells]
+    if CellStatus.PUBLISHED in statuses:
+        parts.append(f"{counted(statuses.count(CellStatus.PUBLISHED), 'build')} published already")
     if CellStatus.DROPPED in statuses:
         parts.append(f"{counted(statuses.count(CellStatus.DROPPED), 'cell')} dropped")
     if CellStatus.NOT_RUN in statuses:

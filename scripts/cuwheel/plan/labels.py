@@ -53,20 +53,24 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
         unknown.append("{cuda_major}")
     if not build.torch:
         unknown += ["{torch}", "{torch_nodot}"]
-    label = _guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
+    label = guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
     checked_words(label, "label", "cu{cuda_nodot}")  # refuses what cannot stand in a version; the last is an example
     if any(placeholder in template for placeholder in unknown):
         return template
     return label
 
 
+def guess_name_suffix(build: SharedBuild) -> str:
+    """Return what a build will probably add to the package's name."""
+    return guess_placeholders(build).fill(build.recipe.name_suffix, "name-suffix")
+
+
 def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) -> bool:
     """Return whether two of the builds would make wheels of one name."""
     names = set()
     for build in builds:
-        placeholders = _guess_placeholders(build)
-        suffix = placeholders.fill(build.recipe.name_suffix, "name-suffix")
-        label = placeholders.fill(_make_template(build, scheme), "label")
+        suffix = guess_name_suffix(build)
+        label = guess_placeholders(build).fill(_make_template(build, scheme), "label")
         # The kind is the system and the Python, which decide a wheel's tags.
         names.add((wheel_kind(build.own_combination, spec.abi), suffix, label))
     return len(names) < len(builds)
@@ -80,7 +84,7 @@ def _make_template(build: SharedBuild, scheme: Scheme) -> str:
     return ".".join(filter(None, (own_label, scheme(build))))
 
 
-def _guess_placeholders(build: SharedBuild) -> Placeholders:
+def guess_placeholders(build: SharedBuild) -> Placeholders:
     """Return the values that the build will probably have. `0` stands for one that cannot be guessed."""
     cuda = ""
     if build.cuda != CPU:

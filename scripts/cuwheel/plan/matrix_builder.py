@@ -76,6 +76,14 @@ class MatrixBuilder:
             tested = [build.own_combination, *on_cpu, *on_gpu]
             self.untested += [_make_cell(other, CPU) for other in build.combinations if other not in tested]
 
+    def add_published_build(self, build: SharedBuild) -> None:
+        """Add the cell of a build whose wheels are published already. It gets no job, and no tests."""
+        self.cells.append(replace(_make_build_cell(build), status=CellStatus.PUBLISHED, required=False))
+
+    def add_held_back_build(self, build: SharedBuild, reason: str) -> None:
+        """Add the cell of a build that is not to be tried now. It gets no job, and does not fail the run."""
+        self.cells.append(replace(_make_build_cell(build), status=CellStatus.NOT_RUN, reason=reason, required=False))
+
     def _choose_cpu_tests(self, build: SharedBuild, on_gpu: list[Combination], always: bool) -> list[Combination]:
         """Return the combinations that get a test job on the builder. The build job imports its own combination.
 
@@ -101,8 +109,7 @@ class MatrixBuilder:
 
     def _add_build(self, build: SharedBuild, label: str) -> Cell:
         """Add a build's cell, and its job if it can run. Return the cell."""
-        cell = _make_cell(build.own_combination, BUILD)  # the id names only the oldest Python
-        cell = replace(cell, python=", ".join(build.pythons))
+        cell = _make_build_cell(build)
         missing_archs = [arch for arch in build.recipe.arch if arch not in build.arch]
         if missing_archs:
             cell = replace(cell, reason=f"without {', '.join(missing_archs)}, which its nvcc lacks")
@@ -179,6 +186,15 @@ class MatrixBuilder:
             free_disk=self.spec.free_disk and is_on_linux_builder,
             swap=self.spec.swap if is_on_linux_builder else 0,
         )
+
+
+def id_of(build: SharedBuild) -> str:
+    """Return the id of a build's cell and job. It names only the oldest Python."""
+    return _make_build_cell(build).id
+
+
+def _make_build_cell(build: SharedBuild) -> Cell:
+    return replace(_make_cell(build.own_combination, BUILD), python=", ".join(build.pythons))
 
 
 def _make_cell(combination: Combination, column: str, slug: str = "") -> Cell:

@@ -13,3 +13,10 @@ class PlanOptions:
     published: bool = False  # the wheels to test come from a package index, so there is nothing to build
     overrides: Mapping[str, str] = field(default_factory=dict)  # lists to replace the file's: {"cuda": "12, 13"}
     keep_names: bool = False  # wheels that differ only in their CUDA version get no local version to tell them apart
+    missing_from: str = ""  # an index or a GitHub Release; the builds whose wheels it has get no job
+    package: str = ""  # the name and the version to look for there, if not those of pyproject.toml
+    package_version: str = ""
+    held_back: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the builds that get no job, by id, each with the reason
+    token: str = field(default="", repr=False)  # for a private GitHub Release, if not that of GH_TOKEN or GITHUB_TOKEN

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.versions import PythonVersion, minor_of, version_tuple
-from cuwheel.plan import runner_entries, systems
+from cuwheel.plan import labels, runner_entries, systems
 from cuwheel.plan.axes import NEWEST_TORCHES
-from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec
+from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, TorchAbi
 from cuwheel.plan.wanted_builds import Wanted
 
 _NEWEST_LIKELY_PYTHON = 20  # a minor version that is years away
@@ -47,6 +47,24 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -
         for selector in wanted.idle_exclusions:
             if not selector.blank_keys:
                 yield f"{selector.location}: this entry matches no cell"
+
+
+def in_labels(as_written: MatrixSpec, spec: MatrixSpec, wanted: Wanted, scheme: labels.Scheme) -> Iterator[str]:
+    """Yield a warning if the file follows new releases of torch, and the wheels' names do not say which they are for.
+
+    `as_written` is the spec without its defaults, and `scheme` says what labels, or local versions, the builds get.
+    """
+    follows_torch = any(NEWEST_TORCHES.fullmatch(value) for value in as_written.values_on("torch"))
+    if not follows_torch or spec.torch_abi == TorchAbi.STABLE:
+        return
+    for build in wanted.builds:
+        templates = build.recipe.label + build.recipe.name_suffix
+        if "torch" not in scheme(build) and "{torch" not in templates:
+            yield (
+                "the wheels' names do not say which torch they are for, so one for an older torch hides the gap for a"
+                " new one; set `label` to a template such as cu{cuda_nodot}torch{torch}"
+            )
+            return
 
 
 def _about_unknown_versions(spec: MatrixSpec) -> Iterator[str]:

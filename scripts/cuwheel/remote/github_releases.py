@@ -21,6 +21,7 @@ from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.github_api import GitHubApi, NotVisibleError, RateLimit, ValidationError
 
 _PUBLIC_API_URL = "https://api.github.com"
+_PUBLIC_SERVER_URL = "https://github.com"
 _REPOSITORY = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
 # The rules of `git check-ref-format`. `refs/` starts a tag's full ref, which is not its name.
 _NOT_IN_A_TAG = re.compile(r"[\s~^:?*\[\\]|\.\.|//|@\{|(^|/)\.|^[-/]|[./]$|\.lock(/|$)|^refs/")
@@ -56,6 +57,11 @@ class Release:
 def token_from_environment() -> str:
     """Return the token that GitHub's own `gh` would use, or an empty string."""
     return (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or "").strip()
+
+
+def server_url() -> str:
+    """Return the address of GitHub's pages and git repositories, which is another on an Enterprise server."""
+    return (os.environ.get("GITHUB_SERVER_URL") or _PUBLIC_SERVER_URL).rstrip("/")
 
 
 def require_tag_name(tag: str) -> None:

@@ -182,7 +182,7 @@ def _local_links(path: Path) -> list[Link]:
         files = [Link(file.as_uri()) for file in sorted(path.iterdir())]
         return [*_local_links(path / "index.html"), *files]
     if path.is_file():
-        return _parse_page(path.as_uri(), path.read_text("utf-8", "replace"), is_json=False)
+        return parse_page(path.as_uri(), path.read_text("utf-8", "replace"), is_json=False)
     return []
 
 
@@ -190,7 +190,7 @@ def _parse_response(package: str, response: "BaseHTTPResponse") -> list[Link]:
     url = response.url or ""
     text = response.read().decode("utf-8", "replace")
     is_json = "json" in response.headers.get("Content-Type", "")
-    links = _parse_page(url, text, is_json)
+    links = parse_page(url, text, is_json)
     if any(is_file_of(link, package) for link in links):
         return links
     if any(is_file_of(link, "") for link in links) or not _is_empty_listing(text, is_json, package):
@@ -206,7 +206,7 @@ def _is_empty_listing(text: str, is_json: bool, package: str) -> bool:
     return words <= {package} or _SIGN_OF_A_LISTING.search(text) is not None
 
 
-def _parse_page(url: str, text: str, is_json: bool) -> list[Link]:
+def parse_page(url: str, text: str, is_json: bool) -> list[Link]:
     """Return the links on a page of the simple repository API, in its JSON or its HTML form."""
     import unearth
     from unearth import collector

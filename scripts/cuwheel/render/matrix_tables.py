@@ -14,7 +14,14 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.render.table import Table
 from cuwheel.results.matrix import Cell, CellStatus, Swept
 
-_WORST_FIRST = (CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.PLANNED, CellStatus.PASSED, CellStatus.DROPPED)
+_WORST_FIRST = (
+    CellStatus.FAILED,
+    CellStatus.NOT_RUN,
+    CellStatus.PLANNED,
+    CellStatus.PASSED,
+    CellStatus.PUBLISHED,
+    CellStatus.DROPPED,
+)
 _EMOJI: dict[str, str] = {
     CellStatus.FAILED: "\N{CROSS MARK}",
     CellStatus.NOT_RUN: "\N{WARNING SIGN}\N{VARIATION SELECTOR-16}",

@@ -18,6 +18,7 @@ class CellStatus(StrEnum):
     NOT_RUN = "not run"  # it could exist, but it got no job, or its job left no report or had the wrong GPU
     PASSED = "passed"
     FAILED = "failed"
+    PUBLISHED = "published"  # its wheels are on the index of --missing-from, so it got no job
 
 
 # The columns of the grid that are not named after a GPU runner.
