@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|slim|toolkit|smoke|action|scale|cache|census`."""
+"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|slim|toolkit|smoke|action|scale|cache|census|index`."""
 
 import sys
 from pathlib import Path
@@ -16,6 +16,7 @@ SCRIPT_BY_NAME = {
     "scale": "scaling.py",
     "cache": "caching.py",
     "census": "census.py",
+    "index": "indexing.py",
 }
 
 

@@ -6,6 +6,13 @@ branding: {icon: package, color: green}
 inputs:
   wheels:
     description: The wheels, one on each line. Each is a file, a folder, a glob, or a requirement such as torch==2.5.1.
+  from-release:
+    description: The tags of GitHub Releases whose wheels are listed too, where they lie.
+  reports:
+    description: The JSON reports of ship or smoke, or folders of them, one on each line. They say on which GPUs a wheel was tested.
+  token:
+    description: A token that may read the repository's releases.
+    default: ${{ github.token }}
   replace:
     description: Let a wheel take the place of a listed one that has its name and other bytes. Give true or false.
   yank:
@@ -33,8 +40,14 @@ inputs:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
     description: "Use only find-links and the cache. Give true or false."
+  torch-index-url:
+    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+  repository:
+    description: "The repository on GitHub that has the release. Default: GITHUB_REPOSITORY."
   base-url:
     description: "The address of the folder in which the wheels lie, so that they are not copied."
+  variants:
+    description: "Also write each wheel as a variant of PEP 825, which an installer can choose by itself. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

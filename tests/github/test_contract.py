@@ -45,6 +45,7 @@ OWN_INPUTS = {
     "plan": {"allow-forks", "runners-token", "last-artifact", "token", "workflow-repository"},
     "report": {"needs", "token", "name"},
     "sweep": {"token", "name"},
+    "index": {"token"},
     "publish": {"token"},
     "setup-cuda": {
         "cuda",

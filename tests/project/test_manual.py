@@ -214,6 +214,9 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatc
             assert run_script("cuwheel init", **env).returncode == 0
     if example.page == "publish.md":
         start_github(serve, monkeypatch).tags.add("v0.9")
+    if "--from-release" in script:
+        files = {path.name: path.read_bytes() for path in Path("dist").iterdir()}
+        start_github(serve, monkeypatch).add_release("v1.0", files)
     if " sweep " in script:  # `sweep` compares with its last run, which passes here before a new cuBLAS appears
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
         assert run_script(script, **env).returncode == 0

@@ -57,6 +57,7 @@ _LISTED_LAST = (
     "check-disagrees",
     "gpu-unused",
     "test-failed",
+    "wrong-wheel",
 )
 
 # The order in which each kind of check runs. Findings of equal severity are reported in this order.

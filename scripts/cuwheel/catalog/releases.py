@@ -75,6 +75,14 @@ def describe_driver(floor: int) -> str:
     return f"driver {floor}"
 
 
+def cuda_of_driver(branch: int) -> str:
+    """Return the oldest release whose own driver is at least this branch: `12.2` for 535."""
+    for release, entry in _entries().items():
+        if entry.get("driver", branch) >= branch:
+            return release
+    return known_releases()[-1]
+
+
 def parse_driver(text: str) -> int:
     """Return the branch for `535`, `R535`, `535.104.05`, or the CUDA version that nvidia-smi shows, such as `12.2`."""
     if match := _DRIVER_VERSION.fullmatch(text.strip()):

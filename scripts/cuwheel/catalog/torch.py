@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from cuwheel.catalog.tables import load_table
 
 PACKAGE = "torch"
+INDEX_URL = "https://download.pytorch.org/whl"
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class Arguments:
     )
     reports: Sequence[str] = option(
         PUBLISH, kinds.LINES, "JSON reports of `ship`, `smoke` or a matrix's jobs, or folders of them",
-        metavar="PATH", manual="publish.md#which-wheels-passed",
+        metavar="PATH", manual="publish.md#which-wheels-passed", commands={Command.PUBLISH, Command.INDEX},
     )
     untested: bool = option(
         PUBLISH, kinds.SWITCH, "publish wheels though no report shows that they passed",
@@ -179,6 +179,10 @@ class Arguments:
     )
     draft: bool = option(
         PUBLISH, kinds.SWITCH, "leave a release that is not yet published a draft",
+    )
+    from_release: Sequence[str] = option(
+        INDEX, kinds.WORDS, "also list the wheels of the GitHub Release with this tag, where they lie",
+        metavar="TAG", manual="package-index.md#wheels-in-a-github-release",
     )
     replace: bool = option(
         INDEX, kinds.SWITCH, "let a wheel take the place of a listed one that has its name and other bytes",

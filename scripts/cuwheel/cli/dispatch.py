@@ -234,7 +234,8 @@ def run_publish(invocation: Invocation, settings: Settings, result: Result, *, t
     )
 
 
-def _index(invocation: Invocation, settings: Settings, result: Result) -> None:
+def run_index(invocation: Invocation, settings: Settings, result: Result, *, token: str = "") -> None:
+    """Run `index`. An action passes the token, which on the command line comes from a variable."""
     from cuwheel.index import index
 
     arguments = invocation.arguments
@@ -243,10 +244,13 @@ def _index(invocation: Invocation, settings: Settings, result: Result) -> None:
         Path(settings.output),
         settings,
         result,
+        from_releases=kinds.WORDS.parse(arguments.from_release or [], "--from-release"),
+        reports=kinds.LINES.parse(arguments.reports or [], "--reports"),
         replace=arguments.replace,
         yank=kinds.LINES.parse(arguments.yank or [], "--yank"),
         yank_reason=arguments.yank_reason,
         unyank=kinds.LINES.parse(arguments.unyank or [], "--unyank"),
+        token=token,
     )
 
 
@@ -299,5 +303,5 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.SWEEP: _sweep,
     Command.REPORT: _report,
     Command.PUBLISH: run_publish,
-    Command.INDEX: _index,
+    Command.INDEX: run_index,
 }

@@ -27,6 +27,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cuwheel.catalog.torch import INDEX_URL as TORCH_INDEX_URL
 from cuwheel.config import kinds, sections
 from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
 from cuwheel.config.index_options import IndexOptions
@@ -269,8 +270,9 @@ class Settings:
     )
     torch_index_url: str = option(
         BUILD, kinds.TEXT, "an address or a folder with torch's builds for each CUDA, for one that PyPI lacks",
-        default="https://download.pytorch.org/whl", default_text="PyTorch's index", metavar="URL_OR_DIR",
-        commands=sections.USE_TORCH | {Command.PLAN}, is_path=True, is_address=True, is_per_run=True,
+        default=TORCH_INDEX_URL, default_text="PyTorch's index", metavar="URL_OR_DIR",
+        commands=sections.USE_TORCH | {Command.PLAN, Command.INDEX},
+        is_path=True, is_address=True, is_per_run=True,
     )
     build_requires: tuple[str, ...] = option(
         BUILD, kinds.LINES, "more packages for the build",
@@ -354,6 +356,7 @@ class Settings:
     repository: str = option(
         sections.PUBLISH, kinds.TEXT, "the repository on GitHub that has the release",
         default_text="`GITHUB_REPOSITORY`", metavar="OWNER/NAME", is_per_run=True,
+        commands={Command.PUBLISH, Command.INDEX},
     )
     collapse: bool = option(
         WRAP, kinds.SWITCH, "keep the fewest builds for CUDA versions that `--arch` and `--driver` allow",
@@ -362,6 +365,10 @@ class Settings:
     aliases: tuple[str, ...] = option(
         WRAP, kinds.WORDS, "the CUDA releases whose file names each build gets too, such as `12.6,13.0`",
         metavar="LIST", manual="wrap.md#aliases",
+    )
+    variants: bool = option(
+        INDEX, kinds.SWITCH, "also write each wheel as a variant of PEP 825, which an installer can choose by itself",
+        manual="package-index.md#variants", is_per_run=True,
     )
     # fmt: on
 

@@ -27,7 +27,7 @@ from cuwheel.wheel.archive import Archive, require_small
 from cuwheel.wheel.listing import Listing
 
 _ATTEMPTS = 2
-_UNREADABLE_ZIP_ERRORS = (InputError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
+UNREADABLE_ZIP_ERRORS = (InputError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
 _TRUSTED_SECONDS = 7 * 24 * 3600  # after this, the server is asked again about a listing that no hash has verified
 
 
@@ -69,7 +69,7 @@ def read_listing(release: Release, client: HttpClient) -> StoredListing | None:
     Raise NoRangesError if the server sends only whole files.
     """
     for _ in range(_ATTEMPTS):
-        with contextlib.suppress(WrongRangeError, *_UNREADABLE_ZIP_ERRORS):
+        with contextlib.suppress(WrongRangeError, *UNREADABLE_ZIP_ERRORS):
             file = RemoteFile(client, release.location)
             listing = _read_from(file, release.filename)
             if file.sha256 and release.sha256:  # the first is known only if one reply held the whole file

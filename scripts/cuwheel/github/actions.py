@@ -11,6 +11,7 @@ The job actions each do all of one job of a workflow. They run in a "cell", whic
 matrix. `smoke` is the command that installs and imports a wheel.
 """
 
+import functools
 import json
 import os
 import tempfile
@@ -20,6 +21,7 @@ from pathlib import Path
 
 from cuwheel import render
 from cuwheel.cli.arguments import Invocation
+from cuwheel.cli.dispatch import run_index
 from cuwheel.cli.execution import execute, load_settings
 from cuwheel.cli.report_files import refuse_clashing_reports
 from cuwheel.config import Settings
@@ -129,6 +131,9 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
         return run_plan(inputs)
     if action == Command.REPORT:
         return _run_report(inputs)
+    if action == Command.INDEX:  # it runs no code of a wheel, so it may hold a token
+        run_with_token = functools.partial(run_index, token=inputs.get("token", ""))
+        return execute(to_invocation(Command.INDEX, inputs), run_with_token).result, {}
     if action == Command.PUBLISH:
         from cuwheel.github.publishing import run_publish_action
 

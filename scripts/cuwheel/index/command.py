@@ -14,9 +14,15 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.index.contents import Contents
 from cuwheel.index.folder import IndexFolder
+from cuwheel.index.gpu_tests import Reports
+from cuwheel.index.people_page import make_people_page
 from cuwheel.index.reading import Addition, read_local_wheel
+from cuwheel.index.releases import ReleaseReader, ReleaseWheels
 from cuwheel.index.simple_pages import make_simple_pages
+from cuwheel.index.variants import add_variants
 from cuwheel.listed.manifest import ListedWheel, identity_of
+from cuwheel.remote.github_releases import GitHubReleases, token_from_environment
+from cuwheel.remote.urls import is_remote, without_credentials
 from cuwheel.results import IndexUpdate, Result
 from cuwheel.util.text import counted
 
@@ -27,42 +33,110 @@ def index(
     settings: Settings,
     result: Result | None = None,
     *,
-    yank: Sequence[str] = (),
-    yank_reason: str = "",
-    unyank: Sequence[str] = (),
+    from_releases: Iterable[str] = (),
+    reports: Iterable[str] = (),
     replace: bool = False,
+    yank: Iterable[str] = (),
+    yank_reason: str = "",
+    unyank: Iterable[str] = (),
+    token: str = "",
 ) -> Result:
-    """Add `wheels` to the index in a folder, and yank or unyank those that match. If any is refused, nothing changes.
+    """Add wheels to the index in a folder, and yank or unyank those that match. If any is refused, nothing changes.
 
-    `replace` lets a wheel take the place of a listed one that has its name and other bytes.
+    `from_releases` are the tags of GitHub Releases whose wheels are listed too. Without `token`, that of GH_TOKEN or
+    GITHUB_TOKEN is used, if there is one. `reports` say on which GPUs the wheels were tested. `replace` lets a wheel
+    take the place of a listed one that has its name and other bytes.
     """
     result = result or Result()
+    tags = as_string_list(from_releases)
+    reports = as_string_list(reports)
+    yank = as_string_list(yank)
     with result.step("index") as step:
         _validate_base_url(settings.base_url)
         if yank_reason and not yank:
             raise InputError("--yank-reason has no effect without --yank")
+        github = None
+        if tags:
+            github = GitHubReleases(token=token or token_from_environment(), repository=settings.repository)
+        gpu_reports = Reports(reports)
         index_folder = IndexFolder(Path(folder))
         index_folder.read()  # to refuse a folder before any slow work
         store = WheelStore(settings.index_options)
         located = locate(as_string_list(wheels), store)
-        additions = [read_local_wheel(wheel.path, store, settings.base_url) for wheel in located]
-        _refuse_namesakes(additions)
+        local = [read_local_wheel(wheel.path, store, settings.base_url) for wheel in located]
+        _refuse_namesakes(local)
 
-        with index_folder.locked():
+        # A release is read under the lock too. Otherwise an older view of it could undo what another run has listed.
+        with index_folder.locked(), store.cache.scratch() as scratch:
             before = index_folder.read()
             contents = Contents(before)
-            for addition in additions:
-                contents.add(addition, may_replace=replace)
+            releases = []
+            if github:
+                reader = ReleaseReader(github, store, contents, {one.wheel.sha256: one for one in local})
+                releases = [reader.read(tag) for tag in dict.fromkeys(tags)]
+            warnings = _add_wheels(contents, local, releases, may_replace=replace)
+            if reports:
+                warnings += _add_tests(contents, gpu_reports)
             for selector in as_string_list(unyank):
                 contents.set_yanked(selector, reason=None)
-            for selector in as_string_list(yank):
+            for selector in yank:
                 contents.set_yanked(selector, reason=yank_reason)
+            if settings.variants:
+                sources = {wheel.sha256: index_folder.root / wheel.path for wheel in before if not wheel.url}
+                sources |= {one.wheel.sha256: one.source for one in local if one.source}
+                warnings += add_variants(contents, sources, scratch, store)
+            contents.remove_orphaned_variants()
+
             after = contents.wheels
-            index_folder.write(after, contents.copies, make_simple_pages(after))
+            pages = make_simple_pages(after, emptied_folders=index_folder.list_project_folders())
+            pages["index.html"] = make_people_page(after, torch_index_url=_choose_torch_index(settings.torch_index_url))
+            index_folder.write(after, contents.copies, pages)
+            index_folder.delete_unlisted(before, after)
 
         result.index = _describe_update(index_folder.root, before, after)
+        result.warnings = [*(result.warnings or ()), *warnings] or None
         step.reason = _summarise(result.index)
     return result
+
+
+def _add_wheels(
+    contents: Contents, local: Sequence[Addition], releases: Sequence[ReleaseWheels], *, may_replace: bool
+) -> list[str]:
+    """List the wheels, drop those that a release no longer has, and return warnings."""
+    released = [addition for release in releases for addition in release.additions]
+    released_hashes = {addition.wheel.sha256 for addition in released}
+    additions = [*released, *(addition for addition in local if addition.wheel.sha256 not in released_hashes)]
+    _refuse_namesakes(additions)
+    warnings = [warning for release in releases for warning in release.warnings]
+    for addition in additions:
+        if addition.wheel.is_misnamed and not contents.find(addition.wheel.filename):
+            warnings.append(
+                f"the version in the metadata of {addition.wheel.filename} is not that of its name, so pip takes it"
+                " only by its address, which the page gives; a build with --label sets both"
+            )
+        contents.add(addition, may_replace=may_replace)
+    release_names = {release.name for release in releases}
+    contents.keep_only(lambda wheel: wheel.release not in release_names or wheel.sha256 in released_hashes)
+    return warnings
+
+
+def _add_tests(contents: Contents, reports: Reports) -> list[str]:
+    """Record on which GPUs the listed wheels were tested, and return warnings."""
+    reported = list(filter(reports.has, contents.wheels))
+    for wheel in reported:
+        contents.put(reports.add_to(wheel))
+    if not reported:
+        return [
+            "no report has the hash of a listed wheel; give those of `cuwheel ship` or `smoke` for these very files"
+        ]
+    return []
+
+
+def _choose_torch_index(torch_index_url: str) -> str:
+    """Return the address of torch's builds that a public page can name: one without a login, and no folder."""
+    if is_remote(torch_index_url):
+        return without_credentials(torch_index_url)
+    return Settings().torch_index_url
 
 
 def _validate_base_url(url: str) -> None:
@@ -86,7 +160,7 @@ def _refuse_namesakes(additions: Iterable[Addition]) -> None:
         first = first_by_identity.setdefault(identity_of(addition.wheel.filename), addition)
         if first.wheel.sha256 != addition.wheel.sha256:
             raise InputError(
-                f"{first.source} and {addition.source} have one name and other bytes; give each a label, with --label"
+                f"{first} and {addition} have one name and other bytes; give each a label, with --label"
                 " when it is built"
             )
 

@@ -5,7 +5,7 @@ only for a requirement that pins its version. A variant is a copy of a wheel in 
 """
 
 import fnmatch
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -38,9 +38,9 @@ class Contents:
         """Set the record of a wheel."""
         self._wheels[identity_of(wheel.filename)] = wheel
 
-    def remove(self, wheel: ListedWheel) -> None:
-        """Stop listing a wheel."""
-        del self._wheels[identity_of(wheel.filename)]
+    def keep_only(self, should_stay: Callable[[ListedWheel], bool]) -> None:
+        """Stop listing the wheels that fail a test."""
+        self._wheels = {identity: wheel for identity, wheel in self._wheels.items() if should_stay(wheel)}
 
     def add(self, addition: Addition, *, may_replace: bool) -> None:
         """List a wheel, or update the record of one that is listed with the same bytes."""
@@ -59,6 +59,11 @@ class Contents:
         self.put(wheel)
         if not wheel.url:
             self.copies.append(replace(addition, wheel=wheel))
+
+    def remove_orphaned_variants(self) -> None:
+        """Stop listing the variants that were made from a wheel which has been replaced or removed."""
+        hashes = {wheel.sha256 for wheel in self._wheels.values()}
+        self.keep_only(lambda wheel: not wheel.variant_of or wheel.variant_of in hashes)
 
     def set_yanked(self, selector: str, reason: str | None) -> None:
         """Yank the wheels that a selector names, with their variants. A reason of None takes the mark away."""

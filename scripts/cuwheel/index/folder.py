@@ -11,9 +11,9 @@ from pathlib import Path
 
 from cuwheel.errors import InputError
 from cuwheel.index.reading import Addition
-from cuwheel.index.simple_pages import FIND_LINKS_PAGE, GENERATOR_MARK
+from cuwheel.index.simple_pages import FIND_LINKS_PAGE, GENERATOR_MARK, PROJECT_TITLE
 from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, format_manifest, parse_manifest
-from cuwheel.storage.files import atomic_write, sha256_of
+from cuwheel.storage.files import atomic_write, remove_unfinished_writes, sha256_of
 from cuwheel.storage.locks import briefly_locked
 from cuwheel.wheel.rewrite import copy_file
 
@@ -50,11 +50,27 @@ class IndexFolder:
             )
         return []
 
+    def list_project_folders(self) -> list[str]:
+        """Return each folder, as LABEL/PROJECT, that has a project's page of this index."""
+        folders = []
+        for page in self.root.glob("*/*/index.html"):
+            head = _read_head(page)
+            if GENERATOR_MARK in head and f"<title>{PROJECT_TITLE}" in head:
+                folders.append(page.parent.relative_to(self.root).as_posix())
+        return folders
+
     def write(self, wheels: Sequence[ListedWheel], copies: Sequence[Addition], pages: Mapping[str, str]) -> None:
         """Make the folder list `wheels`. `copies` are to lie in it, and `pages` has each page's text by its path."""
         for path in pages:
             if path.endswith(".html"):
                 self._refuse_foreign_page(path)
+        folders = {(self.root / path).parent for path in (*pages, *(copy.wheel.path for copy in copies))}
+        for folder in folders - {self.root}:
+            if (folder / MANIFEST_FILE).exists():
+                raise InputError(f"{folder} is an index of its own, and a label needs that folder; move the index")
+        for folder in folders:
+            remove_unfinished_writes(folder)
+
         with contextlib.ExitStack() as undo:
             for copy in copies:
                 self._copy_in(copy, undo)
@@ -63,7 +79,15 @@ class IndexFolder:
         for path, text in pages.items():
             self._write_if_changed(self.root / path, text.encode())
 
-    def delete(self, wheel: ListedWheel) -> None:
+    def delete_unlisted(self, before: Sequence[ListedWheel], after: Sequence[ListedWheel]) -> None:
+        """Delete the files that are no longer listed. A wheel that has only moved away stays, for users' lock files."""
+        still_listed = {wheel.sha256 for wheel in after}
+        paths_in_use = {wheel.path for wheel in after if not wheel.url}
+        for wheel in before:
+            if not wheel.url and wheel.sha256 not in still_listed and wheel.path not in paths_in_use:
+                self._delete(wheel)
+
+    def _delete(self, wheel: ListedWheel) -> None:
         """Delete the files of a wheel that no page leads to any more."""
         path = self.root / wheel.path
         path.unlink(missing_ok=True)
@@ -86,15 +110,12 @@ class IndexFolder:
         """Delete a wheel after a failure. An interruption may have come just after the manifest took it in."""
         manifest = self.root / MANIFEST_FILE
         if not manifest.exists() or wheel.sha256.encode() not in manifest.read_bytes():
-            self.delete(wheel)
+            self._delete(wheel)
 
     def _refuse_foreign_page(self, relative_path: str) -> None:
         path = self.root / relative_path
-        if not path.exists():
+        if not path.exists() or GENERATOR_MARK in _read_head(path):
             return
-        with path.open("rb") as page:
-            if GENERATOR_MARK.encode() in page.read(_HEAD_SIZE):
-                return
         raise InputError(
             f"{path} was not written by cuwheel, and would be replaced; move it away and list its wheels again,"
             f" or give the index a folder of its own, such as -o {self.root / 'whl'}"
@@ -106,6 +127,11 @@ class IndexFolder:
             return
         with atomic_write(path) as stream:
             stream.write(content)
+
+
+def _read_head(page: Path) -> str:
+    with page.open("rb") as stream:
+        return stream.read(_HEAD_SIZE).decode(errors="replace")
 
 
 def _metadata_path(wheel_path: Path) -> Path:

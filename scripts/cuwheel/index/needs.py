@@ -63,6 +63,9 @@ def read_needs(facts: WheelFacts) -> Needs:
     torch_versions = guessed.torch
     if torch_versions is None and _links_torch(facts) and listing.name != torch.PACKAGE:
         torch_versions = ""
+    labelled_minor = torch_range.find_minor_in(listing.version.local or "")
+    if labelled_minor and _uses_cxx_interface_of_torch(facts):  # that changes with each minor, whatever is required
+        torch_versions = f"=={labelled_minor}.*"
     needs = replace(
         guessed,
         cuda=cuda,
@@ -85,7 +88,9 @@ def with_grid(needs: Needs, grid: Iterable[GridRow]) -> Needs:
         working = [int(driver) for driver, cell in row.drivers.items() if cell in (GpuSupport.NATIVE, GpuSupport.JIT)]
         if working:
             oldest_drivers[row.arch] = max(min(working), needs.driver)
-    return replace(needs, gpus=oldest_drivers)
+    natively_served = {row.arch for row in rows if GpuSupport.NATIVE in row.drivers.values()}
+    jit_gpus = tuple(arch for arch in oldest_drivers if arch not in natively_served)
+    return replace(needs, gpus=oldest_drivers, jit_gpus=jit_gpus)
 
 
 def _find_majors(context: WheelContext) -> tuple[int, ...]:
@@ -103,6 +108,11 @@ def _find_majors(context: WheelContext) -> tuple[int, ...]:
 
 def _links_torch(facts: WheelFacts) -> bool:
     return any(torch.is_library(name) for binary in facts.binaries.values() for name in binary.all_needs)
+
+
+def _uses_cxx_interface_of_torch(facts: WheelFacts) -> bool:
+    groups = (group for binary in facts.binaries.values() for group in binary.imports if not group.weak)
+    return any(torch.is_cxx_symbol(symbol) for group in groups for symbol in group.names)
 
 
 def _is_for_extra(requirement: Requirement) -> bool:

@@ -7,6 +7,7 @@ binaries into `WheelFacts`, and caches those.
 import email.parser
 import hashlib
 import urllib.parse
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,9 +20,11 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.index.needs import guess_needs, read_needs
 from cuwheel.listed.manifest import ListedWheel, require_listable
+from cuwheel.listed.variant_json import parse_variant_json
 from cuwheel.storage.files import sha256_of
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.name import parse_name
 
 
 @dataclass(frozen=True)
@@ -30,24 +33,28 @@ class Addition:
 
     wheel: ListedWheel
     source: Path | None = None  # its file on this machine, if there is one
-    metadata: bytes = b""  # its METADATA, if that is to be written beside it
+    metadata: bytes = b""  # its METADATA
+
+    def __str__(self) -> str:
+        return str(self.source or self.wheel.url)
 
 
 def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> Addition:
     """Read a wheel on this machine. With `base_url`, it is listed as lying there, and is not to be copied."""
     require_listable(path.name)
     facts = store.facts(Release.at(str(path)))
-    archive = Archive(path)
-    metadata = archive.read(f"{facts.listing.dist_info}/METADATA")
-    wheel = describe(facts.listing, metadata, sha256=sha256_of(path), size=path.stat().st_size)
-    wheel = replace(wheel, needs=read_needs(facts))
+    addition = describe(facts.listing, Archive(path).read, sha256=sha256_of(path), size=path.stat().st_size)
+    wheel = replace(addition.wheel, needs=read_needs(facts))
     if base_url:
-        return Addition(replace(wheel, url=f"{base_url.rstrip('/')}/{urllib.parse.quote(path.name)}"), path)
-    return Addition(replace(wheel, metadata_sha256=hashlib.sha256(metadata).hexdigest()), path, metadata)
+        wheel = replace(wheel, url=f"{base_url.rstrip('/')}/{urllib.parse.quote(path.name)}")
+    else:
+        wheel = replace(wheel, metadata_sha256=hashlib.sha256(addition.metadata).hexdigest())
+    return Addition(wheel, path, addition.metadata)
 
 
-def describe(listing: Listing, metadata: bytes, *, sha256: str, size: int) -> ListedWheel:
-    """Return the record of a wheel, as far as its name and metadata tell. Raise if no installer would take it."""
+def describe(listing: Listing, read_member: Callable[[str], bytes], *, sha256: str, size: int) -> Addition:
+    """Describe a wheel as far as its name and metadata tell. Raise if no installer would take it."""
+    metadata = read_member(f"{listing.dist_info}/METADATA")
     headers = email.parser.HeaderParser().parsestr(metadata.decode("utf-8-sig", "replace"))
     name = headers.get("Name", "").strip()
     stated_version = headers.get("Version", "").strip()
@@ -61,7 +68,7 @@ def describe(listing: Listing, metadata: bytes, *, sha256: str, size: int) -> Li
             f"{listing.filename} cannot be listed: its metadata says that it is {name!r} {stated_version!r},"
             " so installers would refuse it"
         )
-    return ListedWheel(
+    wheel = ListedWheel(
         filename=listing.filename,
         sha256=sha256,
         size=size,
@@ -69,7 +76,24 @@ def describe(listing: Listing, metadata: bytes, *, sha256: str, size: int) -> Li
         summary=" ".join(headers.get("Summary", "").split()),
         is_misnamed=version != listing.version,
         needs=guess_needs(listing),
+        variant_json=_read_variant_json(listing, read_member),
     )
+    return Addition(wheel, metadata=metadata)
+
+
+def _read_variant_json(listing: Listing, read_member: Callable[[str], bytes]) -> str:
+    """Return the variant.json of a wheel whose name ends in a variant label, as in PEP 825, or an empty string."""
+    label = parse_name(listing.filename).variant
+    if not label:
+        return ""
+    try:
+        text = read_member(f"{listing.dist_info}/variant.json").decode()
+        is_valid = label in parse_variant_json(text).properties_by_label
+    except (KeyError, ValueError):
+        is_valid = False
+    if not is_valid:
+        raise InputError(f"{listing.filename} cannot be listed: it has no variant.json that describes {label}")
+    return text
 
 
 def _if_valid(requires_python: str) -> str:

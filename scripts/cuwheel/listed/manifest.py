@@ -6,13 +6,16 @@ such as `cu128`. A variant is a wheel in the sense of PEP 825, with properties b
 
 import json
 import re
+import urllib.parse
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cuwheel.errors import InputError
+from cuwheel.listed.variant_json import parse_variant_json
 from cuwheel.util import serialize
 from cuwheel.wheel.name import WheelName, parse_name
 
@@ -22,6 +25,7 @@ _SCHEMA = 1  # the version of the format. It rises if an older cuwheel would los
 # Labels that cannot be a folder's name: those of the index's own files, and those of Windows' devices.
 _RESERVED_LABEL = re.compile(r"simple|index\.html|(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_ARCHITECTURE = re.compile(r"sm_[1-9][0-9]{1,2}")
 _UNSAFE_IN_FILENAME = re.compile(r"[/\\:\x00-\x1f\x7f]")
 
 
@@ -36,6 +40,7 @@ class Needs:
     driver: int = 0  # the oldest branch, such as 535
     # The oldest driver for each architecture that its kernels run on. None if it has none, or they were not read.
     gpus: dict[str, int] | None = None
+    jit_gpus: tuple[str, ...] = ()  # those of `gpus` for which the driver must compile its kernels first
     torch: str | None = None  # the versions that it works with, as a specifier; None if it does not use torch
     from_binaries: bool = False  # False if only the wheel's name and its metadata were read
 
@@ -70,7 +75,7 @@ class ListedWheel:
     variant_json: str = ""  # for a variant, the text of its variant.json
     variant_of: str = ""  # for a variant that cuwheel made, the hash of the wheel that it was made from
 
-    @property
+    @cached_property
     def name(self) -> WheelName:
         """Return the parts of its file name."""
         return parse_name(self.filename)
@@ -94,6 +99,11 @@ class ListedWheel:
     def path(self) -> str:
         """Return its path in the index's folder. It lies there only if it has no `url`."""
         return "/".join(filter(None, [self.project_folder, self.subfolder, self.filename]))
+
+    @property
+    def address(self) -> str:
+        """Return its URL with its hash. If it lies in the index's folder, the URL is relative to that."""
+        return f"{self.url or urllib.parse.quote(self.path)}#sha256={self.sha256}"
 
 
 def identity_of(filename: str) -> tuple[object, ...]:
@@ -145,7 +155,7 @@ def parse_manifest(content: bytes, source: str) -> list[ListedWheel]:
 
 
 def _parse_entry(entry: object) -> ListedWheel:
-    """Return one wheel of a manifest, once the fields that become paths and addresses are known to be safe."""
+    """Return one wheel of a manifest, after checking the fields that become paths or addresses, or are parsed."""
     wheel = serialize.load(ListedWheel, entry)
     try:
         require_listable(wheel.filename)
@@ -155,4 +165,8 @@ def _parse_entry(entry: object) -> ListedWheel:
         raise ValueError(f"the hash or the subfolder of {wheel.filename} is malformed")
     if wheel.url and not wheel.url.startswith(("http://", "https://", "file:")):
         raise ValueError(f"the address of {wheel.filename} is malformed")
+    if not all(map(_ARCHITECTURE.fullmatch, (*(wheel.needs.gpus or ()), *wheel.needs.jit_gpus))):
+        raise ValueError(f"the GPUs of {wheel.filename} are malformed")
+    if wheel.variant_json:
+        parse_variant_json(wheel.variant_json)
     return wheel

@@ -44,16 +44,23 @@ class _Part(NamedTuple):
 
 
 class RemoteFile(io.BytesIO):
-    """As much of a binary file object as zipfile needs: `tell`, `seek` and `read`."""
+    """As much of a binary file object as zipfile needs: `tell`, `seek` and `read`.
 
-    def __init__(self, client: HttpClient, url: str) -> None:
+    With the file's `size`, it also works with a server that takes no range that counts from the end.
+    """
+
+    def __init__(self, client: HttpClient, url: str, *, size: int = 0) -> None:
         super().__init__()
         self._client = client
         self._url = url
-        self._size = 0  # the first response tells it
+        self._size = size  # if it is 0, the first response tells it
         self._position = 0
         self._parts: list[_Part] = []
-        self._fetch(None, None)  # a zip's list of members is at its end
+        # A zip's list of members is at its end.
+        if size:
+            self._fetch(max(size - _LEAST_BYTES_PER_REQUEST, 0), size)
+        else:
+            self._fetch(None, None)
 
     @property
     def fingerprint(self) -> str:

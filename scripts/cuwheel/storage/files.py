@@ -110,6 +110,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         hidden_path.unlink(missing_ok=True)
 
 
+def remove_unfinished_writes(folder: Path) -> None:
+    """Remove the hidden files of any `atomic_write` in a folder that was killed. Nobody else may be writing there."""
+    for path in long_path(folder).glob(f".{'[0-9a-f]' * 16}.partial"):
+        path.unlink(missing_ok=True)
+
+
 def _open_nameless(folder: Path) -> BinaryIO | None:
     """Return a file that the kernel removes even if the process is killed, or None where there is no such thing."""
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):

@@ -1,0 +1,280 @@
+"""Add to an index, also with bad input, with another run at the same time, and with a kill at each write.
+
+`list_sound_wheels` follows every link of an index, and asserts that each file is there and has its hash.
+"""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuwheel.config import Settings
+from cuwheel.index import index
+from cuwheel.storage import files
+from tests.support.kit import ROOT, wheel
+from tests.support.static_sites import list_sound_wheels, read_links, snapshot
+
+pytestmark = pytest.mark.quick
+VARIABLES = {"PYTHONPATH": str(ROOT / "scripts"), "CUWHEEL_NO_INDEX": "1"}
+# For each number, forks a run on a copy of the site that is killed just before that rename or removal in the copy.
+KILL_AT_EACH_WRITE = """
+import itertools, os, shutil, signal, sys
+import cuwheel.index
+from cuwheel import cli
+
+def kill_at(countdown, site):
+    def hook(event, arguments):
+        if event in ("os.rename", "os.remove") and site in str(arguments[0]) and os.path.exists(arguments[0]):
+            if next(countdown) == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+    sys.addaudithook(hook)
+
+for number in itertools.count():
+    site = shutil.copytree("site", f"killed/{number}")
+    if os.fork() == 0:
+        kill_at(itertools.count(number, -1), site)
+        os._exit(cli.main([*sys.argv[1:], "-o", site]))
+    if os.waitstatus_to_exitcode(os.wait()[1]) != -signal.SIGKILL:
+        break
+"""
+# As the first release with an index wrote it, with only the fields that every record must have.
+SCHEMA_1 = {"schema": 1, "wheels": [{"filename": "old-1.0-py3-none-any.whl", "sha256": "a" * 64, "size": 1}]}
+
+
+@pytest.fixture
+def add(offline):
+    """Return a function that runs `index` on the folder `site`."""
+    return lambda *arguments: offline("index", *arguments, "-o", "site")
+
+
+def test_runs_add_up_and_repeating_one_changes_no_file(add):
+    first = wheel("first", "Demo.Package", "1.0")
+    second = wheel("second", "demo-package", "1.1")
+    add(first)
+    ran = add(second)
+    times = {path: path.stat().st_mtime_ns for path in snapshot("site")}
+
+    again = add(first, second)
+
+    assert ran.step("index")["reason"] == "1 added; site lists 2 wheels"
+    assert again.step("index")["reason"] == "nothing new; site lists 2 wheels"
+    assert list(read_links("site/simple/demo-package/index.html")) == [first.name, second.name]
+    assert {path: path.stat().st_mtime_ns for path in snapshot("site")} == times
+
+
+@pytest.mark.parametrize(("name", "version"), [("demo", "1.0+cu128"), ("DEMO", "1.0.0+CU128")])
+def test_other_bytes_under_a_listed_name_need_replace(add, name, version):
+    listed = wheel("first", "demo", "1.0+cu128")
+    other = wheel("second", name, version, {"demo.py": ""})
+    add(listed)
+    before = snapshot("site")
+
+    refused = add(wheel("second", "innocent"), other)
+    together = add(listed, other, "--replace")
+
+    assert (refused.code, together.code) == (2, 2)
+    assert "with other bytes" in refused.json["error"]
+    assert snapshot("site") == before
+    assert add(other, "--replace").json["index"]["replaced"] == [other.name]
+    assert [path.read_bytes() for path in Path("site").rglob("*.whl")] == [other.read_bytes()]
+    assert list_sound_wheels("site") == {other.name}
+
+
+def test_a_yank_outlasts_listing_the_wheel_again_until_it_is_undone(add):
+    names = [wheel("dist", "demo", version).name for version in ("1.0+cpu", "1.0+cu128", "1.1")]
+
+    yanked = add("dist", "--yank", "Demo==1.0")
+    add("dist")
+    unyanked = add("--unyank", f"dist/{names[0]}")
+
+    assert yanked.json["index"]["yanked"] == names[:2]
+    assert unyanked.json["index"]["unyanked"] == names[:1]
+    assert [link.get("data-yanked") for link in read_links("site/find-links.html").values()] == [None, "", None]
+
+
+def test_requires_python_is_on_the_link(add, monkeypatch):
+    metadata = "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\nRequires-Python: >=3.10,\n <4\n"
+    monkeypatch.setattr("tests.support.kit._metadata_text", lambda *_: metadata)
+
+    add(wheel("dist", "demo"))
+
+    assert 'data-requires-python="&gt;=3.10, &lt;4"' in Path("site/simple/demo/index.html").read_text()
+
+
+def test_labels_that_would_clash_with_the_index_get_another_folder(add):
+    labels = ("simple", "index.html", "AUX", "CU_128", "find.links.html")
+    names = {wheel("dist", "demo", version).name for version in ("1.0", *(f"1.0+{label}" for label in labels))}
+
+    ran = add("dist")
+
+    folders = ["cu.128", "find.links.html", "label-aux", "label-index.html", "label-simple", "simple"]
+    assert ran.json["index"]["indexes"] == folders
+    assert list_sound_wheels("site") == names
+
+
+@pytest.mark.parametrize(
+    ("filename", "message"),
+    [
+        ("..-1.0-py3-none-any.whl", "no project of that name"),
+        ("demo-1.0+..-py3-none-any.whl", "is not a wheel"),
+        ("demo-1.0-1\\x-py3-none-any.whl", "a character that no wheel's name has"),
+        ("other-1.0-py3-none-any.whl", "its metadata says that it is 'demo' '1.0'"),
+        ("demo-2.0-py3-none-any.whl", "its metadata says that it is 'demo' '1.0'"),
+    ],
+)
+def test_a_name_that_no_installer_takes_is_refused(add, filename, message):
+    ran = add(wheel("dist", "demo").rename(Path("dist", filename)))
+
+    assert ran.code == 2
+    assert message in ran.json["error"]
+    assert not Path("site").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--base-url", "example.test/wheels"], "must be the address of a folder"),
+        (["--base-url", "http://127.0.0.1:9/wheels?key=1"], "must be the address of a folder"),
+        (["--base-url", "http://me:secret@127.0.0.1:9/wheels"], "has a login in it"),
+        (["--yank", "demo==3"], "matches no wheel"),
+        (["--unyank", "demo"], "matches no wheel"),
+        (["--yank-reason", "broken"], "no effect without --yank"),
+        (["--reports", "absent.json"], "neither a JSON report nor a folder"),
+    ],
+)
+def test_a_bad_flag_changes_nothing(add, flags, message):
+    add(wheel("first", "demo", "1.0"))
+    before = snapshot("site")
+
+    ran = add(wheel("second", "demo", "2.0"), *flags)
+
+    assert ran.code == 2
+    assert message in ran.json["error"]
+    assert snapshot("site") == before
+
+
+@pytest.mark.parametrize("page", ["index.html", "find-links.html", "simple/index.html", "cu128/demo/index.html"])
+def test_a_page_that_cuwheel_did_not_write_is_kept(add, offline, page):
+    Path("site", page).parent.mkdir(parents=True)
+    Path("site", page).write_text("<h1>Mine</h1>")
+    before = snapshot("site")
+
+    ran = add(wheel("dist", "demo", "1.0+cu128"))
+
+    assert ran.code == 2
+    assert "was not written by cuwheel" in ran.json["error"]
+    assert snapshot("site") == before
+    assert offline("index", "dist", *ran.json["error"].split()[-2:]).code == 0  # what the message suggests
+
+
+def test_an_index_inside_another_is_left_alone(add, offline):
+    inner = wheel("inner", "demo", "2.0.dev1")
+    offline("index", inner, "-o", "site/nightly")
+    before = snapshot("site/nightly")
+
+    assert add(wheel("dist", "demo")).code == 0
+    assert add(wheel("dist", "demo", "1.0+nightly")).code == 2
+    assert snapshot("site/nightly") == before
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        (None, "is gone"),
+        ("", "is damaged"),
+        ("<<<<<<< HEAD\n", "is damaged"),
+        (json.dumps(SCHEMA_1 | {"schema": 2}), "a newer cuwheel"),
+        (json.dumps(SCHEMA_1).replace("old-", "../old-"), "is damaged"),
+        (json.dumps(SCHEMA_1).replace('"size"', '"subfolder": "..", "size"'), "is damaged"),
+        (json.dumps(SCHEMA_1).replace('"size"', '"variant_json": "[]", "size"'), "is damaged"),
+        (json.dumps(SCHEMA_1).replace('"size"', '"needs": {"gpus": {"H100": 1}}, "size"'), "is damaged"),
+    ],
+)
+def test_a_manifest_that_cannot_be_used_is_not_written_over(add, manifest, message):
+    add(wheel("first", "demo", "1.0"))
+    Path("site/cuwheel-index.json").unlink()
+    if manifest is not None:
+        Path("site/cuwheel-index.json").write_text(manifest)
+    before = snapshot("site")
+
+    ran = add(wheel("second", "demo", "2.0"))
+
+    assert ran.code == 2
+    assert message in ran.json["error"]
+    assert snapshot("site") == before
+
+
+def test_the_first_schema_of_the_manifest_is_read_as_windows_saves_it_too(add):
+    Path("site").mkdir()
+    Path("site/cuwheel-index.json").write_text(json.dumps(SCHEMA_1, indent=1), "utf-16", newline="\r\n")
+
+    add(wheel("dist", "demo"))
+
+    assert list(read_links("site/simple/index.html")) == ["demo", "old"]
+
+
+def test_a_full_disk_leaves_no_half_added_wheel(add, monkeypatch):
+    add(wheel("first", "demo", "1.0"))
+    before = snapshot("site")
+    real_rename = files.rename
+
+    def rename(source, destination):
+        if destination.name == "cuwheel-index.json":
+            raise OSError(errno.ENOSPC, "No space left on device", str(destination))
+        real_rename(source, destination)
+
+    monkeypatch.setattr(files, "rename", rename)
+
+    assert add(wheel("second", "demo", "2.0")).code == 3
+    assert snapshot("site") == before
+
+
+def test_a_kill_at_any_write_leaves_every_link_sound_and_the_next_run_finishes(add, offline, tmp_path):
+    earlier = {wheel("first", "demo", version).name for version in ("1.0", "1.0+cu126")}
+    add("first")
+    for version in ("1.0", "1.1", "1.1+cu130"):
+        wheel("second", "demo", version, {"demo.py": ""})
+    arguments = ["index", "second", "--replace", "--yank", "demo==1.0+cu126"]
+    variables = os.environ | VARIABLES | {"CUWHEEL_CACHE_DIR": str(tmp_path / "cache")}
+
+    subprocess.run([sys.executable, "-c", KILL_AT_EACH_WRITE, *arguments], env=variables, check=True)
+
+    *killed, finished = sorted(Path("killed").iterdir(), key=lambda site: int(site.name))
+    pages = [path.relative_to(finished) for path in finished.rglob("*.html")]
+    assert len(killed) > 12
+    for site in killed:
+        assert list_sound_wheels(site) >= earlier
+        assert offline(*arguments, "-o", site).code == 0
+        assert [(site / page).read_bytes() for page in pages] == [(finished / page).read_bytes() for page in pages]
+        assert list(site.rglob(".*")) == []
+
+
+def test_runs_at_the_same_time_lose_no_wheel(tmp_path):
+    wheels = [wheel("dist", "demo", f"1.{number}") for number in range(8)]
+    code = """
+import os, sys
+from cuwheel.config import Settings
+from cuwheel.index import index
+for wheel in sys.argv[1:]:
+    if os.fork() == 0:
+        os._exit(index([wheel], "site", Settings(no_index=True, cache_dir="cache")).exit_code)
+sys.exit(max(os.wait()[1] for _ in sys.argv[1:]))
+"""
+
+    subprocess.run([sys.executable, "-c", code, *wheels], env=os.environ | VARIABLES, check=True)
+
+    assert list_sound_wheels("site") == {path.name for path in wheels}
+
+
+@pytest.mark.portable
+def test_python_can_call_it_with_plain_strings():
+    path = wheel("dist", "demo", "1.0+cu128", tag="py3-none-win_amd64")
+
+    result = index("dist", "site", Settings(no_index=True, cache_dir="cache"), yank="demo==1.0")
+
+    assert result.index.added == result.index.yanked == [path.name]
+    assert list_sound_wheels("site") == {path.name}
