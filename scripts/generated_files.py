@@ -34,6 +34,7 @@ ACTION_COMMANDS = {
     "actions/build/action.yml": Command.BUILD,
     "actions/wrap/action.yml": Command.WRAP,
     "actions/slim/action.yml": Command.SLIM,
+    "actions/combine/action.yml": Command.COMBINE,
     "actions/patch/action.yml": Command.PATCH,
     "actions/check/action.yml": Command.CHECK,
     "actions/smoke/action.yml": Command.SMOKE,

@@ -61,7 +61,7 @@ OWN_OUTPUTS = {
     "track": {"issue"},
     "publish": {"url"},
     "build": {"upload", "retention-days"},
-    "status": {"issue", "state"},
+    "status": {"combined", "issue", "state"},
     "install": {"cuda", "CUDA_PATH"},
 }
 # What the steps of a job action tell each other about GitHub's cache.

@@ -142,6 +142,9 @@ def write_wheels_and_binaries(links):
     package(".", uses_cublas, name="mypackage", tag="cp312-cp312-linux_x86_64")
     for folder in ("wheelhouse", "old-wheels"):
         package(folder, extension(), name="mypackage", version="0.9")
+    for backend in ("cpu", "cuda"):
+        files = {f"mypackage/libmine_{backend}.so": library()}
+        wheel(f"builds/{backend}", "mypackage", files=files, tag="cp312-cp312-manylinux_2_28_x86_64")
     Path("libfoo.so").write_bytes(library(links=(library("libbar.so"), library("libunused.so"))))
     Path("foo.dll").write_bytes(dlls.dll("foo.dll", imports={"cublas64_12.dll": ["cublasCreate_v2"]}))
 

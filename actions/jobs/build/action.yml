@@ -73,7 +73,8 @@ runs:
     - if: ${{ !cancelled() && steps.build.outputs.upload == 'true' }}
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:
-        name: ${{ inputs.name }}-wheels-${{ fromJSON(inputs.job).id }}
+        # A wheel that is to be combined with others is only a part, and must not be published.
+        name: ${{ inputs.name }}-${{ fromJSON(inputs.job).combining && format('parts-{0}', fromJSON(inputs.job).combining.id) || 'wheels' }}-${{ fromJSON(inputs.job).id }}
         path: cuwheel-wheels/*.whl
         if-no-files-found: error
         compression-level: 0

@@ -61,6 +61,10 @@ runs:
         pattern: ${{ inputs.name }}-job-*
         merge-multiple: true
         path: ${{ runner.temp }}/cuwheel-reports
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ inputs.name }}-parts-*
+        path: ${{ runner.temp }}/cuwheel-parts
     - id: status
       shell: ${{ inputs.python || (runner.os == 'Windows' && 'python' || 'python3') }} -I {0}
       env:
@@ -71,6 +75,14 @@ runs:
         import os, runpy, sys
         sys.argv[1:] = ["jobs/status"]
         runpy.run_path(os.path.join(os.environ["GITHUB_ACTION_PATH"], "..", "..", "..", "scripts", "action.py"), run_name="__main__")
+    - if: ${{ !cancelled() && steps.status.outputs.combined == 'true' }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ inputs.name }}-wheels-combined
+        path: ${{ runner.temp }}/cuwheel-combined/*.whl
+        if-no-files-found: error
+        compression-level: 0
+        overwrite: true
     - if: ${{ !cancelled() && steps.status.outputs.state != '' }}
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:

@@ -47,7 +47,13 @@ runs:
         key: ${{ steps.prepare.outputs.facts-key }}
         restore-keys: ${{ steps.prepare.outputs.facts-key }}
         path: ${{ steps.prepare.outputs.facts-path }}
-    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+    - if: ${{ fromJSON(inputs.job).combining }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ inputs.name }}-parts-${{ fromJSON(inputs.job).combining.id }}-build-*
+        path: cuwheel-parts
+    - if: ${{ !fromJSON(inputs.job).combining }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         name: ${{ inputs.name }}-wheels-${{ fromJSON(inputs.job).build }}
         path: cuwheel-wheels

@@ -27,10 +27,14 @@ def judge_builds(reports: JobReports) -> list[BuildVerdict]:
     for build in reports.planned_cells:
         if build.column != BUILD or build.status != CellStatus.PLANNED:
             continue
-        tests = [cell for cell in reports.planned_cells if cell.build == build.id]
-        cells = [judge_cell(cell, reports) for cell in (build, *tests)]
-        hashes = _hashes_of(build, reports)
-        objections = (_find_objection(cell, hashes, reports) for cell in cells)
+        # The builds that are joined into one wheel stand or fall together.
+        build_ids = next((one.builds for one in reports.combinings if build.id in one.builds), (build.id,))
+        builds = [cell for cell in reports.planned_cells if cell.id in build_ids]
+        tests = [cell for cell in reports.planned_cells if cell.build in build_ids]
+        cells = [judge_cell(cell, reports) for cell in (*builds, *tests)]
+        built_hashes = frozenset().union(*(_hashes_of(cell, reports) for cell in builds))
+        objections = (_find_objection(cell, built_hashes, reports) for cell in cells)
+        hashes = frozenset(wheel.sha256 for wheel in reports.final_wheels_of(build) if wheel.sha256)
         passed_on = dict.fromkeys(cell.column for cell in cells if cell.status == CellStatus.PASSED)
         verdicts.append(BuildVerdict(build, hashes, tuple(passed_on), objection=next(filter(None, objections), "")))
     return verdicts
@@ -53,4 +57,11 @@ def _find_objection(cell: Cell, built_hashes: frozenset[str], reports: JobReport
 
 
 def _hashes_of(cell: Cell, reports: JobReports) -> frozenset[str]:
-    return frozenset(wheel.sha256 for wheel in reports.wheels_of(cell) if wheel.sha256)
+    """Return the hashes of the built wheels that a cell's job had. For a combined wheel, those are its parts'."""
+    hashes: set[str] = set()
+    for wheel in reports.wheels_of(cell):
+        if wheel.combined_from:
+            hashes.update(part.sha256 for part in wheel.combined_from)
+        elif wheel.sha256:
+            hashes.add(wheel.sha256)
+    return frozenset(hashes)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cuwheel.errors import InputError
 from cuwheel.results import Result, WheelResult
-from cuwheel.results.matrix import Cell, CellStatus, SmokeJob
+from cuwheel.results.matrix import Cell, CellStatus, Combining, SmokeJob
 from cuwheel.util import serialize
 from cuwheel.util.text import read_text
 
@@ -45,6 +45,20 @@ class JobReports:
             by_id={cell.id: _read_cell_report(folder, cell) for cell in plan.cells},
             plan=plan,
         )
+
+    @property
+    def combinings(self) -> list[Combining]:
+        """Return the wheels that the plan joins from those of several builds."""
+        builds = self.plan.matrix.build.include if self.plan.matrix else ()
+        return list(dict.fromkeys(job.combining for job in builds if job.combining))
+
+    def final_wheels_of(self, build: Cell) -> list[WheelResult]:
+        """Return the wheels that a build is published as: its own, or the combined one as each test of that saw it."""
+        for combining in self.combinings:
+            if build.id in combining.builds:
+                tests = [cell for cell in self.planned_cells if cell.build in combining.builds]
+                return [wheel for cell in tests for wheel in self.wheels_of(cell) if wheel.combined_from]
+        return self.wheels_of(build)
 
     def wheels_of(self, cell: Cell) -> list[WheelResult]:
         """Return the wheels in a cell's report, or none if it has no report."""

@@ -20,7 +20,17 @@ from typing import Any
 from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
-from cuwheel.config.sections import BUILDERS, CHECK, EXPLICIT_EDITS, GENERAL, INDEX, MATRIX, PUBLISH, SMOKE
+from cuwheel.config.sections import (
+    BUILDERS,
+    CHECK,
+    EXPLICIT_EDITS,
+    FETCH_FOR_ANY_MACHINE,
+    GENERAL,
+    INDEX,
+    MATRIX,
+    PUBLISH,
+    SMOKE,
+)
 from cuwheel.config.settings import Settings
 
 _TEST_ONE_CELL = {Command.SMOKE, Command.SWEEP}
@@ -38,7 +48,7 @@ class Arguments:
     project: str = option(
         GENERAL, kinds.TEXT, "the project whose settings apply; `smoke` and `sweep` also run its tests on a GPU",
         metavar="DIR",
-        commands={Command.WRAP, Command.SLIM, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
+        commands=FETCH_FOR_ANY_MACHINE | {Command.SMOKE},
     )
     dry_run: bool = option(
         GENERAL, kinds.SWITCH, "say what would be done, and change nothing",

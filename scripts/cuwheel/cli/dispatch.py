@@ -136,6 +136,12 @@ def _slim(invocation: Invocation, settings: Settings, result: Result) -> None:
     slim(invocation.operands, Path(settings.output), settings, result)
 
 
+def _combine(invocation: Invocation, settings: Settings, result: Result) -> None:
+    from cuwheel.combine import combine
+
+    combine(invocation.operands, Path(settings.output), settings, result)
+
+
 def _patch(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.patch import ExplicitEdits, patch
 
@@ -294,6 +300,7 @@ _HANDLERS: dict[Command, Callable[[Invocation, Settings, Result], None]] = {
     Command.REPAIR: _repair,
     Command.WRAP: _wrap,
     Command.SLIM: _slim,
+    Command.COMBINE: _combine,
     Command.PATCH: _patch,
     Command.CHECK: _check,
     Command.SMOKE: _smoke,

@@ -66,6 +66,7 @@ USAGES = {
     ),
     Command.WRAP: Usage("make a wheel open CUDA's libraries at the first call, in any safe major", _WHEELS),
     Command.SLIM: Usage("compress a wheel's device code better, and drop what the promised GPUs never use", _WHEELS),
+    Command.COMBINE: Usage("join the builds of one release, as for the CPU and each CUDA, into one wheel", _WHEELS),
     Command.PATCH: Usage(
         "fix what check finds, or make explicit edits",
         Operand("WHEEL", f"{_WHEEL_FORMS}; for explicit edits, also a bare ELF or PE file", "+"),

@@ -18,6 +18,7 @@ class Command(StrEnum):
     REPAIR = "repair"
     WRAP = "wrap"
     SLIM = "slim"
+    COMBINE = "combine"
     PATCH = "patch"
     CHECK = "check"
     SMOKE = "smoke"

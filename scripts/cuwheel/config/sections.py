@@ -13,10 +13,12 @@ SLIM_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.SLIM})
 PATCH_WHEELS = frozenset({Command.SHIP, Command.REPAIR, Command.PATCH})
 CHECK_WHEELS = PATCH_WHEELS | {Command.CHECK, Command.SWEEP}
 TEST_WHEELS = frozenset({Command.SHIP, Command.SMOKE, Command.SWEEP})
-WRITE_WHEELS = BUILDERS | WRAP_WHEELS | SLIM_WHEELS | PATCH_WHEELS
+WRITE_WHEELS = BUILDERS | WRAP_WHEELS | SLIM_WHEELS | PATCH_WHEELS | {Command.COMBINE}
 RESOLVE_DEPENDENCIES = CHECK_WHEELS | TEST_WHEELS
 # These can fetch wheels for another platform or Python.
-FETCH_FOR_ANY_MACHINE = frozenset({Command.WRAP, Command.SLIM, Command.PATCH, Command.CHECK, Command.SWEEP})
+FETCH_FOR_ANY_MACHINE = frozenset(
+    {Command.WRAP, Command.SLIM, Command.COMBINE, Command.PATCH, Command.CHECK, Command.SWEEP}
+)
 USE_TORCH = BUILDERS | PATCH_WHEELS | {Command.CHECK, Command.SMOKE, Command.SWEEP}
 PRUNE_OR_MEASURE = frozenset({Command.CACHE_INFO, Command.CACHE_PRUNE, Command.TOOLKIT_PRUNE})
 
@@ -27,6 +29,7 @@ TOOLKIT = Section("The toolkit", INSTALL_A_TOOLKIT | {Command.TOOLKIT_LIST})
 BUILD = Section("Building", BUILDERS)
 WRAP = Section("Wrapping", WRAP_WHEELS)
 SLIM = Section("Slimming", SLIM_WHEELS)
+COMBINE = Section("Combining", {Command.COMBINE})
 PATCH = Section("Patching", PATCH_WHEELS)
 EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})
 CHECK = Section("Checking", CHECK_WHEELS)
@@ -35,4 +38,19 @@ MATRIX = Section("The matrix and sweeps", {Command.PLAN})
 PUBLISH = Section("Publishing", {Command.PUBLISH})
 INDEX = Section("Your own index", {Command.INDEX})
 
-SECTIONS = (GENERAL, PACKAGES, TOOLKIT, BUILD, WRAP, SLIM, PATCH, EXPLICIT_EDITS, CHECK, SMOKE, MATRIX, PUBLISH, INDEX)
+SECTIONS = (
+    GENERAL,
+    PACKAGES,
+    TOOLKIT,
+    BUILD,
+    WRAP,
+    SLIM,
+    COMBINE,
+    PATCH,
+    EXPLICIT_EDITS,
+    CHECK,
+    SMOKE,
+    MATRIX,
+    PUBLISH,
+    INDEX,
+)

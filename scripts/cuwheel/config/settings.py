@@ -32,7 +32,7 @@ from cuwheel.config import kinds, sections
 from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.config.option import option, options_of
-from cuwheel.config.sections import BUILD, CHECK, GENERAL, INDEX, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
+from cuwheel.config.sections import BUILD, CHECK, COMBINE, GENERAL, INDEX, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
 from cuwheel.storage.cache import Cache, default_root
 from cuwheel.util.enums import StrEnum
 
@@ -369,6 +369,14 @@ class Settings:
     variants: bool = option(
         INDEX, kinds.SWITCH, "also write each wheel as a variant of PEP 825, which an installer can choose by itself",
         manual="package-index.md#variants", is_per_run=True,
+    )
+    py3_none: bool = option(
+        COMBINE, kinds.SWITCH, "tag the combined wheel `py3-none`, if no binary in it uses Python",
+        manual="combine.md#names-and-tags", is_per_run=True,
+    )
+    first_wins: tuple[str, ...] = option(
+        COMBINE, kinds.LINES, "patterns for the files that may differ, of which the first wheel's copy is taken",
+        metavar="PATTERN", manual="combine.md#files", is_per_run=True,
     )
     # fmt: on
 

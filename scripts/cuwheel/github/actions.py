@@ -139,8 +139,8 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
 
         return run_publish_action(inputs)
     if action == JobAction.STATUS:
-        result, outputs = _run_report(inputs)
-        return result, outputs | jobs.status_outputs(inputs)
+        result, outputs = _run_report(inputs, combines_wheels=True)
+        return result, outputs | jobs.status_outputs(inputs, result)
     if action == JobAction.BUILD:
         return jobs.run_build(inputs)
     if action == JobAction.TEST:
@@ -150,7 +150,7 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
     return execute(to_invocation(Command(action), inputs)).result, {}
 
 
-def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
+def _run_report(inputs: Mapping[str, str], *, combines_wheels: bool = False) -> tuple[Result, _Outputs]:
     """Run `cuwheel report` with GitHub's `needs` context, and update the tracking issue after a sweep.
 
     The command merges the JSON reports of a workflow's jobs. `needs` says how each of those jobs ended.
@@ -162,6 +162,8 @@ def _run_report(inputs: Mapping[str, str]) -> tuple[Result, _Outputs]:
         # `operand` is the folder of the reports, and `state` is the file in which a sweep keeps its last results. The
         # flag `release` asks whether the built wheels can be published together.
         merge(Path(invocation.operand), result, arguments.state, arguments.release, inputs.get("needs", ""))
+        if combines_wheels:
+            jobs.combine_for_status(inputs, settings, result)
 
     # `execute` loads the settings and records errors. It calls its second argument instead of the usual command.
     result = execute(to_invocation(Command.REPORT, inputs), merge_with_needs).result

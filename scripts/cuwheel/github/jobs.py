@@ -15,24 +15,28 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
+from cuwheel.analysis.job_reports import JobReports
 from cuwheel.cli.arguments import Invocation
 from cuwheel.cli.dispatch import dispatch
 from cuwheel.cli.execution import execute
 from cuwheel.config import Settings, overrides
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
+from cuwheel.github import combining
 from cuwheel.github.cache_policy import CacheMode, read_mode
 from cuwheel.github.inputs import to_invocation
 from cuwheel.results import Result
-from cuwheel.results.matrix import BuildJob, Job, SmokeJob
+from cuwheel.results.matrix import BuildJob, Combining, Job, SmokeJob
 from cuwheel.util import serialize
 from cuwheel.util.enums import StrEnum
 from cuwheel.util.text import parse_boolean
 
 _JobType = TypeVar("_JobType", bound=Job)
 _WHEELS_FOLDER = "cuwheel-wheels"
+_COMBINED_FOLDER = "cuwheel-combined"
 _REPORTS_FOLDER = "cuwheel-reports"
 _STATE_FILE = "state.json"
 _SWEEP_RETENTION_DAYS = "3"  # nobody publishes a sweep's wheels
@@ -85,14 +89,43 @@ def run_in_cell(command: Command, inputs: Mapping[str, str]) -> Result:
             settings = overrides.for_cell(settings, job.cuda, job.torch, job.python)
         else:  # the project's settings do not say what a published wheel was built with
             settings = replace(settings, torch=job.torch)
-        dispatch(invocation, settings, result)
+        if job.combining:
+            _test_combined_wheel(job.combining, invocation, settings, result)
+        else:
+            dispatch(invocation, settings, result)
 
     return execute(to_invocation(command, inputs), dispatch_with_overrides).result
 
 
-def status_outputs(inputs: Mapping[str, str]) -> dict[str, str]:
-    """Return the pattern of the wheels' artifacts, and the path of a sweep's state."""
-    return {"wheels": f"{inputs.get('name', '')}-wheels-*", "state": inputs.get("state", "")}
+def _test_combined_wheel(combined: Combining, invocation: Invocation, settings: Settings, result: Result) -> None:
+    """Join the wheels of several builds, and run the test on the result. Its report says which they were."""
+    downloads = Path(combining.PARTS_FOLDER)
+    combining.join_parts(combined, downloads=downloads, folder=Path(_WHEELS_FOLDER), settings=settings, result=result)
+    parts_by_filename = {Path(wheel.path).name: wheel.combined_from for wheel in result.wheels}
+    result.wheels = []
+    dispatch(invocation, settings, result)
+    for wheel in result.wheels:
+        wheel.combined_from = parts_by_filename.get(Path(wheel.path).name)
+
+
+def combine_for_status(inputs: Mapping[str, str], settings: Settings, result: Result) -> None:
+    """Write the combined wheels that the plan asks for, if any, where the status job uploads them from."""
+    combining.join_for_publishing(
+        JobReports.from_folder(Path(inputs["reports"])),
+        downloads=Path(os.environ.get("RUNNER_TEMP", ""), combining.PARTS_FOLDER),
+        folder=Path(os.environ.get("RUNNER_TEMP", ""), _COMBINED_FOLDER),
+        settings=settings,
+        result=result,
+    )
+
+
+def status_outputs(inputs: Mapping[str, str], result: Result) -> dict[str, str]:
+    """Return the pattern of the wheels' artifacts, the path of a sweep's state, and whether wheels were combined."""
+    return {
+        "wheels": f"{inputs.get('name', '')}-wheels-*",
+        "state": inputs.get("state", ""),
+        "combined": json.dumps(any(wheel.combined_from for wheel in result.wheels)),
+    }
 
 
 def _plan_inputs(inputs: Mapping[str, str]) -> dict[str, str]:

@@ -96,9 +96,15 @@ def _describe_failed_job(needs: str) -> str:
 def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result) -> None:
     """Fail the run unless every build made a wheel, and no two have one name. Only one of those could be published."""
     builds = [cell for cell in cells if cell.column == BUILD and cell.status != CellStatus.DROPPED]
-    filenames = [wheel_filename(wheel) for cell in builds for wheel in reports.wheels_of(cell)]
+    later_parts = {build for combining in reports.combinings for build in combining.builds[1:]}
+    filenames: list[str] = []
+    for cell in builds:
+        if cell.id not in later_parts:  # a combined wheel counts once
+            filenames += dict.fromkeys(map(wheel_filename, reports.final_wheels_of(cell)))
     duplicates = sorted({name for name in filenames if filenames.count(name) > 1})
-    without_wheel = [cell.id for cell in builds if cell.status != CellStatus.PUBLISHED and not reports.wheels_of(cell)]
+    without_wheel = [
+        cell.id for cell in builds if cell.status != CellStatus.PUBLISHED and not reports.final_wheels_of(cell)
+    ]
     with result.step("release") as step:
         step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
         # A label is the local part of a version, as in 1.0+cu126.

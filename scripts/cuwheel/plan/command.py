@@ -21,6 +21,7 @@ from cuwheel import config
 from cuwheel.config import Settings, overrides
 from cuwheel.errors import InputError
 from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runner_entries
+from cuwheel.plan.combining import plan_combining
 from cuwheel.plan.matrix_builder import MatrixBuilder, id_of
 from cuwheel.plan.matrix_spec import Labelling, MatrixSection, MatrixSpec, RunsOn
 from cuwheel.plan.options import PlanOptions
@@ -90,6 +91,7 @@ def plan(
             usual_builds = find_wanted(without_flags, options, settings, grid).builds
             # The scheme is what the labels must include for the builds to get distinct names.
             scheme = labels.choose_scheme([wanted.builds, usual_builds], spec)
+            builder.combinings = plan_combining(wanted.builds, spec, first_wins=settings.first_wins)
             missing = _leave_out_published(wanted, scheme, builder, options, settings)
             if options.missing_from:
                 gap_warnings += oversights.in_labels(as_written, spec, wanted, scheme)
@@ -133,7 +135,7 @@ def _leave_out_published(
     published = find_published(options, Path(builder.spec.project), wanted.builds, settings.index_options)
     missing = []
     for build in wanted.builds:
-        needed = published.without_served_pythons(build, scheme)
+        needed = published.without_served_pythons(build, scheme, is_combined=builder.spec.combine)
         if needed is None:
             builder.add_published_build(build)
         elif id_of(needed) in options.held_back:
@@ -156,6 +158,8 @@ def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> Mat
     keeps_names = options.keep_names and differs_only_in_cuda and spec.labelling is None
     if keeps_names or options.section == MatrixSection.SWEEP:  # a sweep's wheels are never put in one place
         spec = replace(spec, labelling=Labelling.NONE)
+    if options.section == MatrixSection.SWEEP:  # it has to tell which build a new release breaks
+        spec = replace(spec, combine=False)
     return spec
 
 

@@ -37,9 +37,11 @@ class Published:
     version: Version | None  # None if every wheel is taken to be of the right one
     wheels: Sequence[WheelName]
 
-    def without_served_pythons(self, build: SharedBuild, scheme: Scheme) -> SharedBuild | None:
+    def without_served_pythons(self, build: SharedBuild, scheme: Scheme, *, is_combined: bool) -> SharedBuild | None:
         """Return a build as far as it is still needed, or None if each of its Pythons has a wheel."""
         label = labels.make_label(build, scheme)
+        if is_combined:
+            label = labels.as_combined(label)
         candidates = [wheel for wheel in self.wheels if self._is_from(wheel, build) and self._has(wheel, label, build)]
         platform = systems.SYSTEMS[build.own_combination.os].platform
         served = set()

@@ -17,6 +17,7 @@ from cuwheel.config.templates import Placeholders, checked_words
 from cuwheel.plan.matrix_spec import Labelling, MatrixSpec, TorchAbi
 from cuwheel.plan.shared_builds import SharedBuild, wheel_kind
 from cuwheel.results.matrix import CPU
+from cuwheel.wheel.labels import without_backend
 
 Scheme = Callable[[SharedBuild], str]  # returns what is added to a build's own label
 _CUDA_IN_A_TEMPLATE = re.compile(r"cu(da)?\.?\{cuda(_major|_nodot)?\}")  # such as cu{cuda_nodot}
@@ -63,6 +64,11 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
 def guess_name_suffix(build: SharedBuild) -> str:
     """Return what a build will probably add to the package's name."""
     return guess_placeholders(build).fill(build.recipe.name_suffix, "name-suffix")
+
+
+def as_combined(label: str) -> str:
+    """Return a build's label, which may be a template, as `cuwheel combine` leaves it: without the CUDA."""
+    return without_backend(_CUDA_IN_A_TEMPLATE.sub(CPU, label).lower())
 
 
 def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) -> bool:

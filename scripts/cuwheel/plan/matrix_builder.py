@@ -22,7 +22,19 @@ from cuwheel.plan.labels import Scheme
 from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
 from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.plan.wanted_builds import Wanted
-from cuwheel.results.matrix import BUILD, CPU, BuildJob, Builds, Cell, CellStatus, Job, Matrix, SmokeJob, Smokes
+from cuwheel.results.matrix import (
+    BUILD,
+    CPU,
+    BuildJob,
+    Builds,
+    Cell,
+    CellStatus,
+    Combining,
+    Job,
+    Matrix,
+    SmokeJob,
+    Smokes,
+)
 
 
 @dataclass
@@ -33,6 +45,7 @@ class MatrixBuilder:
     why_unavailable: Callable[[RunsOn], str]  # why such a machine cannot take a job now; empty if it can
     cells: list[Cell] = field(default_factory=list)
     untested: list[Cell] = field(default_factory=list)  # the combinations that have a wheel, but no job that imports it
+    combinings: list[Combining] = field(default_factory=list)  # the wheels that are joined from several builds
     _build_jobs: list[BuildJob] = field(default_factory=list)
     _smoke_jobs: list[SmokeJob] = field(default_factory=list)
 
@@ -64,7 +77,9 @@ class MatrixBuilder:
                 for runner in wanted.runners[combination]:
                     reasons[combination, runner] = drop_reasons.why_runner_cannot_test(runner, build, combination.cuda)
             on_gpu = [combination for (combination, _), reason in reasons.items() if not reason]
-            on_cpu = self._choose_cpu_tests(build, on_gpu, always_on_cpu)
+            # A build job imports only its own part. A GPU runner may be absent, so a CPU tests each combined wheel.
+            is_first_part = any(combining.builds[0] == build_cell.id for combining in self.combinings)
+            on_cpu = self._choose_cpu_tests(build, on_gpu, always=always_on_cpu or is_first_part)
 
             for combination in on_cpu:
                 self._add_cpu_test(combination, build_cell)
@@ -145,7 +160,7 @@ class MatrixBuilder:
         cpu_tests = self.spec.cpu_tests and not gpu
         job = self._make_job(cell, runs_on)
         self._smoke_jobs.append(
-            SmokeJob(**asdict(job), build=cell.build, runner=cell.column, gpu=gpu, cpu_tests=cpu_tests)
+            SmokeJob(**vars(job), build=cell.build, runner=cell.column, gpu=gpu, cpu_tests=cpu_tests)
         )
 
     def _make_build_job(self, cell: Cell, runs_on: RunsOn, build: SharedBuild, label: str) -> BuildJob:
@@ -159,7 +174,7 @@ class MatrixBuilder:
             majors = ", ".join(build.cuda_majors)
         bounds = Bounds.SYMBOLS if build.serves_older_cuda else ""
         job = self._make_job(cell, runs_on)
-        return BuildJob(**asdict(job), arch=", ".join(build.arch), majors=majors, bounds=bounds, label=label)
+        return BuildJob(**vars(job), arch=", ".join(build.arch), majors=majors, bounds=bounds, label=label)
 
     def _make_job(self, cell: Cell, runs_on: RunsOn) -> Job:
         """Return the fields that a build job and a test job share."""
@@ -185,6 +200,7 @@ class MatrixBuilder:
             container_options=container.options,
             free_disk=self.spec.free_disk and is_on_linux_builder,
             swap=self.spec.swap if is_on_linux_builder else 0,
+            combining=next((one for one in self.combinings if (cell.build or cell.id) in one.builds), None),
         )
 
 

@@ -128,6 +128,7 @@ class MatrixSpec:
     include: tuple[CellSelector, ...]
     build_changes: tuple[CellSelector, ...]  # the entries of `include` that have `arch` or `container`
     exclude: tuple[CellSelector, ...]
+    combine: bool = False  # the builds for one system, torch and Python are joined into one wheel
     requires_python: str = ""  # from the project's pyproject.toml
     inherits_exclude: bool = False  # `exclude` was written for other lists, so it may rightly match nothing
 

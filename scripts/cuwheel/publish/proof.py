@@ -55,7 +55,7 @@ class Proof:
     def _add_matrix(self, folder: Path) -> None:
         reports = JobReports.from_folder(folder)
         for build in judge_builds(reports):
-            self._reported_names.update(map(wheel_filename, reports.wheels_of(build.cell)))
+            self._reported_names.update(map(wheel_filename, reports.final_wheels_of(build.cell)))
             reason = build.objection or f"passed on {', '.join(build.passed_on)}"
             for sha256 in build.hashes:
                 self._add(sha256, Verdict(passed=not build.objection, reason=reason))

@@ -219,6 +219,7 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
         "size": describe_size(wheel.size),
         "wrapped": phrases.describe_wrapping(wheel),
         "slimmed": phrases.describe_slimming(wheel),
+        "combined from": [part.path for part in wheel.combined_from or ()],
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],
         "not tried": [f"{scenario.name}: {scenario.reason}" for scenario in skipped_scenarios],

@@ -28,6 +28,16 @@ IMPORTS_STEP = "imports"  # a plan reports this step as skipped if no job import
 
 
 @dataclass(frozen=True)
+class Combining:
+    """A wheel that is joined from those of several builds. Its other fields are passed to `cuwheel combine`."""
+
+    id: str  # such as linux-py3.12; safe in the name of an artifact
+    builds: tuple[str, ...]  # the ids of the build jobs, in the order in which their wheels are joined
+    py3_none: bool = False
+    first_wins: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Job:
     """An entry of a GitHub matrix."""
 
@@ -47,6 +57,7 @@ class Job:
     container_options: str = ""  # more arguments for `docker create`, such as `--gpus all`
     free_disk: bool = False  # on a GitHub-hosted runner, first delete the preinstalled software that no wheel needs
     swap: int = 0  # the GB of swap space to add on a GitHub-hosted runner
+    combining: Combining | None = None  # the combined wheel that it builds a part of, or tests
 
 
 @dataclass(frozen=True)

@@ -187,6 +187,14 @@ class Slimming:
 
 
 @dataclass(frozen=True)
+class CombinedPart:
+    """One of the wheels that `combine` joined."""
+
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True)
 class Torch:
     """The torch that a wheel was built against."""
 
@@ -225,6 +233,7 @@ class WheelResult:
     size: WheelSize | None = None
     sha256: str | None = None  # of a file that `smoke` tested; it ties the report to those very bytes
     collapsing: Collapsing | None = None
+    combined_from: list[CombinedPart] | None = None
 
     def fails(self, level: str) -> bool:
         """Return whether a finding is grave enough for this value of the setting `fail-on`."""

@@ -1,0 +1,117 @@
+"""The entry function of `cuwheel combine`, which joins the builds of one release into one wheel for each kind of user.
+
+A part is one of the wheels that are joined, and a `Group` holds the parts of one combined wheel. A member is a file in
+a wheel. The `WheelStore` downloads wheels, and caches their "facts": what was read from their metadata and binaries.
+"""
+
+import copy
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuwheel.analysis import summary
+from cuwheel.combine.dist_info import DistInfo, merge_dist_info
+from cuwheel.combine.grouping import Group, group_parts
+from cuwheel.combine.members import Selection, select_members
+from cuwheel.combine.parts import Part
+from cuwheel.combine.python_abi import require_no_python_abi
+from cuwheel.config import Settings
+from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from cuwheel.results import CombinedPart, Result, WheelResult
+from cuwheel.storage.destinations import Copy, refuse_overwriting
+from cuwheel.storage.files import atomic_write, sha256_of
+from cuwheel.util.text import counted
+from cuwheel.wheel import record
+from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.record import RecordRow
+from cuwheel.wheel.zipwriter import ZipWriter
+
+
+@dataclass(frozen=True)
+class _CombinedWheel:
+    """All that goes into a wheel which is not yet written."""
+
+    group: Group
+    dist_info: DistInfo  # the files that are written anew, apart from RECORD
+    selection: Selection  # the members that are copied
+
+
+def combine(
+    wheels: Iterable[str],
+    folder: Path,
+    settings: Settings,
+    result: Result | None = None,
+    store: WheelStore | None = None,
+) -> Result:
+    """Join `wheels` into one for each platform, Python and torch, in a folder. If any is refused, none is written."""
+    result = result or Result()
+    folder = Path(folder)
+    with result.step("combine") as step:
+        store = store or WheelStore(settings.index_options)
+        located = locate(as_string_list(wheels), store, settings.platform, settings.python_version)
+        parts = [Part(Archive(wheel.path), store.facts(wheel.release)) for wheel in located]
+        if settings.py3_none:
+            for part in parts:
+                require_no_python_abi(part)
+        groups = group_parts(parts, py3_none=settings.py3_none)
+        refuse_overwriting([Copy(part.archive.path, group.filename) for group in groups for part in parts], folder)
+
+        combined_wheels = []
+        for group in groups:
+            dist_info = merge_dist_info(group, first_wins=settings.first_wins)
+            selection = select_members(group, merged_files=dist_info.files, first_wins=settings.first_wins)
+            combined_wheels.append(_CombinedWheel(group, dist_info, selection))
+        result.wheels = [_describe(combined, _write(combined, folder), store) for combined in combined_wheels]
+        step.reason = f"{counted(len(groups), 'wheel')} from {len(parts)}"
+    return result
+
+
+def _write(combined: _CombinedWheel, folder: Path) -> Path:
+    """Write a wheel, and return its path.
+
+    Members are copied as they are compressed, and the few new files are stored uncompressed. So the bytes do not depend
+    on a compressor, and every machine writes the same ones.
+    """
+    group = combined.group
+    dist_info = f"{group.stem}.dist-info"
+    old_rows = {part: record.read_rows(part.archive, f"{part.facts.listing.dist_info}/RECORD") for part in group.parts}
+    path = folder / group.filename
+    with atomic_write(path) as stream:
+        writer = ZipWriter(stream)
+        rows = []
+        for new_member in sorted(combined.selection.origins, key=lambda name: (name.startswith(f"{dist_info}/"), name)):
+            part, member = combined.selection.origins[new_member]
+            writer.add(new_member, part.archive.members[member], part.archive.compressed_chunks(member))
+            rows.append(record.row_of_untouched_member(part.archive, member, old_rows[part])._replace(path=new_member))
+        for name, content in combined.dist_info.files.items():
+            writer.add(f"{dist_info}/{name}", _stored_entry(content, group.parts[0]), [content])
+            rows.append(RecordRow.from_digest(f"{dist_info}/{name}", hashlib.sha256(content).digest(), len(content)))
+        new_record = record.format_rows(rows, f"{dist_info}/RECORD")
+        writer.add(f"{dist_info}/RECORD", _stored_entry(new_record, group.parts[0]), [new_record])
+        writer.close()
+    return path
+
+
+def _stored_entry(content: bytes, part: Part) -> zipfile.ZipInfo:
+    """Return the zip entry of an uncompressed file, with the date and mode of a part's METADATA."""
+    info = copy.copy(part.archive.members[f"{part.facts.listing.dist_info}/METADATA"])
+    info.compress_type = zipfile.ZIP_STORED
+    info.CRC = zlib.crc32(content)
+    info.file_size = len(content)
+    info.compress_size = len(content)
+    return info
+
+
+def _describe(combined: _CombinedWheel, path: Path, store: WheelStore) -> WheelResult:
+    """Read a written wheel back, which verifies each member's checksum, and return the report on it."""
+    return WheelResult(
+        str(path),
+        summary.describe_binaries(store.facts(Release.at(str(path)))),
+        edits=[*combined.dist_info.edits, *combined.selection.edits],
+        combined_from=[CombinedPart(str(part), sha256_of(part.archive.path)) for part in combined.group.parts],
+    )
