@@ -3,7 +3,6 @@
 A fatbin is a container of "images", each the machine code (`sm_80`) or PTX (`compute_80`) of some kernels for one GPU.
 """
 
-import functools
 import random
 import re
 import struct
@@ -85,19 +84,14 @@ def names(binary):
     return [" ".join(name for name, _ in images) for images in unpack(binary).values()]
 
 
-def in_library(*fatbins, soname="libdemo.so"):
-    """Return an ELF library whose section for device code holds these fatbins."""
-    return _fill(_empty_library(soname), fatbins)
+def in_library(*fatbins, soname="libdemo.so", code="", **options):
+    """Return an ELF library whose section for device code holds these fatbins. The options are those of `library`."""
+    return _fill(library(soname, code=_ARRAY.format(".nv_fatbin", _ROOM, _MARK.decode()) + code, **options), fatbins)
 
 
 def in_dll(*fatbins, flags=()):
     """Return a DLL whose section for device code holds these fatbins. `flags` go to the linker."""
     return _fill(dlls.dll("demo.dll", code=_ARRAY.format(".nv_fatb", _ROOM, _MARK.decode()), flags=flags), fatbins)
-
-
-@functools.cache
-def _empty_library(soname):
-    return library(soname, code=_ARRAY.format(".nv_fatbin", _ROOM, _MARK.decode()))
 
 
 def _fill(binary, fatbins):

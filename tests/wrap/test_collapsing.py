@@ -42,10 +42,10 @@ def dll_for(major, *, exports=("run",)):
     return dlls.dll("x.dll", defines=exports, imports={f"cublas64_{major}.dll": [CALL]})
 
 
-def with_code_for(targets, *, compression=fatbins.LZ4):
+def with_code_for(targets, *, compression=fatbins.LZ4, soname="", **options):
     """Return a library that links no CUDA library, and has device code for these targets."""
     entries = [fatbins.entry(target, compression=compression) for target in targets.split()]
-    return fatbins.in_library(fatbins.fatbin(*entries), soname="")
+    return fatbins.in_library(fatbins.fatbin(*entries), soname=soname, **options)
 
 
 def wheel_of(folder, builds, *, suffix=".so", files=None, **options):
@@ -213,7 +213,7 @@ def test_a_build_stays_if_the_other_is_not_interchangeable_with_it(run_wrap, tmp
 @pytest.mark.quick
 def test_builds_for_other_vendors_and_other_torches_are_left_alone(run_wrap, tmp_path):
     names = ["libx_cuda126", "libx_cpu", "libx_rocm64", "libx_rocm70", "torch28/liby_cu126", "torch29/liby_cu128"]
-    built = wheel(tmp_path, "demo", files={f"demo/{name}.so": library(defines=("run",)) for name in names})
+    built = wheel(tmp_path, "demo", files={f"demo/{name}.so": with_code_for("sm_90") for name in names})
 
     assert run_wrap(built, "--collapse").path.read_bytes() == built.read_bytes()
 
@@ -222,9 +222,11 @@ def test_builds_for_other_vendors_and_other_torches_are_left_alone(run_wrap, tmp
 def test_builds_that_load_together_with_others_of_their_cuda_stay(run_wrap, tmp_path):
     files = {}
     for version in (126, 128):
-        helper = library(f"libhelper_cuda{version}.so", defines=("help",))
+        helper = with_code_for("sm_90", soname=f"libhelper_cuda{version}.so", defines=("help",))
         files[f"demo/libhelper_cuda{version}.so"] = helper
-        files[f"demo/libx_cuda{version}.so"] = library(calls=("help",), links=(helper,), runpath="$ORIGIN")
+        files[f"demo/libx_cuda{version}.so"] = with_code_for(
+            "sm_90", calls=("help",), links=(helper,), runpath="$ORIGIN"
+        )
 
     ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
 
@@ -233,8 +235,34 @@ def test_builds_that_load_together_with_others_of_their_cuda_stay(run_wrap, tmp_
 
 
 @pytest.mark.quick
+@pytest.mark.parametrize(
+    ("names", "make_build", "reason"),
+    [
+        (["_a"], library, "nothing shows how it depends on CUDA"),
+        (["_a", "_b"], lambda: with_code_for("sm_90"), "shares its folder"),
+    ],
+)
+def test_modules_that_may_reach_cuda_through_other_modules_stay(run_wrap, tmp_path, names, make_build, reason):
+    """NVIDIA's cuda-core is laid out so. Its modules are compiled against the Python bindings of one major."""
+    files = {f"demo/{folder}/{name}.so": make_build() for folder in ("cu12", "cu13") for name in names}
+
+    ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
+
+    assert forwards(ran) == {}
+    assert reason in ran.wheel["collapsing"]["kept"]["demo/cu12/_a.so"]
+
+
+@pytest.mark.quick
+def test_a_build_that_opens_cublas_by_name_serves_only_that_major(run_wrap, tmp_path):
+    opens = 'void *dlopen(const char *, int); void *f() {{ return dlopen("libcublas.so.{}", 1); }}'
+    builds = {f"{major}0": with_code_for("sm_90", code=opens.format(major)) for major in (12, 13)}
+
+    assert forwards(run_wrap(wheel_of(tmp_path, builds), "--collapse")) == {}
+
+
+@pytest.mark.quick
 def test_an_extension_module_in_a_folder_for_each_cuda_is_imported_through_its_forwarder(run_wrap, offline, tmp_path):
-    core = library("_core.abi3.so", module="_core")
+    core = with_code_for("sm_90", soname="_core.abi3.so", module="_core")
     files = {"demo/__init__.py": "", "demo/cu126/_core.abi3.so": core, "demo/cu128/_core.abi3.so": core}
 
     ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
@@ -248,14 +276,14 @@ def test_an_extension_module_in_a_folder_for_each_cuda_is_imported_through_its_f
 @pytest.mark.quick
 def test_check_judges_a_forwarder_by_its_target(run_wrap, offline, tmp_path):
     """Both builds need driver 550, and a newer glibc than the tag says."""
-    build = library(code="int arc4random(); int f() { return arc4random(); }")
-    with_kernels = with_code_for("sm_90", compression=fatbins.ZSTD)
-    files = {"demo/liby_cuda126.so": with_kernels, "demo/liby_cuda128.so": with_kernels}
-    built = wheel_of(tmp_path, {126: build, 128: build}, files=files, tag="py3-none-manylinux_2_17_x86_64")
+    build = with_code_for("sm_90", compression=fatbins.ZSTD, code="int arc4random(); int f() { return arc4random(); }")
+    built = wheel_of(tmp_path, {126: build, 128: build}, tag="py3-none-manylinux_2_17_x86_64")
 
     before = offline("check", built, "--driver", "535")
-    after = offline("check", run_wrap(built, "--collapse").path, "--driver", "535")
+    collapsed = run_wrap(built, "--collapse")
+    after = offline("check", collapsed.path, "--driver", "535")
 
+    assert forwards(collapsed) == {"126": "128"}
     assert after.found == before.found == ["error[driver-floor]", "error[wrong-platform-tag]"]
     assert after.wheel["requires"] == before.wheel["requires"]
     assert after.wheel["grid"] == before.wheel["grid"]
@@ -320,7 +348,7 @@ def test_a_forwarder_that_is_written_wrongly_is_caught(run_wrap, tmp_path, monke
     write_dll = forwarder_dll.library
     monkeypatch.setattr(stub, "forwarder", lambda needed, machine: write_elf("libelse.so", machine=machine))
     monkeypatch.setattr(forwarder_dll, "library", lambda name, **given: write_dll(name, **given | {"exports": ["a"]}))
-    build = dlls.dll("x.dll", defines=["a", "b"]) if suffix == ".dll" else library()
+    build = fatbins.in_dll(fatbins.fatbin("sm_90")) if suffix == ".dll" else with_code_for("sm_90")
 
     ran = run_wrap(wheel_of(tmp_path, {126: build, 128: build}, suffix=suffix), "--collapse")
 
@@ -354,7 +382,7 @@ def test_on_windows_every_name_loads_and_reaches_the_users_cublas(run_wrap, wine
 
 
 def test_on_windows_a_build_stays_if_its_forwarder_would_not_find_the_target(run_wrap, tmp_path):
-    build = dlls.dll("x.dll")
+    build = fatbins.in_dll(fatbins.fatbin("sm_90"))
     in_two_folders = dlls.wheel(tmp_path / "a", "demo", files={"demo/cu126/x.dll": build, "demo/cu128/x.dll": build})
     no_search = {"demo/__init__.py": PICKS_A_BUILD.replace('{suffix}"))', '{suffix}"), winmode=0)')}
     with_flags = wheel_of(tmp_path / "b", {126: build, 128: build}, suffix=".dll", files=no_search)

@@ -78,6 +78,8 @@ def wrap(
             summaries.append(counted(forwarder_count, "forwarder"))
         if summaries:
             step.reason = "; ".join(summaries)
+        elif options.collapse:
+            step.skip("no build is redundant, and no binary links a library that the wrapper can stand in for")
         else:
             step.skip("no binary links a library that the wrapper can stand in for")
     return result

@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from cuwheel.analysis import coverage, cuda_majors
 from cuwheel.binary.facts import Binary, BinaryFormat
@@ -49,7 +50,7 @@ class Interchange:
         return files
 
     def majors_of(self, build: File) -> set[int]:
-        """Return the CUDA majors whose libraries a build runs with. One that links none of them runs with any."""
+        """Return the CUDA majors whose libraries a build runs with. One that needs none of them runs with any."""
         own_major = cuda_majors.major_of(build.binary)
         if build.member in self.wrapped_majors:
             majors = set(self.wrapped_majors[build.member])
@@ -57,6 +58,8 @@ class Interchange:
             majors = {own_major or 0}
         else:
             majors = {*wrapping.known_majors(), own_major or 0} - {0}
+        if majors_by_name := _majors_opened_by_name(build.binary):
+            majors &= majors_by_name
         return majors
 
     def find_reason_to_keep(self, build: File) -> str:
@@ -64,6 +67,8 @@ class Interchange:
         binary = build.binary
         if binary.executable or binary.defects or binary.machine not in forwarders.MACHINES:
             return f"it is no sound library for {' or '.join(forwarders.MACHINES)}"
+        if not variants.uses_cuda(build):
+            return "it has no kernels and links no CUDA library, so nothing shows how it depends on CUDA"
         if binary.signed and not self.drop_signature:
             return "it is signed, and a forwarder would not be; give --drop-signature"
         if binary.format == BinaryFormat.PE and not self.searches_beside_dlls:
@@ -73,6 +78,9 @@ class Interchange:
         for other in (*self._linked_by(build), *self._importers_of(build)):
             if variants.for_any_cuda(other.member) != other.member and not other.binary.forwarded_to:
                 return f"it is loaded together with {other.member}, which is for one CUDA version too"
+        for other in self.files:  # a folder's modules may import each other by its name, or open each other
+            if other is not build and _cuda_folder(build) and _cuda_folder(other) == _cuda_folder(build):
+                return f"it shares its folder for one CUDA version with {other.member}, and may work only with that"
         for importer in self._importers_of(build):
             groups = [group for group in importer.binary.imports if _names(group.library, build)]
             if any(group.version or ORDINAL_PREFIX in group.text for group in groups):
@@ -143,7 +151,30 @@ class Interchange:
 
 def is_copy_of_cudart(name: str) -> bool:
     """Return whether a file is named like a private copy of CUDA's runtime library."""
-    return libraries.is_renamed(name) and name.lower().removeprefix("lib").startswith("cudart")
+    return libraries.is_renamed(name) and _is_cudart(name)
+
+
+def _cuda_folder(file: File) -> str:
+    """Return the outermost folder above a binary that is named after a CUDA version, or an empty string."""
+    for folder in reversed(PurePosixPath(file.member).parents):
+        if variants.for_any_cuda(f"{folder}/") != f"{folder}/":
+            return str(folder)
+    return ""
+
+
+def _majors_opened_by_name(binary: Binary) -> set[int]:
+    """Return the majors of the CUDA libraries that a binary may open itself, which no wrapper can stand in for."""
+    linked = {name.lower() for name in binary.all_needs}
+    majors: set[int] = set()
+    for name in binary.mentions:  # the library names among its strings, if it calls dlopen or LoadLibrary
+        library = libraries.identify(name)
+        if library and name.lower() not in linked and not _is_cudart(name):
+            majors.update(library.majors)
+    return majors
+
+
+def _is_cudart(name: str) -> bool:
+    return name.lower().removeprefix("lib").startswith("cudart")
 
 
 def _interface(binary: Binary) -> set[str]:
