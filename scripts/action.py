@@ -19,7 +19,20 @@ import tempfile
 SCRIPTS = os.path.dirname(os.path.abspath(__file__))
 INPUTS_VARIABLE = "CUWHEEL_ACTION_INPUTS"
 # These commands run no code from a project or a wheel, so they alone keep their token inputs.
-COMMANDS_THAT_CALL_GITHUB = ("plan", "report", "track", "publish", "index", "jobs/plan", "jobs/status")
+COMMANDS_THAT_CALL_GITHUB = (
+    "plan",
+    "report",
+    "track",
+    "publish",
+    "index",
+    "jobs/plan",
+    "jobs/status",
+    "jobs/release",
+    "jobs/publish/dry-run",
+    "jobs/publish",
+    "jobs/index",
+    "jobs/issue",
+)
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
     "GITHUB_JWT_TOKEN",

@@ -59,7 +59,10 @@ OWN_OUTPUTS = {
     "plan": {"build", "smoke", "last-run"},
     "report": {"issue"},
     "track": {"issue"},
-    "publish": {"url"},
+    "publish": {"url", "has-unlabelled"},
+    "release": {"tag", "url", "last-run", "failures"},
+    "index": {"url"},
+    "issue": {"issue", "state"},
     "build": {"upload", "retention-days"},
     "status": {"combined", "issue", "state"},
     "install": {"cuda", "CUDA_PATH"},
@@ -161,7 +164,7 @@ def test_an_actions_steps_run_its_command_in_python_and_take_inputs_only_as_json
         assert step["env"]["CUWHEEL_ACTION_INPUTS"] == "${{ toJSON(inputs) }}"
 
 
-@pytest.mark.parametrize("name", JobAction)
+@pytest.mark.parametrize("name", JOB_ACTIONS)
 def test_a_job_action_uses_only_pinned_actions_with_stand_ins_and_never_fails_for_the_cache(name):
     steps = parse_yaml(JOB_ACTIONS[name].read_text())["runs"]["steps"]
 
@@ -182,7 +185,7 @@ def test_the_plan_job_has_the_plan_actions_inputs_but_those_that_it_sets():
 
     settings = {option.key for option in options_of(Settings).values()}  # a job takes these from the project
     assert of_action - of_job - settings == {"last-artifact", "report-file"}
-    assert of_job - of_action == {"name", "cache"}
+    assert of_job - of_action == {"name", "cache", "failures", "matrix-checkout"}
 
 
 @pytest.mark.parametrize("name", ALL_ACTIONS)
@@ -190,6 +193,8 @@ def test_the_manual_has_each_input_and_output_and_no_other(name):
     action = parse_yaml(ALL_ACTIONS[name].read_text())
     section = read_section("action.md", name)
     settings = {option.key for option in options_of(Settings).values()}
+    if name in JOB_ACTIONS:  # a job takes its settings from the project, so each of its inputs is its own
+        settings = set()
 
     assert names_listed_after("Inputs", section) == sorted(action["inputs"].keys() - COMMON_INPUTS - settings)
     assert names_listed_after("Outputs", section) == sorted(action["outputs"].keys() - COMMON_INPUTS)

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from cuwheel.init import init
+from cuwheel.init.destinations import Destination, keep_jobs_for
 from tests.support.kit import ROOT, sh
 from tests.support.projects import project
 from tests.support.setups import PUBLISH_JOB
@@ -35,11 +36,13 @@ MISTAKES = [
 
 
 def write_with_init(folder, uses):
-    """Run `init` in a new project. Return its workflows, and a copy of one with the manual's job that publishes."""
+    """Run `init` in a new project. Return its workflows, a copy with the manual's PyPI job, and one with fewer jobs."""
     project(folder, {"setup.py": ""})
-    assert not init(folder, uses=uses).failed
+    assert not init(folder, uses=uses, publish_to="pages,pypi").failed
     workflows = folder / ".github/workflows"
     (workflows / "publishing.yml").write_text((workflows / "wheels.yml").read_text() + PUBLISH_JOB)
+    only_releases = keep_jobs_for([Destination.RELEASES], (workflows / "release.yml").read_text())
+    (workflows / "only-releases.yml").write_text(only_releases)
     return sorted(workflows.iterdir())
 
 

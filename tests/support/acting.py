@@ -36,10 +36,13 @@ from tests.support.tools import conda_program, skip_or_fail
 STAND_INS = {
     "actions/upload-artifact": "name path if-no-files-found retention-days compression-level overwrite",
     "actions/download-artifact": "name path pattern merge-multiple run-id github-token",
-    "pypa/gh-action-pypi-publish": "packages-dir",
+    "pypa/gh-action-pypi-publish": "packages-dir skip-existing",
+    "actions/attest": "subject-path",
     "actions/cache/restore": "path key restore-keys lookup-only",
     "actions/cache/save": "path key",
 }
+# act copies the repository by itself for a checkout that names no ref. artifacts.py stands in for the others.
+_CHECKOUT = {"actions/checkout": "ref persist-credentials submodules fetch-depth"}
 CACHE_OUTPUTS = ("cache-hit", "cache-matched-key")
 
 _THIS_REPOSITORY = "OWNER/cuwheel@COMMIT"
@@ -201,6 +204,7 @@ class Repository:
         env = {
             "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_root(),
             "ARTIFACTS": self.artifact_store,
+            "REPOSITORY": self.path,
             "CACHES": self.cache_store,
             "GITHUB_RUN_ID": run_id,
             **self.env,
@@ -214,7 +218,7 @@ class Repository:
         command += [f"-P{label}=-self-hosted" for label in ("ubuntu-24.04", "self-hosted")]  # with no container
         command += ["--container-daemon-socket", "-", "--action-offline-mode", "--no-cache-server", "--json"]
         command += ["--action-cache-path", self.work_folder / "act"]
-        code, output = self._run_in_namespace(command)
+        code, output = self.run_in_namespace(command)
 
         records = [_parse_log_line(line) for line in output.splitlines()]
         return WorkflowRun(code, records, self.artifact_store / str(run_id))
@@ -222,7 +226,7 @@ class Repository:
     def _git(self, *arguments):
         sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=self.path)
 
-    def _run_in_namespace(self, command):
+    def run_in_namespace(self, command):
         """Run a command with no network but loopback and this repository's servers. Return its exit code and output."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_FROM_ACT)}
         # Make `python3` the Python that runs the tests, because the cache has the launcher's environment for it.
@@ -289,8 +293,8 @@ def local_repositories(tmp_path_factory):
 
     users = [*ROOT.glob("actions/jobs/*/action.yml"), *ROOT.glob("workflows/*")]
     texts = "".join(path.read_text() for path in users)
-    for action in STAND_INS:
-        _write_stand_in(top / action, action)
+    for action, inputs in (STAND_INS | _CHECKOUT).items():
+        _write_stand_in(top / action, action, inputs.split())
         commit = re.search(rf"{action}@(\w+)", texts)[1]
         name = "/".join(action.split("/")[:2])  # an action may be a folder of its repository
         folders[f"{name}@{commit}"] = top / name
@@ -302,7 +306,7 @@ def local_repositories(tmp_path_factory):
     return folders
 
 
-def _write_stand_in(folder, action):
+def _write_stand_in(folder, action, inputs):
     """Write a composite action that runs artifacts.py or cache_action.py in the place of `action`."""
     script = "cache_action.py" if action.startswith("actions/cache/") else "artifacts.py"
     step = {
@@ -314,7 +318,7 @@ def _write_stand_in(folder, action):
     }
     definition = {
         "name": action,
-        "inputs": {name: {"description": name} for name in STAND_INS[action].split()},
+        "inputs": {name: {"description": name} for name in inputs},
         "runs": {"using": "composite", "steps": [step]},
     }
     if action == "actions/cache/restore":

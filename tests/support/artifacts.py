@@ -1,4 +1,4 @@
-"""Stand in for GitHub's artifact actions and for the upload to PyPI, when a test runs a workflow locally with act.
+"""Stand in for GitHub's actions for artifacts, attestations, checkouts and PyPI, when a test runs a workflow with act.
 
 acting.py makes this script the only step of a composite action. The variable STAND_IN names the real action, whose
 source code this script follows, and INPUTS holds the inputs as JSON. An artifact, a named set of files that a job
@@ -58,6 +58,26 @@ def publish(inputs, run_folder):
     shutil.copytree(folder, run_folder / "published")
 
 
+def attest(inputs, run_folder):
+    """Keep the files that would be attested as the artifact `attested`. As on GitHub, there must be one."""
+    files = [file for pattern in inputs["subject-path"].splitlines() for file in glob.glob(pattern)]
+    if not files:
+        sys.exit("Could not find subject")
+    (run_folder / "attested").mkdir(parents=True, exist_ok=True)
+    for file in files:
+        shutil.copy(file, run_folder / "attested")
+
+
+def check_out(inputs, _run_folder):
+    """Check out a ref of the repository in $REPOSITORY into the workspace."""
+    for arguments in (
+        ["init"],
+        ["fetch", "--tags", os.environ["REPOSITORY"], inputs["ref"]],
+        ["checkout", inputs["ref"]],
+    ):
+        subprocess.run(["git", *arguments], check=True)
+
+
 def read_inputs():
     """Return the action's inputs. act may pass booleans, which become the text that GitHub would pass."""
     inputs = json.loads(os.environ["INPUTS"])
@@ -72,6 +92,8 @@ if __name__ == "__main__":
         "actions/upload-artifact": upload,
         "actions/download-artifact": download,
         "pypa/gh-action-pypi-publish": publish,
+        "actions/attest": attest,
+        "actions/checkout": check_out,
     }
     stand_in = functions[os.environ["STAND_IN"]]
     stand_in(read_inputs(), Path(os.environ["ARTIFACTS"], os.environ["GITHUB_RUN_ID"]))

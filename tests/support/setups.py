@@ -9,6 +9,7 @@ USES = f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that 
 MATRIX = Path(".github/cuwheel.yml")
 WHEELS = Path(".github/workflows/wheels.yml")
 SWEEP = Path(".github/workflows/sweep.yml")
+RELEASE = Path(".github/workflows/release.yml")
 # The job that the manual tells users to add to the workflow.
 PUBLISH_JOB = "\n" + re.search(r"(?s)```yaml\n(  publish:.*?)```", (ROOT / "docs/init.md").read_text("utf-8"))[1]
 

@@ -44,11 +44,11 @@ def c10(version, with_cuda=True):
     return library("libc10.so", defines=exports, calls=("cudnnCreate",), links=(cudnn(),), runpath=to_cudnn)
 
 
-def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX):
+def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX, loads_cudnn=True):
     """Write a wheel of torch into a folder, and return its path. `cuda` is like "12.8", or None for a CPU build."""
     files = {
         "torch/__init__.py": _INIT_PY.format(cuda=cuda, cxx11_abi=cxx11_abi),
-        "torch/lib/libc10.so": c10(version, with_cuda=bool(cuda)),
+        "torch/lib/libc10.so": c10(version, with_cuda=bool(cuda) and loads_cudnn),
         "torch/lib/libhelper.so.1": library("libhelper.so.1", defines=("help",)),
     }
     return wheel(folder, "torch", version, files, _cuda_requirements(cuda), tag=tag)

@@ -27,6 +27,10 @@ inputs:
     description: The name that missing-from looks for. Without one, that of pyproject.toml.
   package-version:
     description: The version that missing-from looks for. Without one, that of pyproject.toml.
+  failures:
+    description: The output failures of actions/jobs/release. A missing build that has failed too often then gets no job.
+  matrix-checkout:
+    description: The folder of another checkout, whose matrix file applies instead of the workspace's.
   runners-token:
     description: A token that may list the self-hosted runners. A cell whose runner is offline then gets no job.
   token:

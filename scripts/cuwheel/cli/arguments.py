@@ -169,6 +169,10 @@ class Arguments:
         MATRIX, kinds.SWITCH, "write nothing, and fail if a workflow is out of date",
         manual="init.md#keeping-it-up-to-date", commands={Command.INIT},
     )
+    publish_to: Sequence[str] = option(
+        MATRIX, kinds.WORDS, "also write a release workflow, for some of `releases`, `pages` and `pypi`",
+        metavar="LIST", manual="publish.md#setting-it-up", commands={Command.INIT},
+    )
     no_sweep: bool = option(
         MATRIX, kinds.SWITCH, "leave out the workflow that sweeps",
         commands={Command.INIT},

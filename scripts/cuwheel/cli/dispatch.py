@@ -169,7 +169,14 @@ def _init(invocation: Invocation, settings: Settings, result: Result) -> None:
     from cuwheel.init import init
 
     arguments = invocation.arguments
-    init(invocation.operand, result, arguments.uses, arguments.check, sweep=not arguments.no_sweep)
+    init(
+        invocation.operand,
+        result,
+        arguments.uses,
+        arguments.check,
+        sweep=not arguments.no_sweep,
+        publish_to=arguments.publish_to,
+    )
 
 
 def _doctor(invocation: Invocation, settings: Settings, result: Result) -> None:

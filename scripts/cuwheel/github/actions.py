@@ -29,7 +29,7 @@ from cuwheel.config.choices import Command
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.github import annotations, cache_bound, jobs, prepared_job, runner, setup_cuda
 from cuwheel.github.inputs import read_inputs, to_invocation
-from cuwheel.github.jobs import JobAction
+from cuwheel.github.jobs import JobAction, ReleaseAction
 from cuwheel.render import json_report, markdown, sarif
 from cuwheel.results import Result, Severity
 from cuwheel.storage.files import atomic_write
@@ -61,9 +61,11 @@ def run_action(action: str) -> int:
             cache_bound.keep_to_size(result, inputs)
             report_path = _save_reports(result, inputs)
         render.write(result, "text")
-    # Every job of a run would give the same notice about the cache.
-    annotations.annotate(replace(result, steps=[step for step in result.steps if step.name != prepared_job.CACHE_STEP]))
-    runner.append_summary(markdown.render(result))
+    if result.failed or action != ReleaseAction.DRY_RUN:  # the real run follows, and says it all again
+        # Every job of a run would give the same notice about the cache.
+        steps = [step for step in result.steps if step.name != prepared_job.CACHE_STEP]
+        annotations.annotate(replace(result, steps=steps))
+        runner.append_summary(markdown.render(result))
     if action == _SETUP_CUDA:
         runner.set_outputs(setup_cuda.export_toolkit(inputs, result))
     else:
@@ -134,6 +136,10 @@ def _run_command(action: str, inputs: Mapping[str, str]) -> tuple[Result, _Outpu
     if action == Command.INDEX:  # it runs no code of a wheel, so it may hold a token
         run_with_token = functools.partial(run_index, token=inputs.get("token", ""))
         return execute(to_invocation(Command.INDEX, inputs), run_with_token).result, {}
+    if action in list(ReleaseAction):
+        from cuwheel.github.release_jobs import run_release_action
+
+        return run_release_action(ReleaseAction(action), inputs)
     if action == Command.PUBLISH:
         from cuwheel.github.publishing import run_publish_action
 

@@ -52,6 +52,16 @@ class JobAction(StrEnum):
     STATUS = "jobs/status"
 
 
+class ReleaseAction(StrEnum):
+    """The steps of the job actions that only a release workflow has. The module `release_jobs` runs them."""
+
+    RELEASE = "jobs/release"
+    DRY_RUN = "jobs/publish/dry-run"
+    PUBLISH = "jobs/publish"
+    INDEX = "jobs/index"
+    ISSUE = "jobs/issue"
+
+
 def add_command_inputs(action: JobAction, inputs: Mapping[str, str]) -> dict[str, str]:
     """Return the action's inputs, with those that follow from them for its command. An empty one sets nothing."""
     try:
@@ -130,10 +140,23 @@ def status_outputs(inputs: Mapping[str, str], result: Result) -> dict[str, str]:
 
 def _plan_inputs(inputs: Mapping[str, str]) -> dict[str, str]:
     added = {"report_file": f"{_REPORTS_FOLDER}/plan.json"}
+    if inputs.get("matrix_checkout"):
+        added["file"] = _find_matrix_file(Path(inputs["matrix_checkout"]), inputs.get("file", ""))
     # `section` picks a part of the matrix file, and `name` starts the names of the workflow's artifacts.
     if inputs.get("section") == "sweep":
         added["last_artifact"] = f"{inputs.get('name', '')}-state"  # plan finds the last run that uploaded it
     return added
+
+
+def _find_matrix_file(checkout: Path, file: str) -> str:
+    """Return the path of `file`, or else of the default matrix file, in a checkout."""
+    from cuwheel.plan.command import find_default_file
+
+    if not checkout.is_dir():
+        raise InputError(f"the input matrix-checkout is {checkout}, which is not a folder")
+    if file:
+        return str(checkout / file)
+    return find_default_file(checkout)
 
 
 def _build_inputs(inputs: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from cuwheel.cli.arguments import Arguments, Invocation
@@ -24,6 +25,7 @@ from cuwheel.errors import CuwheelError, InputError
 from cuwheel.github import called_workflow
 from cuwheel.github.event import Event
 from cuwheel.github.inputs import to_invocation
+from cuwheel.github.release_failures import list_held_back, read_failures
 from cuwheel.github.self_hosted import SelfHostedRunners
 from cuwheel.plan import plan
 from cuwheel.remote.github_api import GitHubApi
@@ -53,12 +55,16 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
         # none of the caller's own runners.
         workflow_repository = inputs.get("workflow_repository", "")
         flags = invocation.setting_flags
+        run_options = options
+        if inputs.get("failures"):  # the file that says which builds of a release have failed in earlier runs
+            failures = read_failures(Path(inputs["failures"]))
+            run_options = replace(options, held_back=list_held_back(failures, release=options.missing_from))
         if called_workflow.has_another_owner(workflow_repository):
             # A runner that is offline today is just as far out of reach, so none is looked up.
-            plan(invocation.operand, options, result, flags=flags)
+            plan(invocation.operand, run_options, result, flags=flags)
             called_workflow.require_hosted_runners(workflow_repository, result)
         else:
-            plan(invocation.operand, options, result, runners.why_unavailable, flags)
+            plan(invocation.operand, run_options, result, runners.why_unavailable, flags)
 
     # `execute` loads the settings, calls the function, and records any error in the result.
     result = execute(invocation, plan_with_runners).result
@@ -71,7 +77,7 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
             if jobs:  # GitHub fails a job whose matrix is empty, so that output stays empty
                 outputs[name] = json.dumps({"include": jobs}, separators=(",", ":"))
     if inputs.get("last_artifact") and result.exit_code == 0:
-        outputs["last-run"] = _find_last_run(inputs["last_artifact"], inputs.get("token", ""), result)
+        outputs["last-run"] = find_last_run(inputs["last_artifact"], inputs.get("token", ""), result, run_name="sweep")
     return result, outputs
 
 
@@ -95,7 +101,7 @@ def _choose_section(section: str, event: Event) -> str:
     return section
 
 
-def _find_last_run(artifact_name: str, token: str, result: Result) -> str:
+def find_last_run(artifact_name: str, token: str, result: Result, *, run_name: str = "run") -> str:
     """Return the id of the newest earlier workflow run that uploaded this artifact, or an empty string.
 
     The lookup is reported as the step `history`. If GitHub cannot be asked, the plan fails, because a sweep without its
@@ -113,7 +119,7 @@ def _find_last_run(artifact_name: str, token: str, result: Result) -> str:
             step.reason = f"from run {max(run_ids)}"
             return str(max(run_ids))
     except CuwheelError as error:
-        result.error = f"the last sweep cannot be found: {error}"
+        result.error = f"the last {run_name} cannot be found: {error}"
         result.exit_code = error.exit_code
         return ""
 

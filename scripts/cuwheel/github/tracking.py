@@ -10,13 +10,12 @@ with a hash for each part.
 """
 
 import re
-import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cuwheel.errors import CuwheelError
-from cuwheel.github.event import run_url
+from cuwheel.github.own_issue import LONGEST_BODY, LONGEST_TITLE, OwnIssue, link_to_run
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.render import markdown_syntax, matrix_tables
 from cuwheel.results import Result
@@ -25,9 +24,6 @@ from cuwheel.storage.cache import digest
 from cuwheel.util.text import abbreviated, counted
 
 LABEL = "cuwheel-sweep"
-_TRUSTED_AUTHORS = ("OWNER", "MEMBER", "COLLABORATOR")
-_LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-_LONGEST_TITLE = 250  # GitHub takes 256 characters
 _MOST_PROBLEM_IDS = 1000  # so that the header leaves room in the body for the table
 _PROBLEM_ID = re.compile(r"\b\w{8}\.\w{8}\b")
 _IDS_IN_HEADER = re.compile(r"(?<=\A<!-- cuwheel-sweep \w{8} )[^>]*")  # with the `--` that follows them
@@ -61,16 +57,15 @@ class _TrackingIssue:
     """The issue of one sweep, which may not exist yet. `entries` are what the sweep found, for each wheel and cell."""
 
     def __init__(self, api: GitHubApi, sweep_name: str, entries: Sequence[Swept]) -> None:
-        self._api = api
         self._entries = entries
         self._broken = [entry for entry in entries if entry.problems]
-        self._issues_path = f"/repos/{api.repository}/issues"
         self._header_start = f"<!-- cuwheel-sweep {_short_hash(sweep_name)} "
+        self._issue = OwnIssue(api, label=LABEL, header_start=self._header_start)
 
     def update(self) -> _Update:
         """Open, edit, reopen or close the issue, so that it says what is broken now."""
         has_news = any(entry.problems or entry.cured for entry in self._entries)
-        issue = self._find(also_unlabelled=has_news)
+        issue = self._issue.find(also_unlabelled=has_news)
         reported_ids = _ids_in_header(issue)
         current_ids = self._current_ids(reported_ids)
         if issue is None and not current_ids:
@@ -97,17 +92,15 @@ class _TrackingIssue:
         return set(sorted(ids)[:_MOST_PROBLEM_IDS])
 
     def _open(self, problem_ids: set[str]) -> _Update:
-        fields = {"title": self._title()[:_LONGEST_TITLE], "body": self._body(problem_ids), "labels": [LABEL]}
-        # Before it repeats a failed request, the API client calls `find_created` to see whether it worked after all.
-        issue = self._api.call("POST", self._issues_path, fields, find_created=lambda: self._find(also_unlabelled=True))
+        issue = self._issue.create(title=self._title(), body=self._body(problem_ids))
         return _Update(issue["number"], f"opened #{issue['number']}")
 
     def _close(self, issue: Any) -> _Update:
         fields = {"body": _IDS_IN_HEADER.sub("recovered --", issue["body"], count=1)}
         if issue["state"] == "open":
-            self._comment(issue["number"], "Everything passes again.")
+            self._issue.comment(issue["number"], "Everything passes again.")
             fields |= {"state": "closed", "state_reason": "completed"}
-        self._edit(issue["number"], fields)
+        self._issue.edit(issue["number"], fields)
         return _Update(issue["number"], f"closed #{issue['number']}")
 
     def _report_change(self, issue: Any, reported_ids: set[str], current_ids: set[str]) -> _Update:
@@ -119,26 +112,12 @@ class _TrackingIssue:
             changes.append(f"{counted(len(gone_ids), 'problem')} cured")
         number = issue["number"]
         title = self._title()
-        self._comment(
+        self._issue.comment(
             number, f"{markdown_syntax.escape(title)}: {', '.join(changes)}. The description has the details."
         )
-        self._edit(number, {"title": title[:_LONGEST_TITLE], "body": self._body(current_ids), "state": "open"})
+        self._issue.edit(number, {"title": title[:LONGEST_TITLE], "body": self._body(current_ids), "state": "open"})
         verb = "updated" if issue["state"] == "open" else "reopened"
         return _Update(number, f"{verb} #{number}")
-
-    def _find(self, also_unlabelled: bool) -> Any:
-        """Return the issue or None. Anyone can copy a header, so it must have the label or a trusted author."""
-        issue = self._first_with_header(self._api.list_all(self._issues_path, labels=LABEL, state="all"))
-        if issue is None and also_unlabelled:
-            open_issues = self._api.list_all(self._issues_path, state="open")
-            issue = self._first_with_header(filter(_has_trusted_author, open_issues))
-        return issue
-
-    def _first_with_header(self, issues: Iterable[Any]) -> Any:
-        for issue in issues:
-            if "pull_request" not in issue and (issue["body"] or "").startswith(self._header_start):
-                return issue
-        return None
 
     def _title(self) -> str:
         # A subject is like `demo (py3, linux-x86_64)`, and the title takes only the package.
@@ -156,10 +135,10 @@ class _TrackingIssue:
             footer.append(
                 f"Until it is mended, users can install with {markdown_syntax.escape(abbreviated(bounds, 10))}."
             )
-        footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{_link_to_run()}")
+        footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{link_to_run()}")
         only_problems = [replace(entry, cured=(), unknown="") for entry in self._broken]
         table = markdown_syntax.format_table(matrix_tables.tabulate_sweep(only_problems))
-        room = _LONGEST_BODY - len(header) - len("".join(footer))
+        room = LONGEST_BODY - len(header) - len("".join(footer))
         if len(table) > room:
             table = table[:room].rpartition("\n")[0] + "\n\nThe run's summary has the rest."
         return "\n\n".join([header, table, *footer])
@@ -168,36 +147,12 @@ class _TrackingIssue:
         """Return the releases that are known to have broken a wheel, as `name==version`."""
         return {problem.culprit for entry in self._broken for problem in entry.problems if problem.culprit}
 
-    def _edit(self, number: int, fields: dict[str, str]) -> None:
-        self._api.call("PATCH", f"{self._issues_path}/{number}", fields)
-
-    def _comment(self, number: int, text: str) -> None:
-        """Post a comment, with a hidden token by which a retry can see that it was posted after all."""
-        path = f"{self._issues_path}/{number}/comments"
-        token = f"<!-- {secrets.token_hex(4)} -->"
-
-        def is_posted() -> bool:
-            return any(token in comment["body"] for comment in self._api.list_all(path))
-
-        self._api.call("POST", path, {"body": f"{text}{_link_to_run()}\n\n{token}"}, find_created=is_posted)
-
 
 def _ids_in_header(issue: Any) -> set[str]:
     if issue is None:
         return set()
     header = issue["body"].partition("-->")[0]
     return set(_PROBLEM_ID.findall(header))
-
-
-def _has_trusted_author(issue: Any) -> bool:
-    author = issue.get("user") or {}
-    return issue.get("author_association") in _TRUSTED_AUTHORS or author.get("type") == "Bot"
-
-
-def _link_to_run() -> str:
-    if url := run_url():
-        return f" See [the run]({url})."
-    return ""
 
 
 def _short_hash(*parts: str) -> str:

@@ -5,10 +5,12 @@ A `Survey` holds the facts that were read from the project's files, and its `set
 The matrix file, .github/cuwheel.yml, lists what the workflows build and test.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 
 from cuwheel.config.choices import PythonAbi
 from cuwheel.init import repository
+from cuwheel.init.destinations import Destination
 from cuwheel.init.library import PLACEHOLDER, Library
 from cuwheel.init.settings_text import option_to_switch_on
 from cuwheel.init.survey import Survey
@@ -60,6 +62,20 @@ def advise_on_project(root: Path, project: Path, survey: Survey) -> list[str]:
     empty_submodules = [path for path in repository.submodules(root) if not any((root / path).glob("*"))]
     if empty_submodules:
         steps.append(f"See whether {abbreviated(empty_submodules)} needs settings. It is empty here, and was not read.")
+    return steps
+
+
+def advise_on_publishing(destinations: Collection[Destination]) -> list[str]:
+    """Return what must be done on GitHub and on PyPI for a release workflow."""
+    steps = []
+    if Destination.PYPI in destinations:
+        steps.append(
+            "On PyPI, make the release workflow, with the environment `pypi`, the project's trusted publisher."
+        )
+    if destinations:
+        steps.append("To release, push a tag such as v1.0.")
+    if Destination.PAGES in destinations:
+        steps.append("After the first release, set GitHub Pages to deploy from the root of the branch gh-pages.")
     return steps
 
 

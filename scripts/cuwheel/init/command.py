@@ -7,7 +7,7 @@ one file, and `Setup` is the report of them all.
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from cuwheel.config.project_sources import is_project
@@ -15,6 +15,7 @@ from cuwheel.errors import InputError
 from cuwheel.init import advice, changes, matrix_text, repository, settings_text, workflow_text, workflows
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import choose_defaults
+from cuwheel.init.destinations import Destination, parse_destinations
 from cuwheel.init.library import PLACEHOLDER, Library, find_own_library, parse_uses
 from cuwheel.init.survey import survey_project
 from cuwheel.init.workflow_text import Kind
@@ -25,36 +26,52 @@ from cuwheel.util.text import abbreviated
 
 
 def init(
-    folder: str | Path, result: Result | None = None, uses: str = "", check: bool = False, sweep: bool = True
+    folder: str | Path,
+    result: Result | None = None,
+    uses: str = "",
+    check: bool = False,
+    sweep: bool = True,
+    *,
+    publish_to: Iterable[str] = (),
 ) -> Result:
     """Set up the repository that holds `folder`, and return the result with its `setup`.
 
     `uses` is the library, as OWNER/REPO@REF. With `check`, nothing is written and only the workflows are looked at.
     Either way the result fails if a workflow is left out of date. Without `sweep`, the sweep's workflow is left out.
+    `publish_to` asks for a release workflow, with some of `releases`, `pages` and `pypi`.
     """
     result = result or Result()
     with result.step("init") as step:
         asked_library = parse_uses(uses) if uses else None
+        destinations = parse_destinations(publish_to)
         folder = _require_folder(folder)
         root = repository.find_root(folder) or folder
         kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]  # the kinds of workflow to look after
         existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
         missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
+        if Kind.RELEASE in missing and not destinations:  # it is written only on request
+            missing.remove(Kind.RELEASE)
         library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER
 
         setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
-        planned = [workflows.review(workflow, asked_library, check) for workflow in existing]
+        planned = [workflows.review(workflow, asked_library, destinations, check=check) for workflow in existing]
         if not check:
             planned = _plan_project_files(root, folder, library, setup) + planned
-            planned += _plan_new_workflows(root, missing, library, setup)
+            planned += _plan_new_workflows(root, missing, library, destinations, setup)
             changes.apply(root, planned)
-        elif Kind.WHEELS in missing:  # a repository may do without sweeps
-            planned.insert(0, workflows.report_missing())
+        else:  # a repository may do without sweeps
+            if Kind.WHEELS in missing:
+                planned.insert(0, workflows.report_missing(Kind.WHEELS, command="cuwheel init"))
+            if Kind.RELEASE in missing:
+                command = f"cuwheel init --publish-to {','.join(sorted(destinations))}"
+                planned.append(workflows.report_missing(Kind.RELEASE, command=command))
 
         setup.files = [change.file for change in planned]
         setup.next_steps += dict.fromkeys(change.next_step for change in planned if change.next_step)
         if Kind.WHEELS in missing and not check:
             setup.next_steps += advice.FIRST_RUN_STEPS
+        if not check:
+            setup.next_steps += advice.advise_on_publishing(destinations)
         result.setup = setup
 
         counts = Counter(file.status for file in setup.files)
@@ -81,11 +98,13 @@ def _plan_project_files(root: Path, folder: Path, library: Library, setup: Setup
     return [matrix, settings_text.add_settings(root, project, survey, defaults)]
 
 
-def _plan_new_workflows(root: Path, kinds: Sequence[Kind], library: Library, setup: Setup) -> list[Change]:
+def _plan_new_workflows(
+    root: Path, kinds: Sequence[Kind], library: Library, destinations: Collection[Destination], setup: Setup
+) -> list[Change]:
     branch = repository.default_branch(root)
     if Kind.WHEELS in kinds:
         setup.found["branch"] = branch
-    return [workflows.create(root, kind, library, branch) for kind in kinds]
+    return [workflows.create(root, kind, library, branch, destinations) for kind in kinds]
 
 
 def _require_folder(folder: str | Path) -> Path:

@@ -4,21 +4,25 @@ A pin is what follows an action's name in `uses:`, which is a ref and perhaps a 
 and the ref of cuwheel's own actions.
 
 A workflow carries a stamp: a comment with its kind and a digest of its text. The digest leaves out what changes with no
-edit to the jobs: line ends, pins, which Dependabot moves, and the branches. All of those survive a refresh.
+edit to the jobs: line ends, pins, which Dependabot moves, the branches, and whether it runs for tags too. All of
+those survive a refresh. The destinations are the places that a release workflow publishes to.
 """
 
 import hashlib
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from cuwheel.init import yaml_text
+from cuwheel.init.destinations import Destination, keep_jobs_for
 from cuwheel.init.library import Library
 from cuwheel.util.enums import StrEnum
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _DIGEST_LENGTH = 12
 _STAMP = re.compile(r"^# cuwheel init: (?P<kind>\w+) (?P<digest>\w+)", re.MULTILINE)
-_BRANCHES = re.compile(r"^    branches: \[.*", re.MULTILINE)
+_TAGS_LINE = '\n    tags: ["**"]'  # it follows the branches, unless a release workflow builds the tags
+_BRANCHES = re.compile(rf"^    branches: \[.*({re.escape(_TAGS_LINE)})?", re.MULTILINE)
 # GitHub reads each entry of `branches` as a pattern, which it calls a filter.
 _SPECIAL_IN_A_FILTER = re.compile(r"[+!]")  # git allows none of the other special characters in a branch's name
 _USES = re.compile(
@@ -37,26 +41,35 @@ class Kind(StrEnum):
 
     WHEELS = "wheels"  # builds and tests the wheels on pushes and pull requests
     SWEEP = "sweep"  # tries them each week with the newest CUDA and dependencies
+    RELEASE = "release"  # publishes them for a tag, and each night adds those that the latest release lacks
 
 
-def render(kind: Kind, library: Library, branch: str) -> str:
+def render(kind: Kind, library: Library, branch: str, destinations: Collection[Destination]) -> str:
     """Return a new workflow."""
     branch_filter = _SPECIAL_IN_A_FILTER.sub(r"\\\g<0>", branch)
-    text = _BRANCHES.sub(lambda _: f"    branches: [{yaml_text.quote(branch_filter)}]", read_template(kind))
+    triggers = f"    branches: [{yaml_text.quote(branch_filter)}]{_TAGS_LINE}"
+    text = _BRANCHES.sub(lambda _: triggers, read_template(kind, destinations))
     return _pin(text, library, old_text="")
 
 
-def refresh(kind: Kind, library: Library, old_text: str) -> str:
+def refresh(kind: Kind, library: Library, old_text: str, destinations: Collection[Destination]) -> str:
     """Return today's form of a workflow, with the pins and the branches that it has."""
-    text = read_template(kind)
+    text = read_template(kind, destinations)
     if branches := _BRANCHES.search(old_text):
         text = _BRANCHES.sub(lambda _: branches[0], text)
     return _pin(text, library, old_text)
 
 
-def read_template(kind: Kind) -> str:
+def without_tags(text: str) -> str:
+    """Return the workflow that builds wheels as it is when a release workflow takes the tags."""
+    return _BRANCHES.sub(lambda match: match[0].removesuffix(_TAGS_LINE), text)
+
+
+def read_template(kind: Kind, destinations: Collection[Destination]) -> str:
     """Return a template with its stamp filled in."""
     text = (_TEMPLATES / f"{kind}.yml").read_text("utf-8")
+    if kind == Kind.RELEASE:
+        text = keep_jobs_for(destinations, text)
     return _STAMP.sub(f"# cuwheel init: {kind} {_digest(text)}", text)
 
 
@@ -113,6 +126,6 @@ def _pin(text: str, library: Library, old_text: str) -> str:
 
 def _digest(text: str) -> str:
     text = _STAMP.sub("", text)
-    text = _BRANCHES.sub("branches", text)
+    text = _BRANCHES.sub(lambda _: f"branches{_TAGS_LINE}", text)
     text = _USES.sub(r"\g<key>\g<action>", text)
     return hashlib.sha256("\n".join(significant_lines(text)).encode()).hexdigest()[:_DIGEST_LENGTH]

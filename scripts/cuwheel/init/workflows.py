@@ -4,25 +4,29 @@ A workflow is init's if it has init's stamp, whatever its name is by now. It may
 with the wiring of today's template: what carries the plan from job to job. The library is the repository and the ref of
 cuwheel's actions.
 
-`cuwheel init` writes two kinds of workflow: one builds wheels, and one checks them on a schedule. The stamp is a
-comment with the kind and a digest of the text. The plan is the list of builds and tests. A `Change` is a file's line in
-the report, with any new content. With `check`, which is `init --check`, nothing is rewritten.
+`cuwheel init` writes three kinds of workflow: one builds wheels, one checks them on a schedule, and one publishes them
+to some destinations. The stamp is a comment with the kind and a digest of the text. The plan is the list of builds and
+tests. A `Change` is a file's line in the report, with any new content. With `check`, nothing is rewritten.
 """
 
 import difflib
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cuwheel.errors import InputError
 from cuwheel.init import changes, wiring, workflow_text
 from cuwheel.init.changes import Change
+from cuwheel.init.destinations import Destination, find_destinations
 from cuwheel.init.library import Library
 from cuwheel.init.workflow_text import Kind
 from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.util.text import read_text
 
 _FOLDER = ".github/workflows"
+_TAGS_KEY = re.compile(r"^ +tags:", re.MULTILINE)
 _SUFFIXES = (".yml", ".yaml")
 
 
@@ -44,17 +48,27 @@ def find_workflows(root: Path) -> list[Workflow]:
     for kind in Kind:
         for path, text in texts.items():
             name = path.relative_to(root).as_posix()
-            # It has a name that init gives, and uses cuwheel's actions.
-            lost_its_stamp = name in _names_for(kind) and workflow_text.find_libraries(text)
-            if workflow_text.stamped_kind(text) == kind or lost_its_stamp:
+            if workflow_text.stamped_kind(text) == kind or _has_lost_its_stamp(name, text, kind):
                 workflows.append(Workflow(name, kind, text, path.read_bytes()))
     return workflows
 
 
-def create(root: Path, kind: Kind, library: Library, branch: str) -> Change:
+def _has_lost_its_stamp(name: str, text: str, kind: Kind) -> bool:
+    """Return whether a workflow without a stamp has a name that init gives to this kind, and uses cuwheel's actions."""
+    if workflow_text.stamped_kind(text) in list(Kind) or name not in _names_for(kind):
+        return False
+    if kind == Kind.RELEASE:  # many a repository has a release.yml of its own that uses the other actions
+        return "/actions/jobs/release@" in text
+    return bool(workflow_text.find_libraries(text))
+
+
+def create(root: Path, kind: Kind, library: Library, branch: str, destinations: Collection[Destination]) -> Change:
     """Return the change that adds a workflow. If the user has one of the usual name, it goes beside that."""
     usual_name, other_name = _names_for(kind)
-    content = workflow_text.render(kind, library, branch).encode()
+    text = workflow_text.render(kind, library, branch, destinations)
+    if destinations:
+        text = workflow_text.without_tags(text)
+    content = text.encode()
     if not os.path.lexists(root / usual_name):
         return Change(SetupFile(usual_name, FileStatus.WRITTEN), content)
     if os.path.lexists(root / other_name):
@@ -63,19 +77,28 @@ def create(root: Path, kind: Kind, library: Library, branch: str) -> Change:
     return Change(file, content, f"Both {usual_name} and {other_name} will run. Delete yours once it is replaced.")
 
 
-def report_missing() -> Change:
-    """Return what --check says of a repository in which no workflow of init's builds wheels."""
-    file = SetupFile(_names_for(Kind.WHEELS)[0], FileStatus.OUT_OF_DATE, "no workflow here is one that init wrote")
-    return Change(file, next_step="Run `cuwheel init`.")
+def report_missing(kind: Kind, *, command: str) -> Change:
+    """Return what --check says of a repository that lacks a workflow, which `command` would write."""
+    file = SetupFile(_names_for(kind)[0], FileStatus.OUT_OF_DATE, "no workflow here is one that init wrote")
+    return Change(file, next_step=f"Run `{command}`.")
 
 
-def review(workflow: Workflow, asked_library: Library | None, check: bool) -> Change:
-    """Return what becomes of a workflow that exists. Without `asked_library`, it keeps the one that it has."""
+def review(
+    workflow: Workflow, asked_library: Library | None, asked_destinations: Collection[Destination], *, check: bool
+) -> Change:
+    """Return what becomes of a workflow that exists. It keeps its library and destinations unless others are asked."""
     libraries = workflow_text.find_libraries(workflow.text)
+    destinations = asked_destinations or find_destinations(workflow.text)
     if workflow_text.is_edited(workflow.text) or not libraries:
-        return _review_edited(workflow, libraries, asked_library)
+        change = _review_edited(workflow, libraries, asked_library, destinations)
+        if asked_destinations and workflow.kind == Kind.WHEELS and _TAGS_KEY.search(workflow.text):
+            advice = f"Take `tags` out of {workflow.path}, with any job that publishes, or each tag is built twice."
+            change = replace(change, next_step=f"{change.next_step} {advice}".strip())
+        return change
 
-    new_text = workflow_text.refresh(workflow.kind, asked_library or libraries[0], workflow.text)
+    new_text = workflow_text.refresh(workflow.kind, asked_library or libraries[0], workflow.text, destinations)
+    if asked_destinations:
+        new_text = workflow_text.without_tags(new_text)
     old_lines = workflow_text.significant_lines(workflow.text)
     new_lines = workflow_text.significant_lines(new_text)
     if old_lines == new_lines:
@@ -91,11 +114,15 @@ def review(workflow: Workflow, asked_library: Library | None, check: bool) -> Ch
     command = "cuwheel init"
     if asked_library:
         command += f" --uses {asked_library}"
+    if asked_destinations:
+        command += f" --publish-to {','.join(sorted(asked_destinations))}"
     return Change(SetupFile(workflow.path, FileStatus.OUT_OF_DATE, differences=diff), next_step=f"Run `{command}`.")
 
 
-def _review_edited(workflow: Workflow, libraries: list[Library], asked_library: Library | None) -> Change:
-    faults = wiring.find_faults(workflow_text.read_template(workflow.kind), workflow.text)
+def _review_edited(
+    workflow: Workflow, libraries: list[Library], asked_library: Library | None, destinations: Collection[Destination]
+) -> Change:
+    faults = wiring.find_faults(workflow_text.read_template(workflow.kind, destinations), workflow.text)
     if asked_library:
         faults += [f"it uses {other}, and not {asked_library}" for other in libraries if other != asked_library]
     elif len(libraries) > 1:
@@ -103,7 +130,10 @@ def _review_edited(workflow: Workflow, libraries: list[Library], asked_library: 
     if not faults:
         return Change(SetupFile(workflow.path, FileStatus.KEPT, "you have edited it, and it is up to date"))
     file = SetupFile(workflow.path, FileStatus.OUT_OF_DATE, "you have edited it, so it is left to you", faults)
-    return Change(file, next_step=f"Edit {workflow.path}, or delete it and run `cuwheel init` for a new one.")
+    command = "cuwheel init"
+    if workflow.kind == Kind.RELEASE:
+        command += f" --publish-to {','.join(sorted(destinations))}"
+    return Change(file, next_step=f"Edit {workflow.path}, or delete it and run `{command}` for a new one.")
 
 
 def _names_for(kind: Kind) -> tuple[str, str]:

@@ -1,0 +1,48 @@
+"""The places that a release workflow publishes to, and the jobs that each one needs.
+
+Every such workflow uploads to GitHub Releases, since that is where the index's wheels lie, and where a later run sees
+what is missing. A workflow's text shows its other destinations by its jobs.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+from cuwheel.config import kinds
+from cuwheel.init import yaml_text
+from cuwheel.util.enums import StrEnum
+
+
+class Destination(StrEnum):
+    """The values of `init --publish-to`."""
+
+    RELEASES = "releases"
+    PAGES = "pages"
+    PYPI = "pypi"
+
+
+_OPTIONAL_JOBS = {Destination.PAGES: "index", Destination.PYPI: "pypi"}
+
+
+def parse_destinations(words: Iterable[str] | str) -> frozenset[Destination]:
+    """Return the destinations that --publish-to names."""
+    texts = [words] if isinstance(words, str) else list(words)
+    choice = kinds.one_of(Destination)
+    return frozenset(choice.parse(word, "--publish-to") for word in kinds.WORDS.parse(texts, "--publish-to"))
+
+
+def find_destinations(workflow: str) -> frozenset[Destination]:
+    """Return the destinations whose jobs a release workflow has."""
+    jobs = (yaml_text.parse_table(workflow) or {}).get("jobs")
+    if not isinstance(jobs, dict):
+        jobs = {}
+    optional = [destination for destination, job in _OPTIONAL_JOBS.items() if job in jobs]
+    return frozenset([Destination.RELEASES, *optional])
+
+
+def keep_jobs_for(destinations: Collection[Destination], template: str) -> str:
+    """Return the release workflow's template without the jobs of the other destinations."""
+    for destination, job in _OPTIONAL_JOBS.items():
+        if destination not in destinations:
+            template = re.sub(rf"(?m)^  {job}:\n(    .*\n)+\n", "", template)
+            template = re.sub(rf"(?m)^(    needs: \[.*), {job}\b", r"\1", template)
+    return template

@@ -1,0 +1,146 @@
+"""`init --publish-to` writes a release workflow, and `init --check` covers it.
+
+The fixture `demo` makes the current folder a small project. `WHEELS` and `RELEASE` are the paths of two workflows, and
+`USES` is where they take cuwheel from. `statuses` returns what a run says of each file, and `differences` what it says
+is out of date. `edit` replaces a text that a file must have, and `snapshot` returns the content of every file.
+"""
+
+import pytest
+import yaml
+
+from tests.support.setups import (
+    PUBLISH_JOB,
+    RELEASE,
+    USES,
+    WHEELS,
+    differences,
+    edit,
+    next_steps,
+    snapshot,
+    statuses,
+)
+
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
+ALWAYS = ["plan", "build", "test", "status", "publish"]
+
+
+@pytest.fixture
+def init(cuwheel):
+    return lambda *flags: cuwheel("init", "--uses", USES, *flags)
+
+
+def read_jobs(path=RELEASE):
+    return yaml.safe_load(path.read_text())["jobs"]
+
+
+@pytest.mark.parametrize(
+    ("destinations", "jobs"),
+    [("releases", []), ("pages", ["index"]), ("PyPI", ["pypi"]), ("pypi, pages,releases", ["index", "pypi"])],
+)
+def test_each_destination_has_its_job_and_a_later_run_keeps_them(init, destinations, jobs):
+    assert init("--publish-to", destinations).code == 0
+
+    written = read_jobs()
+    assert [job for job in written if job not in ALWAYS and job in ("index", "pypi", "issue")] == [*jobs, "issue"]
+    assert written.keys() >= {*ALWAYS, *written["issue"]["needs"]}
+    assert "tags" not in WHEELS.read_text()
+    before = snapshot()
+    assert init("--check").code == init().code == 0
+    assert snapshot() == before
+
+
+def test_only_the_jobs_that_run_no_code_of_the_project_may_write(init):
+    init("--publish-to", "pypi,pages")
+
+    writes = {
+        job_id: sorted(name for name, level in job.get("permissions", {}).items() if level == "write")
+        for job_id, job in read_jobs().items()
+    }
+
+    assert {job_id: names for job_id, names in writes.items() if names} == {
+        "publish": ["attestations", "contents", "id-token"],
+        "index": ["contents", "pages"],
+        "pypi": ["id-token"],
+        "issue": ["issues"],
+    }
+    for job_id, job in read_jobs().items():
+        if writes[job_id]:
+            assert "checkout" not in str(job)
+        elif job_id != "plan":
+            assert job["steps"][-1]["with"]["cache"] is False
+
+
+def test_it_builds_and_tests_as_the_workflow_for_pushes_does(init):
+    init("--publish-to", "releases")
+
+    for job_id, twin in read_jobs(WHEELS).items():
+        if "strategy" in twin:
+            assert {**read_jobs()[job_id], "steps": None} == {**twin, "steps": None}
+
+
+def test_it_is_added_to_a_repository_that_init_has_set_up(init):
+    assert "release.yml" not in statuses(init())
+    assert "tags" in WHEELS.read_text()
+    assert init("--check", "--publish-to", "pages").code == 1
+
+    ran = init("--publish-to", "pages")
+
+    assert [statuses(ran)[name] for name in ("wheels.yml", "sweep.yml", "release.yml")] == [
+        "updated",
+        "kept",
+        "written",
+    ]
+    assert "gh-pages" in next_steps(ran)
+    assert statuses(init("--publish-to", "pypi"))["release.yml"] == "updated"
+    assert "index" not in read_jobs()
+
+
+def test_an_edited_workflow_that_publishes_is_kept_with_advice(init):
+    init()
+    WHEELS.write_text(text := WHEELS.read_text() + PUBLISH_JOB)
+
+    ran = init("--publish-to", "releases")
+
+    assert ran.code == 0
+    assert WHEELS.read_text() == text
+    assert "each tag is built twice" in next_steps(ran)
+
+
+def test_a_release_workflow_of_the_users_own_is_not_taken_for_inits(init):
+    init()
+    RELEASE.write_text("".join(line for line in WHEELS.read_text().splitlines(True) if not line.startswith("#")))
+
+    assert "release.yml" not in statuses(init("--check"))
+    assert statuses(init("--publish-to", "releases"))["cuwheel-release.yml"] == "written"
+
+
+def test_a_misspelt_destination_writes_nothing(init):
+    ran = init("--publish-to", "page")
+
+    assert ran.code == 2
+    assert "did you mean pages" in ran.json["error"]
+    assert not WHEELS.exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("43 3 * * *", "0 5 * * 1", ""),
+        ("folder: whl", "folder: wheels", ""),
+        ("${{ !github.event.repository.private }}", "false", ""),
+        ("          ref: refs/tags/${{ needs.plan.outputs.tag }}\n", "", "jobs.build.steps[actions/checkout].with.ref"),
+        ("path: .cuwheel-matrix", "path: other", "with.path must be .cuwheel-matrix"),
+        ("cache: false", "cache: true", "with.cache must be false"),
+        ("needs.status.result == 'success' || ", "", "jobs.publish.if must be"),
+        ("          missing-from: ${{ steps.release.outputs.url }}\n", "", "with.missing-from must be"),
+        ("  issue:\n", "  report:\n", "jobs.issue is missing"),
+    ],
+)
+def test_check_names_an_edit_that_breaks_a_release(init, old, new, fault):
+    init("--publish-to", "pages")
+    edit(RELEASE, old, new)
+
+    ran = init("--check")
+
+    assert ran.code == (1 if fault else 0)
+    assert fault in differences(ran)
