@@ -121,3 +121,24 @@ def test_a_label_that_no_version_can_have_is_refused(plan, label):
 
     assert ran.code == 2
     assert "letters and digits" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("options", "is_warned"), [("--ipc=host", True), ("--gpus all", False), ("--device=nvidia.com/gpu=all", False)]
+)
+def test_a_gpu_runners_container_must_be_given_the_gpu(plan, options, is_warned):
+    ran = plan(f"runners: [{{labels: gpu, gpu: 90, container: {{image: debian, options: {options}}}}}]")
+
+    assert ("gets no GPU" in ran.out) == is_warned
+
+
+@pytest.mark.parametrize("output_format", ["text", "markdown"])
+def test_labels_containers_and_groups_are_shown(plan, output_format):
+    matrix = "cuda: [12.8, 13.0]\ncontainer: debian\nrunners: [{group: lab, gpu: H100}]"
+
+    lines = plan(matrix, "--format", output_format).out.replace("|", " ").splitlines()
+
+    assert ["job", "label", "container", "group"] in [line.split() for line in lines]
+    assert [line.split()[-2:] for line in lines if "debian" in line] == [["cu128", "debian"], ["cu130", "debian"]]
+    assert len([line for line in lines if line.split()[-1:] == ["lab"]]) == 2
+    assert "group" not in plan("cuda: 13.0", "--format", output_format).out

@@ -6,6 +6,7 @@ A cell is one build or test. `wanted.runners` maps each combination to the runne
 that cannot exist to the reason, and `idle_exclusions` are the entries of `exclude` that match nothing.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from cuwheel.catalog import gpus, releases
@@ -15,6 +16,7 @@ from cuwheel.plan.axes import NEWEST_TORCHES
 from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, TorchAbi
 from cuwheel.plan.wanted_builds import Wanted
 
+_PASSES_A_GPU = re.compile(r"--(gpus|runtime|device)\b")  # among the arguments of `docker create`
 _NEWEST_LIKELY_PYTHON = 20  # a minor version that is years away
 
 
@@ -100,7 +102,7 @@ def in_section(section: MatrixSection, of_section: Wanted, of_top_level: Wanted)
 
 
 def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:
-    """Yield the warnings about the runners and builders that the whole matrix leaves unused."""
+    """Yield the warnings about the runners and builders that the whole matrix leaves unused, or without a GPU."""
     used_systems = {combination.os for combination in wanted.runners}
     used_runners = {runner for runners in wanted.runners.values() for runner in runners}
     for runner in spec.runners:
@@ -108,6 +110,12 @@ def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:
             yield f"the runner {runner.name} tests nothing: its `os` is {runner.os}, which the matrix lacks"
         elif runner not in used_runners:
             yield f"the runner {runner.name} tests nothing: no cell with CUDA is left to it"
+        container = runner.runs_on.container
+        if container and container.image and not _PASSES_A_GPU.search(container.options):
+            yield (
+                f"the container of the runner {runner.name} gets no GPU, unless NVIDIA's is Docker's default runtime"
+                " there; add `options: --gpus all`"
+            )
     for system, default in runner_entries.default_builders().items():
         if system not in used_systems and spec.builders[system] != default:
             yield f"the builder for {system} builds nothing: the matrix lacks that `os`"

@@ -63,6 +63,8 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     if result.cells:
         yield matrix_tables.tabulate_statuses(result.cells, with_emoji=True)
         yield matrix_tables.tabulate_reasons(result.cells)
+    if result.matrix:
+        yield matrix_tables.tabulate_jobs(result.matrix)
     if result.cache:
         yield tabulate_cache(result.cache)
     if result.publication:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.render.table import Table
-from cuwheel.results.matrix import Cell, CellStatus, Swept
+from cuwheel.results.matrix import Cell, CellStatus, Matrix, Swept
 
 _WORST_FIRST = (
     CellStatus.FAILED,
@@ -63,6 +63,20 @@ def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
             row.append(_describe_worst(statuses, with_emoji))
         rows.append(row)
     return Table([*headings, *columns], rows)
+
+
+def tabulate_jobs(matrix: Matrix) -> Table:
+    """Return the jobs that have a wheel's label, a container or a runner group. A column that none has is left out."""
+    labels = {job.id: job.label for job in matrix.build.include}
+    details_by_job = {}
+    for job in (*matrix.build.include, *matrix.smoke.include):
+        container = f"{job.container} {job.container_options}".strip()
+        details = {"label": labels.get(job.id, ""), "container": container, "group": job.runner_group}
+        if any(details.values()):
+            details_by_job[job.name] = details
+    headings = [key for key in ("label", "container", "group") if any(one[key] for one in details_by_job.values())]
+    rows = [[name, *(details[key] for key in headings)] for name, details in details_by_job.items()]
+    return Table(["job", *headings], rows)
 
 
 def _row_order(cell: Cell) -> tuple[str, tuple[int, ...], tuple[float, ...]]:

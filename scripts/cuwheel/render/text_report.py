@@ -19,7 +19,7 @@ from cuwheel.render.grouping import FindingGroup, group_by_cause
 from cuwheel.render.size_tables import describe_size
 from cuwheel.render.table import Table
 from cuwheel.render.terminal import Line, Span, write_lines
-from cuwheel.results import Available, Cell, Result, Setup, Severity, Status, Step, Swept, WheelResult
+from cuwheel.results import Available, Cell, Matrix, Result, Setup, Severity, Status, Step, Swept, WheelResult
 
 _SEVERITY_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _STATUS_STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.SKIPPED: "yellow"}
@@ -61,7 +61,7 @@ def _report_lines(result: Result, tree: bool, brief: bool) -> Iterator[Line]:
     for wheel in result.wheels:
         yield from _wheel_lines(wheel, tree, brief)
     if result.cells:
-        yield from _matrix_lines(result.cells)
+        yield from _matrix_lines(result.cells, result.matrix)
     if result.cache and result.cache.contents:
         yield from _table_lines(tabulate_cache(result.cache))
         yield _BLANK_LINE
@@ -160,10 +160,13 @@ def _setup_lines(setup: Setup) -> Iterator[Line]:
         yield _BLANK_LINE
 
 
-def _matrix_lines(cells: Sequence[Cell]) -> Iterator[Line]:
-    """Yield the grid of a test matrix, and below it the reason for each cell that has one."""
+def _matrix_lines(cells: Sequence[Cell], matrix: Matrix | None) -> Iterator[Line]:
+    """Yield the grid of a test matrix, the details of a plan's jobs, and the reason for each cell that has one."""
     yield from _table_lines(matrix_tables.tabulate_statuses(cells))
     yield _BLANK_LINE
+    if matrix and (jobs := matrix_tables.tabulate_jobs(matrix)).rows:
+        yield from _table_lines(jobs)
+        yield _BLANK_LINE
     for cell in matrix_tables.list_cells_with_reasons(cells):
         yield [Span(f"{cell.status}: {cell.column} ({cell}): {cell.reason}")]
 
