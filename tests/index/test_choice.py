@@ -127,6 +127,7 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
     cuda_12 = Needs("12.6", (12,), driver=525, gpus={"sm_80": 525, "sm_90": 560})
     needs_by_file = {
         "1.0-cp312-cp312-manylinux_2_28_x86_64": Needs("12.6", (12, 13), cuda_extras=(12, 13), driver=525),
+        "1.0+any-cp39-abi3-win_arm64": Needs("11.8", (11, 12, 13), driver=450, torch=">=2.4"),
         "1.0+cpu-py3-none-any": Needs(),
         "1.0+cu12-cp39-abi3-win_amd64": Needs("12", (12,), driver=525, torch=">=2.9"),
         "1.0+cu126-cp39-abi3-manylinux_2_34_aarch64": Needs("12.6", (12,), torch="==2.9.*"),
@@ -171,6 +172,32 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
         for machine, from_script, from_python in zip(machines, in_script, in_python, strict=True):
             assert from_script == from_python, machine
         assert len(set(map(str, in_python))) > 15
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("torch", "machine", "expected"),
+    [
+        (None, {}, "demo[cu12]==1.0"),
+        (None, {"driver": 580}, "demo[cu13]==1.0"),
+        (None, {"driver": 535, "cuda": "13.0"}, "There is no wheel for driver 535. The nearest are for driver 580"),
+        (">=2.4", {}, "demo==1.0"),
+        (">=2.4", {"torch": "2.11"}, "demo==1.0 torch==2.11.*"),
+        (">=2.4", {"torch": "2.11", "driver": 535}, "demo==1.0 torch==2.11.* --find-links PYTORCH/cu128/torch/"),
+    ],
+)
+def test_a_wheel_for_two_majors_gets_the_libraries_that_the_driver_runs(torch, machine, expected):
+    needs = Needs("12.6", cuda_majors=(12, 13), cuda_extras=(12, 13), driver=525, torch=torch)
+    offers = make_offers([ListedWheel("demo-1.0-py3-none-any.whl", "0" * 64, size=1, needs=needs)])
+    machine = Machine("Linux x86-64", "3.12", **machine)
+
+    offer, problem = choose(offers, machine)
+
+    if offer is None:
+        assert problem == f"{expected} or later."
+    else:
+        arguments = list_install_arguments(offer, machine, index_url="SITE/", torch_index_url="PYTORCH")
+        assert " ".join(arguments).replace(" --extra-index-url SITE/simple/", "") == expected
 
 
 def test_doctors_command_puts_the_right_wheel_in_the_place_of_the_wrong_one(torch_grid, serve, doctor, site_packages):

@@ -134,13 +134,13 @@ PASTED = {
     "|   0  NVIDIA GeForce RTX 3060 Ti   WDDM  | 0:01 |\r\ntorch      2.9.0\r\n": (
         "Found: Windows x86-64, torch 2.9, CUDA none, Ampere (8.6), driver 551. Choose your Python above."
     ),
-    "GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-1)\nGPU 1: NVIDIA L40S\nPython 3.13.1 free-threading build": (
+    "GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-1)\nGPU 1: NVIDIA\xa0L40S\nPython 3.13.1 free-threading build": (
         "Found: Python 3.13t, sm_80 and sm_89."
     ),
     "nvidia-cuda-runtime==13.4.9\npytorch-lightning==2.5.0\ntorch==2.19.0\nPython 3.16.0a1": (
         "Found: Python 3.16, torch 2.19, CUDA 13.4."
     ),
-    "|   0  NVIDIA GH200 480GB    On | Persistence-M": "Found: Linux aarch64, Hopper (9.0). Choose your Python above.",
+    "|   0  NVIDIA\xa0GH200    On | Persistence-M": "Found: Linux aarch64, Hopper (9.0). Choose your Python above.",
     "bash: nvidia-smi: command not found": "Nothing in this text names a GPU, a driver, a Python or a torch.",
 }
 

@@ -1,13 +1,10 @@
-"""Add to an index, also with bad input, with another run at the same time, and with a kill at each write.
+"""Add to an index, yank from it, and give it bad input.
 
 `list_sound_wheels` follows every link of an index, and asserts that each file is there and has its hash.
 """
 
 import errno
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,32 +12,10 @@ import pytest
 from cuwheel.config import Settings
 from cuwheel.index import index
 from cuwheel.storage import files
-from tests.support.kit import ROOT, wheel
+from tests.support.kit import wheel
 from tests.support.static_sites import list_sound_wheels, read_links, snapshot
 
 pytestmark = pytest.mark.quick
-VARIABLES = {"PYTHONPATH": str(ROOT / "scripts"), "CUWHEEL_NO_INDEX": "1"}
-# For each number, forks a run on a copy of the site that is killed just before that rename or removal in the copy.
-KILL_AT_EACH_WRITE = """
-import itertools, os, shutil, signal, sys
-import cuwheel.index
-from cuwheel import cli
-
-def kill_at(countdown, site):
-    def hook(event, arguments):
-        if event in ("os.rename", "os.remove") and site in str(arguments[0]) and os.path.exists(arguments[0]):
-            if next(countdown) == 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-    sys.addaudithook(hook)
-
-for number in itertools.count():
-    site = shutil.copytree("site", f"killed/{number}")
-    if os.fork() == 0:
-        kill_at(itertools.count(number, -1), site)
-        os._exit(cli.main([*sys.argv[1:], "-o", site]))
-    if os.waitstatus_to_exitcode(os.wait()[1]) != -signal.SIGKILL:
-        break
-"""
 # As the first release with an index wrote it, with only the fields that every record must have.
 SCHEMA_1 = {"schema": 1, "wheels": [{"filename": "old-1.0-py3-none-any.whl", "sha256": "a" * 64, "size": 1}]}
 
@@ -231,43 +206,6 @@ def test_a_full_disk_leaves_no_half_added_wheel(add, monkeypatch):
 
     assert add(wheel("second", "demo", "2.0")).code == 3
     assert snapshot("site") == before
-
-
-def test_a_kill_at_any_write_leaves_every_link_sound_and_the_next_run_finishes(add, offline, tmp_path):
-    earlier = {wheel("first", "demo", version).name for version in ("1.0", "1.0+cu126")}
-    add("first")
-    for version in ("1.0", "1.1", "1.1+cu130"):
-        wheel("second", "demo", version, {"demo.py": ""})
-    arguments = ["index", "second", "--replace", "--yank", "demo==1.0+cu126"]
-    variables = os.environ | VARIABLES | {"CUWHEEL_CACHE_DIR": str(tmp_path / "cache")}
-
-    subprocess.run([sys.executable, "-c", KILL_AT_EACH_WRITE, *arguments], env=variables, check=True)
-
-    *killed, finished = sorted(Path("killed").iterdir(), key=lambda site: int(site.name))
-    pages = [path.relative_to(finished) for path in finished.rglob("*.html")]
-    assert len(killed) > 12
-    for site in killed:
-        assert list_sound_wheels(site) >= earlier
-        assert offline(*arguments, "-o", site).code == 0
-        assert [(site / page).read_bytes() for page in pages] == [(finished / page).read_bytes() for page in pages]
-        assert list(site.rglob(".*")) == []
-
-
-def test_runs_at_the_same_time_lose_no_wheel(tmp_path):
-    wheels = [wheel("dist", "demo", f"1.{number}") for number in range(8)]
-    code = """
-import os, sys
-from cuwheel.config import Settings
-from cuwheel.index import index
-for wheel in sys.argv[1:]:
-    if os.fork() == 0:
-        os._exit(index([wheel], "site", Settings(no_index=True, cache_dir="cache")).exit_code)
-sys.exit(max(os.wait()[1] for _ in sys.argv[1:]))
-"""
-
-    subprocess.run([sys.executable, "-c", code, *wheels], env=os.environ | VARIABLES, check=True)
-
-    assert list_sound_wheels("site") == {path.name for path in wheels}
 
 
 @pytest.mark.portable

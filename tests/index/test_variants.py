@@ -90,6 +90,16 @@ def test_uv_takes_the_newest_torch_that_has_a_variant_for_the_machine(offline, s
     assert chosen == expected
 
 
+def test_a_wheel_that_serves_most_gpus_by_ptx_asks_for_the_driver_that_compiles_it(offline, serve):
+    labelled_wheel("dist", "1.0")
+    labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_75 compute_75")  # its PTX is that of CUDA 12.5
+    offline("index", "dist", "-o", "site", "--variants")
+    address = serve_folder(serve, "site")
+
+    assert install_on(address, "demo", cuda_of_driver="12.5", capability="8.6") == "1.0+cu126"
+    assert install_on(address, "demo", cuda_of_driver="12.4", capability="8.6") == "1.0"
+
+
 def test_a_variant_is_a_sound_wheel_and_is_made_once(site, offline):
     (variant,) = Path("site/simple/demo").glob("*-cu13_*.whl")
     text = member(variant, "demo-1.0.dist-info/variant.json")

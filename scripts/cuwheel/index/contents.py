@@ -95,7 +95,7 @@ class Contents:
 def _merge(listed: ListedWheel, again: ListedWheel) -> ListedWheel:
     """Return the record of a wheel that is given again. It may have moved, and keeps what was known of it."""
     merged = replace(again, yanked=listed.yanked, tested_on=listed.tested_on, variant_of=listed.variant_of)
-    if listed.needs.from_binaries and not again.needs.from_binaries:
+    if not again.needs.from_binaries:
         merged = replace(merged, needs=listed.needs)
     if not listed.url and not again.url:
         return replace(merged, filename=listed.filename, subfolder=listed.subfolder)

@@ -94,7 +94,7 @@ def with_grid(needs: Needs, grid: Iterable[GridRow]) -> Needs:
 
 
 def _find_majors(context: WheelContext) -> tuple[int, ...]:
-    """Return the majors that every library of a wheel has a build for, or else the newest that any needs."""
+    """Return the majors that a wheel chooses among, if it has builds for several, or else the newest that it needs."""
     majors_of_each = []
     for builds in variants.group_by_family(context.site.own):  # each group is the builds of one library
         majors = {major for build in builds if (major := cuda_majors.major_of(build.binary))}
@@ -102,7 +102,9 @@ def _find_majors(context: WheelContext) -> tuple[int, ...]:
             majors_of_each.append(majors)
     if not majors_of_each:
         return ()
-    shared = set.intersection(*majors_of_each)
+    # Beside such builds, a library for one major is most often a copy of one of them under an older name.
+    with_several = [majors for majors in majors_of_each if len(majors) > 1]
+    shared = set.intersection(*(with_several or majors_of_each))
     return tuple(sorted(shared or {max(map(max, majors_of_each))}))
 
 

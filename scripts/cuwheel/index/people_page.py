@@ -42,7 +42,7 @@ def make_people_page(wheels: Sequence[ListedWheel], *, torch_index_url: str) -> 
     if len(names) == 1:
         title = f"Install {shown[0].name.name}"
         summary = shown[-1].summary
-    data = {"projects": _describe_projects(shown), "tables": _make_tables(torch_index_url)}
+    data = {"projects": _describe_projects(shown), "tables": _make_tables(shown, torch_index_url)}
     style = "\n" + _read_part("page.css")
     script = "\n".join(['\n"use strict";', *map(_read_part, _SCRIPT_FILES)])
     return string.Template(_read_part("page.html")).substitute(
@@ -67,9 +67,9 @@ def _hash_for_policy(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def _make_tables(torch_index_url: str) -> dict[str, Any]:
+def _make_tables(wheels: Iterable[ListedWheel], torch_index_url: str) -> dict[str, Any]:
     """Return what the script needs of cuwheel's catalog."""
-    majors = sorted({version_tuple(release)[0] for release in releases.known_releases()})
+    majors = sorted({major for wheel in wheels for major in wheel.needs.cuda_majors})
     return {
         "gpus": [{"arch": gpu.arch, "products": gpu.products} for gpu in list_recorded_gpus()],
         "oldest_driver_by_major": {major: releases.major_floor(major) for major in majors},

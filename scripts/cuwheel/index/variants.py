@@ -122,7 +122,7 @@ def _find_properties(needs: Needs) -> Properties:
     """Return the properties of a wheel with these needs."""
     properties = {}
     if needs.cuda:
-        driver = min((needs.gpus or {}).values(), default=needs.driver)
+        driver = _choose_driver(needs)
         properties["nvidia"] = {"cuda_version_lower_bound": [releases.cuda_of_driver(driver)]}
         if needs.gpus:
             properties["nvidia"]["sm_arch"] = _list_architectures(needs, driver)
@@ -132,12 +132,23 @@ def _find_properties(needs: Needs) -> Properties:
     return properties
 
 
-def _list_architectures(needs: Needs, driver: int) -> list[str]:
-    """Return the values of `sm_arch` for the GPUs on which a wheel runs with every driver from this one on.
+def _choose_driver(needs: Needs) -> int:
+    """Return the one lower bound that a variant has for all its GPUs.
 
-    A variant has one lower bound for all its GPUs. So a GPU whose kernels need a newer driver is left out, unless no
-    older driver supports that GPU at all.
+    That is the oldest driver that runs the wheel. But PTX may need a newer one. If more GPUs depend on such PTX than
+    run with the oldest driver, the newer one serves more users.
     """
+    if not needs.gpus:
+        return needs.driver
+    oldest = min(needs.gpus.values())
+    newer = [driver for arch, driver in needs.gpus.items() if driver > max(oldest, gpus.parse(arch).driver)]
+    if len(newer) > list(needs.gpus.values()).count(oldest):
+        return max(newer)
+    return oldest
+
+
+def _list_architectures(needs: Needs, driver: int) -> list[str]:
+    """Return the values of `sm_arch` for the GPUs that run a wheel with each of their drivers from this one on."""
     values = []
     for arch, needed_driver in (needs.gpus or {}).items():
         gpu = gpus.parse(arch)

@@ -84,7 +84,7 @@ def _format_name(wheel: ListedWheel) -> str:
 
 
 def _describe_pythons(pythons: Sequence[str]) -> str:
-    """Return the Pythons with a lock, or else the free-threaded ones, as a range."""
+    """Return the ordinary Pythons, or else the free-threaded ones, as a range."""
     for is_free_threaded in (False, True):
         candidates = [python for python in offers.PYTHONS if python.endswith("t") == is_free_threaded]
         if supported := [python for python in pythons if python in candidates]:
@@ -105,14 +105,17 @@ def _describe_range(versions: Sequence[str], candidates: Sequence[str]) -> str:
 
 def _describe_cuda(needs: Needs) -> str:
     if len(needs.cuda_majors) > 1:
-        return " or ".join(map(str, needs.cuda_majors))
-    return needs.cuda or "none"
+        *older, newest = map(str, needs.cuda_majors)
+        return f"{', '.join(older)} or {newest}"
+    return needs.cuda or "none found"  # a wheel may still open CUDA's libraries by name
 
 
 def _describe_gpus(needs: Needs) -> str:
     """Return a text such as `Ampere (8.0, 8.6), Ada (8.9); compiled at first use for Hopper (9.0)`."""
+    if not needs.cuda:
+        return ""
     if needs.gpus is None:
-        return "not known" if needs.cuda else ""
+        return "it has no kernels of its own" if needs.from_binaries else "not known"
     texts = [_name_generations([arch for arch in needs.gpus if arch not in needs.jit_gpus])]
     if needs.jit_gpus:
         texts.append(f"compiled at first use for {_name_generations(needs.jit_gpus)}")

@@ -82,8 +82,10 @@ def list_install_arguments(
 
     torch_minor = machine.torch or offer.default_torch
     if offer.torches and torch_minor:
-        requirements.append(f"torch=={torch_minor}.*")
-        if not machine.has_torch and (cuda := _find_cuda_that_pypi_lacks(offer, machine, torch_minor)):
+        cuda = _find_cuda_that_pypi_lacks(offer, machine, torch_minor)
+        if machine.torch or cuda or not offer.takes_later_torch:  # otherwise the torch that is there may stay
+            requirements.append(f"torch=={torch_minor}.*")
+        if cuda and not machine.has_torch:
             # Only torch's own page is named. From a whole index, uv would take its old copies of other packages too.
             sources += ["--find-links", f"{torch_index_url.rstrip('/')}/{torch.label_of_cuda(cuda)}/torch/"]
 
@@ -130,8 +132,8 @@ def _list_criteria(machine: Machine) -> list[_Criterion]:
         ),
         _Criterion(
             f"driver {machine.driver}",
-            lambda offer: not machine.driver or machine.driver >= _oldest_driver(offer, archs),
-            lambda offer: [f"driver {_oldest_driver(offer, archs)} or later"],
+            lambda offer: not machine.driver or machine.driver >= _oldest_driver(offer, archs, machine.cuda),
+            lambda offer: [f"driver {_oldest_driver(offer, archs, machine.cuda)} or later"],
         ),
     ]
 
@@ -145,9 +147,12 @@ def _suits_cuda(offer: Offer, cuda: str) -> bool:
     return "." not in cuda or version_tuple(cuda) >= version_tuple(needs.lowest_cuda)
 
 
-def _oldest_driver(offer: Offer, archs: Iterable[str]) -> int:
-    by_arch = offer.needs.gpus or {}
-    return max([offer.needs.driver, *(by_arch.get(arch, 0) for arch in archs)])
+def _oldest_driver(offer: Offer, archs: Iterable[str], cuda: str) -> int:
+    """Return the oldest driver that runs a wheel on these GPUs, and with this CUDA if it can take several."""
+    needs = offer.needs
+    for_gpus = [(needs.gpus or {}).get(arch, 0) for arch in archs]
+    for_cuda = [releases.major_floor(major) for major in needs.cuda_majors if major in version_tuple(cuda)[:1]]
+    return max([needs.driver, *for_gpus, *for_cuda])
 
 
 def _cuda_distance(built_with: str, wanted: str) -> int:
@@ -163,16 +168,19 @@ def _cuda_distance(built_with: str, wanted: str) -> int:
     return wanted_minor - built[1]
 
 
+def _narrow_majors(majors: Sequence[int], machine: Machine) -> list[int]:
+    """Return the major of a machine's CUDA, or else the majors that its driver runs, from among these."""
+    if machine.cuda:
+        return [major for major in majors if major in version_tuple(machine.cuda)[:1]]
+    return [major for major in majors if not machine.driver or releases.major_floor(major) <= machine.driver]
+
+
 def _choose_extra(offer: Offer, machine: Machine) -> str:
     """Return the extra that brings CUDA's libraries, such as `[cu12]`. There is none if torch brings them."""
     if offer.torches is not None:
         return ""
-    majors = offer.needs.cuda_extras
-    if machine.cuda:
-        majors = tuple(major for major in majors if major in version_tuple(machine.cuda)[:1])
-    elif machine.driver:
-        majors = tuple(major for major in majors if releases.major_floor(major) <= machine.driver)
-    else:
+    majors = _narrow_majors(offer.needs.cuda_extras, machine)
+    if not machine.cuda and not machine.driver:
         majors = majors[:1]  # the oldest runs with the most drivers
     return f"[cu{majors[-1]}]" if majors else ""
 
@@ -181,11 +189,12 @@ def _find_cuda_that_pypi_lacks(offer: Offer, machine: Machine, torch_minor: str)
     """Return the CUDA release of the torch to install with a wheel, or an empty string if PyPI's torch is the one."""
     if not offer.needs.cuda:
         return ""
-    preferred = [cuda for cuda in (machine.cuda, offer.needs.cuda) if "." in cuda]
+    built_with = offer.needs.cuda if len(offer.needs.cuda_majors) == 1 else ""  # a wheel for several has no favourite
+    preferred = [cuda for cuda in (machine.cuda, built_with) if "." in cuda]
     release = torch.known_releases().get(torch_minor)
     if release is None:
         return next(iter(preferred), "")
-    majors = version_tuple(machine.cuda)[:1] or offer.needs.cuda_majors
+    majors = _narrow_majors(offer.needs.cuda_majors, machine)
     builds = release.aarch64 if machine.system.endswith("aarch64") else release.cuda
     usable = [cuda for cuda in builds if version_tuple(cuda)[0] in majors]
     cuda = next((cuda for cuda in (*preferred, release.pypi, *reversed(usable)) if cuda in usable), "")

@@ -50,6 +50,7 @@ class Offer:
     pythons: tuple[str, ...]
     torches: tuple[str, ...] | None  # the minors that it works with; None if it does not use torch
     default_torch: str  # the one for a user who has named none
+    takes_later_torch: bool  # it works with every torch from some release on
     needs: Needs
     rank: int  # 0 for the best. Offers of one rank differ at most in their CUDA and their build.
 
@@ -78,6 +79,7 @@ def make_offers(wheels: Iterable[ListedWheel]) -> list[Offer]:
                 pythons=pythons,
                 torches=torches,
                 default_torch=_choose_default_torch(torches or ()),
+                takes_later_torch=TORCHES[-1] in (torches or ()),
                 needs=wheel.needs,
                 rank=rank,
             )

@@ -79,8 +79,8 @@ function listCriteria(machine, tables) {
     },
     {
       wanted: `driver ${machine.driver}`,
-      fits: (offer) => !machine.driver || machine.driver >= oldestDriver(offer, archs),
-      offered: (offer) => [`driver ${oldestDriver(offer, archs)} or later`],
+      fits: (offer) => !machine.driver || machine.driver >= oldestDriver(offer, machine, tables),
+      offered: (offer) => [`driver ${oldestDriver(offer, machine, tables)} or later`],
     },
   ];
 }
@@ -96,8 +96,12 @@ function suitsCuda(offer, cuda) {
   return !cuda.includes(".") || compareVersions(cuda, needs.lowest_cuda) >= 0;
 }
 
-function oldestDriver(offer, archs) {
-  return Math.max(offer.needs.driver, ...archs.map((arch) => offer.needs.gpus?.[arch] ?? 0));
+/** Return the oldest driver that runs a wheel on a machine's GPUs, and with its CUDA if it can take several. */
+function oldestDriver(offer, machine, tables) {
+  const forGpus = machine.gpus.map((arch) => offer.needs.gpus?.[arch] ?? 0);
+  const [major] = numbersOf(machine.cuda);
+  const forCuda = offer.needs.cuda_majors.includes(major) ? tables.oldest_driver_by_major[major] : 0;
+  return Math.max(offer.needs.driver, ...forGpus, forCuda);
 }
 
 /** Return how far a wheel's CUDA is from the one that is wanted. 0 is the best. */
@@ -124,8 +128,10 @@ function listInstallArguments(offer, machine, tables, { indexUrl, forUv }) {
 
   const torchMinor = machine.torch || offer.default_torch;
   if (offer.torches?.length && torchMinor) {
-    requirements.push(`torch==${torchMinor}.*`);
-    const cuda = findCudaThatPypiLacks(offer, machine, tables.torch[torchMinor]);
+    const cuda = findCudaThatPypiLacks(offer, machine, tables, torchMinor);
+    if (machine.torch || cuda || !offer.takes_later_torch) {
+      requirements.push(`torch==${torchMinor}.*`); // otherwise the torch that is there may stay
+    }
     if (cuda && !machine.has_torch) {
       // Only torch's own page is named. From a whole index, uv would take its old copies of other packages too.
       sources.push("--find-links", `${tables.torch_index_url}/cu${cuda.replace(".", "")}/torch/`);
@@ -139,32 +145,38 @@ function listInstallArguments(offer, machine, tables, { indexUrl, forUv }) {
   return [...requirements, ...sources];
 }
 
+/** Return the major of a machine's CUDA, or else the majors that its driver runs, from among these. */
+function narrowMajors(majors, machine, tables) {
+  if (machine.cuda) {
+    return majors.filter((major) => major === numbersOf(machine.cuda)[0]);
+  }
+  return majors.filter((major) => !machine.driver || tables.oldest_driver_by_major[major] <= machine.driver);
+}
+
 /** Return the extra that brings CUDA's libraries, such as "[cu12]". There is none if torch brings them. */
 function chooseExtra(offer, machine, tables) {
   if (offer.torches !== null) {
     return "";
   }
-  let majors = offer.needs.cuda_extras;
-  if (machine.cuda) {
-    majors = majors.filter((major) => major === numbersOf(machine.cuda)[0]);
-  } else if (machine.driver) {
-    majors = majors.filter((major) => tables.oldest_driver_by_major[major] <= machine.driver);
-  } else {
+  let majors = narrowMajors(offer.needs.cuda_extras, machine, tables);
+  if (!machine.cuda && !machine.driver) {
     majors = majors.slice(0, 1); // the oldest runs with the most drivers
   }
   return majors.length > 0 ? `[cu${majors.at(-1)}]` : "";
 }
 
 /** Return the CUDA release of the torch to install with a wheel, or "" if PyPI's torch is the one. */
-function findCudaThatPypiLacks(offer, machine, torchRelease) {
+function findCudaThatPypiLacks(offer, machine, tables, torchMinor) {
   if (!offer.needs.cuda) {
     return "";
   }
-  const preferred = [machine.cuda, offer.needs.cuda].filter((cuda) => cuda.includes("."));
+  const builtWith = offer.needs.cuda_majors.length === 1 ? offer.needs.cuda : ""; // one for several has no favourite
+  const preferred = [machine.cuda, builtWith].filter((cuda) => cuda.includes("."));
+  const torchRelease = tables.torch[torchMinor];
   if (!torchRelease) {
     return preferred[0] ?? "";
   }
-  const majors = machine.cuda ? numbersOf(machine.cuda).slice(0, 1) : offer.needs.cuda_majors;
+  const majors = narrowMajors(offer.needs.cuda_majors, machine, tables);
   const builds = machine.system.endsWith("aarch64") ? torchRelease.aarch64 : torchRelease.cuda;
   const usable = builds.filter((cuda) => majors.includes(numbersOf(cuda)[0]));
   const cuda = [...preferred, torchRelease.pypi, usable.at(-1)].find((one) => usable.includes(one)) ?? "";

@@ -110,8 +110,8 @@ function showAnswer() {
 
   byId("facts").replaceChildren();
   const facts = new Map([["Wheel", offer.filename], ...offer.facts]);
-  if (facts.has("Driver") && machine.gpus.length > 0) {
-    facts.set("Driver", `${oldestDriver(offer, machine.gpus)}+`); // a newer GPU may need a newer one
+  if (facts.has("Driver") && (machine.gpus.length > 0 || machine.cuda)) {
+    facts.set("Driver", `${oldestDriver(offer, machine, data.tables)}+`); // a newer GPU or CUDA may need a newer one
   }
   for (const [title, text] of facts) {
     const fact = byId("facts").appendChild(document.createElement("div"));

@@ -5,6 +5,7 @@
 
 /** Return the fields of a machine that a text gives. Those that it does not give are absent. */
 function readPasted(text, tables) {
+  text = text.normalize("NFKC"); // a copy from a notebook or a web page may have no-break spaces
   const found = {};
   const system = findSystem(text);
   if (system) {
@@ -43,7 +44,7 @@ function findSystem(text) {
   return "";
 }
 
-/** Return the architectures of the cards in a text. Only lines that name a card count, as a process may be called t4. */
+/** Return the architectures of the cards in a text. A card follows its maker, as a process may be called t4. */
 function findGpus(text, tables) {
   const archs = new Set();
   for (const line of text.toLowerCase().split("\n")) {
