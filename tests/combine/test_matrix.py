@@ -4,6 +4,7 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions.
 - `gpu_runner` returns the matrix file's entry for a runner with a fake GPU of the given architecture.
 - `list_jobs` returns a plan's `build` jobs, which make wheels, or its `smoke` jobs, which test them.
+- `write_report` writes the report of a job that has tested a wheel.
 - `Proof` is what `cuwheel publish` asks whether a wheel has passed its tests.
 """
 
@@ -15,9 +16,15 @@ from pathlib import Path
 
 import pytest
 
+from cuwheel.analysis.job_reports import JobReports
+from cuwheel.config import Settings
+from cuwheel.errors import StepError
+from cuwheel.github.combining import join_for_publishing
 from cuwheel.publish.proof import Proof
+from cuwheel.results import Result
 from cuwheel.storage.files import sha256_of
 from tests.support.fake_github import FakeGitHub
+from tests.support.job_reports import write_report
 from tests.support.kit import ROOT, wheel
 from tests.support.plans import list_jobs
 from tests.support.projects import own_backend_table
@@ -101,6 +108,33 @@ def test_a_published_combined_wheel_stands_for_all_its_builds(cuwheel, links):
     ran = plan(cuwheel, "cuda: [12, 13.0, cpu]\npython: [3.11, 3.12]", "--missing-from", links)
 
     assert [job["python"] for job in list_jobs(ran, "build")] == ["3.12"] * 3
+
+
+@pytest.mark.quick
+def test_the_status_job_writes_the_combined_wheel_only_if_those_bytes_were_tested(cuwheel):
+    ran = plan(cuwheel, "cuda: [12.8, 13.0]")
+    Path("plan.json").write_text(ran.out)
+    (test_job,) = list_jobs(ran, "smoke")
+    folders = [f"parts/cuwheel-parts-linux-py3.12-{build}" for build in test_job["combining"]["builds"]]
+    parts = [wheel(folder, "demo", files={f"demo/{number}.txt": ""}) for number, folder in enumerate(folders)]
+    tested = cuwheel("combine", *parts, "-o", "tested").path
+
+    def run_status():
+        result = Result()
+        places = {"downloads": Path("parts"), "folder": Path("out")}
+        join_for_publishing(JobReports.from_folder(Path()), **places, settings=Settings(no_index=True), result=result)
+        return [Path(written.path).read_bytes() for written in result.wheels]
+
+    assert run_status() == []
+    write_report(f"{test_job['id']}.json", tested)
+    assert run_status() == [tested.read_bytes()]
+
+    wheel(folders[0], "demo", files={"demo/rebuilt.txt": ""})
+    with pytest.raises(StepError, match="was run again after a test"):
+        run_status()
+    parts[0].unlink()
+    with pytest.raises(StepError, match="there is no wheel from build-linux-cuda12"):
+        run_status()
 
 
 @pytest.mark.slow

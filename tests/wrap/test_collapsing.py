@@ -392,3 +392,16 @@ def test_on_windows_a_build_stays_if_its_forwarder_would_not_find_the_target(run
 
         assert ran.path.read_bytes() == built.read_bytes()
         assert all("Windows would not" in reason for reason in ran.wheel["collapsing"]["kept"].values())
+
+
+@pytest.mark.slow
+def test_on_windows_smoke_loads_the_build_through_a_forwarder(run_wrap, wine, links, tmp_path):
+    built = wheel_of(tmp_path, {126: dll_for(12), 130: dll_for(13)}, suffix=".dll")
+    cublas = {standin_dlls.pip_path(name, 13): standin_dlls.standin(name, 13) for name in ("cublasLt", "cublas")}
+    dlls.wheel(links, "nvidia-cublas", "13.1.0.3", cublas)
+    collapsed = wine.path(run_wrap(built, "--collapse").path.absolute())
+
+    smoked = wine.cuwheel("smoke", collapsed, "--extra", "cu13", "--no-index", "--find-links", wine.path(links))
+
+    assert smoked.step("smoke")["status"] == "passed", smoked.out
+    assert "cublas64_13.dll" in [loaded["name"] for loaded in smoked.wheel["libraries"]]
