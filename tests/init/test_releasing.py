@@ -16,7 +16,7 @@ from cuwheel.init import init
 from tests.support import torches
 from tests.support.fake_github import TOKEN
 from tests.support.fake_pages import FakePages
-from tests.support.kit import package, sh
+from tests.support.kit import extension, package, sh
 from tests.support.projects import own_backend_table
 from tests.support.setups import MATRIX, RELEASE, git
 from tests.support.workflow_parts import BACKEND, gpu_runner
@@ -171,3 +171,17 @@ def test_a_wheel_without_a_label_goes_to_pypi_too_and_a_failed_test_releases_not
     )
     assert b"tiny-1.0" in github.read("whl/simple/tiny/index.html")
     assert b"Fake 90" in github.read("whl/cuwheel-index.json")
+
+
+def test_a_combined_wheel_is_released_without_its_parts(repository, github):
+    package(repository.path / "compiled", extension())
+    backend = "import glob, os, shutil\ndef build_wheel(folder, *_, **__):\n"
+    backend += "    return os.path.basename(shutil.copy(glob.glob('compiled/*.whl')[0], folder))\n"
+    set_up(repository, github, name="demo", backend=backend, matrix="cuda: [cpu, 13.0]\ncombine: true")
+
+    tagged = run(repository, "push")
+
+    assert tagged.code == 0, tagged.log
+    assert [name.split("-")[1] for name in released_wheels(github)] == ["1.0"]
+    assert tagged.files("published") == released_wheels(github)
+    assert run(repository, "schedule").jobs == dict.fromkeys(["plan", "status", "index", "issue"], "success")

@@ -110,6 +110,7 @@ def test_one_failure_of_any_request_is_overcome(github, publish, scenario, misha
         assert_finished(github, scenario, publish(*scenario.flags))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", [Mishap.DROP_BEFORE, Mishap.ERROR_AFTER])
 def test_an_outage_from_any_request_on(github, publish, scenario, mishap):
     for first in list_request_numbers(github, publish, scenario):
