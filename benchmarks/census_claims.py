@@ -122,7 +122,11 @@ class Claims:
                 "readelf -h", finding["binary"]
             )
         version = re.search(r"GLIBC_[\w.]+(?= is not found)", finding["message"])
-        return version is not None and version[0] in self.environment.read_with("readelf -VW", finding["binary"])
+        if version is None:
+            return False
+        # readelf finds no versions in a file without section headers, but the loader names one that this system lacks.
+        loader_error = self.truth.load_errors.get(finding["binary"], "")
+        return version[0] in loader_error + self.environment.read_with("readelf -VW", finding["binary"])
 
     def _confirm_bundled_driver(self, finding):
         """Confirm that the file defines the driver's first function."""

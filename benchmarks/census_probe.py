@@ -167,6 +167,11 @@ def nvrtc_fails():
     return False
 
 
+def call_load_library(module):
+    """Call a package's `load_library`, which is how users load a wheel that holds only libraries, as RAPIDS' do."""
+    sys.modules[module].load_library()
+
+
 def probe(modules, binaries):
     """Import the modules, and then load each binary that nothing has loaded yet, extension modules first.
 
@@ -176,6 +181,9 @@ def probe(modules, binaries):
     import_errors = {module: error_of(importlib.import_module, module) for module in modules}
     loaded = describe_loaded(binaries)
     at_import = sorted(loaded)
+    for module in modules:
+        error_of(call_load_library, module)  # most have none
+    loaded |= describe_loaded(binaries)
     errors = {}
     for path in sorted(binaries, key=lambda path: not module_name_of(path)):
         if path not in loaded:

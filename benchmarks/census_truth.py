@@ -159,7 +159,8 @@ def list_binaries(wheel):
 def list_top_modules(wheel):
     """Return the outermost packages and modules of a wheel, apart from tests, examples and private ones."""
     with zipfile.ZipFile(wheel) as archive:
-        paths = list(map(installed_path, archive.namelist()))
+        # A library may be named like an extension module, and be meant for LD_PRELOAD or ctypes.
+        paths = [installed_path(member) for member in archive.namelist() if not is_plain_library(archive, member)]
     if any(path.endswith("/__init__.py") for path in paths):  # beside a package, a lone Python file is a script
         paths = [path for path in paths if "/" in path or not path.endswith(".py")]
     modules = set()
@@ -170,6 +171,11 @@ def list_top_modules(wheel):
     return sorted(
         module for module in outermost if not re.search(r"(^|\.)(_|test|example|sample|bench|docs|setup)", module)
     )
+
+
+def is_plain_library(archive, member):
+    """Return whether a member is a shared library that lacks the function by which Python would import it."""
+    return member.endswith(".so") and b"PyInit_" not in archive.read(member)
 
 
 @functools.cache
