@@ -12,7 +12,7 @@ From the shared fixtures and helpers:
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, package, wheel
+from tests.support.kit import EXTENSION, extension, import_error, library, member, package, sh, wheel
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[missing-symbol]"]
@@ -33,6 +33,17 @@ def test_a_dependency_built_with_another_cxx_abi_is_reported(offline, links, tmp
     assert ran.found == expected
     assert all("CXX11_ABI" in finding["fix"] for finding in ran.findings("missing-symbol"))
     assert ("undefined symbol" in import_error(tmp_path, path, host)) == bool(expected)
+
+
+@pytest.mark.parametrize(("calls", "expected"), [((), []), (("absent",), ERROR)])
+def test_an_import_that_no_relocation_uses_is_not_missing(offline, tmp_path, calls, expected):
+    path = package(tmp_path, extension(*calls, flags=("-Wl,--undefined=absent",), code='asm(".globl absent");'))
+    binary = tmp_path / "_core.so"
+    binary.write_bytes(member(path, f"demo/{EXTENSION}"))
+
+    assert "U absent" in sh("nm", "--dynamic", binary)
+    assert offline("check", path).found == expected
+    assert ("undefined symbol" in import_error(tmp_path, path)) == bool(expected)
 
 
 def test_weak_symbols_and_system_symbols_are_not_missing(offline, tmp_path):

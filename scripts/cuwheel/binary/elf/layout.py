@@ -16,13 +16,15 @@ from cuwheel.binary.source import DamagedError, Source, string_at
 # The fields that are read of each structure.
 _FILE_HEADER = "<16xH14xQQ6xHH2xHH"  # e_type, e_phoff, e_shoff, e_phentsize, e_phnum, e_shnum, e_shstrndx
 _SYMBOL = "<IBxH16x"  # st_name, st_info, st_shndx
-_RELOCATION = "<12xI8x"  # the symbol's number in r_info
 _VERNEED = "<2xHII"  # vn_cnt, vn_file, vn_aux
 _VERNAUX = "<4xHHII"  # vna_flags, vna_other, vna_name, vna_next
 _VERDEF = "<2xHHH4xI"  # vd_flags, vd_ndx, vd_cnt, vd_aux
 _VERDAUX = "<II"  # vda_name, vda_next
 _VN_NEXT_OFFSET = 12
 _VD_NEXT_OFFSET = 16
+# An Elf64_Rela is six 32-bit words, and the fourth is the symbol's number in r_info.
+_WORDS_IN_RELOCATION = 6
+_SYMBOL_WORD_OF_RELOCATION = 3
 
 _GNU_HASH_HEADER_SIZE = 16
 _BLOOM_WORD_SIZE = 8
@@ -216,15 +218,23 @@ class ElfLayout:
 
     def _symbol_count_by_relocations(self) -> int:
         """Count up to the last symbol that a relocation refers to."""
-        highest = 0
+        return max(self.relocated_symbols, default=0) + 1
+
+    @cached_property
+    def relocated_symbols(self) -> set[int]:
+        """Return the number of each symbol that a relocation refers to. ld.so looks up no other."""
+        numbers: set[int] = set()
         for table_tag, size_tag in ((elf.DT_RELA, elf.DT_RELASZ), (elf.DT_JMPREL, elf.DT_PLTRELSZ)):
-            if not self.tags.get(size_tag) or table_tag not in self.tags:
+            count = self.tags.get(size_tag, 0) // elf.RELOCATION_SIZE
+            # Relative relocations come first, name no symbol, and are by far the most.
+            first = self.tags.get(elf.DT_RELACOUNT, 0) if table_tag == elf.DT_RELA else 0
+            if count <= first or table_tag not in self.tags:
                 continue
-            count = self.tags[size_tag] // elf.RELOCATION_SIZE
-            rows = self.source.table(_RELOCATION, self.table_offset(table_tag), count, "relocations")
-            (highest_in_table,) = max(rows, default=(0,))
-            highest = max(highest, highest_in_table)
-        return highest + 1
+            start = self.table_offset(table_tag) + first * elf.RELOCATION_SIZE
+            table = self.source.read(start, (count - first) * elf.RELOCATION_SIZE, "relocations")
+            words = memoryview(table).cast("I")
+            numbers.update(words[_SYMBOL_WORD_OF_RELOCATION::_WORDS_IN_RELOCATION])
+        return numbers
 
     def version_requirements(self) -> Iterator[VersionRequirement]:
         """Yield each version in DT_VERNEED."""

@@ -32,7 +32,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
     unique_locale_ids = 0
     strings = layout.strings
     # This runs for each of up to 100,000 symbols, so the usual path calls no helper and decodes no name.
-    for (name_offset, info, section_number), (version,) in zip(symbols, versions, strict=True):
+    for number, ((name_offset, info, section_number), (version,)) in enumerate(zip(symbols, versions, strict=True)):
         binding = info >> 4  # the upper four bits of st_info
         if not name_offset or binding == STB_LOCAL:
             continue
@@ -47,7 +47,9 @@ def read(layout: ElfLayout) -> DynamicSymbols:
             continue
         if name == b"dlopen":
             imports_dlopen = True
-        imported[max(version & ~VERSYM_HIDDEN, VER_NDX_GLOBAL), binding == STB_WEAK].append(name)
+        # A linker can leave an import in the table after it has dropped the code that used it. That counts as weak.
+        is_weak = binding == STB_WEAK or number not in layout.relocated_symbols
+        imported[max(version & ~VERSYM_HIDDEN, VER_NDX_GLOBAL), is_weak].append(name)
     imports = _import_groups(layout, imported)
     return DynamicSymbols(imports, _export_groups(layout, exported), imports_dlopen, unique_locale_ids)
 
