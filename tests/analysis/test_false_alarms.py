@@ -238,12 +238,16 @@ def test_plugins_beside_a_cuda_library_that_loads_are_optional_and_no_modules(of
 
 
 @pytest.mark.parametrize(("variable", "is_error"), [("HOST_LIBRARIES", False), ("LD_PRELOAD", True)])
-def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(offline, links, tmp_path, variable, is_error):
+@pytest.mark.parametrize("environ", ["os.environ", "variables"])
+def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(
+    offline, links, tmp_path, variable, is_error, environ
+):
     cublas_wheels(links)
     init = (
         "import os\n"
+        "from os import environ as variables\n"
         "NAMES = {'blas': 'libcublas.so.{major}', 'fft': 'libcufft.so.11'}\n"
-        f"os.environ['{variable}'] = os.path.join(find_folder(), NAMES[pick()].format(major=12))\n"
+        f"{environ}['{variable}'] = os.path.join(find_folder(), NAMES[pick()].format(major=12))\n"
         "from . import _core\n"
     )
     path = package(tmp_path, extension(links=[cublas()]), ["nvidia-cublas-cu12"], init=init)

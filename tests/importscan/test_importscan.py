@@ -97,6 +97,10 @@ CODE_THAT_LOADS = {
         import lazy
         lazy.load_library()
     """,
+    "another wheel's function that only calls a third's": """
+        import meta
+        meta.load_library()
+    """,
 }
 CODE_THAT_DOES_NOT_LOAD = {
     "nothing": "",
@@ -146,12 +150,17 @@ def cublas_wheel(links):
 
 @pytest.fixture
 def dependencies(links, cublas_wheel):
-    """Return three wheels: cuBLAS, `eager`, which loads it on import, and `lazy`, which loads it in `load_library`."""
+    """Return four wheels: cuBLAS, and three that load it.
+
+    `eager` loads it on import, `lazy` in `load_library`, and the `load_library` of `meta` calls that of `lazy`.
+    """
     requires = ["nvidia-cublas-cu12"]
     eager = wheel(links, "eager", files={"eager/__init__.py": PROLOGUE + LOAD}, requires=requires)
     lazy_init = f"{PROLOGUE}def load_library():\n    {LOAD}\n"
     lazy = wheel(links, "lazy", files={"lazy/__init__.py": lazy_init}, requires=requires)
-    return [cublas_wheel, eager, lazy]
+    meta_init = "def load_library():\n    import lazy\n    lazy.load_library()\n"
+    meta = wheel(links, "meta", files={"meta/__init__.py": meta_init}, requires=["lazy"])
+    return [cublas_wheel, eager, lazy, meta]
 
 
 def write_package(folder, code):
@@ -161,7 +170,7 @@ def write_package(folder, code):
         "demo/libraries.json": '["libcublas.so.12"]',
     }
     init = f"{PROLOGUE}{textwrap.dedent(code)}\nfrom . import _core\n"
-    return uses_cublas(folder, requires=["nvidia-cublas-cu12", "eager", "lazy"], init=init, files=files)
+    return uses_cublas(folder, requires=["nvidia-cublas-cu12", "eager", "lazy", "meta"], init=init, files=files)
 
 
 def errors_of(ran):

@@ -246,4 +246,12 @@ def _may_load_library(function: Function) -> bool:
 
 
 def _has_loading_step(steps: tuple[ScriptStep, ...]) -> bool:
-    return any(step.kind in _LOADING_KINDS for step in flatten(steps))
+    """Return whether steps load a library, or ask another wheel to, as by its `load_library()`."""
+    for step in flatten(steps):
+        if step.kind in _LOADING_KINDS:
+            return True
+        if step.kind == StepKind.CALL:
+            _package, function_name = step.names
+            if function_name in LOAD_FUNCTIONS:
+                return True
+    return False

@@ -157,13 +157,13 @@ class Interpreter(CallEvaluator):
 
         Without `overwrite`, as in code that may not run, a variable keeps its earlier strings too.
         """
+        if not isinstance(target, ast.Subscript) or self.evaluate(target.value, scope).dotted_name != "os.environ":
+            self.assign(target, value, scope, overwrite)
+            return
         old_environ_value = self.evaluate_environ_item(target, scope)
         if old_environ_value is None:
-            self.assign(target, value, scope, overwrite)
-            if isinstance(target, ast.Subscript) and ast.unparse(target.value) == "os.environ":
-                step = make_handover_step(ast.unparse(target.slice), value, scope.member)
-                if step:
-                    self.record(step)
+            if step := make_handover_step(ast.unparse(target.slice), value, scope.member):
+                self.record(step)
         elif FROM_PATH in old_environ_value.strings:  # the marker that stands for the value of PATH
             self.record(make_path_change_step(value, scope.member))
 
