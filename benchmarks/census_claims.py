@@ -65,6 +65,8 @@ class Claims:
         return truth.loader_stops_import or self._binary_fails(finding, truth)
 
     def _binary_fails(self, finding, truth):
+        if finding["binary"] is None:  # a dependency's library fails, and with it some binary of the wheel
+            return any(f"{finding['library']}: cannot open" in error for error in truth.load_errors.values())
         error = truth.load_errors.get(finding["binary"], "")
         return bool(LOADER_ERROR.search(error) or "not found" in error) and finding["binary"] not in truth.plugins
 
