@@ -105,7 +105,8 @@ class RealEnvironment:
     def try_everything(self, library_path=(), has_driver=True):
         """Import the modules and load the binaries, with these folders on LD_LIBRARY_PATH. Return the `Truth`."""
         members = {os.path.realpath(self.site_packages / installed_path(member)): member for member in self.members}
-        request = {"modules": self.modules, "binaries": list(filter(os.path.exists, members)), **find_what_to_hide()}
+        modules = list(dict.fromkeys(map(self._module_that_users_import, self.modules)))
+        request = {"modules": modules, "binaries": list(filter(os.path.exists, members)), **find_what_to_hide()}
         (self.folder / "request.json").write_text(json.dumps(request))
         folders = [*library_path, self._write_driver()] if has_driver else library_path
         env = {"PATH": "/usr/bin:/bin", "HOME": self.folder, "LD_LIBRARY_PATH": ":".join(map(str, folders))}
@@ -127,6 +128,13 @@ class RealEnvironment:
         """Return what a tool of binutils, given with its flags, prints of one of the wheel's binaries."""
         path = self.site_packages / installed_path(member)
         return subprocess.run([*tool.split(), path], capture_output=True, text=True, check=False).stdout
+
+    def _module_that_users_import(self, module):
+        """Return the package for a lone Python file that the wheel adds to another's package, or else `module`."""
+        path = self.site_packages / f"{module.replace('.', '/')}.py"
+        if "." in module and path.exists() and path.with_name("__init__.py").exists():
+            return module.rpartition(".")[0]
+        return module
 
     def _write_driver(self):
         """Write a driver that has every function that the installed libraries import, and finds no GPU."""

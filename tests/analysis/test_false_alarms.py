@@ -265,3 +265,18 @@ def test_of_the_builds_for_several_torch_releases_one_must_load(offline, tmp_pat
     }
 
     assert ("error[missing-symbol]" in offline("check", wheel(tmp_path, "demo", files=files)).found) == is_error
+
+
+@pytest.mark.parametrize("is_loaded_by_import", [True, False])
+def test_a_plugin_may_rely_on_what_its_dependency_loads(offline, links, tmp_path, is_loaded_by_import):
+    core = library("libcore.so")
+    load = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
+    host = wheel(
+        links, "host", files={"host/__init__.py": load if is_loaded_by_import else "", "host/libcore.so": core}
+    )
+    files = {"demo/__init__.py": "", "demo/libplugin.so": library(links=(core,))}
+    plugin = wheel(tmp_path, "demo", files=files, requires=["host"])
+    as_host_does = "import ctypes, host, demo; ctypes.CDLL(demo.__path__[0] + '/libplugin.so')"
+
+    assert ("error[unreachable-library]" in offline("check", plugin).found) != is_loaded_by_import
+    assert bool(import_error(tmp_path, plugin, host, code=as_host_does)) != is_loaded_by_import

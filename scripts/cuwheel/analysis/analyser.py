@@ -172,7 +172,9 @@ class Analyser:
         # can work without the baseline.
         baseline = plain.baseline
         without_wheels = plain.environment.skipped
-        if without_wheels and any(failure.required for failure in baseline.failures):
+        faults = [failure.fault for failure in baseline.failures if failure.required]
+        # A library that is installed, and only out of the loader's reach, is not one that they would have brought.
+        if without_wheels and not all(baseline.site.files_named(fault.library) for fault in faults):
             plain.incomplete.append(f"{', '.join(without_wheels)} {WITHOUT_WHEEL}")
 
         findings = list(_check_environment(plain))

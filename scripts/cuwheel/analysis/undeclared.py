@@ -41,8 +41,10 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
             folders = [folder.partition("vendor/")[0] for folder in listing.folders]  # but not its private copies
             present.update(name for folder in folders for name in folder.split("/"))
     # The wheel's code may put any of its own folders on sys.path too.
+    # A file named after a framework, such as `demo/torch.py`, is the wheel's code for that framework and no copy of it.
+    adapters = {f"{module}.py" for framework in frameworks.known_frameworks() for module in framework.modules}
     for path in environment.root.listing.installed:
-        present.update(name.partition(".")[0] for name in path.split("/"))
+        present.update(name.partition(".")[0] for name in path.split("/") if name not in adapters)
 
     script = environment.root.script
     absent: dict[str, str] = {}

@@ -150,6 +150,9 @@ class _WheelUser:
         if file.is_extension_module:
             runner.open(file)
             return runner.attempts
+        # The code that loads it was not seen. It may be a dependency's, whose import loads libraries of its own first.
+        for module in self._modules_of_providers(file):
+            runner.import_module(module)
         if self._hints.hosts:  # a host loads all the plugins of a folder, and tries again those that need another
             for plugin in sort_dependencies_first([file], self._needs_in_same_folder)[:-1]:
                 runner.open(plugin, rtld_global=True)
@@ -157,6 +160,12 @@ class _WheelUser:
         *earlier_attempts, attempt = runner.attempts
         # `is_guessed` says that no Python code was seen to load the file.
         return [*earlier_attempts, replace(attempt, is_guessed=True)]
+
+    def _modules_of_providers(self, file: File) -> list[str]:
+        """Return the modules that users import of each dependency which has a library that the file needs."""
+        packages = [copy.package for name in file.binary.needs for copy in self._site.files_named(name)]
+        dependencies = [name for name in self._site.wheels if name in packages and name != self._distribution]
+        return [module for name in dependencies for module in self._site.wheels[name].main_modules]
 
     def _needs_in_same_folder(self, file: File) -> list[File]:
         copies = [copy for name in file.binary.needs for copy in self._site.files_named(name)]

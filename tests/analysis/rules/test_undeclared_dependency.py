@@ -113,3 +113,12 @@ def test_smoke_installs_the_framework_and_imports_it_first(offline, links, tmp_p
     assert ran.code == 0
     assert ran.found == expected
     assert ran.step("prediction")["status"] == "passed"
+
+
+@pytest.mark.quick
+def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, links, tmp_path):
+    publish_torch(links)
+    path = package(tmp_path, extension(), init="from . import _core, torch", files={"demo/torch.py": "import torch"})
+
+    assert "No module named 'torch'" in import_error(tmp_path, path)
+    assert offline("check", path).found == WARNING
