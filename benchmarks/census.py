@@ -25,7 +25,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import tomllib
-from census_claims import Claims
+from census_claims import Claims, find_blamed_dependency_file
 from census_truth import RealEnvironment
 from measure import CUWHEEL, print_table_head, print_table_row
 from uv import find_uv_bin
@@ -75,6 +75,7 @@ def examine(requirement, folder):
 
     # A real virtual environment. `modules` names what users import, where that is not the wheel's outermost package.
     environment = RealEnvironment(folder, wheel["path"], CENSUS["modules"].get(name))
+    environment.dependency_files = list(filter(None, map(find_blamed_dependency_file, wheel["findings"])))
     environment.install(*requirements)
     truth = environment.try_everything()  # what came of importing the modules and loading each binary
     outcome = Outcome()

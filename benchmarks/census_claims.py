@@ -27,6 +27,14 @@ LOAD_RULES = ("missing-library", "unreachable-library", "missing-symbol", "mixed
 IMPORT_RULES = ("missing-module", "not-a-library", "numpy-abi", "static-tls", "unversioned-name")
 
 
+def find_blamed_dependency_file(finding):
+    """Return the name of the dependency's library that an error says does not load, or None."""
+    named = re.search(r"(\S+) does not load", finding["message"])
+    if named is None or finding["binary"] is not None or finding["severity"] != "error":
+        return None
+    return named[1]
+
+
 @dataclass
 class Claims:
     """The errors of one wheel's report, with what is needed to try them."""
@@ -65,10 +73,9 @@ class Claims:
         return truth.loader_stops_import or self._binary_fails(finding, truth)
 
     def _binary_fails(self, finding, truth):
-        if finding["binary"] is None:  # a dependency's library fails, and with it some binary of the wheel
-            return any(f"{finding['library']}: cannot open" in error for error in truth.load_errors.values())
-        error = truth.load_errors.get(finding["binary"], "")
-        return bool(LOADER_ERROR.search(error) or "not found" in error) and finding["binary"] not in truth.plugins
+        binary = finding["binary"] or find_blamed_dependency_file(finding)
+        error = truth.load_errors.get(binary, "")
+        return bool(LOADER_ERROR.search(error) or "not found" in error) and binary not in truth.plugins
 
     def _truth_for(self, finding, *requirements):
         """Return the truth with the extra that a finding names, and with more requirements."""

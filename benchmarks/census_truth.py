@@ -84,6 +84,7 @@ class RealEnvironment:
         self.python = folder / "venv/bin/python"
         self.site_packages = Path(sysconfig.get_path("platlib", vars={"platbase": folder / "venv"}))
         self.members = list_binaries(wheel)
+        self.dependency_files = []  # the names of dependencies' libraries to try as well
         self.left_out = set()  # the dependencies that have no wheel
         self.modules = modules or list_top_modules(wheel)
         subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys._base_executable, folder / "venv"], check=True)
@@ -105,6 +106,8 @@ class RealEnvironment:
     def try_everything(self, library_path=(), has_driver=True):
         """Import the modules and load the binaries, with these folders on LD_LIBRARY_PATH. Return the `Truth`."""
         members = {os.path.realpath(self.site_packages / installed_path(member)): member for member in self.members}
+        for name in self.dependency_files:
+            members |= {os.path.realpath(path): name for path in self.site_packages.rglob(name)}
         modules = list(dict.fromkeys(map(self._module_that_users_import, self.modules)))
         request = {"modules": modules, "binaries": list(filter(os.path.exists, members)), **find_what_to_hide()}
         (self.folder / "request.json").write_text(json.dumps(request))

@@ -280,3 +280,17 @@ def test_a_plugin_may_rely_on_what_its_dependency_loads(offline, links, tmp_path
 
     assert ("error[unreachable-library]" in offline("check", plugin).found) != is_loaded_by_import
     assert bool(import_error(tmp_path, plugin, host, code=as_host_does)) != is_loaded_by_import
+
+
+@pytest.mark.parametrize(("module", "is_error"), [("_ops", False), ("ops", True)])
+def test_a_lone_private_extension_is_imported_by_a_package_that_prepares_for_it(
+    offline, links, tmp_path, module, is_error
+):
+    core = library("libcore.so")
+    load = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
+    host = wheel(links, "host", files={"host/__init__.py": load, "host/libcore.so": core})
+    files = {f"demo/{module}.abi3.so": library(links=(core,), module=module)}
+    path = wheel(tmp_path, "demo", files=files, requires=["host"])
+
+    assert ("error[unreachable-library]" in offline("check", path).found) == is_error
+    assert import_error(tmp_path, path, host, code=f"import host, demo.{module}") == ""

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuwheel.catalog import libraries
-from cuwheel.importscan.script import SEARCH_PATH_KINDS, ScriptStep, StepKind, flatten
+from cuwheel.importscan.script import SEARCH_PATH_KINDS, ScriptStep, StepKind, flatten, is_for_users
 from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, Tier
 from cuwheel.loader.first_calls import FirstCalls
@@ -68,6 +68,8 @@ class _WheelUser:
         """Go through the three stages, and return their attempts."""
         for top_module in filter(self._is_importable, self._script.roots):
             runner = self._start_python()
+            for module in self._modules_before_private_extension(top_module):
+                runner.import_module(module)
             runner.import_module(top_module)
             self._attempts += runner.attempts
             self._runner_after_import[top_module] = runner
@@ -100,6 +102,16 @@ class _WheelUser:
             return True
         file = self._site.files.get(self._site.path(self._distribution, member))
         return file is not None and file.is_extension_module
+
+    def _modules_before_private_extension(self, top_module: str) -> list[str]:
+        """Return what is imported before a module such as `demo_ops._C`, in a wheel that has no Python code.
+
+        No user imports such a module. Another package does, after the dependencies whose libraries it needs.
+        """
+        has_python_code = any(member.endswith(".py") for member in self._site.root.listing.files)
+        if has_python_code or is_for_users(top_module):
+            return []
+        return [module for file in self._site.own for module in self._modules_of_providers(file)]
 
     def _start_python(self) -> ScriptRunner:
         """Return a runner that has done all that comes before importing the wheel."""
