@@ -6,6 +6,8 @@ A `Release` names one wheel file by its URL or path. It can be read at three dep
 - its `WheelFacts` add what its binaries link and what its Python code loads, for which it is downloaded and dropped
 - the file itself is kept only for a wheel that is to be edited or installed
 
+The facts of NVIDIA's and torch's commonest wheels are "shipped": they come with cuwheel, and need no download.
+
 A record is cached under the hash that the index gives. If it gives none, the file may be replaced at any time, so each
 run asks the server for its `Identity`, which becomes a part of the key.
 """
@@ -38,6 +40,7 @@ from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.installed import open_archive
 from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.shipped_facts import ShippedFacts
 
 log = logging.getLogger(__name__)
 # Folders of the cache. A number rises when the records change meaning, so that older ones are read again.
@@ -57,6 +60,7 @@ class WheelStore:
         self.options = options
         self.cache = options.cache
         self.uv = Uv(options)
+        self._shipped = ShippedFacts()
         # Memos, in which each value is worked out once however many threads ask for it.
         self._facts = OncePerKey[WheelFacts]()
         self._listings = OncePerKey[Listing | None]()
@@ -104,6 +108,16 @@ class WheelStore:
         """Return what a wheel holds. `on_windows` matters only for a wheel whose tag names no platform."""
         bucket = _facts_bucket(release, on_windows)
         return self._facts.get(f"{bucket}/{release.key}", lambda: self._load_facts(release, bucket))
+
+    def read_facts_afresh(self, release: Release, on_windows: bool = False) -> WheelFacts:
+        """Return what a wheel holds by reading the wheel itself, whatever is cached or shipped. This may download."""
+        with self.cache.scratch() as folder:
+            path = self._find_on_disk(release)
+            if path is None:
+                path = folder / release.filename
+                self._download(release, path)
+            log.info("reading %s", release.filename)
+            return wheel_facts.read(open_archive(path), folder, on_windows)
 
     def warm(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
@@ -173,23 +187,16 @@ class WheelStore:
         facts = None
         if self._can_reuse(release):
             facts = self.cache.get(bucket, self._cache_key(release), WheelFacts)
-        if facts is None:
-            return self._read_facts(release, bucket)
-        # A record from an older cuwheel lacks some fields. That is worth reading the wheel again, but not a download.
-        if facts.revision < wheel_facts.REVISION and self._find_on_disk(release):
-            return self._read_facts(release, bucket)
-        return facts
-
-    def _read_facts(self, release: Release, bucket: str) -> WheelFacts:
-        with self.cache.scratch() as folder:
-            path = self._find_on_disk(release)
-            if path is None:
-                path = folder / release.filename
-                self._download(release, path)
-            log.info("reading %s", release.filename)
-            facts = wheel_facts.read(open_archive(path), folder, bucket == _WINDOWS_FACTS_BUCKET)
-        self._put(bucket, release, facts)
-        return facts
+        if facts and facts.revision >= wheel_facts.REVISION:
+            return facts
+        current = self._shipped.read(release.filename, release.sha256)
+        if current is None:
+            # A record from an older cuwheel lacks some fields. That is worth reading the wheel again, but no download.
+            if facts and not self._find_on_disk(release):
+                return facts
+            current = self.read_facts_afresh(release, on_windows=bucket == _WINDOWS_FACTS_BUCKET)
+        self._put(bucket, release, current)
+        return current
 
     def _load_listing(self, release: Release) -> Listing | None:
         """Return the listing from the cheapest place that can be trusted: the cache, a file, or range requests."""
@@ -203,6 +210,8 @@ class WheelStore:
             for on_windows in (False, True):
                 if self.cache.has(_facts_bucket(release, on_windows), key):
                     return self._listing_from_facts(release, on_windows)
+        if self._shipped.has(release.filename, release.sha256):
+            return self._listing_from_facts(release)
         path = local_path(release.location)
         if path and path.exists():
             return wheel_facts.listing_of(open_archive(path))

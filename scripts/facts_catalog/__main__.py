@@ -1,0 +1,62 @@
+"""Download the wheels that the shipped facts lack, one at a time, and add what is read from each.
+
+A wheel's "facts" are all that cuwheel reads from it. The "shipped" ones come with cuwheel, and spare its users the
+download. A `Release` is one wheel on the package index. A run that is stopped keeps what it has added.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from cuwheel import config
+from cuwheel.deps.release import Release
+from cuwheel.deps.store import WheelStore
+from cuwheel.toolkit.unpacking import hash_file
+from cuwheel.wheel.shipped_facts import ShippedFacts
+from facts_catalog.selection import Selection
+
+
+def main() -> None:
+    """Add the wheels that are always covered, and then others until the time is up."""
+    arguments = _parse_arguments()
+    shipped = ShippedFacts(arguments.folder)
+    store = WheelStore(config.load({}).index_options)
+    selection = Selection(store)
+
+    def add(release: Release) -> None:
+        if not release.name.startswith(arguments.only):
+            return
+        sha256 = release.sha256 or hash_file(store.file(release))
+        if arguments.again or not shipped.has(release.filename, sha256):
+            print(release.filename, flush=True)
+            shipped.add(store.read_facts_afresh(release), sha256)
+
+    required = [*selection.list_required(), *selection.torch_wheels]
+    for release in required:
+        add(release)
+
+    deadline = time.monotonic() + 60 * arguments.more_minutes
+    for release in selection.list_optional():
+        if time.monotonic() >= deadline:
+            break
+        if release not in required:
+            add(release)
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/facts.py", description=__doc__.partition("\n")[0])
+    parser.add_argument("--folder", type=Path, default=ShippedFacts().folder, help="where to write")
+    parser.add_argument("--only", default="", metavar="PREFIX", help="only the packages whose names start so")
+    parser.add_argument("--again", action="store_true", help="read the wheels that are covered already, too")
+    parser.add_argument(
+        "--more-minutes",
+        type=float,
+        default=0,
+        metavar="N",
+        help="then go on for this long with NVIDIA's other releases, and with torch for other Pythons",
+    )
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    main()

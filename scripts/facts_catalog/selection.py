@@ -1,0 +1,83 @@
+"""Choose the published wheels whose facts come with cuwheel, and put the most useful first.
+
+A `Release` is one wheel on the package index. A `Resolver` lists and resolves those for one platform and Python. A
+"component" is a part of CUDA with packages of its own, such as cuBLAS, and a CUDA "major" is 12 for CUDA 12.4.
+"""
+
+from functools import cached_property
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from cuwheel.catalog import libraries, wrapping
+from cuwheel.deps.release import Release
+from cuwheel.deps.resolver import Resolver
+from cuwheel.deps.store import WheelStore
+from cuwheel.wheel.target import Target
+
+_LINUX = "manylinux_2_39_x86_64"
+_WINDOWS = "win_amd64"
+_TORCH_VERSIONS = SpecifierSet(">=2.5")
+# The Python of GitHub's Ubuntu 24.04. Each other Python is one more download of each torch.
+_PYTHON = "3.12"
+_OTHER_PYTHONS = ("3.11", "3.13", "3.10", "3.14")
+# These are released apart from the toolkit, and only the versions that torch pins are asked for often.
+_COVERED_ONLY_FOR_TORCH = ("cusparselt", "nvshmem", "cudss", "cutensor")
+
+
+class Selection:
+    """The wheels to cover."""
+
+    def __init__(self, store: WheelStore) -> None:
+        self._store = store
+        self._linux = Resolver(store, Target.from_options(_LINUX, python=_PYTHON))
+        self._windows = Resolver(store, Target.from_options(_WINDOWS, python=_PYTHON))
+
+    @cached_property
+    def torch_wheels(self) -> list[Release]:
+        """Return torch's wheels for Linux, the newest first. Those for Windows on the index have no CUDA."""
+        return self._list_torch_wheels(_PYTHON)
+
+    def list_required(self) -> list[Release]:
+        """Return NVIDIA's wheels that torch pins, and the oldest and the newest of each major, for both systems."""
+        required = []
+        for releases in self._histories:
+            required += [releases[0], releases[-1]]
+        for torch in self.torch_wheels:
+            solution = self._linux.resolve([Requirement(f"torch==={torch.version}")])
+            for pinned in solution.items:
+                if libraries.component_of(pinned.name):
+                    required += [pinned, *self._windows.releases(pinned.name, SpecifierSet(f"=={pinned.version}"))]
+        return list(dict.fromkeys(required))
+
+    def list_optional(self) -> list[Release]:
+        """Return every release of NVIDIA's packages, the smallest packages first, and then torch for other Pythons."""
+        smallest_first = sorted(self._histories, key=lambda releases: self._unpacked_size(releases[-1]))
+        nvidia_wheels = [release for releases in smallest_first for release in releases]
+        torch_wheels = [release for python in _OTHER_PYTHONS for release in self._list_torch_wheels(python)]
+        return [*nvidia_wheels, *torch_wheels]
+
+    def _list_torch_wheels(self, python: str) -> list[Release]:
+        resolver = Resolver(self._store, Target.from_options(_LINUX, python=python))
+        releases = resolver.releases("torch", _TORCH_VERSIONS)
+        return [release for release in reversed(releases) if not release.version.local]
+
+    @cached_property
+    def _histories(self) -> list[list[Release]]:
+        """Return, for each of NVIDIA's packages and each system, its releases with the oldest first."""
+        packages = []
+        for component in libraries.components().values():
+            if component.name not in _COVERED_ONLY_FOR_TORCH:
+                packages += [component.package(major) for major in wrapping.known_majors()]
+        histories = []
+        for resolver in (self._linux, self._windows):
+            for package in dict.fromkeys(packages):
+                # A wheel for any platform is a placeholder, with no library in it.
+                releases = [release for release in resolver.releases(package) if "-any.whl" not in release.filename]
+                if releases:
+                    histories.append(releases)
+        return histories
+
+    def _unpacked_size(self, release: Release) -> int:
+        crcs_and_sizes = self._store.listing_or_download(release).files.values()
+        return sum(int(crc_and_size.partition(":")[2]) for crc_and_size in crcs_and_sizes)
