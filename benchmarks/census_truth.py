@@ -58,6 +58,9 @@ class Truth:
     @property
     def is_broken(self):
         """Return whether the loader stops the import or NVRTC, or loads none of the wheel's binaries."""
+        for module, error in self.import_errors.items():
+            if f"No module named '{module}." in error:  # a part of the package itself is absent, or not for this system
+                return True
         return self.loader_stops_import or self.nvrtc_fails or bool(self.load_errors and not self.loaded)
 
     @property

@@ -15,6 +15,7 @@ from pathlib import Path
 from measure import CUWHEEL, measure_command, print_table_head, print_table_row
 
 WHEELS = (
+    "tensor0-cuda12==0.2.0",
     "xformers==0.0.35",
     "bbhx-cuda12x==1.2.3",
     "ctranslate2==4.9.5",

@@ -294,3 +294,18 @@ def test_a_lone_private_extension_is_imported_by_a_package_that_prepares_for_it(
 
     assert ("error[unreachable-library]" in offline("check", path).found) == is_error
     assert import_error(tmp_path, path, host, code=f"import host, demo.{module}") == ""
+
+
+def test_what_that_dependency_loads_in_turn_is_read_too(offline, links, tmp_path):
+    core = library("libcore.so")
+    deep = library("libdeep.so")
+    wheel(links, "deep", files={"deep/libdeep.so": deep})
+    host_files = {
+        "host/__init__.py": "from . import _core",
+        "host/_core.abi3.so": extension(links=(core, deep), rpath="$ORIGIN:$ORIGIN/../deep"),
+        "host/libcore.so": core,
+    }
+    wheel(links, "host", files=host_files, requires=["deep"])
+    files = {"demo/__init__.py": "", "demo/libplugin.so": library(links=(core,))}
+
+    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["host"])).found == []

@@ -67,6 +67,7 @@ class _Search:
         self._imported_too = imported_too or static_tls > platforms.LARGE_SHARE_OF_STATIC_TLS
         self._needed = _LibraryNames(_libraries_loaded_by(environment.root))
         self._needed.add(name for name in stated if ".so" in name or ".dll" in name.lower())
+        self._linked_names = {name for binary in environment.root.binaries.values() for name in binary.needs}
         self._imported_modules = _modules_imported_by(environment.root)
         self._imported_modules |= {name.partition(".")[0] for name in stated}
 
@@ -76,6 +77,8 @@ class _Search:
         listings = self._environment.listings
         imported = {name for name, listing in listings.items() if listing.top_level & self._imported_modules}
         imported.update(self._environment.host_names)
+        # Whoever loads one of the wheel's binaries may first import the packages whose libraries it links.
+        imported.update(name for name, listing in listings.items() if any(map(self._is_linked, listing.libraries)))
         to_read = self._choose_unread(imported) or self._guess_unlisted()
         releases = [self._environment.releases[name] for name in to_read]
         wheels = in_parallel(self._environment.resolver.facts, releases, _DOWNLOAD_THREADS)
@@ -92,6 +95,10 @@ class _Search:
             for binary in needed_binaries:
                 self._needed.add(_libraries_needed_by(binary))
         return bool(to_read) or self._counts() != counts_before
+
+    def _is_linked(self, member: str) -> bool:
+        """Return whether one of the wheel's own binaries names this library of a dependency."""
+        return posixpath.basename(member) in self._linked_names
 
     def _counts(self) -> tuple[int, int]:
         return len(self._needed.names), len(self._imported_modules)

@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from tests.support import dlls
 from tests.support.kit import extension, import_error, library, package, wheel
 
 pytestmark = pytest.mark.quick
@@ -35,6 +36,14 @@ FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"  # a suffix that only Python 
 )
 def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, platform, expected):
     path = package(tmp_path, extension(code=NEEDS_GLIBC_2_34), tag=f"py3-none-{platform}")
+
+    assert offline("check", path).found == expected
+
+
+@pytest.mark.parametrize(("platform", "expected"), [("any", ERROR), ("win_amd64", [])])
+def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, platform, expected):
+    files = {"demo/__init__.py": IMPORT, "demo/_core.pyd": dlls.dll("_core.pyd")}
+    path = wheel(tmp_path, "demo", files=files, tag=f"py3-none-{platform}")
 
     assert offline("check", path).found == expected
 

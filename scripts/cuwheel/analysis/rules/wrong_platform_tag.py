@@ -40,6 +40,7 @@ _FIRST_MINOR_WITH_MORE_ABI3_SUFFIXES = 15  # .abi3t.so, and .abi3-x86_64-linux-g
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
     """Compare each binary with the tag's platform, and then with its Pythons."""
     yield from _check_platform(context)
+    yield from _check_windows_modules(context)
     yield from _check_python_dlls(context.wheel)
     yield from _check_abi3_module_names(context.wheel)
 
@@ -69,6 +70,17 @@ def _check_platform(context: WheelContext) -> Iterator[Finding]:
         else:  # another build of that library loads
             serious = [finding for finding in findings if finding.severity != Severity.NOTE]
             yield from (replace(finding, severity=Severity.WARNING, remedies=()) for finding in serious)
+
+
+def _check_windows_modules(context: WheelContext) -> Iterator[Finding]:
+    """Report a wheel that is installed on Linux, and has extension modules for Windows and no binary for Linux."""
+    if context.target.windows or context.wheel.binaries:
+        return
+    tag = context.wheel.listing.platforms[0]
+    for member in context.wheel.listing.libraries:
+        if member.lower().endswith(".pyd"):
+            message = f"It is an extension module for Windows, and the tag {tag} has it installed on Linux."
+            yield RULE.make_finding(Severity.ERROR, message, fix="tag the wheel win_amd64", binary=member)
 
 
 def _retag_truthfully(wheel: WheelFacts) -> tuple[Retag, ...]:
