@@ -6,21 +6,29 @@ download. A `Release` is one wheel on the package index. A run that is stopped k
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from cuwheel import config
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
+from cuwheel.storage.cache import Cache
 from cuwheel.toolkit.unpacking import hash_file
 from cuwheel.wheel.shipped_facts import ShippedFacts
 from facts_catalog.selection import Selection
 
 
 def main() -> None:
-    """Add the wheels that are always covered, and then others until the time is up."""
+    """Add facts by way of an empty cache, so that none come from an earlier version of the reader."""
     arguments = _parse_arguments()
+    options = config.load({}).index_options
+    with options.cache.scratch() as folder:
+        _add_facts(arguments, WheelStore(replace(options, cache=Cache(folder))))
+
+
+def _add_facts(arguments: argparse.Namespace, store: WheelStore) -> None:
+    """Add the wheels that are always covered, and then others until the time is up."""
     shipped = ShippedFacts(arguments.folder)
-    store = WheelStore(config.load({}).index_options)
     selection = Selection(store)
 
     def add(release: Release) -> None:
@@ -29,11 +37,18 @@ def main() -> None:
         sha256 = release.sha256 or hash_file(store.file(release))
         if arguments.again or not shipped.has(release.filename, sha256):
             print(release.filename, flush=True)
-            shipped.add(store.read_facts_afresh(release), sha256)
+            # A new store, since one keeps in memory all that it has read.
+            reader = WheelStore(store.options)
+            facts = reader.read_facts_afresh(release) if arguments.again else reader.facts(release)
+            shipped.add(facts, sha256)
 
     required = [*selection.list_required(), *selection.torch_wheels]
     for release in required:
         add(release)
+    for release in selection.find_read_by_checks_of_torch():
+        if release not in required:
+            required.append(release)
+            add(release)
 
     deadline = time.monotonic() + 60 * arguments.more_minutes
     for release in selection.list_optional():

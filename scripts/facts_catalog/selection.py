@@ -4,15 +4,21 @@ A `Release` is one wheel on the package index. A `Resolver` lists and resolves t
 "component" is a part of CUDA with packages of its own, such as cuBLAS, and a CUDA "major" is 12 for CUDA 12.4.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from cuwheel import config
+from cuwheel.analysis.analyser import Analyser
+from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import libraries, wrapping
+from cuwheel.config.index_options import IndexOptions
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
+from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
 
 _LINUX = "manylinux_2_39_x86_64"
@@ -23,6 +29,19 @@ _PYTHON = "3.12"
 _OTHER_PYTHONS = ("3.11", "3.13", "3.10", "3.14")
 # These are released apart from the toolkit, and only the versions that torch pins are asked for often.
 _COVERED_ONLY_FOR_TORCH = ("cusparselt", "nvshmem", "cudss", "cutensor")
+
+
+class _RecordingStore(WheelStore):
+    """A store of wheels that notes each wheel whose facts, the record of its content, are asked for."""
+
+    def __init__(self, options: IndexOptions) -> None:
+        super().__init__(options)
+        self.releases_read: set[Release] = set()
+
+    def facts(self, release: Release, on_windows: bool = False) -> WheelFacts:
+        """Return what a wheel holds, and note the wheel."""
+        self.releases_read.add(release)
+        return super().facts(release, on_windows)
 
 
 class Selection:
@@ -49,6 +68,19 @@ class Selection:
                 if libraries.component_of(pinned.name):
                     required += [pinned, *self._windows.releases(pinned.name, SpecifierSet(f"=={pinned.version}"))]
         return list(dict.fromkeys(required))
+
+    def find_read_by_checks_of_torch(self) -> Iterator[Release]:
+        """Check each torch, and yield NVIDIA's wheels that were read. That downloads those which are not shipped.
+
+        A check searches each package's releases for the lowest that has every symbol, so it reads some that no torch
+        pins. The check of a wheel that is built on that torch reads the same ones.
+        """
+        options = config.load({"platform": _LINUX, "python_version": _PYTHON}).select(CheckOptions)
+        for torch in self.torch_wheels:
+            store = _RecordingStore(self._store.options)
+            Analyser(options, store).analyse(store.facts(torch), path=torch.filename)
+            in_order = sorted(store.releases_read, key=lambda release: release.filename)
+            yield from (release for release in in_order if libraries.component_of(release.name))
 
     def list_optional(self) -> list[Release]:
         """Return every release of NVIDIA's packages, the smallest packages first, and then torch for other Pythons."""
