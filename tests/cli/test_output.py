@@ -100,3 +100,6 @@ def test_help_imports_nothing_heavy():
     assert done.returncode == 0, done.stderr
     imported = set(done.stderr.split())
     assert imported.isdisjoint({"lief", "rich", "yaml", "packaging", "isal"})
+    assert imported.isdisjoint({"json", "tomllib", "hashlib", "tempfile", "difflib", "logging", "subprocess"})
+    own_packages = {name.split(".")[1] for name in imported if name.startswith("cuwheel.")}
+    assert own_packages == {"catalog", "cli", "config", "errors", "util"}

@@ -6,7 +6,8 @@ command line.
 """
 
 import argparse
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,15 +107,18 @@ USAGES = {
 
 def parse_command_line(argv: Sequence[str] | None) -> Invocation:
     """Return what the command line asks for. argparse exits after --help or bad usage."""
-    flags = vars(make_parser().parse_args(argv))
+    if argv is None:
+        argv = sys.argv[1:]
+    named_commands = [command for command in USAGES if set(command.value.split()).issubset(argv)]
+    flags = vars(make_parser(with_flags_of=named_commands).parse_args(argv))
     operands = flags["operands"]
     if isinstance(operands, str):  # argparse gives an optional operand as a string, and not in a list
         operands = [operands]
     return Invocation.from_flags(flags["command"], operands, flags)
 
 
-def make_parser() -> argparse.ArgumentParser:
-    """Return the parser of every command."""
+def make_parser(with_flags_of: Collection[Command] = tuple(USAGES)) -> argparse.ArgumentParser:
+    """Return the parser of every command. Adding flags takes most of the time, so only some commands may get theirs."""
     parser = argparse.ArgumentParser(prog="cuwheel", description="Ship CUDA wheels that load on every user's machine.")
     parser.add_argument("--version", action="version", version=f"cuwheel {__version__}")
     top_level = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -128,7 +132,8 @@ def make_parser() -> argparse.ArgumentParser:
         command_parser = subparsers[group].add_parser(
             word, help=usage.purpose, description=usage.purpose, allow_abbrev=False
         )
-        _add_arguments(command_parser, command)
+        if command in with_flags_of:
+            _add_arguments(command_parser, command)
     return parser
 
 

@@ -1,5 +1,6 @@
 """Run cuwheel as a program: set the process up, run one command, print its result and return its exit code."""
 
+import atexit
 import errno
 import gc
 import io
@@ -14,7 +15,6 @@ from cuwheel.cli.parser import parse_command_line
 from cuwheel.config.choices import Command
 from cuwheel.config.sections import BUILDERS
 from cuwheel.errors import MachineError
-from cuwheel.storage.files import naming_full_disk
 
 # A shell reports a program that a signal ended as 128 plus the signal's number.
 _EXIT_INTERRUPTED = 130
@@ -32,10 +32,13 @@ def run_as_program(work: Callable[[], int]) -> int:
 
     If the report cannot be written, as on a full disk, that is the machine's fault.
     """
+    from cuwheel.storage.files import naming_full_disk
+
     _configure_streams()
     _treat_signals_as_ctrl_c()
     sys.setswitchinterval(0.0005)  # threads that inflate a wheel need the GIL often, and only for a moment
     gc.set_threshold(100_000)  # what is read from a wheel is many small objects with no cycles
+    atexit.register(gc.freeze)  # or Python would search them all for cycles as it exits
     try:
         with naming_full_disk("standard output"):
             exit_code = work()

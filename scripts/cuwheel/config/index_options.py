@@ -1,15 +1,17 @@
 """The settings that say where packages and toolkits come from."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from cuwheel.storage.cache import Cache
+if TYPE_CHECKING:  # `cuwheel --help` imports this module
+    from cuwheel.storage.cache import Cache
 
 
 @dataclass(frozen=True)
 class IndexOptions:
     """What the clients in `remote` need of the settings. Each field has the name of its setting."""
 
-    cache: Cache
+    cache: "Cache"
     index_url: str
     extra_index_url: tuple[str, ...]
     find_links: tuple[str, ...]

@@ -33,11 +33,12 @@ from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.config.option import option, options_of
 from cuwheel.config.sections import BUILD, CHECK, COMBINE, GENERAL, INDEX, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
-from cuwheel.storage.cache import Cache, default_root
 from cuwheel.util.enums import StrEnum
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
+
+    from cuwheel.storage.cache import Cache
 
 Options = TypeVar("Options", bound="DataclassInstance")
 DEFAULT_CUDA = "13.0"
@@ -402,8 +403,10 @@ class Settings:
         return self.select(IndexOptions)
 
     @property
-    def cache(self) -> Cache:
+    def cache(self) -> "Cache":
         """Return the cache that `cache_dir` names, or the default one."""
+        from cuwheel.storage.cache import Cache, default_root  # only now, as `cuwheel --help` imports this module
+
         if self.cache_dir:
             return Cache(Path(self.cache_dir).expanduser().absolute())
         return Cache(default_root())

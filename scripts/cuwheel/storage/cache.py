@@ -49,7 +49,7 @@ def remove_older_folders(parent: Path, seconds: float) -> None:
 class Cache:
     """A cache that several jobs may share. A `bucket` is the folder for records of one kind, such as `facts-1`.
 
-    isal is imported on first use, as `cuwheel --help` imports this module.
+    isal is imported on first use, as a command that finds its toolkit in the cache reads no record.
     """
 
     root: Path

@@ -1,7 +1,8 @@
-"""Parse what people type and save (text files, TOML, yes and no), and make short phrases for messages."""
+"""Parse what people type and save (text files, TOML, yes and no), and make short phrases for messages.
 
-import difflib
-import json
+`cuwheel --help` imports this module, so the parsers are imported where they are used.
+"""
+
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,17 +10,14 @@ from typing import Any
 
 from cuwheel.errors import InputError
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 _TRUE_WORDS = ("1", "true", "yes", "on")
 _FALSE_WORDS = ("0", "false", "no", "off")
 
 
 def read_text(path: Path) -> str:
     """Return the text of a file as editors and PowerShell save it: UTF-8 or UTF-16, with any byte-order mark."""
+    import json
+
     try:
         data = path.read_bytes()
         return data.decode(json.detect_encoding(data))
@@ -31,11 +29,18 @@ def read_text(path: Path) -> str:
 
 def is_utf16(path: Path) -> bool:
     """Return whether there is a file at `path` that is UTF-16, which other tools refuse."""
+    import json
+
     return path.is_file() and json.detect_encoding(path.read_bytes()).startswith("utf-16")
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     """Return a TOML document. A number with a point stays text, since 3.10 and 12.10 are versions."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
     try:
         return tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
@@ -61,6 +66,8 @@ def parse_boolean(value: object, where: str) -> bool:
 
 def suggestion(word: str, known: Sequence[str]) -> str:
     """Return `did you mean X?` for a misspelt word, or else the list of the known ones."""
+    import difflib
+
     by_lower_case = {name.lower(): name for name in known}
     close_matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     if close_matches:
