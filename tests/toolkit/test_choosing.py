@@ -20,6 +20,7 @@ import os
 import pytest
 
 from cuwheel.catalog import components
+from cuwheel.toolkit.sources.pypi_wheels import PypiSource
 from cuwheel.toolkit.sources.redist_manifest import parse_manifest
 from tests.support import mirrors
 from tests.support.small_toolkits import CUDART_CONTENT, assert_clean_failure, installed_root, requested_archives
@@ -148,3 +149,9 @@ def test_a_bad_manifest_is_refused(run_toolkit, mirror, tmp_path, damage, messag
     ran = run_toolkit("install", "12.6")
 
     assert_clean_failure(ran, 3, message, tmp_path)
+
+
+def test_pypi_is_not_asked_for_a_compiler_that_it_never_had(run_toolkit, mirror, monkeypatch):
+    monkeypatch.setattr(PypiSource, "make_offer", lambda *_: pytest.fail("it was asked"))
+
+    assert installed_root(run_toolkit("install", "12.6", source="pypi,redist")).name.startswith("12.6.3")

@@ -41,7 +41,8 @@ class OfferChooser:
         component comes from the first source that has it.
         """
         compiler_offers = []
-        for source in self._sources:
+        # A source without this compiler is asked last. Its answer matters only if the others fall short.
+        for source in sorted(self._sources, key=lambda source: source.lacks_compiler(self._version_prefix)):
             offer = self._ask(source, self._version_prefix, self._wanted)
             if offer is None or "nvcc" not in offer.components:
                 continue
@@ -114,7 +115,8 @@ class OfferChooser:
                 return InputError(f"CUDA {release} has no component {name!r}; {hint}")
 
         prefix = self._version_prefix
-        shortfalls = "".join(f"\n  {name}: {reason}" for name, reason in self._shortfalls.items())
+        asked = [source.name for source in self._sources if source.name in self._shortfalls]
+        shortfalls = "".join(f"\n  {name}: {self._shortfalls[name]}" for name in asked)
         none_answered = len(self._unreachable_sources) == len(self._sources)
         if self._unreachable_sources and (none_answered or _is_known_release(prefix)):
             return MachineError(f"CUDA {prefix or 'latest'} cannot be installed:{shortfalls}")

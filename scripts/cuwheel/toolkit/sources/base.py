@@ -52,6 +52,10 @@ class Source(abc.ABC):
         """Return the releases from `list_releases` that have this prefix."""
         return newest_first(self.list_releases(), version_prefix)
 
+    def lacks_compiler(self, version_prefix: str) -> bool:
+        """Return whether it is known, without asking, that no release with this prefix has a compiler here."""
+        return False
+
     def no_release_error(self, version_prefix: str) -> NoReleaseError:
         """Return an error that names the source's releases of the same minor or, if there are none, its minors."""
         oldest_first = list(reversed(newest_first(self.list_releases())))

@@ -38,6 +38,10 @@ class PypiSource(Source):
         """Return the releases whose wheels include a compiler, newest first."""
         return [release for release in newest_first(self._metapackages) if _has_compiler(release)]
 
+    def lacks_compiler(self, version_prefix: str) -> bool:
+        """Return whether the prefix names a CUDA from before NVIDIA's wheels had a compiler."""
+        return bool(version_prefix) and not _has_compiler(version_prefix)
+
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Offer the newest matching CUDA release whose pinned wheels are all available, as a wheel may be yanked.
 
