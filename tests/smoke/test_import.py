@@ -25,6 +25,7 @@ from pathlib import Path
 
 import pytest
 
+from cuwheel.smoke.under_test import PackageUnderTest
 from tests.support import samples
 from tests.support.kit import EXTENSION, extension, library, nvidia, package, sh, unpack, wheel
 from tests.support.smoke_runs import step_statuses
@@ -155,6 +156,25 @@ def test_a_lower_bound_on_any_package_is_tried(offline, links, tmp_path):
 
     assert ran.found == ["error[loose-bound]"]
     assert step_statuses(ran)["prediction"] == "passed"
+
+
+def test_no_second_environment_is_made_if_the_lowest_versions_were_tested(offline, links, tmp_path, monkeypatch):
+    wheel(links, "helper", "1.0", {"helper.py": ""})
+    wheel(links, "helper", "2.0", {"helper.py": ""})
+    built = package(tmp_path, extension(), ["helper>=2"])
+    created = []
+    create_environment = PackageUnderTest.create_environment
+
+    def note_and_create(under_test, folder_name):
+        created.append(folder_name)
+        return create_environment(under_test, folder_name)
+
+    monkeypatch.setattr(PackageUnderTest, "create_environment", note_and_create)
+
+    ran = offline("smoke", built)
+
+    assert step_statuses(ran)["lowest"] == "skipped"
+    assert created == ["environment"]
 
 
 def test_a_disagreement_with_the_prediction_of_check_is_reported(offline, links, tmp_path):

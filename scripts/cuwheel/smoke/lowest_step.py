@@ -28,6 +28,7 @@ from cuwheel.smoke.under_test import PackageUnderTest
 from cuwheel.util.text import abbreviated
 
 _LOWER_BOUND_OPERATORS = (">=", ">", "~=", "==")
+_NOTHING_LOWER = "the lowest versions that can be had are the ones that were tested"
 
 
 def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, runner: Runner) -> StepOutcome:
@@ -40,6 +41,8 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         to_minimise = [*_requirements_with_lower_bounds(package), *_loaded_nvidia_packages(first_import)]
         if not to_minimise:
             return StepOutcome.skipped("it declares no lowest version")
+        if all(_is_installed_at_lowest(Requirement(text), package.installation) for text in to_minimise):
+            return StepOutcome.skipped(_NOTHING_LOWER)
         environment = under_test.create_environment("lowest")
         # The wheel goes in alone first, so that uv's lasting cache gets no copy of a local build.
         under_test.add_wheel_to(environment)
@@ -54,7 +57,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
     at_lowest = under_test.as_installed_in(environment, package.extras)
     changed = _changed_releases(package.installation, at_lowest.installation)
     if not changed:
-        return StepOutcome.skipped("the lowest versions that can be had are the ones that were tested")
+        return StepOutcome.skipped(_NOTHING_LOWER)
     versions = abbreviated(changed, 5)
     # If the import fails, this reports a finding (a fault of the wheel) under the given rule name.
     outcome = prediction.judge_import(
@@ -79,6 +82,20 @@ def _requirements_with_lower_bounds(package: InstalledPackage) -> list[str]:
         if required_by == package.name and not is_on_itself and _has_lower_bound(requirement):
             bounded.append(without_marker(requirement))
     return bounded
+
+
+def _is_installed_at_lowest(requirement: Requirement, installation: Installation) -> bool:
+    """Return whether the index surely has no lower version than the installed one, which spares a new environment."""
+    name = canonicalize_name(requirement.name)
+    if name not in installation.releases or requirement.specifier.prereleases:
+        return False
+    resolver = Resolver(installation.store, installation.target)
+    specifier = requirement.specifier
+    for constraint in resolver.constraints:
+        if canonicalize_name(constraint.name) == name:
+            specifier &= constraint.specifier
+    allowed = resolver.releases(name, specifier)
+    return bool(allowed) and allowed[0].version == installation.releases[name].version
 
 
 def _pinned_as_installed(requirements: list[str], installation: Installation) -> list[str]:
