@@ -37,14 +37,13 @@ def find_absent_modules(environment: Environment) -> dict[str, str]:
     present: set[str] = set()
     for listing in listings:
         present |= listing.top_level
-        if any(path.endswith(".pth") for path in listing.installed):  # it may put any of its folders on sys.path
+        if listing.has_pth_file:  # it may put any of its folders on sys.path
             folders = [folder.partition("vendor/")[0] for folder in listing.folders]  # but not its private copies
             present.update(name for folder in folders for name in folder.split("/"))
     # The wheel's code may put any of its own folders on sys.path too.
     # A file named after a framework, such as `demo/torch.py`, is the wheel's code for that framework and no copy of it.
     adapters = {f"{module}.py" for framework in frameworks.known_frameworks() for module in framework.modules}
-    for path in environment.root.listing.installed:
-        present.update(name.partition(".")[0] for name in path.split("/") if name not in adapters)
+    present.update(name.partition(".")[0] for name in environment.root.listing.path_parts - adapters)
 
     script = environment.root.script
     absent: dict[str, str] = {}

@@ -170,4 +170,4 @@ class Binary:
 
     def defines(self, name: str) -> bool:
         """Return whether it exports this symbol. Searching the text is quicker than splitting it into `names`."""
-        return any(f"\n{name}\n" in f"\n{group.text}\n" for group in self.exports)
+        return any(f"\n{name}\n" in f"\n{group.text}\n" for group in self.exports if name in group.text)

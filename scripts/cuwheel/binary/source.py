@@ -2,12 +2,16 @@
 
 import os
 import struct
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any, BinaryIO
 
 
 class DamagedError(Exception):
     """A binary contradicts itself. The message speaks of the file as "it", and the caller supplies its name."""
+
+
+class LeftOutError(Exception):
+    """A read reached the CPU's code that a sparse copy has left out, so the caller must make a copy that has it."""
 
 
 class Source:
@@ -16,16 +20,20 @@ class Source:
     Each method takes `what`, the name of the structure that it reads, for the error if that lies outside the file.
     """
 
-    def __init__(self, stream: BinaryIO, holes: Container[int] = ()) -> None:
+    def __init__(self, stream: BinaryIO, holes: Container[int] = (), left_out_code: Sequence[range] = ()) -> None:
         self.stream = stream
         # A sparse copy is one that holds only the parts of a binary that cuwheel reads.
         self.holes = holes  # the offsets of GPU code that was left out of a sparse copy, and reads as zeros
+        self._left_out_code = left_out_code  # the offsets of the CPU's code that was left out too
         self.size = stream.seek(0, os.SEEK_END)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
         """Return exactly `size` bytes from `offset`."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise DamagedError(f"its {what} lies past the end of the file")
+        for code in self._left_out_code:
+            if offset < code.stop and offset + size > code.start:
+                raise LeftOutError
         self.stream.seek(offset)
         return self.stream.read(size)
 

@@ -13,7 +13,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from cuwheel.binary import fatbin
 from cuwheel.binary.elf.constants import PAGE_SIZE, PF_W, PF_X, PT_LOAD
@@ -23,40 +23,62 @@ from cuwheel.binary.source import DamagedError, Source
 _LARGEST_KEPT_IMAGE = 1 << 17  # images up to this size are kept, since only their content shows if they have kernels
 # This many bytes of the first images are kept whatever their size, to tell which CUDA compiled them.
 _SAMPLE_BYTES = 1 << 24
+_LARGEST_KEPT_CODE = 1 << 24  # the CPU's code is searched for some instructions only if it is well under this
 _LARGEST_ENTRY_HEADER = 1 << 12
 _FATBIN_HEADER = struct.Struct("<8xQ")  # the size of all its entries
 _ENTRY_SIZES = struct.Struct("<4xIQ")  # the sizes of an entry's header and of its image
 
 
-def write(chunks: Iterable[bytes], destination: BinaryIO) -> Source:
-    """Write the file that `chunks` make up to `destination`, and return a `Source` that knows its holes."""
+class _Region(NamedTuple):
+    """A segment of the file that is not simply copied."""
+
+    start: int
+    end: int
+    is_left_out: bool = False  # otherwise it is searched for fatbins
+
+
+def write(chunks: Iterable[bytes], destination: BinaryIO, *, leave_out_code: bool = False) -> Source:
+    """Write the file that `chunks` make up to `destination`, and return a `Source` that knows its holes.
+
+    With `leave_out_code`, large segments of the CPU's code become holes too, and reading there raises LeftOutError.
+    """
     copier = _StreamCopier(chunks, destination)
     holes: set[int] = set()
+    left_out_code = []
     image_bytes_seen = 0
-    for start, end in _regions_to_search(copier.peek(PAGE_SIZE)):
-        copier.advance(start - destination.tell())
-        while copier.copy_until(fatbin.START, end):
+    for region in _find_regions(copier.peek(PAGE_SIZE), leave_out_code=leave_out_code):
+        copier.advance(region.start - destination.tell())
+        if region.is_left_out:
+            left_out_code.append(range(destination.tell(), region.end))
+            copier.advance(region.end - destination.tell(), write=False)
+            continue
+        while copier.copy_until(fatbin.START, region.end):
             image_bytes_seen = _copy_fatbin(copier, holes, image_bytes_seen)
     copier.advance(sys.maxsize)
     destination.truncate()  # this gives the file its full size if it ends in a hole
-    return Source(destination, holes)
+    return Source(destination, holes, left_out_code)
 
 
-def _regions_to_search(first_page: bytes) -> list[tuple[int, int]]:
-    """Return the start and end of each segment that may hold fatbins, or of the whole file if that is not known.
+def _find_regions(first_page: bytes, *, leave_out_code: bool) -> list[_Region]:
+    """Return, in order, the segments that may hold fatbins and those to leave out. If they are unknown, search all.
 
     Fatbins are constants. A linker puts those in read-only segments of their own, or else in the segment of the code.
     """
     try:
         segments = ElfLayout(Source(io.BytesIO(first_page))).segments
     except DamagedError:
-        return [(0, sys.maxsize)]
+        return [_Region(start=0, end=sys.maxsize)]
     read_only = [segment for segment in segments if segment.type == PT_LOAD and not segment.flags & PF_W]
-    not_executable = [segment for segment in read_only if not segment.flags & PF_X]
     # The segment at offset 0 does not show that constants are apart, since it may hold only the headers and tables.
-    constants_are_apart_from_code = any(segment.offset for segment in not_executable)
-    candidates = not_executable if constants_are_apart_from_code else read_only
-    return sorted((segment.offset, segment.offset + segment.size) for segment in candidates)
+    constants_are_apart_from_code = any(segment.offset for segment in read_only if not segment.flags & PF_X)
+    regions = []
+    for segment in read_only:
+        end = segment.offset + segment.size
+        if not (constants_are_apart_from_code and segment.flags & PF_X):
+            regions.append(_Region(segment.offset, end))
+        elif leave_out_code and segment.offset and segment.size > _LARGEST_KEPT_CODE:
+            regions.append(_Region(segment.offset, end, is_left_out=True))
+    return sorted(regions)
 
 
 def _copy_fatbin(copier: "_StreamCopier", holes: set[int], image_bytes_seen: int) -> int:

@@ -15,12 +15,14 @@ from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import lost_support, too_large
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
+from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.results import Result, WheelResult
+from cuwheel.results import Result, WheelResult, WheelSize
 from cuwheel.util.threads import in_parallel
-from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.name import parse_name
+
+_SIZES_BUCKET = "sizes-1"  # a folder of the cache; the number is the version of its format
 
 
 def check(
@@ -91,11 +93,22 @@ def _add_losses(new_result: WheelResult, old_wheel: LocatedWheel, analyser: Anal
         add_findings([finding], new_result, analyser.options.ignore)
 
 
+def _measure_size(wheel: LocatedWheel, analyser: Analyser) -> WheelSize:
+    """Return where a wheel's bytes go. This is cached, since nothing else in a repeated check opens the wheel."""
+    cache = analyser.store.cache
+    file_key = Release.at(str(wheel.path)).key  # it changes whenever the file does
+    size = cache.get(_SIZES_BUCKET, file_key, WheelSize)
+    if size is None:
+        size = sizes.measure(analyser.store.archive(wheel.release), analyser.read_facts(wheel))
+        cache.put(_SIZES_BUCKET, file_key, size)
+    return size
+
+
 def _add_size(
     result: WheelResult, wheel: LocatedWheel, old_wheel: LocatedWheel | None, analyser: Analyser, max_wheel_size: str
 ) -> None:
     """Record where a wheel's bytes go and how much it has grown, and judge its size."""
-    size = sizes.measure(Archive(wheel.path), analyser.read_facts(wheel))
+    size = _measure_size(wheel, analyser)
     cache_root = analyser.store.cache.root
     # A wheel in the cache came from an index. If the old one did and is no smaller, that index has room for the new.
     fits_its_index = wheel.path.is_relative_to(cache_root)

@@ -65,6 +65,7 @@ class WheelStore:
         self._facts = OncePerKey[WheelFacts]()
         self._listings = OncePerKey[Listing | None]()
         self._identities = OncePerKey[Identity]()
+        self._archives = OncePerKey[Archive]()
         self._downloaded: set[str] = set()  # the keys of the wheels that this run has put into the cache
 
     def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
@@ -112,12 +113,13 @@ class WheelStore:
     def read_facts_afresh(self, release: Release, on_windows: bool = False) -> WheelFacts:
         """Return what a wheel holds by reading the wheel itself, whatever is cached or shipped. This may download."""
         with self.cache.scratch() as folder:
-            path = self._find_on_disk(release)
-            if path is None:
-                path = folder / release.filename
-                self._download(release, path)
+            if self._find_on_disk(release):
+                archive = self.archive(release)
+            else:
+                self._download(release, folder / release.filename)
+                archive = Archive(folder / release.filename)
             log.info("reading %s", release.filename)
-            return wheel_facts.read(open_archive(path), folder, on_windows)
+            return wheel_facts.read(archive, folder, on_windows)
 
     def warm(self, release: Release) -> None:
         """Load a wheel's facts into memory if the cache has them, for a caller that will soon ask."""
@@ -134,11 +136,17 @@ class WheelStore:
         self._downloaded.add(release.key)
         return path
 
+    def archive(self, release: Release) -> Archive:
+        """Return the wheel itself with its zip directory parsed, which takes a while for ten thousand files."""
+        path = self.file(release)
+        return self._archives.get(f"{release.key}/{path}", lambda: open_archive(path))
+
     def _sharing_memory(self, options: IndexOptions) -> "WheelStore":
         store = WheelStore(options)
         store._facts = self._facts
         store._listings = self._listings
         store._identities = self._identities
+        store._archives = self._archives
         store._downloaded = self._downloaded
         return store
 
@@ -214,7 +222,7 @@ class WheelStore:
             return self._listing_from_facts(release)
         path = local_path(release.location)
         if path and path.exists():
-            return wheel_facts.listing_of(open_archive(path))
+            return wheel_facts.listing_of(self.archive(release))
         if stored and (stored.is_trusted(time.time()) or not self.uv.uses_network):
             return stored.listing
         # Offline, no index is asked, but a URL in --find-links may still use the network.

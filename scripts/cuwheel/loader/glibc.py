@@ -162,7 +162,8 @@ def undefined_symbols(imports: Symbols, providers: Iterable[Binary]) -> frozense
         for exports in provider.exports:
             if not undefined:
                 return undefined
-            if _version_matches(exports, imports.version, provider):
+            # Most groups define none of them, and the test is much quicker than a subtraction.
+            if _version_matches(exports, imports.version, provider) and not undefined.isdisjoint(exports.names):
                 undefined -= exports.names
     return undefined
 

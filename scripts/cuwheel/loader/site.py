@@ -32,7 +32,7 @@ class File:
     member: str  # its path inside the wheel
     binary: Binary
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Return the last part of its path."""
         return self.path.rpartition("/")[2]
@@ -42,7 +42,7 @@ class File:
         """Return the path of the folder that it is in."""
         return self.path.rpartition("/")[0]
 
-    @property
+    @cached_property
     def is_extension_module(self) -> bool:
         """Return whether Python can import it."""
         module = self.name.partition(".")[0]

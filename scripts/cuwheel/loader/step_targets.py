@@ -12,6 +12,7 @@ other hints name.
 """
 
 import fnmatch
+import functools
 import re
 from collections.abc import Iterable
 
@@ -45,7 +46,7 @@ def find_folders(step: ScriptStep, package: str, site: Site) -> list[str]:
 
 def find_dlls(path_pattern: str, site: Site) -> list[File]:
     """Return the DLLs that match a path which starts from any folder of sys.path."""
-    regex = re.compile(fnmatch.translate(path_pattern), re.IGNORECASE)
+    regex = _compile_glob(path_pattern, ignore_case=True)
     return [file for file in site.installed if regex.match(windows_path(file.member))]
 
 
@@ -61,8 +62,10 @@ def _is_found_by_pathfinder(file: File, wanted: tuple[str, ...]) -> bool:
 def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site: Site) -> list[File]:
     """Return the libraries that one of an OPEN step's patterns means."""
     windows = bool(site.installed) and site.installed[0].binary.format == BinaryFormat.PE
-    regex = re.compile(fnmatch.translate(name_pattern), re.IGNORECASE if windows else 0)
+    regex = _compile_glob(name_pattern, ignore_case=windows)
     matches = [file for file in site.installed if regex.match(file.name) and not file.binary.executable]
+    if not matches:
+        return []
     names_a_file = _names_a_file(name_pattern)
 
     in_package = [file for file in matches if file.package == package]
@@ -79,6 +82,11 @@ def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site
     if windows:
         candidates += [file for file in in_package if _hints_spell_windows_path(file, step)]
     return _sort_into_working_order(candidates)
+
+
+@functools.cache
+def _compile_glob(pattern: str, *, ignore_case: bool) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(pattern), re.IGNORECASE if ignore_case else 0)
 
 
 def _names_a_file(name_pattern: str) -> bool:

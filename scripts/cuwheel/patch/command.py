@@ -7,8 +7,8 @@ A "finding" is a fault that a check reports. A wheel's "facts" are the record of
 downloads wheels from the package indexes, and caches their facts.
 
 The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and can predict the wheel's facts after them.
-A `LocatedWheel` is a wheel's file on disk, and a `WheelResult` is the report on one wheel. A `Copy` pairs an input with
-the file name that its output will have.
+A `LocatedWheel` is a wheel's file on disk, a `Release` names that file to the store, and a `WheelResult` is the report
+on one wheel. A `Copy` pairs an input with the file name that its output will have.
 """
 
 import logging
@@ -24,6 +24,7 @@ from cuwheel.analysis.options import CheckOptions
 from cuwheel.binary.edit import refuse_signed
 from cuwheel.config import Settings
 from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
+from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.patch import bare_binary
@@ -32,11 +33,9 @@ from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.patch.explicit import ExplicitEdits
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Result, WheelResult
-from cuwheel.storage.cache import Cache
 from cuwheel.storage.destinations import Copy, refuse_clashes, refuse_overwriting
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
-from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import has_cuda
 
@@ -46,7 +45,7 @@ log = logging.getLogger(__name__)
 class _PlannedWheel(NamedTuple):
     """A wheel whose edits are decided, and not yet written."""
 
-    source: Path
+    source: Release
     plan: EditPlan
     report: WheelResult  # on the wheel as it will be
 
@@ -116,7 +115,7 @@ def patch(
             result.wheels.append(report)
         for planned in planned_wheels:
             if not dry_run:
-                planned.report.path = str(_write_wheel(planned, folder, store.cache))
+                planned.report.path = str(_write_wheel(planned, folder, store))
             result.wheels.append(planned.report)
 
         result.judge_findings(step, settings.fail_on)  # this also puts a count of the findings into `step.reason`
@@ -142,13 +141,13 @@ def _plan_wheel(
     # Editing voids a Windows code signature, so this raises for a signed binary unless --drop-signature is given.
     refuse_signed(plan.original.binaries, plan.changes, drop_signature=options.drop_signature)
     report.edits = plan.describe_edits()
-    return _PlannedWheel(wheel.path, plan, report)
+    return _PlannedWheel(wheel.release, plan, report)
 
 
-def _write_wheel(planned: _PlannedWheel, folder: Path, cache: Cache) -> Path:
+def _write_wheel(planned: _PlannedWheel, folder: Path, store: WheelStore) -> Path:
     log.info("writing %s", planned.plan.filename)
-    archive = Archive(planned.source)
-    return rewrite.write(archive, planned.plan.original, planned.plan.to_rewrite(archive), folder, cache)
+    archive = store.archive(planned.source)
+    return rewrite.write(archive, planned.plan.original, planned.plan.to_rewrite(archive), folder, store.cache)
 
 
 def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checked: bool) -> WheelFacts:

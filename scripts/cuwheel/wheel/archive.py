@@ -5,12 +5,12 @@ while they are still compressed.
 """
 
 import contextlib
-import io
+import copy
 import struct
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO
 
 from isal import igzip_lib, isal_zlib
 
@@ -18,11 +18,11 @@ from cuwheel.errors import InputError
 from cuwheel.util.threads import raise_if_interrupted, read_ahead
 from cuwheel.wheel import zip_directory
 
-_Chunk = TypeVar("_Chunk", bytes, memoryview)
-
 _MIB = 1 << 20
 _CHUNK_SIZE = _MIB
+_INFLATED_CHUNK_SIZE = 1 << 18  # of compressed bytes. What more would inflate to does not stay in the CPU's cache.
 _HEAD_CHUNK_SIZE = 1024
+_HELD_BUFFER_SIZE = 1 << 16  # it holds dozens of small members
 _HUGE_MEMBER_SIZE = 512 * _MIB  # a larger member is the bottleneck, so it is inflated in a separate thread
 _LARGEST_METADATA = 128 * _MIB
 _LARGEST_WHOLE_READ = 256 * _MIB
@@ -44,6 +44,8 @@ def require_small(info: zipfile.ZipInfo, wheel_name: str) -> None:
 class Archive:
     """A wheel on disk. Each read opens the file anew, so threads can share an `Archive`."""
 
+    _held_stream: BinaryIO | None = None  # only in a view from `held_open`
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -51,6 +53,13 @@ class Archive:
                 self.members = zip_directory.index(zip_file, str(path))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+    @contextlib.contextmanager
+    def held_open(self) -> Iterator["Archive"]:
+        """Yield a view for one thread that keeps the file open, which is much quicker for many small members."""
+        view = copy.copy(self)
+        with self.path.open("rb", buffering=_HELD_BUFFER_SIZE) as view._held_stream:
+            yield view
 
     def read(self, member: str) -> bytes:
         """Return a small member's whole content."""
@@ -64,7 +73,7 @@ class Archive:
 
     def chunks(self, member: str) -> Iterator[bytes]:
         """Yield a member's content piece by piece, and raise at the end if it does not match its checksum."""
-        content: Iterator[bytes] = self._inflate(member, _CHUNK_SIZE)
+        content: Iterator[bytes] = self._inflate(member, _INFLATED_CHUNK_SIZE)
         if self.members[member].file_size > _HUGE_MEMBER_SIZE:
             content = read_ahead(content)
         return self.verify_chunks(member, content)
@@ -84,7 +93,7 @@ class Archive:
                 for _ in self.chunks(member):
                     pass
 
-    def verify_chunks(self, member: str, content: Iterable[_Chunk]) -> Iterator[_Chunk]:
+    def verify_chunks(self, member: str, content: Iterable[bytes]) -> Iterator[bytes]:
         """Yield a member's content, and raise if its size or CRC differs from what the zip's directory states."""
         info = self.members[member]
         crc = 0
@@ -105,14 +114,15 @@ class Archive:
         if end is None:
             end = self.members[member].compress_size
         remaining = end - start
-        with self.path.open("rb", buffering=0) as stream:
-            self._seek_to_data(stream, member)
-            stream.seek(start, io.SEEK_CUR)
+        with self._open() as stream:
+            offset = self._find_data(stream, member) + start
             while remaining:
                 raise_if_interrupted()
+                stream.seek(offset)  # another member may have been read from a held stream meanwhile
                 chunk = stream.read(min(remaining, chunk_size))
                 if not chunk:
                     raise self.damage_error(member, "is cut short")
+                offset += len(chunk)
                 remaining -= len(chunk)
                 yield chunk
 
@@ -120,8 +130,13 @@ class Archive:
         """Return the error to raise for a damaged member. `problem` is a predicate, such as "is cut short"."""
         return InputError(f"{self.path} is damaged: {member} {problem}")
 
-    def _seek_to_data(self, stream: io.FileIO, member: str) -> None:
-        """Move past a member's local header, which must agree with the zip's directory."""
+    def _open(self) -> contextlib.AbstractContextManager[BinaryIO]:
+        if self._held_stream:
+            return contextlib.nullcontext(self._held_stream)
+        return self.path.open("rb", buffering=0)
+
+    def _find_data(self, stream: BinaryIO, member: str) -> int:
+        """Return the offset after a member's local header, which must agree with the zip's directory."""
         info = self.members[member]
         stream.seek(info.header_offset)
         header = stream.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
@@ -132,7 +147,7 @@ class Archive:
             or stream.read(name_length) != zip_directory.raw_name(info)
         ):
             raise self.damage_error(member, "is encrypted, or is not where the zip's directory says")
-        stream.seek(extra_length, io.SEEK_CUR)
+        return info.header_offset + _LOCAL_HEADER.size + int(name_length + extra_length)
 
     def _inflate(self, member: str, chunk_size: int) -> Generator[bytes, None, None]:
         """Yield a member's content, unverified. `chunk_size` is how much of the zip is read at a time."""

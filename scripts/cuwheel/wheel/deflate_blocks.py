@@ -22,7 +22,7 @@ _IN_LAST_BLOCK = 64
 _AT_END_OF_BLOCK = 128
 _POSITION_BITS = _UNUSED_BIT_COUNT | _IN_LAST_BLOCK | _AT_END_OF_BLOCK
 
-_BUFFER_SIZE = 1 << 18
+_BUFFER_SIZE = 1 << 20
 
 
 class Boundary(NamedTuple):
@@ -54,11 +54,10 @@ def is_available() -> bool:
     return _load_zlib_ng() is not None
 
 
-def inflate(compressed_chunks: Iterable[bytes], boundaries: list[Boundary]) -> Iterator[memoryview]:
+def inflate(compressed_chunks: Iterable[bytes], boundaries: list[Boundary]) -> Iterator[bytes]:
     """Yield the inflated bytes, and append each boundary that is passed to `boundaries`.
 
-    Each piece is valid only until the next, as they share a buffer. A damaged stream just ends early, so the caller
-    must verify the checksum.
+    A damaged stream just ends early, so the caller must verify the checksum.
     """
     zlib = _load_zlib_ng()
     assert zlib is not None
@@ -67,21 +66,25 @@ def inflate(compressed_chunks: Iterable[bytes], boundaries: list[Boundary]) -> I
     buffer = ctypes.create_string_buffer(_BUFFER_SIZE)
     if zlib.zng_inflateInit2(stream_pointer, RAW_DEFLATE) != _Z_OK:
         raise MemoryError
+    stream.next_out = ctypes.addressof(buffer)
+    stream.avail_out = _BUFFER_SIZE
     try:
         for chunk in compressed_chunks:
             stream.next_in = chunk
             stream.avail_in = len(chunk)
             status = _Z_OK
             while status == _Z_OK:
-                stream.next_out = ctypes.addressof(buffer)
-                stream.avail_out = _BUFFER_SIZE
                 status = zlib.zng_inflate(stream_pointer, _Z_BLOCK)
-                yield memoryview(buffer).cast("B")[: _BUFFER_SIZE - stream.avail_out]
                 # A boundary needs the end of a block, no unused bits, and a further block to follow.
                 if status == _Z_OK and stream.data_type & _POSITION_BITS == _AT_END_OF_BLOCK:
                     boundaries.append(Boundary(stream.total_in, stream.total_out))
+                if not stream.avail_out:
+                    yield buffer.raw
+                    stream.next_out = ctypes.addressof(buffer)
+                    stream.avail_out = _BUFFER_SIZE
             if status != _Z_BUF_ERROR:
-                return  # the stream has ended, or is damaged
+                break  # the stream has ended, or is damaged
+        yield ctypes.string_at(buffer, _BUFFER_SIZE - stream.avail_out)
     finally:
         zlib.zng_inflateEnd(stream_pointer)
 

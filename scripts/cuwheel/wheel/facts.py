@@ -18,6 +18,7 @@ from typing import Any, BinaryIO, cast
 
 from cuwheel.binary import device_files, elf, pe, sparse_copy
 from cuwheel.binary.facts import Binary, Fatbin
+from cuwheel.binary.source import LeftOutError
 from cuwheel.errors import InputError
 from cuwheel.importscan import Script, read_script
 from cuwheel.importscan.references import Reference, ReferenceFinder
@@ -115,7 +116,12 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     listing = listing_of(archive)
     for_windows = is_for_windows(archive.path.name, on_windows)
     _require_known_format(archive, listing.dist_info)
-    binary_members, device_members = _sort_members(archive, for_windows)
+    with archive.held_open() as held:
+        binary_members, device_members = _sort_members(held, for_windows)
+
+    def read_other_members() -> WheelFacts:
+        with archive.held_open() as held:
+            return _read_other_members(held, listing, binary_members, device_members, for_windows)
 
     # The largest binary takes longest, so it starts first. One job for all the other members starts second. Threads
     # help because inflating releases the GIL.
@@ -124,8 +130,7 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
         partial(_read_binary, archive, member, for_windows, scratch_folder) for member in largest_first
     ]
     others_position = min(1, len(jobs))
-    other_members = partial(_read_other_members, archive, listing, binary_members, device_members, for_windows)
-    jobs.insert(others_position, other_members)
+    jobs.insert(others_position, read_other_members)
     results = in_parallel(lambda job: job(), jobs, CORES)
     facts: WheelFacts = results.pop(others_position)
 
@@ -177,9 +182,17 @@ def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folde
             return read_file(installed_file)
     if archive.members[member].file_size <= _LARGEST_BINARY_IN_MEMORY:
         return read_file(io.BytesIO(archive.read(member)))
-    with tempfile.TemporaryFile(dir=scratch_folder) as scratch_file:
-        # A sparse copy leaves holes in place of the parts that will not be read.
-        return read_file(sparse_copy.write(archive.chunks(member), cast("BinaryIO", scratch_file)))
+
+    def read_sparse_copy(*, leave_out_code: bool) -> Binary | None:
+        """Read a temporary copy that has holes in place of the parts that will not be read."""
+        with tempfile.TemporaryFile(dir=scratch_folder) as scratch_file:
+            destination = cast("BinaryIO", scratch_file)
+            return read_file(sparse_copy.write(archive.chunks(member), destination, leave_out_code=leave_out_code))
+
+    try:
+        return read_sparse_copy(leave_out_code=True)
+    except LeftOutError:  # its layout is unusual
+        return read_sparse_copy(leave_out_code=False)
 
 
 def _read_other_members(
@@ -203,7 +216,8 @@ def _read_other_members(
         program_uses.add(source)
     device_code = {member: device_files.read(archive.read(member)) for member in device_members}
     if not is_installed:
-        archive.verify(sorted(archive.members.keys() - {*binary_members, *python_members, *device_members}))
+        already_read = {*binary_members, *python_members, *device_members}
+        archive.verify(member for member in archive.members if member not in already_read)
     return WheelFacts(
         listing,
         script=read_script(archive, binary_members, for_windows),

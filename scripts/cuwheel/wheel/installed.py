@@ -1,5 +1,6 @@
 """Read an installed distribution, given by the path of its .dist-info folder, as if it were still a wheel."""
 
+import contextlib
 import csv
 import os
 import zipfile
@@ -31,6 +32,11 @@ class InstalledArchive(Archive):
     def file(self, member: str) -> Path:
         """Return where a member is on disk."""
         return self._site_packages / member
+
+    @contextlib.contextmanager
+    def held_open(self) -> Iterator[Archive]:
+        """Yield the distribution itself, since its members share no file."""
+        yield self
 
     def head(self, member: str, size: int) -> bytes:
         """Return a member's first few bytes."""

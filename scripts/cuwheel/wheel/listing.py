@@ -74,6 +74,16 @@ class Listing:
         return {path.rpartition("/")[0] for path in self.installed}
 
     @cached_property
+    def path_parts(self) -> set[str]:
+        """Return the name of each installed file, and of each folder above one."""
+        return set("/".join(self.installed).split("/"))
+
+    @cached_property
+    def has_pth_file(self) -> bool:
+        """Return whether the wheel installs a .pth file, with which it can extend sys.path."""
+        return any(path.endswith(".pth") for path in self.installed)
+
+    @cached_property
     def readable_requirements(self) -> list[Requirement]:
         """Return `requires`, parsed, without the lines that are malformed. Old releases of dependencies have some."""
         requirements = []

@@ -19,7 +19,7 @@ from zlib_ng import zlib_ng
 
 from cuwheel.binary.difference import Difference
 from cuwheel.errors import StepError
-from cuwheel.util.threads import raise_if_interrupted
+from cuwheel.util.threads import raise_if_interrupted, read_ahead
 from cuwheel.wheel import deflate_blocks
 from cuwheel.wheel.archive import Archive
 from cuwheel.wheel.deflate_blocks import RAW_DEFLATE, Boundary
@@ -75,7 +75,8 @@ def extract(archive: Archive, member: str, destination: Path) -> list[Boundary]:
     if archive.members[member].compress_type != zipfile.ZIP_DEFLATED or not deflate_blocks.is_available():
         archive.extract(member, destination)
         return boundaries
-    content = deflate_blocks.inflate(archive.compressed_chunks(member), boundaries)
+    # Another thread inflates, while this one verifies and writes.
+    content = read_ahead(deflate_blocks.inflate(archive.compressed_chunks(member), boundaries))
     with destination.open("wb") as stream:
         stream.writelines(archive.verify_chunks(member, content))
     return boundaries

@@ -1,0 +1,70 @@
+"""Test that the shortcuts in reading a wheel change nothing that is read from it.
+
+A big binary is read through a "sparse copy", a temporary file with holes in place of the parts that are not needed.
+`library` compiles a shared library, `wheel` writes a wheel, and `offline` runs cuwheel with no package index.
+"""
+
+import io
+import random
+
+import pytest
+
+from cuwheel.binary import elf, sparse_copy
+from cuwheel.binary.source import LeftOutError
+from cuwheel.wheel import facts
+from cuwheel.wheel.archive import Archive
+from tests.support.kit import library, wheel
+
+MEMBER = "demo/libdemo.so"
+
+
+@pytest.fixture
+def binary(monkeypatch):
+    """Return a small library, and lower the limits so that it is treated as a big one."""
+    monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_CODE", 0)
+    monkeypatch.setattr(facts, "_LARGEST_BINARY_IN_MEMORY", 0)
+    monkeypatch.setattr("cuwheel.wheel.archive._INFLATED_CHUNK_SIZE", 128)
+    return library("libdemo.so", flags=("-Wl,-z,separate-code",))
+
+
+@pytest.fixture
+def archive(binary, tmp_path):
+    return Archive(wheel(tmp_path, "demo", files={MEMBER: binary}))
+
+
+def test_a_sparse_copy_leaves_out_code_that_is_too_large_to_search(binary, archive, monkeypatch):
+    monkeypatch.setattr(elf.demands, "_LARGEST_SEARCHED_CODE", 0)
+    copy = io.BytesIO()
+
+    source = sparse_copy.write(archive.chunks(MEMBER), copy, leave_out_code=True)
+
+    assert copy.getvalue() != binary
+    assert elf.read(source) == elf.read(io.BytesIO(binary))
+
+
+def test_a_binary_is_read_again_if_its_left_out_code_is_needed(binary, archive, tmp_path):
+    with pytest.raises(LeftOutError):
+        elf.read(sparse_copy.write(archive.chunks(MEMBER), io.BytesIO(), leave_out_code=True))
+
+    assert facts.read(archive, tmp_path).binaries == {MEMBER: elf.read(io.BytesIO(binary))}
+
+
+def test_two_members_can_be_read_in_turns_from_a_wheel_that_is_held_open(tmp_path):
+    contents = {"demo/a": random.Random(1).randbytes(1 << 20), "demo/b": random.Random(2).randbytes(1 << 20)}
+
+    with Archive(wheel(tmp_path, "demo", files=contents)).held_open() as archive:
+        first = archive.chunks("demo/a")
+        start = next(first)
+        assert archive.read("demo/b") == contents["demo/b"]
+        assert start != contents["demo/a"]
+        assert start + b"".join(first) == contents["demo/a"]
+
+
+def test_a_repeated_check_gives_the_same_sizes_until_the_wheel_changes(offline, tmp_path):
+    path = wheel(tmp_path, "demo", files={MEMBER: library("libdemo.so")})
+    first = offline("check", path).wheel["size"]
+    assert offline("check", path).wheel["size"] == first
+
+    wheel(tmp_path, "demo", files={"demo/data": "x" * 100_000})
+
+    assert offline("check", path).wheel["size"]["installed_bytes"] > 100_000 > first["installed_bytes"]
