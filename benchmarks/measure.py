@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from uv import find_uv_bin
 
 CUWHEEL = (sys.executable, "-m", "cuwheel")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile its program anew
@@ -48,6 +51,16 @@ def measure_on_unseen_wheel(wheel, *command):
     """
     wheel.touch()
     return measure_command(*command, wheel)
+
+
+def install_and_import(install_arguments, module, parent=None):
+    """Return the cost of making an environment in a temporary folder in `parent`, `uv pip install`, and an import."""
+    uv = (find_uv_bin(), "--system-certs")
+    with tempfile.TemporaryDirectory(dir=parent) as environment:
+        python = Path(environment, "bin/python")
+        total = measure_command(*uv, "venv", "--python", sys._base_executable, environment)
+        total += measure_command(*uv, "pip", "install", "--python", python, *install_arguments)
+        return total + measure_command(python, "-I", "-c", f"import {module}")
 
 
 def median_cost(costs):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run a benchmark: `python3 benchmarks/run.py check|patch|wrap|slim|toolkit|smoke|action|scale|cache|census|index`."""
+"""Run a benchmark: `python3 benchmarks/run.py NAME`."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,9 @@ from pathlib import Path
 BENCHMARKS = Path(__file__).resolve().parent
 SCRIPT_BY_NAME = {
     "check": "torch_check.py",
+    "first-check": "first_check.py",
     "patch": "torch_patch.py",
+    "ship": "shipping.py",
     "wrap": "wrapper.py",
     "slim": "slimming.py",
     "toolkit": "toolkits.py",
@@ -23,7 +25,7 @@ SCRIPT_BY_NAME = {
 def main(arguments):
     """Run the named benchmark with the locked packages `bench` and `test`, and pass it the other arguments."""
     if not arguments or arguments[0] not in SCRIPT_BY_NAME:
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__} The names are {', '.join(SCRIPT_BY_NAME)}.")
     sys.path.insert(0, str(BENCHMARKS.parent / "scripts"))
     import launcher
 

@@ -85,11 +85,12 @@ def main(manifests):
         conda_prefixes.install_and_hold(["micromamba"], settings.index_options) as prefix,
         settings.cache.scratch() as scratch,
     ):
-        print_table_head("seconds", "micromamba, cold", "cuwheel, cold", "cuwheel, cached")
+        print_table_head("seconds", "micromamba, cold", "cuwheel, cold", "cuwheel, cached", "ratio, cold")
         for name, flags in FLAGS_BY_ROW.items():
             costs = compare_installs(prefix / "bin/micromamba", scratch / "cold", flags)
             seconds = [f"{cost.wall:.2f}" for cost in costs]
-            print_table_row(name, *seconds)
+            by_micromamba, by_cuwheel, _ = costs
+            print_table_row(name, *seconds, f"{by_cuwheel.wall / by_micromamba.wall:.2f}")
 
 
 if __name__ == "__main__":
