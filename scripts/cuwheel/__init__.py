@@ -1,3 +1,3 @@
 """Build, wrap, patch, check and smoke-test CUDA wheels."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -40,7 +40,13 @@ from tests.support.projects import project, standard_pyproject
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.tools import conda_program
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+# The guides that build a project, each with the example project that it is followed in from top to bottom.
+PROJECT_OF_GUIDE = {
+    "guides/cmake-or-setuptools.md": "gemm",
+    "guides/several-cuda-majors.md": "gemm",
+    "guides/torch-extension.md": "rmsnorm",
+}
 # The commands that cannot be run here, each with its reason.
 NOT_RUNNABLE = {
     "python3 scripts/test.py": "it is what runs this",
@@ -48,6 +54,7 @@ NOT_RUNNABLE = {
     "python3 benchmarks/run.py smoke PYTHON": "it needs a GPU",
 }
 BENCHMARK_COMMANDS = re.findall(r"`(python3 benchmarks/.*?)`", (ROOT / "docs/benchmarks.md").read_text())
+CODE_BLOCK = re.compile(r"(?ms)^```(\w+)\n(.*?)^```")  # its language, and its text
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 OLD_CUDA_FOLDER = "/opt/old"  # the manual's name for a folder on LD_LIBRARY_PATH, which here is under tmp_path
 # As the real torch does, this loads one library that links the libraries of NVIDIA's packages.
@@ -71,21 +78,27 @@ class Example(NamedTuple):
         return bool(re.search(r"\bship\b", re.sub("#.*", "", self.script)))
 
 
+def name_of(page):
+    """Return a page's path, from docs/ if it is there."""
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
 def read_blocks(page, language):
     """Return the text of each of a page's fenced code blocks in one language."""
-    blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
-    return [text for block_language, text in blocks if block_language == language]
+    return [text for block_language, text in CODE_BLOCK.findall(page.read_text()) if block_language == language]
 
 
 def read_examples():
     """Yield each `Example`. A `sh` block is one script. A `console` block has a command, and then its output."""
     for page in PAGES:
+        if name_of(page) in PROJECT_OF_GUIDE:
+            continue
         for shell in ("sh", "powershell"):
             for block in read_blocks(page, shell):
-                yield Example(page.name, shell, keep_runnable(block))
+                yield Example(name_of(page), shell, keep_runnable(block))
         for block in read_blocks(page, "console"):
             command, output = block.removeprefix("$ ").split("\n", 1)
-            yield Example(page.name, "sh", keep_runnable(command), output)
+            yield Example(name_of(page), "sh", keep_runnable(command), output)
 
 
 def keep_runnable(script):
@@ -138,6 +151,7 @@ def write_wheels_and_binaries(links):
     wheel(links, "bitsandbytes", tag="py3-none-manylinux_2_28_aarch64")
     package(links, extension(), name="mypackage", version="1.4")
     package("dist", extension(), name="mypackage", tag="cp312-cp312-manylinux_2_28_x86_64")
+    package("slim", extension(), name="mypackage")
     uses_cublas = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
     package(".", uses_cublas, name="mypackage", tag="cp312-cp312-linux_x86_64")
     for folder in ("wheelhouse", "old-wheels"):
@@ -254,6 +268,27 @@ def test_a_command_of_the_manual_ships_a_real_wheel(example):
     assert done.stdout.strip().endswith(".whl"), done.stdout + done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("guide", PROJECT_OF_GUIDE)
+def test_a_guide_can_be_followed_from_top_to_bottom(guide):
+    shutil.copytree(ROOT / "examples" / PROJECT_OF_GUIDE[guide], ".", dirs_exist_ok=True)
+    sh("git", "init", "-q", "-b", "main")
+    without_settings = Path("pyproject.toml").read_text().partition("[tool.cuwheel]")[0]
+    Path("pyproject.toml").write_text(without_settings)
+    cache = os.environ.get("CUWHEEL_CACHE_DIR") or str(default_root())
+
+    for language, text in CODE_BLOCK.findall((ROOT / "docs" / guide).read_text()):
+        if language == "toml":
+            Path("pyproject.toml").write_text(without_settings + text)
+        elif language == "yaml":
+            Path(".github/cuwheel.yml").write_text(text)
+        else:
+            done = run_script(text, CUWHEEL_CACHE_DIR=cache)
+            assert done.returncode == 0, text + done.stdout + done.stderr
+
+    assert list(Path("wheelhouse").glob("*.whl"))
+
+
 def test_the_python_in_the_manual_runs():
     """The blocks of docs/python.md, in order. The wheel has one warning, and no dependency to ask an index for."""
     package("dist", extension(runpath="/opt/elsewhere"))
@@ -322,7 +357,7 @@ def read_anchors(page):
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text()):
         file_name, _, anchor = link.partition("#")

@@ -36,7 +36,7 @@ IGNORED_INPUTS = {
     "method": "no installer is run, and only the components that are needed are fetched",
     "linux_local_args": "no installer is run",
     "use_github_cache": "fetching the components is as fast as restoring them",
-    "use_local_cache": "the toolkit is always kept in the runner's tool cache, or in cache-dir",
+    "use_local_cache": "the toolkit goes into the tool cache or cache-dir, which only a self-hosted runner keeps",
     "log_file_suffix": "there is no installer's log to upload",
 }
 _COMPONENT_INPUTS = ("components", "sub_packages", "non_cuda_sub_packages")
