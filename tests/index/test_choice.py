@@ -214,10 +214,14 @@ def test_doctors_command_puts_the_right_wheel_in_the_place_of_the_wrong_one(torc
     right = doctor("--find-links", torch_grid / "site/find-links.html")
 
     assert wrong.code == 1
+    assert len(wrong.found) == 2
+    assert wrong.step("doctor")["reason"] == "2 errors"
+    assert wrong.step("index")["status"] == "failed"
+    assert [other for other in wrong.wheel["findings"] if "pip install" in other["fix"]] == [finding]
     assert finding["message"].startswith("The installed demo 1.0+cu130torch2.11 is not for torch 2.9.")
     assert sh("env/bin/python", "-c", "import demo; print(demo.BUILD)") == "1.0+cu126torch2.9\n"
     assert (right.code, right.found) == (0, [])
-    assert right.step("index")["reason"] == "it has nothing against the installed demo"
+    assert right.step("index")["reason"] == "the index gives no reason to replace the installed demo"
 
 
 def test_doctor_warns_of_a_wheel_that_loads_and_leaves_the_gpu_idle_or_is_yanked(
@@ -236,6 +240,7 @@ def test_doctor_warns_of_a_wheel_that_loads_and_leaves_the_gpu_idle_or_is_yanked
     assert without_gpu.found == []
     assert (with_gpu.code, with_gpu.found) == (0, ["warning[wrong-wheel]"])
     assert "1.0 does not use the GPU" in with_gpu.wheel["findings"][0]["message"]
+    assert yanked.step("doctor")["reason"] == "demo can be loaded, with 1 warning"
     assert "1.0 was yanked: It rounds wrongly. The wheel for" in yanked.wheel["findings"][0]["message"]
 
 
@@ -243,11 +248,15 @@ def test_doctor_does_without_an_index_that_is_another_tools_or_cannot_be_read(do
     unpack(site_packages, labelled_wheel("dist", "1.0"))
     address = serve_folder(serve, "dist")
 
-    foreign = doctor("--index-url", address)
+    foreign = doctor("--find-links", address)
+    not_found = doctor("--extra-index-url", f"{address}/absent")
+    no_folder = doctor("--extra-index-url", "absent")
     Path("dist/cuwheel-index.json").write_text("{")
     damaged = doctor("--index-url", address)
 
     assert [step["name"] for step in foreign.json["steps"]] == ["runner", "doctor"]
+    assert not_found.step("index")["reason"] == f"{address}/absent does not list demo"
+    assert no_folder.step("index")["reason"] == "absent cannot be read: there is no such folder"
     assert damaged.code == 0
     assert damaged.step("index")["status"] == "skipped"
     assert "is damaged" in damaged.step("index")["reason"]

@@ -11,20 +11,19 @@ import dataclasses
 import os
 import sys
 
-from cuwheel.analysis.findings import add_findings, validate_ignores
+from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.config import Settings
 from cuwheel.deps.store import WheelStore
 from cuwheel.doctor.discovery import FoundPackages, find_packages, is_nvidia_package
+from cuwheel.doctor.index_step import compare_with_index
 from cuwheel.doctor.package_diagnosis import diagnose
 from cuwheel.doctor.privacy import Scrubber
-from cuwheel.doctor.right_wheel import judge_wheel
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import gpu_health
 from cuwheel.host.installed_package import ImportOptions, InstalledPackage
 from cuwheel.host.python_environment import find_users_pythons
-from cuwheel.listed.fetching import find_index
-from cuwheel.results import Result, Runner, Severity, Status, Step, System, tally
+from cuwheel.results import Result, Runner, Severity, Step, System, tally
 
 # No other environment variable is ever shown.
 _SHOWN_VARIABLES = (
@@ -54,9 +53,9 @@ def doctor(name: str, python: str, settings: Settings, result: Result | None = N
         packages = find_packages(name, pythons, WheelStore(settings.index_options))
         result.system = _describe_system(packages)
         runner = _inspect_runner(settings, result)
-        _diagnose_packages(packages, runner, settings, result)
-        if locations := [*settings.extra_index_url, *filter(None, [settings.index_url]), *settings.find_links]:
-            _compare_with_index(locations, packages, runner, settings, result)
+        step = _diagnose_packages(packages, runner, settings, result)
+        compare_with_index(packages, runner, settings.index_options, settings.ignore, result)
+        _judge(step, packages, runner, result)
     except (InputError, MachineError) as error:
         raise type(error)(scrubber.scrub_text(str(error))) from None
     finally:
@@ -91,8 +90,8 @@ def _inspect_runner(settings: Settings, result: Result) -> Runner:
     return runner
 
 
-def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settings, result: Result) -> None:
-    """Import each package and explain what goes wrong, as the step `doctor`."""
+def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settings, result: Result) -> Step:
+    """Import each package and explain what goes wrong, as the step `doctor`. Return that step, yet to be judged."""
     with result.step("doctor") as step:
         import_options = settings.select(ImportOptions)
         check_options = settings.select(CheckOptions)
@@ -103,49 +102,21 @@ def _diagnose_packages(packages: FoundPackages, runner: Runner, settings: Settin
             )
             wheels.append(diagnose(package, runner, check_options, os.environ))
         result.wheels = wheels
-
-        listed_names = ", ".join(packages.names)
-        if any(wheel.fails(Severity.ERROR) for wheel in wheels):
-            result.fail(step, tally(wheels))  # `tally` counts the errors and warnings in words
-        elif not packages.names:
-            step.skip("no installed package uses CUDA")
-        elif runner.sick:
-            step.reason = f"{listed_names} can be loaded, and the driver is at fault"
-        elif runner.gpus:
-            step.reason = f"all is well: {listed_names} can be loaded"
-        else:
-            step.reason = f"all is well: {listed_names} can be loaded; nothing was tried on a GPU"
+    return step
 
 
-def _compare_with_index(
-    locations: list[str], packages: FoundPackages, runner: Runner, settings: Settings, result: Result
-) -> None:
-    """Name the right wheel for each package that has the wrong one, as the step `index`.
-
-    There is no such step unless one of the locations is an index that `cuwheel index` wrote, or cannot be read.
-    """
-    indexes = []
-    for location in locations:
-        if settings.no_index and location not in settings.find_links:
-            continue
-        try:
-            indexes.append(find_index(location, packages.installation.store.client))
-        except (InputError, MachineError) as error:  # the diagnosis stands without it
-            result.steps.append(Step("index", Status.SKIPPED, str(error)))
-    index_by_name = {wheel.name.name: index for index in reversed(indexes) if index for wheel in index.wheels}
-    if not any(indexes):
-        return
-
-    with result.step("index") as step:
-        verdicts = []
-        for name, wheel in zip(packages.names, result.wheels, strict=True):
-            if name not in index_by_name:
-                continue
-            finding = judge_wheel(name, index_by_name[name], packages, runner, fails=wheel.fails(Severity.ERROR))
-            if finding:
-                add_findings([finding], wheel, settings.ignore)
-                wheel.findings.sort(key=lambda other: other is not finding)  # its fix is the one to try first
-            verdicts.append(f"{name} is the wrong wheel" if finding else f"it has nothing against the installed {name}")
-        step.reason = "; ".join(verdicts)
-        if not verdicts:
-            step.skip("it lists none of these packages")
+def _judge(step: Step, packages: FoundPackages, runner: Runner, result: Result) -> None:
+    """Give the step `doctor` its verdict, which counts the findings of the step `index` too."""
+    loaded = f"{', '.join(packages.names)} can be loaded"
+    if any(wheel.fails(Severity.ERROR) for wheel in result.wheels):
+        result.fail(step, tally(result.wheels))  # `tally` counts the errors and warnings in words
+    elif not packages.names:
+        step.skip("no installed package uses CUDA")
+    elif runner.sick:
+        step.reason = f"{loaded}, and the driver is at fault"
+    else:
+        step.reason = f"all is well: {loaded}"
+        if any(wheel.fails(Severity.WARNING) for wheel in result.wheels):
+            step.reason = f"{loaded}, with {tally(result.wheels)}"
+        if not runner.gpus:
+            step.reason += "; nothing was tried on a GPU"
