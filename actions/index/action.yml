@@ -45,7 +45,7 @@ inputs:
   repository:
     description: "The repository on GitHub that has the release. Default: GITHUB_REPOSITORY."
   base-url:
-    description: "The address of the folder in which the wheels lie, so that they are not copied."
+    description: "The address of the folder in which the wheels lie, so that they are not copied, or none."
   variants:
     description: "Also write each wheel as a variant of PEP 825, which an installer can choose by itself. Give true or false."
   # End of what scripts/generate.py writes.

@@ -43,6 +43,8 @@ inputs:
     description: "Use only find-links and the cache. Give true or false."
   repository:
     description: "The repository on GitHub that has the release. Default: GITHUB_REPOSITORY."
+  any-version:
+    description: "Publish wheels of another version than the tag names. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

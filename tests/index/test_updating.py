@@ -116,7 +116,7 @@ def test_a_name_that_no_installer_takes_is_refused(add, filename, message):
         (["--base-url", "http://127.0.0.1:9/wheels?key=1"], "must be the address of a folder"),
         (["--base-url", "http://me:secret@127.0.0.1:9/wheels"], "has a login in it"),
         (["--yank", "demo==3"], "matches no wheel"),
-        (["--unyank", "demo"], "matches no wheel"),
+        (["--unyank", "other"], "matches no wheel"),
         (["--yank-reason", "broken"], "no effect without --yank"),
         (["--reports", "absent.json"], "neither a JSON report nor a folder"),
     ],
@@ -216,3 +216,37 @@ def test_python_can_call_it_with_plain_strings():
 
     assert result.index.added == result.index.yanked == [path.name]
     assert list_sound_wheels("site") == {path.name}
+
+
+def test_a_link_moves_only_on_request_and_is_then_reported(add):
+    path = wheel("dist", "demo")
+    add(path, "--base-url", "https://example.org/a")
+    before = snapshot("site")
+
+    assert add(path).step("index")["reason"].startswith("nothing new")
+    assert snapshot("site") == before
+    assert add(path, "--base-url", "https://example.org/b").json["index"]["moved"] == [path.name]
+    assert "for want of --base-url" in add(wheel("new", "demo", "2.0")).json["warnings"][0]
+    assert not list(Path("site").rglob(path.name))
+    assert add(path, "--base-url", "none").step("index")["reason"].startswith("1 moved")
+    assert list(Path("site").rglob(path.name))
+
+
+def test_yanking_in_the_wrong_folder_says_so_and_makes_none(add, offline):
+    add(wheel("dist", "demo"))
+
+    assert "there is no index in typo" in offline("index", "-o", "typo", "--yank", "demo==1.0").json["error"]
+    assert "give it as -o site" in offline("index", "site", "--yank", "demo==1.0").json["error"]
+    assert not Path("typo").exists()
+    assert not Path("wheelhouse").exists()
+
+
+def test_a_bare_name_yanks_every_version_of_that_project(add):
+    paths = [wheel("dist", "demo", "1.0"), wheel("dist", "demo", "2.0rc1")]
+    add(*paths, wheel("dist", "demo-extra"))
+
+    assert set(add("--yank", "Demo").json["index"]["yanked"]) == {path.name for path in paths}
+
+
+def test_a_wheel_that_needs_no_variant_is_named(add):
+    assert "needs no variant" in add(wheel("dist", "demo"), "--variants").json["warnings"][0]

@@ -122,6 +122,7 @@ def test_a_dry_run_writes_nothing(github, publish, demo):
 
     assert statuses(ran) == ["uploaded"]
     assert ran.json["steps"][-1]["status"] == "skipped"
+    assert publish("--dry-run", "--format", "text").out.startswith("would be uploaded ")
     assert github.writes == []
 
 
@@ -223,3 +224,40 @@ def test_memory_does_not_grow_with_the_wheel(github):
 
     assert done.returncode == 0, done.stderr
     assert int(done.stdout.split()[-1]) < 150 * 1024  # in KiB
+
+
+@pytest.mark.parametrize("tag", ["v2.0", "2.0", "v1.0rc1", "v1", "Demo-v2.0", "demo/2.0", "python/demo@2.0"])
+def test_a_wheel_of_another_version_than_the_tags_stops_every_upload(github, publish, tag):
+    wheel("dist", "demo", "2.0")
+    stray = wheel("dist", "demo", "1.1")
+
+    ran = publish("--tag", tag)
+
+    assert ran.code == 2
+    assert stray.name in ran.json["error"]
+    assert github.requests == []
+
+
+@pytest.mark.parametrize("tag", ["v1.0.0", "v1.0.post2", "demo-v1.0", "other-v2.0", "cuda-12.8", "20260131", "latest"])
+def test_a_tag_that_names_the_wheels_version_or_none_takes_it(github, publish, tag):
+    wheel("dist", "demo", "1.0.post1+cu128")
+    github.tags.add(tag)
+
+    assert statuses(publish("--tag", tag)) == ["uploaded"]
+
+
+@pytest.mark.parametrize("setting", ["any-version", "rolling"])
+def test_a_setting_lets_another_version_in(github, publish, setting):
+    wheel("dist", "demo", "1.1")
+    Path("pyproject.toml").write_text(f"[tool.cuwheel]\n{setting} = true\ndraft = true\n")
+
+    ran = publish()
+
+    assert statuses(ran) == ["uploaded"]
+    assert ran.json["publication"]["is_draft"]
+
+
+def test_without_a_repository_the_error_names_the_flag(publish, demo, monkeypatch):
+    monkeypatch.delenv("GITHUB_REPOSITORY")
+
+    assert "--repository OWNER/NAME" in publish().json["error"]

@@ -70,7 +70,7 @@ def rebuild():
         (lambda path: write_report(TEST_OF_13, path), "did not run: its runner has no GPU"),
         (lambda path: write_report(TEST_OF_13, gpu="sm_90"), "has no wheel's hash"),
         (lambda path: write_report(str(TEST_OF_13).replace("hopper", "desk"), path, failure="no"), "desk ("),
-        (lambda path: rebuild(), "none has tested these bytes"),
+        (lambda path: rebuild(), "are of another file of this name"),
         (lambda path: write_report("reports/build-linux-cuda13.0-py3.12.json", rebuild()), "another build's wheel"),
     ],
 )
@@ -101,7 +101,9 @@ def test_the_report_of_smoke_vouches_for_a_wheel_and_that_of_check_does_not(gith
     path = package("dist", extension())
     Path("reports").mkdir()
     Path("reports/check.json").write_text(offline("check", path).out)
-    assert publish().code == 1
+    refused = publish()
+    assert refused.code == 1
+    assert reasons(refused)[path.name].startswith("check.json is no test")
 
     Path("reports/smoke.json").write_text(offline("smoke", path).out)
     assert reasons(publish("--dry-run")) == {path.name: "passed in smoke.json"}

@@ -170,7 +170,8 @@ class Arguments:
         manual="init.md#keeping-it-up-to-date", commands={Command.INIT},
     )
     publish_to: Sequence[str] = option(
-        MATRIX, kinds.WORDS, "also write a release workflow, for some of `releases`, `pages` and `pypi`",
+        MATRIX, kinds.WORDS,
+        "also write a release workflow, for some of `releases`, `pages` and `pypi`; `none` undoes it",
         metavar="LIST", manual="publish.md#setting-it-up", commands={Command.INIT},
     )
     no_sweep: bool = option(
@@ -186,13 +187,6 @@ class Arguments:
     )
     skip_failed: bool = option(
         PUBLISH, kinds.SWITCH, "publish the wheels that passed, even if others did not",
-    )
-    rolling: bool = option(
-        PUBLISH, kinds.SWITCH, "let a wheel replace a published one of its name, as in a nightly release",
-        manual="publish.md#rolling-releases",
-    )
-    draft: bool = option(
-        PUBLISH, kinds.SWITCH, "leave a release that is not yet published a draft",
     )
     from_release: Sequence[str] = option(
         INDEX, kinds.WORDS, "also list the wheels of the GitHub Release with this tag, where they lie",

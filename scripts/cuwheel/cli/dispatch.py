@@ -240,8 +240,6 @@ def run_publish(invocation: Invocation, settings: Settings, result: Result, *, t
         reports=kinds.LINES.parse(arguments.reports or [], "--reports"),
         untested=arguments.untested,
         skip_failed=arguments.skip_failed,
-        rolling=arguments.rolling,
-        draft=arguments.draft,
         dry_run=arguments.dry_run,
         token=token,
     )

@@ -347,7 +347,7 @@ class Settings:
         metavar="DIR", is_path=True, is_destination=True, is_per_run=True,
     )
     base_url: str = option(
-        INDEX, kinds.TEXT, "the address of the folder in which the wheels lie, so that they are not copied",
+        INDEX, kinds.TEXT, "the address of the folder in which the wheels lie, so that they are not copied, or `none`",
         metavar="URL", manual="package-index.md#wheels-that-lie-elsewhere", is_address=True, is_per_run=True,
     )
     tag: str = option(
@@ -378,6 +378,18 @@ class Settings:
     first_wins: tuple[str, ...] = option(
         COMBINE, kinds.LINES, "patterns for the files that may differ, of which the first wheel's copy is taken",
         metavar="PATTERN", manual="combine.md#files", is_per_run=True,
+    )
+    rolling: bool = option(
+        sections.PUBLISH, kinds.SWITCH, "let a wheel replace a published one of its name, as in a nightly release",
+        manual="publish.md#rolling-releases", is_per_run=True,
+    )
+    draft: bool = option(
+        sections.PUBLISH, kinds.SWITCH, "leave a release that is not yet published a draft",
+        is_per_run=True,
+    )
+    any_version: bool = option(
+        sections.PUBLISH, kinds.SWITCH, "publish wheels of another version than the tag names",
+        manual="publish.md#the-tag-and-the-version", is_per_run=True,
     )
     # fmt: on
 

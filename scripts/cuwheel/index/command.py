@@ -4,6 +4,7 @@ An `Addition` is a wheel that is to be listed, and `Contents` is the index's lis
 wheels and caches what was read from them.
 """
 
+import dataclasses
 import urllib.parse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,12 +20,14 @@ from cuwheel.index.people_page import make_people_page
 from cuwheel.index.reading import Addition, read_local_wheel
 from cuwheel.index.releases import ReleaseReader, ReleaseWheels
 from cuwheel.index.simple_pages import make_simple_pages
-from cuwheel.index.variants import add_variants
-from cuwheel.listed.manifest import ListedWheel, identity_of
+from cuwheel.index.variants import add_variants, explain_needless_variants
+from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, identity_of
 from cuwheel.remote.github_releases import GitHubReleases, token_from_environment
 from cuwheel.remote.urls import is_remote, without_credentials
 from cuwheel.results import IndexUpdate, Result
-from cuwheel.util.text import counted
+from cuwheel.util.text import abbreviated, counted
+
+_NO_BASE_URL = "none"  # as --base-url, it asks for copies, also of the wheels that are listed as lying elsewhere
 
 
 def index(
@@ -50,11 +53,16 @@ def index(
     result = result or Result()
     tags = as_string_list(from_releases)
     reports = as_string_list(reports)
+    wheels = as_string_list(wheels)
     yank = as_string_list(yank)
+    unyank = as_string_list(unyank)
+    base_url = "" if settings.base_url == _NO_BASE_URL else settings.base_url
     with result.step("index") as step:
-        _validate_base_url(settings.base_url)
+        _validate_base_url(base_url)
         if yank_reason and not yank:
             raise InputError("--yank-reason has no effect without --yank")
+        if yank or unyank:
+            _require_index_to_yank_in(Path(folder), wheels, tags)
         github = None
         if tags:
             github = GitHubReleases(token=token or token_from_environment(), repository=settings.repository)
@@ -62,8 +70,8 @@ def index(
         index_folder = IndexFolder(Path(folder))
         index_folder.read()  # to refuse a folder before any slow work
         store = WheelStore(settings.index_options)
-        located = locate(as_string_list(wheels), store)
-        local = [read_local_wheel(wheel.path, store, settings.base_url) for wheel in located]
+        located = locate(wheels, store)
+        local = [read_local_wheel(wheel.path, store, base_url) for wheel in located]
         _refuse_namesakes(local)
 
         # A release is read under the lock too. Otherwise an older view of it could undo what another run has listed.
@@ -74,10 +82,14 @@ def index(
             if github:
                 reader = ReleaseReader(github, store, contents, {one.wheel.sha256: one for one in local})
                 releases = [reader.read(tag) for tag in dict.fromkeys(tags)]
+            if not settings.base_url:
+                local = [_keep_address(addition, contents, releases) for addition in local]
             warnings = _add_wheels(contents, local, releases, may_replace=replace)
+            if not settings.base_url:
+                warnings += _warn_of_first_copies(before, contents.copies)
             if reports:
                 warnings += _add_tests(contents, gpu_reports)
-            for selector in as_string_list(unyank):
+            for selector in unyank:
                 contents.set_yanked(selector, reason=None)
             for selector in yank:
                 contents.set_yanked(selector, reason=yank_reason)
@@ -85,6 +97,7 @@ def index(
                 sources = {wheel.sha256: index_folder.root / wheel.path for wheel in before if not wheel.url}
                 sources |= {one.wheel.sha256: one.source for one in local if one.source}
                 warnings += add_variants(contents, sources, scratch, store)
+                warnings += explain_needless_variants(one.wheel for one in local)
             contents.remove_orphaned_variants()
 
             after = contents.wheels
@@ -97,6 +110,34 @@ def index(
         result.warnings = [*(result.warnings or ()), *warnings] or None
         step.reason = _summarise(result.index)
     return result
+
+
+def _require_index_to_yank_in(folder: Path, wheels: Sequence[str], tags: Sequence[str]) -> None:
+    """Raise if the index is given in the place of a wheel, or if there is none and this run would not make one."""
+    for operand in map(Path, wheels):
+        if (operand / MANIFEST_FILE).is_file() and operand.resolve() != folder.resolve():
+            raise InputError(f"{operand} is an index, and was given as a folder of wheels; give it as -o {operand}")
+    if not wheels and not tags and not (folder / MANIFEST_FILE).exists():
+        raise InputError(f"there is no index in {folder}, as it has no {MANIFEST_FILE}; give the index's folder as -o")
+
+
+def _keep_address(addition: Addition, contents: Contents, releases: Sequence[ReleaseWheels]) -> Addition:
+    """Return a wheel with the address that it is listed under, so that a forgotten --base-url does not move it."""
+    listed = contents.find(addition.wheel.filename)
+    if listed is None or listed.sha256 != addition.wheel.sha256:
+        return addition
+    if any(release.name == listed.release for release in releases):  # that release says whether it still has the wheel
+        return addition
+    return dataclasses.replace(addition, wheel=dataclasses.replace(addition.wheel, url=listed.url))
+
+
+def _warn_of_first_copies(before: Sequence[ListedWheel], copies: Sequence[Addition]) -> list[str]:
+    """Return a warning if wheels are copied into an index whose others all lie elsewhere."""
+    originals = [wheel for wheel in before if not wheel.variant_of]
+    if not copies or not originals or not all(wheel.url for wheel in originals):
+        return []
+    names = abbreviated([copy.wheel.filename for copy in copies])
+    return [f"the index's other wheels lie elsewhere, and these are copied into it for want of --base-url: {names}"]
 
 
 def _add_wheels(
@@ -177,6 +218,8 @@ def _describe_update(root: Path, before: Sequence[ListedWheel], after: Sequence[
             update.replaced.append(wheel.filename)
         elif was_yanked and wheel.yanked is None:
             update.unyanked.append(wheel.filename)
+        if old and old.sha256 == wheel.sha256 and old.url != wheel.url:
+            update.moved.append(wheel.filename)
         if wheel.yanked is not None and not was_yanked:
             update.yanked.append(wheel.filename)
     update.removed = [wheel.filename for wheel in earlier.values()]

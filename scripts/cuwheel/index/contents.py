@@ -78,15 +78,17 @@ class Contents:
                 self.put(replace(wheel, yanked=reason))
 
     def _select(self, selector: str) -> list[ListedWheel]:
-        """Return the wheels that match a pattern for file names, or else a requirement with a version."""
+        """Return the wheels that match a pattern for file names, or else a requirement. A bare name is one too."""
         wheels = self._wheels.values()
+        pattern = selector.replace("\\", "/").rpartition("/")[2].lower()  # a wheel's path names it too
+        if by_file_name := [wheel for wheel in wheels if fnmatch.fnmatchcase(wheel.filename.lower(), pattern)]:
+            return by_file_name
         try:
             requirement = Requirement(selector)
         except InvalidRequirement:
-            requirement = None
-        if requirement is None or not requirement.specifier:
-            pattern = selector.replace("\\", "/").rpartition("/")[2].lower()  # a wheel's path names it too
-            return [wheel for wheel in wheels if fnmatch.fnmatchcase(wheel.filename.lower(), pattern)]
+            return []
+        if requirement.url:
+            return []
         project = canonicalize_name(requirement.name)
         of_project = [wheel for wheel in wheels if wheel.name.name == project]
         return [wheel for wheel in of_project if requirement.specifier.contains(wheel.name.version, prereleases=True)]

@@ -10,7 +10,7 @@ needs of a machine.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,6 +68,14 @@ def add_variants(contents: Contents, sources: Mapping[str, Path], scratch: Path,
     if absent:
         warnings.append(f"a variant is made from a wheel's file, and these were not given: {abbreviated(absent)}")
     return warnings
+
+
+def explain_needless_variants(wheels: Iterable[ListedWheel]) -> list[str]:
+    """Return a warning for the wheels to which a variant would add nothing."""
+    needless = [wheel.filename for wheel in wheels if not wheel.variant_json and not _name_variant(wheel)]
+    if not needless:
+        return []
+    return [f"a wheel with no CUDA and no label needs no variant, as every installer finds it: {abbreviated(needless)}"]
 
 
 def _name_variant(wheel: ListedWheel) -> str:

@@ -17,6 +17,7 @@ from cuwheel.publish import changes, transfer
 from cuwheel.publish.changes import WheelChange
 from cuwheel.publish.local_files import LocalWheel, find_wheels, read_wheels
 from cuwheel.publish.proof import Proof
+from cuwheel.publish.tag_version import refuse_other_versions
 from cuwheel.publish.transfer import ReleaseContents
 from cuwheel.remote.github_api import AccessDeniedError
 from cuwheel.remote.github_releases import GitHubReleases, Release, require_tag_name, token_from_environment
@@ -43,15 +44,20 @@ def publish(
 
     `reports` must show that each wheel passed, unless `untested` waives that. With `skip_failed`, the wheels that
     passed are published without the others. `rolling` lets a wheel replace a published one. With `draft`, a release
-    that is not yet published stays so. Without `token`, that of GH_TOKEN or GITHUB_TOKEN is used.
+    that is not yet published stays so. Those two are settings as well. Without `token`, that of GH_TOKEN or
+    GITHUB_TOKEN is used.
     """
     result = result or Result()
     reports = as_string_list(reports)
+    rolling = rolling or settings.rolling
+    draft = draft or settings.draft
     token = token or token_from_environment()
     _validate(settings.tag, reports, untested=untested, has_token=bool(token) or dry_run)
     github = GitHubReleases(token=token, repository=settings.repository)
     paths = find_wheels(as_string_list(wheels))
-    publication = Publication(github.repository, settings.tag)
+    if not rolling and not settings.any_version:
+        refuse_other_versions(paths, settings.tag)
+    publication = Publication(github.repository, settings.tag, is_dry_run=dry_run)
 
     with tempfile.TemporaryDirectory(prefix="cuwheel-") as scratch:
         with result.step("proof") as step:

@@ -32,6 +32,7 @@ class Proof:
     def __init__(self, locations: Iterable[str]) -> None:
         self._verdicts_by_hash: dict[str, list[Verdict]] = {}
         self._reported_names: set[str] = set()
+        self._reports_without_import: dict[str, str] = {}  # by a wheel's file name, such as a report of `check`
         for location in locations:
             path = Path(os.path.expanduser(location))
             if (path / PLAN_FILE).is_file():
@@ -48,8 +49,12 @@ class Proof:
                 return verdict
         if verdicts:
             return Verdict(passed=True, reason="; ".join(dict.fromkeys(verdict.reason for verdict in verdicts)))
+        if report := self._reports_without_import.get(filename):
+            reason = f"{report} is no test, as that run did not import it; give the report of `cuwheel smoke` or `ship`"
+            return Verdict(passed=False, reason=reason)
         if filename in self._reported_names:
-            return Verdict(passed=False, reason="the reports name such a wheel, and none has tested these bytes")
+            reason = "the reports are of another file of this name; test this one with `cuwheel smoke`"
+            return Verdict(passed=False, reason=reason)
         return Verdict(passed=False, reason="no report has tested it")
 
     def _add_matrix(self, folder: Path) -> None:
@@ -64,7 +69,10 @@ class Proof:
         report = read_report(file)
         was_imported = any(step.name == _IMPORT_STEP and step.status == Status.PASSED for step in report.steps)
         for wheel in report.wheels:
-            self._reported_names.add(wheel_filename(wheel))
+            if was_imported:
+                self._reported_names.add(wheel_filename(wheel))
+            else:
+                self._reports_without_import[wheel_filename(wheel)] = file.name
             if wheel.sha256 and report.failed:
                 self._add(wheel.sha256, Verdict(passed=False, reason=f"{file.name} is the report of a run that failed"))
             elif wheel.sha256 and was_imported:

@@ -85,7 +85,7 @@ class GitHubReleases:
     def __init__(self, *, token: str, repository: str = "") -> None:
         self.repository = repository or os.environ.get("GITHUB_REPOSITORY", "")
         if not self.repository:
-            raise InputError("no repository is named; set GITHUB_REPOSITORY to OWNER/NAME, as a runner does")
+            raise InputError("no repository is named; give --repository OWNER/NAME, or set GITHUB_REPOSITORY")
         if not _REPOSITORY.fullmatch(self.repository):
             raise InputError("a repository on GitHub is named as OWNER/NAME, such as acme/demo")
         self._api = GitHubApi(

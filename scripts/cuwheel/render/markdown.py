@@ -68,7 +68,10 @@ def _list_command_tables(result: Result) -> Iterator[Table]:
     if result.cache:
         yield tabulate_cache(result.cache)
     if result.publication:
-        rows = [[os.path.basename(wheel.path), wheel.status, wheel.reason] for wheel in result.publication.wheels]
+        rows = [
+            [os.path.basename(wheel.path), result.publication.describe_status(wheel), wheel.reason]
+            for wheel in result.publication.wheels
+        ]
         yield Table(["wheel", "status", "tests"], rows)
     if result.index:
         changes = result.index.changes

@@ -76,7 +76,8 @@ def _publishing_lines(result: Result) -> Iterator[Line]:
     """Yield what became of each wheel in a release or in an index."""
     if result.publication:
         for published in result.publication.wheels:
-            yield [Span(f"{published.status:9}", "bold"), Span(f"{published.path}: {published.reason}")]
+            status = result.publication.describe_status(published)
+            yield [Span(f"{status:8} ", "bold"), Span(f"{published.path}: {published.reason}")]
     if result.index:
         for verb, filenames in result.index.changes.items():
             yield from ([Span(f"{verb} {filename}")] for filename in filenames)
@@ -216,12 +217,15 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
     if tree:
         tree_lines = phrases.draw_tree(wheel.tree or ())
     skipped_scenarios = [scenario for scenario in wheel.scenarios or () if scenario.status == Status.SKIPPED]
+    slimming_title = "slimmed"
+    if wheel.slimming and wheel.slimming.bytes_after == wheel.slimming.bytes_before:
+        slimming_title = "not slimmed"
     return {
         "loads": tree_lines,
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
         "size": describe_size(wheel.size),
         "wrapped": phrases.describe_wrapping(wheel),
-        "slimmed": phrases.describe_slimming(wheel),
+        slimming_title: phrases.describe_slimming(wheel),
         "combined from": [part.path for part in wheel.combined_from or ()],
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],

@@ -15,6 +15,7 @@ class IndexUpdate:
     removed: list[str] = field(default_factory=list)
     yanked: list[str] = field(default_factory=list)
     unyanked: list[str] = field(default_factory=list)
+    moved: list[str] = field(default_factory=list)  # their links lead to another place, for the same bytes
 
     @property
     def changes(self) -> dict[str, list[str]]:
@@ -22,6 +23,7 @@ class IndexUpdate:
         return {
             "added": self.added,
             "replaced": self.replaced,
+            "moved": self.moved,
             "removed": self.removed,
             "yanked": self.yanked,
             "unyanked": self.unyanked,

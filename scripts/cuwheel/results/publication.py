@@ -34,3 +34,10 @@ class Publication:
     url: str = ""  # of the release's page; empty if there is no release yet
     is_draft: bool = False
     wheels: list[PublishedWheel] = field(default_factory=list)
+    is_dry_run: bool = False
+
+    def describe_status(self, wheel: PublishedWheel) -> str:
+        """Return a wheel's status for a person, who must not take a dry run for an upload."""
+        if self.is_dry_run:
+            return f"would be {wheel.status}"
+        return wheel.status
