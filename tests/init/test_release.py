@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.support.setups import (
+    MATRIX,
     PUBLISH_JOB,
     RELEASE,
     USES,
@@ -91,7 +92,9 @@ def test_it_is_added_to_a_repository_that_init_has_set_up(init):
         "written",
     ]
     assert "gh-pages" in next_steps(ran)
-    assert statuses(init("--publish-to", "pypi"))["release.yml"] == "updated"
+    narrowed = init("--publish-to", "pypi")
+    assert statuses(narrowed)["release.yml"] == "updated"
+    assert "no longer publishes to pages" in narrowed.out
     assert "index" not in read_jobs()
 
 
@@ -126,6 +129,7 @@ def test_a_misspelt_destination_writes_nothing(init):
     ("old", "new", "fault"),
     [
         ("43 3 * * *", "0 5 * * 1", ""),
+        ("    if: ${{ github.event_name != 'schedule' || !github.event.repository.fork }}", "", ""),
         ("folder: whl", "folder: wheels", ""),
         ("${{ !github.event.repository.private }}", "false", ""),
         ("          ref: refs/tags/${{ needs.plan.outputs.tag }}\n", "", "jobs.build.steps[actions/checkout].with.ref"),
@@ -144,3 +148,63 @@ def test_check_names_an_edit_that_breaks_a_release(init, old, new, fault):
 
     assert ran.code == (1 if fault else 0)
     assert fault in differences(ran)
+
+
+@pytest.mark.parametrize(("asked", "words"), [("pages", "jobs.pypi still publishes"), ("none", "still publishes")])
+def test_an_edited_workflow_that_publishes_elsewhere_than_asked_fails(init, asked, words):
+    init("--publish-to", "pages,pypi")
+    edit(RELEASE, "43 3 * * *", "0 5 * * 1")
+    text = RELEASE.read_text()
+
+    ran = init("--publish-to", asked)
+
+    assert ran.code == 1
+    assert words in ran.out
+    assert RELEASE.read_text() == text
+
+
+@pytest.mark.parametrize("deletes_it", [False, True])
+def test_none_gives_the_tags_back_and_a_deleted_release_workflow_is_missed(init, deletes_it):
+    init()
+    before = snapshot()
+    init("--publish-to", "pages")
+    if deletes_it:
+        RELEASE.unlink()
+        assert init("--check").code == init().code == 1
+        assert "`none`" in next_steps(init())
+
+    assert init("--check", "--publish-to", "none").code == 1
+    assert init("--publish-to", "none").code == 0
+
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        "cuda: 12.8",
+        "cuda: [12.6, 12.8]",
+        "cuda: [12.8, 13.0]",
+        "cuda: [12.8, cpu]",
+        "cuda: [12.8, 13.0]\nbuild: once",
+        "cuda: [12.8, 13.0]\ncombine: true",
+        "cuda: 12.8\nlabel: cu{cuda_nodot}",
+        "torch: [2.9, 2.10]",
+    ],
+)
+def test_it_warns_when_the_plan_has_no_wheel_for_pypi(init, offline, matrix):
+    init("--publish-to", "pypi")
+    MATRIX.write_text(matrix)
+
+    builds = offline("plan").json["matrix"]["build"]["include"]
+
+    is_all_labelled = all(build.get("label") and not build.get("combining") for build in builds)
+    assert ("PyPI would get no wheel" in init().out) == is_all_labelled
+
+
+@pytest.mark.parametrize(("matrix", "code"), [("cuda: [12.8", 1), ("- linux", 1), ("cuda:\n\t- 12.8", 0)])
+def test_a_matrix_file_that_plan_cannot_parse_fails(init, matrix, code):
+    init()
+    MATRIX.write_text(matrix)
+
+    assert init("--check").code == init().code == code

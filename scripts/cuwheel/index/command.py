@@ -107,7 +107,7 @@ def index(
             index_folder.delete_unlisted(before, after)
 
         result.index = _describe_update(index_folder.root, before, after)
-        result.warnings = [*(result.warnings or ()), *warnings] or None
+        result.warn(warnings)
         step.reason = _summarise(result.index)
     return result
 

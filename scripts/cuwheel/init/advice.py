@@ -21,6 +21,10 @@ _ABI_WORDS = {
     PythonAbi.ABI3: "one abi3 wheel for all",
     PythonAbi.PY3: "one py3 wheel for all",
 }
+NOTHING_FOR_PYPI = (
+    "PyPI would get no wheel: it takes none with a label such as +cu128, and the matrix gives one to each. Build for"
+    " one torch and one CUDA major without `label`, use `combine` or `name-suffix`, or leave pypi out of --publish-to"
+)
 FIRST_RUN_STEPS = (
     "Run `cuwheel plan` in the repository's top folder to see the jobs. Then commit the files and push.",
     "Require the check `wheels / status` in the branch's rules.",

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.errors import InputError, MachineError
-from cuwheel.results.setup import SetupFile
+from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.storage.files import atomic_write
 
 # The codecs that write no byte-order mark, by the mark that a file starts with.
@@ -25,7 +25,7 @@ class Change:
     """What is to become of one file."""
 
     file: SetupFile  # its line in the report
-    content: bytes | None = None  # None leaves it as it is
+    content: bytes | None = None  # None leaves it as it is, unless its status is REMOVED
     next_step: str = ""  # what the user has to do about it
 
 
@@ -49,14 +49,15 @@ def _byte_order_mark(content: bytes) -> bytes:
 def apply(root: Path, changes: Sequence[Change]) -> None:
     """Make the changes within a repository. After a failure or Ctrl-C, undo those that were made."""
     contents = {root / change.file.path: change.content for change in changes if change.content is not None}
-    for path in contents:
+    removed = [root / change.file.path for change in changes if change.file.status == FileStatus.REMOVED]
+    for path in (*contents, *removed):
         _require_writable(root, path)
     # New files go first. They need the most room, and removing them needs none.
     new_files_first = sorted(contents, key=os.path.exists)
     with contextlib.ExitStack() as undo:
-        for path in new_files_first:
+        for path in (*new_files_first, *removed):
             try:
-                _write_undoably(path, contents[path], undo)
+                _write_undoably(path, contents.get(path), undo)
             except OSError as error:
                 raise MachineError(f"cannot write {path}: {error.strerror}; nothing was changed") from None
         undo.pop_all()
@@ -71,8 +72,8 @@ def _require_writable(root: Path, path: Path) -> None:
         raise MachineError(f"cannot write {path}: it is read-only; nothing was changed")
 
 
-def _write_undoably(path: Path, content: bytes, undo: contextlib.ExitStack) -> None:
-    """Write a file, and add to `undo` what brings back the state before."""
+def _write_undoably(path: Path, content: bytes | None, undo: contextlib.ExitStack) -> None:
+    """Write a file, or without content remove it, and add to `undo` what brings back the state before."""
     for folder in reversed(path.parents):
         if not folder.exists():
             folder.mkdir()
@@ -80,9 +81,12 @@ def _write_undoably(path: Path, content: bytes, undo: contextlib.ExitStack) -> N
     if path.exists():
         old_content = path.read_bytes()
         mode = stat.S_IMODE(path.stat().st_mode)
-        _write(path, content, mode)
+        if content is None:
+            path.unlink()
+        else:
+            _write(path, content, mode)
         undo.callback(_write, path, old_content, mode)
-    else:
+    elif content is not None:
         _write(path, content)
         undo.callback(path.unlink)
 

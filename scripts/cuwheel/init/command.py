@@ -15,9 +15,10 @@ from cuwheel.errors import InputError
 from cuwheel.init import advice, changes, matrix_text, repository, settings_text, workflow_text, workflows
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import choose_defaults
-from cuwheel.init.destinations import Destination, parse_destinations
+from cuwheel.init.destinations import Destination, find_destinations, parse_destinations
+from cuwheel.init.labelling import labels_every_wheel
 from cuwheel.init.library import PLACEHOLDER, Library, find_own_library, parse_uses
-from cuwheel.init.survey import survey_project
+from cuwheel.init.survey import Survey, survey_project
 from cuwheel.init.workflow_text import Kind
 from cuwheel.init.workflows import Workflow
 from cuwheel.results import Result
@@ -38,7 +39,7 @@ def init(
 
     `uses` is the library, as OWNER/REPO@REF. With `check`, nothing is written and only the workflows are looked at.
     Either way the result fails if a workflow is left out of date. Without `sweep`, the sweep's workflow is left out.
-    `publish_to` asks for a release workflow, with some of `releases`, `pages` and `pypi`.
+    `publish_to` asks for a release workflow, with some of `releases`, `pages` and `pypi`. `none` removes it.
     """
     result = result or Result()
     with result.step("init") as step:
@@ -49,17 +50,29 @@ def init(
         kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]  # the kinds of workflow to look after
         existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
         missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
-        if Kind.RELEASE in missing and not destinations:  # it is written only on request
+        has_release = Kind.RELEASE not in missing
+        in_force = _choose_destinations(destinations, existing)
+        if not has_release and not in_force:  # it is written only on request
             missing.remove(Kind.RELEASE)
         library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER
 
         setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
         planned = [workflows.review(workflow, asked_library, destinations, check=check) for workflow in existing]
+        if not has_release and not destinations:
+            abandoning = [workflow for workflow in existing if workflow_text.leaves_tags_to_release(workflow.text)]
+            planned += map(workflows.report_abandoned_tags, abandoning[:1])
         if not check:
-            planned = _plan_project_files(root, folder, library, setup) + planned
-            planned += _plan_new_workflows(root, missing, library, destinations, setup)
+            project = _find_project(root, folder)
+            # The survey is what the project's files show of how it is built.
+            survey = survey_project(project)
+            planned = _plan_project_files(root, project, survey, library, setup) + planned
+            planned += _plan_new_workflows(root, missing, library, in_force, setup)
             changes.apply(root, planned)
+            if Destination.PYPI in in_force and labels_every_wheel(matrix_text.read_table(root) or {}, survey.settings):
+                result.warn([advice.NOTHING_FOR_PYPI])
         else:  # a repository may do without sweeps
+            if invalid_matrix := matrix_text.report_if_invalid(root):
+                planned.append(invalid_matrix)
             if Kind.WHEELS in missing:
                 planned.insert(0, workflows.report_missing(Kind.WHEELS, command="cuwheel init"))
             if Kind.RELEASE in missing:
@@ -71,7 +84,7 @@ def init(
         if Kind.WHEELS in missing and not check:
             setup.next_steps += advice.FIRST_RUN_STEPS
         if not check:
-            setup.next_steps += advice.advise_on_publishing(destinations)
+            setup.next_steps += advice.advise_on_publishing(destinations - {Destination.NONE})
         result.setup = setup
 
         counts = Counter(file.status for file in setup.files)
@@ -81,12 +94,17 @@ def init(
     return result
 
 
-def _plan_project_files(root: Path, folder: Path, library: Library, setup: Setup) -> list[Change]:
+def _choose_destinations(asked: frozenset[Destination], existing: Sequence[Workflow]) -> frozenset[Destination]:
+    """Return where the repository is to publish: where it is asked to, or else where it does."""
+    if asked:
+        return asked - {Destination.NONE}
+    releases = [workflow for workflow in existing if workflow.kind == Kind.RELEASE]
+    return frozenset(place for workflow in releases for place in find_destinations(workflow.text))
+
+
+def _plan_project_files(root: Path, project: Path, survey: Survey, library: Library, setup: Setup) -> list[Change]:
     """Return the changes to the matrix file and to pyproject.toml, and note in `setup` what they rest on."""
-    project = _find_project(root, folder)
-    # The survey is what the project's files show of how it is built. The defaults are what to write for it.
-    survey = survey_project(project)
-    defaults = choose_defaults(survey)
+    defaults = choose_defaults(survey)  # what to write for such a project
     setup.found |= advice.describe_project(root, project, survey)
     setup.next_steps += advice.advise_on_project(root, project, survey)
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from cuwheel.config import kinds
+from cuwheel.errors import InputError
 from cuwheel.init import yaml_text
 from cuwheel.util.enums import StrEnum
 
@@ -18,6 +19,7 @@ class Destination(StrEnum):
     RELEASES = "releases"
     PAGES = "pages"
     PYPI = "pypi"
+    NONE = "none"  # there is to be no release workflow
 
 
 _OPTIONAL_JOBS = {Destination.PAGES: "index", Destination.PYPI: "pypi"}
@@ -27,7 +29,10 @@ def parse_destinations(words: Iterable[str] | str) -> frozenset[Destination]:
     """Return the destinations that --publish-to names."""
     texts = [words] if isinstance(words, str) else list(words)
     choice = kinds.one_of(Destination)
-    return frozenset(choice.parse(word, "--publish-to") for word in kinds.WORDS.parse(texts, "--publish-to"))
+    destinations = frozenset(choice.parse(word, "--publish-to") for word in kinds.WORDS.parse(texts, "--publish-to"))
+    if Destination.NONE in destinations and len(destinations) > 1:
+        raise InputError("--publish-to: `none` does not go with a destination")
+    return destinations
 
 
 def find_destinations(workflow: str) -> frozenset[Destination]:
@@ -37,6 +42,12 @@ def find_destinations(workflow: str) -> frozenset[Destination]:
         jobs = {}
     optional = [destination for destination, job in _OPTIONAL_JOBS.items() if job in jobs]
     return frozenset([Destination.RELEASES, *optional])
+
+
+def find_unwanted_jobs(workflow: str, destinations: Collection[Destination]) -> dict[Destination, str]:
+    """Return the jobs of a release workflow that publish to other places than these, by their place."""
+    found = find_destinations(workflow)
+    return {place: job for place, job in _OPTIONAL_JOBS.items() if place in found and place not in destinations}
 
 
 def keep_jobs_for(destinations: Collection[Destination], template: str) -> str:

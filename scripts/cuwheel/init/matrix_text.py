@@ -10,6 +10,7 @@ its JSON schema. That address is in the `Library`: the GitHub repository and ref
 
 import os
 from pathlib import Path
+from typing import Any
 
 from cuwheel.init import changes, yaml_text
 from cuwheel.init.changes import Change
@@ -31,12 +32,27 @@ def find_name(root: Path) -> str:
     return next((name for name in _NAMES if os.path.lexists(root / name)), "")
 
 
-def read_project(root: Path) -> Path | None:
-    """Return the folder that a repository's matrix file builds, or None if there is no such file to be read."""
+def read_table(root: Path) -> dict[str, Any] | None:
+    """Return what a repository's matrix file holds, or None if there is no such file to be read."""
     name = find_name(root)
     if not name or not (root / name).is_file():
         return None
-    table = yaml_text.parse_table(read_text(root / name))
+    text = read_text(root / name).replace("\t", "  ").replace("\xa0", " ")  # `plan` forgives tabs and no-break spaces
+    return yaml_text.parse_table(text)
+
+
+def report_if_invalid(root: Path) -> Change | None:
+    """Return what is said of a matrix file that no workflow could read, or None if it has no such fault."""
+    name = find_name(root)
+    if not name or not (root / name).is_file() or read_table(root) is not None:
+        return None
+    file = SetupFile(name, FileStatus.OUT_OF_DATE, "it is not valid YAML, or not a table")
+    return Change(file, next_step=f"Correct {name}. `cuwheel plan` names the line.")
+
+
+def read_project(root: Path) -> Path | None:
+    """Return the folder that a repository's matrix file builds, or None if there is no such file to be read."""
+    table = read_table(root)
     if table is None:
         return None
     return (root / str(table.get("project") or ".")).resolve()
@@ -58,6 +74,8 @@ def create(project: str, defaults: Defaults, library: Library) -> Change:
 
 def review(root: Path, project: str, library: Library) -> Change:
     """Return what becomes of a file that exists. Only a placeholder that `init` left in its first line is filled in."""
+    if invalid := report_if_invalid(root):
+        return invalid
     name = find_name(root)
     path = root / name
     next_step = ""  # advice for the user, which `init` prints

@@ -21,6 +21,7 @@ _STEP_IDS = ("plan", "release", "publish")  # the jobs' outputs name them
 _COMPARED_APART = ("name", "needs", "steps")  # keys of a job
 _REQUIRED_CHECK = "wheels / status"
 _CHECKOUT = "actions/checkout"
+_FORK_GUARD = "github.event.repository.fork"  # a project that is itself a fork has to take that condition out
 _NOT_PART_OF_AN_EXPRESSION = re.compile(r"\$\{\{|\}\}|\s")
 
 
@@ -88,6 +89,8 @@ def _compare_values(wanted: Mapping[str, Any], table: Mapping[str, Any], where: 
 
 
 def _is_wiring(key: str, value: str) -> bool:
+    if _FORK_GUARD in value:
+        return False
     is_named_step = key == "id" and value in _STEP_IDS
     return is_named_step or key in _ALWAYS_WIRING or _READS_THE_PLAN.search(value) is not None
 

@@ -22,7 +22,10 @@ _TEMPLATES = Path(__file__).parent / "templates"
 _DIGEST_LENGTH = 12
 _STAMP = re.compile(r"^# cuwheel init: (?P<kind>\w+) (?P<digest>\w+)", re.MULTILINE)
 _TAGS_LINE = '\n    tags: ["**"]'  # it follows the branches, unless a release workflow builds the tags
-_BRANCHES = re.compile(rf"^    branches: \[.*({re.escape(_TAGS_LINE)})?", re.MULTILINE)
+_NO_TAGS_LINE = "\n    # The release workflow builds each tag."  # this then stands in its place
+_BRANCHES = re.compile(
+    rf"^(?P<branches>    branches: \[.*)({re.escape(_TAGS_LINE)}|{re.escape(_NO_TAGS_LINE)})?", re.MULTILINE
+)
 # GitHub reads each entry of `branches` as a pattern, which it calls a filter.
 _SPECIAL_IN_A_FILTER = re.compile(r"[+!]")  # git allows none of the other special characters in a branch's name
 _USES = re.compile(
@@ -62,7 +65,17 @@ def refresh(kind: Kind, library: Library, old_text: str, destinations: Collectio
 
 def without_tags(text: str) -> str:
     """Return the workflow that builds wheels as it is when a release workflow takes the tags."""
-    return _BRANCHES.sub(lambda match: match[0].removesuffix(_TAGS_LINE), text)
+    return _BRANCHES.sub(lambda match: match["branches"] + _NO_TAGS_LINE, text)
+
+
+def with_tags(text: str) -> str:
+    """Return the workflow that builds wheels as it is when there is no release workflow."""
+    return _BRANCHES.sub(lambda match: match["branches"] + _TAGS_LINE, text)
+
+
+def leaves_tags_to_release(text: str) -> bool:
+    """Return whether a workflow has the comment that `without_tags` leaves."""
+    return _NO_TAGS_LINE in text
 
 
 def read_template(kind: Kind, destinations: Collection[Destination]) -> str:

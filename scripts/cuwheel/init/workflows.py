@@ -19,7 +19,7 @@ from pathlib import Path
 from cuwheel.errors import InputError
 from cuwheel.init import changes, wiring, workflow_text
 from cuwheel.init.changes import Change
-from cuwheel.init.destinations import Destination, find_destinations
+from cuwheel.init.destinations import Destination, find_destinations, find_unwanted_jobs
 from cuwheel.init.library import Library
 from cuwheel.init.workflow_text import Kind
 from cuwheel.results.setup import FileStatus, SetupFile
@@ -83,28 +83,48 @@ def report_missing(kind: Kind, *, command: str) -> Change:
     return Change(file, next_step=f"Run `{command}`.")
 
 
+def report_abandoned_tags(wheels_workflow: Workflow) -> Change:
+    """Return what is said of a repository whose release workflow, which had taken the tags over, is gone."""
+    reason = f"it is gone, and {wheels_workflow.path} leaves the tags to it, so nothing runs for a tag"
+    next_step = (
+        "Run `cuwheel init --publish-to` with your destinations for a new release workflow,"
+        " or with `none` to build tags without publishing them."
+    )
+    return Change(SetupFile(_names_for(Kind.RELEASE)[0], FileStatus.OUT_OF_DATE, reason), next_step=next_step)
+
+
 def review(
     workflow: Workflow, asked_library: Library | None, asked_destinations: Collection[Destination], *, check: bool
 ) -> Change:
     """Return what becomes of a workflow that exists. It keeps its library and destinations unless others are asked."""
     libraries = workflow_text.find_libraries(workflow.text)
     destinations = asked_destinations or find_destinations(workflow.text)
-    if workflow_text.is_edited(workflow.text) or not libraries:
+    is_edited = workflow_text.is_edited(workflow.text) or not libraries
+    stops_publishing = Destination.NONE in asked_destinations
+    if stops_publishing and workflow.kind == Kind.RELEASE:
+        return _remove(workflow, is_edited=is_edited, check=check)
+    if is_edited:
         change = _review_edited(workflow, libraries, asked_library, destinations)
-        if asked_destinations and workflow.kind == Kind.WHEELS and _TAGS_KEY.search(workflow.text):
+        publishes = bool(asked_destinations) and not stops_publishing
+        if publishes and workflow.kind == Kind.WHEELS and _TAGS_KEY.search(workflow.text):
             advice = f"Take `tags` out of {workflow.path}, with any job that publishes, or each tag is built twice."
             change = replace(change, next_step=f"{change.next_step} {advice}".strip())
         return change
 
     new_text = workflow_text.refresh(workflow.kind, asked_library or libraries[0], workflow.text, destinations)
-    if asked_destinations:
+    if stops_publishing:
+        new_text = workflow_text.with_tags(new_text)
+    elif asked_destinations:
         new_text = workflow_text.without_tags(new_text)
     old_lines = workflow_text.significant_lines(workflow.text)
     new_lines = workflow_text.significant_lines(new_text)
     if old_lines == new_lines:
         return Change(SetupFile(workflow.path, FileStatus.KEPT, "it is up to date"))
     if not check:
-        file = SetupFile(workflow.path, FileStatus.UPDATED, "you had not edited it")
+        reason = "you had not edited it"
+        if dropped := find_unwanted_jobs(workflow.text, destinations):
+            reason += f"; it no longer publishes to {' or '.join(dropped)}, which --publish-to does not name"
+        file = SetupFile(workflow.path, FileStatus.UPDATED, reason)
         next_step = ""
         if asked_library is None:
             next_step = f"The workflows still use {libraries[0]}. If that is older than this cuwheel, give --uses."
@@ -119,10 +139,26 @@ def review(
     return Change(SetupFile(workflow.path, FileStatus.OUT_OF_DATE, differences=diff), next_step=f"Run `{command}`.")
 
 
+def _remove(workflow: Workflow, *, is_edited: bool, check: bool) -> Change:
+    """Return the change that removes the release workflow, unless something of the user's would be lost."""
+    if is_edited:
+        file = SetupFile(workflow.path, FileStatus.OUT_OF_DATE, "you have edited it, so it stays and still publishes")
+        return Change(file, next_step=f"Delete {workflow.path}, or each tag is built twice and published.")
+    if check:
+        file = SetupFile(workflow.path, FileStatus.OUT_OF_DATE, "it still publishes")
+        return Change(file, next_step="Run `cuwheel init --publish-to none`.")
+    return Change(SetupFile(workflow.path, FileStatus.REMOVED, "you had not edited it"))
+
+
 def _review_edited(
     workflow: Workflow, libraries: list[Library], asked_library: Library | None, destinations: Collection[Destination]
 ) -> Change:
     faults = wiring.find_faults(workflow_text.read_template(workflow.kind, destinations), workflow.text)
+    if workflow.kind == Kind.RELEASE:
+        for place, job in find_unwanted_jobs(workflow.text, destinations).items():
+            faults.append(f"jobs.{job} still publishes to {place}; remove it, or add {place} to --publish-to")
+    if Destination.NONE in destinations and workflow_text.leaves_tags_to_release(workflow.text):
+        faults.append('on.push must have `tags: ["**"]` in the place of the comment on the release workflow')
     if asked_library:
         faults += [f"it uses {other}, and not {asked_library}" for other in libraries if other != asked_library]
     elif len(libraries) > 1:

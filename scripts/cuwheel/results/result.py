@@ -6,7 +6,7 @@ A step is one stage of a command, such as `build`. A finding is a fault or risk 
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cuwheel.errors import CuwheelError, MachineError
@@ -101,6 +101,10 @@ class Result:
             self.fail(step, f"the check is incomplete: {gaps[0]}", MachineError.exit_code)
         elif any(wheel.fails(fail_on) for wheel in self.wheels):
             self.fail(step, step.reason)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Add the warnings that it does not have yet."""
+        self.warnings = list(dict.fromkeys([*(self.warnings or ()), *warnings])) or None
 
     def fail(self, step: Step, reason: str, exit_code: int = 1) -> None:
         """Record that a step has failed, without stopping the command."""

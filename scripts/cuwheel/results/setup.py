@@ -10,6 +10,7 @@ class FileStatus(StrEnum):
 
     WRITTEN = "written"  # it did not exist
     UPDATED = "updated"
+    REMOVED = "removed"
     KEPT = "kept"
     OUT_OF_DATE = "out of date"  # it needs a change that was not made
 

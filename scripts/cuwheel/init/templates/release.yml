@@ -21,6 +21,7 @@ concurrency: # each night's run starts from the last one's state
 jobs:
   plan:
     name: plan
+    if: ${{ github.event_name != 'schedule' || !github.event.repository.fork }} # remove this if your project is a fork
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -176,7 +177,7 @@ jobs:
   issue:
     name: issue
     needs: [plan, build, test, status, publish, index]
-    if: ${{ !cancelled() && github.ref_type != 'tag' }}
+    if: ${{ !cancelled() && github.ref_type != 'tag' && needs.plan.result != 'skipped' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:

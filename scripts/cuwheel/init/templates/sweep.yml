@@ -20,6 +20,7 @@ env:
 jobs:
   plan:
     name: plan
+    if: ${{ github.event_name != 'schedule' || !github.event.repository.fork }} # remove this if your project is a fork
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -83,7 +84,7 @@ jobs:
   status:
     name: sweep / status
     needs: [plan, build, sweep]
-    if: ${{ !cancelled() }}
+    if: ${{ !cancelled() && needs.plan.result != 'skipped' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
