@@ -21,11 +21,10 @@ FOR_SM_90 = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=c
 def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
     installed = Toolkit("13.0", str(toolkit), "pypi", components={})
 
-    # A `+PTX` in the input is only another spelling. The build always gets PTX for its highest architecture alone.
-    architectures = Architectures.of(["9.0a", "sm_80", "8.0+PTX"], installed)
+    architectures = Architectures.of(["9.0a", "sm_80", "8.0+PTX", "86"], installed)
 
-    assert architectures.variables == {"CUDAARCHS": "80-real;90a", "TORCH_CUDA_ARCH_LIST": "8.0;9.0a+PTX"}
-    assert architectures.nvcc_flags[-1] == "-gencode=arch=compute_90a,code=compute_90a"
+    assert architectures.variables == {"CUDAARCHS": "80;86-real;90a", "TORCH_CUDA_ARCH_LIST": "8.0+PTX;8.6;9.0a+PTX"}
+    assert architectures.nvcc_flags[3:] == [f"-gencode=arch=compute_{sm},code=compute_{sm}" for sm in ("80", "90a")]
 
 
 @pytest.mark.quick

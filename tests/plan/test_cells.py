@@ -160,3 +160,9 @@ def test_runners_may_be_named_in_any_alphabet(plan):
     assert len(set(ids)) == len(ids)
     assert "".join(ids).isascii()
     assert ids[-1] == "b-ro-linux-cuda13.0-py3.12"  # a sweep's stored history goes by this id
+
+
+def test_a_build_job_keeps_the_ptx_that_it_would_not_get_anyway(plan):
+    ran = plan("cuda: 12.8\narch: [8.0+PTX, 9.0a+PTX]")
+
+    assert ran.json["matrix"]["build"]["include"][0]["arch"] == "sm_80+PTX, sm_90a"

@@ -24,12 +24,13 @@ from cuwheel.util import process
 
 @dataclass(frozen=True)
 class Architectures:
-    """The GPU architectures of a build. It is to have machine code for each, and PTX for the newest."""
+    """The GPU architectures of a build. It is to have machine code for each, and PTX for the newest and `with_ptx`."""
 
     names: tuple[str, ...]  # such as 80 and 90a, oldest first
     # The nvcc calls into which the shim puts `names`. NATIVE: only calls with -arch=native, the build machine's GPU.
     # DEFAULT: also calls that name no architecture. FORCE: every call.
     mode: Mode = Mode.DEFAULT
+    with_ptx: frozenset[str] = frozenset()  # the names that were given as `8.0+PTX` is
 
     @classmethod
     def of(cls, asked: Sequence[str], toolkit: Toolkit, force: bool = False) -> "Architectures":
@@ -41,6 +42,7 @@ class Architectures:
         nvcc = toolkit_variables.nvcc_path(Path(toolkit.root))
         offered = _list_gpu_codes(nvcc)
         names = set()
+        with_ptx = set()
         for text in asked or [gpus.ALL_MAJOR]:
             if text.lower() == gpus.ALL_MAJOR:
                 names |= {str(gpu.sm) for gpu in gpus.all_major(offered)}
@@ -52,12 +54,14 @@ class Architectures:
                 listed = ", ".join(f"sm_{number}" for number in offered)
                 raise InputError(f"CUDA {toolkit.version} cannot compile for sm_{name}; its nvcc has {listed}")
             names.add(name)
+            if gpus.asks_for_ptx(text):
+                with_ptx.add(name)
         oldest_first = tuple(sorted(names, key=lambda name: (int(name.rstrip("af")), name)))
         if not asked:
             return cls(oldest_first, Mode.NATIVE)
         if force:
-            return cls(oldest_first, Mode.FORCE)
-        return cls(oldest_first, Mode.DEFAULT)
+            return cls(oldest_first, Mode.FORCE, frozenset(with_ptx))
+        return cls(oldest_first, Mode.DEFAULT, frozenset(with_ptx))
 
     @property
     def asked(self) -> tuple[str, ...]:
@@ -67,15 +71,21 @@ class Architectures:
         return self.names
 
     @property
+    def for_shim(self) -> list[str]:
+        """Return the names, with `+PTX` after each that gets PTX though it is not the newest."""
+        older = [name + gpus.WITH_PTX if name in self.with_ptx else name for name in self.names[:-1]]
+        return [*older, *self.names[-1:]]
+
+    @property
     def for_cmake(self) -> str:
         """Return the list as a value of CMAKE_CUDA_ARCHITECTURES, such as `80-real;90`. `-real` means no PTX."""
-        without_ptx = [f"{name}-real" for name in self.names[:-1]]
-        return ";".join([*without_ptx, *self.names[-1:]])
+        older = [name if name in self.with_ptx else f"{name}-real" for name in self.names[:-1]]
+        return ";".join([*older, *self.names[-1:]])
 
     @property
     def for_torch(self) -> str:
         """Return the list as a value of TORCH_CUDA_ARCH_LIST, such as `8.0;9.0+PTX`."""
-        dotted = (re.sub(r"(\d[af]?)$", r".\1", name) for name in self.names)
+        dotted = (re.sub(r"(\d[af]?(\+PTX)?)$", r".\1", name) for name in self.for_shim)
         return ";".join(dotted) + "+PTX"
 
     @property
@@ -88,7 +98,9 @@ class Architectures:
     @property
     def nvcc_flags(self) -> list[str]:
         """Return nvcc's -gencode flags for the architectures that were asked for."""
-        return gencode_flags(list(self.asked))
+        if not self.asked:
+            return []
+        return gencode_flags(self.for_shim)
 
 
 def _list_gpu_codes(nvcc: Path) -> list[int]:

@@ -32,20 +32,22 @@ _PREPROCESS_OPTIONS = {
     "--generate-nonsystem-dependencies",
 }
 _SINGLE_ARCHITECTURE_OPTIONS = _IMAGE_OPTIONS | _PREPROCESS_OPTIONS
+_WITH_PTX = "+PTX"
 
 
 def gencode_flags(architectures: list[str]) -> list[str]:
-    """Return nvcc's flags for machine code for each architecture, and PTX for the last.
+    """Return nvcc's flags for machine code for each architecture, and PTX for the last and any such as `80+PTX`.
 
     PTX is intermediate code, which the driver can compile for newer GPUs.
     """
     machine_code = [_gencode(name, "sm") for name in architectures]
-    ptx = [_gencode(name, "compute") for name in architectures[-1:]]
+    ptx = [_gencode(name, "compute") for name in architectures if name.endswith(_WITH_PTX) or name == architectures[-1]]
     return machine_code + ptx
 
 
 def _gencode(architecture: str, code_kind: str) -> str:
-    return f"-gencode=arch=compute_{architecture},code={code_kind}_{architecture}"
+    name = architecture.removesuffix(_WITH_PTX)
+    return f"-gencode=arch=compute_{name},code={code_kind}_{name}"
 
 
 def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
@@ -57,7 +59,7 @@ def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]
     is_native = "native" in named
     if _SINGLE_ARCHITECTURE_OPTIONS.intersection(others):
         if is_native:
-            return [*others, f"-arch=sm_{architectures[0]}"]
+            return [*others, f"-arch=sm_{architectures[0].removesuffix(_WITH_PTX)}"]
         return arguments
     is_covered = is_native or mode is Mode.FORCE or (mode is Mode.DEFAULT and not named)
     if not is_covered:

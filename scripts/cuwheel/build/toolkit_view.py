@@ -35,7 +35,7 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     if sys.platform == "win32":
         return root
     shim = Path(nvcc_shim.__file__).read_text("utf-8")
-    key = digest(root, architectures.names, architectures.mode, process.base_python(), shim)
+    key = digest(root, architectures.for_shim, architectures.mode, process.base_python(), shim)
     parent = cache.root / "views" if is_plain(cache.root) else scratch
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
     new_view = scratch / "view"
@@ -60,7 +60,7 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
 def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[str]:
     """Return the command that stands for nvcc."""
     python = [process.base_python(), "-I", "-S"]
-    return [*python, str(shim), str(nvcc), architectures.mode.value, ",".join(architectures.names)]
+    return [*python, str(shim), str(nvcc), architectures.mode.value, ",".join(architectures.for_shim)]
 
 
 def _file_sizes(view: Path) -> dict[str, int]:

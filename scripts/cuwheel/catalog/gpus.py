@@ -18,6 +18,7 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError
 
 ALL_MAJOR = "all-major"  # nvcc's name for the first architecture of each generation
+WITH_PTX = "+PTX"  # torch's way to ask for PTX as well as machine code
 _ARCHITECTURE = re.compile(
     r"(?:sm_?|compute_?)?(?P<major>\d{1,2})\.?(?P<minor>\d)(?P<suffix>[af]?)(?:\+ptx|-real|-virtual)?", re.IGNORECASE
 )
@@ -110,6 +111,11 @@ def suffix(text: str) -> str:
     if match is None:
         return ""
     return match["suffix"].lower()
+
+
+def asks_for_ptx(text: str) -> bool:
+    """Return whether an architecture is spelt as `8.0+PTX` is."""
+    return text.strip().upper().endswith(WITH_PTX)
 
 
 def of_product(text: str) -> Gpu | None:

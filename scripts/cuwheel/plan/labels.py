@@ -11,7 +11,7 @@ that it is built with, and its `cuda` is a version, `LATEST` or `CPU`.
 import re
 from collections.abc import Callable, Sequence
 
-from cuwheel.catalog import releases
+from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.versions import LATEST, minor_of
 from cuwheel.config.templates import Placeholders, checked_words
 from cuwheel.plan.matrix_spec import Labelling, MatrixSpec, TorchAbi
@@ -96,8 +96,9 @@ def guess_placeholders(build: SharedBuild) -> Placeholders:
     if build.cuda != CPU:
         cuda = releases.newest_release_within(build.cuda)
     python = build.own_combination.python_version.dotted
+    archs = tuple(arch.removesuffix(gpus.WITH_PTX) for arch in build.arch)
     # The first four are the project, Python, CUDA and torch.
-    return Placeholders("0", python, cuda, minor_of(build.torch) or "0", arch=build.arch or ("0",))
+    return Placeholders("0", python, cuda, minor_of(build.torch) or "0", arch=archs or ("0",))
 
 
 def _nothing(build: SharedBuild) -> str:

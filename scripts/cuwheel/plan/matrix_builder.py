@@ -20,6 +20,7 @@ from cuwheel.plan import drop_reasons, labels, systems
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.labels import Scheme
 from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
+from cuwheel.plan.nvcc_targets import spell_archs
 from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.plan.wanted_builds import Wanted
 from cuwheel.results.matrix import (
@@ -174,7 +175,7 @@ class MatrixBuilder:
             majors = ", ".join(build.cuda_majors)
         bounds = Bounds.SYMBOLS if build.serves_older_cuda else ""
         job = self._make_job(cell, runs_on)
-        return BuildJob(**vars(job), arch=", ".join(build.arch), majors=majors, bounds=bounds, label=label)
+        return BuildJob(**vars(job), arch=spell_archs(build.arch), majors=majors, bounds=bounds, label=label)
 
     def _make_job(self, cell: Cell, runs_on: RunsOn) -> Job:
         """Return the fields that a build job and a test job share."""

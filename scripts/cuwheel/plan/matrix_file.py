@@ -87,10 +87,13 @@ def read_spec(path: str, section: str, overrides: Mapping[str, str]) -> MatrixSp
 
 
 def parse_arch(text: str) -> str:
-    """Return the standard spelling of an entry of `arch`: `sm_90a` for `9.0a`, or `all-major`."""
+    """Return the standard spelling of an entry of `arch`: `sm_90a` for `9.0a`, `sm_80+PTX`, or `all-major`."""
     if text.lower() == gpus.ALL_MAJOR:
         return gpus.ALL_MAJOR
-    return gpus.parse(text).arch + gpus.suffix(text)
+    arch = gpus.parse(text).arch + gpus.suffix(text)
+    if gpus.asks_for_ptx(text):
+        return arch + gpus.WITH_PTX
+    return arch
 
 
 def _lay_sections_over(top_level: dict[str, YamlValue]) -> dict[str, dict[str, YamlValue]]:

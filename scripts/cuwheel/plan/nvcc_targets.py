@@ -21,3 +21,12 @@ def compilable_archs(archs: Sequence[str], cuda: str) -> tuple[str, ...]:
 def _is_compiled_by(arch: str, release: str) -> bool:
     # The suffix is the `a` of sm_90a.
     return arch == gpus.ALL_MAJOR or gpus.parse(arch).compiled_by(release, gpus.suffix(arch))
+
+
+def spell_archs(archs: Sequence[str]) -> str:
+    """Return a build job's `arch`. The newest gets PTX in any case, so only the others keep a `+PTX`."""
+    if gpus.ALL_MAJOR in archs:  # only the build knows which is the newest
+        return ", ".join(archs)
+    newest = max(archs, key=lambda arch: (gpus.parse(arch).sm, gpus.suffix(arch)), default="")
+    spelt = [arch.removesuffix(gpus.WITH_PTX) if arch == newest else arch for arch in archs]
+    return ", ".join(dict.fromkeys(spelt))
