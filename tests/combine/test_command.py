@@ -257,3 +257,14 @@ def test_wrapped_parts_keep_their_wrappers_and_records(offline, wrap_once, tmp_p
     record = "demo-1.0.dist-info/cuwheel-wrap.json"
     assert python(LOAD_CORE + "print(core.use_cublas())", site).stdout == "1300\n"
     assert member(combined, record) == member(wrapped, record)
+
+
+@pytest.mark.parametrize(("pattern", "hint"), [("x.txt,y.txt", "once for each"), ("emo/x.txt", "its whole path")])
+def test_a_pattern_that_matches_nothing_gets_a_hint_beside_the_refusal(offline, pattern, hint):
+    parts = [part(name, files={"demo/x.txt": name}) for name in "ab"]
+
+    ran = offline("combine", *parts, "--first-wins", pattern, "--first-wins", "METADATA", "--format", "text")
+
+    assert ran.code == 2
+    assert ran.out.count("matches no file") == 1
+    assert hint in ran.out

@@ -67,6 +67,7 @@ def test_an_older_driver_gets_the_same_wheel_and_an_estimate(offline, flags):
 
     assert ran.path.read_bytes() == wheel.read_bytes()
     assert ran.step("slim")["status"] == "skipped"
+    assert "  not slimmed\n" in offline("slim", wheel, *flags, "--format", "text").out
     assert saved / 2 < ran.wheel["slimming"]["possible_saving"] < saved * 2
     assert "--driver 550 would allow Zstandard, which saves about" in offline("slim", wheel, "--format", "text").out
 
@@ -253,3 +254,32 @@ def test_repair_slims_only_if_that_is_set(offline):
     assert fatbins.names(member(slimmed.path, LIBRARY)) == ["sm_90 compute_90"]
     assert slimmed.code == 0
     assert "sm_80" in slimmed.wheel["slimming"]["lost_gpus"]
+
+
+@pytest.mark.parametrize("command", [("slim",), ("wrap", "--collapse")])
+@pytest.mark.parametrize("slip", [("--arch", "68"), ("--arch", "860"), ("--driver", "5500")])
+def test_a_gpu_or_driver_that_cannot_exist_is_refused_where_code_would_go(offline, command, slip):
+    wheel = linux_wheel(in_library(USUAL))
+
+    ran = offline(*command, wheel, *slip, "-o", "out")
+
+    assert ran.code == 2
+    assert "there is no such" in ran.json["error"]
+    assert not Path("out").exists()
+    assert offline("check", wheel, *slip).code != 2
+
+
+@pytest.mark.parametrize("command", [("slim",), ("wrap", "--collapse")])
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--arch", "50"), "cannot run on Maxwell (sm_50)"),
+        (("--arch", "80,150"), "takes for a new GPU"),
+        (("--driver", "900"), "newer than every driver"),
+    ],
+)
+def test_a_doubtful_gpu_or_driver_gets_a_warning(offline, command, flags, words):
+    ran = offline(*command, linux_wheel(in_library(USUAL)), *flags)
+
+    assert ran.code == 0
+    assert [words in warning for warning in ran.json["warnings"]] == [True]

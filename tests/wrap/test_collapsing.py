@@ -405,3 +405,9 @@ def test_on_windows_smoke_loads_the_build_through_a_forwarder(run_wrap, wine, li
 
     assert smoked.step("smoke")["status"] == "passed", smoked.out
     assert "cublas64_13.dll" in [loaded["name"] for loaded in smoked.wheel["libraries"]]
+
+
+def test_it_says_when_there_was_nothing_to_collapse(run_wrap, tmp_path):
+    ran = run_wrap(wheel_of(tmp_path, {126: build_for(12)}), "--collapse")
+
+    assert ran.step("wrap")["reason"].endswith("; no build is redundant, so nothing was collapsed")

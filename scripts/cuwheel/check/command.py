@@ -54,6 +54,7 @@ def check(
         for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):
             old_wheel = _find_counterpart(wheel, old_wheels) if old_wheels else None
             if old_wheel:
+                result.warn(_warn_of_other_project(wheel, old_wheel))
                 _add_losses(wheel_result, old_wheel, analyser)
             _add_size(wheel_result, wheel, old_wheel, analyser, settings.max_wheel_size)
 
@@ -82,6 +83,15 @@ def _find_counterpart(wheel: LocatedWheel, old_wheels: list[LocatedWheel]) -> Lo
             f"--against names {len(old_wheels)} wheels, and not exactly one has the tags of {wheel.path.name}"
         )
     return same_tags[0]
+
+
+def _warn_of_other_project(wheel: LocatedWheel, old_wheel: LocatedWheel) -> list[str]:
+    """Return a warning if the old wheel has another name. It is compared all the same, as projects get renamed."""
+    name = parse_name(wheel.path.name).name
+    old_name = parse_name(old_wheel.path.name).name
+    if name == old_name:
+        return []
+    return [f"{name} is compared with {old_name}, another project; --against is meant for an earlier release"]
 
 
 def _add_losses(new_result: WheelResult, old_wheel: LocatedWheel, analyser: Analyser) -> None:

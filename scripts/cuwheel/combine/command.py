@@ -15,7 +15,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.combine.dist_info import DistInfo, merge_dist_info
 from cuwheel.combine.grouping import Group, group_parts
-from cuwheel.combine.members import Selection, select_members
+from cuwheel.combine.members import Selection, describe_unused_patterns, select_members
 from cuwheel.combine.parts import Part
 from cuwheel.combine.python_abi import require_no_python_abi
 from cuwheel.config import Settings
@@ -61,6 +61,7 @@ def combine(
         groups = group_parts(parts, py3_none=settings.py3_none)
         refuse_overwriting([Copy(part.archive.path, group.filename) for group in groups for part in parts], folder)
 
+        result.warn(describe_unused_patterns(groups, settings.first_wins))  # this may explain a refusal below
         combined_wheels = []
         for group in groups:
             dist_info = merge_dist_info(group, first_wins=settings.first_wins)

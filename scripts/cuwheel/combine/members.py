@@ -90,6 +90,25 @@ def select_members(group: Group, *, merged_files: Collection[str], first_wins: S
     return selection
 
 
+def describe_unused_patterns(groups: Sequence[Group], first_wins: Sequence[str]) -> list[str]:
+    """Return a sentence for each pattern of `first_wins` that matches no file of any part."""
+    paths = {
+        _path_in_combined(member, part, group.stem)
+        for group in groups
+        for part in group.parts
+        for member in part.archive.members
+    }
+    sentences = []
+    for pattern in first_wins:
+        if any(matches_any(path, [pattern]) for path in paths):
+            continue
+        hint = "a pattern stands for a file's name, or for its whole path in the wheel"
+        if "," in pattern:
+            hint = "a comma does not part patterns, so give the flag once for each"
+        sentences.append(f"--first-wins {pattern!r} matches no file; {hint}")
+    return sentences
+
+
 def _path_in_combined(member: str, part: Part, stem: str) -> str:
     """Return a member's new path. The folders .dist-info and .data are named after the version, which may change."""
     folder, slash, rest = member.partition("/")

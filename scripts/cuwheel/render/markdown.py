@@ -100,7 +100,7 @@ def _list_wheel_tables(wheel: WheelResult) -> Iterator[Table]:
         yield tabulate_size(wheel.size)
     yield Table(["wrapped"], [[line] for line in phrases.describe_wrapping(wheel)])
     # What `cuwheel slim` saved by dropping GPU code, and whom the wheel then no longer serves.
-    yield Table(["slimmed"], [[line] for line in phrases.describe_slimming(wheel)])
+    yield Table([phrases.name_slimming(wheel)], [[line] for line in phrases.describe_slimming(wheel)])
     yield Table(["combined from"], [[part.path] for part in wheel.combined_from or ()])
     if wheel.edits:
         yield Table(["edited", "change", "reason"], [[edit.file, edit.change, edit.reason] for edit in wheel.edits])

@@ -93,6 +93,13 @@ def _describe_torch(torch: Torch) -> str:
     return text
 
 
+def name_slimming(wheel: WheelResult) -> str:
+    """Return the heading for the lines of `describe_slimming`."""
+    if wheel.slimming and wheel.slimming.bytes_after == wheel.slimming.bytes_before:
+        return "not slimmed"
+    return "slimmed"
+
+
 def describe_slimming(wheel: WheelResult) -> list[str]:
     """Return what `slim` saved, whom the wheel no longer serves, and what more could be saved."""
     slimming = wheel.slimming

@@ -217,15 +217,12 @@ def _make_wheel_sections(wheel: WheelResult, tree: bool) -> dict[str, list[str]]
     if tree:
         tree_lines = phrases.draw_tree(wheel.tree or ())
     skipped_scenarios = [scenario for scenario in wheel.scenarios or () if scenario.status == Status.SKIPPED]
-    slimming_title = "slimmed"
-    if wheel.slimming and wheel.slimming.bytes_after == wheel.slimming.bytes_before:
-        slimming_title = "not slimmed"
     return {
         "loads": tree_lines,
         "needs": [f"{topic}: {need}" for topic, need in phrases.list_needs(wheel)],
         "size": describe_size(wheel.size),
         "wrapped": phrases.describe_wrapping(wheel),
-        slimming_title: phrases.describe_slimming(wheel),
+        phrases.name_slimming(wheel): phrases.describe_slimming(wheel),
         "combined from": [part.path for part in wheel.combined_from or ()],
         "edits": [f"{edit.file}: {edit.change} ({edit.reason})" for edit in wheel.edits or ()],
         "mapped": [f"{library.path} ({phrases.describe_origin(library)})" for library in wheel.libraries or ()],

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.promises import refuse_slips
 from cuwheel.build.options import BuildOptions
 from cuwheel.build.validation import fill_identity, validate_build_options
 from cuwheel.catalog import wrapping
@@ -34,6 +35,8 @@ def validate(settings: Settings) -> None:
     for variant in (settings, *with_each_override):
         variant.select(CheckOptions).validate()
         variant.select(SlimOptions).validate()
+        if variant.slim:
+            refuse_slips(variant.select(CheckOptions))
         validate_ignores(variant.ignore)
         validate_build_options(variant.select(BuildOptions))
         Uv(variant.index_options)  # this reads the constraints files

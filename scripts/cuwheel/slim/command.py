@@ -17,6 +17,7 @@ from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.promises import list_doubts, refuse_slips
 from cuwheel.binary.difference import compare
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import DamagedError
@@ -65,7 +66,7 @@ def slim(
     folder = Path(folder)
     with result.step("slim") as step:
         promises = settings.select(CheckOptions)
-        promises.validate()
+        refuse_slips(promises)
         options = settings.select(SlimOptions)
         options.validate()
         store = store or WheelStore(settings.index_options)
@@ -73,6 +74,7 @@ def slim(
         refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
+            result.warn(list_doubts(store.facts(wheel.release), promises))
 
         with store.cache.scratch() as scratch:
             slimmed_wheels = [

@@ -18,6 +18,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
+from cuwheel.analysis.promises import list_doubts, refuse_slips
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
 from cuwheel.config import Bounds, Settings
 from cuwheel.deps.locate import as_string_list, locate
@@ -60,6 +61,8 @@ def wrap(
         refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
+            if options.collapse:
+                result.warn(list_doubts(store.facts(wheel.release), options.promises))
         plans = [plan_wheel(Archive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located]
 
         result.wheels = [_judge(plan) for plan in plans]
@@ -76,6 +79,8 @@ def wrap(
             summaries.append(_summarise(list(wrapped_wheels.values())))
         if forwarder_count := sum(len(collapse.targets) for collapse in collapses.values()):
             summaries.append(counted(forwarder_count, "forwarder"))
+        if summaries and options.collapse and not any(one.redundancy.replacements for one in collapses.values()):
+            summaries.append("no build is redundant, so nothing was collapsed")
         if summaries:
             step.reason = "; ".join(summaries)
         elif options.collapse:
@@ -93,7 +98,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
     """
     promises = settings.select(CheckOptions)
     if settings.collapse:
-        promises.validate()
+        refuse_slips(promises)
     majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
     return WrapOptions(
         majors=majors,

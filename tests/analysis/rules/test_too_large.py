@@ -17,7 +17,7 @@ import pytest
 from cuwheel.analysis.rules import too_large
 from tests.support import dlls
 from tests.support.fatbins import code, entry, fatbin, in_dll, in_library
-from tests.support.kit import extension, package
+from tests.support.kit import extension, package, wheel
 
 pytestmark = pytest.mark.quick
 LIMIT = 200_000
@@ -114,3 +114,10 @@ def test_against_shows_the_growth(offline, output_format):
     ran = offline("check", wheel_of(1_500_000), "--against", old, "--format", output_format)
 
     assert "1.5 MB (+50% from 1.0 MB)" in ran.out.replace("\\", "")
+
+
+def test_against_another_projects_wheel_gets_a_warning(offline):
+    new = wheel("new", "demo", "2.0")
+
+    assert "another project" in offline("check", new, "--against", wheel("other", "other")).json["warnings"][0]
+    assert not offline("check", new, "--against", wheel("old", "demo")).json.get("warnings")
