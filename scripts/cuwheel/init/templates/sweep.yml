@@ -20,7 +20,6 @@ env:
 jobs:
   plan:
     name: plan
-    if: ${{ github.event_name != 'schedule' || !github.event.repository.fork }} # remove this if your project is a fork
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -84,7 +83,7 @@ jobs:
   status:
     name: sweep / status
     needs: [plan, build, sweep]
-    if: ${{ !cancelled() && needs.plan.result != 'skipped' }}
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
