@@ -91,6 +91,7 @@ def _no_settings(monkeypatch, tmp_path, no_mirror):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUWHEEL_MIRROR", str(no_mirror))
     monkeypatch.setenv("CUWHEEL_TORCH_INDEX_URL", str(no_mirror))
+    monkeypatch.setenv("CUWHEEL_NO_COMPILER_CACHE", "1")  # no test is to pass on what an earlier one has compiled
 
 
 @pytest.fixture

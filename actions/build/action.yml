@@ -72,6 +72,14 @@ inputs:
     description: "The wheel's local version, such as cu{cuda_nodot}torch{torch}."
   name-suffix:
     description: "What to add to the package's name, such as cu{cuda_major}."
+  no-compiler-cache:
+    description: "Compile everything anew, and store nothing. Give true or false."
+  compiler-cache-size:
+    description: "The size that the compiler cache keeps to, such as 20G or none. Default: 5G."
+  keep-paths:
+    description: "Let the compilers see and record this machine's paths, and so use no compiler cache. Give true or false."
+  build-timeout:
+    description: "The seconds after which the build is stopped, for a later run to carry on. Default: no limit."
   arch:
     description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   fail-on:

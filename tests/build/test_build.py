@@ -78,10 +78,10 @@ def oldest_glibc_minor(wheel):
     return int(re.search(r'following platform tag: "manylinux_2_(\d+)_', report)[1])
 
 
-def test_two_builds_in_different_folders_are_identical_and_ccache_is_used(cuwheel, tmp_path, monkeypatch):
+def test_two_builds_in_different_folders_are_identical_and_the_users_own_ccache_is_used(cuwheel, tmp_path, monkeypatch):
     ccache = conda_program("ccache", "ccache")
 
-    first = cuwheel("build", plain_gemm("one"), "--arch", "8.0", "-o", "first")
+    first = cuwheel("build", plain_gemm("one"), "--arch", "8.0", "-o", "first", "--keep-paths")
 
     (core,) = first.wheel["binaries"]
     assert core["sass"] == ["sm_80"]
@@ -92,12 +92,14 @@ def test_two_builds_in_different_folders_are_identical_and_ccache_is_used(cuwhee
     (tmp_path / "bin/ccache").symlink_to(ccache)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    monkeypatch.delenv("CUWHEEL_NO_COMPILER_CACHE")
 
     second = cuwheel("build", plain_gemm("far/away two"), "--arch", "8.0", "-o", "second")
 
     assert first.path.read_bytes() == second.path.read_bytes()
     counters = dict(line.split("\t") for line in sh(ccache, "--print-stats").splitlines())
     assert int(counters["cache_miss"]) > 0
+    assert second.step("ccache")["reason"] == f"your own {tmp_path}/bin/ccache is used instead"
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_a_failure_is_printed_once_and_verbose_adds_only_the_builds_output(offli
 
     plain = offline_build("ship", folder, "--format", "text")
 
-    assert [line.split()[0] for line in plain.out.splitlines()] == ["toolkit", "build", "wrap,"]
+    assert [line.split()[0] for line in plain.out.splitlines()] == ["toolkit", "build", "ccache", "wrap,"]
     everything = plain.out + plain.err
     assert everything.count("it is wrong") == 1
     assert everything.count("the build failed") == 1

@@ -20,6 +20,7 @@ from packaging.requirements import Requirement
 
 from cuwheel.build import environment, parallelism, torch_choice
 from cuwheel.build.build_log import BuildLog
+from cuwheel.build.compiler_cache import CompilerCache
 from cuwheel.build.isolation import BuildEnvironment
 from cuwheel.build.job import Job
 from cuwheel.build.toolchain import prepare_toolchain
@@ -45,12 +46,15 @@ class RawWheel:
     scratch: Path  # the build's temporary folder; it is deleted, but a binary's search path may still name it
 
 
-def run_backend(job: Job, store: WheelStore, build_log: BuildLog) -> RawWheel:
+def run_backend(job: Job, compiler_cache: CompilerCache, store: WheelStore, build_log: BuildLog) -> RawWheel:
     """Set up the compilers and the build's requirements, and build the job's wheel."""
     folder_name = f"python{job.python.version}"
     if job.python.free_threaded:
         folder_name += "t"
-    with scratch_with_safe_path(store.cache) as scratch, prepare_toolchain(job, store.options, scratch) as toolchain:
+    with (
+        scratch_with_safe_path(store.cache) as scratch,
+        prepare_toolchain(job, compiler_cache, store.options, scratch) as toolchain,
+    ):
         run = _BackendRun(job, store.uv, build_log, scratch)
         path = run.build_wheel(toolchain.env, build_log.path.parent / folder_name)
     return RawWheel(path, toolchain.description, run.placeholders, scratch)
@@ -162,7 +166,14 @@ class _BackendRun:
         if self._options.no_build_isolation or self._own_environment:
             flags.append("--no-build-isolation")
         log.info("compiling for Python %s", self._job.python.version)
-        outcome = self._uv.run_for_build("build", *flags, self._job.project, env=env, on_line=self._build_log.add)
+        outcome = self._uv.run_for_build(
+            "build",
+            *flags,
+            self._job.project,
+            env=env,
+            on_line=self._build_log.add,
+            timeout=self._build_log.seconds_left,
+        )
         if outcome.code:
             raise self._build_log.failure("the build", outcome)
         return next(folder.glob("*.whl"))

@@ -1,4 +1,4 @@
-"""Keep all that a build prints in a file, show its progress, and turn its failure into a short error."""
+"""Keep all that a build prints in a file, show its progress, and turn its failure or its overrun into a short error."""
 
 import contextlib
 import logging
@@ -23,14 +23,27 @@ _FEATURE_TEST = re.compile(r"conftest|CMakeTmp|TryCompile|testfile\.c")  # a bui
 _NETWORK_OR_DISK = re.compile(r"Failed to (fetch|download)|No space left on device|not enough space on the disk")
 
 
+class BuildTimeoutError(MachineError):
+    """The build was stopped at its time limit."""
+
+
 class BuildLog:
     """The log file of one build command. Its folder, in the cache, also receives the backend's wheels."""
 
-    def __init__(self, path: Path, stream: TextIO, components: Sequence[str]) -> None:
+    def __init__(self, path: Path, stream: TextIO, components: Sequence[str], timeout_seconds: int = 0) -> None:
         self.path = path
         self._stream = stream
         self._components = components
         self.native_cpu_flag = ""  # such as -march=native, if a source was seen to be compiled with it
+        self._timeout_seconds = timeout_seconds  # for all the command's builds together; 0 for no limit
+        self._started_at = time.monotonic()
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Return how long the build may still run, or None if it has no limit."""
+        if not self._timeout_seconds:
+            return None
+        return self._timeout_seconds - (time.monotonic() - self._started_at)
 
     def add(self, line: str) -> None:
         """Write a line of output to the file, and report it as progress if it shows a counter or a source file."""
@@ -48,12 +61,14 @@ class BuildLog:
 
     def run(self, name: str, command: Sequence[str] | str, env: Mapping[str, str], folder: Path) -> None:
         """Run a command as part of the build, and raise an error that calls it `name` if it fails."""
-        outcome = process.run(command, env=env, cwd=folder, on_line=self.add)
+        outcome = process.run(command, env=env, cwd=folder, on_line=self.add, timeout=self.seconds_left)
         if outcome.code:
             raise self.failure(name, outcome)
 
     def failure(self, name: str, outcome: process.ProcessResult) -> CuwheelError:
         """Return the error for a failed command: its first real error, a fix if one is known, and this file's path."""
+        if outcome.timed_out:
+            return BuildTimeoutError(f"the build was stopped at its time limit of {self._timeout_seconds} s")
         lines = [f"{name} failed:"]
         lines += [f"  {line}" for line in diagnosis.excerpt(outcome.output) or [f"it {outcome.ending}"]]
         if fix := diagnosis.suggest_fix(outcome.output, self._components):
@@ -64,7 +79,7 @@ class BuildLog:
 
 
 @contextlib.contextmanager
-def open_log(cache: Cache, project: Path, components: Sequence[str]) -> Iterator[BuildLog]:
+def open_log(cache: Cache, project: Path, components: Sequence[str], timeout_seconds: int) -> Iterator[BuildLog]:
     """Yield a new log. `components` is the value of --components, which advice to add a component must repeat."""
     parent = cache.root / "builds"
     parent.mkdir(parents=True, exist_ok=True)
@@ -72,4 +87,4 @@ def open_log(cache: Cache, project: Path, components: Sequence[str]) -> Iterator
     name = re.sub(r"[^\w.-]", "_", project.resolve().name)[:40]
     folder = Path(tempfile.mkdtemp(prefix=f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-", dir=parent))
     with (folder / "build.log").open("w", encoding="utf-8") as stream:
-        yield BuildLog(folder / "build.log", stream, components)
+        yield BuildLog(folder / "build.log", stream, components, timeout_seconds)

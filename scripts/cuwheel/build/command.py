@@ -7,16 +7,18 @@ one Python, and the `WheelStore` gives access to the package indexes and the cac
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import overload
 
-from cuwheel.build import build_log, torch_choice
-from cuwheel.build.backend import run_backend
-from cuwheel.build.build_log import BuildLog
+from cuwheel.build import build_log, compiler_cache, torch_choice
+from cuwheel.build.backend import RawWheel, run_backend
+from cuwheel.build.build_log import BuildLog, BuildTimeoutError
+from cuwheel.build.compiler_cache import CompilerCache
 from cuwheel.build.finish import finish
 from cuwheel.build.job import Job, plan_job, versions_of
-from cuwheel.build.options import BuildOptions, FinishOptions
+from cuwheel.build.options import BuildOptions, CompilerCacheOptions, FinishOptions
 from cuwheel.build.validation import fill_identity
 from cuwheel.build.verify import verify_wheel
 from cuwheel.catalog import components
@@ -105,7 +107,10 @@ def build(
             job = plan_job(project, toolkit, torch, python, own_settings.select(BuildOptions))
             jobs.append((job, own_settings))
 
-        log = held.enter_context(build_log.open_log(settings.cache, project, _components_flag(toolkit, settings)))
+        components_flag = _components_flag(toolkit, settings)
+        log = held.enter_context(build_log.open_log(settings.cache, project, components_flag, settings.build_timeout))
+        object_cache = compiler_cache.set_up(settings.select(CompilerCacheOptions), store, held)
+        held.enter_context(_reporting_on(object_cache, log, result))
         result.log = str(log.path)
         result.wheels = []
         built = Built(jobs[0][0].architectures.asked)
@@ -114,14 +119,33 @@ def build(
                 continue
             own_store = store.with_options(own_settings.index_options)
             finish_options = own_settings.select(FinishOptions)
-            if not _run_job(job, Path(folder), finish_options, check_architectures, own_store, log, step, result):
+            raw = run_backend(job, object_cache, own_store, log)  # the wheel as the backend wrote it
+            if not _verify_and_finish(
+                raw, job, Path(folder), finish_options, check_architectures, own_store, log, step, result
+            ):
                 break
             built.pythons.append(job.python.path)
             built.settings.append(replace(own_settings, arch=job.architectures.asked))
     return built
 
 
-def _run_job(
+@contextlib.contextmanager
+def _reporting_on(object_cache: CompilerCache, log: BuildLog, result: Result) -> Iterator[None]:
+    """Add the compiler cache's step to the result however the builds end, and say what to do about a time limit."""
+    try:
+        yield
+    except BuildTimeoutError as error:
+        result.timed_out = True
+        raise BuildTimeoutError(
+            f"{error}\nfix: {object_cache.advise_on_timeout()}\nthe whole log: {log.path}"
+        ) from None
+    finally:
+        cache_step, result.compiler_cache = object_cache.report()
+        result.steps.append(cache_step)
+
+
+def _verify_and_finish(
+    raw: RawWheel,
     job: Job,
     folder: Path,
     finish_options: FinishOptions,
@@ -131,8 +155,7 @@ def _run_job(
     step: Step,
     result: Result,
 ) -> bool:
-    """Build one wheel and add it to the result. Return whether it is what was asked for."""
-    raw = run_backend(job, store, log)  # the wheel as the backend wrote it
+    """Add a built wheel to the result. Return whether it is what was asked for."""
     result.kept = [str(raw.path)]  # reported to the user if a later error would lose a long build
     verified = verify_wheel(raw.path, job, check_architectures, store.cache, log.native_cpu_flag)
     if verified.fails(job.options.fail_on):

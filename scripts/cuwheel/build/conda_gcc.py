@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuwheel.build.workspace import StableFolders
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.host import conda_prefixes
 from cuwheel.storage.files import atomic_write
@@ -33,7 +34,7 @@ class CondaGcc:
 
 @contextlib.contextmanager
 def install_conda_gcc(
-    newest_major: int | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, scratch: Path
+    newest_major: int | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, folders: StableFolders
 ) -> Iterator[CondaGcc]:
     """Yield the newest gcc up to `newest_major`, with a sysroot for `glibc` or an older glibc.
 
@@ -48,7 +49,7 @@ def install_conda_gcc(
     # The prefix is the folder that the packages are installed in. `_drop_rpath` is called to adjust it.
     with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
         tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
-        flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(scratch))]
+        flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(folders))]
         version = process.run([f"{tool_prefix}-g++", "-dumpversion"], logged=False).output.strip()
         yield CondaGcc(
             major=version.partition(".")[0],
@@ -74,11 +75,7 @@ def _drop_rpath(prefix: Path) -> bool:
     return changed
 
 
-def _link_python_headers(scratch: Path) -> Path:
+def _link_python_headers(folders: StableFolders) -> Path:
     """Return a folder of links to Debian's pyconfig.h. It is under /usr/include/<machine>, which a sysroot hides."""
-    folder = scratch / "headers"
-    for headers in Path("/usr/include").glob("*-linux-gnu/python3*"):
-        link = folder / headers.relative_to("/usr/include")
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(headers)
-    return folder
+    found = Path("/usr/include").glob("*-linux-gnu/python3*")
+    return folders.make("headers", links={str(headers.relative_to("/usr/include")): str(headers) for headers in found})

@@ -8,8 +8,6 @@
 
 import os
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -47,7 +45,9 @@ def for_cuda(
 ) -> dict[str, str]:
     """Return the environment of a CUDA build. `root` is the toolkit, or a folder of links to it with the shim."""
     env = _without_other_cuda(host, inherited)
-    env = _nvcc_launcher_variables(root, architectures, inherited) | env  # the user's own values win
+    if sys.platform == "win32" and architectures.mode is Mode.FORCE:  # put the shim between torch's builder and nvcc
+        command = toolkit_view.shim_command(Path(nvcc_shim.__file__), toolkit_variables.nvcc_path(root), architectures)
+        env.setdefault("PYTORCH_NVCC", subprocess.list2cmdline(command))
     env |= toolkit_variables.root_variables(root)
     env |= {"CUDAHOME": str(root), "FORCE_CUDA": "1"}
     env |= architectures.variables
@@ -93,7 +93,7 @@ def against_stale_builds(scratch: Path, config_settings: Sequence[str]) -> dict[
 
 def _without_other_cuda(host: HostCompiler, inherited: Mapping[str, str]) -> dict[str, str]:
     """Return the inherited environment with the host compiler, and with no toolkit on its search paths."""
-    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, "PATH": os.defpath, **_compiler_cache_variables(inherited), **inherited}
+    env = {"SOURCE_DATE_EPOCH": _ZIP_EPOCH, "PATH": os.defpath, **inherited}
     env |= host.variables
     if host.folder:
         _prepend(env, "PATH", [str(host.folder)])
@@ -135,48 +135,6 @@ def _reproducibility_flags(root: Path, project: Path, env: Mapping[str, str]) ->
     if _PATH_FLAG not in steps:
         return []
     return [f"-X{tool}={_PATH_FLAG}=source" for tool in ("cudafe", "cicc")]  # two of the tools that nvcc runs
-
-
-def _find_compiler_cache(inherited: Mapping[str, str]) -> str:
-    """Return sccache or ccache. On Windows, a ccache on PATH is most often Perl's old one, which cannot run nvcc."""
-    names = ["sccache"] if sys.platform == "win32" else ["sccache", "ccache"]
-    for name in names:
-        if program := shutil.which(name, path=inherited.get("PATH")):
-            return program
-    return ""
-
-
-def _compiler_cache_variables(inherited: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that make CMake use a compiler cache. The user's own values win over these."""
-    program = _find_compiler_cache(inherited)
-    if not program:
-        return {}
-    return {
-        "CMAKE_C_COMPILER_LAUNCHER": program,
-        "CMAKE_CXX_COMPILER_LAUNCHER": program,
-        "CMAKE_CUDA_COMPILER_LAUNCHER": program,
-        "CCACHE_NOHASHDIR": "1",  # a backend builds in a new folder each time
-        "CCACHE_COMPILERCHECK": "%compiler% --version",
-    }
-
-
-def _nvcc_launcher_variables(root: Path, architectures: Architectures, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that put a compiler cache, or on Windows the shim, between torch's builder and nvcc."""
-    nvcc = toolkit_variables.nvcc_path(root)
-    program = _find_compiler_cache(inherited)
-    if sys.platform == "win32" and architectures.mode is Mode.FORCE:
-        command = toolkit_view.shim_command(Path(nvcc_shim.__file__), nvcc, architectures)
-        return {"PYTORCH_NVCC": subprocess.list2cmdline(command)}
-    if not program:
-        return {}
-    if sys.platform == "win32":
-        return {"PYTORCH_NVCC": subprocess.list2cmdline([program, str(nvcc)])}
-    # The cache sees a command line before the shim adds architectures. The shim's file names them, so it is hashed too.
-    return {
-        "PYTORCH_NVCC": shlex.join([program, str(nvcc)]),
-        "CCACHE_EXTRAFILES": str(nvcc),
-        "SCCACHE_EXTRAFILES": str(nvcc),
-    }
 
 
 def _is_toolkit_folder(folder: Path) -> bool:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.build.conda_gcc import install_conda_gcc
+from cuwheel.build.workspace import StableFolders
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import InputError, MachineError
@@ -51,7 +52,7 @@ def choose(
     toolkit: Toolkit | None,
     glibc: tuple[int, ...] | None,
     index_options: IndexOptions,
-    scratch: Path,
+    folders: StableFolders,
     for_cxx11: bool = False,
 ) -> Iterator[HostCompiler]:
     """Yield the compiler for a value of --host-compiler.
@@ -62,13 +63,13 @@ def choose(
     the version that is downloaded.
     """
     if choice not in ("auto", "system", "conda"):
-        yield _use_program(choice, toolkit, scratch)
+        yield _use_program(choice, toolkit, folders)
         return
     problem = ""  # why the machine's own compilers cannot be used
     if choice == "auto" and glibc and version_tuple(platform.libc_ver()[1]) > glibc:
         problem = f"this machine's glibc is newer than {'.'.join(map(str, glibc))}"
     elif choice != "conda":
-        compiler, problem = _find_on_system(toolkit, scratch)
+        compiler, problem = _find_on_system(toolkit, folders)
         if compiler:
             yield compiler
             return
@@ -80,11 +81,11 @@ def choose(
         if toolkit and for_cxx11 and (newest_gcc is None or newest_gcc > _NEWEST_GCC_FOR_CXX11):
             newest_gcc = _NEWEST_GCC_FOR_CXX11
         try:
-            gcc = held.enter_context(install_conda_gcc(newest_gcc, glibc, index_options, scratch))
+            gcc = held.enter_context(install_conda_gcc(newest_gcc, glibc, index_options, folders))
         except MachineError as error:
             reasons = [problem, f"conda-forge's compiler cannot be had: {error}"]
             raise MachineError(", and ".join(filter(None, reasons))) from None
-        yield _write_shims(f"conda-forge's gcc {gcc.major}", gcc.cc, gcc.cxx, scratch, gcc.binutils)
+        yield _write_shims(f"conda-forge's gcc {gcc.major}", gcc.cc, gcc.cxx, folders, gcc.binutils)
 
 
 def nvcc_checks_version() -> bool:
@@ -101,18 +102,18 @@ def read_host_config(toolkit: Toolkit) -> str:
     return header.read_text("utf-8", "replace")
 
 
-def _find_on_system(toolkit: Toolkit | None, scratch: Path) -> tuple[HostCompiler | None, str]:
+def _find_on_system(toolkit: Toolkit | None, folders: StableFolders) -> tuple[HostCompiler | None, str]:
     """Return the default compiler if it fits, or else the newest g++-N that does, or else None and the problem."""
     default = _default_program()
     probe = _probe(default, toolkit)
     if not probe.problem:
         if default != "g++" and _probe("g++", toolkit).problem:  # nvcc would still call plain g++
-            return _use_program(default, toolkit, scratch), ""
+            return _use_program(default, toolkit, folders), ""
         return HostCompiler(probe.description), ""
     newest = _newest_accepted(toolkit).get("gcc", 0)
     for version in reversed(range(_OLDEST_GCC_TO_LOOK_FOR, newest + 1)):
         if not _probe(f"g++-{version}", toolkit).problem:
-            return _use_program(f"g++-{version}", toolkit, scratch), ""
+            return _use_program(f"g++-{version}", toolkit, folders), ""
     return None, probe.problem
 
 
@@ -162,7 +163,7 @@ def _judge_version(program: str, family: str, version: int, toolkit: Toolkit | N
     return _Probe(description)
 
 
-def _use_program(program: str, toolkit: Toolkit | None, scratch: Path) -> HostCompiler:
+def _use_program(program: str, toolkit: Toolkit | None, folders: StableFolders) -> HostCompiler:
     """Return a C++ compiler that is named by its path or its name, with the C compiler that lies beside it."""
     probe = _probe(program, toolkit)
     if probe.problem:
@@ -172,20 +173,16 @@ def _use_program(program: str, toolkit: Toolkit | None, scratch: Path) -> HostCo
     cc_command = [str(cc)]
     if cc == cxx or not cc.exists():
         cc_command = [str(cxx), "-x", "c"]
-    return _write_shims(probe.description, cc_command, [str(cxx)], scratch, binutils={})
+    return _write_shims(probe.description, cc_command, [str(cxx)], folders, binutils={})
 
 
 def _write_shims(
-    description: str, cc: list[str], cxx: list[str], scratch: Path, binutils: dict[str, str]
+    description: str, cc: list[str], cxx: list[str], folders: StableFolders, binutils: dict[str, str]
 ) -> HostCompiler:
     """Write scripts that run these commands under the usual names, since nvcc itself looks for `gcc` on PATH."""
-    folder = scratch / "compiler"
-    folder.mkdir(exist_ok=True)
-    for name, command in {"gcc": cc, "cc": cc, "g++": cxx, "c++": cxx}.items():
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
-        (folder / name).chmod(0o755)
-    for name, program in binutils.items():
-        (folder / name).symlink_to(program)
+    commands = {"gcc": cc, "cc": cc, "g++": cxx, "c++": cxx}
+    scripts = {name: f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n' for name, command in commands.items()}
+    folder = folders.make("compilers", scripts=scripts, links=binutils)
     variables = dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"), str(folder / "g++"))
     variables["CC"] = str(folder / "gcc")
     return HostCompiler(description, variables, folder)

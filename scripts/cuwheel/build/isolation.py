@@ -60,7 +60,11 @@ class BuildEnvironment:
             return
         log.info("installing the build's requirements")
         arguments = ("pip", "install", "--python", self.python, *flags, *wanted)
-        outcome = self.uv.run_for_build(*arguments, env=env, on_line=self.build_log.add, pages=pages)
+        outcome = self.uv.run_for_build(
+            *arguments, env=env, on_line=self.build_log.add, pages=pages, timeout=self.build_log.seconds_left
+        )
+        if outcome.timed_out:
+            raise self.build_log.failure("the build", outcome)
         if outcome.code:
             error_class = InputError if NO_SOLUTION in outcome.output else MachineError
             raise error_class(f"the build's requirements cannot be installed:\n{outcome.tail(12)}")

@@ -18,6 +18,8 @@ class Mode(str, enum.Enum):
     FORCE = "force"  # all
 
 
+# As in compiler_shim/protocol.py, this names a program that runs a compiler through the compiler cache.
+_COMPILER_SHIM_VARIABLE = "CUWHEEL_COMPILER_SHIM"
 _ARCHITECTURE_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 # The word after one of these is another program's option, even if it looks like one of nvcc's.
 _FORWARDING_OPTIONS = ("-Xcompiler", "-Xlinker", "-Xptxas", "-Xnvlink", "-Xfatbin", "-Xcicc", "-Xcudafe")
@@ -93,7 +95,9 @@ def main() -> None:
     command = [nvcc, *rewrite_arguments(arguments, Mode(mode), architectures.split(","))]
     if sys.platform == "win32":
         sys.exit(subprocess.call(command))
-    os.execv(nvcc, command)
+    if compiler_shim := os.environ.get(_COMPILER_SHIM_VARIABLE):
+        command.insert(0, compiler_shim)
+    os.execv(command[0], command)
 
 
 if __name__ == "__main__":

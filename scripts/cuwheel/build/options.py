@@ -32,6 +32,15 @@ class BuildOptions:
 
 
 @dataclass(frozen=True)
+class CompilerCacheOptions:
+    """Whether to reuse the objects that earlier builds have compiled."""
+
+    no_compiler_cache: bool
+    compiler_cache_size: str  # such as 5G
+    keep_paths: bool  # let the compilers see the real folders, which rules the cache out
+
+
+@dataclass(frozen=True)
 class FinishOptions:
     """How to copy libraries into a built wheel and tag it."""
 

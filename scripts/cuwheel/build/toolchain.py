@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.build import environment, generators, host_compiler, manylinux, msvc, toolkit_view
+from cuwheel.build.compiler_cache import CompilerCache
 from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.build.job import Job
+from cuwheel.build.workspace import StableFolders
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.config.project_sources import asks_for_cxx11
 from cuwheel.host import toolkit_variables
@@ -28,8 +30,11 @@ class Toolchain:
 
 
 @contextlib.contextmanager
-def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> Iterator[Toolchain]:
+def prepare_toolchain(
+    job: Job, compiler_cache: CompilerCache, index_options: IndexOptions, scratch: Path
+) -> Iterator[Toolchain]:
     """Yield the job's toolchain. A compiler from conda-forge stays locked in the cache until the context ends."""
+    folders = StableFolders(index_options.cache, scratch)
     with contextlib.ExitStack() as held:
         base_env: Mapping[str, str] = os.environ
         if sys.platform == "win32":
@@ -38,7 +43,7 @@ def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> I
             glibc = manylinux.parse_glibc(job.options.manylinux)
             for_cxx11 = asks_for_cxx11(job.project)
             choice = job.options.host_compiler
-            choosing = host_compiler.choose(choice, job.toolkit, glibc, index_options, scratch, for_cxx11)
+            choosing = host_compiler.choose(choice, job.toolkit, glibc, index_options, folders, for_cxx11)
             compiler = held.enter_context(choosing)
         if job.toolkit is None:
             env = environment.for_cpu(compiler, base_env)
@@ -46,6 +51,7 @@ def prepare_toolchain(job: Job, index_options: IndexOptions, scratch: Path) -> I
             # The view is a folder of links to the toolkit, whose nvcc adds the job's GPU architectures.
             cuda_home = toolkit_view.create(Path(job.toolkit.root), job.architectures, index_options.cache, scratch)
             env = environment.for_cuda(cuda_home, job.project, job.architectures, compiler, base_env)
+        env = held.enter_context(compiler_cache.attached(env, job, folders))
         yield Toolchain(compiler.description, env)
 
 

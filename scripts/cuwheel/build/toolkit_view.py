@@ -18,6 +18,7 @@ from pathlib import Path
 from cuwheel.build import nvcc_shim
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.workspace import is_plain
+from cuwheel.compiler_shim.protocol import LINKS_DESCRIPTOR, NVCC_FOLDER
 from cuwheel.storage.cache import Cache, digest
 from cuwheel.storage.files import remove_tree, rename
 from cuwheel.util import process
@@ -35,7 +36,7 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     if sys.platform == "win32":
         return root
     shim = Path(nvcc_shim.__file__).read_text("utf-8")
-    key = digest(root, architectures.for_shim, architectures.mode, process.base_python(), shim)
+    key = digest(root, architectures.for_shim, architectures.mode, process.base_python(), shim, NVCC_FOLDER)
     parent = cache.root / "views" if is_plain(cache.root) else scratch
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
     new_view = scratch / "view"
@@ -48,6 +49,7 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     command = shim_command(view / "bin" / _SHIM, view / "bin" / _REAL_NVCC, architectures)
     (new_view / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', "utf-8")
     (new_view / "bin" / "nvcc").chmod(0o755)
+    _add_nvcc_for_compiler_shim(new_view / NVCC_FOLDER, root)
     if _file_sizes(view) != _file_sizes(new_view):
         remove_tree(view)
         parent.mkdir(exist_ok=True)
@@ -55,6 +57,21 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
             rename(new_view, view)
     remove_tree(new_view)
     return view
+
+
+def _add_nvcc_for_compiler_shim(folder: Path, root: Path) -> None:
+    """Make the folder that the compiler shim, which hides a build's paths, runs the real nvcc from.
+
+    With -lineinfo, ptxas records the date of each source file, which differs in every checkout. Without the descriptor
+    that the shim's paths lead through, it finds none of them, and records the date as unknown.
+    """
+    folder.mkdir()
+    for entry in (root / "bin").iterdir():
+        if entry.name != "ptxas":
+            (folder / entry.name).symlink_to(entry)
+    ptxas = shlex.quote(str(root / "bin" / "ptxas"))
+    (folder / "ptxas").write_text(f'#!/bin/sh\nexec {ptxas} "$@" {LINKS_DESCRIPTOR}<&-\n', "utf-8")
+    (folder / "ptxas").chmod(0o755)
 
 
 def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[str]:
@@ -65,5 +82,6 @@ def shim_command(shim: Path, nvcc: Path, architectures: Architectures) -> list[s
 
 def _file_sizes(view: Path) -> dict[str, int]:
     """Return the size of each file and link, so that a damaged view can be recognised."""
-    paths = (*view.glob("*"), *view.glob("bin/*"))
-    return {str(path.relative_to(view)): path.lstat().st_size for path in paths if path.name != "bin"}
+    paths = (*view.glob("*"), *view.glob("bin/*"), *view.glob(f"{NVCC_FOLDER}/*"))
+    files = [path for path in paths if path.name not in ("bin", NVCC_FOLDER)]
+    return {str(path.relative_to(view)): path.lstat().st_size for path in files}

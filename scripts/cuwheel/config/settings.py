@@ -391,6 +391,22 @@ class Settings:
         sections.PUBLISH, kinds.SWITCH, "publish wheels of another version than the tag names",
         manual="publish.md#the-tag-and-the-version", is_per_run=True,
     )
+    no_compiler_cache: bool = option(
+        BUILD, kinds.SWITCH, "compile everything anew, and store nothing",
+        manual="cache.md#the-compiler-cache", is_per_run=True,
+    )
+    compiler_cache_size: str = option(
+        BUILD, kinds.SIZE, "the size that the compiler cache keeps to, such as `20G` or `none`",
+        default="5G", metavar="SIZE", manual="cache.md#the-compiler-cache", is_per_run=True,
+    )
+    keep_paths: bool = option(
+        BUILD, kinds.SWITCH, "let the compilers see and record this machine's paths, and so use no compiler cache",
+        manual="ship.md#reproducibility", is_per_run=True,
+    )
+    build_timeout: int = option(
+        BUILD, kinds.SECONDS, "the seconds after which the build is stopped, for a later run to carry on",
+        default=0, default_text="no limit", metavar="SECONDS", manual="ship.md#a-time-limit", is_per_run=True,
+    )
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -7,11 +7,12 @@ which shows later whether the folder is still intact. `long_path` lifts Windows'
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.remote.conda import Channel
+from cuwheel.remote.http import HttpClient
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import digest
 from cuwheel.storage.files import long_path, remove_tree
@@ -24,18 +25,40 @@ _FINISHED_MARKER = "cuwheel-installed"
 Adjuster = Callable[[Path], bool]  # edits a prefix if it still needs editing, and returns whether it did
 
 
+def install_and_hold(
+    specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None = None
+) -> contextlib.AbstractContextManager[Path]:
+    """Return a context that gives a prefix with these packages, and installs them if need be."""
+
+    def install(prefix: Path) -> None:
+        Channel(options, Target.from_options()).install(specs, prefix)
+
+    first_package = specs[0].split()[0]
+    return _holding(f"{first_package}-{digest(specs)[:8]}", options, install, adjust)
+
+
+def unpack_and_hold(
+    program: str, sha256_by_file: Mapping[str, str], options: IndexOptions, client: HttpClient
+) -> contextlib.AbstractContextManager[Path]:
+    """Return a context that gives a prefix with exactly these files of the channel, and unpacks them if need be."""
+
+    def unpack(prefix: Path) -> None:
+        Channel(options, Target.from_options()).unpack(sha256_by_file, prefix, client)
+
+    return _holding(f"{program}-{digest(sha256_by_file)[:8]}", options, unpack, adjust=None)
+
+
 @contextlib.contextmanager
-def install_and_hold(specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None = None) -> Iterator[Path]:
-    """Yield a prefix with these packages, installing them if need be.
+def _holding(name: str, options: IndexOptions, fill: Callable[[Path], None], adjust: Adjuster | None) -> Iterator[Path]:
+    """Yield the prefix of this name. If it is absent or damaged, `fill` makes it anew.
 
     A shared lock is held meanwhile, so that `cuwheel toolkit prune`, which frees cache space, does not delete it.
     """
-    first_package = specs[0].split()[0]
-    prefix = options.cache.root / "toolkits" / "programs" / f"{first_package}-{digest(specs)[:8]}"
+    prefix = options.cache.root / "toolkits" / "programs" / name
     with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
         with locked(prefix.with_name(f"{prefix.name}.install")):
             if not _is_whole(prefix):
-                _install(prefix, specs, options, adjust)
+                _install(prefix, fill, adjust)
             elif adjust and adjust(prefix):
                 inventory.record(long_path(prefix))  # list its files, so that later damage can be detected
         prefix.with_name(f"{prefix.name}.used").touch()  # `toolkit prune` reads the last use from this file's date
@@ -46,10 +69,10 @@ def _is_whole(prefix: Path) -> bool:
     return (prefix / _FINISHED_MARKER).exists() and inventory.is_intact(long_path(prefix))
 
 
-def _install(prefix: Path, specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None) -> None:
+def _install(prefix: Path, fill: Callable[[Path], None], adjust: Adjuster | None) -> None:
     """Make a prefix anew, in place of whatever is there."""
     remove_tree(prefix)
-    Channel(options, Target.from_options()).install(specs, prefix)
+    fill(prefix)
     if adjust:
         adjust(prefix)
     inventory.record(long_path(prefix))

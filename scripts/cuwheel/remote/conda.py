@@ -3,13 +3,18 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cuwheel.config.index_options import IndexOptions
 from cuwheel.errors import MachineError
+from cuwheel.remote.download import DownloadProgress, DownloadSource, download, hash_mismatch_error
+from cuwheel.remote.http import HttpClient
+from cuwheel.remote.urls import local_path
 from cuwheel.remote.uv import UnresolvableError
+from cuwheel.storage.files import remove_tree, sha256_of
 from cuwheel.util import optional_deps
 from cuwheel.util.redaction import redact
 from cuwheel.wheel.target import Target
@@ -21,6 +26,11 @@ if TYPE_CHECKING:
 _SUBDIRS = {("linux", "x86_64"): "linux-64", ("linux", "aarch64"): "linux-aarch64", ("windows", "x86_64"): "win-64"}
 
 
+def subdir_of(target: Target) -> str:
+    """Return conda's name for a machine's platform."""
+    return _SUBDIRS.get((target.system, target.machine), "win-arm64")  # the only other platform
+
+
 class Channel:
     """A conda channel, as the machine `target` sees it."""
 
@@ -30,7 +40,7 @@ class Channel:
         optional_deps.require("rattler", "py-rattler")
         import rattler
 
-        self.subdir = _SUBDIRS.get((target.system, target.machine), "win-arm64")  # the only other platform
+        self.subdir = subdir_of(target)
         self._subdirs: list[Any] = [self.subdir, "noarch"]
         self.cache = options.cache.root / "conda"
         name = options.conda_channel or "conda-forge"
@@ -86,6 +96,29 @@ class Channel:
             asyncio.run(
                 rattler.install(records, prefix, package_cache, execute_link_scripts=False, show_progress=False)
             )
+
+    def unpack(self, sha256_by_file: Mapping[str, str], prefix: Path, client: HttpClient) -> None:
+        """Unpack exactly these packages into `prefix`, with no need for the channel's index.
+
+        No path in their files is rewritten, so this suits only programs that can run from any folder.
+        """
+        from rattler.package_streaming import extract
+
+        prefix.mkdir(parents=True, exist_ok=True)
+        for filename, sha256 in sha256_by_file.items():
+            url = self.url(f"{self.subdir}/{filename}")
+            archive = prefix / filename
+            if path := local_path(url):
+                shutil.copyfile(path, archive)
+                if (actual := sha256_of(archive)) != sha256:
+                    raise hash_mismatch_error(filename, actual, sha256)
+            else:
+                download(DownloadSource(filename, url, sha256), archive, client, DownloadProgress())
+            with _translating_errors():
+                extract(archive, prefix / "unpacked")
+            shutil.copytree(prefix / "unpacked", prefix, symlinks=True, dirs_exist_ok=True)
+            remove_tree(prefix / "unpacked")
+            archive.unlink()
 
 
 def _virtual_packages_of(target: Target) -> "list[GenericVirtualPackage]":

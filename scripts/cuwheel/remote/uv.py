@@ -157,11 +157,16 @@ class Uv:
             return process.run([self._program, *arguments, *flags], env=env)
 
     def run_for_build(
-        self, *arguments: str | Path, env: Mapping[str, str], on_line: Callable[[str], None], pages: Sequence[str] = ()
+        self,
+        *arguments: str | Path,
+        env: Mapping[str, str],
+        on_line: Callable[[str], None],
+        pages: Sequence[str] = (),
+        timeout: float | None = None,
     ) -> process.ProcessResult:
         """Run a command with the project's settings for its build, and with more `pages` for --find-links."""
         with self._configured(build_env=env, pages=pages) as (flags, variables):
-            return process.run([self._program, *arguments, *flags], env=variables, on_line=on_line)
+            return process.run([self._program, *arguments, *flags], env=variables, on_line=on_line, timeout=timeout)
 
     @contextlib.contextmanager
     def _configured(

@@ -16,7 +16,16 @@ from cuwheel.errors import CuwheelError
 from cuwheel.results.findings import Finding, Severity
 from cuwheel.results.fixes import AutoFix
 from cuwheel.results.index_update import IndexUpdate
-from cuwheel.results.machine import Available, CacheContents, CacheUse, GpuFound, Runner, System, Toolkit
+from cuwheel.results.machine import (
+    Available,
+    CacheContents,
+    CacheUse,
+    CompilerCacheUse,
+    GpuFound,
+    Runner,
+    System,
+    Toolkit,
+)
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.publication import Publication, PublishedWheel, UploadStatus
 from cuwheel.results.result import Result, tally
@@ -53,6 +62,7 @@ __all__ = [
     "Cell",
     "Collapsing",
     "CombinedPart",
+    "CompilerCacheUse",
     "CuwheelError",
     "Edit",
     "FileStatus",

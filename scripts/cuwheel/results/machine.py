@@ -99,3 +99,12 @@ class CacheUse:
     bytes: int
     max_bytes: int | None  # what pruning would bring it down to; None for no bound
     contents: tuple[CacheContents, ...] = ()
+
+
+@dataclass(frozen=True)
+class CompilerCacheUse:
+    """How the calls of a build's compilers were served."""
+
+    hits: int  # from the cache
+    misses: int  # compiled, and stored
+    uncacheable: int  # compiled in a way that the cache cannot repeat, such as together with a link

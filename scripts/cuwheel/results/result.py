@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.results.findings import Severity
 from cuwheel.results.index_update import IndexUpdate
-from cuwheel.results.machine import Available, CacheUse, Runner, System, Toolkit
+from cuwheel.results.machine import Available, CacheUse, CompilerCacheUse, Runner, System, Toolkit
 from cuwheel.results.matrix import Cell, Matrix, Swept
 from cuwheel.results.publication import Publication
 from cuwheel.results.setup import Setup
@@ -48,6 +48,8 @@ class Result:
     cache: CacheUse | None = None  # from `cache info` and `cache prune`
     index: IndexUpdate | None = None  # what `index` changed
     publication: Publication | None = None  # what `publish` did to a GitHub Release
+    compiler_cache: CompilerCacheUse | None = None  # a build's hits and misses
+    timed_out: bool | None = None  # the build was stopped at its time limit
 
     @property
     def failed(self) -> bool:

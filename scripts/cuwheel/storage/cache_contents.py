@@ -33,21 +33,23 @@ class EntryKind(StrEnum):
     UV = "uv"  # uv's own cache
     CONDA = "conda"  # the indexes and packages of conda channels
     ZIG = "zig"  # the cache of zig, which cuwheel uses as a C compiler
+    COMPILED = "compiled"  # the objects that builds have compiled, as ccache keeps them
     WHEELS = "wheels"  # downloaded wheels
     BUILDS = "builds"  # a folder for each build, with its log
-    VIEWS = "views"  # folders of symlinks to a toolkit, which a build uses in its place
+    VIEWS = "views"  # folders of symlinks and scripts, which a build uses in the place of a toolkit or a compiler
     ENVIRONMENTS = "environments"  # virtual environments with cuwheel's own dependencies
     FACTS = "facts"  # each is one record of what was read from a wheel or an index
     SWEEPS = "sweeps"  # the last results of `cuwheel sweep`, the scheduled check of wheels
     TMP = "tmp"  # scratch folders
 
 
+CACHE_TAG = "CACHEDIR.TAG"  # the file that marks a folder as a cache
 _HASH = "[0-9a-f]" * 16
 _GLOBS = {
     EntryKind.CONDA: ["conda/repodata", "conda/packages"],
     EntryKind.WHEELS: [f"wheels/{_HASH}"],
     EntryKind.BUILDS: [f"builds/*-{'[0-9]' * 8}-{'[0-9]' * 6}-*"],
-    EntryKind.VIEWS: ["views/cuda-*-*"],
+    EntryKind.VIEWS: ["views/cuda-*-*", f"views/compilers-{_HASH}", f"views/headers-{_HASH}"],
     EntryKind.ENVIRONMENTS: [f"environments/{_HASH}", "environments/.partial-*"],
     EntryKind.FACTS: [f"*-[0-9]*/{_HASH}*.json.gz"],
     EntryKind.SWEEPS: [f"sweeps/{_HASH}.json"],
@@ -55,7 +57,7 @@ _GLOBS = {
     EntryKind.TMP: [f"tmp/{prefix}????????" for prefix in (SCRATCH_PREFIX, EARLIER_SCRATCH_PREFIX)],
 }
 # Another tool's cache is one entry. It is known by something that the tool always makes in it.
-_SIGNS = {EntryKind.UV: "CACHEDIR.TAG", EntryKind.ZIG: "h"}
+_SIGNS = {EntryKind.UV: CACHE_TAG, EntryKind.COMPILED: CACHE_TAG, EntryKind.ZIG: "h"}
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,8 @@ def run(
 ) -> ProcessResult:
     """Run `command`, a shell line if it is a string, with both output streams captured as one.
 
-    Its process group is ended afterwards. With `end_daemons`, and always on Windows, so are the daemons that left it.
+    Its process group is ended afterwards. With `end_daemons`, after a timeout, and always on Windows, so are the
+    processes that left the group.
     Give `logged=False` to keep the output out of the log. `on_line` gets each line as it comes.
     """
     lines: collections.deque[str] = collections.deque(maxlen=_MOST_LINES)

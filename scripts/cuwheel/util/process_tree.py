@@ -50,10 +50,13 @@ else:
     def running(
         command: CommandLine, env: Mapping[str, str], cwd: Path | None, end_daemons: bool
     ) -> "Iterator[subprocess.Popen[bytes]]":
-        """Yield the child. Afterwards its process group is killed and, with `end_daemons`, every descendant too."""
+        """Yield the child. Afterwards its process group is killed.
+
+        Every other descendant is killed too with `end_daemons`, or if the child had not ended. ninja, for one, puts
+        each compiler into a group of its own.
+        """
         marker = f"CUWHEEL_JOB_{secrets.token_hex(8)}"  # a variable that every descendant inherits
-        if end_daemons:
-            env = {**env, marker: "1"}
+        env = {**env, marker: "1"}
         child = subprocess.Popen(
             command, shell=isinstance(command, str), env=env, cwd=cwd, start_new_session=True, **_STREAMS
         )
@@ -62,7 +65,8 @@ else:
                 guarding.enter_context(_guard(child.pid, marker))
                 yield child
             finally:
-                _kill_tree(child.pid, marker if end_daemons else "")
+                is_cut_short = child.returncode is None
+                _kill_tree(child.pid, marker if end_daemons or is_cut_short else "")
                 child.wait()
 
     @contextlib.contextmanager

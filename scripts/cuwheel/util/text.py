@@ -81,6 +81,8 @@ def counted(number: int, noun: str) -> str:
         return f"1 {noun}"
     if noun.endswith("y"):
         return f"{number} {noun[:-1]}ies"
+    if noun.endswith("ss"):
+        return f"{number} {noun}es"
     return f"{number} {noun}s"
 
 
