@@ -1,7 +1,8 @@
 """Run the first step of a job action: make room on a hosted runner, and say what to restore from GitHub's cache.
 
-The step's outputs are `KIND-key` and `KIND-path` for each entry to restore, `may-save`, and `report`, a JSON list of
-what was done or skipped. cuwheel/github/prepared_job.py reads them in the step that runs the job's command.
+The step's outputs are `KIND-key` and `KIND-path` for each entry to restore, `may-save`, `started-at`, and `report`, a
+JSON list of what was done or skipped. cuwheel/github/prepared_job.py reads them in the step that runs the command.
+`resume-folder` is the compiler cache, if a build that is stopped must hand that to the run's next attempt.
 
 The launcher is the script that keeps a virtual environment with cuwheel's own dependencies. This runs before that
 environment is restored, so it imports only those modules of cuwheel that need nothing installed. If it fails, the job
@@ -18,6 +19,7 @@ import launcher
 from cuwheel.github import cache_entries, cache_policy, hosted_runner, runner
 from cuwheel.github.cache_entries import Entry
 from cuwheel.github.event import Event
+from cuwheel.storage import compiled_objects
 
 _EXIT_BAD_INPUT = 2  # as for cuwheel's InputError
 _WORDS_FOR_NO = ("", "0", "false", "no", "off")
@@ -34,6 +36,7 @@ def prepare(action: str) -> int:
         print("The job is not prepared, since an input is wrong. The next step says which.")
         return _EXIT_BAD_INPUT
 
+    outputs = {"started-at": str(time.time())}
     report = []
     if job.get("free_disk"):
         report.append(_run_step("free-disk", hosted_runner.free_disk))
@@ -43,7 +46,9 @@ def prepare(action: str) -> int:
     event = Event.of_this_run()
     is_release = inputs.get("release", "").lower() not in _WORDS_FOR_NO
     reason = cache_policy.why_not_restore(mode, event, is_release, _has_secret(action, inputs))
-    outputs = {}
+    starts_with_empty_disk = hosted_runner.is_github_hosted() or mode == cache_policy.CacheMode.ALWAYS
+    if action == "jobs/build" and starts_with_empty_disk:  # any other may hold what other repositories have compiled
+        outputs["resume-folder"] = str(launcher.cache_root() / compiled_objects.FOLDER_NAME)
     if reason:
         report.append({"name": "cache", "status": "skipped", "reason": reason})
     else:
@@ -75,7 +80,7 @@ def _has_secret(action: str, inputs: Mapping[str, str]) -> bool:
 
 
 def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]) -> list[Entry]:
-    """Return the cache's entries: the environment, a build's toolkit, and the facts read from dependencies' wheels."""
+    """Return the cache's entries: the environment, a build's toolkit and objects, and the facts about dependencies."""
     is_build = action == "jobs/build"
     environment = launcher.ensure_empty_environment()  # made if absent, since the packages are restored into it
     entries = [cache_entries.environment_entry(environment, is_build)]
@@ -84,4 +89,6 @@ def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]
     if job:
         identity = [inputs.get("name", ""), job.get("project", ""), job.get("id", "")]
         entries.append(cache_entries.facts_entry(launcher.cache_root(), identity))
+        if is_build:
+            entries.append(cache_entries.compiled_entry(launcher.cache_root(), identity))
     return entries

@@ -11,12 +11,14 @@ import datetime
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import job_preparation
-from cuwheel.github import cache_entries, prepared_job, runner
+from cuwheel.errors import InputError
+from cuwheel.github import cache_entries, prepared_job, runner, time_limit
 from cuwheel.storage import inventory
 from tests.support.kit import ROOT, sh
 
@@ -45,14 +47,14 @@ def _push_to_main(monkeypatch, tmp_path):
 def run_job(monkeypatch):
     """Return a function that prepares and reviews a job. Its argument `restored` has the restored keys by kind."""
 
-    def run(action="jobs/build", job=BUILD, restored=None, **inputs):
+    def run(action="jobs/build", job=BUILD, restored=None, has_passed=False, **inputs):
         prepared = {}
         monkeypatch.setattr(runner, "set_outputs", prepared.update)
         monkeypatch.setenv("CUWHEEL_ACTION_INPUTS", json.dumps({"job": json.dumps(job), **inputs}))
         job_preparation.prepare(action)
         steps = {f"restore-{kind}": {"outputs": {"cache-matched-key": key}} for kind, key in (restored or {}).items()}
         monkeypatch.setenv("CUWHEEL_ACTION_STEPS", json.dumps({"prepare": {"outputs": prepared}, **steps}))
-        review = prepared_job.review()
+        review = prepared_job.review(has_command_passed=has_passed)
         keys_to_save = {name.removeprefix("save-"): key for name, key in review.outputs.items()}
         return review.steps[-1], keys_to_save
 
@@ -175,6 +177,46 @@ def test_a_toolkit_that_is_large_or_that_the_build_has_patched_is_not_saved(run_
     step, keys = run_job()
     assert "toolkit not found, not to be saved: the job has changed cuda.h" in step.reason
     assert keys == {}
+
+
+def test_compiled_objects_are_saved_after_a_failure_and_a_whole_build_drops_those_that_it_did_not_use(run_job):
+    def add_object(name, seconds_from_now):
+        path = Path(os.environ["CUWHEEL_CACHE_DIR"], "compiled/a/b", name * 38)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        os.utime(path, (time.time() + seconds_from_now,) * 2)
+        return path
+
+    restored = add_object("0", seconds_from_now=-3600)
+    used_by_this_job = add_object("1", seconds_from_now=3600)
+
+    _, after_failure = run_job()
+    assert list(after_failure) == ["compiled"]
+    assert run_job(restored=after_failure)[1] == {}
+    assert restored.exists()
+
+    assert list(run_job(restored=after_failure, has_passed=True)[1]) == ["compiled"]
+    assert not restored.exists()
+    assert used_by_this_job.exists()
+
+
+@pytest.mark.parametrize(("environment", "hands_on"), [("github-hosted", True), ("self-hosted", False)])
+def test_only_a_runner_with_an_empty_disk_hands_its_objects_to_the_next_attempt(
+    run_job, monkeypatch, environment, hands_on
+):
+    monkeypatch.setenv("RUNNER_ENVIRONMENT", environment)
+    monkeypatch.setenv("GITHUB_REF", "refs/tags/v1")
+
+    run_job()
+
+    assert ("resume-folder" in os.environ["CUWHEEL_ACTION_STEPS"]) == hands_on
+
+
+def test_a_build_stops_before_the_jobs_limit():
+    assert time_limit.seconds_for_build({}, seconds_spent=60) == (360 - 20 - 1) * 60
+    assert time_limit.seconds_for_build({"timeout_minutes": "20"}, seconds_spent=0) == 15 * 60
+    with pytest.raises(InputError, match="whole minutes"):
+        time_limit.seconds_for_build({"timeout_minutes": "6h"}, seconds_spent=0)
 
 
 def test_the_first_step_needs_only_the_standard_library():

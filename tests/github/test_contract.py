@@ -63,7 +63,8 @@ OWN_OUTPUTS = {
     "release": {"tag", "url", "last-run", "failures"},
     "index": {"url"},
     "issue": {"issue", "state"},
-    "build": {"upload", "retention-days"},
+    "build": {"upload", "retention-days", "timed-out"},
+    "prepare": {"may-save", "resume-folder"},
     "status": {"combined", "issue", "state"},
     "install": {"cuda", "CUDA_PATH"},
 }

@@ -27,6 +27,12 @@ import sys
 
 import pytest
 
+from cuwheel.catalog.tables import load_table
+from cuwheel.config import Settings
+from cuwheel.deps.store import WheelStore
+from cuwheel.remote.conda import Channel
+from cuwheel.remote.download import DownloadProgress, DownloadSource, download
+from cuwheel.wheel.target import Target
 from tests.support.acting import expand_self_references, fill_caches
 from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.indexes import index_of
@@ -83,6 +89,16 @@ def job(column, cuda="13.0"):
     if cuda is None:
         return f"{column} (linux, Python {PYTHON})"
     return f"{column} (linux, CUDA {cuda}, Python {PYTHON})"
+
+
+def ccache_channel(folder):
+    """Copy ccache's packages from conda-forge into a folder, since a job has no network, and return the folder."""
+    store = WheelStore(Settings().index_options)
+    channel = Channel(store.options, Target.from_options())
+    for filename, sha256 in load_table("ccache")["packages"][channel.subdir].items():
+        path = f"{channel.subdir}/{filename}"
+        download(DownloadSource(filename, channel.url(path), sha256), folder / path, store.client, DownloadProgress())
+    return folder
 
 
 def cells(run):
@@ -226,7 +242,7 @@ def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(projec
 
     second = run_starter()
 
-    assert second["cache"] == "environment restored; toolkit restored; facts restored"
+    assert second["cache"] == "environment restored; toolkit restored; facts restored; compiled not found"
     assert second["toolkit"].endswith("from the cache")
     assert proxy.packages("pip") == []
     # A file list that was read by range requests is read once more. No wheel is downloaded.
@@ -240,6 +256,42 @@ def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(projec
         os.truncate(entry, entry.stat().st_size // 2)
     assert "toolkit not found" in run_starter("pull_request", OWN_PULL_REQUEST)["cache"]
     assert project.cache_keys == keys
+
+
+@pytest.mark.slow
+def test_a_build_that_was_stopped_carries_on_from_githubs_cache_or_from_its_own_artifact(project):
+    proxy = RegistryProxy(project.serve)
+    project.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
+    project.env |= {"CUWHEEL_NO_LOWEST": 1, "CUWHEEL_NO_OLD_CUDA": 1, "CUWHEEL_NO_COMPILER_CACHE": 0}
+    project.env["CUWHEEL_CONDA_CHANNEL"] = ccache_channel(project.work_folder / "channel")
+    project.imitate_hosted_runners()
+    compile_and_stall = 'subprocess.run("nvcc -c kernel.cu && sleep $STALL", shell=True, check=True)\n    '
+    project.write("backend.py", BACKEND.replace("subprocess.run(", compile_and_stall + "subprocess.run("))
+    project.write(".github/cuwheel.yml", f"cuda: [13.0]\npython: [{PYTHON}]\narch: sm_90")
+    build_id = f"build-linux-cuda13.0-py{PYTHON}"
+
+    def run_starter(**variables):
+        run = project.run(starter("build-and-test"), **variables)
+        artifacts = project.artifact_store / str(variables["GITHUB_RUN_ID"])
+        return run, json.loads((artifacts / f"cuwheel-job-{build_id}/{build_id}.json").read_text())
+
+    run, report = run_starter(GITHUB_RUN_ID=1, STALL=600, CUWHEEL_BUILD_TIMEOUT=40)
+
+    assert run.jobs[job("build")] == "failure"
+    assert "run it again, and it carries on" in report["error"]
+
+    run, report = run_starter(GITHUB_RUN_ID=2, STALL=0)
+
+    assert run.jobs[job("build")] == "success", run.log
+    assert report["compiler_cache"]["hits"] == 1
+
+    (entry,) = project.cache_store.glob("*/*/cuwheel-compiled-*")
+    entry.unlink()
+    run, report = run_starter(GITHUB_RUN_ID=1, GITHUB_RUN_ATTEMPT=2, STALL=0)
+
+    assert run.jobs[job("build")] == "success", run.log
+    assert "compiled not found" in run.log
+    assert report["compiler_cache"]["hits"] == 1
 
 
 def test_the_check_only_starter_checks_the_projects_own_build(project):

@@ -31,7 +31,10 @@ def upload(inputs, run_folder):
         shutil.rmtree(artifact, ignore_errors=True)
     artifact.mkdir(parents=True)
     for file in files:
-        shutil.copy(file, artifact)
+        if os.path.isdir(file):
+            shutil.copytree(file, artifact / os.path.basename(file), ignore_dangling_symlinks=True)
+        else:
+            shutil.copy(file, artifact)
 
 
 def download(inputs, run_folder):

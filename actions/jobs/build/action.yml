@@ -14,6 +14,9 @@ inputs:
     default: "true"
   sweep:
     description: true in a sweep. A broken wheel is then uploaded too, for the next job to find the cause.
+  timeout-minutes:
+    description: The job's own timeout-minutes. The build stops before that, so that running the job again can carry on.
+    default: "360"
 
 outputs:
   ok:
@@ -60,6 +63,21 @@ runs:
         key: ${{ steps.prepare.outputs.facts-key }}
         restore-keys: ${{ steps.prepare.outputs.facts-key }}
         path: ${{ steps.prepare.outputs.facts-path }}
+    - id: restore-compiled
+      if: ${{ steps.prepare.outputs.compiled-key != '' }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.prepare.outputs.compiled-key }}
+        restore-keys: ${{ steps.prepare.outputs.compiled-key }}
+        path: ${{ steps.prepare.outputs.compiled-path }}
+    # A release or a pull request saves nothing in GitHub's cache. It carries on from its own earlier attempt's artifact.
+    - if: ${{ github.run_attempt != '1' && steps.prepare.outputs.resume-folder != '' }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ inputs.name }}-compiled-${{ fromJSON(inputs.job).id }}
+        merge-multiple: true
+        path: ${{ steps.prepare.outputs.resume-folder }}
     - id: build
       shell: ${{ fromJSON(inputs.job).interpreter }} -I {0}
       env:
@@ -86,6 +104,22 @@ runs:
         name: ${{ inputs.name }}-job-${{ fromJSON(inputs.job).id }}
         path: cuwheel-reports/${{ fromJSON(inputs.job).id }}.json
         overwrite: true
+    - if: ${{ !cancelled() && steps.build.outputs.timed-out == 'true' && steps.prepare.outputs.resume-folder != '' }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ inputs.name }}-compiled-${{ fromJSON(inputs.job).id }}
+        path: ${{ steps.prepare.outputs.resume-folder }}
+        if-no-files-found: ignore
+        compression-level: 0
+        retention-days: 7
+        overwrite: true
+    # What was compiled is saved even after a failure. A cancelled build has named no key.
+    - if: ${{ always() && (steps.build.outputs.save-compiled != '' || (cancelled() && steps.prepare.outputs.may-save == 'true')) }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        key: ${{ steps.build.outputs.save-compiled || format('{0}{1}-{2}', steps.prepare.outputs.compiled-key, github.run_id, github.run_attempt) }}
+        path: ${{ steps.prepare.outputs.compiled-path }}
     # Other jobs of this run may have the same to save, so each looks first.
     - id: look-up-environment
       if: ${{ steps.build.outputs.save-environment != '' }}

@@ -55,7 +55,7 @@ def run_action(action: str) -> int:
             result = Result(error=str(error), exit_code=error.exit_code)
             own_outputs = {}
         # A job action's earlier steps, such as restoring GitHub's cache, come first in the report.
-        preparation = prepared_job.review()
+        preparation = prepared_job.review(has_command_passed=not result.failed)
         result.steps[:0] = preparation.steps
         if action != _TRACK:
             cache_bound.keep_to_size(result, inputs)

@@ -12,6 +12,7 @@ damaged for longer. GitHub deletes an entry a week after its last use.
     environment   the launcher's packages; one entry for the builds of a system, and one for its other jobs
     toolkit       one entry for each system and CUDA version
     facts         what was read from the wheels' dependencies; a small entry for each job
+    compiled      the compiler cache; one entry for each build job
 
 scripts/job_preparation.py uses this before any dependency is installed, so it imports only the standard library.
 """
@@ -26,7 +27,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.storage import inventory
+from cuwheel.storage import compiled_objects, inventory
 from cuwheel.storage.files import long_path
 from cuwheel.util.enums import StrEnum
 
@@ -40,6 +41,7 @@ class EntryKind(StrEnum):
     ENVIRONMENT = "environment"
     TOOLKIT = "toolkit"
     FACTS = "facts"
+    COMPILED = "compiled"
 
 
 class NotWorthSavingError(Exception):
@@ -54,9 +56,13 @@ class Entry:
     prefix: str
     patterns: Sequence[str]  # globs for its folders; actions/cache finds only an entry that was saved with the same
 
+    def list_folders(self) -> list[Path]:
+        """Return the folders that match its patterns now."""
+        return [Path(path) for pattern in self.patterns for path in sorted(glob.glob(pattern))]
+
     def key_to_save(self, restored_key: str) -> str:
         """Return the key for what the folders hold now, or an empty string if the restored entry has it all."""
-        folders = [Path(path) for pattern in self.patterns for path in sorted(glob.glob(pattern))]
+        folders = self.list_folders()
         contents = self._describe_contents(folders)
         if not contents:
             return ""
@@ -74,6 +80,8 @@ class Entry:
             return [folder.name for folder in folders if (folder / inventory.FILENAME).exists()]
         if self.kind == EntryKind.TOOLKIT:
             return [tree.name for tree in _list_trees(folders)]
+        if self.kind == EntryKind.COMPILED:
+            return sorted(file.path.name for folder in folders for file in compiled_objects.list_stored(folder))
         if not folders:
             return []
         # Each run adds the facts of its own new wheels, so what the folders hold would call for a save every time.
@@ -104,6 +112,12 @@ def facts_entry(cache_root: Path, job_identity: Sequence[str]) -> Entry:
     """Return the entry for one job's facts. Jobs differ in their dependencies, and a shared entry would have one's."""
     patterns = [_pattern(cache_root, name) for name in ("*facts-*", "listings-*")]
     return Entry(EntryKind.FACTS, _make_prefix(EntryKind.FACTS, _short_hash(job_identity)), patterns)
+
+
+def compiled_entry(cache_root: Path, job_identity: Sequence[str]) -> Entry:
+    """Return the entry for the objects of one build job. A job with another CUDA or torch could use none."""
+    patterns = [_pattern(cache_root, compiled_objects.FOLDER_NAME)]
+    return Entry(EntryKind.COMPILED, _make_prefix(EntryKind.COMPILED, _short_hash(job_identity)), patterns)
 
 
 def _make_prefix(kind: EntryKind, *details: str) -> str:

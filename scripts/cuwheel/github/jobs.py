@@ -25,7 +25,7 @@ from cuwheel.cli.execution import execute
 from cuwheel.config import Settings, overrides
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
-from cuwheel.github import combining
+from cuwheel.github import combining, prepared_job, time_limit
 from cuwheel.github.cache_policy import CacheMode, read_mode
 from cuwheel.github.inputs import to_invocation
 from cuwheel.results import Result
@@ -81,13 +81,20 @@ def add_command_inputs(action: JobAction, inputs: Mapping[str, str]) -> dict[str
 
 
 def run_build(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
-    """Run `ship`. Return its result, and the outputs that say whether to upload its wheels, and for how long."""
-    result = execute(to_invocation(Command.SHIP, inputs)).result
+    """Run `ship`. Return its result, and the outputs that say what to upload, and for how long."""
+    seconds = time_limit.seconds_for_build(inputs, seconds_spent=prepared_job.seconds_since_start())
+
+    def dispatch_within_limit(invocation: Invocation, settings: Settings, result: Result) -> None:
+        shorter_limit = min(seconds, settings.build_timeout or seconds)
+        dispatch(invocation, replace(settings, build_timeout=shorter_limit), result)
+
+    result = execute(to_invocation(Command.SHIP, inputs), dispatch_within_limit).result
+    outputs = {"timed-out": json.dumps(bool(result.timed_out))}
     if not _is_sweep(inputs):
-        return result, {"upload": json.dumps(not result.failed)}
+        return result, outputs | {"upload": json.dumps(not result.failed)}
     # A sweep goes on with a wheel that failed its checks, since it has to find what broke it.
     has_wheel = any(os.path.isfile(wheel.path) for wheel in result.wheels)
-    return result, {"upload": json.dumps(has_wheel), "retention-days": _SWEEP_RETENTION_DAYS}
+    return result, outputs | {"upload": json.dumps(has_wheel), "retention-days": _SWEEP_RETENTION_DAYS}
 
 
 def run_in_cell(command: Command, inputs: Mapping[str, str]) -> Result:

@@ -9,11 +9,13 @@ cache. A `Step` is one line of cuwheel's report, and not a step of GitHub's.
 
 import json
 import os
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from cuwheel.github.cache_entries import Entry, EntryKind, NotWorthSavingError
 from cuwheel.results import Status, Step
+from cuwheel.storage import compiled_objects
 from cuwheel.util import serialize
 
 CACHE_STEP = "cache"
@@ -27,10 +29,16 @@ class Preparation(NamedTuple):
     outputs: dict[str, str]  # `save-KIND` is the key for each entry that is to be saved
 
 
-def review() -> Preparation:
+def seconds_since_start() -> float:
+    """Return how long ago the job action's first step started, or 0 if that is not known."""
+    if started_at := _read_outputs_by_step().get("prepare", {}).get("started-at"):
+        return time.time() - float(started_at)
+    return 0
+
+
+def review(*, has_command_passed: bool = False) -> Preparation:
     """Return the steps that prepared this job, and the entries to save now that its command has run."""
-    context = json.loads(os.environ.get(_STEPS_VARIABLE) or "{}")
-    outputs_by_step = {name: step.get("outputs") or {} for name, step in context.items()}
+    outputs_by_step = _read_outputs_by_step()
     if "prepare" not in outputs_by_step:  # this is no job action
         return Preparation([], {})
     prepared = outputs_by_step["prepare"]
@@ -44,6 +52,9 @@ def review() -> Preparation:
         restored_key = outputs_by_step.get(f"restore-{entry.kind}", {}).get("cache-matched-key", "")
         phrase = f"{entry.kind} restored" if restored_key else f"{entry.kind} not found"
         try:
+            if entry.kind == EntryKind.COMPILED and has_command_passed:  # a whole build has used all that it needs
+                for folder in entry.list_folders():
+                    compiled_objects.remove_unused(folder, since=float(prepared["started-at"]))
             if prepared["may-save"] == "true" and (key := entry.key_to_save(restored_key)):
                 outputs[f"save-{entry.kind}"] = key
                 phrase += ", to be saved"
@@ -53,6 +64,11 @@ def review() -> Preparation:
     if phrases:
         steps.append(Step(CACHE_STEP, reason="; ".join(phrases)))
     return Preparation(steps, outputs)
+
+
+def _read_outputs_by_step() -> dict[str, dict[str, str]]:
+    context = json.loads(os.environ.get(_STEPS_VARIABLE) or "{}")
+    return {name: step.get("outputs") or {} for name, step in context.items()}
 
 
 def _read_entries(prepared: Mapping[str, str]) -> list[Entry]:
