@@ -109,7 +109,7 @@ def parse_command_line(argv: Sequence[str] | None) -> Invocation:
     """Return what the command line asks for. argparse exits after --help or bad usage."""
     if argv is None:
         argv = sys.argv[1:]
-    named_commands = [command for command in USAGES if set(command.value.split()).issubset(argv)]
+    named_commands = tuple(command for command in USAGES if set(command.value.split()).issubset(argv))
     flags = vars(make_parser(with_flags_of=named_commands).parse_args(argv))
     operands = flags["operands"]
     if isinstance(operands, str):  # argparse gives an optional operand as a string, and not in a list
