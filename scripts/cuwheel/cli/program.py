@@ -23,6 +23,8 @@ _EXIT_CLOSED_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv`, or else this process's own, and return the exit code."""
+    if argv is None:  # the process is cuwheel's alone, and Python need not search its objects for cycles as it exits
+        atexit.register(gc.freeze)
     invocation = parse_command_line(argv)
     return run_as_program(lambda: _execute_and_print(invocation))
 
@@ -38,7 +40,6 @@ def run_as_program(work: Callable[[], int]) -> int:
     _treat_signals_as_ctrl_c()
     sys.setswitchinterval(0.0005)  # threads that inflate a wheel need the GIL often, and only for a moment
     gc.set_threshold(100_000)  # what is read from a wheel is many small objects with no cycles
-    atexit.register(gc.freeze)  # or Python would search them all for cycles as it exits
     try:
         with naming_full_disk("standard output"):
             exit_code = work()
