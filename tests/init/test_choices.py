@@ -49,11 +49,11 @@ def set_up(cuwheel, tmp_path):
     return run
 
 
-def test_a_plain_project_gets_one_build_for_each_python_and_no_label(set_up, cuwheel):
+def test_a_plain_project_gets_one_build_for_all_pythons_and_no_label(set_up, cuwheel):
     set_up({"pyproject.toml": PLAIN})
 
     builds = describe_jobs(cuwheel("plan"), "build", "os", "cuda", "python", "label")
-    assert builds == [f"linux 12.8 3.{minor}" for minor in range(10, 15)]
+    assert builds == ["linux 12.8 3.10, 3.11, 3.12, 3.13, 3.14"]
     assert describe_jobs(cuwheel("plan", "--section", "pull-request"), "build", "python") == ["3.12"]
     assert describe_jobs(cuwheel("plan", "--section", "sweep"), "build", "cuda", "python") == ["12 3.12"]
     assert config.load({}).manylinux == "2_28"
@@ -174,7 +174,7 @@ def test_what_the_settings_say_is_left_to_them(set_up, cuwheel):
 def test_a_project_that_chooses_its_torch_gets_no_axis(set_up, table):
     set_up({"setup.py": "import torch", "pyproject.toml": table})
 
-    assert list(read(MATRIX)) == ["os", "python", "pull-request", "sweep"]
+    assert list(read(MATRIX)) == ["os", "python", "group-pythons", "pull-request", "sweep"]
 
 
 def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):

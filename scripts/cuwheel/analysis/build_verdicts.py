@@ -16,8 +16,8 @@ class BuildVerdict:
     """How a build that had a job ended, together with its tests."""
 
     cell: Cell
-    hashes: frozenset[str]  # of its wheels
-    passed_on: tuple[str, ...]  # the columns of its cells that passed, such as `build` and a GPU runner's name
+    # By the hash of each of its wheels, the columns in which that passed, such as `build` and a GPU runner's name.
+    passed_on: dict[str, tuple[str, ...]]
     objection: str  # why its wheels may not be published; empty if they may
 
 
@@ -34,10 +34,20 @@ def judge_builds(reports: JobReports) -> list[BuildVerdict]:
         cells = [judge_cell(cell, reports) for cell in (*builds, *tests)]
         built_hashes = frozenset().union(*(_hashes_of(cell, reports) for cell in builds))
         objections = (_find_objection(cell, built_hashes, reports) for cell in cells)
-        hashes = frozenset(wheel.sha256 for wheel in reports.final_wheels_of(build) if wheel.sha256)
-        passed_on = dict.fromkeys(cell.column for cell in cells if cell.status == CellStatus.PASSED)
-        verdicts.append(BuildVerdict(build, hashes, tuple(passed_on), objection=next(filter(None, objections), "")))
+        hashes = [wheel.sha256 for wheel in reports.final_wheels_of(build) if wheel.sha256]
+        passed_on = {sha256: _list_columns_that_passed(sha256, cells, reports) for sha256 in hashes}
+        verdicts.append(BuildVerdict(build, passed_on, objection=next(filter(None, objections), "")))
     return verdicts
+
+
+def _list_columns_that_passed(sha256: str, cells: list[Cell], reports: JobReports) -> tuple[str, ...]:
+    """Return where one wheel passed. A build may have a wheel for each of several Pythons, and a test takes one."""
+    columns = []
+    for cell in cells:
+        had_wheel = cell.column == BUILD or any(wheel.sha256 == sha256 for wheel in reports.wheels_of(cell))
+        if had_wheel and cell.status == CellStatus.PASSED:
+            columns.append(cell.column)
+    return tuple(dict.fromkeys(columns))
 
 
 def _find_objection(cell: Cell, built_hashes: frozenset[str], reports: JobReports) -> str:

@@ -23,7 +23,7 @@ PARTS_FOLDER = "cuwheel-parts"
 
 
 def join_parts(combining: Combining, *, downloads: Path, folder: Path, settings: Settings, result: Result) -> None:
-    """Write a combined wheel into `folder`, from the artifacts in `downloads`. It becomes the result's wheel."""
+    """Write each Python's combined wheel into `folder`, from the artifacts in `downloads`, and into the result."""
     from cuwheel.combine import combine  # every action imports this module, and few need the command
 
     parts: list[str] = []
@@ -55,9 +55,13 @@ def join_for_publishing(
             join_parts(combining, downloads=downloads, folder=folder, settings=settings, result=joined)
             for wheel in joined.wheels:
                 wheel.sha256 = sha256_of(Path(wheel.path))
-            if tested_hashes != {wheel.sha256 for wheel in joined.wheels}:
+            if not tested_hashes <= {wheel.sha256 for wheel in joined.wheels}:
                 raise StepError(f"a build for {combining.id} was run again after a test; run its tests again too")
-            written += joined.wheels
+            for wheel in joined.wheels:  # there is one for each Python of the builds
+                if wheel.sha256 in tested_hashes:
+                    written.append(wheel)
+                else:
+                    Path(wheel.path).unlink()
         result.wheels += written
         step.reason = counted(len(written), "wheel")
         if not written:

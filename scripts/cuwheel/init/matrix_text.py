@@ -67,6 +67,7 @@ def create(project: str, defaults: Defaults, library: Library) -> Change:
     if project != ".":
         lines.append(f"project: {yaml_text.quote(project)}")
     lines += _axis_lines(defaults)
+    lines.append("group-pythons: true # one job builds for all Pythons, and compiles what they share once")
     lines += ["", _RUNNERS_EXAMPLE]
     lines += _section_lines(defaults)
     return Change(SetupFile(_NAMES[0], FileStatus.WRITTEN), ("\n".join(lines) + "\n").encode())

@@ -4,10 +4,11 @@ A cell is one build or test of the matrix. `reports` has the plan, and the repor
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cuwheel.analysis.job_reports import JobReports
 from cuwheel.results import Status, Step
-from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus
+from cuwheel.results.matrix import BUILD, CPU, IMPORTS_STEP, Cell, CellStatus
 from cuwheel.util.text import abbreviated
 
 
@@ -24,17 +25,23 @@ def list_skipped_steps(cells: Sequence[Cell], reports: JobReports) -> list[Step]
 
 def _list_untested_on_gpu(cells: Sequence[Cell], reports: JobReports) -> list[Cell]:
     """Return one passed cell for each build whose wheels no job had on a GPU. Builds without CUDA are left out."""
-    seen_on_gpu = set()
+    pythons_on_gpu: dict[str, set[str]] = {}  # by the key of the wheels
     for cell in cells:
         report = reports.by_id[cell.id]
         if report and report.runner and report.runner.gpus:
-            seen_on_gpu.add(_wheels_key(cell, reports))
+            pythons_on_gpu.setdefault(_wheels_key(cell, reports), set()).update(cell.python.split(", "))
 
     untested: dict[str, Cell] = {}
     for cell in cells:
         key = _wheels_key(cell, reports)
-        if cell.status == CellStatus.PASSED and cell.cuda != CPU and key not in seen_on_gpu:
+        if cell.status != CellStatus.PASSED or cell.cuda == CPU:
+            continue
+        if key not in pythons_on_gpu:
             untested.setdefault(key, cell)
+        elif cell.column == BUILD and len(reports.wheels_of(cell)) > 1:  # it has built for each of its Pythons
+            others = [python for python in cell.python.split(", ") if python not in pythons_on_gpu[key]]
+            if others:
+                untested[key] = replace(cell, python=", ".join(others))
     return list(untested.values())
 
 

@@ -21,11 +21,13 @@ from cuwheel import config
 from cuwheel.config import Settings, overrides
 from cuwheel.errors import InputError
 from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runner_entries
-from cuwheel.plan.combining import plan_combining
+from cuwheel.plan.build_groups import BuildGroup, group_into_jobs
+from cuwheel.plan.combining import list_first_parts, plan_combining
 from cuwheel.plan.matrix_builder import MatrixBuilder, id_of
 from cuwheel.plan.matrix_spec import Labelling, MatrixSection, MatrixSpec, RunsOn
 from cuwheel.plan.options import PlanOptions
 from cuwheel.plan.project_defaults import ProjectSettings
+from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.plan.torch_grid import TorchGrid
 from cuwheel.plan.wanted_builds import Wanted, find_wanted
 from cuwheel.results import Result
@@ -91,11 +93,10 @@ def plan(
             usual_builds = find_wanted(without_flags, options, settings, grid).builds
             # The scheme is what the labels must include for the builds to get distinct names.
             scheme = labels.choose_scheme([wanted.builds, usual_builds], spec)
-            builder.combinings = plan_combining(wanted.builds, spec, first_wins=settings.first_wins)
-            missing = _leave_out_published(wanted, scheme, builder, options, settings)
+            missing = _leave_out_published(wanted.builds, scheme, builder, options, settings)
             if options.missing_from:
                 gap_warnings += oversights.in_labels(as_written, spec, wanted, scheme)
-            builder.add_builds_and_tests(missing, scheme, always_on_cpu=options.section == MatrixSection.SWEEP)
+            _add_jobs(group_into_jobs(missing, spec, scheme), wanted, scheme, builder, options, settings)
 
         warnings = [*grid.warnings, *gap_warnings, *oversights.in_lists(as_written, settings.pythons, wanted)]
         for section, section_spec in sections.items():
@@ -125,24 +126,45 @@ def _refuse_unused_options(options: PlanOptions) -> None:
 
 
 def _leave_out_published(
-    wanted: Wanted, scheme: labels.Scheme, builder: MatrixBuilder, options: PlanOptions, settings: Settings
-) -> Wanted:
-    """Return what is still to be built, and give `builder` the cells of the builds that are published or held back."""
+    builds: list[SharedBuild], scheme: labels.Scheme, builder: MatrixBuilder, options: PlanOptions, settings: Settings
+) -> list[SharedBuild]:
+    """Return what is still to be built, and give `builder` the cells of the builds that are published."""
     if not options.missing_from:
-        return wanted
+        return builds
     from cuwheel.plan.gaps import find_published  # the clients are slow to import
 
-    published = find_published(options, Path(builder.spec.project), wanted.builds, settings.index_options)
+    published = find_published(options, Path(builder.spec.project), builds, settings.index_options)
     missing = []
-    for build in wanted.builds:
+    for build in builds:
         needed = published.without_served_pythons(build, scheme, is_combined=builder.spec.combine)
         if needed is None:
             builder.add_published_build(build)
-        elif id_of(needed) in options.held_back:
-            builder.add_held_back_build(needed, options.held_back[id_of(needed)])
         else:
             missing.append(needed)
-    return replace(wanted, builds=missing)
+    return missing
+
+
+def _add_jobs(
+    groups: list[BuildGroup],
+    wanted: Wanted,
+    scheme: labels.Scheme,
+    builder: MatrixBuilder,
+    options: PlanOptions,
+    settings: Settings,
+) -> None:
+    """Give `builder` each group of builds with its tests, unless it is held back for having failed too often."""
+    builder.combinings = plan_combining(groups, builder.spec, first_wins=settings.first_wins)
+    # A build job imports only its own part. A GPU runner may be absent, so a CPU tests each combined wheel.
+    always_on_cpu = list_first_parts(groups, builder.spec)
+    if options.section == MatrixSection.SWEEP:
+        always_on_cpu = [build for group in groups for build in group.builds]
+    to_run = []
+    for group in groups:
+        if options.missing_from and id_of(group) in options.held_back:
+            builder.add_held_back_build(group, options.held_back[id_of(group)])
+        else:
+            to_run.append(group)
+    builder.add_builds_and_tests(wanted, to_run, scheme, always_on_cpu=always_on_cpu)
 
 
 def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> MatrixSpec:
@@ -159,7 +181,7 @@ def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> Mat
     if keeps_names or options.section == MatrixSection.SWEEP:  # a sweep's wheels are never put in one place
         spec = replace(spec, labelling=Labelling.NONE)
     if options.section == MatrixSection.SWEEP:  # it has to tell which build a new release breaks
-        spec = replace(spec, combine=False)
+        spec = replace(spec, combine=False, group_pythons=False)
     return spec
 
 

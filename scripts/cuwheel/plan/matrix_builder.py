@@ -7,10 +7,10 @@ GPU runners. A cell is one place in it. It is "dropped" if it can never work, an
 builder, the machine that builds. A label is a wheel's local version, and a `Scheme` says what labels the builds get.
 
 `Wanted` is what one workflow run is to build and test. A `SharedBuild` is one build and the combinations that its
-wheels serve. Its `own_combination` has the versions that it is built with.
+wheels serve. Its `own_combination` has the versions that it is built with. A `BuildGroup` has the builds of one job.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from cuwheel.catalog.versions import LATEST
@@ -18,6 +18,7 @@ from cuwheel.config import Bounds
 from cuwheel.config.templates import Placeholders
 from cuwheel.plan import drop_reasons, labels, systems
 from cuwheel.plan.axes import Combination
+from cuwheel.plan.build_groups import BuildGroup
 from cuwheel.plan.labels import Scheme
 from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
 from cuwheel.plan.nvcc_targets import spell_archs
@@ -66,39 +67,44 @@ class MatrixBuilder:
             for runner in runners:
                 self._add_gpu_test(combination, runner, build_cell=None)
 
-    def add_builds_and_tests(self, wanted: Wanted, scheme: Scheme, always_on_cpu: bool) -> None:
-        """Add each build with its tests. With `always_on_cpu`, each build also gets a test that needs no GPU runner."""
+    def add_builds_and_tests(
+        self, wanted: Wanted, groups: Sequence[BuildGroup], scheme: Scheme, *, always_on_cpu: Sequence[SharedBuild]
+    ) -> None:
+        """Add a job for each group, with its tests. The builds in `always_on_cpu` get a test that needs no GPU."""
         for combination, reason in wanted.impossible.items():
             self._drop(_make_cell(combination, BUILD), reason)
-        for build in wanted.builds:
-            build_cell = self._add_build(build, labels.make_label(build, scheme))
-            # The runners are judged first, since a combination that none can test may need a test on the CPU.
-            reasons = {}
-            for combination in build.combinations:
-                for runner in wanted.runners[combination]:
-                    reasons[combination, runner] = drop_reasons.why_runner_cannot_test(runner, build, combination.cuda)
-            on_gpu = [combination for (combination, _), reason in reasons.items() if not reason]
-            # A build job imports only its own part. A GPU runner may be absent, so a CPU tests each combined wheel.
-            is_first_part = any(combining.builds[0] == build_cell.id for combining in self.combinings)
-            on_cpu = self._choose_cpu_tests(build, on_gpu, always=always_on_cpu or is_first_part)
-
-            for combination in on_cpu:
-                self._add_cpu_test(combination, build_cell)
-            for (combination, runner), reason in reasons.items():
-                if reason:
-                    self._drop(_make_cell(combination, runner.name, runner.slug), reason)
-                else:
-                    self._add_gpu_test(combination, runner, build_cell)
-            tested = [build.own_combination, *on_cpu, *on_gpu]
-            self.untested += [_make_cell(other, CPU) for other in build.combinations if other not in tested]
+        for group in groups:
+            build_cell = self._add_build(group, labels.make_label(group.first, scheme))
+            for build in group.builds:
+                self._add_tests_of(build, build_cell, wanted, always_on_cpu=build in always_on_cpu)
 
     def add_published_build(self, build: SharedBuild) -> None:
         """Add the cell of a build whose wheels are published already. It gets no job, and no tests."""
-        self.cells.append(replace(_make_build_cell(build), status=CellStatus.PUBLISHED, required=False))
+        cell = _make_build_cell(BuildGroup((build,)))
+        self.cells.append(replace(cell, status=CellStatus.PUBLISHED, required=False))
 
-    def add_held_back_build(self, build: SharedBuild, reason: str) -> None:
-        """Add the cell of a build that is not to be tried now. It gets no job, and does not fail the run."""
-        self.cells.append(replace(_make_build_cell(build), status=CellStatus.NOT_RUN, reason=reason, required=False))
+    def add_held_back_build(self, group: BuildGroup, reason: str) -> None:
+        """Add the cell of a build job that is not to be tried now. It does not fail the run."""
+        self.cells.append(replace(_make_build_cell(group), status=CellStatus.NOT_RUN, reason=reason, required=False))
+
+    def _add_tests_of(self, build: SharedBuild, build_cell: Cell, wanted: Wanted, *, always_on_cpu: bool) -> None:
+        # The runners are judged first, since a combination that none can test may need a test on the CPU.
+        reasons = {}
+        for combination in build.combinations:
+            for runner in wanted.runners[combination]:
+                reasons[combination, runner] = drop_reasons.why_runner_cannot_test(runner, build, combination.cuda)
+        on_gpu = [combination for (combination, _), reason in reasons.items() if not reason]
+        on_cpu = self._choose_cpu_tests(build, on_gpu, always=always_on_cpu)
+
+        for combination in on_cpu:
+            self._add_cpu_test(combination, build_cell)
+        for (combination, runner), reason in reasons.items():
+            if reason:
+                self._drop(_make_cell(combination, runner.name, runner.slug), reason)
+            else:
+                self._add_gpu_test(combination, runner, build_cell)
+        tested = [build.own_combination, *on_cpu, *on_gpu]
+        self.untested += [_make_cell(other, CPU) for other in build.combinations if other not in tested]
 
     def _choose_cpu_tests(self, build: SharedBuild, on_gpu: list[Combination], always: bool) -> list[Combination]:
         """Return the combinations that get a test job on the builder. The build job imports its own combination.
@@ -123,9 +129,10 @@ class MatrixBuilder:
     def _drop(self, cell: Cell, reason: str) -> None:
         self.cells.append(replace(cell, status=CellStatus.DROPPED, reason=reason, required=False))
 
-    def _add_build(self, build: SharedBuild, label: str) -> Cell:
-        """Add a build's cell, and its job if it can run. Return the cell."""
-        cell = _make_build_cell(build)
+    def _add_build(self, group: BuildGroup, label: str) -> Cell:
+        """Add the cell of a group of builds, and its job if it can run. Return the cell."""
+        cell = _make_build_cell(group)
+        build = group.first
         missing_archs = [arch for arch in build.recipe.arch if arch not in build.arch]
         if missing_archs:
             cell = replace(cell, reason=f"without {', '.join(missing_archs)}, which its nvcc lacks")
@@ -205,13 +212,13 @@ class MatrixBuilder:
         )
 
 
-def id_of(build: SharedBuild) -> str:
-    """Return the id of a build's cell and job. It names only the oldest Python."""
-    return _make_build_cell(build).id
+def id_of(group: BuildGroup) -> str:
+    """Return the id of a build job and its cell. It names only the oldest Python."""
+    return _make_build_cell(group).id
 
 
-def _make_build_cell(build: SharedBuild) -> Cell:
-    return replace(_make_cell(build.own_combination, BUILD), python=", ".join(build.pythons))
+def _make_build_cell(group: BuildGroup) -> Cell:
+    return replace(_make_cell(group.first.own_combination, BUILD), python=", ".join(group.pythons))
 
 
 def _make_cell(combination: Combination, column: str, slug: str = "") -> Cell:

@@ -129,6 +129,7 @@ class MatrixSpec:
     build_changes: tuple[CellSelector, ...]  # the entries of `include` that have `arch` or `container`
     exclude: tuple[CellSelector, ...]
     combine: bool = False  # the builds for one system, torch and Python are joined into one wheel
+    group_pythons: bool = False  # the builds that differ only in their Python share a job
     requires_python: str = ""  # from the project's pyproject.toml
     inherits_exclude: bool = False  # `exclude` was written for other lists, so it may rightly match nothing
 

@@ -61,8 +61,8 @@ class Proof:
         reports = JobReports.from_folder(folder)
         for build in judge_builds(reports):
             self._reported_names.update(map(wheel_filename, reports.final_wheels_of(build.cell)))
-            reason = build.objection or f"passed on {', '.join(build.passed_on)}"
-            for sha256 in build.hashes:
+            for sha256, columns in build.passed_on.items():
+                reason = build.objection or f"passed on {', '.join(columns)}"
                 self._add(sha256, Verdict(passed=not build.objection, reason=reason))
 
     def _add_report(self, file: Path) -> None:
