@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerate the tables in docs/settings.md and the inputs in each action.yml from cuwheel's tables of options."""
+"""Regenerate docs/settings.md and the inputs in each action.yml from the options, and docs/rules.md from the rules."""
 
 import sys
 

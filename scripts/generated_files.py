@@ -1,6 +1,7 @@
-"""Make the parts of the manual and of the actions that repeat the tables of options. scripts/generate.py runs this.
+"""Make the parts of the manual and of the actions that repeat the code. scripts/generate.py runs this.
 
-Those tables are the dataclasses `Settings` and `Arguments`, whose fields describe cuwheel's flags. Each generated part
+The tables of options are the dataclasses `Settings` and `Arguments`, whose fields describe cuwheel's flags. The rules
+are the kinds of fault that cuwheel reports, and each declares its own section of the manual. Each generated part
 stands between two marker lines, in a file that is otherwise written by hand.
 
 The actions are cuwheel's GitHub Actions. An `Option` describes one field. Its `name` is the field's, and its `key` is
@@ -9,11 +10,13 @@ hold it. Its `manual` is the page of docs/ that says more.
 """
 
 import functools
+import inspect
 import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from cuwheel.analysis import rule_registry
 from cuwheel.cli.arguments import Arguments, flags_of
 from cuwheel.config import Settings
 from cuwheel.config.choices import Command
@@ -21,7 +24,7 @@ from cuwheel.config.option import Option, options_of
 from cuwheel.config.sections import SECTIONS
 
 ROOT = Path(__file__).resolve().parent.parent
-_BEGIN = "scripts/generate.py writes what follows, from the table of options."
+_BEGIN = "scripts/generate.py writes what follows"
 _END = "End of what scripts/generate.py writes."
 _GENERATED_PART = re.compile(
     rf"(?P<begin>{re.escape(_BEGIN)}[^\n]*\n).*?(?P<end>^[^\n]*{re.escape(_END)})", re.DOTALL | re.MULTILINE
@@ -47,7 +50,10 @@ ACTION_COMMANDS = {
 
 def expected_texts() -> dict[Path, str]:
     """Return each file that has a generated part, as it should be."""
-    makers: dict[str, Callable[[str], str]] = {"docs/settings.md": lambda handwritten: _reference_tables()}
+    makers: dict[str, Callable[[str], str]] = {
+        "docs/settings.md": lambda handwritten: _reference_tables(),
+        "docs/rules.md": lambda handwritten: _rule_sections(),
+    }
     for name, command in ACTION_COMMANDS.items():
         makers[name] = functools.partial(_action_inputs, command)
     texts = {}
@@ -106,6 +112,19 @@ def _reference_row(option: Option) -> str:
     if option.manual:
         meaning += f" [More]({option.manual})."
     return f"| {names} | {option.described_default} | {commands} | {meaning} |"
+
+
+def _rule_sections() -> str:
+    """Return a section for each rule."""
+    paragraphs = []
+    for rule in map(rule_registry.load_rule, rule_registry.list_names()):
+        paragraphs += [
+            f"## `{rule.name}`",
+            inspect.cleandoc(rule.explanation).strip(),
+            f"**Severity:** {inspect.cleandoc(rule.severity).strip()}",
+            f"**Fix:** {inspect.cleandoc(rule.fix).strip()}",
+        ]
+    return "\n" + "\n\n".join(paragraphs) + "\n\n"
 
 
 def _by_section(options: list[Option]) -> list[Option]:

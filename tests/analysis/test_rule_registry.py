@@ -7,15 +7,16 @@ From the shared fixtures and helpers:
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 """
 
-import re
 import sys
 
 import pytest
 
+import generated_files
 from cuwheel.analysis import rule_registry, rules
 from tests.support.kit import ROOT, extension, package, python
 
 pytestmark = pytest.mark.quick
+RULES_PAGE = ROOT / "docs/rules.md"
 NEW_RULE = """
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Severity
@@ -23,7 +24,18 @@ from cuwheel.results import Severity
 def check_wheel(context):
     yield RULE.make_finding(Severity.ERROR, "Something is wrong.", fix="put it right")
 
-RULE = Rule(name="a-new-rule", summary="Something is wrong.", check_wheel=check_wheel)
+RULE = Rule(
+    name="a-new-rule",
+    summary="Something is wrong.",
+    explanation='''
+        The import fails.
+
+        It should not.
+    ''',
+    severity="An error.",
+    fix="Put it right.",
+    check_wheel=check_wheel,
+)
 """
 
 
@@ -55,12 +67,16 @@ def test_each_rule_is_named_after_its_file_and_has_a_summary():
         assert rules.SUMMARIES[name] == rule.summary
 
 
-def test_each_rule_has_a_section_in_the_manual():
-    manual = (ROOT / "docs/rules.md").read_text("utf-8")
+def test_the_manuals_page_is_up_to_date():
+    assert RULES_PAGE.read_text("utf-8") == generated_files.expected_texts()[RULES_PAGE], "run scripts/generate.py"
 
-    sections = re.findall(r"(?m)^## `(.+)`", manual)
 
-    assert sections == list(rule_registry.list_names())
+def test_a_new_rule_gets_a_section_in_the_manual(new_rule):
+    section = (
+        "## `a-new-rule`\n\nThe import fails.\n\nIt should not.\n\n**Severity:** An error.\n\n**Fix:** Put it right.\n"
+    )
+
+    assert section in generated_files.expected_texts()[RULES_PAGE]
 
 
 def test_a_new_file_becomes_a_rule_that_runs_last_and_can_be_silenced(new_rule, offline, tmp_path):

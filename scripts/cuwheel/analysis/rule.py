@@ -23,13 +23,18 @@ FailureCheck = Callable[[EnvironmentContext, LoadFailure], Iterable[Finding]]
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A rule's name and summary, and the functions with which `check` looks for it.
+    """A rule's name, its section of the manual, and the functions with which `check` looks for it.
 
     Most rules have one such function. A rule that only other commands report has none.
     """
 
     name: str  # the name of its file, with hyphens for underscores
     summary: str  # one sentence, which SARIF reports show
+
+    # Its section of docs/rules.md, as Markdown that may be indented. Run scripts/generate.py after a change.
+    explanation: str  # what the wheel's user sees, and why
+    severity: str  # when a finding is an error, a warning or a note
+    fix: str  # what the wheel's maintainer can do
 
     # Looks at the wheel alone, so it runs even when the dependencies cannot be fetched.
     check_wheel: WheelCheck | None = None

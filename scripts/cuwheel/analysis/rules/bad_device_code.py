@@ -6,4 +6,12 @@ here so that it can be silenced, and described in a SARIF report.
 
 from cuwheel.analysis.rule import Rule
 
-RULE = Rule(name="bad-device-code", summary="The driver cannot load a fatbin that is meant for the GPU.")
+RULE = Rule(
+    name="bad-device-code",
+    summary="The driver cannot load a fatbin that is meant for the GPU.",
+    explanation="""
+        `smoke` gave a fatbin to the driver, which refused it or crashed, although the fatbin has code for that GPU.
+    """,
+    severity="An error, or a warning in an [optional binary](#optional-binaries).",
+    fix="Build the binary again, and check whether a later tool damages it.",
+)

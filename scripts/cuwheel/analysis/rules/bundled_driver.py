@@ -71,4 +71,17 @@ def _may_forward_to_driver(binary: Binary) -> bool:
     return any("dlopen" in imports.names or "dlsym" in imports.names for imports in binary.imports)
 
 
-RULE = Rule(name="bundled-driver", summary="The driver library or its stub is in the wheel.", check_wheel=check_wheel)
+RULE = Rule(
+    name="bundled-driver",
+    summary="The driver library or its stub is in the wheel.",
+    explanation="""
+        CUDA fails to start for nearly every user, because the wheel contains the driver's library or the toolkit's stub
+        of it, perhaps renamed. That library must match the user's kernel module exactly.
+    """,
+    severity="An error.",
+    fix="""
+        Pass `--exclude libcuda.so.1` to auditwheel. `cuwheel patch` removes the copy, and links the system's driver
+        instead.
+    """,
+    check_wheel=check_wheel,
+)

@@ -6,4 +6,13 @@ described in a SARIF report.
 
 from cuwheel.analysis.rule import Rule
 
-RULE = Rule(name="check-disagrees", summary="What happened is not what check's model predicts.")
+RULE = Rule(
+    name="check-disagrees",
+    summary="What happened is not what check's model predicts.",
+    explanation="""
+        In `smoke`, a real import, load or kernel did better or worse than `check` predicts, so you cannot rely on
+        `check` for this wheel. Usually the wheel's Python code loads a library in a way that `check` cannot follow.
+    """,
+    severity="A warning. The step `prediction` fails, and the exit code follows `--fail-on`.",
+    fix="[State in the settings](check.md#how-python-code-is-read) what the code loads, or report the case to cuwheel.",
+)

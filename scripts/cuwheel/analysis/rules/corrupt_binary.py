@@ -46,4 +46,19 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
         yield RULE.report_failure(failure, site, message, fix=f"require another version of {damaged.package}")
 
 
-RULE = Rule(name="corrupt-binary", summary="A binary is damaged.", check_wheel=check_wheel, check_failure=check_failure)
+RULE = Rule(
+    name="corrupt-binary",
+    summary="A binary is damaged.",
+    explanation="""
+        A binary fails to load or crashes, because the file is damaged. It is truncated, has a misaligned segment or a
+        damaged fatbin, or requires symbol versions of a library that it no longer links. In a DLL, a table may lie
+        outside the file or its section. Running `strip` after patchelf is a common cause.
+    """,
+    severity="""
+        An error. A dependency's file is reported only if it is loaded, and is a warning if that load is
+        [optional](#optional-binaries).
+    """,
+    fix="Rebuild the binary, and strip it before any other edit. `cuwheel patch` refuses a damaged file.",
+    check_wheel=check_wheel,
+    check_failure=check_failure,
+)

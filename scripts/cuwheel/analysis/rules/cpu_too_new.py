@@ -60,5 +60,17 @@ def _asks_another_library(binary: Binary) -> bool:
 RULE = Rule(
     name="cpu-too-new",
     summary="A binary needs instructions that many CPUs lack.",
+    explanation="""
+        On a CPU without AVX2 or AVX-512, the binary does not load or dies with SIGILL. The usual cause is
+        `-march=native`. A file with `avx512`, `haswell` or the like in its path is taken to be one of several builds,
+        and is not reported. Nor is a DLL, or AVX2 that the file's ELF note does not declare.
+    """,
+    severity="""
+        An error if the ELF note declares those instructions, or a warning in an [optional binary](#optional-binaries).
+        It is also a warning if the log of `build` shows `-march=native`, or if a binary with up to 8 MB of code uses
+        AVX-512 and never checks the CPU's features. That last case is a note in a library that auditwheel copied in, or
+        that Python is not seen to load.
+    """,
+    fix="Compile with `-march=x86-64-v2`, or choose the faster code at run time.",
     check_plain_install=check_plain_install,
 )

@@ -77,4 +77,21 @@ def _report_functions(file: File, floors: dict[str, int], driver: int, is_promis
     return RULE.make_finding(severity, message, fix, binary=file.member)
 
 
-RULE = Rule(name="driver-floor", summary="A binary needs a newer driver than promised.", check_wheel=check_wheel)
+RULE = Rule(
+    name="driver-floor",
+    summary="A binary needs a newer driver than promised.",
+    explanation="""
+        CUDA fails to start with an old driver. Device code needs driver 450 for CUDA 11, 525 for CUDA 12 and 580 for
+        CUDA 13, and 550 if it is compressed with Zstandard. A binary that links the driver also needs one that has each
+        function it imports, such as 555 for `cuCtxCreate_v4`, and otherwise fails with "undefined symbol".
+    """,
+    severity="""
+        An error if the binary needs a newer driver than `--driver`. Without that flag, needing more than the oldest
+        driver of the CUDA major is a warning for an imported function, and a note for compression.
+    """,
+    fix="""
+        Get new functions with `cuGetProcAddress`, compile with `--compress-mode=speed`, build with an older CUDA, or
+        raise `--driver`.
+    """,
+    check_wheel=check_wheel,
+)

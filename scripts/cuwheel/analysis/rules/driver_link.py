@@ -51,4 +51,17 @@ def _breaks_an_import(failure: LoadFailure) -> bool:
     return opened is not None and opened.is_extension_module
 
 
-RULE = Rule(name="driver-link", summary="The driver is linked at load time.", check_plain_install=check_plain_install)
+RULE = Rule(
+    name="driver-link",
+    summary="The driver is linked at load time.",
+    explanation="""
+        The import fails on a machine with no NVIDIA driver, such as one that builds documentation. An extension module,
+        or another binary that the import loads, links the driver directly.
+    """,
+    severity="A warning.",
+    fix="""
+        Open the driver with `dlopen`, link it with `/DELAYLOAD`, or get its functions from `cudaGetDriverEntryPoint`.
+        You can also move the calls into a library that is opened only when it is needed.
+    """,
+    check_plain_install=check_plain_install,
+)

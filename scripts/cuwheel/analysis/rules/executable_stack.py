@@ -51,6 +51,15 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 RULE = Rule(
     name="executable-stack",
     summary="A library asks for an executable stack.",
+    explanation="""
+        With glibc 2.41 or later the library does not load, because it asks for an executable stack. On x86-64, a
+        library that says nothing about its stack asks for one too. The usual cause is an assembly file with no
+        `.note.GNU-stack` section.
+    """,
+    severity="An error, also in a dependency's library that the wheel loads.",
+    fix="""
+        Link with `-Wl,-z,noexecstack`, or run `cuwheel patch`. For a dependency, require a version without the fault.
+    """,
     check_wheel=check_wheel,
     check_environment=check_environment,
 )

@@ -31,4 +31,15 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             yield RULE.make_finding(Severity.WARNING, _MESSAGE, _FIX, binary=file.member)
 
 
-RULE = Rule(name="exported-cxx-runtime", summary="A library exports its static libstdc++.", check_wheel=check_wheel)
+RULE = Rule(
+    name="exported-cxx-runtime",
+    summary="A library exports its static libstdc++.",
+    explanation="""
+        C++ streams fail or crash when the wheel is used together with a library that links the system's libstdc++, such
+        as torch. The wheel's library links libstdc++ statically and exports it. The two copies then share their locale
+        ids, even without `RTLD_GLOBAL`, which breaks whichever loads second.
+    """,
+    severity="A warning.",
+    fix="Link with `-Wl,--exclude-libs,libstdc++.a`, or with the shared libstdc++.",
+    check_wheel=check_wheel,
+)

@@ -98,6 +98,16 @@ def _looks_like_library(path: str) -> bool:
 RULE = Rule(
     name="file-collision",
     summary="Two wheels of the environment install one path.",
+    explanation="""
+        Two wheels in the environment install different files at the same path, as nvidia-nccl-cu12 and nvidia-nccl-cu13
+        do. The user gets whichever was installed last. On Windows, paths that differ only in letter case collide too.
+        Headers, tests, licences and the `__init__.py` of a shared namespace do not count.
+    """,
+    severity="""
+        An error for a library or for one of the wheel's own modules, a warning for one of its data files, and a note
+        for a module that two dependencies install.
+    """,
+    fix="Depend on only one of the two packages.",
     check_environment=check_environment,
     runs_for_every_extra=True,  # also for the wheel's extras that change nothing about loading
 )

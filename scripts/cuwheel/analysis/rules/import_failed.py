@@ -6,4 +6,13 @@ It is declared here so that it can be silenced, and described in a SARIF report.
 
 from cuwheel.analysis.rule import Rule
 
-RULE = Rule(name="import-failed", summary="A real import fails, crashes or hangs.")
+RULE = Rule(
+    name="import-failed",
+    summary="A real import fails, crashes or hangs.",
+    explanation="""
+        `smoke` or `doctor` imported the package, and the import failed, crashed or hung. This also covers a
+        [wrapped](wrap.md) function that is not found in the real library.
+    """,
+    severity="An error. It fails `smoke` whatever `--fail-on` says.",
+    fix="Read the output in the message, and run `cuwheel check`, which may name the cause.",
+)

@@ -6,4 +6,14 @@ here so that it can be silenced, and described in a SARIF report.
 
 from cuwheel.analysis.rule import Rule
 
-RULE = Rule(name="library-failed", summary="A small operation in a CUDA library fails or gives a wrong answer.")
+RULE = Rule(
+    name="library-failed",
+    summary="A small operation in a CUDA library fails or gives a wrong answer.",
+    explanation="""
+        `smoke` ran [a small operation](smoke.md#operations) in a CUDA library that the wheel loaded, and got an error,
+        a wrong answer or a crash. Usually that release does not support the GPU or the driver, or cannot find a library
+        that it opens.
+    """,
+    severity="An error.",
+    fix="Require a release of the library that supports the GPU and the driver.",
+)

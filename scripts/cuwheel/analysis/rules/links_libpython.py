@@ -88,6 +88,19 @@ def _may_embed_python(file: File, simulation: LoadSimulation, importance: Import
 RULE = Rule(
     name="links-libpython",
     summary="A library needs libpython, which many Pythons lack.",
+    explanation="""
+        The import fails with a statically linked Python, such as uv's or conda's, because a library links
+        `libpython3.X.so` and that is not found. An extension does not need that link, since the interpreter already
+        defines Python's symbols.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries) or one that embeds Python. It is also a
+        warning if the wheel has its own copy of libpython, which loads a second interpreter.
+    """,
+    fix="""
+        In CMake, link `Python::Module` instead of `Python::Python`. `cuwheel patch` removes the link, unless the binary
+        embeds Python.
+    """,
     check_failure=check_failure,
     check_plain_install=check_plain_install,
 )

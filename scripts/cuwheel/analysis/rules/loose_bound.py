@@ -103,5 +103,18 @@ def _report(oldest: Release, first_working: Release, failures: list[LoadFailure]
 RULE = Rule(
     name="loose-bound",
     summary="A version that the requirements allow does not work.",
+    explanation="""
+        The wheel loads with the newest dependencies, but fails for a user who has an older version that the
+        requirements allow. The loose bound may be a dependency's own: nvidia-cusparse-cu12 12.3.1.170 allows any
+        nvJitLink, and needs 12.4.
+    """,
+    severity="""
+        An error, or a warning if the old version only lacks a library that an [optional binary](#optional-binaries)
+        needs.
+    """,
+    fix="""
+        Require the first version that works, which the finding names. `cuwheel patch` does that for every package but
+        torch.
+    """,
     check_environment=check_environment,
 )

@@ -58,4 +58,13 @@ def _find_dropped_drivers(old_row: GridRow, new_row: GridRow, oldest_driver: int
     return dropped
 
 
-RULE = Rule(name="lost-support", summary="The wheel runs on less than the release that it is compared with.")
+RULE = Rule(
+    name="lost-support",
+    summary="The wheel runs on less than the release that it is compared with.",
+    explanation="""
+        `check --against` reports this when a GPU, a driver or a CUDA version worked with the old wheel and does not
+        work with the new one.
+    """,
+    severity="A warning.",
+    fix="Restore the support, or say in the release notes that it has ended.",
+)

@@ -47,5 +47,12 @@ def _normalise_requirements(listing: Listing) -> set[str]:
 RULE = Rule(
     name="metadata-differs",
     summary="Wheels of one release declare different requirements.",
+    explanation="""
+        Wheels of one release declare different requirements. Lock tools read only one wheel of a release, so users of
+        the others get the wrong dependencies. `check` compares the wheels that you give it together. Given a
+        requirement, it compares one wheel for each platform on the index.
+    """,
+    severity="A warning.",
+    fix="Declare the same requirements in every wheel, with environment markers.",
     check_wheel=check_wheel,
 )

@@ -58,4 +58,35 @@ def _has_image_for(fatbin: Fatbin, gpu: Gpu) -> bool:
     return any(gpu.accepts(image.kind, image.sm, image.suffix) for image in fatbin.images)
 
 
-RULE = Rule(name="missing-arch", summary="A requested GPU has no usable code.", check_wheel=check_wheel)
+RULE = Rule(
+    name="missing-arch",
+    summary="A requested GPU has no usable code.",
+    explanation="""
+        Launching a kernel fails with "no kernel image is available" on a GPU that `--arch` names. At least one fatbin
+        has neither machine code nor PTX for that GPU.
+
+        | code for | runs on compute capability |
+        |---|---|
+        | `sm_80` | 8.0 and later 8.x. A Jetson (7.2, 8.7, 11.0) shares machine code with no other GPU. |
+        | `compute_80` | 8.0 and every later one, once the driver has compiled it |
+        | `sm_90a`, `compute_90a` | 9.0 only |
+        | `sm_100f`, `compute_100f` | 10.0 and later 10.x |
+
+        Two kinds of fatbin are assumed to be fast paths that are chosen at run time, and need not run on other GPUs.
+        One has only `a` or `f` targets, in a binary that also has general code. The other is a series of three or more,
+        for one architecture each, beside a fatbin that covers them all. If your binary chooses in another way, silence
+        the finding.
+
+        The PTX of relocatable code counts. So do fatbin, cubin and PTX files outside test folders. Files that differ
+        only in their target or suffix are taken as alternatives, and so are cubins for one GPU each.
+    """,
+    severity="""
+        An error. For kernels in separate files it is a warning if the wheel may do without them: it has sources to
+        compile, uses NVRTC, or has general kernels beside files that are named for their GPUs.
+    """,
+    fix="""
+        Compile for that GPU, or include PTX for an older one. `--force-arch` overrides
+        [a list in your build files](ship.md#architectures).
+    """,
+    check_wheel=check_wheel,
+)

@@ -138,6 +138,25 @@ def _report_with_unknown_package(failure: LoadFailure, site: Site, message: str)
 RULE = Rule(
     name="missing-library",
     summary="A needed library is not in the wheel, in a dependency or on the platform.",
+    explanation="""
+        The import fails with "cannot open shared object file" or "DLL load failed". The library is in neither the wheel
+        nor a dependency, and it is not part of the driver, of Windows or of the manylinux list. The wheel worked on the
+        build machine because the library was installed there. A debug runtime such as `msvcp140d.dll` exists only where
+        Visual Studio is installed.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries). It is a note if an extra installs the
+        library and the package's import does not need it. These cases are warnings:
+
+        - The wheel opens NVIDIA's libraries through cuda-pathfinder, and is installed with none of them.
+        - The DLL is a part of the Visual C++ redistributable that Python does not bring, such as `msvcp140.dll`.
+        - The DLL is a [delay import](check.md#windows), unless the wheel itself imports one of NVIDIA's libraries that
+          way.
+    """,
+    fix="""
+        Depend on the package that has the library. `cuwheel patch` adds the requirement for NVIDIA's libraries. Copy
+        any other library into the wheel with auditwheel or delvewheel.
+    """,
     check_failure=check_failure,
     check_plain_install=check_plain_install,
 )

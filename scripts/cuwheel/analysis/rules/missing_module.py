@@ -89,5 +89,18 @@ def _has_file_for(listing: Listing, module: str) -> bool:
 RULE = Rule(
     name="missing-module",
     summary="The wheel lacks a module that its own code imports.",
+    explanation="""
+        Python raises an `ImportError`, because the wheel imports a module of its own package that neither it nor a
+        dependency contains. Usually the build skipped an extension module. Tests are not examined, nor are packages
+        that change `sys.modules` or `__path__`. An import in a `try` or under a condition counts only if a platform
+        wheel has no binary at all.
+    """,
+    severity="""
+        An error if importing the package reaches that import, or if an extension module is missing from a platform
+        wheel that has no binary at all. Otherwise it is a warning, as it is if an extension module or an unread
+        dependency may supply the module. It is a note in a deeply nested module, and for a Python module that only a
+        function imports.
+    """,
+    fix="Check in the build's log that the module is built and packed, or stop importing it.",
     check_plain_install=check_plain_install,
 )

@@ -93,5 +93,17 @@ def _uses_rpath_of_wheel(opener: LoadedBinary, site: Site) -> bool:
 RULE = Rule(
     name="missing-sublibrary",
     summary="A library cannot find what it opens at run time.",
+    explanation="""
+        The import works, and the first call into one of NVIDIA's libraries fails. That library opens another by name at
+        run time, and cannot find it: NVRTC opens its builtins, and cuDNN opens its engines and cuBLASLt. This often
+        happens after auditwheel has renamed the copies, although on Linux NVRTC accepts builtins of any name that are
+        global or were linked together with it. On Windows the second DLL is found only if it is loaded already or is on
+        `PATH`, even when both are in one folder.
+    """,
+    severity="An error.",
+    fix="""
+        Depend on NVIDIA's package instead of copying from it. `cuwheel patch` adds a search path where that helps, and
+        `--preloader` covers the other cases. On Windows `patch` loads the DLLs at the import.
+    """,
     check_failure=check_failure,
 )

@@ -53,4 +53,19 @@ def _depends_on_cxx_abi(symbol: str) -> bool:
     return "cxx11" in symbol or "RKSs" in symbol  # RKSs is the mangled `const std::string&`
 
 
-RULE = Rule(name="missing-symbol", summary="A library loads and lacks an imported symbol.", check_failure=check_failure)
+RULE = Rule(
+    name="missing-symbol",
+    summary="A library loads and lacks an imported symbol.",
+    explanation="""
+        The import fails with "undefined symbol" or a missing symbol version. Every library is found, but none defines
+        the symbol. This often means that an extension was built for another version or C++ ABI of the package that it
+        extends. On Windows, the DLL does not export an imported name or ordinal. Wine tolerates that until the call,
+        and Windows does not.
+    """,
+    severity="An error, or a warning in an [optional binary](#optional-binaries).",
+    fix="""
+        Link the library that defines the symbol, or require the version that you built against. If the symbol contains
+        `cxx11` or `RKSs`, build with the same `_GLIBCXX_USE_CXX11_ABI` value as that library.
+    """,
+    check_failure=check_failure,
+)

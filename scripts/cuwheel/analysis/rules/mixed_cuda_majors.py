@@ -90,6 +90,15 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
 RULE = Rule(
     name="mixed-cuda-majors",
     summary="The binaries need one CUDA major, and the dependencies or the label give another.",
+    explanation="""
+        The binaries are linked with one CUDA major, but the dependencies install another, or the wheel's name or
+        version states another. The import usually fails with a library that is not found. A requirement with no upper
+        bound, such as `torch>=2`, moves to a new major over time.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries). A wrong name or version is always an error.
+    """,
+    fix="Limit the dependency to its releases for your major, ship a build for each major, or correct the name.",
     check_wheel=check_wheel,
     check_failure=check_failure,
     check_environment=check_environment,

@@ -93,5 +93,16 @@ def _supplies(binary: Binary, library: str, function: str) -> bool:
 RULE = Rule(
     name="moved-into-libc",
     summary="A binary does not link the part of glibc that older systems have its functions in.",
+    explanation="""
+        The import fails with "undefined symbol" before glibc 2.34, as on RHEL 8 and Ubuntu 20.04. A binary calls a
+        function such as `shm_open` without linking librt. glibc 2.34 moved the functions of librt, libdl, libpthread
+        and libutil into libc, so the mistake does not show on a newer build machine.
+    """,
+    severity="""
+        For librt it is an error, or a warning in an [optional binary](#optional-binaries) or a dependency's library.
+        Python itself loads the other three, so they are a note in a plain library, and are not reported in an extension
+        module.
+    """,
+    fix="Link with `-lrt`, `-ldl` or `-lpthread`. `cuwheel patch` adds the link.",
     check_plain_install=check_plain_install,
 )

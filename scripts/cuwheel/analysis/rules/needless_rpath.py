@@ -108,4 +108,14 @@ def _may_hold_a_need(folder: str, file: File) -> bool:
     return False
 
 
-RULE = Rule(name="needless-rpath", summary="A CUDA search path is never used.", check_plain_install=check_plain_install)
+RULE = Rule(
+    name="needless-rpath",
+    summary="A CUDA search path is never used.",
+    explanation="""
+        A binary's search path has entries for NVIDIA's folders that neither it nor anything that it loads uses. If any
+        of those binaries calls `dlopen`, every entry counts as used.
+    """,
+    severity="A note.",
+    fix="`cuwheel patch` removes the entries.",
+    check_plain_install=check_plain_install,
+)

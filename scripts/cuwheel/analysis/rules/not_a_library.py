@@ -112,6 +112,16 @@ def _report(wheel: WheelFacts, member: str, severity: Severity) -> Finding:
 RULE = Rule(
     name="not-a-library",
     summary="A file that is loaded is a link or another text.",
+    explanation="""
+        A load fails with "file too short" or "invalid ELF header", because the file holds only a line of text. A wheel
+        cannot hold symbolic links, so a link is installed as a text file. Linker scripts and Git LFS pointers fail in
+        the same way. A link that only a linker would use is not reported.
+    """,
+    severity="""
+        An error if a required binary links the file, or the import opens it. It is a warning if the file is opened
+        later, or is a link to a program.
+    """,
+    fix="Ship the real file under the name that is opened. `cuwheel patch` replaces a link with a copy of its target.",
     check_wheel=check_wheel,
     check_failure=check_failure,
 )

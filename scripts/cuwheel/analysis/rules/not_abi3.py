@@ -71,5 +71,16 @@ def _find_lacking_pythons(symbol: str, binary: Binary, admitted: list[int]) -> l
 RULE = Rule(
     name="not-abi3",
     summary="A wheel for the stable ABI imports other symbols of CPython.",
+    explanation="""
+        The wheel is tagged `abi3`, but a binary imports a CPython symbol that is outside the stable ABI of that tag. A
+        Python that lacks the symbol fails with "undefined symbol". A binary that relies only on the layout of Python's
+        structures is not detected.
+    """,
+    severity="""
+        An error if a Python from 3.9 to 3.15 that the tag and `Requires-Python` allow lacks the symbol, or a warning in
+        an [optional binary](#optional-binaries). If they all have it, it is a warning, since a later Python may drop
+        it.
+    """,
+    fix="Compile with `Py_LIMITED_API`, raise the tag, or drop `abi3` and build for each Python.",
     check_plain_install=check_plain_install,
 )

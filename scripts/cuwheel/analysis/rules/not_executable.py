@@ -37,4 +37,18 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         )
 
 
-RULE = Rule(name="not-executable", summary="A program lacks the permission to run.", check_wheel=check_wheel)
+RULE = Rule(
+    name="not-executable",
+    summary="A program lacks the permission to run.",
+    explanation="""
+        Starting a program from a Linux wheel raises `PermissionError`, because the wheel does not mark the file as
+        executable.
+    """,
+    severity="""
+        An error if the wheel's code names the program and never calls `chmod`, and a note if the module that names it
+        does call `chmod`. Otherwise it is a warning. That includes the wheel's `scripts` folder, whose files uv makes
+        executable and pip does not.
+    """,
+    fix="Keep the mode 755 when the file is packed. `cuwheel patch` sets it.",
+    check_wheel=check_wheel,
+)

@@ -71,5 +71,18 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 RULE = Rule(
     name="numpy-abi",
     summary="A binary is built for NumPy 1, and NumPy 2 is allowed.",
+    explanation="""
+        With NumPy 2 the import fails with "_ARRAY_API not found". The binary is built against NumPy 1, and the
+        requirements allow NumPy 2.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries) or if the wheel does not require NumPy. It is
+        also a warning if the binary uses pybind11 before 2.12 or rust-numpy before 0.22, which misread NumPy 2's
+        arrays.
+    """,
+    fix="""
+        Build against NumPy 2, which works with NumPy 1 too. Up to Python 3.12, `cuwheel patch` can add `<2` to the
+        requirement instead.
+    """,
     check_plain_install=check_plain_install,
 )

@@ -74,5 +74,12 @@ def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearc
 RULE = Rule(
     name="over-pinned",
     summary="A bound shuts out versions that have every symbol.",
+    explanation="""
+        A requirement on one of NVIDIA's packages excludes a version that has every symbol the wheel uses. Tight pins
+        make a wheel hard to install together with torch. The pin may still be right, since equal symbols do not prove
+        equal behaviour.
+    """,
+    severity="A note.",
+    fix="Widen the requirement, or run `cuwheel patch --bounds symbols --relax`.",
     check_plain_install=check_plain_install,
 )

@@ -92,5 +92,13 @@ def _report(file: File, shortfalls: list[_Shortfall], severity: Severity) -> Fin
 RULE = Rule(
     name="ptx-too-new",
     summary="A GPU is served only by PTX that the promised driver cannot compile.",
+    explanation="""
+        Launching a kernel fails with "the provided PTX was compiled with an unsupported toolchain". The wheel has only
+        PTX for that GPU, and the driver is older than the nvcc that wrote it. Machine code runs on any driver of its
+        CUDA major, but PTX does not. The driver that is judged is `--driver`, or else the oldest that supports both the
+        major and the GPU.
+    """,
+    severity="An error with `--driver`, a warning with `--arch` alone, and otherwise a note.",
+    fix="Add machine code for the GPU, or build with an older CUDA of the same major.",
     check_wheel=check_wheel,
 )

@@ -295,5 +295,27 @@ def _check_unordered_dll_directories(simulation: LoadSimulation) -> Iterator[Fin
 RULE = Rule(
     name="shadowable-library",
     summary="A global CUDA, or a copy loaded earlier, wins over the declared library.",
+    explanation="""
+        The import fails with "undefined symbol" on a machine that has an older CUDA, because the loader takes that copy
+        of a library instead of the one that the wheel requires. The other copy is on `LD_LIBRARY_PATH`, or another
+        package has loaded it first. `LD_LIBRARY_PATH` is searched before `DT_RUNPATH`, and a dependency that has a
+        `DT_RUNPATH` ignores your `DT_RPATH`. On Windows the other copy is on `PATH`, under `CUDA_PATH` or in System32,
+        if [the search](check.md#windows) reaches those.
+    """,
+    severity="""
+        It depends on whether the oldest release with that file name lacks a symbol, and on who links the library. Two
+        folders of `os.add_dll_directory` that hold different DLLs of one name are a warning.
+
+        | the library is linked by | an old copy lacks a symbol | no old copy does |
+        |---|---|---|
+        | A binary of the wheel | error | warning |
+        | A dependency that the wheel loads | error | note |
+        | A dependency, during its own import | warning | note |
+        | Another library of the same dependency, with no binary of the wheel involved | note | note |
+    """,
+    fix="""
+        `cuwheel patch` sets `DT_RPATH`. If only a dependency links the library, it also links the wheel's binary to it,
+        so that the right copy is loaded first. On Windows it loads the right copy by its full path.
+    """,
     check_environment=check_environment,
 )

@@ -59,5 +59,14 @@ def _is_only_for_jetson(site: Site) -> bool:
 RULE = Rule(
     name="small-pages",
     summary="A binary for aarch64 does not load with 64 KB pages.",
+    explanation="""
+        A binary for aarch64 does not load on a system with 64 KB pages, such as Grace or RHEL 8. Its segments were
+        linked for 4 KB pages, or a later edit packed them that closely.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries) or a dependency's library. It is a note if
+        the wheel's device code is only for Jetson.
+    """,
+    fix="Link with `-Wl,-z,max-page-size=65536`, and give patchelf `--page-size 65536`.",
     check_plain_install=check_plain_install,
 )

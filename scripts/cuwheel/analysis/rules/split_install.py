@@ -87,6 +87,12 @@ def _list_libraries_to_preload(simulation: LoadSimulation) -> list[File]:
 RULE = Rule(
     name="split-install",
     summary="The wheel loads only when its dependencies share its folder.",
+    explanation="""
+        The import fails under Bazel, Nix and layered environments, which put each package in a folder of its own. The
+        wheel finds its libraries only when its dependencies are in the same `site-packages`.
+    """,
+    severity="A note.",
+    fix="Run `cuwheel patch --preloader`.",
     # It runs once, with only the extras that the user named.
     check_plain_install=check_plain_install,
 )

@@ -79,5 +79,12 @@ def _total(files: list[File]) -> int:
 RULE = Rule(
     name="static-tls",
     summary="Libraries take too much of the static TLS block.",
+    explanation="""
+        The import fails with "cannot allocate memory in static TLS block". Thread-local data that is compiled for the
+        initial-exec model must fit into about 1,664 bytes, shared by every library that Python loads. A library that
+        Python never opens, such as an allocator for `LD_PRELOAD`, does not count.
+    """,
+    severity="An error if the import needs more than that, and a warning if the wheel alone takes over 512 bytes.",
+    fix="Compile without `-ftls-model=initial-exec`. Configure jemalloc with `--disable-initial-exec-tls`.",
     check_plain_install=check_plain_install,
 )

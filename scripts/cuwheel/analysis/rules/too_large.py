@@ -49,4 +49,16 @@ def _report(size: WheelSize, severity: Severity, problem: str, other_fix: str = 
     return RULE.make_finding(severity, message, fix + other_fix)
 
 
-RULE = Rule(name="too-large", summary="The wheel is over max-wheel-size, or near PyPI's or GitHub's limit.")
+RULE = Rule(
+    name="too-large",
+    summary="The wheel is over max-wheel-size, or near PyPI's or GitHub's limit.",
+    explanation="The wheel is larger than you allow, or PyPI or a GitHub release may refuse the upload.",
+    severity="""
+        An error above `max-wheel-size`. Otherwise it is a warning from 90% of PyPI's or GitHub's limit,
+        [where that limit applies](slim.md#where-the-bytes-go).
+    """,
+    fix="""
+        Build for fewer architectures, or [shrink the wheel](guides/shrink.md). If PyPI has raised your limit, set
+        `max-wheel-size` to it.
+    """,
+)

@@ -77,5 +77,14 @@ def _searched_by(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
 RULE = Rule(
     name="two-openmp-runtimes",
     summary="A process uses two OpenMP runtimes that abort beside each other.",
+    explanation="""
+        The process aborts with "OMP: Error #15". The wheel has a copy of LLVM's or Intel's OpenMP runtime, and another
+        copy is used in the same process. Copies of GNU's libgomp tolerate each other. On Linux, a runtime that was
+        opened with `RTLD_GLOBAL` is used by all later libraries, which avoids the clash.
+    """,
+    severity="A warning.",
+    fix="""
+        Link the dependency's runtime, and keep your own out of the wheel with auditwheel's or delvewheel's `--exclude`.
+    """,
     check_plain_install=check_plain_install,
 )

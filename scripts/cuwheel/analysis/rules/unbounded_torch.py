@@ -115,5 +115,18 @@ def _next_minor(minor: str) -> str:
 RULE = Rule(
     name="unbounded-torch",
     summary="The requirement on torch allows releases that the extension cannot load with.",
+    explanation="""
+        The import is likely to fail with "undefined symbol" as soon as the next torch is released. A binary uses
+        torch's C++ interface, which changes with each minor release, and the requirements allow later ones.
+        [The report](torch.md#the-releases-that-a-wheel-loads-with) gives the releases that work.
+    """,
+    severity="""
+        A warning. For an extension on torch's stable ABI, it is an error to allow an old release that lacks one of its
+        functions. If `check` tries the older releases, it reports that as `loose-bound`.
+    """,
+    fix="""
+        Require the minor release of the build, as in `torch==2.11.*`. `cuwheel patch` adds an upper bound after the
+        newest release that has the symbols.
+    """,
     check_environment=check_environment,
 )

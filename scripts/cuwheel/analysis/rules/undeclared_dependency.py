@@ -65,6 +65,14 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
 RULE = Rule(
     name="undeclared-dependency",
     summary="The wheel needs a package that it does not require.",
+    explanation="""
+        The import fails unless the user has installed a package that the wheel does not require. Either its Python code
+        imports that package, or its binaries link a framework such as torch. Many extensions leave torch out on
+        purpose, so that users can choose a build. Such a wheel is
+        [checked with its framework installed](check.md#frameworks-and-hosts).
+    """,
+    severity="A warning, or a note if only an [optional binary](#optional-binaries) needs the framework.",
+    fix="Require the package. If users must install it themselves, name it with `--with` or the setting `with`.",
     check_failure=check_failure,
     check_plain_install=check_plain_install,
 )

@@ -56,5 +56,19 @@ def _is_in_program(fault: Fault) -> bool:
 RULE = Rule(
     name="unreachable-library",
     summary="A needed library is installed, but nothing leads the loader to it.",
+    explanation="""
+        The import fails with "cannot open shared object file" or "DLL load failed", although the library is installed.
+        It lies in a folder that the loader does not search. On Linux the usual causes are a wrong number of `..` in the
+        search path, and CUDA 13's move from `nvidia/<name>/lib` to `nvidia/cu13/lib`. On Windows, an import ignores
+        `PATH`, and a [delay import](check.md#windows) ignores `os.add_dll_directory`.
+    """,
+    severity="""
+        An error, or a warning in an [optional binary](#optional-binaries). A delay import between two DLLs in one
+        folder is a warning if no Python code opens them.
+    """,
+    fix="""
+        `cuwheel patch` adds the folder to the binary's `DT_RPATH`, or on Windows adds
+        [a module that finds the DLL](patch.md#windows).
+    """,
     check_failure=check_failure,
 )

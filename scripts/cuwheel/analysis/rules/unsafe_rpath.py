@@ -70,4 +70,23 @@ def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
     return RULE.make_finding(severity, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
 
 
-RULE = Rule(name="unsafe-rpath", summary="A search path leads outside the installed packages.", check_wheel=check_wheel)
+RULE = Rule(
+    name="unsafe-rpath",
+    summary="A search path leads outside the installed packages.",
+    explanation="""
+        A binary's search path (`DT_RPATH` or `DT_RUNPATH`) has an entry that is absolute, empty, relative to the
+        working directory, a `stubs` folder, or outside `site-packages`. Whatever lies there on the user's machine is
+        loaded.
+    """,
+    severity="""
+        A warning. It is a note if every such entry is left over from the build, under a top-level folder that users do
+        not have, such as `/project`.
+    """,
+    fix="""
+        `cuwheel patch` removes the entry, unless a library may be found through it. It keeps the entry if a binary that
+        searches there calls `dlopen`, or links a library that no dependency always provides. The warning then names
+        that library: depend on it, or remove the entry with `--set-rpath`. Calls to `dlopen` do not count in NVIDIA's
+        or a framework's libraries, or in a binary that names only the driver, as a static cudart does.
+    """,
+    check_wheel=check_wheel,
+)

@@ -125,6 +125,16 @@ def _list_installed_libraries(context: EnvironmentContext) -> list[str]:
 RULE = Rule(
     name="unversioned-name",
     summary="A library is opened by a name that only a development package has.",
+    explanation="""
+        The wheel opens a name such as `libcudart.so`, but NVIDIA's package has only `libcudart.so.12`. Without a
+        toolkit the load fails. With one, it takes the toolkit's copy, which may be of any major. The same goes for the
+        driver's `libcuda.so` and `libnvidia-ml.so`.
+    """,
+    severity="""
+        An error if the import opens the name. It is a warning in a function, or in a binary that calls `dlopen` and has
+        no versioned form of the name. Most machines have `libcuda.so`, so that name gets a warning or a note instead.
+    """,
+    fix="Open the name with its version, and help the loader find it with an RPATH, a full path or cuda-pathfinder.",
     check_failure=check_failure,
     check_plain_install=check_plain_install,
 )

@@ -211,5 +211,27 @@ def _find_always_imported_modules(script: Script) -> set[str]:
 RULE = Rule(
     name="wrong-platform-tag",
     summary="The tag promises an older system, or another machine, than the binaries need.",
+    explanation="""
+        The wheel's tag lets pip install it where a binary cannot load: on another CPU, an older Linux or another
+        Python. The import then fails, for example with "GLIBC_2.34 not found". A tag older than glibc 2.17 counts as
+        2.17, since CUDA 11 and later run on nothing older.
+    """,
+    severity="""
+        It depends on what the tag gets wrong.
+
+        | the wheel has | severity |
+        |---|---|
+        | A binary for another CPU, or for a newer glibc than the tag states | error |
+        | A binary that needs a newer C++ runtime than the tag states | warning |
+        | A tag with no glibc version, such as `linux_x86_64`, and a binary that needs a newer C++ runtime than RHEL 9's or a newer glibc than Debian 12's | warning |
+        | Such a tag, and a binary that needs a newer C++ runtime than RHEL 8's | note |
+        | A `.pyd` and no Linux binary, with a tag that Linux installs | error |
+        | A link to one Python's DLL, such as `python311.dll`, with `abi3` or another Python's tag | error |
+        | `abi3`, and a module whose name some of its Pythons do not look for: `.cpython-312-x86_64-linux-gnu.so`, or before `cp315` the `.abi3t.so` that CMake picks with Python 3.15 | error if the import needs the module and the wheel has no other build of it, else warning |
+    """,  # noqa: E501 (a row of a table cannot be broken)
+    fix="""
+        Build on an older system or with `--manylinux`, or let `cuwheel patch` raise the tag to the glibc that the wheel
+        needs. Rename a module that keeps to the stable ABI, and otherwise drop `abi3` from the tag.
+    """,
     check_wheel=check_wheel,
 )
