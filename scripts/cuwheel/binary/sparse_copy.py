@@ -9,7 +9,6 @@ Device code is stored in "fatbins". A fatbin is a header and then entries, and e
 """
 
 import io
-import os
 import struct
 import sys
 from collections.abc import Iterable
@@ -47,15 +46,16 @@ def write(chunks: Iterable[bytes], destination: BinaryIO, *, leave_out_code: boo
     left_out_code = []
     image_bytes_seen = 0
     for region in _find_regions(copier.peek(PAGE_SIZE), leave_out_code=leave_out_code):
-        copier.advance(region.start - destination.tell())
+        copier.advance(region.start - copier.offset)
         if region.is_left_out:
-            left_out_code.append(range(destination.tell(), region.end))
-            copier.advance(region.end - destination.tell(), write=False)
+            left_out_code.append(range(copier.offset, region.end))
+            copier.advance(region.end - copier.offset, write=False)
             continue
         while copier.copy_until(fatbin.START, region.end):
             image_bytes_seen = _copy_fatbin(copier, holes, image_bytes_seen)
     copier.advance(sys.maxsize)
-    destination.truncate()  # this gives the file its full size if it ends in a hole
+    copier.flush()
+    destination.truncate(copier.offset)  # this gives the file its full size if it ends in a hole
     return Source(destination, holes, left_out_code)
 
 
@@ -96,7 +96,7 @@ def _copy_fatbin(copier: "_StreamCopier", holes: set[int], image_bytes_seen: int
         copier.advance(header_size)
         keep = image_size <= _LARGEST_KEPT_IMAGE or image_bytes_seen < _SAMPLE_BYTES
         if not keep:
-            holes.add(copier.destination.tell())
+            holes.add(copier.offset)
         copier.advance(image_size, write=keep)
         remaining -= header_size + image_size
         image_bytes_seen += image_size
@@ -104,13 +104,18 @@ def _copy_fatbin(copier: "_StreamCopier", holes: set[int], image_bytes_seen: int
 
 
 class _StreamCopier:
-    """Moves bytes from chunks of any size to a file, and can look ahead at them."""
+    """Moves bytes from chunks of any size to a file, and can look ahead at them.
+
+    It writes as seldom as it can, since after each call on a file the thread may have to wait for the GIL.
+    """
 
     def __init__(self, chunks: Iterable[bytes], destination: BinaryIO) -> None:
-        self.destination = destination
+        self.offset = 0  # in the file, of the next byte to copy
+        self._destination = destination
         self._chunks = iter(chunks)
         self._buffer = b""
         self._position = 0  # of the first byte in the buffer that is not yet copied
+        self._unwritten = 0  # how many bytes before that position have been copied, and are not yet in the file
 
     def peek(self, size: int) -> bytes:
         """Return the next bytes without copying them. Past the end they are zeros."""
@@ -126,24 +131,33 @@ class _StreamCopier:
                 return
             step = min(size, len(self._buffer) - self._position)
             if write:
-                self.destination.write(memoryview(self._buffer)[self._position : self._position + step])
+                self._unwritten += step
             else:
-                self.destination.seek(step, os.SEEK_CUR)
+                self.flush()
             self._position += step
+            self.offset += step
             size -= step
+
+    def flush(self) -> None:
+        """Put all that has been copied into the file."""
+        if self._unwritten:
+            self._destination.seek(self.offset - self._unwritten)
+            self._destination.write(memoryview(self._buffer)[self._position - self._unwritten : self._position])
+            self._unwritten = 0
 
     def copy_until(self, marker: bytes, end: int) -> bool:
         """Copy everything before the next `marker`, and return True. Give up at about the file offset `end`."""
         while (marker_position := self._buffer.find(marker, self._position)) < 0:
             # The buffer's last bytes stay, since the marker may straddle two chunks.
             self.advance(max(len(self._buffer) - self._position - len(marker), 0))
-            if self.destination.tell() >= end or not self._read_chunk():
+            if self.offset >= end or not self._read_chunk():
                 return False
         self.advance(marker_position - self._position)
         return True
 
     def _read_chunk(self) -> bool:
         """Add the next chunk to the buffer, and return whether there was one."""
+        self.flush()
         chunk = next(self._chunks, b"")
         self._buffer = self._buffer[self._position :] + chunk
         self._position = 0

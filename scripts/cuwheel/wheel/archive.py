@@ -20,7 +20,8 @@ from cuwheel.wheel import zip_directory
 
 _MIB = 1 << 20
 _CHUNK_SIZE = _MIB
-_INFLATED_CHUNK_SIZE = 1 << 18  # of compressed bytes. What more would inflate to does not stay in the CPU's cache.
+# Of compressed bytes. Larger chunks cost page faults, and smaller ones more waits for the GIL.
+_INFLATED_CHUNK_SIZE = 1 << 19
 _HEAD_CHUNK_SIZE = 1024
 _HELD_BUFFER_SIZE = 1 << 16  # it holds dozens of small members
 _HUGE_MEMBER_SIZE = 512 * _MIB  # a larger member is the bottleneck, so it is inflated in a separate thread
@@ -116,9 +117,11 @@ class Archive:
         remaining = end - start
         with self._open() as stream:
             offset = self._find_data(stream, member) + start
+            stream.seek(offset)
             while remaining:
                 raise_if_interrupted()
-                stream.seek(offset)  # another member may have been read from a held stream meanwhile
+                if self._held_stream:  # another member may have been read from it meanwhile
+                    stream.seek(offset)
                 chunk = stream.read(min(remaining, chunk_size))
                 if not chunk:
                     raise self.damage_error(member, "is cut short")
