@@ -81,6 +81,12 @@ def no_mirror(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_compiler_cache():
+    """Keep the builds of fixtures that several tests share from passing on what an earlier run has compiled."""
+    os.environ["CUWHEEL_NO_COMPILER_CACHE"] = "1"
+
+
 @pytest.fixture(autouse=True)
 def _no_settings(monkeypatch, tmp_path, no_mirror):
     """Hide the developer's settings: change to an empty folder, and remove CUWHEEL_* but CUWHEEL_CACHE_DIR."""

@@ -80,6 +80,7 @@ def test_every_step_is_reported(report, shipped):
 
     statuses = {step["name"]: step["status"] for step in report["steps"]}
 
+    assert statuses.pop("ccache") == "skipped"
     assert statuses == dict.fromkeys(CPU_STEPS, "passed") | dict.fromkeys(GPU_STEPS, gpu_status)
     assert report["toolkit"]["version"].startswith("12.8.")
     assert report["toolkit"]["source"] == "conda"

@@ -89,9 +89,17 @@ def _without_process_id(call: CompileCall, setup: ShimSetup) -> CompileCall:
     added = [Argument("--keep"), Argument(f"--keep-dir={TEMPORARY_FOLDER}")]
     # It is also in the private names of a source that exports nothing. Those must differ between the objects of a link.
     if setup.nvcc_takes_seed and not any("-frandom-seed" in word for word in call.words):
-        seed = zlib.crc32(os.fsencode(" ".join(call.words_without_outputs)))
-        added.append(Argument(f"--frandom-seed={seed}"))
+        added.append(Argument(f"--frandom-seed={_make_seed(call)}"))
     return CompileCall(call.compiler, [*call.arguments, *added])
+
+
+def _make_seed(call: CompileCall) -> int:
+    """Return a checksum of the command line and the source. Two folders may each have a source of the same name."""
+    seed = zlib.crc32(os.fsencode(" ".join(call.words_without_outputs)))
+    (source,) = call.values_of(SOURCE)
+    with contextlib.suppress(OSError), open(source, "rb") as stream:  # nvcc will report a missing file
+        seed = zlib.crc32(stream.read(), seed)
+    return seed
 
 
 def _run_ccache(call: CompileCall, key: str, setup: ShimSetup, env: Mapping[str, str]) -> _Finished:
