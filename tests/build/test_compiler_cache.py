@@ -236,6 +236,17 @@ def test_each_change_to_a_cuda_compile_misses(build, tmp_path):
     assert outcomes(folder) == {"first": "miss", "same": "hit"} | dict.fromkeys(changes, "miss")
 
 
+def test_a_header_that_is_linked_elsewhere_during_the_compile_does_not_keep_it_out(build, tmp_path, monkeypatch):
+    """uv does this to torch's headers whenever another job installs the same torch."""
+    files = {"a.c": '#include "a.h"', "a.h": "int a;", "build.sh": "$CC -c a.c"}
+    folder = demo_project(tmp_path / "demo", files=files)
+    script = f'#!/bin/sh\nsleep 0.2; ln a.h "link$$"\nexec {shutil.which("gcc")} "$@"\n'
+    write_script(tmp_path / "bin/linking-gcc", script)
+    monkeypatch.setenv("CC", str(tmp_path / "bin/linking-gcc"))
+
+    assert hits_and_misses(build(folder, "--cpu-only")) == (0, 1)
+
+
 def test_an_error_names_the_real_file(build, tmp_path):
     folder = demo_project(tmp_path / "demo", files={"a.c": "int x = ;", "build.sh": 'gcc -c "$PWD/a.c"'})
 

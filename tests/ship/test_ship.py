@@ -155,5 +155,5 @@ def test_a_failed_build_shows_the_compilers_error(cuwheel, tmp_path):
     toolkit_status, build_status, *later_statuses = [step["status"] for step in ran.json["steps"]]
     assert toolkit_status == "passed"
     assert build_status == "failed"
-    assert later_statuses == ["skipped"] * 11
+    assert later_statuses == ["skipped"] * 12
     assert not (tmp_path / "wheelhouse").exists()

@@ -114,6 +114,8 @@ def _run_ccache(call: CompileCall, key: str, setup: ShimSetup, env: Mapping[str,
         "CCACHE_DIR": setup.cache_folder,
         "CCACHE_MAXSIZE": "0",  # cuwheel trims the folder after the build
         "CCACHE_NOINODECACHE": "1",
+        # A header's ctime changes whenever uv links it into another environment. An edit shows in its mtime too.
+        "CCACHE_SLOPPINESS": "include_file_ctime",
         "CCACHE_STATSLOG": _CCACHE_LOG,
         "CCACHE_TEMPDIR": TEMPORARY_FOLDER,
     }
