@@ -19,11 +19,11 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
@@ -35,7 +35,7 @@ inputs:
   py3-none:
     description: "Tag the combined wheel py3-none, if no binary in it uses Python. Give true or false."
   first-wins:
-    description: "Patterns for the files that may differ, of which the first wheel's copy is taken. Give one on each line."
+    description: "Patterns for files that may differ between the wheels; the first wheel's copy is used. Give one on each line."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -31,21 +31,21 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
     description: "Use only find-links and the cache. Give true or false."
   torch-index-url:
-    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+    description: "A URL or a folder with the CUDA builds of torch that PyPI lacks. Default: PyTorch's index."
   repository:
     description: "The repository on GitHub that has the release. Default: GITHUB_REPOSITORY."
   base-url:
-    description: "The address of the folder in which the wheels lie, so that they are not copied, or none."
+    description: "Link to the wheels under this URL instead of copying them, or none to copy them."
   variants:
     description: "Also write each wheel as a variant of PEP 825, which an installer can choose by itself. Give true or false."
   # End of what scripts/generate.py writes.

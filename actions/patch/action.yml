@@ -21,45 +21,45 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
     description: "Use only find-links and the cache. Give true or false."
   constraint:
-    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+    description: "pip constraints files for the wheel's dependencies; they may include other files. Give one on each line."
   extra:
-    description: "Take the wheel as installed with these extras."
+    description: "The extras to install the wheel with."
   platform:
     description: "The platform to fetch a requirement or a toolkit for, such as manylinux_2_28_aarch64. Default: this machine."
   python-version:
     description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
   cuda:
-    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, that of the lock file or of torch, else 13.0."
   torch:
     description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
   torch-index-url:
-    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+    description: "A URL or a folder with the CUDA builds of torch that PyPI lacks. Default: PyTorch's index."
   bounds:
     description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
   preloader:
-    description: "Add Python code that loads the libraries which no search path can reach. Give true or false."
+    description: "Add a Python module that loads libraries by full path, where a search path is not enough. Give true or false."
   relax:
     description: "With bounds symbols, also widen the bounds that the wheel declares. Give true or false."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:
-    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+    description: "The GPUs to support, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   driver:
-    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+    description: "The oldest driver to support, as 535, 535.104.05 or a CUDA version such as 12.2."
   fail-on:
     description: "What makes the exit code 1: error, warning or never. Default: error."
   with:
-    description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
+    description: "A package that the wheel needs and does not require, such as torch. Give one on each line."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -43,17 +43,17 @@ inputs:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
   # scripts/generate.py writes what follows, from the table of options.
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
     description: "Use only find-links and the cache. Give true or false."
   torch-index-url:
-    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+    description: "A URL or a folder with the CUDA builds of torch that PyPI lacks. Default: PyTorch's index."
   # End of what scripts/generate.py writes.
 
 outputs:

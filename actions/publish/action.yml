@@ -32,11 +32,11 @@ inputs:
     description: The Python to run cuwheel with, 3.10 or later. Its path must hold no space. Without one, python3, or python on Windows.
   # scripts/generate.py writes what follows, from the table of options.
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
@@ -44,7 +44,7 @@ inputs:
   repository:
     description: "The repository on GitHub that has the release. Default: GITHUB_REPOSITORY."
   any-version:
-    description: "Publish wheels of another version than the tag names. Give true or false."
+    description: "Publish wheels even if their version does not match the tag. Give true or false."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -27,11 +27,11 @@ inputs:
     description: Has no meaning here.
   # scripts/generate.py writes what follows, from the table of options.
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
@@ -41,9 +41,9 @@ inputs:
   source:
     description: "auto, or a list of the sources pypi, conda, redist and local. Default: auto."
   mirror:
-    description: "For redist: an address or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
+    description: "For redist: a URL or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
   conda-channel:
-    description: "An address or a folder that mirrors conda-forge. Default: conda-forge."
+    description: "A URL or a folder that mirrors conda-forge. Default: conda-forge."
   local:
     description: "For local: toolkits, environments or folders of archives. Give one on each line. Default: the usual places."
   lock:

@@ -18,29 +18,29 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
     description: "Use only find-links and the cache. Give true or false."
   constraint:
-    description: "pip constraints files for the wheel's dependencies, with those that they name. Give one on each line."
+    description: "pip constraints files for the wheel's dependencies; they may include other files. Give one on each line."
   extra:
-    description: "Take the wheel as installed with these extras."
+    description: "The extras to install the wheel with."
   cuda:
-    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, that of the lock file or of torch, else 13.0."
   components:
-    description: "Toolkit components besides the compiler, such as cublas,cufft. Default: for a build, those that the sources name."
+    description: "Toolkit components besides the compiler, such as cublas,cufft. Default: for a build, those that its source files use."
   source:
     description: "auto, or a list of the sources pypi, conda, redist and local. Default: auto."
   mirror:
-    description: "For redist: an address or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
+    description: "For redist: a URL or a folder with NVIDIA's archives and their manifests. Default: NVIDIA's server."
   conda-channel:
-    description: "An address or a folder that mirrors conda-forge. Default: conda-forge."
+    description: "A URL or a folder that mirrors conda-forge. Default: conda-forge."
   local:
     description: "For local: toolkits, environments or folders of archives. Give one on each line. Default: the usual places."
   lock:
@@ -50,17 +50,17 @@ inputs:
   host-compiler:
     description: "auto, system, conda, the path of a C++ compiler or, on Windows, an MSVC version. Default: auto."
   manylinux:
-    description: "The glibc to build against and to promise, such as 2_28; no effect on Windows."
+    description: "The oldest glibc to support, such as 2_28; no effect on Windows."
   config-setting:
     description: "Settings for the build backend, as KEY=VALUE. Give one on each line."
   build-constraint:
     description: "pip constraints files for the build's requirements. Give one on each line."
   no-build-isolation:
-    description: "Build with the packages that the Python has. Give true or false."
+    description: "Build with the packages that are installed already. Give true or false."
   torch:
     description: "The torch that the wheel is built against: 2.9, 2.9.1 or latest. Default: for a build, what the project needs."
   torch-index-url:
-    description: "An address or a folder with torch's builds for each CUDA, for one that PyPI lacks. Default: PyTorch's index."
+    description: "A URL or a folder with the CUDA builds of torch that PyPI lacks. Default: PyTorch's index."
   build-requires:
     description: "More packages for the build. Give one on each line."
   build-environment:
@@ -70,31 +70,31 @@ inputs:
   jobs:
     description: "How many compilers to run at once. Default: what the cores and the memory allow."
   force-arch:
-    description: "Let arch overrule the architectures that the build itself names. Give true or false."
+    description: "Let arch override the architectures in the project's build files. Give true or false."
   cpu-only:
-    description: "The wheel is built without CUDA. Give true or false."
+    description: "Build or test a wheel that does not use CUDA. Give true or false."
   label:
     description: "The wheel's local version, such as cu{cuda_nodot}torch{torch}."
   name-suffix:
     description: "What to add to the package's name, such as cu{cuda_major}."
   no-compiler-cache:
-    description: "Compile everything anew, and store nothing. Give true or false."
+    description: "Neither use nor fill the compiler cache. Give true or false."
   compiler-cache-size:
-    description: "The size that the compiler cache keeps to, such as 20G or none. Default: 5G."
+    description: "The size limit of the compiler cache, such as 20G or none. Default: 5G."
   keep-paths:
-    description: "Let the compilers see and record this machine's paths, and so use no compiler cache. Give true or false."
+    description: "Keep this machine's paths in the binaries, which turns the compiler cache off. Give true or false."
   build-timeout:
-    description: "The seconds after which the build is stopped, for a later run to carry on. Default: no limit."
+    description: "Stop the build after this many seconds, so that a later run can continue it. Default: no limit."
   majors:
-    description: "The CUDA majors that the wheel must run with, such as 12,13. Default: all that are safe."
+    description: "The CUDA major versions that the wheel must run with, such as 12,13. Default: all that are compatible."
   default-major:
-    description: "The major whose packages stay required without an extra: 12, build or none."
+    description: "The CUDA major whose libraries a plain install brings: 12, build or none."
   wrap-only:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
   collapse:
-    description: "Keep the fewest builds for CUDA versions that arch and driver allow. Give true or false."
+    description: "Of a library's builds for several CUDA versions, keep the fewest that are needed. Give true or false."
   aliases:
-    description: "The CUDA releases whose file names each build gets too, such as 12.6,13.0."
+    description: "Also give each library the file names for these CUDA releases, such as 12.6,13.0."
   slim:
     description: "Make the device code smaller, as far as arch and driver allow. Give true or false."
   slim-level:
@@ -106,21 +106,21 @@ inputs:
   bounds:
     description: "The lowest versions to require: build for the build's CUDA, or symbols for the oldest with every symbol. Default: build."
   preloader:
-    description: "Add Python code that loads the libraries which no search path can reach. Give true or false."
+    description: "Add a Python module that loads libraries by full path, where a search path is not enough. Give true or false."
   relax:
     description: "With bounds symbols, also widen the bounds that the wheel declares. Give true or false."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:
-    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+    description: "The GPUs to support, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   driver:
-    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+    description: "The oldest driver to support, as 535, 535.104.05 or a CUDA version such as 12.2."
   fail-on:
     description: "What makes the exit code 1: error, warning or never. Default: error."
   no-lowest:
-    description: "Skip what downloads old releases: check's search for the lowest working versions, its older releases of torch, and smoke's import at the lowest. Give true or false."
+    description: "Skip the steps that download old releases: check's search for the lowest working versions, its tests with older torch, and smoke's import with the lowest versions. Give true or false."
   with:
-    description: "A package that the wheel's users install beside it, as a plugin's host. Give one on each line."
+    description: "A package that the wheel needs and does not require, such as torch. Give one on each line."
   max-wheel-size:
     description: "The size above which a wheel is an error, such as 100MiB or none. Default: a warning near PyPI's limit."
   require-gpu:
@@ -130,7 +130,7 @@ inputs:
   test-requires:
     description: "Packages that the test command needs. Give one on each line."
   no-old-cuda:
-    description: "Skip the import with an old CUDA on the search path, which downloads one. Give true or false."
+    description: "Skip the import with an old CUDA on the search path, and its download. Give true or false."
   import-timeout:
     description: "The seconds that an import may take. Default: 300."
   test-timeout:
@@ -138,7 +138,7 @@ inputs:
   jit-seconds:
     description: "The seconds to spend compiling PTX, on each model of GPU. Default: 60."
   junit:
-    description: "A file to write the report to as well, as JUnit XML."
+    description: "Also write the report to this file, as JUnit XML."
   cpu-tests:
     description: "Run the tests on a machine without a GPU too, as is always done with cpu-only. Give true or false."
   # End of what scripts/generate.py writes.

@@ -19,11 +19,11 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
@@ -41,9 +41,9 @@ inputs:
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:
-    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+    description: "The GPUs to support, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   driver:
-    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+    description: "The oldest driver to support, as 535, 535.104.05 or a CUDA version such as 12.2."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -19,11 +19,11 @@ inputs:
   output:
     description: "The folder for the wheel, or for the index. Default: wheelhouse."
   max-size:
-    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action keeps to it. Default: 50G, for toolkit prune 10G."
+    description: "The size to prune the cache to, such as 20G or none; on a self-hosted runner, each action prunes to it. Default: 50G, for toolkit prune 10G."
   index-url:
     description: "The package index. Default: pip's or uv's."
   extra-index-url:
-    description: "More package indexes, which are asked first."
+    description: "More package indexes, which are searched first."
   find-links:
     description: "Folders or pages of wheels. Give one on each line."
   no-index:
@@ -33,23 +33,23 @@ inputs:
   python-version:
     description: "The Python to fetch a requirement and resolve dependencies for, such as 3.12. Default: this Python."
   cuda:
-    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, the lock's or torch's, else 13.0."
+    description: "The CUDA version that the wheel is built with, such as 12.6, 13.0.2 or latest. Default: for a build, that of the lock file or of torch, else 13.0."
   majors:
-    description: "The CUDA majors that the wheel must run with, such as 12,13. Default: all that are safe."
+    description: "The CUDA major versions that the wheel must run with, such as 12,13. Default: all that are compatible."
   default-major:
-    description: "The major whose packages stay required without an extra: 12, build or none."
+    description: "The CUDA major whose libraries a plain install brings: 12, build or none."
   wrap-only:
     description: "Patterns for the binaries to wrap, by path or by name. Give one on each line. Default: all."
   collapse:
-    description: "Keep the fewest builds for CUDA versions that arch and driver allow. Give true or false."
+    description: "Of a library's builds for several CUDA versions, keep the fewest that are needed. Give true or false."
   aliases:
-    description: "The CUDA releases whose file names each build gets too, such as 12.6,13.0."
+    description: "Also give each library the file names for these CUDA releases, such as 12.6,13.0."
   drop-signature:
     description: "Edit a signed Windows binary, which loses its signature. Give true or false."
   arch:
-    description: "The GPUs to serve, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
+    description: "The GPUs to support, as sm_80, 80, 8.0, 8.0+PTX, sm_90a or all-major."
   driver:
-    description: "The oldest driver that the wheel promises: 535, 535.104.05, or its CUDA, 12.2."
+    description: "The oldest driver to support, as 535, 535.104.05 or a CUDA version such as 12.2."
   # End of what scripts/generate.py writes.
 
 outputs:

@@ -63,26 +63,26 @@ class Arguments:
         default=None, metavar="PATH",
     )
     add_needed: Sequence[str] = option(
-        EXPLICIT_EDITS, kinds.LINES, "need one more library; on Windows also as `NAME.dll!FUNCTION`",
+        EXPLICIT_EDITS, kinds.LINES, "link one more library; on Windows also as `NAME.dll!FUNCTION`",
         metavar="NAME",
     )
     remove_needed: Sequence[str] = option(
-        EXPLICIT_EDITS, kinds.LINES, "stop needing a library",
+        EXPLICIT_EDITS, kinds.LINES, "remove the link to a library",
         metavar="NAME",
     )
     replace_needed: Sequence[Sequence[str]] = option(
-        EXPLICIT_EDITS, kinds.LINES, "need NEW instead of OLD",
+        EXPLICIT_EDITS, kinds.LINES, "link NEW instead of OLD",
         metavar=("OLD", "NEW"),
     )
     clear_execstack: bool = option(
         EXPLICIT_EDITS, kinds.SWITCH, "stop asking for an executable stack",
     )
     binary: Sequence[str] = option(
-        EXPLICIT_EDITS, kinds.LINES, "limit explicit edits to the members whose path or name matches",
+        EXPLICIT_EDITS, kinds.LINES, "limit explicit edits to the binaries whose path or name matches",
         metavar="PATTERN",
     )
     against: str = option(
-        CHECK, kinds.TEXT, "report the GPUs, drivers and CUDA versions lost since this older wheel, and the growth",
+        CHECK, kinds.TEXT, "report the GPUs, drivers and CUDA versions lost since this wheel, and the size change",
         metavar="OLD_WHEEL", commands={Command.CHECK},
     )
     python: str = option(
@@ -95,7 +95,7 @@ class Arguments:
     )
     with_cuda: str = option(
         SMOKE, kinds.TEXT,
-        "test with NVIDIA's packages held to this CUDA release; the step `with-cuda` fails if another's are loaded",
+        "test with NVIDIA's packages from this CUDA release, and fail if the libraries of another are loaded",
         metavar="V", commands=_TEST_ONE_CELL,
     )
     section: str = option(
@@ -109,23 +109,23 @@ class Arguments:
         MATRIX, kinds.SWITCH, "plan a sweep of published wheels, with nothing to build",
     )
     only_os: str = option(
-        MATRIX, kinds.TEXT, "take these systems instead of the file's",
+        MATRIX, kinds.TEXT, "use these systems instead of the matrix file's",
         metavar="LIST",
     )
     only_cuda: str = option(
-        MATRIX, kinds.TEXT, "take these CUDA versions instead of the file's",
+        MATRIX, kinds.TEXT, "use these CUDA versions instead of the matrix file's",
         metavar="LIST",
     )
     only_python: str = option(
-        MATRIX, kinds.TEXT, "take these Pythons instead of the file's",
+        MATRIX, kinds.TEXT, "use these Pythons instead of the matrix file's",
         metavar="LIST",
     )
     only_torch: str = option(
-        MATRIX, kinds.TEXT, "take these torch versions instead of the file's",
+        MATRIX, kinds.TEXT, "use these torch versions instead of the matrix file's",
         metavar="LIST",
     )
     keep_names: bool = option(
-        MATRIX, kinds.SWITCH, "give no labels to wheels that differ only in their CUDA version, unless the file asks",
+        MATRIX, kinds.SWITCH, "add no local version to wheels that differ only in CUDA, unless the matrix file asks",
         manual="matrix.md#labels",
     )
     missing_from: str = option(
@@ -141,11 +141,11 @@ class Arguments:
         default_text="pyproject.toml's", metavar="V",
     )
     state: str = option(
-        MATRIX, kinds.TEXT, "the file that holds what the last sweep found, and gets what this one finds",
+        MATRIX, kinds.TEXT, "the file in which a sweep keeps its results for the next one",
         metavar="FILE", manual="sweep.md#the-state", commands={Command.SWEEP, Command.REPORT},
     )
     cell: str = option(
-        MATRIX, kinds.TEXT, "the matrix's cell that this sweep is for, if several cells share one state file",
+        MATRIX, kinds.TEXT, "a name for this sweep's entries, if several sweeps share one state file",
         metavar="NAME", commands={Command.SWEEP},
     )
     smoke: bool | None = option(
@@ -162,7 +162,7 @@ class Arguments:
     )
     uses: str = option(
         MATRIX, kinds.TEXT, "the repository and the commit that the workflows take cuwheel's actions from",
-        default_text="what they have, or else where this cuwheel came from", metavar="OWNER/REPO@REF",
+        default_text="the one that they use now, else this cuwheel's", metavar="OWNER/REPO@REF",
         manual="init.md#which-cuwheel", commands={Command.INIT},
     )
     check: bool = option(
@@ -171,11 +171,11 @@ class Arguments:
     )
     publish_to: Sequence[str] = option(
         MATRIX, kinds.WORDS,
-        "also write a release workflow, for some of `releases`, `pages` and `pypi`; `none` undoes it",
+        "also write a release workflow that publishes to any of `releases`, `pages` and `pypi`; `none` undoes it",
         metavar="LIST", manual="publish.md#setting-it-up", commands={Command.INIT},
     )
     no_sweep: bool = option(
-        MATRIX, kinds.SWITCH, "leave out the workflow that sweeps",
+        MATRIX, kinds.SWITCH, "leave out the workflow that retests wheels with new dependencies",
         commands={Command.INIT},
     )
     reports: Sequence[str] = option(
@@ -183,17 +183,17 @@ class Arguments:
         metavar="PATH", manual="publish.md#which-wheels-passed", commands={Command.PUBLISH, Command.INDEX},
     )
     untested: bool = option(
-        PUBLISH, kinds.SWITCH, "publish wheels though no report shows that they passed",
+        PUBLISH, kinds.SWITCH, "publish wheels even if no report shows that they passed",
     )
     skip_failed: bool = option(
         PUBLISH, kinds.SWITCH, "publish the wheels that passed, even if others did not",
     )
     from_release: Sequence[str] = option(
-        INDEX, kinds.WORDS, "also list the wheels of the GitHub Release with this tag, where they lie",
+        INDEX, kinds.WORDS, "also link to the wheels of the GitHub Release with this tag",
         metavar="TAG", manual="package-index.md#wheels-in-a-github-release",
     )
     replace: bool = option(
-        INDEX, kinds.SWITCH, "let a wheel take the place of a listed one that has its name and other bytes",
+        INDEX, kinds.SWITCH, "replace a listed wheel that has the same name and different content",
         manual="package-index.md#adding-to-an-index",
     )
     yank: Sequence[str] = option(

@@ -42,10 +42,10 @@ _PROJECT = Operand(
     "PROJECT", "a folder with a pyproject.toml or setup.py, an sdist, or a requirement such as pycuda==2026.1"
 )
 # For the commands that are two words.
-_GROUP_PURPOSES = {"toolkit": "install and manage CUDA toolkits", "cache": "measure and bound cuwheel's cache"}
+_GROUP_PURPOSES = {"toolkit": "install and manage CUDA toolkits", "cache": "show and limit the size of cuwheel's cache"}
 
 USAGES = {
-    Command.SHIP: Usage("run the whole pipeline: toolkit, build, wrap, patch, check and smoke", _PROJECT),
+    Command.SHIP: Usage("install CUDA, then build, repair, check and test a project's wheel", _PROJECT),
     Command.TOOLKIT_INSTALL: Usage(
         "install a CUDA toolkit into the cache", Operand("V", f"{_CUDA_VERSIONS}; not needed with --lock", "?")
     ),
@@ -54,27 +54,27 @@ USAGES = {
     ),
     Command.TOOLKIT_LOCK: Usage("record a toolkit's exact files and hashes", Operand("V", _CUDA_VERSIONS)),
     Command.TOOLKIT_ENV: Usage(
-        "print the variables that lead a shell to a toolkit, installing it if need be",
+        "print the shell commands that activate a toolkit, and install it if needed",
         Operand("V", _CUDA_VERSIONS, "?"),
     ),
-    Command.TOOLKIT_PRUNE: Usage("remove the toolkits that were used longest ago"),
+    Command.TOOLKIT_PRUNE: Usage("remove the least recently used toolkits"),
     Command.CACHE_INFO: Usage("say where the cache is, and what takes its space"),
-    Command.CACHE_PRUNE: Usage("remove what was used longest ago, until the cache fits a size"),
+    Command.CACHE_PRUNE: Usage("remove the least recently used entries, until the cache fits a size"),
     Command.BUILD: Usage("build a project's wheel with a chosen CUDA", _PROJECT),
     Command.REPAIR: Usage(
         "vendor, tag, wrap, patch and check a wheel that was built elsewhere",
         Operand("WHEEL", "a file, a folder or a glob", "+"),
     ),
-    Command.WRAP: Usage("make a wheel open CUDA's libraries at the first call, in any safe major", _WHEELS),
-    Command.SLIM: Usage("compress a wheel's device code better, and drop what the promised GPUs never use", _WHEELS),
-    Command.COMBINE: Usage("join the builds of one release, as for the CPU and each CUDA, into one wheel", _WHEELS),
+    Command.WRAP: Usage("make one build of a wheel work with several CUDA major versions", _WHEELS),
+    Command.SLIM: Usage("shrink a wheel by compressing its GPU code and dropping unneeded architectures", _WHEELS),
+    Command.COMBINE: Usage("merge builds of one release, such as for the CPU and CUDA, into one wheel", _WHEELS),
     Command.PATCH: Usage(
-        "fix what check finds, or make explicit edits",
+        "fix the faults that check finds, or edit a binary's links and search path",
         Operand("WHEEL", f"{_WHEEL_FORMS}; for explicit edits, also a bare ELF or PE file", "+"),
     ),
     Command.CHECK: Usage("predict where a wheel will and will not load", _WHEELS),
     Command.SMOKE: Usage(
-        "install a wheel in a new environment, import it, load its kernels and try its libraries",
+        "install a wheel in a new environment, import it, load its kernels and test its libraries",
         Operand("WHEEL", f"{_WHEEL_FORMS}; with --python, also an installed package", "+"),
     ),
     Command.DOCTOR: Usage(
@@ -86,13 +86,13 @@ USAGES = {
         Operand("FOLDER", "the project, or the top of its repository (default: the current folder)", "?"),
     ),
     Command.PLAN: Usage(
-        "work out the jobs that build and test a matrix of systems, CUDA versions and Pythons",
+        "list the CI jobs that build and test a matrix of systems, CUDA versions and Pythons",
         Operand("FILE", "the matrix file (default: .github/cuwheel.yml)", "?"),
     ),
-    Command.SWEEP: Usage("try wheels with today's newest dependencies, and name the release that broke one", _WHEELS),
+    Command.SWEEP: Usage("check wheels with the newest dependencies, and name any release that broke one", _WHEELS),
     Command.REPORT: Usage(
-        "merge the reports of a matrix's jobs, and judge every cell",
-        Operand("FOLDER", "it holds plan.json, and ID.json for each job"),
+        "merge the reports of a matrix's jobs, and say which combinations passed",
+        Operand("FOLDER", "a folder with plan.json, and an ID.json for each job"),
     ),
     Command.PUBLISH: Usage(
         "upload the wheels that passed their tests to a GitHub Release",

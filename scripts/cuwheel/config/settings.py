@@ -71,7 +71,7 @@ class Settings:
         default=Format.TEXT, metavar="FORMAT", is_per_run=True,
     )
     cache_dir: str = option(
-        GENERAL, kinds.TEXT, "where toolkits, downloads and facts are kept",
+        GENERAL, kinds.TEXT, "the folder of cuwheel's cache, which holds toolkits and downloads",
         metavar="DIR", manual="cache.md", is_path=True, is_destination=True, is_per_run=True,
     )
     output: str = option(
@@ -84,7 +84,7 @@ class Settings:
         default_text="pip's or uv's", metavar="URL", is_address=True, is_per_run=True,
     )
     extra_index_url: tuple[str, ...] = option(
-        PACKAGES, kinds.WORDS, "more package indexes, which are asked first",
+        PACKAGES, kinds.WORDS, "more package indexes, which are searched first",
         metavar="URL", is_address=True, is_per_run=True,
     )
     find_links: tuple[str, ...] = option(
@@ -96,11 +96,11 @@ class Settings:
         is_per_run=True,
     )
     constraint: tuple[str, ...] = option(
-        PACKAGES, kinds.LINES, "pip constraints files for the wheel's dependencies, with those that they name",
+        PACKAGES, kinds.LINES, "pip constraints files for the wheel's dependencies; they may include other files",
         metavar="FILE", alias="-c", commands=sections.RESOLVE_DEPENDENCIES, is_path=True,
     )
     extra: tuple[str, ...] = option(
-        PACKAGES, kinds.WORDS, "take the wheel as installed with these extras",
+        PACKAGES, kinds.WORDS, "the extras to install the wheel with",
         metavar="NAME", commands=sections.RESOLVE_DEPENDENCIES | {Command.DOCTOR},
     )
     platform: str = option(
@@ -114,12 +114,12 @@ class Settings:
     )
     cuda: str = option(
         TOOLKIT, kinds.TEXT, "the CUDA version that the wheel is built with, such as `12.6`, `13.0.2` or `latest`",
-        default_text=f"for a build, the lock's or torch's, else `{DEFAULT_CUDA}`", metavar="V",
+        default_text=f"for a build, that of the lock file or of torch, else `{DEFAULT_CUDA}`", metavar="V",
         commands=sections.USE_TORCH | {Command.WRAP}, is_per_run=True,
     )
     components: tuple[str, ...] = option(
         TOOLKIT, kinds.WORDS, "toolkit components besides the compiler, such as `cublas,cufft`",
-        default_text="for a build, those that the sources name", metavar="A,B", manual="toolkit.md#components",
+        default_text="for a build, those that its source files use", metavar="A,B", manual="toolkit.md#components",
         commands=sections.INSTALL_A_TOOLKIT,
     )
     source: str = option(
@@ -127,11 +127,11 @@ class Settings:
         default="auto", metavar="LIST", manual="toolkit.md#sources", is_per_run=True,
     )
     mirror: str = option(
-        TOOLKIT, kinds.TEXT, "for `redist`: an address or a folder with NVIDIA's archives and their manifests",
+        TOOLKIT, kinds.TEXT, "for `redist`: a URL or a folder with NVIDIA's archives and their manifests",
         default_text="NVIDIA's server", metavar="URL_OR_DIR", is_path=True, is_address=True, is_per_run=True,
     )
     conda_channel: str = option(
-        TOOLKIT, kinds.TEXT, "an address or a folder that mirrors conda-forge",
+        TOOLKIT, kinds.TEXT, "a URL or a folder that mirrors conda-forge",
         default_text="conda-forge", metavar="URL_OR_DIR", may_be_path=True, is_address=True, is_per_run=True,
     )
     local: tuple[str, ...] = option(
@@ -157,7 +157,7 @@ class Settings:
         default="auto", metavar="WHICH", manual="ship.md#the-host-compiler", may_be_path=True,
     )
     manylinux: str = option(
-        BUILD, kinds.TEXT, "the glibc to build against and to promise, such as `2_28`; no effect on Windows",
+        BUILD, kinds.TEXT, "the oldest glibc to support, such as `2_28`; no effect on Windows",
         metavar="LEVEL", commands=sections.BUILDERS | {Command.REPAIR},
     )
     config_setting: tuple[str, ...] = option(
@@ -169,15 +169,15 @@ class Settings:
         metavar="FILE", is_path=True,
     )
     no_build_isolation: bool = option(
-        BUILD, kinds.SWITCH, "build with the packages that the Python has",
+        BUILD, kinds.SWITCH, "build with the packages that are installed already",
         is_per_run=True,
     )
     majors: tuple[str, ...] = option(
-        WRAP, kinds.WORDS, "the CUDA majors that the wheel must run with, such as `12,13`",
-        default_text="all that are safe", metavar="LIST", manual="wrap.md#the-verdict",
+        WRAP, kinds.WORDS, "the CUDA major versions that the wheel must run with, such as `12,13`",
+        default_text="all that are compatible", metavar="LIST", manual="wrap.md#the-verdict",
     )
     default_major: str = option(
-        WRAP, kinds.TEXT, "the major whose packages stay required without an extra: `12`, `build` or `none`",
+        WRAP, kinds.TEXT, "the CUDA major whose libraries a plain install brings: `12`, `build` or `none`",
         metavar="N", manual="wrap.md#requirements",
     )
     wrap_only: tuple[str, ...] = option(
@@ -185,11 +185,11 @@ class Settings:
         default_text="all", metavar="PATTERN",
     )
     arch: tuple[str, ...] = option(
-        CHECK, kinds.WORDS, "the GPUs to serve, as `sm_80`, `80`, `8.0`, `8.0+PTX`, `sm_90a` or `all-major`",
+        CHECK, kinds.WORDS, "the GPUs to support, as `sm_80`, `80`, `8.0`, `8.0+PTX`, `sm_90a` or `all-major`",
         metavar="LIST", commands=sections.CHECK_WHEELS | {Command.BUILD, Command.WRAP, Command.SLIM},
     )
     driver: str = option(
-        CHECK, kinds.TEXT, "the oldest driver that the wheel promises: `535`, `535.104.05`, or its CUDA, `12.2`",
+        CHECK, kinds.TEXT, "the oldest driver to support, as `535`, `535.104.05` or a CUDA version such as `12.2`",
         metavar="V", commands=sections.CHECK_WHEELS | {Command.WRAP, Command.SLIM},
     )
     fail_on: FailOn = option(
@@ -198,8 +198,8 @@ class Settings:
     )
     no_lowest: bool = option(
         CHECK, kinds.SWITCH,
-        "skip what downloads old releases: check's search for the lowest working versions, its older releases of torch,"
-        " and smoke's import at the lowest",
+        "skip the steps that download old releases: check's search for the lowest working versions, its tests with"
+        " older torch, and smoke's import with the lowest versions",
         commands={Command.SHIP, Command.REPAIR, Command.CHECK, Command.SMOKE},
     )
     import_first: tuple[str, ...] = option(
@@ -216,7 +216,7 @@ class Settings:
     )
     ignore: tuple[Ignore, ...] = option(
         CHECK, None, "findings to silence, each with a `rule`, a `reason` and perhaps a `binary` pattern",
-        default=(), commands=(), manual="check.md#how-python-code-is-read",
+        default=(), commands=(), manual="check.md#silencing-a-finding",
     )
     bounds: Bounds = option(
         PATCH, kinds.one_of(Bounds),
@@ -224,7 +224,7 @@ class Settings:
         default=Bounds.BUILD, metavar="KIND", manual="patch.md#bounds",
     )
     preloader: bool = option(
-        PATCH, kinds.SWITCH, "add Python code that loads the libraries which no search path can reach",
+        PATCH, kinds.SWITCH, "add a Python module that loads libraries by full path, where a search path is not enough",
         manual="patch.md#the-preloader",
     )
     relax: bool = option(
@@ -246,7 +246,7 @@ class Settings:
         metavar="REQUIREMENT",
     )
     no_old_cuda: bool = option(
-        SMOKE, kinds.SWITCH, "skip the import with an old CUDA on the search path, which downloads one",
+        SMOKE, kinds.SWITCH, "skip the import with an old CUDA on the search path, and its download",
     )
     import_timeout: int = option(
         SMOKE, kinds.TIMEOUT, "the seconds that an import may take",
@@ -261,7 +261,7 @@ class Settings:
         default=60, metavar="SECONDS",
     )
     junit: str = option(
-        SMOKE, kinds.TEXT, "a file to write the report to as well, as JUnit XML",
+        SMOKE, kinds.TEXT, "also write the report to this file, as JUnit XML",
         metavar="FILE", is_path=True, is_destination=True, is_per_run=True,
     )
     torch: str = option(
@@ -270,7 +270,7 @@ class Settings:
         commands=sections.USE_TORCH, is_per_run=True,
     )
     torch_index_url: str = option(
-        BUILD, kinds.TEXT, "an address or a folder with torch's builds for each CUDA, for one that PyPI lacks",
+        BUILD, kinds.TEXT, "a URL or a folder with the CUDA builds of torch that PyPI lacks",
         default=TORCH_INDEX_URL, default_text="PyTorch's index", metavar="URL_OR_DIR",
         commands=sections.USE_TORCH | {Command.PLAN, Command.INDEX},
         is_path=True, is_address=True, is_per_run=True,
@@ -292,11 +292,11 @@ class Settings:
         default_text="what the cores and the memory allow", metavar="N",
     )
     force_arch: bool = option(
-        BUILD, kinds.SWITCH, "let `--arch` overrule the architectures that the build itself names",
+        BUILD, kinds.SWITCH, "let `--arch` override the architectures in the project's build files",
         manual="ship.md#architectures",
     )
     cpu_only: bool = option(
-        BUILD, kinds.SWITCH, "the wheel is built without CUDA",
+        BUILD, kinds.SWITCH, "build or test a wheel that does not use CUDA",
         commands=sections.BUILDERS | sections.TEST_WHEELS, is_per_run=True,
     )
     label: str = option(
@@ -316,12 +316,12 @@ class Settings:
     )
     max_size: str = option(
         GENERAL, kinds.SIZE,
-        "the size to prune the cache to, such as `20G` or `none`; on a self-hosted runner, each action keeps to it",
+        "the size to prune the cache to, such as `20G` or `none`; on a self-hosted runner, each action prunes to it",
         default_text="`50G`, for `toolkit prune` `10G`", metavar="SIZE", manual="cache.md#pruning",
         commands=sections.PRUNE_OR_MEASURE, is_per_run=True,
     )
     with_: tuple[str, ...] = option(
-        CHECK, kinds.REQUIREMENTS, "a package that the wheel's users install beside it, as a plugin's host",
+        CHECK, kinds.REQUIREMENTS, "a package that the wheel needs and does not require, such as torch",
         metavar="REQ", manual="check.md#frameworks-and-hosts",
         commands={Command.SHIP, Command.REPAIR, Command.PATCH, Command.CHECK, Command.SMOKE, Command.SWEEP},
     )
@@ -347,7 +347,7 @@ class Settings:
         metavar="DIR", is_path=True, is_destination=True, is_per_run=True,
     )
     base_url: str = option(
-        INDEX, kinds.TEXT, "the address of the folder in which the wheels lie, so that they are not copied, or `none`",
+        INDEX, kinds.TEXT, "link to the wheels under this URL instead of copying them, or `none` to copy them",
         metavar="URL", manual="package-index.md#wheels-that-lie-elsewhere", is_address=True, is_per_run=True,
     )
     tag: str = option(
@@ -360,11 +360,11 @@ class Settings:
         commands={Command.PUBLISH, Command.INDEX},
     )
     collapse: bool = option(
-        WRAP, kinds.SWITCH, "keep the fewest builds for CUDA versions that `--arch` and `--driver` allow",
+        WRAP, kinds.SWITCH, "of a library's builds for several CUDA versions, keep the fewest that are needed",
         manual="wrap.md#collapsing",
     )
     aliases: tuple[str, ...] = option(
-        WRAP, kinds.WORDS, "the CUDA releases whose file names each build gets too, such as `12.6,13.0`",
+        WRAP, kinds.WORDS, "also give each library the file names for these CUDA releases, such as `12.6,13.0`",
         metavar="LIST", manual="wrap.md#aliases",
     )
     variants: bool = option(
@@ -376,35 +376,35 @@ class Settings:
         manual="combine.md#names-and-tags", is_per_run=True,
     )
     first_wins: tuple[str, ...] = option(
-        COMBINE, kinds.LINES, "patterns for the files that may differ, of which the first wheel's copy is taken",
+        COMBINE, kinds.LINES, "patterns for files that may differ between the wheels; the first wheel's copy is used",
         metavar="PATTERN", manual="combine.md#files", is_per_run=True,
     )
     rolling: bool = option(
-        sections.PUBLISH, kinds.SWITCH, "let a wheel replace a published one of its name, as in a nightly release",
+        sections.PUBLISH, kinds.SWITCH, "replace a published wheel of the same name, as in a nightly release",
         manual="publish.md#rolling-releases", is_per_run=True,
     )
     draft: bool = option(
-        sections.PUBLISH, kinds.SWITCH, "leave a release that is not yet published a draft",
+        sections.PUBLISH, kinds.SWITCH, "keep the GitHub Release as a draft, unless it is published already",
         is_per_run=True,
     )
     any_version: bool = option(
-        sections.PUBLISH, kinds.SWITCH, "publish wheels of another version than the tag names",
+        sections.PUBLISH, kinds.SWITCH, "publish wheels even if their version does not match the tag",
         manual="publish.md#the-tag-and-the-version", is_per_run=True,
     )
     no_compiler_cache: bool = option(
-        BUILD, kinds.SWITCH, "compile everything anew, and store nothing",
+        BUILD, kinds.SWITCH, "neither use nor fill the compiler cache",
         manual="cache.md#the-compiler-cache", is_per_run=True,
     )
     compiler_cache_size: str = option(
-        BUILD, kinds.SIZE, "the size that the compiler cache keeps to, such as `20G` or `none`",
+        BUILD, kinds.SIZE, "the size limit of the compiler cache, such as `20G` or `none`",
         default="5G", metavar="SIZE", manual="cache.md#the-compiler-cache", is_per_run=True,
     )
     keep_paths: bool = option(
-        BUILD, kinds.SWITCH, "let the compilers see and record this machine's paths, and so use no compiler cache",
+        BUILD, kinds.SWITCH, "keep this machine's paths in the binaries, which turns the compiler cache off",
         manual="ship.md#reproducibility", is_per_run=True,
     )
     build_timeout: int = option(
-        BUILD, kinds.SECONDS, "the seconds after which the build is stopped, for a later run to carry on",
+        BUILD, kinds.SECONDS, "stop the build after this many seconds, so that a later run can continue it",
         default=0, default_text="no limit", metavar="SECONDS", manual="ship.md#a-time-limit", is_per_run=True,
     )
     # fmt: on

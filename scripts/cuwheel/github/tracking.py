@@ -133,7 +133,7 @@ class _TrackingIssue:
         footer = []
         if bounds := [culprit.replace("==", "<") for culprit in sorted(self._culprits())]:
             footer.append(
-                f"Until it is mended, users can install with {markdown_syntax.escape(abbreviated(bounds, 10))}."
+                f"Until it is fixed, users can install with {markdown_syntax.escape(abbreviated(bounds, 10))}."
             )
         footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{link_to_run()}")
         only_problems = [replace(entry, cured=(), unknown="") for entry in self._broken]

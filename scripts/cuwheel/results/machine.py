@@ -56,7 +56,7 @@ class Runner:
 
     def __str__(self) -> str:
         if self.sick:
-            return f"sick: {self.problem}"
+            return f"faulty: {self.problem}"
         if not self.gpus:
             return f"no GPU: {self.problem}"
         versions = []

@@ -166,7 +166,7 @@ def _run_runner_step(settings: Settings, result: Result) -> Runner:
         runner = inspect_runner(settings.cache)
         result.runner = runner
         if runner.sick:
-            raise MachineError(f"the runner is sick: {runner.problem}")
+            raise MachineError(f"this machine is faulty: {runner.problem}")
         if not runner.gpus and settings.require_gpu:
             raise MachineError(f"a GPU is required, and {runner.problem}")
         step.reason = str(runner)

@@ -211,7 +211,7 @@ def _record_event(load: FatbinLoad, event: dict[str, Any], gpu: GpuFound) -> Non
 
 
 def _sick_runner(gpu: GpuFound, problem: str) -> MachineError:
-    return MachineError(f"the runner is sick: the {gpu.name} {problem}")
+    return MachineError(f"this machine is faulty: the {gpu.name} {problem}")
 
 
 def _explain_failures(binary: BinaryLoad) -> None:

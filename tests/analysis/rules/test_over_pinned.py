@@ -25,7 +25,7 @@ def test_a_bound_that_shuts_out_a_working_version_is_a_note(offline, links, tmp_
     (finding,) = offline("check", path).findings("over-pinned")
 
     assert finding["severity"] == "note"
-    assert f"shuts out {shut_out}" in finding["message"]
+    assert f"excludes {shut_out}" in finding["message"]
 
 
 def test_a_bound_that_allows_every_working_version_is_not_reported(offline, links, tmp_path):

@@ -8,7 +8,7 @@ from cuwheel.analysis.rule import Rule
 
 RULE = Rule(
     name="abi-mismatch",
-    summary="wrap was asked to span CUDA majors in which an import is gone or differs.",
+    summary="An imported function is missing or different in a CUDA major that wrap was asked to support.",
     explanation="""
         `wrap` reports this when `--majors` names a CUDA major in which an imported function is missing, is different,
         or is [not known to be the same](wrap.md#the-verdict). The message names the function and the difference.

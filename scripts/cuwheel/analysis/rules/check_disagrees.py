@@ -8,7 +8,7 @@ from cuwheel.analysis.rule import Rule
 
 RULE = Rule(
     name="check-disagrees",
-    summary="What happened is not what check's model predicts.",
+    summary="A real run went differently from what check predicts.",
     explanation="""
         In `smoke`, a real import, load or kernel did better or worse than `check` predicts, so you cannot rely on
         `check` for this wheel. Usually the wheel's Python code loads a library in a way that `check` cannot follow.

@@ -44,7 +44,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             )
             yield RULE.make_finding(importance.severity(file), message, FIX, binary=file.member)
         elif binary.unguarded_avx512 and not _asks_another_library(binary):
-            message = "On a CPU without AVX-512, it may die of SIGILL: it has such code, and never asks the CPU."
+            message = "On a CPU without AVX-512, it may die of SIGILL: it uses that without checking the CPU."
             # A library that auditwheel copied in is another project's, whose caller is likely to choose.
             is_built_here = importance.is_loaded_by_python(file) and not libraries.is_renamed(file.name)
             severity = Severity.WARNING if is_built_here else Severity.NOTE

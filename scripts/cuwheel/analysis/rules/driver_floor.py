@@ -49,7 +49,9 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             f"With driver {promised_driver}, CUDA fails to start: {reason},"
             f" which needs {releases.describe_driver(needed_driver)}."
         )
-        yield RULE.make_finding(severity, message, fix=f"{fix}, or promise driver {needed_driver}", binary=file.member)
+        yield RULE.make_finding(
+            severity, message, fix=f"{fix}, or raise --driver to {needed_driver}", binary=file.member
+        )
 
 
 def _oldest_driver_of_wheel(context: WheelContext) -> int:
@@ -73,13 +75,13 @@ def _report_functions(file: File, floors: dict[str, int], driver: int, is_promis
         f"With {which}, it does not load: undefined symbol {abbreviated(too_new)}."
         f" It needs {releases.describe_driver(needed_driver)}."
     )
-    fix = f"get them with cuGetProcAddress, with a fallback for older drivers, or promise driver {needed_driver}"
+    fix = f"get them with cuGetProcAddress and handle their absence, or raise --driver to {needed_driver}"
     return RULE.make_finding(severity, message, fix, binary=file.member)
 
 
 RULE = Rule(
     name="driver-floor",
-    summary="A binary needs a newer driver than promised.",
+    summary="A binary needs a newer driver than the wheel is meant to support.",
     explanation="""
         CUDA fails to start with an old driver. Device code needs driver 450 for CUDA 11, 525 for CUDA 12 and 580 for
         CUDA 13, and 550 if it is compressed with Zstandard. A binary that links the driver also needs one that has each

@@ -64,7 +64,7 @@ def _report_library(file: File, name: str, is_bundled: bool, severity: Severity)
     if is_bundled:
         message = f"It loads {name}, a second copy of the interpreter, whose state is never set up."
         severity = Severity.WARNING
-    fix = f"{PATCH}, which drops the need, or {_UNLINK}"
+    fix = f"{PATCH}, which removes the link, or {_UNLINK}"
     return RULE.make_finding(
         severity, message, fix, binary=file.member, library=name, auto_fixes=[DropNeed(file.member, name)]
     )

@@ -70,7 +70,7 @@ def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
         return
     message = (
         f"It opens {abbreviated(names)} through cuda-pathfinder, and no dependency has any of NVIDIA's libraries."
-        " That fails on a machine without a CUDA of its own."
+        " That fails on a machine with no CUDA installed."
     )
     fix = "depend on NVIDIA's packages"
     # The extras whose names have a CUDA major, such as `cu12`.

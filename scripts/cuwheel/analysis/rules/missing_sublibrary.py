@@ -92,7 +92,7 @@ def _uses_rpath_of_wheel(opener: LoadedBinary, site: Site) -> bool:
 
 RULE = Rule(
     name="missing-sublibrary",
-    summary="A library cannot find what it opens at run time.",
+    summary="One of NVIDIA's libraries cannot find another that it opens at run time.",
     explanation="""
         The import works, and the first call into one of NVIDIA's libraries fails. That library opens another by name at
         run time, and cannot find it: NVRTC opens its builtins, and cuDNN opens its engines and cuBLASLt. This often

@@ -57,7 +57,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
         f"{describe_failure(failure)}. That is CUDA {wanted_majors}'s, and the dependencies give CUDA {given_major}:"
         f" {name_release(other_copy, site)} has {other_copy.name}."
     )
-    fix = f"bound the dependencies so that they give CUDA {wanted_majors}, or build for the CUDA that they give"
+    fix = f"limit the dependencies to their releases for CUDA {wanted_majors}, or build for CUDA {given_major}"
     yield RULE.report_failure(failure, site, message, fix)
 
 

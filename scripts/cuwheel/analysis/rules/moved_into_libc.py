@@ -65,7 +65,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
         yield RULE.make_finding(
             severity,
             message,
-            fix=f"{PATCH}, which adds the need for {library}, or link with {flag}",
+            fix=f"{PATCH}, which adds a link to {library}, or link with {flag}",
             binary=own_binary.member,
             library=library,
             chain=chain_to(loaded, process.site),
@@ -92,7 +92,7 @@ def _supplies(binary: Binary, library: str, function: str) -> bool:
 
 RULE = Rule(
     name="moved-into-libc",
-    summary="A binary does not link the part of glibc that older systems have its functions in.",
+    summary="A binary does not link librt, libdl or libpthread, which it needs before glibc 2.34.",
     explanation="""
         The import fails with "undefined symbol" before glibc 2.34, as on RHEL 8 and Ubuntu 20.04. A binary calls a
         function such as `shm_open` without linking librt. glibc 2.34 moved the functions of librt, libdl, libpthread

@@ -56,7 +56,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     if wheel is site.root:
         yield _report(wheel, member, Severity.ERROR if failure.required else Severity.WARNING)
         return
-    message = f"{failure.fault.library} does not load: in {wheel.listing.name} it is a text, and not a library."
+    message = f"{failure.fault.library} does not load: in {wheel.listing.name} it is a text file, not a library."
     yield RULE.report_failure(
         failure, site, message, f"link the file that it names, or require another {wheel.listing.name}"
     )
@@ -103,7 +103,7 @@ def _leads_to_program(wheel: WheelFacts, member: str) -> bool:
 def _report(wheel: WheelFacts, member: str, severity: Severity) -> Finding:
     target = odd_files.resolve_link(member, wheel.texts, wheel.listing.files)
     if target is None:
-        message = 'Loading it fails with "file too short" or "invalid ELF header": it is a text, and not a library.'
+        message = 'Loading it fails with "file too short" or "invalid ELF header": it is a text file, not a library.'
         return RULE.make_finding(severity, message, _FIX_FOR_OTHER_TEXT, binary=member)
     message = 'Using it fails, as with "file too short": it is a link, which is installed as a line of text.'
     return RULE.make_finding(severity, message, _FIX_FOR_LINK, binary=member, auto_fixes=[ReplaceLink(member, target)])
@@ -111,7 +111,7 @@ def _report(wheel: WheelFacts, member: str, severity: Severity) -> Finding:
 
 RULE = Rule(
     name="not-a-library",
-    summary="A file that is loaded is a link or another text.",
+    summary="A file that is loaded is a symbolic link or a text file.",
     explanation="""
         A load fails with "file too short" or "invalid ELF header", because the file holds only a line of text. A wheel
         cannot hold symbolic links, so a link is installed as a text file. Linker scripts and Git LFS pointers fail in

@@ -48,7 +48,7 @@ def _check_binary(file: File, admitted: list[int], importance: Importance) -> It
         minors = sorted({minor for minors in lacking.values() for minor in minors})
         symbols = abbreviated(list(lacking))
         pythons = ", ".join(f"3.{minor}" for minor in minors)
-        message = f"With Python {pythons}, which the tag admits, it does not load: undefined symbol {symbols}."
+        message = f"With Python {pythons}, which the tag allows, it does not load: undefined symbol {symbols}."
         fix = _FIX_FOR_UNSTABLE
         if not unstable:
             first = max(python_abi.joined_stable_abi(name) or 0 for name in lacking)

@@ -63,8 +63,8 @@ def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearc
             # `auto_fixes` are edits for `cuwheel patch`. With `widen`, this one replaces the author's stricter bound.
             return RULE.make_finding(
                 Severity.NOTE,
-                f"{package}{bounds} shuts out {release.version}, which has every symbol that the wheel uses.",
-                fix=f"if its behaviour is known to suit, require {package}>={lowest.version}",
+                f"{package}{bounds} excludes {release.version}, which has every symbol that the wheel uses.",
+                fix=f"if you know that it behaves correctly, require {package}>={lowest.version}",
                 library=search.used_libraries[0],
                 auto_fixes=[Require(package, lowest=str(lowest.version), widen=True)],
             )
@@ -73,7 +73,7 @@ def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearc
 
 RULE = Rule(
     name="over-pinned",
-    summary="A bound shuts out versions that have every symbol.",
+    summary="A requirement excludes versions that have every symbol.",
     explanation="""
         A requirement on one of NVIDIA's packages excludes a version that has every symbol the wheel uses. Tight pins
         make a wheel hard to install together with torch. The pin may still be right, since equal symbols do not prove

@@ -82,8 +82,8 @@ def _report(file: File, shortfalls: list[_Shortfall], severity: Severity) -> Fin
     promised_driver = min(shortfall.promised_driver for shortfall in shortfalls)
     isa_versions = ", ".join(sorted({image.isa for image in file.binary.images if image.isa}))
     message = (
-        f"On {gpu_names} with driver {promised_driver}, a launch fails: only PTX serves there,"
-        f" and ISA {isa_versions} needs {releases.describe_driver(needed_driver)}."
+        f"On {gpu_names} with driver {promised_driver}, a launch fails: there is only PTX,"
+        f" and PTX ISA {isa_versions} needs {releases.describe_driver(needed_driver)}."
     )
     fix = "add machine code for those GPUs, or build with an older CUDA of the same major"
     return RULE.make_finding(severity, message, fix, binary=file.member)
@@ -91,7 +91,7 @@ def _report(file: File, shortfalls: list[_Shortfall], severity: Severity) -> Fin
 
 RULE = Rule(
     name="ptx-too-new",
-    summary="A GPU is served only by PTX that the promised driver cannot compile.",
+    summary="A GPU has only PTX, and the oldest supported driver cannot compile it.",
     explanation="""
         Launching a kernel fails with "the provided PTX was compiled with an unsupported toolchain". The wheel has only
         PTX for that GPU, and the driver is older than the nvcc that wrote it. Machine code runs on any driver of its

@@ -174,7 +174,7 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
         if own_binary or (wheel_started_load and is_between_packages):
             severity = Severity.ERROR
     else:
-        message += " No older one lacks a symbol."
+        message += " Its oldest release has every symbol in use."
 
     fix, edits = _make_declared_copy_win(link, declared, simulation)
     return RULE.make_finding(

@@ -53,14 +53,14 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
             required = [file for file in in_static_block if importance.severity(file) == Severity.ERROR]
             is_certain = largest in required and _total(required) > SPARE_STATIC_TLS + _ROUNDING
             shares = abbreviated([f"{file.name} {file.binary.tls_size}" for file in in_static_block])
-            message = f"Loading fails with {_ERROR_TEXT}: glibc spares about {SPARE_STATIC_TLS} bytes, for {shares}."
+            message = f"Loading fails with {_ERROR_TEXT}: glibc has about {SPARE_STATIC_TLS} bytes for {shares}."
             yield RULE.make_finding(
                 Severity.ERROR if is_certain else Severity.WARNING, message, _FIX, binary=largest.member
             )
         elif _total(own) > LARGE_SHARE_OF_STATIC_TLS:
             message = (
                 f"The wheel takes {_total(own)} of the {SPARE_STATIC_TLS} bytes of static TLS that all packages share."
-                f" After another that takes much, loading fails with {_ERROR_TEXT}."
+                f" Beside another such package, loading fails with {_ERROR_TEXT}."
             )
             yield RULE.make_finding(Severity.WARNING, message, _FIX, binary=largest.member)
 

@@ -97,7 +97,7 @@ def _advise(context: EnvironmentContext, name: str, is_linked: bool) -> str:
     versioned_name = _find_versioned_name(context, name)
     wanted = versioned_name or f"{name}.N, with the version in its SONAME"
     if is_linked:
-        return f"need {wanted} instead, as cuwheel patch --replace-needed can arrange"
+        return f"link {wanted} instead, which cuwheel patch --replace-needed can do"
     if libraries.driver_library_of(name):
         return f"open {wanted} instead"
     fix = f"open {wanted} instead, and lead the loader to it with an RPATH, a full path or cuda-pathfinder"

@@ -79,7 +79,7 @@ def _check_windows_modules(context: WheelContext) -> Iterator[Finding]:
     tag = context.wheel.listing.platforms[0]
     for member in context.wheel.listing.libraries:
         if member.lower().endswith(".pyd"):
-            message = f"It is an extension module for Windows, and the tag {tag} has it installed on Linux."
+            message = f"It is an extension module for Windows, and the tag {tag} allows Linux."
             yield RULE.make_finding(Severity.ERROR, message, fix="tag the wheel win_amd64", binary=member)
 
 
@@ -104,10 +104,10 @@ def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str 
 
 
 def _report_other_machine(member: str, binary: Binary, tag: str, retag: tuple[Retag, ...]) -> Finding:
-    message = f"It is built for {binary.machine}, and the tag {tag} has it installed on other machines."
+    message = f"It is built for {binary.machine}, and the tag {tag} allows other CPUs."
     if retag and tag == "any" and binary.format == BinaryFormat.ELF:
         return RULE.make_finding(Severity.ERROR, message, fix=PATCH, binary=member, auto_fixes=retag)
-    fix = "build for the tag's machine, or correct the tag"
+    fix = "build for the tag's CPU, or correct the tag"
     return RULE.make_finding(Severity.ERROR, message, fix, binary=member)
 
 
@@ -121,11 +121,11 @@ def _check_system_versions(
     of_glibc_itself = [(glibc, version) for glibc, version in too_new if version.startswith("GLIBC_")]
     _, version = max(of_glibc_itself or too_new)
     message = (
-        f"The tag admits systems with glibc {oldest_glibc[0]}.{oldest_glibc[1]}, where it does not load:"
+        f"The tag allows systems with glibc {oldest_glibc[0]}.{oldest_glibc[1]}, where it does not load:"
         f" {version} is not found."
     )
     if of_glibc_itself:
-        fix = f"build on an older system, or run {PATCH} to set the true tag"
+        fix = f"build on an older system, or run {PATCH} to correct the tag"
         return RULE.make_finding(Severity.ERROR, message, fix, binary=member, auto_fixes=retag)
     # A newer C++ runtime is only a risk: conda and developer toolsets bring their own.
     fix = "link with -static-libstdc++ -Wl,--exclude-libs,libstdc++.a, or raise the tag"
@@ -148,8 +148,8 @@ def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ..
         fix = "build in a manylinux image"
     symptom = f"where it does not load: {version} is not found."
     if glibc <= _GLIBC_OF_RHEL_9:
-        return RULE.make_finding(Severity.NOTE, f"The tag admits RHEL 8, {symptom}", fix, binary=member)
-    message = f"The tag admits any Linux, such as RHEL 9, {symptom}"
+        return RULE.make_finding(Severity.NOTE, f"The tag allows RHEL 8, {symptom}", fix, binary=member)
+    message = f"The tag allows any Linux, such as RHEL 9, {symptom}"
     fix += f"; {PATCH} sets the tag that keeps it off such systems"
     return RULE.make_finding(Severity.WARNING, message, fix, binary=member, auto_fixes=retag)
 
@@ -163,7 +163,7 @@ def _check_python_dlls(wheel: WheelFacts) -> Iterator[Finding]:
         for dll in binary.needs:
             match = _DLL_OF_ONE_PYTHON.fullmatch(dll)
             if match and abis != {f"cp{match['version'].lower()}"}:
-                message = f"It needs {dll}, and the tag {'.'.join(sorted(abis))} has it installed for other Pythons."
+                message = f"It needs {dll}, and the tag {'.'.join(sorted(abis))} allows other Pythons."
                 fix = "link python3.lib for the stable ABI, or correct the tag"
                 yield RULE.make_finding(Severity.ERROR, message, fix, binary=member, library=dll)
 
@@ -186,7 +186,7 @@ def _check_abi3_module_names(wheel: WheelFacts) -> Iterator[Finding]:
         breaks_import = module in always_imported and builds_by_stem[match["stem"]] == 1
         severity = Severity.ERROR if breaks_import else Severity.WARNING
         right_suffix = ".abi3.so" if member.endswith(".so") else ".pyd"
-        message = f"The tag has it installed for Python 3.{oldest_minor} and later, and not all look for that name."
+        message = f"The tag allows Python 3.{oldest_minor} and later, and not all of them look for this file name."
         fix = f"end its name in {right_suffix} alone, or correct the tag"
         if _is_for_one_python(wheel.binaries.get(member)):
             message += " Renaming it would not help: it does not keep to the stable ABI."
@@ -210,7 +210,7 @@ def _find_always_imported_modules(script: Script) -> set[str]:
 
 RULE = Rule(
     name="wrong-platform-tag",
-    summary="The tag promises an older system, or another machine, than the binaries need.",
+    summary="The tag allows a system, a CPU or a Python on which a binary does not load.",
     explanation="""
         The wheel's tag lets pip install it where a binary cannot load: on another CPU, an older Linux or another
         Python. The import then fails, for example with "GLIBC_2.34 not found". A tag older than glibc 2.17 counts as
