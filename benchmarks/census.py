@@ -16,6 +16,7 @@ It runs the code of each wheel.
 """
 
 import json
+import platform
 import re
 import statistics
 import subprocess
@@ -35,6 +36,8 @@ from cuwheel.results import Finding
 from cuwheel.util import serialize
 
 CENSUS = tomllib.loads(Path(__file__).with_name("census.toml").read_text())
+# Without this, cuwheel may choose a wheel that needs a newer glibc than this machine's, which could not be tried.
+THIS_PLATFORM = f"manylinux_{platform.libc_ver()[1].replace('.', '_')}_x86_64"
 
 
 @dataclass
@@ -62,7 +65,7 @@ def examine(requirement, folder):
     """Check, install, try and patch one wheel."""
     name = re.match(r"[\w.-]+", requirement)[0]
     hosts = CENSUS["with"].get(name, [])
-    flags = [f"--with={host}" for host in hosts]
+    flags = [f"--platform={THIS_PLATFORM}", *(f"--with={host}" for host in hosts)]
     report = run_cuwheel("check", requirement, "--no-lowest", *flags)
     if report["error"] or report["wheels"][0].get("incomplete"):
         reason = report["error"] or report["wheels"][0]["incomplete"][0]
