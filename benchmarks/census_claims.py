@@ -68,7 +68,8 @@ class Claims:
         """Return whether a load fails as the finding says. One that blames the import needs the import to fail."""
         if "the first call fails" in finding["message"].lower():
             return truth.nvrtc_fails
-        if "the import fails" in finding["message"].lower():
+        # A wheel with only private modules has none that the probe imports first. It imports each when it loads it.
+        if "the import fails" in finding["message"].lower() and self.environment.modules:
             return truth.loader_stops_import or bool(truth.import_errors and self._binary_fails(finding, truth))
         return truth.loader_stops_import or self._binary_fails(finding, truth)
 
