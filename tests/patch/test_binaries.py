@@ -18,9 +18,10 @@ import sys
 import pytest
 
 from cuwheel.binary import lief_worker
-from cuwheel.binary.elf import lief_edit, lief_fixups
+from cuwheel.binary.elf import in_place, lief_edit, lief_fixups
 from tests.support.elf_files import without_section_headers
 from tests.support.kit import EXTENSION, dynamic, extension, library, member, package, python, sh
+from tests.support.tools import conda_program
 
 PT_NULL = 0
 PT_GNU_STACK = 0x6474E551
@@ -265,3 +266,24 @@ def test_a_library_that_an_old_patchelf_has_grown_can_grow_again(cuwheel, tmp_pa
     ran = cuwheel("patch", "auto-gptq==0.7.1", "-o", tmp_path / "out", *flags)
 
     assert ran.code == 0, ran.err
+
+
+@pytest.mark.slow
+def test_strings_are_appended_to_a_table_that_patchelf_left_at_the_end(offline, tmp_path, monkeypatch):
+    monkeypatch.setattr(in_place, "_SMALLEST_FILE_TO_APPEND_TO", 0)
+    monkeypatch.setattr(lief_worker, "write_edited", lambda *_: pytest.fail("LIEF was used"))
+    original = tmp_path / "libdemo.so"
+    original.write_bytes(library("libdemo.so", calls=("helper",), rpath="/short"))
+    sh(conda_program("patchelf", "patchelf"), "--force-rpath", "--set-rpath", "/somewhat/longer", original)
+    helper_folder = tmp_path / ("long" * 20)
+    helper_folder.mkdir()
+    (helper_folder / "libhelper.so").write_bytes(library("libhelper.so", defines=("helper",)))
+
+    ran = offline("patch", original, "-o", "out", "--set-rpath", helper_folder, "--add-needed", "libhelper.so")
+
+    assert ran.code == 0, ran.err
+    assert b"somewhat" not in ran.path.read_bytes()
+    call_entry = f"import ctypes; assert ctypes.CDLL({str(ran.path.absolute())!r}).entry() == 2"
+    sh(sys.executable, "-c", call_entry)
+    sh("strip", ran.path)
+    sh(sys.executable, "-c", call_entry)

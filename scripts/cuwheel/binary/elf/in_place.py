@@ -1,7 +1,8 @@
 """Work out how to change an ELF file without moving a byte, where it has room for the change.
 
 There often is room. Linkers leave spare DT_NULL slots in the dynamic section, and a search path or a library name that
-is dropped frees its place in the string table.
+is dropped frees its place in the string table. And patchelf, which has edited most published libraries, leaves that
+table at the end of the file, where it can grow.
 
 An `ElfLayout` gives the file's tables, in which a name is an offset into the string table. The last argument of its
 `source.read` names the data, for an error message. In a `Change`, a `search_path` of None keeps the old one, an empty
@@ -22,7 +23,11 @@ _EDITED_TAGS = (elf.DT_NEEDED, *_SEARCH_PATH_TAGS)
 # The other tags whose value is a string.
 _OTHER_STRING_TAGS = (elf.DT_SONAME, elf.DT_CONFIG, elf.DT_DEPAUDIT, elf.DT_AUDIT, elf.DT_AUXILIARY, elf.DT_FILTER)
 _P_FLAGS_OFFSET = 4  # in a program header
+_P_FILESZ_OFFSET = 32  # p_memsz follows it
+_SH_SIZE_OFFSET = 32  # in a section header
 _VN_FILE_OFFSET = 4  # in an Elf64_Verneed
+_MOST_PADDING = 16
+_SMALLEST_FILE_TO_APPEND_TO = 64 << 20  # LIEF grows the others. It takes three times a file's size in memory.
 
 
 class Patch(NamedTuple):
@@ -37,12 +42,18 @@ class _NoRoomError(Exception):
 
 
 def plan_patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
-    """Return the bytes to overwrite, or None if the file has to grow."""
+    """Return the bytes to overwrite or append, or None if some of the file's content has to move."""
     try:
         candidates = [*_stack_patches(layout, change), *_dynamic_patches(layout, change)]
     except _NoRoomError:
         return None
-    return [patch for patch in candidates if layout.source.read(patch.offset, len(patch.data), "edit") != patch.data]
+    return [patch for patch in candidates if _changes_file(patch, layout)]
+
+
+def _changes_file(patch: Patch, layout: ElfLayout) -> bool:
+    if patch.offset + len(patch.data) > layout.source.size:
+        return True
+    return layout.source.read(patch.offset, len(patch.data), "edit") != patch.data
 
 
 def _stack_patches(layout: ElfLayout, change: Change) -> list[Patch]:
@@ -65,9 +76,12 @@ def _dynamic_patches(layout: ElfLayout, change: Change) -> list[Patch]:
         versioned_libraries[requirement.record_offset] = change.new_name(library)
     new_entries = _new_string_entries(layout, change)
     wanted_strings = {text for _, text in new_entries} | set(versioned_libraries.values())
-    string_offsets, string_patches = _place_strings(layout, wanted_strings)
+    string_offsets, string_patches, appended = _place_strings(layout, wanted_strings)
+    if appended:
+        string_patches += _append_to_string_table(layout, appended)
 
-    dynamic_patch = _dynamic_section_patch(layout, [(tag, string_offsets[text]) for tag, text in new_entries])
+    placed_entries = [(tag, string_offsets[text]) for tag, text in new_entries]
+    dynamic_patch = _dynamic_section_patch(layout, placed_entries, strings_size=len(layout.strings) + len(appended))
     version_patches = [
         Patch(record_offset + _VN_FILE_OFFSET, struct.pack("<I", string_offsets[library]))
         for record_offset, library in versioned_libraries.items()
@@ -86,11 +100,12 @@ def _new_string_entries(layout: ElfLayout, change: Change) -> list[tuple[int, st
     return entries
 
 
-def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]) -> Patch:
+def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]], strings_size: int) -> Patch:
     """Return the dynamic section with these entries in place of its DT_NEEDED, DT_RPATH and DT_RUNPATH."""
     segment = layout.segment(elf.PT_DYNAMIC)
     assert segment is not None
     entries = _merge_in_order(layout.dynamic, new_entries)
+    entries = [(tag, strings_size if tag == elf.DT_STRSZ else value) for tag, value in entries]
     if (len(entries) + 1) * elf.DYNAMIC_ENTRY_SIZE > segment.size:  # a DT_NULL must follow them
         raise _NoRoomError
     table = b"".join(struct.pack(elf.DYNAMIC_ENTRY, tag, value) for tag, value in entries)
@@ -114,8 +129,8 @@ def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[
     return [*merged, *pending_needs, *pending_paths]
 
 
-def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[Patch]]:
-    """Return an offset in the string table for each wanted string, and the patches that write the new strings.
+def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[Patch], bytes]:
+    """Return each wanted string's offset in the string table, the patches to that table, and what to append to it.
 
     New strings take the space of the library names and search paths that are no longer wanted, the longest first.
     What is left of that space is zeroed.
@@ -133,11 +148,14 @@ def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int],
     table_offset = layout.table_offset(elf.DT_STRTAB)
     capacities = _measure_free_space(layout, freed, kept=offsets.values())
 
+    appended = b""
     for text in sorted(wanted - offsets.keys(), key=lambda text: (-len(text), text)):
         encoded = os.fsencode(text) + b"\0"
         with_room = [offset for offset, content in freed.items() if len(content) + len(encoded) <= capacities[offset]]
         if not with_room:
-            raise _NoRoomError
+            offsets[text] = len(layout.strings) + len(appended)
+            appended += encoded
+            continue
         offset = with_room[0]
         offsets[text] = offset + len(freed[offset])
         freed[offset] += encoded
@@ -146,7 +164,41 @@ def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int],
         Patch(table_offset + offset, bytes(content.ljust(capacities[offset], b"\0")))
         for offset, content in freed.items()
     ]
-    return offsets, string_patches
+    return offsets, string_patches, appended
+
+
+def _append_to_string_table(layout: ElfLayout, strings: bytes) -> list[Patch]:
+    """Return the patches that lengthen the string table, its section and its segment, which must all end the file."""
+    if layout.source.size < _SMALLEST_FILE_TO_APPEND_TO:
+        raise _NoRoomError
+    table_start = layout.table_offset(elf.DT_STRTAB)
+    table_end = table_start + len(layout.strings)
+    last_segment = max((load for load in layout.segments if load.type == elf.PT_LOAD), key=lambda load: load.address)
+    is_in_last_segment = last_segment.offset <= table_start and table_end <= last_segment.offset + last_segment.size
+    if not is_in_last_segment or last_segment.memory_size != last_segment.size or not _only_pads(layout, table_end):
+        raise _NoRoomError
+
+    segment_size = max(last_segment.size, table_end + len(strings) - last_segment.offset)
+    header_offset = layout.segment_table_offset + layout.segments.index(last_segment) * elf.PROGRAM_HEADER_SIZE
+    patches = [
+        Patch(table_end, strings),
+        Patch(header_offset + _P_FILESZ_OFFSET, struct.pack("<QQ", segment_size, segment_size)),
+    ]
+    for number, (_, section) in enumerate(layout.sections):
+        if section.offset == table_start and section.size == len(layout.strings):
+            header_offset = layout.section_table_offset + number * elf.SECTION_HEADER_SIZE
+            patches.append(Patch(header_offset + _SH_SIZE_OFFSET, struct.pack("<Q", section.size + len(strings))))
+    return patches
+
+
+def _only_pads(layout: ElfLayout, offset: int) -> bool:
+    """Return whether the section headers show that the rest of the file, from this offset on, is a little padding."""
+    if not layout.sections or layout.source.size - offset > _MOST_PADDING:
+        return False
+    stored_sections = [section for _, section in layout.sections if section.type != elf.SHT_NOBITS]
+    starts = [layout.section_table_offset, layout.segment_table_offset]
+    starts += [section.offset for section in stored_sections if section.size]
+    return max(starts) < offset
 
 
 def _measure_free_space(layout: ElfLayout, freed: Collection[int], kept: Collection[int]) -> dict[int, int]:
