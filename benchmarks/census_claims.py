@@ -118,6 +118,13 @@ class Claims:
         is_openable = any(name.startswith(stem) for names in self.truth.loaded.values() for name in names)
         return not is_openable and not any(stem in binary for binary in self.truth.at_import)
 
+    def _confirm_unbounded_torch(self, finding):
+        """Install a torch from before the release that the finding names, if it names one, and load the binary."""
+        first_working = re.search(r"Before torch ([\d.]+),", finding["message"])
+        if first_working is None:
+            return self._binary_fails(finding, self.truth)
+        return self._binary_fails(finding, self._truth_for(finding, f"torch<{first_working[1]}"))
+
     def _confirm_executable_stack(self, finding):
         """This machine's glibc may still allow it, so ask readelf."""
         if finding["library"]:  # the fault is in a dependency's file, which is not looked for here
