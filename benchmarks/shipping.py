@@ -36,7 +36,7 @@ def ship(project, output, flags):
 def main(flags):
     """Print the table."""
     settings = config.load({})
-    uv_cache = Uv(settings.index_options).variables.get("UV_CACHE_DIR")  # absent if the user has set it
+    uv_cache = Uv(settings.package_source_options).variables.get("UV_CACHE_DIR")  # absent if the user has set it
     uv_flags = ["--cache-dir", uv_cache] if uv_cache else []
     ship_seconds = []
     install_seconds = []

@@ -82,7 +82,7 @@ def main(manifests):
 
     # Install micromamba itself into cuwheel's cache, and keep it from being pruned meanwhile.
     with (
-        conda_prefixes.install_and_hold(["micromamba"], settings.index_options) as prefix,
+        conda_prefixes.install_and_hold(["micromamba"], settings.package_source_options) as prefix,
         settings.cache.scratch() as scratch,
     ):
         print_table_head("seconds", "micromamba, cold", "cuwheel, cold", "cuwheel, cached", "ratio, cold")

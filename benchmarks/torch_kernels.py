@@ -44,7 +44,7 @@ def main(python=sys.executable):
     """Time the import and the loading in turns, and print the median of each."""
     settings = config.load({})
     options = settings.select(KernelOptions)
-    environment = PythonEnvironment.existing(python, WheelStore(settings.index_options))
+    environment = PythonEnvironment.existing(python, WheelStore(settings.package_source_options))
     path = environment.read_installation().site_folder("torch") / "torch/lib/libtorch_cuda.so"
     gpu = gpu_health.inspect_runner(settings.cache).gpus[0]
 

@@ -18,7 +18,7 @@ from typing import Any
 import launcher
 from cuwheel.github import cache_entries, cache_policy, hosted_runner, runner
 from cuwheel.github.cache_entries import Entry
-from cuwheel.github.event import Event
+from cuwheel.github.event import WorkflowEvent
 from cuwheel.storage import compiled_objects
 
 _EXIT_BAD_INPUT = 2  # as for cuwheel's InputError
@@ -43,7 +43,7 @@ def prepare(action: str) -> int:
     if job.get("swap"):
         report.append(_run_step("swap", lambda: hosted_runner.add_swap(job["swap"])))
 
-    event = Event.of_this_run()
+    event = WorkflowEvent.of_this_run()
     is_release = inputs.get("release", "").lower() not in _WORDS_FOR_NO
     reason = cache_policy.why_not_restore(mode, event, is_release, _has_secret(action, inputs))
     starts_with_empty_disk = hosted_runner.is_github_hosted() or mode == cache_policy.CacheMode.ALWAYS

@@ -17,7 +17,7 @@ from hypothesis import settings
 
 from cuwheel import cli
 from cuwheel.storage.cache import default_root
-from tests.support.kit import DRIVER, Ran, package, python, write_fake_driver
+from tests.support.kit import DRIVER_VARIABLES, Ran, package, python, write_fake_driver
 from tests.support.tools import skip_or_fail
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -265,8 +265,8 @@ def windows_toolkit(wine):
 @pytest.fixture(scope="session")
 def gpu():
     """Return the first GPU's architecture and its driver's CUDA version, as `["sm_90", "12.8"]`. Skip with no GPU."""
-    # `python` runs code in a child process, and DRIVER passes on this machine's LD_LIBRARY_PATH.
-    done = python(_PRINT_GPU_AND_DRIVER, **DRIVER)
+    # `python` runs code in a child process, and DRIVER_VARIABLES passes on this machine's LD_LIBRARY_PATH.
+    done = python(_PRINT_GPU_AND_DRIVER, **DRIVER_VARIABLES)
     if done.returncode != 0:
         pytest.skip("no NVIDIA GPU")
     return done.stdout.split()

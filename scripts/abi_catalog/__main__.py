@@ -18,7 +18,7 @@ from packaging.specifiers import SpecifierSet
 from abi_catalog.headers import Declarations
 from cuwheel import config
 from cuwheel.catalog import libraries, releases, wrapping
-from cuwheel.catalog.tables import DATA
+from cuwheel.catalog.tables import DATA_FOLDER
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
@@ -45,10 +45,10 @@ class ReleaseHeaders(NamedTuple):
 
 def main() -> None:
     """Write the catalog into the folder that the command line names, or else into cuwheel's own data."""
-    output_folder = DATA / "abi"
+    output_folder = DATA_FOLDER / "abi"
     if len(sys.argv) > 1:
         output_folder = Path(sys.argv[1])
-    store = WheelStore(config.load({}).index_options)
+    store = WheelStore(config.load({}).package_source_options)
     resolver = Resolver(store, Target.from_options(_PLATFORM))
 
     headers_by_library: dict[str, list[ReleaseHeaders]] = {}

@@ -21,7 +21,7 @@ from facts_catalog.selection import Selection
 def main() -> None:
     """Add facts by way of an empty cache, so that none come from an earlier version of the reader."""
     arguments = _parse_arguments()
-    options = config.load({}).index_options
+    options = config.load({}).package_source_options
     with options.cache.scratch() as folder:
         _add_facts(arguments, WheelStore(replace(options, cache=Cache(folder))))
 

@@ -14,7 +14,7 @@ from cuwheel import config
 from cuwheel.analysis.analyser import Analyser
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import libraries, wrapping
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
@@ -34,7 +34,7 @@ _COVERED_ONLY_FOR_TORCH = ("cusparselt", "nvshmem", "cudss", "cutensor")
 class _RecordingStore(WheelStore):
     """A store of wheels that notes each wheel whose facts, the record of its content, are asked for."""
 
-    def __init__(self, options: IndexOptions) -> None:
+    def __init__(self, options: PackageSourceOptions) -> None:
         super().__init__(options)
         self.releases_read: set[Release] = set()
 

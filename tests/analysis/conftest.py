@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import wheel
 
 
@@ -17,7 +17,7 @@ def check_kernels(offline, toolkit, tmp_path):
     def check(*fatbins_of_each_library, flags=()):
         files = {}
         for letter, fatbins in zip("ab", fatbins_of_each_library, strict=False):
-            files[f"demo/lib{letter}.so"] = compiled(toolkit, *fatbins)
+            files[f"demo/lib{letter}.so"] = compile_kernels(toolkit, *fatbins)
         return offline("check", wheel(tmp_path, "demo", files=files), *flags)
 
     return check

@@ -7,7 +7,8 @@ From the shared fixtures and helpers:
 - `check_kernels` compiles a wheel with CUDA 13.0, and runs `cuwheel check` on it. Each argument is a library, as a list
   with one string of targets for each of its fatbins (containers of GPU code).
 - `offline` runs cuwheel with no package index and an empty cache.
-- `gpu` gives the real GPU's architecture and its driver's CUDA version, and `DRIVER` lets a child process find it.
+- `gpu` gives the real GPU's architecture and its driver's CUDA version, and `DRIVER_VARIABLES` lets a child process
+  find it.
 - `prepared.GRID` lists the targets of some prebuilt wheels. In each, `launchN` returns 0 if its Nth kernel runs.
 """
 
@@ -15,7 +16,7 @@ import pytest
 
 from cuwheel.catalog import releases
 from tests.support import prepared
-from tests.support.kit import DRIVER, python, unpack
+from tests.support.kit import DRIVER_VARIABLES, python, unpack
 
 
 def test_markdown_has_the_grid(check_kernels):
@@ -37,7 +38,7 @@ def launches_every_kernel(library_path, kernel_count, allows_jit):
         f"library = ctypes.CDLL('{library_path}')\n"
         f"print(max(getattr(library, f'launch{{number}}')() for number in range({kernel_count})))"
     )
-    done = python(code, **DRIVER, CUDA_DISABLE_PTX_JIT=int(not allows_jit), CUDA_CACHE_DISABLE=1)
+    done = python(code, **DRIVER_VARIABLES, CUDA_DISABLE_PTX_JIT=int(not allows_jit), CUDA_CACHE_DISABLE=1)
     return done.stdout == "0\n"
 
 

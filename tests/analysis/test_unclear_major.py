@@ -13,15 +13,15 @@ From the shared fixtures and helpers:
 - Exit code 1 means that the wheel failed, and 2 means bad input.
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
 - `offline_build` is `offline` with a real CUDA 13.0 toolkit in the cache.
-- `recording` writes a project whose build compiles nothing, and returns the wheel that is put into its folder.
+- `recording_project` writes a project whose build compiles nothing, and returns the wheel that is put into its folder.
 - `standins.standin` builds a tiny copy of one of NVIDIA's libraries. With `entry=False` it lacks the called function.
 """
 
 import pytest
 
 from tests.support import standins
-from tests.support.kit import extension, library, member, nvidia, package, wheel
-from tests.support.projects import recording
+from tests.support.kit import extension, library, member, nvidia_library, package, wheel
+from tests.support.projects import recording_project
 
 CURAND_RELEASES = {
     11: ("nvidia-curand-cu11", "10.3.0.86"),
@@ -41,7 +41,7 @@ def uses_curand(folder, links_driver=False):
     """Write the wheel `demo`, whose extension module calls cuRAND and declares no requirement."""
     linked = [standins.standin("curand", 13)]
     if links_driver:
-        linked.append(nvidia("libcuda.so.1", "cuInit"))
+        linked.append(nvidia_library("libcuda.so.1", "cuInit"))
     return package(folder, extension("curandCreateGenerator", links=linked))
 
 
@@ -52,7 +52,7 @@ def always_required(path):
 
 
 def test_ship_takes_the_major_from_the_toolkit_that_it_built_with(offline_build, tmp_path):
-    project = recording(tmp_path / "demo")
+    project = recording_project(tmp_path / "demo")
     uses_curand(project, links_driver=True)
 
     ran = offline_build("ship", project)
@@ -132,7 +132,7 @@ def test_on_a_gpu_the_tests_run_with_each_major(offline_build, tmp_path, fake_dr
 
 def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build, tmp_path):
     optional = library(calls=("curandCreateGenerator",), links=(standins.standin("curand", 13),), module="_gpu")
-    project = recording(tmp_path / "demo")
+    project = recording_project(tmp_path / "demo")
     package(project, extension(), files={"demo/_gpu.abi3.so": optional})
 
     ran = offline_build("ship", project)

@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
-  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+  `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 """
 
 from dataclasses import replace
@@ -22,7 +22,7 @@ from cuwheel import config
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from tests.support import dlls
-from tests.support.dll_samples import ADD, CUBLAS, CUBLAS_FOLDER, WineRun, cublas, uses_cublas
+from tests.support.dll_samples import ADD_DLL_DIRECTORY, CUBLAS, CUBLAS_FOLDER, WineRun, cublas, uses_cublas
 
 MISSING = ["error[missing-library]"]
 MAYBE_MISSING = ["warning[missing-library]"]
@@ -151,7 +151,7 @@ def test_a_damaged_dll_of_the_wheel_gets_one_error(offline, tmp_path, size):
 def test_a_damaged_dll_of_a_dependency_is_an_error(offline, links, tmp_path, size):
     dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()[:size]})
 
-    ran = offline("check", uses_cublas(tmp_path, ADD))
+    ran = offline("check", uses_cublas(tmp_path, ADD_DLL_DIRECTORY))
 
     assert ran.found == ["error[corrupt-binary]"]
     assert f"{CUBLAS} is damaged" in ran.out
@@ -161,7 +161,7 @@ def test_a_cache_entry_from_before_delay_imports_were_read_is_ignored(offline, t
     """What cuwheel reads from a wheel, its facts, is cached. An older cuwheel left the delay imports out of them."""
     path = dlls.package(tmp_path, dlls.extension(delays={CUBLAS: ["f"]}))
     release = Release.at(str(path))
-    scratch_store = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).index_options)
+    scratch_store = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).package_source_options)
     facts = scratch_store.facts(release)
     stale_binaries = {member: replace(binary, delayed=()) for member, binary in facts.binaries.items()}
     cache = config.load({"cache_dir": str(tmp_path / "cache")}).cache

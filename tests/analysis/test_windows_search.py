@@ -7,11 +7,11 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
 - `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
-  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+  `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - In such code, `SITE` is site-packages. `FOLDER` is an expression for cuBLAS's folder, `PROLOGUE` has the imports and
-  defines `SITE`, and `IMPORT` imports the extension module.
+  defines `SITE`, and `IMPORT_CORE` imports the extension module.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
 """
@@ -20,11 +20,11 @@ import pytest
 
 from tests.support import dlls
 from tests.support.dll_samples import (
-    ADD,
+    ADD_DLL_DIRECTORY,
     CUBLAS,
     CUBLAS_FOLDER,
     FOLDER,
-    IMPORT,
+    IMPORT_CORE,
     PROLOGUE,
     REQUIRES,
     WineRun,
@@ -45,7 +45,7 @@ ADD_CUDA_PATH = "if root := os.getenv('CUDA_PATH'): os.add_dll_directory(os.path
 ADD_ALL_OF_PATH = "for d in filter(os.path.isdir, os.environ['PATH'].split(';')): os.add_dll_directory(d)"
 # Code for the package's `__init__.py`, after which Windows finds the installed cuBLAS.
 CODE_THAT_REACHES = {
-    "add_dll_directory": ADD,
+    "add_dll_directory": ADD_DLL_DIRECTORY,
     "other letter case": "os.add_dll_directory(SITE + '\\\\NVIDIA\\\\cuBLAS\\\\Bin')",
     "glob": "for d in glob.glob(os.path.join(SITE, 'nvidia', '*', 'bin')): os.add_dll_directory(d)",
     "iterdir": "for d in pathlib.Path(SITE, 'nvidia').iterdir(): os.add_dll_directory(str(d / 'bin'))",
@@ -61,7 +61,7 @@ CODE_THAT_MISSES = {
     "PATH alone": PREPEND_TO_PATH,  # Python does not search PATH for the DLLs of an extension module
     "closed again": f"with os.add_dll_directory({FOLDER}):\n    pass",  # the folder is removed before the import
     "one folder short": "os.add_dll_directory(os.path.join(SITE, 'nvidia', 'cublas'))",  # lacks the last folder, bin
-    "Linux only": f"if sys.platform == 'linux':\n    {ADD}",
+    "Linux only": f"if sys.platform == 'linux':\n    {ADD_DLL_DIRECTORY}",
     "only CUDA_PATH": "if 'CUDA_PATH' in os.environ: os.add_dll_directory(os.environ['CUDA_PATH'] + '/bin')",
 }
 
@@ -98,13 +98,15 @@ def test_the_dlls_of_cuda_13_are_one_folder_deeper(offline, wine, links, tmp_pat
     provider = dlls.wheel(links, "nvidia-cuda-runtime", "13.0.48", {"nvidia/cu13/bin/x86_64/cudart64_13.dll": cudart})
     add_folders = f"for d in glob.glob(os.path.join(SITE, 'nvidia', '*', {last_folders})): os.add_dll_directory(d)\n"
     binary = dlls.extension({"cudart64_13.dll": ["cudaMalloc"]})
-    path = dlls.package(tmp_path, binary, ["nvidia-cuda-runtime"], init=PROLOGUE + add_folders + IMPORT)
+    path = dlls.package(tmp_path, binary, ["nvidia-cuda-runtime"], init=PROLOGUE + add_folders + IMPORT_CORE)
 
     assert offline("check", path).found == expected
     assert WineRun(wine, tmp_path, path, provider).works == (not expected)
 
 
-@pytest.mark.parametrize(("first", "expected"), [(ADD, UNREACHABLE), (PRELOAD, [])], ids=("added", "preloaded"))
+@pytest.mark.parametrize(
+    ("first", "expected"), [(ADD_DLL_DIRECTORY, UNREACHABLE), (PRELOAD, [])], ids=("added", "preloaded")
+)
 def test_a_delay_import_ignores_add_dll_directory(offline, wine, links, tmp_path, first, expected):
     provider = cublas_wheels(links)
     path = uses_cublas(tmp_path, first, delayed=True)
@@ -144,9 +146,9 @@ def test_a_requirement_that_allows_too_old_a_cublas_is_an_error(offline, links, 
 @pytest.mark.parametrize(
     ("first", "delayed", "expected", "origins"),
     [
-        pytest.param(ADD, False, [], [CUBLAS_FOLDER], id="added"),
-        pytest.param(ADD + ADD_CUDA_PATH, False, SHADOWED, [], id="CUDA_PATH added too"),
-        pytest.param(ADD + ADD_ALL_OF_PATH, False, SHADOWED, [], id="PATH added too"),
+        pytest.param(ADD_DLL_DIRECTORY, False, [], [CUBLAS_FOLDER], id="added"),
+        pytest.param(ADD_DLL_DIRECTORY + ADD_CUDA_PATH, False, SHADOWED, [], id="CUDA_PATH added too"),
+        pytest.param(ADD_DLL_DIRECTORY + ADD_ALL_OF_PATH, False, SHADOWED, [], id="PATH added too"),
         pytest.param(APPEND_TO_PATH, True, SHADOWED, [], id="appended"),  # the old CUDA is earlier on PATH
         # A DLL that is loaded already wins every search.
         pytest.param(APPEND_TO_PATH + PRELOAD, True, [], [CUBLAS_FOLDER], id="preloaded"),
@@ -175,7 +177,7 @@ def test_an_old_cuda_on_path_is_reported_if_it_can_win(
 def test_an_old_cuda_in_system32_beats_path_and_loses_to_add_dll_directory(offline, wine, links, tmp_path):
     provider = cublas_wheels(links)
     through_path = uses_cublas(tmp_path / "path", PREPEND_TO_PATH, delayed=True)
-    through_added_folder = uses_cublas(tmp_path / "added", ADD)
+    through_added_folder = uses_cublas(tmp_path / "added", ADD_DLL_DIRECTORY)
 
     (finding,) = offline("check", through_path).findings("shadowable-library")
 
@@ -194,7 +196,7 @@ def test_a_copy_that_another_package_loaded_first_wins(offline, wine, links, tmp
     framework_files = {"framework/__init__.py": init, f"framework/lib/{CUBLAS}": cublas(new=False)}
     framework = dlls.wheel(links, "framework", files=framework_files)
     provider = cublas_wheels(links)
-    path = uses_cublas(tmp_path, f"import framework\n{ADD}", [*REQUIRES, "framework"])
+    path = uses_cublas(tmp_path, f"import framework\n{ADD_DLL_DIRECTORY}", [*REQUIRES, "framework"])
 
     real = WineRun(wine, tmp_path, path, provider, framework, code="import demo")
 
@@ -206,7 +208,7 @@ def test_added_folders_are_searched_in_no_set_order(offline, links, tmp_path):
     cublas_wheels(links)
     # The wheel has a cuBLAS that differs from the installed cuBLAS, and Windows may load either.
     files = {f"demo.libs/{CUBLAS}": dlls.dll(CUBLAS, defines=["cublasNew", "cublasNewer"])}
-    add_both_folders = f"{ADD}os.add_dll_directory(os.path.join(SITE, 'demo.libs'))"
+    add_both_folders = f"{ADD_DLL_DIRECTORY}os.add_dll_directory(os.path.join(SITE, 'demo.libs'))"
 
     ran = offline("check", uses_cublas(tmp_path, add_both_folders, files=files))
 
@@ -227,7 +229,7 @@ def test_nvrtc_does_not_find_its_builtins_beside_itself(
 ):
     provider = nvrtc_wheel(links)
     add_folder = "BIN = os.path.join(SITE, 'nvidia', 'cuda_nvrtc', 'bin')\nos.add_dll_directory(BIN)\n"
-    init = PROLOGUE + add_folder + load_builtins + IMPORT
+    init = PROLOGUE + add_folder + load_builtins + IMPORT_CORE
     binary = dlls.extension({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
     path = dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12"], init)
     call_compile = "import ctypes, demo; print(ctypes.CDLL('nvrtc64_120_0').compile())"
@@ -240,7 +242,7 @@ def test_nvrtc_does_not_find_its_builtins_beside_itself(
 
 def test_the_windows_branch_of_a_pure_python_dependency_is_followed(offline, links, tmp_path):
     cublas_wheels(links)
-    files = {"helper/__init__.py": f"{PROLOGUE}if sys.platform == 'win32':\n    {ADD}"}
+    files = {"helper/__init__.py": f"{PROLOGUE}if sys.platform == 'win32':\n    {ADD_DLL_DIRECTORY}"}
     dlls.wheel(links, "helper", files=files, requires=REQUIRES, tag="py3-none-any")
     path = uses_cublas(tmp_path, "import helper", ["helper"])
 

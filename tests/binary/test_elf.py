@@ -3,7 +3,7 @@
 cuwheel makes an edit in place if it fits. Otherwise LIEF, a library for editing binaries, makes it in a worker process.
 
 From the shared fixtures and helpers:
-- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
 - `samples.cublas` is a tiny stand-in for cuBLAS, which defines `cublasOld`.
 """
@@ -22,10 +22,10 @@ from cuwheel.binary.edit import edit
 from cuwheel.binary.elf.constants import DT_SYMTAB, PROGRAM_HEADER_SIZE, PT_GNU_STACK, SECTION_HEADER_SIZE, SYMBOL_SIZE
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import BinaryFormat
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 from cuwheel.errors import StepError
 from tests.support import samples
-from tests.support.kit import dynamic, library, python
+from tests.support.kit import library, python, read_dynamic_entries
 
 P_OFFSET = 8  # in a program header
 SH_OFFSET = 24  # in a section header
@@ -67,7 +67,7 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
     folder = tmp_path_factory.mktemp("edited")
     path = folder / "libuser.so"
     path.write_bytes(library("libuser.so", calls=("cublasOld",), links=(samples.cublas(),), **initial_paths))
-    expected = dynamic(path)
+    expected = read_dynamic_entries(path)
 
     for search_path, as_runpath, adds_libm in edits:
         rename = {expected["NEEDED"][0]: new_cublas_name} if new_cublas_name else {}
@@ -76,7 +76,7 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
         edit_file(path, change)
         expected = tags_after(expected, change)
 
-    actual = dynamic(path)
+    actual = read_dynamic_entries(path)
     assert sorted(actual["NEEDED"]) == sorted(expected["NEEDED"])
     assert actual["RPATH"] == expected["RPATH"]
     assert actual["RUNPATH"] == expected["RUNPATH"]
@@ -90,7 +90,7 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
 def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
     """Unchecked, the first offset makes LIEF fill gigabytes, and the second makes the edit's verifier seek too far."""
     content = library(defines=("f",))
-    layout = ElfLayout(Source(io.BytesIO(content)))
+    layout = ElfLayout(ByteSource(io.BytesIO(content)))
     stack_index = layout.segments.index(layout.segment(PT_GNU_STACK))
     stack_header = layout.segment_table_offset + stack_index * PROGRAM_HEADER_SIZE
     first_section_header = layout.section_table_offset + SECTION_HEADER_SIZE
@@ -113,13 +113,13 @@ def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path):
         edit_file(path, NEED_LIBM)
 
     edit_file(path, NEED_LIBM)
-    assert "libm.so.6" in dynamic(path)["NEEDED"]
+    assert "libm.so.6" in read_dynamic_entries(path)["NEEDED"]
 
 
 def test_symbols_that_all_name_one_huge_string_are_a_defect():
     short_names = [f"f{number}" for number in range(3000)]
     content = bytearray(library(defines=(*short_names, "x" * 100_000)))
-    layout = ElfLayout(Source(io.BytesIO(content)))
+    layout = ElfLayout(ByteSource(io.BytesIO(content)))
     huge_name_offset = layout.strings.index(b"x" * 99)
     symbol_table_offset = layout.table_offset(DT_SYMTAB)
     for number in range(1, len(layout.symbols)):

@@ -6,8 +6,8 @@ other.dll. A binary's `mentions` are the DLL names among its strings, and its `d
 From the shared fixtures and helpers:
 - `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
   in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 - `offline` runs cuwheel with no package index and an empty cache.
 - `wine.interpreter` is a real Windows python.exe, which has Microsoft's DLLs beside it.
 """
@@ -22,7 +22,7 @@ import pytest
 from cuwheel.binary import elf, pe
 from cuwheel.binary.facts import Forward
 from tests.support import dlls
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 
 INT3 = 0xCC  # what the linker pads code with
 
@@ -126,7 +126,7 @@ def test_randomly_changed_bytes_never_make_the_reader_raise():
 # 9 MiB of padding makes the DLL too big for cuwheel to read it in memory.
 @pytest.mark.parametrize("padding", [0, 9 << 20], ids=("in memory", "through the disk"))
 def test_gpu_code_in_a_dll_is_read(offline, toolkit, tmp_path, padding):
-    device_code = device_code_of(compiled(toolkit, "sm_80 compute_80"), elf)
+    device_code = device_code_of(compile_kernels(toolkit, "sm_80 compute_80"), elf)
     (tmp_path / "code").write_bytes(device_code + bytes(padding))
     include_device_code = f'__asm__(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/code\\"");'
     extension = dlls.extension(code=include_device_code)

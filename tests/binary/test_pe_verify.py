@@ -18,7 +18,7 @@ import pytest
 from cuwheel.binary import pe
 from cuwheel.binary.change import Change
 from cuwheel.binary.pe import lief_edit, verify
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 from tests.support import dlls
 
 pytestmark = pytest.mark.quick
@@ -142,5 +142,5 @@ def test_a_spoilt_edit_is_caught(original, edited, tmp_path, spoil, message):
 
 def test_a_dll_name_outside_every_section_is_damage(original, edited, tmp_path):
     edited.set_dword_at_rva(directory_rva(edited, "IMPORT") + NAME_OFFSET, 0x7FFFFFF0)
-    with pytest.raises(DamagedError, match="its import table lies outside every section"):
+    with pytest.raises(DamagedBinaryError, match="its import table lies outside every section"):
         find_problems(original, edited, tmp_path)

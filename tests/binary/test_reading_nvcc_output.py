@@ -4,8 +4,8 @@ An image is the code for one target. A sparse copy is the temporary file through
 has holes in place of large images.
 
 From the shared fixtures and helpers:
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 - The `cuobjdump` helpers list a file's machine code and its PTX, with NVIDIA's tool or with cuwheel's reader. PTX is
   listed by architecture and version.
 """
@@ -17,7 +17,7 @@ import pytest
 
 from cuwheel.binary import elf, sparse_copy
 from tests.support import cuobjdump
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from tests.support.kernels import compiled
 )
 def test_cuwheel_finds_the_same_images_as_cuobjdump(toolkit, tmp_path, flags):
     path = tmp_path / "x.so"
-    path.write_bytes(compiled(toolkit, "sm_80 compute_80 sm_90a compute_100f sm_100f", flags=flags))
+    path.write_bytes(compile_kernels(toolkit, "sm_80 compute_80 sm_90a compute_100f sm_100f", flags=flags))
 
     images = cuobjdump.list_with_cuwheel(path)
 
@@ -39,7 +39,7 @@ def test_a_sparse_copy_reads_the_same_as_the_original(toolkit, tmp_path, monkeyp
     # Lower the limits, so that even the three tiny images of this library become holes.
     monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_IMAGE", 2500)
     monkeypatch.setattr(sparse_copy, "_SAMPLE_BYTES", 0)
-    binary = compiled(toolkit, "sm_80 sm_90", "sm_80")
+    binary = compile_kernels(toolkit, "sm_80 sm_90", "sm_80")
     chunks = (binary[start : start + chunk_size] for start in range(0, len(binary), chunk_size))
 
     with (tmp_path / "copy").open("w+b") as stream:

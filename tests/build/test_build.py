@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
 - `assert_error` checks a run's exit code and its message.
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
   lacks something.
-- `dynamic` reads the needed libraries and the search paths of an ELF file.
+- `read_dynamic_entries` reads the needed libraries and the search paths of an ELF file.
 """
 
 import os
@@ -23,7 +23,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import dynamic, python, sh, unpack, write_script
+from tests.support.kit import python, read_dynamic_entries, sh, unpack, write_script
 from tests.support.projects import plain_gemm, project
 from tests.support.tools import conda_program
 
@@ -127,7 +127,7 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
     site = unpack(Path("site").absolute(), wheel)
     assert python("import plain; print(plain.gcc)", site).stdout == "13\n"
     (binary,) = site.glob("*.so")
-    entries = dynamic(binary)
+    entries = read_dynamic_entries(binary)
     assert entries["RPATH"] + entries["RUNPATH"] == []
     assert "libstdc++.so.6" not in entries["NEEDED"]
 

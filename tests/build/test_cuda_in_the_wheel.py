@@ -9,12 +9,12 @@ From the shared fixtures and helpers:
   `links`.
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library` compiles a shared library, and `nvidia` a stand-in for one of NVIDIA's.
-- `compiled(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
+- `library` compiles a shared library, and `nvidia_library` a stand-in for one of NVIDIA's.
+- `compile_kernels(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
 """
 
 import os
@@ -22,15 +22,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kernels import compiled
-from tests.support.kit import extension, library, nvidia, package, wheel
-from tests.support.projects import KERNEL, read_recording, recording
+from tests.support.kernels import compile_kernels
+from tests.support.kit import extension, library, nvidia_library, package, wheel
+from tests.support.projects import KERNEL, read_recording, recording_project
 
 
 @pytest.fixture
 def cuda_project(tmp_path):
     """Return a project that has CUDA source. The test puts the wheel that it "builds" into its folder."""
-    return recording(tmp_path / "demo", files={"kernel.cu": KERNEL})
+    return recording_project(tmp_path / "demo", files={"kernel.cu": KERNEL})
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_wheel_that_compiles_kernels_at_run_time_is_not_a_cpu_fallback(offline
 
 
 def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_build, cuda_project):
-    package(cuda_project, extension("cudaFree", links=[nvidia("libcudart.so.13", "cudaFree")]))
+    package(cuda_project, extension("cudaFree", links=[nvidia_library("libcudart.so.13", "cudaFree")]))
 
     ran = offline_build("build", cuda_project, "--arch", "90")
 
@@ -85,7 +85,7 @@ def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_bu
 
 def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda_project, toolkit, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(toolkit))
-    wheel(cuda_project, "demo", files={"demo/liba.so": compiled(toolkit, "sm_90")})
+    wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
 
     ran = offline_build("build", cuda_project, "--cpu-only")
 
@@ -98,7 +98,7 @@ def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda
 
 
 def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
-    wheel(cuda_project, "demo", files={"demo/liba.so": compiled(toolkit, "sm_90")})
+    wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
     assert cuwheel("build", cuda_project, "--cuda", "13.0").found == []
 
     ran = cuwheel("build", cuda_project, "--cuda", "12.6", "-o", "second")
@@ -113,7 +113,7 @@ def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
 
 
 def test_links_to_libraries_of_another_cuda_major_fail_the_build(offline_build, cuda_project):
-    package(cuda_project, extension("cublasCreate_v2", links=[nvidia("libcublas.so.12", "cublasCreate_v2")]))
+    package(cuda_project, extension("cublasCreate_v2", links=[nvidia_library("libcublas.so.12", "cublasCreate_v2")]))
 
     ran = offline_build("build", cuda_project)
 

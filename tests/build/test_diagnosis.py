@@ -7,8 +7,8 @@ From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
   `links`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
 - `assert_error` checks a run's exit code and its message.
 """
 
@@ -19,7 +19,7 @@ import pytest
 from cuwheel.build import diagnosis
 from tests.support.errors import assert_error
 from tests.support.kit import wheel
-from tests.support.projects import recording
+from tests.support.projects import recording_project
 
 
 def test_a_component_comes_from_an_include_and_a_missing_one_is_named(cuwheel, tmp_path):
@@ -27,7 +27,7 @@ def test_a_component_comes_from_an_include_and_a_missing_one_is_named(cuwheel, t
         "a.cpp": "#include <cudaProfiler.h>\n",
         "build.sh": 'g++ -shared -fPIC -I"$CUDA_HOME/include" a.cpp $LIBRARY',
     }
-    folder = recording(tmp_path / "demo", files=files)
+    folder = recording_project(tmp_path / "demo", files=files)
     wheel(folder, "demo")
 
     ran = cuwheel("build", folder)
@@ -50,7 +50,7 @@ def test_a_failed_build_shows_its_first_error_among_warnings_and_keeps_the_log(o
         "build.sh": "g++ -c a.cpp",
     }
 
-    ran = offline_build("build", recording(tmp_path / "demo", files=files))
+    ran = offline_build("build", recording_project(tmp_path / "demo", files=files))
 
     lines = ran.json["error"].splitlines()
     assert ran.code == 1, ran.err

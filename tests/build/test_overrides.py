@@ -6,8 +6,8 @@ imports it. It removes an absolute search path, unless the rule `unsafe-rpath` i
 From the shared fixtures and helpers:
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
   `links`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 """
 
@@ -20,7 +20,7 @@ from cuwheel import config
 from cuwheel.config import overrides
 from cuwheel.config.overrides import BuildVersions
 from tests.support.kit import extension, package
-from tests.support.projects import recording
+from tests.support.projects import recording_project
 
 OVERRIDES = """
 [tool.cuwheel]
@@ -97,7 +97,7 @@ def test_each_python_is_built_and_checked_with_the_overrides_that_select_it(offl
         label = "other"
         ignore = [{{ rule = "unsafe-rpath", reason = "only here" }}]
     """
-    folder = recording(tmp_path / "demo", settings)
+    folder = recording_project(tmp_path / "demo", settings)
     for version in (this_python, other_python):
         tag = "cp" + version.replace(".", "")
         package(folder, extension(rpath="/opt/elsewhere"), tag=f"{tag}-{tag}-linux_x86_64")

@@ -6,10 +6,10 @@ which cuwheel fills in. `ship` builds a wheel, repairs it, checks it and imports
 From the shared fixtures and helpers:
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
   `links`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
-- `demo_project` is a `recording` project that already has its wheel: `demo` 1.0, with the script `tool`.
+- `demo_project` is a `recording_project` that already has its wheel: `demo` 1.0, with the script `tool`.
 - `assert_error` checks a run's exit code and its message.
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
   lacks something.
@@ -23,7 +23,7 @@ import pytest
 from cuwheel.config.templates import Placeholders
 from tests.support.errors import assert_error
 from tests.support.kit import member, sh, uv_install, wheel
-from tests.support.projects import demo_project, read_recording, recording
+from tests.support.projects import demo_project, read_recording, recording_project
 
 PYTHON = f"3.{sys.version_info.minor}"
 
@@ -125,7 +125,7 @@ def test_a_label_and_a_suffix_are_in_the_name_and_the_metadata(offline_build, tm
 
 
 def test_a_label_is_appended_to_the_projects_local_version(offline_build, tmp_path):
-    folder = recording(tmp_path / "demo")
+    folder = recording_project(tmp_path / "demo")
     wheel(folder, "demo", "1.0+gabc")
 
     assert offline_build("build", folder, "--label", "cu130").path.name.startswith("demo-1.0+gabc.cu130-")

@@ -12,8 +12,8 @@ From the shared fixtures and helpers:
   `links`.
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
 - `required_by` lists a wheel's requirements.
 - `no_mirror` is the empty folder that replaces PyTorch's index by default.
@@ -30,7 +30,7 @@ import pytest
 from tests.support import torches
 from tests.support.errors import assert_error
 from tests.support.kit import extension, library, package, python, required_by, sh, wheel
-from tests.support.projects import read_recording, recording
+from tests.support.projects import read_recording, recording_project
 
 
 @pytest.fixture(autouse=True)
@@ -43,13 +43,13 @@ def pytorch_index(links, tmp_path):
 
 @pytest.fixture
 def extension_project(tmp_path):
-    """Return a function that writes a `recording` project, whose wheel has an extension for one version of torch.
+    """Return a function that writes a `recording_project`, whose wheel has an extension for one version of torch.
 
-    `declares` are the requirements of the wheel. Other keywords go to `recording`.
+    `declares` are the requirements of the wheel. Other keywords go to `recording_project`.
     """
 
     def write(torch_version, declares=(), stable=False, **options):
-        folder = recording(tmp_path / "demo", **options)
+        folder = recording_project(tmp_path / "demo", **options)
         binary = torches.extension_of(torch_version, stable=stable)
         package(folder, binary, declares, init="import torch\nfrom . import _core\n")
         return folder
@@ -210,7 +210,7 @@ def test_before_build_may_not_replace_the_chosen_torch(offline_build, extension_
 
 
 def test_a_wheel_that_does_not_link_torch_keeps_its_requirements(offline_build, tmp_path):
-    folder = recording(tmp_path / "demo")
+    folder = recording_project(tmp_path / "demo")
     wheel(folder, "demo", requires=["torch>=2"])
 
     ran = offline_build("build", folder, "--torch", "2.11")

@@ -8,8 +8,8 @@ From the shared fixtures and helpers:
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `python` runs code in a new process, with the given folders as its site-packages.
-- `MAPS` is Python code that prints the path of each loaded library.
-- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
+- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - The `cuobjdump` helpers list a file's GPU code, with NVIDIA's tool or with cuwheel's reader.
 - `member` returns the bytes of one file in a wheel. `conda_program` installs a program from conda-forge.
 """
@@ -22,10 +22,10 @@ import zipfile
 import pytest
 
 from cuwheel import config
-from cuwheel.deps.locate import locate
+from cuwheel.deps.locate import locate_wheels
 from cuwheel.deps.store import WheelStore
 from tests.support import cuobjdump
-from tests.support.kit import MAPS, dynamic, member, python, sh, uv_install
+from tests.support.kit import PRINT_LOADED_LIBRARIES, member, python, read_dynamic_entries, sh, uv_install
 from tests.support.tools import conda_program
 
 pytestmark = pytest.mark.slow
@@ -71,8 +71,8 @@ def libraries_of(findings):
 
 def fetch(requirement):
     """Download a wheel into the cache, and return its path."""
-    store = WheelStore(config.load({}).index_options)
-    return locate([requirement], store, python_version="3.11")[0].path
+    store = WheelStore(config.load({}).package_source_options)
+    return locate_wheels([requirement], store, python_version="3.11")[0].path
 
 
 def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it(check, cuwheel, install):
@@ -97,7 +97,7 @@ def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it
     assert patched.path.stat().st_size < 1.01 * ran.path.stat().st_size
 
     site = install("after", patched.path)
-    after = python("import torch; print(torch.ones(3).sum())" + MAPS, site, LD_LIBRARY_PATH=old_cuda)
+    after = python("import torch; print(torch.ones(3).sum())" + PRINT_LOADED_LIBRARIES, site, LD_LIBRARY_PATH=old_cuda)
     ldd = sh("ldd", site / "torch/lib/libtorch_cuda.so", env=os.environ | {"LD_LIBRARY_PATH": str(old_cuda)})
 
     assert after.stdout.startswith("tensor(3.)"), after.stderr
@@ -105,7 +105,7 @@ def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it
     cuda_lines = [line for line in ldd.splitlines() if line.split()[0].startswith(("libcu", "libnv", "libnccl"))]
     assert len(cuda_lines) >= 10
     assert all(f"=> {site}/" in line for line in cuda_lines)
-    tags = dynamic(next(site.glob("torch/_C.*.so")))
+    tags = read_dynamic_entries(next(site.glob("torch/_C.*.so")))
     assert tags["RPATH"] + tags["RUNPATH"] == ["$ORIGIN:$ORIGIN/lib"]
 
 
@@ -122,7 +122,7 @@ def test_astra_2_3_1_has_no_search_path_and_patch_fixes_it(check, cuwheel, insta
 
     site = install("after", cuwheel("patch", ran.path, "-o", "out").path)
 
-    assert f"{site}/nvidia/cufft/lib/libcufft.so.11" in python("import astra" + MAPS, site).stdout
+    assert f"{site}/nvidia/cufft/lib/libcufft.so.11" in python("import astra" + PRINT_LOADED_LIBRARIES, site).stdout
 
 
 def test_astra_2_5_0_is_healthy(check):

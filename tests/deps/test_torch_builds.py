@@ -33,7 +33,7 @@ def test_which_build_is_chosen(links, tmp_path):
     pytorch_index = tmp_path / "whl"
     torches.publish_releases(links, pytorch_index)
     settings = Settings(no_index=True, find_links=(str(links),), cache_dir=str(tmp_path / "cache"))
-    store = WheelStore(settings.index_options)
+    store = WheelStore(settings.package_source_options)
 
     def finder(platform=""):
         return TorchFinder(store, str(pytorch_index), ["3.12"], platform)

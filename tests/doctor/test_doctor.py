@@ -16,7 +16,7 @@ From the shared fixtures and helpers:
 - `wrap_once` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
   major. A `standin` library of CUDA 12 answers 1200.
 - `caller_source("cufft")` is C code for `use_cufft`, which returns that answer. `pip_path` is where pip puts a library.
-- `compiled` builds a library with kernels with `toolkit`, a real CUDA 13.0. The launcher is scripts/run.py.
+- `compile_kernels` builds a library with kernels with `toolkit`, a real CUDA 13.0. The launcher is scripts/run.py.
 """
 
 import os
@@ -29,7 +29,7 @@ import pip
 import pytest
 
 from tests.support import samples
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import ROOT, extension, package, sh, unpack, uv_install, wheel
 from tests.support.standins import caller_source, pip_path, standin
 
@@ -165,7 +165,7 @@ def test_an_old_library_in_ld_so_cache_is_found(site_packages, tmp_path):
 def test_with_no_name_every_cuda_package_is_checked_against_the_gpu_and_driver(
     doctor, site_packages, fake_driver, toolkit, tmp_path
 ):
-    with_kernels = wheel(tmp_path, "kernels", files={"kernels/liba.so": compiled(toolkit, "sm_90")})
+    with_kernels = wheel(tmp_path, "kernels", files={"kernels/liba.so": compile_kernels(toolkit, "sm_90")})
     without_cuda = package(tmp_path, extension())
     unpack(site_packages, with_kernels, without_cuda)
 

@@ -11,17 +11,26 @@ From the shared fixtures and helpers:
   alone has `cublasNew`. `REQUIRES` is the correct requirement, on cuBLAS 12.4 or later.
 - `Ran` holds a run's exit code and output, and parses its JSON report. Exit code 1 means that doctor found an error.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- `MODULES` is Python code that prints the path of each loaded DLL.
-- `ADD` is code that passes cuBLAS's folder to `os.add_dll_directory`. `PROLOGUE` has the imports for it, and `IMPORT`
-  imports the extension module. `old_cuda` makes a toolkit with cuBLAS 12.0.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
+- `ADD_DLL_DIRECTORY` is code that passes cuBLAS's folder to `os.add_dll_directory`. `PROLOGUE` has the imports for it,
+  and `IMPORT_CORE` imports the extension module. `old_cuda` makes a toolkit with cuBLAS 12.0.
 """
 
 from pathlib import PureWindowsPath
 
 from tests.support import dlls
-from tests.support.dll_samples import ADD, CUBLAS, CUBLAS_FOLDER, IMPORT, PROLOGUE, REQUIRES, cublas_wheels, old_cuda
+from tests.support.dll_samples import (
+    ADD_DLL_DIRECTORY,
+    CUBLAS,
+    CUBLAS_FOLDER,
+    IMPORT_CORE,
+    PROLOGUE,
+    REQUIRES,
+    cublas_wheels,
+    old_cuda,
+)
 from tests.support.kit import ROOT, Ran, unpack
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 
 CALLS_CUBLAS = {CUBLAS: ["cublasNew"]}
 ADD_CUDA_PATH = "os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))\n"
@@ -34,25 +43,25 @@ def install_packages(site_packages, wheel_folder):
     def install(name, setup_code, binary, more_files=None):
         """Install a package whose `__init__.py` runs `setup_code`, and then imports the extension module `binary`."""
         files = {
-            f"{name}/__init__.py": PROLOGUE + setup_code + IMPORT,
+            f"{name}/__init__.py": PROLOGUE + setup_code + IMPORT_CORE,
             f"{name}/_core.pyd": binary,
             **(more_files or {}),
         }
         unpack(site_packages, dlls.wheel(wheel_folder, name, files=files, requires=REQUIRES))
 
     # No fault: the package adds cuBLAS's folder to the DLL search.
-    install("healthy", ADD, dlls.extension(CALLS_CUBLAS))
+    install("healthy", ADD_DLL_DIRECTORY, dlls.extension(CALLS_CUBLAS))
     # cuBLAS is installed, but the package does not add its folder.
     install("lost", "", dlls.extension(CALLS_CUBLAS))
     # The package adds the folder, but cuBLAS is a delay import, whose search ignores added folders.
-    install("late", ADD, dlls.extension(delays=CALLS_CUBLAS))
+    install("late", ADD_DLL_DIRECTORY, dlls.extension(delays=CALLS_CUBLAS))
     # Two faults: gone.dll does not exist, and the old cuBLAS under CUDA_PATH can hide the installed cuBLAS.
-    install("hidden", ADD + ADD_CUDA_PATH, dlls.extension({**CALLS_CUBLAS, "gone.dll": ["f"]}))
+    install("hidden", ADD_DLL_DIRECTORY + ADD_CUDA_PATH, dlls.extension({**CALLS_CUBLAS, "gone.dll": ["f"]}))
     # The package's own DLL is cut off after 300 bytes.
     truncated_dll = {"cut/mine.dll": dlls.dll("mine.dll")[:300]}
-    install("cut", ADD, dlls.extension({**CALLS_CUBLAS, "mine.dll": ["f"]}), truncated_dll)
+    install("cut", ADD_DLL_DIRECTORY, dlls.extension({**CALLS_CUBLAS, "mine.dll": ["f"]}), truncated_dll)
     # The machine lacks mfc140u.dll, which comes with Microsoft's Visual C++ Redistributable.
-    install("bare", ADD, dlls.extension({**CALLS_CUBLAS, "mfc140u.dll": ["f"]}))
+    install("bare", ADD_DLL_DIRECTORY, dlls.extension({**CALLS_CUBLAS, "mfc140u.dll": ["f"]}))
     # This package uses no CUDA, so doctor leaves it out of the report.
     install("unrelated", "", dlls.extension())
 
@@ -101,7 +110,7 @@ def test_each_fault_is_explained_and_fixed(wine, links, tmp_path):
         fix = advice.partition("run: ")[2]
         call = f"import ctypes, {name}; print(ctypes.CDLL({name}._core.__file__).entry())"
 
-        fixed = wine.python(f"{move_home}{fix}; {call}{MODULES}", interpreter=python, **env)
+        fixed = wine.python(f"{move_home}{fix}; {call}{PRINT_LOADED_DLLS}", interpreter=python, **env)
 
         assert fixed.returncode == 0, fixed.stderr
         printed_sum, *loaded_dlls = fixed.stdout.replace("\\", "/").splitlines()

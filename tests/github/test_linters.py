@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from cuwheel.init import init
-from cuwheel.init.destinations import Destination, keep_jobs_for
+from cuwheel.init.destinations import PublishDestination, keep_jobs_for
 from tests.support.kit import ROOT, sh
 from tests.support.projects import project
 from tests.support.setups import PUBLISH_JOB
@@ -41,7 +41,7 @@ def write_with_init(folder, uses):
     assert not init(folder, uses=uses, publish_to="pages,pypi").failed
     workflows = folder / ".github/workflows"
     (workflows / "publishing.yml").write_text((workflows / "wheels.yml").read_text() + PUBLISH_JOB)
-    only_releases = keep_jobs_for([Destination.RELEASES], (workflows / "release.yml").read_text())
+    only_releases = keep_jobs_for([PublishDestination.RELEASES], (workflows / "release.yml").read_text())
     (workflows / "only-releases.yml").write_text(only_releases)
     return sorted(workflows.iterdir())
 

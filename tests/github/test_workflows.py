@@ -93,7 +93,7 @@ def job(column, cuda="13.0"):
 
 def ccache_channel(folder):
     """Copy ccache's packages from conda-forge into a folder, since a job has no network, and return the folder."""
-    store = WheelStore(Settings().index_options)
+    store = WheelStore(Settings().package_source_options)
     channel = Channel(store.options, Target.from_options())
     for filename, sha256 in load_table("ccache")["packages"][channel.subdir].items():
         path = f"{channel.subdir}/{filename}"

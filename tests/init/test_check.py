@@ -3,7 +3,8 @@
 The fixture `demo` makes the current folder a small project.
 
 From the shared fixtures and helpers:
-- `cuwheel` runs the command line. `init` writes the workflows at the paths `WHEELS` and `SWEEP`, a scheduled check.
+- `cuwheel` runs the command line. `init` writes the workflows at the paths `WHEELS_WORKFLOW` and `SWEEP`, a scheduled
+  check.
 - `USES` is the repository and commit that they take cuwheel from. That commit is forty times the digit 1.
 - `PUBLISH_JOB` is the job that docs/init.md tells users to add. `edit` replaces a text that a file must have.
 - `snapshot` returns the content of every file in the project. `statuses` returns what a run says of each file, by
@@ -16,7 +17,7 @@ import shutil
 import pytest
 
 from cuwheel.init import workflow_text
-from tests.support.setups import PUBLISH_JOB, SWEEP, USES, WHEELS, differences, edit, snapshot, statuses
+from tests.support.setups import PUBLISH_JOB, SWEEP, USES, WHEELS_WORKFLOW, differences, edit, snapshot, statuses
 
 pytestmark = pytest.mark.quick
 OTHER_USES = f"acme/cuwheel@{'2' * 40}"
@@ -34,7 +35,7 @@ def from_older_cuwheel(cuwheel, monkeypatch, tmp_path_factory):
     templates = shutil.copytree(workflow_text._TEMPLATES, tmp_path_factory.mktemp("older") / "templates")
     for path in templates.iterdir():
         path.write_text(CONTAINER.sub("", path.read_text()))
-    shutil.rmtree(WHEELS.parent)
+    shutil.rmtree(WHEELS_WORKFLOW.parent)
     with monkeypatch.context() as patch:
         patch.setattr(workflow_text, "_TEMPLATES", templates)
         cuwheel("init", "--uses", USES)
@@ -49,7 +50,7 @@ def check(cuwheel, *arguments):
 
 
 def move_pins_as_dependabot_does():
-    for path in (WHEELS, SWEEP):
+    for path in (WHEELS_WORKFLOW, SWEEP):
         text = re.sub(r"checkout@.*", f"checkout@{'8' * 40} # v8.0.0", path.read_text())
         path.write_text(text.replace("1" * 40, f"{'2' * 40} # v2"))
 
@@ -59,21 +60,25 @@ def move_pins_as_dependabot_does():
     [
         lambda: None,
         move_pins_as_dependabot_does,
-        lambda: WHEELS.write_bytes(WHEELS.read_bytes().replace(b"\n", b"\r\n")),
-        lambda: WHEELS.write_text(WHEELS.read_text().rstrip(), "utf-16"),
-        lambda: WHEELS.write_text(WHEELS.read_text() + PUBLISH_JOB),
-        lambda: WHEELS.write_text(re.sub(r"(?m)^#.*\n", "", WHEELS.read_text())),
-        lambda: WHEELS.write_text(re.sub(r"(?ms)^on:.*?\n\n|^ +only-.*?\n", "", WHEELS.read_text()) + "on: push"),
-        lambda: WHEELS.rename(WHEELS.with_name("release.yaml")),
-        lambda: edit(WHEELS, '["main"]', "[main, release/*]"),
-        lambda: edit(WHEELS, "ubuntu-24.04", "[self-hosted, small]"),
-        lambda: edit(WHEELS, "needs: plan", "needs: [lint, plan]"),
-        lambda: edit(WHEELS, "${{ needs.plan.outputs.build != '' }}", "needs.plan.outputs.build!='' && vars.BUILD"),
-        lambda: edit(WHEELS, "toJSON", "toJson"),
-        lambda: edit(WHEELS, "release: ${{ github.ref_type == 'tag' }}", "release: true"),
-        lambda: edit(WHEELS, '    tags: ["**"]\n', ""),
-        lambda: edit(WHEELS, "actions/checkout@", "useblacksmith/checkout@"),
-        lambda: edit(WHEELS, "    steps:\n", "    steps:\n      - run: df\n"),
+        lambda: WHEELS_WORKFLOW.write_bytes(WHEELS_WORKFLOW.read_bytes().replace(b"\n", b"\r\n")),
+        lambda: WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text().rstrip(), "utf-16"),
+        lambda: WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB),
+        lambda: WHEELS_WORKFLOW.write_text(re.sub(r"(?m)^#.*\n", "", WHEELS_WORKFLOW.read_text())),
+        lambda: WHEELS_WORKFLOW.write_text(
+            re.sub(r"(?ms)^on:.*?\n\n|^ +only-.*?\n", "", WHEELS_WORKFLOW.read_text()) + "on: push"
+        ),
+        lambda: WHEELS_WORKFLOW.rename(WHEELS_WORKFLOW.with_name("release.yaml")),
+        lambda: edit(WHEELS_WORKFLOW, '["main"]', "[main, release/*]"),
+        lambda: edit(WHEELS_WORKFLOW, "ubuntu-24.04", "[self-hosted, small]"),
+        lambda: edit(WHEELS_WORKFLOW, "needs: plan", "needs: [lint, plan]"),
+        lambda: edit(
+            WHEELS_WORKFLOW, "${{ needs.plan.outputs.build != '' }}", "needs.plan.outputs.build!='' && vars.BUILD"
+        ),
+        lambda: edit(WHEELS_WORKFLOW, "toJSON", "toJson"),
+        lambda: edit(WHEELS_WORKFLOW, "release: ${{ github.ref_type == 'tag' }}", "release: true"),
+        lambda: edit(WHEELS_WORKFLOW, '    tags: ["**"]\n', ""),
+        lambda: edit(WHEELS_WORKFLOW, "actions/checkout@", "useblacksmith/checkout@"),
+        lambda: edit(WHEELS_WORKFLOW, "    steps:\n", "    steps:\n      - run: df\n"),
         lambda: edit(SWEEP, 'PUBLISHED_WHEELS: ""', "PUBLISHED_WHEELS: demo"),
     ],
 )
@@ -89,17 +94,17 @@ def test_an_ordinary_change_is_up_to_date_and_is_kept(cuwheel, change):
 @pytest.mark.parametrize(
     ("path", "old", "new", "fault"),
     [
-        (WHEELS, "[plan, build, test]", "[plan, build]", "jobs.status.needs must have test"),
-        (WHEELS, "always()", "success()", "jobs.status.if must be ${{ always() }}"),
-        (WHEELS, "${{ matrix.runs_on }}", "ubuntu-24.04", "jobs.test.runs-on must be ${{ matrix.runs_on }}"),
-        (WHEELS, "  test:\n", "  gpu:\n", "jobs.test is missing"),
-        (WHEELS, "- id: plan", "- id: matrix", "jobs.plan.steps[actions/jobs/plan].id must be plan"),
-        (WHEELS, "actions/jobs/build", "actions/ship", "jobs.build has no step that uses actions/jobs/build"),
-        (WHEELS, f"test@{'1' * 40}", "test@v2", f"one version of cuwheel, and use {USES} and acme/cuwheel@v2"),
-        (WHEELS, "\njobs:", "\n<<<<<<< HEAD\njobs:", "it is not valid YAML"),
-        (WHEELS, "actions/checkout@", "actions/cache@", "jobs.build has no step that uses actions/checkout"),
-        (WHEELS, "release: $", "# release: $", "with.release must be ${{ github.ref_type == 'tag' }}"),
-        (WHEELS, "name: wheels / status", "name: done", "jobs.status.name must be wheels / status"),
+        (WHEELS_WORKFLOW, "[plan, build, test]", "[plan, build]", "jobs.status.needs must have test"),
+        (WHEELS_WORKFLOW, "always()", "success()", "jobs.status.if must be ${{ always() }}"),
+        (WHEELS_WORKFLOW, "${{ matrix.runs_on }}", "ubuntu-24.04", "jobs.test.runs-on must be ${{ matrix.runs_on }}"),
+        (WHEELS_WORKFLOW, "  test:\n", "  gpu:\n", "jobs.test is missing"),
+        (WHEELS_WORKFLOW, "- id: plan", "- id: matrix", "jobs.plan.steps[actions/jobs/plan].id must be plan"),
+        (WHEELS_WORKFLOW, "actions/jobs/build", "actions/ship", "jobs.build has no step that uses actions/jobs/build"),
+        (WHEELS_WORKFLOW, f"test@{'1' * 40}", "test@v2", f"one version of cuwheel, and use {USES} and acme/cuwheel@v2"),
+        (WHEELS_WORKFLOW, "\njobs:", "\n<<<<<<< HEAD\njobs:", "it is not valid YAML"),
+        (WHEELS_WORKFLOW, "actions/checkout@", "actions/cache@", "jobs.build has no step that uses actions/checkout"),
+        (WHEELS_WORKFLOW, "release: $", "# release: $", "with.release must be ${{ github.ref_type == 'tag' }}"),
+        (WHEELS_WORKFLOW, "name: wheels / status", "name: done", "jobs.status.name must be wheels / status"),
         (SWEEP, "section: sweep", "section: pull-request", "with.section must be sweep"),
     ],
 )
@@ -117,9 +122,9 @@ def test_an_edit_that_breaks_the_wiring_is_named_and_not_undone(cuwheel, path, o
 @pytest.mark.usefixtures("from_older_cuwheel")
 def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuwheel):
     move_pins_as_dependabot_does()
-    edit(WHEELS, '["main"]', "[trunk] # ours")
-    WHEELS.write_bytes(WHEELS.read_bytes().replace(b"\n", b"\r\n"))
-    old_lines = WHEELS.read_bytes().splitlines(keepends=True)
+    edit(WHEELS_WORKFLOW, '["main"]', "[trunk] # ours")
+    WHEELS_WORKFLOW.write_bytes(WHEELS_WORKFLOW.read_bytes().replace(b"\n", b"\r\n"))
+    old_lines = WHEELS_WORKFLOW.read_bytes().splitlines(keepends=True)
 
     stale = check(cuwheel)
 
@@ -129,7 +134,7 @@ def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuw
 
     assert statuses(cuwheel("init"))["wheels.yml"] == "updated"
 
-    new_lines = WHEELS.read_bytes().splitlines(keepends=True)
+    new_lines = WHEELS_WORKFLOW.read_bytes().splitlines(keepends=True)
     (lost_line,) = set(old_lines) - set(new_lines)
     assert lost_line.startswith(b"# cuwheel init: wheels ")
     assert b"    container:\r\n" in new_lines
@@ -138,7 +143,7 @@ def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuw
 
 @pytest.mark.usefixtures("from_older_cuwheel")
 def test_an_older_workflow_that_was_edited_is_up_to_date_once_its_owner_has_added_what_is_named(cuwheel):
-    WHEELS.write_text(WHEELS.read_text() + PUBLISH_JOB)
+    WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB)
 
     ran = cuwheel("init")
 
@@ -151,14 +156,14 @@ def test_an_older_workflow_that_was_edited_is_up_to_date_once_its_owner_has_adde
     assert "jobs.build.container.image must be ${{ matrix.container }}" in differences(ran)
 
     container = "container: {image: '${{ matrix.container }}', options: '${{ matrix.container_options }}'}"
-    edit(WHEELS, "    strategy:\n", f"    {container}\n    strategy:\n")
+    edit(WHEELS_WORKFLOW, "    strategy:\n", f"    {container}\n    strategy:\n")
     assert check(cuwheel).code == 0
 
 
 def test_another_uses_moves_only_the_workflow_that_was_not_edited(cuwheel):
     edit(SWEEP, "* * 1", "* * *")
     sweep = SWEEP.read_text()
-    wheels = WHEELS.read_text()
+    wheels = WHEELS_WORKFLOW.read_text()
 
     assert check(cuwheel, "--uses", USES).code == 0
     assert set(statuses(check(cuwheel, "--uses", OTHER_USES)).values()) == {"out of date"}
@@ -167,15 +172,15 @@ def test_another_uses_moves_only_the_workflow_that_was_not_edited(cuwheel):
     assert ran.code == 1
     assert differences(ran) == f"it uses {USES}, and not {OTHER_USES}"
     assert SWEEP.read_text() == sweep
-    assert WHEELS.read_text() == wheels.replace("1" * 40, "2" * 40)
+    assert WHEELS_WORKFLOW.read_text() == wheels.replace("1" * 40, "2" * 40)
 
 
 def test_a_comment_on_one_of_several_equal_steps_is_an_edit(cuwheel):
-    WHEELS.write_text(WHEELS.read_text().replace("# v7.0.1", "# v7.0.1, as Ann asked", 1))
+    WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text().replace("# v7.0.1", "# v7.0.1, as Ann asked", 1))
 
     cuwheel("init", "--uses", OTHER_USES)
 
-    assert WHEELS.read_text().count("as Ann asked") == 1
+    assert WHEELS_WORKFLOW.read_text().count("as Ann asked") == 1
 
 
 def test_a_repository_may_do_without_the_sweep_and_not_without_the_wheels(cuwheel):
@@ -187,5 +192,5 @@ def test_a_repository_may_do_without_the_sweep_and_not_without_the_wheels(cuwhee
     assert statuses(cuwheel("init"))["sweep.yml"] == "written"
     assert "1" * 40 in SWEEP.read_text()
 
-    WHEELS.unlink()
+    WHEELS_WORKFLOW.unlink()
     assert statuses(check(cuwheel)) == {"wheels.yml": "out of date", "sweep.yml": "kept"}

@@ -5,7 +5,8 @@
 `latest-2` means the two newest releases of torch, and an "axis" is one of its lists.
 
 From the shared fixtures and helpers:
-- `MATRIX` and `WHEELS` are the paths of the matrix file and of the workflow that builds. `USES` is a value for --uses.
+- `MATRIX` and `WHEELS_WORKFLOW` are the paths of the matrix file and of the workflow that builds. `USES` is a value for
+  --uses.
 - `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
 - `next_steps` returns the advice that `init` printed, and `snapshot` the content of every file in the folder.
 - `edit` replaces a piece of a file's text. `config.load({})` reads the project's settings, as a run without flags does.
@@ -22,7 +23,7 @@ from cuwheel import config
 from tests.support.kit import ROOT
 from tests.support.plans import describe_jobs, list_jobs
 from tests.support.projects import project, standard_pyproject
-from tests.support.setups import MATRIX, USES, WHEELS, edit, git, next_steps, snapshot
+from tests.support.setups import MATRIX, USES, WHEELS_WORKFLOW, edit, git, next_steps, snapshot
 
 pytestmark = pytest.mark.quick
 PLAIN = standard_pyproject("setuptools", "setuptools.build_meta")
@@ -258,7 +259,9 @@ def test_the_default_branch_is_that_of_origin(set_up, branch, as_filter):
 
     set_up({"setup.py": ""})
 
-    assert yaml.safe_load(WHEELS.read_text("utf-8"))[True]["push"]["branches"] == [as_filter]  # YAML 1.1's `on`
+    assert yaml.safe_load(WHEELS_WORKFLOW.read_text("utf-8"))[True]["push"]["branches"] == [
+        as_filter
+    ]  # YAML 1.1's `on`
 
 
 def test_without_origin_a_usual_branch_wins_over_the_current_one(set_up):
@@ -268,7 +271,7 @@ def test_without_origin_a_usual_branch_wins_over_the_current_one(set_up):
 
     set_up({"setup.py": ""})
 
-    assert read(WHEELS)["on"]["push"]["branches"] == ["master"]
+    assert read(WHEELS_WORKFLOW)["on"]["push"]["branches"] == ["master"]
 
 
 def test_a_submodule_that_is_not_checked_out_is_reported(set_up):

@@ -4,8 +4,8 @@ The fixture `demo` makes the current folder a small project.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line. Exit code 2 means bad input, and 3 a fault of the machine.
-- `init` writes `MATRIX`, the file that lists what to build, and two workflows: `WHEELS` builds the wheels, and `SWEEP`
-  checks them on a schedule. `USES` is the repository and commit that the workflows take cuwheel from.
+- `init` writes `MATRIX`, the file that lists what to build, and two workflows: `WHEELS_WORKFLOW` builds the wheels, and
+  `SWEEP` checks them on a schedule. `USES` is the repository and commit that the workflows take cuwheel from.
 - `statuses` gives what a run did with each file, and `next_steps` its advice to the user.
 - `snapshot` returns the content of every file below a folder, and `project` writes files into one.
 - A test that is marked `portable` runs on Windows too.
@@ -21,7 +21,7 @@ import pytest
 from cuwheel import config
 from cuwheel.init import changes
 from tests.support.projects import project
-from tests.support.setups import MATRIX, SWEEP, USES, WHEELS, next_steps, snapshot, statuses
+from tests.support.setups import MATRIX, SWEEP, USES, WHEELS_WORKFLOW, next_steps, snapshot, statuses
 
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
 PYPROJECT = Path("pyproject.toml")
@@ -34,7 +34,7 @@ def test_a_second_run_changes_nothing(cuwheel):
     second = cuwheel("init")
 
     assert statuses(first) == {"pyproject.toml": "updated"} | dict.fromkeys(
-        [MATRIX.name, WHEELS.name, SWEEP.name], "written"
+        [MATRIX.name, WHEELS_WORKFLOW.name, SWEEP.name], "written"
     )
     assert set(statuses(second).values()) == {"kept"}
     assert second.json["setup"]["uses"] == USES
@@ -93,7 +93,7 @@ def test_the_mode_of_pyproject_stays(cuwheel):
 
 
 def test_the_users_own_files_are_kept_and_the_workflow_goes_beside_them(cuwheel, demo):
-    project(demo, {WHEELS: "name: Mine", ".github/cuwheel.yaml": "cuda: 13"})
+    project(demo, {WHEELS_WORKFLOW: "name: Mine", ".github/cuwheel.yaml": "cuda: 13"})
     SWEEP.write_bytes(b"# caf\xe9")
     before = snapshot(".github")
 
@@ -106,7 +106,7 @@ def test_the_users_own_files_are_kept_and_the_workflow_goes_beside_them(cuwheel,
     assert "Delete yours" in next_steps(ran)
     assert cuwheel("init", "--check").code == 0
 
-    WHEELS.unlink()
+    WHEELS_WORKFLOW.unlink()
     assert set(statuses(cuwheel("init")).values()) == {"kept"}
 
 
@@ -115,15 +115,15 @@ def test_nothing_is_written_through_a_link(cuwheel, tmp_path_factory):
     (elsewhere / "shared.toml").write_text("")
     PYPROJECT.unlink()
     PYPROJECT.symlink_to(elsewhere / "shared.toml")
-    WHEELS.parent.mkdir(parents=True)
-    WHEELS.symlink_to(elsewhere / "absent.yml")
+    WHEELS_WORKFLOW.parent.mkdir(parents=True)
+    WHEELS_WORKFLOW.symlink_to(elsewhere / "absent.yml")
     MATRIX.symlink_to(elsewhere / "absent.yml")
 
     ran = cuwheel("init")
 
     assert ran.code == 0, ran.err
     assert snapshot(elsewhere) == {elsewhere / "shared.toml": b""}
-    assert all(path.is_symlink() for path in (PYPROJECT, WHEELS, MATRIX))
+    assert all(path.is_symlink() for path in (PYPROJECT, WHEELS_WORKFLOW, MATRIX))
 
 
 @pytest.mark.parametrize(
@@ -136,9 +136,13 @@ def test_nothing_is_written_through_a_link(cuwheel, tmp_path_factory):
         (PYPROJECT.unlink, 2, "is not a Python project"),
         (lambda: Path("setup.cfg").write_text("name = demo"), 2, "setup.cfg cannot be read"),
         (lambda: Path(".github").symlink_to(".git"), 2, "is a symbolic link"),
-        (lambda: project(Path(), {WHEELS: "", WHEELS.with_name("cuwheel-wheels.yml"): ""}), 2, "rename one"),
+        (
+            lambda: project(Path(), {WHEELS_WORKFLOW: "", WHEELS_WORKFLOW.with_name("cuwheel-wheels.yml"): ""}),
+            2,
+            "rename one",
+        ),
         (lambda: PYPROJECT.chmod(0o444), 3, "it is read-only"),
-        (lambda: project(Path(), {WHEELS.parent: "a file"}), 3, "nothing was changed"),
+        (lambda: project(Path(), {WHEELS_WORKFLOW.parent: "a file"}), 3, "nothing was changed"),
     ],
 )
 def test_an_obstacle_is_one_error_and_changes_nothing(cuwheel, spoil, code, message):

@@ -2,8 +2,8 @@
 
 The fixture `demo` makes the current folder a small project. `cuwheel` runs the command line in this process.
 
-`cuwheel init` writes WHEELS, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES is a
-valid value for --uses. `snapshot` reads every file of the project, and `next_steps` is the advice that a run gave.
+`cuwheel init` writes WHEELS_WORKFLOW, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES
+is a valid value for --uses. `snapshot` reads every file of the project, and `next_steps` is the advice that a run gave.
 """
 
 import json
@@ -13,7 +13,7 @@ import yaml
 
 from cuwheel.init import library
 from tests.support.projects import project
-from tests.support.setups import MATRIX, USES, WHEELS, git, next_steps, snapshot
+from tests.support.setups import MATRIX, USES, WHEELS_WORKFLOW, git, next_steps, snapshot
 
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
 COMMIT = "a" * 40
@@ -39,7 +39,7 @@ def make_clone(folder, url):
 def test_uses_stays_text(cuwheel, uses):
     ran = cuwheel("init", "--uses", uses)
 
-    step = yaml.safe_load(WHEELS.read_text())["jobs"]["status"]["steps"][0]
+    step = yaml.safe_load(WHEELS_WORKFLOW.read_text())["jobs"]["status"]["steps"][0]
     assert step["uses"] == uses.replace("@", "/actions/jobs/status@")
     assert "commit hash" in next_steps(ran)
     assert cuwheel("init", "--check").json["setup"]["uses"] == uses

@@ -1,8 +1,9 @@
 """`init --publish-to` writes a release workflow, and `init --check` covers it.
 
-The fixture `demo` makes the current folder a small project. `WHEELS` and `RELEASE` are the paths of two workflows, and
-`USES` is where they take cuwheel from. `statuses` returns what a run says of each file, and `differences` what it says
-is out of date. `edit` replaces a text that a file must have, and `snapshot` returns the content of every file.
+The fixture `demo` makes the current folder a small project. `WHEELS_WORKFLOW` and `RELEASE` are the paths of two
+workflows, and `USES` is where they take cuwheel from. `statuses` returns what a run says of each file, and
+`differences` what it says is out of date. `edit` replaces a text that a file must have, and `snapshot` returns the
+content of every file.
 """
 
 import pytest
@@ -13,7 +14,7 @@ from tests.support.setups import (
     PUBLISH_JOB,
     RELEASE,
     USES,
-    WHEELS,
+    WHEELS_WORKFLOW,
     differences,
     edit,
     next_steps,
@@ -44,7 +45,7 @@ def test_each_destination_has_its_job_and_a_later_run_keeps_them(init, destinati
     written = read_jobs()
     assert [job for job in written if job not in ALWAYS and job in ("index", "pypi", "issue")] == [*jobs, "issue"]
     assert written.keys() >= {*ALWAYS, *written["issue"]["needs"]}
-    assert "tags" not in WHEELS.read_text()
+    assert "tags" not in WHEELS_WORKFLOW.read_text()
     before = snapshot()
     assert init("--check").code == init().code == 0
     assert snapshot() == before
@@ -74,14 +75,14 @@ def test_only_the_jobs_that_run_no_code_of_the_project_may_write(init):
 def test_it_builds_and_tests_as_the_workflow_for_pushes_does(init):
     init("--publish-to", "releases")
 
-    for job_id, twin in read_jobs(WHEELS).items():
+    for job_id, twin in read_jobs(WHEELS_WORKFLOW).items():
         if "strategy" in twin:
             assert {**read_jobs()[job_id], "steps": None} == {**twin, "steps": None}
 
 
 def test_it_is_added_to_a_repository_that_init_has_set_up(init):
     assert "release.yml" not in statuses(init())
-    assert "tags" in WHEELS.read_text()
+    assert "tags" in WHEELS_WORKFLOW.read_text()
     assert init("--check", "--publish-to", "pages").code == 1
 
     ran = init("--publish-to", "pages")
@@ -100,18 +101,20 @@ def test_it_is_added_to_a_repository_that_init_has_set_up(init):
 
 def test_an_edited_workflow_that_publishes_is_kept_with_advice(init):
     init()
-    WHEELS.write_text(text := WHEELS.read_text() + PUBLISH_JOB)
+    WHEELS_WORKFLOW.write_text(text := WHEELS_WORKFLOW.read_text() + PUBLISH_JOB)
 
     ran = init("--publish-to", "releases")
 
     assert ran.code == 0
-    assert WHEELS.read_text() == text
+    assert WHEELS_WORKFLOW.read_text() == text
     assert "each tag is built twice" in next_steps(ran)
 
 
 def test_a_release_workflow_of_the_users_own_is_not_taken_for_inits(init):
     init()
-    RELEASE.write_text("".join(line for line in WHEELS.read_text().splitlines(True) if not line.startswith("#")))
+    RELEASE.write_text(
+        "".join(line for line in WHEELS_WORKFLOW.read_text().splitlines(True) if not line.startswith("#"))
+    )
 
     assert "release.yml" not in statuses(init("--check"))
     assert statuses(init("--publish-to", "releases"))["cuwheel-release.yml"] == "written"
@@ -122,7 +125,7 @@ def test_a_misspelt_destination_writes_nothing(init):
 
     assert ran.code == 2
     assert "did you mean pages" in ran.json["error"]
-    assert not WHEELS.exists()
+    assert not WHEELS_WORKFLOW.exists()
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions.
   There, `OWNER/cuwheel@COMMIT` leads to this checkout, and GitHub's cache is a stand-in.
 - `RegistryProxy` is the jobs' only way to the package index and to conda-forge. It notes what they fetch.
-- `only_from` hides pip's other sources. `MATRIX` and `WHEELS` are the paths of the matrix file, which lists what is
-  built, and of the workflow. A report's `cells` are its builds and tests.
+- `only_from` hides pip's other sources. `MATRIX` and `WHEELS_WORKFLOW` are the paths of the matrix file, which lists
+  what is built, and of the workflow. A report's `cells` are its builds and tests.
 """
 
 import shutil
@@ -15,7 +15,7 @@ import pytest
 from cuwheel.init import init
 from tests.support.kit import ROOT
 from tests.support.registry_proxy import RegistryProxy, only_from
-from tests.support.setups import MATRIX, WHEELS
+from tests.support.setups import MATRIX, WHEELS_WORKFLOW
 
 pytest_plugins = ["tests.support.acting"]
 pytestmark = pytest.mark.slow
@@ -30,7 +30,7 @@ def test_it_goes_from_plan_to_status_and_a_second_run_restores_its_caches(reposi
     repository.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
     repository.imitate_hosted_runners()  # so each job starts with nothing on its disk
     repository.timeout = 3600
-    workflow = (repository.path / WHEELS).read_text()
+    workflow = (repository.path / WHEELS_WORKFLOW).read_text()
     build_ids = {torch: f"build-linux-cuda13.0-torch{torch}-py3.12" for torch in TORCHES}
 
     first = repository.run(workflow)

@@ -5,7 +5,8 @@ GitHub gives a workflow that is called from another owner's repository no self-h
 scheduled check of wheels against their newest dependencies.
 
 From the shared fixtures and helpers:
-- `WHEELS` and `SWEEP` are the paths of the two workflows, and `MATRIX` that of the file which lists their jobs.
+- `WHEELS_WORKFLOW` and `SWEEP` are the paths of the two workflows, and `MATRIX` that of the file which lists their
+  jobs.
 - `demo` makes the current folder a small project.
 - `repository` is a user's git repository. Its `run` runs a workflow with act, with no network. There,
   `OWNER/cuwheel@COMMIT` leads to this checkout.
@@ -27,7 +28,7 @@ from tests.support.fake_github import TOKEN, FakeGitHub
 from tests.support.kit import ROOT
 from tests.support.plans import list_jobs
 from tests.support.projects import own_backend_table
-from tests.support.setups import MATRIX, PUBLISH_JOB, SWEEP, WHEELS, edit
+from tests.support.setups import MATRIX, PUBLISH_JOB, SWEEP, WHEELS_WORKFLOW, edit
 from tests.support.workflow_parts import BACKEND, gpu_runner
 
 pytest_plugins = ["tests.support.acting"]
@@ -61,7 +62,7 @@ def find_self_hosted_jobs(path, plan, is_called=False):
 @pytest.mark.parametrize(
     ("workflow", "jobs", "is_called"),
     [
-        (WHEELS, ["build", "test"], False),
+        (WHEELS_WORKFLOW, ["build", "test"], False),
         (SWEEP, ["build", "sweep"], False),
         # These two call a reusable workflow. They show that the search can find such a job.
         (ROOT / "workflows/build-and-test.yml", ["build", "smoke"], True),
@@ -78,7 +79,7 @@ def test_no_job_of_a_called_workflow_is_self_hosted_in_what_init_writes(demo, cu
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize("path", [WHEELS, SWEEP])
+@pytest.mark.parametrize("path", [WHEELS_WORKFLOW, SWEEP])
 def test_the_jobs_are_wired_as_in_the_reusable_workflow(demo, cuwheel, path):
     """Neither may gain a condition, a field of the matrix or another pin of `checkout` without the other."""
     cuwheel("init")
@@ -123,7 +124,7 @@ def test_a_project_goes_from_plan_to_status_with_a_gpu_runner(repository):
     set_up_tiny(repository, "[tool.cuwheel]\ncuda = '13.0'\narch = 'sm_90'")
     add_gpu_runner(repository)
 
-    run = repository.run((repository.path / WHEELS).read_text())
+    run = repository.run((repository.path / WHEELS_WORKFLOW).read_text())
 
     assert cells(run) == {"build": "passed", "hopper": "passed"}
     assert run.jobs["plan"] == run.jobs["status"] == "success"
@@ -135,7 +136,7 @@ def test_the_defaults_pass_with_no_gpu_runner_and_publish_a_wheel_that_pypi_take
     set_up_tiny(repository)
     fill_caches("ship", repository.path, "--cuda", "12.8", "-o", repository.work_folder / "unused")
 
-    run = repository.run((repository.path / WHEELS).read_text() + PUBLISH_JOB, "push", PUSHED_TAG)
+    run = repository.run((repository.path / WHEELS_WORKFLOW).read_text() + PUBLISH_JOB, "push", PUSHED_TAG)
 
     assert cells(run) == {"build": "passed"}
     assert run.files("published") == ["tiny-1.0-py3-none-manylinux_2_28_x86_64.whl"]

@@ -6,7 +6,7 @@ binaries, makes the others, and `lief_fixups` repairs its output.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
+- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - A run's `path` is the file that it wrote, and `wheel["edits"]` lists its edits.
 - `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
 """
@@ -20,7 +20,7 @@ import pytest
 from cuwheel.binary import lief_worker
 from cuwheel.binary.elf import in_place, lief_edit, lief_fixups
 from tests.support.elf_files import without_section_headers
-from tests.support.kit import EXTENSION, dynamic, extension, library, member, package, python, sh
+from tests.support.kit import EXTENSION, extension, library, member, package, python, read_dynamic_entries, sh
 from tests.support.tools import conda_program
 
 PT_NULL = 0
@@ -147,7 +147,7 @@ def test_an_edit_survives_strip(offline, tmp_path, folder, linker, edit):
 
     assert ran.code == 0, ran.err
     assert ran.wheel["edits"]
-    tags = dynamic(ran.path)
+    tags = read_dynamic_entries(ran.path)
     for tag, expected in SEARCH_PATHS_AFTER.get(edit, {}).items():
         assert tags[tag] == expected
     assert "" not in tags["NEEDED"]
@@ -178,7 +178,7 @@ def test_an_edit_that_fits_is_made_in_place(offline, tmp_path, folder):
     path = library_to_edit(tmp_path)
     edited = offline("patch", path, "-o", folder, "--set-rpath", "$ORIGIN", "--add-needed", "libm.so.6").path
     assert edited.stat().st_size == path.stat().st_size
-    assert dynamic(edited)["NEEDED"][-1] == "libm.so.6"
+    assert read_dynamic_entries(edited)["NEEDED"][-1] == "libm.so.6"
 
 
 @pytest.mark.quick
@@ -210,7 +210,7 @@ def test_an_aarch64_file_grows(offline, tmp_path, folder):
 
     edited = offline("patch", path, "-o", folder, "--set-rpath", LONG_PATH).path
 
-    assert dynamic(edited)["RPATH"] == [LONG_PATH]
+    assert read_dynamic_entries(edited)["RPATH"] == [LONG_PATH]
     load_lines = [line for line in sh("readelf", "-lW", edited).splitlines() if "LOAD" in line]
     for line in load_lines:
         _, offset, address, *_ = line.split()

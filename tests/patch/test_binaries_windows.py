@@ -8,8 +8,8 @@ From the shared fixtures and helpers:
 - `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
   in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- A run's `path` is the file that it wrote. `imported` lists the DLLs that a file imports, and `signed` gives a file a
-  dummy signature.
+- A run's `path` is the file that it wrote. `imported_dlls` lists the DLLs that a file imports, and `signed` gives a
+  file a dummy signature.
 """
 
 import re
@@ -22,7 +22,7 @@ from cuwheel.binary import lief_worker
 from cuwheel.binary.pe import lief_edit
 from tests.support import dlls
 from tests.support.kit import member, sh, unpack
-from tests.support.pe_files import imported, signed
+from tests.support.pe_files import imported_dlls, signed
 
 LONG_NAME = "a_name_that_is_longer_than_the_old_one.dll"
 IMPORTS = {"used.dll": ["first", "#5"], "spare.dll": ["spare"]}
@@ -72,7 +72,7 @@ def test_every_edit_gives_a_dll_that_works(cuwheel, wine, tmp_path, kind):
         *("--add-needed", "named.dll!f"),  # imports the function `f`
     ]
     ran = cuwheel("patch", source, "-o", "out", *flags)
-    assert imported(ran.path) == [LONG_NAME, LONG_NAME, "KERNEL32.dll", "by_ordinal.dll", "named.dll"]
+    assert imported_dlls(ran.path) == [LONG_NAME, LONG_NAME, "KERNEL32.dll", "by_ordinal.dll", "named.dll"]
 
     exports_by_dll = {
         LONG_NAME: ["first @1", "x @5 NONAME", "spare @2"],

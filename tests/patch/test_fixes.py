@@ -12,7 +12,7 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
-- `MAPS` is Python code that prints the path of each loaded library.
+- `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
   `cublasOld`, and `cublasNew` appears in 12.4.
 - `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
@@ -32,14 +32,14 @@ from tests.support import samples
 from tests.support.elf_files import CUBIN, fatbin_of, source_that_embeds
 from tests.support.kit import (
     EXTENSION,
-    MAPS,
-    dynamic,
+    PRINT_LOADED_LIBRARIES,
     extension,
     import_error,
     library,
     member,
     package,
     python,
+    read_dynamic_entries,
     unpack,
     wheel,
 )
@@ -71,7 +71,7 @@ def patch(offline, tmp_path):
 def dynamic_tags(tmp_path, path):
     """Return DT_NEEDED, DT_RPATH and DT_RUNPATH of a wheel's extension module, as readelf shows them."""
     site = unpack(tempfile.mkdtemp(dir=tmp_path), path)
-    return dynamic(f"{site}/{CORE}")
+    return read_dynamic_entries(f"{site}/{CORE}")
 
 
 def declared_requirements(path):
@@ -109,7 +109,7 @@ def test_an_indirect_library_is_linked_directly_so_that_an_old_copy_cannot_win(p
     ran = patch(samples.uses_cusparse(tmp_path, ["nvidia-cusparse-cu12"]))
 
     site = unpack(tmp_path / "site", ran.path, providers["cusparse"], providers["12.6.85"])
-    loaded = python("import demo" + MAPS, site, LD_LIBRARY_PATH=old_cuda).stdout
+    loaded = python("import demo" + PRINT_LOADED_LIBRARIES, site, LD_LIBRARY_PATH=old_cuda).stdout
     assert f"{site}/nvidia/nvjitlink/lib/libnvJitLink.so.12" in loaded
     assert dynamic_tags(tmp_path, ran.path)["RPATH"] == [f"{TO_CUSPARSE}:{TO_NVJITLINK}"]
     assert declared_requirements(ran.path) == [
@@ -182,7 +182,9 @@ def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path):
 
     site = unpack(tmp_path / "site", ran.path)
     assert ran.found == ["warning[driver-link]"]
-    assert f"{system}/libcuda.so.1" in python("import demo" + MAPS, site, LD_LIBRARY_PATH=system).stdout
+    assert (
+        f"{system}/libcuda.so.1" in python("import demo" + PRINT_LOADED_LIBRARIES, site, LD_LIBRARY_PATH=system).stdout
+    )
     assert not list(site.rglob("libcuda*"))
 
 

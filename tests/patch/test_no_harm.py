@@ -8,12 +8,13 @@ From the shared fixtures and helpers:
 - A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `import_error` installs wheels and runs some code. It returns the error, or "" if there is none.
-- `dynamic` returns an ELF file's NEEDED, RPATH and RUNPATH entries. `TO_CUBLAS` is a search path to cuBLAS's package.
+- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries. `TO_CUBLAS` is a search path to
+  cuBLAS's package.
 """
 
 import pytest
 
-from tests.support.kit import EXTENSION, dynamic, extension, import_error, library, package, unpack, wheel
+from tests.support.kit import EXTENSION, extension, import_error, library, package, read_dynamic_entries, unpack, wheel
 from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
 
 pytestmark = pytest.mark.quick
@@ -27,7 +28,7 @@ CALL = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).opens(b'lib
 
 
 def search_path(ran, tmp_path):
-    return dynamic(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RUNPATH"]
+    return read_dynamic_entries(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RUNPATH"]
 
 
 @pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME])
@@ -73,7 +74,7 @@ def test_a_system_cuda_stays_on_the_path_for_users_without_the_extra(offline, li
 
     ran = offline("patch", path, "--extra", "blas", "-o", tmp_path / "out")
 
-    [entries] = dynamic(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RPATH"]
+    [entries] = read_dynamic_entries(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RPATH"]
     assert ("/usr/local/cuda/lib64" in entries) == stays
 
 

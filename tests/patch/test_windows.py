@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
 - `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
-  `cublasNew`. The code `ADD` passes cuBLAS's folder to `os.add_dll_directory`.
+  `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
@@ -28,7 +28,7 @@ import pytest
 
 from tests.support import dlls
 from tests.support.dll_samples import (
-    ADD,
+    ADD_DLL_DIRECTORY,
     CUBLAS,
     CUBLAS_FOLDER,
     REQUIRES,
@@ -137,7 +137,7 @@ def test_the_first_copy_on_sys_path_is_taken(patch, wine, links, tmp_path):
 def test_a_split_install_is_fixed_only_when_asked(patch, wine, links, tmp_path):
     provider = cublas_wheels(links)
     # This package finds cuBLAS only in its own site-packages.
-    path = uses_cublas(tmp_path, first=f"if os.path.isdir(SITE + '/nvidia'): {ADD}")
+    path = uses_cublas(tmp_path, first=f"if os.path.isdir(SITE + '/nvidia'): {ADD_DLL_DIRECTORY}")
     assert not WineRun(wine, tmp_path, path, provider, split=True).works
 
     unasked = patch(path)
@@ -150,7 +150,7 @@ def test_a_split_install_is_fixed_only_when_asked(patch, wine, links, tmp_path):
 @pytest.mark.parametrize("delayed", [True, False])
 def test_an_old_cuda_no_longer_wins(patch, wine, links, tmp_path, delayed):
     provider = cublas_wheels(links)
-    adds_both_folders = f"{ADD}os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))"
+    adds_both_folders = f"{ADD_DLL_DIRECTORY}os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))"
     path = uses_cublas(tmp_path, first=adds_both_folders, delayed=delayed)
     old_toolkit = old_cuda(tmp_path)
     env = {"WINEPATH": old_toolkit / "bin", "CUDA_PATH": old_toolkit}

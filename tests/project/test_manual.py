@@ -10,7 +10,7 @@ From the shared fixtures and helpers:
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library`, `nvidia` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
+- `library`, `nvidia_library` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
 - `mirrors` writes tiny CUDA toolkits in the layout of NVIDIA's download server, which is the source `redist`.
 - `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
 """
@@ -35,7 +35,18 @@ from cuwheel.config.option import options_of
 from cuwheel.storage.cache import default_root
 from tests.support import dlls, mirrors, standins
 from tests.support.fake_releases import start_github
-from tests.support.kit import ROOT, extension, library, nvidia, package, run_captured, sh, unpack, wheel, write_script
+from tests.support.kit import (
+    ROOT,
+    extension,
+    library,
+    nvidia_library,
+    package,
+    run_captured,
+    sh,
+    unpack,
+    wheel,
+    write_script,
+)
 from tests.support.projects import project, standard_pyproject
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.tools import conda_program
@@ -168,7 +179,7 @@ def install_torch(links, venv):
 
     As in the real torch, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
     """
-    nvjitlink = nvidia("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
+    nvjitlink = nvidia_library("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
     global_deps = library(
         "libtorch_global_deps.so",
         calls=("__nvJitLinkAddData_12_4",),
@@ -241,7 +252,7 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatc
         expected_code = 1
     if OLD_CUDA_FOLDER in example.shown_output:  # an old nvJitLink hides the one that torch needs
         old_cuda.mkdir()
-        (old_cuda / "libnvJitLink.so.12").write_bytes(nvidia("libnvJitLink.so.12", "__nvJitLinkAddData_12_1"))
+        (old_cuda / "libnvJitLink.so.12").write_bytes(nvidia_library("libnvJitLink.so.12", "__nvJitLinkAddData_12_1"))
         env = env | {"LD_LIBRARY_PATH": str(old_cuda)}
         expected_code = 1
     if example.shell == "powershell":  # the example only sets variables

@@ -37,7 +37,7 @@ def read_pins():
 @pytest.mark.parametrize("platform", ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "x86_64-pc-windows-msvc"])
 def test_the_locks_have_wheels(version, platform):
     """The launcher compiles nothing, so every pin needs a wheel."""
-    uv = Uv(Settings().index_options)
+    uv = Uv(Settings().package_source_options)
     target = (f"--python-version={version}", f"--python-platform={platform}")
 
     # With no `files` and empty `Corrections`, this is a plain `uv pip compile` of the pins.

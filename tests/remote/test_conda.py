@@ -15,7 +15,7 @@ def test_an_install_for_this_machine_does_not_change_what_is_solved_for_the_targ
     packages = {"tool": ({"bin/tool": ""}, ["__glibc >=2.18"])}
     folder = mirrors.make_conda_channel(tmp_path / "channel", "linux-64", "12.6.3", packages)
     settings = Settings(conda_channel=str(folder), cache_dir=str(tmp_path / "cache"))
-    channel = Channel(settings.index_options, Target.from_options("manylinux_2_17_x86_64"))
+    channel = Channel(settings.package_source_options, Target.from_options("manylinux_2_17_x86_64"))
 
     channel.install(["tool"], tmp_path / "prefix")
 

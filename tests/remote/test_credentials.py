@@ -114,7 +114,7 @@ def test_uv_gets_no_password_in_its_arguments_or_files_and_a_build_cannot_print_
     write_script(tmp_path / "uv", f"{script}\nenv\n")
     monkeypatch.setattr("cuwheel.remote.uv.find_uv_bin", lambda: str(tmp_path / "uv"))
     url = f"http://me:{PASSWORD}@127.0.0.1:1"
-    uv = Uv(load({"index_url": f"{url}/simple", "find_links": [f"{url}/wheels"]}).index_options)
+    uv = Uv(load({"index_url": f"{url}/simple", "find_links": [f"{url}/wheels"]}).package_source_options)
 
     finished = uv.run_for_build("build", env=os.environ, on_line=print)
 

@@ -19,7 +19,7 @@ from cuwheel.remote import http as cuwheel_http
 from cuwheel.remote.http import HttpClient
 from cuwheel.remote.index import IndexReader
 from cuwheel.remote.logins import Logins
-from cuwheel.remote.sources import Sources
+from cuwheel.remote.sources import PackageSources
 from cuwheel.storage.cache import Cache
 from tests.support.kit import sh
 
@@ -176,7 +176,7 @@ JSON_TYPE = "application/vnd.pypi.simple.v1+json"
 def links_on(host):
     """Return the files of `demo` on a server, each as its URL, SHA-256, Requires-Python and whether it is yanked."""
     # The sources are one index and no --find-links. The client has no settings and no logins.
-    sources = Sources((f"http://{host}/simple",), (), first_wins=True)
+    sources = PackageSources((f"http://{host}/simple",), (), first_wins=True)
     return IndexReader(sources, HttpClient({}, Logins({})), Cache(Path("cache"))).links("demo")
 
 

@@ -36,7 +36,7 @@ def write(path, text):
 
 
 def sources(**flags):
-    return Uv(load(flags).index_options).sources
+    return Uv(load(flags).package_source_options).sources
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_build_keeps_the_projects_own_constraints(links, tmp_path):
     for version in ("1.0", "2.0"):
         wheel(links, "backend", version, {"backend.py": ""})
     write("pyproject.toml", '[tool.uv]\nrequired-version = "==0.1.0"\nconstraint-dependencies = ["backend<2"]')
-    uv = Uv(load({"no_index": True, "find_links": [str(links)]}).index_options)
+    uv = Uv(load({"no_index": True, "find_links": [str(links)]}).package_source_options)
     uv.create_environment(tmp_path / "env", sys.executable)
 
     finished = uv.run_for_build("pip", "install", "--python", "env", "backend", env=os.environ, on_line=print)

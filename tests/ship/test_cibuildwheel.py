@@ -18,7 +18,7 @@ import pytest
 
 from tests.support import fake_docker
 from tests.support.containers import PLATFORM_TAG, PYTHON_PREFIX, Container, assert_gemm_works_in
-from tests.support.kit import ROOT, dynamic, run_captured, unpack, uv_install, write_script
+from tests.support.kit import ROOT, read_dynamic_entries, run_captured, unpack, uv_install, write_script
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.version_info < (3, 11), reason="cibuildwheel needs 3.11")]
 # What cibuildwheel and the recipe use of a manylinux image. There, too, pipx puts root's programs on PATH.
@@ -86,7 +86,7 @@ def test_the_recipe_gives_a_wheel_that_needs_no_toolkit(container, tmp_path):
     (wheel,) = Path("gemm/wheelhouse").iterdir()
     assert wheel.name == f"gemm-0.1.0-cp310-abi3-{PLATFORM_TAG}.whl"
     (extension,) = unpack(tmp_path / "site", wheel).glob("gemm/_core*")
-    assert not re.search("/usr/local|/root", str(dynamic(extension)))
+    assert not re.search("/usr/local|/root", str(read_dynamic_entries(extension)))
 
     container.sh("rm /usr/local/cuda; mv ~root/.cache/cuwheel ~root/moved")
     assert_gemm_works_in(container, f"/output/{wheel.name}")

@@ -6,9 +6,9 @@ runs the steps that follow the build. An interrupted command exits with 130.
 From the shared fixtures and helpers:
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
   `links`.
-- `recording` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and returns a
-  wheel that the test put into the project's folder.
-- `demo_project` is a `recording` project that already has its wheel.
+- `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
+  returns a wheel that the test put into the project's folder.
+- `demo_project` is a `recording_project` that already has its wheel.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 """
 
@@ -20,12 +20,12 @@ import time
 from pathlib import Path
 
 from tests.support.kit import ROOT, extension, package
-from tests.support.projects import demo_project, recording
+from tests.support.projects import demo_project, recording_project
 
 
 def test_the_built_wheel_outlives_a_cancelled_ship(offline_build, tmp_path):
     importing = tmp_path / "importing"  # made by the smoke test's import, which then hangs
-    folder = recording(tmp_path / "demo")
+    folder = recording_project(tmp_path / "demo")
     package(folder, extension(), init=f"import time; open({str(importing)!r}, 'w'); time.sleep(600)")
     command = [sys.executable, "-m", "cuwheel", "ship", folder, "--no-index", "--cache-dir", tmp_path / "cache"]
     env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}

@@ -9,9 +9,9 @@ From the shared fixtures and helpers:
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
 - `dlls` compiles DLLs and extension modules, and packs Windows wheels. `signed` adds a signature to a binary.
-- `standin` is a small DLL that plays one of NVIDIA's. `linking` gives the imports that call it, and `pip_path` its path
-  in NVIDIA's wheel.
-- `wine` runs Windows Python. `MODULES` is code that prints the path of each loaded DLL.
+- `standin` is a small DLL that plays one of NVIDIA's. `entry_imports` gives the imports that call it, and `pip_path`
+  its path in NVIDIA's wheel.
+- `wine` runs Windows Python. `PRINT_LOADED_DLLS` is code that prints the path of each loaded DLL.
 """
 
 import os
@@ -27,8 +27,8 @@ from cuwheel.deps.store import WheelStore
 from tests.support import dlls
 from tests.support.kit import unpack
 from tests.support.pe_files import signed
-from tests.support.standin_dlls import linking, pip_path, standin
-from tests.support.wine import MODULES
+from tests.support.standin_dlls import entry_imports, pip_path, standin
+from tests.support.wine import PRINT_LOADED_DLLS
 
 CALL_ENTRY = "import ctypes, demo\nprint(ctypes.CDLL(demo._core.__file__).entry())"
 
@@ -58,7 +58,9 @@ def test_only_what_nothing_else_provides_is_copied_and_the_wheel_works(offline, 
     """Every DLL is on PATH, after a helper.dll for another processor. Outer.dll links cuBLAS, so it is wrapped."""
     theirs = dlls.dll("theirs.dll", defines=["lent"])  # the dependency `lender` has this DLL, so it is not copied
     on_path = {
-        "Outer.dll": dlls.dll("Outer.dll", defines=["outer"], imports={"helper.dll": ["help"]} | linking("cublas")),
+        "Outer.dll": dlls.dll(
+            "Outer.dll", defines=["outer"], imports={"helper.dll": ["help"]} | entry_imports("cublas")
+        ),
         "helper.dll": dlls.dll("helper.dll", defines=["help"]),
         "theirs.dll": theirs,
         "cublas64_12.dll": standin("cublas", 12),
@@ -80,7 +82,7 @@ def test_only_what_nothing_else_provides_is_copied_and_the_wheel_works(offline, 
     assert vendored_dlls(ran.path) == ["Outer", "helper"]
 
     site = unpack(tmp_path / "site", ran.path, *dependencies)
-    returned, *modules = wine.python(CALL_ENTRY + MODULES, site).stdout.splitlines()
+    returned, *modules = wine.python(CALL_ENTRY + PRINT_LOADED_DLLS, site).stdout.splitlines()
 
     assert returned == "1204"  # cuBLAS 12 returns 1200, and each of the four other functions adds 1
     from_site = [wine.host(module) for module in modules if module.startswith(wine.path(site))]
@@ -94,7 +96,7 @@ def test_cudas_dlls_and_those_of_installed_packages_are_never_copied(put_on_path
     put_on_path("bin", {name: dlls.dll(name) for name in (*cuda_dlls, "msvcp140.dll")})
     put_on_path("site-packages/torch/lib", {"c10.dll": dlls.dll("c10.dll")})  # belongs to the installed package torch
     binary = dlls.extension({name: ["#1"] for name in (*cuda_dlls, "c10.dll", "MSVCP140.dll")})
-    store = WheelStore(Settings(no_index=True).index_options)
+    store = WheelStore(Settings(no_index=True).package_source_options)
 
     finished = finish(dlls.package(tmp_path, binary), tmp_path / "out", FinishOptions(), store)
     finished_again = finish(Path(finished.path), tmp_path / "again", FinishOptions(), store)

@@ -9,8 +9,9 @@ From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
 - `plain_gemm` copies the example without its settings.
-- `python` runs code with a folder of installed packages. `MAPS` is code that prints the path of each loaded library.
-- `dynamic` reads the search paths of an ELF file.
+- `python` runs code with a folder of installed packages. `PRINT_LOADED_LIBRARIES` is code that prints the path of each
+  loaded library.
+- `read_dynamic_entries` reads the search paths of an ELF file.
 """
 
 import json
@@ -21,7 +22,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import MAPS, ROOT, dynamic, member, python, sh, unpack, uv_install, write_script
+from tests.support.kit import (
+    PRINT_LOADED_LIBRARIES,
+    ROOT,
+    member,
+    python,
+    read_dynamic_entries,
+    sh,
+    unpack,
+    uv_install,
+    write_script,
+)
 from tests.support.projects import plain_gemm
 
 CPU_STEPS = ("toolkit", "build", "wrap", "patch", "check", "smoke", "majors", "old-cuda", "lowest", "prediction")
@@ -119,7 +130,7 @@ def test_each_extra_has_a_lower_bound(shipped):
 def test_the_extension_links_no_cuda_and_keeps_no_build_path(report, shipped, site):
     core = site / "gemm/_core.abi3.so"
     linked_names = " ".join(line.split()[0] for line in sh("ldd", core).splitlines())
-    entries = dynamic(core)
+    entries = read_dynamic_entries(core)
 
     for word in ("cuda", "cublas", "libnv"):
         assert word not in linked_names
@@ -129,7 +140,7 @@ def test_the_extension_links_no_cuda_and_keeps_no_build_path(report, shipped, si
 
 
 def test_the_package_imports_with_no_cuda_installed(site):
-    done = python("import gemm" + MAPS, site)
+    done = python("import gemm" + PRINT_LOADED_LIBRARIES, site)
 
     assert done.returncode == 0
     assert "libcublas" not in done.stdout
@@ -137,7 +148,7 @@ def test_the_package_imports_with_no_cuda_installed(site):
 
 
 def test_the_wrapper_reaches_real_cublas(site, toolkit):
-    done = python("import gemm; print(gemm.cublas_version()[0])" + MAPS, site, CUDA_HOME=toolkit)
+    done = python("import gemm; print(gemm.cublas_version()[0])" + PRINT_LOADED_LIBRARIES, site, CUDA_HOME=toolkit)
 
     major, *loaded_libraries = done.stdout.splitlines()
     assert major == "13"

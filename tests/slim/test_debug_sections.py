@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from cuwheel.binary.facts import BinaryFormat
-from cuwheel.binary.source import DamagedError
-from cuwheel.slim.verify import Allowed, verify
+from cuwheel.binary.source import DamagedBinaryError
+from cuwheel.slim.verify import AllowedChanges, verify
 from tests.support.kit import EXTENSION, extension, import_error, member, package, run_captured, sh
 
 pytestmark = pytest.mark.quick
@@ -61,5 +61,5 @@ def test_the_verifier_refuses_stripping_that_was_not_asked_for(offline):
     original.write_bytes(extension(flags=("-g3",)))
     stripped = extract(offline("slim", package("in", original.read_bytes()), "--strip-debug").path)
 
-    with pytest.raises(DamagedError, match="outside its fatbins"):
-        verify(original, stripped, BinaryFormat.ELF, Allowed((), zstd=True))
+    with pytest.raises(DamagedBinaryError, match="outside its fatbins"):
+        verify(original, stripped, BinaryFormat.ELF, AllowedChanges((), zstd=True))

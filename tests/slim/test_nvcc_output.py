@@ -1,7 +1,8 @@
 """Test `cuwheel slim` on what a real nvcc makes, with NVIDIA's cuobjdump as the judge.
 
-`compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-GPU code: `sm_80` is machine code, and `compute_80` is PTX. `offline` runs a command line with no package index.
+`compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+container of GPU code: `sm_80` is machine code, and `compute_80` is PTX. `offline` runs a command line with no package
+index.
 
 `slim` makes a wheel smaller by compressing its GPU code, and by dropping the images (pieces of code) that the GPUs of
 --arch do not use. It reports the `lost_gpus`, and the `jit_gpus` for which the driver must now compile PTX.
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import cuobjdump, fatbins
-from tests.support.kernels import CALL_ACROSS_FILES, compiled
+from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
 from tests.support.kit import extension, member, package
 
 LIBRARY = "demo/libdemo.so"
@@ -36,7 +37,7 @@ def slim(offline, binary, *flags):
 
 @pytest.mark.parametrize("flags", [("--no-compress",), LZ4], ids=["plain", "lz4"])
 def test_cuobjdump_extracts_the_same_images_and_only_those_that_are_kept(offline, toolkit, flags):
-    _, before, after = slim(offline, compiled(toolkit, TARGETS, flags=flags), "--arch", "90")
+    _, before, after = slim(offline, compile_kernels(toolkit, TARGETS, flags=flags), "--arch", "90")
 
     old_images = cuobjdump.extract_images(before)
     new_images = cuobjdump.extract_images(after)
@@ -47,7 +48,7 @@ def test_cuobjdump_extracts_the_same_images_and_only_those_that_are_kept(offline
 
 def test_relocatable_code_is_compressed_and_keeps_all_its_images(offline, toolkit):
     targets = "sm_80 sm_90 compute_80"
-    binary = compiled(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES, *LZ4))
+    binary = compile_kernels(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES, *LZ4))
 
     _, before, after = slim(offline, binary)
     images = cuobjdump.extract_images(after)

@@ -4,8 +4,8 @@ A fatbin is a container of "images", each some kernels for one GPU. `fatbins` wr
 is the part of `cuwheel slim` that handles one file.
 
 `code` makes an image, and `entry` gives it a header for a target: `sm_90` is machine code, and `compute_90` is PTX.
-`fatbin` takes entries or targets, and `in_library` puts fatbins into an ELF library. `Allowed` says what slimming may
-do: drop the images that its `gpus`, the "promised" ones, do not use, and compress with Zstandard.
+`fatbin` takes entries or targets, and `in_library` puts fatbins into an ELF library. `AllowedChanges` says what
+slimming may do: drop the images that its `gpus`, the "promised" ones, do not use, and compress with Zstandard.
 """
 
 import io
@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 
 from cuwheel.binary import elf
 from cuwheel.binary.facts import BinaryFormat
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.catalog import gpus
 from cuwheel.slim import SlimOptions, repacking
 from cuwheel.slim.binaries import slim_binary
-from cuwheel.slim.verify import Allowed, verify
+from cuwheel.slim.verify import AllowedChanges, verify
 from tests.support import fatbins
 from tests.support.fatbins import LZ4, ZSTD, code, entry, fatbin, in_library
 
@@ -35,8 +35,10 @@ ENTRIES = st.builds(entry, st.sampled_from(TARGETS), IMAGES, st.sampled_from([0,
 FATBINS = st.lists(
     st.lists(ENTRIES, min_size=1, max_size=6).map(lambda entries: fatbin(*entries)), min_size=1, max_size=3
 )
-ALLOWED = st.builds(Allowed, st.lists(st.sampled_from(list(gpus.known_gpus().values())), max_size=3), st.booleans())
-HOPPER = Allowed([gpus.gpu(90)], zstd=True)
+ALLOWED = st.builds(
+    AllowedChanges, st.lists(st.sampled_from(list(gpus.known_gpus().values())), max_size=3), st.booleans()
+)
+HOPPER = AllowedChanges([gpus.gpu(90)], zstd=True)
 
 
 def slimmed(binary, allowed, facts=None):
@@ -105,7 +107,7 @@ def test_a_size_that_cannot_be_right_is_refused(field, excess, is_first):
     damaged = bytearray(sound)
     struct.pack_into("<I", damaged, offset, struct.unpack_from("<I", sound, offset)[0] + amount)
 
-    with pytest.raises(DamagedError):
+    with pytest.raises(DamagedBinaryError):
         slimmed(bytes(damaged), HOPPER, facts=elf.read(io.BytesIO(sound)))
 
 
@@ -120,7 +122,7 @@ def test_any_changed_byte_is_refused_or_leaves_the_rest_of_the_file_alone(positi
 
     try:
         after = slimmed(bytes(damaged), allowed, facts=elf.read(io.BytesIO(sound)))
-    except DamagedError:
+    except DamagedBinaryError:
         return
 
     assert after[:start] == sound[:start]
@@ -129,10 +131,10 @@ def test_any_changed_byte_is_refused_or_leaves_the_rest_of_the_file_alone(positi
 
 def test_the_result_does_not_depend_on_the_size_of_a_batch(monkeypatch):
     binary = in_library(fatbin(*TARGETS[:7]), fatbin(*TARGETS[7:]))
-    in_one_batch = slimmed(binary, Allowed((), zstd=True))
+    in_one_batch = slimmed(binary, AllowedChanges((), zstd=True))
     monkeypatch.setattr(repacking, "_BATCH_SIZE", 1)
 
-    assert slimmed(binary, Allowed((), zstd=True)) == in_one_batch != binary
+    assert slimmed(binary, AllowedChanges((), zstd=True)) == in_one_batch != binary
 
 
 SHORTER = fatbin(entry("sm_90", compression=ZSTD))
@@ -142,7 +144,7 @@ SHORTER = fatbin(entry("sm_90", compression=ZSTD))
     ("content", "allowed", "problem"),
     [
         (fatbin("sm_80"), HOPPER, "has lost code for sm_90"),
-        (SHORTER, Allowed((), zstd=True), "has lost an image"),
+        (SHORTER, AllowedChanges((), zstd=True), "has lost an image"),
         (SHORTER, HOPPER._replace(zstd=False), "needs a newer driver"),
         (fatbin(entry("sm_90", code("other"))), HOPPER, "has an image that it did not have"),
         (SHORTER + b"left over", HOPPER, "does not end where it says"),
@@ -160,5 +162,5 @@ def test_the_verifier_catches_a_wrong_edit(tmp_path, content, allowed, problem):
     verify(original, edited, BinaryFormat.ELF, HOPPER)
     edited.write_bytes(in_library(content))
 
-    with pytest.raises(DamagedError, match=problem):
+    with pytest.raises(DamagedBinaryError, match=problem):
         verify(original, edited, BinaryFormat.ELF, allowed)

@@ -9,7 +9,7 @@ From the shared fixtures and helpers:
 - `prepared.get` returns a folder of wheels that a recipe in support/prepared.py has built.
 - `prepared.KERNEL_CASES` names wheels with code for various GPUs. Each library's `launch0` returns CUDA's status.
 - The recipe `unpatched` has a wheel with no search path to the cudart that it requires, and the same wheel fixed.
-- `DRIVER` has the variables with which a child process finds the real driver.
+- `DRIVER_VARIABLES` has the variables with which a child process finds the real driver.
 """
 
 import importlib.util
@@ -21,7 +21,7 @@ import pytest
 
 from cuwheel.host.disk import read_ld_so_cache
 from tests.support import prepared
-from tests.support.kit import DRIVER, ROOT, python, sh, unpack, uv_install
+from tests.support.kit import DRIVER_VARIABLES, ROOT, python, sh, unpack, uv_install
 
 pytestmark = pytest.mark.gpu
 
@@ -38,7 +38,7 @@ for path in sorted(pathlib.Path({str(site)!r}).glob("demo/*.so")):
     library = ctypes.CDLL(str(path))
     print("demo/" + path.name, library.launch0())
 """
-    return dict(line.split() for line in python(script, **DRIVER).stdout.splitlines())
+    return dict(line.split() for line in python(script, **DRIVER_VARIABLES).stdout.splitlines())
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
     # The test needs a cudart outside the environment. If the machine has none, put a copy on LD_LIBRARY_PATH.
     if "libcudart.so.13" not in read_ld_so_cache():
         global_cuda = unpack(tmp_path / "global", *folder.glob("nvidia*.whl")) / "nvidia/cu13/lib"
-        monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{DRIVER['LD_LIBRARY_PATH']}")
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{DRIVER_VARIABLES['LD_LIBRARY_PATH']}")
     from_folder = ("--no-index", "--find-links", folder)
 
     unpatched = cuwheel("smoke", *folder.glob("demo*.whl"), *from_folder)

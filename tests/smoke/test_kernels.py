@@ -7,8 +7,8 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 - `fake_driver("90,80")` installs a fake driver with these GPUs. `cuda` is its CUDA version, as in 12080 for 12.8, and
   `jit` the milliseconds that compiling PTX takes. `load` and `context` are the errors that loading code and creating a
   context return, and `load=-1` crashes.
@@ -22,7 +22,7 @@ from cuwheel.binary.fatbin import START
 from cuwheel.host import gpu_health
 from cuwheel.host.probes import driver
 from cuwheel.smoke import fatbin_loading
-from tests.support.kernels import CALL_ACROSS_FILES, compiled
+from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
 from tests.support.kit import wheel
 
 # The mangled names of the kernels in a library's first and second fatbin.
@@ -35,7 +35,7 @@ def smoke_libraries(offline, toolkit, tmp_path):
     """Return a function that smoke-tests a new wheel. Each keyword names a library, and lists its fatbins."""
 
     def run(*flags, **libraries):
-        files = {f"demo/lib{name}.so": compiled(toolkit, *fatbins) for name, fatbins in libraries.items()}
+        files = {f"demo/lib{name}.so": compile_kernels(toolkit, *fatbins) for name, fatbins in libraries.items()}
         return offline("smoke", wheel(tmp_path, "demo", files={"demo/__init__.py": "", **files}), *flags)
 
     return run
@@ -151,7 +151,7 @@ def test_unreadable_gpu_code_is_an_error_and_is_not_skipped(offline, fake_driver
     fake_driver("90")
     # Give every fatbin an impossible size. That field follows the bytes `START`.
     header_with_size = re.compile(re.escape(START) + b".{8}", re.DOTALL)
-    damaged = header_with_size.sub(lambda _: START + b"\xff" * 8, compiled(toolkit, "sm_90"))
+    damaged = header_with_size.sub(lambda _: START + b"\xff" * 8, compile_kernels(toolkit, "sm_90"))
 
     ran = offline("smoke", wheel(tmp_path, "demo", files={"demo/liba.so": damaged}))
 
@@ -183,7 +183,7 @@ def test_the_driver_constants_in_cuwheel_match_cuda_h(toolkit, module, constant_
 def test_relocatable_code_is_judged_by_the_ptx_of_its_parts(offline, toolkit, fake_driver, tmp_path, targets, found):
     """With -rdc=true, the linked fatbin has no PTX. The driver must link that of the parts, one for each file."""
     fake_driver("80")
-    library = compiled(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES))
+    library = compile_kernels(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES))
     built = wheel(tmp_path, "demo", files={"demo/__init__.py": "", "demo/liba.so": library})
 
     checked = offline("check", built, "--arch", "80")

@@ -129,7 +129,7 @@ def _find_debian_mirror():
 def _install_python(image):
     import rattler
 
-    channel = Channel(config.load({}).index_options, Target.from_options(PLATFORM_TAG))
+    channel = Channel(config.load({}).package_source_options, Target.from_options(PLATFORM_TAG))
     options = {"alternative_target_prefix": PYTHON_PREFIX, "execute_link_scripts": False, "show_progress": False}
     folder = image / PYTHON_PREFIX.lstrip("/")
     asyncio.run(rattler.install(channel.solve(_CONDA_SPECS), folder, channel.cache / "packages", **options))

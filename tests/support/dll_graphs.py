@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from cuwheel.binary import pe
 from cuwheel.loader.records import FaultKind, Machine
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.windows_loader import WindowsProcess
 from tests.support import dlls
 
@@ -203,8 +203,8 @@ def _draw_open(rng, name, files):
 
 def _run_in_model(case, system32):
     """Return the steps up to the first failure. Remove from `case.opens` each call whose result is not defined."""
-    # A `Site` is the files that the model can see: here no wheels, only these DLLs.
-    site = Site([], loose=map(_read_file, case.files))
+    # A `SitePackagesModel` is the files that the model can see: here no wheels, only these DLLs.
+    site = SitePackagesModel([], loose=map(_read_file, case.files))
     path_variable = tuple(f"{case.root}/{folder}" for folder in _FOLDERS_ON_PATH)
     process = WindowsProcess(site, Machine("x86_64", path_variable, windows=True, system_folders=(str(system32),)))
     process.dll_directories.append(f"{case.root}/added")

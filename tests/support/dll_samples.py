@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support import dlls
 from tests.support.kit import unpack
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 
 CUBLAS = "cublas64_12.dll"
 CUBLAS_FOLDER = "nvidia/cublas/bin"
@@ -14,8 +14,8 @@ REQUIRES = ["nvidia-cublas-cu12>=12.4"]  # the correct requirement for the wheel
 # Pieces of Python code for that package's __init__.py.
 PROLOGUE = "import ctypes, glob, os, pathlib, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
 FOLDER = "os.path.join(SITE, 'nvidia', 'cublas', 'bin')"  # an expression for cuBLAS's folder
-ADD = f"os.add_dll_directory({FOLDER})\n"  # makes Windows search that folder
-IMPORT = "from . import _core\n"
+ADD_DLL_DIRECTORY = f"os.add_dll_directory({FOLDER})\n"  # makes Windows search that folder
+IMPORT_CORE = "from . import _core\n"
 
 # Code that imports the package, calls its extension module and prints the answer.
 CALL = "import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).entry())"
@@ -48,7 +48,7 @@ def uses_cublas(folder, first="", requires=REQUIRES, delayed=False, **options):
     """
     imports = {CUBLAS: ["cublasNew"]}
     binary = dlls.extension(delays=imports) if delayed else dlls.extension(imports)
-    options.setdefault("init", f"{PROLOGUE}{first}\n{IMPORT}")
+    options.setdefault("init", f"{PROLOGUE}{first}\n{IMPORT_CORE}")
     return dlls.package(folder, binary, requires, **options)
 
 
@@ -92,7 +92,9 @@ class WineRun:
         for number, path in enumerate(wheels):
             parent = f"[{number}]" if split else "all"
             sites.append(unpack(root / parent / _SITE_NAME, path))
-        self.done = wine.python(f"{code}\n{MODULES}", *sites, **env)  # MODULES prints the path of each loaded DLL
+        self.done = wine.python(
+            f"{code}\n{PRINT_LOADED_DLLS}", *sites, **env
+        )  # PRINT_LOADED_DLLS prints the path of each loaded DLL
         self.works = self.done.returncode == 0
         self.printed = self.done.stdout.partition("\n")[0]  # the first line
 

@@ -20,7 +20,7 @@ from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
 from cuwheel.binary.elf import in_place
 from cuwheel.binary.elf.layout import ElfLayout
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.catalog import components, gpus, libraries, releases
 from cuwheel.catalog.versions import parse_cuda
 from cuwheel.deps import toolkit_lock
@@ -34,14 +34,14 @@ from cuwheel.toolkit.sources import redist_manifest
 from cuwheel.util.sizes import parse_size
 from cuwheel.wheel import facts
 from cuwheel.wheel import listing as listings
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 from tests.support import dlls, samples
 from tests.support.elf_files import CUBIN, LZ4, PTX, ZSTD, fatbin_of
 from tests.support.kit import ROOT, extension, library, package
 
-_EXPECTED_ERRORS = (CuwheelError, DamagedError)
+_EXPECTED_ERRORS = (CuwheelError, DamagedBinaryError)
 
 _METADATA_SEED = b"""Requires-Python: >=3.8,!=3.9.*
 Requires-Dist: a[b]>=1,<2; python_version ~= "3.8" and (extra == 'c' or "x" in platform_release)
@@ -119,7 +119,7 @@ def _wheel_seeds():
 
 
 def _parse_wheel(data, folder):
-    archive = Archive(_write(folder / "demo-1.0-py3-none-any.whl", data))
+    archive = WheelArchive(_write(folder / "demo-1.0-py3-none-any.whl", data))
     _evaluate_requirements(facts.read(archive, folder).listing)
 
 
@@ -144,7 +144,7 @@ def _parse_elf(data, _folder):
         list(elf.fatbins_in(io.BytesIO(data)))
         elf.imported_variables(io.BytesIO(data))
         change = Change(search_path=("$ORIGIN",), remove=binary.needs[:1], clear_stack=True)
-        in_place.plan_patches(ElfLayout(Source(io.BytesIO(data))), change)
+        in_place.plan_patches(ElfLayout(ByteSource(io.BytesIO(data))), change)
     # cuwheel also reads binaries from a copy that leaves out what it does not need, made from chunks of any size.
     elf.read(sparse_copy.write([data[:100], data[100:]], io.BytesIO()))
 
@@ -190,7 +190,7 @@ def _parse_fatbins(data, _folder):
         fatbin.kernel_names(source, offset)
 
 
-class _OneSourceArchive(Archive):
+class _OneSourceArchive(WheelArchive):
     """A wheel in memory, whose package has this source code and one extension module."""
 
     def __init__(self, source):

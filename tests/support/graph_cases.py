@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from cuwheel.binary.elf.constants import DT_RUNPATH, PT_DYNAMIC
 from cuwheel.binary.elf.layout import ElfLayout
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 from tests.support.kit import sh
 
 _FOLDERS = ("a", "b", "a/deep", "c", "global")  # each case picks some of them for LD_LIBRARY_PATH
@@ -285,7 +285,7 @@ def _mark_as_aarch64(path):
 def _retag_audit_as_runpath(path):
     """Turn a library's DT_AUDIT entry into a DT_RUNPATH. No linker writes both DT_RPATH and DT_RUNPATH."""
     with path.open("r+b") as stream:
-        layout = ElfLayout(Source(stream))
+        layout = ElfLayout(ByteSource(stream))
         slot = [tag for tag, _ in layout.dynamic].index(_DT_AUDIT)
         stream.seek(layout.segment(PT_DYNAMIC).offset + _DYNAMIC_ENTRY_SIZE * slot)
         stream.write(struct.pack("<q", DT_RUNPATH))

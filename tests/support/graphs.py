@@ -4,8 +4,9 @@ The model is cuwheel's simulation of ld.so, which reports each reason for a fail
 
 A "case", from `graph_cases`, is some libraries on the disk, a value of LD_LIBRARY_PATH, and a few dlopen calls.
 
-In the model, a `Site` holds the binaries on the disk, and its `loose` files belong to no package. A call's `caller` is
-the library that makes it. A `linker` builds the case's libraries under `root`, and the program that opens them.
+In the model, a `SitePackagesModel` holds the binaries on the disk, and its `loose` files belong to no package. A call's
+`caller` is the library that makes it. A `linker` builds the case's libraries under `root`, and the program that opens
+them.
 """
 
 import os
@@ -16,7 +17,7 @@ from cuwheel.binary import elf
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader.glibc import GlibcProcess
 from cuwheel.loader.records import FaultKind, Machine
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from tests.support.graph_cases import CaseGenerator
 
 _ABORT = ("abort",)  # ld.so ends the process, when an assertion in its function `check_match` fails
@@ -56,7 +57,7 @@ def _parse_dlerror(error):
 
 def _run_in_model(case):
     """Return for each call the failures that ld.so may report first, and the files that are mapped afterwards."""
-    site = Site([], loose=map(_read_file, case.files))
+    site = SitePackagesModel([], loose=map(_read_file, case.files))
     process = GlibcProcess(site, Machine("x86_64", tuple(case.library_path)))
     results = []
     for call in case.calls:

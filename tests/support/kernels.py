@@ -31,7 +31,7 @@ extern "C" int launch{0}() {{
 
 
 @functools.cache
-def compiled(toolkit, *units, flags=()):
+def compile_kernels(toolkit, *units, flags=()):
     """Return the bytes of a library with a translation unit, and so a fatbin, for each string like "sm_80 compute_80".
 
     Its function `launchN` returns 0 if the kernel of unit N runs, and otherwise CUDA's error.

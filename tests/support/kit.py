@@ -23,11 +23,11 @@ from cuwheel.storage.cache import default_root
 
 ROOT = Path(__file__).resolve().parents[2]  # of the repository
 # The variables with which a child process finds the real driver. Containers mount the driver on LD_LIBRARY_PATH.
-DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+DRIVER_VARIABLES = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
 LINUX = "py3-none-linux_x86_64"  # a wheel's tag, unless a test gives another
 EXTENSION = "_core.abi3.so"  # the file name of the extension module in a wheel from `package`
 # Append this to the code that `python` runs. It prints the path of each loaded shared library, one per line.
-MAPS = """
+PRINT_LOADED_LIBRARIES = """
 print(*sorted({line.split(None, 5)[-1].strip() for line in open('/proc/self/maps') if '.so' in line}), sep='\\n')"""
 
 # The init function of an empty extension module, written so that it needs no Python.h. The struct has the layout of
@@ -155,7 +155,7 @@ def _function_source(defines, calls):
     return "".join(declarations + definitions)
 
 
-def nvidia(soname, *defines, **options):
+def nvidia_library(soname, *defines, **options):
     """Return a `library` that exports `defines` with its SONAME as their symbol version, as NVIDIA's libraries do."""
     return library(soname, defines=defines, version=soname, **options)
 
@@ -265,7 +265,7 @@ def import_error(tmp_path, *wheels, code="import demo", **env):
     return done.stderr.strip().splitlines()[-1]
 
 
-def dynamic(path):
+def read_dynamic_entries(path):
     """Return an ELF file's dynamic entries as binutils reads them: a list under each of NEEDED, RPATH and RUNPATH."""
     entries = {"NEEDED": [], "RPATH": [], "RUNPATH": []}
     for line in sh("readelf", "-dW", path).splitlines():

@@ -10,7 +10,7 @@ _WIN_CERT_REVISION_2_0 = 0x200
 _WIN_CERT_TYPE_PKCS_SIGNED_DATA = 2
 
 
-def imported(path):
+def imported_dlls(path):
     """Return the names of the DLLs that a file imports, as objdump lists them."""
     return re.findall(r"DLL Name: (.+)", sh("objdump", "-p", path))
 

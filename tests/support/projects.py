@@ -84,7 +84,7 @@ def own_backend_table(requires=()):
     return f"[build-system]\nrequires = {json.dumps(requires)}\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
 
 
-def recording(folder, settings="", requires=(), files=None):
+def recording_project(folder, settings="", requires=(), files=None):
     """Write a project whose backend compiles nothing, and records the build's environment for `read_recording`.
 
     The test must put a wheel into the folder, and the backend returns it as if it had built it. `settings` is more
@@ -95,7 +95,7 @@ def recording(folder, settings="", requires=(), files=None):
 
 
 def read_recording(folder):
-    """Return what the last build of a `recording` project saw: `env` has its variables, and `packages` its versions."""
+    """Return what the last build of a `recording_project` saw: `env` has its variables, and `packages` its versions."""
     return json.loads((folder / "seen.json").read_text())
 
 
@@ -109,11 +109,11 @@ def plain_gemm(folder):
 
 
 def demo_project(folder, settings="", requires=(), extras=(), files=None):
-    """Write a `recording` project that already holds its wheel, which has an extension module and the script `tool`.
+    """Write a `recording_project` that already holds its wheel, which has an extension module and the script `tool`.
 
-    `requires` and `extras` go into the wheel's metadata. `settings` and `files` are as for `recording`.
+    `requires` and `extras` go into the wheel's metadata. `settings` and `files` are as for `recording_project`.
     """
-    recording(folder, settings, files=files)
+    recording_project(folder, settings, files=files)
     package(folder, extension(), requires, extras=extras, files={"demo-1.0.data/scripts/tool": "#!python\n"})
     return folder
 

@@ -43,7 +43,7 @@ class RegistryProxy:
     """The server. `serve` starts one with a handler class, and returns `HOST:PORT`."""
 
     def __init__(self, serve):
-        options = config.load({}).index_options
+        options = config.load({}).package_source_options
         index = Uv(options).sources.indexes[-1]  # the default index comes last
         channel = Channel(options, Target.from_options()).url("")
         self.transfers = []

@@ -7,7 +7,7 @@ from tests.support.kit import ROOT, sh
 
 USES = f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that the workflows take cuwheel from
 MATRIX = Path(".github/cuwheel.yml")
-WHEELS = Path(".github/workflows/wheels.yml")
+WHEELS_WORKFLOW = Path(".github/workflows/wheels.yml")
 SWEEP = Path(".github/workflows/sweep.yml")
 RELEASE = Path(".github/workflows/release.yml")
 # The job that the manual tells users to add to the workflow.

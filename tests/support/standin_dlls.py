@@ -32,7 +32,7 @@ def pip_path(name, major):
     return f"nvidia/{folder}/{file_name(name, major)}"
 
 
-def linking(*names, major=12):
+def entry_imports(*names, major=12):
     """Return imports of each library's entry function, as `dlls.dll` takes them."""
     return {file_name(name, major): [ENTRY_FUNCTIONS[name]] for name in names}
 
@@ -42,7 +42,7 @@ def standin(name, major, code="", **options):
 
     `version` is the version that the library reports, and `entry=False` leaves out the entry function.
     """
-    imports = linking(*standins.dependencies(name, major), major=major)
+    imports = entry_imports(*standins.dependencies(name, major), major=major)
     source = standins.standin_source(name, major, export=EXPORT, **options)
     return dlls.dll(file_name(name, major), imports=imports, code=source + code)
 

@@ -21,7 +21,7 @@ def conda_prefix(package):
     spec = name
     if has_version:
         spec = f"{name} {version}.*"
-    with conda_prefixes.install_and_hold([spec], config.load({}).index_options) as prefix:
+    with conda_prefixes.install_and_hold([spec], config.load({}).package_source_options) as prefix:
         return prefix
 
 

@@ -29,7 +29,7 @@ from tests.support.kit import ROOT, Ran, sh, uv_install
 WINDOWS = "py3-none-win_amd64"  # a wheel's tag
 # Append this to the code that `Wine.python` runs. It prints the path of each loaded DLL and program, one per line.
 # The handle -1 stands for the current process, and a handle has 8 bytes.
-MODULES = """
+PRINT_LOADED_DLLS = """
 import ctypes as _ctypes
 _kernel32 = _ctypes.windll.kernel32
 _handles = (_ctypes.c_void_p * 2048)()
@@ -240,7 +240,7 @@ def _install_python(folder):
 
     import rattler
 
-    channel = Channel(config.load({}).index_options, Target.from_options("win_amd64"))
+    channel = Channel(config.load({}).package_source_options, Target.from_options("win_amd64"))
     records = channel.solve([_PYTHON_SPEC])
     options = {"platform": rattler.Subdir("win-64"), "execute_link_scripts": False, "show_progress": False}
     asyncio.run(rattler.install(records, folder, channel.cache / "packages", **options))

@@ -3,14 +3,14 @@
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
-- `clone_tree` copies a folder, and `dynamic` reads the libraries that an ELF file needs.
+- `clone_tree` copies a folder, and `read_dynamic_entries` reads the libraries that an ELF file needs.
 - `assert_error` checks a run's exit code and its message. Exit code 2 means bad input.
 """
 
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import clone_tree, dynamic, sh
+from tests.support.kit import clone_tree, read_dynamic_entries, sh
 
 USES_THE_DRIVER = """
 #include <cuda.h>
@@ -26,7 +26,7 @@ def test_the_toolkit_can_be_moved_and_links_the_driver(toolkit, tmp_path):
     linked_files = sh(moved / "bin/nvcc", "main.cu", "-lcuda", "-Xlinker=--trace", "-arch=sm_90").splitlines()
 
     assert [path for path in linked_files if "libcuda" in path and str(moved) not in path] == []
-    assert "libcuda.so.1" in dynamic(tmp_path / "a.out")["NEEDED"]
+    assert "libcuda.so.1" in read_dynamic_entries(tmp_path / "a.out")["NEEDED"]
 
 
 def test_a_cached_toolkit_needs_no_index(cuwheel, toolkit):

@@ -47,7 +47,7 @@ def test_the_other_commands_return_their_result(settings):
 
 @pytest.mark.parametrize("command", [toolkit.list_releases, toolkit.write_lock, toolkit.make_environment])
 def test_a_store_that_is_passed_overrides_the_mirror_in_the_settings(settings, tmp_path, command):
-    store = WheelStore(settings.index_options)
+    store = WheelStore(settings.package_source_options)
     without_mirror = replace(settings, mirror=str(tmp_path / "absent"))
 
     result = command("12", without_mirror, store=store)

@@ -26,7 +26,7 @@ from cuwheel.catalog.versions import minor_of
 from cuwheel.remote.conda import Channel
 from cuwheel.wheel.target import Target
 from tests.support import mirrors
-from tests.support.kit import dynamic, sh
+from tests.support.kit import read_dynamic_entries, sh
 from tests.support.small_toolkits import installed_root
 from tests.support.tools import conda_prefix
 
@@ -77,7 +77,7 @@ def assert_cmake_builds_with(root):
     cudas_files = [path for path in paths if path.name.startswith(("libcuda", "cuda", "version.cuh"))]
     assert len(cudas_files) > 4
     assert [path for path in cudas_files if not path.resolve().is_relative_to(Path(root).resolve())] == []
-    assert "libcuda.so.1" in dynamic("build/demo")["NEEDED"]
+    assert "libcuda.so.1" in read_dynamic_entries("build/demo")["NEEDED"]
 
 
 def read_part_hashes(root):
@@ -101,7 +101,7 @@ def repackage_as_redist(toolkit):
 
 def make_channel_of_dummy_files(folder):
     """Make a channel with conda-forge's real records for CUDA 12.6's compiler, and a dummy file for each package."""
-    conda_forge = Channel(config.load({}).index_options, Target.from_options())
+    conda_forge = Channel(config.load({}).package_source_options, Target.from_options())
     records = conda_forge.solve(["cuda-version 12.6.*", "cuda-nvcc-impl"])
     for subdir in ("noarch", "linux-64"):
         (folder / subdir).mkdir(parents=True)

@@ -2,7 +2,7 @@
 
 From the shared fixtures and helpers:
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- `MODULES` is Python code that prints the path of each loaded DLL.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `windows_toolkit` is the folder of CUDA 13.0 with the library nvfatbin, which cuwheel installed from PyPI under Wine.
 - `wine.host` turns a Windows path into the host's path. `wine.provide("test")` installs the test tools, such as CMake.
 - `wine.run` runs a Windows program, with its keywords as environment variables. `wine.cuwheel` runs cuwheel there.
@@ -19,7 +19,7 @@ from tests.support import dlls
 from tests.support.kit import sh
 from tests.support.small_toolkits import list_toolkit_files
 from tests.support.tools import conda_program
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 
 # PTX is NVIDIA's intermediate code, which ptxas compiles.
 EMPTY_KERNEL_PTX = ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }\n"
@@ -63,7 +63,7 @@ def test_cmake_finds_a_generated_import_library_and_it_leads_to_the_real_dll(win
     program = f"import ctypes, os; os.add_dll_directory({wine.path(dll_folder)!r})\n"
     program += "print(ctypes.CDLL('./user.dll').major())"
 
-    major, *loaded_modules = wine.python(program + MODULES).stdout.splitlines()
+    major, *loaded_modules = wine.python(program + PRINT_LOADED_DLLS).stdout.splitlines()
 
     assert major == "13"
     assert dll_folder / "nvfatbin_130_0.dll" in map(wine.host, loaded_modules)

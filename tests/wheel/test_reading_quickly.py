@@ -10,9 +10,9 @@ import random
 import pytest
 
 from cuwheel.binary import elf, sparse_copy
-from cuwheel.binary.source import LeftOutError
+from cuwheel.binary.source import NotInSparseCopyError
 from cuwheel.wheel import facts
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from tests.support.kit import library, wheel
 
 MEMBER = "demo/libdemo.so"
@@ -29,7 +29,7 @@ def binary(monkeypatch):
 
 @pytest.fixture
 def archive(binary, tmp_path):
-    return Archive(wheel(tmp_path, "demo", files={MEMBER: binary}))
+    return WheelArchive(wheel(tmp_path, "demo", files={MEMBER: binary}))
 
 
 def test_a_sparse_copy_leaves_out_code_that_is_too_large_to_search(binary, archive, monkeypatch):
@@ -43,7 +43,7 @@ def test_a_sparse_copy_leaves_out_code_that_is_too_large_to_search(binary, archi
 
 
 def test_a_binary_is_read_again_if_its_left_out_code_is_needed(binary, archive, tmp_path):
-    with pytest.raises(LeftOutError):
+    with pytest.raises(NotInSparseCopyError):
         elf.read(sparse_copy.write(archive.chunks(MEMBER), io.BytesIO(), leave_out_code=True))
 
     assert facts.read(archive, tmp_path).binaries == {MEMBER: elf.read(io.BytesIO(binary))}
@@ -52,7 +52,7 @@ def test_a_binary_is_read_again_if_its_left_out_code_is_needed(binary, archive, 
 def test_two_members_can_be_read_in_turns_from_a_wheel_that_is_held_open(tmp_path):
     contents = {"demo/a": random.Random(1).randbytes(1 << 20), "demo/b": random.Random(2).randbytes(1 << 20)}
 
-    with Archive(wheel(tmp_path, "demo", files=contents)).held_open() as archive:
+    with WheelArchive(wheel(tmp_path, "demo", files=contents)).held_open() as archive:
         first = archive.chunks("demo/a")
         start = next(first)
         assert archive.read("demo/b") == contents["demo/b"]

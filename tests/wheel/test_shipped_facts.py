@@ -43,7 +43,7 @@ LARGE_SAMPLES = [
 
 
 def new_store(**settings):
-    return WheelStore(config.load(settings).index_options)
+    return WheelStore(config.load(settings).package_source_options)
 
 
 def find_release(store, package, version, platform):

@@ -2,7 +2,7 @@
 
 `splice.extract` unpacks the member, and returns the boundaries at which its deflate stream can be cut.
 `splice.recompress` returns the new stream as `pieces`, of which each `range` is reused from the old stream.
-A `Difference` lists the start and end of each changed part of the edited file.
+A `FileDifference` lists the start and end of each changed part of the edited file.
 """
 
 import random
@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuwheel.binary.difference import Difference
+from cuwheel.binary.difference import FileDifference
 from cuwheel.wheel import splice
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.zipwriter import ZipWriter
 from tests.support.kit import wheel
 from tests.support.zips import compressible_noise
@@ -31,7 +31,7 @@ def big_wheel(tmp_path_factory):
     """Return a wheel whose big member has incompressible bytes between two compressible stretches."""
     incompressible = random.Random(1).randbytes(200_000)
     content = compressible_noise(2_000_000) + incompressible + compressible_noise(2_000_000, seed=2)
-    return Archive(wheel(tmp_path_factory.mktemp("big"), "big", files={MEMBER: content}))
+    return WheelArchive(wheel(tmp_path_factory.mktemp("big"), "big", files={MEMBER: content}))
 
 
 def inflate(deflated, archive):
@@ -55,7 +55,7 @@ def write_zip_with_small_blocks(path, content, block_size):
         writer = ZipWriter(stream)
         writer.add(MEMBER, info, [compressed])
         writer.close()
-    return Archive(path)
+    return WheelArchive(path)
 
 
 @settings(max_examples=30)
@@ -74,7 +74,7 @@ def test_splicing_gives_the_edited_bytes(big_wheel, tmp_path_factory, edits):
         ranges.append((start, end))
     path.write_bytes(edited)
 
-    deflated = splice.recompress(big_wheel, MEMBER, path, boundaries, Difference(sorted(ranges)))
+    deflated = splice.recompress(big_wheel, MEMBER, path, boundaries, FileDifference(sorted(ranges)))
 
     assert inflate(deflated, big_wheel) == edited
     assert deflated.crc == zlib.crc32(edited)
@@ -95,7 +95,7 @@ def test_edits_that_are_a_few_blocks_apart_are_spliced_separately(tmp_path):
     path.write_bytes(content)
     ranges = [(offset, offset + 1) for offset in edited_offsets]
 
-    deflated = splice.recompress(archive, MEMBER, path, boundaries, Difference(ranges))
+    deflated = splice.recompress(archive, MEMBER, path, boundaries, FileDifference(ranges))
 
     assert inflate(deflated, archive) == content
     assert len(deflated.pieces) > len(ranges)

@@ -26,7 +26,7 @@ from uv import find_uv_bin
 
 from cuwheel.storage.cache import Cache
 from cuwheel.wheel import facts, rewrite, zipwriter
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
 from tests.support.tools import skip_or_fail
 from tests.support.zips import compressible_noise
@@ -55,12 +55,12 @@ def assert_record_is_true(path):
 
 def compressed_bytes(path, name):
     """Return a member's bytes as they are stored in the zip."""
-    return b"".join(Archive(path).compressed_chunks(name))
+    return b"".join(WheelArchive(path).compressed_chunks(name))
 
 
 def modes_and_dates(path):
     """Return each member's attributes and date."""
-    return {name: (info.external_attr, info.date_time) for name, info in Archive(path).members.items()}
+    return {name: (info.external_attr, info.date_time) for name, info in WheelArchive(path).members.items()}
 
 
 def install_with_uv(path, site):
@@ -206,10 +206,10 @@ def test_the_input_is_never_overwritten(offline, tmp_path):
 
 @pytest.mark.quick
 def test_a_folder_is_renamed_even_if_nothing_else_changes(tmp_path):
-    archive = Archive(package(tmp_path, extension()))
+    archive = WheelArchive(package(tmp_path, extension()))
     change = rewrite.Rewrite(archive.path.name, renamed={"demo": "other"})
 
     path = rewrite.write(archive, facts.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache"))
 
-    assert "other/__init__.py" in Archive(path).members
+    assert "other/__init__.py" in WheelArchive(path).members
     assert_record_is_true(path)

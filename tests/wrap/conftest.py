@@ -9,7 +9,7 @@ number, its answer, which tells the copies apart. A wheel's function `use_<name>
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. `wrap_once` packs an extension module into a wheel, and wraps that.
-- `ENTRY_FUNCTIONS` names each stand-in's one function, and `linking` lists those functions by DLL.
+- `ENTRY_FUNCTIONS` names each stand-in's one function, and `entry_imports` lists those functions by DLL.
 - `dlls.dll` and `dlls.extension` compile a DLL. `uses` is what its `code` imports, and `delays` is delay-loaded.
 """
 
@@ -19,7 +19,7 @@ from cuwheel.config import Settings
 from cuwheel.wrap import wrap
 from tests.support import dlls
 from tests.support.kit import unpack
-from tests.support.standin_dlls import EXPORT, caller_source, linking
+from tests.support.standin_dlls import EXPORT, caller_source, entry_imports
 from tests.support.standins import ENTRY_FUNCTIONS, LIBRARIES
 from tests.support.wrapping import extension_calling, printing_answers, read_answers
 
@@ -85,7 +85,7 @@ def wrap_for_windows(tmp_path_factory):
 @pytest.fixture(scope="session")
 def windows_wheel_calling_all(wrap_for_windows):
     """Return a wrapped Windows wheel that is built for CUDA 12, and calls the driver and every library."""
-    imports = linking(*LIBRARIES) | {
+    imports = entry_imports(*LIBRARIES) | {
         "KERNEL32.dll": ["GetLastError", "SetLastError", "CreateThread", "WaitForSingleObject"],
         "nvcuda.dll": ["cuInit"],
     }
@@ -99,11 +99,13 @@ def windows_cublas_wheel(wrap_for_windows):
     The extension module and plugin.dll link cuBLAS. early.dll calls it from DllMain, and late.dll delay-loads it.
     """
     files = {
-        "demo/deep/er/plugin.dll": dlls.dll("plugin.dll", uses=linking("cublas"), code=caller_source("cublas")),
-        "demo/deep/er/early.dll": dlls.dll("early.dll", uses=linking("cublas"), code=_CALLS_FROM_DLLMAIN, main=True),
+        "demo/deep/er/plugin.dll": dlls.dll("plugin.dll", uses=entry_imports("cublas"), code=caller_source("cublas")),
+        "demo/deep/er/early.dll": dlls.dll(
+            "early.dll", uses=entry_imports("cublas"), code=_CALLS_FROM_DLLMAIN, main=True
+        ),
         "demo/late/late.dll": dlls.dll("late.dll", delays={"CUBLAS64_12.DLL": [ENTRY_FUNCTIONS["cublas"]]}),
     }
-    core = dlls.extension(uses=linking("cublas", "cublasLt"), code=caller_source("cublas", "cublasLt"))
+    core = dlls.extension(uses=entry_imports("cublas", "cublasLt"), code=caller_source("cublas", "cublasLt"))
     return wrap_for_windows(core, files=files)
 
 

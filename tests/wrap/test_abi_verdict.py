@@ -10,14 +10,14 @@ From the shared fixtures and helpers:
 - `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
 - A run's `findings(rule)` lists the faults that it reported under one rule.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MAPS` is Python code that prints the path of each loaded library.
+- `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `standin` builds a tiny copy of one of NVIDIA's libraries.
 """
 
 import pytest
 
 from cuwheel.catalog import abi
-from tests.support.kit import EXTENSION, MAPS, extension, nvidia, package, python, unpack
+from tests.support.kit import EXTENSION, PRINT_LOADED_LIBRARIES, extension, nvidia_library, package, python, unpack
 from tests.support.standins import caller_source, standin
 from tests.support.wrapping import LOAD_CORE, requirements_of, wheel_calling
 
@@ -144,11 +144,13 @@ def test_a_wheel_of_a_major_outside_the_catalog_is_wrapped_for_that_major_only(
 ):
     cublas = tmp_path / "cuda" / soname
     cublas.parent.mkdir()
-    cublas.write_bytes(nvidia(soname, "cublasCreate_v2"))
+    cublas.write_bytes(nvidia_library(soname, "cublasCreate_v2"))
 
     ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
     site = unpack(tmp_path / "site", ran.path)
-    called = python(f"{LOAD_CORE}print(core.entry()){MAPS}", site, CUWHEEL_USE=cublas.parent)  # search there
+    called = python(
+        f"{LOAD_CORE}print(core.entry()){PRINT_LOADED_LIBRARIES}", site, CUWHEEL_USE=cublas.parent
+    )  # search there
 
     assert called.stdout.count(str(cublas)) == 1
     assert requirements_of(ran.path) == requirements

@@ -18,7 +18,7 @@ import pytest
 
 from cuwheel.binary import forwarder_dll, stub
 from tests.support import dlls, fatbins, standin_dlls
-from tests.support.kit import dynamic, library, member, nvidia, python, sh, unpack, wheel
+from tests.support.kit import library, member, nvidia_library, python, read_dynamic_entries, sh, unpack, wheel
 from tests.support.standins import ENTRY_FUNCTIONS, pip_install, standin
 from tests.support.wrapping import hard_requirements_of, publish_cublas
 
@@ -81,7 +81,7 @@ def test_every_name_loads_and_reaches_the_users_cublas_through_one_build(run_wra
     answers = python("import demo; print(*(demo.load(version).run() for version in (130, 126, 118)))", site)
     assert forwards(ran) == {"126": "118", "130": "118"}
     assert answers.stdout == "1301 1301 1301\n", answers.stderr
-    assert dynamic(site / "demo/libx_cuda130.so")["NEEDED"] == ["libx_cuda118.so"]
+    assert read_dynamic_entries(site / "demo/libx_cuda130.so")["NEEDED"] == ["libx_cuda118.so"]
     assert len(list(site.glob("demo.libs/*"))) == 1  # no wrapper is made for a build that goes
     assert member(ran.path, "demo/__init__.py").decode() == PICKS_A_BUILD
 
@@ -187,10 +187,10 @@ def other_library():
             lambda: (build_for(12, links=(other_library(),)), build_for(13, links=(other_library(),))),
             "links libother.so.1 as that is built for another CUDA major",
         ),
-        (lambda: (build_for(12, links=(nvidia("libcudnn.so.9"),)), build_for(13)), "stays linked to lib"),
+        (lambda: (build_for(12, links=(nvidia_library("libcudnn.so.9"),)), build_for(13)), "stays linked to lib"),
         (
             lambda: (
-                build_for(12, calls=("cufftDestroy",), links=(nvidia("libcufft.so.11", "cufftDestroy"),)),
+                build_for(12, calls=("cufftDestroy",), links=(nvidia_library("libcufft.so.11", "cufftDestroy"),)),
                 build_for(13),
             ),
             "calls cufftDestroy, which the user's CUDA may lack",
@@ -362,7 +362,11 @@ def test_binutils_find_no_fault_in_a_forwarder_for_arm(tmp_path):
     listing = sh("readelf", "--all", "--lint", tmp_path / "forwarder.so")
 
     assert "AArch64" in listing
-    assert dynamic(tmp_path / "forwarder.so") == {"NEEDED": ["libx.so"], "RPATH": ["$ORIGIN"], "RUNPATH": []}
+    assert read_dynamic_entries(tmp_path / "forwarder.so") == {
+        "NEEDED": ["libx.so"],
+        "RPATH": ["$ORIGIN"],
+        "RUNPATH": [],
+    }
 
 
 @pytest.mark.parametrize("kept", ["126", "12.6"])

@@ -23,7 +23,7 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import extension, library, member, nvidia, package, python, unpack, wheel
+from tests.support.kit import extension, library, member, nvidia_library, package, python, unpack, wheel
 from tests.support.standins import caller_source, pip_install, standin
 from tests.support.wrapping import LOAD_CORE, extension_calling, publish_cublas, requirements_of, wheel_calling
 
@@ -51,7 +51,7 @@ def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
 
 @pytest.mark.quick
 def test_a_symbol_that_is_not_a_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
-    binary = extension("cublasSum", links=[nvidia("libcublas.so.13", "cublasSum")])
+    binary = extension("cublasSum", links=[nvidia_library("libcublas.so.13", "cublasSum")])
     # A name of the same length, whose quote and backslash would break the wrapper's generated source.
     built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
 

@@ -8,11 +8,11 @@ From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
   entry for each wrapper.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MAPS` is Python code that prints the path of each loaded library.
+- `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - `standin` builds a tiny library to link against, and `extension_calling` an extension module that links several.
 - `pip_path` says where pip installs a library, and `libraries_of` names the libraries that a major has.
-- `dynamic` reads a binary's dynamic section. `python` runs code with the given folders on its path.
+- `read_dynamic_entries` reads a binary's dynamic section. `python` runs code with the given folders on its path.
 """
 
 import shutil
@@ -20,7 +20,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kit import EXTENSION, MAPS, dynamic, extension, package, python, unpack, uv_install
+from tests.support.kit import (
+    EXTENSION,
+    PRINT_LOADED_LIBRARIES,
+    extension,
+    package,
+    python,
+    read_dynamic_entries,
+    unpack,
+    uv_install,
+)
 from tests.support.standins import libraries_of, pip_path, standin, write_driver
 from tests.support.wrapping import LOAD_CORE, extension_calling
 
@@ -39,10 +48,10 @@ def test_one_binary_reaches_real_cublas_11_12_and_13(run_wrap, tmp_path):
 
     site = unpack(tmp_path / "site", run_wrap(built, "--majors", "11,12,13").path)
 
-    assert [name for name in dynamic(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
+    assert [name for name in read_dynamic_entries(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
     for major, pin in CUBLAS_PINS.items():
         nvidia_site = uv_install(tmp_path / str(major), pin)
-        called = python(f"{LOAD_CORE}print(core.cublas_major()){MAPS}", site, nvidia_site)
+        called = python(f"{LOAD_CORE}print(core.cublas_major()){PRINT_LOADED_LIBRARIES}", site, nvidia_site)
         printed, *mapped = called.stdout.splitlines()
         assert printed == str(major)
         assert [path for path in mapped if "libcublas." in path] == [str(nvidia_site / pip_path("cublas", major))]
@@ -61,7 +70,7 @@ def test_each_real_library_is_recognised_by_the_version_that_it_reports(run_wrap
         nvidia_sites[installed_major] = uv_install(tmp_path / f"real/{installed_major}", *requirements)
     driver_folder = write_driver(tmp_path / "driver", major * 1000)  # a driver for this major
 
-    bind_all = f"import ctypes, demo; print(ctypes.CDLL('{wrapper}').cuwheel_bind_all()){MAPS}"
+    bind_all = f"import ctypes, demo; print(ctypes.CDLL('{wrapper}').cuwheel_bind_all()){PRINT_LOADED_LIBRARIES}"
     bound = python(bind_all, site, *nvidia_sites.values(), LD_LIBRARY_PATH=driver_folder)
 
     absent_count, *mapped = bound.stdout.splitlines()

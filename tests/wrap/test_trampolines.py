@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
   through it in a new process, and returns their answers and stderr.
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MAPS` is Python code that prints the path of each loaded library.
+- `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `wrap_once` packs an extension module into a wheel, and wraps it. `pip_install` writes a stand-in where pip would.
 - `FAILURE_STATUSES` has the error status of each of `LIBRARIES`. That of cuBLAS is 1.
 - `write_driver` writes a stand-in for the driver, whose cuInit returns 40 plus its argument.
@@ -24,7 +24,19 @@ from pathlib import Path
 import pytest
 
 from cuwheel.storage.cache import default_root
-from tests.support.kit import EXTENSION, MAPS, dynamic, extension, library, nvidia, package, python, sh, unpack, wheel
+from tests.support.kit import (
+    EXTENSION,
+    PRINT_LOADED_LIBRARIES,
+    extension,
+    library,
+    nvidia_library,
+    package,
+    python,
+    read_dynamic_entries,
+    sh,
+    unpack,
+    wheel,
+)
 from tests.support.standins import LIBRARIES, caller_source, pip_install, standin, write_driver
 from tests.support.tools import skip_or_fail
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, call_libraries, racing_threads
@@ -65,10 +77,12 @@ def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_once, tm
     site = unpack(tmp_path, wrap_once(binary))
     cublas = pip_install(site, "cublas", 13, code=SUM_DEFINITION)
 
-    imported = python("import demo" + MAPS, site)
-    called = python(f"{LOAD_CORE}core.sum.restype = ctypes.c_double; print(core.sum(), core.sum()){MAPS}", site)
+    imported = python("import demo" + PRINT_LOADED_LIBRARIES, site)
+    called = python(
+        f"{LOAD_CORE}core.sum.restype = ctypes.c_double; print(core.sum(), core.sum()){PRINT_LOADED_LIBRARIES}", site
+    )
 
-    assert [name for name in dynamic(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
+    assert [name for name in read_dynamic_entries(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
     assert "libcublas" not in imported.stdout
     assert called.stdout.splitlines()[0] == f"{EXPECTED_SUM} {EXPECTED_SUM}"
     assert str(cublas) in called.stdout
@@ -80,7 +94,7 @@ def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, m
         skip_or_fail("needs Debian's qemu-user and libc6-arm64-cross")
     monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(default_root() / "zig"))
     cublas = standin("cublas", 12, code=SUM_DEFINITION, compiler=AARCH64_COMPILER)
-    cudart = nvidia("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)
+    cudart = nvidia_library("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)
     code = SUM_CALLER + ASKS_CUDART_VERSION + caller_source("cublas")
     user = library("libuser.so", links=(cublas, cudart), code=code, compiler=AARCH64_COMPILER)
     built = wheel(tmp_path, "demo", files={"demo/libuser.so": user}, tag="py3-none-manylinux_2_17_aarch64")
@@ -124,7 +138,7 @@ def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_
 
 
 def test_functions_that_return_no_status_get_harmless_answers(wrap_once, tmp_path):
-    cublas = nvidia("libcublas.so.12", "cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot")
+    cublas = nvidia_library("libcublas.so.12", "cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot")
     code = """
         const char *cublasGetStatusString(int);
         long cublasGetCudartVersion(void);
@@ -145,7 +159,7 @@ def test_versioned_nvjitlink_imports_reach_any_release(wrap_once, tmp_path):
     code = "int __nvJitLinkCreate_12_2(void); int use_versioned(void) { return __nvJitLinkCreate_12_2(); }"
     site = unpack(tmp_path, wrap_once(extension(links=[standin("nvJitLink", 12, code=definition)], code=code)))
 
-    pip_install(site, "nvJitLink", 12).write_bytes(nvidia("libnvJitLink.so.12", code=definition))
+    pip_install(site, "nvJitLink", 12).write_bytes(nvidia_library("libnvJitLink.so.12", code=definition))
     assert call_libraries(site, "versioned") == ([122], "")
 
     pip_install(site, "nvJitLink", 13)
@@ -215,7 +229,9 @@ print(ctypes.c_int.in_dll(ctypes.CDLL(path), "answer").value)
 
 @pytest.mark.parametrize("glibc_minor", [12, 17])  # manylinux2010 and manylinux2014
 def test_the_wrapper_needs_no_newer_glibc_than_the_tag(cuwheel, tmp_path, glibc_minor):
-    binary = extension("cudaFree", "cufftCreate", links=[nvidia("libcudart.so.12", "cudaFree"), standin("cufft", 12)])
+    binary = extension(
+        "cudaFree", "cufftCreate", links=[nvidia_library("libcudart.so.12", "cudaFree"), standin("cufft", 12)]
+    )
     built = package(tmp_path, binary, tag=f"py3-none-manylinux_2_{glibc_minor}_x86_64")
 
     site = unpack(tmp_path / "site", cuwheel("wrap", built, "-o", "out").path)

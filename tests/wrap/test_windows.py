@@ -16,8 +16,8 @@ From the shared fixtures and helpers:
   major times 100, or `answer`; `entry=False` leaves that function out.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MODULES` is Python code that prints the path of each loaded DLL.
-- `linking` gives the imports of the named libraries of CUDA 12. `pip_install` writes a stand-in where pip would.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
+- `entry_imports` gives the imports of the named libraries of CUDA 12. `pip_install` writes a stand-in where pip would.
 - `hard_requirements_of` lists the requirements that belong to no extra.
 - `uses` names the imports that a DLL's `code` calls. `caller_source` is C code that calls each named library's one
   working function, whose name is in `ENTRY_FUNCTIONS`.
@@ -30,10 +30,10 @@ import pytest
 
 from tests.support import dlls
 from tests.support.kit import member, unpack, uv_install
-from tests.support.pe_files import imported, signed
-from tests.support.standin_dlls import EXPORT, caller_source, file_name, linking, pip_install, pip_path, standin
+from tests.support.pe_files import imported_dlls, signed
+from tests.support.standin_dlls import EXPORT, caller_source, entry_imports, file_name, pip_install, pip_path, standin
 from tests.support.standins import ENTRY_FUNCTIONS, libraries_of
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE, cublas_package, hard_requirements_of, requirements_of
 
 UV_FOR_WINDOWS = ("--python-platform", "x86_64-pc-windows-msvc")
@@ -69,7 +69,7 @@ def test_a_major_that_lacks_an_imported_function_is_refused_as_on_linux(run_wrap
 
 def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(run_wrap, tmp_path):
     # cuFFT is imported by ordinal, and on.dll forwards to cuRAND. Only cuBLAS can be wrapped fully.
-    imports = linking("cublas", "curand") | {"cufft64_11.dll": ["#3"]}
+    imports = entry_imports("cublas", "curand") | {"cufft64_11.dll": ["#3"]}
     forwarder = dlls.dll("on.dll", defines=["f=curand64_10.curandGetVersion"])
     requires = ["nvidia-cufft-cu12", "nvidia-curand-cu12", "nvidia-cublas-cu12"]
     built = wheel_importing(tmp_path, imports, requires, files={"demo/on.dll": forwarder})
@@ -95,7 +95,7 @@ def test_requirements_become_extras_unless_they_are_for_linux_or_python_loads_th
     loaded_by_python = "nvidia-cuda-nvrtc-cu12"
     init = "import ctypes\nctypes.CDLL('nvrtc64_120_0.dll')\nfrom . import _core\n"
     requires = [for_linux, "nvidia-cufft-cu12", loaded_by_python]
-    built = wheel_importing(tmp_path, linking("cublas", "cufft", "nvrtc"), requires, init=init)
+    built = wheel_importing(tmp_path, entry_imports("cublas", "cufft", "nvrtc"), requires, init=init)
 
     wrapped = run_wrap(built, "--majors", "12").path
 
@@ -108,7 +108,7 @@ def test_requirements_become_extras_unless_they_are_for_linux_or_python_loads_th
 
 
 def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, tmp_path):
-    built = wheel_importing(tmp_path, linking("cublas"))
+    built = wheel_importing(tmp_path, entry_imports("cublas"))
 
     first = run_wrap(built, folder="one").path
     second = run_wrap(built, folder="two").path
@@ -118,7 +118,7 @@ def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, t
 
 
 def test_a_signed_binary_is_refused_unless_its_signature_may_be_dropped(run_wrap, tmp_path):
-    built = dlls.package(tmp_path, signed(dlls.extension(linking("cublas"))))
+    built = dlls.package(tmp_path, signed(dlls.extension(entry_imports("cublas"))))
 
     refused = run_wrap(built)
 
@@ -132,7 +132,7 @@ def test_a_signed_binary_is_refused_unless_its_signature_may_be_dropped(run_wrap
 
 
 def test_a_wheel_for_arm_is_refused(run_wrap, tmp_path):
-    built = dlls.package(tmp_path, dlls.extension(linking("cublas"), machine="aarch64"), tag="py3-none-win_arm64")
+    built = dlls.package(tmp_path, dlls.extension(entry_imports("cublas"), machine="aarch64"), tag="py3-none-win_arm64")
 
     ran = run_wrap(built)
 
@@ -155,7 +155,7 @@ import ctypes
 ctypes.CDLL({wine.path(rival)!r})
 {LOAD_CORE}
 print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/late.dll")!r}).entry() > 0)
-{MODULES}"""
+{PRINT_LOADED_DLLS}"""
     printed, *modules = wine.python(script, site).stdout.splitlines()
 
     (copy,) = site.glob("demo/cudart64_12-*.dll")
@@ -175,8 +175,8 @@ print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/la
 
 
 def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(run_wrap, offline, links, tmp_path):
-    files = {"demo/lib/more.dll": dlls.dll("more.dll", imports=linking("cublas"))}
-    wrapped = run_wrap(wheel_importing(tmp_path, linking("cublas"), files=files), "--majors", "12,13").path
+    files = {"demo/lib/more.dll": dlls.dll("more.dll", imports=entry_imports("cublas"))}
+    wrapped = run_wrap(wheel_importing(tmp_path, entry_imports("cublas"), files=files), "--majors", "12,13").path
     publish_cublas(links, 12, "12.8.4.1")
     publish_cublas(links, 13, "13.1.0.3")
 
@@ -207,7 +207,9 @@ def test_check_knows_that_the_wrapper_loads_nvrtcs_builtins(run_wrap, offline, l
     )
     nvrtc_alone = {pip_path("nvrtc", 12): nvrtc}
     builtins = {"nvidia/cuda_nvrtc/bin/nvrtc-builtins64_126.dll": dlls.dll("builtins.dll")}
-    wrapped = run_wrap(wheel_importing(tmp_path, linking("nvrtc")), "--majors", "12", "--default-major", "12").path
+    wrapped = run_wrap(
+        wheel_importing(tmp_path, entry_imports("nvrtc")), "--majors", "12", "--default-major", "12"
+    ).path
 
     dlls.wheel(links, "nvidia-cuda-nvrtc-cu12", "12.6.85", nvrtc_alone | builtins)
     assert offline("check", wrapped).found == []
@@ -218,7 +220,7 @@ def test_check_knows_that_the_wrapper_loads_nvrtcs_builtins(run_wrap, offline, l
 
 @pytest.mark.slow
 def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
-    ran = wine.cuwheel("wrap", wheel_importing(tmp_path, linking("cublas")), "-o", tmp_path / "out")
+    ran = wine.cuwheel("wrap", wheel_importing(tmp_path, entry_imports("cublas")), "-o", tmp_path / "out")
 
     assert ran.code == 0, ran.err
     site = unpack(tmp_path / "site", ran.path)
@@ -230,7 +232,7 @@ def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
 @pytest.mark.parametrize(("major", "package_suffix"), [(11, "-cu11"), (12, "-cu12"), (13, "")])
 def test_each_real_library_is_known_by_its_name_and_version(run_wrap, wine, tmp_path, major, package_suffix):
     names = libraries_of(major)
-    binary = dlls.extension(uses=linking(*names), code=caller_source(*names))
+    binary = dlls.extension(uses=entry_imports(*names), code=caller_source(*names))
     site = unpack(tmp_path / "site", run_wrap(dlls.package(tmp_path, binary)).path)
     wrapper = next(site.glob("demo/cuwheel_*"))
     packages = [f"nvidia-{name}{package_suffix}" for name in ("cusolver", "cusparse", "cufft", "curand", "cuda-nvrtc")]
@@ -243,7 +245,7 @@ nvrtc = ctypes.CDLL({file_name("nvrtc", major)!r})
 program = ctypes.c_void_p()
 nvrtc.nvrtcCreateProgram(ctypes.byref(program), b"__global__ void k() {{}}", b"k.cu", 0, None, None)
 print(nvrtc.nvrtcCompileProgram(program, 0, None))
-{MODULES}"""
+{PRINT_LOADED_DLLS}"""
 
     finished = wine.python(script, site, nvidia_site, CUWHEEL_TRACE=1)
     shutil.rmtree(nvidia_site)  # gigabytes
@@ -259,8 +261,8 @@ def test_bitsandbytes_loads_with_no_cublas_and_reaches_real_cublas_12_and_13(cuw
     ran = cuwheel("wrap", "bitsandbytes==0.50.2", "--platform", "win_amd64", "--majors", "12,13", "-o", "out")
 
     dll = unpack(tmp_path / "site", ran.path) / "bitsandbytes/libbitsandbytes_cuda128.dll"
-    (wrapper,) = {name for name in imported(dll) if name.startswith("cuwheel_")}
-    assert [name for name in imported(dll) if "cublas" in name.lower()] == []
+    (wrapper,) = {name for name in imported_dlls(dll) if name.startswith("cuwheel_")}
+    assert [name for name in imported_dlls(dll) if "cublas" in name.lower()] == []
 
     # A layout is made through the wrapper, and its rows, columns and stride are read back from the library itself.
     script = f"""
@@ -274,7 +276,7 @@ for name in ("cublasLt64_12.dll", "cublasLt64_13.dll"):
         get_attribute = ctypes.CDLL(name).cublasLtMatrixLayoutGetAttribute
         value = c_int64()
         print([get_attribute(layout, which, byref(value), c_int64(8), None) or value.value for which in (2, 3, 4)])
-{MODULES}"""
+{PRINT_LOADED_DLLS}"""
     without_cublas = wine.python(script, tmp_path)
 
     assert without_cublas.stdout.split()[0] == "1"  # CUBLAS_STATUS_NOT_INITIALIZED

@@ -8,7 +8,7 @@ first call. So one build can run with several CUDA majors, such as 12 and 13.
 From the shared fixtures and helpers:
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MODULES` is Python code that prints the path of each loaded DLL.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `windows_cublas_wheel` is a wrapped wheel with several users of cuBLAS. Its extension module and plugin.dll have
   `use_cublas`, which returns cuBLAS's answer. early.dll also calls that from DllMain. late.dll delay-loads cuBLAS, and
   its `entry` returns the answer plus 1.
@@ -21,8 +21,8 @@ import pytest
 
 from tests.support import dlls
 from tests.support.kit import unpack
-from tests.support.standin_dlls import EXPORT, caller_source, linking, pip_install
-from tests.support.wine import MODULES
+from tests.support.standin_dlls import EXPORT, caller_source, entry_imports, pip_install
+from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE
 
 # `plugin_name` puts the name of the DLL among the strings of the binary, where cuwheel looks for it.
@@ -47,7 +47,7 @@ def test_nothing_is_loaded_under_the_loader_lock(wine, windows_cublas_wheel, tmp
     load_early = f"early = ctypes.CDLL({wine.path(site / 'demo/deep/er/early.dll')!r})"
 
     print_both = "print(early.answer_in_dllmain(), early.use_cublas())"
-    not_preloaded = wine.python(f"import ctypes; {load_early}{MODULES}{print_both}", site)
+    not_preloaded = wine.python(f"import ctypes; {load_early}{PRINT_LOADED_DLLS}{print_both}", site)
 
     assert not_preloaded.stdout.splitlines()[-1] == "1 1300"
     assert "cublas64" not in not_preloaded.stdout
@@ -98,7 +98,7 @@ def test_a_wheel_that_loads_its_dll_with_no_flags_gets_the_wrapper_preloaded(
         # `uses` lists, by DLL, the functions that the C `code` calls.
         core = dlls.extension(uses={"KERNEL32.dll": ["LoadLibraryW"]}, code=LOADS_PLUGIN)
         init += "assert ctypes.CDLL(_core.__file__).load_from_c(path)"
-    plugin = dlls.dll("plugin.dll", uses=linking("cublas"), code=caller_source("cublas"))
+    plugin = dlls.dll("plugin.dll", uses=entry_imports("cublas"), code=caller_source("cublas"))
     site = unpack(tmp_path, wrap_for_windows(core, init=init, files={"demo/bin/plugin.dll": plugin}))
     pip_install(site, "cublas", 13)
 
@@ -111,7 +111,7 @@ def test_dlls_in_several_folders_share_one_wrapper(wine, windows_cublas_wheel, t
     site = unpack(tmp_path, windows_cublas_wheel)
     plugin = wine.path(site / "demo/deep/er/plugin.dll")
 
-    modules = wine.python(f"{LOAD_CORE}ctypes.CDLL({plugin!r}){MODULES}", site).stdout
+    modules = wine.python(f"{LOAD_CORE}ctypes.CDLL({plugin!r}){PRINT_LOADED_DLLS}", site).stdout
 
     assert len(list(site.rglob("cuwheel_*.dll"))) == 3  # a copy in each folder that has a user of cuBLAS
     assert len(re.findall(r"cuwheel_\w+\.dll", modules)) == 1
@@ -119,7 +119,7 @@ def test_dlls_in_several_folders_share_one_wrapper(wine, windows_cublas_wheel, t
 
 
 def test_a_program_works_from_scripts_with_no_python(wine, wrap_for_windows, tmp_path):
-    imports = linking("cublas") | {"KERNEL32.dll": ["ExitProcess"]}
+    imports = entry_imports("cublas") | {"KERNEL32.dll": ["ExitProcess"]}
     program = bytearray(dlls.dll("x.exe", uses=imports, code=EXITS_WITH_ANSWER, main=True))
     # Clearing the DLL flag makes this a program, which starts at DllMain.
     program[program.index(b"PE\0\0") + CHARACTERISTICS_HIGH_BYTE] &= ~IMAGE_FILE_DLL_IN_HIGH_BYTE

@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
 - `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- `MODULES` is Python code that prints the path of each loaded DLL.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `windows_wheel_calling_all` and `windows_cublas_wheel` are wrapped wheels that were built for CUDA 12.
 - `call_under_wine` calls the named libraries through a wheel, and returns their answers and stderr. The name `driver`
   calls cuInit, for which the stand-in returns 42. `error` sets the thread's last error to 77, calls cuFFT and returns
@@ -28,7 +28,7 @@ from tests.support import dlls
 from tests.support.kit import unpack
 from tests.support.standin_dlls import pip_install, write_driver, write_standin
 from tests.support.standins import LIBRARIES
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, racing_threads
 
 CUBLAS_FAILURE = 1
@@ -151,7 +151,7 @@ def test_nvrtc_gets_its_builtins(wine, site):
     builtins = pip_install(site, "nvrtc", 12).with_name("nvrtc-builtins64_126.dll")
     builtins.write_bytes(dlls.dll(builtins.name))
 
-    modules = wine.python(f"{LOAD_CORE}core.use_nvrtc(){MODULES}", site).stdout.splitlines()
+    modules = wine.python(f"{LOAD_CORE}core.use_nvrtc(){PRINT_LOADED_DLLS}", site).stdout.splitlines()
 
     assert wine.path(builtins) in modules
 

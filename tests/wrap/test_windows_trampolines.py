@@ -7,7 +7,7 @@ function, which jumps to the real function.
 From the shared fixtures and helpers:
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `MODULES` is Python code that prints the path of each loaded DLL.
+- `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `wrap_for_windows` packs an extension module into a wheel, and wraps it. `windows_wheel_calling_all` is such a wheel
   that calls the driver and each of `LIBRARIES`, and `windows_cublas_wheel` one that calls cuBLAS and cuBLASLt.
 - `pip_install` writes a tiny stand-in for one of NVIDIA's libraries where pip would put it.
@@ -20,7 +20,7 @@ from tests.support import dlls
 from tests.support.kit import sh, unpack
 from tests.support.standin_dlls import EXPORT, pip_install
 from tests.support.standins import LIBRARIES
-from tests.support.wine import MODULES
+from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE
 
 # The first four arguments go in integer or floating-point registers by their place, and the rest on the stack.
@@ -76,7 +76,7 @@ def test_a_library_is_opened_at_the_first_call_with_every_argument(wine, wrap_fo
     calls = "core.integers.restype = core.reals.restype = ctypes.c_double\n"
     calls += "print(core.integers(), core.reals(), core.reals())"
 
-    output = wine.python(f"{LOAD_CORE}{MODULES}{calls}{MODULES}", site).stdout
+    output = wine.python(f"{LOAD_CORE}{PRINT_LOADED_DLLS}{calls}{PRINT_LOADED_DLLS}", site).stdout
 
     modules_before, modules_after = output.split("2005.0 2005.0 2005.0\n")  # the weighted sum of 1 to 6
     assert "cublas64" not in modules_before

@@ -32,9 +32,9 @@ from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.results import Finding, Status, Step, WheelResult
 from cuwheel.results.fixes import AutoFix, Require
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
 
@@ -85,7 +85,7 @@ class Analyser:
         return self.store.facts(wheel.release, reads_as_windows)
 
     def analyse(
-        self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[Listing] = ()
+        self, wheel: WheelFacts, path: str, extras: Iterable[str] = (), siblings: Sequence[WheelListing] = ()
     ) -> Analysis:
         """Check a wheel that is installed with `extras`. `siblings` are the wheels that are published with it.
 
@@ -127,13 +127,13 @@ class Analyser:
         add_findings(findings, result, self.options.ignore)
         return Analysis(result, context)
 
-    def _compare_metadata_only(self, listing: Listing, path: str, siblings: Sequence[Listing]) -> WheelResult:
+    def _compare_metadata_only(self, listing: WheelListing, path: str, siblings: Sequence[WheelListing]) -> WheelResult:
         skipped = Step("loading", Status.SKIPPED, f"CUDA is not modelled for {listing.platforms[0]}")
         result = WheelResult(path, scenarios=[skipped])
         add_findings(metadata_differs.compare_with_siblings(listing, siblings), result, self.options.ignore)
         return result
 
-    def _target_of(self, listing: Listing) -> Target:
+    def _target_of(self, listing: WheelListing) -> Target:
         return Target.for_wheel(listing, self.options.platform, self.options.python_version)
 
     def _resolver_for(self, target: Target) -> Resolver:
@@ -141,12 +141,12 @@ class Analyser:
             self._resolvers[target] = Resolver(self.store, target)
         return self._resolvers[target]
 
-    def _choose_extras(self, listing: Listing, named_with_wheel: Iterable[str]) -> tuple[str, ...]:
+    def _choose_extras(self, listing: WheelListing, named_with_wheel: Iterable[str]) -> tuple[str, ...]:
         """Return the extras of `wheel[extra]` and of --extra together. Refuse an extra that the wheel does not have."""
         extras = tuple(sorted({canonicalize_name(extra) for extra in (*named_with_wheel, *self.options.extra)}))
         for extra in extras:
             if extra not in listing.extras:
-                hint = suggestion(extra, list(listing.extras)) if listing.extras else "it has none"
+                hint = did_you_mean(extra, list(listing.extras)) if listing.extras else "it has none"
                 raise InputError(f"{listing.filename} has no extra {extra!r}; {hint}")
         return extras
 

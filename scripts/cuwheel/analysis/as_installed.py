@@ -3,9 +3,9 @@
 This runs the same model of the system's loader as `cuwheel check`, but on this machine's files. Nothing is imported.
 
 An `Installation` lists the distributions of a Python environment. An `Environment` is one package with its
-dependencies, a `DiskSite` gives the model the binaries on disk, and a `Machine` gives it the search paths. The
-resulting `LoadSimulation` has an "attempt" for each load. A `LoadFailure` is an attempt that goes wrong. Its `fault` is
-the cause, and it is `required` if the package cannot work without that load.
+dependencies, a `SitePackagesOnDisk` gives the model the binaries on disk, and a `Machine` gives it the search paths.
+The resulting `LoadSimulation` has an "attempt" for each load. A `LoadFailure` is an attempt that goes wrong. Its
+`fault` is the cause, and it is `required` if the package cannot work without that load.
 """
 
 import os
@@ -19,8 +19,8 @@ from cuwheel.deps.environment import Environment
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.relevance import read_relevant_dependencies
 from cuwheel.deps.resolver import Resolver
-from cuwheel.host.disk import DiskSite, with_forward_slashes
-from cuwheel.loader.attempts import Tier
+from cuwheel.host.disk import SitePackagesOnDisk, with_forward_slashes
+from cuwheel.loader.attempts import LoadTier
 from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
 
@@ -64,7 +64,7 @@ def import_failures(simulation: LoadSimulation) -> list[LoadFailure]:
     return [
         failure
         for failure in simulation.failures
-        if failure.required and failure.attempt.tier == Tier.IMPORTED and not failure.attempt.at_first_call
+        if failure.required and failure.attempt.tier == LoadTier.IMPORTED and not failure.attempt.at_first_call
     ]
 
 
@@ -112,5 +112,5 @@ def _simulate(
     ]
     site_packages_by_name = {wheel.listing.name: str(installation.site_folder(wheel.listing.name)) for wheel in wheels}
     return LoadSimulation.run(
-        DiskSite(wheels, site_packages_by_name), machine, replace(hints, extras=environment.extras)
+        SitePackagesOnDisk(wheels, site_packages_by_name), machine, replace(hints, extras=environment.extras)
     )

@@ -1,8 +1,8 @@
 """Work out the edits with which `cuwheel patch` gets a library installed, or leads the loader to it.
 
-A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. The "importer"
-is the binary that needs a library, and the "provider" is the installed file that it should get. A `Fault` is one reason
-why a load fails. A "major" is the first number of a CUDA release: 12 for 12.4.
+A `SitePackagesModel` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked.
+The "importer" is the binary that needs a library, and the "provider" is the installed file that it should get. A
+`Fault` is one reason why a load fails. A "major" is the first number of a CUDA release: 12 for 12.4.
 
 A `File` is an installed binary. Its `member` is its path in its wheel, and its `binary` is what was read from it. A
 `LoadedBinary` is a `File` in a simulated process. A "component" is a part of CUDA that NVIDIA publishes as one package.
@@ -18,14 +18,14 @@ from cuwheel.catalog import libraries, platforms, releases
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
-from cuwheel.loader.site import File, Site, windows_path
+from cuwheel.loader.site import File, SitePackagesModel, windows_path
 from cuwheel.results.fixes import AddSearchPath, FindDlls, Require
 
 _FIRST_MAJOR_ON_PYPI = 11
 
 
 def reach_through_rpath(
-    importer: LoadedBinary | None, name: str, provider: File, site: Site
+    importer: LoadedBinary | None, name: str, provider: File, site: SitePackagesModel
 ) -> tuple[AddSearchPath, ...]:
     """Return the RPATH edit that makes the loader find `provider` for the library `name`.
 
@@ -44,7 +44,7 @@ def reach_through_rpath(
     return (AddSearchPath(own_binary.member, name, entry, provider.package, link=is_needed_by_dependency),)
 
 
-def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") -> FindDlls:
+def reach_dll(provider: File, site: SitePackagesModel, load: bool, name_pattern: str = "") -> FindDlls:
     """Return the edit that leads Windows to a DLL and to all that it needs.
 
     With `load`, the package will load those DLLs when it is imported. Otherwise it will add their folders to the DLL
@@ -67,7 +67,7 @@ def reach_dll(provider: File, site: Site, load: bool, name_pattern: str = "") ->
     return FindDlls(tuple(patterns), load)
 
 
-def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> Require | None:
+def require_nvidia_package(fault: Fault, site: SitePackagesModel, stated_cuda: str = "") -> Require | None:
     """Return the requirement on NVIDIA's package for a fault's library, or None if no package is known.
 
     `stated_cuda` is the version that the user or the toolkit says that the wheel was built with.
@@ -92,7 +92,7 @@ def require_nvidia_package(fault: Fault, site: Site, stated_cuda: str = "") -> R
     return Require(package)
 
 
-def _choose_major(library: libraries.Library, fault: Fault, site: Site, stated_cuda: str) -> int | None:
+def _choose_major(library: libraries.Library, fault: Fault, site: SitePackagesModel, stated_cuda: str) -> int | None:
     """Return the CUDA major for which the wheel needs a library, or None if that cannot be determined."""
     possible = set(library.majors)  # empty if the library's file name implies no major
     likeliest_first = cuda_majors.likely_majors(site.root, stated_cuda)  # `root` is the wheel being checked

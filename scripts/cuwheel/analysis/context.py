@@ -29,10 +29,10 @@ from cuwheel.deps.relevance import read_relevant_dependencies
 from cuwheel.errors import MachineError
 from cuwheel.loader.records import FaultKind, Machine
 from cuwheel.loader.simulation import LoadFailure, LoadHints, LoadSimulation
-from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
+from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, SitePackagesModel
 from cuwheel.results import Status, Step
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.target import Target
 
 
@@ -44,13 +44,13 @@ class WheelContext:
     options: CheckOptions
     target: Target  # the platform and Python that it is checked for
     tries_older_torch: bool = True  # each release tried is a download of gigabytes
-    siblings: Sequence[Listing] = ()  # the other wheels that are checked or published with it
+    siblings: Sequence[WheelListing] = ()  # the other wheels that are checked or published with it
     seeks_working_torch: bool = True  # if the newest torch lacks a symbol, older ones may be downloaded
 
     @cached_property
-    def site(self) -> Site:
+    def site(self) -> SitePackagesModel:
         """Return a site in which only this wheel is installed."""
-        return Site([self.wheel])
+        return SitePackagesModel([self.wheel])
 
     @cached_property
     def kernel_files(self) -> list[KernelFiles]:
@@ -138,7 +138,7 @@ class EnvironmentContext:
         environment = environment or self.environment
         global_files = list(global_files)
         wheels = [environment.root, *self.read_dependencies(environment).values()]
-        site = Site(wheels, split=split, loose=global_files)
+        site = SitePackagesModel(wheels, split=split, loose=global_files)
 
         target = self.wheel_context.target
         global_folders = (GLOBAL_CUDA_FOLDER,) if global_files else ()

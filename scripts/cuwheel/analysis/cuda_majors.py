@@ -5,9 +5,9 @@ which may record their compiler's release. Otherwise the version (`isa`) of thei
 implies a release.
 
 A `Binary` is what was read from an ELF or PE file. A `WheelFacts` is what was read from a wheel: its `listing` of file
-names and requirements, and its `binaries`. A `Site` holds the installed wheels. `libraries.identify` recognises one of
-NVIDIA's libraries by its file name, and its `majors` are those that use that name. `labelled_major` reads the 12 from a
-name such as `demo-cu12`.
+names and requirements, and its `binaries`. A `SitePackagesModel` holds the installed wheels. `libraries.identify`
+recognises one of NVIDIA's libraries by its file name, and its `majors` are those that use that name. `labelled_major`
+reads the 12 from a name such as `demo-cu12`.
 """
 
 from packaging.utils import canonicalize_name
@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.wheel.facts import WheelFacts
 
 
@@ -76,7 +76,7 @@ def likely_majors(wheel: WheelFacts, stated_cuda: str = "") -> list[int]:
     return [major for major in clues if major]
 
 
-def major_of_nvidia_library(file: File, site: Site) -> int | None:
+def major_of_nvidia_library(file: File, site: SitePackagesModel) -> int | None:
     """Return the major of an installed library of NVIDIA's, by its name or else by the package that holds it."""
     library = libraries.identify(file.name)
     if library is None:

@@ -14,7 +14,7 @@ from cuwheel.config import Ignore
 from cuwheel.errors import InputError, StepError
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.results.fixes import Require
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 from cuwheel.wheel.facts import WheelFacts
 
 _GRAVEST_FIRST = list(Severity)
@@ -40,7 +40,7 @@ def validate_ignores(ignored: Sequence[Ignore]) -> None:
     for ignore in ignored:
         rule_names = rule_registry.list_names()
         if ignore.rule not in rule_names:
-            hint = suggestion(ignore.rule, list(rule_names))
+            hint = did_you_mean(ignore.rule, list(rule_names))
             raise InputError(f"tool.cuwheel.ignore: {ignore.rule!r} is not a rule; {hint}")
 
 

@@ -18,7 +18,7 @@ from functools import cached_property
 
 from cuwheel.importscan.script import StepKind
 from cuwheel.loader import step_targets, variants
-from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.attempts import Attempt, LoadTier
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.scopes import with_needs
 from cuwheel.loader.simulation import LoadSimulation
@@ -26,7 +26,7 @@ from cuwheel.loader.site import File
 from cuwheel.results import Severity
 
 
-class Importance:
+class BinaryImportance:
     """Sorts the binaries of one simulation."""
 
     def __init__(self, simulation: LoadSimulation) -> None:
@@ -55,9 +55,9 @@ class Importance:
         # No single variant is required, since the package may pick another.
         with_variants = {file for group in variants.group_by_family(self._site.own) if group[1:] for file in group}
         loads = [load for load in self._loads if not self._is_stated_optional(load)]
-        required = _files_loaded_by(load for load in loads if load.tier == Tier.IMPORTED and load.certain)
+        required = _files_loaded_by(load for load in loads if load.tier == LoadTier.IMPORTED and load.certain)
         own_loads = [load for load in loads if load.target and self._site.is_own(load.target)]
-        if own_loads and all(load.tier == Tier.ON_DEMAND for load in own_loads):
+        if own_loads and all(load.tier == LoadTier.ON_DEMAND for load in own_loads):
             required |= set.intersection(*map(self._files_needed_for, own_loads))
         return required - with_variants
 
@@ -71,7 +71,7 @@ class Importance:
         for step in (*script.steps, *script.function_steps):
             if step.kind == StepKind.OPEN:
                 named.update(step_targets.find_files(step, self._site.root.listing.name, self._site))
-        return _files_loaded_by(load for load in self._loads if load.tier != Tier.ON_DEMAND or load.target in named)
+        return _files_loaded_by(load for load in self._loads if load.tier != LoadTier.ON_DEMAND or load.target in named)
 
     def _files_needed_for(self, load: Attempt) -> set[File]:
         """Return what a load brings in, and the wheel's files that those need and the loader does not find."""

@@ -1,8 +1,8 @@
 """Put a failed load into words, for the findings of several rules and commands.
 
-A `Site` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. A "chain" is a
-sequence of binaries in which each loaded the next. The "importer" is the binary that needs a library, and the
-"provider" is the file that it got.
+A `SitePackagesModel` is a model of the installed binaries, and its "own" binaries belong to the wheel being checked. A
+"chain" is a sequence of binaries in which each loaded the next. The "importer" is the binary that needs a library, and
+the "provider" is the file that it got.
 
 Loads are simulated. A `LoadFailure` pairs an `attempt`, the load of one `target` binary, with its `fault`, the cause.
 An attempt's `tier` says how the wheel's code asks for it, as by a plain import or inside a `try`. A `File` is an
@@ -10,12 +10,12 @@ installed binary, and a `LoadedBinary` is a `File` in a simulated process. A `Li
 """
 
 from cuwheel.binary.facts import BinaryFormat
-from cuwheel.loader.attempts import LoadFailure, Tier
+from cuwheel.loader.attempts import LoadFailure, LoadTier
 from cuwheel.loader.records import Fault, FaultKind, Link, LoadedBinary
-from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, Site
-from cuwheel.util.text import abbreviated
+from cuwheel.loader.site import GLOBAL_CUDA_FOLDER, SYSTEM32_FOLDER, File, SitePackagesModel
+from cuwheel.util.text import list_first_few
 
-PATCH = "cuwheel patch"  # the advice for a finding that this command fixes automatically
+PATCH_ADVICE = "cuwheel patch"  # the advice for a finding that this command fixes automatically
 
 
 def describe_failure(failure: LoadFailure) -> str:
@@ -25,11 +25,11 @@ def describe_failure(failure: LoadFailure) -> str:
     name = attempt.target.name if attempt.target else "a library"
     if attempt.at_first_call:
         symptom = "the first call fails"
-    elif attempt.tier == Tier.IMPORTED and attempt.certain:
+    elif attempt.tier == LoadTier.IMPORTED and attempt.certain:
         symptom = "the import fails"
-    elif attempt.tier == Tier.IMPORTED:
+    elif attempt.tier == LoadTier.IMPORTED:
         symptom = f"{name} does not load, and the import may need it"
-    elif attempt.tier == Tier.GUARDED:  # loaded inside a `try`
+    elif attempt.tier == LoadTier.GUARDED:  # loaded inside a `try`
         symptom = f"{name} does not load, and the import hides that"
     else:
         symptom = f"{name} does not load"
@@ -39,7 +39,7 @@ def describe_failure(failure: LoadFailure) -> str:
 def describe_fault(fault: Fault) -> str:
     """Return the loader's complaint: `libfoo.so is not found`."""
     if fault.kind == FaultKind.NO_SYMBOL:
-        return f"undefined symbol {abbreviated(fault.symbols)}"
+        return f"undefined symbol {list_first_few(fault.symbols)}"
     # For the kinds below, `symbols[0]` is not a symbol: it is the missing version, or the file's defect.
     if fault.kind in (FaultKind.NO_VERSION, FaultKind.UNVERSIONED):
         return f"{fault.library} has no symbol version {fault.symbols[0]}"
@@ -55,7 +55,7 @@ def capitalise(text: str) -> str:
     return text
 
 
-def name_release(file: File, site: Site) -> str:
+def name_release(file: File, site: SitePackagesModel) -> str:
     """Return the name and version of the package that installed a file."""
     return f"{file.package} {site.wheels[file.package].listing.version}"
 
@@ -71,7 +71,7 @@ def name_global_location(file: File) -> str:
     return "LD_LIBRARY_PATH"
 
 
-def nearest_own_binary(loaded: LoadedBinary | None, site: Site) -> File | None:
+def nearest_own_binary(loaded: LoadedBinary | None, site: SitePackagesModel) -> File | None:
     """Return the last of the wheel's own binaries in the chain to `loaded`. That may be `loaded` itself."""
     if loaded is None:
         return None
@@ -81,14 +81,14 @@ def nearest_own_binary(loaded: LoadedBinary | None, site: Site) -> File | None:
     return None
 
 
-def member_to_blame(failure: LoadFailure, site: Site) -> str | None:
+def member_to_blame(failure: LoadFailure, site: SitePackagesModel) -> str | None:
     """Return the wheel's file to report: its nearest binary, or else the Python file that asked for the library."""
     if own_binary := nearest_own_binary(failure.fault.importer, site):
         return own_binary.member
     return failure.fault.source or None
 
 
-def chain_to(loaded: LoadedBinary | None, site: Site) -> tuple[str, ...]:
+def chain_to(loaded: LoadedBinary | None, site: SitePackagesModel) -> tuple[str, ...]:
     """Return the labels of the chain from the wheel's nearest binary down to `loaded`."""
     if loaded is None:
         return ()
@@ -98,18 +98,18 @@ def chain_to(loaded: LoadedBinary | None, site: Site) -> tuple[str, ...]:
     return tuple(_label(ancestor.file, site) for ancestor in ancestors[start:])
 
 
-def link_chain(link: Link, site: Site) -> tuple[str, ...]:
+def link_chain(link: Link, site: SitePackagesModel) -> tuple[str, ...]:
     """Return the labels of the chain that ends with the library which met a need."""
     return _chain_to_library(link.importer, link.name, link.provider, site)
 
 
-def fault_chain(fault: Fault, site: Site) -> tuple[str, ...]:
+def fault_chain(fault: Fault, site: SitePackagesModel) -> tuple[str, ...]:
     """Return the labels of the chain that ends with the library at fault."""
     return _chain_to_library(fault.importer, fault.library, fault.provider, site)
 
 
 def _chain_to_library(
-    importer: LoadedBinary | None, name: str, provider: LoadedBinary | None, site: Site
+    importer: LoadedBinary | None, name: str, provider: LoadedBinary | None, site: SitePackagesModel
 ) -> tuple[str, ...]:
     labels = chain_to(importer, site)
     if provider:
@@ -119,7 +119,7 @@ def _chain_to_library(
     return labels
 
 
-def _label(file: File, site: Site) -> str:
+def _label(file: File, site: SitePackagesModel) -> str:
     """Return a file's name, with where it comes from unless that is the wheel."""
     if site.is_own(file):
         return file.name

@@ -1,7 +1,7 @@
 """Find another installed copy of a library that failed to load. Such a copy explains why the load failed.
 
-The "importer" is the binary that needs a library, and the "provider" is the copy that it got. A `Site` is a model of
-the installed binaries. A CUDA "major" is 12 for CUDA 12.4.
+The "importer" is the binary that needs a library, and the "provider" is the copy that it got. A `SitePackagesModel` is
+a model of the installed binaries. A CUDA "major" is 12 for CUDA 12.4.
 
 Loads are simulated. A `LoadFailure` pairs an `attempt` to load a binary with its `fault`, the cause. It is `required`
 if the wheel cannot work without that load. A `File` is an installed binary, and a `LoadedBinary` is a `File` in a
@@ -11,7 +11,7 @@ simulated process.
 from cuwheel.catalog import libraries
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 
 WRONG_MAJOR_REASON = "the newest versions give another CUDA major"  # why `check` then tries no older versions
 
@@ -21,7 +21,7 @@ def is_library_absent(fault: Fault) -> bool:
     return fault.kind in (FaultKind.NOT_FOUND, FaultKind.NOT_INSTALLED)
 
 
-def find_copy_of_other_major(fault: Fault, site: Site) -> File | None:
+def find_copy_of_other_major(fault: Fault, site: SitePackagesModel) -> File | None:
     """Return a dependency's copy of a CUDA library for another major, if the wanted library is not installed."""
     wanted = libraries.identify(fault.library)
     if wanted is None or not wanted.majors or site.files_named(fault.library):
@@ -44,7 +44,7 @@ def fails_for_other_major(simulation: LoadSimulation) -> bool:
     return any(find_copy_of_other_major(fault, simulation.site) for fault in required_faults)
 
 
-def find_unreached_copy(failure: LoadFailure, site: Site) -> File | None:
+def find_unreached_copy(failure: LoadFailure, site: SitePackagesModel) -> File | None:
     """Return an installed file with the name and architecture of a library that the loader did not find."""
     if failure.fault.kind != FaultKind.NOT_FOUND:
         return None

@@ -2,8 +2,8 @@
 
 Nothing is returned: the answers land in the caches of the resolver and its store.
 
-A `Listing` is a wheel's file names and requirements. The `Resolver` turns requirements into releases, and its store
-downloads those. The "plain install" is the wheel with only the extras that the user named.
+A `WheelListing` is a wheel's file names and requirements. The `Resolver` turns requirements into releases, and its
+store downloads those. The "plain install" is the wheel with only the extras that the user named.
 """
 
 import contextlib
@@ -18,12 +18,12 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.errors import CuwheelError
 from cuwheel.util.threads import in_parallel
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 
 _RESOLUTIONS_AT_ONCE = 4
 
 
-def start(resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_older_releases: bool) -> None:
+def start(resolver: Resolver, listing: WheelListing, extras: tuple[str, ...], lists_older_releases: bool) -> None:
     """Start resolving a wheel's requirements: once with `extras`, and once more for each other extra added to them.
 
     With `lists_older_releases`, also fetch the list of all releases of each NVIDIA package.
@@ -36,12 +36,12 @@ def start(resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_o
     threading.Thread(target=_run_quietly, args=(run_all_jobs,), daemon=True).start()
 
 
-def _resolve(resolver: Resolver, listing: Listing, extras: tuple[str, ...]) -> list[Release]:
+def _resolve(resolver: Resolver, listing: WheelListing, extras: tuple[str, ...]) -> list[Release]:
     return list(resolver.resolve(requirements_of(resolver, listing, extras), listing.name).items)
 
 
 def _fetch_plain_install(
-    resolver: Resolver, listing: Listing, extras: tuple[str, ...], lists_older_releases: bool
+    resolver: Resolver, listing: WheelListing, extras: tuple[str, ...], lists_older_releases: bool
 ) -> None:
     """Resolve the requirements, and warm the cache for NVIDIA's packages among them, which the rules will read."""
     releases = _resolve(resolver, listing, extras)

@@ -3,7 +3,8 @@
 A "finding" is a fault or a risk in a wheel. A rule is a kind of finding, which users can look up and silence by name.
 
 A `WheelContext` gives a rule the wheel alone, and an `EnvironmentContext` adds its dependencies. A `LoadFailure` is a
-load that fails in a simulation of the system's loader. A `Site` holds the installed binaries of that simulation.
+load that fails in a simulation of the system's loader. A `SitePackagesModel` holds the installed binaries of that
+simulation.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from cuwheel.analysis import messages
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.loader.simulation import LoadFailure
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import AutoFix
 
@@ -68,7 +69,7 @@ class Rule:
     def report_failure(
         self,
         failure: LoadFailure,
-        site: Site,
+        site: SitePackagesModel,
         message: str,
         fix: str,
         *,

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from cuwheel.results import BinarySize, WheelSize
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 
 
-def measure(archive: Archive, facts: WheelFacts) -> WheelSize:
+def measure(archive: WheelArchive, facts: WheelFacts) -> WheelSize:
     """Return the sizes of a wheel and of its binaries. Each list has the largest first."""
     binaries = []
     for member, binary in facts.binaries.items():

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cuwheel.analysis.sweep_problems import NOT_INSTALLABLE
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.results.matrix import Problem, Swept
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 # Takes the current entry, the previous one and the new problems. Returns those problems with a more exact cause.
 CauseFinder = Callable[[Swept, Swept, list[Problem]], list[Problem]]
@@ -50,7 +50,7 @@ def compare_with_previous(current: Swept, previous: Swept | None, find_causes: C
     if new_problems and previous and find_causes:
         try:
             new_problems = find_causes(current, previous, new_problems)
-        except OutageError:
+        except ServerOutageError:
             new_problems = [replace(problem, cause=problem.cause + _SEARCH_PENDING) for problem in new_problems]
             dependencies = previous.dependencies
 
@@ -81,7 +81,7 @@ def _describe_changes(previous: Swept | None, current: Swept) -> str:
     changes += _list_version_changes(previous.machine | previous.dependencies, current.machine | current.dependencies)
     if not changes:
         return "No version has changed."
-    return f"Changed since the last sweep: {abbreviated(changes, _MOST_CHANGES_LISTED)}."
+    return f"Changed since the last sweep: {list_first_few(changes, _MOST_CHANGES_LISTED)}."
 
 
 def _list_version_changes(old_versions: Mapping[str, str], new_versions: Mapping[str, str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 A framework is a package such as torch, which many wheels leave for their users to install. A `Script` is an outline of
 a wheel's Python code, whose `roots` are the modules that users import. An `Environment` is the wheel with its resolved
-dependencies, and a `Listing` has the file names of one of them.
+dependencies, and a `WheelListing` has the file names of one of them.
 
 `environment.root` is the wheel itself, and `WheelFacts` is what was read from it. A `LoadSimulation` is a simulated
 import, whose `site` holds the installed binaries. A `LoadFailure` is a load that fails in it, and is `required` if the
@@ -21,7 +21,7 @@ from cuwheel.deps.environment import Environment
 from cuwheel.importscan.script import Script, ScriptStep, StepKind, with_parent_packages
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.wheel.facts import WheelFacts
 
 
@@ -84,7 +84,7 @@ def find_frameworks(environment: Environment, simulation: LoadSimulation) -> lis
     return needed
 
 
-def find_absent_framework(failure: LoadFailure, site: Site) -> Framework | None:
+def find_absent_framework(failure: LoadFailure, site: SitePackagesModel) -> Framework | None:
     """Return the framework for lack of which a load fails, or None if it has another cause."""
     fault = failure.fault
     if fault.kind == FaultKind.NOT_FOUND and not site.files_named(fault.library):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.loader.attempts import Tier
+from cuwheel.loader.attempts import LoadTier
 from cuwheel.results import Finding, Severity
 
 # The rules that say that the installed release of a package does not suit the wheel.
@@ -23,7 +23,7 @@ def name_curing_extras(
     """Say which extras install a missing library. If the import does without it, the wheel is as it was meant to be."""
     failures = plain.baseline.failures
     # Each failure is an attempt to load a binary. One of the tier ON_DEMAND is made only after the import.
-    needed_at_import = {failure.fault.library for failure in failures if failure.attempt.tier != Tier.ON_DEMAND}
+    needed_at_import = {failure.fault.library for failure in failures if failure.attempt.tier != LoadTier.ON_DEMAND}
     for finding in findings:
         if finding.rule != "missing-library" or finding.library is None:
             yield finding

@@ -12,7 +12,7 @@ import struct
 from cuwheel.binary import fatbin
 from cuwheel.binary.elf import constants as elf
 from cuwheel.binary.facts import Fatbin, Image, ImageKind
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 SUFFIXES = (".fatbin", ".cubin", ".ptx")
 START_SIZE = 20  # how many bytes `starts_like_one` needs
@@ -35,10 +35,10 @@ def starts_like_one(start: bytes) -> bool:
 def read(content: bytes) -> tuple[Fatbin, ...]:
     """Return a file's device code, with a cubin or PTX as a fatbin of one image. Return () if it is unreadable."""
     if content.startswith(fatbin.START):
-        source = Source(io.BytesIO(content))
+        source = ByteSource(io.BytesIO(content))
         try:
             return fatbin.read(source, fatbin.find(source, 0, len(content))).fatbins
-        except DamagedError:
+        except DamagedBinaryError:
             return ()
     # A Fatbin's second field says whether it has kernels. `.text.NAME` in a cubin and `.entry` in PTX are the signs.
     if starts_like_one(content) and len(content) >= _CUBIN_HEADER.size:

@@ -6,14 +6,14 @@ from typing import BinaryIO, NamedTuple
 _BLOCK_SIZE = 1 << 16
 
 
-class Difference(NamedTuple):
+class FileDifference(NamedTuple):
     """The changed parts of an edited file. All other bytes are the original's, moved `shift` bytes further on."""
 
     ranges: list[tuple[int, int]]  # the start and end of each changed part of the edited file, sorted
     shift: int = 0
 
 
-def compare(original: BinaryIO, edited: BinaryIO, shift: int) -> Difference:
+def compare(original: BinaryIO, edited: BinaryIO, shift: int) -> FileDifference:
     """Compare two files block by block, given that the edit inserted `shift` bytes near the front.
 
     The front and the last byte always count as changed.
@@ -25,4 +25,4 @@ def compare(original: BinaryIO, edited: BinaryIO, shift: int) -> Difference:
     for offset in range(shift, size, _BLOCK_SIZE):
         if original.read(_BLOCK_SIZE) != edited.read(_BLOCK_SIZE):
             ranges.append((offset, offset + _BLOCK_SIZE))
-    return Difference(sorted(ranges), shift)
+    return FileDifference(sorted(ranges), shift)

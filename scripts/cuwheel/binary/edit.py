@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cuwheel.binary.change import Change
-from cuwheel.binary.difference import Difference
+from cuwheel.binary.difference import FileDifference
 from cuwheel.binary.elf import editor as elf_editor
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.pe import editor as pe_editor
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.errors import InputError, StepError
 
 
-def edit(path: Path, before: Binary, change: Change, name: str) -> Difference:
+def edit(path: Path, before: Binary, change: Change, name: str) -> FileDifference:
     """Edit the file at `path`, which `before` describes, and return which of its bytes changed.
 
     `path` must be a scratch copy, since a failure may leave it broken. `name` is what errors call the binary.
     """
     try:
         return _edit_and_verify(path, before, change)
-    except DamagedError as error:
+    except DamagedBinaryError as error:
         raise StepError(f"{name} cannot be edited safely, so nothing was written: {error}") from None
 
 
@@ -38,13 +38,13 @@ def refuse_signed(binaries: Mapping[str, Binary], changes: Mapping[str, Change],
             )
 
 
-def _edit_and_verify(path: Path, before: Binary, change: Change) -> Difference:
+def _edit_and_verify(path: Path, before: Binary, change: Change) -> FileDifference:
     if before.defects:
-        raise DamagedError(before.defects[0])
+        raise DamagedBinaryError(before.defects[0])
     if before.format == BinaryFormat.PE:
         difference, problems = pe_editor.edit(path, before, change)
     else:
         difference, problems = elf_editor.edit(path, before, change)
     if problems:
-        raise DamagedError(f"after the edit, {problems[0]}")
+        raise DamagedBinaryError(f"after the edit, {problems[0]}")
     return difference

@@ -9,8 +9,8 @@ linker adds one fatbin with the machine code of them all. On a GPU that this doe
 NVIDIA does not document the format. The fields here were worked out from nvcc's output, and the tests compare them
 with cuobjdump.
 
-A `Source` reads byte ranges of a file. An `Image` names its architecture by `sm` and `suffix` (90 and `a` for sm_90a),
-and its `isa` is the version of PTX.
+A `ByteSource` reads byte ranges of a file. An `Image` names its architecture by `sm` and `suffix` (90 and `a` for
+sm_90a), and its `isa` is the version of PTX.
 """
 
 import re
@@ -21,7 +21,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cuwheel.binary.facts import Fatbin, Image, ImageKind
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 HEADER_SIZE = 16
 START = struct.pack("<IHH", 0xBA55ED50, 1, HEADER_SIZE)  # magic, version and header size. The entries' size follows.
@@ -73,7 +73,7 @@ class DeviceCode(NamedTuple):
     sizes: dict[str, int]  # the bytes that the images take in the file, by target, such as sm_90
 
 
-def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[int]:
+def find(source: ByteSource, start: int, end: int, strict: bool = True) -> Iterator[int]:
     """Yield the offset of each fatbin between `start` and `end`.
 
     With `strict`, the region holds only fatbins, and a fatbin that overruns it is an error. Otherwise such a
@@ -94,12 +94,12 @@ def find(source: Source, start: int, end: int, strict: bool = True) -> Iterator[
             offset += size
             window = _FIRST_SEARCH_WINDOW
         elif strict:
-            raise DamagedError(f"the fatbin at {offset:#x} runs past the end of its section")
+            raise DamagedBinaryError(f"the fatbin at {offset:#x} runs past the end of its section")
         else:
             offset += len(START)
 
 
-def read(source: Source, offsets: Iterable[int], relocatable_offsets: Iterable[int] = ()) -> DeviceCode:
+def read(source: ByteSource, offsets: Iterable[int], relocatable_offsets: Iterable[int] = ()) -> DeviceCode:
     """Return one record for each distinct set of images among these fatbins, and the images' sizes.
 
     Relocatable fatbins add their PTX to the fatbin that was linked from them. Those with only PTX stand for themselves.
@@ -141,7 +141,7 @@ def _machine_code_targets(images: Iterable[Image]) -> set[str]:
     return {image.name for image in images if image.kind == ImageKind.SASS}
 
 
-def _read_distinct(source: Source, offsets: Iterable[int]) -> DeviceCode:
+def _read_distinct(source: ByteSource, offsets: Iterable[int]) -> DeviceCode:
     """Return one record for each distinct set of images, and the images' sizes.
 
     For speed, a set that is known to have kernels is not inspected again. So as a rule only one image of each set is
@@ -163,7 +163,7 @@ def _read_distinct(source: Source, offsets: Iterable[int]) -> DeviceCode:
     return DeviceCode(tuple(by_images.values()), sizes)
 
 
-def locate(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
+def locate(source: ByteSource, offsets: Iterable[int]) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Yield the offset, size and images of each of these fatbins that has machine code or PTX."""
     for offset in offsets:
         images = _distinct_images(_entries(source, offset))
@@ -171,12 +171,12 @@ def locate(source: Source, offsets: Iterable[int]) -> Iterator[tuple[int, int, t
             yield offset, _size_of_fatbin(source, offset), images
 
 
-def images_in(source: Source, offset: int) -> list[Image]:
+def images_in(source: ByteSource, offset: int) -> list[Image]:
     """Return the image of each entry of a fatbin that has machine code or PTX, in order."""
     return [entry.image for entry in _entries(source, offset)]
 
 
-def kernel_names(source: Source, offset: int) -> tuple[list[str], bool]:
+def kernel_names(source: ByteSource, offset: int) -> tuple[list[str], bool]:
     """Return the mangled names of a fatbin's kernels, and whether its code is relocatable.
 
     Relocatable code must be linked before it can be loaded. The largest cubin is read, or else the largest PTX.
@@ -192,7 +192,7 @@ def kernel_names(source: Source, offset: int) -> tuple[list[str], bool]:
     return [name.decode("utf-8", "replace") for name in dict.fromkeys(names)], is_relocatable
 
 
-def _size_of_fatbin(source: Source, offset: int) -> int:
+def _size_of_fatbin(source: ByteSource, offset: int) -> int:
     entries_size: int = source.unpack("<Q", offset + len(START), _WHAT)[0]
     return HEADER_SIZE + entries_size
 
@@ -201,7 +201,7 @@ def _distinct_images(entries: Iterable[_Entry]) -> tuple[Image, ...]:
     return tuple(dict.fromkeys(entry.image for entry in entries))
 
 
-def _entries(source: Source, fatbin_offset: int) -> Iterator[_Entry]:
+def _entries(source: ByteSource, fatbin_offset: int) -> Iterator[_Entry]:
     """Yield a fatbin's cubins and PTX. A big library has tens of thousands, so this loop calls no helper."""
     offset = fatbin_offset + HEADER_SIZE
     end = fatbin_offset + _size_of_fatbin(source, fatbin_offset)
@@ -211,7 +211,7 @@ def _entries(source: Source, fatbin_offset: int) -> Iterator[_Entry]:
         image_offset = offset + header_size
         offset = image_offset + padded_size
         if header_size < MIN_ENTRY_HEADER_SIZE or offset > end:
-            raise DamagedError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
+            raise DamagedBinaryError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
         if kind not in _IMAGE_KINDS:
             continue
         suffix = ""
@@ -227,7 +227,7 @@ def _entries(source: Source, fatbin_offset: int) -> Iterator[_Entry]:
             yield _Entry(image, image_offset, padded_size, padded_size, flags)
 
 
-def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
+def _inspect(source: ByteSource, entries: list[_Entry]) -> tuple[bool, str]:
     """Return whether a fatbin has kernels, and the CUDA release that compiled it, or "" if none is recorded.
 
     The smallest cubin is the cheapest to read. But a kernel may be compiled for some architectures only, so if that
@@ -252,13 +252,13 @@ def _inspect(source: Source, entries: list[_Entry]) -> tuple[bool, str]:
     return False, release
 
 
-def _decompress(source: Source, entry: _Entry) -> bytes:
+def _decompress(source: ByteSource, entry: _Entry) -> bytes:
     """Return an entry's image. The two codecs are slow to import, so that waits until one is needed."""
     stored = source.read(entry.offset, entry.stored_size, _WHAT)
     if not entry.flags & _COMPRESSED:
         return stored
     if entry.size > _LARGEST_POSSIBLE_IMAGE:
-        raise DamagedError(f"its {entry.image.name} image at {entry.offset:#x} claims an impossible size")
+        raise DamagedBinaryError(f"its {entry.image.name} image at {entry.offset:#x} claims an impossible size")
     import cramjam
     import zstandard
 
@@ -267,7 +267,7 @@ def _decompress(source: Source, entry: _Entry) -> bytes:
             return zstandard.ZstdDecompressor().stream_reader(stored).read(entry.size)
         return bytes(cramjam.lz4.decompress_block(stored, output_len=entry.size))
     except (cramjam.DecompressionError, zstandard.ZstdError, ValueError):
-        raise DamagedError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed") from None
+        raise DamagedBinaryError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed") from None
 
 
 def cuda_release(content: bytes) -> str:

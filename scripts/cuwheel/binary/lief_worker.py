@@ -18,7 +18,7 @@ from typing import IO, TypeAlias, cast
 
 from cuwheel.binary.change import Change
 from cuwheel.binary.facts import BinaryFormat
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.errors import MachineError
 from cuwheel.util import threads
 
@@ -50,7 +50,7 @@ def write_edited(binary_format: BinaryFormat, source: Path, destination: Path, c
         exit_status = _close(worker)
         if exit_status == _KILLED_BY_SIGKILL:
             raise MachineError("LIEF was killed, most likely for lack of memory") from None
-        raise DamagedError(f"LIEF crashed on it (exit status {exit_status})") from None
+        raise DamagedBinaryError(f"LIEF crashed on it (exit status {exit_status})") from None
     except BaseException:
         worker.kill()
         _close(worker)
@@ -99,12 +99,12 @@ def _handle_request(binary_format: BinaryFormat, source: Path, destination: Path
         _limit_resources(os.path.getsize(source))
         editor = importlib.import_module(_EDITOR_MODULES[binary_format])
         editor.write_edited(source, destination, change)
-    except (DamagedError, OSError) as error:
+    except (DamagedBinaryError, OSError) as error:
         return error
     except ImportError as error:
         return MachineError(f"LIEF cannot be loaded: {error}")
     except Exception as error:  # LIEF's C++ exceptions can arrive as any Python exception
-        return DamagedError(f"LIEF failed on it: {error!r}")
+        return DamagedBinaryError(f"LIEF failed on it: {error!r}")
     return None
 
 

@@ -6,7 +6,7 @@ A binary links nothing of NumPy. It imports one of NumPy's modules by name, and 
 from collections.abc import Iterable
 
 from cuwheel.binary.facts import Symbols
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 
 PACKAGE_OF_NUMPY_2 = "numpy._core"  # code that knows NumPy 2 tries this name, and then the old one
 MODULE_OF_NUMPY_1 = "numpy.core._multiarray_umath"  # what import_array() imports since NumPy 1.16
@@ -20,7 +20,7 @@ _OVERLAP = max(map(len, _TEXTS))  # a text may straddle two chunks
 _CHUNK_SIZE = 1 << 22
 
 
-def find(source: Source, regions: Iterable[tuple[int, int]], imports: Iterable[Symbols]) -> tuple[str, ...]:
+def find(source: ByteSource, regions: Iterable[tuple[int, int]], imports: Iterable[Symbols]) -> tuple[str, ...]:
     """Return the texts that lie in these regions of constants. A binary that imports no module is not searched.
 
     Each region is a start and an end offset in `source`, the binary's file. `imports` are its imported symbols, in

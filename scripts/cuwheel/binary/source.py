@@ -6,15 +6,15 @@ from collections.abc import Container, Sequence
 from typing import Any, BinaryIO
 
 
-class DamagedError(Exception):
+class DamagedBinaryError(Exception):
     """A binary contradicts itself. The message speaks of the file as "it", and the caller supplies its name."""
 
 
-class LeftOutError(Exception):
+class NotInSparseCopyError(Exception):
     """A read reached the CPU's code that a sparse copy has left out, so the caller must make a copy that has it."""
 
 
-class Source:
+class ByteSource:
     """A seekable file of known size.
 
     Each method takes `what`, the name of the structure that it reads, for the error if that lies outside the file.
@@ -30,10 +30,10 @@ class Source:
     def read(self, offset: int, size: int, what: str) -> bytes:
         """Return exactly `size` bytes from `offset`."""
         if offset < 0 or size < 0 or offset + size > self.size:
-            raise DamagedError(f"its {what} lies past the end of the file")
+            raise DamagedBinaryError(f"its {what} lies past the end of the file")
         for code in self._left_out_code:
             if offset < code.stop and offset + size > code.start:
-                raise LeftOutError
+                raise NotInSparseCopyError
         self.stream.seek(offset)
         return self.stream.read(size)
 
@@ -48,16 +48,16 @@ class Source:
         return list(struct.iter_unpack(struct_format, data))
 
 
-def as_source(file: BinaryIO | Source) -> Source:
-    """Wrap an open file in a `Source`, unless it already is a `Source`."""
-    if isinstance(file, Source):
+def as_source(file: BinaryIO | ByteSource) -> ByteSource:
+    """Wrap an open file in a `ByteSource`, unless it already is one."""
+    if isinstance(file, ByteSource):
         return file
-    return Source(file)
+    return ByteSource(file)
 
 
 def string_at(string_table: bytes, offset: int) -> str:
     """Return the NUL-terminated string that starts at `offset`."""
     end = string_table.find(b"\0", offset)
     if end < 0:
-        raise DamagedError("a name lies outside its string table")
+        raise DamagedBinaryError("a name lies outside its string table")
     return string_table[offset:end].decode("utf-8", "surrogateescape")

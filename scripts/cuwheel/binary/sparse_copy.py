@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 from cuwheel.binary import fatbin
 from cuwheel.binary.elf.constants import PAGE_SIZE, PF_W, PF_X, PT_LOAD
 from cuwheel.binary.elf.layout import ElfLayout
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _LARGEST_KEPT_IMAGE = 1 << 17  # images up to this size are kept, since only their content shows if they have kernels
 # This many bytes of the first images are kept whatever their size, to tell which CUDA compiled them.
@@ -36,10 +36,11 @@ class _Region(NamedTuple):
     is_left_out: bool = False  # otherwise it is searched for fatbins
 
 
-def write(chunks: Iterable[bytes], destination: BinaryIO, *, leave_out_code: bool = False) -> Source:
-    """Write the file that `chunks` make up to `destination`, and return a `Source` that knows its holes.
+def write(chunks: Iterable[bytes], destination: BinaryIO, *, leave_out_code: bool = False) -> ByteSource:
+    """Write the file that `chunks` make up to `destination`, and return a `ByteSource` that knows its holes.
 
-    With `leave_out_code`, large segments of the CPU's code become holes too, and reading there raises LeftOutError.
+    With `leave_out_code`, large segments of the CPU's code become holes too, and reading there raises
+    NotInSparseCopyError.
     """
     copier = _StreamCopier(chunks, destination)
     holes: set[int] = set()
@@ -56,7 +57,7 @@ def write(chunks: Iterable[bytes], destination: BinaryIO, *, leave_out_code: boo
     copier.advance(sys.maxsize)
     copier.flush()
     destination.truncate(copier.offset)  # this gives the file its full size if it ends in a hole
-    return Source(destination, holes, left_out_code)
+    return ByteSource(destination, holes, left_out_code)
 
 
 def _find_regions(first_page: bytes, *, leave_out_code: bool) -> list[_Region]:
@@ -65,8 +66,8 @@ def _find_regions(first_page: bytes, *, leave_out_code: bool) -> list[_Region]:
     Fatbins are constants. A linker puts those in read-only segments of their own, or else in the segment of the code.
     """
     try:
-        segments = ElfLayout(Source(io.BytesIO(first_page))).segments
-    except DamagedError:
+        segments = ElfLayout(ByteSource(io.BytesIO(first_page))).segments
+    except DamagedBinaryError:
         return [_Region(start=0, end=sys.maxsize)]
     read_only = [segment for segment in segments if segment.type == PT_LOAD and not segment.flags & PF_W]
     # The segment at offset 0 does not show that constants are apart, since it may hold only the headers and tables.

@@ -91,7 +91,7 @@ def build(
         return result
     project = Path(project).absolute()
     with result.step("build") as step, contextlib.ExitStack() as held:
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
         if toolkit:
             held.enter_context(locked(Path(f"{toolkit.root}.lock"), shared=True))  # so that pruning cannot delete it
         interpreters = pythons.find(settings.pythons, store.options, held)
@@ -117,7 +117,7 @@ def build(
         for job, own_settings in jobs:
             if any(_is_installable(Path(wheel.path), job.python) for wheel in result.wheels):
                 continue
-            own_store = store.with_options(own_settings.index_options)
+            own_store = store.with_options(own_settings.package_source_options)
             finish_options = own_settings.select(FinishOptions)
             raw = run_backend(job, object_cache, own_store, log)  # the wheel as the backend wrote it
             if not _verify_and_finish(

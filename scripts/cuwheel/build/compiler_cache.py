@@ -16,9 +16,9 @@ from pathlib import Path
 from cuwheel.build import compiler_scripts, users_cache
 from cuwheel.build.job import Job
 from cuwheel.build.options import CompilerCacheOptions
-from cuwheel.build.workspace import StableFolders
+from cuwheel.build.workspace import FixedPathFolders
 from cuwheel.catalog.tables import load_table
-from cuwheel.compiler_shim.protocol import Outcome, ShimSetup
+from cuwheel.compiler_shim.protocol import CompileOutcome, ShimSetup
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, MachineError
 from cuwheel.host import conda_prefixes, toolkit_variables
@@ -45,10 +45,10 @@ class CompilerCache:
     users_program: str = ""  # the user's own ccache or sccache
     ccache: str = ""
     folder: str = ""  # where ccache keeps the objects
-    outcomes: Counter[Outcome] = field(default_factory=Counter)  # of the builds that have ended
+    outcomes: Counter[CompileOutcome] = field(default_factory=Counter)  # of the builds that have ended
 
     @contextlib.contextmanager
-    def attached(self, env: Mapping[str, str], job: Job, folders: StableFolders) -> Iterator[dict[str, str]]:
+    def attached(self, env: Mapping[str, str], job: Job, folders: FixedPathFolders) -> Iterator[dict[str, str]]:
         """Yield a build's environment, with the cache before its compilers. Afterwards its compiles are counted."""
         cuda_home = env["CUDA_HOME"] if job.toolkit else ""
         if self.users_program:
@@ -73,11 +73,11 @@ class CompilerCache:
         try:
             yield compiler_scripts.put_shim_in_place(env, setup, folders)
         finally:
-            self.outcomes.update(map(Outcome, tally_file.read_text("utf-8").split()))
+            self.outcomes.update(map(CompileOutcome, tally_file.read_text("utf-8").split()))
 
     def advise_on_timeout(self) -> str:
         """Return what the user can do about a build that was stopped at its time limit."""
-        if self.ccache and self.outcomes[Outcome.MISS]:
+        if self.ccache and self.outcomes[CompileOutcome.MISS]:
             return "run it again, and it carries on from what it has compiled"
         shorten = "allow it more time, or compile for fewer architectures or Pythons"
         if self.ccache:
@@ -89,9 +89,9 @@ class CompilerCache:
         if self.why_unused:
             return Step(STEP, Status.SKIPPED, self.why_unused), None
         use = CompilerCacheUse(
-            hits=self.outcomes[Outcome.HIT],
-            misses=self.outcomes[Outcome.MISS],
-            uncacheable=self.outcomes[Outcome.UNCACHEABLE],
+            hits=self.outcomes[CompileOutcome.HIT],
+            misses=self.outcomes[CompileOutcome.MISS],
+            uncacheable=self.outcomes[CompileOutcome.UNCACHEABLE],
         )
         if not self.outcomes:
             return Step(STEP, Status.SKIPPED, "no compile of C, C++ or CUDA was seen to finish"), use

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import cuwheel
-from cuwheel.build.workspace import StableFolders
+from cuwheel.build.workspace import FixedPathFolders
 from cuwheel.compiler_shim.protocol import SHIM_VARIABLE, ShimSetup
 from cuwheel.util import process
 
@@ -33,7 +33,7 @@ exec {compiler} "$@"
 """
 
 
-def put_shim_in_place(env: Mapping[str, str], setup: ShimSetup, folders: StableFolders) -> dict[str, str]:
+def put_shim_in_place(env: Mapping[str, str], setup: ShimSetup, folders: FixedPathFolders) -> dict[str, str]:
     """Return a build's environment, changed so that its compilers are called through the shim."""
     scripts = {}
     for name, compiler in _find_compilers(env["PATH"]).items():

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.build.workspace import StableFolders
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.build.workspace import FixedPathFolders
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.host import conda_prefixes
 from cuwheel.storage.files import atomic_write
 from cuwheel.util import process
@@ -34,7 +34,10 @@ class CondaGcc:
 
 @contextlib.contextmanager
 def install_conda_gcc(
-    newest_major: int | None, glibc: tuple[int, ...] | None, index_options: IndexOptions, folders: StableFolders
+    newest_major: int | None,
+    glibc: tuple[int, ...] | None,
+    package_source_options: PackageSourceOptions,
+    folders: FixedPathFolders,
 ) -> Iterator[CondaGcc]:
     """Yield the newest gcc up to `newest_major`, with a sysroot for `glibc` or an older glibc.
 
@@ -47,7 +50,7 @@ def install_conda_gcc(
         gcc_spec += f" <{newest_major + 1}"
     sysroot_spec = f"sysroot_{subdir} <={'.'.join(map(str, glibc or _DEFAULT_GLIBC))}"
     # The prefix is the folder that the packages are installed in. `_drop_rpath` is called to adjust it.
-    with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], index_options, _drop_rpath) as prefix:
+    with conda_prefixes.install_and_hold([gcc_spec, sysroot_spec], package_source_options, _drop_rpath) as prefix:
         tool_prefix = f"{prefix}/bin/{machine}-conda-linux-gnu"
         flags = [*_STATIC_RUNTIME, "-idirafter", str(_link_python_headers(folders))]
         version = process.run([f"{tool_prefix}-g++", "-dumpversion"], logged=False).output.strip()
@@ -75,7 +78,7 @@ def _drop_rpath(prefix: Path) -> bool:
     return changed
 
 
-def _link_python_headers(folders: StableFolders) -> Path:
+def _link_python_headers(folders: FixedPathFolders) -> Path:
     """Return a folder of links to Debian's pyconfig.h. It is under /usr/include/<machine>, which a sysroot hides."""
     found = Path("/usr/include").glob("*-linux-gnu/python3*")
     return folders.make("headers", links={str(headers.relative_to("/usr/include")): str(headers) for headers in found})

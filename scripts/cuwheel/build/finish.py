@@ -15,7 +15,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.binary.change import Change
 from cuwheel.build import manylinux, numpy_api, torch_abi, vendor_linux, vendor_windows
-from cuwheel.build.identity import Identity, plan_metadata
+from cuwheel.build.identity import BuildIdentity, plan_metadata
 from cuwheel.build.options import FinishOptions
 from cuwheel.build.repair_tool import is_within
 from cuwheel.catalog.torch import PACKAGE as TORCH
@@ -24,10 +24,10 @@ from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.results import Edit, Torch, WheelResult
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import rewrite
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 
-VENDORED = "add it"  # the `change` of the edit that is reported for a library which was copied in
+VENDORED_CHANGE = "add it"  # the `change` of the edit that is reported for a library which was copied in
 
 
 def finish(
@@ -36,7 +36,7 @@ def finish(
     options: FinishOptions,
     store: WheelStore,
     build_folders: Sequence[Path] = (),
-    identity: Identity | None = None,
+    identity: BuildIdentity | None = None,
     torch: TorchBuild | None = None,
 ) -> WheelResult:
     """Write the finished wheel into `folder`. `torch` is the one that it was built against.
@@ -46,25 +46,25 @@ def finish(
     Only such a wheel is made to require NumPy.
     """
     with store.cache.scratch() as scratch:
-        archive = Archive(built)
+        archive = WheelArchive(built)
         wheel = wheel_facts.read(archive, scratch)
 
         requirements, torch_report = _require_torch(wheel, torch)
         if identity and (numpy := numpy_api.undeclared_requirement(archive, wheel)):
             requirements.append(numpy)
-        new_metadata, edits = plan_metadata(archive, wheel.listing, identity or Identity(), requirements)
+        new_metadata, edits = plan_metadata(archive, wheel.listing, identity or BuildIdentity(), requirements)
         if edits:
-            archive = Archive(rewrite.write(archive, wheel, new_metadata, scratch / "named", store.cache))
+            archive = WheelArchive(rewrite.write(archive, wheel, new_metadata, scratch / "named", store.cache))
             wheel = wheel_facts.read(archive, scratch)
 
         torch_libraries = torch.libraries if torch and torch_report else frozenset()
         vendored = _vendor(archive.path, wheel, options, store, build_folders, torch_libraries, scratch)
         if vendored != archive.path:
             own_binaries = wheel.binaries
-            archive = Archive(vendored)
+            archive = WheelArchive(vendored)
             wheel = wheel_facts.read(archive, scratch)
             copied = [member for member in wheel.binaries if member not in own_binaries]
-            edits += [Edit(member, VENDORED, "no dependency provides it") for member in copied]
+            edits += [Edit(member, VENDORED_CHANGE, "no dependency provides it") for member in copied]
 
         last_rewrite = manylinux.plan_retag(archive, wheel, manylinux.parse_glibc(options.manylinux))
         changes = _drop_search_paths(wheel, build_folders)

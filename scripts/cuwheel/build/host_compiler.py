@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.build.conda_gcc import install_conda_gcc
-from cuwheel.build.workspace import StableFolders
+from cuwheel.build.workspace import FixedPathFolders
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
 from cuwheel.util import process
@@ -51,8 +51,8 @@ def choose(
     choice: str,
     toolkit: Toolkit | None,
     glibc: tuple[int, ...] | None,
-    index_options: IndexOptions,
-    folders: StableFolders,
+    package_source_options: PackageSourceOptions,
+    folders: FixedPathFolders,
     for_cxx11: bool = False,
 ) -> Iterator[HostCompiler]:
     """Yield the compiler for a value of --host-compiler.
@@ -81,7 +81,7 @@ def choose(
         if toolkit and for_cxx11 and (newest_gcc is None or newest_gcc > _NEWEST_GCC_FOR_CXX11):
             newest_gcc = _NEWEST_GCC_FOR_CXX11
         try:
-            gcc = held.enter_context(install_conda_gcc(newest_gcc, glibc, index_options, folders))
+            gcc = held.enter_context(install_conda_gcc(newest_gcc, glibc, package_source_options, folders))
         except MachineError as error:
             reasons = [problem, f"conda-forge's compiler cannot be had: {error}"]
             raise MachineError(", and ".join(filter(None, reasons))) from None
@@ -102,7 +102,7 @@ def read_host_config(toolkit: Toolkit) -> str:
     return header.read_text("utf-8", "replace")
 
 
-def _find_on_system(toolkit: Toolkit | None, folders: StableFolders) -> tuple[HostCompiler | None, str]:
+def _find_on_system(toolkit: Toolkit | None, folders: FixedPathFolders) -> tuple[HostCompiler | None, str]:
     """Return the default compiler if it fits, or else the newest g++-N that does, or else None and the problem."""
     default = _default_program()
     probe = _probe(default, toolkit)
@@ -163,7 +163,7 @@ def _judge_version(program: str, family: str, version: int, toolkit: Toolkit | N
     return _Probe(description)
 
 
-def _use_program(program: str, toolkit: Toolkit | None, folders: StableFolders) -> HostCompiler:
+def _use_program(program: str, toolkit: Toolkit | None, folders: FixedPathFolders) -> HostCompiler:
     """Return a C++ compiler that is named by its path or its name, with the C compiler that lies beside it."""
     probe = _probe(program, toolkit)
     if probe.problem:
@@ -177,7 +177,7 @@ def _use_program(program: str, toolkit: Toolkit | None, folders: StableFolders) 
 
 
 def _write_shims(
-    description: str, cc: list[str], cxx: list[str], folders: StableFolders, binutils: dict[str, str]
+    description: str, cc: list[str], cxx: list[str], folders: FixedPathFolders, binutils: dict[str, str]
 ) -> HostCompiler:
     """Write scripts that run these commands under the usual names, since nvcc itself looks for `gcc` on PATH."""
     commands = {"gcc": cc, "cc": cc, "g++": cxx, "c++": cxx}

@@ -15,20 +15,20 @@ from packaging.version import Version
 from cuwheel.config.templates import checked_words
 from cuwheel.results import Edit
 from cuwheel.wheel import metadata
-from cuwheel.wheel.archive import Archive
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.archive import WheelArchive
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.rewrite import Rewrite
 
 
 @dataclass(frozen=True)
-class Identity:
+class BuildIdentity:
     """What sets a wheel apart from the same project's wheels for another CUDA or torch."""
 
     label: str = ""  # the local version, such as cu128
     name_suffix: str = ""  # what is added to the package's name, such as cu12
 
     @classmethod
-    def of(cls, label: str, name_suffix: str) -> "Identity":
+    def of(cls, label: str, name_suffix: str) -> "BuildIdentity":
         """Return a validated identity. Placeholders must already be filled in, and a leading `+` or `-` is optional."""
         label = checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
         name_suffix = checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
@@ -36,7 +36,7 @@ class Identity:
 
 
 def plan_metadata(
-    archive: Archive, listing: Listing, identity: Identity, requires: list[str]
+    archive: WheelArchive, listing: WheelListing, identity: BuildIdentity, requires: list[str]
 ) -> tuple[Rewrite, list[Edit]]:
     """Return the rewrite that gives a wheel this identity and these requirements, and the edits to report.
 

@@ -11,7 +11,7 @@ from cuwheel.catalog import platforms
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError, StepError
 from cuwheel.wheel import metadata, tagging
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.rewrite import Rewrite
 
@@ -42,7 +42,7 @@ def parse_glibc(setting: str) -> tuple[int, ...] | None:
     return glibc
 
 
-def plan_retag(archive: Archive, wheel: WheelFacts, promised: tuple[int, ...] | None) -> Rewrite:
+def plan_retag(archive: WheelArchive, wheel: WheelFacts, promised: tuple[int, ...] | None) -> Rewrite:
     """Return the rewrite that tags a wheel for the `promised` glibc, or else for the oldest that it runs on.
 
     Package indexes refuse `linux_x86_64`. A wheel for another system, or one whose tag is true, is left as it is.

@@ -5,7 +5,7 @@ Such a module imports NumPy when it loads. Its author seldom notices, because Nu
 
 from packaging.utils import canonicalize_name
 
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 
 _NUMPY = "numpy"
@@ -14,7 +14,7 @@ _TEXT_OF_ANY_NUMPY = b"_ARRAY_API is not PyCapsule object"
 _TEXT_OF_NUMPY_2 = b"numpy._core._multiarray_umath"
 
 
-def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
+def undeclared_requirement(archive: WheelArchive, wheel: WheelFacts) -> str:
     """Return the requirement to add, or an empty string. Add none if NumPy is declared, even only under an extra."""
     declared = {canonicalize_name(requirement.name) for requirement in wheel.listing.requirements}
     if _NUMPY in declared:
@@ -29,7 +29,7 @@ def undeclared_requirement(archive: Archive, wheel: WheelFacts) -> str:
     return f"{_NUMPY}<2"  # NumPy 2 refuses a module that was built against NumPy 1
 
 
-def _texts_in(archive: Archive, member: str) -> set[bytes]:
+def _texts_in(archive: WheelArchive, member: str) -> set[bytes]:
     """Return which of the two marker texts a binary holds."""
     found = set()
     tail = b""  # the end of the previous chunk, since a text may straddle two chunks

@@ -15,8 +15,8 @@ from cuwheel.build import environment, generators, host_compiler, manylinux, msv
 from cuwheel.build.compiler_cache import CompilerCache
 from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.build.job import Job
-from cuwheel.build.workspace import StableFolders
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.build.workspace import FixedPathFolders
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.config.project_sources import asks_for_cxx11
 from cuwheel.host import toolkit_variables
 
@@ -31,10 +31,10 @@ class Toolchain:
 
 @contextlib.contextmanager
 def prepare_toolchain(
-    job: Job, compiler_cache: CompilerCache, index_options: IndexOptions, scratch: Path
+    job: Job, compiler_cache: CompilerCache, package_source_options: PackageSourceOptions, scratch: Path
 ) -> Iterator[Toolchain]:
     """Yield the job's toolchain. A compiler from conda-forge stays locked in the cache until the context ends."""
-    folders = StableFolders(index_options.cache, scratch)
+    folders = FixedPathFolders(package_source_options.cache, scratch)
     with contextlib.ExitStack() as held:
         base_env: Mapping[str, str] = os.environ
         if sys.platform == "win32":
@@ -43,13 +43,15 @@ def prepare_toolchain(
             glibc = manylinux.parse_glibc(job.options.manylinux)
             for_cxx11 = asks_for_cxx11(job.project)
             choice = job.options.host_compiler
-            choosing = host_compiler.choose(choice, job.toolkit, glibc, index_options, folders, for_cxx11)
+            choosing = host_compiler.choose(choice, job.toolkit, glibc, package_source_options, folders, for_cxx11)
             compiler = held.enter_context(choosing)
         if job.toolkit is None:
             env = environment.for_cpu(compiler, base_env)
         else:
             # The view is a folder of links to the toolkit, whose nvcc adds the job's GPU architectures.
-            cuda_home = toolkit_view.create(Path(job.toolkit.root), job.architectures, index_options.cache, scratch)
+            cuda_home = toolkit_view.create(
+                Path(job.toolkit.root), job.architectures, package_source_options.cache, scratch
+            )
             env = environment.for_cuda(cuda_home, job.project, job.architectures, compiler, base_env)
         env = held.enter_context(compiler_cache.attached(env, job, folders))
         yield Toolchain(compiler.description, env)

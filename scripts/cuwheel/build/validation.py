@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 
 from cuwheel.build import manylinux
-from cuwheel.build.identity import Identity
+from cuwheel.build.identity import BuildIdentity
 from cuwheel.build.options import BuildOptions
 from cuwheel.catalog.versions import parse_torch
 from cuwheel.config import project_metadata
@@ -35,7 +35,7 @@ def validate_build_options(options: BuildOptions) -> None:
     fill_identity(options, _ANY_BUILD)
 
 
-def fill_identity(options: BuildOptions, placeholders: Placeholders) -> Identity:
+def fill_identity(options: BuildOptions, placeholders: Placeholders) -> BuildIdentity:
     """Return a wheel's label (local version) and name suffix, with placeholders such as {cuda} filled in.
 
     The templates of --build-environment and --before-build are filled in too, only to raise an error for a bad one.
@@ -46,4 +46,4 @@ def fill_identity(options: BuildOptions, placeholders: Placeholders) -> Identity
     placeholders.fill_command(options.before_build, "--before-build")
     label = placeholders.fill(options.label, "--label")
     name_suffix = placeholders.fill(options.name_suffix, "--name-suffix")
-    return Identity.of(label, name_suffix)
+    return BuildIdentity.of(label, name_suffix)

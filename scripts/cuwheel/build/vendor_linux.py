@@ -12,7 +12,7 @@ from cuwheel.build.repair_tool import may_copy_from, run_repair_tool
 from cuwheel.catalog import libraries, platforms, torch
 from cuwheel.host.disk import read_ld_so_cache
 from cuwheel.loader.glibc import expand_origin
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.wheel.facts import WheelFacts
 
 _OTHER_NVIDIA_LIBRARIES = re.compile(r"libnvidia-|libnvvm\.")  # NVIDIA's libraries that cuwheel's catalog does not list
@@ -59,7 +59,7 @@ def _find_unreached_own_libraries(wheel: WheelFacts) -> set[str]:
 
     auditwheel would stop at them. `patch` adds the path later.
     """
-    site = Site([wheel])  # a model of the wheel as installed, whose `own` files are its binaries
+    site = SitePackagesModel([wheel])  # a model of the wheel as installed, whose `own` files are its binaries
     names = set()
     for file in site.own:
         folders = [expand_origin(entry, file) for entry in file.binary.search_path]

@@ -27,9 +27,9 @@ from cuwheel.catalog.versions import minor_of, version_tuple
 from cuwheel.config.project_sources import cuda_sources
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel import facts as wheel_facts
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
 
@@ -50,7 +50,7 @@ def verify_wheel(
     -march=native, if the build was seen to use one.
     """
     options = job.options
-    archive = Archive(path)
+    archive = WheelArchive(path)
     with cache.scratch() as scratch:
         wheel = wheel_facts.read(archive, scratch)
     findings: list[Finding] = []
@@ -77,18 +77,18 @@ def verify_wheel(
 
 
 def _find_cpu_fallback(
-    archive: Archive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool
+    archive: WheelArchive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool
 ) -> Iterator[Finding]:
     """Report a wheel with no trace of CUDA, from a project that has these `.cu` files."""
     if not sources or any(map(_uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
         return
-    message = f"The project has {abbreviated(sources)}, and the wheel has no device code and links no CUDA library."
+    message = f"The project has {list_first_few(sources)}, and the wheel has no device code and links no CUDA library."
     fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
     severity = Severity.ERROR if cuda_was_asked else Severity.WARNING
     yield Finding("cpu-fallback", severity, None, None, message, fix)
 
 
-def _find_no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
+def _find_no_device_code(archive: WheelArchive, wheel: WheelFacts, sources: list[str]) -> Iterator[Finding]:
     """Report a wheel that links CUDA and has none of the code that --arch asked for."""
     binaries = wheel.binaries.values()
     if not sources or not any(map(_uses_cuda, binaries)) or any(binary.fatbins for binary in binaries):
@@ -96,7 +96,7 @@ def _find_no_device_code(archive: Archive, wheel: WheelFacts, sources: list[str]
     names = [name for binary in binaries for name in (*binary.all_needs, *binary.mentions)]
     if any("nvrtc" in name for name in names) or _compiles_at_run_time(archive, wheel):
         return
-    message = f"--arch was given and the project has {abbreviated(sources)}, but the wheel has no device code."
+    message = f"--arch was given and the project has {list_first_few(sources)}, but the wheel has no device code."
     fix = "see in the build's log whether nvcc was called"
     yield Finding("cpu-fallback", Severity.WARNING, None, None, message, fix)
 
@@ -146,7 +146,7 @@ def _cuda_names(names: tuple[str, ...]) -> list[str]:
     return [name for name in names if libraries.identify(name) or libraries.driver_library_of(name)]
 
 
-def _compiles_at_run_time(archive: Archive, wheel: WheelFacts) -> bool:
+def _compiles_at_run_time(archive: WheelArchive, wheel: WheelFacts) -> bool:
     """Return whether the wheel ships its kernels as files or as text, so that no binary need hold them."""
     members = list(wheel.listing.files)
     if any(member.endswith(_DEVICE_CODE_SUFFIXES) for member in members):

@@ -33,7 +33,7 @@ def scratch_with_safe_path(cache: Cache) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class StableFolders:
+class FixedPathFolders:
     """Makes small folders of scripts and links, each of which has the same path in every build that needs the same.
 
     A reused build folder may have recorded such a path, and a compiler cache hashes it.

@@ -10,7 +10,7 @@ from pathlib import Path
 from cuwheel.config import Settings
 from cuwheel.results import CacheContents, CacheUse, Result
 from cuwheel.storage.cache_contents import DiskUse, Entry, EntryKind, list_entries
-from cuwheel.storage.cache_pruning import Pruned, prune_cache
+from cuwheel.storage.cache_pruning import PruningResult, prune_cache
 from cuwheel.util.sizes import format_size, parse_size
 from cuwheel.util.text import counted
 
@@ -77,7 +77,7 @@ def _measure(entries: Sequence[Entry], settings: Settings) -> CacheUse:
     return CacheUse(str(settings.cache.root), total.bytes, _max_bytes(settings), tuple(contents))
 
 
-def _describe_excess(pruned: Pruned, max_bytes: int) -> str:
+def _describe_excess(pruned: PruningResult, max_bytes: int) -> str:
     """Return a sentence that says what pruning was not allowed to remove, and why, with the largest first."""
     sizes = {reason: DiskUse(entries).bytes for reason, entries in pruned.spared.items()}
     largest_first = sorted(sizes, key=lambda reason: -sizes[reason])

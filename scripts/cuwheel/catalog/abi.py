@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuwheel.catalog.tables import DATA
+from cuwheel.catalog.tables import DATA_FOLDER
 
 Definitions = dict[str, str]  # a prototype, a layout or a value -> the letters of the releases that have it
 # The size of an opaque struct matters only if the caller allocates it, and passes it to an initialiser.
@@ -166,4 +166,4 @@ def _identifiers(definitions: Iterable[str]) -> list[str]:
 @functools.cache
 def load_abi(library: str) -> Abi:
     """Return the interface of a library such as `cublas`."""
-    return Abi(library, **json.loads((DATA / "abi" / f"{library}.json").read_bytes()))
+    return Abi(library, **json.loads((DATA_FOLDER / "abi" / f"{library}.json").read_bytes()))

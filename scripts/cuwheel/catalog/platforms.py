@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from cuwheel.catalog.libraries import driver_libraries, is_driver
-from cuwheel.catalog.tables import DATA, load_table
+from cuwheel.catalog.tables import DATA_FOLDER, load_table
 from cuwheel.catalog.versions import version_tuple
 
 # The bytes of static thread-local storage that glibc keeps for the libraries that dlopen loads. Source: elf/dl-tls.c.
@@ -81,7 +81,7 @@ def not_from_system(symbols: Iterable[str], libraries: Iterable[str]) -> frozens
 
 @functools.cache
 def _glibc_symbols() -> frozenset[str]:
-    _comment, _, names = (DATA / "glibc-symbols.txt").read_text("utf-8").partition("\n")
+    _comment, _, names = (DATA_FOLDER / "glibc-symbols.txt").read_text("utf-8").partition("\n")
     return frozenset(names.split())
 
 

@@ -15,17 +15,17 @@ from cuwheel.errors import InputError
 
 
 @dataclass
-class Selection:
+class SubPackageSelection:
     """What becomes of a list of packages."""
 
     components: list[str] = field(default_factory=list)  # those to install
     ignored: dict[str, str] = field(default_factory=dict)  # the reason, by the package's name as it was given
 
 
-def select(packages: Iterable[str], system: str) -> Selection:
+def select(packages: Iterable[str], system: str) -> SubPackageSelection:
     """Return what to install on `linux` or `windows`. Raise InputError for a package that the table refuses."""
     table = load_table("sub-packages")
-    selection = Selection()
+    selection = SubPackageSelection()
     for package in packages:
         name = canonical_component(package)
         for entry in table["refused"]:

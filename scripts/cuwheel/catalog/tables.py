@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-DATA = Path(__file__).parent / "data"
+DATA_FOLDER = Path(__file__).parent / "data"
 
 
 @functools.cache
@@ -13,4 +13,4 @@ def load_table(name: str) -> Any:
     import yaml  # only now, as `cuwheel --help` imports this module
 
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # the first is much faster, and some builds lack it
-    return yaml.load((DATA / f"{name}.yml").read_bytes(), loader)
+    return yaml.load((DATA_FOLDER / f"{name}.yml").read_bytes(), loader)

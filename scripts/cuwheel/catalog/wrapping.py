@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cuwheel.catalog import libraries
 from cuwheel.catalog.tables import load_table
 
-DRIVER = "libcuda.so.1"
+DRIVER_SONAME = "libcuda.so.1"
 WINDOWS_DRIVER = "nvcuda.dll"
 
 
@@ -94,7 +94,7 @@ def known_majors() -> list[int]:
 
 def driver_filename(windows: bool) -> str:
     """Return the file name of the driver's library."""
-    return WINDOWS_DRIVER if windows else DRIVER
+    return WINDOWS_DRIVER if windows else DRIVER_SONAME
 
 
 def extra_for_major(major: int | str) -> str:

@@ -14,7 +14,7 @@ from cuwheel.analysis.findings import add_findings
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.rules import lost_support, too_large
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
@@ -43,12 +43,12 @@ def check(
         # `select` picks the settings that a class of options names.
         options = settings.select(CheckOptions)
         options.validate()
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
         analyser = Analyser(options, store)
-        new_wheels = locate(wheels, store, options.platform, options.python_version)
+        new_wheels = locate_wheels(wheels, store, options.platform, options.python_version)
         old_wheels = []
         if against:
-            old_wheels = locate([against], store, options.platform, options.python_version)
+            old_wheels = locate_wheels([against], store, options.platform, options.python_version)
 
         wheel_results = [_check_wheel(wheel, analyser, checked_together=new_wheels) for wheel in new_wheels]
         for wheel, wheel_result in zip(new_wheels, wheel_results, strict=True):

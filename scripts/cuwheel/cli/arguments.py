@@ -21,7 +21,7 @@ from cuwheel.config import kinds
 from cuwheel.config.choices import Command
 from cuwheel.config.option import Option, option, options_of
 from cuwheel.config.sections import (
-    BUILDERS,
+    BUILD_COMMANDS,
     CHECK,
     EXPLICIT_EDITS,
     FETCH_FOR_ANY_MACHINE,
@@ -236,7 +236,7 @@ class Invocation:
     @property
     def settings_folder(self) -> Path:
         """Return the folder whose pyproject.toml holds the settings."""
-        if self.command in BUILDERS or self.command == Command.INIT:  # their operand is a project
+        if self.command in BUILD_COMMANDS or self.command == Command.INIT:  # their operand is a project
             return Path(os.path.expanduser(self.operand))
         return Path(self.arguments.project)
 

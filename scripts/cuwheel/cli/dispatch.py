@@ -63,13 +63,13 @@ def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -
     from cuwheel.deps.store import WheelStore
 
     ship.validate(settings)
-    store = WheelStore(settings.index_options)
+    store = WheelStore(settings.package_source_options)
     with ship.project_folder(invocation.operand, store, result) as project:
         is_unpacked_sdist = project != Path(os.path.expanduser(invocation.operand))
         if is_unpacked_sdist:
             # `temporary` ignores the sdist's settings for where cuwheel writes, such as the output folder.
             settings = config.load(invocation.setting_flags, project, temporary=True)
-            store = store.with_options(settings.index_options)
+            store = store.with_options(settings.package_source_options)
         if invocation.command == Command.SHIP:
             ship.ship(project, settings, result, store)
         else:
@@ -283,7 +283,7 @@ def _store_with_torch(arguments: Arguments, settings: Settings) -> "WheelStore |
     from cuwheel.deps.store import WheelStore
     from cuwheel.ship.torch_pin import find_named_torch, pin_torch
 
-    store = WheelStore(settings.index_options)
+    store = WheelStore(settings.package_source_options)
     as_tested = replace(
         settings,
         cuda=arguments.with_cuda or settings.cuda,

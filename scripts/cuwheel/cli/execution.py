@@ -1,7 +1,7 @@
 """Run a command with its settings and a display of its progress, and record an error that stops it in its result.
 
-BUILDERS are the commands `ship` and `build`, whose operand is a project. TEST_WHEELS are `ship`, `smoke` and `sweep`,
-which install and run wheels.
+BUILD_COMMANDS are the commands `ship` and `build`, whose operand is a project. TEST_WHEELS are `ship`, `smoke` and
+`sweep`, which install and run wheels.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from cuwheel.config import Format, Settings, Shell
 from cuwheel.config.choices import Command
 from cuwheel.config.loading import read_format
 from cuwheel.config.misspellings import describe_misspelt_variables
-from cuwheel.config.sections import BUILDERS, PRUNE_OR_MEASURE, TEST_WHEELS
+from cuwheel.config.sections import BUILD_COMMANDS, PRUNE_OR_MEASURE, TEST_WHEELS
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.render import phrases, sanitizing
 from cuwheel.results import Result
@@ -30,7 +30,7 @@ from cuwheel.util.redaction import redact
 
 log = logging.getLogger(__name__)
 # These have several steps that take long, so each step's line is printed as soon as it ends.
-_MULTI_STEP_COMMANDS = BUILDERS | {Command.REPAIR, Command.SMOKE}
+_MULTI_STEP_COMMANDS = BUILD_COMMANDS | {Command.REPAIR, Command.SMOKE}
 
 
 class Execution(NamedTuple):
@@ -90,7 +90,7 @@ def execute(invocation: Invocation, run: Callable[[Invocation, Settings, Result]
 def load_settings(invocation: Invocation) -> Settings:
     """Return the settings of a call, from its flags, the variables and its project's pyproject.toml."""
     project = Path(invocation.arguments.project)
-    if invocation.command not in BUILDERS and not project.is_dir():
+    if invocation.command not in BUILD_COMMANDS and not project.is_dir():
         raise InputError(f"the project {project} is not a folder")
     return config.load(invocation.setting_flags, invocation.settings_folder)
 

@@ -13,7 +13,7 @@ from typing import TextIO
 from cuwheel.cli.arguments import Invocation
 from cuwheel.cli.parser import parse_command_line
 from cuwheel.config.choices import Command
-from cuwheel.config.sections import BUILDERS
+from cuwheel.config.sections import BUILD_COMMANDS
 from cuwheel.errors import MachineError
 
 # A shell reports a program that a signal ended as 128 plus the signal's number.
@@ -81,8 +81,8 @@ def _execute_and_print(invocation: Invocation) -> int:
     from cuwheel.cli.execution import execute
 
     result, output_format = execute(invocation)
-    # BUILDERS are `ship` and `build`. A brief report leaves out how each wheel was edited, and what it loaded.
-    is_brief = invocation.command in BUILDERS and not invocation.arguments.verbose
+    # BUILD_COMMANDS are `ship` and `build`. A brief report leaves out how each wheel was edited, and what it loaded.
+    is_brief = invocation.command in BUILD_COMMANDS and not invocation.arguments.verbose
     render.write(result, output_format, tree=invocation.command == Command.CHECK, brief=is_brief)
     if result.error:
         sys.stdout.flush()

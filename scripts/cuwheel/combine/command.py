@@ -15,19 +15,19 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.combine.dist_info import DistInfo, merge_dist_info
 from cuwheel.combine.grouping import Group, group_parts
-from cuwheel.combine.members import Selection, describe_unused_patterns, select_members
+from cuwheel.combine.members import MemberSelection, describe_unused_patterns, select_members
 from cuwheel.combine.parts import Part
 from cuwheel.combine.python_abi import require_no_python_abi
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import CombinedPart, Result, WheelResult
-from cuwheel.storage.destinations import Copy, refuse_overwriting
+from cuwheel.storage.destinations import PlannedCopy, refuse_overwriting
 from cuwheel.storage.files import atomic_write, sha256_of
 from cuwheel.util.text import counted
 from cuwheel.wheel import record
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.record import RecordRow
 from cuwheel.wheel.zipwriter import ZipWriter
 
@@ -38,7 +38,7 @@ class _CombinedWheel:
 
     group: Group
     dist_info: DistInfo  # the files that are written anew, apart from RECORD
-    selection: Selection  # the members that are copied
+    selection: MemberSelection  # the members that are copied
 
 
 def combine(
@@ -52,14 +52,16 @@ def combine(
     result = result or Result()
     folder = Path(folder)
     with result.step("combine") as step:
-        store = store or WheelStore(settings.index_options)
-        located = locate(as_string_list(wheels), store, settings.platform, settings.python_version)
-        parts = [Part(Archive(wheel.path), store.facts(wheel.release)) for wheel in located]
+        store = store or WheelStore(settings.package_source_options)
+        located = locate_wheels(as_string_list(wheels), store, settings.platform, settings.python_version)
+        parts = [Part(WheelArchive(wheel.path), store.facts(wheel.release)) for wheel in located]
         if settings.py3_none:
             for part in parts:
                 require_no_python_abi(part)
         groups = group_parts(parts, py3_none=settings.py3_none)
-        refuse_overwriting([Copy(part.archive.path, group.filename) for group in groups for part in parts], folder)
+        refuse_overwriting(
+            [PlannedCopy(part.archive.path, group.filename) for group in groups for part in parts], folder
+        )
 
         result.warn(describe_unused_patterns(groups, settings.first_wins))  # this may explain a refusal below
         combined_wheels = []

@@ -42,14 +42,14 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Selection:
+class MemberSelection:
     """The members that are copied into a combined wheel."""
 
     origins: dict[str, Origin] = field(default_factory=dict)  # by path in the combined wheel
     edits: list[Edit] = field(default_factory=list)  # what the user should know of the choice
 
 
-def select_members(group: Group, *, merged_files: Collection[str], first_wins: Sequence[str]) -> Selection:
+def select_members(group: Group, *, merged_files: Collection[str], first_wins: Sequence[str]) -> MemberSelection:
     """Return every file of the parts once, or raise InputError with the names of those that clash.
 
     `merged_files` are the files of .dist-info that are written anew. Where a pattern of `first_wins` matches, the first
@@ -57,7 +57,7 @@ def select_members(group: Group, *, merged_files: Collection[str], first_wins: S
     """
     left_out = {f"{group.stem}.dist-info/{name}" for name in (*merged_files, *_RECORD_FILES)}
     ignores_case = not group.tag.rpartition("-")[2].startswith(("linux", "manylinux", "musllinux"))
-    selection = Selection()
+    selection = MemberSelection()
     paths_by_place: dict[str, str] = {}  # where a file is installed -> its path in the combined wheel
     clashes = []
     for number, part in enumerate(group.parts, start=1):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.name import WheelName, parse_name
 
@@ -14,7 +14,7 @@ from cuwheel.wheel.name import WheelName, parse_name
 class Part:
     """A wheel on the disk, and what was read from it."""
 
-    archive: Archive
+    archive: WheelArchive
     facts: WheelFacts
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from cuwheel.compiler_shim.command_line import INCLUDE_OPTIONS, SOURCE, Argument, CompileCall
+from cuwheel.compiler_shim.command_line import INCLUDE_OPTIONS, SOURCE, CompileCall, CompilerArgument
 from cuwheel.compiler_shim.protocol import LINKS_DESCRIPTOR, NVCC_FOLDER, ShimSetup
 
 _ROOT = f"/proc/self/fd/{LINKS_DESCRIPTOR}"
@@ -49,15 +49,15 @@ class Aliases:
         for option, value in call.arguments:
             if option == "-I" and object_folder and value == object_folder:  # meson names it after the Python
                 self._link("objects", os.path.abspath(object_folder))
-                arguments.append(Argument(option, f"{_ROOT}/objects"))
+                arguments.append(CompilerArgument(option, f"{_ROOT}/objects"))
             elif value and option in INCLUDE_OPTIONS and call.is_nvcc:  # nvcc takes a list there
-                arguments.append(Argument(option, ",".join(map(self._alias_of, value.split(",")))))
+                arguments.append(CompilerArgument(option, ",".join(map(self._alias_of, value.split(",")))))
             elif value and option in (SOURCE, "-ccbin", *INCLUDE_OPTIONS):
-                arguments.append(Argument(option, self._alias_of(value)))
+                arguments.append(CompilerArgument(option, self._alias_of(value)))
             elif value is None:
-                arguments.append(Argument(self._alias_in_prefix_map(option)))
+                arguments.append(CompilerArgument(self._alias_in_prefix_map(option)))
             else:
-                arguments.append(Argument(option, self._alias_in_prefix_map(value)))
+                arguments.append(CompilerArgument(option, self._alias_in_prefix_map(value)))
         compiler = call.compiler
         if call.is_nvcc:  # it finds its own headers from the path that it is called by
             compiler = f"{_ROOT}/cuda/{NVCC_FOLDER}/nvcc"

@@ -56,7 +56,7 @@ _HIDDEN_INPUT_OR_OUTPUT = re.compile(
 )
 
 
-class Argument(NamedTuple):
+class CompilerArgument(NamedTuple):
     """A source file, or an option with its value if that is known to have one."""
 
     option: str
@@ -67,7 +67,7 @@ class CompileCall(NamedTuple):
     """A call of a compiler, with its response files and nvcc's variables for flags spelt out."""
 
     compiler: str
-    arguments: list[Argument]
+    arguments: list[CompilerArgument]
 
     @property
     def is_nvcc(self) -> bool:
@@ -133,24 +133,24 @@ def parse(compiler: str, words: list[str], env: Mapping[str, str]) -> CompileCal
     return call
 
 
-def _read_gcc_arguments(words: list[str]) -> Iterator[Argument]:
+def _read_gcc_arguments(words: list[str]) -> Iterator[CompilerArgument]:
     remaining = iter(words)
     for word in remaining:
         if word.startswith("@"):
             yield from _read_gcc_arguments(_read_response_file(word.removeprefix("@")))
         elif word in _OPTIONS_WITH_A_VALUE:
-            yield Argument(word, next(remaining, ""))
+            yield CompilerArgument(word, next(remaining, ""))
         else:
             yield _read_single_word(word, _GCC_OPTIONS_JOINED_TO_A_VALUE)
 
 
-def _read_nvcc_arguments(words: list[str]) -> Iterator[Argument]:
+def _read_nvcc_arguments(words: list[str]) -> Iterator[CompilerArgument]:
     remaining = iter(words)
     for word in remaining:
         name, equals, value = word.partition("=")
         name = _NVCC_SYNONYMS.get(name, name)
         if name == "-dc":
-            yield from (Argument("-rdc=true"), Argument("-c"))
+            yield from (CompilerArgument("-rdc=true"), CompilerArgument("-c"))
         elif name not in _OPTIONS_WITH_A_VALUE:
             yield _read_single_word(name + equals + value, _NVCC_OPTIONS_JOINED_TO_A_VALUE)
         else:
@@ -160,16 +160,16 @@ def _read_nvcc_arguments(words: list[str]) -> Iterator[Argument]:
                 for path in value.split(","):
                     yield from _read_nvcc_arguments(_read_response_file(path))
             else:
-                yield Argument(name, value)
+                yield CompilerArgument(name, value)
 
 
-def _read_single_word(word: str, options_joined_to_a_value: Iterable[str]) -> Argument:
+def _read_single_word(word: str, options_joined_to_a_value: Iterable[str]) -> CompilerArgument:
     for option in options_joined_to_a_value:
         if word.startswith(option):
-            return Argument(option, word.removeprefix(option))
+            return CompilerArgument(option, word.removeprefix(option))
     if not word.startswith("-") and word.endswith(_SOURCE_SUFFIXES):
-        return Argument(SOURCE, word)
-    return Argument(word)
+        return CompilerArgument(SOURCE, word)
+    return CompilerArgument(word)
 
 
 def _read_response_file(path: str) -> list[str]:
@@ -183,7 +183,7 @@ def _split(text: str) -> list[str]:
     return shlex.split(text)
 
 
-def _join(arguments: Iterable[Argument]) -> Iterator[str]:
+def _join(arguments: Iterable[CompilerArgument]) -> Iterator[str]:
     for option, value in arguments:
         if option != SOURCE:
             yield option

@@ -16,8 +16,8 @@ from typing import NoReturn
 
 from cuwheel.compiler_shim import command_line, fingerprint
 from cuwheel.compiler_shim.aliases import TEMPORARY_FOLDER, WORKING_FOLDER, Aliases, open_aliases
-from cuwheel.compiler_shim.command_line import SOURCE, Argument, CompileCall
-from cuwheel.compiler_shim.protocol import SHIM_VARIABLE, Outcome, ShimSetup
+from cuwheel.compiler_shim.command_line import SOURCE, CompileCall, CompilerArgument
+from cuwheel.compiler_shim.protocol import SHIM_VARIABLE, CompileOutcome, ShimSetup
 
 # Where CMake, meson and autoconf try the compiler out. They read its output closely, and the files' names are random.
 _FEATURE_TEST = re.compile(r"/(CMakeTmp|CMakeScratch|CompilerId\w+|meson-private)/|\bconftest\.")
@@ -36,13 +36,13 @@ def main() -> int:
     try:
         call = command_line.parse(compiler, words, os.environ)
     except (OSError, ValueError, RecursionError):
-        _record(Outcome.UNCACHEABLE, setup)
+        _record(CompileOutcome.UNCACHEABLE, setup)
         _pass_on(compiler, words)
     sources = call.values_of(SOURCE)
     if not sources or any(_FEATURE_TEST.search(os.path.abspath(path)) for path in (*sources, "file-in-this-folder")):
         _pass_on(compiler, words)
     if not call.is_plain_compile:
-        _record(Outcome.UNCACHEABLE, setup)
+        _record(CompileOutcome.UNCACHEABLE, setup)
         _pass_on(compiler, words)
 
     with open_aliases(setup) as aliases:
@@ -59,12 +59,12 @@ def _pass_on(compiler: str, words: list[str]) -> NoReturn:
     os.execv(compiler, [compiler, *words])
 
 
-def _record(outcome: Outcome, setup: ShimSetup) -> None:
+def _record(outcome: CompileOutcome, setup: ShimSetup) -> None:
     with open(setup.tally_file, "a", encoding="utf-8") as stream:
         stream.write(f"{outcome.value}\n")
 
 
-def _compile(call: CompileCall, setup: ShimSetup) -> tuple[_Finished, Outcome]:
+def _compile(call: CompileCall, setup: ShimSetup) -> tuple[_Finished, CompileOutcome]:
     """Make the object, from the cache if possible."""
     env = {name: value for name, value in os.environ.items() if name not in command_line.NVCC_FLAG_VARIABLES}
     env["PWD"] = WORKING_FOLDER  # compilers record this name for the working folder
@@ -80,16 +80,16 @@ def _compile(call: CompileCall, setup: ShimSetup) -> tuple[_Finished, Outcome]:
             has_ccache_failed = finished.returncode < 0 or b"ccache: error" in finished.stderr
             if not has_ccache_failed:
                 return finished, _read_outcome()
-    return _run(complete_call.words, env), Outcome.UNCACHEABLE
+    return _run(complete_call.words, env), CompileOutcome.UNCACHEABLE
 
 
 def _without_process_id(call: CompileCall, setup: ShimSetup) -> CompileCall:
     """Return nvcc's call with the options that keep its process id out of the object."""
     # The id is in the names of its intermediate files, unless it is to keep them.
-    added = [Argument("--keep"), Argument(f"--keep-dir={TEMPORARY_FOLDER}")]
+    added = [CompilerArgument("--keep"), CompilerArgument(f"--keep-dir={TEMPORARY_FOLDER}")]
     # It is also in the private names of a source that exports nothing. Those must differ between the objects of a link.
     if setup.nvcc_takes_seed and not any("-frandom-seed" in word for word in call.words):
-        added.append(Argument(f"--frandom-seed={_make_seed(call)}"))
+        added.append(CompilerArgument(f"--frandom-seed={_make_seed(call)}"))
     return CompileCall(call.compiler, [*call.arguments, *added])
 
 
@@ -122,15 +122,15 @@ def _run_ccache(call: CompileCall, key: str, setup: ShimSetup, env: Mapping[str,
     return _run([setup.ccache, *words], ccache_env)
 
 
-def _read_outcome() -> Outcome:
+def _read_outcome() -> CompileOutcome:
     """Return what ccache has just done, from the names of the counters that it has logged."""
     with contextlib.suppress(FileNotFoundError), open(_CCACHE_LOG, encoding="utf-8", errors="replace") as stream:
         counters = stream.read().splitlines()
         if "direct_cache_hit" in counters or "preprocessed_cache_hit" in counters:
-            return Outcome.HIT
+            return CompileOutcome.HIT
         if "cache_miss" in counters:
-            return Outcome.MISS
-    return Outcome.UNCACHEABLE
+            return CompileOutcome.MISS
+    return CompileOutcome.UNCACHEABLE
 
 
 def _run(words: list[str], env: Mapping[str, str]) -> _Finished:

@@ -12,7 +12,7 @@ LINKS_DESCRIPTOR = 9
 NVCC_FOLDER = "bin-of-shim"
 
 
-class Outcome(enum.Enum):
+class CompileOutcome(enum.Enum):
     """How one call of a compiler was served. The shim adds each to the tally file, on a line of its own."""
 
     HIT = "hit"  # from the cache

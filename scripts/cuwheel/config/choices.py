@@ -49,7 +49,7 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
-class Bounds(StrEnum):
+class LowerBoundPolicy(StrEnum):
     """How the lowest version of each of NVIDIA's packages is chosen for a wheel's requirements."""
 
     BUILD = "build"  # the version that came with the build's CUDA

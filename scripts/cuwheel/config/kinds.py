@@ -15,7 +15,7 @@ from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import InputError
 from cuwheel.util.enums import StrEnum
 from cuwheel.util.sizes import parse_size
-from cuwheel.util.text import parse_boolean, suggestion
+from cuwheel.util.text import did_you_mean, parse_boolean
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*=")
 
@@ -118,7 +118,7 @@ def _parse_toolkit_sources(value: Any, where: str) -> str:
     names = WORDS.parse(value, where)
     for name in names:
         if name.lower() not in known:
-            raise InputError(f"{where} cannot be {name!r}; {suggestion(name, known)}")
+            raise InputError(f"{where} cannot be {name!r}; {did_you_mean(name, known)}")
     return ",".join(names).lower() or "auto"
 
 
@@ -147,7 +147,7 @@ def one_of(choices: type[StrEnum]) -> Kind:
     def parse(value: Any, where: str) -> StrEnum:
         text = parse_text(value, where)
         if text.lower() not in list(choices):
-            raise InputError(f"{where} cannot be {text!r}; {suggestion(text, list(choices))}")
+            raise InputError(f"{where} cannot be {text!r}; {did_you_mean(text, list(choices))}")
         return choices(text.lower())
 
     return Kind(parse)

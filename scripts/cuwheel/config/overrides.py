@@ -13,7 +13,7 @@ from cuwheel.catalog import releases
 from cuwheel.catalog.versions import PythonVersion, minor_of, parse_cuda
 from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 from cuwheel.wheel.target import Target
 
 _SYSTEMS = ["linux", "linux-x86_64", "linux-aarch64", "windows"]
@@ -84,7 +84,7 @@ def _choice_matches(axis: str, choice: str, versions: BuildVersions) -> bool:
     refusal = f"tool.cuwheel.overrides: select.{axis} cannot be {choice!r}"
     if axis == "os":
         if choice not in _SYSTEMS:
-            raise InputError(f"{refusal}; {suggestion(choice, _SYSTEMS)}")
+            raise InputError(f"{refusal}; {did_you_mean(choice, _SYSTEMS)}")
         target = Target.from_options(versions.system)
         return choice in (target.system, f"{target.system}-{target.machine}")
     version: str = getattr(versions, axis)

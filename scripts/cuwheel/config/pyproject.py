@@ -12,7 +12,7 @@ from cuwheel.config.kinds import parse_text, parse_texts
 from cuwheel.config.option import field_name, options_of
 from cuwheel.config.settings import Ignore, Override, Settings
 from cuwheel.errors import InputError
-from cuwheel.util.text import read_toml, suggestion
+from cuwheel.util.text import did_you_mean, read_toml
 
 _OPTIONS = options_of(Settings)
 _SELECTORS = ["os", "cuda", "torch", "python"]  # what an override can choose its builds by
@@ -65,7 +65,7 @@ def _parse_entries(entries: list[tuple[str, Any]], table_name: str, folder: Path
         where = f"{table_name}.{key}"
         if name not in _OPTIONS:
             known = [option.key for option in _OPTIONS.values()]
-            raise InputError(f"{where} is not a setting; {suggestion(key, known)}")
+            raise InputError(f"{where} is not a setting; {did_you_mean(key, known)}")
         if name in settings:
             raise InputError(f"{where} is given twice, in two spellings")
         option = _OPTIONS[name]
@@ -137,7 +137,7 @@ def _parse_selectors(tables: list[Any], where: str) -> tuple[tuple[str, tuple[st
     selectors = []
     for key, value in tables[0].items():
         if key.lower() not in _SELECTORS:
-            raise InputError(f"{where}.{key} is not a selector; {suggestion(key, _SELECTORS)}")
+            raise InputError(f"{where}.{key} is not a selector; {did_you_mean(key, _SELECTORS)}")
         choices = parse_texts(value, f"{where}.{key}")
         if not choices or not all(choices):
             raise InputError(f"{where}.{key} is empty")

@@ -29,9 +29,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cuwheel.catalog.torch import INDEX_URL as TORCH_INDEX_URL
 from cuwheel.config import kinds, sections
-from cuwheel.config.choices import AUTO_SOURCES, Bounds, Command, FailOn, Format, Shell, ToolkitSource
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.choices import AUTO_SOURCES, Command, FailOn, Format, LowerBoundPolicy, Shell, ToolkitSource
 from cuwheel.config.option import option, options_of
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.config.sections import BUILD, CHECK, COMBINE, GENERAL, INDEX, PACKAGES, PATCH, SLIM, SMOKE, TOOLKIT, WRAP
 from cuwheel.util.enums import StrEnum
 
@@ -158,7 +158,7 @@ class Settings:
     )
     manylinux: str = option(
         BUILD, kinds.TEXT, "the oldest glibc to support, such as `2_28`; no effect on Windows",
-        metavar="LEVEL", commands=sections.BUILDERS | {Command.REPAIR},
+        metavar="LEVEL", commands=sections.BUILD_COMMANDS | {Command.REPAIR},
     )
     config_setting: tuple[str, ...] = option(
         BUILD, kinds.LINES, "settings for the build backend, as `KEY=VALUE`",
@@ -218,10 +218,10 @@ class Settings:
         CHECK, None, "findings to silence, each with a `rule`, a `reason` and perhaps a `binary` pattern",
         default=(), commands=(), manual="check.md#silencing-a-finding",
     )
-    bounds: Bounds = option(
-        PATCH, kinds.one_of(Bounds),
+    bounds: LowerBoundPolicy = option(
+        PATCH, kinds.one_of(LowerBoundPolicy),
         "the lowest versions to require: `build` for the build's CUDA, or `symbols` for the oldest with every symbol",
-        default=Bounds.BUILD, metavar="KIND", manual="patch.md#bounds",
+        default=LowerBoundPolicy.BUILD, metavar="KIND", manual="patch.md#bounds",
     )
     preloader: bool = option(
         PATCH, kinds.SWITCH, "add a Python module that loads libraries by full path, where a search path is not enough",
@@ -297,7 +297,7 @@ class Settings:
     )
     cpu_only: bool = option(
         BUILD, kinds.SWITCH, "build or test a wheel that does not use CUDA",
-        commands=sections.BUILDERS | sections.TEST_WHEELS, is_per_run=True,
+        commands=sections.BUILD_COMMANDS | sections.TEST_WHEELS, is_per_run=True,
     )
     label: str = option(
         BUILD, kinds.TEXT, "the wheel's local version, such as `cu{cuda_nodot}torch{torch}`",
@@ -426,9 +426,9 @@ class Settings:
         return options_class(**{name: getattr(self, name) for name in names})
 
     @property
-    def index_options(self) -> IndexOptions:
+    def package_source_options(self) -> PackageSourceOptions:
         """Return the settings that say where packages come from."""
-        return self.select(IndexOptions)
+        return self.select(PackageSourceOptions)
 
     @property
     def cache(self) -> "Cache":

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 
 from cuwheel.errors import InputError
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 
 # `${NAME}` belongs to a shell or to CMake. `{{name}}` stands for the text `{name}`.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(?P<name>\w+)\}|\{(?P<escaped>\{\w+\})\}")
@@ -66,7 +66,7 @@ class Placeholders:
 
     def _value(self, name: str, setting: str) -> str:
         if name not in self._values:
-            raise InputError(f"{setting}: {{{name}}} is not a placeholder; {suggestion(name, list(self._values))}")
+            raise InputError(f"{setting}: {{{name}}} is not a placeholder; {did_you_mean(name, list(self._values))}")
         if not self._values[name]:
             raise InputError(f"{setting}: {{{name}}} needs {_NEEDS[name]}")
         return self._values[name]

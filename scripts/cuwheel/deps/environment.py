@@ -1,7 +1,7 @@
 """Model what a user would have after installing a wheel: the wheel, and one choice of versions for its dependencies.
 
-A `Release` is one wheel of one version of a package. A `Listing` is a wheel's file names and requirements, which can
-often be read without a download. `WheelFacts` is the listing together with what is read from the binaries.
+A `Release` is one wheel of one version of a package. A `WheelListing` is a wheel's file names and requirements, which
+can often be read without a download. `WheelFacts` is the listing together with what is read from the binaries.
 
 A "host" is a package that users install beside the wheel although the wheel does not require it, such as torch for
 many of its extensions. Hosts, and what they require, count among the dependencies.
@@ -22,7 +22,7 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Environment:
         return self.releases.keys() - self._find_edges((), self.hosts).keys()
 
     @cached_property
-    def listings(self) -> dict[str, Listing]:
+    def listings(self) -> dict[str, WheelListing]:
         """Return the dependencies' listings that can be read without a download. Callers may add others to the dict."""
         listings = in_parallel(self.resolver.store.listing, self.releases.values())
         return {name: listing for name, listing in zip(self.releases, listings, strict=True) if listing}
@@ -158,7 +158,7 @@ class Environment:
 
 
 def requirements_of(
-    resolver: Resolver, listing: Listing, extras: Iterable[str], strict: bool = True
+    resolver: Resolver, listing: WheelListing, extras: Iterable[str], strict: bool = True
 ) -> list[Requirement]:
     """Return a wheel's requirements with these extras. Follow an extra that requires another of its extras.
 

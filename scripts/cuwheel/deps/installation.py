@@ -15,7 +15,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.storage.cache import digest
 from cuwheel.wheel import installed
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
@@ -63,7 +63,7 @@ class Installation:
         """Return the folder that a package is installed in, such as site-packages."""
         return Path(self.releases[name].location).parent
 
-    def listing(self, name: str) -> Listing:
+    def listing(self, name: str) -> WheelListing:
         """Return a package's file names and requirements."""
         return self.store.listing_or_download(self.releases[name])
 

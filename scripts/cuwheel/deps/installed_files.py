@@ -26,7 +26,7 @@ from isal import isal_zlib
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.urls import is_remote
 from cuwheel.storage.cache import digest
 from cuwheel.storage.files import long_path
@@ -84,7 +84,7 @@ def _is_sound(
         actual = {row.path: _read_file(site_packages, row.path) for row in rows}
         if unhashed_release and not _matches_server(actual, on_server, site_packages):
             if is_fetched_anew:
-                raise OutageError(f"the server does not send the same {filename} each time that it is asked")
+                raise ServerOutageError(f"the server does not send the same {filename} each time that it is asked")
             return False
         differing = [actual[row.path] for row in rows if not _matches_record(actual[row.path][0], row)]
         wrong_rows = digest(differing) if differing else ""
@@ -100,7 +100,7 @@ def _find_unhashed(store: WheelStore, package: str, filename: str) -> Release | 
     """Return a wheel if it is on a server whose page gives no hash for it."""
     links = [link for link in store.indexes.links(package) if link.filename == filename]
     if not links:
-        raise OutageError(f"the index no longer lists {filename}")
+        raise ServerOutageError(f"the index no longer lists {filename}")
     if links[0].sha256 or not is_remote(links[0].url):
         return None
     return Release.at(links[0].url)
@@ -131,7 +131,7 @@ def _size_and_time(path: Path) -> tuple[int, int] | None:
 
 
 def _read_file(site_packages: Path, path: str) -> tuple[RecordRow, str]:
-    """Return the row that a file should have in RECORD, and its CRC and size as a `Listing` writes them."""
+    """Return the row that a file should have in RECORD, and its CRC and size as a `WheelListing` writes them."""
     sha256 = hashlib.sha256()
     crc = 0
     size = 0

@@ -4,8 +4,8 @@ uv hard-links each file from its cache and never checks it. A file that was dama
 been replaced on an index with no hashes, would make a good wheel fail or a broken one pass. Such a package is removed
 from uv's cache and installed anew.
 
-RECORD is the file in which a wheel states the hash of each of its files. A `Listing` is a wheel's file names, with
-their checksums, and its requirements. An `Audit` guards uv's choice of versions against requests that failed.
+RECORD is the file in which a wheel states the hash of each of its files. A `WheelListing` is a wheel's file names, with
+their checksums, and its requirements. A `UvAudit` guards uv's choice of versions against requests that failed.
 `Corrections` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
 and a copy is "unsound" if its files are not those of the wheel.
 An `Installation` is the packages in the destination, and its `releases` has each of them by name.
@@ -23,9 +23,9 @@ from packaging.utils import canonicalize_name
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.installed_files import find_unsound
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.uv_audit import Audit, follows_from
+from cuwheel.deps.uv_audit import UvAudit, follows_from
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.uv import NO_SOLUTION, Corrections, UnresolvableError, UvOutcome
 
 log = logging.getLogger(__name__)
@@ -51,8 +51,8 @@ class Installer:
     _fetched_anew: set[str] = field(default_factory=set)
 
     def install(self) -> None:
-        """Install the requirements. Raise OutageError if a server fails, and otherwise another MachineError."""
-        audit = Audit(self.store, takes_lowest=any(flag.startswith("--resolution=lowest") for flag in self.flags))
+        """Install the requirements. Raise ServerOutageError if a server fails, and otherwise another MachineError."""
+        audit = UvAudit(self.store, takes_lowest=any(flag.startswith("--resolution=lowest") for flag in self.flags))
         outcome = audit.run(lambda corrections: self._attempt(corrections, audit))
         if outcome.code == 0:
             return
@@ -60,10 +60,10 @@ class Installer:
         if outcome.is_unresolvable:
             first = next(number for number, line in enumerate(lines) if NO_SOLUTION in line)
             raise UnresolvableError("\n".join([f"{_FAILURE}:", *lines[first : first + _ERROR_LINES]]))
-        error_class = OutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
+        error_class = ServerOutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
         raise error_class("\n".join([f"{_FAILURE}:", *lines[-_ERROR_LINES:]]))
 
-    def _attempt(self, corrections: Corrections, audit: Audit) -> UvOutcome:
+    def _attempt(self, corrections: Corrections, audit: UvAudit) -> UvOutcome:
         """Run uv until no package comes from an unsound copy in its cache."""
         files = {"--constraints": "\n".join(self.constraints)}
         while True:
@@ -93,7 +93,7 @@ class Installer:
                 self.flags = (*self.flags, "--no-cache")
             self._fetched_anew |= unsound
 
-    def _check_requirements(self, installation: Installation, audit: Audit) -> None:
+    def _check_requirements(self, installation: Installation, audit: UvAudit) -> None:
         """Have the audit try again if uv went by other requirements than those of the wheels that it installed."""
         if "--no-deps" in self.flags or not self.store.asks_servers:
             return

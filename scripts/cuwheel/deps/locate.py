@@ -47,7 +47,7 @@ def as_string_list(wheels: Iterable[str | Path] | str | Path) -> list[str]:
     return [str(wheel) for wheel in wheels]
 
 
-def locate(
+def locate_wheels(
     arguments: Iterable[str], store: WheelStore, platform: str = "", python_version: str = ""
 ) -> list[LocatedWheel]:
     """Return the wheels, each once. `platform` and `python_version` choose among the wheels of a requirement."""

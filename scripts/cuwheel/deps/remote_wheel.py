@@ -1,8 +1,8 @@
 """Learn about a wheel on a server without downloading it, and make sure that what a server sent is that wheel.
 
-The hash on an index's page covers the whole file, so it cannot vouch for the reply to a range request. A `Listing` is
-a wheel's file names and requirements. A `Release` names one wheel file by its URL.
-An `OutageError` blames the server or the network, and says nothing of the wheel.
+The hash on an index's page covers the whole file, so it cannot vouch for the reply to a range request. A `WheelListing`
+is a wheel's file names and requirements. A `Release` names one wheel file by its URL. A `ServerOutageError` blames the
+server or the network, and says nothing of the wheel.
 """
 
 import contextlib
@@ -18,13 +18,13 @@ from packaging.version import InvalidVersion, Version
 
 from cuwheel.deps.release import Release
 from cuwheel.errors import InputError
-from cuwheel.remote.http import HttpClient, OutageError
-from cuwheel.remote.remote_file import NoRangesError, RemoteFile, WrongRangeError, fingerprint_of
+from cuwheel.remote.http import HttpClient, ServerOutageError
+from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteRangeError, fingerprint_of
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
-from cuwheel.wheel.archive import Archive, require_small
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.archive import WheelArchive, require_small
+from cuwheel.wheel.listing import WheelListing
 
 _ATTEMPTS = 2
 UNREADABLE_ZIP_ERRORS = (InputError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError)
@@ -35,7 +35,7 @@ _TRUSTED_SECONDS = 7 * 24 * 3600  # after this, the server is asked again about 
 class StoredListing:
     """A listing in the cache, with the grounds for trusting it."""
 
-    listing: Listing
+    listing: WheelListing
     is_verified: bool = False  # it was read from a whole file with the right hash
     confirmed_at: float = 0.0  # when a later run last got the same from the server, in seconds since 1970
 
@@ -44,32 +44,32 @@ class StoredListing:
         return self.is_verified or 0 <= now - self.confirmed_at < _TRUSTED_SECONDS
 
 
-class Identity(NamedTuple):
+class RemoteFileIdentity(NamedTuple):
     """What a server says of the present content of a file that has no hash. Both are empty if it says nothing."""
 
     fingerprint: str = ""  # of the file's last bytes
     validator: str = ""  # its ETag and time, from a server that sends no ranges
 
 
-def identify(release: Release, client: HttpClient) -> Identity:
+def identify(release: Release, client: HttpClient) -> RemoteFileIdentity:
     """Ask the server what a wheel is now."""
     for _ in range(_ATTEMPTS):
         try:
-            return Identity(fingerprint=RemoteFile(client, release.location).fingerprint)
-        except NoRangesError as error:
-            return Identity(validator=error.validator)
-        except WrongRangeError:
+            return RemoteFileIdentity(fingerprint=RemoteFile(client, release.location).fingerprint)
+        except NoByteRangesError as error:
+            return RemoteFileIdentity(validator=error.validator)
+        except WrongByteRangeError:
             continue
-    return Identity()
+    return RemoteFileIdentity()
 
 
 def read_listing(release: Release, client: HttpClient) -> StoredListing | None:
     """List a wheel by range requests. Return None if the replies make no sense, and only a download can tell why.
 
-    Raise NoRangesError if the server sends only whole files.
+    Raise NoByteRangesError if the server sends only whole files.
     """
     for _ in range(_ATTEMPTS):
-        with contextlib.suppress(WrongRangeError, *UNREADABLE_ZIP_ERRORS):
+        with contextlib.suppress(WrongByteRangeError, *UNREADABLE_ZIP_ERRORS):
             file = RemoteFile(client, release.location)
             listing = _read_from(file, release.filename)
             if file.sha256 and release.sha256:  # the first is known only if one reply held the whole file
@@ -80,7 +80,7 @@ def read_listing(release: Release, client: HttpClient) -> StoredListing | None:
     return None
 
 
-def _read_from(file: RemoteFile, filename: str) -> Listing:
+def _read_from(file: RemoteFile, filename: str) -> WheelListing:
     with zip_directory.open_zip(file, filename) as archive:
         members = zip_directory.index(archive, filename)
 
@@ -92,10 +92,10 @@ def _read_from(file: RemoteFile, filename: str) -> Listing:
         return listings.read(filename, members, read_member)
 
 
-def require_intact(release: Release, path: Path, identity: Identity) -> None:
-    """Raise OutageError unless a download that has no hash is a sound wheel, and the one that the server described."""
+def require_intact(release: Release, path: Path, identity: RemoteFileIdentity) -> None:
+    """Raise ServerOutageError unless a download with no hash is the sound wheel that the server described."""
     try:
-        archive = Archive(path)
+        archive = WheelArchive(path)
         archive.verify(archive.members)
         is_right = is_labelled_as_named(wheel_facts.listing_of(archive))
     except InputError:
@@ -105,7 +105,7 @@ def require_intact(release: Release, path: Path, identity: Identity) -> None:
             raise wrong_file_error(release)
 
 
-def is_labelled_as_named(listing: Listing) -> bool:
+def is_labelled_as_named(listing: WheelListing) -> bool:
     """Return whether a wheel's .dist-info folder is for the package and the version in its file name."""
     name, _, version = listing.dist_info.removesuffix(".dist-info").rpartition("-")
     try:
@@ -115,6 +115,6 @@ def is_labelled_as_named(listing: Listing) -> bool:
     return is_same_version and canonicalize_name(name) == listing.name
 
 
-def wrong_file_error(release: Release) -> OutageError:
+def wrong_file_error(release: Release) -> ServerOutageError:
     """Return the error for a server's reply that is not the wheel."""
-    return OutageError(f"the server sent a damaged file, or another one, for {release.filename}; it was not used")
+    return ServerOutageError(f"the server sent a damaged file, or another one, for {release.filename}; it was not used")

@@ -1,10 +1,10 @@
 """Ask the package indexes which wheels exist, and ask uv which of them an installer would pick.
 
 A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
-A `Link` is a file on an index's page. An `Audit` runs uv again if a failed request may have swayed its answer. It then
+A `Link` is a file on an index's page. A `UvAudit` runs uv again if a failed request may have swayed its answer. It then
 hands uv `Corrections`, which include the true requirements of the wheels that were given to `audit.state`.
 
-A `Listing` is a wheel's file names and metadata, such as its requirements.
+A `WheelListing` is a wheel's file names and metadata, such as its requirements.
 """
 
 import contextlib
@@ -22,9 +22,9 @@ from cuwheel.deps import remote_wheel
 from cuwheel.deps.index_cache import IndexCache
 from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.uv_audit import Audit, follows_from
+from cuwheel.deps.uv_audit import UvAudit, follows_from
 from cuwheel.remote import constraints
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.index import Link
 from cuwheel.remote.urls import is_remote
 from cuwheel.remote.uv import Corrections, UnresolvableError, UvOutcome, compile_error
@@ -32,7 +32,7 @@ from cuwheel.storage.cache import digest
 from cuwheel.util.text import parse_toml
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.target import Target, allows_python
 
 _ONLY_AN_SDIST = re.compile(r"Wheels are required for `(?P<package>[\w.-]+)`")  # in uv's error
@@ -86,7 +86,7 @@ class Resolver:
         key = digest("releases", self._target_key, name, str(allowed))
         releases = list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
         if not releases and name in self._found_on_index and not self.links(name):
-            raise OutageError(f"the index had {name} a moment ago, and now says that it has not")
+            raise ServerOutageError(f"the index had {name} a moment ago, and now says that it has not")
         return releases
 
     def siblings(self, release: Release) -> list[Release]:
@@ -136,7 +136,7 @@ class Resolver:
         return [link for _, link in sorted(ranked)]
 
     def _resolve_with_uv(self, wanted: list[str], limits: list[str], root: str) -> Releases:
-        audit = Audit(self.store)
+        audit = UvAudit(self.store)
         lock: dict[str, Any] = {}
         skipped: list[str] = []
 
@@ -220,7 +220,7 @@ class Resolver:
                 skipped.append(package["name"])
         return Releases(tuple(releases), tuple(skipped))
 
-    def _find_misread(self, solution: Releases, wanted: list[str], root: str) -> list[Listing]:
+    def _find_misread(self, solution: Releases, wanted: list[str], root: str) -> list[WheelListing]:
         """Return the solution's listings if uv seems to have gone by other requirements than theirs, or else none."""
         if not self.store.asks_servers:
             return []

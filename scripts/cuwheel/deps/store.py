@@ -2,14 +2,14 @@
 
 A `Release` names one wheel file by its URL or path. It can be read at three depths, each more costly than the last:
 
-- a `Listing` is a wheel's file names and requirements, which range requests can give without a download
+- a `WheelListing` is a wheel's file names and requirements, which range requests can give without a download
 - its `WheelFacts` add what its binaries link and what its Python code loads, for which it is downloaded and dropped
 - the file itself is kept only for a wheel that is to be edited or installed
 
 The facts of NVIDIA's and torch's commonest wheels are "shipped": they come with cuwheel, and need no download.
 
 A record is cached under the hash that the index gives. If it gives none, the file may be replaced at any time, so each
-run asks the server for its `Identity`, which becomes a part of the key.
+run asks the server for its `RemoteFileIdentity`, which becomes a part of the key.
 """
 
 import contextlib
@@ -21,25 +21,25 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.deps import remote_wheel
 from cuwheel.deps.release import Release
-from cuwheel.deps.remote_wheel import Identity, StoredListing
+from cuwheel.deps.remote_wheel import RemoteFileIdentity, StoredListing
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.http import HttpClient
 from cuwheel.remote.index import IndexReader
-from cuwheel.remote.remote_file import NoRangesError
+from cuwheel.remote.remote_file import NoByteRangesError
 from cuwheel.remote.urls import is_remote, local_path
 from cuwheel.remote.uv import Uv
 from cuwheel.storage.cache import digest
 from cuwheel.storage.files import long_path, rename
 from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel import facts as wheel_facts
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.installed import open_archive
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.shipped_facts import ShippedFacts
 
 log = logging.getLogger(__name__)
@@ -56,16 +56,16 @@ _STAMP_SUFFIX = ".stamp"
 class WheelStore:
     """The wheels of one run, with the clients for the package indexes. It is made once and passed to every step."""
 
-    def __init__(self, options: IndexOptions) -> None:
+    def __init__(self, options: PackageSourceOptions) -> None:
         self.options = options
         self.cache = options.cache
         self.uv = Uv(options)
         self._shipped = ShippedFacts()
         # Memos, in which each value is worked out once however many threads ask for it.
         self._facts = OncePerKey[WheelFacts]()
-        self._listings = OncePerKey[Listing | None]()
-        self._identities = OncePerKey[Identity]()
-        self._archives = OncePerKey[Archive]()
+        self._listings = OncePerKey[WheelListing | None]()
+        self._identities = OncePerKey[RemoteFileIdentity]()
+        self._archives = OncePerKey[WheelArchive]()
         self._downloaded: set[str] = set()  # the keys of the wheels that this run has put into the cache
 
     def pinned(self, constraints: Sequence[str], pages: Sequence[str] = ()) -> "WheelStore":
@@ -74,7 +74,7 @@ class WheelStore:
         store.uv.constraints = [*self.uv.constraints, *constraints]
         return store
 
-    def with_options(self, options: IndexOptions) -> "WheelStore":
+    def with_options(self, options: PackageSourceOptions) -> "WheelStore":
         """Return a store for these sources that shares what this one has read. Return `self` if the options match."""
         if options == self.options:
             return self
@@ -95,13 +95,13 @@ class WheelStore:
         """Return whether packages are looked for on any server."""
         return self.uv.uses_network and self.uv.sources.has_remote
 
-    def listing(self, release: Release) -> Listing | None:
+    def listing(self, release: Release) -> WheelListing | None:
         """Return a wheel's file names and requirements, or None if only a whole download would give them."""
         if facts := self._facts.peek(f"{_facts_bucket(release)}/{release.key}"):
             return facts.listing
         return self._listings.get(release.key, lambda: self._load_listing(release))
 
-    def listing_or_download(self, release: Release, on_windows: bool = False) -> Listing:
+    def listing_or_download(self, release: Release, on_windows: bool = False) -> WheelListing:
         """Return a wheel's listing, and download the wheel for it if there is no other way."""
         return self.listing(release) or self.facts(release, on_windows).listing
 
@@ -117,7 +117,7 @@ class WheelStore:
                 archive = self.archive(release)
             else:
                 self._download(release, folder / release.filename)
-                archive = Archive(folder / release.filename)
+                archive = WheelArchive(folder / release.filename)
             log.info("reading %s", release.filename)
             return wheel_facts.read(archive, folder, on_windows)
 
@@ -136,12 +136,12 @@ class WheelStore:
         self._downloaded.add(release.key)
         return path
 
-    def archive(self, release: Release) -> Archive:
+    def archive(self, release: Release) -> WheelArchive:
         """Return the wheel itself with its zip directory parsed, which takes a while for ten thousand files."""
         path = self.file(release)
         return self._archives.get(f"{release.key}/{path}", lambda: open_archive(path))
 
-    def _sharing_memory(self, options: IndexOptions) -> "WheelStore":
+    def _sharing_memory(self, options: PackageSourceOptions) -> "WheelStore":
         store = WheelStore(options)
         store._facts = self._facts
         store._listings = self._listings
@@ -153,10 +153,10 @@ class WheelStore:
     def _may_be_replaced(self, release: Release) -> bool:
         return not release.sha256 and is_remote(release.location)
 
-    def _identity(self, release: Release) -> Identity:
+    def _identity(self, release: Release) -> RemoteFileIdentity:
         """Return what the server says of a wheel that has no hash. It is empty for any other wheel, and offline."""
         if not self._may_be_replaced(release) or not self.uv.uses_network:
-            return Identity()
+            return RemoteFileIdentity()
         return self._identities.get(release.key, lambda: remote_wheel.identify(release, self.client))
 
     def _identity_text(self, release: Release) -> str:
@@ -206,7 +206,7 @@ class WheelStore:
         self._put(bucket, release, current)
         return current
 
-    def _load_listing(self, release: Release) -> Listing | None:
+    def _load_listing(self, release: Release) -> WheelListing | None:
         """Return the listing from the cheapest place that can be trusted: the cache, a file, or range requests."""
         key = self._cache_key(release)
         stored = None
@@ -227,21 +227,21 @@ class WheelStore:
             return stored.listing
         # Offline, no index is asked, but a URL in --find-links may still use the network.
         if self.uv.offline and (path or not self.uv.uses_network):
-            return self.cache.get(_UNCONFIRMED_LISTINGS_BUCKET, key, Listing)
+            return self.cache.get(_UNCONFIRMED_LISTINGS_BUCKET, key, WheelListing)
         self._require_reachable(release)
         return self._list_remote_wheel(release, stored)
 
-    def _listing_from_facts(self, release: Release, on_windows: bool = False) -> Listing:
+    def _listing_from_facts(self, release: Release, on_windows: bool = False) -> WheelListing:
         listing = self.facts(release, on_windows).listing
         if is_remote(release.location):  # it is much quicker to load by itself
             self._put(_LISTINGS_BUCKET, release, StoredListing(listing, is_verified=True))
         return listing
 
-    def _list_remote_wheel(self, release: Release, earlier: StoredListing | None) -> Listing | None:
+    def _list_remote_wheel(self, release: Release, earlier: StoredListing | None) -> WheelListing | None:
         """Read a listing by range requests. No hash covers those, so it counts as confirmed once two runs agree."""
         try:
             current = remote_wheel.read_listing(release, self.client)
-        except NoRangesError:  # the caller can download it
+        except NoByteRangesError:  # the caller can download it
             return None
         if current is None:
             return self._listing_from_facts(release)
@@ -287,7 +287,7 @@ def _is_sound_download(path: Path, identity: str) -> bool:
     if identity:
         return False
     try:
-        archive = Archive(path)
+        archive = WheelArchive(path)
         archive.verify(archive.members)
     except InputError:
         return False

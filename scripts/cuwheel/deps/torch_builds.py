@@ -23,9 +23,9 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.remote.http import RefusedError
+from cuwheel.remote.http import RequestRefusedError
 from cuwheel.remote.index import IndexReader
-from cuwheel.remote.sources import Sources
+from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import local_path
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
@@ -86,10 +86,10 @@ def list_torch_index(store: WheelStore, torch_index_url: str, cuda: str) -> list
     """Return every wheel that PyTorch's index has for a CUDA release, or for the CPU if `cuda` is empty."""
     if store.uv.no_index and not local_path(torch_index_url):
         raise MachineError("--no-index was given")
-    sources = Sources(indexes=(index_url_for(torch_index_url, cuda),), links=(), first_wins=True)
+    sources = PackageSources(indexes=(index_url_for(torch_index_url, cuda),), links=(), first_wins=True)
     try:
         links = IndexReader(sources, store.client, store.cache).links(torch.PACKAGE)
-    except RefusedError as error:
+    except RequestRefusedError as error:
         if error.status != _FORBIDDEN:
             raise
         return []

@@ -5,7 +5,7 @@ another index, or says that there is no solution. A check would then pass a whee
 good one. So wherever uv's log shows that it passed over something, cuwheel fetches that itself. If that fails too, it
 is an outage. If it works, uv is run again with *corrections*: the links and the requirements as cuwheel has read them.
 
-A `Listing` is a wheel's file names and requirements. A *solution* has one version for each package. A `WheelStore`
+A `WheelListing` is a wheel's file names and requirements. A *solution* has one version for each package. A `WheelStore`
 gives uv, the indexes and the listings. A `Link` is one file on an index's page, and a `Target` is the platform and
 Python that the solution is for.
 """
@@ -21,28 +21,28 @@ from cuwheel.deps import remote_wheel
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.index import Link, is_file_of, is_wheel_of, write_page
 from cuwheel.remote.urls import is_remote
 from cuwheel.remote.uv import Corrections, UvOutcome
 from cuwheel.remote.uv_log import UvLog
-from cuwheel.remote.uv_settings import Table
+from cuwheel.remote.uv_settings import TomlTable
 from cuwheel.util.threads import in_parallel
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
 _MOST_RUNS = 8  # each run may bring new packages that need corrections, but an index may also never settle
 
 
-class Audit:
+class UvAudit:
     """The corrections for one question to uv. With `takes_lowest`, uv is asked for the oldest versions."""
 
     def __init__(self, store: WheelStore, takes_lowest: bool = False) -> None:
         self._store = store
         self._takes_lowest = takes_lowest
         self._links: dict[str, list[Link]] = {}  # by package
-        self._listings: dict[str, Listing] = {}  # by file name
+        self._listings: dict[str, WheelListing] = {}  # by file name
         self._stale_packages: set[str] = set()  # uv must not use the pages of these that it has cached
         self._absent_on_403: frozenset[str] = frozenset()  # the indexes that answer 403 for what they lack
         if store.asks_servers:
@@ -59,9 +59,9 @@ class Audit:
             if after == before:
                 return outcome
             before = after
-        raise OutageError("the package index gives another answer each time that it is asked")
+        raise ServerOutageError("the package index gives another answer each time that it is asked")
 
-    def state(self, listings: Iterable[Listing]) -> None:
+    def state(self, listings: Iterable[WheelListing]) -> None:
         """Have uv take the requirements of these wheels from their listings."""
         for listing in listings:
             with contextlib.suppress(InputError):  # uv is right to pass over a wheel with unreadable requirements
@@ -71,7 +71,11 @@ class Audit:
     def _corrections(self) -> Corrections:
         metadata = []
         for listing in self._listings.values():
-            table: Table = {"name": listing.name, "version": str(listing.version), "provides-extras": listing.extras}
+            table: TomlTable = {
+                "name": listing.name,
+                "version": str(listing.version),
+                "provides-extras": listing.extras,
+            }
             table["requires-dist"] = tuple(map(str, listing.requirements))
             if listing.requires_python:
                 table["requires-python"] = listing.requires_python
@@ -113,7 +117,7 @@ class Audit:
         link = self._find_link(package, filename)
         if link is None:
             if not any(offered.filename == filename for offered in self._store.indexes.links(package)):
-                raise OutageError(f"{filename} could not be read, and the index no longer lists it")
+                raise ServerOutageError(f"{filename} could not be read, and the index no longer lists it")
             return
         with contextlib.suppress(InputError):
             listing = self._store.listing_or_download(Release.at(link.url, link.sha256))
@@ -134,7 +138,9 @@ class Audit:
         links = self._store.indexes.links(package, is_file_of)
         if not any(link.filename == chosen for link in links):  # it is from an index that should not have been asked
             if package in self._stale_packages:
-                raise OutageError(f"the indexes do not give the same files of {package} each time that they are asked")
+                raise ServerOutageError(
+                    f"the indexes do not give the same files of {package} each time that they are asked"
+                )
             self._stale_packages.add(package)
             return
         versions = [parse_name(link.filename).version for link in links if is_wheel_of(link, package)]
@@ -147,7 +153,7 @@ class Audit:
 
 
 def follows_from(
-    requirements: Iterable[Requirement], listings: Mapping[str, Listing], target: Target, left_out: Collection[str]
+    requirements: Iterable[Requirement], listings: Mapping[str, WheelListing], target: Target, left_out: Collection[str]
 ) -> bool:
     """Return whether the wheels of a solution are just those that the requirements, and then their own, call for.
 

@@ -18,7 +18,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.doctor.discovery import FoundPackages, find_packages, is_nvidia_package
 from cuwheel.doctor.index_step import compare_with_index
 from cuwheel.doctor.package_diagnosis import diagnose
-from cuwheel.doctor.privacy import Scrubber
+from cuwheel.doctor.privacy import SecretScrubber
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import gpu_health
 from cuwheel.host.installed_package import ImportOptions, InstalledPackage
@@ -47,14 +47,14 @@ def doctor(name: str, python: str, settings: Settings, result: Result | None = N
     if sys.platform not in ("linux", "win32"):
         raise MachineError("doctor runs on Linux and Windows only")
     validate_ignores(settings.ignore)  # raises if a setting names an unknown rule
-    scrubber = Scrubber(os.environ)
+    scrubber = SecretScrubber(os.environ)
     try:
         pythons = [python] if python else find_users_pythons()
-        packages = find_packages(name, pythons, WheelStore(settings.index_options))
+        packages = find_packages(name, pythons, WheelStore(settings.package_source_options))
         result.system = _describe_system(packages)
         runner = _inspect_runner(settings, result)
         step = _diagnose_packages(packages, runner, settings, result)
-        compare_with_index(packages, runner, settings.index_options, settings.ignore, result)
+        compare_with_index(packages, runner, settings.package_source_options, settings.ignore, result)
         _judge(step, packages, runner, result)
     except (InputError, MachineError) as error:
         raise type(error)(scrubber.scrub_text(str(error))) from None

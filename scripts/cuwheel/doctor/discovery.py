@@ -12,7 +12,7 @@ from cuwheel.deps.installation import Installation
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.host.python_environment import PythonEnvironment
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 
 
 class FoundPackages(NamedTuple):
@@ -37,8 +37,8 @@ def find_packages(name: str, pythons: list[str], store: WheelStore) -> FoundPack
             return FoundPackages(environment, installation, names)
     if not name:
         return FoundPackages(environment, installation, names=[])
-    hint = suggestion(name, list(installation.releases))
-    if not hint.endswith("?"):  # `suggestion` found no close name, and listed the names instead
+    hint = did_you_mean(name, list(installation.releases))
+    if not hint.endswith("?"):  # `did_you_mean` found no close name, and listed the names instead
         hint = "give the Python that has it with --python"
     raise InputError(f"{name} is not installed for {environment.python}; {hint}")
 

@@ -10,23 +10,23 @@ from dataclasses import replace
 
 from cuwheel.analysis.findings import add_findings
 from cuwheel.config import Ignore
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.doctor.discovery import FoundPackages
 from cuwheel.doctor.right_wheel import judge_wheel
 from cuwheel.errors import InputError, MachineError
 from cuwheel.listed.fetching import FoundIndex, find_index
 from cuwheel.remote.index import IndexReader, is_file_of
-from cuwheel.remote.sources import Sources
+from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import as_url, local_path
 from cuwheel.results import Finding, Result, Runner, Severity, Status, Step, WheelResult
 from cuwheel.util.redaction import redact
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 _PIP_INSTALL = " pip install "
 
 
 def compare_with_index(
-    packages: FoundPackages, runner: Runner, options: IndexOptions, ignored: Sequence[Ignore], result: Result
+    packages: FoundPackages, runner: Runner, options: PackageSourceOptions, ignored: Sequence[Ignore], result: Result
 ) -> None:
     """Name the right wheel for each package that has the wrong one, and each location that is of no use."""
     locations = list(options.find_links)
@@ -52,7 +52,7 @@ def compare_with_index(
     if index_by_name:
         _judge_packages(index_by_name, packages, runner, ignored, result)
     elif unhelpful and packages.names:
-        reasons = [f"{location} does not list {abbreviated(packages.names)}" for location in unhelpful]
+        reasons = [f"{location} does not list {list_first_few(packages.names)}" for location in unhelpful]
         result.steps.append(Step("index", Status.SKIPPED, redact("; ".join(reasons))))
 
 
@@ -67,9 +67,9 @@ def _find_index(location: str, packages: FoundPackages) -> FoundIndex | None:
 
 def _lists_a_package(location: str, packages: FoundPackages, *, is_flat: bool) -> bool:
     """Return whether another tool's index, or with `is_flat` a page or a folder of files, has one of the packages."""
-    sources = Sources(indexes=(as_url(location),), links=(), first_wins=True)
+    sources = PackageSources(indexes=(as_url(location),), links=(), first_wins=True)
     if is_flat:
-        sources = Sources(indexes=(), links=(as_url(location),), first_wins=True)
+        sources = PackageSources(indexes=(), links=(as_url(location),), first_wins=True)
     store = packages.installation.store
     reader = IndexReader(sources, store.client, store.cache)
     return any(reader.links(name, is_file_of) for name in packages.names)

@@ -88,7 +88,7 @@ def _select_failures(real_import: RealImport, simulation: LoadSimulation) -> lis
 def _note_harmless_oddities(package: InstalledPackage, real_import: RealImport) -> Iterator[Finding]:
     """Yield notes for a package that works: on optional parts that do not load, and on a CUDA from outside."""
     for member, error in real_import.not_loaded.items():
-        if wrapping.DRIVER in error:  # an absent driver is reported separately
+        if wrapping.DRIVER_SONAME in error:  # an absent driver is reported separately
             continue
         yield Finding(
             "missing-library",

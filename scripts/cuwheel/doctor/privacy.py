@@ -14,7 +14,7 @@ _GPU_ID = re.compile(r"\b(GPU|MIG)-[0-9a-f-]{8,}")
 _MATCHES_NOTHING = "(?!)"
 
 
-class Scrubber:
+class SecretScrubber:
     """Hides credentials in URLs, GPU ids, the home folder, and the values of `variables` named like secrets."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:

@@ -10,7 +10,7 @@ scripts/job_preparation.py uses this before any dependency is installed, so it i
 import os
 from collections.abc import Mapping
 
-from cuwheel.github.event import Event
+from cuwheel.github.event import WorkflowEvent
 from cuwheel.github.hosted_runner import is_github_hosted
 from cuwheel.util.enums import StrEnum
 
@@ -26,7 +26,7 @@ class CacheMode(StrEnum):
     ALWAYS = "always"  # also on a self-hosted runner, for one that starts each job with an empty disk
 
 
-def why_not_restore(mode: CacheMode, event: Event, is_release: bool, has_secret: bool) -> str:
+def why_not_restore(mode: CacheMode, event: WorkflowEvent, is_release: bool, has_secret: bool) -> str:
     """Return why this job leaves GitHub's cache alone, or an empty string if it restores from it."""
     if is_release or event.name == "release" or os.environ.get("GITHUB_REF", "").startswith("refs/tags/"):
         return "a release takes nothing that another run has left"
@@ -39,7 +39,7 @@ def why_not_restore(mode: CacheMode, event: Event, is_release: bool, has_secret:
     return ""
 
 
-def may_save(event: Event) -> bool:
+def may_save(event: WorkflowEvent) -> bool:
     """Return whether a job that restores also saves. Only the default branch does, as every run reads its entries."""
     return event.name in _EVENTS_THAT_SAVE and event.is_on_default_branch
 

@@ -13,7 +13,7 @@ from cuwheel.errors import InputError
 from cuwheel.plan import RunsOn
 from cuwheel.results import Result
 from cuwheel.results.matrix import Job
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def has_another_owner(workflow_repository: str) -> bool:
@@ -34,7 +34,7 @@ def require_hosted_runners(workflow_repository: str, result: Result) -> None:
     with result.step("runners"):
         raise InputError(
             f"GitHub gives a workflow of {workflow_repository} none of {_caller()}'s own runners,"
-            f" and the matrix needs {abbreviated(runners)}\n"
+            f" and the matrix needs {list_first_few(runners)}\n"
             "fix: run `cuwheel init`, which writes a workflow of your own, or call a fork of"
             f" {workflow_repository} that {_caller()} owns. If both owners are in one enterprise, set same-enterprise."
         )

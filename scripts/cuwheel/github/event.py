@@ -13,14 +13,14 @@ _PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "pull_request_rev
 
 
 @dataclass(frozen=True)
-class Event:
+class WorkflowEvent:
     """An event's name, such as `push`, and its webhook payload."""
 
     name: str
     payload: Any
 
     @classmethod
-    def of_this_run(cls) -> "Event":
+    def of_this_run(cls) -> "WorkflowEvent":
         """Return the event of this run. Outside GitHub it has no name and an empty payload."""
         payload = {}
         if path := os.environ.get("GITHUB_EVENT_PATH"):

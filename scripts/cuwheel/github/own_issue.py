@@ -15,7 +15,7 @@ LONGEST_TITLE = 250  # GitHub takes 256 characters
 _TRUSTED_AUTHORS = ("OWNER", "MEMBER", "COLLABORATOR")
 
 
-class OwnIssue:
+class ManagedIssue:
     """The issue with a label and a header, which may not exist yet. An issue itself is a record from the API."""
 
     def __init__(self, api: GitHubApi, *, label: str, header_start: str) -> None:

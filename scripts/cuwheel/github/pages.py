@@ -14,7 +14,7 @@ from cuwheel.errors import InputError
 from cuwheel.index import index
 from cuwheel.listed.manifest import MANIFEST_FILE
 from cuwheel.remote.git_branch import update_branch
-from cuwheel.remote.github_api import GitHubApi, NotVisibleError
+from cuwheel.remote.github_api import GitHubApi, GitHubNotFoundError
 from cuwheel.remote.github_releases import GitHubReleases, server_url
 from cuwheel.results import Result, Step
 from cuwheel.storage.files import sha256_of
@@ -117,5 +117,5 @@ def _have_site_built(api: GitHubApi, step: Step, *, branch: str, commit: str) ->
 def _get_if_any(api: GitHubApi, path: str) -> Mapping[str, object] | None:
     try:
         return dict(api.call("GET", path))
-    except NotVisibleError:
+    except GitHubNotFoundError:
         return None

@@ -23,7 +23,7 @@ from cuwheel.config.choices import Command
 from cuwheel.config.option import options_of
 from cuwheel.errors import CuwheelError, InputError
 from cuwheel.github import called_workflow
-from cuwheel.github.event import Event
+from cuwheel.github.event import WorkflowEvent
 from cuwheel.github.inputs import to_invocation
 from cuwheel.github.release_failures import list_held_back, read_failures
 from cuwheel.github.self_hosted import SelfHostedRunners
@@ -41,7 +41,7 @@ def run_plan(inputs: Mapping[str, str]) -> tuple[Result, dict[str, str]]:
     sweep's workflow run, and is looked up only if the input `last-artifact` names the artifact with its state.
     """
     invocation = to_invocation(Command.PLAN, inputs)
-    event = Event.of_this_run()
+    event = WorkflowEvent.of_this_run()
     section = _choose_section(invocation.arguments.section, event)
     is_untrusted_fork = event.is_from_fork and not parse_boolean(
         inputs.get("allow_forks", False), "the input allow-forks"
@@ -91,7 +91,7 @@ def _with_group_in_runs_on(job: dict[str, Any]) -> dict[str, Any]:
     return job | {"runs_on": runs_on}
 
 
-def _choose_section(section: str, event: Event) -> str:
+def _choose_section(section: str, event: WorkflowEvent) -> str:
     """Return the section that the input names, or else `pull-request` for a pull request."""
     if not section:
         return "pull-request" if event.is_pull_request else ""

@@ -8,7 +8,7 @@ wheels did not get into the release.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cuwheel.github.own_issue import LONGEST_BODY, LONGEST_TITLE, OwnIssue, link_to_run
+from cuwheel.github.own_issue import LONGEST_BODY, LONGEST_TITLE, ManagedIssue, link_to_run
 from cuwheel.github.release_failures import HOW_TO_RETRY, MOST_ATTEMPTS, Failure
 from cuwheel.remote.github_api import GitHubApi
 from cuwheel.render.markdown_syntax import escape, format_table
@@ -32,7 +32,7 @@ def update_issue(
 ) -> IssueUpdate:
     """Open, edit, reopen or close the issue. `problems` are sentences about what is wrong besides the builds."""
     header_start = f"<!-- {LABEL} {digest(name)[:8]} "
-    own_issue = OwnIssue(api, label=LABEL, header_start=header_start)
+    own_issue = ManagedIssue(api, label=LABEL, header_start=header_start)
     issue = own_issue.find(also_unlabelled=True)
     reported_news = issue["body"].removeprefix(header_start).partition(" ")[0] if issue else _NO_NEWS
     number = issue["number"] if issue else 0

@@ -22,7 +22,7 @@ from cuwheel.config import Settings
 from cuwheel.config.choices import Command
 from cuwheel.errors import InputError
 from cuwheel.github import release_failures, release_issue
-from cuwheel.github.event import Event, tag_of_this_run
+from cuwheel.github.event import WorkflowEvent, tag_of_this_run
 from cuwheel.github.jobs import ReleaseAction
 from cuwheel.github.pages import has_wheels_from_publish, update_index
 from cuwheel.github.planning import find_last_run
@@ -77,7 +77,7 @@ def _find_release(inputs: Mapping[str, str], result: Result) -> _Outputs:
         return {}
     last_run = find_last_run(f"{inputs.get('name', '')}-failures", inputs["token"], result)
     outputs = {"tag": release.tag, "url": release.url, "last-run": last_run}
-    if last_run and Event.of_this_run().name == "schedule":  # a run that someone has started tries every build
+    if last_run and WorkflowEvent.of_this_run().name == "schedule":  # a run that someone has started tries every build
         outputs["failures"] = str(_temporary(_STATE_FILE))
     return outputs
 

@@ -11,7 +11,7 @@ from cuwheel.errors import CuwheelError
 from cuwheel.plan import RunsOn
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.results import Status, Step
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class SelfHostedRunners:
         wanted_labels = {label.lower() for label in runs_on.labels}
         matching = [runner for runner in lookup.runners if wanted_labels <= _labels_of(runner)]
         if matching and not any(map(_is_online, matching)):
-            return f"its runner is offline: {abbreviated([runner['name'] for runner in matching])}"
+            return f"its runner is offline: {list_first_few([runner['name'] for runner in matching])}"
         if not matching and not lookup.gaps and "self-hosted" in wanted_labels:
             in_group = f" in the group {runs_on.group}" if runs_on.group else ""
             return f"no runner{in_group} has the labels {', '.join(runs_on.labels)}"

@@ -106,7 +106,7 @@ def _select_components(inputs: Mapping[str, str], system: str) -> list[str]:
     return components
 
 
-def _select_sub_packages(inputs: Mapping[str, str], system: str) -> sub_packages.Selection:
+def _select_sub_packages(inputs: Mapping[str, str], system: str) -> sub_packages.SubPackageSelection:
     return sub_packages.select(_names_in(inputs, "sub_packages", "non_cuda_sub_packages"), system)
 
 

@@ -15,13 +15,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cuwheel.errors import CuwheelError
-from cuwheel.github.own_issue import LONGEST_BODY, LONGEST_TITLE, OwnIssue, link_to_run
+from cuwheel.github.own_issue import LONGEST_BODY, LONGEST_TITLE, ManagedIssue, link_to_run
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.render import markdown_syntax, matrix_tables
 from cuwheel.results import Result
 from cuwheel.results.matrix import Swept
 from cuwheel.storage.cache import digest
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 LABEL = "cuwheel-sweep"
 _MOST_PROBLEM_IDS = 1000  # so that the header leaves room in the body for the table
@@ -60,7 +60,7 @@ class _TrackingIssue:
         self._entries = entries
         self._broken = [entry for entry in entries if entry.problems]
         self._header_start = f"<!-- cuwheel-sweep {_short_hash(sweep_name)} "
-        self._issue = OwnIssue(api, label=LABEL, header_start=self._header_start)
+        self._issue = ManagedIssue(api, label=LABEL, header_start=self._header_start)
 
     def update(self) -> _Update:
         """Open, edit, reopen or close the issue, so that it says what is broken now."""
@@ -121,11 +121,11 @@ class _TrackingIssue:
 
     def _title(self) -> str:
         # A subject is like `demo (py3, linux-x86_64)`, and the title takes only the package.
-        wheels = abbreviated(sorted({entry.subject.partition(" (")[0] for entry in self._broken}))
+        wheels = list_first_few(sorted({entry.subject.partition(" (")[0] for entry in self._broken}))
         culprits = sorted(culprit.replace("==", " ") for culprit in self._culprits())
         title = f"The sweep found {wheels} broken"
         if culprits:
-            title = f"{abbreviated(culprits)} broke {wheels}"
+            title = f"{list_first_few(culprits)} broke {wheels}"
         return " ".join(title.split())
 
     def _body(self, problem_ids: set[str]) -> str:
@@ -133,7 +133,7 @@ class _TrackingIssue:
         footer = []
         if bounds := [culprit.replace("==", "<") for culprit in sorted(self._culprits())]:
             footer.append(
-                f"Until it is fixed, users can install with {markdown_syntax.escape(abbreviated(bounds, 10))}."
+                f"Until it is fixed, users can install with {markdown_syntax.escape(list_first_few(bounds, 10))}."
             )
         footer.append(f"The sweep keeps this issue, and closes it when everything passes again.{link_to_run()}")
         only_problems = [replace(entry, cured=(), unknown="") for entry in self._broken]

@@ -2,15 +2,16 @@
 
 A prefix is the folder of a conda environment. A spec is conda's form of a requirement, such as `python 3.12.*`.
 
-`IndexOptions` says where packages come from, and where the cache is. An inventory is a stored list of a folder's files,
-which shows later whether the folder is still intact. `long_path` lifts Windows' limit on a path's length.
+`PackageSourceOptions` says where packages come from, and where the cache is. An inventory is a stored list of a
+folder's files, which shows later whether the folder is still intact. `long_path` lifts Windows' limit on a path's
+length.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.remote.conda import Channel
 from cuwheel.remote.http import HttpClient
 from cuwheel.storage import inventory
@@ -26,7 +27,7 @@ Adjuster = Callable[[Path], bool]  # edits a prefix if it still needs editing, a
 
 
 def install_and_hold(
-    specs: Sequence[str], options: IndexOptions, adjust: Adjuster | None = None
+    specs: Sequence[str], options: PackageSourceOptions, adjust: Adjuster | None = None
 ) -> contextlib.AbstractContextManager[Path]:
     """Return a context that gives a prefix with these packages, and installs them if need be."""
 
@@ -38,7 +39,7 @@ def install_and_hold(
 
 
 def unpack_and_hold(
-    program: str, sha256_by_file: Mapping[str, str], options: IndexOptions, client: HttpClient
+    program: str, sha256_by_file: Mapping[str, str], options: PackageSourceOptions, client: HttpClient
 ) -> contextlib.AbstractContextManager[Path]:
     """Return a context that gives a prefix with exactly these files of the channel, and unpacks them if need be."""
 
@@ -49,7 +50,9 @@ def unpack_and_hold(
 
 
 @contextlib.contextmanager
-def _holding(name: str, options: IndexOptions, fill: Callable[[Path], None], adjust: Adjuster | None) -> Iterator[Path]:
+def _holding(
+    name: str, options: PackageSourceOptions, fill: Callable[[Path], None], adjust: Adjuster | None
+) -> Iterator[Path]:
     """Yield the prefix of this name. If it is absent or damaged, `fill` makes it anew.
 
     A shared lock is held meanwhile, so that `cuwheel toolkit prune`, which frees cache space, does not delete it.

@@ -1,4 +1,4 @@
-"""Present this machine's files as a `Site`, the view of installed binaries that the loader simulation searches.
+"""Present this machine's files as a `SitePackagesModel`, the binaries that the loader simulation searches.
 
 It has the installed packages at their real paths, and reads any other library that a search path leads to. With it, the
 simulation predicts what happens on this machine. A "member" is a file's path inside its wheel.
@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from cuwheel.binary import elf, pe
 from cuwheel.binary.facts import Binary
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.util import process
 from cuwheel.wheel.facts import WheelFacts
 
@@ -42,7 +42,7 @@ def read_ld_so_cache() -> dict[str, list[str]]:
     return paths_by_name
 
 
-class DiskSite(Site):
+class SitePackagesOnDisk(SitePackagesModel):
     """The binaries of this machine. `homes` gives the site-packages folder that each package is installed in."""
 
     is_on_disk = True

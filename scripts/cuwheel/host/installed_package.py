@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries
 from cuwheel.deps.installation import Installation
-from cuwheel.host.disk import DiskSite
+from cuwheel.host.disk import SitePackagesOnDisk
 from cuwheel.host.python_environment import PythonEnvironment
 from cuwheel.loader.simulation import LoadHints
 from cuwheel.loader.site import File
@@ -67,9 +67,9 @@ class InstalledPackage:
         return self.installation.store.facts(self.installation.releases[self.name])
 
     @cached_property
-    def site(self) -> DiskSite:
+    def site(self) -> SitePackagesOnDisk:
         """Return its own binaries as the model of the loader sees them, without those of its dependencies."""
-        return DiskSite([self.facts], {self.name: str(self.installation.site_folder(self.name))})
+        return SitePackagesOnDisk([self.facts], {self.name: str(self.installation.site_folder(self.name))})
 
     @property
     def files(self) -> list[File]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.catalog.versions import PythonVersion, version_tuple
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import conda_prefixes
 from cuwheel.util import process
@@ -42,7 +42,7 @@ class Python:
         return self.version
 
 
-def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStack) -> list[Python]:
+def find(wanted: Sequence[str], options: PackageSourceOptions, held: contextlib.ExitStack) -> list[Python]:
     """Return the interpreter for each version or path in `wanted`, or the running Python if `wanted` is empty.
 
     The oldest comes first, so that an abi3 wheel is built for the oldest Python. A Python from conda-forge lives in
@@ -53,7 +53,7 @@ def find(wanted: Sequence[str], options: IndexOptions, held: contextlib.ExitStac
     return sorted(dict.fromkeys(found), key=lambda python: version_tuple(python.version))
 
 
-def _find_one(request: str, options: IndexOptions, held: contextlib.ExitStack) -> Python:
+def _find_one(request: str, options: PackageSourceOptions, held: contextlib.ExitStack) -> Python:
     """Return the interpreter for one value of --python."""
     version = PythonVersion.parse(request)
     if version is None or not version.is_build_target:
@@ -81,7 +81,7 @@ def _find_installed(version: PythonVersion) -> Python | None:
 
 
 def _install_from_conda(
-    version: PythonVersion, request: str, options: IndexOptions, held: contextlib.ExitStack
+    version: PythonVersion, request: str, options: PackageSourceOptions, held: contextlib.ExitStack
 ) -> Python:
     """Return conda-forge's Python of this version. Errors name it by `request`, as the user typed it."""
     spec = f"python {version.dotted}.*"

@@ -32,7 +32,7 @@ from cuwheel.importscan.script import (
 from cuwheel.importscan.sources import ModuleSources, find_extension_modules
 from cuwheel.importscan.statements import Interpreter
 from cuwheel.importscan.values import Function, Scope, Value
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 _PARSE_BUDGET_BYTES = 600_000
 _MAX_PARSED_BYTES = 2 << 20  # a syntax tree takes 100 times the memory of its source
@@ -57,7 +57,7 @@ _WINDOWS_LOAD_WORDS = (*_LOAD_WORDS, b"DllDirectory", b'environ["PATH"]', b"envi
 _LOADING_KINDS = (StepKind.OPEN, StepKind.SEARCH, StepKind.FIND, *SEARCH_PATH_KINDS)
 
 
-def read_script(archive: Archive, binaries: Collection[str], windows: bool) -> Script:
+def read_script(archive: WheelArchive, binaries: Collection[str], windows: bool) -> Script:
     """Return the outline of a wheel's Python code, as it runs on Linux or on Windows.
 
     `binaries` are the paths of the wheel's binaries inside `archive`.
@@ -75,7 +75,7 @@ class _WheelInterpreter(Interpreter):
     of a module or of a call, and a `Value` is mostly the strings that flowed into an expression.
     """
 
-    def __init__(self, archive: Archive, binaries: Collection[str], windows: bool) -> None:
+    def __init__(self, archive: WheelArchive, binaries: Collection[str], windows: bool) -> None:
         super().__init__(windows)
         self._archive = archive
         self._sources = ModuleSources(archive)

@@ -6,7 +6,7 @@ A "member" is a file's path inside the wheel.
 import re
 from collections.abc import Collection
 
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.listing import installed_path
 
 _MAX_CACHED_BYTES = 8 << 20
@@ -20,7 +20,7 @@ _EXTENSION_MODULE_PATH = re.compile(
 class ModuleSources:
     """The source of each Python module of a wheel."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: WheelArchive) -> None:
         self.members = _members_by_module(_PYTHON_MODULE_PATH, archive.members)  # dotted name -> the wheel's member
         self._archive = archive
         self._cache: dict[str, bytes] = {}

@@ -1,7 +1,7 @@
 """The entry function of `cuwheel index`, which adds wheels to a static package index, or yanks some.
 
-An `Addition` is a wheel that is to be listed, and `Contents` is the index's list of wheels. The `WheelStore` downloads
-wheels and caches what was read from them.
+A `WheelToAdd` is a wheel that is to be listed, and `IndexContents` is the index's list of wheels. The `WheelStore`
+downloads wheels and caches what was read from them.
 """
 
 import dataclasses
@@ -10,14 +10,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.index.contents import Contents
+from cuwheel.index.contents import IndexContents
 from cuwheel.index.folder import IndexFolder
 from cuwheel.index.gpu_tests import Reports
 from cuwheel.index.people_page import make_people_page
-from cuwheel.index.reading import Addition, read_local_wheel
+from cuwheel.index.reading import WheelToAdd, read_local_wheel
 from cuwheel.index.releases import ReleaseReader, ReleaseWheels
 from cuwheel.index.simple_pages import make_simple_pages
 from cuwheel.index.variants import add_variants, explain_needless_variants
@@ -25,7 +25,7 @@ from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, identity_of
 from cuwheel.remote.github_releases import GitHubReleases, token_from_environment
 from cuwheel.remote.urls import is_remote, without_credentials
 from cuwheel.results import IndexUpdate, Result
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 _NO_BASE_URL = "none"  # as --base-url, it asks for copies, also of the wheels that are listed as lying elsewhere
 
@@ -69,15 +69,15 @@ def index(
         gpu_reports = Reports(reports)
         index_folder = IndexFolder(Path(folder))
         index_folder.read()  # to refuse a folder before any slow work
-        store = WheelStore(settings.index_options)
-        located = locate(wheels, store)
+        store = WheelStore(settings.package_source_options)
+        located = locate_wheels(wheels, store)
         local = [read_local_wheel(wheel.path, store, base_url) for wheel in located]
         _refuse_namesakes(local)
 
         # A release is read under the lock too. Otherwise an older view of it could undo what another run has listed.
         with index_folder.locked(), store.cache.scratch() as scratch:
             before = index_folder.read()
-            contents = Contents(before)
+            contents = IndexContents(before)
             releases = []
             if github:
                 reader = ReleaseReader(github, store, contents, {one.wheel.sha256: one for one in local})
@@ -121,7 +121,7 @@ def _require_index_to_yank_in(folder: Path, wheels: Sequence[str], tags: Sequenc
         raise InputError(f"there is no index in {folder}, as it has no {MANIFEST_FILE}; give the index's folder as -o")
 
 
-def _keep_address(addition: Addition, contents: Contents, releases: Sequence[ReleaseWheels]) -> Addition:
+def _keep_address(addition: WheelToAdd, contents: IndexContents, releases: Sequence[ReleaseWheels]) -> WheelToAdd:
     """Return a wheel with the address that it is listed under, so that a forgotten --base-url does not move it."""
     listed = contents.find(addition.wheel.filename)
     if listed is None or listed.sha256 != addition.wheel.sha256:
@@ -131,17 +131,17 @@ def _keep_address(addition: Addition, contents: Contents, releases: Sequence[Rel
     return dataclasses.replace(addition, wheel=dataclasses.replace(addition.wheel, url=listed.url))
 
 
-def _warn_of_first_copies(before: Sequence[ListedWheel], copies: Sequence[Addition]) -> list[str]:
+def _warn_of_first_copies(before: Sequence[ListedWheel], copies: Sequence[WheelToAdd]) -> list[str]:
     """Return a warning if wheels are copied into an index whose others all lie elsewhere."""
     originals = [wheel for wheel in before if not wheel.variant_of]
     if not copies or not originals or not all(wheel.url for wheel in originals):
         return []
-    names = abbreviated([copy.wheel.filename for copy in copies])
+    names = list_first_few([copy.wheel.filename for copy in copies])
     return [f"the index's other wheels lie elsewhere, and these are copied into it for want of --base-url: {names}"]
 
 
 def _add_wheels(
-    contents: Contents, local: Sequence[Addition], releases: Sequence[ReleaseWheels], *, may_replace: bool
+    contents: IndexContents, local: Sequence[WheelToAdd], releases: Sequence[ReleaseWheels], *, may_replace: bool
 ) -> list[str]:
     """List the wheels, drop those that a release no longer has, and return warnings."""
     released = [addition for release in releases for addition in release.additions]
@@ -161,7 +161,7 @@ def _add_wheels(
     return warnings
 
 
-def _add_tests(contents: Contents, reports: Reports) -> list[str]:
+def _add_tests(contents: IndexContents, reports: Reports) -> list[str]:
     """Record on which GPUs the listed wheels were tested, and return warnings."""
     reported = list(filter(reports.has, contents.wheels))
     for wheel in reported:
@@ -194,9 +194,9 @@ def _validate_base_url(url: str) -> None:
         raise InputError("--base-url has a login in it, which every reader of the index would see")
 
 
-def _refuse_namesakes(additions: Iterable[Addition]) -> None:
+def _refuse_namesakes(additions: Iterable[WheelToAdd]) -> None:
     """Raise if two different wheels would be listed under one name."""
-    first_by_identity: dict[object, Addition] = {}
+    first_by_identity: dict[object, WheelToAdd] = {}
     for addition in additions:
         first = first_by_identity.setdefault(identity_of(addition.wheel.filename), addition)
         if first.wheel.sha256 != addition.wheel.sha256:

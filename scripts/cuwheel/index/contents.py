@@ -1,6 +1,6 @@
 """Keep the list of an index's wheels while a run changes it. Nothing here touches the disk.
 
-An `Addition` is a wheel that is to be listed. To yank a wheel is to mark it, as in PEP 592, so that installers take it
+A `WheelToAdd` is a wheel that is to be listed. To yank a wheel is to mark it, as in PEP 592, so that installers take it
 only for a requirement that pins its version. A variant is a copy of a wheel in the form of PEP 825.
 """
 
@@ -12,18 +12,18 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.errors import InputError
-from cuwheel.index.reading import Addition
+from cuwheel.index.reading import WheelToAdd
 from cuwheel.listed.manifest import ListedWheel, identity_of, in_page_order
 
 _SUBFOLDER_LENGTH = 12
 
 
-class Contents:
+class IndexContents:
     """The wheels of an index, and the files that have to be written for them."""
 
     def __init__(self, wheels: Iterable[ListedWheel]) -> None:
         self._wheels = {identity_of(wheel.filename): wheel for wheel in wheels}
-        self.copies: list[Addition] = []  # the wheels that are to lie in the index's folder
+        self.copies: list[WheelToAdd] = []  # the wheels that are to lie in the index's folder
 
     @property
     def wheels(self) -> list[ListedWheel]:
@@ -42,7 +42,7 @@ class Contents:
         """Stop listing the wheels that fail a test."""
         self._wheels = {identity: wheel for identity, wheel in self._wheels.items() if should_stay(wheel)}
 
-    def add(self, addition: Addition, *, may_replace: bool) -> None:
+    def add(self, addition: WheelToAdd, *, may_replace: bool) -> None:
         """List a wheel, or update the record of one that is listed with the same bytes."""
         wheel = addition.wheel
         listed = self.find(wheel.filename)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cuwheel.errors import InputError
-from cuwheel.index.reading import Addition
+from cuwheel.index.reading import WheelToAdd
 from cuwheel.index.simple_pages import FIND_LINKS_PAGE, GENERATOR_MARK, PROJECT_TITLE
 from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, format_manifest, parse_manifest
 from cuwheel.storage.files import atomic_write, remove_unfinished_writes, sha256_of
@@ -59,7 +59,7 @@ class IndexFolder:
                 folders.append(page.parent.relative_to(self.root).as_posix())
         return folders
 
-    def write(self, wheels: Sequence[ListedWheel], copies: Sequence[Addition], pages: Mapping[str, str]) -> None:
+    def write(self, wheels: Sequence[ListedWheel], copies: Sequence[WheelToAdd], pages: Mapping[str, str]) -> None:
         """Make the folder list `wheels`. `copies` are to lie in it, and `pages` has each page's text by its path."""
         for path in pages:
             if path.endswith(".html"):
@@ -96,7 +96,7 @@ class IndexFolder:
             with contextlib.suppress(OSError):
                 path.parent.rmdir()
 
-    def _copy_in(self, copy: Addition, undo: contextlib.ExitStack) -> None:
+    def _copy_in(self, copy: WheelToAdd, undo: contextlib.ExitStack) -> None:
         """Put a wheel and its metadata in their place. If they are new, `undo` gets their removal."""
         assert copy.source is not None
         path = self.root / copy.wheel.path

@@ -1,8 +1,8 @@
 """Work out what a wheel needs of a machine: from its binaries if they were read, or else from its name and metadata.
 
-A `Listing` is a wheel's file names and requirements, and `WheelFacts` add what its binaries hold. A label is the local
-part of a version, such as `cu128torch2.9`. A CUDA "major" is 12 for CUDA 12.8. A "grid" says for each GPU and driver
-whether the wheel's kernels run. A "wrapped" wheel chooses among several majors at run time.
+A `WheelListing` is a wheel's file names and requirements, and `WheelFacts` add what its binaries hold. A label is the
+local part of a version, such as `cu128torch2.9`. A CUDA "major" is 12 for CUDA 12.8. A "grid" says for each GPU and
+driver whether the wheel's kernels run. A "wrapped" wheel chooses among several majors at run time.
 """
 
 import re
@@ -23,7 +23,7 @@ from cuwheel.listed.manifest import Needs
 from cuwheel.loader import variants
 from cuwheel.results import GridRow
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.target import Target, has_cuda
 
 # As in cu128torch2.9, pt28cu128, cuda12.4 and cu12.
@@ -31,7 +31,7 @@ _CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(?P<major>1\d)(?:\.?(?P<mino
 _LOWER_BOUND_OPERATORS = (">=", "==", "~=")
 
 
-def guess_needs(listing: Listing) -> Needs:
+def guess_needs(listing: WheelListing) -> Needs:
     """Return what a wheel's name and requirements say that it needs."""
     requirements = [requirement for requirement in listing.readable_requirements if not _is_for_extra(requirement)]
     lowest_cuda = _find_lowest_cuda(requirements)
@@ -121,7 +121,7 @@ def _is_for_extra(requirement: Requirement) -> bool:
     return "extra" in str(requirement.marker)
 
 
-def _find_cuda_in_name(listing: Listing) -> str:
+def _find_cuda_in_name(listing: WheelListing) -> str:
     """Return the CUDA version in a wheel's label, or the major in a project's name such as `demo-cu12`."""
     if match := _CUDA_IN_LABEL.search(listing.version.local or ""):
         return ".".join(filter(None, match.group("major", "minor")))
@@ -139,7 +139,7 @@ def _find_lowest_cuda(requirements: Iterable[Requirement]) -> str:
     return max(lower_bounds, key=version_tuple, default="")
 
 
-def _find_torch_versions(listing: Listing, requirements: Iterable[Requirement]) -> str | None:
+def _find_torch_versions(listing: WheelListing, requirements: Iterable[Requirement]) -> str | None:
     """Return the versions of torch that both the requirements and the label allow, or None if neither names torch."""
     specifiers = [
         requirement.specifier for requirement in requirements if canonicalize_name(requirement.name) == torch.PACKAGE

@@ -1,7 +1,7 @@
 """Read a wheel into the record that an index keeps of it.
 
-A `ListedWheel` is that record. A `Listing` is a wheel's file names and requirements. The `WheelStore` reads a wheel's
-binaries into `WheelFacts`, and caches those.
+A `ListedWheel` is that record. A `WheelListing` is a wheel's file names and requirements. The `WheelStore` reads a
+wheel's binaries into `WheelFacts`, and caches those.
 """
 
 import email.parser
@@ -22,13 +22,13 @@ from cuwheel.index.needs import guess_needs, read_needs
 from cuwheel.listed.manifest import ListedWheel, require_listable
 from cuwheel.listed.variant_json import parse_variant_json
 from cuwheel.storage.files import sha256_of
-from cuwheel.wheel.archive import Archive
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.archive import WheelArchive
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 
 
 @dataclass(frozen=True)
-class Addition:
+class WheelToAdd:
     """A wheel that is to be listed."""
 
     wheel: ListedWheel
@@ -39,20 +39,20 @@ class Addition:
         return str(self.source or self.wheel.url)
 
 
-def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> Addition:
+def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> WheelToAdd:
     """Read a wheel on this machine. With `base_url`, it is listed as lying there, and is not to be copied."""
     require_listable(path.name)
     facts = store.facts(Release.at(str(path)))
-    addition = describe(facts.listing, Archive(path).read, sha256=sha256_of(path), size=path.stat().st_size)
+    addition = describe_wheel(facts.listing, WheelArchive(path).read, sha256=sha256_of(path), size=path.stat().st_size)
     wheel = replace(addition.wheel, needs=read_needs(facts))
     if base_url:
         wheel = replace(wheel, url=f"{base_url.rstrip('/')}/{urllib.parse.quote(path.name)}")
     else:
         wheel = replace(wheel, metadata_sha256=hashlib.sha256(addition.metadata).hexdigest())
-    return Addition(wheel, path, addition.metadata)
+    return WheelToAdd(wheel, path, addition.metadata)
 
 
-def describe(listing: Listing, read_member: Callable[[str], bytes], *, sha256: str, size: int) -> Addition:
+def describe_wheel(listing: WheelListing, read_member: Callable[[str], bytes], *, sha256: str, size: int) -> WheelToAdd:
     """Describe a wheel as far as its name and metadata tell. Raise if no installer would take it."""
     metadata = read_member(f"{listing.dist_info}/METADATA")
     headers = email.parser.HeaderParser().parsestr(metadata.decode("utf-8-sig", "replace"))
@@ -78,10 +78,10 @@ def describe(listing: Listing, read_member: Callable[[str], bytes], *, sha256: s
         needs=guess_needs(listing),
         variant_json=_read_variant_json(listing, read_member),
     )
-    return Addition(wheel, metadata=metadata)
+    return WheelToAdd(wheel, metadata=metadata)
 
 
-def _read_variant_json(listing: Listing, read_member: Callable[[str], bytes]) -> str:
+def _read_variant_json(listing: WheelListing, read_member: Callable[[str], bytes]) -> str:
     """Return the variant.json of a wheel whose name ends in a variant label, as in PEP 825, or an empty string."""
     label = parse_name(listing.filename).variant
     if not label:

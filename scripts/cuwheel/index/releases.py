@@ -1,7 +1,7 @@
 """Read the wheels of a GitHub Release for an index, without downloading them.
 
-GitHub calls a release's files assets, and its API gives their hashes. A wheel's metadata takes a few range requests. An
-`Addition` is a wheel that is to be listed, and `Contents` is the index's list of wheels.
+GitHub calls a release's files assets, and its API gives their hashes. A wheel's metadata takes a few range requests. A
+`WheelToAdd` is a wheel that is to be listed, and `IndexContents` is the index's list of wheels.
 """
 
 import hashlib
@@ -13,13 +13,13 @@ from typing import BinaryIO
 from cuwheel.deps.remote_wheel import UNREADABLE_ZIP_ERRORS
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.index.contents import Contents
-from cuwheel.index.reading import Addition, describe, read_local_wheel
+from cuwheel.index.contents import IndexContents
+from cuwheel.index.reading import WheelToAdd, describe_wheel, read_local_wheel
 from cuwheel.listed.manifest import ListedWheel, require_listable
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.github_releases import Asset, GitHubReleases
-from cuwheel.remote.http import OutageError
-from cuwheel.remote.remote_file import NoRangesError, RemoteFile, WrongRangeError
+from cuwheel.remote.http import ServerOutageError
+from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteRangeError
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
 from cuwheel.wheel.archive import require_small
@@ -32,7 +32,7 @@ class ReleaseWheels:
     """The wheels that one release has now."""
 
     name: str  # as OWNER/REPO@TAG
-    additions: list[Addition] = field(default_factory=list)
+    additions: list[WheelToAdd] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # about the wheels that were left out
 
 
@@ -42,8 +42,8 @@ class ReleaseReader:
 
     github: GitHubReleases
     store: WheelStore  # it has the HTTP client and the scratch space
-    contents: Contents
-    local_by_hash: Mapping[str, Addition]
+    contents: IndexContents
+    local_by_hash: Mapping[str, WheelToAdd]
 
     def read(self, tag: str) -> ReleaseWheels:
         """Return the wheels of a tag's release."""
@@ -64,14 +64,14 @@ class ReleaseReader:
             found.additions.append(replace(addition, wheel=wheel))
         return found
 
-    def _read_wheel(self, asset: Asset, metadata_asset: Asset | None) -> Addition:
+    def _read_wheel(self, asset: Asset, metadata_asset: Asset | None) -> WheelToAdd:
         """Read one wheel. Its metadata is advertised only if the file beside it is that very metadata."""
         require_listable(asset.name)
         local = self.local_by_hash.get(asset.sha256 or "")
         if local and local.wheel.filename == asset.name:
             addition = local
         elif listed := self._find_unchanged(asset, metadata_asset):
-            return Addition(listed)
+            return WheelToAdd(listed)
         else:
             addition = self._read_from_server(asset)
 
@@ -91,14 +91,14 @@ class ReleaseReader:
             return listed
         return None
 
-    def _read_from_server(self, asset: Asset) -> Addition:
+    def _read_from_server(self, asset: Asset) -> WheelToAdd:
         """Read a wheel by range requests. Download it only if GitHub gives no hash, or the requests do not work."""
         if asset.sha256:
             log.info("reading the metadata of %s", asset.name)
             try:
                 # GitHub's storage takes no range that counts from the end, so the size is given.
                 return _read_zip(RemoteFile(self.store.client, asset.url, size=asset.size), asset)
-            except (NoRangesError, WrongRangeError, *UNREADABLE_ZIP_ERRORS):
+            except (NoByteRangesError, WrongByteRangeError, *UNREADABLE_ZIP_ERRORS):
                 log.info("that did not work")
         log.info("downloading %s", asset.name)
         with self.store.cache.scratch() as folder:
@@ -106,11 +106,11 @@ class ReleaseReader:
             source = DownloadSource(asset.name, asset.url, asset.sha256 or "", asset.size)
             download(source, path, self.store.client, DownloadProgress())
             if path.stat().st_size != asset.size:
-                raise OutageError(f"the server sent another file for {asset.name}")
+                raise ServerOutageError(f"the server sent another file for {asset.name}")
             return replace(read_local_wheel(path, self.store), source=None)
 
 
-def _read_zip(file: BinaryIO, asset: Asset) -> Addition:
+def _read_zip(file: BinaryIO, asset: Asset) -> WheelToAdd:
     assert asset.sha256 is not None
     with zip_directory.open_zip(file, asset.name) as archive:
         members = zip_directory.index(archive, asset.name)
@@ -120,4 +120,4 @@ def _read_zip(file: BinaryIO, asset: Asset) -> Addition:
             return archive.read(members[name])
 
         listing = listings.read(asset.name, members, read_member)
-        return describe(listing, read_member, sha256=asset.sha256, size=asset.size)
+        return describe_wheel(listing, read_member, sha256=asset.sha256, size=asset.size)

@@ -4,8 +4,8 @@ A variant is a copy of a wheel. Its version has no label such as `+cu128`. Its f
 instead, which stands for a set of "properties". Those are in the wheel's variant.json, and the index has one file with
 the properties of all the variants of a version. The `nvidia` properties are those of NVIDIA's provider plugin.
 
-`Contents` is the index's list of wheels, and an `Addition` is one that is to be listed. A wheel's `needs` say what it
-needs of a machine.
+`IndexContents` is the index's list of wheels, and a `WheelToAdd` is one that is to be listed. A wheel's `needs` say
+what it needs of a machine.
 """
 
 import hashlib
@@ -17,15 +17,15 @@ from pathlib import Path
 from cuwheel.catalog import gpus, releases
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
-from cuwheel.index.contents import Contents
-from cuwheel.index.reading import Addition
+from cuwheel.index.contents import IndexContents
+from cuwheel.index.reading import WheelToAdd
 from cuwheel.listed.manifest import ListedWheel, Needs
 from cuwheel.listed.offers import TORCHES, find_torches, make_offers
 from cuwheel.listed.variant_json import Properties, VariantJson
 from cuwheel.storage.files import sha256_of
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel import metadata, rewrite
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 # By namespace, the most important first.
 _PROVIDERS = {
@@ -41,7 +41,7 @@ _NULL_LABEL = "null"  # of the variant without properties, which suits every mac
 _LABEL_HASH_LENGTH = 8
 
 
-def add_variants(contents: Contents, sources: Mapping[str, Path], scratch: Path, store: WheelStore) -> list[str]:
+def add_variants(contents: IndexContents, sources: Mapping[str, Path], scratch: Path, store: WheelStore) -> list[str]:
     """List a variant of each wheel that has none yet, and return warnings.
 
     `sources` has the wheels' files on this machine, by their hashes. The variants are written into `scratch`.
@@ -66,7 +66,7 @@ def add_variants(contents: Contents, sources: Mapping[str, Path], scratch: Path,
         else:
             absent.append(wheel.filename)
     if absent:
-        warnings.append(f"a variant is made from a wheel's file, and these were not given: {abbreviated(absent)}")
+        warnings.append(f"a variant is made from a wheel's file, and these were not given: {list_first_few(absent)}")
     return warnings
 
 
@@ -75,7 +75,9 @@ def explain_needless_variants(wheels: Iterable[ListedWheel]) -> list[str]:
     needless = [wheel.filename for wheel in wheels if not wheel.variant_json and not _name_variant(wheel)]
     if not needless:
         return []
-    return [f"a wheel with no CUDA and no label needs no variant, as every installer finds it: {abbreviated(needless)}"]
+    return [
+        f"a wheel with no CUDA and no label needs no variant, as every installer finds it: {list_first_few(needless)}"
+    ]
 
 
 def _name_variant(wheel: ListedWheel) -> str:
@@ -89,10 +91,10 @@ def _name_variant(wheel: ListedWheel) -> str:
     return "-".join(parts) + ".whl"
 
 
-def _make_variant(wheel: ListedWheel, source: Path, folder: Path, store: WheelStore) -> Addition:
+def _make_variant(wheel: ListedWheel, source: Path, folder: Path, store: WheelStore) -> WheelToAdd:
     """Write the variant of the wheel at `source` into a folder."""
     facts = store.facts(Release.at(str(source)))
-    archive = Archive(source)
+    archive = WheelArchive(source)
     dist_info = facts.listing.dist_info
     properties = _find_properties(wheel.needs)
     label = _make_label(wheel.needs, properties)
@@ -123,7 +125,7 @@ def _make_variant(wheel: ListedWheel, source: Path, folder: Path, store: WheelSt
         variant_json=variant_json,
         variant_of=wheel.sha256,
     )
-    return Addition(variant, path, new_metadata)
+    return WheelToAdd(variant, path, new_metadata)
 
 
 def _find_properties(needs: Needs) -> Properties:

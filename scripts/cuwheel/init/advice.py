@@ -1,6 +1,6 @@
 """Put into words what `init` found in a project, and what its user should do next.
 
-A `Survey` holds the facts that were read from the project's files, and its `settings` are the project's existing
+A `ProjectSurvey` holds the facts that were read from the project's files, and its `settings` are the project's existing
 [tool.cuwheel]. A `Library` is no shared library: it is the GitHub repository and ref that cuwheel's actions come from.
 The matrix file, .github/cuwheel.yml, lists what the workflows build and test.
 """
@@ -10,11 +10,11 @@ from pathlib import Path
 
 from cuwheel.config.choices import PythonAbi
 from cuwheel.init import repository
-from cuwheel.init.destinations import Destination
-from cuwheel.init.library import PLACEHOLDER, Library
+from cuwheel.init.destinations import PublishDestination
+from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library
 from cuwheel.init.settings_text import option_to_switch_on
-from cuwheel.init.survey import Survey
-from cuwheel.util.text import abbreviated, counted, is_utf16
+from cuwheel.init.survey import ProjectSurvey
+from cuwheel.util.text import counted, is_utf16, list_first_few
 
 _ABI_WORDS = {
     PythonAbi.CPYTHON: "a wheel for each",
@@ -32,7 +32,7 @@ FIRST_RUN_STEPS = (
 )
 
 
-def describe_project(root: Path, project: Path, survey: Survey) -> dict[str, str]:
+def describe_project(root: Path, project: Path, survey: ProjectSurvey) -> dict[str, str]:
     """Return the facts that decided what was written, by topic."""
     found = {
         "project": project.relative_to(root).as_posix(),
@@ -48,11 +48,11 @@ def describe_project(root: Path, project: Path, survey: Survey) -> dict[str, str
     elif survey.tests:
         found["tests"] = f"{survey.tests.relative_to(root).as_posix()}, for pytest on a GPU runner"
     if submodules := repository.submodules(root):
-        found["submodules"] = f"{abbreviated(submodules)}, which each build checks out"
+        found["submodules"] = f"{list_first_few(submodules)}, which each build checks out"
     return found
 
 
-def advise_on_project(root: Path, project: Path, survey: Survey) -> list[str]:
+def advise_on_project(root: Path, project: Path, survey: ProjectSurvey) -> list[str]:
     """Return what stands between this project and a first run that passes."""
     steps = []
     if not (root / ".git").exists():
@@ -61,33 +61,35 @@ def advise_on_project(root: Path, project: Path, survey: Survey) -> list[str]:
         steps.append("Save pyproject.toml as UTF-8. It is UTF-16, which no build backend reads.")
     # `cuda_options` are the build's switches for CUDA that are off. Existing settings may well switch them on.
     if survey.cuda_options and not survey.settings and not option_to_switch_on(survey):
-        options = abbreviated(survey.cuda_options)
+        options = list_first_few(survey.cuda_options)
         steps.append(f"CUDA seems to be off by default, by {options}. Switch it on with the setting `config-setting`.")
     empty_submodules = [path for path in repository.submodules(root) if not any((root / path).glob("*"))]
     if empty_submodules:
-        steps.append(f"See whether {abbreviated(empty_submodules)} needs settings. It is empty here, and was not read.")
+        steps.append(
+            f"See whether {list_first_few(empty_submodules)} needs settings. It is empty here, and was not read."
+        )
     return steps
 
 
-def advise_on_publishing(destinations: Collection[Destination]) -> list[str]:
+def advise_on_publishing(destinations: Collection[PublishDestination]) -> list[str]:
     """Return what must be done on GitHub and on PyPI for a release workflow."""
     steps = []
-    if Destination.PYPI in destinations:
+    if PublishDestination.PYPI in destinations:
         steps.append(
             "On PyPI, make the release workflow, with the environment `pypi`, the project's trusted publisher."
         )
     if destinations:
         steps.append("To release, push a tag such as v1.0.")
-    if Destination.PAGES in destinations:
+    if PublishDestination.PAGES in destinations:
         steps.append("After the first release, set GitHub Pages to deploy from the root of the branch gh-pages.")
     return steps
 
 
 def advise_on_library(library: Library) -> list[str]:
     """Return what is wrong with a library, if anything."""
-    if library == PLACEHOLDER:
+    if library == PLACEHOLDER_LIBRARY:
         return [
-            f"The workflows cannot run yet: {PLACEHOLDER} in them is a placeholder. "
+            f"The workflows cannot run yet: {PLACEHOLDER_LIBRARY} in them is a placeholder. "
             "Run `cuwheel init --uses OWNER/REPO@REF` with cuwheel's repository on GitHub and a commit."
         ]
     if not library.is_commit:
@@ -95,14 +97,14 @@ def advise_on_library(library: Library) -> list[str]:
     return []
 
 
-def _describe_torch(survey: Survey) -> str:
+def _describe_torch(survey: ProjectSurvey) -> str:
     if survey.torch is None:
         return "it is not built against torch"
     version = survey.settings.get("torch") or str(survey.torch) or "any version"
     return f"it is built against torch, {version}"
 
 
-def _describe_windows(survey: Survey) -> str:
+def _describe_windows(survey: ProjectSurvey) -> str:
     if survey.declares_windows:
         return "a classifier names it"
     if survey.handles_windows:

@@ -15,15 +15,15 @@ from cuwheel.errors import InputError
 from cuwheel.init import advice, changes, matrix_text, repository, settings_text, workflow_text, workflows
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import choose_defaults
-from cuwheel.init.destinations import Destination, find_destinations, parse_destinations
+from cuwheel.init.destinations import PublishDestination, find_destinations, parse_destinations
 from cuwheel.init.labelling import labels_every_wheel
-from cuwheel.init.library import PLACEHOLDER, Library, find_own_library, parse_uses
-from cuwheel.init.survey import Survey, survey_project
+from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library, find_own_library, parse_uses
+from cuwheel.init.survey import ProjectSurvey, survey_project
 from cuwheel.init.workflow_text import Kind
 from cuwheel.init.workflows import Workflow
 from cuwheel.results import Result
 from cuwheel.results.setup import FileStatus, Setup
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def init(
@@ -54,7 +54,7 @@ def init(
         in_force = _choose_destinations(destinations, existing)
         if not has_release and not in_force:  # it is written only on request
             missing.remove(Kind.RELEASE)
-        library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER
+        library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER_LIBRARY
 
         setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
         planned = [workflows.review(workflow, asked_library, destinations, check=check) for workflow in existing]
@@ -68,7 +68,9 @@ def init(
             planned = _plan_project_files(root, project, survey, library, setup) + planned
             planned += _plan_new_workflows(root, missing, library, in_force, setup)
             changes.apply(root, planned)
-            if Destination.PYPI in in_force and labels_every_wheel(matrix_text.read_table(root) or {}, survey.settings):
+            if PublishDestination.PYPI in in_force and labels_every_wheel(
+                matrix_text.read_table(root) or {}, survey.settings
+            ):
                 result.warn([advice.NOTHING_FOR_PYPI])
         else:  # a repository may do without sweeps
             if invalid_matrix := matrix_text.report_if_invalid(root):
@@ -84,7 +86,7 @@ def init(
         if Kind.WHEELS in missing and not check:
             setup.next_steps += advice.FIRST_RUN_STEPS
         if not check:
-            setup.next_steps += advice.advise_on_publishing(destinations - {Destination.NONE})
+            setup.next_steps += advice.advise_on_publishing(destinations - {PublishDestination.NONE})
         result.setup = setup
 
         counts = Counter(file.status for file in setup.files)
@@ -94,15 +96,19 @@ def init(
     return result
 
 
-def _choose_destinations(asked: frozenset[Destination], existing: Sequence[Workflow]) -> frozenset[Destination]:
+def _choose_destinations(
+    asked: frozenset[PublishDestination], existing: Sequence[Workflow]
+) -> frozenset[PublishDestination]:
     """Return where the repository is to publish: where it is asked to, or else where it does."""
     if asked:
-        return asked - {Destination.NONE}
+        return asked - {PublishDestination.NONE}
     releases = [workflow for workflow in existing if workflow.kind == Kind.RELEASE]
     return frozenset(place for workflow in releases for place in find_destinations(workflow.text))
 
 
-def _plan_project_files(root: Path, project: Path, survey: Survey, library: Library, setup: Setup) -> list[Change]:
+def _plan_project_files(
+    root: Path, project: Path, survey: ProjectSurvey, library: Library, setup: Setup
+) -> list[Change]:
     """Return the changes to the matrix file and to pyproject.toml, and note in `setup` what they rest on."""
     defaults = choose_defaults(survey)  # what to write for such a project
     setup.found |= advice.describe_project(root, project, survey)
@@ -117,7 +123,7 @@ def _plan_project_files(root: Path, project: Path, survey: Survey, library: Libr
 
 
 def _plan_new_workflows(
-    root: Path, kinds: Sequence[Kind], library: Library, destinations: Collection[Destination], setup: Setup
+    root: Path, kinds: Sequence[Kind], library: Library, destinations: Collection[PublishDestination], setup: Setup
 ) -> list[Change]:
     branch = repository.default_branch(root)
     if Kind.WHEELS in kinds:
@@ -145,7 +151,7 @@ def _find_project(root: Path, folder: Path) -> Path:
         return candidates[0]
     message = f"{folder} is not a Python project: it has no pyproject.toml or setup.py"
     if candidates:
-        message += f"; give one of {abbreviated([path.name for path in candidates])}"
+        message += f"; give one of {list_first_few([path.name for path in candidates])}"
     raise InputError(message)
 
 

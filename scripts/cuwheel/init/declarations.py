@@ -18,7 +18,7 @@ _SETUP_SECTIONS = {"python_requires": "options", "install_requires": "options", 
 
 
 @dataclass(frozen=True)
-class Declarations:
+class ProjectDeclarations:
     """What a project says of itself. What it computes during the build is left empty."""
 
     requires_python: str
@@ -26,7 +26,7 @@ class Declarations:
     dependencies: list[Requirement]
 
 
-def read_declarations(project: Path) -> Declarations:
+def read_declarations(project: Path) -> ProjectDeclarations:
     """Return the metadata. As in setuptools, pyproject.toml wins over setup.py, and that over setup.cfg."""
     table = project_metadata.read_table(project, "project")
     legacy = _read_setup_cfg(project) | _read_setup_py(project)
@@ -35,7 +35,7 @@ def read_declarations(project: Path) -> Declarations:
         for line in _as_lines(legacy.get("install_requires")):
             with contextlib.suppress(InvalidRequirement):  # such as a comment, or `file: requirements.txt`
                 dependencies.append(Requirement(line))
-    return Declarations(
+    return ProjectDeclarations(
         requires_python=str(table.get("requires-python") or legacy.get("python_requires") or ""),
         classifiers=_as_lines(table.get("classifiers") or legacy.get("classifiers")),
         dependencies=dependencies,

@@ -3,8 +3,8 @@
 The choices go into the matrix file, which lists what CI builds and tests. An empty choice is left out of it, so that
 the project's own [tool.cuwheel] decides.
 
-A `Survey` holds the facts that were read from the project's files. Its `settings` are that [tool.cuwheel]. Its `torch`
-is the versions of torch that the project allows, or None if it is not built against torch.
+A `ProjectSurvey` holds the facts that were read from the project's files. Its `settings` are that [tool.cuwheel]. Its
+`torch` is the versions of torch that the project allows, or None if it is not built against torch.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from packaging.version import Version
 from cuwheel.catalog import gpus, libraries, torch
 from cuwheel.catalog.versions import LATEST, version_tuple
 from cuwheel.errors import InputError
-from cuwheel.init.survey import Survey
+from cuwheel.init.survey import ProjectSurvey
 from cuwheel.wheel.target import allows_python
 
 _USUAL_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
@@ -57,7 +57,7 @@ class Defaults:
         return self.torch[-1].replace(_NEWEST_TORCHES, LATEST)
 
 
-def choose_defaults(survey: Survey) -> Defaults:
+def choose_defaults(survey: ProjectSurvey) -> Defaults:
     """Return the choices for a project."""
     systems = ["linux"]
     if survey.declares_windows:
@@ -72,7 +72,7 @@ def choose_defaults(survey: Survey) -> Defaults:
     return Defaults(tuple(systems), cuda, torches, pythons, _choose_arch(survey, cuda, torches))
 
 
-def _choose_cuda(survey: Survey) -> str:
+def _choose_cuda(survey: ProjectSurvey) -> str:
     """Return a CUDA release of the oldest major that the dependencies imply, or "" if the settings choose the CUDA.
 
     Only one release is chosen, since wheels for several would need local versions such as +cu128 to tell them apart.
@@ -113,7 +113,7 @@ def _choose_torches(allowed: SpecifierSet) -> tuple[str, ...]:
     return (LATEST,)
 
 
-def _choose_pythons(survey: Survey, follows_torch: bool) -> tuple[str, ...]:
+def _choose_pythons(survey: ProjectSurvey, follows_torch: bool) -> tuple[str, ...]:
     """Return the usual Pythons that `requires-python` allows, or those of them that the classifiers name.
 
     With `follows_torch`, the matrix takes the latest torch. The classifiers are then ignored, since that torch may
@@ -134,7 +134,7 @@ def _choose_pythons(survey: Survey, follows_torch: bool) -> tuple[str, ...]:
     raise InputError(f"the project requires Python {declared.requires_python}, and cuwheel builds for 3.8 to 3.15")
 
 
-def _choose_arch(survey: Survey, cuda: str, torches: tuple[str, ...]) -> tuple[str, ...]:
+def _choose_arch(survey: ProjectSurvey, cuda: str, torches: tuple[str, ...]) -> tuple[str, ...]:
     """Return the architectures that every build's nvcc has, or none for a build that names its own."""
     if survey.names_architectures:
         return ()

@@ -13,7 +13,7 @@ from cuwheel.init import yaml_text
 from cuwheel.util.enums import StrEnum
 
 
-class Destination(StrEnum):
+class PublishDestination(StrEnum):
     """The values of `init --publish-to`."""
 
     RELEASES = "releases"
@@ -22,35 +22,35 @@ class Destination(StrEnum):
     NONE = "none"  # there is to be no release workflow
 
 
-_OPTIONAL_JOBS = {Destination.PAGES: "index", Destination.PYPI: "pypi"}
+_OPTIONAL_JOBS = {PublishDestination.PAGES: "index", PublishDestination.PYPI: "pypi"}
 
 
-def parse_destinations(words: Iterable[str] | str) -> frozenset[Destination]:
+def parse_destinations(words: Iterable[str] | str) -> frozenset[PublishDestination]:
     """Return the destinations that --publish-to names."""
     texts = [words] if isinstance(words, str) else list(words)
-    choice = kinds.one_of(Destination)
+    choice = kinds.one_of(PublishDestination)
     destinations = frozenset(choice.parse(word, "--publish-to") for word in kinds.WORDS.parse(texts, "--publish-to"))
-    if Destination.NONE in destinations and len(destinations) > 1:
+    if PublishDestination.NONE in destinations and len(destinations) > 1:
         raise InputError("--publish-to: `none` does not go with a destination")
     return destinations
 
 
-def find_destinations(workflow: str) -> frozenset[Destination]:
+def find_destinations(workflow: str) -> frozenset[PublishDestination]:
     """Return the destinations whose jobs a release workflow has."""
     jobs = (yaml_text.parse_table(workflow) or {}).get("jobs")
     if not isinstance(jobs, dict):
         jobs = {}
     optional = [destination for destination, job in _OPTIONAL_JOBS.items() if job in jobs]
-    return frozenset([Destination.RELEASES, *optional])
+    return frozenset([PublishDestination.RELEASES, *optional])
 
 
-def find_unwanted_jobs(workflow: str, destinations: Collection[Destination]) -> dict[Destination, str]:
+def find_unwanted_jobs(workflow: str, destinations: Collection[PublishDestination]) -> dict[PublishDestination, str]:
     """Return the jobs of a release workflow that publish to other places than these, by their place."""
     found = find_destinations(workflow)
     return {place: job for place, job in _OPTIONAL_JOBS.items() if place in found and place not in destinations}
 
 
-def keep_jobs_for(destinations: Collection[Destination], template: str) -> str:
+def keep_jobs_for(destinations: Collection[PublishDestination], template: str) -> str:
     """Return the release workflow's template without the jobs of the other destinations."""
     for destination, job in _OPTIONAL_JOBS.items():
         if destination not in destinations:

@@ -42,7 +42,7 @@ class Library:
         return f"https://raw.githubusercontent.com/{self.repository}/{self.ref}/schemas/cuwheel.schema.json"
 
 
-PLACEHOLDER = Library("OWNER/cuwheel", "COMMIT")  # what is written when the library is not known
+PLACEHOLDER_LIBRARY = Library("OWNER/cuwheel", "COMMIT")  # what is written when the library is not known
 
 
 def parse_uses(text: str) -> Library:

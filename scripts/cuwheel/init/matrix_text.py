@@ -2,7 +2,7 @@
 
 Once the file exists it belongs to the user, and `init` does not rewrite it. Its first line gives editors the address of
 its JSON schema. That address is in the `Library`: the GitHub repository and ref that cuwheel's actions come from. If
-`init` does not know those, it writes PLACEHOLDER.
+`init` does not know those, it writes PLACEHOLDER_LIBRARY.
 
 `Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written. An
 "axis" is one of the file's lists, such as `python`. A sweep is the scheduled run with the newest dependencies.
@@ -15,7 +15,7 @@ from typing import Any
 from cuwheel.init import changes, yaml_text
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import Defaults
-from cuwheel.init.library import PLACEHOLDER, Library
+from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library
 from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.util.text import read_text
 
@@ -86,7 +86,7 @@ def review(root: Path, project: str, library: Library) -> Change:
         old = path.read_bytes()
         # `encode_like` gives a text the encoding and the line ends of the file.
         new = old.replace(
-            changes.encode_like(old, PLACEHOLDER.schema_url), changes.encode_like(old, library.schema_url)
+            changes.encode_like(old, PLACEHOLDER_LIBRARY.schema_url), changes.encode_like(old, library.schema_url)
         )
         if new != old:
             return Change(SetupFile(name, FileStatus.UPDATED, "only the schema's address"), new, next_step)

@@ -1,7 +1,7 @@
 """Add the table [tool.cuwheel] to the end of a pyproject.toml that has none. No byte that the file has is changed.
 
-A `Survey` is what `cuwheel init` read from the project's files, and `Defaults` are the versions and GPUs that it chose.
-A `Change` is a file's line in the report, with any new content and what the user has to do next.
+A `ProjectSurvey` is what `cuwheel init` read from the project's files, and `Defaults` are the versions and GPUs that it
+chose. A `Change` is a file's line in the report, with any new content and what the user has to do next.
 """
 
 import json
@@ -12,12 +12,12 @@ from cuwheel.errors import InputError
 from cuwheel.init import changes
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import Defaults
-from cuwheel.init.survey import SCIKIT_BUILD_CORE, Survey
+from cuwheel.init.survey import SCIKIT_BUILD_CORE, ProjectSurvey
 from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.util.text import parse_toml, read_text
 
 
-def add_settings(root: Path, project: Path, survey: Survey, defaults: Defaults) -> Change:
+def add_settings(root: Path, project: Path, survey: ProjectSurvey, defaults: Defaults) -> Change:
     """Return what becomes of the project's pyproject.toml."""
     path = project / "pyproject.toml"
     name = path.relative_to(root).as_posix()
@@ -45,7 +45,7 @@ def add_settings(root: Path, project: Path, survey: Survey, defaults: Defaults) 
     return Change(file, old + changes.encode_like(old, addition))
 
 
-def option_to_switch_on(survey: Survey) -> str:
+def option_to_switch_on(survey: ProjectSurvey) -> str:
     """Return the CMake option that the table sets, or an empty string if there is not just one."""
     # `cuda_options` are the build's options that seem to switch CUDA on, and are off by default.
     if survey.backend == SCIKIT_BUILD_CORE and len(survey.cuda_options) == 1:
@@ -53,7 +53,7 @@ def option_to_switch_on(survey: Survey) -> str:
     return ""
 
 
-def _format_table(survey: Survey, defaults: Defaults) -> str:
+def _format_table(survey: ProjectSurvey, defaults: Defaults) -> str:
     lines = [
         "[tool.cuwheel]",
         "# The oldest glibc to serve. To link the system's libraries, build in a manylinux `container`.",

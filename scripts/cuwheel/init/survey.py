@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 from cuwheel.catalog import torch
 from cuwheel.config import project_metadata, project_sources, pyproject
 from cuwheel.config.choices import PythonAbi
-from cuwheel.init.declarations import Declarations, read_declarations, walk_setup_py
+from cuwheel.init.declarations import ProjectDeclarations, read_declarations, walk_setup_py
 
 SCIKIT_BUILD_CORE = "scikit_build_core.build"
 _MESON_PYTHON = "mesonpy"
@@ -41,11 +41,11 @@ _FORCE_BUILD_VARIABLE = re.compile(r"""["'](\w+_FORCE_BUILD)["']\s*,\s*["']FALSE
 
 
 @dataclass(frozen=True)
-class Survey:
+class ProjectSurvey:
     """The facts about one project."""
 
     backend: str
-    declared: Declarations  # its requires-python, classifiers and dependencies
+    declared: ProjectDeclarations  # its requires-python, classifiers and dependencies
     settings: Mapping[str, Any]  # its [tool.cuwheel], by the names of the fields of Settings
     abi: PythonAbi  # whether it needs a wheel for each Python, or one abi3 or py3 wheel for all
     torch: SpecifierSet | None  # the versions that it allows; None if it is not built against torch
@@ -59,7 +59,7 @@ class Survey:
     tests: Path | None  # the folder of its tests
 
 
-def survey_project(project: Path) -> Survey:
+def survey_project(project: Path) -> ProjectSurvey:
     """Read a project's files."""
     settings = pyproject.read_settings(project / "pyproject.toml")
     build_system = project_metadata.build_system(project)
@@ -72,7 +72,7 @@ def survey_project(project: Path) -> Survey:
     if settings.get("torch") or _builds_against_torch(project, build_requires):
         allowed_torch = _allowed_torch([*build_requires, *declared.dependencies])
     has_windows_classifier = any(line.startswith("Operating System :: Microsoft") for line in declared.classifiers)
-    return Survey(
+    return ProjectSurvey(
         backend=build_system.backend,
         declared=declared,
         settings=settings,

@@ -14,7 +14,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cuwheel.init import yaml_text
-from cuwheel.init.destinations import Destination, keep_jobs_for
+from cuwheel.init.destinations import PublishDestination, keep_jobs_for
 from cuwheel.init.library import Library
 from cuwheel.util.enums import StrEnum
 
@@ -47,7 +47,7 @@ class Kind(StrEnum):
     RELEASE = "release"  # publishes them for a tag, and each night adds those that the latest release lacks
 
 
-def render(kind: Kind, library: Library, branch: str, destinations: Collection[Destination]) -> str:
+def render(kind: Kind, library: Library, branch: str, destinations: Collection[PublishDestination]) -> str:
     """Return a new workflow."""
     branch_filter = _SPECIAL_IN_A_FILTER.sub(r"\\\g<0>", branch)
     triggers = f"    branches: [{yaml_text.quote(branch_filter)}]{_TAGS_LINE}"
@@ -55,7 +55,7 @@ def render(kind: Kind, library: Library, branch: str, destinations: Collection[D
     return _pin(text, library, old_text="")
 
 
-def refresh(kind: Kind, library: Library, old_text: str, destinations: Collection[Destination]) -> str:
+def refresh(kind: Kind, library: Library, old_text: str, destinations: Collection[PublishDestination]) -> str:
     """Return today's form of a workflow, with the pins and the branches that it has."""
     text = read_template(kind, destinations)
     if branches := _BRANCHES.search(old_text):
@@ -78,7 +78,7 @@ def leaves_tags_to_release(text: str) -> bool:
     return _NO_TAGS_LINE in text
 
 
-def read_template(kind: Kind, destinations: Collection[Destination]) -> str:
+def read_template(kind: Kind, destinations: Collection[PublishDestination]) -> str:
     """Return a template with its stamp filled in."""
     text = (_TEMPLATES / f"{kind}.yml").read_text("utf-8")
     if kind == Kind.RELEASE:

@@ -19,7 +19,7 @@ from pathlib import Path
 from cuwheel.errors import InputError
 from cuwheel.init import changes, wiring, workflow_text
 from cuwheel.init.changes import Change
-from cuwheel.init.destinations import Destination, find_destinations, find_unwanted_jobs
+from cuwheel.init.destinations import PublishDestination, find_destinations, find_unwanted_jobs
 from cuwheel.init.library import Library
 from cuwheel.init.workflow_text import Kind
 from cuwheel.results.setup import FileStatus, SetupFile
@@ -62,7 +62,9 @@ def _has_lost_its_stamp(name: str, text: str, kind: Kind) -> bool:
     return bool(workflow_text.find_libraries(text))
 
 
-def create(root: Path, kind: Kind, library: Library, branch: str, destinations: Collection[Destination]) -> Change:
+def create(
+    root: Path, kind: Kind, library: Library, branch: str, destinations: Collection[PublishDestination]
+) -> Change:
     """Return the change that adds a workflow. If the user has one of the usual name, it goes beside that."""
     usual_name, other_name = _names_for(kind)
     text = workflow_text.render(kind, library, branch, destinations)
@@ -94,13 +96,17 @@ def report_abandoned_tags(wheels_workflow: Workflow) -> Change:
 
 
 def review(
-    workflow: Workflow, asked_library: Library | None, asked_destinations: Collection[Destination], *, check: bool
+    workflow: Workflow,
+    asked_library: Library | None,
+    asked_destinations: Collection[PublishDestination],
+    *,
+    check: bool,
 ) -> Change:
     """Return what becomes of a workflow that exists. It keeps its library and destinations unless others are asked."""
     libraries = workflow_text.find_libraries(workflow.text)
     destinations = asked_destinations or find_destinations(workflow.text)
     is_edited = workflow_text.is_edited(workflow.text) or not libraries
-    stops_publishing = Destination.NONE in asked_destinations
+    stops_publishing = PublishDestination.NONE in asked_destinations
     if stops_publishing and workflow.kind == Kind.RELEASE:
         return _remove(workflow, is_edited=is_edited, check=check)
     if is_edited:
@@ -151,13 +157,16 @@ def _remove(workflow: Workflow, *, is_edited: bool, check: bool) -> Change:
 
 
 def _review_edited(
-    workflow: Workflow, libraries: list[Library], asked_library: Library | None, destinations: Collection[Destination]
+    workflow: Workflow,
+    libraries: list[Library],
+    asked_library: Library | None,
+    destinations: Collection[PublishDestination],
 ) -> Change:
     faults = wiring.find_faults(workflow_text.read_template(workflow.kind, destinations), workflow.text)
     if workflow.kind == Kind.RELEASE:
         for place, job in find_unwanted_jobs(workflow.text, destinations).items():
             faults.append(f"jobs.{job} still publishes to {place}; remove it, or add {place} to --publish-to")
-    if Destination.NONE in destinations and workflow_text.leaves_tags_to_release(workflow.text):
+    if PublishDestination.NONE in destinations and workflow_text.leaves_tags_to_release(workflow.text):
         faults.append('on.push must have `tags: ["**"]` in the place of the comment on the release workflow')
     if asked_library:
         faults += [f"it uses {other}, and not {asked_library}" for other in libraries if other != asked_library]

@@ -4,7 +4,7 @@ import urllib.parse
 from typing import NamedTuple
 
 from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, parse_manifest
-from cuwheel.remote.http import HttpClient, NotFoundError, RefusedError
+from cuwheel.remote.http import HttpClient, NotFoundError, RequestRefusedError
 from cuwheel.remote.urls import as_url, local_path, without_credentials
 
 _PARENT_FOLDERS = ("./", "../", "../../")  # a user may know the address of a label's folder, or of a project's in that
@@ -35,5 +35,5 @@ def _read(url: str, client: HttpClient) -> bytes:
         return path.read_bytes() if path.is_file() else b""
     try:
         return client.fetch(url, lambda response: response.read())
-    except (NotFoundError, RefusedError):  # a bucket answers 403 for a file that it lacks
+    except (NotFoundError, RequestRefusedError):  # a bucket answers 403 for a file that it lacks
         return b""

@@ -12,7 +12,7 @@ from cuwheel.loader.records import Fault
 from cuwheel.loader.site import File
 
 
-class Tier(enum.IntEnum):
+class LoadTier(enum.IntEnum):
     """When a binary is loaded. The lower the tier, the more a failure matters."""
 
     IMPORTED = 0  # by importing the package, which fails with it
@@ -26,7 +26,7 @@ class Attempt:
 
     target: File | None  # None for a bare name that was not found, or that the system provides
     faults: tuple[Fault, ...]  # the reasons why it failed; empty if it succeeded
-    tier: Tier
+    tier: LoadTier
     process: Process  # the modelled process, which later attempts may load more into
     calling_package: str  # the distribution whose code made the attempt
     at_first_call: bool = False  # the faults show only when a function of the target is called

@@ -19,14 +19,14 @@ from cuwheel.loader.attempts import Attempt
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.scopes import lookup_scope
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.windows_loader import NO_FLAGS
 
 
 class FirstCalls:
     """Simulates the first calls into loaded binaries. `extras` are the extras that the wheel is installed with."""
 
-    def __init__(self, site: Site, extras: Collection[str]) -> None:
+    def __init__(self, site: SitePackagesModel, extras: Collection[str]) -> None:
         self._site = site
         self._extras = extras
         self._wrapper_members = {wrapped.wrapper for wheel in site.wheels.values() for wrapped in wheel.wrapped}

@@ -5,7 +5,7 @@ This is the part that is the same on all systems. `glibc` and `windows_loader` a
 A "need" is a library that a binary names as a dependency. The binary is its "importer", the library that meets it is
 its "provider", and a `Link` records the three. A `Fault` is one reason why a load fails.
 
-A `Site` holds the installed binaries, and a `Machine` describes the rest of the user's system.
+A `SitePackagesModel` holds the installed binaries, and a `Machine` describes the rest of the user's system.
 """
 
 import abc
@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from cuwheel.catalog import libraries, platforms
 from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, Link, LoadedBinary, Machine
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 
 ProcessT = TypeVar("ProcessT", bound="Process")
 
@@ -23,7 +23,7 @@ ProcessT = TypeVar("ProcessT", bound="Process")
 class Process(abc.ABC):
     """The state of the system's loader in one Python process."""
 
-    def __init__(self, site: Site, machine: Machine) -> None:
+    def __init__(self, site: SitePackagesModel, machine: Machine) -> None:
         self.site = site
         self.machine = machine
         self.loaded: dict[str, LoadedBinary] = {}  # by path, in the order of loading

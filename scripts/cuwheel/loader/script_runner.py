@@ -13,10 +13,10 @@ from cuwheel.catalog import libraries
 from cuwheel.importscan import generated
 from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH, ScriptStep, StepKind, with_parent_packages
 from cuwheel.loader import step_targets, variants
-from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.attempts import Attempt, LoadTier
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 
 
 @dataclass
@@ -25,16 +25,16 @@ class ScriptRunner:
 
     process: Process
     package: str  # the distribution whose code is running
-    tier: Tier = Tier.IMPORTED
+    tier: LoadTier = LoadTier.IMPORTED
     attempts: list[Attempt] = field(default_factory=list)
     certain: bool = True  # False while the code is under a condition that cannot be decided
 
     @property
-    def site(self) -> Site:
+    def site(self) -> SitePackagesModel:
         """Return the files that the process can load."""
         return self.process.site
 
-    def fork(self, tier: Tier) -> "ScriptRunner":
+    def fork(self, tier: LoadTier) -> "ScriptRunner":
         """Return a runner with a copy of the process and no attempts. It takes the less important of the two tiers."""
         return ScriptRunner(self.process.fork(), self.package, max(tier, self.tier), certain=self.certain)
 
@@ -227,7 +227,7 @@ class ScriptRunner:
 
     def _run_try_statement(self, step: ScriptStep) -> None:
         """Run the `try` block. If it fails and the `except` block loads a substitute, keep that outcome instead."""
-        tier = self.tier if step.fatal else Tier.GUARDED  # `fatal`: no handler swallows a failed load
+        tier = self.tier if step.fatal else LoadTier.GUARDED  # `fatal`: no handler swallows a failed load
         taken = self.fork(tier)
         taken.run(step.body, self.package)
         # `rescue` holds the steps of the `except` blocks.

@@ -19,10 +19,10 @@ from functools import cached_property
 
 from cuwheel.catalog import libraries
 from cuwheel.loader import usage, variants
-from cuwheel.loader.attempts import Attempt, LoadFailure, Tier
+from cuwheel.loader.attempts import Attempt, LoadFailure, LoadTier
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKey, FaultKind, Link, LoadedBinary, Machine
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.usage import LoadHints
 
 __all__ = ["LoadFailure", "LoadHints", "LoadSimulation"]
@@ -32,13 +32,13 @@ __all__ = ["LoadFailure", "LoadHints", "LoadSimulation"]
 class LoadSimulation:
     """The result of importing a wheel and loading each of its binaries, in a model of the system's loader."""
 
-    site: Site
+    site: SitePackagesModel
     machine: Machine
     hints: LoadHints  # the user's settings about what is loaded first, and what is optional
     attempts: list[Attempt]
 
     @classmethod
-    def run(cls, site: Site, machine: Machine, hints: LoadHints) -> "LoadSimulation":
+    def run(cls, site: SitePackagesModel, machine: Machine, hints: LoadHints) -> "LoadSimulation":
         """Simulate using the site's first wheel."""
         return cls(site, machine, hints, usage.attempt_every_load(site, machine, hints))
 
@@ -100,11 +100,11 @@ class LoadSimulation:
         return list(dict.fromkeys(attempt.process for attempt in self.relevant_attempts))
 
     @cached_property
-    def _first_tier_with_own_binary(self) -> Tier:
+    def _first_tier_with_own_binary(self) -> LoadTier:
         tiers = [
             attempt.tier for attempt in self.relevant_attempts if attempt.target and self.site.is_own(attempt.target)
         ]
-        return min(tiers, default=Tier.ON_DEMAND)
+        return min(tiers, default=LoadTier.ON_DEMAND)
 
     def _is_required(self, attempt: Attempt, fault: Fault) -> bool:
         """Return whether the wheel is useless if this load fails.
@@ -117,10 +117,10 @@ class LoadSimulation:
         if any(fnmatch.fnmatchcase(member, pattern) for pattern in self.hints.optional):
             return False
         if not self.is_own(attempt):
-            return attempt.tier == Tier.IMPORTED
+            return attempt.tier == LoadTier.IMPORTED
         if attempt.tier > self._first_tier_with_own_binary:
             return False
-        if attempt.tier == Tier.ON_DEMAND:
+        if attempt.tier == LoadTier.ON_DEMAND:
             return not self._may_be_meant(fault, attempt)
         return True
 
@@ -182,7 +182,7 @@ class LoadSimulation:
             return not (self.site.is_own(importer) and libraries.identify(fault.library))
         # If compiled code opens the importer, that code may first have loaded the DLL from the same folder.
         first_opened = fault.importer.chain[0].file
-        opened_by_compiled_code = attempt.tier == Tier.ON_DEMAND and not first_opened.name.lower().endswith(".pyd")
+        opened_by_compiled_code = attempt.tier == LoadTier.ON_DEMAND and not first_opened.name.lower().endswith(".pyd")
         return opened_by_compiled_code and any(copy.folder == importer.folder for copy in copies)
 
 

@@ -65,7 +65,7 @@ def windows_path(member: str) -> str:
     return path.removeprefix("../")
 
 
-class Site:
+class SitePackagesModel:
     """The binaries of a set of installed wheels.
 
     The first wheel is the one being checked, called the root, and its binaries are the site's "own". With `split`,

@@ -4,7 +4,8 @@ A "step" is one action found in a wheel's source, such as a call of `ctypes.CDLL
 are not known. A step has only patterns for a file's name, and "hints": the other strings that went into the path. The
 hints "spell" a path if each of its folders matches one of them.
 
-A `Site` holds the installed binaries. In each function, `package` is the distribution whose code has the step.
+A `SitePackagesModel` holds the installed binaries. In each function, `package` is the distribution whose code has the
+step.
 
 A file's `member` is its path in its wheel, and a step's `source` is that of its Python file. Two markers among the
 hints say where a path starts: FROM_MODULE_FOLDER in the package's own folder, and FROM_OTHER_HINTS in a folder that the
@@ -20,13 +21,13 @@ from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries
 from cuwheel.importscan.script import FROM_MODULE_FOLDER, FROM_OTHER_HINTS, ScriptStep, StepKind
 from cuwheel.loader.ordering import sort_dependencies_first
-from cuwheel.loader.site import File, Site, windows_path
+from cuwheel.loader.site import File, SitePackagesModel, windows_path
 from cuwheel.wheel.listing import installed_path
 
 _SUFFIX_OR_CHARACTER_CLASS = re.compile(r"\.so|\.dll|\[.*?\]")
 
 
-def find_files(step: ScriptStep, package: str, site: Site) -> list[File]:
+def find_files(step: ScriptStep, package: str, site: SitePackagesModel) -> list[File]:
     """Return what a step loads, in order: by a computed path (OPEN), or through NVIDIA's cuda-pathfinder (FIND)."""
     if step.kind == StepKind.FIND:
         return [file for file in site.installed if _is_found_by_pathfinder(file, step.names)]
@@ -34,7 +35,7 @@ def find_files(step: ScriptStep, package: str, site: Site) -> list[File]:
     return list(dict.fromkeys(matches))
 
 
-def find_folders(step: ScriptStep, package: str, site: Site) -> list[str]:
+def find_folders(step: ScriptStep, package: str, site: SitePackagesModel) -> list[str]:
     """Return the installed folders that a step puts on one of Windows' search paths."""
     if step.names:  # the step names a DLL in the folder, instead of giving hints
         return [file.folder for file in find_dlls(step.names[0], site)]
@@ -44,7 +45,7 @@ def find_folders(step: ScriptStep, package: str, site: Site) -> list[str]:
     return list(dict.fromkeys(file.folder for file in reachable if _hints_spell_windows_path(file, step)))
 
 
-def find_dlls(path_pattern: str, site: Site) -> list[File]:
+def find_dlls(path_pattern: str, site: SitePackagesModel) -> list[File]:
     """Return the DLLs that match a path which starts from any folder of sys.path."""
     regex = _compile_glob(path_pattern, ignore_case=True)
     return [file for file in site.installed if regex.match(windows_path(file.member))]
@@ -59,7 +60,7 @@ def _is_found_by_pathfinder(file: File, wanted: tuple[str, ...]) -> bool:
     return "*" in wanted or library.name in wanted
 
 
-def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site: Site) -> list[File]:
+def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site: SitePackagesModel) -> list[File]:
     """Return the libraries that one of an OPEN step's patterns means."""
     windows = bool(site.installed) and site.installed[0].binary.format == BinaryFormat.PE
     regex = _compile_glob(name_pattern, ignore_case=windows)
@@ -104,7 +105,7 @@ def _sort_into_working_order(globbed: list[File]) -> list[File]:
     return sort_dependencies_first(globbed, needs_among_globbed)
 
 
-def _can_reach_other_wheels(step: ScriptStep, site: Site) -> bool:
+def _can_reach_other_wheels(step: ScriptStep, site: SitePackagesModel) -> bool:
     """Return False if the path starts from the package's own folder, and the wheels share no site-packages."""
     return not (site.split and FROM_MODULE_FOLDER in step.hints)
 

@@ -17,14 +17,14 @@ from functools import cached_property
 from cuwheel.catalog import libraries
 from cuwheel.importscan.script import SEARCH_PATH_KINDS, ScriptStep, StepKind, flatten, is_for_users
 from cuwheel.loader import step_targets, variants
-from cuwheel.loader.attempts import Attempt, Tier
+from cuwheel.loader.attempts import Attempt, LoadTier
 from cuwheel.loader.first_calls import FirstCalls
 from cuwheel.loader.glibc import GlibcProcess
 from cuwheel.loader.ordering import sort_dependencies_first
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Machine
 from cuwheel.loader.script_runner import ScriptRunner
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.loader.windows_loader import WindowsProcess
 
 
@@ -39,14 +39,14 @@ class LoadHints:
     hosts: tuple[str, ...] = ()  # the distributions that users install beside it, and import before they use it
 
 
-def new_process(site: Site, machine: Machine) -> Process:
+def new_process(site: SitePackagesModel, machine: Machine) -> Process:
     """Return a process of the machine's system that has loaded nothing."""
     if machine.windows:
         return WindowsProcess(site, machine)
     return GlibcProcess(site, machine)
 
 
-def attempt_every_load(site: Site, machine: Machine, hints: LoadHints) -> list[Attempt]:
+def attempt_every_load(site: SitePackagesModel, machine: Machine, hints: LoadHints) -> list[Attempt]:
     """Return every load that using the site's first wheel leads to, in order."""
     return _WheelUser(site, machine, hints).use_wheel()
 
@@ -54,7 +54,7 @@ def attempt_every_load(site: Site, machine: Machine, hints: LoadHints) -> list[A
 class _WheelUser:
     """Imports a wheel's packages and loads its binaries."""
 
-    def __init__(self, site: Site, machine: Machine, hints: LoadHints) -> None:
+    def __init__(self, site: SitePackagesModel, machine: Machine, hints: LoadHints) -> None:
         self._site = site
         self._machine = machine
         self._hints = hints
@@ -150,10 +150,10 @@ class _WheelUser:
 
     def _load_on_demand(self, file: File) -> list[Attempt]:
         if file.binary.executable:  # a program runs in a process of its own
-            runner = ScriptRunner(new_process(self._site, self._machine), file.package, Tier.ON_DEMAND)
+            runner = ScriptRunner(new_process(self._site, self._machine), file.package, LoadTier.ON_DEMAND)
             runner.open(file, rtld_global=True)
             return runner.attempts
-        runner = self._import_that_precedes(file).fork(Tier.ON_DEMAND)
+        runner = self._import_that_precedes(file).fork(LoadTier.ON_DEMAND)
         for module in self._modules_of_hosts:
             runner.import_module(module)
         self._run_code_leading_to(file, runner)

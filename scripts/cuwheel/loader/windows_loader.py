@@ -10,9 +10,9 @@ its "provider", and a `Link` records the three. A `Fault` is one reason why a lo
 A "forwarder" is an export that refers to a function of another DLL. A "delay import" is loaded only at its first call.
 `winmode` holds the flags of LoadLibraryEx, or None for Python's default flags.
 
-A `Site` holds the installed binaries, each a `File`, and a `Machine` describes the system around them. `Symbols` are
-the imports from one DLL. The base class keeps `loaded` and `links` by file path, and `late_links` for the links that
-are made after loading. `rtld_global` and `local_scope` matter only on Linux.
+A `SitePackagesModel` holds the installed binaries, each a `File`, and a `Machine` describes the system around them.
+`Symbols` are the imports from one DLL. The base class keeps `loaded` and `links` by file path, and `late_links` for the
+links that are made after loading. `rtld_global` and `local_scope` matter only on Linux.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from cuwheel.binary.facts import Forward, Symbols
 from cuwheel.catalog import platforms
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, Link, LoadedBinary, Machine
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 
 # The flags of LoadLibraryEx.
 NO_FLAGS = 0
@@ -43,7 +43,7 @@ _FLAGS_OF_PYTHON = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | LOAD_LIBRARY_SEARCH_DLL_LO
 class WindowsProcess(Process):
     """A process on Windows."""
 
-    def __init__(self, site: Site, machine: Machine) -> None:
+    def __init__(self, site: SitePackagesModel, machine: Machine) -> None:
         # A forwarder loads a DLL, so binding is part of the search and cannot be left out.
         super().__init__(site, replace(machine, binds_symbols=True))
         # These describe the LoadLibraryEx call in progress.

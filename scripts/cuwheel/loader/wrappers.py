@@ -17,11 +17,11 @@ from cuwheel.loader.glibc import undefined_symbols
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, LoadedBinary
 from cuwheel.loader.script_runner import ScriptRunner
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.wheel.wrap_record import Wrapped
 
 
-def find_candidates(wrapped: Wrapped, site: Site) -> list[File]:
+def find_candidates(wrapped: Wrapped, site: SitePackagesModel) -> list[File]:
     """Return the installed files that the wrapper accepts for a library, those of the newest major first."""
     accepted = []
     for major, soname in wrapped.sonames_by_major.items():
@@ -80,7 +80,7 @@ def _report_not_installed(wrapper: LoadedBinary, wrapped: Wrapped, requested_maj
     return [Fault(FaultKind.NOT_INSTALLED, wrapper, wrapped.sonames_by_major[major], (major,))]
 
 
-def _find_companions(file: File, site: Site) -> list[File]:
+def _find_companions(file: File, site: SitePackagesModel) -> list[File]:
     """Return the files beside a library that the wrapper opens with it, such as NVRTC's builtins."""
     library = libraries.identify(file.name)
     if library is None:

@@ -20,7 +20,7 @@ from cuwheel.merge.coverage import list_skipped_steps
 from cuwheel.merge.sweep_entries import gather_sweep_entries
 from cuwheel.results import Result, WheelResult
 from cuwheel.results.matrix import BUILD, Cell, CellStatus
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 _SUMMARY_ORDER = (CellStatus.PASSED, CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.PUBLISHED, CellStatus.DROPPED)
 _HARMLESS_JOB_RESULTS = ("success", "skipped")  # GitHub's words
@@ -113,8 +113,8 @@ def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result
         if not builds:
             result.fail(step, "the plan has no build, so there is nothing to release")
         elif without_wheel:
-            result.fail(step, f"there is no wheel from {abbreviated(without_wheel)}")
+            result.fail(step, f"there is no wheel from {list_first_few(without_wheel)}")
         elif duplicates:
-            problem = f"several builds made {abbreviated(duplicates)}, and an index takes one file of a name"
+            problem = f"several builds made {list_first_few(duplicates)}, and an index takes one file of a name"
             fix = "set `build: once` or `label: auto`, or give each CUDA its own package name"
             result.fail(step, f"{problem}; {fix}")

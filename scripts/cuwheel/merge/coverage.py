@@ -9,7 +9,7 @@ from dataclasses import replace
 from cuwheel.analysis.job_reports import JobReports
 from cuwheel.results import Status, Step
 from cuwheel.results.matrix import BUILD, CPU, IMPORTS_STEP, Cell, CellStatus
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def list_skipped_steps(cells: Sequence[Cell], reports: JobReports) -> list[Step]:
@@ -17,7 +17,7 @@ def list_skipped_steps(cells: Sequence[Cell], reports: JobReports) -> list[Step]
     # The plan has the first of these, if it applies, since only the plan knows which versions got no job.
     steps = [step for step in reports.plan.steps if step.name == IMPORTS_STEP]
     if untested := _list_untested_on_gpu(cells, reports):
-        rows = abbreviated([f"({cell})" for cell in untested])
+        rows = list_first_few([f"({cell})" for cell in untested])
         reason = f"no GPU has run the kernels, the CUDA libraries or the project's tests for {rows}"
         steps.append(Step("gpu-tests", Status.SKIPPED, reason))
     return steps

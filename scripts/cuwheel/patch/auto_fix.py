@@ -26,7 +26,7 @@ from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import releases
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.config import Bounds
+from cuwheel.config import LowerBoundPolicy
 from cuwheel.errors import MachineError
 from cuwheel.patch import requirements
 from cuwheel.patch.edit_plan import EditPlan
@@ -209,7 +209,7 @@ class _Fixer:
         This is the safer bound: an older library may have every symbol and still behave differently.
         """
         build_cuda = self._find_oldest_build_cuda()
-        if not build_cuda or self._options.bounds != Bounds.BUILD:  # only `--bounds build` asks for this
+        if not build_cuda or self._options.bounds != LowerBoundPolicy.BUILD:  # only `--bounds build` asks for this
             return fix
         lowest = releases.first_version(fix.package, build_cuda)
         if not lowest or Version(lowest) <= Version(fix.lowest or "0"):

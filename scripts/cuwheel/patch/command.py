@@ -8,7 +8,7 @@ downloads wheels from the package indexes, and caches their facts.
 
 The `Analyser` runs the check. A "plan" is the list of edits to one wheel, and can predict the wheel's facts after them.
 A `LocatedWheel` is a wheel's file on disk, a `Release` names that file to the store, and a `WheelResult` is the report
-on one wheel. A `Copy` pairs an input with the file name that its output will have.
+on one wheel. A `PlannedCopy` pairs an input with the file name that its output will have.
 """
 
 import logging
@@ -23,7 +23,7 @@ from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.binary.edit import refuse_signed
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
@@ -33,7 +33,7 @@ from cuwheel.patch.edit_plan import EditPlan
 from cuwheel.patch.explicit import ExplicitEdits
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Result, WheelResult
-from cuwheel.storage.destinations import Copy, refuse_clashes, refuse_overwriting
+from cuwheel.storage.destinations import PlannedCopy, refuse_clashes, refuse_overwriting
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.facts import WheelFacts
@@ -83,16 +83,16 @@ def patch(
             raise InputError(
                 f"{bare_binaries[0]} is not a wheel; a bare binary takes only explicit edits, such as --set-rpath"
             )
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
         # Each torch is a download of gigabytes, so older ones are sought only if the newest lacks a symbol.
         analyser = Analyser(check_options, store, tries_older_torch=False, seeks_working_torch=not settings.no_lowest)
         wheel_arguments = [argument for argument in wheels if argument not in bare_binaries]
-        located_wheels = locate(wheel_arguments, store, settings.platform, settings.python_version)
+        located_wheels = locate_wheels(wheel_arguments, store, settings.platform, settings.python_version)
 
         sources = [*originals] or [wheel.path for wheel in located_wheels]
-        bare_copies = [Copy(Path(path), Path(path).name) for path in bare_binaries]
+        bare_copies = [PlannedCopy(Path(path), Path(path).name) for path in bare_binaries]
         old_names = [wheel.path.name for wheel in located_wheels]
-        refuse_overwriting([*bare_copies, *map(Copy, sources, old_names)], folder)  # before the slow work
+        refuse_overwriting([*bare_copies, *map(PlannedCopy, sources, old_names)], folder)  # before the slow work
 
         result.wheels = []
         bare_plans = []
@@ -100,7 +100,7 @@ def patch(
             bare_plans = [bare_binary.plan_file(Path(path), explicit, options.drop_signature) for path in bare_binaries]
         planned_wheels = [_plan_wheel(wheel, analyser, options, explicit) for wheel in located_wheels]
         new_names = [planned.plan.filename for planned in planned_wheels]  # a fix may change a wheel's tag
-        refuse_clashes([*bare_copies, *map(Copy, sources, new_names)], folder)
+        refuse_clashes([*bare_copies, *map(PlannedCopy, sources, new_names)], folder)
 
         if explicit is not None:
             edited = [bare_plan.binary for bare_plan in bare_plans]

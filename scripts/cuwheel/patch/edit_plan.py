@@ -21,7 +21,7 @@ from cuwheel.importscan import Script, generated
 from cuwheel.importscan.script import ScriptStep, StepKind
 from cuwheel.results import Edit
 from cuwheel.wheel import metadata, preloader
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.dll_loader import EntryModule
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
@@ -122,7 +122,7 @@ class EditPlan:
             for member, description in (*self._describe_file_edits(), *self._describe_generated_modules())
         ]
 
-    def to_rewrite(self, archive: Archive) -> Rewrite:
+    def to_rewrite(self, archive: WheelArchive) -> Rewrite:
         """Return what `rewrite.write` needs to carry the plan out. `archive` is the original wheel."""
         files = {}
         if self.requires != self.original.listing.requires:

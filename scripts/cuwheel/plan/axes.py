@@ -19,9 +19,9 @@ from cuwheel.plan import systems
 from cuwheel.results.matrix import CPU
 
 AxisValues = Mapping[str, tuple[str, ...]]  # a list of values for each axis, by the axis's key
-ALL = "all"  # each CUDA release that a torch has a build for
-PYPI = "pypi"  # the CUDA release of the build that `pip install torch` gives on Linux
-CUDAS_OF_TORCH = (ALL, PYPI)
+ALL_CUDAS = "all"  # each CUDA release that a torch has a build for
+PYPI_CUDA = "pypi"  # the CUDA release of the build that `pip install torch` gives on Linux
+CUDAS_OF_TORCH = (ALL_CUDAS, PYPI_CUDA)
 NEWEST_TORCHES = re.compile(rf"{LATEST}(-(?P<count>[1-9][0-9]?))?")  # `latest-3` is the three newest minor releases
 _NONE = "none"
 

@@ -24,15 +24,15 @@ from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runn
 from cuwheel.plan.build_groups import BuildGroup, group_into_jobs
 from cuwheel.plan.combining import list_first_parts, plan_combining
 from cuwheel.plan.matrix_builder import MatrixBuilder, id_of
-from cuwheel.plan.matrix_spec import Labelling, MatrixSection, MatrixSpec, RunsOn
+from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, RunsOn, VersionLabelling
 from cuwheel.plan.options import PlanOptions
 from cuwheel.plan.project_defaults import ProjectSettings
 from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.plan.torch_grid import TorchGrid
-from cuwheel.plan.wanted_builds import Wanted, find_wanted
+from cuwheel.plan.wanted_builds import WantedBuilds, find_wanted
 from cuwheel.results import Result
 from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus, Matrix
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 DEFAULT_FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
 _MOST_JOBS = 256  # GitHub's limit
@@ -113,7 +113,7 @@ def plan(
     # `untested` has the combinations of versions with which no job imports a wheel.
     if builder.untested:
         with result.step(IMPORTS_STEP) as step:
-            rows = abbreviated([f"({cell})" for cell in builder.untested])
+            rows = list_first_few([f"({cell})" for cell in builder.untested])
             step.skip(f"no job imports the wheels with {rows}; add a GPU runner, or `cpu-tests: true`")
     return result
 
@@ -133,7 +133,7 @@ def _leave_out_published(
         return builds
     from cuwheel.plan.gaps import find_published  # the clients are slow to import
 
-    published = find_published(options, Path(builder.spec.project), builds, settings.index_options)
+    published = find_published(options, Path(builder.spec.project), builds, settings.package_source_options)
     missing = []
     for build in builds:
         needed = published.without_served_pythons(build, scheme, is_combined=builder.spec.combine)
@@ -146,7 +146,7 @@ def _leave_out_published(
 
 def _add_jobs(
     groups: list[BuildGroup],
-    wanted: Wanted,
+    wanted: WantedBuilds,
     scheme: labels.Scheme,
     builder: MatrixBuilder,
     options: PlanOptions,
@@ -179,7 +179,7 @@ def _complete(spec: MatrixSpec, options: PlanOptions, settings: Settings) -> Mat
     differs_only_in_cuda = not any(spec.values_on("torch")) and CPU not in spec.values_on("cuda")
     keeps_names = options.keep_names and differs_only_in_cuda and spec.labelling is None
     if keeps_names or options.section == MatrixSection.SWEEP:  # a sweep's wheels are never put in one place
-        spec = replace(spec, labelling=Labelling.NONE)
+        spec = replace(spec, labelling=VersionLabelling.NONE)
     if options.section == MatrixSection.SWEEP:  # it has to tell which build a new release breaks
         spec = replace(spec, combine=False, group_pythons=False)
     return spec
@@ -206,7 +206,7 @@ def _read_torch_grid(specs: list[MatrixSpec], settings: Settings) -> TorchGrid:
     from cuwheel.plan.torch_sources import read_grid
 
     cudas = [value for spec in specs for value in spec.values_on("cuda")]
-    return read_grid(WheelStore(settings.index_options), settings.torch_index_url, torches, cudas)
+    return read_grid(WheelStore(settings.package_source_options), settings.torch_index_url, torches, cudas)
 
 
 def find_default_file(checkout: Path = Path()) -> str:

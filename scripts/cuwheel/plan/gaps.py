@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from cuwheel.catalog.versions import LATEST
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.config.project_metadata import read_table
 from cuwheel.errors import InputError
 from cuwheel.plan import labels, published_wheels, systems
@@ -66,7 +66,7 @@ class Published:
 
 
 def find_published(
-    options: PlanOptions, project: Path, builds: Sequence[SharedBuild], index_options: IndexOptions
+    options: PlanOptions, project: Path, builds: Sequence[SharedBuild], package_source_options: PackageSourceOptions
 ) -> Published:
     """Return the wheels that `options.missing_from` has of the project, in the version that is to be built."""
     declared = read_table(project, "project")
@@ -78,7 +78,7 @@ def find_published(
     else:
         _require_name_and_version(package, version, project)
         packages = sorted({_add_suffix(package, build) for build in builds})
-        filenames = published_wheels.list_index(options.missing_from, packages, index_options)
+        filenames = published_wheels.list_index(options.missing_from, packages, package_source_options)
 
     wheels = []
     for filename in filenames:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.versions import LATEST, minor_of
 from cuwheel.config.templates import Placeholders, checked_words
-from cuwheel.plan.matrix_spec import Labelling, MatrixSpec, TorchAbi
+from cuwheel.plan.matrix_spec import MatrixSpec, TorchAbi, VersionLabelling
 from cuwheel.plan.shared_builds import SharedBuild, wheel_kind
 from cuwheel.results.matrix import CPU
 from cuwheel.wheel.labels import without_backend
@@ -30,7 +30,7 @@ def choose_scheme(matrices: Sequence[Sequence[SharedBuild]], spec: MatrixSpec) -
     `matrices` has several lists of builds, such as this run's and a full run's. One scheme must suit them all, but a
     name need only be distinct within its own list.
     """
-    if spec.labelling == Labelling.NONE:
+    if spec.labelling == VersionLabelling.NONE:
         return _nothing
     schemes: list[Scheme] = [_nothing]
     if all(build.recipe.label for builds in matrices for build in builds):

@@ -6,7 +6,7 @@ GPU runners. A cell is one place in it. It is "dropped" if it can never work, an
 `spec` is the parsed matrix file. A smoke job tests the wheels of a build job. One in the column `cpu` does so on the
 builder, the machine that builds. A label is a wheel's local version, and a `Scheme` says what labels the builds get.
 
-`Wanted` is what one workflow run is to build and test. A `SharedBuild` is one build and the combinations that its
+`WantedBuilds` is what one workflow run is to build and test. A `SharedBuild` is one build and the combinations that its
 wheels serve. Its `own_combination` has the versions that it is built with. A `BuildGroup` has the builds of one job.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from cuwheel.catalog.versions import LATEST
-from cuwheel.config import Bounds
+from cuwheel.config import LowerBoundPolicy
 from cuwheel.config.templates import Placeholders
 from cuwheel.plan import drop_reasons, labels, systems
 from cuwheel.plan.axes import Combination
@@ -23,7 +23,7 @@ from cuwheel.plan.labels import Scheme
 from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
 from cuwheel.plan.nvcc_targets import spell_archs
 from cuwheel.plan.shared_builds import SharedBuild
-from cuwheel.plan.wanted_builds import Wanted
+from cuwheel.plan.wanted_builds import WantedBuilds
 from cuwheel.results.matrix import (
     BUILD,
     CPU,
@@ -56,7 +56,7 @@ class MatrixBuilder:
         """Return the jobs that have been added."""
         return Matrix(Builds(tuple(self._build_jobs)), Smokes(tuple(self._smoke_jobs)))
 
-    def add_tests_of_published_wheels(self, wanted: Wanted) -> None:
+    def add_tests_of_published_wheels(self, wanted: WantedBuilds) -> None:
         """Add a test on the builder, and one on each GPU runner, for each combination."""
         for combination, reason in wanted.impossible.items():
             self._drop(_make_cell(combination, CPU), reason)
@@ -68,7 +68,12 @@ class MatrixBuilder:
                 self._add_gpu_test(combination, runner, build_cell=None)
 
     def add_builds_and_tests(
-        self, wanted: Wanted, groups: Sequence[BuildGroup], scheme: Scheme, *, always_on_cpu: Sequence[SharedBuild]
+        self,
+        wanted: WantedBuilds,
+        groups: Sequence[BuildGroup],
+        scheme: Scheme,
+        *,
+        always_on_cpu: Sequence[SharedBuild],
     ) -> None:
         """Add a job for each group, with its tests. The builds in `always_on_cpu` get a test that needs no GPU."""
         for combination, reason in wanted.impossible.items():
@@ -87,7 +92,7 @@ class MatrixBuilder:
         """Add the cell of a build job that is not to be tried now. It does not fail the run."""
         self.cells.append(replace(_make_build_cell(group), status=CellStatus.NOT_RUN, reason=reason, required=False))
 
-    def _add_tests_of(self, build: SharedBuild, build_cell: Cell, wanted: Wanted, *, always_on_cpu: bool) -> None:
+    def _add_tests_of(self, build: SharedBuild, build_cell: Cell, wanted: WantedBuilds, *, always_on_cpu: bool) -> None:
         # The runners are judged first, since a combination that none can test may need a test on the CPU.
         reasons = {}
         for combination in build.combinations:
@@ -180,7 +185,7 @@ class MatrixBuilder:
         majors = ""
         if self.spec.build == BuildStrategy.ONCE and build.cuda not in (LATEST, CPU):
             majors = ", ".join(build.cuda_majors)
-        bounds = Bounds.SYMBOLS if build.serves_older_cuda else ""
+        bounds = LowerBoundPolicy.SYMBOLS if build.serves_older_cuda else ""
         job = self._make_job(cell, runs_on)
         return BuildJob(**vars(job), arch=spell_archs(build.arch), majors=majors, bounds=bounds, label=label)
 

@@ -7,8 +7,8 @@ An axis is a key whose list is multiplied with the others: `os`, `torch`, `cuda`
 with a GPU that tests wheels. A selector is an entry of `include` or `exclude`, and the key `label` gives the wheels'
 local version. A `YamlValue` is a piece of the file that knows its line, for error messages.
 A spec's `build_changes` are the entries of `include` that set `arch` or `container` for the builds that they match.
-A builder is the machine that builds a system's wheels. With `Labelling.AUTO`, wheels that would have the same file name
-get a label that tells them apart.
+A builder is the machine that builds a system's wheels. With `VersionLabelling.AUTO`, wheels that would have the same
+file name get a label that tells them apart.
 """
 
 import re
@@ -26,14 +26,14 @@ from cuwheel.plan.matrix_spec import (
     BuildStrategy,
     CellSelector,
     GpuRunner,
-    Labelling,
     MatrixSection,
     MatrixSpec,
     TorchAbi,
+    VersionLabelling,
 )
 from cuwheel.plan.yaml_values import YamlValue, read_yaml
 from cuwheel.util.enums import StrEnum
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -177,7 +177,7 @@ def _parse_choice(value: YamlValue | None, choices: type[Choice]) -> Choice | No
     try:
         return choices(word)
     except ValueError:
-        raise value.make_error(f"it cannot be {word!r}; {suggestion(word, list(choices))}") from None
+        raise value.make_error(f"it cannot be {word!r}; {did_you_mean(word, list(choices))}") from None
 
 
 def _parse_switch(value: YamlValue | None) -> bool:
@@ -194,14 +194,14 @@ def _parse_gigabytes(value: YamlValue | None) -> int:
     return int(match["number"])
 
 
-def _parse_label(value: YamlValue | None) -> tuple[str, Labelling | None]:
+def _parse_label(value: YamlValue | None) -> tuple[str, VersionLabelling | None]:
     """Return the template that the key `label` gives, if any, and whether `plan` may add to it."""
     if value is None or value.is_null:
         return "", None
     text = value.as_text()
-    if text.lower() in list(Labelling):
-        return "", Labelling(text.lower())
-    return text, Labelling.AUTO
+    if text.lower() in list(VersionLabelling):
+        return "", VersionLabelling(text.lower())
+    return text, VersionLabelling.AUTO
 
 
 def _parse_runner_choice(value: YamlValue | None, runners: tuple[GpuRunner, ...]) -> tuple[str, ...]:

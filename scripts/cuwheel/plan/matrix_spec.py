@@ -39,7 +39,7 @@ class TorchAbi(StrEnum):
     STABLE = "stable"  # that release and all later ones
 
 
-class Labelling(StrEnum):
+class VersionLabelling(StrEnum):
     """Whether wheels that would have one file name get a label: a local version such as +cu128."""
 
     AUTO = "auto"
@@ -116,7 +116,7 @@ class MatrixSpec:
     abi: PythonAbi | None
     torch_abi: TorchAbi | None
     label: str  # a template for every wheel's local version
-    labelling: Labelling | None
+    labelling: VersionLabelling | None
     container: Container | None  # for the builds on Linux
     free_disk: bool  # on a GitHub-hosted runner, first delete the preinstalled software that no wheel needs
     swap: int  # the GB of swap space to add on a GitHub-hosted runner

@@ -14,13 +14,13 @@ from cuwheel.catalog.versions import PythonVersion, minor_of, version_tuple
 from cuwheel.plan import labels, runner_entries, systems
 from cuwheel.plan.axes import NEWEST_TORCHES
 from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, TorchAbi
-from cuwheel.plan.wanted_builds import Wanted
+from cuwheel.plan.wanted_builds import WantedBuilds
 
 _PASSES_A_GPU = re.compile(r"--(gpus|runtime|device)\b")  # among the arguments of `docker create`
 _NEWEST_LIKELY_PYTHON = 20  # a minor version that is years away
 
 
-def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -> Iterator[str]:
+def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: WantedBuilds) -> Iterator[str]:
     """Yield the warnings about the lists of versions and the selectors. `spec` must not have its defaults yet."""
     if not spec.axes["python"]:  # so the project's setting is used
         for text in pythons_setting:
@@ -51,7 +51,7 @@ def in_lists(spec: MatrixSpec, pythons_setting: Sequence[str], wanted: Wanted) -
                 yield f"{selector.location}: this entry matches no cell"
 
 
-def in_labels(as_written: MatrixSpec, spec: MatrixSpec, wanted: Wanted, scheme: labels.Scheme) -> Iterator[str]:
+def in_labels(as_written: MatrixSpec, spec: MatrixSpec, wanted: WantedBuilds, scheme: labels.Scheme) -> Iterator[str]:
     """Yield a warning if the file follows new releases of torch, and the wheels' names do not say which they are for.
 
     `as_written` is the spec without its defaults, and `scheme` says what labels, or local versions, the builds get.
@@ -89,7 +89,7 @@ def _about_unknown_versions(spec: MatrixSpec) -> Iterator[str]:
             yield f"cuwheel knows of no GPU with the architecture {arch}"
 
 
-def in_section(section: MatrixSection, of_section: Wanted, of_top_level: Wanted) -> Iterator[str]:
+def in_section(section: MatrixSection, of_section: WantedBuilds, of_top_level: WantedBuilds) -> Iterator[str]:
     """Yield the warnings about a section, such as `pull-request`, that does not fit the top level."""
     if not of_section.builds:
         reason = next(iter(of_section.impossible.values()), "every cell is excluded")
@@ -101,7 +101,7 @@ def in_section(section: MatrixSection, of_section: Wanted, of_top_level: Wanted)
             yield f"`{section}` builds for torch {', '.join(sorted(others))}, which the top level does not"
 
 
-def in_machines(spec: MatrixSpec, wanted: Wanted) -> Iterator[str]:
+def in_machines(spec: MatrixSpec, wanted: WantedBuilds) -> Iterator[str]:
     """Yield the warnings about the runners and builders that the whole matrix leaves unused, or without a GPU."""
     used_systems = {combination.os for combination in wanted.runners}
     used_runners = {runner for runners in wanted.runners.values() for runner in runners}

@@ -21,7 +21,7 @@ from cuwheel.config import DEFAULT_CUDA
 from cuwheel.config.project_metadata import guess_abi
 from cuwheel.deps import toolkit_lock
 from cuwheel.plan import systems
-from cuwheel.plan.axes import PYPI
+from cuwheel.plan.axes import PYPI_CUDA
 from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, TorchAbi
 from cuwheel.plan.torch_headers import guess_torch_abi
 from cuwheel.results.matrix import CPU
@@ -97,7 +97,7 @@ def _default_cudas(settings: ProjectSettings, majors: Sequence[int], with_torch:
         return (CPU,)
     locked_cuda = _read_locked_cuda(settings.lock)
     if with_torch and not (settings.cuda or locked_cuda or majors):
-        return (PYPI,)
+        return (PYPI_CUDA,)
     fallback = str(majors[0]) if majors else DEFAULT_CUDA
     build_cuda = parse_cuda(settings.cuda or locked_cuda or fallback)
     if not build_cuda:

@@ -18,14 +18,14 @@ from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
 from cuwheel.listed.manifest import MANIFEST_FILE, parse_manifest
 from cuwheel.remote.github_releases import GitHubReleases, server_url, token_from_environment
-from cuwheel.remote.http import NotFoundError, RefusedError
+from cuwheel.remote.http import NotFoundError, RequestRefusedError
 from cuwheel.remote.index import IndexReader, Link, is_file_of, parse_page
-from cuwheel.remote.sources import Sources
+from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import local_path
 from cuwheel.util.redaction import redact
 
@@ -50,7 +50,7 @@ def list_release(location: str, token: str) -> list[str]:
     return [asset.name for asset in github.list_assets(release) if asset.is_uploaded]
 
 
-def list_index(location: str, packages: Sequence[str], options: IndexOptions) -> list[str]:
+def list_index(location: str, packages: Sequence[str], options: PackageSourceOptions) -> list[str]:
     """Return the names of the files that an index has of some packages, and perhaps of others. Yanked ones count."""
     index = _Index(location, options)
     manifest = index.read_manifest()
@@ -74,7 +74,7 @@ def _match_release_page(location: str) -> re.Match[str] | None:
 class _Index:
     """A folder or an address, whose kind is not known yet."""
 
-    def __init__(self, location: str, options: IndexOptions) -> None:
+    def __init__(self, location: str, options: PackageSourceOptions) -> None:
         self._path: Path | None = None
         if not location.lower().startswith(("http://", "https://")):
             self._path = (local_path(location) or Path(location)).expanduser().absolute()
@@ -94,7 +94,7 @@ class _Index:
             content = self._store.client.fetch(f"{self.url}/{MANIFEST_FILE}", lambda response: response.read())
         except NotFoundError:
             return None
-        except RefusedError as error:
+        except RequestRefusedError as error:
             if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.BAD_REQUEST):  # some say that of what they lack
                 return None
             raise
@@ -106,12 +106,12 @@ class _Index:
         """Return the names of the wheels on the packages' pages of some PEP 503 indexes."""
         filenames = []
         for index in indexes:
-            sources = Sources(indexes=(index,), links=(), first_wins=True)
+            sources = PackageSources(indexes=(index,), links=(), first_wins=True)
             reader = IndexReader(sources, self._store.client, self._store.cache)
             for package in packages:
                 try:
                     filenames += [link.filename for link in reader.links(package)]
-                except RefusedError as error:
+                except RequestRefusedError as error:
                     # Some servers answer 403 for what they lack. That is believed if the front page agrees.
                     if error.status != HTTPStatus.FORBIDDEN or package in self._fetch_listing(index)[1]:
                         raise

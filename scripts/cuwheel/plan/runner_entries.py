@@ -21,7 +21,7 @@ from cuwheel.plan.matrix_spec import GpuRunner, RunsOn, slugify
 from cuwheel.plan.yaml_values import YamlValue
 from cuwheel.results.matrix import BUILD, CPU
 from cuwheel.storage.cache import digest
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 
 BUILDER_KEYS = ("labels", "group", "container", "interpreter", "on-demand")
 RUNNER_KEYS = ("name", "os", "gpu", "driver", "optional", *BUILDER_KEYS)
@@ -90,7 +90,7 @@ def resolve_runner_names(value: YamlValue, runners: Sequence[GpuRunner]) -> tupl
         if not matching_names:
             hint = "the file defines none"
             if runners:
-                hint = suggestion(text, [runner.name for runner in runners])
+                hint = did_you_mean(text, [runner.name for runner in runners])
             raise word.make_error(f"{text!r} is not a runner's name or label; {hint}")
         names += matching_names
     return tuple(names)

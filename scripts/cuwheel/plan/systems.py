@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuwheel.errors import InputError
-from cuwheel.util.text import suggestion
+from cuwheel.util.text import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def parse_system(text: str) -> str:
     for system, spellings in _SPELLINGS.items():
         if re.fullmatch(spellings, word):
             return system
-    raise InputError(f"{text!r} is not a system that has CUDA wheels; {suggestion(text, list(SYSTEMS))}")
+    raise InputError(f"{text!r} is not a system that has CUDA wheels; {did_you_mean(text, list(SYSTEMS))}")
 
 
 def guess_runner_system(labels: Sequence[str], listed_systems: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cuwheel.catalog.versions import LATEST, minor_of, starts_with, version_tuple
 from cuwheel.errors import InputError
-from cuwheel.plan.axes import ALL, CUDAS_OF_TORCH, NEWEST_TORCHES, PYPI, AxisValues, Combination
+from cuwheel.plan.axes import ALL_CUDAS, CUDAS_OF_TORCH, NEWEST_TORCHES, PYPI_CUDA, AxisValues, Combination
 from cuwheel.plan.matrix_spec import CellSelector, MatrixSpec
 from cuwheel.plan.torch_grid import TorchGrid, TorchWheel
 from cuwheel.results.matrix import CPU
@@ -58,13 +58,13 @@ def name_cudas(combination: Combination, grid: TorchGrid) -> list[Combination]:
     cudas = {wheel.cuda for wheel in _wheels_on_system(combination, grid)}
     offered = sorted(cudas - {CPU}, key=version_tuple)
     on_pypi = grid.pypi_cudas.get(minor_of(combination.torch), "")
-    if asked == ALL:
+    if asked == ALL_CUDAS:
         chosen = offered
     elif asked == LATEST:
         chosen = offered[-1:]
     else:
         major = asked
-        if asked == PYPI:
+        if asked == PYPI_CUDA:
             major = on_pypi.partition(".")[0]
         chosen = [cuda for cuda in offered if starts_with(cuda, major)][-1:]
         if on_pypi in offered and starts_with(on_pypi, major):

@@ -19,7 +19,7 @@ from cuwheel.plan.torch_grid import TorchGrid
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedBuilds:
     """What one run of a workflow is to build and test."""
 
     runners: RunnersByCombination  # every combination, with the GPU runners that are to test it
@@ -28,7 +28,7 @@ class Wanted:
     idle_exclusions: list[CellSelector]  # the entries of `exclude` that remove nothing
 
 
-def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid: TorchGrid) -> Wanted:
+def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid: TorchGrid) -> WantedBuilds:
     """Return the combinations of a spec, and the fewest builds that serve them."""
     spec = torch_axis.name_newest_torches(spec, grid)  # replaces `latest` and `latest-3` by versions
     expansion = combinations.expand(spec, grid)
@@ -50,7 +50,7 @@ def find_wanted(spec: MatrixSpec, options: PlanOptions, settings: Settings, grid
                 impossible[combination] = reason
             else:
                 recipes[combination] = recipe
-    return Wanted(runners, impossible, group_into_builds(recipes, spec), expansion.idle_exclusions)
+    return WantedBuilds(runners, impossible, group_into_builds(recipes, spec), expansion.idle_exclusions)
 
 
 def _with_major_alone(combination: Combination, grid: TorchGrid) -> Combination:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import yaml
 
 from cuwheel.errors import InputError
-from cuwheel.util.text import parse_boolean, read_text, suggestion
+from cuwheel.util.text import did_you_mean, parse_boolean, read_text
 
 T = TypeVar("T")
 _NULL_SPELLINGS = ("", "~", "null", "Null", "NULL")
@@ -123,7 +123,9 @@ class YamlValue:
             if key.startswith(_IGNORED_KEY_PREFIXES):
                 continue
             if key not in known_keys:
-                raise typed_key.make_error(f"{typed_key.as_text()!r} is not a key here; {suggestion(key, known_keys)}")
+                raise typed_key.make_error(
+                    f"{typed_key.as_text()!r} is not a key here; {did_you_mean(key, known_keys)}"
+                )
             if key in table:
                 raise typed_key.make_error(f"{key} is given twice")
             table[key] = YamlValue(value_node, self.file, key)

@@ -14,7 +14,7 @@ from cuwheel.publish.local_files import LocalFile, LocalWheel
 from cuwheel.remote.github_api import RateLimit
 from cuwheel.remote.github_releases import Asset
 from cuwheel.results.publication import UploadStatus
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 _MOST_ASSETS = 1000
 _REQUESTS_TO_REPLACE = 4  # an upload, two renames and a deletion
@@ -70,7 +70,7 @@ def refuse_replacements(changes: Sequence[WheelChange], tag: str) -> None:
     names = [change.local.wheel.name for change in changes if change.changes_published_wheel]
     if names:
         raise StepError(
-            f"the release {tag} already has {abbreviated(names)}, with other bytes or other metadata. Nothing was"
+            f"the release {tag} already has {list_first_few(names)}, with other bytes or other metadata. Nothing was"
             " uploaded. Leave those wheels out, or give them a new version; for a nightly release, give --rolling"
         )
 

@@ -11,7 +11,7 @@ from cuwheel.remote.github_releases import name_after_upload
 from cuwheel.storage.files import sha256_of
 from cuwheel.util.sizes import format_size
 from cuwheel.wheel import listing
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 _METADATA_SUFFIX = ".metadata"  # PEP 658
 _SIZE_LIMIT = 2 * 1024**3  # each file of a release must be smaller
@@ -77,7 +77,7 @@ def read_wheels(paths: Iterable[Path], scratch: Path) -> list[LocalWheel]:
 
 
 def _extract_metadata(wheel: Path, scratch: Path) -> LocalFile:
-    archive = Archive(wheel)
+    archive = WheelArchive(wheel)
     dist_info = listing.read(wheel.name, archive.members, archive.read).dist_info
     content = archive.read(f"{dist_info}/METADATA")
     if not content:

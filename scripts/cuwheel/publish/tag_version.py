@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from cuwheel.errors import InputError
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel.name import parse_name
 
 _START_OF_A_VERSION = re.compile(r"v\d|\d+\.\d", re.IGNORECASE)  # a bare number is more likely a date or a build's
@@ -29,7 +29,7 @@ def refuse_other_versions(wheels: Iterable[Path], tag: str) -> None:
             strays.append(wheel.name)
     if strays:
         raise InputError(
-            f"the tag {tag} names another version than that of {abbreviated(strays)}, so nothing was uploaded;"
+            f"the tag {tag} names another version than that of {list_first_few(strays)}, so nothing was uploaded;"
             " give only this version's wheels, or --any-version if they belong in this release"
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download, hash_mismatch_error
 from cuwheel.remote.http import HttpClient
@@ -34,7 +34,7 @@ def subdir_of(target: Target) -> str:
 class Channel:
     """A conda channel, as the machine `target` sees it."""
 
-    def __init__(self, options: IndexOptions, target: Target) -> None:
+    def __init__(self, options: PackageSourceOptions, target: Target) -> None:
         if options.no_index and not options.conda_channel:
             raise MachineError("--no-index keeps conda-forge from being asked")
         optional_deps.require("rattler", "py-rattler")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import HttpClient, OutageError, RefusedError
+from cuwheel.remote.http import HttpClient, RequestRefusedError, ServerOutageError
 from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def download(file: DownloadSource, path: Path, client: HttpClient, progress: Dow
 
 def hash_mismatch_error(filename: str, actual: str, expected: str) -> MachineError:
     """Return the error for a file whose SHA-256 is wrong."""
-    return OutageError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
+    return ServerOutageError(f"{filename} has SHA-256 {actual}, but {expected} was expected; it was not used")
 
 
 class _Transfer:
@@ -142,4 +142,4 @@ class _Transfer:
 
 
 def _says_range_is_past_the_end(error: MachineError) -> bool:
-    return isinstance(error, RefusedError) and error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+    return isinstance(error, RequestRefusedError) and error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE

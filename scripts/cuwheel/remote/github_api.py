@@ -27,11 +27,11 @@ class AccessDeniedError(MachineError):
     """The token may not do this, or there is no such thing. GitHub often answers both alike."""
 
 
-class NotVisibleError(AccessDeniedError):
+class GitHubNotFoundError(AccessDeniedError):
     """GitHub answered 404: there is no such thing, or the token may not see it."""
 
 
-class ValidationError(MachineError):
+class GitHubValidationError(MachineError):
     """GitHub answered 422: the request does not fit what is there, as when a name is taken."""
 
 
@@ -233,9 +233,9 @@ def _error_for(response: Any, request: str) -> Exception:
             return _SecondaryLimitError(problem)
     message = f"GitHub's API refused {request}: {problem}"
     if status == HTTPStatus.NOT_FOUND:
-        return NotVisibleError(message)
+        return GitHubNotFoundError(message)
     if status in (HTTPStatus.FORBIDDEN, HTTPStatus.GONE):
         return AccessDeniedError(message)
     if status == HTTPStatus.UNPROCESSABLE_ENTITY:
-        return ValidationError(message)
+        return GitHubValidationError(message)
     return MachineError(message)

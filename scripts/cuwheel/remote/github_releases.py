@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.github_api import GitHubApi, NotVisibleError, RateLimit, ValidationError
+from cuwheel.remote.github_api import GitHubApi, GitHubNotFoundError, GitHubValidationError, RateLimit
 
 _PUBLIC_API_URL = "https://api.github.com"
 _PUBLIC_SERVER_URL = "https://github.com"
@@ -119,7 +119,7 @@ class GitHubReleases:
         """Return whether a tag has been pushed to the repository."""
         try:
             self._api.call("GET", f"/repos/{self.repository}/git/ref/tags/{urllib.parse.quote(tag)}")
-        except NotVisibleError:
+        except GitHubNotFoundError:
             return False
         return True
 
@@ -158,7 +158,7 @@ class GitHubReleases:
         """Delete a draft, if it is still there."""
         assert release.is_draft
         self._pace()
-        with contextlib.suppress(NotVisibleError):
+        with contextlib.suppress(GitHubNotFoundError):
             self._api.call("DELETE", f"{self._path}/{release.id}")
 
     def upload(self, release: Release, file: Path, *, name: str, sha256: str) -> Asset:
@@ -178,7 +178,7 @@ class GitHubReleases:
         self._pace()
         try:
             uploaded = self._api.upload(release.upload_url, file, name=name, find_created=find_uploaded)
-        except ValidationError:  # another run may have been quicker
+        except GitHubValidationError:  # another run may have been quicker
             uploaded = find_uploaded()
             if not uploaded:
                 raise
@@ -198,13 +198,13 @@ class GitHubReleases:
     def delete(self, asset: Asset) -> None:
         """Delete an asset, if it is still there."""
         self._pace()
-        with contextlib.suppress(NotVisibleError):
+        with contextlib.suppress(GitHubNotFoundError):
             self._api.call("DELETE", f"{self._path}/assets/{asset.id}")
 
     def _find(self, path: str) -> Release | None:
         try:
             return _parse_release(self._api.call("GET", path))
-        except NotVisibleError:
+        except GitHubNotFoundError:
             return None
 
     def _pace(self) -> None:

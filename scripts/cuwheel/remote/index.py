@@ -2,9 +2,9 @@
 
 A source that is down must not pass for one that lacks the package, so a refusal or a maintenance page is an error.
 
-In `Sources`, `links` are the folders and pages of --find-links, whereas a `Link` is one file that a source offers. The
-last of its `indexes` is the default one, and the others are "extra". A "flat" page lists the files of many packages.
-With `first_wins`, a package comes only from the first index that has it.
+In `PackageSources`, `links` are the folders and pages of --find-links, whereas a `Link` is one file that a source
+offers. The last of its `indexes` is the default one, and the others are "extra". A "flat" page lists the files of many
+packages. With `first_wins`, a package comes only from the first index that has it.
 """
 
 import contextlib
@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 
 from cuwheel.errors import InputError
-from cuwheel.remote.http import HttpClient, NotFoundError, OutageError, RefusedError
-from cuwheel.remote.sources import Sources
+from cuwheel.remote.http import HttpClient, NotFoundError, RequestRefusedError, ServerOutageError
+from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import filename_of, local_path, without_credentials
 from cuwheel.storage.cache import Cache, digest
 from cuwheel.util.redaction import redact
@@ -83,7 +83,7 @@ def write_page(links: Iterable[Link]) -> str:
 class IndexReader:
     """Reads the pages of some sources. A page on a server is kept for the rest of the run."""
 
-    def __init__(self, sources: Sources, client: HttpClient, cache: Cache) -> None:
+    def __init__(self, sources: PackageSources, client: HttpClient, cache: Cache) -> None:
         self.absent_on_403: set[str] = set()  # the indexes that were found to answer 403 for a package that they lack
         self._sources = sources
         self._client = client
@@ -135,7 +135,7 @@ class IndexReader:
             links = self._fetch(url, index, package)
         except NotFoundError:
             return []
-        except RefusedError as error:
+        except RequestRefusedError as error:
             was_there = self._cache.has(_SEEN_BUCKET, key)
             if error.status == HTTPStatus.FORBIDDEN and is_extra and self._means_absent(index, was_there):
                 self.absent_on_403.add(index)
@@ -158,7 +158,7 @@ class IndexReader:
     def _answers(self, url: str) -> bool:
         try:
             return self._client.fetch(url, lambda _: True, _ACCEPT)
-        except (NotFoundError, RefusedError):
+        except (NotFoundError, RequestRefusedError):
             return False
 
     def _fetch(self, location: str, source: str, package: str = "") -> list[Link]:
@@ -225,5 +225,5 @@ def parse_page(url: str, text: str, is_json: bool) -> list[Link]:
     return links
 
 
-def _not_a_page_error(url: str) -> OutageError:
-    return OutageError(f"{redact(url)} is not a page of a package index; the server may be down, or want a login")
+def _not_a_page_error(url: str) -> ServerOutageError:
+    return ServerOutageError(f"{redact(url)} is not a page of a package index; the server may be down, or want a login")

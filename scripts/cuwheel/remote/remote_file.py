@@ -9,7 +9,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
-from cuwheel.remote.http import HttpClient, RefusedError
+from cuwheel.remote.http import HttpClient, RequestRefusedError
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -21,7 +21,7 @@ _ZIP_SIGNATURE = b"PK"
 _NO_RANGES_STATUSES = (400, 405, 416, 501)
 
 
-class NoRangesError(Exception):
+class NoByteRangesError(Exception):
     """The server sends only whole files. `validator` changes whenever the file does, and is empty if there is none."""
 
     def __init__(self, validator: str = "") -> None:
@@ -29,7 +29,7 @@ class NoRangesError(Exception):
         self.validator = validator
 
 
-class WrongRangeError(Exception):
+class WrongByteRangeError(Exception):
     """A reply is not the part that was asked for, or is not of the same file as an earlier reply."""
 
 
@@ -105,9 +105,9 @@ class RemoteFile(io.BytesIO):
         byte_range = f"-{_LEAST_BYTES_PER_REQUEST}" if end is None else f"{start}-{end - 1}"
         try:
             part = self._client.fetch(self._url, partial(self._read_part, start, end), {"Range": f"bytes={byte_range}"})
-        except RefusedError as error:
+        except RequestRefusedError as error:
             if error.status in _NO_RANGES_STATUSES:
-                raise NoRangesError from None
+                raise NoByteRangesError from None
             raise
         self._parts.append(part)
         return part
@@ -117,19 +117,19 @@ class RemoteFile(io.BytesIO):
         if response.status != HTTPStatus.PARTIAL_CONTENT:
             # The server ignored the range. It sent either the whole zip, or something else, such as a login page.
             if response.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE:
-                raise WrongRangeError
-            raise NoRangesError(_validator_of(response))
+                raise WrongByteRangeError
+            raise NoByteRangesError(_validator_of(response))
         stated = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         if stated is None:
-            raise WrongRangeError
+            raise WrongByteRangeError
         if start is None or end is None:
             self._size = end = int(stated["file_size"])
             start = max(end - _LEAST_BYTES_PER_REQUEST, 0)
         if tuple(map(int, stated.groups())) != (start, end - 1, self._size):
-            raise WrongRangeError
+            raise WrongByteRangeError
         data = response.read(end - start)
         if len(data) != end - start:
-            raise WrongRangeError
+            raise WrongByteRangeError
         return _Part(start, data)
 
 

@@ -3,7 +3,7 @@
 They win in that order. A *source* is a package index, or a folder or page of --find-links. The *default* index takes
 the place of PyPI and is asked last, and the others are *extra* indexes.
 
-A `Table` is a TOML table as a dict, and `uv_files` is the merged settings of uv's configuration files.
+`uv_files` is the merged settings of uv's configuration files.
 """
 
 import os
@@ -11,16 +11,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import InputError
 from cuwheel.remote.urls import as_url, is_remote, with_credentials
-from cuwheel.remote.uv_settings import Table
+from cuwheel.remote.uv_settings import TomlTable
 
 _NAMED_INDEX = re.compile(r"(?P<name>[\w.-]+)=(?P<location>.+)")
 
 
 @dataclass(frozen=True)
-class Sources:
+class PackageSources:
     """The places where packages are looked for, each as a URL with any login."""
 
     indexes: tuple[str, ...]  # in the order of preference, so the default index is the last
@@ -34,9 +34,11 @@ class Sources:
         return any(map(is_remote, (*self.indexes, *self.links)))
 
 
-def list_indexes(options: IndexOptions, pip_settings: Mapping[str, str], uv_files: Table) -> list[Table]:
+def list_indexes(
+    options: PackageSourceOptions, pip_settings: Mapping[str, str], uv_files: TomlTable
+) -> list[TomlTable]:
     """Return the configured indexes as tables of uv's setting `index`. The default index, if any, is the last."""
-    in_files: list[Table] = uv_files.get("index", [])
+    in_files: list[TomlTable] = uv_files.get("index", [])
     extra = [*options.extra_index_url] or os.environ.get("UV_INDEX", "").split()
     extra += os.environ.get("UV_EXTRA_INDEX_URL", pip_settings.get("extra-index-url", "")).split()
     default = options.index_url or os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
@@ -51,14 +53,14 @@ def list_indexes(options: IndexOptions, pip_settings: Mapping[str, str], uv_file
         candidates.append({"url": uv_files["index-url"], "default": True})
 
     # Of the indexes with one name the first counts. One without a name goes by its position, so it always counts.
-    by_name: dict[object, Table] = {}
+    by_name: dict[object, TomlTable] = {}
     for position, index in enumerate(candidates):
         by_name.setdefault(str(index.get("name", "")) or position, _with_login_from_variables(index))
     defaults = [index for index in by_name.values() if index.get("default")]
     return [index for index in by_name.values() if not index.get("default")] + defaults[:1]
 
 
-def list_links(options: IndexOptions, pip_settings: Mapping[str, str], uv_files: Table) -> list[str]:
+def list_links(options: PackageSourceOptions, pip_settings: Mapping[str, str], uv_files: TomlTable) -> list[str]:
     """Return the URL of each folder and page of --find-links. Like pip, pass over a missing folder of pip's."""
     for link in options.find_links:
         if not _is_url_or_exists(link):
@@ -75,7 +77,7 @@ def login_variables(index_name: str) -> tuple[str, str]:
     return f"UV_INDEX_{stem}_USERNAME", f"UV_INDEX_{stem}_PASSWORD"
 
 
-def _parse_index(text: str, in_files: list[Table]) -> Table:
+def _parse_index(text: str, in_files: list[TomlTable]) -> TomlTable:
     """Return the index that a text stands for: a location, `NAME=LOCATION`, or the name of one in uv's files."""
     if named := _NAMED_INDEX.fullmatch(text):
         return {"name": named["name"], "url": as_url(named["location"])}
@@ -85,7 +87,7 @@ def _parse_index(text: str, in_files: list[Table]) -> Table:
     return {"url": as_url(text)}
 
 
-def _with_login_from_variables(index: Table) -> Table:
+def _with_login_from_variables(index: TomlTable) -> TomlTable:
     if "name" not in index or not is_remote(index["url"]):
         return index
     user, password = (os.environ.get(name, "") for name in login_variables(str(index["name"])))

@@ -3,8 +3,7 @@
 uv is given a file of settings that is written for each call, and it reads no other. Logins go into its environment, so
 that no password is on a command line or on the disk.
 
-Here a "link" is a folder or a page of --find-links. `_files` is the merged settings of uv's own configuration files,
-and a `Table` is a TOML table as a dict.
+Here a "link" is a folder or a page of --find-links. `_files` is the merged settings of uv's own configuration files.
 """
 
 import contextlib
@@ -22,15 +21,15 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
-from cuwheel.config.index_options import IndexOptions
+from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import MachineError
 from cuwheel.remote import constraints, pipconfig, uv_log, uv_settings
-from cuwheel.remote.http import OutageError, system_bundle
+from cuwheel.remote.http import ServerOutageError, system_bundle
 from cuwheel.remote.logins import Logins
-from cuwheel.remote.sources import Sources, list_indexes, list_links, login_variables
+from cuwheel.remote.sources import PackageSources, list_indexes, list_links, login_variables
 from cuwheel.remote.urls import as_url, credentials_in, is_remote, without_credentials
 from cuwheel.remote.uv_log import UvLog
-from cuwheel.remote.uv_settings import Table
+from cuwheel.remote.uv_settings import TomlTable
 from cuwheel.util import process
 from cuwheel.util.redaction import redact
 from cuwheel.util.text import is_true, is_utf16
@@ -50,7 +49,7 @@ class Corrections:
     """What uv is told outright in one call, so that it does not depend on what it gets from an index."""
 
     page: str = ""  # the HTML of one more page for --find-links
-    metadata: list[Table] = field(default_factory=list)  # for uv's setting `dependency-metadata`
+    metadata: list[TomlTable] = field(default_factory=list)  # for uv's setting `dependency-metadata`
     stale_packages: set[str] = field(default_factory=set)  # uv must not use the pages of these that it has cached
     absent_on_403: frozenset[str] = frozenset()  # uv goes on to the next index if one of these answers 403
 
@@ -71,7 +70,7 @@ class UvOutcome(NamedTuple):
 class Uv:
     """The uv program, set up with the user's sources. The constructor validates them, and the constraints files."""
 
-    def __init__(self, options: IndexOptions) -> None:
+    def __init__(self, options: PackageSourceOptions) -> None:
         self.options = options
         self._program = find_uv_bin()
         self._pip_settings = pipconfig.read()
@@ -106,7 +105,7 @@ class Uv:
         return {name: value for name, value in defaults.items() if value and name not in os.environ}
 
     @cached_property
-    def sources(self) -> Sources:
+    def sources(self) -> PackageSources:
         """Return where uv looks."""
         indexes = []
         if not self.offline:
@@ -115,7 +114,7 @@ class Uv:
                 indexes.append(self._ask_for_builtin_index())
         strategy = (self.variables | os.environ).get("UV_INDEX_STRATEGY", "first-index")
         flat_indexes = frozenset(index["url"] for index in self._indexes if index.get("format") == "flat")
-        return Sources(tuple(indexes), tuple(self._links), strategy == "first-index", flat_indexes)
+        return PackageSources(tuple(indexes), tuple(self._links), strategy == "first-index", flat_indexes)
 
     @property
     def sources_identity(self) -> list[str]:
@@ -205,7 +204,7 @@ class Uv:
                 env["UV_FIND_LINKS"] = ",".join(link.replace(",", "%2C") for link in links)
             yield flags, env
 
-    def _describe_indexes(self, for_build: bool, corrections: Corrections) -> tuple[list[Table], dict[str, str]]:
+    def _describe_indexes(self, for_build: bool, corrections: Corrections) -> tuple[list[TomlTable], dict[str, str]]:
         """Return the value of uv's setting `index`, and the variables that hold the logins of its entries."""
         # A source must stay anonymous if it has no login, and uv would lend it that of another on its server.
         # An index that is `explicit` is never searched. Such an entry only keeps other logins from a page.
@@ -278,7 +277,7 @@ def compile_error(outcome: UvOutcome) -> MachineError:
         return MachineError(f"uv {process.ProcessResult(outcome.code, '').ending}")
     if outcome.is_unresolvable:
         return UnresolvableError(reason)
-    return OutageError(reason)
+    return ServerOutageError(reason)
 
 
 def _trust_pips_bundle(env: Mapping[str, str], folder: Path) -> dict[str, str]:

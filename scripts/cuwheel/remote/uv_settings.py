@@ -22,7 +22,7 @@ from cuwheel.errors import InputError
 from cuwheel.remote.urls import as_url
 from cuwheel.util.text import is_true, read_toml
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 # uv's settings that say where packages are, those that say how to get them, and those that only a build takes.
 LOCATION_KEYS = ("index", "index-url", "extra-index-url", "find-links")
@@ -88,9 +88,9 @@ def filter_variables(variables: Mapping[str, str], for_build: bool) -> dict[str,
     return kept
 
 
-def read_files() -> Table:
+def read_files() -> TomlTable:
     """Return the settings of the project, the user and the system. Lists are joined, and otherwise the first wins."""
-    merged: Table = {}
+    merged: TomlTable = {}
     for path, table in _find_tables():
         pip_table = table.get("pip")
         if not isinstance(pip_table, dict):
@@ -108,7 +108,7 @@ def read_files() -> Table:
     return merged
 
 
-def to_toml(table: Table) -> str:
+def to_toml(table: TomlTable) -> str:
     """Return the text of a uv.toml."""
     return "".join(f"{key} = {_toml_value(value)}\n" for key, value in table.items())
 
@@ -141,7 +141,7 @@ def _with_absolute_locations(key: str, value: Any, file: Path) -> object:
         raise InputError(f"{file}: uv's setting {key} does not have the form that uv expects") from None
 
 
-def _find_tables() -> Iterator[tuple[Path, Table]]:
+def _find_tables() -> Iterator[tuple[Path, TomlTable]]:
     """Yield each file that uv would read, with its settings, the one that wins first."""
     if named_file := os.environ.get("UV_CONFIG_FILE"):
         if named_file != os.devnull:
@@ -161,7 +161,7 @@ def _find_tables() -> Iterator[tuple[Path, Table]]:
         yield path, read_toml(path)
 
 
-def _read_tool_table(folder: Path) -> Table | None:
+def _read_tool_table(folder: Path) -> TomlTable | None:
     """Return the `[tool.uv]` of a folder's pyproject.toml. Like uv, pass over a file that cannot be read."""
     with contextlib.suppress(InputError, KeyError, TypeError):
         table = read_toml(folder / "pyproject.toml")["tool"]["uv"]

@@ -11,7 +11,7 @@ from cuwheel import __version__
 from cuwheel.catalog import releases
 from cuwheel.results import Forwarder, Mapped, Node, Requires, System, Torch, TorchRange, WheelResult, Wrapping
 from cuwheel.util.sizes import format_size
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 _MOST_REMOVED_ENUMERATORS = 30  # the maintainer has to search the sources for each, so many are listed
 
@@ -155,14 +155,15 @@ def _describe_wrapper(wrapping: Wrapping) -> Iterator[str]:
     if wrapping.cudart:  # a sentence on how the binaries get the CUDA runtime
         yield wrapping.cudart
     for major, reasons in wrapping.refused.items():
-        yield f"not CUDA {major}: {abbreviated(reasons)}"
+        yield f"not CUDA {major}: {list_first_few(reasons)}"
     for major, enumerators in wrapping.removed_enumerators.items():
         is_newer_than_build = int(major) > (wrapping.built_for or 0)
         if is_newer_than_build:
-            names = abbreviated(enumerators, _MOST_REMOVED_ENUMERATORS)
+            names = list_first_few(enumerators, _MOST_REMOVED_ENUMERATORS)
             yield f"CUDA {major} removed enumerators, whose use a binary does not show: {names}"
         else:
-            yield f"CUDA {major} lacks newer enumerators, whose use a binary does not show: {abbreviated(enumerators)}"
+            examples = list_first_few(enumerators)
+            yield f"CUDA {major} lacks newer enumerators, whose use a binary does not show: {examples}"
 
 
 def _join_with_or(majors: Sequence[int]) -> str:

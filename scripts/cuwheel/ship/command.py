@@ -31,7 +31,7 @@ def ship(project: Path, settings: Settings, result: Result | None = None, store:
     `project` is a folder, an sdist, or a requirement whose sdist is fetched.
     """
     result = result or Result()
-    store = store or WheelStore(settings.index_options)
+    store = store or WheelStore(settings.package_source_options)
     unfinished = Path(settings.output, _UNFINISHED)
     with (
         result.expecting_steps(with_slim_step(STEPS, settings)),  # `slim`, if it is set, makes the GPU code smaller
@@ -62,7 +62,7 @@ def toolkit_and_build(
     project: Path, folder: Path, settings: Settings, result: Result, store: WheelStore | None = None
 ) -> Built:
     """Install CUDA and build a project's wheels into `folder`, as the command line's `cuwheel build` does."""
-    store = store or WheelStore(settings.index_options)
+    store = store or WheelStore(settings.package_source_options)
     with project_folder(str(project), store, result) as source:
         torch, toolkit = prepare_torch_and_toolkit(source, settings, result, store)
         return build(source, toolkit, folder, settings, result, torch, store=store)
@@ -70,7 +70,7 @@ def toolkit_and_build(
 
 def _store_for(settings: Settings, torch: TorchBuild | None, store: WheelStore) -> WheelStore:
     """Return the store for one wheel's later steps, with that wheel's constraints and the torch of its build."""
-    return pin_torch(store.with_options(settings.index_options), torch, settings.no_build_isolation)
+    return pin_torch(store.with_options(settings.package_source_options), torch, settings.no_build_isolation)
 
 
 def _finish_each(

@@ -8,16 +8,16 @@ the faults that remain). If the settings ask for it, a step `slim` is added, whi
 from collections.abc import Sequence
 from pathlib import Path
 
-from cuwheel.build.finish import VENDORED, finish
+from cuwheel.build.finish import VENDORED_CHANGE, finish
 from cuwheel.build.options import FinishOptions
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result
 from cuwheel.ship.post_build import staging_folder, with_slim_step, wrap_patch_and_check
 from cuwheel.ship.torch_pin import find_named_torch, pin_torch
 from cuwheel.ship.validation import validate
-from cuwheel.storage.destinations import Copy, refuse_clashes
+from cuwheel.storage.destinations import PlannedCopy, refuse_clashes
 from cuwheel.util.text import counted
 
 _STEPS = ("vendor", "wrap", "patch", "check")
@@ -28,7 +28,7 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
     result = result or Result()
     wheels = as_string_list(wheels)
     validate(settings)
-    store = WheelStore(settings.index_options)  # resolves, fetches and caches wheels
+    store = WheelStore(settings.package_source_options)  # resolves, fetches and caches wheels
     # With --torch, the dependencies are resolved with the torch that the wheel was built against, and not the newest.
     torch = find_named_torch(settings, store)
     # --no-build-isolation says that the wheel was built against an installed torch, which no index may have.
@@ -36,7 +36,9 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
     options = settings.select(FinishOptions)
     with result.expecting_steps(with_slim_step(_STEPS, settings)), staging_folder(store.cache, result) as staging:
         with result.step("vendor") as step:
-            originals = [wheel.path for wheel in locate(wheels, store, settings.platform, settings.python_version)]
+            originals = [
+                wheel.path for wheel in locate_wheels(wheels, store, settings.platform, settings.python_version)
+            ]
             # `finish` is the last stage of cuwheel's own builds. It does the vendoring and tagging.
             # It may give two wheels the same name, so each has a folder of its own.
             result.wheels = [
@@ -45,8 +47,8 @@ def repair(wheels: Sequence[str], settings: Settings, result: Result | None = No
             ]
             new_names = [Path(wheel.path).name for wheel in result.wheels]
             # Stop now if a wheel in the output folder would overwrite an original, or another new wheel.
-            refuse_clashes(list(map(Copy, originals, new_names)), Path(settings.output))
-            copied = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == VENDORED]
+            refuse_clashes(list(map(PlannedCopy, originals, new_names)), Path(settings.output))
+            copied = [edit for wheel in result.wheels for edit in wheel.edits or () if edit.change == VENDORED_CHANGE]
             step.reason = f"{counted(len(copied), 'library')} copied in"
         wrap_patch_and_check(staging, settings, result, store, originals)
     return result

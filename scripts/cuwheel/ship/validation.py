@@ -39,7 +39,7 @@ def validate(settings: Settings) -> None:
             refuse_slips(variant.select(CheckOptions))
         validate_ignores(variant.ignore)
         validate_build_options(variant.select(BuildOptions))
-        Uv(variant.index_options)  # this reads the constraints files
+        Uv(variant.package_source_options)  # this reads the constraints files
         wrap_options(variant)  # this parses the majors
         project_metadata.parse_requirements(variant.test_requires, "--test-requires")
     settings.select(PatchOptions).validate()

@@ -3,7 +3,7 @@
 Device code is stored in fatbins, each with an "image" of the same kernels for several GPUs. Code that is compiled with
 `-rdc=true` also leaves "relocatable" fatbins in a section of their own, which the driver may link at run time.
 
-A `Binary` is what was read from the file earlier. `Allowed` says which changes may be made: its `gpus` are the
+A `Binary` is what was read from the file earlier. `AllowedChanges` says which changes may be made: its `gpus` are the
 "promised" ones, on which the wheel must run, and images that none of them uses are dropped.
 """
 
@@ -14,13 +14,13 @@ from pathlib import Path
 
 from cuwheel.binary import elf, pe
 from cuwheel.binary.facts import Binary, BinaryFormat, Image
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 from cuwheel.catalog import libraries
 from cuwheel.catalog.gpus import Gpu
 from cuwheel.slim import debug_sections, pe_header, repacking
 from cuwheel.slim.options import SlimOptions
 from cuwheel.slim.repacking import RepackPlan
-from cuwheel.slim.verify import Allowed, verify
+from cuwheel.slim.verify import AllowedChanges, verify
 from cuwheel.util.text import counted
 
 
@@ -41,11 +41,11 @@ class SlimmedBinary:
 
 
 def slim_binary(
-    original: Path, destination: Path, binary: Binary, allowed: Allowed, options: SlimOptions
+    original: Path, destination: Path, binary: Binary, allowed: AllowedChanges, options: SlimOptions
 ) -> SlimmedBinary:
-    """Write a slimmed copy of a binary, unless there is nothing to do. Raise DamagedError if it is damaged."""
+    """Write a slimmed copy of a binary, unless there is nothing to do. Raise DamagedBinaryError if it is damaged."""
     with original.open("rb") as stream:
-        source = Source(stream)
+        source = ByteSource(stream)
         if reason := _find_reason_to_leave(source, binary, options):
             return SlimmedBinary(left_alone=[reason])
         plan = _plan(source, binary, allowed.gpus)
@@ -73,7 +73,7 @@ def slim_binary(
     return outcome
 
 
-def _find_reason_to_leave(source: Source, binary: Binary, options: SlimOptions) -> str:
+def _find_reason_to_leave(source: ByteSource, binary: Binary, options: SlimOptions) -> str:
     """Return why a binary must stay as it is, or an empty string."""
     if binary.defects:
         return f"it is damaged: {binary.defects[0]}"
@@ -87,7 +87,7 @@ def _find_reason_to_leave(source: Source, binary: Binary, options: SlimOptions) 
     return ""
 
 
-def _plan(source: Source, binary: Binary, promised: Collection[Gpu]) -> RepackPlan:
+def _plan(source: ByteSource, binary: Binary, promised: Collection[Gpu]) -> RepackPlan:
     find_sections = pe.fatbin_sections if binary.format == BinaryFormat.PE else elf.fatbin_sections
     linked, relocatable = find_sections(source)
     plan = RepackPlan()

@@ -20,22 +20,22 @@ from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.promises import list_doubts, refuse_slips
 from cuwheel.binary.difference import compare
 from cuwheel.binary.facts import Binary, BinaryFormat
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.catalog import gpus, releases
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import StepError
 from cuwheel.results import Edit, Result, Slimming, WheelResult
 from cuwheel.slim.binaries import SlimmedBinary, slim_binary
 from cuwheel.slim.options import SlimOptions
-from cuwheel.slim.verify import Allowed
-from cuwheel.storage.destinations import Copy, refuse_clashes
+from cuwheel.slim.verify import AllowedChanges
+from cuwheel.storage.destinations import PlannedCopy, refuse_clashes
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.sizes import format_size
 from cuwheel.wheel import rewrite, splice
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.splice import DeflatedContent
 from cuwheel.wheel.target import Target
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 class _SlimmedWheel:
     """A wheel whose binaries are slimmed in a scratch folder, and that is not yet written."""
 
-    archive: Archive
+    archive: WheelArchive
     facts: WheelFacts
     outcomes: dict[str, SlimmedBinary] = field(default_factory=dict)  # by member
     contents: dict[str, DeflatedContent] = field(default_factory=dict)  # of the members that have become smaller
@@ -69,16 +69,18 @@ def slim(
         refuse_slips(promises)
         options = settings.select(SlimOptions)
         options.validate()
-        store = store or WheelStore(settings.index_options)
-        located = locate(wheels, store, settings.platform, settings.python_version)
-        refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
+        store = store or WheelStore(settings.package_source_options)
+        located = locate_wheels(wheels, store, settings.platform, settings.python_version)
+        refuse_clashes([PlannedCopy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
             result.warn(list_doubts(store.facts(wheel.release), promises))
 
         with store.cache.scratch() as scratch:
             slimmed_wheels = [
-                _slim_wheel(Archive(wheel.path), store.facts(wheel.release), promises, options, scratch / str(number))
+                _slim_wheel(
+                    WheelArchive(wheel.path), store.facts(wheel.release), promises, options, scratch / str(number)
+                )
                 for number, wheel in enumerate(located)
             ]
             if options.debug_dir:  # first, so that no stripped wheel exists without them
@@ -98,7 +100,7 @@ def slim(
 
 
 def _slim_wheel(
-    archive: Archive, facts: WheelFacts, promises: CheckOptions, options: SlimOptions, scratch: Path
+    archive: WheelArchive, facts: WheelFacts, promises: CheckOptions, options: SlimOptions, scratch: Path
 ) -> _SlimmedWheel:
     """Slim each binary that has device code or may have debug sections, one at a time."""
     slimmed = _SlimmedWheel(archive, facts)
@@ -111,7 +113,7 @@ def _slim_wheel(
         log.info("slimming %s", member)
         oldest_driver = max(context.promised_driver or 0, coverage.oldest_driver(facts.binaries[member]))
         # `zstd_floor` is the first driver that can read device code compressed with Zstandard.
-        allowed = Allowed(
+        allowed = AllowedChanges(
             context.requested_gpus, zstd=oldest_driver >= releases.zstd_floor(), strip_debug=options.strips
         )
         _slim_member(slimmed, member, allowed, options, scratch / str(number))
@@ -123,7 +125,9 @@ def _may_shrink(binary: Binary, options: SlimOptions) -> bool:
     return bool(binary.fatbins) or (options.strips and is_64_bit_elf)
 
 
-def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options: SlimOptions, path: Path) -> None:
+def _slim_member(
+    slimmed: _SlimmedWheel, member: str, allowed: AllowedChanges, options: SlimOptions, path: Path
+) -> None:
     """Slim a binary into the scratch file `path`, and record its new content if that takes less room in the zip."""
     archive = slimmed.archive
     original = path.with_name("original")
@@ -131,7 +135,7 @@ def _slim_member(slimmed: _SlimmedWheel, member: str, allowed: Allowed, options:
     boundaries = splice.extract(archive, member, original)
     try:
         outcome = slim_binary(original, path, slimmed.facts.binaries[member], allowed, options)
-    except DamagedError as error:
+    except DamagedBinaryError as error:
         raise StepError(f"{member} cannot be slimmed safely, so nothing was written: {error}") from None
     slimmed.outcomes[member] = outcome
     if outcome.is_changed:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from cuwheel.binary.elf import constants as elf
 from cuwheel.binary.elf.layout import ElfLayout, Section
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 
 _PREFIXES = (".debug_", ".zdebug_", ".rela.debug_")
 _SHT_NOBITS = 8
@@ -16,7 +16,7 @@ _SHF_ALLOC = 2  # the section is loaded
 _ZEROS = bytes(1 << 20)
 
 
-def find(source: Source) -> dict[int, Section]:
+def find(source: ByteSource) -> dict[int, Section]:
     """Return the debug sections that have content and are no part of a segment, by the offset of their header."""
     layout = ElfLayout(source)
     found = {}

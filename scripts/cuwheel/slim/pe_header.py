@@ -1,13 +1,13 @@
 """Bring the header of a PE file up to date after its content has changed: its signature and its checksum.
 
-A `Source` reads a file within its bounds. The last argument of its `unpack` names the data, for an error message.
+A `ByteSource` reads a file within its bounds. The last argument of its `unpack` names the data, for an error message.
 """
 
 import os
 import struct
 from typing import BinaryIO
 
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 
 _SIGNATURE_POINTER_OFFSET = 60  # e_lfanew
 # The PE signature is the magic bytes that start the header. It is not the Authenticode signature.
@@ -19,7 +19,7 @@ _FORCE_INTEGRITY = 0x80
 _CHUNK_SIZE = 1 << 20
 
 
-def insists_on_signature(source: Source) -> bool:
+def insists_on_signature(source: ByteSource) -> bool:
     """Return whether Windows refuses to load this file without a valid signature."""
     (characteristics,) = source.unpack("<H", _find_header(source) + _DLL_CHARACTERISTICS_OFFSET, "optional header")
     return bool(characteristics & _FORCE_INTEGRITY)
@@ -27,7 +27,7 @@ def insists_on_signature(source: Source) -> bool:
 
 def remove_signature(stream: BinaryIO) -> None:
     """Take the Authenticode signature out of the header, and off the end of the file if it is there."""
-    source = Source(stream)
+    source = ByteSource(stream)
     directory_offset = _find_header(source) + _CERTIFICATE_DIRECTORY_OFFSET
     offset, size = source.unpack("<II", directory_offset, "optional header")
     stream.seek(directory_offset)
@@ -38,7 +38,7 @@ def remove_signature(stream: BinaryIO) -> None:
 
 def update_checksum(stream: BinaryIO) -> None:
     """Write the one's complement sum of the file's 16-bit words, plus its length. A file without one gets none."""
-    source = Source(stream)
+    source = ByteSource(stream)
     field_offset = _find_header(source) + _CHECKSUM_OFFSET
     if source.unpack("<I", field_offset, "optional header") == (0,):
         return
@@ -52,6 +52,6 @@ def update_checksum(stream: BinaryIO) -> None:
     stream.write(struct.pack("<I", ((total - 1) % 0xFFFF + 1 + source.size) & 0xFFFFFFFF))
 
 
-def _find_header(source: Source) -> int:
+def _find_header(source: ByteSource) -> int:
     offset: int = source.unpack("<I", _SIGNATURE_POINTER_OFFSET, "DOS header")[0]
     return offset

@@ -17,7 +17,7 @@ from zlib_ng import zlib_ng
 
 from cuwheel.binary import fatbin
 from cuwheel.binary.facts import Image
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.catalog.gpus import Gpu
 from cuwheel.slim.selection import choose_images
 from cuwheel.util.threads import CORES, in_parallel, raise_if_interrupted
@@ -99,7 +99,7 @@ class RepackPlan:
         """Return the entries that are kept and do not have Zstandard yet."""
         return [entry for planned in self.fatbins for entry in planned.kept if not entry.header.flags & _ZSTD]
 
-    def add_section(self, source: Source, start: int, end: int, promised: Collection[Gpu]) -> None:
+    def add_section(self, source: ByteSource, start: int, end: int, promised: Collection[Gpu]) -> None:
         """Plan each fatbin of a section. Without `promised` GPUs, those that the wheel must run on, all images stay."""
         for offset in fatbin.find(source, start, end):
             (entries_size,) = source.unpack("<Q", offset + len(fatbin.START), _WHAT)
@@ -115,7 +115,7 @@ class RepackPlan:
             self.dropped |= set(images) - chosen
 
 
-def repack(source: Source, plan: RepackPlan, level: int | None, copy: BinaryIO) -> bool:
+def repack(source: ByteSource, plan: RepackPlan, level: int | None, copy: BinaryIO) -> bool:
     """Write the planned fatbins over those in `copy`, a copy of `source`. Return whether any image became smaller.
 
     `level` is that of Zstandard. With None, each image stays as it is stored.
@@ -135,7 +135,7 @@ def repack(source: Source, plan: RepackPlan, level: int | None, copy: BinaryIO) 
     return has_shrunk
 
 
-def estimate_saving(source: Source, entries: list[Entry], level: int) -> int:
+def estimate_saving(source: ByteSource, entries: list[Entry], level: int) -> int:
     """Return about how many bytes of the wheel Zstandard would save on these entries, from a sample of them."""
     # The sample is spread over the binary, since neighbouring entries are alike.
     stride = sum(entry.size for entry in entries) // _SAMPLE_SIZE + 1
@@ -150,14 +150,14 @@ def estimate_saving(source: Source, entries: list[Entry], level: int) -> int:
     return max(saved_bytes, 0) * all_bytes // max(sampled_bytes, 1)
 
 
-def _read_headers(source: Source, fatbin_offset: int, end: int) -> Iterator[tuple[int, _Header]]:
+def _read_headers(source: ByteSource, fatbin_offset: int, end: int) -> Iterator[tuple[int, _Header]]:
     """Yield the offset and the header of each entry of a fatbin."""
     offset = fatbin_offset + fatbin.HEADER_SIZE
     while offset < end:
         header = _Header(*source.unpack(_HEADER.format, offset, _WHAT))
         next_offset = offset + header.header_size + header.padded_size
         if header.header_size < _HEADER.size or next_offset > end or header.compressed_size > header.padded_size:
-            raise DamagedError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
+            raise DamagedBinaryError(f"the fatbin at {fatbin_offset:#x} has an entry of impossible size")
         yield offset, header
         offset = next_offset
 
@@ -179,7 +179,7 @@ def _describe_oddity(header: _Header) -> str:
     return ""
 
 
-def _pack_in_batches(source: Source, entries: Iterable[Entry], level: int | None) -> Iterator[bytes]:
+def _pack_in_batches(source: ByteSource, entries: Iterable[Entry], level: int | None) -> Iterator[bytes]:
     """Yield the new bytes of each entry, in order. The entries of one batch are packed on several threads."""
     for batch in _split_into_batches(entries):
         stored = [(entry, _read(source, entry)) for entry in batch]
@@ -199,7 +199,7 @@ def _split_into_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     yield batch
 
 
-def _read(source: Source, entry: Entry) -> bytes:
+def _read(source: ByteSource, entry: Entry) -> bytes:
     return source.read(entry.offset, entry.stored_size, _WHAT)
 
 
@@ -225,7 +225,7 @@ def _unpack(entry: Entry, stored: bytes) -> bytes:
     payload = stored[entry.header.header_size :]
     if not entry.header.flags & _LZ4:
         return payload
-    damage = DamagedError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed")
+    damage = DamagedBinaryError(f"its {entry.image.name} image at {entry.offset:#x} cannot be decompressed")
     image = bytearray(entry.size)
     try:
         size = cramjam.lz4.decompress_block_into(payload[: entry.header.compressed_size], image, output_len=entry.size)

@@ -8,7 +8,7 @@ import pefile  # type: ignore[import-untyped]
 
 from cuwheel.binary.pe.constants import IMAGE_DIRECTORY_ENTRY_SECURITY
 from cuwheel.binary.pe.verify import has_right_checksum
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _CHECKSUM_SIZE = 4
 
@@ -21,12 +21,14 @@ class Regions(NamedTuple):
 
 
 def compare_headers(original: Path, slimmed: Path) -> Regions:
-    """Raise DamagedError if the new checksum or signature is wrong. Return where those and the fatbins are."""
+    """Raise DamagedBinaryError if the new checksum or signature is wrong. Return where those and the fatbins are."""
     with _open(original) as before, _open(slimmed) as after, slimmed.open("rb") as stream:
-        if before.OPTIONAL_HEADER.CheckSum and not has_right_checksum(Source(stream), after.OPTIONAL_HEADER.CheckSum):
-            raise DamagedError("after the edit, its checksum is wrong")
+        if before.OPTIONAL_HEADER.CheckSum and not has_right_checksum(
+            ByteSource(stream), after.OPTIONAL_HEADER.CheckSum
+        ):
+            raise DamagedBinaryError("after the edit, its checksum is wrong")
         if after.OPTIONAL_HEADER.DATA_DIRECTORY[IMAGE_DIRECTORY_ENTRY_SECURITY].Size:
-            raise DamagedError("after the edit, it has a signature that no longer fits")
+            raise DamagedBinaryError("after the edit, it has a signature that no longer fits")
 
         checksum_offset = before.OPTIONAL_HEADER.get_field_absolute_offset("CheckSum")
         may_differ = [(checksum_offset, checksum_offset + _CHECKSUM_SIZE)]
@@ -48,4 +50,4 @@ def _open(path: Path) -> "contextlib.closing[Any]":
     try:
         return contextlib.closing(pefile.PE(str(path), fast_load=True))
     except pefile.PEFormatError as error:
-        raise DamagedError(f"its headers cannot be read: {error}") from None
+        raise DamagedBinaryError(f"its headers cannot be read: {error}") from None

@@ -23,7 +23,7 @@ from cuwheel.host.pythons import Python
 from cuwheel.results import Mapped, Status
 from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.smoke.under_test import PackageUnderTest
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel.target import Target
 
 
@@ -66,7 +66,7 @@ def select_wheels_for(python: Python, wheels: list[LocatedWheel]) -> list[Locate
     # A target is a platform and a Python. Its `rank` is None for a wheel whose tags do not fit.
     installable = [wheel for wheel in wheels if target.rank(wheel.path.name) is not None]
     if not installable:
-        names = abbreviated([wheel.path.name for wheel in wheels])
+        names = list_first_few([wheel.path.name for wheel in wheels])
         raise InputError(f"{names} cannot be installed on this machine with Python {python.name}")
     return installable
 
@@ -116,4 +116,4 @@ def _is_of_release(loaded: Mapped, major: int, pins: Mapping[str, SpecifierSet])
 
 
 def _list_packages(loaded_libraries: list[Mapped]) -> str:
-    return abbreviated(sorted({f"{loaded.package} {loaded.version}" for loaded in loaded_libraries}))
+    return list_first_few(sorted({f"{loaded.package} {loaded.version}" for loaded in loaded_libraries}))

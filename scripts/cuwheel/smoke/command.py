@@ -31,7 +31,7 @@ from cuwheel.analysis.findings import add_findings, validate_ignores
 from cuwheel.catalog import wrapping
 from cuwheel.catalog.versions import LATEST, minor_of, parse_cuda
 from cuwheel.config import Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import pythons
@@ -85,7 +85,7 @@ def smoke(
     if sys.platform not in ("linux", "win32"):
         raise MachineError("smoke runs on Linux and Windows only")
     validate_ignores(settings.ignore)  # raises if a setting names an unknown rule
-    store = store or WheelStore(settings.index_options)
+    store = store or WheelStore(settings.package_source_options)
     variables = {}
     if major:
         variables[majors_step.MAJOR_VARIABLE] = major
@@ -142,12 +142,12 @@ def smoke_cell(
     major = cuda_release.partition(".")[0]
     asked_pythons = (options.python,) if options.python else ()
     with contextlib.ExitStack() as cleanup:
-        python = pythons.find(asked_pythons, settings.index_options, cleanup)[0]
+        python = pythons.find(asked_pythons, settings.package_source_options, cleanup)[0]
         settings = replace(settings, python_version=python.name)
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
         # Hold NVIDIA's packages to the versions that came with that release.
         store = store.pinned([str(pin) for pin in cell.pins_for_release(cuda_release)])
-        located = locate(wheels, store, settings.platform, settings.python_version)
+        located = locate_wheels(wheels, store, settings.platform, settings.python_version)
         for wheel in cell.select_wheels_for(python, located):
             facts = store.facts(wheel.release)  # what has been read from the wheel
             extras = {*settings.extra, *wheel.extras}

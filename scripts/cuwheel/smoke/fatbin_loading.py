@@ -19,7 +19,7 @@ from typing import Any
 from cuwheel.analysis import coverage
 from cuwheel.binary import elf, fatbin, pe
 from cuwheel.binary.facts import BinaryFormat, Fatbin, Image
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.catalog import gpus
 from cuwheel.errors import MachineError
 from cuwheel.host.probing import ProbeReport, ProbeRunner
@@ -59,7 +59,7 @@ class KernelOptions:
     jit_seconds: int  # seconds for compiling PTX
 
 
-class Exemption(StrEnum):
+class FatbinExemption(StrEnum):
     """Why a fatbin that did not load is not held against the wheel."""
 
     OTHER_GPUS = "meant for other GPUs"
@@ -84,7 +84,7 @@ class FatbinLoad:
     kernel_count: int | None = None  # None if the driver cannot count
     seconds: float = 0.0
     kernel_names: list[str] = field(default_factory=list)  # read only after a failure
-    exemption: Exemption | None = None
+    exemption: FatbinExemption | None = None
 
 
 @dataclass(frozen=True)
@@ -228,23 +228,23 @@ def _explain_failures(binary: BinaryLoad) -> None:
             lacks_code = load.status == CUDA_ERROR_NO_BINARY_FOR_GPU
             if lacks_code and load.images not in meant_for_every_gpu:
                 has_kernels = any(other.images == load.images for other in coverage.fatbins_with_kernels(facts))
-                load.exemption = Exemption.OTHER_GPUS if has_kernels else Exemption.NO_KERNELS
+                load.exemption = FatbinExemption.OTHER_GPUS if has_kernels else FatbinExemption.NO_KERNELS
                 continue
             if load.parts and load.status not in _VERDICTS_OF_A_LINK:
                 # The parts of separate links may define one name twice, and nothing says which belong together.
-                load.exemption = Exemption.RELOCATABLE
+                load.exemption = FatbinExemption.RELOCATABLE
                 continue
             if named_count >= MAX_KERNEL_NAMES:
                 continue
             try:
-                load.kernel_names, is_relocatable = fatbin.kernel_names(Source(stream), load.offset)
-            except DamagedError:
+                load.kernel_names, is_relocatable = fatbin.kernel_names(ByteSource(stream), load.offset)
+            except DamagedBinaryError:
                 continue
             if load.parts:  # the kernels may be in another part
                 named_count += len(load.kernel_names)
             elif not load.kernel_names:
-                load.exemption = Exemption.NO_KERNELS
+                load.exemption = FatbinExemption.NO_KERNELS
             elif is_relocatable and not lacks_code:
-                load.exemption = Exemption.RELOCATABLE
+                load.exemption = FatbinExemption.RELOCATABLE
             else:
                 named_count += len(load.kernel_names)

@@ -15,17 +15,17 @@ from dataclasses import replace
 
 from cuwheel.catalog import libraries, wrapping
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.catalog.wrapping import DRIVER
+from cuwheel.catalog.wrapping import DRIVER_SONAME
 from cuwheel.errors import MachineError
 from cuwheel.host.gpu_health import first_gpu
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.results import Finding, Runner, Severity, Status, Step
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import StepOutcome
 from cuwheel.smoke.under_test import PackageUnderTest
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def import_package(under_test: PackageUnderTest, package: InstalledPackage, runner: Runner) -> RealImport:
@@ -59,7 +59,7 @@ def _install_cuda_extra(
         try:
             package.environment.install(under_test.requirements(extras))
             return under_test.as_installed_in(package.environment, extras)
-        except OutageError:
+        except ServerOutageError:
             raise
         except MachineError:
             continue
@@ -123,8 +123,8 @@ def _describe(real_import: RealImport) -> str:
     """Return a line on what was imported, and which CUDA libraries that mapped."""
     package = real_import.package
     # The later modules were imported after the top-level ones, to reach the wheel's other binaries.
-    modules = abbreviated([*package.modules, *real_import.later_modules], 6) or "nothing, as it has no module"
-    mapped = abbreviated([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
+    modules = list_first_few([*package.modules, *real_import.later_modules], 6) or "nothing, as it has no module"
+    mapped = list_first_few([loaded.name for loaded in real_import.libraries], 4) or "no CUDA library"
     description = f"imported {modules}; mapped {mapped}"
     if package.extras:
         description += f"; with the extra {', '.join(package.extras)}"
@@ -136,4 +136,4 @@ def _is_for_lack_of_driver(failure: Finding) -> bool:
     if prediction.is_windows_loader_error(failure.message):
         # Windows does not say which DLL it missed, so trust the library that `cuwheel check` predicted.
         return libraries.is_driver(failure.library or "")
-    return f"{DRIVER}: cannot open" in failure.message
+    return f"{DRIVER_SONAME}: cannot open" in failure.message

@@ -8,8 +8,8 @@ A `RealImport` records an import of the package in a child process, as opposed t
 check`. Its `package` is the installed wheel, whose `files` are its binaries. The `Runner` describes this machine's
 driver and GPUs.
 
-A `FatbinLoad` records how loading one fatbin went, and a `BinaryLoad` holds those of one binary. An `Exemption` is a
-reason why a fatbin need not load. A `KernelsLoaded` is the report's summary of one binary on one GPU.
+A `FatbinLoad` records how loading one fatbin went, and a `BinaryLoad` holds those of one binary. A `FatbinExemption` is
+a reason why a fatbin need not load. A `KernelsLoaded` is the report's summary of one binary on one GPU.
 """
 
 import re
@@ -29,9 +29,9 @@ from cuwheel.host.real_import import RealImport
 from cuwheel.loader import variants
 from cuwheel.results import Finding, GpuFound, KernelsLoaded, Runner, Severity, Status
 from cuwheel.smoke import fatbin_loading
-from cuwheel.smoke.fatbin_loading import BinaryLoad, Exemption, FatbinLoad, KernelOptions
+from cuwheel.smoke.fatbin_loading import BinaryLoad, FatbinExemption, FatbinLoad, KernelOptions
 from cuwheel.smoke.outcome import StepOutcome
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 _ARCH_IN_FILE_NAME = re.compile(r"(?<![a-z])(sm|compute)_?\d{2,3}[af]?(?![a-z0-9])", re.IGNORECASE)  # libx_sm90.so
 
@@ -82,7 +82,7 @@ def report_binary(binary: BinaryLoad, gpu: GpuFound) -> KernelsLoaded:
     """Return the counts of what was loaded of one binary, what failed and what was left out."""
     loaded = [load for load in binary.fatbins if load.status == fatbin_loading.CUDA_SUCCESS]
     exemptions = [load.exemption for load in binary.fatbins if load.exemption]
-    exemptions += [Exemption.OUT_OF_TIME for _ in binary.untried]
+    exemptions += [FatbinExemption.OUT_OF_TIME for _ in binary.untried]
     left_out = Counter(exemption.value for exemption in exemptions)
     return KernelsLoaded(
         binary=binary.file.member,
@@ -155,7 +155,7 @@ def _failure_findings(binaries: list[BinaryLoad], gpu: GpuFound, real_import: Re
 def _describe_failure(fatbins: list[FatbinLoad], gpu: GpuFound, severity: Severity) -> Finding:
     """Return the finding for fatbins of one binary that all failed with the same status."""
     status = fatbins[0].status
-    kernels = abbreviated(_kernel_names(fatbins), 5) or "its kernels"
+    kernels = list_first_few(_kernel_names(fatbins), 5) or "its kernels"
     images: list[Image] = []
     for load in fatbins:
         images += load.images

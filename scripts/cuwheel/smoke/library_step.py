@@ -14,7 +14,7 @@ from cuwheel.catalog import libraries
 from cuwheel.host.real_import import RealImport
 from cuwheel.results import Finding, Severity, Status, Step
 from cuwheel.smoke.outcome import StepOutcome
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def judge_libraries(real_import: RealImport) -> StepOutcome:
@@ -78,4 +78,4 @@ def _summarise(operations: Sequence[Step]) -> str:
         else:
             continue
         names_by_ending.setdefault(ending, []).append(operation.name)
-    return "; ".join(f"{abbreviated(names)}: {ending}" for ending, names in names_by_ending.items())
+    return "; ".join(f"{list_first_few(names)}: {ending}" for ending, names in names_by_ending.items())

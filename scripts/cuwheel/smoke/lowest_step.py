@@ -20,12 +20,12 @@ from cuwheel.deps.resolver import Resolver, without_marker
 from cuwheel.errors import MachineError
 from cuwheel.host.installed_package import InstalledPackage
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.results import Runner
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import ENVIRONMENT_IS_FIXED, StepOutcome, condense_install_error
 from cuwheel.smoke.under_test import PackageUnderTest
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 _LOWER_BOUND_OPERATORS = (">=", ">", "~=", "==")
 _NOTHING_LOWER = "the lowest versions that can be had are the ones that were tested"
@@ -49,7 +49,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         wheel, *hosts = under_test.requirements(package.extras)  # the hosts are the packages of --with
         requirements = [wheel, *_pinned_as_installed(hosts, package.installation), *to_minimise]
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
-    except OutageError:
+    except ServerOutageError:
         raise
     except MachineError as error:
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
@@ -58,7 +58,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
     changed = _changed_releases(package.installation, at_lowest.installation)
     if not changed:
         return StepOutcome.skipped(_NOTHING_LOWER)
-    versions = abbreviated(changed, 5)
+    versions = list_first_few(changed, 5)
     # If the import fails, this reports a finding (a fault of the wheel) under the given rule name.
     outcome = prediction.judge_import(
         run_import(at_lowest),

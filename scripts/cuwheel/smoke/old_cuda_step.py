@@ -21,12 +21,12 @@ from cuwheel.catalog import libraries
 from cuwheel.deps.resolver import Resolver
 from cuwheel.errors import MachineError
 from cuwheel.host.real_import import RealImport, run_import
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.results import Finding, Runner, Severity
 from cuwheel.smoke import prediction
 from cuwheel.smoke.outcome import StepOutcome, condense_install_error
 from cuwheel.storage.files import rename
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 RULE = "shadowable-library"
 _FIX = "cuwheel patch"
@@ -56,7 +56,7 @@ def import_with_old_cuda(
         package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
     except MachineError as error:
         # A server is down. `is_new` means that cuwheel made the environment.
-        if isinstance(error, OutageError) and package.environment.is_new:  # an existing one may have no network
+        if isinstance(error, ServerOutageError) and package.environment.is_new:  # an existing one may have no network
             raise
         return StepOutcome.skipped(f"no older CUDA can be had: {condense_install_error(error)}")
 
@@ -65,7 +65,7 @@ def import_with_old_cuda(
         global_cuda = _expose_on_windows(root, package.environment.variables)
     else:
         global_cuda = _expose_on_linux(root, package.environment.variables)
-    old_cuda = f"{abbreviated(pins)} {global_cuda.description}"
+    old_cuda = f"{list_first_few(pins)} {global_cuda.description}"
 
     real_import = run_import(package, global_cuda.variables)
     # This gives a finding if the import failed, and compares the import with the simulation of `cuwheel check`.
@@ -80,7 +80,9 @@ def import_with_old_cuda(
     outcome.reason = f"with {old_cuda}"
     old_names = [loaded.name for loaded in real_import.libraries if loaded.path.startswith(str(root))]
     if old_names and not outcome.findings and not shadowing_is_reported:
-        message = f"With {old_cuda}, it works, but with the old {abbreviated(old_names)} instead of its dependencies'."
+        message = (
+            f"With {old_cuda}, it works, but with the old {list_first_few(old_names)} instead of its dependencies'."
+        )
         outcome.findings.append(Finding(RULE, Severity.WARNING, None, old_names[0], message, _FIX))
     return outcome
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from cuwheel.analysis import as_installed, messages
 from cuwheel.catalog import libraries
 from cuwheel.host.real_import import RealImport
-from cuwheel.loader.attempts import Tier
+from cuwheel.loader.attempts import LoadTier
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.results import Finding, Runner, Severity, Status
@@ -165,7 +165,7 @@ def _predicted_library_paths(simulation: LoadSimulation) -> dict[libraries.Libra
     """
     paths: dict[libraries.Library, set[str]] = {}
     for attempt in simulation.relevant_attempts:
-        if attempt.tier != Tier.IMPORTED:  # only what the import itself must load
+        if attempt.tier != LoadTier.IMPORTED:  # only what the import itself must load
             continue
         for loaded in attempt.process.loaded.values():
             library = libraries.identify(loaded.file.name)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cuwheel.deps.locate import LocatedWheel, locate
+from cuwheel.deps.locate import LocatedWheel, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import CuwheelError, InputError
@@ -158,7 +158,7 @@ def find_packages_to_test(
         if installed:
             return [PackageUnderTest(options, already_installed=installed)]
     try:
-        wheels = locate([argument], options.store, platform, python_version)
+        wheels = locate_wheels([argument], options.store, platform, python_version)
     except CuwheelError:
         if options.existing_python:
             raise

@@ -47,7 +47,7 @@ class Spared(StrEnum):
 
 
 @dataclass
-class Pruned:
+class PruningResult:
     """What pruning did, or would do in a dry run."""
 
     bytes_before: int = 0
@@ -65,13 +65,13 @@ def prune_cache(
     kinds: Collection[EntryKind] = tuple(EntryKind),
     keep: Collection[Path] = (),
     spare_own_job: bool = True,
-) -> Pruned:
+) -> PruningResult:
     """Remove entries of these kinds until they fit into `max_bytes`, if that is a number. Wait for running installs.
 
     An entry that holds a path of `keep` stays. Without `spare_own_job`, only other jobs' claims on toolkits count.
     """
     if not cache.root.exists():
-        return Pruned()
+        return PruningResult()
     toolkits = ToolkitCache.within(cache)
     # An install takes the cache's lock while it holds that of the toolkits, so this order cannot deadlock.
     with contextlib.ExitStack() as trash, locked(toolkits.prune_lock), try_locked(cache.lock_file) as is_locked:
@@ -93,9 +93,9 @@ class _Pruner:
     dry_run: bool
     trash: contextlib.ExitStack  # deletes what was removed, once the locks are released
 
-    def prune(self, entries: list[Entry], max_bytes: int | None) -> Pruned:
+    def prune(self, entries: list[Entry], max_bytes: int | None) -> PruningResult:
         use = DiskUse(entries)  # the bytes that they take together
-        pruned = Pruned(bytes_before=use.bytes)
+        pruned = PruningResult(bytes_before=use.bytes)
         for entry in sorted(entries, key=_removal_order):
             fits = max_bytes is None or use.bytes <= max_bytes
             if fits and entry.kind not in _LEFTOVER_KINDS:
@@ -112,7 +112,7 @@ class _Pruner:
             self._tidy_toolkits(pruned)
         return pruned
 
-    def _tidy_toolkits(self, pruned: Pruned) -> None:
+    def _tidy_toolkits(self, pruned: PruningResult) -> None:
         """Remove the parts that only the removed toolkits had, and the empty lock files of past installs."""
         unneeded_parts = {part for entry in pruned.removed for part in entry.parts}
         unneeded_parts -= {part for entry in pruned.kept for part in entry.parts}

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from cuwheel.errors import InputError
 
 
-class Copy(NamedTuple):
+class PlannedCopy(NamedTuple):
     """An input, and the file name that its changed copy is to have."""
 
     source: Path
     filename: str
 
 
-def refuse_clashes(copies: Sequence[Copy], folder: Path) -> None:
+def refuse_clashes(copies: Sequence[PlannedCopy], folder: Path) -> None:
     """Raise InputError unless every copy can be written into `folder` with no source and no other copy lost."""
     refuse_overwriting(copies, folder)
     for first, second in itertools.combinations(copies, 2):
@@ -31,7 +31,7 @@ def refuse_clashes(copies: Sequence[Copy], folder: Path) -> None:
             )
 
 
-def refuse_overwriting(copies: Sequence[Copy], folder: Path) -> None:
+def refuse_overwriting(copies: Sequence[PlannedCopy], folder: Path) -> None:
     """Raise InputError if `folder` is a file, or if a copy in it would take the place of any of the sources."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"the output folder {folder} is a file")

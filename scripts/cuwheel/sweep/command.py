@@ -27,10 +27,10 @@ from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
 from cuwheel.analysis.sweep_state import read_state, replace_cell
 from cuwheel.config import Settings
-from cuwheel.deps.locate import LocatedWheel, as_string_list, locate
+from cuwheel.deps.locate import LocatedWheel, as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import OutageError
+from cuwheel.remote.http import ServerOutageError
 from cuwheel.results import Result, Status
 from cuwheel.results.matrix import Swept
 from cuwheel.smoke import SmokeOptions, smoke_cell
@@ -38,7 +38,7 @@ from cuwheel.sweep import cached_state, pairing
 from cuwheel.sweep.bisection import CulpritSearch
 from cuwheel.sweep.swept_wheel import SweptWheel
 from cuwheel.util.redaction import redact
-from cuwheel.util.text import abbreviated, counted
+from cuwheel.util.text import counted, list_first_few
 
 
 def sweep(
@@ -59,7 +59,7 @@ def sweep(
     wheels = as_string_list(wheels)
     smoke_options = trying  # `trying` is a public parameter, so it cannot be renamed
     settings.select(CheckOptions).validate()  # raises on invalid settings, before any slow work
-    store = store or WheelStore(settings.index_options)
+    store = store or WheelStore(settings.package_source_options)
     state_path = Path(state) if state else cached_state.choose_path(wheels, settings, smoke_options)
     stored_entries = read_state(state_path)
     if not state and not any(entry.cell == cell for entry in stored_entries):
@@ -129,13 +129,14 @@ class _WheelTester:
     def find_problem_keys(self, pins: Sequence[str]) -> set[str] | None:
         """Test with these pins, and return the keys of the problems, or None if they cannot be installed together.
 
-        Raise OutageError if the network or the machine fails. To go on without that test could blame the wrong release.
+        Raise ServerOutageError if the network or the machine fails. To go on without that test could blame the wrong
+        release.
         """
         report = self.test(pins)
         outage = find_outage(report)
         # A check is also incomplete if a dependency has no wheel. That comes from these pins, and is no outage.
         if outage and WITHOUT_WHEEL not in outage:
-            raise OutageError(outage)
+            raise ServerOutageError(outage)
         if report.exit_code == MachineError.exit_code:
             return None
         return {problem.key for problem in list_problems(report, self.settings.fail_on)}
@@ -149,9 +150,9 @@ def _locate_each(
     outages = {}
     for argument in arguments:
         try:
-            for wheel in locate([argument], store, settings.platform, settings.python_version):
+            for wheel in locate_wheels([argument], store, settings.platform, settings.python_version):
                 wheels_by_key[wheel.release.key] = wheel
-        except OutageError as error:
+        except ServerOutageError as error:
             outages[argument] = redact(str(error))
     return list(wheels_by_key.values()), outages
 
@@ -176,7 +177,7 @@ def _make_entry(cell: str, subject: str, wheel: SweptWheel, report: Result, fail
     try:
         if not find_outage(report):
             dependencies = wheel.resolve_dependencies()
-    except OutageError as error:
+    except ServerOutageError as error:
         report.error = redact(str(error))
         report.exit_code = error.exit_code
     return Swept(
@@ -213,5 +214,5 @@ def _summarise(entries: Sequence[Swept]) -> str:
     for entry in entries:
         culprits.update(problem.culprit for problem in entry.problems if problem.culprit)
     if culprits:
-        summary += f"; the cause is {abbreviated(sorted(culprits))}"
+        summary += f"; the cause is {list_first_few(sorted(culprits))}"
     return summary

@@ -16,8 +16,8 @@ from cuwheel.deps.locate import LocatedWheel
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import OutageError
-from cuwheel.wheel.listing import Listing
+from cuwheel.remote.http import ServerOutageError
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target, has_cuda
 
@@ -68,7 +68,7 @@ class SweptWheel:
             requirements = requirements_of(self._resolver, self._listing, extras)
             try:
                 solution = self._resolver.resolve(requirements, self._listing.name)
-            except OutageError:
+            except ServerOutageError:
                 raise
             except MachineError:
                 continue
@@ -81,7 +81,7 @@ class SweptWheel:
         try:
             versions = [release.version for release in self._resolver.releases(package)]
             between = [str(version) for version in versions if Version(first) < version < Version(last)]
-        except OutageError:
+        except ServerOutageError:
             raise
         except (MachineError, InvalidVersion):
             between = []
@@ -92,7 +92,7 @@ class SweptWheel:
         return has_cuda(parse_name(self.filename).platform)
 
     @cached_property
-    def _listing(self) -> Listing:
+    def _listing(self) -> WheelListing:
         """Return the wheel's metadata."""
         return self.store.facts(self.located.release).listing
 

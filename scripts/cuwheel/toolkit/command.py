@@ -174,7 +174,7 @@ def write_lock(
         prefix = parse_cuda(version)
         if path.exists():
             toolkit_lock.read(path)  # raises for a file that is no lock, which must not be overwritten
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
 
         offers = {}
         for platform_name in settings.platform.split(","):
@@ -267,7 +267,7 @@ def _make_installer(settings: Settings, platform_name: str, store: "WheelStore |
     from cuwheel.wheel.target import Target
 
     return Installer(
-        store=store or WheelStore(settings.index_options),
+        store=store or WheelStore(settings.package_source_options),
         target=Target.from_options(platform_name),
         cache=_open_cache(settings, platform_name),
         source_names=settings.sources,

@@ -22,7 +22,7 @@ from cuwheel.errors import InputError
 from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit.fetcher import Fetcher
 from cuwheel.toolkit.selection import OfferChooser
-from cuwheel.toolkit.sources.base import Source
+from cuwheel.toolkit.sources.base import ComponentSource
 from cuwheel.toolkit.sources.conda_forge import CondaSource
 from cuwheel.toolkit.sources.local_folders import LocalSource
 from cuwheel.toolkit.sources.nvidia_redist import RedistSource
@@ -30,7 +30,7 @@ from cuwheel.toolkit.sources.pypi_wheels import PypiSource
 from cuwheel.util.text import counted
 from cuwheel.wheel.target import Target
 
-_SOURCE_CLASSES: dict[str, type[Source]] = {
+_SOURCE_CLASSES: dict[str, type[ComponentSource]] = {
     ToolkitSource.PYPI: PypiSource,
     ToolkitSource.CONDA: CondaSource,
     ToolkitSource.REDIST: RedistSource,
@@ -58,7 +58,7 @@ class Installer:
         """Return the platform's name in a lock file, such as `linux-x86_64`."""
         return f"{self.target.system}-{self.target.machine}"
 
-    def open_sources(self) -> list[Source]:
+    def open_sources(self) -> list[ComponentSource]:
         """Return the sources, in the order that they are asked."""
         return [self._open_source(name) for name in self.source_names]
 
@@ -101,7 +101,7 @@ class Installer:
         installed = self.fetcher.install(offer, locate)
         return installed, self._describe_origin(installed, offer)
 
-    def _open_source(self, name: str) -> Source:
+    def _open_source(self, name: str) -> ComponentSource:
         return _SOURCE_CLASSES[name](self.store, self.target)
 
     def _describe_origin(self, installed: InstalledToolkit, offer: Offer) -> str:

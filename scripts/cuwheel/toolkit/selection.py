@@ -16,8 +16,8 @@ from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import CuwheelError, InputError, MachineError
-from cuwheel.toolkit.sources.base import NoReleaseError, Source, infer_cuda_release
-from cuwheel.util.text import suggestion
+from cuwheel.toolkit.sources.base import ComponentSource, NoCudaReleaseError, infer_cuda_release
+from cuwheel.util.text import did_you_mean
 
 log = logging.getLogger(__name__)
 _PLAUSIBLE_CUDA_MAJORS = range(11, 100)  # a tool with a numbering of its own, such as Nsight 2024, is outside
@@ -26,7 +26,7 @@ _PLAUSIBLE_CUDA_MAJORS = range(11, 100)  # a tool with a numbering of its own, s
 class OfferChooser:
     """One search of the sources for a toolkit. Their answers are kept, to explain a failure."""
 
-    def __init__(self, sources: Sequence[Source], version_prefix: str, wanted: WantedComponents) -> None:
+    def __init__(self, sources: Sequence[ComponentSource], version_prefix: str, wanted: WantedComponents) -> None:
         self._sources = sources
         self._version_prefix = version_prefix  # such as `12.6`, or empty for the latest
         self._wanted = wanted
@@ -64,14 +64,14 @@ class OfferChooser:
                 return combined
         raise self._explain_failure(release, missing)
 
-    def _ask(self, source: Source, version_prefix: str, wanted: WantedComponents) -> Offer | None:
+    def _ask(self, source: ComponentSource, version_prefix: str, wanted: WantedComponents) -> Offer | None:
         """Return a source's offer, or None if it has no such release or cannot be reached."""
         if source.name in self._unreachable_sources:
             return None
         log.info("asking %s", source.name)
         try:
             offer = source.make_offer(version_prefix, wanted)
-        except (NoReleaseError, MachineError) as error:
+        except (NoCudaReleaseError, MachineError) as error:
             self._shortfalls.setdefault(source.name, str(error))
             if isinstance(error, MachineError):
                 self._unreachable_sources.add(source.name)
@@ -87,7 +87,7 @@ class OfferChooser:
         self._shortfalls[source.name] = shortfall
         return offer
 
-    def _complete_from_all_sources(self, compiler_source: Source, compiler_offer: Offer) -> Offer:
+    def _complete_from_all_sources(self, compiler_source: ComponentSource, compiler_offer: Offer) -> Offer:
         """Take the release and the compiler from one offer, and each other component from the first source with it."""
         release = compiler_offer.version
         artifacts = [
@@ -111,7 +111,7 @@ class OfferChooser:
         """Return an InputError if the request cannot exist, or a MachineError if a source was unreachable."""
         for name in missing:
             if name.removesuffix(components.STATIC_SUFFIX) not in self._known_components:
-                hint = suggestion(name, sorted(self._known_components))
+                hint = did_you_mean(name, sorted(self._known_components))
                 return InputError(f"CUDA {release} has no component {name!r}; {hint}")
 
         prefix = self._version_prefix

@@ -28,7 +28,7 @@ from cuwheel.catalog import libraries
 from cuwheel.deps.toolkit_files import Artifact, is_relative
 from cuwheel.errors import InputError, MachineError
 from cuwheel.util.threads import CORES, in_parallel
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 LINKS_FILE = "cuwheel-links.json"
 _READ_BYTES = 1 << 20
@@ -133,7 +133,7 @@ class _Unpacker:
 
     def extract_zip(self, path: Path) -> None:
         """Take the files and links of a wheel or a zip, on all cores."""
-        archive = Archive(path)
+        archive = WheelArchive(path)
 
         def extract_member(member: str) -> None:
             mode = archive.members[member].external_attr >> _ZIP_MODE_SHIFT

@@ -64,7 +64,7 @@ def parse_boolean(value: object, where: str) -> bool:
     return is_true(str(value))
 
 
-def suggestion(word: str, known: Sequence[str]) -> str:
+def did_you_mean(word: str, known: Sequence[str]) -> str:
     """Return `did you mean X?` for a misspelt word, or else the list of the known ones."""
     import difflib
 
@@ -86,7 +86,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}s"
 
 
-def abbreviated(names: tuple[str, ...] | list[str], most: int = 3) -> str:
+def list_first_few(names: tuple[str, ...] | list[str], most: int = 3) -> str:
     """Return the first few names and a count of the rest: `a, b, c and 2 more`."""
     listed = ", ".join(names[:most])
     if len(names) > most:

@@ -42,8 +42,8 @@ def require_small(info: zipfile.ZipInfo, wheel_name: str) -> None:
         raise InputError(f"{wheel_name} is too big to read: {reason}")
 
 
-class Archive:
-    """A wheel on disk. Each read opens the file anew, so threads can share an `Archive`."""
+class WheelArchive:
+    """A wheel on disk. Each read opens the file anew, so threads can share a `WheelArchive`."""
 
     _held_stream: BinaryIO | None = None  # only in a view from `held_open`
 
@@ -56,7 +56,7 @@ class Archive:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
 
     @contextlib.contextmanager
-    def held_open(self) -> Iterator["Archive"]:
+    def held_open(self) -> Iterator["WheelArchive"]:
         """Yield a view for one thread that keeps the file open, which is much quicker for many small members."""
         view = copy.copy(self)
         with self.path.open("rb", buffering=_HELD_BUFFER_SIZE) as view._held_stream:

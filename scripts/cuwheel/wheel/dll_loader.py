@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from cuwheel.importscan import generated, script
 from cuwheel.importscan.generated import MODULE  # the loader's module name
 from cuwheel.wheel import preloader
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import installed_path
 
@@ -89,7 +89,7 @@ class EntryModule:
     is_stand_in: bool = False  # that file is new, and stands in for the extension module of this name
 
     def generate_files(
-        self, archive: Archive, search_beside: list[str], load: list[str]
+        self, archive: WheelArchive, search_beside: list[str], load: list[str]
     ) -> Iterator[tuple[str, bytes]]:
         """Yield the path and content of the loader, and of the module's own file with the import added.
 

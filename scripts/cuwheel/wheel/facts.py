@@ -18,16 +18,16 @@ from typing import Any, BinaryIO, cast
 
 from cuwheel.binary import device_files, elf, pe, sparse_copy
 from cuwheel.binary.facts import Binary, Fatbin
-from cuwheel.binary.source import LeftOutError
+from cuwheel.binary.source import NotInSparseCopyError
 from cuwheel.errors import InputError
 from cuwheel.importscan import Script, read_script
 from cuwheel.importscan.references import Reference, ReferenceFinder
 from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import odd_files, wrap_record
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.installed import InstalledArchive
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 
 # It rises when the facts gain fields. Older facts still say how a dependency loads, but not all that is wrong with it.
@@ -58,7 +58,7 @@ _SUFFIXES_OF_NO_BINARY = (
 class WheelFacts:
     """All that cuwheel knows of a wheel."""
 
-    listing: Listing  # its name, requirements and files
+    listing: WheelListing  # its name, requirements and files
     binaries: dict[str, Binary] = field(default_factory=dict)  # by member
     script: Script = field(default_factory=Script)  # an outline of what its Python code imports and loads
     # The CUDA libraries that `cuwheel wrap` made it open at the first call.
@@ -95,7 +95,7 @@ class WheelFacts:
         return members
 
 
-def listing_of(archive: Archive) -> Listing:
+def listing_of(archive: WheelArchive) -> WheelListing:
     """Return what the wheel's zip directory and METADATA say, without reading its binaries."""
     return listings.read(archive.path.name, archive.members, archive.read)
 
@@ -111,7 +111,7 @@ def is_for_windows(filename: str, on_windows: bool) -> bool:
     return platform.startswith("win")
 
 
-def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> WheelFacts:
+def read(archive: WheelArchive, scratch_folder: Path, on_windows: bool = False) -> WheelFacts:
     """Return a wheel's facts, and verify its members' checksums. Big binaries pass through `scratch_folder`."""
     listing = listing_of(archive)
     for_windows = is_for_windows(archive.path.name, on_windows)
@@ -143,7 +143,7 @@ def read(archive: Archive, scratch_folder: Path, on_windows: bool = False) -> Wh
     return replace(facts, binaries=binaries, wrapped=wrap_record.read_wrapped_libraries(archive, listing.dist_info))
 
 
-def _require_known_format(archive: Archive, dist_info: str) -> None:
+def _require_known_format(archive: WheelArchive, dist_info: str) -> None:
     """Refuse a wheel in a later major version of the wheel format, as the specification requires of installers."""
     if isinstance(archive, InstalledArchive):
         return
@@ -155,7 +155,7 @@ def _require_known_format(archive: Archive, dist_info: str) -> None:
         raise InputError(f"{archive.path} is in version {int(match[1])} of the wheel format, and cuwheel knows only 1")
 
 
-def _sort_members(archive: Archive, for_windows: bool) -> tuple[list[str], list[str]]:
+def _sort_members(archive: WheelArchive, for_windows: bool) -> tuple[list[str], list[str]]:
     """Return the members that look like binaries, and those that look like files of device code."""
     binary_members = []
     device_members = []
@@ -174,7 +174,7 @@ def _sort_members(archive: Archive, for_windows: bool) -> tuple[list[str], list[
     return binary_members, [name for name in device_members if archive.members[name].file_size <= _LARGEST_DEVICE_FILE]
 
 
-def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folder: Path) -> Binary | None:
+def _read_binary(archive: WheelArchive, member: str, for_windows: bool, scratch_folder: Path) -> Binary | None:
     """Return a member's facts, or None if it turns out to be nothing that a loader would load."""
     read_file = pe.read if for_windows else elf.read
     if isinstance(archive, InstalledArchive):
@@ -191,12 +191,16 @@ def _read_binary(archive: Archive, member: str, for_windows: bool, scratch_folde
 
     try:
         return read_sparse_copy(leave_out_code=True)
-    except LeftOutError:  # its layout is unusual
+    except NotInSparseCopyError:  # its layout is unusual
         return read_sparse_copy(leave_out_code=False)
 
 
 def _read_other_members(
-    archive: Archive, listing: Listing, binary_members: list[str], device_members: list[str], for_windows: bool
+    archive: WheelArchive,
+    listing: WheelListing,
+    binary_members: list[str],
+    device_members: list[str],
+    for_windows: bool,
 ) -> WheelFacts:
     """Verify the members that are not binaries, and return the facts that come from them. Reading one verifies it."""
     is_installed = isinstance(archive, InstalledArchive)

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuwheel.errors import InputError
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 _CHUNK_SIZE = 1 << 20
 _OUTSIDE_SITE_PACKAGES = ("../", "/")  # how the paths of scripts and data files start in RECORD
 
 
-class InstalledArchive(Archive):
+class InstalledArchive(WheelArchive):
     """An installed distribution. Its members are the files in its RECORD that still exist. They have no checksums."""
 
     def __init__(self, dist_info: Path) -> None:
@@ -34,7 +34,7 @@ class InstalledArchive(Archive):
         return self._site_packages / member
 
     @contextlib.contextmanager
-    def held_open(self) -> Iterator[Archive]:
+    def held_open(self) -> Iterator[WheelArchive]:
         """Yield the distribution itself, since its members share no file."""
         yield self
 
@@ -52,11 +52,11 @@ class InstalledArchive(Archive):
             raise InputError(f"cannot read {self.file(member)}: {error.strerror}") from None
 
 
-def open_archive(path: Path) -> Archive:
+def open_archive(path: Path) -> WheelArchive:
     """Open a wheel, or an installed distribution if `path` is a folder."""
     if path.is_dir():
         return InstalledArchive(path)
-    return Archive(path)
+    return WheelArchive(path)
 
 
 def filename_of(dist_info: Path) -> str:

@@ -27,7 +27,7 @@ _HEADERS_FOLDER = "../../../include/"
 
 
 @dataclass(frozen=True)
-class Listing:
+class WheelListing:
     """A wheel's name, requirements and files. It is stored in the cache under these field names."""
 
     filename: str
@@ -101,7 +101,7 @@ class Listing:
             raise InputError(f"{self.filename} declares a requirement that cannot be read: {error}") from None
 
 
-def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callable[[str], bytes]) -> Listing:
+def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callable[[str], bytes]) -> WheelListing:
     """Return the listing of a wheel with these members. `read_member` is called for METADATA alone."""
     metadata_members = [member for member in members if _METADATA_MEMBER.fullmatch(member)]
     if len(metadata_members) != 1:
@@ -111,7 +111,7 @@ def read(filename: str, members: dict[str, zipfile.ZipInfo], read_member: Callab
     parse_name(filename)  # called only to raise if the file name is not a wheel's
     metadata = read_member(metadata_member).decode("utf-8-sig", "replace")
     headers = email.parser.HeaderParser().parsestr(metadata)
-    return Listing(
+    return WheelListing(
         filename=filename,
         dist_info=metadata_member.partition("/")[0],
         requires=tuple(" ".join(line.split()) for line in headers.get_all("Requires-Dist", [])),

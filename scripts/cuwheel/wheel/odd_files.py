@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from cuwheel.binary import elf
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 _MODE_SHIFT = 16  # the mode is the upper half of a member's `external_attr`
 _LIBRARY_NAME = re.compile(r"\.(so(\.\d[^/]*)?|dll|pyd)$", re.IGNORECASE)
@@ -32,7 +32,7 @@ class Program:
     wheel_has_chmod: bool = True  # any of the wheel's modules does
 
 
-def read_texts(archive: Archive) -> dict[str, str]:
+def read_texts(archive: WheelArchive) -> dict[str, str]:
     """Return the content of each symbolic link, and of each member that is named like a library and is too small."""
     texts = {}
     for member, info in archive.members.items():
@@ -59,7 +59,7 @@ def resolve_link(member: str, texts: Mapping[str, str], members: Collection[str]
     return None
 
 
-def find_programs_without_run_bit(archive: Archive, elf_members: Collection[str]) -> list[str]:
+def find_programs_without_run_bit(archive: WheelArchive, elf_members: Collection[str]) -> list[str]:
     """Return the ELF programs, and the commands in the wheel's scripts folder, that pip does not make executable."""
     programs = []
     for member, info in archive.members.items():

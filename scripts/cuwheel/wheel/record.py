@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 _STRONG_HASH = re.compile(r"sha(256|384|512)=")  # the specification forbids md5 and sha1
 
@@ -27,7 +27,7 @@ class RecordRow(NamedTuple):
         return cls(path, f"sha256={encoded}", str(size))
 
 
-def read_rows(archive: Archive, record_member: str) -> dict[str, RecordRow]:
+def read_rows(archive: WheelArchive, record_member: str) -> dict[str, RecordRow]:
     """Return the rows of a wheel's RECORD that have a strong hash, by path. Return {} if it is absent or broken."""
     if record_member not in archive.members:
         return {}
@@ -39,7 +39,7 @@ def read_rows(archive: Archive, record_member: str) -> dict[str, RecordRow]:
     return {row.path: row for row in rows if _STRONG_HASH.match(row.hash)}
 
 
-def row_of_untouched_member(archive: Archive, member: str, old_rows: dict[str, RecordRow]) -> RecordRow:
+def row_of_untouched_member(archive: WheelArchive, member: str, old_rows: dict[str, RecordRow]) -> RecordRow:
     """Return a member's old row if that states the right size, which saves inflating it. Otherwise hash the member."""
     size = archive.members[member].file_size
     old_row = old_rows.get(member)

@@ -15,11 +15,11 @@ from pathlib import Path
 from cuwheel.binary.change import Change
 from cuwheel.binary.edit import edit
 from cuwheel.storage.cache import Cache
-from cuwheel.storage.destinations import Copy, refuse_overwriting
+from cuwheel.storage.destinations import PlannedCopy, refuse_overwriting
 from cuwheel.storage.files import atomic_write
 from cuwheel.util.threads import CORES, in_parallel
 from cuwheel.wheel import record, splice
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.record import RecordRow
 from cuwheel.wheel.splice import DeflatedContent
@@ -55,12 +55,12 @@ def copy_file(source: Path, destination: Path) -> None:
         shutil.copyfileobj(source_stream, destination_stream, _COPY_CHUNK_SIZE)
 
 
-def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
+def write(archive: WheelArchive, facts: WheelFacts, rewrite: Rewrite, folder: Path, cache: Cache) -> Path:
     """Write the changed wheel into `folder`, and return its path. Binaries are edited in the cache's scratch space.
 
     If no member is edited, added, removed or renamed, the wheel is copied as it is.
     """
-    refuse_overwriting([Copy(archive.path, rewrite.filename)], folder)
+    refuse_overwriting([PlannedCopy(archive.path, rewrite.filename)], folder)
     destination = folder / rewrite.filename
     if not (
         rewrite.binaries
@@ -98,7 +98,7 @@ def write(archive: Archive, facts: WheelFacts, rewrite: Rewrite, folder: Path, c
     return destination
 
 
-def _with_changed_entries(archive: Archive, rewrite: Rewrite) -> Archive:
+def _with_changed_entries(archive: WheelArchive, rewrite: Rewrite) -> WheelArchive:
     """Return a view of the wheel in which the new modes are set, and each copy's entry leads to its source's bytes."""
     view = copy.copy(archive)
     view.members = dict(archive.members)
@@ -113,7 +113,7 @@ def _with_changed_entries(archive: Archive, rewrite: Rewrite) -> Archive:
 
 
 def _edit_binaries(
-    archive: Archive, facts: WheelFacts, changes: dict[str, Change], scratch: Path
+    archive: WheelArchive, facts: WheelFacts, changes: dict[str, Change], scratch: Path
 ) -> dict[str, DeflatedContent]:
     """Extract, edit and compress each binary, several at a time and the largest first."""
     members = sorted(changes, key=lambda member: -archive.members[member].file_size)
@@ -140,7 +140,11 @@ def _order_members(members: list[str], removed: set[str], dist_info: str) -> lis
 
 
 def _make_record(
-    archive: Archive, record_member: str, members: list[str], new_contents: dict[str, DeflatedContent], rewrite: Rewrite
+    archive: WheelArchive,
+    record_member: str,
+    members: list[str],
+    new_contents: dict[str, DeflatedContent],
+    rewrite: Rewrite,
 ) -> bytes:
     old_rows = record.read_rows(archive, record_member)
     rows = []
@@ -153,7 +157,7 @@ def _make_record(
     return record.format_rows(rows, rewrite.new_name(record_member))
 
 
-def _make_zip_info(archive: Archive, member: str, content: DeflatedContent, dist_info: str) -> zipfile.ZipInfo:
+def _make_zip_info(archive: WheelArchive, member: str, content: DeflatedContent, dist_info: str) -> zipfile.ZipInfo:
     """Return a member's zip entry. An edited member keeps its date and mode, and a new one takes METADATA's date."""
     if member in archive.members:
         info = copy.copy(archive.members[member])

@@ -14,7 +14,7 @@ import lzma
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cuwheel.catalog.tables import DATA
+from cuwheel.catalog.tables import DATA_FOLDER
 from cuwheel.storage.files import atomic_write
 from cuwheel.util import serialize
 from cuwheel.wheel.facts import WheelFacts
@@ -27,7 +27,7 @@ _BEST_COMPRESSION = 9
 class ShippedFacts:
     """A folder of such files."""
 
-    folder: Path = DATA / "wheels"
+    folder: Path = DATA_FOLDER / "wheels"
 
     def has(self, filename: str, sha256: str) -> bool:
         """Return whether the facts of the wheel with this name and hash are here."""

@@ -17,11 +17,11 @@ from typing import BinaryIO, NamedTuple
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
-from cuwheel.binary.difference import Difference
+from cuwheel.binary.difference import FileDifference
 from cuwheel.errors import StepError
 from cuwheel.util.threads import raise_if_interrupted, read_ahead
 from cuwheel.wheel import deflate_blocks
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.deflate_blocks import RAW_DEFLATE, Boundary
 
 _WINDOW_SIZE = 1 << 15  # how far back a deflate block may refer
@@ -51,7 +51,7 @@ class DeflatedContent:
         """Return the size of all the pieces together."""
         return sum(piece.stat().st_size if isinstance(piece, Path) else len(piece) for piece in self.pieces)
 
-    def compressed_chunks(self, archive: Archive, member: str) -> Iterator[bytes]:
+    def compressed_chunks(self, archive: WheelArchive, member: str) -> Iterator[bytes]:
         """Yield the deflate stream. Its reused pieces are read from `member` of the old wheel."""
         for piece in self.pieces:
             if isinstance(piece, bytes):
@@ -69,7 +69,7 @@ class _Gap(NamedTuple):
     end: Boundary | None  # where the old stream is taken up again. None if the gap runs to the member's end.
 
 
-def extract(archive: Archive, member: str, destination: Path) -> list[Boundary]:
+def extract(archive: WheelArchive, member: str, destination: Path) -> list[Boundary]:
     """Write a member to `destination`, and return its boundaries. The first is its start, and may be the only one."""
     boundaries = [Boundary(compressed_offset=0, plain_offset=0)]
     if archive.members[member].compress_type != zipfile.ZIP_DEFLATED or not deflate_blocks.is_available():
@@ -83,7 +83,7 @@ def extract(archive: Archive, member: str, destination: Path) -> list[Boundary]:
 
 
 def recompress(
-    archive: Archive, member: str, edited_path: Path, boundaries: list[Boundary], difference: Difference
+    archive: WheelArchive, member: str, edited_path: Path, boundaries: list[Boundary], difference: FileDifference
 ) -> DeflatedContent:
     """Compress the file that `extract` wrote, now that it is edited. The new pieces become files beside it.
 
@@ -112,7 +112,7 @@ def recompress(
     return DeflatedContent(tuple(pieces), size, crc, sha256)
 
 
-def _find_gaps(old_boundaries: list[Boundary], difference: Difference, size: int) -> list[_Gap]:
+def _find_gaps(old_boundaries: list[Boundary], difference: FileDifference, size: int) -> list[_Gap]:
     """Return the stretches to compress anew, in order, with plain offsets in the edited file. There is at least one.
 
     Each extends _WINDOW_SIZE past its change, since the blocks that follow a change may refer back to its old bytes.

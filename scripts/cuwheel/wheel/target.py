@@ -19,7 +19,7 @@ from cuwheel.catalog import platforms
 from cuwheel.catalog.versions import PythonVersion, version_tuple
 from cuwheel.errors import InputError
 from cuwheel.util.enums import StrEnum
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 
 _MACHINES_BY_SPELLING = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
@@ -67,7 +67,7 @@ class Target:
         return cls(system, machine, python_version.dotted, glibc[1], python_version.free_threaded)
 
     @classmethod
-    def for_wheel(cls, listing: Listing, platform_name: str = "", python: str = "") -> "Target":
+    def for_wheel(cls, listing: WheelListing, platform_name: str = "", python: str = "") -> "Target":
         """Make a target for a wheel: its platform with the newest glibc, and the allowed Python nearest to `python`.
 
         `platform_name` is used only if the wheel is tagged `any`.

@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass, field
 
 from cuwheel.util import serialize
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 
 WRAP_RECORD = "cuwheel-wrap.json"
 
@@ -51,7 +51,7 @@ class WrapRecord:
     libraries: tuple[Wrapped, ...] = ()
 
 
-def read_wrapped_libraries(archive: Archive, dist_info: str) -> tuple[Wrapped, ...]:
+def read_wrapped_libraries(archive: WheelArchive, dist_info: str) -> tuple[Wrapped, ...]:
     """Return the libraries in a wheel's record, or none if it has no record."""
     member = f"{dist_info}/{WRAP_RECORD}"
     if member not in archive.members:

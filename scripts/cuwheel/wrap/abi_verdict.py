@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from cuwheel.catalog import abi, wrapping
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wrap.wrapper_spec import ORDINAL_PREFIX, UNKNOWN_MAJOR, WrapperSpec
 
 
@@ -95,7 +95,9 @@ def mismatch_findings(spec: WrapperSpec, major: int, imports_by_member: Mapping[
             ]
             if not reasons:
                 continue
-            message = f"It is built for CUDA {spec.major} and cannot run with CUDA {major}: {abbreviated(reasons, 8)}."
+            message = (
+                f"It is built for CUDA {spec.major} and cannot run with CUDA {major}: {list_first_few(reasons, 8)}."
+            )
             fix = f"leave {major} out of --majors, or stop using what differs"
             yield Finding("abi-mismatch", Severity.ERROR, member, spec.soname(library), message, fix)
 

@@ -3,7 +3,7 @@
 A package that picks `libfoo_cuda126.so` or `libfoo_cuda130.so` by the user's CUDA then finds a file in either case,
 although it was compiled once. A CUDA major is 12 or 13, say.
 
-A `File` is a binary, with its path in the wheel as `member`. An `Interchange` knows each build's majors.
+A `File` is a binary, with its path in the wheel as `member`. A `BuildInterchangeability` knows each build's majors.
 """
 
 import posixpath
@@ -17,7 +17,7 @@ from cuwheel.errors import InputError
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.wrap import forwarders
-from cuwheel.wrap.interchange import Interchange
+from cuwheel.wrap.interchange import BuildInterchangeability
 
 _VERSION = re.compile(r"1\d(?:(?P<separator>[._]?)(?P<minor>\d+))?")  # such as 12, 128, 12.8 or 12_8
 
@@ -31,7 +31,7 @@ def parse_alias(text: str) -> tuple[int, int]:
 
 
 def find_aliases(
-    builds: Sequence[File], releases: Sequence[tuple[int, int]], interchange: Interchange
+    builds: Sequence[File], releases: Sequence[tuple[int, int]], interchange: BuildInterchangeability
 ) -> dict[str, File]:
     """Return each member that the wheel lacks for one of these releases, with the build that it is to lead to."""
     listing = interchange.wheel.listing
@@ -76,7 +76,9 @@ def _name_for(build: File, release: tuple[int, int]) -> str:
     return posixpath.join(posixpath.dirname(build.member), name)
 
 
-def _choose_build(alias: str, release: tuple[int, int], builds: list[File], interchange: Interchange) -> File:
+def _choose_build(
+    alias: str, release: tuple[int, int], builds: list[File], interchange: BuildInterchangeability
+) -> File:
     """Return the newest build that runs with a release's libraries and is no newer than it, or else the oldest."""
     major, _ = release
     usable = [build for build in builds if major in interchange.majors_of(build)]

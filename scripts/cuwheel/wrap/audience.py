@@ -38,7 +38,7 @@ Audience = dict[User, Service]  # how one build serves each user
 
 
 @dataclass(frozen=True)
-class Promise:
+class PromisedUsers:
     """The users whom the wheel must go on serving, as --arch and --driver name them. By default they are all."""
 
     gpus: Sequence[Gpu] = ()
@@ -60,7 +60,7 @@ class Promise:
         return due
 
 
-class Loss(NamedTuple):
+class WorseServedUsers(NamedTuple):
     """Whom a new build serves worse than an old one did."""
 
     gpus: tuple[str, ...]  # those on which it does not run
@@ -68,7 +68,7 @@ class Loss(NamedTuple):
     driver: int | None  # the driver from which it serves all of the old one's other users; None if that is no newer
 
 
-def list_users(builds: Sequence[Binary], promise: Promise) -> list[User]:
+def list_users(builds: Sequence[Binary], promise: PromisedUsers) -> list[User]:
     """Return each GPU with each driver at which the verdict on one of these builds can change."""
     drivers = {promise.oldest_driver, coverage.ANY_DRIVER}
     for build in builds:
@@ -99,7 +99,7 @@ def find_audience(build: Binary, users: Iterable[User]) -> Audience:
     return audience
 
 
-def find_loss(*, old: Audience, new: Audience) -> Loss:
+def find_loss(*, old: Audience, new: Audience) -> WorseServedUsers:
     """Return whom a new build serves worse than an old one."""
     served_gpus = {user.gpu for user, service in new.items() if service}
     native_gpus = {user.gpu for user, service in new.items() if service >= Service.NATIVE}
@@ -116,7 +116,7 @@ def find_loss(*, old: Audience, new: Audience) -> Loss:
             jit_gpus.add(user.gpu)
         if new[user] == Service.FAILS:
             drivers_needed.append(min(other.driver for other in new if other.gpu == user.gpu and new[other]))
-    return Loss(
+    return WorseServedUsers(
         gpus=tuple(gpu.arch for gpu in sorted(lost_gpus)),
         jit_gpus=tuple(gpu.arch for gpu in sorted(jit_gpus)),
         driver=max(drivers_needed, default=None),

@@ -22,7 +22,7 @@ from cuwheel.analysis import cuda_majors
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import abi, libraries, wrapping
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.catalog.wrapping import DRIVER
+from cuwheel.catalog.wrapping import DRIVER_SONAME
 from cuwheel.errors import InputError, StepError
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap.linked_names import (
@@ -34,7 +34,7 @@ from cuwheel.wrap.linked_names import (
 from cuwheel.wrap.wrapper_spec import CUDART, ORDINAL_PREFIX, UNKNOWN_MAJOR, ImportedFunction, WrapperSpec
 
 # How the function names of the driver and cudart begin. The catalog has the prefix of each other library.
-_FUNCTION_PREFIXES = {DRIVER: "cu[A-Z]", CUDART: "(__)?cuda[A-Z]"}
+_FUNCTION_PREFIXES = {DRIVER_SONAME: "cu[A-Z]", CUDART: "(__)?cuda[A-Z]"}
 # Names from the wheel go into C, assembly and linker scripts, so they must look like these.
 _C_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SYMBOL_VERSION = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)

@@ -20,20 +20,20 @@ from cuwheel.results import Collapsing, Edit, Forwarder, Redundant
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.target import Target
 from cuwheel.wrap import aliases, placement, private_cudart
-from cuwheel.wrap.audience import Promise
+from cuwheel.wrap.audience import PromisedUsers
 from cuwheel.wrap.editing import WrappedWheel, apply_plan, write_record
 from cuwheel.wrap.forwarders import make_forwarder
-from cuwheel.wrap.interchange import Interchange, is_copy_of_cudart
-from cuwheel.wrap.redundancy import Redundancy, find_redundancy
+from cuwheel.wrap.interchange import BuildInterchangeability, is_copy_of_cudart
+from cuwheel.wrap.redundancy import RedundantBuilds, find_redundancy
 from cuwheel.wrap.wrap_plan import WrapPlan, plan_for_fewer_binaries
 from cuwheel.wrap.wrapper_spec import CUDART
 
 
 @dataclass
-class Collapse:
+class ForwarderPlan:
     """The forwarders that a wheel is to get."""
 
-    redundancy: Redundancy
+    redundancy: RedundantBuilds
     aliases: dict[str, File] = field(default_factory=dict)  # a new member -> the build that it leads to
     # The redundant builds that are only reported, since --collapse was not given.
     left_in_place: list[Redundant] = field(default_factory=list)
@@ -55,28 +55,28 @@ class Collapse:
         return Collapsing(tuple(forwarders), kept=self.redundancy.reasons_to_keep)
 
 
-def plan_collapse(plan: WrapPlan, store: WheelStore) -> Collapse:
+def plan_collapse(plan: WrapPlan, store: WheelStore) -> ForwarderPlan:
     """Decide which builds give way to forwarders, and which aliases there are. Raise InputError if one cannot work."""
     options = plan.options
-    interchange = Interchange(
+    interchange = BuildInterchangeability(
         plan.wheel,
         _predict_majors(plan, store),
         drop_signature=options.drop_signature,
         searches_beside_dlls=placement.searches_beside_dlls(plan.archive, plan.wheel),
     )
     if options.collapse:
-        collapse = Collapse(find_redundancy(interchange, _read_promise(plan)))
+        collapse = ForwarderPlan(find_redundancy(interchange, _read_promise(plan)))
     else:
-        replacements = find_redundancy(interchange, Promise()).replacements
-        collapse = Collapse(
-            Redundancy(), left_in_place=[Redundant(old.member, new.member) for old, new, _ in replacements]
+        replacements = find_redundancy(interchange, PromisedUsers()).replacements
+        collapse = ForwarderPlan(
+            RedundantBuilds(), left_in_place=[Redundant(old.member, new.member) for old, new, _ in replacements]
         )
     remaining = [file for file in variants.without_forwarders(interchange.files) if file.member not in collapse.targets]
     collapse.aliases = aliases.find_aliases(remaining, options.aliases, interchange)
     return collapse
 
 
-def wrap_and_collapse(plan: WrapPlan, collapse: Collapse, store: WheelStore) -> WrappedWheel:
+def wrap_and_collapse(plan: WrapPlan, collapse: ForwarderPlan, store: WheelStore) -> WrappedWheel:
     """Return the changes that wrap the builds which stay, and add the forwarders."""
     replaced = {old.member for old, _, _ in collapse.redundancy.replacements}
     unused = _find_unused_additions(plan.wheel, replaced)
@@ -98,12 +98,12 @@ def wrap_and_collapse(plan: WrapPlan, collapse: Collapse, store: WheelStore) -> 
     return draft
 
 
-def _read_promise(plan: WrapPlan) -> Promise:
+def _read_promise(plan: WrapPlan) -> PromisedUsers:
     """Return the users that --arch and --driver name. What `all-major` means depends on the wheel's compiler."""
     promises = plan.options.promises
     target = Target.for_wheel(plan.wheel.listing, promises.platform, promises.python_version)
     context = WheelContext(plan.wheel, promises, target)
-    return Promise(context.requested_gpus, oldest_driver=context.promised_driver or 0)
+    return PromisedUsers(context.requested_gpus, oldest_driver=context.promised_driver or 0)
 
 
 def _predict_majors(plan: WrapPlan, store: WheelStore) -> dict[str, set[int]]:

@@ -9,7 +9,7 @@ their "facts": what was read from their metadata and binaries. A `Toolkit` is th
 just built the wheel, if it has. cudart is CUDA's runtime library.
 
 A wheel may hold a build of one library for each CUDA version, of which one can serve the users of others once it is
-wrapped. A `Collapse` says which of them give way to a forwarder, a library with no code that leads to that one.
+wrapped. A `ForwarderPlan` says which of them give way to a forwarder, a library with no code that leads to that one.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,17 +20,17 @@ from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.promises import list_doubts, refuse_slips
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
-from cuwheel.config import Bounds, Settings
-from cuwheel.deps.locate import as_string_list, locate
+from cuwheel.config import LowerBoundPolicy, Settings
+from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result, Toolkit, WheelResult, tally
-from cuwheel.storage.destinations import Copy, refuse_clashes
+from cuwheel.storage.destinations import PlannedCopy, refuse_clashes
 from cuwheel.util.text import counted
 from cuwheel.wheel import rewrite
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wrap.aliases import parse_alias
-from cuwheel.wrap.collapsing import Collapse, plan_collapse, wrap_and_collapse
+from cuwheel.wrap.collapsing import ForwarderPlan, plan_collapse, wrap_and_collapse
 from cuwheel.wrap.editing import WrappedWheel
 from cuwheel.wrap.options import MAJOR_OF_BUILD, NO_DEFAULT_MAJOR, WrapOptions
 from cuwheel.wrap.wrap_plan import WrapPlan, find_refusals, plan_wheel
@@ -54,16 +54,18 @@ def wrap(
     wheels = as_string_list(wheels)
     folder = Path(folder)
     with result.step("wrap") as step:
-        store = store or WheelStore(settings.index_options)
+        store = store or WheelStore(settings.package_source_options)
         options = wrap_options(settings, shipping=shipping, toolkit=result.toolkit)
         # An argument that is not a path is a requirement, whose newest wheel is downloaded.
-        located = locate(wheels, store, settings.platform, settings.python_version)
-        refuse_clashes([Copy(wheel.path, wheel.path.name) for wheel in located], folder)
+        located = locate_wheels(wheels, store, settings.platform, settings.python_version)
+        refuse_clashes([PlannedCopy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
             if options.collapse:
                 result.warn(list_doubts(store.facts(wheel.release), options.promises))
-        plans = [plan_wheel(Archive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located]
+        plans = [
+            plan_wheel(WheelArchive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located
+        ]
 
         result.wheels = [_judge(plan) for plan in plans]
         if any(wheel.findings for wheel in result.wheels):
@@ -109,7 +111,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
         toolkit=toolkit,
         stated_cuda=settings.cuda,
         # Require at least the libraries of the build, and not just any that have the imported functions.
-        bound_at_build=settings.bounds == Bounds.BUILD,
+        bound_at_build=settings.bounds == LowerBoundPolicy.BUILD,
         drop_signature=settings.drop_signature,
         collapse=settings.collapse,
         aliases=tuple(sorted(set(map(parse_alias, settings.aliases)))),
@@ -135,7 +137,7 @@ def _judge(plan: WrapPlan) -> WheelResult:
     return WheelResult(str(plan.archive.path), summary.describe_binaries(plan.wheel), findings=refusals)
 
 
-def _write(wrapped: WrappedWheel, collapse: Collapse, folder: Path, store: WheelStore) -> WheelResult:
+def _write(wrapped: WrappedWheel, collapse: ForwarderPlan, folder: Path, store: WheelStore) -> WheelResult:
     """Write a wrapped wheel into a folder, and describe it."""
     plan = wrapped.plan
     path = rewrite.write(plan.archive, plan.wheel, wrapped.rewrite, folder, store.cache)

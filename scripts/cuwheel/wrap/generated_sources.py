@@ -32,7 +32,7 @@ from functools import cached_property
 
 from cuwheel.catalog import abi, releases, wrapping
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.catalog.wrapping import DRIVER, Wrappable
+from cuwheel.catalog.wrapping import DRIVER_SONAME, Wrappable
 from cuwheel.wrap.wrapper_spec import CUDART, ImportedFunction, WrapperSpec
 
 BIND_ALL = "cuwheel_bind_all"  # every wrapper exports this function, which looks up all the others at once
@@ -206,7 +206,7 @@ class GeneratedSources:
         return min_version, version_limit
 
     def _function_row(self, function: ImportedFunction) -> str:
-        if function.library == DRIVER:
+        if function.library == DRIVER_SONAME:
             library = "IN_DRIVER"
         elif function.library == CUDART:
             library = "IN_CUDART"
@@ -288,7 +288,7 @@ def _choose_fallback(function: ImportedFunction, *, windows: bool) -> str:
     """Return the C function that answers if the library is absent: with a failure status, or something harmless."""
     if function.library == CUDART:  # cudart is linked into the wrapper, so it is never absent
         return "NULL"
-    if function.library == DRIVER:
+    if function.library == DRIVER_SONAME:
         if function.name in _DRIVER_TEXT_FUNCTIONS:
             return "store_text"  # in runtime/fallbacks.c; it gives its text through an argument
         return f"return_{_CUDA_ERROR_NOT_INITIALIZED}"

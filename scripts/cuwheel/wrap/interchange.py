@@ -18,8 +18,8 @@ from cuwheel.analysis import coverage, cuda_majors
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import abi, libraries, platforms, releases, wrapping
 from cuwheel.loader import variants
-from cuwheel.loader.site import File, Site
-from cuwheel.util.text import abbreviated
+from cuwheel.loader.site import File, SitePackagesModel
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel import tagging
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap import forwarders
@@ -32,7 +32,7 @@ _CXX_NAME_PREFIXES = ("_Z", "?")
 
 
 @dataclass
-class Interchange:
+class BuildInterchangeability:
     """A wheel's binaries, with what decides whether one can stand in for another."""
 
     wheel: WheelFacts
@@ -44,7 +44,7 @@ class Interchange:
     def files(self) -> list[File]:
         """Return the wheel's binaries. One that is wrapped already gets its old links back, as they show its major."""
         files = []
-        for file in Site([self.wheel]).own:
+        for file in SitePackagesModel([self.wheel]).own:
             taken_over = [wrapped.library for wrapped in self.wheel.wrapped if file.member in wrapped.importers]
             files.append(replace(file, binary=replace(file.binary, needs=(*file.binary.needs, *taken_over))))
         return files
@@ -98,15 +98,15 @@ class Interchange:
         if lacking_majors := sorted(self.majors_of(old) - self.majors_of(new)):
             return f"does not run with the libraries of CUDA {' or '.join(map(str, lacking_majors))}"
         if lacking_exports := sorted(self._used_exports(old) - new.binary.exported_names):
-            return f"does not export {abbreviated(lacking_exports)}"
+            return f"does not export {list_first_few(lacking_exports)}"
         if new_calls := sorted(_find_riskier_calls(old=old.binary, new=new.binary)):
-            return f"calls {abbreviated(new_calls)}, which the user's CUDA may lack"
+            return f"calls {list_first_few(new_calls)}, which the user's CUDA may lack"
         if old.binary.images and not new.binary.images:
             return "has no kernels"
 
         other_libraries = self._other_libraries(new)
         if more_libraries := sorted(other_libraries - self._other_libraries(old)):
-            return f"also needs {abbreviated(more_libraries)}"
+            return f"also needs {list_first_few(more_libraries)}"
         # The user's build of a library such as torch's goes with the user's CUDA, and no catalog has its ABI.
         foreign = sorted(other_libraries - {file.name.lower() for file in self.files})
         if foreign and cuda_majors.major_of(new.binary) != cuda_majors.major_of(old.binary):

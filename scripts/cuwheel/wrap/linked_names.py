@@ -3,21 +3,22 @@
 A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at the first call.
 
 A SONAME is the file name by which a library is linked, here also for a DLL. CUDART stands for CUDA's runtime library,
-and DRIVER for the NVIDIA driver's library. A CUDA major is a version such as 12, and a release is one such as 12.6.
+and DRIVER_SONAME for the NVIDIA driver's library. A CUDA major is a version such as 12, and a release is one such as
+12.6.
 """
 
 from dataclasses import replace
 
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import libraries, wrapping
-from cuwheel.catalog.wrapping import DRIVER, WINDOWS_DRIVER
+from cuwheel.catalog.wrapping import DRIVER_SONAME, WINDOWS_DRIVER
 from cuwheel.wrap.wrapper_spec import CUDART
 
 
 def replaceable_library_of(soname: str) -> str | None:
-    """Return `cublas` for libcublas.so.12, or CUDART or DRIVER. Return None for what no wrapper stands in for."""
-    if soname in (DRIVER, WINDOWS_DRIVER):
-        return DRIVER
+    """Return `cublas` for libcublas.so.12, or CUDART or DRIVER_SONAME. Return None if no wrapper stands in for it."""
+    if soname in (DRIVER_SONAME, WINDOWS_DRIVER):
+        return DRIVER_SONAME
     # A copy that auditwheel or delvewheel renamed belongs to its wheel. An `.alt.` name, such as libnvrtc.alt.so.12, is
     # NVIDIA's alternative build of a library. cuwheel has no record of its functions, so it stays linked.
     if libraries.is_renamed(soname) or ".alt." in soname:

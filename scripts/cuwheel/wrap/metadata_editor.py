@@ -6,8 +6,8 @@ own, such as `cublas`.
 A wrapped wheel opens CUDA's libraries at run time, from any of several majors (12 and 13, say), so the user chooses
 with an extra such as `cu12`. The default major is the major whose packages stay required without an extra.
 
-A `Listing` holds the wheel's original requirements, extras and platform tags. A `Target` is the platform and Python for
-which markers are evaluated.
+A `WheelListing` holds the wheel's original requirements, extras and platform tags. A `Target` is the platform and
+Python for which markers are evaluated.
 """
 
 import copy
@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import libraries, releases, wrapping
 from cuwheel.wheel import metadata
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.target import Target
 from cuwheel.wrap.nvidia_packages import lower_bound_of
 
@@ -31,7 +31,7 @@ _EXTRA_IN_MARKER = re.compile(r'extra == "([^"]*)"')
 class MetadataEditor:
     """A wheel's requirements and extras, as they are being edited."""
 
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: WheelListing) -> None:
         self._listing = listing
         self._requires_dist = list(listing.requires)
         self._provides_extra = list(listing.extras)

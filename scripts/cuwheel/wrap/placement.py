@@ -17,7 +17,7 @@ from cuwheel.binary.change import Change
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.importscan.script import Script, StepKind
 from cuwheel.loader.site import install_location, windows_path
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 
 # On Windows, the way from site-packages to the root of its environment, and the way back.
@@ -52,7 +52,7 @@ def wrapper_folders(users: Iterable[str]) -> dict[str, str]:
     return replacements
 
 
-def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable[str]) -> list[str]:
+def dlls_to_preload(archive: WheelArchive, wheel: WheelFacts, added_members: Iterable[str]) -> list[str]:
     """Return a glob pattern for one copy of each added DLL, or none if the loader will find them by itself."""
     paths = [path for path in map(windows_path, added_members) if path.endswith(".dll")]
     if not paths or searches_beside_dlls(archive, wheel):
@@ -61,12 +61,12 @@ def dlls_to_preload(archive: Archive, wheel: WheelFacts, added_members: Iterable
     return [glob.escape(path) for path in path_by_name.values()]
 
 
-def searches_beside_dlls(archive: Archive, wheel: WheelFacts) -> bool:
+def searches_beside_dlls(archive: WheelArchive, wheel: WheelFacts) -> bool:
     """Return False if the wheel may load one of its DLLs with flags that leave that DLL's folder unsearched."""
     return not _python_passes_winmode(archive, wheel.script) and not _binary_loads_another(wheel)
 
 
-def _python_passes_winmode(archive: Archive, code: Script) -> bool:
+def _python_passes_winmode(archive: WheelArchive, code: Script) -> bool:
     """Return whether the wheel's Python code passes ctypes a `winmode`, which changes where Windows looks for DLLs.
 
     The value may not be known, so any use of `winmode` in a file that loads a library counts.

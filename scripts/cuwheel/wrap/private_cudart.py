@@ -25,7 +25,7 @@ from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import StepError
 from cuwheel.results import Toolkit
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.target import Target
 from cuwheel.wrap.wrapper_spec import CUDART, WrapperSpec
 
@@ -103,7 +103,7 @@ def _read_from_package(release: Release, file_name: str, store: WheelStore) -> C
     licences = [member for member in listing.files if _LICENCE_FILE.search(member)]
     if not libraries_found or not licences:
         return None
-    archive = Archive(store.file(release))
+    archive = WheelArchive(store.file(release))
     return Cudart(
         str(release.version),
         is_static=file_name == STATIC_ARCHIVE,

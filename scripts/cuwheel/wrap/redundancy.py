@@ -3,8 +3,10 @@
 A wheel may hold several builds of one library, one for each CUDA version. Wrapping lets a build run with several CUDA
 majors (12 and 13, say), so one build may be able to replace the others.
 
-A `File` is a binary, with its path in the wheel as `member`. An `Interchange` compares what two builds link and export.
-An `Audience` says how well a build serves each GPU with each driver, and a `Promise` says which of those users count.
+A `File` is a binary, with its path in the wheel as `member`. A `BuildInterchangeability` compares what two builds link
+and export. An `Audience` says how well a build serves each GPU with each driver, and a `PromisedUsers` says which of
+those users
+count.
 """
 
 import functools
@@ -16,8 +18,8 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.wrap import audience
-from cuwheel.wrap.audience import Audience, Loss, Promise
-from cuwheel.wrap.interchange import Interchange
+from cuwheel.wrap.audience import Audience, PromisedUsers, WorseServedUsers
+from cuwheel.wrap.interchange import BuildInterchangeability
 
 
 class Replacement(NamedTuple):
@@ -25,23 +27,23 @@ class Replacement(NamedTuple):
 
     old: File
     new: File
-    loss: Loss
+    loss: WorseServedUsers
 
 
 @dataclass
-class Redundancy:
+class RedundantBuilds:
     """What can become of the builds of each library that has several."""
 
     replacements: list[Replacement] = field(default_factory=list)
     reasons_to_keep: dict[str, str] = field(default_factory=dict)  # by member, for each of the other builds
 
 
-def find_redundancy(interchange: Interchange, promise: Promise) -> Redundancy:
+def find_redundancy(interchange: BuildInterchangeability, promise: PromisedUsers) -> RedundantBuilds:
     """Return the fewest builds that serve the promised users, and which of them replaces each other build."""
     builds_by_library: dict[str, list[File]] = {}
     for file in variants.without_forwarders(interchange.files):
         builds_by_library.setdefault(variants.for_any_cuda(file.member), []).append(file)
-    redundancy = Redundancy()
+    redundancy = RedundantBuilds()
     for builds in builds_by_library.values():
         if len(builds) > 1:
             _Library(builds, interchange, promise).add_to(redundancy)
@@ -51,14 +53,14 @@ def find_redundancy(interchange: Interchange, promise: Promise) -> Redundancy:
 class _Library:
     """The builds of one library."""
 
-    def __init__(self, builds: list[File], interchange: Interchange, promise: Promise) -> None:
+    def __init__(self, builds: list[File], interchange: BuildInterchangeability, promise: PromisedUsers) -> None:
         self._interchange = interchange
         self._promise = promise
         users = audience.list_users([build.binary for build in builds], promise)
         self._audiences: dict[File, Audience] = {build: audience.find_audience(build.binary, users) for build in builds}
         self._reasons_to_keep = {build: interchange.find_reason_to_keep(build) for build in builds}
 
-    def add_to(self, redundancy: Redundancy) -> None:
+    def add_to(self, redundancy: RedundantBuilds) -> None:
         """Drop each build that a remaining one can replace.
 
         If A can replace B and B can replace C, then A can replace C. So this leaves the fewest builds in any order.

@@ -4,9 +4,9 @@ A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libr
 majors (12 and 13, say) whose libraries it will accept. A spec lists one wrapper's binaries and imported functions. A
 major is safe if each of those functions has the same ABI in it as in the major of the build.
 
-A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. An
-`Archive` is the wheel's zip file, and a member is a file's path in it. `spec.major` is the major of the build. If that
-is in doubt, `spec.possible_majors` lists the candidates. A `Finding` is a reported reason to refuse the wheel.
+A `WheelFacts` is what was read from a wheel: its `listing` of file names and requirements, and its `binaries`. A
+`WheelArchive` is the wheel's zip file, and a member is a file's path in it. `spec.major` is the major of the build. If
+that is in doubt, `spec.possible_majors` lists the candidates. A `Finding` is a reported reason to refuse the wheel.
 
 The "default major" is the one whose NVIDIA packages the wheel requires without an extra. `spec.called_libraries` are
 the CUDA libraries of which a function is in use. `options.stated_cuda` is the CUDA that the user says built the wheel.
@@ -22,7 +22,7 @@ from cuwheel.catalog.versions import minor_of
 from cuwheel.errors import InputError
 from cuwheel.results import Finding
 from cuwheel.storage.cache import Cache
-from cuwheel.wheel.archive import Archive
+from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wrap import abi_verdict
 from cuwheel.wrap.binary_survey import BinarySurvey
@@ -36,7 +36,7 @@ from cuwheel.wrap.wrapper_spec import UNKNOWN_MAJOR, WrapperSpec
 class WrapPlan:
     """A wheel as it was given, and the wrappers that it is to get."""
 
-    archive: Archive
+    archive: WheelArchive
     wheel: WheelFacts
     options: WrapOptions
     specs: list[WrapperSpec]  # one for each wrapper
@@ -48,7 +48,7 @@ class WrapPlan:
         return set().union(*self.majors.values())
 
 
-def plan_wheel(archive: Archive, wheel: WheelFacts, options: WrapOptions, cache: Cache) -> WrapPlan:
+def plan_wheel(archive: WheelArchive, wheel: WheelFacts, options: WrapOptions, cache: Cache) -> WrapPlan:
     """Return a wheel's plan. Raise InputError if the options cannot be met, for a reason other than its ABI."""
     specs = _find_specs(archive, wheel, _select_members(wheel, options.only), options, cache)
     file_name = wheel.listing.filename
@@ -74,7 +74,7 @@ def plan_for_fewer_binaries(plan: WrapPlan, smaller_wheel: WheelFacts, cache: Ca
 
 
 def _find_specs(
-    archive: Archive, wheel: WheelFacts, members: list[str], options: WrapOptions, cache: Cache
+    archive: WheelArchive, wheel: WheelFacts, members: list[str], options: WrapOptions, cache: Cache
 ) -> list[WrapperSpec]:
     """Return what each wrapper for these binaries must stand in for."""
 

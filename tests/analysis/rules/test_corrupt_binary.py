@@ -5,8 +5,8 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 """
 
 import struct
@@ -14,7 +14,7 @@ import struct
 import pytest
 
 from cuwheel.binary import fatbin
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import extension, import_error, package, sh, wheel
 from tests.support.samples import cublas
 
@@ -84,7 +84,7 @@ def test_a_binary_needs_no_section_headers(offline, tmp_path):
 
 
 def test_a_damaged_fatbin_is_corrupt(offline, toolkit, tmp_path):
-    binary = compiled(toolkit, "sm_80")
+    binary = compile_kernels(toolkit, "sm_80")
     size_field_offset = binary.rindex(fatbin.START) + fatbin.HEADER_SIZE + 8  # of the first entry in the last fatbin
     path = wheel(tmp_path, "demo", files={"demo/liba.so": overwrite(binary, size_field_offset, b"\xff" * 8)})
 

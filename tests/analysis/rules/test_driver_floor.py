@@ -5,14 +5,14 @@ A binary's floor is the oldest driver that runs it. `--driver` names the oldest 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 - `check_kernels` builds a wheel with such a library, and runs `cuwheel check` on it.
 """
 
 import pytest
 
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import extension, library, package, wheel
 
 
@@ -24,7 +24,7 @@ def test_cuda_13_needs_driver_580(check_kernels):
 def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, toolkit, tmp_path):
     """CUDA 12 runs on driver 525, but only driver 550 can read GPU code that is compressed with Zstandard."""
     # nvcc 13.0 compresses with Zstandard. Replacing its version string makes the library look built by CUDA 12.8.
-    binary = compiled(toolkit, "sm_80 compute_80").replace(b"release 13.0", b"release 12.8")
+    binary = compile_kernels(toolkit, "sm_80 compute_80").replace(b"release 13.0", b"release 12.8")
     path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
 
     (finding,) = offline("check", path).findings("driver-floor")

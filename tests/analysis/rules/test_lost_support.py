@@ -3,17 +3,17 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 """
 
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import wheel
 
 
 def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_path):
-    old = wheel(tmp_path, "demo", "1.0", {"demo/liba.so": compiled(toolkit, "sm_80 sm_90")})
-    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": compiled(toolkit, "sm_80")})
+    old = wheel(tmp_path, "demo", "1.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80 sm_90")})
+    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80")})
 
     ran = offline("check", new, "--against", old)
 
@@ -23,7 +23,7 @@ def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_p
 
 
 def test_a_newer_cuda_major_is_a_loss(offline, toolkit, tmp_path):
-    cuda_13_library = compiled(toolkit, "sm_80")
+    cuda_13_library = compile_kernels(toolkit, "sm_80")
     cuda_12_library = cuda_13_library.replace(b"release 13.0", b"release 12.8")  # cuwheel reads nvcc's version string
     old = wheel(tmp_path, "demo", "0.1", {"demo/liba.so": cuda_12_library})
     new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": cuda_13_library})

@@ -6,12 +6,13 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `import_error` really imports wheels, and returns the last line of the traceback.
-- `dynamic` reads a file's dynamic section. The command `patch` writes a mended copy of a wheel, at the run's `path`.
+- `read_dynamic_entries` reads a file's dynamic section. The command `patch` writes a mended copy of a wheel, at the
+  run's `path`.
 """
 
 import pytest
 
-from tests.support.kit import dynamic, extension, import_error, library, package, unpack
+from tests.support.kit import extension, import_error, library, package, read_dynamic_entries, unpack
 
 pytestmark = pytest.mark.quick
 OLD_TAG = "py3-none-manylinux_2_28_x86_64"  # from before glibc 2.34, which moved those functions into libc
@@ -29,7 +30,9 @@ def test_a_function_of_librt_is_an_error_that_patch_fixes(offline, tmp_path):
 
     assert offline("check", faulty).found == ["error[moved-into-libc]"]
     assert offline("check", patched.path).found == []
-    assert dynamic(unpack(tmp_path / "site", patched.path) / "demo/_core.abi3.so")["NEEDED"] == ["librt.so.1"]
+    assert read_dynamic_entries(unpack(tmp_path / "site", patched.path) / "demo/_core.abi3.so")["NEEDED"] == [
+        "librt.so.1"
+    ]
     assert import_error(tmp_path, patched.path) == ""
 
 

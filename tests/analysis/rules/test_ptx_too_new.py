@@ -6,14 +6,14 @@ and driver whether the wheel runs, and `JIT` there means that the driver compile
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `compiled` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a container of
-  GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
+- `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
+  container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 """
 
 import struct
 
 from cuwheel.binary import fatbin
-from tests.support.kernels import compiled
+from tests.support.kernels import compile_kernels
 from tests.support.kit import wheel
 
 # The header of a fatbin's entry starts with its kind, its own size and the size of its image.
@@ -36,7 +36,7 @@ def with_ptx_isa(binary, major, minor):
 
 
 def test_ptx_of_cuda_13_2_needs_its_driver(offline, toolkit, tmp_path):
-    binary = with_ptx_isa(compiled(toolkit, "sm_80 compute_80"), major=9, minor=2)
+    binary = with_ptx_isa(compile_kernels(toolkit, "sm_80 compute_80"), major=9, minor=2)
     path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
 
     ran = offline("check", path)

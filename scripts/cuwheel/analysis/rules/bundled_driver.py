@@ -8,7 +8,7 @@ patch` can make.
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import libraries
@@ -34,7 +34,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             yield RULE.make_finding(
                 Severity.ERROR,
                 message,
-                fix=PATCH,
+                fix=PATCH_ADVICE,
                 binary=file.member,
                 library=driver_name,
                 auto_fixes=[UseSystemDriver(file.member, driver_name)],

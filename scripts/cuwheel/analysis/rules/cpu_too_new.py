@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import libraries
@@ -32,7 +32,7 @@ _ASKS_FOR_CPU_FEATURES = re.compile(
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each such binary of the wheel, unless its name says that it is a build for certain CPUs."""
     # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for file in context.baseline.site.own:
         binary = file.binary
         if _CPU_IN_PATH.search(file.member):

@@ -17,7 +17,7 @@ from cuwheel.catalog import releases
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
@@ -72,7 +72,7 @@ def _report_functions(file: File, floors: dict[str, int], driver: int, is_promis
         severity = Severity.WARNING
     which = f"driver {driver}" if driver else "an older driver"
     message = (
-        f"With {which}, it does not load: undefined symbol {abbreviated(too_new)}."
+        f"With {which}, it does not load: undefined symbol {list_first_few(too_new)}."
         f" It needs {releases.describe_driver(needed_driver)}."
     )
     fix = f"get them with cuGetProcAddress and handle their absence, or raise --driver to {needed_driver}"

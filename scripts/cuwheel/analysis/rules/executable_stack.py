@@ -9,7 +9,7 @@ loaded the next. A `Finding` is one reported fault. Its `fix` is advice in words
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
+from cuwheel.analysis.messages import PATCH_ADVICE, chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import ClearExecstack
@@ -24,7 +24,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             yield RULE.make_finding(
                 Severity.ERROR,
                 _MESSAGE.format(name=file.name),
-                fix=f"{PATCH}, or link with -Wl,-z,noexecstack",
+                fix=f"{PATCH_ADVICE}, or link with -Wl,-z,noexecstack",
                 binary=file.member,
                 auto_fixes=[ClearExecstack(file.member)],
             )

@@ -1,7 +1,7 @@
 """The rule `file-collision`: two wheels of the environment install different files at one path.
 
-The environment is the wheel being checked, with its newest dependencies. A `Listing` describes one wheel's files. Its
-`installed` maps each installed path to a checksum of the content. A `Finding` is one reported fault.
+The environment is the wheel being checked, with its newest dependencies. A `WheelListing` describes one wheel's files.
+Its `installed` maps each installed path to a checksum of the content. A `Finding` is one reported fault.
 """
 
 import itertools
@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import abbreviated
-from cuwheel.wheel.listing import Listing, installed_path
+from cuwheel.util.text import list_first_few
+from cuwheel.wheel.listing import WheelListing, installed_path
 
 _NOT_USED_AT_RUN_TIME = re.compile(
     r"^(tests?|examples?|docs?|benchmarks?)/|/(\.metadata|include|cmake)/"
@@ -45,14 +45,14 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
                 break
 
 
-def _index_paths(listing: Listing, ignores_case: bool) -> dict[str, str]:
+def _index_paths(listing: WheelListing, ignores_case: bool) -> dict[str, str]:
     """Return the paths that a wheel installs, keyed by the lower-case path if the file system ignores case."""
     if ignores_case:
         return {path.lower(): path for path in listing.installed}
     return {path: path for path in listing.installed}
 
 
-def _is_namespace_stub(path: str, *listings: Listing) -> bool:
+def _is_namespace_stub(path: str, *listings: WheelListing) -> bool:
     """Return whether a file is the `__init__.py` of a folder in which each wheel has only subpackages."""
     folder, _, name = path.rpartition("/")
     if name != "__init__.py":
@@ -64,7 +64,7 @@ def _is_namespace_stub(path: str, *listings: Listing) -> bool:
     return True
 
 
-def _judge(path: str, listing: Listing, is_checked_wheel: bool) -> Severity | None:
+def _judge(path: str, listing: WheelListing, is_checked_wheel: bool) -> Severity | None:
     """Return how grave it is that a wheel's file is overwritten, or None if it is not worth a word.
 
     Between two dependencies only code counts, because NVIDIA's wheels overwrite each other's build notes.
@@ -80,10 +80,10 @@ def _judge(path: str, listing: Listing, is_checked_wheel: bool) -> Severity | No
     return Severity.WARNING  # a data file, which may never be read
 
 
-def _report(first: Listing, second: Listing, collisions: list[str], severity: Severity) -> Finding:
+def _report(first: WheelListing, second: WheelListing, collisions: list[str], severity: Severity) -> Finding:
     libraries_first = sorted(collisions, key=lambda path: (not _looks_like_library(path), path))
     message = (
-        f"{first.name} and {second.name} install different files at {abbreviated(libraries_first, 2)}."
+        f"{first.name} and {second.name} install different files at {list_first_few(libraries_first, 2)}."
         " Whichever is installed last wins."
     )
     path = libraries_first[0]

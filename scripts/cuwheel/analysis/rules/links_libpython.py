@@ -14,8 +14,8 @@ import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.importance import BinaryImportance
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.rule import Rule
 from cuwheel.loader.scopes import with_needs
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
@@ -36,7 +36,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report each binary of the wheel that needs libpython."""
     site = context.baseline.site
     # This grades a binary that does not load: an error if the wheel is then useless, and otherwise a warning.
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for file in site.own:
         for name in filter(is_libpython, file.binary.needs):
             is_bundled = bool(site.files_named(posixpath.basename(name)))
@@ -64,13 +64,13 @@ def _report_library(file: File, name: str, is_bundled: bool, severity: Severity)
     if is_bundled:
         message = f"It loads {name}, a second copy of the interpreter, whose state is never set up."
         severity = Severity.WARNING
-    fix = f"{PATCH}, which removes the link, or {_UNLINK}"
+    fix = f"{PATCH_ADVICE}, which removes the link, or {_UNLINK}"
     return RULE.make_finding(
         severity, message, fix, binary=file.member, library=name, auto_fixes=[DropNeed(file.member, name)]
     )
 
 
-def _may_embed_python(file: File, simulation: LoadSimulation, importance: Importance) -> bool:
+def _may_embed_python(file: File, simulation: LoadSimulation, importance: BinaryImportance) -> bool:
     """Return whether a binary may be loaded outside Python, where it does need libpython."""
     # An attempt is one simulated load of a `target`. Look for a program that needs the file, directly or not.
     for attempt in simulation.attempts:

@@ -14,7 +14,7 @@ from functools import partial
 
 from cuwheel.analysis import release_search
 from cuwheel.analysis.context import EnvironmentContext, judge_scenario
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major, find_copy_of_other_major
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules import mixed_cuda_majors
@@ -23,7 +23,7 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import is_exact
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.results import Finding, Severity, Status, Step
 from cuwheel.results.fixes import Require
@@ -84,12 +84,12 @@ def _works(context: EnvironmentContext, release: Release) -> bool:
     return simulation is not None and not context.new_failures(simulation)
 
 
-def _report(oldest: Release, first_working: Release, failures: list[LoadFailure], site: Site) -> Finding:
+def _report(oldest: Release, first_working: Release, failures: list[LoadFailure], site: SitePackagesModel) -> Finding:
     worst = max(failures, key=lambda failure: failure.required)
     message = f"With {oldest}, which the requirements allow, {describe_failure(worst)}"
     fix = f"require {first_working.name}>={first_working.version}, the first version that works"
     if first_working.name != torch.PACKAGE:
-        fix += f" ({PATCH} does)"
+        fix += f" ({PATCH_ADVICE} does)"
     raise_bound = Require(first_working.name, lowest=str(first_working.version))
 
     # A missing library is only a warning if the load is optional. A library that is too old is always an error.

@@ -1,6 +1,6 @@
 """The rule `metadata-differs`: two wheels of one release declare different requirements.
 
-A `Listing` holds a wheel's file name, name, version and requirements. A `Finding` is one reported fault.
+A `WheelListing` holds a wheel's file name, name, version and requirements. A `Finding` is one reported fault.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,8 @@ from packaging.utils import canonicalize_name
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import abbreviated
-from cuwheel.wheel.listing import Listing
+from cuwheel.util.text import list_first_few
+from cuwheel.wheel.listing import WheelListing
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:
@@ -19,7 +19,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
     return compare_with_siblings(context.wheel.listing, context.siblings)
 
 
-def compare_with_siblings(listing: Listing, siblings: Sequence[Listing]) -> Iterator[Finding]:
+def compare_with_siblings(listing: WheelListing, siblings: Sequence[WheelListing]) -> Iterator[Finding]:
     """Report the first sibling wheel that has the same name and version but different requirements."""
     for sibling in siblings:
         if sibling.name != listing.name or sibling.version != listing.version:
@@ -27,7 +27,7 @@ def compare_with_siblings(listing: Listing, siblings: Sequence[Listing]) -> Iter
         differences = _normalise_requirements(listing) ^ _normalise_requirements(sibling)
         if differences:
             message = (
-                f"{sibling.filename} declares other requirements: {abbreviated(sorted(differences))}."
+                f"{sibling.filename} declares other requirements: {list_first_few(sorted(differences))}."
                 " Lock tools read one wheel of a release, so users of the other get the wrong dependencies."
             )
             fix = "declare the same in every wheel, with environment markers"
@@ -35,7 +35,7 @@ def compare_with_siblings(listing: Listing, siblings: Sequence[Listing]) -> Iter
             return
 
 
-def _normalise_requirements(listing: Listing) -> set[str]:
+def _normalise_requirements(listing: WheelListing) -> set[str]:
     """Return a wheel's requirements as text, each with its package's name in canonical form."""
     normalised = set()
     for requirement in listing.requirements:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import auto_fixes
 from cuwheel.analysis.context import EnvironmentContext, judge_scenario
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy, is_library_absent
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules import links_libpython, not_a_library, unversioned_name
@@ -21,10 +21,10 @@ from cuwheel.catalog import libraries, platforms
 from cuwheel.importscan import StepKind
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import Require
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def _check_pathfinder_loads(context: EnvironmentContext) -> Iterator[Finding]:
     if not names:
         return
     message = (
-        f"It opens {abbreviated(names)} through cuda-pathfinder, and no dependency has any of NVIDIA's libraries."
+        f"It opens {list_first_few(names)} through cuda-pathfinder, and no dependency has any of NVIDIA's libraries."
         " That fails on a machine with no CUDA installed."
     )
     fix = "depend on NVIDIA's packages"
@@ -99,7 +99,8 @@ def _check_redistributable(context: EnvironmentContext) -> Iterator[Finding]:
             worst = max(failures, key=lambda failure: failure.required)
             dll_names = sorted({failure.fault.library.lower() for failure in failures})
             message = f"On a machine without the Visual C++ redistributable, {describe_failure(worst)}."
-            fix = f"copy {abbreviated(dll_names)} into the wheel, as cuwheel repair and delvewheel do, or link with /MT"
+            listed_dlls = list_first_few(dll_names)
+            fix = f"copy {listed_dlls} into the wheel, as cuwheel repair and delvewheel do, or link with /MT"
             yield RULE.report_failure(worst, simulation.site, message, fix, severity=Severity.WARNING)
 
 
@@ -111,17 +112,19 @@ def _has_rule_of_its_own(context: EnvironmentContext, failure: LoadFailure) -> b
     return bool(not_a_library.find_text(failure, context.baseline.site)) or unversioned_name.explains(context, failure)
 
 
-def _report_with_known_package(failure: LoadFailure, site: Site, message: str, requirement: Require) -> Finding:
+def _report_with_known_package(
+    failure: LoadFailure, site: SitePackagesModel, message: str, requirement: Require
+) -> Finding:
     fix = f"depend on {requirement.package}"
     if failure.required:
-        return RULE.report_failure(failure, site, message, f"{fix} ({PATCH} does)", auto_fixes=[requirement])
+        return RULE.report_failure(failure, site, message, f"{fix} ({PATCH_ADVICE} does)", auto_fixes=[requirement])
     if failure.fault.kind == FaultKind.NOT_INSTALLED:  # a forwarding library from `cuwheel wrap` found nothing to open
         major = failure.fault.symbols[0]  # for this kind of fault, `symbols` holds the wanted major
         fix += f", as --default-major {major} does, or leave it to an extra with --default-major none"
     return RULE.report_failure(failure, site, message, fix)
 
 
-def _report_with_unknown_package(failure: LoadFailure, site: Site, message: str) -> Finding:
+def _report_with_unknown_package(failure: LoadFailure, site: SitePackagesModel, message: str) -> Finding:
     name = failure.fault.library.rpartition("/")[2]
     tool = "delvewheel" if failure.attempt.process.machine.windows else "auditwheel"
     fix = f"depend on a wheel that provides it, or copy it into this one with {tool}"
@@ -129,7 +132,7 @@ def _report_with_unknown_package(failure: LoadFailure, site: Site, message: str)
     # A library is "renamed" if a repair tool has put a hash into its name.
     if library and len(library.majors) > 1 and not libraries.is_renamed(name):
         message += f" CUDA {' and '.join(map(str, sorted(library.majors)))} each have that name."
-        fix = f"say which CUDA it was built with, as {PATCH} --cuda {max(library.majors)} does"
+        fix = f"say which CUDA it was built with, as {PATCH_ADVICE} --cuda {max(library.majors)} does"
     if platforms.is_debug_runtime(name):
         fix = "make a release build: only a developer's machine has the debug runtime"
     return RULE.report_failure(failure, site, message, fix)

@@ -2,7 +2,7 @@
 
 An extension module is the usual one: the build skipped it, or put it where the backend does not pack from.
 `wheel.absent_modules` has those imports, each with its file (`member`), the module's `name` and its `timing`. A
-`Listing` has a wheel's file names.
+`WheelListing` has a wheel's file names.
 
 The "plain install" is the wheel with only the extras that the user named. In its `environment`, `root` is what was read
 from the wheel, and `releases` are the dependencies. A "native" module is an extension module.
@@ -19,7 +19,7 @@ from cuwheel.analysis.rule import Rule
 from cuwheel.importscan.references import Reference, Timing
 from cuwheel.results import Finding, Severity
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.listing import Listing
+from cuwheel.wheel.listing import WheelListing
 
 # Files that users do not import, or that are copied from another project.
 _NOT_FOR_USERS = re.compile(
@@ -79,7 +79,7 @@ def _choose_severity(reference: Reference, wheel: WheelFacts) -> Severity | None
     return Severity.NOTE
 
 
-def _has_file_for(listing: Listing, module: str) -> bool:
+def _has_file_for(listing: WheelListing, module: str) -> bool:
     if module.partition(".")[0] not in listing.top_level:
         return False
     path = module.replace(".", "/")

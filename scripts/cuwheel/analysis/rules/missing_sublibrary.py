@@ -2,7 +2,8 @@
 
 That library is the "opener", and the part is its "sublibrary", such as NVRTC's builtins or an engine of cuDNN.
 
-Loading is simulated on a `Site`, a model of the installed binaries. The automatic fixes are edits for `cuwheel patch`.
+Loading is simulated on a `SitePackagesModel`, a model of the installed binaries. The automatic fixes are edits for
+`cuwheel patch`.
 
 The "baseline" is the simulation with the newest dependencies. A `LoadFailure` is a load that fails in the simulation,
 and its `fault` is the cause. A `File` is an installed binary, and a `LoadedBinary` is a `File` in the simulated
@@ -16,13 +17,13 @@ from dataclasses import replace
 
 from cuwheel.analysis import auto_fixes
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries
 from cuwheel.loader.records import FaultKind, LoadedBinary
 from cuwheel.loader.simulation import LoadFailure
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import AutoFix, Preload
 
@@ -46,13 +47,13 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
         message += " It searches PATH, and neither its own folder nor those of add_dll_directory."
         name_pattern = _pattern_for_its_kind(sublibrary, opener.file)
         edits = [auto_fixes.reach_dll(sublibrary, site, load=True, name_pattern=name_pattern)]
-        fix = PATCH
+        fix = PATCH_ADVICE
     elif rpath_edits := _extend_rpath(opener, fault.library, sublibrary, site):
         edits = rpath_edits
-        fix = PATCH
+        fix = PATCH_ADVICE
     else:
         edits = [Preload((sublibrary.member,))]
-        fix = f"{PATCH} --preloader"
+        fix = f"{PATCH_ADVICE} --preloader"
     yield RULE.report_failure(failure, site, message, fix, severity=Severity.ERROR, auto_fixes=edits)
 
 
@@ -70,7 +71,7 @@ def _pattern_for_its_kind(sublibrary: File, opener: File) -> str:
     return ""
 
 
-def _extend_rpath(opener: LoadedBinary, name: str, sublibrary: File, site: Site) -> list[AutoFix]:
+def _extend_rpath(opener: LoadedBinary, name: str, sublibrary: File, site: SitePackagesModel) -> list[AutoFix]:
     """Return the RPATH edit that leads the opener to its sublibrary, or no edit if the opener would ignore it."""
     if not _uses_rpath_of_wheel(opener, site):
         return []
@@ -78,7 +79,7 @@ def _extend_rpath(opener: LoadedBinary, name: str, sublibrary: File, site: Site)
     return [replace(edit, link=False) for edit in auto_fixes.reach_through_rpath(opener, name, sublibrary, site)]
 
 
-def _uses_rpath_of_wheel(opener: LoadedBinary, site: Site) -> bool:
+def _uses_rpath_of_wheel(opener: LoadedBinary, site: SitePackagesModel) -> bool:
     """Return whether a binary is the wheel's own, or inherits the DT_RPATH of one that is."""
     if site.is_own(opener.file):
         return True

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.messages import describe_failure, link_chain, name_release
 from cuwheel.analysis.other_copies import find_copy_of_other_major, is_library_absent
 from cuwheel.analysis.rule import Rule
@@ -65,7 +65,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Report a library of the wrong major that loads anyway, because several majors use the same SONAME."""
     site = context.baseline.site
     # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for link in context.baseline.all_links:
         importer = link.importer.file
         if link.provider is None or not site.is_own(importer) or site.is_own(link.provider.file):

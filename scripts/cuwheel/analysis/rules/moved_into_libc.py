@@ -7,14 +7,15 @@ The "baseline" is a simulated import with the newest dependencies, and its `site
 is one of the wheel's, and its `member` is its path there. A "need" is a library that a binary links.
 
 An "attempt" is one load in the simulation, and the relevant ones leave out builds that the package would not pick.
-`Importance` gives the severity of a fault in a binary. "Plain install" means that the check is not run for each extra.
+`BinaryImportance` gives the severity of a fault in a binary. "Plain install" means that the check is not run for each
+extra.
 """
 
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
-from cuwheel.analysis.messages import PATCH, chain_to, nearest_own_binary
+from cuwheel.analysis.importance import BinaryImportance
+from cuwheel.analysis.messages import PATCH_ADVICE, chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import glibc_parts, platforms
@@ -24,7 +25,7 @@ from cuwheel.loader.scopes import lookup_scope
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import AddNeed
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
@@ -32,7 +33,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     promised = [platforms.promised_glibc(tag) or () for tag in context.wheel_context.wheel.listing.platforms]
     if context.wheel_context.target.windows or min(promised) >= glibc_parts.MERGED_IN:
         return
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     seen: set[File] = set()
     for process in dict.fromkeys(attempt.process for attempt in context.baseline.relevant_attempts):
         for loaded in process.loaded.values():
@@ -41,7 +42,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
                 yield from _check_binary(loaded, process, importance)
 
 
-def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance) -> Iterator[Finding]:
+def _check_binary(loaded: LoadedBinary, process: Process, importance: BinaryImportance) -> Iterator[Finding]:
     own_binary = nearest_own_binary(loaded, process.site)
     if own_binary is None:
         return
@@ -51,7 +52,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
         # If any of these needs glibc 2.34, the load cannot work on an older one anyway.
         if any(map(_needs_merged_glibc, scope)) or any(_supplies(binary, library, functions[0]) for binary in scope):
             continue
-        message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {abbreviated(functions)}."
+        message = f"Before glibc 2.34, as on RHEL 8, it does not load: undefined symbol {list_first_few(functions)}."
         severity = importance.severity(own_binary)
         # `chain[0]` started the load. Unless it is a program, the process is Python, which has this library already.
         if library in glibc_parts.LOADED_BY_PYTHON and not loaded.chain[0].file.binary.executable:
@@ -65,7 +66,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: Importance
         yield RULE.make_finding(
             severity,
             message,
-            fix=f"{PATCH}, which adds a link to {library}, or link with {flag}",
+            fix=f"{PATCH_ADVICE}, which adds a link to {library}, or link with {flag}",
             binary=own_binary.member,
             library=library,
             chain=chain_to(loaded, process.site),

@@ -16,7 +16,7 @@ import posixpath
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.search_path_users import calls_dlopen, list_users
 from cuwheel.catalog import libraries, platforms
@@ -26,7 +26,7 @@ from cuwheel.loader.records import Link
 from cuwheel.loader.site import SITE_PACKAGES, File, install_location
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import DropPaths
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
@@ -60,10 +60,12 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
                 needless.append(entry)
         if needless:
             message = (
-                f"Nothing that it loads uses {len(needless)} of its CUDA search paths: {abbreviated(needless, 2)}."
+                f"Nothing that it loads uses {len(needless)} of its CUDA search paths: {list_first_few(needless, 2)}."
             )
             drop_entries = DropPaths(file.member, tuple(needless))
-            yield RULE.make_finding(Severity.NOTE, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
+            yield RULE.make_finding(
+                Severity.NOTE, message, fix=PATCH_ADVICE, binary=file.member, auto_fixes=[drop_entries]
+            )
 
 
 def _find_entries_into_nvidia(file: File) -> dict[str, str]:

@@ -16,23 +16,23 @@ import posixpath
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.importscan.script import ScriptStep, StepKind, with_parent_packages
 from cuwheel.importscan.sources import find_extension_modules
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import ReplaceLink
 from cuwheel.wheel import odd_files
 from cuwheel.wheel.facts import WheelFacts
 
-_FIX_FOR_LINK = f"{PATCH}, which copies the target over it, or ship the file once under the name that is opened"
+_FIX_FOR_LINK = f"{PATCH_ADVICE}, which copies the target over it, or ship the file once under the name that is opened"
 _FIX_FOR_OTHER_TEXT = "pack the real library; if it is stored in Git LFS, fetch that before the build"
 
 
-def find_text(failure: LoadFailure, site: Site) -> tuple[WheelFacts, str] | None:
+def find_text(failure: LoadFailure, site: SitePackagesModel) -> tuple[WheelFacts, str] | None:
     """Return the wheel and the member if a text has the name of a library that is not found."""
     if failure.fault.kind != FaultKind.NOT_FOUND:
         return None

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import python_symbols
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import python_abi
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel.target import allows_python
 
 _ONE_PYTHON_IN_PATH = re.compile(r"(cpython-|cp|py|python)3[._]?\d{1,2}(?!\d)")  # then only that Python loads it
@@ -32,13 +32,13 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         return
     admitted = [minor for minor in range(oldest, _FAR_FUTURE) if allows_python(listing.requires_python, f"3.{minor}")]
     # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for file in context.baseline.site.own:
         if not file.binary.executable and not _ONE_PYTHON_IN_PATH.search(file.member):
             yield from _check_binary(file, admitted, importance)
 
 
-def _check_binary(file: File, admitted: list[int], importance: Importance) -> Iterator[Finding]:
+def _check_binary(file: File, admitted: list[int], importance: BinaryImportance) -> Iterator[Finding]:
     lacking = {
         name: _find_lacking_pythons(name, file.binary, admitted) for name in python_symbols.list_imports(file.binary)
     }
@@ -46,7 +46,7 @@ def _check_binary(file: File, admitted: list[int], importance: Importance) -> It
     unstable = python_symbols.list_unstable_imports(file.binary)
     if lacking:
         minors = sorted({minor for minors in lacking.values() for minor in minors})
-        symbols = abbreviated(list(lacking))
+        symbols = list_first_few(list(lacking))
         pythons = ", ".join(f"3.{minor}" for minor in minors)
         message = f"With Python {pythons}, which the tag allows, it does not load: undefined symbol {symbols}."
         fix = _FIX_FOR_UNSTABLE
@@ -56,7 +56,7 @@ def _check_binary(file: File, admitted: list[int], importance: Importance) -> It
         yield RULE.make_finding(importance.severity(file), message, fix, binary=file.member)
     elif unstable and max(admitted, default=0) > max(python_abi.known_minors()):
         # Every known Python has the symbols, but the wheel also admits later ones.
-        message = f"It imports {abbreviated(unstable)} from outside the stable ABI, which a later Python may drop."
+        message = f"It imports {list_first_few(unstable)} from outside the stable ABI, which a later Python may drop."
         severity = Severity.WARNING if importance.is_loaded_by_python(file) else Severity.NOTE
         yield RULE.make_finding(severity, message, _FIX_FOR_UNSTABLE, binary=file.member)
 

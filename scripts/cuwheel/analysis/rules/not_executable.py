@@ -10,13 +10,13 @@ are edits that `cuwheel patch` can make.
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import MakeExecutable
 from cuwheel.wheel import odd_files
 
-_FIX = f"{PATCH}, or keep the mode 755 when the file is copied and packed"
+_FIX = f"{PATCH_ADVICE}, or keep the mode 755 when the file is copied and packed"
 
 
 def check_wheel(context: WheelContext) -> Iterator[Finding]:

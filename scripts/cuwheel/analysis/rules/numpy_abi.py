@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import declared_versions
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.importance import BinaryImportance
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary import numpy_texts
 from cuwheel.catalog.versions import version_tuple
@@ -38,7 +38,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         return
     # To cap is to require numpy<2, which must leave a NumPy that can be installed.
     can_cap = python <= _LAST_PYTHON_WITH_NUMPY_1 and (allowed is None or allowed.contains(_LAST_NUMPY_1))
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for file in context.baseline.site.own:
         texts = set(file.binary.numpy_texts)
         # A binary takes NumPy's C API from one of these two tables of functions.
@@ -63,7 +63,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         if can_cap:
             fix += ", or require numpy<2"
         if can_cap and allowed is not None:
-            fix += f" ({PATCH} does)"
+            fix += f" ({PATCH_ADVICE} does)"
             caps.append(Require(_NUMPY, below="2"))
         yield RULE.make_finding(severity, message, fix, binary=file.member, library=_NUMPY, auto_fixes=caps)
 

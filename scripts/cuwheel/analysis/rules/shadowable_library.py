@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 from cuwheel.analysis import auto_fixes, messages, release_search
 from cuwheel.analysis.context import EnvironmentContext, judge_scenario
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_displaced_copy
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import libraries, releases
@@ -212,13 +212,13 @@ def _name_cuda_of(release: Release) -> str:
 def _make_declared_copy_win(link: Link, declared: File, simulation: LoadSimulation) -> tuple[str, list[AutoFix]]:
     """Return the advice to the maintainer, and the edits that `cuwheel patch` would make."""
     if simulation.machine.windows:  # the package is made to load that DLL itself, when it is imported
-        return PATCH, [auto_fixes.reach_dll(declared, simulation.site, load=True)]
+        return PATCH_ADVICE, [auto_fixes.reach_dll(declared, simulation.site, load=True)]
     was_searched_for = link.found is None or link.found.how != FoundBy.ALREADY_LOADED
     if was_searched_for:
         rpath_edits = auto_fixes.reach_through_rpath(link.importer, link.name, declared, simulation.site)
         if rpath_edits:
-            return PATCH, list(rpath_edits)
-    return f"load {link.name} by its full path first; {PATCH} --preloader does", [Preload((declared.member,))]
+            return PATCH_ADVICE, list(rpath_edits)
+    return f"load {link.name} by its full path first; {PATCH_ADVICE} --preloader does", [Preload((declared.member,))]
 
 
 def _check_copies_loaded_earlier(simulation: LoadSimulation) -> Iterator[Finding]:

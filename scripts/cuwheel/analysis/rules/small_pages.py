@@ -8,13 +8,13 @@ is one of NVIDIA's embedded computers, with a Tegra GPU and 4 KB pages. Grace is
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.messages import chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.elf.constants import LARGE_PAGE_SIZE
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus
-from cuwheel.loader.site import Site
+from cuwheel.loader.site import SitePackagesModel
 from cuwheel.results import Finding, Severity
 
 _SYMPTOM = "With 64 KB pages, as on Grace and RHEL 8, {name} does not load: its segments are laid out for smaller ones."
@@ -24,7 +24,7 @@ _FIX = "link with -Wl,-z,max-page-size=65536, and give patchelf --page-size 6553
 def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """Report the wheel's own binaries, and those of a dependency that they need."""
     site = context.baseline.site
-    importance = Importance(context.baseline)  # gives an error for a file that the wheel is useless without
+    importance = BinaryImportance(context.baseline)  # gives an error for a file that the wheel is useless without
     for file in site.own:
         if _has_small_pages(file.binary):
             severity = Severity.NOTE if _is_only_for_jetson(site) else importance.severity(file)
@@ -49,7 +49,7 @@ def _has_small_pages(binary: Binary) -> bool:
     return binary.machine == "aarch64" and 0 < binary.segment_alignment < LARGE_PAGE_SIZE and not binary.defects
 
 
-def _is_only_for_jetson(site: Site) -> bool:
+def _is_only_for_jetson(site: SitePackagesModel) -> bool:
     """Return whether the wheel has kernels, and all are compiled for a Jetson's GPU architecture (`sm`)."""
     jetsons = {gpu.sm for gpu in gpus.common_gpus() if gpu.tegra}
     targets = {image.sm for file in site.own for image in file.binary.images}

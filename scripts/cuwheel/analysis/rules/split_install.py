@@ -13,11 +13,11 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import auto_fixes
 from cuwheel.analysis.context import EnvironmentContext, judge_scenario
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.rule import Rule
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
-from cuwheel.loader.site import File, Site
+from cuwheel.loader.site import File, SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import AutoFix, Preload
 
@@ -48,11 +48,11 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         else:
             edits = [Preload(tuple(file.member for file in _list_libraries_to_preload(context.baseline)))]
         message = f"Where each wheel has a folder of its own, as under Bazel or Nix, {describe_failure(failures[0])}."
-        fix = f"{PATCH} --preloader"
+        fix = f"{PATCH_ADVICE} --preloader"
         yield RULE.report_failure(failures[0], simulation.site, message, fix, severity=Severity.NOTE, auto_fixes=edits)
 
 
-def _reach_each_dll(failures: list[LoadFailure], site: Site) -> list[AutoFix]:
+def _reach_each_dll(failures: list[LoadFailure], site: SitePackagesModel) -> list[AutoFix]:
     """Return an edit for each missing DLL, which adds its folder to the search.
 
     Windows' legacy search ignores added folders, so where that search failed, the edit loads the DLL instead.

@@ -12,13 +12,13 @@ it needs there.
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog.platforms import LARGE_SHARE_OF_STATIC_TLS, SPARE_STATIC_TLS
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity, Status, Step
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 from cuwheel.wheel.facts import REVISION
 
 _ROUNDING = 128  # glibc rounds the block up, so a little more than the spare room may fit
@@ -33,12 +33,12 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         return
     # `revision` is the version of the cache's record of a wheel, and an older record has nothing on TLS.
     if unknown := [name for name, wheel in site.wheels.items() if wheel.revision < REVISION]:
-        reason = f"an older cuwheel cached {abbreviated(unknown)} without it"
+        reason = f"an older cuwheel cached {list_first_few(unknown)} without it"
         # The scenarios are the report's list of what was checked and what was skipped.
         context.scenarios.append(Step("static TLS of the dependencies", Status.SKIPPED, reason))
 
     # Its `severity` is an error if the wheel is useless without a file, and otherwise a warning.
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for process in importance.python_processes:
         in_static_block = [
             file
@@ -52,7 +52,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         if _total(in_static_block) > SPARE_STATIC_TLS + _ROUNDING:
             required = [file for file in in_static_block if importance.severity(file) == Severity.ERROR]
             is_certain = largest in required and _total(required) > SPARE_STATIC_TLS + _ROUNDING
-            shares = abbreviated([f"{file.name} {file.binary.tls_size}" for file in in_static_block])
+            shares = list_first_few([f"{file.name} {file.binary.tls_size}" for file in in_static_block])
             message = f"Loading fails with {_ERROR_TEXT}: glibc has about {SPARE_STATIC_TLS} bytes for {shares}."
             yield RULE.make_finding(
                 Severity.ERROR if is_certain else Severity.WARNING, message, _FIX, binary=largest.member

@@ -10,7 +10,7 @@ The "baseline" is a simulated import with the newest dependencies. It has one or
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
+from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import platforms
@@ -30,7 +30,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     runtimes = {file for file in site.installed if _is_runtime(file, site.is_own(file))}
     if len(runtimes) < 2:
         return
-    for process in Importance(context.baseline).python_processes:
+    for process in BinaryImportance(context.baseline).python_processes:
         in_use = list(dict.fromkeys(_find_runtimes_in_use(process, runtimes)))
         own = next((file for file in reversed(in_use) if site.is_own(file)), None)
         other = next((file for file in in_use if file is not own), None)

@@ -17,8 +17,8 @@ from packaging.specifiers import SpecifierSet
 
 from cuwheel.analysis import declared_versions
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.importance import Importance
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.importance import BinaryImportance
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.torch_range import TorchExtension
 from cuwheel.catalog import torch
@@ -66,7 +66,8 @@ def _check_ceiling(context: EnvironmentContext, extension: TorchExtension, allow
     fix = f"require the minor release that it was built against, as torch==X.Y.*, {_OR_STABLE_ABI}"
     caps = []
     if working:
-        fix = f"require torch=={working}.* if it was built against that ({PATCH} adds <{ceiling}), {_OR_STABLE_ABI}"
+        automatic_fix = f"{PATCH_ADVICE} adds <{ceiling}"
+        fix = f"require torch=={working}.* if it was built against that ({automatic_fix}), {_OR_STABLE_ABI}"
         caps.append(Require(torch.PACKAGE, below=ceiling))
     if is_broken:
         message += f" {installed} already lacks symbols that it imports."
@@ -88,14 +89,14 @@ def _check_floor(context: EnvironmentContext, extension: TorchExtension, allowed
     major, minor = version_tuple(floor)
     if not any(_allows(allowed, f"{major}.{older}") for older in range(minor)):
         return
-    importance = Importance(context.baseline)
+    importance = BinaryImportance(context.baseline)
     for file, symbols in extension.symbols_by_file.items():
         too_new = sorted(symbol for symbol in symbols if torch.first_release_with(symbol) == floor)
         if too_new:
             yield RULE.make_finding(
                 importance.severity(file),
                 f"Before torch {floor}, which the requirements allow, it does not load: undefined symbol {too_new[0]}.",
-                fix=f"require torch>={floor} ({PATCH} does)",
+                fix=f"require torch>={floor} ({PATCH_ADVICE} does)",
                 binary=file.member,
                 library=torch.PACKAGE,
                 auto_fixes=[Require(torch.PACKAGE, lowest=floor)],

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import auto_fixes
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.messages import PATCH, describe_failure
+from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import BinaryFormat
@@ -40,7 +40,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     else:
         edits = auto_fixes.reach_through_rpath(fault.importer, fault.library, copy, site)
 
-    fix = PATCH
+    fix = PATCH_ADVICE
     if not edits:
         fix = f"load {copy.member} by its full path first"
         if copy.binary.format == BinaryFormat.PE:

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.loader.glibc import ORIGIN, expand_origin
-from cuwheel.loader.site import SITE_PACKAGES, File, Site
+from cuwheel.loader.site import SITE_PACKAGES, File, SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import DropPaths
-from cuwheel.util.text import abbreviated
+from cuwheel.util.text import list_first_few
 
 # The top folders under which a user's machine has libraries, or other users may write.
 _ON_EVERY_MACHINE = re.compile(r"/+(usr|opt|lib\w*|home|tmp|var|dev|run|mnt|srv|data|scratch)?(/|$)")
@@ -33,7 +33,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
             yield _report(file, entries_by_danger)
 
 
-def _describe_danger(entry: str, file: File, site: Site) -> str | None:
+def _describe_danger(entry: str, file: File, site: SitePackagesModel) -> str | None:
     """Return what is wrong with an entry of a file's search path, or None if it is safe."""
     if "stubs" in entry.split("/"):  # the CUDA toolkit's `stubs` folder has dummy libraries that are only for linking
         return "to a stubs folder"
@@ -58,7 +58,7 @@ def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
     descriptions = []
     unsafe_entries = []
     for danger, entries in entries_by_danger.items():
-        examples = abbreviated([entry or "''" for entry in entries], 2)
+        examples = list_first_few([entry or "''" for entry in entries], 2)
         descriptions.append(f"{len(entries)} {danger} ({examples})")
         unsafe_entries += entries
     message = (
@@ -67,7 +67,7 @@ def _report(file: File, entries_by_danger: dict[str, list[str]]) -> Finding:
     )
     drop_entries = DropPaths(file.member, tuple(unsafe_entries))
     severity = Severity.NOTE if all(map(_is_left_from_build, unsafe_entries)) else Severity.WARNING
-    return RULE.make_finding(severity, message, fix=PATCH, binary=file.member, auto_fixes=[drop_entries])
+    return RULE.make_finding(severity, message, fix=PATCH_ADVICE, binary=file.member, auto_fixes=[drop_entries])
 
 
 RULE = Rule(

@@ -4,9 +4,9 @@ The name without a version is a symlink that only a toolkit or a development pac
 library of whatever CUDA the machine has. A library that is loaded already does not answer to that name either.
 
 The "baseline" is a simulated import with the newest dependencies, and a `LoadFailure` is a load that fails in it. A
-`Listing` has a wheel's file names. A wheel's `script` is an outline of its Python code, made of "steps". A `member` is
-a file's path in the wheel. A binary's `bare_mentions` are the names among its strings that end in `.so`, and to which
-it adds no version anywhere.
+`WheelListing` has a wheel's file names. A wheel's `script` is an outline of its Python code, made of "steps". A
+`member` is a file's path in the wheel. A binary's `bare_mentions` are the names among its strings that end in `.so`,
+and to which it adds no version anywhere.
 
 A load's `timing` says whether the package's import makes it. `Timing.MAYBE` marks one that may be skipped, or whose
 failure is caught. A `SEARCH` step opens a library by its bare name, and its `names` are the ones that it tries.

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from cuwheel.analysis import python_symbols
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.messages import PATCH
+from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.catalog import platforms
@@ -106,7 +106,7 @@ def _find_tag_of_other_machine(binary: Binary, platform_tags: list[str]) -> str 
 def _report_other_machine(member: str, binary: Binary, tag: str, retag: tuple[Retag, ...]) -> Finding:
     message = f"It is built for {binary.machine}, and the tag {tag} allows other CPUs."
     if retag and tag == "any" and binary.format == BinaryFormat.ELF:
-        return RULE.make_finding(Severity.ERROR, message, fix=PATCH, binary=member, auto_fixes=retag)
+        return RULE.make_finding(Severity.ERROR, message, fix=PATCH_ADVICE, binary=member, auto_fixes=retag)
     fix = "build for the tag's CPU, or correct the tag"
     return RULE.make_finding(Severity.ERROR, message, fix, binary=member)
 
@@ -125,7 +125,7 @@ def _check_system_versions(
         f" {version} is not found."
     )
     if of_glibc_itself:
-        fix = f"build on an older system, or run {PATCH} to correct the tag"
+        fix = f"build on an older system, or run {PATCH_ADVICE} to correct the tag"
         return RULE.make_finding(Severity.ERROR, message, fix, binary=member, auto_fixes=retag)
     # A newer C++ runtime is only a risk: conda and developer toolsets bring their own.
     fix = "link with -static-libstdc++ -Wl,--exclude-libs,libstdc++.a, or raise the tag"
@@ -150,7 +150,7 @@ def _check_unstated_floor(member: str, wheel: WheelFacts, retag: tuple[Retag, ..
     if glibc <= _GLIBC_OF_RHEL_9:
         return RULE.make_finding(Severity.NOTE, f"The tag allows RHEL 8, {symptom}", fix, binary=member)
     message = f"The tag allows any Linux, such as RHEL 9, {symptom}"
-    fix += f"; {PATCH} sets the tag that keeps it off such systems"
+    fix += f"; {PATCH_ADVICE} sets the tag that keeps it off such systems"
     return RULE.make_finding(Severity.WARNING, message, fix, binary=member, auto_fixes=retag)
 
 

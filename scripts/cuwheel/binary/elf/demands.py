@@ -16,7 +16,7 @@ from dataclasses import replace
 from cuwheel.binary.elf import constants as elf
 from cuwheel.binary.elf.layout import ElfLayout, Segment
 from cuwheel.binary.facts import Binary
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 
 _STATIC_TLS_RELOCATIONS = {"x86_64": elf.R_X86_64_TPOFF64, "aarch64": elf.R_AARCH64_TLS_TPREL}
 _RELOCATION_INFO = struct.Struct("<8xII8x")  # the type, and the symbol's number
@@ -42,7 +42,7 @@ def with_demands(binary: Binary, layout: ElfLayout) -> Binary:
         if binary.machine != "x86_64":
             return binary
         return replace(binary, x86_level=_x86_level(layout), unguarded_avx512=_has_unguarded_avx512(layout))
-    except DamagedError:
+    except DamagedBinaryError:
         return binary
 
 

@@ -1,7 +1,7 @@
 """Edit an ELF file: in place if it has room for the change, and otherwise with LIEF, which can grow it.
 
 LIEF is a third-party library that rewrites binaries. A `Change` says what to alter of the needed libraries, the search
-path and the stack. A `Difference` lists the ranges of bytes that the edit changed.
+path and the stack. A `FileDifference` lists the ranges of bytes that the edit changed.
 """
 
 from collections.abc import Iterator
@@ -9,23 +9,23 @@ from pathlib import Path
 
 from cuwheel.binary import difference, lief_worker
 from cuwheel.binary.change import Change
-from cuwheel.binary.difference import Difference
+from cuwheel.binary.difference import FileDifference
 from cuwheel.binary.elf import demands, in_place, verify
 from cuwheel.binary.elf.constants import PT_TLS, SHT_NOBITS
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Binary, BinaryFormat
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.storage.files import rename
 
 _LARGEST_ALIGNMENT = 1 << 26
 
 
-def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
+def edit(path: Path, before: Binary, change: Change) -> tuple[FileDifference, list[str]]:
     """Edit the file that `before` describes. Return which bytes changed, and the problems that verifying found."""
     with path.open("rb") as stream:
-        anomaly = next(_header_anomalies(ElfLayout(Source(stream))), None)
+        anomaly = next(_header_anomalies(ElfLayout(ByteSource(stream))), None)
     if anomaly:
-        raise DamagedError(anomaly)
+        raise DamagedBinaryError(anomaly)
     # Record the code, data, symbols and relocations, which the edit must not change.
     snapshot = verify.take_snapshot(path)
     changed_bytes = _edit_in_place(path, change)
@@ -48,29 +48,29 @@ def _header_anomalies(layout: ElfLayout) -> Iterator[str]:
             yield f"its section {name!r} has an impossible place or alignment"
 
 
-def _edit_in_place(path: Path, change: Change) -> Difference | None:
+def _edit_in_place(path: Path, change: Change) -> FileDifference | None:
     """Overwrite the bytes that must change. If there is no room, leave the file alone and return None."""
     with path.open("r+b") as stream:
-        patches = in_place.plan_patches(ElfLayout(Source(stream)), change)
+        patches = in_place.plan_patches(ElfLayout(ByteSource(stream)), change)
         if patches is None:
             return None
         for offset, data in patches:
             stream.seek(offset)
             stream.write(data)
-    return Difference(sorted((offset, offset + len(data)) for offset, data in patches))
+    return FileDifference(sorted((offset, offset + len(data)) for offset, data in patches))
 
 
-def _edit_with_lief(path: Path, change: Change) -> Difference:
+def _edit_with_lief(path: Path, change: Change) -> FileDifference:
     """Replace the file by LIEF's copy. LIEF makes room at the front, so most of a big file only moves."""
     grown_path = path.with_name(f"{path.name}.grown")
     lief_worker.write_edited(BinaryFormat.ELF, path, grown_path, change)
     with path.open("rb") as original, grown_path.open("rb") as grown:
-        old_layout = ElfLayout(Source(original))
-        new_layout = ElfLayout(Source(grown))
+        old_layout = ElfLayout(ByteSource(original))
+        new_layout = ElfLayout(ByteSource(grown))
         old_offset = _offset_of_largest_segment(old_layout)
         new_offset = _offset_of_largest_segment(new_layout)
         if demands.is_for_large_pages(old_layout) and not demands.is_for_large_pages(new_layout):
-            raise DamagedError("after the edit, it would not load with 64 KB pages")
+            raise DamagedBinaryError("after the edit, it would not load with 64 KB pages")
         changed_bytes = difference.compare(original, grown, shift=max(new_offset - old_offset, 0))
     rename(grown_path, path)
     return changed_bytes

@@ -30,7 +30,7 @@ _MOST_PADDING = 16
 _SMALLEST_FILE_TO_APPEND_TO = 64 << 20  # LIEF grows the others. It takes three times a file's size in memory.
 
 
-class Patch(NamedTuple):
+class BytePatch(NamedTuple):
     """Bytes to write at an offset in a file."""
 
     offset: int
@@ -41,7 +41,7 @@ class _NoRoomError(Exception):
     """The change cannot be made in place."""
 
 
-def plan_patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
+def plan_patches(layout: ElfLayout, change: Change) -> list[BytePatch] | None:
     """Return the bytes to overwrite or append, or None if some of the file's content has to move."""
     try:
         candidates = [*_stack_patches(layout, change), *_dynamic_patches(layout, change)]
@@ -50,23 +50,23 @@ def plan_patches(layout: ElfLayout, change: Change) -> list[Patch] | None:
     return [patch for patch in candidates if _changes_file(patch, layout)]
 
 
-def _changes_file(patch: Patch, layout: ElfLayout) -> bool:
+def _changes_file(patch: BytePatch, layout: ElfLayout) -> bool:
     if patch.offset + len(patch.data) > layout.source.size:
         return True
     return layout.source.read(patch.offset, len(patch.data), "edit") != patch.data
 
 
-def _stack_patches(layout: ElfLayout, change: Change) -> list[Patch]:
+def _stack_patches(layout: ElfLayout, change: Change) -> list[BytePatch]:
     if not change.clear_stack:
         return []
     stack = layout.segment(elf.PT_GNU_STACK)
     if stack is None:
         raise _NoRoomError
     header_offset = layout.segment_table_offset + layout.segments.index(stack) * elf.PROGRAM_HEADER_SIZE
-    return [Patch(header_offset + _P_FLAGS_OFFSET, struct.pack("<I", stack.flags & ~elf.PF_X))]
+    return [BytePatch(header_offset + _P_FLAGS_OFFSET, struct.pack("<I", stack.flags & ~elf.PF_X))]
 
 
-def _dynamic_patches(layout: ElfLayout, change: Change) -> list[Patch]:
+def _dynamic_patches(layout: ElfLayout, change: Change) -> list[BytePatch]:
     """Return the patches to the dynamic section, to the library names of version requirements, and to the strings."""
     versioned_libraries = {}  # the offset of an Elf64_Verneed -> the library that it is to name
     for requirement in layout.version_requirements():
@@ -83,7 +83,7 @@ def _dynamic_patches(layout: ElfLayout, change: Change) -> list[Patch]:
     placed_entries = [(tag, string_offsets[text]) for tag, text in new_entries]
     dynamic_patch = _dynamic_section_patch(layout, placed_entries, strings_size=len(layout.strings) + len(appended))
     version_patches = [
-        Patch(record_offset + _VN_FILE_OFFSET, struct.pack("<I", string_offsets[library]))
+        BytePatch(record_offset + _VN_FILE_OFFSET, struct.pack("<I", string_offsets[library]))
         for record_offset, library in versioned_libraries.items()
     ]
     return [dynamic_patch, *version_patches, *string_patches]
@@ -100,7 +100,7 @@ def _new_string_entries(layout: ElfLayout, change: Change) -> list[tuple[int, st
     return entries
 
 
-def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]], strings_size: int) -> Patch:
+def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]], strings_size: int) -> BytePatch:
     """Return the dynamic section with these entries in place of its DT_NEEDED, DT_RPATH and DT_RUNPATH."""
     segment = layout.segment(elf.PT_DYNAMIC)
     assert segment is not None
@@ -111,7 +111,7 @@ def _dynamic_section_patch(layout: ElfLayout, new_entries: list[tuple[int, int]]
     table = b"".join(struct.pack(elf.DYNAMIC_ENTRY, tag, value) for tag, value in entries)
     slots_to_overwrite = max(len(entries), len(layout.dynamic)) + 1
     size = min(slots_to_overwrite * elf.DYNAMIC_ENTRY_SIZE, segment.size)
-    return Patch(layout.file_offset(segment.address), table.ljust(size, b"\0"))
+    return BytePatch(layout.file_offset(segment.address), table.ljust(size, b"\0"))
 
 
 def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -129,7 +129,7 @@ def _merge_in_order(old_entries: list[tuple[int, int]], new_entries: list[tuple[
     return [*merged, *pending_needs, *pending_paths]
 
 
-def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[Patch], bytes]:
+def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int], list[BytePatch], bytes]:
     """Return each wanted string's offset in the string table, the patches to that table, and what to append to it.
 
     New strings take the space of the library names and search paths that are no longer wanted, the longest first.
@@ -161,13 +161,13 @@ def _place_strings(layout: ElfLayout, wanted: set[str]) -> tuple[dict[str, int],
         freed[offset] += encoded
 
     string_patches = [
-        Patch(table_offset + offset, bytes(content.ljust(capacities[offset], b"\0")))
+        BytePatch(table_offset + offset, bytes(content.ljust(capacities[offset], b"\0")))
         for offset, content in freed.items()
     ]
     return offsets, string_patches, appended
 
 
-def _append_to_string_table(layout: ElfLayout, strings: bytes) -> list[Patch]:
+def _append_to_string_table(layout: ElfLayout, strings: bytes) -> list[BytePatch]:
     """Return the patches that lengthen the string table, its section and its segment, which must all end the file."""
     if layout.source.size < _SMALLEST_FILE_TO_APPEND_TO:
         raise _NoRoomError
@@ -181,13 +181,13 @@ def _append_to_string_table(layout: ElfLayout, strings: bytes) -> list[Patch]:
     segment_size = max(last_segment.size, table_end + len(strings) - last_segment.offset)
     header_offset = layout.segment_table_offset + layout.segments.index(last_segment) * elf.PROGRAM_HEADER_SIZE
     patches = [
-        Patch(table_end, strings),
-        Patch(header_offset + _P_FILESZ_OFFSET, struct.pack("<QQ", segment_size, segment_size)),
+        BytePatch(table_end, strings),
+        BytePatch(header_offset + _P_FILESZ_OFFSET, struct.pack("<QQ", segment_size, segment_size)),
     ]
     for number, (_, section) in enumerate(layout.sections):
         if section.offset == table_start and section.size == len(layout.strings):
             header_offset = layout.section_table_offset + number * elf.SECTION_HEADER_SIZE
-            patches.append(Patch(header_offset + _SH_SIZE_OFFSET, struct.pack("<Q", section.size + len(strings))))
+            patches.append(BytePatch(header_offset + _SH_SIZE_OFFSET, struct.pack("<Q", section.size + len(strings))))
     return patches
 
 

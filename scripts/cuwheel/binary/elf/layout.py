@@ -2,8 +2,8 @@
 
 Everything that the loader needs comes from the program headers, so a file without section headers reads the same.
 
-A `Source` gives the file's bytes. The last argument of its `read`, `unpack` and `table` names the data, for the error
-if that lies outside the file.
+A `ByteSource` gives the file's bytes. The last argument of its `read`, `unpack` and `table` names the data, for the
+error if that lies outside the file.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuwheel.binary.elf import constants as elf
-from cuwheel.binary.source import DamagedError, Source, string_at
+from cuwheel.binary.source import ByteSource, DamagedBinaryError, string_at
 
 # The fields that are read of each structure.
 _FILE_HEADER = "<16xH14xQQ6xHH2xHH"  # e_type, e_phoff, e_shoff, e_phentsize, e_phnum, e_shnum, e_shstrndx
@@ -87,9 +87,9 @@ class VersionDefinition(NamedTuple):
 
 
 class ElfLayout:
-    """An ELF file's headers. Its tables are read when they are first used, and any of them may raise DamagedError."""
+    """An ELF file's headers. Its tables are read at first use, and any of them may raise DamagedBinaryError."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self.source = source
         header = source.unpack(_FILE_HEADER, 0, "header")
         self.type: int = header[0]
@@ -113,7 +113,7 @@ class ElfLayout:
         for segment in self.segments:
             if segment.type == elf.PT_LOAD and 0 <= address - segment.address < segment.size:
                 return segment.offset + address - segment.address
-        raise DamagedError(f"no segment holds address {address:#x}, which its dynamic section names")
+        raise DamagedBinaryError(f"no segment holds address {address:#x}, which its dynamic section names")
 
     def table_offset(self, tag: int) -> int:
         """Return where in the file the table is that a dynamic tag points to."""
@@ -129,7 +129,7 @@ class ElfLayout:
             sections = [Section(*row) for row in rows]
             names_section = sections[self._section_names_index]
             names = self.source.read(names_section.offset, names_section.size, "section names")
-        except (DamagedError, IndexError):
+        except (DamagedBinaryError, IndexError):
             return []
         named_sections = []
         for section in sections:
@@ -165,7 +165,7 @@ class ElfLayout:
     def strings(self) -> bytes:
         """Return the dynamic string table."""
         if elf.DT_STRTAB not in self.tags or elf.DT_STRSZ not in self.tags:
-            raise DamagedError("its dynamic section names no string table")
+            raise DamagedBinaryError("its dynamic section names no string table")
         return self.source.read(self.table_offset(elf.DT_STRTAB), self.tags[elf.DT_STRSZ], "string table")
 
     def string(self, offset: int) -> str:
@@ -181,7 +181,7 @@ class ElfLayout:
         """
         self._text_charged += size
         if self._text_charged > _COPIES_OF_STRINGS * (len(self.strings) + _SPARE_TEXT_BYTES):
-            raise DamagedError("its tables name far more text than it holds")
+            raise DamagedBinaryError("its tables name far more text than it holds")
 
     @cached_property
     def symbols(self) -> list[tuple[int, int, int]]:
@@ -266,7 +266,7 @@ class ElfLayout:
                 name, distance_to_next = self.source.unpack(_VERDAUX, entry_offset, what)
                 names.append(name)
             if not names:
-                raise DamagedError("a version definition has no name")
+                raise DamagedBinaryError("a version definition has no name")
             yield VersionDefinition(number & elf.VERSYM_VERSION, bool(flags & elf.VER_FLG_BASE), names)
 
     def _linked_records(self, tag: int, next_field_offset: int) -> Iterator[int]:
@@ -280,4 +280,4 @@ class ElfLayout:
             if not distance_to_next:
                 return
             record_offset += distance_to_next
-        raise DamagedError("its version table has no end")
+        raise DamagedBinaryError("its version table has no end")

@@ -11,7 +11,7 @@ import lief
 from cuwheel.binary.change import Change
 from cuwheel.binary.elf import constants, demands, lief_fixups
 from cuwheel.binary.elf.layout import ElfLayout
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _Tag = lief.ELF.DynamicEntry.TAG
 _SegmentType = lief.ELF.Segment.TYPE
@@ -27,7 +27,7 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
         options.page_size = constants.LARGE_PAGE_SIZE  # or a new segment would be mapped over the end of the data
     binary = lief.ELF.parse(str(source), options)
     if binary is None:
-        raise DamagedError("LIEF cannot read it")
+        raise DamagedBinaryError("LIEF cannot read it")
     _move_section_table_to_end(binary, source.stat().st_size)
     _set_needs(binary, change)
     if change.search_path is not None:
@@ -40,7 +40,7 @@ def write_edited(source: Path, destination: Path, change: Change) -> None:
 
 def _is_for_large_pages(path: Path) -> bool:
     with path.open("rb") as stream:
-        return demands.is_for_large_pages(ElfLayout(Source(stream)))
+        return demands.is_for_large_pages(ElfLayout(ByteSource(stream)))
 
 
 def _move_section_table_to_end(binary: lief.ELF.Binary, file_size: int) -> None:
@@ -94,5 +94,5 @@ def _spare_segment(binary: lief.ELF.Binary) -> lief.ELF.Segment:
     template.type = _SegmentType.NOTE
     added = binary.add(template)
     if added is None:
-        raise DamagedError("LIEF cannot add a segment to it")
+        raise DamagedBinaryError("LIEF cannot add a segment to it")
     return added

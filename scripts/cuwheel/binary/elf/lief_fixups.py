@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuwheel.binary.elf import constants as elf
-from cuwheel.binary.elf.in_place import Patch
+from cuwheel.binary.elf.in_place import BytePatch
 from cuwheel.binary.elf.layout import ElfLayout, Segment
-from cuwheel.binary.source import Source
+from cuwheel.binary.source import ByteSource
 
 _SH_ADDR_OFFSET = 16  # in a section header. sh_offset follows it.
 
@@ -28,8 +28,8 @@ class _Shift(NamedTuple):
 def apply(original: Path, grown: Path) -> None:
     """Fix the file `grown`, which LIEF made from `original`."""
     with original.open("rb") as old_stream, grown.open("r+b") as new_stream:
-        old = ElfLayout(Source(old_stream))
-        new = ElfLayout(Source(new_stream))
+        old = ElfLayout(ByteSource(old_stream))
+        new = ElfLayout(ByteSource(new_stream))
         shift = _shift_of_code(old, new)
         if shift is None:
             return
@@ -53,7 +53,7 @@ def _shift_of_code(old: ElfLayout, new: ElfLayout) -> _Shift | None:
     return None
 
 
-def _move_empty_sections_back(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[Patch]:
+def _move_empty_sections_back(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[BytePatch]:
     """Put each section without content, such as .bss, back in its segment. Outside it, `strip` would cut it off."""
     old_sections = dict(old.sections)
     for number, (name, section) in enumerate(new.sections):
@@ -62,10 +62,10 @@ def _move_empty_sections_back(old: ElfLayout, new: ElfLayout, shift: _Shift) -> 
             address = old_sections[name].address + shift.address
             offset = old_sections[name].offset + shift.offset
             header_offset = new.section_table_offset + number * elf.SECTION_HEADER_SIZE
-            yield Patch(header_offset + _SH_ADDR_OFFSET, struct.pack("<QQ", address, offset))
+            yield BytePatch(header_offset + _SH_ADDR_OFFSET, struct.pack("<QQ", address, offset))
 
 
-def _erase_old_string_table(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[Patch]:
+def _erase_old_string_table(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[BytePatch]:
     """Zero the string table that LIEF replaced, since it still holds the build machine's paths."""
     start = old.table_offset(elf.DT_STRTAB) + shift.offset
     size = len(old.strings)
@@ -75,10 +75,10 @@ def _erase_old_string_table(old: ElfLayout, new: ElfLayout, shift: _Shift) -> It
     if is_in_use or end > new.source.size:
         return
     if new.source.read(start, size, "string table") == old.strings:
-        yield Patch(start, bytes(size))
+        yield BytePatch(start, bytes(size))
 
 
-def _drop_emptied_segments(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[Patch]:
+def _drop_emptied_segments(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Iterator[BytePatch]:
     """Drop each segment that an earlier edit added for a table which has moved again. `strip` would misalign it."""
     addresses_that_had_sections = {
         segment.address + shift.address
@@ -93,7 +93,7 @@ def _drop_emptied_segments(old: ElfLayout, new: ElfLayout, shift: _Shift) -> Ite
     if len(kept) < len(new.segments):
         table = b"".join(struct.pack(elf.PROGRAM_HEADER, *segment) for segment in kept)
         table_size = len(new.segments) * elf.PROGRAM_HEADER_SIZE
-        yield Patch(new.segment_table_offset, table.ljust(table_size, b"\0"))  # the spare headers become PT_NULL
+        yield BytePatch(new.segment_table_offset, table.ljust(table_size, b"\0"))  # the spare headers become PT_NULL
 
 
 def _is_in_use(layout: ElfLayout, segment: Segment) -> bool:

@@ -14,7 +14,7 @@ from cuwheel.binary.elf import constants as elf
 from cuwheel.binary.elf import demands, symbols
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import Binary, BinaryFormat, Image, VersionNeed
-from cuwheel.binary.source import DamagedError, Source, as_source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError, as_source
 
 _MACHINES = {
     elf.EM_386: "i686",
@@ -40,7 +40,7 @@ _LONGEST_NAME = 100
 _CHUNK_SIZE = 1 << 22
 
 
-def read(file: BinaryIO | Source) -> Binary | None:
+def read(file: BinaryIO | ByteSource) -> Binary | None:
     """Return a record of the file, or None if ld.so would never load it: an object file, GPU code or a static program.
 
     Damage is listed in `defects`, and never raised. For a big-endian or 32-bit file, only the machine is read.
@@ -64,7 +64,7 @@ def read(file: BinaryIO | Source) -> Binary | None:
             return None
         binary = demands.with_demands(_read_linking_facts(layout, machine), layout)
         return _with_fatbins(binary, layout)
-    except DamagedError as error:
+    except DamagedBinaryError as error:
         return Binary(BinaryFormat.ELF, machine, defects=(str(error),))
 
 
@@ -77,17 +77,17 @@ def read_needs(path: str) -> tuple[list[str], bool]:
         with open(path, "rb") as stream:
             if stream.read(len(_START_OF_64_BIT_FILE)) != _START_OF_64_BIT_FILE:
                 return [], False
-            layout = ElfLayout(Source(stream))
+            layout = ElfLayout(ByteSource(stream))
             needs = list(layout.needed())
             has_device_code = any(name == _FATBIN_SECTION for name, _ in layout.sections)
             return needs, has_device_code
-    except (OSError, DamagedError):
+    except (OSError, DamagedBinaryError):
         return [], False
 
 
 def imported_variables(file: BinaryIO) -> set[str]:
     """Return the imported symbols that are data rather than functions."""
-    layout = ElfLayout(Source(file))
+    layout = ElfLayout(ByteSource(file))
     return {
         layout.string(name_offset)
         for name_offset, info, section_number in layout.symbols
@@ -95,7 +95,7 @@ def imported_variables(file: BinaryIO) -> set[str]:
     }
 
 
-def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+def fatbin_sections(source: ByteSource) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
     """Return the start and end of the sections of linked fatbins, and of those that can be linked at run time."""
     layout = ElfLayout(source)
     if not layout.sections:
@@ -108,13 +108,13 @@ def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[i
 
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
-    layout = ElfLayout(Source(file))
+    layout = ElfLayout(ByteSource(file))
     return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
 def relocatable_fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the same as `fatbins_in`, for the fatbins that the driver can link at run time."""
-    layout = ElfLayout(Source(file))
+    layout = ElfLayout(ByteSource(file))
     return fatbin.locate(layout.source, _relocatable_fatbin_offsets(layout))
 
 
@@ -122,13 +122,13 @@ def is_program(start: bytes) -> bool:
     """Return whether a file that starts with these bytes is a program. Unlike `read`, this knows static programs."""
     if not start.startswith(_START_OF_64_BIT_FILE):
         return False
-    source = Source(io.BytesIO(start))
+    source = ByteSource(io.BytesIO(start))
     try:
         _, _, file_type, machine_number = source.unpack(_IDENTIFICATION, 0, "header")
         if machine_number in _DEVICE_MACHINES:
             return False
         return bool(file_type == elf.ET_EXEC or ElfLayout(source).segment(elf.PT_INTERP))
-    except DamagedError:
+    except DamagedBinaryError:
         return False
 
 
@@ -168,7 +168,7 @@ def _with_fatbins(binary: Binary, layout: ElfLayout) -> Binary:
     try:
         device_code = fatbin.read(layout.source, _fatbin_offsets(layout), _relocatable_fatbin_offsets(layout))
         return replace(binary, fatbins=device_code.fatbins, device_bytes=device_code.sizes)
-    except DamagedError as error:
+    except DamagedBinaryError as error:
         return replace(binary, defects=(*binary.defects, str(error)))
 
 

@@ -18,7 +18,7 @@ from isal import isal_zlib
 from cuwheel.binary.elf import constants as elf
 from cuwheel.binary.elf.constants import SHN_ABS, SHN_UNDEF, STT_MASK, STT_TLS
 from cuwheel.binary.facts import Binary
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 
 _RELOCATION = "<QI4xq"  # r_offset, the type in r_info, and r_addend
 # The relocations whose addend is an address, and so moves with the content.
@@ -79,7 +79,7 @@ def take_snapshot(path: Path) -> Snapshot:
                 return _snapshot_of_sections(file, stream)
             return _snapshot_of_segments(file, stream)
     except _PYELFTOOLS_ERRORS as error:
-        raise DamagedError(f"pyelftools cannot read it: {error}") from None
+        raise DamagedBinaryError(f"pyelftools cannot read it: {error}") from None
 
 
 def find_problems(path: Path, before: Snapshot, expected: Binary) -> list[str]:

@@ -9,20 +9,20 @@ from typing import BinaryIO
 
 from cuwheel.binary import difference, lief_worker
 from cuwheel.binary.change import Change
-from cuwheel.binary.difference import Difference
+from cuwheel.binary.difference import FileDifference
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.pe.layout import PeLayout
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.storage.files import rename
 
 
-def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[str]]:
+def edit(path: Path, before: Binary, change: Change) -> tuple[FileDifference, list[str]]:
     """Edit the file that `before` describes. Return which bytes changed, and the problems that verifying found."""
     from cuwheel.binary.pe import verify  # pefile is slow to import, and is installed only along with LIEF
 
     anomalies = verify.find_header_anomalies(path)
     if anomalies:
-        raise DamagedError(anomalies[0])
+        raise DamagedBinaryError(anomalies[0])
     exact_change = change.matching_case_of(before)
     edited_path = path.with_name(f"{path.name}.edited")
     lief_worker.write_edited(BinaryFormat.PE, path, edited_path, exact_change)
@@ -36,5 +36,5 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[Difference, list[s
 
 
 def _offset_of_first_section(stream: BinaryIO) -> int:
-    sections = PeLayout(Source(stream)).sections
+    sections = PeLayout(ByteSource(stream)).sections
     return min((section.offset for section in sections if section.size), default=0)

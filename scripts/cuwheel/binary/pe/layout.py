@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cuwheel.binary.pe import constants as pe
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _MACHINES = {
     pe.IMAGE_FILE_MACHINE_I386: "i686",
@@ -53,16 +53,16 @@ class Directory(NamedTuple):
 class PeLayout:
     """A PE file's headers. Each method that reads takes `what`, the name of the table, for its errors."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self.source = source
         dos_magic, signature_offset = source.unpack(_DOS_HEADER, 0, "DOS header")
         if dos_magic != pe.MAGIC or source.read(signature_offset, len(_PE_SIGNATURE), "PE header") != _PE_SIGNATURE:
-            raise DamagedError("it has no PE header")
+            raise DamagedBinaryError("it has no PE header")
         file_header_offset = signature_offset + len(_PE_SIGNATURE)
         file_header = source.unpack(_FILE_HEADER, file_header_offset, "PE header")
         machine_number, section_count, optional_header_size, characteristics, magic = file_header
         if magic not in _DIRECTORY_COUNT_OFFSETS:
-            raise DamagedError("its optional header is of no known kind")
+            raise DamagedBinaryError("its optional header is of no known kind")
         self.machine = _MACHINES.get(machine_number, f"PE machine {machine_number:#x}")
         self.is_dll = bool(characteristics & pe.IMAGE_FILE_DLL)
         self.is_64_bit: bool = magic == pe.IMAGE_NT_OPTIONAL_HDR64_MAGIC
@@ -92,7 +92,7 @@ class PeLayout:
             return []
         data = self._read_up_to(rva, size, what)
         if len(data) < size:
-            raise DamagedError(f"its {what} runs past the end of its section")
+            raise DamagedBinaryError(f"its {what} runs past the end of its section")
         self._charge(size)
         return list(struct.iter_unpack(struct_format, data))
 
@@ -110,7 +110,7 @@ class PeLayout:
             if terminator:
                 self._charge(len(text))
                 return _decode(text)
-        raise DamagedError(f"a name in its {what} has no end")
+        raise DamagedBinaryError(f"a name in its {what} has no end")
 
     def _read_up_to(self, rva: int, size: int, what: str) -> bytes:
         """Return `size` bytes, or as many as the section has. A part that the file does not store reads as zeros."""
@@ -121,28 +121,28 @@ class PeLayout:
                 stored_size = min(size, section.size - start)
                 data = self.source.read(section.offset + start, stored_size, what) if stored_size > 0 else b""
                 return data.ljust(min(size, mapped_size - start, len(data) + _LONGEST_NAME), b"\0")
-        raise DamagedError(f"its {what} lies outside every section")
+        raise DamagedBinaryError(f"its {what} lies outside every section")
 
     def _charge(self, size: int) -> None:
         """Count bytes against a limit, since tables that overlap could otherwise be read without end."""
         self._bytes_left_to_read -= size
         if self._bytes_left_to_read < 0:
-            raise DamagedError("its tables overlap")
+            raise DamagedBinaryError("its tables overlap")
 
 
-def _read_directories(source: Source, count_offset: int) -> list[Directory]:
+def _read_directories(source: ByteSource, count_offset: int) -> list[Directory]:
     """Read the data directories, which follow their count."""
     (stated_count,) = source.unpack("<I", count_offset, "optional header")
     count = min(stated_count, pe.IMAGE_NUMBEROF_DIRECTORY_ENTRIES)
     return [Directory(*row) for row in source.table("<II", count_offset + 4, count, "optional header")]
 
 
-def _read_sections(source: Source, table_offset: int, count: int) -> list[Section]:
+def _read_sections(source: ByteSource, table_offset: int, count: int) -> list[Section]:
     sections = []
     for padded_name, *fields in source.table(_SECTION_HEADER, table_offset, count, "section table"):
         section = Section(padded_name.rstrip(b"\0"), *fields)
         if section.size and section.offset + section.size > source.size:
-            raise DamagedError(f"its section {_decode(section.name)!r} lies past the end of the file")
+            raise DamagedBinaryError(f"its section {_decode(section.name)!r} lies past the end of the file")
         sections.append(section)
     return sections
 

@@ -15,7 +15,7 @@ import lief
 
 from cuwheel.binary.change import Change
 from cuwheel.binary.pe import constants as pe
-from cuwheel.binary.source import DamagedError
+from cuwheel.binary.source import DamagedBinaryError
 
 _Directory = lief.PE.DataDirectory.TYPES
 
@@ -68,7 +68,7 @@ def _parse(source: Path) -> lief.PE.Binary:
     config.parse_reloc = False
     image = lief.PE.parse(source.read_bytes(), config)
     if image is None or len(image.sections) == 0:
-        raise DamagedError("LIEF cannot read it")
+        raise DamagedBinaryError("LIEF cannot read it")
     return image
 
 
@@ -150,7 +150,7 @@ def _rename_delay_imports(image: lief.PE.Binary, rename: dict[str, str]) -> None
     section = image.add_section(template)
     table = image.data_directory(_Directory.DELAY_IMPORT_DESCRIPTOR)
     if section is None or table is None:
-        raise DamagedError("LIEF cannot add a section to it")
+        raise DamagedBinaryError("LIEF cannot add a section to it")
     name_rva = section.virtual_address
     for index, name in new_names.items():
         field_rva = table.rva + index * pe.DELAY_DESCRIPTOR_SIZE + pe.DELAY_DESCRIPTOR_NAME_OFFSET

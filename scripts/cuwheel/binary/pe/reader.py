@@ -17,7 +17,7 @@ from cuwheel.binary import fatbin, numpy_texts
 from cuwheel.binary.facts import Binary, BinaryFormat, Forward, Image, Symbols
 from cuwheel.binary.pe import constants as pe
 from cuwheel.binary.pe.layout import PeLayout
-from cuwheel.binary.source import DamagedError, Source, as_source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError, as_source
 
 # The fields that are read of each structure.
 _IMPORT_DESCRIPTOR = "<I8xII"  # the RVAs of the lookup table, the DLL's name and the address table
@@ -36,7 +36,7 @@ _LONGEST_STEM = 100
 _CHUNK_SIZE = 1 << 22
 
 
-def read(file: BinaryIO | Source) -> Binary | None:
+def read(file: BinaryIO | ByteSource) -> Binary | None:
     """Return a record of the file, or None for a .NET assembly that runs on any processor.
 
     Damage is listed in `defects`, and never raised.
@@ -49,7 +49,7 @@ def read(file: BinaryIO | Source) -> Binary | None:
         if is_dotnet and machine == "i686":  # such an assembly is marked as i686
             return None
         return _with_exports(_read_all_but_exports(layout), layout)
-    except DamagedError as error:
+    except DamagedBinaryError as error:
         return Binary(BinaryFormat.PE, machine, defects=(str(error),))
 
 
@@ -60,15 +60,15 @@ def read_needs(path: str) -> tuple[list[str], bool]:
     """
     try:
         with open(path, "rb") as stream:
-            layout = PeLayout(Source(stream))
+            layout = PeLayout(ByteSource(stream))
             needs = [group.library for group in (*_imports(layout), *_delay_imports(layout))]
             has_device_code = bool(layout.regions_of_section(_FATBIN_SECTION))
             return needs, has_device_code
-    except (OSError, DamagedError):
+    except (OSError, DamagedBinaryError):
         return [], False
 
 
-def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+def fatbin_sections(source: ByteSource) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
     """Return the start and end of the sections of linked fatbins, and of those that can be linked at run time."""
     layout = PeLayout(source)
     return layout.regions_of_section(_FATBIN_SECTION), layout.regions_of_section(_RELOCATABLE_FATBIN_SECTION)
@@ -76,13 +76,13 @@ def fatbin_sections(source: Source) -> tuple[list[tuple[int, int]], list[tuple[i
 
 def fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the offset, size and images of each fatbin in the file. The file must stay open while they are read."""
-    layout = PeLayout(Source(file))
+    layout = PeLayout(ByteSource(file))
     return fatbin.locate(layout.source, _fatbin_offsets(layout))
 
 
 def relocatable_fatbins_in(file: BinaryIO) -> Iterator[tuple[int, int, tuple[Image, ...]]]:
     """Return the same as `fatbins_in`, for the fatbins that the driver can link at run time."""
-    layout = PeLayout(Source(file))
+    layout = PeLayout(ByteSource(file))
     return fatbin.locate(layout.source, _fatbin_offsets(layout, _RELOCATABLE_FATBIN_SECTION))
 
 

@@ -21,7 +21,7 @@ import pefile  # type: ignore[import-untyped]
 from cuwheel.binary.facts import Binary
 from cuwheel.binary.pe import constants as pe
 from cuwheel.binary.pe import reader
-from cuwheel.binary.source import DamagedError, Source
+from cuwheel.binary.source import ByteSource, DamagedBinaryError
 
 _DIRECTORIES_THAT_MAY_CHANGE = (
     pe.IMAGE_DIRECTORY_ENTRY_IMPORT,
@@ -39,7 +39,7 @@ class _File(NamedTuple):
     """A PE file. Its bulk is read through `source`, so that it does not all become resident in pefile's memory map."""
 
     image: Any  # a pefile.PE
-    source: Source
+    source: ByteSource
 
     @property
     def sections(self) -> list[Any]:
@@ -56,7 +56,7 @@ class _File(NamedTuple):
     def require_mapped(self, rva: int, what: str) -> None:
         """Raise unless an address lies in the headers or in a section. pefile would take it for a file offset."""
         if rva >= self.image.OPTIONAL_HEADER.SizeOfHeaders and self.image.get_section_by_rva(rva) is None:
-            raise DamagedError(f"its {what} lies outside every section")
+            raise DamagedBinaryError(f"its {what} lies outside every section")
 
     def entries(self, structure_format: Any, rva: int, what: str) -> Iterator[Any]:
         """Yield consecutive structures in one of pefile's formats, until the caller stops. An RVA of 0 has none.
@@ -70,7 +70,7 @@ class _File(NamedTuple):
             entry = pefile.Structure(structure_format)
             data = self.image.get_data(rva, entry.sizeof())
             if len(data) < entry.sizeof():
-                raise DamagedError(f"its {what} runs past the end of its section")
+                raise DamagedBinaryError(f"its {what} runs past the end of its section")
             entry.__unpack__(data)
             yield entry
             rva += entry.sizeof()
@@ -106,9 +106,9 @@ def _parse_headers(stream: BinaryIO) -> Iterator[_File]:
     """Have pefile parse the headers. The file is mapped here, since pefile's own `close` runs a garbage collection."""
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         try:
-            yield _File(pefile.PE(data=mapped, fast_load=True), Source(stream))
+            yield _File(pefile.PE(data=mapped, fast_load=True), ByteSource(stream))
         except pefile.PEFormatError as error:
-            raise DamagedError(f"pefile cannot read it: {error.value}") from None
+            raise DamagedBinaryError(f"pefile cannot read it: {error.value}") from None
 
 
 def _header_anomalies(file: _File) -> Iterator[str]:
@@ -268,7 +268,7 @@ def _checksum_problems(file: _File) -> Iterator[str]:
         yield "its checksum is wrong"
 
 
-def has_right_checksum(source: Source, stated: int) -> bool:
+def has_right_checksum(source: ByteSource, stated: int) -> bool:
     """Work the checksum out as imagehlp's CheckSumMappedFile does, and compare it with the header's."""
     total = -sum(divmod(stated, 1 << 16))  # the field's own two words do not count
     for offset in range(0, source.size, _CHUNK_SIZE):

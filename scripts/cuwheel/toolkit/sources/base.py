@@ -20,11 +20,11 @@ from cuwheel.errors import CuwheelError
 from cuwheel.wheel.target import Target
 
 
-class NoReleaseError(CuwheelError):
+class NoCudaReleaseError(CuwheelError):
     """The source answered, and has no such CUDA."""
 
 
-class Source(abc.ABC):
+class ComponentSource(abc.ABC):
     """A place that has CUDA's components for one platform."""
 
     name: ToolkitSource
@@ -41,7 +41,7 @@ class Source(abc.ABC):
     def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
         """Return an offer from the newest release with this prefix. It may lack components, the compiler among them.
 
-        Raise NoReleaseError if there is no such release, and MachineError if the source cannot be asked.
+        Raise NoCudaReleaseError if there is no such release, and MachineError if the source cannot be asked.
         """
 
     @abc.abstractmethod
@@ -56,14 +56,14 @@ class Source(abc.ABC):
         """Return whether it is known, without asking, that no release with this prefix has a compiler here."""
         return False
 
-    def no_release_error(self, version_prefix: str) -> NoReleaseError:
+    def no_release_error(self, version_prefix: str) -> NoCudaReleaseError:
         """Return an error that names the source's releases of the same minor or, if there are none, its minors."""
         oldest_first = list(reversed(newest_first(self.list_releases())))
         if not oldest_first:
-            return NoReleaseError("it has no CUDA")
+            return NoCudaReleaseError("it has no CUDA")
         same_minor = [release for release in oldest_first if minor_of(release) == minor_of(version_prefix)]
         minors = dict.fromkeys(minor_of(release) for release in oldest_first)
-        return NoReleaseError(f"it has {', '.join(same_minor or minors)}")
+        return NoCudaReleaseError(f"it has {', '.join(same_minor or minors)}")
 
 
 def newest_first(cuda_releases: Iterable[str], version_prefix: str = "") -> list[str]:

@@ -20,7 +20,7 @@ from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.remote.conda import Channel
 from cuwheel.remote.uv import UnresolvableError
-from cuwheel.toolkit.sources.base import Source, newest_first
+from cuwheel.toolkit.sources.base import ComponentSource, newest_first
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
@@ -33,7 +33,7 @@ _METAPACKAGES = ("cuda-compiler", "cuda-libraries-dev", "cuda-command-line-tools
 _SpecsByComponent = dict[str, list[str]]
 
 
-class CondaSource(Source):
+class CondaSource(ComponentSource):
     """CUDA's packages on conda-forge, or on the channel that the user names."""
 
     name = ToolkitSource.CONDA

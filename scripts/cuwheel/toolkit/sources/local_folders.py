@@ -23,13 +23,13 @@ from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
 from cuwheel.toolkit import unpacking
-from cuwheel.toolkit.sources.base import NoReleaseError, Source, newest_first
+from cuwheel.toolkit.sources.base import ComponentSource, NoCudaReleaseError, newest_first
 from cuwheel.toolkit.sources.folder_scan import FolderContents, scan_folder
 
 _ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
 
 
-class LocalSource(Source):
+class LocalSource(ComponentSource):
     """The folders that --local and --mirror name or, without --local, also those where CUDA is usually installed."""
 
     name = ToolkitSource.LOCAL
@@ -48,7 +48,7 @@ class LocalSource(Source):
         """
         compiler_folder, release = self._find_compiler(version_prefix)
         if compiler_folder is None and ("nvcc" in wanted.names or not version_prefix):
-            raise NoReleaseError(f"it has {self._describe_compilers()}")
+            raise NoCudaReleaseError(f"it has {self._describe_compilers()}")
 
         artifacts = []
         for name in wanted.names:

@@ -23,9 +23,9 @@ from cuwheel.catalog.versions import starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
-from cuwheel.remote.http import NotFoundError, RefusedError
+from cuwheel.remote.http import NotFoundError, RequestRefusedError
 from cuwheel.remote.urls import local_path
-from cuwheel.toolkit.sources.base import Source, newest_first
+from cuwheel.toolkit.sources.base import ComponentSource, newest_first
 from cuwheel.toolkit.sources.redist_manifest import MANIFEST_NAME, ManifestEntry, parse_manifest
 from cuwheel.util.redaction import redact
 from cuwheel.util.threads import in_parallel
@@ -47,7 +47,7 @@ def nvidia_platforms(target: Target) -> tuple[str, str]:
     return own_platform, f"{target.system}-all"
 
 
-class RedistSource(Source):
+class RedistSource(ComponentSource):
     """NVIDIA's download server, or the mirror of it that the user names."""
 
     name = ToolkitSource.REDIST
@@ -112,7 +112,7 @@ class RedistSource(Source):
         if folder:
             listing = "\n".join(path.name for path in folder.glob("*.json"))
         else:
-            with contextlib.suppress(NotFoundError, RefusedError):
+            with contextlib.suppress(NotFoundError, RequestRefusedError):
                 listing = self._download(f"{base}/").decode("utf-8", "replace")
         return list(set(MANIFEST_NAME.findall(listing)))
 
@@ -139,7 +139,7 @@ class RedistSource(Source):
         path = local_path(location)
         if path:
             return path.is_file()
-        with contextlib.suppress(NotFoundError, RefusedError):
+        with contextlib.suppress(NotFoundError, RequestRefusedError):
             return self.store.client.size(location) >= 0
         return False
 

@@ -23,13 +23,13 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import MachineError
-from cuwheel.toolkit.sources.base import Source, newest_first
+from cuwheel.toolkit.sources.base import ComponentSource, newest_first
 from cuwheel.util.threads import in_parallel
 
 _METAPACKAGE = "cuda-toolkit"
 
 
-class PypiSource(Source):
+class PypiSource(ComponentSource):
     """NVIDIA's wheels on the user's package indexes."""
 
     name = ToolkitSource.PYPI

@@ -8,7 +8,7 @@ if TYPE_CHECKING:  # `cuwheel --help` imports this module
 
 
 @dataclass(frozen=True)
-class IndexOptions:
+class PackageSourceOptions:
     """What the clients in `remote` need of the settings. Each field has the name of its setting."""
 
     cache: "Cache"
