@@ -112,7 +112,7 @@ class Analyser:
             result.incomplete = context.incomplete or None
             result.dependencies = {name: str(release.version) for name, release in context.environment.releases.items()}
             result.tree = summary.make_tree(context.baseline)
-        except MachineError as error:
+        except MachineError as error:  # the network or the disk failed, which is no fault of the wheel
             context = None
             result.incomplete = [f"its dependencies cannot be had: {error}"]
 

@@ -195,7 +195,10 @@ class EnvironmentContext:
 
     @contextlib.contextmanager
     def scenario(self, name: str) -> Iterator[Step]:
-        """Record that a scenario was tried. If a download for it fails, skip it and mark the check as incomplete."""
+        """Record that a scenario was tried. If a download for it fails, skip it and mark the check as incomplete.
+
+        A MachineError (the network or the disk failed, and not the wheel) marks the step as skipped.
+        """
         step = Step(name)
         self.scenarios.append(step)
         start = time.monotonic()

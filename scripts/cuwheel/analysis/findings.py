@@ -64,7 +64,10 @@ def add_findings(findings: Iterable[Finding], result: WheelResult, ignored: Sequ
 
 
 def refuse_damaged(wheel: WheelFacts, ignored: Sequence[Ignore]) -> None:
-    """Raise an error if a wheel has a binary that cannot be read, unless the settings silence that."""
+    """Raise an error if a wheel has a binary that cannot be read, unless the settings silence that.
+
+    The error is a StepError, which blames the wheel and gives exit code 1.
+    """
     for member, binary in wheel.binaries.items():
         # `defects` says what is damaged in the binary at the path `member`.
         if binary.defects and _find_ignore("corrupt-binary", member, ignored) is None:

@@ -5,6 +5,8 @@ where ID is the id that the cell and its job share.
 
 A report is read into a `Result`, the record of one cuwheel command. A cell is PLANNED if it was given a job. A
 `SmokeJob` is a job that installs and tests a wheel, and the plan lists those jobs as a GitHub matrix, under `include`.
+
+A `Combining` is a plan's entry for one wheel that is joined from those of several builds.
 """
 
 import json

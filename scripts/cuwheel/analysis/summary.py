@@ -11,6 +11,8 @@ NVIDIA's libraries at the first call.
 A `WheelContext` holds the wheel alone, and an `EnvironmentContext` adds its dependencies. A `site` holds the installed
 binaries, and its "own" binaries are the wheel's. A `LoadedBinary` is a binary in the simulated process. Its `chain` is
 the binaries that led to it, itself included, and its `opener` is the binary that opened it at run time, if any.
+
+`Requires` is what the binaries really need, whatever the wheel declares.
 """
 
 from cuwheel.analysis import coverage, cuda_majors, torch_range

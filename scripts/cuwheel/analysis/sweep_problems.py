@@ -31,7 +31,10 @@ def list_problems(report: Result, fail_on: str) -> tuple[Problem, ...]:
 
 
 def find_outage(report: Result) -> str:
-    """Return the failure of the network or the runner that cut the run short, or an empty string if none did."""
+    """Return the failure of the network or the runner that cut the run short, or an empty string if none did.
+
+    The exit code of MachineError says that the network or the runner failed, and not the wheel.
+    """
     if report.exit_code != MachineError.exit_code:
         return ""
     for reason in _list_interruptions(report):

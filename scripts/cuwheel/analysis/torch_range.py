@@ -102,7 +102,7 @@ class TorchExtension:
             oldest = newest = self.find_newest_working(may_download and not self.is_stable)
             if newest and may_download:
                 oldest, newest = self._widen(newest)
-        except MachineError:
+        except MachineError:  # the network or the disk failed
             may_download = False
         if self.is_stable and self.floor_from_table:
             oldest = self.floor_from_table

@@ -19,6 +19,8 @@ def edit(path: Path, before: Binary, change: Change, name: str) -> FileDifferenc
     """Edit the file at `path`, which `before` describes, and return which of its bytes changed.
 
     `path` must be a scratch copy, since a failure may leave it broken. `name` is what errors call the binary.
+
+    Raise StepError, which blames the wheel, if the edit cannot be made safely.
     """
     try:
         return _edit_and_verify(path, before, change)

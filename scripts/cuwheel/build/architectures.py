@@ -104,7 +104,10 @@ class Architectures:
 
 
 def _list_gpu_codes(nvcc: Path) -> list[int]:
-    """Return the numbers of the architectures that nvcc compiles for."""
+    """Return the numbers of the architectures that nvcc compiles for.
+
+    Raise MachineError, which blames this machine and not the project, if nvcc does not run.
+    """
     outcome = process.run([nvcc, "--list-gpu-code"], logged=False)
     offered = sorted(set(map(int, re.findall(r"sm_(\d+)", outcome.output))))
     if outcome.code or not offered:

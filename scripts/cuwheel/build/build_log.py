@@ -1,4 +1,7 @@
-"""Keep all that a build prints in a file, show its progress, and turn its failure or its overrun into a short error."""
+"""Keep all that a build prints in a file, show its progress, and turn its failure or its overrun into a short error.
+
+A StepError blames the project for a failed build. A MachineError blames the network, the disk or the time limit.
+"""
 
 import contextlib
 import logging

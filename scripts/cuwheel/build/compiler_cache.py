@@ -137,7 +137,10 @@ def _trim(folder: Path, *, max_bytes: int) -> None:
 
 
 def _install_ccache(store: WheelStore, held: contextlib.ExitStack) -> Path:
-    """Return conda-forge's ccache, once it is seen to run here."""
+    """Return conda-forge's ccache, once it is seen to run here.
+
+    Raise MachineError, the error for a broken tool, if its trial run fails.
+    """
     log.info("setting up ccache")
     lock = load_table("ccache")
     if packages := lock["packages"].get(subdir_of(Target.from_options())):

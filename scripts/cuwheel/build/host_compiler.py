@@ -1,6 +1,8 @@
 """On Linux, choose the C++ compiler that nvcc hands host code to: the machine's own, or gcc from conda-forge.
 
 Each nvcc accepts gcc and clang only up to some version.
+
+The lack of a compiler that fits is a MachineError: this machine is at fault, and not the project.
 """
 
 import contextlib

@@ -49,7 +49,11 @@ class BuildEnvironment:
         return {**env, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
 
     def install(self, requirements: Iterable[Requirement], env: Mapping[str, str]) -> None:
-        """Install packages, and always the chosen torch too. It replaces any other requirement on torch."""
+        """Install packages, and always the chosen torch too. It replaces any other requirement on torch.
+
+        Requirements with no solution are an InputError. Any other failure is a MachineError, as of the network or the
+        disk.
+        """
         wanted = [str(needed) for needed in requirements if not (self.torch and project_metadata.is_torch(needed))]
         flags = [f"--constraints={Path(path).absolute().as_uri()}" for path in self.constraints]
         pages: Sequence[str] = ()

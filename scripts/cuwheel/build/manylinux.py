@@ -46,6 +46,8 @@ def plan_retag(archive: WheelArchive, wheel: WheelFacts, promised: tuple[int, ..
     """Return the rewrite that tags a wheel for the `promised` glibc, or else for the oldest that it runs on.
 
     Package indexes refuse `linux_x86_64`. A wheel for another system, or one whose tag is true, is left as it is.
+
+    Raise StepError, which blames the wheel, for a symbol version that the level lacks.
     """
     # `wheel` holds what was read from the binaries, and its listing the names and tags. A bare Rewrite edits nothing.
     listing = wheel.listing

@@ -3,6 +3,8 @@
 One Visual Studio may hold several toolsets. A developer prompt is a shell in which vcvarsall.bat has set one up.
 A `Toolkit` is the installed CUDA toolkit, or None for a build without CUDA. Its "host config" is the header
 host_config.h, which refuses the compilers that nvcc does not support.
+
+A missing or broken Visual Studio is a MachineError: this machine is at fault, and not the project.
 """
 
 import json

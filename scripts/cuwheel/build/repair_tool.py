@@ -20,7 +20,10 @@ _RUN_MODULE = (
 def run_repair_tool(
     tool: str, wheel: Path, flags: Sequence[str], excluded: Iterable[str], variables: Mapping[str, str], scratch: Path
 ) -> Path:
-    """Return the repaired wheel. `excluded` are the libraries not to copy, and `variables` are set for the tool."""
+    """Return the repaired wheel. `excluded` are the libraries not to copy, and `variables` are set for the tool.
+
+    Raise StepError, which blames the wheel, if the tool fails.
+    """
     # Install the tool if this is its first use. Its module and its package have the same name.
     optional_deps.require(tool, tool)
     log.info("copying other libraries into the wheel")

@@ -86,7 +86,10 @@ def _is_sdist_of(link: Link, name: str) -> bool:
 
 
 def unpack_sdist(archive: Path, folder: Path) -> Path:
-    """Unpack an sdist, and return the folder of its project. No member can land outside `folder`."""
+    """Unpack an sdist, and return the folder of its project. No member can land outside `folder`.
+
+    Raise MachineError, which blames this machine and not the sdist, if this Python cannot unpack it safely.
+    """
     if not archive.name.lower().endswith(_ARCHIVE_SUFFIXES):
         raise InputError(f"{archive} is not a project; give its folder, or an sdist such as name-1.0.tar.gz")
     if not hasattr(tarfile, "data_filter"):

@@ -86,7 +86,10 @@ def choose(project: Path, options: BuildOptions, pythons: Sequence[Python], cuda
 
 
 def inspect_installed(python: str, env: Mapping[str, str], folder: Path) -> InstalledTorch:
-    """Import torch in a Python, and return what it says of itself."""
+    """Import torch in a Python, and return what it says of itself.
+
+    Raise MachineError, which blames the environment and not the project, if torch cannot be imported.
+    """
     outcome = process.run([python, "-c", _PROBE_SCRIPT], env=env, cwd=folder, timeout=600, logged=False)
     answer = next((line for line in outcome.output.splitlines() if line.startswith(_MARK)), None)
     if answer is None:

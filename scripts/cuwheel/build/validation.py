@@ -18,7 +18,10 @@ _ANY_BUILD = Placeholders(project="project", python="3.12", cuda="13.0", torch="
 
 
 def validate_build_options(options: BuildOptions) -> None:
-    """Raise an error for an option that no build could use."""
+    """Raise an error for an option that no build could use.
+
+    The error for an unsupported system is a MachineError, as the project is not at fault.
+    """
     if sys.platform != "linux" and sysconfig.get_platform() != "win-amd64":
         raise MachineError("wheels can be built on Linux, and on Windows with an x64 Python, only")
     manylinux.parse_glibc(options.manylinux)  # this and the other parsers are called only so that they can raise

@@ -2,6 +2,8 @@
 
 BUILD_COMMANDS are the commands `ship` and `build`, whose operand is a project. TEST_WHEELS are `ship`, `smoke` and
 `sweep`, which install and run wheels.
+
+The exit code of MachineError, 3, says that the network, the disk or a tool failed, and not the wheel.
 """
 
 import contextlib

@@ -9,6 +9,8 @@ their checksums, and its requirements. A `UvAudit` guards uv's choice of version
 `Corrections` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
 and a copy is "unsound" if its files are not those of the wheel.
 An `Installation` is the packages in the destination, and its `releases` has each of them by name.
+
+A MachineError says that the network, the disk or uv failed. ServerOutageError is the kind for a server that is down.
 """
 
 import contextlib

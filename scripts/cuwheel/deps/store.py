@@ -10,6 +10,9 @@ The facts of NVIDIA's and torch's commonest wheels are "shipped": they come with
 
 A record is cached under the hash that the index gives. If it gives none, the file may be replaced at any time, so each
 run asks the server for its `RemoteFileIdentity`, which becomes a part of the key.
+
+A wheel that can be neither fetched nor found in the cache is a MachineError: the environment failed, and no wheel is at
+fault.
 """
 
 import contextlib

@@ -6,6 +6,8 @@ class `Release` is not a CUDA release: it describes one wheel file.
 
 A `Target` is a platform and a Python. Its `rank` of a wheel is None if the wheel cannot be installed there. The
 `WheelStore` downloads wheels, and caches the "listing" of each: its file names and requirements.
+
+A MachineError here says that an index cannot be asked or is of no use, which is no fault of the user's settings.
 """
 
 import logging

@@ -5,6 +5,8 @@ stage of the command, as listed in the result.
 
 An `Installation` lists the distributions that a Python environment has, as a `release` (name and version) each. The
 `WheelStore` reads and caches what their files hold. `settings.select` picks the settings that a class of options names.
+
+A MachineError says that this machine or its network failed, and an InputError that the arguments are wrong.
 """
 
 import dataclasses

@@ -28,7 +28,10 @@ _PIP_INSTALL = " pip install "
 def compare_with_index(
     packages: FoundPackages, runner: Runner, options: PackageSourceOptions, ignored: Sequence[Ignore], result: Result
 ) -> None:
-    """Name the right wheel for each package that has the wrong one, and each location that is of no use."""
+    """Name the right wheel for each package that has the wrong one, and each location that is of no use.
+
+    A failure of the network (MachineError) or a bad address (InputError) only skips the step.
+    """
     locations = list(options.find_links)
     if not options.no_index:
         locations = [*options.extra_index_url, *filter(None, [options.index_url]), *locations]

@@ -196,7 +196,10 @@ def _update_tracking_issue(result: Result, inputs: Mapping[str, str]) -> _Output
 
 
 def _save_reports(result: Result, inputs: Mapping[str, str]) -> str:
-    """Write SARIF if it is asked for, and the JSON report. Return the JSON's path, or record why there is none."""
+    """Write SARIF if it is asked for, and the JSON report. Return the JSON's path, or record why there is none.
+
+    The exit code of MachineError says that the runner's disk failed, and not the wheel.
+    """
     try:
         json_path = inputs.get("report_file")
         if not json_path:

@@ -9,6 +9,8 @@ An entry of the matrix is also called a cell. `build` runs the command `ship`, w
 `no_lowest` and `no_old_cuda` leave out the trials with the oldest dependencies, and beside an older CUDA.
 
 The files that pass between jobs are uploaded and downloaded by the actions' own steps, which name the same folders.
+
+A `Combining` is a plan's entry for one wheel that is joined from those of several builds.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""Find the Pythons to build for: on this machine or, failing that, on conda-forge."""
+"""Find the Pythons to build for: on this machine or, failing that, on conda-forge.
+
+A Python that cannot be had is a MachineError: this machine or its network is at fault, and not the project.
+"""
 
 import contextlib
 import os

@@ -1,6 +1,8 @@
 """Write several files so that all of them change or none does, each in the encoding and line ends that it has.
 
 `cuwheel init` uses this to set up a repository.
+
+A file that cannot be written is a MachineError, as the disk is at fault and not the project.
 """
 
 import codecs

@@ -63,7 +63,10 @@ class _PendingFix(NamedTuple):
 def plan_fixes(
     wheel: WheelFacts, path: str, extras: Iterable[str], analyser: Analyser, options: PatchOptions
 ) -> tuple[EditPlan, WheelResult]:
-    """Return the plan that fixes all that can be fixed, and the check of the wheel as it will then be."""
+    """Return the plan that fixes all that can be fixed, and the check of the wheel as it will then be.
+
+    Raise MachineError, which blames the network or the disk and not the wheel, if the check could not be completed.
+    """
     plan = EditPlan.empty(wheel)
     applied: set[AutoFix] = set()
     while True:

@@ -8,6 +8,8 @@ builder, the machine that builds. A label is a wheel's local version, and a `Sch
 
 `WantedBuilds` is what one workflow run is to build and test. A `SharedBuild` is one build and the combinations that its
 wheels serve. Its `own_combination` has the versions that it is built with. A `BuildGroup` has the builds of one job.
+
+`Builds` and `Smokes` hold the build jobs and the smoke-test jobs, each as a workflow's `strategy.matrix`.
 """
 
 from collections.abc import Callable, Sequence

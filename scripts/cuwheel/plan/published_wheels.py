@@ -8,6 +8,8 @@ The place is a folder or an address. It may be any of these:
 - the page of a GitHub Release
 
 What cannot be read must never pass for an empty index, since every wheel would then be built again.
+
+A release or an index that does not answer as one is a MachineError, which blames the server or the token.
 """
 
 import os

@@ -8,6 +8,8 @@ The class `Release` is no release of torch or of CUDA: it describes one wheel fi
 
 A row of the table is one minor. Its `patches` counts its versions, `cuda` and `aarch64` list the CUDA releases of its
 builds for x86-64 and aarch64, and `pypi` is that of its Linux build on PyPI. The `WheelStore` gives access to indexes.
+
+A MachineError says that an index cannot be asked. It becomes a warning here, and the plan goes on.
 """
 
 import itertools

@@ -2,6 +2,8 @@
 
 An asset is a file of a release. A starter is an asset without content, which a failed upload has left. A rolling
 release is one whose files may be replaced, such as a nightly build's. A draft's may be too, as nobody has had them.
+
+A StepError says that the wheels do not fit the release. A MachineError says that GitHub's rate limit is in the way.
 """
 
 import math

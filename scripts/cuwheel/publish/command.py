@@ -3,6 +3,8 @@
 A new release is made as a draft, which the public cannot see, and is published once it has every file. So nobody meets
 half a release, and a repository whose releases are immutable gets all the wheels in. An asset is a file of a release.
 The `Proof` is what the JSON reports of builds and tests say of each wheel.
+
+A StepError says that the release cannot take the wheels. A MachineError says that GitHub or the token failed.
 """
 
 import tempfile

@@ -3,6 +3,8 @@
 GitHub cannot overwrite an asset, which is a file of a release. So a replacement is first uploaded whole, as
 `NAME.cuwheel-new`. The old asset then becomes `NAME.cuwheel-old`, the new one takes NAME, and only then is the old one
 deleted. The next run tidies up after a kill, and gives the name back to an old asset that has no successor.
+
+A MachineError says that GitHub or the network failed, or that another run got in the way. No wheel is at fault.
 """
 
 import contextlib

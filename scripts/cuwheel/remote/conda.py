@@ -1,4 +1,7 @@
-"""Query, solve and install from conda-forge, or a mirror of it, through rattler."""
+"""Query, solve and install from conda-forge, or a mirror of it, through rattler.
+
+A channel that cannot be asked or used is a MachineError: the environment failed, and not the user's wheel.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,7 @@
-"""Download a file, carrying on from where an earlier attempt stopped, and verify its hash."""
+"""Download a file, carrying on from where an earlier attempt stopped, and verify its hash.
+
+A failed download is a MachineError, the error for the network and the disk, which gives exit code 3.
+"""
 
 import hashlib
 import logging

@@ -2,6 +2,8 @@
 
 The push is never forced. So git itself refuses it if the branch has moved meanwhile, or if a failed fetch made it look
 absent, and the change is then made again on what the branch has now.
+
+A failure of git or of the remote is a MachineError, as no wheel is at fault.
 """
 
 import logging

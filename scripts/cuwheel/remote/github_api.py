@@ -1,4 +1,7 @@
-"""Call GitHub's REST API through ghapi, with the paging and the retries that ghapi leaves to its caller."""
+"""Call GitHub's REST API through ghapi, with the paging and the retries that ghapi leaves to its caller.
+
+Each failed request is a MachineError, the error for a server or the network, which gives exit code 3.
+"""
 
 import itertools
 import logging

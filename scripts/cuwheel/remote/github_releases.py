@@ -3,6 +3,8 @@
 A *draft* is a release that only those who may push can see. An *immutable* release has been published in a repository
 that forbids any later change to its assets. An upload that fails may leave a *starter*: an asset with a name and no
 content, which keeps that name from being used until it is deleted.
+
+A wrong reply is a MachineError: the server is at fault, and not the user's files.
 """
 
 import collections

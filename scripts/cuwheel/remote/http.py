@@ -2,6 +2,8 @@
 
 urllib3 is imported at the first request, so that a run which needs only the cache does not wait for it. It is used and
 not httpx2, which takes three times the CPU for each byte and so slows the download of a toolkit.
+
+The errors here are kinds of MachineError, which blames the environment and gives exit code 3.
 """
 
 import contextlib

@@ -4,6 +4,8 @@ uv is given a file of settings that is written for each call, and it reads no ot
 that no password is on a command line or on the disk.
 
 Here a "link" is a folder or a page of --find-links. `_files` is the merged settings of uv's own configuration files.
+
+A failure of uv is a MachineError, the error for a tool, the network or the disk.
 """
 
 import contextlib

@@ -6,6 +6,8 @@ A finding is a fault or risk in a wheel. `result.cells` are the builds and tests
 a scheduled check against the newest dependencies found. Of a wheel, `grid` says which GPUs and drivers run its kernels,
 `operations` are test calls into CUDA's libraries, and `scenarios` are the kinds of installation that were checked. A
 fatbin is a container of GPU code in a binary.
+
+`Setup` is what `cuwheel init` found and wrote, and `Available` is a CUDA release that can be installed.
 """
 
 import itertools

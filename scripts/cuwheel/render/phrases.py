@@ -3,6 +3,10 @@
 A CUDA major is 12 or 13, say. A wrapper is the small library that `cuwheel wrap` adds, which opens CUDA's libraries at
 the first call. An enumerator is one named value of a C enum. To slim a wheel is to make its GPU code smaller. PTX is
 portable GPU code that the driver compiles. A wheel's `requires` is what its binaries need, whatever it declares.
+
+A `Wrapping` describes one library that `cuwheel wrap` added, and a `Forwarder` one that only leads to another. A `Node`
+is a library in the dependency tree, and a `Mapped` is one that a real process had loaded. `System` is the Python
+environment that `doctor` looked at.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -7,6 +7,9 @@ CUDA's libraries at run time, and a scenario is a kind of installation that `che
 
 Slimming is what `cuwheel slim` does to make a wheel smaller. A result's `kept` lists the wheels that were left as they
 were built because a later step failed, and its `lock` is the file that `toolkit lock` wrote.
+
+`Setup` is what `cuwheel init` found and wrote, and `Available` is a CUDA release that can be installed. A `Swept` is
+what the scheduled check found of one wheel.
 """
 
 import sys

@@ -96,6 +96,8 @@ class Result:
 
         `fail_on` is the mildest severity that fails the step: `error`, `warning` or `never`. A check that could not be
         finished fails the step whatever `fail_on` is.
+
+        An unfinished check gets the exit code of MachineError, which blames the network or the disk and not the wheel.
         """
         step.reason = tally(self.wheels)
         gaps = [reason for wheel in self.wheels for reason in wheel.incomplete or ()]

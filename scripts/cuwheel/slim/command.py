@@ -128,7 +128,10 @@ def _may_shrink(binary: Binary, options: SlimOptions) -> bool:
 def _slim_member(
     slimmed: _SlimmedWheel, member: str, allowed: AllowedChanges, options: SlimOptions, path: Path
 ) -> None:
-    """Slim a binary into the scratch file `path`, and record its new content if that takes less room in the zip."""
+    """Slim a binary into the scratch file `path`, and record its new content if that takes less room in the zip.
+
+    Raise StepError, which blames the wheel, if a binary cannot be slimmed safely.
+    """
     archive = slimmed.archive
     original = path.with_name("original")
     # `boundaries` are where the member's compressed stream can be cut, so that only changed parts are compressed again.

@@ -18,6 +18,8 @@ The "first import" is that of the step `smoke`. It is recorded as a `RealImport`
 whereas `cuwheel check` only simulates imports. The `Runner` describes this machine's driver and GPUs. A `Mapped` is a
 CUDA library that a process loaded. A `Step` is one line of the report. The `WheelStore` downloads wheels, and caches
 their "facts": what was read from their metadata, binaries and code.
+
+A MachineError says that this machine cannot do the test, so that the wheel is not blamed.
 """
 
 import contextlib

@@ -10,6 +10,8 @@ The loading is done by a probe: a script that runs in a child process, and repor
 
 A `File` is an installed binary, and its `binary` holds what was read from it. A `GpuFound` is one of this machine's
 GPUs. The machine is called the runner, and is "sick" if its driver or GPU is at fault.
+
+A MachineError blames this machine's GPU or driver, and not the wheel.
 """
 
 from collections.abc import Iterator, Sequence

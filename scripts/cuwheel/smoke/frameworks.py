@@ -44,7 +44,7 @@ def install_with_frameworks(under_test: PackageUnderTest) -> WithFrameworks:
     with_hosts = under_test.with_hosts(hosts)
     try:
         package.environment.install(with_hosts.requirements(package.extras))
-    except MachineError as error:
+    except MachineError as error:  # the network or the installer failed
         log.warning("the wheel is tested without %s: %s", ", ".join(hosts), error)
         return unchanged
     package = with_hosts.as_installed_in(package.environment, package.extras)

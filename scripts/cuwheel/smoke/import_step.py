@@ -61,7 +61,7 @@ def _install_cuda_extra(
             return under_test.as_installed_in(package.environment, extras)
         except ServerOutageError:
             raise
-        except MachineError:
+        except MachineError:  # the installer failed
             continue
     return None
 

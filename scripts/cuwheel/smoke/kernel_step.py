@@ -61,7 +61,7 @@ def load_kernels(real_import: RealImport, runner: Runner, options: KernelOptions
             # This fills in `binaries`, and returns why it could not, if so. `probes` runs scripts in the wheel's
             # environment.
             obstacle = fatbin_loading.load_fatbins(binaries, gpu, package.environment.probes, options)
-        except MachineError as error:
+        except MachineError as error:  # this machine's GPU or driver is at fault, and not the wheel
             return StepOutcome(kernels=reports, runner_error=error)
         if obstacle:
             return StepOutcome(obstacle, Status.SKIPPED, kernels=reports, disagreements=disagreements)

@@ -51,7 +51,7 @@ def import_at_lowest(under_test: PackageUnderTest, first_import: RealImport, run
         environment.install(requirements, "--resolution=lowest-direct", "--no-build")
     except ServerOutageError:
         raise
-    except MachineError as error:
+    except MachineError as error:  # the installer failed, which is no fault of the wheel
         return StepOutcome.skipped(f"the lowest versions cannot be installed: {condense_install_error(error)}")
 
     at_lowest = under_test.as_installed_in(environment, package.extras)

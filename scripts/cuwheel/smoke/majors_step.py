@@ -141,7 +141,7 @@ def _install_with_major(under_test: PackageUnderTest, major: int, runner: Runner
         environment.install(under_test.requirements(extras))
     except ServerOutageError:  # a server failed, which says nothing of this major
         raise
-    except MachineError as error:
+    except MachineError as error:  # the installer failed, which is no fault of the wheel
         raise _MajorUnavailableError(f"its packages cannot be installed: {condense_install_error(error)}") from None
     return under_test.as_installed_in(environment, extras)
 

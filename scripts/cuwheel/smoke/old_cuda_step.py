@@ -54,7 +54,7 @@ def import_with_old_cuda(
             return StepOutcome.skipped("it loads no CUDA library from a package, or none has an older release")
         # `constrained=False` lifts the run's other pins, such as those of --with-cuda, which may exclude old releases.
         package.environment.install(pins, "--no-deps", constrained=False, folder=folder)
-    except MachineError as error:
+    except MachineError as error:  # the installer failed, which is no fault of the wheel
         # A server is down. `is_new` means that cuwheel made the environment.
         if isinstance(error, ServerOutageError) and package.environment.is_new:  # an existing one may have no network
             raise

@@ -4,6 +4,8 @@ A finding is a fault of the wheel. A `Mapped` is a CUDA library that the test's 
 
 A `Step` is a name, a status and a reason. A `KernelsLoaded` says how loading one binary's GPU code went. The runner is
 this machine, with its driver and GPUs.
+
+A MachineError says that the GPU, the network or the installer failed, and not the wheel.
 """
 
 from collections.abc import Iterable

@@ -10,6 +10,8 @@ problem, older dependencies are tested to find the "culprit", the release that c
 A `Result` is a command's report. The sweep has one, and each test of a wheel gets a separate one, called `report`. A
 `LocatedWheel` is a wheel's file on disk. The `WheelStore` downloads dependencies, and `store.pinned` returns a store
 that keeps to certain versions.
+
+A MachineError, or its exit code in a report, says that the network or the runner failed, and not the wheel.
 """
 
 import re

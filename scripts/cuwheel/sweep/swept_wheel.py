@@ -4,6 +4,8 @@ A sweep is a scheduled check of wheels against the newest releases of their depe
 
 A `LocatedWheel` is a wheel's file on disk, with the extras that the user's argument named. A `Resolver` asks the
 package index for releases, and resolves requirements for a `Target`: one platform and Python version.
+
+A MachineError says that the resolver or the network failed, which tells nothing about the wheel.
 """
 
 from dataclasses import dataclass

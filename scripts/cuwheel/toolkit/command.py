@@ -4,6 +4,8 @@ A version prefix is what the user's version comes to: `12`, `12.6`, `12.6.3`, or
 A component is one part of a toolkit, such as cublas. A source offers components: PyPI, conda-forge, NVIDIA's server or
 a local folder. An offer is the list of files (artifacts) for one CUDA release, and a lock is a file that records one.
 The modules that ask sources are imported only when needed, so that finding a cached toolkit is fast.
+
+A MachineError says that a source cannot be asked, as when the network is down.
 """
 
 import logging

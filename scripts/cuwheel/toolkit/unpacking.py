@@ -3,6 +3,8 @@
 An artifact is a wheel, a conda package, one of NVIDIA's archives or, if it has `members`, a set of files that are
 installed on this machine. No link is made here, so no file can be written through one. Links are listed in LINKS_FILE,
 to be made when the toolkit's tree is assembled.
+
+An archive that is damaged or unsafe is a MachineError: its source or the disk is at fault, and not the user.
 """
 
 import hashlib

@@ -2,6 +2,8 @@
 
 scripts/launcher.py runs cuwheel in an environment with a folder for each lock file of scripts/locks. There, a missing
 dependency is installed at the moment it is needed. After a plain `pip install`, it must be there already.
+
+A package that cannot be had is a MachineError: the environment is at fault, and not the user's wheel.
 """
 
 import importlib

@@ -84,6 +84,7 @@ def insert_import(source: bytes, member: str, statement: str = f"from . import {
 
 
 def _parse(source: bytes, member: str) -> ast.Module:
+    """Parse one of the wheel's modules. Raise StepError, which blames the wheel, if that fails."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

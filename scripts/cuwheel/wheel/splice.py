@@ -167,6 +167,8 @@ def _verify_seam(plain: BinaryIO, start: int, end: int, new_piece: Path, reused_
     """Raise unless a new piece and the old blocks after it inflate to the plain bytes from `start` to `end`.
 
     ISA-L inflates them, since it shares no code with zlib-ng, which compressed the piece.
+
+    The error is a StepError, as for any edit that cannot be made safely.
     """
     window = b"".join(_read_range(plain, max(start - _WINDOW_SIZE, 0), start))
     inflater = isal_zlib.decompressobj(RAW_DEFLATE, zdict=window)

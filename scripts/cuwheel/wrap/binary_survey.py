@@ -10,6 +10,8 @@ each library and symbol version. An ordinal is a number by which a DLL's functio
 
 A wrapper can take the place of three kinds of library, which together are "replaceable": the driver, cudart, and the
 "wrappable" ones, such as cuBLAS. Only the last are in cuwheel's ABI catalog, its record of each release's functions.
+
+An import that no wrapper can serve is a StepError, which blames the wheel.
 """
 
 import itertools

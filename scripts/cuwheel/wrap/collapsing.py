@@ -6,6 +6,8 @@ and an alias is a forwarder under a name that the wheel did not have. cudart is 
 
 A `WrapPlan` says which wrappers a wheel gets, and a `WrappedWheel` holds the changes, not yet written. A member is a
 file's path in the wheel, and a `File` is a binary there.
+
+A `Collapsing` is the report's record of all this, and an `Edit` describes one changed file.
 """
 
 import posixpath

@@ -6,6 +6,8 @@ holds a hash of all its inputs, since a process loads only one library of each n
 
 `GeneratedSources` holds those generated files. Its `spec` describes the wrapper: `machine` is the CPU, and `major` is
 the CUDA major version of the wheel's build.
+
+A StepError blames the wheel's imports for a failed compilation, and a MachineError blames this machine's tools.
 """
 
 import contextlib

@@ -23,7 +23,10 @@ _ELF_MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
 
 
 def make_forwarder(member: str, target: File) -> bytes:
-    """Return the content of a forwarder at the path `member` of the wheel. A DLL must be in its target's folder."""
+    """Return the content of a forwarder at the path `member` of the wheel. A DLL must be in its target's folder.
+
+    Raise StepError, the error for an edit that cannot be made safely, if the forwarder does not lead to its target.
+    """
     name = posixpath.basename(member)
     machine = target.binary.machine
     if target.binary.format == BinaryFormat.PE:

@@ -9,6 +9,8 @@ spec describes the binaries that are wrapped together. A `Release` is one wheel 
 `spec.major` and `spec.built_with` are the CUDA major and the release, such as 12.6, that built those binaries. A
 `Toolkit` is the CUDA toolkit with which cuwheel has just built the wheel, if it has. The `WheelStore` downloads wheels,
 and a `Resolver` lists a package's releases on the index.
+
+A StepError says that the wheel is at fault, and gives exit code 1.
 """
 
 import hashlib

@@ -7,6 +7,8 @@ one CUDA release. Its `known` lists every component here, and its `also` the wan
 artifact of their own, since they lie in another component's.
 
 An artifact's `members` are its installed files. An archive has none, and lies at its `location`.
+
+A locked file that no folder has is a MachineError: this machine is at fault, and not the lock.
 """
 
 import os

@@ -7,6 +7,8 @@ A component is one part of the toolkit, such as cublas. An `Artifact` is one arc
 artifacts for the wanted components in one CUDA release. Its `known` lists every component here, and its `also` the
 wanted static libraries, which have no archive of their own.
 `wanted.pins` has the versions that the user gave for add-ons. A "locked" archive is one that a lock file names.
+
+A MachineError says that the server cannot be asked or trusted, which is no fault of the user's request.
 """
 
 import contextlib

@@ -6,6 +6,8 @@ component's packages. An add-on, such as cuDNN, is released apart from the toolk
 A component is one part of the toolkit, such as nvcc or cublas. An `Artifact` is one wheel to install, and an `Offer` is
 the artifacts for the wanted components in one CUDA release. The class `Release` is not a CUDA release: it describes one
 wheel on an index.
+
+A package that the index lacks is a MachineError: the index is at fault, and not the user's request.
 """
 
 from dataclasses import replace

@@ -2,6 +2,8 @@
 
 A manifest maps each package to its version and its platforms. A platform holds one archive or, for an add-on such as
 cuDNN, one for each CUDA major version, under a "variant key" such as `cuda12`. Keys that are not known are ignored.
+
+A bad manifest is a MachineError, as the server is at fault and not the user.
 """
 
 import json
