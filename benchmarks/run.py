@@ -10,6 +10,7 @@ SCRIPT_BY_NAME = {
     "first-check": "first_check.py",
     "patch": "torch_patch.py",
     "ship": "shipping.py",
+    "compile": "compiling.py",
     "wrap": "wrapper.py",
     "slim": "slimming.py",
     "toolkit": "toolkits.py",
