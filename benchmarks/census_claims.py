@@ -135,7 +135,7 @@ class Claims:
     def _confirm_wrong_platform_tag(self, finding):
         """Confirm that the binary is for one machine, or that it needs the symbol version that the finding names."""
         if "for Windows" in finding["message"]:
-            return finding["binary"].endswith(".pyd") and not self.environment.members
+            return bool(self.truth.import_errors) and not self.environment.members
         if "the tag any" in finding["message"]:
             return "-any.whl" in self.requirements[0] and "X86-64" in self.environment.read_with(
                 "readelf -h", finding["binary"]

@@ -309,3 +309,15 @@ def test_what_that_dependency_loads_in_turn_is_read_too(offline, links, tmp_path
     files = {"demo/__init__.py": "", "demo/libplugin.so": library(links=(core,))}
 
     assert offline("check", wheel(tmp_path, "demo", files=files, requires=["host"])).found == []
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_lazy"), [("ctypes.RTLD_LOCAL", False), ("os.RTLD_LAZY", True), ("ctypes.RTLD_LOCAL | 0x1", True)]
+)
+def test_a_function_that_is_bound_lazily_does_not_stop_the_import(offline, tmp_path, mode, is_lazy):
+    init = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'), mode={mode})"
+    binary = library(calls=("absent",), flags=("-Wl,-z,lazy",))
+    path = wheel(tmp_path, "demo", files={"demo/__init__.py": init, "demo/libcore.so": binary})
+
+    assert offline("check", path).found == ["warning[missing-symbol]" if is_lazy else "error[missing-symbol]"]
+    assert bool(import_error(tmp_path, path)) != is_lazy

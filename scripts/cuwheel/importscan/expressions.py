@@ -30,6 +30,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.In: lambda left, right: left in right,
     ast.NotIn: lambda left, right: left not in right,
 }
+_VALUE_OF_RTLD_LAZY = 1
 # The environment variables through which a Windows user's own CUDA comes in. Any other is taken to be unset.
 _MARKER_OF_VARIABLE = {"PATH": FROM_PATH, "CUDA_PATH": FROM_CUDA_PATH, "CUDA_HOME": FROM_CUDA_PATH}
 
@@ -168,6 +169,9 @@ class ExpressionEvaluator(abc.ABC):
             return concatenate([left, right])
         if isinstance(node.op, ast.Mod) and isinstance(left.constant, str):
             return format_template(left.constant, [right])
+        has_dlopen_flag = any(string.startswith("RTLD_") for string in (*left.strings, *right.strings))
+        if has_dlopen_flag and _VALUE_OF_RTLD_LAZY in (left.constant, right.constant):  # ctypes has no name for it
+            return merge([left, right, Value.of("RTLD_LAZY")])
         joins_paths = isinstance(node.op, ast.Div)
         return merge([left, right], computed=joins_paths)
 

@@ -45,7 +45,10 @@ def make_linux_step(
     `source` is the wheel's member that makes the call.
     """
     mode = merge([*arguments[1:], *keywords.values()])
-    return _make_common_step(function, arguments, source, rtld_global="RTLD_GLOBAL" in mode.strings)
+    step = _make_common_step(function, arguments, source, rtld_global="RTLD_GLOBAL" in mode.strings)
+    if step and "RTLD_LAZY" in mode.strings:
+        return replace(step, lazy=True)
+    return step
 
 
 def make_windows_step(

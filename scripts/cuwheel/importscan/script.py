@@ -69,6 +69,7 @@ class ScriptStep:
     rescue: "tuple[ScriptStep, ...]" = ()  # for ATTEMPT: the `except` blocks
     fatal: bool = False  # for ATTEMPT: a failed load is not swallowed, as no handler catches it or all raise again
     winmode: int | None = None  # the flags of LoadLibraryEx, or None for Python's default flags
+    lazy: bool = False  # whether the library is opened with RTLD_LAZY, so that its functions are bound when called
 
 
 @dataclass(frozen=True)

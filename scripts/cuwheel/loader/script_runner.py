@@ -156,12 +156,21 @@ class ScriptRunner:
     def _open_variants(self, group: list[File], step: ScriptStep) -> None:
         """Try each variant of a library in a process of its own, since only one of them is ever loaded."""
         if len(group) == 1:
-            self.open(group[0], step.shared, step.winmode)  # `shared` means RTLD_GLOBAL
+            self._open_as_step_says(group[0], step)
             return
         for file in group:
             runner = self.fork(self.tier)
-            runner.open(file, step.shared, step.winmode)
+            runner._open_as_step_says(file, step)
             self.attempts += runner.attempts
+
+    def _open_as_step_says(self, file: File, step: ScriptStep) -> None:
+        """Open a file. With RTLD_LAZY, an undefined function fails only if it is called, which cannot be seen."""
+        faults = self.process.open(file, rtld_global=step.shared, winmode=step.winmode)
+        at_call = [fault for fault in faults if step.lazy and fault.kind == FaultKind.NO_SYMBOL]
+        self._record(file, [fault for fault in faults if fault not in at_call])
+        if at_call:
+            later = replace(self.attempts[-1], faults=tuple(at_call), tier=LoadTier.ON_DEMAND, at_first_call=True)
+            self.attempts.append(later)
 
     def _open_by_name(self, step: ScriptStep) -> None:
         for name in step.names:

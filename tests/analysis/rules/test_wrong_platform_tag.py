@@ -48,6 +48,16 @@ def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, p
     assert offline("check", path).found == expected
 
 
+@pytest.mark.parametrize(("condition", "expected"), [("True", ERROR), ("os.name == 'nt'", WARNING)])
+def test_a_dll_is_an_error_only_if_the_import_opens_it_on_linux(offline, tmp_path, condition, expected):
+    init = f"import ctypes, os\nif {condition}: ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'core.dll'))"
+    files = {"demo/__init__.py": init, "demo/core.dll": dlls.dll("core.dll")}
+    path = wheel(tmp_path, "demo", files=files, tag="py3-none-any")
+
+    assert offline("check", path).found == expected
+    assert bool(import_error(tmp_path, path)) == (expected == ERROR)
+
+
 @pytest.mark.parametrize(
     ("suffixes", "init", "tag", "expected"),
     [
