@@ -125,6 +125,13 @@ class Claims:
             return self._binary_fails(finding, self.truth)
         return self._binary_fails(finding, self._truth_for(finding, f"torch<{first_working[1]}"))
 
+    def _confirm_file_collision(self, finding):
+        """Confirm that the RECORD files of two installed packages give the path different hashes."""
+        rows = set()
+        for record in self.environment.site_packages.glob("*.dist-info/RECORD"):
+            rows.update(row for row in record.read_text().splitlines() if row.startswith(f"{finding['binary']},"))
+        return len(rows) > 1
+
     def _confirm_executable_stack(self, finding):
         """This machine's glibc may still allow it, so ask readelf."""
         if finding["library"]:  # the fault is in a dependency's file, which is not looked for here

@@ -11,7 +11,7 @@ from pathlib import Path
 from cuwheel.errors import InputError
 from cuwheel.results.matrix import Swept
 from cuwheel.storage.files import atomic_write
-from cuwheel.storage.locks import briefly_locked
+from cuwheel.storage.locks import locked_with_temporary_file
 from cuwheel.util import serialize
 from cuwheel.util.redaction import redact
 from cuwheel.util.text import read_text
@@ -35,7 +35,7 @@ def read_state(path: Path) -> list[Swept]:
 def replace_cell(path: Path, cell: str, entries: Sequence[Swept]) -> None:
     """Replace the entries of one cell, and keep all others, also those that a parallel sweep has written meanwhile."""
     path = path.resolve()
-    with briefly_locked(path.with_name(f".{path.name}.lock")):
+    with locked_with_temporary_file(path.with_name(f".{path.name}.lock")):
         of_other_cells = [entry for entry in read_state(path) if entry.cell != cell]
         write_state(path, [*of_other_cells, *entries])
 

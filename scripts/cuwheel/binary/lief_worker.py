@@ -4,6 +4,7 @@ LIEF can crash on an unusual file, and in cuwheel's own process it would delay C
 sends a pickled request to the worker's stdin, and reads a pickled exception or None from its stdout. A worker is kept
 for the next edit, since starting one takes longer than a small edit does.
 
+A `Change` says which of a binary's needed libraries, search paths and stack flags to edit.
 If the worker is killed or cannot load LIEF, the binary is not to blame, so the error is a MachineError.
 """
 

@@ -14,7 +14,7 @@ from cuwheel.index.reading import WheelToAdd
 from cuwheel.index.simple_pages import FIND_LINKS_PAGE, GENERATOR_MARK, PROJECT_TITLE
 from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, format_manifest, parse_manifest
 from cuwheel.storage.files import atomic_write, remove_unfinished_writes, sha256_of
-from cuwheel.storage.locks import briefly_locked
+from cuwheel.storage.locks import locked_with_temporary_file
 from cuwheel.wheel.rewrite import copy_file
 
 _LOCK_FILE = ".cuwheel-index.lock"
@@ -32,7 +32,7 @@ class IndexFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Wait until no other run changes this index, and keep others waiting."""
-        with briefly_locked(self.root / _LOCK_FILE):
+        with locked_with_temporary_file(self.root / _LOCK_FILE):
             yield
 
     def read(self) -> list[ListedWheel]:

@@ -5,7 +5,8 @@ instead, which stands for a set of "properties". Those are in the wheel's varian
 the properties of all the variants of a version. The `nvidia` properties are those of NVIDIA's provider plugin.
 
 `IndexContents` is the index's list of wheels, and a `WheelToAdd` is one that is to be listed. A wheel's `needs` say
-what it needs of a machine.
+what it needs of a machine. An "offer" is a listed wheel that can be recommended to users, and `make_offers` returns
+those in the order in which the install page prefers them.
 """
 
 import hashlib

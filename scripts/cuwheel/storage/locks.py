@@ -32,7 +32,7 @@ def shared_if_possible(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def briefly_locked(path: Path) -> Iterator[None]:
+def locked_with_temporary_file(path: Path) -> Iterator[None]:
     """Wait for an exclusive lock on `path`, hold it, and then remove the file. This is for a folder of the user's.
 
     On Windows the file stays, since an open file cannot be removed there.

@@ -40,9 +40,16 @@ def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, plat
     assert offline("check", path).found == expected
 
 
-@pytest.mark.parametrize(("platform", "expected"), [("any", ERROR), ("win_amd64", [])])
-def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, platform, expected):
-    files = {"demo/__init__.py": IMPORT, "demo/_core.pyd": dlls.dll("_core.pyd")}
+@pytest.mark.parametrize(
+    ("platform", "init", "expected"),
+    [
+        ("any", "from ._core import f", ERROR),
+        ("any", "try:\n from ._core import f\nexcept ImportError: pass", WARNING),
+        ("win_amd64", IMPORT, []),
+    ],
+)
+def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, platform, init, expected):
+    files = {"demo/__init__.py": init, "demo/_core.pyd": dlls.dll("_core.pyd")}
     path = wheel(tmp_path, "demo", files=files, tag=f"py3-none-{platform}")
 
     assert offline("check", path).found == expected

@@ -77,25 +77,26 @@ def _check_windows_modules(context: WheelContext) -> Iterator[Finding]:
     if context.target.windows or context.wheel.binaries:
         return
     tag = context.wheel.listing.platforms[0]
-    fix = "tag the wheel win_amd64"
     for member in context.wheel.listing.libraries:
-        if member.lower().endswith(".pyd"):
-            message = f"It is an extension module for Windows, and the tag {tag} allows Linux."
-            yield RULE.make_finding(Severity.ERROR, message, fix, binary=member)
-        elif member.lower().endswith(".dll"):
-            message = f"It is a library for Windows, and the tag {tag} has it installed on Linux."
-            severity = Severity.ERROR if _import_opens(member, context.wheel.script) else Severity.WARNING
-            yield RULE.make_finding(severity, message, fix, binary=member)
+        if member.lower().endswith((".pyd", ".dll")):
+            message = f"It is a binary for Windows, and the tag {tag} allows Linux."
+            severity = Severity.ERROR if _import_needs(member, context.wheel) else Severity.WARNING
+            yield RULE.make_finding(severity, message, fix="tag the wheel win_amd64", binary=member)
 
 
-def _import_opens(member: str, script: Script) -> bool:
-    """Return whether importing one of the wheel's packages or modules on Linux is sure to open this file."""
+def _import_needs(member: str, wheel: WheelFacts) -> bool:
+    """Return whether importing one of the wheel's modules on Linux is sure to open this file, or to import it."""
     filename = member.rpartition("/")[2]
-    pending = [step for steps in script.modules.values() for step in steps]
+    module = member.partition(".")[0].replace("/", ".")
+    pending = [step for steps in wheel.script.modules.values() for step in steps]
     for step in pending:  # the list grows while it is walked
-        if step.certain and step.kind == StepKind.OPEN and filename in step.names:
+        if not step.certain:
+            continue
+        if step.kind == StepKind.OPEN and filename in step.names:
             return True
-        if step.certain and step.fatal:  # a `try` whose handlers raise again
+        if step.kind == StepKind.IMPORT and module in step.names:
+            return True
+        if step.fatal:  # a `try` whose handlers raise again
             pending += step.body
     return False
 
@@ -242,8 +243,8 @@ RULE = Rule(
         | A binary that needs a newer C++ runtime than the tag states | warning |
         | A tag with no glibc version, such as `linux_x86_64`, and a binary that needs a newer C++ runtime than RHEL 9's or a newer glibc than Debian 12's | warning |
         | Such a tag, and a binary that needs a newer C++ runtime than RHEL 8's | note |
-        | A `.pyd`, or a DLL that the import opens, and no Linux binary, with a tag that Linux installs | error |
-        | Any other DLL in such a wheel | warning |
+        | A `.pyd` or a DLL that the import needs, and no Linux binary, with a tag that Linux installs | error |
+        | Any other `.pyd` or DLL in such a wheel | warning |
         | A link to one Python's DLL, such as `python311.dll`, with `abi3` or another Python's tag | error |
         | `abi3`, and a module whose name some of its Pythons do not look for: `.cpython-312-x86_64-linux-gnu.so`, or before `cp315` the `.abi3t.so` that CMake picks with Python 3.15 | error if the import needs the module and the wheel has no other build of it, else warning |
     """,  # noqa: E501 (a row of a table cannot be broken)
