@@ -11,7 +11,11 @@ From the shared fixtures and helpers:
 - `zig_cache` is the filled cache of zig, which compiles the wrapper.
 """
 
-from tests.support.kit import extension, library, nvidia_library, package, python, unpack
+import zipfile
+
+import pytest
+
+from tests.support.kit import extension, library, nvidia_library, package, python, unpack, wheel
 
 
 def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tmp_path, zig_cache, monkeypatch):
@@ -49,3 +53,25 @@ def test_a_library_of_the_wheel_that_a_binary_cannot_find_does_not_stop_the_vend
 
     assert ran.code == 0, ran.out
     assert python("import demo", unpack(tmp_path / "site", ran.path)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "more_files", "level", "is_pure"),
+    [
+        (["--manylinux", "2_28"], {}, "2_28", "false"),
+        ([], {}, "2_17", "false"),
+        # With `false`, an installer could put this file and the rest of its package into two folders.
+        (["--manylinux", "2_28"], {"demo-1.0.data/purelib/demo/more.py": ""}, "2_28", "true"),
+    ],
+)
+def test_a_binary_in_a_pure_wheel_gets_the_tag_that_was_asked_for(offline, tmp_path, flags, more_files, level, is_pure):
+    files = {"demo/__init__.py": "", "demo/liba.so": library(), **more_files}
+    built = wheel(tmp_path, "demo", files=files, tag="py3-none-any", pure=True)
+
+    ran = offline("repair", built, *flags)
+
+    assert ran.code == 0, ran.out
+    tag = f"py3-none-manylinux_{level}_x86_64"
+    assert ran.path.name == f"demo-1.0-{tag}.whl"
+    with zipfile.ZipFile(ran.path) as archive:
+        assert f"Root-Is-Purelib: {is_pure}\nTag: {tag}\n" in archive.read("demo-1.0.dist-info/WHEEL").decode()

@@ -172,13 +172,16 @@ def write_fake_driver(folder):
         (folder / soname).write_bytes(library(soname, code=source))
 
 
-def wheel(folder, name, version="1.0", files=None, requires=(), tag=LINUX, extras=(), method=zipfile.ZIP_DEFLATED):
+def wheel(
+    folder, name, version="1.0", files=None, requires=(), tag=LINUX, extras=(), method=zipfile.ZIP_DEFLATED, pure=False
+):
     """Write a valid wheel into a folder, and return its path. `files` maps each member's path to its text or bytes."""
     stem = f"{name.replace('-', '_')}-{version}"
     dist_info = f"{stem}.dist-info"
     members = dict(files or {})
     members[f"{dist_info}/METADATA"] = _metadata_text(name, version, requires, extras)
-    members[f"{dist_info}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    is_pure = str(pure).lower()
+    members[f"{dist_info}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
     members = {path: _as_bytes(content) for path, content in members.items()}
     record = "".join(f'"{path}",{record_hash(data)},{len(data)}\n' for path, data in members.items())
     members[f"{dist_info}/RECORD"] = f"{record}{dist_info}/RECORD,,\n".encode()

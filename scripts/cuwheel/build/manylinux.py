@@ -7,6 +7,7 @@ import os
 import platform
 import re
 
+from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import platforms
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.errors import InputError, StepError
@@ -51,24 +52,39 @@ def plan_retag(archive: WheelArchive, wheel: WheelFacts, promised: tuple[int, ..
     """
     # `wheel` holds what was read from the binaries, and its listing the names and tags. A bare Rewrite edits nothing.
     listing = wheel.listing
-    linux_tag = _LINUX_TAG.fullmatch(listing.platforms[0])
-    if linux_tag is None or not wheel.binaries:
+    machine = None
+    if linux_tag := _LINUX_TAG.fullmatch(listing.platforms[0]):
+        machine = linux_tag["machine"]
+    elif promised and listing.platforms[0] == "any":  # with no promise, `patch` corrects this tag
+        machine = _machine_of_linux_binaries(wheel)
+    if machine is None or not wheel.binaries:
         return Rewrite(listing.filename)
-    tag = tagging.true_tag(wheel.binaries.values(), linux_tag["machine"])
+    tag = tagging.true_tag(wheel.binaries.values(), machine)
     needed = platforms.promised_glibc(tag) or ()
     if promised:
         level = f"manylinux_{promised[0]}_{promised[1]}"
         if needed > promised:
             member, symbol_version = _newest_symbol_version(wheel)
             raise StepError(f"{member} needs {symbol_version}, which {level} does not have")
-        tag = f"{level}_{linux_tag['machine']}"
+        tag = f"{level}_{machine}"
     else:
         claimed_by_backend = min(filter(None, map(platforms.promised_glibc, listing.platforms)), default=())
         if claimed_by_backend >= needed:
             return Rewrite(listing.filename)
     filename = metadata.retagged_name(listing.filename, tag)
     wheel_file = f"{listing.dist_info}/WHEEL"
-    return Rewrite(filename, files={wheel_file: metadata.with_tags_of(archive.read(wheel_file), filename)})
+    content = metadata.retagged_wheel_file(archive.read(wheel_file), listing.filename, filename, archive.members)
+    return Rewrite(filename, files={wheel_file: content})
+
+
+def _machine_of_linux_binaries(wheel: WheelFacts) -> str | None:
+    """Return the processor of a wheel's binaries, if all are for Linux on one processor that has CUDA."""
+    if any(binary.format != BinaryFormat.ELF for binary in wheel.binaries.values()):
+        return None
+    machines = {binary.machine for binary in wheel.binaries.values()} - {"unknown"}
+    if machines not in ({"x86_64"}, {"aarch64"}):
+        return None
+    return machines.pop()
 
 
 def _newest_symbol_version(wheel: WheelFacts) -> tuple[str, str]:

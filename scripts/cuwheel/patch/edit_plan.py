@@ -129,7 +129,9 @@ class EditPlan:
             old_metadata = archive.read(self.metadata_member)
             files[self.metadata_member] = metadata.with_field(old_metadata, "Requires-Dist", self.requires)
         if self.filename != self.original.listing.filename:
-            files[self.wheel_member] = metadata.with_tags_of(archive.read(self.wheel_member), self.filename)
+            files[self.wheel_member] = metadata.retagged_wheel_file(
+                archive.read(self.wheel_member), self.original.listing.filename, self.filename, archive.members
+            )
         for init in self._packages_that_preload().values():
             files[init] = preloader.insert_import(archive.read(init), init)
             preloader_member = init.replace("__init__.py", f"{preloader.MODULE}.py")

@@ -4,12 +4,13 @@ Both files are e-mail headers, and METADATA may have a description after them. T
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cuwheel.wheel.name import parse_name
 
 _LINE_END_BEFORE_BLANK_LINE = re.compile(rb"\n(?=\r?\n)")
 _VALUE_WITH_CONTINUATION_LINES = rb":.*\n(?:[ \t].*\n)*"
+_IN_NAMED_LIBRARY_FOLDER = re.compile(r"[^/]+\.data/(purelib|platlib)/")
 
 
 def with_field(text: bytes, name: str, values: Sequence[str]) -> bytes:
@@ -32,6 +33,19 @@ def with_tags_of(wheel_file: bytes, filename: str) -> bytes:
     """Return the content of a WHEEL file with the tags that a wheel's file name has."""
     tags = sorted(str(tag) for tag in parse_name(filename).tags)
     return with_field(wheel_file, "Tag", tags)
+
+
+def retagged_wheel_file(wheel_file: bytes, old_filename: str, filename: str, members: Iterable[str]) -> bytes:
+    """Return the content of the WHEEL file for a wheel with binaries, which gets another platform tag.
+
+    A wheel that was tagged `any` also stops calling itself pure. Where purelib and platlib are two folders, that moves
+    the files at its root. So it is not done if other `members` name their folder, and would stay behind.
+    """
+    wheel_file = with_tags_of(wheel_file, filename)
+    was_for_any_platform = all(tag.platform == "any" for tag in parse_name(old_filename).tags)
+    if was_for_any_platform and not any(map(_IN_NAMED_LIBRARY_FOLDER.match, members)):
+        return with_field(wheel_file, "Root-Is-Purelib", ["false"])
+    return wheel_file
 
 
 def retagged_name(filename: str, platform: str) -> str:
