@@ -52,6 +52,21 @@ def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, 
     assert len(list(Path().glob("wheelhouse/*.whl"))) == wheels_written
 
 
+def test_a_fallback_names_the_variables_that_may_switch_cuda_on(offline_build, cuda_project):
+    package(cuda_project, extension())
+    (cuda_project / "setup.py").write_text(
+        'os.environ.get("A_CUDA"), os.getenv("B_GPU"), os.environ["C_CUDA"] == "1", "D_GPU" in os.environ\n'
+        'os.getenv("CUDA_HOME"), os.getenv("FORCE_CUDA"), os.getenv("DEBUG")\n'
+        'os.environ["WRITTEN_CUDA"] = "1"\n'
+    )
+    (cuda_project / "options.cmake").write_text("if($ENV{E_CUDA})")
+    (cuda_project / "run.py").write_text('os.getenv("AT_RUN_TIME_CUDA")')
+
+    (finding,) = offline_build("build", cuda_project, "--cuda", "13.0").findings("cpu-fallback")
+
+    assert "read A_CUDA, B_GPU, C_CUDA, D_GPU, E_CUDA from the environment" in finding["fix"]
+
+
 @pytest.mark.parametrize(
     "files",
     [

@@ -203,5 +203,21 @@ def test_a_sweep_takes_a_cuda_that_its_torch_has(plan):
 def test_the_grid_has_a_column_for_torch(plan):
     ran = plan("torch: [2.10, 2.8]\ncuda: 13.0\npython: [3.12, 3.13]", "--no-index", "--format", "text")
 
-    assert "OS     CUDA  torch  build\nlinux  13.0  2.8    dropped\nlinux  13.0  2.10   planned\n" in ran.out
+    assert ran.out.splitlines()[:3] == [
+        "OS     CUDA  torch  build    Python",
+        "linux  13.0  2.8    dropped  3.12, 3.13",
+        "linux  13.0  2.10   planned  3.12, 3.13",
+    ]
     assert "dropped: build (linux, CUDA 13.0, torch 2.8, Python 3.12, 3.13): torch 2.8 has no build" in ran.out
+
+
+def test_the_grid_lists_the_pythons_of_a_job_that_builds_several(plan):
+    ran = plan("cuda: 12.8\npython: [3.13t, 3.10, 3.13]\ngroup-pythons: true", "--no-index", "--format", "text")
+
+    assert "linux  12.8  planned  3.10, 3.13, 3.13t\n" in ran.out
+
+
+def test_the_grid_counts_each_status_where_the_pythons_differ(plan):
+    ran = plan("torch: 2.8\ncuda: 12.8\npython: [3.13, 3.14]", "--no-index", "--format", "text")
+
+    assert "1 planned, 1 dropped  3.13, 3.14\n" in ran.out

@@ -69,3 +69,15 @@ def test_a_failure_is_printed_once_and_verbose_adds_only_the_builds_output(offli
     # These would come from the calls with which cuwheel probes gcc and nvcc.
     assert "#define" not in verbose.err
     assert "sm_90" not in verbose.err
+
+
+def test_the_short_summary_says_how_to_see_the_edits(offline_build, tmp_path):
+    folder = recording_project(tmp_path / "demo")
+    package(folder, extension(runpath="/opt/elsewhere"))
+
+    brief = offline_build("ship", folder, "--format", "text")
+    verbose = offline_build("ship", folder, "--format", "text", "--verbose")
+
+    assert "--verbose lists each edit" in brief.out
+    assert "--verbose lists each edit" not in verbose.out
+    assert "  edits\n    demo/_core.abi3.so: " in verbose.out

@@ -13,7 +13,7 @@ From the shared fixtures and helpers:
 import pytest
 
 from tests.support import samples
-from tests.support.kit import nvidia_library, wheel
+from tests.support.kit import extension, nvidia_library, package, wheel
 from tests.support.smoke_runs import cublas_gemm_source
 
 
@@ -46,3 +46,17 @@ def test_an_operation_goes_through_the_copy_that_the_wheel_loaded(
     else:
         assert ran.code == 1
         assert ran.found == ["error[library-failed]"]
+
+
+def test_the_step_says_how_many_operations_ran_if_some_did_not(offline, fake_driver, links, tmp_path):
+    fake_driver()
+    cublas = nvidia_library("libcublas.so.12", "cublasOld", code=cublas_gemm_source("return 0;"))
+    cupti = nvidia_library("libcupti.so.12", "cuptiGetVersion")
+    wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
+    module = extension("cublasOld", "cuptiGetVersion", links=[cublas, cupti], rpath=f"{samples.TO_CUBLAS}:$ORIGIN")
+    built = package(tmp_path, module, files={"demo/libcupti.so.12": cupti}, requires=["nvidia-cublas-cu12"])
+
+    ran = offline("smoke", built)
+
+    (step,) = [step for step in ran.json["steps"] if step["name"] == "libraries"]
+    assert step["reason"].startswith("only 1 of 2 ran; ")

@@ -24,7 +24,7 @@ from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
 from cuwheel.catalog import libraries
 from cuwheel.catalog.versions import minor_of, version_tuple
-from cuwheel.config.project_sources import cuda_sources
+from cuwheel.config.project_sources import cuda_sources, cuda_switches
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
 from cuwheel.util.text import list_first_few
@@ -57,7 +57,7 @@ def verify_wheel(
     if job.toolkit:
         sources = cuda_sources(job.project)
         cuda_was_asked = bool(options.cuda or options.arch or options.torch)
-        findings += _find_cpu_fallback(archive, wheel, sources, cuda_was_asked)
+        findings += _find_cpu_fallback(archive, wheel, job.project, sources, cuda_was_asked)
         if options.arch:
             findings += _find_no_device_code(archive, wheel, sources)
         findings += _find_wrong_cuda(wheel, job.toolkit.version)
@@ -77,13 +77,15 @@ def verify_wheel(
 
 
 def _find_cpu_fallback(
-    archive: WheelArchive, wheel: WheelFacts, sources: list[str], cuda_was_asked: bool
+    archive: WheelArchive, wheel: WheelFacts, project: Path, sources: list[str], cuda_was_asked: bool
 ) -> Iterator[Finding]:
     """Report a wheel with no trace of CUDA, from a project that has these `.cu` files."""
     if not sources or any(map(_uses_cuda, wheel.binaries.values())) or _compiles_at_run_time(archive, wheel):
         return
     message = f"The project has {list_first_few(sources)}, and the wheel has no device code and links no CUDA library."
     fix = "switch CUDA on with --build-environment or --config-setting, or give --cpu-only; the build's log may say why"
+    if switches := cuda_switches(project):
+        fix = f"the build scripts read {list_first_few(switches, most=6)} from the environment; {fix}"
     severity = Severity.ERROR if cuda_was_asked else Severity.WARNING
     yield Finding("cpu-fallback", severity, None, None, message, fix)
 

@@ -26,6 +26,16 @@ _LIBRARY_WORD = re.compile(rb"(?:#\s*include\s*[<\"]|CUDA::|extern from [\"']<?)
 _HEADER_PATH = re.compile(rb"(?:#\s*include\s*[<\"]|extern from [\"']<?)([\w./]+)")
 _INCLUDES_TORCHS_CUDA = re.compile(rb"#\s*include\s*[<\"]ATen/cuda/")
 _INCLUDED_BY_TORCH = {"cublas", "cusolver", "cusparse"}  # torch's ATen/cuda headers include these libraries' headers
+_BUILD_SCRIPTS = ("setup.py", "build.py", "CMakeLists.txt", ".cmake", "build.rs")
+# The ways in which Python, Rust and CMake read a variable of the environment. Each has one group, for the name.
+_VARIABLE_READS = (
+    re.compile(rb"""(?:environ\.get|getenv|env::var|env::var_os)\(\s*["'](\w+)["']"""),
+    re.compile(rb"""environ\[["'](\w+)["']\](?!\s*=[^=])"""),
+    re.compile(rb"""["'](\w+)["']\s+(?:not\s+)?in\s+(?:os\.)?environ"""),
+    re.compile(rb"(?:\$|DEFINED\s+)ENV\{(\w+)\}"),
+)
+# The variables that cuwheel sets itself, or that say where CUDA is and which GPUs to use.
+_NOT_A_SWITCH = re.compile(r"FORCE_CUDA|CUDA(HOST)?CXX|CUDAARCHS|.*_(HOME|PATH|ROOT|DIR|ARCH_LIST|VISIBLE_DEVICES)")
 
 
 def require_project(project: Path) -> None:
@@ -74,6 +84,17 @@ def optional_components(project: Path) -> list[str]:
 def cuda_sources(project: Path) -> list[str]:
     """Return the project's `.cu` files, by their paths within it."""
     return sorted(path.relative_to(project).as_posix() for path in find_files(project, (".cu",)))
+
+
+def cuda_switches(project: Path) -> list[str]:
+    """Return the variables that may switch CUDA on: those that the build scripts read, with CUDA or GPU in the name."""
+    names: set[str] = set()
+    for path in find_files(project, _BUILD_SCRIPTS):
+        script = path.read_bytes()
+        for pattern in _VARIABLE_READS:
+            names.update(name.decode() for name in pattern.findall(script))
+    about_cuda = [name for name in names if "CUDA" in name.upper() or "GPU" in name.upper()]
+    return sorted(name for name in about_cuda if not _NOT_A_SWITCH.fullmatch(name))
 
 
 def repeats_cuda_names(project: Path) -> bool:

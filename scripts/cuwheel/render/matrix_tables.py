@@ -43,7 +43,7 @@ class _SweepNews(NamedTuple):
 def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
     """Return a grid with a row for each OS, CUDA and torch, and a column for the build and for each runner.
 
-    Cells that differ only in their Python share a place in it.
+    Cells that differ only in their Python share a place in it, and the last column lists a row's Pythons.
     """
     columns = dict.fromkeys(cell.column for cell in cells)
     headings = ["OS", "CUDA"]
@@ -60,9 +60,15 @@ def tabulate_statuses(cells: Sequence[Cell], with_emoji: bool = False) -> Table:
             row.append(torch)
         for column in columns:
             statuses = [cell.status for cell in row_cells if cell.column == column]
-            row.append(_describe_worst(statuses, with_emoji))
-        rows.append(row)
-    return Table([*headings, *columns], rows)
+            row.append(_describe_statuses(statuses, with_emoji))
+        rows.append([*row, _list_pythons(row_cells)])
+    return Table([*headings, *columns, "Python"], rows)
+
+
+def _list_pythons(cells: Sequence[Cell]) -> str:
+    """Return the Pythons of some cells, oldest first. A build's cell may have several."""
+    pythons = {python for cell in cells for python in cell.python.split(", ") if python}
+    return ", ".join(sorted(pythons, key=lambda python: (version_tuple(python.removesuffix("t")), python)))
 
 
 def tabulate_jobs(matrix: Matrix) -> Table:
@@ -84,16 +90,17 @@ def _row_order(cell: Cell) -> tuple[str, tuple[int, ...], tuple[float, ...]]:
     return cell.os, version_tuple(cell.torch), version_tuple(cell.cuda) or (math.inf,)
 
 
-def _describe_worst(statuses: Sequence[str], with_emoji: bool) -> str:
-    """Return the worst of some statuses, as in `failed 1 of 3` if not all have it."""
+def _describe_statuses(statuses: Sequence[CellStatus], with_emoji: bool) -> str:
+    """Return the status that all have, or else a count of each with the worst first, as in `1 failed, 2 passed`."""
     if not statuses:
         return ""
-    worst = min(statuses, key=_WORST_FIRST.index)
+    distinct = sorted(set(statuses), key=_WORST_FIRST.index)
+    worst = distinct[0]
     text = str(worst)
+    if len(distinct) > 1:
+        text = ", ".join(f"{statuses.count(status)} {status}" for status in distinct)
     if with_emoji and worst in _EMOJI:
         text = f"{_EMOJI[worst]} {text}"
-    if statuses.count(worst) < len(statuses):
-        text += f" {statuses.count(worst)} of {len(statuses)}"
     return text
 
 

@@ -209,6 +209,8 @@ def _wheel_lines(wheel: WheelResult, tree: bool, brief: bool) -> Iterator[Line]:
         yield [Span(f"  {title}", "dim")]
         for line in lines:
             yield [Span(f"    {line}")]
+    if brief and wheel.edits:
+        yield [Span("  --verbose lists each edit to this wheel", "dim")]
     yield _BLANK_LINE
     for group in group_by_cause(wheel.findings):
         yield from _finding_lines(group)

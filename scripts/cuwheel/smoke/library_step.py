@@ -68,7 +68,7 @@ def operation_findings(operations: Sequence[Step]) -> Iterator[Finding]:
 
 
 def _summarise(operations: Sequence[Step]) -> str:
-    """Return a line that groups the libraries which did not fail by how they ended."""
+    """Return a line that groups the libraries which did not fail by how they ended, after a count if only some ran."""
     names_by_ending: dict[str, list[str]] = {}
     for operation in operations:
         if operation.status == Status.PASSED:
@@ -78,4 +78,8 @@ def _summarise(operations: Sequence[Step]) -> str:
         else:
             continue
         names_by_ending.setdefault(ending, []).append(operation.name)
-    return "; ".join(f"{list_first_few(names)}: {ending}" for ending, names in names_by_ending.items())
+    parts = [f"{list_first_few(names)}: {ending}" for ending, names in names_by_ending.items()]
+    ran = [operation for operation in operations if operation.status != Status.SKIPPED]
+    if 0 < len(ran) < len(operations):
+        parts.insert(0, f"only {len(ran)} of {len(operations)} ran")
+    return "; ".join(parts)

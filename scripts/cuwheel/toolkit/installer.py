@@ -110,6 +110,7 @@ class Installer:
         unverified = [artifact for artifact in offer.artifacts if not artifact.sha256]
         if unverified:
             origin += f"; the source gave no hash for {counted(len(unverified), 'file')}"
+            origin += ", which needs no action if you trust it (a lock file would pin the contents)"
         return origin
 
 

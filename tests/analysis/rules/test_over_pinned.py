@@ -33,3 +33,15 @@ def test_a_bound_that_allows_every_working_version_is_not_reported(offline, link
     path = uses_cublas(tmp_path, requires=["nvidia-cublas-cu12>=12"], rpath=TO_CUBLAS)
 
     assert offline("check", path).findings("over-pinned") == []
+
+
+@pytest.mark.parametrize(
+    ("bound", "may_be_cuwheels"), [(">=12.4", True), ("==12.4.2.65", False), (">=12,<12.5", False)]
+)
+def test_a_lower_bound_names_the_setting_that_lowers_it(offline, links, tmp_path, bound, may_be_cuwheels):
+    cublas_wheels(links)
+    path = uses_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=TO_CUBLAS)
+
+    (finding,) = offline("check", path).findings("over-pinned")
+
+    assert ('bounds = "symbols"' in finding["fix"]) == may_be_cuwheels

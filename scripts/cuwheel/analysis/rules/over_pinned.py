@@ -60,11 +60,14 @@ def _check_bounds(package: str, bounds: SpecifierSet, search: LowestVersionSearc
     newest_if_any = search.same_major_releases[-1:]  # a list of one, or empty if the index does not list the package
     for release in (lowest, *newest_if_any):
         if release.version not in bounds and search.has_every_symbol(release):
+            fix = f"if you know that it behaves correctly, require {package}>={lowest.version}"
+            if release is lowest and any(bound.operator == ">=" for bound in bounds):
+                fix += '; if cuwheel added this bound, to match the build\'s CUDA, set bounds = "symbols" instead'
             # `auto_fixes` are edits for `cuwheel patch`. With `widen`, this one replaces the author's stricter bound.
             return RULE.make_finding(
                 Severity.NOTE,
                 f"{package}{bounds} excludes {release.version}, which has every symbol that the wheel uses.",
-                fix=f"if you know that it behaves correctly, require {package}>={lowest.version}",
+                fix=fix,
                 library=search.used_libraries[0],
                 auto_fixes=[Require(package, lowest=str(lowest.version), widen=True)],
             )
@@ -77,7 +80,8 @@ RULE = Rule(
     explanation="""
         A requirement on one of NVIDIA's packages excludes a version that has every symbol the wheel uses. Tight pins
         make a wheel hard to install together with torch. The pin may still be right, since equal symbols do not prove
-        equal behaviour.
+        equal behaviour. For that reason a bound that cuwheel adds starts at the build's CUDA, and may get this note.
+        It needs no action, and `bounds = "symbols"` lowers it.
     """,
     severity="A note.",
     fix="Widen the requirement, or run `cuwheel patch --bounds symbols --relax`.",
