@@ -158,6 +158,7 @@ def test_each_setting_reaches_a_command_alike_from_each_source(command, monkeypa
     monkeypatch.setattr("cuwheel.ship.validate", lambda settings: None)  # some settings are valid only together
     entry_function = mock.Mock()
     monkeypatch.setattr(f"cuwheel.{ENTRY_FUNCTIONS[command]}", entry_function)
+    monkeypatch.delenv("CUWHEEL_NO_COMPILER_CACHE")  # which every other test has set
     torch = mock.Mock(version="2.9.1", pin="torch==2.9.1", pages=())
     monkeypatch.setattr("cuwheel.ship.torch_pin.find_named_torch", lambda settings, store: torch)
     Path("folder").mkdir()
