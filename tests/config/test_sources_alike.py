@@ -68,6 +68,7 @@ ENTRY_FUNCTIONS = {
 }
 # A value other than the default, for each setting that takes no switch, path or number.
 VALUES = {
+    "compiler_cache_size": "2G",
     "format": "sarif",
     "index_url": "http://127.0.0.1:9/simple",
     "extra_index_url": "http://127.0.0.1:9/more",

@@ -24,7 +24,7 @@ from cuwheel.build.compiler_cache import CompilerCache
 from cuwheel.build.isolation import BuildEnvironment
 from cuwheel.build.job import Job
 from cuwheel.build.toolchain import prepare_toolchain
-from cuwheel.build.workspace import scratch_with_safe_path
+from cuwheel.build.workspace import scratch_without_special_characters
 from cuwheel.config import project_metadata
 from cuwheel.config.templates import Placeholders
 from cuwheel.deps.store import WheelStore
@@ -52,7 +52,7 @@ def run_backend(job: Job, compiler_cache: CompilerCache, store: WheelStore, buil
     if job.python.free_threaded:
         folder_name += "t"
     with (
-        scratch_with_safe_path(store.cache) as scratch,
+        scratch_without_special_characters(store.cache) as scratch,
         prepare_toolchain(job, compiler_cache, store.options, scratch) as toolchain,
     ):
         run = _BackendRun(job, store.uv, build_log, scratch)

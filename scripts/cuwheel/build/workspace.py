@@ -19,7 +19,7 @@ def is_plain(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def scratch_with_safe_path(cache: Cache) -> Iterator[Path]:
+def scratch_without_special_characters(cache: Cache) -> Iterator[Path]:
     """Yield a temporary folder in the cache. On Linux, if the cache's path is not plain, use the system's instead."""
     if sys.platform == "win32" or is_plain(cache.root):
         with cache.scratch() as folder:

@@ -19,7 +19,7 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.index.needs import guess_needs, read_needs
-from cuwheel.listed.manifest import ListedWheel, require_listable
+from cuwheel.listed.manifest import ListedWheel, require_name_safe_as_path
 from cuwheel.listed.variant_json import parse_variant_json
 from cuwheel.storage.files import sha256_of
 from cuwheel.wheel.archive import WheelArchive
@@ -41,7 +41,7 @@ class WheelToAdd:
 
 def read_local_wheel(path: Path, store: WheelStore, base_url: str = "") -> WheelToAdd:
     """Read a wheel on this machine. With `base_url`, it is listed as lying there, and is not to be copied."""
-    require_listable(path.name)
+    require_name_safe_as_path(path.name)
     facts = store.facts(Release.at(str(path)))
     addition = describe_wheel(facts.listing, WheelArchive(path).read, sha256=sha256_of(path), size=path.stat().st_size)
     wheel = replace(addition.wheel, needs=read_needs(facts))

@@ -15,7 +15,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.index.contents import IndexContents
 from cuwheel.index.reading import WheelToAdd, describe_wheel, read_local_wheel
-from cuwheel.listed.manifest import ListedWheel, require_listable
+from cuwheel.listed.manifest import ListedWheel, require_name_safe_as_path
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.remote.github_releases import Asset, GitHubReleases
 from cuwheel.remote.http import ServerOutageError
@@ -66,7 +66,7 @@ class ReleaseReader:
 
     def _read_wheel(self, asset: Asset, metadata_asset: Asset | None) -> WheelToAdd:
         """Read one wheel. Its metadata is advertised only if the file beside it is that very metadata."""
-        require_listable(asset.name)
+        require_name_safe_as_path(asset.name)
         local = self.local_by_hash.get(asset.sha256 or "")
         if local and local.wheel.filename == asset.name:
             addition = local

@@ -113,7 +113,7 @@ def identity_of(filename: str) -> tuple[object, ...]:
     return name.name, name.version, build_tag, name.tags, name.variant
 
 
-def require_listable(filename: str) -> None:
+def require_name_safe_as_path(filename: str) -> None:
     """Raise InputError unless a wheel's name is safe as a file's, and its project's name as a folder's."""
     name = parse_name(filename)
     try:
@@ -158,7 +158,7 @@ def _parse_entry(entry: object) -> ListedWheel:
     """Return one wheel of a manifest, after checking the fields that become paths or addresses, or are parsed."""
     wheel = serialize.load(ListedWheel, entry)
     try:
-        require_listable(wheel.filename)
+        require_name_safe_as_path(wheel.filename)
     except InputError as error:
         raise ValueError(error) from None
     if not _SHA256.fullmatch(wheel.sha256) or not wheel.sha256.startswith(wheel.subfolder):

@@ -17,7 +17,7 @@ from cuwheel import toolkit
 from cuwheel.build import generators, sdist, torch_choice
 from cuwheel.build.job import versions_of
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.workspace import scratch_with_safe_path
+from cuwheel.build.workspace import scratch_without_special_characters
 from cuwheel.catalog.components import INTEGRATION_COMPONENT
 from cuwheel.catalog.versions import LATEST, parse_cuda
 from cuwheel.config import DEFAULT_CUDA, Settings, overrides, project_metadata
@@ -38,7 +38,7 @@ def project_folder(argument: str, store: WheelStore, result: Result) -> Iterator
         yield path
         return
     # This is a temporary folder, in the cache unless the cache's path has unusual characters.
-    with scratch_with_safe_path(store.cache) as scratch:
+    with scratch_without_special_characters(store.cache) as scratch:
         with result.step("source") as step:
             archive = sdist.find_sdist(argument, store, scratch)
             folder = sdist.unpack_sdist(archive, scratch / "source")
