@@ -219,7 +219,7 @@ def zig_cache():
 
 
 @pytest.fixture(scope="session")
-def wrap_once(tmp_path_factory):
+def wrap_with_cache(tmp_path_factory):
     """Return a function that packs an extension module into a wheel, wraps that, and returns the wrapped wheel's path.
 
     To wrap is to make a wheel open CUDA's libraries at their first call, through a small added library. Each binary is

@@ -18,7 +18,7 @@ import sys
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, nvidia_library, package, wheel
+from tests.support.kit import extension, import_error, library, library_versioned_by_soname, package, wheel
 from tests.support.samples import CUBLAS_MEMBER, TO_CUBLAS, cublas, cublas_wheels, uses_cublas
 
 ZIG_FOR_AARCH64 = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-nostdlib", "-O1")
@@ -84,7 +84,7 @@ def test_a_dependency_cycle_does_not_loop_forever(offline, links, tmp_path):
 @pytest.mark.parametrize(("rpath", "expected"), [(TO_CUBLAS, []), (None, ["error[unreachable-library]"])])
 def test_an_aarch64_wheel_is_checked_with_aarch64_dependencies_on_any_host(offline, links, tmp_path, rpath, expected):
     tag = "py3-none-manylinux2014_aarch64"
-    arm_cublas = nvidia_library("libcublas.so.12", "cublasOld", compiler=ZIG_FOR_AARCH64)
+    arm_cublas = library_versioned_by_soname("libcublas.so.12", "cublasOld", compiler=ZIG_FOR_AARCH64)
     wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {CUBLAS_MEMBER: arm_cublas}, tag=tag)
     cublas_wheels(links)  # for x86-64, and newer
     binary = extension("cublasOld", links=[arm_cublas], rpath=rpath, compiler=ZIG_FOR_AARCH64)

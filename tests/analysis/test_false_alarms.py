@@ -6,7 +6,7 @@ From the shared fixtures and helpers:
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
 - `import_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
 - `cublas` and `nvrtc` build stand-ins for NVIDIA's libraries. `cublas_wheels` publishes one, at `TO_CUBLAS`.
-- `library` and `nvidia_library` compile shared libraries, whose `links` are the libraries that they need.
+- `library` and `library_versioned_by_soname` compile shared libraries, whose `links` are the libraries that they need.
 
 NVRTC is NVIDIA's run-time compiler, which opens a second library, its "builtins". cuda-pathfinder is NVIDIA's Python
 package for loading its libraries.
@@ -14,7 +14,7 @@ package for loading its libraries.
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, nvidia_library, package, wheel
+from tests.support.kit import extension, import_error, library, library_versioned_by_soname, package, wheel
 from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels, nvrtc, uses_cublas
 
 pytestmark = pytest.mark.quick
@@ -109,8 +109,10 @@ def test_harmless_shadowing_inside_a_dependency_is_a_note(offline, links, tmp_pa
 
     No old release lacks a symbol, and only NVIDIA could change how cuBLAS finds it.
     """
-    part = nvidia_library("libcublasLt.so.12", "cublasLtCreate")
-    whole = nvidia_library("libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN")
+    part = library_versioned_by_soname("libcublasLt.so.12", "cublasLtCreate")
+    whole = library_versioned_by_soname(
+        "libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN"
+    )
     files = {"nvidia/cublas/lib/libcublas.so.12": whole, "nvidia/cublas/lib/libcublasLt.so.12": part}
     wheel(links, "nvidia-cublas-cu12", "12.4.2.65", files)
 
@@ -166,7 +168,9 @@ def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_pick
     files = {"demo/__init__.py": init}
     for major in (11, 12):
         engine = library(
-            "libengine.so", links=(nvidia_library(f"libcublas.so.{major}"),), rpath="$ORIGIN/../../nvidia/cublas/lib"
+            "libengine.so",
+            links=(library_versioned_by_soname(f"libcublas.so.{major}"),),
+            rpath="$ORIGIN/../../nvidia/cublas/lib",
         )
         files[f"demo/cu{major}/libengine.so"] = engine
         files[f"demo/cu{major}/_core.abi3.so"] = extension(links=[engine], rpath="$ORIGIN")

@@ -20,7 +20,7 @@ From the shared fixtures and helpers:
 import pytest
 
 from tests.support import standins
-from tests.support.kit import extension, library, member, nvidia_library, package, wheel
+from tests.support.kit import extension, library, library_versioned_by_soname, member, package, wheel
 from tests.support.projects import recording_project
 
 CURAND_RELEASES = {
@@ -41,7 +41,7 @@ def uses_curand(folder, links_driver=False):
     """Write the wheel `demo`, whose extension module calls cuRAND and declares no requirement."""
     linked = [standins.standin("curand", 13)]
     if links_driver:
-        linked.append(nvidia_library("libcuda.so.1", "cuInit"))
+        linked.append(library_versioned_by_soname("libcuda.so.1", "cuInit"))
     return package(folder, extension("curandCreateGenerator", links=linked))
 
 

@@ -13,7 +13,7 @@ From the shared fixtures and helpers:
   returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library` compiles a shared library, and `nvidia_library` a stand-in for one of NVIDIA's.
+- `library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `compile_kernels(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
 """
 
@@ -23,7 +23,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.kernels import compile_kernels
-from tests.support.kit import extension, library, nvidia_library, package, wheel
+from tests.support.kit import extension, library, library_versioned_by_soname, package, wheel
 from tests.support.projects import KERNEL, read_recording, recording_project
 
 
@@ -90,7 +90,7 @@ def test_a_wheel_that_compiles_kernels_at_run_time_is_not_a_cpu_fallback(offline
 
 
 def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_build, cuda_project):
-    package(cuda_project, extension("cudaFree", links=[nvidia_library("libcudart.so.13", "cudaFree")]))
+    package(cuda_project, extension("cudaFree", links=[library_versioned_by_soname("libcudart.so.13", "cudaFree")]))
 
     ran = offline_build("build", cuda_project, "--arch", "90")
 
@@ -128,7 +128,10 @@ def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
 
 
 def test_links_to_libraries_of_another_cuda_major_fail_the_build(offline_build, cuda_project):
-    package(cuda_project, extension("cublasCreate_v2", links=[nvidia_library("libcublas.so.12", "cublasCreate_v2")]))
+    package(
+        cuda_project,
+        extension("cublasCreate_v2", links=[library_versioned_by_soname("libcublas.so.12", "cublasCreate_v2")]),
+    )
 
     ran = offline_build("build", cuda_project)
 

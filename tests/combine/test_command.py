@@ -16,7 +16,7 @@ from cuwheel.combine import combine
 from cuwheel.config import Settings
 from tests.support import dlls
 from tests.support.kit import extension, library, member, python, record_hash, required_by, sh, unpack, wheel
-from tests.support.standins import pip_install
+from tests.support.standins import write_where_pip_would
 from tests.support.wrapping import LOAD_CORE, extension_calling
 
 pytestmark = pytest.mark.quick
@@ -246,14 +246,14 @@ def test_a_wheel_that_uses_pythons_abi_is_not_retagged(offline, make_files, plat
     assert message in refusal(offline, part("a", files=make_files(), tag=f"cp312-cp312-{platform}"), "--py3-none")
 
 
-def test_wrapped_parts_keep_their_wrappers_and_records(offline, wrap_once, tmp_path):
+def test_wrapped_parts_keep_their_wrappers_and_records(offline, wrap_with_cache, tmp_path):
     """A wrapper is the library that `cuwheel wrap` adds, which opens the user's cuBLAS at the first call."""
-    wrapped = wrap_once(extension_calling("cublas"))
+    wrapped = wrap_with_cache(extension_calling("cublas"))
 
     combined = offline("combine", wheel("cpu", "demo", files={"demo/libcpu.so": library()}), wrapped).path
 
     site = unpack(tmp_path / "site", combined)
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
     record = "demo-1.0.dist-info/cuwheel-wrap.json"
     assert python(LOAD_CORE + "print(core.use_cublas())", site).stdout == "1300\n"
     assert member(combined, record) == member(wrapped, record)

@@ -13,7 +13,7 @@ From the shared fixtures and helpers:
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
-- `wrap_once` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
+- `wrap_with_cache` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
   major. A `standin` library of CUDA 12 answers 1200.
 - `caller_source("cufft")` is C code for `use_cufft`, which returns that answer. `pip_path` is where pip puts a library.
 - `compile_kernels` builds a library with kernels with `toolkit`, a real CUDA 13.0. The launcher is scripts/run.py.
@@ -137,10 +137,12 @@ def test_an_unreachable_library_is_put_on_the_search_path(assert_fixed, site_pac
     assert_fixed("unreachable-library", "export LD_LIBRARY_PATH=")
 
 
-def test_a_wrapped_wheel_gets_the_extra_for_the_driver(assert_fixed, site_packages, wrap_once, fake_driver, links):
+def test_a_wrapped_wheel_gets_the_extra_for_the_driver(
+    assert_fixed, site_packages, wrap_with_cache, fake_driver, links
+):
     fake_driver(cuda=12060)  # a driver for CUDA 12.6
     wheel(links, "nvidia-cufft-cu12", "11.3.0.4", {pip_path("cufft", 12): standin("cufft", 12)})
-    wrapped = wrap_once(extension(links=[standin("cufft", 12)], code=caller_source("cufft")))
+    wrapped = wrap_with_cache(extension(links=[standin("cufft", 12)], code=caller_source("cufft")))
     unpack(site_packages, shutil.copy(wrapped, links))
     call_cufft = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).use_cufft() == 1200"
 

@@ -10,7 +10,7 @@ From the shared fixtures and helpers:
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library`, `nvidia_library` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
+- `library`, `library_versioned_by_soname` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
 - `mirrors` writes tiny CUDA toolkits in the layout of NVIDIA's download server, which is the source `redist`.
 - `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
 """
@@ -39,7 +39,7 @@ from tests.support.kit import (
     ROOT,
     extension,
     library,
-    nvidia_library,
+    library_versioned_by_soname,
     package,
     run_captured,
     sh,
@@ -179,7 +179,7 @@ def install_torch(links, venv):
 
     As in the real torch, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
     """
-    nvjitlink = nvidia_library("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
+    nvjitlink = library_versioned_by_soname("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
     global_deps = library(
         "libtorch_global_deps.so",
         calls=("__nvJitLinkAddData_12_4",),
@@ -252,7 +252,9 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatc
         expected_code = 1
     if OLD_CUDA_FOLDER in example.shown_output:  # an old nvJitLink hides the one that torch needs
         old_cuda.mkdir()
-        (old_cuda / "libnvJitLink.so.12").write_bytes(nvidia_library("libnvJitLink.so.12", "__nvJitLinkAddData_12_1"))
+        (old_cuda / "libnvJitLink.so.12").write_bytes(
+            library_versioned_by_soname("libnvJitLink.so.12", "__nvJitLinkAddData_12_1")
+        )
         env = env | {"LD_LIBRARY_PATH": str(old_cuda)}
         expected_code = 1
     if example.shell == "powershell":  # the example only sets variables

@@ -7,7 +7,7 @@ of CUDA at their first call.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
 - `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library` compiles a shared library, and `nvidia_library` a stand-in for one of NVIDIA's.
+- `library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `zig_cache` is the filled cache of zig, which compiles the wrapper.
 """
 
@@ -15,14 +15,14 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import extension, library, nvidia_library, package, python, unpack, wheel
+from tests.support.kit import extension, library, library_versioned_by_soname, package, python, unpack, wheel
 
 
 def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tmp_path, zig_cache, monkeypatch):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
     driver = library("libcuda.so.1", defines=("cuInit",))
-    cufft = nvidia_library("libcufft.so.11", "cufftCreate")
+    cufft = library_versioned_by_soname("libcufft.so.11", "cufftCreate")
     helper = library("libhelper.so.1", defines=("help",), calls=("cuInit",), links=(driver,))
     system = tmp_path / "system"
     system.mkdir()

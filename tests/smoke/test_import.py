@@ -16,7 +16,7 @@ From the shared fixtures and helpers:
 - `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
-- `nvidia_library` compiles a library with symbol versions like NVIDIA's. `samples.cublas` is one, with both cuBLAS
+- `library_versioned_by_soname` compiles a library with symbol versions like NVIDIA's. `samples.cublas` is one, with both cuBLAS
   functions.
 """
 
@@ -28,7 +28,7 @@ import pytest
 
 from cuwheel.smoke.under_test import PackageUnderTest
 from tests.support import samples
-from tests.support.kit import EXTENSION, extension, library, nvidia_library, package, sh, unpack, wheel
+from tests.support.kit import EXTENSION, extension, library, library_versioned_by_soname, package, sh, unpack, wheel
 from tests.support.smoke_runs import step_statuses
 
 
@@ -93,7 +93,7 @@ def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, link
     # This cuBLAS reports the version 12.7.2, which no published wheel has.
     gives_version = "int cublasGetProperty(int which, int *out) { *out = (int[]){12, 7, 2}[which]; return 0; }"
     global_cuda = samples.global_cuda(
-        tmp_path, libcublas=nvidia_library("libcublas.so.12", "cublasOld", code=gives_version)
+        tmp_path, libcublas=library_versioned_by_soname("libcublas.so.12", "cublasOld", code=gives_version)
     )
     monkeypatch.setenv("LD_LIBRARY_PATH", str(global_cuda))
     declared = offline("smoke", built)

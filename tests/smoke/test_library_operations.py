@@ -7,13 +7,13 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `cublas_gemm_source` is the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement.
 - `uses_cublas` writes a wheel that links and requires cuBLAS.
-- `fake_driver()` puts the fake on LD_LIBRARY_PATH. `nvidia_library` builds a stand-in library with the given functions.
+- `fake_driver()` puts the fake on LD_LIBRARY_PATH. `library_versioned_by_soname` builds a stand-in library with the given functions.
 """
 
 import pytest
 
 from tests.support import samples
-from tests.support.kit import extension, nvidia_library, package, wheel
+from tests.support.kit import extension, library_versioned_by_soname, package, wheel
 from tests.support.smoke_runs import cublas_gemm_source
 
 
@@ -31,7 +31,7 @@ def test_an_operation_goes_through_the_copy_that_the_wheel_loaded(
     offline, fake_driver, links, tmp_path, last_statement, status, reason
 ):
     fake_driver()
-    cublas = nvidia_library("libcublas.so.12", "cublasOld", code=cublas_gemm_source(last_statement))
+    cublas = library_versioned_by_soname("libcublas.so.12", "cublasOld", code=cublas_gemm_source(last_statement))
     wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
 
     ran = offline("smoke", samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS))
@@ -50,8 +50,8 @@ def test_an_operation_goes_through_the_copy_that_the_wheel_loaded(
 
 def test_the_step_says_how_many_operations_ran_if_some_did_not(offline, fake_driver, links, tmp_path):
     fake_driver()
-    cublas = nvidia_library("libcublas.so.12", "cublasOld", code=cublas_gemm_source("return 0;"))
-    cupti = nvidia_library("libcupti.so.12", "cuptiGetVersion")
+    cublas = library_versioned_by_soname("libcublas.so.12", "cublasOld", code=cublas_gemm_source("return 0;"))
+    cupti = library_versioned_by_soname("libcupti.so.12", "cuptiGetVersion")
     wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
     module = extension("cublasOld", "cuptiGetVersion", links=[cublas, cupti], rpath=f"{samples.TO_CUBLAS}:$ORIGIN")
     built = package(tmp_path, module, files={"demo/libcupti.so.12": cupti}, requires=["nvidia-cublas-cu12"])

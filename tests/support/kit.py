@@ -155,7 +155,7 @@ def _function_source(defines, calls):
     return "".join(declarations + definitions)
 
 
-def nvidia_library(soname, *defines, **options):
+def library_versioned_by_soname(soname, *defines, **options):
     """Return a `library` that exports `defines` with its SONAME as their symbol version, as NVIDIA's libraries do."""
     return library(soname, defines=defines, version=soname, **options)
 

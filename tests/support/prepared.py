@@ -11,7 +11,7 @@ machine code for targets such as `sm_80` and PTX (intermediate code) for targets
 
 The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
 
-`compile_kernels` builds a library with a fatbin for each string of targets. `nvidia_library` builds a stand-in for one
+`compile_kernels` builds a library with a fatbin for each string of targets. `library_versioned_by_soname` builds a stand-in for one
 of NVIDIA's libraries, `extension` an extension module that calls the given functions, and `package` a wheel of that
 module.
 """
@@ -29,7 +29,7 @@ from cuwheel.catalog import abi
 from cuwheel.host.probes import operations
 from cuwheel.storage.cache import default_root
 from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
-from tests.support.kit import ROOT, extension, nvidia_library, package, sh, wheel
+from tests.support.kit import ROOT, extension, library_versioned_by_soname, package, sh, wheel
 from tests.support.projects import torch_extension
 from tests.support.standins import soname
 
@@ -186,7 +186,7 @@ def families(folder):
         functions = sorted(called & abi.load_abi(name).functions.keys())
         if functions:
             imports += functions
-            links.append(nvidia_library(soname(name, 12), *functions))
+            links.append(library_versioned_by_soname(soname(name, 12), *functions))
     with tempfile.TemporaryDirectory() as scratch:
         built = package(scratch, extension(*imports, links=links))
         run_cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
@@ -225,7 +225,7 @@ def causal_conv1d(folder):
 def unpatched(folder):
     """Build a wheel that requires cudart and has no search path to it. Add a patched copy, and cudart's wheel."""
     requirement = "nvidia-cuda-runtime==13.0.96"
-    cudart = nvidia_library("libcudart.so.13", "cudaGetLastError")
+    cudart = library_versioned_by_soname("libcudart.so.13", "cudaGetLastError")
     built = package(folder, extension("cudaGetLastError", links=[cudart]), [requirement])
     run_cuwheel("patch", built, "-o", folder / "patched")
     sh(sys.executable, "-m", "pip", "download", requirement, "-d", folder)

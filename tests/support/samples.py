@@ -1,6 +1,6 @@
 """Build stand-ins for NVIDIA's Linux wheels, with their names, layout and search paths, and a few bytes of code.
 
-A function that is named after a library returns that library's bytes. `nvidia_library(soname, *functions)` compiles a
+A function that is named after a library returns that library's bytes. `library_versioned_by_soname(soname, *functions)` compiles a
 library whose symbol version is its SONAME, as NVIDIA's is.
 
 A parameter `links` is the folder of wheels that stands in for a package index, as for pip's --find-links. The keyword
@@ -8,7 +8,7 @@ A parameter `links` is the folder of wheels that stands in for a package index, 
 """
 
 from cuwheel.catalog.versions import version_tuple
-from tests.support.kit import extension, library, nvidia_library, package, wheel
+from tests.support.kit import extension, library, library_versioned_by_soname, package, wheel
 
 # Search paths from the package `demo` to NVIDIA's libraries.
 TO_CUBLAS = "$ORIGIN/../nvidia/cublas/lib"
@@ -28,7 +28,7 @@ int compile(void) { return !!dlopen("libnvrtc-builtins.so.12.4", 2); }
 def cublas(*functions):
     """Return a cuBLAS with these functions, or by default with `cublasOld` and `cublasNew`."""
     functions = functions or ("cublasOld", "cublasNew")
-    return nvidia_library("libcublas.so.12", *functions)
+    return library_versioned_by_soname("libcublas.so.12", *functions)
 
 
 def cublas_wheels(links):
@@ -49,7 +49,7 @@ def nvjitlink(version):
     """Return an nvJitLink. As in the real one, each minor release adds functions that carry its number."""
     newest_minor = version_tuple(version)[1]
     functions = [f"nvJitLink_12_{minor}" for minor in range(newest_minor + 1)]
-    return nvidia_library("libnvJitLink.so.12", *functions)
+    return library_versioned_by_soname("libnvJitLink.so.12", *functions)
 
 
 def cusparse():

@@ -52,7 +52,7 @@ def write_standin(folder, name, major, **options):
     return write_with_dependencies(lambda each: Path(folder, file_name(each, major)), standin, name, major, **options)
 
 
-def pip_install(site, name, major, **options):
+def write_where_pip_would(site, name, major, **options):
     """Write a stand-in and its dependencies where NVIDIA's packages would. Return its path."""
     return write_with_dependencies(lambda each: Path(site, pip_path(each, major)), standin, name, major, **options)
 

@@ -3,14 +3,14 @@
 Each minor version of torch, such as 2.9, exports a different C++ symbol. So an extension that was built against one
 minor version really fails to load with another.
 
-`library` compiles a shared library that exports `defines`, imports `calls` and links `links`. `nvidia_library` does so
+`library` compiles a shared library that exports `defines`, imports `calls` and links `links`. `library_versioned_by_soname` does so
 with NVIDIA's symbol versions, and `extension` compiles an extension module. Each returns the file's bytes.
 """
 
 import http.server
 
 from tests.support.indexes import index_of
-from tests.support.kit import LINUX, extension, library, nvidia_library, wheel
+from tests.support.kit import LINUX, extension, library, library_versioned_by_soname, wheel
 
 STABLE_SYMBOL = "aoti_torch_abi_version"  # of the stable C ABI, which every version exports
 TO_TORCH = "$ORIGIN/../torch/lib"  # the search path from a package's extension to torch's libraries
@@ -32,7 +32,7 @@ def cxx_symbol(version):
 
 def cudnn():
     """Return a libcudnn.so.9 that has the function which `c10` calls."""
-    return nvidia_library("libcudnn.so.9", "cudnnCreate")
+    return library_versioned_by_soname("libcudnn.so.9", "cudnnCreate")
 
 
 def c10(version, with_cuda=True):
@@ -75,7 +75,7 @@ def publish_dependencies(folder):
         folder,
         "nvidia-cudnn-cu12",
         "9.0.0",
-        {"nvidia/cudnn/lib/libcudnn.so.9": nvidia_library("libcudnn.so.9", "cudnnOld")},
+        {"nvidia/cudnn/lib/libcudnn.so.9": library_versioned_by_soname("libcudnn.so.9", "cudnnOld")},
     )
     wheel(folder, "nvidia-cudnn-cu12", "9.1.0", {"nvidia/cudnn/lib/libcudnn.so.9": cudnn()})
 

@@ -8,7 +8,7 @@ copies apart. The extension module's `use_<name>` calls the entry function of th
 """
 
 from tests.support import standins
-from tests.support.kit import extension, member, nvidia_library, package, python, wheel
+from tests.support.kit import extension, library_versioned_by_soname, member, package, python, wheel
 
 # Python code after which `core` is the extension module as a library, so that its C functions can be called.
 LOAD_CORE = "import ctypes, os, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
@@ -19,7 +19,7 @@ FAILURE_STATUSES = [1, 1, 11, 6, 1, 1, 7, 203]
 
 def wheel_calling(folder, soname, *functions, requires=(), **options):
     """Build a Linux wheel whose extension module imports these functions from a library."""
-    binary = extension(*functions, links=[nvidia_library(soname, *functions)])
+    binary = extension(*functions, links=[library_versioned_by_soname(soname, *functions)])
     return package(folder, binary, requires, **options)
 
 

@@ -8,7 +8,7 @@ number, its answer, which tells the copies apart. A wheel's function `use_<name>
 `caller_source` gives its C code.
 
 From the shared fixtures and helpers:
-- `offline` runs cuwheel with no package index. `wrap_once` packs an extension module into a wheel, and wraps that.
+- `offline` runs cuwheel with no package index. `wrap_with_cache` packs an extension module into a wheel, and wraps that.
 - `ENTRY_FUNCTIONS` names each stand-in's one function, and `entry_imports` lists those functions by DLL.
 - `dlls.dll` and `dlls.extension` compile a DLL. `uses` is what its `code` imports, and `delays` is delay-loaded.
 """
@@ -61,11 +61,11 @@ def run_wrap(offline, tmp_path, zig_cache):
 
 
 @pytest.fixture(scope="session")
-def install_wrapped(wrap_once):
+def install_wrapped(wrap_with_cache):
     """Return a function that installs a wrapped Linux wheel into a folder. It calls the named libraries of CUDA 12."""
 
     def install(site, *names):
-        return unpack(site, wrap_once(extension_calling(*names)))
+        return unpack(site, wrap_with_cache(extension_calling(*names)))
 
     return install
 

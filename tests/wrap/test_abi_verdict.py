@@ -17,7 +17,15 @@ From the shared fixtures and helpers:
 import pytest
 
 from cuwheel.catalog import abi
-from tests.support.kit import EXTENSION, PRINT_LOADED_LIBRARIES, extension, nvidia_library, package, python, unpack
+from tests.support.kit import (
+    EXTENSION,
+    PRINT_LOADED_LIBRARIES,
+    extension,
+    library_versioned_by_soname,
+    package,
+    python,
+    unpack,
+)
 from tests.support.standins import caller_source, standin
 from tests.support.wrapping import LOAD_CORE, requirements_of, wheel_calling
 
@@ -144,7 +152,7 @@ def test_a_wheel_of_a_major_outside_the_catalog_is_wrapped_for_that_major_only(
 ):
     cublas = tmp_path / "cuda" / soname
     cublas.parent.mkdir()
-    cublas.write_bytes(nvidia_library(soname, "cublasCreate_v2"))
+    cublas.write_bytes(library_versioned_by_soname(soname, "cublasCreate_v2"))
 
     ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
     site = unpack(tmp_path / "site", ran.path)

@@ -7,7 +7,7 @@ From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. `offline` runs any command so.
 - A run's `found` lists its errors and warnings as `severity[rule]`. Exit code 2 means bad input.
 - `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries, whose function returns the major times 100.
-  `pip_install` writes one where pip would put it.
+  `write_where_pip_would` writes one where pip would put it.
 - `fatbins.in_library` builds a library with device code for targets such as `sm_80`, as if by CUDA 12.6.
 - `dlls.dll` builds a DLL. Each function in its `defines` returns 1 plus the sum of the functions in its `imports`.
 """
@@ -18,8 +18,17 @@ import pytest
 
 from cuwheel.binary import forwarder_dll, stub
 from tests.support import dlls, fatbins, standin_dlls
-from tests.support.kit import library, member, nvidia_library, python, read_dynamic_entries, sh, unpack, wheel
-from tests.support.standins import ENTRY_FUNCTIONS, pip_install, standin
+from tests.support.kit import (
+    library,
+    library_versioned_by_soname,
+    member,
+    python,
+    read_dynamic_entries,
+    sh,
+    unpack,
+    wheel,
+)
+from tests.support.standins import ENTRY_FUNCTIONS, standin, write_where_pip_would
 from tests.support.wrapping import hard_requirements_of, publish_cublas
 
 CALL = ENTRY_FUNCTIONS["cublas"]
@@ -77,7 +86,7 @@ def test_every_name_loads_and_reaches_the_users_cublas_through_one_build(run_wra
     ran = run_wrap(three_builds, "--collapse")
 
     site = unpack(tmp_path / "site", ran.path)
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
     answers = python("import demo; print(*(demo.load(version).run() for version in (130, 126, 118)))", site)
     assert forwards(ran) == {"126": "118", "130": "118"}
     assert answers.stdout == "1301 1301 1301\n", answers.stderr
@@ -187,10 +196,15 @@ def other_library():
             lambda: (build_for(12, links=(other_library(),)), build_for(13, links=(other_library(),))),
             "links libother.so.1 as that is built for another CUDA major",
         ),
-        (lambda: (build_for(12, links=(nvidia_library("libcudnn.so.9"),)), build_for(13)), "stays linked to lib"),
+        (
+            lambda: (build_for(12, links=(library_versioned_by_soname("libcudnn.so.9"),)), build_for(13)),
+            "stays linked to lib",
+        ),
         (
             lambda: (
-                build_for(12, calls=("cufftDestroy",), links=(nvidia_library("libcufft.so.11", "cufftDestroy"),)),
+                build_for(
+                    12, calls=("cufftDestroy",), links=(library_versioned_by_soname("libcufft.so.11", "cufftDestroy"),)
+                ),
                 build_for(13),
             ),
             "calls cufftDestroy, which the user's CUDA may lack",
@@ -378,7 +392,7 @@ def test_on_windows_every_name_loads_and_reaches_the_users_cublas(run_wrap, wine
     ran = run_wrap(built, "--collapse")
 
     site = unpack(tmp_path / "site", ran.path)
-    standin_dlls.pip_install(site, "cublas", 13)
+    standin_dlls.write_where_pip_would(site, "cublas", 13)
     finished = wine.python(f"import demo; print(*(demo.load(130)[name]() for name in {exports}))", site)
     assert forwards(ran) == {"130": kept}
     assert finished.stdout.split() == ["1301"] * len(exports), finished.stderr

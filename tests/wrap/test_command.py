@@ -15,7 +15,7 @@ From the shared fixtures and helpers:
   major times 100, or `answer`; `entry=False` leaves that function out.
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
-- `pip_install` writes a stand-in where pip would put it, and `publish_cublas` publishes one as a wheel.
+- `write_where_pip_would` writes a stand-in where pip would put it, and `publish_cublas` publishes one as a wheel.
 """
 
 import json
@@ -23,8 +23,8 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import extension, library, member, nvidia_library, package, python, unpack, wheel
-from tests.support.standins import caller_source, pip_install, standin
+from tests.support.kit import extension, library, library_versioned_by_soname, member, package, python, unpack, wheel
+from tests.support.standins import caller_source, standin, write_where_pip_would
 from tests.support.wrapping import LOAD_CORE, extension_calling, publish_cublas, requirements_of, wheel_calling
 
 WRAP_RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"  # where wrap records what it did
@@ -51,7 +51,7 @@ def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
 
 @pytest.mark.quick
 def test_a_symbol_that_is_not_a_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
-    binary = extension("cublasSum", links=[nvidia_library("libcublas.so.13", "cublasSum")])
+    binary = extension("cublasSum", links=[library_versioned_by_soname("libcublas.so.13", "cublasSum")])
     # A name of the same length, whose quote and backslash would break the wrapper's generated source.
     built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
 
@@ -81,7 +81,7 @@ def test_a_binary_that_calls_a_library_it_does_not_link_still_works(run_wrap, tm
     built = package(tmp_path, binary, files={"demo/libinner.so": inner})
 
     site = unpack(tmp_path / "site", run_wrap(built).path)
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
 
     assert python(LOAD_CORE + "print(core.use_cublasLt())", site).stdout == "1300\n"
 

@@ -13,13 +13,21 @@ From the shared fixtures and helpers:
   the wheel `demo`, as `demo._core`.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
-- `nvidia_library` builds a stand-in library with the given functions. `hard_requirements_of` lists the requirements
+- `library_versioned_by_soname` builds a stand-in library with the given functions. `hard_requirements_of` lists the requirements
   that belong to no extra.
 """
 
 import pytest
 
-from tests.support.kit import PRINT_LOADED_LIBRARIES, extension, library, nvidia_library, package, python, unpack
+from tests.support.kit import (
+    PRINT_LOADED_LIBRARIES,
+    extension,
+    library,
+    library_versioned_by_soname,
+    package,
+    python,
+    unpack,
+)
 from tests.support.wrapping import LOAD_CORE, hard_requirements_of, requirements_of
 
 INNER_SOURCE = "int cudaFree(void *); int fail(void) { return cudaFree(0); }"
@@ -36,7 +44,7 @@ RUNTIME_PACKAGES = {11: "nvidia-cuda-runtime-cu11", 12: "nvidia-cuda-runtime-cu1
 
 def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
     """Build a wheel whose extension module reads the error that a call in another of its binaries left in cudart."""
-    cudart = nvidia_library(soname, "cudaRuntimeGetVersion", "cudaGetLastError", "cudaFree")
+    cudart = library_versioned_by_soname(soname, "cudaRuntimeGetVersion", "cudaGetLastError", "cudaFree")
     inner = library("libinner.so", links=(cudart,), code=INNER_SOURCE)
     binary = extension(links=[inner, cudart], code=EXTENSION_SOURCE, runpath="$ORIGIN")
     return package(folder, binary, [RUNTIME_PACKAGES[major]], files={"demo/libinner.so": inner})
@@ -79,7 +87,7 @@ def test_cudart_is_private_and_keeps_the_major_of_the_build(cuwheel, tmp_path, s
 def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_path):
     site = unpack(tmp_path / "site", cuwheel("wrap", wheel_sharing_cudart(tmp_path), "-o", "out").path)
     old_cudart = tmp_path / "old.so"
-    old_cudart.write_bytes(nvidia_library("libcudart.so.12", "cudaFree", "cudaGetLastError"))
+    old_cudart.write_bytes(library_versioned_by_soname("libcudart.so.12", "cudaFree", "cudaGetLastError"))
 
     imported = python(f"import ctypes; ctypes.CDLL('{old_cudart}', ctypes.RTLD_GLOBAL); import demo", site)
 

@@ -10,19 +10,19 @@ or the folders to use.
 From the shared fixtures and helpers:
 - `install_wrapped` installs a wrapped wheel that was built for CUDA 12. `call_libraries` calls the named libraries
   through it in a new process, and returns their answers and stderr.
-- `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
+- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
   Both also write the libraries that it needs: cuBLAS for cuSOLVER, and cuBLASLt for cuBLAS.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - A stand-in's entry function, such as cufftCreate, gives its answer, and `entry=False` leaves that function out.
   `caller_source` returns C code that calls it from `use_NAME`.
-- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_once` packs an extension
+- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_with_cache` packs an extension
   module into a wheel and wraps that.
 """
 
 import pytest
 
 from tests.support.kit import extension, unpack
-from tests.support.standins import caller_source, pip_install, standin, write_driver, write_standin
+from tests.support.standins import caller_source, standin, write_driver, write_standin, write_where_pip_would
 from tests.support.wrapping import LOAD_CORE, call_libraries
 
 CUBLAS_FAILURE = 1
@@ -37,7 +37,7 @@ def test_the_search_order_outranks_the_drivers_major(install_wrapped, tmp_path):
     system_folder = write_driver(tmp_path / "system", 13000)
     copies_in_order = [
         write_standin(tmp_path / "loaded", "cublas", 11, answer=0),  # loaded in the process already
-        pip_install(tmp_path / "other", "cublas", 12, answer=1),  # pip's package, in another site-packages
+        write_where_pip_would(tmp_path / "other", "cublas", 12, answer=1),  # pip's package, in another site-packages
         write_standin(tmp_path / "conda/lib", "cublas", 11, answer=2),  # CONDA_PREFIX
         write_standin(tmp_path / "home/lib64", "cublas", 12, answer=3),  # CUDA_HOME
         write_standin(tmp_path / "path/lib", "cublas", 12, answer=4),  # CUDA_PATH
@@ -66,7 +66,7 @@ def test_the_drivers_major_is_preferred_and_never_exceeded(install_wrapped, tmp_
     """CUDA 11, 12 and 13 are installed. A driver for CUDA 14 takes the newest, and a driver for 10.2 can run none."""
     site = install_wrapped(tmp_path / "site", "cublas")
     for major in (11, 12, 13):
-        pip_install(site, "cublas", major)
+        write_where_pip_would(site, "cublas", major)
 
     answers, stderr = call_libraries(site, "cublas", LD_LIBRARY_PATH=write_driver(tmp_path / "driver", driver_cuda))
 
@@ -76,8 +76,8 @@ def test_the_drivers_major_is_preferred_and_never_exceeded(install_wrapped, tmp_
 
 def test_cuwheel_use_overrides_the_choice_and_cuwheel_trace_explains_it(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas")
-    cublas_12 = pip_install(site, "cublas", 12)
-    pip_install(site, "cublas", 13)
+    cublas_12 = write_where_pip_would(site, "cublas", 12)
+    write_where_pip_would(site, "cublas", 13)
     toolkit = tmp_path / "toolkit"
     write_standin(toolkit / "lib64", "cublas", 11)
 
@@ -111,7 +111,7 @@ def test_a_soname_that_two_majors_share_does_not_mislead(install_wrapped, tmp_pa
 
 def test_an_unknown_version_in_another_major_than_the_builds_is_refused(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "curand")
-    pip_install(site, "curand", 13, version="10.5.0")  # newer than any cuRAND that cuwheel knows
+    write_where_pip_would(site, "curand", 13, version="10.5.0")  # newer than any cuRAND that cuwheel knows
 
     answers, stderr = call_libraries(site, "curand")
 
@@ -122,23 +122,23 @@ def test_an_unknown_version_in_another_major_than_the_builds_is_refused(install_
 def test_libraries_that_link_each_other_stay_in_one_major(install_wrapped, tmp_path):
     """cuSOLVER is installed only for CUDA 12 and links cuBLAS, so cuBLAS must be of 12 too. cuFFT is independent."""
     site = install_wrapped(tmp_path / "site", "cublas", "cusolver", "cufft")
-    pip_install(site, "cusolver", 12)
-    pip_install(site, "cublas", 13)
-    pip_install(site, "cufft", 13)
+    write_where_pip_would(site, "cusolver", 12)
+    write_where_pip_would(site, "cublas", 13)
+    write_where_pip_would(site, "cufft", 13)
 
     assert call_libraries(site, "cublas", "cusolver", "cufft") == ([1200, 1200, 1300], "")
 
 
 def test_an_absent_library_does_not_stop_the_rest_of_its_group(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas", "cusolver")
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
 
     answers, _ = call_libraries(site, "cusolver", "cublas")
 
     assert answers == [CUSOLVER_FAILURE, 1300]
 
     # A cuSOLVER of CUDA 12 that appears after that choice cannot be used.
-    pip_install(site, "cusolver", 12)
+    write_where_pip_would(site, "cusolver", 12)
     (site / "nvidia/cusolver").rename(site / "hidden")
     choose_then_reveal = f"{LOAD_CORE}core.use_cublas(); os.rename('{site}/hidden', '{site}/nvidia/cusolver')"
 
@@ -151,7 +151,7 @@ def test_an_absent_library_does_not_stop_the_rest_of_its_group(install_wrapped, 
 def test_a_library_bound_to_another_majors_dependency_is_refused(install_wrapped, tmp_path):
     """CUDA 13's cuSPARSE is loaded, and has the name that CUDA 12's cuSOLVER asks for."""
     site = install_wrapped(tmp_path / "site", "cusolver")
-    pip_install(site, "cusolver", 12)
+    write_where_pip_would(site, "cusolver", 12)
     cusparse_13 = write_standin(tmp_path / "other", "cusparse", 13, runpath="$ORIGIN")
 
     answers, stderr = call_libraries(site, "cusolver", before=f"import ctypes; ctypes.CDLL('{cusparse_13}')")
@@ -163,7 +163,7 @@ def test_a_library_bound_to_another_majors_dependency_is_refused(install_wrapped
 
 def test_cublas_and_cublaslt_come_from_one_folder(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cublas", "cublasLt")
-    pip_install(site, "cublasLt", 12, answer=7)  # this earlier folder has no cuBLAS, so it is passed over
+    write_where_pip_would(site, "cublasLt", 12, answer=7)  # this earlier folder has no cuBLAS, so it is passed over
     write_standin(tmp_path / "conda/lib", "cublas", 12, answer=8)
 
     assert call_libraries(site, "cublasLt", "cublas", CONDA_PREFIX=tmp_path / "conda") == ([8, 8], "")
@@ -171,7 +171,7 @@ def test_cublas_and_cublaslt_come_from_one_folder(install_wrapped, tmp_path):
 
 def test_a_library_that_lacks_a_function_is_passed_over_if_another_has_it(install_wrapped, tmp_path):
     site = install_wrapped(tmp_path / "site", "cufft")
-    pip_install(site, "cufft", 13, entry=False)
+    write_where_pip_would(site, "cufft", 13, entry=False)
 
     answers, stderr = call_libraries(site, "cufft")
 
@@ -183,13 +183,13 @@ def test_a_library_that_lacks_a_function_is_passed_over_if_another_has_it(instal
     assert call_libraries(site, "cufft", CONDA_PREFIX=tmp_path / "conda") == ([1200], "")
 
 
-def test_calls_are_never_split_between_a_global_copy_and_another(wrap_once, tmp_path):
+def test_calls_are_never_split_between_a_global_copy_and_another(wrap_with_cache, tmp_path):
     """A copy loaded with RTLD_GLOBAL gets every call that it defines. Its handles would be invalid in another copy."""
     newer_function = "int cufftDestroy(void) { return 0; }"
     code = caller_source("cufft") + "int cufftDestroy(void); int use_newer(void) { return cufftDestroy(); }"
     binary = extension(links=[standin("cufft", 12, code=newer_function)], code=code)
-    site = unpack(tmp_path / "site", wrap_once(binary))
-    pip_install(site, "cufft", 13, code=newer_function)
+    site = unpack(tmp_path / "site", wrap_with_cache(binary))
+    write_where_pip_would(site, "cufft", 13, code=newer_function)
     old_cufft = write_standin(tmp_path / "old", "cufft", 12)
     load_globally = f"import ctypes; ctypes.CDLL('{old_cufft}', ctypes.RTLD_GLOBAL)"
 
@@ -203,8 +203,8 @@ def test_calls_are_never_split_between_a_global_copy_and_another(wrap_once, tmp_
 @pytest.mark.parametrize("producer", ["nvrtc", "cusparse"])
 def test_an_nvjitlink_older_than_a_library_whose_output_it_reads_is_never_taken(install_wrapped, tmp_path, producer):
     site = install_wrapped(tmp_path / "site", "nvJitLink", producer)
-    pip_install(site, "nvJitLink", 12, version="12.4.0", answer=124)
-    pip_install(site, producer, 12)  # of CUDA 12.6
+    write_where_pip_would(site, "nvJitLink", 12, version="12.4.0", answer=124)
+    write_where_pip_would(site, producer, 12)  # of CUDA 12.6
 
     answers, stderr = call_libraries(site, "nvJitLink")
 

@@ -12,7 +12,7 @@ From the shared fixtures and helpers:
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
-- `wrap_once` packs an extension module into a wheel, and wraps it. `pip_install` writes a stand-in where pip would.
+- `wrap_with_cache` packs an extension module into a wheel, and wraps it. `write_where_pip_would` writes a stand-in where pip would.
 - `FAILURE_STATUSES` has the error status of each of `LIBRARIES`. That of cuBLAS is 1.
 - `write_driver` writes a stand-in for the driver, whose cuInit returns 40 plus its argument.
 """
@@ -29,7 +29,7 @@ from tests.support.kit import (
     PRINT_LOADED_LIBRARIES,
     extension,
     library,
-    nvidia_library,
+    library_versioned_by_soname,
     package,
     python,
     read_dynamic_entries,
@@ -37,7 +37,7 @@ from tests.support.kit import (
     unpack,
     wheel,
 )
-from tests.support.standins import LIBRARIES, caller_source, pip_install, standin, write_driver
+from tests.support.standins import LIBRARIES, caller_source, standin, write_driver, write_where_pip_would
 from tests.support.tools import skip_or_fail
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, call_libraries, racing_threads
 
@@ -72,10 +72,10 @@ int main(void) {
 """
 
 
-def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_once, tmp_path):
+def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_with_cache, tmp_path):
     binary = extension(links=[standin("cublas", 13, code=SUM_DEFINITION)], code=SUM_CALLER)
-    site = unpack(tmp_path, wrap_once(binary))
-    cublas = pip_install(site, "cublas", 13, code=SUM_DEFINITION)
+    site = unpack(tmp_path, wrap_with_cache(binary))
+    cublas = write_where_pip_would(site, "cublas", 13, code=SUM_DEFINITION)
 
     imported = python("import demo" + PRINT_LOADED_LIBRARIES, site)
     called = python(
@@ -94,7 +94,7 @@ def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, m
         skip_or_fail("needs Debian's qemu-user and libc6-arm64-cross")
     monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(default_root() / "zig"))
     cublas = standin("cublas", 12, code=SUM_DEFINITION, compiler=AARCH64_COMPILER)
-    cudart = nvidia_library("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)
+    cudart = library_versioned_by_soname("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)
     code = SUM_CALLER + ASKS_CUDART_VERSION + caller_source("cublas")
     user = library("libuser.so", links=(cublas, cudart), code=code, compiler=AARCH64_COMPILER)
     built = wheel(tmp_path, "demo", files={"demo/libuser.so": user}, tag="py3-none-manylinux_2_17_aarch64")
@@ -118,7 +118,7 @@ def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, m
 def test_every_library_is_reached_in_each_major(install_wrapped, tmp_path, major):
     site = install_wrapped(tmp_path, *LIBRARIES)
     for name in LIBRARIES:
-        pip_install(site, name, major)
+        write_where_pip_would(site, name, major)
 
     answers, stderr = call_libraries(site, *LIBRARIES)
 
@@ -137,8 +137,10 @@ def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_
     assert f"{site}/nvidia/cublas/lib/libcublasLt.so.12: not there" in stderr
 
 
-def test_functions_that_return_no_status_get_harmless_answers(wrap_once, tmp_path):
-    cublas = nvidia_library("libcublas.so.12", "cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot")
+def test_functions_that_return_no_status_get_harmless_answers(wrap_with_cache, tmp_path):
+    cublas = library_versioned_by_soname(
+        "libcublas.so.12", "cublasGetStatusString", "cublasGetCudartVersion", "cublasDdot"
+    )
     code = """
         const char *cublasGetStatusString(int);
         long cublasGetCudartVersion(void);
@@ -146,27 +148,29 @@ def test_functions_that_return_no_status_get_harmless_answers(wrap_once, tmp_pat
         const char *text(void) { return cublasGetStatusString(1); }
         int numbers(void) { return cublasGetCudartVersion() + cublasDdot(5); }
     """
-    site = unpack(tmp_path, wrap_once(extension(links=[cublas], code=code)))
+    site = unpack(tmp_path, wrap_with_cache(extension(links=[cublas], code=code)))
 
     called = python(f"{LOAD_CORE}core.text.restype = ctypes.c_char_p; print(core.text(), core.numbers())", site)
 
     assert called.stdout == "b'the CUDA library could not be loaded' 0\n"
 
 
-def test_versioned_nvjitlink_imports_reach_any_release(wrap_once, tmp_path):
+def test_versioned_nvjitlink_imports_reach_any_release(wrap_with_cache, tmp_path):
     """Before 12.3, nvJitLink has only names with a version in them."""
     definition = "int __nvJitLinkCreate_12_2(void) { return 122; }"
     code = "int __nvJitLinkCreate_12_2(void); int use_versioned(void) { return __nvJitLinkCreate_12_2(); }"
-    site = unpack(tmp_path, wrap_once(extension(links=[standin("nvJitLink", 12, code=definition)], code=code)))
+    site = unpack(tmp_path, wrap_with_cache(extension(links=[standin("nvJitLink", 12, code=definition)], code=code)))
 
-    pip_install(site, "nvJitLink", 12).write_bytes(nvidia_library("libnvJitLink.so.12", code=definition))
+    write_where_pip_would(site, "nvJitLink", 12).write_bytes(
+        library_versioned_by_soname("libnvJitLink.so.12", code=definition)
+    )
     assert call_libraries(site, "versioned") == ([122], "")
 
-    pip_install(site, "nvJitLink", 13)
+    write_where_pip_would(site, "nvJitLink", 13)
     assert call_libraries(site, "versioned") == ([1300], "")
 
 
-def test_the_driver_is_opened_at_the_first_call_too(wrap_once, tmp_path):
+def test_the_driver_is_opened_at_the_first_call_too(wrap_with_cache, tmp_path):
     code = """
         int cuInit(int);
         int cuGetErrorString(int, const char **);
@@ -174,7 +178,7 @@ def test_the_driver_is_opened_at_the_first_call_too(wrap_once, tmp_path):
         int use_text(void) { const char *text = 0; cuGetErrorString(3, &text); return text != 0; }
     """
     stub = library("libcuda.so.1", defines=("cuInit", "cuGetErrorString"))
-    site = unpack(tmp_path / "site", wrap_once(extension(links=[stub], code=code)))
+    site = unpack(tmp_path / "site", wrap_with_cache(extension(links=[stub], code=code)))
 
     answers, stderr = call_libraries(site, "init", "text", "init")
     with_driver = call_libraries(site, "init", LD_LIBRARY_PATH=write_driver(tmp_path / "driver", 13000))
@@ -188,16 +192,16 @@ def test_threads_that_race_to_the_first_calls_agree_on_one_major(install_wrapped
     """Only CUDA 12 has cuSOLVER here, so a thread that considered only its own library would wrongly take 13."""
     site = install_wrapped(tmp_path / "site", *LIBRARIES)
     for name in LIBRARIES:
-        pip_install(site, name, 12)
+        write_where_pip_would(site, name, 12)
         if name != "cusolver":
-            pip_install(site, name, 13)
+            write_where_pip_would(site, name, 13)
 
     runs = [python(racing_threads(threads_per_library=4), site) for _ in range(20)]
 
     assert {(run.stdout, run.stderr) for run in runs} == {("{1200}\n", "")}
 
 
-def test_a_constructor_may_call_while_another_thread_searches(wrap_once, tmp_path):
+def test_a_constructor_may_call_while_another_thread_searches(wrap_with_cache, tmp_path):
     """The constructor runs under the loader's lock, for which the searching thread waits."""
     cublas = standin("cublas", 12)
     slow_constructor = """
@@ -209,8 +213,8 @@ def test_a_constructor_may_call_while_another_thread_searches(wrap_once, tmp_pat
     # The flag 2 is RTLD_NOW.
     opener = "void *dlopen(const char *, int); int open_late(char *path) { return dlopen(path, 2) != 0; }"
     binary = extension(links=[cublas], code=caller_source("cublas") + opener)
-    site = unpack(tmp_path, wrap_once(binary, files={"demo/liblate.so": late}))
-    pip_install(site, "cublas", 13)
+    site = unpack(tmp_path, wrap_with_cache(binary, files={"demo/liblate.so": late}))
+    write_where_pip_would(site, "cublas", 13)
     script = f"""{LOAD_CORE}
 import signal, threading, time
 signal.alarm(20)  # ends a deadlock
@@ -230,7 +234,9 @@ print(ctypes.c_int.in_dll(ctypes.CDLL(path), "answer").value)
 @pytest.mark.parametrize("glibc_minor", [12, 17])  # manylinux2010 and manylinux2014
 def test_the_wrapper_needs_no_newer_glibc_than_the_tag(cuwheel, tmp_path, glibc_minor):
     binary = extension(
-        "cudaFree", "cufftCreate", links=[nvidia_library("libcudart.so.12", "cudaFree"), standin("cufft", 12)]
+        "cudaFree",
+        "cufftCreate",
+        links=[library_versioned_by_soname("libcudart.so.12", "cudaFree"), standin("cufft", 12)],
     )
     built = package(tmp_path, binary, tag=f"py3-none-manylinux_2_{glibc_minor}_x86_64")
 

@@ -17,7 +17,7 @@ From the shared fixtures and helpers:
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
-- `entry_imports` gives the imports of the named libraries of CUDA 12. `pip_install` writes a stand-in where pip would.
+- `entry_imports` gives the imports of the named libraries of CUDA 12. `write_where_pip_would` writes a stand-in where pip would.
 - `hard_requirements_of` lists the requirements that belong to no extra.
 - `uses` names the imports that a DLL's `code` calls. `caller_source` is C code that calls each named library's one
   working function, whose name is in `ENTRY_FUNCTIONS`.
@@ -31,7 +31,15 @@ import pytest
 from tests.support import dlls
 from tests.support.kit import member, unpack, uv_install
 from tests.support.pe_files import imported_dlls, signed
-from tests.support.standin_dlls import EXPORT, caller_source, entry_imports, file_name, pip_install, pip_path, standin
+from tests.support.standin_dlls import (
+    EXPORT,
+    caller_source,
+    entry_imports,
+    file_name,
+    pip_path,
+    standin,
+    write_where_pip_would,
+)
 from tests.support.standins import ENTRY_FUNCTIONS, libraries_of
 from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE, cublas_package, hard_requirements_of, requirements_of
@@ -224,7 +232,7 @@ def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
 
     assert ran.code == 0, ran.err
     site = unpack(tmp_path / "site", ran.path)
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
     assert wine.python(f"{LOAD_CORE}print(core.entry())", site).stdout == "1301\n"  # 1 plus the 1300 of cuBLAS 13
 
 

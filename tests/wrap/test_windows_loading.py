@@ -12,7 +12,7 @@ From the shared fixtures and helpers:
 - `windows_cublas_wheel` is a wrapped wheel with several users of cuBLAS. Its extension module and plugin.dll have
   `use_cublas`, which returns cuBLAS's answer. early.dll also calls that from DllMain. late.dll delay-loads cuBLAS, and
   its `entry` returns the answer plus 1.
-- `wrap_for_windows` packs an extension module into a wheel, and wraps it. `pip_install` installs a stand-in.
+- `wrap_for_windows` packs an extension module into a wheel, and wraps it. `write_where_pip_would` installs a stand-in.
 """
 
 import re
@@ -21,7 +21,7 @@ import pytest
 
 from tests.support import dlls
 from tests.support.kit import unpack
-from tests.support.standin_dlls import EXPORT, caller_source, entry_imports, pip_install
+from tests.support.standin_dlls import EXPORT, caller_source, entry_imports, write_where_pip_would
 from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE
 
@@ -43,7 +43,7 @@ IMAGE_FILE_DLL_IN_HIGH_BYTE = 0x20
 def test_nothing_is_loaded_under_the_loader_lock(wine, windows_cublas_wheel, tmp_path):
     """A call from DllMain fails and says why, unless the library is in the process. A later call works."""
     site = unpack(tmp_path, windows_cublas_wheel)
-    cublas = pip_install(site, "cublas", 13)
+    cublas = write_where_pip_would(site, "cublas", 13)
     load_early = f"early = ctypes.CDLL({wine.path(site / 'demo/deep/er/early.dll')!r})"
 
     print_both = "print(early.answer_in_dllmain(), early.use_cublas())"
@@ -75,7 +75,7 @@ def test_nothing_is_loaded_under_the_loader_lock(wine, windows_cublas_wheel, tmp
 def test_a_dll_finds_the_wrapper_with_no_import_of_its_package(wine, windows_cublas_wheel, tmp_path, call, answer):
     """The wheel is not on sys.path, so the wrapper must find NVIDIA's packages relative to its own folder."""
     site = unpack(tmp_path / "site", windows_cublas_wheel)
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
     folder = wine.path(site / "demo/deep/er")
 
     finished = wine.python(f"import ctypes, os; folder = {folder!r}; print({call})", tmp_path)
@@ -100,7 +100,7 @@ def test_a_wheel_that_loads_its_dll_with_no_flags_gets_the_wrapper_preloaded(
         init += "assert ctypes.CDLL(_core.__file__).load_from_c(path)"
     plugin = dlls.dll("plugin.dll", uses=entry_imports("cublas"), code=caller_source("cublas"))
     site = unpack(tmp_path, wrap_for_windows(core, init=init, files={"demo/bin/plugin.dll": plugin}))
-    pip_install(site, "cublas", 13)
+    write_where_pip_would(site, "cublas", 13)
 
     finished = wine.python("import demo; print(demo.ctypes.CDLL(demo.path).use_cublas())", site)
 
@@ -125,6 +125,6 @@ def test_a_program_works_from_scripts_with_no_python(wine, wrap_for_windows, tmp
     program[program.index(b"PE\0\0") + CHARACTERISTICS_HIGH_BYTE] &= ~IMAGE_FILE_DLL_IN_HIGH_BYTE
     unpack(tmp_path, wrap_for_windows(dlls.extension(), files={"demo-1.0.data/scripts/x.exe": bytes(program)}))
     scripts = (tmp_path / "demo-1.0.data/scripts").rename(tmp_path / "Scripts")  # as an installer does
-    pip_install(tmp_path / "Lib/site-packages", "cublas", 13, answer=42)
+    write_where_pip_would(tmp_path / "Lib/site-packages", "cublas", 13, answer=42)
 
     assert wine.run(scripts / "x.exe").returncode == 42

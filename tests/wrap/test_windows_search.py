@@ -8,7 +8,7 @@ first call. So one build can run with several CUDA majors, such as 12 and 13. Th
 or the folders to use.
 
 From the shared fixtures and helpers:
-- `pip_install` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
+- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
@@ -26,7 +26,7 @@ import pytest
 
 from tests.support import dlls
 from tests.support.kit import unpack
-from tests.support.standin_dlls import pip_install, write_driver, write_standin
+from tests.support.standin_dlls import write_driver, write_standin, write_where_pip_would
 from tests.support.standins import LIBRARIES
 from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, racing_threads
@@ -53,7 +53,7 @@ def test_every_library_is_reached_in_both_layouts_on_any_path_entry(
     nvidia_sites = {12: tmp_path / "Ωμέγα 😀", 13: tmp_path / long_name / long_name / long_name / long_name}
 
     for major, nvidia_site in nvidia_sites.items():
-        installed = [pip_install(nvidia_site, name, major) for name in LIBRARIES]
+        installed = [write_where_pip_would(nvidia_site, name, major) for name in LIBRARIES]
 
         answers, trace = call_under_wine(site, *LIBRARIES, more_sites=[nvidia_site], CUWHEEL_TRACE=1)
 
@@ -83,7 +83,7 @@ def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel,
     added_folder = write_driver(tmp_path / "added", 13000)
     copies_in_order = [
         write_standin(tmp_path / "loaded", "cublas", 11, answer=10),  # loaded in the process already
-        pip_install(site, "cublas", 11, answer=11),  # pip's package
+        write_where_pip_would(site, "cublas", 11, answer=11),  # pip's package
         write_standin(tmp_path / "conda/Library/bin", "cublas", 11, answer=12),  # CONDA_PREFIX
         write_standin(tmp_path / "home/bin", "cublas", 12, answer=13),  # CUDA_HOME
         write_standin(tmp_path / "path/bin/x64", "cublas", 13, answer=14),  # CUDA_PATH
@@ -107,8 +107,8 @@ def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel,
 
 
 def test_the_driver_and_the_variables_steer_the_choice(wine, site, call_under_wine, tmp_path):
-    pip_install(site, "cufft", 12)
-    pip_install(site, "cufft", 13)
+    write_where_pip_would(site, "cufft", 12)
+    write_where_pip_would(site, "cufft", 13)
     write_standin(tmp_path / "toolkit/bin", "cufft", 12, answer=77)
     driver_12 = write_driver(tmp_path / "12", 12060)
     driver_11 = write_driver(tmp_path / "11", 11080)
@@ -125,7 +125,7 @@ def test_the_driver_and_the_variables_steer_the_choice(wine, site, call_under_wi
 
 def test_a_library_bound_to_another_majors_dependency_is_refused(wine, site, call_under_wine, tmp_path):
     """CUDA 13's cuSPARSE is loaded, and has the name that CUDA 12's cuSOLVER asks for."""
-    pip_install(site, "cusolver", 12)
+    write_where_pip_would(site, "cusolver", 12)
     assert call_under_wine(site, "cusolver") == ([1200], "")
 
     (site / "nvidia/cusparse/bin/cusparse64_12.dll").unlink()
@@ -137,9 +137,9 @@ def test_a_library_bound_to_another_majors_dependency_is_refused(wine, site, cal
 
 
 def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine):
-    damaged = pip_install(site, "cufft", 13)
+    damaged = write_where_pip_would(site, "cufft", 13)
     damaged.write_bytes(b"MZ")  # only the first two bytes of a DLL
-    pip_install(site, "cufft", 12)
+    write_where_pip_would(site, "cufft", 12)
 
     answers, trace = call_under_wine(site, "cufft", CUWHEEL_TRACE=1)
 
@@ -148,7 +148,7 @@ def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine)
 
 
 def test_nvrtc_gets_its_builtins(wine, site):
-    builtins = pip_install(site, "nvrtc", 12).with_name("nvrtc-builtins64_126.dll")
+    builtins = write_where_pip_would(site, "nvrtc", 12).with_name("nvrtc-builtins64_126.dll")
     builtins.write_bytes(dlls.dll(builtins.name))
 
     modules = wine.python(f"{LOAD_CORE}core.use_nvrtc(){PRINT_LOADED_DLLS}", site).stdout.splitlines()
@@ -167,7 +167,7 @@ def test_sys_path_is_known_to_a_thread_that_python_waits_for(
 
     It has no chance to do so if the import happened outside the main thread.
     """
-    pip_install(tmp_path / "other", "cufft", 13)
+    write_where_pip_would(tmp_path / "other", "cufft", 13)
     script = f"""
 import ctypes, threading
 
@@ -193,9 +193,9 @@ else:
 def test_threads_that_race_to_the_first_calls_agree_on_one_major(wine, site):
     """Only CUDA 12 has cuSOLVER here, so a thread that considered only its own library would wrongly take 13."""
     for name in LIBRARIES:
-        pip_install(site, name, 12)
+        write_where_pip_would(site, name, 12)
         if name != "cusolver":
-            pip_install(site, name, 13)
+            write_where_pip_would(site, name, 13)
 
     runs = [wine.python(racing_threads(threads_per_library=2), site, timeout=60) for _ in range(3)]
 

@@ -10,7 +10,7 @@ From the shared fixtures and helpers:
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `wrap_for_windows` packs an extension module into a wheel, and wraps it. `windows_wheel_calling_all` is such a wheel
   that calls the driver and each of `LIBRARIES`, and `windows_cublas_wheel` one that calls cuBLAS and cuBLASLt.
-- `pip_install` writes a tiny stand-in for one of NVIDIA's libraries where pip would put it.
+- `write_where_pip_would` writes a tiny stand-in for one of NVIDIA's libraries where pip would put it.
 """
 
 import re
@@ -18,7 +18,7 @@ import re
 from cuwheel.binary import pe
 from tests.support import dlls
 from tests.support.kit import sh, unpack
-from tests.support.standin_dlls import EXPORT, pip_install
+from tests.support.standin_dlls import EXPORT, write_where_pip_would
 from tests.support.standins import LIBRARIES
 from tests.support.wine import PRINT_LOADED_DLLS
 from tests.support.wrapping import LOAD_CORE
@@ -72,7 +72,7 @@ MOVES_STACK = re.compile(r"call|push|sub .*,%rsp")
 def test_a_library_is_opened_at_the_first_call_with_every_argument(wine, wrap_for_windows, tmp_path):
     binary = dlls.extension(uses={"cublas64_13.dll": ["cublasIntegers", "cublasReals"]}, code=SUM_CALLERS)
     site = unpack(tmp_path, wrap_for_windows(binary))
-    cublas = pip_install(site, "cublas", 13, code=SUM_DEFINITIONS)
+    cublas = write_where_pip_would(site, "cublas", 13, code=SUM_DEFINITIONS)
     calls = "core.integers.restype = core.reals.restype = ctypes.c_double\n"
     calls += "print(core.integers(), core.reals(), core.reals())"
 
@@ -125,7 +125,7 @@ def test_microsofts_c_library_has_what_the_wrapper_imports(wine, windows_wheel_c
 def test_the_stack_can_be_walked_from_inside_the_first_call(wine, windows_cublas_wheel, tmp_path):
     """With a wrong frame size in the wrapper's unwind data, the walk would not get as far as Python."""
     site = unpack(tmp_path, windows_cublas_wheel)
-    cublas_lt = pip_install(site, "cublas", 13).with_name("cublasLt64_13.dll")
+    cublas_lt = write_where_pip_would(site, "cublas", 13).with_name("cublasLt64_13.dll")
     imports = {"ntdll.dll": ["RtlCaptureStackBackTrace"]}
     cublas_lt.write_bytes(dlls.dll(cublas_lt.name, uses=imports, code=RECORDS_CALLERS))
     print_each_callers_module = f"""{LOAD_CORE}

@@ -8,13 +8,13 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `cublas` builds a stand-in for the cuBLAS of CUDA 12, and `cublas_wheels` publishes it.
-- `nvidia_library` compiles a stand-in for any of NVIDIA's libraries. `TO_CUBLAS` is the search path from `demo` to
+- `library_versioned_by_soname` compiles a stand-in for any of NVIDIA's libraries. `TO_CUBLAS` is the search path from `demo` to
   cuBLAS.
 """
 
 import pytest
 
-from tests.support.kit import extension, library, nvidia_library, package, wheel
+from tests.support.kit import extension, library, library_versioned_by_soname, package, wheel
 from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
 
 pytestmark = pytest.mark.quick
@@ -25,7 +25,7 @@ RUNTIME_MEMBERS = {12: "nvidia/cuda_runtime/lib/libcudart.so.12", 13: "nvidia/cu
 
 def cudart(major):
     """Return a stand-in for the CUDA runtime."""
-    return nvidia_library(f"libcudart.so.{major}", "cudaFree")
+    return library_versioned_by_soname(f"libcudart.so.{major}", "cudaFree")
 
 
 def write_framework(links, version, major):
