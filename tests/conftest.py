@@ -18,7 +18,7 @@ from hypothesis import settings
 from cuwheel import cli
 from cuwheel.storage.cache import default_root
 from tests.support.kit import DRIVER_VARIABLES, Ran, package, python, write_fake_driver
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -249,7 +249,7 @@ def wine():
     from tests.support.wine import prepare_wine
 
     if not shutil.which("wine"):
-        skip_or_fail("Wine is not installed")
+        skip_unless_in_ci("Wine is not installed")
     with prepare_wine().running() as running:
         yield running
 

@@ -23,7 +23,7 @@ import pytest
 from tests.support.errors import assert_error
 from tests.support.kit import clone_tree, member, python, required_by, unpack
 from tests.support.projects import KERNEL, project, standard_pyproject
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 ALL_MAJOR = ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]  # what `all-major` means in CUDA 13.0
 MESON = """
@@ -192,7 +192,7 @@ def test_a_space_in_the_caches_path_does_not_reach_the_build(cuwheel, scripted_p
 @pytest.mark.slow
 def test_maturin_compiles_again_for_another_cuda(cuwheel, tmp_path):
     if not shutil.which("cargo"):
-        skip_or_fail("cargo is not installed")
+        skip_unless_in_ci("cargo is not installed")
     files = {
         "pyproject.toml": standard_pyproject("maturin", "maturin") + "[tool.maturin]\nbindings = 'bin'\n",
         "Cargo.toml": "[package]\nname = 'demo'\nversion = '1.0.0'\nedition = '2021'\n",

@@ -18,7 +18,7 @@ from cuwheel.catalog.tables import load_table
 from tests.support.errors import assert_error
 from tests.support.kit import write_script
 from tests.support.projects import KERNEL, demo_project, project, standard_pyproject, torch_extension
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 # The wheel keeps every trace of a path that a compiler can leave: __FILE__, debug information, line information for the
 # GPU, and the symbol table.
@@ -152,7 +152,7 @@ def outcomes(folder):
 )
 def test_no_cache_a_cold_one_and_a_warm_one_give_the_same_bytes_from_any_folder(build, tmp_path, files, flags, sources):
     if "Cargo.toml" in files and not shutil.which("cargo"):
-        skip_or_fail("cargo is not installed")
+        skip_unless_in_ci("cargo is not installed")
     flags = ["--arch", "90", *flags]
 
     plain = build(project(tmp_path / "one", files), *flags, "-o", "plain", "--no-compiler-cache")

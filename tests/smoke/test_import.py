@@ -16,8 +16,8 @@ From the shared fixtures and helpers:
 - `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
-- `library_versioned_by_soname` compiles a library with symbol versions like NVIDIA's. `samples.cublas` is one, with both cuBLAS
-  functions.
+- `library_versioned_by_soname` compiles a library with symbol versions like NVIDIA's. `samples.cublas` is one, with
+  both cuBLAS functions.
 """
 
 import os

@@ -7,7 +7,8 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `cublas_gemm_source` is the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement.
 - `uses_cublas` writes a wheel that links and requires cuBLAS.
-- `fake_driver()` puts the fake on LD_LIBRARY_PATH. `library_versioned_by_soname` builds a stand-in library with the given functions.
+- `fake_driver()` puts the fake on LD_LIBRARY_PATH. `library_versioned_by_soname` builds a stand-in library with the
+  given functions.
 """
 
 import pytest

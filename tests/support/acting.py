@@ -29,7 +29,7 @@ import yaml
 
 from cuwheel.storage.cache import default_root
 from tests.support.kit import ROOT, run_captured, sh, write_script
-from tests.support.tools import conda_program, skip_or_fail
+from tests.support.tools import conda_program, skip_unless_in_ci
 
 # act cannot run the artifact and cache actions, and nothing may be published. So artifacts.py and cache_action.py stand
 # in for these actions, and take the inputs listed here, which the real actions have too.
@@ -150,7 +150,7 @@ class Repository:
 
     def __init__(self, work_folder, local_repositories):
         if subprocess.run(["unshare", "-rn", "true"], check=False).returncode != 0:
-            skip_or_fail("no network namespace can be made, and act must not run outside one")
+            skip_unless_in_ci("no network namespace can be made, and act must not run outside one")
         self.work_folder = work_folder  # holds the checkout, the artifacts and act's own files
         self.path = work_folder / "repository"
         self.artifact_store = work_folder / "artifacts"

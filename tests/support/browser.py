@@ -16,7 +16,7 @@ import subprocess
 import urllib.error
 import urllib.request
 
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 _PROGRAMS = ("chromium-headless-shell", "google-chrome")  # Debian's small build, or what GitHub's runners have
 _FLAGS = ["--headless", "--remote-debugging-pipe", "--no-sandbox", "--disable-gpu", "--hide-scrollbars"]
@@ -34,7 +34,7 @@ def start_browser(profile_folder):
     """Yield a `Browser` with one tab."""
     program = next(filter(shutil.which, _PROGRAMS), None)
     if program is None:
-        skip_or_fail(f"{_PROGRAMS[0]} is not installed")
+        skip_unless_in_ci(f"{_PROGRAMS[0]} is not installed")
     # Chromium reads commands from the descriptor 3, and answers on 4.
     script = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
     command = ["unshare", "-rn", "sh", "-c", script, "sh", program, f"--user-data-dir={profile_folder}", *_FLAGS]

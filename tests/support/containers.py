@@ -21,7 +21,7 @@ from cuwheel.storage.cache import default_root, digest
 from cuwheel.storage.locks import locked
 from cuwheel.wheel.target import Target
 from tests.support.kit import ROOT, sh
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 SUITE = "bullseye"  # the oldest that Debian's mirrors serve
 PLATFORM_TAG = "manylinux_2_31_x86_64"  # of its glibc
@@ -103,7 +103,7 @@ class Container:
 def _prepare_image():
     """Return the image's folder, after making it if the cache lacks it."""
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
-        skip_or_fail("it needs root, and debootstrap")
+        skip_unless_in_ci("it needs root, and debootstrap")
     image = default_root() / "images" / digest(SUITE, _DEBIAN_PACKAGES, _CONDA_SPECS)[:8]
     finished_marker = image.with_suffix(".whole")
     with locked(image.with_suffix(".lock")):
@@ -122,7 +122,7 @@ def _find_debian_mirror():
     """Return the address that this machine's apt gets Debian from."""
     addresses = sh("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
     if not addresses:
-        skip_or_fail("apt has no lists from a Debian mirror; on Debian, run apt-get update")
+        skip_unless_in_ci("apt has no lists from a Debian mirror; on Debian, run apt-get update")
     return addresses[0]
 
 

@@ -11,9 +11,9 @@ machine code for targets such as `sm_80` and PTX (intermediate code) for targets
 
 The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
 
-`compile_kernels` builds a library with a fatbin for each string of targets. `library_versioned_by_soname` builds a stand-in for one
-of NVIDIA's libraries, `extension` an extension module that calls the given functions, and `package` a wheel of that
-module.
+`compile_kernels` builds a library with a fatbin for each string of targets. `library_versioned_by_soname` builds a
+stand-in for one of NVIDIA's libraries, `extension` an extension module that calls the given functions, and `package` a
+wheel of that module.
 """
 
 import json

@@ -1,7 +1,7 @@
 """Build stand-ins for NVIDIA's Linux wheels, with their names, layout and search paths, and a few bytes of code.
 
-A function that is named after a library returns that library's bytes. `library_versioned_by_soname(soname, *functions)` compiles a
-library whose symbol version is its SONAME, as NVIDIA's is.
+A function that is named after a library returns that library's bytes. `library_versioned_by_soname(soname, *functions)`
+compiles a library whose symbol version is its SONAME, as NVIDIA's is.
 
 A parameter `links` is the folder of wheels that stands in for a package index, as for pip's --find-links. The keyword
 `links=` of `library` and `extension` is something else: the libraries to link against.

@@ -55,7 +55,7 @@ def npm_package(name, version):
     return prefix / "node_modules" / name
 
 
-def skip_or_fail(reason):
+def skip_unless_in_ci(reason):
     """End a test that lacks a tool: skip it on a developer's machine, and fail it in CI."""
     if os.environ.get("CI"):
         pytest.fail(reason)

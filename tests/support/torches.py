@@ -3,8 +3,9 @@
 Each minor version of torch, such as 2.9, exports a different C++ symbol. So an extension that was built against one
 minor version really fails to load with another.
 
-`library` compiles a shared library that exports `defines`, imports `calls` and links `links`. `library_versioned_by_soname` does so
-with NVIDIA's symbol versions, and `extension` compiles an extension module. Each returns the file's bytes.
+`library` compiles a shared library that exports `defines`, imports `calls` and links `links`.
+`library_versioned_by_soname` does so with NVIDIA's symbol versions, and `extension` compiles an extension module. Each
+returns the file's bytes.
 """
 
 import http.server

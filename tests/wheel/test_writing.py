@@ -28,7 +28,7 @@ from cuwheel.storage.cache import Cache
 from cuwheel.wheel import facts, rewrite, zipwriter
 from cuwheel.wheel.archive import WheelArchive
 from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 from tests.support.zips import compressible_noise
 
 MIB = 1 << 20
@@ -185,7 +185,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, full_folder):
     done = subprocess.run(command, env=checkout_environment(), capture_output=True, text=True, check=False)
 
     if done.returncode == CANNOT_MOUNT or "unshare:" in done.stderr:
-        skip_or_fail(f"no small file system can be mounted: {done.stderr}")
+        skip_unless_in_ci(f"no small file system can be mounted: {done.stderr}")
     assert done.returncode == 3
     assert re.search(rf"error: \S*\b{full_folder}\b\S*: No space left on device", done.stderr), done.stderr
     assert "Traceback" not in done.stderr

@@ -8,7 +8,8 @@ number, its answer, which tells the copies apart. A wheel's function `use_<name>
 `caller_source` gives its C code.
 
 From the shared fixtures and helpers:
-- `offline` runs cuwheel with no package index. `wrap_with_cache` packs an extension module into a wheel, and wraps that.
+- `offline` runs cuwheel with no package index. `wrap_with_cache` packs an extension module into a wheel, and wraps
+  that.
 - `ENTRY_FUNCTIONS` names each stand-in's one function, and `entry_imports` lists those functions by DLL.
 - `dlls.dll` and `dlls.extension` compile a DLL. `uses` is what its `code` imports, and `delays` is delay-loaded.
 """

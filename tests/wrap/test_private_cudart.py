@@ -13,8 +13,8 @@ From the shared fixtures and helpers:
   the wheel `demo`, as `demo._core`.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
-- `library_versioned_by_soname` builds a stand-in library with the given functions. `hard_requirements_of` lists the requirements
-  that belong to no extra.
+- `library_versioned_by_soname` builds a stand-in library with the given functions. `hard_requirements_of` lists the
+  requirements that belong to no extra.
 """
 
 import pytest

@@ -10,13 +10,13 @@ or the folders to use.
 From the shared fixtures and helpers:
 - `install_wrapped` installs a wrapped wheel that was built for CUDA 12. `call_libraries` calls the named libraries
   through it in a new process, and returns their answers and stderr.
-- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
-  Both also write the libraries that it needs: cuBLAS for cuSOLVER, and cuBLASLt for cuBLAS.
+- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any
+  folder. Both also write the libraries that it needs: cuBLAS for cuSOLVER, and cuBLASLt for cuBLAS.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - A stand-in's entry function, such as cufftCreate, gives its answer, and `entry=False` leaves that function out.
   `caller_source` returns C code that calls it from `use_NAME`.
-- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_with_cache` packs an extension
-  module into a wheel and wraps that.
+- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_with_cache` packs an
+  extension module into a wheel and wraps that.
 """
 
 import pytest

@@ -12,7 +12,8 @@ From the shared fixtures and helpers:
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
-- `wrap_with_cache` packs an extension module into a wheel, and wraps it. `write_where_pip_would` writes a stand-in where pip would.
+- `wrap_with_cache` packs an extension module into a wheel, and wraps it. `write_where_pip_would` writes a stand-in
+  where pip would.
 - `FAILURE_STATUSES` has the error status of each of `LIBRARIES`. That of cuBLAS is 1.
 - `write_driver` writes a stand-in for the driver, whose cuInit returns 40 plus its argument.
 """
@@ -38,7 +39,7 @@ from tests.support.kit import (
     wheel,
 )
 from tests.support.standins import LIBRARIES, caller_source, standin, write_driver, write_where_pip_would
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, call_libraries, racing_threads
 
 # A function with more integer and more floating-point arguments than there are registers for. Each has its own weight
@@ -91,7 +92,7 @@ def test_a_library_is_opened_at_the_first_call_with_every_argument(wrap_with_cac
 def test_aarch64_trampolines_keep_every_argument_under_qemu(cuwheel, tmp_path, monkeypatch):
     """The wrapper has a real static cudart in it, and runs with Debian's aarch64 glibc."""
     if not shutil.which("qemu-aarch64") or not (AARCH64_ROOT / "lib/ld-linux-aarch64.so.1").exists():
-        skip_or_fail("needs Debian's qemu-user and libc6-arm64-cross")
+        skip_unless_in_ci("needs Debian's qemu-user and libc6-arm64-cross")
     monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(default_root() / "zig"))
     cublas = standin("cublas", 12, code=SUM_DEFINITION, compiler=AARCH64_COMPILER)
     cudart = library_versioned_by_soname("libcudart.so.12", "cudaRuntimeGetVersion", compiler=AARCH64_COMPILER)

@@ -17,7 +17,8 @@ From the shared fixtures and helpers:
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
-- `entry_imports` gives the imports of the named libraries of CUDA 12. `write_where_pip_would` writes a stand-in where pip would.
+- `entry_imports` gives the imports of the named libraries of CUDA 12. `write_where_pip_would` writes a stand-in where
+  pip would.
 - `hard_requirements_of` lists the requirements that belong to no extra.
 - `uses` names the imports that a DLL's `code` calls. `caller_source` is C code that calls each named library's one
   working function, whose name is in `ENTRY_FUNCTIONS`.

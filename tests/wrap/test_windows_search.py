@@ -8,7 +8,8 @@ first call. So one build can run with several CUDA majors, such as 12 and 13. Th
 or the folders to use.
 
 From the shared fixtures and helpers:
-- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any folder.
+- `write_where_pip_would` writes a stand-in library where pip would put it, and `write_standin` writes one into any
+  folder.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.

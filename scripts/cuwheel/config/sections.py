@@ -31,6 +31,7 @@ WRAP = Section("Wrapping", WRAP_WHEELS)
 SLIM = Section("Slimming", SLIM_WHEELS)
 COMBINE = Section("Combining", {Command.COMBINE})
 PATCH = Section("Patching", PATCH_WHEELS)
+# Edits that the user spells out, such as --set-rpath, in the place of those that follow from a check.
 EXPLICIT_EDITS = Section("Explicit edits", {Command.PATCH})
 CHECK = Section("Checking", CHECK_WHEELS)
 SMOKE = Section("Testing", TEST_WHEELS)

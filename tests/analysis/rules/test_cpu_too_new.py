@@ -15,7 +15,7 @@ import pytest
 
 from cuwheel.build.build_log import BuildLog
 from tests.support.kit import extension, library, package, run_captured, sh
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 pytestmark = pytest.mark.quick
 LOOP = "float values[128]; void add(void) { for (int i = 0; i < 128; i++) values[i] += 3; }"
@@ -41,7 +41,7 @@ AVX512 = ("-O3", "-march=x86-64-v4", "-mprefer-vector-width=512")
 )
 def test_it_is_reported_exactly_when_an_older_cpu_cannot_run_it(offline, tmp_path, code, flags, found):
     if not shutil.which("qemu-x86_64"):
-        skip_or_fail("qemu-user is not installed")
+        skip_unless_in_ci("qemu-user is not installed")
     binary = library(code=code, flags=flags)
     (tmp_path / "libdemo.so").write_bytes(binary)
     sh("gcc", "-xc", "-", "-xnone", tmp_path / "libdemo.so", "-o", "main", input="void add(); int main() { add(); }")

@@ -8,8 +8,8 @@ From the shared fixtures and helpers:
 - `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
   the wheel `demo`, as `demo._core`.
 - `cublas` builds a stand-in for the cuBLAS of CUDA 12, and `cublas_wheels` publishes it.
-- `library_versioned_by_soname` compiles a stand-in for any of NVIDIA's libraries. `TO_CUBLAS` is the search path from `demo` to
-  cuBLAS.
+- `library_versioned_by_soname` compiles a stand-in for any of NVIDIA's libraries. `TO_CUBLAS` is the search path from
+  `demo` to cuBLAS.
 """
 
 import pytest

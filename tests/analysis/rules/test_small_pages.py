@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.dlls import find_zig
 from tests.support.kit import library, member, run_captured, wheel
-from tests.support.tools import skip_or_fail
+from tests.support.tools import skip_unless_in_ci
 
 LOADER = Path("/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
 INIT = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libdemo.so'))\n"
@@ -30,7 +30,7 @@ def build(folder, page_size):
 
 def loads_with_large_pages(path):
     if not shutil.which("qemu-aarch64") or not LOADER.exists():
-        skip_or_fail("qemu-user or the aarch64 glibc is not installed")
+        skip_unless_in_ci("qemu-user or the aarch64 glibc is not installed")
     Path("libdemo.so").write_bytes(member(path, "demo/libdemo.so"))
     return run_captured("qemu-aarch64", "-p", "65536", LOADER, "--list", "./libdemo.so").returncode == 0
 
