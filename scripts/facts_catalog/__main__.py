@@ -13,7 +13,7 @@ from cuwheel import config
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.storage.cache import Cache
-from cuwheel.toolkit.unpacking import hash_file
+from cuwheel.storage.files import sha256_of
 from cuwheel.wheel.shipped_facts import ShippedFacts
 from facts_catalog.selection import Selection
 
@@ -34,7 +34,7 @@ def _add_facts(arguments: argparse.Namespace, store: WheelStore) -> None:
     def add(release: Release) -> None:
         if not release.name.startswith(arguments.only):
             return
-        sha256 = release.sha256 or hash_file(store.file(release))
+        sha256 = release.sha256 or sha256_of(store.file(release))
         if arguments.again or not shipped.has(release.filename, sha256):
             print(release.filename, flush=True)
             # A new store, since one keeps in memory all that it has read.

@@ -114,10 +114,7 @@ def describe_slimming(wheel: WheelResult) -> list[str]:
         lines.append(f"from {format_size(slimming.bytes_before)} to {format_size(slimming.bytes_after)}")
     if slimming.driver:
         lines.append(f"it now needs driver {slimming.driver} or later")
-    if slimming.lost_gpus:
-        lines.append(f"it no longer runs on {', '.join(slimming.lost_gpus)}")
-    if slimming.jit_gpus:
-        lines.append(f"the driver must now compile its PTX on {', '.join(slimming.jit_gpus)}")
+    lines += _describe_gpus_served_worse(lost=slimming.lost_gpus, left_with_ptx=slimming.jit_gpus)
     if slimming.possible_saving:
         saving = format_size(slimming.possible_saving)
         lines.append(f"--driver {releases.zstd_floor()} would allow Zstandard, which saves about {saving}")
@@ -137,13 +134,20 @@ def describe_wrapping(wheel: WheelResult) -> list[str]:
     return lines
 
 
+def _describe_gpus_served_worse(lost: Sequence[str], left_with_ptx: Sequence[str]) -> list[str]:
+    """Return a phrase for the GPUs on which an edited binary no longer runs, and one for those without machine code."""
+    phrases = []
+    if lost:
+        phrases.append(f"it no longer runs on {', '.join(lost)}")
+    if left_with_ptx:
+        phrases.append(f"the driver must now compile its PTX on {', '.join(left_with_ptx)}")
+    return phrases
+
+
 def _describe_forwarder(forwarder: Forwarder) -> str:
     """Return a line on where a library now leads, and whom that serves worse."""
     parts = [f"{forwarder.binary} forwards to {forwarder.target}"]
-    if forwarder.lost_gpus:
-        parts.append(f"it no longer runs on {', '.join(forwarder.lost_gpus)}")
-    if forwarder.jit_gpus:
-        parts.append(f"the driver must now compile its PTX on {', '.join(forwarder.jit_gpus)}")
+    parts += _describe_gpus_served_worse(lost=forwarder.lost_gpus, left_with_ptx=forwarder.jit_gpus)
     if forwarder.driver:
         parts.append(f"some of its users now need driver {forwarder.driver} or later")
     return "; ".join(parts)

@@ -21,7 +21,7 @@ from cuwheel.remote.download import DownloadProgress, DownloadSource, download, 
 from cuwheel.remote.urls import local_path
 from cuwheel.storage import inventory, toolkit_cache
 from cuwheel.storage.cache import digest
-from cuwheel.storage.files import long_path, remove_tree, rename
+from cuwheel.storage.files import long_path, remove_tree, rename, sha256_of
 from cuwheel.storage.locks import locked
 from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit import tree_assembly, unpacking
@@ -172,7 +172,7 @@ class Fetcher:
             return Path(), artifact.sha256  # there is no archive, and the source has just hashed the files
         path = local_path(artifact.location)
         if path:
-            return path, unpacking.hash_file(path)
+            return path, sha256_of(path)
         remote = DownloadSource(artifact.filename, artifact.location, artifact.sha256, artifact.size)
         return download_path, download(remote, download_path, self.store.client, progress)
 

@@ -59,14 +59,6 @@ _DAMAGE_ERRORS = (
 )
 
 
-def hash_file(path: Path | str) -> str:
-    """Return a file's SHA-256."""
-    digest = hashlib.sha256()
-    for chunk in _read_chunks(path):
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
 def hash_installed_files(paths_by_member: Mapping[str, str]) -> str:
     """Return one SHA-256 of the names, sizes and contents of some files. A link's content is where it leads."""
     digest = hashlib.sha256()

@@ -24,6 +24,7 @@ from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact, Offer
 from cuwheel.errors import InputError, MachineError
+from cuwheel.storage.files import sha256_of
 from cuwheel.toolkit import unpacking
 from cuwheel.toolkit.sources.base import ComponentSource, NoCudaReleaseError, newest_first
 from cuwheel.toolkit.sources.folder_scan import FolderContents, scan_folder
@@ -185,4 +186,4 @@ def _add_hash(artifact: Artifact) -> Artifact:
         return artifact
     if artifact.members:
         return replace(artifact, sha256=unpacking.hash_installed_files(artifact.members))
-    return replace(artifact, sha256=unpacking.hash_file(artifact.location))
+    return replace(artifact, sha256=sha256_of(Path(artifact.location)))
