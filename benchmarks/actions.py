@@ -10,7 +10,7 @@ from measure import measure_command, median_cost, print_table_head, print_table_
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.support.kit import ROOT, extension, package
+from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 
 RUNS = 5
 
@@ -32,7 +32,7 @@ def smallest_inputs_by_action(wheel):
 def measure_action(name, inputs):
     """Return the median cost of an action, started as GitHub starts it. A faulty wheel (exit code 1) is fine."""
     os.environ["CUWHEEL_ACTION_INPUTS"] = json.dumps(inputs)
-    step = (sys._base_executable, "-I", ROOT / "scripts/action.py", name)
+    step = (sys._base_executable, "-I", REPO_ROOT / "scripts/action.py", name)
     measure_command(*step, allowed_exit_codes=(0, 1))  # to fill the cache
     return median_cost(measure_command(*step, allowed_exit_codes=(0, 1)) for _ in range(RUNS))
 
@@ -42,7 +42,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["RUNNER_TEMP"] = folder
-        wheel = package(folder, extension())
+        wheel = write_demo_wheel(folder, compile_extension())
         print_table_head("action", "wall s")
         for name, inputs in smallest_inputs_by_action(wheel.name).items():
             print_table_row(name, f"{measure_action(name, inputs).wall:.2f}")

@@ -23,7 +23,7 @@ from measure import measure_command, measure_in_turns, print_table_head, print_t
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from tests.support.registry_proxy import RegistryProxy, only_from  # noqa: E402
+from tests.support.registry_proxy import RegistryProxy, env_for_sole_index  # noqa: E402
 
 ROUNDS = 3
 PYTHON = (sys._base_executable, "-I")
@@ -55,7 +55,7 @@ def megabytes_through(proxy, run):
     """Call a function, and return how many MB it fetched."""
     proxy.transfers.clear()
     outer_variables = os.environ.copy()
-    os.environ.update(proxy.env | only_from(proxy.env["PIP_INDEX_URL"]))
+    os.environ.update(proxy.env | env_for_sole_index(proxy.env["PIP_INDEX_URL"]))
     run()
     os.environ.clear()
     os.environ.update(outer_variables)
@@ -164,7 +164,7 @@ def main(names):
         os.chdir(folder)
         os.environ.update(CUWHEEL_CACHE_DIR=str(CACHE.absolute()), PIP_NO_CACHE_DIR="1")
         # Hide pip's sources other than the index behind the proxy.
-        os.environ.update(only_from(proxy.index))
+        os.environ.update(env_for_sole_index(proxy.index))
         # Neither NVIDIA's server nor PyTorch's is measured.
         os.environ.update(CUWHEEL_MIRROR=folder, CUWHEEL_TORCH_INDEX_URL=folder)
         for name in names or tables:

@@ -16,7 +16,7 @@ from measure import CUWHEEL, install_and_import, measure_command, print_table_he
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.support.registry_proxy import RegistryProxy, only_from
+from tests.support.registry_proxy import RegistryProxy, env_for_sole_index
 
 # By package: the requirement to measure, and the module to import.
 SUBJECTS = {"torch": ("torch==2.5.1", "torch"), "astra-toolbox": ("astra-toolbox==2.5.0", "astra")}
@@ -58,7 +58,7 @@ def main(packages):
     proxy = RegistryProxy(serve)
     with tempfile.TemporaryDirectory() as empty_folder:
         # Only the index is asked: not pip's folders of wheels, NVIDIA's server or PyTorch's.
-        os.environ.update(only_from(proxy.index), PIP_INDEX_URL=proxy.index)
+        os.environ.update(env_for_sole_index(proxy.index), PIP_INDEX_URL=proxy.index)
         os.environ.update(CUWHEEL_MIRROR=empty_folder, CUWHEEL_TORCH_INDEX_URL=empty_folder)
         print_table_head("wheel", "wall s, uv and check", "share of the time", "MB, uv and check", "share of the bytes")
         for package in packages or SUBJECTS:

@@ -13,7 +13,7 @@ from measure import CUWHEEL, measure_command, measure_in_turns, print_table_head
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 COUNTS = (500, 5000)
 ROUNDS = 5
@@ -27,7 +27,7 @@ def write_wheels(folder, count):
         cuda, torch_minor, python_minor = BUILDS[number % len(BUILDS)]
         version = f"1.{number // len(BUILDS)}+cu{cuda}torch2.{torch_minor}"
         tag = f"cp3{python_minor}-cp3{python_minor}-manylinux_2_28_x86_64"
-        wheel(folder / "dist", "demo", version, requires=[f"torch==2.{torch_minor}.*"], tag=tag)
+        write_wheel(folder / "dist", "demo", version, requires=[f"torch==2.{torch_minor}.*"], tag=tag)
 
 
 def measure_index(folder, wheels):
@@ -37,7 +37,7 @@ def measure_index(folder, wheels):
 
 def measure_adding_one(folder):
     """Return the cost of adding a new wheel."""
-    return measure_index(folder, wheel(folder / "new", "demo", f"2.{next(NEW_VERSIONS)}+cu130torch2.11"))
+    return measure_index(folder, write_wheel(folder / "new", "demo", f"2.{next(NEW_VERSIONS)}+cu130torch2.11"))
 
 
 def print_costs(name, small, large):

@@ -3,7 +3,8 @@
 `scaling.py members|binaries|bytes ...` measures only those.
 
 `check` finds a wheel's faults, and `patch` fixes them. Each wheel here has a fault to fix: a RUNPATH into /opt.
-`library` and `extension` compile small binaries, and `package` puts them into the wheel `demo`.
+`compile_library` and `compile_extension` compile small binaries, and `write_demo_wheel` puts them into the wheel
+`demo`.
 """
 
 import multiprocessing
@@ -19,7 +20,7 @@ from measure import CUWHEEL, measure_in_turns, measure_on_unseen_wheel, print_ta
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.support import samples
-from tests.support.kit import extension, library, package
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel
 
 SCALES = (1, 10)
 ROUNDS = 5
@@ -33,16 +34,16 @@ def make_wheel_of_members(folder, scale):
     for number in range(10_000 * scale):
         suffix = suffixes[number % len(suffixes)]
         files[f"demo/p{number % 97}/q{number % 89}/m{number}.{suffix}"] = MODULE_SOURCE
-    return package(folder, extension(runpath="/opt"), files=files)
+    return write_demo_wheel(folder, compile_extension(runpath="/opt"), files=files)
 
 
 def make_wheel_of_binaries(folder, scale):
     """Make a wheel of extension modules, half of them imported. Each needs its own library, cuBLAS, and an edit."""
-    own_library = library("libown00000.so", defines=("own",))
-    module = extension(
+    own_library = compile_library("libown00000.so", defines=("own",))
+    module = compile_extension(
         "own",
         "cublasOld",
-        links=[own_library, samples.cublas()],
+        links=[own_library, samples.fake_cublas()],
         runpath="$ORIGIN:/opt/a/path/with/room/for/another/path",
     )
     count = 100 * scale
@@ -52,13 +53,13 @@ def make_wheel_of_binaries(folder, scale):
         files[f"demo/m{number}/_core.abi3.so"] = module.replace(b"own00000", name.encode())
         files[f"demo/m{number}/lib{name}.so"] = own_library.replace(b"own00000", name.encode())
     init = "".join(f"from .m{number} import _core\n" for number in range(0, count, 2))
-    return package(folder, extension(), requires=["nvidia-cublas-cu12"], init=init, files=files)
+    return write_demo_wheel(folder, compile_extension(), requires=["nvidia-cublas-cu12"], init=init, files=files)
 
 
 def make_wheel_of_bytes(folder, scale):
     """Make a wheel with a library that needs an edit, a data file and large modules. All deflate to about half."""
     mebibyte = random.Random(0).randbytes(1 << 19).hex().encode()
-    path = package(folder, extension())
+    path = write_demo_wheel(folder, compile_extension())
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
 
         def add_padded_member(name, start, mebibytes):
@@ -67,7 +68,7 @@ def make_wheel_of_bytes(folder, scale):
                 for _ in range(mebibytes):
                     member.write(mebibyte)
 
-        add_padded_member("demo/libbig.so", library("libbig.so", runpath="/opt"), mebibytes=150 * scale)
+        add_padded_member("demo/libbig.so", compile_library("libbig.so", runpath="/opt"), mebibytes=150 * scale)
         add_padded_member("demo/weights.bin", b"", mebibytes=40 * scale)
         for number in range(10 * scale):
             archive.writestr(f"demo/table{number}.py", b"DATA = '%s'\n" % mebibyte)
@@ -80,7 +81,7 @@ WHEEL_MAKERS = {"members": make_wheel_of_members, "binaries": make_wheel_of_bina
 def measure_growth(name, scratch):
     """Print a row for check and one for patch, on a small and a large wheel of one kind."""
     links = scratch / "links"
-    samples.cublas_wheels(links)
+    samples.write_cublas_wheels(links)
     flags = ("--no-index", "--find-links", links, "--cache-dir", scratch / "cache", "--fail-on", "never")
     # The wheels are made in another process, because a child's peak memory starts from this one's.
     with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -41,17 +41,19 @@ def build_binaries(folder):
     sys.path.insert(0, str(BENCHMARKS.parent))
     from cuwheel import config, toolkit, wrap
     from cuwheel.results import Result
-    from tests.support.kit import sh, unpack, wheel
+    from tests.support.kit import run_checked, unzip_wheels, write_wheel
 
     settings = config.load({})
     result = Result()
     root = Path(toolkit.install("13.0", ["cublas"], settings, result).root)
     direct = folder / DIRECT_BINARY
-    sh(root / "bin/nvcc", "-O2", "-shared", "-Xcompiler=-fPIC", BENCHMARKS / "wrapper.cpp", "-lcublas", "-o", direct)
+    run_checked(
+        root / "bin/nvcc", "-O2", "-shared", "-Xcompiler=-fPIC", BENCHMARKS / "wrapper.cpp", "-lcublas", "-o", direct
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        unwrapped = wheel(scratch, "bench", files={WRAPPED_BINARY: direct.read_bytes()})
+        unwrapped = write_wheel(scratch, "bench", files={WRAPPED_BINARY: direct.read_bytes()})
         wrap.wrap([str(unwrapped)], Path(scratch, "out"), settings, result)
-        unpack(folder, result.wheels[0].path)
+        unzip_wheels(folder, result.wheels[0].path)
     return root / "lib"
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import launcher
 from cuwheel.github import cache_entries, cache_policy, hosted_runner, runner
-from cuwheel.github.cache_entries import Entry
+from cuwheel.github.cache_entries import ActionsCacheEntry
 from cuwheel.github.event import WorkflowEvent
 from cuwheel.storage import compiled_objects
 
@@ -79,7 +79,7 @@ def _has_secret(action: str, inputs: Mapping[str, str]) -> bool:
     return bool(inputs.get("runners-token"))
 
 
-def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]) -> list[Entry]:
+def _list_entries(action: str, inputs: Mapping[str, str], job: Mapping[str, Any]) -> list[ActionsCacheEntry]:
     """Return the cache's entries: the environment, a build's toolkit and objects, and the facts about dependencies."""
     is_build = action == "jobs/build"
     environment = launcher.ensure_empty_environment()  # made if absent, since the packages are restored into it

@@ -143,7 +143,7 @@ def _ensure_environment_or_exit(groups: Sequence[str]) -> str:
 
 
 def cache_root() -> Path:
-    """Return cuwheel's cache folder. This repeats cuwheel.storage.cache.default_root, which cannot be imported yet."""
+    """Return the same folder as cuwheel.storage.cache.default_cache_folder, which cannot be imported yet."""
     configured = os.environ.get("CUWHEEL_CACHE_DIR", "").strip()
     if configured:
         return Path(configured).expanduser().absolute()

@@ -16,8 +16,8 @@ import pytest
 from hypothesis import settings
 
 from cuwheel import cli
-from cuwheel.storage.cache import default_root
-from tests.support.kit import DRIVER_VARIABLES, Ran, package, python, write_fake_driver
+from cuwheel.storage.cache import default_cache_folder
+from tests.support.kit import ENV_TO_FIND_DRIVER, Ran, run_python, write_demo_wheel, write_fake_driver
 from tests.support.tools import skip_unless_in_ci
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -213,7 +213,7 @@ def zig_cache():
     zig is the C compiler that `cuwheel wrap` uses. It takes ten seconds to build its stubs of glibc, so a test that has
     a separate cache links to this folder.
     """
-    folder = default_root() / "zig"
+    folder = default_cache_folder() / "zig"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -234,7 +234,7 @@ def wrap_with_cache(tmp_path_factory):
     def wrap_binary(binary, files=None):
         if binary not in wheels_by_binary:
             folder = tmp_path_factory.mktemp("wrapped")
-            built = package(folder, binary, files=files)
+            built = write_demo_wheel(folder, binary, files=files)
             result = Result()
             wrap([str(built)], folder / "out", Settings(no_index=True), result)
             wheels_by_binary[binary] = result.wheels[0].path
@@ -265,8 +265,8 @@ def windows_toolkit(wine):
 @pytest.fixture(scope="session")
 def gpu():
     """Return the first GPU's architecture and its driver's CUDA version, as `["sm_90", "12.8"]`. Skip with no GPU."""
-    # `python` runs code in a child process, and DRIVER_VARIABLES passes on this machine's LD_LIBRARY_PATH.
-    done = python(_PRINT_GPU_AND_DRIVER, **DRIVER_VARIABLES)
+    # `run_python` runs code in a child process, and DRIVER_VARIABLES passes on this machine's LD_LIBRARY_PATH.
+    done = run_python(_PRINT_GPU_AND_DRIVER, **ENV_TO_FIND_DRIVER)
     if done.returncode != 0:
         pytest.skip("no NVIDIA GPU")
     return done.stdout.split()

@@ -13,7 +13,7 @@ from typing import Any
 
 from clang.cindex import CursorKind, Diagnostic, Index, LinkageKind, TranslationUnit, TypeKind
 
-from cuwheel.catalog.abi import unversioned
+from cuwheel.catalog.abi import strip_version_from_symbol
 
 # libclang has no annotations.
 ClangType = Any
@@ -44,7 +44,7 @@ class Declarations:
             if cursor.kind == CursorKind.ENUM_DECL and Path(cursor.location.file.name).name in headers:
                 self._spell(cursor.type)  # called only to record the enum
             elif _is_exported_c_function(cursor) and re.match(function_prefix, cursor.spelling):
-                name = unversioned(cursor.spelling)  # nvJitLinkCreate for __nvJitLinkCreate_12_6
+                name = strip_version_from_symbol(cursor.spelling)  # nvJitLinkCreate for __nvJitLinkCreate_12_6
                 self.functions[name] = self._spell(cursor.type)
 
     def _spell(self, declared_type: ClangType) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.kernels import compile_kernels
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 
 @pytest.fixture
@@ -18,6 +18,6 @@ def check_kernels(offline, toolkit, tmp_path):
         files = {}
         for letter, fatbins in zip("ab", fatbins_of_each_library, strict=False):
             files[f"demo/lib{letter}.so"] = compile_kernels(toolkit, *fatbins)
-        return offline("check", wheel(tmp_path, "demo", files=files), *flags)
+        return offline("check", write_wheel(tmp_path, "demo", files=files), *flags)
 
     return check

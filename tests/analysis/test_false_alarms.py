@@ -3,10 +3,13 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `import_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
-- `cublas` and `nvrtc` build stand-ins for NVIDIA's libraries. `cublas_wheels` publishes one, at `TO_CUBLAS`.
-- `library` and `library_versioned_by_soname` compile shared libraries, whose `links` are the libraries that they need.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `install_and_get_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
+- `fake_cublas` and `fake_nvrtc` build stand-ins for NVIDIA's libraries. `write_cublas_wheels` publishes one, at
+  `RPATH_TO_CUBLAS`.
+- `compile_library` and `library_versioned_by_soname` compile shared libraries, whose `links` are the libraries that
+  they need.
 
 NVRTC is NVIDIA's run-time compiler, which opens a second library, its "builtins". cuda-pathfinder is NVIDIA's Python
 package for loading its libraries.
@@ -14,22 +17,29 @@ package for loading its libraries.
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, library_versioned_by_soname, package, wheel
-from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels, nvrtc, uses_cublas
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    install_and_get_error,
+    library_versioned_by_soname,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, fake_nvrtc, write_cublas_wheels, write_demo_using_cublas
 
 pytestmark = pytest.mark.quick
 
 
 def module_that_links(name, library_name):
-    return library(links=(library(library_name),), module=name)
+    return compile_library(links=(compile_library(library_name),), module=name)
 
 
 @pytest.mark.parametrize(("own_files", "expected"), [({}, []), ({"space/real.py": ""}, ["error[file-collision]"])])
 def test_the_init_file_of_a_shared_namespace_is_no_collision(offline, links, tmp_path, own_files, expected):
-    wheel(links, "other", files={"space/__init__.py": "", "space/other/__init__.py": ""})
+    write_wheel(links, "other", files={"space/__init__.py": "", "space/other/__init__.py": ""})
     files = {"space/__init__.py": "# a licence", "space/demo/__init__.py": "", **own_files}
 
-    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["other"])).found == expected
+    assert offline("check", write_wheel(tmp_path, "demo", files=files, requires=["other"])).found == expected
 
 
 @pytest.mark.parametrize(
@@ -37,20 +47,23 @@ def test_the_init_file_of_a_shared_namespace_is_no_collision(offline, links, tmp
     [("tests/__init__.py", []), ("demo/include/a.h", []), ("LICENSE", []), ("demo/a.bin", ["warning[file-collision]"])],
 )
 def test_a_file_that_is_never_run_is_no_error_when_it_collides(offline, links, tmp_path, path, expected):
-    wheel(links, "other", files={path: "theirs"})
+    write_wheel(links, "other", files={path: "theirs"})
 
-    assert offline("check", package(tmp_path, extension(), ["other"], files={path: "ours"})).found == expected
+    assert (
+        offline("check", write_demo_wheel(tmp_path, compile_extension(), ["other"], files={path: "ours"})).found
+        == expected
+    )
 
 
 @pytest.mark.parametrize(("is_linked", "expected"), [(True, []), (False, ["error[missing-sublibrary]"])])
 def test_nvrtc_takes_renamed_builtins_that_are_linked_with_it(offline, tmp_path, is_linked, expected):
     """The real NVRTC 12.6 compiles in the first case, and fails in the other."""
-    compiler = nvrtc("libnvrtc-0123abcd.so.12")
-    builtins = library("libnvrtc-builtins-4567abcd.so.12.4")
+    compiler = fake_nvrtc("libnvrtc-0123abcd.so.12")
+    builtins = compile_library("libnvrtc-builtins-4567abcd.so.12.4")
     files = {"demo/libnvrtc-0123abcd.so.12": compiler, "demo/libnvrtc-builtins-4567abcd.so.12.4": builtins}
-    module = extension(links=[compiler, builtins] if is_linked else [compiler], rpath="$ORIGIN")
+    module = compile_extension(links=[compiler, builtins] if is_linked else [compiler], rpath="$ORIGIN")
 
-    assert offline("check", package(tmp_path, module, files=files)).found == expected
+    assert offline("check", write_demo_wheel(tmp_path, module, files=files)).found == expected
 
 
 def test_a_computed_import_reaches_its_modules_and_leaves_the_others_optional(offline, tmp_path):
@@ -58,12 +71,12 @@ def test_a_computed_import_reaches_its_modules_and_leaves_the_others_optional(of
     files = {
         "demo/__init__.py": init,
         "demo/v3/__init__.py": "from . import _core",
-        "demo/v3/_core.abi3.so": extension(),
+        "demo/v3/_core.abi3.so": compile_extension(),
         "demo/_mpi.abi3.so": module_that_links("_mpi", "libmpi.so.40"),
     }
-    path = wheel(tmp_path, "demo", files=files)
+    path = write_wheel(tmp_path, "demo", files=files)
 
-    assert import_error(tmp_path, path) == ""
+    assert install_and_get_error(tmp_path, path) == ""
     assert offline("check", path).found == ["warning[missing-library]"]
 
 
@@ -72,20 +85,26 @@ def test_a_plugin_may_lack_its_library_if_most_of_the_wheel_loads_and_that_is_no
     offline, tmp_path, needed, severity
 ):
     files = {
-        "demo/_more.abi3.so": library(module="_more"),
+        "demo/_more.abi3.so": compile_library(module="_more"),
         "demo/_plugin.abi3.so": module_that_links("_plugin", needed),
     }
 
-    ran = offline("check", package(tmp_path, extension(), init="", files=files))
+    ran = offline("check", write_demo_wheel(tmp_path, compile_extension(), init="", files=files))
 
     assert ran.found == [f"{severity}[missing-library]"]
 
 
 @pytest.mark.parametrize("init", ["from . import _core", ""])
 def test_an_optional_library_that_an_extra_installs_is_a_note(offline, links, tmp_path, init):
-    cublas_wheels(links)
-    files = {"demo/_blas.abi3.so": library(calls=("cublasOld",), links=(cublas(),), rpath=TO_CUBLAS, module="_blas")}
-    path = package(tmp_path, extension(), ["nvidia-cublas-cu12; extra == 'blas'"], init, files, extras=["blas"])
+    write_cublas_wheels(links)
+    files = {
+        "demo/_blas.abi3.so": compile_library(
+            calls=("cublasOld",), links=(fake_cublas(),), rpath=RPATH_TO_CUBLAS, module="_blas"
+        )
+    }
+    path = write_demo_wheel(
+        tmp_path, compile_extension(), ["nvidia-cublas-cu12; extra == 'blas'"], init, files, extras=["blas"]
+    )
 
     [finding] = offline("check", path).findings("missing-library")
 
@@ -94,8 +113,8 @@ def test_an_optional_library_that_an_extra_installs_is_a_note(offline, links, tm
 
 
 def test_an_extra_for_development_is_followed_only_on_request(offline, links, tmp_path):
-    wheel(links, "plugin", files={"demo/__init__.py": "# another package's"})
-    path = package(tmp_path, extension(), ["plugin; extra == 'test-cu12'"], extras=["test-cu12"])
+    write_wheel(links, "plugin", files={"demo/__init__.py": "# another package's"})
+    path = write_demo_wheel(tmp_path, compile_extension(), ["plugin; extra == 'test-cu12'"], extras=["test-cu12"])
 
     ran = offline("check", path)
 
@@ -114,9 +133,9 @@ def test_harmless_shadowing_inside_a_dependency_is_a_note(offline, links, tmp_pa
         "libcublas.so.12", "cublasOld", calls=("cublasLtCreate",), links=(part,), runpath="$ORIGIN"
     )
     files = {"nvidia/cublas/lib/libcublas.so.12": whole, "nvidia/cublas/lib/libcublasLt.so.12": part}
-    wheel(links, "nvidia-cublas-cu12", "12.4.2.65", files)
+    write_wheel(links, "nvidia-cublas-cu12", "12.4.2.65", files)
 
-    ran = offline("check", uses_cublas(tmp_path, rpath=TO_CUBLAS))
+    ran = offline("check", write_demo_using_cublas(tmp_path, rpath=RPATH_TO_CUBLAS))
 
     assert [finding["severity"] for finding in ran.findings("shadowable-library")] == ["note"]
 
@@ -129,32 +148,32 @@ def test_harmless_shadowing_inside_a_dependency_is_a_note(offline, links, tmp_pa
     ],
 )
 def test_the_import_is_said_to_fail_only_if_it_does(offline, tmp_path, init, symptom):
-    path = package(tmp_path, extension(links=[library("libnobody.so")]), init=init)
+    path = write_demo_wheel(tmp_path, compile_extension(links=[compile_library("libnobody.so")]), init=init)
 
     [finding] = offline("check", path).findings("missing-library")
 
     assert symptom in finding["message"]
-    assert bool(import_error(tmp_path, path)) == (symptom == "The import fails")
+    assert bool(install_and_get_error(tmp_path, path)) == (symptom == "The import fails")
 
 
 def test_an_old_dependency_with_a_malformed_requirement_does_not_stop_the_check(offline, links, tmp_path):
-    cublas_wheels(links)
+    write_cublas_wheels(links)
     files = {"helper/__init__.py": ""}
-    wheel(links, "helper", "1.0", files, requires=["nvidia-cublas-cu12 (>=12.*)"])
-    wheel(links, "helper", "2.0", files, requires=["nvidia-cublas-cu12"])
+    write_wheel(links, "helper", "1.0", files, requires=["nvidia-cublas-cu12 (>=12.*)"])
+    write_wheel(links, "helper", "2.0", files, requires=["nvidia-cublas-cu12"])
 
-    assert offline("check", uses_cublas(tmp_path, requires=["helper"], rpath=TO_CUBLAS)).code == 0
+    assert offline("check", write_demo_using_cublas(tmp_path, requires=["helper"], rpath=RPATH_TO_CUBLAS)).code == 0
 
 
 @pytest.mark.parametrize("has_both", [True, False])
 def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, tmp_path, has_both):
-    wheel(links, "helper", "1.0", tag="cp313-cp313t-linux_x86_64")
+    write_wheel(links, "helper", "1.0", tag="cp313-cp313t-linux_x86_64")
     if has_both:
-        wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
-    wheel(links, "helper", "2.0+cu12", tag="cp313-cp313-linux_x86_64")
+        write_wheel(links, "helper", "1.0", tag="cp313-cp313-linux_x86_64")
+    write_wheel(links, "helper", "2.0+cu12", tag="cp313-cp313-linux_x86_64")
 
     def dependencies(abi):
-        path = package(tmp_path, extension(), ["helper"], tag=f"cp313-{abi}-linux_x86_64")
+        path = write_demo_wheel(tmp_path, compile_extension(), ["helper"], tag=f"cp313-{abi}-linux_x86_64")
         return offline("check", path).wheel["dependencies"]
 
     assert dependencies("cp313t") == {"helper": "1.0"}
@@ -163,19 +182,19 @@ def test_a_free_threaded_wheel_gets_free_threaded_dependencies(offline, links, t
 
 def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_picked(offline, links, tmp_path):
     """Both builds have a libengine.so. If CUDA 11's stayed loaded after it failed, CUDA 12's build would get it."""
-    cublas_wheels(links)
+    write_cublas_wheels(links)
     init = "import importlib\nimportlib.import_module(f'.cu{pick_major()}._core', __package__)"
     files = {"demo/__init__.py": init}
     for major in (11, 12):
-        engine = library(
+        engine = compile_library(
             "libengine.so",
             links=(library_versioned_by_soname(f"libcublas.so.{major}"),),
             rpath="$ORIGIN/../../nvidia/cublas/lib",
         )
         files[f"demo/cu{major}/libengine.so"] = engine
-        files[f"demo/cu{major}/_core.abi3.so"] = extension(links=[engine], rpath="$ORIGIN")
+        files[f"demo/cu{major}/_core.abi3.so"] = compile_extension(links=[engine], rpath="$ORIGIN")
 
-    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])).found == []
+    assert offline("check", write_wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu12"])).found == []
 
 
 @pytest.mark.parametrize(
@@ -184,11 +203,13 @@ def test_a_build_for_another_cuda_leaves_nothing_behind_for_the_one_that_is_pick
 def test_a_library_that_pathfinder_cannot_find_is_an_error_unless_the_code_catches_that(
     offline, links, tmp_path, is_caught, expected
 ):
-    wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+    write_wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
     load = "pathfinder.load_nvidia_dynamic_lib('nvrtc')"
     if is_caught:
         load = f"try:\n    {load}\nexcept pathfinder.DynamicLibNotFoundError:\n    pass"
-    path = package(tmp_path, extension(), ["cuda-pathfinder"], init=f"from cuda import pathfinder\n{load}")
+    path = write_demo_wheel(
+        tmp_path, compile_extension(), ["cuda-pathfinder"], init=f"from cuda import pathfinder\n{load}"
+    )
 
     assert offline("check", path).found == expected
 
@@ -197,46 +218,64 @@ def test_a_library_that_pathfinder_cannot_find_is_an_error_unless_the_code_catch
 def test_a_backend_for_another_vendors_gpus_need_not_load_beside_one_for_cuda(
     offline, links, tmp_path, has_cuda_backend, expected
 ):
-    cublas_wheels(links)
-    module = extension("cublasOld", links=[cublas()], rpath=TO_CUBLAS) if has_cuda_backend else extension()
+    write_cublas_wheels(links)
+    module = (
+        compile_extension("cublasOld", links=[fake_cublas()], rpath=RPATH_TO_CUBLAS)
+        if has_cuda_backend
+        else compile_extension()
+    )
     files = {"demo/_amd.abi3.so": module_that_links("_amd", "libamdhip64.so.7")}
 
-    assert offline("check", package(tmp_path, module, ["nvidia-cublas-cu12"], init="", files=files)).found == expected
+    assert (
+        offline("check", write_demo_wheel(tmp_path, module, ["nvidia-cublas-cu12"], init="", files=files)).found
+        == expected
+    )
 
 
 def test_pathfinder_finds_an_installed_library_that_no_binary_links(offline, links, tmp_path):
-    cublas_wheels(links)
-    wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+    write_cublas_wheels(links)
+    write_wheel(links, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
     init = "from cuda import pathfinder\npathfinder.load_nvidia_dynamic_lib('cublas')"
-    path = package(tmp_path, extension(), ["cuda-pathfinder", "nvidia-cublas-cu12"], init=init)
+    path = write_demo_wheel(tmp_path, compile_extension(), ["cuda-pathfinder", "nvidia-cublas-cu12"], init=init)
 
     assert offline("check", path).found == []
 
 
 def test_a_dependency_that_picks_its_backend_inside_a_subscript_loads_it(offline, links, tmp_path):
-    engine = library("libengine.so", defines=("run",))
+    engine = compile_library("libengine.so", defines=("run",))
     load = "import ctypes\nctypes.CDLL(__path__[0] + '/libengine.so')"
-    wheel(links, "backend", files={"backend/__init__.py": load, "backend/libengine.so": engine})
+    write_wheel(links, "backend", files={"backend/__init__.py": load, "backend/libengine.so": engine})
     pick = "import sys\ndef pick():\n    import backend\n    return 'backend'\nsys.modules[pick()]"
-    wheel(links, "front", files={"front/__init__.py": pick}, requires=["backend"])
-    path = package(tmp_path, extension("run", links=[engine]), ["front"], init="import front\nfrom . import _core")
+    write_wheel(links, "front", files={"front/__init__.py": pick}, requires=["backend"])
+    path = write_demo_wheel(
+        tmp_path, compile_extension("run", links=[engine]), ["front"], init="import front\nfrom . import _core"
+    )
 
     assert offline("check", path).found == []
 
 
 def test_another_folders_answer_is_not_taken_for_this_ones(cuwheel, links, tmp_path):
-    wheel(links, "helper")
+    write_wheel(links, "helper")
     (tmp_path / "empty").mkdir()
-    check = ("check", package(tmp_path, extension(), ["helper"]), "--no-index", "--cache-dir", tmp_path / "cache")
+    check = (
+        "check",
+        write_demo_wheel(tmp_path, compile_extension(), ["helper"]),
+        "--no-index",
+        "--cache-dir",
+        tmp_path / "cache",
+    )
 
     assert cuwheel(*check, "--find-links", links).code == 0
     assert cuwheel(*check, "--find-links", tmp_path / "empty").code == 3
 
 
 def test_plugins_beside_a_cuda_library_that_loads_are_optional_and_no_modules(offline, tmp_path):
-    plugins = {f"demo/lib/via_{name}.so": library(links=(library(f"lib{name}.so.1"),)) for name in ("mpi", "pmix")}
+    plugins = {
+        f"demo/lib/via_{name}.so": compile_library(links=(compile_library(f"lib{name}.so.1"),))
+        for name in ("mpi", "pmix")
+    }
 
-    ran = offline("check", wheel(tmp_path, "demo", files={"demo/lib/libcublas.so.12": cublas(), **plugins}))
+    ran = offline("check", write_wheel(tmp_path, "demo", files={"demo/lib/libcublas.so.12": fake_cublas(), **plugins}))
 
     assert ran.found == ["warning[missing-library]"]
 
@@ -246,7 +285,7 @@ def test_plugins_beside_a_cuda_library_that_loads_are_optional_and_no_modules(of
 def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(
     offline, links, tmp_path, variable, is_error, environ
 ):
-    cublas_wheels(links)
+    write_cublas_wheels(links)
     init = (
         "import os\n"
         "from os import environ as variables\n"
@@ -254,7 +293,7 @@ def test_paths_that_python_hands_to_compiled_code_are_taken_as_loaded(
         f"{environ}['{variable}'] = os.path.join(find_folder(), NAMES[pick()].format(major=12))\n"
         "from . import _core\n"
     )
-    path = package(tmp_path, extension(links=[cublas()]), ["nvidia-cublas-cu12"], init=init)
+    path = write_demo_wheel(tmp_path, compile_extension(links=[fake_cublas()]), ["nvidia-cublas-cu12"], init=init)
 
     assert ("error[unreachable-library]" in offline("check", path).found) == is_error
 
@@ -264,55 +303,55 @@ def test_of_the_builds_for_several_torch_releases_one_must_load(offline, tmp_pat
     init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), pick(), 'libops.so'))\n"
     files = {
         "demo/__init__.py": init,
-        "demo/torch-2.9/libops.so": library("libops.so", calls=("gone",)),
-        "demo/torch-2.10/libops.so": library("libops.so", calls=newest_calls),
+        "demo/torch-2.9/libops.so": compile_library("libops.so", calls=("gone",)),
+        "demo/torch-2.10/libops.so": compile_library("libops.so", calls=newest_calls),
     }
 
-    assert ("error[missing-symbol]" in offline("check", wheel(tmp_path, "demo", files=files)).found) == is_error
+    assert ("error[missing-symbol]" in offline("check", write_wheel(tmp_path, "demo", files=files)).found) == is_error
 
 
 @pytest.mark.parametrize("is_loaded_by_import", [True, False])
 def test_a_plugin_may_rely_on_what_its_dependency_loads(offline, links, tmp_path, is_loaded_by_import):
-    core = library("libcore.so")
+    core = compile_library("libcore.so")
     load = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
-    host = wheel(
+    host = write_wheel(
         links, "host", files={"host/__init__.py": load if is_loaded_by_import else "", "host/libcore.so": core}
     )
-    files = {"demo/__init__.py": "", "demo/libplugin.so": library(links=(core,))}
-    plugin = wheel(tmp_path, "demo", files=files, requires=["host"])
+    files = {"demo/__init__.py": "", "demo/libplugin.so": compile_library(links=(core,))}
+    plugin = write_wheel(tmp_path, "demo", files=files, requires=["host"])
     as_host_does = "import ctypes, host, demo; ctypes.CDLL(demo.__path__[0] + '/libplugin.so')"
 
     assert ("error[unreachable-library]" in offline("check", plugin).found) != is_loaded_by_import
-    assert bool(import_error(tmp_path, plugin, host, code=as_host_does)) != is_loaded_by_import
+    assert bool(install_and_get_error(tmp_path, plugin, host, code=as_host_does)) != is_loaded_by_import
 
 
 @pytest.mark.parametrize(("module", "is_error"), [("_ops", False), ("ops", True)])
 def test_a_lone_private_extension_is_imported_by_a_package_that_prepares_for_it(
     offline, links, tmp_path, module, is_error
 ):
-    core = library("libcore.so")
+    core = compile_library("libcore.so")
     load = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'))\n"
-    host = wheel(links, "host", files={"host/__init__.py": load, "host/libcore.so": core})
-    files = {f"demo/{module}.abi3.so": library(links=(core,), module=module)}
-    path = wheel(tmp_path, "demo", files=files, requires=["host"])
+    host = write_wheel(links, "host", files={"host/__init__.py": load, "host/libcore.so": core})
+    files = {f"demo/{module}.abi3.so": compile_library(links=(core,), module=module)}
+    path = write_wheel(tmp_path, "demo", files=files, requires=["host"])
 
     assert ("error[unreachable-library]" in offline("check", path).found) == is_error
-    assert import_error(tmp_path, path, host, code=f"import host, demo.{module}") == ""
+    assert install_and_get_error(tmp_path, path, host, code=f"import host, demo.{module}") == ""
 
 
 def test_what_that_dependency_loads_in_turn_is_read_too(offline, links, tmp_path):
-    core = library("libcore.so")
-    deep = library("libdeep.so")
-    wheel(links, "deep", files={"deep/libdeep.so": deep})
+    core = compile_library("libcore.so")
+    deep = compile_library("libdeep.so")
+    write_wheel(links, "deep", files={"deep/libdeep.so": deep})
     host_files = {
         "host/__init__.py": "from . import _core",
-        "host/_core.abi3.so": extension(links=(core, deep), rpath="$ORIGIN:$ORIGIN/../deep"),
+        "host/_core.abi3.so": compile_extension(links=(core, deep), rpath="$ORIGIN:$ORIGIN/../deep"),
         "host/libcore.so": core,
     }
-    wheel(links, "host", files=host_files, requires=["deep"])
-    files = {"demo/__init__.py": "", "demo/libplugin.so": library(links=(core,))}
+    write_wheel(links, "host", files=host_files, requires=["deep"])
+    files = {"demo/__init__.py": "", "demo/libplugin.so": compile_library(links=(core,))}
 
-    assert offline("check", wheel(tmp_path, "demo", files=files, requires=["host"])).found == []
+    assert offline("check", write_wheel(tmp_path, "demo", files=files, requires=["host"])).found == []
 
 
 @pytest.mark.parametrize(
@@ -320,8 +359,8 @@ def test_what_that_dependency_loads_in_turn_is_read_too(offline, links, tmp_path
 )
 def test_a_function_that_is_bound_lazily_does_not_stop_the_import(offline, tmp_path, mode, is_lazy):
     init = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libcore.so'), mode={mode})"
-    binary = library(calls=("absent",), flags=("-Wl,-z,lazy",))
-    path = wheel(tmp_path, "demo", files={"demo/__init__.py": init, "demo/libcore.so": binary})
+    binary = compile_library(calls=("absent",), flags=("-Wl,-z,lazy",))
+    path = write_wheel(tmp_path, "demo", files={"demo/__init__.py": init, "demo/libcore.so": binary})
 
     assert offline("check", path).found == ["warning[missing-symbol]" if is_lazy else "error[missing-symbol]"]
-    assert bool(import_error(tmp_path, path)) != is_lazy
+    assert bool(install_and_get_error(tmp_path, path)) != is_lazy

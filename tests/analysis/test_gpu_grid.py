@@ -7,7 +7,7 @@ From the shared fixtures and helpers:
 - `check_kernels` compiles a wheel with CUDA 13.0, and runs `cuwheel check` on it. Each argument is a library, as a list
   with one string of targets for each of its fatbins (containers of GPU code).
 - `offline` runs cuwheel with no package index and an empty cache.
-- `gpu` gives the real GPU's architecture and its driver's CUDA version, and `DRIVER_VARIABLES` lets a child process
+- `gpu` gives the real GPU's architecture and its driver's CUDA version, and `ENV_TO_FIND_DRIVER` lets a child process
   find it.
 - `prepared.GRID` lists the targets of some prebuilt wheels. In each, `launchN` returns 0 if its Nth kernel runs.
 """
@@ -16,7 +16,7 @@ import pytest
 
 from cuwheel.catalog import releases
 from tests.support import prepared
-from tests.support.kit import DRIVER_VARIABLES, python, unpack
+from tests.support.kit import ENV_TO_FIND_DRIVER, run_python, unzip_wheels
 
 
 def test_markdown_has_the_grid(check_kernels):
@@ -38,7 +38,7 @@ def launches_every_kernel(library_path, kernel_count, allows_jit):
         f"library = ctypes.CDLL('{library_path}')\n"
         f"print(max(getattr(library, f'launch{{number}}')() for number in range({kernel_count})))"
     )
-    done = python(code, **DRIVER_VARIABLES, CUDA_DISABLE_PTX_JIT=int(not allows_jit), CUDA_CACHE_DISABLE=1)
+    done = run_python(code, **ENV_TO_FIND_DRIVER, CUDA_DISABLE_PTX_JIT=int(not allows_jit), CUDA_CACHE_DISABLE=1)
     return done.stdout == "0\n"
 
 
@@ -47,7 +47,7 @@ def launches_every_kernel(library_path, kernel_count, allows_jit):
 def test_the_grid_agrees_with_a_launch(gpu, offline, tmp_path, tmp_path_factory, fatbins):
     arch, cuda = gpu
     (path,) = (prepared.get("grid", tmp_path_factory.getbasetemp()) / "+".join(fatbins)).iterdir()
-    library_path = unpack(tmp_path / "site", path) / "demo/liba.so"
+    library_path = unzip_wheels(tmp_path / "site", path) / "demo/liba.so"
 
     ran = offline("check", path, "--arch", arch, "--driver", cuda)
     runs = launches_every_kernel(library_path, len(fatbins), allows_jit=True)

@@ -4,7 +4,8 @@ A rule is one named kind of fault that cuwheel reports in a wheel, and a finding
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 """
 
 import sys
@@ -13,10 +14,10 @@ import pytest
 
 import generated_files
 from cuwheel.analysis import rule_registry, rules
-from tests.support.kit import ROOT, extension, package, python
+from tests.support.kit import REPO_ROOT, compile_extension, run_python, write_demo_wheel
 
 pytestmark = pytest.mark.quick
-RULES_PAGE = ROOT / "docs/rules.md"
+RULES_PAGE = REPO_ROOT / "docs/rules.md"
 NEW_RULE = """
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Severity
@@ -80,7 +81,7 @@ def test_a_new_rule_gets_a_section_in_the_manual(new_rule):
 
 
 def test_a_new_file_becomes_a_rule_that_runs_last_and_can_be_silenced(new_rule, offline, tmp_path):
-    path = package(tmp_path, extension(flags=("-Wl,-z,execstack",)))
+    path = write_demo_wheel(tmp_path, compile_extension(flags=("-Wl,-z,execstack",)))
 
     reported = offline("check", path).wheel["findings"]
     (tmp_path / "pyproject.toml").write_text('[tool.cuwheel]\nignore = [{rule = "a-new-rule", reason = "known"}]')
@@ -93,12 +94,12 @@ def test_a_new_file_becomes_a_rule_that_runs_last_and_can_be_silenced(new_rule, 
 
 def test_the_names_are_known_without_importing_any_rule():
     code = (
-        f"sys.path.insert(0, {str(ROOT / 'scripts')!r})\n"
+        f"sys.path.insert(0, {str(REPO_ROOT / 'scripts')!r})\n"
         "from cuwheel.analysis import rule_registry\n"
         "assert 'missing-library' in rule_registry.list_names()\n"
         "print([name for name in sys.modules if name.startswith(('cuwheel.analysis.rules.', 'cuwheel.deps'))])"
     )
 
-    done = python(code)
+    done = run_python(code)
 
     assert done.stdout == "[]\n", done.stderr

@@ -14,13 +14,21 @@ From the shared fixtures and helpers:
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
 - `offline_build` is `offline` with a real CUDA 13.0 toolkit in the cache.
 - `recording_project` writes a project whose build compiles nothing, and returns the wheel that is put into its folder.
-- `standins.standin` builds a tiny copy of one of NVIDIA's libraries. With `entry=False` it lacks the called function.
+- `standins.compile_standin` builds a tiny copy of one of NVIDIA's libraries. With `entry=False` it lacks the called
+  function.
 """
 
 import pytest
 
 from tests.support import standins
-from tests.support.kit import extension, library, library_versioned_by_soname, member, package, wheel
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    read_member,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.projects import recording_project
 
 CURAND_RELEASES = {
@@ -34,20 +42,22 @@ REQUIREMENT_FOR_CUDA_13 = "nvidia-curand<11,>=10.4.0.35"
 @pytest.fixture(autouse=True)
 def _curand_of_each_major(links):
     for major, (name, version) in CURAND_RELEASES.items():
-        wheel(links, name, version, {standins.pip_path("curand", major): standins.standin("curand", major)})
+        write_wheel(
+            links, name, version, {standins.pip_path("curand", major): standins.compile_standin("curand", major)}
+        )
 
 
 def uses_curand(folder, links_driver=False):
     """Write the wheel `demo`, whose extension module calls cuRAND and declares no requirement."""
-    linked = [standins.standin("curand", 13)]
+    linked = [standins.compile_standin("curand", 13)]
     if links_driver:
         linked.append(library_versioned_by_soname("libcuda.so.1", "cuInit"))
-    return package(folder, extension("curandCreateGenerator", links=linked))
+    return write_demo_wheel(folder, compile_extension("curandCreateGenerator", links=linked))
 
 
 def always_required(path):
     """Return a wheel's requirements that belong to no extra."""
-    lines = member(path, "demo-1.0.dist-info/METADATA").decode().splitlines()
+    lines = read_member(path, "demo-1.0.dist-info/METADATA").decode().splitlines()
     return [line.split()[1].rstrip(";") for line in lines if line.startswith("Requires-Dist") and "extra" not in line]
 
 
@@ -107,8 +117,8 @@ def test_smoke_tries_each_major_and_fails_for_one_that_does_not_load(offline_bui
     assert {loaded["package"] for loaded in healthy.wheel["libraries"]} == {"nvidia-curand", "nvidia-curand-cu12"}
     assert with_extra.step("majors")["reason"] == "CUDA 13 was asked for"
 
-    without_the_function = standins.standin("curand", 12, entry=False)
-    wheel(links, "nvidia-curand-cu12", "10.3.9.90", {standins.pip_path("curand", 12): without_the_function})
+    without_the_function = standins.compile_standin("curand", 12, entry=False)
+    write_wheel(links, "nvidia-curand-cu12", "10.3.9.90", {standins.pip_path("curand", 12): without_the_function})
     broken = offline_build("smoke", path)
 
     assert broken.code == 1
@@ -131,9 +141,11 @@ def test_on_a_gpu_the_tests_run_with_each_major(offline_build, tmp_path, fake_dr
 
 
 def test_an_optional_binarys_libraries_are_tried_through_the_extra(offline_build, tmp_path):
-    optional = library(calls=("curandCreateGenerator",), links=(standins.standin("curand", 13),), module="_gpu")
+    optional = compile_library(
+        calls=("curandCreateGenerator",), links=(standins.compile_standin("curand", 13),), module="_gpu"
+    )
     project = recording_project(tmp_path / "demo")
-    package(project, extension(), files={"demo/_gpu.abi3.so": optional})
+    write_demo_wheel(project, compile_extension(), files={"demo/_gpu.abi3.so": optional})
 
     ran = offline_build("ship", project)
 

@@ -5,13 +5,13 @@ An export is written as in a .def file: `f @7 NONAME` has only an ordinal, and `
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
-  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
-- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
+  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.compile_pyd` builds an extension module, and `dlls.write_windows_wheel` puts it into the Windows wheel `demo`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
-- `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
-  `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
+- `write_demo_using_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module
+  that calls `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 """
 
 from dataclasses import replace
@@ -22,7 +22,14 @@ from cuwheel import config
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from tests.support import dlls
-from tests.support.dll_samples import ADD_DLL_DIRECTORY, CUBLAS, CUBLAS_FOLDER, WineRun, cublas, uses_cublas
+from tests.support.dll_samples import (
+    ADD_DLL_DIRECTORY,
+    CUBLAS_DLL_NAME,
+    CUBLAS_FOLDER,
+    WineRun,
+    cublas,
+    write_demo_using_cublas,
+)
 
 MISSING = ["error[missing-library]"]
 MAYBE_MISSING = ["warning[missing-library]"]
@@ -30,10 +37,12 @@ FORWARDS_TO_ITSELF = ["f=outer.f"]
 IMPORT_THEN_CALL = "import ctypes, demo; print('in', flush=True); ctypes.CDLL(demo._core.__file__).entry()"
 
 
-@pytest.mark.parametrize(("name", "expected"), [("nvcuda.dll", []), ("extra.dll", MAYBE_MISSING), (CUBLAS, MISSING)])
+@pytest.mark.parametrize(
+    ("name", "expected"), [("nvcuda.dll", []), ("extra.dll", MAYBE_MISSING), (CUBLAS_DLL_NAME, MISSING)]
+)
 def test_a_missing_delay_loaded_dll_is_judged_by_its_name(offline, tmp_path, name, expected):
     """The driver, nvcuda.dll, is rightly delay-loaded. An unknown DLL may be optional. cuBLAS must be provided."""
-    path = dlls.package(tmp_path, dlls.extension(delays={name: ["f"]}))
+    path = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd(delays={name: ["f"]}))
 
     assert offline("check", path).found == expected
 
@@ -58,10 +67,10 @@ def test_a_missing_export_is_found_although_wine_fails_only_at_the_call(
 ):
     """The extension module imports `imported` from outer.dll, which has `exports`. inner.dll has `g`, as ordinal 3."""
     files = {
-        "demo/Outer.dll": dlls.dll("outer.dll", defines=exports),
-        "demo/inner.dll": dlls.dll("i.dll", defines=["g @3"]),
+        "demo/Outer.dll": dlls.compile_dll("outer.dll", defines=exports),
+        "demo/inner.dll": dlls.compile_dll("i.dll", defines=["g @3"]),
     }
-    path = dlls.package(tmp_path, dlls.extension({"OUTER.dll": [imported]}), files=files)
+    path = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd({"OUTER.dll": [imported]}), files=files)
 
     ran = offline("check", path)
 
@@ -74,8 +83,8 @@ def test_a_missing_export_is_found_although_wine_fails_only_at_the_call(
 
 
 def test_a_forwarder_needs_its_dll(offline, tmp_path):
-    files = {"demo/outer.dll": dlls.dll("outer.dll", defines=["f=nowhere.g"])}
-    path = dlls.package(tmp_path, dlls.extension({"outer.dll": ["f"]}), files=files)
+    files = {"demo/outer.dll": dlls.compile_dll("outer.dll", defines=["f=nowhere.g"])}
+    path = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd({"outer.dll": ["f"]}), files=files)
 
     (finding,) = offline("check", path).findings("missing-library")
 
@@ -104,9 +113,9 @@ def test_only_the_dlls_of_windows_and_python_count_as_always_present(
     """With `vendored`, the wheel has a copy of the DLL."""
     files = {}
     if vendored:
-        files[f"demo/{name.lower()}"] = dlls.dll(name, defines=["f"])
+        files[f"demo/{name.lower()}"] = dlls.compile_dll(name, defines=["f"])
 
-    ran = offline("check", dlls.package(tmp_path, dlls.extension({name: ["f"]}), files=files))
+    ran = offline("check", dlls.write_windows_wheel(tmp_path, dlls.compile_pyd({name: ["f"]}), files=files))
 
     assert ran.found == expected
     assert all(words_of_fix in finding["fix"] for finding in ran.wheel["findings"])
@@ -124,42 +133,44 @@ def test_only_the_dlls_of_windows_and_python_count_as_always_present(
     ],
 )
 def test_a_dlls_machine_python_version_and_driver_exports_are_checked(offline, tmp_path, dll_options, tag, expected):
-    files = {"demo/x.dll": dlls.dll("x.dll", **dll_options)}
-    path = dlls.package(tmp_path, dlls.extension(), files=files, tag=tag)
+    files = {"demo/x.dll": dlls.compile_dll("x.dll", **dll_options)}
+    path = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd(), files=files, tag=tag)
 
     assert offline("check", path).found == expected
 
 
 def test_files_collide_in_any_letter_case(offline, links, tmp_path):
-    dlls.wheel(links, "other", files={"shared/X.dll": dlls.dll("x.dll", defines=["g"])})
-    path = dlls.package(tmp_path, dlls.extension(), ["other"], files={"Shared/x.dll": dlls.dll("x.dll")})
+    dlls.wheel(links, "other", files={"shared/X.dll": dlls.compile_dll("x.dll", defines=["g"])})
+    path = dlls.write_windows_wheel(
+        tmp_path, dlls.compile_pyd(), ["other"], files={"Shared/x.dll": dlls.compile_dll("x.dll")}
+    )
 
     assert offline("check", path).found == ["error[file-collision]"]
 
 
 @pytest.mark.parametrize("size", [0, 100, 1100])  # the DLL is empty, cut inside its headers, or cut after them
 def test_a_damaged_dll_of_the_wheel_gets_one_error(offline, tmp_path, size):
-    path = uses_cublas(tmp_path, requires=[], files={f"demo/{CUBLAS}": cublas()[:size]})
+    path = write_demo_using_cublas(tmp_path, requires=[], files={f"demo/{CUBLAS_DLL_NAME}": cublas()[:size]})
 
     (finding,) = offline("check", path).wheel["findings"]
 
     assert finding["rule"] == "corrupt-binary"
-    assert finding["binary"] == f"demo/{CUBLAS}"
+    assert finding["binary"] == f"demo/{CUBLAS_DLL_NAME}"
 
 
 @pytest.mark.parametrize("size", [0, 100, 1100])  # the DLL is empty, cut inside its headers, or cut after them
 def test_a_damaged_dll_of_a_dependency_is_an_error(offline, links, tmp_path, size):
-    dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()[:size]})
+    dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS_DLL_NAME}": cublas()[:size]})
 
-    ran = offline("check", uses_cublas(tmp_path, ADD_DLL_DIRECTORY))
+    ran = offline("check", write_demo_using_cublas(tmp_path, ADD_DLL_DIRECTORY))
 
     assert ran.found == ["error[corrupt-binary]"]
-    assert f"{CUBLAS} is damaged" in ran.out
+    assert f"{CUBLAS_DLL_NAME} is damaged" in ran.out
 
 
 def test_a_cache_entry_from_before_delay_imports_were_read_is_ignored(offline, tmp_path):
     """What cuwheel reads from a wheel, its facts, is cached. An older cuwheel left the delay imports out of them."""
-    path = dlls.package(tmp_path, dlls.extension(delays={CUBLAS: ["f"]}))
+    path = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd(delays={CUBLAS_DLL_NAME: ["f"]}))
     release = Release.at(str(path))
     scratch_store = WheelStore(config.load({"cache_dir": str(tmp_path / "scratch")}).package_source_options)
     facts = scratch_store.facts(release)

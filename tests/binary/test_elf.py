@@ -4,8 +4,9 @@ cuwheel makes an edit in place if it fits. Otherwise LIEF, a library for editing
 
 From the shared fixtures and helpers:
 - `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
-- `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
-- `samples.cublas` is a tiny stand-in for cuBLAS, which defines `cublasOld`.
+- `compile_library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each
+  return 1.
+- `samples.fake_cublas` is a tiny stand-in for cuBLAS, which defines `cublasOld`.
 """
 
 import io
@@ -18,14 +19,14 @@ from hypothesis import strategies as st
 
 from cuwheel.binary import elf, lief_worker
 from cuwheel.binary.change import Change
-from cuwheel.binary.edit import edit
+from cuwheel.binary.edit import edit_binary
 from cuwheel.binary.elf.constants import DT_SYMTAB, PROGRAM_HEADER_SIZE, PT_GNU_STACK, SECTION_HEADER_SIZE, SYMBOL_SIZE
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.facts import BinaryFormat
 from cuwheel.binary.source import ByteSource
 from cuwheel.errors import StepError
 from tests.support import samples
-from tests.support.kit import library, python, read_dynamic_entries
+from tests.support.kit import compile_library, read_dynamic_entries, run_python
 
 P_OFFSET = 8  # in a program header
 SH_OFFSET = 24  # in a section header
@@ -43,7 +44,7 @@ def edit_file(path, change):
     """Read an ELF file's tables, and apply a change to the file."""
     with path.open("rb") as stream:
         before = elf.read(stream)
-    edit(path, before, change, path.name)
+    edit_binary(path, before, change, path.name)
 
 
 def tags_after(tags, change):
@@ -66,7 +67,9 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
 ):
     folder = tmp_path_factory.mktemp("edited")
     path = folder / "libuser.so"
-    path.write_bytes(library("libuser.so", calls=("cublasOld",), links=(samples.cublas(),), **initial_paths))
+    path.write_bytes(
+        compile_library("libuser.so", calls=("cublasOld",), links=(samples.fake_cublas(),), **initial_paths)
+    )
     expected = read_dynamic_entries(path)
 
     for search_path, as_runpath, adds_libm in edits:
@@ -81,15 +84,15 @@ def test_an_edited_library_has_the_expected_tags_and_still_runs(
     assert actual["RPATH"] == expected["RPATH"]
     assert actual["RUNPATH"] == expected["RUNPATH"]
     cublas_name = expected["NEEDED"][0]
-    (folder / cublas_name).write_bytes(library(cublas_name, defines=("cublasOld",), version="libcublas.so.12"))
-    done = python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).entry())", LD_LIBRARY_PATH=folder)
+    (folder / cublas_name).write_bytes(compile_library(cublas_name, defines=("cublasOld",), version="libcublas.so.12"))
+    done = run_python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).entry())", LD_LIBRARY_PATH=folder)
     assert done.stdout == "2\n"
 
 
 @pytest.mark.quick
 def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
     """Unchecked, the first offset makes LIEF fill gigabytes, and the second makes the edit's verifier seek too far."""
-    content = library(defines=("f",))
+    content = compile_library(defines=("f",))
     layout = ElfLayout(ByteSource(io.BytesIO(content)))
     stack_index = layout.segments.index(layout.segment(PT_GNU_STACK))
     stack_header = layout.segment_table_offset + stack_index * PROGRAM_HEADER_SIZE
@@ -105,7 +108,7 @@ def test_an_impossible_offset_in_a_header_stops_the_edit(tmp_path):
 
 def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path):
     path = tmp_path / "binary"
-    path.write_bytes(library(defines=("f",)))
+    path.write_bytes(compile_library(defines=("f",)))
     lief_worker.write_edited(BinaryFormat.ELF, path, tmp_path / "first", NEED_LIBM)
     lief_worker._idle_workers[-1].send_signal(signal.SIGSEGV)
 
@@ -118,7 +121,7 @@ def test_a_crash_in_lief_is_one_error_and_the_next_edit_works(tmp_path):
 
 def test_symbols_that_all_name_one_huge_string_are_a_defect():
     short_names = [f"f{number}" for number in range(3000)]
-    content = bytearray(library(defines=(*short_names, "x" * 100_000)))
+    content = bytearray(compile_library(defines=(*short_names, "x" * 100_000)))
     layout = ElfLayout(ByteSource(io.BytesIO(content)))
     huge_name_offset = layout.strings.index(b"x" * 99)
     symbol_table_offset = layout.table_offset(DT_SYMTAB)

@@ -4,8 +4,8 @@ An export is written as in a .def file: `hidden @9 NONAME` has only an ordinal, 
 other.dll. A binary's `mentions` are the DLL names among its strings, and its `defects` say how it is damaged.
 
 From the shared fixtures and helpers:
-- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
-  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
+  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `compile_kernels` builds a library with `toolkit`, a real CUDA 13.0. Each string of targets gives one fatbin, a
   container of GPU code: `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles at run time.
 - `offline` runs cuwheel with no package index and an empty cache.
@@ -29,7 +29,7 @@ INT3 = 0xCC  # what the linker pads code with
 
 def sample_dll(machine="x86_64"):
     """Return a DLL with every kind of import and export."""
-    return dlls.dll(
+    return dlls.compile_dll(
         "sample.dll",
         # `k` forwards to ordinal 2 of a DLL that has a dot in its name.
         defines=["f @3", "hidden @9 NONAME", "g=other.h @4", "k=my.lib.dll.#2 @5"],
@@ -129,9 +129,9 @@ def test_gpu_code_in_a_dll_is_read(offline, toolkit, tmp_path, padding):
     device_code = device_code_of(compile_kernels(toolkit, "sm_80 compute_80"), elf)
     (tmp_path / "code").write_bytes(device_code + bytes(padding))
     include_device_code = f'__asm__(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/code\\"");'
-    extension = dlls.extension(code=include_device_code)
+    extension = dlls.compile_pyd(code=include_device_code)
 
-    ran = offline("check", dlls.package(tmp_path, extension), "--arch", "sm_75,sm_90")
+    ran = offline("check", dlls.write_windows_wheel(tmp_path, extension), "--arch", "sm_75,sm_90")
 
     summary = ran.wheel["binaries"][0]
     assert summary["sass"] == ["sm_80"]

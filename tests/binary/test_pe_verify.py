@@ -4,7 +4,7 @@ A correct edit passes, and each way of spoiling an edit gets its own message. LI
 it with pefile. An RVA is an address relative to the start of the loaded file.
 
 From the shared fixtures and helpers:
-- `dlls.dll` builds a DLL with these `imports` and `delays` (delay imports).
+- `dlls.compile_dll` builds a DLL with these `imports` and `delays` (delay imports).
 
 A `Change` lists the DLLs to start importing and to rename. Its `apply_to` predicts what the edited file imports.
 """
@@ -35,7 +35,9 @@ FIRST_THUNK_OFFSET = 16
 def original(tmp_path_factory):
     """Return the path of a DLL with an import, a delay import and a debugging record."""
     path = tmp_path_factory.mktemp("pe") / "original.dll"
-    path.write_bytes(dlls.dll("user.dll", imports={"used.dll": ["f"]}, delays={"late.dll": ["g"]}, flags=["/debug"]))
+    path.write_bytes(
+        dlls.compile_dll("user.dll", imports={"used.dll": ["f"]}, delays={"late.dll": ["g"]}, flags=["/debug"])
+    )
     return path
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from cuwheel.build import nvcc_shim
 from cuwheel.build.architectures import Architectures
-from cuwheel.build.nvcc_shim import Mode
+from cuwheel.build.nvcc_shim import ArchOverrideMode
 from cuwheel.results import Toolkit
 
 FOR_SM_90 = "-gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_90,code=compute_90"
@@ -31,18 +31,26 @@ def test_architectures_are_spelt_for_each_kind_of_build(toolkit):
 @pytest.mark.parametrize(
     ("mode", "arguments", "rewritten"),
     [
-        (Mode.NATIVE, "-c a.cu", "-c a.cu"),
-        (Mode.NATIVE, "-arch native -c a.cu", f"-c a.cu {FOR_SM_90}"),
-        (Mode.DEFAULT, "-c a.cu", f"-c a.cu {FOR_SM_90}"),
-        (Mode.DEFAULT, "-arch=sm_80 a.cu", "-arch=sm_80 a.cu"),
-        (Mode.DEFAULT, "-ptx a.cu", "-ptx a.cu"),  # -ptx takes only one architecture, so the call stays
-        (Mode.DEFAULT, "-ptx -arch=native a.cu", "-ptx a.cu -arch=sm_90"),
+        (ArchOverrideMode.NATIVE, "-c a.cu", "-c a.cu"),
+        (ArchOverrideMode.NATIVE, "-arch native -c a.cu", f"-c a.cu {FOR_SM_90}"),
+        (ArchOverrideMode.DEFAULT, "-c a.cu", f"-c a.cu {FOR_SM_90}"),
+        (ArchOverrideMode.DEFAULT, "-arch=sm_80 a.cu", "-arch=sm_80 a.cu"),
+        (ArchOverrideMode.DEFAULT, "-ptx a.cu", "-ptx a.cu"),  # -ptx takes only one architecture, so the call stays
+        (ArchOverrideMode.DEFAULT, "-ptx -arch=native a.cu", "-ptx a.cu -arch=sm_90"),
         # FORCE replaces the call's architectures, however they are spelt.
-        (Mode.FORCE, "--generate-code=arch=compute_80,code=[sm_80] -arch sm_75 -code sm_75 a.cu", f"a.cu {FOR_SM_90}"),
+        (
+            ArchOverrideMode.FORCE,
+            "--generate-code=arch=compute_80,code=[sm_80] -arch sm_75 -code sm_75 a.cu",
+            f"a.cu {FOR_SM_90}",
+        ),
         # This -arch is for the host compiler.
-        (Mode.FORCE, "-Xcompiler -arch=x a.cu", f"-Xcompiler -arch=x a.cu {FOR_SM_90}"),
+        (ArchOverrideMode.FORCE, "-Xcompiler -arch=x a.cu", f"-Xcompiler -arch=x a.cu {FOR_SM_90}"),
         # Code for link-time optimisation stays of that kind.
-        (Mode.FORCE, "-gencode arch=compute_80,code=lto_80 a.cu", "a.cu -gencode=arch=compute_90,code=lto_90"),
+        (
+            ArchOverrideMode.FORCE,
+            "-gencode arch=compute_80,code=lto_80 a.cu",
+            "a.cu -gencode=arch=compute_90,code=lto_90",
+        ),
     ],
 )
 def test_the_shim_changes_only_architectures(mode, arguments, rewritten):

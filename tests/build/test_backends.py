@@ -6,10 +6,10 @@ From the shared fixtures and helpers:
 - In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
   for, the code that a driver can compile for newer GPUs.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
-- `required_by` lists a wheel's requirements, and `member` reads one of its files.
+- `read_requires_dist` lists a wheel's requirements, and `read_member` reads one of its files.
 - The report's `kept` lists the wheels that were kept as they were built, because a later step failed.
-- `project` writes text files into a folder.
-- `KERNEL` is CUDA source with one kernel, and a function `launch` that starts it.
+- `write_project` writes text files into a folder.
+- `KERNEL_SOURCE` is CUDA source with one kernel, and a function `launch` that starts it.
 - `assert_error` checks a run's exit code and its message. Exit code 1 means that the build or the wheel failed.
 """
 
@@ -21,8 +21,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import clone_tree, member, python, required_by, unpack
-from tests.support.projects import KERNEL, project, standard_pyproject
+from tests.support.kit import clone_tree, read_member, read_requires_dist, run_python, unzip_wheels
+from tests.support.projects import KERNEL_SOURCE, standard_pyproject, write_project
 from tests.support.tools import skip_unless_in_ci
 
 ALL_MAJOR = ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]  # what `all-major` means in CUDA 13.0
@@ -108,26 +108,26 @@ def cmake_project(folder, own_architectures):
     files = {
         "pyproject.toml": standard_pyproject("scikit-build-core", "scikit_build_core.build"),
         "CMakeLists.txt": CMAKE.format(own_architectures),
-        "kernel.cu": KERNEL,
+        "kernel.cu": KERNEL_SOURCE,
     }
-    return project(folder, files)
+    return write_project(folder, files)
 
 
 @pytest.fixture
 def scripted_project(tmp_path):
     """Return a project whose setup.py calls nvcc itself, with the flags in the variable FLAGS."""
-    return project(tmp_path / "demo", {"setup.py": SETUP, "kernel.cu": KERNEL})
+    return write_project(tmp_path / "demo", {"setup.py": SETUP, "kernel.cu": KERNEL_SOURCE})
 
 
 def test_meson_finds_the_toolkit_and_gets_the_architectures(cuwheel, tmp_path, toolkit):
     files = {
         "pyproject.toml": standard_pyproject("meson-python", "mesonpy"),
         "meson.build": MESON,
-        "kernel.cu": KERNEL,
+        "kernel.cu": KERNEL_SOURCE,
         "module.c": USES_CUBLAS,
     }
 
-    ran = cuwheel("build", project(tmp_path / "demo", files), "--arch", "86")
+    ran = cuwheel("build", write_project(tmp_path / "demo", files), "--arch", "86")
 
     assert ran.code == 0, ran.err
     assert sass_by_binary(ran) == {"demo": ["sm_86"]}
@@ -198,9 +198,9 @@ def test_maturin_compiles_again_for_another_cuda(cuwheel, tmp_path):
         "Cargo.toml": "[package]\nname = 'demo'\nversion = '1.0.0'\nedition = '2021'\n",
         "build.rs": BUILD_RS,
         "src/main.rs": 'extern "C" { fn launch(); }\nfn main() { unsafe { launch() } }',
-        "kernel.cu": KERNEL,
+        "kernel.cu": KERNEL_SOURCE,
     }
-    folder = project(tmp_path / "demo", files)
+    folder = write_project(tmp_path / "demo", files)
 
     for cuda, ptx_isa in {"13.0": "9.0", "12.6": "8.5"}.items():  # each CUDA writes a different version of PTX
         ran = cuwheel("build", folder, "--cuda", cuda, "--arch", "86", "--build-environment", "CARGO_NET_OFFLINE=true")
@@ -212,14 +212,14 @@ def test_maturin_compiles_again_for_another_cuda(cuwheel, tmp_path):
 
 def test_setuptools_compiles_again_for_another_cuda(cuwheel, tmp_path):
     files = {"setup.py": SETUP_WITH_CUDA_HEADERS, "v.c": "#include <cuda.h>\nint cuda = CUDA_VERSION;"}
-    folder = project(tmp_path / "v", files)
+    folder = write_project(tmp_path / "v", files)
 
     for cuda, version_macro in {"12.6": 12060, "13.0": 13000}.items():
         built = cuwheel("build", folder, "--cuda", cuda).path
 
-        (binary,) = unpack(tmp_path / cuda, built).glob("*.so")
+        (binary,) = unzip_wheels(tmp_path / cuda, built).glob("*.so")
         print_variable = f"from ctypes import CDLL, c_int; print(c_int.in_dll(CDLL('{binary}'), 'cuda').value)"
-        assert python(print_variable).stdout == f"{version_macro}\n"
+        assert run_python(print_variable).stdout == f"{version_macro}\n"
 
 
 def test_setuptools_packs_nothing_that_an_earlier_build_left(cuwheel, tmp_path):
@@ -228,21 +228,21 @@ def test_setuptools_packs_nothing_that_an_earlier_build_left(cuwheel, tmp_path):
         "demo/__init__.py": "",
         "build/lib/demo/old.py": "",
     }
-    folder = project(tmp_path / "demo", files)
+    folder = write_project(tmp_path / "demo", files)
 
     ran = cuwheel("build", folder, "--cpu-only")
 
-    assert b"old.py" not in member(ran.path, "demo-1.dist-info/RECORD")
+    assert b"old.py" not in read_member(ran.path, "demo-1.dist-info/RECORD")
     assert (folder / "build/lib/demo/old.py").exists()
     assert list(folder.glob(".cuwheel*")) == []
 
 
 @pytest.mark.parametrize("numpy", NUMPY_REQUIREMENTS)
 def test_a_module_that_uses_numpys_c_api_requires_it(cuwheel, tmp_path, numpy):
-    folder = project(tmp_path / "demo", {"setup.py": SETUP_WITH_NUMPY, "module.c": USES_NUMPY})
+    folder = write_project(tmp_path / "demo", {"setup.py": SETUP_WITH_NUMPY, "module.c": USES_NUMPY})
 
     ran = cuwheel("ship", folder, "--cpu-only", "--build-requires", numpy)
 
     assert ran.code == 0, ran.out
     assert ran.step("smoke")["status"] == "passed", ran.out
-    assert numpy in required_by(ran.path)
+    assert numpy in read_requires_dist(ran.path)

@@ -23,8 +23,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import python, read_dynamic_entries, sh, unpack, write_script
-from tests.support.projects import plain_gemm, project
+from tests.support.kit import read_dynamic_entries, run_checked, run_python, unzip_wheels, write_script
+from tests.support.projects import plain_gemm, write_project
 from tests.support.tools import conda_program
 
 SETUP = """
@@ -59,7 +59,7 @@ PyMODINIT_FUNC PyInit_plain() {
 @pytest.fixture
 def plain_project(tmp_path):
     """Return a setuptools project that compiles the module `plain` with the nvcc on PATH."""
-    return project(tmp_path / "plain", {"setup.py": SETUP, "plain.cu": PLAIN})
+    return write_project(tmp_path / "plain", {"setup.py": SETUP, "plain.cu": PLAIN})
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def gcc_99(tmp_path, monkeypatch):
 
 def oldest_glibc_minor(wheel):
     """Return the N of the tag manylinux_2_N that auditwheel finds a wheel to be fit for."""
-    report = " ".join(sh(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    report = " ".join(run_checked(sys.executable, "-m", "auditwheel", "show", wheel).split())
     return int(re.search(r'following platform tag: "manylinux_2_(\d+)_', report)[1])
 
 
@@ -97,7 +97,7 @@ def test_two_builds_in_different_folders_are_identical_and_the_users_own_ccache_
     second = cuwheel("build", plain_gemm("far/away two"), "--arch", "8.0", "-o", "second")
 
     assert first.path.read_bytes() == second.path.read_bytes()
-    counters = dict(line.split("\t") for line in sh(ccache, "--print-stats").splitlines())
+    counters = dict(line.split("\t") for line in run_checked(ccache, "--print-stats").splitlines())
     assert int(counters["cache_miss"]) > 0
     assert second.step("ccache")["reason"] == f"your own {tmp_path}/bin/ccache is used instead"
 
@@ -106,7 +106,7 @@ def test_two_builds_in_different_folders_are_identical_and_the_users_own_ccache_
 def test_kernels_in_cxx11_get_a_gcc_whose_headers_nvcc_can_read(cuwheel, tmp_path):
     setup = SETUP.replace('"nvcc",', '"nvcc", "-std=c++11",')
     assert setup != SETUP
-    folder = project(tmp_path / "plain", {"setup.py": setup, "plain.cu": f"#include <memory>\n{PLAIN}"})
+    folder = write_project(tmp_path / "plain", {"setup.py": setup, "plain.cu": f"#include <memory>\n{PLAIN}"})
 
     ran = cuwheel("build", folder, "--cuda", "12.8", "--manylinux", "2_28")
 
@@ -124,8 +124,8 @@ def test_a_compiler_that_is_too_new_is_replaced_and_the_wheel_is_a_true_manylinu
 
     assert wheel.name.endswith("-manylinux_2_28_x86_64.whl")
     assert oldest_glibc_minor(wheel) <= 28
-    site = unpack(Path("site").absolute(), wheel)
-    assert python("import plain; print(plain.gcc)", site).stdout == "13\n"
+    site = unzip_wheels(Path("site").absolute(), wheel)
+    assert run_python("import plain; print(plain.gcc)", site).stdout == "13\n"
     (binary,) = site.glob("*.so")
     entries = read_dynamic_entries(binary)
     assert entries["RPATH"] + entries["RUNPATH"] == []

@@ -3,8 +3,8 @@
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report. `offline` does so
   with an empty cache and no network.
-- `project` writes text files into a folder. `demo_project` writes a project whose backend runs its `build.sh`, and then
-  hands over a ready wheel.
+- `write_project` writes text files into a folder. `demo_project` writes a project whose backend runs its `build.sh`,
+  and then hands over a ready wheel.
 - `toolkit` is the root folder of a real CUDA 13.0.
 """
 
@@ -17,7 +17,7 @@ import pytest
 from cuwheel.catalog.tables import load_table
 from tests.support.errors import assert_error
 from tests.support.kit import write_script
-from tests.support.projects import KERNEL, demo_project, project, standard_pyproject, torch_extension
+from tests.support.projects import KERNEL_SOURCE, demo_project, standard_pyproject, write_project, write_torch_project
 from tests.support.tools import skip_unless_in_ci
 
 # The wheel keeps every trace of a path that a compiler can leave: __FILE__, debug information, line information for the
@@ -75,7 +75,7 @@ MATURIN_TABLE = "[tool.maturin]\nbindings = 'bin'\nstrip = true\nsbom.rust = fal
 MATURIN_FILES = {
     "pyproject.toml": standard_pyproject("maturin", "maturin") + MATURIN_TABLE,
     "Cargo.toml": "[package]\nname = 'demo'\nversion = '1.0.0'\nedition = '2021'\n",
-    "kernel.cu": KERNEL,
+    "kernel.cu": KERNEL_SOURCE,
     "src/main.rs": 'extern "C" { fn launch(); }\nfn main() { unsafe { launch() } }',
     "build.rs": """
         fn main() {
@@ -109,7 +109,7 @@ HOST_FILES = {
     "build.sh": TRY + HOST_CHANGES,
 }
 # ccache alone would not see host.h, since nvcc -E preprocesses for a GPU.
-CUDA_SOURCE = '#ifndef __CUDA_ARCH__\n#include "host.h"\n#endif\n' + KERNEL
+CUDA_SOURCE = '#ifndef __CUDA_ARCH__\n#include "host.h"\n#endif\n' + KERNEL_SOURCE
 CUDA_COMPILE = "nvcc -c k.cu --options-file flags --generate-dependencies-with-compile --dependency-output k.d"
 
 
@@ -155,10 +155,10 @@ def test_no_cache_a_cold_one_and_a_warm_one_give_the_same_bytes_from_any_folder(
         skip_unless_in_ci("cargo is not installed")
     flags = ["--arch", "90", *flags]
 
-    plain = build(project(tmp_path / "one", files), *flags, "-o", "plain", "--no-compiler-cache")
+    plain = build(write_project(tmp_path / "one", files), *flags, "-o", "plain", "--no-compiler-cache")
     assert not (tmp_path / "cache/compiled").exists()
-    cold = build(project(tmp_path / "second", files), *flags, "-o", "cold")
-    warm = build(project(tmp_path / "far/away three", files), *flags, "-o", "warm")
+    cold = build(write_project(tmp_path / "second", files), *flags, "-o", "cold")
+    warm = build(write_project(tmp_path / "far/away three", files), *flags, "-o", "warm")
 
     assert plain.step("ccache")["status"] == "skipped"
     assert hits_and_misses(cold) == (0, sources)
@@ -169,7 +169,7 @@ def test_no_cache_a_cold_one_and_a_warm_one_give_the_same_bytes_from_any_folder(
 
 @pytest.mark.slow
 def test_another_python_compiles_only_what_includes_python_h(build, tmp_path):
-    folder = project(tmp_path / "demo", SETUPTOOLS_FILES)
+    folder = write_project(tmp_path / "demo", SETUPTOOLS_FILES)
 
     both = build(folder, "--arch", "90", "--python", "3.11,3.12", "-o", "both")
     alone = build(folder, "--arch", "90", "--python", "3.12", "-o", "alone", "--no-compiler-cache")
@@ -183,7 +183,7 @@ def test_another_python_compiles_only_what_includes_python_h(build, tmp_path):
 def test_torchs_builder_hits_from_another_folder(build, tmp_path, builder):
     runs = []
     for name in ("cold", "warm"):
-        setup_py = torch_extension(tmp_path / f"{name}-project") / "setup.py"
+        setup_py = write_torch_project(tmp_path / f"{name}-project") / "setup.py"
         setup_py.write_text(setup_py.read_text().replace(": BuildExtension", f": {builder}"))
         runs.append(build(setup_py.parent, "--arch", "90", "-o", name))
     cold, warm = runs
@@ -265,7 +265,9 @@ def test_keep_paths_leaves_the_compilers_alone(build, tmp_path):
 def test_without_a_true_ccache_the_build_goes_on_and_says_why(offline, tmp_path, monkeypatch):
     monkeypatch.delenv("CUWHEEL_NO_COMPILER_CACHE")
     folder = demo_project(tmp_path / "demo", files={"a.c": "int x;", "build.sh": "gcc -c a.c"})
-    project(tmp_path / "channel/linux-64", dict.fromkeys(load_table("ccache")["packages"]["linux-64"], "other bytes"))
+    write_project(
+        tmp_path / "channel/linux-64", dict.fromkeys(load_table("ccache")["packages"]["linux-64"], "other bytes")
+    )
 
     for flags, reason in ([], "--no-index keeps"), (["--conda-channel", tmp_path / "channel"], "has SHA-256"):
         ran = offline("build", folder, "--cpu-only", *flags)

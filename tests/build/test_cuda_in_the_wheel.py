@@ -12,8 +12,9 @@ From the shared fixtures and helpers:
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `compile_library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `compile_kernels(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
 """
 
@@ -23,14 +24,20 @@ from pathlib import Path
 import pytest
 
 from tests.support.kernels import compile_kernels
-from tests.support.kit import extension, library, library_versioned_by_soname, package, wheel
-from tests.support.projects import KERNEL, read_recording, recording_project
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.projects import KERNEL_SOURCE, read_recording, recording_project
 
 
 @pytest.fixture
 def cuda_project(tmp_path):
     """Return a project that has CUDA source. The test puts the wheel that it "builds" into its folder."""
-    return recording_project(tmp_path / "demo", files={"kernel.cu": KERNEL})
+    return recording_project(tmp_path / "demo", files={"kernel.cu": KERNEL_SOURCE})
 
 
 @pytest.mark.parametrize(
@@ -43,7 +50,7 @@ def cuda_project(tmp_path):
     ],
 )
 def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, code, findings, wheels_written):
-    package(cuda_project, extension(), files={"demo/kernel.cu": KERNEL})
+    write_demo_wheel(cuda_project, compile_extension(), files={"demo/kernel.cu": KERNEL_SOURCE})
 
     ran = offline_build("ship", cuda_project, *flags)
 
@@ -53,7 +60,7 @@ def test_a_build_that_falls_back_to_the_cpu(offline_build, cuda_project, flags, 
 
 
 def test_a_fallback_names_the_variables_that_may_switch_cuda_on(offline_build, cuda_project):
-    package(cuda_project, extension())
+    write_demo_wheel(cuda_project, compile_extension())
     (cuda_project / "setup.py").write_text(
         'os.environ.get("A_CUDA"), os.getenv("B_GPU"), os.environ["C_CUDA"] == "1", "D_GPU" in os.environ\n'
         'os.getenv("CUDA_HOME"), os.getenv("FORCE_CUDA"), os.getenv("DEBUG")\n'
@@ -70,18 +77,22 @@ def test_a_fallback_names_the_variables_that_may_switch_cuda_on(offline_build, c
 @pytest.mark.parametrize(
     "files",
     [
-        {"demo/kernel.cu": KERNEL},  # CUDA source, and no binary
-        {"demo/kernel.ptx": "", "demo/liba.so": library()},  # PTX, for the driver to compile
+        {"demo/kernel.cu": KERNEL_SOURCE},  # CUDA source, and no binary
+        {"demo/kernel.ptx": "", "demo/liba.so": compile_library()},  # PTX, for the driver to compile
         # CuPy compiles the kernel.
-        {"demo/a.py": "import cupy\nkernel = cupy.RawKernel('', 'a')", "demo/liba.so": library()},
+        {"demo/a.py": "import cupy\nkernel = cupy.RawKernel('', 'a')", "demo/liba.so": compile_library()},
         # Python code names the CUDA source, as for torch's `load`.
-        {"demo/a.py": "load(sources=['kernel.cu'])", "demo/kernel.cu": KERNEL, "demo/liba.so": library()},
+        {
+            "demo/a.py": "load(sources=['kernel.cu'])",
+            "demo/kernel.cu": KERNEL_SOURCE,
+            "demo/liba.so": compile_library(),
+        },
         # A binary opens NVRTC, the run-time compiler.
-        {"demo/liba.so": library(code='void *dlopen(); void *f(void) { return dlopen("libnvrtc.so.13", 2); }')},
+        {"demo/liba.so": compile_library(code='void *dlopen(); void *f(void) { return dlopen("libnvrtc.so.13", 2); }')},
     ],
 )
 def test_a_wheel_that_compiles_kernels_at_run_time_is_not_a_cpu_fallback(offline_build, cuda_project, files):
-    wheel(cuda_project, "demo", files=files)
+    write_wheel(cuda_project, "demo", files=files)
 
     ran = offline_build("build", cuda_project, "--cuda", "13.0")
 
@@ -90,7 +101,9 @@ def test_a_wheel_that_compiles_kernels_at_run_time_is_not_a_cpu_fallback(offline
 
 
 def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_build, cuda_project):
-    package(cuda_project, extension("cudaFree", links=[library_versioned_by_soname("libcudart.so.13", "cudaFree")]))
+    write_demo_wheel(
+        cuda_project, compile_extension("cudaFree", links=[library_versioned_by_soname("libcudart.so.13", "cudaFree")])
+    )
 
     ran = offline_build("build", cuda_project, "--arch", "90")
 
@@ -100,7 +113,7 @@ def test_a_wheel_that_links_cuda_and_lacks_the_kernels_gets_a_warning(offline_bu
 
 def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda_project, toolkit, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(toolkit))
-    wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
+    write_wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
 
     ran = offline_build("build", cuda_project, "--cpu-only")
 
@@ -113,7 +126,7 @@ def test_cpu_only_hides_cuda_and_refuses_a_wheel_that_has_it(offline_build, cuda
 
 
 def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
-    wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
+    write_wheel(cuda_project, "demo", files={"demo/liba.so": compile_kernels(toolkit, "sm_90")})
     assert cuwheel("build", cuda_project, "--cuda", "13.0").found == []
 
     ran = cuwheel("build", cuda_project, "--cuda", "12.6", "-o", "second")
@@ -128,9 +141,9 @@ def test_objects_of_another_cuda_fail_the_build(cuwheel, cuda_project, toolkit):
 
 
 def test_links_to_libraries_of_another_cuda_major_fail_the_build(offline_build, cuda_project):
-    package(
+    write_demo_wheel(
         cuda_project,
-        extension("cublasCreate_v2", links=[library_versioned_by_soname("libcublas.so.12", "cublasCreate_v2")]),
+        compile_extension("cublasCreate_v2", links=[library_versioned_by_soname("libcublas.so.12", "cublasCreate_v2")]),
     )
 
     ran = offline_build("build", cuda_project)

@@ -18,7 +18,7 @@ import pytest
 
 from cuwheel.build import diagnosis
 from tests.support.errors import assert_error
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 from tests.support.projects import recording_project
 
 
@@ -28,7 +28,7 @@ def test_a_component_comes_from_an_include_and_a_missing_one_is_named(cuwheel, t
         "build.sh": 'g++ -shared -fPIC -I"$CUDA_HOME/include" a.cpp $LIBRARY',
     }
     folder = recording_project(tmp_path / "demo", files=files)
-    wheel(folder, "demo")
+    write_wheel(folder, "demo")
 
     ran = cuwheel("build", folder)
     assert ran.code == 0, ran.err

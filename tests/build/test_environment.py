@@ -12,14 +12,14 @@ from cuwheel.build import environment, parallelism
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.host_compiler import HostCompiler
 from cuwheel.config import project_sources
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 
 pytestmark = pytest.mark.quick
 GIB = 1 << 30
 
 
 def test_components_come_from_the_sources():
-    assert project_sources.required_components(ROOT / "examples/gemm") == ["cublas"]
+    assert project_sources.required_components(REPO_ROOT / "examples/gemm") == ["cublas"]
 
 
 def test_only_folders_of_another_cuda_are_removed_from_the_search_paths(tmp_path):

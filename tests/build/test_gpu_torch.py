@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import prepared
-from tests.support.kit import ROOT, sh, unpack
+from tests.support.kit import REPO_ROOT, run_checked, unzip_wheels
 
 pytestmark = pytest.mark.gpu
 # Each script compares a package's results and gradients with those of torch's own operations.
@@ -62,10 +62,10 @@ def assert_passes_on_gpu(gpu, cuwheel, tmp_path):
     pytest_site = Path(pytest.__file__).parent.parent
 
     def smoke(recipe, package, command):
-        sh(sys.executable, "-m", "venv", "--without-pip", "env")
+        run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
         site = next(tmp_path.glob("env/lib/*/site-packages"))
         (site / "more.pth").write_text(f"{torch_site}\n{pytest_site}")
-        unpack(site, *prepared.get(recipe, tmp_path).glob("*.whl"))
+        unzip_wheels(site, *prepared.get(recipe, tmp_path).glob("*.whl"))
 
         ran = cuwheel("smoke", package, "--python", "env", "--no-index", "--no-old-cuda", "--test-command", command)
 
@@ -77,7 +77,7 @@ def assert_passes_on_gpu(gpu, cuwheel, tmp_path):
 
 
 def test_the_example_passes_its_tests(assert_passes_on_gpu):
-    command = f"python -m pytest -q -p no:cacheprovider {ROOT}/examples/rmsnorm/tests"
+    command = f"python -m pytest -q -p no:cacheprovider {REPO_ROOT}/examples/rmsnorm/tests"
     assert_passes_on_gpu("rmsnorm", "rmsnorm-example", command)
 
 

@@ -8,7 +8,8 @@ From the shared fixtures and helpers:
   `links`.
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 """
 
 import sys
@@ -19,7 +20,7 @@ import pytest
 from cuwheel import config
 from cuwheel.config import overrides
 from cuwheel.config.overrides import BuildVersions
-from tests.support.kit import extension, package
+from tests.support.kit import compile_extension, write_demo_wheel
 from tests.support.projects import recording_project
 
 OVERRIDES = """
@@ -100,7 +101,7 @@ def test_each_python_is_built_and_checked_with_the_overrides_that_select_it(offl
     folder = recording_project(tmp_path / "demo", settings)
     for version in (this_python, other_python):
         tag = "cp" + version.replace(".", "")
-        package(folder, extension(rpath="/opt/elsewhere"), tag=f"{tag}-{tag}-linux_x86_64")
+        write_demo_wheel(folder, compile_extension(rpath="/opt/elsewhere"), tag=f"{tag}-{tag}-linux_x86_64")
 
     ran = offline_build("ship", folder, "--python", f"{this_python},{other_python}")
 

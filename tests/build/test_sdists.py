@@ -7,8 +7,8 @@ From the shared fixtures and helpers:
 - `offline_build` runs cuwheel with CUDA 13.0 in its cache and no package index. It finds only the wheels in the folder
   `links`.
 - `demo_project` writes a project whose backend compiles nothing, and returns a ready wheel of `demo` 1.0.
-- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
-  index.
+- `serve` starts an HTTP server on loopback. `make_index_handler(links)` is a handler that serves the folder `links` as
+  a package index.
 - `assert_error` checks a run's exit code and its message.
 """
 
@@ -19,8 +19,8 @@ import tarfile
 from pathlib import Path
 
 from tests.support.errors import assert_error
-from tests.support.indexes import index_of
-from tests.support.kit import wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import write_wheel
 from tests.support.projects import demo_project
 
 
@@ -53,7 +53,7 @@ def test_a_requirements_newest_sdist_is_fetched(cuwheel, links, serve, tmp_path,
     folder = demo_project(tmp_path / "demo")
     for version in ("1.0", "1.5", "2.0", "3.0rc1"):
         pack_sdist(folder, links, f"some_demo-{version}")
-    index_url = f"http://{serve(index_of(links))}/simple"
+    index_url = f"http://{serve(make_index_handler(links))}/simple"
 
     def build(requirement):
         return cuwheel("build", requirement, "--index-url", index_url, "--cpu-only")
@@ -76,5 +76,5 @@ def test_a_file_that_is_not_a_valid_sdist_is_refused(offline_build, tmp_path):
     assert_error(offline_build("build", "cut.tar.gz"), 2, "cannot be unpacked")
     assert_error(offline_build("build", "escaping.tar.gz"), 2, "outside the destination")
     assert_error(offline_build("build", "empty.tar.gz"), 2, "no pyproject.toml or setup.py")
-    assert_error(offline_build("build", wheel(tmp_path, "demo")), 2, "is not a project")
+    assert_error(offline_build("build", write_wheel(tmp_path, "demo")), 2, "is not a project")
     assert list(tmp_path.rglob("escaped")) == []

@@ -22,15 +22,15 @@ import pytest
 
 from cuwheel.config.templates import Placeholders
 from tests.support.errors import assert_error
-from tests.support.kit import member, sh, uv_install, wheel
+from tests.support.kit import read_member, run_checked, uv_install, write_wheel
 from tests.support.projects import demo_project, read_recording, recording_project
 
 PYTHON = f"3.{sys.version_info.minor}"
 
 
 def test_variables_packages_and_a_command_reach_the_build(offline_build, links, tmp_path):
-    wheel(links, "helper", "2.0", {"helper.py": "WORD = 'from the helper'"})
-    wheel(links, "pip")
+    write_wheel(links, "helper", "2.0", {"helper.py": "WORD = 'from the helper'"})
+    write_wheel(links, "pip")
     settings = """
         [tool.cuwheel]
         build-requires = ["helper>=1,<3"]
@@ -63,7 +63,7 @@ def test_a_placeholders_value_is_not_interpreted_by_the_shell(command):
     # The arguments are the values of {project} and {python}. The empty string is a setting's name, for errors.
     filled = Placeholders(odd_path, "3.12").fill_command(command, "")
 
-    assert sh("sh", "-c", "# it's a comment\n" + filled) == odd_path
+    assert run_checked("sh", "-c", "# it's a comment\n" + filled) == odd_path
 
 
 @pytest.mark.quick
@@ -76,7 +76,7 @@ def test_a_shells_own_braces_are_left_alone():
 
 
 def test_without_isolation_before_build_has_the_chosen_python(offline_build, tmp_path):
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
     folder = demo_project(tmp_path / "demo")
     flags = ("--python", "env/bin/python", "--no-build-isolation", "--before-build", "command -v python > which")
 
@@ -87,7 +87,7 @@ def test_without_isolation_before_build_has_the_chosen_python(offline_build, tmp
 
 
 def test_the_first_failing_line_of_before_build_ends_it(offline_build, links, tmp_path):
-    wheel(links, "pip")
+    write_wheel(links, "pip")
     folder = demo_project(tmp_path / "demo")
 
     ran = offline_build("build", folder, "--before-build", "echo no good; false\ntouch reached")
@@ -114,9 +114,9 @@ def test_a_label_and_a_suffix_are_in_the_name_and_the_metadata(offline_build, tm
     assert ran.code == 0, ran.out
     stem = f"demo_cu13-1.0+cu130.py{PYTHON}"
     assert ran.path.name.startswith(f"{stem}-py3-none-manylinux")
-    assert 'Requires-Dist: demo-cu13[a]; extra == "all"' in member(ran.path, f"{stem}.dist-info/METADATA").decode()
+    assert 'Requires-Dist: demo-cu13[a]; extra == "all"' in read_member(ran.path, f"{stem}.dist-info/METADATA").decode()
 
-    sh(sys.executable, "-m", "pip", "install", "--no-index", "--target", "by-pip", f"{ran.path}[all]")
+    run_checked(sys.executable, "-m", "pip", "install", "--no-index", "--target", "by-pip", f"{ran.path}[all]")
     uv_install(tmp_path / "by-uv", ran.path.absolute())
 
     for site in (Path("by-pip"), Path("by-uv")):
@@ -126,7 +126,7 @@ def test_a_label_and_a_suffix_are_in_the_name_and_the_metadata(offline_build, tm
 
 def test_a_label_is_appended_to_the_projects_local_version(offline_build, tmp_path):
     folder = recording_project(tmp_path / "demo")
-    wheel(folder, "demo", "1.0+gabc")
+    write_wheel(folder, "demo", "1.0+gabc")
 
     assert offline_build("build", folder, "--label", "cu130").path.name.startswith("demo-1.0+gabc.cu130-")
     assert offline_build("build", folder, "--label", "gabc").path.name.startswith("demo-1.0+gabc-")

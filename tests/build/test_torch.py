@@ -15,7 +15,7 @@ From the shared fixtures and helpers:
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
 - `read_recording` returns the variables and the packages that this backend saw.
-- `required_by` lists a wheel's requirements.
+- `read_requires_dist` lists a wheel's requirements.
 - `no_mirror` is the empty folder that replaces PyTorch's index by default.
 - `assert_error` checks a run's exit code and its message.
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
@@ -29,7 +29,15 @@ import pytest
 
 from tests.support import torches
 from tests.support.errors import assert_error
-from tests.support.kit import extension, library, package, python, required_by, sh, wheel
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    read_requires_dist,
+    run_checked,
+    run_python,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.projects import read_recording, recording_project
 
 
@@ -51,7 +59,7 @@ def extension_project(tmp_path):
     def write(torch_version, declares=(), stable=False, **options):
         folder = recording_project(tmp_path / "demo", **options)
         binary = torches.extension_of(torch_version, stable=stable)
-        package(folder, binary, declares, init="import torch\nfrom . import _core\n")
+        write_demo_wheel(folder, binary, declares, init="import torch\nfrom . import _core\n")
         return folder
 
     return write
@@ -85,10 +93,12 @@ def test_the_wheel_is_built_checked_and_installed_with_one_torch(offline_build, 
         "requirement": "torch==2.11.*",
         "index": None,
     }
-    assert required_by(ran.path) == ["torch==2.11.*"]
+    assert read_requires_dist(ran.path) == ["torch==2.11.*"]
 
-    sh(sys.executable, "-m", "pip", "install", "--no-index", "--find-links", links, "--target", "site", ran.path)
-    assert python("import demo", Path("site").absolute()).returncode == 0
+    run_checked(
+        sys.executable, "-m", "pip", "install", "--no-index", "--find-links", links, "--target", "site", ran.path
+    )
+    assert run_python("import demo", Path("site").absolute()).returncode == 0
 
 
 def test_an_undeclared_import_of_torch_gets_the_newest_that_the_project_allows(offline_build, extension_project):
@@ -99,7 +109,7 @@ def test_an_undeclared_import_of_torch_gets_the_newest_that_the_project_allows(o
 
     assert ran.code == 0, ran.err
     assert ran.step("torch")["reason"] == "torch 2.11.0 for CUDA 13.0"
-    assert required_by(ran.path) == ["torch==2.11.*"]
+    assert read_requires_dist(ran.path) == ["torch==2.11.*"]
 
 
 def test_a_guarded_import_brings_no_torch_and_its_use_is_then_a_warning(offline_build, extension_project):
@@ -116,7 +126,7 @@ def test_a_wheel_on_the_stable_abi_gets_only_a_lower_bound_on_torch(offline_buil
     ran = offline_build("build", extension_project("2.11", stable=True), "--torch", "2.11.0")
 
     assert ran.wheel["torch"]["stable_abi"] is True
-    assert required_by(ran.path) == ["torch>=2.11"]
+    assert read_requires_dist(ran.path) == ["torch>=2.11"]
 
 
 def test_another_cuda_comes_from_pytorchs_index_for_every_step(online, extension_project, pytorch_index):
@@ -177,28 +187,31 @@ def test_an_empty_mirror_does_not_prove_that_a_torch_build_does_not_exist(offlin
 
 def test_torchs_libraries_are_never_vendored(offline_build, tmp_path, monkeypatch):
     """Neither library is copied into the wheel. Both belong to torch, though the name libhelper does not show it."""
-    libraries = {"libc10.so": torches.c10("2.11"), "libhelper.so.1": library("libhelper.so.1", defines=("help",))}
+    libraries = {
+        "libc10.so": torches.c10("2.11"),
+        "libhelper.so.1": compile_library("libhelper.so.1", defines=("help",)),
+    }
     libtorch = tmp_path / "libtorch"
     libtorch.mkdir()
     for name, content in libraries.items():
         (libtorch / name).write_bytes(content)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(libtorch))
-    built = package(tmp_path, extension(torches.cxx_symbol("2.11"), "help", links=libraries.values()))
+    built = write_demo_wheel(tmp_path, compile_extension(torches.cxx_symbol("2.11"), "help", links=libraries.values()))
 
     ran = offline_build("repair", built, "--torch", "2.11")
 
     assert ran.code == 0, ran.out
     assert [binary["path"] for binary in ran.wheel["binaries"]] == ["demo/_core.abi3.so"]
-    assert required_by(ran.path) == ["torch==2.11.*"]
+    assert read_requires_dist(ran.path) == ["torch==2.11.*"]
 
 
 def test_without_isolation_the_installed_torch_must_match_the_flag(offline_build, extension_project, links):
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
-    sh(sys.executable, "-m", "pip", "--python", "env", "install", "--no-index", "-f", links, "torch==2.12.0")
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
+    run_checked(sys.executable, "-m", "pip", "--python", "env", "install", "--no-index", "-f", links, "torch==2.12.0")
     build = ("build", extension_project("2.12"), "--python", "env/bin/python", "--no-build-isolation")
 
     assert_error(offline_build(*build, "--torch", "2.11"), 2, "which is 2.12.0, and --torch is 2.11")
-    assert required_by(offline_build(*build, "--torch", "latest").path) == ["torch==2.12.*"]
+    assert read_requires_dist(offline_build(*build, "--torch", "latest").path) == ["torch==2.12.*"]
 
 
 def test_before_build_may_not_replace_the_chosen_torch(offline_build, extension_project):
@@ -211,10 +224,10 @@ def test_before_build_may_not_replace_the_chosen_torch(offline_build, extension_
 
 def test_a_wheel_that_does_not_link_torch_keeps_its_requirements(offline_build, tmp_path):
     folder = recording_project(tmp_path / "demo")
-    wheel(folder, "demo", requires=["torch>=2"])
+    write_wheel(folder, "demo", requires=["torch>=2"])
 
     ran = offline_build("build", folder, "--torch", "2.11")
 
     assert ran.code == 0
-    assert required_by(ran.path) == ["torch>=2"]
+    assert read_requires_dist(ran.path) == ["torch>=2"]
     assert "torch" not in ran.wheel

@@ -7,7 +7,7 @@ The C++ interface (CXX) changes with each minor version of torch, and every late
 import pytest
 
 from cuwheel.build import torch_abi
-from cuwheel.build.torch_abi import Interface
+from cuwheel.build.torch_abi import TorchInterface
 
 pytestmark = pytest.mark.quick
 
@@ -15,12 +15,16 @@ pytestmark = pytest.mark.quick
 @pytest.mark.parametrize(
     ("interface", "declared", "expected"),
     [
-        (Interface.CXX, ["torch>=2.10.0", "numpy"], ["torch==2.11.*", "numpy"]),
-        (Interface.CXX, ["Torch==2.11.1"], ["Torch==2.11.*,==2.11.1"]),
-        (Interface.CXX, ["torch<2.8"], ["torch==2.11.*"]),  # a limit that excludes the torch of the build is dropped
+        (TorchInterface.CXX, ["torch>=2.10.0", "numpy"], ["torch==2.11.*", "numpy"]),
+        (TorchInterface.CXX, ["Torch==2.11.1"], ["Torch==2.11.*,==2.11.1"]),
+        (
+            TorchInterface.CXX,
+            ["torch<2.8"],
+            ["torch==2.11.*"],
+        ),  # a limit that excludes the torch of the build is dropped
         # An optional requirement is not enough, so a hard requirement is added.
-        (Interface.CXX, ['torch; extra == "a"'], ['torch==2.11.*; extra == "a"', "torch==2.11.*"]),
-        (Interface.STABLE, ["torch>=2.4,<3,!=2.12.0"], ["torch!=2.12.0,<3,>=2.11"]),
+        (TorchInterface.CXX, ['torch; extra == "a"'], ['torch==2.11.*; extra == "a"', "torch==2.11.*"]),
+        (TorchInterface.STABLE, ["torch>=2.4,<3,!=2.12.0"], ["torch!=2.12.0,<3,>=2.11"]),
     ],
 )
 def test_the_authors_stricter_limits_stay(interface, declared, expected):

@@ -5,7 +5,7 @@ A *toolset* is one version of MSVC, such as 14.44, whose _MSC_VER is 1944. Nothi
 From the shared fixtures and helpers:
 - `studios.install` writes stand-ins for Visual Studio 17.14 (toolsets 14.29, 14.39 and 14.44), 18.0 (14.50) and a
   preview (14.45). Its vswhere.exe lists them from the file vswhere.exe.all, and exits with 87 if that file is missing.
-- `project` writes text files into a folder.
+- `write_project` writes text files into a folder.
 """
 
 import os
@@ -17,7 +17,7 @@ from cuwheel.build import generators, msvc
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
 from tests.support import studios
-from tests.support.projects import project
+from tests.support.projects import write_project
 
 VISUAL_STUDIO_2022 = "Visual Studio 17 2022"
 
@@ -40,7 +40,7 @@ def choose_toolset(env, tmp_path):
     """Return a function that calls `msvc.choose` for a toolkit whose nvcc takes each _MSC_VER below `limit`."""
 
     def choose(limit, choice="auto", env=env, check_version=True, studio_major=0):
-        project(tmp_path, {"include/crt/host_config.h": f"#if _MSC_VER < 1920 || _MSC_VER >= {limit}\n"})
+        write_project(tmp_path, {"include/crt/host_config.h": f"#if _MSC_VER < 1920 || _MSC_VER >= {limit}\n"})
         toolkit = Toolkit("12.x", str(tmp_path), "local", {})
         return msvc.choose(toolkit, choice, env, check_version, studio_major)
 
@@ -116,12 +116,12 @@ def test_a_developer_prompt_is_kept_if_it_fits_and_undone_if_not(choose_toolset,
 
 @pytest.mark.quick
 def test_the_generator_is_ninja_unless_another_is_named(tmp_path):
-    project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})  # a comment does not name a generator
+    write_project(tmp_path, {"pyproject.toml": f"# not {VISUAL_STUDIO_2022}\n"})  # a comment does not name a generator
     assert generators.requested_generator(tmp_path, (), {}) == "Ninja"
     assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "NMake Makefiles"}) == "NMake Makefiles"
     assert generators.requested_generator(tmp_path, [f"cmake.args=-G{VISUAL_STUDIO_2022}"], {}) == VISUAL_STUDIO_2022
 
-    project(tmp_path, {"pyproject.toml": f'[tool.scikit-build]\ncmake.args = ["-G", "{VISUAL_STUDIO_2022}"]\n'})
+    write_project(tmp_path, {"pyproject.toml": f'[tool.scikit-build]\ncmake.args = ["-G", "{VISUAL_STUDIO_2022}"]\n'})
     assert generators.requested_generator(tmp_path, (), {"CMAKE_GENERATOR": "Ninja"}) == VISUAL_STUDIO_2022
 
 
@@ -141,7 +141,7 @@ def test_visual_studios_generator_is_led_to_the_toolkit_and_the_toolset(tmp_path
         "extras/visual_studio_integration/MSBuildExtensions/CUDA 13.0.props": "",
         "VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt": "14.44.35207\n",
     }
-    project(tmp_path, files)
+    write_project(tmp_path, files)
 
     with_default = variables_for(VISUAL_STUDIO_2022, "14.44.35207")
     with_older = variables_for(VISUAL_STUDIO_2022, "14.29.30133")

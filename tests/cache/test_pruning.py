@@ -9,7 +9,8 @@ its toolkit from being pruned.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `run_step` runs a GitHub action's step, and returns its exit code.
-- `publish_demo` publishes the wheel `demo` and its dependencies, and `index_of` makes a package index of a folder.
+- `publish_demo` publishes the wheel `demo` and its dependencies, and `make_index_handler` makes a package index of a
+  folder.
 - `mirrors.publish_small_toolkit` writes a tiny CUDA toolkit in the layout of NVIDIA's server, the source `redist`.
 - `no_pip_settings` hides the developer's own index, and `fake_driver()` puts a stand-in driver on LD_LIBRARY_PATH.
 - `PLATFORM_FLAGS` ask for a Linux toolkit even on Windows.
@@ -30,8 +31,8 @@ from cuwheel import cache as cache_commands
 from cuwheel.config import Settings
 from tests.support import mirrors
 from tests.support.action_steps import run_step
-from tests.support.indexes import index_of
-from tests.support.kit import ROOT, extension, package, sh
+from tests.support.indexes import make_index_handler
+from tests.support.kit import REPO_ROOT, compile_extension, run_checked, write_demo_wheel
 from tests.support.releases import publish_demo
 from tests.support.small_toolkits import PLATFORM_FLAGS, installed_root
 
@@ -107,7 +108,7 @@ def backdate(days, *paths):
 
 def bytes_on_disk():
     """Return the size of the cache's files as `find` sees them, each inode once."""
-    lines = set(sh("find", CACHE, "!", "-type", "d", "-printf", r"%i %s\n").splitlines())
+    lines = set(run_checked("find", CACHE, "!", "-type", "d", "-printf", r"%i %s\n").splitlines())
     return sum(int(line.split()[1]) for line in lines)
 
 
@@ -115,7 +116,15 @@ def test_all_that_real_commands_cache_is_counted_and_all_but_the_history_can_go(
     cuwheel, offline, prune, install, links, serve, no_pip_settings
 ):
     publish_demo(links)
-    sweep = ("sweep", "demo", "--smoke", "--index-url", f"http://{serve(index_of(links))}/simple", "--cache-dir", CACHE)
+    sweep = (
+        "sweep",
+        "demo",
+        "--smoke",
+        "--index-url",
+        f"http://{serve(make_index_handler(links))}/simple",
+        "--cache-dir",
+        CACHE,
+    )
     entries = cuwheel(*sweep).json["sweep"]
     install("12.6.3")
     (state,) = CACHE.glob("sweeps/*.json")
@@ -185,9 +194,9 @@ def test_a_running_command_loses_nothing_and_only_an_old_toolkit_goes(offline, i
     backdate(2, old, f"{old}.used")
     wheel = write(f"wheels/{'a' * 16}/old.whl", days_ago=9)
     pruning = [sys.executable, "-m", "cuwheel", "cache", "prune", "--max-size=0", "--cache-dir=cache", "--format=json"]
-    command = f"PYTHONPATH={ROOT}/scripts {shlex.join(pruning)} > pruned.json && python -c 'import demo'"
+    command = f"PYTHONPATH={REPO_ROOT}/scripts {shlex.join(pruning)} > pruned.json && python -c 'import demo'"
 
-    ran = offline("smoke", package("dist", extension()), "--test-command", command)
+    ran = offline("smoke", write_demo_wheel("dist", compile_extension()), "--test-command", command)
 
     assert ran.step("gpu-test")["status"] == "passed", ran.out
     pruned = json.loads(Path("pruned.json").read_text())
@@ -295,7 +304,7 @@ def test_the_default_bound_spares_the_wheel_that_the_step_reports(enter_job, lin
     huge = write(f"wheels/{'a' * 16}/huge.whl")
     os.truncate(huge, 51 * 10**9)  # a sparse file, which is newer than anything else
     backdate(-1, huge)
-    index_url = f"http://{serve(index_of(links))}/simple"
+    index_url = f"http://{serve(make_index_handler(links))}/simple"
 
     assert run_step("check", wheels="demo", index_url=index_url, cache_dir=CACHE, report_file="report.json") == 0
 

@@ -15,7 +15,7 @@ import pytest
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.tables import load_table
 from cuwheel.catalog.versions import version_tuple
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 USED_BY_OTHER_TESTS = ("12.6", "13.0")
@@ -34,9 +34,9 @@ def test_the_table_has_exactly_the_targets_that_nvcc_has(cuwheel, release):
         pytest.skip(f"no source here has a compiler for CUDA {release}")
     nvcc = f"{ran.json['toolkit']['root']}/bin/nvcc"
 
-    plain = re.findall(r"sm_(\d+)", sh(nvcc, "--list-gpu-code"))
+    plain = re.findall(r"sm_(\d+)", run_checked(nvcc, "--list-gpu-code"))
     # Code with the suffix `a` runs on that architecture alone, and code with `f` on its family.
-    with_suffix = re.findall(r"'sm_(\d+[af])'", sh(nvcc, "--help"))
+    with_suffix = re.findall(r"'sm_(\d+[af])'", run_checked(nvcc, "--help"))
     in_table = set()
     for sm in range(30, 200):  # those that the table lacks too
         in_table |= {f"{sm}{suffix}" for suffix in ("", "a", "f") if gpus.gpu(sm).compiled_by(release, suffix)}
@@ -80,4 +80,4 @@ def test_all_major_leaves_out_kepler_and_jetsons():
     [("NVIDIA H100 80GB HBM3", 90), ("a100-sxm4", 80), ("A10G", 86), ("GeForce RTX4090", 89), ("RTX A6000", 86)],
 )
 def test_a_gpu_is_known_by_the_name_of_its_card(name, sm):
-    assert gpus.of_product(name).sm == sm
+    assert gpus.gpu_for_product_name(name).sm == sm

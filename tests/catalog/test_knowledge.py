@@ -3,7 +3,7 @@
 A GPU is given by its compute capability, such as 80 for sm_80. A CUDA major is 12 for CUDA 12.4.
 
 From the shared fixtures and helpers:
-- `sh` runs a program and returns its output. `wine.interpreter` is a real Windows python.exe.
+- `run_checked` runs a program and returns its output. `wine.interpreter` is a real Windows python.exe.
 """
 
 import importlib
@@ -13,7 +13,7 @@ import pytest
 from cuwheel.catalog import gpus, libraries, platforms, releases
 from cuwheel.catalog.tables import load_table
 from cuwheel.errors import InputError
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 
 @pytest.mark.quick
@@ -74,9 +74,9 @@ def test_a_package_version_is_mapped_to_its_cuda_release(package, version, cuda_
 
 def list_public_symbols(name):
     """Return the symbols that the system library with this file name defines, without their versions."""
-    path = sh("gcc", f"-print-file-name={name}").strip()
+    path = run_checked("gcc", f"-print-file-name={name}").strip()
     symbols = set()
-    for line in sh("nm", "-D", "--defined-only", path).splitlines():
+    for line in run_checked("nm", "-D", "--defined-only", path).splitlines():
         _, kind, versioned_symbol = line.split()
         is_name_of_a_version = kind == "A"
         if not is_name_of_a_version and "PRIVATE" not in versioned_symbol:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.versions import parse_cuda, starts_with, version_tuple
+from cuwheel.catalog.versions import parse_cuda, version_starts_with, version_tuple
 from cuwheel.errors import InputError
 
 pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
@@ -61,8 +61,8 @@ def test_a_cuda_version_keeps_its_numbers_and_is_matched_by_whole_numbers(major,
     version = parse_cuda(spelling.format(".".join(map(str, parts))))
 
     assert version_tuple(version) == parts
-    assert starts_with(f"{version}.7", version)  # 12.1.7 is a release of 12.1
-    assert not starts_with(f"{version}1", version)  # 12.11 is not
+    assert version_starts_with(f"{version}.7", version)  # 12.1.7 is a release of 12.1
+    assert not version_starts_with(f"{version}1", version)  # 12.11 is not
 
 
 @given(st.text(CONFUSING_CHARACTERS, max_size=8))

@@ -13,7 +13,7 @@ from cuwheel.catalog import sub_packages
 from cuwheel.catalog.components import WantedComponents, canonical_component
 from cuwheel.errors import InputError
 from cuwheel.toolkit.sources.redist_manifest import parse_manifest
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 
 pytestmark = pytest.mark.quick
 # From NVIDIA's installation guides, for CUDA 11.8 to 13.0. That action puts `cuda-` before those for Linux.
@@ -37,7 +37,7 @@ gds-tools nvidia-gds nvidia-fs nvidia-open cuda cuda-toolkit-12-6-config-common
 
 
 def list_components_on_nvidias_server(platform):
-    paths = list(ROOT.parent.glob("shared/redist/cuda/redistrib_*.json"))
+    paths = list(REPO_ROOT.parent.glob("shared/redist/cuda/redistrib_*.json"))
     if not paths:
         pytest.skip("NVIDIA's manifests are not in ../shared")
     entries = [entry for path in paths for entry in parse_manifest(path.read_bytes(), path.name)]

@@ -7,11 +7,11 @@ From the shared fixtures and helpers:
 - `cuwheel` runs a command line with the developer's own cache and package index.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `python` runs code in a new process, with the given folders as its site-packages.
+- `run_python` runs code in a new process, with the given folders as its site-packages.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - The `cuobjdump` helpers list a file's GPU code, with NVIDIA's tool or with cuwheel's reader.
-- `member` returns the bytes of one file in a wheel. `conda_program` installs a program from conda-forge.
+- `read_member` returns the bytes of one file in a wheel. `conda_program` installs a program from conda-forge.
 """
 
 import os
@@ -25,7 +25,14 @@ from cuwheel import config
 from cuwheel.deps.locate import locate_wheels
 from cuwheel.deps.store import WheelStore
 from tests.support import cuobjdump
-from tests.support.kit import PRINT_LOADED_LIBRARIES, member, python, read_dynamic_entries, sh, uv_install
+from tests.support.kit import (
+    PRINT_LOADED_LIBRARIES,
+    read_dynamic_entries,
+    read_member,
+    run_checked,
+    run_python,
+    uv_install,
+)
 from tests.support.tools import conda_program
 
 pytestmark = pytest.mark.slow
@@ -86,7 +93,7 @@ def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it
     assert any("11 outside site-packages" in unsafe["message"] for unsafe in extension_findings)
 
     old_cuda = install("old", "nvidia-nvjitlink-cu12==12.1.105") / "nvidia/nvjitlink/lib"
-    before = python("import torch", install("before", ran.path), LD_LIBRARY_PATH=old_cuda)
+    before = run_python("import torch", install("before", ran.path), LD_LIBRARY_PATH=old_cuda)
 
     assert "__nvJitLinkComplete_12_4" in before.stderr
 
@@ -97,8 +104,10 @@ def test_torch_2_5_1_breaks_with_an_old_nvjitlink_on_the_path_and_patch_fixes_it
     assert patched.path.stat().st_size < 1.01 * ran.path.stat().st_size
 
     site = install("after", patched.path)
-    after = python("import torch; print(torch.ones(3).sum())" + PRINT_LOADED_LIBRARIES, site, LD_LIBRARY_PATH=old_cuda)
-    ldd = sh("ldd", site / "torch/lib/libtorch_cuda.so", env=os.environ | {"LD_LIBRARY_PATH": str(old_cuda)})
+    after = run_python(
+        "import torch; print(torch.ones(3).sum())" + PRINT_LOADED_LIBRARIES, site, LD_LIBRARY_PATH=old_cuda
+    )
+    ldd = run_checked("ldd", site / "torch/lib/libtorch_cuda.so", env=os.environ | {"LD_LIBRARY_PATH": str(old_cuda)})
 
     assert after.stdout.startswith("tensor(3.)"), after.stderr
     assert f"{site}/nvidia/nvjitlink/lib/libnvJitLink.so.12" in after.stdout
@@ -118,11 +127,11 @@ def test_astra_2_3_1_has_no_search_path_and_patch_fixes_it(check, cuwheel, insta
 
     assert errors_of(ran) == ["error[unreachable-library]"]
     assert libraries_of(ran.findings("unreachable-library")) == {"libcudart.so.12", "libcufft.so.11"}
-    assert "libcudart.so.12" in python("import astra", install("before", ran.path)).stderr
+    assert "libcudart.so.12" in run_python("import astra", install("before", ran.path)).stderr
 
     site = install("after", cuwheel("patch", ran.path, "-o", "out").path)
 
-    assert f"{site}/nvidia/cufft/lib/libcufft.so.11" in python("import astra" + PRINT_LOADED_LIBRARIES, site).stdout
+    assert f"{site}/nvidia/cufft/lib/libcufft.so.11" in run_python("import astra" + PRINT_LOADED_LIBRARIES, site).stdout
 
 
 def test_astra_2_5_0_is_healthy(check):
@@ -164,7 +173,7 @@ def test_cusparse_allows_too_old_an_nvjitlink_and_patch_bounds_it(check, cuwheel
     patched = cuwheel("patch", ran.path, "-o", "out")
 
     assert "nvidia-nvjitlink-cu12>=12.4.99" in ran.findings("loose-bound")[0]["fix"]
-    metadata = member(patched.path, "nvidia_cusparse_cu12-12.3.1.170.dist-info/METADATA")
+    metadata = read_member(patched.path, "nvidia_cusparse_cu12-12.3.1.170.dist-info/METADATA")
     assert b"Requires-Dist: nvidia-nvjitlink-cu12>=12.4.99\n" in metadata
 
 
@@ -209,7 +218,7 @@ def test_each_edit_on_bitsandbytes_survives_strip(cuwheel, install, tmp_path, fl
     )
     (site / "nvidia/cusparse/lib/libcusparse-under-a-longer-name.so.12").symlink_to("libcusparse.so.12")
     library_path = ":".join(map(str, site.glob("nvidia/*/lib")))
-    original = member(fetch("bitsandbytes==0.45.5"), "bitsandbytes/libbitsandbytes_cuda124.so")
+    original = read_member(fetch("bitsandbytes==0.45.5"), "bitsandbytes/libbitsandbytes_cuda124.so")
     (tmp_path / "lib.so").write_bytes(original)
     load_edited = f"import ctypes; ctypes.CDLL('{tmp_path}/out/lib.so').get_context"
 
@@ -217,9 +226,9 @@ def test_each_edit_on_bitsandbytes_survives_strip(cuwheel, install, tmp_path, fl
 
     assert ran.wheel["edits"]
     for stage in ("as edited", "stripped"):
-        done = python(load_edited, LD_LIBRARY_PATH=library_path)
+        done = run_python(load_edited, LD_LIBRARY_PATH=library_path)
         assert done.returncode == 0, f"{stage}: {done.stderr}"
-        sh("strip", ran.path)
+        run_checked("strip", ran.path)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ From the shared fixtures and helpers:
 - `cuwheel` runs a command line with the developer's own cache and package index.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- `dlls.compile_pyd` builds an extension module, and `dlls.write_windows_wheel` puts it into the Windows wheel `demo`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `dlls.installed` installs real Windows wheels into a folder.
@@ -102,7 +102,9 @@ def test_healthy_wheels_have_no_errors(check, requirement):
 def test_the_dlls_that_nvrtc_and_cudnn_open_must_be_preloaded_and_patch_does_it(
     check, cuwheel, wine, tmp_path, requirement, dll, function, use_library
 ):
-    path = dlls.package(tmp_path, dlls.extension({dll: [function]}), [requirement], init=ADD_EVERY_NVIDIA_FOLDER)
+    path = dlls.write_windows_wheel(
+        tmp_path, dlls.compile_pyd({dll: [function]}), [requirement], init=ADD_EVERY_NVIDIA_FOLDER
+    )
     real_site = dlls.installed(tmp_path / "real", requirement)
     code = f"sys.path.append({wine.path(real_site)!r})\n{use_library.format(dll=dll)}"
 

@@ -3,7 +3,8 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
 - `assert_one_error` checks a run's exit code, and the message of its only error line. Exit code 2 means bad input.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 - `NAME` is a valid file name for a wheel.
 """
 
@@ -12,7 +13,7 @@ import zipfile
 import pytest
 
 from tests.support.errors import NAME, assert_one_error
-from tests.support.kit import EXTENSION, extension, package, wheel
+from tests.support.kit import EXTENSION_FILE, compile_extension, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 
@@ -25,13 +26,13 @@ def write_zip(path, member):
 
 def write_truncated_wheel(path):
     """Write the start of a wheel."""
-    data = package(path.parent, extension()).read_bytes()
+    data = write_demo_wheel(path.parent, compile_extension()).read_bytes()
     path.write_bytes(data[:500])
 
 
 def write_wheel_with_bad_crc(path):
     """Write a wheel whose extension module was changed after the archive's checksums were taken."""
-    data = package(path.parent, extension(), method=zipfile.ZIP_STORED).read_bytes()
+    data = write_demo_wheel(path.parent, compile_extension(), method=zipfile.ZIP_STORED).read_bytes()
     path.write_bytes(data.replace(b"PyInit", b"pyinit"))
 
 
@@ -45,7 +46,7 @@ def write_wheel_with_bad_crc(path):
         pytest.param(write_truncated_wheel, "cut short", id="truncated"),
         pytest.param(lambda path: write_zip(path, "a.py"), "METADATA", id="no metadata"),
         pytest.param(lambda path: write_zip(path, "../a.py"), "outside its folder", id="escaping"),
-        pytest.param(write_wheel_with_bad_crc, f"demo/{EXTENSION} does not match its checksum", id="bad checksum"),
+        pytest.param(write_wheel_with_bad_crc, f"demo/{EXTENSION_FILE} does not match its checksum", id="bad checksum"),
     ],
 )
 def test_a_file_that_is_not_a_valid_wheel_is_refused(offline, tmp_path, command, write_file, message):
@@ -93,4 +94,4 @@ def test_bad_arguments(offline, tmp_path, arguments, message):
 def test_bad_settings(offline, tmp_path, pyproject, message):
     (tmp_path / "pyproject.toml").write_text(pyproject)
 
-    assert_one_error(offline("check", wheel(tmp_path, "demo")), 2, message)
+    assert_one_error(offline("check", write_wheel(tmp_path, "demo")), 2, message)

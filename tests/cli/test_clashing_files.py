@@ -5,7 +5,8 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache` and no package index. Exit code 2 means bad input.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`. `wheel` writes any wheel.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`. `write_wheel`
+  writes any wheel.
 - `run_step` runs a GitHub action's step, and returns its exit code.
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.action_steps import run_step
-from tests.support.kit import extension, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 COMMANDS_THAT_WRITE_WHEELS = [("patch",), ("patch", "--set-rpath", "$ORIGIN"), ("wrap",), ("repair",)]
@@ -27,7 +28,7 @@ NEEDS_GLIBC_2_34 = "int pthread_create(); int start(void) { return pthread_creat
 
 def demo(folder, tag=TAG, code=""):
     """Write a wheel whose content differs from that of any other folder's or tag's."""
-    return package(folder, extension(code=code), files={"demo/origin.txt": f"{folder} {tag}"}, tag=tag)
+    return write_demo_wheel(folder, compile_extension(code=code), files={"demo/origin.txt": f"{folder} {tag}"}, tag=tag)
 
 
 def read_files():
@@ -97,7 +98,7 @@ def test_two_wheels_of_one_name_are_patched_if_a_new_tag_tells_them_apart(offlin
 def test_an_input_that_is_a_link_into_the_output_folder_is_not_replaced(refused, make_link):
     for folder in ("a", "out"):
         Path(folder).mkdir()
-        Path(folder, "libone.so").write_bytes(library(f"lib{folder}.so"))
+        Path(folder, "libone.so").write_bytes(compile_library(f"lib{folder}.so"))
     make_link(Path("out/libone.so").absolute(), "libtwo.so")
 
     error = refused("patch", "a/libone.so", "libtwo.so", "--set-rpath", "/x", "-o", "out")
@@ -108,7 +109,7 @@ def test_an_input_that_is_a_link_into_the_output_folder_is_not_replaced(refused,
 def test_two_bare_binaries_are_not_written_under_one_name_but_one_may_be_named_twice(refused, offline):
     for folder in ("a", "b"):
         Path(folder).mkdir()
-        Path(folder, "libone.so").write_bytes(library(f"lib{folder}.so"))
+        Path(folder, "libone.so").write_bytes(compile_library(f"lib{folder}.so"))
 
     assert "would both be written" in refused("patch", "a/libone.so", "b/libone.so", "--set-rpath", "/x")
     assert offline("patch", "a/libone.so", "./a/libone.so", "--set-rpath", "/x").code == 0
@@ -116,8 +117,8 @@ def test_two_bare_binaries_are_not_written_under_one_name_but_one_may_be_named_t
 
 @pytest.mark.portable  # runs on Windows as well as on Linux
 def test_names_that_differ_in_case_clash_where_the_file_system_ignores_case(offline):
-    wheel("a", "demo", tag="py3-none-win_amd64")
-    wheel("b", "Demo", tag="py3-none-win_amd64")
+    write_wheel("a", "demo", tag="py3-none-win_amd64")
+    write_wheel("b", "Demo", tag="py3-none-win_amd64")
 
     ran = offline("wrap", "a", "b", "-o", "out")
 
@@ -130,14 +131,14 @@ def test_names_that_differ_in_case_clash_where_the_file_system_ignores_case(offl
 
 def test_no_wheel_is_written_if_a_later_one_is_refused(refused):
     demo("a")
-    wheel("b", "other", tag="py3-none-macosx_11_0_arm64")
+    write_wheel("b", "other", tag="py3-none-macosx_11_0_arm64")
 
     assert "patch edits only wheels for" in refused("patch", "a", "b")
 
 
 @pytest.mark.parametrize("victim", ["a/demo-1.0-py3-none-any.whl", "blob", "pyproject.toml", "pins.txt", "state.json"])
 def test_a_junit_file_replaces_no_input_and_no_state(refused, offline, victim):
-    path = wheel("a", "demo", tag="py3-none-any")
+    path = write_wheel("a", "demo", tag="py3-none-any")
     path.rename("blob")
     path.symlink_to("../blob")
     Path("pyproject.toml").write_text("[tool.cuwheel]\nconstraint = 'pins.txt'")

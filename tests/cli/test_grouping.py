@@ -1,8 +1,8 @@
 """Test that the reports for people show one cause as one finding, and leave out no binary, message or fix.
 
-`extension` compiles an extension module, and `package` puts it into the wheel `demo`. `offline` runs cuwheel with no
-package index. A finding is one fault in one binary, and findings with the same rule, severity and fix have one "cause".
-An annotation is a message on the page of a GitHub run.
+`compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`. `offline` runs
+cuwheel with no package index. A finding is one fault in one binary, and findings with the same rule, severity and fix
+have one "cause". An annotation is a message on the page of a GitHub run.
 """
 
 import pytest
@@ -10,7 +10,7 @@ import pytest
 from cuwheel.github import annotations
 from cuwheel.render.grouping import group_by_cause
 from cuwheel.results import Finding, Result, Severity, WheelResult
-from tests.support.kit import extension, library, package
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel
 
 pytestmark = pytest.mark.quick
 NAMES = ("_a", "_b", "_c")
@@ -19,8 +19,10 @@ NAMES = ("_a", "_b", "_c")
 @pytest.fixture
 def lacks_one_library(tmp_path):
     """Return a wheel in which three modules lack the same library."""
-    files = {f"demo/{name}.abi3.so": library(links=(library("libnobody.so"),), module=name) for name in NAMES}
-    return package(tmp_path, extension(), files=files)
+    files = {
+        f"demo/{name}.abi3.so": compile_library(links=(compile_library("libnobody.so"),), module=name) for name in NAMES
+    }
+    return write_demo_wheel(tmp_path, compile_extension(), files=files)
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown"])

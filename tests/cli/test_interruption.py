@@ -4,7 +4,8 @@
 room is made with the library LIEF, in a separate process. An interrupted command exits with 130.
 
 From the shared fixtures and helpers:
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
 - `own_backend_table` is the `[build-system]` table of a project that is built by its backend.py.
 """
@@ -18,9 +19,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kit import ROOT, extension, library, package
-from tests.support.lock_holders import becomes_true
-from tests.support.projects import own_backend_table, project
+from tests.support.kit import REPO_ROOT, compile_extension, compile_library, write_demo_wheel
+from tests.support.lock_holders import wait_until
+from tests.support.projects import own_backend_table, write_project
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def find_started_processes():
 
 def assert_ends_cleanly(arguments, signal_number, is_ready):
     """Start cuwheel, wait for `is_ready()`, signal only its main process as CI does, and assert that nothing stays."""
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "MARK": os.getcwd()}
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts"), "MARK": os.getcwd()}
     command = [sys.executable, "-m", "cuwheel", *map(str, arguments)]
 
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
@@ -75,7 +76,7 @@ def assert_ends_cleanly(arguments, signal_number, is_ready):
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_import_is_ended(tmp_path, signal_number):
     importing = tmp_path / "importing"
-    wheel = package(tmp_path, extension(), init=code_that_hangs(importing))
+    wheel = write_demo_wheel(tmp_path, compile_extension(), init=code_that_hangs(importing))
 
     assert_ends_cleanly(["smoke", wheel, "--no-index"], signal_number, is_ready=importing.exists)
 
@@ -83,7 +84,7 @@ def test_an_interrupted_import_is_ended(tmp_path, signal_number):
 def test_an_interrupted_build_is_ended(tmp_path, toolkit):
     building = tmp_path / "building"
     backend = f"def build_wheel(*_, **__): {code_that_hangs(building)}"
-    project(tmp_path / "project", {"backend.py": backend, "pyproject.toml": own_backend_table()})
+    write_project(tmp_path / "project", {"backend.py": backend, "pyproject.toml": own_backend_table()})
     Path("cache").mkdir()
     Path("cache/toolkits").symlink_to(toolkit.parent.parent)
 
@@ -100,7 +101,13 @@ def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
         return False
 
     # The path does not fit in place, so the edit needs LIEF.
-    arguments = ["patch", package(tmp_path, library()), "--no-index", "--set-rpath", "/a/long/path" * 9]
+    arguments = [
+        "patch",
+        write_demo_wheel(tmp_path, compile_library()),
+        "--no-index",
+        "--set-rpath",
+        "/a/long/path" * 9,
+    ]
 
     assert_ends_cleanly(arguments, signal.SIGTERM, is_ready=freeze_the_worker)
 
@@ -108,16 +115,16 @@ def test_an_edit_that_hangs_in_lief_is_ended(tmp_path):
 def test_an_import_and_its_daemon_do_not_outlive_a_killed_smoke(tmp_path):
     importing = tmp_path / "importing"
     daemon = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)"
-    wheel = package(tmp_path, extension(), init=f"{daemon}\n{code_that_hangs(importing)}")
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts"), "MARK": os.getcwd()}
+    wheel = write_demo_wheel(tmp_path, compile_extension(), init=f"{daemon}\n{code_that_hangs(importing)}")
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts"), "MARK": os.getcwd()}
 
     try:
         with subprocess.Popen([sys.executable, "-m", "cuwheel", "smoke", wheel, "--no-index"], env=env) as child:
-            is_importing = becomes_true(importing.exists)
+            is_importing = wait_until(importing.exists)
             child.kill()
 
         assert is_importing
-        assert becomes_true(lambda: find_started_processes() == [])
+        assert wait_until(lambda: find_started_processes() == [])
     finally:
         for process in find_started_processes():
             os.kill(int(process.name), signal.SIGKILL)

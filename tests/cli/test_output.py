@@ -7,7 +7,8 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 """
 
 import re
@@ -16,7 +17,14 @@ import sys
 import pytest
 
 from cuwheel.analysis.rules import SUMMARIES
-from tests.support.kit import EXTENSION, ROOT, extension, library, package, run_captured
+from tests.support.kit import (
+    EXTENSION_FILE,
+    REPO_ROOT,
+    compile_extension,
+    compile_library,
+    run_captured,
+    write_demo_wheel,
+)
 
 pytestmark = pytest.mark.quick
 
@@ -45,7 +53,9 @@ reason = "users install it"
 def faulty_wheel(tmp_path):
     """Return a wheel with an unsafe search path, and a missing library whose name is full of markup."""
     # The name has markup of Markdown and HTML, a command for a CI runner's log, and a terminal's escape character.
-    return package(tmp_path, extension(links=[library("lib|<b>*x*##[error]\x1b.so")], runpath="/opt"))
+    return write_demo_wheel(
+        tmp_path, compile_extension(links=[compile_library("lib|<b>*x*##[error]\x1b.so")], runpath="/opt")
+    )
 
 
 def test_json_follows_the_contract(offline, faulty_wheel):
@@ -87,7 +97,7 @@ def test_markup_in_a_librarys_name_is_escaped(offline, faulty_wheel):
     text = offline("check", faulty_wheel, "--format", "text").out
     markdown = offline("check", faulty_wheel, "--format", "markdown").out
 
-    assert f"error[missing-library] demo/{EXTENSION}\n" in text
+    assert f"error[missing-library] demo/{EXTENSION_FILE}\n" in text
     assert not re.search(r"##\[|\x1b", text + markdown)
     html = MarkdownIt().enable("table").render(markdown)
     assert "lib|&lt;b&gt;*x*" in html
@@ -95,7 +105,7 @@ def test_markup_in_a_librarys_name_is_escaped(offline, faulty_wheel):
 
 
 def test_help_imports_nothing_heavy():
-    done = run_captured(sys.executable, "-c", LIST_MODULES_AFTER_HELP, cwd=ROOT / "scripts")
+    done = run_captured(sys.executable, "-c", LIST_MODULES_AFTER_HELP, cwd=REPO_ROOT / "scripts")
 
     assert done.returncode == 0, done.stderr
     imported = set(done.stderr.split())

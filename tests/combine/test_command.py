@@ -2,7 +2,8 @@
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. Exit code 2 means bad input.
-- `wheel` writes a wheel, `library` compiles a shared library, and `extension` an extension module.
+- `write_wheel` writes a wheel, `compile_library` compiles a shared library, and `compile_extension` an extension
+  module.
 """
 
 import csv
@@ -15,9 +16,19 @@ import pytest
 from cuwheel.combine import combine
 from cuwheel.config import Settings
 from tests.support import dlls
-from tests.support.kit import extension, library, member, python, record_hash, required_by, sh, unpack, wheel
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    read_member,
+    read_requires_dist,
+    record_hash,
+    run_checked,
+    run_python,
+    unzip_wheels,
+    write_wheel,
+)
 from tests.support.standins import write_where_pip_would
-from tests.support.wrapping import LOAD_CORE, extension_calling
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, extension_calling
 
 pytestmark = pytest.mark.quick
 
@@ -27,7 +38,7 @@ MANYLINUX = "py3-none-manylinux_2_28_x86_64"
 def part(folder, version="1.0", *, files=None, tag=MANYLINUX, **options):
     """Write a part into a folder of its own. It has the shared module, and a file that is named after the folder."""
     members = {"demo/__init__.py": "shared = 1\n", f"demo/{folder}.txt": folder, **(files or {})}
-    return wheel(folder, "demo", version, members, tag=tag, **options)
+    return write_wheel(folder, "demo", version, members, tag=tag, **options)
 
 
 def with_metadata(path, *lines):
@@ -56,20 +67,22 @@ def refusal(offline, *arguments):
 
 
 def test_pip_installs_the_combined_wheel_with_every_builds_files(offline, tmp_path):
-    cpu = part("cpu", "1.0+cpu", files={"demo/libx_cpu.so": library(), "demo-1.0+cpu.data/scripts/tool": "#!python\n"})
-    cuda_files = {"demo/libx_cuda128.so": library(defines=("gpu",)), "demo-1.0+cu128.data/purelib/more.py": ""}
+    cpu = part(
+        "cpu", "1.0+cpu", files={"demo/libx_cpu.so": compile_library(), "demo-1.0+cpu.data/scripts/tool": "#!python\n"}
+    )
+    cuda_files = {"demo/libx_cuda128.so": compile_library(defines=("gpu",)), "demo-1.0+cu128.data/purelib/more.py": ""}
     cuda = part("cuda", "1.0+cu128", files=cuda_files)
 
     ran = offline("combine", cpu, cuda)
 
     assert names_of(ran) == [f"demo-1.0-{MANYLINUX}.whl"]
     assert [source["path"] for source in ran.wheel["combined_from"]] == [str(cpu), str(cuda)]
-    sh(sys._base_executable, "-m", "pip", "install", "--no-index", "--target", "site", ran.path)
+    run_checked(sys._base_executable, "-m", "pip", "install", "--no-index", "--target", "site", ran.path)
     code = """
 import ctypes, demo, importlib.metadata, more
 print(importlib.metadata.version("demo"), ctypes.CDLL(f"{demo.__path__[0]}/libx_cuda128.so").gpu())
 """
-    assert python(code, tmp_path / "site").stdout == "1.0 1\n"
+    assert run_python(code, tmp_path / "site").stdout == "1.0 1\n"
     assert Path("site/demo/libx_cpu.so").stat().st_mode & 0o100
     assert Path("site/bin/tool").exists()
 
@@ -123,9 +136,9 @@ def test_first_wins_takes_the_first_copy_and_each_repair_log_is_kept(offline):
 
     combined = offline("combine", *parts, "--first-wins", "built.*").path
 
-    assert member(combined, "demo/built.txt") == b"a"
-    assert [member(combined, name) for name in (log, log.replace("audit", "2-audit"))] == [b"a", b"b"]
-    assert member(combined, top_level) == b"demo\na\nb\n"
+    assert read_member(combined, "demo/built.txt") == b"a"
+    assert [read_member(combined, name) for name in (log, log.replace("audit", "2-audit"))] == [b"a", b"b"]
+    assert read_member(combined, top_level) == b"demo\na\nb\n"
 
 
 @pytest.mark.parametrize(
@@ -151,7 +164,7 @@ def test_the_tag_promises_only_what_every_part_does(offline, tags, expected):
 
     assert names_of(ran) == [f"demo-1.0-{tag}.whl" for tag in expected]
     assert all(len(entry["combined_from"]) == 2 for entry in ran.json["wheels"])
-    assert f"Tag: {expected[0]}\n" in member(ran.path, "demo-1.0.dist-info/WHEEL").decode()
+    assert f"Tag: {expected[0]}\n" in read_member(ran.path, "demo-1.0.dist-info/WHEEL").decode()
 
 
 @pytest.mark.parametrize(
@@ -187,7 +200,7 @@ def test_a_label_loses_its_backend_and_keeps_the_rest(offline, labels, expected)
 
 @pytest.mark.parametrize(("name", "version"), [("demo", "1.1"), ("demo", "1.0+g1a2b3c"), ("demo-cu12", "1.0")])
 def test_another_release_is_refused(offline, name, version):
-    assert "not builds of one release" in refusal(offline, part("a"), wheel("b", name, version, tag=MANYLINUX))
+    assert "not builds of one release" in refusal(offline, part("a"), write_wheel("b", name, version, tag=MANYLINUX))
 
 
 def test_a_part_is_never_overwritten(offline):
@@ -206,9 +219,9 @@ def test_the_combined_wheel_requires_what_any_part_does(offline):
 
     ran = offline("combine", cpu, cuda)
 
-    lines = member(ran.path, "demo-1.0.dist-info/METADATA").decode().splitlines()
+    lines = read_member(ran.path, "demo-1.0.dist-info/METADATA").decode().splitlines()
     expected = ["numpy<3,>=1.20", 'pytest; extra == "test"', "nvidia-cublas", 'cupy; extra == "gpu"']
-    assert required_by(ran.path) == expected
+    assert read_requires_dist(ran.path) == expected
     assert {"Provides-Extra: test", "Provides-Extra: gpu", "Requires-Python: <3.15,>=3.9", "A fixture."} <= set(lines)
     assert "require nvidia-cublas of every user" in [edit["change"] for edit in ran.wheel["edits"]]
 
@@ -226,8 +239,8 @@ def test_metadata_that_contradicts_itself_is_refused(offline, first, second, mes
 
 
 def test_builds_without_pythons_abi_become_one_wheel_for_every_python(offline):
-    first = part("a", files={"demo/liba.so": library()}, tag="cp311-cp311-linux_x86_64")
-    second = part("b", files={"demo/libb.so": library()}, tag="cp312-cp312-linux_x86_64")
+    first = part("a", files={"demo/liba.so": compile_library()}, tag="cp311-cp311-linux_x86_64")
+    second = part("b", files={"demo/libb.so": compile_library()}, tag="cp312-cp312-linux_x86_64")
 
     assert names_of(offline("combine", first, second, "--py3-none")) == ["demo-1.0-py3-none-linux_x86_64.whl"]
 
@@ -235,9 +248,17 @@ def test_builds_without_pythons_abi_become_one_wheel_for_every_python(offline):
 @pytest.mark.parametrize(
     ("make_files", "platform", "message"),
     [
-        (lambda: {"demo/_core.so": extension()}, "linux_x86_64", "demo/_core.so imports PyModule_Create2"),
-        (lambda: {"demo/liba.so": library(links=(library("libpython3.12.so.1.0"),))}, "linux_x86_64", "links libpy"),
-        (lambda: {"demo/a.dll": dlls.dll("a.dll", imports={"python312.dll": ["f"]})}, "win_amd64", "links python312"),
+        (lambda: {"demo/_core.so": compile_extension()}, "linux_x86_64", "demo/_core.so imports PyModule_Create2"),
+        (
+            lambda: {"demo/liba.so": compile_library(links=(compile_library("libpython3.12.so.1.0"),))},
+            "linux_x86_64",
+            "links libpy",
+        ),
+        (
+            lambda: {"demo/a.dll": dlls.compile_dll("a.dll", imports={"python312.dll": ["f"]})},
+            "win_amd64",
+            "links python312",
+        ),
         (lambda: {"demo/a.pyc": "bytecode"}, "linux_x86_64", "one version of Python only"),
         (lambda: {"demo/a.dylib": "unread"}, "macosx_14_0_arm64", "only the binaries of Linux and Windows"),
     ],
@@ -250,13 +271,13 @@ def test_wrapped_parts_keep_their_wrappers_and_records(offline, wrap_with_cache,
     """A wrapper is the library that `cuwheel wrap` adds, which opens the user's cuBLAS at the first call."""
     wrapped = wrap_with_cache(extension_calling("cublas"))
 
-    combined = offline("combine", wheel("cpu", "demo", files={"demo/libcpu.so": library()}), wrapped).path
+    combined = offline("combine", write_wheel("cpu", "demo", files={"demo/libcpu.so": compile_library()}), wrapped).path
 
-    site = unpack(tmp_path / "site", combined)
+    site = unzip_wheels(tmp_path / "site", combined)
     write_where_pip_would(site, "cublas", 13)
     record = "demo-1.0.dist-info/cuwheel-wrap.json"
-    assert python(LOAD_CORE + "print(core.use_cublas())", site).stdout == "1300\n"
-    assert member(combined, record) == member(wrapped, record)
+    assert run_python(CODE_TO_LOAD_EXTENSION + "print(core.use_cublas())", site).stdout == "1300\n"
+    assert read_member(combined, record) == read_member(wrapped, record)
 
 
 @pytest.mark.parametrize(("pattern", "hint"), [("x.txt,y.txt", "once for each"), ("emo/x.txt", "its whole path")])

@@ -25,7 +25,7 @@ from cuwheel.results import Result
 from cuwheel.storage.files import sha256_of
 from tests.support.fake_github import FakeGitHub
 from tests.support.job_reports import write_report
-from tests.support.kit import ROOT, wheel
+from tests.support.kit import REPO_ROOT, write_wheel
 from tests.support.plans import list_jobs
 from tests.support.projects import own_backend_table
 from tests.support.workflow_parts import gpu_runner
@@ -103,7 +103,7 @@ def test_builds_with_names_of_their_own_are_refused_before_any_is_built(cuwheel)
 
 @pytest.mark.quick
 def test_a_published_combined_wheel_stands_for_all_its_builds(cuwheel, links):
-    wheel(links, "demo", tag="cp311-cp311-manylinux_2_28_x86_64")
+    write_wheel(links, "demo", tag="cp311-cp311-manylinux_2_28_x86_64")
 
     ran = plan(cuwheel, "cuda: [12, 13.0, cpu]\npython: [3.11, 3.12]", "--missing-from", links)
 
@@ -116,7 +116,7 @@ def test_the_status_job_writes_the_combined_wheel_only_if_those_bytes_were_teste
     Path("plan.json").write_text(ran.out)
     (test_job,) = list_jobs(ran, "smoke")
     folders = [f"parts/cuwheel-parts-linux-py3.12-{build}" for build in test_job["combining"]["builds"]]
-    parts = [wheel(folder, "demo", files={f"demo/{number}.txt": ""}) for number, folder in enumerate(folders)]
+    parts = [write_wheel(folder, "demo", files={f"demo/{number}.txt": ""}) for number, folder in enumerate(folders)]
     tested = cuwheel("combine", *parts, "-o", "tested").path
 
     def run_status():
@@ -129,7 +129,7 @@ def test_the_status_job_writes_the_combined_wheel_only_if_those_bytes_were_teste
     write_report(f"{test_job['id']}.json", tested)
     assert run_status() == [tested.read_bytes()]
 
-    wheel(folders[0], "demo", files={"demo/rebuilt.txt": ""})
+    write_wheel(folders[0], "demo", files={"demo/rebuilt.txt": ""})
     with pytest.raises(StepError, match="was run again after a test"):
         run_status()
     parts[0].unlink()
@@ -147,7 +147,7 @@ def test_the_release_starter_tests_and_publishes_the_combined_wheel_alone(reposi
     matrix = f"cuda: [13.0, cpu]\npython: [3.{sys.version_info.minor}]\narch: [sm_90]\ncombine: true\nrunners:\n"
     repository.write(".github/cuwheel.yml", matrix + gpu_runner(repository, "hopper", 90))
 
-    run = repository.run((ROOT / "workflows/release.yml").read_text(), "push", {"ref": "refs/tags/v1"})
+    run = repository.run((REPO_ROOT / "workflows/release.yml").read_text(), "push", {"ref": "refs/tags/v1"})
 
     assert run.code == 0, run.log
     assert {cell["column"] for cell in run.report()["cells"] if cell["status"] == "passed"} == {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.compiler_shim.command_line import parse
+from cuwheel.compiler_shim.command_line import parse_compile_call
 
 pytestmark = pytest.mark.quick
 
@@ -34,14 +34,14 @@ pytestmark = pytest.mark.quick
 def test_only_one_source_to_one_object_with_no_other_input_is_plain(command, is_plain):
     compiler, *words = command.split()
 
-    assert parse(compiler, words, env={}).is_plain_compile == is_plain
+    assert parse_compile_call(compiler, words, env={}).is_plain_compile == is_plain
 
 
 def test_response_files_and_nvccs_variables_are_spelt_out():
     Path("includes.rsp").write_text('-I"/a b" -isystem=/c')
     words = ["--options-file", "includes.rsp", "-dc", "k.cu", "--generate-dependencies-with-compile"]
 
-    call = parse("nvcc", words, env={"NVCC_PREPEND_FLAGS": "-DFIRST", "NVCC_APPEND_FLAGS": "-O1"})
+    call = parse_compile_call("nvcc", words, env={"NVCC_PREPEND_FLAGS": "-DFIRST", "NVCC_APPEND_FLAGS": "-O1"})
 
     assert call.words_without_outputs == [
         "nvcc",
@@ -62,4 +62,4 @@ def test_a_response_file_with_doubtful_quoting_is_refused():
     Path("flags").write_text(r"-DNAME=\"a\"")
 
     with pytest.raises(ValueError, match="quoting"):
-        parse("gcc", ["@flags"], env={})
+        parse_compile_call("gcc", ["@flags"], env={})

@@ -17,7 +17,7 @@ import pytest
 from cuwheel import config
 from cuwheel.deps import toolkit_lock
 from tests.support.errors import assert_one_error
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 
@@ -37,8 +37,8 @@ ENCODERS = {
 def demo(links):
     """Return a wheel that requires `needed`, of which 1.0 and 2.0 are published."""
     for version in ("1.0", "2.0"):
-        wheel(links, "needed", version, tag="py3-none-any")
-    return wheel("dist", "demo", requires=["needed"], tag="py3-none-any")
+        write_wheel(links, "needed", version, tag="py3-none-any")
+    return write_wheel("dist", "demo", requires=["needed"], tag="py3-none-any")
 
 
 @pytest.mark.parametrize("form", ENCODERS)

@@ -8,7 +8,7 @@ means that a wheel failed, 2 bad input, and 3 that the machine is at fault.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line, and `run_step` a GitHub action's step. `fake_driver` stands in for a GPU.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`.
 """
 
 import functools
@@ -35,12 +35,12 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.github import inputs
 from cuwheel.results import Result
 from tests.support.action_steps import run_step
-from tests.support.kit import ROOT, extension, package
+from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 
 pytestmark = pytest.mark.quick
 # Each setting's definition, by name. It has the setting's `flag`, `variable`, `key` in pyproject.toml and `kind`.
 OPTIONS = options_of(Settings)
-ACTIONS = {command: ROOT / path for path, command in generated_files.ACTION_COMMANDS.items()}
+ACTIONS = {command: REPO_ROOT / path for path, command in generated_files.ACTION_COMMANDS.items()}
 ENTRY_FUNCTIONS = {
     Command.SHIP: "ship.ship",
     Command.BUILD: "ship.toolkit_and_build",
@@ -156,7 +156,7 @@ def test_each_setting_reaches_a_command_alike_from_each_source(command, monkeypa
     monkeypatch.delenv("CUWHEEL_MIRROR")
     monkeypatch.delenv("CUWHEEL_TORCH_INDEX_URL")
     monkeypatch.setattr(parser, "make_parser", functools.cache(parser.make_parser))
-    monkeypatch.setattr("cuwheel.ship.validate", lambda settings: None)  # some settings are valid only together
+    monkeypatch.setattr("cuwheel.ship.validate_ship_settings", lambda settings: None)  # some are valid only together
     entry_function = mock.Mock()
     monkeypatch.setattr(f"cuwheel.{ENTRY_FUNCTIONS[command]}", entry_function)
     monkeypatch.delenv("CUWHEEL_NO_COMPILER_CACHE")  # which every other test has set
@@ -206,7 +206,7 @@ def run_with(cuwheel, tmp_path, monkeypatch, no_pip_settings):
     monkeypatch.setenv("CUWHEEL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("CUWHEEL_NO_INDEX", "1")
     monkeypatch.setenv("RUNNER_TEMP", str(tmp_path))
-    package("dist", extension(), init=f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    write_demo_wheel("dist", compile_extension(), init=f"open({str(tmp_path / 'imported')!r}, 'w').close()")
 
     def run(command, source, name, value):
         option = OPTIONS[name]
@@ -302,7 +302,7 @@ def test_a_path_that_could_be_a_name_is_relative_to_the_file_too(tmp_path):
 def test_a_misspelt_variable_is_a_warning(offline, monkeypatch, name, advice):
     monkeypatch.setenv(name, "1")
 
-    ran = offline("check", package("dist", extension()))
+    ran = offline("check", write_demo_wheel("dist", compile_extension()))
 
     assert ran.code == 0
     assert f"the variable {name} has no effect; {advice}" in ran.err
@@ -312,7 +312,7 @@ def test_no_variable_that_cuwheel_or_a_user_has_a_use_for_is_called_misspelt():
     names = {"CUWHEEL_VERSION", "CUWHEEL_REF", "CUWHEEL_PATH", "CUWHEEL_ARGS", "CUWHEEL_TOKEN", "CUWHEEL_STATE"}
     names |= {option.variable for option in OPTIONS.values() if option.kind}
     for folder in ("scripts", "actions", ".github"):
-        for path in (ROOT / folder).rglob("*.*"):
+        for path in (REPO_ROOT / folder).rglob("*.*"):
             if path.suffix in (".py", ".c", ".h", ".yml", ".cmake"):
                 names.update(re.findall(r"CUWHEEL_\w+", path.read_text("utf-8")))
 

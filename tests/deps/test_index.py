@@ -9,11 +9,12 @@ From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - A run's `wheel` is its report on the first wheel, `path` is that wheel's file, and `found` lists its errors and
   warnings as `severity[rule]`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `index_of(links)` serves the folder `links` as an index. Its `downloads` lists the whole files that cuwheel asked for,
-  `ranges` turns range requests on or off, and `faults` says how the next downloads fail.
-- `samples.cublas_wheels` publishes four versions of a tiny cuBLAS, of which the older two lack `cublasNew`.
-  `samples.uses_cublas` writes a wheel that calls a function of it.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `make_index_handler(links)` serves the folder `links` as an index. Its `downloads` lists the whole files that cuwheel
+  asked for, `ranges` turns range requests on or off, and `faults` says how the next downloads fail.
+- `samples.write_cublas_wheels` publishes four versions of a tiny cuBLAS, of which the older two lack `cublasNew`.
+  `samples.write_demo_using_cublas` writes a wheel that calls a function of it.
 """
 
 import gzip
@@ -25,14 +26,14 @@ import tarfile
 import pytest
 
 from tests.support import samples
-from tests.support.indexes import index_of
-from tests.support.kit import extension, library, package, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
 
 @pytest.fixture
 def index(serve, links, tmp_path, monkeypatch):
     """Make `links` the only package index, with an empty cache. Return the handler class, with `host` added to it."""
-    handler = index_of(links)
+    handler = make_index_handler(links)
     handler.host = serve(handler)
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
@@ -44,9 +45,11 @@ def index(serve, links, tmp_path, monkeypatch):
 @pytest.fixture
 def demo(links, tmp_path):
     """Return a wheel that allows a cuBLAS that is too old for it, and also requires a package that it does not link."""
-    samples.cublas_wheels(links)
-    wheel(links, "bystander", files={"bystander/libunrelated.so": library("libunrelated.so")})
-    return samples.uses_cublas(tmp_path, "cublasNew", ["bystander", "nvidia-cublas-cu12"], rpath=samples.TO_CUBLAS)
+    samples.write_cublas_wheels(links)
+    write_wheel(links, "bystander", files={"bystander/libunrelated.so": compile_library("libunrelated.so")})
+    return samples.write_demo_using_cublas(
+        tmp_path, "cublasNew", ["bystander", "nvidia-cublas-cu12"], rpath=samples.RPATH_TO_CUBLAS
+    )
 
 
 @pytest.mark.parametrize("ranges", [True, False])  # whether the server can send a part of a file
@@ -78,7 +81,7 @@ def test_a_filled_cache_works_without_the_index(cuwheel, index, demo, links, ran
 
 
 def test_an_unavailable_dependency_makes_the_check_incomplete(cuwheel, index, tmp_path):
-    ran = cuwheel("check", package(tmp_path, extension(runpath="/opt"), ["absent"]))
+    ran = cuwheel("check", write_demo_wheel(tmp_path, compile_extension(runpath="/opt"), ["absent"]))
 
     assert ran.code == 3
     assert ran.json["ok"] is False
@@ -118,10 +121,15 @@ def test_an_sdist_is_never_built(cuwheel, index, links, tmp_path):
     with tarfile.open(links / "source-1.0.tar.gz", "w:gz") as archive:
         archive.addfile(entry, io.BytesIO(setup_py))
 
-    needs_no_library = cuwheel("check", package(tmp_path, extension(), ["source"]))
-    needs_a_library = cuwheel("check", package(tmp_path, extension(links=[library("libsource.so")]), ["source"]))
+    needs_no_library = cuwheel("check", write_demo_wheel(tmp_path, compile_extension(), ["source"]))
+    needs_a_library = cuwheel(
+        "check", write_demo_wheel(tmp_path, compile_extension(links=[compile_library("libsource.so")]), ["source"])
+    )
 
-    cuwheel("check", package(tmp_path, extension(), [f"source @ http://{index.host}/files/source-1.0.tar.gz"]))
+    cuwheel(
+        "check",
+        write_demo_wheel(tmp_path, compile_extension(), [f"source @ http://{index.host}/files/source-1.0.tar.gz"]),
+    )
 
     assert needs_no_library.code == 0
     assert needs_a_library.code == 3
@@ -143,7 +151,7 @@ def test_credentials_work_and_stay_out_of_output_and_cache(cuwheel, index, demo,
         flags += ["--index-url", url]
 
     resolved = cuwheel("check", demo, *flags)
-    unresolved = cuwheel("check", package(tmp_path / "x", extension(), ["absent"]), *flags)
+    unresolved = cuwheel("check", write_demo_wheel(tmp_path / "x", compile_extension(), ["absent"]), *flags)
 
     assert resolved.found == ["error[loose-bound]"]
     assert unresolved.code == 3
@@ -167,7 +175,7 @@ def test_a_damaged_cache_entry_is_made_again(cuwheel, index, demo, tmp_path):
 
 def test_a_requirement_is_fetched_for_the_platform_asked_for(cuwheel, index, links):
     for tag in ("cp310-cp310-manylinux_2_28_aarch64", "cp312-cp312-manylinux_2_28_aarch64", "cp312-cp312-win_amd64"):
-        wheel(links, "demo", tag=tag)
+        write_wheel(links, "demo", tag=tag)
 
     ran = cuwheel("check", "demo", "--platform", "manylinux_2_28_aarch64", "--python-version", "3.12")
 

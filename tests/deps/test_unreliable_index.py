@@ -26,7 +26,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import mirrors, samples
-from tests.support.kit import extension, package, wheel
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 from tests.support.unreliable_index import FILE_FAULTS, PAGE_FAULTS, unreliable_index_of
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -47,24 +47,28 @@ COMMANDS = {
 
 
 def publish_cublas(links, version, *functions, requires=()):
-    files = {samples.CUBLAS_MEMBER: samples.cublas(*functions), "nvidia/cublas/padding": PADDING}
-    wheel(links, "nvidia-cublas-cu12", version, files, requires, method=zipfile.ZIP_STORED)
+    files = {samples.CUBLAS_MEMBER: samples.fake_cublas(*functions), "nvidia/cublas/padding": PADDING}
+    write_wheel(links, "nvidia-cublas-cu12", version, files, requires, method=zipfile.ZIP_STORED)
 
 
 def publish_user(links, name, function, bound):
     """Publish a wheel that calls this function of cuBLAS, and requires cuBLAS with this bound."""
-    binary = extension(function, links=[samples.cublas("cublasOld", "cublasNew")], rpath=samples.TO_CUBLAS)
-    package(links, binary, ["helper", f"nvidia-cublas-cu12{bound}"], "import helper\nfrom . import _core", name=name)
+    binary = compile_extension(
+        function, links=[samples.fake_cublas("cublasOld", "cublasNew")], rpath=samples.RPATH_TO_CUBLAS
+    )
+    write_demo_wheel(
+        links, binary, ["helper", f"nvidia-cublas-cu12{bound}"], "import helper\nfrom . import _core", name=name
+    )
 
 
 def publish_toolkit_wheels(links):
     for release in ("13.0.0", "13.0.1"):
         components = {"nvcc": "nvidia-cuda-nvcc", "cudart": "nvidia-cuda-runtime", "cccl": "nvidia-cuda-cccl"}
         requires = [f'{name}=={release}; extra == "{extra}"' for extra, name in components.items()]
-        wheel(links, "cuda-toolkit", release, requires=requires, extras=list(components), tag="py3-none-any")
+        write_wheel(links, "cuda-toolkit", release, requires=requires, extras=list(components), tag="py3-none-any")
         for extra, name in components.items():
             member = {"nvcc": "bin/nvcc", "cudart": "include/cuda_runtime.h", "cccl": "include/thrust/version.h"}[extra]
-            wheel(
+            write_wheel(
                 links,
                 name,
                 release,
@@ -78,9 +82,9 @@ def before_the_break(tmp_path_factory):
     links = tmp_path_factory.mktemp("published")
     publish_cublas(links, "12.1.0.26", "cublasOld")
     publish_cublas(links, "12.6.0.22", "cublasOld", "cublasNew")
-    wheel(links, "helper", "1.0", {"helper.py": ""})
-    wheel(links, "helper", "2.0", {"helper.py": "import leaf"}, ["leaf"])
-    wheel(links, "leaf", "1.0", {"leaf.py": ""})
+    write_wheel(links, "helper", "1.0", {"helper.py": ""})
+    write_wheel(links, "helper", "2.0", {"helper.py": "import leaf"}, ["leaf"])
+    write_wheel(links, "leaf", "1.0", {"leaf.py": ""})
     publish_user(links, "good", "cublasNew", ">=12.6")
     publish_user(links, "broken", "cublasOld", ">=12.1")
     publish_user(links, "loose", "cublasNew", ">=12.1")

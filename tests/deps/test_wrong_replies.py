@@ -21,9 +21,9 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from tests.support import samples
-from tests.support.kit import extension, package, wheel
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.unreliable_index import fault_on, unreliable_index_of
 
@@ -59,7 +59,7 @@ def test_an_extra_index_may_answer_403_for_what_it_lacks(
     cuwheel, index, start_index, links, monkeypatch, variable, command
 ):
     demo = publish_demo(links)
-    wheel("extra", "bystander", "2.0", {"bystander.py": ""})
+    write_wheel("extra", "bystander", "2.0", {"bystander.py": ""})
     extra = start_index(Path("extra").absolute())
     extra.absent_status = 403
     monkeypatch.setenv(variable, extra.url)
@@ -107,9 +107,9 @@ def test_another_wheels_metadata_does_not_steer_uv(cuwheel, index, links, comman
     demo = publish_demo(links)
     publish_cublas(links, "12.6.4.1", "cublasOld")
     publish_cublas(links, "12.8.3.14", "cublasOld", "cublasNew")
-    wheel(links, "leaf")
-    wheel(links, "bystander", "2.0", requires=["absent"])
-    wheel(links, "bystander", "3.0", requires=["nvidia-cublas-cu12==12.6.4.1"])
+    write_wheel(links, "leaf")
+    write_wheel(links, "bystander", "2.0", requires=["absent"])
+    write_wheel(links, "bystander", "3.0", requires=["nvidia-cublas-cu12==12.6.4.1"])
     index.cache_headers = True
     index.choose_fault = fault_on("bystander-3.0", "swapped", times=2, client="uv")  # its HEAD and its range request
     index.choose_other = staticmethod(lambda _: next(links.glob(f"{other}*")))
@@ -120,13 +120,13 @@ def test_another_wheels_metadata_does_not_steer_uv(cuwheel, index, links, comman
 
 
 def publish_padded_cublas(folder, **files):
-    return wheel(folder, "nvidia-cublas-cu12", "12.6.0.22", PADDING | files, method=zipfile.ZIP_STORED)
+    return write_wheel(folder, "nvidia-cublas-cu12", "12.6.0.22", PADDING | files, method=zipfile.ZIP_STORED)
 
 
 @pytest.mark.parametrize("fault", ["swapped", slow("cut"), slow("maintenance"), 403])
 def test_one_wrong_reply_to_a_range_request_changes_nothing(cuwheel, index, links, fault):
     demo = publish_demo(links)
-    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.cublas()})
+    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.fake_cublas()})
     without_library = publish_padded_cublas("other").absolute()
     index.choose_other = staticmethod(lambda _: without_library)
     index.choose_fault = fault_on("/files/nvidia", fault, times=1, client="cuwheel")
@@ -137,7 +137,7 @@ def test_one_wrong_reply_to_a_range_request_changes_nothing(cuwheel, index, link
 
 def test_a_server_that_cuts_every_range_short_is_asked_for_whole_files(cuwheel, index, links):
     demo = publish_demo(links)
-    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.cublas()})
+    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.fake_cublas()})
 
     def cut_ranges(request):
         return "cut" if request.headers["Range"] and request.headers["User-Agent"] == "cuwheel" else None
@@ -151,8 +151,8 @@ def test_a_server_that_cuts_every_range_short_is_asked_for_whole_files(cuwheel, 
 
 def test_a_listing_counts_as_known_only_when_two_runs_agree(cuwheel, index, links):
     demo = publish_demo(links)
-    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.cublas()})
-    wheel(links, "bystander", files=PADDING | {"bystander.py": ""})
+    publish_padded_cublas(links, **{samples.CUBLAS_MEMBER: samples.fake_cublas()})
+    write_wheel(links, "bystander", files=PADDING | {"bystander.py": ""})
     without_library = publish_padded_cublas("other").absolute()
     index.choose_other = staticmethod(lambda _: without_library)
     index.choose_fault = fault_on("/files/nvidia", "swapped", client="cuwheel")
@@ -197,12 +197,12 @@ def test_a_named_wheel_that_is_replaced_is_downloaded_again(cuwheel, index, link
     index.hashes = False
     index.ranges = ranges
     index.cache_headers = cache_headers
-    package(links, extension())
+    write_demo_wheel(links, compile_extension())
     assert cuwheel("check", "demo").code == 0
     assert cuwheel("check", "demo").code == 0
     assert len(index.downloads) == (1 if ranges or cache_headers else 2)
 
-    package(links, extension("undefined"))
+    write_demo_wheel(links, compile_extension("undefined"))
 
     assert cuwheel("check", "demo").code == 1
     assert cuwheel("check", "demo", "--no-index").code == 1
@@ -245,7 +245,7 @@ def test_a_damaged_cache_that_another_uv_holds_is_left_out(cuwheel, index, links
     flip_bytes(library)
     monkeypatch.setenv("UV_LOCK_TIMEOUT", "1")
 
-    with locked(Path("cache/uv/.lock"), shared=True):
+    with hold_lock(Path("cache/uv/.lock"), shared=True):
         assert cuwheel(*SMOKE, demo).code == 0
 
 

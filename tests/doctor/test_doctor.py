@@ -5,16 +5,18 @@ Each fault that it reports, a finding, comes with a shell command that fixes it.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `write_cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
   `cublasOld`, and `cublasNew` appears in 12.4.
-- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `write_demo_using_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `RPATH_TO_CUBLAS` is its search
+  path to cuBLAS.
 - `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
 - `fake_driver` installs a fake NVIDIA driver, by default for CUDA 13.0 with one sm_90 GPU.
 - `wrap_with_cache` makes a wheel that opens CUDA's libraries at run time, and has an extra such as `cu12` for each CUDA
-  major. A `standin` library of CUDA 12 answers 1200.
+  major. A `compile_standin` library of CUDA 12 answers 1200.
 - `caller_source("cufft")` is C code for `use_cufft`, which returns that answer. `pip_path` is where pip puts a library.
 - `compile_kernels` builds a library with kernels with `toolkit`, a real CUDA 13.0. The launcher is scripts/run.py.
 """
@@ -30,14 +32,22 @@ import pytest
 
 from tests.support import samples
 from tests.support.kernels import compile_kernels
-from tests.support.kit import ROOT, extension, package, sh, unpack, uv_install, wheel
-from tests.support.standins import caller_source, pip_path, standin
+from tests.support.kit import (
+    REPO_ROOT,
+    compile_extension,
+    run_checked,
+    unzip_wheels,
+    uv_install,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.standins import caller_source, compile_standin, pip_path
 
 
 @pytest.fixture
 def site_packages(tmp_path, monkeypatch):
     """Make the empty virtual environment `env`, and return its site-packages."""
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     return next(tmp_path.glob("env/lib/*/site-packages"))
 
@@ -64,7 +74,7 @@ def assert_fixed(doctor, links):
 
         offline_pip = f"{Path(pip.__file__).parent} install -q --no-index -f {links}"
         fix = finding["fix"].replace("-m pip install", offline_pip)
-        sh("sh", "-c", f"set -e; {fix}; env/bin/python -c '{code}'", env=os.environ | {"PYTHONPATH": ""})
+        run_checked("sh", "-c", f"set -e; {fix}; env/bin/python -c '{code}'", env=os.environ | {"PYTHONPATH": ""})
         return finding
 
     return diagnose_and_fix
@@ -81,8 +91,8 @@ def test_an_old_library_on_the_search_path_is_found_and_fixed(
     doctor, assert_fixed, site_packages, links, tmp_path, monkeypatch
 ):
     providers = samples.cusparse_wheels(links)
-    unpack(site_packages, samples.uses_cusparse(tmp_path), providers["cusparse"], providers["12.6.85"])
-    old_cuda = samples.global_cuda(tmp_path, libnvJitLink=samples.nvjitlink("12.1"))
+    unzip_wheels(site_packages, samples.uses_cusparse(tmp_path), providers["cusparse"], providers["12.6.85"])
+    old_cuda = samples.global_cuda(tmp_path, libnvJitLink=samples.fake_nvjitlink("12.1"))
     assert_healthy(doctor("demo"))
 
     monkeypatch.setenv("LD_LIBRARY_PATH", f"/nowhere:{old_cuda}")  # the fix must keep the harmless entry
@@ -109,30 +119,34 @@ def test_an_old_library_on_the_search_path_is_found_and_fixed(
 def test_a_package_that_is_too_old_is_upgraded(assert_fixed, site_packages, links, tmp_path, bounds, pip_arguments):
     providers = samples.cusparse_wheels(links)
     path = samples.uses_cusparse(tmp_path, ["nvidia-cusparse-cu12", *bounds])
-    unpack(site_packages, path, providers["cusparse"], providers["12.1.105"])
+    unzip_wheels(site_packages, path, providers["cusparse"], providers["12.1.105"])
 
     assert_fixed("loose-bound", f"pip install {pip_arguments}")
 
 
 @pytest.mark.parametrize("requires", [["nvidia-cublas-cu12"], []])  # the wheel declares cuBLAS, or forgets to
 def test_a_missing_package_is_installed(assert_fixed, site_packages, links, tmp_path, requires):
-    samples.cublas_wheels(links)
-    unpack(site_packages, samples.uses_cublas(tmp_path, requires=requires, rpath=samples.TO_CUBLAS))
+    samples.write_cublas_wheels(links)
+    unzip_wheels(
+        site_packages, samples.write_demo_using_cublas(tmp_path, requires=requires, rpath=samples.RPATH_TO_CUBLAS)
+    )
 
     assert_fixed("missing-library", "pip install nvidia-cublas-cu12")
 
 
 def test_a_package_whose_library_was_removed_is_reinstalled(assert_fixed, site_packages, links, tmp_path):
-    provider = samples.cublas_wheels(links)["12.4.2.65"]
-    unpack(site_packages, samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS), provider)
+    provider = samples.write_cublas_wheels(links)["12.4.2.65"]
+    unzip_wheels(site_packages, samples.write_demo_using_cublas(tmp_path, rpath=samples.RPATH_TO_CUBLAS), provider)
     (site_packages / samples.CUBLAS_MEMBER).unlink()
 
     assert_fixed("missing-library", "--force-reinstall --no-deps nvidia-cublas-cu12==12.4.2.65")
 
 
 def test_an_unreachable_library_is_put_on_the_search_path(assert_fixed, site_packages, links, tmp_path):
-    provider = samples.cublas_wheels(links)["12.4.2.65"]
-    unpack(site_packages, samples.uses_cublas(tmp_path), provider)  # this wheel has no search path to cuBLAS
+    provider = samples.write_cublas_wheels(links)["12.4.2.65"]
+    unzip_wheels(
+        site_packages, samples.write_demo_using_cublas(tmp_path), provider
+    )  # this wheel has no search path to cuBLAS
 
     assert_fixed("unreachable-library", "export LD_LIBRARY_PATH=")
 
@@ -141,9 +155,9 @@ def test_a_wrapped_wheel_gets_the_extra_for_the_driver(
     assert_fixed, site_packages, wrap_with_cache, fake_driver, links
 ):
     fake_driver(cuda=12060)  # a driver for CUDA 12.6
-    wheel(links, "nvidia-cufft-cu12", "11.3.0.4", {pip_path("cufft", 12): standin("cufft", 12)})
-    wrapped = wrap_with_cache(extension(links=[standin("cufft", 12)], code=caller_source("cufft")))
-    unpack(site_packages, shutil.copy(wrapped, links))
+    write_wheel(links, "nvidia-cufft-cu12", "11.3.0.4", {pip_path("cufft", 12): compile_standin("cufft", 12)})
+    wrapped = wrap_with_cache(compile_extension(links=[compile_standin("cufft", 12)], code=caller_source("cufft")))
+    unzip_wheels(site_packages, shutil.copy(wrapped, links))
     call_cufft = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).use_cufft() == 1200"
 
     assert_fixed("import-failed", "pip install 'demo[cu12]==1.0'", code=call_cufft)
@@ -151,12 +165,12 @@ def test_a_wrapped_wheel_gets_the_extra_for_the_driver(
 
 def test_an_old_library_in_ld_so_cache_is_found(site_packages, tmp_path):
     """doctor runs in a mount namespace whose ld.so.cache has a cuBLAS that is too old."""
-    unpack(site_packages, samples.uses_cublas(tmp_path, "cublasNew", requires=()))
-    old_cuda = samples.global_cuda(tmp_path, libcublas=samples.cublas("cublasOld"))
+    unzip_wheels(site_packages, samples.write_demo_using_cublas(tmp_path, "cublasNew", requires=()))
+    old_cuda = samples.global_cuda(tmp_path, libcublas=samples.fake_cublas("cublasOld"))
     replace_cache = f'/sbin/ldconfig -X -i -C cache {old_cuda} && mount --bind cache /etc/ld.so.cache && exec "$@"'
     in_namespace = ["unshare", "-rm", "sh", "-c", replace_cache, "-"]
     run_doctor = [sys.executable, "-m", "cuwheel", "doctor", "demo", "--python", "env", "--cache-dir", "kept"]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
 
     done = subprocess.run([*in_namespace, *run_doctor], env=env, capture_output=True, text=True, check=False)
 
@@ -167,9 +181,9 @@ def test_an_old_library_in_ld_so_cache_is_found(site_packages, tmp_path):
 def test_with_no_name_every_cuda_package_is_checked_against_the_gpu_and_driver(
     doctor, site_packages, fake_driver, toolkit, tmp_path
 ):
-    with_kernels = wheel(tmp_path, "kernels", files={"kernels/liba.so": compile_kernels(toolkit, "sm_90")})
-    without_cuda = package(tmp_path, extension())
-    unpack(site_packages, with_kernels, without_cuda)
+    with_kernels = write_wheel(tmp_path, "kernels", files={"kernels/liba.so": compile_kernels(toolkit, "sm_90")})
+    without_cuda = write_demo_wheel(tmp_path, compile_extension())
+    unzip_wheels(site_packages, with_kernels, without_cuda)
 
     fake_driver("90")
     assert doctor().step("doctor")["reason"] == "all is well: kernels can be loaded"
@@ -183,7 +197,7 @@ def test_with_no_name_every_cuda_package_is_checked_against_the_gpu_and_driver(
 
 def test_the_output_holds_no_secret(doctor, site_packages, tmp_path, monkeypatch):
     init = "import os; raise ImportError(os.environ['HF_TOKEN'] + ' at https://user:hunter2@example.invalid/')"
-    unpack(site_packages, package(tmp_path, extension(), init=init))
+    unzip_wheels(site_packages, write_demo_wheel(tmp_path, compile_extension(), init=init))
     private_variables = {"HF_TOKEN": "hf_abcdefgh", "UNRELATED": "not for the report", "HOME": str(tmp_path)}
     # doctor shows these two, but hides the GPU's id and the path of the home folder.
     shown_variables = {"CUDA_VISIBLE_DEVICES": "GPU-0123abcd-ef", "CUDA_HOME": f"{tmp_path}/cuda"}
@@ -202,17 +216,17 @@ def test_the_output_holds_no_secret(doctor, site_packages, tmp_path, monkeypatch
 
 def test_the_launcher_looks_at_the_python_that_started_it(site_packages, tmp_path):
     # The project's name differs from the name that is imported.
-    unpack(site_packages, package(tmp_path, extension(), name="demo-cuda12x"))
+    unzip_wheels(site_packages, write_demo_wheel(tmp_path, compile_extension(), name="demo-cuda12x"))
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
-    output = sh("env/bin/python", ROOT / "scripts/run.py", "doctor", "demo", env=env)
+    output = run_checked("env/bin/python", REPO_ROOT / "scripts/run.py", "doctor", "demo", env=env)
 
     assert "all is well: demo-cuda12x" in output
 
 
 @pytest.mark.quick
 def test_a_misspelt_package_gets_a_suggestion(doctor, site_packages, tmp_path):
-    unpack(site_packages, package(tmp_path, extension()))
+    unzip_wheels(site_packages, write_demo_wheel(tmp_path, compile_extension()))
 
     ran = doctor("dmeo")
 

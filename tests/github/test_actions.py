@@ -14,7 +14,7 @@ From the shared fixtures and helpers:
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
-- `FakeGitHub` is a fake of GitHub's API, which accepts only `TOKEN`.
+- `FakeGitHub` is a fake of GitHub's API, which accepts only `FAKE_GITHUB_TOKEN`.
 """
 
 import json
@@ -25,8 +25,8 @@ from pathlib import Path
 
 from tests.support import samples
 from tests.support.acting import fill_caches
-from tests.support.fake_github import TOKEN, FakeGitHub
-from tests.support.kit import ROOT, extension, package, run_captured, sh
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, FakeGitHub
+from tests.support.kit import REPO_ROOT, compile_extension, run_captured, run_checked, write_demo_wheel
 from tests.support.projects import plain_gemm
 from tests.support.releases import publish_cublas, publish_demo
 
@@ -65,11 +65,12 @@ SETUP = """
       - shell: sh
         run: env > "$KEEP/env"; nvcc --version > "$KEEP/nvcc"
 """
+# `majors: 13` keeps smoke from installing the libraries of CUDA 11 and 12, which `fill_caches` does not download.
 STEPS = """
       - {id: build, uses: OWNER/cuwheel/actions/build@COMMIT, with: {project: my project, arch: 90, output: built}}
       - id: wrap
         uses: OWNER/cuwheel/actions/wrap@COMMIT
-        with: {wheels: "${{ steps.build.outputs.wheels }}", default-major: build, output: wrapped}
+        with: {wheels: "${{ steps.build.outputs.wheels }}", default-major: build, majors: 13, output: wrapped}
       - {id: dry, uses: OWNER/cuwheel/actions/patch@COMMIT, with: {wheels: wrapped, dry-run: true, output: dry}}
       - {id: patch, uses: OWNER/cuwheel/actions/patch@COMMIT, with: {wheels: wrapped/*.whl, dry-run: false}}
       - id: smoke
@@ -96,7 +97,7 @@ SWEEP = """
 LOOKS_FOR_THE_TOKEN = f"""
 import os
 for pid in ('self', os.getppid()):
-    assert b'{TOKEN}' not in open(f'/proc/{{pid}}/environ', 'rb').read()
+    assert b'{FAKE_GITHUB_TOKEN}' not in open(f'/proc/{{pid}}/environ', 'rb').read()
 from . import _core
 """
 # In a mount namespace, this makes `tools` read-only and hides the shells. Then it runs its arguments without root.
@@ -165,7 +166,7 @@ def test_one_step_builds_a_wheel_and_a_broken_one_fails_the_job(repository, tmp_
 def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_environment(repository, tmp_path):
     project = plain_gemm(repository.path / "my project")
     fill_caches("ship", project, "--arch", "90", "-o", tmp_path / "warm")
-    packages_before = sh(sys._base_executable, "-E", "-m", "pip", "list")
+    packages_before = run_checked(sys._base_executable, "-E", "-m", "pip", "list")
 
     run = repository.run(JOB + STEPS, KEEP=tmp_path)
 
@@ -173,7 +174,7 @@ def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_enviro
         assert run.outputs(step).get("ok") == "true", run.log
     assert Path(run.outputs("build")["wheel"]).parent.name == "built"
     assert Path(run.outputs("wrap")["wheel"]).parent.name == "wrapped"
-    assert "13" in run.outputs("wrap")["majors"]
+    assert run.outputs("wrap")["majors"] == "13"
     workspace = (tmp_path / "workspace").read_text().split()
     assert "wheelhouse" in workspace
     assert "dry" not in workspace
@@ -195,18 +196,18 @@ def test_the_single_actions_pass_a_wheel_along_and_do_not_change_the_jobs_enviro
 def test_sweep_alone_keeps_an_issue_and_no_wheel_sees_its_token(repository, links, tmp_path):
     github = FakeGitHub(repository.serve)
     publish_demo(links).unlink()  # its dependencies stay, and the next lines publish another demo
-    binary = extension("cublasNew", links=[samples.cublas()], rpath=samples.TO_CUBLAS)
-    package(links, binary, ["nvidia-cublas-cu12>=12.6"], init=LOOKS_FOR_THE_TOKEN)
-    env = {"KEEP": tmp_path, "GITHUB_TOKEN": TOKEN, "CUWHEEL_NO_INDEX": 1, **github.env}
+    binary = compile_extension("cublasNew", links=[samples.fake_cublas()], rpath=samples.RPATH_TO_CUBLAS)
+    write_demo_wheel(links, binary, ["nvidia-cublas-cu12>=12.6"], init=LOOKS_FOR_THE_TOKEN)
+    env = {"KEEP": tmp_path, "GITHUB_TOKEN": FAKE_GITHUB_TOKEN, "CUWHEEL_NO_INDEX": 1, **github.env}
 
-    healthy = repository.run(JOB + SWEEP, secrets={"ISSUES": TOKEN}, **env)
+    healthy = repository.run(JOB + SWEEP, secrets={"ISSUES": FAKE_GITHUB_TOKEN}, **env)
 
     assert healthy.jobs == {"job": "success"}, healthy.log
     assert healthy.outputs("sweep")["issue"] == ""
     assert github.issues == []
 
     publish_cublas(links, "12.8.3.14", "cublasOld")
-    broken = repository.run(JOB + SWEEP, secrets={"ISSUES": TOKEN}, **env)
+    broken = repository.run(JOB + SWEEP, secrets={"ISSUES": FAKE_GITHUB_TOKEN}, **env)
 
     assert broken.jobs == {"job": "failure"}, broken.log
     assert broken.outputs("sweep")["issue"] == "1", broken.log
@@ -220,7 +221,7 @@ def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_too
     """
     for folder in ("tools", "temp"):
         (tmp_path / folder).mkdir()
-    wheel = package(tmp_path, extension("undefined"))
+    wheel = write_demo_wheel(tmp_path, compile_extension("undefined"))
     inputs = {"wheels": f"/host/work/{wheel.name}", "report-file": "/host/work/temp/found.json"}
     env = {name: value for name, value in os.environ.items() if not name.startswith(("CUWHEEL_", "PYTHON"))}
     env |= {
@@ -231,7 +232,7 @@ def test_an_action_runs_in_a_container_with_no_shell_no_root_and_a_read_only_too
         "RUNNER_TEMP": str(tmp_path / "temp"),
     }
     container = IMITATE_A_CONTAINER.format(unshare=shutil.which("unshare"))
-    step = [sys._base_executable, "-I", ROOT / "scripts/action.py", "check"]
+    step = [sys._base_executable, "-I", REPO_ROOT / "scripts/action.py", "check"]
 
     done = run_captured("unshare", "-rm", "sh", "-ec", container, "-", *step, env=env)
 

@@ -20,7 +20,7 @@ import job_preparation
 from cuwheel.errors import InputError
 from cuwheel.github import cache_entries, prepared_job, runner, time_limit
 from cuwheel.storage import inventory
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 
 pytestmark = pytest.mark.quick
 
@@ -223,7 +223,7 @@ def test_the_first_step_needs_only_the_standard_library():
     """cuwheel.util.text would pass here, and fail on Python 3.10, where it needs tomli."""
     code = "import sys; sys.path[:0] = sys.argv[1:]; import job_preparation; print(*sys.modules)"
 
-    modules = sh(sys._base_executable, "-I", "-S", "-c", code, ROOT / "scripts").split()
+    modules = run_checked(sys._base_executable, "-I", "-S", "-c", code, REPO_ROOT / "scripts").split()
 
     assert "cuwheel.github.cache_entries" in modules
     assert "cuwheel.util.text" not in modules

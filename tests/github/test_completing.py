@@ -16,10 +16,10 @@ from cuwheel.github.jobs import JobAction, ReleaseAction
 from cuwheel.github.planning import run_plan
 from cuwheel.github.release_jobs import run_release_action
 from cuwheel.render import json_report
-from tests.support.fake_github import TOKEN
+from tests.support.fake_github import FAKE_GITHUB_TOKEN
 from tests.support.fake_releases import FakeReleases
 from tests.support.job_reports import write_report
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 MATRIX = Path("today/.github/cuwheel.yml")
 PUBLISHED = {f"demo-1.0+cu126-py3-none-linux_x86_64.whl{suffix}": b"x" for suffix in ("", ".metadata")}
@@ -40,7 +40,7 @@ def github(serve, pauses, monkeypatch, tmp_path):
 
 
 def call(action, **inputs):
-    return run_release_action(action, {"token": TOKEN, "name": "cuwheel", **inputs})
+    return run_release_action(action, {"token": FAKE_GITHUB_TOKEN, "name": "cuwheel", **inputs})
 
 
 @pytest.fixture
@@ -60,11 +60,11 @@ def run_night(github, monkeypatch):
         if release["last-run"]:
             shutil.copytree(f"artifacts/{release['last-run']}/cuwheel-failures", STATE.parent)
         inputs = {"matrix_checkout": "today", "missing_from": release["url"], "failures": release.get("failures", "")}
-        plan, _ = run_plan(jobs.add_command_inputs(JobAction.PLAN, {"token": TOKEN, **inputs}))
+        plan, _ = run_plan(jobs.add_command_inputs(JobAction.PLAN, {"token": FAKE_GITHUB_TOKEN, **inputs}))
         Path("temp/cuwheel-reports/plan.json").write_text(json_report.render(plan))
         builds = plan.matrix.build.include if plan.matrix else ()
         for job in builds:
-            path = wheel(f"temp/cuwheel-wheels/{job.id}", "demo", f"1.0+{job.label}")
+            path = write_wheel(f"temp/cuwheel-wheels/{job.id}", "demo", f"1.0+{job.label}")
             write_report(f"temp/cuwheel-reports/{job.id}.json", path, failure="<b>@all" if job.cuda in failing else "")
 
         plan_outputs = {"tag": release["tag"], "release": release["url"]}

@@ -30,14 +30,14 @@ from cuwheel.github.jobs import JobAction
 from cuwheel.results import Result
 from cuwheel.results.matrix import BuildJob, SmokeJob
 from tests.support.acting import CACHE_OUTPUTS, STAND_INS
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 
 pytestmark = pytest.mark.quick
 
-ACTIONS = {path.parent.name: path for path in sorted(ROOT.glob("actions/*/action.yml"))}
-JOB_ACTIONS = {f"jobs/{path.parent.name}": path for path in sorted(ROOT.glob("actions/jobs/*/action.yml"))}
+ACTIONS = {path.parent.name: path for path in sorted(REPO_ROOT.glob("actions/*/action.yml"))}
+JOB_ACTIONS = {f"jobs/{path.parent.name}": path for path in sorted(REPO_ROOT.glob("actions/jobs/*/action.yml"))}
 ALL_ACTIONS = ACTIONS | JOB_ACTIONS
-WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("workflows/*.yml")])
+WORKFLOWS = sorted([*REPO_ROOT.glob(".github/workflows/*.yml"), *REPO_ROOT.glob("workflows/*.yml")])
 # The inputs that are not flags of a command: first the inputs of every action, then the inputs of single actions.
 COMMON_INPUTS = {"python", "report-file", "max-size"}
 OWN_INPUTS = {
@@ -86,7 +86,7 @@ def parse_yaml(text):
 
 def read_section(page, title):
     """Return the text under a second-level heading of a page in docs/."""
-    text = (ROOT / "docs" / page).read_text()
+    text = (REPO_ROOT / "docs" / page).read_text()
     return re.search(rf"(?ms)^## {re.escape(title)}\n(.*?)(?=^## |\Z)", text)[1]
 
 
@@ -116,7 +116,7 @@ def test_an_actions_inputs_are_its_commands_flags(name):
 
 @pytest.mark.parametrize("name", OWN_INPUTS)
 def test_the_code_reads_each_of_an_actions_own_inputs(name):
-    modules = [*ROOT.glob("scripts/cuwheel/github/*.py"), *ROOT.glob("scripts/cuwheel/cli/*.py")]
+    modules = [*REPO_ROOT.glob("scripts/cuwheel/github/*.py"), *REPO_ROOT.glob("scripts/cuwheel/cli/*.py")]
     source = "".join(path.read_text() for path in modules)
 
     for key in OWN_INPUTS[name]:
@@ -201,7 +201,7 @@ def test_the_manual_has_each_input_and_output_and_no_other(name):
     assert names_listed_after("Outputs", section) == sorted(action["outputs"].keys() - COMMON_INPUTS)
 
     introduction, _, _ = section.partition("Inputs:")
-    settings_page = (ROOT / "docs/settings.md").read_text().replace("`--", "`")
+    settings_page = (REPO_ROOT / "docs/settings.md").read_text().replace("`--", "`")
     descriptions = read_section("action.md", "Inputs and outputs") + introduction + settings_page
     if name in JOB_ACTIONS:
         descriptions += read_section("action.md", "The job actions") + read_section("action.md", "plan")
@@ -218,7 +218,7 @@ def test_the_files_generated_from_the_options_are_up_to_date():
 
 def test_the_root_action_is_actions_ship():
     """The two files differ only in the action's name, and in their relative paths to scripts/."""
-    root_action = parse_yaml((ROOT / "action.yml").read_text())
+    root_action = parse_yaml((REPO_ROOT / "action.yml").read_text())
     ship_at_the_root = parse_yaml(ACTIONS["ship"].read_text().replace('"..", ', ""))
 
     assert root_action == ship_at_the_root | {"name": "cuwheel"}
@@ -245,7 +245,7 @@ def test_a_workflow_uses_what_the_plan_gives_and_expands_nothing_in_a_script(pat
 
 @pytest.mark.parametrize("name", ["wheels.yml", "sweep.yml"])
 def test_the_manual_has_a_workflows_inputs(name):
-    triggers = parse_yaml((ROOT / ".github/workflows" / name).read_text())["on"]
+    triggers = parse_yaml((REPO_ROOT / ".github/workflows" / name).read_text())["on"]
     call = triggers["workflow_call"]
 
     in_table = re.findall(r"(?m)^\| `([\w-]+)` \| (?:input|secret|output)", read_section("workflows.md", name))

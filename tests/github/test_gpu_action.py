@@ -4,7 +4,7 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions, and
   returns the jobs' results, the outputs, the annotations and the log. In a workflow, `OWNER/cuwheel@COMMIT` is a
   placeholder, for which act uses this checkout of cuwheel.
-- `gpu` is the GPU's architecture and its driver's CUDA version. `DRIVER_VARIABLES` has the environment variables with
+- `gpu` is the GPU's architecture and its driver's CUDA version. `ENV_TO_FIND_DRIVER` has the environment variables with
   which a child process finds the real driver.
 - `prepared.get("kernels", ...)` is a folder of small wheels with real kernels. The cases here expect a Hopper GPU
   (sm_90). Each wheel has the library lib0.so, whose function `launch0` launches a kernel and returns 0 on success.
@@ -15,7 +15,7 @@ import shutil
 import pytest
 
 from tests.support import prepared
-from tests.support.kit import DRIVER_VARIABLES
+from tests.support.kit import ENV_TO_FIND_DRIVER
 
 pytest_plugins = ["tests.support.acting"]  # provides the fixture `repository`
 pytestmark = pytest.mark.gpu
@@ -51,7 +51,7 @@ def test_smoke_passes_only_a_wheel_for_this_gpu(gpu, repository, tmp_path_factor
     shutil.copytree(prepared.get("kernels", tmp_path_factory.getbasetemp()) / case, repository.path / "dist")
     should_pass = not errors
 
-    run = repository.run(WORKFLOW, **DRIVER_VARIABLES)
+    run = repository.run(WORKFLOW, **ENV_TO_FIND_DRIVER)
 
     print(run.summary)
     job_result = "success" if should_pass else "failure"

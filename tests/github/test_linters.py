@@ -3,8 +3,8 @@
 A starter is a file of workflows/ that users copy. It names this repository as `OWNER/cuwheel@COMMIT`, and so do the
 workflows that `cuwheel init` writes here. In the reusable workflows, `uses: $/PATH` names an action of this repository.
 
-`project` writes files into a folder. `sh` runs a command that must succeed, and returns its output. `conda_program` and
-`npm_package` install a tool, and return its path.
+`write_project` writes files into a folder. `run_checked` runs a command that must succeed, and returns its output.
+`conda_program` and `npm_package` install a tool, and return its path.
 """
 
 import json
@@ -18,13 +18,13 @@ import pytest
 
 from cuwheel.init import init
 from cuwheel.init.destinations import PublishDestination, keep_jobs_for
-from tests.support.kit import ROOT, sh
-from tests.support.projects import project
-from tests.support.setups import PUBLISH_JOB
+from tests.support.kit import REPO_ROOT, run_checked
+from tests.support.projects import write_project
+from tests.support.setups import PUBLISH_JOB_YAML
 from tests.support.tools import conda_program, node_folder, npm_package
 
-ACTIONS = [ROOT / "action.yml", *sorted(ROOT.glob("actions/**/action.yml"))]
-WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("workflows/*.yml")])
+ACTIONS = [REPO_ROOT / "action.yml", *sorted(REPO_ROOT.glob("actions/**/action.yml"))]
+WORKFLOWS = sorted([*REPO_ROOT.glob(".github/workflows/*.yml"), *REPO_ROOT.glob("workflows/*.yml")])
 A_HASH = "1" * 40
 # Each is a file of this repository, a piece of it, what to put in its place, and words of the error that this causes.
 MISTAKES = [
@@ -37,10 +37,10 @@ MISTAKES = [
 
 def write_with_init(folder, uses):
     """Run `init` in a new project. Return its workflows, a copy with the manual's PyPI job, and one with fewer jobs."""
-    project(folder, {"setup.py": ""})
+    write_project(folder, {"setup.py": ""})
     assert not init(folder, uses=uses, publish_to="pages,pypi").failed
     workflows = folder / ".github/workflows"
-    (workflows / "publishing.yml").write_text((workflows / "wheels.yml").read_text() + PUBLISH_JOB)
+    (workflows / "publishing.yml").write_text((workflows / "wheels.yml").read_text() + PUBLISH_JOB_YAML)
     only_releases = keep_jobs_for([PublishDestination.RELEASES], (workflows / "release.yml").read_text())
     (workflows / "only-releases.yml").write_text(only_releases)
     return sorted(workflows.iterdir())
@@ -57,9 +57,9 @@ def copy_for_linting(folder, workflows, replacements):
 
     `replacements` maps regular expressions to what takes their place in each workflow.
     """
-    shutil.copytree(ROOT / "actions", folder / "actions")
-    shutil.copy(ROOT / "action.yml", folder)
-    shutil.copytree(ROOT / ".github", folder / ".github")
+    shutil.copytree(REPO_ROOT / "actions", folder / "actions")
+    shutil.copy(REPO_ROOT / "action.yml", folder)
+    shutil.copytree(REPO_ROOT / ".github", folder / ".github")
     for path in workflows:
         text = path.read_text()
         for pattern, replacement in replacements.items():
@@ -68,20 +68,22 @@ def copy_for_linting(folder, workflows, replacements):
         if path not in WORKFLOWS:
             name = f"init-{name}"
         (folder / ".github/workflows" / name).write_text(text)
-    sh("git", "init", "-q", folder)
+    run_checked("git", "init", "-q", folder)
 
 
 def parse_as_github_does(paths):
     """Return the errors that GitHub's own parser finds in each file."""
     parser = npm_package("@actions/workflow-parser", "0.3.61")
-    errors = json.loads(sh(node_folder() / "node", ROOT / "tests/support/workflow_parser.mjs", parser, ROOT, *paths))
+    errors = json.loads(
+        run_checked(node_folder() / "node", REPO_ROOT / "tests/support/workflow_parser.mjs", parser, REPO_ROOT, *paths)
+    )
     return [errors[str(path)] for path in paths]
 
 
 def run_zizmor(folder):
     script_folders = [Path(sys.executable).parent, *(Path(entry, "bin") for entry in sys.path)]
     zizmor = shutil.which("zizmor", path=os.pathsep.join(map(str, script_folders)))
-    return sh(zizmor, "--offline", "--persona=pedantic", "--strict-collection", ".", cwd=folder)
+    return run_checked(zizmor, "--offline", "--persona=pedantic", "--strict-collection", ".", cwd=folder)
 
 
 def test_githubs_parser_takes_every_file(written):
@@ -93,7 +95,7 @@ def test_githubs_parser_takes_every_file(written):
 def test_githubs_parser_rejects_a_mistake(tmp_path):
     paths = []
     for number, (name, piece, mistake, _) in enumerate(MISTAKES):
-        project(tmp_path / str(number), {name: (ROOT / name).read_text().replace(piece, mistake)})
+        write_project(tmp_path / str(number), {name: (REPO_ROOT / name).read_text().replace(piece, mistake)})
         paths.append(tmp_path / str(number) / name)
 
     for errors, (*_, words) in zip(parse_as_github_does(paths), MISTAKES, strict=True):
@@ -112,7 +114,7 @@ def test_actionlint(tmp_path, written):
     }
     copy_for_linting(tmp_path / "copy", [*WORKFLOWS, *written], replacements)
 
-    assert sh(conda_program("actionlint", "actionlint"), "-shellcheck=", "-pyflakes=", cwd="copy") == ""
+    assert run_checked(conda_program("actionlint", "actionlint"), "-shellcheck=", "-pyflakes=", cwd="copy") == ""
 
 
 def test_zizmor(tmp_path):
@@ -131,5 +133,5 @@ def test_zizmor_passes_what_init_writes_with_no_configuration(tmp_path):
 def test_the_schemas(written):
     validate = (sys.executable, "-m", "check_jsonschema", "--builtin-schema")
 
-    assert "ok" in sh(*validate, "vendor.github-actions", *ACTIONS)
-    assert "ok" in sh(*validate, "vendor.github-workflows", *WORKFLOWS, *written)
+    assert "ok" in run_checked(*validate, "vendor.github-actions", *ACTIONS)
+    assert "ok" in run_checked(*validate, "vendor.github-workflows", *WORKFLOWS, *written)

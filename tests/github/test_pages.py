@@ -1,6 +1,6 @@
 """actions/jobs/index carries the index over from its branch, and no failure or other run makes it lose a wheel.
 
-`site` is a fake of GitHub with releases, a git repository and a Pages site. `wheel` writes a wheel.
+`site` is a fake of GitHub with releases, a git repository and a Pages site. `write_wheel` writes a wheel.
 """
 
 import json
@@ -11,9 +11,9 @@ import pytest
 
 from cuwheel.github.jobs import ReleaseAction
 from cuwheel.github.release_jobs import run_release_action
-from tests.support.fake_github import TOKEN, Response
-from tests.support.fake_pages import BRANCH, FakePages
-from tests.support.kit import member, wheel
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Response
+from tests.support.fake_pages import PAGES_BRANCH, FakePages
+from tests.support.kit import read_member, write_wheel
 from tests.support.setups import git
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -28,17 +28,17 @@ def site(serve, monkeypatch, tmp_path):
 
 
 def add_release(site, version, with_metadata=True):
-    path = wheel("built", "demo", f"{version}+cu130")
+    path = write_wheel("built", "demo", f"{version}+cu130")
     files = {path.name: path.read_bytes()}
     if with_metadata:
-        files[f"{path.name}.metadata"] = member(path, f"demo-{version}+cu130.dist-info/METADATA")
+        files[f"{path.name}.metadata"] = read_member(path, f"demo-{version}+cu130.dist-info/METADATA")
     site.add_release(f"v{version}", files)
     return path
 
 
 def update(tag, **inputs):
     return run_release_action(
-        ReleaseAction.INDEX, {"token": TOKEN, "tag": tag, "branch": BRANCH, "folder": "whl", **inputs}
+        ReleaseAction.INDEX, {"token": FAKE_GITHUB_TOKEN, "tag": tag, "branch": PAGES_BRANCH, "folder": "whl", **inputs}
     )
 
 
@@ -48,7 +48,7 @@ def listed_versions(site):
 
 def push_file(site, name):
     """Add a file to the branch, as the project's own workflow for its manual would."""
-    git("clone", "-q", "-b", BRANCH, site.git_folder, name)
+    git("clone", "-q", "-b", PAGES_BRANCH, site.git_folder, name)
     Path(name, name).write_text("theirs")
     git("add", ".", cwd=name)
     git("commit", "-qm", "Add a page", cwd=name)
@@ -68,20 +68,20 @@ def test_each_release_is_added_and_the_rest_of_the_site_stays(site):
 
     assert listed_versions(site) == ["1+cu130", "2+cu130"]
     assert site.read("manual.html") == b"theirs"
-    assert site.git("rev-list", "--count", BRANCH) == "3"
-    assert site.built_commits[1:] == [site.git("rev-parse", BRANCH)]
-    assert [name for name in site.git("ls-tree", "-r", "--name-only", BRANCH).split() if "/." in name] == []
+    assert site.git("rev-list", "--count", PAGES_BRANCH) == "3"
+    assert site.built_commits[1:] == [site.git("rev-parse", PAGES_BRANCH)]
+    assert [name for name in site.git("ls-tree", "-r", "--name-only", PAGES_BRANCH).split() if "/." in name] == []
 
 
 def test_a_wheel_of_the_run_that_was_withheld_is_not_listed(site, tmp_path):
     folder = tmp_path / "temp/cuwheel-wheels/build"
-    wheel(folder, "demo", "1+cu128")
+    write_wheel(folder, "demo", "1+cu128")
     shutil.copy(add_release(site, "1"), folder)
 
     update("v1")
 
     assert listed_versions(site) == ["1+cu130"]
-    assert ".whl" not in site.git("ls-tree", "-r", "--name-only", BRANCH)
+    assert ".whl" not in site.git("ls-tree", "-r", "--name-only", PAGES_BRANCH)
 
 
 def test_a_run_that_pushes_meanwhile_is_not_undone(site):
@@ -93,12 +93,12 @@ def test_a_run_that_pushes_meanwhile_is_not_undone(site):
     def let_another_run_push_first(number, method, path):
         if "git-receive-pack" in path:
             site.git_mishap_for = lambda number, method, path: None
-            site.git("update-ref", f"refs/heads/{BRANCH}", with_v3)
+            site.git("update-ref", f"refs/heads/{PAGES_BRANCH}", with_v3)
 
-    before = site.git("rev-parse", BRANCH)
+    before = site.git("rev-parse", PAGES_BRANCH)
     update("v3")
-    with_v3 = site.git("rev-parse", BRANCH)
-    site.git("update-ref", f"refs/heads/{BRANCH}", before)
+    with_v3 = site.git("rev-parse", PAGES_BRANCH)
+    site.git("update-ref", f"refs/heads/{PAGES_BRANCH}", before)
     site.git_mishap_for = let_another_run_push_first
 
     result, _ = update("v2")
@@ -112,7 +112,7 @@ def test_a_failure_from_any_of_gits_requests_on_leaves_the_index_as_it_was(site,
     add_release(site, "1")
     update("v1")
     request_count = len(site.git_requests)
-    head = site.git("rev-parse", BRANCH)
+    head = site.git("rev-parse", PAGES_BRANCH)
     add_release(site, "2")
 
     for first in range(1, request_count + 4):  # a branch that exists takes three more, for the fetch
@@ -122,8 +122,8 @@ def test_a_failure_from_any_of_gits_requests_on_leaves_the_index_as_it_was(site,
         result, _ = update("v2")
 
         assert result.exit_code == 3
-        assert TOKEN not in result.error
-        assert site.git("rev-parse", BRANCH) == head
+        assert FAKE_GITHUB_TOKEN not in result.error
+        assert site.git("rev-parse", PAGES_BRANCH) == head
 
 
 def test_a_branch_that_was_deleted_gets_the_earlier_releases_back(site):
@@ -146,7 +146,7 @@ def test_without_pages_the_branch_is_made_and_the_next_run_has_it_built(site):
     assert "set Pages to deploy from the root of the branch gh-pages" in result.warnings[0]
     site.has_pages = True
     update("v1")
-    assert site.built_commits == [site.git("rev-parse", BRANCH)]
+    assert site.built_commits == [site.git("rev-parse", PAGES_BRANCH)]
 
 
 @pytest.mark.parametrize("folder", ["..", "a/../..", ".git", "/"])

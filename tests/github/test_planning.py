@@ -6,8 +6,8 @@ newest dependencies. It keeps its state in an artifact, and the output `last-run
 the latest state.
 
 From the shared fixtures and helpers:
-- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `TOKEN`. Each `Fault` in its
-  `faults` makes one request fail. The client makes four attempts before it gives up.
+- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `FAKE_GITHUB_TOKEN`. Each `Fault` in
+  its `faults` makes one request fail. The client makes four attempts before it gives up.
 - `github` also sets the variables of run 9 on the branch main. Each folder `RUN/NAME` in its `artifact_store` is an
   artifact.
 - `torches.publish` writes a stand-in for torch, of a version and for a CUDA, into `links`, a folder of wheels.
@@ -20,7 +20,7 @@ import pytest
 
 from cuwheel.github import planning
 from tests.support import torches
-from tests.support.fake_github import TOKEN, Fault
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Fault
 
 SELF_HOSTED_H100 = "labels: [self-hosted, H100]"
 
@@ -31,7 +31,7 @@ def plan(runner=SELF_HOSTED_H100, **inputs):
     return planning.run_plan({"file": "matrix.yml", **inputs})
 
 
-def why_no_gpu_job(runner=SELF_HOSTED_H100, token=TOKEN):
+def why_no_gpu_job(runner=SELF_HOSTED_H100, token=FAKE_GITHUB_TOKEN):
     """Return the reason why the runner gets no job, or "" if it gets one."""
     result, outputs = plan(runner, runners_token=token)
     reason = result.cells[1].reason  # the first cell is the build
@@ -162,7 +162,7 @@ def test_a_forks_pull_request_is_planned_in_another_owners_workflow_as_it_gets_n
 
 def test_the_last_sweep_is_an_earlier_run_of_this_repository_and_branch(github):
     def find_last_run():
-        result, outputs = plan(last_artifact="state", token=TOKEN)
+        result, outputs = plan(last_artifact="state", token=FAKE_GITHUB_TOKEN)
         return result.error or outputs["last-run"]
 
     own_run = {"id": 50, "repository_id": 1, "head_repository_id": 1, "head_branch": "main"}

@@ -17,7 +17,7 @@ import pytest
 
 from cuwheel.github.actions import run_action
 from tests.support import mirrors, studios
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 
 CUBLAS = {"include/cublas_v2.h": "", "lib/libcublas.so.12": ""}
 MSBUILD_FILES = ("CUDA 13.0.props", "CUDA 13.0.targets", "CUDA 13.0.xml", "Nvda.Build.CudaTasks.v13.0.dll")
@@ -151,7 +151,7 @@ class WindowsRunner:
         """Run the action on a runner of this kind, and return its annotations."""
         inputs |= {"cuda": "13.0", "no-index": "true", "conda-channel": self.wine.path(self.folder / "channel")}
         done = self.wine.run(
-            *(self.wine.interpreter, "-I", "-c", RUN_ACTION, ROOT / "scripts", self.folder / "cache"),
+            *(self.wine.interpreter, "-I", "-c", RUN_ACTION, REPO_ROOT / "scripts", self.folder / "cache"),
             CUWHEEL_ACTION_INPUTS=json.dumps(inputs),
             CUWHEEL_MIRROR=self.folder / "mirror",
             GITHUB_ENV=self.folder / "env",

@@ -5,8 +5,8 @@ A sweep is the scheduled check of wheels against their newest dependencies. It g
 and in `unknown` the reason why the wheel could not be judged.
 
 From the shared fixtures and helpers:
-- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `TOKEN`. Each `Fault` in its
-  `faults` makes one request fail. The client makes four attempts before it gives up.
+- `github` is a fake of GitHub's API for the repository acme/demo, and accepts only `FAKE_GITHUB_TOKEN`. Each `Fault` in
+  its `faults` makes one request fail. The client makes four attempts before it gives up.
 - `github.writes` lists the requests that changed something. `pauses` lists the seconds that the client would have slept
   for.
 """
@@ -19,7 +19,7 @@ import pytest
 from cuwheel.github import tracking
 from cuwheel.results import Result
 from cuwheel.results.matrix import Problem, Swept
-from tests.support.fake_github import TOKEN, Fault
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Fault
 
 # The fields are a key, a message, the day on which it began, its cause, and the dependency that caused it.
 PROBLEM = Problem("missing-symbol a.so", "undefined symbol @someone </td> -->", "2026-01-02", "x 2 broke it", "x==2")
@@ -31,7 +31,7 @@ WORSE = replace(HEALTHY, problems=(PROBLEM, Problem("import-failed", "no")))
 FIXED = replace(HEALTHY, cured=(PROBLEM,))
 
 
-def track(*entries, name="nightly", token=TOKEN):
+def track(*entries, name="nightly", token=FAKE_GITHUB_TOKEN):
     """Bring the issue up to date with one sweep's entries. Return the error, or else a note of what was done."""
     result = Result(sweep=list(entries))
     tracking.track(result, name, token)
@@ -130,7 +130,7 @@ def test_a_read_only_token_is_reported_and_a_wrong_one_fails(github):
     github.read_only = True
     result = Result(sweep=[BROKEN])
 
-    tracking.track(result, "nightly", TOKEN)
+    tracking.track(result, "nightly", FAKE_GITHUB_TOKEN)
 
     assert result.exit_code == 0
     assert result.steps[0].status == "skipped"

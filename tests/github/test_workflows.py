@@ -12,8 +12,8 @@ From the shared fixtures and helpers:
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need. The workflows have no network.
 - `BACKEND` is a tiny build backend that calls nvcc, and `own_backend_table` is the [build-system] that names it.
 - `gpu_runner` returns the matrix file's entry for a runner with a fake GPU of the given architecture.
-- `RegistryProxy` lets a workflow reach the package index after all, and notes what is fetched. `only_from` returns
-  the variables that hide pip's other sources.
+- `RegistryProxy` lets a workflow reach the package index after all, and notes what is fetched. `env_for_sole_index`
+  returns the variables that hide pip's other sources.
 - `write_fake_driver` writes a fake NVIDIA driver, version 580.95.05, whose GPU has the architecture in FAKE_GPUS.
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.
@@ -34,11 +34,11 @@ from cuwheel.remote.conda import Channel
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
 from cuwheel.wheel.target import Target
 from tests.support.acting import expand_self_references, fill_caches
-from tests.support.fake_github import TOKEN, FakeGitHub
-from tests.support.indexes import index_of
-from tests.support.kit import ROOT
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, FakeGitHub
+from tests.support.indexes import make_index_handler
+from tests.support.kit import REPO_ROOT
 from tests.support.projects import own_backend_table
-from tests.support.registry_proxy import RegistryProxy, only_from
+from tests.support.registry_proxy import RegistryProxy, env_for_sole_index
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.workflow_parts import BACKEND, gpu_runner
 
@@ -48,7 +48,7 @@ PYTHON = f"3.{sys.version_info.minor}"
 PUSHED_TAG = {"ref": "refs/tags/v1"}
 OWN_PULL_REQUEST = {"pull_request": {"head": {"repo": {"full_name": "acme/demo"}}}}
 KERNEL = "__global__ void twice(float *x) { *x *= 2; }"
-JOB_TOKEN = {"GITHUB_TOKEN": TOKEN}
+JOB_TOKEN = {"GITHUB_TOKEN": FAKE_GITHUB_TOKEN}
 
 
 @pytest.fixture
@@ -70,12 +70,12 @@ def project(repository, github, toolkit):
 
 def starter(name):
     """Return the text of a starter."""
-    return (ROOT / "workflows" / f"{name}.yml").read_text()
+    return (REPO_ROOT / "workflows" / f"{name}.yml").read_text()
 
 
 def reusable(name):
     """Return the text of a reusable workflow, fit to be started by an event and not by a caller."""
-    return expand_self_references((ROOT / ".github/workflows" / f"{name}.yml").read_text())
+    return expand_self_references((REPO_ROOT / ".github/workflows" / f"{name}.yml").read_text())
 
 
 def write_matrix(repository, *runners, more_keys="arch: [sm_80, sm_90]"):
@@ -136,7 +136,7 @@ def test_a_failed_or_offline_cell_stops_a_release(project, github):
     github.add_runner("box-1", "wrong")
     github.add_runner("box-2", "asleep", status="offline", owner="orgs/acme")
 
-    run = project.run(starter("release"), "push", PUSHED_TAG, secrets={"RUNNERS_TOKEN": TOKEN})
+    run = project.run(starter("release"), "push", PUSHED_TAG, secrets={"RUNNERS_TOKEN": FAKE_GITHUB_TOKEN})
 
     expected_jobs = {"plan": "success", job("build"): "success", job("wrong"): "failure", "status": "failure"}
     assert run.jobs == expected_jobs, run.log
@@ -146,7 +146,7 @@ def test_a_failed_or_offline_cell_stops_a_release(project, github):
     assert reason.startswith("kernels:")
     assert run.code == 1
     assert run.outputs("report")["ok"] == "false"
-    assert TOKEN not in run.log
+    assert FAKE_GITHUB_TOKEN not in run.log
     assert not (run.artifacts / "published").exists()
 
 
@@ -215,7 +215,7 @@ def test_a_mistake_in_the_file_fails_the_status_with_its_line(project):
 def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(project):
     """Each job starts with nothing on its disk. The wheel needs cuRAND, so that there are facts to keep."""
     proxy = RegistryProxy(project.serve)
-    project.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
+    project.env |= proxy.env | env_for_sole_index(proxy.env["PIP_INDEX_URL"])
     project.env |= {"CUWHEEL_NO_LOWEST": 1, "CUWHEEL_NO_OLD_CUDA": 1}
     project.imitate_hosted_runners()
     project.write("backend.py", BACKEND.replace('"kernel.cu",', '"kernel.cu", "-lcurand",'))
@@ -261,7 +261,7 @@ def test_a_second_run_restores_its_caches_and_a_damaged_one_fails_nothing(projec
 @pytest.mark.slow
 def test_a_build_that_was_stopped_carries_on_from_githubs_cache_or_from_its_own_artifact(project):
     proxy = RegistryProxy(project.serve)
-    project.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
+    project.env |= proxy.env | env_for_sole_index(proxy.env["PIP_INDEX_URL"])
     project.env |= {"CUWHEEL_NO_LOWEST": 1, "CUWHEEL_NO_OLD_CUDA": 1, "CUWHEEL_NO_COMPILER_CACHE": 0}
     project.env["CUWHEEL_CONDA_CHANNEL"] = ccache_channel(project.work_folder / "channel")
     project.imitate_hosted_runners()
@@ -307,7 +307,7 @@ def test_the_check_only_starter_checks_the_projects_own_build(project):
 def test_a_sweep_names_the_breaking_release_is_silent_on_a_repeat_and_closes_after_the_fix(project, github, links):
     """The starter runs twice on a schedule, and then sweep.yml itself is started twice by hand."""
     project.write(".github/cuwheel.yml", f"python: {PYTHON}")
-    project.env |= {"UV_OFFLINE": "0", "CUWHEEL_INDEX_URL": f"http://{project.serve(index_of(links))}/simple"}
+    project.env |= {"UV_OFFLINE": "0", "CUWHEEL_INDEX_URL": f"http://{project.serve(make_index_handler(links))}/simple"}
     publish_demo(links)
 
     def sweep_on_schedule():

@@ -8,16 +8,17 @@ Most samples are also really run, and the two outcomes must agree.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
-- `uses_cublas` writes such a package, as the wheel `demo`. `cublas` builds a tiny stand-in for cuBLAS.
+- `install_and_get_error` really imports `demo` with the given wheels installed, and returns the error or an empty
+  string.
+- `write_demo_using_cublas` writes such a package, as the wheel `demo`. `fake_cublas` builds a tiny stand-in for cuBLAS.
 """
 
 import textwrap
 
 import pytest
 
-from tests.support.kit import import_error, library, wheel
-from tests.support.samples import CUBLAS_MEMBER, cublas, uses_cublas
+from tests.support.kit import compile_library, install_and_get_error, write_wheel
+from tests.support.samples import CUBLAS_MEMBER, fake_cublas, write_demo_using_cublas
 
 UNREACHABLE = ["error[unreachable-library]"]
 PROLOGUE = "import ctypes, glob, json, os, pathlib, platform, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
@@ -145,7 +146,7 @@ CODE_THAT_DOES_NOT_LOAD = {
 @pytest.fixture
 def cublas_wheel(links):
     """Publish one release of cuBLAS, and return its wheel."""
-    return wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {CUBLAS_MEMBER: cublas()})
+    return write_wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {CUBLAS_MEMBER: fake_cublas()})
 
 
 @pytest.fixture
@@ -155,11 +156,11 @@ def dependencies(links, cublas_wheel):
     `eager` loads it on import, `lazy` in `load_library`, and the `load_library` of `meta` calls that of `lazy`.
     """
     requires = ["nvidia-cublas-cu12"]
-    eager = wheel(links, "eager", files={"eager/__init__.py": PROLOGUE + LOAD}, requires=requires)
+    eager = write_wheel(links, "eager", files={"eager/__init__.py": PROLOGUE + LOAD}, requires=requires)
     lazy_init = f"{PROLOGUE}def load_library():\n    {LOAD}\n"
-    lazy = wheel(links, "lazy", files={"lazy/__init__.py": lazy_init}, requires=requires)
+    lazy = write_wheel(links, "lazy", files={"lazy/__init__.py": lazy_init}, requires=requires)
     meta_init = "def load_library():\n    import lazy\n    lazy.load_library()\n"
-    meta = wheel(links, "meta", files={"meta/__init__.py": meta_init}, requires=["lazy"])
+    meta = write_wheel(links, "meta", files={"meta/__init__.py": meta_init}, requires=["lazy"])
     return [cublas_wheel, eager, lazy, meta]
 
 
@@ -170,7 +171,9 @@ def write_package(folder, code):
         "demo/libraries.json": '["libcublas.so.12"]',
     }
     init = f"{PROLOGUE}{textwrap.dedent(code)}\nfrom . import _core\n"
-    return uses_cublas(folder, requires=["nvidia-cublas-cu12", "eager", "lazy", "meta"], init=init, files=files)
+    return write_demo_using_cublas(
+        folder, requires=["nvidia-cublas-cu12", "eager", "lazy", "meta"], init=init, files=files
+    )
 
 
 def errors_of(ran):
@@ -183,7 +186,7 @@ def errors_of(ran):
 def test_a_preload_that_works_is_recognised(offline, dependencies, tmp_path, sample):
     path = write_package(tmp_path, CODE_THAT_LOADS[sample])
 
-    assert import_error(tmp_path, path, *dependencies) == ""
+    assert install_and_get_error(tmp_path, path, *dependencies) == ""
     assert errors_of(offline("check", path)) == []
 
 
@@ -192,16 +195,16 @@ def test_a_preload_that_works_is_recognised(offline, dependencies, tmp_path, sam
 def test_a_preload_that_does_not_work_is_not_counted(offline, dependencies, tmp_path, sample):
     path = write_package(tmp_path, CODE_THAT_DOES_NOT_LOAD[sample])
 
-    assert import_error(tmp_path, path, *dependencies)
+    assert install_and_get_error(tmp_path, path, *dependencies)
     assert errors_of(offline("check", path)) == UNREACHABLE
 
 
 @pytest.mark.quick
 def test_a_submodule_may_do_the_loading(offline, cublas_wheel, tmp_path):
-    path = uses_cublas(tmp_path, init="", files={"demo/ops.py": f"{PROLOGUE}{LOAD}\nfrom . import _core"})
+    path = write_demo_using_cublas(tmp_path, init="", files={"demo/ops.py": f"{PROLOGUE}{LOAD}\nfrom . import _core"})
 
     assert offline("check", path).found == []
-    assert import_error(tmp_path, path, cublas_wheel, code="import demo.ops") == ""
+    assert install_and_get_error(tmp_path, path, cublas_wheel, code="import demo.ops") == ""
 
 
 def init_of_library_wheel(name, first_statement):
@@ -215,16 +218,16 @@ def init_of_library_wheel(name, first_statement):
     ("first_statement", "expected"), [("import inner; inner.load_library()", []), ("pass", UNREACHABLE)]
 )
 def test_a_library_wheel_is_loaded_by_its_own_function(offline, links, tmp_path, first_statement, expected):
-    inner = library("libinner.so")
+    inner = compile_library("libinner.so")
     inner_files = {"inner/__init__.py": init_of_library_wheel("inner", "pass"), "inner/libinner.so": inner}
-    provider = wheel(links, "inner", files=inner_files)
+    provider = write_wheel(links, "inner", files=inner_files)
     demo_files = {
         "demo/__init__.py": init_of_library_wheel("demo", first_statement),
-        "demo/libdemo.so": library(links=(inner,)),
+        "demo/libdemo.so": compile_library(links=(inner,)),
     }
-    path = wheel(tmp_path, "demo", files=demo_files, requires=["inner"])
+    path = write_wheel(tmp_path, "demo", files=demo_files, requires=["inner"])
 
-    real_error = import_error(tmp_path, path, provider, code="import demo; demo.load_library()")
+    real_error = install_and_get_error(tmp_path, path, provider, code="import demo; demo.load_library()")
 
     assert offline("check", path).found == expected
     assert bool(real_error) == bool(expected)
@@ -233,10 +236,10 @@ def test_a_library_wheel_is_loaded_by_its_own_function(offline, links, tmp_path,
 @pytest.mark.quick
 def test_cuda_pathfinder_finds_pips_libraries(offline, cublas_wheel, tmp_path):
     init = "from cuda.pathfinder import load_nvidia_dynamic_lib\nload_nvidia_dynamic_lib({!r})\nfrom . import _core"
-    loads_cublas = uses_cublas(tmp_path / "cublas", init=init.format("cublas"))
-    loads_cufft = uses_cublas(tmp_path / "cufft", init=init.format("cufft"))
+    loads_cublas = write_demo_using_cublas(tmp_path / "cublas", init=init.format("cublas"))
+    loads_cufft = write_demo_using_cublas(tmp_path / "cufft", init=init.format("cufft"))
 
-    wheel(cublas_wheel.parent, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
+    write_wheel(cublas_wheel.parent, "cuda-pathfinder", files={"cuda/pathfinder/__init__.py": ""})
 
     assert offline("check", loads_cublas, "--with", "cuda-pathfinder").wheel["findings"] == []
     assert offline("check", loads_cufft, "--with", "cuda-pathfinder").found == [
@@ -252,7 +255,7 @@ def test_a_preload_is_found_late_in_a_big_package(offline, cublas_wheel, tmp_pat
         "demo/ops.py": "from . import helper\nfrom . import _core",
         "demo/helper.py": PROLOGUE + "y = 2\n" * 5000 + f"try:\n    {statement}\nexcept OSError:\n    pass\n",
     }
-    path = uses_cublas(tmp_path, init="from . import big, ops", files=files)
+    path = write_demo_using_cublas(tmp_path, init="from . import big, ops", files=files)
 
     assert offline("check", path).found == expected
 
@@ -266,7 +269,7 @@ def test_the_code_is_never_run_and_need_not_parse(offline, tmp_path):
         "demo/deep.py": "x = " + "1+" * 2000 + "1",  # nested deeply enough to exhaust Python's recursion
     }
 
-    ran = offline("check", wheel(tmp_path, "demo", files=files))
+    ran = offline("check", write_wheel(tmp_path, "demo", files=files))
 
     assert ran.code == 0
     assert not marker.exists()

@@ -18,13 +18,13 @@ import pytest
 
 from cuwheel.config import Settings
 from cuwheel.index import index
-from cuwheel.listed.choice import Machine, choose, list_install_arguments
-from cuwheel.listed.manifest import ListedWheel, Needs, format_manifest
-from cuwheel.listed.offers import make_offers
+from cuwheel.listed.choice import Machine, choose_wheel, list_install_arguments
+from cuwheel.listed.manifest import ListedWheel, MachineNeeds, format_manifest
+from cuwheel.listed.offers import rank_wheel_offers
 from cuwheel.util import serialize
 from tests.support import torches
-from tests.support.kit import sh, unpack
-from tests.support.labelled_wheels import labelled_wheel
+from tests.support.kit import run_checked, unzip_wheels
+from tests.support.labelled_wheels import write_labelled_wheel
 from tests.support.static_sites import installer_variables, serve_folder
 
 PYTHON = f"3.{sys.version_info.minor}"
@@ -79,7 +79,7 @@ CASES = [
 @pytest.fixture
 def site_packages(tmp_path):
     """Make the empty virtual environment `env`, and return its site-packages."""
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
     return next(tmp_path.glob("env/lib/*/site-packages"))
 
 
@@ -92,14 +92,14 @@ def doctor(cuwheel, only_loopback, site_packages):
 def install_torch(site_packages, version, cuda):
     torches.publish_dependencies("torch")
     cudnn = next(Path("torch").glob("nvidia_cudnn_cu12-9.1*"))
-    unpack(site_packages, torches.publish("torch", version, cuda), cudnn)
+    unzip_wheels(site_packages, torches.publish("torch", version, cuda), cudnn)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"torch {case.torch}, sm_{case.sm}, driver {case.driver}")
 def test_the_page_and_doctor_name_the_same_wheel(case, torch_grid, serve, browser, doctor, site_packages, fake_driver):
     address = serve_folder(serve, torch_grid / "site")
     install_torch(site_packages, case.torch, case.cuda_of_torch)
-    unpack(site_packages, labelled_wheel("wrong", "0.1", torch="2.5"))
+    unzip_wheels(site_packages, write_labelled_wheel("wrong", "0.1", torch="2.5"))
     fake_driver(case.sm, cuda=CUDA_OF_DRIVER[case.driver])
     pip_list = f"Package Version\n------- -------\ntorch   {case.torch}\ntorchvision 0.20.1+cu118\nPython {PYTHON}.1"
 
@@ -124,16 +124,16 @@ def test_the_page_and_doctor_name_the_same_wheel(case, torch_grid, serve, browse
 
 
 def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
-    cuda_12 = Needs("12.6", (12,), driver=525, gpus={"sm_80": 525, "sm_90": 560})
+    cuda_12 = MachineNeeds("12.6", (12,), driver=525, gpus={"sm_80": 525, "sm_90": 560})
     needs_by_file = {
-        "1.0-cp312-cp312-manylinux_2_28_x86_64": Needs("12.6", (12, 13), cuda_extras=(12, 13), driver=525),
-        "1.0+any-cp39-abi3-win_arm64": Needs("11.8", (11, 12, 13), driver=450, torch=">=2.4"),
-        "1.0+cpu-py3-none-any": Needs(),
-        "1.0+cu12-cp39-abi3-win_amd64": Needs("12", (12,), driver=525, torch=">=2.9"),
-        "1.0+cu126-cp39-abi3-manylinux_2_34_aarch64": Needs("12.6", (12,), torch="==2.9.*"),
+        "1.0-cp312-cp312-manylinux_2_28_x86_64": MachineNeeds("12.6", (12, 13), cuda_extras=(12, 13), driver=525),
+        "1.0+any-cp39-abi3-win_arm64": MachineNeeds("11.8", (11, 12, 13), driver=450, torch=">=2.4"),
+        "1.0+cpu-py3-none-any": MachineNeeds(),
+        "1.0+cu12-cp39-abi3-win_amd64": MachineNeeds("12", (12,), driver=525, torch=">=2.9"),
+        "1.0+cu126-cp39-abi3-manylinux_2_34_aarch64": MachineNeeds("12.6", (12,), torch="==2.9.*"),
         "1.1+cu126-cp313-cp313t-linux_x86_64": cuda_12,
-        "1.1+cu128-cp313-cp313t-linux_x86_64": Needs("12.8", (12,), lowest_cuda="12.8", torch=""),
-        "1.1+cu140-cp313-cp313t-linux_x86_64": Needs("14.0", (14,), driver=611, gpus={}, torch="==2.20.*"),
+        "1.1+cu128-cp313-cp313t-linux_x86_64": MachineNeeds("12.8", (12,), lowest_cuda="12.8", torch=""),
+        "1.1+cu140-cp313-cp313t-linux_x86_64": MachineNeeds("14.0", (14,), driver=611, gpus={}, torch="==2.20.*"),
     }
     for without in ("1.0+cpu-py3-none-any", ""):
         wheels = [
@@ -157,10 +157,10 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
         )
         machines = [Machine(*choice) for choice in choices]
         urls = {"index_url": "http://wheels.test:8000/whl/", "torch_index_url": "http://127.0.0.1:9/whl/"}
-        offers = make_offers(wheels)
+        offers = rank_wheel_offers(wheels)
         in_python = []
         for machine in machines:
-            offer, problem = choose(offers, machine)
+            offer, problem = choose_wheel(offers, machine)
             in_python.append(problem or list_install_arguments(offer, machine, **urls))
 
         browser.open(serve_folder(serve, site) + "/")
@@ -187,11 +187,11 @@ def test_the_script_and_python_agree_on_every_mix(serve, browser, tmp_path):
     ],
 )
 def test_a_wheel_for_two_majors_gets_the_libraries_that_the_driver_runs(torch, machine, expected):
-    needs = Needs("12.6", cuda_majors=(12, 13), cuda_extras=(12, 13), driver=525, torch=torch)
-    offers = make_offers([ListedWheel("demo-1.0-py3-none-any.whl", "0" * 64, size=1, needs=needs)])
+    needs = MachineNeeds("12.6", cuda_majors=(12, 13), cuda_extras=(12, 13), driver=525, torch=torch)
+    offers = rank_wheel_offers([ListedWheel("demo-1.0-py3-none-any.whl", "0" * 64, size=1, needs=needs)])
     machine = Machine("Linux x86-64", "3.12", **machine)
 
-    offer, problem = choose(offers, machine)
+    offer, problem = choose_wheel(offers, machine)
 
     if offer is None:
         assert problem == f"{expected} or later."
@@ -203,14 +203,14 @@ def test_a_wheel_for_two_majors_gets_the_libraries_that_the_driver_runs(torch, m
 def test_doctors_command_puts_the_right_wheel_in_the_place_of_the_wrong_one(torch_grid, serve, doctor, site_packages):
     address = serve_folder(serve, torch_grid / "site")
     install_torch(site_packages, "2.9.1+cu126", "12.6")
-    unpack(site_packages, *torch_grid.glob("dist/*cu130torch2.11*"))
+    unzip_wheels(site_packages, *torch_grid.glob("dist/*cu130torch2.11*"))
 
     wrong = doctor("--index-url", f"{address}/cu130torch2.11")
     finding = wrong.wheel["findings"][0]
     # The environment has no pip, and the folder `torch` plays PyPI.
     fix = finding["fix"].replace("-m pip", str(Path(pip.__file__).parent))
     variables = installer_variables(PIP_INDEX_URL=f"{address}/simple", PIP_FIND_LINKS=os.path.abspath("torch"))
-    sh("sh", "-c", fix, env=variables | {"PYTHONPATH": ""})
+    run_checked("sh", "-c", fix, env=variables | {"PYTHONPATH": ""})
     right = doctor("--find-links", torch_grid / "site/find-links.html")
 
     assert wrong.code == 1
@@ -219,7 +219,7 @@ def test_doctors_command_puts_the_right_wheel_in_the_place_of_the_wrong_one(torc
     assert wrong.step("index")["status"] == "failed"
     assert [other for other in wrong.wheel["findings"] if "pip install" in other["fix"]] == [finding]
     assert finding["message"].startswith("The installed demo 1.0+cu130torch2.11 is not for torch 2.9.")
-    assert sh("env/bin/python", "-c", "import demo; print(demo.BUILD)") == "1.0+cu126torch2.9\n"
+    assert run_checked("env/bin/python", "-c", "import demo; print(demo.BUILD)") == "1.0+cu126torch2.9\n"
     assert (right.code, right.found) == (0, [])
     assert right.step("index")["reason"] == "the index gives no reason to replace the installed demo"
 
@@ -227,8 +227,8 @@ def test_doctors_command_puts_the_right_wheel_in_the_place_of_the_wrong_one(torc
 def test_doctor_warns_of_a_wheel_that_loads_and_leaves_the_gpu_idle_or_is_yanked(
     offline, doctor, site_packages, fake_driver
 ):
-    labelled_wheel("dist", "1.0+cu128", cuda="12.8")
-    unpack(site_packages, labelled_wheel("dist", "1.0"))
+    write_labelled_wheel("dist", "1.0+cu128", cuda="12.8")
+    unzip_wheels(site_packages, write_labelled_wheel("dist", "1.0"))
     offline("index", "dist", "-o", "site")
 
     without_gpu = doctor("--extra-index-url", "site")
@@ -245,7 +245,7 @@ def test_doctor_warns_of_a_wheel_that_loads_and_leaves_the_gpu_idle_or_is_yanked
 
 
 def test_doctor_does_without_an_index_that_is_another_tools_or_cannot_be_read(doctor, site_packages, serve):
-    unpack(site_packages, labelled_wheel("dist", "1.0"))
+    unzip_wheels(site_packages, write_labelled_wheel("dist", "1.0"))
     address = serve_folder(serve, "dist")
 
     foreign = doctor("--find-links", address)

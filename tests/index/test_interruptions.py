@@ -8,10 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.kit import ROOT, wheel
+from tests.support.kit import REPO_ROOT, write_wheel
 from tests.support.static_sites import list_sound_wheels
 
-VARIABLES = {"PYTHONPATH": str(ROOT / "scripts"), "CUWHEEL_NO_INDEX": "1"}
+VARIABLES = {"PYTHONPATH": str(REPO_ROOT / "scripts"), "CUWHEEL_NO_INDEX": "1"}
 # For each number, forks a run on a copy of the site that is killed just before that rename or removal in the copy.
 KILL_AT_EACH_WRITE = """
 import itertools, os, shutil, signal, sys
@@ -36,10 +36,10 @@ for number in itertools.count():
 
 
 def test_a_kill_at_any_write_leaves_every_link_sound_and_the_next_run_finishes(offline, tmp_path):
-    earlier = {wheel("first", "demo", version).name for version in ("1.0", "1.0+cu126")}
+    earlier = {write_wheel("first", "demo", version).name for version in ("1.0", "1.0+cu126")}
     offline("index", "first", "-o", "site")
     for version in ("1.0", "1.1", "1.1+cu130"):
-        wheel("second", "demo", version, {"demo.py": ""})
+        write_wheel("second", "demo", version, {"demo.py": ""})
     arguments = ["index", "second", "--replace", "--yank", "demo==1.0+cu126"]
     variables = os.environ | VARIABLES | {"CUWHEEL_CACHE_DIR": str(tmp_path / "cache")}
 
@@ -56,7 +56,7 @@ def test_a_kill_at_any_write_leaves_every_link_sound_and_the_next_run_finishes(o
 
 
 def test_runs_at_the_same_time_lose_no_wheel(tmp_path):
-    wheels = [wheel("dist", "demo", f"1.{number}") for number in range(8)]
+    wheels = [write_wheel("dist", "demo", f"1.{number}") for number in range(8)]
     code = """
 import os, sys
 from cuwheel.config import Settings

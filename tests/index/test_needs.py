@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from cuwheel.index.wheel_tables import describe_wheel
-from cuwheel.listed.choice import Machine, choose
+from cuwheel.listed.choice import Machine, choose_wheel
 from cuwheel.listed.manifest import parse_manifest
-from cuwheel.listed.offers import make_offers
+from cuwheel.listed.offers import rank_wheel_offers
 from tests.support import torches
-from tests.support.kit import package, wheel
+from tests.support.kit import write_demo_wheel, write_wheel
 from tests.support.labelled_wheels import kernels
 
 pytestmark = pytest.mark.quick
@@ -41,7 +41,7 @@ def list_dist(offline):
     ],
 )
 def test_the_label_and_the_requirements_tell_what_the_binaries_do_not(list_dist, version, requires, cuda, torch):
-    wheel("dist", "demo", version, requires=requires)
+    write_wheel("dist", "demo", version, requires=requires)
 
     description = describe_wheel(*list_dist())
 
@@ -50,7 +50,7 @@ def test_the_label_and_the_requirements_tell_what_the_binaries_do_not(list_dist,
 
 @pytest.mark.parametrize(("stable", "torch"), [(True, "2.9+"), (False, "2.9")])
 def test_only_the_stable_abi_takes_a_later_torch_than_the_labels(list_dist, stable, torch):
-    package("dist", torches.extension_of("2.9", stable=stable), ["torch>=2.9"], version="1.0+torch2.9")
+    write_demo_wheel("dist", torches.extension_of("2.9", stable=stable), ["torch>=2.9"], version="1.0+torch2.9")
 
     assert describe_wheel(*list_dist())["torch"] == torch
 
@@ -58,8 +58,8 @@ def test_only_the_stable_abi_takes_a_later_torch_than_the_labels(list_dist, stab
 def test_the_binaries_overrule_the_label_and_may_serve_two_majors(list_dist):
     for_12 = kernels("12.8", "sm_90")
     for_13 = kernels("13.0", "sm_90")
-    wheel("dist", "both", "1.0", {"both/lib_cu12.so": for_12, "both/lib_cu13.so": for_13, "both/lib.so": for_12})
-    wheel("dist", "mislabelled", "1.0+cu128", {"mislabelled/lib.so": for_13})
+    write_wheel("dist", "both", "1.0", {"both/lib_cu12.so": for_12, "both/lib_cu13.so": for_13, "both/lib.so": for_12})
+    write_wheel("dist", "mislabelled", "1.0+cu128", {"mislabelled/lib.so": for_13})
 
     descriptions = map(describe_wheel, list_dist())
 
@@ -69,8 +69,8 @@ def test_the_binaries_overrule_the_label_and_may_serve_two_majors(list_dist):
 @pytest.mark.parametrize(("torch", "abi"), [("2.5", "false"), ("2.8", "true")])
 def test_the_cxx_abi_of_pypis_torch_is_preferred_and_other_gpus_are_not_offered(list_dist, torch, abi):
     for label in (f"cu12torch{torch}cxx11abitrue", f"cu12torch{torch}cxx11abifalse", "rocm6.4"):
-        wheel("dist", "demo", f"1.0+{label}")
-    offers = make_offers(list_dist())
+        write_wheel("dist", "demo", f"1.0+{label}")
+    offers = rank_wheel_offers(list_dist())
 
-    assert choose(offers, Machine("Linux x86-64", "3.12")).offer.version.endswith(abi)
-    assert choose(offers, Machine("Linux x86-64", "3.12", cuda="cpu")).offer is None
+    assert choose_wheel(offers, Machine("Linux x86-64", "3.12")).offer.version.endswith(abi)
+    assert choose_wheel(offers, Machine("Linux x86-64", "3.12", cuda="cpu")).offer is None

@@ -12,10 +12,10 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support import torches
-from tests.support.indexes import index_of
-from tests.support.kit import python, sh, wheel, write_script
-from tests.support.labelled_wheels import labelled_wheel
-from tests.support.static_sites import installed, installer_variables, serve_folder
+from tests.support.indexes import make_index_handler
+from tests.support.kit import run_checked, run_python, write_script, write_wheel
+from tests.support.labelled_wheels import write_labelled_wheel
+from tests.support.static_sites import installer_variables, list_installed, serve_folder
 
 PYTHON = f"3.{sys.version_info.minor}"
 each_installer = pytest.mark.parametrize("installer", ["pip", "uv"])
@@ -29,9 +29,9 @@ def run_command(browser, serve, links):
     def run():
         write_script(Path("bin/pip"), f'#!/bin/sh\nexec "{sys.executable}" -m pip "$@" --target target --no-compile')
         write_script(Path("bin/uv"), f'#!/bin/sh\nexec "{find_uv_bin()}" "$@" --target target -p "{sys.executable}"')
-        pypi = f"http://{serve(index_of(links))}/simple"
+        pypi = f"http://{serve(make_index_handler(links))}/simple"
         variables = installer_variables(PIP_INDEX_URL=pypi, UV_DEFAULT_INDEX=pypi)
-        sh("sh", "-c", f"PATH=bin:$PATH; {browser.text('#command')}", env=variables)
+        run_checked("sh", "-c", f"PATH=bin:$PATH; {browser.text('#command')}", env=variables)
 
     return run
 
@@ -50,15 +50,15 @@ def test_the_command_installs_the_wheel_and_its_torch(
     run_command()
 
     assert browser.text("#command").startswith({"pip": "pip install ", "uv": "uv pip install "}[installer])
-    assert f"torch-{torch}" in installed("target")
-    assert python("import demo; print(demo.BUILD)", "target").stdout == f"1.0+{label}torch2.9\n"
+    assert f"torch-{torch}" in list_installed("target")
+    assert run_python("import demo; print(demo.BUILD)", "target").stdout == f"1.0+{label}torch2.9\n"
 
 
 @each_installer
 def test_a_wheel_that_was_renamed_to_label_it_is_installed_by_its_address(
     offline, browser, serve, run_command, installer
 ):
-    built = wheel("dist", "demo", "1.0")
+    built = write_wheel("dist", "demo", "1.0")
     built.rename(built.with_name(built.name.replace("1.0", "1.0+cu12cxx11abiTRUE")))
 
     ran = offline("index", "dist", "-o", "site")
@@ -67,7 +67,7 @@ def test_a_wheel_that_was_renamed_to_label_it_is_installed_by_its_address(
     run_command()
 
     assert "pip takes it only by its address" in ran.json["warnings"][0]
-    assert installed("target") == ["demo-1.0"]
+    assert list_installed("target") == ["demo-1.0"]
 
 
 def test_the_page_loads_nothing_and_shows_what_the_binaries_need(browser, serve, torch_grid):
@@ -107,14 +107,14 @@ def test_the_table_is_there_with_and_without_scripts_and_nothing_is_wider_than_t
 
 def test_odd_text_stays_text(offline, browser, serve):
     for name in ("demo", "other"):
-        path = wheel("dist", name, "1.0")
+        path = write_wheel("dist", name, "1.0")
         with zipfile.ZipFile(path) as archive:
             members = {member: archive.read(member) for member in archive.namelist()}
         with zipfile.ZipFile(path, "w") as archive:
             for member, content in members.items():
                 archive.writestr(member, content.replace(b"\nName:", f"\nSummary: {ODD_TEXT}\nName:".encode()))
     odd_file = next(Path("dist").glob("demo*")).rename("dist/demo-1.0-1<b>#'&-py3-none-linux_x86_64.whl")
-    wheel("dist", "demo", "0.9")
+    write_wheel("dist", "demo", "0.9")
     ran = offline("index", "dist", "-o", "site", "--yank", "demo==0.9", "--yank-reason", ODD_TEXT)
 
     browser.open(serve_folder(serve, "site") + "/")
@@ -154,14 +154,14 @@ def test_what_is_pasted_is_understood(browser, serve, torch_grid):
 
 
 def test_the_gpus_of_passed_tests_are_shown_for_those_very_bytes(offline, browser, serve, fake_driver):
-    tested = labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_90")
+    tested = write_labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_90")
     Path("reports").mkdir()
     for sm, code in (("90", 0), ("80", 1)):
         fake_driver(sm)
         ran = offline("smoke", tested, "--no-old-cuda", "--no-lowest")
         assert ran.code == code, ran.out
         Path(f"reports/{sm}.json").write_text(ran.out)
-    labelled_wheel("rebuilt", "1.0+cu126", cuda="12.6", targets="sm_90 sm_80")
+    write_labelled_wheel("rebuilt", "1.0+cu126", cuda="12.6", targets="sm_90 sm_80")
 
     offline("index", "dist", "-o", "site", "--reports", "reports")
     offline("index", "dist", "-o", "site")

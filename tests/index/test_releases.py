@@ -9,27 +9,34 @@ from pathlib import Path
 import pytest
 
 from tests.support.action_steps import run_step
-from tests.support.fake_github import TOKEN, Response
-from tests.support.fake_releases import start_github
-from tests.support.kit import member, wheel
-from tests.support.labelled_wheels import labelled_wheel
-from tests.support.static_sites import hash_fragment, install, installed, read_links, serve_folder, snapshot
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Response
+from tests.support.fake_releases import start_fake_github
+from tests.support.kit import read_member, write_wheel
+from tests.support.labelled_wheels import write_labelled_wheel
+from tests.support.static_sites import (
+    hash_fragment,
+    list_installed,
+    read_all_files,
+    read_links,
+    run_installer,
+    serve_folder,
+)
 
 
 @pytest.fixture
 def github(serve, monkeypatch, only_loopback):
-    return start_github(serve, monkeypatch)
+    return start_fake_github(serve, monkeypatch)
 
 
 def big_wheel(version, seed=0):
     """Write a wheel that is too big for one range request."""
-    return wheel(f"built-{seed}", "demo", version, {"demo/data": random.Random(seed).randbytes(300_000)})
+    return write_wheel(f"built-{seed}", "demo", version, {"demo/data": random.Random(seed).randbytes(300_000)})
 
 
 def with_metadata(path):
     """Return a wheel and its metadata by their names, as `cuwheel publish` uploads them."""
     dist_info = "-".join(path.name.split("-")[:2]) + ".dist-info"
-    return {path.name: path.read_bytes(), f"{path.name}.metadata": member(path, f"{dist_info}/METADATA")}
+    return {path.name: path.read_bytes(), f"{path.name}.metadata": read_member(path, f"{dist_info}/METADATA")}
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
@@ -45,8 +52,8 @@ def test_a_release_is_listed_by_ranges_once_and_installs(cuwheel, github, serve,
     assert [name for name, headers in first_downloads if "Range" in headers] == [path.name]
     assert github.downloads == first_downloads == first_downloads[:1]
     assert read_links("site/find-links.html")[path.name]["href"].endswith(hash_fragment(path))
-    install(installer, "target", "demo", "--index-url", serve_folder(serve, "site") + "/cu128")
-    assert installed("target") == ["demo-1.0+cu128"]
+    run_installer(installer, "target", "demo", "--index-url", serve_folder(serve, "site") + "/cu128")
+    assert list_installed("target") == ["demo-1.0+cu128"]
     assert f"{path.name}.metadata" in [name for name, _ in github.downloads]
 
 
@@ -65,7 +72,7 @@ def test_metadata_is_advertised_only_where_the_right_one_lies(cuwheel, github, g
 
 
 def test_a_wheel_on_this_machine_gives_the_gpus_and_is_not_copied(cuwheel, github):
-    path = labelled_wheel("dist", "1.0+cu128", cuda="12.8", targets="sm_90")
+    path = write_labelled_wheel("dist", "1.0+cu128", cuda="12.8", targets="sm_90")
     github.add_release("v1", with_metadata(path))
 
     cuwheel("index", "dist", "--from-release", "v1", "-o", "site")
@@ -80,9 +87,9 @@ def test_a_wheel_on_this_machine_gives_the_gpus_and_is_not_copied(cuwheel, githu
 
 
 def test_files_that_github_renamed_or_that_are_no_wheels_are_left_out(cuwheel, github):
-    good = wheel("dist", "demo", "1.0")
-    with_epoch = wheel("dist", "demo", "1!2.0")
-    labelled = wheel("dist", "demo", "1.0+cu128")
+    good = write_wheel("dist", "demo", "1.0")
+    with_epoch = write_wheel("dist", "demo", "1!2.0")
+    labelled = write_wheel("dist", "demo", "1.0+cu128")
     files = {
         good.name: good.read_bytes(),
         with_epoch.name.replace("!", "."): with_epoch.read_bytes(),
@@ -101,7 +108,7 @@ def test_files_that_github_renamed_or_that_are_no_wheels_are_left_out(cuwheel, g
 def test_a_rolling_release_needs_replace_and_its_deleted_wheels_are_dropped(cuwheel, github):
     first, deleted, second = big_wheel("1.0"), big_wheel("1.0+cu118"), big_wheel("1.0", seed=1)
     release = github.add_release("nightly", with_metadata(first) | with_metadata(deleted))
-    cuwheel("index", wheel("dist", "demo", "0.1"), "--from-release", "nightly", "-o", "site")
+    cuwheel("index", write_wheel("dist", "demo", "0.1"), "--from-release", "nightly", "-o", "site")
     github.assets.clear()
     github.add_asset(release, second.name, second.read_bytes())
 
@@ -121,7 +128,7 @@ def test_a_server_error_at_any_request_or_a_draft_changes_nothing(cuwheel, githu
     github.add_release("v3", with_metadata(big_wheel("3.0")), draft=True)
     github.gives_digests = False
     cuwheel("index", "--from-release", "v1", "-o", "site")
-    before = snapshot("site")
+    before = read_all_files("site")
     request_count = len(github.requests)
 
     assert cuwheel("index", "--from-release", "v3", "-o", "site").code == 2
@@ -130,7 +137,7 @@ def test_a_server_error_at_any_request_or_a_draft_changes_nothing(cuwheel, githu
         github.mishap_for = lambda number, *_, failing=failing: Response(502, {}) if number == failing else None
         assert cuwheel("index", "--from-release", "v2", "-o", "site").code == 3
     assert request_count == 3
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
 
 
 def test_the_action_passes_its_token_to_the_api_alone(github, tmp_path, monkeypatch):
@@ -139,7 +146,7 @@ def test_the_action_passes_its_token_to_the_api_alone(github, tmp_path, monkeypa
         github.add_release(tag, with_metadata(big_wheel(tag)))
 
     assert run_step("index", from_release="1.0", output="site", token="wrong") == 3
-    assert run_step("index", from_release="1.0\n2.0", yank="demo==1.0", output="site", token=TOKEN) == 0
+    assert run_step("index", from_release="1.0\n2.0", yank="demo==1.0", output="site", token=FAKE_GITHUB_TOKEN) == 0
 
     assert ["data-yanked" in link for link in read_links("site/find-links.html").values()] == [True, False]
     assert not any("Authorization" in headers for _, headers in github.downloads)

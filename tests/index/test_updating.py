@@ -12,8 +12,8 @@ import pytest
 from cuwheel.config import Settings
 from cuwheel.index import index
 from cuwheel.storage import files
-from tests.support.kit import wheel
-from tests.support.static_sites import list_sound_wheels, read_links, snapshot
+from tests.support.kit import write_wheel
+from tests.support.static_sites import list_sound_wheels, read_all_files, read_links
 
 pytestmark = pytest.mark.quick
 # As the first release with an index wrote it, with only the fields that every record must have.
@@ -27,40 +27,40 @@ def add(offline):
 
 
 def test_runs_add_up_and_repeating_one_changes_no_file(add):
-    first = wheel("first", "Demo.Package", "1.0")
-    second = wheel("second", "demo-package", "1.1")
+    first = write_wheel("first", "Demo.Package", "1.0")
+    second = write_wheel("second", "demo-package", "1.1")
     add(first)
     ran = add(second)
-    times = {path: path.stat().st_mtime_ns for path in snapshot("site")}
+    times = {path: path.stat().st_mtime_ns for path in read_all_files("site")}
 
     again = add(first, second)
 
     assert ran.step("index")["reason"] == "1 added; site lists 2 wheels"
     assert again.step("index")["reason"] == "nothing new; site lists 2 wheels"
     assert list(read_links("site/simple/demo-package/index.html")) == [first.name, second.name]
-    assert {path: path.stat().st_mtime_ns for path in snapshot("site")} == times
+    assert {path: path.stat().st_mtime_ns for path in read_all_files("site")} == times
 
 
 @pytest.mark.parametrize(("name", "version"), [("demo", "1.0+cu128"), ("DEMO", "1.0.0+CU128")])
 def test_other_bytes_under_a_listed_name_need_replace(add, name, version):
-    listed = wheel("first", "demo", "1.0+cu128")
-    other = wheel("second", name, version, {"demo.py": ""})
+    listed = write_wheel("first", "demo", "1.0+cu128")
+    other = write_wheel("second", name, version, {"demo.py": ""})
     add(listed)
-    before = snapshot("site")
+    before = read_all_files("site")
 
-    refused = add(wheel("second", "innocent"), other)
+    refused = add(write_wheel("second", "innocent"), other)
     together = add(listed, other, "--replace")
 
     assert (refused.code, together.code) == (2, 2)
     assert "with other bytes" in refused.json["error"]
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
     assert add(other, "--replace").json["index"]["replaced"] == [other.name]
     assert [path.read_bytes() for path in Path("site").rglob("*.whl")] == [other.read_bytes()]
     assert list_sound_wheels("site") == {other.name}
 
 
 def test_a_yank_outlasts_listing_the_wheel_again_until_it_is_undone(add):
-    names = [wheel("dist", "demo", version).name for version in ("1.0+cpu", "1.0+cu128", "1.1")]
+    names = [write_wheel("dist", "demo", version).name for version in ("1.0+cpu", "1.0+cu128", "1.1")]
 
     yanked = add("dist", "--yank", "Demo==1.0")
     add("dist")
@@ -75,14 +75,14 @@ def test_requires_python_is_on_the_link(add, monkeypatch):
     metadata = "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\nRequires-Python: >=3.10,\n <4\n"
     monkeypatch.setattr("tests.support.kit._metadata_text", lambda *_: metadata)
 
-    add(wheel("dist", "demo"))
+    add(write_wheel("dist", "demo"))
 
     assert 'data-requires-python="&gt;=3.10, &lt;4"' in Path("site/simple/demo/index.html").read_text()
 
 
 def test_labels_that_would_clash_with_the_index_get_another_folder(add):
     labels = ("simple", "index.html", "AUX", "CU_128", "find.links.html")
-    names = {wheel("dist", "demo", version).name for version in ("1.0", *(f"1.0+{label}" for label in labels))}
+    names = {write_wheel("dist", "demo", version).name for version in ("1.0", *(f"1.0+{label}" for label in labels))}
 
     ran = add("dist")
 
@@ -102,7 +102,7 @@ def test_labels_that_would_clash_with_the_index_get_another_folder(add):
     ],
 )
 def test_a_name_that_no_installer_takes_is_refused(add, filename, message):
-    ran = add(wheel("dist", "demo").rename(Path("dist", filename)))
+    ran = add(write_wheel("dist", "demo").rename(Path("dist", filename)))
 
     assert ran.code == 2
     assert message in ran.json["error"]
@@ -122,38 +122,38 @@ def test_a_name_that_no_installer_takes_is_refused(add, filename, message):
     ],
 )
 def test_a_bad_flag_changes_nothing(add, flags, message):
-    add(wheel("first", "demo", "1.0"))
-    before = snapshot("site")
+    add(write_wheel("first", "demo", "1.0"))
+    before = read_all_files("site")
 
-    ran = add(wheel("second", "demo", "2.0"), *flags)
+    ran = add(write_wheel("second", "demo", "2.0"), *flags)
 
     assert ran.code == 2
     assert message in ran.json["error"]
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
 
 
 @pytest.mark.parametrize("page", ["index.html", "find-links.html", "simple/index.html", "cu128/demo/index.html"])
 def test_a_page_that_cuwheel_did_not_write_is_kept(add, offline, page):
     Path("site", page).parent.mkdir(parents=True)
     Path("site", page).write_text("<h1>Mine</h1>")
-    before = snapshot("site")
+    before = read_all_files("site")
 
-    ran = add(wheel("dist", "demo", "1.0+cu128"))
+    ran = add(write_wheel("dist", "demo", "1.0+cu128"))
 
     assert ran.code == 2
     assert "was not written by cuwheel" in ran.json["error"]
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
     assert offline("index", "dist", *ran.json["error"].split()[-2:]).code == 0  # what the message suggests
 
 
 def test_an_index_inside_another_is_left_alone(add, offline):
-    inner = wheel("inner", "demo", "2.0.dev1")
+    inner = write_wheel("inner", "demo", "2.0.dev1")
     offline("index", inner, "-o", "site/nightly")
-    before = snapshot("site/nightly")
+    before = read_all_files("site/nightly")
 
-    assert add(wheel("dist", "demo")).code == 0
-    assert add(wheel("dist", "demo", "1.0+nightly")).code == 2
-    assert snapshot("site/nightly") == before
+    assert add(write_wheel("dist", "demo")).code == 0
+    assert add(write_wheel("dist", "demo", "1.0+nightly")).code == 2
+    assert read_all_files("site/nightly") == before
 
 
 @pytest.mark.parametrize(
@@ -170,31 +170,31 @@ def test_an_index_inside_another_is_left_alone(add, offline):
     ],
 )
 def test_a_manifest_that_cannot_be_used_is_not_written_over(add, manifest, message):
-    add(wheel("first", "demo", "1.0"))
+    add(write_wheel("first", "demo", "1.0"))
     Path("site/cuwheel-index.json").unlink()
     if manifest is not None:
         Path("site/cuwheel-index.json").write_text(manifest)
-    before = snapshot("site")
+    before = read_all_files("site")
 
-    ran = add(wheel("second", "demo", "2.0"))
+    ran = add(write_wheel("second", "demo", "2.0"))
 
     assert ran.code == 2
     assert message in ran.json["error"]
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
 
 
 def test_the_first_schema_of_the_manifest_is_read_as_windows_saves_it_too(add):
     Path("site").mkdir()
     Path("site/cuwheel-index.json").write_text(json.dumps(SCHEMA_1, indent=1), "utf-16", newline="\r\n")
 
-    add(wheel("dist", "demo"))
+    add(write_wheel("dist", "demo"))
 
     assert list(read_links("site/simple/index.html")) == ["demo", "old"]
 
 
 def test_a_full_disk_leaves_no_half_added_wheel(add, monkeypatch):
-    add(wheel("first", "demo", "1.0"))
-    before = snapshot("site")
+    add(write_wheel("first", "demo", "1.0"))
+    before = read_all_files("site")
     real_rename = files.rename
 
     def rename(source, destination):
@@ -204,13 +204,13 @@ def test_a_full_disk_leaves_no_half_added_wheel(add, monkeypatch):
 
     monkeypatch.setattr(files, "rename", rename)
 
-    assert add(wheel("second", "demo", "2.0")).code == 3
-    assert snapshot("site") == before
+    assert add(write_wheel("second", "demo", "2.0")).code == 3
+    assert read_all_files("site") == before
 
 
 @pytest.mark.portable
 def test_python_can_call_it_with_plain_strings():
-    path = wheel("dist", "demo", "1.0+cu128", tag="py3-none-win_amd64")
+    path = write_wheel("dist", "demo", "1.0+cu128", tag="py3-none-win_amd64")
 
     result = index("dist", "site", Settings(no_index=True, cache_dir="cache"), yank="demo==1.0")
 
@@ -219,21 +219,21 @@ def test_python_can_call_it_with_plain_strings():
 
 
 def test_a_link_moves_only_on_request_and_is_then_reported(add):
-    path = wheel("dist", "demo")
+    path = write_wheel("dist", "demo")
     add(path, "--base-url", "https://example.org/a")
-    before = snapshot("site")
+    before = read_all_files("site")
 
     assert add(path).step("index")["reason"].startswith("nothing new")
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
     assert add(path, "--base-url", "https://example.org/b").json["index"]["moved"] == [path.name]
-    assert "for want of --base-url" in add(wheel("new", "demo", "2.0")).json["warnings"][0]
+    assert "for want of --base-url" in add(write_wheel("new", "demo", "2.0")).json["warnings"][0]
     assert not list(Path("site").rglob(path.name))
     assert add(path, "--base-url", "none").step("index")["reason"].startswith("1 moved")
     assert list(Path("site").rglob(path.name))
 
 
 def test_yanking_in_the_wrong_folder_says_so_and_makes_none(add, offline):
-    add(wheel("dist", "demo"))
+    add(write_wheel("dist", "demo"))
 
     assert "there is no index in typo" in offline("index", "-o", "typo", "--yank", "demo==1.0").json["error"]
     assert "give it as -o site" in offline("index", "site", "--yank", "demo==1.0").json["error"]
@@ -242,11 +242,11 @@ def test_yanking_in_the_wrong_folder_says_so_and_makes_none(add, offline):
 
 
 def test_a_bare_name_yanks_every_version_of_that_project(add):
-    paths = [wheel("dist", "demo", "1.0"), wheel("dist", "demo", "2.0rc1")]
-    add(*paths, wheel("dist", "demo-extra"))
+    paths = [write_wheel("dist", "demo", "1.0"), write_wheel("dist", "demo", "2.0rc1")]
+    add(*paths, write_wheel("dist", "demo-extra"))
 
     assert set(add("--yank", "Demo").json["index"]["yanked"]) == {path.name for path in paths}
 
 
 def test_a_wheel_that_needs_no_variant_is_named(add):
-    assert "needs no variant" in add(wheel("dist", "demo"), "--variants").json["warnings"][0]
+    assert "needs no variant" in add(write_wheel("dist", "demo"), "--variants").json["warnings"][0]

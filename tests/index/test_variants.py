@@ -1,6 +1,6 @@
 """Let the real uv choose among the variants of PEP 825, on machines that its NVIDIA provider is told to see.
 
-`labelled_wheel` writes a wheel of `demo` whose module has `BUILD`: the version and label that it was built with.
+`write_labelled_wheel` writes a wheel of `demo` whose module has `BUILD`: the version and label that it was built with.
 """
 
 import json
@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 from tests.support import torches
-from tests.support.kit import member, python, record_hash
-from tests.support.labelled_wheels import labelled_wheel
-from tests.support.static_sites import install, list_sound_wheels, serve_folder, snapshot
+from tests.support.kit import read_member, record_hash, run_python
+from tests.support.labelled_wheels import write_labelled_wheel
+from tests.support.static_sites import list_sound_wheels, read_all_files, run_installer, serve_folder
 
 
 def install_on(address, *requirements, cuda_of_driver, capability):
     """Install with uv into a new folder, and return the build of `demo` that imports there."""
     target = f"target-{len(list(Path().glob('target-*')))}"
-    done = install(
+    done = run_installer(
         "uv",
         target,
         *requirements,
@@ -30,17 +30,17 @@ def install_on(address, *requirements, cuda_of_driver, capability):
 
 
 def import_build(target):
-    done = python("import demo; print(demo.BUILD)", target)
+    done = run_python("import demo; print(demo.BUILD)", target)
     return done.stdout.strip() or done.stderr
 
 
 @pytest.fixture
 def site(offline, serve):
     """Index builds for three CUDA majors and the CPU, with variants, and return the address."""
-    labelled_wheel("dist", "1.0")
-    labelled_wheel("dist", "1.0+cu118", cuda="11.8", targets="sm_60 sm_70 sm_80")
-    labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_70 sm_80 sm_90 compute_90")
-    labelled_wheel("dist", "1.0+cu130", cuda="13.0", targets="sm_80 sm_90 sm_120")
+    write_labelled_wheel("dist", "1.0")
+    write_labelled_wheel("dist", "1.0+cu118", cuda="11.8", targets="sm_60 sm_70 sm_80")
+    write_labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_70 sm_80 sm_90 compute_90")
+    write_labelled_wheel("dist", "1.0+cu130", cuda="13.0", targets="sm_80 sm_90 sm_120")
     assert offline("index", "dist", "-o", "site", "--variants").code == 0
     return serve_folder(serve, "site")
 
@@ -57,9 +57,9 @@ def test_uv_takes_the_variant_for_each_machine_and_pip_still_installs(site):
     }
 
     chosen = {key: install_on(site, "demo", cuda_of_driver=key[0], capability=key[1]) for key in expected}
-    install("pip", "plain", "demo", "--index-url", f"{site}/simple")
-    install("pip", "labelled", "demo", "--index-url", f"{site}/cu126")
-    install("uv", "no-preview", "demo", "--index-url", f"{site}/simple")
+    run_installer("pip", "plain", "demo", "--index-url", f"{site}/simple")
+    run_installer("pip", "labelled", "demo", "--index-url", f"{site}/cu126")
+    run_installer("uv", "no-preview", "demo", "--index-url", f"{site}/simple")
 
     assert chosen == expected
     assert list(map(import_build, ("plain", "labelled", "no-preview"))) == ["1.0", "1.0+cu126", "1.0"]
@@ -70,7 +70,7 @@ def test_uv_takes_the_newest_torch_that_has_a_variant_for_the_machine(offline, s
     # The last does not require the torch of its label, and does not import with the newest.
     wheels = [
         *torch_grid.glob("dist/demo-1.0+cu*"),
-        labelled_wheel("dist", "1.0+cputorch2.9", torch="2.9", requires=[]),
+        write_labelled_wheel("dist", "1.0+cputorch2.9", torch="2.9", requires=[]),
     ]
     expected = {
         ("13.0", "9.0"): "1.0+cu130torch2.11",
@@ -91,8 +91,8 @@ def test_uv_takes_the_newest_torch_that_has_a_variant_for_the_machine(offline, s
 
 
 def test_a_wheel_that_serves_most_gpus_by_ptx_asks_for_the_driver_that_compiles_it(offline, serve):
-    labelled_wheel("dist", "1.0")
-    labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_75 compute_75")  # its PTX is that of CUDA 12.5
+    write_labelled_wheel("dist", "1.0")
+    write_labelled_wheel("dist", "1.0+cu126", cuda="12.6", targets="sm_75 compute_75")  # its PTX is that of CUDA 12.5
     offline("index", "dist", "-o", "site", "--variants")
     address = serve_folder(serve, "site")
 
@@ -102,8 +102,8 @@ def test_a_wheel_that_serves_most_gpus_by_ptx_asks_for_the_driver_that_compiles_
 
 def test_a_variant_is_a_sound_wheel_and_is_made_once(site, offline):
     (variant,) = Path("site/simple/demo").glob("*-cu13_*.whl")
-    text = member(variant, "demo-1.0.dist-info/variant.json")
-    before = snapshot("site")
+    text = read_member(variant, "demo-1.0.dist-info/variant.json")
+    before = read_all_files("site")
 
     again = offline("index", "dist", "-o", "site", "--variants")
 
@@ -116,16 +116,17 @@ def test_a_variant_is_a_sound_wheel_and_is_made_once(site, offline):
         }
     ]
     assert (
-        f"demo-1.0.dist-info/variant.json,{record_hash(text)}" in member(variant, "demo-1.0.dist-info/RECORD").decode()
+        f"demo-1.0.dist-info/variant.json,{record_hash(text)}"
+        in read_member(variant, "demo-1.0.dist-info/RECORD").decode()
     )
     assert again.json["index"]["added"] == []
-    assert snapshot("site") == before
+    assert read_all_files("site") == before
 
 
 def test_a_variant_is_yanked_and_replaced_with_its_wheel(site, offline):
     yanked = offline("index", "-o", "site", "--yank", "demo==1.0+cu130")
     after_yank = install_on(site, "demo", cuda_of_driver="13.0", capability="9.0")
-    rebuilt = labelled_wheel("rebuilt", "1.0+cu130", cuda="13.0", targets="sm_75")
+    rebuilt = write_labelled_wheel("rebuilt", "1.0+cu130", cuda="13.0", targets="sm_75")
     replaced = offline("index", rebuilt, "-o", "site", "--replace", "--variants")
 
     assert len(yanked.json["index"]["yanked"]) == 2
@@ -137,8 +138,8 @@ def test_a_variant_is_yanked_and_replaced_with_its_wheel(site, offline):
 
 def test_of_two_wheels_that_no_property_tells_apart_the_newer_gets_the_variant(offline):
     for cuda in ("12.6", "12.8"):
-        labelled_wheel("dist", f"1.0+cu{cuda.replace('.', '')}", cuda=cuda)
-    labelled_wheel("dist", "1.0+rocm6.4")
+        write_labelled_wheel("dist", f"1.0+cu{cuda.replace('.', '')}", cuda=cuda)
+    write_labelled_wheel("dist", "1.0+rocm6.4")
 
     ran = offline("index", "dist", "-o", "site", "--variants")
 
@@ -149,7 +150,7 @@ def test_of_two_wheels_that_no_property_tells_apart_the_newer_gets_the_variant(o
 
 def test_variants_that_were_made_elsewhere_are_listed_as_they_are(site, offline, serve):
     offline("index", "site/simple/demo", "-o", "second")
-    plain = labelled_wheel("bad", "1.0")
+    plain = write_labelled_wheel("bad", "1.0")
     bad = offline("index", plain.rename(plain.with_stem(f"{plain.stem}-cu12")), "-o", "third")
 
     assert install_on(serve_folder(serve, "second"), "demo", cuda_of_driver="12.4", capability="9.0") == "1.0+cu126"

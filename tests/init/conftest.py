@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.support.projects import project, standard_pyproject
+from tests.support.projects import standard_pyproject, write_project
 
 
 @pytest.fixture
 def demo(tmp_path):
     """Make the current folder a small project. Its empty `.git` keeps `init` from any repository further up."""
     (tmp_path / ".git").mkdir()
-    return project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta")})
+    return write_project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta")})

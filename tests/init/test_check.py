@@ -5,9 +5,10 @@ The fixture `demo` makes the current folder a small project.
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line. `init` writes the workflows at the paths `WHEELS_WORKFLOW` and `SWEEP`, a scheduled
   check.
-- `USES` is the repository and commit that they take cuwheel from. That commit is forty times the digit 1.
-- `PUBLISH_JOB` is the job that docs/init.md tells users to add. `edit` replaces a text that a file must have.
-- `snapshot` returns the content of every file in the project. `statuses` returns what a run says of each file, by
+- `USES_REFERENCE` is the repository and commit that they take cuwheel from. That commit is forty times the digit 1.
+- `PUBLISH_JOB_YAML` is the job that docs/init.md tells users to add. `replace_in_file` replaces a text that a file must
+  have.
+- `read_all_files` returns the content of every file in the project. `statuses` returns what a run says of each file, by
   name, and `differences` what it says is out of date, as one text.
 """
 
@@ -17,7 +18,16 @@ import shutil
 import pytest
 
 from cuwheel.init import workflow_text
-from tests.support.setups import PUBLISH_JOB, SWEEP, USES, WHEELS_WORKFLOW, differences, edit, snapshot, statuses
+from tests.support.setups import (
+    PUBLISH_JOB_YAML,
+    SWEEP,
+    USES_REFERENCE,
+    WHEELS_WORKFLOW,
+    differences,
+    read_all_files,
+    replace_in_file,
+    statuses,
+)
 
 pytestmark = pytest.mark.quick
 OTHER_USES = f"acme/cuwheel@{'2' * 40}"
@@ -26,7 +36,7 @@ CONTAINER = re.compile(r"    container:\n.*\n.*\n")
 
 @pytest.fixture(autouse=True)
 def _set_up(demo, cuwheel):
-    assert cuwheel("init", "--uses", USES).code == 0
+    assert cuwheel("init", "--uses", USES_REFERENCE).code == 0
 
 
 @pytest.fixture
@@ -38,14 +48,14 @@ def from_older_cuwheel(cuwheel, monkeypatch, tmp_path_factory):
     shutil.rmtree(WHEELS_WORKFLOW.parent)
     with monkeypatch.context() as patch:
         patch.setattr(workflow_text, "_TEMPLATES", templates)
-        cuwheel("init", "--uses", USES)
+        cuwheel("init", "--uses", USES_REFERENCE)
 
 
 def check(cuwheel, *arguments):
     """Run `init --check`, and assert that it writes nothing."""
-    before = snapshot()
+    before = read_all_files()
     ran = cuwheel("init", "--check", *arguments)
-    assert snapshot() == before
+    assert read_all_files() == before
     return ran
 
 
@@ -62,33 +72,33 @@ def move_pins_as_dependabot_does():
         move_pins_as_dependabot_does,
         lambda: WHEELS_WORKFLOW.write_bytes(WHEELS_WORKFLOW.read_bytes().replace(b"\n", b"\r\n")),
         lambda: WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text().rstrip(), "utf-16"),
-        lambda: WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB),
+        lambda: WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB_YAML),
         lambda: WHEELS_WORKFLOW.write_text(re.sub(r"(?m)^#.*\n", "", WHEELS_WORKFLOW.read_text())),
         lambda: WHEELS_WORKFLOW.write_text(
             re.sub(r"(?ms)^on:.*?\n\n|^ +only-.*?\n", "", WHEELS_WORKFLOW.read_text()) + "on: push"
         ),
         lambda: WHEELS_WORKFLOW.rename(WHEELS_WORKFLOW.with_name("release.yaml")),
-        lambda: edit(WHEELS_WORKFLOW, '["main"]', "[main, release/*]"),
-        lambda: edit(WHEELS_WORKFLOW, "ubuntu-24.04", "[self-hosted, small]"),
-        lambda: edit(WHEELS_WORKFLOW, "needs: plan", "needs: [lint, plan]"),
-        lambda: edit(
+        lambda: replace_in_file(WHEELS_WORKFLOW, '["main"]', "[main, release/*]"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "ubuntu-24.04", "[self-hosted, small]"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "needs: plan", "needs: [lint, plan]"),
+        lambda: replace_in_file(
             WHEELS_WORKFLOW, "${{ needs.plan.outputs.build != '' }}", "needs.plan.outputs.build!='' && vars.BUILD"
         ),
-        lambda: edit(WHEELS_WORKFLOW, "toJSON", "toJson"),
-        lambda: edit(WHEELS_WORKFLOW, "release: ${{ github.ref_type == 'tag' }}", "release: true"),
-        lambda: edit(WHEELS_WORKFLOW, '    tags: ["**"]\n', ""),
-        lambda: edit(WHEELS_WORKFLOW, "actions/checkout@", "useblacksmith/checkout@"),
-        lambda: edit(WHEELS_WORKFLOW, "    steps:\n", "    steps:\n      - run: df\n"),
-        lambda: edit(SWEEP, 'PUBLISHED_WHEELS: ""', "PUBLISHED_WHEELS: demo"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "toJSON", "toJson"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "release: ${{ github.ref_type == 'tag' }}", "release: true"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, '    tags: ["**"]\n', ""),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "actions/checkout@", "useblacksmith/checkout@"),
+        lambda: replace_in_file(WHEELS_WORKFLOW, "    steps:\n", "    steps:\n      - run: df\n"),
+        lambda: replace_in_file(SWEEP, 'PUBLISHED_WHEELS: ""', "PUBLISHED_WHEELS: demo"),
     ],
 )
 def test_an_ordinary_change_is_up_to_date_and_is_kept(cuwheel, change):
     change()
-    before = snapshot()
+    before = read_all_files()
 
     assert check(cuwheel).code == 0
     assert cuwheel("init").code == 0
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 @pytest.mark.parametrize(
@@ -100,7 +110,12 @@ def test_an_ordinary_change_is_up_to_date_and_is_kept(cuwheel, change):
         (WHEELS_WORKFLOW, "  test:\n", "  gpu:\n", "jobs.test is missing"),
         (WHEELS_WORKFLOW, "- id: plan", "- id: matrix", "jobs.plan.steps[actions/jobs/plan].id must be plan"),
         (WHEELS_WORKFLOW, "actions/jobs/build", "actions/ship", "jobs.build has no step that uses actions/jobs/build"),
-        (WHEELS_WORKFLOW, f"test@{'1' * 40}", "test@v2", f"one version of cuwheel, and use {USES} and acme/cuwheel@v2"),
+        (
+            WHEELS_WORKFLOW,
+            f"test@{'1' * 40}",
+            "test@v2",
+            f"one version of cuwheel, and use {USES_REFERENCE} and acme/cuwheel@v2",
+        ),
         (WHEELS_WORKFLOW, "\njobs:", "\n<<<<<<< HEAD\njobs:", "it is not valid YAML"),
         (WHEELS_WORKFLOW, "actions/checkout@", "actions/cache@", "jobs.build has no step that uses actions/checkout"),
         (WHEELS_WORKFLOW, "release: $", "# release: $", "with.release must be ${{ github.ref_type == 'tag' }}"),
@@ -109,20 +124,20 @@ def test_an_ordinary_change_is_up_to_date_and_is_kept(cuwheel, change):
     ],
 )
 def test_an_edit_that_breaks_the_wiring_is_named_and_not_undone(cuwheel, path, old, new, fault):
-    edit(path, old, new)
-    before = snapshot()
+    replace_in_file(path, old, new)
+    before = read_all_files()
 
     for ran in (check(cuwheel), cuwheel("init")):
         assert ran.code == 1
         assert statuses(ran)[path.name] == "out of date"
         assert fault in differences(ran)
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 @pytest.mark.usefixtures("from_older_cuwheel")
 def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuwheel):
     move_pins_as_dependabot_does()
-    edit(WHEELS_WORKFLOW, '["main"]', "[trunk] # ours")
+    replace_in_file(WHEELS_WORKFLOW, '["main"]', "[trunk] # ours")
     WHEELS_WORKFLOW.write_bytes(WHEELS_WORKFLOW.read_bytes().replace(b"\n", b"\r\n"))
     old_lines = WHEELS_WORKFLOW.read_bytes().splitlines(keepends=True)
 
@@ -143,7 +158,7 @@ def test_an_older_workflow_is_refreshed_with_its_pins_branches_and_line_ends(cuw
 
 @pytest.mark.usefixtures("from_older_cuwheel")
 def test_an_older_workflow_that_was_edited_is_up_to_date_once_its_owner_has_added_what_is_named(cuwheel):
-    WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB)
+    WHEELS_WORKFLOW.write_text(WHEELS_WORKFLOW.read_text() + PUBLISH_JOB_YAML)
 
     ran = cuwheel("init")
 
@@ -156,21 +171,21 @@ def test_an_older_workflow_that_was_edited_is_up_to_date_once_its_owner_has_adde
     assert "jobs.build.container.image must be ${{ matrix.container }}" in differences(ran)
 
     container = "container: {image: '${{ matrix.container }}', options: '${{ matrix.container_options }}'}"
-    edit(WHEELS_WORKFLOW, "    strategy:\n", f"    {container}\n    strategy:\n")
+    replace_in_file(WHEELS_WORKFLOW, "    strategy:\n", f"    {container}\n    strategy:\n")
     assert check(cuwheel).code == 0
 
 
 def test_another_uses_moves_only_the_workflow_that_was_not_edited(cuwheel):
-    edit(SWEEP, "* * 1", "* * *")
+    replace_in_file(SWEEP, "* * 1", "* * *")
     sweep = SWEEP.read_text()
     wheels = WHEELS_WORKFLOW.read_text()
 
-    assert check(cuwheel, "--uses", USES).code == 0
+    assert check(cuwheel, "--uses", USES_REFERENCE).code == 0
     assert set(statuses(check(cuwheel, "--uses", OTHER_USES)).values()) == {"out of date"}
     ran = cuwheel("init", "--uses", OTHER_USES)
 
     assert ran.code == 1
-    assert differences(ran) == f"it uses {USES}, and not {OTHER_USES}"
+    assert differences(ran) == f"it uses {USES_REFERENCE}, and not {OTHER_USES}"
     assert SWEEP.read_text() == sweep
     assert WHEELS_WORKFLOW.read_text() == wheels.replace("1" * 40, "2" * 40)
 

@@ -5,11 +5,12 @@
 `latest-2` means the two newest releases of torch, and an "axis" is one of its lists.
 
 From the shared fixtures and helpers:
-- `MATRIX` and `WHEELS_WORKFLOW` are the paths of the matrix file and of the workflow that builds. `USES` is a value for
-  --uses.
+- `MATRIX_FILE` and `WHEELS_WORKFLOW` are the paths of the matrix file and of the workflow that builds. `USES_REFERENCE`
+  is a value for --uses.
 - `describe_jobs` returns one line for each `build` or `smoke` (test) job, with the values of the named fields.
-- `next_steps` returns the advice that `init` printed, and `snapshot` the content of every file in the folder.
-- `edit` replaces a piece of a file's text. `config.load({})` reads the project's settings, as a run without flags does.
+- `next_steps` returns the advice that `init` printed, and `read_all_files` the content of every file in the folder.
+- `replace_in_file` replaces a piece of a file's text. `config.load({})` reads the project's settings, as a run without
+  flags does.
 """
 
 import json
@@ -20,10 +21,18 @@ import pytest
 import yaml
 
 from cuwheel import config
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 from tests.support.plans import describe_jobs, list_jobs
-from tests.support.projects import project, standard_pyproject
-from tests.support.setups import MATRIX, USES, WHEELS_WORKFLOW, edit, git, next_steps, snapshot
+from tests.support.projects import standard_pyproject, write_project
+from tests.support.setups import (
+    MATRIX_FILE,
+    USES_REFERENCE,
+    WHEELS_WORKFLOW,
+    git,
+    next_steps,
+    read_all_files,
+    replace_in_file,
+)
 
 pytestmark = pytest.mark.quick
 PLAIN = standard_pyproject("setuptools", "setuptools.build_meta")
@@ -42,8 +51,8 @@ def set_up(cuwheel, tmp_path):
     (tmp_path / ".git").mkdir()
 
     def run(files, *arguments):
-        project(tmp_path, files)
-        ran = cuwheel("init", *arguments, "--uses", USES)
+        write_project(tmp_path, files)
+        ran = cuwheel("init", *arguments, "--uses", USES_REFERENCE)
         assert ran.code == 0, ran.err
         return ran
 
@@ -63,9 +72,9 @@ def test_a_plain_project_gets_one_build_for_all_pythons_and_no_label(set_up, cuw
 
 def test_the_comments_of_the_matrix_file_can_be_followed(set_up, cuwheel):
     set_up({"pyproject.toml": PLAIN + "requires-python = '==3.12.*'"})
-    edit(MATRIX, "# runners:\n#", "runners:\n")
-    edit(MATRIX, "# cpu-tests", "cpu-tests")
-    edit(MATRIX, "cuda: [12.8]", "build: once\ncuda: [12.8, 13.0]")
+    replace_in_file(MATRIX_FILE, "# runners:\n#", "runners:\n")
+    replace_in_file(MATRIX_FILE, "# cpu-tests", "cpu-tests")
+    replace_in_file(MATRIX_FILE, "cuda: [12.8]", "build: once\ncuda: [12.8, 13.0]")
 
     ran = cuwheel("plan")
 
@@ -77,8 +86,8 @@ def test_the_comments_of_the_matrix_file_can_be_followed(set_up, cuwheel):
 def test_the_matrix_file_fits_the_schema_that_it_names(set_up, setup_py):
     set_up({"setup.py": setup_py})
 
-    schema_path = MATRIX.read_text().splitlines()[0].partition(USES.replace("@", "/") + "/")[2]
-    jsonschema.validate(yaml.safe_load(MATRIX.read_text()), json.loads((ROOT / schema_path).read_text()))
+    schema_path = MATRIX_FILE.read_text().splitlines()[0].partition(USES_REFERENCE.replace("@", "/") + "/")[2]
+    jsonschema.validate(yaml.safe_load(MATRIX_FILE.read_text()), json.loads((REPO_ROOT / schema_path).read_text()))
 
 
 def test_nothing_of_the_project_is_run(set_up):
@@ -108,7 +117,7 @@ def test_nothing_of_the_project_is_run(set_up):
 def test_the_pythons_follow_requires_python_and_the_classifiers(set_up, files, pythons):
     set_up(files)
 
-    assert read(MATRIX)["python"] == pythons
+    assert read(MATRIX_FILE)["python"] == pythons
 
 
 @pytest.mark.parametrize(
@@ -129,8 +138,8 @@ def test_the_torch_versions_follow_the_builds_requirement_and_an_old_one_gets_fe
 ):
     set_up({"pyproject.toml": standard_pyproject(requirement, "setuptools.build_meta")})
 
-    assert read(MATRIX)["torch"] == torches
-    assert "cuda" not in read(MATRIX)
+    assert read(MATRIX_FILE)["torch"] == torches
+    assert "cuda" not in read(MATRIX_FILE)
     assert config.load({}).arch == ALL_GPUS[:gpu_count]
 
 
@@ -146,7 +155,7 @@ def test_the_torch_versions_follow_the_builds_requirement_and_an_old_one_gets_fe
 def test_only_a_setup_py_that_imports_torch_gets_torch_versions(set_up, setup_py, torches):
     set_up({"setup.py": setup_py})
 
-    assert read(MATRIX).get("torch") == torches
+    assert read(MATRIX_FILE).get("torch") == torches
 
 
 @pytest.mark.parametrize(
@@ -161,7 +170,7 @@ def test_only_a_setup_py_that_imports_torch_gets_torch_versions(set_up, setup_py
 def test_cuda_follows_the_dependencies(set_up, dependency, cuda, gpu_count):
     set_up({"pyproject.toml": f"{PLAIN}dependencies = ['{dependency}']"})
 
-    assert read(MATRIX)["cuda"] == [cuda]
+    assert read(MATRIX_FILE)["cuda"] == [cuda]
     assert config.load({}).arch == ALL_GPUS[:gpu_count]
 
 
@@ -175,7 +184,7 @@ def test_what_the_settings_say_is_left_to_them(set_up, cuwheel):
 def test_a_project_that_chooses_its_torch_gets_no_axis(set_up, table):
     set_up({"setup.py": "import torch", "pyproject.toml": table})
 
-    assert list(read(MATRIX)) == ["os", "python", "group-pythons", "pull-request", "sweep"]
+    assert list(read(MATRIX_FILE)) == ["os", "python", "group-pythons", "pull-request", "sweep"]
 
 
 def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):
@@ -183,7 +192,7 @@ def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):
 
     set_up({"pyproject.toml": PLAIN})
 
-    assert read(MATRIX)["cuda"] == ["12.8"]
+    assert read(MATRIX_FILE)["cuda"] == ["12.8"]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +206,7 @@ def test_a_variable_of_this_shell_decides_nothing(set_up, monkeypatch):
 def test_windows_is_built_for_only_if_a_classifier_names_it(set_up, setup_py, systems, found):
     ran = set_up({"setup.py": setup_py})
 
-    assert read(MATRIX)["os"] == systems
+    assert read(MATRIX_FILE)["os"] == systems
     assert ran.json["setup"]["found"]["Windows"].startswith(found)
 
 
@@ -242,11 +251,11 @@ def test_a_project_in_a_subfolder_is_found_and_planned_whatever_its_name(set_up,
 
 
 def test_of_several_projects_the_user_must_name_one_and_it_is_remembered(cuwheel, tmp_path):
-    project(tmp_path, {"a/setup.py": "", "b/setup.py": "", ".git": ""})
-    before = snapshot()
+    write_project(tmp_path, {"a/setup.py": "", "b/setup.py": "", ".git": ""})
+    before = read_all_files()
 
     assert "give one of a, b" in cuwheel("init").err
-    assert snapshot() == before
+    assert read_all_files() == before
     assert cuwheel("init", "b").code == 0
     assert cuwheel("init").json["setup"]["found"]["project"] == "b"
     assert 'set `project: "a"`' in next_steps(cuwheel("init", "a"))

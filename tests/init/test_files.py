@@ -4,10 +4,11 @@ The fixture `demo` makes the current folder a small project.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line. Exit code 2 means bad input, and 3 a fault of the machine.
-- `init` writes `MATRIX`, the file that lists what to build, and two workflows: `WHEELS_WORKFLOW` builds the wheels, and
-  `SWEEP` checks them on a schedule. `USES` is the repository and commit that the workflows take cuwheel from.
+- `init` writes `MATRIX_FILE`, the file that lists what to build, and two workflows: `WHEELS_WORKFLOW` builds the
+  wheels, and `SWEEP` checks them on a schedule. `USES_REFERENCE` is the repository and commit that the workflows take
+  cuwheel from.
 - `statuses` gives what a run did with each file, and `next_steps` its advice to the user.
-- `snapshot` returns the content of every file below a folder, and `project` writes files into one.
+- `read_all_files` returns the content of every file below a folder, and `write_project` writes files into one.
 - A test that is marked `portable` runs on Windows too.
 """
 
@@ -20,8 +21,16 @@ import pytest
 
 from cuwheel import config
 from cuwheel.init import changes
-from tests.support.projects import project
-from tests.support.setups import MATRIX, SWEEP, USES, WHEELS_WORKFLOW, next_steps, snapshot, statuses
+from tests.support.projects import write_project
+from tests.support.setups import (
+    MATRIX_FILE,
+    SWEEP,
+    USES_REFERENCE,
+    WHEELS_WORKFLOW,
+    next_steps,
+    read_all_files,
+    statuses,
+)
 
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
 PYPROJECT = Path("pyproject.toml")
@@ -29,17 +38,17 @@ PYPROJECT = Path("pyproject.toml")
 
 @pytest.mark.portable
 def test_a_second_run_changes_nothing(cuwheel):
-    first = cuwheel("init", "--uses", USES)
-    after_first = snapshot()
+    first = cuwheel("init", "--uses", USES_REFERENCE)
+    after_first = read_all_files()
     second = cuwheel("init")
 
     assert statuses(first) == {"pyproject.toml": "updated"} | dict.fromkeys(
-        [MATRIX.name, WHEELS_WORKFLOW.name, SWEEP.name], "written"
+        [MATRIX_FILE.name, WHEELS_WORKFLOW.name, SWEEP.name], "written"
     )
     assert set(statuses(second).values()) == {"kept"}
-    assert second.json["setup"]["uses"] == USES
+    assert second.json["setup"]["uses"] == USES_REFERENCE
     assert next_steps(second) == ""
-    assert snapshot() == after_first
+    assert read_all_files() == after_first
 
 
 @pytest.mark.portable
@@ -93,15 +102,15 @@ def test_the_mode_of_pyproject_stays(cuwheel):
 
 
 def test_the_users_own_files_are_kept_and_the_workflow_goes_beside_them(cuwheel, demo):
-    project(demo, {WHEELS_WORKFLOW: "name: Mine", ".github/cuwheel.yaml": "cuda: 13"})
+    write_project(demo, {WHEELS_WORKFLOW: "name: Mine", ".github/cuwheel.yaml": "cuda: 13"})
     SWEEP.write_bytes(b"# caf\xe9")
-    before = snapshot(".github")
+    before = read_all_files(".github")
 
     assert cuwheel("init", "--check").code == 1
-    ran = cuwheel("init", "--uses", USES)
+    ran = cuwheel("init", "--uses", USES_REFERENCE)
 
-    assert snapshot(".github").items() > before.items()
-    assert not MATRIX.exists()
+    assert read_all_files(".github").items() > before.items()
+    assert not MATRIX_FILE.exists()
     assert statuses(ran)["cuwheel-wheels.yml"] == statuses(ran)["cuwheel-sweep.yml"] == "written"
     assert "Delete yours" in next_steps(ran)
     assert cuwheel("init", "--check").code == 0
@@ -117,13 +126,13 @@ def test_nothing_is_written_through_a_link(cuwheel, tmp_path_factory):
     PYPROJECT.symlink_to(elsewhere / "shared.toml")
     WHEELS_WORKFLOW.parent.mkdir(parents=True)
     WHEELS_WORKFLOW.symlink_to(elsewhere / "absent.yml")
-    MATRIX.symlink_to(elsewhere / "absent.yml")
+    MATRIX_FILE.symlink_to(elsewhere / "absent.yml")
 
     ran = cuwheel("init")
 
     assert ran.code == 0, ran.err
-    assert snapshot(elsewhere) == {elsewhere / "shared.toml": b""}
-    assert all(path.is_symlink() for path in (PYPROJECT, WHEELS_WORKFLOW, MATRIX))
+    assert read_all_files(elsewhere) == {elsewhere / "shared.toml": b""}
+    assert all(path.is_symlink() for path in (PYPROJECT, WHEELS_WORKFLOW, MATRIX_FILE))
 
 
 @pytest.mark.parametrize(
@@ -137,23 +146,23 @@ def test_nothing_is_written_through_a_link(cuwheel, tmp_path_factory):
         (lambda: Path("setup.cfg").write_text("name = demo"), 2, "setup.cfg cannot be read"),
         (lambda: Path(".github").symlink_to(".git"), 2, "is a symbolic link"),
         (
-            lambda: project(Path(), {WHEELS_WORKFLOW: "", WHEELS_WORKFLOW.with_name("cuwheel-wheels.yml"): ""}),
+            lambda: write_project(Path(), {WHEELS_WORKFLOW: "", WHEELS_WORKFLOW.with_name("cuwheel-wheels.yml"): ""}),
             2,
             "rename one",
         ),
         (lambda: PYPROJECT.chmod(0o444), 3, "it is read-only"),
-        (lambda: project(Path(), {WHEELS_WORKFLOW.parent: "a file"}), 3, "nothing was changed"),
+        (lambda: write_project(Path(), {WHEELS_WORKFLOW.parent: "a file"}), 3, "nothing was changed"),
     ],
 )
 def test_an_obstacle_is_one_error_and_changes_nothing(cuwheel, spoil, code, message):
     spoil()
-    before = snapshot()
+    before = read_all_files()
 
     ran = cuwheel("init")
 
     assert (ran.code, ran.err.count("\n")) == (code, 1), ran.err
     assert message in ran.err
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 def test_a_folder_that_does_not_exist(cuwheel):
@@ -167,7 +176,7 @@ def test_a_folder_that_does_not_exist(cuwheel):
 def test_a_failure_at_the_third_file_undoes_the_first_two(cuwheel, monkeypatch, error, code, set_up_before):
     if set_up_before:
         cuwheel("init", "--uses", "OWNER/cuwheel@COMMIT")
-    before = snapshot()
+    before = read_all_files()
     atomic_write = changes.atomic_write
     paths = []
 
@@ -179,8 +188,8 @@ def test_a_failure_at_the_third_file_undoes_the_first_two(cuwheel, monkeypatch, 
 
     monkeypatch.setattr(changes, "atomic_write", fail_once)
 
-    assert cuwheel("init", "--uses", USES).code == code
-    assert snapshot() == before
+    assert cuwheel("init", "--uses", USES_REFERENCE).code == code
+    assert read_all_files() == before
 
 
 @pytest.mark.parametrize("output_format", ["text", "markdown"])

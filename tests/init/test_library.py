@@ -3,7 +3,8 @@
 The fixture `demo` makes the current folder a small project. `cuwheel` runs the command line in this process.
 
 `cuwheel init` writes WHEELS_WORKFLOW, the workflow that builds wheels, and MATRIX, the file that lists the builds. USES
-is a valid value for --uses. `snapshot` reads every file of the project, and `next_steps` is the advice that a run gave.
+is a valid value for --uses. `read_all_files` reads every file of the project, and `next_steps` is the advice that a run
+gave.
 """
 
 import json
@@ -12,8 +13,8 @@ import pytest
 import yaml
 
 from cuwheel.init import library
-from tests.support.projects import project
-from tests.support.setups import MATRIX, USES, WHEELS_WORKFLOW, git, next_steps, snapshot
+from tests.support.projects import write_project
+from tests.support.setups import MATRIX_FILE, USES_REFERENCE, WHEELS_WORKFLOW, git, next_steps, read_all_files
 
 pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("demo")]
 COMMIT = "a" * 40
@@ -60,13 +61,13 @@ def test_uses_stays_text(cuwheel, uses):
     ],
 )
 def test_any_other_uses_is_refused(cuwheel, uses):
-    before = snapshot()
+    before = read_all_files()
 
     ran = cuwheel("init", "--uses", uses)
 
     assert ran.code == 2
     assert "is not OWNER/REPO@REF" in ran.err
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_a_clone_knows_its_origin(cuwheel, home, url):
 )
 def test_an_installed_copy_asks_its_installers_record_and_not_the_repository_around_it(cuwheel, home, record, uses):
     make_clone(home, "https://github.com/someone/their-project")
-    project(
+    write_project(
         home / "scripts/cuwheel-1.0.dist-info", {"METADATA": "Name: cuwheel", "direct_url.json": json.dumps(record)}
     )
 
@@ -104,9 +105,9 @@ def test_an_installed_copy_asks_its_installers_record_and_not_the_repository_aro
 @pytest.mark.usefixtures("home")
 def test_the_placeholder_is_announced_and_uses_replaces_it_everywhere(cuwheel):
     assert "The workflows cannot run yet: OWNER/cuwheel@COMMIT" in next_steps(cuwheel("init"))
-    MATRIX.write_text(MATRIX.read_text() + "# mine\n")
+    MATRIX_FILE.write_text(MATRIX_FILE.read_text() + "# mine\n")
 
-    assert cuwheel("init", "--uses", USES).code == 0
+    assert cuwheel("init", "--uses", USES_REFERENCE).code == 0
 
-    assert not [path for path, content in snapshot().items() if content and b"OWNER" in content]
-    assert MATRIX.read_text().endswith("# mine\n")
+    assert not [path for path, content in read_all_files().items() if content and b"OWNER" in content]
+    assert MATRIX_FILE.read_text().endswith("# mine\n")

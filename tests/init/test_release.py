@@ -1,24 +1,24 @@
 """`init --publish-to` writes a release workflow, and `init --check` covers it.
 
-The fixture `demo` makes the current folder a small project. `WHEELS_WORKFLOW` and `RELEASE` are the paths of two
-workflows, and `USES` is where they take cuwheel from. `statuses` returns what a run says of each file, and
-`differences` what it says is out of date. `edit` replaces a text that a file must have, and `snapshot` returns the
-content of every file.
+The fixture `demo` makes the current folder a small project. `WHEELS_WORKFLOW` and `RELEASE_WORKFLOW` are the paths of
+two workflows, and `USES_REFERENCE` is where they take cuwheel from. `statuses` returns what a run says of each file,
+and `differences` what it says is out of date. `replace_in_file` replaces a text that a file must have, and
+`read_all_files` returns the content of every file.
 """
 
 import pytest
 import yaml
 
 from tests.support.setups import (
-    MATRIX,
-    PUBLISH_JOB,
-    RELEASE,
-    USES,
+    MATRIX_FILE,
+    PUBLISH_JOB_YAML,
+    RELEASE_WORKFLOW,
+    USES_REFERENCE,
     WHEELS_WORKFLOW,
     differences,
-    edit,
     next_steps,
-    snapshot,
+    read_all_files,
+    replace_in_file,
     statuses,
 )
 
@@ -28,10 +28,10 @@ ALWAYS = ["plan", "build", "test", "status", "publish"]
 
 @pytest.fixture
 def init(cuwheel):
-    return lambda *flags: cuwheel("init", "--uses", USES, *flags)
+    return lambda *flags: cuwheel("init", "--uses", USES_REFERENCE, *flags)
 
 
-def read_jobs(path=RELEASE):
+def read_jobs(path=RELEASE_WORKFLOW):
     return yaml.safe_load(path.read_text())["jobs"]
 
 
@@ -46,9 +46,9 @@ def test_each_destination_has_its_job_and_a_later_run_keeps_them(init, destinati
     assert [job for job in written if job not in ALWAYS and job in ("index", "pypi", "issue")] == [*jobs, "issue"]
     assert written.keys() >= {*ALWAYS, *written["issue"]["needs"]}
     assert "tags" not in WHEELS_WORKFLOW.read_text()
-    before = snapshot()
+    before = read_all_files()
     assert init("--check").code == init().code == 0
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 def test_only_the_jobs_that_run_no_code_of_the_project_may_write(init):
@@ -101,7 +101,7 @@ def test_it_is_added_to_a_repository_that_init_has_set_up(init):
 
 def test_an_edited_workflow_that_publishes_is_kept_with_advice(init):
     init()
-    WHEELS_WORKFLOW.write_text(text := WHEELS_WORKFLOW.read_text() + PUBLISH_JOB)
+    WHEELS_WORKFLOW.write_text(text := WHEELS_WORKFLOW.read_text() + PUBLISH_JOB_YAML)
 
     ran = init("--publish-to", "releases")
 
@@ -112,7 +112,7 @@ def test_an_edited_workflow_that_publishes_is_kept_with_advice(init):
 
 def test_a_release_workflow_of_the_users_own_is_not_taken_for_inits(init):
     init()
-    RELEASE.write_text(
+    RELEASE_WORKFLOW.write_text(
         "".join(line for line in WHEELS_WORKFLOW.read_text().splitlines(True) if not line.startswith("#"))
     )
 
@@ -145,7 +145,7 @@ def test_a_misspelt_destination_writes_nothing(init):
 )
 def test_check_names_an_edit_that_breaks_a_release(init, old, new, fault):
     init("--publish-to", "pages")
-    edit(RELEASE, old, new)
+    replace_in_file(RELEASE_WORKFLOW, old, new)
 
     ran = init("--check")
 
@@ -156,30 +156,30 @@ def test_check_names_an_edit_that_breaks_a_release(init, old, new, fault):
 @pytest.mark.parametrize(("asked", "words"), [("pages", "jobs.pypi still publishes"), ("none", "still publishes")])
 def test_an_edited_workflow_that_publishes_elsewhere_than_asked_fails(init, asked, words):
     init("--publish-to", "pages,pypi")
-    edit(RELEASE, "43 3 * * *", "0 5 * * 1")
-    text = RELEASE.read_text()
+    replace_in_file(RELEASE_WORKFLOW, "43 3 * * *", "0 5 * * 1")
+    text = RELEASE_WORKFLOW.read_text()
 
     ran = init("--publish-to", asked)
 
     assert ran.code == 1
     assert words in ran.out
-    assert RELEASE.read_text() == text
+    assert RELEASE_WORKFLOW.read_text() == text
 
 
 @pytest.mark.parametrize("deletes_it", [False, True])
 def test_none_gives_the_tags_back_and_a_deleted_release_workflow_is_missed(init, deletes_it):
     init()
-    before = snapshot()
+    before = read_all_files()
     init("--publish-to", "pages")
     if deletes_it:
-        RELEASE.unlink()
+        RELEASE_WORKFLOW.unlink()
         assert init("--check").code == init().code == 1
         assert "`none`" in next_steps(init())
 
     assert init("--check", "--publish-to", "none").code == 1
     assert init("--publish-to", "none").code == 0
 
-    assert snapshot() == before
+    assert read_all_files() == before
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_none_gives_the_tags_back_and_a_deleted_release_workflow_is_missed(init,
 )
 def test_it_warns_when_the_plan_has_no_wheel_for_pypi(init, offline, matrix):
     init("--publish-to", "pypi")
-    MATRIX.write_text(matrix)
+    MATRIX_FILE.write_text(matrix)
 
     builds = offline("plan").json["matrix"]["build"]["include"]
 
@@ -208,6 +208,6 @@ def test_it_warns_when_the_plan_has_no_wheel_for_pypi(init, offline, matrix):
 @pytest.mark.parametrize(("matrix", "code"), [("cuda: [12.8", 1), ("- linux", 1), ("cuda:\n\t- 12.8", 0)])
 def test_a_matrix_file_that_plan_cannot_parse_fails(init, matrix, code):
     init()
-    MATRIX.write_text(matrix)
+    MATRIX_FILE.write_text(matrix)
 
     assert init("--check").code == init().code == code

@@ -14,11 +14,11 @@ import pytest
 
 from cuwheel.init import init
 from tests.support import torches
-from tests.support.fake_github import TOKEN
+from tests.support.fake_github import FAKE_GITHUB_TOKEN
 from tests.support.fake_pages import FakePages
-from tests.support.kit import extension, package, sh
+from tests.support.kit import compile_extension, run_checked, write_demo_wheel
 from tests.support.projects import own_backend_table
-from tests.support.setups import MATRIX, RELEASE, git
+from tests.support.setups import MATRIX_FILE, RELEASE_WORKFLOW, git
 from tests.support.workflow_parts import BACKEND, gpu_runner
 
 pytest_plugins = ["tests.support.acting"]
@@ -51,7 +51,7 @@ def set_up(repository, github, *, name, backend, matrix, settings=""):
     repository.write("pyproject.toml", own_backend_table() + metadata)
     repository.write("backend.py", backend)
     assert not init(repository.path, uses="OWNER/cuwheel@COMMIT", publish_to="pages,pypi").failed
-    repository.write(MATRIX, f"python: {PYTHON}\n{matrix}")
+    repository.write(MATRIX_FILE, f"python: {PYTHON}\n{matrix}")
     git("add", ".", cwd=repository.path)
     git("commit", "-qm", "Release", cwd=repository.path)
     git("tag", "v1.0", cwd=repository.path)
@@ -62,8 +62,8 @@ def set_up(repository, github, *, name, backend, matrix, settings=""):
 
 def run(repository, event, **variables):
     payload = {"ref": "refs/tags/v1.0"} if event == "push" else None
-    workflow = (repository.path / RELEASE).read_text()
-    return repository.run(workflow, event, payload, secrets={"GITHUB_TOKEN": TOKEN}, **variables)
+    workflow = (repository.path / RELEASE_WORKFLOW).read_text()
+    return repository.run(workflow, event, payload, secrets={"GITHUB_TOKEN": FAKE_GITHUB_TOKEN}, **variables)
 
 
 def offer_torch(links, torch):
@@ -81,7 +81,7 @@ def released_wheels(github):
 def install_and_import(repository, github, links, torch):
     """Install the wheel for one torch from the served index with pip, in the namespace, and import it."""
     environment = repository.work_folder / f"user-{torch}"
-    sh(sys._base_executable, "-m", "venv", "--without-pip", environment)
+    run_checked(sys._base_executable, "-m", "venv", "--without-pip", environment)
     options = f"--isolated --python {environment}/bin/python install --no-cache-dir --find-links {links}"
     index = f"{github.site_url}whl/cu130torch{torch}"
     script = (
@@ -98,7 +98,7 @@ def test_a_tag_is_released_and_the_nights_add_the_wheels_for_new_torches(reposit
     torches.publish_dependencies(links)
     for torch in TORCHES:
         init_py = "import torch\nfrom . import _core\n"
-        package(repository.path / "compiled" / torch, torches.extension_of(torch), init=init_py)
+        write_demo_wheel(repository.path / "compiled" / torch, torches.extension_of(torch), init=init_py)
     for torch in TORCHES[:2]:
         offer_torch(links, torch)
     matrix = f"torch: latest-2\nrunners:\n{gpu_runner(repository, 'hopper', 90)}"
@@ -174,7 +174,7 @@ def test_a_wheel_without_a_label_goes_to_pypi_too_and_a_failed_test_releases_not
 
 
 def test_a_combined_wheel_is_released_without_its_parts(repository, github):
-    package(repository.path / "compiled", extension())
+    write_demo_wheel(repository.path / "compiled", compile_extension())
     backend = "import glob, os, shutil\ndef build_wheel(folder, *_, **__):\n"
     backend += "    return os.path.basename(shutil.copy(glob.glob('compiled/*.whl')[0], folder))\n"
     set_up(repository, github, name="demo", backend=backend, matrix="cuda: [cpu, 13.0]\ncombine: true")

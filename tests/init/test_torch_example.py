@@ -4,8 +4,8 @@ From the shared fixtures and helpers:
 - `repository` is a user's git repository. Its `run` runs a workflow with act, the local runner of GitHub Actions.
   There, `OWNER/cuwheel@COMMIT` leads to this checkout, and GitHub's cache is a stand-in.
 - `RegistryProxy` is the jobs' only way to the package index and to conda-forge. It notes what they fetch.
-- `only_from` hides pip's other sources. `MATRIX` and `WHEELS_WORKFLOW` are the paths of the matrix file, which lists
-  what is built, and of the workflow. A report's `cells` are its builds and tests.
+- `env_for_sole_index` hides pip's other sources. `MATRIX_FILE` and `WHEELS_WORKFLOW` are the paths of the matrix file,
+  which lists what is built, and of the workflow. A report's `cells` are its builds and tests.
 """
 
 import shutil
@@ -13,9 +13,9 @@ import shutil
 import pytest
 
 from cuwheel.init import init
-from tests.support.kit import ROOT
-from tests.support.registry_proxy import RegistryProxy, only_from
-from tests.support.setups import MATRIX, WHEELS_WORKFLOW
+from tests.support.kit import REPO_ROOT
+from tests.support.registry_proxy import RegistryProxy, env_for_sole_index
+from tests.support.setups import MATRIX_FILE, WHEELS_WORKFLOW
 
 pytest_plugins = ["tests.support.acting"]
 pytestmark = pytest.mark.slow
@@ -23,11 +23,11 @@ TORCHES = ("2.11", "2.12")  # PyPI's builds of both are for CUDA 13.0
 
 
 def test_it_goes_from_plan_to_status_and_a_second_run_restores_its_caches(repository):
-    shutil.copytree(ROOT / "examples/rmsnorm", repository.path, dirs_exist_ok=True)
+    shutil.copytree(REPO_ROOT / "examples/rmsnorm", repository.path, dirs_exist_ok=True)
     assert not init(repository.path, uses="OWNER/cuwheel@COMMIT").failed
-    repository.write(MATRIX, f"torch: [{', '.join(TORCHES)}]\npython: 3.12\narch: sm_90")
+    repository.write(MATRIX_FILE, f"torch: [{', '.join(TORCHES)}]\npython: 3.12\narch: sm_90")
     proxy = RegistryProxy(repository.serve)
-    repository.env |= proxy.env | only_from(proxy.env["PIP_INDEX_URL"])
+    repository.env |= proxy.env | env_for_sole_index(proxy.env["PIP_INDEX_URL"])
     repository.imitate_hosted_runners()  # so each job starts with nothing on its disk
     repository.timeout = 3600
     workflow = (repository.path / WHEELS_WORKFLOW).read_text()

@@ -5,14 +5,15 @@ GitHub gives a workflow that is called from another owner's repository no self-h
 scheduled check of wheels against their newest dependencies.
 
 From the shared fixtures and helpers:
-- `WHEELS_WORKFLOW` and `SWEEP` are the paths of the two workflows, and `MATRIX` that of the file which lists their
+- `WHEELS_WORKFLOW` and `SWEEP` are the paths of the two workflows, and `MATRIX_FILE` that of the file which lists their
   jobs.
 - `demo` makes the current folder a small project.
 - `repository` is a user's git repository. Its `run` runs a workflow with act, with no network. There,
   `OWNER/cuwheel@COMMIT` leads to this checkout.
 - `BACKEND` builds the wheel `tiny` with nvcc. `gpu_runner` returns the entry of a runner with a fake driver.
 - `fill_caches` runs cuwheel beforehand, to download what a workflow will need.
-- `list_jobs` returns the planned jobs of one kind, such as `build`. `PUBLISH_JOB` is the example job in docs/init.md.
+- `list_jobs` returns the planned jobs of one kind, such as `build`. `PUBLISH_JOB_YAML` is the example job in
+  docs/init.md.
 """
 
 import re
@@ -24,11 +25,11 @@ import yaml
 
 from cuwheel.init import init
 from tests.support.acting import fill_caches
-from tests.support.fake_github import TOKEN, FakeGitHub
-from tests.support.kit import ROOT
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, FakeGitHub
+from tests.support.kit import REPO_ROOT
 from tests.support.plans import list_jobs
 from tests.support.projects import own_backend_table
-from tests.support.setups import MATRIX, PUBLISH_JOB, SWEEP, WHEELS_WORKFLOW, edit
+from tests.support.setups import MATRIX_FILE, PUBLISH_JOB_YAML, SWEEP, WHEELS_WORKFLOW, replace_in_file
 from tests.support.workflow_parts import BACKEND, gpu_runner
 
 pytest_plugins = ["tests.support.acting"]
@@ -48,7 +49,7 @@ def find_self_hosted_jobs(path, plan, is_called=False):
     for job_id, job in yaml.safe_load(Path(path).read_text())["jobs"].items():
         if "uses" in job:
             called = re.search(r"\.github/workflows/[^@]+", job["uses"])[0]
-            yield from find_self_hosted_jobs(ROOT / called, plan, is_called=True)
+            yield from find_self_hosted_jobs(REPO_ROOT / called, plan, is_called=True)
             continue
         labels = str(job["runs-on"])
         if "matrix.runs_on" in labels:
@@ -65,13 +66,13 @@ def find_self_hosted_jobs(path, plan, is_called=False):
         (WHEELS_WORKFLOW, ["build", "test"], False),
         (SWEEP, ["build", "sweep"], False),
         # These two call a reusable workflow. They show that the search can find such a job.
-        (ROOT / "workflows/build-and-test.yml", ["build", "smoke"], True),
-        (ROOT / "workflows/nightly-sweep.yml", ["build", "sweep"], True),
+        (REPO_ROOT / "workflows/build-and-test.yml", ["build", "smoke"], True),
+        (REPO_ROOT / "workflows/nightly-sweep.yml", ["build", "sweep"], True),
     ],
 )
 def test_no_job_of_a_called_workflow_is_self_hosted_in_what_init_writes(demo, cuwheel, workflow, jobs, is_called):
     cuwheel("init")
-    MATRIX.write_text(MATRIX.read_text() + OWN_RUNNERS)
+    MATRIX_FILE.write_text(MATRIX_FILE.read_text() + OWN_RUNNERS)
 
     found = list(find_self_hosted_jobs(workflow, cuwheel("plan")))
 
@@ -83,7 +84,7 @@ def test_no_job_of_a_called_workflow_is_self_hosted_in_what_init_writes(demo, cu
 def test_the_jobs_are_wired_as_in_the_reusable_workflow(demo, cuwheel, path):
     """Neither may gain a condition, a field of the matrix or another pin of `checkout` without the other."""
     cuwheel("init")
-    ours, reusable = (yaml.safe_load(file.read_text())["jobs"].values() for file in (path, ROOT / path))
+    ours, reusable = (yaml.safe_load(file.read_text())["jobs"].values() for file in (path, REPO_ROOT / path))
 
     for job, twin in zip(ours, reusable, strict=True):
         for key in ("if", "strategy", "container", "timeout-minutes"):
@@ -109,7 +110,7 @@ def set_up_tiny(repository, settings=""):
 
 
 def add_gpu_runner(repository):
-    edit(repository.path / MATRIX, "# runners:\n", f"runners:\n{gpu_runner(repository, 'hopper', 90)}")
+    replace_in_file(repository.path / MATRIX_FILE, "# runners:\n", f"runners:\n{gpu_runner(repository, 'hopper', 90)}")
 
 
 def cells(run, artifact="cuwheel-report"):
@@ -136,7 +137,7 @@ def test_the_defaults_pass_with_no_gpu_runner_and_publish_a_wheel_that_pypi_take
     set_up_tiny(repository)
     fill_caches("ship", repository.path, "--cuda", "12.8", "-o", repository.work_folder / "unused")
 
-    run = repository.run((repository.path / WHEELS_WORKFLOW).read_text() + PUBLISH_JOB, "push", PUSHED_TAG)
+    run = repository.run((repository.path / WHEELS_WORKFLOW).read_text() + PUBLISH_JOB_YAML, "push", PUSHED_TAG)
 
     assert cells(run) == {"build": "passed"}
     assert run.files("published") == ["tiny-1.0-py3-none-manylinux_2_28_x86_64.whl"]
@@ -150,13 +151,13 @@ def test_the_sweep_passes_and_then_opens_an_issue(repository, github):
     add_gpu_runner(repository)
     workflow = (repository.path / SWEEP).read_text()
 
-    healthy = repository.run(workflow, "schedule", secrets={"GITHUB_TOKEN": TOKEN})
+    healthy = repository.run(workflow, "schedule", secrets={"GITHUB_TOKEN": FAKE_GITHUB_TOKEN})
 
     assert cells(healthy, "cuwheel-sweep-report") == {"build": "passed", "cpu": "passed", "hopper": "passed"}
     assert github.issues == []
 
     repository.write("kernel.cu", "#error removed")
-    broken = repository.run(workflow, "schedule", secrets={"GITHUB_TOKEN": TOKEN})
+    broken = repository.run(workflow, "schedule", secrets={"GITHUB_TOKEN": FAKE_GITHUB_TOKEN})
 
     assert broken.jobs["status"] == "failure", broken.log
     (issue,) = github.issues

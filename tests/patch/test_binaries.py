@@ -8,7 +8,8 @@ From the shared fixtures and helpers:
 - Exit code 1 means that the wheel failed, and 2 means bad input.
 - `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries, as readelf reads them.
 - A run's `path` is the file that it wrote, and `wheel["edits"]` lists its edits.
-- `library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each return 1.
+- `compile_library` compiles a shared library. Its function `entry` returns 1 plus the sum of its `calls`, which each
+  return 1.
 """
 
 import shutil
@@ -20,7 +21,16 @@ import pytest
 from cuwheel.binary import lief_worker
 from cuwheel.binary.elf import in_place, lief_edit, lief_fixups
 from tests.support.elf_files import without_section_headers
-from tests.support.kit import EXTENSION, extension, library, member, package, python, read_dynamic_entries, sh
+from tests.support.kit import (
+    EXTENSION_FILE,
+    compile_extension,
+    compile_library,
+    read_dynamic_entries,
+    read_member,
+    run_checked,
+    run_python,
+    write_demo_wheel,
+)
 from tests.support.tools import conda_program
 
 PT_NULL = 0
@@ -83,7 +93,7 @@ NO_LONGER_NEEDED = {
 
 def used_library(soname="libused.so", version="USED_1"):
     """Return a library that defines the function `used`."""
-    return library(soname, defines=("used",), version=version)
+    return compile_library(soname, defines=("used",), version=version)
 
 
 @pytest.fixture
@@ -94,17 +104,17 @@ def folder(tmp_path):
     for name in ("libused.so", "libused-under-a-longer-name.so", "libsame.so"):
         (folder / name).write_bytes(used_library(name))
     (folder / "libplain.so").write_bytes(used_library("libplain.so", version=None))
-    (folder / "libspare.so").write_bytes(library("libspare.so"))
+    (folder / "libspare.so").write_bytes(compile_library("libspare.so"))
     return folder
 
 
 def library_to_edit(tmp_path, linker="bfd"):
     """Write a library that calls libused.so, and links libspare.so without using it. Return its path."""
     options = LINKERS[linker] | {"flags": (*LINKERS[linker]["flags"], "-Wl,-z,noexecstack")}
-    content = library(
+    content = compile_library(
         "libx.so",
         calls=("used",),
-        links=(used_library(), library("libspare.so")),
+        links=(used_library(), compile_library("libspare.so")),
         code=CODE,
         runpath="/some/old/build/folder",
         **options,
@@ -116,14 +126,14 @@ def library_to_edit(tmp_path, linker="bfd"):
 
 def answer_of(path):
     """Load the library and return what its `compute` gives, or else why that failed."""
-    done = python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).compute())", LD_LIBRARY_PATH=path.parent)
+    done = run_python(f"import ctypes; print(ctypes.CDLL({str(path)!r}).compute())", LD_LIBRARY_PATH=path.parent)
     return done.stdout.strip() or done.stderr or done.returncode
 
 
 def assert_works_before_and_after_strip(path):
     """Assert that the library gives the right answer, and still does once it is stripped."""
     assert answer_of(path) == RIGHT_ANSWER
-    sh("strip", path)
+    run_checked("strip", path)
     assert answer_of(path) == RIGHT_ANSWER
 
 
@@ -153,7 +163,7 @@ def test_an_edit_survives_strip(offline, tmp_path, folder, linker, edit):
     assert "" not in tags["NEEDED"]
     if edit in NO_LONGER_NEEDED:
         assert NO_LONGER_NEEDED[edit] not in tags["NEEDED"]
-    assert "RWE" not in sh("readelf", "-lW", ran.path)  # no segment is both writable and executable
+    assert "RWE" not in run_checked("readelf", "-lW", ran.path)  # no segment is both writable and executable
     assert_works_before_and_after_strip(ran.path)
 
 
@@ -162,14 +172,14 @@ def test_a_missing_stack_header_is_added(offline, tmp_path, folder, linker):
     path = library_to_edit(tmp_path, linker)
     overwrite_stack_header(path, segment_type=PT_NULL)
     ran = offline("patch", path, "-o", folder, "--clear-execstack")
-    assert "GNU_STACK" in sh("readelf", "-lW", ran.path), ran.err
+    assert "GNU_STACK" in run_checked("readelf", "-lW", ran.path), ran.err
     assert_works_before_and_after_strip(ran.path)
 
 
 def test_a_file_can_grow_twice(offline, tmp_path, folder):
     grown_once = offline("patch", library_to_edit(tmp_path), "-o", tmp_path / "first", "--set-rpath", LONG_PATH).path
     grown_twice = offline("patch", grown_once, "-o", folder, "--set-rpath", LONG_PATH * 20, *EDIT_FLAGS["add"]).path
-    sh("strip", grown_twice)
+    run_checked("strip", grown_twice)
     assert answer_of(grown_twice) == RIGHT_ANSWER
 
 
@@ -183,7 +193,7 @@ def test_an_edit_that_fits_is_made_in_place(offline, tmp_path, folder):
 
 @pytest.mark.quick
 def test_a_symbol_that_shares_the_end_of_the_path_keeps_its_name(offline, tmp_path, folder):
-    content = library(defines=("compute",), runpath="/build/compute")
+    content = compile_library(defines=("compute",), runpath="/build/compute")
     assert content[:4096].count(b"compute\0") == 1  # the linker stores the name as the tail of the path
     path = tmp_path / "libx.so"
     path.write_bytes(content)
@@ -206,12 +216,12 @@ def test_a_file_without_section_headers_is_edited_or_refused(offline, tmp_path, 
 def test_an_aarch64_file_grows(offline, tmp_path, folder):
     compiler = (sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O1")
     path = tmp_path / "libx.so"
-    path.write_bytes(library("libx.so", code=CODE, compiler=compiler))
+    path.write_bytes(compile_library("libx.so", code=CODE, compiler=compiler))
 
     edited = offline("patch", path, "-o", folder, "--set-rpath", LONG_PATH).path
 
     assert read_dynamic_entries(edited)["RPATH"] == [LONG_PATH]
-    load_lines = [line for line in sh("readelf", "-lW", edited).splitlines() if "LOAD" in line]
+    load_lines = [line for line in run_checked("readelf", "-lW", edited).splitlines() if "LOAD" in line]
     for line in load_lines:
         _, offset, address, *_ = line.split()
         assert (int(address, 16) - int(offset, 16)) % 0x10000 == 0, "it must load with 64 KiB pages"
@@ -245,14 +255,14 @@ def test_a_bad_edit_is_caught_and_nothing_is_written(offline, tmp_path, monkeypa
 
 
 def test_explicit_edits_in_a_wheel_touch_only_what_matches(offline, tmp_path):
-    other = library("libother.so")
+    other = compile_library("libother.so")
     # Explicit edits need no dependencies, so a requirement that cannot be met does no harm.
-    path = package(tmp_path, extension(), ["not-available"], files={"demo/libother.so": other})
+    path = write_demo_wheel(tmp_path, compile_extension(), ["not-available"], files={"demo/libother.so": other})
 
     ran = offline("patch", path, "-o", "out", "--binary", "_core*", "--set-rpath", "$ORIGIN/x")
     assert ran.code == 0
-    assert [edit["file"] for edit in ran.wheel["edits"]] == [f"demo/{EXTENSION}"]
-    assert member(ran.path, "demo/libother.so") == other
+    assert [edit["file"] for edit in ran.wheel["edits"]] == [f"demo/{EXTENSION_FILE}"]
+    assert read_member(ran.path, "demo/libother.so") == other
 
     without_match = offline("patch", path, "-o", "out", "--binary", "nothing*", "--set-rpath", "x")
     assert without_match.code == 2
@@ -273,17 +283,17 @@ def test_strings_are_appended_to_a_table_that_patchelf_left_at_the_end(offline, 
     monkeypatch.setattr(in_place, "_SMALLEST_FILE_TO_APPEND_TO", 0)
     monkeypatch.setattr(lief_worker, "write_edited", lambda *_: pytest.fail("LIEF was used"))
     original = tmp_path / "libdemo.so"
-    original.write_bytes(library("libdemo.so", calls=("helper",), rpath="/short"))
-    sh(conda_program("patchelf", "patchelf"), "--force-rpath", "--set-rpath", "/somewhat/longer", original)
+    original.write_bytes(compile_library("libdemo.so", calls=("helper",), rpath="/short"))
+    run_checked(conda_program("patchelf", "patchelf"), "--force-rpath", "--set-rpath", "/somewhat/longer", original)
     helper_folder = tmp_path / ("long" * 20)
     helper_folder.mkdir()
-    (helper_folder / "libhelper.so").write_bytes(library("libhelper.so", defines=("helper",)))
+    (helper_folder / "libhelper.so").write_bytes(compile_library("libhelper.so", defines=("helper",)))
 
     ran = offline("patch", original, "-o", "out", "--set-rpath", helper_folder, "--add-needed", "libhelper.so")
 
     assert ran.code == 0, ran.err
     assert b"somewhat" not in ran.path.read_bytes()
     call_entry = f"import ctypes; assert ctypes.CDLL({str(ran.path.absolute())!r}).entry() == 2"
-    sh(sys.executable, "-c", call_entry)
-    sh("strip", ran.path)
-    sh(sys.executable, "-c", call_entry)
+    run_checked(sys.executable, "-c", call_entry)
+    run_checked("strip", ran.path)
+    run_checked(sys.executable, "-c", call_entry)

@@ -5,11 +5,11 @@ objdump reads the results, and Wine loads them and verifies their checksums. cuw
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line with the developer's own cache and package index.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
-  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
+  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- A run's `path` is the file that it wrote. `imported_dlls` lists the DLLs that a file imports, and `signed` gives a
-  file a dummy signature.
+- A run's `path` is the file that it wrote. `imported_dlls` lists the DLLs that a file imports, and
+  `with_fake_signature` gives a file a dummy signature.
 """
 
 import re
@@ -21,8 +21,8 @@ import pytest
 from cuwheel.binary import lief_worker
 from cuwheel.binary.pe import lief_edit
 from tests.support import dlls
-from tests.support.kit import member, sh, unpack
-from tests.support.pe_files import imported_dlls, signed
+from tests.support.kit import read_member, run_checked, unzip_wheels
+from tests.support.pe_files import imported_dlls, with_fake_signature
 
 LONG_NAME = "a_name_that_is_longer_than_the_old_one.dll"
 IMPORTS = {"used.dll": ["first", "#5"], "spare.dll": ["spare"]}
@@ -50,7 +50,7 @@ HEADERS_SIZE = 424  # from the PE signature to the end of the fourth section's h
 
 def user_dll(**options):
     """Return a DLL that imports by name and by ordinal, and has a delay import."""
-    return dlls.dll("user.dll", imports=IMPORTS, delays={"late.dll": ["late"]}, **options)
+    return dlls.compile_dll("user.dll", imports=IMPORTS, delays={"late.dll": ["late"]}, **options)
 
 
 def write_file(name, content):
@@ -81,12 +81,12 @@ def test_every_edit_gives_a_dll_that_works(cuwheel, wine, tmp_path, kind):
         "named.dll": ["f @9"],
     }
     for name, exports in exports_by_dll.items():
-        write_file(f"out/{name}", dlls.dll(name, defines=exports))
+        write_file(f"out/{name}", dlls.compile_dll(name, defines=exports))
     done = wine.python(LOAD_AND_CHECK.format(path=wine.path(ran.path)), WINEPATH=tmp_path / "out")
     assert done.stdout.splitlines() == ["5", "True", "[True, True]"], done.stderr
 
-    dump_before = sh("objdump", "-pt", source)
-    dump_after = sh("objdump", "-pt", ran.path)
+    dump_before = run_checked("objdump", "-pt", source)
+    dump_after = run_checked("objdump", "-pt", ran.path)
     debug_record = re.compile(r"\(format RSDS.*")
     symbol = re.compile(r"\(sec .*")
     assert debug_record.findall(dump_before) == debug_record.findall(dump_after)
@@ -96,22 +96,22 @@ def test_every_edit_gives_a_dll_that_works(cuwheel, wine, tmp_path, kind):
 
 
 def test_a_wheels_dll_loads_without_what_was_removed(cuwheel, wine, tmp_path):
-    extension = dlls.extension({"absent.dll": ["f"]})
-    built = dlls.package(tmp_path, extension, files={"demo/other.dll": dlls.dll("other.dll")})
+    extension = dlls.compile_pyd({"absent.dll": ["f"]})
+    built = dlls.write_windows_wheel(tmp_path, extension, files={"demo/other.dll": dlls.compile_dll("other.dll")})
 
     ran = cuwheel("patch", built, "-o", "out", "--remove-needed", "Absent.DLL")
 
     (edit,) = ran.wheel["edits"]
     assert edit["file"] == "demo/_core.pyd"
     assert edit["change"] == "stop needing absent.dll"
-    assert member(ran.path, "demo/other.dll") == member(built, "demo/other.dll")
-    assert wine.python("import demo", unpack(tmp_path / "before", built)).returncode == 1
-    assert wine.python("import demo", unpack(tmp_path / "after", ran.path)).returncode == 0
+    assert read_member(ran.path, "demo/other.dll") == read_member(built, "demo/other.dll")
+    assert wine.python("import demo", unzip_wheels(tmp_path / "before", built)).returncode == 1
+    assert wine.python("import demo", unzip_wheels(tmp_path / "after", ran.path)).returncode == 0
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "i686"])
 def test_dlls_for_other_cpus_are_edited_too(cuwheel, machine):
-    source = write_file("user.dll", dlls.dll("user.dll", imports={"used.dll": ["f"]}, machine=machine))
+    source = write_file("user.dll", dlls.compile_dll("user.dll", imports={"used.dll": ["f"]}, machine=machine))
     flags = ("--replace-needed", "used.dll", LONG_NAME, "--add-needed", "more.dll!#7")
     image = lief.PE.parse(cuwheel("patch", source, "-o", "out", *flags).path)
     imports = []
@@ -122,7 +122,9 @@ def test_dlls_for_other_cpus_are_edited_too(cuwheel, machine):
 
 
 def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
-    source = write_file("user.dll", signed(user_dll() + b"payload!"))  # data after the last section must survive
+    source = write_file(
+        "user.dll", with_fake_signature(user_dll() + b"payload!")
+    )  # data after the last section must survive
     built = dlls.wheel(tmp_path, "demo", files={"demo/user.dll": source.read_bytes()})
     for path in (source, built):
         refused = cuwheel("patch", path, "-o", "out", "--add-needed", "more.dll")
@@ -136,7 +138,9 @@ def test_a_signed_file_is_edited_only_with_drop_signature(cuwheel, tmp_path):
 
     ran = cuwheel("patch", source, "-o", "out", "--add-needed", "more.dll", "--drop-signature")
     assert [edit["change"] for edit in ran.wheel["edits"]] == ["need more.dll", "drop the signature"]
-    assert re.search(r"Entry 4 0+ 0+ Security", sh("objdump", "-p", ran.path))  # the directory of signatures is empty
+    assert re.search(
+        r"Entry 4 0+ 0+ Security", run_checked("objdump", "-p", ran.path)
+    )  # the directory of signatures is empty
     assert ran.path.read_bytes().endswith(b"payload!")
 
 

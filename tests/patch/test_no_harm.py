@@ -6,16 +6,26 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `path` is the wheel that it wrote, and `found` lists its errors and warnings as `severity[rule]`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `import_error` installs wheels and runs some code. It returns the error, or "" if there is none.
-- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries. `TO_CUBLAS` is a search path to
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `install_and_get_error` installs wheels and runs some code. It returns the error, or "" if there is none.
+- `read_dynamic_entries` returns an ELF file's NEEDED, RPATH and RUNPATH entries. `RPATH_TO_CUBLAS` is a search path to
   cuBLAS's package.
 """
 
 import pytest
 
-from tests.support.kit import EXTENSION, extension, import_error, library, package, read_dynamic_entries, unpack, wheel
-from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
+from tests.support.kit import (
+    EXTENSION_FILE,
+    compile_extension,
+    compile_library,
+    install_and_get_error,
+    read_dynamic_entries,
+    unzip_wheels,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
 pytestmark = pytest.mark.quick
 CODEC = {"soname": "libcodec.so.1", "defines": ("decode",)}
@@ -28,39 +38,45 @@ CALL = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).opens(b'lib
 
 
 def search_path(ran, tmp_path):
-    return read_dynamic_entries(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RUNPATH"]
+    return read_dynamic_entries(unzip_wheels(tmp_path / "patched", ran.path) / "demo" / EXTENSION_FILE)["RUNPATH"]
 
 
 @pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME])
 @pytest.mark.parametrize("requirement", ["codec", "codec; extra == 'all'"])
 def test_a_path_for_dlopen_into_a_package_that_the_catalog_lacks_stays(offline, links, tmp_path, code, requirement):
-    codec = wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": library(**CODEC)})
-    path = package(tmp_path, extension(code=code, runpath=f"{TO_CODEC}:/build/stubs"), [requirement], extras=["all"])
+    codec = write_wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": compile_library(**CODEC)})
+    path = write_demo_wheel(
+        tmp_path, compile_extension(code=code, runpath=f"{TO_CODEC}:/build/stubs"), [requirement], extras=["all"]
+    )
 
     ran = offline("patch", path, "-o", tmp_path / "out")
 
     assert search_path(ran, tmp_path) == [TO_CODEC]
-    assert import_error(tmp_path, ran.path, codec, code=CALL) == ""
+    assert install_and_get_error(tmp_path, ran.path, codec, code=CALL) == ""
 
 
 def test_a_path_for_a_library_that_only_an_extra_brings_stays(offline, links, tmp_path):
-    codec = wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": library(**CODEC)})
-    module = extension("decode", links=[library(**CODEC)], runpath=TO_CODEC)
+    codec = write_wheel(links, "codec", files={"nvidia/codec/lib/libcodec.so.1": compile_library(**CODEC)})
+    module = compile_extension("decode", links=[compile_library(**CODEC)], runpath=TO_CODEC)
 
-    ran = offline("patch", package(tmp_path, module, ["codec; extra == 'all'"], extras=["all"]), "-o", tmp_path / "out")
+    ran = offline(
+        "patch", write_demo_wheel(tmp_path, module, ["codec; extra == 'all'"], extras=["all"]), "-o", tmp_path / "out"
+    )
 
-    assert import_error(tmp_path, ran.path, codec) == ""
+    assert install_and_get_error(tmp_path, ran.path, codec) == ""
 
 
 @pytest.mark.parametrize("code", [OPENS_BY_NAME, OPENS_ANY_NAME, OPENS_BOTH])
 def test_an_absolute_path_that_dlopen_may_use_stays_with_a_warning(offline, tmp_path, code):
     system = tmp_path / "system"
     system.mkdir()
-    (system / "libcodec.so.1").write_bytes(library(**CODEC))
+    (system / "libcodec.so.1").write_bytes(compile_library(**CODEC))
 
-    ran = offline("patch", package(tmp_path, extension(code=code, runpath=str(system))), "-o", tmp_path / "out")
+    ran = offline(
+        "patch", write_demo_wheel(tmp_path, compile_extension(code=code, runpath=str(system))), "-o", tmp_path / "out"
+    )
 
-    assert import_error(tmp_path, ran.path, code=CALL) == ""
+    assert install_and_get_error(tmp_path, ran.path, code=CALL) == ""
     [finding] = ran.findings("unsafe-rpath")
     assert finding["severity"] == "warning"
     assert "cuwheel patch keeps" in finding["message"]
@@ -68,22 +84,22 @@ def test_an_absolute_path_that_dlopen_may_use_stays_with_a_warning(offline, tmp_
 
 @pytest.mark.parametrize(("marker", "stays"), [("", False), ("; extra == 'blas'", True)])
 def test_a_system_cuda_stays_on_the_path_for_users_without_the_extra(offline, links, tmp_path, marker, stays):
-    cublas_wheels(links)
-    module = extension("cublasOld", links=[cublas()], rpath=f"{TO_CUBLAS}:/usr/local/cuda/lib64")
-    path = package(tmp_path, module, [f"nvidia-cublas-cu12{marker}"], extras=["blas"])
+    write_cublas_wheels(links)
+    module = compile_extension("cublasOld", links=[fake_cublas()], rpath=f"{RPATH_TO_CUBLAS}:/usr/local/cuda/lib64")
+    path = write_demo_wheel(tmp_path, module, [f"nvidia-cublas-cu12{marker}"], extras=["blas"])
 
     ran = offline("patch", path, "--extra", "blas", "-o", tmp_path / "out")
 
-    [entries] = read_dynamic_entries(unpack(tmp_path / "patched", ran.path) / "demo" / EXTENSION)["RPATH"]
+    [entries] = read_dynamic_entries(unzip_wheels(tmp_path / "patched", ran.path) / "demo" / EXTENSION_FILE)["RPATH"]
     assert ("/usr/local/cuda/lib64" in entries) == stays
 
 
 def test_an_rpath_that_a_dependencys_dlopen_inherits_stays(offline, links, tmp_path):
-    (tmp_path / "libcodec.so.1").write_bytes(library(**CODEC))
-    opener = library("libopener.so", code=OPENS_ANY_NAME)
-    dependency = wheel(links, "opener", files={"opener/libopener.so": opener})
-    module = extension(links=[opener], rpath=f"$ORIGIN/../opener:{tmp_path}")
+    (tmp_path / "libcodec.so.1").write_bytes(compile_library(**CODEC))
+    opener = compile_library("libopener.so", code=OPENS_ANY_NAME)
+    dependency = write_wheel(links, "opener", files={"opener/libopener.so": opener})
+    module = compile_extension(links=[opener], rpath=f"$ORIGIN/../opener:{tmp_path}")
 
-    ran = offline("patch", package(tmp_path, module, ["opener"]), "-o", tmp_path / "out")
+    ran = offline("patch", write_demo_wheel(tmp_path, module, ["opener"]), "-o", tmp_path / "out")
 
-    assert import_error(tmp_path, ran.path, dependency, code=CALL) == ""
+    assert install_and_get_error(tmp_path, ran.path, dependency, code=CALL) == ""

@@ -16,7 +16,7 @@ import os
 import pytest
 
 from tests.support import torches
-from tests.support.kit import package, required_by
+from tests.support.kit import read_requires_dist, write_demo_wheel
 
 
 @pytest.mark.usefixtures("no_pip_settings")
@@ -25,7 +25,7 @@ def test_patch_leaves_torchs_own_libraries_alone_and_tries_no_older_torch(cuwhee
     pytorch_index = tmp_path / "whl"
     torches.publish_releases(links, pytorch_index)
     flags = (*torches.serve_indexes(serve, links, pytorch_index), "--cache-dir", tmp_path / "cache")
-    built = package(tmp_path, torches.extension_of("2.12"), ["torch"])
+    built = write_demo_wheel(tmp_path, torches.extension_of("2.12"), ["torch"])
 
     ran = cuwheel("patch", built, *flags)
 
@@ -33,7 +33,7 @@ def test_patch_leaves_torchs_own_libraries_alone_and_tries_no_older_torch(cuwhee
     (binary,) = ran.wheel["binaries"]
     assert binary["search_path"] == [torches.TO_TORCH]
     assert "libcudnn.so.9" not in binary["needs"]
-    assert required_by(ran.path) == ["torch<2.13"]
+    assert read_requires_dist(ran.path) == ["torch<2.13"]
     assert len(os.listdir(tmp_path / "cache/facts-1")) == 3  # of the wheel, and of the newest torch and cuDNN
     assert cuwheel("check", ran.path, "--no-lowest", *flags).found == []
     assert cuwheel("check", ran.path, *flags).found == ["error[loose-bound]"]

@@ -4,7 +4,8 @@ These are flags of `cuwheel patch`, which writes edited copies of wheels or of b
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index.
-- `library` and `extension` compile shared libraries, `package` puts one into the wheel `demo`, and `dlls.dll` is a DLL.
+- `compile_library` and `compile_extension` compile shared libraries, `write_demo_wheel` puts one into the wheel `demo`,
+  and `dlls.compile_dll` is a DLL.
 """
 
 from pathlib import Path
@@ -12,18 +13,18 @@ from pathlib import Path
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import extension, library, package
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel
 
 
 def needing_libbar():
-    return extension(links=[library("libbar.so.1")])
+    return compile_extension(links=[compile_library("libbar.so.1")])
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize("operand", ["dist", "bare.so"])
 @pytest.mark.parametrize("edit", [("--remove-needed", "libbar.so"), ("--replace-needed", "libbar.so", "libnew.so")])
 def test_a_library_that_nothing_needs_is_a_warning(offline, operand, edit):
-    package("dist", needing_libbar())
+    write_demo_wheel("dist", needing_libbar())
     Path("bare.so").write_bytes(needing_libbar())
     warning = f"{edit[0]} libbar.so has no effect, since no binary needs it; did you mean libbar.so.1?"
 
@@ -36,8 +37,8 @@ def test_a_library_that_nothing_needs_is_a_warning(offline, operand, edit):
 
 @pytest.mark.quick
 def test_one_binary_that_needs_the_library_is_enough_unless_the_binary_flag_leaves_it_out(offline):
-    package("dist", extension(), files={"demo/libuser.so": needing_libbar()})
-    package("dist", extension(), version="2.0")
+    write_demo_wheel("dist", compile_extension(), files={"demo/libuser.so": needing_libbar()})
+    write_demo_wheel("dist", compile_extension(), version="2.0")
     command = ("patch", "dist", "--remove-needed", "libbar.so.1")
 
     assert "warnings" not in offline(*command).json
@@ -46,7 +47,7 @@ def test_one_binary_that_needs_the_library_is_enough_unless_the_binary_flag_leav
 
 
 def test_a_dlls_name_matches_in_any_case(offline):
-    Path("user.dll").write_bytes(dlls.dll("user.dll", imports={"Bar.dll": ["bar"]}))
+    Path("user.dll").write_bytes(dlls.compile_dll("user.dll", imports={"Bar.dll": ["bar"]}))
 
     ran = offline("patch", "user.dll", "--dry-run", "--remove-needed", "BAR.DLL", "--remove-needed", "absent")
 

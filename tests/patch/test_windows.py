@@ -9,13 +9,14 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has `cublasNew`.
-- `uses_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module that calls
-  `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
+- `write_cublas_wheels` publishes a tiny cuBLAS 12.0 and 12.4, and returns the wheel of 12.4, which alone has
+  `cublasNew`.
+- `write_demo_using_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module
+  that calls `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
-- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
-  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
+  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
 """
@@ -29,19 +30,19 @@ import pytest
 from tests.support import dlls
 from tests.support.dll_samples import (
     ADD_DLL_DIRECTORY,
-    CUBLAS,
+    CUBLAS_DLL_NAME,
     CUBLAS_FOLDER,
-    REQUIRES,
+    CUBLAS_REQUIREMENTS,
     WineRun,
     cublas,
-    cublas_wheels,
     nvrtc_wheel,
     old_cuda,
-    uses_cublas,
+    write_cublas_wheels,
+    write_demo_using_cublas,
 )
-from tests.support.kit import member
+from tests.support.kit import read_member
 
-NEEDS_CUBLAS = {CUBLAS: ["cublasNew"]}
+NEEDS_CUBLAS = {CUBLAS_DLL_NAME: ["cublasNew"]}
 METADATA = "demo-1.0.dist-info/METADATA"
 # The `__init__.py` of an old-style namespace package, which several wheels share.
 PKGUTIL_NAMESPACE = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
@@ -87,7 +88,9 @@ def test_the_real_cudart_is_reached_in_the_layouts_of_cuda_12_and_13(
     asks_cudart = (
         "int cudaGetDeviceCount(int *); __declspec(dllexport) int ask(void) { int n; return cudaGetDeviceCount(&n); }"
     )
-    path = dlls.package(tmp_path, dlls.extension(uses={dll: ["cudaGetDeviceCount"]}, code=asks_cudart), [requirement])
+    path = dlls.write_windows_wheel(
+        tmp_path, dlls.compile_pyd(uses={dll: ["cudaGetDeviceCount"]}, code=asks_cudart), [requirement]
+    )
     real_site = wine.path(dlls.installed(tmp_path / "real", requirement))
     code = f"sys.path.append({real_site!r}); import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).ask())"
     assert "DLL load failed" in WineRun(wine, tmp_path, path, code=code).done.stderr
@@ -103,9 +106,9 @@ def test_the_real_cudart_is_reached_in_the_layouts_of_cuda_12_and_13(
 
 
 def test_check_and_patch_run_on_windows(offline, wine, links, tmp_path):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     # The path has a space and letters outside ASCII, and the requirement lacks its lower bound.
-    path = uses_cublas(tmp_path / "d\u00e9j\u00e0 vu", requires=["nvidia-cublas-cu12"])
+    path = write_demo_using_cublas(tmp_path / "d\u00e9j\u00e0 vu", requires=["nvidia-cublas-cu12"])
     index_flags = ("--no-index", "--find-links", links)
 
     checked = wine.cuwheel("check", path, *index_flags)
@@ -116,15 +119,15 @@ def test_check_and_patch_run_on_windows(offline, wine, links, tmp_path):
     assert patched.code == 0, patched.err
     patched_on_linux = offline("patch", path, "-o", "here")
     assert patched.path.read_bytes() == patched_on_linux.path.read_bytes()
-    assert b"nvidia-cublas-cu12>=12.4.2.65" in member(patched.path, METADATA)
-    assert WineRun(wine, tmp_path, patched.path, provider).origins(CUBLAS) == [CUBLAS_FOLDER]
+    assert b"nvidia-cublas-cu12>=12.4.2.65" in read_member(patched.path, METADATA)
+    assert WineRun(wine, tmp_path, patched.path, provider).origins(CUBLAS_DLL_NAME) == [CUBLAS_FOLDER]
 
 
 def test_the_first_copy_on_sys_path_is_taken(patch, wine, links, tmp_path):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     old_provider = next(links.glob("*12.0.1*"))
 
-    ran = patch(uses_cublas(tmp_path))
+    ran = patch(write_demo_using_cublas(tmp_path))
 
     # The loader must also pass over an entry of sys.path that is no string.
     code = "sys.path.insert(0, 7); import ctypes, demo; print(ctypes.CDLL(demo._core.__file__).entry())"
@@ -135,9 +138,9 @@ def test_the_first_copy_on_sys_path_is_taken(patch, wine, links, tmp_path):
 
 
 def test_a_split_install_is_fixed_only_when_asked(patch, wine, links, tmp_path):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     # This package finds cuBLAS only in its own site-packages.
-    path = uses_cublas(tmp_path, first=f"if os.path.isdir(SITE + '/nvidia'): {ADD_DLL_DIRECTORY}")
+    path = write_demo_using_cublas(tmp_path, first=f"if os.path.isdir(SITE + '/nvidia'): {ADD_DLL_DIRECTORY}")
     assert not WineRun(wine, tmp_path, path, provider, split=True).works
 
     unasked = patch(path)
@@ -149,9 +152,9 @@ def test_a_split_install_is_fixed_only_when_asked(patch, wine, links, tmp_path):
 
 @pytest.mark.parametrize("delayed", [True, False])
 def test_an_old_cuda_no_longer_wins(patch, wine, links, tmp_path, delayed):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     adds_both_folders = f"{ADD_DLL_DIRECTORY}os.add_dll_directory(os.path.join(os.environ['CUDA_PATH'], 'bin'))"
-    path = uses_cublas(tmp_path, first=adds_both_folders, delayed=delayed)
+    path = write_demo_using_cublas(tmp_path, first=adds_both_folders, delayed=delayed)
     old_toolkit = old_cuda(tmp_path)
     env = {"WINEPATH": old_toolkit / "bin", "CUDA_PATH": old_toolkit}
     assert not WineRun(wine, tmp_path, path, provider, **env).works
@@ -159,24 +162,24 @@ def test_an_old_cuda_no_longer_wins(patch, wine, links, tmp_path, delayed):
     ran = patch(path)
 
     assert ran.found == []
-    assert WineRun(wine, tmp_path, ran.path, provider, **env).origins(CUBLAS) == [CUBLAS_FOLDER]
+    assert WineRun(wine, tmp_path, ran.path, provider, **env).origins(CUBLAS_DLL_NAME) == [CUBLAS_FOLDER]
 
 
 def test_a_copy_that_is_loaded_already_is_not_loaded_twice(patch, wine, links, tmp_path):
-    provider = cublas_wheels(links)
-    (tmp_path / CUBLAS).write_bytes(cublas())
+    provider = write_cublas_wheels(links)
+    (tmp_path / CUBLAS_DLL_NAME).write_bytes(cublas())
 
-    ran = patch(uses_cublas(tmp_path, delayed=True))
+    ran = patch(write_demo_using_cublas(tmp_path, delayed=True))
 
-    code = f"import ctypes; ctypes.CDLL({wine.path(tmp_path / CUBLAS)!r}); import demo"
-    assert WineRun(wine, tmp_path, ran.path, provider, code=code).origins(CUBLAS) == [f"Z:{tmp_path}"]
+    code = f"import ctypes; ctypes.CDLL({wine.path(tmp_path / CUBLAS_DLL_NAME)!r}); import demo"
+    assert WineRun(wine, tmp_path, ran.path, provider, code=code).origins(CUBLAS_DLL_NAME) == [f"Z:{tmp_path}"]
 
 
 def test_nvrtcs_builtins_are_loaded_whatever_the_release(patch, wine, links, tmp_path):
     providers = [nvrtc_wheel(links, minor) for minor in (4, 9)]
-    binary = dlls.extension({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
+    binary = dlls.compile_pyd({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
 
-    ran = patch(dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12"]))
+    ran = patch(dlls.write_windows_wheel(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12"]))
 
     assert ran.found == []
     code = "import ctypes, demo; print(ctypes.CDLL('nvrtc64_120_0').compile())"
@@ -185,22 +188,22 @@ def test_nvrtcs_builtins_are_loaded_whatever_the_release(patch, wine, links, tmp
 
 
 def test_a_missing_requirement_is_added_and_reached(patch, wine, links, tmp_path):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
 
-    ran = patch(uses_cublas(tmp_path, requires=[]))
+    ran = patch(write_demo_using_cublas(tmp_path, requires=[]))
 
-    assert b'nvidia-cublas-cu12>=12.4.2.65; sys_platform == "win32"' in member(ran.path, METADATA)
+    assert b'nvidia-cublas-cu12>=12.4.2.65; sys_platform == "win32"' in read_member(ran.path, METADATA)
     assert ran.found == []
     assert WineRun(wine, tmp_path, ran.path, provider).works
 
 
 def test_a_second_patch_adds_to_the_loader(patch, wine, links, tmp_path):
     """The first patch is told that cuBLAS is loaded already, so it finds only the wheel's own DLL."""
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     # The quote, the brackets and the letter outside ASCII must survive in the loader's generated code.
-    binary = dlls.extension(NEEDS_CUBLAS | {"it's [mine].dll": ["f"]})
-    files = {"demo/l\u00efb/it's [mine].dll": dlls.dll("x.dll", defines=["f"])}
-    path = dlls.package(tmp_path, binary, REQUIRES, files=files)
+    binary = dlls.compile_pyd(NEEDS_CUBLAS | {"it's [mine].dll": ["f"]})
+    files = {"demo/l\u00efb/it's [mine].dll": dlls.compile_dll("x.dll", defines=["f"])}
+    path = dlls.write_windows_wheel(tmp_path, binary, CUBLAS_REQUIREMENTS, files=files)
 
     (tmp_path / "pyproject.toml").write_text('[tool.cuwheel]\npreload = ["cublas64_12.dll"]')
     half_fixed = patch(path).path
@@ -229,10 +232,10 @@ def test_a_second_patch_adds_to_the_loader(patch, wine, links, tmp_path):
 def test_the_loader_is_added_for_every_package_layout(
     patch, wine, links, tmp_path, extension_path, python_files, module
 ):
-    provider = cublas_wheels(links)
-    files = {extension_path: dlls.extension(NEEDS_CUBLAS), **python_files}
+    provider = write_cublas_wheels(links)
+    files = {extension_path: dlls.compile_pyd(NEEDS_CUBLAS), **python_files}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=REQUIRES))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
 
     assert ran.found == []
     assert text_of_member(ran.path, "space/__init__.py") == python_files.get("space/__init__.py")
@@ -243,38 +246,40 @@ def test_the_loader_is_added_for_every_package_layout(
     run = WineRun(wine, tmp_path, ran.path, provider, code=code)
     extension_filename = extension_path.rpartition("/")[2]
     assert run.printed == f"{module} {extension_filename}"
-    assert run.origins(CUBLAS) == [CUBLAS_FOLDER]
+    assert run.origins(CUBLAS_DLL_NAME) == [CUBLAS_FOLDER]
 
 
 def test_an_init_that_a_dependency_installs_too_is_left_alone(patch, wine, links, tmp_path):
     shared = {"nvidia/__init__.py": ""}
-    provider = dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas(), **shared})
-    files = {"nvidia/demo/__init__.py": "", "nvidia/demo/_core.pyd": dlls.extension(NEEDS_CUBLAS), **shared}
+    provider = dlls.wheel(
+        links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS_DLL_NAME}": cublas(), **shared}
+    )
+    files = {"nvidia/demo/__init__.py": "", "nvidia/demo/_core.pyd": dlls.compile_pyd(NEEDS_CUBLAS), **shared}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=REQUIRES))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
 
     assert ran.found == []
     assert WineRun(wine, tmp_path, ran.path, provider, code="import nvidia.demo._core").works
 
 
 def test_a_single_module_that_opens_a_dll_is_fixed(patch, wine, links, tmp_path):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
     source = (
         "import ctypes, os\nlibrary = ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'demo.libs', 'mine.dll'))"
     )
-    files = {"demo.py": source, "demo.libs/mine.dll": dlls.dll("mine.dll", imports=NEEDS_CUBLAS)}
+    files = {"demo.py": source, "demo.libs/mine.dll": dlls.compile_dll("mine.dll", imports=NEEDS_CUBLAS)}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=REQUIRES))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
 
     assert WineRun(wine, tmp_path, ran.path, provider, code="import demo; print(demo.library.entry())").printed == "2"
 
 
 def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
     """The package's `__init__` is the extension module, so there is no Python code to import the loader from."""
-    cublas_wheels(links)
-    files = {"demo/__init__.cp311-win_amd64.pyd": dlls.extension(NEEDS_CUBLAS)}
+    write_cublas_wheels(links)
+    files = {"demo/__init__.cp311-win_amd64.pyd": dlls.compile_pyd(NEEDS_CUBLAS)}
 
-    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=REQUIRES))
+    ran = patch(dlls.wheel(tmp_path, "demo", files=files, requires=CUBLAS_REQUIREMENTS))
 
     assert ran.code == 1
     assert ran.found == ["error[unreachable-library]"]
@@ -294,11 +299,11 @@ def test_a_compiled_init_cannot_be_fixed(patch, links, tmp_path):
     ids=("BOM and CRLF", "latin-1", "shift_jis", "its own words"),
 )
 def test_init_keeps_its_encoding_line_ends_and_docstring(patch, wine, links, tmp_path, source):
-    provider = cublas_wheels(links)
+    provider = write_cublas_wheels(links)
 
-    ran = patch(uses_cublas(tmp_path, init=source))
+    ran = patch(write_demo_using_cublas(tmp_path, init=source))
 
-    new_source = member(ran.path, "demo/__init__.py")
+    new_source = read_member(ran.path, "demo/__init__.py")
     added_import = b"from . import _cuwheel_dlls"
     without_the_import = [new_source.replace(added_import + separator, b"") for separator in (b"\r\n", b"\n", b"; ")]
     assert source in without_the_import
@@ -309,9 +314,9 @@ def test_init_keeps_its_encoding_line_ends_and_docstring(patch, wine, links, tmp
 # The second name has the hash that delvewheel appends to a DLL that it copies into a wheel.
 @pytest.mark.parametrize("driver_name", ["nvcuda.dll", f"nvcuda-{'0a' * 16}.dll"])
 def test_a_bundled_driver_is_replaced_by_the_system_driver(patch, tmp_path, driver_name):
-    files = {f"demo/{driver_name}": dlls.dll("nvcuda.dll", defines=["cuInit"])}
+    files = {f"demo/{driver_name}": dlls.compile_dll("nvcuda.dll", defines=["cuInit"])}
 
-    ran = patch(dlls.package(tmp_path, dlls.extension({driver_name.upper(): ["cuInit"]}), files=files))
+    ran = patch(dlls.write_windows_wheel(tmp_path, dlls.compile_pyd({driver_name.upper(): ["cuInit"]}), files=files))
 
     (binary,) = ran.wheel["binaries"]
     assert ran.found == ["warning[driver-link]"]

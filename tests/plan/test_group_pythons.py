@@ -3,7 +3,7 @@
 From the shared fixtures and helpers:
 - `list_jobs` returns a plan's `build` jobs, which make wheels, or its `smoke` jobs, which test them. `describe_jobs`
   gives a line for each, with the values of some fields.
-- `wheel` writes a wheel, and `links` is a folder that stands for an index.
+- `write_wheel` writes a wheel, and `links` is a folder that stands for an index.
 - `write_report` writes the report of a job that has had some wheels.
 - `Proof` is what `cuwheel publish` asks whether a wheel has passed its tests.
 """
@@ -21,7 +21,7 @@ from cuwheel.publish.proof import Proof
 from cuwheel.results import Result
 from cuwheel.storage.files import sha256_of
 from tests.support.job_reports import write_report
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 from tests.support.plans import describe_jobs, list_jobs
 
 pytestmark = pytest.mark.quick
@@ -74,7 +74,7 @@ def test_a_python_that_needs_another_job_gets_it(plan, keys, flags, pythons):
 
 
 def test_only_the_missing_pythons_are_built_and_they_are_held_back_together(plan, links):
-    wheel(links, "demo", tag=TAGS["3.11"])
+    write_wheel(links, "demo", tag=TAGS["3.11"])
 
     ran = plan(f"cuda: 13.0\npython: [3.11, 3.12, 3.13]\n{RUNNER}", "--missing-from", links)
 
@@ -92,7 +92,7 @@ def test_only_the_missing_pythons_are_built_and_they_are_held_back_together(plan
 
 def test_a_wheel_that_no_gpu_has_run_is_not_credited_with_another_pythons_test(plan, cuwheel):
     ran = plan(f"cuda: 13.0\npython: [3.11, 3.12]\n{RUNNER}exclude: [{{python: 3.11, gpu: H100}}]")
-    wheels = {python: wheel("dist", "demo", tag=tag) for python, tag in TAGS.items()}
+    wheels = {python: write_wheel("dist", "demo", tag=tag) for python, tag in TAGS.items()}
     (build,) = list_jobs(ran, "build")
     (test,) = list_jobs(ran, "smoke")
     write_report(f"reports/{build['id']}.json", *wheels.values())
@@ -115,7 +115,7 @@ def test_each_pythons_wheel_is_combined_and_written_once_it_is_tested(plan, cuwh
     parts = []
     for build in describe_jobs(ran, "build", "id"):
         folder = f"parts/cuwheel-parts-linux-{build}"
-        parts += [wheel(folder, "demo", tag=tag, files={f"demo/{build}.txt": ""}) for tag in TAGS.values()]
+        parts += [write_wheel(folder, "demo", tag=tag, files={f"demo/{build}.txt": ""}) for tag in TAGS.values()]
     assert cuwheel("combine", *parts, "-o", "tested").code == 0
     combined = sorted(Path("tested").iterdir())
 

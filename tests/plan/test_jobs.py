@@ -24,7 +24,7 @@ import pytest
 
 from cuwheel.plan import PlanOptions
 from cuwheel.plan import plan as plan_from_python
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 from tests.support.plans import FULL_MATRIX, describe_jobs, drop_reasons, list_jobs
 
 pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
@@ -150,7 +150,7 @@ def test_the_fewest_builds_are_planned(plan, matrix, pyproject, expected_builds)
 
 @pytest.mark.parametrize("example", ["gemm", "sparse"])
 def test_an_abi3_example_is_built_once_for_all_its_pythons(plan, example):
-    quoted_folder = json.dumps(str(ROOT / "examples" / example))
+    quoted_folder = json.dumps(str(REPO_ROOT / "examples" / example))
 
     ran = plan(f"project: {quoted_folder}\npython: [3.9, 3.10, 3.13]")
 

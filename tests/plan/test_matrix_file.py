@@ -19,11 +19,11 @@ import pytest
 from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import containers, matrix_file, runner_entries, systems
 from cuwheel.plan.matrix_spec import BuildStrategy, TorchAbi
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 from tests.support.plans import FULL_MATRIX, describe_jobs
 
 pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
-SCHEMA_PATH = ROOT / "schemas/cuwheel.schema.json"
+SCHEMA_PATH = REPO_ROOT / "schemas/cuwheel.schema.json"
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the schema needs checking only once")
 
 
@@ -127,7 +127,7 @@ def test_the_schema_has_the_keys_and_choices_that_the_planner_reads():
 @only_on_linux
 @pytest.mark.quick
 def test_the_manual_names_every_key():
-    manual = (ROOT / "docs/matrix.md").read_text()
+    manual = (REPO_ROOT / "docs/matrix.md").read_text()
     keys = [
         *matrix_file.TOP_LEVEL_KEYS,
         *matrix_file.SECTION_KEYS,
@@ -144,10 +144,10 @@ def test_the_manual_names_every_key():
 def test_the_schema_takes_good_files_and_refuses_a_misspelt_key():
     Path("good.yml").write_text(FULL_MATRIX)
     Path("bad.yml").write_text(FULL_MATRIX.replace("driver", "drvier"))
-    examples = ROOT.glob("examples/release-ci/*/cuwheel.yml")
+    examples = REPO_ROOT.glob("examples/release-ci/*/cuwheel.yml")
     validate = [sys.executable, "-m", "check_jsonschema", "--schemafile", SCHEMA_PATH]
 
-    sh(*validate, "good.yml", ROOT / ".github/cuwheel.yml", *examples)  # which asserts that it succeeds
+    run_checked(*validate, "good.yml", REPO_ROOT / ".github/cuwheel.yml", *examples)  # which asserts that it succeeds
     refusal = subprocess.run([*validate, "bad.yml"], capture_output=True, check=False)
 
     assert b"drvier" in refusal.stdout

@@ -1,7 +1,8 @@
 """`plan --missing-from` gives a job only to the builds whose wheels are not published yet.
 
 The fixture `plan` writes a matrix file and a pyproject.toml, and runs the command. `describe_jobs` returns some fields
-of each planned job. `wheel` writes a wheel, `serve` starts a server on loopback, and `torches` has stand-ins for torch.
+of each planned job. `write_wheel` writes a wheel, `serve` starts a server on loopback, and `torches` has stand-ins for
+torch.
 """
 
 import functools
@@ -12,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import torches
-from tests.support.fake_releases import start_github
-from tests.support.kit import wheel
+from tests.support.fake_releases import start_fake_github
+from tests.support.kit import write_wheel
 from tests.support.plans import describe_jobs
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -38,14 +39,14 @@ def address(serve, tmp_path):
 def wheels():
     """Write into dist the wheel of one cell, and a near miss for each other cell."""
     return [
-        wheel("dist", "my_demo", "1.0+cu128", tag=LINUX_312),
-        wheel("dist", "my_demo", "0.9+cu130", tag=LINUX_312),
-        wheel("dist", "my_demo", "1.0+cu1300", tag=LINUX_312),
-        wheel("dist", "my_demo", "1.0", tag=LINUX_312),
-        wheel("dist", "my_demo_extras", "1.0+cu130", tag=LINUX_312),
-        wheel("dist", "my_demo", "1.0+cu130", tag="cp311-cp311-win_amd64"),
-        wheel("dist", "my_demo", "1.0+cu130", tag="cp311-cp311-manylinux_2_28_aarch64"),
-        wheel("dist", "my_demo", "1.0+cu128", tag="cp310-cp310-manylinux_2_28_x86_64"),
+        write_wheel("dist", "my_demo", "1.0+cu128", tag=LINUX_312),
+        write_wheel("dist", "my_demo", "0.9+cu130", tag=LINUX_312),
+        write_wheel("dist", "my_demo", "1.0+cu1300", tag=LINUX_312),
+        write_wheel("dist", "my_demo", "1.0", tag=LINUX_312),
+        write_wheel("dist", "my_demo_extras", "1.0+cu130", tag=LINUX_312),
+        write_wheel("dist", "my_demo", "1.0+cu130", tag="cp311-cp311-win_amd64"),
+        write_wheel("dist", "my_demo", "1.0+cu130", tag="cp311-cp311-manylinux_2_28_aarch64"),
+        write_wheel("dist", "my_demo", "1.0+cu128", tag="cp310-cp310-manylinux_2_28_x86_64"),
     ]
 
 
@@ -80,7 +81,7 @@ def test_each_kind_of_index(plan, offline, wheels, address, place, is_served):
 
 
 def test_a_release_needs_no_name_and_no_version(plan, serve, monkeypatch):
-    github = start_github(serve, monkeypatch)
+    github = start_fake_github(serve, monkeypatch)
     release = github.add_release(
         "v1/x", {f"a-1+cu128-{LINUX_312}.whl": b"w", f"a-1+cu130-{LINUX_312}.whl.metadata": b"m"}
     )
@@ -91,7 +92,7 @@ def test_a_release_needs_no_name_and_no_version(plan, serve, monkeypatch):
 
 
 def test_nothing_missing_is_an_empty_plan_that_a_release_accepts(plan, cuwheel):
-    wheel("dist", "my_demo", "1.0.0", tag="cp310-abi3-linux_x86_64")
+    write_wheel("dist", "my_demo", "1.0.0", tag="cp310-abi3-linux_x86_64")
 
     ran = plan("python: [3.11, 3.12]", "--missing-from", "dist", pyproject=PROJECT)
 
@@ -101,7 +102,7 @@ def test_nothing_missing_is_an_empty_plan_that_a_release_accepts(plan, cuwheel):
 
 
 def test_a_build_for_several_pythons_keeps_those_that_lack_a_wheel(plan):
-    wheel("dist", "my_demo", tag=LINUX_312)
+    write_wheel("dist", "my_demo", tag=LINUX_312)
 
     ran = plan("abi: abi3\npython: [3.11, 3.12, 3.13]", "--missing-from", "dist", pyproject=PROJECT)
 
@@ -119,7 +120,7 @@ def test_a_build_for_several_pythons_keeps_those_that_lack_a_wheel(plan):
 )
 @pytest.mark.parametrize("cudas", ["12.8, 13.0", "12, 13"])
 def test_a_projects_own_label_or_suffix(plan, setting, name, version, cudas):
-    wheel("dist", name, version)
+    write_wheel("dist", name, version)
 
     ran = plan(
         f"cuda: [{cudas}]\narch: sm_90", "--missing-from", "dist", pyproject=f"{PROJECT}[tool.cuwheel]\n{setting}"
@@ -133,7 +134,7 @@ def test_only_a_new_torch_is_planned(plan, links):
     for torch in ("2.90", "2.91", "2.92"):  # later than any that cuwheel's table has
         torches.publish(links, f"{torch}.0", "13.0", tag=LINUX_312)
     for torch in ("2.90", "2.91"):
-        wheel("dist", "my_demo", f"1.0+cu130torch{torch}")
+        write_wheel("dist", "my_demo", f"1.0+cu130torch{torch}")
     flags = ["--missing-from", "dist", "--no-index", "--find-links", links]
 
     ran = plan("torch: latest-2", *flags, pyproject=PROJECT)

@@ -10,7 +10,7 @@ import itertools
 
 import pytest
 
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 from tests.support.plans import list_jobs
 
 pytestmark = pytest.mark.quick
@@ -21,8 +21,8 @@ def builds_of(plan):
     """Return a function that gives the build jobs of an example, once it has checked that the example is short."""
 
     def run(name):
-        matrix = (ROOT / "examples/release-ci" / name / "cuwheel.yml").read_text()
-        settings = (ROOT / "examples/release-ci" / name / "settings.toml").read_text()
+        matrix = (REPO_ROOT / "examples/release-ci" / name / "cuwheel.yml").read_text()
+        settings = (REPO_ROOT / "examples/release-ci" / name / "settings.toml").read_text()
         assert len((matrix + settings).splitlines()) < 40
         return list_jobs(plan(matrix, "--no-index", pyproject=settings), "build")
 

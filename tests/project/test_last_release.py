@@ -14,8 +14,9 @@ From the shared fixtures and helpers:
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
 - `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
   `redist`.
-- `index_of(links)` serves `links` as a package index, and lists in `downloads` the files that cuwheel fetched.
-- `standins.standin` is a small library with the name and the functions of one of NVIDIA's.
+- `make_index_handler(links)` serves `links` as a package index, and lists in `downloads` the files that cuwheel
+  fetched.
+- `standins.compile_standin` is a small library with the name and the functions of one of NVIDIA's.
 """
 
 import json
@@ -27,8 +28,19 @@ import pytest
 import yaml
 
 from tests.support import mirrors, standins
-from tests.support.indexes import index_of
-from tests.support.kit import ROOT, Ran, extension, package, python, run_captured, sh, unpack, uv_install, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import (
+    REPO_ROOT,
+    Ran,
+    compile_extension,
+    run_captured,
+    run_checked,
+    run_python,
+    unzip_wheels,
+    uv_install,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.releases import publish_cublas, publish_demo
 
 RELEASE = "baca703"  # the commit of the last release
@@ -51,14 +63,14 @@ runners: [{labels: [self-hosted, gpu], gpu: sm_90}]
 @pytest.fixture(scope="module")
 def release_site(tmp_path_factory):
     """Install the release, and return its folder. It runs with this checkout's dependencies."""
-    commit = sh("git", "rev-parse", f"{RELEASE}^{{commit}}", cwd=ROOT).strip()
-    return uv_install(tmp_path_factory.mktemp("release"), "--no-deps", f"cuwheel @ git+{ROOT.as_uri()}@{commit}")
+    commit = run_checked("git", "rev-parse", f"{RELEASE}^{{commit}}", cwd=REPO_ROOT).strip()
+    return uv_install(tmp_path_factory.mktemp("release"), "--no-deps", f"cuwheel @ git+{REPO_ROOT.as_uri()}@{commit}")
 
 
 def read_python_interface(site):
     """Return what tests/support/interface.py says of the cuwheel in a folder."""
     env = os.environ | {"PYTHONPATH": str(site)}
-    interface = json.loads(sh(sys.executable, ROOT / "tests/support/interface.py", env=env))
+    interface = json.loads(run_checked(sys.executable, REPO_ROOT / "tests/support/interface.py", env=env))
     assert Path(interface["file"]).is_relative_to(site)
     return interface
 
@@ -72,7 +84,7 @@ def old_interface(release_site):
 @pytest.fixture(scope="module")
 def new_interface():
     """Return the flags, settings and Python names of this checkout."""
-    return read_python_interface(ROOT / "scripts")
+    return read_python_interface(REPO_ROOT / "scripts")
 
 
 @pytest.fixture
@@ -155,11 +167,13 @@ def parse_action_interface(text):
 
 
 def test_no_input_or_output_of_an_action_or_a_workflow_is_gone():
-    actions = sh("git", "ls-tree", "-r", "--name-only", RELEASE, "action.yml", "actions", cwd=ROOT).split()
+    actions = run_checked(
+        "git", "ls-tree", "-r", "--name-only", RELEASE, "action.yml", "actions", cwd=REPO_ROOT
+    ).split()
 
     for path in (*actions, ".github/workflows/wheels.yml", ".github/workflows/sweep.yml"):
-        before = parse_action_interface(sh("git", "show", f"{RELEASE}:{path}", cwd=ROOT))
-        now = parse_action_interface((ROOT / path).read_text())
+        before = parse_action_interface(run_checked("git", "show", f"{RELEASE}:{path}", cwd=REPO_ROOT))
+        now = parse_action_interface((REPO_ROOT / path).read_text())
 
         assert find_changes(before, now) == [], path
         added = now.keys() - before.keys()
@@ -197,7 +211,7 @@ def test_the_releases_lock_and_toolkit_need_no_download(old, new, tmp_path):
 
 def test_a_dependency_that_the_release_cached_is_not_downloaded_again(old, new, links, serve, monkeypatch):
     demo = publish_demo(links)
-    index = index_of(links)
+    index = make_index_handler(links)
     monkeypatch.delenv("CUWHEEL_NO_INDEX")
     monkeypatch.delenv("CUWHEEL_FIND_LINKS")
     command = ("check", demo, "--index-url", f"http://{serve(index)}/simple")
@@ -237,7 +251,9 @@ def test_the_releases_reports_are_merged(old, new, links):
 
 
 def test_a_wheel_that_the_release_wrapped_is_checked_and_left_as_it_is(old, new, tmp_path):
-    built = package("dist", extension("cublasCreate_v2", links=[standins.standin("cublas", 12)]))
+    built = write_demo_wheel(
+        "dist", compile_extension("cublasCreate_v2", links=[standins.compile_standin("cublas", 12)])
+    )
     wrapped = old("wrap", built, "--majors", "12,13").path
 
     before = old("check", wrapped)
@@ -249,7 +265,7 @@ def test_a_wheel_that_the_release_wrapped_is_checked_and_left_as_it_is(old, new,
     wrapped_again = new("wrap", wrapped, "-o", "again").path
 
     assert wrapped_again.read_bytes() == wrapped.read_bytes()
-    assert python("import demo", unpack(tmp_path / "site", wrapped_again)).returncode == 0
+    assert run_python("import demo", unzip_wheels(tmp_path / "site", wrapped_again)).returncode == 0
 
 
 def test_the_history_in_the_releases_cache_goes_to_the_sweep_that_it_fits(old, new, links):
@@ -265,8 +281,8 @@ def test_the_history_in_the_releases_cache_goes_to_the_sweep_that_it_fits(old, n
 
 
 def test_the_releases_state_of_two_versions_is_told_apart(old, new, links):
-    package("dist", extension("undefined"))
-    package("dist", extension(), version="2.0")
+    write_demo_wheel("dist", compile_extension("undefined"))
+    write_demo_wheel("dist", compile_extension(), version="2.0")
     before = old("sweep", "dist", "--state", "state.json").json["sweep"]
 
     now = new("sweep", "dist", "--state", "state.json").json["sweep"]
@@ -275,7 +291,7 @@ def test_the_releases_state_of_two_versions_is_told_apart(old, new, links):
 
 
 def test_a_wheel_that_the_release_cached_is_read_again_for_the_newer_rules(old, new):
-    built = wheel("dist", "demo", files={"demo/__init__.py": "from ._core import *"})
+    built = write_wheel("dist", "demo", files={"demo/__init__.py": "from ._core import *"})
 
     assert old("check", built).found == []
     assert new("check", built).found == ["error[missing-module]"]

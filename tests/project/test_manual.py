@@ -9,8 +9,10 @@ From the shared fixtures and helpers:
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library`, `library_versioned_by_soname` and `standins.standin` compile small shared libraries, and `dlls.dll` a DLL.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `compile_library`, `library_versioned_by_soname` and `standins.compile_standin` compile small shared libraries, and
+  `dlls.compile_dll` a DLL.
 - `mirrors` writes tiny CUDA toolkits in the layout of NVIDIA's download server, which is the source `redist`.
 - `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
 """
@@ -32,26 +34,30 @@ from cuwheel.analysis.rules import SUMMARIES
 from cuwheel.cli.arguments import Arguments
 from cuwheel.config.choices import Command
 from cuwheel.config.option import options_of
-from cuwheel.storage.cache import default_root
+from cuwheel.storage.cache import default_cache_folder
 from tests.support import dlls, mirrors, standins
-from tests.support.fake_releases import start_github
+from tests.support.fake_releases import start_fake_github
 from tests.support.kit import (
-    ROOT,
-    extension,
-    library,
+    REPO_ROOT,
+    compile_extension,
+    compile_library,
     library_versioned_by_soname,
-    package,
     run_captured,
-    sh,
-    unpack,
-    wheel,
+    run_checked,
+    unzip_wheels,
+    write_demo_wheel,
     write_script,
+    write_wheel,
 )
-from tests.support.projects import project, standard_pyproject
+from tests.support.projects import standard_pyproject, write_project
 from tests.support.releases import publish_cublas, publish_demo
 from tests.support.tools import conda_program
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [
+    REPO_ROOT / "README.md",
+    *sorted(REPO_ROOT.glob("docs/**/*.md")),
+    *sorted(REPO_ROOT.glob("examples/*/README.md")),
+]
 # The guides that build a project, each with the example project that it is followed in from top to bottom.
 PROJECT_OF_GUIDE = {
     "guides/cmake-or-setuptools.md": "gemm",
@@ -64,7 +70,7 @@ NOT_RUNNABLE = {
     r"python scripts\run.py ship examples\gemm": "it needs MSVC",
     "python3 benchmarks/run.py smoke PYTHON": "it needs a GPU",
 }
-BENCHMARK_COMMANDS = re.findall(r"`(python3 benchmarks/.*?)`", (ROOT / "docs/benchmarks.md").read_text())
+BENCHMARK_COMMANDS = re.findall(r"`(python3 benchmarks/.*?)`", (REPO_ROOT / "docs/benchmarks.md").read_text())
 CODE_BLOCK = re.compile(r"(?ms)^```(\w+)\n(.*?)^```")  # its language, and its text
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 OLD_CUDA_FOLDER = "/opt/old"  # the manual's name for a folder on LD_LIBRARY_PATH, which here is under tmp_path
@@ -91,7 +97,7 @@ class Example(NamedTuple):
 
 def name_of(page):
     """Return a page's path, from docs/ if it is there."""
-    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+    return page.relative_to(REPO_ROOT).as_posix().removeprefix("docs/")
 
 
 def read_blocks(page, language):
@@ -131,7 +137,7 @@ EXAMPLES = [example for example in read_examples() if example.script]
 def run_script(script, shell="sh", **variables):
     """Run a script with this checkout as the command `cuwheel`, and return the `CompletedProcess`."""
     command_folder = Path("bin").absolute()
-    wrapper = f'#!/bin/sh\nPYTHONPATH="{ROOT}/scripts" exec "{sys.executable}" -m cuwheel "$@"\n'
+    wrapper = f'#!/bin/sh\nPYTHONPATH="{REPO_ROOT}/scripts" exec "{sys.executable}" -m cuwheel "$@"\n'
     write_script(command_folder / "cuwheel", wrapper)
     env = os.environ | {
         "PATH": os.pathsep.join([str(command_folder), os.path.dirname(sys._base_executable), os.environ["PATH"]]),
@@ -159,19 +165,21 @@ def find_unprinted_lines(shown, printed):
 def write_wheels_and_binaries(links):
     """Write the wheels and the bare libraries that the examples name."""
     publish_demo(links)
-    wheel(links, "bitsandbytes", tag="py3-none-manylinux_2_28_aarch64")
-    package(links, extension(), name="mypackage", version="1.4")
-    package("dist", extension(), name="mypackage", tag="cp312-cp312-manylinux_2_28_x86_64")
-    package("slim", extension(), name="mypackage")
-    uses_cublas = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
-    package(".", uses_cublas, name="mypackage", tag="cp312-cp312-linux_x86_64")
+    write_wheel(links, "bitsandbytes", tag="py3-none-manylinux_2_28_aarch64")
+    write_demo_wheel(links, compile_extension(), name="mypackage", version="1.4")
+    write_demo_wheel("dist", compile_extension(), name="mypackage", tag="cp312-cp312-manylinux_2_28_x86_64")
+    write_demo_wheel("slim", compile_extension(), name="mypackage")
+    uses_cublas = compile_extension("cublasCreate_v2", links=[standins.compile_standin("cublas", 12)])
+    write_demo_wheel(".", uses_cublas, name="mypackage", tag="cp312-cp312-linux_x86_64")
     for folder in ("wheelhouse", "old-wheels"):
-        package(folder, extension(), name="mypackage", version="0.9")
+        write_demo_wheel(folder, compile_extension(), name="mypackage", version="0.9")
     for backend in ("cpu", "cuda"):
-        files = {f"mypackage/libmine_{backend}.so": library()}
-        wheel(f"builds/{backend}", "mypackage", files=files, tag="cp312-cp312-manylinux_2_28_x86_64")
-    Path("libfoo.so").write_bytes(library(links=(library("libbar.so"), library("libunused.so"))))
-    Path("foo.dll").write_bytes(dlls.dll("foo.dll", imports={"cublas64_12.dll": ["cublasCreate_v2"]}))
+        files = {f"mypackage/libmine_{backend}.so": compile_library()}
+        write_wheel(f"builds/{backend}", "mypackage", files=files, tag="cp312-cp312-manylinux_2_28_x86_64")
+    Path("libfoo.so").write_bytes(
+        compile_library(links=(compile_library("libbar.so"), compile_library("libunused.so")))
+    )
+    Path("foo.dll").write_bytes(dlls.compile_dll("foo.dll", imports={"cublas64_12.dll": ["cublasCreate_v2"]}))
 
 
 def install_torch(links, venv):
@@ -180,7 +188,7 @@ def install_torch(links, venv):
     As in the real torch, libtorch_global_deps.so finds nvJitLink by DT_RUNPATH, so a copy on LD_LIBRARY_PATH wins.
     """
     nvjitlink = library_versioned_by_soname("libnvJitLink.so.12", "__nvJitLinkAddData_12_1", "__nvJitLinkAddData_12_4")
-    global_deps = library(
+    global_deps = compile_library(
         "libtorch_global_deps.so",
         calls=("__nvJitLinkAddData_12_4",),
         links=(nvjitlink,),
@@ -188,11 +196,11 @@ def install_torch(links, venv):
     )
     torch_files = {"torch/__init__.py": TORCH_INIT, "torch/lib/libtorch_global_deps.so": global_deps}
     wheels = [
-        wheel(links, "torch", "2.5.1", torch_files, requires=["nvidia-nvjitlink-cu12==12.4.127"]),
-        wheel(links, "nvidia-nvjitlink-cu12", "12.4.127", {"nvidia/nvjitlink/lib/libnvJitLink.so.12": nvjitlink}),
+        write_wheel(links, "torch", "2.5.1", torch_files, requires=["nvidia-nvjitlink-cu12==12.4.127"]),
+        write_wheel(links, "nvidia-nvjitlink-cu12", "12.4.127", {"nvidia/nvjitlink/lib/libnvJitLink.so.12": nvjitlink}),
     ]
-    sh(sys.executable, "-m", "venv", "--without-pip", venv)
-    unpack(next(venv.glob("lib/*/site-packages")), *wheels)
+    run_checked(sys.executable, "-m", "venv", "--without-pip", venv)
+    unzip_wheels(next(venv.glob("lib/*/site-packages")), *wheels)
 
 
 def write_mirror(mirror):
@@ -215,7 +223,7 @@ def small_world(tmp_path, links, zig_cache, fake_driver):
     install_torch(links, tmp_path / ".venv")
     write_mirror(tmp_path / "mirror")
     Path(".github").mkdir()
-    Path(".github/cuwheel.yml").write_text(read_blocks(ROOT / "docs/matrix.md", "yaml")[0])
+    Path(".github/cuwheel.yml").write_text(read_blocks(REPO_ROOT / "docs/matrix.md", "yaml")[0])
     Path("cache").mkdir()
     Path("cache/zig").symlink_to(zig_cache)
     return {
@@ -236,15 +244,17 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatc
     expected_code = 0
     if "cuwheel init" in script:  # it starts from a project that has no matrix file
         Path(".github/cuwheel.yml").unlink()
-        sh("git", "init", "-q", "-b", "main")
-        project(tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta"), "k.cu": ""})
+        run_checked("git", "init", "-q", "-b", "main")
+        write_project(
+            tmp_path, {"pyproject.toml": standard_pyproject("setuptools", "setuptools.build_meta"), "k.cu": ""}
+        )
         if "--check" in script:
             assert run_script("cuwheel init", **env).returncode == 0
     if example.page == "publish.md":
-        start_github(serve, monkeypatch).tags.add("v0.9")
+        start_fake_github(serve, monkeypatch).tags.add("v0.9")
     if "--from-release" in script:
         files = {path.name: path.read_bytes() for path in Path("dist").iterdir()}
-        start_github(serve, monkeypatch).add_release("v1.0", files)
+        start_fake_github(serve, monkeypatch).add_release("v1.0", files)
     if " sweep " in script:  # `sweep` compares with its last run, which passes here before a new cuBLAS appears
         publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
         assert run_script(script, **env).returncode == 0
@@ -272,10 +282,12 @@ def test_a_command_of_the_manual(small_world, links, tmp_path, serve, monkeypatc
 @pytest.mark.parametrize("example", [as_parameter(example) for example in EXAMPLES if example.ships])
 def test_a_command_of_the_manual_ships_a_real_wheel(example):
     for name in ("scripts", "examples"):
-        shutil.copytree(ROOT / name, name)
-    shutil.copytree(ROOT / "examples/gemm", "path/to/project")
+        shutil.copytree(REPO_ROOT / name, name)
+    shutil.copytree(REPO_ROOT / "examples/gemm", "path/to/project")
 
-    done = run_script(example.script, CUWHEEL_CACHE_DIR=os.environ.get("CUWHEEL_CACHE_DIR") or str(default_root()))
+    done = run_script(
+        example.script, CUWHEEL_CACHE_DIR=os.environ.get("CUWHEEL_CACHE_DIR") or str(default_cache_folder())
+    )
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.strip().endswith(".whl"), done.stdout + done.stderr
@@ -284,13 +296,13 @@ def test_a_command_of_the_manual_ships_a_real_wheel(example):
 @pytest.mark.slow
 @pytest.mark.parametrize("guide", PROJECT_OF_GUIDE)
 def test_a_guide_can_be_followed_from_top_to_bottom(guide):
-    shutil.copytree(ROOT / "examples" / PROJECT_OF_GUIDE[guide], ".", dirs_exist_ok=True)
-    sh("git", "init", "-q", "-b", "main")
+    shutil.copytree(REPO_ROOT / "examples" / PROJECT_OF_GUIDE[guide], ".", dirs_exist_ok=True)
+    run_checked("git", "init", "-q", "-b", "main")
     without_settings = Path("pyproject.toml").read_text().partition("[tool.cuwheel]")[0]
     Path("pyproject.toml").write_text(without_settings)
-    cache = os.environ.get("CUWHEEL_CACHE_DIR") or str(default_root())
+    cache = os.environ.get("CUWHEEL_CACHE_DIR") or str(default_cache_folder())
 
-    for language, text in CODE_BLOCK.findall((ROOT / "docs" / guide).read_text()):
+    for language, text in CODE_BLOCK.findall((REPO_ROOT / "docs" / guide).read_text()):
         if language == "toml":
             Path("pyproject.toml").write_text(without_settings + text)
         elif language == "yaml":
@@ -304,15 +316,15 @@ def test_a_guide_can_be_followed_from_top_to_bottom(guide):
 
 def test_the_python_in_the_manual_runs():
     """The blocks of docs/python.md, in order. The wheel has one warning, and no dependency to ask an index for."""
-    package("dist", extension(runpath="/opt/elsewhere"))
+    write_demo_wheel("dist", compile_extension(runpath="/opt/elsewhere"))
     expected_outputs = [
         "warning unsafe-rpath demo/_core.abi3.so\nwheelhouse/demo-1.0-py3-none-linux_x86_64.whl\n",
         "2 'absent.whl' matches no file, and is not a requirement such as torch==2.5.1\n",
     ]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
-    blocks = read_blocks(ROOT / "docs/python.md", "python")
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
+    blocks = read_blocks(REPO_ROOT / "docs/python.md", "python")
 
-    outputs = [sh(sys.executable, "-c", block, env=env) for block in blocks]
+    outputs = [run_checked(sys.executable, "-c", block, env=env) for block in blocks]
 
     assert outputs == expected_outputs
     assert Path("wheelhouse/demo-1.0-py3-none-linux_x86_64.whl").is_file()
@@ -325,7 +337,7 @@ def test_a_benchmark_prints_its_table(command):
         pytest.skip(NOT_RUNNABLE[command])
     without_optional_argument = re.sub(r" .MANIFEST.*", "", command)
 
-    done = run_script(f'cd "{ROOT}"; {without_optional_argument}')
+    done = run_script(f'cd "{REPO_ROOT}"; {without_optional_argument}')
 
     print(done.stdout)
     assert done.returncode == 0, done.stderr
@@ -346,9 +358,9 @@ def test_the_settings_in_the_manual_are_read(cuwheel):
 
 @pytest.mark.quick
 def test_the_manual_covers_every_rule_flag_and_setting():
-    rules_page = (ROOT / "docs/rules.md").read_text()
-    settings_page = (ROOT / "docs/settings.md").read_text()
-    reference_page = (ROOT / "docs/reference.md").read_text()
+    rules_page = (REPO_ROOT / "docs/rules.md").read_text()
+    settings_page = (REPO_ROOT / "docs/settings.md").read_text()
+    reference_page = (REPO_ROOT / "docs/reference.md").read_text()
     options = [*options_of(config.Settings).values(), *options_of(Arguments).values()]
 
     assert re.findall(r"(?m)^## `(.+)`", rules_page) == list(SUMMARIES)
@@ -358,9 +370,9 @@ def test_the_manual_covers_every_rule_flag_and_setting():
 
 @pytest.mark.quick
 def test_the_matrix_file_in_the_readme_fits_the_schema():
-    (matrix,) = read_blocks(ROOT / "README.md", "yaml")
+    (matrix,) = read_blocks(REPO_ROOT / "README.md", "yaml")
 
-    jsonschema.validate(yaml.safe_load(matrix), json.loads((ROOT / "schemas/cuwheel.schema.json").read_text()))
+    jsonschema.validate(yaml.safe_load(matrix), json.loads((REPO_ROOT / "schemas/cuwheel.schema.json").read_text()))
 
 
 def read_anchors(page):
@@ -370,7 +382,7 @@ def read_anchors(page):
 
 
 @pytest.mark.quick
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, REPO_ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text()):
         file_name, _, anchor = link.partition("#")

@@ -4,7 +4,8 @@ The call is taken from the table as it is written, and evaluated with a small va
 
 From the shared fixtures and helpers:
 - `offline` runs the command line with no package index. `offline_build` puts CUDA 13.0 into the cache that it uses.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 - `demo_project` writes a project whose backend compiles nothing, and returns a ready wheel of `demo` 1.0.
 """
 
@@ -22,13 +23,13 @@ from cuwheel.patch import patch
 from cuwheel.plan import PlanOptions
 from cuwheel.results import Result
 from cuwheel.toolkit import install
-from tests.support.fake_github import TOKEN
-from tests.support.fake_releases import start_github
-from tests.support.kit import ROOT, extension, package, sh, unpack
+from tests.support.fake_github import FAKE_GITHUB_TOKEN
+from tests.support.fake_releases import start_fake_github
+from tests.support.kit import REPO_ROOT, compile_extension, run_checked, unzip_wheels, write_demo_wheel
 from tests.support.projects import demo_project
 
 # The call that the table shows for each command, such as `cuwheel.wrap.wrap(wheels, folder, settings)`.
-CALLS = dict(re.findall(r"(?m)^\| `([a-z ]+)` \| `(cuwheel\..*?)` \|", (ROOT / "docs/python.md").read_text()))
+CALLS = dict(re.findall(r"(?m)^\| `([a-z ]+)` \| `(cuwheel\..*?)` \|", (REPO_ROOT / "docs/python.md").read_text()))
 
 
 @pytest.fixture
@@ -40,9 +41,9 @@ def settings(offline_build, links, tmp_path):
 @pytest.fixture
 def arguments(settings, tmp_path):
     """Return a value for each parameter that the table names."""
-    wheel = package(tmp_path / "dist", extension())
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
-    unpack(next(tmp_path.glob("env/lib/*/site-packages")), wheel)
+    wheel = write_demo_wheel(tmp_path / "dist", compile_extension())
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
+    unzip_wheels(next(tmp_path.glob("env/lib/*/site-packages")), wheel)
     Path("matrix.yml").write_text("os: linux\ncuda: 13.0\npython: 3.12")
     return {
         "settings": settings,
@@ -76,9 +77,13 @@ def test_the_table_is_read_whole():
 @pytest.mark.parametrize("command", CALLS)
 def test_a_function_returns_a_result_and_prints_nothing(command, arguments, offline, capfd, serve, monkeypatch):
     if command == "publish":
-        start_github(serve, monkeypatch).tags.add("v1.0")
+        start_fake_github(serve, monkeypatch).tags.add("v1.0")
         Path("smoke.json").write_text(offline("smoke", *arguments["wheels"]).out)
-        arguments |= {"settings": replace(arguments["settings"], tag="v1.0"), "reports": "smoke.json", "token": TOKEN}
+        arguments |= {
+            "settings": replace(arguments["settings"], tag="v1.0"),
+            "reports": "smoke.json",
+            "token": FAKE_GITHUB_TOKEN,
+        }
     if command == "report":
         write_reports(offline, arguments["folder"], arguments["wheels"][0])
     module_name, call = re.fullmatch(r"([\w.]+)\.(\w+\(.*\))", CALLS[command]).groups()
@@ -112,7 +117,9 @@ def test_load_takes_dashes_in_a_key_and_a_string_for_the_folder(tmp_path):
 
 @pytest.mark.parametrize("as_given", [str, Path, lambda path: [Path(path)]], ids=["string", "path", "list of paths"])
 def test_a_wheel_and_a_folder_may_be_strings_or_paths(tmp_path, as_given):
-    wheel = package(tmp_path / "dist", extension(runpath="/opt"))  # the absolute search path gives patch work to do
+    wheel = write_demo_wheel(
+        tmp_path / "dist", compile_extension(runpath="/opt")
+    )  # the absolute search path gives patch work to do
     settings = config.Settings(no_index=True, cache_dir=str(tmp_path / "cache"))
 
     result = patch(as_given(str(wheel)), str(tmp_path / "out"), settings)

@@ -18,7 +18,7 @@ import time
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import ROOT, wheel
+from tests.support.kit import REPO_ROOT, write_wheel
 
 FEWEST_WINDOWS_TESTS = 20  # fewer would mean that some are no longer collected
 # Plays a user at a console: starts the launcher, waits for the file `beat`, and ends the launcher. Then it writes
@@ -45,7 +45,7 @@ def test_the_portable_tests_pass(wine, tmp_path):
     wine.provide("lief", "ziglang", "py-rattler", "auditwheel", "delvewheel", "ghapi", "test")
     flags = ("-q", "-p", "no:cacheprovider", "--tb=short", "--basetemp", tmp_path / "with spaces")
 
-    done = wine.run(wine.interpreter, ROOT / "scripts" / "test.py", "-n0", *flags, timeout=600)
+    done = wine.run(wine.interpreter, REPO_ROOT / "scripts" / "test.py", "-n0", *flags, timeout=600)
 
     print(done.stdout)
     assert done.returncode == 0, done.stderr
@@ -54,7 +54,7 @@ def test_the_portable_tests_pass(wine, tmp_path):
 
 def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
     folder_name = "caf\xe9 \u4e16"  # the code page cp1252 has the accented e, but not the Chinese character
-    existing = wheel(tmp_path / folder_name, "demo", files={"demo/__init__.py": ""}, tag=dlls.WINDOWS)
+    existing = write_wheel(tmp_path / folder_name, "demo", files={"demo/__init__.py": ""}, tag=dlls.WINDOWS)
     absent = existing.with_name("\u754c.whl")
     assert wine.run(wine.interpreter, "-c", "import sys; print(sys.stdout.encoding)").stdout == "cp1252\n"
 
@@ -75,8 +75,14 @@ def test_reports_are_utf_8_whatever_the_code_page(wine, tmp_path):
 def test_nothing_outlives_the_launcher(wine, tmp_path, ending, output_and_exit_code):
     """`smoke` imports the wheel four processes below the launcher. While that import runs, the file `beat` grows."""
     heartbeat = f"import time\nwhile True: open({wine.path('beat')!r}, 'a').write('.'); time.sleep(0.05)"
-    demo = wheel(tmp_path, "demo", files={"demo/__init__.py": heartbeat}, tag=dlls.WINDOWS)
-    command = [wine.path(wine.interpreter), wine.path(ROOT / "scripts/run.py"), "smoke", wine.path(demo), "--no-index"]
+    demo = write_wheel(tmp_path, "demo", files={"demo/__init__.py": heartbeat}, tag=dlls.WINDOWS)
+    command = [
+        wine.path(wine.interpreter),
+        wine.path(REPO_ROOT / "scripts/run.py"),
+        "smoke",
+        wine.path(demo),
+        "--no-index",
+    ]
     (tmp_path / "user.py").write_text(USER_SCRIPT.format(command=command, ending=ending))
 
     wine.python(RUN_USER_IN_A_CONSOLE, timeout=200)
@@ -89,11 +95,11 @@ def test_nothing_outlives_the_launcher(wine, tmp_path, ending, output_and_exit_c
 
 @pytest.mark.slow
 def test_a_python_without_pip_installs_a_lock_that_holds_pip(wine, tmp_path):
-    pip_with_its_hashes = re.search(r"(?m)^pip==.*(\n .*)+", (ROOT / "scripts/locks/test.txt").read_text())[0]
+    pip_with_its_hashes = re.search(r"(?m)^pip==.*(\n .*)+", (REPO_ROOT / "scripts/locks/test.txt").read_text())[0]
     (tmp_path / "pip.txt").write_text(pip_with_its_hashes)
     install = "import launcher; from pathlib import Path; launcher._install(Path('pip.txt'), Path('out'))"
 
-    done = wine.python(install, ROOT / "scripts")
+    done = wine.python(install, REPO_ROOT / "scripts")
 
     assert (tmp_path / "out/pip").is_dir(), done.stderr
 
@@ -109,7 +115,7 @@ def test_an_action_runs_with_the_runners_variables(wine, tmp_path):
         "RUNNER_TEMP": tmp_path,
     }
 
-    done = wine.run(wine.interpreter, "-I", ROOT / "scripts/action.py", "plan", **env)
+    done = wine.run(wine.interpreter, "-I", REPO_ROOT / "scripts/action.py", "plan", **env)
 
     assert done.returncode == 0, done.stderr
     assert '"runs_on":["windows-2022"]' in (tmp_path / "output").read_text()

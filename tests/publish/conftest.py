@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from cuwheel.remote import github_api, github_releases
-from tests.support.fake_releases import start_github
+from tests.support.fake_releases import start_fake_github
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def github(serve, monkeypatch):
     clock = SimpleNamespace(time=time.time, monotonic=time.monotonic, sleep=lambda seconds: None)
     for module in (github_api, github_releases):
         monkeypatch.setattr(module, "time", clock)
-    github = start_github(serve, monkeypatch)
+    github = start_fake_github(serve, monkeypatch)
     github.tags.add("v1.0")
     return github
 

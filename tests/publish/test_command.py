@@ -1,7 +1,7 @@
 """What `cuwheel publish` puts into a release, and what it refuses before any upload.
 
 `github` is a fake of GitHub, whose `writes` are the requests that could change something. `publish` runs the command on
-the folder dist. `wheel` writes a wheel, and `member` returns a file of one.
+the folder dist. `write_wheel` writes a wheel, and `read_member` returns a file of one.
 """
 
 import os
@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from cuwheel.github.publishing import run_publish_action
-from tests.support.fake_github import TOKEN
-from tests.support.kit import ROOT, member, run_captured, wheel
+from tests.support.fake_github import FAKE_GITHUB_TOKEN
+from tests.support.kit import REPO_ROOT, read_member, run_captured, write_wheel
 
 NAME = "demo-1.0+cu128torch2.9-py3-none-linux_x86_64.whl"
 METADATA = f"{NAME}.metadata"
@@ -20,7 +20,7 @@ METADATA = f"{NAME}.metadata"
 
 @pytest.fixture
 def demo():
-    return wheel("dist", "demo", "1.0+cu128torch2.9")
+    return write_wheel("dist", "demo", "1.0+cu128torch2.9")
 
 
 def statuses(ran):
@@ -36,7 +36,7 @@ def test_a_new_release_gets_the_wheel_and_its_metadata_and_a_second_run_writes_n
     assert statuses(first) == ["uploaded"]
     assert github.files_of("v1.0") == {
         NAME: demo.read_bytes(),
-        METADATA: member(demo, "demo-1.0+cu128torch2.9.dist-info/METADATA"),
+        METADATA: read_member(demo, "demo-1.0+cu128torch2.9.dist-info/METADATA"),
     }
     assert first.json["publication"]["wheels"][0]["url"].endswith(f"/download/v1.0/{NAME.replace('+', '%2B')}")
     assert [release["prerelease"] for release in github.releases] == [False]
@@ -51,7 +51,7 @@ def test_a_published_wheel_never_gets_other_bytes(github, publish, demo, gives_d
     github.gives_digests = gives_digests
     same_size = demo.read_bytes()[:-1] + b"x"
     github.add_release("v1.0", {NAME: same_size})
-    wheel("dist", "another")
+    write_wheel("dist", "another")
 
     ran = publish()
 
@@ -149,7 +149,7 @@ def make_immutable(github):
     ("arrange", "code", "words"),
     [
         (write_two_gibibytes, 2, "must be under 2 GiB"),
-        (lambda github: wheel("dist", "demo", "1!2.0"), 2, "GitHub would rename demo-1!2.0"),
+        (lambda github: write_wheel("dist", "demo", "1!2.0"), 2, "GitHub would rename demo-1!2.0"),
         (lambda github: Path("dist/x-1-py3-none-any.whl").write_text("text"), 2, "x-1-py3-none-any.whl"),
         (lambda github: github.tags.clear(), 2, "has no tag v1.0"),
         (make_immutable, 1, "is immutable"),
@@ -181,7 +181,7 @@ def test_what_cannot_work_is_refused_before_any_upload(github, publish, demo, ar
     ],
 )
 def test_bad_usage_asks_github_nothing(cuwheel, github, demo, arguments, words):
-    wheel("other", "demo", "1.0+cu128torch2.9", {"demo.py": ""})
+    write_wheel("other", "demo", "1.0+cu128torch2.9", {"demo.py": ""})
 
     ran = cuwheel("publish", *arguments)
 
@@ -190,14 +190,14 @@ def test_bad_usage_asks_github_nothing(cuwheel, github, demo, arguments, words):
     assert github.requests == []
 
 
-@pytest.mark.parametrize("token", [TOKEN, "ghs_wrong_secret", "ghs_secret\nsecond line"])
+@pytest.mark.parametrize("token", [FAKE_GITHUB_TOKEN, "ghs_wrong_secret", "ghs_secret\nsecond line"])
 def test_the_token_is_never_printed(github, publish, demo, monkeypatch, token):
     monkeypatch.setenv("GH_TOKEN", token)
     monkeypatch.setenv("GHAPI_DEBUG", "1")
 
     ran = publish("--verbose", "--format", "text")
 
-    assert (ran.code == 0) == (token == TOKEN)
+    assert (ran.code == 0) == (token == FAKE_GITHUB_TOKEN)
     assert "secret" not in ran.out + ran.err
 
 
@@ -205,7 +205,7 @@ def test_the_action_takes_the_runs_tag(github, demo, monkeypatch):
     monkeypatch.setenv("GITHUB_REF", "refs/tags/v1.0")
     monkeypatch.delenv("GH_TOKEN")
 
-    result, outputs = run_publish_action({"wheels": "dist", "untested": "true", "token": TOKEN})
+    result, outputs = run_publish_action({"wheels": "dist", "untested": "true", "token": FAKE_GITHUB_TOKEN})
 
     assert not result.failed, result.error
     assert outputs == {"url": github.releases[0]["html_url"], "wheels": str(demo.absolute())}
@@ -213,12 +213,12 @@ def test_the_action_takes_the_runs_tag(github, demo, monkeypatch):
 
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_wheel(github):
-    wheel("dist", "demo", files={"demo/data": bytes(400 * 2**20)}, method=0)
+    write_wheel("dist", "demo", files={"demo/data": bytes(400 * 2**20)}, method=0)
     script = (
         "import sys; from cuwheel import cli; code = cli.main(sys.argv[1:]);"
         "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0]); sys.exit(code)"
     )
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
 
     done = run_captured(sys.executable, "-c", script, "publish", "dist", "--tag", "v1.0", "--untested", env=env)
 
@@ -228,8 +228,8 @@ def test_memory_does_not_grow_with_the_wheel(github):
 
 @pytest.mark.parametrize("tag", ["v2.0", "2.0", "v1.0rc1", "v1", "Demo-v2.0", "demo/2.0", "python/demo@2.0"])
 def test_a_wheel_of_another_version_than_the_tags_stops_every_upload(github, publish, tag):
-    wheel("dist", "demo", "2.0")
-    stray = wheel("dist", "demo", "1.1")
+    write_wheel("dist", "demo", "2.0")
+    stray = write_wheel("dist", "demo", "1.1")
 
     ran = publish("--tag", tag)
 
@@ -240,7 +240,7 @@ def test_a_wheel_of_another_version_than_the_tags_stops_every_upload(github, pub
 
 @pytest.mark.parametrize("tag", ["v1.0.0", "v1.0.post2", "demo-v1.0", "other-v2.0", "cuda-12.8", "20260131", "latest"])
 def test_a_tag_that_names_the_wheels_version_or_none_takes_it(github, publish, tag):
-    wheel("dist", "demo", "1.0.post1+cu128")
+    write_wheel("dist", "demo", "1.0.post1+cu128")
     github.tags.add(tag)
 
     assert statuses(publish("--tag", tag)) == ["uploaded"]
@@ -248,7 +248,7 @@ def test_a_tag_that_names_the_wheels_version_or_none_takes_it(github, publish, t
 
 @pytest.mark.parametrize("setting", ["any-version", "rolling"])
 def test_a_setting_lets_another_version_in(github, publish, setting):
-    wheel("dist", "demo", "1.1")
+    write_wheel("dist", "demo", "1.1")
     Path("pyproject.toml").write_text(f"[tool.cuwheel]\n{setting} = true\ndraft = true\n")
 
     ran = publish()

@@ -3,7 +3,7 @@
 A killed process leaves the server as it was after some request, or in the middle of an upload. So these tests keep a
 copy of the fake server's state at each such moment, and later start from it again.
 
-`github` is the fake of GitHub. `publish` runs the command on the folder dist, and `wheel` writes a wheel.
+`github` is the fake of GitHub. `publish` runs the command on the folder dist, and `write_wheel` writes a wheel.
 """
 
 import copy
@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.fake_releases import Mishap
-from tests.support.kit import ROOT, member, wheel
+from tests.support.fake_releases import RequestFault
+from tests.support.kit import REPO_ROOT, read_member, write_wheel
 
 OLDER_RELEASE = {"demo-0.9-py3-none-any.whl": b"released"}
 
@@ -31,20 +31,20 @@ class Scenario(NamedTuple):
 
 def files_for(path):
     dist_info = "-".join(path.name.split("-")[:2])
-    return {path.name: path.read_bytes(), f"{path.name}.metadata": member(path, f"{dist_info}.dist-info/METADATA")}
+    return {path.name: path.read_bytes(), f"{path.name}.metadata": read_member(path, f"{dist_info}.dist-info/METADATA")}
 
 
 @pytest.fixture(params=["new and immutable", "added to", "rolling"])
 def scenario(request, github):
     github.add_release("v0.9", OLDER_RELEASE)
-    new_files = files_for(wheel("dist", "demo", "1.0+cu130", requires=["new"]))
+    new_files = files_for(write_wheel("dist", "demo", "1.0+cu130", requires=["new"]))
     if request.param == "new and immutable":
         github.immutable = True
         return Scenario((), {}, new_files)
-    before = files_for(wheel("old", "demo", "1.0+cu128"))
+    before = files_for(write_wheel("old", "demo", "1.0+cu128"))
     flags = ()
     if request.param == "rolling":
-        before |= files_for(wheel("old", "demo", "1.0+cu130", requires=["old"]))
+        before |= files_for(write_wheel("old", "demo", "1.0+cu130", requires=["old"]))
         flags = ("--rolling",)
     github.add_release("v1.0", before)
     return Scenario(flags, before, before | new_files)
@@ -102,7 +102,7 @@ def list_request_numbers(github, publish, scenario):
         yield number
 
 
-@pytest.mark.parametrize("mishap", [Mishap.ERROR_BEFORE, Mishap.DROP_AFTER])
+@pytest.mark.parametrize("mishap", [RequestFault.ERROR_BEFORE, RequestFault.DROP_AFTER])
 def test_one_failure_of_any_request_is_overcome(github, publish, scenario, mishap):
     for failing in list_request_numbers(github, publish, scenario):
         github.mishap_for = lambda number, method, path, failing=failing: mishap if number == failing else None
@@ -111,7 +111,7 @@ def test_one_failure_of_any_request_is_overcome(github, publish, scenario, misha
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mishap", [Mishap.DROP_BEFORE, Mishap.ERROR_AFTER])
+@pytest.mark.parametrize("mishap", [RequestFault.DROP_BEFORE, RequestFault.ERROR_AFTER])
 def test_an_outage_from_any_request_on(github, publish, scenario, mishap):
     for first in list_request_numbers(github, publish, scenario):
         github.mishap_for = lambda number, method, path, first=first: mishap if number >= first else None
@@ -125,7 +125,7 @@ def test_an_outage_from_any_request_on(github, publish, scenario, mishap):
 def test_a_run_for_other_wheels_gives_an_old_file_its_name_back(github, publish):
     name = "old-1-py3-none-any.whl"
     github.add_release("v1.0", {f"{name}.cuwheel-old": b"old", f"{name}.cuwheel-new": b"new"})
-    new_files = files_for(wheel("dist", "demo"))
+    new_files = files_for(write_wheel("dist", "demo"))
 
     assert publish().code == 0
     assert github.files_of("v1.0") == {name: b"old", **new_files}
@@ -135,12 +135,12 @@ def test_a_run_for_other_wheels_gives_an_old_file_its_name_back(github, publish)
 def test_a_real_kill_during_any_request(github, publish, scenario):
     command = [sys.executable, "-m", "cuwheel", "publish", "dist", "--tag", "v1.0", "--untested", *scenario.flags]
     for last in list_request_numbers(github, publish, scenario):
-        child = subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")})
+        child = subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")})
 
         def kill(number, method, path, child=child, last=last):
             if number == last:
                 child.kill()
-                return Mishap.DROP_BEFORE
+                return RequestFault.DROP_BEFORE
             return None
 
         github.mishap_for = kill

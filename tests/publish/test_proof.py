@@ -11,7 +11,7 @@ import pytest
 from cuwheel.plan import PlanOptions, plan
 from cuwheel.render import json_report
 from tests.support.job_reports import write_report
-from tests.support.kit import extension, package, wheel
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 
 MATRIX = """
 cuda: [12.8, 13.0]
@@ -37,7 +37,7 @@ def write_plan(absent=None):
 @pytest.fixture
 def wheels():
     """Write two wheels, and the reports of a run in which they passed, and the optional runner left none."""
-    wheels = {cuda: wheel("dist", "demo", f"1.0+cu{cuda.replace('.', '')}") for cuda in ("12.8", "13.0")}
+    wheels = {cuda: write_wheel("dist", "demo", f"1.0+cu{cuda.replace('.', '')}") for cuda in ("12.8", "13.0")}
     for cuda, path in wheels.items():
         write_report(f"reports/build-linux-cuda{cuda}-py3.12.json", path)
         write_report(f"reports/hopper-linux-cuda{cuda}-py3.12.json", path, gpu="sm_90")
@@ -58,7 +58,7 @@ def test_wheels_whose_cells_passed_are_published(github, publish, wheels):
 
 
 def rebuild():
-    return wheel("dist", "demo", "1.0+cu130", {"demo.py": "other"})
+    return write_wheel("dist", "demo", "1.0+cu130", {"demo.py": "other"})
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_test_that_got_no_job_has_not_passed(github, publish, wheels):
 
 
 def test_the_report_of_smoke_vouches_for_a_wheel_and_that_of_check_does_not(github, publish, offline):
-    path = package("dist", extension())
+    path = write_demo_wheel("dist", compile_extension())
     Path("reports").mkdir()
     Path("reports/check.json").write_text(offline("check", path).out)
     refused = publish()

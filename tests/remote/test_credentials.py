@@ -5,8 +5,8 @@ checks wheels against their newest dependencies. Exit code 2 means bad input.
 
 From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
-- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
-  index.
+- `serve` starts an HTTP server on loopback. `make_index_handler(links)` is a handler that serves the folder `links` as
+  a package index.
 - `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
   `redist`.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
@@ -23,8 +23,8 @@ from cuwheel.config import load
 from cuwheel.remote.uv import Uv
 from tests.support import mirrors
 from tests.support.errors import assert_error
-from tests.support.indexes import index_of
-from tests.support.kit import extension, package, write_script
+from tests.support.indexes import make_index_handler
+from tests.support.kit import compile_extension, write_demo_wheel, write_script
 from tests.support.releases import publish_demo
 
 PASSWORD = "hunter2-0123456789abcdef"
@@ -84,7 +84,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
 
     publish_demo(links)
     mirror = serve_with_password(mirrors.make_handler(mirrors.publish_small_toolkit(tmp_path / "mirror"), []))
-    index = serve_with_password(index_of(links))
+    index = serve_with_password(make_index_handler(links))
     servers_work = failure_status is None
 
     lock = ("toolkit", "lock", "12.6", "--source", "redist", "--mirror", mirror)
@@ -97,7 +97,7 @@ def test_credentials_reach_no_output_lock_or_cache(cuwheel, serve, links, tmp_pa
     # Neither URL exists. Both have the password in the path and the query too, where tokens and signatures go.
     channel = f"{index}/t/{PASSWORD}/channel"
     signed_links = f"{index}/t/{PASSWORD}/wheels?signature={PASSWORD}"
-    wheel = package("dist", extension(), ["absent"])
+    wheel = write_demo_wheel("dist", compile_extension(), ["absent"])
     assert not succeeds("markdown", "toolkit", "install", "12.6", "--source", "conda", "--conda-channel", channel)
     assert not succeeds("json", "check", wheel, "--no-index", "--find-links", signed_links)
 

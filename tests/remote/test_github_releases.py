@@ -7,8 +7,8 @@ import pytest
 
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.github_releases import GitHubReleases
-from tests.support.fake_github import TOKEN, Response
-from tests.support.fake_releases import Mishap, start_github
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Response
+from tests.support.fake_releases import RequestFault, start_fake_github
 
 NAME = "demo-1.0+cu128-py3-none-any.whl"
 SHA256 = hashlib.sha256(b"wheel").hexdigest()
@@ -16,7 +16,7 @@ SHA256 = hashlib.sha256(b"wheel").hexdigest()
 
 @pytest.fixture
 def github(serve, monkeypatch):
-    return start_github(serve, monkeypatch)
+    return start_fake_github(serve, monkeypatch)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def upload(github, tmp_path):
     (tmp_path / NAME).write_bytes(b"wheel")
 
     def upload(name=NAME, client=None):
-        client = client or GitHubReleases(token=TOKEN)
+        client = client or GitHubReleases(token=FAKE_GITHUB_TOKEN)
         return client.upload(client.find_published("v1"), tmp_path / NAME, name=name, sha256=SHA256)
 
     return upload
@@ -54,15 +54,15 @@ def test_every_page_of_assets_is_listed_without_a_token(github):
 def test_a_missing_digest_is_computed_and_the_storage_server_gets_no_token(github):
     github.gives_digests = False
     github.add_release("v1", {NAME: b"wheel"})
-    client = GitHubReleases(token=TOKEN)
+    client = GitHubReleases(token=FAKE_GITHUB_TOKEN)
     [asset] = client.list_assets(client.find_latest())
 
     assert (asset.sha256, client.read_sha256(asset), client.read_asset(asset)) == (None, SHA256, b"wheel")
     assert len(github.downloads) == 2
-    assert TOKEN not in str(github.downloads)
+    assert FAKE_GITHUB_TOKEN not in str(github.downloads)
 
 
-@pytest.mark.parametrize("mishap", Mishap)
+@pytest.mark.parametrize("mishap", RequestFault)
 def test_an_upload_survives_a_mishap(github, upload, waits, mishap):
     github.add_release("v1")
     github.mishap_for = lambda number, method, path: mishap if number == 2 else None
@@ -96,7 +96,7 @@ def test_a_secondary_rate_limit_is_waited_out(github, upload, waits, headers, ex
 
 def test_no_more_than_80_changes_are_made_in_a_minute(github, upload, waits):
     github.add_release("v1")
-    client = GitHubReleases(token=TOKEN)
+    client = GitHubReleases(token=FAKE_GITHUB_TOKEN)
 
     for number in range(80):
         upload(f"{number}.whl", client)
@@ -108,4 +108,4 @@ def test_no_more_than_80_changes_are_made_in_a_minute(github, upload, waits):
 @pytest.mark.parametrize("repository", ["demo", "acme/..", "acme/demo/issues", "acme/demo?x"])
 def test_a_repository_is_an_owner_and_a_name(github, repository):
     with pytest.raises(InputError, match="OWNER/NAME"):
-        GitHubReleases(token=TOKEN, repository=repository)
+        GitHubReleases(token=FAKE_GITHUB_TOKEN, repository=repository)

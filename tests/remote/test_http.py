@@ -21,7 +21,7 @@ from cuwheel.remote.index import IndexReader
 from cuwheel.remote.logins import Logins
 from cuwheel.remote.sources import PackageSources
 from cuwheel.storage.cache import Cache
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 pytestmark = pytest.mark.quick
 LOGIN = "Basic " + base64.b64encode(b"user:s3cret").decode()
@@ -138,7 +138,7 @@ def https_server(tmp_path):
     certificate = tmp_path / "server.pem"
     key = tmp_path / "server.key"
     request = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-subj", "/CN=x"]
-    sh("openssl", *request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key)
+    run_checked("openssl", *request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     with http.server.HTTPServer(("127.0.0.1", 0), answering()) as server:

@@ -2,7 +2,8 @@
 
 From the shared fixtures and helpers:
 - `only_loopback` hides this machine's indexes and logins, and gives cuwheel an empty cache.
-- `index_of(links)` is a handler that serves the folder `links` as a package index, and `serve` starts it on loopback.
+- `make_index_handler(links)` is a handler that serves the folder `links` as a package index, and `serve` starts it on
+  loopback.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
 """
 
@@ -18,8 +19,8 @@ from uv import find_uv_bin
 
 from cuwheel.remote.http import HttpClient
 from cuwheel.remote.logins import Logins, basic_login
-from tests.support.indexes import index_of
-from tests.support.kit import run_captured, sh, write_script
+from tests.support.indexes import make_index_handler
+from tests.support.kit import run_captured, run_checked, write_script
 from tests.support.releases import publish_demo
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -38,7 +39,7 @@ esac
 @pytest.mark.parametrize("kept_in", ["variables", "uv's store", "uv's keyring", "pip's keyring"])
 def test_a_login_may_be_kept_outside_the_url(cuwheel, serve, links, tmp_path, monkeypatch, kept_in):
     publish_demo(links)
-    index = index_of(links)
+    index = make_index_handler(links)
     index.login = b"alice:a/1"
     host = serve(index)
     write_script(tmp_path / "bin/keyring", KEYRING)
@@ -48,7 +49,7 @@ def test_a_login_may_be_kept_outside_the_url(cuwheel, serve, links, tmp_path, mo
         monkeypatch.setenv("UV_INDEX_MY_INDEX_USERNAME", "alice")
         monkeypatch.setenv("UV_INDEX_MY_INDEX_PASSWORD", "a/1")
     elif kept_in == "uv's store":
-        sh(find_uv_bin(), "auth", "login", f"http://{host}/simple", "--username=alice", "--password=a/1")
+        run_checked(find_uv_bin(), "auth", "login", f"http://{host}/simple", "--username=alice", "--password=a/1")
     elif kept_in == "uv's keyring":
         settings = f'keyring-provider = "subprocess"\n{settings}'
     else:
@@ -65,7 +66,7 @@ def test_a_login_may_be_kept_outside_the_url(cuwheel, serve, links, tmp_path, mo
 def several_indexes(folders, logins):
     """Return a handler with an index at /NAME/simple for each folder. Its `seen` has each request's index and login."""
 
-    class Several(index_of(None)):
+    class Several(make_index_handler(None)):
         seen: set = set()  # noqa: RUF012
 
         def do_GET(self):  # noqa: N802
@@ -137,7 +138,7 @@ def test_which_login_goes_to_a_url(tmp_path, url, direct, after_redirect):
 @pytest.mark.quick
 @pytest.mark.parametrize(("target", "expected"), [("/mine/moved", ALICE), ("/other/moved", None)])
 def test_a_login_follows_a_redirect_only_within_its_index(serve, target, expected):
-    class Redirecting(index_of(None)):
+    class Redirecting(make_index_handler(None)):
         def do_GET(self):  # noqa: N802
             if self.path.endswith("/moved"):
                 self._send(200, (self.headers["Authorization"] or "").encode())
@@ -154,13 +155,13 @@ def test_a_login_follows_a_redirect_only_within_its_index(serve, target, expecte
 def private_index(links, tmp_path):
     """Serve `links` with a certificate from a private authority. Yield the index's URL, and the authority's file."""
     new_key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes")
-    sh("openssl", "req", "-x509", *new_key, "-subj", "/CN=private", "-out", "ca.pem", "-keyout", "ca.key")
+    run_checked("openssl", "req", "-x509", *new_key, "-subj", "/CN=private", "-out", "ca.pem", "-keyout", "ca.key")
     for_loopback = ("-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE")
     signed = ("-CA", "ca.pem", "-CAkey", "ca.key", "-out", "server.pem", "-keyout", "server.key")
-    sh("openssl", "req", "-x509", *new_key, "-subj", "/CN=index", *for_loopback, *signed)
+    run_checked("openssl", "req", "-x509", *new_key, "-subj", "/CN=index", *for_loopback, *signed)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("server.pem", "server.key")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), index_of(links)) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), make_index_handler(links)) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield f"https://127.0.0.1:{server.server_port}/simple", tmp_path / "ca.pem"
@@ -174,7 +175,7 @@ def test_an_authority_in_the_systems_store_is_trusted(private_index, links, tmp_
     (tmp_path / "store").mkdir()
     (tmp_path / "store/ca-certificates.crt").write_bytes(authority.read_bytes())
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("SSL_", "REQUESTS_"))}
-    sh("openssl", "rehash", "store")
+    run_checked("openssl", "rehash", "store")
     check = (sys.executable, "-m", "cuwheel", "check", demo, "--index-url", url)
     with_store = ("unshare", "-rm", "sh", "-c", 'mount --bind store /etc/ssl/certs && exec "$@"', "sh")
 

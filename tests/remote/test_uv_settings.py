@@ -17,8 +17,8 @@ import pytest
 from cuwheel.config import load
 from cuwheel.remote.uv import Uv
 from tests.support import mirrors
-from tests.support.indexes import index_of
-from tests.support.kit import wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import write_wheel
 from tests.support.releases import publish_cublas, publish_demo
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -53,7 +53,7 @@ def broken_demo(links):
 def test_a_files_index_counts_and_its_restrictions_do_not(cuwheel, serve, links, broken_demo, command, file):
     table = "[tool.uv]" if file == "pyproject.toml" else ""
     restrictions = "exclude-newer = 2001-01-01T00:00:00Z" if file.startswith("config") else RESTRICTIONS
-    write(file, f'{table}\nindex-url = "http://{serve(index_of(links))}/simple"\n{restrictions}')
+    write(file, f'{table}\nindex-url = "http://{serve(make_index_handler(links))}/simple"\n{restrictions}')
 
     ran = cuwheel(command, broken_demo)
 
@@ -81,7 +81,7 @@ def test_a_project_that_requires_another_uv_can_still_install_a_toolkit(cuwheel,
 
 def test_a_build_keeps_the_projects_own_constraints(links, tmp_path):
     for version in ("1.0", "2.0"):
-        wheel(links, "backend", version, {"backend.py": ""})
+        write_wheel(links, "backend", version, {"backend.py": ""})
     write("pyproject.toml", '[tool.uv]\nrequired-version = "==0.1.0"\nconstraint-dependencies = ["backend<2"]')
     uv = Uv(load({"no_index": True, "find_links": [str(links)]}).package_source_options)
     uv.create_environment(tmp_path / "env", sys.executable)
@@ -136,7 +136,7 @@ def test_a_member_of_a_workspace_takes_the_roots_index(monkeypatch, excluded, ex
 def test_a_bad_file_is_one_error_that_names_it(cuwheel, links, text):
     write("uv.toml", text)
 
-    ran = cuwheel("check", wheel(links, "demo"), "--no-index")
+    ran = cuwheel("check", write_wheel(links, "demo"), "--no-index")
 
     assert ran.code == 2
     assert "uv.toml" in ran.json["error"]

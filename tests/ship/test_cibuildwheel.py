@@ -18,7 +18,7 @@ import pytest
 
 from tests.support import fake_docker
 from tests.support.containers import PLATFORM_TAG, PYTHON_PREFIX, Container, assert_gemm_works_in
-from tests.support.kit import ROOT, read_dynamic_entries, run_captured, unpack, uv_install, write_script
+from tests.support.kit import REPO_ROOT, read_dynamic_entries, run_captured, unzip_wheels, uv_install, write_script
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.version_info < (3, 11), reason="cibuildwheel needs 3.11")]
 # What cibuildwheel and the recipe use of a manylinux image. There, too, pipx puts root's programs on PATH.
@@ -52,7 +52,7 @@ def container(tmp_path):
 
 def read_recipe():
     """Return the manual's settings for cibuildwheel, changed only to install cuwheel from /src."""
-    blocks = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/ship.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```toml\n(.*?)```", (REPO_ROOT / "docs/ship.md").read_text(), re.DOTALL)
     (recipe,) = [block for block in blocks if "[tool.cibuildwheel" in block]
     recipe, count = re.subn(r"git\+https://\S+@COMMIT", "/src", recipe)
     assert count == 1
@@ -61,7 +61,7 @@ def read_recipe():
 
 def run_cibuildwheel(container, recipe):
     """Build examples/gemm with this recipe in place of its own settings for cuwheel. Return the `CompletedProcess`."""
-    project = shutil.copytree(ROOT / "examples/gemm", Path("gemm"))
+    project = shutil.copytree(REPO_ROOT / "examples/gemm", Path("gemm"))
     pyproject = project / "pyproject.toml"
     pyproject.write_text(pyproject.read_text().partition("[tool.cuwheel]")[0] + recipe)
     Path("bin").mkdir()
@@ -85,7 +85,7 @@ def test_the_recipe_gives_a_wheel_that_needs_no_toolkit(container, tmp_path):
     assert "/venv/lib/python3.12/site-packages/nvidia/" in tested_cublas
     (wheel,) = Path("gemm/wheelhouse").iterdir()
     assert wheel.name == f"gemm-0.1.0-cp310-abi3-{PLATFORM_TAG}.whl"
-    (extension,) = unpack(tmp_path / "site", wheel).glob("gemm/_core*")
+    (extension,) = unzip_wheels(tmp_path / "site", wheel).glob("gemm/_core*")
     assert not re.search("/usr/local|/root", str(read_dynamic_entries(extension)))
 
     container.sh("rm /usr/local/cuda; mv ~root/.cache/cuwheel ~root/moved")

@@ -20,7 +20,7 @@ import pytest
 import yaml
 
 from tests.support.containers import PLATFORM_TAG, PYTHON_PREFIX, SYSTEM_PATH, Container, assert_gemm_works_in
-from tests.support.kit import ROOT, Ran, sh
+from tests.support.kit import REPO_ROOT, Ran, run_checked
 
 pytestmark = pytest.mark.slow
 WORKSPACE = "/__w/gemm/gemm"
@@ -51,17 +51,19 @@ def container(tmp_path):
         folder.mkdir()
     job.host(TEMP).mkdir()
     job.copy_cuwheel(LIBRARY)
-    shutil.copytree(ROOT / "examples/gemm", job.host(WORKSPACE))
+    shutil.copytree(REPO_ROOT / "examples/gemm", job.host(WORKSPACE))
     yield job
     shutil.rmtree(tmp_path)
 
 
 def ship(container, inputs, user=0):
     """Run the action's step with these inputs. Return a `Ran`, whose `err` is the step's log."""
-    action = yaml.safe_load((ROOT / "actions/ship/action.yml").read_text())
+    action = yaml.safe_load((REPO_ROOT / "actions/ship/action.yml").read_text())
     (step,) = action["runs"]["steps"]
     container.host(f"{TEMP}/step").write_text(step["run"])
-    sh("chown", "--recursive", f"{RUNNERS_USER}:{RUNNERS_USER}", container.host("/__w"), container.host("/github/home"))
+    run_checked(
+        "chown", "--recursive", f"{RUNNERS_USER}:{RUNNERS_USER}", container.host("/__w"), container.host("/github/home")
+    )
     defaults = {name: definition.get("default", "") for name, definition in action["inputs"].items()}
     variables = RUNNERS_VARIABLES | {"CUWHEEL_ACTION_INPUTS": json.dumps(defaults | inputs)}
 

@@ -10,7 +10,8 @@ From the shared fixtures and helpers:
   warnings as `severity[rule]`.
 - In a report, `sass` lists the GPU architectures that a binary has machine code for, and `ptx` those that it has PTX
   for, the code that a driver can compile for newer GPUs.
-- `torch_extension` writes a small project that is built against torch 2.11. `required_by` lists a wheel's requirements.
+- `write_torch_project` writes a small project that is built against torch 2.11. `read_requires_dist` lists a wheel's
+  requirements.
 """
 
 import shutil
@@ -18,8 +19,8 @@ import sys
 
 import pytest
 
-from tests.support.kit import ROOT, python, required_by, sh, uv_install
-from tests.support.projects import torch_extension
+from tests.support.kit import REPO_ROOT, read_requires_dist, run_checked, run_python, uv_install
+from tests.support.projects import write_torch_project
 
 # Prints the majors of the NVRTC and the nvJitLink that were loaded, and part of the magic number of their output.
 USE_SPARSE = """
@@ -30,7 +31,7 @@ print(versions['nvrtc'][0], versions['nvJitLink'][0], sparse.machine_code('x', 9
 
 
 def test_the_setuptools_example_ships_and_reaches_real_libraries_of_both_majors(cuwheel, tmp_path):
-    folder = shutil.copytree(ROOT / "examples/sparse", "sparse")
+    folder = shutil.copytree(REPO_ROOT / "examples/sparse", "sparse")
 
     ran = cuwheel("ship", folder, "--arch", "80", "--no-lowest")
 
@@ -41,12 +42,12 @@ def test_the_setuptools_example_ships_and_reaches_real_libraries_of_both_majors(
     assert ran.wheel["wrapping"][0]["majors"] == [12, 13]
     for major in (12, 13):
         site = uv_install(tmp_path / str(major), f"sparse-example[cu{major}] @ {ran.path.absolute().as_uri()}")
-        assert python(USE_SPARSE, site).stdout == f"{major} {major} b'ELF'\n"
+        assert run_python(USE_SPARSE, site).stdout == f"{major} {major} b'ELF'\n"
 
 
 @pytest.mark.slow
 def test_a_torch_extension_ships(cuwheel, tmp_path):
-    ran = cuwheel("ship", torch_extension(tmp_path / "doubler"), "--arch", "90", "--no-lowest")
+    ran = cuwheel("ship", write_torch_project(tmp_path / "doubler"), "--arch", "90", "--no-lowest")
 
     assert ran.code == 0, ran.out
     assert ran.step("smoke")["status"] == "passed", ran.out
@@ -57,12 +58,12 @@ def test_a_torch_extension_ships(cuwheel, tmp_path):
 
 @pytest.mark.slow
 def test_the_torch_example_ships_and_pip_brings_a_torch_that_imports_it(cuwheel):
-    ran = cuwheel("ship", ROOT / "examples/rmsnorm")
+    ran = cuwheel("ship", REPO_ROOT / "examples/rmsnorm")
 
     assert ran.code == 0, ran.out
     assert ran.found == []
-    assert required_by(ran.path)[:2] == ["numpy", "torch==2.11.*"]
+    assert read_requires_dist(ran.path)[:2] == ["numpy", "torch==2.11.*"]
 
-    sh(sys.executable, "-m", "venv", "env")
-    sh("env/bin/python", "-m", "pip", "install", "--no-compile", ran.path)
-    assert python("import rmsnorm", interpreter="env/bin/python").returncode == 0
+    run_checked(sys.executable, "-m", "venv", "env")
+    run_checked("env/bin/python", "-m", "pip", "install", "--no-compile", ran.path)
+    assert run_python("import rmsnorm", interpreter="env/bin/python").returncode == 0

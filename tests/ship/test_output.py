@@ -9,7 +9,8 @@ From the shared fixtures and helpers:
 - `recording_project` writes a project whose backend compiles nothing. The backend runs build.sh if there is one, and
   returns a wheel that the test put into the project's folder.
 - `demo_project` is a `recording_project` that already has its wheel.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 """
 
 import os
@@ -19,16 +20,16 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support.kit import ROOT, extension, package
+from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 from tests.support.projects import demo_project, recording_project
 
 
 def test_the_built_wheel_outlives_a_cancelled_ship(offline_build, tmp_path):
     importing = tmp_path / "importing"  # made by the smoke test's import, which then hangs
     folder = recording_project(tmp_path / "demo")
-    package(folder, extension(), init=f"import time; open({str(importing)!r}, 'w'); time.sleep(600)")
+    write_demo_wheel(folder, compile_extension(), init=f"import time; open({str(importing)!r}, 'w'); time.sleep(600)")
     command = [sys.executable, "-m", "cuwheel", "ship", folder, "--no-index", "--cache-dir", tmp_path / "cache"]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
 
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as child:
         while child.poll() is None and not importing.exists():
@@ -73,7 +74,7 @@ def test_a_failure_is_printed_once_and_verbose_adds_only_the_builds_output(offli
 
 def test_the_short_summary_says_how_to_see_the_edits(offline_build, tmp_path):
     folder = recording_project(tmp_path / "demo")
-    package(folder, extension(runpath="/opt/elsewhere"))
+    write_demo_wheel(folder, compile_extension(runpath="/opt/elsewhere"))
 
     brief = offline_build("ship", folder, "--format", "text")
     verbose = offline_build("ship", folder, "--format", "text", "--verbose")

@@ -6,8 +6,9 @@ of CUDA at their first call.
 
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `compile_library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `zig_cache` is the filled cache of zig, which compiles the wrapper.
 """
 
@@ -15,44 +16,54 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import extension, library, library_versioned_by_soname, package, python, unpack, wheel
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    run_python,
+    unzip_wheels,
+    write_demo_wheel,
+    write_wheel,
+)
 
 
 def test_repair_vendors_other_libraries_and_never_cuda_or_the_driver(offline, tmp_path, zig_cache, monkeypatch):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
-    driver = library("libcuda.so.1", defines=("cuInit",))
+    driver = compile_library("libcuda.so.1", defines=("cuInit",))
     cufft = library_versioned_by_soname("libcufft.so.11", "cufftCreate")
-    helper = library("libhelper.so.1", defines=("help",), calls=("cuInit",), links=(driver,))
+    helper = compile_library("libhelper.so.1", defines=("help",), calls=("cuInit",), links=(driver,))
     system = tmp_path / "system"
     system.mkdir()
     for name, content in {"libcuda.so.1": driver, "libcufft.so.11": cufft, "libhelper.so.1": helper}.items():
         (system / name).write_bytes(content)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(system))
-    built = package(tmp_path, extension("help", "cufftCreate", links=[helper, cufft]))
+    built = write_demo_wheel(tmp_path, compile_extension("help", "cufftCreate", links=[helper, cufft]))
 
     ran = offline("repair", built, "--majors", "12,13")
 
     assert ran.code == 0, ran.out
     assert ran.path.name.endswith("-manylinux_2_17_x86_64.whl")
-    site = unpack(tmp_path / "site", ran.path)
+    site = unzip_wheels(tmp_path / "site", ran.path)
     wrapper, vendored = sorted(path.name for path in site.glob("demo.libs/*"))
     assert wrapper.startswith("libcuwheel")
     assert vendored.startswith("libhelper")
-    assert python("import demo", site).returncode == 0
+    assert run_python("import demo", site).returncode == 0
 
 
 def test_a_library_of_the_wheel_that_a_binary_cannot_find_does_not_stop_the_vendoring(offline, tmp_path, monkeypatch):
-    own = library("libown.so.0", defines=("own",))
-    helper = library("libhelper.so.1", defines=("help",))
+    own = compile_library("libown.so.0", defines=("own",))
+    helper = compile_library("libhelper.so.1", defines=("help",))
     (tmp_path / "libhelper.so.1").write_bytes(helper)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    built = package(tmp_path, extension("help", "own", links=[helper, own]), files={"demo/libown.so.0": own})
+    built = write_demo_wheel(
+        tmp_path, compile_extension("help", "own", links=[helper, own]), files={"demo/libown.so.0": own}
+    )
 
     ran = offline("repair", built)
 
     assert ran.code == 0, ran.out
-    assert python("import demo", unpack(tmp_path / "site", ran.path)).returncode == 0
+    assert run_python("import demo", unzip_wheels(tmp_path / "site", ran.path)).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -65,8 +76,8 @@ def test_a_library_of_the_wheel_that_a_binary_cannot_find_does_not_stop_the_vend
     ],
 )
 def test_a_binary_in_a_pure_wheel_gets_the_tag_that_was_asked_for(offline, tmp_path, flags, more_files, level, is_pure):
-    files = {"demo/__init__.py": "", "demo/liba.so": library(), **more_files}
-    built = wheel(tmp_path, "demo", files=files, tag="py3-none-any", pure=True)
+    files = {"demo/__init__.py": "", "demo/liba.so": compile_library(), **more_files}
+    built = write_wheel(tmp_path, "demo", files=files, tag="py3-none-any", pure=True)
 
     ran = offline("repair", built, *flags)
 

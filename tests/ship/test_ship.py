@@ -9,8 +9,8 @@ From the shared fixtures and helpers:
 - `cuwheel` runs the command line in this process, and returns its exit code, output and JSON report.
 - `toolkit` is the root folder of a real CUDA 13.0 with cuBLAS.
 - `plain_gemm` copies the example without its settings.
-- `python` runs code with a folder of installed packages. `PRINT_LOADED_LIBRARIES` is code that prints the path of each
-  loaded library.
+- `run_python` runs code with a folder of installed packages. `PRINT_LOADED_LIBRARIES` is code that prints the path of
+  each loaded library.
 - `read_dynamic_entries` reads the search paths of an ELF file.
 """
 
@@ -24,12 +24,12 @@ import pytest
 from tests.support.errors import assert_error
 from tests.support.kit import (
     PRINT_LOADED_LIBRARIES,
-    ROOT,
-    member,
-    python,
+    REPO_ROOT,
     read_dynamic_entries,
-    sh,
-    unpack,
+    read_member,
+    run_checked,
+    run_python,
+    unzip_wheels,
     uv_install,
     write_script,
 )
@@ -68,8 +68,8 @@ def report(tmp_path_factory):
     """Ship the example as the README says, on a machine that has a decoy CUDA, and return the JSON report."""
     folder = tmp_path_factory.mktemp("ship with spaces")
     env = os.environ | install_decoy_cuda(folder / "cuda")
-    arguments = ("ship", ROOT / "examples/gemm", "-o", folder / "out", "--format", "json")
-    return json.loads(sh(sys.executable, ROOT / "scripts/run.py", *arguments, env=env))
+    arguments = ("ship", REPO_ROOT / "examples/gemm", "-o", folder / "out", "--format", "json")
+    return json.loads(run_checked(sys.executable, REPO_ROOT / "scripts/run.py", *arguments, env=env))
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def shipped(report):
 @pytest.fixture(scope="module")
 def site(shipped, tmp_path_factory):
     """Return a folder in which the wheel and NumPy are installed, without cuBLAS."""
-    folder = unpack(tmp_path_factory.mktemp("site"), shipped["path"])
+    folder = unzip_wheels(tmp_path_factory.mktemp("site"), shipped["path"])
     return uv_install(folder, "numpy")
 
 
@@ -119,7 +119,7 @@ def test_the_example_is_one_wheel_for_both_majors_and_every_gpu(shipped):
 
 
 def test_each_extra_has_a_lower_bound(shipped):
-    metadata = member(shipped["path"], "gemm-0.1.0.dist-info/METADATA").decode()
+    metadata = read_member(shipped["path"], "gemm-0.1.0.dist-info/METADATA").decode()
 
     assert [line for line in metadata.splitlines() if "nvidia" in line] == [
         'Requires-Dist: nvidia-cublas-cu12>=12.8.3.14; extra == "cu12"',
@@ -129,7 +129,7 @@ def test_each_extra_has_a_lower_bound(shipped):
 
 def test_the_extension_links_no_cuda_and_keeps_no_build_path(report, shipped, site):
     core = site / "gemm/_core.abi3.so"
-    linked_names = " ".join(line.split()[0] for line in sh("ldd", core).splitlines())
+    linked_names = " ".join(line.split()[0] for line in run_checked("ldd", core).splitlines())
     entries = read_dynamic_entries(core)
 
     for word in ("cuda", "cublas", "libnv"):
@@ -140,7 +140,7 @@ def test_the_extension_links_no_cuda_and_keeps_no_build_path(report, shipped, si
 
 
 def test_the_package_imports_with_no_cuda_installed(site):
-    done = python("import gemm" + PRINT_LOADED_LIBRARIES, site)
+    done = run_python("import gemm" + PRINT_LOADED_LIBRARIES, site)
 
     assert done.returncode == 0
     assert "libcublas" not in done.stdout
@@ -148,7 +148,7 @@ def test_the_package_imports_with_no_cuda_installed(site):
 
 
 def test_the_wrapper_reaches_real_cublas(site, toolkit):
-    done = python("import gemm; print(gemm.cublas_version()[0])" + PRINT_LOADED_LIBRARIES, site, CUDA_HOME=toolkit)
+    done = run_python("import gemm; print(gemm.cublas_version()[0])" + PRINT_LOADED_LIBRARIES, site, CUDA_HOME=toolkit)
 
     major, *loaded_libraries = done.stdout.splitlines()
     assert major == "13"

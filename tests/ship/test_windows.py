@@ -9,7 +9,7 @@ From the shared fixtures and helpers:
   `wine.host` does the reverse. `wine.provide` installs tools that cuwheel would install on first use.
 - `windows_toolkit` is the root of a real CUDA 13.0 for Windows.
 - `studios.install` writes the stand-in for Visual Studio. MSVC 14.44 is its newest release that CUDA 13.0 accepts.
-- `dlls.extension` compiles an extension module, and `dlls.package` puts it into the wheel `demo`.
+- `dlls.compile_pyd` compiles an extension module, and `dlls.write_windows_wheel` puts it into the wheel `demo`.
 """
 
 import json
@@ -18,8 +18,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import dlls, studios
-from tests.support.kit import member
-from tests.support.projects import own_backend_table, project
+from tests.support.kit import read_member
+from tests.support.projects import own_backend_table, write_project
 
 # Compiles nothing. It records the variables, the cl and the nvcc that a build would see, and hands over a ready wheel.
 BACKEND = """
@@ -34,7 +34,7 @@ def build_wheel(folder, *_, **__):
 @pytest.fixture
 def project_folder(tmp_path):
     """Return a project that has `BACKEND`, and a space in its path."""
-    return project(tmp_path / "a project", {"pyproject.toml": own_backend_table(), "backend.py": BACKEND})
+    return write_project(tmp_path / "a project", {"pyproject.toml": own_backend_table(), "backend.py": BACKEND})
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def ship(wine, project_folder, tmp_path):
 
     def run(imports, requirement, *flags):
         wine.provide("lief", "ziglang", "delvewheel")
-        dlls.package(project_folder, dlls.extension(imports), [requirement])
+        dlls.write_windows_wheel(project_folder, dlls.compile_pyd(imports), [requirement])
         vswhere_folder = studios.install(tmp_path / "Files (x86)", to_windows_path=wine.path)
         env = {"WINEPATH": vswhere_folder, "CUDA_PATH": r"C:\decoy"}  # the build must not see this CUDA_PATH
         ran = wine.cuwheel("ship", project_folder, "--source", "pypi", *flags, timeout=900, **env)
@@ -88,6 +88,6 @@ def test_ship_wraps_under_wine_and_reaches_real_cublas(ship):
     ran = ship({"cublas64_13.dll": ["cublasGetProperty"]}, "nvidia-cublas>=13,<14", *flags)
 
     assert ran.step("wrap")["status"] == "passed"
-    assert b"cuwheel_" in member(ran.path, "demo/_core.pyd")
+    assert b"cuwheel_" in read_member(ran.path, "demo/_core.pyd")
     packages = {library["name"]: library["package"] for library in ran.wheel["libraries"]}
     assert packages["cublas64_13.dll"] == "nvidia-cublas"

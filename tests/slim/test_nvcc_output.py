@@ -15,7 +15,7 @@ import pytest
 
 from tests.support import cuobjdump, fatbins
 from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
-from tests.support.kit import extension, member, package
+from tests.support.kit import compile_extension, read_member, write_demo_wheel
 
 LIBRARY = "demo/libdemo.so"
 TARGETS = "sm_80 compute_80 sm_90a compute_100f sm_100f"
@@ -25,13 +25,15 @@ LZ4 = ("-Xfatbin=-compress-all", "--compress-mode=speed")
 def slim(offline, binary, *flags):
     """Slim a library in a wheel. Return the run, and the files of the library before and after."""
     # Such tiny kernels gain nothing in a deflated zip, so slim would leave them.
-    ran = offline("slim", package("in", extension(), files={LIBRARY: binary}, method=zipfile.ZIP_STORED), *flags)
+    ran = offline(
+        "slim", write_demo_wheel("in", compile_extension(), files={LIBRARY: binary}, method=zipfile.ZIP_STORED), *flags
+    )
     assert [edit["file"] for edit in ran.wheel["edits"]] == [LIBRARY]
     assert ran.wheel["slimming"]["left_alone"] == []
     before = Path("before.so").absolute()
     after = Path("after.so").absolute()
     before.write_bytes(binary)
-    after.write_bytes(member(ran.path, LIBRARY))
+    after.write_bytes(read_member(ran.path, LIBRARY))
     return ran, before, after
 
 

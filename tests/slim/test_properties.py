@@ -3,9 +3,9 @@
 A fatbin is a container of "images", each some kernels for one GPU. `fatbins` writes and reads them, and `slim_binary`
 is the part of `cuwheel slim` that handles one file.
 
-`code` makes an image, and `entry` gives it a header for a target: `sm_90` is machine code, and `compute_90` is PTX.
-`fatbin` takes entries or targets, and `in_library` puts fatbins into an ELF library. `AllowedChanges` says what
-slimming may do: drop the images that its `gpus`, the "promised" ones, do not use, and compress with Zstandard.
+`code` makes an image, and `fatbin_entry` gives it a header for a target: `sm_90` is machine code, and `compute_90` is
+PTX. `fatbin` takes entries or targets, and `elf_with_fatbins` puts fatbins into an ELF library. `AllowedChanges` says
+what slimming may do: drop the images that its `gpus`, the "promised" ones, do not use, and compress with Zstandard.
 """
 
 import io
@@ -23,15 +23,15 @@ from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.catalog import gpus
 from cuwheel.slim import SlimOptions, repacking
 from cuwheel.slim.binaries import slim_binary
-from cuwheel.slim.verify import AllowedChanges, verify
+from cuwheel.slim.verify import AllowedChanges, verify_slimmed
 from tests.support import fatbins
-from tests.support.fatbins import LZ4, ZSTD, code, entry, fatbin, in_library
+from tests.support.fatbins import LZ4_FLAG, ZSTD_FLAG, code, elf_with_fatbins, fatbin, fatbin_entry
 
 pytestmark = pytest.mark.quick
 NUMBERS = ("70", "75", "80", "86", "87", "90", "90a", "100", "100a", "100f", "103f", "120")
 TARGETS = [f"{prefix}_{number}" for prefix in ("sm", "compute") for number in NUMBERS]
 IMAGES = st.builds(lambda noise, lines: code("k", lines) + noise * 8, st.binary(max_size=40), st.integers(0, 100))
-ENTRIES = st.builds(entry, st.sampled_from(TARGETS), IMAGES, st.sampled_from([0, LZ4, ZSTD]))
+ENTRIES = st.builds(fatbin_entry, st.sampled_from(TARGETS), IMAGES, st.sampled_from([0, LZ4_FLAG, ZSTD_FLAG]))
 FATBINS = st.lists(
     st.lists(ENTRIES, min_size=1, max_size=6).map(lambda entries: fatbin(*entries)), min_size=1, max_size=3
 )
@@ -65,7 +65,7 @@ def runs_on(gpu, images):
 @settings(max_examples=60)
 @given(FATBINS, ALLOWED)
 def test_kept_images_unpack_to_the_same_bytes_and_no_promised_gpu_is_lost(contents, allowed):
-    binary = in_library(*contents)
+    binary = elf_with_fatbins(*contents)
 
     before = fatbins.unpack(binary)
     after = fatbins.unpack(slimmed(binary, allowed))
@@ -84,7 +84,7 @@ def test_kept_images_unpack_to_the_same_bytes_and_no_promised_gpu_is_lost(conten
 @settings(max_examples=60)
 @given(FATBINS, ALLOWED)
 def test_slimming_twice_changes_nothing(contents, allowed):
-    once = slimmed(in_library(*contents), allowed)
+    once = slimmed(elf_with_fatbins(*contents), allowed)
 
     assert slimmed(once, allowed) == once
 
@@ -92,8 +92,8 @@ def test_slimming_twice_changes_nothing(contents, allowed):
 @settings(max_examples=60)
 @given(st.sampled_from(["fatbin", "header", "padded", "stored", "unpacked"]), st.integers(1, 1 << 12), st.booleans())
 def test_a_size_that_cannot_be_right_is_refused(field, excess, is_first):
-    entries = [entry("sm_90"), entry("compute_90")]
-    sound = in_library(fatbin(*entries))
+    entries = [fatbin_entry("sm_90"), fatbin_entry("compute_90")]
+    sound = elf_with_fatbins(fatbin(*entries))
     start = sound.index(fatbins.MAGIC)
     entry_start = sound.index(entries[0 if is_first else 1])
     # The size of all entries, and then the sizes of one entry's header and of its image: padded, stored and unpacked.
@@ -114,8 +114,8 @@ def test_a_size_that_cannot_be_right_is_refused(field, excess, is_first):
 @settings(max_examples=150)
 @given(st.integers(8, 200), st.integers(1, 255), ALLOWED)
 def test_any_changed_byte_is_refused_or_leaves_the_rest_of_the_file_alone(position, flipped_bits, allowed):
-    content = fatbin(entry("sm_80", code("k", 5)), "sm_90")
-    sound = in_library(content)
+    content = fatbin(fatbin_entry("sm_80", code("k", 5)), "sm_90")
+    sound = elf_with_fatbins(content)
     start = sound.index(content)
     damaged = bytearray(sound)
     damaged[start + position] ^= flipped_bits
@@ -130,14 +130,14 @@ def test_any_changed_byte_is_refused_or_leaves_the_rest_of_the_file_alone(positi
 
 
 def test_the_result_does_not_depend_on_the_size_of_a_batch(monkeypatch):
-    binary = in_library(fatbin(*TARGETS[:7]), fatbin(*TARGETS[7:]))
+    binary = elf_with_fatbins(fatbin(*TARGETS[:7]), fatbin(*TARGETS[7:]))
     in_one_batch = slimmed(binary, AllowedChanges((), zstd=True))
     monkeypatch.setattr(repacking, "_BATCH_SIZE", 1)
 
     assert slimmed(binary, AllowedChanges((), zstd=True)) == in_one_batch != binary
 
 
-SHORTER = fatbin(entry("sm_90", compression=ZSTD))
+SHORTER = fatbin(fatbin_entry("sm_90", compression=ZSTD_FLAG))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ SHORTER = fatbin(entry("sm_90", compression=ZSTD))
         (fatbin("sm_80"), HOPPER, "has lost code for sm_90"),
         (SHORTER, AllowedChanges((), zstd=True), "has lost an image"),
         (SHORTER, HOPPER._replace(zstd=False), "needs a newer driver"),
-        (fatbin(entry("sm_90", code("other"))), HOPPER, "has an image that it did not have"),
+        (fatbin(fatbin_entry("sm_90", code("other"))), HOPPER, "has an image that it did not have"),
         (SHORTER + b"left over", HOPPER, "does not end where it says"),
         (SHORTER[:-40] + bytes(40), HOPPER, "cannot be decompressed"),
         (SHORTER + bytes(1 << 16) + b"x", HOPPER, "outside its fatbins"),
@@ -157,10 +157,10 @@ SHORTER = fatbin(entry("sm_90", compression=ZSTD))
 def test_the_verifier_catches_a_wrong_edit(tmp_path, content, allowed, problem):
     original = tmp_path / "original"
     edited = tmp_path / "edited"
-    original.write_bytes(in_library(fatbin("sm_80", "sm_90")))
-    edited.write_bytes(in_library(SHORTER))
-    verify(original, edited, BinaryFormat.ELF, HOPPER)
-    edited.write_bytes(in_library(content))
+    original.write_bytes(elf_with_fatbins(fatbin("sm_80", "sm_90")))
+    edited.write_bytes(elf_with_fatbins(SHORTER))
+    verify_slimmed(original, edited, BinaryFormat.ELF, HOPPER)
+    edited.write_bytes(elf_with_fatbins(content))
 
     with pytest.raises(DamagedBinaryError, match=problem):
-        verify(original, edited, BinaryFormat.ELF, allowed)
+        verify_slimmed(original, edited, BinaryFormat.ELF, allowed)

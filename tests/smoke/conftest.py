@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.kit import extension, package
+from tests.support.kit import compile_extension, write_demo_wheel
 
 
 @pytest.fixture
 def plain_wheel(tmp_path):
     """Return a wheel with one extension module, which uses no CUDA."""
-    return package(tmp_path, extension())
+    return write_demo_wheel(tmp_path, compile_extension())

@@ -9,7 +9,7 @@ From the shared fixtures and helpers:
 - `prepared.get` returns a folder of wheels that a recipe in support/prepared.py has built.
 - `prepared.KERNEL_CASES` names wheels with code for various GPUs. Each library's `launch0` returns CUDA's status.
 - The recipe `unpatched` has a wheel with no search path to the cudart that it requires, and the same wheel fixed.
-- `DRIVER_VARIABLES` has the variables with which a child process finds the real driver.
+- `ENV_TO_FIND_DRIVER` has the variables with which a child process finds the real driver.
 """
 
 import importlib.util
@@ -21,7 +21,7 @@ import pytest
 
 from cuwheel.host.disk import read_ld_so_cache
 from tests.support import prepared
-from tests.support.kit import DRIVER_VARIABLES, ROOT, python, sh, unpack, uv_install
+from tests.support.kit import ENV_TO_FIND_DRIVER, REPO_ROOT, run_checked, run_python, unzip_wheels, uv_install
 
 pytestmark = pytest.mark.gpu
 
@@ -38,7 +38,7 @@ for path in sorted(pathlib.Path({str(site)!r}).glob("demo/*.so")):
     library = ctypes.CDLL(str(path))
     print("demo/" + path.name, library.launch0())
 """
-    return dict(line.split() for line in python(script, **DRIVER_VARIABLES).stdout.splitlines())
+    return dict(line.split() for line in run_python(script, **ENV_TO_FIND_DRIVER).stdout.splitlines())
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def python_with_packages(gpu, tmp_path_factory):
     if importlib.util.find_spec("torch") and importlib.util.find_spec("cupy"):
         return sys.executable
     folder = tmp_path_factory.mktemp("packages")
-    sh(sys.executable, "-m", "venv", "--without-pip", folder)
+    run_checked(sys.executable, "-m", "venv", "--without-pip", folder)
     uv_install(next(folder.glob("lib/*/site-packages")), "torch==2.11.0", "cupy-cuda13x")
     return str(folder / "bin/python")
 
@@ -61,7 +61,7 @@ def python_with_packages(gpu, tmp_path_factory):
 @pytest.mark.parametrize("case", prepared.KERNEL_CASES)
 def test_the_verdict_matches_a_real_launch(prepared_folder, offline, tmp_path, case):
     (built,) = (prepared_folder("kernels") / case).glob("*.whl")
-    statuses = launch_kernels(unpack(tmp_path / "site", built))
+    statuses = launch_kernels(unzip_wheels(tmp_path / "site", built))
     expected = [(binary, RULES_BY_STATUS[status]) for binary, status in statuses.items() if status != "0"]
 
     ran = offline("smoke", built, "--require-gpu")
@@ -96,8 +96,8 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
     folder = prepared_folder("unpatched")
     # The test needs a cudart outside the environment. If the machine has none, put a copy on LD_LIBRARY_PATH.
     if "libcudart.so.13" not in read_ld_so_cache():
-        global_cuda = unpack(tmp_path / "global", *folder.glob("nvidia*.whl")) / "nvidia/cu13/lib"
-        monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{DRIVER_VARIABLES['LD_LIBRARY_PATH']}")
+        global_cuda = unzip_wheels(tmp_path / "global", *folder.glob("nvidia*.whl")) / "nvidia/cu13/lib"
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{global_cuda}:{ENV_TO_FIND_DRIVER['LD_LIBRARY_PATH']}")
     from_folder = ("--no-index", "--find-links", folder)
 
     unpatched = cuwheel("smoke", *folder.glob("demo*.whl"), *from_folder)
@@ -113,13 +113,13 @@ def test_a_wheel_that_picks_up_the_global_cuda_fails_until_it_is_patched(
 @pytest.mark.parametrize("name", ["gemm", "sparse"])
 def test_the_examples_pass_with_their_own_tests(prepared_folder, python_with_packages, cuwheel, tmp_path, name):
     """A .pth file lends NVIDIA's packages and pytest from other environments, so no network is needed."""
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
     site = next(tmp_path.glob("env/lib/*/site-packages"))
-    borrowed_sites = sh(python_with_packages, "-c", "import site; print(*site.getsitepackages())").split()
+    borrowed_sites = run_checked(python_with_packages, "-c", "import site; print(*site.getsitepackages())").split()
     borrowed_sites.append(str(Path(pytest.__file__).parent.parent))
     (site / "more.pth").write_text("\n".join(borrowed_sites))
-    unpack(site, *prepared_folder("examples").glob(f"{name}*.whl"))
-    tests = shutil.copytree(ROOT / "examples" / name / "tests", "tests")
+    unzip_wheels(site, *prepared_folder("examples").glob(f"{name}*.whl"))
+    tests = shutil.copytree(REPO_ROOT / "examples" / name / "tests", "tests")
 
     ran = cuwheel("smoke", name, "--python", "env", "--no-index", "--test-command", f"python -m pytest -q {tests}")
 

@@ -8,16 +8,17 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `write_cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
   `cublasOld`, and `cublasNew` appears in 12.4.
-- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `write_demo_using_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `RPATH_TO_CUBLAS` is its search
+  path to cuBLAS.
 - `cusparse_wheels` publishes a tiny cuSPARSE that needs nvJitLink 12.4, and nvJitLink 12.0.76 to 12.6.85.
   `uses_cusparse` writes a wheel that calls that cuSPARSE.
 - `global_cuda` makes a folder for LD_LIBRARY_PATH, which plays a CUDA that is installed on the user's machine.
-- `library_versioned_by_soname` compiles a library with symbol versions like NVIDIA's. `samples.cublas` is one, with
-  both cuBLAS functions.
+- `library_versioned_by_soname` compiles a library with symbol versions like NVIDIA's. `samples.fake_cublas` is one,
+  with both cuBLAS functions.
 """
 
 import os
@@ -28,7 +29,16 @@ import pytest
 
 from cuwheel.smoke.under_test import PackageUnderTest
 from tests.support import samples
-from tests.support.kit import EXTENSION, extension, library, library_versioned_by_soname, package, sh, unpack, wheel
+from tests.support.kit import (
+    EXTENSION_FILE,
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    run_checked,
+    unzip_wheels,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.smoke_runs import step_statuses
 
 
@@ -47,7 +57,7 @@ from tests.support.smoke_runs import step_statuses
     ],
 )
 def test_a_failed_import_is_a_finding(offline, tmp_path, init, expected_texts):
-    built = package(tmp_path, extension(), init=init)
+    built = write_demo_wheel(tmp_path, compile_extension(), init=init)
 
     ran = offline("smoke", built, "--import-timeout", 3)
 
@@ -59,10 +69,10 @@ def test_a_failed_import_is_a_finding(offline, tmp_path, init, expected_texts):
 
 
 def test_a_library_that_the_import_skips_must_load_if_it_is_the_only_binary(offline, tmp_path):
-    unloadable = {"demo/libx.so": library(calls=("cublasOld",), links=(samples.cublas(),))}
+    unloadable = {"demo/libx.so": compile_library(calls=("cublasOld",), links=(samples.fake_cublas(),))}
 
-    alone = offline("smoke", wheel(tmp_path / "a", "demo", files={"demo/__init__.py": "", **unloadable}))
-    beside_extension = offline("smoke", package(tmp_path / "b", extension(), files=unloadable))
+    alone = offline("smoke", write_wheel(tmp_path / "a", "demo", files={"demo/__init__.py": "", **unloadable}))
+    beside_extension = offline("smoke", write_demo_wheel(tmp_path / "b", compile_extension(), files=unloadable))
 
     assert "demo/libx.so does not load" in alone.findings("import-failed")[0]["message"]
     assert beside_extension.code == 0
@@ -71,19 +81,21 @@ def test_a_library_that_the_import_skips_must_load_if_it_is_the_only_binary(offl
 
 def test_a_library_that_reaches_cuda_through_a_chain_of_others_is_loaded_too(offline, tmp_path):
     """liba.so needs libb.so, which needs libc2.so, which needs a cuBLAS that is not there."""
-    inner = library("libc2.so", calls=("cublasOld",), links=(samples.cublas(),))
-    middle = library("libb.so", links=(inner,), rpath="$ORIGIN")
-    outer = library("liba.so", links=(middle,), rpath="$ORIGIN")
+    inner = compile_library("libc2.so", calls=("cublasOld",), links=(samples.fake_cublas(),))
+    middle = compile_library("libb.so", links=(inner,), rpath="$ORIGIN")
+    outer = compile_library("liba.so", links=(middle,), rpath="$ORIGIN")
     files = {"demo/__init__.py": "", "demo/liba.so": outer, "demo/libb.so": middle, "demo/libc2.so": inner}
 
-    ran = offline("smoke", wheel(tmp_path, "demo", files=files))
+    ran = offline("smoke", write_wheel(tmp_path, "demo", files=files))
 
     assert "demo/liba.so does not load" in ran.findings("import-failed")[0]["message"]
 
 
 def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, links, tmp_path, monkeypatch):
-    samples.cublas_wheels(links)
-    built = samples.uses_cublas(tmp_path, runpath=samples.TO_CUBLAS)  # LD_LIBRARY_PATH outranks a RUNPATH
+    samples.write_cublas_wheels(links)
+    built = samples.write_demo_using_cublas(
+        tmp_path, runpath=samples.RPATH_TO_CUBLAS
+    )  # LD_LIBRARY_PATH outranks a RUNPATH
 
     (loaded,) = offline("smoke", built).wheel["libraries"]
 
@@ -97,7 +109,7 @@ def test_a_library_from_a_global_cuda_fails_if_a_dependency_has_it(offline, link
     )
     monkeypatch.setenv("LD_LIBRARY_PATH", str(global_cuda))
     declared = offline("smoke", built)
-    undeclared = offline("smoke", samples.uses_cublas(tmp_path / "other", requires=()))
+    undeclared = offline("smoke", samples.write_demo_using_cublas(tmp_path / "other", requires=()))
 
     assert declared.wheel["libraries"] == [
         {"name": "libcublas.so.12", "path": f"{global_cuda}/libcublas.so.12", "package": None, "version": "12.7.2"}
@@ -122,7 +134,7 @@ def test_an_old_global_cuda_is_tried(offline, links, tmp_path):
     assert step_statuses(ran)["old-cuda"] == "failed"
     assert "nvidia-nvjitlink-cu12==12.0.76" in finding["message"]
     assert "nvJitLink_12_4" in finding["message"]
-    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["binary"] == f"demo/{EXTENSION_FILE}"
     assert finding["library"] == "libnvJitLink.so.12"
     assert offline("smoke", built, "--no-old-cuda").code == 0
     assert offline("smoke", built, "--fail-on", "never").code == 0
@@ -135,8 +147,8 @@ def test_an_old_global_cuda_is_tried(offline, links, tmp_path):
 
 
 def test_the_lowest_versions_are_tried_and_a_finding_can_be_silenced(offline, links, tmp_path):
-    samples.cublas_wheels(links)
-    built = samples.uses_cublas(tmp_path, "cublasNew", rpath=samples.TO_CUBLAS)
+    samples.write_cublas_wheels(links)
+    built = samples.write_demo_using_cublas(tmp_path, "cublasNew", rpath=samples.RPATH_TO_CUBLAS)
 
     ran = offline("smoke", built)
 
@@ -151,9 +163,9 @@ def test_the_lowest_versions_are_tried_and_a_finding_can_be_silenced(offline, li
 
 
 def test_a_lower_bound_on_any_package_is_tried(offline, links, tmp_path):
-    wheel(links, "helper", "1.0", {"helper.py": ""})
-    wheel(links, "helper", "2.0", {"helper.py": "new = 1"})
-    built = package(tmp_path, extension(), ["helper>=1"], init="from helper import new")
+    write_wheel(links, "helper", "1.0", {"helper.py": ""})
+    write_wheel(links, "helper", "2.0", {"helper.py": "new = 1"})
+    built = write_demo_wheel(tmp_path, compile_extension(), ["helper>=1"], init="from helper import new")
 
     ran = offline("smoke", built)
 
@@ -162,9 +174,9 @@ def test_a_lower_bound_on_any_package_is_tried(offline, links, tmp_path):
 
 
 def test_no_second_environment_is_made_if_the_lowest_versions_were_tested(offline, links, tmp_path, monkeypatch):
-    wheel(links, "helper", "1.0", {"helper.py": ""})
-    wheel(links, "helper", "2.0", {"helper.py": ""})
-    built = package(tmp_path, extension(), ["helper>=2"])
+    write_wheel(links, "helper", "1.0", {"helper.py": ""})
+    write_wheel(links, "helper", "2.0", {"helper.py": ""})
+    built = write_demo_wheel(tmp_path, compile_extension(), ["helper>=2"])
     created = []
     create_environment = PackageUnderTest.create_environment
 
@@ -182,11 +194,11 @@ def test_no_second_environment_is_made_if_the_lowest_versions_were_tested(offlin
 
 def test_a_disagreement_with_the_prediction_of_check_is_reported(offline, links, tmp_path):
     """The package preloads cuBLAS in a way that `cuwheel check` cannot see in its source code."""
-    samples.cublas_wheels(links)
+    samples.write_cublas_wheels(links)
     preload = "import ctypes; ctypes.CDLL(__path__[0] + '/../nvidia/cublas/lib/libcublas.so.12')"
     init = f"exec(bytes.fromhex('{preload.encode().hex()}'))\nfrom . import _core\n"
 
-    ran = offline("smoke", samples.uses_cublas(tmp_path, init=init), "--no-lowest", "--no-old-cuda")
+    ran = offline("smoke", samples.write_demo_using_cublas(tmp_path, init=init), "--no-lowest", "--no-old-cuda")
 
     assert ran.code == 0
     assert ran.found == ["warning[check-disagrees]"]
@@ -194,11 +206,13 @@ def test_a_disagreement_with_the_prediction_of_check_is_reported(offline, links,
 
 
 def test_an_existing_environment_is_used_as_it_is(offline, links, tmp_path):
-    cublas_wheels = samples.cublas_wheels(links)
-    sh(sys.executable, "-m", "venv", "--without-pip", "env")
-    site = unpack(next(tmp_path.glob("env/lib/*/site-packages")), cublas_wheels["12.4.2.65"])
+    cublas_wheels = samples.write_cublas_wheels(links)
+    run_checked(sys.executable, "-m", "venv", "--without-pip", "env")
+    site = unzip_wheels(next(tmp_path.glob("env/lib/*/site-packages")), cublas_wheels["12.4.2.65"])
 
-    from_wheel = offline("smoke", samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS), "--python", "env")
+    from_wheel = offline(
+        "smoke", samples.write_demo_using_cublas(tmp_path, rpath=samples.RPATH_TO_CUBLAS), "--python", "env"
+    )
 
     assert from_wheel.code == 0
     assert from_wheel.wheel["libraries"][0]["version"] == "12.4.2.65"

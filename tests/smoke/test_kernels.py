@@ -23,7 +23,7 @@ from cuwheel.host import gpu_health
 from cuwheel.host.probes import driver
 from cuwheel.smoke import fatbin_loading
 from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 # The mangled names of the kernels in a library's first and second fatbin.
 FIRST_KERNEL = "_Z7kernel0Pi"
@@ -36,7 +36,7 @@ def smoke_libraries(offline, toolkit, tmp_path):
 
     def run(*flags, **libraries):
         files = {f"demo/lib{name}.so": compile_kernels(toolkit, *fatbins) for name, fatbins in libraries.items()}
-        return offline("smoke", wheel(tmp_path, "demo", files={"demo/__init__.py": "", **files}), *flags)
+        return offline("smoke", write_wheel(tmp_path, "demo", files={"demo/__init__.py": "", **files}), *flags)
 
     return run
 
@@ -153,7 +153,7 @@ def test_unreadable_gpu_code_is_an_error_and_is_not_skipped(offline, fake_driver
     header_with_size = re.compile(re.escape(START) + b".{8}", re.DOTALL)
     damaged = header_with_size.sub(lambda _: START + b"\xff" * 8, compile_kernels(toolkit, "sm_90"))
 
-    ran = offline("smoke", wheel(tmp_path, "demo", files={"demo/liba.so": damaged}))
+    ran = offline("smoke", write_wheel(tmp_path, "demo", files={"demo/liba.so": damaged}))
 
     assert ran.code == 1
     assert ran.found == ["error[corrupt-binary]"]
@@ -184,7 +184,7 @@ def test_relocatable_code_is_judged_by_the_ptx_of_its_parts(offline, toolkit, fa
     """With -rdc=true, the linked fatbin has no PTX. The driver must link that of the parts, one for each file."""
     fake_driver("80")
     library = compile_kernels(toolkit, targets, targets, flags=("-rdc=true", CALL_ACROSS_FILES))
-    built = wheel(tmp_path, "demo", files={"demo/__init__.py": "", "demo/liba.so": library})
+    built = write_wheel(tmp_path, "demo", files={"demo/__init__.py": "", "demo/liba.so": library})
 
     checked = offline("check", built, "--arch", "80")
     smoked = offline("smoke", built)

@@ -6,7 +6,7 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `cublas_gemm_source` is the C code of a cuBLAS that multiplies two 2x2 matrices into `c`, and then runs a statement.
-- `uses_cublas` writes a wheel that links and requires cuBLAS.
+- `write_demo_using_cublas` writes a wheel that links and requires cuBLAS.
 - `fake_driver()` puts the fake on LD_LIBRARY_PATH. `library_versioned_by_soname` builds a stand-in library with the
   given functions.
 """
@@ -14,7 +14,7 @@ From the shared fixtures and helpers:
 import pytest
 
 from tests.support import samples
-from tests.support.kit import extension, library_versioned_by_soname, package, wheel
+from tests.support.kit import compile_extension, library_versioned_by_soname, write_demo_wheel, write_wheel
 from tests.support.smoke_runs import cublas_gemm_source
 
 
@@ -33,9 +33,9 @@ def test_an_operation_goes_through_the_copy_that_the_wheel_loaded(
 ):
     fake_driver()
     cublas = library_versioned_by_soname("libcublas.so.12", "cublasOld", code=cublas_gemm_source(last_statement))
-    wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
+    write_wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
 
-    ran = offline("smoke", samples.uses_cublas(tmp_path, rpath=samples.TO_CUBLAS))
+    ran = offline("smoke", samples.write_demo_using_cublas(tmp_path, rpath=samples.RPATH_TO_CUBLAS))
 
     (operation,) = ran.wheel["operations"]
     assert operation["name"] == "libcublas.so.12"
@@ -53,9 +53,11 @@ def test_the_step_says_how_many_operations_ran_if_some_did_not(offline, fake_dri
     fake_driver()
     cublas = library_versioned_by_soname("libcublas.so.12", "cublasOld", code=cublas_gemm_source("return 0;"))
     cupti = library_versioned_by_soname("libcupti.so.12", "cuptiGetVersion")
-    wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
-    module = extension("cublasOld", "cuptiGetVersion", links=[cublas, cupti], rpath=f"{samples.TO_CUBLAS}:$ORIGIN")
-    built = package(tmp_path, module, files={"demo/libcupti.so.12": cupti}, requires=["nvidia-cublas-cu12"])
+    write_wheel(links, "nvidia-cublas-cu12", "12.6.0.22", {"nvidia/cublas/lib/libcublas.so.12": cublas})
+    module = compile_extension(
+        "cublasOld", "cuptiGetVersion", links=[cublas, cupti], rpath=f"{samples.RPATH_TO_CUBLAS}:$ORIGIN"
+    )
+    built = write_demo_wheel(tmp_path, module, files={"demo/libcupti.so.12": cupti}, requires=["nvidia-cublas-cu12"])
 
     ran = offline("smoke", built)
 

@@ -6,8 +6,9 @@ chooses its CUDA major, such as 12 or 13, at run time.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `standins.standin` builds a tiny copy of one of NVIDIA's libraries, and `pip_path` says where pip installs it.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `standins.compile_standin` builds a tiny copy of one of NVIDIA's libraries, and `pip_path` says where pip installs it.
 """
 
 import sys
@@ -16,14 +17,14 @@ from pathlib import Path
 import pytest
 
 from tests.support import samples, standins
-from tests.support.kit import extension, package, wheel
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 
 
 def publish_standin_cublas(links, package_name, major, versions):
     """Release a stand-in for the cuBLAS of one CUDA major, in each of these versions."""
-    files = {standins.pip_path(name, major): standins.standin(name, major) for name in ("cublas", "cublasLt")}
+    files = {standins.pip_path(name, major): standins.compile_standin(name, major) for name in ("cublas", "cublasLt")}
     for version in versions:
-        wheel(links, package_name, version, files)
+        write_wheel(links, package_name, version, files)
 
 
 @pytest.fixture
@@ -38,9 +39,9 @@ def smoke(offline, links):
 @pytest.fixture
 def cuda12_wheel():
     """Return a wheel that links and requires the cuBLAS of CUDA 12."""
-    libraries = [standins.standin("cublas", 12), standins.standin("cublasLt", 12)]
-    binary = extension("cublasCreate_v2", links=libraries, rpath=samples.TO_CUBLAS)
-    return package("dist", binary, ["nvidia-cublas-cu12"])
+    libraries = [standins.compile_standin("cublas", 12), standins.compile_standin("cublasLt", 12)]
+    binary = compile_extension("cublasCreate_v2", links=libraries, rpath=samples.RPATH_TO_CUBLAS)
+    return write_demo_wheel("dist", binary, ["nvidia-cublas-cu12"])
 
 
 def test_the_installed_libraries_belong_to_the_requested_cuda_release(smoke, cuda12_wheel):
@@ -74,7 +75,7 @@ def test_only_a_wheel_for_the_requested_python_is_tested(smoke):
     this_python = f"cp{sys.version_info.major}{sys.version_info.minor}"
     # Wheels for this Python, for its free-threaded build, and for Python 3.7.
     for tags in (f"{this_python}-{this_python}", f"{this_python}-{this_python}t", "cp37-cp37m"):
-        package("dist", extension(), tag=f"{tags}-linux_x86_64")
+        write_demo_wheel("dist", compile_extension(), tag=f"{tags}-linux_x86_64")
 
     whole_folder = smoke("dist", "--with-python", this_python)
     only_another_python = smoke("dist/*cp37m*", "--with-python", this_python)

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import samples
-from tests.support.kit import extension, package
+from tests.support.kit import compile_extension, write_demo_wheel
 from tests.support.smoke_runs import step_statuses
 
 HAS_REAL_DRIVER = Path("/dev/nvidiactl").exists()
@@ -111,7 +111,7 @@ def test_the_toolkits_own_stub_is_recognised(offline, toolkit, plain_wheel, tmp_
 
 
 def test_a_wheel_that_links_the_driver_does_not_fail_on_a_machine_without_a_driver(offline, fake_driver, tmp_path):
-    built = package(tmp_path, extension("cuInit", links=[samples.driver()]))
+    built = write_demo_wheel(tmp_path, compile_extension("cuInit", links=[samples.driver()]))
 
     if not HAS_REAL_DRIVER:
         without_driver = offline("smoke", built)

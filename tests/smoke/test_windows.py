@@ -7,7 +7,7 @@ The fake driver reads environment variables. FAKE_GPUS lists its GPUs, FAKE_JIT 
 kernel takes, and FAKE_LOAD=-1 makes loading a kernel crash.
 
 From the shared fixtures and helpers:
-- `dlls.extension` builds an extension module, and `dlls.package` puts it into the Windows wheel `demo`.
+- `dlls.compile_pyd` builds an extension module, and `dlls.write_windows_wheel` puts it into the Windows wheel `demo`.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `wine.cuwheel` runs a command line under Wine, and `wine.host` turns a Windows path into the host's path.
 - `toolkit` is a real CUDA 13.0 for Linux. `cublas_gemm_source` is the C code of a cuBLAS that multiplies matrices.
@@ -18,7 +18,7 @@ import re
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 from tests.support.smoke_runs import cublas_gemm_source
 
 CUBLAS = "cublas64_12.dll"
@@ -35,24 +35,26 @@ def init_adding(folder_expression):
 def dll_exporting_api(name, code, **options):
     """Return a DLL that exports each function of `code` whose name starts with `cu` or `nvml`."""
     functions = re.findall(r"^int ((?:cu|nvml)\w+)", code, re.MULTILINE)
-    return dlls.dll(name, code=code, flags=[f"/export:{function}" for function in functions], **options)
+    return dlls.compile_dll(name, code=code, flags=[f"/export:{function}" for function in functions], **options)
 
 
 def wheel_using_cublas(folder, name, init, **options):
     """Build a wheel that links and requires cuBLAS."""
-    binary = dlls.extension({CUBLAS.upper(): ["cublasCreate_v2"]})  # Windows ignores the letter case of a DLL's name
-    return dlls.package(folder, binary, ["nvidia-cublas-cu12>=12.4"], init, name=name, **options)
+    binary = dlls.compile_pyd({CUBLAS.upper(): ["cublasCreate_v2"]})  # Windows ignores the letter case of a DLL's name
+    return dlls.write_windows_wheel(folder, binary, ["nvidia-cublas-cu12>=12.4"], init, name=name, **options)
 
 
 def kernel_files(toolkit, folder, target):
     """Return a wheel's files for a DLL with one kernel, in the section where nvcc for Windows puts GPU code."""
     (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 42; }")
     capability = target.partition("_")[2]
-    sh(toolkit / "bin/nvcc", "-fatbin", f"-gencode=arch=compute_{capability},code={target}", "k.cu", cwd=folder)
+    run_checked(
+        toolkit / "bin/nvcc", "-fatbin", f"-gencode=arch=compute_{capability},code={target}", "k.cu", cwd=folder
+    )
     fatbin_bytes = ",".join(map(str, (folder / "k.fatbin").read_bytes()))
     attributes = '__declspec(dllexport) __attribute__((section(".nv_fatb"), aligned(8)))'
     code = f"{attributes} const unsigned char code[] = {{{fatbin_bytes}}};"
-    return {"demo/kernels.dll": dlls.dll("kernels.dll", code=code)}
+    return {"demo/kernels.dll": dlls.compile_dll("kernels.dll", code=code)}
 
 
 def findings_by_rule(wheel):
@@ -63,7 +65,7 @@ def findings_by_rule(wheel):
 @pytest.fixture(scope="module")
 def wine_with_driver(wine, tmp_path_factory):
     """Provide a separate Wine prefix, with the fake driver in System32."""
-    code = (ROOT / "tests/support/fake_driver.c").read_text()
+    code = (REPO_ROOT / "tests/support/fake_driver.c").read_text()
     imports = {
         "msvcrt.dll": ["getenv", "atoi", "_snprintf", "strtol", "malloc", "memcpy", "memset"],
         "kernel32.dll": ["Sleep"],
@@ -81,7 +83,7 @@ def run_smoke(links):
     Three releases of cuBLAS are published. The oldest is a DLL that refuses to start, since Wine would still load
     a DLL that only lacked a function.
     """
-    refusing = dlls.dll(CUBLAS, code="int DllMain(void) { return 0; }", main=True)
+    refusing = dlls.compile_dll(CUBLAS, code="int DllMain(void) { return 0; }", main=True)
     working = dll_exporting_api(CUBLAS, cublas_gemm_source("return 0;"))
     for version, cublas in {"12.1.0.26": refusing, "12.4.5.8": working, "12.6.4.1": working}.items():
         dlls.wheel(links, "nvidia-cublas-cu12", version, {f"nvidia/cublas/bin/{CUBLAS}": cublas})
@@ -140,7 +142,7 @@ def test_every_step_runs_on_a_gpu(run_smoke, wine_with_driver, toolkit, tmp_path
 
 def test_without_a_driver_a_failed_import_names_the_missing_dll(run_smoke, wine, tmp_path):
     cannot_find_cublas = wheel_using_cublas(tmp_path, "lost", init="from . import _core\n")  # adds no DLL folder
-    links_driver = dlls.package(tmp_path, dlls.extension({"nvcuda.dll": ["cuInit"]}), name="linked")
+    links_driver = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd({"nvcuda.dll": ["cuInit"]}), name="linked")
 
     ran, wheels = run_smoke(wine, cannot_find_cublas, links_driver)
 
@@ -168,7 +170,7 @@ def test_a_driver_that_is_slow_or_crashes_is_reported(
     run_smoke, wine_with_driver, toolkit, tmp_path, driver_variables, rule, message
 ):
     # `compute_80` is PTX, which the driver must compile when it loads the kernel.
-    built = dlls.package(tmp_path, dlls.extension(), files=kernel_files(toolkit, tmp_path, "compute_80"))
+    built = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd(), files=kernel_files(toolkit, tmp_path, "compute_80"))
 
     ran, wheels = run_smoke(wine_with_driver, built, "--jit-seconds", 1, FAKE_GPUS="90", **driver_variables)
 
@@ -179,7 +181,7 @@ def test_a_driver_that_is_slow_or_crashes_is_reported(
 @pytest.mark.slow
 def test_an_import_that_hangs_in_an_existing_environment_is_located(run_smoke, wine, tmp_path):
     wine.venv(tmp_path / "an env")
-    built = dlls.package(tmp_path, dlls.extension(), init="import time\ntime.sleep(600)")
+    built = dlls.write_windows_wheel(tmp_path, dlls.compile_pyd(), init="import time\ntime.sleep(600)")
 
     _, wheels = run_smoke(wine, built, "--python", tmp_path / "an env", "--import-timeout", 5)
 
@@ -191,8 +193,8 @@ def test_an_import_that_hangs_in_an_existing_environment_is_located(run_smoke, w
 def test_real_nvrtc_compiles_only_once_its_builtins_can_be_found(wine, tmp_path):
     """NVRTC opens its builtins DLL with a search that ignores added folders. `cuwheel patch` preloads that DLL."""
     init = init_adding("os.path.join(os.path.dirname(__file__), '..', 'nvidia', 'cuda_nvrtc', 'bin')")
-    binary = dlls.extension({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
-    built = dlls.package(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12==12.6.85"], init)
+    binary = dlls.compile_pyd({"nvrtc64_120_0.dll": ["nvrtcVersion"]})
+    built = dlls.write_windows_wheel(tmp_path, binary, ["nvidia-cuda-nvrtc-cu12==12.6.85"], init)
 
     unpatched = wine.cuwheel("smoke", built, "--no-lowest", "--no-old-cuda")
 

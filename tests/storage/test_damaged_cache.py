@@ -8,11 +8,12 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with an empty cache and no package index. It finds only the wheels in the folder `links`.
 - `mirrors.publish_small_toolkit` writes a tiny CUDA 12.6 in the layout of NVIDIA's download server, which is the source
   `redist`.
-- `serve` starts an HTTP server on loopback. `index_of(links)` is a handler that serves the folder `links` as a package
-  index.
+- `serve` starts an HTTP server on loopback. `make_index_handler(links)` is a handler that serves the folder `links` as
+  a package index.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `no_pip_settings` hides the developer's own index. `standins.standin` compiles a small fake of a CUDA library.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `no_pip_settings` hides the developer's own index. `standins.compile_standin` compiles a small fake of a CUDA library.
 """
 
 import gzip
@@ -23,8 +24,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import mirrors, standins
-from tests.support.indexes import index_of
-from tests.support.kit import extension, package
+from tests.support.indexes import make_index_handler
+from tests.support.kit import compile_extension, write_demo_wheel
 from tests.support.releases import publish_demo
 
 SECONDS_A_DAY = 86400
@@ -86,7 +87,7 @@ def test_a_header_that_the_user_patched_is_left(install_toolkit):
 @pytest.mark.usefixtures("no_pip_settings")
 def test_a_damaged_download_or_record_is_made_again(cuwheel, serve, links, damage):
     demo = publish_demo(links)
-    index_url = f"http://{serve(index_of(links))}/simple"
+    index_url = f"http://{serve(make_index_handler(links))}/simple"
     assert cuwheel("patch", "demo", "--index-url", index_url).code == 0
     for path in (*Path("cache").glob("wheels/*/*.whl"), *Path("cache").glob("*/*.json.gz")):
         damage(path)
@@ -100,8 +101,8 @@ def test_a_damaged_download_or_record_is_made_again(cuwheel, serve, links, damag
 @pytest.mark.slow
 def test_a_damaged_file_in_zigs_cache_is_made_again(offline):
     """zig compiles the library that `wrap` adds. It takes ten seconds to fill its cache, and does so twice here."""
-    binary = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
-    built = package("dist", binary)
+    binary = compile_extension("cublasCreate_v2", links=[standins.compile_standin("cublas", 12)])
+    built = write_demo_wheel("dist", binary)
     before = offline("wrap", built, "--majors", "12").path.read_bytes()
     for stub in Path("cache/zig").rglob("libc.so.6"):
         cut_short(stub)
@@ -114,7 +115,7 @@ def test_a_damaged_file_in_zigs_cache_is_made_again(offline):
 
 @pytest.mark.quick
 def test_a_record_of_the_wrong_shape_is_made_again(offline, tmp_path):
-    wheel = package(tmp_path, extension(runpath="/opt"))
+    wheel = write_demo_wheel(tmp_path, compile_extension(runpath="/opt"))
     before = offline("check", wheel)
     (record,) = Path("cache/facts-1").iterdir()
     facts = gzip.decompress(record.read_bytes())
@@ -134,6 +135,6 @@ def test_what_a_killed_job_left_is_cleared_in_time(offline, tmp_path):
         last_used = time.time() - age_in_days * SECONDS_A_DAY
         os.utime(scratch, (last_used, last_used))
 
-    offline("check", package(tmp_path, extension()))
+    offline("check", write_demo_wheel(tmp_path, compile_extension()))
 
     assert os.listdir("cache/tmp") == ["running"]

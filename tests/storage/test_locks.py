@@ -2,7 +2,7 @@
 
 From the shared fixtures and helpers:
 - `holder_command` is the command of a process that takes the lock `LOCK`, creates the file `HELD`, and sleeps.
-- `becomes_true` waits up to 30 seconds for a condition.
+- `wait_until` waits up to 30 seconds for a condition.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import time
 import pytest
 
 from cuwheel.storage import locks
-from tests.support.lock_holders import HELD, LOCK, becomes_true, holder_command, is_lock_free
+from tests.support.lock_holders import HELD, LOCK, holder_command, is_lock_free, wait_until
 
 pytestmark = [pytest.mark.portable, pytest.mark.quick]  # `portable` tests run on Windows as well as on Linux
 
@@ -23,7 +23,7 @@ def held_by_another_process(shared):
     """Start a process that holds the lock, yield its `Popen` once it does, and kill it at the end."""
     with subprocess.Popen(holder_command(shared=shared)) as holder:
         try:
-            assert becomes_true(HELD.exists)
+            assert wait_until(HELD.exists)
             yield holder
         finally:
             holder.kill()
@@ -31,10 +31,10 @@ def held_by_another_process(shared):
 
 def test_a_shared_lock_admits_a_second_holder_and_is_freed_when_its_holder_dies():
     with held_by_another_process(shared=True):
-        with locks.locked(LOCK, shared=True):
+        with locks.hold_lock(LOCK, shared=True):
             assert not is_lock_free()
         assert not is_lock_free()
-    assert becomes_true(is_lock_free)
+    assert wait_until(is_lock_free)
 
 
 def test_a_shared_lock_waits_for_an_exclusive_one():
@@ -42,5 +42,5 @@ def test_a_shared_lock_waits_for_an_exclusive_one():
         start = time.monotonic()
         threading.Timer(0.5, holder.kill).start()
 
-        with locks.locked(LOCK, shared=True):
+        with locks.hold_lock(LOCK, shared=True):
             assert time.monotonic() - start >= 0.45  # the timer's 0.5 s, less a margin

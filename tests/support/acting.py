@@ -27,8 +27,8 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from cuwheel.storage.cache import default_root
-from tests.support.kit import ROOT, run_captured, sh, write_script
+from cuwheel.storage.cache import default_cache_folder
+from tests.support.kit import REPO_ROOT, run_captured, run_checked, write_script
 from tests.support.tools import conda_program, skip_unless_in_ci
 
 # act cannot run the artifact and cache actions, and nothing may be published. So artifacts.py and cache_action.py stand
@@ -202,7 +202,7 @@ class Repository:
         event_file = self.work_folder / "event.json"
         event_file.write_text(json.dumps({"repository": {"default_branch": "main"}, **(payload or {})}))
         env = {
-            "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_root(),
+            "CUWHEEL_CACHE_DIR": os.environ.get("CUWHEEL_CACHE_DIR") or default_cache_folder(),
             "ARTIFACTS": self.artifact_store,
             "REPOSITORY": self.path,
             "CACHES": self.cache_store,
@@ -224,7 +224,7 @@ class Repository:
         return WorkflowRun(code, records, self.artifact_store / str(run_id))
 
     def _git(self, *arguments):
-        sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=self.path)
+        run_checked("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=self.path)
 
     def run_in_namespace(self, command):
         """Run a command with no network but loopback and this repository's servers. Return its exit code and output."""
@@ -286,12 +286,12 @@ def local_repositories(tmp_path_factory):
     """
     top = tmp_path_factory.mktemp("mapped")
     ignored = shutil.ignore_patterns(".git", ".*_cache", ".venv", ".whl", "__pycache__", "tests", "docs")
-    checkout = shutil.copytree(ROOT, top / "library", ignore=ignored)
+    checkout = shutil.copytree(REPO_ROOT, top / "library", ignore=ignored)
     for path in checkout.glob(".github/workflows/*.yml"):
         path.write_text(expand_self_references(path.read_text()))
     folders = {_THIS_REPOSITORY: checkout}
 
-    users = [*ROOT.glob("actions/jobs/*/action.yml"), *ROOT.glob("workflows/*")]
+    users = [*REPO_ROOT.glob("actions/jobs/*/action.yml"), *REPO_ROOT.glob("workflows/*")]
     texts = "".join(path.read_text() for path in users)
     for action, inputs in (STAND_INS | _CHECKOUT).items():
         _write_stand_in(top / action, action, inputs.split())
@@ -302,7 +302,9 @@ def local_repositories(tmp_path_factory):
     locks = ["core", "lief"]
     if not _ACT_PATH:
         locks += ["ziglang", "ghapi"]
-    sh(sys._base_executable, "-c", f"import launcher; launcher.ensure_environment({locks})", cwd=ROOT / "scripts")
+    run_checked(
+        sys._base_executable, "-c", f"import launcher; launcher.ensure_environment({locks})", cwd=REPO_ROOT / "scripts"
+    )
     return folders
 
 
@@ -314,7 +316,7 @@ def _write_stand_in(folder, action, inputs):
         "name": "stand in",
         "shell": f"{sys.executable} -E {{0}}",
         "env": {"INPUTS": "${{ toJSON(inputs) }}", "STAND_IN": action},
-        "run": (ROOT / "tests/support" / script).read_text(),
+        "run": (REPO_ROOT / "tests/support" / script).read_text(),
     }
     definition = {
         "name": action,
@@ -340,6 +342,6 @@ def expand_self_references(workflow):
 
 def fill_caches(*arguments, code=0):
     """Run cuwheel through its launcher while there is a network, assert its exit code, and return its output."""
-    done = run_captured(sys._base_executable, ROOT / "scripts/run.py", *arguments)
+    done = run_captured(sys._base_executable, REPO_ROOT / "scripts/run.py", *arguments)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout

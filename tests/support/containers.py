@@ -17,10 +17,10 @@ from pathlib import Path
 from cuwheel import config
 from cuwheel.remote import pipconfig
 from cuwheel.remote.conda import Channel
-from cuwheel.storage.cache import default_root, digest
-from cuwheel.storage.locks import locked
+from cuwheel.storage.cache import default_cache_folder, make_cache_key
+from cuwheel.storage.locks import hold_lock
 from cuwheel.wheel.target import Target
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 from tests.support.tools import skip_unless_in_ci
 
 SUITE = "bullseye"  # the oldest that Debian's mirrors serve
@@ -43,7 +43,7 @@ class Container:
     @classmethod
     def create(cls, folder):
         """Copy the image to a new folder."""
-        sh("cp", "--archive", "--reflink=auto", _prepare_image(), folder)
+        run_checked("cp", "--archive", "--reflink=auto", _prepare_image(), folder)
         container = cls(folder, variables={"PATH": SYSTEM_PATH, "HOME": "/root"})
         for name in ("/etc/resolv.conf", "/etc/hosts"):
             shutil.copyfile(name, container.host(name))
@@ -67,9 +67,9 @@ class Container:
     def copy_cuwheel(self, path):
         """Copy what an action or pip needs of this checkout to a folder within."""
         for name in ("actions", "scripts"):
-            shutil.copytree(ROOT / name, self.host(path) / name, ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(REPO_ROOT / name, self.host(path) / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("pyproject.toml", "README.md", "LICENSE"):
-            shutil.copy(ROOT / name, self.host(path))
+            shutil.copy(REPO_ROOT / name, self.host(path))
 
     def prefix(self, cwd="/", user=0, **variables):
         """Return the words that run whatever command follows them within. The mounts end with that command."""
@@ -104,14 +104,14 @@ def _prepare_image():
     """Return the image's folder, after making it if the cache lacks it."""
     if os.geteuid() != 0 or not shutil.which("debootstrap"):
         skip_unless_in_ci("it needs root, and debootstrap")
-    image = default_root() / "images" / digest(SUITE, _DEBIAN_PACKAGES, _CONDA_SPECS)[:8]
+    image = default_cache_folder() / "images" / make_cache_key(SUITE, _DEBIAN_PACKAGES, _CONDA_SPECS)[:8]
     finished_marker = image.with_suffix(".whole")
-    with locked(image.with_suffix(".lock")):
+    with hold_lock(image.with_suffix(".lock")):
         if not finished_marker.exists():
             shutil.rmtree(image, ignore_errors=True)
             flags = ("--variant=minbase", f"--include={_DEBIAN_PACKAGES}")
             # Its mounts stay in a namespace, so that a killed run leaves none in the cache.
-            sh("unshare", "--mount", "debootstrap", *flags, SUITE, image, _find_debian_mirror())
+            run_checked("unshare", "--mount", "debootstrap", *flags, SUITE, image, _find_debian_mirror())
             (image / "dev/shm").mkdir(exist_ok=True)
             _install_python(image)
             finished_marker.touch()
@@ -120,7 +120,7 @@ def _prepare_image():
 
 def _find_debian_mirror():
     """Return the address that this machine's apt gets Debian from."""
-    addresses = sh("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
+    addresses = run_checked("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
     if not addresses:
         skip_unless_in_ci("apt has no lists from a Debian mirror; on Debian, run apt-get update")
     return addresses[0]
@@ -150,7 +150,7 @@ def assert_gemm_works_in(container, wheel):
         resolved = container.sh(f"ldd --verbose {binary} 2>&1")
         assert "not found" not in resolved
         assert PYTHON_PREFIX not in resolved
-        needed_minors = re.findall(r"GLIBC_2\.(\d+)", sh("readelf", "--version-info", container.host(binary)))
+        needed_minors = re.findall(r"GLIBC_2\.(\d+)", run_checked("readelf", "--version-info", container.host(binary)))
         assert max(map(int, needed_minors)) <= promised_minor
 
     program = "import gemm; gemm.cublas_version(); print(open('/proc/self/maps').read())"

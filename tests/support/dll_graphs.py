@@ -159,7 +159,7 @@ def _build_dll(rng, stem):
     delayed = needed[:1] if rng.random() < 0.5 else []
     imports = _draw_imports(rng, [other for other in needed if other not in delayed])
     delays = _draw_imports(rng, delayed)
-    return dlls.dll(f"{stem}.dll", defines=exports, imports=imports, delays=delays)
+    return dlls.compile_dll(f"{stem}.dll", defines=exports, imports=imports, delays=delays)
 
 
 def _draw_imports(rng, stems):

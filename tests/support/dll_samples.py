@@ -4,12 +4,14 @@ import tempfile
 from pathlib import Path
 
 from tests.support import dlls
-from tests.support.kit import unpack
+from tests.support.kit import unzip_wheels
 from tests.support.wine import PRINT_LOADED_DLLS
 
-CUBLAS = "cublas64_12.dll"
+CUBLAS_DLL_NAME = "cublas64_12.dll"
 CUBLAS_FOLDER = "nvidia/cublas/bin"
-REQUIRES = ["nvidia-cublas-cu12>=12.4"]  # the correct requirement for the wheel that `uses_cublas` writes
+CUBLAS_REQUIREMENTS = [
+    "nvidia-cublas-cu12>=12.4"
+]  # the correct requirement for the wheel that `write_demo_using_cublas` writes
 
 # Pieces of Python code for that package's __init__.py.
 PROLOGUE = "import ctypes, glob, os, pathlib, sys\nSITE = os.path.dirname(os.path.dirname(__file__))\n"
@@ -32,24 +34,24 @@ def cublas(new=True):
     functions = ["cublasOld"]
     if new:
         functions.append("cublasNew")
-    return dlls.dll(CUBLAS, defines=functions)
+    return dlls.compile_dll(CUBLAS_DLL_NAME, defines=functions)
 
 
-def cublas_wheels(links):
+def write_cublas_wheels(links):
     """Write cuBLAS 12.0 and 12.4 into the folder `links`. Return the path of 12.4, which brings `cublasNew`."""
-    dlls.wheel(links, "nvidia-cublas-cu12", "12.0.1.189", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas(new=False)})
-    return dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS}": cublas()})
+    dlls.wheel(links, "nvidia-cublas-cu12", "12.0.1.189", {f"{CUBLAS_FOLDER}/{CUBLAS_DLL_NAME}": cublas(new=False)})
+    return dlls.wheel(links, "nvidia-cublas-cu12", "12.4.2.65", {f"{CUBLAS_FOLDER}/{CUBLAS_DLL_NAME}": cublas()})
 
 
-def uses_cublas(folder, first="", requires=REQUIRES, delayed=False, **options):
+def write_demo_using_cublas(folder, first="", requires=CUBLAS_REQUIREMENTS, delayed=False, **options):
     """Write a wheel whose package runs the code `first`, and then imports an extension module that calls `cublasNew`.
 
     With `delayed`, that call is a delay import. Return the wheel's path.
     """
-    imports = {CUBLAS: ["cublasNew"]}
-    binary = dlls.extension(delays=imports) if delayed else dlls.extension(imports)
+    imports = {CUBLAS_DLL_NAME: ["cublasNew"]}
+    binary = dlls.compile_pyd(delays=imports) if delayed else dlls.compile_pyd(imports)
     options.setdefault("init", f"{PROLOGUE}{first}\n{IMPORT_CORE}")
-    return dlls.package(folder, binary, requires, **options)
+    return dlls.write_windows_wheel(folder, binary, requires, **options)
 
 
 def nvrtc_wheel(links, minor=4):
@@ -59,7 +61,7 @@ def nvrtc_wheel(links, minor=4):
     function `compile` returns 1 if that works.
     """
     builtins_name = f"nvrtc-builtins64_12{minor}.dll"
-    nvrtc = dlls.dll(
+    nvrtc = dlls.compile_dll(
         "nvrtc64_120_0.dll",
         defines=["nvrtcVersion"],
         code=_OPEN_DLL_TEMPLATE.format(builtins_name),
@@ -67,7 +69,7 @@ def nvrtc_wheel(links, minor=4):
     )
     files = {
         "nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll": nvrtc,
-        f"nvidia/cuda_nvrtc/bin/{builtins_name}": dlls.dll(builtins_name),
+        f"nvidia/cuda_nvrtc/bin/{builtins_name}": dlls.compile_dll(builtins_name),
     }
     return dlls.wheel(links, "nvidia-cuda-nvrtc-cu12", f"12.{minor}.99", files)
 
@@ -76,7 +78,7 @@ def old_cuda(folder):
     """Make a CUDA toolkit in `folder` that has only the cuBLAS of 12.0, and return its root."""
     root = folder / "cuda"
     (root / "bin").mkdir(parents=True, exist_ok=True)
-    (root / "bin" / CUBLAS).write_bytes(cublas(new=False))
+    (root / "bin" / CUBLAS_DLL_NAME).write_bytes(cublas(new=False))
     return root
 
 
@@ -91,7 +93,7 @@ class WineRun:
         sites = []
         for number, path in enumerate(wheels):
             parent = f"[{number}]" if split else "all"
-            sites.append(unpack(root / parent / _SITE_NAME, path))
+            sites.append(unzip_wheels(root / parent / _SITE_NAME, path))
         self.done = wine.python(
             f"{code}\n{PRINT_LOADED_DLLS}", *sites, **env
         )  # PRINT_LOADED_DLLS prints the path of each loaded DLL

@@ -46,7 +46,7 @@ def find_zig():
     return Path(ziglang.__file__).with_name("zig")
 
 
-def dll(
+def compile_dll(
     name,
     *,
     defines=("entry",),
@@ -95,21 +95,21 @@ def import_library(name, functions, machine="x86_64"):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in.def").write_text(_def_file(name, exports))
         machine_flag = f"/machine:{_LINKER_MACHINES[machine]}"
-        kit.sh(find_zig(), "lld-link", "/lib", machine_flag, "/def:in.def", "/out:out.lib", cwd=folder)
+        kit.run_checked(find_zig(), "lld-link", "/lib", machine_flag, "/def:in.def", "/out:out.lib", cwd=folder)
         return Path(folder, "out.lib").read_bytes()
 
 
-def extension(imports=None, **options):
-    """Return the bytes of the extension module `_core`. The options are those of `dll`."""
-    return dll(EXTENSION, imports=imports, module="_core", **options)
+def compile_pyd(imports=None, **options):
+    """Return the bytes of the extension module `_core`. The options are those of `compile_dll`."""
+    return compile_dll(EXTENSION, imports=imports, module="_core", **options)
 
 
 def wheel(folder, name, version="1.0", files=None, requires=(), tag=WINDOWS, **options):
     """Write a wheel for Windows into a folder, and return its path."""
-    return kit.wheel(folder, name, version, files, requires, tag, **options)
+    return kit.write_wheel(folder, name, version, files, requires, tag, **options)
 
 
-def package(folder, binary, requires=(), init="from . import _core\n", files=None, name="demo", **options):
+def write_windows_wheel(folder, binary, requires=(), init="from . import _core\n", files=None, name="demo", **options):
     """Write a wheel whose `import demo` loads the extension module `binary`, and return its path."""
     members = {"demo/__init__.py": init, f"demo/{EXTENSION}": binary, **(files or {})}
     return wheel(folder, name, files=members, requires=requires, **options)
@@ -146,7 +146,7 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
     compiler_flags = ("-target", f"{machine}-windows-msvc", "-O1", "-ffreestanding", "-mno-stack-arg-probe")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "source.c").write_text(source)
-        kit.sh(find_zig(), "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
+        kit.run_checked(find_zig(), "clang", *compiler_flags, "-c", "source.c", "-o", "source.obj", cwd=folder)
 
         Path(folder, "exports.def").write_text(_def_file(name, exports))
         command = [
@@ -163,7 +163,7 @@ def _compile_and_link(name, source, exports, imports, linker_flags, machine):
         for number, (library, functions) in enumerate(imports):
             Path(folder, f"link{number}.lib").write_bytes(import_library(library, functions, machine))
             command.append(f"link{number}.lib")
-        kit.sh(*command, cwd=folder)
+        kit.run_checked(*command, cwd=folder)
         return Path(folder, name).read_bytes()
 
 

@@ -7,10 +7,10 @@ cubin (machine code) or as PTX (intermediate code).
 import struct
 
 # The kinds of a fatbin's entry, and its flags for compression.
-PTX = 1
-CUBIN = 2
-LZ4 = 0x2000
-ZSTD = 0x8000
+IMAGE_KIND_PTX = 1
+IMAGE_KIND_CUBIN = 2
+LZ4_FLAG = 0x2000
+ZSTD_FLAG = 0x8000
 
 _FATBIN_START = bytes.fromhex("50ed55ba01001000")  # the magic number, the version and the size of the header
 _ENTRY_HEADER = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
@@ -26,7 +26,7 @@ def without_section_headers(content):
     return bytes(stripped)
 
 
-def fatbin_of(kind, image, flags=0, decompressed_size=0, sm=90):
+def make_fatbin_for(kind, image, flags=0, decompressed_size=0, sm=90):
     """Return a fatbin with one image for the architecture `sm`. Its header claims PTX version 8.0."""
     isa_major = 8
     isa_minor = 0

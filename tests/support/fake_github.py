@@ -10,7 +10,7 @@ import re
 import urllib.parse
 from typing import NamedTuple
 
-TOKEN = "ghs_0123456789secret"  # the only token that the fake accepts
+FAKE_GITHUB_TOKEN = "ghs_0123456789secret"  # the only token that the fake accepts
 
 _MAX_BODY_LENGTH = 65536
 _MAX_TITLE_LENGTH = 256
@@ -91,7 +91,7 @@ class FakeGitHub:
 
     def answer(self, method, url_path, data, authorization):
         """Carry out one request, and return the `Response`."""
-        if authorization not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
+        if authorization not in (f"token {FAKE_GITHUB_TOKEN}", f"Bearer {FAKE_GITHUB_TOKEN}"):
             return Response(401, {"message": "Bad credentials"})
 
         if self.faults and self.faults[0].method == method:

@@ -10,12 +10,12 @@ import os
 import subprocess
 import urllib.parse
 
-from tests.support.fake_github import TOKEN, Response
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, Response
 from tests.support.fake_releases import FakeReleases
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
-BRANCH = "gh-pages"
-_LOGIN = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+PAGES_BRANCH = "gh-pages"
+_LOGIN = "Basic " + base64.b64encode(f"x-access-token:{FAKE_GITHUB_TOKEN}".encode()).decode()
 _GIT_PATHS = ("/acme/demo/info/refs", "/acme/demo/git-")
 _PAGES_PATH = "/api/v3/repos/acme/demo/pages"
 _NOT_FOUND = Response(404, {"message": "Not Found"})
@@ -32,14 +32,14 @@ class FakePages(FakeReleases):
         self.built_commits = []
         self.git_requests = []  # the method and the path of each
         self.git_mishap_for = lambda number, method, path: None  # returns a `Response` to answer with, or None
-        sh("git", "init", "-q", "--bare", self.git_folder)
+        run_checked("git", "init", "-q", "--bare", self.git_folder)
         self.git("config", "http.receivepack", "true")
 
     def git(self, *arguments):
         """Run git in the repository, and return its output."""
-        return sh("git", "--git-dir", self.git_folder, *arguments).strip()
+        return run_checked("git", "--git-dir", self.git_folder, *arguments).strip()
 
-    def read(self, path, commit=BRANCH):
+    def read(self, path, commit=PAGES_BRANCH):
         """Return the content of a file on the branch, or None."""
         command = ["git", "--git-dir", self.git_folder, "cat-file", "blob", f"{commit}:{path}"]
         done = subprocess.run(command, capture_output=True, check=False)
@@ -59,10 +59,10 @@ class FakePages(FakeReleases):
             return super()._route(method, path, query, content, headers)
         request = (method, path.removeprefix(_PAGES_PATH))
         if self.has_pages and request == ("GET", ""):
-            source = {"branch": BRANCH, "path": "/"}
+            source = {"branch": PAGES_BRANCH, "path": "/"}
             return Response(200, {"html_url": self.site_url, "build_type": "legacy", "source": source})
         if self.has_pages and request == ("POST", "/builds"):
-            self.built_commits.append(self.git("rev-parse", BRANCH))
+            self.built_commits.append(self.git("rev-parse", PAGES_BRANCH))
             return Response(201, {"status": "queued"})
         if self.built_commits and request == ("GET", "/builds/latest"):
             return Response(200, {"status": "built", "commit": self.built_commits[-1]})

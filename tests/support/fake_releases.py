@@ -14,7 +14,7 @@ import time
 import urllib.parse
 from enum import Enum, auto
 
-from tests.support.fake_github import TOKEN, FakeGitHub, Response
+from tests.support.fake_github import FAKE_GITHUB_TOKEN, FakeGitHub, Response
 
 _REPOSITORY = "/api/v3/repos/acme/demo/"
 _UPLOAD = re.compile(r"/api/uploads/repos/acme/demo/releases/(\d+)/assets")
@@ -24,7 +24,7 @@ _NOT_FOUND = Response(404, {"message": "Not Found"})
 _BAD_GATEWAY = Response(502, {"message": "Server Error"})
 
 
-class Mishap(Enum):
+class RequestFault(Enum):
     """What goes wrong with one request."""
 
     ERROR_BEFORE = auto()  # a 502, and nothing is done, except that an upload leaves a starter
@@ -43,7 +43,7 @@ class FakeReleases(FakeGitHub):
         self.tags = set()
         self.requests = []  # the method and path of each request to the API
         self.downloads = []  # the name and the headers of each request to the storage server
-        self.mishap_for = lambda number, method, path: None  # returns a `Mishap`, a `Response` or None
+        self.mishap_for = lambda number, method, path: None  # returns a `RequestFault`, a `Response` or None
         self.immutable = False  # whether releases become immutable when they are published
         self.gives_digests = True
         self.kept_characters = "+@_-"  # in an asset's name, besides letters and digits
@@ -101,7 +101,7 @@ class FakeReleases(FakeGitHub):
             if isinstance(mishap, Response):
                 return mishap
             is_upload = _UPLOAD.fullmatch(path)
-            if mishap in (Mishap.ERROR_BEFORE, Mishap.DROP_BEFORE):
+            if mishap in (RequestFault.ERROR_BEFORE, RequestFault.DROP_BEFORE):
                 content = None
             if content is not None or is_upload:
                 response = self._route(method, path, dict(urllib.parse.parse_qsl(query)), content, headers)
@@ -109,7 +109,7 @@ class FakeReleases(FakeGitHub):
                     method, url_path, json.loads(content or "null"), headers["Authorization"]
                 )
             if mishap:
-                return _BAD_GATEWAY if mishap in (Mishap.ERROR_BEFORE, Mishap.ERROR_AFTER) else None
+                return _BAD_GATEWAY if mishap in (RequestFault.ERROR_BEFORE, RequestFault.ERROR_AFTER) else None
             self.requests_left = max(self.requests_left - 1, 0)
             limit = {"limit": 1000, "remaining": self.requests_left, "reset": int(time.time()) + 1800}
             limit_headers = {f"X-RateLimit-{name}": value for name, value in limit.items()}
@@ -120,7 +120,7 @@ class FakeReleases(FakeGitHub):
         upload = _UPLOAD.fullmatch(path)
         if not upload and not path.startswith((f"{_REPOSITORY}releases", f"{_REPOSITORY}git/ref/")):
             return None
-        if headers["Authorization"] not in (None, f"Bearer {TOKEN}"):
+        if headers["Authorization"] not in (None, f"Bearer {FAKE_GITHUB_TOKEN}"):
             return Response(401, {"message": "Bad credentials"})
         may_push = bool(headers["Authorization"]) and not self.read_only
         if method != "GET" and not may_push:
@@ -255,10 +255,10 @@ class FakeReleases(FakeGitHub):
         return Response(206, part, {"Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(content)}"})
 
 
-def start_github(serve, monkeypatch):
+def start_fake_github(serve, monkeypatch):
     """Return a `FakeReleases`, and set the variables that lead this process and its children to it, with its token."""
     github = FakeReleases(serve)
-    for name, value in {**github.env, "GH_TOKEN": TOKEN}.items():
+    for name, value in {**github.env, "GH_TOKEN": FAKE_GITHUB_TOKEN}.items():
         monkeypatch.setenv(name, value)
     return github
 

@@ -11,10 +11,10 @@ import cramjam
 import zstandard
 
 from tests.support import dlls
-from tests.support.kit import library
+from tests.support.kit import compile_library
 
-LZ4 = 0x2000
-ZSTD = 0x8000
+LZ4_FLAG = 0x2000
+ZSTD_FLAG = 0x8000
 MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
 _ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")  # the header of one image in a fatbin
@@ -31,7 +31,7 @@ def code(name, lines=600):
     return text.encode() + bytes(-len(text) % 8)
 
 
-def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
+def fatbin_entry(name, image=None, compression=LZ4_FLAG, kind=None, flags=0x11):
     """Return an entry, which is an image with its header, for a target such as `sm_90a` or `compute_80`.
 
     `kind` is the header's number for the form of the code, by default 1 for PTX and 2 for machine code. `flags` are
@@ -40,9 +40,9 @@ def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
     prefix, sm, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
     image = code(name) if image is None else image
     stored = image
-    if compression == LZ4:
+    if compression == LZ4_FLAG:
         stored = bytes(cramjam.lz4.compress_block(image, store_size=False))
-    elif compression == ZSTD:
+    elif compression == ZSTD_FLAG:
         stored = zstandard.compress(image, 1)
     padded = stored + bytes(-len(stored) % 8)
     kind = kind or {"compute": 1, "sm": 2}[prefix]
@@ -54,7 +54,7 @@ def entry(name, image=None, compression=LZ4, kind=None, flags=0x11):
 
 def fatbin(*entries):
     """Return a fatbin. Each entry is its bytes, or a target's name."""
-    content = b"".join(entry(item) if isinstance(item, str) else item for item in entries)
+    content = b"".join(fatbin_entry(item) if isinstance(item, str) else item for item in entries)
     return MAGIC + struct.pack("<Q", len(content)) + content
 
 
@@ -69,9 +69,9 @@ def unpack(binary):
         while offset < end:
             kind, _, header_size, padded_size, stored_size, _, _, sm, flags, size = _ENTRY.unpack_from(binary, offset)
             image = binary[offset + header_size : offset + header_size + padded_size]
-            if flags & LZ4:
+            if flags & LZ4_FLAG:
                 image = bytes(cramjam.lz4.decompress_block(image[:stored_size], output_len=size))
-            elif flags & ZSTD:
+            elif flags & ZSTD_FLAG:
                 image = zstandard.decompress(image[:stored_size], size)
             suffix = "".join(letter for letter, flag in _SUFFIX_FLAGS.items() if flags & flag)
             fatbins[start].append((f"{'compute' if kind == 1 else 'sm'}_{sm}{suffix}", image))
@@ -84,14 +84,18 @@ def names(binary):
     return [" ".join(name for name, _ in images) for images in unpack(binary).values()]
 
 
-def in_library(*fatbins, soname="libdemo.so", code="", **options):
-    """Return an ELF library whose section for device code holds these fatbins. The options are those of `library`."""
-    return _fill(library(soname, code=_ARRAY.format(".nv_fatbin", _ROOM, _MARK.decode()) + code, **options), fatbins)
+def elf_with_fatbins(*fatbins, soname="libdemo.so", code="", **options):
+    """Return an ELF library whose section for device code holds these fatbins. Options go to `compile_library`."""
+    return _fill(
+        compile_library(soname, code=_ARRAY.format(".nv_fatbin", _ROOM, _MARK.decode()) + code, **options), fatbins
+    )
 
 
-def in_dll(*fatbins, flags=()):
+def dll_with_fatbins(*fatbins, flags=()):
     """Return a DLL whose section for device code holds these fatbins. `flags` go to the linker."""
-    return _fill(dlls.dll("demo.dll", code=_ARRAY.format(".nv_fatb", _ROOM, _MARK.decode()), flags=flags), fatbins)
+    return _fill(
+        dlls.compile_dll("demo.dll", code=_ARRAY.format(".nv_fatb", _ROOM, _MARK.decode()), flags=flags), fatbins
+    )
 
 
 def _fill(binary, fatbins):

@@ -1,4 +1,4 @@
-"""Fuzz one of cuwheel's parsers, a target in `fuzzing.TARGETS`, with Atheris. scripts/fuzz.py runs this module.
+"""Fuzz one of cuwheel's parsers, a target in `fuzzing.FUZZ_TARGETS`, with Atheris. scripts/fuzz.py runs this module.
 
 The run goes on after a crash, and keeps one input for each line of cuwheel that raised.
 
@@ -14,13 +14,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["cuwheel"]):
-    from tests.support.fuzzing import TARGETS
+    from tests.support.fuzzing import FUZZ_TARGETS
 
 
 def fuzz(target_name, folder, seconds="600"):
     """Fuzz a target for this long. `folder` gets the corpus and the inputs that crash."""
     folder = Path(folder)
-    target = TARGETS[target_name]
+    target = FUZZ_TARGETS[target_name]
     corpus = folder / target_name
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target.seeds()):

@@ -17,7 +17,7 @@ from cuwheel import config, merge, render
 from cuwheel.analysis import sweep_state
 from cuwheel.binary import elf, fatbin, pe, sparse_copy
 from cuwheel.binary.change import Change
-from cuwheel.binary.edit import edit
+from cuwheel.binary.edit import edit_binary
 from cuwheel.binary.elf import in_place
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import ByteSource, DamagedBinaryError
@@ -38,8 +38,8 @@ from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 from tests.support import dlls, samples
-from tests.support.elf_files import CUBIN, LZ4, PTX, ZSTD, fatbin_of
-from tests.support.kit import ROOT, extension, library, package
+from tests.support.elf_files import IMAGE_KIND_CUBIN, IMAGE_KIND_PTX, LZ4_FLAG, ZSTD_FLAG, make_fatbin_for
+from tests.support.kit import REPO_ROOT, compile_extension, compile_library, write_demo_wheel
 
 _EXPECTED_ERRORS = (CuwheelError, DamagedBinaryError)
 
@@ -111,7 +111,7 @@ def _wheel_seeds():
     files = {"demo/\u00e9.txt": "x" * 99, "demo-1.0.dist-info/cuwheel-wrap.json": '{"libraries": []}'}
     with tempfile.TemporaryDirectory() as folder:
         for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            yield package(folder, b"\x7fELF", ["a>=1; extra == 'b'"], files=files, method=method).read_bytes()
+            yield write_demo_wheel(folder, b"\x7fELF", ["a>=1; extra == 'b'"], files=files, method=method).read_bytes()
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive, archive.open("a", "w", force_zip64=True) as file:
         file.write(b"x")
@@ -133,9 +133,9 @@ def _parse_metadata(data, _folder):
 def _elf_seeds():
     """Yield a library with symbol versions and a search path, and one with the old hash table that calls dlopen."""
     small = ("-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none")
-    yield extension("cublasOld", links=[samples.cublas()], runpath="$ORIGIN/a", flags=small, version="V")
+    yield compile_extension("cublasOld", links=[samples.fake_cublas()], runpath="$ORIGIN/a", flags=small, version="V")
     calls_dlopen = 'void *dlopen(); void f() { dlopen("libb.so"); }'
-    yield library("liba.so", flags=(*small, "-Wl,--hash-style=sysv"), code=calls_dlopen)
+    yield compile_library("liba.so", flags=(*small, "-Wl,--hash-style=sysv"), code=calls_dlopen)
 
 
 def _parse_elf(data, _folder):
@@ -152,7 +152,7 @@ def _parse_elf(data, _folder):
 def _pe_seeds():
     """Yield a DLL with every kind of import and export."""
     exports = ["f", "g @7 NONAME", "h=b.f"]
-    yield dlls.dll("a.dll", defines=exports, imports={"b.dll": ["f", "#3"]}, delays={"c.dll": ["k"]})
+    yield dlls.compile_dll("a.dll", defines=exports, imports={"b.dll": ["f", "#3"]}, delays={"c.dll": ["k"]})
 
 
 def _parse_pe(data, _folder):
@@ -166,7 +166,7 @@ def _edit_binary(data, folder):
     binary = read(io.BytesIO(data))
     if binary and binary.machine == "x86_64":
         rename = dict.fromkeys(binary.needs[:1], "a_name_for_which_there_is_no_room.dll")
-        edit(_write(folder / "binary", data), binary, Change(add=("other.dll",), rename=rename), "binary")
+        edit_binary(_write(folder / "binary", data), binary, Change(add=("other.dll",), rename=rename), "binary")
 
 
 def _fatbin_seeds():
@@ -177,9 +177,11 @@ def _fatbin_seeds():
     ptx = b"Cuda compilation tools, release 12.6\n.entry k("
     # The start of a cubin's ELF header, and the name of one kernel's section.
     cubin = b"\x7fELF\2\1\1\x33\7" + bytes(20) + b"\0.text.k\0"
-    yield fatbin_of(PTX, ptx) + fatbin_of(CUBIN, cubin)
-    yield fatbin_of(PTX, bytes(cramjam.lz4.compress_block(ptx, store_size=False)), LZ4, decompressed_size=len(ptx))
-    yield fatbin_of(CUBIN, zstandard.compress(cubin), ZSTD, decompressed_size=len(cubin))
+    yield make_fatbin_for(IMAGE_KIND_PTX, ptx) + make_fatbin_for(IMAGE_KIND_CUBIN, cubin)
+    yield make_fatbin_for(
+        IMAGE_KIND_PTX, bytes(cramjam.lz4.compress_block(ptx, store_size=False)), LZ4_FLAG, decompressed_size=len(ptx)
+    )
+    yield make_fatbin_for(IMAGE_KIND_CUBIN, zstandard.compress(cubin), ZSTD_FLAG, decompressed_size=len(cubin))
 
 
 def _parse_fatbins(data, _folder):
@@ -204,7 +206,7 @@ class _OneSourceArchive(WheelArchive):
 
 def _python_seeds():
     """Return modules that load libraries in many ways."""
-    return [_PYTHON_SEED, (ROOT / "examples/sparse/src/sparse/__init__.py").read_bytes()]
+    return [_PYTHON_SEED, (REPO_ROOT / "examples/sparse/src/sparse/__init__.py").read_bytes()]
 
 
 def _scan_python(data, _folder):
@@ -214,7 +216,7 @@ def _scan_python(data, _folder):
 
 def _matrix_seeds():
     """Yield two matrix files for `cuwheel plan`: the manual's first example, and one with the remaining keys."""
-    first_code_block = (ROOT / "docs/matrix.md").read_bytes().split(b"```")[1]
+    first_code_block = (REPO_ROOT / "docs/matrix.md").read_bytes().split(b"```")[1]
     yield first_code_block.removeprefix(b"yaml")
     yield (
         b"cuda: [12, latest]\nbuild: once\narch: 90a all-major\nbuilders: {linux: {labels: a}}\n"
@@ -304,7 +306,7 @@ def _parse_word(data, _folder):
     """Give the input to each parser of a single word, such as a flag's value."""
     parsers = (
         gpus.parse,
-        gpus.of_product,
+        gpus.gpu_for_product_name,
         releases.parse_driver,
         parse_cuda,
         lambda word: parse_size(word, "--max-size"),
@@ -319,7 +321,7 @@ def _parse_word(data, _folder):
             parse(data.decode("utf-8", "surrogateescape"))
 
 
-TARGETS = {
+FUZZ_TARGETS = {
     "wheel": FuzzTarget(_parse_wheel, _wheel_seeds),
     "metadata": FuzzTarget(_parse_metadata, lambda: [_METADATA_SEED]),
     "elf": FuzzTarget(_parse_elf, _elf_seeds),

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from cuwheel.binary.elf.constants import DT_RUNPATH, PT_DYNAMIC
 from cuwheel.binary.elf.layout import ElfLayout
 from cuwheel.binary.source import ByteSource
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 _FOLDERS = ("a", "b", "a/deep", "c", "global")  # each case picks some of them for LD_LIBRARY_PATH
 _DT_AUDIT = 0x6FFFFEFC
@@ -94,7 +94,7 @@ class Linker:
         self._stubs = {}
         self.dlopen_program = folder / "driver"
         (folder / "driver.c").write_text(_DLOPEN_PROGRAM)
-        sh("gcc", folder / "driver.c", "-o", self.dlopen_program, "-ldl")
+        run_checked("gcc", folder / "driver.c", "-o", self.dlopen_program, "-ldl")
 
     def link(self, interface, output, imports=(), needs=(), flags=(), calls_dlopen=False):
         """Write a library. `needs` are the interfaces of the libraries that it is linked against."""
@@ -107,8 +107,8 @@ class Linker:
             version_script.write_text("".join(f"{version} {{}};" for version in versions))
             arguments.append(f"--version-script={version_script}")
         object_file = self._folder / "x.o"
-        sh("as", "-o", object_file, input=_write_assembly(interface.exports, imports, calls_dlopen))
-        sh("ld", "-shared", "-z", "noexecstack", "-o", output, object_file, *arguments)
+        run_checked("as", "-o", object_file, input=_write_assembly(interface.exports, imports, calls_dlopen))
+        run_checked("ld", "-shared", "-z", "noexecstack", "-o", output, object_file, *arguments)
 
     def _make_stub(self, interface):
         """Return the path of a library as it was when others were linked against it."""

@@ -11,7 +11,7 @@ _RANGE = re.compile(r"bytes=(?P<first>\d*)-(?P<last>\d*)")
 _BYTES_BEFORE_A_DROP = 100  # how much of a file is sent before the fault "dropped" closes the connection
 
 
-def index_of(links):
+def make_index_handler(links):
     """Return a new request handler class that serves the files in the folder `links` under /simple.
 
     A test steers and watches the server through the class attributes `ranges`, `login`, `faults` and `downloads`.

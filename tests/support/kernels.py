@@ -8,7 +8,7 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 CALL_ACROSS_FILES = "-DCALL_ACROSS_FILES"  # with this flag, each kernel calls a device function of the second unit
 _SOURCE_TEMPLATE = """
@@ -41,13 +41,13 @@ def compile_kernels(toolkit, *units, flags=()):
         objects = []
         for number, targets in enumerate(units):
             Path(folder, f"{number}.cu").write_text(_SOURCE_TEMPLATE.format(number))
-            sh(nvcc, "-c", "-Xcompiler=-fPIC", *_gencode_flags(targets), *flags, f"{number}.cu", cwd=folder)
+            run_checked(nvcc, "-c", "-Xcompiler=-fPIC", *_gencode_flags(targets), *flags, f"{number}.cu", cwd=folder)
             objects.append(f"{number}.o")
 
         link_flags = []
         if "-rdc=true" in flags:  # relocatable device code is linked for its targets too
             link_flags = _gencode_flags(units[-1])
-        sh(nvcc, "-shared", *link_flags, *objects, "-o", "out.so", cwd=folder)
+        run_checked(nvcc, "-shared", *link_flags, *objects, "-o", "out.so", cwd=folder)
         return Path(folder, "out.so").read_bytes()
 
 

@@ -19,14 +19,14 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from cuwheel.storage.cache import default_root
+from cuwheel.storage.cache import default_cache_folder
 
-ROOT = Path(__file__).resolve().parents[2]  # of the repository
+REPO_ROOT = Path(__file__).resolve().parents[2]  # of the repository
 # The variables with which a child process finds the real driver. Containers mount the driver on LD_LIBRARY_PATH.
-DRIVER_VARIABLES = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
-LINUX = "py3-none-linux_x86_64"  # a wheel's tag, unless a test gives another
-EXTENSION = "_core.abi3.so"  # the file name of the extension module in a wheel from `package`
-# Append this to the code that `python` runs. It prints the path of each loaded shared library, one per line.
+ENV_TO_FIND_DRIVER = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+LINUX_WHEEL_TAG = "py3-none-linux_x86_64"  # a wheel's tag, unless a test gives another
+EXTENSION_FILE = "_core.abi3.so"  # the file name of the extension module in a wheel from `write_demo_wheel`
+# Append this to the code that `run_python` runs. It prints the path of each loaded shared library, one per line.
 PRINT_LOADED_LIBRARIES = """
 print(*sorted({line.split(None, 5)[-1].strip() for line in open('/proc/self/maps') if '.so' in line}), sep='\\n')"""
 
@@ -92,7 +92,7 @@ def run_captured(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
 
 
-def sh(*command, **options):
+def run_checked(*command, **options):
     """Run a program, assert that it succeeds, and return its standard output. No shell is involved."""
     done = run_captured(*command, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
@@ -100,7 +100,7 @@ def sh(*command, **options):
 
 
 @functools.cache
-def library(
+def compile_library(
     soname="",
     *,
     defines=(),
@@ -143,7 +143,7 @@ def library(
             command += ["-Wl,--disable-new-dtags", f"-Wl,-rpath,{rpath}"]
         elif runpath is not None:
             command += ["-Wl,--enable-new-dtags", f"-Wl,-rpath,{runpath}"]
-        sh(*command, cwd=folder)
+        run_checked(*command, cwd=folder)
         return Path(folder, "out.so").read_bytes()
 
 
@@ -156,24 +156,32 @@ def _function_source(defines, calls):
 
 
 def library_versioned_by_soname(soname, *defines, **options):
-    """Return a `library` that exports `defines` with its SONAME as their symbol version, as NVIDIA's libraries do."""
-    return library(soname, defines=defines, version=soname, **options)
+    """Return a library that exports `defines` with its SONAME as their symbol version, as NVIDIA's libraries do."""
+    return compile_library(soname, defines=defines, version=soname, **options)
 
 
-def extension(*calls, links=(), **options):
-    """Return a `library` that is the extension module `_core`, and imports these functions."""
-    return library(calls=calls, links=tuple(links), module="_core", **options)
+def compile_extension(*calls, links=(), **options):
+    """Return a shared library that is the extension module `_core`, and imports these functions."""
+    return compile_library(calls=calls, links=tuple(links), module="_core", **options)
 
 
 def write_fake_driver(folder):
     """Compile fake_driver.c into a folder, as both the CUDA driver and NVML, the driver's management library."""
-    source = (ROOT / "tests/support/fake_driver.c").read_text()
+    source = (REPO_ROOT / "tests/support/fake_driver.c").read_text()
     for soname in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        (folder / soname).write_bytes(library(soname, code=source))
+        (folder / soname).write_bytes(compile_library(soname, code=source))
 
 
-def wheel(
-    folder, name, version="1.0", files=None, requires=(), tag=LINUX, extras=(), method=zipfile.ZIP_DEFLATED, pure=False
+def write_wheel(
+    folder,
+    name,
+    version="1.0",
+    files=None,
+    requires=(),
+    tag=LINUX_WHEEL_TAG,
+    extras=(),
+    method=zipfile.ZIP_DEFLATED,
+    pure=False,
 ):
     """Write a valid wheel into a folder, and return its path. `files` maps each member's path to its text or bytes."""
     stem = f"{name.replace('-', '_')}-{version}"
@@ -211,10 +219,10 @@ def _as_bytes(content):
     return content
 
 
-def package(folder, binary, requires=(), init="from . import _core\n", files=None, name="demo", **options):
-    """Write a `wheel` in which `import demo` loads `binary` as the extension module `demo._core`. Return its path."""
-    members = {"demo/__init__.py": init, f"demo/{EXTENSION}": binary, **(files or {})}
-    return wheel(folder, name, files=members, requires=requires, **options)
+def write_demo_wheel(folder, binary, requires=(), init="from . import _core\n", files=None, name="demo", **options):
+    """Write a wheel in which `import demo` loads `binary` as the extension module `demo._core`. Return its path."""
+    members = {"demo/__init__.py": init, f"demo/{EXTENSION_FILE}": binary, **(files or {})}
+    return write_wheel(folder, name, files=members, requires=requires, **options)
 
 
 def record_hash(data):
@@ -223,13 +231,13 @@ def record_hash(data):
     return "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
 
-def member(path, name):
+def read_member(path, name):
     """Return the bytes of one member of a wheel."""
     with zipfile.ZipFile(path) as archive:
         return archive.read(name)
 
 
-def unpack(site, *wheels):
+def unzip_wheels(site, *wheels):
     """Unzip wheels into one folder, which is enough to install the tests' wheels. Return the folder."""
     for path in wheels:
         with zipfile.ZipFile(path) as archive:
@@ -239,12 +247,12 @@ def unpack(site, *wheels):
 
 def uv_install(site, *requirements):
     """Install from the index into a folder, through the cache that cuwheel's own uv uses. Return the folder."""
-    flags = ("--python", sys.executable, "--cache-dir", default_root() / "uv", "--target", site)
-    sh(find_uv_bin(), "pip", "install", *flags, *requirements)
+    flags = ("--python", sys.executable, "--cache-dir", default_cache_folder() / "uv", "--target", site)
+    run_checked(find_uv_bin(), "pip", "install", *flags, *requirements)
     return site
 
 
-def python(code, *sites, interpreter=sys.executable, **env):
+def run_python(code, *sites, interpreter=sys.executable, **env):
     """Run code in a fresh Python, and return the `CompletedProcess`.
 
     Given `sites`, it imports only from those folders and the standard library. Other keywords set variables, and it
@@ -259,10 +267,10 @@ def python(code, *sites, interpreter=sys.executable, **env):
     return run_captured(interpreter, *flags, "-c", prologue + code, env=variables, timeout=300)
 
 
-def import_error(tmp_path, *wheels, code="import demo", **env):
+def install_and_get_error(tmp_path, *wheels, code="import demo", **env):
     """Install wheels together and run `code`. Return the last line of the traceback, or "" if all is well."""
-    site = unpack(tempfile.mkdtemp(dir=tmp_path), *wheels)
-    done = python(code, site, **env)
+    site = unzip_wheels(tempfile.mkdtemp(dir=tmp_path), *wheels)
+    done = run_python(code, site, **env)
     if done.returncode == 0:
         return ""
     return done.stderr.strip().splitlines()[-1]
@@ -271,7 +279,7 @@ def import_error(tmp_path, *wheels, code="import demo", **env):
 def read_dynamic_entries(path):
     """Return an ELF file's dynamic entries as binutils reads them: a list under each of NEEDED, RPATH and RUNPATH."""
     entries = {"NEEDED": [], "RPATH": [], "RUNPATH": []}
-    for line in sh("readelf", "-dW", path).splitlines():
+    for line in run_checked("readelf", "-dW", path).splitlines():
         for tag, values in entries.items():
             if f"({tag})" in line:
                 in_brackets = line.partition("[")[2].rpartition("]")[0]
@@ -279,10 +287,10 @@ def read_dynamic_entries(path):
     return entries
 
 
-def required_by(path):
+def read_requires_dist(path):
     """Return the requirements in a wheel's metadata."""
     name, version = Path(path).name.split("-")[:2]
-    metadata = member(path, f"{name}-{version}.dist-info/METADATA").decode()
+    metadata = read_member(path, f"{name}-{version}.dist-info/METADATA").decode()
     return [line.partition(" ")[2] for line in metadata.splitlines() if line.startswith("Requires-Dist")]
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from cuwheel.storage import locks
 from cuwheel.util import process
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 
 LOCK = Path("lock")
 HELD = Path("held")  # a holder creates this file once it has the lock
 # Code with which a child can import this checkout's cuwheel.
-FIND_CUWHEEL = f"import sys; sys.path.insert(0, {str(ROOT / 'scripts')!r})\n"
+FIND_CUWHEEL = f"import sys; sys.path.insert(0, {str(REPO_ROOT / 'scripts')!r})\n"
 
 _HOLD_LOCK = """
 import pathlib, time
 from cuwheel.storage import locks
-with locks.locked(pathlib.Path('lock'), shared={shared}):
+with locks.hold_lock(pathlib.Path('lock'), shared={shared}):
     open('held', 'w').close()
     time.sleep(60)
 """
@@ -36,11 +36,11 @@ def holder_command(shared=False):
 
 def is_lock_free():
     """Return whether no process holds the lock."""
-    with locks.try_locked(LOCK) as acquired:
+    with locks.try_hold_lock(LOCK) as acquired:
         return acquired
 
 
-def becomes_true(condition):
+def wait_until(condition):
     """Return whether `condition()` is true within 30 seconds."""
     deadline = time.monotonic() + 30
     while not condition() and time.monotonic() < deadline:

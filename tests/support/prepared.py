@@ -12,8 +12,8 @@ machine code for targets such as `sm_80` and PTX (intermediate code) for targets
 The published torch extensions are built for the Python that prepares them, and take over half an hour on two cores.
 
 `compile_kernels` builds a library with a fatbin for each string of targets. `library_versioned_by_soname` builds a
-stand-in for one of NVIDIA's libraries, `extension` an extension module that calls the given functions, and `package` a
-wheel of that module.
+stand-in for one of NVIDIA's libraries, `compile_extension` an extension module that calls the given functions, and
+`write_demo_wheel` a wheel of that module.
 """
 
 import json
@@ -27,10 +27,17 @@ from pathlib import Path
 
 from cuwheel.catalog import abi
 from cuwheel.host.probes import operations
-from cuwheel.storage.cache import default_root
+from cuwheel.storage.cache import default_cache_folder
 from tests.support.kernels import CALL_ACROSS_FILES, compile_kernels
-from tests.support.kit import ROOT, extension, library_versioned_by_soname, package, sh, wheel
-from tests.support.projects import torch_extension
+from tests.support.kit import (
+    REPO_ROOT,
+    compile_extension,
+    library_versioned_by_soname,
+    run_checked,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.projects import write_torch_project
 from tests.support.standins import soname
 
 PREPARED_FOLDER = os.environ.get("CUWHEEL_PREPARED")
@@ -96,8 +103,8 @@ def get(name, parent):
 
 def run_cuwheel(*arguments):
     """Run this checkout's cuwheel in a new process, and return its JSON output. It must succeed."""
-    env = os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
-    return json.loads(sh(sys.executable, "-m", "cuwheel", *arguments, "--format", "json", env=env))
+    env = os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
+    return json.loads(run_checked(sys.executable, "-m", "cuwheel", *arguments, "--format", "json", env=env))
 
 
 def install_toolkit(version):
@@ -111,7 +118,7 @@ def examples(folder):
     with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, "built")
         for name in ("gemm", "sparse"):
-            project = shutil.copytree(ROOT / "examples" / name, Path(scratch, name))
+            project = shutil.copytree(REPO_ROOT / "examples" / name, Path(scratch, name))
             run_cuwheel("build", project, "--cuda", "12.6", "--source", "conda", "--arch", "80", "-o", built)
         run_cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
 
@@ -121,7 +128,7 @@ def bitsandbytes(folder):
     """Wrap bitsandbytes' builds for CUDA 11.8 and 12.8, and keep only those two and the unchanged build for 13.0."""
     selection = ("--wrap-only", "*_cuda118.so", "--wrap-only", "*_cuda128.so")
     kept_builds = ("cuda118.so", "cuda128.so", "cuda130.so")
-    with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
+    with tempfile.TemporaryDirectory(dir=default_cache_folder()) as scratch:
         platform = ("--platform", "manylinux_2_28_x86_64")
         result = run_cuwheel("wrap", BITSANDBYTES, *platform, *selection, "-o", scratch)
         folder.mkdir(parents=True)
@@ -136,14 +143,14 @@ def collapsed_bitsandbytes(folder):
     """Collapse and slim bitsandbytes for each of AUDIENCES, in a folder of its own. `original` has it as published."""
     platform = "manylinux_2_28_x86_64"
     download = ("--no-deps", "--only-binary", ":all:", "--platform", "manylinux_2_24_x86_64")
-    sh(sys.executable, "-m", "pip", "download", BITSANDBYTES, *download, "-d", folder / "original")
+    run_checked(sys.executable, "-m", "pip", "download", BITSANDBYTES, *download, "-d", folder / "original")
     for audience in AUDIENCES:
         collapse_and_slim_bitsandbytes(folder / audience, platform=platform, audience=audience)
 
 
 def collapse_and_slim_bitsandbytes(folder, *, platform, audience):
     """Write the published wheel, cut down for one of AUDIENCES, into a folder. Return both steps' reports on it."""
-    with tempfile.TemporaryDirectory(dir=default_root()) as scratch:
+    with tempfile.TemporaryDirectory(dir=default_cache_folder()) as scratch:
         flags = AUDIENCES[audience]
         collapsed = run_cuwheel("wrap", BITSANDBYTES, "--platform", platform, "--collapse", *flags, "-o", scratch)
         slimmed = run_cuwheel("slim", scratch, *flags, "-o", folder)
@@ -163,7 +170,7 @@ def kernels(folder):
         files = {"demo/__init__.py": ""}
         for number, fatbins in enumerate(libraries):
             files[f"demo/lib{number}.so"] = compile_kernels(toolkit, *fatbins, flags=flags)
-        wheel(folder / case, "demo", files=files)
+        write_wheel(folder / case, "demo", files=files)
 
 
 @recipe
@@ -171,7 +178,7 @@ def grid(folder):
     """Build a wheel for each row of GRID, in a folder that is named after its targets."""
     toolkit = install_toolkit("13.0")
     for fatbins in GRID:
-        wheel(folder / "+".join(fatbins), "demo", files={"demo/liba.so": compile_kernels(toolkit, *fatbins)})
+        write_wheel(folder / "+".join(fatbins), "demo", files={"demo/liba.so": compile_kernels(toolkit, *fatbins)})
 
 
 @recipe
@@ -188,7 +195,7 @@ def families(folder):
             imports += functions
             links.append(library_versioned_by_soname(soname(name, 12), *functions))
     with tempfile.TemporaryDirectory() as scratch:
-        built = package(scratch, extension(*imports, links=links))
+        built = write_demo_wheel(scratch, compile_extension(*imports, links=links))
         run_cuwheel("wrap", built, "--majors", "12,13", "-o", folder)
 
 
@@ -197,7 +204,7 @@ def doubler(folder):
     """Build and repair a small torch extension."""
     with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, "built")
-        run_cuwheel("build", torch_extension(Path(scratch, "doubler")), "--arch", "90", "-o", built)
+        run_cuwheel("build", write_torch_project(Path(scratch, "doubler")), "--arch", "90", "-o", built)
         # --no-lowest skips trying the oldest versions of the dependencies.
         run_cuwheel("repair", built, "--no-lowest", "-o", folder)
 
@@ -205,7 +212,7 @@ def doubler(folder):
 @recipe
 def rmsnorm(folder):
     """Ship the example that is a torch extension."""
-    run_cuwheel("ship", ROOT / "examples/rmsnorm", "--manylinux", "2_28", "-o", folder)
+    run_cuwheel("ship", REPO_ROOT / "examples/rmsnorm", "--manylinux", "2_28", "-o", folder)
 
 
 @recipe
@@ -226,9 +233,9 @@ def unpatched(folder):
     """Build a wheel that requires cudart and has no search path to it. Add a patched copy, and cudart's wheel."""
     requirement = "nvidia-cuda-runtime==13.0.96"
     cudart = library_versioned_by_soname("libcudart.so.13", "cudaGetLastError")
-    built = package(folder, extension("cudaGetLastError", links=[cudart]), [requirement])
+    built = write_demo_wheel(folder, compile_extension("cudaGetLastError", links=[cudart]), [requirement])
     run_cuwheel("patch", built, "-o", folder / "patched")
-    sh(sys.executable, "-m", "pip", "download", requirement, "-d", folder)
+    run_checked(sys.executable, "-m", "pip", "download", requirement, "-d", folder)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.support.kit import ROOT, extension, package
+from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 
 _TORCH_SETUP_PY = """
 from setuptools import setup
@@ -53,10 +53,10 @@ def build_wheel(folder, config_settings=None, *_):
 """
 
 # CUDA source with one kernel, and a C function that launches it.
-KERNEL = '__global__ void kernel(int *x) { *x = 1; }\nextern "C" void launch() { kernel<<<1, 1>>>(0); }\n'
+KERNEL_SOURCE = '__global__ void kernel(int *x) { *x = 1; }\nextern "C" void launch() { kernel<<<1, 1>>>(0); }\n'
 
 
-def project(folder, files):
+def write_project(folder, files):
     """Write text files into a folder. `files` maps each one's relative path to its content."""
     for name, text in files.items():
         path = folder / name
@@ -65,7 +65,7 @@ def project(folder, files):
     return folder
 
 
-def torch_extension(folder):
+def write_torch_project(folder):
     """Write the project `doubler`, which is built against the real torch.
 
     Its `torch.ops.doubler.twice(x)` gives torch's cuBLAS handle to cuBLAS, and launches a kernel on torch's stream.
@@ -76,7 +76,7 @@ def torch_extension(folder):
         "pyproject.toml": _TORCH_PYPROJECT,
         "doubler/__init__.py": "import torch\nfrom . import _C\n",
     }
-    return project(folder, files)
+    return write_project(folder, files)
 
 
 def own_backend_table(requires=()):
@@ -91,7 +91,7 @@ def recording_project(folder, settings="", requires=(), files=None):
     text for pyproject.toml, and `requires` lists the build's requirements.
     """
     backend_files = {"pyproject.toml": own_backend_table(requires) + settings, "backend.py": _RECORDING_BACKEND}
-    return project(folder, backend_files | (files or {}))
+    return write_project(folder, backend_files | (files or {}))
 
 
 def read_recording(folder):
@@ -101,7 +101,7 @@ def read_recording(folder):
 
 def plain_gemm(folder):
     """Copy examples/gemm without its settings, so that it is built quickly: with CUDA 13.0 and this machine's gcc."""
-    shutil.copytree(ROOT / "examples/gemm", folder)
+    shutil.copytree(REPO_ROOT / "examples/gemm", folder)
     pyproject = Path(folder, "pyproject.toml")
     before_settings, _, _ = pyproject.read_text().partition("\n# One wheel")  # the comment above [tool.cuwheel]
     pyproject.write_text(before_settings)
@@ -114,7 +114,9 @@ def demo_project(folder, settings="", requires=(), extras=(), files=None):
     `requires` and `extras` go into the wheel's metadata. `settings` and `files` are as for `recording_project`.
     """
     recording_project(folder, settings, files=files)
-    package(folder, extension(), requires, extras=extras, files={"demo-1.0.data/scripts/tool": "#!python\n"})
+    write_demo_wheel(
+        folder, compile_extension(), requires, extras=extras, files={"demo-1.0.data/scripts/tool": "#!python\n"}
+    )
     return folder
 
 

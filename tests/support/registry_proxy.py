@@ -79,7 +79,7 @@ class RegistryProxy:
         return f"http://{self._address}/{host_and_path}"
 
 
-def only_from(index):
+def env_for_sole_index(index):
     """Return the variables that hide pip's other sources, such as folders of wheels, which would go past a proxy."""
     folder_without_wheels = os.path.dirname(__file__)  # an empty value would not replace that of pip's files
     return {"PIP_EXTRA_INDEX_URL": index, "PIP_FIND_LINKS": folder_without_wheels}

@@ -5,13 +5,13 @@ A sweep is the scheduled check of a wheel against its newest dependencies.
 """
 
 from tests.support import samples
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 
 def publish_cublas(links, version, *functions):
     """Release a cuBLAS that exports these functions, and return its wheel."""
-    files = {"nvidia/cublas/lib/libcublas.so.12": samples.cublas(*functions)}
-    return wheel(links, "nvidia-cublas-cu12", version, files)
+    files = {"nvidia/cublas/lib/libcublas.so.12": samples.fake_cublas(*functions)}
+    return write_wheel(links, "nvidia-cublas-cu12", version, files)
 
 
 def publish_demo(links):
@@ -20,6 +20,6 @@ def publish_demo(links):
     `demo` calls `cublasNew`, so a cuBLAS that lacks it breaks `demo`. It also requires `bystander`, and never uses it.
     """
     publish_cublas(links, "12.6.0.22", "cublasOld", "cublasNew")
-    wheel(links, "bystander", files={"bystander.py": ""})
+    write_wheel(links, "bystander", files={"bystander.py": ""})
     requires = ["bystander", "nvidia-cublas-cu12>=12.6"]
-    return samples.uses_cublas(links, "cublasNew", requires, rpath=samples.TO_CUBLAS)
+    return samples.write_demo_using_cublas(links, "cublasNew", requires, rpath=samples.RPATH_TO_CUBLAS)

@@ -3,18 +3,22 @@
 import re
 from pathlib import Path
 
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 
-USES = f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that the workflows take cuwheel from
-MATRIX = Path(".github/cuwheel.yml")
+USES_REFERENCE = (
+    f"acme/cuwheel@{'1' * 40}"  # for --uses: the repository and commit that the workflows take cuwheel from
+)
+MATRIX_FILE = Path(".github/cuwheel.yml")
 WHEELS_WORKFLOW = Path(".github/workflows/wheels.yml")
 SWEEP = Path(".github/workflows/sweep.yml")
-RELEASE = Path(".github/workflows/release.yml")
+RELEASE_WORKFLOW = Path(".github/workflows/release.yml")
 # The job that the manual tells users to add to the workflow.
-PUBLISH_JOB = "\n" + re.search(r"(?s)```yaml\n(  publish:.*?)```", (ROOT / "docs/init.md").read_text("utf-8"))[1]
+PUBLISH_JOB_YAML = (
+    "\n" + re.search(r"(?s)```yaml\n(  publish:.*?)```", (REPO_ROOT / "docs/init.md").read_text("utf-8"))[1]
+)
 
 
-def snapshot(folder="."):
+def read_all_files(folder="."):
     """Return the content of every file below a folder, and None for each folder."""
     return {path: path.read_bytes() if path.is_file() else None for path in Path(folder).rglob("*")}
 
@@ -34,7 +38,7 @@ def next_steps(ran):
     return "\n".join(ran.json["setup"]["next_steps"])
 
 
-def edit(path, old, new):
+def replace_in_file(path, old, new):
     """Replace a piece that a file must have."""
     text = path.read_text("utf-8")
     assert old in text
@@ -43,4 +47,4 @@ def edit(path, old, new):
 
 def git(*arguments, cwd="."):
     """Run git as some user, and return its output."""
-    return sh("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=cwd).strip()
+    return run_checked("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, cwd=cwd).strip()

@@ -8,9 +8,9 @@ CUDA major (12 for CUDA 12.x) times 100. standins.py has the C code.
 from pathlib import Path
 
 from tests.support import dlls, standins
-from tests.support.standins import ENTRY_FUNCTIONS, PIP_FOLDERS, VARIANTS, write_with_dependencies
+from tests.support.standins import ENTRY_FUNCTIONS, PIP_FOLDERS, RELEASES_BY_LIBRARY, write_with_dependencies
 
-EXPORT = "__declspec(dllexport) "
+DLLEXPORT_PREFIX = "__declspec(dllexport) "
 _IRREGULAR_NAMES = {
     ("nvrtc", 11): "nvrtc64_112_0.dll",
     ("nvrtc", 12): "nvrtc64_120_0.dll",
@@ -22,7 +22,7 @@ _IRREGULAR_NAMES = {
 
 def file_name(name, major):
     """Return a library's file name in a major."""
-    regular_name = f"{name}64_{VARIANTS[name][major].soname_version}.dll"
+    regular_name = f"{name}64_{RELEASES_BY_LIBRARY[name][major].soname_version}.dll"
     return _IRREGULAR_NAMES.get((name, major), regular_name)
 
 
@@ -33,38 +33,42 @@ def pip_path(name, major):
 
 
 def entry_imports(*names, major=12):
-    """Return imports of each library's entry function, as `dlls.dll` takes them."""
+    """Return imports of each library's entry function, as `dlls.compile_dll` takes them."""
     return {file_name(name, major): [ENTRY_FUNCTIONS[name]] for name in names}
 
 
-def standin(name, major, code="", **options):
+def compile_standin(name, major, code="", **options):
     """Return a stand-in's bytes, with more C `code` in it. The options are `answer`, `version` and `entry`.
 
     `version` is the version that the library reports, and `entry=False` leaves out the entry function.
     """
     imports = entry_imports(*standins.dependencies(name, major), major=major)
-    source = standins.standin_source(name, major, export=EXPORT, **options)
-    return dlls.dll(file_name(name, major), imports=imports, code=source + code)
+    source = standins.standin_source(name, major, export=DLLEXPORT_PREFIX, **options)
+    return dlls.compile_dll(file_name(name, major), imports=imports, code=source + code)
 
 
 def write_standin(folder, name, major, **options):
     """Write a stand-in and its dependencies into one folder, as a toolkit has them. Return its path."""
-    return write_with_dependencies(lambda each: Path(folder, file_name(each, major)), standin, name, major, **options)
+    return write_with_dependencies(
+        lambda each: Path(folder, file_name(each, major)), compile_standin, name, major, **options
+    )
 
 
 def write_where_pip_would(site, name, major, **options):
     """Write a stand-in and its dependencies where NVIDIA's packages would. Return its path."""
-    return write_with_dependencies(lambda each: Path(site, pip_path(each, major)), standin, name, major, **options)
+    return write_with_dependencies(
+        lambda each: Path(site, pip_path(each, major)), compile_standin, name, major, **options
+    )
 
 
 def caller_source(*names):
     """Return C code that exports `use_<name>` for each library, which calls its entry function."""
-    return standins.caller_source(*names, export=EXPORT)
+    return standins.caller_source(*names, export=DLLEXPORT_PREFIX)
 
 
 def write_driver(folder, cuda_version):
     """Write a stand-in for the driver of a CUDA version such as 12060 into a folder, and return that folder."""
-    code = standins.driver_source(cuda_version, export=EXPORT)
+    code = standins.driver_source(cuda_version, export=DLLEXPORT_PREFIX)
     Path(folder).mkdir(parents=True, exist_ok=True)
-    Path(folder, "nvcuda.dll").write_bytes(dlls.dll("nvcuda.dll", code=code))
+    Path(folder, "nvcuda.dll").write_bytes(dlls.compile_dll("nvcuda.dll", code=code))
     return folder

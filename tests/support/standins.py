@@ -8,7 +8,7 @@ CUDA major (12 for CUDA 12.x) times 100.
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.kit import library
+from tests.support.kit import compile_library
 
 
 class Variant(NamedTuple):
@@ -19,7 +19,7 @@ class Variant(NamedTuple):
 
 
 # library -> CUDA major -> variant
-VARIANTS = {
+RELEASES_BY_LIBRARY = {
     "cublasLt": {11: Variant("11", "11.11.3"), 12: Variant("12", "12.8.4"), 13: Variant("13", "13.1.0")},
     "cublas": {11: Variant("11", "11.11.3"), 12: Variant("12", "12.8.4"), 13: Variant("13", "13.1.0")},
     "nvrtc": {11: Variant("11.2", "11.8.0"), 12: Variant("12", "12.6.0"), 13: Variant("13", "13.0.0")},
@@ -29,7 +29,7 @@ VARIANTS = {
     "cufft": {11: Variant("10", "10.9.0"), 12: Variant("11", "11.3.0"), 13: Variant("12", "12.0.0")},
     "curand": {11: Variant("10", "10.3.0"), 12: Variant("10", "10.3.7"), 13: Variant("10", "10.4.0")},
 }
-LIBRARIES = tuple(VARIANTS)
+CUDA_LIBRARY_NAMES = tuple(RELEASES_BY_LIBRARY)
 ENTRY_FUNCTIONS = {
     "cublasLt": "cublasLtCreate",
     "cublas": "cublasCreate_v2",
@@ -46,7 +46,7 @@ PIP_FOLDERS = {"cublasLt": "cublas", "nvrtc": "cuda_nvrtc", "nvJitLink": "nvjitl
 
 def soname(name, major):
     """Return a library's file name in a major."""
-    return f"lib{name}.so.{VARIANTS[name][major].soname_version}"
+    return f"lib{name}.so.{RELEASES_BY_LIBRARY[name][major].soname_version}"
 
 
 def pip_path(name, major):
@@ -57,7 +57,7 @@ def pip_path(name, major):
 
 def libraries_of(major):
     """Return the libraries that a major has."""
-    return [name for name in LIBRARIES if major in VARIANTS[name]]
+    return [name for name in CUDA_LIBRARY_NAMES if major in RELEASES_BY_LIBRARY[name]]
 
 
 def dependencies(name, major):
@@ -73,7 +73,7 @@ def standin_source(name, major, answer=None, version=None, entry=True, export=""
 
     Without `entry` it lacks the entry function. `export` is a prefix for each function, which a DLL needs.
     """
-    parts = (version or VARIANTS[name][major].version).split(".")
+    parts = (version or RELEASES_BY_LIBRARY[name][major].version).split(".")
     if name in ("nvrtc", "nvJitLink"):
         code = f"{export}int {name}Version(int *a, int *b) {{ *a = {parts[0]}; *b = {parts[1]}; return 0; }}"
     else:
@@ -86,14 +86,14 @@ def standin_source(name, major, answer=None, version=None, entry=True, export=""
     return code
 
 
-def standin(name, major, answer=None, version=None, code="", entry=True, **build_options):
+def compile_standin(name, major, answer=None, version=None, code="", entry=True, **build_options):
     """Return a stand-in's content, with any more C `code` in it.
 
     `version` is the version that it reports. Its ELF symbol version is always its SONAME, as in NVIDIA's libraries.
     """
     code += standin_source(name, major, answer, version, entry)
-    links = tuple(standin(dependency, major, **build_options) for dependency in dependencies(name, major))
-    return library(soname(name, major), links=links, version=soname(name, major), code=code, **build_options)
+    links = tuple(compile_standin(dependency, major, **build_options) for dependency in dependencies(name, major))
+    return compile_library(soname(name, major), links=links, version=soname(name, major), code=code, **build_options)
 
 
 def write_with_dependencies(path_of, build, name, major, **options):
@@ -112,12 +112,16 @@ def write_with_dependencies(path_of, build, name, major, **options):
 
 def write_standin(folder, name, major, **options):
     """Write a stand-in and its dependencies into one folder, as a toolkit has them. Return its path."""
-    return write_with_dependencies(lambda each: Path(folder, soname(each, major)), standin, name, major, **options)
+    return write_with_dependencies(
+        lambda each: Path(folder, soname(each, major)), compile_standin, name, major, **options
+    )
 
 
 def write_where_pip_would(site, name, major, **options):
     """Write a stand-in and its dependencies where NVIDIA's packages would. Return its path."""
-    return write_with_dependencies(lambda each: Path(site, pip_path(each, major)), standin, name, major, **options)
+    return write_with_dependencies(
+        lambda each: Path(site, pip_path(each, major)), compile_standin, name, major, **options
+    )
 
 
 def caller_source(*names, export=""):
@@ -140,5 +144,5 @@ def driver_source(cuda_version, export=""):
 def write_driver(folder, cuda_version):
     """Write a stand-in for the driver into a folder, and return that folder."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    Path(folder, "libcuda.so.1").write_bytes(library("libcuda.so.1", code=driver_source(cuda_version)))
+    Path(folder, "libcuda.so.1").write_bytes(compile_library("libcuda.so.1", code=driver_source(cuda_version)))
     return folder

@@ -65,7 +65,7 @@ def hash_fragment(path):
     return "sha256=" + hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
-def snapshot(folder):
+def read_all_files(folder):
     """Return the content of each file under a folder, by its path."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
@@ -77,7 +77,7 @@ def installer_variables(**variables):
     return inherited | quiet | {"UV_NO_CONFIG": "1", "UV_NO_CACHE": "1"} | variables
 
 
-def install(installer, target, *arguments, **variables):
+def run_installer(installer, target, *arguments, **variables):
     """Install into a folder with the real `pip` or `uv`, and return the `CompletedProcess`."""
     commands = {
         "pip": [sys.executable, "-m", "pip", "install", "--no-compile"],
@@ -86,6 +86,6 @@ def install(installer, target, *arguments, **variables):
     return run_captured(*commands[installer], "--target", target, *arguments, env=installer_variables(**variables))
 
 
-def installed(target):
+def list_installed(target):
     """Return what is installed in a folder, as sorted names such as `demo-1.0+cu128`."""
     return sorted(path.name.removesuffix(".dist-info") for path in Path(target).glob("*.dist-info"))

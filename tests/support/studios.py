@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import dlls
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 
 
 class _Studio(NamedTuple):
@@ -80,14 +80,14 @@ def _compile(source):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a.c").write_text(_DECLARATIONS + source)
         compile_flags = ("-target", "x86_64-windows-msvc", "-ffreestanding")
-        sh(dlls.find_zig(), "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
+        run_checked(dlls.find_zig(), "clang", *compile_flags, "-c", "a.c", "-o", "a.obj", cwd=folder)
 
         import_libraries = []
         for dll_name, functions in _IMPORTS.items():
             Path(folder, f"{dll_name}.lib").write_bytes(dlls.import_library(dll_name, functions))
             import_libraries.append(f"{dll_name}.lib")
         link_flags = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:a.exe")
-        sh(dlls.find_zig(), "lld-link", *link_flags, "a.obj", *import_libraries, cwd=folder)
+        run_checked(dlls.find_zig(), "lld-link", *link_flags, "a.obj", *import_libraries, cwd=folder)
         return Path(folder, "a.exe").read_bytes()
 
 

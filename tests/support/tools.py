@@ -10,7 +10,7 @@ import pytest
 from cuwheel import config
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.host import conda_prefixes
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 
 _OLDEST_NODE = (20, 10)  # the first with import attributes
 
@@ -45,7 +45,7 @@ def npm_package(name, version):
     prefix = config.load({}).cache.root / "npm" / f"{name.replace('/', '-')}-{version}"
     finished = prefix / "cuwheel-installed"
     prefix.mkdir(parents=True, exist_ok=True)
-    with locked(prefix / "install.lock"):
+    with hold_lock(prefix / "install.lock"):
         if not finished.exists():
             folder = node_folder()
             env = os.environ | {"PATH": os.pathsep.join([str(folder), os.environ["PATH"]])}

@@ -3,15 +3,21 @@
 Each minor version of torch, such as 2.9, exports a different C++ symbol. So an extension that was built against one
 minor version really fails to load with another.
 
-`library` compiles a shared library that exports `defines`, imports `calls` and links `links`.
-`library_versioned_by_soname` does so with NVIDIA's symbol versions, and `extension` compiles an extension module. Each
-returns the file's bytes.
+`compile_library` compiles a shared library that exports `defines`, imports `calls` and links `links`.
+`library_versioned_by_soname` does so with NVIDIA's symbol versions, and `compile_extension` compiles an extension
+module. Each returns the file's bytes.
 """
 
 import http.server
 
-from tests.support.indexes import index_of
-from tests.support.kit import LINUX, extension, library, library_versioned_by_soname, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import (
+    LINUX_WHEEL_TAG,
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    write_wheel,
+)
 
 STABLE_SYMBOL = "aoti_torch_abi_version"  # of the stable C ABI, which every version exports
 TO_TORCH = "$ORIGIN/../torch/lib"  # the search path from a package's extension to torch's libraries
@@ -40,19 +46,19 @@ def c10(version, with_cuda=True):
     """Return torch's libc10.so. With CUDA it finds cuDNN by DT_RUNPATH, which a copy on LD_LIBRARY_PATH can shadow."""
     exports = (cxx_symbol(version), STABLE_SYMBOL)
     if not with_cuda:
-        return library("libc10.so", defines=exports)
+        return compile_library("libc10.so", defines=exports)
     to_cudnn = "$ORIGIN/../../nvidia/cudnn/lib"
-    return library("libc10.so", defines=exports, calls=("cudnnCreate",), links=(cudnn(),), runpath=to_cudnn)
+    return compile_library("libc10.so", defines=exports, calls=("cudnnCreate",), links=(cudnn(),), runpath=to_cudnn)
 
 
-def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX, loads_cudnn=True):
+def publish(folder, version, cuda, cxx11_abi=True, tag=LINUX_WHEEL_TAG, loads_cudnn=True):
     """Write a wheel of torch into a folder, and return its path. `cuda` is like "12.8", or None for a CPU build."""
     files = {
         "torch/__init__.py": _INIT_PY.format(cuda=cuda, cxx11_abi=cxx11_abi),
         "torch/lib/libc10.so": c10(version, with_cuda=bool(cuda) and loads_cudnn),
-        "torch/lib/libhelper.so.1": library("libhelper.so.1", defines=("help",)),
+        "torch/lib/libhelper.so.1": compile_library("libhelper.so.1", defines=("help",)),
     }
-    return wheel(folder, "torch", version, files, _cuda_requirements(cuda), tag=tag)
+    return write_wheel(folder, "torch", version, files, _cuda_requirements(cuda), tag=tag)
 
 
 def _cuda_requirements(cuda):
@@ -69,22 +75,22 @@ def _cuda_requirements(cuda):
 def publish_dependencies(folder):
     """Write the wheels that torch and a build against it require, and a cuDNN that is too old for torch."""
     for name, version in (("cuda-toolkit", "13.0.2"), ("ninja", "1.0"), ("pip", "1.0")):
-        wheel(folder, name, version, tag="py3-none-any")
+        write_wheel(folder, name, version, tag="py3-none-any")
     for cuda in ("12.6", "12.8"):
-        wheel(folder, "nvidia-cuda-runtime-cu12", f"{cuda}.90")
-    wheel(
+        write_wheel(folder, "nvidia-cuda-runtime-cu12", f"{cuda}.90")
+    write_wheel(
         folder,
         "nvidia-cudnn-cu12",
         "9.0.0",
         {"nvidia/cudnn/lib/libcudnn.so.9": library_versioned_by_soname("libcudnn.so.9", "cudnnOld")},
     )
-    wheel(folder, "nvidia-cudnn-cu12", "9.1.0", {"nvidia/cudnn/lib/libcudnn.so.9": cudnn()})
+    write_wheel(folder, "nvidia-cudnn-cu12", "9.1.0", {"nvidia/cudnn/lib/libcudnn.so.9": cudnn()})
 
 
 def extension_of(version, stable=False):
     """Return an extension module built against this torch: against its C++ interface, or its stable ABI."""
     symbol = STABLE_SYMBOL if stable else cxx_symbol(version)
-    return extension(symbol, links=[c10(version)])
+    return compile_extension(symbol, links=[c10(version)])
 
 
 def index_handler(folder):
@@ -124,6 +130,6 @@ def serve_indexes(serve, links, pytorch_index):
 
     `serve` is the fixture that starts a server for a handler class, and returns its host and port.
     """
-    package_index_url = f"http://{serve(index_of(links))}/simple"
+    package_index_url = f"http://{serve(make_index_handler(links))}/simple"
     pytorch_index_url = f"http://{serve(index_handler(pytorch_index))}/"
     return ["--index-url", package_index_url, "--torch-index-url", pytorch_index_url]

@@ -1,8 +1,8 @@
 """A package index on loopback that can answer any request wrongly, as an overloaded server or a bad proxy does.
 
-`unreliable_index_of(links)` serves the folder `links` as `index_of` does, and also as a plain tree of files under
-/tree, which will do for a mirror of NVIDIA's archives. Its `choose_fault` is called with each request's handler, and
-returns the fault to answer with, or None.
+`unreliable_index_of(links)` serves the folder `links` as `make_index_handler` does, and also as a plain tree of files
+under /tree, which will do for a mirror of NVIDIA's archives. Its `choose_fault` is called with each request's handler,
+and returns the fault to answer with, or None.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import threading
 
 from packaging.utils import canonicalize_name
 
-from tests.support.indexes import index_of
+from tests.support.indexes import make_index_handler
 
 MAINTENANCE_PAGE = b"<html><title>Maintenance</title><body>Back soon. <a href='/status'>Status</a></body></html>"
 # A fault is an HTTP status to answer with, or one of the words below.
@@ -29,8 +29,8 @@ def unreliable_index_of(links):
     return type("Index", (_UnreliableHandler,), {"folder": links, "downloads": [], "faults": [], "requests": []})
 
 
-class _UnreliableHandler(index_of(None)):
-    """Serves as `index_of` does, with the faults that `choose_fault` picks."""
+class _UnreliableHandler(make_index_handler(None)):
+    """Serves as `make_index_handler` does, with the faults that `choose_fault` picks."""
 
     hashes = True  # whether the pages give the files' hashes
     cache_headers = False  # whether replies say, as PyPI's do, that they may be cached

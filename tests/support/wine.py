@@ -20,11 +20,11 @@ from cuwheel import config
 from cuwheel.remote import pipconfig
 from cuwheel.remote.conda import Channel
 from cuwheel.storage import inventory
-from cuwheel.storage.cache import default_root, digest
-from cuwheel.storage.locks import locked
+from cuwheel.storage.cache import default_cache_folder, make_cache_key
+from cuwheel.storage.locks import hold_lock
 from cuwheel.wheel.target import Target
 from tests.support import dlls
-from tests.support.kit import ROOT, Ran, sh, uv_install
+from tests.support.kit import REPO_ROOT, Ran, run_checked, uv_install
 
 WINDOWS = "py3-none-win_amd64"  # a wheel's tag
 # Append this to the code that `Wine.python` runs. It prints the path of each loaded DLL and program, one per line.
@@ -165,22 +165,22 @@ class Wine:
         """Run this checkout's launcher, with JSON unless a format is given. Return a `Ran`, with host paths."""
         if "--format" not in arguments:
             arguments += ("--format", "json")
-        done = self.run(interpreter or self.interpreter, ROOT / "scripts" / "run.py", *arguments, **options)
+        done = self.run(interpreter or self.interpreter, REPO_ROOT / "scripts" / "run.py", *arguments, **options)
         return Ran(done.returncode, done.stdout, done.stderr, self.host)
 
     def provide(self, *locks):
         """Install the named files of scripts/locks for the launcher, with the host's uv. pip in Wine takes minutes."""
-        printed = self.python("import launcher; print(launcher.ensure_environment([]))", ROOT / "scripts").stdout
+        printed = self.python("import launcher; print(launcher.ensure_environment([]))", REPO_ROOT / "scripts").stdout
         launchers_python = self.host(printed.strip())
         folder = launchers_python.parent.parent / "locks"
         flags = ("--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--require-hashes", "--no-deps")
-        with locked(self.home / "locks.lock"):
+        with hold_lock(self.home / "locks.lock"):
             for name in locks:
                 # An inventory lists a folder's files and their sizes. A folder without one is installed again.
                 if inventory.is_intact(folder / name, unrecorded=False):
                     continue
                 shutil.rmtree(folder / name, ignore_errors=True)
-                partial = uv_install(folder / ".partial", *flags, "-r", ROOT / f"scripts/locks/{name}.txt")
+                partial = uv_install(folder / ".partial", *flags, "-r", REPO_ROOT / f"scripts/locks/{name}.txt")
                 inventory.record(partial)
                 partial.rename(folder / name)
 
@@ -208,11 +208,11 @@ class Wine:
 
 def prepare_wine():
     """Return the `Wine` that tests share, after making it if the cache lacks it."""
-    key = digest(sh("wine", "--version"), _PYTHON_SPEC, _PRNG_FORWARDER)[:8]
-    home = default_root() / "wine" / key
+    key = make_cache_key(run_checked("wine", "--version"), _PYTHON_SPEC, _PRNG_FORWARDER)[:8]
+    home = default_cache_folder() / "wine" / key
     wine = Wine(home, home / "prefix")
     finished_marker = home / "whole"
-    with locked(home.with_suffix(".lock")):
+    with hold_lock(home.with_suffix(".lock")):
         if not finished_marker.exists():
             shutil.rmtree(home, ignore_errors=True)
             home.mkdir()
@@ -231,7 +231,7 @@ def _make_prefix_and_python(wine):
 
     prng_dll = wine.system32 / "bcryptprimitives.dll"
     if not prng_dll.exists():
-        prng_dll.write_bytes(dlls.dll(prng_dll.name, defines=[_PRNG_FORWARDER]))
+        prng_dll.write_bytes(dlls.compile_dll(prng_dll.name, defines=[_PRNG_FORWARDER]))
 
 
 def _install_python(folder):

@@ -8,33 +8,41 @@ copies apart. The extension module's `use_<name>` calls the entry function of th
 """
 
 from tests.support import standins
-from tests.support.kit import extension, library_versioned_by_soname, member, package, python, wheel
+from tests.support.kit import (
+    compile_extension,
+    library_versioned_by_soname,
+    read_member,
+    run_python,
+    write_demo_wheel,
+    write_wheel,
+)
 
 # Python code after which `core` is the extension module as a library, so that its C functions can be called.
-LOAD_CORE = "import ctypes, os, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
+CODE_TO_LOAD_EXTENSION = "import ctypes, os, demo\ncore = ctypes.CDLL(demo._core.__file__)\n"
 
-# What each library's entry function returns when the library is absent, in the order of `standins.LIBRARIES`.
+# What each library's entry function returns when the library is absent, in the order of `standins.CUDA_LIBRARY_NAMES`.
 FAILURE_STATUSES = [1, 1, 11, 6, 1, 1, 7, 203]
 
 
 def wheel_calling(folder, soname, *functions, requires=(), **options):
     """Build a Linux wheel whose extension module imports these functions from a library."""
-    binary = extension(*functions, links=[library_versioned_by_soname(soname, *functions)])
-    return package(folder, binary, requires, **options)
+    binary = compile_extension(*functions, links=[library_versioned_by_soname(soname, *functions)])
+    return write_demo_wheel(folder, binary, requires, **options)
 
 
 def extension_calling(*names, major=12):
     """Return a Linux extension module that links these stand-ins, and has `use_<name>` to call each."""
-    libraries = [standins.standin(name, major) for name in names]
-    return extension(links=libraries, code=standins.caller_source(*names))
+    libraries = [standins.compile_standin(name, major) for name in names]
+    return compile_extension(links=libraries, code=standins.caller_source(*names))
 
 
 def publish_cublas(links, major, version, **options):
     """Put a release of NVIDIA's cuBLAS package for Linux, made of stand-ins, into the folder of wheels `links`."""
     files = {
-        standins.pip_path(name, major): standins.standin(name, major, **options) for name in ("cublasLt", "cublas")
+        standins.pip_path(name, major): standins.compile_standin(name, major, **options)
+        for name in ("cublasLt", "cublas")
     }
-    wheel(links, cublas_package(major), version, files)
+    write_wheel(links, cublas_package(major), version, files)
 
 
 def cublas_package(major):
@@ -44,7 +52,7 @@ def cublas_package(major):
 
 def metadata_values(wheel_path, field):
     """Return each value of a field of a wheel's METADATA."""
-    lines = member(wheel_path, "demo-1.0.dist-info/METADATA").decode().splitlines()
+    lines = read_member(wheel_path, "demo-1.0.dist-info/METADATA").decode().splitlines()
     prefix = f"{field}: "
     return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
 
@@ -59,10 +67,10 @@ def hard_requirements_of(wheel_path):
     return [line for line in requirements_of(wheel_path) if "extra" not in line]
 
 
-def printing_answers(names, before=""):
+def code_printing_answers(names, before=""):
     """Return Python code that runs `before`, and prints what the extension's `use_<name>` returns for each name."""
     calls = ", ".join(f"core.use_{name}()" for name in names)
-    return f"{before}\n{LOAD_CORE}print({calls})"
+    return f"{before}\n{CODE_TO_LOAD_EXTENSION}print({calls})"
 
 
 def read_answers(finished):
@@ -73,16 +81,16 @@ def read_answers(finished):
 
 def call_libraries(site, *names, before="", more_sites=(), **variables):
     """Call `use_<name>` for each name in a new process on Linux. Return the answers, and what went to stderr."""
-    return read_answers(python(printing_answers(names, before), site, *more_sites, **variables))
+    return read_answers(run_python(code_printing_answers(names, before), site, *more_sites, **variables))
 
 
-def racing_threads(threads_per_library):
+def code_racing_threads(threads_per_library):
     """Return Python code in which threads all make their first call at once, and which prints the set of answers.
 
     cuFFT and cuRAND are left out, because they may come from another CUDA major than the other libraries.
     """
-    names = [name for name in standins.LIBRARIES if name not in ("cufft", "curand")]
-    return f"""{LOAD_CORE}
+    names = [name for name in standins.CUDA_LIBRARY_NAMES if name not in ("cufft", "curand")]
+    return f"""{CODE_TO_LOAD_EXTENSION}
 import threading
 functions = [getattr(core, f"use_{{name}}") for name in {names * threads_per_library}]
 barrier = threading.Barrier(len(functions))

@@ -9,8 +9,8 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with the empty cache `cache`, and no packages but the wheels in the folder `links`.
 - `publish_demo` publishes `demo` 1.0, which works with the cuBLAS 12.6.0.22 that is published with it. A later cuBLAS
   from `publish_cublas` that has only `cublasOld` breaks it.
-- `extension` compiles an extension module that calls the named functions, and `package` makes a wheel of it. Nothing
-  defines the function `undefined`, so such a wheel has a problem.
+- `compile_extension` compiles an extension module that calls the named functions, and `write_demo_wheel` makes a wheel
+  of it. Nothing defines the function `undefined`, so such a wheel has a problem.
 """
 
 import json
@@ -24,18 +24,18 @@ import pytest
 
 from cuwheel.analysis.sweep_state import read_state, replace_cell
 from cuwheel.results.matrix import Swept
-from tests.support.kit import ROOT, extension, package
+from tests.support.kit import REPO_ROOT, compile_extension, write_demo_wheel
 from tests.support.releases import publish_cublas, publish_demo
 
 pytestmark = pytest.mark.quick
 
 
 def broken(folder, **options):
-    return package(folder, extension("undefined"), **options)
+    return write_demo_wheel(folder, compile_extension("undefined"), **options)
 
 
 def healthy(folder, **options):
-    return package(folder, extension(), **options)
+    return write_demo_wheel(folder, compile_extension(), **options)
 
 
 def verdicts(ran):
@@ -49,7 +49,7 @@ def test_a_cell_that_another_sweep_writes_meanwhile_is_kept(offline, fake_driver
     path = healthy("dist")
     other_sweep = [sys.executable, "-m", "cuwheel", "sweep", path, "--state", "state.json", "--cell", "inner"]
     other_sweep += ["--no-index", "--cache-dir", "cache"]
-    command = f"PYTHONPATH={ROOT}/scripts {shlex.join(map(str, other_sweep))}"
+    command = f"PYTHONPATH={REPO_ROOT}/scripts {shlex.join(map(str, other_sweep))}"
 
     ran = offline("sweep", path, "--state", "state.json", "--cell", "outer", "--test-command", command)
 
@@ -134,7 +134,7 @@ def test_without_state_a_sweep_with_constraints_has_a_history_of_its_own(offline
 
 @pytest.mark.parametrize("flags", [("--fail-on", "warning"), ("--smoke",)], ids=" ".join)
 def test_without_state_a_sweep_that_looks_for_more_has_a_history_of_its_own(offline, flags):
-    package("dist", extension(runpath="/opt/elsewhere"), init="from . import _core\nraise ImportError")
+    write_demo_wheel("dist", compile_extension(runpath="/opt/elsewhere"), init="from . import _core\nraise ImportError")
 
     assert verdicts(offline("sweep", "dist", *flags)) == [(1, 0)]
     assert verdicts(offline("sweep", "dist")) == [(0, 0)]

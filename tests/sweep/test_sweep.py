@@ -11,7 +11,8 @@ From the shared fixtures and helpers:
 - Exit code 1 means that the wheel failed, 2 means bad input, and 3 means a fault of the machine or the network.
 - `publish_demo` publishes `demo`, `bystander` 1.0 and cuBLAS 12.6.0.22. `publish_cublas` adds a cuBLAS that has the
   given functions.
-- `index_of` makes a package index of a folder, for `serve`. Its `faults` are the errors for the next downloads.
+- `make_index_handler` makes a package index of a folder, for `serve`. Its `faults` are the errors for the next
+  downloads.
 """
 
 import json
@@ -20,8 +21,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import samples
-from tests.support.indexes import index_of
-from tests.support.kit import extension, package, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 from tests.support.releases import publish_cublas, publish_demo
 
 STATE = Path("state.json")
@@ -51,7 +52,7 @@ def test_a_break_is_traced_to_the_first_bad_release_and_followed_until_it_is_gon
     assert entry_of(healthy)["dependencies"] == {"bystander": "1.0", "nvidia-cublas-cu12": "12.6.0.22"}
 
     # Both dependencies change, and cuBLAS several times.
-    wheel(links, "bystander", "2.0", {"bystander.py": ""})
+    write_wheel(links, "bystander", "2.0", {"bystander.py": ""})
     publish_cublas(links, "12.6.4.1", "cublasOld", "cublasNew")
     for version in ("12.8.3.14", "12.8.4.1", "12.9.0.13"):
         publish_cublas(links, version, "cublasOld")
@@ -63,7 +64,7 @@ def test_a_break_is_traced_to_the_first_bad_release_and_followed_until_it_is_gon
     assert broken.step("sweep")["reason"] == "1 wheel: 1 broken; the cause is nvidia-cublas-cu12==12.8.3.14"
 
     # A later change does not take the blame.
-    wheel(links, "bystander", "3.0", {"bystander.py": ""})
+    write_wheel(links, "bystander", "3.0", {"bystander.py": ""})
 
     assert entry_of(sweep())["problems"] == problems
 
@@ -80,9 +81,9 @@ def test_a_break_is_traced_to_the_first_bad_release_and_followed_until_it_is_gon
 def test_a_break_that_only_running_shows_is_traced_too(sweep, links):
     for published in links.glob("demo-*"):
         published.unlink()
-    package(links, extension(), ["bystander"], "import bystander")
+    write_demo_wheel(links, compile_extension(), ["bystander"], "import bystander")
     assert sweep("--smoke").code == 0
-    wheel(links, "bystander", "2.0", {"bystander.py": "raise ImportError"})
+    write_wheel(links, "bystander", "2.0", {"bystander.py": "raise ImportError"})
 
     ran = sweep("--smoke")
 
@@ -92,8 +93,8 @@ def test_a_break_that_only_running_shows_is_traced_too(sweep, links):
 @pytest.mark.quick
 def test_a_dependency_of_an_extra_is_followed(sweep, links):
     requires = ['nvidia-cublas-cu12>=12.6; extra == "cu12"']
-    binary = extension("cublasNew", links=[samples.cublas()], rpath=samples.TO_CUBLAS)
-    package(links, binary, requires, version="2.0", extras=["cu12"])
+    binary = compile_extension("cublasNew", links=[samples.fake_cublas()], rpath=samples.RPATH_TO_CUBLAS)
+    write_demo_wheel(links, binary, requires, version="2.0", extras=["cu12"])
     causes_before = causes_by_rule(sweep())
     publish_cublas(links, "12.8.3.14", "cublasOld")
 
@@ -106,8 +107,8 @@ def test_a_dependency_of_an_extra_is_followed(sweep, links):
 @pytest.mark.quick
 def test_a_dependency_is_not_blamed_for_the_wheels_own_fault(sweep, links):
     sweep()
-    wheel(links, "bystander", "2.0", {"bystander.py": ""})
-    package(links, extension("undefined"), ["bystander"], version="1.1")
+    write_wheel(links, "bystander", "2.0", {"bystander.py": ""})
+    write_demo_wheel(links, compile_extension("undefined"), ["bystander"], version="1.1")
 
     ran = sweep()
 
@@ -132,7 +133,7 @@ def test_a_withdrawn_dependency_in_a_first_sweep_has_no_known_cause(sweep, links
 def test_an_outage_is_neither_a_break_nor_a_recovery(cuwheel, serve, links, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
     demo = publish_demo(links)
-    index = index_of(links)
+    index = make_index_handler(links)
     command = ("sweep", demo, "--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
     cuwheel(*command)
     publish_cublas(links, "12.8.3.14", "cublasOld")

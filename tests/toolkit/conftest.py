@@ -10,7 +10,7 @@ for a Linux toolkit even on Windows.
 import pytest
 
 from tests.support import mirrors
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 from tests.support.small_toolkits import CUDART_CONTENT, PLATFORM_FLAGS
 
 
@@ -50,7 +50,7 @@ def run_toolkit(cuwheel, tmp_path):
 @pytest.fixture
 def nvidia_manifests():
     """Return the folder of NVIDIA's own manifests. They are outside the repository, so skip if they are absent."""
-    folder = ROOT.parent / "shared/redist"
+    folder = REPO_ROOT.parent / "shared/redist"
     if not folder.is_dir():
         pytest.skip("NVIDIA's manifests are not in ../shared")
     return folder

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from tests.support import mirrors
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 from tests.support.small_toolkits import CUDART_CONTENT, installed_root
 
 
@@ -44,10 +44,10 @@ def test_prune_removes_the_least_recently_used_and_spares_a_running_build(prune,
     assert roots["12.2.0"].exists()
 
     assert prune("--max-size", "7M") == [str(roots["12.2.0"])]
-    bytes_left = int(sh("du", "-sb", tmp_path / "cache/toolkits").split()[0])
+    bytes_left = int(run_checked("du", "-sb", tmp_path / "cache/toolkits").split()[0])
     assert bytes_left < 7e6
 
-    with locked(Path(f"{roots['12.4.0']}.lock"), shared=True):  # as a build holds it
+    with hold_lock(Path(f"{roots['12.4.0']}.lock"), shared=True):  # as a build holds it
         assert prune("--max-size", "0") == [str(roots["12.1.0"])]
     assert (roots["12.4.0"] / "lib/libcudart.so").read_bytes().endswith(b"12.4.0")
 
@@ -75,7 +75,11 @@ def test_env_is_safe_to_evaluate(run_toolkit, mirror):
     for_powershell = run_toolkit("env", "12.6", "--format", "text", "--shell", "powershell", cache=cache).out
 
     root = str(installed_root(run_toolkit("install", "12.6", cache=cache)))
-    assert sh("sh", "-c", f"{for_sh}\n{print_variables}").splitlines() == [root, f"{root}/bin/nvcc", f"{root}/lib64"]
+    assert run_checked("sh", "-c", f"{for_sh}\n{print_variables}").splitlines() == [
+        root,
+        f"{root}/bin/nvcc",
+        f"{root}/lib64",
+    ]
     assert not os.path.exists("hacked")
     escaped_root = root.replace("'", "''")
     assert f"$env:CUDA_HOME = '{escaped_root}'\n" in for_powershell

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kit import ROOT
+from tests.support.kit import REPO_ROOT
 from tests.support.small_toolkits import (
     CUDART_CONTENT,
     PLATFORM_FLAGS,
@@ -48,7 +48,7 @@ def start_install(url, tmp_path, **popen_options):
     """Start an install from a mirror in another process, into the test's cache."""
     flags = ("--source", "redist", "--mirror", url, "--cache-dir", tmp_path / "cache", *PLATFORM_FLAGS)
     command = [sys.executable, "-m", "cuwheel", "toolkit", "install", "12.6", *flags]
-    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")}, **popen_options)
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}, **popen_options)
 
 
 @pytest.mark.portable  # runs on Windows as well as on Linux

@@ -10,7 +10,7 @@ From the shared fixtures and helpers:
 import pytest
 
 from tests.support.errors import assert_error
-from tests.support.kit import clone_tree, read_dynamic_entries, sh
+from tests.support.kit import clone_tree, read_dynamic_entries, run_checked
 
 USES_THE_DRIVER = """
 #include <cuda.h>
@@ -23,7 +23,7 @@ def test_the_toolkit_can_be_moved_and_links_the_driver(toolkit, tmp_path):
     moved = clone_tree(toolkit, tmp_path / "moved")
     (tmp_path / "main.cu").write_text(USES_THE_DRIVER)
 
-    linked_files = sh(moved / "bin/nvcc", "main.cu", "-lcuda", "-Xlinker=--trace", "-arch=sm_90").splitlines()
+    linked_files = run_checked(moved / "bin/nvcc", "main.cu", "-lcuda", "-Xlinker=--trace", "-arch=sm_90").splitlines()
 
     assert [path for path in linked_files if "libcuda" in path and str(moved) not in path] == []
     assert "libcuda.so.1" in read_dynamic_entries(tmp_path / "a.out")["NEEDED"]

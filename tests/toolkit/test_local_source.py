@@ -14,7 +14,7 @@ import pytest
 
 from cuwheel.toolkit.sources.installer_tree import split_into_components
 from tests.support import mirrors
-from tests.support.kit import sh, unpack, wheel, write_script
+from tests.support.kit import run_checked, unzip_wheels, write_script, write_wheel
 from tests.support.small_toolkits import installed_root
 
 
@@ -27,7 +27,7 @@ def make_pip_environment(folder, nvvm_version="13.0.88"):
         "nvidia-cuda-cccl": ("13.0.88", {"nvidia/cu13/include/cccl/x": ""}),
     }
     for name, (version, files) in packages.items():
-        unpack(folder / "lib/python3.12/site-packages", wheel(folder / "wheels", name, version, files))
+        unzip_wheels(folder / "lib/python3.12/site-packages", write_wheel(folder / "wheels", name, version, files))
     return folder
 
 
@@ -44,7 +44,7 @@ def test_the_local_source_takes_a_toolkit_an_environment_or_archives(run_toolkit
         root = installed_root(ran)
         assert ran.json["toolkit"]["source"] == "local"
         assert list(root.glob("*/*cublas*")) == []
-        assert f"release {version}" in sh(root / "bin/nvcc", "--version")
+        assert f"release {version}" in run_checked(root / "bin/nvcc", "--version")
         assert (root / "include/cuda_runtime.h").exists()
         assert (root / "lib64/stubs/libcuda.so").exists()
 

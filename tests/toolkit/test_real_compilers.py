@@ -22,11 +22,11 @@ from pathlib import Path
 import pytest
 
 from cuwheel import config
-from cuwheel.catalog.versions import minor_of
+from cuwheel.catalog.versions import major_minor
 from cuwheel.remote.conda import Channel
 from cuwheel.wheel.target import Target
 from tests.support import mirrors
-from tests.support.kit import read_dynamic_entries, sh
+from tests.support.kit import read_dynamic_entries, run_checked
 from tests.support.small_toolkits import installed_root
 from tests.support.tools import conda_prefix
 
@@ -69,9 +69,11 @@ def assert_cmake_builds_with(root):
     cmake = find_program_of_package("cmake", "cmake/data/bin")
     ninja = find_program_of_package("ninja")
 
-    sh(cmake, "-B", "build", "-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}", "-DCMAKE_CUDA_ARCHITECTURES=80", env=env)
-    linker_trace = sh(cmake, "--build", "build", env=env).splitlines()
-    included_headers = sh(ninja, "-C", "build", "-t", "deps").splitlines()
+    run_checked(
+        cmake, "-B", "build", "-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}", "-DCMAKE_CUDA_ARCHITECTURES=80", env=env
+    )
+    linker_trace = run_checked(cmake, "--build", "build", env=env).splitlines()
+    included_headers = run_checked(ninja, "-C", "build", "-t", "deps").splitlines()
 
     paths = [Path(line.strip()) for line in (*linker_trace, *included_headers)]
     cudas_files = [path for path in paths if path.name.startswith(("libcuda", "cuda", "version.cuh"))]
@@ -128,7 +130,7 @@ def test_a_kernel_compiles_and_links(cuwheel, version, source):
     root = Path(toolkit["root"])
     assert toolkit["source"] == source
     assert toolkit["version"].startswith(version)
-    assert f"release {minor_of(toolkit['version'])}," in sh(root / "bin/nvcc", "--version")
+    assert f"release {major_minor(toolkit['version'])}," in run_checked(root / "bin/nvcc", "--version")
     assert not list(root.rglob("libstdc++*"))
     assert_cmake_builds_with(root)
 
@@ -173,8 +175,8 @@ def test_a_lock_from_pypi_or_conda_installs_exactly_the_locked_files(cuwheel, so
 def test_a_toolkit_for_arm_has_aarch64_binaries(cuwheel):
     root = installed_root(cuwheel("toolkit", "install", "13.0", "--platform", "manylinux_2_28_aarch64"))
 
-    assert "AArch64" in sh("readelf", "-h", root / "bin/nvcc")
-    assert "AArch64" in sh("readelf", "-h", root / "lib64/stubs/libcuda.so")
+    assert "AArch64" in run_checked("readelf", "-h", root / "bin/nvcc")
+    assert "AArch64" in run_checked("readelf", "-h", root / "lib64/stubs/libcuda.so")
 
 
 def test_a_toolkit_for_windows_has_windows_binaries(cuwheel):

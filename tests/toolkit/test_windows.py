@@ -19,7 +19,7 @@ import pytest
 
 from cuwheel.binary import implib
 from tests.support import dlls, mirrors
-from tests.support.kit import ROOT, sh
+from tests.support.kit import REPO_ROOT, run_checked
 from tests.support.small_toolkits import installed_root, list_toolkit_files
 
 DEEP_HEADER = "thrust/" + "a_folder_with_a_long_name/" * 5 + "header.h"  # makes a path exceed Windows' limit
@@ -95,7 +95,7 @@ def make_conda_channel(folder):
 def make_wheels(folder):
     """Make a folder with a toolkit in the layout of NVIDIA's wheels, in which cuBLAS has no import library."""
     # `hidden` is exported only by the ordinal 9, with no name, so the generated import library must leave it out.
-    cublas = dlls.dll("cublas64_13.dll", defines=["cublasCreate_v2", "hidden @9 NONAME"])
+    cublas = dlls.compile_dll("cublas64_13.dll", defines=["cublasCreate_v2", "hidden @9 NONAME"])
     members_by_package = {
         "nvidia-cuda-nvcc": {"bin/nvcc.exe": "", "bin/nvcc.profile": NVCC_PROFILE},
         "nvidia-cuda-runtime": {"include/cuda_runtime.h": "", "lib/x64/cudart.lib": ""},
@@ -171,7 +171,7 @@ def test_install_and_prune_work_with_paths_past_the_windows_limit(tmp_path):
 
     def run_toolkit_strictly(*arguments):
         command = [sys.executable, "-c", CUWHEEL_REFUSING_LONG_PATHS, "toolkit", *arguments, "--cache-dir", cache]
-        sh(*command, env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")})
+        run_checked(*command, env=os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")})
 
     run_toolkit_strictly("install", "13.0", "--source", "redist", "--mirror", mirror, "--platform", "win_amd64")
     run_toolkit_strictly("prune", "--max-size", "0")

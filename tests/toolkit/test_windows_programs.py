@@ -6,7 +6,8 @@ From the shared fixtures and helpers:
 - `windows_toolkit` is the folder of CUDA 13.0 with the library nvfatbin, which cuwheel installed from PyPI under Wine.
 - `wine.host` turns a Windows path into the host's path. `wine.provide("test")` installs the test tools, such as CMake.
 - `wine.run` runs a Windows program, with its keywords as environment variables. `wine.cuwheel` runs cuwheel there.
-- `dlls.dll` builds a DLL from C code. `conda_program` installs a conda package, and returns one of its programs.
+- `dlls.compile_dll` builds a DLL from C code. `conda_program` installs a conda package, and returns one of its
+  programs.
 """
 
 import os
@@ -16,7 +17,7 @@ import pytest
 
 from cuwheel.render import shell
 from tests.support import dlls
-from tests.support.kit import sh
+from tests.support.kit import run_checked
 from tests.support.small_toolkits import list_toolkit_files
 from tests.support.tools import conda_program
 from tests.support.wine import PRINT_LOADED_DLLS
@@ -58,7 +59,7 @@ def test_cmake_finds_a_generated_import_library_and_it_leads_to_the_real_dll(win
     import_library = windows_toolkit / "lib/x64/nvfatbin.lib"
     assert found_libraries == [import_library, windows_toolkit / "lib/x64/cudart_static.lib"], cmake_output
 
-    (tmp_path / "user.dll").write_bytes(dlls.dll("user.dll", code=NVFATBIN_USER, flags=[str(import_library)]))
+    (tmp_path / "user.dll").write_bytes(dlls.compile_dll("user.dll", code=NVFATBIN_USER, flags=[str(import_library)]))
     dll_folder = windows_toolkit / "bin/x64"
     program = f"import ctypes, os; os.add_dll_directory({wine.path(dll_folder)!r})\n"
     program += "print(ctypes.CDLL('./user.dll').major())"
@@ -96,7 +97,7 @@ def test_variables_reach_powershell_as_they_are_in_any_code_page():
     env = os.environ | {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
 
     script = shell.render({"NAME": value}, "powershell")
-    output = sh(conda_program("powershell", "pwsh"), "-NoProfile", "-c", f"{script}$env:NAME", env=env)
+    output = run_checked(conda_program("powershell", "pwsh"), "-NoProfile", "-c", f"{script}$env:NAME", env=env)
 
     assert script.isascii()
     assert output == f"{value}\n"

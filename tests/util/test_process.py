@@ -5,7 +5,7 @@ Where a test must know whether a process has ended, that process holds a file lo
 From the shared fixtures and helpers:
 - `holder_command` is the command of a process that takes the lock, creates the file `HELD` (named `held`), and sleeps.
 - `python_command` is the command that runs code in a bare Python. After `FIND_CUWHEEL`, that code can import cuwheel.
-- `becomes_true` waits up to 30 seconds for a condition.
+- `wait_until` waits up to 30 seconds for a condition.
 """
 
 import os
@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from cuwheel.util import process
-from tests.support.lock_holders import FIND_CUWHEEL, HELD, becomes_true, holder_command, is_lock_free, python_command
+from tests.support.lock_holders import FIND_CUWHEEL, HELD, holder_command, is_lock_free, python_command, wait_until
 
 pytestmark = pytest.mark.portable  # `portable` tests run on Windows as well as on Linux
 ON_WINDOWS = sys.platform == "win32"
@@ -65,7 +65,7 @@ def test_a_daemon_ends_with_the_call(seconds, timeout, times_out):
 
     assert outcome.timed_out == times_out
     assert HELD.exists()
-    assert becomes_true(is_lock_free)
+    assert wait_until(is_lock_free)
 
 
 def test_an_interrupted_call_ends_at_once_with_its_child():
@@ -74,7 +74,7 @@ def test_an_interrupted_call_ends_at_once_with_its_child():
     done = subprocess.run(caller, capture_output=True, timeout=30, check=False)
 
     assert b"KeyboardInterrupt" in done.stderr
-    assert becomes_true(is_lock_free)
+    assert wait_until(is_lock_free)
 
 
 @pytest.mark.quick

@@ -5,10 +5,10 @@ A command would write its output into the folder `wheelhouse`. RECORD is the whe
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
 - `NAME` is the file name of that wheel. `assert_one_error` expects an exit code and a single error line.
-- `repack` writes a zip again with more members. `fatbin_of` makes a fatbin, a container of GPU code.
+- `repack` writes a zip again with more members. `make_fatbin_for` makes a fatbin, a container of GPU code.
 """
 
 import struct
@@ -20,9 +20,16 @@ import pytest
 
 from cuwheel.wheel import zip_directory
 from tests.support import dlls
-from tests.support.elf_files import CUBIN, ZSTD, fatbin_of, source_that_embeds
+from tests.support.elf_files import IMAGE_KIND_CUBIN, ZSTD_FLAG, make_fatbin_for, source_that_embeds
 from tests.support.errors import NAME, assert_one_error
-from tests.support.kit import extension, library, member, package, record_hash, wheel
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    read_member,
+    record_hash,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.zips import repack
 
 DATA_FILE = "demo/data.json"
@@ -47,7 +54,7 @@ HEADER_OFFSET = Field(42, "<I")
 
 def fixable_wheel(folder):
     """Write a wheel with an unsafe RUNPATH, so that `patch` would write a new wheel if it missed the damage."""
-    return package(folder, extension(runpath="/opt"), files={DATA_FILE: DATA})
+    return write_demo_wheel(folder, compile_extension(runpath="/opt"), files={DATA_FILE: DATA})
 
 
 def set_field(path, name, field, value):
@@ -84,7 +91,7 @@ def wheel_with_dist_info_file(folder, name, content):
 def wheel_that_claims_huge_members(folder, count):
     """Write a wheel with this many empty members that each claim nearly 4 GiB."""
     names = [f"demo/{number}.bin" for number in range(count)]
-    path = package(folder, extension(), files=dict.fromkeys(names, ""))
+    path = write_demo_wheel(folder, compile_extension(), files=dict.fromkeys(names, ""))
     for name in names:
         set_field(path, name, FILE_SIZE, ALMOST_4_GIB)
 
@@ -171,41 +178,41 @@ def test_a_damaged_wheel_gets_one_error_and_nothing_is_written(offline, tmp_path
 def test_an_unusable_record_file_is_written_anew(offline, tmp_path, record):
     ran = offline("patch", wheel_with_dist_info_file(tmp_path, "RECORD", record))
 
-    new_record = member(ran.path, "demo-1.0.dist-info/RECORD").decode()
+    new_record = read_member(ran.path, "demo-1.0.dist-info/RECORD").decode()
     assert f"{DATA_FILE},{record_hash(DATA)},297" in new_record
 
 
 @pytest.mark.quick
 def test_a_marker_that_cannot_be_evaluated_gets_one_error(offline, tmp_path):
-    path = wheel(tmp_path, "demo", requires=['a; os_name ~= "x"'])  # `~=` needs a version
+    path = write_wheel(tmp_path, "demo", requires=['a; os_name ~= "x"'])  # `~=` needs a version
     assert_one_error(offline("check", path), 2, "cannot be evaluated")
 
 
 def test_a_chain_of_1500_libraries_gets_one_error(offline, tmp_path):
-    first_library = library("lib0000.so", links=(library("libnext.so"),), runpath="$ORIGIN")
+    first_library = compile_library("lib0000.so", links=(compile_library("libnext.so"),), runpath="$ORIGIN")
     files = {}
     for number in range(1500):
         renamed = first_library.replace(b"lib0000", b"lib%04d" % number)
         files[f"demo/lib{number:04}.so"] = renamed.replace(b"libnext", b"lib%04d" % (number + 1))
-    path = package(tmp_path, extension(links=[first_library], runpath="$ORIGIN"), files=files)
+    path = write_demo_wheel(tmp_path, compile_extension(links=[first_library], runpath="$ORIGIN"), files=files)
 
     assert_one_error(offline("check", path), 2, f"{NAME}: its libraries or modules load each other too deeply")
 
 
 def wheel_with_truncated_elf(folder):
     """Write a Linux wheel whose extension module is cut short."""
-    return package(folder, extension(runpath="/opt")[:3000])
+    return write_demo_wheel(folder, compile_extension(runpath="/opt")[:3000])
 
 
 def wheel_with_truncated_pe(folder):
     """Write a Windows wheel whose extension module is cut short."""
-    return dlls.package(folder, dlls.extension({"cublas64_12.dll": ["cublasCreate_v2"]})[:1100])
+    return dlls.write_windows_wheel(folder, dlls.compile_pyd({"cublas64_12.dll": ["cublasCreate_v2"]})[:1100])
 
 
 def wheel_with_damaged_fatbin(folder):
     """Write a wheel whose device code claims a compression that it does not have."""
-    fatbin = fatbin_of(CUBIN, b"not compressed at all", ZSTD, decompressed_size=99)
-    return package(folder, extension(code=source_that_embeds(fatbin), runpath="/opt"))
+    fatbin = make_fatbin_for(IMAGE_KIND_CUBIN, b"not compressed at all", ZSTD_FLAG, decompressed_size=99)
+    return write_demo_wheel(folder, compile_extension(code=source_that_embeds(fatbin), runpath="/opt"))
 
 
 @pytest.mark.parametrize("command", ["check", "wrap", "patch"])

@@ -1,9 +1,9 @@
 """Test the zip writer and edits to METADATA with seeded random input, and each parser with mutated input.
 
 From the shared fixtures and helpers:
-- `TARGETS` has each parser with its `seeds`, which are valid inputs. `accepts` returns whether the parser took an
+- `FUZZ_TARGETS` has each parser with its `seeds`, which are valid inputs. `accepts` returns whether the parser took an
   input, and raises if the parser failed with anything but one of cuwheel's own errors.
-- `fatbin_of` makes a fatbin, a container of GPU code.
+- `make_fatbin_for` makes a fatbin, a container of GPU code.
 """
 
 import email
@@ -17,8 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuwheel.wheel import metadata, zipwriter
-from tests.support.elf_files import LZ4, PTX, ZSTD, fatbin_of
-from tests.support.fuzzing import TARGETS
+from tests.support.elf_files import IMAGE_KIND_PTX, LZ4_FLAG, ZSTD_FLAG, make_fatbin_for
+from tests.support.fuzzing import FUZZ_TARGETS
 
 NAMES = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\\"), min_size=1, max_size=40)
 DATES = st.tuples(
@@ -100,10 +100,10 @@ def mutate(seed, rng):
     return bytes(data[:length])
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", FUZZ_TARGETS)
 def test_a_parser_does_not_crash_on_mutated_input(tmp_path, name):
     """A short, seeded round of what scripts/fuzz.py does for ten minutes."""
-    target = TARGETS[name]
+    target = FUZZ_TARGETS[name]
     seeds = list(target.seeds())
     accepted_seeds = [seed for seed in seeds if target.accepts(seed, tmp_path)]
     assert accepted_seeds
@@ -116,13 +116,13 @@ def test_a_parser_does_not_crash_on_mutated_input(tmp_path, name):
 
 # Inputs that fuzzing found to crash a parser: GPU code that claims a huge size when decompressed.
 CRASHES = [
-    ("fatbin", fatbin_of(PTX, bytes(8), ZSTD, decompressed_size=1 << 63)),
-    ("fatbin", fatbin_of(PTX, bytes(8), ZSTD, decompressed_size=1 << 50)),
-    ("fatbin", fatbin_of(PTX, bytes(8), LZ4, decompressed_size=1 << 31)),
+    ("fatbin", make_fatbin_for(IMAGE_KIND_PTX, bytes(8), ZSTD_FLAG, decompressed_size=1 << 63)),
+    ("fatbin", make_fatbin_for(IMAGE_KIND_PTX, bytes(8), ZSTD_FLAG, decompressed_size=1 << 50)),
+    ("fatbin", make_fatbin_for(IMAGE_KIND_PTX, bytes(8), LZ4_FLAG, decompressed_size=1 << 31)),
 ]
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize(("name", "data"), CRASHES, ids=range(len(CRASHES)))
 def test_an_input_that_once_crashed_a_parser_is_refused(tmp_path, name, data):
-    assert not TARGETS[name].accepts(data, tmp_path)
+    assert not FUZZ_TARGETS[name].accepts(data, tmp_path)

@@ -1,7 +1,8 @@
 """Test that the shortcuts in reading a wheel change nothing that is read from it.
 
 A big binary is read through a "sparse copy", a temporary file with holes in place of the parts that are not needed.
-`library` compiles a shared library, `wheel` writes a wheel, and `offline` runs cuwheel with no package index.
+`compile_library` compiles a shared library, `write_wheel` writes a wheel, and `offline` runs cuwheel with no package
+index.
 """
 
 import io
@@ -13,7 +14,7 @@ from cuwheel.binary import elf, sparse_copy
 from cuwheel.binary.source import NotInSparseCopyError
 from cuwheel.wheel import facts
 from cuwheel.wheel.archive import WheelArchive
-from tests.support.kit import library, wheel
+from tests.support.kit import compile_library, write_wheel
 
 MEMBER = "demo/libdemo.so"
 
@@ -24,12 +25,12 @@ def binary(monkeypatch):
     monkeypatch.setattr(sparse_copy, "_LARGEST_KEPT_CODE", 0)
     monkeypatch.setattr(facts, "_LARGEST_BINARY_IN_MEMORY", 0)
     monkeypatch.setattr("cuwheel.wheel.archive._INFLATED_CHUNK_SIZE", 128)
-    return library("libdemo.so", flags=("-Wl,-z,separate-code",))
+    return compile_library("libdemo.so", flags=("-Wl,-z,separate-code",))
 
 
 @pytest.fixture
 def archive(binary, tmp_path):
-    return WheelArchive(wheel(tmp_path, "demo", files={MEMBER: binary}))
+    return WheelArchive(write_wheel(tmp_path, "demo", files={MEMBER: binary}))
 
 
 def test_a_sparse_copy_leaves_out_code_that_is_too_large_to_search(binary, archive, monkeypatch):
@@ -52,7 +53,7 @@ def test_a_binary_is_read_again_if_its_left_out_code_is_needed(binary, archive, 
 def test_two_members_can_be_read_in_turns_from_a_wheel_that_is_held_open(tmp_path):
     contents = {"demo/a": random.Random(1).randbytes(1 << 20), "demo/b": random.Random(2).randbytes(1 << 20)}
 
-    with WheelArchive(wheel(tmp_path, "demo", files=contents)).held_open() as archive:
+    with WheelArchive(write_wheel(tmp_path, "demo", files=contents)).held_open() as archive:
         first = archive.chunks("demo/a")
         start = next(first)
         assert archive.read("demo/b") == contents["demo/b"]
@@ -61,10 +62,10 @@ def test_two_members_can_be_read_in_turns_from_a_wheel_that_is_held_open(tmp_pat
 
 
 def test_a_repeated_check_gives_the_same_sizes_until_the_wheel_changes(offline, tmp_path):
-    path = wheel(tmp_path, "demo", files={MEMBER: library("libdemo.so")})
+    path = write_wheel(tmp_path, "demo", files={MEMBER: compile_library("libdemo.so")})
     first = offline("check", path).wheel["size"]
     assert offline("check", path).wheel["size"] == first
 
-    wheel(tmp_path, "demo", files={"demo/data": "x" * 100_000})
+    write_wheel(tmp_path, "demo", files={"demo/data": "x" * 100_000})
 
     assert offline("check", path).wheel["size"]["installed_bytes"] > 100_000 > first["installed_bytes"]

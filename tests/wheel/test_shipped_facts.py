@@ -1,7 +1,8 @@
 """The facts that come with cuwheel are what reading the published wheels gives, and spare their download.
 
 A wheel's "facts" are all that cuwheel reads from it. A `Release` is one wheel on an index, a `Resolver` lists those,
-and a `WheelStore` downloads, reads and caches them. `index_of` serves a folder as an index, and notes its `downloads`.
+and a `WheelStore` downloads, reads and caches them. `make_index_handler` serves a folder as an index, and notes its
+`downloads`.
 """
 
 import json
@@ -18,11 +19,11 @@ from cuwheel.catalog import torch
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
 from cuwheel.util import serialize
-from cuwheel.wheel.facts import REVISION
+from cuwheel.wheel.facts import FACTS_REVISION
 from cuwheel.wheel.shipped_facts import ShippedFacts, with_sorted_exports
 from cuwheel.wheel.target import Target
-from tests.support.indexes import index_of
-from tests.support.kit import ROOT, sh, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import REPO_ROOT, run_checked, write_wheel
 
 LINUX = "manylinux_2_39_x86_64"
 WINDOWS = "win_amd64"
@@ -80,8 +81,8 @@ def test_only_a_wheel_with_an_unknown_hash_is_downloaded(published_runtime, only
     offered = links / published_runtime.name
     shutil.copy(published_runtime, offered)
     if is_rebuilt:
-        wheel(links, "nvidia-cuda-runtime-cu12", "12.4.127", files={"rebuilt.py": ""}).replace(offered)
-    index = index_of(links)
+        write_wheel(links, "nvidia-cuda-runtime-cu12", "12.4.127", files={"rebuilt.py": ""}).replace(offered)
+    index = make_index_handler(links)
     index.ranges = False
     store = new_store(index_url=f"http://{serve(index)}/simple")
     release = find_release(store, "nvidia-cuda-runtime-cu12", "12.4.127", LINUX)
@@ -113,7 +114,7 @@ def test_wheels_of_one_version_share_a_file_and_need_their_own_name(published_ru
 def test_every_shipped_record_is_of_this_revision():
     for path in SHIPPED.folder.glob("nvidia-*"):
         hashes, *records = map(json.loads, lzma.decompress(path.read_bytes()).splitlines())
-        assert [record["revision"] for record in records] == [REVISION] * len(hashes), path.name
+        assert [record["revision"] for record in records] == [FACTS_REVISION] * len(hashes), path.name
 
 
 @pytest.mark.quick
@@ -126,12 +127,12 @@ def test_each_torch_of_the_catalog_is_covered_and_all_stays_small():
 @pytest.mark.slow
 def test_the_script_writes_what_is_shipped_and_then_has_nothing_to_add(tmp_path):
     folder = tmp_path / "shipped"
-    command = [sys.executable, ROOT / "scripts/facts.py", "--only", "nvidia-nvtx-cu11", "--folder", folder]
+    command = [sys.executable, REPO_ROOT / "scripts/facts.py", "--only", "nvidia-nvtx-cu11", "--folder", folder]
 
-    added = sh(*command)
+    added = run_checked(*command)
 
     assert "nvidia_nvtx_cu11-11.8.86" in added
     for path in folder.iterdir():
         shipped_lines = lzma.decompress((SHIPPED.folder / path.name).read_bytes()).splitlines()
         assert set(lzma.decompress(path.read_bytes()).splitlines()[1:]) <= set(shipped_lines)
-    assert sh(*command) == ""
+    assert run_checked(*command) == ""

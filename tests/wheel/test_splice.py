@@ -17,7 +17,7 @@ from cuwheel.binary.difference import FileDifference
 from cuwheel.wheel import splice
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.zipwriter import ZipWriter
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 from tests.support.zips import compressible_noise
 
 RAW_DEFLATE = -15  # zlib's `wbits` for a stream with no header, as in a zip
@@ -31,7 +31,7 @@ def big_wheel(tmp_path_factory):
     """Return a wheel whose big member has incompressible bytes between two compressible stretches."""
     incompressible = random.Random(1).randbytes(200_000)
     content = compressible_noise(2_000_000) + incompressible + compressible_noise(2_000_000, seed=2)
-    return WheelArchive(wheel(tmp_path_factory.mktemp("big"), "big", files={MEMBER: content}))
+    return WheelArchive(write_wheel(tmp_path_factory.mktemp("big"), "big", files={MEMBER: content}))
 
 
 def inflate(deflated, archive):

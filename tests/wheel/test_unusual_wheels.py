@@ -7,10 +7,12 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run has an exit `code` and a `json` report. `wheel` is the report's first wheel, and `path` is that wheel's file.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
-- `standins.standin` builds a tiny copy of one of NVIDIA's libraries. `repack` writes a zip again in another form.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports `demo` with the given wheels installed, and returns the error or an empty
+  string.
+- `standins.compile_standin` builds a tiny copy of one of NVIDIA's libraries. `repack` writes a zip again in another
+  form.
 """
 
 import io
@@ -20,10 +22,19 @@ import pytest
 
 from tests.support import standins
 from tests.support.elf_files import without_section_headers
-from tests.support.kit import EXTENSION, extension, import_error, library, member, package, record_hash, wheel
+from tests.support.kit import (
+    EXTENSION_FILE,
+    compile_extension,
+    compile_library,
+    install_and_get_error,
+    read_member,
+    record_hash,
+    write_demo_wheel,
+    write_wheel,
+)
 from tests.support.zips import repack
 
-CORE = f"demo/{EXTENSION}"
+CORE = f"demo/{EXTENSION_FILE}"
 DATA_FILE = "demo/donn\u00e9es \u6570.txt"
 # Where the byte with the UTF-8 flag is, from the signature of a local header and of a directory entry.
 UTF8_FLAG_OFFSETS = {b"PK\3\4": 7, b"PK\1\2": 9}
@@ -39,7 +50,7 @@ class Pipe(io.BytesIO):
 
 def package_that_needs_cublas(folder, binary, **options):
     """Write a wheel with this extension module and a data file whose name is not ASCII."""
-    return package(folder, binary, ["nvidia-cublas-cu12"], files={DATA_FILE: "text"}, **options)
+    return write_demo_wheel(folder, binary, ["nvidia-cublas-cu12"], files={DATA_FILE: "text"}, **options)
 
 
 def clear_utf8_flags(path):
@@ -67,12 +78,12 @@ def rename(path, old, new):
 
 def rebuild_with_local_version(path):
     """Write the same package with a version that has a local part."""
-    return package_that_needs_cublas(path.parent, member(path, CORE), version="1.0+cu126.post")
+    return package_that_needs_cublas(path.parent, read_member(path, CORE), version="1.0+cu126.post")
 
 
 def rebuild_without_section_headers(path):
     """Write the same package with its extension module stripped of section headers."""
-    return package_that_needs_cublas(path.parent, without_section_headers(member(path, CORE)))
+    return package_that_needs_cublas(path.parent, without_section_headers(read_member(path, CORE)))
 
 
 # Each takes a plain wheel's path, and returns the path of the wheel in that form.
@@ -102,11 +113,11 @@ def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, link
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/zig").symlink_to(zig_cache)
     cublas_files = {
-        standins.pip_path("cublas", 12): standins.standin("cublas", 12, runpath="$ORIGIN"),
-        standins.pip_path("cublasLt", 12): standins.standin("cublasLt", 12),
+        standins.pip_path("cublas", 12): standins.compile_standin("cublas", 12, runpath="$ORIGIN"),
+        standins.pip_path("cublasLt", 12): standins.compile_standin("cublasLt", 12),
     }
-    cublas = wheel(links, "nvidia-cublas-cu12", "12.8.4.1", cublas_files)
-    binary = extension("cublasCreate_v2", links=[standins.standin("cublas", 12)])
+    cublas = write_wheel(links, "nvidia-cublas-cu12", "12.8.4.1", cublas_files)
+    binary = compile_extension("cublasCreate_v2", links=[standins.compile_standin("cublas", 12)])
     # The folder's name has spaces, and brackets that a glob would misread.
     path = FORMS[form](package_that_needs_cublas(tmp_path / "my wheels [1]", binary))
 
@@ -115,11 +126,11 @@ def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, link
     patched = offline("patch", path, "-o", "out \u00e9")
     assert patched.code == 0, patched.err
     assert patched.path.name == path.name
-    assert import_error(tmp_path, patched.path, cublas) == ""
+    assert install_and_get_error(tmp_path, patched.path, cublas) == ""
     name, version, *_ = path.name.split("-")
-    record = member(patched.path, f"{name}-{version}.dist-info/RECORD").decode()
+    record = read_member(patched.path, f"{name}-{version}.dist-info/RECORD").decode()
     assert f"{DATA_FILE},{record_hash(b'text')},4" in record
-    assert member(patched.path, DATA_FILE) == b"text"
+    assert read_member(patched.path, DATA_FILE) == b"text"
 
     smoked = offline("smoke", patched.path, "--no-lowest", "--no-old-cuda")
     assert smoked.code == 0, smoked.err
@@ -128,27 +139,27 @@ def test_a_wheel_as_tools_make_it_is_flagged_fixed_wrapped_and_run(offline, link
     wrapped = offline("wrap", path, "-o", "wrapped")
     assert wrapped.code == 0, wrapped.err
     assert wrapped.path.name == path.name
-    assert import_error(tmp_path, wrapped.path) == ""
+    assert install_and_get_error(tmp_path, wrapped.path) == ""
     assert "libcublas.so.12" not in str(wrapped.wheel["binaries"][0]["needs"])
 
 
 @pytest.mark.quick
 def test_a_new_tag_keeps_the_build_tag_and_the_label(offline, tmp_path):
-    needs_glibc_2_34 = extension(code="int pthread_create(); void *f = pthread_create;")
-    path = package(tmp_path, needs_glibc_2_34, tag="py3-none-manylinux2014_x86_64")
+    needs_glibc_2_34 = compile_extension(code="int pthread_create(); void *f = pthread_create;")
+    path = write_demo_wheel(tmp_path, needs_glibc_2_34, tag="py3-none-manylinux2014_x86_64")
     path = path.rename("demo-1.0-2-py3-none-manylinux2014_x86_64-cu12.whl")
 
     assert offline("patch", path).path.name == "demo-1.0-2-py3-none-manylinux_2_34_x86_64-cu12.whl"
 
 
 def test_cycles_of_requirements_extras_libraries_and_imports_do_not_loop_forever(offline, links, tmp_path):
-    wheel(links, "one", requires=["two[a]"])
-    wheel(links, "two", requires=["one", "demo", 'two[a]; extra == "a"'], extras=["a"])
-    liba = library("liba.so", defines=("a",), links=(library("libb.so"),), runpath="$ORIGIN")
-    libb = library("libb.so", links=(liba,), runpath="$ORIGIN")
-    path = package(
+    write_wheel(links, "one", requires=["two[a]"])
+    write_wheel(links, "two", requires=["one", "demo", 'two[a]; extra == "a"'], extras=["a"])
+    liba = compile_library("liba.so", defines=("a",), links=(compile_library("libb.so"),), runpath="$ORIGIN")
+    libb = compile_library("libb.so", links=(liba,), runpath="$ORIGIN")
+    path = write_demo_wheel(
         tmp_path,
-        extension("a", links=[liba], runpath="$ORIGIN"),
+        compile_extension("a", links=[liba], runpath="$ORIGIN"),
         requires=["one", 'demo[y]; extra == "x"', 'demo[x]; extra == "y"'],
         init="from . import again, _core",
         files={"demo/liba.so": liba, "demo/libb.so": libb, "demo/again.py": "import demo"},

@@ -5,8 +5,9 @@ The tests use `cuwheel patch`, which writes a copy of a wheel with its faults fi
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - Exit code 2 means bad input, and 3 means a fault of the machine, the network or a download.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `python` runs code in a new process, with the given folders as its site-packages.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `run_python` runs code in a new process, with the given folders as its site-packages.
 - A run's `path` is the wheel that it wrote.
 """
 
@@ -27,7 +28,15 @@ from uv import find_uv_bin
 from cuwheel.storage.cache import Cache
 from cuwheel.wheel import facts, rewrite, zipwriter
 from cuwheel.wheel.archive import WheelArchive
-from tests.support.kit import EXTENSION, ROOT, extension, package, python, record_hash, sh
+from tests.support.kit import (
+    EXTENSION_FILE,
+    REPO_ROOT,
+    compile_extension,
+    record_hash,
+    run_checked,
+    run_python,
+    write_demo_wheel,
+)
 from tests.support.tools import skip_unless_in_ci
 from tests.support.zips import compressible_noise
 
@@ -37,7 +46,7 @@ CANNOT_MOUNT = 99  # an exit code of the shell script in one test
 
 def fixable_wheel(folder, code="", **options):
     """Write a wheel that patch must rewrite, since its extension module has a build machine's search path."""
-    return package(folder, extension(code=code, runpath="/build/machine"), **options)
+    return write_demo_wheel(folder, compile_extension(code=code, runpath="/build/machine"), **options)
 
 
 def assert_record_is_true(path):
@@ -65,7 +74,9 @@ def modes_and_dates(path):
 
 def install_with_uv(path, site):
     """Install a wheel into the folder `site`."""
-    sh(find_uv_bin(), "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, "--target", site, path)
+    run_checked(
+        find_uv_bin(), "pip", "install", "--no-index", "--no-cache", "--python", sys.executable, "--target", site, path
+    )
 
 
 def patch_command(path, output, cache):
@@ -75,7 +86,7 @@ def patch_command(path, output, cache):
 
 def checkout_environment():
     """Return an environment in which Python finds this checkout's cuwheel."""
-    return os.environ | {"PYTHONPATH": str(ROOT / "scripts")}
+    return os.environ | {"PYTHONPATH": str(REPO_ROOT / "scripts")}
 
 
 @pytest.mark.quick
@@ -98,13 +109,13 @@ def test_the_output_is_valid_and_reproducible(offline, tmp_path, method):
 def test_installers_and_twine_accept_the_output(offline, tmp_path):
     path = offline("patch", fixable_wheel(tmp_path), "-o", "out").path
 
-    sh(sys.executable, "-m", "twine", "check", "--strict", path)
-    sh(sys.executable, "-m", "pip", "install", "--no-index", "--target", "by-pip", path)
+    run_checked(sys.executable, "-m", "twine", "check", "--strict", path)
+    run_checked(sys.executable, "-m", "pip", "install", "--no-index", "--target", "by-pip", path)
     install_with_uv(path, "by-uv")
 
     for site in ("by-pip", "by-uv"):
-        assert python("import demo", tmp_path / site).returncode == 0
-        assert os.access(tmp_path / site / "demo" / EXTENSION, os.X_OK)
+        assert run_python("import demo", tmp_path / site).returncode == 0
+        assert os.access(tmp_path / site / "demo" / EXTENSION_FILE, os.X_OK)
 
 
 @pytest.mark.quick
@@ -132,20 +143,20 @@ def test_a_wheel_past_four_gibibytes_can_be_patched_and_installed(offline, tmp_p
     original.unlink()
     install_with_uv(patched, "site")
     assert (tmp_path / "site/demo/big.txt").stat().st_size == 4100 * MIB
-    assert python("import demo", tmp_path / "site").returncode == 0
-    sh("rm", "-r", "site", "out")
+    assert run_python("import demo", tmp_path / "site").returncode == 0
+    run_checked("rm", "-r", "site", "out")
 
 
 def test_a_binary_that_grows_keeps_most_of_its_compressed_bytes(offline, tmp_path):
     (tmp_path / "ballast").write_bytes(compressible_noise(6_000_000))
     include_ballast = f'__asm__(".section .rodata; .incbin \\"{tmp_path}/ballast\\"; .text");'
-    original = package(tmp_path, extension(code=include_ballast))
+    original = write_demo_wheel(tmp_path, compile_extension(code=include_ballast))
 
     patched = offline("patch", original, "-o", "out", "--set-rpath", "x" * 500).path  # too long to fit in place
 
-    old_bytes = compressed_bytes(original, f"demo/{EXTENSION}")
+    old_bytes = compressed_bytes(original, f"demo/{EXTENSION_FILE}")
     middle = len(old_bytes) // 2
-    assert old_bytes[middle : middle + 100_000] in compressed_bytes(patched, f"demo/{EXTENSION}")
+    assert old_bytes[middle : middle + 100_000] in compressed_bytes(patched, f"demo/{EXTENSION_FILE}")
     assert_record_is_true(patched)
 
 
@@ -206,7 +217,7 @@ def test_the_input_is_never_overwritten(offline, tmp_path):
 
 @pytest.mark.quick
 def test_a_folder_is_renamed_even_if_nothing_else_changes(tmp_path):
-    archive = WheelArchive(package(tmp_path, extension()))
+    archive = WheelArchive(write_demo_wheel(tmp_path, compile_extension()))
     change = rewrite.Rewrite(archive.path.name, renamed={"demo": "other"})
 
     path = rewrite.write(archive, facts.read(archive, tmp_path), change, tmp_path / "out", Cache(tmp_path / "cache"))

@@ -11,7 +11,8 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. `wrap_with_cache` packs an extension module into a wheel, and wraps
   that.
 - `ENTRY_FUNCTIONS` names each stand-in's one function, and `entry_imports` lists those functions by DLL.
-- `dlls.dll` and `dlls.extension` compile a DLL. `uses` is what its `code` imports, and `delays` is delay-loaded.
+- `dlls.compile_dll` and `dlls.compile_pyd` compile a DLL. `uses` is what its `code` imports, and `delays` is
+  delay-loaded.
 """
 
 import pytest
@@ -19,32 +20,32 @@ import pytest
 from cuwheel.config import Settings
 from cuwheel.wrap import wrap
 from tests.support import dlls
-from tests.support.kit import unpack
-from tests.support.standin_dlls import EXPORT, caller_source, entry_imports
-from tests.support.standins import ENTRY_FUNCTIONS, LIBRARIES
-from tests.support.wrapping import extension_calling, printing_answers, read_answers
+from tests.support.kit import unzip_wheels
+from tests.support.standin_dlls import DLLEXPORT_PREFIX, caller_source, entry_imports
+from tests.support.standins import CUDA_LIBRARY_NAMES, ENTRY_FUNCTIONS
+from tests.support.wrapping import code_printing_answers, extension_calling, read_answers
 
-_CALLS_EVERYTHING = f"""{caller_source(*LIBRARIES)}
+_CALLS_EVERYTHING = f"""{caller_source(*CUDA_LIBRARY_NAMES)}
 int cuInit(int);
-{EXPORT} int use_driver(void) {{ return cuInit(2); }}
+{DLLEXPORT_PREFIX} int use_driver(void) {{ return cuInit(2); }}
 
 /* Returns 77 if a first call leaves the thread's last error alone. */
 unsigned GetLastError(void);
 void SetLastError(unsigned);
-{EXPORT} int use_error(void) {{ SetLastError(77); use_cufft(); return GetLastError(); }}
+{DLLEXPORT_PREFIX} int use_error(void) {{ SetLastError(77); use_cufft(); return GetLastError(); }}
 
 /* Calls cuFFT in a new thread, and waits for that. */
 void *CreateThread(void *, long long, void *, void *, int, void *);
 int WaitForSingleObject(void *, int);
 static int answer;
 static int work(void) {{ return answer = use_cufft(); }}
-{EXPORT} int use_worker(void) {{ WaitForSingleObject(CreateThread(0, 0, work, 0, 0, 0), -1); return answer; }}
+{DLLEXPORT_PREFIX} int use_worker(void) {{ WaitForSingleObject(CreateThread(0, 0, work, 0, 0, 0), -1); return answer; }}
 """
 # The reason 1 is DLL_PROCESS_ATTACH, which Windows passes while it loads the DLL.
 _CALLS_FROM_DLLMAIN = f"""{caller_source("cublas")}
 static int answer;
 int DllMain(void *self, int reason) {{ if (reason == 1) answer = use_cublas(); return 1; }}
-{EXPORT} int answer_in_dllmain(void) {{ return answer; }}
+{DLLEXPORT_PREFIX} int answer_in_dllmain(void) {{ return answer; }}
 """
 
 
@@ -66,7 +67,7 @@ def install_wrapped(wrap_with_cache):
     """Return a function that installs a wrapped Linux wheel into a folder. It calls the named libraries of CUDA 12."""
 
     def install(site, *names):
-        return unpack(site, wrap_with_cache(extension_calling(*names)))
+        return unzip_wheels(site, wrap_with_cache(extension_calling(*names)))
 
     return install
 
@@ -77,7 +78,7 @@ def wrap_for_windows(tmp_path_factory):
 
     def make(extension_module, **package_options):
         folder = tmp_path_factory.mktemp("wrapped")
-        built = dlls.package(folder, extension_module, **package_options)
+        built = dlls.write_windows_wheel(folder, extension_module, **package_options)
         return wrap([str(built)], folder / "out", Settings(no_index=True)).wheels[0].path
 
     return make
@@ -86,11 +87,11 @@ def wrap_for_windows(tmp_path_factory):
 @pytest.fixture(scope="session")
 def windows_wheel_calling_all(wrap_for_windows):
     """Return a wrapped Windows wheel that is built for CUDA 12, and calls the driver and every library."""
-    imports = entry_imports(*LIBRARIES) | {
+    imports = entry_imports(*CUDA_LIBRARY_NAMES) | {
         "KERNEL32.dll": ["GetLastError", "SetLastError", "CreateThread", "WaitForSingleObject"],
         "nvcuda.dll": ["cuInit"],
     }
-    return wrap_for_windows(dlls.extension(uses=imports, code=_CALLS_EVERYTHING))
+    return wrap_for_windows(dlls.compile_pyd(uses=imports, code=_CALLS_EVERYTHING))
 
 
 @pytest.fixture(scope="session")
@@ -100,13 +101,15 @@ def windows_cublas_wheel(wrap_for_windows):
     The extension module and plugin.dll link cuBLAS. early.dll calls it from DllMain, and late.dll delay-loads it.
     """
     files = {
-        "demo/deep/er/plugin.dll": dlls.dll("plugin.dll", uses=entry_imports("cublas"), code=caller_source("cublas")),
-        "demo/deep/er/early.dll": dlls.dll(
+        "demo/deep/er/plugin.dll": dlls.compile_dll(
+            "plugin.dll", uses=entry_imports("cublas"), code=caller_source("cublas")
+        ),
+        "demo/deep/er/early.dll": dlls.compile_dll(
             "early.dll", uses=entry_imports("cublas"), code=_CALLS_FROM_DLLMAIN, main=True
         ),
-        "demo/late/late.dll": dlls.dll("late.dll", delays={"CUBLAS64_12.DLL": [ENTRY_FUNCTIONS["cublas"]]}),
+        "demo/late/late.dll": dlls.compile_dll("late.dll", delays={"CUBLAS64_12.DLL": [ENTRY_FUNCTIONS["cublas"]]}),
     }
-    core = dlls.extension(uses=entry_imports("cublas", "cublasLt"), code=caller_source("cublas", "cublasLt"))
+    core = dlls.compile_pyd(uses=entry_imports("cublas", "cublasLt"), code=caller_source("cublas", "cublasLt"))
     return wrap_for_windows(core, files=files)
 
 
@@ -120,6 +123,8 @@ def call_under_wine(wine):
     def call(site, *names, before="", more_sites=(), dll_folders=(), **variables):
         for folder in dll_folders:
             before += f"\nimport os; os.add_dll_directory({wine.path(folder)!r})"
-        return read_answers(wine.python(printing_answers(names, before), site, *more_sites, timeout=60, **variables))
+        return read_answers(
+            wine.python(code_printing_answers(names, before), site, *more_sites, timeout=60, **variables)
+        )
 
     return call

@@ -9,25 +9,26 @@ From the shared fixtures and helpers:
   entry for each wrapper.
 - `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
 - A run's `findings(rule)` lists the faults that it reported under one rule.
-- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
+  `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
-- `standin` builds a tiny copy of one of NVIDIA's libraries.
+- `compile_standin` builds a tiny copy of one of NVIDIA's libraries.
 """
 
 import pytest
 
 from cuwheel.catalog import abi
 from tests.support.kit import (
-    EXTENSION,
+    EXTENSION_FILE,
     PRINT_LOADED_LIBRARIES,
-    extension,
+    compile_extension,
     library_versioned_by_soname,
-    package,
-    python,
-    unpack,
+    run_python,
+    unzip_wheels,
+    write_demo_wheel,
 )
-from tests.support.standins import caller_source, standin
-from tests.support.wrapping import LOAD_CORE, requirements_of, wheel_calling
+from tests.support.standins import caller_source, compile_standin
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, requirements_of, wheel_calling
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_an_unsafe_major_is_refused_if_asked_for_and_otherwise_left_out(
 
     (finding,) = refused.findings("abi-mismatch")
     assert refused.code == 1
-    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["binary"] == f"demo/{EXTENSION_FILE}"
     assert finding["library"] == soname
     assert reason in finding["message"]
     assert not (tmp_path / "out").exists()
@@ -120,9 +121,9 @@ def test_prototypes_structs_and_enum_values_each_decide_the_verdict():
 
 
 def test_a_library_whose_variable_is_imported_stays_linked(run_wrap, tmp_path):
-    links = [standin("cufft", 12, code="int cufftTable = 5;"), standin("cublas", 12)]
+    links = [compile_standin("cufft", 12, code="int cufftTable = 5;"), compile_standin("cublas", 12)]
     code = caller_source("cufft", "cublas") + "extern int cufftTable; int table(void) { return cufftTable; }"
-    built = package(tmp_path, extension(links=links, code=code), ["nvidia-cufft-cu12"])
+    built = write_demo_wheel(tmp_path, compile_extension(links=links, code=code), ["nvidia-cufft-cu12"])
 
     refused = run_wrap(built, "--majors", "12,13")
     wrapped = run_wrap(built)
@@ -155,9 +156,9 @@ def test_a_wheel_of_a_major_outside_the_catalog_is_wrapped_for_that_major_only(
     cublas.write_bytes(library_versioned_by_soname(soname, "cublasCreate_v2"))
 
     ran = run_wrap(wheel_calling(tmp_path, soname, "cublasCreate_v2"))
-    site = unpack(tmp_path / "site", ran.path)
-    called = python(
-        f"{LOAD_CORE}print(core.entry()){PRINT_LOADED_LIBRARIES}", site, CUWHEEL_USE=cublas.parent
+    site = unzip_wheels(tmp_path / "site", ran.path)
+    called = run_python(
+        f"{CODE_TO_LOAD_EXTENSION}print(core.entry()){PRINT_LOADED_LIBRARIES}", site, CUWHEEL_USE=cublas.parent
     )  # search there
 
     assert called.stdout.count(str(cublas)) == 1

@@ -6,10 +6,11 @@ first call, so that it runs with several CUDA majors, such as 12 and 13.
 From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. `offline` runs any command so.
 - A run's `found` lists its errors and warnings as `severity[rule]`. Exit code 2 means bad input.
-- `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries, whose function returns the major times 100.
-  `write_where_pip_would` writes one where pip would put it.
-- `fatbins.in_library` builds a library with device code for targets such as `sm_80`, as if by CUDA 12.6.
-- `dlls.dll` builds a DLL. Each function in its `defines` returns 1 plus the sum of the functions in its `imports`.
+- `compile_standin(name, major)` builds a tiny copy of one of NVIDIA's libraries, whose function returns the major times
+  100. `write_where_pip_would` writes one where pip would put it.
+- `fatbins.elf_with_fatbins` builds a library with device code for targets such as `sm_80`, as if by CUDA 12.6.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines` returns 1 plus the sum of the functions in its
+  `imports`.
 """
 
 import json
@@ -19,16 +20,16 @@ import pytest
 from cuwheel.binary import forwarder_dll, stub
 from tests.support import dlls, fatbins, standin_dlls
 from tests.support.kit import (
-    library,
+    compile_library,
     library_versioned_by_soname,
-    member,
-    python,
     read_dynamic_entries,
-    sh,
-    unpack,
-    wheel,
+    read_member,
+    run_checked,
+    run_python,
+    unzip_wheels,
+    write_wheel,
 )
-from tests.support.standins import ENTRY_FUNCTIONS, standin, write_where_pip_would
+from tests.support.standins import ENTRY_FUNCTIONS, compile_standin, write_where_pip_would
 from tests.support.wrapping import hard_requirements_of, publish_cublas
 
 CALL = ENTRY_FUNCTIONS["cublas"]
@@ -43,18 +44,20 @@ def load(version):
 
 def build_for(major, *, exports=("run",), calls=(), links=(), **options):
     """Return a Linux library whose functions return 1 more than cuBLAS does."""
-    return library(defines=exports, calls=(CALL, *calls), links=(standin("cublas", major), *links), **options)
+    return compile_library(
+        defines=exports, calls=(CALL, *calls), links=(compile_standin("cublas", major), *links), **options
+    )
 
 
 def dll_for(major, *, exports=("run",)):
     """Return a DLL whose functions return 1 more than cuBLAS does."""
-    return dlls.dll("x.dll", defines=exports, imports={f"cublas64_{major}.dll": [CALL]})
+    return dlls.compile_dll("x.dll", defines=exports, imports={f"cublas64_{major}.dll": [CALL]})
 
 
-def with_code_for(targets, *, compression=fatbins.LZ4, soname="", **options):
+def with_code_for(targets, *, compression=fatbins.LZ4_FLAG, soname="", **options):
     """Return a library that links no CUDA library, and has device code for these targets."""
-    entries = [fatbins.entry(target, compression=compression) for target in targets.split()]
-    return fatbins.in_library(fatbins.fatbin(*entries), soname=soname, **options)
+    entries = [fatbins.fatbin_entry(target, compression=compression) for target in targets.split()]
+    return fatbins.elf_with_fatbins(fatbins.fatbin(*entries), soname=soname, **options)
 
 
 def wheel_of(folder, builds, *, suffix=".so", files=None, **options):
@@ -63,7 +66,7 @@ def wheel_of(folder, builds, *, suffix=".so", files=None, **options):
     members = {"demo/__init__.py": PICKS_A_BUILD, **members, **(files or {})}
     if suffix == ".dll":
         return dlls.wheel(folder, "demo", files=members, **options)
-    return wheel(folder, "demo", files=members, **options)
+    return write_wheel(folder, "demo", files=members, **options)
 
 
 def forwards(ran):
@@ -85,14 +88,14 @@ def three_builds(tmp_path):
 def test_every_name_loads_and_reaches_the_users_cublas_through_one_build(run_wrap, three_builds, tmp_path):
     ran = run_wrap(three_builds, "--collapse")
 
-    site = unpack(tmp_path / "site", ran.path)
+    site = unzip_wheels(tmp_path / "site", ran.path)
     write_where_pip_would(site, "cublas", 13)
-    answers = python("import demo; print(*(demo.load(version).run() for version in (130, 126, 118)))", site)
+    answers = run_python("import demo; print(*(demo.load(version).run() for version in (130, 126, 118)))", site)
     assert forwards(ran) == {"126": "118", "130": "118"}
     assert answers.stdout == "1301 1301 1301\n", answers.stderr
     assert read_dynamic_entries(site / "demo/libx_cuda130.so")["NEEDED"] == ["libx_cuda118.so"]
     assert len(list(site.glob("demo.libs/*"))) == 1  # no wrapper is made for a build that goes
-    assert member(ran.path, "demo/__init__.py").decode() == PICKS_A_BUILD
+    assert read_member(ran.path, "demo/__init__.py").decode() == PICKS_A_BUILD
 
 
 def test_smoke_loads_the_build_through_a_forwarder(run_wrap, offline, links, three_builds):
@@ -118,8 +121,8 @@ def test_a_wheel_that_is_wrapped_already_loses_the_wrappers_of_the_builds_that_g
     in_two_steps = run_wrap(run_wrap(three_builds, folder="two").path, "--collapse", folder="three").path
 
     record = "demo-1.0.dist-info/cuwheel-wrap.json"
-    assert json.loads(member(in_two_steps, record)) == json.loads(member(at_once, record))
-    assert len(list(unpack(tmp_path / "site", in_two_steps).glob("demo.libs/*"))) == 1
+    assert json.loads(read_member(in_two_steps, record)) == json.loads(read_member(at_once, record))
+    assert len(list(unzip_wheels(tmp_path / "site", in_two_steps).glob("demo.libs/*"))) == 1
 
 
 def test_the_default_major_stays_when_its_build_goes(run_wrap, tmp_path):
@@ -161,7 +164,7 @@ def test_the_fewest_builds_stay_that_serve_the_named_gpus(run_wrap, tmp_path, fl
 @pytest.mark.quick
 def test_a_build_for_older_drivers_goes_only_if_they_are_not_promised(run_wrap, tmp_path):
     """Device code that is compressed with Zstandard needs driver 550."""
-    newer = with_code_for("sm_80 sm_90", compression=fatbins.ZSTD)
+    newer = with_code_for("sm_80 sm_90", compression=fatbins.ZSTD_FLAG)
     built = wheel_of(tmp_path, {124: with_code_for("sm_80"), 128: newer})
 
     for_all = run_wrap(built, "--collapse", folder="one")
@@ -184,7 +187,7 @@ def test_a_fast_path_and_code_for_future_gpus_are_not_lost(run_wrap, tmp_path, o
 
 def other_library():
     """Return a library that is neither CUDA's nor the system's."""
-    return library("libother.so.1", defines=("other",))
+    return compile_library("libother.so.1", defines=("other",))
 
 
 @pytest.mark.parametrize(
@@ -227,7 +230,7 @@ def test_a_build_stays_if_the_other_is_not_interchangeable_with_it(run_wrap, tmp
 @pytest.mark.quick
 def test_builds_for_other_vendors_and_other_torches_are_left_alone(run_wrap, tmp_path):
     names = ["libx_cuda126", "libx_cpu", "libx_rocm64", "libx_rocm70", "torch28/liby_cu126", "torch29/liby_cu128"]
-    built = wheel(tmp_path, "demo", files={f"demo/{name}.so": with_code_for("sm_90") for name in names})
+    built = write_wheel(tmp_path, "demo", files={f"demo/{name}.so": with_code_for("sm_90") for name in names})
 
     assert run_wrap(built, "--collapse").path.read_bytes() == built.read_bytes()
 
@@ -242,7 +245,7 @@ def test_builds_that_load_together_with_others_of_their_cuda_stay(run_wrap, tmp_
             "sm_90", calls=("help",), links=(helper,), runpath="$ORIGIN"
         )
 
-    ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
+    ran = run_wrap(write_wheel(tmp_path, "demo", files=files), "--collapse")
 
     assert forwards(ran) == {}
     assert all("loaded together" in reason for reason in ran.wheel["collapsing"]["kept"].values())
@@ -252,7 +255,7 @@ def test_builds_that_load_together_with_others_of_their_cuda_stay(run_wrap, tmp_
 @pytest.mark.parametrize(
     ("names", "make_build", "reason"),
     [
-        (["_a"], library, "nothing shows how it depends on CUDA"),
+        (["_a"], compile_library, "nothing shows how it depends on CUDA"),
         (["_a", "_b"], lambda: with_code_for("sm_90"), "shares its folder"),
     ],
 )
@@ -260,7 +263,7 @@ def test_modules_that_may_reach_cuda_through_other_modules_stay(run_wrap, tmp_pa
     """NVIDIA's cuda-core is laid out so. Its modules are compiled against the Python bindings of one major."""
     files = {f"demo/{folder}/{name}.so": make_build() for folder in ("cu12", "cu13") for name in names}
 
-    ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
+    ran = run_wrap(write_wheel(tmp_path, "demo", files=files), "--collapse")
 
     assert forwards(ran) == {}
     assert reason in ran.wheel["collapsing"]["kept"]["demo/cu12/_a.so"]
@@ -279,9 +282,9 @@ def test_an_extension_module_in_a_folder_for_each_cuda_is_imported_through_its_f
     core = with_code_for("sm_90", soname="_core.abi3.so", module="_core")
     files = {"demo/__init__.py": "", "demo/cu126/_core.abi3.so": core, "demo/cu128/_core.abi3.so": core}
 
-    ran = run_wrap(wheel(tmp_path, "demo", files=files), "--collapse")
+    ran = run_wrap(write_wheel(tmp_path, "demo", files=files), "--collapse")
 
-    imported = python("import demo.cu126._core, demo.cu128._core", unpack(tmp_path / "site", ran.path))
+    imported = run_python("import demo.cu126._core, demo.cu128._core", unzip_wheels(tmp_path / "site", ran.path))
     assert forwards(ran) == {"demo/cu126/_core.abi3": "demo/cu128/_core.abi3"}
     assert imported.returncode == 0, imported.stderr
     assert offline("check", ran.path).found == []
@@ -290,7 +293,9 @@ def test_an_extension_module_in_a_folder_for_each_cuda_is_imported_through_its_f
 @pytest.mark.quick
 def test_check_judges_a_forwarder_by_its_target(run_wrap, offline, tmp_path):
     """Both builds need driver 550, and a newer glibc than the tag says."""
-    build = with_code_for("sm_90", compression=fatbins.ZSTD, code="int arc4random(); int f() { return arc4random(); }")
+    build = with_code_for(
+        "sm_90", compression=fatbins.ZSTD_FLAG, code="int arc4random(); int f() { return arc4random(); }"
+    )
     built = wheel_of(tmp_path, {126: build, 128: build}, tag="py3-none-manylinux_2_17_x86_64")
 
     before = offline("check", built, "--driver", "535")
@@ -313,8 +318,8 @@ def test_repair_collapses_and_slims_and_patch_can_edit_a_forwarder(offline, tmp_
     assert repaired.found == []
     assert forwards(repaired) == {"126": "128", "130": "128"}
     assert repaired.step("slim")["status"] == "passed"
-    site = unpack(tmp_path / "site", patched.path)
-    assert python("import demo; print(demo.load(126).entry(), demo.load(130).entry())", site).stdout == "1 1\n"
+    site = unzip_wheels(tmp_path / "site", patched.path)
+    assert run_python("import demo; print(demo.load(126).entry(), demo.load(130).entry())", site).stdout == "1 1\n"
 
 
 @pytest.mark.quick
@@ -328,13 +333,13 @@ def test_repair_collapses_and_slims_and_patch_can_edit_a_forwarder(offline, tmp_
     ],
 )
 def test_an_alias_is_spelt_as_the_build_is(run_wrap, tmp_path, name, aliases):
-    built = wheel(tmp_path, "demo", files={f"demo/{name}": library(name)})
+    built = write_wheel(tmp_path, "demo", files={f"demo/{name}": compile_library(name)})
 
-    site = unpack(tmp_path / "site", run_wrap(built, "--aliases", "12.8,12.10,cu130").path)
+    site = unzip_wheels(tmp_path / "site", run_wrap(built, "--aliases", "12.8,12.10,cu130").path)
 
     assert {path.name for path in (site / "demo").iterdir()} == {name, *aliases}
     for alias in aliases:
-        assert python(f"import ctypes; print(ctypes.CDLL('{site}/demo/{alias}').entry())").stdout == "1\n"
+        assert run_python(f"import ctypes; print(ctypes.CDLL('{site}/demo/{alias}').entry())").stdout == "1\n"
 
 
 @pytest.mark.quick
@@ -348,7 +353,7 @@ def test_an_alias_is_spelt_as_the_build_is(run_wrap, tmp_path, name, aliases):
     ],
 )
 def test_what_cannot_work_is_refused(run_wrap, tmp_path, name, flags, message):
-    ran = run_wrap(wheel(tmp_path, "demo", files={f"demo/{name}": build_for(12)}), *flags)
+    ran = run_wrap(write_wheel(tmp_path, "demo", files={f"demo/{name}": build_for(12)}), *flags)
 
     assert ran.code == 2
     assert message in ran.err
@@ -362,7 +367,7 @@ def test_a_forwarder_that_is_written_wrongly_is_caught(run_wrap, tmp_path, monke
     write_dll = forwarder_dll.library
     monkeypatch.setattr(stub, "forwarder", lambda needed, machine: write_elf("libelse.so", machine=machine))
     monkeypatch.setattr(forwarder_dll, "library", lambda name, **given: write_dll(name, **given | {"exports": ["a"]}))
-    build = fatbins.in_dll(fatbins.fatbin("sm_90")) if suffix == ".dll" else with_code_for("sm_90")
+    build = fatbins.dll_with_fatbins(fatbins.fatbin("sm_90")) if suffix == ".dll" else with_code_for("sm_90")
 
     ran = run_wrap(wheel_of(tmp_path, {126: build, 128: build}, suffix=suffix), "--collapse")
 
@@ -373,7 +378,7 @@ def test_a_forwarder_that_is_written_wrongly_is_caught(run_wrap, tmp_path, monke
 def test_binutils_find_no_fault_in_a_forwarder_for_arm(tmp_path):
     (tmp_path / "forwarder.so").write_bytes(stub.forwarder("libx.so", machine="aarch64"))
 
-    listing = sh("readelf", "--all", "--lint", tmp_path / "forwarder.so")
+    listing = run_checked("readelf", "--all", "--lint", tmp_path / "forwarder.so")
 
     assert "AArch64" in listing
     assert read_dynamic_entries(tmp_path / "forwarder.so") == {
@@ -391,7 +396,7 @@ def test_on_windows_every_name_loads_and_reaches_the_users_cublas(run_wrap, wine
 
     ran = run_wrap(built, "--collapse")
 
-    site = unpack(tmp_path / "site", ran.path)
+    site = unzip_wheels(tmp_path / "site", ran.path)
     standin_dlls.write_where_pip_would(site, "cublas", 13)
     finished = wine.python(f"import demo; print(*(demo.load(130)[name]() for name in {exports}))", site)
     assert forwards(ran) == {"130": kept}
@@ -400,7 +405,7 @@ def test_on_windows_every_name_loads_and_reaches_the_users_cublas(run_wrap, wine
 
 
 def test_on_windows_a_build_stays_if_its_forwarder_would_not_find_the_target(run_wrap, tmp_path):
-    build = fatbins.in_dll(fatbins.fatbin("sm_90"))
+    build = fatbins.dll_with_fatbins(fatbins.fatbin("sm_90"))
     in_two_folders = dlls.wheel(tmp_path / "a", "demo", files={"demo/cu126/x.dll": build, "demo/cu128/x.dll": build})
     no_search = {"demo/__init__.py": PICKS_A_BUILD.replace('{suffix}"))', '{suffix}"), winmode=0)')}
     with_flags = wheel_of(tmp_path / "b", {126: build, 128: build}, suffix=".dll", files=no_search)
@@ -415,7 +420,9 @@ def test_on_windows_a_build_stays_if_its_forwarder_would_not_find_the_target(run
 @pytest.mark.slow
 def test_on_windows_smoke_loads_the_build_through_a_forwarder(run_wrap, wine, links, tmp_path):
     built = wheel_of(tmp_path, {126: dll_for(12), 130: dll_for(13)}, suffix=".dll")
-    cublas = {standin_dlls.pip_path(name, 13): standin_dlls.standin(name, 13) for name in ("cublasLt", "cublas")}
+    cublas = {
+        standin_dlls.pip_path(name, 13): standin_dlls.compile_standin(name, 13) for name in ("cublasLt", "cublas")
+    }
     dlls.wheel(links, "nvidia-cublas", "13.1.0.3", cublas)
     collapsed = wine.path(run_wrap(built, "--collapse").path.absolute())
 

@@ -9,7 +9,7 @@ Slimming makes the device code of the remaining builds smaller.
 
 import pytest
 
-from tests.support.kit import python, unpack
+from tests.support.kit import run_python, unzip_wheels
 from tests.support.prepared import BITSANDBYTES, collapse_and_slim_bitsandbytes
 
 pytestmark = pytest.mark.slow
@@ -56,15 +56,15 @@ def test_the_linux_wheel_shrinks_and_loses_only_whom_it_is_told_to(
     assert set(before["requires"]["gpus"]) - set(after.wheel["requires"]["gpus"]) == lost_gpus
     assert after.code == 0
 
-    paths = list(map(str, libraries_in(unpack(tmp_path / "site", slimmed["path"]), ".so")))
-    assert count_builds(python(LOAD_EACH.format(paths=paths))) == builds
+    paths = list(map(str, libraries_in(unzip_wheels(tmp_path / "site", slimmed["path"]), ".so")))
+    assert count_builds(run_python(LOAD_EACH.format(paths=paths))) == builds
 
 
 @pytest.mark.parametrize(("audience", "builds"), [("every-gpu", 2), ("volta-and-later", 1)])
 def test_the_windows_wheel_loads_under_every_name(wine, tmp_path, audience, builds):
     _, slimmed = collapse_and_slim_bitsandbytes(tmp_path / "out", platform="win_amd64", audience=audience)
 
-    paths = list(map(wine.path, libraries_in(unpack(tmp_path / "site", slimmed["path"]), ".dll")))
+    paths = list(map(wine.path, libraries_in(unzip_wheels(tmp_path / "site", slimmed["path"]), ".dll")))
     assert count_builds(wine.python(LOAD_EACH.format(paths=paths), tmp_path)) == builds
     for path in paths:  # a forwarder must also bring its target when nothing else has loaded that
         assert wine.python(LOAD_EACH.format(paths=[path]), tmp_path).returncode == 0

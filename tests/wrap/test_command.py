@@ -11,10 +11,11 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
 - `wheel_calling` writes the wheel `demo`, whose extension module imports the given functions from one library.
-- `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the CUDA
-  major times 100, or `answer`; `entry=False` leaves that function out.
+- `compile_standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the
+  CUDA major times 100, or `answer`; `entry=False` leaves that function out.
 - The wheel's function `use_<name>` calls the library of that name, and returns the library's answer.
-- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
+  `core`.
 - `write_where_pip_would` writes a stand-in where pip would put it, and `publish_cublas` publishes one as a wheel.
 """
 
@@ -23,9 +24,24 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import extension, library, library_versioned_by_soname, member, package, python, unpack, wheel
-from tests.support.standins import caller_source, standin, write_where_pip_would
-from tests.support.wrapping import LOAD_CORE, extension_calling, publish_cublas, requirements_of, wheel_calling
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    read_member,
+    run_python,
+    unzip_wheels,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.standins import caller_source, compile_standin, write_where_pip_would
+from tests.support.wrapping import (
+    CODE_TO_LOAD_EXTENSION,
+    extension_calling,
+    publish_cublas,
+    requirements_of,
+    wheel_calling,
+)
 
 WRAP_RECORD = "demo-1.0.dist-info/cuwheel-wrap.json"  # where wrap records what it did
 
@@ -51,9 +67,9 @@ def test_bad_flags_are_refused(run_wrap, tmp_path, flags, message):
 
 @pytest.mark.quick
 def test_a_symbol_that_is_not_a_c_name_never_reaches_the_compiler(run_wrap, tmp_path):
-    binary = extension("cublasSum", links=[library_versioned_by_soname("libcublas.so.13", "cublasSum")])
+    binary = compile_extension("cublasSum", links=[library_versioned_by_soname("libcublas.so.13", "cublasSum")])
     # A name of the same length, whose quote and backslash would break the wrapper's generated source.
-    built = package(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
+    built = write_demo_wheel(tmp_path, binary.replace(b"cublasSum", b'cublas"\\x'))
 
     ran = run_wrap(built)
 
@@ -76,28 +92,28 @@ def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, t
 
 def test_a_binary_that_calls_a_library_it_does_not_link_still_works(run_wrap, tmp_path):
     """The extension module calls cuBLASLt without linking it. It gets it through libinner.so, which links cuBLAS."""
-    inner = library("libinner.so", calls=("cublasCreate_v2",), links=(standin("cublas", 12),))
-    binary = extension(links=[inner], code=caller_source("cublasLt"), runpath="$ORIGIN")
-    built = package(tmp_path, binary, files={"demo/libinner.so": inner})
+    inner = compile_library("libinner.so", calls=("cublasCreate_v2",), links=(compile_standin("cublas", 12),))
+    binary = compile_extension(links=[inner], code=caller_source("cublasLt"), runpath="$ORIGIN")
+    built = write_demo_wheel(tmp_path, binary, files={"demo/libinner.so": inner})
 
-    site = unpack(tmp_path / "site", run_wrap(built).path)
+    site = unzip_wheels(tmp_path / "site", run_wrap(built).path)
     write_where_pip_would(site, "cublas", 13)
 
-    assert python(LOAD_CORE + "print(core.use_cublasLt())", site).stdout == "1300\n"
+    assert run_python(CODE_TO_LOAD_EXTENSION + "print(core.use_cublasLt())", site).stdout == "1300\n"
 
 
 def test_libraries_for_each_cuda_keep_their_names_and_redundant_ones_are_reported(run_wrap, tmp_path):
     """A library is redundant if another has all its exports, and now runs with its CUDA major too."""
 
     def build_for(major, *exports):
-        return library(defines=exports, calls=("cublasCreate_v2",), links=(standin("cublas", major),))
+        return compile_library(defines=exports, calls=("cublasCreate_v2",), links=(compile_standin("cublas", major),))
 
     files = {
         "demo/libx_cuda118.so": build_for(11, "run", "legacy"),
         "demo/libx_cuda126.so": build_for(12, "run", "fast"),
         "demo/libx_cuda130.so": build_for(13, "run", "fast"),
     }
-    built = wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu11"])
+    built = write_wheel(tmp_path, "demo", files=files, requires=["nvidia-cublas-cu11"])
 
     all_wrapped = run_wrap(built, "--majors", "12,13").wheel
 
@@ -106,7 +122,7 @@ def test_libraries_for_each_cuda_keep_their_names_and_redundant_ones_are_reporte
 
     one_wrapped = run_wrap(built, "--wrap-only", "*_cuda126.so", folder="one").path
 
-    changed = [name for name, content in files.items() if member(one_wrapped, name) != content]
+    changed = [name for name, content in files.items() if read_member(one_wrapped, name) != content]
     assert changed == ["demo/libx_cuda126.so"]
     assert "nvidia-cublas-cu11" in requirements_of(one_wrapped)
 
@@ -114,7 +130,7 @@ def test_libraries_for_each_cuda_keep_their_names_and_redundant_ones_are_reporte
 @pytest.fixture
 def wheel_for_12_and_13(run_wrap, links, tmp_path):
     """Return a wheel that is wrapped for cuBLAS of CUDA 12 and 13, both of which are published."""
-    wrapped = run_wrap(package(tmp_path, extension_calling("cublas")), "--majors", "12,13").path
+    wrapped = run_wrap(write_demo_wheel(tmp_path, extension_calling("cublas")), "--majors", "12,13").path
     publish_cublas(links, 12, "12.8.4.1")
     publish_cublas(links, 13, "13.1.0.3")
     return wrapped
@@ -150,13 +166,13 @@ def test_a_record_without_majors_is_still_understood(run_wrap, offline, links, t
     wrapped = run_wrap(wheel_calling(tmp_path, "libcublas.so.13", "cublasCreate_v2"), "--majors", "13").path
     with zipfile.ZipFile(wrapped) as archive:
         files = {name: archive.read(name) for name in archive.namelist() if "dist-info" not in name}
-    (entry,) = json.loads(member(wrapped, WRAP_RECORD))["libraries"]
+    (entry,) = json.loads(read_member(wrapped, WRAP_RECORD))["libraries"]
     old_entry = {field: entry[field] for field in ("wrapper", "library", "symbols", "importers")}
     files[WRAP_RECORD] = json.dumps({"schema": 1, "libraries": [old_entry]})
     publish_cublas(links, 13, "13.1.0.3")
 
-    undeclared = offline("check", wheel(tmp_path / "a", "demo", files=files))
-    declared = offline("check", wheel(tmp_path / "b", "demo", files=files, requires=["nvidia-cublas"]))
+    undeclared = offline("check", write_wheel(tmp_path / "a", "demo", files=files))
+    declared = offline("check", write_wheel(tmp_path / "b", "demo", files=files, requires=["nvidia-cublas"]))
 
     assert undeclared.found == ["error[missing-library]"]
     assert declared.found == []

@@ -21,7 +21,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import prepared
-from tests.support.kit import ROOT, unpack, uv_install
+from tests.support.kit import REPO_ROOT, unzip_wheels, uv_install
 
 pytestmark = pytest.mark.gpu
 
@@ -80,8 +80,8 @@ def run_python(*arguments, sites, **variables):
 )
 def test_examples_built_with_cuda_12_give_right_answers(cuda13_sites, tmp_path_factory, tmp_path, example, libraries):
     wheels = prepared.get("examples", tmp_path_factory.getbasetemp()).glob(f"{example}*.whl")
-    site = unpack(tmp_path, *wheels)
-    tests = ROOT / "examples" / example / "tests"
+    site = unzip_wheels(tmp_path, *wheels)
+    tests = REPO_ROOT / "examples" / example / "tests"
 
     output = run_python("-c", RUN_PYTEST_AND_PRINT_MAPS, tests, sites=[site, *cuda13_sites])
 
@@ -92,17 +92,17 @@ def test_examples_built_with_cuda_12_give_right_answers(cuda13_sites, tmp_path_f
 
 
 def test_every_library_computes_through_the_wrapper(cuda13_sites, tmp_path):
-    site = unpack(tmp_path / "site", *prepared.get("families", tmp_path).glob("*.whl"))
+    site = unzip_wheels(tmp_path / "site", *prepared.get("families", tmp_path).glob("*.whl"))
     (wrapper,) = site.glob("demo.libs/*")
     libraries = prepared.MATH_LIBRARIES
 
-    output = run_python("-c", RUN_OPERATIONS, wrapper, *libraries, sites=[site, ROOT / "scripts", *cuda13_sites])
+    output = run_python("-c", RUN_OPERATIONS, wrapper, *libraries, sites=[site, REPO_ROOT / "scripts", *cuda13_sites])
 
     assert output.split() == ["passed"] * len(libraries)
 
 
 def test_a_torch_extension_shares_torchs_handle_and_stream(cuda13_sites, tmp_path):
-    site = unpack(tmp_path / "site", *prepared.get("doubler", tmp_path).glob("*.whl"))
+    site = unzip_wheels(tmp_path / "site", *prepared.get("doubler", tmp_path).glob("*.whl"))
 
     output = run_python("-c", DOUBLE_ON_A_STREAM, sites=[site, *cuda13_sites])
 
@@ -111,8 +111,8 @@ def test_a_torch_extension_shares_torchs_handle_and_stream(cuda13_sites, tmp_pat
 
 
 def test_bitsandbytes_for_cuda_11_and_12_matches_its_own_cuda_13_build(cuda13_sites, tmp_path):
-    site = unpack(tmp_path / "site", prepared.get("bitsandbytes", tmp_path) / "package.zip")
-    script = ROOT / "tests/support/bitsandbytes_results.py"
+    site = unzip_wheels(tmp_path / "site", prepared.get("bitsandbytes", tmp_path) / "package.zip")
+    script = REPO_ROOT / "tests/support/bitsandbytes_results.py"
     unwrapped_build = "130"  # a build is named for its CUDA version, here 13.0
 
     results = {}
@@ -132,11 +132,11 @@ def test_bitsandbytes_for_cuda_11_and_12_matches_its_own_cuda_13_build(cuda13_si
 def test_collapsed_and_slimmed_bitsandbytes_matches_the_original(cuda13_sites, tmp_path_factory, tmp_path, audience):
     """No variable is set, so bitsandbytes picks the file for torch's CUDA 13.0, which is now a forwarder."""
     folder = prepared.get("collapsed_bitsandbytes", tmp_path_factory.getbasetemp())
-    script = ROOT / "tests/support/bitsandbytes_results.py"
+    script = REPO_ROOT / "tests/support/bitsandbytes_results.py"
 
     results = {}
     for name in ("original", audience):
-        site = unpack(tmp_path / name, *(folder / name).glob("*.whl"))
+        site = unzip_wheels(tmp_path / name, *(folder / name).glob("*.whl"))
         results[name] = json.loads(run_python(script, sites=[site, *cuda13_sites]).splitlines()[-1])
 
     mapped = [Path(path).name for path in results[audience]["mapped"]]

@@ -9,9 +9,10 @@ From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
   entry for each wrapper.
 - Exit code 2 means bad input.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
+  `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `library_versioned_by_soname` builds a stand-in library with the given functions. `hard_requirements_of` lists the
   requirements that belong to no extra.
@@ -21,14 +22,14 @@ import pytest
 
 from tests.support.kit import (
     PRINT_LOADED_LIBRARIES,
-    extension,
-    library,
+    compile_extension,
+    compile_library,
     library_versioned_by_soname,
-    package,
-    python,
-    unpack,
+    run_python,
+    unzip_wheels,
+    write_demo_wheel,
 )
-from tests.support.wrapping import LOAD_CORE, hard_requirements_of, requirements_of
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, hard_requirements_of, requirements_of
 
 INNER_SOURCE = "int cudaFree(void *); int fail(void) { return cudaFree(0); }"
 EXTENSION_SOURCE = """
@@ -45,9 +46,9 @@ RUNTIME_PACKAGES = {11: "nvidia-cuda-runtime-cu11", 12: "nvidia-cuda-runtime-cu1
 def wheel_sharing_cudart(folder, soname="libcudart.so.12", major=12):
     """Build a wheel whose extension module reads the error that a call in another of its binaries left in cudart."""
     cudart = library_versioned_by_soname(soname, "cudaRuntimeGetVersion", "cudaGetLastError", "cudaFree")
-    inner = library("libinner.so", links=(cudart,), code=INNER_SOURCE)
-    binary = extension(links=[inner, cudart], code=EXTENSION_SOURCE, runpath="$ORIGIN")
-    return package(folder, binary, [RUNTIME_PACKAGES[major]], files={"demo/libinner.so": inner})
+    inner = compile_library("libinner.so", links=(cudart,), code=INNER_SOURCE)
+    binary = compile_extension(links=[inner, cudart], code=EXTENSION_SOURCE, runpath="$ORIGIN")
+    return write_demo_wheel(folder, binary, [RUNTIME_PACKAGES[major]], files={"demo/libinner.so": inner})
 
 
 @pytest.mark.parametrize(
@@ -62,14 +63,13 @@ def test_cudart_is_private_and_keeps_the_major_of_the_build(cuwheel, tmp_path, s
     # Another cudart, which claims to be CUDA 99, is loaded first. It must get none of the wheel's calls.
     rival = tmp_path / "rival.so"
     rival_source = "int cudaRuntimeGetVersion(int *version) { return *version = 99000; }"
-    rival.write_bytes(library(code=rival_source, version="libcudart.so.99"))
+    rival.write_bytes(compile_library(code=rival_source, version="libcudart.so.99"))
     load_rival = f"import ctypes; ctypes.CDLL('{rival}', ctypes.RTLD_GLOBAL)\n"
 
     ran = cuwheel("wrap", wheel_sharing_cudart(tmp_path, soname, major), "-o", "out")
-    site = unpack(tmp_path / "site", ran.path)
-    called = python(
-        f"{load_rival}{LOAD_CORE}print(core.runtime_version(), core.shares_runtime()){PRINT_LOADED_LIBRARIES}", site
-    )
+    site = unzip_wheels(tmp_path / "site", ran.path)
+    print_answers = "print(core.runtime_version(), core.shares_runtime())"
+    called = run_python(load_rival + CODE_TO_LOAD_EXTENSION + print_answers + PRINT_LOADED_LIBRARIES, site)
 
     printed, *mapped = called.stdout.splitlines()
     version, shares_runtime = map(int, printed.split())
@@ -85,11 +85,11 @@ def test_cudart_is_private_and_keeps_the_major_of_the_build(cuwheel, tmp_path, s
 
 
 def test_a_global_cudart_that_takes_only_some_calls_is_reported(cuwheel, tmp_path):
-    site = unpack(tmp_path / "site", cuwheel("wrap", wheel_sharing_cudart(tmp_path), "-o", "out").path)
+    site = unzip_wheels(tmp_path / "site", cuwheel("wrap", wheel_sharing_cudart(tmp_path), "-o", "out").path)
     old_cudart = tmp_path / "old.so"
     old_cudart.write_bytes(library_versioned_by_soname("libcudart.so.12", "cudaFree", "cudaGetLastError"))
 
-    imported = python(f"import ctypes; ctypes.CDLL('{old_cudart}', ctypes.RTLD_GLOBAL); import demo", site)
+    imported = run_python(f"import ctypes; ctypes.CDLL('{old_cudart}', ctypes.RTLD_GLOBAL); import demo", site)
 
     assert imported.returncode == 0
     assert "it has no cudaRuntimeGetVersion" in imported.stderr

@@ -7,12 +7,14 @@ every library at once, and returns 0 if nothing is missing.
 From the shared fixtures and helpers:
 - `run_wrap` runs `cuwheel wrap` with no package index, and writes into the folder `out`. The report's `wrapping` has an
   entry for each wrapper.
-- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
+  `core`.
 - `PRINT_LOADED_LIBRARIES` is Python code that prints the path of each loaded library.
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
-- `standin` builds a tiny library to link against, and `extension_calling` an extension module that links several.
+- `compile_standin` builds a tiny library to link against, and `extension_calling` an extension module that links
+  several.
 - `pip_path` says where pip installs a library, and `libraries_of` names the libraries that a major has.
-- `read_dynamic_entries` reads a binary's dynamic section. `python` runs code with the given folders on its path.
+- `read_dynamic_entries` reads a binary's dynamic section. `run_python` runs code with the given folders on its path.
 """
 
 import shutil
@@ -21,17 +23,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.kit import (
-    EXTENSION,
+    EXTENSION_FILE,
     PRINT_LOADED_LIBRARIES,
-    extension,
-    package,
-    python,
+    compile_extension,
     read_dynamic_entries,
-    unpack,
+    run_python,
+    unzip_wheels,
     uv_install,
+    write_demo_wheel,
 )
-from tests.support.standins import libraries_of, pip_path, standin, write_driver
-from tests.support.wrapping import LOAD_CORE, extension_calling
+from tests.support.standins import compile_standin, libraries_of, pip_path, write_driver
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, extension_calling
 
 ASKS_CUBLAS_MAJOR = """
 int cublasGetProperty(int, int *);
@@ -44,14 +46,16 @@ PACKAGE_SUFFIXES = {11: "-cu11", 12: "-cu12", 13: ""}
 
 
 def test_one_binary_reaches_real_cublas_11_12_and_13(run_wrap, tmp_path):
-    built = package(tmp_path, extension(links=[standin("cublas", 12)], code=ASKS_CUBLAS_MAJOR))
+    built = write_demo_wheel(tmp_path, compile_extension(links=[compile_standin("cublas", 12)], code=ASKS_CUBLAS_MAJOR))
 
-    site = unpack(tmp_path / "site", run_wrap(built, "--majors", "11,12,13").path)
+    site = unzip_wheels(tmp_path / "site", run_wrap(built, "--majors", "11,12,13").path)
 
-    assert [name for name in read_dynamic_entries(site / "demo" / EXTENSION)["NEEDED"] if "cublas" in name] == []
+    assert [name for name in read_dynamic_entries(site / "demo" / EXTENSION_FILE)["NEEDED"] if "cublas" in name] == []
     for major, pin in CUBLAS_PINS.items():
         nvidia_site = uv_install(tmp_path / str(major), pin)
-        called = python(f"{LOAD_CORE}print(core.cublas_major()){PRINT_LOADED_LIBRARIES}", site, nvidia_site)
+        called = run_python(
+            f"{CODE_TO_LOAD_EXTENSION}print(core.cublas_major()){PRINT_LOADED_LIBRARIES}", site, nvidia_site
+        )
         printed, *mapped = called.stdout.splitlines()
         assert printed == str(major)
         assert [path for path in mapped if "libcublas." in path] == [str(nvidia_site / pip_path("cublas", major))]
@@ -62,7 +66,7 @@ def test_one_binary_reaches_real_cublas_11_12_and_13(run_wrap, tmp_path):
 def test_each_real_library_is_recognised_by_the_version_that_it_reports(run_wrap, tmp_path, major):
     """Every major is installed, so the wrapper must tell apart libraries that have one SONAME in several majors."""
     names = libraries_of(major)
-    site = unpack(tmp_path / "site", run_wrap(package(tmp_path, extension_calling(*names))).path)
+    site = unzip_wheels(tmp_path / "site", run_wrap(write_demo_wheel(tmp_path, extension_calling(*names))).path)
     wrapper = next(site.glob("demo.libs/*"))
     nvidia_sites = {}
     for installed_major, suffix in PACKAGE_SUFFIXES.items():
@@ -71,7 +75,7 @@ def test_each_real_library_is_recognised_by_the_version_that_it_reports(run_wrap
     driver_folder = write_driver(tmp_path / "driver", major * 1000)  # a driver for this major
 
     bind_all = f"import ctypes, demo; print(ctypes.CDLL('{wrapper}').cuwheel_bind_all()){PRINT_LOADED_LIBRARIES}"
-    bound = python(bind_all, site, *nvidia_sites.values(), LD_LIBRARY_PATH=driver_folder)
+    bound = run_python(bind_all, site, *nvidia_sites.values(), LD_LIBRARY_PATH=driver_folder)
 
     absent_count, *mapped = bound.stdout.splitlines()
     real_libraries = {path for path in mapped if "/real/" in path and "builtins" not in path}

@@ -15,15 +15,15 @@ From the shared fixtures and helpers:
 - `write_driver` writes a stand-in for the NVIDIA driver. Its version 12060 means CUDA 12.6.
 - A stand-in's entry function, such as cufftCreate, gives its answer, and `entry=False` leaves that function out.
   `caller_source` returns C code that calls it from `use_NAME`.
-- `LOAD_CORE` is Python code that opens the extension module with ctypes, as `core`. `wrap_with_cache` packs an
-  extension module into a wheel and wraps that.
+- `CODE_TO_LOAD_EXTENSION` is Python code that opens the extension module with ctypes, as `core`. `wrap_with_cache`
+  packs an extension module into a wheel and wraps that.
 """
 
 import pytest
 
-from tests.support.kit import extension, unpack
-from tests.support.standins import caller_source, standin, write_driver, write_standin, write_where_pip_would
-from tests.support.wrapping import LOAD_CORE, call_libraries
+from tests.support.kit import compile_extension, unzip_wheels
+from tests.support.standins import caller_source, compile_standin, write_driver, write_standin, write_where_pip_would
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, call_libraries
 
 CUBLAS_FAILURE = 1
 CUSOLVER_FAILURE = 1
@@ -140,7 +140,9 @@ def test_an_absent_library_does_not_stop_the_rest_of_its_group(install_wrapped, 
     # A cuSOLVER of CUDA 12 that appears after that choice cannot be used.
     write_where_pip_would(site, "cusolver", 12)
     (site / "nvidia/cusolver").rename(site / "hidden")
-    choose_then_reveal = f"{LOAD_CORE}core.use_cublas(); os.rename('{site}/hidden', '{site}/nvidia/cusolver')"
+    choose_then_reveal = (
+        f"{CODE_TO_LOAD_EXTENSION}core.use_cublas(); os.rename('{site}/hidden', '{site}/nvidia/cusolver')"
+    )
 
     answers, stderr = call_libraries(site, "cusolver", before=choose_then_reveal)
 
@@ -187,8 +189,8 @@ def test_calls_are_never_split_between_a_global_copy_and_another(wrap_with_cache
     """A copy loaded with RTLD_GLOBAL gets every call that it defines. Its handles would be invalid in another copy."""
     newer_function = "int cufftDestroy(void) { return 0; }"
     code = caller_source("cufft") + "int cufftDestroy(void); int use_newer(void) { return cufftDestroy(); }"
-    binary = extension(links=[standin("cufft", 12, code=newer_function)], code=code)
-    site = unpack(tmp_path / "site", wrap_with_cache(binary))
+    binary = compile_extension(links=[compile_standin("cufft", 12, code=newer_function)], code=code)
+    site = unzip_wheels(tmp_path / "site", wrap_with_cache(binary))
     write_where_pip_would(site, "cufft", 13, code=newer_function)
     old_cufft = write_standin(tmp_path / "old", "cufft", 12)
     load_globally = f"import ctypes; ctypes.CDLL('{old_cufft}', ctypes.RTLD_GLOBAL)"

@@ -10,12 +10,13 @@ From the shared fixtures and helpers:
   entry for each wrapper.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
 - Exit code 1 means that the wheel failed, and 2 means bad input.
-- `dlls.dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the functions
-  in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
-- `standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the CUDA
-  major times 100, or `answer`; `entry=False` leaves that function out.
+- `dlls.compile_dll` builds a DLL. Each function in its `defines`, by default `entry`, returns 1 plus the sum of the
+  functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
+- `compile_standin(name, major)` builds a tiny copy of one of NVIDIA's libraries. Its one working function returns the
+  CUDA major times 100, or `answer`; `entry=False` leaves that function out.
 - `wine.python` runs code in a Windows Python under Wine, and `wine.path` gives a file's Windows path.
-- `LOAD_CORE` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as `core`.
+- `CODE_TO_LOAD_EXTENSION` is Python code that imports the wheel `demo`, and opens its extension module with ctypes as
+  `core`.
 - `PRINT_LOADED_DLLS` is Python code that prints the path of each loaded DLL.
 - `entry_imports` gives the imports of the named libraries of CUDA 12. `write_where_pip_would` writes a stand-in where
   pip would.
@@ -30,36 +31,36 @@ import shutil
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import member, unpack, uv_install
-from tests.support.pe_files import imported_dlls, signed
+from tests.support.kit import read_member, unzip_wheels, uv_install
+from tests.support.pe_files import imported_dlls, with_fake_signature
 from tests.support.standin_dlls import (
-    EXPORT,
+    DLLEXPORT_PREFIX,
     caller_source,
+    compile_standin,
     entry_imports,
     file_name,
     pip_path,
-    standin,
     write_where_pip_would,
 )
 from tests.support.standins import ENTRY_FUNCTIONS, libraries_of
 from tests.support.wine import PRINT_LOADED_DLLS
-from tests.support.wrapping import LOAD_CORE, cublas_package, hard_requirements_of, requirements_of
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, cublas_package, hard_requirements_of, requirements_of
 
 UV_FOR_WINDOWS = ("--python-platform", "x86_64-pc-windows-msvc")
 ASKS_CUDART_VERSION = f"""
 int cudaRuntimeGetVersion(int *);
-{EXPORT} int runtime_version(void) {{ int version = 0; cudaRuntimeGetVersion(&version); return version; }}
+{DLLEXPORT_PREFIX} int runtime_version(void) {{ int version = 0; cudaRuntimeGetVersion(&version); return version; }}
 """
 
 
 def wheel_importing(folder, imports, requires=(), **options):
     """Build a Windows wheel whose extension module imports these functions, given by DLL."""
-    return dlls.package(folder, dlls.extension(imports), requires, **options)
+    return dlls.write_windows_wheel(folder, dlls.compile_pyd(imports), requires, **options)
 
 
 def publish_cublas(links, major, version, **options):
     """Put a release of NVIDIA's cuBLAS package for Windows, made of stand-ins, into a folder of wheels."""
-    files = {pip_path(name, major): standin(name, major, **options) for name in ("cublasLt", "cublas")}
+    files = {pip_path(name, major): compile_standin(name, major, **options) for name in ("cublasLt", "cublas")}
     dlls.wheel(links, cublas_package(major), version, files)
 
 
@@ -79,7 +80,7 @@ def test_a_major_that_lacks_an_imported_function_is_refused_as_on_linux(run_wrap
 def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(run_wrap, tmp_path):
     # cuFFT is imported by ordinal, and on.dll forwards to cuRAND. Only cuBLAS can be wrapped fully.
     imports = entry_imports("cublas", "curand") | {"cufft64_11.dll": ["#3"]}
-    forwarder = dlls.dll("on.dll", defines=["f=curand64_10.curandGetVersion"])
+    forwarder = dlls.compile_dll("on.dll", defines=["f=curand64_10.curandGetVersion"])
     requires = ["nvidia-cufft-cu12", "nvidia-curand-cu12", "nvidia-cublas-cu12"]
     built = wheel_importing(tmp_path, imports, requires, files={"demo/on.dll": forwarder})
 
@@ -94,7 +95,7 @@ def test_a_library_that_is_imported_by_ordinal_or_forwarded_to_stays_required(ru
 def test_a_bundled_library_and_an_nvrtc_named_for_a_minor_release_are_not_wrapped(run_wrap, tmp_path):
     # The wheel has its own cuFFT, and this NVRTC belongs to CUDA 11.1 alone.
     imports = {"cufft64_11.dll": ["cufftCreate"], "nvrtc64_111_0.dll": ["nvrtcVersion"]}
-    built = wheel_importing(tmp_path, imports, files={"demo/CUFFT64_11.dll": standin("cufft", 12)})
+    built = wheel_importing(tmp_path, imports, files={"demo/CUFFT64_11.dll": compile_standin("cufft", 12)})
 
     assert run_wrap(built).step("wrap")["status"] == "skipped"
 
@@ -127,7 +128,7 @@ def test_wrapping_is_reproducible_and_wrapping_again_changes_nothing(run_wrap, t
 
 
 def test_a_signed_binary_is_refused_unless_its_signature_may_be_dropped(run_wrap, tmp_path):
-    built = dlls.package(tmp_path, signed(dlls.extension(entry_imports("cublas"))))
+    built = dlls.write_windows_wheel(tmp_path, with_fake_signature(dlls.compile_pyd(entry_imports("cublas"))))
 
     refused = run_wrap(built)
 
@@ -141,7 +142,9 @@ def test_a_signed_binary_is_refused_unless_its_signature_may_be_dropped(run_wrap
 
 
 def test_a_wheel_for_arm_is_refused(run_wrap, tmp_path):
-    built = dlls.package(tmp_path, dlls.extension(entry_imports("cublas"), machine="aarch64"), tag="py3-none-win_arm64")
+    built = dlls.write_windows_wheel(
+        tmp_path, dlls.compile_pyd(entry_imports("cublas"), machine="aarch64"), tag="py3-none-win_arm64"
+    )
 
     ran = run_wrap(built)
 
@@ -152,17 +155,19 @@ def test_a_wheel_for_arm_is_refused(run_wrap, tmp_path):
 
 def test_cudart_becomes_an_unchanged_private_copy(cuwheel, wine, tmp_path):
     """Another cudart64_12.dll is loaded first, and a DLL in another folder has a delay import of cudart."""
-    binary = dlls.extension(uses={"cudart64_12.dll": ["cudaRuntimeGetVersion"]}, code=ASKS_CUDART_VERSION)
-    files = {"demo/lib/late.dll": dlls.dll("late.dll", delays={"cudart64_12.dll": ["cudaGetLastError"]})}
+    binary = dlls.compile_pyd(uses={"cudart64_12.dll": ["cudaRuntimeGetVersion"]}, code=ASKS_CUDART_VERSION)
+    files = {"demo/lib/late.dll": dlls.compile_dll("late.dll", delays={"cudart64_12.dll": ["cudaGetLastError"]})}
     rival = tmp_path / "cudart64_12.dll"
-    rival.write_bytes(dlls.dll(rival.name, defines=["cudaRuntimeGetVersion"]))
+    rival.write_bytes(dlls.compile_dll(rival.name, defines=["cudaRuntimeGetVersion"]))
 
-    ran = cuwheel("wrap", dlls.package(tmp_path, binary, ["nvidia-cuda-runtime-cu12"], files=files), "-o", "out")
-    site = unpack(tmp_path / "site", ran.path)
+    ran = cuwheel(
+        "wrap", dlls.write_windows_wheel(tmp_path, binary, ["nvidia-cuda-runtime-cu12"], files=files), "-o", "out"
+    )
+    site = unzip_wheels(tmp_path / "site", ran.path)
     script = f"""
 import ctypes
 ctypes.CDLL({wine.path(rival)!r})
-{LOAD_CORE}
+{CODE_TO_LOAD_EXTENSION}
 print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/late.dll")!r}).entry() > 0)
 {PRINT_LOADED_DLLS}"""
     printed, *modules = wine.python(script, site).stdout.splitlines()
@@ -173,7 +178,7 @@ print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/la
     version = ran.wheel["wrapping"][0]["cudart"].split()[1]
     nvidia_site = uv_install(tmp_path / "real", f"nvidia-cuda-runtime-cu12=={version}", *UV_FOR_WINDOWS)
     assert copy.read_bytes() == (nvidia_site / "nvidia/cuda_runtime/bin/cudart64_12.dll").read_bytes()
-    assert b"NVIDIA" in member(ran.path, f"demo-1.0.dist-info/licenses/NVIDIA-cudart-{version}.txt")
+    assert b"NVIDIA" in read_member(ran.path, f"demo-1.0.dist-info/licenses/NVIDIA-cudart-{version}.txt")
     assert requirements_of(ran.path) == ['nvidia-cuda-runtime-cu12; extra == "cu12"']
     assert cuwheel("check", ran.path).found == []
 
@@ -184,7 +189,7 @@ print(core.runtime_version() // 1000, ctypes.CDLL({wine.path(site / "demo/lib/la
 
 
 def test_check_understands_a_wrapped_wheel_and_patch_fixes_its_bounds(run_wrap, offline, links, tmp_path):
-    files = {"demo/lib/more.dll": dlls.dll("more.dll", imports=entry_imports("cublas"))}
+    files = {"demo/lib/more.dll": dlls.compile_dll("more.dll", imports=entry_imports("cublas"))}
     wrapped = run_wrap(wheel_importing(tmp_path, entry_imports("cublas"), files=files), "--majors", "12,13").path
     publish_cublas(links, 12, "12.8.4.1")
     publish_cublas(links, 13, "13.1.0.3")
@@ -206,16 +211,16 @@ def test_check_knows_that_the_wrapper_loads_nvrtcs_builtins(run_wrap, offline, l
     """NVRTC opens its builtins DLL with no flags, so Windows would not look for it in NVRTC's folder."""
     opens_builtins = f"""
         void *LoadLibraryA(char *);
-        {EXPORT} void *open(void) {{ return LoadLibraryA("nvrtc-builtins64_126.dll"); }}
+        {DLLEXPORT_PREFIX} void *open(void) {{ return LoadLibraryA("nvrtc-builtins64_126.dll"); }}
     """
-    nvrtc = dlls.dll(
+    nvrtc = dlls.compile_dll(
         "nvrtc64_120_0.dll",
         defines=[ENTRY_FUNCTIONS["nvrtc"]],
         uses={"KERNEL32.dll": ["LoadLibraryA"]},
         code=opens_builtins,
     )
     nvrtc_alone = {pip_path("nvrtc", 12): nvrtc}
-    builtins = {"nvidia/cuda_nvrtc/bin/nvrtc-builtins64_126.dll": dlls.dll("builtins.dll")}
+    builtins = {"nvidia/cuda_nvrtc/bin/nvrtc-builtins64_126.dll": dlls.compile_dll("builtins.dll")}
     wrapped = run_wrap(
         wheel_importing(tmp_path, entry_imports("nvrtc")), "--majors", "12", "--default-major", "12"
     ).path
@@ -232,23 +237,25 @@ def test_cuwheel_wraps_on_windows_too(wine, tmp_path):
     ran = wine.cuwheel("wrap", wheel_importing(tmp_path, entry_imports("cublas")), "-o", tmp_path / "out")
 
     assert ran.code == 0, ran.err
-    site = unpack(tmp_path / "site", ran.path)
+    site = unzip_wheels(tmp_path / "site", ran.path)
     write_where_pip_would(site, "cublas", 13)
-    assert wine.python(f"{LOAD_CORE}print(core.entry())", site).stdout == "1301\n"  # 1 plus the 1300 of cuBLAS 13
+    assert (
+        wine.python(f"{CODE_TO_LOAD_EXTENSION}print(core.entry())", site).stdout == "1301\n"
+    )  # 1 plus the 1300 of cuBLAS 13
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("major", "package_suffix"), [(11, "-cu11"), (12, "-cu12"), (13, "")])
 def test_each_real_library_is_known_by_its_name_and_version(run_wrap, wine, tmp_path, major, package_suffix):
     names = libraries_of(major)
-    binary = dlls.extension(uses=entry_imports(*names), code=caller_source(*names))
-    site = unpack(tmp_path / "site", run_wrap(dlls.package(tmp_path, binary)).path)
+    binary = dlls.compile_pyd(uses=entry_imports(*names), code=caller_source(*names))
+    site = unzip_wheels(tmp_path / "site", run_wrap(dlls.write_windows_wheel(tmp_path, binary)).path)
     wrapper = next(site.glob("demo/cuwheel_*"))
     packages = [f"nvidia-{name}{package_suffix}" for name in ("cusolver", "cusparse", "cufft", "curand", "cuda-nvrtc")]
     nvidia_site = uv_install(tmp_path / "real", *packages, *UV_FOR_WINDOWS)
     expected_modules = {wine.path(nvidia_site / pip_path(name, major)) for name in names}
     expected_modules.add(wine.path(next(nvidia_site.rglob("nvrtc-builtins*"))))
-    script = f"""{LOAD_CORE}
+    script = f"""{CODE_TO_LOAD_EXTENSION}
 print(ctypes.CDLL({wrapper.name!r}).cuwheel_bind_all())
 nvrtc = ctypes.CDLL({file_name("nvrtc", major)!r})
 program = ctypes.c_void_p()
@@ -269,7 +276,7 @@ def test_bitsandbytes_loads_with_no_cublas_and_reaches_real_cublas_12_and_13(cuw
     """`get_context` calls cublasCreate, which fails with no GPU. Another call shows that real cuBLAS is reached."""
     ran = cuwheel("wrap", "bitsandbytes==0.50.2", "--platform", "win_amd64", "--majors", "12,13", "-o", "out")
 
-    dll = unpack(tmp_path / "site", ran.path) / "bitsandbytes/libbitsandbytes_cuda128.dll"
+    dll = unzip_wheels(tmp_path / "site", ran.path) / "bitsandbytes/libbitsandbytes_cuda128.dll"
     (wrapper,) = {name for name in imported_dlls(dll) if name.startswith("cuwheel_")}
     assert [name for name in imported_dlls(dll) if "cublas" in name.lower()] == []
 

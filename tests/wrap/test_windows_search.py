@@ -17,8 +17,9 @@ From the shared fixtures and helpers:
 - `call_under_wine` calls the named libraries through a wheel, and returns their answers and stderr. The name `driver`
   calls cuInit, for which the stand-in returns 42. `error` sets the thread's last error to 77, calls cuFFT and returns
   the last error. `use_worker` calls cuFFT in a new thread, and waits for it.
-- `FAILURE_STATUSES` is what each of `LIBRARIES` returns when it is absent. `LOAD_CORE` is Python code that opens the
-  extension module with ctypes, as `core`. `racing_threads` returns code that prints the set of its threads' answers.
+- `FAILURE_STATUSES` is what each of `CUDA_LIBRARY_NAMES` returns when it is absent. `CODE_TO_LOAD_EXTENSION` is Python
+  code that opens the extension module with ctypes, as `core`. `code_racing_threads` returns code that prints the set of
+  its threads' answers.
 """
 
 import re
@@ -26,11 +27,11 @@ import re
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import unpack
+from tests.support.kit import unzip_wheels
 from tests.support.standin_dlls import write_driver, write_standin, write_where_pip_would
-from tests.support.standins import LIBRARIES
+from tests.support.standins import CUDA_LIBRARY_NAMES
 from tests.support.wine import PRINT_LOADED_DLLS
-from tests.support.wrapping import FAILURE_STATUSES, LOAD_CORE, racing_threads
+from tests.support.wrapping import CODE_TO_LOAD_EXTENSION, FAILURE_STATUSES, code_racing_threads
 
 CUBLAS_FAILURE = 1
 CUSOLVER_FAILURE = 1
@@ -42,33 +43,33 @@ LONG_PATH_PREFIX = "\\\\?\\"
 @pytest.fixture
 def site(windows_wheel_calling_all, tmp_path):
     """Return a site-packages with the wheel that calls every library."""
-    return unpack(tmp_path / "site", windows_wheel_calling_all)
+    return unzip_wheels(tmp_path / "site", windows_wheel_calling_all)
 
 
 def test_every_library_is_reached_in_both_layouts_on_any_path_entry(
     wine, windows_wheel_calling_all, call_under_wine, tmp_path
 ):
     """The names have spaces and letters that no one code page holds, and one path is too long for the plain API."""
-    site = unpack(tmp_path / "sité 包", windows_wheel_calling_all)
+    site = unzip_wheels(tmp_path / "sité 包", windows_wheel_calling_all)
     long_name = "длинный" * 10
     nvidia_sites = {12: tmp_path / "Ωμέγα 😀", 13: tmp_path / long_name / long_name / long_name / long_name}
 
     for major, nvidia_site in nvidia_sites.items():
-        installed = [write_where_pip_would(nvidia_site, name, major) for name in LIBRARIES]
+        installed = [write_where_pip_would(nvidia_site, name, major) for name in CUDA_LIBRARY_NAMES]
 
-        answers, trace = call_under_wine(site, *LIBRARIES, more_sites=[nvidia_site], CUWHEEL_TRACE=1)
+        answers, trace = call_under_wine(site, *CUDA_LIBRARY_NAMES, more_sites=[nvidia_site], CUWHEEL_TRACE=1)
 
         loaded = {path.removeprefix(LONG_PATH_PREFIX) for path in re.findall("cuwheel: (.*): loaded", trace)}
-        assert answers == [major * 100] * len(LIBRARIES)
+        assert answers == [major * 100] * len(CUDA_LIBRARY_NAMES)
         assert loaded == set(map(wine.path, installed))
 
 
 def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_message(
     wine, windows_wheel_calling_all, call_under_wine, tmp_path
 ):
-    site = unpack(tmp_path / "sité", windows_wheel_calling_all)
+    site = unzip_wheels(tmp_path / "sité", windows_wheel_calling_all)
 
-    answers, stderr = call_under_wine(site, *LIBRARIES, "driver", "error")
+    answers, stderr = call_under_wine(site, *CUDA_LIBRARY_NAMES, "driver", "error")
 
     callers_last_error = 77
     assert answers == [*FAILURE_STATUSES, DRIVER_FAILURE, callers_last_error]
@@ -80,7 +81,7 @@ def test_without_libraries_each_call_fails_with_its_own_status_and_there_is_one_
 
 def test_the_search_order_outranks_the_drivers_major(wine, windows_cublas_wheel, call_under_wine, tmp_path):
     """The working folder is never searched, even if PATH names it."""
-    site = unpack(tmp_path / "site", windows_cublas_wheel)
+    site = unzip_wheels(tmp_path / "site", windows_cublas_wheel)
     added_folder = write_driver(tmp_path / "added", 13000)
     copies_in_order = [
         write_standin(tmp_path / "loaded", "cublas", 11, answer=10),  # loaded in the process already
@@ -150,9 +151,9 @@ def test_a_damaged_library_is_named_and_passed_over(wine, site, call_under_wine)
 
 def test_nvrtc_gets_its_builtins(wine, site):
     builtins = write_where_pip_would(site, "nvrtc", 12).with_name("nvrtc-builtins64_126.dll")
-    builtins.write_bytes(dlls.dll(builtins.name))
+    builtins.write_bytes(dlls.compile_dll(builtins.name))
 
-    modules = wine.python(f"{LOAD_CORE}core.use_nvrtc(){PRINT_LOADED_DLLS}", site).stdout.splitlines()
+    modules = wine.python(f"{CODE_TO_LOAD_EXTENSION}core.use_nvrtc(){PRINT_LOADED_DLLS}", site).stdout.splitlines()
 
     assert wine.path(builtins) in modules
 
@@ -193,11 +194,11 @@ else:
 
 def test_threads_that_race_to_the_first_calls_agree_on_one_major(wine, site):
     """Only CUDA 12 has cuSOLVER here, so a thread that considered only its own library would wrongly take 13."""
-    for name in LIBRARIES:
+    for name in CUDA_LIBRARY_NAMES:
         write_where_pip_would(site, name, 12)
         if name != "cusolver":
             write_where_pip_would(site, name, 13)
 
-    runs = [wine.python(racing_threads(threads_per_library=2), site, timeout=60) for _ in range(3)]
+    runs = [wine.python(code_racing_threads(threads_per_library=2), site, timeout=60) for _ in range(3)]
 
     assert {(run.stdout, run.stderr) for run in runs} == {("{1200}\n", "")}

@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.analysis import coverage, prefetch, rule_registry, search_path_users, summary, undeclared, users_choices
-from cuwheel.analysis.context import EnvironmentContext, WheelContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, WheelContext, mark_scenario_if_failed
 from cuwheel.analysis.extras import is_for_development
 from cuwheel.analysis.findings import add_findings, finding_key, validate_ignores
 from cuwheel.analysis.options import CheckOptions
@@ -36,9 +36,9 @@ from cuwheel.util.text import did_you_mean
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.target import Target, has_cuda
+from cuwheel.wheel.target import Target, is_cuda_platform
 
-WITHOUT_WHEEL = "has no wheel, and may provide what is missing"  # follows the names of such dependencies
+NO_WHEEL_MESSAGE = "has no wheel, and may provide what is missing"  # follows the names of such dependencies
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Analyser:
     def read_facts(self, wheel: LocatedWheel) -> WheelFacts:
         """Read a wheel's binaries and code, and meanwhile start asking the index for its dependencies."""
         listing = self.store.listing(wheel.release)
-        if listing and has_cuda(listing.platforms[0]):
+        if listing and is_cuda_platform(listing.platforms[0]):
             resolver = self._resolver_for(self._target_of(listing))
             extras = self._choose_extras(listing, wheel.extras)
             prefetch.start(resolver, listing, extras, lists_older_releases=not self.options.no_lowest)
@@ -92,7 +92,7 @@ class Analyser:
         `path` only names the wheel in the report. If the dependencies cannot be fetched, this does not raise: the
         report has the findings on the wheel alone, and its `incomplete` says why.
         """
-        if not has_cuda(wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
+        if not is_cuda_platform(wheel.listing.platforms[0]):  # a release's folder may hold a macOS wheel too
             return Analysis(self._compare_metadata_only(wheel.listing, path, siblings), context=None)
 
         target = self._target_of(wheel.listing)
@@ -175,7 +175,7 @@ class Analyser:
         faults = [failure.fault for failure in baseline.failures if failure.required]
         # A library that is installed, and only out of the loader's reach, is not one that they would have brought.
         if without_wheels and not all(baseline.site.files_named(fault.library) for fault in faults):
-            plain.incomplete.append(f"{', '.join(without_wheels)} {WITHOUT_WHEEL}")
+            plain.incomplete.append(f"{', '.join(without_wheels)} {NO_WHEEL_MESSAGE}")
 
         findings = list(_check_environment(plain))
         for check in rule_registry.load_plain_install_checks():
@@ -222,7 +222,7 @@ def _check_environment(context: EnvironmentContext) -> Iterator[Finding]:
     """Yield the findings for the loads that fail with the newest versions, and then those of the environment checks."""
     failure_checks = rule_registry.load_failure_checks()
     with context.scenario("newest versions") as scenario:
-        judge_scenario(scenario, context.baseline.failures)
+        mark_scenario_if_failed(scenario, context.baseline.failures)
         for failure in context.baseline.failures:
             for check_failure in failure_checks:
                 yield from check_failure(context, failure)

@@ -210,7 +210,7 @@ class EnvironmentContext:
         step.seconds = round(time.monotonic() - start, 2)
 
 
-def judge_scenario(scenario: Step, failures: list[LoadFailure]) -> None:
+def mark_scenario_if_failed(scenario: Step, failures: list[LoadFailure]) -> None:
     """Mark a scenario as failed if one of its failures stops the wheel from working."""
     if any(failure.required for failure in failures):
         scenario.status = Status.FAILED

@@ -22,7 +22,7 @@ from cuwheel.loader.site import File
 from cuwheel.results import GridRow
 from cuwheel.util.enums import StrEnum
 
-ANY_DRIVER = 10_000  # a branch that is new enough for everything
+DRIVER_NEWER_THAN_ALL = 10_000  # a branch that is new enough for everything
 # Fatbins for a single architecture count as fast paths only if they cover this many architectures. With fewer, they are
 # more likely code that was built with the wrong flags.
 _FEWEST_FAST_PATHS_IN_A_SERIES = 3

@@ -20,7 +20,7 @@ from cuwheel.importscan.script import StepKind
 from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, LoadTier
 from cuwheel.loader.process_model import Process
-from cuwheel.loader.scopes import with_needs
+from cuwheel.loader.scopes import dependency_closure
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.loader.site import File
 from cuwheel.results import Severity
@@ -89,5 +89,5 @@ def _files_loaded_by(loads: Iterable[Attempt]) -> set[File]:
     for load in loads:
         if load.target and load.target not in files and load.target.path in load.process.loaded:
             target = load.process.loaded[load.target.path]
-            files.update(loaded.file for loaded in with_needs(target, load.process))
+            files.update(loaded.file for loaded in dependency_closure(target, load.process))
     return files

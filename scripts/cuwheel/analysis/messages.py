@@ -55,7 +55,7 @@ def capitalise(text: str) -> str:
     return text
 
 
-def name_release(file: File, site: SitePackagesModel) -> str:
+def owning_package_label(file: File, site: SitePackagesModel) -> str:
     """Return the name and version of the package that installed a file."""
     return f"{file.package} {site.wheels[file.package].listing.version}"
 
@@ -88,7 +88,7 @@ def member_to_blame(failure: LoadFailure, site: SitePackagesModel) -> str | None
     return failure.fault.source or None
 
 
-def chain_to(loaded: LoadedBinary | None, site: SitePackagesModel) -> tuple[str, ...]:
+def load_chain_to(loaded: LoadedBinary | None, site: SitePackagesModel) -> tuple[str, ...]:
     """Return the labels of the chain from the wheel's nearest binary down to `loaded`."""
     if loaded is None:
         return ()
@@ -98,7 +98,7 @@ def chain_to(loaded: LoadedBinary | None, site: SitePackagesModel) -> tuple[str,
     return tuple(_label(ancestor.file, site) for ancestor in ancestors[start:])
 
 
-def link_chain(link: Link, site: SitePackagesModel) -> tuple[str, ...]:
+def load_chain_of_link(link: Link, site: SitePackagesModel) -> tuple[str, ...]:
     """Return the labels of the chain that ends with the library which met a need."""
     return _chain_to_library(link.importer, link.name, link.provider, site)
 
@@ -111,7 +111,7 @@ def fault_chain(fault: Fault, site: SitePackagesModel) -> tuple[str, ...]:
 def _chain_to_library(
     importer: LoadedBinary | None, name: str, provider: LoadedBinary | None, site: SitePackagesModel
 ) -> tuple[str, ...]:
-    labels = chain_to(importer, site)
+    labels = load_chain_to(importer, site)
     if provider:
         return (*labels, _label(provider.file, site))
     if name:

@@ -6,7 +6,7 @@ users their kernels. A GPU or a driver that may be newer than the catalog is all
 
 from cuwheel.analysis import coverage
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.coverage import ANY_DRIVER, GpuSupport
+from cuwheel.analysis.coverage import DRIVER_NEWER_THAN_ALL, GpuSupport
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import gpus, releases
 from cuwheel.errors import InputError
@@ -17,7 +17,7 @@ _OLDEST_GROWING_GENERATION = 10  # new GPUs still get numbers below the highest,
 _GROWTH = 2  # a number beyond this many times the catalog's highest has a digit too many
 
 
-def refuse_slips(promises: CheckOptions) -> None:
+def validate_promises(promises: CheckOptions) -> None:
     """Raise if an option is invalid, or names a GPU or a driver that neither exists nor can be a newer one."""
     promises.validate()
     known = gpus.known_gpus()
@@ -36,7 +36,7 @@ def refuse_slips(promises: CheckOptions) -> None:
         raise InputError(f"--driver {promises.driver}: there is no such driver; the newest known is {newest_driver}")
 
 
-def list_doubts(wheel: WheelFacts, promises: CheckOptions) -> list[str]:
+def list_promise_warnings(wheel: WheelFacts, promises: CheckOptions) -> list[str]:
     """Return a warning for each promise that the catalog lacks, and for the GPUs that a wheel does not serve."""
     context = WheelContext(wheel, promises, Target.for_wheel(wheel.listing, promises.platform, promises.python_version))
     libraries = coverage.group_files_with_kernels(context.files_with_required_kernels)
@@ -49,7 +49,7 @@ def list_doubts(wheel: WheelFacts, promises: CheckOptions) -> list[str]:
     unserved = [
         gpu
         for gpu in context.requested_gpus
-        if any(coverage.judge_variants(builds, gpu, ANY_DRIVER) == GpuSupport.FAILS for builds in libraries)
+        if any(coverage.judge_variants(builds, gpu, DRIVER_NEWER_THAN_ALL) == GpuSupport.FAILS for builds in libraries)
     ]
     if unserved:
         warnings.append(

@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.catalog import frameworks, libraries, platforms
-from cuwheel.loader.glibc import ORIGIN
+from cuwheel.loader.glibc import ORIGIN_PATTERN
 from cuwheel.loader.records import LoadedBinary
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.loader.site import File
@@ -34,7 +34,7 @@ def calls_dlopen(file: File) -> bool:
     return any(not _DLOPEN_FUNCTIONS.isdisjoint(imports.names) for imports in file.binary.imports)
 
 
-def list_users(owner: File, simulation: LoadSimulation) -> list[LoadedBinary]:
+def binaries_using_search_path(owner: File, simulation: LoadSimulation) -> list[LoadedBinary]:
     """Return the binaries that search along a file's path when it is loaded first, starting with the file itself."""
     process = simulation.new_process(binds_symbols=False)
     process.open(owner)
@@ -77,7 +77,7 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
     """Yield each library that a user of the search path wants, and may find only through one of these entries."""
     simulation = context.baseline
     absent_without_extras = context.environment.only_for_extras
-    users = list_users(file, simulation)
+    users = binaries_using_search_path(file, simulation)
     user_files = {user.file for user in users}
     for link in simulation.links:
         if link.importer.file in user_files:
@@ -87,7 +87,7 @@ def _list_possible_uses(file: File, entries: tuple[str, ...], context: Environme
             if link.found is None or is_found_through_entry or may_be_absent:
                 yield link.name
 
-    if all(ORIGIN.match(entry) and "/nvidia/" in entry for entry in entries):
+    if all(ORIGIN_PATTERN.match(entry) and "/nvidia/" in entry for entry in entries):
         return  # outside site-packages no package makes such a folder, so these have one `..` too many
     for user in users:
         if calls_dlopen(user.file) and not _looks_after_itself(user.file, simulation):

@@ -18,7 +18,7 @@ the binaries that led to it, itself included, and its `opener` is the binary tha
 from cuwheel.analysis import coverage, cuda_majors, torch_range
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.coverage import GpuSupport
-from cuwheel.analysis.messages import name_release
+from cuwheel.analysis.messages import owning_package_label
 from cuwheel.binary.facts import ImageKind
 from cuwheel.catalog import libraries, releases
 from cuwheel.catalog.versions import version_tuple
@@ -85,7 +85,7 @@ class _TreeBuilder:
             if link.found is None:
                 children.append(Node(link.name, origin="not found", how=""))
             elif link.provider is None:  # the system has it
-                if libraries.is_driver(link.name):
+                if libraries.is_driver_library(link.name):
                     children.append(Node(link.name, origin="the driver", how=link.found.how))
             elif link.found.how != FoundBy.ALREADY_LOADED and not self._is_shown(link.provider):
                 children.append(self._make_node(link.provider, link.found.how))
@@ -94,7 +94,7 @@ class _TreeBuilder:
                 children.append(self._make_node(opened, "at run time"))
 
         site = self._simulation.site
-        origin = "this wheel" if site.is_own(loaded.file) else name_release(loaded.file, site)
+        origin = "this wheel" if site.is_own(loaded.file) else owning_package_label(loaded.file, site)
         return Node(loaded.file.name, origin, how_found, tuple(children))
 
 

@@ -21,7 +21,7 @@ from cuwheel.analysis import cuda_majors, release_search
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.binary.facts import Binary, Symbols
 from cuwheel.catalog import torch
-from cuwheel.catalog.versions import minor_of, version_tuple
+from cuwheel.catalog.versions import major_minor, version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.errors import MachineError
 from cuwheel.loader.glibc import undefined_symbols
@@ -191,7 +191,9 @@ class TorchExtension:
         wheel = self._environment.root
         labelled = find_minor_in(wheel.listing.version.local or "")
         lower_bounds = [
-            minor_of(clause.version) for clause in self._environment.allowed(torch.PACKAGE) if clause.operator == ">="
+            major_minor(clause.version)
+            for clause in self._environment.allowed(torch.PACKAGE)
+            if clause.operator == ">="
         ]
         majors = cuda_majors.likely_majors(wheel)[:1]
 

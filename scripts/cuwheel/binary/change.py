@@ -1,6 +1,6 @@
 """Describe an edit to an ELF file's dynamic section or a PE file's imports, and predict its result.
 
-Nothing here touches a file. The function `edit` in binary/edit.py writes a `Change` to disk.
+Nothing here touches a file. The function `edit_binary` in binary/edit.py writes a `Change` to disk.
 
 A `Binary` holds the "facts" that were read from a file. Its `needs` are the libraries that it links, and its imports
 come in "groups", one for each library or symbol version. A group is a `Symbols`, and `delayed` has the groups that a
@@ -112,7 +112,7 @@ class Change:
         return replace(group, library=self.rename[group.library])
 
 
-def describe(before: Binary, change: Change) -> Iterator[str]:
+def describe_change(before: Binary, change: Change) -> Iterator[str]:
     """Yield a phrase for each thing that the change really alters in this binary, such as `need libm.so.6`."""
     after = change.apply_to(before)
     change = change.matching_case_of(before)

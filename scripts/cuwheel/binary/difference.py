@@ -13,7 +13,7 @@ class FileDifference(NamedTuple):
     shift: int = 0
 
 
-def compare(original: BinaryIO, edited: BinaryIO, shift: int) -> FileDifference:
+def compare_files(original: BinaryIO, edited: BinaryIO, shift: int) -> FileDifference:
     """Compare two files block by block, given that the edit inserted `shift` bytes near the front.
 
     The front and the last byte always count as changed.

@@ -15,7 +15,7 @@ from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.errors import InputError, StepError
 
 
-def edit(path: Path, before: Binary, change: Change, name: str) -> FileDifference:
+def edit_binary(path: Path, before: Binary, change: Change, name: str) -> FileDifference:
     """Edit the file at `path`, which `before` describes, and return which of its bytes changed.
 
     `path` must be a scratch copy, since a failure may leave it broken. `name` is what errors call the binary.
@@ -29,7 +29,7 @@ def edit(path: Path, before: Binary, change: Change, name: str) -> FileDifferenc
 
 
 def refuse_signed(binaries: Mapping[str, Binary], changes: Mapping[str, Change], drop_signature: bool) -> None:
-    """Raise if a change would void a signature without the user's consent. Call it first: `edit` does not ask."""
+    """Raise if a change would void a signature without the user's consent. `edit_binary` does not check that."""
     if drop_signature:
         return
     for name, change in changes.items():

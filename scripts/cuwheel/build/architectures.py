@@ -6,7 +6,8 @@ An architecture is a number such as 90, which nvcc calls sm_90. It may have a su
 for `90a` runs only on that very architecture, and code for `100f` only within that family of GPUs.
 
 CMake and torch read the architectures from environment variables. Other builds are reached through a shim, a script
-that the build calls in place of nvcc. The shim rewrites the architecture flags, and a `Mode` says in which calls.
+that the build calls in place of nvcc. The shim rewrites the architecture flags, and an `ArchOverrideMode` says in which
+calls.
 """
 
 import re
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.build.nvcc_shim import Mode, gencode_flags
+from cuwheel.build.nvcc_shim import ArchOverrideMode, gencode_flags
 from cuwheel.catalog import gpus
 from cuwheel.errors import InputError, MachineError
 from cuwheel.host import toolkit_variables
@@ -29,7 +30,7 @@ class Architectures:
     names: tuple[str, ...]  # such as 80 and 90a, oldest first
     # The nvcc calls into which the shim puts `names`. NATIVE: only calls with -arch=native, the build machine's GPU.
     # DEFAULT: also calls that name no architecture. FORCE: every call.
-    mode: Mode = Mode.DEFAULT
+    mode: ArchOverrideMode = ArchOverrideMode.DEFAULT
     with_ptx: frozenset[str] = frozenset()  # the names that were given as `8.0+PTX` is
 
     @classmethod
@@ -58,15 +59,15 @@ class Architectures:
                 with_ptx.add(name)
         oldest_first = tuple(sorted(names, key=lambda name: (int(name.rstrip("af")), name)))
         if not asked:
-            return cls(oldest_first, Mode.NATIVE)
+            return cls(oldest_first, ArchOverrideMode.NATIVE)
         if force:
-            return cls(oldest_first, Mode.FORCE, frozenset(with_ptx))
-        return cls(oldest_first, Mode.DEFAULT, frozenset(with_ptx))
+            return cls(oldest_first, ArchOverrideMode.FORCE, frozenset(with_ptx))
+        return cls(oldest_first, ArchOverrideMode.DEFAULT, frozenset(with_ptx))
 
     @property
     def asked(self) -> tuple[str, ...]:
         """Return the architectures that the user named, which the wheel must therefore have."""
-        if self.mode is Mode.NATIVE:
+        if self.mode is ArchOverrideMode.NATIVE:
             return ()
         return self.names
 

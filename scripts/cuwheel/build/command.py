@@ -16,10 +16,10 @@ from cuwheel.build import build_log, compiler_cache, torch_choice
 from cuwheel.build.backend import RawWheel, run_backend
 from cuwheel.build.build_log import BuildLog, BuildTimeoutError
 from cuwheel.build.compiler_cache import CompilerCache
-from cuwheel.build.finish import finish
-from cuwheel.build.job import Job, plan_job, versions_of
+from cuwheel.build.finish import finish_wheel
+from cuwheel.build.job import Job, build_versions_for, plan_job
 from cuwheel.build.options import BuildOptions, CompilerCacheOptions, FinishOptions
-from cuwheel.build.validation import fill_identity
+from cuwheel.build.validation import expand_label_and_suffix
 from cuwheel.build.verify import verify_wheel
 from cuwheel.catalog import components
 from cuwheel.config import Settings, overrides
@@ -29,7 +29,7 @@ from cuwheel.host import pythons
 from cuwheel.host.pythons import Python
 from cuwheel.results import Result, Step, Toolkit
 from cuwheel.storage.files import remove_tree
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from cuwheel.wheel.name import parse_name
 from cuwheel.wheel.target import Target
 
@@ -93,7 +93,7 @@ def build(
     with result.step("build") as step, contextlib.ExitStack() as held:
         store = store or WheelStore(settings.package_source_options)
         if toolkit:
-            held.enter_context(locked(Path(f"{toolkit.root}.lock"), shared=True))  # so that pruning cannot delete it
+            held.enter_context(hold_lock(Path(f"{toolkit.root}.lock"), shared=True))  # so that pruning cannot delete it
         interpreters = pythons.find(settings.pythons, store.options, held)
         options = settings.select(BuildOptions)  # those of the settings that a build reads
         if torch is None and torch_choice.is_needed(project, options, interpreters):
@@ -102,7 +102,7 @@ def build(
         # Every job is planned first, so that a setting which does not fit one is refused before any compiles.
         jobs = []
         for python in interpreters:
-            versions = versions_of(toolkit.version if toolkit else "", torch, python)
+            versions = build_versions_for(toolkit.version if toolkit else "", torch, python)
             own_settings = overrides.apply_matching(settings, versions)
             job = plan_job(project, toolkit, torch, python, own_settings.select(BuildOptions))
             jobs.append((job, own_settings))
@@ -166,8 +166,8 @@ def _verify_and_finish(
     build_folders = [store.cache.root, raw.scratch]
     if job.toolkit:
         build_folders.append(Path(job.toolkit.root))
-    identity = fill_identity(job.options, raw.placeholders)  # the wheel's label, and the suffix of its name
-    wheel = finish(raw.path, folder, finish_options, store, build_folders, identity, job.torch)
+    identity = expand_label_and_suffix(job.options, raw.placeholders)  # the wheel's label, and the suffix of its name
+    wheel = finish_wheel(raw.path, folder, finish_options, store, build_folders, identity, job.torch)
     result.kept = None
     remove_tree(raw.path.parent)
 

@@ -28,7 +28,7 @@ from cuwheel.storage import compiled_objects
 from cuwheel.storage.cache_contents import CACHE_TAG
 from cuwheel.util import process
 from cuwheel.util.sizes import parse_size
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel.target import Target
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class CompilerCache:
         )
         if not self.outcomes:
             return Step(STEP, Status.SKIPPED, "no compile of C, C++ or CUDA was seen to finish"), use
-        reason = f"{counted(use.hits, 'hit')}, {counted(use.misses, 'miss')}"
+        reason = f"{count_with_noun(use.hits, 'hit')}, {count_with_noun(use.misses, 'miss')}"
         if use.uncacheable:
             reason += f", {use.uncacheable} that cannot be cached"
         return Step(STEP, reason=reason), use

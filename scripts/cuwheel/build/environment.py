@@ -16,7 +16,7 @@ from pathlib import Path
 from cuwheel.build import nvcc_shim, toolkit_view
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.host_compiler import HostCompiler
-from cuwheel.build.nvcc_shim import Mode
+from cuwheel.build.nvcc_shim import ArchOverrideMode
 from cuwheel.config import project_sources
 from cuwheel.host import toolkit_variables
 from cuwheel.util import process
@@ -45,7 +45,9 @@ def for_cuda(
 ) -> dict[str, str]:
     """Return the environment of a CUDA build. `root` is the toolkit, or a folder of links to it with the shim."""
     env = _without_other_cuda(host, inherited)
-    if sys.platform == "win32" and architectures.mode is Mode.FORCE:  # put the shim between torch's builder and nvcc
+    if (
+        sys.platform == "win32" and architectures.mode is ArchOverrideMode.FORCE
+    ):  # put the shim between torch's builder and nvcc
         command = toolkit_view.shim_command(Path(nvcc_shim.__file__), toolkit_variables.nvcc_path(root), architectures)
         env.setdefault("PYTORCH_NVCC", subprocess.list2cmdline(command))
     env |= toolkit_variables.root_variables(root)

@@ -30,7 +30,7 @@ from cuwheel.wheel.facts import WheelFacts
 VENDORED_CHANGE = "add it"  # the `change` of the edit that is reported for a library which was copied in
 
 
-def finish(
+def finish_wheel(
     built: Path,
     folder: Path,
     options: FinishOptions,
@@ -80,13 +80,13 @@ def _require_torch(wheel: WheelFacts, torch: TorchBuild | None) -> tuple[list[st
     if torch is None:
         return list(wheel.listing.requires), None
     interface = torch_abi.interface_used_by(wheel)
-    if interface is torch_abi.Interface.NONE:
+    if interface is torch_abi.TorchInterface.NONE:
         return list(wheel.listing.requires), None
     report = Torch(
         version=torch.version,
         cuda=torch.cuda or None,
         cxx11_abi=None,
-        stable_abi=interface is torch_abi.Interface.STABLE,
+        stable_abi=interface is torch_abi.TorchInterface.STABLE,
         requirement=f"{TORCH}{torch_abi.allowed_versions(interface, torch.version)}",
         index=torch.index or None,
     )

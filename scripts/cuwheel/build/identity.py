@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cuwheel.config.templates import checked_words
+from cuwheel.config.templates import validate_label_text
 from cuwheel.results import Edit
 from cuwheel.wheel import metadata
 from cuwheel.wheel.archive import WheelArchive
@@ -30,8 +30,8 @@ class BuildIdentity:
     @classmethod
     def of(cls, label: str, name_suffix: str) -> "BuildIdentity":
         """Return a validated identity. Placeholders must already be filled in, and a leading `+` or `-` is optional."""
-        label = checked_words(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
-        name_suffix = checked_words(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
+        label = validate_label_text(label.removeprefix("+"), "--label", "cu{cuda_nodot}")
+        name_suffix = validate_label_text(name_suffix.lstrip("-_"), "--name-suffix", "cu{cuda_major}")
         return cls(re.sub("[_-]", ".", label), re.sub("[_.]", "-", name_suffix))
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cuwheel.build.architectures import Architectures
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.validation import fill_identity
-from cuwheel.catalog.versions import minor_of
+from cuwheel.build.validation import expand_label_and_suffix
+from cuwheel.catalog.versions import major_minor
 from cuwheel.config.overrides import BuildVersions
 from cuwheel.config.templates import Placeholders
 from cuwheel.deps.torch_builds import TorchBuild
@@ -28,9 +28,9 @@ class Job:
     placeholders: Placeholders  # the values of {cuda} and the like, for the options' templates
 
 
-def versions_of(cuda: str, torch: TorchBuild | None, python: Python) -> BuildVersions:
+def build_versions_for(cuda: str, torch: TorchBuild | None, python: Python) -> BuildVersions:
     """Return the versions of a build with this toolkit's version, torch and interpreter."""
-    return BuildVersions(minor_of(cuda), torch.minor if torch else "", python.version, python.free_threaded)
+    return BuildVersions(major_minor(cuda), torch.minor if torch else "", python.version, python.free_threaded)
 
 
 def plan_job(
@@ -42,8 +42,8 @@ def plan_job(
         if options.force_arch and not options.arch:
             raise InputError("--force-arch needs --arch, to know which architectures to force")
         architectures = Architectures.of(options.arch, toolkit, options.force_arch)
-    versions = versions_of(toolkit.version if toolkit else "", torch, python)
+    versions = build_versions_for(toolkit.version if toolkit else "", torch, python)
     placeholders = Placeholders(str(project), python.version, versions.cuda, versions.torch, arch=architectures.asked)
     # The identity is the wheel's local version and the suffix of its name.
-    fill_identity(options, placeholders)  # this raises if a template needs what the build does not have
+    expand_label_and_suffix(options, placeholders)  # this raises if a template needs what the build does not have
     return Job(project, toolkit, torch, python, options, architectures, placeholders)

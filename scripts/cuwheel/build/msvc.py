@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.build.host_compiler import read_host_config
-from cuwheel.catalog.versions import starts_with, version_tuple
+from cuwheel.catalog.versions import version_starts_with, version_tuple
 from cuwheel.errors import InputError, MachineError
 from cuwheel.results import Toolkit
 from cuwheel.util import process
@@ -139,7 +139,7 @@ def _accepted_versions(toolkit: Toolkit) -> range:
 def _matching_choice(choice: str, installed: list[Toolset]) -> list[Toolset]:
     """Return the toolsets that a version or the path of a cl.exe stands for."""
     if re.fullmatch(r"14(\.[0-9]+){1,2}", choice):
-        matching = [toolset for toolset in installed if starts_with(toolset.version, choice)]
+        matching = [toolset for toolset in installed if version_starts_with(toolset.version, choice)]
     else:
         program = Path(shutil.which(choice) or "").absolute()
         known = list(installed)

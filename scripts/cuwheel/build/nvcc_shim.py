@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 
-class Mode(str, enum.Enum):
+class ArchOverrideMode(str, enum.Enum):
     """Which calls of nvcc get cuwheel's architectures. Each mode also covers the calls of the modes above it."""
 
     NATIVE = "native"  # calls that ask for the build machine's GPU
@@ -52,7 +52,7 @@ def _gencode(architecture: str, code_kind: str) -> str:
     return f"-gencode=arch=compute_{name},code={code_kind}_{name}"
 
 
-def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]) -> list[str]:
+def rewrite_arguments(arguments: list[str], mode: ArchOverrideMode, architectures: list[str]) -> list[str]:
     """Return nvcc's arguments with the architectures put in, if the mode covers this call.
 
     A call that takes only one architecture is left alone in every mode, except that `native` becomes the first of them.
@@ -63,7 +63,7 @@ def rewrite_arguments(arguments: list[str], mode: Mode, architectures: list[str]
         if is_native:
             return [*others, f"-arch=sm_{architectures[0].removesuffix(_WITH_PTX)}"]
         return arguments
-    is_covered = is_native or mode is Mode.FORCE or (mode is Mode.DEFAULT and not named)
+    is_covered = is_native or mode is ArchOverrideMode.FORCE or (mode is ArchOverrideMode.DEFAULT and not named)
     if not is_covered:
         return arguments
     if any("lto_" in value for value in named):  # objects for link-time optimisation must stay so
@@ -92,7 +92,7 @@ def _split_off_architectures(arguments: list[str]) -> tuple[list[str], list[str]
 def main() -> None:
     """Run the real nvcc in the place of this process."""
     nvcc, mode, architectures, *arguments = sys.argv[1:]
-    command = [nvcc, *rewrite_arguments(arguments, Mode(mode), architectures.split(","))]
+    command = [nvcc, *rewrite_arguments(arguments, ArchOverrideMode(mode), architectures.split(","))]
     if sys.platform == "win32":
         sys.exit(subprocess.call(command))
     if compiler_shim := os.environ.get(_COMPILER_SHIM_VARIABLE):

@@ -17,7 +17,7 @@ from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist
 from packaging.version import Version
 
 from cuwheel.config.project_sources import is_project
-from cuwheel.deps.resolver import is_exact
+from cuwheel.deps.resolver import pins_one_version
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download
@@ -58,7 +58,7 @@ def _fetch(requirement: Requirement, store: WheelStore, folder: Path) -> Path:
     name = canonicalize_name(requirement.name)
     offered: dict[Version, Link] = {}
     for link in store.indexes.links(name, _is_sdist_of):
-        if is_exact(requirement.specifier) or not link.yanked:
+        if pins_one_version(requirement.specifier) or not link.yanked:
             _name, version = parse_sdist_filename(link.filename)
             offered.setdefault(version, link)
     if not offered:

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from cuwheel.build import nvcc_shim
 from cuwheel.build.architectures import Architectures
-from cuwheel.build.workspace import is_plain
+from cuwheel.build.workspace import is_shell_safe_path
 from cuwheel.compiler_shim.protocol import LINKS_DESCRIPTOR, NVCC_FOLDER
-from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.storage.files import remove_tree, rename
 from cuwheel.util import process
 
@@ -36,8 +36,8 @@ def create(root: Path, architectures: Architectures, cache: Cache, scratch: Path
     if sys.platform == "win32":
         return root
     shim = Path(nvcc_shim.__file__).read_text("utf-8")
-    key = digest(root, architectures.for_shim, architectures.mode, process.base_python(), shim, NVCC_FOLDER)
-    parent = cache.root / "views" if is_plain(cache.root) else scratch
+    key = make_cache_key(root, architectures.for_shim, architectures.mode, process.base_python(), shim, NVCC_FOLDER)
+    parent = cache.root / "views" if is_shell_safe_path(cache.root) else scratch
     view = parent / f"cuda-{root.name.partition('-')[0]}-{key[:12]}"
     new_view = scratch / "view"
     (new_view / "bin").mkdir(parents=True)

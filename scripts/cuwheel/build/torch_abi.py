@@ -12,7 +12,7 @@ from cuwheel.config.project_metadata import is_torch
 from cuwheel.wheel.facts import WheelFacts
 
 
-class Interface(enum.Enum):
+class TorchInterface(enum.Enum):
     """The part of torch's libraries that a wheel's binaries call."""
 
     NONE = enum.auto()
@@ -20,7 +20,7 @@ class Interface(enum.Enum):
     CXX = enum.auto()  # changes with each minor release
 
 
-def interface_used_by(wheel: WheelFacts) -> Interface:
+def interface_used_by(wheel: WheelFacts) -> TorchInterface:
     """Return the interface that the wheel's binaries import symbols of."""
     binaries = wheel.binaries.values()
     imported: set[str] = set()
@@ -32,14 +32,14 @@ def interface_used_by(wheel: WheelFacts) -> Interface:
             exported.update(group.names)
     imported -= exported  # what one binary of the wheel takes from another
     if any(map(torch.is_cxx_symbol, imported)):
-        return Interface.CXX
+        return TorchInterface.CXX
     links_torch = any(torch.is_library(name) for binary in binaries for name in binary.all_needs)
     if links_torch or any(map(torch.is_stable_symbol, imported)):
-        return Interface.STABLE
-    return Interface.NONE
+        return TorchInterface.STABLE
+    return TorchInterface.NONE
 
 
-def allowed_versions(interface: Interface, built_against: str) -> SpecifierSet:
+def allowed_versions(interface: TorchInterface, built_against: str) -> SpecifierSet:
     """Return the torch versions that the wheel works with.
 
     For the C++ interface that is the minor release it was built against. The stable ABI also allows every later
@@ -47,14 +47,14 @@ def allowed_versions(interface: Interface, built_against: str) -> SpecifierSet:
     """
     version = Version(built_against)
     minor = f"{version.major}.{version.minor}"
-    if interface is Interface.CXX:
+    if interface is TorchInterface.CXX:
         return SpecifierSet(f"=={minor}.*")
     if version.is_prerelease:
         return SpecifierSet(f">={minor}.0.dev0")
     return SpecifierSet(f">={minor}")
 
 
-def with_requirement(lines: Sequence[str], interface: Interface, built_against: str) -> list[str]:
+def with_requirement(lines: Sequence[str], interface: TorchInterface, built_against: str) -> list[str]:
     """Return a wheel's requirements with torch held to the versions that it works with.
 
     The author's own limits stay if they are stricter and allow the torch of the build.
@@ -76,12 +76,12 @@ def with_requirement(lines: Sequence[str], interface: Interface, built_against: 
     return edited
 
 
-def _stricter_clauses(declared: SpecifierSet, interface: Interface, version: Version) -> SpecifierSet:
+def _stricter_clauses(declared: SpecifierSet, interface: TorchInterface, version: Version) -> SpecifierSet:
     """Return the declared clauses that allow the build's `version`, but exclude some that the interface allows."""
     # `first` and `last` are the ends of the range that the interface allows. 999 stands for no upper limit.
     first = f"{version.major}.{version.minor}.0"
     last = "999"
-    if interface is Interface.CXX:
+    if interface is TorchInterface.CXX:
         last = f"{version.major}.{version.minor}.999"
     kept = []
     for clause in declared:

@@ -35,10 +35,10 @@ def validate_build_options(options: BuildOptions) -> None:
     project_metadata.parse_requirements(options.build_requires, "--build-requires")
     if options.build_requires and options.no_build_isolation:
         raise InputError("--no-build-isolation installs nothing, so it does not go with --build-requires")
-    fill_identity(options, _ANY_BUILD)
+    expand_label_and_suffix(options, _ANY_BUILD)
 
 
-def fill_identity(options: BuildOptions, placeholders: Placeholders) -> BuildIdentity:
+def expand_label_and_suffix(options: BuildOptions, placeholders: Placeholders) -> BuildIdentity:
     """Return a wheel's label (local version) and name suffix, with placeholders such as {cuda} filled in.
 
     The templates of --build-environment and --before-build are filled in too, only to raise an error for a bad one.

@@ -23,7 +23,7 @@ from cuwheel.binary.facts import Binary
 from cuwheel.build import torch_abi
 from cuwheel.build.job import Job
 from cuwheel.catalog import libraries
-from cuwheel.catalog.versions import minor_of, version_tuple
+from cuwheel.catalog.versions import major_minor, version_tuple
 from cuwheel.config.project_sources import cuda_sources, cuda_switches
 from cuwheel.results import Finding, Severity, WheelResult
 from cuwheel.storage.cache import Cache
@@ -117,7 +117,7 @@ def _find_wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Findin
 
     If other binaries were built with this toolkit, the project may ship that binary prebuilt, so it is only a warning.
     """
-    release = minor_of(toolkit_version)
+    release = major_minor(toolkit_version)
     evidence = {member: _describe_other_cuda(binary, release) for member, binary in wheel.binaries.items()}
     toolkit_made_any = any(_uses_cuda(binary) for member, binary in wheel.binaries.items() if not evidence[member])
     for member, binary in wheel.binaries.items():
@@ -132,7 +132,7 @@ def _find_wrong_cuda(wheel: WheelFacts, toolkit_version: str) -> Iterator[Findin
 
 def _find_unknown_torch(wheel: WheelFacts) -> Iterator[Finding]:
     """Report a wheel that uses torch's C++ interface, from a build whose torch cuwheel did not choose."""
-    if torch_abi.interface_used_by(wheel) is torch_abi.Interface.CXX:
+    if torch_abi.interface_used_by(wheel) is torch_abi.TorchInterface.CXX:
         message = "It works only with the minor release of torch that it was built against, and that one is not known."
         fix = "give --torch, so that the wheel can require it"
         yield Finding("unknown-torch", Severity.WARNING, None, None, message, fix)

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.storage.files import remove_tree, rename
 
 
-def is_plain(path: Path) -> bool:
+def is_shell_safe_path(path: Path) -> bool:
     """Return whether a path has no space, comma, quote or other character that a shell or a linker flag splits at."""
     return re.fullmatch(r"[\w./+@~-]+", str(path), re.ASCII) is not None
 
@@ -21,7 +21,7 @@ def is_plain(path: Path) -> bool:
 @contextlib.contextmanager
 def scratch_without_special_characters(cache: Cache) -> Iterator[Path]:
     """Yield a temporary folder in the cache. On Linux, if the cache's path is not plain, use the system's instead."""
-    if sys.platform == "win32" or is_plain(cache.root):
+    if sys.platform == "win32" or is_shell_safe_path(cache.root):
         with cache.scratch() as folder:
             yield folder
         return
@@ -45,7 +45,7 @@ class FixedPathFolders:
     @property
     def parent(self) -> Path:
         """Return where they lie: in the cache or, if its path is not plain, in the build's temporary folder."""
-        if is_plain(self.cache.root):
+        if is_shell_safe_path(self.cache.root):
             return self.cache.root / "views"
         return self.scratch
 
@@ -55,7 +55,7 @@ class FixedPathFolders:
         """Return a folder with these scripts' texts and these links' destinations, each by its relative path."""
         scripts = scripts or {}
         links = links or {}
-        folder = self.parent / f"{name}-{digest(scripts, links)[:16]}"
+        folder = self.parent / f"{name}-{make_cache_key(scripts, links)[:16]}"
         if _holds(folder, scripts, links):
             return folder
         new_folder = Path(tempfile.mkdtemp(dir=self.scratch), name)

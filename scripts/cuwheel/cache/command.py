@@ -9,10 +9,10 @@ from pathlib import Path
 
 from cuwheel.config import Settings
 from cuwheel.results import CacheContents, CacheUse, Result
-from cuwheel.storage.cache_contents import DiskUse, Entry, EntryKind, list_entries
+from cuwheel.storage.cache_contents import CacheEntry, DiskUse, EntryKind, list_entries
 from cuwheel.storage.cache_pruning import PruningResult, prune_cache
 from cuwheel.util.sizes import format_size, parse_size
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 _DEFAULT_MAX_SIZE = "50G"
 
@@ -43,7 +43,7 @@ def prune(
         result.removed = [str(entry.path) for entry in pruned.removed if entry.kind != EntryKind.FACTS]
         verb = "would remove" if dry_run else "removed"
         sizes = f"{format_size(pruned.bytes_after)} of {format_size(pruned.bytes_before)} left"
-        step.reason = f"{verb} {counted(len(pruned.removed), 'entry')}; {sizes}"
+        step.reason = f"{verb} {count_with_noun(len(pruned.removed), 'entry')}; {sizes}"
         if unlisted := len(pruned.removed) - len(result.removed):
             step.reason += f"; the facts of wheels ({unlisted}) are not listed"
         if max_bytes is not None and pruned.bytes_after > max_bytes:
@@ -63,7 +63,7 @@ def _max_bytes(settings: Settings) -> int | None:
     return parse_size(settings.max_size or _DEFAULT_MAX_SIZE, "max-size")
 
 
-def _measure(entries: Sequence[Entry], settings: Settings) -> CacheUse:
+def _measure(entries: Sequence[CacheEntry], settings: Settings) -> CacheUse:
     """Add up the entries by kind. A file that two kinds share by a hard link counts for the first."""
     total = DiskUse([])
     contents = []

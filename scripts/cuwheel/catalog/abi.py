@@ -26,7 +26,7 @@ _SENTINEL_SUFFIX = "_END"  # such an enumerator counts its enum's values, and is
 _VERSIONED_SYMBOL = re.compile(r"__(?P<function>nvJitLink\w+?)_\d+_\d+")
 
 
-def unversioned(symbol: str) -> str:
+def strip_version_from_symbol(symbol: str) -> str:
     """Return a function's own name. nvJitLink's header turns `nvJitLinkCreate` into `__nvJitLinkCreate_12_6`."""
     if match := _VERSIONED_SYMBOL.fullmatch(symbol):
         return match["function"]

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from cuwheel.catalog import libraries
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import starts_with
+from cuwheel.catalog.versions import version_starts_with
 from cuwheel.errors import InputError
 
 STATIC_SUFFIX = "-static"  # the suffix of a component that holds another's static libraries
@@ -111,7 +111,7 @@ class WantedComponents:
 
     def allows(self, name: str, version: str) -> bool:
         """Return whether this version of a component meets its pin, if it has one."""
-        return starts_with(version, self.pins.get(name, ""))
+        return version_starts_with(version, self.pins.get(name, ""))
 
     def without(self, names: Iterable[str]) -> "WantedComponents":
         """Return what is still wanted once these components have been found."""

@@ -118,7 +118,7 @@ def asks_for_ptx(text: str) -> bool:
     return text.strip().upper().endswith(WITH_PTX)
 
 
-def of_product(text: str) -> Gpu | None:
+def gpu_for_product_name(text: str) -> Gpu | None:
     """Return the architecture of a card such as `H100` or `NVIDIA GeForce RTX 4090`, or None."""
     spaced = re.sub(r"(?<=[rg]tx)(?=\w)", " ", text.lower())  # rtx4090 is rtx 4090
     words = " ".join(re.findall(r"[a-z]*\d+[a-z]*|[a-z]+", spaced))

@@ -155,7 +155,7 @@ def driver_libraries() -> dict[str, list[str]]:
     return dict(load_table("libraries")["driver"])
 
 
-def is_driver(name: str) -> bool:
+def is_driver_library(name: str) -> bool:
     """Return whether this is the exact name of one of the driver's libraries."""
     return name.lower() in load_table("libraries")["driver"]
 

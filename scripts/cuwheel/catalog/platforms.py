@@ -8,7 +8,7 @@ import functools
 import re
 from collections.abc import Iterable
 
-from cuwheel.catalog.libraries import driver_libraries, is_driver
+from cuwheel.catalog.libraries import driver_libraries, is_driver_library
 from cuwheel.catalog.tables import DATA_FOLDER, load_table
 from cuwheel.catalog.versions import version_tuple
 
@@ -30,7 +30,7 @@ def is_system(name: str) -> bool:
 
     That includes the Visual C++ runtime, although a new Windows lacks a part of it: see `is_redistributable`.
     """
-    if is_driver(name):
+    if is_driver_library(name):
         return True
     if name.lower().endswith(_WINDOWS_SUFFIXES):
         return _is_in_windows_lists(name, "known", "system", "newer", "display", "python", "redistributable")

@@ -14,7 +14,7 @@ from typing import Any
 
 from cuwheel.catalog.libraries import FIRST_MAJOR_WITHOUT_SUFFIX, component_of, labelled_major
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import major_minor, version_starts_with, version_tuple
 from cuwheel.errors import InputError
 
 _OLDEST_BRANCH = 400  # a smaller number is taken for a CUDA version
@@ -167,7 +167,7 @@ def _unknown_newer_branch() -> int:
 
 def _as_release(version: str) -> str:
     """Return `12.6` for `12.6.77`, and `12.0` for `12`."""
-    return minor_of(f"{version}.0")
+    return major_minor(f"{version}.0")
 
 
 def newest_release_within(cuda: str) -> str:
@@ -175,8 +175,8 @@ def newest_release_within(cuda: str) -> str:
 
     `latest` covers them all. A version that the catalog lacks gives its own major and minor, so 14 gives 14.0.
     """
-    major_and_minor = minor_of(cuda)
-    covered = [release for release in known_releases() if starts_with(release, major_and_minor)]
+    major_and_minor = major_minor(cuda)
+    covered = [release for release in known_releases() if version_starts_with(release, major_and_minor)]
     if covered:
         return max(covered, key=version_tuple)
     if "." in major_and_minor:

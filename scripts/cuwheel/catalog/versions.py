@@ -26,12 +26,12 @@ def version_tuple(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".") if part.isdecimal())
 
 
-def minor_of(version: str) -> str:
+def major_minor(version: str) -> str:
     """Return `12.6` for `12.6.3`."""
     return ".".join(map(str, version_tuple(version)[:2]))
 
 
-def starts_with(version: str, prefix: str) -> bool:
+def version_starts_with(version: str, prefix: str) -> bool:
     """Return whether `version` begins with the numbers of `prefix`. An empty prefix matches every version."""
     leading = version_tuple(prefix)
     return version_tuple(version)[: len(leading)] == leading

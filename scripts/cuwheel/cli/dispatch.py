@@ -62,7 +62,7 @@ def _ship_or_build(invocation: Invocation, settings: Settings, result: Result) -
     from cuwheel import ship
     from cuwheel.deps.store import WheelStore
 
-    ship.validate(settings)
+    ship.validate_ship_settings(settings)
     store = WheelStore(settings.package_source_options)
     with ship.project_folder(invocation.operand, store, result) as project:
         is_unpacked_sdist = project != Path(os.path.expanduser(invocation.operand))

@@ -16,7 +16,7 @@ from cuwheel.analysis import summary
 from cuwheel.combine.dist_info import DistInfo, merge_dist_info
 from cuwheel.combine.grouping import Group, group_parts
 from cuwheel.combine.members import MemberSelection, describe_unused_patterns, select_members
-from cuwheel.combine.parts import Part
+from cuwheel.combine.parts import InputWheel
 from cuwheel.combine.python_abi import require_no_python_abi
 from cuwheel.config import Settings
 from cuwheel.deps.locate import as_string_list, locate_wheels
@@ -25,7 +25,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.results import CombinedPart, Result, WheelResult
 from cuwheel.storage.destinations import PlannedCopy, refuse_overwriting
 from cuwheel.storage.files import atomic_write, sha256_of
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel import record
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.record import RecordRow
@@ -54,7 +54,7 @@ def combine(
     with result.step("combine") as step:
         store = store or WheelStore(settings.package_source_options)
         located = locate_wheels(as_string_list(wheels), store, settings.platform, settings.python_version)
-        parts = [Part(WheelArchive(wheel.path), store.facts(wheel.release)) for wheel in located]
+        parts = [InputWheel(WheelArchive(wheel.path), store.facts(wheel.release)) for wheel in located]
         if settings.py3_none:
             for part in parts:
                 require_no_python_abi(part)
@@ -70,7 +70,7 @@ def combine(
             selection = select_members(group, merged_files=dist_info.files, first_wins=settings.first_wins)
             combined_wheels.append(_CombinedWheel(group, dist_info, selection))
         result.wheels = [_describe(combined, _write(combined, folder), store) for combined in combined_wheels]
-        step.reason = f"{counted(len(groups), 'wheel')} from {len(parts)}"
+        step.reason = f"{count_with_noun(len(groups), 'wheel')} from {len(parts)}"
     return result
 
 
@@ -100,7 +100,7 @@ def _write(combined: _CombinedWheel, folder: Path) -> Path:
     return path
 
 
-def _stored_entry(content: bytes, part: Part) -> zipfile.ZipInfo:
+def _stored_entry(content: bytes, part: InputWheel) -> zipfile.ZipInfo:
     """Return the zip entry of an uncompressed file, with the date and mode of a part's METADATA."""
     info = copy.copy(part.archive.members[f"{part.facts.listing.dist_info}/METADATA"])
     info.compress_type = zipfile.ZIP_STORED

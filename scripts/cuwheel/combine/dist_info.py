@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.combine.grouping import Group
-from cuwheel.combine.parts import Part, matches_any
+from cuwheel.combine.parts import InputWheel, matches_any
 from cuwheel.errors import InputError
 from cuwheel.results import Edit
 from cuwheel.util import serialize
@@ -93,7 +93,7 @@ def _merge_metadata(group: Group, requirements: list[Requirement]) -> bytes:
     return text
 
 
-def _require_same_description(parts: Sequence[Part]) -> None:
+def _require_same_description(parts: Sequence[InputWheel]) -> None:
     """Refuse parts whose METADATA differs in a field that cannot be merged, such as the licence."""
     first = _read_headers(parts[0], "METADATA")
     for part in parts[1:]:
@@ -109,10 +109,10 @@ def _require_same_description(parts: Sequence[Part]) -> None:
             )
 
 
-def _merge_requirements(parts: Sequence[Part]) -> list[Requirement]:
+def _merge_requirements(parts: Sequence[InputWheel]) -> list[Requirement]:
     """Return all the parts' requirements. Those on one package and with one marker become one, which meets them all."""
     merged: dict[tuple[str, str], Requirement] = {}
-    first_askers: dict[tuple[str, str], Part] = {}
+    first_askers: dict[tuple[str, str], InputWheel] = {}
     for part in parts:
         for requirement in part.facts.listing.requirements:
             key = (canonicalize_name(requirement.name), str(requirement.marker or ""))
@@ -130,7 +130,7 @@ def _merge_requirements(parts: Sequence[Part]) -> list[Requirement]:
     return list(merged.values())
 
 
-def _merge_python_ranges(parts: Sequence[Part]) -> list[str]:
+def _merge_python_ranges(parts: Sequence[InputWheel]) -> list[str]:
     """Return the values of Requires-Python: none, or one range that every part allows."""
     ranges = _each_once(filter(None, (part.facts.listing.requires_python for part in parts)))
     if len(ranges) <= 1:
@@ -151,7 +151,7 @@ def _merge_wheel_file(group: Group) -> bytes:
     return metadata.with_field(text, "Build", list(filter(None, [group.build_tag])))
 
 
-def _merge_wrap_records(parts: Sequence[Part]) -> bytes:
+def _merge_wrap_records(parts: Sequence[InputWheel]) -> bytes:
     """Return the file that lists the CUDA libraries which `cuwheel wrap` has made any of the parts open at run time."""
     entries = []
     for part in parts:
@@ -163,7 +163,7 @@ def _is_under_extra(requirement: Requirement) -> bool:
     return "extra" in str(requirement.marker or "")
 
 
-def _read_headers(part: Part, file_name: str) -> Message:
+def _read_headers(part: InputWheel, file_name: str) -> Message:
     return email.parser.HeaderParser().parsestr(part.read_dist_info(file_name).decode("utf-8-sig", "replace"))
 
 

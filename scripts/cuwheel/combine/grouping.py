@@ -15,7 +15,7 @@ from packaging.version import Version
 
 from cuwheel.catalog import platforms
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.combine.parts import Part
+from cuwheel.combine.parts import InputWheel
 from cuwheel.errors import InputError
 from cuwheel.wheel import labels
 
@@ -41,7 +41,7 @@ class _Users(NamedTuple):
 class Group:
     """The parts of one combined wheel, in the order in which they were given, and that wheel's name."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[InputWheel, ...]
     version: Version
     build_tag: str
     tag: str  # such as py3-none-win_amd64
@@ -57,14 +57,14 @@ class Group:
         return "-".join(filter(None, (self.stem, self.build_tag, self.tag))) + ".whl"
 
 
-def group_parts(parts: Sequence[Part], *, py3_none: bool) -> list[Group]:
+def group_parts(parts: Sequence[InputWheel], *, py3_none: bool) -> list[Group]:
     """Return a group for each kind of user. A part that serves several kinds, such as an abi3 wheel, is in each.
 
     With `py3_none`, the parts' Python tags are ignored and replaced.
     """
     _require_one_release(parts)
     users_by_part = {part: _find_users(part, py3_none=py3_none) for part in parts}
-    narrowest: dict[_Users, Part] = {}
+    narrowest: dict[_Users, InputWheel] = {}
     for part, users in users_by_part.items():
         if not any(users != other and users.include(other) for other in users_by_part.values()):
             narrowest.setdefault(users, part)
@@ -80,8 +80,8 @@ def group_parts(parts: Sequence[Part], *, py3_none: bool) -> list[Group]:
     return groups
 
 
-def _require_one_release(parts: Sequence[Part]) -> None:
-    def release_of(part: Part) -> tuple[str, Version, str]:
+def _require_one_release(parts: Sequence[InputWheel]) -> None:
+    def release_of(part: InputWheel) -> tuple[str, Version, str]:
         version = _without_backend(part.name.version)
         _, rest_of_label = labels.split_off_torch(version.local or "")
         return part.name.name, Version(version.public), rest_of_label
@@ -100,11 +100,11 @@ def _require_one_release(parts: Sequence[Part]) -> None:
 
 def _without_backend(version: Version) -> Version:
     """Return a version whose label no longer says `cpu`, `cu128` or the like."""
-    label = labels.without_backend(version.local or "")
+    label = labels.label_without_cuda_part(version.local or "")
     return Version(f"{version.public}+{label}" if label else version.public)
 
 
-def _find_users(part: Part, *, py3_none: bool) -> _Users:
+def _find_users(part: InputWheel, *, py3_none: bool) -> _Users:
     torch, _ = labels.split_off_torch(_without_backend(part.name.version).local or "")
     # manylinux_2_28_x86_64 becomes linux_x86_64, and musllinux_1_2_x86_64 becomes musllinux_x86_64.
     platform = _VERSION_IN_PLATFORM.sub(r"\1", part.facts.listing.platforms[0]).removeprefix("many")
@@ -128,12 +128,12 @@ def _tags_by_python() -> dict[str, set[tuple[str, str]]]:
     return accepted
 
 
-def _build_tag(part: Part) -> str:
+def _build_tag(part: InputWheel) -> str:
     _name, _version, *build_tag = part.name.stem.split("-")
     return "".join(build_tag)
 
 
-def _strictest_platform(parts: Sequence[Part]) -> str:
+def _strictest_platform(parts: Sequence[InputWheel]) -> str:
     """Return the platform tag that promises least: that for the newest glibc or macOS, or else plain `linux`."""
 
     def strictness(platform: str) -> tuple[int, ...]:

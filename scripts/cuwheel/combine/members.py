@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cuwheel.combine.grouping import Group
-from cuwheel.combine.parts import Part, matches_any
+from cuwheel.combine.parts import InputWheel, matches_any
 from cuwheel.errors import InputError
 from cuwheel.results import Edit
 from cuwheel.wheel.listing import installed_path
@@ -25,7 +25,7 @@ _MOST_CLASHES_SHOWN = 20
 class Origin(NamedTuple):
     """A member of a part."""
 
-    part: Part
+    part: InputWheel
     member: str
 
     def has_content_of(self, other: "Origin") -> bool:
@@ -109,7 +109,7 @@ def describe_unused_patterns(groups: Sequence[Group], first_wins: Sequence[str])
     return sentences
 
 
-def _path_in_combined(member: str, part: Part, stem: str) -> str:
+def _path_in_combined(member: str, part: InputWheel, stem: str) -> str:
     """Return a member's new path. The folders .dist-info and .data are named after the version, which may change."""
     folder, slash, rest = member.partition("/")
     if folder == part.facts.listing.dist_info:

@@ -11,7 +11,7 @@ from cuwheel.wheel.name import WheelName, parse_name
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class InputWheel:
     """A wheel on the disk, and what was read from it."""
 
     archive: WheelArchive

@@ -7,7 +7,7 @@ import re
 
 from cuwheel.analysis import python_symbols
 from cuwheel.binary.facts import Binary
-from cuwheel.combine.parts import Part
+from cuwheel.combine.parts import InputWheel
 from cuwheel.errors import InputError
 
 _PYTHON_LIBRARY = re.compile(r"(lib)?(python3|pypy3|torch_python)", re.IGNORECASE)
@@ -15,7 +15,7 @@ _NAME_FOR_ONE_PYTHON = re.compile(r"\.(cpython-3|cp3|pypy3)[^/]*\.(so|pyd)$")
 _BYTECODE_WITHOUT_SOURCE = re.compile(r"(?!(.*/)?__pycache__/).*\.pyc")
 
 
-def require_no_python_abi(part: Part) -> None:
+def require_no_python_abi(part: InputWheel) -> None:
     """Raise InputError, naming the first file that another Python could not use."""
     if not part.name.platform.startswith(("linux", "manylinux", "musllinux", "win", "any")):
         raise InputError(f"{part} cannot be tagged py3-none: cuwheel reads only the binaries of Linux and Windows")

@@ -13,7 +13,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from cuwheel.compiler_shim.command_line import INCLUDE_OPTIONS, SOURCE, CompileCall, CompilerArgument
+from cuwheel.compiler_shim.command_line import INCLUDE_OPTIONS, SOURCE_FILE_OPTION, CompileCall, CompilerArgument
 from cuwheel.compiler_shim.protocol import LINKS_DESCRIPTOR, NVCC_FOLDER, ShimSetup
 
 _ROOT = f"/proc/self/fd/{LINKS_DESCRIPTOR}"
@@ -29,7 +29,7 @@ _PYTHON_FOLDERS = {
 }
 
 
-class Aliases:
+class PathAliases:
     """The aliases of one call of a compiler."""
 
     def __init__(self, links_folder: str, setup: ShimSetup) -> None:
@@ -52,7 +52,7 @@ class Aliases:
                 arguments.append(CompilerArgument(option, f"{_ROOT}/objects"))
             elif value and option in INCLUDE_OPTIONS and call.is_nvcc:  # nvcc takes a list there
                 arguments.append(CompilerArgument(option, ",".join(map(self._alias_of, value.split(",")))))
-            elif value and option in (SOURCE, "-ccbin", *INCLUDE_OPTIONS):
+            elif value and option in (SOURCE_FILE_OPTION, "-ccbin", *INCLUDE_OPTIONS):
                 arguments.append(CompilerArgument(option, self._alias_of(value)))
             elif value is None:
                 arguments.append(CompilerArgument(self._alias_in_prefix_map(option)))
@@ -107,16 +107,16 @@ class Aliases:
 
 
 @contextlib.contextmanager
-def open_aliases(setup: ShimSetup) -> Iterator[Aliases]:
+def open_aliases(setup: ShimSetup) -> Iterator[PathAliases]:
     """Yield aliases that work in this process, and in each child that inherits its descriptors."""
     with tempfile.TemporaryDirectory(prefix="compile-", dir=setup.scratch) as links_folder:
         os.mkdir(f"{links_folder}/tmp")
         _open_for_children(f"{links_folder}/tmp", _TEMPORARY_DESCRIPTOR)
         _open_for_children(links_folder, LINKS_DESCRIPTOR)
-        yield Aliases(links_folder, setup)
+        yield PathAliases(links_folder, setup)
 
 
-def is_hidden(path: str) -> bool:
+def is_recorded_by_alias(path: str) -> bool:
     """Return whether a compiler records this path by way of an alias."""
     return path.startswith(f"{_ROOT}/") or not os.path.isabs(path)
 

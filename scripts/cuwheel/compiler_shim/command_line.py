@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros")
 NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-SOURCE = ""  # the `option` of an argument that names a source file
+SOURCE_FILE_OPTION = ""  # the `option` of an argument that names a source file
 
 _SOURCE_SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 _OUTPUT_OPTIONS = ("-o", "-MF", "-MT", "-MQ")
@@ -81,14 +81,14 @@ class CompileCall(NamedTuple):
     @property
     def is_plain_compile(self) -> bool:
         """Return whether it makes one object from one source file and its headers, and does nothing else."""
-        if not self.values_of("-c") or len(self.values_of(SOURCE)) != 1:
+        if not self.values_of("-c") or len(self.values_of(SOURCE_FILE_OPTION)) != 1:
             return False
         if self.values_of("-Winvalid-pch") and self.values_of("-include"):  # CMake's way to use a precompiled header
             return False
         for option, value in self.arguments:
             if _OPTIONS_OF_OTHER_WORK.fullmatch(option):
                 return False
-            has_only_a_name = option in (SOURCE, "-D", "-U", "-ccbin", *INCLUDE_OPTIONS, *_OUTPUT_OPTIONS)
+            has_only_a_name = option in (SOURCE_FILE_OPTION, "-D", "-U", "-ccbin", *INCLUDE_OPTIONS, *_OUTPUT_OPTIONS)
             if not has_only_a_name and _HIDDEN_INPUT_OR_OUTPUT.search(f"{option} {value or ''}"):
                 return False
         return True
@@ -98,7 +98,7 @@ class CompileCall(NamedTuple):
         """Return the path of the object that it writes."""
         if paths := self.values_of("-o"):
             return paths[-1]
-        (source,) = self.values_of(SOURCE)
+        (source,) = self.values_of(SOURCE_FILE_OPTION)
         return os.path.splitext(os.path.basename(source))[0] + ".o"
 
     @property
@@ -122,7 +122,7 @@ class CompileCall(NamedTuple):
         return [self.compiler, *_join(argument for argument in self.arguments if argument.option not in left_out)]
 
 
-def parse(compiler: str, words: list[str], env: Mapping[str, str]) -> CompileCall:
+def parse_compile_call(compiler: str, words: list[str], env: Mapping[str, str]) -> CompileCall:
     """Return the call. Raise OSError or ValueError for a response file or a variable that cannot be read surely."""
     call = CompileCall(compiler, [])
     if call.is_nvcc:
@@ -168,7 +168,7 @@ def _read_single_word(word: str, options_joined_to_a_value: Iterable[str]) -> Co
         if word.startswith(option):
             return CompilerArgument(option, word.removeprefix(option))
     if not word.startswith("-") and word.endswith(_SOURCE_SUFFIXES):
-        return CompilerArgument(SOURCE, word)
+        return CompilerArgument(SOURCE_FILE_OPTION, word)
     return CompilerArgument(word)
 
 
@@ -185,7 +185,7 @@ def _split(text: str) -> list[str]:
 
 def _join(arguments: Iterable[CompilerArgument]) -> Iterator[str]:
     for option, value in arguments:
-        if option != SOURCE:
+        if option != SOURCE_FILE_OPTION:
             yield option
         if value is not None:
             yield value

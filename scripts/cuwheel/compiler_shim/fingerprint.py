@@ -12,7 +12,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 
-from cuwheel.compiler_shim.aliases import TEMPORARY_FOLDER, is_hidden
+from cuwheel.compiler_shim.aliases import TEMPORARY_FOLDER, is_recorded_by_alias
 from cuwheel.compiler_shim.command_line import CompileCall
 
 # nvcc.profile adds these variables to the command lines of the tools that nvcc runs.
@@ -39,7 +39,9 @@ def _list_ingredients(call: CompileCall, toolkit_id: str, env: Mapping[str, str]
     has_line_information = call.is_nvcc and any(map(_LINE_INFORMATION.search, call.words))
     for path in _list_input_files(call, env):
         yield os.fsencode(path)
-        if has_line_information and not is_hidden(path):  # ptxas records the date of each file that it can find
+        if has_line_information and not is_recorded_by_alias(
+            path
+        ):  # ptxas records the date of each file that it can find
             yield str(os.stat(path).st_mtime).encode()
         with open(path, "rb") as stream:
             yield stream.read()

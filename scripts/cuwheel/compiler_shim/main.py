@@ -15,8 +15,8 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from cuwheel.compiler_shim import command_line, fingerprint
-from cuwheel.compiler_shim.aliases import TEMPORARY_FOLDER, WORKING_FOLDER, Aliases, open_aliases
-from cuwheel.compiler_shim.command_line import SOURCE, CompileCall, CompilerArgument
+from cuwheel.compiler_shim.aliases import TEMPORARY_FOLDER, WORKING_FOLDER, PathAliases, open_aliases
+from cuwheel.compiler_shim.command_line import SOURCE_FILE_OPTION, CompileCall, CompilerArgument
 from cuwheel.compiler_shim.protocol import SHIM_VARIABLE, CompileOutcome, ShimSetup
 
 # Where CMake, meson and autoconf try the compiler out. They read its output closely, and the files' names are random.
@@ -34,11 +34,11 @@ def main() -> int:
     os.environ.pop(SHIM_VARIABLE, None)  # nvcc's own calls of the host compiler are part of this one
 
     try:
-        call = command_line.parse(compiler, words, os.environ)
+        call = command_line.parse_compile_call(compiler, words, os.environ)
     except (OSError, ValueError, RecursionError):
         _record(CompileOutcome.UNCACHEABLE, setup)
         _pass_on(compiler, words)
-    sources = call.values_of(SOURCE)
+    sources = call.values_of(SOURCE_FILE_OPTION)
     if not sources or any(_FEATURE_TEST.search(os.path.abspath(path)) for path in (*sources, "file-in-this-folder")):
         _pass_on(compiler, words)
     if not call.is_plain_compile:
@@ -96,7 +96,7 @@ def _without_process_id(call: CompileCall, setup: ShimSetup) -> CompileCall:
 def _make_seed(call: CompileCall) -> int:
     """Return a checksum of the command line and the source. Two folders may each have a source of the same name."""
     seed = zlib.crc32(os.fsencode(" ".join(call.words_without_outputs)))
-    (source,) = call.values_of(SOURCE)
+    (source,) = call.values_of(SOURCE_FILE_OPTION)
     with contextlib.suppress(OSError), open(source, "rb") as stream:  # nvcc will report a missing file
         seed = zlib.crc32(stream.read(), seed)
     return seed
@@ -137,7 +137,7 @@ def _run(words: list[str], env: Mapping[str, str]) -> _Finished:
     return subprocess.run(words, env=env, capture_output=True, close_fds=False, check=False)  # aliases need descriptors
 
 
-def _restore_real_paths(finished: _Finished, depfile: str, aliases: Aliases) -> None:
+def _restore_real_paths(finished: _Finished, depfile: str, aliases: PathAliases) -> None:
     """Print the compiler's messages, and rewrite its list of headers, with paths that the user and ninja can open."""
     sys.stdout.buffer.write(aliases.restore(finished.stdout))
     sys.stderr.buffer.write(aliases.restore(finished.stderr))

@@ -21,7 +21,7 @@ _VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*=")
 
 
 @dataclass(frozen=True)
-class Kind:
+class OptionKind:
     """A type of option: how its value is parsed, and what shape its flag has."""
 
     parse: Callable[[Any, str], Any]  # takes the value, and where it is from
@@ -141,7 +141,7 @@ def _parse_size(value: Any, where: str) -> str:
     return text
 
 
-def one_of(choices: type[StrEnum]) -> Kind:
+def one_of(choices: type[StrEnum]) -> OptionKind:
     """Return the kind of an option that is a member of this enum, in any letter case."""
 
     def parse(value: Any, where: str) -> StrEnum:
@@ -150,20 +150,22 @@ def one_of(choices: type[StrEnum]) -> Kind:
             raise InputError(f"{where} cannot be {text!r}; {did_you_mean(text, list(choices))}")
         return choices(text.lower())
 
-    return Kind(parse)
+    return OptionKind(parse)
 
 
-TEXT = Kind(parse_text)
-SWITCH = Kind(parse_boolean, default=False, is_switch=True, input_hint="Give true or false.")
-COUNT = Kind(_parse_count, default=0)
-SECONDS = Kind(_parse_seconds)
-TIMEOUT = Kind(functools.partial(_parse_seconds, least=1))
-SIZE = Kind(_parse_size)
-SHELL_COMMANDS = Kind(_parse_shell_commands)
-TOOLKIT_SOURCES = Kind(_parse_toolkit_sources)
-WORDS = Kind(functools.partial(_parse_list, r"[\s,;]"), default=(), is_list=True)
-PYTHONS = Kind(_parse_pythons, default=(), is_list=True)
+TEXT = OptionKind(parse_text)
+SWITCH = OptionKind(parse_boolean, default=False, is_switch=True, input_hint="Give true or false.")
+COUNT = OptionKind(_parse_count, default=0)
+SECONDS = OptionKind(_parse_seconds)
+TIMEOUT = OptionKind(functools.partial(_parse_seconds, least=1))
+SIZE = OptionKind(_parse_size)
+SHELL_COMMANDS = OptionKind(_parse_shell_commands)
+TOOLKIT_SOURCES = OptionKind(_parse_toolkit_sources)
+WORDS = OptionKind(functools.partial(_parse_list, r"[\s,;]"), default=(), is_list=True)
+PYTHONS = OptionKind(_parse_pythons, default=(), is_list=True)
 # For paths, patterns and requirements, which may hold spaces and commas.
-LINES = Kind(functools.partial(_parse_list, r"[\r\n]"), default=(), is_list=True, input_hint="Give one on each line.")
-REQUIREMENTS = Kind(_parse_requirements, default=(), is_list=True, input_hint=LINES.input_hint)
-VARIABLES = Kind(_parse_variables, default=(), is_list=True, accumulates=True, input_hint=LINES.input_hint)
+LINES = OptionKind(
+    functools.partial(_parse_list, r"[\r\n]"), default=(), is_list=True, input_hint="Give one on each line."
+)
+REQUIREMENTS = OptionKind(_parse_requirements, default=(), is_list=True, input_hint=LINES.input_hint)
+VARIABLES = OptionKind(_parse_variables, default=(), is_list=True, accumulates=True, input_hint=LINES.input_hint)

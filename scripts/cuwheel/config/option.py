@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuwheel.config.choices import Command
-from cuwheel.config.kinds import Kind
+from cuwheel.config.kinds import OptionKind
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Option:
     """All that is known of one option."""
 
     section: Section
-    kind: Kind | None  # parses its value; None for a list of tables, which only pyproject.toml can hold
+    kind: OptionKind | None  # parses its value; None for a list of tables, which only pyproject.toml can hold
     help: str  # a phrase, with `backticks` around what is typed
     default: Any
     commands: Collection[Command]  # the commands that take it as a flag
@@ -69,7 +69,7 @@ class Option:
         return ""
 
 
-def option(section: Section, kind: Kind | None, help: str, **details: Any) -> Any:
+def option(section: Section, kind: OptionKind | None, help: str, **details: Any) -> Any:
     """Return a dataclass field that describes an option. `details` are further fields of `Option`."""
     details.setdefault("commands", section.commands)
     if kind is not None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cuwheel.catalog import releases
-from cuwheel.catalog.versions import PythonVersion, minor_of, parse_cuda
+from cuwheel.catalog.versions import PythonVersion, major_minor, parse_cuda
 from cuwheel.config.settings import Override, Settings
 from cuwheel.errors import InputError
 from cuwheel.util.text import did_you_mean
@@ -61,7 +61,7 @@ def for_cell(settings: Settings, cuda: str, torch: str, python: str, system: str
         raise InputError(f"{python!r} is not a Python version; give one such as 3.12 or 3.13t")
     if cuda:
         cuda = releases.newest_release_within(cuda)
-    versions = BuildVersions(cuda, minor_of(torch), python_version.dotted, python_version.free_threaded, system)
+    versions = BuildVersions(cuda, major_minor(torch), python_version.dotted, python_version.free_threaded, system)
     return apply_matching(settings, versions)
 
 
@@ -91,7 +91,7 @@ def _choice_matches(axis: str, choice: str, versions: BuildVersions) -> bool:
     if choice in _WORDS_FOR_ABSENT and axis != "python":
         return not version
     if axis == "cuda" and choice.startswith("cu"):  # such as cu126
-        choice = minor_of(parse_cuda(choice))
+        choice = major_minor(parse_cuda(choice))
     if prefix := _VERSION_PREFIX.fullmatch(choice):
         if prefix["free_threaded"] and not versions.free_threaded:
             return False

@@ -433,11 +433,14 @@ class Settings:
     @property
     def cache(self) -> "Cache":
         """Return the cache that `cache_dir` names, or the default one."""
-        from cuwheel.storage.cache import Cache, default_root  # only now, as `cuwheel --help` imports this module
+        from cuwheel.storage.cache import (  # only now, as `cuwheel --help` imports this module
+            Cache,
+            default_cache_folder,
+        )
 
         if self.cache_dir:
             return Cache(Path(self.cache_dir).expanduser().absolute())
-        return Cache(default_root())
+        return Cache(default_cache_folder())
 
     @property
     def sources(self) -> tuple[ToolkitSource, ...]:

@@ -86,7 +86,7 @@ class Placeholders:
         }
 
 
-def checked_words(text: str, flag: str, example: str) -> str:
+def validate_label_text(text: str, flag: str, example: str) -> str:
     """Return the text in lower case, and refuse one that could not stand in a version or a name."""
     words = text.lower().replace(";", ".")  # the placeholder `{arch}` expands to `80;90`
     if words and not _WORDS.fullmatch(words):

@@ -15,7 +15,7 @@ from functools import cached_property
 from cuwheel.deps.release import Release, Releases
 from cuwheel.remote.urls import local_path, without_credentials
 from cuwheel.remote.uv import UnresolvableError, Uv
-from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.util.threads import OncePerKey
 
 _BUCKET = "answers-1"  # the folder in the cache; the number is the version of its format
@@ -91,7 +91,7 @@ class IndexCache:
         if self._uv.logins.has_shared_server:
             return ""
         # With `first_wins`, a package comes only from the first index that has it.
-        return digest(locations, folder_times, self._uv.sources.first_wins)
+        return make_cache_key(locations, folder_times, self._uv.sources.first_wins)
 
 
 def _is_unchanged_on_disk(release: Release) -> bool:

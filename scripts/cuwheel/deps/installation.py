@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.wheel import installed
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
@@ -46,7 +46,7 @@ class Installation:
                     filename = installed.filename_of(dist_info)
                     name = parse_name(filename).name
                     if name not in releases and (dist_info / "METADATA").is_file():
-                        key = digest(filename, _fingerprint(dist_info))
+                        key = make_cache_key(filename, _fingerprint(dist_info))
                         releases[name] = Release(filename, str(dist_info), key)
         return releases
 

@@ -28,9 +28,9 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.urls import is_remote
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.storage.files import long_path
-from cuwheel.util.threads import CORES, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
 from cuwheel.wheel.record import RecordRow
 
 _BUCKET = "installs-1"  # the cache's folder for verdicts, with the version of their format
@@ -46,7 +46,9 @@ class _Verdict:
     wrong_rows: str = ""  # a digest of the files that differ from RECORD even in a new download
 
 
-def find_unsound(installation: Installation, wheels: Mapping[str, str], fetched_anew: Collection[str]) -> set[str]:
+def find_damaged_packages(
+    installation: Installation, wheels: Mapping[str, str], fetched_anew: Collection[str]
+) -> set[str]:
     """Return the packages to fetch again. `wheels` maps each package to the file name on its index, if it has one.
 
     A package in `fetched_anew` is never returned. If it still differs from its RECORD, then its wheel does too.
@@ -60,7 +62,7 @@ def find_unsound(installation: Installation, wheels: Mapping[str, str], fetched_
         own_rows = [row for row in rows[package] if owner_counts[row.path] == 1]  # others may have been overwritten
         return _is_sound(installation, package, wheels[package], own_rows, package in fetched_anew)
 
-    verdicts = in_parallel(is_sound, wheels, 2 * CORES)
+    verdicts = in_parallel(is_sound, wheels, 2 * WORKER_THREAD_COUNT)
     return {package for package, verdict in zip(wheels, verdicts, strict=True) if not verdict}
 
 
@@ -71,14 +73,14 @@ def _is_sound(
     site_packages = long_path(installation.site_folder(package))
     if not any(row.path.endswith(".dist-info/METADATA") for row in rows):  # RECORD itself is damaged
         return is_fetched_anew
-    key = digest(installation.releases[package].filename, filename, store.uv.sources_identity)
+    key = make_cache_key(installation.releases[package].filename, filename, store.uv.sources_identity)
     last = store.cache.get(_BUCKET, key, _Verdict) or _Verdict()
 
     unhashed_release = None
     if filename and store.asks_servers and not last.is_hashed:
         unhashed_release = _find_unhashed(store, package, filename)
     on_server = store.listing_or_download(unhashed_release).installed if unhashed_release else {}
-    stamp = digest([_size_and_time(site_packages / row.path) for row in rows], rows, on_server)
+    stamp = make_cache_key([_size_and_time(site_packages / row.path) for row in rows], rows, on_server)
     wrong_rows = last.wrong_rows
     if stamp != last.stamp:
         actual = {row.path: _read_file(site_packages, row.path) for row in rows}
@@ -87,7 +89,7 @@ def _is_sound(
                 raise ServerOutageError(f"the server does not send the same {filename} each time that it is asked")
             return False
         differing = [actual[row.path] for row in rows if not _matches_record(actual[row.path][0], row)]
-        wrong_rows = digest(differing) if differing else ""
+        wrong_rows = make_cache_key(differing) if differing else ""
         if wrong_rows not in ("", last.wrong_rows) and not is_fetched_anew:
             return False
     verdict = _Verdict(stamp, last.is_hashed or (store.asks_servers and not unhashed_release), wrong_rows)

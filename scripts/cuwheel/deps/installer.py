@@ -6,7 +6,7 @@ from uv's cache and installed anew.
 
 RECORD is the file in which a wheel states the hash of each of its files. A `WheelListing` is a wheel's file names, with
 their checksums, and its requirements. A `UvAudit` guards uv's choice of versions against requests that failed.
-`Corrections` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
+`UvOverrides` are the URLs and requirements that the audit then hands to uv. A `WheelStore` gives uv and the indexes,
 and a copy is "unsound" if its files are not those of the wheel.
 An `Installation` is the packages in the destination, and its `releases` has each of them by name.
 
@@ -23,12 +23,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel.deps.installation import Installation
-from cuwheel.deps.installed_files import find_unsound
+from cuwheel.deps.installed_files import find_damaged_packages
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.uv_audit import UvAudit, follows_from
+from cuwheel.deps.uv_audit import UvAudit, solution_matches_requirements
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.http import ServerOutageError
-from cuwheel.remote.uv import NO_SOLUTION, Corrections, UnresolvableError, UvOutcome
+from cuwheel.remote.uv import NO_SOLUTION, UnresolvableError, UvOutcome, UvOverrides
 
 log = logging.getLogger(__name__)
 _INSTALLED = re.compile(r"^ [+~] (?P<package>[\w.-]+)", re.MULTILINE)  # uv's line for a package that it has installed
@@ -65,7 +65,7 @@ class Installer:
         error_class = ServerOutageError if _FAILED_REQUEST.search(outcome.log.message) else MachineError
         raise error_class("\n".join([f"{_FAILURE}:", *lines[-_ERROR_LINES:]]))
 
-    def _attempt(self, corrections: Corrections, audit: UvAudit) -> UvOutcome:
+    def _attempt(self, corrections: UvOverrides, audit: UvAudit) -> UvOutcome:
         """Run uv until no package comes from an unsound copy in its cache."""
         files = {"--constraints": "\n".join(self.constraints)}
         while True:
@@ -82,7 +82,7 @@ class Installer:
                 installation = self.read_installation()
                 # `tried` has the file names that uv considered for each package. The last is the one that it took.
                 wheels = {package: outcome.log.tried.get(package, [""])[-1] for package in self._installed}
-                unsound = find_unsound(installation, wheels, self._fetched_anew)
+                unsound = find_damaged_packages(installation, wheels, self._fetched_anew)
                 if not unsound:
                     self._check_requirements(installation, audit)
             if not unsound:
@@ -106,7 +106,7 @@ class Installer:
             listings = {name: installation.listing(name) for name in names if name in installation.releases}
             there_before = installation.releases.keys() - listings.keys()
             # Ask whether the wheels' own requirements lead to the packages that uv installed.
-            if not follows_from(wanted, listings, installation.target, there_before):
+            if not solution_matches_requirements(wanted, listings, installation.target, there_before):
                 audit.state(listings.values())  # the next attempt is told these wheels' true requirements
 
 

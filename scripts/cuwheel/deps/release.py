@@ -6,7 +6,7 @@ from functools import cached_property
 from packaging.version import Version
 
 from cuwheel.remote.urls import filename_of, local_path, without_credentials
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.wheel.name import parse_name
 
 
@@ -25,11 +25,11 @@ class Release:
         if path := local_path(location):
             # Hashing a big wheel takes as long as reading it, so a local file is known by its identity on disk.
             stat = path.stat()
-            key = digest(path.name, stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns)
+            key = make_cache_key(path.name, stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns)
             return cls(path.name, str(path.absolute()), key)
         url = without_credentials(location.partition("#")[0])
         filename = filename_of(url)
-        return cls(filename, url, digest(filename, sha256 or url), sha256)
+        return cls(filename, url, make_cache_key(filename, sha256 or url), sha256)
 
     @cached_property
     def name(self) -> str:

@@ -23,7 +23,7 @@ from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteR
 from cuwheel.wheel import facts as wheel_facts
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
-from cuwheel.wheel.archive import WheelArchive, require_small
+from cuwheel.wheel.archive import WheelArchive, refuse_oversized_member
 from cuwheel.wheel.listing import WheelListing
 
 _ATTEMPTS = 2
@@ -86,7 +86,7 @@ def _read_from(file: RemoteFile, filename: str) -> WheelListing:
 
         def read_member(name: str) -> bytes:
             # This raises if the member is too big to hold in memory.
-            require_small(members[name], filename)
+            refuse_oversized_member(members[name], filename)
             return archive.read(members[name])
 
         return listings.read(filename, members, read_member)

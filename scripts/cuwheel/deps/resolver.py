@@ -2,7 +2,7 @@
 
 A `Release` is one wheel file, and `Releases` a list of them. The `WheelStore` holds the index clients and the cache.
 A `Link` is a file on an index's page. A `UvAudit` runs uv again if a failed request may have swayed its answer. It then
-hands uv `Corrections`, which include the true requirements of the wheels that were given to `audit.state`.
+hands uv `UvOverrides`, which include the true requirements of the wheels that were given to `audit.state`.
 
 A `WheelListing` is a wheel's file names and metadata, such as its requirements.
 """
@@ -22,13 +22,13 @@ from cuwheel.deps import remote_wheel
 from cuwheel.deps.index_cache import IndexCache
 from cuwheel.deps.release import Release, Releases
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.uv_audit import UvAudit, follows_from
+from cuwheel.deps.uv_audit import UvAudit, solution_matches_requirements
 from cuwheel.remote import constraints
 from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.index import Link
 from cuwheel.remote.urls import is_remote
-from cuwheel.remote.uv import Corrections, UnresolvableError, UvOutcome, compile_error
-from cuwheel.storage.cache import digest
+from cuwheel.remote.uv import UnresolvableError, UvOutcome, UvOverrides, compile_error
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.util.text import parse_toml
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.facts import WheelFacts
@@ -49,7 +49,7 @@ def without_marker(requirement: Requirement) -> str:
     return f"{text}{requirement.specifier}"
 
 
-def is_exact(allowed: SpecifierSet) -> bool:
+def pins_one_version(allowed: SpecifierSet) -> bool:
     """Return whether a specifier pins one version. Only then does an installer take a yanked release."""
     return any(clause.operator in ("==", "===") and not clause.version.endswith("*") for clause in allowed)
 
@@ -75,7 +75,7 @@ class Resolver:
         if not wanted:
             return Releases(())
         limits = sorted({*map(without_marker, self.constraints), *pins})
-        key = digest("resolve", self._target_key, wanted, limits, root)
+        key = make_cache_key("resolve", self._target_key, wanted, limits, root)
         solution = self._answers.get(key, lambda: self._resolve_with_uv(wanted, limits, root))
         self._resolved.update(release for release in solution.items if is_remote(release.location))
         return solution
@@ -83,7 +83,7 @@ class Resolver:
     def releases(self, name: str, allowed: SpecifierSet | None = None) -> list[Release]:
         """Return the target's best wheel of each allowed version of a package, oldest first."""
         allowed = allowed or SpecifierSet()
-        key = digest("releases", self._target_key, name, str(allowed))
+        key = make_cache_key("releases", self._target_key, name, str(allowed))
         releases = list(self._answers.get(key, lambda: self._list_releases(name, allowed)).items)
         if not releases and name in self._found_on_index and not self.links(name):
             raise ServerOutageError(f"the index had {name} a moment ago, and now says that it has not")
@@ -91,7 +91,7 @@ class Resolver:
 
     def siblings(self, release: Release) -> list[Release]:
         """Return one wheel of the same version for each other platform."""
-        key = digest("siblings", release.key)
+        key = make_cache_key("siblings", release.key)
         return list(self._answers.get(key, lambda: self._list_siblings(release)).items)
 
     def links(self, name: str) -> list[Link]:
@@ -109,7 +109,7 @@ class Resolver:
 
     def _list_releases(self, name: str, allowed: SpecifierSet) -> Releases:
         links = [link for link in self.links(name) if allows_python(link.requires_python, self.target.python)]
-        if not is_exact(allowed):
+        if not pins_one_version(allowed):
             links = [link for link in links if not link.yanked]
         best_by_version = {}
         for link in reversed(self._installable(links)):  # a better wheel replaces a worse one
@@ -140,7 +140,7 @@ class Resolver:
         lock: dict[str, Any] = {}
         skipped: list[str] = []
 
-        def ask_uv(corrections: Corrections) -> UvOutcome:
+        def ask_uv(corrections: UvOverrides) -> UvOutcome:
             nonlocal lock, skipped
             outcome, skipped = self._lock_without_sdists(wanted, limits, root, corrections)
             if outcome.code == 0:
@@ -187,7 +187,7 @@ class Resolver:
         return Releases(tuple(releases), tuple(without_wheel))
 
     def _lock_without_sdists(
-        self, wanted: list[str], limits: list[str], root: str, corrections: Corrections
+        self, wanted: list[str], limits: list[str], root: str, corrections: UvOverrides
     ) -> tuple[UvOutcome, list[str]]:
         """Have uv write a pylock.toml. Also return the packages left out of it because an sdist is never built."""
         flags = [
@@ -228,8 +228,10 @@ class Resolver:
             in_parallel(self.links, [release.name for release in solution.items])
         listings = {listing.name: listing for listing in in_parallel(self.store.listing, solution.items) if listing}
         unlisted = {release.name for release in solution.items} - listings.keys()
-        # `follows_from` says whether the wheels are just those that the requirements, and then their own, call for.
-        if follows_from(map(Requirement, wanted), listings, self.target, {root, *solution.skipped, *unlisted}):
+        # The solution must have just the wheels that the requirements, and then their own, call for.
+        if solution_matches_requirements(
+            map(Requirement, wanted), listings, self.target, {root, *solution.skipped, *unlisted}
+        ):
             return []
         return list(listings.values())
 

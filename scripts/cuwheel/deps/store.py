@@ -35,7 +35,7 @@ from cuwheel.remote.index import IndexReader
 from cuwheel.remote.remote_file import NoByteRangesError
 from cuwheel.remote.urls import is_remote, local_path
 from cuwheel.remote.uv import Uv
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.storage.files import long_path, rename
 from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel import facts as wheel_facts
@@ -174,7 +174,7 @@ class WheelStore:
             return release.key
         if not self.uv.uses_network:
             return self.cache.get(_KEYS_BUCKET, release.key, str) or release.key
-        return digest(release.key, self._identity(release))
+        return make_cache_key(release.key, self._identity(release))
 
     def _put(self, bucket: str, release: Release, record: object) -> None:
         self.cache.put(bucket, self._cache_key(release), record)
@@ -198,7 +198,7 @@ class WheelStore:
         facts = None
         if self._can_reuse(release):
             facts = self.cache.get(bucket, self._cache_key(release), WheelFacts)
-        if facts and facts.revision >= wheel_facts.REVISION:
+        if facts and facts.revision >= wheel_facts.FACTS_REVISION:
             return facts
         current = self._shipped.read(release.filename, release.sha256)
         if current is None:

@@ -1,7 +1,7 @@
 """Describe the files that a CUDA toolkit is installed from: wheels, conda packages or NVIDIA's archives.
 
 A component is one part of the toolkit, such as nvcc or cublas. A source is a place that offers components. Each file is
-an `Artifact`, and the files that together make one toolkit are an `Offer`.
+an `Artifact`, and the files that together make one toolkit are a `ToolkitOffer`.
 """
 
 import re
@@ -40,7 +40,7 @@ class Artifact:
 
 
 @dataclass(frozen=True)
-class Offer:
+class ToolkitOffer:
     """The files that a source has for the wanted components, in one CUDA release."""
 
     version: str  # of CUDA
@@ -58,6 +58,6 @@ class Offer:
         return dict(sorted(versions.items()))
 
 
-def is_relative(path: str) -> bool:
+def stays_inside_folder(path: str) -> bool:
     """Return whether a path stays inside the folder that it starts from, on any system."""
     return not _LEAVES_ITS_FOLDER.search(path)

@@ -1,7 +1,7 @@
 """Read and write the lock file of a CUDA toolkit: for each platform, the exact files to install and their hashes.
 
-The file holds no URL or local path, so it works with any mirror. In memory, one platform's toolkit is an `Offer`: a
-CUDA version and its files. Each file is an `Artifact` that holds one component, such as nvcc or cublas.
+The file holds no URL or local path, so it works with any mirror. In memory, one platform's toolkit is a `ToolkitOffer`:
+a CUDA version and its files. Each file is an `Artifact` that holds one component, such as nvcc or cublas.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 from cuwheel.catalog.components import STATIC_SUFFIX
 from cuwheel.config.choices import ToolkitSource
-from cuwheel.deps.toolkit_files import Artifact, Offer, is_relative
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer, stays_inside_folder
 from cuwheel.errors import InputError
 from cuwheel.storage.files import atomic_write
 from cuwheel.util import serialize
@@ -31,7 +31,7 @@ class _LockedToolkit:
     """One platform's entry in the lock file. The field names are the keys of the JSON."""
 
     version: str  # of CUDA
-    files: tuple[Artifact, ...]  # an `Offer` calls these `artifacts`
+    files: tuple[Artifact, ...]  # a `ToolkitOffer` calls these `artifacts`
     also: tuple[str, ...] = ()  # components with no file of their own: cublas-static, when the cublas file includes it
 
 
@@ -41,7 +41,7 @@ class _LockFile:
     platforms: dict[str, _LockedToolkit]
 
 
-def read(path: Path) -> dict[str, Offer]:
+def read(path: Path) -> dict[str, ToolkitOffer]:
     """Return the locked toolkit of each platform, such as `linux-x86_64`."""
     try:
         data = json.loads(read_text(path))
@@ -61,7 +61,7 @@ def read(path: Path) -> dict[str, Offer]:
         raise InputError(f"{path} is not a lock as cuwheel toolkit lock writes it: {error}") from None
 
 
-def write(path: Path, offers: dict[str, Offer]) -> None:
+def write(path: Path, offers: dict[str, ToolkitOffer]) -> None:
     """Write the toolkit of each platform, in a fixed order."""
     platforms = {}
     for platform, offer in sorted(offers.items()):
@@ -72,7 +72,7 @@ def write(path: Path, offers: dict[str, Offer]) -> None:
         stream.write(f"{text}\n".encode())
 
 
-def _parse_offer(toolkit: dict[str, Any], where: str) -> Offer:
+def _parse_offer(toolkit: dict[str, Any], where: str) -> ToolkitOffer:
     """Return one platform's toolkit. `where` is the start of its fields' names in an error."""
     version = _field(toolkit, where, "version", str)
     _require(re.fullmatch(r"[0-9.]+", version), f"{where}version", "a CUDA version such as 12.6.3")
@@ -86,7 +86,7 @@ def _parse_offer(toolkit: dict[str, Any], where: str) -> Offer:
     for index, name in enumerate(also):
         is_known = isinstance(name, str) and name.removesuffix(STATIC_SUFFIX) in names
         _require(is_known, f"{where}also[{index}]", "the static form of a component in files")
-    return Offer(version, tuple(artifacts), also=tuple(also))
+    return ToolkitOffer(version, tuple(artifacts), also=tuple(also))
 
 
 def _parse_artifact(file: dict[str, Any], where: str) -> Artifact:
@@ -97,7 +97,7 @@ def _parse_artifact(file: dict[str, Any], where: str) -> Artifact:
     _require(re.fullmatch(r"[0-9a-f]{64}", artifact.sha256), f"{where}sha256", "64 hexadecimal digits in lower case")
     _require(re.fullmatch(r"[a-z0-9][a-z0-9+.-]*", artifact.component), f"{where}component", "a name such as cublas")
     _require(artifact.source in list(ToolkitSource), f"{where}source", f"one of {', '.join(ToolkitSource)}")
-    _require(is_relative(artifact.file), f"{where}file", "a relative path that stays inside its folder")
+    _require(stays_inside_folder(artifact.file), f"{where}file", "a relative path that stays inside its folder")
     return artifact
 
 

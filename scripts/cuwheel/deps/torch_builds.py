@@ -20,7 +20,7 @@ from packaging.version import Version
 
 from cuwheel.catalog import libraries, releases, torch
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, parse_torch, version_tuple
+from cuwheel.catalog.versions import major_minor, parse_torch, version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
 from cuwheel.deps.store import WheelStore
@@ -54,7 +54,7 @@ class TorchBuild:
     @property
     def minor(self) -> str:
         """Return its version's first two numbers, such as 2.9."""
-        return minor_of(self.version)
+        return major_minor(self.version)
 
     @property
     def pin(self) -> str:
@@ -109,7 +109,7 @@ def cuda_of_wheel(store: WheelStore, wheel: Release, target: Target) -> str:
         if name == "cuda-toolkit" or (component and component.name == "cudart"):
             minimums = [clause.version for clause in requirement.specifier if clause.operator in ("==", ">=", "~=")]
             if minimums:
-                return minor_of(minimums[0])
+                return major_minor(minimums[0])
     return ""
 
 
@@ -128,14 +128,14 @@ class TorchFinder:
 
         `cuda` is a CUDA release such as 12.6, a major such as 12, or empty for the CUDA of PyPI's build.
         """
-        if "." in cuda and (build := self._only_on_torch_index(allowed, minor_of(cuda))):
+        if "." in cuda and (build := self._only_on_torch_index(allowed, major_minor(cuda))):
             return build
         offered = self._newest_on_package_index(allowed)
         cuda = cuda or self._default_cuda(offered)
         for wheel in offered:
             if _is_within(self._cuda_of(wheel), cuda):
                 return self._to_build(wheel)
-        minor = minor_of(str(offered[0].version))
+        minor = major_minor(str(offered[0].version))
         within_minor = allowed & f"=={minor}.*"
         try:
             for candidate in _cuda_releases(cuda):
@@ -192,7 +192,7 @@ class TorchFinder:
         """Return the package index's builds of the newest allowed version."""
         offered = self._on_package_index(allowed)
         if not offered:
-            minors = {minor_of(str(wheel.version)) for wheel in self._on_package_index(SpecifierSet())}
+            minors = {major_minor(str(wheel.version)) for wheel in self._on_package_index(SpecifierSet())}
             alternatives = f"it has {_join_versions(minors)}" if minors else "it has none"
             raise InputError(f"the package index has no torch{allowed} for {self._platform_text}; {alternatives}")
         return [wheel for wheel in offered if wheel.version.public == offered[0].version.public]
@@ -290,7 +290,7 @@ def _preference(wheel: Release) -> tuple[Version, bool, tuple[int, ...]]:
 def _cuda_releases(cuda: str) -> list[str]:
     """Return the releases that `cuda` may stand for, newest first: itself, those of a major, or all."""
     if "." in cuda:
-        return [minor_of(cuda)]
+        return [major_minor(cuda)]
     oldest = version_tuple(load_table("toolkit")["oldest"])  # the oldest CUDA that cuwheel supports
     known = [cuda_release for cuda_release in releases.known_releases() if version_tuple(cuda_release) >= oldest]
     return [cuda_release for cuda_release in reversed(known) if _is_within(cuda_release, cuda)]

@@ -24,7 +24,7 @@ from cuwheel.errors import InputError
 from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.index import Link, is_file_of, is_wheel_of, write_page
 from cuwheel.remote.urls import is_remote
-from cuwheel.remote.uv import Corrections, UvOutcome
+from cuwheel.remote.uv import UvOutcome, UvOverrides
 from cuwheel.remote.uv_log import UvLog
 from cuwheel.remote.uv_settings import TomlTable
 from cuwheel.util.threads import in_parallel
@@ -48,7 +48,7 @@ class UvAudit:
         if store.asks_servers:
             self._absent_on_403 = frozenset(store.indexes.absent_on_403)
 
-    def run(self, ask_uv: Callable[[Corrections], UvOutcome]) -> UvOutcome:
+    def run(self, ask_uv: Callable[[UvOverrides], UvOutcome]) -> UvOutcome:
         """Call `ask_uv` until its outcome needs no more corrections, and return that. It may call `state` itself."""
         before = self._corrections()
         for _ in range(_MOST_RUNS):
@@ -68,7 +68,7 @@ class UvAudit:
                 _ = listing.requirements
                 self._listings[listing.filename] = listing
 
-    def _corrections(self) -> Corrections:
+    def _corrections(self) -> UvOverrides:
         metadata = []
         for listing in self._listings.values():
             table: TomlTable = {
@@ -81,7 +81,7 @@ class UvAudit:
                 table["requires-python"] = listing.requires_python
             metadata.append(table)
         page = write_page(link for package in sorted(self._links) for link in self._links[package])
-        return Corrections(page, metadata, set(self._stale_packages), self._absent_on_403)
+        return UvOverrides(page, metadata, set(self._stale_packages), self._absent_on_403)
 
     def _review(self, outcome: UvOutcome) -> None:
         """Fetch what uv passed over. `log.tried` has, for each package, the wheels that uv tried in order."""
@@ -152,7 +152,7 @@ class UvAudit:
                 return
 
 
-def follows_from(
+def solution_matches_requirements(
     requirements: Iterable[Requirement], listings: Mapping[str, WheelListing], target: Target, left_out: Collection[str]
 ) -> bool:
     """Return whether the wheels of a solution are just those that the requirements, and then their own, call for.

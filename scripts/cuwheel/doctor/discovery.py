@@ -76,4 +76,4 @@ def _uses_cuda(path: str, windows: bool) -> bool:
     needs, has_device_code = read_needs(path)
     if has_device_code:
         return True
-    return any(libraries.identify(name) or libraries.is_driver(name) or "cuwheel_" in name for name in needs)
+    return any(libraries.identify(name) or libraries.is_driver_library(name) or "cuwheel_" in name for name in needs)

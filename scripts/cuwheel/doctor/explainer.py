@@ -94,7 +94,7 @@ class FailureExplainer:
 
     def _explain_absent_library(self, fault: Fault) -> _Explanation:
         name = fault.library
-        if libraries.is_driver(name):
+        if libraries.is_driver_library(name):
             fix = "install the NVIDIA driver; in a container, pass --gpus all"
             return _Explanation("driver-link", "That is the NVIDIA driver's.", fix)
         if platforms.is_redistributable(name):

@@ -11,16 +11,16 @@ from dataclasses import replace
 from packaging.version import Version
 
 from cuwheel.catalog import torch
-from cuwheel.catalog.versions import minor_of
+from cuwheel.catalog.versions import major_minor
 from cuwheel.deps.installation import Installation
 from cuwheel.deps.torch_builds import cuda_of_wheel
 from cuwheel.doctor import windows_fixes
 from cuwheel.doctor.discovery import FoundPackages
 from cuwheel.host.gpu_health import driver_branch
-from cuwheel.listed.choice import NO_CUDA, Machine, choose, find_mismatch, list_install_arguments
+from cuwheel.listed.choice import NO_CUDA, Machine, choose_wheel, find_mismatch, list_install_arguments
 from cuwheel.listed.fetching import FoundIndex
 from cuwheel.listed.manifest import ListedWheel
-from cuwheel.listed.offers import Offer, make_offers, name_system
+from cuwheel.listed.offers import Offer, name_system, rank_wheel_offers
 from cuwheel.results import Finding, Runner, Severity
 
 
@@ -29,9 +29,9 @@ def judge_wheel(
 ) -> Finding | None:
     """Return a finding if an installed package is not the wheel for this machine. `fails` is whether it has errors."""
     wheels = [wheel for wheel in index.wheels if wheel.name.name == name]
-    offers = make_offers(wheels)
+    offers = rank_wheel_offers(wheels)
     machine = _describe_machine(packages, runner, uses_torch=any(offer.torches is not None for offer in offers))
-    best, problem = choose(offers, machine)
+    best, problem = choose_wheel(offers, machine)
     version = packages.installation.releases[name].version
     fault = _find_fault(version, wheels, offers, machine, best)
     if not fault and fails and not any(wheel.name.version == version for wheel in wheels):
@@ -47,7 +47,7 @@ def judge_wheel(
         message += f" The wheel for this machine is {best.filename}."
         with_cuda = [offer for offer in offers if offer.needs.cuda]
         if with_cuda and not best.needs.cuda and machine.cuda != NO_CUDA:
-            message += f" It does not use the GPU. {choose(with_cuda, machine).problem}"
+            message += f" It does not use the GPU. {choose_wheel(with_cuda, machine).problem}"
         arguments = list_install_arguments(best, machine, index_url=index.url)
         words = [packages.environment.python, "-m", "pip", "install", *arguments]
         fix = windows_fixes.quote_command(words) if packages.installation.target.windows else shlex.join(words)
@@ -91,7 +91,7 @@ def _describe_machine(packages: FoundPackages, runner: Runner, *, uses_torch: bo
     if not uses_torch or torch.PACKAGE not in installation.releases:
         return machine
     version = installation.releases[torch.PACKAGE].version
-    return replace(machine, torch=minor_of(version.public), has_torch=True, cuda=_find_cuda_of_torch(installation))
+    return replace(machine, torch=major_minor(version.public), has_torch=True, cuda=_find_cuda_of_torch(installation))
 
 
 def _find_cuda_of_torch(installation: Installation) -> str:

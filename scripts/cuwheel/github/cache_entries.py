@@ -49,7 +49,7 @@ class NotWorthSavingError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ActionsCacheEntry:
     """What one job restores, and may save."""
 
     kind: EntryKind
@@ -88,7 +88,7 @@ class Entry:
         return [f"week {_today().isocalendar().week}"]
 
 
-def environment_entry(environment: Path, is_for_builds: bool) -> Entry:
+def environment_entry(environment: Path, is_for_builds: bool) -> ActionsCacheEntry:
     """Return the entry for the packages of the launcher's environment, whose folder is named after its locks.
 
     The virtual environment around them has absolute paths and links to the base Python, and is made anew in each job.
@@ -96,28 +96,28 @@ def environment_entry(environment: Path, is_for_builds: bool) -> Entry:
     purpose = "build" if is_for_builds else "core"
     packages_are_for = _short_hash([environment.name, *platform.libc_ver()])  # pip chooses wheels by the C library
     prefix = _make_prefix(EntryKind.ENVIRONMENT, purpose, packages_are_for)
-    return Entry(EntryKind.ENVIRONMENT, prefix, [_pattern(environment, "locks/*")])
+    return ActionsCacheEntry(EntryKind.ENVIRONMENT, prefix, [_pattern(environment, "locks/*")])
 
 
-def toolkit_entry(cache_root: Path, cuda: str) -> Entry:
+def toolkit_entry(cache_root: Path, cuda: str) -> ActionsCacheEntry:
     """Return the entry for the toolkits of one CUDA version, and for the parts whose files they share by hard links.
 
     The programs from conda-forge are left out, since they record their channel's address with any password.
     """
     patterns = [_pattern(cache_root, f"toolkits/{name}") for name in ("parts", "*x86_64", "*aarch64")]
-    return Entry(EntryKind.TOOLKIT, _make_prefix(EntryKind.TOOLKIT, f"cuda{cuda}"), patterns)
+    return ActionsCacheEntry(EntryKind.TOOLKIT, _make_prefix(EntryKind.TOOLKIT, f"cuda{cuda}"), patterns)
 
 
-def facts_entry(cache_root: Path, job_identity: Sequence[str]) -> Entry:
+def facts_entry(cache_root: Path, job_identity: Sequence[str]) -> ActionsCacheEntry:
     """Return the entry for one job's facts. Jobs differ in their dependencies, and a shared entry would have one's."""
     patterns = [_pattern(cache_root, name) for name in ("*facts-*", "listings-*")]
-    return Entry(EntryKind.FACTS, _make_prefix(EntryKind.FACTS, _short_hash(job_identity)), patterns)
+    return ActionsCacheEntry(EntryKind.FACTS, _make_prefix(EntryKind.FACTS, _short_hash(job_identity)), patterns)
 
 
-def compiled_entry(cache_root: Path, job_identity: Sequence[str]) -> Entry:
+def compiled_entry(cache_root: Path, job_identity: Sequence[str]) -> ActionsCacheEntry:
     """Return the entry for the objects of one build job. A job with another CUDA or torch could use none."""
     patterns = [_pattern(cache_root, compiled_objects.FOLDER_NAME)]
-    return Entry(EntryKind.COMPILED, _make_prefix(EntryKind.COMPILED, _short_hash(job_identity)), patterns)
+    return ActionsCacheEntry(EntryKind.COMPILED, _make_prefix(EntryKind.COMPILED, _short_hash(job_identity)), patterns)
 
 
 def _make_prefix(kind: EntryKind, *details: str) -> str:

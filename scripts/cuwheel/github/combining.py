@@ -18,7 +18,7 @@ from cuwheel.errors import StepError
 from cuwheel.results import Result, WheelResult
 from cuwheel.results.matrix import CellStatus, Combining
 from cuwheel.storage.files import sha256_of
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 PARTS_FOLDER = "cuwheel-parts"
 
@@ -64,6 +64,6 @@ def join_for_publishing(
                 else:
                     Path(wheel.path).unlink()
         result.wheels += written
-        step.reason = counted(len(written), "wheel")
+        step.reason = count_with_noun(len(written), "wheel")
         if not written:
             step.skip("no test of a combined wheel has passed")

@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cuwheel.github.cache_entries import Entry, EntryKind, NotWorthSavingError
+from cuwheel.github.cache_entries import ActionsCacheEntry, EntryKind, NotWorthSavingError
 from cuwheel.results import Status, Step
 from cuwheel.storage import compiled_objects
 from cuwheel.util import serialize
@@ -71,7 +71,7 @@ def _read_outputs_by_step() -> dict[str, dict[str, str]]:
     return {name: step.get("outputs") or {} for name, step in context.items()}
 
 
-def _read_entries(prepared: Mapping[str, str]) -> list[Entry]:
+def _read_entries(prepared: Mapping[str, str]) -> list[ActionsCacheEntry]:
     """Return the entries that `prepare` named: `KIND-key` is the start of their keys, and `KIND-path` their globs."""
     kinds = [kind for kind in EntryKind if f"{kind}-key" in prepared]
-    return [Entry(kind, prepared[f"{kind}-key"], prepared[f"{kind}-path"].splitlines()) for kind in kinds]
+    return [ActionsCacheEntry(kind, prepared[f"{kind}-key"], prepared[f"{kind}-path"].splitlines()) for kind in kinds]

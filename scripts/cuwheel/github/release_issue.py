@@ -13,8 +13,8 @@ from cuwheel.github.release_failures import HOW_TO_RETRY, MOST_ATTEMPTS, Failure
 from cuwheel.remote.github_api import GitHubApi
 from cuwheel.render.markdown_syntax import escape, format_table
 from cuwheel.render.table import Table
-from cuwheel.storage.cache import digest
-from cuwheel.util.text import counted
+from cuwheel.storage.cache import make_cache_key
+from cuwheel.util.text import count_with_noun
 
 LABEL = "cuwheel-release"
 _NO_NEWS = "cured"
@@ -31,7 +31,7 @@ def update_issue(
     api: GitHubApi, *, name: str, tag: str, failures: Sequence[Failure], problems: Sequence[str]
 ) -> IssueUpdate:
     """Open, edit, reopen or close the issue. `problems` are sentences about what is wrong besides the builds."""
-    header_start = f"<!-- {LABEL} {digest(name)[:8]} "
+    header_start = f"<!-- {LABEL} {make_cache_key(name)[:8]} "
     own_issue = ManagedIssue(api, label=LABEL, header_start=header_start)
     issue = own_issue.find(also_unlabelled=True)
     reported_news = issue["body"].removeprefix(header_start).partition(" ")[0] if issue else _NO_NEWS
@@ -49,10 +49,10 @@ def update_issue(
 
     # A build's last attempt is news, and those before it are not.
     builds = sorted(f"{failure.cell} {failure.attempts >= MOST_ATTEMPTS}" for failure in failures)
-    news = digest(tag, *builds, *problems)[:8]
+    news = make_cache_key(tag, *builds, *problems)[:8]
     title = "The release workflow has failed"
     if failures:
-        title = f"The release {tag} lacks the wheels of {counted(len(failures), 'build')}"
+        title = f"The release {tag} lacks the wheels of {count_with_noun(len(failures), 'build')}"
     body = f"{header_start}{news} -->\n\n{_describe(failures, problems)}"
     if issue is None:
         number = own_issue.create(title=title, body=body)["number"]

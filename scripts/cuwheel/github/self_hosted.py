@@ -11,7 +11,7 @@ from cuwheel.errors import CuwheelError
 from cuwheel.plan import RunsOn
 from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.results import Status, Step
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class SelfHostedRunners:
         gaps = list(dict.fromkeys(gap for lookup in lookups for gap in lookup.gaps))
         if gaps and not runners:
             return Step("runners", Status.SKIPPED, "; ".join(gaps))
-        online = f"{counted(sum(map(_is_online, runners)), 'runner')} online of {len(runners)}"
+        online = f"{count_with_noun(sum(map(_is_online, runners)), 'runner')} online of {len(runners)}"
         return Step("runners", Status.PASSED, "; ".join([online, *gaps]))
 
     def _look_up(self, group: str) -> _Lookup:

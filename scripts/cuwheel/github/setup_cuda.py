@@ -15,7 +15,7 @@ from pathlib import Path
 from cuwheel import toolkit
 from cuwheel.catalog import sub_packages
 from cuwheel.catalog.components import INTEGRATION_COMPONENT, WantedComponents
-from cuwheel.catalog.versions import minor_of
+from cuwheel.catalog.versions import major_minor
 from cuwheel.cli.arguments import Invocation
 from cuwheel.cli.execution import execute
 from cuwheel.config import Settings
@@ -155,7 +155,7 @@ def _register_with_visual_studio(inputs: Mapping[str, str], installed: Toolkit) 
         folders = msbuild.find_folders(msvc.find_studios(os.environ))
         for folder in folders:
             msbuild.register(files, folder)
-        shadowing = {msbuild.default_release(folder) for folder in folders} - {minor_of(installed.version)}
+        shadowing = {msbuild.default_release(folder) for folder in folders} - {major_minor(installed.version)}
     except (OSError, CuwheelError) as error:
         report("warning", f"The MSBuild files cannot be copied into Visual Studio ({error}), so {_NAME_THE_TOOLKIT}.")
         return

@@ -20,8 +20,8 @@ from cuwheel.remote.github_api import AccessDeniedError, GitHubApi
 from cuwheel.render import markdown_syntax, matrix_tables
 from cuwheel.results import Result
 from cuwheel.results.matrix import Swept
-from cuwheel.storage.cache import digest
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.storage.cache import make_cache_key
+from cuwheel.util.text import count_with_noun, list_first_few
 
 LABEL = "cuwheel-sweep"
 _MOST_PROBLEM_IDS = 1000  # so that the header leaves room in the body for the table
@@ -107,9 +107,9 @@ class _TrackingIssue:
         """Rewrite the issue, and comment on it too, since an edit notifies nobody."""
         changes = []
         if new_ids := current_ids - reported_ids:
-            changes.append(f"{counted(len(new_ids), 'problem')} new")
+            changes.append(f"{count_with_noun(len(new_ids), 'problem')} new")
         if gone_ids := reported_ids - current_ids:
-            changes.append(f"{counted(len(gone_ids), 'problem')} cured")
+            changes.append(f"{count_with_noun(len(gone_ids), 'problem')} cured")
         number = issue["number"]
         title = self._title()
         self._issue.comment(
@@ -156,4 +156,4 @@ def _ids_in_header(issue: Any) -> set[str]:
 
 
 def _short_hash(*parts: str) -> str:
-    return digest(*parts)[:8]
+    return make_cache_key(*parts)[:8]

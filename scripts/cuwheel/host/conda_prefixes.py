@@ -15,9 +15,9 @@ from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.remote.conda import Channel
 from cuwheel.remote.http import HttpClient
 from cuwheel.storage import inventory
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.storage.files import long_path, remove_tree
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from cuwheel.wheel.target import Target
 
 # A conda environment cannot be moved, so it cannot be installed atomically. This file, written last, marks it as whole.
@@ -35,7 +35,7 @@ def install_and_hold(
         Channel(options, Target.from_options()).install(specs, prefix)
 
     first_package = specs[0].split()[0]
-    return _holding(f"{first_package}-{digest(specs)[:8]}", options, install, adjust)
+    return _holding(f"{first_package}-{make_cache_key(specs)[:8]}", options, install, adjust)
 
 
 def unpack_and_hold(
@@ -46,7 +46,7 @@ def unpack_and_hold(
     def unpack(prefix: Path) -> None:
         Channel(options, Target.from_options()).unpack(sha256_by_file, prefix, client)
 
-    return _holding(f"{program}-{digest(sha256_by_file)[:8]}", options, unpack, adjust=None)
+    return _holding(f"{program}-{make_cache_key(sha256_by_file)[:8]}", options, unpack, adjust=None)
 
 
 @contextlib.contextmanager
@@ -58,8 +58,8 @@ def _holding(
     A shared lock is held meanwhile, so that `cuwheel toolkit prune`, which frees cache space, does not delete it.
     """
     prefix = options.cache.root / "toolkits" / "programs" / name
-    with locked(prefix.with_name(f"{prefix.name}.lock"), shared=True):
-        with locked(prefix.with_name(f"{prefix.name}.install")):
+    with hold_lock(prefix.with_name(f"{prefix.name}.lock"), shared=True):
+        with hold_lock(prefix.with_name(f"{prefix.name}.install")):
             if not _is_whole(prefix):
                 _install(prefix, fill, adjust)
             elif adjust and adjust(prefix):

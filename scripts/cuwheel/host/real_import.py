@@ -26,7 +26,7 @@ from cuwheel.host.probing import ProbeReport
 from cuwheel.loader import variants
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, GpuFound, Mapped, Runner, Severity
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 _LIBRARY_NAME = re.compile(r"lib[\w+-]+\.so[\d.]*\d|[\w-]+\.dll")
 
@@ -123,7 +123,7 @@ class RealImport:
             if self.is_required(member):
                 return f"{member} does not load: {reason}"
         if self.unbound_function_count:
-            functions = counted(self.unbound_function_count, "wrapped function")
+            functions = count_with_noun(self.unbound_function_count, "wrapped function")
             return f"{functions} cannot be bound.\n{self.report.process.tail()}"
         # A crash in an optional binary, or in a CUDA library's test computation, is blamed on that and not on the
         # package.

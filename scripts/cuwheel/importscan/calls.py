@@ -16,9 +16,9 @@ from dataclasses import replace
 
 from cuwheel.importscan import load_calls
 from cuwheel.importscan.expressions import ExpressionEvaluator
-from cuwheel.importscan.script import FROM_PATH, ScriptStep, StepKind
+from cuwheel.importscan.script import PATH_VARIABLE_MARKER, ScriptStep, StepKind
 from cuwheel.importscan.strings import format_template
-from cuwheel.importscan.values import UNKNOWN, Function, Scope, Value, merge
+from cuwheel.importscan.values import UNKNOWN, Function, Scope, Value, merge_values
 
 _MAX_CALL_DEPTH = 10
 _MAX_CALLS_PER_FUNCTION = 40
@@ -27,7 +27,7 @@ _CONVERSIONS = ("str", "list", "tuple", "sorted", "reversed", "bool")
 _METHODS_THAT_ADD_ITEMS = ("append", "extend", "add", "update", "insert")
 _FUNCTIONS_THAT_READ_FILES = ("open", "read_text", "read_bytes", "get_data")
 # On Windows, what each of these functions adds to the hints of a path.
-_HINT_ADDED_ON_WINDOWS = {"listdir": "*", "iterdir": "*", "scandir": "*", "find_library": FROM_PATH}
+_HINT_ADDED_ON_WINDOWS = {"listdir": "*", "iterdir": "*", "scandir": "*", "find_library": PATH_VARIABLE_MARKER}
 
 
 class CallEvaluator(ExpressionEvaluator):
@@ -94,7 +94,7 @@ class CallEvaluator(ExpressionEvaluator):
         self.call_counts[node] = call_count
         is_recursive = node in self.call_stack
         if is_recursive or len(self.call_stack) >= _MAX_CALL_DEPTH or call_count > _MAX_CALLS_PER_FUNCTION:
-            return merge([*arguments, *keywords.values()], computed=True)
+            return merge_values([*arguments, *keywords.values()], computed=True)
 
         parameters = self._bind_parameters(function, arguments, keywords)
         scope = replace(function.scope, variables=parameters, parent=function.scope, return_values=[])
@@ -107,7 +107,7 @@ class CallEvaluator(ExpressionEvaluator):
             self.call_stack.pop()
         if len(scope.return_values) == 1:
             return scope.return_values[0]
-        return merge(scope.return_values)
+        return merge_values(scope.return_values)
 
     def evaluate_call(self, node: ast.Call, scope: Scope) -> Value:
         """Return the value of a call, and record the step that it makes, if any."""
@@ -127,9 +127,9 @@ class CallEvaluator(ExpressionEvaluator):
         if modelled_result := self._result_of_known_function(callee.dotted_name, name, receiver, arguments):
             return modelled_result
 
-        inputs = merge([receiver, *arguments, *keywords.values()], computed=True)
+        inputs = merge_values([receiver, *arguments, *keywords.values()], computed=True)
         if name in _METHODS_THAT_ADD_ITEMS and isinstance(node.func, ast.Attribute):
-            self.assign(node.func.value, merge(arguments), scope, overwrite=False)
+            self.assign(node.func.value, merge_values(arguments), scope, overwrite=False)
         elif name in _FUNCTIONS_THAT_READ_FILES:
             content = self.strings_in_data_files(inputs, scope)
             if content.strings:
@@ -137,7 +137,7 @@ class CallEvaluator(ExpressionEvaluator):
         elif name == "import_module" and arguments:
             self._import_by_name(arguments[0], scope)
         elif hint := self._hint_added_by(name, arguments):
-            return merge([inputs, Value((hint,))])
+            return merge_values([inputs, Value((hint,))])
         elif name in load_calls.LOAD_FUNCTIONS and (arguments or name != "load_library"):
             self._record_load(name, arguments, keywords, scope.member)
         elif "." in callee.dotted_name:  # `package.load_library()` with no arguments comes here too
@@ -158,7 +158,7 @@ class CallEvaluator(ExpressionEvaluator):
         parameters.update(zip(passed_by_caller, arguments, strict=False))
         parameters.update(keywords)
         if signature.vararg:
-            parameters[signature.vararg.arg] = merge(arguments[len(passed_by_caller) :])
+            parameters[signature.vararg.arg] = merge_values(arguments[len(passed_by_caller) :])
         return parameters
 
     def _result_of_known_function(
@@ -172,7 +172,7 @@ class CallEvaluator(ExpressionEvaluator):
         if dotted_name in _CONVERSIONS and len(arguments) == 1:
             return arguments[0]
         if name in ("items", "values", "keys"):
-            return merge([receiver])
+            return merge_values([receiver])
         if isinstance(receiver.constant, str):
             return _result_of_string_method(receiver.constant, name, arguments)
         return None

@@ -3,7 +3,8 @@
 The result is a `Value`: the strings that may flow out of the expression, and its constant value where that is known,
 which decides conditions such as `sys.platform == "linux"`. This is the first of the three layers of the interpreter;
 `calls` adds function calls, and `statements` the rest. The strings are collected because those that reach a call such
-as `ctypes.CDLL` say which library it opens. `merge` joins values' strings and forgets any constant, even of one value.
+as `ctypes.CDLL` say which library it opens. `merge_values` joins values' strings and forgets any constant, even of one
+value.
 
 A value is `computed` if its strings are only parts of it, such as the components of a path. A "marker" is a placeholder
 string that stands for the content of an environment variable. A value's `dotted_name` is what it was imported as, such
@@ -18,9 +19,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH
+from cuwheel.importscan.script import FROM_CUDA_PATH, PATH_VARIABLE_MARKER
 from cuwheel.importscan.strings import concatenate, format_template
-from cuwheel.importscan.values import UNKNOWN, Scope, Value, merge
+from cuwheel.importscan.values import UNKNOWN, Scope, Value, merge_values
 
 _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -32,7 +33,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 }
 _VALUE_OF_RTLD_LAZY = 1
 # The environment variables through which a Windows user's own CUDA comes in. Any other is taken to be unset.
-_MARKER_OF_VARIABLE = {"PATH": FROM_PATH, "CUDA_PATH": FROM_CUDA_PATH, "CUDA_HOME": FROM_CUDA_PATH}
+_MARKER_OF_VARIABLE = {"PATH": PATH_VARIABLE_MARKER, "CUDA_PATH": FROM_CUDA_PATH, "CUDA_HOME": FROM_CUDA_PATH}
 
 
 class ExpressionEvaluator(abc.ABC):
@@ -76,7 +77,7 @@ class ExpressionEvaluator(abc.ABC):
                 return self._evaluate_subscript(node, scope)
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 for generator in node.generators:
-                    any_item = merge([self.evaluate(generator.iter, scope)])
+                    any_item = merge_values([self.evaluate(generator.iter, scope)])
                     self.assign(generator.target, any_item, scope)
             case ast.NamedExpr(target=target, value=expression):
                 value = self.evaluate(expression, scope)
@@ -92,8 +93,8 @@ class ExpressionEvaluator(abc.ABC):
             if not isinstance(child, ast.expr_context)
         ]
         if isinstance(node, ast.Tuple) and all(part.constant is not UNKNOWN for part in parts):
-            return replace(merge(parts), constant=tuple(part.constant for part in parts))
-        return merge(parts)
+            return replace(merge_values(parts), constant=tuple(part.constant for part in parts))
+        return merge_values(parts)
 
     def evaluate_attribute(self, owner: Value, name: str, scope: Scope) -> Value:
         """Return the value of `owner.name`."""
@@ -116,15 +117,15 @@ class ExpressionEvaluator(abc.ABC):
                 earlier = None if overwrite else scope.variables.get(name)
                 is_code = value.function or value.dotted_name  # a function or a module, which merging would lose
                 if earlier and not is_code:
-                    value = merge([earlier, value])
+                    value = merge_values([earlier, value])
                 scope.variables[name] = value
             case ast.Attribute(attr=name):  # the attributes of all objects share one namespace
-                scope.module_scope.variables[f".{name}"] = merge([scope.lookup(f".{name}"), value])
+                scope.module_scope.variables[f".{name}"] = merge_values([scope.lookup(f".{name}"), value])
             case ast.Subscript(value=container):
-                self.assign(container, merge([value]), scope, overwrite=False)
+                self.assign(container, merge_values([value]), scope, overwrite=False)
             case ast.Tuple(elts=elements) | ast.List(elts=elements):
                 for element in elements:
-                    self.assign(element, merge([value]), scope, overwrite)
+                    self.assign(element, merge_values([value]), scope, overwrite)
 
     def read_environment_variable(self, name: Value) -> Value | None:
         """Return a value that marks an environment variable's content, or None if it is taken to be unset."""
@@ -171,9 +172,9 @@ class ExpressionEvaluator(abc.ABC):
             return format_template(left.constant, [right])
         has_dlopen_flag = any(string.startswith("RTLD_") for string in (*left.strings, *right.strings))
         if has_dlopen_flag and _VALUE_OF_RTLD_LAZY in (left.constant, right.constant):  # ctypes has no name for it
-            return merge([left, right, Value.of("RTLD_LAZY")])
+            return merge_values([left, right, Value.of("RTLD_LAZY")])
         joins_paths = isinstance(node.op, ast.Div)
-        return merge([left, right], computed=joins_paths)
+        return merge_values([left, right], computed=joins_paths)
 
     def _evaluate_condition(self, node: ast.Compare | ast.BoolOp | ast.UnaryOp | ast.IfExp, scope: Scope) -> Value:
         if isinstance(node, ast.Compare):
@@ -187,7 +188,7 @@ class ExpressionEvaluator(abc.ABC):
             return Value()
         truth = self.evaluate(node.test, scope).truth
         if truth is None:
-            return merge([self.evaluate(node.body, scope), self.evaluate(node.orelse, scope)])
+            return merge_values([self.evaluate(node.body, scope), self.evaluate(node.orelse, scope)])
         branch = node.body if truth else node.orelse
         return self.evaluate(branch, scope)
 
@@ -214,7 +215,7 @@ class ExpressionEvaluator(abc.ABC):
                 break
         if not undecided:
             return value
-        merged = merge([*undecided, value])
+        merged = merge_values([*undecided, value])
         if not is_or and value.truth is False:  # `unknown and False` is false either way
             return replace(merged, constant=False)
         return merged

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 
 from cuwheel.importscan.script import ScriptStep, StepKind
 
-MODULE = "_cuwheel_dlls"
+DLL_LOADER_MODULE = "_cuwheel_dlls"
 
 
 def is_loader(module: str) -> bool:
     """Return whether a dotted name is that of a generated loader."""
-    return module.rpartition(".")[2].startswith(MODULE)
+    return module.rpartition(".")[2].startswith(DLL_LOADER_MODULE)
 
 
 def read_lists(source: bytes) -> tuple[list[str], list[str]]:

@@ -12,8 +12,8 @@ FROM_OTHER_HINTS stands for a folder that the other hints name. A step is `share
 import re
 from dataclasses import replace
 
-from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_OTHER_HINTS, FROM_PATH, ScriptStep, StepKind
-from cuwheel.importscan.values import Value, merge
+from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_OTHER_HINTS, PATH_VARIABLE_MARKER, ScriptStep, StepKind
+from cuwheel.importscan.values import Value, merge_values
 
 _CTYPES_OPENERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "OleDLL")
 _WIN32_OPENERS_WITHOUT_FLAGS = ("LoadLibraryA", "LoadLibraryW")
@@ -30,7 +30,7 @@ LOAD_FUNCTIONS = (
     _CUDA_PATHFINDER,
 )
 
-_HINTS_OF_A_GLOBAL_CUDA = {FROM_PATH, FROM_CUDA_PATH, FROM_OTHER_HINTS, "bin", "x64"}
+_HINTS_OF_A_GLOBAL_CUDA = {PATH_VARIABLE_MARKER, FROM_CUDA_PATH, FROM_OTHER_HINTS, "bin", "x64"}
 _LIBRARY_FILE_NAME = re.compile(r"\.so\b|\.dll\b|\.pyd\b|^lib\w.*\*", re.IGNORECASE)
 _VERSIONED_LIBRARY = re.compile(r"lib\w[\w+-]*\.so\..+")
 _FORMAT_FIELD = re.compile(r"\{\w*\}")
@@ -44,7 +44,7 @@ def make_linux_step(
 
     `source` is the wheel's member that makes the call.
     """
-    mode = merge([*arguments[1:], *keywords.values()])
+    mode = merge_values([*arguments[1:], *keywords.values()])
     step = _make_common_step(function, arguments, source, rtld_global="RTLD_GLOBAL" in mode.strings)
     if step and "RTLD_LAZY" in mode.strings:
         return replace(step, lazy=True)
@@ -81,8 +81,8 @@ def make_path_change_step(new_path: Value, source: str) -> ScriptStep:
         else:
             entries.append(string)
     components = _path_components(tuple(entries))
-    hints = tuple(component for component in components if component != FROM_PATH)
-    if components[:1] == (FROM_PATH,):
+    hints = tuple(component for component in components if component != PATH_VARIABLE_MARKER)
+    if components[:1] == (PATH_VARIABLE_MARKER,):
         return ScriptStep(StepKind.APPEND_PATH, hints=hints, source=source)
     return ScriptStep(StepKind.PREPEND_PATH, hints=hints, source=source)
 
@@ -105,7 +105,7 @@ def make_handover_step(variable: str, value: Value, source: str) -> ScriptStep |
 def _make_common_step(function: str, arguments: list[Value], source: str, rtld_global: bool) -> ScriptStep | None:
     """Return the step for a call, as far as it is the same on both systems."""
     path_arguments = arguments if function in _OPENERS_WITH_PATH_IN_ANY_ARGUMENT else arguments[:1]
-    path = merge(path_arguments)
+    path = merge_values(path_arguments)
     components = _path_components(path.strings)
 
     if function == _CUDA_PATHFINDER:
@@ -158,7 +158,7 @@ def _load_library_flags(function: str, arguments: list[Value], keywords: dict[st
 
 def _looks_in_global_cuda(step: ScriptStep) -> bool:
     """Return whether a path is made of PATH or CUDA_PATH, and of nothing but a toolkit's usual folders."""
-    starts_from_variable = FROM_PATH in step.hints or FROM_CUDA_PATH in step.hints
+    starts_from_variable = PATH_VARIABLE_MARKER in step.hints or FROM_CUDA_PATH in step.hints
     return starts_from_variable and _HINTS_OF_A_GLOBAL_CUDA.issuperset(step.hints)
 
 

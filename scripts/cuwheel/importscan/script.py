@@ -50,7 +50,7 @@ SEARCH_PATH_KINDS = (StepKind.ADD_DIRECTORY, StepKind.REMOVE_DIRECTORY, StepKind
 
 # These markers stand among a step's hints, and say where its path starts.
 FROM_MODULE_FOLDER = "<__file__>"  # in the package's own folder
-FROM_PATH = "<PATH>"  # on Windows: in that environment variable
+PATH_VARIABLE_MARKER = "<PATH>"  # on Windows: in that environment variable
 FROM_CUDA_PATH = "<CUDA_PATH>"  # on Windows: in that environment variable
 FROM_OTHER_HINTS = "?*"  # in a folder that the other hints name, as in f"{folder}/libfoo.so". It is a wildcard too.
 

@@ -16,8 +16,8 @@ from dataclasses import replace
 
 from cuwheel.importscan.calls import CallEvaluator
 from cuwheel.importscan.load_calls import make_handover_step, make_path_change_step
-from cuwheel.importscan.script import FROM_PATH, ScriptStep, StepKind, without_repeats
-from cuwheel.importscan.values import Function, Scope, Value, merge
+from cuwheel.importscan.script import PATH_VARIABLE_MARKER, ScriptStep, StepKind, without_repeats
+from cuwheel.importscan.values import Function, Scope, Value, merge_values
 
 _MAX_UNROLLED_ITERATIONS = 20
 _EXCEPTIONS_OF_A_FAILED_LOAD = {
@@ -149,7 +149,7 @@ class Interpreter(CallEvaluator):
         old_environ_value = self.evaluate_environ_item(node.target, scope)
         value = self.evaluate(node.value, scope)
         if old_environ_value:  # as in `os.environ["PATH"] += ...`
-            value = merge([old_environ_value, value])
+            value = merge_values([old_environ_value, value])
         self._store(node.target, value, scope, overwrite=False)
 
     def _store(self, target: ast.AST, value: Value, scope: Scope, overwrite: bool) -> None:
@@ -164,7 +164,7 @@ class Interpreter(CallEvaluator):
         if old_environ_value is None:
             if step := make_handover_step(ast.unparse(target.slice), value, scope.member):
                 self.record(step)
-        elif FROM_PATH in old_environ_value.strings:  # the marker that stands for the value of PATH
+        elif PATH_VARIABLE_MARKER in old_environ_value.strings:  # the marker that stands for the value of PATH
             self.record(make_path_change_step(value, scope.member))
 
     def _run_with(self, node: ast.With, scope: Scope) -> bool:
@@ -226,7 +226,7 @@ class Interpreter(CallEvaluator):
                 else:
                     attributes[f".{statement.name}"] = method
             elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-                attributes[f".{statement.targets[0].id}"] = merge([self.evaluate(statement.value, scope)])
+                attributes[f".{statement.targets[0].id}"] = merge_values([self.evaluate(statement.value, scope)])
 
 
 def _absolute_module_name(node: ast.ImportFrom, current_package: str) -> str:
@@ -248,7 +248,7 @@ def _loop_values(target: ast.expr, items: Value) -> list[Value]:
 
     A loop over a short constant tuple is unrolled. Any other loop runs once, over all its items together.
     """
-    any_item = merge([items])
+    any_item = merge_values([items])
     is_short_tuple = isinstance(items.constant, tuple) and 0 < len(items.constant) <= _MAX_UNROLLED_ITERATIONS
     if not is_short_tuple or not isinstance(target, ast.Name):
         return [any_item]

@@ -7,7 +7,7 @@ This is for reading Python code without running it. A `Value` has the `strings` 
 import re
 
 from cuwheel.importscan.script import FROM_OTHER_HINTS
-from cuwheel.importscan.values import Value, merge
+from cuwheel.importscan.values import Value, merge_values
 
 _PLACEHOLDER = re.compile(r"%[sd]|\{\w*\}")
 
@@ -19,7 +19,7 @@ def format_template(template: str, arguments: list[Value]) -> Value:
     """
     first_literal, *later_literals = _PLACEHOLDER.split(template)
     is_unambiguous = len(later_literals) == 1 and len(arguments) == 1
-    filler = arguments[0] if is_unambiguous else merge(arguments)
+    filler = arguments[0] if is_unambiguous else merge_values(arguments)
     parts = [Value.of(first_literal)]
     for literal in later_literals:
         parts += [filler, Value.of(literal)]
@@ -33,9 +33,9 @@ def concatenate(parts: list[Value]) -> Value:
     if not unknown_parts:
         return Value.of(pattern)
 
-    unknown = merge(unknown_parts)
+    unknown = merge_values(unknown_parts)
     if len(unknown_parts) == 1 and unknown.strings and not unknown.computed:
-        return merge(_substitute(parts, unknown_parts[0], string) for string in unknown.strings)
+        return merge_values(_substitute(parts, unknown_parts[0], string) for string in unknown.strings)
 
     starts_with_partly_known_folder = parts[0] is unknown_parts[0] and bool(parts[0].strings)
     if starts_with_partly_known_folder and pattern.startswith(("*/", "*\\")):
@@ -43,7 +43,7 @@ def concatenate(parts: list[Value]) -> Value:
         # marker says so.
         pattern = FROM_OTHER_HINTS + pattern[1:]
     is_path = "/" in pattern or "\\" in pattern
-    return merge([unknown, Value((pattern,))], computed=is_path)
+    return merge_values([unknown, Value((pattern,))], computed=is_path)
 
 
 def _substitute(parts: list[Value], unknown_part: Value, string: str) -> Value:

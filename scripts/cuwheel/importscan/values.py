@@ -52,7 +52,7 @@ class Value:
         return "*"
 
 
-def merge(values: Iterable[Value], computed: bool = False) -> Value:
+def merge_values(values: Iterable[Value], computed: bool = False) -> Value:
     """Return a value with the strings of all of `values`. It is not constant, even if there is only one of them."""
     parts = list(values)
     strings = tuple(dict.fromkeys(string for part in parts for string in part.strings))

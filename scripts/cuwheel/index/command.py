@@ -15,7 +15,7 @@ from cuwheel.deps.store import WheelStore
 from cuwheel.errors import InputError
 from cuwheel.index.contents import IndexContents
 from cuwheel.index.folder import IndexFolder
-from cuwheel.index.gpu_tests import Reports
+from cuwheel.index.gpu_tests import GpuTestReports
 from cuwheel.index.people_page import make_people_page
 from cuwheel.index.reading import WheelToAdd, read_local_wheel
 from cuwheel.index.releases import ReleaseReader, ReleaseWheels
@@ -25,7 +25,7 @@ from cuwheel.listed.manifest import MANIFEST_FILE, ListedWheel, identity_of
 from cuwheel.remote.github_releases import GitHubReleases, token_from_environment
 from cuwheel.remote.urls import is_remote, without_credentials
 from cuwheel.results import IndexUpdate, Result
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 _NO_BASE_URL = "none"  # as --base-url, it asks for copies, also of the wheels that are listed as lying elsewhere
 
@@ -66,7 +66,7 @@ def index(
         github = None
         if tags:
             github = GitHubReleases(token=token or token_from_environment(), repository=settings.repository)
-        gpu_reports = Reports(reports)
+        gpu_reports = GpuTestReports(reports)
         index_folder = IndexFolder(Path(folder))
         index_folder.read()  # to refuse a folder before any slow work
         store = WheelStore(settings.package_source_options)
@@ -161,7 +161,7 @@ def _add_wheels(
     return warnings
 
 
-def _add_tests(contents: IndexContents, reports: Reports) -> list[str]:
+def _add_tests(contents: IndexContents, reports: GpuTestReports) -> list[str]:
     """Record on which GPUs the listed wheels were tested, and return warnings."""
     reported = list(filter(reports.has, contents.wheels))
     for wheel in reported:
@@ -229,4 +229,4 @@ def _describe_update(root: Path, before: Sequence[ListedWheel], after: Sequence[
 def _summarise(update: IndexUpdate) -> str:
     """Return a line such as `2 added, 1 yanked; site lists 7 wheels`."""
     changes = [f"{len(filenames)} {verb}" for verb, filenames in update.changes.items() if filenames]
-    return f"{', '.join(changes) or 'nothing new'}; {update.folder} lists {counted(update.wheels, 'wheel')}"
+    return f"{', '.join(changes) or 'nothing new'}; {update.folder} lists {count_with_noun(update.wheels, 'wheel')}"

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from cuwheel.analysis.job_reports import read_report
 from cuwheel.errors import InputError
-from cuwheel.index.needs import with_grid
+from cuwheel.index.needs import with_supported_gpus
 from cuwheel.listed.manifest import GpuTest, ListedWheel
 from cuwheel.results import GridRow, Result, Severity, Status, WheelResult
 
 
-class Reports:
+class GpuTestReports:
     """What some reports say of each wheel. `locations` are JSON files, or folders of them."""
 
     def __init__(self, locations: Iterable[str]) -> None:
@@ -34,7 +34,7 @@ class Reports:
         tests = {*wheel.tested_on, *self._tests.get(wheel.sha256, ())}
         needs = wheel.needs
         if not needs.from_binaries:
-            needs = with_grid(needs, self._grids.get(wheel.sha256, ()))
+            needs = with_supported_gpus(needs, self._grids.get(wheel.sha256, ()))
         return replace(wheel, tested_on=tuple(sorted(tests)), needs=needs)
 
     def _add(self, report: Result) -> None:

@@ -19,25 +19,25 @@ from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.catalog import libraries, releases, torch
 from cuwheel.catalog.versions import version_tuple
-from cuwheel.listed.manifest import Needs
+from cuwheel.listed.manifest import MachineNeeds
 from cuwheel.loader import variants
 from cuwheel.results import GridRow
 from cuwheel.wheel.facts import WheelFacts
 from cuwheel.wheel.listing import WheelListing
-from cuwheel.wheel.target import Target, has_cuda
+from cuwheel.wheel.target import Target, is_cuda_platform
 
 # As in cu128torch2.9, pt28cu128, cuda12.4 and cu12.
 _CUDA_IN_LABEL = re.compile(r"(?<![a-z])cu(?:da)?\.?(?P<major>1\d)(?:\.?(?P<minor>\d))?(?!\d)")
 _LOWER_BOUND_OPERATORS = (">=", "==", "~=")
 
 
-def guess_needs(listing: WheelListing) -> Needs:
+def guess_needs(listing: WheelListing) -> MachineNeeds:
     """Return what a wheel's name and requirements say that it needs."""
     requirements = [requirement for requirement in listing.readable_requirements if not _is_for_extra(requirement)]
     lowest_cuda = _find_lowest_cuda(requirements)
     cuda = _find_cuda_in_name(listing) or lowest_cuda
     majors = version_tuple(cuda)[:1]
-    return Needs(
+    return MachineNeeds(
         cuda=cuda,
         cuda_majors=majors,
         lowest_cuda=lowest_cuda,
@@ -46,11 +46,11 @@ def guess_needs(listing: WheelListing) -> Needs:
     )
 
 
-def read_needs(facts: WheelFacts) -> Needs:
+def read_needs(facts: WheelFacts) -> MachineNeeds:
     """Return what a wheel needs. Its name and requirements fill in what its binaries do not show."""
     listing = facts.listing
     guessed = guess_needs(listing)
-    if not has_cuda(listing.platforms[0]):
+    if not is_cuda_platform(listing.platforms[0]):
         return guessed
     context = WheelContext(facts, CheckOptions(), Target.for_wheel(listing))
     grid = coverage.make_grid(context.files_with_required_kernels, context.target.machine)
@@ -75,10 +75,10 @@ def read_needs(facts: WheelFacts) -> Needs:
         torch=torch_versions,
         from_binaries=True,
     )
-    return with_grid(needs, grid)
+    return with_supported_gpus(needs, grid)
 
 
-def with_grid(needs: Needs, grid: Iterable[GridRow]) -> Needs:
+def with_supported_gpus(needs: MachineNeeds, grid: Iterable[GridRow]) -> MachineNeeds:
     """Return the needs with the GPUs of a grid. An empty grid is that of a wheel without kernels."""
     rows = list(grid)
     if not rows:

@@ -14,13 +14,13 @@ from importlib import resources
 from typing import Any
 
 from cuwheel.catalog import releases, torch
-from cuwheel.catalog.gpus import Gpu, of_product
+from cuwheel.catalog.gpus import Gpu, gpu_for_product_name
 from cuwheel.catalog.versions import version_tuple
 from cuwheel.index.simple_pages import GENERATOR_MARK
 from cuwheel.index.wheel_tables import describe_wheel, format_tables
 from cuwheel.listed.choice import NO_CUDA, list_recorded_gpus
 from cuwheel.listed.manifest import ListedWheel
-from cuwheel.listed.offers import PYTHONS, SYSTEMS, TORCHES, Offer, make_offers
+from cuwheel.listed.offers import PYTHONS, SYSTEMS, TORCH_MINORS, Offer, rank_wheel_offers
 from cuwheel.util import serialize
 
 _SCRIPT_FILES = ("choice.js", "pasted.js", "form.js")
@@ -82,7 +82,7 @@ def _describe_projects(wheels: Sequence[ListedWheel]) -> list[dict[str, Any]]:
     """Return each project's offers, and the lists of its form."""
     by_filename = {wheel.filename: wheel for wheel in wheels}
     offers_by_project: dict[str, list[Offer]] = {}
-    for offer in make_offers(wheels):
+    for offer in rank_wheel_offers(wheels):
         if offer.systems:
             offers_by_project.setdefault(offer.project, []).append(offer)
 
@@ -119,7 +119,7 @@ def _list_options(offers: Sequence[Offer]) -> dict[str, _Options]:
     cudas = {offer.needs.cuda for offer in offers if "." in offer.needs.cuda}
     for offer in offers:
         cudas.update(str(major) for major in offer.needs.cuda_majors if not offer.needs.cuda.startswith(f"{major}."))
-        if offer.torches and TORCHES[-1] not in offer.torches:
+        if offer.torches and TORCH_MINORS[-1] not in offer.torches:
             torches.add(offer.default_torch)
     if any(offer.torches is not None for offer in offers):
         cudas.update(cuda for builds in torch.known_builds().values() for cuda in builds)
@@ -137,7 +137,7 @@ def _list_options(offers: Sequence[Offer]) -> dict[str, _Options]:
 def _name_gpu(gpu: Gpu) -> str:
     """Return a text such as `Ada (8.9): L4, RTX 4090`, since few users know their card's architecture."""
     name = f"{gpu.name} ({gpu.sm // 10}.{gpu.sm % 10})"
-    cards = [card for card in _WELL_KNOWN_CARDS if of_product(card) == gpu]
+    cards = [card for card in _WELL_KNOWN_CARDS if gpu_for_product_name(card) == gpu]
     return f"{name}: {', '.join(cards)}" if cards else name
 
 

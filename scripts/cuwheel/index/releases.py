@@ -22,7 +22,7 @@ from cuwheel.remote.http import ServerOutageError
 from cuwheel.remote.remote_file import NoByteRangesError, RemoteFile, WrongByteRangeError
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import zip_directory
-from cuwheel.wheel.archive import require_small
+from cuwheel.wheel.archive import refuse_oversized_member
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _read_zip(file: BinaryIO, asset: Asset) -> WheelToAdd:
         members = zip_directory.index(archive, asset.name)
 
         def read_member(name: str) -> bytes:
-            require_small(members[name], asset.name)
+            refuse_oversized_member(members[name], asset.name)
             return archive.read(members[name])
 
         listing = listings.read(asset.name, members, read_member)

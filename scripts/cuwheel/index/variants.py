@@ -5,8 +5,8 @@ instead, which stands for a set of "properties". Those are in the wheel's varian
 the properties of all the variants of a version. The `nvidia` properties are those of NVIDIA's provider plugin.
 
 `IndexContents` is the index's list of wheels, and a `WheelToAdd` is one that is to be listed. A wheel's `needs` say
-what it needs of a machine. An "offer" is a listed wheel that can be recommended to users, and `make_offers` returns
-those in the order in which the install page prefers them.
+what it needs of a machine. An "offer" is a listed wheel that can be recommended to users, and `rank_wheel_offers`
+returns those in the order in which the install page prefers them.
 """
 
 import hashlib
@@ -20,8 +20,8 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.index.contents import IndexContents
 from cuwheel.index.reading import WheelToAdd
-from cuwheel.listed.manifest import ListedWheel, Needs
-from cuwheel.listed.offers import TORCHES, find_torches, make_offers
+from cuwheel.listed.manifest import ListedWheel, MachineNeeds
+from cuwheel.listed.offers import TORCH_MINORS, find_torches, rank_wheel_offers
 from cuwheel.listed.variant_json import Properties, VariantJson
 from cuwheel.storage.files import sha256_of
 from cuwheel.util.text import list_first_few
@@ -36,7 +36,7 @@ _PROVIDERS = {
     },
     # PEP 850 has `abi_dependency` for this, but uv 0.14 passes over every variant that uses it. With a fixed list,
     # the newest torch is preferred, and the variant's own requirement then holds torch to it.
-    "torch": {"static-properties": {"version": list(reversed(TORCHES))}},
+    "torch": {"static-properties": {"version": list(reversed(TORCH_MINORS))}},
 }
 _NULL_LABEL = "null"  # of the variant without properties, which suits every machine
 _LABEL_HASH_LENGTH = 8
@@ -51,7 +51,7 @@ def add_variants(contents: IndexContents, sources: Mapping[str, Path], scratch: 
     hashes_with_variant = {wheel.variant_of for wheel in wheels_by_hash.values()}
     warnings = []
     absent = []
-    for offer in make_offers(wheels_by_hash.values()):  # the best first, as two may come to the same variant
+    for offer in rank_wheel_offers(wheels_by_hash.values()):  # the best first, as two may come to the same variant
         wheel = contents.find(offer.filename)
         assert wheel is not None
         filename = _name_variant(wheel)
@@ -129,7 +129,7 @@ def _make_variant(wheel: ListedWheel, source: Path, folder: Path, store: WheelSt
     return WheelToAdd(variant, path, new_metadata)
 
 
-def _find_properties(needs: Needs) -> Properties:
+def _find_properties(needs: MachineNeeds) -> Properties:
     """Return the properties of a wheel with these needs."""
     properties = {}
     if needs.cuda:
@@ -138,12 +138,12 @@ def _find_properties(needs: Needs) -> Properties:
         if needs.gpus:
             properties["nvidia"]["sm_arch"] = _list_architectures(needs, driver)
     torches = find_torches(needs.torch)
-    if torches and TORCHES[-1] not in torches:  # a range with no end is left to the wheel's requirement
+    if torches and TORCH_MINORS[-1] not in torches:  # a range with no end is left to the wheel's requirement
         properties["torch"] = {"version": sorted(torches)}
     return properties
 
 
-def _choose_driver(needs: Needs) -> int:
+def _choose_driver(needs: MachineNeeds) -> int:
     """Return the one lower bound that a variant has for all its GPUs.
 
     That is the oldest driver that runs the wheel. But PTX may need a newer one. If more GPUs depend on such PTX than
@@ -158,7 +158,7 @@ def _choose_driver(needs: Needs) -> int:
     return oldest
 
 
-def _list_architectures(needs: Needs, driver: int) -> list[str]:
+def _list_architectures(needs: MachineNeeds, driver: int) -> list[str]:
     """Return the values of `sm_arch` for the GPUs that run a wheel with each of their drivers from this one on."""
     values = []
     for arch, needed_driver in (needs.gpus or {}).items():
@@ -170,7 +170,7 @@ def _list_architectures(needs: Needs, driver: int) -> list[str]:
     return sorted(values)
 
 
-def _make_label(needs: Needs, properties: Properties) -> str:
+def _make_label(needs: MachineNeeds, properties: Properties) -> str:
     """Return a label such as `cu12_1a2b3c4d`. With the hash, one label never stands for two sets of properties."""
     if not properties:
         return _NULL_LABEL

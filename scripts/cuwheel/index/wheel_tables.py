@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from cuwheel.catalog import gpus
 from cuwheel.index.simple_pages import link_wheel
 from cuwheel.listed import offers
-from cuwheel.listed.manifest import ListedWheel, Needs
+from cuwheel.listed.manifest import ListedWheel, MachineNeeds
 from cuwheel.util.sizes import format_size
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 _TITLES = ("System", "Python", "torch", "CUDA", "GPUs", "Driver", "Size", "Tested on")
 
@@ -29,7 +29,7 @@ def describe_wheel(wheel: ListedWheel) -> dict[str, str]:
     texts = [
         system,
         _describe_pythons(pythons) or wheel.name.python,
-        _describe_range(offers.find_torches(needs.torch) or (), offers.TORCHES),
+        _describe_range(offers.find_torches(needs.torch) or (), offers.TORCH_MINORS),
         _describe_cuda(needs),
         _describe_gpus(needs),
         _describe_driver(needs),
@@ -62,7 +62,7 @@ def _format_table(heading: str, wheels: Sequence[ListedWheel], *, is_open: bool)
     header_cells = "".join(f"<th>{title}</th>" for title in ("Wheel", *titles))
     lines = [
         "<details open>" if is_open else "<details>",
-        f"<summary>{html.escape(heading)} <span>{counted(len(wheels), 'wheel')}</span></summary>",
+        f"<summary>{html.escape(heading)} <span>{count_with_noun(len(wheels), 'wheel')}</span></summary>",
         f"<table>\n<thead><tr>{header_cells}</tr></thead>\n<tbody>",
     ]
     for wheel, description in zip(wheels, descriptions, strict=True):
@@ -103,14 +103,14 @@ def _describe_range(versions: Sequence[str], candidates: Sequence[str]) -> str:
     return "".join(versions)
 
 
-def _describe_cuda(needs: Needs) -> str:
+def _describe_cuda(needs: MachineNeeds) -> str:
     if len(needs.cuda_majors) > 1:
         *older, newest = map(str, needs.cuda_majors)
         return f"{', '.join(older)} or {newest}"
     return needs.cuda or "none found"  # a wheel may still open CUDA's libraries by name
 
 
-def _describe_gpus(needs: Needs) -> str:
+def _describe_gpus(needs: MachineNeeds) -> str:
     """Return a text such as `Ampere (8.0, 8.6), Ada (8.9); compiled at first use for Hopper (9.0)`."""
     if not needs.cuda:
         return ""
@@ -129,7 +129,7 @@ def _name_generations(archs: Sequence[str]) -> str:
     return ", ".join(f"{name} ({', '.join(capabilities)})" for name, capabilities in capabilities_by_name.items())
 
 
-def _describe_driver(needs: Needs) -> str:
+def _describe_driver(needs: MachineNeeds) -> str:
     """Return the oldest driver with which it runs on some GPU."""
     oldest = min((needs.gpus or {}).values(), default=needs.driver)
     return f"{oldest}+" if oldest else ""

@@ -1,7 +1,7 @@
 """Put into words what `init` found in a project, and what its user should do next.
 
 A `ProjectSurvey` holds the facts that were read from the project's files, and its `settings` are the project's existing
-[tool.cuwheel]. A `Library` is no shared library: it is the GitHub repository and ref that cuwheel's actions come from.
+[tool.cuwheel]. A `UsesReference` is the GitHub repository and ref that cuwheel's actions come from.
 The matrix file, .github/cuwheel.yml, lists what the workflows build and test.
 """
 
@@ -11,10 +11,10 @@ from pathlib import Path
 from cuwheel.config.choices import PythonAbi
 from cuwheel.init import repository
 from cuwheel.init.destinations import PublishDestination
-from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library
+from cuwheel.init.library import PLACEHOLDER_USES, UsesReference
 from cuwheel.init.settings_text import option_to_switch_on
 from cuwheel.init.survey import ProjectSurvey
-from cuwheel.util.text import counted, is_utf16, list_first_few
+from cuwheel.util.text import count_with_noun, is_utf16, list_first_few
 
 _ABI_WORDS = {
     PythonAbi.CPYTHON: "a wheel for each",
@@ -37,7 +37,7 @@ def describe_project(root: Path, project: Path, survey: ProjectSurvey) -> dict[s
     found = {
         "project": project.relative_to(root).as_posix(),
         "backend": survey.backend,
-        "CUDA": counted(survey.cuda_source_count, ".cu file"),
+        "CUDA": count_with_noun(survey.cuda_source_count, ".cu file"),
         "torch": _describe_torch(survey),
         "Python": f"{survey.declared.requires_python or 'any'}, with {_ABI_WORDS[survey.abi]}",
         "Windows": _describe_windows(survey),
@@ -85,11 +85,11 @@ def advise_on_publishing(destinations: Collection[PublishDestination]) -> list[s
     return steps
 
 
-def advise_on_library(library: Library) -> list[str]:
+def advise_on_library(library: UsesReference) -> list[str]:
     """Return what is wrong with a library, if anything."""
-    if library == PLACEHOLDER_LIBRARY:
+    if library == PLACEHOLDER_USES:
         return [
-            f"The workflows cannot run yet: {PLACEHOLDER_LIBRARY} in them is a placeholder. "
+            f"The workflows cannot run yet: {PLACEHOLDER_USES} in them is a placeholder. "
             "Run `cuwheel init --uses OWNER/REPO@REF` with cuwheel's repository on GitHub and a commit."
         ]
     if not library.is_commit:

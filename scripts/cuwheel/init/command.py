@@ -17,9 +17,9 @@ from cuwheel.init.changes import Change
 from cuwheel.init.defaults import choose_defaults
 from cuwheel.init.destinations import PublishDestination, find_destinations, parse_destinations
 from cuwheel.init.labelling import labels_every_wheel
-from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library, find_own_library, parse_uses
+from cuwheel.init.library import PLACEHOLDER_USES, UsesReference, find_own_library, parse_uses
 from cuwheel.init.survey import ProjectSurvey, survey_project
-from cuwheel.init.workflow_text import Kind
+from cuwheel.init.workflow_text import WorkflowKind
 from cuwheel.init.workflows import Workflow
 from cuwheel.results import Result
 from cuwheel.results.setup import FileStatus, Setup
@@ -47,14 +47,16 @@ def init(
         destinations = parse_destinations(publish_to)
         folder = _require_folder(folder)
         root = repository.find_root(folder) or folder
-        kinds = [kind for kind in Kind if sweep or kind != Kind.SWEEP]  # the kinds of workflow to look after
+        kinds = [
+            kind for kind in WorkflowKind if sweep or kind != WorkflowKind.SWEEP
+        ]  # the kinds of workflow to look after
         existing = [workflow for workflow in workflows.find_workflows(root) if workflow.kind in kinds]
         missing = [kind for kind in kinds if all(workflow.kind != kind for workflow in existing)]
-        has_release = Kind.RELEASE not in missing
+        has_release = WorkflowKind.RELEASE not in missing
         in_force = _choose_destinations(destinations, existing)
         if not has_release and not in_force:  # it is written only on request
-            missing.remove(Kind.RELEASE)
-        library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER_LIBRARY
+            missing.remove(WorkflowKind.RELEASE)
+        library = asked_library or _library_of(existing) or find_own_library() or PLACEHOLDER_USES
 
         setup = Setup(str(root), str(library), next_steps=advice.advise_on_library(library))
         planned = [workflows.review(workflow, asked_library, destinations, check=check) for workflow in existing]
@@ -75,15 +77,15 @@ def init(
         else:  # a repository may do without sweeps
             if invalid_matrix := matrix_text.report_if_invalid(root):
                 planned.append(invalid_matrix)
-            if Kind.WHEELS in missing:
-                planned.insert(0, workflows.report_missing(Kind.WHEELS, command="cuwheel init"))
-            if Kind.RELEASE in missing:
+            if WorkflowKind.WHEELS in missing:
+                planned.insert(0, workflows.report_missing(WorkflowKind.WHEELS, command="cuwheel init"))
+            if WorkflowKind.RELEASE in missing:
                 command = f"cuwheel init --publish-to {','.join(sorted(destinations))}"
-                planned.append(workflows.report_missing(Kind.RELEASE, command=command))
+                planned.append(workflows.report_missing(WorkflowKind.RELEASE, command=command))
 
         setup.files = [change.file for change in planned]
         setup.next_steps += dict.fromkeys(change.next_step for change in planned if change.next_step)
-        if Kind.WHEELS in missing and not check:
+        if WorkflowKind.WHEELS in missing and not check:
             setup.next_steps += advice.FIRST_RUN_STEPS
         if not check:
             setup.next_steps += advice.advise_on_publishing(destinations - {PublishDestination.NONE})
@@ -102,12 +104,12 @@ def _choose_destinations(
     """Return where the repository is to publish: where it is asked to, or else where it does."""
     if asked:
         return asked - {PublishDestination.NONE}
-    releases = [workflow for workflow in existing if workflow.kind == Kind.RELEASE]
+    releases = [workflow for workflow in existing if workflow.kind == WorkflowKind.RELEASE]
     return frozenset(place for workflow in releases for place in find_destinations(workflow.text))
 
 
 def _plan_project_files(
-    root: Path, project: Path, survey: ProjectSurvey, library: Library, setup: Setup
+    root: Path, project: Path, survey: ProjectSurvey, library: UsesReference, setup: Setup
 ) -> list[Change]:
     """Return the changes to the matrix file and to pyproject.toml, and note in `setup` what they rest on."""
     defaults = choose_defaults(survey)  # what to write for such a project
@@ -123,10 +125,14 @@ def _plan_project_files(
 
 
 def _plan_new_workflows(
-    root: Path, kinds: Sequence[Kind], library: Library, destinations: Collection[PublishDestination], setup: Setup
+    root: Path,
+    kinds: Sequence[WorkflowKind],
+    library: UsesReference,
+    destinations: Collection[PublishDestination],
+    setup: Setup,
 ) -> list[Change]:
     branch = repository.default_branch(root)
-    if Kind.WHEELS in kinds:
+    if WorkflowKind.WHEELS in kinds:
         setup.found["branch"] = branch
     return [workflows.create(root, kind, library, branch, destinations) for kind in kinds]
 
@@ -155,7 +161,7 @@ def _find_project(root: Path, folder: Path) -> Path:
     raise InputError(message)
 
 
-def _library_of(existing: Sequence[Workflow]) -> Library | None:
+def _library_of(existing: Sequence[Workflow]) -> UsesReference | None:
     """Return the library that the repository's workflows already use."""
     libraries = (library for workflow in existing for library in workflow_text.find_libraries(workflow.text))
     return next(libraries, None)

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 @dataclass(frozen=True)
-class Library:
+class UsesReference:
     """The two halves of OWNER/REPO@REF."""
 
     repository: str
@@ -42,24 +42,24 @@ class Library:
         return f"https://raw.githubusercontent.com/{self.repository}/{self.ref}/schemas/cuwheel.schema.json"
 
 
-PLACEHOLDER_LIBRARY = Library("OWNER/cuwheel", "COMMIT")  # what is written when the library is not known
+PLACEHOLDER_USES = UsesReference("OWNER/cuwheel", "COMMIT")  # what is written when the library is not known
 
 
-def parse_uses(text: str) -> Library:
+def parse_uses(text: str) -> UsesReference:
     """Return the value of --uses."""
     match = _USES.fullmatch(text.strip())
     if match is None or ".." in text:
         raise InputError(f"--uses {redact(text)!r} is not OWNER/REPO@REF; give one such as acme/cuwheel@v1")
-    return Library(match["repository"], match["ref"])
+    return UsesReference(match["repository"], match["ref"])
 
 
-def find_own_library() -> Library | None:
+def find_own_library() -> UsesReference | None:
     """Return the repository and the commit that this very cuwheel came from, if that was GitHub."""
     url, commit = _read_checkout() or _read_direct_url() or ("", "")
     match = _GITHUB_URL.fullmatch(url.removesuffix("/").removesuffix(".git"))
     if match is None or not _COMMIT.fullmatch(commit):
         return None
-    return Library(match["repository"], commit)
+    return UsesReference(match["repository"], commit)
 
 
 def _read_checkout() -> tuple[str, str] | None:

@@ -1,8 +1,8 @@
 """Write the matrix file, .github/cuwheel.yml, which lists what the workflows build and test.
 
 Once the file exists it belongs to the user, and `init` does not rewrite it. Its first line gives editors the address of
-its JSON schema. That address is in the `Library`: the GitHub repository and ref that cuwheel's actions come from. If
-`init` does not know those, it writes PLACEHOLDER_LIBRARY.
+its JSON schema. That address is in the `UsesReference`: the GitHub repository and ref that cuwheel's actions come from.
+If `init` does not know those, it writes PLACEHOLDER_LIBRARY.
 
 `Defaults` are the versions that `init` chose for the project. A `Change` is a file's new content, not yet written. An
 "axis" is one of the file's lists, such as `python`. A sweep is the scheduled run with the newest dependencies.
@@ -15,7 +15,7 @@ from typing import Any
 from cuwheel.init import changes, yaml_text
 from cuwheel.init.changes import Change
 from cuwheel.init.defaults import Defaults
-from cuwheel.init.library import PLACEHOLDER_LIBRARY, Library
+from cuwheel.init.library import PLACEHOLDER_USES, UsesReference
 from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.util.text import read_text
 
@@ -58,7 +58,7 @@ def read_project(root: Path) -> Path | None:
     return (root / str(table.get("project") or ".")).resolve()
 
 
-def create(project: str, defaults: Defaults, library: Library) -> Change:
+def create(project: str, defaults: Defaults, library: UsesReference) -> Change:
     """Return the change that adds the file. `project` is the project's path within the repository."""
     lines = [
         f"# yaml-language-server: $schema={library.schema_url}",
@@ -73,7 +73,7 @@ def create(project: str, defaults: Defaults, library: Library) -> Change:
     return Change(SetupFile(_NAMES[0], FileStatus.WRITTEN), ("\n".join(lines) + "\n").encode())
 
 
-def review(root: Path, project: str, library: Library) -> Change:
+def review(root: Path, project: str, library: UsesReference) -> Change:
     """Return what becomes of a file that exists. Only a placeholder that `init` left in its first line is filled in."""
     if invalid := report_if_invalid(root):
         return invalid
@@ -86,7 +86,7 @@ def review(root: Path, project: str, library: Library) -> Change:
         old = path.read_bytes()
         # `encode_like` gives a text the encoding and the line ends of the file.
         new = old.replace(
-            changes.encode_like(old, PLACEHOLDER_LIBRARY.schema_url), changes.encode_like(old, library.schema_url)
+            changes.encode_like(old, PLACEHOLDER_USES.schema_url), changes.encode_like(old, library.schema_url)
         )
         if new != old:
             return Change(SetupFile(name, FileStatus.UPDATED, "only the schema's address"), new, next_step)

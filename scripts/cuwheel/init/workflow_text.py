@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cuwheel.init import yaml_text
 from cuwheel.init.destinations import PublishDestination, keep_jobs_for
-from cuwheel.init.library import Library
+from cuwheel.init.library import UsesReference
 from cuwheel.util.enums import StrEnum
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -39,7 +39,7 @@ _USES = re.compile(
 )
 
 
-class Kind(StrEnum):
+class WorkflowKind(StrEnum):
     """The workflows that `init` writes."""
 
     WHEELS = "wheels"  # builds and tests the wheels on pushes and pull requests
@@ -47,7 +47,9 @@ class Kind(StrEnum):
     RELEASE = "release"  # publishes them for a tag, and each night adds those that the latest release lacks
 
 
-def render(kind: Kind, library: Library, branch: str, destinations: Collection[PublishDestination]) -> str:
+def render(
+    kind: WorkflowKind, library: UsesReference, branch: str, destinations: Collection[PublishDestination]
+) -> str:
     """Return a new workflow."""
     branch_filter = _SPECIAL_IN_A_FILTER.sub(r"\\\g<0>", branch)
     triggers = f"    branches: [{yaml_text.quote(branch_filter)}]{_TAGS_LINE}"
@@ -55,7 +57,9 @@ def render(kind: Kind, library: Library, branch: str, destinations: Collection[P
     return _pin(text, library, old_text="")
 
 
-def refresh(kind: Kind, library: Library, old_text: str, destinations: Collection[PublishDestination]) -> str:
+def refresh(
+    kind: WorkflowKind, library: UsesReference, old_text: str, destinations: Collection[PublishDestination]
+) -> str:
     """Return today's form of a workflow, with the pins and the branches that it has."""
     text = read_template(kind, destinations)
     if branches := _BRANCHES.search(old_text):
@@ -78,10 +82,10 @@ def leaves_tags_to_release(text: str) -> bool:
     return _NO_TAGS_LINE in text
 
 
-def read_template(kind: Kind, destinations: Collection[PublishDestination]) -> str:
+def read_template(kind: WorkflowKind, destinations: Collection[PublishDestination]) -> str:
     """Return a template with its stamp filled in."""
     text = (_TEMPLATES / f"{kind}.yml").read_text("utf-8")
-    if kind == Kind.RELEASE:
+    if kind == WorkflowKind.RELEASE:
         text = keep_jobs_for(destinations, text)
     return _STAMP.sub(f"# cuwheel init: {kind} {_digest(text)}", text)
 
@@ -107,9 +111,9 @@ def is_edited(text: str) -> bool:
     return some_action_has_two_pins or len(find_libraries(text)) > 1
 
 
-def find_libraries(text: str) -> list[Library]:
+def find_libraries(text: str) -> list[UsesReference]:
     """Return each library that a workflow uses, in order."""
-    libraries = [Library(step["repository"], step["ref"]) for step in _USES.finditer(text) if step["repository"]]
+    libraries = [UsesReference(step["repository"], step["ref"]) for step in _USES.finditer(text) if step["repository"]]
     return list(dict.fromkeys(libraries))
 
 
@@ -118,7 +122,7 @@ def significant_lines(text: str) -> list[str]:
     return [line.rstrip() for line in text.splitlines() if line.strip()]
 
 
-def _pin(text: str, library: Library, old_text: str) -> str:
+def _pin(text: str, library: UsesReference, old_text: str) -> str:
     """Return the template `text` with cuwheel's actions taken from `library`.
 
     Each action keeps the pin that it has in `old_text`, except an action of cuwheel's that came from another library.
@@ -130,7 +134,7 @@ def _pin(text: str, library: Library, old_text: str) -> str:
         if not step["repository"]:
             return f"{step['key']}{step['action']}@{(old or step)['pin']}"
         pin = library.ref
-        if old and Library(old["repository"], old["ref"]) == library:
+        if old and UsesReference(old["repository"], old["ref"]) == library:
             pin = old["pin"]
         return f"{step['key']}{library.repository}/{step['action']}@{pin}"
 

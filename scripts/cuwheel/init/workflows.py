@@ -20,8 +20,8 @@ from cuwheel.errors import InputError
 from cuwheel.init import changes, wiring, workflow_text
 from cuwheel.init.changes import Change
 from cuwheel.init.destinations import PublishDestination, find_destinations, find_unwanted_jobs
-from cuwheel.init.library import Library
-from cuwheel.init.workflow_text import Kind
+from cuwheel.init.library import UsesReference
+from cuwheel.init.workflow_text import WorkflowKind
 from cuwheel.results.setup import FileStatus, SetupFile
 from cuwheel.util.text import read_text
 
@@ -35,7 +35,7 @@ class Workflow:
     """A workflow of init's that a repository has."""
 
     path: str  # within the repository
-    kind: Kind
+    kind: WorkflowKind
     text: str  # with \n for its line ends
     content: bytes
 
@@ -45,7 +45,7 @@ def find_workflows(root: Path) -> list[Workflow]:
     paths = sorted(path for path in (root / _FOLDER).glob("*") if path.suffix in _SUFFIXES)
     texts = {path: _read_if_possible(path) for path in paths}
     workflows = []
-    for kind in Kind:
+    for kind in WorkflowKind:
         for path, text in texts.items():
             name = path.relative_to(root).as_posix()
             if workflow_text.stamped_kind(text) == kind or _has_lost_its_stamp(name, text, kind):
@@ -53,17 +53,17 @@ def find_workflows(root: Path) -> list[Workflow]:
     return workflows
 
 
-def _has_lost_its_stamp(name: str, text: str, kind: Kind) -> bool:
+def _has_lost_its_stamp(name: str, text: str, kind: WorkflowKind) -> bool:
     """Return whether a workflow without a stamp has a name that init gives to this kind, and uses cuwheel's actions."""
-    if workflow_text.stamped_kind(text) in list(Kind) or name not in _names_for(kind):
+    if workflow_text.stamped_kind(text) in list(WorkflowKind) or name not in _names_for(kind):
         return False
-    if kind == Kind.RELEASE:  # many a repository has a release.yml of its own that uses the other actions
+    if kind == WorkflowKind.RELEASE:  # many a repository has a release.yml of its own that uses the other actions
         return "/actions/jobs/release@" in text
     return bool(workflow_text.find_libraries(text))
 
 
 def create(
-    root: Path, kind: Kind, library: Library, branch: str, destinations: Collection[PublishDestination]
+    root: Path, kind: WorkflowKind, library: UsesReference, branch: str, destinations: Collection[PublishDestination]
 ) -> Change:
     """Return the change that adds a workflow. If the user has one of the usual name, it goes beside that."""
     usual_name, other_name = _names_for(kind)
@@ -79,7 +79,7 @@ def create(
     return Change(file, content, f"Both {usual_name} and {other_name} will run. Delete yours once it is replaced.")
 
 
-def report_missing(kind: Kind, *, command: str) -> Change:
+def report_missing(kind: WorkflowKind, *, command: str) -> Change:
     """Return what --check says of a repository that lacks a workflow, which `command` would write."""
     file = SetupFile(_names_for(kind)[0], FileStatus.OUT_OF_DATE, "no workflow here is one that init wrote")
     return Change(file, next_step=f"Run `{command}`.")
@@ -92,12 +92,12 @@ def report_abandoned_tags(wheels_workflow: Workflow) -> Change:
         "Run `cuwheel init --publish-to` with your destinations for a new release workflow,"
         " or with `none` to build tags without publishing them."
     )
-    return Change(SetupFile(_names_for(Kind.RELEASE)[0], FileStatus.OUT_OF_DATE, reason), next_step=next_step)
+    return Change(SetupFile(_names_for(WorkflowKind.RELEASE)[0], FileStatus.OUT_OF_DATE, reason), next_step=next_step)
 
 
 def review(
     workflow: Workflow,
-    asked_library: Library | None,
+    asked_library: UsesReference | None,
     asked_destinations: Collection[PublishDestination],
     *,
     check: bool,
@@ -107,12 +107,12 @@ def review(
     destinations = asked_destinations or find_destinations(workflow.text)
     is_edited = workflow_text.is_edited(workflow.text) or not libraries
     stops_publishing = PublishDestination.NONE in asked_destinations
-    if stops_publishing and workflow.kind == Kind.RELEASE:
+    if stops_publishing and workflow.kind == WorkflowKind.RELEASE:
         return _remove(workflow, is_edited=is_edited, check=check)
     if is_edited:
         change = _review_edited(workflow, libraries, asked_library, destinations)
         publishes = bool(asked_destinations) and not stops_publishing
-        if publishes and workflow.kind == Kind.WHEELS and _TAGS_KEY.search(workflow.text):
+        if publishes and workflow.kind == WorkflowKind.WHEELS and _TAGS_KEY.search(workflow.text):
             advice = f"Take `tags` out of {workflow.path}, with any job that publishes, or each tag is built twice."
             change = replace(change, next_step=f"{change.next_step} {advice}".strip())
         return change
@@ -158,12 +158,12 @@ def _remove(workflow: Workflow, *, is_edited: bool, check: bool) -> Change:
 
 def _review_edited(
     workflow: Workflow,
-    libraries: list[Library],
-    asked_library: Library | None,
+    libraries: list[UsesReference],
+    asked_library: UsesReference | None,
     destinations: Collection[PublishDestination],
 ) -> Change:
     faults = wiring.find_faults(workflow_text.read_template(workflow.kind, destinations), workflow.text)
-    if workflow.kind == Kind.RELEASE:
+    if workflow.kind == WorkflowKind.RELEASE:
         for place, job in find_unwanted_jobs(workflow.text, destinations).items():
             faults.append(f"jobs.{job} still publishes to {place}; remove it, or add {place} to --publish-to")
     if PublishDestination.NONE in destinations and workflow_text.leaves_tags_to_release(workflow.text):
@@ -176,12 +176,12 @@ def _review_edited(
         return Change(SetupFile(workflow.path, FileStatus.KEPT, "you have edited it, and it is up to date"))
     file = SetupFile(workflow.path, FileStatus.OUT_OF_DATE, "you have edited it, so it is left to you", faults)
     command = "cuwheel init"
-    if workflow.kind == Kind.RELEASE:
+    if workflow.kind == WorkflowKind.RELEASE:
         command += f" --publish-to {','.join(sorted(destinations))}"
     return Change(file, next_step=f"Edit {workflow.path}, or delete it and run `{command}` for a new one.")
 
 
-def _names_for(kind: Kind) -> tuple[str, str]:
+def _names_for(kind: WorkflowKind) -> tuple[str, str]:
     """Return a workflow's usual path, and the one that it gets if the user has taken that."""
     return f"{_FOLDER}/{kind}.yml", f"{_FOLDER}/cuwheel-{kind}.yml"
 

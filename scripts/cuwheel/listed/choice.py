@@ -51,8 +51,8 @@ class _Criterion(NamedTuple):
     offered: Callable[[Offer], Iterable[str]]  # what a wheel is for instead, in words
 
 
-def choose(offers: Sequence[Offer], machine: Machine) -> Choice:
-    """Return the best of the offers that suit a machine. `offers` are in the order of `make_offers`."""
+def choose_wheel(offers: Sequence[Offer], machine: Machine) -> Choice:
+    """Return the best of the offers that suit a machine. `offers` are in the order of `rank_wheel_offers`."""
     for criterion in _list_criteria(machine):
         fitting = list(filter(criterion.fits, offers))
         if not fitting:

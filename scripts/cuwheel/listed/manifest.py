@@ -30,7 +30,7 @@ _UNSAFE_IN_FILENAME = re.compile(r"[/\\:\x00-\x1f\x7f]")
 
 
 @dataclass(frozen=True)
-class Needs:
+class MachineNeeds:
     """What a wheel needs of a machine, besides what its tags say."""
 
     cuda: str = ""  # what it was built with, such as 12.8 or just 12; empty if nothing shows that it uses CUDA
@@ -67,7 +67,7 @@ class ListedWheel:
     requires_python: str = ""
     summary: str = ""
     is_misnamed: bool = False  # its metadata has another version than its name, so pip takes it only by its address
-    needs: Needs = field(default_factory=Needs)
+    needs: MachineNeeds = field(default_factory=MachineNeeds)
     tested_on: tuple[GpuTest, ...] = ()
     yanked: str | None = None  # the reason, which may be empty; None if it is not yanked
     release: str = ""  # the GitHub Release that holds it, as OWNER/REPO@TAG

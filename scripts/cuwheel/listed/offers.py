@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from cuwheel.catalog import platforms, torch
 from cuwheel.catalog.versions import PythonVersion, version_tuple
-from cuwheel.listed.manifest import ListedWheel, Needs
+from cuwheel.listed.manifest import ListedWheel, MachineNeeds
 from cuwheel.wheel.target import OperatingSystem, Target, allows_python
 
 SYSTEMS = {
@@ -27,7 +27,7 @@ SYSTEMS = {
 }
 # The versions that a wheel is tried against. They reach into the future, since an index outlives its last update.
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 21)), *(f"3.{minor}t" for minor in range(13, 21)))
-TORCHES = (*(f"1.{minor}" for minor in range(10, 14)), *(f"2.{minor}" for minor in range(26)))
+TORCH_MINORS = (*(f"1.{minor}" for minor in range(10, 14)), *(f"2.{minor}" for minor in range(26)))
 _ANY_GLIBC = 99
 _TORCH_PATCHES = range(4)
 _CXX11_ABI_IN_LABEL = re.compile(r"cxx11\.?abi\.?(true|false)")  # as flash-attn labels its wheels
@@ -51,11 +51,11 @@ class Offer:
     torches: tuple[str, ...] | None  # the minors that it works with; None if it does not use torch
     default_torch: str  # the one for a user who has named none
     takes_later_torch: bool  # it works with every torch from some release on
-    needs: Needs
+    needs: MachineNeeds
     rank: int  # 0 for the best. Offers of one rank differ at most in their CUDA and their build.
 
 
-def make_offers(wheels: Iterable[ListedWheel]) -> list[Offer]:
+def rank_wheel_offers(wheels: Iterable[ListedWheel]) -> list[Offer]:
     """Return an offer for each wheel that can be recommended, the best first."""
     offered = list(filter(_can_be_recommended, wheels))
     labelled_versions = {(wheel.name.name, wheel.name.version.public) for wheel in offered if wheel.name.version.local}
@@ -79,7 +79,7 @@ def make_offers(wheels: Iterable[ListedWheel]) -> list[Offer]:
                 pythons=pythons,
                 torches=torches,
                 default_torch=_choose_default_torch(torches or ()),
-                takes_later_torch=TORCHES[-1] in (torches or ()),
+                takes_later_torch=TORCH_MINORS[-1] in (torches or ()),
                 needs=wheel.needs,
                 rank=rank,
             )
@@ -108,7 +108,9 @@ def find_torches(specifier: str | None) -> tuple[str, ...] | None:
         allowed = SpecifierSet(re.sub(r"\+[^,]*", "", specifier))  # a pin may name one build, as in 2.9.1+cu128
     except InvalidSpecifier:
         return ()
-    return tuple(minor for minor in TORCHES if any(allowed.contains(f"{minor}.{patch}") for patch in _TORCH_PATCHES))
+    return tuple(
+        minor for minor in TORCH_MINORS if any(allowed.contains(f"{minor}.{patch}") for patch in _TORCH_PATCHES)
+    )
 
 
 def name_system(target: Target) -> str:
@@ -143,7 +145,7 @@ def _can_be_recommended(wheel: ListedWheel) -> bool:
 
 def _choose_default_torch(torches: Sequence[str]) -> str:
     """Return the newest minor. If there is no upper bound, return the newest that is known to exist."""
-    if TORCHES[-1] not in torches:
+    if TORCH_MINORS[-1] not in torches:
         return torches[-1] if torches else ""
     known = [minor for minor in torches if minor in _known_torches()]
     return known[-1] if known else torches[0]

@@ -19,7 +19,7 @@ from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Fault, FaultKind, FoundBy, FoundLibrary, LoadedBinary
 from cuwheel.loader.site import File
 
-ORIGIN = re.compile(r"\$ORIGIN(?![A-Za-z0-9_])|\$\{ORIGIN\}")
+ORIGIN_PATTERN = re.compile(r"\$ORIGIN(?![A-Za-z0-9_])|\$\{ORIGIN\}")
 # Python itself has loaded these, so no search path can lead to another copy.
 _ALWAYS_LOADED = ("libc.so.6", "libm.so.6")
 
@@ -152,7 +152,7 @@ class GlibcProcess(Process):
 
 def expand_origin(entry: str, file: File) -> str:
     """Replace $ORIGIN in an entry of a file's search path with that file's folder."""
-    return ORIGIN.sub(lambda _: file.folder, entry)
+    return ORIGIN_PATTERN.sub(lambda _: file.folder, entry)
 
 
 def undefined_symbols(imports: Symbols, providers: Iterable[Binary]) -> frozenset[str]:

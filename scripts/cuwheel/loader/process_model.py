@@ -116,7 +116,7 @@ class Process(abc.ABC):
         """Return a result without a file if the platform or the driver provides a library, and otherwise None."""
         if not platforms.is_system(name):
             return None
-        if not self.machine.has_driver and libraries.is_driver(name):
+        if not self.machine.has_driver and libraries.is_driver_library(name):
             return None
         return FoundLibrary(None, FoundBy.SYSTEM)
 

@@ -8,7 +8,7 @@ from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import LoadedBinary
 
 
-def with_needs(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
+def dependency_closure(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
     """Return a binary and all that it needs, in the order in which ld.so searches them for symbols."""
     found = [loaded]
     for importer in found:  # the list grows during the loop
@@ -25,4 +25,4 @@ def lookup_scope(loaded: LoadedBinary, process: Process) -> list[LoadedBinary]:
         opened = opened.parent
     positions = {path: position for position, path in enumerate(process.loaded)}
     earlier = [other for other in process.global_scope if positions[other.file.path] < positions[opened.file.path]]
-    return [*earlier, *with_needs(opened, process)]
+    return [*earlier, *dependency_closure(opened, process)]

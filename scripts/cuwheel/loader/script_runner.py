@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from cuwheel.catalog import libraries
 from cuwheel.importscan import generated
-from cuwheel.importscan.script import FROM_CUDA_PATH, FROM_PATH, ScriptStep, StepKind, with_parent_packages
+from cuwheel.importscan.script import FROM_CUDA_PATH, PATH_VARIABLE_MARKER, ScriptStep, StepKind, with_parent_packages
 from cuwheel.loader import step_targets, variants
 from cuwheel.loader.attempts import Attempt, LoadTier
 from cuwheel.loader.process_model import Process
@@ -50,7 +50,7 @@ class ScriptRunner:
             for package, wheel in self.site.wheels.items():
                 if extension := self._extension_file(package, wheel.script.extensions.get(name)):
                     # `cuwheel patch` may have added a DLL loader module that runs before a top-level extension.
-                    self.run(wheel.script.modules.get(f"{name}.{generated.MODULE}", ()), package)
+                    self.run(wheel.script.modules.get(f"{name}.{generated.DLL_LOADER_MODULE}", ()), package)
                     self._open_extension(extension)
                     break
                 if name in wheel.script.modules:
@@ -216,7 +216,7 @@ class ScriptRunner:
             process.path_variable += folders
             return
 
-        if FROM_PATH in step.hints:
+        if PATH_VARIABLE_MARKER in step.hints:
             folders += process.path_variable
         if step.kind == StepKind.ADD_DIRECTORY:
             process.dll_directories += folders

@@ -20,7 +20,7 @@ from cuwheel.merge.coverage import list_skipped_steps
 from cuwheel.merge.sweep_entries import gather_sweep_entries
 from cuwheel.results import Result, WheelResult
 from cuwheel.results.matrix import BUILD, Cell, CellStatus
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 _SUMMARY_ORDER = (CellStatus.PASSED, CellStatus.FAILED, CellStatus.NOT_RUN, CellStatus.PUBLISHED, CellStatus.DROPPED)
 _HARMLESS_JOB_RESULTS = ("success", "skipped")  # GitHub's words
@@ -106,7 +106,7 @@ def _run_release_step(cells: Sequence[Cell], reports: JobReports, result: Result
         cell.id for cell in builds if cell.status != CellStatus.PUBLISHED and not reports.final_wheels_of(cell)
     ]
     with result.step("release") as step:
-        step.reason = f"{counted(len(filenames), 'wheel')}, each with a name of its own"
+        step.reason = f"{count_with_noun(len(filenames), 'wheel')}, each with a name of its own"
         # A label is the local part of a version, as in 1.0+cu126.
         if any("+" in name for name in filenames):
             step.reason += "; PyPI does not take those with a label"

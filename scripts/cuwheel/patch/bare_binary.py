@@ -1,7 +1,7 @@
 """Make explicit edits, such as --set-rpath, to a bare binary: a library or program that is not in a wheel.
 
-A `Binary` is what was read from an ELF or PE file, and a `Change` is the set of edits to make to it. `edit` writes a
-change to a file, `describe` puts it into words, and an `Edit` is one such line of the report.
+A `Binary` is what was read from an ELF or PE file, and a `Change` is the set of edits to make to it. `edit_binary`
+writes a change to a file, `describe_change` puts it into words, and an `Edit` is one such line of the report.
 """
 
 import shutil
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.binary import elf, pe
-from cuwheel.binary.change import Change, describe
-from cuwheel.binary.edit import edit, refuse_signed
+from cuwheel.binary.change import Change, describe_change
+from cuwheel.binary.edit import edit_binary, refuse_signed
 from cuwheel.binary.facts import Binary
 from cuwheel.errors import InputError
 from cuwheel.patch.explicit import EXPLICIT_REASON, ExplicitEdits
@@ -37,7 +37,7 @@ class BinaryPlan:
 
     def describe_edits(self) -> list[Edit]:
         """Return the report's lines for the change."""
-        return [Edit(self.path.name, words, EXPLICIT_REASON) for words in describe(self.binary, self.change)]
+        return [Edit(self.path.name, words, EXPLICIT_REASON) for words in describe_change(self.binary, self.change)]
 
     def write(self, folder: Path, cache: Cache) -> Path:
         """Write an edited copy into `folder`, and return its path. The editing happens in the cache's scratch space."""
@@ -47,7 +47,7 @@ class BinaryPlan:
             shutil.copyfile(self.path, scratch_copy)
             # A change that alters nothing has no lines, and the file is then only copied.
             if self.describe_edits():
-                edit(scratch_copy, self.binary, self.change, str(self.path))
+                edit_binary(scratch_copy, self.binary, self.change, str(self.path))
             copy_file(scratch_copy, destination)
         shutil.copymode(self.path, destination)
         return destination

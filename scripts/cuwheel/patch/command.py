@@ -34,10 +34,10 @@ from cuwheel.patch.explicit import ExplicitEdits
 from cuwheel.patch.options import PatchOptions
 from cuwheel.results import Result, WheelResult
 from cuwheel.storage.destinations import PlannedCopy, refuse_clashes, refuse_overwriting
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.facts import WheelFacts
-from cuwheel.wheel.target import has_cuda
+from cuwheel.wheel.target import is_cuda_platform
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checke
     """Return a wheel's facts. Raise if it is for a platform without CUDA, or has a damaged binary."""
     facts = analyser.read_facts(wheel) if will_be_checked else analyser.store.facts(wheel.release)
     platform_tag = facts.listing.platforms[0]
-    if not has_cuda(platform_tag):
+    if not is_cuda_platform(platform_tag):
         raise InputError(
             f"{wheel.path.name} is for {platform_tag}, and patch edits only wheels for 64-bit Linux and Windows"
         )
@@ -164,7 +164,7 @@ def _read_editable_wheel(wheel: LocatedWheel, analyser: Analyser, will_be_checke
 
 def _count_edits(reports: list[WheelResult], dry_run: bool) -> str:
     """Return a phrase such as `3 edits`."""
-    edits = counted(sum(len(report.edits or ()) for report in reports), "edit")
+    edits = count_with_noun(sum(len(report.edits or ()) for report in reports), "edit")
     if dry_run:
         return f"{edits} planned, none written"
     return edits

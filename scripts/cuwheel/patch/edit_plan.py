@@ -15,7 +15,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cuwheel.binary.change import Change, describe
+from cuwheel.binary.change import Change, describe_change
 from cuwheel.binary.facts import Binary
 from cuwheel.importscan import Script, generated
 from cuwheel.importscan.script import ScriptStep, StepKind
@@ -158,7 +158,9 @@ class EditPlan:
         """Return the changes that really alter a binary which stays in the wheel, sorted by member."""
         effective = {}
         for member in sorted(self.changes):
-            if member not in self.removed and any(describe(self.original.binaries[member], self.changes[member])):
+            if member not in self.removed and any(
+                describe_change(self.original.binaries[member], self.changes[member])
+            ):
                 effective[member] = self.changes[member]
         return effective
 
@@ -176,7 +178,7 @@ class EditPlan:
         for entry_module in self.entry_modules:
             module = entry_module.module
             if entry_module.is_stand_in:  # its own name is taken by the extension module that it stands in for
-                module = f"{module}.{generated.MODULE}"
+                module = f"{module}.{generated.DLL_LOADER_MODULE}"
             steps_by_module[module] = (*dll_loader_steps, *steps_by_module.get(module, ()))
         return replace(self.original.script, modules=steps_by_module)
 
@@ -187,7 +189,7 @@ class EditPlan:
         for member in sorted(self.made_executable):
             yield member, "make it executable"
         for member, change in self._effective_changes().items():
-            for description in describe(self.original.binaries[member], change):
+            for description in describe_change(self.original.binaries[member], change):
                 yield member, description
         for member in sorted(self.removed):
             yield member, "remove it"

@@ -1,8 +1,8 @@
 """Define the axes of a matrix: the keys of .github/cuwheel.yml whose lists are multiplied, as in a GitHub matrix.
 
-To add an axis, give it an entry in `AXES` and a field of the same name in `Combination`. Its key is then accepted
-everywhere in the file, and each of its values gets separate builds. Then give it a default in project_defaults.py, and
-add it to the jobs and the report in matrix_builder.py.
+To add an axis, give it an entry in `MATRIX_AXES` and a field of the same name in `Combination`. Its key is then
+accepted everywhere in the file, and each of its values gets separate builds. Then give it a default in
+project_defaults.py, and add it to the jobs and the report in matrix_builder.py.
 
 The values in `CUDAS_OF_TORCH`, and `latest` on the axis `torch`, depend on which builds of torch exist. torch_axis.py
 replaces them with versions.
@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from cuwheel.catalog.versions import LATEST, PythonVersion, parse_cuda, parse_torch, starts_with, version_tuple
+from cuwheel.catalog.versions import LATEST, PythonVersion, parse_cuda, parse_torch, version_starts_with, version_tuple
 from cuwheel.errors import InputError
 from cuwheel.plan import systems
 from cuwheel.results.matrix import CPU
@@ -91,7 +91,7 @@ def _is_version_covered_by(version: str, excluded: str) -> bool:
     """Return whether excluding one value excludes `version`. 12 covers every 12.x, and a word only itself."""
     if not version_tuple(excluded):
         return version == excluded
-    return starts_with(version, excluded)
+    return version_starts_with(version, excluded)
 
 
 def _parse_python_value(text: str) -> str:
@@ -102,10 +102,10 @@ def _parse_python_value(text: str) -> str:
 
 
 # Jobs are listed in this order: the first axis varies slowest.
-AXES = (
+MATRIX_AXES = (
     Axis("os", systems.parse_system),
     Axis("torch", _parse_torch_value, _is_version_covered_by),
     Axis("cuda", _parse_cuda_value, _is_version_covered_by),
     Axis("python", _parse_python_value),
 )
-AXIS_KEYS = tuple(axis.key for axis in AXES)
+AXIS_KEYS = tuple(axis.key for axis in MATRIX_AXES)

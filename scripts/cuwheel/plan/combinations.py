@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from cuwheel.plan import torch_axis
-from cuwheel.plan.axes import AXES, AXIS_KEYS, AxisValues, Combination
+from cuwheel.plan.axes import AXIS_KEYS, MATRIX_AXES, AxisValues, Combination
 from cuwheel.plan.matrix_spec import CellSelector, GpuRunner, MatrixSpec
 from cuwheel.plan.torch_grid import TorchGrid
 
@@ -63,7 +63,7 @@ def change_each(
 
 def matches(selector: CellSelector, combination: Combination) -> bool:
     """Return whether a selector matches a combination. An axis that the selector leaves out matches any value."""
-    for axis in AXES:
+    for axis in MATRIX_AXES:
         value = combination.value_on(axis)
         listed_values = selector.axes[axis.key]
         if listed_values and not any(axis.is_covered_by(value, listed) for listed in listed_values):

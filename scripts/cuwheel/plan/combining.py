@@ -11,9 +11,9 @@ from cuwheel.config.choices import PythonAbi
 from cuwheel.errors import InputError
 from cuwheel.plan import labels
 from cuwheel.plan.build_groups import BuildGroup, groups_pythons
-from cuwheel.plan.matrix_builder import id_of
+from cuwheel.plan.matrix_builder import build_job_id
 from cuwheel.plan.matrix_spec import MatrixSpec, TorchAbi
-from cuwheel.plan.shared_builds import SharedBuild, wheel_kind
+from cuwheel.plan.shared_builds import SharedBuild, system_and_python_of
 from cuwheel.results.matrix import Combining
 
 
@@ -34,7 +34,7 @@ def plan_combining(groups: Sequence[BuildGroup], spec: MatrixSpec, *, first_wins
         if len({labels.guess_name_suffix(build) for group in parts for build in group.builds}) > 1:
             raise InputError("`combine` joins builds of one package, and `name-suffix` gives each a name of its own")
         py3_none = spec.abi == PythonAbi.PY3
-        combined_wheels.append(Combining(combined_id, tuple(map(id_of, parts)), py3_none, tuple(first_wins)))
+        combined_wheels.append(Combining(combined_id, tuple(map(build_job_id, parts)), py3_none, tuple(first_wins)))
     return combined_wheels
 
 
@@ -51,7 +51,7 @@ def list_first_parts(groups: Sequence[BuildGroup], spec: MatrixSpec) -> list[Sha
 
 def _combined_id(build: SharedBuild, spec: MatrixSpec, *, with_python: bool) -> str:
     """Return an id such as `linux-torch2.9-py3.12`. It leaves out what one wheel serves all of."""
-    system, python = wheel_kind(build.own_combination, spec.abi)
+    system, python = system_and_python_of(build.own_combination, spec.abi)
     id_parts = [system]
     if build.torch and spec.torch_abi != TorchAbi.STABLE:
         id_parts.append(f"torch{build.torch}")

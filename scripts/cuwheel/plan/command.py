@@ -23,7 +23,7 @@ from cuwheel.errors import InputError
 from cuwheel.plan import labels, matrix_file, oversights, project_defaults, runner_entries
 from cuwheel.plan.build_groups import BuildGroup, group_into_jobs
 from cuwheel.plan.combining import list_first_parts, plan_combining
-from cuwheel.plan.matrix_builder import MatrixBuilder, id_of
+from cuwheel.plan.matrix_builder import MatrixBuilder, build_job_id
 from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, RunsOn, VersionLabelling
 from cuwheel.plan.options import PlanOptions
 from cuwheel.plan.project_defaults import ProjectSettings
@@ -32,7 +32,7 @@ from cuwheel.plan.torch_grid import TorchGrid
 from cuwheel.plan.wanted_builds import WantedBuilds, find_wanted
 from cuwheel.results import Result
 from cuwheel.results.matrix import CPU, IMPORTS_STEP, Cell, CellStatus, Matrix
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 DEFAULT_FILES = (".github/cuwheel.yml", ".github/cuwheel.yaml")
 _MOST_JOBS = 256  # GitHub's limit
@@ -160,8 +160,8 @@ def _add_jobs(
         always_on_cpu = [build for group in groups for build in group.builds]
     to_run = []
     for group in groups:
-        if options.missing_from and id_of(group) in options.held_back:
-            builder.add_held_back_build(group, options.held_back[id_of(group)])
+        if options.missing_from and build_job_id(group) in options.held_back:
+            builder.add_held_back_build(group, options.held_back[build_job_id(group)])
         else:
             to_run.append(group)
     builder.add_builds_and_tests(wanted, to_run, scheme, always_on_cpu=always_on_cpu)
@@ -243,12 +243,14 @@ def _refuse_empty_matrix(cells: list[Cell]) -> None:
 
 def _summarise(matrix: Matrix, cells: list[Cell]) -> str:
     """Return a line such as `2 builds and 4 tests; 1 cell dropped`."""
-    parts = [f"{counted(len(matrix.build.include), 'build')} and {counted(len(matrix.smoke.include), 'test')}"]
+    builds = count_with_noun(len(matrix.build.include), "build")
+    tests = count_with_noun(len(matrix.smoke.include), "test")
+    parts = [f"{builds} and {tests}"]
     statuses = [cell.status for cell in cells]
     if CellStatus.PUBLISHED in statuses:
-        parts.append(f"{counted(statuses.count(CellStatus.PUBLISHED), 'build')} published already")
+        parts.append(f"{count_with_noun(statuses.count(CellStatus.PUBLISHED), 'build')} published already")
     if CellStatus.DROPPED in statuses:
-        parts.append(f"{counted(statuses.count(CellStatus.DROPPED), 'cell')} dropped")
+        parts.append(f"{count_with_noun(statuses.count(CellStatus.DROPPED), 'cell')} dropped")
     if CellStatus.NOT_RUN in statuses:
-        parts.append(f"{counted(statuses.count(CellStatus.NOT_RUN), 'cell')} cannot run now")
+        parts.append(f"{count_with_noun(statuses.count(CellStatus.NOT_RUN), 'cell')} cannot run now")
     return "; ".join(parts)

@@ -12,12 +12,12 @@ import re
 from collections.abc import Callable, Sequence
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.versions import LATEST, minor_of
-from cuwheel.config.templates import Placeholders, checked_words
+from cuwheel.catalog.versions import LATEST, major_minor
+from cuwheel.config.templates import Placeholders, validate_label_text
 from cuwheel.plan.matrix_spec import MatrixSpec, TorchAbi, VersionLabelling
-from cuwheel.plan.shared_builds import SharedBuild, wheel_kind
+from cuwheel.plan.shared_builds import SharedBuild, system_and_python_of
 from cuwheel.results.matrix import CPU
-from cuwheel.wheel.labels import without_backend
+from cuwheel.wheel.labels import label_without_cuda_part
 
 Scheme = Callable[[SharedBuild], str]  # returns what is added to a build's own label
 _CUDA_IN_A_TEMPLATE = re.compile(r"cu(da)?\.?\{cuda(_major|_nodot)?\}")  # such as cu{cuda_nodot}
@@ -55,7 +55,9 @@ def make_label(build: SharedBuild, scheme: Scheme) -> str:
     if not build.torch:
         unknown += ["{torch}", "{torch_nodot}"]
     label = guess_placeholders(build).fill(template, "label")  # this also refuses a misspelt placeholder
-    checked_words(label, "label", "cu{cuda_nodot}")  # refuses what cannot stand in a version; the last is an example
+    validate_label_text(
+        label, "label", "cu{cuda_nodot}"
+    )  # refuses what cannot stand in a version; the last is an example
     if any(placeholder in template for placeholder in unknown):
         return template
     return label
@@ -68,7 +70,7 @@ def guess_name_suffix(build: SharedBuild) -> str:
 
 def as_combined(label: str) -> str:
     """Return a build's label, which may be a template, as `cuwheel combine` leaves it: without the CUDA."""
-    return without_backend(_CUDA_IN_A_TEMPLATE.sub(CPU, label).lower())
+    return label_without_cuda_part(_CUDA_IN_A_TEMPLATE.sub(CPU, label).lower())
 
 
 def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) -> bool:
@@ -78,7 +80,7 @@ def _collide(builds: Sequence[SharedBuild], scheme: Scheme, spec: MatrixSpec) ->
         suffix = guess_name_suffix(build)
         label = guess_placeholders(build).fill(_make_template(build, scheme), "label")
         # The kind is the system and the Python, which decide a wheel's tags.
-        names.add((wheel_kind(build.own_combination, spec.abi), suffix, label))
+        names.add((system_and_python_of(build.own_combination, spec.abi), suffix, label))
     return len(names) < len(builds)
 
 
@@ -98,7 +100,7 @@ def guess_placeholders(build: SharedBuild) -> Placeholders:
     python = build.own_combination.python_version.dotted
     archs = tuple(arch.removesuffix(gpus.WITH_PTX) for arch in build.arch)
     # The first four are the project, Python, CUDA and torch.
-    return Placeholders("0", python, cuda, minor_of(build.torch) or "0", arch=archs or ("0",))
+    return Placeholders("0", python, cuda, major_minor(build.torch) or "0", arch=archs or ("0",))
 
 
 def _nothing(build: SharedBuild) -> str:
@@ -111,13 +113,13 @@ def _cuda(build: SharedBuild) -> str:
         return CPU
     if build.cuda == LATEST:
         return "cu{cuda_nodot}"
-    return "cu" + minor_of(build.cuda).replace(".", "")
+    return "cu" + major_minor(build.cuda).replace(".", "")
 
 
 def _torch(build: SharedBuild) -> str:
     if not build.torch:
         return ""
-    return f"torch{minor_of(build.torch)}"
+    return f"torch{major_minor(build.torch)}"
 
 
 def _cuda_and_torch(build: SharedBuild) -> str:

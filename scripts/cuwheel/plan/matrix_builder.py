@@ -23,7 +23,7 @@ from cuwheel.plan.axes import Combination
 from cuwheel.plan.build_groups import BuildGroup
 from cuwheel.plan.labels import Scheme
 from cuwheel.plan.matrix_spec import BuildStrategy, Container, GpuRunner, MatrixSpec, RunsOn
-from cuwheel.plan.nvcc_targets import spell_archs
+from cuwheel.plan.nvcc_targets import format_arch_input
 from cuwheel.plan.shared_builds import SharedBuild
 from cuwheel.plan.wanted_builds import WantedBuilds
 from cuwheel.results.matrix import (
@@ -189,7 +189,7 @@ class MatrixBuilder:
             majors = ", ".join(build.cuda_majors)
         bounds = LowerBoundPolicy.SYMBOLS if build.serves_older_cuda else ""
         job = self._make_job(cell, runs_on)
-        return BuildJob(**vars(job), arch=spell_archs(build.arch), majors=majors, bounds=bounds, label=label)
+        return BuildJob(**vars(job), arch=format_arch_input(build.arch), majors=majors, bounds=bounds, label=label)
 
     def _make_job(self, cell: Cell, runs_on: RunsOn) -> Job:
         """Return the fields that a build job and a test job share."""
@@ -219,7 +219,7 @@ class MatrixBuilder:
         )
 
 
-def id_of(group: BuildGroup) -> str:
+def build_job_id(group: BuildGroup) -> str:
     """Return the id of a build job and its cell. It names only the oldest Python."""
     return _make_build_cell(group).id
 

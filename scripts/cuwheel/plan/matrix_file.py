@@ -20,7 +20,7 @@ from typing import TypeVar
 from cuwheel.catalog import gpus
 from cuwheel.config.choices import PythonAbi
 from cuwheel.plan import runner_entries
-from cuwheel.plan.axes import AXES, AXIS_KEYS, AxisValues
+from cuwheel.plan.axes import AXIS_KEYS, MATRIX_AXES, AxisValues
 from cuwheel.plan.containers import parse_container
 from cuwheel.plan.matrix_spec import (
     BuildStrategy,
@@ -159,7 +159,7 @@ def _parse_table(table: Mapping[str, YamlValue], runners: tuple[GpuRunner, ...])
 
 def _parse_axes(table: Mapping[str, YamlValue]) -> AxisValues:
     """Return the values of every axis. An axis that the table leaves out has no values."""
-    return {axis.key: _parse_list(table.get(axis.key), axis.parse) for axis in AXES}
+    return {axis.key: _parse_list(table.get(axis.key), axis.parse) for axis in MATRIX_AXES}
 
 
 def _parse_list(value: YamlValue | None, parse_word: Callable[[str], T]) -> tuple[T, ...]:

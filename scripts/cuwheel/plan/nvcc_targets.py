@@ -23,7 +23,7 @@ def _is_compiled_by(arch: str, release: str) -> bool:
     return arch == gpus.ALL_MAJOR or gpus.parse(arch).compiled_by(release, gpus.suffix(arch))
 
 
-def spell_archs(archs: Sequence[str]) -> str:
+def format_arch_input(archs: Sequence[str]) -> str:
     """Return a build job's `arch`. The newest gets PTX in any case, so only the others keep a `+PTX`."""
     if gpus.ALL_MAJOR in archs:  # only the build knows which is the newest
         return ", ".join(archs)

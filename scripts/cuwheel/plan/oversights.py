@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cuwheel.catalog import gpus, releases
-from cuwheel.catalog.versions import PythonVersion, minor_of, version_tuple
+from cuwheel.catalog.versions import PythonVersion, major_minor, version_tuple
 from cuwheel.plan import labels, runner_entries, systems
 from cuwheel.plan.axes import NEWEST_TORCHES
 from cuwheel.plan.matrix_spec import MatrixSection, MatrixSpec, TorchAbi
@@ -75,7 +75,7 @@ def _about_unknown_versions(spec: MatrixSpec) -> Iterator[str]:
     newest_release = version_tuple(known_releases[-1])
     for cuda in filter(version_tuple, spec.values_on("cuda")):
         version = version_tuple(cuda)[:2]
-        lies_between = len(version) > 1 and version < newest_release and minor_of(cuda) not in known_releases
+        lies_between = len(version) > 1 and version < newest_release and major_minor(cuda) not in known_releases
         if lies_between or version[0] > newest_release[0] + 1:
             yield f"cuwheel knows of no CUDA {cuda}, so its builds will probably fail"
     for python in spec.values_on("python"):
@@ -95,8 +95,8 @@ def in_section(section: MatrixSection, of_section: WantedBuilds, of_top_level: W
         reason = next(iter(of_section.impossible.values()), "every cell is excluded")
         yield f"`{section}` builds nothing, so those runs will fail: {reason}"
     elif section == MatrixSection.PULL_REQUEST:  # a sweep is meant to try what is newer
-        shipped = {minor_of(combination.torch) for combination in of_top_level.runners}
-        others = {minor_of(build.torch) for build in of_section.builds} - shipped - {""}
+        shipped = {major_minor(combination.torch) for combination in of_top_level.runners}
+        others = {major_minor(build.torch) for build in of_section.builds} - shipped - {""}
         if others:
             yield f"`{section}` builds for torch {', '.join(sorted(others))}, which the top level does not"
 

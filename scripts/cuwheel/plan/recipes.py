@@ -15,7 +15,7 @@ from cuwheel.plan.matrix_spec import Container, MatrixSpec
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildRecipe:
     """What a combination asks of its build, besides its versions."""
 
     arch: tuple[str, ...]  # the GPU architectures, with any that its nvcc lacks; empty leaves the choice to the build
@@ -24,7 +24,7 @@ class Recipe:
     name_suffix: str  # a template for what is added to the package's name
 
 
-def make_recipe(combination: Combination, spec: MatrixSpec, settings: Settings) -> Recipe:
+def make_recipe(combination: Combination, spec: MatrixSpec, settings: Settings) -> BuildRecipe:
     """Return the recipe of a combination, which must not be for macOS. `settings` are the project's."""
     settings = replace(settings, arch=spec.arch or settings.arch, label=spec.label or settings.label)
     cuda = "" if combination.is_cpu_only else combination.cuda
@@ -42,4 +42,4 @@ def make_recipe(combination: Combination, spec: MatrixSpec, settings: Settings) 
         arch = ()
     if combination.os == systems.WINDOWS:  # GitHub has no container jobs there
         container = Container()
-    return Recipe(arch, container, settings.label, settings.name_suffix)
+    return BuildRecipe(arch, container, settings.label, settings.name_suffix)

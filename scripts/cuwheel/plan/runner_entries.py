@@ -20,7 +20,7 @@ from cuwheel.plan.containers import parse_container, parse_interpreter
 from cuwheel.plan.matrix_spec import GpuRunner, RunsOn, slugify
 from cuwheel.plan.yaml_values import YamlValue
 from cuwheel.results.matrix import BUILD, CPU
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.util.text import did_you_mean
 
 BUILDER_KEYS = ("labels", "group", "container", "interpreter", "on-demand")
@@ -76,7 +76,7 @@ def parse_gpu_runners(value: YamlValue, listed_systems: Sequence[str]) -> tuple[
 def parse_gpu(text: str) -> gpus.Gpu:
     """Return the GPU architecture for a card's name such as `H100`, or for an architecture's such as `sm_90`."""
     try:
-        return gpus.of_product(text) or gpus.parse(text)
+        return gpus.gpu_for_product_name(text) or gpus.parse(text)
     except InputError:
         raise InputError(f"{text!r} is not a GPU that cuwheel knows; give its architecture, such as sm_90") from None
 
@@ -142,7 +142,7 @@ def _parse_gpu_runner(
 
 def _make_default_names(typed_gpu: str, gpu: gpus.Gpu, driver: int | None, position: int) -> list[str]:
     """Return the names to try for an unnamed runner: `H100`, then `H100-535` (its driver) or `H100-2` (its place)."""
-    is_card_name = gpus.of_product(typed_gpu) is not None
+    is_card_name = gpus.gpu_for_product_name(typed_gpu) is not None
     gpu_name = typed_gpu if is_card_name else gpu.arch
     return [gpu_name, f"{gpu_name}-{driver or position}"]
 
@@ -160,7 +160,7 @@ def _make_slug(name: str, slugs_in_use: Sequence[str]) -> str:
     slug = slugify(name)
     if slug not in (*_RESERVED_NAMES, *slugs_in_use):
         return slug
-    return f"{slug or 'runner'}-{digest(_comparable(name))[:_SLUG_HASH_LENGTH]}"
+    return f"{slug or 'runner'}-{make_cache_key(_comparable(name))[:_SLUG_HASH_LENGTH]}"
 
 
 def _parse_labels(table: Mapping[str, YamlValue]) -> tuple[str, ...]:

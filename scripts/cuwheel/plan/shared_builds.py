@@ -20,7 +20,7 @@ from cuwheel.plan import nvcc_targets
 from cuwheel.plan.axes import Combination
 from cuwheel.plan.matrix_spec import BuildStrategy, MatrixSpec, TorchAbi
 from cuwheel.plan.nvcc_targets import release_numbers
-from cuwheel.plan.recipes import Recipe
+from cuwheel.plan.recipes import BuildRecipe
 from cuwheel.results.matrix import CPU
 
 
@@ -30,7 +30,7 @@ class SharedBuild:
 
     cuda: str  # the version that it is built with, or CPU
     torch: str  # the version that it is built against; empty if the matrix names none
-    recipe: Recipe
+    recipe: BuildRecipe
     combinations: list[Combination]  # by torch, and then the oldest CUDA first
 
     @property
@@ -61,7 +61,7 @@ class SharedBuild:
         return any(release_numbers(combination.cuda) < built_with for combination in self.combinations)
 
 
-def group_into_builds(recipes: Mapping[Combination, Recipe], spec: MatrixSpec) -> list[SharedBuild]:
+def group_into_builds(recipes: Mapping[Combination, BuildRecipe], spec: MatrixSpec) -> list[SharedBuild]:
     """Return the builds of some combinations: by system, by torch, and then with the oldest CUDA first."""
     builds: list[SharedBuild] = []
     for group in _group_by_toolkit(recipes, spec):
@@ -74,7 +74,7 @@ def group_into_builds(recipes: Mapping[Combination, Recipe], spec: MatrixSpec) -
     return builds
 
 
-def wheel_kind(combination: Combination, abi: PythonAbi | None) -> tuple[str, str]:
+def system_and_python_of(combination: Combination, abi: PythonAbi | None) -> tuple[str, str]:
     """Return the system and the Python, which decide a wheel's tags. The Python is empty if the wheel serves many."""
     takes_abi3 = not combination.python_version.free_threaded
     if abi == PythonAbi.PY3 or (abi == PythonAbi.ABI3 and takes_abi3):
@@ -89,12 +89,12 @@ def _group_by_toolkit(combinations: Iterable[Combination], spec: MatrixSpec) -> 
         cuda = combination.cuda_major
         if spec.build == BuildStrategy.EACH_VERSION:
             cuda = combination.cuda
-        key = (*wheel_kind(combination, spec.abi), combination.torch, cuda)
+        key = (*system_and_python_of(combination, spec.abi), combination.torch, cuda)
         groups.setdefault(key, []).append(combination)
     return list(groups.values())
 
 
-def _split_by_recipe(group: list[Combination], recipes: Mapping[Combination, Recipe]) -> list[SharedBuild]:
+def _split_by_recipe(group: list[Combination], recipes: Mapping[Combination, BuildRecipe]) -> list[SharedBuild]:
     """Return the builds that a group needs, the oldest CUDA first. Usually that is one, with the group's newest CUDA.
 
     Combinations are taken from the newest CUDA down. Each joins a build that has its container and all its GPU
@@ -123,7 +123,7 @@ def _merge_later_majors(builds: list[SharedBuild], spec: MatrixSpec) -> list[Sha
     merged = []
     newest_build_of_kind: dict[tuple[str, ...], SharedBuild] = {}
     for build in builds:
-        kind = (*wheel_kind(build.own_combination, spec.abi), build.torch)
+        kind = (*system_and_python_of(build.own_combination, spec.abi), build.torch)
         older_build = newest_build_of_kind.get(kind)
         has_known_major = build.cuda not in (LATEST, CPU)
         if older_build and has_known_major and _can_stand_in_for(older_build, build):
@@ -153,7 +153,9 @@ def _serves_later_torch(older_build: SharedBuild, build: SharedBuild, spec: Matr
     later = build.own_combination
     if not older.torch or older.torch == later.torch:
         return False
-    if wheel_kind(older, spec.abi) != wheel_kind(later, spec.abi) or _python_order(later) < _python_order(older):
+    if system_and_python_of(older, spec.abi) != system_and_python_of(later, spec.abi) or _python_order(
+        later
+    ) < _python_order(older):
         return False
     if not _can_stand_in_for(older_build, build):
         return False

@@ -8,7 +8,7 @@ has one value from each axis of the matrix, and a minor is a version such as 2.9
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cuwheel.catalog.versions import LATEST, minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import LATEST, major_minor, version_starts_with, version_tuple
 from cuwheel.errors import InputError
 from cuwheel.plan.axes import ALL_CUDAS, CUDAS_OF_TORCH, NEWEST_TORCHES, PYPI_CUDA, AxisValues, Combination
 from cuwheel.plan.matrix_spec import CellSelector, MatrixSpec
@@ -18,7 +18,7 @@ from cuwheel.results.matrix import CPU
 
 def name_newest_torches(spec: MatrixSpec, grid: TorchGrid) -> MatrixSpec:
     """Return the spec with `latest` and `latest-3` replaced by minors, wherever it has them."""
-    minors = sorted({minor_of(wheel.version) for wheel in grid.wheels}, key=version_tuple)
+    minors = sorted({major_minor(wheel.version) for wheel in grid.wheels}, key=version_tuple)
 
     def in_axes(axes: AxisValues) -> AxisValues:
         versions = []
@@ -57,7 +57,7 @@ def name_cudas(combination: Combination, grid: TorchGrid) -> list[Combination]:
         return [combination]
     cudas = {wheel.cuda for wheel in _wheels_on_system(combination, grid)}
     offered = sorted(cudas - {CPU}, key=version_tuple)
-    on_pypi = grid.pypi_cudas.get(minor_of(combination.torch), "")
+    on_pypi = grid.pypi_cudas.get(major_minor(combination.torch), "")
     if asked == ALL_CUDAS:
         chosen = offered
     elif asked == LATEST:
@@ -66,8 +66,8 @@ def name_cudas(combination: Combination, grid: TorchGrid) -> list[Combination]:
         major = asked
         if asked == PYPI_CUDA:
             major = on_pypi.partition(".")[0]
-        chosen = [cuda for cuda in offered if starts_with(cuda, major)][-1:]
-        if on_pypi in offered and starts_with(on_pypi, major):
+        chosen = [cuda for cuda in offered if version_starts_with(cuda, major)][-1:]
+        if on_pypi in offered and version_starts_with(on_pypi, major):
             chosen = [on_pypi]
     return [replace(combination, cuda=cuda) for cuda in chosen] or [combination]
 
@@ -79,14 +79,14 @@ def why_torch_is_missing(combination: Combination, grid: TorchGrid) -> str:
             return f"`cuda: {combination.cuda}` is about the builds of torch, and no `torch` is given"
         return ""
     name = f"torch {combination.torch}"
-    if not any(starts_with(wheel.version, combination.torch) for wheel in grid.wheels):
+    if not any(version_starts_with(wheel.version, combination.torch) for wheel in grid.wheels):
         return f"there is no {name}{_mention_constraints(grid)}"
 
     on_system = _wheels_on_system(combination, grid)
-    wanted_cuda = CPU if combination.is_cpu_only else minor_of(combination.cuda)
+    wanted_cuda = CPU if combination.is_cpu_only else major_minor(combination.cuda)
     with_cuda = [wheel for wheel in on_system if wheel.cuda == wanted_cuda]
     # For a minor that is `partly_known`, the grid has only the package index's builds.
-    if not with_cuda and minor_of(combination.torch) in grid.partly_known:
+    if not with_cuda and major_minor(combination.torch) in grid.partly_known:
         return f"{name} has no such build on the package index, and PyTorch's index cannot be asked"
     if not with_cuda:
         cudas = _join(wheel.cuda for wheel in on_system if wheel.cuda != CPU)
@@ -104,7 +104,9 @@ def why_torch_is_missing(combination: Combination, grid: TorchGrid) -> str:
 def _wheels_on_system(combination: Combination, grid: TorchGrid) -> list[TorchWheel]:
     """Return the wheels of a combination's torch for its system, with any CUDA and for any Python."""
     return [
-        wheel for wheel in grid.wheels if wheel.os == combination.os and starts_with(wheel.version, combination.torch)
+        wheel
+        for wheel in grid.wheels
+        if wheel.os == combination.os and version_starts_with(wheel.version, combination.torch)
     ]
 
 

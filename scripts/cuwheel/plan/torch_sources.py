@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import releases, torch
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import PythonVersion, minor_of, version_tuple
+from cuwheel.catalog.versions import PythonVersion, major_minor, version_tuple
 from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.deps.torch_builds import cuda_of_wheel, list_torch_index
@@ -31,7 +31,7 @@ from cuwheel.remote import constraints
 from cuwheel.results.matrix import CPU
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.target import Target, has_cuda
+from cuwheel.wheel.target import Target, is_cuda_platform
 
 
 def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], cudas: Sequence[str]) -> TorchGrid:
@@ -45,7 +45,7 @@ def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], c
     try:
         grid.wheels.update(_read_torch_index(store, torch_index_url, cudas))
         for wheel in _read_table():  # a mirror may leave out the builds that PyPI has
-            if wheel.os == systems.LINUX and wheel.cuda == grid.pypi_cudas[minor_of(wheel.version)]:
+            if wheel.os == systems.LINUX and wheel.cuda == grid.pypi_cudas[major_minor(wheel.version)]:
                 grid.wheels.add(wheel)
     except MachineError as error:
         has_torch_index = False
@@ -60,7 +60,7 @@ def read_grid(store: WheelStore, torch_index_url: str, torches: Sequence[str], c
     except MachineError as error:
         grid.warnings.append(f"the package index cannot be asked about torch ({error})")
     if not has_torch_index:
-        grid.partly_known = {minor_of(wheel.version) for wheel in grid.wheels} - table.keys()
+        grid.partly_known = {major_minor(wheel.version) for wheel in grid.wheels} - table.keys()
     _apply_constraints(grid, store.uv.constraints)
     return grid
 
@@ -84,7 +84,7 @@ def _list_cudas_to_ask_for(named_cudas: Sequence[str]) -> list[str]:
     cudas = [release for release in releases.known_releases() if version_tuple(release) >= oldest]
     major, minor = version_tuple(cudas[-1])
     cudas += [f"{major}.{minor + 1}", f"{major}.{minor + 2}", f"{major + 1}.0"]
-    cudas += [minor_of(cuda) for cuda in named_cudas if "." in cuda]
+    cudas += [major_minor(cuda) for cuda in named_cudas if "." in cuda]
     return list(dict.fromkeys(cudas))
 
 
@@ -119,7 +119,7 @@ def _add_package_index(grid: TorchGrid, store: WheelStore, named_torches: Sequen
 def _list_package_index(store: WheelStore, named_torches: Sequence[str]) -> dict[tuple[str, str], list[Release]]:
     """Return the wheel files that `_add_package_index` is to add, by minor and system."""
     table = torch.known_releases()
-    missing_minors = {minor_of(version) for version in named_torches if version_tuple(version)} - table.keys()
+    missing_minors = {major_minor(version) for version in named_torches if version_tuple(version)} - table.keys()
     wants_the_newest = any(NEWEST_TORCHES.fullmatch(version) for version in named_torches)  # such as `latest-3`
     if not missing_minors and not wants_the_newest:
         return {}
@@ -128,7 +128,7 @@ def _list_package_index(store: WheelStore, named_torches: Sequence[str]) -> dict
     files: dict[tuple[str, str], list[Release]] = {}
     for link in store.indexes.links(torch.PACKAGE):
         name = parse_name(link.filename)
-        minor = minor_of(name.version.base_version)
+        minor = major_minor(name.version.base_version)
         system = _system_of(name.platform)
         is_wanted = minor in missing_minors or (wants_the_newest and version_tuple(minor) > newest_in_table)
         is_final = not link.yanked and not name.version.local and not name.version.is_prerelease
@@ -162,7 +162,7 @@ def _describe(file: Release, cuda: str) -> Iterator[TorchWheel]:
 
 def _system_of(platform_tag: str) -> str:
     """Return the matrix file's name for a wheel's platform, or an empty string if it has none."""
-    if platform_tag == "any" or not has_cuda(platform_tag):
+    if platform_tag == "any" or not is_cuda_platform(platform_tag):
         return ""
     target = Target.from_options(platform_tag)
     for system, defaults in systems.SYSTEMS.items():

@@ -16,7 +16,7 @@ from cuwheel.publish.local_files import LocalFile, LocalWheel
 from cuwheel.remote.github_api import RateLimit
 from cuwheel.remote.github_releases import Asset
 from cuwheel.results.publication import UploadStatus
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 _MOST_ASSETS = 1000
 _REQUESTS_TO_REPLACE = 4  # an upload, two renames and a deletion
@@ -97,7 +97,7 @@ def refuse_too_many_requests(uploads: Sequence[Upload], rate_limit: RateLimit | 
     if needed <= rate_limit.remaining:
         return
     minutes = max(math.ceil((rate_limit.reset_time - time.time()) / 60), 1)
-    fix = f"Run it again in {counted(minutes, 'minute')}"
+    fix = f"Run it again in {count_with_noun(minutes, 'minute')}"
     if needed > rate_limit.limit:
         fix = "Publish some of the wheels with --draft and the rest an hour later, or use a token with a higher limit"
     raise MachineError(

@@ -25,7 +25,7 @@ from cuwheel.remote.github_api import AccessDeniedError
 from cuwheel.remote.github_releases import GitHubReleases, Release, require_tag_name, token_from_environment
 from cuwheel.results import Result
 from cuwheel.results.publication import Publication, PublishedWheel, UploadStatus
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel.name import parse_name
 
 
@@ -70,7 +70,7 @@ def publish(
                 passed = dict.fromkeys(local_wheels, "not tested")
             else:
                 passed = _select_passed(local_wheels, proof, publication)
-                step.reason = f"{len(passed)} of {counted(len(local_wheels), 'wheel')} passed"
+                step.reason = f"{len(passed)} of {count_with_noun(len(local_wheels), 'wheel')} passed"
             if publication.wheels:  # some are withheld
                 result.publication = publication
                 if not passed:
@@ -149,8 +149,8 @@ def _publish_passed(
 
     if release and release.is_immutable and uploads:
         raise StepError(
-            f"the release {tag} is immutable, so {counted(len(uploads), 'file')} cannot be put into it. Publish under a"
-            " new tag, and let cuwheel make that release, or leave it a draft until its wheels are in"
+            f"the release {tag} is immutable, so {count_with_noun(len(uploads), 'file')} cannot be put into it."
+            " Publish under a new tag, and let cuwheel make that release, or leave it a draft until its wheels are in"
         )
     if release and not release.is_draft and not rolling:
         changes.refuse_replacements(planned, tag)

@@ -162,7 +162,10 @@ class HttpClient:
         """Return a context that trusts what uv is set up to trust."""
         context = ssl.create_default_context()
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # it refuses many a private authority that uv accepts
-        locations = [self._environment.get("SSL_CERT_FILE") or system_bundle(), self._environment.get("PIP_CERT", "")]
+        locations = [
+            self._environment.get("SSL_CERT_FILE") or system_ca_bundle(),
+            self._environment.get("PIP_CERT", ""),
+        ]
         for location in (*locations, *self._environment.get("SSL_CERT_DIR", "").split(os.pathsep)):
             if os.path.isdir(location):
                 context.load_verify_locations(capath=location)
@@ -177,7 +180,7 @@ class HttpClient:
         return context
 
 
-def system_bundle() -> str:
+def system_ca_bundle() -> str:
     """Return the file of the certificates that a Linux system trusts, or an empty string.
 
     A Python from conda or from uv does not always look there.

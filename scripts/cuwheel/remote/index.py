@@ -23,7 +23,7 @@ from cuwheel.errors import InputError
 from cuwheel.remote.http import HttpClient, NotFoundError, RequestRefusedError, ServerOutageError
 from cuwheel.remote.sources import PackageSources
 from cuwheel.remote.urls import filename_of, local_path, without_credentials
-from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.util.redaction import redact
 from cuwheel.util.threads import OncePerKey
 from cuwheel.wheel.name import parse_name
@@ -127,7 +127,7 @@ class IndexReader:
     def _read_project_page(self, url: str, index: str, package: str) -> list[Link]:
         """Return the links on a package's page, or none if the index lacks the package."""
         is_extra = index != self._sources.indexes[-1]
-        key = digest(without_credentials(url))
+        key = make_cache_key(without_credentials(url))
         try:
             with contextlib.suppress(NotFoundError):
                 if not is_extra:  # its 404 is the last word on the package, so it is asked twice

@@ -26,7 +26,7 @@ from uv import find_uv_bin
 from cuwheel.config.package_source_options import PackageSourceOptions
 from cuwheel.errors import MachineError
 from cuwheel.remote import constraints, pipconfig, uv_log, uv_settings
-from cuwheel.remote.http import ServerOutageError, system_bundle
+from cuwheel.remote.http import ServerOutageError, system_ca_bundle
 from cuwheel.remote.logins import Logins
 from cuwheel.remote.sources import PackageSources, list_indexes, list_links, login_variables
 from cuwheel.remote.urls import as_url, credentials_in, is_remote, without_credentials
@@ -47,7 +47,7 @@ class UnresolvableError(MachineError):
 
 
 @dataclass
-class Corrections:
+class UvOverrides:
     """What uv is told outright in one call, so that it does not depend on what it gets from an index."""
 
     page: str = ""  # the HTML of one more page for --find-links
@@ -131,7 +131,7 @@ class Uv:
         return Logins(os.environ | self.variables, indexes, (*self._links, *mirrors), self._read_stored_login)
 
     def compile(
-        self, requirements: list[str], *flags: str, files: Mapping[str, str], corrections: Corrections
+        self, requirements: list[str], *flags: str, files: Mapping[str, str], corrections: UvOverrides
     ) -> UvOutcome:
         """Run `uv pip compile`. `files` maps a flag, such as --excludes, to the text of its file."""
         command = [self._program, "pip", "compile", "-", "--quiet", "--no-header", "--no-build", *flags]
@@ -140,7 +140,7 @@ class Uv:
             completed = _run_with_input([*command, *more_flags], "\n".join(requirements), env | uv_log.VARIABLES)
         return UvOutcome(completed.returncode, completed.stdout, UvLog.parse(completed.stderr))
 
-    def install(self, *arguments: str, files: Mapping[str, str], corrections: Corrections) -> UvOutcome:
+    def install(self, *arguments: str, files: Mapping[str, str], corrections: UvOverrides) -> UvOutcome:
         """Run `uv pip install` as a wheel's user would. `files` is as for `compile`."""
         with self._configured(corrections=corrections, files=files) as (flags, env):
             finished = process.run([self._program, "pip", "install", *arguments, *flags], env=env | uv_log.VARIABLES)
@@ -174,12 +174,12 @@ class Uv:
         self,
         build_env: Mapping[str, str] | None = None,
         pages: Sequence[str] = (),
-        corrections: Corrections | None = None,
+        corrections: UvOverrides | None = None,
         files: Mapping[str, str] | None = None,
     ) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Write the files for one call of uv, and yield its flags and its environment."""
         for_build = build_env is not None
-        corrections = corrections or Corrections()
+        corrections = corrections or UvOverrides()
         keys = (*uv_settings.CONNECTION_KEYS, *(uv_settings.BUILD_KEYS if for_build else ()))
         settings = {key: self._files[key] for key in keys if key in self._files}
         settings["no-index"] = self.no_index
@@ -206,7 +206,7 @@ class Uv:
                 env["UV_FIND_LINKS"] = ",".join(link.replace(",", "%2C") for link in links)
             yield flags, env
 
-    def _describe_indexes(self, for_build: bool, corrections: Corrections) -> tuple[list[TomlTable], dict[str, str]]:
+    def _describe_indexes(self, for_build: bool, corrections: UvOverrides) -> tuple[list[TomlTable], dict[str, str]]:
         """Return the value of uv's setting `index`, and the variables that hold the logins of its entries."""
         # A source must stay anonymous if it has no login, and uv would lend it that of another on its server.
         # An index that is `explicit` is never searched. Such an entry only keeps other logins from a page.
@@ -267,7 +267,7 @@ class Uv:
         if pips_bundle := self._pip_settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE"):
             return {"PIP_CERT": pips_bundle}
         is_chosen = "UV_NATIVE_TLS" in os.environ or "native-tls" in self._files or "system-certs" in self._files
-        if is_chosen or (sys.platform == "linux" and not system_bundle()):  # uv then has its own list
+        if is_chosen or (sys.platform == "linux" and not system_ca_bundle()):  # uv then has its own list
             return {}
         return {"UV_SYSTEM_CERTS": "1"}
 
@@ -289,7 +289,7 @@ def _trust_pips_bundle(env: Mapping[str, str], folder: Path) -> dict[str, str]:
         return {"SSL_CERT_DIR": os.pathsep.join(filter(None, [pips_bundle, env.get("SSL_CERT_DIR")]))}
     if not os.path.isfile(pips_bundle):
         return {}
-    bundles = dict.fromkeys(filter(os.path.isfile, [pips_bundle, env.get("SSL_CERT_FILE") or system_bundle()]))
+    bundles = dict.fromkeys(filter(os.path.isfile, [pips_bundle, env.get("SSL_CERT_FILE") or system_ca_bundle()]))
     (folder / "bundle.pem").write_bytes(b"\n".join(Path(bundle).read_bytes() for bundle in bundles))
     return {"SSL_CERT_FILE": str(folder / "bundle.pem")}  # uv then trusts nothing else
 

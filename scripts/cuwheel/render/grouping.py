@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cuwheel.results import Finding, Severity
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 _LIBRARY = "\0library"  # a placeholder that no message holds
 _NVIDIA_PACKAGE = re.compile(r"nvidia-[\w-]+")
@@ -47,7 +47,7 @@ class FindingGroup:
         """Return the one binary that the group is about, or else how many there are."""
         binaries = _list_binaries(self.findings)
         if len(binaries) > 1:
-            return counted(len(binaries), "file")
+            return count_with_noun(len(binaries), "file")
         return "".join(binaries)
 
     @property

@@ -18,7 +18,7 @@ from cuwheel.results.publication import Publication
 from cuwheel.results.setup import Setup
 from cuwheel.results.steps import Status, Step
 from cuwheel.results.wheels import WheelResult
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 log = logging.getLogger(__name__)
 
@@ -120,5 +120,5 @@ class Result:
 def tally(wheels: list[WheelResult]) -> str:
     """Return a count of the wheels' findings, such as `1 error, 2 notes`."""
     severities = [finding.severity for wheel in wheels for finding in wheel.findings]
-    counts = [counted(severities.count(severity), severity) for severity in Severity if severity in severities]
+    counts = [count_with_noun(severities.count(severity), severity) for severity in Severity if severity in severities]
     return ", ".join(counts) or "no findings"

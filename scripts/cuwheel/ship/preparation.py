@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cuwheel import toolkit
 from cuwheel.build import generators, sdist, torch_choice
-from cuwheel.build.job import versions_of
+from cuwheel.build.job import build_versions_for
 from cuwheel.build.options import BuildOptions
 from cuwheel.build.workspace import scratch_without_special_characters
 from cuwheel.catalog.components import INTEGRATION_COMPONENT
@@ -27,7 +27,7 @@ from cuwheel.deps.torch_builds import TorchBuild
 from cuwheel.host import pythons
 from cuwheel.host.pythons import Python
 from cuwheel.results import Result, Toolkit
-from cuwheel.ship.validation import validate, validate_for_build
+from cuwheel.ship.validation import validate_for_build, validate_ship_settings
 
 
 @contextlib.contextmanager
@@ -51,7 +51,7 @@ def prepare_torch_and_toolkit(
 ) -> tuple[TorchBuild | None, Toolkit | None]:
     """Return the torch to build against, if any, and the installed toolkit, unless the build is for the CPU."""
     require_project(project)
-    validate(settings)
+    validate_ship_settings(settings)
     project_metadata.build_system(project)  # this raises if the table is malformed
     settings = replace(settings, platform="")  # the toolkit must run on this machine
     options = settings.select(BuildOptions)
@@ -112,7 +112,7 @@ def _settings_of_each_build(
         cuda = toolkit.resolve_release(toolkit_version, settings, store)
     settings_by_python = []
     for python in interpreters:
-        versions = versions_of(cuda, torch, python)
+        versions = build_versions_for(cuda, torch, python)
         own_settings = overrides.apply_matching(settings, versions)
         validate_for_build(own_settings, project, versions, toolkit_version, torch)
         settings_by_python.append(own_settings)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cuwheel.analysis.findings import validate_ignores
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.promises import refuse_slips
+from cuwheel.analysis.promises import validate_promises
 from cuwheel.build.options import BuildOptions
-from cuwheel.build.validation import fill_identity, validate_build_options
+from cuwheel.build.validation import expand_label_and_suffix, validate_build_options
 from cuwheel.catalog import wrapping
 from cuwheel.catalog.versions import LATEST, parse_cuda, version_tuple
 from cuwheel.config import Settings, overrides, project_metadata
@@ -28,7 +28,7 @@ from cuwheel.slim import SlimOptions
 from cuwheel.wrap import wrap_options
 
 
-def validate(settings: Settings) -> None:
+def validate_ship_settings(settings: Settings) -> None:
     """Refuse a setting that is wrong for any build, also in an override that this run would not reach."""
     overrides.validate_selectors(settings.overrides)
     with_each_override = [overrides.apply(settings, override) for override in settings.overrides]
@@ -36,7 +36,7 @@ def validate(settings: Settings) -> None:
         variant.select(CheckOptions).validate()
         variant.select(SlimOptions).validate()
         if variant.slim:
-            refuse_slips(variant.select(CheckOptions))
+            validate_promises(variant.select(CheckOptions))
         validate_ignores(variant.ignore)
         validate_build_options(variant.select(BuildOptions))
         Uv(variant.package_source_options)  # this reads the constraints files
@@ -55,7 +55,7 @@ def validate_for_build(
     architectures = ("90",) if settings.arch else ()  # any architecture gives {arch} a value
     placeholders = Placeholders(str(project), versions.python, versions.cuda, versions.torch, arch=architectures)
     # This fills in the templates of --label, --name-suffix, --build-environment and --before-build.
-    fill_identity(settings.select(BuildOptions), placeholders)
+    expand_label_and_suffix(settings.select(BuildOptions), placeholders)
     settings.select(PatchOptions).validate()
     _validate_majors(settings, toolkit_version, torch)
 

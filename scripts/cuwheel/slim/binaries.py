@@ -20,8 +20,8 @@ from cuwheel.catalog.gpus import Gpu
 from cuwheel.slim import debug_sections, pe_header, repacking
 from cuwheel.slim.options import SlimOptions
 from cuwheel.slim.repacking import RepackPlan
-from cuwheel.slim.verify import AllowedChanges, verify
-from cuwheel.util.text import counted
+from cuwheel.slim.verify import AllowedChanges, verify_slimmed
+from cuwheel.util.text import count_with_noun
 
 
 @dataclass
@@ -69,7 +69,7 @@ def slim_binary(
             if binary.format == BinaryFormat.PE:
                 pe_header.update_checksum(copy)
     if outcome.is_changed:
-        verify(original, destination, binary.format, allowed)
+        verify_slimmed(original, destination, binary.format, allowed)
     return outcome
 
 
@@ -105,6 +105,6 @@ def _describe_not_understood(plan: RepackPlan) -> list[str]:
     for offset, oddity in plan.not_understood.items():
         offsets_by_oddity.setdefault(oddity, []).append(offset)
     return [
-        f"{counted(len(offsets), 'fatbin')} with {oddity}, from offset {offsets[0]:#x}"
+        f"{count_with_noun(len(offsets), 'fatbin')} with {oddity}, from offset {offsets[0]:#x}"
         for oddity, offsets in offsets_by_oddity.items()
     ]

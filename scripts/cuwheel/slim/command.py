@@ -17,8 +17,8 @@ from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.coverage import GpuSupport
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.promises import list_doubts, refuse_slips
-from cuwheel.binary.difference import compare
+from cuwheel.analysis.promises import list_promise_warnings, validate_promises
+from cuwheel.binary.difference import compare_files
 from cuwheel.binary.facts import Binary, BinaryFormat
 from cuwheel.binary.source import DamagedBinaryError
 from cuwheel.catalog import gpus, releases
@@ -66,7 +66,7 @@ def slim(
     folder = Path(folder)
     with result.step("slim") as step:
         promises = settings.select(CheckOptions)
-        refuse_slips(promises)
+        validate_promises(promises)
         options = settings.select(SlimOptions)
         options.validate()
         store = store or WheelStore(settings.package_source_options)
@@ -74,7 +74,7 @@ def slim(
         refuse_clashes([PlannedCopy(wheel.path, wheel.path.name) for wheel in located], folder)
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
-            result.warn(list_doubts(store.facts(wheel.release), promises))
+            result.warn(list_promise_warnings(store.facts(wheel.release), promises))
 
         with store.cache.scratch() as scratch:
             slimmed_wheels = [
@@ -143,7 +143,7 @@ def _slim_member(
     slimmed.outcomes[member] = outcome
     if outcome.is_changed:
         with original.open("rb") as old_stream, path.open("rb") as new_stream:
-            difference = compare(old_stream, new_stream, shift=0)
+            difference = compare_files(old_stream, new_stream, shift=0)
         content = splice.recompress(archive, member, path, boundaries, difference)
         if content.compressed_size < archive.members[member].compress_size:
             slimmed.contents[member] = content
@@ -193,7 +193,7 @@ def _find_gpus(pairs: list[tuple[Binary, Binary]], before: tuple[GpuSupport, ...
             if gpu.tegra and old.machine != "aarch64":
                 continue
             # Judge with the newest driver that supports the GPU. `last_driver` is 0 if its support has not ended.
-            driver = gpu.last_driver or coverage.ANY_DRIVER
+            driver = gpu.last_driver or coverage.DRIVER_NEWER_THAN_ALL
             if coverage.judge_binary(old, gpu, driver) in before and coverage.judge_binary(new, gpu, driver) == now:
                 found.add(gpu)
     return tuple(gpu.arch for gpu in sorted(found))

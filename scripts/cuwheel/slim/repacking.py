@@ -20,7 +20,7 @@ from cuwheel.binary.facts import Image
 from cuwheel.binary.source import ByteSource, DamagedBinaryError
 from cuwheel.catalog.gpus import Gpu
 from cuwheel.slim.selection import choose_images
-from cuwheel.util.threads import CORES, in_parallel, raise_if_interrupted
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel, raise_if_interrupted
 
 # An entry's header, with the fields of `_Header`, and the offsets in it of the fields that `_pack` rewrites.
 _HEADER = struct.Struct("<HHIQI20xQQQ")
@@ -183,7 +183,7 @@ def _pack_in_batches(source: ByteSource, entries: Iterable[Entry], level: int | 
     """Yield the new bytes of each entry, in order. The entries of one batch are packed on several threads."""
     for batch in _split_into_batches(entries):
         stored = [(entry, _read(source, entry)) for entry in batch]
-        yield from in_parallel(lambda pair: _pack(pair[0], pair[1], level), stored, CORES)
+        yield from in_parallel(lambda pair: _pack(pair[0], pair[1], level), stored, WORKER_THREAD_COUNT)
 
 
 def _split_into_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -192,7 +192,7 @@ def _split_into_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     for entry in entries:
         batch.append(entry)
         size += entry.size
-        if size >= _BATCH_SIZE and len(batch) >= CORES:
+        if size >= _BATCH_SIZE and len(batch) >= WORKER_THREAD_COUNT:
             yield batch
             batch = []
             size = 0

@@ -59,7 +59,7 @@ class _Entry(NamedTuple):
         return gpu.accepts(self.kind, self.sm, suffix)
 
 
-def verify(original: Path, slimmed: Path, binary_format: BinaryFormat, allowed: AllowedChanges) -> None:
+def verify_slimmed(original: Path, slimmed: Path, binary_format: BinaryFormat, allowed: AllowedChanges) -> None:
     """Raise DamagedBinaryError unless only the fatbins and the debug sections differ, and those only as allowed."""
     with original.open("rb") as old_stream, slimmed.open("rb") as new_stream:
         old = ByteSource(old_stream)

@@ -31,7 +31,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import add_findings, validate_ignores
 from cuwheel.catalog import wrapping
-from cuwheel.catalog.versions import LATEST, minor_of, parse_cuda
+from cuwheel.catalog.versions import LATEST, major_minor, parse_cuda
 from cuwheel.config import Settings
 from cuwheel.deps.locate import as_string_list, locate_wheels
 from cuwheel.deps.store import WheelStore
@@ -134,7 +134,7 @@ def smoke_cell(
     tests = None
     if options.project:
         tests = find_project_tests(Path(options.project))
-    cuda_release = minor_of(parse_cuda(options.cuda or LATEST))  # empty for the latest
+    cuda_release = major_minor(parse_cuda(options.cuda or LATEST))  # empty for the latest
     if not options.python and not cuda_release:
         smoke(wheels, settings, result, tests, python=options.environment, store=store)
         return

@@ -135,5 +135,5 @@ def _is_for_lack_of_driver(failure: Finding) -> bool:
     """Return whether an import failed because the driver's library is absent."""
     if prediction.is_windows_loader_error(failure.message):
         # Windows does not say which DLL it missed, so trust the library that `cuwheel check` predicted.
-        return libraries.is_driver(failure.library or "")
+        return libraries.is_driver_library(failure.library or "")
     return f"{DRIVER_SONAME}: cannot open" in failure.message

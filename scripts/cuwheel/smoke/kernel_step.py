@@ -31,7 +31,7 @@ from cuwheel.results import Finding, GpuFound, KernelsLoaded, Runner, Severity, 
 from cuwheel.smoke import fatbin_loading
 from cuwheel.smoke.fatbin_loading import BinaryLoad, FatbinExemption, FatbinLoad, KernelOptions
 from cuwheel.smoke.outcome import StepOutcome
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 _ARCH_IN_FILE_NAME = re.compile(r"(?<![a-z])(sm|compute)_?\d{2,3}[af]?(?![a-z0-9])", re.IGNORECASE)  # libx_sm90.so
 
@@ -98,10 +98,10 @@ def report_binary(binary: BinaryLoad, gpu: GpuFound) -> KernelsLoaded:
 
 def summarise(reports: Sequence[KernelsLoaded]) -> str:
     """Return a line such as `loaded 3 fatbins with 12 kernels on the H100; left out 1 without kernels`."""
-    summary = f"loaded {counted(sum(report.fatbins for report in reports), 'fatbin')}"
+    summary = f"loaded {count_with_noun(sum(report.fatbins for report in reports), 'fatbin')}"
     kernel_count = _total_if_known([report.kernels for report in reports])
     if kernel_count is not None:
-        summary += f" with {counted(kernel_count, 'kernel')}"
+        summary += f" with {count_with_noun(kernel_count, 'kernel')}"
     gpu_names = dict.fromkeys(report.gpu for report in reports)
     summary += f" on the {', '.join(gpu_names)}"
 
@@ -187,7 +187,7 @@ def _time_limit_findings(binaries: list[BinaryLoad], gpu: GpuFound, jit_seconds:
     if not untried:
         return
     message = (
-        f"On the {gpu.name}, {counted(len(untried), 'fatbin')} with only PTX for it could not be"
+        f"On the {gpu.name}, {count_with_noun(len(untried), 'fatbin')} with only PTX for it could not be"
         f" compiled within {jit_seconds} s. Users wait as long at the first launch."
     )
     fix = f"compile for {gpu.arch}, or raise --jit-seconds"

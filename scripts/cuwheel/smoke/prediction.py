@@ -22,7 +22,7 @@ from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadSimulation
 from cuwheel.results import Finding, Runner, Severity, Status
 from cuwheel.smoke.outcome import StepOutcome
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 # An error with one of these in it comes from the system's loader, and not from Python code.
 _LINUX_LOADER_PHRASES = ("undefined symbol", "cannot open shared object", "version `")
@@ -79,7 +79,7 @@ def summarise_comparisons(outcomes: Sequence[StepOutcome], *, has_kernels: bool)
         return StepOutcome(f"check's model disagrees: {disagreements[0]}", Status.FAILED, findings=[finding])
 
     imports_compared = sum(outcome.imports_compared for outcome in outcomes)
-    reason = f"check's model agrees with {counted(imports_compared, 'import')}"
+    reason = f"check's model agrees with {count_with_noun(imports_compared, 'import')}"
     if has_kernels:
         reason += " and the kernels"
     return StepOutcome(reason)

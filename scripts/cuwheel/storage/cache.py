@@ -24,7 +24,7 @@ SCRATCH_PREFIX = "run"
 EARLIER_SCRATCH_PREFIX = "tmp"  # that of earlier releases of cuwheel, which took no lock on the cache
 
 
-def default_root() -> Path:
+def default_cache_folder() -> Path:
     """Return the cache's folder: in a GitHub runner's tool cache, or else in the user's cache."""
     if tool_cache := os.environ.get("RUNNER_TOOL_CACHE"):
         return Path(tool_cache, "cuwheel")
@@ -32,7 +32,7 @@ def default_root() -> Path:
     return Path(os.environ.get(variable) or Path.home() / ".cache", "cuwheel")
 
 
-def digest(*parts: object) -> str:
+def make_cache_key(*parts: object) -> str:
     """Return a hash of some values, to use as a key."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 

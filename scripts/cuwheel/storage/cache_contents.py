@@ -61,7 +61,7 @@ _SIGNS = {EntryKind.UV: CACHE_TAG, EntryKind.COMPILED: CACHE_TAG, EntryKind.ZIG:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     """A folder or a file that pruning removes as a whole."""
 
     kind: EntryKind
@@ -74,24 +74,24 @@ class Entry:
 class DiskUse:
     """The bytes that some entries take together. A file that several of them share counts once."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[CacheEntry]) -> None:
         self.bytes = 0
         self._holders = Counter[_Inode]()  # how many of the entries have each file
         for entry in entries:
             self.add(entry)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CacheEntry) -> None:
         """Count an entry."""
         self.bytes += sum(size for inode, size in entry.sizes.items() if not self._holders[inode])
         self._holders.update(entry.sizes.keys())
 
-    def subtract(self, entry: Entry) -> None:
+    def subtract(self, entry: CacheEntry) -> None:
         """Stop counting an entry."""
         self._holders.subtract(entry.sizes.keys())
         self.bytes -= sum(size for inode, size in entry.sizes.items() if not self._holders[inode])
 
 
-def list_entries(cache: Cache, kinds: Collection[EntryKind] = tuple(EntryKind)) -> list[Entry]:
+def list_entries(cache: Cache, kinds: Collection[EntryKind] = tuple(EntryKind)) -> list[CacheEntry]:
     """Return the cache's entries of these kinds, where PARTIAL comes with TOOLKITS. Jobs may be running meanwhile."""
     entries = []
     if EntryKind.TOOLKITS in kinds:
@@ -107,7 +107,7 @@ def list_entries(cache: Cache, kinds: Collection[EntryKind] = tuple(EntryKind)) 
     return entries
 
 
-def _list_toolkit_entries(toolkits: ToolkitCache) -> list[Entry]:
+def _list_toolkit_entries(toolkits: ToolkitCache) -> list[CacheEntry]:
     """Return the toolkits of every platform, each with its parts, and then what belongs to no toolkit."""
     entries = []
     needed_parts: set[Path] = set()
@@ -117,21 +117,21 @@ def _list_toolkit_entries(toolkits: ToolkitCache) -> list[Entry]:
         needed_parts.update(parts)
         sizes = {_inode(status): status.st_size for status in _stat_files([folder, *parts])}
         dates = [status.st_mtime for status in _stat_each([folder, toolkit_cache.usage_file(folder)])]
-        entries.append(Entry(EntryKind.TOOLKITS, folder, sizes, max(dates, default=0), parts))
+        entries.append(CacheEntry(EntryKind.TOOLKITS, folder, sizes, max(dates, default=0), parts))
     for path in sorted([*toolkits.parts_folder.glob("*"), *toolkits.partial_folder.glob("*")]):
         if path not in needed_parts and path.suffix != ".lock":
             entries.append(_measure(EntryKind.PARTIAL, path))
     return entries
 
 
-def _measure(kind: EntryKind, path: Path) -> Entry:
+def _measure(kind: EntryKind, path: Path) -> CacheEntry:
     """Return an entry whose last use is when one of its files was last read or written."""
     statuses = list(_stat_files([path]))
     plain_files = [status for status in statuses if stat.S_ISREG(status.st_mode)]  # measuring itself reads a symlink
     dates = [status.st_mtime for status in (*plain_files, *_stat_each([path]))]
     if sys.platform != "win32":  # there a virus scanner reads every file
         dates += [status.st_atime for status in plain_files]
-    return Entry(kind, path, {_inode(status): status.st_size for status in statuses}, max(dates, default=0))
+    return CacheEntry(kind, path, {_inode(status): status.st_size for status in statuses}, max(dates, default=0))
 
 
 def _stat_files(paths: Iterable[Path]) -> Iterator[os.stat_result]:

@@ -23,9 +23,9 @@ from pathlib import Path
 
 from cuwheel.storage import job_claims, toolkit_cache
 from cuwheel.storage.cache import EARLIER_SCRATCH_PREFIX, SCRATCH_PREFIX, Cache
-from cuwheel.storage.cache_contents import DiskUse, Entry, EntryKind, list_entries
+from cuwheel.storage.cache_contents import CacheEntry, DiskUse, EntryKind, list_entries
 from cuwheel.storage.files import remove_tree, rename
-from cuwheel.storage.locks import locked, try_locked
+from cuwheel.storage.locks import hold_lock, try_hold_lock
 from cuwheel.storage.toolkit_cache import ToolkitCache
 from cuwheel.util.enums import StrEnum
 
@@ -52,9 +52,9 @@ class PruningResult:
 
     bytes_before: int = 0
     bytes_after: int = 0
-    removed: list[Entry] = field(default_factory=list)
-    kept: list[Entry] = field(default_factory=list)
-    spared: dict[Spared, list[Entry]] = field(default_factory=dict)  # those of `kept` that should have gone
+    removed: list[CacheEntry] = field(default_factory=list)
+    kept: list[CacheEntry] = field(default_factory=list)
+    spared: dict[Spared, list[CacheEntry]] = field(default_factory=dict)  # those of `kept` that should have gone
 
 
 def prune_cache(
@@ -74,7 +74,7 @@ def prune_cache(
         return PruningResult()
     toolkits = ToolkitCache.within(cache)
     # An install takes the cache's lock while it holds that of the toolkits, so this order cannot deadlock.
-    with contextlib.ExitStack() as trash, locked(toolkits.prune_lock), try_locked(cache.lock_file) as is_locked:
+    with contextlib.ExitStack() as trash, hold_lock(toolkits.prune_lock), try_hold_lock(cache.lock_file) as is_locked:
         is_idle = is_locked and not _is_earlier_release_running(cache)
         claimed = job_claims.list_claimed(toolkits, include_own_job=spare_own_job)
         pruner = _Pruner(cache, toolkits, is_idle, claimed, [*keep, Path(sys.prefix)], dry_run, trash)
@@ -93,7 +93,7 @@ class _Pruner:
     dry_run: bool
     trash: contextlib.ExitStack  # deletes what was removed, once the locks are released
 
-    def prune(self, entries: list[Entry], max_bytes: int | None) -> PruningResult:
+    def prune(self, entries: list[CacheEntry], max_bytes: int | None) -> PruningResult:
         use = DiskUse(entries)  # the bytes that they take together
         pruned = PruningResult(bytes_before=use.bytes)
         for entry in sorted(entries, key=_removal_order):
@@ -120,7 +120,7 @@ class _Pruner:
             with contextlib.suppress(OSError):  # it is gone already, or the next pruning will try again
                 self._move_to_trash(path, self.toolkits.partial_folder)
 
-    def _why_needed(self, entry: Entry) -> Spared | None:
+    def _why_needed(self, entry: CacheEntry) -> Spared | None:
         """Return why an entry must stay, or None."""
         if entry.kind == EntryKind.SWEEPS:
             return Spared.HISTORY
@@ -136,7 +136,7 @@ class _Pruner:
             return None
         return Spared.RUNNING_COMMAND
 
-    def _remove(self, entry: Entry) -> Spared | None:
+    def _remove(self, entry: CacheEntry) -> Spared | None:
         """Remove an entry, unless this is a dry run. Return None, or why it could not be removed."""
         try:
             with _locked_against_builds(entry) as is_unused:
@@ -173,20 +173,20 @@ def _is_earlier_release_running(cache: Cache) -> bool:
     )
 
 
-def _was_used_lately(entry: Entry) -> bool:
+def _was_used_lately(entry: CacheEntry) -> bool:
     return time.time() - entry.last_use < _LATELY_SECONDS
 
 
-def _removal_order(entry: Entry) -> tuple[bool, bool, float]:
+def _removal_order(entry: CacheEntry) -> tuple[bool, bool, float]:
     """Put leftovers first. Facts go last, since a few kilobytes of them save the download of a gigabyte."""
     return entry.kind not in _LEFTOVER_KINDS, entry.kind == EntryKind.FACTS, entry.last_use
 
 
 @contextlib.contextmanager
-def _locked_against_builds(entry: Entry) -> Iterator[bool]:
+def _locked_against_builds(entry: CacheEntry) -> Iterator[bool]:
     """Yield False for a toolkit that a build is using. Otherwise yield True, and keep builds from it meanwhile."""
     if entry.kind != EntryKind.TOOLKITS:
         yield True
         return
-    with try_locked(entry.path.with_name(f"{entry.path.name}.lock")) as is_held:
+    with try_hold_lock(entry.path.with_name(f"{entry.path.name}.lock")) as is_held:
         yield is_held

@@ -15,7 +15,7 @@ from cuwheel.storage import files
 
 
 @contextlib.contextmanager
-def locked(path: Path, shared: bool = False) -> Iterator[None]:
+def hold_lock(path: Path, shared: bool = False) -> Iterator[None]:
     """Wait for a lock on `path`, and hold it."""
     files.long_path(path.parent).mkdir(parents=True, exist_ok=True)
     with files.long_path(path).open("ab") as stream, _lock(stream, shared, wait=True):
@@ -27,7 +27,7 @@ def shared_if_possible(path: Path) -> Iterator[None]:
     """Wait for a shared lock on `path`, and hold it. Go on without one if the folder is read-only or has no locks."""
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
-            held.enter_context(locked(path, shared=True))
+            held.enter_context(hold_lock(path, shared=True))
         yield
 
 
@@ -58,7 +58,7 @@ def _is_still_at(path: Path, stream: BinaryIO) -> bool:
 
 
 @contextlib.contextmanager
-def try_locked(path: Path) -> Iterator[bool]:
+def try_hold_lock(path: Path) -> Iterator[bool]:
     """Hold an exclusive lock on `path` and yield True, or yield False at once if another process has a lock."""
     with files.long_path(path).open("ab") as stream, _lock(stream, shared=False, wait=False) as is_held:
         yield is_held

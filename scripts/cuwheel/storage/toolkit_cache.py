@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuwheel.catalog.components import WantedComponents
-from cuwheel.catalog.versions import starts_with, version_tuple
+from cuwheel.catalog.versions import version_starts_with, version_tuple
 from cuwheel.results import Toolkit
 from cuwheel.storage import inventory
 from cuwheel.storage.cache import Cache
@@ -113,7 +113,7 @@ class ToolkitCache:
         for installed in self.list_installed():
             is_current = installed.layout >= self.layout_version
             is_from_sources = set(installed.source.split(",")) <= set(sources)
-            has_version = starts_with(installed.version, version_prefix)
+            has_version = version_starts_with(installed.version, version_prefix)
             if is_current and is_from_sources and has_version and _has_components(installed, wanted):
                 fitting.append(installed)
 

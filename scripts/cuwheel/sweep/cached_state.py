@@ -20,7 +20,7 @@ from cuwheel.remote import constraints
 from cuwheel.remote.urls import without_credentials
 from cuwheel.results.matrix import Swept
 from cuwheel.smoke import SmokeOptions
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 
 _NAME_LENGTH = 16
 # The settings that change which problems a sweep finds. One that is at its default is left out of the hash, so that a
@@ -55,7 +55,7 @@ def choose_path(wheels: Sequence[str], settings: Settings, smoke_options: SmokeO
             locations = [value] if isinstance(value, str) else value
             value = [_identify_location(location) for location in locations]
         question[name] = value
-    return _path_for(digest(question), settings)
+    return _path_for(make_cache_key(question), settings)
 
 
 def read_earlier_release_state(
@@ -65,7 +65,7 @@ def read_earlier_release_state(
 
     An entry whose dependencies break this sweep's constraints is some other sweep's, and is left out.
     """
-    entries = read_state(_path_for(digest(wheels, settings.platform), settings))
+    entries = read_state(_path_for(make_cache_key(wheels, settings.platform), settings))
     return [entry for entry in entries if _meets_constraints(constraint_lines, entry)]
 
 

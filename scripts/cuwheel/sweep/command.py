@@ -23,7 +23,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cuwheel import check
-from cuwheel.analysis.analyser import WITHOUT_WHEEL
+from cuwheel.analysis.analyser import NO_WHEEL_MESSAGE
 from cuwheel.analysis.options import CheckOptions
 from cuwheel.analysis.sweep_history import compare_with_previous
 from cuwheel.analysis.sweep_problems import find_outage, list_problems, read_machine_versions
@@ -40,7 +40,7 @@ from cuwheel.sweep import cached_state, pairing
 from cuwheel.sweep.bisection import CulpritSearch
 from cuwheel.sweep.swept_wheel import SweptWheel
 from cuwheel.util.redaction import redact
-from cuwheel.util.text import counted, list_first_few
+from cuwheel.util.text import count_with_noun, list_first_few
 
 
 def sweep(
@@ -137,7 +137,7 @@ class _WheelTester:
         report = self.test(pins)
         outage = find_outage(report)
         # A check is also incomplete if a dependency has no wheel. That comes from these pins, and is no outage.
-        if outage and WITHOUT_WHEEL not in outage:
+        if outage and NO_WHEEL_MESSAGE not in outage:
             raise ServerOutageError(outage)
         if report.exit_code == MachineError.exit_code:
             return None
@@ -210,7 +210,7 @@ def _summarise(entries: Sequence[Swept]) -> str:
         "not judged": [entry for entry in entries if entry.unknown],
     }
     counts = [f"{len(group)} {verdict}" for verdict, group in entries_by_verdict.items() if group]
-    summary = f"{counted(len(entries), 'wheel')}: {', '.join(counts) or 'none broken'}"
+    summary = f"{count_with_noun(len(entries), 'wheel')}: {', '.join(counts) or 'none broken'}"
 
     culprits: set[str] = set()
     for entry in entries:

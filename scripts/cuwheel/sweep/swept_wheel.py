@@ -21,7 +21,7 @@ from cuwheel.errors import MachineError
 from cuwheel.remote.http import ServerOutageError
 from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
-from cuwheel.wheel.target import Target, has_cuda
+from cuwheel.wheel.target import Target, is_cuda_platform
 
 
 @dataclass
@@ -91,7 +91,7 @@ class SweptWheel:
 
     @property
     def _is_for_cuda_platform(self) -> bool:
-        return has_cuda(parse_name(self.filename).platform)
+        return is_cuda_platform(parse_name(self.filename).platform)
 
     @cached_property
     def _listing(self) -> WheelListing:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from cuwheel.catalog.components import WantedComponents
-from cuwheel.catalog.versions import LATEST, parse_cuda, starts_with, version_tuple
+from cuwheel.catalog.versions import LATEST, parse_cuda, version_starts_with, version_tuple
 from cuwheel.config import Settings
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.errors import CuwheelError, InputError, MachineError
@@ -28,7 +28,7 @@ from cuwheel.storage.locks import shared_if_possible
 from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit import static_libraries
 from cuwheel.util.sizes import parse_size
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 
 if TYPE_CHECKING:
     from cuwheel.deps.store import WheelStore
@@ -141,13 +141,13 @@ def list_releases(
             except MachineError as error:
                 step.skip(str(error))
                 continue
-            step.reason = counted(len(releases), "release")
+            step.reason = count_with_noun(len(releases), "release")
             for release in releases:
                 sources_by_release.setdefault(release, []).append(source.name.value)
 
     roots_by_release: dict[str, list[str]] = {}
     for installed in installer.cache.list_installed():
-        if starts_with(installed.version, prefix):
+        if version_starts_with(installed.version, prefix):
             roots_by_release.setdefault(installed.version, []).append(installed.root)
 
     result.available = []
@@ -187,7 +187,7 @@ def write_lock(
 
         result.lock = str(path)
         step.reason = "; ".join(
-            f"CUDA {offer.version} for {name}, {counted(len(offer.artifacts), 'file')}"
+            f"CUDA {offer.version} for {name}, {count_with_noun(len(offer.artifacts), 'file')}"
             for name, offer in offers.items()
         )
     return result
@@ -221,7 +221,7 @@ def prune(
         result.removed = [str(entry.path) for entry in pruned.removed if entry.kind == EntryKind.TOOLKITS]
         verb = "would remove" if dry_run else "removed"
         sizes = f"{pruned.bytes_after / 1e6:.0f} of {pruned.bytes_before / 1e6:.0f} MB left"
-        step.reason = f"{verb} {counted(len(result.removed), 'toolkit')}; {sizes}"
+        step.reason = f"{verb} {count_with_noun(len(result.removed), 'toolkit')}; {sizes}"
     return result
 
 

@@ -15,18 +15,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import MachineError
 from cuwheel.remote.download import DownloadProgress, DownloadSource, download, hash_mismatch_error
 from cuwheel.remote.urls import local_path
 from cuwheel.storage import inventory, toolkit_cache
-from cuwheel.storage.cache import digest
+from cuwheel.storage.cache import make_cache_key
 from cuwheel.storage.files import long_path, remove_tree, rename, sha256_of
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit import tree_assembly, unpacking
 from cuwheel.util import serialize
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.util.threads import in_parallel
 from cuwheel.wheel.target import Target
 
@@ -46,12 +46,12 @@ class Fetcher:
     store: WheelStore  # for its HTTP client, which is made only if something is remote
     downloaded_bytes: int = 0
 
-    def install(self, offer: Offer, locate: Locator | None = None) -> InstalledToolkit:
+    def install(self, offer: ToolkitOffer, locate: Locator | None = None) -> InstalledToolkit:
         """Make an offer's toolkit in the cache, unless it is there already.
 
         A lock file holds no URLs, so its artifacts need `locate`. It is called only for artifacts not yet unpacked.
         """
-        with locked(self.cache.prune_lock, shared=True):  # keeps `toolkit prune` from deleting parts meanwhile
+        with hold_lock(self.cache.prune_lock, shared=True):  # keeps `toolkit prune` from deleting parts meanwhile
             artifacts = self._unpack_missing(offer.artifacts, locate)
             record = InstalledToolkit(
                 version=offer.version,
@@ -76,11 +76,11 @@ class Fetcher:
             )
             return replace(record, root=str(root))
 
-    def add_hashes_and_sizes(self, offer: Offer) -> Offer:
+    def add_hashes_and_sizes(self, offer: ToolkitOffer) -> ToolkitOffer:
         """Return the offer with a hash and a size for each artifact, for a lock file. Download those without a hash."""
         hashed = [artifact for artifact in offer.artifacts if artifact.sha256]
         unhashed = [artifact for artifact in offer.artifacts if not artifact.sha256]
-        with locked(self.cache.prune_lock, shared=True):
+        with hold_lock(self.cache.prune_lock, shared=True):
             newly_hashed = self._unpack_missing(unhashed, locate=None)
         artifacts = in_parallel(self._add_size, [*newly_hashed, *hashed])
         return replace(offer, artifacts=tuple(artifacts))
@@ -100,9 +100,9 @@ class Fetcher:
         downloads = [artifact for artifact in missing if not artifact.members and not local_path(artifact.location)]
         progress = DownloadProgress(sum(artifact.size for artifact in downloads))
         if downloads:
-            log.info("fetching %s, %d MB", counted(len(downloads), "file"), progress.total / 1e6)
+            log.info("fetching %s, %d MB", count_with_noun(len(downloads), "file"), progress.total / 1e6)
         elif missing:
-            log.info("unpacking %s", counted(len(missing), "local file"))
+            log.info("unpacking %s", count_with_noun(len(missing), "local file"))
         largest_first = sorted(missing, key=lambda artifact: -artifact.size)
         fetched = in_parallel(lambda artifact: self._fetch(artifact, progress), largest_first, stop=progress.stopped)
         self.downloaded_bytes += progress.done
@@ -148,9 +148,9 @@ class Fetcher:
 
     def _fetch(self, artifact: Artifact, progress: DownloadProgress) -> Artifact:
         """Download an artifact if it is remote, verify it and unpack it. Return it with its hash."""
-        name = artifact.sha256 or digest(artifact.file)
+        name = artifact.sha256 or make_cache_key(artifact.file)
         download_path = long_path(self.cache.partial_folder / f"{name}.download")
-        with locked(download_path.with_suffix(".download.lock")):
+        with hold_lock(download_path.with_suffix(".download.lock")):
             if self._is_unpacked(artifact):  # another process was first
                 return artifact
             archive, sha256 = self._obtain_archive(artifact, download_path, progress)
@@ -181,7 +181,7 @@ class Fetcher:
     ) -> None:
         """Unless `folder` is whole, have `fill` make it under a temporary name, and rename it into place."""
         partial = long_path(self.cache.partial_folder / partial_name)
-        with locked(partial.with_name(f"{partial_name}.lock")):
+        with hold_lock(partial.with_name(f"{partial_name}.lock")):
             if is_whole():
                 return
             remove_tree(partial)  # what a killed process left
@@ -206,4 +206,4 @@ def _folder_name(record: InstalledToolkit) -> str:
     identity = serialize.dump(record)
     if record.layout == 0:
         del identity["layout"]  # so that toolkits from before this field keep their names
-    return f"{record.version}-{digest(identity)[:_ID_LENGTH]}"
+    return f"{record.version}-{make_cache_key(identity)[:_ID_LENGTH]}"

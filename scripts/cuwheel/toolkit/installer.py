@@ -13,11 +13,11 @@ from functools import cached_property
 from pathlib import Path
 
 from cuwheel.catalog.components import WantedComponents
-from cuwheel.catalog.versions import starts_with
+from cuwheel.catalog.versions import version_starts_with
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps import toolkit_lock
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import InputError
 from cuwheel.storage.toolkit_cache import InstalledToolkit, ToolkitCache
 from cuwheel.toolkit.fetcher import Fetcher
@@ -27,7 +27,7 @@ from cuwheel.toolkit.sources.conda_forge import CondaSource
 from cuwheel.toolkit.sources.local_folders import LocalSource
 from cuwheel.toolkit.sources.nvidia_redist import RedistSource
 from cuwheel.toolkit.sources.pypi_wheels import PypiSource
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel.target import Target
 
 _SOURCE_CLASSES: dict[str, type[ComponentSource]] = {
@@ -62,12 +62,12 @@ class Installer:
         """Return the sources, in the order that they are asked."""
         return [self._open_source(name) for name in self.source_names]
 
-    def choose_offer(self, prefix: str, wanted: WantedComponents) -> Offer:
+    def choose_offer(self, prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Ask the sources for the newest release with this prefix that has the wanted components."""
         chooser = OfferChooser(self.open_sources(), prefix, wanted)
         return chooser.choose(prefer_one_source=self.prefer_one_source)
 
-    def read_locked_offer(self, lock: Path, prefix: str, wanted: WantedComponents) -> Offer:
+    def read_locked_offer(self, lock: Path, prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Return a lock file's offer for this platform. Raise InputError if it does not match the request."""
         offers = toolkit_lock.read(lock)
         platform = self.platform_in_lock
@@ -75,7 +75,7 @@ class Installer:
             locked_platforms = ", ".join(offers) or "nothing"
             raise InputError(f"{lock} has {locked_platforms}, and not {platform}; lock again with --platform")
         offer = offers[platform]
-        if not starts_with(offer.version, prefix):
+        if not version_starts_with(offer.version, prefix):
             raise InputError(f"{lock} locks CUDA {offer.version}, and {prefix} was asked for")
         missing = _find_unmet(wanted, offer)
         if missing:
@@ -104,17 +104,17 @@ class Installer:
     def _open_source(self, name: str) -> ComponentSource:
         return _SOURCE_CLASSES[name](self.store, self.target)
 
-    def _describe_origin(self, installed: InstalledToolkit, offer: Offer) -> str:
+    def _describe_origin(self, installed: InstalledToolkit, offer: ToolkitOffer) -> str:
         """Return words such as `conda; 85 MB downloaded`."""
         origin = f"{installed.source}; {self.fetcher.downloaded_bytes / 1e6:.0f} MB downloaded"
         unverified = [artifact for artifact in offer.artifacts if not artifact.sha256]
         if unverified:
-            origin += f"; the source gave no hash for {counted(len(unverified), 'file')}"
+            origin += f"; the source gave no hash for {count_with_noun(len(unverified), 'file')}"
             origin += ", which needs no action if you trust it (a lock file would pin the contents)"
         return origin
 
 
-def _find_unmet(wanted: WantedComponents, offer: Offer) -> list[str]:
+def _find_unmet(wanted: WantedComponents, offer: ToolkitOffer) -> list[str]:
     """Return the required components that an offer lacks, or has in a version that the user's pin rules out."""
     versions = offer.components
     return [name for name in wanted.required if name not in versions or not wanted.allows(name, versions[name])]

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from cuwheel.catalog import components
 from cuwheel.catalog.components import WantedComponents
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import major_minor, version_starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import CuwheelError, InputError, MachineError
 from cuwheel.toolkit.sources.base import ComponentSource, NoCudaReleaseError, infer_cuda_release
 from cuwheel.util.text import did_you_mean
@@ -34,7 +34,7 @@ class OfferChooser:
         self._unreachable_sources: set[str] = set()
         self._known_components: set[str] = set()  # every component that any source has
 
-    def choose(self, *, prefer_one_source: bool) -> Offer:
+    def choose(self, *, prefer_one_source: bool) -> ToolkitOffer:
         """Return an offer with every required component, or raise an error that says what each source lacks.
 
         With `prefer_one_source`, the first source that has everything wins. Without it, or if there is none such, each
@@ -64,7 +64,7 @@ class OfferChooser:
                 return combined
         raise self._explain_failure(release, missing)
 
-    def _ask(self, source: ComponentSource, version_prefix: str, wanted: WantedComponents) -> Offer | None:
+    def _ask(self, source: ComponentSource, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer | None:
         """Return a source's offer, or None if it has no such release or cannot be reached."""
         if source.name in self._unreachable_sources:
             return None
@@ -87,7 +87,9 @@ class OfferChooser:
         self._shortfalls[source.name] = shortfall
         return offer
 
-    def _complete_from_all_sources(self, compiler_source: ComponentSource, compiler_offer: Offer) -> Offer:
+    def _complete_from_all_sources(
+        self, compiler_source: ComponentSource, compiler_offer: ToolkitOffer
+    ) -> ToolkitOffer:
         """Take the release and the compiler from one offer, and each other component from the first source with it."""
         release = compiler_offer.version
         artifacts = [
@@ -99,13 +101,15 @@ class OfferChooser:
             still_wanted = self._wanted.without({*found, *load_table("toolkit")["split_from_nvcc"]})
             if not still_wanted.names:
                 break
-            offer: Offer | None = compiler_offer
+            offer: ToolkitOffer | None = compiler_offer
             if source is not compiler_source:
-                offer = self._ask(source, release, still_wanted) or self._ask(source, minor_of(release), still_wanted)
+                offer = self._ask(source, release, still_wanted) or self._ask(
+                    source, major_minor(release), still_wanted
+                )
             if offer:
                 artifacts += [artifact for artifact in offer.artifacts if artifact.component not in found]
                 fileless_components += offer.also
-        return Offer(release, tuple(artifacts), also=tuple(fileless_components))
+        return ToolkitOffer(release, tuple(artifacts), also=tuple(fileless_components))
 
     def _explain_failure(self, release: str, missing: list[str]) -> CuwheelError:
         """Return an InputError if the request cannot exist, or a MachineError if a source was unreachable."""
@@ -126,7 +130,7 @@ class OfferChooser:
         return InputError(f"there is no CUDA {request} to install:{shortfalls}")
 
 
-def _find_missing(offer: Offer, wanted: WantedComponents) -> list[str]:
+def _find_missing(offer: ToolkitOffer, wanted: WantedComponents) -> list[str]:
     """Return the required components that an offer lacks."""
     offered = offer.components
     return [name for name in wanted.required if name not in offered]
@@ -136,10 +140,12 @@ def _is_known_release(version_prefix: str) -> bool:
     """Return whether cuwheel's own list of CUDA releases has one of this major and minor."""
     if not version_prefix:
         return True
-    return any(starts_with(release, minor_of(version_prefix)) for release in load_table("releases")["releases"])
+    return any(
+        version_starts_with(release, major_minor(version_prefix)) for release in load_table("releases")["releases"]
+    )
 
 
-def _require_compatible(offer: Offer) -> None:
+def _require_compatible(offer: ToolkitOffer) -> None:
     """Raise InputError for a mix of releases that cannot work. A single remote source is trusted."""
     by_component = {artifact.component: artifact for artifact in offer.artifacts}
     nvcc = by_component["nvcc"]

@@ -27,9 +27,9 @@ from typing import IO
 import zstandard
 
 from cuwheel.catalog import libraries
-from cuwheel.deps.toolkit_files import Artifact, is_relative
+from cuwheel.deps.toolkit_files import Artifact, stays_inside_folder
 from cuwheel.errors import InputError, MachineError
-from cuwheel.util.threads import CORES, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
 from cuwheel.wheel.archive import WheelArchive
 
 LINKS_FILE = "cuwheel-links.json"
@@ -138,7 +138,7 @@ class _Unpacker:
                 self._add_file(member, partial(archive.extract, member), executable=bool(mode & stat.S_IXUSR))
 
         largest_first = sorted(archive.members, key=lambda member: -archive.members[member].file_size)
-        in_parallel(extract_member, largest_first, CORES)
+        in_parallel(extract_member, largest_first, WORKER_THREAD_COUNT)
 
     def copy_installed_files(self) -> None:
         """Take the artifact's `members`. Keep a link that leads into the toolkit, and copy any other's file."""
@@ -153,12 +153,12 @@ class _Unpacker:
 
     def _is_in_toolkit(self, member: str) -> bool:
         """Return whether an installed link's destination will be there. Conda's may lie in another package."""
-        return is_relative(member) and (self._prefix is _CONDA_PREFIX or member in self._artifact.members)
+        return stays_inside_folder(member) and (self._prefix is _CONDA_PREFIX or member in self._artifact.members)
 
     def _path_in_toolkit(self, member: str) -> str | None:
         """Return where a member belongs, from the toolkit's root, or None if it is left out."""
         # A path is "relative" if it stays inside the folder that it starts from, on any system.
-        if not is_relative(member):
+        if not stays_inside_folder(member):
             raise MachineError(f"{self._artifact.filename} has the member {member!r}, which leads outside its folder")
         member = posixpath.normpath(member)
         if _LICENCE.fullmatch(member):
@@ -189,7 +189,7 @@ class _Unpacker:
         """Note a link from one member to another, unless either is left out."""
         link = self._path_in_toolkit(member)
         destination_member = posixpath.normpath(destination_member)
-        if not is_relative(destination_member):
+        if not stays_inside_folder(destination_member):
             raise MachineError(f"{self._artifact.filename} has the link {member!r}, which leads outside its folder")
         destination = self._path_in_toolkit(destination_member)
         if link and destination and destination != link:

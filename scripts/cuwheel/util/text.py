@@ -75,7 +75,7 @@ def did_you_mean(word: str, known: Sequence[str]) -> str:
     return f"the choices are {', '.join(known)}"
 
 
-def counted(number: int, noun: str) -> str:
+def count_with_noun(number: int, noun: str) -> str:
     """Return `1 wheel`, `2 wheels` or `2 libraries`."""
     if number == 1:
         return f"1 {noun}"

@@ -11,7 +11,9 @@ from cuwheel.errors import CuwheelError
 
 T = TypeVar("T")
 R = TypeVar("R")
-CORES = min(os.cpu_count() or 1, 4)  # how many threads decompress at once; each may hold a big binary's tables
+WORKER_THREAD_COUNT = min(
+    os.cpu_count() or 1, 4
+)  # how many threads decompress at once; each may hold a big binary's tables
 # A wait for a thread can miss Ctrl-C: always on Windows, and on Linux when another thread receives the signal.
 # So a long wait is made of short ones.
 WAIT_SLICE_SECONDS = 0.1
@@ -76,7 +78,7 @@ def on_interrupt(callback: Callable[[], None]) -> Iterator[None]:
         _interrupt_callbacks.discard(callback)
 
 
-def read_ahead(items: Iterator[T]) -> Iterator[T]:
+def prefetch_in_thread(items: Iterator[T]) -> Iterator[T]:
     """Yield the same items, each fetched in advance by another thread. No item may be None."""
     with ThreadPoolExecutor(1) as pool:
         next_item = pool.submit(next, items, None)

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from isal import igzip_lib, isal_zlib
 
 from cuwheel.errors import InputError
-from cuwheel.util.threads import raise_if_interrupted, read_ahead
+from cuwheel.util.threads import prefetch_in_thread, raise_if_interrupted
 from cuwheel.wheel import zip_directory
 
 _MIB = 1 << 20
@@ -34,7 +34,7 @@ _LOCAL_HEADER_SIGNATURE = b"PK\3\4"
 _ENCRYPTED_FLAG = 1
 
 
-def require_small(info: zipfile.ZipInfo, wheel_name: str) -> None:
+def refuse_oversized_member(info: zipfile.ZipInfo, wheel_name: str) -> None:
     """Raise if a member is too big to be held in memory whole."""
     limit = _LARGEST_METADATA if ".dist-info/" in info.filename else _LARGEST_WHOLE_READ
     if info.file_size > limit:
@@ -64,7 +64,7 @@ class WheelArchive:
 
     def read(self, member: str) -> bytes:
         """Return a small member's whole content."""
-        require_small(self.members[member], str(self.path))
+        refuse_oversized_member(self.members[member], str(self.path))
         return b"".join(self.chunks(member))
 
     def head(self, member: str, size: int) -> bytes:
@@ -76,7 +76,7 @@ class WheelArchive:
         """Yield a member's content piece by piece, and raise at the end if it does not match its checksum."""
         content: Iterator[bytes] = self._inflate(member, _INFLATED_CHUNK_SIZE)
         if self.members[member].file_size > _HUGE_MEMBER_SIZE:
-            content = read_ahead(content)
+            content = prefetch_in_thread(content)
         return self.verify_chunks(member, content)
 
     def extract(self, member: str, destination: Path) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from cuwheel.importscan import generated, script
-from cuwheel.importscan.generated import MODULE  # the loader's module name
+from cuwheel.importscan.generated import DLL_LOADER_MODULE  # the loader's module name
 from cuwheel.wheel import preloader
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
@@ -71,7 +71,7 @@ import os
 import sys
 from importlib import machinery, util
 
-from . import {MODULE}
+from . import {DLL_LOADER_MODULE}
 
 _loaders = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
 _spec = machinery.FileFinder(os.path.dirname(os.path.dirname(__file__)), _loaders).find_spec(__name__)
@@ -116,9 +116,9 @@ class EntryModule:
         """Return the loader's path in the wheel, which is beside the module's file."""
         folder, filename = posixpath.split(self.member)
         if filename == "__init__.py":
-            return posixpath.join(folder, f"{MODULE}.py")
+            return posixpath.join(folder, f"{DLL_LOADER_MODULE}.py")
         # Outside a package the folder may be shared with other wheels, so the name must be this module's own.
-        return posixpath.join(folder, f"{MODULE}_{filename}")
+        return posixpath.join(folder, f"{DLL_LOADER_MODULE}_{filename}")
 
 
 def find_entry_modules(wheel: WheelFacts, shared_paths: Container[str] = ()) -> list[EntryModule]:

@@ -22,7 +22,7 @@ from cuwheel.binary.source import NotInSparseCopyError
 from cuwheel.errors import InputError
 from cuwheel.importscan import Script, read_script
 from cuwheel.importscan.references import Reference, ReferenceFinder
-from cuwheel.util.threads import CORES, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
 from cuwheel.wheel import listing as listings
 from cuwheel.wheel import odd_files, wrap_record
 from cuwheel.wheel.archive import WheelArchive
@@ -31,7 +31,7 @@ from cuwheel.wheel.listing import WheelListing
 from cuwheel.wheel.name import parse_name
 
 # It rises when the facts gain fields. Older facts still say how a dependency loads, but not all that is wrong with it.
-REVISION = 2
+FACTS_REVISION = 2
 _LARGEST_BINARY_IN_MEMORY = 8 << 20
 _LARGEST_DEVICE_FILE = 256 << 20
 _WHEEL_FORMAT_MAJOR = re.compile(rb"(?im)^Wheel-Version:\s*(\d{1,9})")
@@ -131,7 +131,7 @@ def read(archive: WheelArchive, scratch_folder: Path, on_windows: bool = False) 
     ]
     others_position = min(1, len(jobs))
     jobs.insert(others_position, read_other_members)
-    results = in_parallel(lambda job: job(), jobs, CORES)
+    results = in_parallel(lambda job: job(), jobs, WORKER_THREAD_COUNT)
     facts: WheelFacts = results.pop(others_position)
 
     read_binaries = dict(zip(largest_first, results, strict=True))
@@ -225,7 +225,7 @@ def _read_other_members(
     return WheelFacts(
         listing,
         script=read_script(archive, binary_members, for_windows),
-        revision=REVISION,
+        revision=FACTS_REVISION,
         device_files={member: fatbins for member, fatbins in device_code.items() if fatbins},
         texts=odd_files.read_texts(archive),
         unrunnable=program_uses.describe(),

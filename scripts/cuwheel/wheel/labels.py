@@ -11,7 +11,7 @@ _TORCH = re.compile(r"\.?(?<![a-z])(torch|pt)\d+(\.\d{1,2})*(\.?cxx11\.?abi\.?(t
 _BACKEND_AFTER_TORCH = re.compile(r"((?:torch|pt)[\d.]*\d)(?=cu|cpu|rocm|xpu)")
 
 
-def without_backend(label: str) -> str:
+def label_without_cuda_part(label: str) -> str:
     """Return `torch2.9` for `cu128torch2.9` or `pt29` for `pt29cpu`, and an empty string for `rocm6.4`."""
     return _BACKEND.sub("", _BACKEND_AFTER_TORCH.sub(r"\1.", label)).strip(".")
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuwheel.binary.change import Change
-from cuwheel.binary.edit import edit
+from cuwheel.binary.edit import edit_binary
 from cuwheel.storage.cache import Cache
 from cuwheel.storage.destinations import PlannedCopy, refuse_overwriting
 from cuwheel.storage.files import atomic_write
-from cuwheel.util.threads import CORES, in_parallel
+from cuwheel.util.threads import WORKER_THREAD_COUNT, in_parallel
 from cuwheel.wheel import record, splice
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.facts import WheelFacts
@@ -124,12 +124,12 @@ def _edit_binaries(
         # Only the parts that the edit changes are compressed again. `boundaries` are where the old compressed stream
         # can be cut.
         boundaries = splice.extract(archive, member, path)
-        difference = edit(path, facts.binaries[member], changes[member], member)
+        difference = edit_binary(path, facts.binaries[member], changes[member], member)
         content = splice.recompress(archive, member, path, boundaries, difference)
         path.unlink()
         return content
 
-    return dict(zip(members, in_parallel(edit_member, members, CORES), strict=True))
+    return dict(zip(members, in_parallel(edit_member, members, WORKER_THREAD_COUNT), strict=True))
 
 
 def _order_members(members: list[str], removed: set[str], dist_info: str) -> list[str]:

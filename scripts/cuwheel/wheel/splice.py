@@ -19,7 +19,7 @@ from zlib_ng import zlib_ng
 
 from cuwheel.binary.difference import FileDifference
 from cuwheel.errors import StepError
-from cuwheel.util.threads import raise_if_interrupted, read_ahead
+from cuwheel.util.threads import prefetch_in_thread, raise_if_interrupted
 from cuwheel.wheel import deflate_blocks
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.deflate_blocks import RAW_DEFLATE, Boundary
@@ -76,7 +76,7 @@ def extract(archive: WheelArchive, member: str, destination: Path) -> list[Bound
         archive.extract(member, destination)
         return boundaries
     # Another thread inflates, while this one verifies and writes.
-    content = read_ahead(deflate_blocks.inflate(archive.compressed_chunks(member), boundaries))
+    content = prefetch_in_thread(deflate_blocks.inflate(archive.compressed_chunks(member), boundaries))
     with destination.open("wb") as stream:
         stream.writelines(archive.verify_chunks(member, content))
     return boundaries

@@ -173,7 +173,7 @@ def machine_of(platform_name: str) -> str | None:
     return None
 
 
-def has_cuda(platform_tag: str) -> bool:
+def is_cuda_platform(platform_tag: str) -> bool:
     """Return whether wheels with this tag can be installed where CUDA runs."""
     if platform_tag == "any":
         return True

@@ -15,7 +15,9 @@ from cuwheel.binary.facts import Binary
 from cuwheel.catalog import gpus, releases
 from cuwheel.catalog.gpus import Gpu
 
-_FUTURE_GPU = Gpu(sm=990, driver=coverage.ANY_DRIVER)  # it stands for those yet to come, which only PTX can serve
+_FUTURE_GPU = Gpu(
+    sm=990, driver=coverage.DRIVER_NEWER_THAN_ALL
+)  # it stands for those yet to come, which only PTX can serve
 
 
 class Service(IntEnum):
@@ -70,7 +72,7 @@ class WorseServedUsers(NamedTuple):
 
 def list_users(builds: Sequence[Binary], promise: PromisedUsers) -> list[User]:
     """Return each GPU with each driver at which the verdict on one of these builds can change."""
-    drivers = {promise.oldest_driver, coverage.ANY_DRIVER}
+    drivers = {promise.oldest_driver, coverage.DRIVER_NEWER_THAN_ALL}
     for build in builds:
         drivers.add(coverage.oldest_driver(build))
         drivers.update(releases.ptx_floor(image.isa) for image in build.images if image.isa)

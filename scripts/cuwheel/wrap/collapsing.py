@@ -132,7 +132,7 @@ def _predict_majors(plan: WrapPlan, store: WheelStore) -> dict[str, set[int]]:
         gone = {name.lower() for name in taken_over.get(member, ())}
         needs = [name for name in wheel.binaries[member].all_needs if name.lower() not in gone]
         needs = [name for name in needs if not libraries.is_renamed(name)]
-        return any(libraries.identify(name) or libraries.is_driver(name) for name in needs)
+        return any(libraries.identify(name) or libraries.is_driver_library(name) for name in needs)
 
     return {
         member: spanned for member, spanned in majors.items() if member in wheel.binaries and not links_cuda(member)

@@ -18,7 +18,7 @@ from pathlib import Path
 from cuwheel.analysis import summary
 from cuwheel.analysis.findings import refuse_damaged
 from cuwheel.analysis.options import CheckOptions
-from cuwheel.analysis.promises import list_doubts, refuse_slips
+from cuwheel.analysis.promises import list_promise_warnings, validate_promises
 from cuwheel.catalog.versions import parse_cuda_major, parse_default_major
 from cuwheel.config import LowerBoundPolicy, Settings
 from cuwheel.deps.locate import as_string_list, locate_wheels
@@ -26,7 +26,7 @@ from cuwheel.deps.release import Release
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Result, Toolkit, WheelResult, tally
 from cuwheel.storage.destinations import PlannedCopy, refuse_clashes
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel import rewrite
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wrap.aliases import parse_alias
@@ -62,7 +62,7 @@ def wrap(
         for wheel in located:
             refuse_damaged(store.facts(wheel.release), settings.ignore)
             if options.collapse:
-                result.warn(list_doubts(store.facts(wheel.release), options.promises))
+                result.warn(list_promise_warnings(store.facts(wheel.release), options.promises))
         plans = [
             plan_wheel(WheelArchive(wheel.path), store.facts(wheel.release), options, store.cache) for wheel in located
         ]
@@ -80,7 +80,7 @@ def wrap(
         if any(wrapped.rewrite.binaries for wrapped in wrapped_wheels.values()):
             summaries.append(_summarise(list(wrapped_wheels.values())))
         if forwarder_count := sum(len(collapse.targets) for collapse in collapses.values()):
-            summaries.append(counted(forwarder_count, "forwarder"))
+            summaries.append(count_with_noun(forwarder_count, "forwarder"))
         if summaries and options.collapse and not any(one.redundancy.replacements for one in collapses.values()):
             summaries.append("no build is redundant, so nothing was collapsed")
         if summaries:
@@ -100,7 +100,7 @@ def wrap_options(settings: Settings, *, shipping: bool = False, toolkit: Toolkit
     """
     promises = settings.select(CheckOptions)
     if settings.collapse:
-        refuse_slips(promises)
+        validate_promises(promises)
     majors = tuple(sorted({parse_cuda_major(text, "--majors") for text in settings.majors}))
     return WrapOptions(
         majors=majors,
@@ -160,7 +160,7 @@ def _summarise(wrapped_wheels: Sequence[WrappedWheel]) -> str:
     for wrapped in wrapped_wheels:
         specs += wrapped.plan.specs
         majors |= wrapped.plan.all_majors
-    functions = counted(sum(len(spec.functions) for spec in specs), "function")
+    functions = count_with_noun(sum(len(spec.functions) for spec in specs), "function")
     if not any(spec.called_libraries for spec in specs):
         return f"{functions} of cudart or the driver; it calls no other library, so has no major to choose"
     return f"{functions}, for CUDA {', '.join(map(str, sorted(majors)))}"

@@ -21,11 +21,11 @@ from typing import NamedTuple
 
 from cuwheel.catalog import platforms
 from cuwheel.errors import MachineError, StepError
-from cuwheel.storage.cache import Cache, digest
+from cuwheel.storage.cache import Cache, make_cache_key
 from cuwheel.util import process
 from cuwheel.util.process import ProcessResult
 from cuwheel.wrap import zig_cache
-from cuwheel.wrap.generated_sources import BIND_ALL, GeneratedSources
+from cuwheel.wrap.generated_sources import BIND_ALL_SYMBOL, GeneratedSources
 from cuwheel.wrap.private_cudart import STATIC_ARCHIVE
 
 SUPPORTED_MACHINES = {"Linux": ("x86_64", "aarch64"), "Windows": ("x86_64",)}
@@ -70,7 +70,7 @@ def compile_for_linux(
     spec = generated.spec
     sources = _gather_sources(generated, "linux")
     glibc_minor = _choose_glibc_minor(spec.machine, platform_tags)
-    inputs_hash = digest(sources, glibc_minor, hashlib.sha256(static_cudart).hexdigest())
+    inputs_hash = make_cache_key(sources, glibc_minor, hashlib.sha256(static_cudart).hexdigest())
     soname = f"libcuwheel_{inputs_hash[:_HASH_LENGTH]}.so"
 
     command = ["cc", "-target", f"{spec.machine}-linux-gnu.2.{glibc_minor}"]
@@ -94,7 +94,7 @@ def _link_for_linux(command: list[str], major: int, folder: Path, cache: Cache) 
     if "UnableToSpawnSelf" in finished.output:
         # zig 0.17 cannot start its linker with certain numbers of arguments, so add a harmless one.
         # BIND_ALL names a function that every wrapper defines anyway.
-        finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL}"], folder, cache)
+        finished = _run_zig([*command, f"-Wl,-u,{BIND_ALL_SYMBOL}"], folder, cache)
     if undefined := _UNDEFINED_CUDART_SYMBOL.search(finished.output):
         raise StepError(f"the wheel imports {undefined[1]}, which CUDA {major}'s static cudart lacks")
     return finished
@@ -103,7 +103,7 @@ def _link_for_linux(command: list[str], major: int, folder: Path, cache: Cache) 
 def compile_for_windows(generated: GeneratedSources, cache: Cache) -> CompiledWrapper:
     """Compile a wrapper DLL with zig's clang and linker alone. `zig cc` would first build a C runtime, for minutes."""
     sources = _gather_sources(generated, "windows")
-    dll_name = f"cuwheel_{digest(sources)[:_HASH_LENGTH]}.dll"
+    dll_name = f"cuwheel_{make_cache_key(sources)[:_HASH_LENGTH]}.dll"
     sources["all.c"] = "".join(f'#include "{name}"\n' for name in sources if name.endswith(".c"))
 
     commands = []

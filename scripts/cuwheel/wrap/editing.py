@@ -18,19 +18,19 @@ import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from cuwheel.binary.change import Change, describe
+from cuwheel.binary.change import Change, describe_change
 from cuwheel.binary.edit import refuse_signed
 from cuwheel.binary.facts import BinaryFormat
 from cuwheel.catalog import libraries, wrapping
 from cuwheel.deps.store import WheelStore
 from cuwheel.results import Edit, Wrapping
 from cuwheel.util import serialize
-from cuwheel.util.text import counted
+from cuwheel.util.text import count_with_noun
 from cuwheel.wheel import dll_loader
 from cuwheel.wheel.rewrite import Rewrite
 from cuwheel.wheel.wrap_record import WRAP_RECORD, Wrapped, WrapRecord
 from cuwheel.wrap import abi_verdict, compilation, nvidia_packages, placement, private_cudart
-from cuwheel.wrap.generated_sources import BIND_ALL, GeneratedSources
+from cuwheel.wrap.generated_sources import BIND_ALL_SYMBOL, GeneratedSources
 from cuwheel.wrap.metadata_editor import MetadataEditor
 from cuwheel.wrap.private_cudart import Cudart
 from cuwheel.wrap.wrap_plan import WrapPlan, choose_default_major
@@ -82,7 +82,7 @@ def apply_plan(plan: WrapPlan, store: WheelStore) -> WrappedWheel:
         earlier_entries = plan.wheel.wrapped  # from an earlier `cuwheel wrap` of other binaries
         write_record(draft, (*earlier_entries, *record_entries))
     for member, change in draft.rewrite.binaries.items():
-        for description in describe(plan.wheel.binaries[member], change):
+        for description in describe_change(plan.wheel.binaries[member], change):
             draft.edits.append(Edit(member, description, _WHY_WRAPPER))
     if draft.rewrite.binaries:
         _preload_added_dlls(draft)
@@ -162,10 +162,10 @@ def _add_wrapper(draft: WrappedWheel, spec: WrapperSpec, static_cudart: bytes, s
         wrapper = compilation.compile_for_linux(sources, plan.wheel.listing.platforms, static_cudart, store.cache)
 
     wrapper_by_member = {member: placement.member_for(plan.wheel, member, wrapper.name) for member in spec.links}
-    description = f"add it, with {counted(len(spec.functions), 'function')}"
+    description = f"add it, with {count_with_noun(len(spec.functions), 'function')}"
     _add_files(draft, wrapper_by_member.values(), wrapper.content, description, _WHY_WRAPPER)
     for member, linked in spec.links.items():
-        _redirect(draft, member, linked.values(), wrapper_by_member[member], export=BIND_ALL)
+        _redirect(draft, member, linked.values(), wrapper_by_member[member], export=BIND_ALL_SYMBOL)
     return wrapper_by_member
 
 

@@ -35,7 +35,7 @@ from cuwheel.catalog.versions import version_tuple
 from cuwheel.catalog.wrapping import DRIVER_SONAME, Wrappable
 from cuwheel.wrap.wrapper_spec import CUDART, ImportedFunction, WrapperSpec
 
-BIND_ALL = "cuwheel_bind_all"  # every wrapper exports this function, which looks up all the others at once
+BIND_ALL_SYMBOL = "cuwheel_bind_all"  # every wrapper exports this function, which looks up all the others at once
 
 _CUDA_ERROR_NOT_INITIALIZED = 3  # what the driver's functions return when there is no driver
 _DRIVER_TEXT_FUNCTIONS = ("cuGetErrorName", "cuGetErrorString")
@@ -249,7 +249,7 @@ class GeneratedSources:
 
     def _module_definition(self) -> Iterator[str]:
         yield "EXPORTS"
-        yield BIND_ALL
+        yield BIND_ALL_SYMBOL
         for function in self.spec.functions:
             yield function.symbol
 
@@ -276,7 +276,7 @@ class GeneratedSources:
                 yield f"{version} {{ global: {'; '.join(symbols)}; }};"
             else:
                 yield f"{version} {{ }};"
-        yield f"CUWHEEL_1 {{ global: {BIND_ALL}; local: *; }};"
+        yield f"CUWHEEL_1 {{ global: {BIND_ALL_SYMBOL}; local: *; }};"
 
 
 def _failure_enumerator(library: Wrappable) -> tuple[str, int]:

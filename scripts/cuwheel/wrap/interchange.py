@@ -119,7 +119,9 @@ class BuildInterchangeability:
 
     def _users_cuda(self, build: File) -> list[str]:
         """Return the libraries of CUDA and its driver that a build links, and that the wheel does not hold."""
-        linked = [name for name in build.binary.all_needs if libraries.identify(name) or libraries.is_driver(name)]
+        linked = [
+            name for name in build.binary.all_needs if libraries.identify(name) or libraries.is_driver_library(name)
+        ]
         return [name for name in linked if not any(_names(name, file) for file in self.files)]
 
     def _other_libraries(self, build: File) -> set[str]:
@@ -207,7 +209,7 @@ def _find_riskier_calls(*, old: Binary, new: Binary) -> Iterator[str]:
 
 
 def _imported_names(binary: Binary) -> set[str]:
-    return {abi.unversioned(name) for group in (*binary.imports, *binary.delayed) for name in group.names}
+    return {abi.strip_version_from_symbol(name) for group in (*binary.imports, *binary.delayed) for name in group.names}
 
 
 def _cpu_demands(binary: Binary) -> tuple[bool, int]:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 
 from cuwheel.binary import elf
 from cuwheel.catalog import abi, wrapping
-from cuwheel.catalog.versions import minor_of
+from cuwheel.catalog.versions import major_minor
 from cuwheel.errors import InputError
 from cuwheel.results import Finding
 from cuwheel.storage.cache import Cache
@@ -87,7 +87,7 @@ def _find_specs(
 
     toolkit_release = ""
     if options.toolkit:
-        toolkit_release = minor_of(options.toolkit.version)
+        toolkit_release = major_minor(options.toolkit.version)
     survey = BinarySurvey(wheel, read_imported_variables, toolkit_release or options.stated_cuda, toolkit_release)
     return survey.find_specs(members)
 
@@ -190,7 +190,7 @@ def _imported_names(wheel: WheelFacts, member: str) -> set[str]:
     """Return the names of all that a binary imports, as the ABI catalog spells them."""
     names: set[str] = set()
     for group in normalise_imports(wheel.binaries[member]).imports:
-        names.update(map(abi.unversioned, group.names))
+        names.update(map(abi.strip_version_from_symbol, group.names))
     return names
 
 

@@ -29,7 +29,7 @@ class ImportedFunction:
     @property
     def name(self) -> str:
         """Return its name in the library's header, without the version that nvJitLink adds to a symbol."""
-        return abi.unversioned(self.symbol)
+        return abi.strip_version_from_symbol(self.symbol)
 
 
 @dataclass(eq=False)

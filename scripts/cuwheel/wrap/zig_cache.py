@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cuwheel.storage.cache import Cache
 from cuwheel.storage.files import atomic_write, remove_tree
-from cuwheel.storage.locks import locked
+from cuwheel.storage.locks import hold_lock
 from cuwheel.util.process import ProcessResult
 
 _HASHES_FILE = "cuwheel-hashes.json"
@@ -30,7 +30,7 @@ def folder_in(cache: Cache) -> Path:
 def run_with_sound_cache(cache: Cache, run_zig: Callable[[], ProcessResult]) -> ProcessResult:
     """Return the result of `run_zig`. Empty the cache first if it is damaged, and try so once more if zig fails."""
     folder = folder_in(cache)
-    with locked(folder / "cuwheel.lock"):
+    with hold_lock(folder / "cuwheel.lock"):
         if not _is_intact(folder):
             _empty(folder)
         was_empty = not (folder / _OUTPUTS_FOLDER).exists()

@@ -3,8 +3,8 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
 """
 
 import io
@@ -14,7 +14,7 @@ import signal
 import pytest
 
 from cuwheel.build.build_log import BuildLog
-from tests.support.kit import extension, library, package, run_captured, sh
+from tests.support.kit import compile_extension, compile_library, run_captured, run_checked, write_demo_wheel
 from tests.support.tools import skip_unless_in_ci
 
 pytestmark = pytest.mark.quick
@@ -42,23 +42,30 @@ AVX512 = ("-O3", "-march=x86-64-v4", "-mprefer-vector-width=512")
 def test_it_is_reported_exactly_when_an_older_cpu_cannot_run_it(offline, tmp_path, code, flags, found):
     if not shutil.which("qemu-x86_64"):
         skip_unless_in_ci("qemu-user is not installed")
-    binary = library(code=code, flags=flags)
+    binary = compile_library(code=code, flags=flags)
     (tmp_path / "libdemo.so").write_bytes(binary)
-    sh("gcc", "-xc", "-", "-xnone", tmp_path / "libdemo.so", "-o", "main", input="void add(); int main() { add(); }")
+    run_checked(
+        "gcc", "-xc", "-", "-xnone", tmp_path / "libdemo.so", "-o", "main", input="void add(); int main() { add(); }"
+    )
     init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libdemo.so'))\n"
 
     # qemu plays a Nehalem, a CPU of level 2 that has no AVX.
     on_older_cpu = run_captured("sh", "-c", "ulimit -c 0; exec qemu-x86_64 -cpu Nehalem ./main")
 
-    assert offline("check", package(tmp_path, extension(), init=init, files={"demo/libdemo.so": binary})).found == found
+    assert (
+        offline(
+            "check", write_demo_wheel(tmp_path, compile_extension(), init=init, files={"demo/libdemo.so": binary})
+        ).found
+        == found
+    )
     # ld.so exits with 127 when it refuses a file for that note.
     assert (on_older_cpu.returncode in (127, -signal.SIGILL)) == bool(found)
 
 
 def test_a_build_that_is_named_for_its_cpu_is_one_of_several(offline, tmp_path):
-    files = {"demo/libdemo_avx512.so": library(code=LOOP, flags=(*AVX512, "-mneeded"))}
+    files = {"demo/libdemo_avx512.so": compile_library(code=LOOP, flags=(*AVX512, "-mneeded"))}
 
-    assert offline("check", package(tmp_path, extension(), files=files)).findings("cpu-too-new") == []
+    assert offline("check", write_demo_wheel(tmp_path, compile_extension(), files=files)).findings("cpu-too-new") == []
 
 
 @pytest.mark.parametrize(

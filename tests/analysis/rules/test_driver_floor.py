@@ -13,7 +13,7 @@ From the shared fixtures and helpers:
 import pytest
 
 from tests.support.kernels import compile_kernels
-from tests.support.kit import extension, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
 
 def test_cuda_13_needs_driver_580(check_kernels):
@@ -25,7 +25,7 @@ def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, t
     """CUDA 12 runs on driver 525, but only driver 550 can read GPU code that is compressed with Zstandard."""
     # nvcc 13.0 compresses with Zstandard. Replacing its version string makes the library look built by CUDA 12.8.
     binary = compile_kernels(toolkit, "sm_80 compute_80").replace(b"release 13.0", b"release 12.8")
-    path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
+    path = write_wheel(tmp_path, "demo", files={"demo/liba.so": binary})
 
     (finding,) = offline("check", path).findings("driver-floor")
 
@@ -39,7 +39,9 @@ def test_zstandard_compression_makes_a_cuda_12_binary_need_driver_550(offline, t
 )
 def test_a_function_of_a_later_driver_is_an_error(offline, tmp_path, function, errors):
     """The first two functions came with driver 570. Every driver has the third."""
-    built = package(tmp_path, extension(function, links=[library("libcuda.so.1", defines=(function,))]))
+    built = write_demo_wheel(
+        tmp_path, compile_extension(function, links=[compile_library("libcuda.so.1", defines=(function,))])
+    )
 
     with_old_promise = offline("check", built, "--driver", "535")
 

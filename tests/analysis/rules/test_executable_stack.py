@@ -3,30 +3,30 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
 """
 
 import pytest
 
-from tests.support.kit import extension, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize(("flag", "expected"), [("execstack", ["error[executable-stack]"]), ("noexecstack", [])])
 def test_an_executable_stack_in_the_wheel_is_an_error(offline, tmp_path, flag, expected):
-    path = package(tmp_path, extension(flags=(f"-Wl,-z,{flag}",)))
+    path = write_demo_wheel(tmp_path, compile_extension(flags=(f"-Wl,-z,{flag}",)))
 
     assert offline("check", path).found == expected
 
 
 def test_an_executable_stack_in_a_dependency_is_traced_to_that_package(offline, links, tmp_path):
-    helper = library("libhelper.so", defines=("help",), flags=("-Wl,-z,execstack",))
-    wheel(links, "helper", files={"helper/libhelper.so": helper})
-    binary = extension("help", links=[helper], rpath="$ORIGIN/../helper")
+    helper = compile_library("libhelper.so", defines=("help",), flags=("-Wl,-z,execstack",))
+    write_wheel(links, "helper", files={"helper/libhelper.so": helper})
+    binary = compile_extension("help", links=[helper], rpath="$ORIGIN/../helper")
 
-    (finding,) = offline("check", package(tmp_path, binary, ["helper"])).findings("executable-stack")
+    (finding,) = offline("check", write_demo_wheel(tmp_path, binary, ["helper"])).findings("executable-stack")
 
     assert finding["chain"] == ["_core.abi3.so", "libhelper.so (helper)"]
     assert finding["fix"] == "require a version of helper that does not"

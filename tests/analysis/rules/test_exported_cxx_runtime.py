@@ -3,13 +3,13 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` compiles a shared library, and `wheel` writes a wheel. `unpack` unzips it into a folder, as an installer
-  would into site-packages. `python` runs code in a new process.
+- `compile_library` compiles a shared library, and `write_wheel` writes a wheel. `unzip_wheels` unzips it into a folder,
+  as an installer would into site-packages. `run_python` runs code in a new process.
 """
 
 import pytest
 
-from tests.support.kit import library, python, unpack, wheel
+from tests.support.kit import compile_library, run_python, unzip_wheels, write_wheel
 
 pytestmark = pytest.mark.quick
 DIGITS = """
@@ -26,18 +26,18 @@ print(first.digits(), second.digits())
 
 
 def cxx_library(*flags):
-    return library(code=DIGITS, compiler=("g++",), flags=flags)
+    return compile_library(code=DIGITS, compiler=("g++",), flags=flags)
 
 
 @pytest.mark.parametrize(
     ("flags", "found"), [((), ["warning[exported-cxx-runtime]"]), (("-Wl,--exclude-libs,libstdc++.a",), [])]
 )
 def test_streams_break_exactly_when_it_is_reported(offline, tmp_path, flags, found):
-    built = wheel(tmp_path, "demo", files={"demo/libdemo.so": cxx_library("-static-libstdc++", *flags)})
-    site = unpack(tmp_path / "site", built)
+    built = write_wheel(tmp_path, "demo", files={"demo/libdemo.so": cxx_library("-static-libstdc++", *flags)})
+    site = unzip_wheels(tmp_path / "site", built)
     (site / "libother.so").write_bytes(cxx_library())
 
-    streams_work = python(BESIDE_THE_SYSTEMS.format(site)).stdout == "5 5\n"
+    streams_work = run_python(BESIDE_THE_SYSTEMS.format(site)).stdout == "5 5\n"
 
     assert offline("check", built).found == found
     assert streams_work == (not found)

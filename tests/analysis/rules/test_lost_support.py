@@ -8,12 +8,12 @@ From the shared fixtures and helpers:
 """
 
 from tests.support.kernels import compile_kernels
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 
 def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_path):
-    old = wheel(tmp_path, "demo", "1.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80 sm_90")})
-    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80")})
+    old = write_wheel(tmp_path, "demo", "1.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80 sm_90")})
+    new = write_wheel(tmp_path, "demo", "2.0", {"demo/liba.so": compile_kernels(toolkit, "sm_80")})
 
     ran = offline("check", new, "--against", old)
 
@@ -25,8 +25,8 @@ def test_a_dropped_gpu_is_a_loss_and_an_added_gpu_is_not(offline, toolkit, tmp_p
 def test_a_newer_cuda_major_is_a_loss(offline, toolkit, tmp_path):
     cuda_13_library = compile_kernels(toolkit, "sm_80")
     cuda_12_library = cuda_13_library.replace(b"release 13.0", b"release 12.8")  # cuwheel reads nvcc's version string
-    old = wheel(tmp_path, "demo", "0.1", {"demo/liba.so": cuda_12_library})
-    new = wheel(tmp_path, "demo", "2.0", {"demo/liba.so": cuda_13_library})
+    old = write_wheel(tmp_path, "demo", "0.1", {"demo/liba.so": cuda_12_library})
+    new = write_wheel(tmp_path, "demo", "2.0", {"demo/liba.so": cuda_13_library})
 
     ran = offline("check", new, "--against", old)
 

@@ -11,7 +11,7 @@ From the shared fixtures and helpers:
 
 import pytest
 
-from tests.support.kit import sh, wheel
+from tests.support.kit import run_checked, write_wheel
 
 ERROR = ["error[missing-arch]"]
 
@@ -52,8 +52,8 @@ def kernel_files(toolkit, tmp_path_factory):
     """Return real files of device code for one kernel, by their targets and suffixes."""
     folder = tmp_path_factory.mktemp("kernel files")
     (folder / "k.cu").write_text("__global__ void kernel(int *x) { *x = 1; }")
-    sh(toolkit / "bin/nvcc", "-ptx", "-arch=sm_80", "k.cu", "-o", "80.ptx", cwd=folder)
-    sh(
+    run_checked(toolkit / "bin/nvcc", "-ptx", "-arch=sm_80", "k.cu", "-o", "80.ptx", cwd=folder)
+    run_checked(
         toolkit / "bin/nvcc",
         "-fatbin",
         "-gencode=arch=compute_80,code=[sm_80,sm_86]",
@@ -63,7 +63,7 @@ def kernel_files(toolkit, tmp_path_factory):
         cwd=folder,
     )
     for sm in ("80", "90"):
-        sh(toolkit / "bin/ptxas", f"-arch=sm_{sm}", "80.ptx", "-o", f"{sm}.cubin", cwd=folder)
+        run_checked(toolkit / "bin/ptxas", f"-arch=sm_{sm}", "80.ptx", "-o", f"{sm}.cubin", cwd=folder)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -86,7 +86,7 @@ def test_device_code_in_files_of_its_own_counts(offline, kernel_files, tmp_path,
 
     Files that may be alternatives count together. With a `.cu` source, they may be only a cache.
     """
-    built = wheel(tmp_path, "demo", files={f"demo/{name}": kernel_files[kind] for name, kind in files.items()})
+    built = write_wheel(tmp_path, "demo", files={f"demo/{name}": kernel_files[kind] for name, kind in files.items()})
 
     assert offline("check", built, "--arch", "90").found == found
     assert offline("check", built, "--arch", "80").found == []

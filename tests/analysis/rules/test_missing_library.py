@@ -5,46 +5,55 @@ The finding is only a warning for an optional binary, which `import demo` does n
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
-- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports `demo` with the given wheels installed, and returns the error or an empty
+  string.
+- `write_demo_using_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `RPATH_TO_CUBLAS` is its search
+  path to cuBLAS.
 """
 
 import pytest
 
-from tests.support.kit import EXTENSION, extension, import_error, library, package, wheel
-from tests.support.samples import TO_CUBLAS, uses_cublas
+from tests.support.kit import (
+    EXTENSION_FILE,
+    compile_extension,
+    compile_library,
+    install_and_get_error,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.samples import RPATH_TO_CUBLAS, write_demo_using_cublas
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[missing-library]"]
 
 
 def test_the_fix_names_nvidias_package(offline, tmp_path):
-    path = uses_cublas(tmp_path, requires=(), rpath=TO_CUBLAS)
+    path = write_demo_using_cublas(tmp_path, requires=(), rpath=RPATH_TO_CUBLAS)
 
     ran = offline("check", path)
 
     (finding,) = ran.findings("missing-library")
     assert ran.code == 1
     assert finding["severity"] == "error"
-    assert finding["binary"] == f"demo/{EXTENSION}"
+    assert finding["binary"] == f"demo/{EXTENSION_FILE}"
     assert finding["library"] == "libcublas.so.12"
     assert "nvidia-cublas-cu12" in finding["fix"]
-    assert "libcublas.so.12: cannot open" in import_error(tmp_path, path)
+    assert "libcublas.so.12: cannot open" in install_and_get_error(tmp_path, path)
 
 
 # manylinux allows a wheel to rely on the system's zlib, but not on its OpenMP runtime.
 @pytest.mark.parametrize(("name", "expected"), [("libz.so.1", []), ("libgomp.so.1", ERROR)])
 def test_only_the_manylinux_libraries_count_as_the_platform(offline, tmp_path, name, expected):
-    path = package(tmp_path, extension(links=[library(name)]))
+    path = write_demo_wheel(tmp_path, compile_extension(links=[compile_library(name)]))
 
     assert offline("check", path).found == expected
 
 
 def test_a_module_that_the_import_never_needs_is_optional(offline, tmp_path):
-    files = {"demo/_extra.abi3.so": library(links=(library("libnccl.so.2"),), module="_extra")}
-    path = package(tmp_path, extension(), files=files)
+    files = {"demo/_extra.abi3.so": compile_library(links=(compile_library("libnccl.so.2"),), module="_extra")}
+    path = write_demo_wheel(tmp_path, compile_extension(), files=files)
 
     ran = offline("check", path)
 
@@ -54,19 +63,19 @@ def test_a_module_that_the_import_never_needs_is_optional(offline, tmp_path):
 
 
 def test_no_module_is_optional_if_the_import_loads_none(offline, tmp_path):
-    files = {"demo/_extra.abi3.so": library(links=(library("libnccl.so.2"),), module="_extra")}
-    path = package(tmp_path, extension(), init="", files=files)
+    files = {"demo/_extra.abi3.so": compile_library(links=(compile_library("libnccl.so.2"),), module="_extra")}
+    path = write_demo_wheel(tmp_path, compile_extension(), init="", files=files)
 
     assert offline("check", path).found == ERROR
 
 
 @pytest.mark.parametrize(("sibling", "expected"), [("cuda128", []), ("plain", ERROR)])
 def test_a_rocm_build_need_not_load_if_the_wheel_also_has_a_cuda_build(offline, tmp_path, sibling, expected):
-    hipblas = library("libhipblas.so.3", defines=("hipblasCreate",))
+    hipblas = compile_library("libhipblas.so.3", defines=("hipblasCreate",))
     files = {
         "demo/__init__.py": "",
-        "demo/libx_rocm72.so": library(calls=("hipblasCreate",), links=(hipblas,)),
-        f"demo/libx_{sibling}.so": library(),
+        "demo/libx_rocm72.so": compile_library(calls=("hipblasCreate",), links=(hipblas,)),
+        f"demo/libx_{sibling}.so": compile_library(),
     }
 
-    assert offline("check", wheel(tmp_path, "demo", files=files)).found == expected
+    assert offline("check", write_wheel(tmp_path, "demo", files=files)).found == expected

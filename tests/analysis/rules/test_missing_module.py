@@ -3,14 +3,14 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports wheels, and returns the last line of the traceback.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports wheels, and returns the last line of the traceback.
 """
 
 import pytest
 
-from tests.support.kit import extension, import_error, package, wheel
+from tests.support.kit import compile_extension, install_and_get_error, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 
@@ -18,11 +18,11 @@ pytestmark = pytest.mark.quick
 @pytest.mark.parametrize("line", ["from ._core import *", "from . import _core", "import demo._core as core"])
 def test_a_wheel_without_its_extension_module_is_an_error(offline, tmp_path, line):
     files = {"demo/__init__.py": "", "demo/ops.py": f"{line}\n"}
-    faulty = wheel(tmp_path / "faulty", "demo", files=files)
-    healthy = package(tmp_path / "healthy", extension(), files=files)
+    faulty = write_wheel(tmp_path / "faulty", "demo", files=files)
+    healthy = write_demo_wheel(tmp_path / "healthy", compile_extension(), files=files)
 
-    assert "_core" in import_error(tmp_path, faulty, code="import demo.ops")
-    assert import_error(tmp_path, healthy, code="import demo.ops") == ""
+    assert "_core" in install_and_get_error(tmp_path, faulty, code="import demo.ops")
+    assert install_and_get_error(tmp_path, healthy, code="import demo.ops") == ""
     assert offline("check", faulty).found == ["error[missing-module]"]
     assert offline("check", healthy).found == []
 
@@ -44,12 +44,12 @@ def test_a_wheel_without_its_extension_module_is_an_error(offline, tmp_path, lin
     ids=["import", "module", "call", "try", "typing", "string", "extension", "attribute", "alias", "test"],
 )
 def test_how_grave_it_is_depends_on_when_the_line_runs(offline, tmp_path, files, found):
-    assert offline("check", package(tmp_path, extension(), files=files)).found == found
+    assert offline("check", write_demo_wheel(tmp_path, compile_extension(), files=files)).found == found
 
 
 def test_a_dependency_may_install_the_module(offline, links, tmp_path):
-    wheel(links, "demo-core", files={"demo/_core.abi3.so": extension()})
-    built = wheel(tmp_path, "demo", files={"demo/__init__.py": "from . import _core"}, requires=["demo-core"])
+    write_wheel(links, "demo-core", files={"demo/_core.abi3.so": compile_extension()})
+    built = write_wheel(tmp_path, "demo", files={"demo/__init__.py": "from . import _core"}, requires=["demo-core"])
 
     assert offline("check", built).found == []
 
@@ -57,6 +57,6 @@ def test_a_dependency_may_install_the_module(offline, links, tmp_path):
 @pytest.mark.parametrize(("stubs", "severity"), [({"demo/sub/__init__.pyi": ""}, "warning"), ({}, "error")])
 def test_an_extension_may_fill_a_subpackage_that_has_stubs(offline, tmp_path, stubs, severity):
     init = "from . import _core\nfrom demo.sub import _hook\n"
-    path = package(tmp_path, extension(), init=init, files={"demo/sub/__init__.py": "", **stubs})
+    path = write_demo_wheel(tmp_path, compile_extension(), init=init, files={"demo/sub/__init__.py": "", **stubs})
 
     assert offline("check", path).found == [f"{severity}[missing-module]"]

@@ -5,13 +5,13 @@ Here NVRTC opens its builtins library on Linux. A real call confirms each verdic
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `nvrtc` builds a stand-in for NVRTC, whose function `compile` returns 1 if it can open the builtins.
+- `fake_nvrtc` builds a stand-in for NVRTC, whose function `compile` returns 1 if it can open the builtins.
 """
 
 import pytest
 
-from tests.support.kit import library, python, unpack, wheel
-from tests.support.samples import nvrtc
+from tests.support.kit import compile_library, run_python, unzip_wheels, write_wheel
+from tests.support.samples import fake_nvrtc
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[missing-sublibrary]"]
@@ -27,13 +27,13 @@ ERROR = ["error[missing-sublibrary]"]
 )
 def test_nvrtc_needs_a_path_to_its_builtins(offline, tmp_path, name, rpath, expected, compile_returns):
     files = {
-        f"rtc/{name}": nvrtc(name, rpath=rpath),
-        "rtc/libnvrtc-builtins.so.12.4": library("libnvrtc-builtins.so.12.4"),
+        f"rtc/{name}": fake_nvrtc(name, rpath=rpath),
+        "rtc/libnvrtc-builtins.so.12.4": compile_library("libnvrtc-builtins.so.12.4"),
     }
-    path = wheel(tmp_path, "rtc", files=files)
-    site = unpack(tmp_path / "site", path)
+    path = write_wheel(tmp_path, "rtc", files=files)
+    site = unzip_wheels(tmp_path / "site", path)
 
-    real_call = python(f"import ctypes; print(ctypes.CDLL('{site}/rtc/{name}').compile())")
+    real_call = run_python(f"import ctypes; print(ctypes.CDLL('{site}/rtc/{name}').compile())")
 
     assert offline("check", path).found == expected
     assert real_call.stdout == f"{compile_returns}\n"

@@ -5,17 +5,23 @@ A major is the first number of a CUDA version, such as 12 for 12.4.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `cublas` builds a stand-in for the cuBLAS of CUDA 12, and `cublas_wheels` publishes it.
-- `library_versioned_by_soname` compiles a stand-in for any of NVIDIA's libraries. `TO_CUBLAS` is the search path from
-  `demo` to cuBLAS.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `fake_cublas` builds a stand-in for the cuBLAS of CUDA 12, and `write_cublas_wheels` publishes it.
+- `library_versioned_by_soname` compiles a stand-in for any of NVIDIA's libraries. `RPATH_TO_CUBLAS` is the search path
+  from `demo` to cuBLAS.
 """
 
 import pytest
 
-from tests.support.kit import extension, library, library_versioned_by_soname, package, wheel
-from tests.support.samples import TO_CUBLAS, cublas, cublas_wheels
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    library_versioned_by_soname,
+    write_demo_wheel,
+    write_wheel,
+)
+from tests.support.samples import RPATH_TO_CUBLAS, fake_cublas, write_cublas_wheels
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[mixed-cuda-majors]"]
@@ -31,9 +37,9 @@ def cudart(major):
 def write_framework(links, version, major):
     """Write a release of `framework`, which, like torch, requires and preloads the runtime of one CUDA major."""
     member = RUNTIME_MEMBERS[major]
-    wheel(links, RUNTIME_PACKAGES[major], f"{major}.0.1", {member: cudart(major)})
+    write_wheel(links, RUNTIME_PACKAGES[major], f"{major}.0.1", {member: cudart(major)})
     init = f"import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), '../{member}'))"
-    wheel(links, "framework", version, {"framework/__init__.py": init}, [RUNTIME_PACKAGES[major]])
+    write_wheel(links, "framework", version, {"framework/__init__.py": init}, [RUNTIME_PACKAGES[major]])
 
 
 @pytest.mark.parametrize(
@@ -44,8 +50,8 @@ def test_a_framework_must_be_bounded_to_releases_with_the_wheels_cuda_major(
 ):
     write_framework(links, "1.0", major=12)
     write_framework(links, "2.0", major=13)
-    binary = extension("cudaFree", links=[cudart(major)])
-    path = package(tmp_path, binary, [f"framework{bound}"], init="import framework\nfrom . import _core")
+    binary = compile_extension("cudaFree", links=[cudart(major)])
+    path = write_demo_wheel(tmp_path, binary, [f"framework{bound}"], init="import framework\nfrom . import _core")
 
     assert offline("check", path).found == expected
 
@@ -59,8 +65,8 @@ def test_a_wheel_with_a_library_for_each_major_needs_only_one_that_matches(offli
     )
     files = {"demo/__init__.py": init}
     for major in majors:
-        files[f"demo/libops_cuda{major}0.so"] = library(calls=("cudaFree",), links=(cudart(major),))
-    path = wheel(tmp_path, "demo", files=files, requires=["framework"])
+        files[f"demo/libops_cuda{major}0.so"] = compile_library(calls=("cudaFree",), links=(cudart(major),))
+    path = write_wheel(tmp_path, "demo", files=files, requires=["framework"])
 
     assert offline("check", path).found == expected
 
@@ -69,8 +75,8 @@ def test_a_wheel_with_a_library_for_each_major_needs_only_one_that_matches(offli
     ("name", "version", "expected"), [("demo-cu13", "1", ERROR), ("demo", "1+cu118", ERROR), ("demo-cuda12x", "1", [])]
 )
 def test_a_cuda_major_in_the_name_or_version_must_match_the_binaries(offline, links, tmp_path, name, version, expected):
-    cublas_wheels(links)
-    binary = extension("cublasOld", links=[cublas()], rpath=TO_CUBLAS)
-    path = package(tmp_path, binary, ["nvidia-cublas-cu12"], name=name, version=version)
+    write_cublas_wheels(links)
+    binary = compile_extension("cublasOld", links=[fake_cublas()], rpath=RPATH_TO_CUBLAS)
+    path = write_demo_wheel(tmp_path, binary, ["nvidia-cublas-cu12"], name=name, version=version)
 
     assert offline("check", path).found == expected

@@ -3,7 +3,7 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `wheel` writes a wheel. The command `patch` writes a mended copy of one, at the run's `path`.
+- `write_wheel` writes a wheel. The command `patch` writes a mended copy of one, at the run's `path`.
 """
 
 import sys
@@ -11,14 +11,14 @@ import zipfile
 
 import pytest
 
-from tests.support.kit import python, sh, wheel
+from tests.support.kit import run_checked, run_python, write_wheel
 
 pytestmark = pytest.mark.quick
 RUNS_TOOL = "import os, subprocess\nsubprocess.run([os.path.join(os.path.dirname(__file__), 'tool')], check=True)\n"
 
 
 def compile_tool(tmp_path, *flags):
-    sh("gcc", "-xc", "-", *flags, "-o", "tool", input="int main(void) { return 0; }")
+    run_checked("gcc", "-xc", "-", *flags, "-o", "tool", input="int main(void) { return 0; }")
     return (tmp_path / "tool").read_bytes()
 
 
@@ -35,7 +35,7 @@ def without_run_bits(path, folder):
 
 def run_installed(path, target_folder):
     """Install with uv, which heeds the modes as unzipping does not, and import. Return what Python complains of."""
-    sh(
+    run_checked(
         sys.executable,
         "-m",
         "uv",
@@ -49,13 +49,13 @@ def run_installed(path, target_folder):
         target_folder,
         path,
     )
-    return python("import demo", target_folder).stderr
+    return run_python("import demo", target_folder).stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
 def test_a_program_that_the_code_runs_is_an_error_that_patch_fixes(offline, tmp_path, flags):
     files = {"demo/__init__.py": RUNS_TOOL, "demo/tool": compile_tool(tmp_path, *flags)}
-    healthy = wheel(tmp_path / "healthy", "demo", files=files)
+    healthy = write_wheel(tmp_path / "healthy", "demo", files=files)
     faulty = without_run_bits(healthy, tmp_path / "faulty")
 
     patched = offline("patch", faulty, "-o", "out")
@@ -71,6 +71,8 @@ def test_a_program_that_the_code_runs_is_an_error_that_patch_fixes(offline, tmp_
     ("code", "found"), [("", ["warning[not-executable]"]), (f"import os; os.chmod('tool', 0o755)\n{RUNS_TOOL}", [])]
 )
 def test_it_is_no_error_if_the_code_never_names_it_or_sets_its_mode(offline, tmp_path, code, found):
-    built = wheel(tmp_path / "dist", "demo", files={"demo/__init__.py": code, "demo/tool": compile_tool(tmp_path)})
+    built = write_wheel(
+        tmp_path / "dist", "demo", files={"demo/__init__.py": code, "demo/tool": compile_tool(tmp_path)}
+    )
 
     assert offline("check", without_run_bits(built, tmp_path / "faulty")).found == found

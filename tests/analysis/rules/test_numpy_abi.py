@@ -3,16 +3,17 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `wheel` writes a wheel. `dlls.dll` links a DLL, and its `uses` names the functions that `code` calls in other DLLs.
-- `required_by` lists a wheel's requirements. The command `patch` writes a mended copy, whose "cap" is `numpy<2`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `write_wheel` writes a wheel. `dlls.compile_dll` links a DLL, and its `uses` names the functions that `code` calls in
+  other DLLs.
+- `read_requires_dist` lists a wheel's requirements. The command `patch` writes a mended copy, whose "cap" is `numpy<2`.
 """
 
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import extension, package, required_by, wheel
+from tests.support.kit import compile_extension, read_requires_dist, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 TAG = "cp311-cp311-linux_x86_64"
@@ -31,7 +32,7 @@ def source_with(texts):
 @pytest.fixture(autouse=True)
 def _numpy(links):
     for version in ("1.26.4", "2.1.0"):
-        wheel(links, "numpy", version, tag="py3-none-any")
+        write_wheel(links, "numpy", version, tag="py3-none-any")
 
 
 @pytest.mark.parametrize(
@@ -46,23 +47,28 @@ def _numpy(links):
     ],
 )
 def test_only_a_binary_for_numpy_1_without_a_cap_is_reported(offline, tmp_path, texts, requires, found):
-    assert offline("check", package(tmp_path, extension(code=source_with(texts)), requires, tag=TAG)).found == found
+    assert (
+        offline(
+            "check", write_demo_wheel(tmp_path, compile_extension(code=source_with(texts)), requires, tag=TAG)
+        ).found
+        == found
+    )
 
 
 @pytest.mark.parametrize(("python", "requirement"), [("cp311", "numpy<2,>=1.20"), ("cp313", "numpy>=1.20")])
 def test_patch_caps_numpy_for_a_python_that_has_numpy_1(offline, tmp_path, python, requirement):
-    built = package(
-        tmp_path, extension(code=source_with(NUMPY_1)), ["numpy>=1.20"], tag=f"{python}-{python}-linux_x86_64"
+    built = write_demo_wheel(
+        tmp_path, compile_extension(code=source_with(NUMPY_1)), ["numpy>=1.20"], tag=f"{python}-{python}-linux_x86_64"
     )
 
-    assert required_by(offline("patch", built, "-o", "out").path) == [requirement]
+    assert read_requires_dist(offline("patch", built, "-o", "out").path) == [requirement]
 
 
 def test_a_windows_module_is_judged_alike(offline, tmp_path):
     uses = {"python311.dll": ["PyImport_ImportModule"]}
-    module = dlls.dll("_core.pyd", module="_core", code=source_with(NUMPY_1), uses=uses, flags=("/opt:noref",))
+    module = dlls.compile_dll("_core.pyd", module="_core", code=source_with(NUMPY_1), uses=uses, flags=("/opt:noref",))
     files = {"demo/__init__.py": "from . import _core", "demo/_core.pyd": module}
 
-    ran = offline("check", wheel(tmp_path, "demo", files=files, requires=["numpy"], tag="cp311-cp311-win_amd64"))
+    ran = offline("check", write_wheel(tmp_path, "demo", files=files, requires=["numpy"], tag="cp311-cp311-win_amd64"))
 
     assert ran.found == ["error[numpy-abi]"]

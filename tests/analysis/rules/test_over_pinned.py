@@ -5,22 +5,23 @@ A bound is the requirement's version specifier.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `findings(rule)` lists the faults that it reported under one rule.
-- `cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
+- `write_cublas_wheels` publishes a tiny cuBLAS as 12.0.1.189, 12.2.1.16, 12.4.2.65 and 12.6.0.22. All have the function
   `cublasOld`, and `cublasNew` appears in 12.4.
-- `uses_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `TO_CUBLAS` is its search path to cuBLAS.
+- `write_demo_using_cublas` writes the wheel `demo`, which calls `cublasOld` by default. `RPATH_TO_CUBLAS` is its search
+  path to cuBLAS.
 """
 
 import pytest
 
-from tests.support.samples import TO_CUBLAS, cublas_wheels, uses_cublas
+from tests.support.samples import RPATH_TO_CUBLAS, write_cublas_wheels, write_demo_using_cublas
 
 pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize(("bound", "shut_out"), [("==12.4.2.65", "12.0.1.189"), ("<12.5", "12.6.0.22")])
 def test_a_bound_that_shuts_out_a_working_version_is_a_note(offline, links, tmp_path, bound, shut_out):
-    cublas_wheels(links)
-    path = uses_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=TO_CUBLAS)
+    write_cublas_wheels(links)
+    path = write_demo_using_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=RPATH_TO_CUBLAS)
 
     (finding,) = offline("check", path).findings("over-pinned")
 
@@ -29,8 +30,8 @@ def test_a_bound_that_shuts_out_a_working_version_is_a_note(offline, links, tmp_
 
 
 def test_a_bound_that_allows_every_working_version_is_not_reported(offline, links, tmp_path):
-    cublas_wheels(links)
-    path = uses_cublas(tmp_path, requires=["nvidia-cublas-cu12>=12"], rpath=TO_CUBLAS)
+    write_cublas_wheels(links)
+    path = write_demo_using_cublas(tmp_path, requires=["nvidia-cublas-cu12>=12"], rpath=RPATH_TO_CUBLAS)
 
     assert offline("check", path).findings("over-pinned") == []
 
@@ -39,8 +40,8 @@ def test_a_bound_that_allows_every_working_version_is_not_reported(offline, link
     ("bound", "may_be_cuwheels"), [(">=12.4", True), ("==12.4.2.65", False), (">=12,<12.5", False)]
 )
 def test_a_lower_bound_names_the_setting_that_lowers_it(offline, links, tmp_path, bound, may_be_cuwheels):
-    cublas_wheels(links)
-    path = uses_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=TO_CUBLAS)
+    write_cublas_wheels(links)
+    path = write_demo_using_cublas(tmp_path, requires=[f"nvidia-cublas-cu12{bound}"], rpath=RPATH_TO_CUBLAS)
 
     (finding,) = offline("check", path).findings("over-pinned")
 

@@ -14,7 +14,7 @@ import struct
 
 from cuwheel.binary import fatbin
 from tests.support.kernels import compile_kernels
-from tests.support.kit import wheel
+from tests.support.kit import write_wheel
 
 # The header of a fatbin's entry starts with its kind, its own size and the size of its image.
 ENTRY_START = struct.Struct("<H2xIQ")
@@ -37,7 +37,7 @@ def with_ptx_isa(binary, major, minor):
 
 def test_ptx_of_cuda_13_2_needs_its_driver(offline, toolkit, tmp_path):
     binary = with_ptx_isa(compile_kernels(toolkit, "sm_80 compute_80"), major=9, minor=2)
-    path = wheel(tmp_path, "demo", files={"demo/liba.so": binary})
+    path = write_wheel(tmp_path, "demo", files={"demo/liba.so": binary})
 
     ran = offline("check", path)
 

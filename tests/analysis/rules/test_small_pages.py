@@ -3,8 +3,8 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` compiles a shared library, here with zig as a cross-compiler. `wheel` writes a wheel, and `member` reads
-  one file of it. The command `patch` writes an edited copy of a wheel, at the run's `path`.
+- `compile_library` compiles a shared library, here with zig as a cross-compiler. `write_wheel` writes a wheel, and
+  `read_member` reads one file of it. The command `patch` writes an edited copy of a wheel, at the run's `path`.
 """
 
 import shutil
@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.dlls import find_zig
-from tests.support.kit import library, member, run_captured, wheel
+from tests.support.kit import compile_library, read_member, run_captured, write_wheel
 from tests.support.tools import skip_unless_in_ci
 
 LOADER = Path("/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1")
@@ -23,15 +23,15 @@ WRITES_AT_START = "char data[5000]; __attribute__((constructor)) void start(void
 
 def build(folder, page_size):
     compiler = (str(find_zig()), "cc", "-target", "aarch64-linux-gnu.2.17", "-nostdlib", "-O1")
-    binary = library(code=WRITES_AT_START, compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
+    binary = compile_library(code=WRITES_AT_START, compiler=compiler, flags=(f"-Wl,-z,max-page-size={page_size}",))
     files = {"demo/__init__.py": INIT, "demo/libdemo.so": binary}
-    return wheel(folder, "demo", files=files, tag="py3-none-manylinux_2_28_aarch64")
+    return write_wheel(folder, "demo", files=files, tag="py3-none-manylinux_2_28_aarch64")
 
 
 def loads_with_large_pages(path):
     if not shutil.which("qemu-aarch64") or not LOADER.exists():
         skip_unless_in_ci("qemu-user or the aarch64 glibc is not installed")
-    Path("libdemo.so").write_bytes(member(path, "demo/libdemo.so"))
+    Path("libdemo.so").write_bytes(read_member(path, "demo/libdemo.so"))
     return run_captured("qemu-aarch64", "-p", "65536", LOADER, "--list", "./libdemo.so").returncode == 0
 
 

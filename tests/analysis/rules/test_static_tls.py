@@ -6,21 +6,21 @@ TLS is thread-local storage. Data of the model "initial-exec" must lie in that b
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports wheels, and returns the last line of the traceback.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports wheels, and returns the last line of the traceback.
 """
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 NO_ROOM = "cannot allocate memory in static TLS block"
 
 
 def with_tls(make, size, model="initial-exec"):
-    """Return a binary with `size` bytes of thread-local data. `make` is `library` or `extension`."""
+    """Return a binary with `size` bytes of thread-local data. `make` is `compile_library` or `compile_extension`."""
     code = f"static __thread char data[{size}]; char *address(void) {{ return data; }}"
     return make(code=code, flags=(f"-ftls-model={model}",))
 
@@ -35,22 +35,28 @@ def with_tls(make, size, model="initial-exec"):
     ],
 )
 def test_it_is_an_error_exactly_when_the_import_fails(offline, tmp_path, size, model, found):
-    built = package(tmp_path, with_tls(extension, size, model))
+    built = write_demo_wheel(tmp_path, with_tls(compile_extension, size, model))
 
     assert offline("check", built).found == found
-    assert (NO_ROOM in import_error(tmp_path, built)) == (found == ["error[static-tls]"])
+    assert (NO_ROOM in install_and_get_error(tmp_path, built)) == (found == ["error[static-tls]"])
 
 
 def test_a_dependency_that_is_imported_first_counts(offline, links, tmp_path):
     init = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libother.so'))\n"
-    other = wheel(links, "other", files={"other/__init__.py": init, "other/libother.so": with_tls(library, 1100)})
-    built = package(tmp_path, with_tls(extension, 1100), ["other"], init="import other\nfrom . import _core\n")
+    other = write_wheel(
+        links, "other", files={"other/__init__.py": init, "other/libother.so": with_tls(compile_library, 1100)}
+    )
+    built = write_demo_wheel(
+        tmp_path, with_tls(compile_extension, 1100), ["other"], init="import other\nfrom . import _core\n"
+    )
 
-    assert NO_ROOM in import_error(tmp_path, built, other)
+    assert NO_ROOM in install_and_get_error(tmp_path, built, other)
     assert offline("check", built).found == ["error[static-tls]"]
 
 
 def test_a_library_that_python_never_opens_may_be_for_ld_preload(offline, tmp_path):
-    built = package(tmp_path, extension(), files={"demo/libjemalloc.so": with_tls(library, 2500)})
+    built = write_demo_wheel(
+        tmp_path, compile_extension(), files={"demo/libjemalloc.so": with_tls(compile_library, 2500)}
+    )
 
     assert offline("check", built).found == []

@@ -16,8 +16,8 @@ import pytest
 
 from cuwheel.analysis.rules import too_large
 from tests.support import dlls
-from tests.support.fatbins import code, entry, fatbin, in_dll, in_library
-from tests.support.kit import extension, package, wheel
+from tests.support.fatbins import code, dll_with_fatbins, elf_with_fatbins, fatbin, fatbin_entry
+from tests.support.kit import compile_extension, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 LIMIT = 200_000
@@ -25,7 +25,9 @@ LIMIT = 200_000
 
 def wheel_of(size, folder="dist", **options):
     """Write a wheel that takes a few kB more than `size`."""
-    return package(folder, extension(), files={"demo/weights": random.Random(0).randbytes(size)}, **options)
+    return write_demo_wheel(
+        folder, compile_extension(), files={"demo/weights": random.Random(0).randbytes(size)}, **options
+    )
 
 
 @pytest.fixture
@@ -81,14 +83,14 @@ def test_the_bytes_are_counted_by_binary_and_by_architecture(offline, system):
     # `code` makes up GPU code, from a name and a number of lines.
     ampere = code("a", 900)
     hopper = code("b", 100)
-    first = fatbin(entry("sm_80", ampere, compression=0), entry("compute_90", hopper, compression=0))
-    second = fatbin(entry("sm_80", ampere, compression=0))
+    first = fatbin(fatbin_entry("sm_80", ampere, compression=0), fatbin_entry("compute_90", hopper, compression=0))
+    second = fatbin(fatbin_entry("sm_80", ampere, compression=0))
     if system == "linux":
         name = "demo/libdemo.so"
-        wheel = package("dist", extension(), files={name: in_library(first, second)})
+        wheel = write_demo_wheel("dist", compile_extension(), files={name: elf_with_fatbins(first, second)})
     else:
         name = "demo/demo.dll"
-        wheel = dlls.wheel("dist", "demo", files={name: in_dll(first, second)})
+        wheel = dlls.wheel("dist", "demo", files={name: dll_with_fatbins(first, second)})
     with zipfile.ZipFile(wheel) as archive:
         info = archive.getinfo(name)
         installed_bytes = sum(member.file_size for member in archive.infolist())
@@ -117,7 +119,7 @@ def test_against_shows_the_growth(offline, output_format):
 
 
 def test_against_another_projects_wheel_gets_a_warning(offline):
-    new = wheel("new", "demo", "2.0")
+    new = write_wheel("new", "demo", "2.0")
 
-    assert "another project" in offline("check", new, "--against", wheel("other", "other")).json["warnings"][0]
-    assert not offline("check", new, "--against", wheel("old", "demo")).json.get("warnings")
+    assert "another project" in offline("check", new, "--against", write_wheel("other", "other")).json["warnings"][0]
+    assert not offline("check", new, "--against", write_wheel("old", "demo")).json.get("warnings")

@@ -5,17 +5,25 @@ A floor is a lower bound, and a ceiling an upper one. `--no-lowest` keeps `check
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports wheels, and returns the last line of the traceback.
-- `required_by` lists a wheel's requirements. The command `patch` writes a mended copy of a wheel, at the run's `path`.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports wheels, and returns the last line of the traceback.
+- `read_requires_dist` lists a wheel's requirements. The command `patch` writes a mended copy of a wheel, at the run's
+  `path`.
 """
 
 import pytest
 
 from tests.support import torches
-from tests.support.indexes import index_of
-from tests.support.kit import extension, import_error, library, package, required_by, wheel
+from tests.support.indexes import make_index_handler
+from tests.support.kit import (
+    compile_extension,
+    compile_library,
+    install_and_get_error,
+    read_requires_dist,
+    write_demo_wheel,
+    write_wheel,
+)
 
 INIT = "import torch\nfrom . import _core\n"
 TORCHS_INIT = (
@@ -36,15 +44,20 @@ def publish(links, *versions):
     for version in versions:
         files = {
             "torch/__init__.py": TORCHS_INIT,
-            "torch/lib/libc10.so": library("libc10.so", defines=EXPORTS[version]),
+            "torch/lib/libc10.so": compile_library("libc10.so", defines=EXPORTS[version]),
         }
-        published = wheel(links, "torch", version, files)
+        published = write_wheel(links, "torch", version, files)
     return published
 
 
 def build(folder, symbol, requirement):
     """Write the wheel `demo`, whose extension module imports this symbol from torch's libc10.so."""
-    return package(folder, extension(symbol, links=[library("libc10.so", defines=(symbol,))]), [requirement], init=INIT)
+    return write_demo_wheel(
+        folder,
+        compile_extension(symbol, links=[compile_library("libc10.so", defines=(symbol,))]),
+        [requirement],
+        init=INIT,
+    )
 
 
 @pytest.mark.quick
@@ -55,7 +68,7 @@ def test_no_ceiling_is_a_warning_and_patch_adds_one(offline, links, tmp_path):
     assert offline("check", faulty).found == ["warning[unbounded-torch]"]
     assert offline("check", build(tmp_path / "healthy", CXX, "torch==2.9.*")).found == []
     assert offline("check", build(tmp_path / "capped", CXX, "torch>=2.8,<2.10")).found == []
-    assert required_by(offline("patch", faulty, "-o", "out").path) == ["torch<2.10,>=2.8"]
+    assert read_requires_dist(offline("patch", faulty, "-o", "out").path) == ["torch<2.10,>=2.8"]
 
 
 @pytest.mark.quick
@@ -67,8 +80,8 @@ def test_once_the_next_torch_is_out_the_last_that_works_is_found(offline, links,
     checked = offline("check", faulty)
     patched = offline("patch", faulty, "-o", "out")
 
-    assert "undefined symbol" in import_error(tmp_path, faulty, newest)
-    assert import_error(tmp_path, faulty, working) == ""
+    assert "undefined symbol" in install_and_get_error(tmp_path, faulty, newest)
+    assert install_and_get_error(tmp_path, faulty, working) == ""
     assert checked.found == ["error[missing-symbol]", "warning[unbounded-torch]"]
     assert checked.wheel["requires"]["torch"] == {
         "stable_abi": False,
@@ -103,7 +116,7 @@ def test_a_stable_function_that_is_too_new_for_the_floor_needs_no_download(offli
     faulty = build(tmp_path, "torch_call_dispatcher", "torch>=2.8")
 
     assert offline("check", faulty, "--no-lowest").found == ["error[unbounded-torch]"]
-    assert required_by(offline("patch", faulty, "-o", "out").path) == ["torch>=2.10"]
+    assert read_requires_dist(offline("patch", faulty, "-o", "out").path) == ["torch>=2.10"]
 
 
 @pytest.mark.usefixtures("no_pip_settings")
@@ -112,7 +125,7 @@ def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
     cuwheel, serve, links, tmp_path, requirement, flags
 ):
     publish(links, *EXPORTS)
-    index = index_of(links)
+    index = make_index_handler(links)
     sources = ("--index-url", f"http://{serve(index)}/simple", "--cache-dir", tmp_path / "cache")
 
     ran = cuwheel("check", build(tmp_path, CXX, requirement), *sources, *flags)
@@ -125,9 +138,9 @@ def test_no_other_torch_is_downloaded_if_it_is_pinned_or_with_no_lowest(
 @pytest.mark.quick
 def test_a_wheel_with_a_build_for_each_release_is_judged_by_their_names(offline, links, tmp_path):
     publish(links, "2.9.0")
-    files = {f"demo/libops_torch{minor}.so": library(calls=(CXX,)) for minor in ("28", "29")}
+    files = {f"demo/libops_torch{minor}.so": compile_library(calls=(CXX,)) for minor in ("28", "29")}
 
-    ran = offline("check", package(tmp_path, extension(), ["torch"], init=INIT, files=files))
+    ran = offline("check", write_demo_wheel(tmp_path, compile_extension(), ["torch"], init=INIT, files=files))
 
     assert ran.found == []
     assert [ran.wheel["requires"]["torch"][end] for end in ("oldest", "newest")] == ["2.8", "2.9"]

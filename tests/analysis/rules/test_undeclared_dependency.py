@@ -7,36 +7,37 @@ what `check` expects.
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `import_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `install_and_get_error` installs wheels and really imports `demo`. It returns the error, or "" if there is none.
 """
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
 WARNING = ["warning[undeclared-dependency]"]
 LOAD_OWN_LIBRARY = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {!r}), ctypes.RTLD_GLOBAL)\n"
-# The arguments of `library` for a stand-in of torch's core library.
+# The arguments of `compile_library` for a stand-in of torch's core library.
 C10 = {"soname": "libc10.so", "defines": ("c10_old",)}
 
 
 def publish_torch(links):
     """Publish a torch whose import loads its libc10.so, and return the wheel's path."""
-    files = {"torch/__init__.py": LOAD_OWN_LIBRARY.format("libc10.so"), "torch/libc10.so": library(**C10)}
-    return wheel(links, "torch", "2.9.0", files)
+    files = {"torch/__init__.py": LOAD_OWN_LIBRARY.format("libc10.so"), "torch/libc10.so": compile_library(**C10)}
+    return write_wheel(links, "torch", "2.9.0", files)
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize("init", ["import torch\nfrom . import _core", "from . import _core"])
 def test_a_wheel_is_checked_beside_the_framework_that_it_leaves_undeclared(offline, links, tmp_path, init):
     torch = publish_torch(links)
-    module = extension("c10_old", links=[library(**C10)])
-    path = package(tmp_path, module, init=init)
+    module = compile_extension("c10_old", links=[compile_library(**C10)])
+    path = write_demo_wheel(tmp_path, module, init=init)
 
     ran = offline("check", path)
 
-    assert import_error(tmp_path, path, torch, code="import torch, demo") == ""
+    assert install_and_get_error(tmp_path, path, torch, code="import torch, demo") == ""
     assert ran.found == WARNING
     [finding] = ran.findings("undeclared-dependency")
     assert finding["library"] == "torch"
@@ -47,8 +48,8 @@ def test_a_wheel_is_checked_beside_the_framework_that_it_leaves_undeclared(offli
 @pytest.mark.quick
 def test_a_symbol_that_the_assumed_release_lacks_is_an_error_only_once_the_user_names_it(offline, links, tmp_path):
     publish_torch(links)
-    module = extension("c10_new", links=[library("libc10.so", defines=("c10_new",))])
-    path = package(tmp_path, module, init="import torch\nfrom . import _core")
+    module = compile_extension("c10_new", links=[compile_library("libc10.so", defines=("c10_new",))])
+    path = write_demo_wheel(tmp_path, module, init="import torch\nfrom . import _core")
 
     assert offline("check", path).found == ["warning[missing-symbol]", *WARNING]
     assert offline("check", path, "--with", "torch==2.9.0").found == ["error[missing-symbol]"]
@@ -56,8 +57,8 @@ def test_a_symbol_that_the_assumed_release_lacks_is_an_error_only_once_the_user_
 
 @pytest.mark.quick
 def test_an_optional_module_for_a_framework_is_a_note_and_fetches_nothing(offline, tmp_path):
-    bridge = library(calls=("aoti_torch_get_dim",), module="_bridge")
-    ran = offline("check", package(tmp_path, extension(), files={"demo/_bridge.abi3.so": bridge}))
+    bridge = compile_library(calls=("aoti_torch_get_dim",), module="_bridge")
+    ran = offline("check", write_demo_wheel(tmp_path, compile_extension(), files={"demo/_bridge.abi3.so": bridge}))
 
     assert [(finding["severity"], finding["library"]) for finding in ran.wheel["findings"]] == [("note", "torch")]
 
@@ -75,19 +76,24 @@ def test_an_optional_module_for_a_framework_is_a_note_and_fetches_nothing(offlin
     ],
 )
 def test_a_module_that_no_package_has_counts_only_if_the_import_surely_needs_it(offline, tmp_path, init, expected):
-    path = package(tmp_path, extension(), init=init)
+    path = write_demo_wheel(tmp_path, compile_extension(), init=init)
 
     assert offline("check", path).found == expected
-    assert bool(import_error(tmp_path, path)) == bool(expected)
+    assert bool(install_and_get_error(tmp_path, path)) == bool(expected)
 
 
 @pytest.mark.quick
 def test_plugins_load_under_the_host_that_with_names(offline, links, tmp_path):
-    core = library("libhost.so", defines=("host_api",))
-    wheel(links, "host", files={"host/__init__.py": LOAD_OWN_LIBRARY.format("libhost.so"), "host/libhost.so": core})
-    base = library("libbase.so", defines=("base",), calls=("host_api",), links=(core,))
-    files = {"plugins/libbase.so": base, "plugins/libmore.so": library("libmore.so", calls=("base",), links=(base,))}
-    path = wheel(tmp_path, "plugins", files=files)
+    core = compile_library("libhost.so", defines=("host_api",))
+    write_wheel(
+        links, "host", files={"host/__init__.py": LOAD_OWN_LIBRARY.format("libhost.so"), "host/libhost.so": core}
+    )
+    base = compile_library("libbase.so", defines=("base",), calls=("host_api",), links=(core,))
+    files = {
+        "plugins/libbase.so": base,
+        "plugins/libmore.so": compile_library("libmore.so", calls=("base",), links=(base,)),
+    }
+    path = write_wheel(tmp_path, "plugins", files=files)
 
     assert "error[missing-library]" in offline("check", path).found
     assert offline("check", path, "--with", "host").found == []
@@ -97,7 +103,7 @@ def test_plugins_load_under_the_host_that_with_names(offline, links, tmp_path):
 @pytest.mark.quick
 @pytest.mark.parametrize("text", ["torch numpy", "dist/host-1.0-py3-none-any.whl", "host-1.0-py3-none-any.whl"])
 def test_with_takes_only_a_requirement(offline, tmp_path, text):
-    ran = offline("check", package(tmp_path, extension()), "--with", text)
+    ran = offline("check", write_demo_wheel(tmp_path, compile_extension()), "--with", text)
 
     assert ran.code == 2
     assert "is not a requirement" in ran.err
@@ -106,7 +112,7 @@ def test_with_takes_only_a_requirement(offline, tmp_path, text):
 @pytest.mark.parametrize(("flags", "expected"), [((), WARNING), (("--with", "torch"), [])])
 def test_smoke_installs_the_framework_and_imports_it_first(offline, links, tmp_path, flags, expected):
     publish_torch(links)
-    path = package(tmp_path, extension("c10_old", links=[library(**C10)]))
+    path = write_demo_wheel(tmp_path, compile_extension("c10_old", links=[compile_library(**C10)]))
 
     ran = offline("smoke", path, *flags)
 
@@ -118,7 +124,9 @@ def test_smoke_installs_the_framework_and_imports_it_first(offline, links, tmp_p
 @pytest.mark.quick
 def test_a_module_that_is_named_after_a_framework_does_not_supply_it(offline, links, tmp_path):
     publish_torch(links)
-    path = package(tmp_path, extension(), init="from . import _core, torch", files={"demo/torch.py": "import torch"})
+    path = write_demo_wheel(
+        tmp_path, compile_extension(), init="from . import _core, torch", files={"demo/torch.py": "import torch"}
+    )
 
-    assert "No module named 'torch'" in import_error(tmp_path, path)
+    assert "No module named 'torch'" in install_and_get_error(tmp_path, path)
     assert offline("check", path).found == WARNING

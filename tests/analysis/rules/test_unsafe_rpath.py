@@ -3,12 +3,13 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `findings(rule)` lists the faults that it reported under one rule.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
 """
 
 import pytest
 
-from tests.support.kit import extension, package
+from tests.support.kit import compile_extension, write_demo_wheel
 
 pytestmark = pytest.mark.quick
 
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.quick
     ],
 )
 def test_an_entry_that_leads_outside_is_a_warning(offline, tmp_path, runpath, danger):
-    path = package(tmp_path, extension(runpath=runpath))
+    path = write_demo_wheel(tmp_path, compile_extension(runpath=runpath))
 
     (finding,) = offline("check", path).findings("unsafe-rpath")
 
@@ -33,12 +34,14 @@ def test_an_entry_that_leads_outside_is_a_warning(offline, tmp_path, runpath, da
 
 
 def test_entries_inside_site_packages_are_safe(offline, tmp_path):
-    path = package(tmp_path, extension(runpath="$ORIGIN:${ORIGIN}/../demo.libs"))
+    path = write_demo_wheel(tmp_path, compile_extension(runpath="$ORIGIN:${ORIGIN}/../demo.libs"))
 
     assert offline("check", path).findings("unsafe-rpath") == []
 
 
 def test_a_folder_that_only_the_build_machine_has_is_a_note(offline, tmp_path):
-    (finding,) = offline("check", package(tmp_path, extension(runpath="/project/build"))).findings("unsafe-rpath")
+    (finding,) = offline("check", write_demo_wheel(tmp_path, compile_extension(runpath="/project/build"))).findings(
+        "unsafe-rpath"
+    )
 
     assert finding["severity"] == "note"

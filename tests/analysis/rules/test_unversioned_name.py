@@ -3,14 +3,14 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. It finds only the wheels in the folder `links`.
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
-- `library` and `extension` compile a shared library and an extension module. `package` puts an extension module into
-  the wheel `demo`, as `demo._core`.
-- `import_error` really imports wheels, and returns the last line of the traceback.
+- `compile_library` and `compile_extension` compile a shared library and an extension module. `write_demo_wheel` puts an
+  extension module into the wheel `demo`, as `demo._core`.
+- `install_and_get_error` really imports wheels, and returns the last line of the traceback.
 """
 
 import pytest
 
-from tests.support.kit import extension, import_error, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 # A name that the machine's own CUDA cannot supply.
@@ -21,18 +21,18 @@ TO_CUDSS = "$ORIGIN/../nvidia/cu12/lib"  # a search path that leads to the depen
 
 @pytest.fixture
 def cudss(links):
-    return wheel(links, REQUIRES[0], files={f"nvidia/cu12/lib/{NAME}.0": library(f"{NAME}.0")})
+    return write_wheel(links, REQUIRES[0], files={f"nvidia/cu12/lib/{NAME}.0": compile_library(f"{NAME}.0")})
 
 
 def opening_from_python(folder, code):
-    binary = extension(links=[library(f"{NAME}.0")], rpath=TO_CUDSS)
-    return package(folder, binary, REQUIRES, init=f"import ctypes\nfrom . import _core\n{code}\n")
+    binary = compile_extension(links=[compile_library(f"{NAME}.0")], rpath=TO_CUDSS)
+    return write_demo_wheel(folder, binary, REQUIRES, init=f"import ctypes\nfrom . import _core\n{code}\n")
 
 
 def opening_from_c(folder, *names):
     calls = " || ".join(f'dlopen("{name}", 2)' for name in names)
     code = f"void *dlopen(const char *, int); int run(void) {{ return !!({calls}); }}"
-    return package(folder, extension(code=code, rpath=TO_CUDSS), REQUIRES)
+    return write_demo_wheel(folder, compile_extension(code=code, rpath=TO_CUDSS), REQUIRES)
 
 
 def test_the_import_fails_although_the_library_is_loaded(offline, cudss, tmp_path):
@@ -41,8 +41,8 @@ def test_the_import_fails_although_the_library_is_loaded(offline, cudss, tmp_pat
 
     ran = offline("check", faulty)
 
-    assert NAME in import_error(tmp_path, faulty, cudss)
-    assert import_error(tmp_path, healthy, cudss) == ""
+    assert NAME in install_and_get_error(tmp_path, faulty, cudss)
+    assert install_and_get_error(tmp_path, healthy, cudss) == ""
     assert ran.found == ["error[unversioned-name]"]
     assert ran.findings("unversioned-name")[0]["fix"].startswith(f"open {NAME}.0 instead")
     assert offline("check", healthy).found == []
@@ -69,7 +69,7 @@ def test_dlopen_is_a_warning_unless_it_tries_a_version_too(offline, cudss, tmp_p
     healthy = opening_from_c(tmp_path / "healthy", NAME, f"{NAME}.0")
     call = "import ctypes, demo; assert ctypes.CDLL(demo._core.__file__).run()"
 
-    assert import_error(tmp_path, faulty, cudss, code=call) == "AssertionError"
-    assert import_error(tmp_path, healthy, cudss, code=call) == ""
+    assert install_and_get_error(tmp_path, faulty, cudss, code=call) == "AssertionError"
+    assert install_and_get_error(tmp_path, healthy, cudss, code=call) == ""
     assert offline("check", faulty).found == ["warning[unversioned-name]"]
     assert offline("check", healthy).found == []

@@ -3,8 +3,10 @@
 From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index and an empty cache.
 - A run's `found` lists its errors and warnings as `severity[rule]`.
-- `extension` compiles an extension module, and `package` puts it into the wheel `demo`, as `demo._core`.
-- `import_error` really imports `demo` with the given wheels installed, and returns the error or an empty string.
+- `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
+  `demo._core`.
+- `install_and_get_error` really imports `demo` with the given wheels installed, and returns the error or an empty
+  string.
 """
 
 import sys
@@ -12,7 +14,7 @@ import sys
 import pytest
 
 from tests.support import dlls
-from tests.support.kit import extension, import_error, library, package, wheel
+from tests.support.kit import compile_extension, compile_library, install_and_get_error, write_demo_wheel, write_wheel
 
 pytestmark = pytest.mark.quick
 ERROR = ["error[wrong-platform-tag]"]
@@ -35,7 +37,7 @@ FOR_ONE_PYTHON = "cpython-399-x86_64-linux-gnu.so"  # a suffix that only Python 
     ],
 )
 def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, platform, expected):
-    path = package(tmp_path, extension(code=NEEDS_GLIBC_2_34), tag=f"py3-none-{platform}")
+    path = write_demo_wheel(tmp_path, compile_extension(code=NEEDS_GLIBC_2_34), tag=f"py3-none-{platform}")
 
     assert offline("check", path).found == expected
 
@@ -49,8 +51,8 @@ def test_the_tag_must_have_the_binarys_glibc_and_machine(offline, tmp_path, plat
     ],
 )
 def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, platform, init, expected):
-    files = {"demo/__init__.py": init, "demo/_core.pyd": dlls.dll("_core.pyd")}
-    path = wheel(tmp_path, "demo", files=files, tag=f"py3-none-{platform}")
+    files = {"demo/__init__.py": init, "demo/_core.pyd": dlls.compile_dll("_core.pyd")}
+    path = write_wheel(tmp_path, "demo", files=files, tag=f"py3-none-{platform}")
 
     assert offline("check", path).found == expected
 
@@ -58,11 +60,11 @@ def test_a_module_for_windows_alone_needs_a_tag_for_windows(offline, tmp_path, p
 @pytest.mark.parametrize(("condition", "expected"), [("True", ERROR), ("os.name == 'nt'", WARNING)])
 def test_a_dll_is_an_error_only_if_the_import_opens_it_on_linux(offline, tmp_path, condition, expected):
     init = f"import ctypes, os\nif {condition}: ctypes.CDLL(os.path.join(os.path.dirname(__file__), 'core.dll'))"
-    files = {"demo/__init__.py": init, "demo/core.dll": dlls.dll("core.dll")}
-    path = wheel(tmp_path, "demo", files=files, tag="py3-none-any")
+    files = {"demo/__init__.py": init, "demo/core.dll": dlls.compile_dll("core.dll")}
+    path = write_wheel(tmp_path, "demo", files=files, tag="py3-none-any")
 
     assert offline("check", path).found == expected
-    assert bool(import_error(tmp_path, path)) == (expected == ERROR)
+    assert bool(install_and_get_error(tmp_path, path)) == (expected == ERROR)
 
 
 @pytest.mark.parametrize(
@@ -82,12 +84,12 @@ def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp
     """Python knows the suffixes `abi3t.so` and `abi3-PLATFORM.so` only from 3.15 on."""
     files = {"demo/__init__.py": init}
     for suffix in suffixes:
-        files[f"demo/_core.{suffix}"] = "" if suffix == "py" else extension()
-    path = wheel(tmp_path, "demo", files=files, tag=f"{tag}-linux_x86_64")
+        files[f"demo/_core.{suffix}"] = "" if suffix == "py" else compile_extension()
+    path = write_wheel(tmp_path, "demo", files=files, tag=f"{tag}-linux_x86_64")
 
     assert offline("check", path).found == expected
     if sys.version_info < (3, 15) and tag == "cp310-abi3":
-        assert bool(import_error(tmp_path, path)) == (expected == ERROR)
+        assert bool(install_and_get_error(tmp_path, path)) == (expected == ERROR)
 
 
 @pytest.mark.parametrize(
@@ -95,8 +97,8 @@ def test_an_abi3_module_has_a_name_that_the_oldest_python_looks_for(offline, tmp
 )
 def test_a_new_cxx_runtime_under_a_tag_with_no_floor_is_reported(offline, tmp_path, version, severities):
     """The tag linux_x86_64 promises no oldest system. RHEL 9 lacks the first version, and RHEL 8 the second too."""
-    runtime = library("libstdc++.so.6", defines=("wait",), version=version)
-    built = package(tmp_path, extension("wait", links=[runtime]))
+    runtime = compile_library("libstdc++.so.6", defines=("wait",), version=version)
+    built = write_demo_wheel(tmp_path, compile_extension("wait", links=[runtime]))
 
     ran = offline("check", built)
 
@@ -106,9 +108,13 @@ def test_a_new_cxx_runtime_under_a_tag_with_no_floor_is_reported(offline, tmp_pa
 
 
 def test_a_build_for_another_vendors_gpus_may_need_a_newer_system(offline, tmp_path):
-    newer = library(calls=("added",), links=(library("libm.so.6", defines=("added",), version="GLIBC_2.35"),))
-    files = {"demo/libops_cuda12.so": library(), "demo/libops_xpu.so": newer}
+    newer = compile_library(
+        calls=("added",), links=(compile_library("libm.so.6", defines=("added",), version="GLIBC_2.35"),)
+    )
+    files = {"demo/libops_cuda12.so": compile_library(), "demo/libops_xpu.so": newer}
 
-    ran = offline("check", package(tmp_path, extension(), files=files, tag="py3-none-manylinux_2_28_x86_64"))
+    ran = offline(
+        "check", write_demo_wheel(tmp_path, compile_extension(), files=files, tag="py3-none-manylinux_2_28_x86_64")
+    )
 
     assert ran.found == []

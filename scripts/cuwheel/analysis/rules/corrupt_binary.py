@@ -8,7 +8,7 @@ cause.
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.messages import describe_failure, name_release
+from cuwheel.analysis.messages import describe_failure, owning_package_label
 from cuwheel.analysis.rule import Rule
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure
@@ -42,7 +42,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     damaged = failure.fault.importer.file  # for this kind of fault, the importer is the damaged file itself
     site = context.baseline.site
     if not site.is_own(damaged):
-        message = f"{describe_failure(failure)}. It comes from {name_release(damaged, site)}."
+        message = f"{describe_failure(failure)}. It comes from {owning_package_label(damaged, site)}."
         yield RULE.report_failure(failure, site, message, fix=f"require another version of {damaged.package}")
 
 

@@ -8,7 +8,7 @@ went.
 
 from collections.abc import Iterator
 
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, mark_scenario_if_failed
 from cuwheel.analysis.messages import describe_failure
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import libraries
@@ -23,11 +23,11 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     """
     with context.scenario("no driver") as scenario:
         # `links` has each library that a loaded binary needs. If none is the driver, its absence changes nothing.
-        if not any(libraries.is_driver(link.name) for link in context.baseline.links):
+        if not any(libraries.is_driver_library(link.name) for link in context.baseline.links):
             return
         simulation = context.simulate(has_driver=False, binds_symbols=False)
         failures = context.new_failures(simulation)
-        judge_scenario(scenario, failures)
+        mark_scenario_if_failed(scenario, failures)
         for failure in filter(_breaks_an_import, failures):
             message = f"On a machine with no NVIDIA driver, {describe_failure(failure)}."
             if simulation.machine.windows:

@@ -9,7 +9,7 @@ loaded the next. A `Finding` is one reported fault. Its `fix` is advice in words
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
-from cuwheel.analysis.messages import PATCH_ADVICE, chain_to, nearest_own_binary
+from cuwheel.analysis.messages import PATCH_ADVICE, load_chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import ClearExecstack
@@ -44,7 +44,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
                 fix=f"require a version of {library.package} that does not",
                 binary=own_binary.member,
                 library=library.name,
-                chain=chain_to(loaded, site),
+                chain=load_chain_to(loaded, site),
             )
 
 

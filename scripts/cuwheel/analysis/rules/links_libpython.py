@@ -17,7 +17,7 @@ from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.importance import BinaryImportance
 from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.rule import Rule
-from cuwheel.loader.scopes import with_needs
+from cuwheel.loader.scopes import dependency_closure
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity
@@ -76,7 +76,7 @@ def _may_embed_python(file: File, simulation: LoadSimulation, importance: Binary
     for attempt in simulation.attempts:
         if attempt.target and attempt.target.binary.executable and attempt.target.path in attempt.process.loaded:
             program = attempt.process.loaded[attempt.target.path]
-            if any(loaded.file is file for loaded in with_needs(program, attempt.process)):
+            if any(loaded.file is file for loaded in dependency_closure(program, attempt.process)):
                 return True
     if file.is_extension_module:
         return False

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from cuwheel.analysis import release_search
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, mark_scenario_if_failed
 from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import WRONG_MAJOR_REASON, fails_for_other_major, find_copy_of_other_major
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules import mixed_cuda_majors
 from cuwheel.catalog import torch
 from cuwheel.deps.release import Release
-from cuwheel.deps.resolver import is_exact
+from cuwheel.deps.resolver import pins_one_version
 from cuwheel.loader.records import FaultKind
 from cuwheel.loader.simulation import LoadFailure, LoadSimulation
 from cuwheel.loader.site import SitePackagesModel
@@ -43,7 +43,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
             return
         for package in context.environment.with_dependents(context.library_providers):
             # A pinned package has no older version to try, and the wheel sets no bound on one that only --with brings.
-            if is_exact(context.environment.allowed(package)) or package in context.environment.only_for_hosts:
+            if pins_one_version(context.environment.allowed(package)) or package in context.environment.only_for_hosts:
                 continue
             if package == torch.PACKAGE and not context.wheel_context.tries_older_torch:
                 context.scenarios.append(Step("older releases of torch", Status.SKIPPED, _WHY_NO_OLDER_TORCH))
@@ -65,7 +65,7 @@ def _try_oldest_version(context: EnvironmentContext, package: str, scenario: Ste
         if not failures:
             return None
         # This marks the scenario as failed if one of the failures is required.
-        judge_scenario(scenario, failures)
+        mark_scenario_if_failed(scenario, failures)
         first_working = release_search.find_first_working(older[position:], partial(_works, context))
         return _report(release, first_working or newest, failures, simulation.site)
     return None

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis import coverage
 from cuwheel.analysis.context import WheelContext
-from cuwheel.analysis.coverage import ANY_DRIVER, GpuSupport
+from cuwheel.analysis.coverage import DRIVER_NEWER_THAN_ALL, GpuSupport
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Fatbin
 from cuwheel.catalog.gpus import Gpu
@@ -30,7 +30,7 @@ def check_wheel(context: WheelContext) -> Iterator[Finding]:
         unserved_gpus = [
             gpu
             for gpu in context.requested_gpus
-            if coverage.judge_variants(builds, gpu, ANY_DRIVER) == GpuSupport.FAILS
+            if coverage.judge_variants(builds, gpu, DRIVER_NEWER_THAN_ALL) == GpuSupport.FAILS
         ]
         if unserved_gpus:  # it fails in every build of the library, so any one of them can be named
             yield _report(builds[-1], unserved_gpus, Severity.WARNING if builds[-1] in maybe_unused else Severity.ERROR)

@@ -11,7 +11,7 @@ and a check of the "plain install" is not repeated for each extra.
 from collections.abc import Iterator
 
 from cuwheel.analysis import auto_fixes
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, mark_scenario_if_failed
 from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_copy_of_other_major, find_unreached_copy, is_library_absent
 from cuwheel.analysis.rule import Rule
@@ -94,7 +94,7 @@ def _check_redistributable(context: EnvironmentContext) -> Iterator[Finding]:
             for failure in context.new_failures(simulation)
             if failure.fault.importer and simulation.site.is_own(failure.fault.importer.file)
         ]
-        judge_scenario(scenario, failures)
+        mark_scenario_if_failed(scenario, failures)
         if failures:
             worst = max(failures, key=lambda failure: failure.required)
             dll_names = sorted({failure.fault.library.lower() for failure in failures})

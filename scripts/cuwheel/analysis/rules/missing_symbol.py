@@ -10,7 +10,7 @@ binaries, and its "own" binaries are the wheel's.
 from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
-from cuwheel.analysis.messages import describe_failure, name_release
+from cuwheel.analysis.messages import describe_failure, owning_package_label
 from cuwheel.analysis.other_copies import find_displaced_copy
 from cuwheel.analysis.rule import Rule
 from cuwheel.analysis.rules.undeclared_dependency import is_for_optional_framework
@@ -39,7 +39,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     elif site.is_own(fault.provider.file):
         cause = f"{fault.provider.file.name} in the wheel lacks it."
     else:
-        cause = f"{fault.provider.file.name} in {name_release(fault.provider.file, site)} lacks it."
+        cause = f"{fault.provider.file.name} in {owning_package_label(fault.provider.file, site)} lacks it."
 
     if any(map(_depends_on_cxx_abi, fault.symbols)):
         fix = "build with the _GLIBCXX_USE_CXX11_ABI value and the version of the library that users get"

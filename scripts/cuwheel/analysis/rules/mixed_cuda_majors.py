@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from cuwheel.analysis import cuda_majors
 from cuwheel.analysis.context import EnvironmentContext, WheelContext
 from cuwheel.analysis.importance import BinaryImportance
-from cuwheel.analysis.messages import describe_failure, link_chain, name_release
+from cuwheel.analysis.messages import describe_failure, load_chain_of_link, owning_package_label
 from cuwheel.analysis.other_copies import find_copy_of_other_major, is_library_absent
 from cuwheel.analysis.rule import Rule
 from cuwheel.catalog import libraries
@@ -55,7 +55,7 @@ def check_failure(context: EnvironmentContext, failure: LoadFailure) -> Iterator
     given_major = cuda_majors.major_of_nvidia_library(other_copy, site)
     message = (
         f"{describe_failure(failure)}. That is CUDA {wanted_majors}'s, and the dependencies give CUDA {given_major}:"
-        f" {name_release(other_copy, site)} has {other_copy.name}."
+        f" {owning_package_label(other_copy, site)} has {other_copy.name}."
     )
     fix = f"limit the dependencies to their releases for CUDA {wanted_majors}, or build for CUDA {given_major}"
     yield RULE.report_failure(failure, site, message, fix)
@@ -75,7 +75,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
         if linked_majors and given_major and given_major not in linked_majors:
             message = (
                 f"It is linked with CUDA {min(linked_majors)}, and gets {link.name} from"
-                f" {name_release(link.provider.file, site)}, which is for CUDA {given_major}."
+                f" {owning_package_label(link.provider.file, site)}, which is for CUDA {given_major}."
             )
             yield RULE.make_finding(
                 importance.severity(importer),
@@ -83,7 +83,7 @@ def check_environment(context: EnvironmentContext) -> Iterator[Finding]:
                 fix=f"depend on NVIDIA's packages for CUDA {min(linked_majors)} only",
                 binary=importer.member,
                 library=link.name,
-                chain=link_chain(link, site),
+                chain=load_chain_of_link(link, site),
             )
 
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.importance import BinaryImportance
-from cuwheel.analysis.messages import PATCH_ADVICE, chain_to, nearest_own_binary
+from cuwheel.analysis.messages import PATCH_ADVICE, load_chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.facts import Binary
 from cuwheel.catalog import glibc_parts, platforms
@@ -69,7 +69,7 @@ def _check_binary(loaded: LoadedBinary, process: Process, importance: BinaryImpo
             fix=f"{PATCH_ADVICE}, which adds a link to {library}, or link with {flag}",
             binary=own_binary.member,
             library=library,
-            chain=chain_to(loaded, process.site),
+            chain=load_chain_to(loaded, process.site),
             auto_fixes=[AddNeed(own_binary.member, library)],
         )
 

@@ -18,9 +18,9 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
-from cuwheel.analysis.search_path_users import calls_dlopen, list_users
+from cuwheel.analysis.search_path_users import binaries_using_search_path, calls_dlopen
 from cuwheel.catalog import libraries, platforms
-from cuwheel.loader.glibc import ORIGIN, expand_origin
+from cuwheel.loader.glibc import ORIGIN_PATTERN, expand_origin
 from cuwheel.loader.process_model import Process
 from cuwheel.loader.records import Link
 from cuwheel.loader.site import SITE_PACKAGES, File, install_location
@@ -42,7 +42,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 
     for file in simulation.site.own:
         folder_by_entry = _find_entries_into_nvidia(file)
-        if not folder_by_entry or any(calls_dlopen(user.file) for user in list_users(file, simulation)):
+        if not folder_by_entry or any(calls_dlopen(user.file) for user in binaries_using_search_path(file, simulation)):
             continue
         # The file may also be loaded first, when nothing else has brought in what it needs.
         process = simulation.new_process(binds_symbols=False)
@@ -71,7 +71,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
 def _find_entries_into_nvidia(file: File) -> dict[str, str]:
     """Return the entries of a file's search path that lead to another folder under `nvidia`, with that folder."""
     folder_by_entry = {}
-    for entry in filter(ORIGIN.match, file.binary.search_path):
+    for entry in filter(ORIGIN_PATTERN.match, file.binary.search_path):
         folder = posixpath.normpath(expand_origin(entry, file))
         if "/nvidia/" in f"{folder}/" and folder != file.folder:
             folder_by_entry[entry] = folder

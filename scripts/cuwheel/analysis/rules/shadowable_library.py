@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cuwheel.analysis import auto_fixes, messages, release_search
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, mark_scenario_if_failed
 from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.other_copies import find_displaced_copy
 from cuwheel.analysis.rule import Rule
@@ -101,7 +101,7 @@ def _check_package(
     old_cuda = _try_oldest_release(context, first_declared, global_folder)
     if old_cuda:
         # The scenario fails if one of these failures stops the wheel from working.
-        judge_scenario(scenario, old_cuda.failures)
+        mark_scenario_if_failed(scenario, old_cuda.failures)
     for link, declared in shadowed:
         yield _report_global_copy(link, declared, simulation, old_cuda)
 
@@ -183,7 +183,7 @@ def _report_global_copy(link: Link, declared: File, simulation: LoadSimulation, 
         fix,
         binary=own_binary.member if own_binary else None,
         library=link.name,
-        chain=messages.link_chain(link, simulation.site),
+        chain=messages.load_chain_of_link(link, simulation.site),
         auto_fixes=edits,
     )
 
@@ -264,7 +264,7 @@ def _report_earlier_copy(
         fix=f"use the same {link.name} as {winner.package}, or give the copy a {kind_of_name} of its own",
         binary=own_binary.member if own_binary else None,
         library=link.name,
-        chain=messages.link_chain(link, simulation.site),
+        chain=messages.load_chain_of_link(link, simulation.site),
     )
 
 
@@ -288,7 +288,7 @@ def _check_unordered_dll_directories(simulation: LoadSimulation) -> Iterator[Fin
             fix="load the right one by its full path first, or give the copy a name of its own",
             binary=own_binary.member,
             library=link.name,
-            chain=messages.link_chain(link, simulation.site),
+            chain=messages.load_chain_of_link(link, simulation.site),
         )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from cuwheel.analysis.context import EnvironmentContext
 from cuwheel.analysis.importance import BinaryImportance
-from cuwheel.analysis.messages import chain_to, nearest_own_binary
+from cuwheel.analysis.messages import load_chain_to, nearest_own_binary
 from cuwheel.analysis.rule import Rule
 from cuwheel.binary.elf.constants import LARGE_PAGE_SIZE
 from cuwheel.binary.facts import Binary
@@ -40,7 +40,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
                 fix=f"require a version of {library.package} that is linked for 64 KB pages",
                 binary=own_binary.member,
                 library=library.name,
-                chain=chain_to(loaded, site),
+                chain=load_chain_to(loaded, site),
             )
 
 

@@ -12,7 +12,7 @@ cannot work without that load. A `site` holds the installed binaries, and its "o
 from collections.abc import Iterator
 
 from cuwheel.analysis import auto_fixes
-from cuwheel.analysis.context import EnvironmentContext, judge_scenario
+from cuwheel.analysis.context import EnvironmentContext, mark_scenario_if_failed
 from cuwheel.analysis.messages import PATCH_ADVICE, describe_failure
 from cuwheel.analysis.rule import Rule
 from cuwheel.loader.records import FaultKind
@@ -34,7 +34,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
         simulation = context.simulate(split=True, binds_symbols=False)
         new_failures = context.new_failures(simulation)
         # This marks the scenario as failed if any of those loads is required.
-        judge_scenario(scenario, new_failures)
+        mark_scenario_if_failed(scenario, new_failures)
         failures = [
             failure
             for failure in new_failures

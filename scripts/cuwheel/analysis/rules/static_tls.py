@@ -19,7 +19,7 @@ from cuwheel.loader.process_model import Process
 from cuwheel.loader.site import File
 from cuwheel.results import Finding, Severity, Status, Step
 from cuwheel.util.text import list_first_few
-from cuwheel.wheel.facts import REVISION
+from cuwheel.wheel.facts import FACTS_REVISION
 
 _ROUNDING = 128  # glibc rounds the block up, so a little more than the spare room may fit
 _ERROR_TEXT = '"cannot allocate memory in static TLS block"'
@@ -32,7 +32,7 @@ def check_plain_install(context: EnvironmentContext) -> Iterator[Finding]:
     if not any(file.binary.static_tls or file.binary.static_tls_imports for file in site.own):
         return
     # `revision` is the version of the cache's record of a wheel, and an older record has nothing on TLS.
-    if unknown := [name for name, wheel in site.wheels.items() if wheel.revision < REVISION]:
+    if unknown := [name for name, wheel in site.wheels.items() if wheel.revision < FACTS_REVISION]:
         reason = f"an older cuwheel cached {list_first_few(unknown)} without it"
         # The scenarios are the report's list of what was checked and what was skipped.
         context.scenarios.append(Step("static TLS of the dependencies", Status.SKIPPED, reason))

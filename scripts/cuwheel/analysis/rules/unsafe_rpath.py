@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from cuwheel.analysis.context import WheelContext
 from cuwheel.analysis.messages import PATCH_ADVICE
 from cuwheel.analysis.rule import Rule
-from cuwheel.loader.glibc import ORIGIN, expand_origin
+from cuwheel.loader.glibc import ORIGIN_PATTERN, expand_origin
 from cuwheel.loader.site import SITE_PACKAGES, File, SitePackagesModel
 from cuwheel.results import Finding, Severity
 from cuwheel.results.fixes import DropPaths
@@ -39,7 +39,7 @@ def _describe_danger(entry: str, file: File, site: SitePackagesModel) -> str | N
         return "to a stubs folder"
     if entry.startswith("/"):
         return "absolute"
-    if not ORIGIN.match(entry):
+    if not ORIGIN_PATTERN.match(entry):
         return "relative to the working directory"
     folder = posixpath.normpath(expand_origin(entry, file))
     if f"{folder}/".startswith(f"{SITE_PACKAGES}/"):

@@ -71,7 +71,7 @@ def _edit_with_lief(path: Path, change: Change) -> FileDifference:
         new_offset = _offset_of_largest_segment(new_layout)
         if demands.is_for_large_pages(old_layout) and not demands.is_for_large_pages(new_layout):
             raise DamagedBinaryError("after the edit, it would not load with 64 KB pages")
-        changed_bytes = difference.compare(original, grown, shift=max(new_offset - old_offset, 0))
+        changed_bytes = difference.compare_files(original, grown, shift=max(new_offset - old_offset, 0))
     rename(grown_path, path)
     return changed_bytes
 

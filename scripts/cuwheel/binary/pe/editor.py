@@ -30,7 +30,7 @@ def edit(path: Path, before: Binary, change: Change) -> tuple[FileDifference, li
         # The sections move towards the end of the file if the headers need more room.
         shift = _offset_of_first_section(edited) - _offset_of_first_section(original)
         problems = verify.find_problems(original, edited, exact_change.remove, expected=change.apply_to(before))
-        changed_bytes = difference.compare(original, edited, shift=max(shift, 0))
+        changed_bytes = difference.compare_files(original, edited, shift=max(shift, 0))
     rename(edited_path, path)
     return changed_bytes, problems
 

@@ -12,10 +12,10 @@ from collections.abc import Iterable
 from cuwheel.catalog import components, libraries, releases
 from cuwheel.catalog.components import WantedComponents
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import major_minor, version_starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.store import WheelStore
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import CuwheelError
 from cuwheel.wheel.target import Target
 
@@ -38,7 +38,7 @@ class ComponentSource(abc.ABC):
         """Return the releases for which the source has a compiler, newest first."""
 
     @abc.abstractmethod
-    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Return an offer from the newest release with this prefix. It may lack components, the compiler among them.
 
         Raise NoCudaReleaseError if there is no such release, and MachineError if the source cannot be asked.
@@ -61,15 +61,15 @@ class ComponentSource(abc.ABC):
         oldest_first = list(reversed(newest_first(self.list_releases())))
         if not oldest_first:
             return NoCudaReleaseError("it has no CUDA")
-        same_minor = [release for release in oldest_first if minor_of(release) == minor_of(version_prefix)]
-        minors = dict.fromkeys(minor_of(release) for release in oldest_first)
+        same_minor = [release for release in oldest_first if major_minor(release) == major_minor(version_prefix)]
+        minors = dict.fromkeys(major_minor(release) for release in oldest_first)
         return NoCudaReleaseError(f"it has {', '.join(same_minor or minors)}")
 
 
 def newest_first(cuda_releases: Iterable[str], version_prefix: str = "") -> list[str]:
     """Return the releases that have this prefix and are not too old to install, each once, newest first."""
     oldest = version_tuple(load_table("toolkit")["oldest"])
-    matching = {release for release in cuda_releases if starts_with(release, version_prefix)}
+    matching = {release for release in cuda_releases if version_starts_with(release, version_prefix)}
     installable = [release for release in matching if version_tuple(release) >= oldest]
     return sorted(installable, key=version_tuple, reverse=True)
 
@@ -86,7 +86,7 @@ def infer_cuda_release(component: str, version: str) -> str:
         return str(version_tuple(version)[0])
     library = libraries.components().get(component.removesuffix(components.STATIC_SUFFIX))
     if library is None:
-        return minor_of(version)
+        return major_minor(version)
 
     reached = []  # (the library's first version in a release, that release), for each first version up to `version`
     for major in load_table("releases")["floors"]:  # this table has a key for each known CUDA major
@@ -98,4 +98,4 @@ def infer_cuda_release(component: str, version: str) -> str:
         # The catalog lists `sonames` only for a library with its own numbering. Others start with their CUDA major.
         if library.sonames or version_tuple(newest_release)[0] == version_tuple(version)[0]:
             return newest_release
-    return minor_of(version)
+    return major_minor(version)

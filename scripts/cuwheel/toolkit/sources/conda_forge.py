@@ -3,9 +3,10 @@
 Only CUDA's own packages are taken, so no host compiler and no libstdc++ comes along. A spec is conda's form of a
 requirement, such as `cuda-version 12.6.*`. A record is the channel's entry for one package file.
 
-A component is one part of the toolkit, such as cublas. An `Artifact` is one file to install, and an `Offer` is the
-artifacts for the wanted components in one CUDA release. `wanted.names` are the `required` components and some that are
-merely welcome. `wanted.pins` are versions that the user gave for add-ons, such as cuDNN, and not a release's own pins.
+A component is one part of the toolkit, such as cublas. An `Artifact` is one file to install, and a `ToolkitOffer` is
+the artifacts for the wanted components in one CUDA release. `wanted.names` are the `required` components and some that
+are merely welcome. `wanted.pins` are versions that the user gave for add-ons, such as cuDNN, and not a release's own
+pins.
 """
 
 from collections.abc import Sequence
@@ -15,9 +16,9 @@ from typing import TYPE_CHECKING
 
 from cuwheel.catalog import components, libraries
 from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
-from cuwheel.catalog.versions import minor_of, version_tuple
+from cuwheel.catalog.versions import major_minor, version_tuple
 from cuwheel.config.choices import ToolkitSource
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.remote.conda import Channel
 from cuwheel.remote.uv import UnresolvableError
 from cuwheel.toolkit.sources.base import ComponentSource, newest_first
@@ -41,11 +42,11 @@ class CondaSource(ComponentSource):
     def list_releases(self) -> list[str]:
         """Return the releases with a compiler, newest first. A bare minor is listed only if it has no patch release."""
         minors_with_patches = {
-            minor_of(release) for release in self._pins_by_release if len(version_tuple(release)) > 2
+            major_minor(release) for release in self._pins_by_release if len(version_tuple(release)) > 2
         }
         return newest_first(release for release in self._pins_by_release if release not in minors_with_patches)
 
-    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Offer the newest matching release that has the required components, as a mirror may lack some packages.
 
         If no release has them all, offer what is available of the newest release that has a compiler.
@@ -86,7 +87,7 @@ class CondaSource(ComponentSource):
                 versions = versions_by_release.setdefault(str(record.version), {})
                 versions.update(_read_pinned_versions(record.depends))
 
-        pins: dict[str, list[str]] = {minor_of(version): [] for version in compiler_versions}
+        pins: dict[str, list[str]] = {major_minor(version): [] for version in compiler_versions}
         for release, versions in versions_by_release.items():
             if versions.get("cuda-nvcc") in compiler_versions:
                 versions[_NVCC_PACKAGE] = versions["cuda-nvcc"]
@@ -119,7 +120,7 @@ class CondaSource(ComponentSource):
 
     def _solve(self, release: str, specs: Sequence[str]) -> "list[RepoDataRecord] | None":
         """Return the packages that meet these specs within a release, or None if there is no solution."""
-        minor_spec = f"{_VERSION_PACKAGE} {minor_of(release)}.*"
+        minor_spec = f"{_VERSION_PACKAGE} {major_minor(release)}.*"
         try:
             return self._channel.solve([minor_spec, *specs], self._pins_by_release[release])
         except UnresolvableError:
@@ -128,7 +129,7 @@ class CondaSource(ComponentSource):
     def _can_solve(self, release: str, specs: Sequence[str]) -> bool:
         return self._solve(release, specs) is not None
 
-    def _offer_what_solves(self, release: str, wanted: WantedComponents, specs: _SpecsByComponent) -> Offer:
+    def _offer_what_solves(self, release: str, wanted: WantedComponents, specs: _SpecsByComponent) -> ToolkitOffer:
         """Offer each wanted component that can be installed together with the components before it."""
         accepted: list[str] = []
         for name in wanted.names:
@@ -136,14 +137,14 @@ class CondaSource(ComponentSource):
                 accepted += specs[name]
         return self._offer_records(release, self._solve(release, accepted) or [], specs)
 
-    def _offer_records(self, release: str, records: "list[RepoDataRecord]", specs: _SpecsByComponent) -> Offer:
+    def _offer_records(self, release: str, records: "list[RepoDataRecord]", specs: _SpecsByComponent) -> ToolkitOffer:
         """Offer the packages of a solution that are CUDA's own."""
         artifacts = []
         for record in sorted(records, key=lambda record: record.file_name):
             if is_cuda_package(record.name.normalized, record.depends):
                 artifacts.append(self._make_artifact(record))
         # `known` has the names to suggest after a misspelt component.
-        return Offer(release, tuple(artifacts), known=(*specs, *libraries.components()))
+        return ToolkitOffer(release, tuple(artifacts), known=(*specs, *libraries.components()))
 
     def _make_artifact(self, record: "RepoDataRecord") -> Artifact:
         path_in_channel = f"{record.subdir}/{record.file_name}"

@@ -20,7 +20,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import components, libraries
-from cuwheel.catalog.versions import starts_with
+from cuwheel.catalog.versions import version_starts_with
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact
 from cuwheel.errors import CuwheelError
@@ -57,7 +57,7 @@ class FolderContents:
         """Return the release of each compiler in the folder, with its patch number if that is known."""
         releases = []
         for minor in {artifact.cuda for artifact in self.artifacts if artifact.component == "nvcc"}:
-            if starts_with(self.full_release, minor):
+            if version_starts_with(self.full_release, minor):
                 releases.append(self.full_release)
             else:
                 releases.append(minor)

@@ -18,7 +18,7 @@ from pathlib import Path
 from cuwheel.catalog import components, libraries, releases
 from cuwheel.catalog.components import INTEGRATION_COMPONENT, INTEGRATION_FOLDER
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import minor_of
+from cuwheel.catalog.versions import major_minor
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.toolkit_files import Artifact
 from cuwheel.util import process
@@ -39,7 +39,7 @@ def split_into_components(root: Path) -> tuple[list[Artifact], str]:
     compiler_version = _ask_nvcc_for_version(root) or recorded_release
     if not compiler_version:
         return [], ""
-    minor = minor_of(compiler_version)
+    minor = major_minor(compiler_version)
 
     members_by_component: dict[str, dict[str, str]] = {}
     for name, path in _list_files(root):

@@ -2,9 +2,9 @@
 
 An artifact is one component's archive, or its installed files. Its `cuda` is the release or the major that it is for.
 
-A component is one part of the toolkit, such as nvcc or cublas. An `Offer` is the artifacts for the wanted components in
-one CUDA release. Its `known` lists every component here, and its `also` the wanted static libraries that have no
-artifact of their own, since they lie in another component's.
+A component is one part of the toolkit, such as nvcc or cublas. A `ToolkitOffer` is the artifacts for the wanted
+components in one CUDA release. Its `known` lists every component here, and its `also` the wanted static libraries that
+have no artifact of their own, since they lie in another component's.
 
 An artifact's `members` are its installed files. An archive has none, and lies at its `location`.
 
@@ -20,9 +20,9 @@ from pathlib import Path
 
 from cuwheel.catalog import components
 from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import major_minor, version_starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import InputError, MachineError
 from cuwheel.storage.files import sha256_of
 from cuwheel.toolkit import unpacking
@@ -44,7 +44,7 @@ class LocalSource(ComponentSource):
             releases += folder.compiler_releases
         return newest_first(releases)
 
-    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Offer the compiler of the first folder that has a matching one, and libraries from any folder.
 
         Without such a compiler, libraries are still offered, to go with another source's.
@@ -59,7 +59,7 @@ class LocalSource(ComponentSource):
         static_names = {
             f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts if _has_static_libraries(artifact)
         }
-        return Offer(
+        return ToolkitOffer(
             release,
             tuple(_add_hash(artifact) for artifact in artifacts),
             known=tuple(artifact.component for artifact in self._list_all_artifacts()),
@@ -158,15 +158,15 @@ def _suits(artifact: Artifact, release: str) -> bool:
     if not artifact.cuda:
         return True
     if artifact.component in components.compiler_components() and artifact.component != "cccl":
-        return starts_with(artifact.cuda, minor_of(release))
-    return starts_with(artifact.cuda, str(version_tuple(release)[0]))
+        return version_starts_with(artifact.cuda, major_minor(release))
+    return version_starts_with(artifact.cuda, str(version_tuple(release)[0]))
 
 
 def _keep_nearest_version(artifacts: list[Artifact], release: str) -> list[Artifact]:
     """Return a component's artifacts in the version nearest to a release. Conda splits a component into several."""
     if not artifacts:
         return []
-    minor = minor_of(release)
+    minor = major_minor(release)
     major = str(version_tuple(release)[0])
 
     def nearness(artifact: Artifact) -> tuple[bool, bool, tuple[int, ...]]:

@@ -3,10 +3,10 @@
 A product is CUDA itself or an add-on, such as cuDNN, that is released apart from it. Each release of a product has a
 manifest, redistrib_X.Y.Z.json, that lists its archives. A base is the folder or the URL that holds such manifests.
 
-A component is one part of the toolkit, such as cublas. An `Artifact` is one archive to install, and an `Offer` is the
-artifacts for the wanted components in one CUDA release. Its `known` lists every component here, and its `also` the
-wanted static libraries, which have no archive of their own.
-`wanted.pins` has the versions that the user gave for add-ons. A "locked" archive is one that a lock file names.
+A component is one part of the toolkit, such as cublas. An `Artifact` is one archive to install, and a `ToolkitOffer` is
+the artifacts for the wanted components in one CUDA release. Its `known` lists every component here, and its `also` the
+wanted static libraries, which have no archive of their own. `wanted.pins` has the versions that the user gave for
+add-ons. A "locked" archive is one that a lock file names.
 
 A MachineError says that the server cannot be asked or trusted, which is no fault of the user's request.
 """
@@ -21,9 +21,9 @@ from functools import cached_property
 from cuwheel.catalog import components
 from cuwheel.catalog.components import STATIC_SUFFIX, WantedComponents
 from cuwheel.catalog.tables import load_table
-from cuwheel.catalog.versions import starts_with, version_tuple
+from cuwheel.catalog.versions import version_starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import InputError, MachineError
 from cuwheel.remote.http import NotFoundError, RequestRefusedError
 from cuwheel.remote.urls import local_path
@@ -61,7 +61,7 @@ class RedistSource(ComponentSource):
             releases += self._list_manifest_versions(base)
         return newest_first(releases)
 
-    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Offer the archives of the newest matching manifest that is for CUDA, not an add-on, on this platform."""
         for base, release in self._guess_manifests(version_prefix):
             entries = {
@@ -169,7 +169,7 @@ class RedistSource(ComponentSource):
 
     def _offer_release(
         self, base: str, release: str, entries: dict[str, ManifestEntry], wanted: WantedComponents
-    ) -> Offer:
+    ) -> ToolkitOffer:
         """Offer the wanted components among a manifest's `entries`, and the wanted add-ons."""
         artifacts = [self._make_artifact(base, entries[name]) for name in wanted.names if name in entries]
         all_addons = load_table("toolkit")["products"]
@@ -180,7 +180,7 @@ class RedistSource(ComponentSource):
 
         static_names = [f"{artifact.component}{STATIC_SUFFIX}" for artifact in artifacts]  # each archive includes them
         wanted_static_names = tuple(name for name in static_names if name in wanted.names)
-        return Offer(release, tuple(artifacts), known=(*entries, *all_addons), also=wanted_static_names)
+        return ToolkitOffer(release, tuple(artifacts), known=(*entries, *all_addons), also=wanted_static_names)
 
     def _find_addon(self, name: str, cuda_major: int, wanted: WantedComponents) -> Artifact | None:
         """Return an add-on's newest archive for this CUDA major that the user's pin allows."""
@@ -201,7 +201,7 @@ class RedistSource(ComponentSource):
         if not versions and pin:
             padded = [*pin_numbers, "0", "0"]
             versions = [".".join(padded[:3])]
-        matching = [version for version in versions if starts_with(version, ".".join(pin_numbers))]
+        matching = [version for version in versions if version_starts_with(version, ".".join(pin_numbers))]
         return sorted(matching, key=version_tuple, reverse=True)
 
     def _make_artifact(self, base: str, entry: ManifestEntry) -> Artifact:

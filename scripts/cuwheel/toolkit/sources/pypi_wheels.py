@@ -3,9 +3,9 @@
 The metapackage `cuda-toolkit` has a version for each CUDA release, and an extra for each component, which pins that
 component's packages. An add-on, such as cuDNN, is released apart from the toolkit and has no extra.
 
-A component is one part of the toolkit, such as nvcc or cublas. An `Artifact` is one wheel to install, and an `Offer` is
-the artifacts for the wanted components in one CUDA release. The class `Release` is not a CUDA release: it describes one
-wheel on an index.
+A component is one part of the toolkit, such as nvcc or cublas. An `Artifact` is one wheel to install, and a
+`ToolkitOffer` is the artifacts for the wanted components in one CUDA release. The class `Release` is not a CUDA
+release: it describes one wheel on an index.
 
 A package that the index lacks is a MachineError: the index is at fault, and not the user's request.
 """
@@ -19,11 +19,11 @@ from packaging.utils import canonicalize_name
 
 from cuwheel.catalog import components, libraries
 from cuwheel.catalog.components import WantedComponents
-from cuwheel.catalog.versions import minor_of, starts_with, version_tuple
+from cuwheel.catalog.versions import major_minor, version_starts_with, version_tuple
 from cuwheel.config.choices import ToolkitSource
 from cuwheel.deps.release import Release
 from cuwheel.deps.resolver import Resolver
-from cuwheel.deps.toolkit_files import Artifact, Offer
+from cuwheel.deps.toolkit_files import Artifact, ToolkitOffer
 from cuwheel.errors import MachineError
 from cuwheel.toolkit.sources.base import ComponentSource, newest_first
 from cuwheel.util.threads import in_parallel
@@ -44,7 +44,7 @@ class PypiSource(ComponentSource):
         """Return whether the prefix names a CUDA from before NVIDIA's wheels had a compiler."""
         return bool(version_prefix) and not _has_compiler(version_prefix)
 
-    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> Offer:
+    def make_offer(self, version_prefix: str, wanted: WantedComponents) -> ToolkitOffer:
         """Offer the newest matching CUDA release whose pinned wheels are all available, as a wheel may be yanked.
 
         If every release lacks a wheel, offer what remains of the newest release.
@@ -81,7 +81,7 @@ class PypiSource(ComponentSource):
             raise MachineError(f"the package index has no {_METAPACKAGE}")
         return {f"{wheel.version.major}.{wheel.version.minor}.{wheel.version.micro}": wheel for wheel in wheels}
 
-    def _offer_release(self, release: str, wanted: WantedComponents) -> tuple[Offer, bool]:
+    def _offer_release(self, release: str, wanted: WantedComponents) -> tuple[ToolkitOffer, bool]:
         """Return one release's offer, and whether every package that it pins for these components can be had."""
         if not _has_compiler(release):
             wanted = wanted.without(components.compiler_components())
@@ -98,7 +98,7 @@ class PypiSource(ComponentSource):
         artifacts = tuple(artifact for artifact in found if artifact)
         known_addons = [name for name in libraries.components() if _is_addon(name)]
         # `known` lists every component on offer, for suggestions after a misspelt name.
-        return Offer(release, artifacts, known=(*extras, *known_addons)), is_complete
+        return ToolkitOffer(release, artifacts, known=(*extras, *known_addons)), is_complete
 
     def _find_wheel(self, requirement: Requirement, cuda_release: str) -> Artifact | None:
         """Return the newest wheel that meets a requirement, or None.
@@ -109,7 +109,9 @@ class PypiSource(ComponentSource):
         allowed = self._resolver.releases(canonicalize_name(requirement.name), requirement.specifier)
         if not allowed:
             return None
-        of_this_release = [wheel for wheel in allowed if starts_with(str(wheel.version), minor_of(cuda_release))]
+        of_this_release = [
+            wheel for wheel in allowed if version_starts_with(str(wheel.version), major_minor(cuda_release))
+        ]
         wheel = (of_this_release or allowed)[-1]
         return Artifact(
             component=components.canonical_component(wheel.name),

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cuwheel.deps.toolkit_files import is_relative
+from cuwheel.deps.toolkit_files import stays_inside_folder
 from cuwheel.errors import MachineError
 
 MANIFEST_NAME = re.compile(r"redistrib_([0-9]+(?:\.[0-9]+)+)\.json")  # the group is the release
@@ -41,7 +41,7 @@ def parse_manifest(content: bytes, manifest_name: str) -> list[ManifestEntry]:
     entries = []
     for package, fields in packages.items():
         for entry in _parse_package(package, fields):
-            if not is_relative(entry.path):  # it could leave the manifest's folder, as `/x` or `../x` does
+            if not stays_inside_folder(entry.path):  # it could leave the manifest's folder, as `/x` or `../x` does
                 raise MachineError(f"{manifest_name}: the path of {package}, {entry.path!r}, leads outside the mirror")
             entries.append(entry)
     return entries
