@@ -69,3 +69,15 @@ def test_a_repeated_check_gives_the_same_sizes_until_the_wheel_changes(offline, 
     write_wheel(tmp_path, "demo", files={"demo/data": "x" * 100_000})
 
     assert offline("check", path).wheel["size"]["installed_bytes"] > 100_000 > first["installed_bytes"]
+
+
+@pytest.mark.parametrize(("room", "is_inflated_once"), [(1 << 20, True), (0, False)])
+def test_a_python_source_is_inflated_once_while_there_is_room_to_keep_it(tmp_path, monkeypatch, room, is_inflated_once):
+    archive = WheelArchive(wheel(tmp_path, "demo", files={"demo/__init__.py": "import ctypes\nctypes.CDLL('a.so')\n"}))
+    inflated = []
+    chunks = WheelArchive.chunks
+    monkeypatch.setattr(WheelArchive, "chunks", lambda self, member: inflated.append(member) or chunks(self, member))
+    monkeypatch.setattr(WheelArchive, "_room_for_sources", room)
+
+    assert facts.read(archive, tmp_path).script.roots == ("demo",)
+    assert (inflated.count("demo/__init__.py") == 1) == is_inflated_once

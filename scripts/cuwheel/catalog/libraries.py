@@ -59,7 +59,7 @@ class Library:
     component: Component
     version: int | None  # the first number of the SONAME
 
-    @property
+    @functools.cached_property
     def majors(self) -> frozenset[int]:
         """Return the CUDA majors that have a library of this SONAME. It is empty if the name does not tell."""
         if self.component.addon or self.version is None:

@@ -9,7 +9,6 @@ from collections.abc import Collection
 from cuwheel.wheel.archive import WheelArchive
 from cuwheel.wheel.listing import installed_path
 
-_MAX_CACHED_BYTES = 8 << 20
 _MAX_MODULE_BYTES = 64 << 20
 _PYTHON_MODULE_PATH = re.compile(r"(?P<module>(?:\w+/)*\w+)\.py")
 _EXTENSION_MODULE_PATH = re.compile(
@@ -23,29 +22,17 @@ class ModuleSources:
     def __init__(self, archive: WheelArchive) -> None:
         self.members = _members_by_module(_PYTHON_MODULE_PATH, archive.members)  # dotted name -> the wheel's member
         self._archive = archive
-        self._cache: dict[str, bytes] = {}
-        self._room_in_cache = _MAX_CACHED_BYTES
 
     def is_package(self, module: str) -> bool:
         """Return whether a module's file is an `__init__.py`."""
         return self.members[module].endswith("/__init__.py")
 
     def read(self, module: str) -> bytes:
-        """Return a module's source, or empty bytes if it is huge.
-
-        Source that does not fit in the cache is decompressed again each time, so that memory does not grow with the
-        wheel.
-        """
-        if module in self._cache:
-            return self._cache[module]
+        """Return a module's source, or empty bytes if it is huge."""
         member = self.members[module]
         if self._archive.members[member].file_size > _MAX_MODULE_BYTES:
             return b""
-        source = self._archive.read(member)
-        if len(source) <= self._room_in_cache:
-            self._cache[module] = source
-            self._room_in_cache -= len(source)
-        return source
+        return self._archive.read(member)
 
 
 def find_extension_modules(binaries: Collection[str]) -> dict[str, str]:

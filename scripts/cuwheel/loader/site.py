@@ -79,6 +79,7 @@ class SitePackagesModel:
         self.split = split
         self.files = {file.path: file for file in loose}
         self._resolved_folders: dict[str, str | None] = {}
+        self._matches: dict[re.Pattern[str], list[File]] = {}
         for package, wheel in reversed(self.wheels.items()):  # so that the earlier wheel wins a path that two have
             for member, binary in wheel.binaries.items():
                 path = self.path(package, member)
@@ -109,6 +110,12 @@ class SitePackagesModel:
         if self.split:
             return install_location(member, f"/{package}{SITE_PACKAGES}")
         return install_location(member)
+
+    def files_matching(self, regex: re.Pattern[str]) -> list[File]:
+        """Return the installed files whose names match."""
+        if regex not in self._matches:
+            self._matches[regex] = [file for file in self.installed if regex.match(file.name)]
+        return self._matches[regex]
 
     def files_named(self, name: str) -> list[File]:
         """Return the installed files of this name. For a DLL, letter case is ignored."""

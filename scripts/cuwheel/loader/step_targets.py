@@ -64,7 +64,7 @@ def _find_files_matching(name_pattern: str, step: ScriptStep, package: str, site
     """Return the libraries that one of an OPEN step's patterns means."""
     windows = bool(site.installed) and site.installed[0].binary.format == BinaryFormat.PE
     regex = _compile_glob(name_pattern, ignore_case=windows)
-    matches = [file for file in site.installed if regex.match(file.name) and not file.binary.executable]
+    matches = [file for file in site.files_matching(regex) if not file.binary.executable]
     if not matches:
         return []
     names_a_file = _names_a_file(name_pattern)

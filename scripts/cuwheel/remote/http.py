@@ -1,17 +1,15 @@
 """Fetch over HTTP through urllib3, with the certificates, proxy and credentials that pip or uv would use.
 
-urllib3 is imported at the first request, so that a run which needs only the cache does not wait for it. It is used and
-not httpx2, which takes three times the CPU for each byte and so slows the download of a toolkit.
+urllib3 and ssl are imported at the first request, so that a run which needs only the cache does not wait for them.
+urllib3 is used and not httpx2, which takes three times the CPU for each byte and so slows the download of a toolkit.
 
 The errors here are kinds of MachineError, which blames the environment and gives exit code 3.
 """
 
 import contextlib
 import os
-import ssl
 import time
 import urllib.parse
-import urllib.request
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
@@ -23,6 +21,8 @@ from cuwheel.util.redaction import redact
 from cuwheel.util.threads import OncePerKey
 
 if TYPE_CHECKING:
+    from ssl import SSLContext
+
     from urllib3 import BaseHTTPResponse, PoolManager
 
 T = TypeVar("T")
@@ -136,6 +136,9 @@ class HttpClient:
 
     def _make_pool(self, url: urllib.parse.SplitResult) -> "PoolManager":
         """Return the pool of connections to one server, through the proxy that applies to it, if any."""
+        import ssl
+        import urllib.request
+
         import urllib3
 
         context = self._tls_context(url)
@@ -158,8 +161,10 @@ class HttpClient:
             maxsize=_CONNECTIONS_PER_HOST,
         )
 
-    def _tls_context(self, url: urllib.parse.SplitResult) -> ssl.SSLContext:
+    def _tls_context(self, url: urllib.parse.SplitResult) -> "SSLContext":
         """Return a context that trusts what uv is set up to trust."""
+        import ssl
+
         context = ssl.create_default_context()
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # it refuses many a private authority that uv accepts
         locations = [
@@ -189,6 +194,8 @@ def system_ca_bundle() -> str:
 
 
 def _is_loaded_by_default(bundle: str) -> bool:
+    import ssl
+
     default_bundle = ssl.get_default_verify_paths().cafile
     return default_bundle is not None and os.path.samefile(bundle, default_bundle)
 

@@ -3,14 +3,15 @@
 import os
 import re
 import urllib.parse
-import urllib.request
 from pathlib import Path
 
 
 def local_path(location: str) -> Path | None:
     """Return the path for a plain path or a `file:` URL, and None for any other URL."""
     if location.startswith("file:"):
-        return Path(urllib.request.url2pathname(urllib.parse.urlsplit(location).path))
+        from urllib.request import url2pathname  # only now, as it brings all of ssl and http
+
+        return Path(url2pathname(urllib.parse.urlsplit(location).path))
     if "://" in location:
         return None
     return Path(location)

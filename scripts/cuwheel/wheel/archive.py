@@ -24,6 +24,7 @@ _CHUNK_SIZE = _MIB
 _INFLATED_CHUNK_SIZE = 1 << 19
 _HEAD_CHUNK_SIZE = 1024
 _HELD_BUFFER_SIZE = 1 << 16  # it holds dozens of small members
+_MOST_KEPT_SOURCE = 48 * _MIB  # torch has 32 MiB of Python
 _HUGE_MEMBER_SIZE = 512 * _MIB  # a larger member is the bottleneck, so it is inflated in a separate thread
 _LARGEST_METADATA = 128 * _MIB
 _LARGEST_WHOLE_READ = 256 * _MIB
@@ -45,7 +46,10 @@ def refuse_oversized_member(info: zipfile.ZipInfo, wheel_name: str) -> None:
 class WheelArchive:
     """A wheel on disk. Each read opens the file anew, so threads can share a `WheelArchive`."""
 
-    _held_stream: BinaryIO | None = None  # only in a view from `held_open`
+    # These are set only in a view from `held_open`.
+    _held_stream: BinaryIO | None = None
+    _kept_sources: dict[str, bytes] | None = None
+    _room_for_sources = _MOST_KEPT_SOURCE
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -57,15 +61,25 @@ class WheelArchive:
 
     @contextlib.contextmanager
     def held_open(self) -> Iterator["WheelArchive"]:
-        """Yield a view for one thread that keeps the file open, which is much quicker for many small members."""
+        """Yield a view for one thread that keeps the file open, which is much quicker for many small members.
+
+        It also keeps the Python sources that it has read, up to a limit, since each is searched several times.
+        """
         view = copy.copy(self)
+        view._kept_sources = {}
         with self.path.open("rb", buffering=_HELD_BUFFER_SIZE) as view._held_stream:
             yield view
 
     def read(self, member: str) -> bytes:
         """Return a small member's whole content."""
+        if self._kept_sources and member in self._kept_sources:
+            return self._kept_sources[member]
         refuse_oversized_member(self.members[member], str(self.path))
-        return b"".join(self.chunks(member))
+        content = b"".join(self.chunks(member))
+        if self._kept_sources is not None and member.endswith(".py") and len(content) <= self._room_for_sources:
+            self._kept_sources[member] = content
+            self._room_for_sources -= len(content)
+        return content
 
     def head(self, member: str, size: int) -> bytes:
         """Return a member's first few bytes, without inflating the rest."""
@@ -163,7 +177,8 @@ class WheelArchive:
                 f"{self.path}: {member} uses zip method {info.compress_type}; a wheel must be stored or deflated"
             )
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
-        largest_output = min(4 * chunk_size, info.file_size + 1)  # one byte more shows that the stated size is false
+        # The inflater allocates this much for each call. If it is seldom filled, malloc maps fresh pages every time.
+        largest_output = min(2 * chunk_size, info.file_size + 1)  # one byte more shows that the stated size is false
         try:
             for compressed in self.compressed_chunks(member, chunk_size=chunk_size):
                 new_input = compressed

@@ -56,13 +56,12 @@ def _identify_driver_library(file: File) -> str | None:
 
 def _implements_driver(binary: Binary) -> bool:
     """Return whether a binary has the driver's functions, and is not a project's own forwarder to them."""
-    if not binary.defines("cuInit"):
-        return False
     # The real driver also calls dlopen, as a forwarder does. Only the real driver names the PTX compiler's library.
     # `mentions` are the library names among a binary's strings.
-    if any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions):
-        return True
-    return not _may_forward_to_driver(binary)
+    names_ptx_compiler = any(name.startswith("libnvidia-ptxjitcompiler") for name in binary.mentions)
+    if _may_forward_to_driver(binary) and not names_ptx_compiler:
+        return False
+    return binary.defines("cuInit")  # this comes last, as it searches all exports
 
 
 def _may_forward_to_driver(binary: Binary) -> bool:

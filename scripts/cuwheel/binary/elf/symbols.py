@@ -40,7 +40,7 @@ def read(layout: ElfLayout) -> DynamicSymbols:
         if len(name) > _LONG_NAME:
             layout.charge(len(name))
         if section_number:  # the symbol is defined in this file
-            exported[max(version, VER_NDX_GLOBAL)].append(name)
+            exported[version or VER_NDX_GLOBAL].append(name)
             # These are the two ends of the mangled name of a `std::...::id`.
             if binding == STB_GNU_UNIQUE and name.startswith(b"_ZNSt") and name.endswith(b"2idE"):
                 unique_locale_ids += 1
