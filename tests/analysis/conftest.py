@@ -1,4 +1,7 @@
-"""Provide the fixture for testing the rules of `cuwheel check` on real GPU code."""
+"""Provide the fixture for testing the rules of `cuwheel check` on real GPU code.
+
+The fixture `offline` runs a command line with an empty cache and no package index.
+"""
 
 import pytest
 

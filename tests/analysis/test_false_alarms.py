@@ -13,6 +13,8 @@ From the shared fixtures and helpers:
 
 NVRTC is NVIDIA's run-time compiler, which opens a second library, its "builtins". cuda-pathfinder is NVIDIA's Python
 package for loading its libraries.
+
+The fixture `cuwheel` runs a command line in this process.
 """
 
 import pytest

@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `write_demo_using_cublas` writes the wheel `demo`, which runs the code `first` and then imports an extension module
   that calls `cublasNew`. The code `ADD_DLL_DIRECTORY` passes cuBLAS's folder to `os.add_dll_directory`.
+- `wine` runs a Windows Python under Wine.
 """
 
 from dataclasses import replace

@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
   defines `SITE`, and `IMPORT_CORE` imports the extension module.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
+- `wine` runs a Windows Python under Wine.
 """
 
 import pytest

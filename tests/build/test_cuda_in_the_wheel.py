@@ -16,6 +16,7 @@ From the shared fixtures and helpers:
   `demo._core`.
 - `compile_library` compiles a shared library, and `library_versioned_by_soname` a stand-in for one of NVIDIA's.
 - `compile_kernels(toolkit, "sm_90")` is a library with a kernel that the real CUDA 13.0 compiled.
+- `toolkit` installs CUDA 13.0 from PyPI, and is its folder.
 """
 
 import os

@@ -20,6 +20,7 @@ From the shared fixtures and helpers:
 - `assert_error` checks a run's exit code and its message.
 - Exit code 1 means that the build or the wheel failed, 2 means bad input, and 3 means that the machine or the network
   lacks something.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import sys

@@ -14,6 +14,7 @@ From the shared fixtures and helpers:
 - `mirrors.publish_small_toolkit` writes a tiny CUDA toolkit in the layout of NVIDIA's server, the source `redist`.
 - `no_pip_settings` hides the developer's own index, and `fake_driver()` puts a stand-in driver on LD_LIBRARY_PATH.
 - `PLATFORM_FLAGS` ask for a Linux toolkit even on Windows.
+- `serve` starts an HTTP server on loopback.
 """
 
 import json

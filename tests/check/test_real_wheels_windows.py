@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
 - `WineRun` installs wheels under Wine, and by default imports `demo` and calls its extension module. It tells whether
   that `works`, the first line that it `printed`, and the `origins` (folders) of a loaded DLL.
 - `dlls.installed` installs real Windows wheels into a folder.
+- `wine` runs a Windows Python under Wine.
 """
 
 import pytest

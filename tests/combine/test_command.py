@@ -4,6 +4,7 @@ From the shared fixtures and helpers:
 - `offline` runs cuwheel with no package index. Exit code 2 means bad input.
 - `write_wheel` writes a wheel, `compile_library` compiles a shared library, and `compile_extension` an extension
   module.
+- `wrap_with_cache` packs an extension module into a wheel, and runs `cuwheel wrap` on that.
 """
 
 import csv

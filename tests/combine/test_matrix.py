@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
 - `list_jobs` returns a plan's `build` jobs, which make wheels, or its `smoke` jobs, which test them.
 - `write_report` writes the report of a job that has tested a wheel.
 - `Proof` is what `cuwheel publish` asks whether a wheel has passed its tests.
+- `links` is a folder of wheels for --find-links. `toolkit` installs CUDA 13.0 from PyPI, and is its folder.
 """
 
 import json

@@ -9,6 +9,8 @@ means that a wheel failed, 2 bad input, and 3 that the machine is at fault.
 From the shared fixtures and helpers:
 - `cuwheel` runs a command line, and `run_step` a GitHub action's step. `fake_driver` stands in for a GPU.
 - `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`.
+- `no_pip_settings` hides the developer's package index. `offline` runs a command line with an empty cache and no
+  package index.
 """
 
 import functools

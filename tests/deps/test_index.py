@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
   asked for, `ranges` turns range requests on or off, and `faults` says how the next downloads fail.
 - `samples.write_cublas_wheels` publishes four versions of a tiny cuBLAS, of which the older two lack `cublasNew`.
   `samples.write_demo_using_cublas` writes a wheel that calls a function of it.
+- `serve` starts an HTTP server on loopback.
 """
 
 import gzip

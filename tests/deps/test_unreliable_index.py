@@ -14,6 +14,8 @@ with the last sweep's state to find the "culprit", the release that broke it. Th
 that it allows, `broken` fails with the newest, and `loose` fails with the oldest. `links` is the folder that is served.
 
 `--no-lowest` and `--no-old-cuda` leave out smoke's trials with the oldest dependencies, and beside an older CUDA.
+
+Among the fixtures, `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import json

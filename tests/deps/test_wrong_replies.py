@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - The fault `swapped` sends another file, `cut` half a reply, and `maintenance` a notice with the status 200.
 - An index's `choose_other` picks that other file. Its switches say whether the pages give `hashes`, whether it serves
   `ranges`, and whether it sends `cache_headers`, which let a client keep a reply.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import os

@@ -2,6 +2,9 @@
 
 `run_night` calls the actions' Python steps in the workflow's order, and writes the builds' reports itself. It keeps
 the state as an artifact, as the actions' other steps would. `github` is a fake of GitHub.
+
+Among the fixtures, `pauses` lists the seconds that the API client asked to sleep for. `serve` starts an HTTP server on
+loopback.
 """
 
 import itertools

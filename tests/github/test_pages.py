@@ -1,6 +1,8 @@
 """actions/jobs/index carries the index over from its branch, and no failure or other run makes it lose a wheel.
 
 `site` is a fake of GitHub with releases, a git repository and a Pages site. `write_wheel` writes a wheel.
+
+The fixture `serve` starts an HTTP server on loopback.
 """
 
 import json

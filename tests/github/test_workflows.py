@@ -18,6 +18,7 @@ From the shared fixtures and helpers:
 - `publish_demo` writes the wheel `demo` and its dependencies into the folder `links`. `demo` calls the function
   `cublasNew`.
 - `publish_cublas` adds a version of cuBLAS with the given functions. A version without `cublasNew` breaks `demo`.
+- `toolkit` installs CUDA 13.0 from PyPI, and is its folder.
 """
 
 import json

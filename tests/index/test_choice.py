@@ -3,6 +3,10 @@
 The fixture `torch_grid` has the wheels of `write_torch_grid`, and their index. `torches.publish` writes a stand-in for
 torch, and `fake_driver` installs a fake NVIDIA driver. A `Machine` is what is known of a user's, and an offer is a
 wheel with the systems, Pythons and torches that it is for.
+
+Among the fixtures, `browser` is a headless Chromium. `offline` runs a command line with an empty cache and no package
+index. `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an HTTP server on
+loopback.
 """
 
 import itertools

@@ -2,6 +2,9 @@
 
 `write_wheel` writes a small valid wheel. `run_installer` runs an installer, and `list_installed` names what it left in
 a folder.
+
+Among the fixtures, `offline` runs a command line with an empty cache and no package index. `serve` starts an HTTP
+server on loopback.
 """
 
 import pytest

@@ -1,6 +1,8 @@
 """Kill a run of `cuwheel index` at each of its writes, and start several runs at once.
 
 `list_sound_wheels` follows every link of an index, and asserts that each file is there and has its hash.
+
+The fixture `offline` runs a command line with an empty cache and no package index.
 """
 
 import os

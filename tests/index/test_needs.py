@@ -1,6 +1,8 @@
 """Work out what wheels need, when they are named and laid out as other projects have them.
 
 `kernels` returns a library with device code from one CUDA release. An offer is a wheel that can be recommended.
+
+The fixture `offline` runs a command line with an empty cache and no package index.
 """
 
 from pathlib import Path

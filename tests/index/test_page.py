@@ -2,6 +2,10 @@
 
 The fixture `torch_grid` has the wheels of `write_torch_grid`, and their index. `torches.publish_releases` writes small
 stand-ins for the builds of torch on PyPI and on PyTorch's index.
+
+Among the fixtures, `browser` is a headless Chromium. `fake_driver` puts a stand-in for NVIDIA's driver on
+LD_LIBRARY_PATH. `offline` runs a command line with an empty cache and no package index. `serve` starts an HTTP server
+on loopback.
 """
 
 import sys

@@ -1,6 +1,9 @@
 """List the wheels of a GitHub Release, from the fake of GitHub on loopback.
 
 `github.downloads` has the name and the headers of each request for a file's content.
+
+Among the fixtures, `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an
+HTTP server on loopback.
 """
 
 import random

@@ -1,6 +1,8 @@
 """Build the torch example for two real torch versions, and let the index's page lead real pip and real uv to each.
 
 The wheels are built by `cuwheel ship`, with CUDA from PyPI. Everything but the example comes from the package index.
+
+Among the fixtures, `browser` is a headless Chromium. `serve` starts an HTTP server on loopback.
 """
 
 import os

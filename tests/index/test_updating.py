@@ -1,6 +1,8 @@
 """Add to an index, yank from it, and give it bad input.
 
 `list_sound_wheels` follows every link of an index, and asserts that each file is there and has its hash.
+
+The fixture `offline` runs a command line with an empty cache and no package index.
 """
 
 import errno

@@ -1,6 +1,10 @@
 """Let the real uv choose among the variants of PEP 825, on machines that its NVIDIA provider is told to see.
 
 `write_labelled_wheel` writes a wheel of `demo` whose module has `BUILD`: the version and label that it was built with.
+
+Among the fixtures, `links` is a folder of wheels for --find-links. `offline` runs a command line with an empty cache
+and no package index. `serve` starts an HTTP server on loopback. `torch_grid` is a folder with wheels for several torch
+and CUDA versions, and their index.
 """
 
 import json

@@ -4,6 +4,9 @@ The fixture `demo` makes the current folder a small project. `WHEELS_WORKFLOW` a
 two workflows, and `USES_REFERENCE` is where they take cuwheel from. `statuses` returns what a run says of each file,
 and `differences` what it says is out of date. `replace_in_file` replaces a text that a file must have, and
 `read_all_files` returns the content of every file.
+
+Among the fixtures, `cuwheel` runs a command line in this process. `offline` runs a command line with an empty cache and
+no package index.
 """
 
 import pytest

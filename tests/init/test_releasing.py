@@ -5,6 +5,7 @@ From the shared fixtures and helpers:
 - `FakePages` is a fake of GitHub with releases, issues, a git repository and a Pages site.
 - `torches` has small stand-ins for torch. An extension for one minor release does not load with another.
 - `gpu_runner` returns the matrix file's entry for a runner with a fake driver. `BACKEND` builds the wheel `tiny`.
+- `links` is a folder of wheels for --find-links.
 """
 
 import sys

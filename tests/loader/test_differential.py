@@ -3,6 +3,8 @@
 A case is a random graph of libraries, which a seed decides. Each `compare` asserts that the simulation and the real
 loader agree on its cases, and returns the outcome of each load. The tests then assert that every outcome was common
 enough for the comparison to mean something.
+
+The fixture `wine` runs a Windows Python under Wine.
 """
 
 import collections

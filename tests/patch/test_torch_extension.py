@@ -9,6 +9,7 @@ From the shared fixtures and helpers:
   warnings as `severity[rule]`.
 - `torches.publish_releases` writes tiny wheels of torch 2.9 to 2.12, which link cuDNN. `torches.extension_of("2.12")`
   loads only with torch 2.12, and `TO_TORCH` is the search path from it to torch's libraries.
+- `links` is a folder of wheels for --find-links. `serve` starts an HTTP server on loopback.
 """
 
 import os

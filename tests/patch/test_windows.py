@@ -19,6 +19,7 @@ From the shared fixtures and helpers:
   functions in its `imports` and `delays` (delay imports). `#7` is an import by ordinal.
 - `old_cuda` makes a toolkit with cuBLAS 12.0. `nvrtc_wheel` publishes an NVRTC whose function `compile` returns 1 if it
   can open its builtins DLL.
+- `wine` runs a Windows Python under Wine.
 """
 
 import ast

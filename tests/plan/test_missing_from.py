@@ -3,6 +3,9 @@
 The fixture `plan` writes a matrix file and a pyproject.toml, and runs the command. `describe_jobs` returns some fields
 of each planned job. `write_wheel` writes a wheel, `serve` starts a server on loopback, and `torches` has stand-ins for
 torch.
+
+Among the fixtures, `cuwheel` runs a command line in this process. `links` is a folder of wheels for --find-links.
+`offline` runs a command line with an empty cache and no package index.
 """
 
 import functools

@@ -17,6 +17,8 @@ From the shared fixtures and helpers:
 - `make_index_handler(links)` serves `links` as a package index, and lists in `downloads` the files that cuwheel
   fetched.
 - `standins.compile_standin` is a small library with the name and the functions of one of NVIDIA's.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback. `zig_cache` is the folder
+  where the compiler zig keeps its files between tests.
 """
 
 import json

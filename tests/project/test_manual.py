@@ -15,6 +15,7 @@ From the shared fixtures and helpers:
   `dlls.compile_dll` a DLL.
 - `mirrors` writes tiny CUDA toolkits in the layout of NVIDIA's download server, which is the source `redist`.
 - `fake_driver` puts a fake NVIDIA driver on LD_LIBRARY_PATH. `zig_cache` is the filled cache of the C compiler zig.
+- `serve` starts an HTTP server on loopback.
 """
 
 import json

@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `compile_extension` compiles an extension module, and `write_demo_wheel` puts it into the wheel `demo`, as
   `demo._core`.
 - `demo_project` writes a project whose backend compiles nothing, and returns a ready wheel of `demo` 1.0.
+- `links` is a folder of wheels for --find-links. `serve` starts an HTTP server on loopback.
 """
 
 import importlib

@@ -1,4 +1,7 @@
-"""The fixtures for testing `cuwheel publish` against a fake of GitHub on loopback."""
+"""The fixtures for testing `cuwheel publish` against a fake of GitHub on loopback.
+
+The fixture `serve` starts an HTTP server on loopback.
+"""
 
 import time
 from types import SimpleNamespace

@@ -2,6 +2,8 @@
 
 `github` is a fake of GitHub. `write_report` writes what a job would report of some wheels, and `offline` runs the
 command line with no package index.
+
+The fixture `cuwheel` runs a command line in this process.
 """
 
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The client for GitHub's releases, against the fake of its API."""
+"""The client for GitHub's releases, against the fake of its API.
+
+The fixture `serve` starts an HTTP server on loopback.
+"""
 
 import hashlib
 import time

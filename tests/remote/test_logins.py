@@ -5,6 +5,7 @@ From the shared fixtures and helpers:
 - `make_index_handler(links)` is a handler that serves the folder `links` as a package index, and `serve` starts it on
   loopback.
 - `publish_demo` writes the wheel `demo` and its dependencies into `links`.
+- `cuwheel` runs a command line in this process.
 """
 
 import http.server

@@ -6,6 +6,7 @@ From the shared fixtures and helpers:
   `cublasNew` breaks it.
 - `check` judges a wheel by its files, `smoke` really imports it, and `sweep` is the scheduled form of `check`. Exit
   code 1 means that the wheel has an error, and a run's `found` lists those as `severity[rule]`.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import os

@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
 - `prepared.KERNEL_CASES` names wheels with code for various GPUs. Each library's `launch0` returns CUDA's status.
 - The recipe `unpatched` has a wheel with no search path to the cudart that it requires, and the same wheel fixed.
 - `ENV_TO_FIND_DRIVER` has the variables with which a child process finds the real driver.
+- `gpu` is the first GPU's architecture and its driver's CUDA version, and skips the test without a GPU.
 """
 
 import importlib.util

@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - A run's `found` lists its errors and warnings as `severity[rule]`.
 - `wine.cuwheel` runs a command line under Wine, and `wine.host` turns a Windows path into the host's path.
 - `toolkit` is a real CUDA 13.0 for Linux. `cublas_gemm_source` is the C code of a cuBLAS that multiplies matrices.
+- `links` is a folder of wheels for --find-links.
 """
 
 import re

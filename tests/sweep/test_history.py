@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
   from `publish_cublas` that has only `cublasOld` breaks it.
 - `compile_extension` compiles an extension module that calls the named functions, and `write_demo_wheel` makes a wheel
   of it. Nothing defines the function `undefined`, so such a wheel has a problem.
+- `fake_driver` puts a stand-in for NVIDIA's driver on LD_LIBRARY_PATH.
 """
 
 import json

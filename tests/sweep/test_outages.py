@@ -12,6 +12,7 @@ From the shared fixtures and helpers:
   It takes a part of their path, and the fault: an HTTP status, a maintenance page, or None for no fault.
 - `publish_demo` writes the wheel `demo` and its dependencies, `bystander` and cuBLAS, into `links`. A cuBLAS without
   `cublasNew` breaks it.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import json

@@ -5,6 +5,8 @@ manifest there lists the archives of one CUDA release.
 
 `CUDART_CONTENT` is random bytes that make libcudart large enough for a download to be cut short. `PLATFORM_FLAGS` ask
 for a Linux toolkit even on Windows.
+
+The fixture `serve` starts an HTTP server on loopback.
 """
 
 import pytest

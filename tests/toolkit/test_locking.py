@@ -7,6 +7,7 @@ From the shared fixtures and helpers:
 - `assert_clean_failure` expects an exit code, one error message, and no toolkit left in the cache.
 - Exit code 2 means bad input.
 - `nvidia_manifests` is a folder of NVIDIA's real lists of archives. `read_tree` returns the content of a whole folder.
+- `serve_mirror` serves a small copy of NVIDIA's download site on loopback.
 """
 
 import json

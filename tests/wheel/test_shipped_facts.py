@@ -3,6 +3,10 @@
 A wheel's "facts" are all that cuwheel reads from it. A `Release` is one wheel on an index, a `Resolver` lists those,
 and a `WheelStore` downloads, reads and caches them. `make_index_handler` serves a folder as an index, and notes its
 `downloads`.
+
+Among the fixtures, `links` is a folder of wheels for --find-links. `no_pip_settings` hides the developer's package
+index. `only_loopback` leaves cuwheel no package index but those that the test names. `serve` starts an HTTP server on
+loopback.
 """
 
 import json

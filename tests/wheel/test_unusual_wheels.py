@@ -13,6 +13,7 @@ From the shared fixtures and helpers:
   string.
 - `standins.compile_standin` builds a tiny copy of one of NVIDIA's libraries. `repack` writes a zip again in another
   form.
+- `zig_cache` is the folder where the compiler zig keeps its files between tests.
 """
 
 import io

@@ -13,6 +13,8 @@ From the shared fixtures and helpers:
 - `ENTRY_FUNCTIONS` names each stand-in's one function, and `entry_imports` lists those functions by DLL.
 - `dlls.compile_dll` and `dlls.compile_pyd` compile a DLL. `uses` is what its `code` imports, and `delays` is
   delay-loaded.
+- `wine` runs a Windows Python under Wine. `zig_cache` is the folder where the compiler zig keeps its files between
+  tests.
 """
 
 import pytest

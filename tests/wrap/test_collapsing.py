@@ -11,6 +11,7 @@ From the shared fixtures and helpers:
 - `fatbins.elf_with_fatbins` builds a library with device code for targets such as `sm_80`, as if by CUDA 12.6.
 - `dlls.compile_dll` builds a DLL. Each function in its `defines` returns 1 plus the sum of the functions in its
   `imports`.
+- `links` is a folder of wheels for --find-links. `wine` runs a Windows Python under Wine.
 """
 
 import json

@@ -8,6 +8,7 @@ From the shared fixtures and helpers:
 - The recipe `examples` wraps the example projects, and `families` a wheel that imports from each of MATH_LIBRARIES.
   `doubler` is a torch extension that doubles a tensor. `bitsandbytes` has that package with its CUDA 11.8 and 12.8
   libraries wrapped. `collapsed_bitsandbytes` has it with fewer builds and smaller device code, for each of AUDIENCES.
+- `gpu` is the first GPU's architecture and its driver's CUDA version, and skips the test without a GPU.
 """
 
 import importlib.util

@@ -17,6 +17,7 @@ From the shared fixtures and helpers:
   where pip would.
 - `FAILURE_STATUSES` has the error status of each of `CUDA_LIBRARY_NAMES`. That of cuBLAS is 1.
 - `write_driver` writes a stand-in for the driver, whose cuInit returns 40 plus its argument.
+- `cuwheel` runs a command line in this process.
 """
 
 import shutil

@@ -7,6 +7,8 @@ From the shared fixtures and helpers:
 - `check_kernels` compiles a wheel with CUDA 13.0, and runs `cuwheel check` on it. Each argument is a library, as a list
   with one string of targets for each of its fatbins (containers of GPU code).
 - A run's `found` lists its errors and warnings as `severity[rule]`, and `findings(rule)` gives them in full.
+- `offline` runs a command line with an empty cache and no package index. `toolkit` installs CUDA 13.0 from PyPI, and is
+  its folder.
 """
 
 import pytest

@@ -5,6 +5,8 @@ into libraries. The services' limits are lowered here, so that the wheels can be
 
 A run's `found` lists its errors and warnings as `severity[rule]`. `--against` names an older wheel to compare with.
 PyPI takes no wheel with a local version such as `+cu128`. `only_loopback` leaves no source but those that a test names.
+
+Among the fixtures, `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import functools

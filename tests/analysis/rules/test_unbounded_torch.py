@@ -10,6 +10,7 @@ From the shared fixtures and helpers:
 - `install_and_get_error` really imports wheels, and returns the last line of the traceback.
 - `read_requires_dist` lists a wheel's requirements. The command `patch` writes a mended copy of a wheel, at the run's
   `path`.
+- `cuwheel` runs a command line in this process. `serve` starts an HTTP server on loopback.
 """
 
 import pytest
