@@ -72,7 +72,7 @@ def test_a_repeated_check_gives_the_same_sizes_until_the_wheel_changes(offline, 
 
 
 @pytest.mark.parametrize(("room", "is_inflated_once"), [(1 << 20, True), (0, False)])
-def test_a_python_source_is_inflated_once_while_there_is_room_to_keep_it(tmp_path, monkeypatch, room, is_inflated_once):
+def test_a_python_source_is_inflated_once_if_there_is_room_for_it(tmp_path, monkeypatch, room, is_inflated_once):
     archive = WheelArchive(write_wheel(tmp_path, "demo", files={"demo/__init__.py": "import ctypes\n"}))
     inflated = []
     chunks = WheelArchive.chunks
