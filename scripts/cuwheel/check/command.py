@@ -5,8 +5,10 @@ the package indexes, and caches what was read from them: the "listing" (file nam
 "facts".
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from cuwheel.analysis import sizes
 from cuwheel.analysis.analyser import Analyser
@@ -67,8 +69,11 @@ def _check_wheel(wheel: LocatedWheel, analyser: Analyser, checked_together: list
     """Run the rules on one wheel. Its metadata is compared with the other wheels published or checked with it."""
     # A `release` describes one wheel file. `wheel.siblings` are the index's files of this version for other platforms.
     other_releases = [*wheel.siblings, *(other.release for other in checked_together if other is not wheel)]
-    siblings = [listing for listing in in_parallel(analyser.store.listing, other_releases) if listing]
-    facts = analyser.read_facts(wheel)
+    # Listing those waits for the network, so it is done while the wheel is read.
+    jobs: list[Callable[[], Any]] = [partial(analyser.read_facts, wheel)]
+    jobs += [partial(analyser.store.listing, release) for release in other_releases]
+    facts, *listings = in_parallel(lambda job: job(), jobs)
+    siblings = [listing for listing in listings if listing]
     return analyser.analyse(facts, str(wheel.path), wheel.extras, siblings).result
 
 

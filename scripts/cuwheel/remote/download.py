@@ -7,13 +7,15 @@ import hashlib
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuwheel.errors import MachineError
-from cuwheel.remote.http import HttpClient, RequestRefusedError, ServerOutageError
+from cuwheel.remote import ranged_download
+from cuwheel.remote.http import HttpClient, RequestRefusedError, ServerOutageError, read_chunks
 from cuwheel.util.threads import raise_if_interrupted
 
 if TYPE_CHECKING:
@@ -61,12 +63,14 @@ def download(file: DownloadSource, path: Path, client: HttpClient, progress: Dow
     path.parent.mkdir(parents=True, exist_ok=True)
     if not file.sha256:
         path.unlink(missing_ok=True)  # without a hash, a partial download cannot be verified
-        return _Transfer(file, path, progress).run(client)
+        return _Transfer(file, path, client, progress).run()
     was_resumed = path.exists()
-    actual = _Transfer(file, path, progress).run(client)
-    if actual != file.sha256 and was_resumed:  # the earlier partial download may be corrupt
+    transfer = _Transfer(file, path, client, progress, may_split=True)
+    actual = transfer.run()
+    # The earlier partial download may be corrupt, and a cache on the way may get ranges wrong.
+    if actual != file.sha256 and (was_resumed or transfer.was_split):
         path.unlink()
-        actual = _Transfer(file, path, progress).run(client)
+        actual = _Transfer(file, path, client, progress).run()
     if actual != file.sha256:
         path.unlink()
         raise hash_mismatch_error(file.filename, actual, file.sha256)
@@ -79,11 +83,19 @@ def hash_mismatch_error(filename: str, actual: str, expected: str) -> MachineErr
 
 
 class _Transfer:
-    """The download of one file, with the size and the hash of what is on the disk so far."""
+    """The download of one file, with the size and the hash of what is on the disk so far.
 
-    def __init__(self, file: DownloadSource, path: Path, progress: DownloadProgress) -> None:
+    With `may_split`, a big file is fetched over several connections. If one of them fails, a single one carries on.
+    """
+
+    def __init__(
+        self, file: DownloadSource, path: Path, client: HttpClient, progress: DownloadProgress, may_split: bool = False
+    ) -> None:
+        self.was_split = False
+        self._may_split = may_split
         self._file = file
         self._path = path
+        self._client = client
         self._progress = progress
         self._hash = hashlib.sha256()
         self._size = 0
@@ -92,13 +104,13 @@ class _Transfer:
             while chunk := stream.read(_READ_BYTES):
                 self._count(chunk)
 
-    def run(self, client: HttpClient) -> str:
+    def run(self) -> str:
         """Fetch the rest and return the hash. Keep retrying as long as each try adds some bytes."""
         while not self._is_verified():
             size_before = self._size
             try:
                 # If the body is cut short, the client asks for new headers and calls `_save` again.
-                client.fetch(self._file.location, self._save, self._range_header)
+                self._client.fetch(self._file.location, self._save, self._range_header)
                 break
             except MachineError as error:
                 if self._size and _says_range_is_past_the_end(error):
@@ -134,7 +146,7 @@ class _Transfer:
         with self._path.open("r+b") as stream:
             stream.seek(self._size)
             stream.truncate()
-            while chunk := response.read(_READ_BYTES, decode_content=False):
+            for chunk in self._read_content(response):
                 stream.write(chunk)
                 stream.flush()  # so that it is not lost if the job is killed
                 self._count(chunk)
@@ -142,6 +154,14 @@ class _Transfer:
                     return  # it is the wrong file, and may have no end
         if "Content-Length" not in response.headers and self._size < self._file.size:
             raise ConnectionError  # without a length, urllib3 cannot tell a dropped connection from the end
+
+    def _read_content(self, response: "BaseHTTPResponse") -> Iterator[bytes]:
+        if not self._may_split or self.was_split or not ranged_download.is_worth_splitting(response):
+            return read_chunks(response)
+        self.was_split = True
+        size = response.length_remaining or 0
+        response.close()
+        return ranged_download.read_in_parts(self._file.location, size, self._client)
 
 
 def _says_range_is_past_the_end(error: MachineError) -> bool:

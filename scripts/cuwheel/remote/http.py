@@ -10,7 +10,7 @@ import contextlib
 import os
 import time
 import urllib.parse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 
@@ -32,6 +32,7 @@ _BACKOFF_SECONDS = 0.4
 _BUSY_STATUSES = (408, 429, 500, 502, 503, 504)  # worth another attempt
 _LONGEST_WAIT_SECONDS = 60  # whatever a server's Retry-After asks for
 _MOST_REDIRECTS = 10
+_CHUNK_BYTES = 1 << 20
 _CONNECTIONS_PER_HOST = 8
 _DEFAULT_TIMEOUT_SECONDS = 60
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
@@ -191,6 +192,12 @@ def system_ca_bundle() -> str:
     A Python from conda or from uv does not always look there.
     """
     return next(filter(os.path.isfile, _SYSTEM_BUNDLES), "")
+
+
+def read_chunks(response: "BaseHTTPResponse") -> Iterator[bytes]:
+    """Yield a response's body piece by piece, as it was sent."""
+    while chunk := response.read(_CHUNK_BYTES, decode_content=False):
+        yield chunk
 
 
 def _is_loaded_by_default(bundle: str) -> bool:
